@@ -1,0 +1,41 @@
+"""The whole contract between the core and a plugin.
+
+- A plugin has a *light module* that implements the hooks and imports no vendor library, and a
+  *driver*, which that module imports only inside `offload_driver`.
+- The core validates arguments, keeps memory alive, caches allocations, traces, runs host
+  functions and waits across backends. A driver does none of that.
+- Each method says whether a plugin must or may implement it. Capabilities default to off.
+"""
+
+from offload.backend.driver import (
+    AsynchronousStream,
+    Context,
+    DeviceDescription,
+    Driver,
+    Fault,
+    Grid,
+    Memory,
+    Pointer,
+    Stream,
+    Unavailable,
+)
+from offload.backend.hooks import Fit, hookimpl
+from offload.images.member import Member
+from offload.settings import Settings
+
+__all__ = [
+    "AsynchronousStream",
+    "Context",
+    "DeviceDescription",
+    "Driver",
+    "Fault",
+    "Fit",
+    "Grid",
+    "Member",
+    "Memory",
+    "Pointer",
+    "Settings",
+    "Stream",
+    "Unavailable",
+    "hookimpl",
+]

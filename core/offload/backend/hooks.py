@@ -1,0 +1,46 @@
+"""The hooks of a plugin's light module. None but `offload_driver` may import a vendor library."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pluggy
+
+from offload.backend.driver import Driver
+from offload.images.member import Member
+from offload.settings import Settings
+
+PROJECT = "offload"
+hookimpl = pluggy.HookimplMarker(PROJECT)
+_hookspec = pluggy.HookspecMarker(PROJECT)(firstresult=True)
+
+
+class Fit(NamedTuple):
+    """How well a member suits an architecture."""
+
+    rank: int | None
+    """The lowest rank is chosen. None: the member does not run there."""
+    reason: str = ""
+
+
+@_hookspec
+def offload_driver(settings: Settings) -> Driver | None:
+    """Must: import and initialise the vendor's library, or raise Unavailable."""
+
+
+@_hookspec
+def offload_probe(root: Path) -> Sequence[str] | None:
+    """May: the architectures present, judged from the files under `root` alone.
+
+    Raise Unavailable where there is surely no hardware. Return None where the files do not tell.
+    """
+
+
+@_hookspec
+def offload_read_image(data: memoryview) -> Sequence[Member] | None:
+    """May: the members of an image that this plugin claims. Raise ImageError if it is damaged."""
+
+
+@_hookspec
+def offload_fit(member: Member, arch: str) -> Fit | None:
+    """Must, with `offload_read_image`: judge one of this plugin's members by the rules alone."""

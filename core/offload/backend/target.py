@@ -1,0 +1,106 @@
+"""How a context compiles and calls Python kernels.
+
+Not part of the versioned contract: a target reads the typed IR, which is private, so only the
+host plugin, which ships with the core, has one.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload.backend.driver import Context, Fault, Grid
+
+ENTRY = "kernel"
+"""The name under which `find_kernel` finds a compiled Python kernel."""
+
+SMALL = 1 << 30
+"""Knowing that a number is within this of zero lets vectors of indices be 32 bits wide."""
+
+MISSING = object()
+"""What a guard expects of a key that is not in its dictionary."""
+
+
+class Parameter(NamedTuple):
+    """What compiled code assumes of one scalar or array argument."""
+
+    dtype: "np.dtype[Any]"
+    rank: int | None = None
+    """None for a scalar. An array is passed as its pointer, its shape and its byte strides."""
+    weak: bool = False
+    """Whether it is one of Python's own numbers."""
+    unit_stride: bool = False
+    """Whether neighbours along the last axis are neighbours in memory."""
+    small: bool = False
+    """Whether a Python int, or each of an array's extents, is within SMALL of zero."""
+    becomes: "tuple[np.dtype[Any], bool] | None" = None
+    """The dtype, and its weakness, that an annotation converts a scalar to."""
+
+
+class GridKind(NamedTuple):
+    """What compiled code assumes of the grid."""
+
+    rank: int
+    group: tuple[int, ...] | None
+    small: bool
+    """Whether every axis has at most SMALL work-items."""
+
+
+class Guard(NamedTuple):
+    """Holds while `holder[key]`, or `getattr(holder, key)`, is the very object `expected`."""
+
+    holder: Any
+    key: str
+    expected: Any
+    is_item: bool
+
+
+class Expectation(NamedTuple):
+    """What a shortcut checks of one argument, besides its Parameter."""
+
+    example: Any
+    """An argument that passed. Others must have its type, and arrays its dtype."""
+    parameter: Parameter | None
+    """None for a constant, which must be the very same object."""
+    written: bool
+    bounds: tuple[int, int]
+    """The least and the greatest Python int that is accepted."""
+
+
+class Checks(NamedTuple):
+    arguments: Sequence[Expectation]
+    guards: Sequence[Guard]
+
+
+Messenger = Callable[[int, Sequence[int]], None]
+"""Takes the site and the values of a `print` or a `host_call`. It is a launch's last argument."""
+
+Shortcut = Callable[[tuple[Any, ...]], bool]
+"""Launches with these arguments, or returns False, having done nothing, if a check fails."""
+
+
+class Target(ABC):
+    @abstractmethod
+    def identity(self, options: Mapping[str, Any]) -> str:
+        """All that decides the code, for the cache's key. Refuses bad options."""
+
+    @abstractmethod
+    def compile(self, kernel: Any, options: Mapping[str, Any]) -> bytes:
+        """Code for `Context.load` from a kernel in the typed IR."""
+
+    @abstractmethod
+    def stages(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, str]:
+        """The same compilation as text: "llvm" and "assembly"."""
+
+
+class KernelContext(Context):
+    """A context that runs Python kernels, in place on any memory of the host."""
+
+    target: Target
+
+    @abstractmethod
+    def shortcut(
+        self, kernel: Any, grid: Grid, checks: Checks, explain: Callable[[Fault], Exception]
+    ) -> Shortcut | None:
+        """A faster way to repeat a synchronous launch, if there is one."""

@@ -1,0 +1,1 @@
+"""Python source → front end → typed IR → passes → LLVM → linker. Imported only to compile."""

@@ -1,0 +1,1 @@
+"""Python's syntax tree to typed IR, by running it on values that stand for run-time ones."""

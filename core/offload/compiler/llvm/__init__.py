@@ -1,0 +1,1 @@
+"""Lowering the typed IR to LLVM's, and running LLVM on it."""

@@ -1,0 +1,349 @@
+"""A typed builder of LLVM IR, for scalars and vectors alike.
+
+llvmlite's own builder lacks vectors of pointers, and is several times slower.
+"""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+_FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
+_LIKELY = ', !prof !{!"branch_weights", i32 1000000, i32 1}'
+_UNLIKELY = ', !prof !{!"branch_weights", i32 1, i32 1000000}'
+
+
+class Type(NamedTuple):
+    element: str
+    lanes: int = 0
+    """0 for a scalar."""
+
+    def __str__(self) -> str:
+        return f"<{self.lanes} x {self.element}>" if self.lanes else self.element
+
+    def times(self, lanes: int) -> Type:
+        return Type(self.element, lanes)
+
+    def like(self, other: Operand) -> Type:
+        return Type(self.element, other.type.lanes)
+
+    @property
+    def is_float(self) -> bool:
+        return self.element in _FLOAT_BITS
+
+    @property
+    def bits(self) -> int:
+        return _FLOAT_BITS.get(self.element) or (
+            64 if self.element == "ptr" else int(self.element[1:])
+        )
+
+    @property
+    def suffix(self) -> str:
+        """How an intrinsic's name spells the type."""
+        element = "p0" if self.element == "ptr" else f"{'f' if self.is_float else 'i'}{self.bits}"
+        return f"v{self.lanes}{element}" if self.lanes else element
+
+
+def integer(bits: int) -> Type:
+    return Type(f"i{bits}")
+
+
+I1, I8, I16, I32, I64 = map(integer, (1, 8, 16, 32, 64))
+HALF, FLOAT, DOUBLE, POINTER, VOID = map(Type, ("half", "float", "double", "ptr", "void"))
+
+
+class Operand(NamedTuple):
+    type: Type
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+
+class Variable(NamedTuple):
+    """A stack slot that LLVM turns into registers."""
+
+    type: Type
+    address: Operand
+
+
+def _literal(type: Type, value: float) -> str:
+    if type.is_float:
+        if type.element == "float":
+            value = struct.unpack("f", struct.pack("f", value))[0]
+        return f"0x{struct.unpack('<Q', struct.pack('<d', value))[0]:016X}"
+    if type.element == "ptr":
+        return "null"
+    half = 1 << type.bits - 1
+    return (
+        ("true" if value else "false")
+        if half == 1
+        else str((int(value) + half) % (2 * half) - half)
+    )
+
+
+def constant(type: Type, value: float) -> Operand:
+    text = _literal(type, value)
+    return Operand(type, f"splat ({type.element} {text})" if type.lanes else text)
+
+
+def constants(type: Type, values: Sequence[float]) -> Operand:
+    items = ", ".join(f"{type.element} {_literal(type, value)}" for value in values)
+    return Operand(type.times(len(values)), f"<{items}>")
+
+
+class Module:
+    def __init__(self) -> None:
+        self.functions: list[Builder] = []
+        self.declarations: dict[str, str] = {}
+        self.linked: dict[str, str] = {}
+        """Other modules to link in, by the symbol that each is needed for."""
+        self.helpers: dict[object, str] = {}
+        """The names of the functions that were not inlined."""
+        self._tables: dict[bytes, Operand] = {}
+
+    def table(self, data: bytes) -> Operand:
+        return self._tables.setdefault(data, Operand(POINTER, f"@table{len(self._tables)}"))
+
+    def __str__(self) -> str:
+        defined = {function.name for function in self.functions}
+        parts = [text for name, text in self.declarations.items() if name not in defined]
+        for data, address in self._tables.items():
+            text = "".join(f"\\{byte:02X}" for byte in data)
+            parts.append(
+                f'{address.text} = private constant [{len(data)} x i8] c"{text}", align 16'
+            )
+        return "\n".join([*parts, *map(str, self.functions)])
+
+
+class Builder:
+    """One function."""
+
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        result: Type,
+        params: Sequence[Type],
+        attributes: Sequence[str] = (),
+        noalias: Sequence[int] = (),
+        linkage: str = "protected",
+    ) -> None:
+        self.module = module
+        self.name = name
+        self.params = [Operand(type, f"%arg{number}") for number, type in enumerate(params)]
+        listed = ", ".join(
+            f"{param.type}{' noalias' * (number in noalias)} {param.text}"
+            for number, param in enumerate(self.params)
+        )
+        self._header = (
+            f'define {linkage} {result} @"{name}"({listed}) nounwind {" ".join(attributes)} {{'
+        )
+        self._attributes = attributes
+        self._allocas: list[str] = []
+        self._lines: list[str] = []
+        self._numbers = itertools.count()
+        self.is_open = True
+        """Whether the current basic block still lacks its terminator."""
+        module.functions.append(self)
+
+    def __str__(self) -> str:
+        return "\n".join([self._header, *self._allocas, *self._lines, "}"])
+
+    def sibling(self, name: str, params: Sequence[Type]) -> Builder:
+        """A private function for the same CPU, which stays out of line."""
+        return Builder(
+            self.module, name, VOID, params, [*self._attributes, "noinline"], (), "internal"
+        )
+
+    def _value(self, type: Type, text: str) -> Operand:
+        name = f"%v{next(self._numbers)}"
+        self._lines.append(f"{name} = {text}")
+        return Operand(type, name)
+
+    # Arithmetic
+
+    def binary(
+        self, opcode: str, left: Operand, right: Operand | float, flags: str = ""
+    ) -> Operand:
+        right = right if isinstance(right, Operand) else constant(left.type, right)
+        return self._value(left.type, f"{opcode} {flags} {left}, {right.text}")
+
+    def negate_float(self, value: Operand) -> Operand:
+        return self._value(value.type, f"fneg {value}")
+
+    def invert(self, value: Operand) -> Operand:
+        return self.binary("xor", value, -1)
+
+    def compare(self, predicate: str, left: Operand, right: Operand | float) -> Operand:
+        right = right if isinstance(right, Operand) else constant(left.type, right)
+        opcode = "fcmp" if left.type.is_float else "icmp"
+        return self._value(I1.like(left), f"{opcode} {predicate} {left}, {right.text}")
+
+    def select(self, condition: Operand, first: Operand | float, second: Operand) -> Operand:
+        first = first if isinstance(first, Operand) else constant(second.type, first)
+        return self._value(second.type, f"select {condition}, {first}, {second}")
+
+    def convert(self, opcode: str, value: Operand, type: Type) -> Operand:
+        """`type` takes the value's lanes."""
+        type = type.like(value)
+        return value if type == value.type else self._value(type, f"{opcode} {value} to {type}")
+
+    def resize(self, value: Operand, type: Type, *, signed: bool = False) -> Operand:
+        shrinks = type.bits < value.type.bits
+        return self.convert("trunc" if shrinks else "sext" if signed else "zext", value, type)
+
+    def reinterpret(self, value: Operand, type: Type) -> Operand:
+        return value if type == value.type else self._value(type, f"bitcast {value} to {type}")
+
+    # Vectors
+
+    def splat(self, value: Operand, lanes: int) -> Operand:
+        type = value.type.times(lanes)
+        if value.text[0] != "%":
+            return Operand(type, f"splat ({value})")
+        return self.shuffle(self.insert(Operand(type, "poison"), value, 0), [0] * lanes)
+
+    def shuffle(self, value: Operand, picks: Sequence[int]) -> Operand:
+        order = constants(I32, picks) if any(picks) else constant(I32.times(len(picks)), 0)
+        text = f"shufflevector {value}, {value.type} poison, {order}"
+        return self._value(value.type.times(len(picks)), text)
+
+    def extract(self, vector: Operand, lane: Operand | int) -> Operand:
+        lane = lane if isinstance(lane, Operand) else constant(I32, lane)
+        return self._value(vector.type.times(0), f"extractelement {vector}, {lane}")
+
+    def insert(self, vector: Operand, value: Operand, lane: int) -> Operand:
+        return self._value(vector.type, f"insertelement {vector}, {value}, i32 {lane}")
+
+    # Memory
+
+    def reserve(self, size: int, alignment: int = 64) -> Operand:
+        return self._alloca(f"[{size} x i8], align {alignment}")
+
+    def variable(self, type: Type) -> Variable:
+        return Variable(type, self._alloca(str(type)))
+
+    def _alloca(self, what: str) -> Operand:
+        name = f"%v{next(self._numbers)}"
+        self._allocas.append(f"{name} = alloca {what}")
+        return Operand(POINTER, name)
+
+    def get(self, variable: Variable) -> Operand:
+        return self._value(variable.type, f"load {variable.type}, {variable.address}")
+
+    def set(self, variable: Variable, value: Operand | float) -> None:
+        value = value if isinstance(value, Operand) else constant(variable.type, value)
+        self._lines.append(f"store {value}, {variable.address}")
+
+    def offset(self, pointer: Operand, index: Operand | int, scale: int = 1) -> Operand:
+        """`pointer + index * scale` bytes. Either may be a vector."""
+        index = index if isinstance(index, Operand) else constant(I64, index)
+        if index.text == "0":
+            return pointer
+        type = POINTER.times(pointer.type.lanes or index.type.lanes)
+        unit = f"i{8 * scale}" if scale in (1, 2, 4, 8) else f"[{scale} x i8]"
+        return self._value(type, f"getelementptr {unit}, {pointer}, {index}")
+
+    def load(self, type: Type, pointer: Operand, ordering: str = "") -> Operand:
+        if ordering:
+            return self._value(
+                type, f"load atomic {type}, {pointer} {ordering}, align {type.bits // 8}"
+            )
+        return self._value(type, f"load {type}, {pointer}, align 1")
+
+    def store(self, value: Operand, pointer: Operand) -> None:
+        self._lines.append(f"store {value}, {pointer}, align 1")
+
+    def masked_load(self, type: Type, pointer: Operand, mask: Operand) -> Operand:
+        """A gather if `pointer` is a vector. Other lanes are zero."""
+        name = "gather" if pointer.type.lanes else "load"
+        symbol = f"llvm.masked.{name}.{type.suffix}.{pointer.type.suffix}"
+        return self.call(symbol, type, [pointer, constant(I32, 1), mask, constant(type, 0)])
+
+    def masked_store(self, value: Operand, pointer: Operand, mask: Operand) -> None:
+        name = "scatter" if pointer.type.lanes else "store"
+        symbol = f"llvm.masked.{name}.{value.type.suffix}.{pointer.type.suffix}"
+        self.call(symbol, VOID, [value, pointer, constant(I32, 1), mask])
+
+    def atomic(self, operation: str, pointer: Operand, value: Operand, ordering: str) -> Operand:
+        return self._value(value.type, f"atomicrmw {operation} {pointer}, {value} {ordering}")
+
+    def compare_and_swap(
+        self, pointer: Operand, expected: Operand, value: Operand, ordering: str
+    ) -> Operand:
+        """Returns the old value."""
+        pair = self._value(VOID, f"cmpxchg {pointer}, {expected}, {value} {ordering} {ordering}")
+        return self._value(value.type, f"extractvalue {{{value.type}, i1}} {pair.text}, 0")
+
+    # Calls and control flow
+
+    def call(
+        self, callee: str | Operand, result: Type, args: Sequence[Operand], flags: str = ""
+    ) -> Operand:
+        if isinstance(callee, str):
+            params = ", ".join(str(arg.type) for arg in args)
+            self.module.declarations[callee] = f'declare {result} @"{callee}"({params})'
+        name = f'@"{callee}"' if isinstance(callee, str) else callee.text
+        text = f"call {flags} {result} {name}({', '.join(map(str, args))})"
+        if result != VOID:
+            return self._value(result, text)
+        self._lines.append(text)
+        return Operand(VOID, "")
+
+    def intrinsic(self, name: str, *args: Operand, flags: str = "") -> Operand:
+        """One whose result has the type of its first argument."""
+        return self.call(f"llvm.{name}.{args[0].type.suffix}", args[0].type, args, flags)
+
+    def label(self) -> str:
+        return f"b{next(self._numbers)}"
+
+    def start(self, label: str) -> None:
+        """Begin a basic block. An unfinished one falls into it."""
+        self.branch(label)
+        self._lines.append(f"{label}:")
+        self.is_open = True
+
+    def branch(self, label: str) -> None:
+        self._terminate(f"br label %{label}")
+
+    def branch_if(self, condition: Operand, label: str, *, likely: bool | None = None) -> None:
+        """Otherwise go on."""
+        rest = self.label()
+        weights = "" if likely is None else _LIKELY if likely else _UNLIKELY
+        self._terminate(f"br {condition}, label %{label}, label %{rest}{weights}")
+        self.start(rest)
+
+    def finish(self, value: Operand | None = None) -> None:
+        self._terminate(f"ret {value or 'void'}")
+
+    def unreachable(self) -> None:
+        self._terminate("unreachable")
+
+    def _terminate(self, text: str) -> None:
+        if self.is_open:
+            self._lines.append(text)
+            self.is_open = False
+
+    @contextmanager
+    def when(self, condition: Operand, *, rarely: bool = False) -> Iterator[None]:
+        after = self.label()
+        self.branch_if(self.invert(condition), after, likely=rarely or None)
+        yield
+        self.start(after)
+
+    @contextmanager
+    def counting(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Operand]:
+        counter, head, after = self.variable(start.type), self.label(), self.label()
+        self.set(counter, start)
+        self.start(head)
+        value = self.get(counter)
+        self.branch_if(self.compare("sge" if step > 0 else "sle", value, stop), after)
+        yield value
+        if self.is_open:
+            self.set(counter, self.binary("add", value, step, "nsw"))
+        self.branch(head)
+        self.start(after)

@@ -1,0 +1,100 @@
+"""From a Python function to a checked kernel in the IR, ready for a target."""
+
+import sys
+import threading
+import types as python_types
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from offload.backend.target import GridKind
+from offload.captures import Captures, Signature
+from offload.compiler import ir
+from offload.compiler.frontend import functions
+from offload.compiler.frontend.entry import Entry
+from offload.compiler.frontend.frame import Translation, Unit, located_error
+from offload.compiler.passes.dead_code import remove_dead_code
+from offload.compiler.passes.divergence import across_group
+from offload.compiler.passes.flatten import flatten_branches
+from offload.compiler.passes.inline import inline_calls
+from offload.compiler.passes.simplify import simplify
+from offload.compiler.passes.writes import written_parameters
+from offload.errors import CompileError
+
+_EXTRA_RECURSION = 4000
+_recursion_lock = threading.RLock()
+
+
+class Request(NamedTuple):
+    function: python_types.FunctionType
+    signature: Mapping[str, Signature]
+    captures: Captures
+    grid: GridKind
+    backend: str
+    checked: bool
+    math: str
+    library: Callable[[str], Any]
+    interpreted: bool = False
+
+
+class Analysis(NamedTuple):
+    kernel: ir.Kernel
+    written: list[int]
+    """The arrays that it may write, by position among the scalar and array arguments."""
+    uses_atomics: bool
+    translation: Translation
+    numba_functions: list[Any]
+
+
+@contextmanager
+def compiling(name: str) -> Iterator[None]:
+    """Allows deep recursion: a long sum is a deep tree, and each level takes several frames."""
+    with _recursion_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _EXTRA_RECURSION)
+        try:
+            yield
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # the compiler's frames would bury it
+        except RecursionError:
+            raise CompileError(
+                f"{name} is nested too deeply to compile; split its longest expression"
+            ) from None
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def analyse(request: Request) -> Analysis:
+    unit = Unit(request.captures, request.grid, request.backend, request.library, functions.call)
+    unit.checked, unit.interpreted = request.checked, request.interpreted
+    entry = Entry()
+    function, translation = entry.translate(unit, request.function, request.signature)
+    function = inline_calls(function)
+    written = [entry.array_of_pointer[position] for position in written_parameters(function)]
+    uses_atomics = any(op.name == "atomic" for op in ir.operations([function.body]))
+    kernel = optimise(
+        ir.Kernel(function, request.grid, request.math, list(unit.sites), entry.known)
+    )
+    _check_collectives(kernel.function)
+    return Analysis(kernel, written, uses_atomics, translation, unit.numba_functions)
+
+
+def optimise(kernel: ir.Kernel) -> ir.Kernel:
+    kernel = kernel._replace(function=flatten_branches(kernel.function))
+    return kernel._replace(function=remove_dead_code(simplify(kernel)))
+
+
+def _check_collectives(function: ir.Function) -> None:
+    collectives = [op for op in ir.operations([function.body]) if op.name in ir.COLLECTIVES]
+    if collectives:
+        divergence = across_group(function)
+        for op in collectives:
+            if divergence.waiting_at[op]:
+                raise located_error(
+                    op.info.filename,
+                    op.info.line,
+                    op.info.excerpt,
+                    f"only some work-items of a group may reach this {op.name}(): a condition, "
+                    "a loop's length or an earlier return differs among them",
+                    f"let every work-item reach the {op.name}(), and guard the work around it",
+                )

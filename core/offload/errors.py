@@ -1,0 +1,97 @@
+"""Every error that offload raises. Each is also the built-in that a Python user would catch."""
+
+from collections.abc import Iterable
+
+
+class OffloadError(Exception):
+    """The base of all of offload's errors."""
+
+
+class NoDeviceError(OffloadError, LookupError, RuntimeError):
+    """No device matches a filter or runs an image."""
+
+
+class FilterError(NoDeviceError, ValueError):
+    """A filter is malformed, or has a name that nothing answers to."""
+
+
+class SettingsError(OffloadError, ValueError):
+    """An environment variable or the configuration file has a bad value."""
+
+
+class BackendError(OffloadError, RuntimeError):
+    """A backend is broken, or can no longer be used."""
+
+
+class ImageError(OffloadError, ValueError):
+    """A device image cannot be read."""
+
+
+class LaunchError(OffloadError, ValueError, TypeError):
+    """A shape or an argument does not suit the operation."""
+
+
+class ViewError(LaunchError, IndexError):
+    """An index does not select a view of an Array."""
+
+
+class OutOfMemoryError(OffloadError, MemoryError):
+    """A device has too little free memory."""
+
+
+class CompileError(OffloadError, TypeError, ValueError):
+    """A kernel cannot be compiled."""
+
+    filename: str | None = None
+    lineno: int | None = None
+
+
+class KernelError(OffloadError):
+    """A fault inside a running kernel."""
+
+    filename: str | None = None
+    lineno: int | None = None
+
+
+class KernelIndexError(KernelError, IndexError):
+    pass
+
+
+class KernelZeroDivisionError(KernelError, ZeroDivisionError):
+    pass
+
+
+class KernelOverflowError(KernelError, OverflowError):
+    pass
+
+
+class KernelValueError(KernelError, ValueError):
+    pass
+
+
+class KernelAssertionError(KernelError, AssertionError):
+    pass
+
+
+class KernelUnboundLocalError(KernelError, UnboundLocalError):
+    pass
+
+
+KERNEL_ERRORS: dict[str, type[KernelError]] = {
+    error.__name__.removeprefix("Kernel"): error for error in KernelError.__subclasses__()
+}
+
+
+def describe(error: BaseException) -> str:
+    """One line for an error that is quoted inside another message."""
+    return f"{type(error).__name__}: {error}"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, else all of them."""
+    import difflib
+
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"the choices are {', '.join(choices)}" if choices else "there are none"

@@ -1,0 +1,1 @@
+"""What a kernel's author imports: the decorators, the types, the intrinsics and the math."""

@@ -1,0 +1,30 @@
+"""Math functions, written once in the kernel language for float32 and float64.
+
+They are compiled with no checks and rounded exactly as written, so every target gives the same
+bits. They also run as plain Python on NumPy scalars, which is how the interpreter calls them: so
+no variable here may rely on a weak number converting where paths meet.
+"""
+
+import importlib
+from typing import Any
+
+_MODULES = {
+    "primitives": "sqrt floor ceil trunc rint copysign fma",
+    "basic": (
+        "fabs isnan isinf isfinite signbit sign square minimum maximum fmin fmax clip degrees "
+        "radians nextafter integer_power hypot hypot_of_3"
+    ),
+    "division": "fmod remainder floor_divide",
+    "exponential": "exp exp2 expm1",
+    "logarithm": "log log2 log10 log1p log_of_2",
+    "power": "power cbrt",
+    "trigonometric": "sin cos tan",
+    "inverse_trigonometric": "asin acos atan atan2",
+    "hyperbolic": "sinh cosh tanh asinh acosh atanh",
+    "error_function": "erf erfc",
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+
+def find(name: str) -> Any:
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -1,0 +1,194 @@
+"""Finds a kernel's code for one signature: in memory, on disk, or else by compiling it."""
+
+from __future__ import annotations
+
+import types
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from offload.backend.target import ENTRY, GridKind, Guard, KernelContext
+from offload.cache import Cache, Entry, compiler_version
+from offload.captures import Aggregate, Captures, Constant, Signature, guards_hold
+from offload.errors import LaunchError
+from offload.runtime.device import Device
+from offload.runtime.launch import Executable
+from offload.trace import traced
+
+if TYPE_CHECKING:
+    from offload.compiler.pipeline import Analysis
+
+_MOST_REMEMBERED = 256
+_CHANGES_BEFORE_WARNING = 5
+
+_caches: dict[str, Cache] = {}
+
+
+class Definition(NamedTuple):
+    """What `@ol.kernel` was given."""
+
+    function: types.FunctionType
+    checked: bool
+    math: str
+    options: Mapping[str, Mapping[str, Any]]
+
+
+class Variant(NamedTuple):
+    """One use of a kernel. Its code also depends on the captured values."""
+
+    signature: tuple[tuple[str, Signature], ...]
+    grid: GridKind
+    device: Device
+
+    def __repr__(self) -> str:
+        return f"for {self.device._term}"
+
+
+class Specialisation(NamedTuple):
+    executable: Executable
+    guards: list[Guard]
+    captured: dict[str, str]
+
+
+class Specialiser:
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._by_variant: dict[Variant, Specialisation] = {}
+        self._by_key: dict[tuple[str, Device], Executable] = {}
+        self._changes = 0
+
+    def find(self, variant: Variant) -> Specialisation:
+        previous = self._by_variant.get(variant)
+        if previous is not None and guards_hold(previous.guards):
+            return previous
+        captures = self._snapshot(variant)
+        key = self._key(variant, captures)
+        # The interpreter runs the very functions that it was given, and not equal ones.
+        is_interpreted = variant.device._session.settings.interpret
+        executable = None if is_interpreted else self._by_key.get((key, variant.device))
+        if executable is None:
+            if previous is not None and not is_interpreted:
+                self._note_change(previous.captured, captures.named)
+            executable = self._obtain(variant, captures, key)
+            _remember(self._by_key, (key, variant.device), executable)
+        found = Specialisation(executable, captures.guards, captures.named)
+        _remember(self._by_variant, variant, found)
+        return found
+
+    def stages(self, variant: Variant) -> dict[str, str]:
+        from offload.compiler.ir.printer import format_function
+        from offload.compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            kernel = self._analyse(variant, self._snapshot(variant)).kernel
+            lowered = kernel_context(variant.device).target.stages(kernel, self._options(variant))
+            return {"ir": format_function(kernel.function), **lowered}
+
+    def _options(self, variant: Variant) -> Mapping[str, Any]:
+        return self._definition.options.get(variant.device.platform.name, {})
+
+    def _snapshot(self, variant: Variant) -> Captures:
+        captures = Captures()
+        captures.add(self._definition.function)
+        pending = [part for _, part in variant.signature]
+        for part in pending:
+            if isinstance(part, Aggregate):
+                captures.add((part.kind, len(part.items)))
+                pending += part.items
+            else:
+                captures.add((part.item,) if isinstance(part, Constant) else repr(part))
+        return captures
+
+    def _key(self, variant: Variant, captures: Captures) -> str:
+        definition, device = self._definition, variant.device
+        target = kernel_context(device).target.identity(self._options(variant))
+        choices = (definition.checked, definition.math, variant.grid, device.platform.name, target)
+        return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
+
+    def _obtain(self, variant: Variant, captures: Captures, key: str) -> Executable:
+        context, settings = kernel_context(variant.device), variant.device._session.settings
+        if settings.interpret:
+            return self._interpret(variant, captures)
+        cache = _caches.get(settings.cache) or _caches.setdefault(
+            settings.cache, Cache(settings.cache)
+        )
+        numba_functions: list[Any] = []
+        if not captures.is_portable or (entry := cache.get(key)) is None:
+            entry, numba_functions = self._compile(variant, captures)
+            if captures.is_portable:
+                cache.put(key, entry)
+        handle = context.find_kernel(context.load(entry.code), ENTRY)
+        return Executable(handle, entry.metadata, numba_functions)
+
+    def _interpret(self, variant: Variant, captures: Captures) -> Executable:
+        from offload.compiler.pipeline import compiling
+        from offload.language.interpreter import Interpreted
+
+        with compiling(self._definition.function.__name__):
+            analysis = self._analyse(variant, captures, interpreted=True)
+            return Interpreted(analysis, _metadata(analysis), variant.signature)
+
+    @traced("compile")
+    def _compile(self, variant: Variant, captures: Captures) -> tuple[Entry, list[Any]]:
+        from offload.compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            analysis = self._analyse(variant, captures)
+            code = kernel_context(variant.device).target.compile(
+                analysis.kernel, self._options(variant)
+            )
+        return Entry(code, _metadata(analysis)), analysis.numba_functions
+
+    def _analyse(
+        self, variant: Variant, captures: Captures, *, interpreted: bool = False
+    ) -> Analysis:
+        from offload.compiler.pipeline import Request, analyse
+        from offload.language.math import find
+
+        function, checked, math, _ = self._definition
+        backend, signature = variant.device.platform.name, dict(variant.signature)
+        return analyse(
+            Request(
+                function,
+                signature,
+                captures,
+                variant.grid,
+                backend,
+                checked,
+                math,
+                find,
+                interpreted,
+            )
+        )
+
+    def _note_change(self, before: dict[str, str], after: dict[str, str]) -> None:
+        self._changes += 1
+        if self._changes == _CHANGES_BEFORE_WARNING:
+            changed = [name for name in after if before.get(name) != after[name]]
+            warnings.warn(
+                f"{self._definition.function.__name__} keeps being compiled again, because "
+                f"{' and '.join(changed) or 'a helper'} keeps changing; pass it as an argument",
+                RuntimeWarning,
+                stacklevel=6,
+            )
+
+    def __repr__(self) -> str:
+        return self._definition.function.__name__
+
+
+def kernel_context(device: Device) -> KernelContext:
+    context = device._use().context
+    if not isinstance(context, KernelContext):
+        raise LaunchError(f'{device._term} does not run Python kernels; launch with on="host"')
+    return context
+
+
+def _metadata(analysis: Analysis) -> dict[str, Any]:
+    sites = list(analysis.kernel.sites)
+    return {"sites": sites, "written": analysis.written, "uses_atomics": analysis.uses_atomics}
+
+
+def _remember(table: dict[Any, Any], key: object, value: object) -> None:
+    if len(table) >= _MOST_REMEMBERED:
+        table.clear()
+    table[key] = value

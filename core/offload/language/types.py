@@ -1,0 +1,50 @@
+"""Types for annotations and conversions. The scalar ones are NumPy's own."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+f16, f32, f64 = np.float16, np.float32, np.float64
+i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
+u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
+
+T = TypeVar("T")
+
+
+class ArrayAnnotation(Generic[T]):
+    ndim: ClassVar[int]
+
+    if TYPE_CHECKING:
+        shape: tuple[int, ...]
+        size: int
+        dtype: np.dtype[Any]
+
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator[Any]: ...
+        def __getitem__(self, key: Any) -> Any: ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+
+
+class Array1D(ArrayAnnotation[T]):
+    """An array argument with one axis: `Array1D[ol.f32]`."""
+
+    ndim = 1
+
+
+class Array2D(ArrayAnnotation[T]):
+    """An array argument with two axes."""
+
+    ndim = 2
+
+
+class Array3D(ArrayAnnotation[T]):
+    """An array argument with three axes."""
+
+    ndim = 3
+
+
+class Array4D(ArrayAnnotation[T]):
+    """An array argument with four axes."""
+
+    ndim = 4

@@ -1,0 +1,1 @@
+"""Finding installed backends and choosing among them, from metadata alone."""

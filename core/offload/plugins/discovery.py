@@ -1,0 +1,82 @@
+"""Step 0: what the entry points say of each backend. No plugin is imported."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import importlib_metadata
+
+INTERFACE_VERSION = 1
+_DEFAULT_ORDER = 1000
+_GROUP = re.compile(r"offload\.(backends|traits|images)\.v(\d+)")
+
+
+class Manifest(NamedTuple):
+    name: str
+    module: str
+    distribution: importlib_metadata.Distribution
+    interface: int
+    kinds: frozenset[str]
+    aliases: dict[str, str | None]
+    """Each alias, with the label of the device that it stands for, if only one."""
+    claims: frozenset[str]
+    order: int
+
+
+def discover() -> list[Manifest]:
+    """Every installed backend, in the order that they declare."""
+    found: dict[str, Manifest] = {}
+    for distribution in importlib_metadata.distributions():
+        for manifest in _manifests(distribution):
+            # As for imports, the first on sys.path wins, but never over one that we can use.
+            first = found.setdefault(manifest.name, manifest)
+            if first.interface != INTERFACE_VERSION == manifest.interface:
+                found[manifest.name] = manifest
+    return sorted(found.values(), key=lambda manifest: (manifest.order, manifest.name))
+
+
+def _manifests(distribution: importlib_metadata.Distribution) -> Iterator[Manifest]:
+    try:
+        if "offload." not in (distribution.read_text("entry_points.txt") or ""):
+            return
+        groups: dict[tuple[str, int], list[importlib_metadata.EntryPoint]] = {}
+        for point in distribution.entry_points:
+            if match := _GROUP.fullmatch(point.group):
+                groups.setdefault((match[1], int(match[2])), []).append(point)
+    except Exception as error:  # one package's broken metadata must not hide the others
+        where = distribution.locate_file("")
+        logging.getLogger("offload").warning("malformed entry points under %s: %s", where, error)
+        return
+    for (group, version), backends in groups.items():
+        for backend in backends if group == "backends" else ():
+            traits = _belonging_to(backend, groups.get(("traits", version), ()))
+            claims = _belonging_to(backend, groups.get(("images", version), ()))
+            orders = [int(order) for order in _traits(traits, "order") if order.isdecimal()]
+            yield Manifest(
+                name=backend.name.lower(),
+                module=backend.module,
+                distribution=distribution,
+                interface=version,
+                kinds=frozenset(_traits(traits, "kind")),
+                aliases=_traits(traits, "alias"),
+                claims=frozenset(_normalise_claim(point.name) for point in claims),
+                order=min(orders, default=_DEFAULT_ORDER),
+            )
+
+
+def _belonging_to(
+    backend: importlib_metadata.EntryPoint, points: Iterable[importlib_metadata.EntryPoint]
+) -> list[importlib_metadata.EntryPoint]:
+    return [point for point in points if point.module == backend.module]
+
+
+def _traits(points: Iterable[importlib_metadata.EntryPoint], family: str) -> dict[str, str | None]:
+    prefix = family + "."
+    return {
+        p.name.removeprefix(prefix).lower(): p.attr for p in points if p.name.startswith(prefix)
+    }
+
+
+def _normalise_claim(claim: str) -> str:
+    return claim.lower() if claim.startswith("magic.") else claim

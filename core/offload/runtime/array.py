@@ -1,0 +1,175 @@
+"""Arrays in a device's memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from offload.errors import LaunchError
+from offload.runtime.queue import Queue
+from offload.runtime.submit import submit
+from offload.runtime.transfer import HostArray, Region, plan_copy, plan_fill
+from offload.trace import traced
+
+if TYPE_CHECKING:
+    from offload.runtime.device import Device
+
+_DLPACK_CPU = 1
+
+
+class Array:
+    """Made by `Device.empty`, `.zeros` and `.array`. Indexing gives a view, never a copy."""
+
+    __slots__ = ("__weakref__", "_region")
+
+    def __init__(self, region: Region) -> None:
+        self._region = region
+
+    @property
+    def device(self) -> Device:
+        return self._region.device
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._region.layout.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._region.layout.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._region.layout.strides
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._region.layout.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._region.layout.nbytes
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise LaunchError("an Array with no axes has no length; read it with .numpy()")
+        return self.shape[0]
+
+    def __getitem__(self, key: object) -> Array:
+        region = self._usable()
+        return Array(region._replace(layout=region.layout.view(key)))
+
+    @traced("Array.numpy")
+    def numpy(self) -> HostArray:
+        """A copy on the host, made after the pending writes on every queue."""
+        result = np.empty(self.shape, self.dtype)
+        self._copy(result, self._usable(), None)
+        return result
+
+    @traced("Array.fill")
+    def fill(self, value: object, on: Queue | Device | None = None) -> None:
+        """Set every element: asynchronously if `on` is a queue."""
+        region, (place, device) = self._usable(), self._place(on)
+        element = np.zeros((), self.dtype)
+        try:
+            if value is None or isinstance(value, str | bytes):
+                raise TypeError("it is not a number")
+            element[()] = value
+        except (TypeError, ValueError, OverflowError) as error:
+            raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
+        if self.size:
+            submit(place, plan_fill(region, element, device).task, [(region.allocation, True)])
+
+    @traced("Array.copy_to")
+    def copy_to(self, other: Array | HostArray, on: Queue | Device | None = None) -> None:
+        """Copy into an Array on any device, or a NumPy array, of the same shape and dtype."""
+        destination = self._counterpart(other)
+        if isinstance(destination, np.ndarray) and not destination.flags.writeable:
+            raise LaunchError("cannot copy into a read-only array; pass a writable one")
+        self._copy(destination, self._usable(), on)
+
+    @traced("Array.copy_from")
+    def copy_from(self, other: Array | HostArray, on: Queue | Device | None = None) -> None:
+        """Copy from an Array on any device, or a NumPy array, of the same shape and dtype."""
+        self._copy(self._usable(), self._counterpart(other), on)
+
+    def __dlpack__(self, *, stream: object = None, **options: Any) -> Any:
+        return self._export().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        if self._usable().allocation.memory.host_address is None:
+            self._refuse_export()
+        return _DLPACK_CPU, 0
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        reachable = self._region.allocation.memory.host_address is not None
+        data = self._export() if reachable or copy is False else self.numpy()
+        return np.array(data, dtype, copy=copy)
+
+    def _export(self) -> HostArray:
+        region = self._usable()
+        if (view := region.host_view()) is None:
+            self._refuse_export()
+        region.allocation.await_access(write=True)  # the consumer may write
+        return view
+
+    def _refuse_export(self) -> NoReturn:
+        raise BufferError(f"the host cannot reach {self!r} without a copy; use .numpy()")
+
+    def _usable(self) -> Region:
+        self._region.device._check(self)
+        return self._region
+
+    def _counterpart(self, other: object) -> Region | HostArray:
+        side = other._usable() if isinstance(other, Array) else as_host_array(other)
+        if side is None:
+            raise LaunchError(f"a copy takes an Array or a NumPy array, not {type(other).__name__}")
+        theirs = side.layout if isinstance(side, Region) else side
+        if (theirs.shape, theirs.dtype) != (self.shape, self.dtype):
+            raise LaunchError(
+                f"a copy needs the same dtype and shape on both sides, not {self.dtype} "
+                f"{self.shape} and {theirs.dtype} {theirs.shape}; convert or slice one first"
+            )
+        return side
+
+    def _place(self, on: Queue | Device | None) -> tuple[Queue | Device, Device]:
+        place = self.device if on is None else on
+        if not isinstance(place, (Queue, type(self.device))):
+            raise LaunchError(f"on= takes a Queue or a Device, not {on!r}")
+        return place, place.device if isinstance(place, Queue) else place
+
+    def _copy(
+        self, destination: Region | HostArray, source: Region | HostArray, on: Queue | Device | None
+    ) -> None:
+        place, device = self._place(on)
+        if self.size:
+            plan = plan_copy(destination, source, device)
+            sides = ((destination, True), (source, False))
+            uses = [(side.allocation, write) for side, write in sides if isinstance(side, Region)]
+            submit(place, plan.task, uses, on_host=plan.on_host)
+
+    def __reduce__(self) -> NoReturn:
+        raise LaunchError(f"{self!r} belongs to this process and its device; send .numpy() instead")
+
+    def __repr__(self) -> str:
+        return f"<Array {self.dtype} {self.shape} on {self.device._term}>"
+
+
+def as_host_array(value: Any) -> HostArray | None:
+    """A NumPy or DLPack array as a NumPy view, or None if `value` is neither."""
+    if isinstance(value, np.ndarray):
+        if type(value).__name__ == "MaskedArray":
+            raise LaunchError("a masked array would lose its mask; pass .filled() or .data")
+        return np.asarray(value)
+    if not hasattr(value, "__dlpack__"):
+        return None
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise LaunchError(
+            f"cannot use this {type(value).__name__} on the host ({error}); copy it there first"
+        ) from error

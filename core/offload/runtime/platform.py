@@ -1,0 +1,149 @@
+"""Platforms. Step 2 of laziness: a driver is initialised when its devices are needed."""
+
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from offload.backend import Driver, Unavailable
+from offload.errors import LaunchError, NoDeviceError
+from offload.plugins.registry import Plugin, installed
+from offload.runtime import session as sessions
+from offload.runtime.device import Device
+from offload.runtime.session import Session
+from offload.settings import read_settings
+from offload.trace import traced
+
+
+class Platform:
+    """An installed backend. Found with `ol.platforms()`."""
+
+    def __init__(self, plugin: Plugin) -> None:
+        self._plugin = plugin
+        self._absence: str | None = None
+        self._devices: dict[Session, list[Device]] = {}
+        self._driver_processes: weakref.WeakKeyDictionary[Driver, int] = weakref.WeakKeyDictionary()
+        self._warned = False
+        self._host_functions: dict[str, Callable[..., object]] = {}
+
+    @property
+    def name(self) -> str:
+        return self._plugin.name
+
+    @property
+    def state(self) -> str:
+        """One of "idle", "loaded", "ready", "absent", "failed" and "excluded"."""
+        return self._status()[0]
+
+    @property
+    def reason(self) -> str | None:
+        """Why the platform is absent, failed or excluded."""
+        return self._status()[1]
+
+    @traced("Platform.devices")
+    def devices(self) -> list[Device]:
+        """Initialise the platform and list its devices. Raises if it cannot start."""
+        devices = self._start(sessions.current())
+        return [device for device in devices if not device._description.named_only]
+
+    @traced("Platform.on_call")
+    def on_call(self, name: str, fn: Callable[..., object]) -> None:
+        """Register what `ol.host_call(name, ...)` runs for kernels here. Initialises the platform."""
+        if not isinstance(name, str) or not callable(fn):
+            raise LaunchError(f"on_call() takes a name and a function, not {name!r} and {fn!r}")
+        self._start(sessions.current())
+        self._host_functions[name] = fn
+
+    def _status(self) -> tuple[str, str | None]:
+        session = sessions.active()
+        excluded = session.excluded if session else sessions.excluded_by_settings(read_settings())
+        if self.name in excluded:
+            return "excluded", f"excluded by {excluded[self.name]}"
+        if self._plugin.failure is not None:
+            return "failed", self._plugin.failure
+        if self._absence is not None:
+            return "absent", self._absence
+        if session in self._devices:
+            return "ready", None
+        return "loaded" if self._plugin.loaded else "idle", None
+
+    def _start(self, session: Session) -> list[Device]:
+        if (devices := self._devices.get(session)) is not None:
+            return devices
+        with session.lock:
+            session.check_open(self)
+            if session not in self._devices:
+                self._check_usable(session)
+                self._initialise(session)
+                self._check_usable(session)
+            return self._devices[session]
+
+    def _probe(self, session: Session) -> Sequence[str] | None:
+        """The architectures that the machine's files show, or None if they do not tell."""
+        with session.lock:
+            self._check_usable(session)
+            architectures: Sequence[str] | None = None
+            try:
+                architectures = self._plugin.call("offload_probe", root=Path("/"))
+            except (Exception, SystemExit) as error:
+                self._give_up("probing for hardware", error)
+            self._check_usable(session)
+            return architectures
+
+    def _check_usable(self, session: Session) -> None:
+        if self.name in session.excluded:
+            raise NoDeviceError(
+                f"the {self.name} backend is excluded by {session.excluded[self.name]}; add it there"
+            )
+        if self._plugin.failure is not None:
+            raise self._plugin.error()
+        if self._absence is not None:
+            raise NoDeviceError(f"the {self.name} backend has no device here: {self._absence}")
+
+    @traced("initialise_platform")
+    def _initialise(self, session: Session) -> None:
+        self._probe(session)
+        try:
+            driver = self._plugin.call("offload_driver", settings=session.settings)
+            if not isinstance(driver, Driver):
+                raise TypeError(f"its offload_driver hook gave {driver!r}, and not a Driver")
+            self._driver_processes[driver] = os.getpid()
+            session.on_close(self.name, lambda: self._stop(session, driver))
+            if not (descriptions := driver.devices()):
+                raise Unavailable("its driver found none")
+            self._devices[session] = [
+                Device(self, session, driver, index, description)
+                for index, description in enumerate(descriptions)
+            ]
+        except (Exception, SystemExit) as error:
+            self._give_up("initialising it", error)
+
+    def _give_up(self, doing: str, error: BaseException) -> None:
+        if isinstance(error, Unavailable):
+            self._absence = str(error)
+        elif self._plugin.failure is None:
+            self._plugin.fail(doing, error)
+
+    @traced("shut_down_platform")
+    def _stop(self, session: Session, driver: Driver) -> None:
+        self._devices.pop(session, None)
+        if self._works_here(driver):
+            driver.close()
+
+    def _works_here(self, driver: Driver) -> bool:
+        return driver.survives_fork or self._driver_processes[driver] == os.getpid()
+
+    def __repr__(self) -> str:
+        return f"<Platform {self.name}>"
+
+
+_platforms: dict[Plugin, Platform] = {}
+
+
+def platform_of(plugin: Plugin) -> Platform:
+    return _platforms.get(plugin) or _platforms.setdefault(plugin, Platform(plugin))
+
+
+def platforms() -> list[Platform]:
+    """Every installed backend, from metadata alone: none is imported."""
+    return [platform_of(plugin) for plugin in installed().values()]

@@ -1,0 +1,140 @@
+"""Queues and events."""
+
+from __future__ import annotations
+
+import time
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from offload.backend import AsynchronousStream, Stream
+from offload.errors import LaunchError
+from offload.runtime.timeline import Task, Timeline
+from offload.trace import traced
+
+if TYPE_CHECKING:
+    from offload.runtime.device import Device
+
+
+class Queue:
+    """Runs work on one device, in order and asynchronously. Make one with `Device.queue()`.
+
+    As a context manager it synchronizes at the end of the block.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._timeline = Timeline(device._use().context.create_stream(), device._session.timelines)
+        weakref.finalize(self, self._timeline.abandon).atexit = False
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @traced("Queue.synchronize")
+    def synchronize(self) -> None:
+        """Wait for all the work so far, and raise the first error that it met."""
+        self._device._check(self)
+        self._timeline.wait(self._timeline.submitted)
+
+    @traced("Queue.record")
+    def record(self) -> Event:
+        """An event that is done when the work so far is."""
+        mark = _Mark()
+        return Event(self._device, self._timeline, self._submit(mark.set), mark)
+
+    @traced("Queue.wait")
+    def wait(self, event: Event) -> None:
+        """Hold later work until an event, from any backend, is done. Returns at once."""
+        if not isinstance(event, Event):
+            raise LaunchError(f"wait() takes an Event from Queue.record(), not {event!r}")
+        event._device._check(event)
+        timeline, marker = self._timeline, event._mark.marker
+        if (stream := timeline.device_stream) and marker and event._device is self._device:
+            self._submit(lambda _: stream.wait(marker[0]))
+        else:
+            self._submit(lambda _: timeline.follow(event._timeline, event._ticket), on_host=True)
+
+    @traced("Queue.call")
+    def call(self, fn: Callable[[], object]) -> None:
+        """Run `fn()` in order, on one of offload's threads. Its exception comes at the next wait."""
+        if not callable(fn):
+            raise LaunchError(f"call() takes a function with no arguments, not {fn!r}")
+        self._submit(lambda _: fn(), on_host=True)
+
+    def _submit(self, task: Task, *, on_host: bool = False) -> int:
+        self._device._check(self)
+        return self._timeline.submit(task, on_host=on_host)
+
+    def __enter__(self) -> Queue:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None:
+            self.synchronize()
+        else:
+            self._timeline.drain()
+
+    def __repr__(self) -> str:
+        return f"<Queue on {self._device._term}>"
+
+
+class _Mark:
+    """What an event knows once its queue has got to it."""
+
+    seconds = 0.0
+    marker: tuple[Any] | tuple[()] = ()
+
+    def set(self, stream: Stream) -> None:
+        if isinstance(stream, AsynchronousStream):
+            self.marker = (stream.record(),)
+        else:
+            self.seconds = time.perf_counter()
+
+
+class Event:
+    """A point in a queue's work. Make one with `Queue.record()`."""
+
+    def __init__(self, device: Device, timeline: Timeline, ticket: int, mark: _Mark) -> None:
+        self._device = device
+        self._timeline = timeline
+        self._ticket = ticket
+        self._mark = mark
+
+    @property
+    def done(self) -> bool:
+        """Whether the work before the event has ended. Never blocks."""
+        self._device._check(self)
+        if self._ticket <= self._timeline.completed:
+            return True
+        stream, marker = self._timeline.device_stream, self._mark.marker
+        return bool(stream and marker and stream.done(marker[0]))
+
+    @traced("Event.synchronize")
+    def synchronize(self) -> None:
+        """Wait for the work before the event, and raise the first error that it met."""
+        self._device._check(self)
+        self._timeline.wait(self._ticket)
+
+    @traced("Event.seconds_since")
+    def seconds_since(self, other: Event) -> float:
+        """The time from `other` to this event. Waits for both."""
+        if not isinstance(other, Event):
+            raise LaunchError(f"seconds_since() takes an Event, not {other!r}")
+        other.synchronize()
+        self.synchronize()
+        stream, first, second = self._timeline.device_stream, other._mark, self._mark
+        if stream is None and other._timeline.device_stream is None:
+            return second.seconds - first.seconds
+        if not (stream and first.marker and second.marker and other._device is self._device):
+            raise LaunchError(
+                f"{self._device._term} and {other._device._term} have no clock in common; "
+                "record both events on one device"
+            )
+        seconds = stream.seconds_between(first.marker[0], second.marker[0])
+        if seconds is None:
+            raise LaunchError(f"{self._device._term} does not time events; use the host's clock")
+        return seconds
+
+    def __repr__(self) -> str:
+        return f"<Event on {self._device._term}>"

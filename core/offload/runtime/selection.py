@@ -1,0 +1,178 @@
+"""Finding devices by filter and by image, touching no platform before its turn."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+from offload.errors import BackendError, NoDeviceError
+from offload.plugins import hints
+from offload.plugins.filters import Filter, FilterSpec, Term, parse_filter
+from offload.plugins.registry import Plugin, installed
+from offload.runtime import session as sessions
+from offload.runtime.device import Device
+from offload.runtime.image import Image, ImageSource
+from offload.runtime.platform import Platform, platform_of
+from offload.trace import traced
+
+Images = ImageSource | Sequence[ImageSource] | None
+
+
+def devices(filter: FilterSpec = None, *, image: Images = None) -> Iterator[Device]:
+    """The devices that match a filter and run the image, or all of a list of images.
+
+    The iterator is lazy: stopping early leaves later platforms untouched. Absent and failed
+    platforms are skipped, unless the filter names only those.
+    """
+    return iter(_Search(parse_filter(filter), image))
+
+
+def device(filter: FilterSpec = None, *, image: Images = None) -> Device:
+    """The first of `devices`. With no arguments, the default: OFFLOAD_DEVICE, else host."""
+    settings = sessions.current().settings
+    return _device(filter, image, settings.device, settings.origins.get("device"))
+
+
+@traced("device")
+def _device(spec: FilterSpec, image: Images, default: str | None, origin: str | None) -> Device:
+    chosen = parse_filter(spec)
+    if not chosen.text and image is None:
+        chosen = parse_filter(default or "host", origin)
+    search = _Search(chosen, image)
+    for found in search:
+        return found
+    raise search.explain()
+
+
+def warn_once(platform: Platform) -> None:
+    if not platform._warned:
+        platform._warned = True
+        warnings.warn(f"{platform._plugin.error()}; skipping it", RuntimeWarning, stacklevel=2)
+
+
+def not_installed(term: Term) -> str:
+    if term.is_kind:
+        return f"no installed backend offers a {term.name}"
+    known = hints.BY_NAME.get(term.name)
+    return "not installed" + (f": {known.advice}" if known else "")
+
+
+class _Search:
+    """One pass over the platforms, which remembers why it passed each over."""
+
+    def __init__(self, chosen: Filter, image: Images) -> None:
+        self._filter = chosen
+        sources = [] if image is None else image if isinstance(image, list | tuple) else [image]
+        self._images = [Image.read(source) for source in sources]
+        self._passed_over: dict[str, str] = {}
+        self._broken: list[Platform] = []
+        self._absent: list[Platform] = []
+        self._any_started = False
+
+    def __iter__(self) -> Iterator[Device]:
+        seen: set[Device] = set()
+        for term in self._filter.wanted or [Term(name) for name in installed()]:
+            if not term.plugins():
+                self._passed_over[term.name] = not_installed(term)
+            for found in self._matching(term):
+                if found not in seen and self._is_allowed(found) and self._runs_images(found):
+                    seen.add(found)
+                    self._warn_of_broken()
+                    yield found
+        if self._filter.wanted and not self._any_started:
+            if self._broken:
+                raise self._broken[0]._plugin.error()
+            if self._absent and not any(term.is_kind for term in self._filter.wanted):
+                raise self.explain()
+        self._warn_of_broken()
+
+    def explain(self) -> NoDeviceError:
+        goals = [f"matches {self._filter.text!r}"] if self._filter.text else []
+        goals += [f"runs {image._describe()}" for image in self._images]
+        lines = [f"\n  {name:<7} {why}" for name, why in self._passed_over.items()]
+        return NoDeviceError(f"no device here {' and '.join(goals)}{''.join(lines)}")
+
+    def _warn_of_broken(self) -> None:
+        for platform in self._broken:
+            warn_once(platform)
+
+    def _matching(self, term: Term) -> Iterator[Device]:
+        listed: list[Device] = []
+        for plugin in term.plugins():
+            for found in self._devices_of(plugin):
+                facts = found._description
+                if term.is_kind and (facts.kind != term.name or _same_card(found, listed)):
+                    continue
+                if isinstance(term.selector, str):
+                    is_match = (facts.label or "").lower() == term.selector
+                else:
+                    is_match = not facts.named_only and term.selector in (None, len(listed))
+                if not facts.named_only:
+                    listed.append(found)
+                if is_match:
+                    yield found
+                    if term.selector is not None:
+                        return
+        if listed:
+            has = ", ".join(found._term for found in listed)
+            self._passed_over.setdefault(term.name, f"has only {has}")
+
+    def _devices_of(self, plugin: Plugin) -> list[Device]:
+        platform, session = platform_of(plugin), sessions.current()
+        try:
+            why_not = self._rule_out(platform, session)
+            if why_not is None:
+                found = platform._start(session)
+                self._any_started = True
+                return found
+        except NoDeviceError:
+            why_not = platform.reason
+            if platform.state == "absent":
+                self._absent.append(platform)
+                why_not = f"no hardware or driver: {why_not}"
+        except BackendError:
+            session.check_open(platform)
+            self._broken.append(platform)
+            why_not = f"broken: {platform.reason}"
+        self._passed_over[plugin.name] = str(why_not)
+        return []
+
+    def _rule_out(self, platform: Platform, session: sessions.Session) -> str | None:
+        """A reason to leave the platform's driver alone."""
+        plugin = platform._plugin
+        if self._filter.rules_out(plugin):
+            return "not loaded: the filter excludes it"
+        if any(plugin not in image._plugins() for image in self._images):
+            return f"not loaded: the image has no {plugin.name} code"
+        if self._images and session not in platform._devices:
+            present = platform._probe(session)
+            if present and not any(self._suits(plugin, arch) for arch in present):
+                return f"not initialised: {self._mismatch(plugin, 'its hardware', present[0])}"
+        return None
+
+    def _is_allowed(self, found: Device) -> bool:
+        for term in self._filter.unwanted:
+            if found.platform._plugin in term.plugins() and (
+                found.kind == term.name if term.selector is None else found in self._matching(term)
+            ):
+                self._passed_over[found.platform.name] = f"the filter excludes {found._term}"
+                return False
+        return True
+
+    def _runs_images(self, found: Device) -> bool:
+        plugin = found.platform._plugin
+        if self._suits(plugin, found.arch):
+            return True
+        self._passed_over[plugin.name] = self._mismatch(plugin, found.name, found.arch)
+        return False
+
+    def _suits(self, plugin: Plugin, arch: str) -> bool:
+        return all(image._fits(plugin, arch) for image in self._images)
+
+    def _mismatch(self, plugin: Plugin, name: str, arch: str) -> str:
+        fits = [fit for image in self._images for fit in image._judge(plugin, arch)]
+        reasons = dict.fromkeys(fit.reason for fit in fits if fit.rank is None and fit.reason)
+        return "; ".join([f"{name} is {arch}", *reasons])
+
+
+def _same_card(found: Device, others: list[Device]) -> bool:
+    identity = found._description.identity
+    return identity is not None and any(o._description.identity == identity for o in others)

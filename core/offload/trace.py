@@ -1,0 +1,116 @@
+"""OFFLOAD_TRACE: each runtime call as a line on standard error, or on a Perfetto timeline."""
+
+import functools
+import json
+import os
+import reprlib
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+from offload.errors import SettingsError, describe
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _Sink(Protocol):
+    def write(self, name: str, details: str, start_ns: int, end_ns: int) -> None: ...
+
+
+class _Log:
+    def write(self, name: str, details: str, start_ns: int, end_ns: int) -> None:
+        sys.stderr.write(f"offload: {name}{details} [{(end_ns - start_ns) / 1e3:.1f} us]\n")
+
+
+class _Timeline:
+    """Chrome's trace format. The file is valid after every event, so a crash loses nothing."""
+
+    END = b"\n]}\n"
+
+    def __init__(self, path: str) -> None:
+        try:
+            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        except OSError as error:
+            raise SettingsError(
+                f"cannot write the trace to {path}: {error.strerror}; name another file"
+            ) from None
+        self._process = os.getpid()
+        self._lock = threading.RLock()
+        self._size = 0
+        self._append(b'{"traceEvents": [')
+        self._separator = b"\n"
+
+    def write(self, name: str, details: str, start_ns: int, end_ns: int) -> None:
+        if os.getpid() != self._process:  # a forked child would write over its parent's events
+            return
+        event = {
+            "name": name,
+            "ph": "X",
+            "ts": start_ns / 1e3,
+            "dur": (end_ns - start_ns) / 1e3,
+            "pid": self._process,
+            "tid": threading.get_native_id(),
+            "args": {"call": details},
+        }
+        with self._lock:
+            self._append(self._separator + json.dumps(event).encode())
+            self._separator = b",\n"
+
+    def _append(self, data: bytes) -> None:
+        os.pwrite(self._descriptor, data + self.END, self._size)
+        self._size += len(data)
+
+
+_sink: _Sink | None = None
+
+
+@functools.cache
+def _open(destination: str) -> _Sink:
+    return _Log() if destination == "1" else _Timeline(destination)
+
+
+def configure(destination: str | None) -> None:
+    global _sink
+    _sink = _open(destination) if destination else None
+
+
+def enabled() -> bool:
+    return _sink is not None
+
+
+def traced(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Report each call of the function under `name`, with its arguments and outcome."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            if _sink is None:
+                return function(*args, **kwargs)
+            sink, outcome, start = _sink, "", time.perf_counter_ns()
+            try:
+                result = function(*args, **kwargs)
+                outcome = "" if result is None else f" -> {_brief(result)}"
+                return result
+            except BaseException as error:
+                outcome = f" raised {describe(error).splitlines()[0]}"
+                raise
+            finally:
+                end = time.perf_counter_ns()
+                sink.write(name, f"({_arguments(args, kwargs)}){outcome}", start, end)
+
+        return call
+
+    return decorate
+
+
+def _arguments(args: Iterable[object], kwargs: dict[str, Any]) -> str:
+    return ", ".join([*map(_brief, args), *(f"{k}={_brief(v)}" for k, v in kwargs.items())])
+
+
+def _brief(value: Any) -> str:
+    if type(value).__name__ == "ndarray":
+        return f"ndarray({value.dtype}, shape={value.shape})"
+    return repr(value) if type(value).__module__.startswith("offload") else reprlib.repr(value)

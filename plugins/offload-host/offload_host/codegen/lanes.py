@@ -1,0 +1,83 @@
+"""Analysis: how values differ across the lanes of a vector, which runs along the last axis.
+
+A *hopeful* copy of a kernel assumes the common case: all lanes are on, and they agree on guards
+such as `i < n`. Where that fails before it has had any effect, it starts again in the careful copy.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from offload.compiler import ir
+from offload.compiler.passes.divergence import VARYING, Divergence, Stride
+from offload.compiler.passes.ranges import Ranges
+
+_EFFECTS = frozenset({"store", "atomic", "message", "external", "save"})
+_FAR_FROM_WRAPPING = 1 << 62
+
+
+class Lanes(Divergence):
+    def __init__(self, kernel: ir.Kernel, *, hopeful: bool) -> None:
+        self._axis = kernel.grid.rank - 1
+        self._ranges = Ranges(kernel)
+        body = kernel.function.body.body
+        self.may_restart = set(_before_effects(body)) if hopeful else set()
+        self._may_guess = self.may_restart & set(_before_loops(body))
+        self.guesses: dict[ir.Op, int] = {}
+        """Operations that assume something of an argument that is linear, by its position."""
+        super().__init__(kernel.function, lambda _, op: self._stride_of(op))
+        self.loops = [statement for statement in ir.walk(body) if isinstance(statement, ir.Loop)]
+        self.diverges_in_loops = any(s in self.partial for loop in self.loops for s in loop.body)
+        """Whether the lanes of some loop may run it for different numbers of rounds."""
+
+    def _stride_of(self, op: ir.Op) -> Stride:
+        if op.name in ("global_id", "local_id"):
+            return int(op.info == self._axis)
+        if op.name == "lane_id":
+            return 1
+        if op.name == "restore":
+            return 0 if op.info.is_uniform else VARYING
+        self.guesses.pop(op, None)
+        if (stride := self.derive(op)) is VARYING and op in self._may_guess:
+            return self._guess(op)
+        return stride
+
+    def _guess(self, op: ir.Op) -> Stride:
+        strides = [self.stride(arg) for arg in op.args]
+        if op.name not in ir.PURE or len(strides) != 2 or VARYING in strides or 0 not in strides:
+            return VARYING
+        position = int(strides[0] == 0)
+        linear = op.args[position]
+        if not linear.type.is_signed or max(map(abs, self._ranges[linear])) >= _FAR_FROM_WRAPPING:
+            return VARYING
+        is_division = op.name in ("floordiv", "mod") and position == 0 and not _is_short(op.args[1])
+        if not (op.name in ir.COMPARISONS or op.name in ("min", "max") or is_division):
+            return VARYING
+        self.guesses[op] = position
+        return strides[position] if op.name in ("min", "max", "mod") else 0
+
+
+def _is_short(divisor: ir.Value) -> bool:
+    """Whether most vectors would hold more than one quotient."""
+    return isinstance(divisor, ir.Const) and divisor.value < 128
+
+
+def _before_effects(statements: Sequence[ir.Statement]) -> Iterator[ir.Op]:
+    for statement in ir.walk(statements):
+        if isinstance(statement, ir.Loop) and any(map(_is_effect, ir.operations(statement.body))):
+            return
+        if isinstance(statement, ir.Op):
+            yield statement  # an access is checked before it has its effect
+            if _is_effect(statement):
+                return
+
+
+def _before_loops(statements: Sequence[ir.Statement]) -> Iterator[ir.Op]:
+    """A wrong guess there wastes little."""
+    for statement in ir.walk(statements):
+        if isinstance(statement, ir.Loop):
+            return
+        if isinstance(statement, ir.Op):
+            yield statement
+
+
+def _is_effect(op: ir.Op) -> bool:
+    return op.name in _EFFECTS

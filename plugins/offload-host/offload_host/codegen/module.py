@@ -1,0 +1,43 @@
+"""A kernel's LLVM module: its variants, and the function that describes them."""
+
+from offload.compiler import ir
+from offload.compiler.llvm import builder as llvm
+from offload.compiler.llvm.codegen import Effort, Optimised
+from offload.compiler.llvm.scalar import index
+from offload_host import abi
+from offload_host.codegen import finish, strategy
+from offload_host.codegen.traversal import lower_variant
+from offload_host.codegen.workspace import Workspace
+from offload_host.target import Options
+
+
+def build(kernel: ir.Kernel, options: Options) -> Optimised:
+    work, level = strategy.profile(kernel), options.cpu
+    lanes = options.lanes or strategy.choose_lanes(kernel, work, level)
+    lanes = strategy.fit_to_group(lanes, kernel.grid.group)
+    widths = {"vector": lanes} if lanes > 1 else {}
+    # With no group, the launch's shape may turn out too narrow, or too small, for vectors.
+    may_not_fill = kernel.grid.group is None and (work.has_loops or kernel.grid.rank > 1)
+    if lanes == 1 or (may_not_fill and options.lanes is None):
+        widths["scalar"] = 1
+
+    module = llvm.Module()
+    describe = llvm.Builder(
+        module, abi.DESCRIBE, llvm.VOID, [llvm.POINTER], finish.attributes(level)
+    )
+    for name, width in widths.items():
+        workspace = Workspace(module, name, kernel, level, width)
+        lower_variant(workspace, kernel)
+        facts = {
+            "entry": llvm.Operand(llvm.POINTER, f"@{name}"),
+            "lanes": index(width),
+            "grain": index(strategy.grain(kernel, work, width)),
+            "scratch_size": index(workspace.scratch_size),
+        }
+        for field, value in facts.items():
+            place = abi.VARIANTS.index(name) * abi.VARIANT.itemsize + abi.offset_of(
+                abi.VARIANT, field
+            )
+            describe.store(value, describe.offset(describe.params[0], place))
+    describe.finish()
+    return finish.optimise(module, level, Effort(level=2, vectorise_loops=lanes == 1))

@@ -1,0 +1,140 @@
+"""Control flow for a vector of work-items, with masks. Code only runs while some lane is on.
+
+A value whose stride is known is held as a scalar, that of lane 0; a varying one as a vector.
+"""
+
+from collections.abc import Sequence
+
+from offload.compiler import ir
+from offload.compiler.llvm import builder as llvm
+from offload.compiler.llvm.arithmetic import register_type
+from offload.compiler.llvm.builder import Operand, Variable, constant, constants
+from offload.compiler.passes.divergence import VARYING
+from offload_host.codegen.lanes import Lanes
+from offload_host.codegen.work_item import Position, WorkItemLowering
+from offload_host.codegen.workspace import Workspace
+
+
+class VectorFlow(WorkItemLowering):
+    def __init__(
+        self,
+        workspace: Workspace,
+        kernel: ir.Kernel,
+        position: Position,
+        lanes: Lanes,
+        mask: Operand | None,
+    ) -> None:
+        super().__init__(workspace, kernel, position)
+        self.lanes = lanes
+        self.width = workspace.lanes
+        self.mask = mask
+        """None while all lanes are known to be on."""
+        self._mask_type = llvm.I1.times(self.width)
+        self._arrived: dict[ir.Block, Variable] = {}
+
+    # Vectors and masks
+
+    def vector(self, value: ir.Value) -> Operand:
+        operand, stride = self.operand(value), self.lanes.stride(value)
+        return operand if stride is VARYING else self.spread(operand, stride)
+
+    def spread(self, first: Operand, stride: int) -> Operand:
+        vector = self.b.splat(first, self.width)
+        steps = constants(first.type, range(0, stride * self.width, stride)) if stride else None
+        return vector if steps is None else self.b.binary("add", vector, steps)
+
+    def active(self) -> Operand:
+        return self.mask or constant(self._mask_type, 1)
+
+    def among_active(self, condition: Operand) -> Operand:
+        return condition if self.mask is None else self.b.binary("and", self.mask, condition)
+
+    def bits(self, mask: Operand) -> Operand:
+        return self.b.reinterpret(mask, llvm.integer(self.width))
+
+    def any(self, mask: Operand) -> Operand:
+        return self.b.compare("ne", self.bits(mask), 0)
+
+    # Control flow
+
+    def declare(self, values: Sequence[ir.Value]) -> None:
+        for value in values:
+            lanes = self.width if self.lanes.stride(value) is VARYING else 0
+            self.slots[value] = self.b.variable(register_type(value.type).times(lanes))
+
+    def assign(
+        self, targets: Sequence[ir.Value], sources: Sequence[ir.Value], only: Operand | None = None
+    ) -> None:
+        for target, source in zip(targets, sources, strict=True):
+            slot = self.slots[target]
+            value = self.vector(source) if slot.type.lanes else self.operand(source)
+            if only is not None and slot.type.lanes:
+                value = self.b.select(only, value, self.b.get(slot))
+            self.b.set(slot, value)
+
+    def block(self, block: ir.Block) -> None:
+        b, mask = self.b, self.mask
+        self.ends[block] = b.label()
+        self.declare(block.results)
+        if block in self.lanes.gathering:
+            for result in block.results:
+                b.set(self.slots[result], 0)
+        if loses_lanes := self._loses_lanes(block):
+            self._arrived[block] = b.variable(self._mask_type)
+            b.set(self._arrived[block], 0)
+        self.statements(block.body)
+        b.start(self.ends[block])
+        self.mask = b.get(self._arrived[block]) if loses_lanes else mask
+        if loses_lanes and block in self.lanes.gathering:
+            self._resume_if_empty(block)
+        self.fetch(block.results)
+
+    def jump(self, jump: ir.Jump) -> None:
+        b, when = self.b, jump.when
+        if when is None:
+            self._leave(jump)
+        elif self.lanes.is_uniform(when):
+            with b.when(self.operand(when)):
+                self._leave(jump)
+        else:
+            condition = self.operand(when)
+            self._arrive(jump, self.among_active(condition))
+            self.mask = self.among_active(b.invert(condition))
+            self._resume_if_empty(jump)
+
+    def loop(self, loop: ir.Loop) -> None:
+        b, head = self.b, self.b.label()
+        remaining = b.variable(self._mask_type) if self._loses_lanes(loop) else None
+        self.declare(loop.params)
+        self.assign(loop.params, loop.inits)
+        if remaining:
+            b.set(remaining, self.active())
+        b.start(head)
+        self.fetch(loop.params)
+        self.mask = b.get(remaining) if remaining else self.mask
+        self.statements(loop.body)
+        if loop.nexts is not None:
+            self.assign(loop.params, loop.nexts)  # lanes that left took their results with them
+            if remaining:
+                b.set(remaining, self.active())
+            b.branch(head)
+
+    def _leave(self, jump: ir.Jump) -> None:
+        """All the lanes that are on take the jump. Go on with those that wait nearest."""
+        self._arrive(jump, self.mask)
+        is_partial = jump in self.lanes.partial
+        self.b.branch(self.ends[self.lanes.waiting_at[jump][-1] if is_partial else jump.target])
+
+    def _arrive(self, jump: ir.Jump, mask: Operand | None) -> None:
+        b, target = self.b, jump.target
+        self.assign(target.results, jump.args, mask if target in self.lanes.gathering else None)
+        if (arrived := self._arrived.get(target)) is not None:
+            b.set(arrived, b.binary("or", b.get(arrived), mask) if mask else 1)
+
+    def _resume_if_empty(self, at: ir.Statement) -> None:
+        nearest = self.lanes.waiting_at[at][-1]
+        self.b.branch_if(self.b.invert(self.any(self.active())), self.ends[nearest])
+
+    def _loses_lanes(self, construct: ir.Block | ir.Loop) -> bool:
+        inside = set(ir.walk([construct]))
+        return any(jump in inside and jump.target not in inside for jump in self.lanes.partial)

@@ -1,0 +1,265 @@
+"""Memory accesses for a vector of work-items.
+
+One scalar comparison shows that neighbouring lanes are all in bounds, and one vector comparison
+does for a gather. Only the cold path, lane by lane, wraps negative indices and reports bad ones.
+"""
+
+from typing import NamedTuple
+
+from offload.compiler import ir
+from offload.compiler.ir.types import F16, I32, PRIVATE
+from offload.compiler.llvm import builder as llvm
+from offload.compiler.llvm.arithmetic import literal, memory_type, register_type
+from offload.compiler.llvm.builder import Operand, constant, constants
+from offload.compiler.llvm.scalar import index
+from offload.compiler.passes.divergence import VARYING
+from offload_host.codegen.collectives import identity, reduce_tree
+from offload_host.codegen.vector_flow import VectorFlow
+
+_REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
+
+
+class _Place(NamedTuple):
+    """Lane n accesses base + offset + n * step + Σ indices[n] * scale, in bytes."""
+
+    offset: Operand
+    step: int
+    terms: list[tuple[Operand, int]]
+    is_usual: Operand | None
+    """Whether every index that differs among the lanes is in bounds as it stands."""
+
+
+class VectorMemory(VectorFlow):
+    restart = ""
+    """The label of the careful copy."""
+    used: set[ir.Value]
+    _lane: Operand | None = None
+
+    def vector_access(self, op: ir.Op) -> None:
+        at = ir.Address.of(op)
+        is_one_address = at.base.type is not PRIVATE or op.name == "locate"
+        is_one_address &= all(
+            map(self.lanes.is_uniform, op.args[: len(op.args) - len(at.operands)])
+        )
+        if op.name == "atomic":
+            if is_one_address and self._is_reduction(op):
+                self.access(op, [self._reduce(op, at.operands[0])])
+            else:
+                self.by_lane(op)
+        elif is_one_address and all(map(self.lanes.is_uniform, at.operands)):
+            self.scalar_op(op)
+        elif is_one_address:
+            self.by_lane(op)
+        else:
+            self._access_all_lanes(op)
+
+    def scalar_op(self, op: ir.Op) -> None:
+        VectorFlow.op(self, op)
+
+    def by_lane(self, op: ir.Op, only: Operand | None = None) -> None:
+        """Run the scalar lowering of an operation for each active lane, in a loop."""
+        b, arithmetic = self.b, self.arithmetic
+        spilled = {}
+        for arg in dict.fromkeys(op.args):
+            if self.lanes.stride(arg) is VARYING:
+                spilled[arg] = b.reserve(arg.type.size * self.width)
+                b.store(arithmetic.to_memory(self.operand(arg), arg.type), spilled[arg])
+        gathered = {result: b.reserve(result.type.size * self.width) for result in op.results}
+        for result, buffer in gathered.items():
+            b.store(constant(memory_type(result.type).times(self.width), 0), buffer)
+
+        pending, again = b.variable(llvm.I64), b.label()
+        b.set(pending, b.resize(self.bits(only or self.active()), llvm.I64))
+        b.start(again)
+        left = b.get(pending)
+        lane = self._lane = b.intrinsic("cttz", left, constant(llvm.I1, 1))
+        whole = {arg: self.values[arg] for arg in op.args if not self.lanes.is_uniform(arg)}
+        for arg, first in whole.items():
+            if arg in spilled:
+                stored = b.load(memory_type(arg.type), b.offset(spilled[arg], lane, arg.type.size))
+                self.values[arg] = arithmetic.from_memory(stored, arg.type)
+            else:
+                step = b.binary("mul", lane, self.lanes.stride(arg) or 0)
+                self.values[arg] = b.binary("add", first, step)
+        self.scalar_op(op)
+        self.values.update(whole)
+        self._lane = None
+        if not b.is_open:  # a check that always fails
+            return
+        for result, buffer in gathered.items():
+            stored = arithmetic.to_memory(self.values[result], result.type)
+            b.store(stored, b.offset(buffer, lane, result.type.size))
+        b.set(pending, left := b.binary("and", left, b.binary("sub", left, 1)))
+        b.branch_if(b.compare("ne", left, 0), again)
+        for result, buffer in gathered.items():
+            stored = b.load(memory_type(result.type).times(self.width), buffer)
+            self.values[result] = arithmetic.from_memory(stored, result.type)
+
+    def pointer(self, op: ir.Op, offset: Operand) -> Operand:
+        if op.args[0].type is PRIVATE and self._lane is not None:
+            within = self.b.binary("mul", self._lane, op.info.element.size)
+            offset = self.b.binary("add", self.b.binary("mul", offset, self.width), within)
+        return super().pointer(op, offset)
+
+    def _access_all_lanes(self, op: ir.Op) -> None:
+        b, place = self.b, self._locate(op)
+        if place.is_usual is not None and op in self.lanes.may_restart:
+            b.branch_if(b.invert(place.is_usual), self.restart, likely=False)
+        if place.is_usual is None or op in self.lanes.may_restart:
+            self._access_place(op, place)
+            return
+        results = [b.variable(register_type(r.type).times(self.width)) for r in op.results]
+        cold, done = b.label(), b.label()
+
+        def keep() -> None:
+            for variable, result in zip(results, op.results, strict=True):
+                b.set(variable, self.values[result])
+
+        b.branch_if(b.invert(place.is_usual), cold, likely=False)
+        self._access_place(op, place)
+        keep()
+        b.branch(done)
+        b.start(cold)
+        self.by_lane(op)
+        keep()
+        b.start(done)
+        self.values.update(zip(op.results, map(b.get, results), strict=True))
+
+    def _locate(self, op: ir.Op) -> _Place:
+        b, at, stride_of = self.b, ir.Address.of(op), self.lanes.stride
+        is_private = at.base.type is PRIVATE and op.name != "locate"
+        scale = self.width if is_private else 1
+        offset, step = index(0), op.info.element.size if is_private else 0
+        terms: list[tuple[Operand, int]] = []
+        conditions: list[Operand] = []
+        parts = [(at.offset, ir.Const(ir.types.I64, 1)), *zip(at.indices, at.strides, strict=True)]
+        for axis, (value, size) in enumerate(parts, start=-1):
+            first, stride = self.operand(value), stride_of(value)
+            if axis >= 0 and not self.is_in_bounds(value, at.extents[axis], op.info):
+                if stride == 0 and self._is_checked_alone(op):
+                    first = self.checked_index(op, axis)
+                else:
+                    conditions.append(self._is_usual(op, value, at.extents[axis]))
+            known = size.value if isinstance(size, ir.Const) else None
+            if stride is not VARYING and (known is not None or (stride, stride_of(size)) == (0, 0)):
+                bytes_ = b.binary("mul", first, self.operand(size))
+                offset = b.binary(
+                    "add", offset, b.binary("mul", bytes_, scale) if is_private else bytes_
+                )
+                step += stride * (known or 0) * scale
+            elif known is not None and known > 0:
+                terms.append((self._indices(value), known * scale))
+            else:
+                indices = self.vector(value) if stride != 0 else b.splat(first, self.width)
+                terms.append((b.binary("mul", indices, self.vector(size)), scale))
+        is_usual = conditions[0] if conditions else None
+        for condition in conditions[1:]:
+            is_usual = b.binary("and", condition, is_usual or condition)
+        return _Place(offset, step, terms, is_usual)
+
+    def _is_checked_alone(self, op: ir.Op) -> bool:
+        """Whether a uniform index can wrap and report by itself, which needs scalar extents."""
+        return all(self.lanes.is_uniform(extent) for extent in ir.Address.of(op).extents)
+
+    def index_fault(self, op: ir.Op) -> None:
+        if self._lane is None and not all(map(self.lanes.is_uniform, ir.Address.of(op).indices)):
+            self.by_lane(op)  # it fails on the first lane, and reports that lane's indices
+            self.b.unreachable()
+        else:
+            super().index_fault(op)
+
+    def _indices(self, value: ir.Value) -> Operand:
+        vector = self.vector(value)
+        return self.b.resize(vector, llvm.I32) if self.ranges.fits(value, I32) else vector
+
+    def _is_usual(self, op: ir.Op, value: ir.Value, extent: ir.Value) -> Operand:
+        b, stride, is_checked = self.b, self.lanes.stride(value), op.info.site is not None
+        if stride is not VARYING and (self.lanes.is_uniform(extent) or not is_checked):
+            limit = self.operand(extent) if is_checked else index(ir.types.I64.max)
+            return self._ends_are_below(self.operand(value), stride, limit)
+        indices = self._indices(value)
+        if not is_checked:
+            is_unusual = b.compare("slt", indices, 0)
+        elif indices.type.element == "i32" and self.lanes.is_uniform(extent):
+            limit = b.intrinsic("umin", self.operand(extent), index(1 << 31))
+            is_unusual = b.compare("uge", indices, b.splat(b.resize(limit, llvm.I32), self.width))
+        else:
+            is_unusual = b.compare("uge", self.vector(value), self.vector(extent))
+        return b.invert(self.any(self.among_active(is_unusual)))
+
+    def _ends_are_below(self, first: Operand, stride: int, limit: Operand) -> Operand:
+        """Whether the first and the last active lane are in 0..limit, and so all between."""
+        b = self.b
+        if self.mask is None:
+            span = stride * (self.width - 1)
+            lowest = first if stride >= 0 else b.binary("add", first, span)
+            return b.compare("ult", lowest, b.intrinsic("usub.sat", limit, index(abs(span))))
+        bits, defined = b.resize(self.bits(self.mask), llvm.I64), constant(llvm.I1, 1)
+        ends = (
+            b.intrinsic("cttz", bits, defined),
+            b.binary("xor", b.intrinsic("ctlz", bits, defined), 63),
+        )
+        low, high = (b.binary("add", first, b.binary("mul", lane, stride)) for lane in ends)
+        return b.compare("ult", b.intrinsic("umax", low, high), limit)
+
+    def _access_place(self, op: ir.Op, place: _Place) -> None:
+        b, at, element = self.b, ir.Address.of(op), op.info.element
+        if op.name == "locate":
+            total = self.spread(place.offset, place.step)
+            for indices, scale in place.terms:
+                total = b.binary(
+                    "add", total, b.binary("mul", b.resize(indices, llvm.I64, signed=True), scale)
+                )
+            self.values[op.result] = total
+            return
+        pointer = b.offset(self.operand(at.base), place.offset)
+        is_reversed = place.step == -element.size
+        is_run = abs(place.step) == element.size and not place.terms and not pointer.type.lanes
+        if not is_run:
+            pointer = self._pointers(pointer, place)
+        elif is_reversed:
+            pointer = b.offset(pointer, place.step * (self.width - 1))
+
+        def ordered(vector: Operand) -> Operand:
+            return b.shuffle(vector, range(self.width)[::-1]) if is_run and is_reversed else vector
+
+        is_plain = is_run and self.mask is None
+        if op.name == "load":
+            type = memory_type(element).times(self.width)
+            stored = (
+                b.load(type, pointer)
+                if is_plain
+                else b.masked_load(type, pointer, ordered(self.active()))
+            )
+            self.values[op.result] = self.arithmetic.from_memory(ordered(stored), element)
+        else:
+            stored = ordered(self.arithmetic.to_memory(self.vector(at.operands[0]), element))
+            if is_plain:
+                b.store(stored, pointer)
+            else:
+                b.masked_store(stored, pointer, ordered(self.active()))
+
+    def _pointers(self, pointer: Operand, place: _Place) -> Operand:
+        b = self.b
+        if place.step or not (place.terms or pointer.type.lanes):
+            steps = [lane * place.step for lane in range(self.width)]
+            pointer = b.offset(
+                pointer, constants(llvm.I32 if abs(steps[-1]) < 1 << 31 else llvm.I64, steps)
+            )
+        for indices, scale in place.terms:
+            pointer = b.offset(pointer, indices, scale)
+        return pointer
+
+    def _is_reduction(self, op: ir.Op) -> bool:
+        """Whether the lanes' atomics on one address can be combined into one."""
+        kind, element = op.info.atomic, op.info.element
+        is_exact = element.is_integer or (kind == "add" and element is not F16)
+        return kind in _REDUCTIONS and is_exact and op.result not in self.used
+
+    def _reduce(self, op: ir.Op, value: ir.Value) -> Operand:
+        kind, type, vector = op.info.atomic, value.type, self.vector(value)
+        if self.mask is not None:
+            vector = self.b.select(
+                self.mask, vector, literal(type, identity(kind, type), self.width)
+            )
+        return reduce_tree(self.arithmetic, kind, type, [vector])

@@ -1,0 +1,86 @@
+"""Lowers a phase for one work-item: the host's positions, storage, slots and reports."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from offload.compiler import ir
+from offload.compiler.llvm import builder as llvm
+from offload.compiler.llvm.arithmetic import memory_type
+from offload.compiler.llvm.builder import Operand
+from offload.compiler.llvm.scalar import ScalarLowering, index
+from offload_host import abi
+from offload_host.codegen.workspace import Workspace
+
+
+class Position(NamedTuple):
+    """Of the first work-item in a vector, on the launch's own axes."""
+
+    global_id: Sequence[Operand]
+    global_size: Sequence[Operand]
+    local_id: Sequence[Operand] = ()
+    group_id: Sequence[Operand] = ()
+    in_group: Operand = index(0)
+    """Its number within the group."""
+    private_set: Operand = index(0)
+    """Which of the group's sets of private arrays it uses."""
+
+
+class WorkItemLowering(ScalarLowering):
+    def __init__(self, workspace: Workspace, kernel: ir.Kernel, position: Position) -> None:
+        super().__init__(workspace.arithmetic, kernel)
+        self.workspace = workspace
+        self.position = position
+
+    def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
+        b, workspace = self.b, self.workspace
+        match op.name:
+            case "global_id" | "global_size" | "local_id" | "group_id":
+                axes: Sequence[Operand] = getattr(self.position, op.name)
+                return axes[op.info]
+            case "lane_id":
+                return index(0)
+            case "subgroup_size":
+                return index(workspace.lanes)
+            case "shuffle":
+                return args[0]
+            case "ballot":
+                return b.resize(args[0], llvm.I64)
+            case "storage":
+                return workspace.storage(op, self.position.private_set)
+            case "restore" if op.info.is_uniform:
+                return b.get(workspace.uniform(op.info).current)
+            case "restore":
+                stored = b.load(memory_type(op.info.type), self.slot_pointer(op))
+                return self.arithmetic.from_memory(stored, op.info.type)
+            case "save" if op.info.is_uniform:
+                b.set(workspace.uniform(op.info).following, args[0])
+            case "save":
+                b.store(self.arithmetic.to_memory(args[0], op.info.type), self.slot_pointer(op))
+            case "go_on":
+                b.set(workspace.next_phase, op.info)
+            case "message":
+                words = b.reserve(abi.WORD * max(len(args), 1), abi.WORD)
+                self._store_words(self.words(op.args), words)
+                b.call(workspace.messenger(), llvm.VOID, [index(op.info), words, index(len(args))])
+            case _:
+                raise AssertionError(f"the host cannot lower {op.name}")
+        return None
+
+    def slot_pointer(self, op: ir.Op) -> Operand:
+        start = self.workspace.per_work_item(op.info)
+        return self.b.offset(start, self.position.in_group, op.info.type.size)
+
+    def fault(self, site: int, words: Sequence[Operand]) -> None:
+        self._store_words([index(site), *words], self.workspace.fault)
+        self.b.finish(index(abi.FAULTED))
+
+    def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
+        if op.args[0].type is not ir.types.SHARED:
+            return super().atomic(op, pointer, values)
+        old = self.b.load(values[0].type, pointer)  # a group is one thread
+        self.b.store(self.updated(op, old, values), pointer)
+        return old
+
+    def _store_words(self, words: Sequence[Operand], pointer: Operand) -> None:
+        for number, word in enumerate(words):
+            self.b.store(word, self.b.offset(pointer, number * abi.WORD))

@@ -1,0 +1,90 @@
+"""What all the phases of one variant share: its function, its arguments and its scratch memory."""
+
+import math
+from typing import NamedTuple
+
+from offload.compiler import ir
+from offload.compiler.llvm import builder as llvm
+from offload.compiler.llvm.arithmetic import Arithmetic, memory_type, register_type
+from offload.compiler.llvm.builder import Operand, Variable
+from offload_host import abi, cpu
+from offload_host.codegen import finish
+from offload_host.codegen.phases import Slot
+
+_ALIGNMENT = 64
+_LARGEST_ON_STACK = 4096
+_MOST_ON_STACK = 1 << 15
+
+
+class UniformSlot(NamedTuple):
+    """Doubled, since later vectors of a phase still restore what the first has already saved."""
+
+    current: Variable
+    following: Variable
+
+
+class Workspace:
+    def __init__(
+        self, module: llvm.Module, name: str, kernel: ir.Kernel, level: cpu.Level, lanes: int
+    ) -> None:
+        params = [llvm.POINTER, llvm.I64, llvm.I64, llvm.POINTER, llvm.POINTER]
+        b = self.b = llvm.Builder(
+            module, name, llvm.I64, params, finish.attributes(level), (0, 3, 4)
+        )
+        self._arguments, self.begin, self.end, self.fault, self._scratch = b.params
+        self.arithmetic = Arithmetic(b, kernel.math, halves_in_hardware=level.converts_halves)
+        self.level = level
+        self.lanes = lanes
+        self.margin = max(lanes, 16)
+        """How many elements a vector may reach past either end of a slot."""
+        self.group_size = math.prod(kernel.grid.group or ())
+        self.private_sets = 1
+        """One for each vector of a group if private arrays must last across barriers."""
+        self.scratch_size = 0
+        self.next_phase = b.variable(llvm.I64)
+        self.uniforms: dict[Slot, UniformSlot] = {}
+        self._offsets: dict[ir.Storage | Slot, int] = {}
+        self._on_stack: dict[ir.Storage, Operand] = {}
+        self._stack_size = 0
+        self.shape = [self._word(llvm.I64, axis) for axis in range(3)]
+        self.params = [
+            self.arithmetic.from_memory(self._word(memory_type(param.type), position), param.type)
+            for position, param in enumerate(kernel.function.params, start=abi.HEADER_WORDS)
+        ]
+
+    def messenger(self) -> Operand:
+        return self._word(llvm.POINTER, abi.MESSENGER_WORD)
+
+    def storage(self, op: ir.Op, private_set: Operand) -> Operand:
+        """A private array has a vector's lanes side by side, element by element."""
+        if op.result.type is ir.types.SHARED:
+            return self._place(op.info, op.info.size)
+        size = op.info.size * self.lanes
+        if self.private_sets == 1 and size <= _LARGEST_ON_STACK:  # LLVM can make registers of these
+            if op.info not in self._on_stack and self._stack_size + size <= _MOST_ON_STACK:
+                self._on_stack[op.info] = self.b.reserve(size)
+                self._stack_size += size
+            if op.info in self._on_stack:
+                return self._on_stack[op.info]
+        return self.b.offset(self._place(op.info, size * self.private_sets), private_set, size)
+
+    def per_work_item(self, slot: Slot) -> Operand:
+        """A value for each work-item of a group rounded up to a power of two, between margins."""
+        count = (1 << (self.group_size - 1).bit_length()) + 2 * self.margin
+        start = self._place(slot, count * slot.type.size)
+        return self.b.offset(start, self.margin * slot.type.size)
+
+    def uniform(self, slot: Slot) -> UniformSlot:
+        if slot not in self.uniforms:
+            type = register_type(slot.type)
+            self.uniforms[slot] = UniformSlot(self.b.variable(type), self.b.variable(type))
+        return self.uniforms[slot]
+
+    def _place(self, owner: ir.Storage | Slot, size: int) -> Operand:
+        if owner not in self._offsets:
+            self._offsets[owner] = self.scratch_size
+            self.scratch_size += size + -size % _ALIGNMENT
+        return self.b.offset(self._scratch, self._offsets[owner])
+
+    def _word(self, type: llvm.Type, position: int) -> Operand:
+        return self.b.load(type, self.b.offset(self._arguments, position * abi.WORD))

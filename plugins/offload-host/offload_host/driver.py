@@ -1,0 +1,142 @@
+"""The host's driver. Its streams are synchronous; the core gives each queue a thread."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.backend import (
+    DeviceDescription,
+    Driver,
+    Fault,
+    Grid,
+    Memory,
+    Pointer,
+    Settings,
+    Stream,
+)
+from offload.backend.target import Checks, KernelContext, Shortcut
+from offload.cache import Cache
+from offload_host import abi, cpu
+from offload_host.kernel import HostKernel, failure, header
+from offload_host.library import Library
+from offload_host.pool import Pool, Runtime, load_runtime
+from offload_host.shortcut import make_shortcut
+from offload_host.target import HostTarget
+
+_ALIGNMENT = 64
+_MESSENGER = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)
+_pack_word = struct.Struct("q").pack
+
+
+class HostDriver(Driver):
+    survives_fork = True
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._level = cpu.default_level()
+        self._threads = (settings.threads, 1)
+
+    def devices(self) -> Sequence[DeviceDescription]:
+        whole = DeviceDescription(cpu.model_name(), "cpu", cpu.architecture(), cpu.memory_bytes())
+        serial = whole._replace(label="serial", named_only=True)
+        vectors = {"cpu_level": self._level.name, "vector_bits": self._level.vector_bits}
+        return [
+            device._replace(details={"threads": threads, **vectors})
+            for device, threads in zip((whole, serial), self._threads, strict=True)
+        ]
+
+    def open(self, index: int) -> KernelContext:
+        return HostContext(
+            HostTarget(self._level), self._threads[index], Cache(self._settings.cache)
+        )
+
+
+class HostContext(KernelContext):
+    memory_kinds = frozenset({"device", "pinned", "managed"})
+
+    def __init__(self, target: HostTarget, threads: int, cache: Cache) -> None:
+        self.target = target
+        self._threads = threads
+        self._cache = cache
+        self._pools: dict[str, Pool] = {}
+
+    def allocate(self, size: int, kind: str) -> Memory:
+        if size > 2 * cpu.memory_bytes():  # the system may promise it, and then kill the process
+            raise MemoryError
+        block = np.empty(size + _ALIGNMENT, np.uint8)  # NumPy asks for huge pages
+        address = block.ctypes.data
+        return Memory(block, address + -address % _ALIGNMENT)
+
+    def release(self, memory: Memory) -> None:
+        """NumPy frees the block when the last array that was exported from it is gone."""
+
+    def load(self, code: bytes) -> Library:
+        self._native()  # now, so that a cache that is warm for a kernel is warm for all its launches
+        return Library(code)
+
+    def find_kernel(self, module: Library, name: str) -> HostKernel:
+        return HostKernel(module)
+
+    def create_stream(self) -> Stream:
+        return HostStream(self)
+
+    def shortcut(
+        self, kernel: Any, grid: Grid, checks: Checks, explain: Callable[[Fault], Exception]
+    ) -> Shortcut | None:
+        work = kernel.work(grid, self._threads)
+        return make_shortcut(*self._native(), kernel, work, grid, checks, explain)
+
+    def run(self, kernel: HostKernel, grid: Grid, arguments: bytes) -> None:
+        runtime, pool = self._native()
+        fault = ctypes.create_string_buffer(abi.FAULT_WORDS * abi.WORD)
+        work = kernel.work(grid, self._threads)
+        status = runtime.run(pool.address if pool else 0, work, arguments, fault)
+        if status != abi.DONE:
+            raise failure(fault.raw if status == abi.FAULTED else b"")
+
+    def close(self) -> None:
+        self._threads = 1
+        for pool in self._pools.values():
+            pool.stop()
+
+    def _native(self) -> tuple[Runtime, Pool | None]:
+        runtime = load_runtime(self._cache)
+        if self._threads == 1:
+            return runtime, None
+        # Of racing threads one wins; a pool that is never used has started nothing.
+        return runtime, self._pools.get("") or self._pools.setdefault(
+            "", Pool(runtime, self._threads)
+        )
+
+
+class HostStream(Stream):
+    def __init__(self, context: HostContext) -> None:
+        self._context = context
+
+    def write(self, destination: Pointer, host_address: int, size: int) -> None:
+        ctypes.memmove(_address(destination), host_address, size)
+
+    def read(self, host_address: int, source: Pointer, size: int) -> None:
+        ctypes.memmove(host_address, _address(source), size)
+
+    def launch(self, kernel: HostKernel, grid: Grid, arguments: Sequence[Any]) -> None:
+        messenger, callback = 0, None
+        if arguments and callable(deliver := arguments[-1]):
+            callback = _MESSENGER(lambda site, words, count: deliver(site, words[:count]))
+            messenger, arguments = ctypes.cast(callback, ctypes.c_void_p).value or 0, arguments[:-1]
+        self._context.run(kernel, grid, b"".join([header(grid, messenger), *map(_word, arguments)]))
+
+
+def _address(pointer: Pointer) -> int:
+    return (pointer.memory.host_address or 0) + pointer.offset
+
+
+def _word(argument: Any) -> bytes:
+    if type(argument) is int:
+        return _pack_word(argument)
+    if type(argument) is Pointer:
+        return _pack_word(_address(argument))
+    return bytes(argument.data).ljust(abi.WORD, b"\0")

@@ -1,0 +1,61 @@
+"""A loaded kernel, and how a launch of it divides into units of work."""
+
+import math
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from offload.backend import Fault, Grid
+from offload.errors import OutOfMemoryError
+from offload_host import abi
+from offload_host.library import Library
+from offload_host.pool import c_function
+
+_WORK = struct.Struct("4q")
+_FAULT = struct.Struct(f"{abi.FAULT_WORDS}q")
+_LEAST_VECTOR_FILL = 4
+"""Vectors lose to scalar code when they would be emptier than one lane in this many."""
+
+
+class _Variant(NamedTuple):
+    entry: int
+    lanes: int
+    grain: int
+    scratch_size: int
+
+    def units(self, grid: Grid) -> int:
+        unit = grid.group or (*[1] * (len(grid.shape) - 1), self.lanes)
+        return math.prod(-(-extent // size) for extent, size in zip(grid.shape, unit, strict=True))
+
+
+class HostKernel:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        described = np.zeros(len(abi.VARIANTS), abi.VARIANT)
+        c_function(library.address(abi.DESCRIBE), 1)(described.ctypes.data)
+        self._variants = [_Variant(*row) for row in described.tolist() if row[0]]
+
+    def work(self, grid: Grid, threads: int) -> bytes:
+        """An abi.WORK."""
+        variant, fallback = self._variants[0], self._variants[-1]
+        if variant is not fallback:
+            is_narrow = grid.shape[-1] * _LEAST_VECTOR_FILL < variant.lanes and grid.shape[-1] < 8
+            # A few long work-items do better on a thread each than together in one vector.
+            is_few = variant.grain == 1 and math.prod(grid.shape) <= 2 * threads
+            variant = fallback if is_narrow or is_few else variant
+        return _WORK.pack(variant.entry, variant.units(grid), variant.grain, variant.scratch_size)
+
+
+def header(grid: Grid, messenger: int = 0) -> bytes:
+    return struct.pack("4q", *[1] * (3 - len(grid.shape)), *grid.shape, messenger)
+
+
+def failure(report: bytes) -> Exception:
+    """`report` is the fault's words, or empty if there was no memory."""
+    if not report:
+        return OutOfMemoryError(
+            "the host has no memory left for the kernel's shared and private arrays"
+        )
+    site, *values = _FAULT.unpack(report)
+    return Fault(site, values)

@@ -1,0 +1,63 @@
+"""Compiled code in memory: loaded by the system's own loader, or else by LLVM's JIT."""
+
+import _ctypes
+import ctypes
+import itertools
+import os
+import tempfile
+import weakref
+from collections.abc import Callable
+
+from offload.errors import BackendError
+from offload.images import elf
+
+_numbers = itertools.count(1)
+
+
+class Library:
+    """Unloaded when it is dropped."""
+
+    def __init__(self, code: bytes) -> None:
+        self._find: Callable[[str], int]
+        if code.startswith(elf.MAGIC):
+            handle = _open(code)
+            self._find = lambda name: ctypes.cast(handle[name], ctypes.c_void_p).value or 0
+            weakref.finalize(self, _ctypes.dlclose, handle._handle).atexit = False  # type: ignore[attr-defined]
+        else:
+            from offload_host.codegen.jit import load_bitcode
+
+            self._find = load_bitcode(code)
+
+    def address(self, name: str) -> int:
+        try:
+            address = self._find(name)
+        except AttributeError:
+            address = 0
+        if not address:
+            raise LookupError(f"the code has no function {name!r}")
+        return address
+
+
+def _open(code: bytes) -> ctypes.CDLL:
+    try:
+        return _open_from_memory(code)
+    except (OSError, AttributeError) as first:
+        try:
+            with tempfile.NamedTemporaryFile(prefix=f"offload-{next(_numbers)}-") as file:
+                file.write(code)
+                file.flush()
+                return ctypes.CDLL(file.name)
+        except OSError as second:
+            raise BackendError(
+                f"cannot load compiled code from memory ({first}) or from a temporary file "
+                f"({second}); set TMPDIR to a folder that allows execution"
+            ) from None
+
+
+def _open_from_memory(code: bytes) -> ctypes.CDLL:
+    with open(os.memfd_create("offload"), "wb") as file:
+        file.write(code)
+        file.flush()
+        # The loader knows a library by its path, and descriptors are reused: so vary the spelling.
+        detour = f"{next(_numbers):b}".replace("0", "/").replace("1", "/.")
+        return ctypes.CDLL(f"/proc/self/fd{detour}/{file.fileno()}")

@@ -1,0 +1,174 @@
+"""The thread pool. Workers spin briefly after a job, since another often follows, then sleep.
+
+One launch at a time owns the pool. Others run on their own threads, and take it over when it is
+free. Threads and locks are CPython's portable ones, which need no GIL.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from offload_host.abi import (
+    DONE,
+    FAULT_WORDS,
+    FAULTED,
+    JOB,
+    NO_MEMORY,
+    POOL,
+    SEAT,
+    WORD,
+    WORK,
+    offset_of,
+    words,
+)
+from offload_host.native.primitives import at, c_call, exported, ordered, pause, stack
+
+SPINS = 1500
+CHUNKS_PER_THREAD = 32
+ALIGNMENT = 64
+STOPPED = 0
+"""The value of `pool.threads` that sends the workers home."""
+ONE_WORD = words("value")
+ACTIVE, EPOCH = (offset_of(POOL, field) for field in ("active", "epoch"))
+
+
+@exported
+def offload_run(pool_address: int, work_address: int, arguments: int, fault: int) -> int:
+    """Run all of a launch, with the pool's help unless `pool_address` is 0."""
+    work, address = at(work_address, WORK), stack(JOB.itemsize)
+    job = at(address, JOB)
+    job.work, job.arguments, job.fault = work_address, arguments, fault
+    job.chunk, job.next, job.status = work.units, 0, DONE
+    threads = at(pool_address, POOL).threads if pool_address else np.int64(1)
+    if threads > 1 and work.units >= 2 * work.grain:
+        job.chunk = max(work.grain, work.units // (threads * CHUNKS_PER_THREAD))
+        if offload_work(address, pool_address):
+            _withdraw(pool_address)
+    else:
+        offload_work(address, 0)
+    return int(job.status)
+
+
+@exported
+def offload_work(address: int, pool_address: int) -> int:
+    """Take chunks until none is left, offering the job to a pool. Returns whether it took it."""
+    job, fault = at(address, JOB), stack(FAULT_WORDS * WORD)
+    work = at(job.work, WORK)
+    scratch = c_call("malloc", work.scratch_size + ALIGNMENT) if work.scratch_size else 0
+    status = NO_MEMORY if work.scratch_size and not scratch else DONE
+    offered = 0
+    while (begin := ordered("add", job, "next", job.chunk)) < work.units and status == DONE:
+        if pool_address and not offered:
+            offered = _offer(pool_address, address, (work.units - 1 - begin) // job.chunk + 1)
+        end, aligned = min(begin + job.chunk, work.units), scratch + -scratch % ALIGNMENT
+        status = c_call(work.entry, job.arguments, begin, end, fault, aligned)
+    if status != DONE:
+        ordered("exchange", job, "next", work.units)
+        if ordered("cas", job, "status", DONE, status) == DONE and status == FAULTED:
+            c_call("memcpy", job.fault, fault, FAULT_WORDS * WORD)
+    c_call("free", scratch)
+    return offered
+
+
+def _offer(pool_address: int, job_address: int, chunks: int) -> int:
+    pool = at(pool_address, POOL)
+    if ordered("cas", pool, "owned", 0, 1):
+        return 0
+    wanted = min(pool.threads, chunks)
+    while pool.started < wanted and offload_hire(pool_address):
+        pass
+    ordered("exchange", pool, "wanted", min(wanted, pool.started))
+    ordered("exchange", pool, "job", job_address)
+    ordered("add", pool, "epoch", 1)
+    offload_wake_below(pool_address, 0)
+    return 1
+
+
+def _withdraw(pool_address: int) -> None:
+    """The job lies on our stack, so wait until no worker can be looking at it."""
+    pool = at(pool_address, POOL)
+    ordered("exchange", pool, "job", 0)
+    while (active := ordered("load", pool, "active")) != 0:
+        offload_await_change(pool.seats, pool_address + ACTIVE, active)
+    ordered("exchange", pool, "owned", 0)
+
+
+@exported
+def offload_hire(pool_address: int) -> int:
+    """Start one more worker. Returns whether that worked."""
+    pool = at(pool_address, POOL)
+    ordered("add", pool, "alive", 1)
+    if c_call("PyThread_start_new_thread", pool.serve, _seat(pool, pool.started)) == -1:
+        ordered("add", pool, "alive", -1)
+        return 0
+    pool.started += 1
+    return 1
+
+
+@exported
+def offload_serve(seat_address: int) -> int:
+    """A worker's life."""
+    pool_address = at(seat_address, SEAT).pool
+    pool = at(pool_address, POOL)
+    while True:
+        epoch = ordered("load", pool, "epoch")
+        if ordered("load", pool, "threads") == STOPPED:
+            return int(ordered("add", pool, "alive", -1))
+        offload_wake_below(pool_address, (seat_address - pool.seats) // SEAT.itemsize)
+        ordered("add", pool, "active", 1)
+        if job := ordered("load", pool, "job"):
+            offload_work(job, 0)
+        if ordered("add", pool, "active", -1) == 1:
+            offload_wake(pool.seats)
+        offload_await_change(seat_address, pool_address + EPOCH, epoch)
+
+
+@exported
+def offload_stop(pool_address: int) -> int:
+    """Send the workers home. A launch that comes later runs on its own thread."""
+    pool = at(pool_address, POOL)
+    while ordered("cas", pool, "owned", 0, 1):
+        c_call("usleep", 100)
+    ordered("exchange", pool, "threads", STOPPED)
+    ordered("add", pool, "epoch", 1)
+    for number in range(1, pool.started):
+        offload_wake(_seat(pool, number))
+    while ordered("load", pool, "alive"):
+        c_call("usleep", 50)
+    return 0
+
+
+@exported
+def offload_await_change(seat_address: int, address: int, old: int) -> int:
+    """Return once the word differs from `old`, or on being woken."""
+    seat, word = at(seat_address, SEAT), at(address, ONE_WORD)
+    for _ in range(SPINS):
+        if ordered("load", word, "value") != old:
+            return 0
+        pause()
+    ordered("exchange", seat, "asleep", 1)
+    # Whoever clears `asleep` decides: if a waker did, it releases the lock, and we must take it.
+    if ordered("load", word, "value") == old or not ordered("exchange", seat, "asleep", 0):
+        c_call("PyThread_acquire_lock", seat.lock, 1)
+    return 0
+
+
+@exported
+def offload_wake(seat_address: int) -> int:
+    seat = at(seat_address, SEAT)
+    if ordered("load", seat, "asleep") and ordered("exchange", seat, "asleep", 0):
+        c_call("PyThread_release_lock", seat.lock)
+    return 0
+
+
+@exported
+def offload_wake_below(pool_address: int, number: int) -> int:
+    """Each thread wakes two more, so that none makes many system calls."""
+    pool = at(pool_address, POOL)
+    for child in range(2 * number + 1, min(2 * number + 3, int(ordered("load", pool, "wanted")))):
+        offload_wake(_seat(pool, child))
+    return 0
+
+
+def _seat(pool: Any, number: int) -> Any:
+    return pool.seats + number * SEAT.itemsize

@@ -1,0 +1,53 @@
+"""What native code has beyond the kernel language. Addresses are plain integers."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from offload.captures import mark_intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EXPORTED: dict[str, Any] = {}
+
+
+def _primitive(function: F) -> F:
+    mark_intrinsic(function, f"native.{function.__name__}")
+    return function
+
+
+def exported(function: F) -> F:
+    """Compile as a C function on 64-bit integers. Calls of it are not inlined by the front end."""
+    EXPORTED[function.__name__] = function
+    return _primitive(function)
+
+
+@_primitive
+def at(address: int, layout: np.dtype[Any]) -> Any:
+    """The record at an address."""
+
+
+@_primitive
+def words_at(address: int) -> Any:
+    """The 64-bit integers from an address on."""
+
+
+@_primitive
+def stack(size: int) -> Any:
+    """The address of `size` bytes that last until the exported function returns."""
+
+
+@_primitive
+def c_call(function: str | int, *args: int) -> Any:
+    """Call a C function by name or by address. A result narrower than 64 bits needs a cast."""
+
+
+@_primitive
+def pause() -> None:
+    """Tell the CPU that this thread is spinning."""
+
+
+@_primitive
+def ordered(operation: str, record: Any, field: str, *values: int) -> Any:
+    """A sequentially consistent "load", "add", "exchange" or "cas". Returns the old value."""

@@ -1,0 +1,51 @@
+"""The host as a target of the compiler. Nothing here imports LLVM until a kernel is compiled."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from offload.backend.target import Target
+from offload.cache import package_fingerprint
+from offload.errors import CompileError, did_you_mean
+from offload_host import cpu
+
+_LANES = (1, 2, 4, 8, 16, 32, 64)
+
+
+class Options(NamedTuple):
+    cpu: cpu.Level
+    lanes: int | None
+    """Work-items in a vector. 1 is scalar code; None lets the compiler choose."""
+
+
+class HostTarget(Target):
+    def __init__(self, level: cpu.Level) -> None:
+        self._level = level
+
+    def identity(self, options: Mapping[str, Any]) -> str:
+        machine = f"{cpu.architecture()} {cpu.links_natively()}"
+        return f"{machine} {self._parse(options)} {package_fingerprint('offload_host')}"
+
+    def compile(self, kernel: Any, options: Mapping[str, Any]) -> bytes:
+        from offload_host.codegen.finish import loadable
+        from offload_host.codegen.module import build
+
+        return loadable(build(kernel, self._parse(options)))
+
+    def stages(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, str]:
+        from offload_host.codegen.module import build
+
+        module = build(kernel, self._parse(options))
+        return {"llvm": module.text(), "assembly": module.assembly()}
+
+    def _parse(self, options: Mapping[str, Any]) -> Options:
+        for key in options:
+            if key not in Options._fields:
+                advice = did_you_mean(str(key), Options._fields)
+                raise CompileError(f"the host has no option {key!r}; {advice}")
+        name, lanes = options.get("cpu", self._level.name), options.get("lanes")
+        if not isinstance(name, str) or name not in cpu.levels():
+            advice = did_you_mean(str(name), cpu.levels())
+            raise CompileError(f"this CPU cannot run the host option cpu={name!r}; {advice}")
+        if lanes is not None and (type(lanes) is not int or lanes not in _LANES):
+            raise CompileError(f"the host option lanes is {lanes!r}; give one of {_LANES}")
+        return Options(cpu.levels()[name], lanes)
