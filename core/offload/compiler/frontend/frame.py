@@ -60,6 +60,7 @@ class Translation(NamedTuple):
     result: AnyValue | None
     """None if it never returns."""
     python_function: python_types.FunctionType
+    scope: Scope
     source: Source
     notes: dict[ast.AST, Note]
 

@@ -155,4 +155,4 @@ def translate(
     assert isinstance(body, ir.Block)
     result = returns.bindings[RESULT].value if RESULT in returns.bindings else None
     compiled = ir.Function(source.name, params, body)
-    return Translation(compiled, result, function, source, frame.notes)
+    return Translation(compiled, result, function, scope, source, frame.notes)

@@ -120,7 +120,11 @@ def binary(
                 )
     left, right = adopt(frame, left, type), adopt(frame, right, type)
     if type.is_float:
-        if name in ("floordiv", "mod", "pow"):
+        if name in _FLOAT_LIBRARY:
+            if type is FLOAT and isinstance(left, ir.Const) and isinstance(right, ir.Const):
+                with np.errstate(all="ignore"):
+                    apply = getattr(operator, name)
+                    return ir.Const(FLOAT, float(apply(np.float64(left.value), right.value)))
             if name == "pow":
                 frame.note(callee=LibraryCall("power", type, type))
             return call_library(frame, LibraryCall(_FLOAT_LIBRARY[name], type, type), left, right)

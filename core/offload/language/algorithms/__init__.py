@@ -1,0 +1,1 @@
+"""Ready-made operations on whole arrays, as kernels in our own language."""

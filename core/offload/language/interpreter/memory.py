@@ -1,0 +1,77 @@
+"""Stores and atomics, which convert like casts."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from offload.compiler.ir import types
+from offload.language.interpreter.numbers import cast
+
+_atomic_lock = threading.Lock()
+
+
+def element(value: Any, dtype: np.dtype[Any]) -> Any:
+    """What storing `value` as `dtype` stores."""
+    is_many = isinstance(value, tuple | np.ndarray | np.void)
+    if dtype.names and not (isinstance(value, np.ndarray) and value.shape):
+        items = value if is_many else [value] * len(dtype.names)
+        return tuple(element(v, dtype[n].base) for v, n in zip(items, dtype.names, strict=True))
+    if is_many:
+        return [element(item, dtype) for item in value]
+    type = types.of_dtype(dtype)
+    assert type is not None
+    return cast(value, type)
+
+
+class Cell:
+    """Stands in for an array or a record on the left of an assignment."""
+
+    def __init__(self, holder: Any) -> None:
+        object.__setattr__(self, "holder", holder)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        holder = object.__getattribute__(self, "holder")
+        is_field = isinstance(key, str) or isinstance(holder, np.void)
+        holder[key] = element(value, holder.dtype[key].base if is_field else holder.dtype)
+
+    __setattr__ = __setitem__
+
+
+def attribute(holder: Any, name: str) -> Any:
+    if isinstance(holder, np.void | np.ndarray) and name in (holder.dtype.names or ()):
+        if isinstance(holder, np.void) or name not in ("shape", "ndim", "size", "dtype", "T"):
+            return holder[name]
+    return getattr(holder, name)
+
+
+def unset_array(shape: Any, dtype: Any) -> Any:
+    """Full of nan or -1, so that reading an element that was never set shows."""
+    array = np.empty(shape, dtype)
+    array.view(np.uint8)[...] = 1 if array.dtype.kind == "b" else 0xFF
+    return array
+
+
+def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
+    value = element(value, array.dtype)
+    combine = {
+        "add": np.add,
+        "min": min,
+        "max": max,
+        "and": np.bitwise_and,
+        "or": np.bitwise_or,
+        "xor": np.bitwise_xor,
+        "exchange": lambda _, new: new,
+    }[kind]
+    with _atomic_lock:
+        old = array[index]
+        array[index] = combine(old, value)  # type: ignore[operator]
+    return old
+
+
+def compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
+    with _atomic_lock:
+        old = array[index]
+        if old.tobytes() == element(expected, array.dtype).tobytes():
+            array[index] = element(value, array.dtype)
+    return old
