@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
+_IDENTITIES = {"add": "0", "mul": "1"}
 _LIKELY = ', !prof !{!"branch_weights", i32 1000000, i32 1}'
 _UNLIKELY = ', !prof !{!"branch_weights", i32 1, i32 1000000}'
 
@@ -170,6 +171,8 @@ class Builder:
         self, opcode: str, left: Operand, right: Operand | float, flags: str = ""
     ) -> Operand:
         right = right if isinstance(right, Operand) else constant(left.type, right)
+        if _IDENTITIES.get(opcode) in (left.text, right.text):  # less for LLVM to read
+            return right if left.text == _IDENTITIES[opcode] else left
         return self._value(left.type, f"{opcode} {flags} {left}, {right.text}")
 
     def negate_float(self, value: Operand) -> Operand:

@@ -51,7 +51,11 @@ class Optimised:
         options = binding.create_pipeline_tuning_options(speed_level=effort.level)
         options.loop_vectorization = options.loop_interleaving = effort.vectorise_loops
         passes = binding.create_pass_builder(self._machine, options)
-        passes.getModulePassManager().run(self._module, passes)
+        manager = passes.getModulePassManager()
+        if effort.level == 0:  # takes a tenth of the time, and leaves variables in registers
+            manager.add_sroa_pass()
+            manager.add_simplify_cfg_pass()
+        manager.run(self._module, passes)
         if module.linked:
             self._check_declarations(can_resolve)
 

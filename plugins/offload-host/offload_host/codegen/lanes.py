@@ -28,6 +28,16 @@ class Lanes(Divergence):
         self.diverges_in_loops = any(s in self.partial for loop in self.loops for s in loop.body)
         """Whether the lanes of some loop may run it for different numbers of rounds."""
 
+    def is_run(self, op: ir.Op) -> bool:
+        """Whether an access takes neighbouring elements, along its last axis."""
+        at = ir.Address.of(op)
+        if not at.indices or op.name == "locate" or at.base.type is ir.types.PRIVATE:
+            return False
+        size, step = at.strides[-1], self.stride(at.indices[-1])
+        fixed = (at.base, at.offset, *at.indices[:-1], *at.extents, *at.strides)
+        is_dense = isinstance(size, ir.Const) and abs(size.value) == op.info.element.size
+        return is_dense and step in (1, -1) and all(map(self.is_uniform, fixed))
+
     def _stride_of(self, op: ir.Op) -> Stride:
         if op.name in ("global_id", "local_id"):
             return int(op.info == self._axis)

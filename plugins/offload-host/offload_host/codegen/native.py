@@ -108,7 +108,8 @@ def compile_runtime() -> bytes:
         )
         (result,) = _returned(translation.result, results)
         b.finish(result)
-    return finish.loadable(finish.optimise(module, level, Effort(level=1)))
+    # Optimising would add 100 ms to a first result, and take some tens of ns off a launch.
+    return finish.loadable(finish.optimise(module, level, Effort(level=0)))
 
 
 def _returned(result: AnyValue | None, lowered: list[llvm.Operand]) -> list[llvm.Operand]:

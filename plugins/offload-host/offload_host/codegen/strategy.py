@@ -34,12 +34,8 @@ def profile(kernel: ir.Kernel) -> Profile:
         if op.name in ("atomic", "message", "external"):
             by_lane += weight
         elif op.name in ("load", "store"):
-            at = ir.Address.of(op)
-            strides = [lanes.stride(value) for value in (at.base, at.offset, *at.indices)]
-            is_run = not any(s != 0 for s in strides[:-1]) and strides[-1] in (0, 1, -1)
-            is_run &= strides[-1] == 0 or (
-                bool(at.strides) and isinstance(at.strides[-1], ir.Const)
-            )
+            place = op.args[: len(op.args) - (op.name == "store")]
+            is_run = lanes.is_run(op) or all(map(lanes.is_uniform, place))
             runs, gathers = runs + weight * is_run, gathers + weight * (not is_run)
         elif op.name != "cast" and op.results and lanes.stride(op.result) is VARYING:
             arithmetic += weight * _SLOW_OPERATIONS.get(op.name, 1)

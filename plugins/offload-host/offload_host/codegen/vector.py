@@ -93,13 +93,13 @@ class VectorLowering(VectorMemory):
         return at_first
 
     def _check(self, op: ir.Op) -> None:
-        if isinstance(op.args[0], ir.Const):
-            self.by_lane(op)
+        condition, *reported = op.args
+        if isinstance(condition, ir.Const):
+            self.report(op.info, reported, self.active())
             return
-        failed = self.among_active(self.vector(op.args[0]))
+        failed = self.among_active(self.vector(condition))
         with self.b.when(self.any(failed), rarely=True):
-            self.by_lane(op, only=failed)
-            self.b.unreachable()
+            self.report(op.info, reported, failed)
 
     def _slot(self, op: ir.Op) -> None:
         b, type, pointer = self.b, op.info.type, self.slot_pointer(op)

@@ -1,13 +1,14 @@
 """Memory accesses for a vector of work-items.
 
 One scalar comparison shows that neighbouring lanes are all in bounds, and one vector comparison
-does for a gather. Only the cold path, lane by lane, wraps negative indices and reports bad ones.
+does for a gather. Only the cold path wraps negative indices and reports bad ones.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from offload.compiler import ir
-from offload.compiler.ir.types import F16, I32, PRIVATE
+from offload.compiler.ir.types import F16, I32, I64, PRIVATE
 from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.arithmetic import literal, memory_type, register_type
 from offload.compiler.llvm.builder import Operand, constant, constants
@@ -26,7 +27,7 @@ class _Place(NamedTuple):
     step: int
     terms: list[tuple[Operand, int]]
     is_usual: Operand | None
-    """Whether every index that differs among the lanes is in bounds as it stands."""
+    """For a run of elements: whether it lies in bounds. If not, the lanes go one by one."""
 
 
 class VectorMemory(VectorFlow):
@@ -56,7 +57,7 @@ class VectorMemory(VectorFlow):
     def scalar_op(self, op: ir.Op) -> None:
         VectorFlow.op(self, op)
 
-    def by_lane(self, op: ir.Op, only: Operand | None = None) -> None:
+    def by_lane(self, op: ir.Op) -> None:
         """Run the scalar lowering of an operation for each active lane, in a loop."""
         b, arithmetic = self.b, self.arithmetic
         spilled = {}
@@ -69,7 +70,7 @@ class VectorMemory(VectorFlow):
             b.store(constant(memory_type(result.type).times(self.width), 0), buffer)
 
         pending, again = b.variable(llvm.I64), b.label()
-        b.set(pending, b.resize(self.bits(only or self.active()), llvm.I64))
+        b.set(pending, b.resize(self.bits(self.active()), llvm.I64))
         b.start(again)
         left = b.get(pending)
         lane = self._lane = b.intrinsic("cttz", left, constant(llvm.I1, 1))
@@ -84,8 +85,6 @@ class VectorMemory(VectorFlow):
         self.scalar_op(op)
         self.values.update(whole)
         self._lane = None
-        if not b.is_open:  # a check that always fails
-            return
         for result, buffer in gathered.items():
             stored = arithmetic.to_memory(self.values[result], result.type)
             b.store(stored, b.offset(buffer, lane, result.type.size))
@@ -103,9 +102,7 @@ class VectorMemory(VectorFlow):
 
     def _access_all_lanes(self, op: ir.Op) -> None:
         b, place = self.b, self._locate(op)
-        if place.is_usual is not None and op in self.lanes.may_restart:
-            b.branch_if(b.invert(place.is_usual), self.restart, likely=False)
-        if place.is_usual is None or op in self.lanes.may_restart:
+        if place.is_usual is None:
             self._access_place(op, place)
             return
         results = [b.variable(register_type(r.type).times(self.width)) for r in op.results]
@@ -131,51 +128,88 @@ class VectorMemory(VectorFlow):
         scale = self.width if is_private else 1
         offset, step = index(0), op.info.element.size if is_private else 0
         terms: list[tuple[Operand, int]] = []
-        conditions: list[Operand] = []
-        parts = [(at.offset, ir.Const(ir.types.I64, 1)), *zip(at.indices, at.strides, strict=True)]
+        is_usual: Operand | None = None
+        parts = [(at.offset, ir.Const(I64, 1)), *zip(at.indices, at.strides, strict=True)]
         for axis, (value, size) in enumerate(parts, start=-1):
-            first, stride = self.operand(value), stride_of(value)
+            first, stride, indices = self.operand(value), stride_of(value), None
             if axis >= 0 and not self.is_in_bounds(value, at.extents[axis], op.info):
-                if stride == 0 and self._is_checked_alone(op):
+                if stride == 0 and all(map(self.lanes.is_uniform, at.extents)):
                     first = self.checked_index(op, axis)
+                elif op in self.lanes.may_restart:
+                    b.branch_if(b.invert(self._is_usual(op, axis)), self.restart, likely=False)
+                elif self.lanes.is_run(op):
+                    is_usual = self._is_usual(op, axis)
                 else:
-                    conditions.append(self._is_usual(op, value, at.extents[axis]))
+                    indices, stride = self._wrapped(op, axis), VARYING
             known = size.value if isinstance(size, ir.Const) else None
             if stride is not VARYING and (known is not None or (stride, stride_of(size)) == (0, 0)):
-                bytes_ = b.binary("mul", first, self.operand(size))
-                offset = b.binary(
-                    "add", offset, b.binary("mul", bytes_, scale) if is_private else bytes_
-                )
+                distance = b.binary("mul", first, self.operand(size))
+                offset = b.binary("add", offset, b.binary("mul", distance, scale))
                 step += stride * (known or 0) * scale
-            elif known is not None and known > 0:
-                terms.append((self._indices(value), known * scale))
+                continue
+            if indices is None:
+                indices = b.splat(first, self.width) if stride == 0 else self._indices(value)
+            if known is not None and known > 0:
+                terms.append((indices, known * scale))
             else:
-                indices = self.vector(value) if stride != 0 else b.splat(first, self.width)
-                terms.append((b.binary("mul", indices, self.vector(size)), scale))
-        is_usual = conditions[0] if conditions else None
-        for condition in conditions[1:]:
-            is_usual = b.binary("and", condition, is_usual or condition)
+                wide = b.resize(indices, llvm.I64, signed=True)
+                terms.append((b.binary("mul", wide, self.vector(size)), scale))
         return _Place(offset, step, terms, is_usual)
 
-    def _is_checked_alone(self, op: ir.Op) -> bool:
-        """Whether a uniform index can wrap and report by itself, which needs scalar extents."""
-        return all(self.lanes.is_uniform(extent) for extent in ir.Address.of(op).extents)
+    def _wrapped(self, op: ir.Op, axis: int) -> Operand:
+        """A gather's indices, with the negative ones wrapped and all of them checked."""
+        b, at = self.b, ir.Address.of(op)
+        value, extent = at.indices[axis], at.extents[axis]
+        indices = self._indices(value)
+        if not (self.ranges.is_nonnegative(value) or self.ranges.fits(extent, I32)):
+            indices = self.vector(value)
+        result = b.variable(indices.type)
+        b.set(result, indices)
+        with b.when(b.invert(self._is_usual(op, axis)), rarely=True):
+            extents = b.resize(self.vector(extent), indices.type)
+            if not self.ranges.is_nonnegative(value):
+                from_end = b.binary("add", indices, extents)
+                b.set(result, indices := b.select(b.compare("slt", indices, 0), from_end, indices))
+            if op.info.site is not None:
+                if not self.ranges.fits(extent, I32):
+                    indices, extents = b.resize(indices, llvm.I64, signed=True), self.vector(extent)
+                failed = self.among_active(b.compare("uge", indices, extents))
+                with b.when(self.any(failed), rarely=True):
+                    self.report(op.info.site, [*at.indices, *at.extents], failed)
+        return b.get(result)
 
     def index_fault(self, op: ir.Op) -> None:
-        if self._lane is None and not all(map(self.lanes.is_uniform, ir.Address.of(op).indices)):
-            self.by_lane(op)  # it fails on the first lane, and reports that lane's indices
-            self.b.unreachable()
+        if self._lane is None:
+            at = ir.Address.of(op)
+            self.report(op.info.site, [*at.indices, *at.extents], self.active())
         else:
             super().index_fault(op)
 
-    def _indices(self, value: ir.Value) -> Operand:
-        vector = self.vector(value)
-        return self.b.resize(vector, llvm.I32) if self.ranges.fits(value, I32) else vector
+    def report(self, site: int, values: Sequence[ir.Value], failed: Operand) -> None:
+        """Fault with the values of the first lane that failed."""
+        b, words = self.b, []
+        lane = b.intrinsic("cttz", b.resize(self.bits(failed), llvm.I64), constant(llvm.I1, 1))
+        for value in values:
+            operand, stride = self.operand(value), self.lanes.stride(value)
+            if stride is VARYING:
+                operand = b.extract(operand, lane)
+            elif stride:
+                operand = b.binary("add", operand, b.binary("mul", lane, stride))
+            words.append(self.arithmetic.to_word(operand, value.type))
+        self.fault(site, words)
 
-    def _is_usual(self, op: ir.Op, value: ir.Value, extent: ir.Value) -> Operand:
-        b, stride, is_checked = self.b, self.lanes.stride(value), op.info.site is not None
+    def _indices(self, value: ir.Value) -> Operand:
+        if not self.ranges.fits(value, I32):
+            return self.vector(value)
+        narrow, stride = self.b.resize(self.operand(value), llvm.I32), self.lanes.stride(value)
+        return narrow if stride is VARYING else self.spread(narrow, stride)
+
+    def _is_usual(self, op: ir.Op, axis: int) -> Operand:
+        b, at, is_checked = self.b, ir.Address.of(op), op.info.site is not None
+        value, extent = at.indices[axis], at.extents[axis]
+        stride = self.lanes.stride(value)
         if stride is not VARYING and (self.lanes.is_uniform(extent) or not is_checked):
-            limit = self.operand(extent) if is_checked else index(ir.types.I64.max)
+            limit = self.operand(extent) if is_checked else index(I64.max)
             return self._ends_are_below(self.operand(value), stride, limit)
         indices = self._indices(value)
         if not is_checked:
