@@ -115,7 +115,7 @@ class _Writer:
         if self.uses_private:
             self.emit(0, f"mine = ol.private({PRIVATE_LENGTH}, np.int32)")
             self.emit(0, "mine[0], mine[1], mine[2] = i, 5, -7")
-        self.declare(0)
+        self.declare(0, self.atom())
         self.budget = statements
         while self.budget > 0:
             self.statement(0, in_loop=False, is_uniform=bool(self.group))
@@ -160,8 +160,8 @@ class _Writer:
 
     # Statements
 
-    def declare(self, depth):
-        value, name = self.expression(2), self.fresh("v")
+    def declare(self, depth, value=None):
+        value, name = value or self.expression(2), self.fresh("v")
         self.emit(depth, f"{name} = {value.text}")
         self.variables[name] = value.type
 
@@ -179,7 +179,7 @@ class _Writer:
         in_kernel, nests = self.result_type is None, depth < 3
         choices = [
             (3, self.assign),
-            (1, lambda depth: self.declare(depth)),
+            (1, self.declare),
             (2 * in_kernel, self.store),
             (2 * nests, lambda depth: self.branch(depth, in_loop, is_uniform)),
             (3 * nests, lambda depth: self.loop(depth, is_uniform)),
@@ -239,6 +239,9 @@ class _Writer:
         bound = self.random.choice(["2", "n % 4"]) if stays_uniform else self.index(5, wraps=False)
         if stays_uniform or self.chance(0.7):
             arguments = self.random.choice([bound, bound, f"1, {bound} + 3, 2", f"{bound}, -1, -1"])
+            if not stays_uniform and self.chance(0.3):  # a window, as in a search for neighbours
+                start = self.random.choice(["i // 3", self.index(self.count, wraps=False)])
+                arguments = f"{start}, min({start} + {bound}, len(a))"
             self.emit(depth, f"for {counter} in range({arguments}):")
         else:
             self.emit(depth, f"{counter} = 0")
@@ -310,15 +313,15 @@ class _Writer:
 
     def atom(self):
         pick, roll = self.random.choice, self.random.random()
-        if roll < 0.5 and self.variables:
+        if roll < 0.72 and self.variables:
             name = pick(list(self.variables)[-5:])
-            return Expression(name, self.variables[name], is_small=name.startswith("k"))
-        if roll < 0.6:
+            return Expression(name, self.variables[name], is_small=False)
+        if roll < 0.82 and self.variables:
             return pick([Expression("i", int), Expression("n", int), Expression("x", float)])
-        if roll < 0.75 and self.uses_private and self.result_type is None:
+        if roll < 0.92 and self.uses_private and self.result_type is None:
             return Expression(f"mine[{pick(['0', '-1', 'i % 3'])}]", np.int32)
         name = pick(list(self.arrays))
-        counters = [f"{k} % len({name})" for k in self.variables if k.startswith("k")]
+        counters = [f"{k} % len({name})" for k in self.variables if k.startswith("k")] * 4
         last = f"len({name}) - 1"
         indices = ["i", "i", "i", "i - 1", "-1", f"{last} - i", f"min(i + 1, {last})", *counters]
         indices += [f"(i + n) % len({name})", f"i * 7 % len({name})", "i // (n + 1)"]

@@ -42,6 +42,10 @@ class _Narrower(Rewriter):
             self.values[wide] = self.builder.cast(value, wide.type)
 
     def op(self, op: ir.Op) -> None:
+        if op.name == "across" and self._narrows(op.args[0]):
+            narrow = self.builder.cast(self.value(op.args[0]), I32)
+            self.define(op.results, self.builder.emit(op.name, [narrow], [I32], op.info))
+            return
         if not self._can_narrow(op):
             super().op(op)
             return

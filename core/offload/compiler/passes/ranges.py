@@ -93,6 +93,8 @@ class Ranges:
     def _of_operation(self, op: ir.Op) -> Range | None:
         if not op.args:
             return self._of_position(op)
+        if op.name == "across":  # a target's own: the least or the greatest among its lanes
+            return self[op.args[0]]
         if op.name == "select":
             return _union(self[op.args[1]], self[op.args[2]])
         if op.name not in ir.PURE or op.args[0].type.is_float:

@@ -41,6 +41,8 @@ class Lanes(Divergence):
     def _stride_of(self, op: ir.Op) -> Stride:
         if op.name in ("global_id", "local_id"):
             return int(op.info == self._axis)
+        if op.name == "across":
+            return 0
         if op.name == "lane_id":
             return 1
         if op.name == "restore":

@@ -12,6 +12,7 @@ from offload_host import abi
 from offload_host.codegen.collectives import lower_collective
 from offload_host.codegen.lanes import Lanes
 from offload_host.codegen.phases import split_at_barriers
+from offload_host.codegen.sweep import sweep_ranges
 from offload_host.codegen.vector import VectorLowering
 from offload_host.codegen.work_item import Position, WorkItemLowering
 from offload_host.codegen.workspace import Workspace
@@ -128,7 +129,7 @@ def _run_vector(
     if lanes == 1:
         WorkItemLowering(workspace, kernel, position).lower(workspace.params)
         return
-    done = b.label()
+    done, kernel = b.label(), kernel._replace(function=sweep_ranges(kernel, lanes))
     if _gains_from_hope(kernel, is_full=left is None):
         careful = b.label()
         if left is not None:

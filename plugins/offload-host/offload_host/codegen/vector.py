@@ -44,6 +44,8 @@ class VectorLowering(VectorMemory):
             self._slot(op)
         elif op.name == "save":
             self.b.set(self.workspace.uniform(op.info).following, self._any_lane(op.args[0]))
+        elif op.name == "across":
+            self.values[op.result] = self.reduce(op.info, op.args[0])
         elif op.name in ("ballot", "shuffle"):
             self.values[op.result] = self._exchange(op)
         elif len(op.results) == 1 and self.lanes.stride(op.result) is VARYING:

@@ -44,7 +44,7 @@ class VectorMemory(VectorFlow):
         )
         if op.name == "atomic":
             if is_one_address and self._is_reduction(op):
-                self.access(op, [self._reduce(op, at.operands[0])])
+                self.access(op, [self.reduce(op.info.atomic, at.operands[0])])
             else:
                 self.by_lane(op)
         elif is_one_address and all(map(self.lanes.is_uniform, at.operands)):
@@ -290,8 +290,9 @@ class VectorMemory(VectorFlow):
         is_exact = element.is_integer or (kind == "add" and element is not F16)
         return kind in _REDUCTIONS and is_exact and op.result not in self.used
 
-    def _reduce(self, op: ir.Op, value: ir.Value) -> Operand:
-        kind, type, vector = op.info.atomic, value.type, self.vector(value)
+    def reduce(self, kind: str, value: ir.Value) -> Operand:
+        """Combine the active lanes."""
+        type, vector = value.type, self.vector(value)
         if self.mask is not None:
             vector = self.b.select(
                 self.mask, vector, literal(type, identity(kind, type), self.width)
