@@ -10,7 +10,8 @@ import linecache
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ Chain = tuple[str, ...]
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _INTRINSIC = "__offload_intrinsic__"
 
-first_seen_sources: dict[types.CodeType, list[str]] = {}
+first_seen_sources: MutableMapping[types.CodeType, list[str]] = weakref.WeakKeyDictionary()
 """Source files as they were when a kernel was defined; they may be edited while a job runs."""
 
 

@@ -1,6 +1,5 @@
 """Step 0: what the entry points say of each backend. No plugin is imported."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -45,6 +44,8 @@ def _manifests(distribution: importlib_metadata.Distribution) -> Iterator[Manife
             if match := _GROUP.fullmatch(point.group):
                 groups.setdefault((match[1], int(match[2])), []).append(point)
     except Exception as error:  # one package's broken metadata must not hide the others
+        import logging  # slow to import, and needed only here
+
         where = distribution.locate_file("")
         logging.getLogger("offload").warning("malformed entry points under %s: %s", where, error)
         return

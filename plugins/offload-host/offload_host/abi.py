@@ -54,6 +54,7 @@ SEAT = spread("pool", "lock", "asleep")
 """Seat 0 is the launching thread's."""
 
 PLAN = words(
+    "run",
     "pool",
     "work",
     "header",

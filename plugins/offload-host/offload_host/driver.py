@@ -22,11 +22,14 @@ from offload.cache import Cache
 from offload_host import abi, cpu
 from offload_host.kernel import HostKernel, failure, header
 from offload_host.library import Library
-from offload_host.pool import Pool, Runtime, load_runtime
+from offload_host.pool import Pool
+from offload_host.runtime import cached_part, load_part
 from offload_host.shortcut import make_shortcut
 from offload_host.target import HostTarget
 
 _ALIGNMENT = 64
+_REPEATS_WORTH_COMPILING_FOR = 50
+"""The launch path is compiled once for a machine, when launches are first repeated this often."""
 _MESSENGER = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)
 _pack_word = struct.Struct("q").pack
 
@@ -61,7 +64,8 @@ class HostContext(KernelContext):
         self.target = target
         self._threads = threads
         self._cache = cache
-        self._pools: dict[str, Pool] = {}
+        self._pools: list[Pool] = []
+        self._shortcuts_asked = 0
 
     def allocate(self, size: int, kind: str) -> Memory:
         if size > 2 * cpu.memory_bytes():  # the system may promise it, and then kill the process
@@ -74,7 +78,7 @@ class HostContext(KernelContext):
         """NumPy frees the block when the last array that was exported from it is gone."""
 
     def load(self, code: bytes) -> Library:
-        self._native()  # now, so that a cache that is warm for a kernel is warm for all its launches
+        self._pool()  # now, so that a cache that is warm for a kernel is warm for any launch of it
         return Library(code)
 
     def find_kernel(self, module: Library, name: str) -> HostKernel:
@@ -86,30 +90,27 @@ class HostContext(KernelContext):
     def shortcut(
         self, kernel: Any, grid: Grid, checks: Checks, explain: Callable[[Fault], Exception]
     ) -> Shortcut | None:
+        self._shortcuts_asked += 1
+        is_due = self._shortcuts_asked >= _REPEATS_WORTH_COMPILING_FOR
+        if (launch := (load_part if is_due else cached_part)("launch", self._cache)) is None:
+            return None
         work = kernel.work(grid, self._threads)
-        return make_shortcut(*self._native(), kernel, work, grid, checks, explain)
+        return make_shortcut(launch, self._pool(), kernel, work, grid, checks, explain)
 
     def run(self, kernel: HostKernel, grid: Grid, arguments: bytes) -> None:
-        runtime, pool = self._native()
-        fault = ctypes.create_string_buffer(abi.FAULT_WORDS * abi.WORD)
-        work = kernel.work(grid, self._threads)
-        status = runtime.run(pool.address if pool else 0, work, arguments, fault)
+        pool, fault = self._pool(), ctypes.create_string_buffer(abi.FAULT_WORDS * abi.WORD)
+        status = pool.run(pool.address, kernel.work(grid, self._threads), arguments, fault)
         if status != abi.DONE:
             raise failure(fault.raw if status == abi.FAULTED else b"")
 
     def close(self) -> None:
-        self._threads = 1
-        for pool in self._pools.values():
+        for pool in self._pools:
             pool.stop()
 
-    def _native(self) -> tuple[Runtime, Pool | None]:
-        runtime = load_runtime(self._cache)
-        if self._threads == 1:
-            return runtime, None
-        # Of racing threads one wins; a pool that is never used has started nothing.
-        return runtime, self._pools.get("") or self._pools.setdefault(
-            "", Pool(runtime, self._threads)
-        )
+    def _pool(self) -> Pool:
+        if not self._pools:  # threads that race here all use the first; the others start nothing
+            self._pools.append(Pool(load_part("pool", self._cache), self._threads))
+        return self._pools[0]
 
 
 class HostStream(Stream):

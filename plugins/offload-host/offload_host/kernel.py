@@ -10,7 +10,6 @@ from offload.backend import Fault, Grid
 from offload.errors import OutOfMemoryError
 from offload_host import abi
 from offload_host.library import Library
-from offload_host.pool import c_function
 
 _WORK = struct.Struct("4q")
 _FAULT = struct.Struct(f"{abi.FAULT_WORDS}q")
@@ -33,7 +32,7 @@ class HostKernel:
     def __init__(self, library: Library) -> None:
         self._library = library
         described = np.zeros(len(abi.VARIANTS), abi.VARIANT)
-        c_function(library.address(abi.DESCRIBE), 1)(described.ctypes.data)
+        library.function(abi.DESCRIBE, 1)(described.ctypes.data)
         self._variants = [_Variant(*row) for row in described.tolist() if row[0]]
 
     def work(self, grid: Grid, threads: int) -> bytes:

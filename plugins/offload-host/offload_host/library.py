@@ -7,6 +7,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 from offload.errors import BackendError
 from offload.images import elf
@@ -36,6 +37,10 @@ class Library:
         if not address:
             raise LookupError(f"the code has no function {name!r}")
         return address
+
+    def function(self, name: str, count: int) -> Any:
+        """One that takes `count` addresses. The GIL is released while it runs."""
+        return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * count)(self.address(name))
 
 
 def _open(code: bytes) -> ctypes.CDLL:

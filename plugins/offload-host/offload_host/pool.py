@@ -1,66 +1,28 @@
-"""The native runtime as Python sees it: loading it, and one pool of threads."""
+"""The native thread pool, as Python sees it."""
 
 import ctypes
 import os
-import threading
 import weakref
 from typing import Any
 
 import numpy as np
 
-from offload.cache import Cache, Entry, compiler_version, package_fingerprint
-from offload.trace import traced
-from offload_host import abi, cpu
+from offload_host import abi
 from offload_host.library import Library
 
-_lock = threading.RLock()
-_runtime: "Runtime | None" = None
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
-
-
-def c_function(address: int, count: int) -> Any:
-    """A function on 64-bit integers. The GIL is released while it runs."""
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * count)(address)
 
 
 def _python_function(name: str, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
 
 
-class Runtime:
-    """Loaded once and never unloaded, since a worker may still be leaving it."""
-
-    def __init__(self, library: Library) -> None:
-        self.library = library
-        self.run = c_function(library.address("offload_run"), 4)
-        self.stop = c_function(library.address("offload_stop"), 1)
-
-
-def load_runtime(cache: Cache) -> Runtime:
-    global _runtime
-    with _lock:
-        if _runtime is None:
-            versions = f"{compiler_version()} {package_fingerprint('offload_host')}"
-            key = f"runtime {cpu.architecture()} {cpu.links_natively()} {versions}"
-            if (entry := cache.get(key)) is None:
-                cache.put(key, entry := Entry(_compile_runtime(), {}))
-            _runtime = Runtime(Library(entry.code))
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(_runtime))  # outlives the module at exit
-        return _runtime
-
-
-@traced("compile_runtime")
-def _compile_runtime() -> bytes:
-    from offload_host.codegen.native import compile_runtime
-
-    return compile_runtime()
-
-
 class Pool:
     """Its threads start at the first launch that is worth sharing."""
 
-    def __init__(self, runtime: Runtime, threads: int) -> None:
-        self._runtime = runtime
+    def __init__(self, library: Library, threads: int) -> None:
+        self.library = library
+        self.run = library.function("offload_run", 4)
         self._threads = threads
         self._state = np.zeros((), abi.POOL)
         self._seats = np.zeros(threads, abi.SEAT)
@@ -79,14 +41,14 @@ class Pool:
         for lock in self._seats["lock"].tolist():
             acquire(lock, 1)
         self._state["seats"] = self._seats.ctypes.data
-        self._state["serve"] = self._runtime.library.address("offload_serve")
+        self._state["serve"] = self.library.address("offload_serve")
         self._state["started"] = 1
         self._state["threads"] = self._threads
 
     def stop(self) -> None:
         if self._threads:
             self._threads = 0
-            self._runtime.stop(self.address)
+            self.library.function("offload_stop", 1)(self.address)
 
 
 def _free_locks(free: Any, seats: np.ndarray[Any, Any]) -> None:
@@ -95,8 +57,6 @@ def _free_locks(free: Any, seats: np.ndarray[Any, Any]) -> None:
 
 
 def _after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()
     for pool in _pools:
         pool._reset()  # the child has none of the workers
 

@@ -13,7 +13,9 @@ from offload.backend import Fault, Grid
 from offload.backend.target import MISSING, SMALL, Checks, Expectation, Shortcut
 from offload_host import abi
 from offload_host.kernel import HostKernel, failure, header
-from offload_host.pool import Pool, Runtime
+from offload_host.library import Library
+from offload_host.pool import Pool
+from offload_host.runtime import keep_for_good
 
 _METH_O = 8
 _ALIGNED, _WRITEABLE = 0x100, 0x400
@@ -32,15 +34,15 @@ class _MethodDefinition(ctypes.Structure):
 
 
 @functools.cache
-def _definition(runtime: Runtime) -> _MethodDefinition:
-    definition = _MethodDefinition(b"launch", runtime.library.address("offload_launch"), _METH_O)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))  # functions point to it until exit
+def _definition(launch: Library) -> _MethodDefinition:
+    definition = _MethodDefinition(b"launch", launch.address("offload_launch"), _METH_O)
+    keep_for_good(definition)
     return definition
 
 
 def make_shortcut(
-    runtime: Runtime,
-    pool: Pool | None,
+    launch: Library,
+    pool: Pool,
     kernel: HostKernel,
     work: bytes,
     grid: Grid,
@@ -66,11 +68,18 @@ def make_shortcut(
         _pack(records),
     ]
     at = [ctypes.cast(table, ctypes.c_void_p).value or 0 for table in tables]  # type: ignore[arg-type]
-    plan = (pool.address if pool else 0, *at[:3], len(guards), at[3], len(records))
+    plan = (
+        pool.library.address("offload_run"),
+        pool.address,
+        *at[:3],
+        len(guards),
+        at[3],
+        len(records),
+    )
     kept_alive = (tables, guards, referred, on_fault, pool, kernel)
     bound = (_pack([(*plan, id(MISSING), id(on_fault))]), kept_alive)
     new_function = _NEW_FUNCTION(("PyCFunction_NewEx", ctypes.pythonapi))
-    shortcut: Shortcut = new_function(ctypes.addressof(_definition(runtime)), bound, None)
+    shortcut: Shortcut = new_function(ctypes.addressof(_definition(launch)), bound, None)
     return shortcut
 
 

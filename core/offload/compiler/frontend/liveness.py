@@ -1,14 +1,20 @@
 """Which variables may still be read at each point where paths meet. Only those are merged."""
 
 import ast
+import functools
 from collections.abc import Iterable, Sequence
 
 Names = frozenset[str]
 
 
+@functools.lru_cache(maxsize=4096)
 def _names(node: ast.AST, context: type) -> Names:
     found = (n for n in ast.walk(node) if isinstance(n, ast.Name))
     return frozenset(name.id for name in found if isinstance(name.ctx, context))
+
+
+def _read_by(node: ast.AST) -> Names:
+    return _names(node, ast.Load)
 
 
 def assigned_in(nodes: Iterable[ast.AST]) -> Names:
@@ -32,13 +38,7 @@ class Liveness:
         """For a loop: at the start of each round."""
         self.at_else: dict[ast.stmt, Names] = {}
         self._loops: list[ast.stmt] = []
-        self._reads: dict[ast.AST, Names] = {}
         self._before_all(body, frozenset())
-
-    def _read_by(self, node: ast.AST) -> Names:
-        if node not in self._reads:
-            self._reads[node] = _names(node, ast.Load)
-        return self._reads[node]
 
     def _before_all(self, statements: Sequence[ast.stmt], live: Names) -> Names:
         for statement in reversed(statements):
@@ -50,7 +50,7 @@ class Liveness:
         match node:
             case ast.If():
                 arms = self._before_all(node.body, live) | self._before_all(node.orelse, live)
-                return self._read_by(node.test) | arms
+                return _read_by(node.test) | arms
             case ast.While() | ast.For():
                 return self._before_loop(node, live)
             case ast.Break():
@@ -58,29 +58,29 @@ class Liveness:
             case ast.Continue():
                 return self.at_head[self._loops[-1]]
             case ast.Return() | ast.Raise():
-                return self._read_by(node)
+                return _read_by(node)
             case ast.Assign():
-                return self._read_by(node) | (live - _overwritten(node.targets))
+                return _read_by(node) | (live - _overwritten(node.targets))
             case ast.AnnAssign(value=ast.expr()):
-                return self._read_by(node) | (live - _overwritten([node.target]))
+                return _read_by(node) | (live - _overwritten([node.target]))
             case ast.AugAssign():
-                return self._read_by(node) | _overwritten([node.target]) | live
-        return self._read_by(node) | live
+                return _read_by(node) | _overwritten([node.target]) | live
+        return _read_by(node) | live
 
     def _before_loop(self, node: ast.While | ast.For, live: Names) -> Names:
         head = self.at_else[node] = self._before_all(node.orelse, live)
         if isinstance(node, ast.While):
             is_endless = isinstance(node.test, ast.Constant) and node.test.value
-            head = frozenset() if is_endless else head | self._read_by(node.test)
+            head = frozenset() if is_endless else head | _read_by(node.test)
         head |= self.at_head.get(node, frozenset())
         self._loops.append(node)
         while True:
             self.at_head[node] = head
             body = self._before_all(node.body, head)
             if isinstance(node, ast.For):
-                body = (body - _overwritten([node.target])) | self._read_by(node.target)
+                body = (body - _overwritten([node.target])) | _read_by(node.target)
             if body <= head:
                 break
             head |= body
         self._loops.pop()
-        return head | self._read_by(node.iter) if isinstance(node, ast.For) else head
+        return head | _read_by(node.iter) if isinstance(node, ast.For) else head

@@ -42,6 +42,12 @@ class Source(NamedTuple):
 
 
 def find_source(code: types.CodeType) -> Source:
+    return _find_source(code, code.co_filename)
+
+
+@functools.lru_cache(maxsize=512)
+def _find_source(code: types.CodeType, _: str) -> Source:
+    """Equal code may lie in two files, so the file's name is part of the key."""
     found_text = False
     for text in _texts(code):
         found_text = found_text or bool(text)

@@ -1,12 +1,12 @@
 """Compiles the native runtime, with the kernel language's own front end."""
 
 import functools
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-import offload_host.native.launch  # noqa: F401  (registers its functions)
 from offload.backend.target import GridKind
 from offload.captures import Captures
 from offload.compiler import ir
@@ -24,6 +24,8 @@ from offload_host.codegen import finish
 from offload_host.native.primitives import EXPORTED
 
 _GRID = GridKind(1, None, small=False)
+# A first result waits for the pool, whose few instructions gain nothing from being optimised.
+_EFFORTS = {"pool": Effort(level=0), "launch": Effort(level=2)}
 _PAUSE = "llvm.x86.sse2.pause"
 
 
@@ -77,7 +79,6 @@ _HANDLERS: dict[str, Handler] = {
     "native.c_call": _c_call,
     "native.pause": _pause,
     "native.ordered": _ordered,
-    **{f"native.{name}": functools.partial(_call_exported, symbol=name) for name in EXPORTED},
 }
 
 
@@ -92,24 +93,24 @@ class _Lowering(ScalarLowering):
         raise AssertionError("the native runtime has no checks")
 
 
-def compile_runtime() -> bytes:
-    level, module = cpu.levels()["baseline"], llvm.Module()
+def compile_part(part: str) -> bytes:
+    source_module = importlib.import_module(f"offload_host.native.{part}")
+    exported = {n: f for n, f in EXPORTED.items() if f.__module__ == source_module.__name__}
     unit = Unit(Captures(), _GRID, "host", {}.__getitem__, functions.call)
-    unit.checked, unit.extra_handlers = False, _HANDLERS
-    for name, source in EXPORTED.items():
+    unit.checked = False
+    unit.extra_handlers = _HANDLERS | {
+        f"native.{name}": functools.partial(_call_exported, symbol=name) for name in exported
+    }
+    level, module = cpu.levels()["baseline"], llvm.Module()
+    for name, source in exported.items():
         names = source.__code__.co_varnames[: source.__code__.co_argcount]
         params = {param: ir.Value(types.INT) for param in names}
         translation = functions.translate(unit, source, list(params.values()), params)
         kernel = ir.Kernel(inline_calls(translation.function), _GRID, "strict", [], {})
-        attributes = [*finish.attributes(level), "noinline"]
-        b = llvm.Builder(module, name, llvm.I64, [llvm.I64] * len(params), attributes)
-        results = _Lowering(Arithmetic(b, "strict", halves_in_hardware=False), kernel).lower(
-            b.params
-        )
-        (result,) = _returned(translation.result, results)
-        b.finish(result)
-    # Optimising would add 100 ms to a first result, and take some tens of ns off a launch.
-    return finish.loadable(finish.optimise(module, level, Effort(level=0)))
+        b = llvm.Builder(module, name, llvm.I64, [llvm.I64] * len(params), finish.attributes(level))
+        arithmetic = Arithmetic(b, "strict", halves_in_hardware=False)
+        b.finish(*_returned(translation.result, _Lowering(arithmetic, kernel).lower(b.params)))
+    return finish.loadable(finish.optimise(module, level, _EFFORTS[part]))
 
 
 def _returned(result: AnyValue | None, lowered: list[llvm.Operand]) -> list[llvm.Operand]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from offload_host import abi
 from offload_host.abi import CHECK, FAULT_WORDS, GUARD, HEADER_WORDS, PLAN, WORD
-from offload_host.native.pool import offload_run
 from offload_host.native.primitives import at, c_call, exported, stack, words_at
 
 _BODY = object.__basicsize__
@@ -39,7 +38,7 @@ def offload_launch(bound: int, arguments: int) -> int:
     if not (_guards_hold(plan) and _pack(plan, arguments, packed)):
         return int(c_call("PyBool_FromLong", 0))
     thread = c_call("PyEval_SaveThread")
-    status = offload_run(plan.pool, plan.work, packed, fault)
+    status = c_call(plan.run, plan.pool, plan.work, packed, fault)
     c_call("PyEval_RestoreThread", thread)
     if status == abi.DONE:
         return int(c_call("PyBool_FromLong", 1))

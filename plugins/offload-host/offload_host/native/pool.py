@@ -6,8 +6,6 @@ free. Threads and locks are CPython's portable ones, which need no GIL.
 
 from typing import Any
 
-import numpy as np
-
 from offload_host.abi import (
     DONE,
     FAULT_WORDS,
@@ -34,12 +32,12 @@ ACTIVE, EPOCH = (offset_of(POOL, field) for field in ("active", "epoch"))
 
 @exported
 def offload_run(pool_address: int, work_address: int, arguments: int, fault: int) -> int:
-    """Run all of a launch, with the pool's help unless `pool_address` is 0."""
+    """Run all of a launch, with the pool's help if it is large enough."""
     work, address = at(work_address, WORK), stack(JOB.itemsize)
     job = at(address, JOB)
     job.work, job.arguments, job.fault = work_address, arguments, fault
     job.chunk, job.next, job.status = work.units, 0, DONE
-    threads = at(pool_address, POOL).threads if pool_address else np.int64(1)
+    threads = at(pool_address, POOL).threads
     if threads > 1 and work.units >= 2 * work.grain:
         job.chunk = max(work.grain, work.units // (threads * CHUNKS_PER_THREAD))
         if offload_work(address, pool_address):

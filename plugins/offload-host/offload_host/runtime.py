@@ -1,0 +1,62 @@
+"""Loads the parts of the native runtime, compiling each once for a machine."""
+
+import ctypes
+import os
+import threading
+
+from offload.cache import Cache, Entry, compiler_version, package_fingerprint
+from offload.trace import traced
+from offload_host import cpu
+from offload_host.library import Library
+
+_lock = threading.RLock()
+_loaded: dict[str, Library] = {}
+
+
+def load_part(name: str, cache: Cache) -> Library:
+    """`name` is that of a module in `offload_host.native`."""
+    with _lock:
+        if (library := cached_part(name, cache)) is None:
+            cache.put(_key(name), entry := Entry(_compile(name), {}))
+            library = _load(name, entry)
+        return library
+
+
+def cached_part(name: str, cache: Cache) -> Library | None:
+    with _lock:
+        if name not in _loaded and (entry := cache.get(_key(name))) is not None:
+            _load(name, entry)
+        return _loaded.get(name)
+
+
+def keep_for_good(item: object) -> None:
+    """For what native code may still refer to while Python exits."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(item))
+
+
+def _key(name: str) -> str:
+    versions = f"{compiler_version()} {package_fingerprint('offload_host')}"
+    return f"{name} {cpu.architecture()} {cpu.links_natively()} {versions}"
+
+
+def _load(name: str, entry: Entry) -> Library:
+    library = _loaded[name] = Library(entry.code)
+    keep_for_good(library)
+    return library
+
+
+@traced("compile_runtime")
+def _compile(name: str) -> bytes:
+    from offload.compiler.pipeline import compiling
+    from offload_host.codegen.native import compile_part
+
+    with compiling(name):
+        return compile_part(name)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
