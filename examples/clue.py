@@ -247,9 +247,8 @@ def run(options: argparse.Namespace) -> int:
     start = time.perf_counter()
     agrees = np.array_equal(cluster, clue_in_numpy(points, *rule))
     verdict = "matches" if agrees else "DIFFERS from"
-    print(
-        f"{verdict} plain NumPy over all pairs, which took {(time.perf_counter() - start) * 1e3:.0f} ms"
-    )
+    elapsed = time.perf_counter() - start
+    print(f"{verdict} plain NumPy over all pairs, which took {elapsed * 1e3:.0f} ms")
     return 0 if agrees else 1
 
 

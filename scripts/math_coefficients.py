@@ -174,7 +174,7 @@ def main() -> None:
         "HALF_PI": (mp.pi / 2, 3),
     }
     blocks = [
-        '"""Written by scripts/math_coefficients.py. A polynomial has its constant term first."""\n',
+        '"""Written by scripts/math_coefficients.py. Constant terms come first."""\n',
         "# fmt: off",
         f"ERF_CENTRE, ERFC_CENTRE = {ERF_CENTRE}, {ERFC_CENTRE}\n",
     ]

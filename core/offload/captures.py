@@ -30,7 +30,7 @@ first_seen_sources: MutableMapping[types.CodeType, list[str]] = weakref.WeakKeyD
 
 
 class Unreadable(NamedTuple):
-    """Stands for a captured name that has no value. It is an error only if the kernel reaches it."""
+    """A captured name that has no value. It is an error only if the kernel reaches it."""
 
     reason: str
 
@@ -115,10 +115,14 @@ def field_names(kind: object) -> tuple[str, ...] | None:
     if issubclass(kind, tuple):
         return getattr(kind, "_fields", None)
     if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
-        import dataclasses
-
-        return tuple(field.name for field in dataclasses.fields(kind))
+        return tuple(field.name for field in _dataclass_fields(kind))
     return None
+
+
+def _dataclass_fields(kind: Any) -> tuple[Any, ...]:
+    import dataclasses  # slow to import, and loaded already if there is a dataclass
+
+    return dataclasses.fields(kind)
 
 
 def is_numba_function(value: object) -> bool:
@@ -256,7 +260,7 @@ class Captures:
                 self._guard(holder, attribute, value)
         return chain, value
 
-    def _look_up(self, function: types.FunctionType, name: str) -> Any:
+    def _look_up(self, function: Any, name: str) -> Any:
         free = function.__code__.co_freevars
         if name in free and function.__closure__ is not None:
             cell = function.__closure__[free.index(name)]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 from offload.errors import SettingsError, describe
+from offload.settings import read_settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -65,6 +66,7 @@ class _Timeline:
 
 
 _sink: _Sink | None = None
+_is_configured = False
 
 
 @functools.cache
@@ -73,8 +75,8 @@ def _open(destination: str) -> _Sink:
 
 
 def configure(destination: str | None) -> None:
-    global _sink
-    _sink = _open(destination) if destination else None
+    global _sink, _is_configured
+    _sink, _is_configured = _open(destination) if destination else None, True
 
 
 def enabled() -> bool:
@@ -87,6 +89,8 @@ def traced(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            if not _is_configured:  # the very first call comes before any session
+                configure(read_settings().trace)
             if _sink is None:
                 return function(*args, **kwargs)
             sink, outcome, start = _sink, "", time.perf_counter_ns()

@@ -66,7 +66,7 @@ class Stream(ABC):
 
     @abstractmethod
     def launch(self, kernel: Any, grid: Grid, arguments: Sequence[Any]) -> None:
-        """Must: run a kernel from `find_kernel`. Arguments: Pointers, NumPy scalars, 64-bit ints."""
+        """Must: run a kernel from `find_kernel`, on Pointers, NumPy scalars and 64-bit ints."""
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> bool:
         """May: copy within the device, with no overlap. False leaves it to the core."""

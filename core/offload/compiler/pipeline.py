@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import types as python_types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -26,7 +25,7 @@ _recursion_lock = threading.RLock()
 
 
 class Request(NamedTuple):
-    function: python_types.FunctionType
+    function: Any
     signature: Mapping[str, Signature]
     captures: Captures
     grid: GridKind

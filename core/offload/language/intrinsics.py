@@ -17,8 +17,8 @@ def intrinsic(function: F) -> F:
 
 def _outside() -> NoReturn:
     raise LaunchError(
-        "this function works only inside a running kernel; launch one with kernel.over(shape)(...), "
-        "and set OFFLOAD_INTERPRET=1 to step through it"
+        "this function works only inside a running kernel; launch one with "
+        "kernel.over(shape)(...), and set OFFLOAD_INTERPRET=1 to step through it"
     )
 
 

@@ -224,7 +224,7 @@ def function(*, inline: bool | None = None) -> Callable[[Callable[..., Any]], He
 def function(
     body: Callable[..., Any] | None = None, /, *, inline: bool | None = None
 ) -> Helper | Callable[[Callable[..., Any]], Helper]:
-    """Optional on a helper: `inline` overrides the compiler, and `@helper.on(backend)` adds a body."""
+    """Optional on a helper: `inline` overrides the compiler; `@helper.on(name)` adds a body."""
 
     def decorate(given: Callable[..., Any]) -> Helper:
         return Helper(_plain_function(given, "function"), inline)

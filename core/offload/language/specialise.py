@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import types
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,7 +26,7 @@ _caches: dict[str, Cache] = {}
 class Definition(NamedTuple):
     """What `@ol.kernel` was given."""
 
-    function: types.FunctionType
+    function: Any
     checked: bool
     math: str
     options: Mapping[str, Mapping[str, Any]]
@@ -173,7 +172,7 @@ class Specialiser:
             )
 
     def __repr__(self) -> str:
-        return self._definition.function.__name__
+        return str(self._definition.function.__name__)
 
 
 def kernel_context(device: Device) -> KernelContext:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import importlib_metadata
 
@@ -26,7 +26,8 @@ class Manifest(NamedTuple):
 def discover() -> list[Manifest]:
     """Every installed backend, in the order that they declare."""
     found: dict[str, Manifest] = {}
-    for distribution in importlib_metadata.distributions():
+    distributions: Iterable[Any] = importlib_metadata.distributions()
+    for distribution in distributions:
         for manifest in _manifests(distribution):
             # As for imports, the first on sys.path wins, but never over one that we can use.
             first = found.setdefault(manifest.name, manifest)

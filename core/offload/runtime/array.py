@@ -110,6 +110,13 @@ class Array:
         data = self._export() if reachable or copy is False else self.numpy()
         return np.array(data, dtype, copy=copy)
 
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba looks for this, so it is imported already."""
+        from offload.runtime.numba_arrays import type_of
+
+        return type_of(self._export())
+
     def _export(self) -> HostArray:
         region = self._usable()
         if (view := region.host_view()) is None:

@@ -72,7 +72,12 @@ class Layout(NamedTuple):
                 continue
             extent, stride = next(axes)
             if isinstance(part, slice):
-                chosen = range(extent)[part]
+                try:
+                    chosen = range(extent)[part]
+                except (TypeError, ValueError):
+                    raise ViewError(
+                        f"a slice takes integers, and a step other than 0; not {part}"
+                    ) from None
                 kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
                 offset += stride * chosen.start if chosen else 0
             elif isinstance(part, int | np.integer) and not isinstance(part, bool):

@@ -48,7 +48,7 @@ class Platform:
 
     @traced("Platform.on_call")
     def on_call(self, name: str, fn: Callable[..., object]) -> None:
-        """Register what `ol.host_call(name, ...)` runs for kernels here. Initialises the platform."""
+        """Register what `ol.host_call(name, ...)` runs here. Initialises the platform."""
         if not isinstance(name, str) or not callable(fn):
             raise LaunchError(f"on_call() takes a name and a function, not {name!r} and {fn!r}")
         self._start(sessions.current())
@@ -92,9 +92,8 @@ class Platform:
 
     def _check_usable(self, session: Session) -> None:
         if self.name in session.excluded:
-            raise NoDeviceError(
-                f"the {self.name} backend is excluded by {session.excluded[self.name]}; add it there"
-            )
+            by = session.excluded[self.name]
+            raise NoDeviceError(f"the {self.name} backend is excluded by {by}; add it there")
         if self._plugin.failure is not None:
             raise self._plugin.error()
         if self._absence is not None:

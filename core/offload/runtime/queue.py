@@ -57,7 +57,7 @@ class Queue:
 
     @traced("Queue.call")
     def call(self, fn: Callable[[], object]) -> None:
-        """Run `fn()` in order, on one of offload's threads. Its exception comes at the next wait."""
+        """Run `fn()` in order, on a thread of offload's. Its exception comes at the next wait."""
         if not callable(fn):
             raise LaunchError(f"call() takes a function with no arguments, not {fn!r}")
         self._submit(lambda _: fn(), on_host=True)

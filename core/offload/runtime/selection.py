@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from offload.errors import BackendError, NoDeviceError
 from offload.plugins import hints
@@ -60,7 +61,7 @@ class _Search:
 
     def __init__(self, chosen: Filter, image: Images) -> None:
         self._filter = chosen
-        sources = [] if image is None else image if isinstance(image, list | tuple) else [image]
+        sources: Any = image if isinstance(image, list | tuple) else [image] * (image is not None)
         self._images = [Image.read(source) for source in sources]
         self._passed_over: dict[str, str] = {}
         self._broken: list[Platform] = []

@@ -95,7 +95,7 @@ def current() -> Session:
 
 
 def acquire(excluded: dict[str, str] | None) -> Session:
-    """Add a reference. `excluded` counts only if this starts the session; None asks the settings."""
+    """Add a reference. `excluded` counts only if this starts the session; None asks settings."""
     with _lock:
         session = _current or _start(excluded)
         session._references += 1

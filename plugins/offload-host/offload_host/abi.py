@@ -70,7 +70,7 @@ CHECK = words("kind", "type", "dtype", "rank", "flags", "unit_stride", "low", "h
 ARRAY, INTEGER, BYTES, IDENTICAL = range(4)
 """How an argument is checked and read. BYTES: a float or a NumPy scalar, which hold theirs inline.
 
-For an ARRAY, `low` is the size of an element and `high` the greatest extent. For IDENTICAL, `low` is
-the object.
+For an ARRAY, `low` is the size of an element and `high` the greatest extent. For IDENTICAL, `low`
+is the object.
 """
 MOST_SHORTCUT_WORDS = 512

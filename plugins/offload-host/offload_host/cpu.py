@@ -1,4 +1,4 @@
-"""What this CPU can do, found without LLVM. Code is built for a level, so that like CPUs share it."""
+"""What this CPU can do, found without LLVM. Code is built for a level, which like CPUs share."""
 
 import functools
 import os
@@ -50,9 +50,8 @@ def levels() -> dict[str, Level]:
 def default_level() -> Level:
     name = os.environ.get(LEVEL_VARIABLE, "").strip().lower()
     if name and name not in levels():
-        raise SettingsError(
-            f"{LEVEL_VARIABLE} is {name!r}, which this CPU cannot run; {did_you_mean(name, levels())}"
-        )
+        advice = did_you_mean(name, levels())
+        raise SettingsError(f"{LEVEL_VARIABLE} is {name!r}, which this CPU cannot run; {advice}")
     return levels()[name] if name else next(iter(levels().values()))
 
 

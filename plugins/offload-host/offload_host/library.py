@@ -23,7 +23,7 @@ class Library:
         if code.startswith(elf.MAGIC):
             handle = _open(code)
             self._find = lambda name: ctypes.cast(handle[name], ctypes.c_void_p).value or 0
-            weakref.finalize(self, _ctypes.dlclose, handle._handle).atexit = False  # type: ignore[attr-defined]
+            weakref.finalize(self, _ctypes.dlclose, handle._handle).atexit = False
         else:
             from offload_host.codegen.jit import load_bitcode
 

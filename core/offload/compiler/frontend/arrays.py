@@ -1,6 +1,6 @@
 """Arrays: elements, views, slices and the fields of records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -163,7 +163,7 @@ def _field_name(view: View, key: Key) -> str:
 
 
 def field(frame: Frame, view: View, name: str) -> View:
-    fields = view.dtype.fields or {}
+    fields: Mapping[str, Any] = view.dtype.fields or {}
     if name not in fields:
         raise Refusal(f"the record has no field {name!r}", did_you_mean(name, fields))
     dtype, position = fields[name][:2]

@@ -160,9 +160,8 @@ def keys(frame: Frame, node: ast.expr) -> Sequence[Key]:
     found: list[Key] = []
     for part in node.elts if isinstance(node, ast.Tuple) else [node]:
         if isinstance(part, ast.Slice):
-            bounds = (
-                bound and evaluate(frame, bound) for bound in (part.lower, part.upper, part.step)
-            )
+            written = (part.lower, part.upper, part.step)
+            bounds = (None if bound is None else evaluate(frame, bound) for bound in written)
             found.append(Slice(*(None if _is_none(b) else b for b in bounds)))
             continue
         for value in sequence(frame, [part]):

@@ -59,7 +59,7 @@ class Translation(NamedTuple):
     function: ir.Function
     result: AnyValue | None
     """None if it never returns."""
-    python_function: python_types.FunctionType
+    python_function: Any
     scope: Scope
     source: Source
     notes: dict[ast.AST, Note]

@@ -31,7 +31,7 @@ from offload.compiler.ir import types
 from offload.errors import did_you_mean
 
 _LONGEST_CHAIN_OF_SELECTS = 4
-_ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T")
+ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T")
 
 
 class Facts:
@@ -77,7 +77,7 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
 
 def _array_attribute(frame: Frame, view: View, name: str) -> AnyValue:
     fields = view.dtype.names or ()
-    if name in fields and (not view.shape or name not in _ARRAY_ATTRIBUTES):
+    if name in fields and (not view.shape or name not in ARRAY_ATTRIBUTES):
         return arrays.read(frame, arrays.field(frame, view, name))
     match name:
         case "shape" | "strides":
@@ -95,7 +95,7 @@ def _array_attribute(frame: Frame, view: View, name: str) -> AnyValue:
             return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
     raise Refusal(
         f"{describe(view)} has no attribute {name!r} in a kernel",
-        did_you_mean(name, (*fields, *_ARRAY_ATTRIBUTES)),
+        did_you_mean(name, (*fields, *ARRAY_ATTRIBUTES)),
     )
 
 

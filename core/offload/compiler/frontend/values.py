@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,8 +121,8 @@ def rebuild(like: AnyValue, parts: Iterator[ir.Value]) -> AnyValue:
     return next(parts)
 
 
-def skeleton(value: AnyValue) -> Hashable:
-    """All of a value but its leaves."""
+def skeleton(value: AnyValue) -> object:
+    """All of a value but its leaves, in a form that can be hashed."""
     match value:
         case Struct():
             return value.kind, tuple(map(skeleton, value.items))

@@ -1,4 +1,4 @@
-"""float16, which is held as 16 bits. LLVM's own conversions may call a library that is not there."""
+"""float16, held as 16 bits. LLVM's own conversions may call a library that is not there."""
 
 from offload.compiler.llvm.builder import (
     DOUBLE,

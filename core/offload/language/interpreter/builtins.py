@@ -33,12 +33,16 @@ def _sum(values: Any, start: Any = 0) -> Any:
     return functools.reduce(_partial(numbers.binary, "add"), values, start)
 
 
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    return np.where(condition, x, y)[()]
+
+
 def _numpy_binary(name: str, left: Any, right: Any) -> Any:
     is_weak = not isinstance(left, np.generic) and not isinstance(right, np.generic)
     return numbers.binary(name, np.asarray(left)[()] if is_weak else left, right)
 
 
-def extreme(choose: Callable[..., Any], like: AnyValue, *values: Any) -> Any:
+def extreme(choose: Callable[..., Any], like: AnyValue | None, *values: Any) -> Any:
     return choose(numbers.conform(value, like) for value in (values if values[1:] else values[0]))
 
 
@@ -57,7 +61,7 @@ def _replacements() -> dict[str, Callable[..., Any]]:
         "builtins.round": _round,
         "builtins.divmod": _divmod,
         "builtins.sum": _sum,
-        "numpy.where": lambda condition, x, y: np.where(condition, x, y)[()],
+        "numpy.where": _where,
         "offload.shared": groups.shared,
         "offload.private": memory.unset_array,
         "offload.atomic_cas": memory.compare_and_swap,

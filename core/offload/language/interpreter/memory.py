@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from offload.compiler.frontend.members import ARRAY_ATTRIBUTES
 from offload.compiler.ir import types
 from offload.language.interpreter.numbers import cast
 
@@ -39,9 +40,9 @@ class Cell:
 
 
 def attribute(holder: Any, name: str) -> Any:
-    if isinstance(holder, np.void | np.ndarray) and name in (holder.dtype.names or ()):
-        if isinstance(holder, np.void) or name not in ("shape", "ndim", "size", "dtype", "T"):
-            return holder[name]
+    is_field = isinstance(holder, np.void | np.ndarray) and name in (holder.dtype.names or ())
+    if is_field and (isinstance(holder, np.void) or name not in ARRAY_ATTRIBUTES):
+        return holder[name]
     return getattr(holder, name)
 
 

@@ -42,7 +42,7 @@ def adopt(value: Any, type: ir.Type) -> Any:
     return cast(value, type)
 
 
-def conform(value: Any, like: AnyValue) -> Any:
+def conform(value: Any, like: AnyValue | None) -> Any:
     """Give weak numbers the types that they took where paths met."""
     if isinstance(like, Struct):
         items = map(conform, parts(value), like.items)

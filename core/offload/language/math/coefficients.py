@@ -1,4 +1,4 @@
-"""Written by scripts/math_coefficients.py. A polynomial has its constant term first."""
+"""Written by scripts/math_coefficients.py. Constant terms come first."""
 
 # fmt: off
 ERF_CENTRE, ERFC_CENTRE = 1.5, 3

@@ -1,4 +1,4 @@
-"""What every target computes exactly with an instruction or two. The bodies are for plain Python."""
+"""What every target computes exactly in an instruction or two. The bodies are for Python."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar

@@ -17,7 +17,7 @@ def _reduce(x: Any) -> tuple[Any, Any, Any]:
     r, r_low = two_sum(fma(whole, -first, x), product)
     r_low = fma(whole, -third, r_low + product_low)
     if not abs(x) < pick(x, 2.0**15, 2.0**30):
-        return reduce_large(x)
+        quadrant, r, r_low = reduce_large(x)
     return quadrant, r, r_low
 
 

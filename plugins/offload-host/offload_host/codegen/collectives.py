@@ -51,11 +51,9 @@ def lower_collective(workspace: Workspace, collective: Collective) -> None:
         )
 
     if collective.name != "group_scan":
-        for position in range(count, padded, width):
-            b.store(nothing, chunk_at(values, position))
-        vectors = [
-            b.load(chunk, chunk_at(values, position)) for position in range(0, padded, width)
-        ]
+        for at in range(count, padded, width):
+            b.store(nothing, chunk_at(values, at))
+        vectors = [b.load(chunk, chunk_at(values, at)) for at in range(0, padded, width)]
         total = reduce_tree(workspace.arithmetic, kind, type, vectors)
         for variable in workspace.uniform(collective.result):
             b.set(variable, total)

@@ -96,7 +96,8 @@ class _Lowering(ScalarLowering):
 def compile_part(part: str) -> bytes:
     source_module = importlib.import_module(f"offload_host.native.{part}")
     exported = {n: f for n, f in EXPORTED.items() if f.__module__ == source_module.__name__}
-    unit = Unit(Captures(), _GRID, "host", {}.__getitem__, functions.call)
+    no_library: dict[str, Any] = {}
+    unit = Unit(Captures(), _GRID, "host", no_library.__getitem__, functions.call)
     unit.checked = False
     unit.extra_handlers = _HANDLERS | {
         f"native.{name}": functools.partial(_call_exported, symbol=name) for name in exported

@@ -66,7 +66,7 @@ class VectorLowering(VectorMemory):
         return self.arithmetic.lower(op, args, self.ranges)
 
     def _guess(self, op: ir.Op) -> Operand:
-        """Compute it for the first and the last lane, and start again if they show the guess wrong."""
+        """Compute it for the first and the last lane, and start again if the guess is wrong."""
         b, position = self.b, self.lanes.guesses[op]
         args = [self.operand(arg) for arg in op.args]
         linear, other = args[position], args[1 - position]

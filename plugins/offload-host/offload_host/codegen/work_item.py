@@ -36,7 +36,7 @@ class WorkItemLowering(ScalarLowering):
         match op.name:
             case "global_id" | "global_size" | "local_id" | "group_id":
                 axes: Sequence[Operand] = getattr(self.position, op.name)
-                return axes[op.info]
+                return axes[int(op.info)]
             case "lane_id":
                 return index(0)
             case "subgroup_size":

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import offload as ol
+from evaluating import assert_same
+
+DTYPES = ["?", "i1", "u2", "i4", "u8", "i8", "f2", "f4", "f8"]
+
+
+def sample(dtype, size):
+    random = np.random.default_rng(size)
+    if np.dtype(dtype).kind == "f":
+        return random.integers(-2, 3, size).astype(dtype)  # so that sums are exact
+    return random.integers(0, 1 << 64, size, np.uint64).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_each_operation_agrees_with_numpy(dtype):
+    for size in (1, 255, 4097, 70_001):
+        data = sample(dtype, size)
+        for name in ("sum", "min", "max", "cumsum", "sort"):
+            actual, expected = getattr(ol, name)(data), getattr(np, name)(data)
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_the_interpreter_runs_them_too(mode):
+    data = sample("i2", 300)
+    assert (ol.sum(data), ol.max(data)) == (data.sum(), data.max())
+    assert (ol.cumsum(data) == data.cumsum()).all()
+    assert (ol.sort(data) == np.sort(data)).all()
+
+
+def test_a_float32_sum_of_sixteen_million_is_accurate():
+    for data in (np.random.default_rng(0).random(1 << 24, "f4"), np.full(1 << 24, 0.1, "f4")):
+        assert ol.sum(data) == pytest.approx(data.sum(dtype=np.float64), rel=1e-6)
+
+
+def test_nan_and_infinities():
+    data = np.tile([1, -np.nan, -np.inf, 0, np.nan, np.inf, -1e-320], 1000)
+    assert np.isnan([ol.min(data), ol.max(data), ol.sum(data)]).all()
+    assert_same(ol.sort(data), np.sort(data))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f4", "u8"])
+def test_sort_is_stable_and_carries_values(dtype):
+    keys = sample(dtype, 100_000)
+    keys[::7] = -0.0
+    order = np.argsort(keys, kind="stable")
+    sorted_keys, values = ol.sort(keys, np.arange(len(keys)))
+    assert (values == order).all()
+    assert_same(sorted_keys, keys[order])
+
+
+def test_arrays_stay_on_their_device():
+    queue, data = ol.device("serial").queue(), sample("i4", 6000).reshape(60, 100)
+    view = queue.device.array(data)[::2, ::-3]
+    assert ol.sum(view, on=queue) == data[::2, ::-3].sum()
+    running = ol.cumsum(view, on=queue)
+    assert running.device is queue.device
+    assert (running.numpy() == data[::2, ::-3].cumsum()).all()
+
+
+def test_empty_and_bad_input():
+    empty = np.zeros(0, np.float32)
+    assert (ol.sum(empty), len(ol.cumsum(empty)), len(ol.sort(empty))) == (0, 0, 0)
+    with pytest.raises(ol.LaunchError, match="empty"):
+        ol.min(empty)
+    with pytest.raises(ol.LaunchError, match="real numbers"):
+        ol.sum(np.zeros(3, complex))
+    with pytest.raises(ol.LaunchError, match="values"):
+        ol.sort(np.zeros(3), np.zeros(4))

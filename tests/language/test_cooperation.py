@@ -1,0 +1,152 @@
+"""Groups, subgroups, shared and private arrays, and atomics."""
+
+import numpy as np
+import pytest
+
+import offload as ol
+
+pytestmark = pytest.mark.usefixtures("mode")
+TILE = 4
+
+
+def test_positions_in_three_axes():
+    def along(axis, ids):
+        ids[0], ids[1], ids[2] = ol.local_id(axis), ol.group_id(axis), ol.group_size(axis)
+        ids[3], ids[4] = ol.group_count(axis), ol.global_size(axis)
+
+    @ol.kernel
+    def record(out):
+        ids = out[ol.global_id(0), ol.global_id(1), ol.global_id(2)]
+        along(0, ids[:5]), along(1, ids[5:10]), along(2, ids[10:])
+
+    shape, group = (3, 2, 7), (2, 1, 5)
+    record.over(shape, group=group)(out := np.full((4, 2, 10, 15), -1))
+    for at in np.ndindex(out.shape[:3]):
+        expected = [(i % g, i // g, g, 2, n) for i, g, n in zip(at, group, shape, strict=True)]
+        assert out[at].tolist() == np.ravel(expected).tolist()
+
+
+def test_tiled_matmul():
+    @ol.kernel
+    def matmul(a, b, c):
+        tile_a, tile_b = ol.shared((TILE, TILE), ol.f32), ol.shared((TILE, TILE), ol.f32)
+        row, column, y, x = ol.global_id(0), ol.global_id(1), ol.local_id(0), ol.local_id(1)
+        total = 0.0
+        for start in range(0, a.shape[1], TILE):
+            tile_a[y, x], tile_b[y, x] = a[row, start + x], b[start + y, column]
+            ol.barrier()
+            for k in range(TILE):
+                total += tile_a[y, k] * tile_b[k, x]
+            ol.barrier()
+        c[row, column] = total
+
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 12, 12)).astype(np.float32)
+    matmul.over(a.shape, group=(TILE, TILE))(a, b, c := np.empty_like(a))
+    assert (c == a @ b).all()
+
+
+@pytest.mark.parametrize(("dtype", "group"), [("i1", 1), ("u4", 7), ("f2", 16), ("f8", 100)])
+def test_group_operations(dtype, group):
+    @ol.kernel
+    def combine(x, out):
+        i = ol.global_id()
+        out[0, i], out[1, i] = ol.group_sum(x[i]), ol.group_min(x[i])
+        out[2, i], out[3, i] = ol.group_max(x[i]), ol.group_scan(x[i])
+
+    x = np.random.default_rng(1).integers(1, 50, (3, group)).astype(dtype)
+    combine.over(x.size, group=group)(x.ravel(), out := np.zeros((4, x.size)))
+    expected = [x.sum(1, keepdims=True), x.min(1, keepdims=True), x.max(1, keepdims=True)]
+    for row, values in zip(out, [*expected, x.cumsum(1)], strict=True):
+        assert (row.reshape(x.shape) == values).all()
+
+
+def test_subgroup_operations():
+    @ol.kernel
+    def exchange(x, out, votes):
+        i, lane, size = ol.global_id(), ol.lane_id(), ol.subgroup_size()
+        out[0, i], out[1, i], out[2, i] = lane, size, ol.shuffle(x[i], (lane + 1) % size)
+        votes[0, i] = ol.ballot(x[i] % 3 == 0)
+        if x[i] % 2:
+            votes[1, i] = ol.ballot(True)
+
+    x, out, votes = np.arange(128) ** 2 // 7, np.zeros((3, 128), int), np.zeros((2, 128), "u8")
+    exchange.over(128, group=64)(x, out, votes)
+    size = out[1, 0]
+    lanes, bits = x.reshape(-1, size), np.uint64(1) << np.arange(size, dtype="u8")
+    assert (out[0] == np.arange(128) % size).all()
+    assert (out[2] == np.roll(lanes, -1, axis=1).ravel()).all()
+    assert (votes[0] == ((lanes % 3 == 0) @ bits).repeat(size)).all()
+    assert (votes[1] == ((lanes % 2 == 1) @ bits).repeat(size) * (x % 2 == 1)).all()
+
+
+def test_private_arrays_are_private():
+    @ol.kernel
+    def sort_rows(rows):
+        mine, i = ol.private(6, rows.dtype), ol.global_id()
+        for count in range(6):
+            place = count
+            while place > 0 and mine[place - 1] > rows[i, count]:
+                mine[place] = mine[place - 1]
+                place -= 1
+            mine[place] = rows[i, count]
+        for k in range(6):
+            rows[i, k] = mine[k]
+
+    rows = np.random.default_rng(2).random((37, 6), np.float32)
+    expected = np.sort(rows)
+    sort_rows.over(37)(rows)
+    assert (rows == expected).all()
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
+def test_atomics_lose_no_update(dtype, mode):
+    is_integer = np.dtype(dtype).kind != "f"
+
+    @ol.kernel
+    def update(x, cells, swapped):
+        i = ol.global_id()
+        ol.atomic_add(cells, (0, i % 3), i < 2000)
+        ol.atomic_min(cells, (1, i % 3), x[i])
+        ol.atomic_max(cells, (2, i % 3), x[i])
+        swapped[i] = ol.atomic_exchange(cells, (3, 0), x[i])
+        while i < 300:
+            old = ol.atomic_add(cells, (3, 1), 0)
+            if ol.atomic_cas(cells, (3, 1), old, old + 1) == old:
+                break
+        if is_integer:
+            ol.atomic_and(cells, (4, 0), x[i] | 3)
+            ol.atomic_or(cells, (4, 1), x[i])
+            ol.atomic_xor(cells, (4, 2), x[i])
+
+    count = 90 if mode == "interpreted" else 60_000
+    x = np.random.default_rng(3).integers(-100, 100, count).astype(dtype)
+    cells, swapped = np.full((5, 3), 5, dtype), np.zeros_like(x)
+    update.over(count)(x, cells, swapped)
+    assert (cells[0] == (5 + np.bincount(np.arange(min(count, 2000)) % 3)).astype(dtype)).all()
+    assert (cells[1] == x.reshape(-1, 3).min(0, initial=5)).all()
+    assert (cells[2] == x.reshape(-1, 3).max(0, initial=5)).all()
+    assert sorted([*swapped, cells[3, 0]]) == sorted([*x, 5])
+    assert cells[3, 1] == np.array(5 + min(count, 300)).astype(dtype)
+    if is_integer:
+        folds = [(np.bitwise_and, x | 3), (np.bitwise_or, x), (np.bitwise_xor, x)]
+        assert cells[4].tolist() == [f.reduce(values, initial=5) for f, values in folds]
+
+
+def test_atomic_add_hands_out_each_slot_once(mode):
+    @ol.kernel
+    def compact(x, count, out):
+        i, mine = ol.global_id(), ol.shared(2, ol.i32)
+        if ol.local_id() == 0:
+            mine[0] = 0
+        ol.barrier()
+        place = ol.atomic_add(mine, 0, 1) if x[i] % 3 else -1
+        ol.barrier()
+        if ol.local_id() == 0:
+            mine[1] = ol.atomic_add(count, 0, mine[0])
+        ol.barrier()
+        if place >= 0:
+            out[mine[1] + place] = x[i]
+
+    x = np.arange(50 * (4 if mode == "interpreted" else 4000))
+    compact.over(len(x), group=50)(x, count := np.zeros(1, np.int32), out := np.zeros_like(x))
+    assert sorted(out[: count[0]]) == x[x % 3 != 0].tolist()

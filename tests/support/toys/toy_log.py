@@ -1,0 +1,3 @@
+"""What the toy drivers were asked to do, in order."""
+
+log = []
