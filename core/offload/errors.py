@@ -82,6 +82,12 @@ KERNEL_ERRORS: dict[str, type[KernelError]] = {
 }
 
 
+def located_error(filename: str, line: int, excerpt: str, problem: str, cure: str) -> CompileError:
+    error = CompileError(f"{filename}:{line}: {problem}\n{excerpt}\n{cure}".rstrip())
+    error.filename, error.lineno = filename, line
+    return error
+
+
 def describe(error: BaseException) -> str:
     """One line for an error that is quoted inside another message."""
     return f"{type(error).__name__}: {error}"

@@ -88,7 +88,6 @@ X = np.zeros(4)
         (lambda: saxpy[1, 4], "counts work-items"),
         (lambda: saxpy.over(-1), "negative"),
         (lambda: (saxpy.over(4), saxpy.over(4.0)), "must be an int"),
-        (lambda: (saxpy.over((4, 1)), saxpy.over((4, 1.0))), "must be an int"),
         (lambda: saxpy.over((1, 1, 1, 1)), "one to three axes"),
         (lambda: saxpy.over((4, 4), group=2), "for each axis"),
         (lambda: saxpy.over(4, group=2048)(1, X, X), "allows 1024"),

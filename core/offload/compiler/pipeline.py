@@ -11,14 +11,14 @@ from offload.captures import Captures, Signature
 from offload.compiler import ir
 from offload.compiler.frontend import functions
 from offload.compiler.frontend.entry import Entry
-from offload.compiler.frontend.frame import Translation, Unit, located_error
+from offload.compiler.frontend.frame import Translation, Unit
 from offload.compiler.passes.dead_code import remove_dead_code
 from offload.compiler.passes.divergence import across_group
 from offload.compiler.passes.flatten import flatten_branches
 from offload.compiler.passes.inline import inline_calls
 from offload.compiler.passes.simplify import simplify
 from offload.compiler.passes.writes import written_parameters
-from offload.errors import CompileError
+from offload.errors import CompileError, located_error
 
 _EXTRA_RECURSION = 4000
 _recursion_lock = threading.RLock()

@@ -13,7 +13,7 @@ from offload.captures import Captures, Scope
 from offload.compiler import ir
 from offload.compiler.frontend.source import Located, Source
 from offload.compiler.frontend.values import AnyValue, Refusal
-from offload.errors import CompileError
+from offload.errors import CompileError, located_error
 
 if TYPE_CHECKING:
     from offload.compiler.frontend.merge import Merge
@@ -148,9 +148,3 @@ class Frame:
 
     def note(self, **facts: Any) -> None:
         self.notes[self.node] = self.notes.get(self.node, Note())._replace(**facts)
-
-
-def located_error(filename: str, line: int, excerpt: str, problem: str, cure: str) -> CompileError:
-    error = CompileError(f"{filename}:{line}: {problem}\n{excerpt}\n{cure}".rstrip())
-    error.filename, error.lineno = filename, line
-    return error

@@ -40,7 +40,8 @@ def call_numba(
     result_types = [_our_type(part, name) for part in parts]
     pairs = zip(values, signature.args, strict=True)
     operands = [cast(frame, value, _our_type(wanted, name)) for value, wanted in pairs]
-    external = ir.External(compiled.fndesc.llvm_func_name, compiled.library.get_llvm_str())
+    symbol, text = compiled.fndesc.llvm_func_name, compiled.library.get_llvm_str()
+    external = ir.External(symbol, text, frame.site("external", name))
     status, *results = frame.builder.emit(
         "external", operands, [types.I32, *result_types], external
     )

@@ -127,7 +127,7 @@ class Site(NamedTuple):
     """A place in the source that can report to the host."""
 
     kind: str
-    """A built-in exception's name, "print", "host_call" or "collective"."""
+    """A built-in exception's name, "print", "host_call", "external" or "collective"."""
     filename: str
     line: int
     excerpt: str
@@ -178,6 +178,7 @@ class External(NamedTuple):
     symbol: str | None
     llvm: str | None = None
     """A module that defines the symbol, with Numba's convention: the first result is a status."""
+    site: Site | None = None
 
 
 class Kernel(NamedTuple):

@@ -9,7 +9,7 @@ import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 _IDENTITIES = {"add": "0", "mul": "1"}
@@ -100,8 +100,8 @@ class Module:
     def __init__(self) -> None:
         self.functions: list[Builder] = []
         self.declarations: dict[str, str] = {}
-        self.linked: dict[str, str] = {}
-        """Other modules to link in, by the symbol that each is needed for."""
+        self.linked: dict[str, Any] = {}
+        """The Externals whose modules are to be linked in, by symbol."""
         self.helpers: dict[object, str] = {}
         """The names of the functions that were not inlined."""
         self._tables: dict[bytes, Operand] = {}

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as binding
 
+from offload.compiler import ir
 from offload.compiler.llvm.builder import Module
-from offload.errors import CompileError
+from offload.errors import located_error
 
 
 class Machine(NamedTuple):
@@ -45,8 +46,7 @@ class Optimised:
         self._machine = _target_machine(machine, effort.level)
         self._context = binding.create_context()
         self._module = self._parse(str(module), machine)
-        for symbol, text in module.linked.items():
-            self._link(symbol, text, machine)
+        needed_by = {name: e for e in module.linked.values() for name in self._link(e, machine)}
         self._module.verify()
         options = binding.create_pipeline_tuning_options(speed_level=effort.level)
         options.loop_vectorization = options.loop_interleaving = effort.vectorise_loops
@@ -56,30 +56,29 @@ class Optimised:
             manager.add_sroa_pass()
             manager.add_simplify_cfg_pass()
         manager.run(self._module, passes)
-        if module.linked:
-            self._check_declarations(can_resolve)
+        for name in _undefined(self._module):
+            if name in needed_by and not can_resolve(name):
+                site = needed_by[name].site
+                assert site is not None
+                problem = f"Numba's {site.parts[0]}() needs {name}, which a kernel here lacks"
+                cure = "call only scalar code, with no arrays, strings or random numbers"
+                raise located_error(site.filename, site.line, site.excerpt, problem, cure)
 
     def _parse(self, text: str, machine: Machine) -> Any:
         module = binding.parse_assembly(text, self._context)
         module.triple, module.data_layout = machine.triple, str(self._machine.target_data)
         return module
 
-    def _link(self, symbol: str, text: str, machine: Machine) -> None:
-        other = self._parse(text, machine)
+    def _link(self, external: ir.External, machine: Machine) -> list[str]:
+        """Returns the symbols that the linked module may need."""
+        other = self._parse(external.llvm or "", machine)
         for value in (*other.functions, *other.global_variables):
-            if not value.is_declaration and value.name != symbol:
+            if not value.is_declaration and value.name != external.symbol:
                 value.linkage = "internal"
+        needs = _undefined(other)
         self._module.link_in(other)
-        self._module.get_function(symbol).linkage = "internal"
-
-    def _check_declarations(self, can_resolve: Callable[[str], bool]) -> None:
-        for value in (*self._module.functions, *self._module.global_variables):
-            name = value.name
-            if value.is_declaration and not name.startswith("llvm.") and not can_resolve(name):
-                raise CompileError(
-                    f"a Numba function that the kernel calls needs Numba's runtime ({name}); only "
-                    "scalar code can be called, with no arrays, strings or random numbers"
-                )
+        self._module.get_function(external.symbol).linkage = "internal"
+        return needs
 
     def text(self) -> str:
         return str(self._module)
@@ -96,3 +95,8 @@ class Optimised:
     def __del__(self) -> None:
         if hasattr(self, "_module"):
             self._module.close()  # before its context
+
+
+def _undefined(module: Any) -> list[str]:
+    values = (*module.functions, *module.global_variables)
+    return [v.name for v in values if v.is_declaration and not v.name.startswith("llvm.")]

@@ -148,7 +148,7 @@ class ScalarLowering(ABC):
                 callee, register_type(op.result.type) if op.results else llvm.VOID, args
             )
             return [result] if op.results else []
-        b.module.linked[external.symbol] = external.llvm
+        b.module.linked[external.symbol] = external
         returned = b.reserve(8 * len(op.results))
         passed = [
             self.arithmetic.to_memory(v, arg.type) for v, arg in zip(args, op.args, strict=True)

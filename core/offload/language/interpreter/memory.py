@@ -25,14 +25,27 @@ def element(value: Any, dtype: np.dtype[Any]) -> Any:
     return cast(value, type)
 
 
+def _at(holder: Any, key: Any) -> Any:
+    """`holder[key]`, with a compiled kernel's words for a bad index."""
+    try:
+        return holder[key]
+    except IndexError:
+        shown = np.array(key).tolist() if np.ndim(key) == 0 else tuple(np.array(key).tolist())
+        raise IndexError(f"index {shown} is out of bounds for shape {holder.shape}") from None
+
+
 class Cell:
-    """Stands in for an array or a record on the left of an assignment."""
+    """Stands in for an array or a record that is indexed, or whose field is assigned."""
 
     def __init__(self, holder: Any) -> None:
         object.__setattr__(self, "holder", holder)
 
+    def __getitem__(self, key: Any) -> Any:
+        return _at(object.__getattribute__(self, "holder"), key)
+
     def __setitem__(self, key: Any, value: Any) -> None:
         holder = object.__getattribute__(self, "holder")
+        _at(holder, key)
         is_field = isinstance(key, str) or isinstance(holder, np.void)
         holder[key] = element(value, holder.dtype[key].base if is_field else holder.dtype)
 
@@ -65,14 +78,14 @@ def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
         "exchange": lambda _, new: new,
     }[kind]
     with _atomic_lock:
-        old = array[index]
+        old = _at(array, index)
         array[index] = combine(old, value)  # type: ignore[operator]
     return old
 
 
 def compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
     with _atomic_lock:
-        old = array[index]
+        old = _at(array, index)
         if old.tobytes() == element(expected, array.dtype).tobytes():
             array[index] = element(value, array.dtype)
     return old

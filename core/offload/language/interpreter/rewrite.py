@@ -1,6 +1,6 @@
 """Rewrites a function's syntax tree, keeping its names and lines, into one that Python can run.
 
-y[i] = a * x[i]          Cell(y)[i] = binary("mul", a, x[i])
+y[i] = a * x[i]          Cell(y)[i] = binary("mul", a, Cell(x)[i])
 ol.barrier()             yield "barrier", None
 """
 
@@ -20,7 +20,7 @@ from offload.compiler.frontend.dispatch import Reflected
 from offload.compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
 from offload.compiler.frontend.frame import Note, Translation
 from offload.compiler.frontend.operators import LibraryCall
-from offload.compiler.frontend.values import AnyValue, Static, Struct
+from offload.compiler.frontend.values import AnyValue, Static, Struct, View
 from offload.language.interpreter import builtins, memory, numbers
 
 _TABLE, _HOLDER, _KEY = "_offload", "_offload_holder", "_offload_key"
@@ -172,8 +172,9 @@ class _Function(ast.NodeTransformer):
         )
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        is_array = isinstance(self._note(node.value).value, View)
         self.generic_visit(node)
-        if isinstance(node.ctx, ast.Store):
+        if is_array:
             node.value = self._call(memory.Cell, node.value)
         return node
 
@@ -197,7 +198,7 @@ class _Function(ast.NodeTransformer):
             for name, value in ((_HOLDER, self.visit(target.value)), (_KEY, key)):
                 steps.append(ast.Assign([ast.Name(name, ast.Store())], value))
             holder, key = ast.Name(_HOLDER, ast.Load()), ast.Name(_KEY, ast.Load())
-            old = ast.Subscript(holder, key, ast.Load())
+            old = ast.Subscript(self._call(memory.Cell, holder), key, ast.Load())
             target = ast.Subscript(self._call(memory.Cell, holder), key, ast.Store())
         steps.append(ast.Assign([target], self._binary(node, old, self.visit(node.value))))
         return [ast.copy_location(step, node) for step in steps]

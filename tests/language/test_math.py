@@ -1,0 +1,81 @@
+import math
+
+import numpy as np
+import pytest
+
+import accuracy
+from evaluating import assert_same, each
+
+FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+NUMPY_NAMES = {"pow": "power"} | {
+    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+}
+EXACT = [
+    *("floor", "ceil", "trunc", "rint", "fabs", "sign", "signbit", "isnan", "isinf", "isfinite"),
+    *("copysign", "nextafter", "remainder", "floor_divide", "square"),
+]
+
+
+def special_arguments(dtype, count):
+    info = np.finfo(dtype)
+    sizes = [0, info.smallest_subnormal, info.tiny, 0.5, 1, 2, 2.5, 3, 1e20, info.max, np.inf]
+    values = np.array([*sizes, *(-np.array(sizes, dtype)), np.nan], dtype)
+    return [column.ravel() for column in np.meshgrid(*[values] * count)]
+
+
+@FLOATS
+@pytest.mark.parametrize("name", accuracy.FUNCTIONS)
+def test_errors_stay_within_the_bound(name, dtype):
+    function = accuracy.FUNCTIONS[name]
+    assert accuracy.greatest_error(function, dtype, 800) <= function.bound
+
+
+@FLOATS
+@pytest.mark.parametrize("name", sorted(accuracy.FUNCTIONS.keys() - {"fma"}))
+def test_special_values_are_the_c_librarys(name, dtype):
+    function = accuracy.FUNCTIONS[name]
+    arguments = special_arguments(dtype, len(function.busy))
+    reference = getattr(np, NUMPY_NAMES.get(name, name), None) or np.vectorize(function.ours)
+    with np.errstate(all="ignore"):
+        expected = reference(*(column.astype(float) for column in arguments)).astype(dtype)
+    actual, info = each(function.ours, *arguments, dtype=dtype), np.finfo(dtype)
+    np.testing.assert_allclose(actual, expected, rtol=4 * info.eps, atol=info.smallest_subnormal)
+    assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+@FLOATS
+@pytest.mark.parametrize("name", EXACT)
+def test_rounding_and_classification_are_numpys(name, dtype):
+    function = getattr(np, name)
+    arguments = special_arguments(dtype, function.nin)
+    with np.errstate(all="ignore"):
+        assert_same(each(function, *arguments, dtype=dtype), function(*arguments))
+
+
+def mixture(x):
+    waves = math.sin(x) * np.tan(x * 1e9) + np.arctan2(x, 0.3) + math.erf(x) * math.exp(x)
+    return waves + abs(x) ** x + np.log1p(x * x) + np.cbrt(x) * math.tanh(x)
+
+
+@FLOATS
+def test_strict_mode_gives_the_same_bits_at_every_width(dtype):
+    x = np.random.default_rng(0).normal(0, 3, 1000).astype(dtype)
+    widest, *others = (
+        each(mixture, x, dtype=dtype, math="strict", options={"host": options})
+        for options in ({}, {"cpu": "baseline"}, {"lanes": 1})
+    )
+    for other in others:
+        assert_same(other, widest)
+
+
+@pytest.mark.parametrize("math_mode", ["default", "strict", "fast"])
+def test_every_mode_computes_the_same_function(mode, math_mode):
+    x = np.linspace(0.1, 3, 40)
+    actual = each(lambda x: math.log(x, 3) / math.hypot(x, 2, 1) + np.cosh(x), x, math=math_mode)
+    assert actual == pytest.approx(np.log(x) / np.log(3) / np.sqrt(x**2 + 5) + np.cosh(x), 1e-14)
+
+
+def test_a_math_function_keeps_its_arguments_type(mode):
+    assert each(lambda x: math.sqrt(x), np.float32(2)) == np.float32(2) ** 0.5
+    assert each(lambda x: math.exp(x), np.float16(1)) == np.float16(math.e)
+    assert each(lambda x: math.floor(x) << 1, np.float32(-2.5)) == -6
