@@ -229,8 +229,7 @@ def parse_arguments() -> argparse.Namespace:
 def run(options: argparse.Namespace) -> int:
     points = Points(*read_points(options.points)) if options.points else generate_event(10_000)
     rule, device = (options.dc, options.rhoc, options.dm or options.dc), ol.device(options.on)
-    if not options.points:
-        clue(points, *rule, device)  # compiles the kernels, so that the timing is of the work
+    clue(points, *rule, device)  # compiles the kernels, so that the timing is of the work
     start = time.perf_counter()
     cluster = clue(points, *rule, device)
     elapsed = time.perf_counter() - start

@@ -17,6 +17,7 @@ COLUMN_NAMES = {
 }
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?|(?i:nan|inf|infinity))")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/\w|NV|#+|[^\sa-z]+[!?])")
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -73,6 +74,15 @@ def _is_data(cells: list[str]) -> bool:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= 2
 
 
+def _is_comment(line: str, delimiter: str) -> bool:
+    """A row that starts with #N/A or the like is a point with a bad cell, and must not vanish."""
+    if not line.lstrip().startswith("#"):
+        return False
+    first, *others = _cells(line, delimiter)
+    has_values = any(_NUMBER.fullmatch(c) or _SPREADSHEET_ERROR.fullmatch(c) for c in others)
+    return not (has_values and _SPREADSHEET_ERROR.fullmatch(first))
+
+
 def _split(lines: list[str]) -> tuple[list[str] | None, list[Row]]:
     """The header, if there is one, and the rows of data. Titles and comments are dropped."""
     sample = [line for line in lines[:200] if not line.lstrip().startswith("#")]
@@ -86,7 +96,7 @@ def _split(lines: list[str]) -> tuple[list[str] | None, list[Row]]:
     header: list[str] | None = None
     rows: list[Row] = []
     for number, line in enumerate(lines, start=1):
-        is_comment = line.lstrip().startswith("#")
+        is_comment = _is_comment(line, delimiter)
         cells = _cells(line.lstrip().lstrip("#") if is_comment else line, delimiter)
         has_names = not rows and {"x", "y"} <= _named(cells).keys()
         if has_names and not (is_comment and header):
@@ -96,7 +106,7 @@ def _split(lines: list[str]) -> tuple[list[str] | None, list[Row]]:
         elif rows or _is_data(cells) or (header and "x" in _named(header) and _has_number(cells)):
             rows.append((number, cells))
         elif len(cells) > 1 and not (header and "x" in _named(header)):
-            if any(_NUMBER.fullmatch(cell) for cell in cells[1:]):
+            if _has_number(cells[1:]) or _SPREADSHEET_ERROR.fullmatch(cells[0]):
                 rows.append((number, cells))  # a first row with a bad cell is no header
             else:
                 header = cells

@@ -65,6 +65,8 @@ def test_csv_as_people_save_it(data, tmp_path):
         ("", "no points found"),
         ("x,y,weight\n1,2,3\n4,oops,6\n", "line 3, column 'y', is 'oops'"),
         ("x,y,weight\n1,2,3\n4,5\n", "line 3, column 'weight', is empty"),
+        ("x,y,weight\n1,2,3\n#N/A,5,6\n", "line 3, column 'x', is '#N/A'"),
+        ("#DIV/0!;#REF!;3\n1;2;3\n", "line 1, column 1, is '#DIV/0!'"),
         ("x,y,weight\n1,nan,3\n", "not a finite float32"),
         ("x,y,weight\n1,5,2,5,3\n", "decimal marks"),
         ("x;y;weight\n1,500;2;3\n", "thousands"),
