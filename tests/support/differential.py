@@ -16,9 +16,11 @@ from offload.errors import KernelError
 from offload_host import cpu
 from random_kernels import generate
 
+_LEVEL_FOR = {level.vector_bits // 32: level.name for level in cpu.levels().values()}
 NATIVE_WIDTHS = [
-    {"cpu": level.name, "lanes": level.vector_bits // 32} for level in cpu.levels().values()
+    {"cpu": _LEVEL_FOR.get(lanes, cpu.default_level().name), "lanes": lanes} for lanes in (16, 8, 4)
 ]
+"""A width that this CPU lacks runs in several of its own vectors."""
 ODD_WIDTHS = [{"lanes": 1}, {"lanes": 2}, {"lanes": 64}, {}]
 
 

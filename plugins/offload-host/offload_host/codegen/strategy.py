@@ -12,6 +12,8 @@ from offload_host.codegen.lanes import Lanes
 _CYCLES_WORTH_A_THREAD = 12_000
 _ROUNDS_PER_LOOP = 8
 _MOST_LANES = 64
+_LONG_CHAIN = 40
+_LANES_PER_CACHE_LINE = 16
 _SLOW_OPERATIONS = {"div": 8, "sqrt": 8, "floordiv": 12, "mod": 12, "atomic": 20, "message": 1000}
 
 
@@ -60,8 +62,11 @@ def choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
         needed = (1.5 if level.has_gathers else 4) * (1 if work.diverges_in_loops else 0.25)
         if work.arithmetic + 2 * work.runs < needed * (work.gathers + 2 * work.by_lane):
             return 1
-        if work.has_loops and work.gathers * 20 < work.arithmetic:
-            lanes *= 2  # each round waits for the last, so give the CPU two to overlap
+        is_chain = work.has_loops or work.arithmetic >= _LONG_CHAIN
+        if is_chain and work.gathers * 20 < work.arithmetic:
+            lanes *= 2  # each step waits for the last, so give the CPU two to overlap
+        elif lanes < _LANES_PER_CACHE_LINE and not (work.gathers or work.by_lane):
+            lanes *= 2  # fewer checks for each line keep more loads in flight
     return min(lanes, _MOST_LANES)
 
 
