@@ -7,7 +7,7 @@ from numba.core import boxing, cgutils, types
 from numba.extending import NativeValue, models, register_model, unbox
 
 
-class OffloadArray(types.Array):  # type: ignore[misc]
+class OffloadArray(types.Array):
     """Differs from Numba's array only in how it is taken from Python."""
 
     def __init__(self, plain: Any) -> None:
