@@ -62,9 +62,11 @@ from offload.language.types import u8 as u8
 from offload.language.types import u16 as u16
 from offload.language.types import u32 as u32
 from offload.language.types import u64 as u64
+from offload.plugins.image import Image as Image
+from offload.programs.program import Program as Program
+from offload.programs.program import load as load
 from offload.runtime.array import Array as Array
 from offload.runtime.device import Device as Device
-from offload.runtime.image import Image as Image
 from offload.runtime.lifecycle import ALL as ALL
 from offload.runtime.lifecycle import init as init
 from offload.runtime.lifecycle import shutdown as shutdown

@@ -31,6 +31,13 @@ class LaunchError(OffloadError, ValueError, TypeError):
     """A shape or an argument does not suit the operation."""
 
 
+class SymbolError(OffloadError, KeyError):
+    """A program has no kernel or variable of that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # a KeyError would quote it
+
+
 class ViewError(LaunchError, IndexError):
     """An index does not select a view of an Array."""
 
@@ -91,6 +98,13 @@ def located_error(filename: str, line: int, excerpt: str, problem: str, cure: st
 def describe(error: BaseException) -> str:
     """One line for an error that is quoted inside another message."""
     return f"{type(error).__name__}: {error}"
+
+
+def printable(text: str) -> str:
+    """Text from outside, with whatever could steer a terminal spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

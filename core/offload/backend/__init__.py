@@ -9,6 +9,7 @@
 
 from offload.backend.driver import (
     AsynchronousStream,
+    Borrowed,
     Context,
     DeviceDescription,
     Driver,
@@ -20,22 +21,28 @@ from offload.backend.driver import (
     Unavailable,
 )
 from offload.backend.hooks import Fit, hookimpl
-from offload.images.member import Member
+from offload.backend.target import Target
+from offload.images.member import Argument, Kernels, Member, Part
 from offload.settings import Settings
 
 __all__ = [
+    "Argument",
     "AsynchronousStream",
+    "Borrowed",
     "Context",
     "DeviceDescription",
     "Driver",
     "Fault",
     "Fit",
     "Grid",
+    "Kernels",
     "Member",
     "Memory",
+    "Part",
     "Pointer",
     "Settings",
     "Stream",
+    "Target",
     "Unavailable",
     "hookimpl",
 ]

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from offload.images.member import Member
+
 
 class Unavailable(Exception):
     """The driver or the hardware is not there. The message says which."""
@@ -33,6 +35,14 @@ class DeviceDescription(NamedTuple):
     """The same for one card under every backend: its PCI address, for instance."""
     details: Mapping[str, object] = MappingProxyType({})
     """Further entries for `Device.info`."""
+    max_group_shape: tuple[int, int, int] = (1024, 1024, 1024)
+    """Along each axis. As everywhere, the last varies fastest."""
+    max_group_counts: tuple[int, int, int] = (1 << 56,) * 3
+    max_work_items: int = 1 << 56
+    """Along one axis of a launch."""
+    max_shared_bytes: int = 1 << 20
+    lacks: frozenset[str] = frozenset()
+    """Which of "float64", "int64 atomics", "subgroups" and "exact float32" it cannot do."""
 
 
 class Memory(NamedTuple):
@@ -40,6 +50,7 @@ class Memory(NamedTuple):
     """The driver's own. Arrays exported to other libraries keep it alive, even past `release`."""
     host_address: int | None = None
     """Where the host can read and write it directly, if it can."""
+    read_only: bool = False
 
 
 class Pointer(NamedTuple):
@@ -51,10 +62,33 @@ class Grid(NamedTuple):
     shape: tuple[int, ...]
     """Work-items along each axis. The last varies fastest."""
     group: tuple[int, ...] | None
+    """None only for a context that shares the host's memory. Others get whole groups."""
+    shared_bytes: int = 0
+
+    @property
+    def group_counts(self) -> tuple[int, ...]:
+        sizes = self.group or (1,) * len(self.shape)
+        return tuple(-(-extent // size) for extent, size in zip(self.shape, sizes, strict=True))
+
+
+class Borrowed(NamedTuple):
+    """Another library's array."""
+
+    pointer: Pointer
+    dtype: Any
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    owner: object
+    """Kept alive while the array is in use."""
+    ready: Any = None
+    """A marker that is reached when the library's pending work on the array has ended."""
 
 
 class Stream(ABC):
     """Runs each operation before returning. The core makes a queue of it with a thread."""
+
+    handle: Any = None
+    """May: what the vendor's own library calls this stream."""
 
     @abstractmethod
     def write(self, destination: Pointer, host_address: int, size: int) -> None:
@@ -66,7 +100,10 @@ class Stream(ABC):
 
     @abstractmethod
     def launch(self, kernel: Any, grid: Grid, arguments: Sequence[Any]) -> None:
-        """Must: run a kernel from `find_kernel`, on Pointers, NumPy scalars and 64-bit ints."""
+        """Must: run a kernel from `find_kernel`, on Pointers, NumPy scalars and 64-bit ints.
+
+        None is a null pointer. Raise LaunchError if the device refuses the launch.
+        """
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> bool:
         """May: copy within the device, with no overlap. False leaves it to the core."""
@@ -109,6 +146,12 @@ class Context(ABC):
 
     memory_kinds: frozenset[str] = frozenset({"device"})
     """Which of "device", "pinned" and "managed" `allocate` takes."""
+    shares_host_memory = False
+    """Whether kernels run in place on any memory of the host. Else the core copies it over."""
+    handle: Any = None
+    """May: what the vendor's own library calls this context."""
+    dlpack_device: tuple[int, int] | None = None
+    """May: DLPack's type and number for the device, if each Memory's handle is an address."""
 
     @abstractmethod
     def allocate(self, size: int, kind: str) -> Memory:
@@ -119,8 +162,8 @@ class Context(ABC):
         """Must: free memory that no work uses any more."""
 
     @abstractmethod
-    def load(self, code: bytes) -> Any:
-        """Must: a module from finished code. It is dropped when no kernel needs it."""
+    def load(self, member: Member) -> Any:
+        """Must: a module from finished code, or raise ImageError. It is dropped when unused."""
 
     @abstractmethod
     def find_kernel(self, module: Any, name: str) -> Any:
@@ -129,6 +172,26 @@ class Context(ABC):
     @abstractmethod
     def create_stream(self) -> Stream:
         """Must: a new stream."""
+
+    def find_variable(self, module: Any, name: str) -> tuple[Memory, int]:
+        """May: a global variable and its size, or raise LookupError."""
+        raise LookupError(name)
+
+    def group_sizes(self, kernel: Any, shared_bytes: int) -> tuple[int, int] | None:
+        """May: the group size that best fills the device with this kernel, and the largest."""
+        return None
+
+    def borrow(self, array: Any) -> Borrowed:
+        """Must, with `Driver.locate`: another library's array, with no copy."""
+        raise NotImplementedError
+
+    def borrow_stream(self, stream: Any) -> Stream | None:
+        """May: another library's stream, which is never destroyed here. None if it is not one."""
+        return None
+
+    def lend(self, array: Borrowed) -> Any:
+        """May: an array as the vendor's own library takes it."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """May: free the context. Its streams are closed and its memory is released."""
@@ -147,6 +210,10 @@ class Driver(ABC):
     @abstractmethod
     def open(self, index: int) -> Context:
         """Must: create a context. Called at most once for a device, at its first use."""
+
+    def locate(self, array: Any) -> int:
+        """Must, with an `adopts` trait: the index of the device that holds a library's array."""
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027
         """May: undo the initialisation. The contexts are closed."""

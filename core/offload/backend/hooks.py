@@ -7,7 +7,8 @@ from typing import NamedTuple
 import pluggy
 
 from offload.backend.driver import Driver
-from offload.images.member import Member
+from offload.backend.target import Target
+from offload.images.member import Member, Part
 from offload.settings import Settings
 
 PROJECT = "offload"
@@ -37,10 +38,26 @@ def offload_probe(root: Path) -> Sequence[str] | None:
 
 
 @_hookspec
-def offload_read_image(data: memoryview) -> Sequence[Member] | None:
-    """May: the members of an image that this plugin claims. Raise ImageError if it is damaged."""
+def offload_read_image(data: memoryview) -> Sequence[Member | Part] | None:
+    """May: the members of a claimed image or section, and any parts for the core to read in turn.
+
+    Raise ImageError if it is damaged.
+    """
+
+
+@_hookspec
+def offload_read_part(part: Part) -> Member | None:
+    """May: a compressed part with a claimed triple, as its container declares it.
+
+    Without this the part is decompressed to see what it is.
+    """
 
 
 @_hookspec
 def offload_fit(member: Member, arch: str) -> Fit | None:
     """Must, with `offload_read_image`: judge one of this plugin's members by the rules alone."""
+
+
+@_hookspec
+def offload_target(arch: str) -> Target | None:
+    """May, with a `builds` trait: the compiler of Python kernels for an architecture."""

@@ -6,20 +6,41 @@ host plugin, which ships with the core, has one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from offload.backend.driver import Context, Fault, Grid
+from offload.images.member import Member
+
+if TYPE_CHECKING:
+    import numpy as np
 
 ENTRY = "kernel"
 """The name under which `find_kernel` finds a compiled Python kernel."""
+
+SIGNATURES = "offload.kernels"
+"""The detail that marks a member of compiled Python kernels, and in a fat image describes them."""
 
 SMALL = 1 << 30
 """Knowing that a number is within this of zero lets vectors of indices be 32 bits wide."""
 
 MISSING = object()
 """What a guard expects of a key that is not in its dictionary."""
+
+
+def python_kernel(kind: str, arch: str, code: bytes, name: str = ENTRY) -> Member:
+    """A compiled Python kernel as `Context.load` takes it."""
+    return Member(kind, arch, [name], memoryview(code), details={SIGNATURES: ""})
+
+
+def is_python_kernel(member: Member) -> bool:
+    return SIGNATURES in member.details
+
+
+class LoadedFunction(Member):
+    """A C function that is in this process already."""
+
+    address: int
+    owner: object
 
 
 class Parameter(NamedTuple):

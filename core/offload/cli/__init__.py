@@ -5,10 +5,16 @@ import sys
 from collections.abc import Sequence
 
 import offload
-from offload.cli import cache, devices, plugins
+from offload.cli import cache, devices, inspect, plugins, which
 from offload.errors import BackendError, FilterError, NoDeviceError, OffloadError
 
-_COMMANDS = {"plugins": plugins, "devices": devices, "cache": cache}
+_COMMANDS = {
+    "plugins": plugins,
+    "devices": devices,
+    "inspect": inspect,
+    "which": which,
+    "cache": cache,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

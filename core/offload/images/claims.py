@@ -2,15 +2,16 @@
 
 A plugin lists the claims that it answers to as the names of entry points:
 
+    section.<name>     that section of an ELF file, which is then a container and not host code
     elf.<machine>      an ELF file with that e_machine, in decimal
-    section.<name>     an ELF file with that section
+    triple.<arch>      LLVM bitcode, or a container's part, whose triple starts so
     magic.<hex>        a file that starts with those bytes, up to 32 of them
     text.<token>       a text file whose first word, after comments, is that token
 """
 
 import re
 
-from offload.images import elf
+from offload.images import bitcode, elf
 
 _LONGEST_MAGIC = 32
 _FIRST_WORD = re.compile(
@@ -18,15 +19,16 @@ _FIRST_WORD = re.compile(
 )
 
 
-def claims_of(data: memoryview) -> list[list[str]]:
-    """The claims in tiers, most specific first. Only the first tier with a claimant counts.
-
-    So a host ELF file with a claimed device section is a container, and not host code.
-    """
+def claims_of(data: memoryview) -> list[str]:
+    """All but those of sections, most specific first. The first with a claimant counts."""
     magic = [f"magic.{data[:size].hex()}" for size in range(min(len(data), _LONGEST_MAGIC), 0, -1)]
     if data[: len(elf.MAGIC)] == elf.MAGIC:
-        file = elf.ElfFile(data)
-        sections = [f"section.{file.name(section)}" for section in file.sections]
-        return [sections, [f"elf.{file.header.machine}"], magic]
+        return [f"elf.{elf.read_header(data).machine}", *magic]
+    if data[:4] in bitcode.MAGICS:
+        return [triple_claim(bitcode.read_triple(data)), *magic]
     word = _FIRST_WORD.match(data)
-    return [magic, [f"text.{word[1].decode()}"] if word else []]
+    return [*magic, f"text.{word[1].decode()}"] if word else magic
+
+
+def triple_claim(triple: str) -> str:
+    return f"triple.{triple.partition('-')[0]}"

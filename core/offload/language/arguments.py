@@ -17,7 +17,7 @@ from offload.captures import (
 )
 from offload.errors import LaunchError
 from offload.language.annotations import Annotation
-from offload.runtime.array import Array, as_host_array
+from offload.runtime.platform import adopt
 
 MOST_AXES = 4
 
@@ -35,11 +35,11 @@ class Arguments:
         self.names: list[str] = []
 
     def add(self, name: str, value: Any, annotation: Annotation | None = None) -> Signature:
-        if isinstance(value, np.ndarray | Array) or hasattr(type(value), "__dlpack__"):
-            parameter, value = self._array(name, value)
-        elif isinstance(value, int | float | np.number | np.bool_):
+        if isinstance(value, int | float | np.number | np.bool_):
             value = self._fitted(name, value, annotation)
             parameter = self._scalar(name, value)
+        elif (array := value if type(value) is np.ndarray else adopt(value)) is not None:
+            parameter, value = self._array(name, array), array
         elif annotation is not None:
             raise self.refuse(name, f"must be {annotation}, not {type(value).__name__}")
         else:
@@ -73,14 +73,7 @@ class Arguments:
             return _FLOAT if isinstance(value, float) else _BOOL
         return _SMALL_INT if -SMALL <= value <= SMALL else _INT
 
-    def _array(self, name: str, value: Any) -> tuple[Parameter, Any]:
-        if isinstance(value, Array):
-            if value._usable().allocation.memory.host_address is None:
-                raise self.refuse(
-                    name, f"is {value!r}, out of the host's reach; copy it over first"
-                )
-        elif type(value) is not np.ndarray:
-            value = as_host_array(value)
+    def _array(self, name: str, value: Any) -> Parameter:
         dtype, shape = value.dtype, value.shape
         if dtype.hasobject or not (dtype.names or dtype.char in _NUMBER_CODES):
             raise self.refuse(
@@ -95,7 +88,7 @@ class Arguments:
                 name, f"has {len(shape)} axes, and the limit is {MOST_AXES}; reshape it"
             )
         is_unit = bool(shape) and (value.strides[-1] == dtype.itemsize or shape[-1] <= 1)
-        return Parameter(dtype, len(shape), False, is_unit, max(shape, default=0) <= SMALL), value
+        return Parameter(dtype, len(shape), False, is_unit, max(shape, default=0) <= SMALL)
 
     def _other(self, name: str, value: Any) -> Signature:
         if (fields := field_names(type(value))) is not None:

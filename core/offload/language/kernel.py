@@ -12,11 +12,12 @@ from offload.captures import Helper, Signature, remember_source
 from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mean
 from offload.language.annotations import Annotation, read_annotations
 from offload.language.arguments import Arguments
-from offload.language.launcher import Launcher, Place, check_place
+from offload.language.launcher import Launcher
 from offload.language.specialise import Definition, Specialiser
 from offload.plugins.filters import parse_filter
 from offload.runtime.device import Device
-from offload.runtime.launch import make_grid
+from offload.runtime.grids import make_grid
+from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.selection import device as find_device
 
 MATH_MODES = ("default", "strict", "fast")
@@ -24,7 +25,6 @@ MATH_MODES = ("default", "strict", "fast")
 _MOST_LAUNCHERS = 64
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
-Shape = int | Sequence[int]
 Options = Mapping[str, Mapping[str, Any]]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,20 +10,19 @@ from offload import trace
 from offload.backend import Grid
 from offload.backend.target import SMALL, Checks, Expectation, GridKind, Guard, Parameter, Shortcut
 from offload.captures import Constant
-from offload.errors import LaunchError
 from offload.language.arguments import Arguments, accepted_integers
 from offload.language.specialise import Specialisation, Variant, kernel_context
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
 from offload.runtime.device import Device
-from offload.runtime.launch import Executable, check_group
+from offload.runtime.executable import Executable
+from offload.runtime.grids import check_group
+from offload.runtime.places import Place
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
 
 if TYPE_CHECKING:
     from offload.language.kernel import Kernel
-
-Place = Queue | Device | str | Sequence[str] | None
 
 
 def _no_shortcut(args: tuple[Any, ...]) -> bool:
@@ -133,8 +131,3 @@ def _check_written(arguments: Arguments, executable: Executable) -> None:
                 raise arguments.refuse(name, "is read-only, and the kernel writes it; pass a copy")
             if executable.uses_atomics and not value.flags.aligned:
                 raise arguments.refuse(name, "is not aligned, as atomics need; pass a copy")
-
-
-def check_place(on: object) -> None:
-    if not (on is None or isinstance(on, Queue | Device | str | list | tuple)):
-        raise LaunchError(f'on= takes a Queue, a Device or a filter such as "gpu,host", not {on!r}')

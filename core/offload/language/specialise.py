@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offload.backend.target import ENTRY, GridKind, Guard, KernelContext
+from offload.backend.target import ENTRY, GridKind, Guard, KernelContext, python_kernel
 from offload.cache import Cache, Entry, compiler_version
 from offload.captures import Aggregate, Captures, Constant, Signature, guards_hold
 from offload.errors import LaunchError
 from offload.runtime.device import Device
-from offload.runtime.launch import Executable
+from offload.runtime.executable import Executable
 from offload.trace import traced
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Specialiser:
             entry, numba_functions = self._compile(variant, captures)
             if captures.is_portable:
                 cache.put(key, entry)
-        handle = context.find_kernel(context.load(entry.code), ENTRY)
+        handle = context.find_kernel(context.load(python_kernel("host", "", entry.code)), ENTRY)
         return Executable(handle, entry.metadata, numba_functions)
 
     def _interpret(self, variant: Variant, captures: Captures) -> Executable:

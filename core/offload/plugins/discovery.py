@@ -21,6 +21,10 @@ class Manifest(NamedTuple):
     """Each alias, with the label of the device that it stands for, if only one."""
     claims: frozenset[str]
     order: int
+    adopts: frozenset[str]
+    """Whose arrays it takes: "dlpack.<device type>", "cuda_array_interface" or "package.<name>"."""
+    builds: tuple[str, ...]
+    """How the names of the targets that it compiles for start."""
 
 
 def discover() -> list[Manifest]:
@@ -64,6 +68,8 @@ def _manifests(distribution: importlib_metadata.Distribution) -> Iterator[Manife
                 aliases=_traits(traits, "alias"),
                 claims=frozenset(_normalise_claim(point.name) for point in claims),
                 order=min(orders, default=_DEFAULT_ORDER),
+                adopts=frozenset(_traits(traits, "adopts")),
+                builds=tuple(_traits(traits, "builds")),
             )
 
 

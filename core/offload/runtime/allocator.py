@@ -3,8 +3,9 @@
 import gc
 import threading
 from collections import defaultdict
+from typing import Any
 
-from offload.backend import Context, Memory
+from offload.backend import AsynchronousStream, Context, Memory
 from offload.errors import OutOfMemoryError
 from offload.runtime.timeline import Timeline
 from offload.trace import traced
@@ -43,6 +44,26 @@ class Allocation:
 
     def __del__(self) -> None:
         self._allocator.give_back(self.memory, self._bin)
+
+
+class Loan(Allocation):
+    """Memory that another library, or a loaded module, owns."""
+
+    __slots__ = ("_owner", "ready")
+
+    def __init__(self, memory: Memory, owner: object) -> None:
+        self.memory, self.reads, self.writes = memory, {}, {}
+        self._owner = owner
+        self.ready: tuple[AsynchronousStream, Any] | None = None
+        """One of the device's streams, and a marker for the owner's pending work."""
+
+    def await_access(self, *, write: bool) -> None:
+        if self.ready is not None:
+            self.ready[0].synchronize(self.ready[1])
+        super().await_access(write=write)
+
+    def __del__(self) -> None:
+        pass
 
 
 class Allocator:

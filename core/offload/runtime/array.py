@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from offload.backend import Borrowed, dlpack
 from offload.errors import LaunchError
 from offload.runtime.queue import Queue
 from offload.runtime.submit import submit
@@ -15,7 +16,7 @@ from offload.trace import traced
 if TYPE_CHECKING:
     from offload.runtime.device import Device
 
-_DLPACK_CPU = 1
+_DLPACK_HOST = (1, 0)
 
 
 class Array:
@@ -98,12 +99,40 @@ class Array:
         self._copy(self._usable(), self._counterpart(other), on)
 
     def __dlpack__(self, *, stream: object = None, **options: Any) -> Any:
-        return self._export().__dlpack__(**options)
+        """Pending work is awaited here, so the array is ready on whichever stream is named."""
+        where, wanted = self.__dlpack_device__(), options.pop("dl_device", None)
+        if where == _DLPACK_HOST and wanted in (None, where):
+            return self._export().__dlpack__(**options)
+        if wanted == _DLPACK_HOST and options.get("copy") is not False:
+            return self.numpy().__dlpack__(**options)
+        if wanted not in (None, where):
+            raise BufferError(f"cannot export {self!r} to the DLPack device {wanted}")
+        source = self.device.array(self) if options.pop("copy", None) else self
+        return dlpack.export_tensor(source._lend(), where, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        if self._usable().allocation.memory.host_address is None:
-            self._refuse_export()
-        return _DLPACK_CPU, 0
+        if self._usable().allocation.memory.host_address is not None:
+            return _DLPACK_HOST
+        return self.device._use().context.dlpack_device or self._refuse_export()
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        where = self.device._use().context.dlpack_device
+        if where is None or where[0] != dlpack.CUDA:
+            raise AttributeError(f"{self!r} is not on a CUDA device")
+        return {**dlpack.interface_of(self._lend()), "stream": None}
+
+    @property
+    def handle(self) -> Any:
+        """The array as the vendor's library takes it, once pending work has ended."""
+        if (lent := self.device._use().context.lend(self._lend())) is None:
+            raise LaunchError(f"{self.device._term} has no handles; use DLPack or .numpy()")
+        return lent
+
+    def _lend(self) -> Borrowed:
+        region = self._usable()
+        region.allocation.await_access(write=True)  # the consumer may write
+        return Borrowed(region.pointer, self.dtype, self.shape, self.strides, region.allocation)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         reachable = self._region.allocation.memory.host_address is not None
@@ -132,7 +161,8 @@ class Array:
         return self._region
 
     def _counterpart(self, other: object) -> Region | HostArray:
-        side = other._usable() if isinstance(other, Array) else as_host_array(other)
+        found = self.device._adopt(other)
+        side = found._usable() if isinstance(found, Array) else found
         if side is None:
             raise LaunchError(f"a copy takes an Array or a NumPy array, not {type(other).__name__}")
         theirs = side.layout if isinstance(side, Region) else side

@@ -14,12 +14,12 @@ import numpy as np
 from offload.backend import AsynchronousStream, Context, DeviceDescription, Driver, Stream
 from offload.errors import BackendError, LaunchError, OutOfMemoryError, describe, did_you_mean
 from offload.runtime.allocator import Allocator
-from offload.runtime.array import Array, as_host_array
+from offload.runtime.array import Array
 from offload.runtime.layout import Layout, as_dtype, as_shape
 from offload.runtime.queue import Queue
 from offload.runtime.session import Session
 from offload.runtime.timeline import Task
-from offload.runtime.transfer import Region
+from offload.runtime.transfer import HostArray, Region
 from offload.trace import traced
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ class Device:
         self._term = f"{platform.name}:{description.label or index}"
         self._resources: _Resources | None = None
         self._failure: Exception | None = None
+        self._idle_fault_boxes: list[Any] = []
 
     @property
     def name(self) -> str:
@@ -86,14 +87,29 @@ class Device:
                 "arch": description.arch,
                 "memory_bytes": description.memory_bytes,
                 "max_group_size": description.max_group_size,
+                "max_group_shape": description.max_group_shape,
+                "max_group_counts": description.max_group_counts,
+                "max_work_items": description.max_work_items,
+                "max_shared_bytes": description.max_shared_bytes,
+                "lacks": sorted(description.lacks),
                 **description.details,
             }
         )
 
+    @property
+    def handle(self) -> Any:
+        """The device's context, as the vendor's library takes it. None on the host."""
+        return self._use().context.handle
+
     @traced("Device.queue")
-    def queue(self) -> Queue:
-        """A new queue."""
-        return Queue(self)
+    def queue(self, stream: Any = None) -> Queue:
+        """A new queue. Given another library's stream, its work goes to that stream."""
+        context = self._use().context
+        if stream is None:
+            return Queue(self, context.create_stream())
+        if (borrowed := context.borrow_stream(stream)) is None:
+            raise LaunchError(f"{self._term} cannot use {stream!r} as a stream")
+        return Queue(self, borrowed)
 
     @traced("Device.empty")
     def empty(
@@ -122,10 +138,11 @@ class Device:
     @traced("Device.array")
     def array(self, data: Any, dtype: DTypeLike | None = None, *, memory: str = "device") -> Array:
         """A copy of an Array, a NumPy or DLPack array, or anything that NumPy converts."""
-        if isinstance(data, Array):
-            source = data if dtype is None else data.numpy()
-        elif (source := as_host_array(data)) is None:  # type: ignore[assignment]
+        source: Any = self._adopt(data)
+        if source is None:
             source = data
+        elif isinstance(source, Array) and dtype is not None:
+            source = source.numpy()
         if not isinstance(source, Array):
             try:
                 source = np.asarray(source, dtype)
@@ -135,6 +152,9 @@ class Device:
         array = self.empty(source.shape, source.dtype, memory=memory)
         array.copy_from(source)
         return array
+
+    def _adopt(self, value: Any) -> Array | HostArray | None:
+        return self._platform._adopt(value)
 
     def _check(self, handle: object) -> None:
         """Raise if `handle`, which belongs to this device, can no longer be used."""

@@ -1,114 +1,79 @@
-"""Launching compiled code: the grid, the arguments as a driver takes them, and the submission."""
+"""Submitting a launch, with its arrays where the device can reach them."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
-from offload.backend import Fault, Grid, Memory, Pointer, Stream
-from offload.errors import KernelError, LaunchError
-from offload.runtime import reports
+from offload.backend import Memory, Pointer, Stream
+from offload.errors import LaunchError
+from offload.runtime.allocator import Allocation
 from offload.runtime.array import Array
 from offload.runtime.device import Device
-from offload.runtime.layout import as_shape
 from offload.runtime.queue import Queue
-from offload.runtime.reports import Inbox, Site
+from offload.runtime.staging import Staging
 from offload.runtime.submit import submit
-
-MOST_WORK_ITEMS = 1 << 56
-
-Runner = Callable[[Stream, Inbox | None], None]
+from offload.runtime.timeline import Task
+from offload.runtime.transfer import HostArray
 
 
-def make_grid(shape: object, group: object) -> Grid:
-    extents = as_shape(shape, "a launch's shape")
-    if not 1 <= len(extents) <= 3:
-        raise LaunchError(f"a launch has one to three axes, not {len(extents)}: {shape!r}")
-    if max(math.prod(extents), *extents) > MOST_WORK_ITEMS:
-        raise LaunchError(f"a launch has at most 2**56 work-items, not {shape!r}; split it")
-    if group is None:
-        return Grid(extents, None)
-    sizes = as_shape(group, "group=")
-    if len(sizes) != len(extents) or 0 in sizes:
-        raise LaunchError(
-            f"group= needs a size of at least 1 for each axis of the shape {extents}, not {group!r}"
-        )
-    return Grid(extents, sizes)
+def device_of(place: Queue | Device) -> Device:
+    return place.device if isinstance(place, Queue) else place
 
 
-def check_group(grid: Grid, device: Device) -> None:
-    limit = device._description.max_group_size
-    if grid.group is not None and math.prod(grid.group) > limit:
-        raise LaunchError(
-            f"a group of {grid.group} has {math.prod(grid.group)} work-items, and {device._term} "
-            f"allows {limit}; choose a smaller group"
-        )
+def pointer_to(array: Array | HostArray) -> Pointer:
+    if isinstance(array, Array):
+        return array._region.pointer
+    return Pointer(Memory(array, array.ctypes.data), 0)
 
 
-class Executable:
-    """A compiled Python kernel on one device, with what its compiler said of it."""
+def submit_launch(
+    on: Queue | Device,
+    arguments: Sequence[Any],
+    written: Container[int],
+    prepare: Callable[[Sequence[Any]], Task],
+    *,
+    blocks: bool = False,
+    variables: Allocation | None = None,
+) -> None:
+    """`prepare` makes the task from the arguments as placed. `blocks`: it waits for the device."""
+    device = device_of(on)
+    uses = [
+        (argument._region.allocation, position in written)
+        for position, argument in enumerate(arguments)
+        if isinstance(argument, Array)
+    ]
+    # A synchronous launch does not wait for queued launches of its module, only for its arrays.
+    if variables is not None and isinstance(on, Queue):
+        uses.append((variables, True))
+    if not (distant := _out_of_reach(device, arguments)):
+        submit(on, prepare(arguments), uses, on_host=blocks)
+        return
+    staging = Staging(device, distant, written)
+    launch = prepare([staging.placed.get(*pair) for pair in enumerate(arguments)])
 
-    def __init__(
-        self, handle: Any, metadata: dict[str, Any], numba_functions: Sequence[Any] = ()
-    ) -> None:
-        self.handle = handle
-        self.sites = [Site(*site) for site in metadata["sites"]]
-        self.written: frozenset[int] = frozenset(metadata["written"])
-        self.uses_atomics: bool = metadata["uses_atomics"]
-        self.sends_messages = any(site.kind in ("print", "host_call") for site in self.sites)
-        self._numba_functions = numba_functions
+    def task(stream: Stream) -> None:
+        copies = staging.copy_in(stream)
+        try:
+            launch(stream)
+        finally:
+            staging.copy_back(stream)
+            device._finish(stream)
+            del copies
 
-    def explain(self, fault: Fault) -> KernelError:
-        return reports.explain(fault, self.sites, self._numba_functions)
+    submit(on, task, uses, on_host=True)
 
-    def launch(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> None:
-        """`arguments` are scalars, NumPy arrays and Arrays."""
-        platform = (on.device if isinstance(on, Queue) else on).platform
-        functions = dict(platform._host_functions) if self.sends_messages else {}
-        for site in self.sites if self.sends_messages else ():
-            if site.kind == "host_call" and (name := site.parts[0]) not in functions:
+
+def _out_of_reach(device: Device, arguments: Sequence[Any]) -> dict[int, HostArray]:
+    is_host, distant = device._use().context.shares_host_memory, {}
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, Array) and argument._usable().device is not device:
+            if (view := argument._region.host_view()) is None:
                 raise LaunchError(
-                    f"{site.filename}:{site.line}: nothing is registered for host_call({name!r}); "
-                    f"call device.platform.on_call({name!r}, function) first"
+                    f"{argument!r} is out of reach of {device._term}; launch on its own device, or "
+                    "copy it over with device.array()"
                 )
-        if 0 in grid.shape:
-            return
-        run = self._runner(grid, arguments)
-
-        def task(stream: Stream) -> None:
-            inbox = Inbox(self.sites, functions) if self.sends_messages else None
-            try:
-                run(stream, inbox)
-            finally:
-                if inbox is not None:
-                    inbox.deliver()
-
-        uses = [
-            (argument._region.allocation, position in self.written)
-            for position, argument in enumerate(arguments)
-            if isinstance(argument, Array)
-        ]
-        submit(on, task, uses)
-
-    def _runner(self, grid: Grid, arguments: Sequence[Any]) -> Runner:
-        flat = [part for argument in arguments for part in _flatten(argument)]
-
-        def run(stream: Stream, inbox: Inbox | None) -> None:
-            try:
-                stream.launch(self.handle, grid, flat if inbox is None else [*flat, inbox])
-            except Fault as fault:
-                raise self.explain(fault) from None
-
-        return run
-
-
-def _flatten(argument: Any) -> tuple[Any, ...]:
-    if isinstance(argument, np.ndarray):
-        pointer = Pointer(Memory(argument, argument.ctypes.data), 0)
-        return pointer, *argument.shape, *argument.strides
-    if isinstance(argument, Array):
-        return argument._region.pointer, *argument.shape, *argument.strides
-    if isinstance(argument, np.generic):
-        return (argument,)
-    return (int(argument) if isinstance(argument, int) else np.float64(argument),)
+            argument = view
+        if isinstance(argument, np.ndarray) and not is_host:
+            distant[position] = argument
+    return distant

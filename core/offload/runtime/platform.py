@@ -4,13 +4,17 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from offload.backend import Driver, Unavailable
 from offload.errors import LaunchError, NoDeviceError
 from offload.plugins.registry import Plugin, installed
+from offload.runtime import partners
 from offload.runtime import session as sessions
+from offload.runtime.array import Array, as_host_array
 from offload.runtime.device import Device
 from offload.runtime.session import Session
+from offload.runtime.transfer import HostArray
 from offload.settings import read_settings
 from offload.trace import traced
 
@@ -53,6 +57,10 @@ class Platform:
             raise LaunchError(f"on_call() takes a name and a function, not {name!r} and {fn!r}")
         self._start(sessions.current())
         self._host_functions[name] = fn
+
+    @staticmethod
+    def _adopt(value: Any) -> Array | HostArray | None:
+        return adopt(value)
 
     def _status(self) -> tuple[str, str | None]:
         session = sessions.active()
@@ -146,3 +154,12 @@ def platform_of(plugin: Plugin) -> Platform:
 def platforms() -> list[Platform]:
     """Every installed backend, from metadata alone: none is imported."""
     return [platform_of(plugin) for plugin in installed().values()]
+
+
+def adopt(value: Any) -> Array | HostArray | None:
+    """Any library's array, with no copy: as NumPy's if the host holds it. None if it is none."""
+    if isinstance(value, Array):
+        return value
+    if (plugin := partners.plugin_for(value)) is None:
+        return as_host_array(value)
+    return partners.borrow(value, platform_of(plugin)._start(sessions.current()))

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from offload.backend import AsynchronousStream, Stream
+from offload.backend import AsynchronousStream, Stream, dlpack
 from offload.errors import LaunchError
-from offload.runtime.timeline import Task, Timeline
+from offload.runtime.timeline import Marker, Task, Timeline
 from offload.trace import traced
 
 if TYPE_CHECKING:
@@ -22,14 +22,26 @@ class Queue:
     As a context manager it synchronizes at the end of the block.
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, stream: Stream) -> None:
         self._device = device
-        self._timeline = Timeline(device._use().context.create_stream(), device._session.timelines)
+        self._timeline = Timeline(stream, device._session.timelines)
         weakref.finalize(self, self._timeline.abandon).atexit = False
 
     @property
     def device(self) -> Device:
         return self._device
+
+    @property
+    def handle(self) -> Any:
+        """The stream, as the vendor's library takes it. None on the host."""
+        self._device._check(self)
+        return self._timeline.stream.handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        where = self._device._use().context.dlpack_device
+        if where is None or where[0] != dlpack.CUDA:
+            raise LaunchError(f"{self!r} is not a CUDA stream")
+        return 0, self.handle
 
     @traced("Queue.synchronize")
     def synchronize(self) -> None:
@@ -51,9 +63,12 @@ class Queue:
         event._device._check(event)
         timeline, marker = self._timeline, event._mark.marker
         if (stream := timeline.device_stream) and marker and event._device is self._device:
-            self._submit(lambda _: stream.wait(marker[0]))
+            ticket = self._submit(lambda _: stream.wait(marker[0]))
+            timeline.inherit(event._timeline, event._ticket, ticket)
         else:
-            self._submit(lambda _: timeline.follow(event._timeline, event._ticket), on_host=True)
+            self._submit(
+                lambda _: timeline.follow(event._timeline, event._ticket, marker), on_host=True
+            )
 
     @traced("Queue.call")
     def call(self, fn: Callable[[], object]) -> None:
@@ -83,7 +98,7 @@ class _Mark:
     """What an event knows once its queue has got to it."""
 
     seconds = 0.0
-    marker: tuple[Any] | tuple[()] = ()
+    marker: Marker = ()
 
     def set(self, stream: Stream) -> None:
         if isinstance(stream, AsynchronousStream):
@@ -114,7 +129,7 @@ class Event:
     def synchronize(self) -> None:
         """Wait for the work before the event, and raise the first error that it met."""
         self._device._check(self)
-        self._timeline.wait(self._ticket)
+        self._timeline.wait(self._ticket, self._mark.marker)
 
     @traced("Event.seconds_since")
     def seconds_since(self, other: Event) -> float:

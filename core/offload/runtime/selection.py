@@ -7,14 +7,16 @@ from typing import Any
 from offload.errors import BackendError, NoDeviceError
 from offload.plugins import hints
 from offload.plugins.filters import Filter, FilterSpec, Term, parse_filter
+from offload.plugins.image import Image, ImageSource
 from offload.plugins.registry import Plugin, installed
 from offload.runtime import session as sessions
 from offload.runtime.device import Device
-from offload.runtime.image import Image, ImageSource
 from offload.runtime.platform import Platform, platform_of
 from offload.trace import traced
 
 Images = ImageSource | Sequence[ImageSource] | None
+
+_MOST_REASONS = 4
 
 
 def devices(filter: FilterSpec = None, *, image: Images = None) -> Iterator[Device]:
@@ -23,7 +25,7 @@ def devices(filter: FilterSpec = None, *, image: Images = None) -> Iterator[Devi
     The iterator is lazy: stopping early leaves later platforms untouched. Absent and failed
     platforms are skipped, unless the filter names only those.
     """
-    return iter(_Search(parse_filter(filter), image))
+    return iter(Search(parse_filter(filter), image))
 
 
 def device(filter: FilterSpec = None, *, image: Images = None) -> Device:
@@ -37,10 +39,20 @@ def _device(spec: FilterSpec, image: Images, default: str | None, origin: str | 
     chosen = parse_filter(spec)
     if not chosen.text and image is None:
         chosen = parse_filter(default or "host", origin)
-    search = _Search(chosen, image)
-    for found in search:
-        return found
-    raise search.explain()
+    return Search(chosen, image).first()
+
+
+def search_for_image(image: Image, on: FilterSpec) -> "Search":
+    """Within `on`, else OFFLOAD_DEVICE, else GPUs before CPUs before anything else."""
+    chosen, settings = parse_filter(on), sessions.current().settings
+    if not chosen.text:
+        chosen = parse_filter(settings.device, settings.origins.get("device"))
+    if not chosen.wanted:
+        kinds = [Term(kind, is_kind=True) for kind in ("gpu", "cpu")]
+        owners = image._plugins()
+        others = [Term(name) for name, plugin in installed().items() if plugin in owners]
+        chosen = chosen._replace(wanted=(*kinds, *others))
+    return Search(chosen, image)
 
 
 def warn_once(platform: Platform) -> None:
@@ -56,14 +68,18 @@ def not_installed(term: Term) -> str:
     return "not installed" + (f": {known.advice}" if known else "")
 
 
-class _Search:
+class Search:
     """One pass over the platforms, which remembers why it passed each over."""
 
     def __init__(self, chosen: Filter, image: Images) -> None:
         self._filter = chosen
         sources: Any = image if isinstance(image, list | tuple) else [image] * (image is not None)
         self._images = [Image.read(source) for source in sources]
-        self._passed_over: dict[str, str] = {}
+        self.passed_over = {
+            known.name: f"not installed: {known.advice}"
+            for image in self._images
+            for known in image._uninstalled()
+        }
         self._broken: list[Platform] = []
         self._absent: list[Platform] = []
         self._any_started = False
@@ -71,8 +87,8 @@ class _Search:
     def __iter__(self) -> Iterator[Device]:
         seen: set[Device] = set()
         for term in self._filter.wanted or [Term(name) for name in installed()]:
-            if not term.plugins():
-                self._passed_over[term.name] = not_installed(term)
+            if not term.plugins() and not (term.is_kind and self._images):
+                self.passed_over[term.name] = not_installed(term)
             for found in self._matching(term):
                 if found not in seen and self._is_allowed(found) and self._runs_images(found):
                     seen.add(found)
@@ -85,10 +101,28 @@ class _Search:
                 raise self.explain()
         self._warn_of_broken()
 
+    def first(self) -> Device:
+        for found in self:
+            return found
+        raise self.explain()
+
+    @classmethod
+    def refusal(cls, image: Image, device: Device) -> NoDeviceError:
+        search, plugin = cls(parse_filter(None), image), device.platform._plugin
+        why = search._mismatch(plugin, device.name, device.arch)
+        return NoDeviceError(f"{device._term} does not run {image._describe()}: {why}")
+
+    def why_unvisited(self, plugin: Plugin) -> str:
+        if any(plugin not in image._plugins() for image in self._images):
+            return f"not loaded: the image has no {plugin.name} code"
+        if not self._filter.admits(plugin):
+            return "not loaded: the filter does not name it"
+        return "not needed: an earlier backend runs it"
+
     def explain(self) -> NoDeviceError:
         goals = [f"matches {self._filter.text!r}"] if self._filter.text else []
         goals += [f"runs {image._describe()}" for image in self._images]
-        lines = [f"\n  {name:<7} {why}" for name, why in self._passed_over.items()]
+        lines = [f"\n  {name:<7} {why}" for name, why in self.passed_over.items()]
         return NoDeviceError(f"no device here {' and '.join(goals)}{''.join(lines)}")
 
     def _warn_of_broken(self) -> None:
@@ -114,7 +148,7 @@ class _Search:
                         return
         if listed:
             has = ", ".join(found._term for found in listed)
-            self._passed_over.setdefault(term.name, f"has only {has}")
+            self.passed_over.setdefault(term.name, f"has only {has}")
 
     def _devices_of(self, plugin: Plugin) -> list[Device]:
         platform, session = platform_of(plugin), sessions.current()
@@ -133,7 +167,7 @@ class _Search:
             session.check_open(platform)
             self._broken.append(platform)
             why_not = f"broken: {platform.reason}"
-        self._passed_over[plugin.name] = str(why_not)
+        self.passed_over[plugin.name] = str(why_not)
         return []
 
     def _rule_out(self, platform: Platform, session: sessions.Session) -> str | None:
@@ -154,7 +188,7 @@ class _Search:
             if found.platform._plugin in term.plugins() and (
                 found.kind == term.name if term.selector is None else found in self._matching(term)
             ):
-                self._passed_over[found.platform.name] = f"the filter excludes {found._term}"
+                self.passed_over[found.platform.name] = f"the filter excludes {found._term}"
                 return False
         return True
 
@@ -162,16 +196,16 @@ class _Search:
         plugin = found.platform._plugin
         if self._suits(plugin, found.arch):
             return True
-        self._passed_over[plugin.name] = self._mismatch(plugin, found.name, found.arch)
+        self.passed_over[plugin.name] = self._mismatch(plugin, found.name, found.arch)
         return False
 
     def _suits(self, plugin: Plugin, arch: str) -> bool:
         return all(image._fits(plugin, arch) for image in self._images)
 
     def _mismatch(self, plugin: Plugin, name: str, arch: str) -> str:
-        fits = [fit for image in self._images for fit in image._judge(plugin, arch)]
+        fits = [fit for image in self._images for _, fit in image._judge(plugin, arch)]
         reasons = dict.fromkeys(fit.reason for fit in fits if fit.rank is None and fit.reason)
-        return "; ".join([f"{name} is {arch}", *reasons])
+        return "; ".join([f"{name} is {arch}", *list(reasons)[:_MOST_REASONS]])
 
 
 def _same_card(found: Device, others: list[Device]) -> bool:

@@ -9,14 +9,23 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from offload.backend import AsynchronousStream, Stream
 from offload.errors import BackendError, LaunchError, describe
 
 Task = Callable[[Stream], object]
+Marker = tuple[Any] | tuple[()]
 
 _TASKS_PER_MARKER = 32
+
+
+class Watcher(Protocol):
+    """Knows of faults that kernels leave in the device's memory."""
+
+    def is_due(self) -> bool: ...
+
+    def faults(self, completed: int) -> list[tuple[int, Exception]]: ...
 
 
 class _Job(NamedTuple):
@@ -44,6 +53,8 @@ class Timeline:
         self._markers: deque[tuple[int, Any]] = deque()
         self._failures: list[tuple[int, _Failure]] = []
         self._inherited: list[tuple[int, _Failure]] = []
+        self._awaited: dict[Timeline, tuple[int, int]] = {}
+        self.watcher: Watcher | None = None
         self._stopping = False
         self._inert = False
         self._start_afresh()
@@ -73,42 +84,67 @@ class Timeline:
             self._backlog.put(job)
             return job.ticket
 
-    def reach(self, ticket: int) -> None:
-        """Block until the task with this ticket has ended."""
-        if ticket <= self.completed:
-            return
-        with self._progress:
-            if ticket > self.issued and self.is_running_here():
-                raise LaunchError(
-                    "a host function waited for its own queue, which would never return; the work "
-                    "queued before it has already ended"
-                )
-            self._progress.wait_for(lambda: self.issued >= ticket)
-        self._synchronize_stream(ticket)
+    def reach(self, ticket: int, marker: Marker = ()) -> None:
+        """Block until the task with this ticket has ended. Its marker saves waiting for more."""
+        if ticket > self.completed:
+            with self._progress:
+                if ticket > self.issued and self.is_running_here():
+                    raise LaunchError(
+                        "a host function waited for its own queue, which would never return; the "
+                        "work queued before it has already ended"
+                    )
+                self._progress.wait_for(lambda: self.issued >= ticket)
+            self._synchronize_stream(ticket, marker)
+        if self.watcher is not None and not self._inert:
+            for at, error in self.watcher.faults(self.completed):
+                self._note_failure(at, error)
+        if self._awaited:
+            self._collect_awaited(ticket)
 
-    def wait(self, ticket: int) -> None:
+    def wait(self, ticket: int, marker: Marker = ()) -> None:
         """`reach`, then raise what failed up to there."""
-        self.reach(ticket)
+        self.reach(ticket, marker)
         if (self._failures or self._inherited) and not self.is_running_here():
             self._raise_failures(ticket)
 
-    def follow(self, other: "Timeline", ticket: int) -> None:
+    def follow(self, other: "Timeline", ticket: int, marker: Marker = ()) -> None:
         """Within a task: wait for another timeline, whose failures spoil our results too."""
-        other.reach(ticket)
-        with other._progress:
-            failures = [f for at, f in other._failures + other._inherited if at <= ticket]
+        other.reach(ticket, marker)
+        self._take_failures(other, ticket, self.issued + 1)
+
+    def inherit(self, other: "Timeline", theirs: int, ours: int) -> None:
+        """The same for a wait that the device does by itself, at our ticket `ours`."""
+        if other is not self:
+            with self._progress:
+                self._awaited[other] = (theirs, ours)
+
+    def _collect_awaited(self, ticket: int) -> None:
         with self._progress:
-            self._inherited += [(self.issued + 1, failure) for failure in failures]
+            due = {line: at for line, at in self._awaited.items() if at[1] <= ticket}
+            self._awaited = {line: at for line, at in self._awaited.items() if line not in due}
+        for other, (theirs, ours) in due.items():
+            other._retire(theirs)
+            other.reach(theirs)
+            self._take_failures(other, theirs, ours)
+
+    def _take_failures(self, other: "Timeline", theirs: int, ours: int) -> None:
+        with other._progress:
+            failures = [f for at, f in other._failures + other._inherited if at <= theirs]
+        with self._progress:
+            self._inherited += [(ours, failure) for failure in failures]
 
     def is_running_here(self) -> bool:
         return self._worker is threading.current_thread()
 
     def is_spent(self) -> bool:
         """Whether there is nothing to wait for and nothing to report."""
-        return self.completed == self.submitted and not self._failures and not self._inherited
+        return self._is_idle() and not self._failures and not self._inherited
+
+    def _is_idle(self) -> bool:
+        return self.completed == self.submitted and not (self.watcher and self.watcher.is_due())
 
     def can_drain(self) -> bool:
-        return self.completed < self.submitted and not self.is_running_here()
+        return not (self._is_idle() or self._inert or self.is_running_here())
 
     def drain(self) -> None:
         ticket = self.submitted
@@ -121,7 +157,7 @@ class Timeline:
         """The queue is gone: finish its work, then free the stream. Safe in a finaliser."""
         if self._worker is not None:
             self._backlog.put(None)
-        elif self.completed == self.submitted:
+        elif self._is_idle():
             self._close_stream()
         else:
             self._worker = threading.Thread(target=self._work, name="offload-queue", daemon=True)
@@ -188,15 +224,15 @@ class Timeline:
             except Exception as error:
                 self._note_failure(job.ticket, error)
 
-    def _synchronize_stream(self, ticket: int) -> None:
+    def _synchronize_stream(self, ticket: int, known: Marker = ()) -> None:
         if self.device_stream is None:
             return
-        issued = self.issued
+        issued = ticket if known else self.issued
         try:
             with self._progress:
                 if self.completed >= ticket:
                     return
-                marker = self.device_stream.record()
+                marker = known[0] if known else self.device_stream.record()
             self.device_stream.synchronize(marker)
         except Exception:
             self._retire(issued)

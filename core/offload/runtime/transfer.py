@@ -41,7 +41,7 @@ class _Exported:
         self._allocation = region.allocation
         self.__array_interface__ = {
             "version": 3,
-            "data": (address + layout.offset, False),
+            "data": (address + layout.offset, region.allocation.memory.read_only),
             "shape": layout.shape,
             "strides": layout.strides,
             "typestr": layout.dtype.str,

@@ -12,14 +12,16 @@ from offload.backend import (
     Driver,
     Fault,
     Grid,
+    Member,
     Memory,
     Pointer,
     Settings,
     Stream,
 )
-from offload.backend.target import Checks, KernelContext, Shortcut
+from offload.backend.target import Checks, KernelContext, Shortcut, is_python_kernel
 from offload.cache import Cache
 from offload_host import abi, cpu
+from offload_host.foreign import CFunction, SharedObject
 from offload_host.kernel import HostKernel, failure, header
 from offload_host.library import Library
 from offload_host.pool import Pool
@@ -59,6 +61,7 @@ class HostDriver(Driver):
 
 class HostContext(KernelContext):
     memory_kinds = frozenset({"device", "pinned", "managed"})
+    shares_host_memory = True
 
     def __init__(self, target: HostTarget, threads: int, cache: Cache) -> None:
         self.target = target
@@ -77,12 +80,19 @@ class HostContext(KernelContext):
     def release(self, memory: Memory) -> None:
         """NumPy frees the block when the last array that was exported from it is gone."""
 
-    def load(self, code: bytes) -> Library:
+    def load(self, member: Member) -> Library | SharedObject:
+        if not is_python_kernel(member):
+            return SharedObject(member)
         self._pool()  # now, so that a cache that is warm for a kernel is warm for any launch of it
-        return Library(code)
+        return Library(bytes(member.data))
 
-    def find_kernel(self, module: Library, name: str) -> HostKernel:
-        return HostKernel(module)
+    def find_kernel(self, module: Library | SharedObject, name: str) -> HostKernel | CFunction:
+        return module.function(name) if isinstance(module, SharedObject) else HostKernel(module)
+
+    def find_variable(self, module: Library | SharedObject, name: str) -> tuple[Memory, int]:
+        if not isinstance(module, SharedObject):
+            raise LookupError(name)
+        return module.variable(name)
 
     def create_stream(self) -> Stream:
         return HostStream(self)
@@ -123,7 +133,10 @@ class HostStream(Stream):
     def read(self, host_address: int, source: Pointer, size: int) -> None:
         ctypes.memmove(host_address, _address(source), size)
 
-    def launch(self, kernel: HostKernel, grid: Grid, arguments: Sequence[Any]) -> None:
+    def launch(self, kernel: HostKernel | CFunction, grid: Grid, arguments: Sequence[Any]) -> None:
+        if isinstance(kernel, CFunction):
+            kernel(arguments)
+            return
         messenger, callback = 0, None
         if arguments and callable(deliver := arguments[-1]):
             callback = _MESSENGER(lambda site, words, count: deliver(site, words[:count]))

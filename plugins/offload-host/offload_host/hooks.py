@@ -13,9 +13,9 @@ def offload_driver(settings: Settings) -> Driver:
 
 @hookimpl
 def offload_read_image(data: memoryview) -> Sequence[Member]:
-    return [images.read_shared_object(data)]
+    return [images.read(data)]
 
 
 @hookimpl
 def offload_fit(member: Member, arch: str) -> Fit:
-    return Fit(0) if member.arch == arch else Fit(None, f"build it for {arch}")
+    return images.fit(member, arch)

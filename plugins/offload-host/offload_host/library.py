@@ -21,9 +21,9 @@ class Library:
     def __init__(self, code: bytes) -> None:
         self._find: Callable[[str], int]
         if code.startswith(elf.MAGIC):
-            handle = _open(code)
+            handle = open_library(code)
             self._find = lambda name: ctypes.cast(handle[name], ctypes.c_void_p).value or 0
-            weakref.finalize(self, _ctypes.dlclose, handle._handle).atexit = False
+            unload_with(self, handle)
         else:
             from offload_host.codegen.jit import load_bitcode
 
@@ -43,7 +43,11 @@ class Library:
         return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * count)(self.address(name))
 
 
-def _open(code: bytes) -> ctypes.CDLL:
+def unload_with(owner: object, library: ctypes.CDLL) -> None:
+    weakref.finalize(owner, _ctypes.dlclose, library._handle).atexit = False
+
+
+def open_library(code: bytes) -> ctypes.CDLL:
     try:
         return _open_from_memory(code)
     except (OSError, AttributeError) as first:
@@ -56,7 +60,7 @@ def _open(code: bytes) -> ctypes.CDLL:
             raise BackendError(
                 f"cannot load compiled code from memory ({first}) or from a temporary file "
                 f"({second}); set TMPDIR to a folder that allows execution"
-            ) from None
+            ) from second
 
 
 def _open_from_memory(code: bytes) -> ctypes.CDLL:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from offload.errors import LaunchError
-from offload.language.launcher import Place, check_place
-from offload.runtime.array import Array, as_host_array
+from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.layout import Layout
+from offload.runtime.places import Place, check_place
+from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
 
@@ -21,7 +22,7 @@ class Job:
 
     def __init__(self, name: str, first: object, on: Place) -> None:
         check_place(on)
-        self._name = name
+        self._name, first = name, adopt(first)
         self._returns_arrays = isinstance(first, Array)
         if isinstance(on, Queue | Device):
             self.place = on
@@ -33,7 +34,7 @@ class Job:
 
     def flat(self, given: Any, *, numbers_only: bool = True) -> Data:
         """An input with one axis, in the order of its elements."""
-        data = given if isinstance(given, Array) else as_host_array(given)
+        data = adopt(given)
         if data is None:
             data = np.asarray(given) if isinstance(given, Sequence) else None
         kinds = "biuf" if numbers_only else "biufV"
@@ -41,7 +42,11 @@ class Job:
             what = type(given).__name__ if data is None else f"one of {data.dtype}"
             raise LaunchError(f"ol.{self._name}() takes an array of real numbers, not {what}")
         if isinstance(data, np.ndarray):
-            return data.astype(data.dtype.newbyteorder("="), copy=False).reshape(-1)
+            data = data.astype(data.dtype.newbyteorder("="), copy=False).reshape(-1)
+            # One copy, where each of several launches would make its own.
+            return (
+                data if self.device._use().context.shares_host_memory else self.device.array(data)
+            )
         if data.ndim == 1:
             return data
         if not data._region.layout.is_dense:

@@ -8,7 +8,7 @@ from offload.errors import LaunchError
 from offload.language.algorithms.operands import Data, Job, accumulator_type, sum_type
 from offload.language.intrinsics import group_id, group_max, group_min, group_sum, local_id
 from offload.language.kernel import Kernel, kernel
-from offload.language.launcher import Place
+from offload.runtime.places import Place
 
 GROUP = 256
 PER_WORK_ITEM = 16

@@ -6,7 +6,7 @@ from offload.language.algorithms.operands import Data, Job, accumulator_type, su
 from offload.language.algorithms.reduce import BLOCK, GROUP, sum_blocks
 from offload.language.intrinsics import barrier, group_id, group_scan, local_id, shared
 from offload.language.kernel import kernel
-from offload.language.launcher import Place
+from offload.runtime.places import Place
 
 
 @kernel(math="strict")

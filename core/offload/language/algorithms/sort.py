@@ -10,7 +10,7 @@ from offload.language.algorithms.scan import scan_into
 from offload.language.bits import bitcast
 from offload.language.intrinsics import global_id, global_size
 from offload.language.kernel import kernel
-from offload.language.launcher import Place
+from offload.runtime.places import Place
 
 _MOST_DIGIT_BITS = 11
 _LEAST_STRETCH = 1 << 13

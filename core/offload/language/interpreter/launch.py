@@ -18,7 +18,9 @@ from offload.language.interpreter import groups, numbers
 from offload.language.interpreter.groups import WorkItem, running
 from offload.language.interpreter.rewrite import Rewriter
 from offload.runtime.array import Array
-from offload.runtime.launch import Executable, Runner
+from offload.runtime.device import Device
+from offload.runtime.executable import Executable, Runner
+from offload.runtime.queue import Queue
 from offload.runtime.reports import Inbox, kernel_error
 
 _FAULTS = (
@@ -43,7 +45,7 @@ class Interpreted(Executable):
         self._rewriter = Rewriter()
         self._function = self._rewriter.function(analysis.translation)
 
-    def _runner(self, grid: Grid, arguments: Sequence[Any]) -> Runner:
+    def _runner(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> Runner:
         flat = iter(arguments)
         parameters = inspect.signature(self._function)
         bound = parameters.bind_partial()

@@ -1,0 +1,1 @@
+"""Compiled images as programs: loading, launching, building and linking them."""

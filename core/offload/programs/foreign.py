@@ -1,0 +1,173 @@
+"""Kernels that another compiler made."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from offload.backend import Argument, Grid
+from offload.errors import LaunchError, printable
+from offload.runtime import grids
+from offload.runtime.allocator import Loan
+from offload.runtime.array import Array
+from offload.runtime.device import Device
+from offload.runtime.launch import device_of, pointer_to, submit_launch
+from offload.runtime.places import Place, Shape, check_place
+from offload.runtime.platform import adopt
+from offload.runtime.queue import Queue
+from offload.runtime.selection import device as find_device
+from offload.runtime.timeline import Task
+from offload.trace import traced
+
+_TAKES_POINTERS = ("pointer", "word", "bytes")
+_REFUSED_DTYPES = {"word": "fc", "integer": "fc", "float": "biuc", "pointer": "bifcV"}
+
+
+class ForeignKernel:
+    """From `program[name]`. Launch it with `kernel.over(shape)(arguments)`."""
+
+    def __init__(
+        self,
+        name: str,
+        parameters: tuple[Argument, ...] | None,
+        device: Device,
+        handle: Any,
+        variables: Loan,
+        elsewhere: Callable[[Device], ForeignKernel],
+    ) -> None:
+        self.name = name
+        self.parameters = parameters
+        """None where the image does not list them."""
+        self._device = device
+        self._handle = handle
+        self._variables = variables
+        self._elsewhere = elsewhere
+
+    def over(
+        self, shape: Shape, *, group: Shape | None = None, on: Place = None, shared_bytes: int = 0
+    ) -> ForeignLauncher:
+        """A launcher for whole groups that cover `shape`: on a Queue, an asynchronous one."""
+        check_place(on)
+        place = self._device if on is None else on
+        if not isinstance(place, Queue | Device):
+            place = find_device(place)
+        device = device_of(place)
+        if device is not self._device:
+            kernel = self._elsewhere(device)
+            return kernel.over(shape, group=group, on=place, shared_bytes=shared_bytes)
+        grid = grids.make_grid(shape, group)._replace(shared_bytes=_size(shared_bytes, device))
+        grids.check_group(grid, device)
+        if not device._use().context.shares_host_memory:
+            grid = grids.with_group(grid, device, self._handle)
+            limits = grids.most_groups(grid, device)
+            if any(map(operator.gt, grid.group_counts, limits)):
+                raise LaunchError(
+                    f"{device._term} launches at most {limits} groups, not {grid.group_counts}; "
+                    "use larger groups, or split the launch"
+                )
+        return ForeignLauncher(self, grid, place)
+
+    def _bind(self, args: Sequence[Any]) -> list[Any]:
+        wanted: Sequence[Argument | None] = [None] * len(args)
+        if self.parameters is not None:
+            wanted = [parameter for parameter in self.parameters if parameter.kind != "shared"]
+        if len(args) != len(wanted):
+            raise LaunchError(
+                f"{printable(self.name)}({', '.join(map(str, wanted))}) takes {len(wanted)} "
+                f"arguments, not {len(args)}"
+            )
+        pairs = enumerate(zip(args, wanted, strict=True), start=1)
+        return [self._checked(number, *pair) for number, pair in pairs]
+
+    def _checked(self, number: int, value: Any, wanted: Argument | None) -> Any:
+        def refuse(problem: str) -> NoReturn:
+            raise LaunchError(f"argument {number} of {printable(self.name)} {problem}")
+
+        if isinstance(value, np.generic):
+            dtype = value.dtype
+            if dtype.kind not in "biufcV" or dtype.hasobject or dtype.char in "gG":
+                refuse(f"is {dtype}, which a kernel cannot take")
+            if wanted and (
+                dtype.itemsize != wanted.size or dtype.kind in _REFUSED_DTYPES.get(wanted.kind, "")
+            ):
+                cure = "pass an array" if wanted.kind == "pointer" else "convert it"
+                refuse(f"must be {wanted}, not {dtype}; {cure}")
+            return value.copy()  # a record is a view
+        if isinstance(value, int | float | complex):
+            example = "np.float32" if isinstance(value, float) else "np.int32"
+            refuse(
+                f"is a Python {type(value).__name__}, whose size is unknown; pass a NumPy scalar"
+                + (f" that is {wanted}" if wanted else f", such as {example}({value!r})")
+            )
+        if (array := adopt(value)) is None and value is not None:
+            refuse(f"is a {type(value).__name__}; pass a NumPy scalar, an array or None")
+        if wanted and (wanted.size != 8 or wanted.kind not in _TAKES_POINTERS):
+            refuse(f"must be {wanted}, not a pointer; pass a NumPy scalar")
+        if isinstance(array, np.ndarray) and (
+            array.dtype.hasobject or not (array.dtype.isnative and array.flags.aligned)
+        ):
+            refuse(f"({array.dtype}) is not of aligned, native numbers; convert it with astype")
+        if array is not None and not _is_contiguous(array):
+            refuse("is not contiguous, and the kernel gets only a pointer; pass a C-ordered copy")
+        return array
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise LaunchError("a kernel needs a shape: write program[name].over(shape)(arguments)")
+
+    def __repr__(self) -> str:
+        listed = "..." if self.parameters is None else ", ".join(map(str, self.parameters))
+        return f"<Kernel {printable(self.name)}({listed}) on {self._device._term}>"
+
+
+class ForeignLauncher(NamedTuple):
+    kernel: ForeignKernel
+    grid: Grid
+    place: Queue | Device
+
+    @traced("launch")
+    def __call__(self, *args: Any) -> None:
+        kernel, grid, place = self
+        kernel._device._check(kernel)
+        values = kernel._bind(args)
+        if 0 in grid.shape:
+            return
+        # Nothing says which arrays it writes. On the host it gets a copy of a read-only one.
+        written = {position for position, value in enumerate(values) if _is_writable(value)}
+        if kernel._device._use().context.shares_host_memory:
+            values = [
+                value.copy() if isinstance(value, np.ndarray) and position not in written else value
+                for position, value in enumerate(values)
+            ]
+
+        def prepare(placed: Sequence[Any]) -> Task:
+            flat = [pointer_to(v) if isinstance(v, np.ndarray | Array) else v for v in placed]
+            return lambda stream: stream.launch(kernel._handle, grid, flat)
+
+        submit_launch(place, values, written, prepare, variables=kernel._variables)
+
+    def __repr__(self) -> str:
+        return f"{printable(self.kernel.name)}.over({self.grid.shape}, group={self.grid.group})"
+
+
+def _size(shared_bytes: Any, device: Device) -> int:
+    limit = device._description.max_shared_bytes
+    if not isinstance(shared_bytes, int | np.integer) or not 0 <= shared_bytes <= limit:
+        raise LaunchError(
+            f"shared_bytes is from 0 to {limit:,} on {device._term}, not {shared_bytes!r}"
+        )
+    return int(shared_bytes)
+
+
+def _is_contiguous(array: Array | np.ndarray[Any, Any]) -> bool:
+    if isinstance(array, Array):
+        return array._region.layout.is_dense or not array.size
+    return array.flags.c_contiguous
+
+
+def _is_writable(value: Any) -> bool:
+    if isinstance(value, Array):
+        return not value._region.allocation.memory.read_only
+    return isinstance(value, np.ndarray) and value.flags.writeable

@@ -1,0 +1,52 @@
+"""Other libraries' arrays that lie on a device. Metadata says which backend adopts them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.backend import AsynchronousStream
+from offload.errors import LaunchError
+from offload.plugins.registry import Plugin, installed
+from offload.runtime.allocator import Loan
+from offload.runtime.array import Array
+from offload.runtime.device import Device
+from offload.runtime.layout import Layout, as_dtype
+from offload.runtime.transfer import Region
+
+_DLPACK_ON_HOST = (1, 3, 11)  # plain memory, and CUDA's and ROCm's pinned
+
+
+def plugin_for(value: Any) -> Plugin | None:
+    """None if `value` is not on a device."""
+    kind = type(value)
+    if isinstance(value, type | np.ndarray):
+        return None
+    if hasattr(kind, "__dlpack_device__"):
+        if (where := int(value.__dlpack_device__()[0])) in _DLPACK_ON_HOST:
+            return None
+        trait = f"dlpack.{where}"
+    elif hasattr(value, "__cuda_array_interface__"):
+        trait = "cuda_array_interface"
+    else:
+        trait = f"package.{kind.__module__.partition('.')[0]}"
+    plugin = next((p for p in installed().values() if trait in p.manifest.adopts), None)
+    if plugin is None and not trait.startswith("package."):
+        raise LaunchError(
+            f"this {kind.__name__} is on a device that no installed backend adopts ({trait}); "
+            "install its vendor's extra, or copy it to the host"
+        )
+    return plugin
+
+
+def borrow(value: Any, devices: Sequence[Device]) -> Array:
+    device = devices[devices[0]._driver.locate(value)]
+    context, _, stream = device._use()
+    (memory, offset), dtype, shape, strides, owner, ready = context.borrow(value)
+    if dtype != as_dtype(dtype):
+        raise LaunchError(f"this {type(value).__name__} has the wrong byte order; convert it")
+    loan = Loan(memory, owner)
+    if ready is not None:
+        assert isinstance(stream, AsynchronousStream)
+        loan.ready = (stream, ready)
+    return Array(Region(device, loan, Layout(dtype, shape, strides, offset)))

@@ -1,0 +1,101 @@
+"""Host arrays on a device that cannot reach them: copied in, and back if they are written.
+
+Arrays that overlap share one block on the device, so they overlap there in the same way.
+"""
+
+from collections.abc import Container, Mapping
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from offload.backend import Pointer, Stream
+from offload.runtime.array import Array
+from offload.runtime.device import Device
+from offload.runtime.layout import Layout
+from offload.runtime.transfer import HostArray, Region
+
+_ALIGNMENT = 16
+
+
+class _Block:
+    """A stretch of the host's memory, and the arrays within it."""
+
+    def __init__(self, start: int, end: int) -> None:
+        self.start, self.end = start, end
+        self.arrays: dict[int, HostArray] = {}
+
+
+class Staging:
+    def __init__(self, device: Device, arrays: Mapping[int, HostArray], written: Container[int]):
+        self.placed: dict[int, Array] = {}
+        """What stands in for each array, by its position."""
+        self._device = device
+        self._written = written
+        self._spans: list[tuple[_Block, Pointer]] = []
+        self._packed: dict[int, HostArray] = {}
+        for block in _blocks(arrays):
+            (position, first), *others = block.arrays.items()
+            if others or _is_compact(first):
+                self._place_span(block)
+            else:
+                self._place_packed(position, first)
+
+    def _place_span(self, block: _Block) -> None:
+        lead = block.start % _ALIGNMENT
+        allocation = self._device.empty(lead + block.end - block.start, np.uint8)._region.allocation
+        self._spans.append((block, Pointer(allocation.memory, lead)))
+        for position, array in block.arrays.items():
+            offset = lead + array.ctypes.data - block.start
+            layout = Layout(array.dtype, array.shape, array.strides, offset)
+            self.placed[position] = Array(Region(self._device, allocation, layout))
+
+    def _place_packed(self, position: int, array: HostArray) -> None:
+        self._packed[position] = array
+        self.placed[position] = self._device.empty(array.shape, array.dtype)
+
+    def copy_in(self, stream: Stream) -> object:
+        """Returns what must stay alive until the stream has finished."""
+        for block, pointer in self._spans:
+            if block.end > block.start:
+                stream.write(pointer, block.start, block.end - block.start)
+        copies = {position: np.ascontiguousarray(a) for position, a in self._packed.items()}
+        for position, copy in copies.items():
+            stream.write(self.placed[position]._region.pointer, copy.ctypes.data, copy.nbytes)
+        return copies
+
+    def copy_back(self, stream: Stream) -> None:
+        """Only the written arrays' own elements: another thread may own the bytes between."""
+        arrays = {p: a for block, _ in self._spans for p, a in block.arrays.items()} | self._packed
+        for position, array in arrays.items():
+            if position not in self._written or not array.size:
+                continue
+            _, allocation, layout = self.placed[position]._region
+            first, end = layout.span()
+            source = Pointer(allocation.memory, first)
+            if array.flags.forc and position not in self._packed:
+                stream.read(array.ctypes.data, source, array.nbytes)
+                continue
+            span = np.empty(end - first, np.uint8)
+            stream.read(span.ctypes.data, source, span.size)
+            self._device._finish(stream)
+            array[...] = np.ndarray(
+                array.shape, array.dtype, span, layout.offset - first, layout.strides
+            )
+
+
+def _is_compact(array: HostArray) -> bool:
+    """Whether copying its whole span wastes little. Packing would part elements that coincide."""
+    start, end = byte_bounds(array)
+    return not array.size or end - start <= 2 * array.nbytes or 0 in array.strides
+
+
+def _blocks(arrays: Mapping[int, HostArray]) -> list[_Block]:
+    blocks: list[_Block] = []
+    bounds = {p: byte_bounds(a) if a.size else (a.ctypes.data,) * 2 for p, a in arrays.items()}
+    for position in sorted(arrays, key=bounds.__getitem__):
+        start, end = bounds[position]
+        if not blocks or start >= blocks[-1].end:
+            blocks.append(_Block(start, end))
+        blocks[-1].end = max(blocks[-1].end, end)
+        blocks[-1].arrays[position] = arrays[position]
+    return blocks
