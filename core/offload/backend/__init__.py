@@ -21,7 +21,7 @@ from offload.backend.driver import (
     Unavailable,
 )
 from offload.backend.hooks import Fit, hookimpl
-from offload.backend.target import Target
+from offload.backend.target import Target, is_python_kernel
 from offload.images.member import Argument, Kernels, Member, Part
 from offload.settings import Settings
 
@@ -45,4 +45,5 @@ __all__ = [
     "Target",
     "Unavailable",
     "hookimpl",
+    "is_python_kernel",
 ]

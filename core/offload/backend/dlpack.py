@@ -46,7 +46,7 @@ def _describe(holder: Any) -> Any:
 
 def interface_of(array: Borrowed) -> dict[str, Any]:
     """In the form that NumPy's and CUDA's array interfaces share."""
-    memory, offset = array.pointer
+    memory, offset, _ = array.pointer
     return {
         "version": 3,
         "data": (memory.handle + offset if all(array.shape) else 0, memory.read_only),

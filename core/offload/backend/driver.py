@@ -56,6 +56,8 @@ class Memory(NamedTuple):
 class Pointer(NamedTuple):
     memory: Memory
     offset: int
+    size: int = 0
+    """Of the array that starts there. Given only for the arguments of foreign kernels."""
 
 
 class Grid(NamedTuple):
@@ -113,6 +115,12 @@ class Stream(ABC):
         """May: repeat a pattern. False leaves it to the core."""
         return False
 
+    def write_rows(
+        self, first: Pointer, pitch: int, host_address: int, size: int, count: int
+    ) -> bool:
+        """May: `write` rows that are dense on the host, and `pitch` bytes apart on the device."""
+        return False
+
     def close(self) -> None:  # noqa: B027
         """May: free the stream. Its work has ended."""
 
@@ -136,6 +144,10 @@ class AsynchronousStream(Stream):
     def synchronize(self, marker: Any) -> None:
         """Must: block until the marker is reached."""
 
+    def finish(self) -> None:
+        """May: block until all the work so far has ended, if that is cheaper with no marker."""
+        self.synchronize(self.record())
+
     def seconds_between(self, first: Any, second: Any) -> float | None:
         """May: the time between two reached markers. None if it cannot be measured."""
         return None
@@ -148,6 +160,8 @@ class Context(ABC):
     """Which of "device", "pinned" and "managed" `allocate` takes."""
     shares_host_memory = False
     """Whether kernels run in place on any memory of the host. Else the core copies it over."""
+    copies_between_devices = False
+    """Whether `Stream.copy` takes the memory of the backend's other devices too."""
     handle: Any = None
     """May: what the vendor's own library calls this context."""
     dlpack_device: tuple[int, int] | None = None

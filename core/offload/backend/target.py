@@ -1,7 +1,7 @@
-"""How a context compiles and calls Python kernels.
+"""How Python kernels are compiled and called.
 
-Not part of the versioned contract: a target reads the typed IR, which is private, so only the
-host plugin, which ships with the core, has one.
+Only `Target` is named in the versioned contract. A GPU's plugin derives its own from
+`offload.compiler.gpu.GpuTarget`; only the host's, which ships with the core, reads the typed IR.
 """
 
 from abc import ABC, abstractmethod
@@ -101,18 +101,41 @@ Shortcut = Callable[[tuple[Any, ...]], bool]
 """Launches with these arguments, or returns False, having done nothing, if a check fails."""
 
 
+class Compiled(NamedTuple):
+    kind: str
+    code: bytes
+    """For `Context.load`."""
+    facts: Mapping[str, dict[str, Any]]
+    """For each kernel, what its launch must know. It is stored as JSON."""
+
+
 class Target(ABC):
+    """The compiler for one architecture. Kernels come by name, as the front end analysed them."""
+
+    arch: str
+    triple: str
+
     @abstractmethod
     def identity(self, options: Mapping[str, Any]) -> str:
         """All that decides the code, for the cache's key. Refuses bad options."""
 
     @abstractmethod
-    def compile(self, kernel: Any, options: Mapping[str, Any]) -> bytes:
-        """Code for `Context.load` from a kernel in the typed IR."""
+    def compile(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> Compiled:
+        """One module with all the kernels."""
 
     @abstractmethod
     def stages(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, str]:
         """The same compilation as text: "llvm" and "assembly"."""
+
+
+def alignment_of(dtype: "np.dtype[Any]") -> int | None:
+    """What an element's address must be a multiple of on a GPU. None for a packed record."""
+    if not dtype.fields:
+        return dtype.base.itemsize if not dtype.base.fields else alignment_of(dtype.base)
+    needs = [(alignment_of(field), offset) for field, offset, *_ in dtype.fields.values()]
+    if any(not need or offset % need or dtype.itemsize % need for need, offset in needs):
+        return None
+    return max(need or 1 for need, _ in needs)
 
 
 class KernelContext(Context):

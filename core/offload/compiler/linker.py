@@ -1,12 +1,12 @@
 """Links one relocatable ELF object into a shared object, in a fraction of a millisecond.
 
-The result has two segments: headers, tables, constants and code, then the writable GOT and
-dynamic section. What differs among machines comes from the target, as a Relocator.
+The result is laid out as lld would: a segment of tables and constants, one of code, and a writable
+one. It has section headers and a .symtab, which AMD's loader reads. What differs among machines
+comes from the target, as a Relocator.
 """
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 from offload.errors import CompileError
 from offload.images import elf
@@ -14,12 +14,14 @@ from offload.images import elf
 _PAGE = 1 << 12
 _WORD = struct.Struct("<Q")
 _DYNAMIC_ENTRY = struct.Struct("<QQ")
-_PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
+_PT_LOAD, _PT_DYNAMIC, _PT_NOTE, _PT_GNU_STACK = 1, 2, 4, 0x6474E551
 _EXECUTE, _WRITE, _READ = 1, 2, 4
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_RELAENT = 4, 5, 6, 7, 8, 9
 _DT_STRSZ, _DT_SYMENT = 10, 11
-_SEGMENT_COUNT = 4
-_TEXT_INDEX = 1
+_DYNAMIC_ENTRIES = 9
+_CONSTANT, _CODE = elf.SHF_ALLOC, elf.SHF_ALLOC | elf.SHF_EXECINSTR
+_DATA = elf.SHF_ALLOC | elf.SHF_WRITE
+_PERMISSIONS = {_CONSTANT: _READ, _CODE: _READ | _EXECUTE, _DATA: _READ | _WRITE}
 
 
 class Relocator(ABC):
@@ -50,146 +52,199 @@ class _Linker:
         self._source = source
         self._relocator = relocator
         self._symbols = list(source.symbols(elf.SHT_SYMTAB))
-        self._image = bytearray(elf.HEADER.size + _SEGMENT_COUNT * elf.SEGMENT.size)
-        self._addresses: dict[int, int] = {}
-        self._loaded = [
-            index
+        self._loaded = {
+            index: section
             for index, section in enumerate(source.sections)
             if section.flags & elf.SHF_ALLOC and source.name(section) != ".eh_frame"
-        ]
+        }
         self._relocations = [
             (section.info, relocation)
             for section in source.sections
             if section.type == elf.SHT_RELA and section.info in self._loaded
             for relocation in source.relocations(section)
         ]
-
-    def link(self) -> bytes:
-        relocator, used = self._relocator, dict.fromkeys(r.symbol for _, r in self._relocations)
-        imports = [number for number in used if self._is_undefined(number)]
-        through_table = [
-            r.symbol for _, r in self._relocations if r.type in relocator.through_table
-        ]
-        slots = list(dict.fromkeys([*imports, *through_table]))
-        exports = [
+        used = dict.fromkeys(r.symbol for _, r in self._relocations)
+        self._imports = [n for n in used if self._symbols[n][1].section == elf.SHN_UNDEF]
+        indirect = [r.symbol for _, r in self._relocations if r.type in relocator.through_table]
+        self._slots = list(dict.fromkeys([*self._imports, *indirect]))
+        self._visible = self._imports + [
             number
             for number, (_, symbol) in enumerate(self._symbols)
             if symbol.binding != elf.STB_LOCAL and symbol.section in self._loaded
         ]
+        self._notes = [i for i, section in self._loaded.items() if section.type == elf.SHT_NOTE]
+        self._image = bytearray(elf.HEADER.size + (5 + len(self._notes)) * elf.SEGMENT.size)
+        self._sections: dict[int | str, elf.Section] = {"": elf.Section(*[0] * 10)}
+        """Those of the result, by their number in the source or by a name of our own."""
+        self._section_names = bytearray(1)
+        self._segments: list[elf.Segment] = []
 
-        self._place_sections(writable=False)
-        stubs = self._append(bytes(len(imports) * relocator.stub_size), 16)
-        text_end = len(self._image)
-        self._append(b"", _PAGE)
-        data_start = len(self._image)
-        self._place_sections(writable=True)
-        table = self._append(bytes(len(slots) * _WORD.size), _WORD.size)
-        slot_of = {number: table + at * _WORD.size for at, number in enumerate(slots)}
-        stub_of = {number: stubs + at * relocator.stub_size for at, number in enumerate(imports)}
-        for number, address in stub_of.items():
-            self._image[address : address + relocator.stub_size] = relocator.stub(
-                address, slot_of[number]
-            )
+    def link(self) -> bytes:
+        names = b"\0" + b"".join(self._symbols[n][0].encode() + b"\0" for n in self._visible)
+        self._lay_out(names)
+        symbols = self._symbol_table()
+        self._fill(".dynsym", symbols)
+        self._fill(".rela.dyn", b"".join(elf.RELOCATION.pack(*r) for r in self._relocate()))
+        self._fill(".dynamic", self._dynamic_section())
+        strings = self._add(".strtab", elf.SHT_STRTAB, 0, names, 1)
+        self._add(".symtab", elf.SHT_SYMTAB, 0, symbols, 8, strings, 1, elf.SYMBOL.size)
+        return self._finish()
 
-        def at_load_time(place: int, number: int, addend: int, type: int) -> elf.Relocation:
-            if number in stub_of:
-                return elf.Relocation(place, type, imports.index(number) + 1, addend)
-            return elf.Relocation(place, relocator.relative, 0, self._address(number) + addend)
+    def _lay_out(self, names: bytes) -> None:
+        count, absolute = len(self._visible) + 1, self._relocator.absolute
+        deferred = len(self._slots) + sum(r.type == absolute for _, r in self._relocations)
+        # One bucket, whose chain runs from the last symbol to the first.
+        hashes = struct.pack(f"<{count + 3}I", 1, count, count - 1, 0, *range(count - 1))
+        strings = self._add(".dynstr", elf.SHT_STRTAB, _CONSTANT, names, 1)
+        blank = bytes(count * elf.SYMBOL.size)
+        table = self._add(
+            ".dynsym", elf.SHT_DYNSYM, _CONSTANT, blank, 8, strings, 1, elf.SYMBOL.size
+        )
+        self._add(".hash", elf.SHT_HASH, _CONSTANT, hashes, 4, table, 0, 4)
+        if deferred:
+            blank = bytes(deferred * elf.RELOCATION.size)
+            self._add(".rela.dyn", elf.SHT_RELA, _CONSTANT, blank, 8, table, 0, elf.RELOCATION.size)
+        self._close_segment(_CONSTANT, 0)
 
-        dynamic = [at_load_time(slot_of[n], n, 0, relocator.global_data) for n in slots]
-        dynamic += self._relocate(slot_of, stub_of, at_load_time)
-        return self._finish([*imports, *exports], dynamic, text_end, data_start)
+        start = self._append(b"", _PAGE)
+        if self._imports:
+            stubs = bytes(len(self._imports) * self._relocator.stub_size)
+            self._add(".plt", elf.SHT_PROGBITS, _CODE, stubs, 16)
+        self._close_segment(_CODE, start)
 
-    def _is_undefined(self, number: int) -> bool:
-        return self._symbols[number][1].section == elf.SHN_UNDEF
+        start = self._append(b"", _PAGE)
+        blank = bytes(_DYNAMIC_ENTRIES * _DYNAMIC_ENTRY.size)
+        self._add(".dynamic", elf.SHT_DYNAMIC, _DATA, blank, 8, strings, 0, _DYNAMIC_ENTRY.size)
+        if self._slots:
+            self._add(".got", elf.SHT_PROGBITS, _DATA, bytes(len(self._slots) * _WORD.size), 8)
+        self._close_segment(_DATA, start)
 
-    def _address(self, number: int) -> int:
-        name, symbol = self._symbols[number]
-        if symbol.section not in self._addresses:
-            raise CompileError(f"the linker cannot place the symbol {name!r}")
-        return self._addresses[symbol.section] + symbol.value
+    def _close_segment(self, flags: int, start: int) -> None:
+        for index, section in self._loaded.items():
+            if section.flags & (_CODE | _DATA) == flags:
+                is_zeroed = section.type == elf.SHT_NOBITS
+                data = bytes(section.size) if is_zeroed else self._source.contents(section)
+                type = elf.SHT_PROGBITS if is_zeroed else section.type
+                self._add(index, type, flags, data, section.alignment)
+        self._segment(_PT_LOAD, _PERMISSIONS[flags], start, len(self._image) - start, _PAGE)
 
-    def _append(self, data: bytes | memoryview, alignment: int) -> int:
+    def _segment(self, type: int, flags: int, start: int, size: int, alignment: int) -> None:
+        self._segments.append(elf.Segment(type, flags, start, start, start, size, size, alignment))
+
+    def _append(self, data: bytes | bytearray | memoryview, alignment: int) -> int:
         self._image += bytes(-len(self._image) % max(alignment, 1))
         address = len(self._image)
         self._image += data
         return address
 
-    def _place_sections(self, *, writable: bool) -> None:
-        for index in self._loaded:
-            section = self._source.sections[index]
-            if bool(section.flags & elf.SHF_WRITE) == writable:
-                is_zeroed = section.type == elf.SHT_NOBITS
-                data = bytes(section.size) if is_zeroed else self._source.contents(section)
-                self._addresses[index] = self._append(data, section.alignment)
-
-    def _relocate(
+    def _add(
         self,
-        slot_of: dict[int, int],
-        stub_of: dict[int, int],
-        at_load_time: Callable[[int, int, int, int], elf.Relocation],
-    ) -> list[elf.Relocation]:
-        relocator, deferred = self._relocator, []
+        key: int | str,
+        type: int,
+        flags: int,
+        data: bytes | bytearray | memoryview,
+        alignment: int,
+        link: int = 0,
+        info: int = 0,
+        entry_size: int = 0,
+    ) -> int:
+        """Returns the section's number."""
+        name = key if isinstance(key, str) else self._source.name(self._loaded[key])
+        named_at = len(self._section_names)
+        self._section_names += name.encode() + b"\0"
+        offset = self._append(data, alignment)
+        address = offset if flags else 0
+        self._sections[key] = elf.Section(
+            named_at, type, flags, address, offset, len(data), link, info, alignment, entry_size
+        )
+        return len(self._sections) - 1
+
+    def _fill(self, name: str, data: bytes) -> None:
+        if data:
+            start = self._sections[name].offset
+            self._image[start : start + len(data)] = data
+
+    def _address(self, number: int) -> int:
+        name, symbol = self._symbols[number]
+        if number in self._imports:
+            stub = self._imports.index(number) * self._relocator.stub_size
+            return self._sections[".plt"].address + stub
+        if symbol.section not in self._sections:
+            raise CompileError(f"the linker cannot place the symbol {name!r}")
+        return self._sections[symbol.section].address + symbol.value
+
+    def _slot(self, number: int) -> int:
+        return self._sections[".got"].address + self._slots.index(number) * _WORD.size
+
+    def _relocate(self) -> list[elf.Relocation]:
+        """Returns what is left for the loader."""
+        relocator = self._relocator
+
+        def at_load_time(place: int, number: int, addend: int, type: int) -> elf.Relocation:
+            if number in self._imports:
+                return elf.Relocation(place, type, self._imports.index(number) + 1, addend)
+            return elf.Relocation(place, relocator.relative, 0, self._address(number) + addend)
+
+        stubs = [relocator.stub(self._address(n), self._slot(n)) for n in self._imports]
+        self._fill(".plt", b"".join(stubs))
+        deferred = [at_load_time(self._slot(n), n, 0, relocator.global_data) for n in self._slots]
         for section, (offset, type, number, addend) in self._relocations:
-            place = self._addresses[section] + offset
+            place = self._sections[section].address + offset
             if type == relocator.absolute:
                 deferred.append(at_load_time(place, number, addend, type))
-            elif type in relocator.through_table:
-                relocator.apply(self._image, place, type, slot_of[number] + addend)
             else:
-                target = stub_of.get(number) or self._address(number)
-                relocator.apply(self._image, place, type, target + addend)
+                find = self._slot if type in relocator.through_table else self._address
+                relocator.apply(self._image, place, type, find(number) + addend)
         return deferred
 
-    def _finish(
-        self, visible: list[int], relocations: list[elf.Relocation], text_end: int, data_start: int
-    ) -> bytes:
-        names, symbols = bytearray(1), bytearray(elf.SYMBOL.size)
-        for number in visible:
+    def _symbol_table(self) -> bytes:
+        numbers = {key: number for number, key in enumerate(self._sections)}
+        table, named_at = bytearray(elf.SYMBOL.size), 1
+        for number in self._visible:
             name, symbol = self._symbols[number]
-            is_import = self._is_undefined(number)
-            place = (elf.SHN_UNDEF, 0) if is_import else (_TEXT_INDEX, self._address(number))
+            is_import = number in self._imports
+            place = (0, 0) if is_import else (numbers[symbol.section], self._address(number))
             info = elf.STB_GLOBAL << 4 | symbol.type
-            symbols += elf.SYMBOL.pack(len(names), info, 0, *place, symbol.size)
-            names += name.encode() + b"\0"
-        # One bucket, whose chain runs from the last symbol to the first.
-        count = len(visible) + 1
-        hashes = struct.pack(f"<{count + 3}I", 1, count, count - 1, 0, *range(count - 1))
-        packed = b"".join(elf.RELOCATION.pack(*relocation) for relocation in relocations)
+            table += elf.SYMBOL.pack(named_at, info, symbol.other, *place, symbol.size)
+            named_at += len(name.encode()) + 1
+        return bytes(table)
+
+    def _dynamic_section(self) -> bytes:
+        sections = self._sections
         entries = {
-            _DT_HASH: self._append(hashes, 8),
-            _DT_SYMTAB: self._append(bytes(symbols), 8),
+            _DT_HASH: sections[".hash"].address,
+            _DT_SYMTAB: sections[".dynsym"].address,
             _DT_SYMENT: elf.SYMBOL.size,
-            _DT_STRTAB: self._append(bytes(names), 1),
-            _DT_STRSZ: len(names),
-            _DT_RELA: self._append(packed, 8),
-            _DT_RELASZ: len(packed),
-            _DT_RELAENT: elf.RELOCATION.size,
-            0: 0,
+            _DT_STRTAB: sections[".dynstr"].address,
+            _DT_STRSZ: sections[".dynstr"].size,
         }
-        listed = b"".join(_DYNAMIC_ENTRY.pack(*entry) for entry in entries.items())
-        dynamic = self._append(listed, 8)
+        if (table := sections.get(".rela.dyn")) is not None:
+            entries |= {
+                _DT_RELA: table.address,
+                _DT_RELASZ: table.size,
+                _DT_RELAENT: table.entry_size,
+            }
+        return b"".join(_DYNAMIC_ENTRY.pack(*entry) for entry in entries.items())
 
-        def segment(type: int, flags: int, start: int, size: int, alignment: int) -> bytes:
-            return elf.SEGMENT.pack(
-                *elf.Segment(type, flags, start, start, start, size, size, alignment)
-            )
-
-        segments = [
-            segment(_PT_LOAD, _READ | _EXECUTE, 0, text_end, _PAGE),
-            segment(_PT_LOAD, _READ | _WRITE, data_start, len(self._image) - data_start, _PAGE),
-            segment(_PT_DYNAMIC, _READ | _WRITE, dynamic, len(listed), 8),
-            segment(_PT_GNU_STACK, _READ | _WRITE, 0, 0, 16),
-        ]
+    def _finish(self) -> bytes:
+        for type, flags, key in [
+            (_PT_DYNAMIC, _READ | _WRITE, ".dynamic"),
+            *((_PT_NOTE, _READ, index) for index in self._notes),
+        ]:
+            section = self._sections[key]
+            self._segment(type, flags, section.offset, section.size, section.alignment)
+        self._segment(_PT_GNU_STACK, _READ | _WRITE, 0, 0, 16)
+        names = self._add(".shstrtab", elf.SHT_STRTAB, 0, self._section_names, 1)
+        table = b"".join(elf.SECTION.pack(*section) for section in self._sections.values())
         header = self._source.header._replace(
             type=elf.ET_DYN,
             segments_offset=elf.HEADER.size,
             segment_size=elf.SEGMENT.size,
-            segment_count=len(segments),
-            sections_offset=0,
-            section_count=0,
-            names_section=0,
+            segment_count=len(self._segments),
+            sections_offset=self._append(table, 8),
+            section_count=len(self._sections),
+            names_section=names,
         )
-        start = elf.HEADER.pack(*header) + b"".join(segments)
+        start = elf.HEADER.pack(*header) + b"".join(elf.SEGMENT.pack(*s) for s in self._segments)
         self._image[: len(start)] = start
         return bytes(self._image)

@@ -43,6 +43,8 @@ class Analysis(NamedTuple):
     uses_atomics: bool
     translation: Translation
     numba_functions: list[Any]
+    with_calls: ir.Kernel
+    """The kernel before any call was inlined."""
 
 
 @contextmanager
@@ -68,14 +70,14 @@ def analyse(request: Request) -> Analysis:
     unit.checked, unit.interpreted = request.checked, request.interpreted
     entry = Entry()
     function, translation = entry.translate(unit, request.function, request.signature)
+    sites = list(unit.sites)
+    with_calls = ir.Kernel(function, request.grid, request.math, sites, entry.known, unit.aligned)
     function = inline_calls(function)
     written = [entry.array_of_pointer[position] for position in written_parameters(function)]
     uses_atomics = any(op.name == "atomic" for op in ir.operations([function.body]))
-    kernel = optimise(
-        ir.Kernel(function, request.grid, request.math, list(unit.sites), entry.known)
-    )
+    kernel = optimise(with_calls._replace(function=function))
     _check_collectives(kernel.function)
-    return Analysis(kernel, written, uses_atomics, translation, unit.numba_functions)
+    return Analysis(kernel, written, uses_atomics, translation, unit.numba_functions, with_calls)
 
 
 def optimise(kernel: ir.Kernel) -> ir.Kernel:

@@ -8,10 +8,19 @@ import numpy as np
 
 from offload import trace
 from offload.backend import Grid
-from offload.backend.target import SMALL, Checks, Expectation, GridKind, Guard, Parameter, Shortcut
+from offload.backend.target import (
+    SMALL,
+    Checks,
+    Expectation,
+    GridKind,
+    Guard,
+    KernelContext,
+    Parameter,
+    Shortcut,
+)
 from offload.captures import Constant
 from offload.language.arguments import Arguments, accepted_integers
-from offload.language.specialise import Specialisation, Variant, kernel_context
+from offload.language.specialise import Specialisation, Variant
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
 from offload.runtime.device import Device
@@ -85,7 +94,9 @@ class Launcher:
     def _make_shortcut(
         self, variant: Variant, found: Specialisation, args: tuple[Any, ...]
     ) -> Shortcut | None:
-        executable = found.executable
+        executable, context = found.executable, variant.device._use().context
+        if not isinstance(context, KernelContext):
+            return None
         if executable.handle is None or executable.sends_messages or trace.enabled():
             return None
         if len(args) != len(variant.signature) or 0 in self._grid.shape:
@@ -106,7 +117,6 @@ class Launcher:
                 return None
         is_open = Guard(vars(variant.device._session), "closed", False, is_item=True)
         checks = Checks(expectations, [is_open, *found.guards])
-        context = kernel_context(variant.device)
         return context.shortcut(executable.handle, self._grid, checks, executable.explain)
 
     def __repr__(self) -> str:

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offload.backend.target import ENTRY, GridKind, Guard, KernelContext, python_kernel
+from offload.backend.target import ENTRY, GridKind, Guard, KernelContext, Target, python_kernel
 from offload.cache import Cache, Entry, compiler_version
 from offload.captures import Aggregate, Captures, Constant, Signature, guards_hold
 from offload.errors import LaunchError
 from offload.runtime.device import Device
+from offload.runtime.device_executable import check_needs, make_executable
 from offload.runtime.executable import Executable
 from offload.trace import traced
 
@@ -79,9 +80,9 @@ class Specialiser:
         from offload.compiler.pipeline import compiling
 
         with compiling(self._definition.function.__name__):
-            kernel = self._analyse(variant, self._snapshot(variant)).kernel
-            lowered = kernel_context(variant.device).target.stages(kernel, self._options(variant))
-            return {"ir": format_function(kernel.function), **lowered}
+            analysis = self._analyse(variant, self._snapshot(variant))
+            lowered = target_of(variant.device).stages(analysis, self._options(variant))
+            return {"ir": format_function(analysis.kernel.function), **lowered}
 
     def _options(self, variant: Variant) -> Mapping[str, Any]:
         return self._definition.options.get(variant.device.platform.name, {})
@@ -100,12 +101,12 @@ class Specialiser:
 
     def _key(self, variant: Variant, captures: Captures) -> str:
         definition, device = self._definition, variant.device
-        target = kernel_context(device).target.identity(self._options(variant))
+        target = target_of(device).identity(self._options(variant))
         choices = (definition.checked, definition.math, variant.grid, device.platform.name, target)
         return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
 
     def _obtain(self, variant: Variant, captures: Captures, key: str) -> Executable:
-        context, settings = kernel_context(variant.device), variant.device._session.settings
+        device, settings = variant.device, variant.device._session.settings
         if settings.interpret:
             return self._interpret(variant, captures)
         cache = _caches.get(settings.cache) or _caches.setdefault(
@@ -116,8 +117,10 @@ class Specialiser:
             entry, numba_functions = self._compile(variant, captures)
             if captures.is_portable:
                 cache.put(key, entry)
-        handle = context.find_kernel(context.load(python_kernel("host", "", entry.code)), ENTRY)
-        return Executable(handle, entry.metadata, numba_functions)
+        name, facts = self._definition.function.__name__, entry.metadata
+        check_needs(name, facts, device)
+        module = device._use().context.load(python_kernel(facts["kind"], device.arch, entry.code))
+        return make_executable(device, module, ENTRY, facts, numba_functions)
 
     def _interpret(self, variant: Variant, captures: Captures) -> Executable:
         from offload.compiler.pipeline import compiling
@@ -125,7 +128,7 @@ class Specialiser:
 
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(variant, captures, interpreted=True)
-            return Interpreted(analysis, _metadata(analysis), variant.signature)
+            return Interpreted(analysis, describe(analysis), variant.signature)
 
     @traced("compile")
     def _compile(self, variant: Variant, captures: Captures) -> tuple[Entry, list[Any]]:
@@ -133,10 +136,9 @@ class Specialiser:
 
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(variant, captures)
-            code = kernel_context(variant.device).target.compile(
-                analysis.kernel, self._options(variant)
-            )
-        return Entry(code, _metadata(analysis)), analysis.numba_functions
+            compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
+        metadata = {"kind": compiled.kind, **describe(analysis), **compiled.facts[ENTRY]}
+        return Entry(compiled.code, metadata), analysis.numba_functions
 
     def _analyse(
         self, variant: Variant, captures: Captures, *, interpreted: bool = False
@@ -175,14 +177,16 @@ class Specialiser:
         return str(self._definition.function.__name__)
 
 
-def kernel_context(device: Device) -> KernelContext:
-    context = device._use().context
-    if not isinstance(context, KernelContext):
+def target_of(device: Device) -> Target:
+    if isinstance(context := device._use().context, KernelContext):
+        return context.target
+    target: Target | None = device.platform._plugin.call("offload_target", arch=device.arch)
+    if target is None:
         raise LaunchError(f'{device._term} does not run Python kernels; launch with on="host"')
-    return context
+    return target
 
 
-def _metadata(analysis: Analysis) -> dict[str, Any]:
+def describe(analysis: Analysis) -> dict[str, Any]:
     sites = list(analysis.kernel.sites)
     return {"sites": sites, "written": analysis.written, "uses_atomics": analysis.uses_atomics}
 

@@ -143,7 +143,10 @@ class ForeignLauncher(NamedTuple):
             ]
 
         def prepare(placed: Sequence[Any]) -> Task:
-            flat = [pointer_to(v) if isinstance(v, np.ndarray | Array) else v for v in placed]
+            flat = [
+                pointer_to(v)._replace(size=v.nbytes) if isinstance(v, np.ndarray | Array) else v
+                for v in placed
+            ]
             return lambda stream: stream.launch(kernel._handle, grid, flat)
 
         submit_launch(place, values, written, prepare, variables=kernel._variables)

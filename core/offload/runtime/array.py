@@ -83,7 +83,8 @@ class Array:
         except (TypeError, ValueError, OverflowError) as error:
             raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
         if self.size:
-            submit(place, plan_fill(region, element, device).task, [(region.allocation, True)])
+            plan = plan_fill(region, element, device)
+            submit(place, plan.task, [(region.allocation, True)], on_host=plan.on_host)
 
     @traced("Array.copy_to")
     def copy_to(self, other: Array | HostArray, on: Queue | Device | None = None) -> None:

@@ -210,7 +210,7 @@ class Device:
 
     def _finish(self, stream: Stream) -> None:
         if isinstance(stream, AsynchronousStream):
-            stream.synchronize(stream.record())
+            stream.finish()
 
     def __reduce__(self) -> NoReturn:
         raise LaunchError(f"{self!r} belongs to this process; send the filter {self._term!r}")

@@ -29,6 +29,8 @@ class Executable:
         self.written: frozenset[int] = frozenset(metadata["written"])
         self.uses_atomics: bool = metadata["uses_atomics"]
         self.sends_messages = any(site.kind in ("print", "host_call") for site in self.sites)
+        self.blocks = self.sends_messages
+        """Whether a launch waits for the device, and so needs a thread to be asynchronous."""
         self._numba_functions = numba_functions
 
     def explain(self, fault: Fault) -> KernelError:
@@ -53,7 +55,7 @@ class Executable:
             return task
 
         if 0 not in grid.shape:
-            submit_launch(on, arguments, self.written, prepare, blocks=self.sends_messages)
+            submit_launch(on, arguments, self.written, prepare, blocks=self.blocks)
 
     def _host_functions(self, device: Device) -> dict[str, Any]:
         functions = dict(device.platform._host_functions)

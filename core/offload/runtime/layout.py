@@ -41,11 +41,12 @@ class Layout(NamedTuple):
             self.offset + sum(max(reach, 0) for reach in reaches) + self.dtype.itemsize,
         )
 
-    def runs(self) -> Iterator[tuple[int, int]]:
-        """The offset and size of each unbroken run of bytes, in the order of the elements."""
+    def rows(self) -> Iterator[tuple[int, int, int, int]]:
+        """The elements in order, as evenly spaced runs: their offset, pitch, size and number."""
         outer, size = self._dense_tail()
-        for index in np.ndindex(self.shape[:outer]):
-            yield self.offset + sum(map(operator.mul, index, self.strides)), size
+        pitch, count = (self.strides[outer - 1], self.shape[outer - 1]) if outer else (size, 1)
+        for index in np.ndindex(self.shape[: max(outer - 1, 0)]):
+            yield self.offset + sum(map(operator.mul, index, self.strides)), pitch, size, count
 
     def _dense_tail(self) -> tuple[int, int]:
         """The first of the trailing axes that are dense together, and their size in bytes."""

@@ -12,6 +12,7 @@ from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.layout import Layout, as_dtype
+from offload.runtime.staging import is_aligned
 from offload.runtime.transfer import Region
 
 _DLPACK_ON_HOST = (1, 3, 11)  # plain memory, and CUDA's and ROCm's pinned
@@ -42,11 +43,14 @@ def plugin_for(value: Any) -> Plugin | None:
 def borrow(value: Any, devices: Sequence[Device]) -> Array:
     device = devices[devices[0]._driver.locate(value)]
     context, _, stream = device._use()
-    (memory, offset), dtype, shape, strides, owner, ready = context.borrow(value)
+    (memory, offset, _), dtype, shape, strides, owner, ready = context.borrow(value)
     if dtype != as_dtype(dtype):
         raise LaunchError(f"this {type(value).__name__} has the wrong byte order; convert it")
     loan = Loan(memory, owner)
     if ready is not None:
         assert isinstance(stream, AsynchronousStream)
         loan.ready = (stream, ready)
-    return Array(Region(device, loan, Layout(dtype, shape, strides, offset)))
+    array = Array(Region(device, loan, Layout(dtype, shape, strides, offset)))
+    if not is_aligned(offset + (memory.handle if context.dlpack_device else 0), array):
+        raise LaunchError(f"this {type(value).__name__} is not aligned; pass a copy")
+    return array

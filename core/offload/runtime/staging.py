@@ -3,18 +3,22 @@
 Arrays that overlap share one block on the device, so they overlap there in the same way.
 """
 
-from collections.abc import Container, Mapping
+import itertools
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from offload.backend import Pointer, Stream
+from offload.backend.target import alignment_of
+from offload.errors import LaunchError
 from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.layout import Layout
 from offload.runtime.transfer import HostArray, Region
 
 _ALIGNMENT = 16
+_MOST_WORK = 1000
 
 
 class _Block:
@@ -34,14 +38,19 @@ class Staging:
         self._spans: list[tuple[_Block, Pointer]] = []
         self._packed: dict[int, HostArray] = {}
         for block in _blocks(arrays):
-            (position, first), *others = block.arrays.items()
-            if others or _is_compact(first):
+            if _overlap(block.arrays.values()):
                 self._place_span(block)
-            else:
-                self._place_packed(position, first)
+                continue
+            for position, array in block.arrays.items():
+                if is_aligned(array.ctypes.data, array) and _is_compact(array):
+                    self._place_span(_blocks({position: array})[0])
+                else:
+                    self._place_packed(position, array)
 
     def _place_span(self, block: _Block) -> None:
-        lead = block.start % _ALIGNMENT
+        if not all(is_aligned(array.ctypes.data, array) for array in block.arrays.values()):
+            raise LaunchError("arguments that overlap must be aligned on this device; copy them")
+        lead = block.start % _ALIGNMENT if len(block.arrays) > 1 else 0
         allocation = self._device.empty(lead + block.end - block.start, np.uint8)._region.allocation
         self._spans.append((block, Pointer(allocation.memory, lead)))
         for position, array in block.arrays.items():
@@ -81,6 +90,20 @@ class Staging:
             array[...] = np.ndarray(
                 array.shape, array.dtype, span, layout.offset - first, layout.strides
             )
+
+
+def is_aligned(address: int, array: Array | HostArray) -> bool:
+    need = alignment_of(array.dtype) or 1
+    steps = (stride for stride, n in zip(array.strides, array.shape, strict=True) if n > 1)
+    return not array.size or not any(value % min(need, 8) for value in (address, *steps))
+
+
+def _overlap(arrays: Iterable[HostArray]) -> bool:
+    try:
+        pairs = itertools.combinations(arrays, 2)
+        return any(np.shares_memory(a, b, max_work=_MOST_WORK) for a, b in pairs)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
 
 
 def _is_compact(array: HostArray) -> bool:

@@ -58,14 +58,25 @@ def plan_copy(destination: Region | HostArray, source: Region | HostArray, on: D
     """A copy between equal shapes and dtypes, for a stream of the device `on`."""
 
     def through_host(_: Stream) -> None:
-        _store(destination, _fetch(source))
+        store(destination, fetch(source))
+
+    context = on._use().context
+
+    def as_seen(side: Region | HostArray) -> Region | HostArray:
+        view = side.host_view() if isinstance(side, Region) and side.device is not on else None
+        return side if view is None else view
+
+    destination, source = as_seen(destination), as_seen(source)
+    kinds = [isinstance(side, Region) for side in (destination, source)]
 
     def is_direct(side: Region | HostArray) -> bool:
         if isinstance(side, Region):
-            return side.device is on and side.layout.is_dense
+            is_peer = all(kinds) and context.copies_between_devices
+            is_near = side.device is on or (is_peer and side.device.platform is on.platform)
+            return is_near and side.layout.is_dense
         return side.flags.c_contiguous
 
-    if not (is_direct(destination) and is_direct(source)):
+    if not (any(kinds) and is_direct(destination) and is_direct(source)):
         return Plan(through_host, on_host=True)
 
     def direct(stream: Stream) -> None:
@@ -80,22 +91,24 @@ def plan_copy(destination: Region | HostArray, source: Region | HostArray, on: D
             on._finish(stream)
             through_host(stream)
 
-    return Plan(direct, on_host=False)
+    # A driver touches pageable memory when it is asked to, and not when the stream gets there.
+    return Plan(direct, on_host=not all(kinds))
 
 
 def plan_fill(destination: Region, value: HostArray, on: Device) -> Plan:
     layout = destination.layout
 
+    is_direct = destination.device is on and layout.is_dense
+
     def fill(stream: Stream) -> None:
-        is_direct = destination.device is on and layout.is_dense
         if not (is_direct and stream.fill(destination.pointer, value.tobytes(), layout.size)):
             on._finish(stream)
-            _store(destination, np.broadcast_to(value, layout.shape))
+            store(destination, np.broadcast_to(value, layout.shape))
 
-    return Plan(fill, on_host=False)
+    return Plan(fill, on_host=not is_direct)
 
 
-def _fetch(source: Region | HostArray) -> HostArray:
+def fetch(source: Region | HostArray) -> HostArray:
     if not isinstance(source, Region):
         return source
     if (view := source.host_view()) is not None:
@@ -108,18 +121,27 @@ def _fetch(source: Region | HostArray) -> HostArray:
     return np.ndarray(layout.shape, layout.dtype, span, layout.offset - first, layout.strides)
 
 
-def _store(destination: Region | HostArray, data: HostArray) -> None:
+def store(destination: Region | HostArray, data: HostArray) -> None:
     view = destination.host_view() if isinstance(destination, Region) else destination
     if view is not None:
         view[...] = data
         return
     assert isinstance(destination, Region)
-    dense = np.ascontiguousarray(data)
+    layout, memory = destination.layout, destination.allocation.memory
+    forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in layout.strides)
+    dense = np.ascontiguousarray(data[forwards])
 
-    def write_runs(stream: Stream) -> None:
+    def write_rows(stream: Stream) -> None:
         address = dense.ctypes.data
-        for offset, size in destination.layout.runs():
-            stream.write(Pointer(destination.allocation.memory, offset), address, size)
-            address += size
+        for offset, pitch, size, count in layout.view(forwards).rows():
+            first = Pointer(memory, offset)
+            if (
+                count == 1
+                or pitch < size
+                or not stream.write_rows(first, pitch, address, size, count)
+            ):
+                for row in range(count):
+                    stream.write(Pointer(memory, offset + row * pitch), address + row * size, size)
+            address += size * count
 
-    destination.device._run(write_runs)
+    destination.device._run(write_rows)

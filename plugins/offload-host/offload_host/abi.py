@@ -33,8 +33,7 @@ def offset_of(layout: np.dtype[np.void], field: str) -> int:
 
 
 VARIANTS = ("vector", "scalar")
-DESCRIBE = "describe"
-"""A kernel's `void describe(VARIANT[2])`."""
+"""A kernel's own symbol is `void describe(VARIANT[2])`."""
 VARIANT = words("entry", "lanes", "grain", "scratch_size")
 """`entry` is 0 if the variant was not built. `grain`: the fewest units worth giving to a thread."""
 

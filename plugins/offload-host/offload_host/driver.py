@@ -87,7 +87,9 @@ class HostContext(KernelContext):
         return Library(bytes(member.data))
 
     def find_kernel(self, module: Library | SharedObject, name: str) -> HostKernel | CFunction:
-        return module.function(name) if isinstance(module, SharedObject) else HostKernel(module)
+        return (
+            module.function(name) if isinstance(module, SharedObject) else HostKernel(module, name)
+        )
 
     def find_variable(self, module: Library | SharedObject, name: str) -> tuple[Memory, int]:
         if not isinstance(module, SharedObject):

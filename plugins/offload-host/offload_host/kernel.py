@@ -29,10 +29,10 @@ class _Variant(NamedTuple):
 
 
 class HostKernel:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, name: str) -> None:
         self._library = library
         described = np.zeros(len(abi.VARIANTS), abi.VARIANT)
-        library.function(abi.DESCRIBE, 1)(described.ctypes.data)
+        library.function(name, 1)(described.ctypes.data)
         self._variants = [_Variant(*row) for row in described.tolist() if row[0]]
 
     def work(self, grid: Grid, threads: int) -> bytes:

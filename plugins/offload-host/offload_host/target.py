@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from offload.backend.target import Target
+from offload.backend.target import ENTRY, Compiled, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload_host import cpu
@@ -19,22 +19,25 @@ class Options(NamedTuple):
 
 class HostTarget(Target):
     def __init__(self, level: cpu.Level) -> None:
+        self.arch = cpu.architecture()
+        self.triple = f"{self.arch}-unknown-linux-gnu"
         self._level = level
 
     def identity(self, options: Mapping[str, Any]) -> str:
         machine = f"{cpu.architecture()} {cpu.links_natively()}"
         return f"{machine} {self._parse(options)} {package_fingerprint('offload_host')}"
 
-    def compile(self, kernel: Any, options: Mapping[str, Any]) -> bytes:
+    def compile(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> Compiled:
         from offload_host.codegen.finish import loadable
         from offload_host.codegen.module import build
 
-        return loadable(build(kernel, self._parse(options)))
+        module = build({name: k.kernel for name, k in kernels.items()}, self._parse(options))
+        return Compiled("host", loadable(module), {name: {} for name in kernels})
 
     def stages(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, str]:
         from offload_host.codegen.module import build
 
-        module = build(kernel, self._parse(options))
+        module = build({ENTRY: kernel.kernel}, self._parse(options))
         return {"llvm": module.text(), "assembly": module.assembly()}
 
     def _parse(self, options: Mapping[str, Any]) -> Options:

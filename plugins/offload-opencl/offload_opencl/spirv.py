@@ -20,7 +20,6 @@ class Op(enum.IntEnum):
     NAME = 5
     MEMORY_MODEL = 14
     ENTRY_POINT = 15
-    CAPABILITY = 17
     TYPE_VOID = 19
     TYPE_INT = 21
     TYPE_FLOAT = 22
@@ -34,12 +33,8 @@ class Op(enum.IntEnum):
     FUNCTION_PARAMETER = 55
     FUNCTION_END = 56
     VARIABLE = 59
-    LOAD = 61
-    STORE = 62
-    PTR_ACCESS_CHAIN = 67
+    COPY_MEMORY = 63
     DECORATE = 71
-    COMPOSITE_EXTRACT = 81
-    BITCAST = 124
     LABEL = 248
     RETURN = 253
 

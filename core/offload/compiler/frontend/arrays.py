@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offload.backend.target import alignment_of
 from offload.compiler import ir
 from offload.compiler.frontend.convert import cast
 from offload.compiler.frontend.frame import Frame
@@ -167,6 +168,7 @@ def field(frame: Frame, view: View, name: str) -> View:
     if name not in fields:
         raise Refusal(f"the record has no field {name!r}", did_you_mean(name, fields))
     dtype, position = fields[name][:2]
+    frame.unit.aligned &= alignment_of(view.dtype) is not None
     inner = dense_view(view.base, dtype.base, dtype.shape)
     offset = frame.builder.op("add", view.offset, integer(position))
     shape, strides = view.shape + inner.shape, view.strides + inner.strides

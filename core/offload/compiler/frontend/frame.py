@@ -44,6 +44,7 @@ class Unit:
         """Finds our own functions, written in the kernel language, by name."""
         self.call = call
         self.checked = True
+        self.aligned = True
         self.interpreted = False
         self.extra_handlers: Mapping[str, Handler] = {}
         self.sites: dict[ir.Site, int] = {}
@@ -100,12 +101,18 @@ class Frame:
     @contextmanager
     def at(self, node: Located) -> Iterator[None]:
         outer, self.node = self.node, node
+        self._locate()
         try:
             yield
         except Refusal as refusal:
             raise self.error(node, refusal.problem, refusal.cure) from None
         finally:
             self.node = outer
+            self._locate()
+
+    def _locate(self) -> None:
+        if not self.unit.library_depth:
+            self.builder.where = (self.source.filename, self.node.lineno)
 
     def error(self, node: Located, problem: str, cure: str = "") -> CompileError:
         source = self.source

@@ -75,7 +75,9 @@ def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> An
             "make it smaller, or pass an array as an argument",
         )
     space = types.SHARED if name == "shared" else types.PRIVATE
-    base = frame.builder.op("storage", type=space, info=ir.Storage(size))
+    base = frame.builder.op(
+        "storage", type=space, info=ir.Storage(size, 1 if element.names else element.itemsize)
+    )
     return arrays.dense_view(base, element, sizes)
 
 

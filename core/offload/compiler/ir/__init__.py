@@ -28,6 +28,7 @@ from offload.compiler.ir.nodes import (
     Statement,
     Storage,
     Value,
+    Where,
     operations,
     walk,
 )
@@ -54,6 +55,7 @@ __all__ = [
     "Storage",
     "Type",
     "Value",
+    "Where",
     "operations",
     "types",
     "walk",

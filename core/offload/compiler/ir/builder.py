@@ -6,7 +6,17 @@ from typing import Any
 
 from offload.compiler.ir import types
 from offload.compiler.ir.fold import constant, fold
-from offload.compiler.ir.nodes import COMPARISONS, Block, Const, Jump, Loop, Op, Statement, Value
+from offload.compiler.ir.nodes import (
+    COMPARISONS,
+    Block,
+    Const,
+    Jump,
+    Loop,
+    Op,
+    Statement,
+    Value,
+    Where,
+)
 from offload.compiler.ir.types import Type
 
 
@@ -15,6 +25,7 @@ class Builder:
         self.statements: list[Statement] = []
         self.reachable = True
         self.exact = False
+        self.where: Where | None = None
         self._jumps: dict[Block, list[Jump]] = {}
 
     const = staticmethod(constant)
@@ -32,6 +43,7 @@ class Builder:
         self, name: str, args: Sequence[Value], results: Sequence[Type] = (), info: Any = None
     ) -> Sequence[Value]:
         op = Op(name, args, info, self.exact)
+        op.where = self.where
         op.results = [Value(type, op) for type in results]
         if self.reachable:
             self.statements.append(op)

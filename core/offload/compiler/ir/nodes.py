@@ -33,6 +33,9 @@ ACCESSES = frozenset({"load", "store", "atomic", "locate"})
 COLLECTIVES = frozenset({"barrier", "group_sum", "group_min", "group_max", "group_scan"})
 """All the work-items of a group reach these together. `info` is a Site."""
 
+Where = tuple[str, int]
+"""A file and a line."""
+
 _serials = itertools.count()
 
 
@@ -64,7 +67,7 @@ class Op:
     argument is a constant, nothing follows.
     """
 
-    __slots__ = ("args", "exact", "info", "name", "results")
+    __slots__ = ("args", "exact", "info", "name", "results", "where")
 
     def __init__(self, name: str, args: Sequence[Value], info: Any, exact: bool) -> None:
         self.name = name
@@ -73,6 +76,7 @@ class Op:
         self.exact = exact
         """Whether it is rounded as written, whatever the kernel's `math` mode."""
         self.results: Sequence[Value] = ()
+        self.where: Where | None = None
 
     @property
     def result(self) -> Value:
@@ -168,8 +172,10 @@ class Address(NamedTuple):
 class Storage:
     """The memory of one `ol.shared` or `ol.private`."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, unit: int) -> None:
         self.size = size
+        self.unit = unit
+        """The size of the numbers that it holds."""
 
 
 class External(NamedTuple):
@@ -188,6 +194,8 @@ class Kernel(NamedTuple):
     sites: Sequence[Site]
     known: dict[int, tuple[int, int]]
     """The least and the greatest value of some parameters, by position."""
+    aligned: bool = True
+    """Whether no packed record is accessed, whose fields may lie at any address."""
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:

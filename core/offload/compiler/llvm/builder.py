@@ -37,9 +37,11 @@ class Type(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return _FLOAT_BITS.get(self.element) or (
-            64 if self.element == "ptr" else int(self.element[1:])
-        )
+        return _FLOAT_BITS.get(self.element) or (64 if self.is_pointer else int(self.element[1:]))
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.element[0] == "p"
 
     @property
     def suffix(self) -> str:
@@ -50,6 +52,14 @@ class Type(NamedTuple):
 
 def integer(bits: int) -> Type:
     return Type(f"i{bits}")
+
+
+def pointer(space: int) -> Type:
+    return Type(f"ptr addrspace({space})" if space else "ptr")
+
+
+def structure(fields: Sequence[Type]) -> Type:
+    return Type(f"{{{', '.join(map(str, fields))}}}")
 
 
 I1, I8, I16, I32, I64 = map(integer, (1, 8, 16, 32, 64))
@@ -76,7 +86,7 @@ def _literal(type: Type, value: float) -> str:
         if type.element == "float":
             value = struct.unpack("f", struct.pack("f", value))[0]
         return f"0x{struct.unpack('<Q', struct.pack('<d', value))[0]:016X}"
-    if type.element == "ptr":
+    if type.is_pointer:
         return "null"
     half = 1 << type.bits - 1
     return (
@@ -97,27 +107,44 @@ def constants(type: Type, values: Sequence[float]) -> Operand:
 
 
 class Module:
-    def __init__(self) -> None:
+    def __init__(self, *, stack_space: int = 0, constant_space: int = 0) -> None:
+        self.stack_space = stack_space
         self.functions: list[Builder] = []
+        self.definitions: list[str] = []
+        """Variables and metadata."""
         self.declarations: dict[str, str] = {}
         self.linked: dict[str, Any] = {}
         """The Externals whose modules are to be linked in, by symbol."""
         self.helpers: dict[object, str] = {}
         """The names of the functions that were not inlined."""
+        self._constant_space = constant_space
         self._tables: dict[bytes, Operand] = {}
 
     def table(self, data: bytes) -> Operand:
-        return self._tables.setdefault(data, Operand(POINTER, f"@table{len(self._tables)}"))
+        address = Operand(pointer(self._constant_space), f"@table{len(self._tables)}")
+        return self._tables.setdefault(data, address)
+
+    def metadata(self, text: str) -> str:
+        self.definitions.append(f"!{len(self.definitions)} = {text}")
+        return f"!{len(self.definitions) - 1}"
+
+    def shared(self, size: int | None, unit: int, space: int) -> Operand:
+        """A variable with no initial value. With no size, the launch gives it one."""
+        name = f"@shared{len(self.definitions)}"
+        text = f"internal addrspace({space}) global [{(size or 0) // unit} x i{8 * unit}] undef"
+        if size is None:
+            text = f"external addrspace({space}) global [0 x i8]"
+        self.definitions.append(f"{name} = {text}, align 16")
+        return Operand(pointer(space), name)
 
     def __str__(self) -> str:
         defined = {function.name for function in self.functions}
         parts = [text for name, text in self.declarations.items() if name not in defined]
         for data, address in self._tables.items():
             text = "".join(f"\\{byte:02X}" for byte in data)
-            parts.append(
-                f'{address.text} = private constant [{len(data)} x i8] c"{text}", align 16'
-            )
-        return "\n".join([*parts, *map(str, self.functions)])
+            kind = f"private addrspace({self._constant_space}) constant [{len(data)} x i8]"
+            parts.append(f'{address.text} = {kind} c"{text}", align 16')
+        return "\n".join([*parts, *self.definitions, *map(str, self.functions)])
 
 
 class Builder:
@@ -136,13 +163,12 @@ class Builder:
         self.module = module
         self.name = name
         self.params = [Operand(type, f"%arg{number}") for number, type in enumerate(params)]
-        listed = ", ".join(
-            f"{param.type}{' noalias' * (number in noalias)} {param.text}"
-            for number, param in enumerate(self.params)
-        )
-        self._header = (
-            f'define {linkage} {result} @"{name}"({listed}) nounwind {" ".join(attributes)} {{'
-        )
+        self.aligned = False
+        """Whether each load and store is at a multiple of its size."""
+        self.scope = ""
+        """Of atomics and fences. Empty is the whole system."""
+        self._start = f'define {linkage} {result} @"{name}"'
+        self._noalias = noalias
         self._attributes = attributes
         self._allocas: list[str] = []
         self._lines: list[str] = []
@@ -152,7 +178,23 @@ class Builder:
         module.functions.append(self)
 
     def __str__(self) -> str:
-        return "\n".join([self._header, *self._allocas, *self._lines, "}"])
+        listed = ", ".join(
+            f"{param.type}{' noalias' * (number in self._noalias)} {param.text}"
+            for number, param in enumerate(self.params)
+        )
+        header = f"{self._start}({listed}) nounwind {' '.join(self._attributes)} {{"
+        return "\n".join([header, *self._allocas, *self._lines, "}"])
+
+    def add_parameter(self, type: Type) -> Operand:
+        self.params.append(Operand(type, f"%arg{len(self.params)}"))
+        return self.params[-1]
+
+    def uses(self, type: Type) -> bool:
+        return any(f" {type} " in f"{line} " for line in self._lines)
+
+    def annotate(self, metadata: str) -> None:
+        """Attach metadata to the last instruction."""
+        self._lines[-1] += f", {metadata}"
 
     def sibling(self, name: str, params: Sequence[Type]) -> Builder:
         """A private function for the same CPU, which stays out of line."""
@@ -224,16 +266,17 @@ class Builder:
 
     # Memory
 
-    def reserve(self, size: int, alignment: int = 64) -> Operand:
-        return self._alloca(f"[{size} x i8], align {alignment}")
+    def reserve(self, size: int, alignment: int = 64, unit: int = 1) -> Operand:
+        return self._alloca(f"[{size // unit} x i{8 * unit}], align {alignment}")
 
     def variable(self, type: Type) -> Variable:
         return Variable(type, self._alloca(str(type)))
 
     def _alloca(self, what: str) -> Operand:
         name = f"%v{next(self._numbers)}"
-        self._allocas.append(f"{name} = alloca {what}")
-        return Operand(POINTER, name)
+        space = self.module.stack_space
+        self._allocas.append(f"{name} = alloca {what}" + f", addrspace({space})" * bool(space))
+        return Operand(pointer(space), name)
 
     def get(self, variable: Variable) -> Operand:
         return self._value(variable.type, f"load {variable.type}, {variable.address}")
@@ -247,19 +290,27 @@ class Builder:
         index = index if isinstance(index, Operand) else constant(I64, index)
         if index.text == "0":
             return pointer
-        type = POINTER.times(pointer.type.lanes or index.type.lanes)
+        type = pointer.type.times(pointer.type.lanes or index.type.lanes)
         unit = f"i{8 * scale}" if scale in (1, 2, 4, 8) else f"[{scale} x i8]"
         return self._value(type, f"getelementptr {unit}, {pointer}, {index}")
 
     def load(self, type: Type, pointer: Operand, ordering: str = "") -> Operand:
         if ordering:
-            return self._value(
-                type, f"load atomic {type}, {pointer} {ordering}, align {type.bits // 8}"
-            )
-        return self._value(type, f"load {type}, {pointer}, align 1")
+            text = f"load atomic {type}, {pointer} {self._scoped(ordering)}, align {type.bits // 8}"
+            return self._value(type, text)
+        return self._value(type, f"load {type}, {pointer}, align {self._alignment(type)}")
 
     def store(self, value: Operand, pointer: Operand) -> None:
-        self._lines.append(f"store {value}, {pointer}, align 1")
+        self._lines.append(f"store {value}, {pointer}, align {self._alignment(value.type)}")
+
+    def fence(self, ordering: str, scope: str) -> None:
+        self._lines.append(f'fence syncscope("{scope}") {ordering}')
+
+    def _alignment(self, type: Type) -> int:
+        return max(type.bits // 8, 1) if self.aligned else 1
+
+    def _scoped(self, ordering: str) -> str:
+        return f'syncscope("{self.scope}") {ordering}' if self.scope else ordering
 
     def masked_load(self, type: Type, pointer: Operand, mask: Operand) -> Operand:
         """A gather if `pointer` is a vector. Other lanes are zero."""
@@ -273,23 +324,40 @@ class Builder:
         self.call(symbol, VOID, [value, pointer, constant(I32, 1), mask])
 
     def atomic(self, operation: str, pointer: Operand, value: Operand, ordering: str) -> Operand:
-        return self._value(value.type, f"atomicrmw {operation} {pointer}, {value} {ordering}")
+        text = f"atomicrmw {operation} {pointer}, {value} {self._scoped(ordering)}"
+        return self._value(value.type, text)
 
     def compare_and_swap(
         self, pointer: Operand, expected: Operand, value: Operand, ordering: str
     ) -> Operand:
         """Returns the old value."""
-        pair = self._value(VOID, f"cmpxchg {pointer}, {expected}, {value} {ordering} {ordering}")
-        return self._value(value.type, f"extractvalue {{{value.type}, i1}} {pair.text}, 0")
+        text = f"cmpxchg {pointer}, {expected}, {value} {self._scoped(ordering)} {ordering}"
+        return self.field(self._value(structure([value.type, I1]), text), 0, value.type)
+
+    def field(self, whole: Operand, position: int, type: Type) -> Operand:
+        return self._value(type, f"extractvalue {whole}, {position}")
+
+    def assemble(self, fields: Sequence[Operand]) -> Operand:
+        whole = Operand(structure([field.type for field in fields]), "poison")
+        for position, field in enumerate(fields):
+            whole = self._value(whole.type, f"insertvalue {whole}, {field}, {position}")
+        return whole
 
     # Calls and control flow
 
     def call(
-        self, callee: str | Operand, result: Type, args: Sequence[Operand], flags: str = ""
+        self,
+        callee: str | Operand,
+        result: Type,
+        args: Sequence[Operand],
+        flags: str = "",
+        attributes: str = "",
     ) -> Operand:
         if isinstance(callee, str):
             params = ", ".join(str(arg.type) for arg in args)
-            self.module.declarations[callee] = f'declare {result} @"{callee}"({params})'
+            self.module.declarations[callee] = (
+                f'declare {result} @"{callee}"({params}) {attributes}'
+            )
         name = f'@"{callee}"' if isinstance(callee, str) else callee.text
         text = f"call {flags} {result} {name}({', '.join(map(str, args))})"
         if result != VOID:

@@ -1,14 +1,17 @@
 """Runs LLVM. Its errors end the process, so a module is verified before any code is generated."""
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import llvmlite.binding as binding
 
 from offload.compiler import ir
 from offload.compiler.llvm.builder import Module
-from offload.errors import located_error
+from offload.errors import CompileError, located_error
+
+_LIBRARY_INTRINSIC = re.compile(r"llvm\.(a?(sin|cos|tan)\w*|exp\d*|log\d*|powi?)\.")
 
 
 class Machine(NamedTuple):
@@ -27,27 +30,46 @@ def native_triple() -> str:
 
 
 def new_target_machine(machine: Machine, level: int, code_model: str = "small") -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
+    if machine.triple == native_triple():
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+    else:
+        _initialise_all_targets()
     return binding.Target.from_triple(machine.triple).create_target_machine(
         cpu=machine.cpu, features=machine.features, opt=level, reloc="pic", codemodel=code_model
     )
 
 
+@functools.cache
+def _initialise_all_targets() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+
+
+def set_option(option: str) -> None:
+    """For the whole process."""
+    binding.set_option("", option)
+
+
 _target_machine = functools.cache(new_target_machine)
 
 
-class Optimised:
-    """A module that has passed LLVM's optimiser."""
+class Parsed:
+    """A verified module for one machine."""
 
     def __init__(
-        self, module: Module, machine: Machine, effort: Effort, can_resolve: Callable[[str], bool]
+        self, source: str | bytes, externals: Iterable[ir.External], machine: Machine, level: int
     ) -> None:
-        self._machine = _target_machine(machine, effort.level)
+        # SPIR-V's machine keeps pointers into the last module that it saw.
+        is_reusable = not machine.triple.startswith("spirv")
+        self._machine = (_target_machine if is_reusable else new_target_machine)(machine, level)
+        self._description = machine
         self._context = binding.create_context()
-        self._module = self._parse(str(module), machine)
-        needed_by = {name: e for e in module.linked.values() for name in self._link(e, machine)}
+        self._module = self._parse(source, machine)
+        self._needed_by = {name: e for e in externals for name in self._link(e, machine)}
         self._module.verify()
+
+    def optimise(self, effort: Effort) -> None:
         options = binding.create_pipeline_tuning_options(speed_level=effort.level)
         options.loop_vectorization = options.loop_interleaving = effort.vectorise_loops
         passes = binding.create_pass_builder(self._machine, options)
@@ -55,17 +77,34 @@ class Optimised:
         if effort.level == 0:  # takes a tenth of the time, and leaves variables in registers
             manager.add_sroa_pass()
             manager.add_simplify_cfg_pass()
+            manager.add_global_dead_code_eliminate_pass()
         manager.run(self._module, passes)
-        for name in _undefined(self._module):
-            if name in needed_by and not can_resolve(name):
-                site = needed_by[name].site
-                assert site is not None
-                problem = f"Numba's {site.parts[0]}() needs {name}, which a kernel here lacks"
-                cure = "call only scalar code, with no arrays, strings or random numbers"
-                raise located_error(site.filename, site.line, site.excerpt, problem, cure)
 
-    def _parse(self, text: str, machine: Machine) -> Any:
-        module = binding.parse_assembly(text, self._context)
+    def set_flag(self, name: str, value: int) -> None:
+        """Unless the module has it."""
+        if f'!"{name}"' not in self.text():
+            flags = f'!llvm.module.flags = !{{!0}}\n!0 = !{{i32 1, !"{name}", i32 {value}}}'
+            self._module.link_in(self._parse(flags, self._description))
+
+    def check_imports(self, can_resolve: Callable[[str], bool]) -> None:
+        """Variables count only if a Numba function needs them: shared memory is declared too."""
+        functions = {function.name for function in self._module.functions}
+        for name in _undefined(self._module):
+            if can_resolve(name) or not (name in functions or name in self._needed_by):
+                continue
+            if name not in self._needed_by:
+                raise CompileError(f"the code needs {name}, which is not linked into it")
+            site = self._needed_by[name].site
+            assert site is not None
+            problem = f"Numba's {site.parts[0]}() needs {name}, which a kernel here lacks"
+            cure = (
+                "call only scalar code, with no arrays, strings or random numbers; or its .py_func"
+            )
+            raise located_error(site.filename, site.line, site.excerpt, problem, cure)
+
+    def _parse(self, source: str | bytes, machine: Machine) -> Any:
+        parse = binding.parse_bitcode if isinstance(source, bytes) else binding.parse_assembly
+        module = parse(source, self._context)
         module.triple, module.data_layout = machine.triple, str(self._machine.target_data)
         return module
 
@@ -77,7 +116,10 @@ class Optimised:
                 value.linkage = "internal"
         needs = _undefined(other)
         self._module.link_in(other)
-        self._module.get_function(external.symbol).linkage = "internal"
+        function = self._module.get_function(external.symbol)
+        function.linkage = "internal"
+        if machine.triple != native_triple():  # its results must not stay in memory
+            function.add_function_attribute("alwaysinline")
         return needs
 
     def text(self) -> str:
@@ -97,6 +139,22 @@ class Optimised:
             self._module.close()  # before its context
 
 
+class Optimised(Parsed):
+    """A module for the host that has passed LLVM's optimiser."""
+
+    def __init__(
+        self, module: Module, machine: Machine, effort: Effort, can_resolve: Callable[[str], bool]
+    ) -> None:
+        super().__init__(str(module), module.linked.values(), machine, effort.level)
+        self.optimise(effort)
+        needed = self._needed_by
+        self.check_imports(lambda n: n not in needed or n.startswith("llvm.") or can_resolve(n))
+
+
+def is_instruction(name: str) -> bool:
+    """Whether a GPU does this intrinsic without a math library."""
+    return name.startswith("llvm.") and not _LIBRARY_INTRINSIC.match(name)
+
+
 def _undefined(module: Any) -> list[str]:
-    values = (*module.functions, *module.global_variables)
-    return [v.name for v in values if v.is_declaration and not v.name.startswith("llvm.")]
+    return [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]

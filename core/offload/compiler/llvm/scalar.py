@@ -16,7 +16,7 @@ class ScalarLowering(ABC):
     def __init__(self, arithmetic: Arithmetic, kernel: ir.Kernel) -> None:
         self.b = arithmetic.b
         self.arithmetic = arithmetic
-        self._kernel = kernel
+        self.kernel = kernel
         self.function = kernel.function
         self.ranges = Ranges(kernel)
         self.values: dict[ir.Value, Operand] = {}
@@ -55,7 +55,10 @@ class ScalarLowering(ABC):
     # Control flow
 
     def declare(self, values: Sequence[ir.Value]) -> None:
-        self.slots.update((value, self.b.variable(register_type(value.type))) for value in values)
+        self.slots.update((value, self.b.variable(self.type_of(value))) for value in values)
+
+    def type_of(self, value: ir.Value) -> llvm.Type:
+        return register_type(value.type)
 
     def assign(self, targets: Sequence[ir.Value], sources: Sequence[ir.Value]) -> None:
         for target, source in zip(targets, sources, strict=True):
@@ -84,10 +87,14 @@ class ScalarLowering(ABC):
         self.assign(loop.params, loop.inits)
         self.b.start(head)
         self.fetch(loop.params)
+        self.enter_loop(loop)
         self.statements(loop.body)
         if loop.nexts is not None:
             self.assign(loop.params, loop.nexts)
             self.b.branch(head)
+
+    def enter_loop(self, loop: ir.Loop) -> None:  # noqa: B027
+        """At the start of each round."""
 
     # Operations
 
@@ -101,7 +108,7 @@ class ScalarLowering(ABC):
         elif op.name == "external":
             self.values.update(zip(op.results, self._external(op, args), strict=True))
         elif op.name == "call":
-            self.values.update(zip(op.results, self._call(op, args), strict=True))
+            self.values.update(zip(op.results, self.call(op, args), strict=True))
         elif op.name == "table":
             result = self.b.module.table(op.info)
         elif op.name in ir.PURE and args:
@@ -121,14 +128,14 @@ class ScalarLowering(ABC):
     def words(self, values: Sequence[ir.Value]) -> list[Operand]:
         return [self.arithmetic.to_word(self.operand(value), value.type) for value in values]
 
-    def _call(self, op: ir.Op, args: Sequence[Operand]) -> list[Operand]:
+    def call(self, op: ir.Op, args: Sequence[Operand]) -> list[Operand]:
         """The results come back through memory, a word each."""
         b, callee = self.b, op.info
         if callee not in b.module.helpers:
             name = b.module.helpers[callee] = f"{callee.name}.{len(b.module.helpers)}"
             params = [llvm.POINTER, *(arg.type for arg in args)]
             inner = b.sibling(name, params)
-            kernel = self._kernel._replace(function=callee, known={})
+            kernel = self.kernel._replace(function=callee, known={})
             results = _Computation(self.arithmetic.within(inner), kernel).lower(inner.params[1:])
             for position, result in enumerate(results):
                 inner.store(result, inner.offset(inner.params[0], 8 * position))
@@ -153,7 +160,8 @@ class ScalarLowering(ABC):
         passed = [
             self.arithmetic.to_memory(v, arg.type) for v, arg in zip(args, op.args, strict=True)
         ]
-        results = [b.call(external.symbol, llvm.I32, [returned, b.reserve(8), *passed])]
+        places = [b.convert("addrspacecast", p, llvm.POINTER) for p in (returned, b.reserve(8))]
+        results = [b.call(external.symbol, llvm.I32, [*places, *passed])]
         position = 0
         for value in op.results[1:]:
             position += -position % value.type.size
@@ -220,30 +228,36 @@ class ScalarLowering(ABC):
         if op.info.atomic == "exchange":
             return values[0]
         if op.info.atomic == "cas":
-            is_expected = self.b.compare("eq", self._bits(old), self._bits(values[0]))
+            is_expected = self.b.compare("eq", self.bits_of(old), self.bits_of(values[0]))
             return self.b.select(is_expected, values[1], old)
         return self.arithmetic.apply(op.info.atomic, op.info.element, [old, values[0]])
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
         b, kind, type = self.b, op.info.atomic, values[0].type
         ordering = "seq_cst" if op.info.ordered else "monotonic"
-        bits = [self._bits(value) for value in values]
+        bits = [self.bits_of(value) for value in values]
         if kind == "cas":
             return b.reinterpret(b.compare_and_swap(pointer, bits[0], bits[1], ordering), type)
         if kind in _ATOMIC_INSTRUCTIONS and (kind == "exchange" or op.info.element.is_integer):
             old = b.atomic(_ATOMIC_INSTRUCTIONS[kind], pointer, bits[0], ordering)
             return b.reinterpret(old, type)
-        seen, retry = b.variable(bits[0].type), b.label()
+        return self.atomic_by_retrying(op, pointer, values, ordering)
+
+    def atomic_by_retrying(
+        self, op: ir.Op, pointer: Operand, values: Sequence[Operand], ordering: str
+    ) -> Operand:
+        b, type = self.b, values[0].type
+        seen, retry = b.variable(llvm.integer(type.bits)), b.label()
         b.set(seen, b.load(seen.type, pointer, "monotonic"))
         b.start(retry)
         expected = b.get(seen)
-        wanted = self._bits(self.updated(op, b.reinterpret(expected, type), values))
+        wanted = self.bits_of(self.updated(op, b.reinterpret(expected, type), values))
         with b.when(b.compare("ne", wanted, expected)):  # a min or a max mostly changes nothing
             b.set(seen, found := b.compare_and_swap(pointer, expected, wanted, ordering))
             b.branch_if(b.compare("ne", found, expected), retry)
         return b.reinterpret(expected, type)
 
-    def _bits(self, value: Operand) -> Operand:
+    def bits_of(self, value: Operand) -> Operand:
         return self.b.reinterpret(value, llvm.integer(value.type.bits))
 
 

@@ -26,7 +26,7 @@ class Divergence:
         self.partial: set[ir.Jump] = set()
         """Jumps that may leave other work-items behind in their target."""
         self.waiting_at: dict[ir.Statement, tuple[ir.Block, ...]] = {}
-        """For jumps, blocks and collectives: the enclosing blocks at which others may wait."""
+        """For all but pure operations: the enclosing blocks at which others may wait."""
         self._seed = seed
         self._strides: dict[ir.Value, Stride] = dict.fromkeys(function.params, 0)
         self._waiting_in_loop: defaultdict[ir.Loop, set[ir.Block]] = defaultdict(set)
@@ -47,8 +47,7 @@ class Divergence:
 
     def derive(self, op: ir.Op) -> Stride:
         """The stride that follows from the arguments' strides."""
-        is_private = op.name == "load" and op.args[0].type is ir.types.PRIVATE
-        if is_private or op.name in _PER_WORK_ITEM:
+        if _is_per_work_item(op):
             return VARYING
         strides = [self.stride(arg) for arg in op.args]
         if op.name in ir.COLLECTIVES or op.name == "ballot" or all(s == 0 for s in strides):
@@ -62,7 +61,7 @@ class Divergence:
     def _visit(self, statements: Sequence[ir.Statement]) -> None:
         for statement in statements:
             if isinstance(statement, ir.Op):
-                if statement.name in ir.COLLECTIVES:
+                if statement.name not in ir.PURE:
                     self._note_waiting(statement)
                 for result in statement.results:
                     self._strides[result] = self._seed(self, statement)
@@ -81,6 +80,7 @@ class Divergence:
         for param, init in zip(loop.params, loop.inits, strict=True):
             self._join(param, self.stride(init))
         self._waiting |= self._waiting_in_loop[loop]
+        self._note_waiting(loop)
         self._path.append(loop)
         self._visit(loop.body)
         self._path.pop()
@@ -109,8 +109,9 @@ class Divergence:
             self._join(result, VARYING if is_mixed else self.stride(arg))
 
     def _note_waiting(self, statement: ir.Statement) -> None:
+        path = self._path if self._waiting else ()
         self.waiting_at[statement] = tuple(
-            block for block in self._path if isinstance(block, ir.Block) and block in self._waiting
+            block for block in path if isinstance(block, ir.Block) and block in self._waiting
         )
 
     def _join(self, value: ir.Value, stride: Stride) -> bool:
@@ -119,6 +120,12 @@ class Divergence:
             self._strides[value] = VARYING
             return True
         return False
+
+
+def _is_per_work_item(op: ir.Op) -> bool:
+    if op.name == "call":
+        return any(map(_is_per_work_item, ir.operations([op.info.body])))
+    return op.name in _PER_WORK_ITEM or (op.name == "load" and op.args[0].type is ir.types.PRIVATE)
 
 
 def _linear_stride(op: ir.Op, strides: list[int]) -> Stride:

@@ -2,18 +2,30 @@
 
     %1: int = call twice %0          %1: int64 = add %0, %0
 
-A call stays only if the author asked for that, and the callee does nothing but compute.
+A policy says which calls stay. By default, only those that the author asked to keep, if the callee
+does nothing but compute.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from offload.compiler import ir
 from offload.compiler.ir.types import CONSTANT, plain
 from offload.compiler.passes.rewrite import Rewriter
 
+Policy = Callable[[ir.Function], ir.Function | None]
+"""What to call in a function's place, or None to inline it."""
 
-def inline_calls(function: ir.Function) -> ir.Function:
-    return _Inliner().function(function)
+
+def inline_calls(function: ir.Function, policy: Policy | None = None) -> ir.Function:
+    return _Inliner(policy or functools.cache(_as_asked)).function(function)
+
+
+def _as_asked(callee: ir.Function) -> ir.Function | None:
+    if callee.inline is not False:
+        return None
+    flat = inline_calls(callee)
+    return flat if flat.body.results and _only_computes(flat) else None
 
 
 def _only_computes(function: ir.Function) -> bool:
@@ -26,15 +38,10 @@ def _only_computes(function: ir.Function) -> bool:
 
 
 class _Inliner(Rewriter):
-    def __init__(self) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self._apart: dict[ir.Function, ir.Function | None] = {}
-
-    def _kept_apart(self, callee: ir.Function) -> ir.Function | None:
-        if callee.inline is False and callee not in self._apart:
-            flat = inline_calls(callee)
-            self._apart[callee] = flat if flat.body.results and _only_computes(flat) else None
-        return self._apart.get(callee)
+        self._kept_apart = policy
+        self._caller: ir.Where | None = None
 
     def parameters(self, params: Sequence[ir.Value]) -> Sequence[ir.Value]:
         return [ir.Value(plain(param.type)) for param in params]
@@ -48,8 +55,10 @@ class _Inliner(Rewriter):
         return self.values[value]
 
     def op(self, op: ir.Op) -> None:
+        # The lines of our own library would tell the author nothing.
+        self.builder.where = where = op.where or self._caller
         if op.name == "storage":  # each call of a helper has arrays of its own
-            info = ir.Storage(op.info.size)
+            info = ir.Storage(op.info.size, op.info.unit)
             self.values[op.result] = self.builder.op("storage", type=op.result.type, info=info)
         elif op.name == "call" and (apart := self._kept_apart(op.info)) is not None:
             results = [result.type for result in apart.body.results]
@@ -57,7 +66,9 @@ class _Inliner(Rewriter):
         elif op.name == "call":
             callee: ir.Function = op.info
             self.define(callee.params, self.all(op.args))
+            outer, self._caller = self._caller, where
             self.block(callee.body)
+            self._caller = outer
             if self.builder.reachable:
                 self.define(op.results, self.all(callee.body.results))
         else:

@@ -18,7 +18,9 @@ class Rewriter:
             self.blocks[function.body] = body
             self.statements(function.body.body)
         body.results = [ir.Value(self.type(result)) for result in function.body.results]
-        return ir.Function(function.name, params, body)
+        copy = ir.Function(function.name, params, body)
+        copy.inline = function.inline
+        return copy
 
     def parameters(self, params: Sequence[ir.Value]) -> Sequence[ir.Value]:
         return params
@@ -40,7 +42,7 @@ class Rewriter:
             if not self.builder.reachable:
                 return
             if isinstance(statement, ir.Op):
-                self.builder.exact = statement.exact
+                self.builder.exact, self.builder.where = statement.exact, statement.where
                 self.op(statement)
             elif isinstance(statement, ir.Jump):
                 self.jump(statement)

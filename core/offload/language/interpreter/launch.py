@@ -16,10 +16,11 @@ from offload.compiler.pipeline import Analysis
 from offload.errors import KERNEL_ERRORS, KernelError
 from offload.language.interpreter import groups, numbers
 from offload.language.interpreter.groups import WorkItem, running
+from offload.language.interpreter.mirror import on_the_host
 from offload.language.interpreter.rewrite import Rewriter
-from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.executable import Executable, Runner
+from offload.runtime.launch import device_of
 from offload.runtime.queue import Queue
 from offload.runtime.reports import Inbox, kernel_error
 
@@ -44,20 +45,20 @@ class Interpreted(Executable):
         self._signature = signature
         self._rewriter = Rewriter()
         self._function = self._rewriter.function(analysis.translation)
+        self.blocks = True
 
     def _runner(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> Runner:
-        flat = iter(arguments)
-        parameters = inspect.signature(self._function)
-        bound = parameters.bind_partial()
-        bound.arguments.update((name, _argument(part, flat)) for name, part in self._signature)
-        args, kwargs = bound.args, bound.kwargs
-
-        def run(_: Stream, inbox: Inbox | None) -> None:
-            try:
-                with np.errstate(all="ignore"):
-                    _run_grid(lambda: self._function(*args, **kwargs), grid, inbox)
-            except _FAULTS as error:
-                raise self._locate(error) from error
+        def run(stream: Stream, inbox: Inbox | None) -> None:
+            device_of(on)._finish(stream)
+            with on_the_host(arguments, self.written) as values:
+                flat, bound = iter(values), inspect.signature(self._function).bind_partial()
+                bound.arguments.update((n, _argument(part, flat)) for n, part in self._signature)
+                args, kwargs = bound.args, bound.kwargs
+                try:
+                    with np.errstate(all="ignore"):
+                        _run_grid(lambda: self._function(*args, **kwargs), grid, inbox)
+                except _FAULTS as error:
+                    raise self._locate(error) from error
 
         return run
 
@@ -80,7 +81,7 @@ def _argument(part: Signature, flat: Iterator[Any]) -> Any:
         return part.item
     value = next(flat)
     if part.rank is not None:
-        return value._region.host_view() if isinstance(value, Array) else value
+        return value
     dtype, weak = part.becomes or (part.dtype, part.weak)
     return numbers.cast(value, types.WEAK[dtype.kind]) if weak else dtype.type(value)
 

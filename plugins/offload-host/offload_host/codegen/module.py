@@ -1,5 +1,7 @@
 """A kernel's LLVM module: its variants, and the function that describes them."""
 
+from collections.abc import Mapping
+
 from offload.compiler import ir
 from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.codegen import Effort, Optimised
@@ -11,7 +13,13 @@ from offload_host.codegen.workspace import Workspace
 from offload_host.target import Options
 
 
-def build(kernel: ir.Kernel, options: Options) -> Optimised:
+def build(kernels: Mapping[str, ir.Kernel], options: Options) -> Optimised:
+    module = llvm.Module()
+    lanes = [_add_kernel(module, name, kernel, options) for name, kernel in kernels.items()]
+    return finish.optimise(module, options.cpu, Effort(level=2, vectorise_loops=1 in lanes))
+
+
+def _add_kernel(module: llvm.Module, symbol: str, kernel: ir.Kernel, options: Options) -> int:
     work, level = strategy.profile(kernel), options.cpu
     lanes = options.lanes or strategy.choose_lanes(kernel, work, level)
     lanes = strategy.fit_to_group(lanes, kernel.grid.group)
@@ -21,15 +29,12 @@ def build(kernel: ir.Kernel, options: Options) -> Optimised:
     if lanes == 1 or (may_not_fill and options.lanes is None):
         widths["scalar"] = 1
 
-    module = llvm.Module()
-    describe = llvm.Builder(
-        module, abi.DESCRIBE, llvm.VOID, [llvm.POINTER], finish.attributes(level)
-    )
+    describe = llvm.Builder(module, symbol, llvm.VOID, [llvm.POINTER], finish.attributes(level))
     for name, width in widths.items():
-        workspace = Workspace(module, name, kernel, level, width)
+        workspace = Workspace(module, f"{symbol}.{name}", kernel, level, width)
         lower_variant(workspace, kernel)
         facts = {
-            "entry": llvm.Operand(llvm.POINTER, f"@{name}"),
+            "entry": llvm.Operand(llvm.POINTER, f'@"{symbol}.{name}"'),
             "lanes": index(width),
             "grain": index(strategy.grain(kernel, work, width)),
             "scratch_size": index(workspace.scratch_size),
@@ -40,4 +45,4 @@ def build(kernel: ir.Kernel, options: Options) -> Optimised:
             )
             describe.store(value, describe.offset(describe.params[0], place))
     describe.finish()
-    return finish.optimise(module, level, Effort(level=2, vectorise_loops=lanes == 1))
+    return lanes

@@ -40,7 +40,7 @@ def _words_at(frame: Frame, address: ir.Value) -> AnyValue:
 
 
 def _stack(frame: Frame, size: ir.Const) -> AnyValue:
-    memory = frame.builder.op("storage", type=types.PRIVATE, info=ir.Storage(size.value))
+    memory = frame.builder.op("storage", type=types.PRIVATE, info=ir.Storage(size.value, 1))
     return frame.builder.cast(memory, types.INT)
 
 

@@ -1,0 +1,20 @@
+"""What kernels from the shared GPU lowering and their launches agree on.
+
+A kernel takes only the parameters that it uses. Its facts list them, each as a source and a format.
+A source is one of the names below, or the position of a parameter of the IR. A format is "q" for a
+64-bit integer, "f" or "d" for a float, or "P" for a pointer.
+"""
+
+SIZE, GROUP_SIZE, FIRST_GROUP = "size", "group_size", "first_group"
+"""Each is followed by an axis. A launch that is over a device's limits runs in several parts."""
+FAULT, TAG, MESSAGES = "fault", "tag", "messages"
+
+WORD = 8
+
+FAULT_WORDS = 35
+CLAIMED, FAULT_TAG, FAULT_SITE, FAULT_VALUES = range(4)
+"""The first work-item to fail claims the record, which starts as zeros."""
+
+MESSAGE_WORDS = 1 << 21
+CURSOR, DROPPED, FIRST_MESSAGE = range(3)
+"""A message is its site, its number of values, and the values. After the last, a site of -1."""

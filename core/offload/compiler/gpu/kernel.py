@@ -1,0 +1,229 @@
+"""Lowers a kernel: its parameters, its position, and what a group does together."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from offload.backend import gpu_abi
+from offload.compiler import ir
+from offload.compiler.gpu.containment import ContainedLowering
+from offload.compiler.gpu.dialect import Dialect
+from offload.compiler.gpu.frame import Frame
+from offload.compiler.gpu.function import CallSites
+from offload.compiler.ir import types
+from offload.compiler.llvm import builder as llvm
+from offload.compiler.llvm.builder import Operand, constant
+from offload.compiler.llvm.scalar import index
+from offload.compiler.passes.dead_code import used_values
+
+_COMBINED_BY = {"group_sum": "add", "group_scan": "add", "group_min": "min", "group_max": "max"}
+_SUBGROUP_OPERATIONS = ("lane_id", "subgroup_size", "shuffle", "ballot")
+
+
+def add_kernel(
+    module: llvm.Module, name: str, kernel: ir.Kernel, dialect: Dialect, calls: CallSites
+) -> dict[str, Any]:
+    """Returns the kernel's facts."""
+    group, count = kernel.grid.group, len(module.functions)
+    attributes = ["convergent", *dialect.attributes(module, group and group[::-1])]
+    b = llvm.Builder(
+        module, name, llvm.VOID, [], attributes + calls.describe(name), (), dialect.convention
+    )
+    limit = dialect.largest_static_shared
+    frame = Frame(b, dialect, dynamic_shared=limit is not None and _shared_bytes(kernel) > limit)
+    with calls.inside(name):
+        _KernelLowering(frame, kernel, calls).run()
+    if any(function.uses(llvm.DOUBLE) for function in module.functions[count:]):
+        frame.needs.add("float64")
+    if kernel.math == "strict":
+        frame.needs.add("exact float32")
+    return frame.facts()
+
+
+def _shared_bytes(kernel: ir.Kernel) -> int:
+    """No less than the lowering will take."""
+    operations = list(ir.operations([kernel.function.body]))
+    arrays = {
+        op.info for op in operations if op.name == "storage" and op.result.type is types.SHARED
+    }
+    scratch = {op.result.type for op in operations if op.name in _COMBINED_BY}
+    size = math.prod(kernel.grid.group or ())
+    return sum(a.size + 16 for a in arrays) + sum(t.size * size + 16 for t in scratch) + 16
+
+
+class _KernelLowering(ContainedLowering):
+    def run(self) -> None:
+        b, grid = self.b, self.kernel.grid
+        self._private: dict[ir.Storage, Operand] = {}
+        self._narrowed = self._floats_used_narrow()
+        used = used_values(self.function)
+        args = [
+            self._argument(position, param) if param in used else index(0)
+            for position, param in enumerate(self.function.params)
+        ]
+        if grid.group is None:  # the launch runs whole groups
+            for axis in range(grid.rank):
+                is_past = b.compare("uge", self._global_id(axis), self._given(gpu_abi.SIZE, axis))
+                with b.when(is_past):
+                    b.finish()
+        self.lower(args)
+        b.finish()
+
+    def _floats_used_narrow(self) -> set[ir.Value]:
+        """Python floats that only ever become float32, which spares a GPU its slow float64."""
+        found = {param for param in self.function.params if param.type is types.F64}
+        for statement in ir.walk([self.function.body]):
+            if isinstance(statement, ir.Loop):
+                found -= {*statement.inits, *(statement.nexts or ())}
+            elif isinstance(statement, ir.Jump) or (
+                isinstance(statement, ir.Op)
+                and not (statement.name == "cast" and statement.result.type is types.F32)
+            ):
+                found -= set(statement.args)
+        return found
+
+    def _argument(self, position: int, param: ir.Value) -> Operand:
+        b, type = self.b, param.type
+        if type.is_pointer or type in (types.F32, types.F64):
+            is_single = type is types.F32 or param in self._narrowed
+            return self.frame.parameter(position, "P" if type.is_pointer else "df"[is_single])
+        word = self.frame.parameter(position)
+        if position in self.kernel.known and self.ranges.fits(param, types.I32):
+            is_signed = not self.ranges.is_nonnegative(param)
+            return b.resize(b.resize(word, llvm.I32), llvm.I64, signed=is_signed)
+        return b.compare("ne", word, 0) if type.is_bool else b.resize(word, self.type_of(param))
+
+    def op(self, op: ir.Op) -> None:
+        if op.name == "cast" and op.args[0] in self._narrowed:
+            self.values[op.result] = self.values[op.args[0]]
+        else:
+            super().op(op)
+
+    def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
+        b = self.b
+        if op.name in _SUBGROUP_OPERATIONS:
+            self.frame.needs.add("subgroups")
+            return self._subgroup_operation(op, args)
+        match op.name:
+            case "global_id":
+                return b.resize(self._global_id(op.info), llvm.I64)
+            case "global_size":
+                return b.resize(self._given(gpu_abi.SIZE, op.info), llvm.I64)
+            case "local_id":
+                return b.resize(self._local_id(op.info), llvm.I64)
+            case "group_id":
+                return b.resize(self._group_id(op.info), llvm.I64)
+            case "storage" if op.result.type is types.SHARED:
+                return self.frame.shared(op.info, op.info.size, op.info.unit)
+            case "storage":
+                if op.info not in self._private:
+                    self._private[op.info] = b.reserve(op.info.size, op.info.unit, op.info.unit)
+                return self._private[op.info]
+            case "barrier":
+                self.barrier()
+            case "message":
+                self.frame.send_message(op.info, self.words(op.args))
+            case _:
+                return self._group_operation(op, args[0])
+        return None
+
+    # Positions, in 32 bits where the launch is small
+
+    @property
+    def _position_type(self) -> llvm.Type:
+        return llvm.I32 if self.kernel.grid.small else llvm.I64
+
+    def _given(self, name: str, axis: int) -> Operand:
+        return self.b.resize(self.frame.parameter(f"{name}{axis}"), self._position_type)
+
+    def _local_id(self, axis: int) -> Operand:
+        dimension = self.kernel.grid.rank - 1 - axis
+        return self.b.resize(self.dialect.local_id(self.b, dimension), self._position_type)
+
+    def _group_id(self, axis: int) -> Operand:
+        b, grid = self.b, self.kernel.grid
+        number = b.resize(self.dialect.group_id(b, grid.rank - 1 - axis), self._position_type)
+        if grid.small and axis == grid.rank - 1:  # every GPU takes so many groups in one launch
+            return number
+        return b.binary("add", number, self._given(gpu_abi.FIRST_GROUP, axis), "nuw nsw")
+
+    def _global_id(self, axis: int) -> Operand:
+        b, group = self.b, self.kernel.grid.group
+        size = group[axis] if group else self._given(gpu_abi.GROUP_SIZE, axis)
+        first = b.binary("mul", self._group_id(axis), size, "nuw nsw")
+        return b.binary("add", first, self._local_id(axis), "nuw nsw")
+
+    # Cooperation
+
+    def _subgroup_operation(self, op: ir.Op, args: Sequence[Operand]) -> Operand:
+        b, dialect = self.b, self.dialect
+        if op.name in ("lane_id", "subgroup_size"):
+            return b.resize(getattr(dialect, op.name)(b), llvm.I64)
+        together = set(self.divergence.waiting_at[op]) <= {self.function.body}
+        if op.name == "ballot":
+            return dialect.ballot(b, args[0], together=together)
+        last = b.binary("sub", dialect.subgroup_size(b), 1)
+        lane, bits = b.binary("and", b.resize(args[1], llvm.I32), last), self.bits_of(args[0])
+
+        def shuffled(part: Operand) -> Operand:
+            moved = dialect.shuffle(b, b.resize(part, llvm.I32), lane, together=together)
+            return b.resize(moved, bits.type)
+
+        result = shuffled(bits)
+        if bits.type.bits == 64:
+            high = shuffled(b.binary("lshr", bits, 32))
+            result = b.binary("or", result, b.binary("shl", high, 32))
+        return b.reinterpret(result, args[0].type)
+
+    def _group_operation(self, op: ir.Op, value: Operand) -> Operand:
+        """Through shared memory, in the orders that the language fixes."""
+        b, type, group = self.b, op.result.type, self.kernel.grid.group or ()
+        count, kind, mine = math.prod(group), _COMBINED_BY[op.name], index(0)
+        for axis, size in enumerate(group):
+            here = b.resize(self._local_id(axis), llvm.I64)
+            mine = b.binary("add", b.binary("mul", mine, size), here)
+        scratch = self.frame.shared(type, count * type.size, type.size)
+        total, step, again, done = (
+            b.variable(value.type),
+            b.variable(llvm.I64),
+            b.label(),
+            b.label(),
+        )
+        is_scan, half = op.name == "group_scan", 1 << (count - 1).bit_length() >> 1
+
+        def publish(number: Operand) -> None:
+            b.store(number, b.offset(scratch, mine, type.size))
+
+        def take_in(other: Operand) -> None:
+            theirs = b.load(value.type, b.offset(scratch, other, type.size))
+            b.set(total, self.arithmetic.apply(kind, type, [b.get(total), theirs]))
+
+        b.set(total, value)
+        publish(value)
+        self.barrier()
+        b.set(step, 1 if is_scan else half)
+        b.start(again)
+        distance = b.get(step)
+        b.branch_if(b.compare("uge", b.binary("sub", distance, 1), half), done)
+        if is_scan:
+            with b.when(b.compare("uge", mine, distance)):
+                take_in(b.binary("sub", mine, distance))
+            self.dialect.barrier(b)
+            publish(b.get(total))
+        else:
+            other = b.binary("add", mine, distance)
+            takes = b.binary(
+                "and", b.compare("ult", mine, distance), b.compare("ult", other, count)
+            )
+            with b.when(takes):
+                take_in(other)
+                publish(b.get(total))
+        self.dialect.barrier(b)
+        b.set(step, b.binary("shl" if is_scan else "lshr", distance, constant(llvm.I64, 1)))
+        b.branch(again)
+        b.start(done)
+        if is_scan:
+            return b.get(total)
+        result = b.load(value.type, scratch)
+        self.dialect.barrier(b)  # before the scratch is used again
+        return result

@@ -1,0 +1,151 @@
+"""A Python kernel from the shared GPU lowering. It reports through buffers on the device."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.backend import Grid, Pointer, Stream, gpu_abi
+from offload.errors import CompileError, KernelError
+from offload.runtime import grids
+from offload.runtime.device import Device
+from offload.runtime.executable import Executable, Runner, flatten
+from offload.runtime.fault_box import FaultBox
+from offload.runtime.queue import Queue
+from offload.runtime.reports import Inbox
+
+_CURES = {
+    "float64": "use float32 arrays, and ol.f32() where two Python floats meet",
+    "int64 atomics": "use an array of 32-bit numbers",
+    "subgroups": "use shared memory or group operations",
+    "exact float32": 'its division, square root or subnormals are inexact; use math="default"',
+}
+
+
+def check_needs(name: str, facts: dict[str, Any], device: Device) -> None:
+    description = device._description
+    for need in facts.get("needs", ()):
+        if need in description.lacks:
+            raise CompileError(f"{name} needs {need}, which {device._term} lacks; {_CURES[need]}")
+    if (size := facts.get("shared_bytes", 0)) > description.max_shared_bytes:
+        raise CompileError(
+            f"{name} needs {size:,} bytes of shared memory, and {device._term} has "
+            f"{description.max_shared_bytes:,}; use smaller arrays or groups"
+        )
+
+
+def make_executable(
+    device: Device, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
+) -> Executable:
+    kind = DeviceExecutable if "parameters" in facts else Executable
+    return kind(device._use().context.find_kernel(module, symbol), facts, numba)
+
+
+class DeviceExecutable(Executable):
+    def __init__(self, handle: Any, facts: dict[str, Any], numba: Sequence[Any] = ()) -> None:
+        super().__init__(handle, facts, numba)
+        self.parameters: list[tuple[int | str, str]] = [tuple(p) for p in facts["parameters"]]
+        self.can_fail = any(source == gpu_abi.FAULT for source, _ in self.parameters)
+        self._shared_bytes: int = facts["dynamic_shared_bytes"]
+        self._parts: dict[Grid, list[tuple[Grid, dict[str, int]]]] = {}
+
+    def parts(self, grid: Grid, device: Device) -> list[tuple[Grid, dict[str, int]]]:
+        """The launches that make up one, each with what it is told of the whole."""
+        if (parts := self._parts.get(grid)) is None:
+            whole = grid._replace(shared_bytes=self._shared_bytes)
+            parts = list(_split(grids.with_group(whole, device, self.handle), device))
+            self._parts = {grid: parts} if len(self._parts) > 64 else {**self._parts, grid: parts}
+        return parts
+
+    def _runner(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> Runner:
+        device = on.device if isinstance(on, Queue) else on
+        given: dict[Any, Any] = dict(enumerate(p for a in arguments for p in flatten(a)))
+        parts = self.parts(grid, device)
+        messages = device.empty(gpu_abi.MESSAGE_WORDS, np.int64) if self.sends_messages else None
+
+        def run(stream: Stream, inbox: Inbox | None) -> None:
+            box = None
+            if self.can_fail:
+                box, ticket = fault_box(on, stream)
+                given.update(
+                    {gpu_abi.FAULT: box.pointer, gpu_abi.TAG: box.tag(ticket, self.explain)}
+                )
+            if messages is not None:
+                head = np.zeros(gpu_abi.FIRST_MESSAGE, np.int64)
+                given[gpu_abi.MESSAGES] = messages._region.pointer
+                stream.write(messages._region.pointer, head.ctypes.data, head.nbytes)
+            for part, position in parts:
+                values = given | position
+                stream.launch(self.handle, part, [_as(f, values[s]) for s, f in self.parameters])
+            faults = []
+            if box is not None and isinstance(on, Device):
+                faults = box.take()
+                box.forget()
+                on._idle_fault_boxes.append(box)
+            dropped = 0
+            if messages is not None and inbox is not None:
+                dropped = _deliver(device, stream, messages._region.pointer, inbox)
+            for _, error in faults:
+                raise error
+            if dropped:
+                raise KernelError(
+                    f"{dropped:,} prints and host calls did not fit the "
+                    f"{gpu_abi.MESSAGE_WORDS * gpu_abi.WORD >> 20} MiB that a launch has for them; "
+                    "send fewer, or split the launch"
+                )
+
+        return run
+
+
+def fault_box(on: Queue | Device, stream: Stream) -> tuple[FaultBox, int]:
+    """Within a task: the box for its launch, and the task's ticket."""
+    if isinstance(on, Device):
+        try:
+            return on._idle_fault_boxes.pop(), 0
+        except IndexError:
+            return FaultBox(on, stream), 0
+    timeline = on._timeline
+    if not isinstance(timeline.watcher, FaultBox):
+        timeline.watcher = FaultBox(on.device, stream)
+    return timeline.watcher, timeline.issued + 1
+
+
+def _as(format: str, value: Any) -> Any:
+    if format == "P" or type(value) is int:
+        return value
+    if format == "q":  # a narrower number travels in the low bits
+        return int.from_bytes(value.tobytes(), "little", signed=True)
+    with np.errstate(over="ignore"):
+        return np.float32(value) if format == "f" else value
+
+
+def _split(grid: Grid, device: Device) -> Iterator[tuple[Grid, dict[str, int]]]:
+    assert grid.group is not None
+    counts, limits = grid.group_counts, grids.most_groups(grid, device)
+    for firsts in itertools.product(*map(range, [0] * len(counts), counts, limits)):
+        position, shape = {}, []
+        for axis, size in enumerate(grid.group):
+            position[f"{gpu_abi.SIZE}{axis}"] = grid.shape[axis]
+            position[f"{gpu_abi.GROUP_SIZE}{axis}"] = size
+            position[f"{gpu_abi.FIRST_GROUP}{axis}"] = firsts[axis]
+            shape.append(min(limits[axis], counts[axis] - firsts[axis]) * size)
+        yield grid._replace(shape=tuple(shape)), position
+
+
+def _deliver(device: Device, stream: Stream, buffer: Pointer, inbox: Inbox) -> int:
+    """Returns the number of messages that did not fit."""
+
+    def read(count: int) -> list[int]:
+        words = np.empty(min(count, gpu_abi.MESSAGE_WORDS), np.int64)
+        stream.read(words.ctypes.data, buffer, words.nbytes)
+        device._finish(stream)
+        return list(words.tolist())
+
+    words = read(gpu_abi.FIRST_MESSAGE + read(gpu_abi.FIRST_MESSAGE)[gpu_abi.CURSOR])
+    at = gpu_abi.FIRST_MESSAGE
+    while at < len(words) and words[at] >= 0:
+        end = at + 2 + words[at + 1]
+        inbox(words[at], words[at + 2 : end])
+        at = end
+    return words[gpu_abi.DROPPED]

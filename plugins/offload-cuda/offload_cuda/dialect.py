@@ -1,0 +1,76 @@
+"""LLVM IR for NVPTX."""
+
+import functools
+from collections.abc import Sequence
+
+from offload.compiler.gpu import Emitted
+from offload.compiler.gpu.dialect import Dialect
+from offload.compiler.gpu.finish import Source
+from offload.compiler.gpu.target import Options
+from offload.compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
+from offload.compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction, set_option
+
+_WARP = 32
+_FROM_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
+
+
+class PtxDialect(Dialect):
+    convention, device_scope, group_scope = "ptx_kernel", "device", "block"
+    largest_static_shared = 48 << 10
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def attributes(self, module: Module, group: Sequence[int] | None) -> list[str]:
+        values = {
+            "maxntid": group and ",".join(map(str, group)),
+            "maxnreg": self._options.get("max_registers"),
+            "minctasm": group and self._options.get("min_groups"),
+        }
+        return [f'"nvvm.{name}"="{value}"' for name, value in values.items() if value]
+
+    def local_id(self, b: Builder, dimension: int) -> Operand:
+        return _register(b, f"tid.{'xyz'[dimension]}")
+
+    def group_id(self, b: Builder, dimension: int) -> Operand:
+        return _register(b, f"ctaid.{'xyz'[dimension]}")
+
+    def barrier(self, b: Builder) -> None:
+        b.call("llvm.nvvm.barrier.cta.sync.aligned.all", VOID, [constant(I32, 0)])
+
+    def lane_id(self, b: Builder) -> Operand:
+        return _register(b, "laneid")
+
+    def subgroup_size(self, b: Builder) -> Operand:
+        return constant(I32, _WARP)
+
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
+        args = [_lanes(b, together), value, lane, constant(I32, _WARP - 1)]
+        return b.call("llvm.nvvm.shfl.sync.idx.i32", I32, args)
+
+    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
+        args = [_lanes(b, together), condition]
+        return b.resize(b.call("llvm.nvvm.vote.ballot.sync", I32, args), I64)
+
+
+def _register(b: Builder, name: str) -> Operand:
+    return b.call(f"llvm.nvvm.read.ptx.sreg.{name}", I32, [])
+
+
+def _lanes(b: Builder, together: bool) -> Operand:
+    """Naming them all makes those that have run apart meet again."""
+    return constant(I32, -1) if together else b.call("llvm.nvvm.activemask", I32, [])
+
+
+@functools.cache
+def _use_short_pointers() -> None:
+    set_option("--nvptx-short-ptr")  # shared memory is addressed in 32 bits
+
+
+def emit_ptx(source: Source, triple: str, sm: str, version: int, listings: bool) -> Emitted:
+    _use_short_pointers()
+    module = Parsed(*source, Machine(triple, sm, f"+ptx{version}"), level=3)
+    module.optimise(Effort(level=3))
+    module.check_imports(lambda name: is_instruction(name) or name in _FROM_THE_DRIVER)
+    llvm, ptx = module.text() if listings else "", module.assembly()
+    return Emitted(ptx.encode(), llvm, ptx)

@@ -1,0 +1,66 @@
+"""LLVM IR for SPIR-V, whose back end knows OpenCL's built-ins by their mangled names."""
+
+import re
+from collections.abc import Sequence
+
+from offload.compiler.gpu import Emitted
+from offload.compiler.gpu.dialect import Dialect
+from offload.compiler.gpu.finish import Source
+from offload.compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, Type, constant
+from offload.compiler.llvm.codegen import Effort, Machine, Parsed
+
+_MACHINE = Machine("spirv64-unknown-unknown", "", "")
+_LOCAL_AND_GLOBAL = 3
+_TRUNCATION = re.compile(r"^\s*%([\w.]+) = (trunc .* to (i\d+))$", re.MULTILINE)
+
+
+class SpirvDialect(Dialect):
+    convention, device_scope, group_scope = "spir_kernel", "device", "workgroup"
+    constant_space = 2
+    keeps_calls = has_halves = adds_floats_atomically = False
+    points_with_offsets = True
+
+    def attributes(self, module: Module, group: Sequence[int] | None) -> list[str]:
+        if not group:
+            return []
+        sizes = ", ".join(f"i32 {n}" for n in (*group, 1, 1)[:3])
+        return [f"!reqd_work_group_size {module.metadata(f'!{{{sizes}}}')}"]
+
+    def local_id(self, b: Builder, dimension: int) -> Operand:
+        return _builtin(b, "get_local_id", "j", I64, constant(I32, dimension))
+
+    def group_id(self, b: Builder, dimension: int) -> Operand:
+        return _builtin(b, "get_group_id", "j", I64, constant(I32, dimension))
+
+    def barrier(self, b: Builder) -> None:
+        _builtin(b, "barrier", "j", VOID, constant(I32, _LOCAL_AND_GLOBAL))
+
+    def lane_id(self, b: Builder) -> Operand:
+        return _builtin(b, "get_sub_group_local_id", "v", I32)
+
+    def subgroup_size(self, b: Builder) -> Operand:
+        return _builtin(b, "get_max_sub_group_size", "v", I32)
+
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
+        return _builtin(b, "sub_group_shuffle", "jj", I32, value, lane)
+
+    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
+        words = _builtin(b, "sub_group_ballot", "i", I32.times(4), b.resize(condition, I32))
+        low, high = (b.resize(b.extract(words, lane), I64) for lane in (0, 1))
+        return b.binary("or", low, b.binary("shl", high, 32))
+
+
+def _builtin(b: Builder, name: str, signature: str, result: Type, *args: Operand) -> Operand:
+    return b.call(f"_Z{len(name)}{name}{signature}", result, args, attributes="convergent")
+
+
+def emit_spirv(source: Source, listings: bool) -> Emitted:
+    """The driver optimises. LLVM's own passes make types and intrinsics that SPIR-V lacks."""
+    module = Parsed(*source, _MACHINE, level=0)
+    module.optimise(Effort(level=0))
+    module.check_imports(lambda name: name.startswith(("llvm.", "_Z", "__spirv")))
+    # The back end drops the truncation in zext(trunc x), unless something stands between them.
+    text = _TRUNCATION.sub(r"%t.\1 = \2\n%\1 = freeze \3 %t.\1", module.text())
+    module = Parsed(text, (), _MACHINE, level=0)
+    assembly = module.assembly() if listings else ""
+    return Emitted(module.object_code(), text, assembly)
