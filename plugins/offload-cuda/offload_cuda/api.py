@@ -1,0 +1,44 @@
+"""NVIDIA's driver API, with its errors as exceptions."""
+
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from offload.errors import BackendError
+
+__all__ = ["CudaError", "check", "cu"]
+
+Result = cu.CUresult
+
+# After one of these, every call in the process fails the same way.
+_STICKY = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
+
+
+class CudaError(BackendError):
+    code: Any = None
+
+    @property
+    def is_sticky(self) -> bool:
+        return int(self.code) in _STICKY
+
+
+def check(returned: tuple[Any, ...]) -> Any:
+    """What a call gave besides its status: nothing, one value or several."""
+    if returned[0]:
+        raise error_for(returned[0])
+    return returned[1] if len(returned) == 2 else returned[1:]
+
+
+def error_for(code: Any) -> Exception:
+    status, text = cu.cuGetErrorString(code)
+    message = f"{getattr(code, 'name', code)}: {'unknown' if status else text.decode()}"
+    if code == Result.CUDA_ERROR_OUT_OF_MEMORY:
+        return MemoryError(message)
+    if int(code) in _STICKY:
+        message += (
+            "; the CUDA context is lost, and only a new process can use the GPU again. Look for a "
+            "bad index in a foreign kernel or one with checked=False"
+        )
+    error = CudaError(message)
+    error.code = code
+    return error
