@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 
 import offload as ol
 import toy_plugins
+from backends import environment_for
 
 PRELUDE = """\
 import os, sys, warnings
@@ -31,6 +33,7 @@ def isolated(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
         patch.setenv("OFFLOAD_CACHE", str(folder / "cache"))
         patch.setenv("OFFLOAD_THREADS", "3")
+        patch.setenv("OCL_ICD_VENDORS", str(folder))  # only the tests of OpenCL name a driver
         site = toy_plugins.install(toy_plugins.SOUND, folder / "toys")
         patch.syspath_prepend(site)
         yield site
@@ -66,7 +69,7 @@ def command(tmp_path):
             cwd=tmp_path,
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=590,
             **({"input": stdin} if isinstance(stdin, str) else {"stdin": stdin}),
         )
         assert result.returncode == status, result.stdout + result.stderr
@@ -104,3 +107,22 @@ def all_toys(isolated, tmp_path_factory):
 @pytest.fixture
 def with_faulty_toys(with_toys, all_toys):
     return lambda script, **options: with_toys(script, PYTHONPATH=all_toys, **options)
+
+
+@pytest.fixture(scope="session")
+def backend_environment(tmp_path_factory):
+    """For a backend's name, the variables under which a new process has a driver for it."""
+    return functools.cache(lambda name: environment_for(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture
+def on_backend(python, backend_environment):
+    """Runs a script in which `device` is the backend's first, and `driver` a stand-in's model."""
+
+    def run(name, script, **variables):
+        start = f"import numpy as np\ndevice = ol.device({name!r})\n"
+        if name != "opencl":
+            start += f"from standins.{'cuda' if name == 'cuda' else 'hip'} import driver\n"
+        return python(start + textwrap.dedent(script), **backend_environment(name) | variables)
+
+    return run

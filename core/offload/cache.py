@@ -99,6 +99,11 @@ class Cache:
 
 
 @functools.cache
+def cache_in(folder: str) -> Cache:
+    return Cache(folder)
+
+
+@functools.cache
 def package_fingerprint(package: str) -> str:
     """For keys: all of a package's source, so that a development version is never stale either."""
     digest = hashlib.sha256(f"{sys.version} {sys.flags.optimize}".encode())

@@ -1,6 +1,8 @@
 """Each way to install gives a working offload outside the checkout, with no C compiler."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 UV = (sys.executable, "-m", "uv")
+SOURCES = ("checkout", "git", "wheels")
+SAMPLES = {"cuda": "multi_speed.fatbin", "rocm": "bundle_ccob_v3.hipfb", "opencl": "opencl.spv"}
 
 
 def run(*words, **options):
@@ -33,27 +37,45 @@ def checkout(tmp_path_factory):
     return folder
 
 
-def requirement(source, checkout, folder):
+def requirement(source, extra, checkout, folder):
     if source == "checkout":
-        return [checkout]
+        return [f"{checkout}{extra}"]
     if source == "git":
-        return [f"offload @ git+file://localhost{checkout}"]
-    run(*UV, "build", "--out-dir", folder / "dist", cwd=checkout)
-    return ["--find-links", folder / "dist", "offload==0.1.0+src"]
+        return [f"offload{extra} @ git+file://localhost{checkout}"]
+    run(*UV, "build", "--all-packages", "--out-dir", folder / "dist", cwd=checkout)
+    return ["--find-links", folder / "dist", f"offload{extra}==0.1.0+src"]
 
 
-@pytest.mark.parametrize("source", ["checkout", "git", "wheels"])
-@pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_it_installs_and_runs(installer, source, checkout, tmp_path):
+@pytest.mark.parametrize(
+    ("installer", "source", "extra"),
+    [
+        *((installer, source, "[all]") for installer in ("pip", "uv") for source in SOURCES),
+        ("pip", "checkout", ""),
+        ("pip", "git", "[rocm]"),
+        ("uv", "checkout", "[cuda]"),
+        ("uv", "wheels", "[opencl]"),
+    ],
+)
+def test_it_installs_and_runs(installer, source, extra, checkout, tmp_path):
     programs = tmp_path / "environment" / "bin"
     run(sys.executable, "-m", "venv", programs.parent)
     install = {
         "pip": (programs / "pip", "install", "--no-compile"),
         "uv": (*UV, "pip", "install", "--python", programs / "python"),
     }[installer]
-    run(*install, *requirement(source, checkout, tmp_path), cwd=tmp_path)
+    run(*install, *requirement(source, extra, checkout, tmp_path), cwd=tmp_path)
 
     bare = {"PATH": str(programs), "HOME": str(tmp_path), "LANG": os.environ.get("LANG", "C")}
     shutil.copytree(checkout / "examples", tmp_path / "examples")
     assert "matches plain NumPy" in run("python", "examples/clue.py", cwd=tmp_path, env=bare)
-    assert "host" in run("offload", "plugins", cwd=tmp_path, env=bare)
+    listed = json.loads(run("offload", "plugins", "--json", cwd=tmp_path, env=bare))
+    expected = {"[all]": ["cuda", "opencl", "rocm"], "": []}.get(extra, [extra[1:-1]])
+    assert sorted(plugin["name"] for plugin in listed) == sorted(["host", *expected])
+    if expected:
+        run("offload", "inspect", checkout / "tests/images/data" / SAMPLES[expected[-1]], env=bare)
+
+
+def test_every_project_and_pin_has_the_same_version():
+    texts = [p.read_text() for p in (ROOT / "pyproject.toml", *ROOT.glob("plugins/*/*.toml"))]
+    texts.append((ROOT / "core/offload/__init__.py").read_text())
+    assert len({version for text in texts for version in re.findall(r"[\d.]+\+src", text)}) == 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from evaluating import each
+from offload.testing.evaluating import each
 
 
 @numba.njit

@@ -1,6 +1,6 @@
 """Compares compiled random kernels, bit for bit, with CPython running the same source.
 
-python tests/support/differential.py FIRST_SEED COUNT [STATEMENTS] [--odd-widths]
+python tests/support/differential.py FIRST_SEED COUNT [STATEMENTS] [--odd-widths | --on=FILTER]
 """
 
 import linecache
@@ -35,9 +35,10 @@ def define(source, name="kernel"):
 def outcome(case, function, options):
     """The arguments after the launch, or the fault that ended it."""
     arguments = [copy_with_strides(a) if isinstance(a, np.ndarray) else a for a in case.arguments]
-    kernel = ol.kernel(function, math="strict", options={"host": options})
+    host = {key: value for key, value in options.items() if key != "on"}
+    kernel = ol.kernel(function, math="strict", options={"host": host})
     try:
-        kernel.over(case.shape, group=case.group)(*arguments)
+        kernel.over(case.shape, group=case.group, on=options.get("on"))(*arguments)
     except KernelError as error:
         return error
     return arguments
@@ -81,6 +82,7 @@ def check(seed, statements, widths):
 
 def main():
     widths = ODD_WIDTHS if "--odd-widths" in sys.argv else NATIVE_WIDTHS
+    widths = [{"on": word[5:]} for word in sys.argv if word.startswith("--on=")] or widths
     first, count, statements = [*(int(word) for word in sys.argv[1:] if word.isdecimal()), 8][:3]
     start, finished, failures = time.perf_counter(), 0, []
     for seed in range(first, first + count):

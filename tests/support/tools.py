@@ -3,8 +3,13 @@
 import os
 import shutil
 import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
+
+TOOLS = Path(__file__).resolve().parents[2] / ".tools"
+"""Where .ci/tools puts what pip cannot install."""
 
 
 def missing(what):
@@ -13,10 +18,16 @@ def missing(what):
     pytest.skip(f"{what} is not installed")
 
 
+def find_tool(name):
+    from_wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin")
+    folders = (TOOLS / "llvm/bin", *from_wheels, os.environ["PATH"])
+    return shutil.which(name, path=os.pathsep.join(map(str, folders))) or missing(name)
+
+
 def run_tool(name, *words, **options):
     """Its standard output."""
-    if (path := shutil.which(name)) is None:
-        missing(name)
-    result = subprocess.run([path, *map(str, words)], capture_output=True, text=True, **options)
+    result = subprocess.run(
+        [find_tool(name), *map(str, words)], capture_output=True, text=True, **options
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout

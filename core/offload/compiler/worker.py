@@ -1,12 +1,18 @@
-"""Runs LLVM in another process, where its fatal errors and its global options harm nobody."""
+"""Runs LLVM in another process, where its fatal errors and its global options harm nobody.
+
+A server imports LLVM once, and forks for each request. So a request also starts from a clean state,
+which SPIR-V's back end needs: it keeps some from one module to the next.
+"""
 
 import atexit
 import contextlib
+import importlib
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,6 +41,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # it forks, so it wants no threads
         )
         self._send(sys.path)
 
@@ -50,12 +57,12 @@ class _Worker:
             self._send(request)
             result, error = pickle.load(self._process.stdout)
         except (EOFError, OSError):
-            self._process.wait()
-            why = self._read_log().strip().partition("\n")[0] or "it crashed"
-            raise CompileError(
-                f"LLVM could not generate the code: {printable(why)[:500]}"
-            ) from None
-        return result, error, self._read_log()
+            raise CompileError(f"the compiler's process has ended: {self._read_log()}") from None
+        log = self._read_log()
+        if result is None and error is None:
+            why = printable(log.strip().partition("\n")[0])[:500] or "it crashed"
+            error = CompileError(f"LLVM could not generate the code: {why}")
+        return result, error, log
 
     def _read_log(self) -> str:
         self._log.seek(0)
@@ -76,17 +83,15 @@ class _Worker:
 _idle: list[_Worker] = []
 
 
-def in_child(
-    function: Callable[..., Any], *args: Any, alone: bool = False, **kwargs: Any
-) -> Outcome:
-    """`alone`: in a process that is not used again, since the call changes LLVM's options."""
-    worker = _Worker() if alone else _take_worker()
+def in_child(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Outcome:
+    """The function must not return None."""
+    worker = _take_worker()
     try:
         result, error, log = worker.ask((function, args, kwargs))
     except BaseException:
         worker.stop()
         raise
-    if alone or len(_idle) >= _MOST_IDLE:
+    if len(_idle) >= _MOST_IDLE:
         worker.stop()
     else:
         _idle.append(worker)
@@ -112,14 +117,30 @@ def _stop_workers() -> None:
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    for module in ("offload.compiler.gpu.finish", "offload.compiler.llvm.codegen"):
+        importlib.import_module(module)
     while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        reply: tuple[Any, Exception | None]
-        try:
-            function, args, kwargs = pickle.load(sys.stdin.buffer)
-            reply = function(*args, **kwargs), None
-        except OffloadError as error:
-            reply = None, error
-        except RuntimeError as error:  # llvmlite's, for a module that does not parse or verify
-            reply = None, CompileError(f"LLVM refuses the code: {printable(str(error))[:500]}")
-        pickle.dump(reply, replies)
+        request = pickle.load(sys.stdin.buffer)
+        reading, writing = os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                with open(writing, "wb") as pipe:
+                    pickle.dump(_answer(*request), pipe)
+            except BaseException:
+                traceback.print_exc(limit=0)
+                os._exit(1)
+            os._exit(0)
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            reply = pipe.read()
+        replies.write(pickle.dumps((None, None)) if os.waitpid(child, 0)[1] else reply)
         replies.flush()
+
+
+def _answer(function: Any, args: Any, kwargs: Any) -> tuple[Any, Exception | None]:
+    try:
+        return function(*args, **kwargs), None
+    except OffloadError as error:
+        return None, error
+    except RuntimeError as error:  # llvmlite's, for a module that does not parse or verify
+        return None, CompileError(f"LLVM refuses the code: {printable(str(error))[:500]}")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from offload.backend.target import ENTRY, GridKind, Guard, KernelContext, Target, python_kernel
-from offload.cache import Cache, Entry, compiler_version
+from offload.cache import Entry, cache_in, compiler_version
 from offload.captures import Aggregate, Captures, Constant, Signature, guards_hold
 from offload.errors import LaunchError
 from offload.runtime.device import Device
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 _MOST_REMEMBERED = 256
 _CHANGES_BEFORE_WARNING = 5
-
-_caches: dict[str, Cache] = {}
 
 
 class Definition(NamedTuple):
@@ -109,9 +107,7 @@ class Specialiser:
         device, settings = variant.device, variant.device._session.settings
         if settings.interpret:
             return self._interpret(variant, captures)
-        cache = _caches.get(settings.cache) or _caches.setdefault(
-            settings.cache, Cache(settings.cache)
-        )
+        cache = cache_in(settings.cache)
         numba_functions: list[Any] = []
         if not captures.is_portable or (entry := cache.get(key)) is None:
             entry, numba_functions = self._compile(variant, captures)

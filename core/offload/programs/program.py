@@ -54,11 +54,12 @@ class _Unit:
             refusals = []
             for member in () if self._loaded else self._members:
                 try:
-                    self._loaded.append(self._device._use().context.load(self._finished(member)))
+                    finished = self._finished(member)
+                    self._loaded.append(self._device._use().context.load(finished))
                 except ImageError as error:
                     refusals.append(error)
                 else:
-                    self.member = member
+                    self.member = finished
                     break
             if not self._loaded:
                 reasons = "; ".join(dict.fromkeys(map(str, refusals)))

@@ -21,7 +21,9 @@ def initialise() -> int:
     try:
         (status,) = cu.cuInit(0)
     except RuntimeError as error:  # the bindings' way to say that libcuda is missing
-        raise Unavailable(f"NVIDIA's driver does not load: {' '.join(str(error).split())}") from None
+        raise Unavailable(
+            f"NVIDIA's driver does not load: {' '.join(str(error).split())}"
+        ) from None
     if status in _NO_GPU:
         raise Unavailable(f"NVIDIA's driver finds no GPU ({status.name})")
     check((status,))

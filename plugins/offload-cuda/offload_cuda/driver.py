@@ -48,7 +48,9 @@ class CudaDriver(Driver):
         ordinal = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         status, index = cu.cuPointerGetAttribute(ordinal, int(address))
         if status:
-            raise LaunchError(f"this {type(array).__name__} is not in CUDA's memory ({status.name})")
+            raise LaunchError(
+                f"this {type(array).__name__} is not in CUDA's memory ({status.name})"
+            )
         return int(index)
 
 

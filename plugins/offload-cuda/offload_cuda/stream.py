@@ -41,7 +41,9 @@ class CudaStream(AsynchronousStream):
         self.write(destination, address_of(source), size)  # addresses tell where they are
         return True
 
-    def write_rows(self, first: Pointer, pitch: int, host_address: int, size: int, count: int) -> bool:
+    def write_rows(
+        self, first: Pointer, pitch: int, host_address: int, size: int, count: int
+    ) -> bool:
         if pitch > _LARGEST_PITCH:
             return False
         rows = cu.CUDA_MEMCPY2D()

@@ -1,5 +1,6 @@
 """Finding and describing OpenCL's devices."""
 
+import os
 from typing import Any
 
 import pyopencl as cl
@@ -27,6 +28,8 @@ _FACTS = {
 
 def find() -> list[Any]:
     """GPUs first."""
+    # PoCL's default method miscompiles a group that may leave a kernel between two barriers.
+    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
     try:
         platforms = cl.get_platforms()
     except cl.Error as error:

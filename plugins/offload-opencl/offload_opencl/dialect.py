@@ -61,6 +61,5 @@ def emit_spirv(source: Source, listings: bool) -> Emitted:
     module.check_imports(lambda name: name.startswith(("llvm.", "_Z", "__spirv")))
     # The back end drops the truncation in zext(trunc x), unless something stands between them.
     text = _TRUNCATION.sub(r"%t.\1 = \2\n%\1 = freeze \3 %t.\1", module.text())
-    module = Parsed(text, (), _MACHINE, level=0)
-    assembly = module.assembly() if listings else ""
-    return Emitted(module.object_code(), text, assembly)
+    code = Parsed(text, (), _MACHINE, level=0).object_code()  # first, while the back end is clean
+    return Emitted(code, text, Parsed(text, (), _MACHINE, level=0).assembly() if listings else "")

@@ -127,7 +127,9 @@ class HipContext(Context):
             ) from None
         module = _Module(handle)
         # HIP reads the code lazily, so it is kept until the module is gone.
-        unload = weakref.finalize(module, lambda _: self.free(self.hip.hipModuleUnload, handle), code)
+        unload = weakref.finalize(
+            module, lambda _: self.free(self.hip.hipModuleUnload, handle), code
+        )
         unload.atexit = False
         self._unloaders = [*(old for old in self._unloaders if old.alive), unload]
         return module
@@ -154,7 +156,9 @@ class HipContext(Context):
 
         def resident(size: int) -> int:
             occupancy = self.hip.hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
-            return size * int(self.get(ctypes.c_int, occupancy, kernel.function, size, shared_bytes))
+            return size * int(
+                self.get(ctypes.c_int, occupancy, kernel.function, size, shared_bytes)
+            )
 
         # Of the sizes that fill a compute unit best, one near 256 balances load the best.
         sizes = [size for size in (256, 128, 512, 64, 1024) if size <= most] or [most]
@@ -162,7 +166,9 @@ class HipContext(Context):
 
     def create_stream(self) -> HipStream:
         flags = CONSTANTS["hipStreamNonBlocking"]
-        return HipStream(self, self.get(ctypes.c_void_p, self.hip.hipStreamCreateWithFlags, flags), None)
+        return HipStream(
+            self, self.get(ctypes.c_void_p, self.hip.hipStreamCreateWithFlags, flags), None
+        )
 
     def borrow_stream(self, stream: Any) -> Stream | None:
         handle = stream_address(stream)

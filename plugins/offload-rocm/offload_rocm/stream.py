@@ -43,7 +43,9 @@ class HipStream(AsynchronousStream):
     def _move(self, destination: int, source: int, size: int) -> None:
         self._call(self._hip.hipMemcpyAsync, destination, source, size, _BY_ADDRESS, self.handle)
 
-    def write_rows(self, first: Pointer, pitch: int, host_address: int, size: int, count: int) -> bool:
+    def write_rows(
+        self, first: Pointer, pitch: int, host_address: int, size: int, count: int
+    ) -> bool:
         if pitch <= _LARGEST_PITCH:
             rows = (address_of(first), pitch, host_address, size, size, count)
             self._call(self._hip.hipMemcpy2DAsync, *rows, _BY_ADDRESS, self.handle)

@@ -35,6 +35,7 @@ class RocmTarget(GpuTarget):
             if not target.processor.startswith(_HAVING[feature[:-1]]):
                 raise CompileError(f"{target.processor} has no {feature[:-1]}; leave it out")
         self.arch, self.id = str(target), target
+        self.largest_shared = (160 if target.processor == "gfx950" else 64) << 10
 
     def wavefront(self, options: Options) -> int:
         """gfx9 has only wavefronts of 64, and gfx125 only of 32."""

@@ -41,7 +41,7 @@ define internal i32 @below(i32 %mask, i32 %sum, i32 %first) {
   ret i32 %total
 }
 """
-ACCESS = re.compile(r"\b(?:load|store|atomicrmw|cmpxchg)\b.*?ptr addrspace\(1\) (%[\w.]+|@\w+),")
+ACCESS = re.compile(r"\b(?:load|store|atomicrmw|cmpxchg)\b.*?ptr addrspace\(1\) (%[\w.]+|@\w+)[, ]")
 CALL = re.compile(r"\s*(%[\w.]+ = )?(?:\w+ )?call .*@llvm\.amdgcn\.([\w.]+)\((.*)\)")
 engines = []
 
@@ -67,7 +67,8 @@ def load(image, arch):
     require(dump.exists(), model.INVALID_IMAGE, "it has no IR for this code object")
     listed = metadata["amdhsa.kernels"]
     text = retarget(dump.read_text(), listed) + "".join(entry(dump.read_text(), k) for k in listed)
-    target = llvm.Target.from_default_triple().create_target_machine(opt=0)
+    features = llvm.get_host_cpu_features().flatten()  # or halves and fma would need a library
+    target = llvm.Target.from_default_triple().create_target_machine(features=features, opt=0)
     engines.append(engine := llvm.create_mcjit_compiler(llvm.parse_assembly(text), target))
     engine.finalize_object()
 
@@ -102,7 +103,9 @@ def retarget(text, kernels):
         if line.startswith("define"):
             name = re.search(r'@"?([^"(]+)', line)[1]
             arguments = next((k.get(".args", ()) for k in kernels if k[".name"] == name), ())
-            explicit_size = next((a[".offset"] for a in arguments if "hidden" in a[".value_kind"]), 0)
+            explicit_size = next(
+                (a[".offset"] for a in arguments if "hidden" in a[".value_kind"]), 0
+            )
         if call := CALL.match(line):
             args = [argument.split()[-1] for argument in call[3].split(", ") if argument]
             line = intrinsic(call[1] or "", call[2], args, next(sites), explicit_size)
@@ -111,9 +114,11 @@ def retarget(text, kernels):
             lines.append(f"%address.{n} = ptrtoint ptr {access[1]} to i64")
             lines.append(f"%at.{n} = call ptr @global_at(i64 %address.{n}, i64 {size})")
             line = line[: access.start(1)] + f"%at.{n}" + line[access.end(1) :]
-        if not re.match(r"target |attributes |declare .*@llvm\.amdgcn|\s*fence ", line):
+        if not re.match(r"target |@llvm\.|attributes |declare .*@llvm\.amdgcn|\s*fence ", line):
             lines.append(line)
-    text = re.sub(r",? addrspace\(\d\)| syncscope\(\S+\)| #\d+| amdgpu_kernel", "", "\n".join(lines))
+    text = re.sub(
+        r",? addrspace\(\d\)| syncscope\(\S+\)| #\d+| amdgpu_kernel", "", "\n".join(lines)
+    )
     text = re.sub(r"addrspacecast (ptr \S+) to ptr", r"getelementptr i8, \1, i64 0", text)
     text = re.sub(r"external (?:\w+ )*global \[0 x \w+\]", "global [65536 x i8] undef", text)
     return re.sub(r"\.p\d\b", ".p0", text) + SUPPORT
@@ -126,7 +131,9 @@ def intrinsic(result, name, args, site, explicit_size):
         case ["s", "barrier"]:
             return f"call void @barrier(i32 {site})"
         case ["mbcnt", half]:
-            return f"{result}call i32 @below(i32 {args[0]}, i32 {args[1]}, i32 {32 * (half == 'hi')})"
+            return (
+                f"{result}call i32 @below(i32 {args[0]}, i32 {args[1]}, i32 {32 * (half == 'hi')})"
+            )
         case ["ds", "bpermute"]:
             call = f"call i32 @shuffle(i32 {site}, i64 0, i32 {args[1]}, i32 %from.{site})"
             return f"%from.{site} = lshr i32 {args[0]}, 2\n{result}{call}"
@@ -135,7 +142,10 @@ def intrinsic(result, name, args, site, explicit_size):
         case ["ballot", width]:
             vote = f"%yes.{site} = zext i1 {args[0]} to i32\n"
             vote += f"%votes.{site} = call i64 @vote(i32 {site}, i64 0, i32 %yes.{site})\n"
-            return vote + f"{result}{'trunc' if width == 'i32' else 'bitcast'} i64 %votes.{site} to {width}"
+            return (
+                vote
+                + f"{result}{'trunc' if width == 'i32' else 'bitcast'} i64 %votes.{site} to {width}"
+            )
         case ["implicitarg", "ptr"]:
             start = f"%arguments.{site} = call ptr @kernel_arguments()\n"
             return f"{start}{result}getelementptr i8, ptr %arguments.{site}, i64 {explicit_size}"

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-TOOLS = Path(os.environ.get("TEST_TOOLS", HERE.parents[2] / ".tools"))
+TOOLS = HERE.parents[2] / ".tools"
 
 FORWARD = """
 #include <stdint.h>
@@ -133,7 +133,9 @@ def build(folder, backend):
     gcc(*machine, HERE / "machine.c", "-o", folder / "libmachine.so")
     if backend == "cuda":
         prelude = "#include <cuda.h>\n#include <cudaTypedefs.h>\n"
-        _library(folder, "libcuda.so.1", "cuda", prelude, [f"-I{cuda_headers()}"], _cuda_definitions)
+        _library(
+            folder, "libcuda.so.1", "cuda", prelude, [f"-I{cuda_headers()}"], _cuda_definitions
+        )
     else:
         flags = [f"-I{hip_headers()}", "-D__HIP_PLATFORM_AMD__"]
         prelude = "#include <hip/hip_runtime_api.h>\n"

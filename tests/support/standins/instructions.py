@@ -128,12 +128,16 @@ class Instruction:
         target, source = (re.findall(r"[^\s{},]+", operand) for operand in self.operands)
         width = self.bits // max(len(target), len(source))
         if len(source) > 1:
-            parts = (f"(u64){self.value(p, f'u{width}')} << {n * width}" for n, p in enumerate(source))
+            parts = (
+                f"(u64){self.value(p, f'u{width}')} << {n * width}" for n, p in enumerate(source)
+            )
             return self.assign(" | ".join(parts))
         if len(target) == 1:
             return self.compute()
         whole = self.value(source[0])
-        return "".join(self.assign(f"{whole} >> {n * width}", f"u{width}", p) for n, p in enumerate(target))
+        return "".join(
+            self.assign(f"{whole} >> {n * width}", f"u{width}", p) for n, p in enumerate(target)
+        )
 
     def do_mul(self):
         if self.type[0] == "f":
@@ -189,10 +193,16 @@ class Instruction:
 
     def pointer(self, text, count=1):
         base, _, offset = text[1:-1].replace(" ", "").partition("+")
-        spaces = {"global": "global", "const": "global", "shared": "shared", "local": "", "param": ""}
+        spaces = {
+            "global": "global",
+            "const": "global",
+            "shared": "shared",
+            "local": "",
+            "param": "",
+        }
         space = next((spaces[o] for o in self.options if o in spaces), "generic")
-        type = "u32" if space == "shared" else "u64"
-        address = f"({type})({self.value(base, type)} + {offset or 0})"
+        type = "u32" if {"shared", "local"} & set(self.options) else "u64"
+        address = f"(u64)({type})({self.value(base, type)} + {offset or 0})"
         check = f"{space}_at({address}, {count * SIZES[self.type]})" if space else address
         return f"{self.type} *p = ({self.type} *){check};"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MOST_THREADS = 1024, STACK = 1 << 20, MOST_SHARED = 1 << 18 };
+enum { MOST_THREADS = 1024, STACK = 1 << 19, MOST_SHARED = 1 << 18 };
 enum state { READY, AT_BARRIER, AT_EXCHANGE, ENDED };
 
 static struct thread {
@@ -154,9 +154,9 @@ static void run_group(uint32_t count, int backwards) {
 /* Returns what went wrong, or null. `shape`: the numbers of groups, then their size. */
 const char *run(void (*entry)(const char *), const char *block, const uint32_t *shape,
                 uint32_t lanes, uint32_t shared_bytes, struct region *valid, uint32_t valid_count) {
-  if (!stacks)
+  if (!stacks) /* low, since PTX addresses local memory in 32 bits */
     stacks = mmap(0, (size_t)MOST_THREADS * STACK, PROT_READ | PROT_WRITE,
-                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_32BIT, -1, 0);
   memcpy(counts, shape, sizeof counts);
   memcpy(sizes, shape + 3, sizeof sizes);
   kernel = entry, arguments = block, wave = lanes, shared_size = shared_bytes, failure = 0;

@@ -26,7 +26,12 @@ NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, NOT_SUPPORTED, UNKNOWN = 500, 600, 700, 8
 
 machine = ctypes.CDLL(FOLDER / "libmachine.so", ctypes.RTLD_GLOBAL)
 machine.run.restype = ctypes.c_char_p
-machine.run.argtypes = [*[ctypes.c_void_p] * 3, *[ctypes.c_uint32] * 2, ctypes.c_void_p, ctypes.c_uint32]
+machine.run.argtypes = [
+    *[ctypes.c_void_p] * 3,
+    *[ctypes.c_uint32] * 2,
+    ctypes.c_void_p,
+    ctypes.c_uint32,
+]
 ctypes.c_int.in_dll(machine, "drops_barriers").value = FAULT == "barrier"
 
 
@@ -89,7 +94,9 @@ class Model:
         self.default_streams = [Stream(device) for device in range(len(architectures))]
         self._numbers = itertools.count(0x1000, 16)
         self._lock = threading.RLock()
-        kind = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int)
+        kind = ctypes.CFUNCTYPE(
+            ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int
+        )
         self._handler = kind(self._handle)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # calls may come during exit
         slot = ctypes.c_void_p.in_dll(ctypes.CDLL(FOLDER / library), "standin_handler")
@@ -171,7 +178,9 @@ class Model:
         """Pageable memory is read at once, and written before the call returns."""
         stream, span = self.stream(stream), (rows - 1) * pitch + size
         is_pageable = self.block_at(destination, span) is None
-        staged = None if self.block_at(source, size * rows) else ctypes.string_at(source, size * rows)
+        staged = (
+            None if self.block_at(source, size * rows) else ctypes.string_at(source, size * rows)
+        )
 
         def run():
             self.block_at(destination, span), self.block_at(source, size * rows)
@@ -249,7 +258,9 @@ class Model:
     def find_function(self, out, module, name):
         kernels = self.get(module, "module").kernels
         require((name := ctypes.string_at(name).decode()) in kernels, NOT_FOUND)
-        self.create(out, "function", SimpleNamespace(kernel=kernels[name], module=module, dynamic=None))
+        self.create(
+            out, "function", SimpleNamespace(kernel=kernels[name], module=module, dynamic=None)
+        )
 
     def find_variable(self, out, out_size, module, name):
         variables = self.get(module, "module").variables
@@ -281,7 +292,7 @@ class Model:
         block = ctypes.create_string_buffer(kernel.size + 16)
         for position, (offset, size) in enumerate(kernel.parameters):
             value = ctypes.c_void_p.from_address(pointers + 8 * position).value
-            offset += 4 * (FAULT == "offset" and position == len(kernel.parameters) - 1)
+            offset += 4 * (FAULT == "offset" and position == 1)
             ctypes.memmove(ctypes.addressof(block) + offset, value, size)
         for offset, name in kernel.hidden:
             if name[:-2] in ("hidden_block_count", "hidden_group_size"):
@@ -299,7 +310,9 @@ class Model:
             ]
             regions, sizes = (ctypes.c_uint64 * len(spans))(*spans), (ctypes.c_uint32 * 6)(*shape)
             total = kernel.shared_bytes + shared_bytes
-            failure = machine.run(kernel.entry, block, sizes, kernel.lanes, total, regions, len(spans) // 2)
+            failure = machine.run(
+                kernel.entry, block, sizes, kernel.lanes, total, regions, len(spans) // 2
+            )
             require(not failure, why=failure and failure.decode())
 
         self.stream(stream).pending.append(run)

@@ -36,7 +36,13 @@ def declared(text):
     unit = SIZES[type]
     values = [instructions.number(word, type) for word in re.findall(r"-?\w+", initial or "")]
     data = b"".join(struct.pack("<Q", value % 2**64)[:unit] for value in values)
-    return space, name, unit * (1 if count is None else int(count or 0)), int(alignment or unit), data
+    return (
+        space,
+        name,
+        unit * (1 if count is None else int(count or 0)),
+        int(alignment or unit),
+        data,
+    )
 
 
 class Translator:
@@ -45,7 +51,9 @@ class Translator:
         self.addresses = {}
         """For each variable in scope, its address in its own space, in C."""
         self.sites = itertools.count(1)
-        text = re.sub(r"//.*|^\s*\.(version|target|address_size|loc|file)\b.*", "", text, flags=re.M)
+        text = re.sub(
+            r"//.*|^\s*\.(version|target|address_size|loc|file)\b.*", "", text, flags=re.M
+        )
         while text := text.lstrip():
             if header := FUNCTION.match(text):
                 text = self.function(header, text[header.end() :])
@@ -63,7 +71,9 @@ class Translator:
             self.addresses[name] = f"shared_{c_name(name)}"
         else:
             self.addresses[name] = f"(uint64_t){c_name(name)}"
-            self.source.append(f"char {c_name(name)}[{size}] __attribute__((aligned({alignment})));")
+            self.source.append(
+                f"char {c_name(name)}[{size}] __attribute__((aligned({alignment})));"
+            )
 
     def function(self, header, text):
         kind, result, name, listed, directives, end = header.groups()
@@ -121,7 +131,9 @@ class Translator:
 def load(text, allocate):
     """The kernels, and each variable's address."""
     translator = Translator(text)
-    source = "\n".join(['#include "instructions.h"', "uint64_t variables[256];", *translator.source])
+    source = "\n".join(
+        ['#include "instructions.h"', "uint64_t variables[256];", *translator.source]
+    )
     path = FOLDER / f"{hashlib.sha256(source.encode()).hexdigest()[:20]}.so"
     copy = FOLDER / f"loaded-{os.getpid()}-{next(copies)}.so"  # each has variables of its own
     if not path.exists():
@@ -134,5 +146,7 @@ def load(text, allocate):
     for number, (name, size, data) in enumerate(translator.variables):
         table[number] = variables[name] = allocate(size)
         ctypes.memmove(variables[name] & ~DEVICE_TAG, data.ljust(size, b"\0"), size)
-    entries = {name: ctypes.cast(library[c_name(name)], ctypes.c_void_p) for name in translator.kernels}
+    entries = {
+        name: ctypes.cast(library[c_name(name)], ctypes.c_void_p) for name in translator.kernels
+    }
     return {n: k._replace(entry=entries[n].value) for n, k in translator.kernels.items()}, variables

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,14 +12,13 @@ from offload.compiler.gpu.function import CallSites
 from offload.compiler.gpu.kernel import add_kernel
 from offload.compiler.gpu.target import Emitted, GpuTarget, Options
 from offload.compiler.llvm import builder as llvm
+from offload.compiler.llvm.codegen import for_any_machine
 from offload.compiler.passes.dead_code import remove_dead_code
 from offload.compiler.passes.narrow import narrow_integers
 from offload.compiler.pipeline import Analysis
 from offload.compiler.worker import in_child
 
 DUMP_VARIABLE = "OFFLOAD_DUMP"
-
-_HOST_ATTRIBUTES = re.compile(r'"(?:target|tune)-(?:cpu|features)"="[^"]*"')
 
 
 class Source(NamedTuple):
@@ -39,10 +37,7 @@ def lower_module(
         kernel = with_helpers(analysis) if dialect.keeps_calls else analysis.kernel
         kernel = kernel._replace(function=remove_dead_code(narrow_integers(kernel, lambda _: True)))
         facts[name] = add_kernel(module, name, kernel, dialect, calls)
-    externals = tuple(
-        external._replace(llvm=_HOST_ATTRIBUTES.sub("nounwind", external.llvm))
-        for external in module.linked.values()
-    )
+    externals = tuple(e._replace(llvm=for_any_machine(e.llvm)) for e in module.linked.values())
     return Source(str(module), externals), facts
 
 

@@ -15,8 +15,10 @@ from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.builder import Operand, constant
 from offload.compiler.llvm.scalar import index
 from offload.compiler.passes.dead_code import used_values
+from offload.errors import CompileError
 
 _COMBINED_BY = {"group_sum": "add", "group_scan": "add", "group_min": "min", "group_max": "max"}
+_LARGEST_PRIVATE = 1 << 16
 _SUBGROUP_OPERATIONS = ("lane_id", "subgroup_size", "shuffle", "ballot")
 
 
@@ -68,6 +70,11 @@ class _KernelLowering(ContainedLowering):
                     b.finish()
         self.lower(args)
         b.finish()
+        if (size := sum(storage.size for storage in self._private)) > _LARGEST_PRIVATE:
+            raise CompileError(
+                f"the private arrays of {self.function.name} take {size:,} bytes, and a GPU allows "
+                f"{_LARGEST_PRIVATE:,} in all; pass an array as an argument"
+            )
 
     def _floats_used_narrow(self) -> set[ir.Value]:
         """Python floats that only ever become float32, which spares a GPU its slow float64."""

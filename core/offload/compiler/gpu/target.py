@@ -36,6 +36,9 @@ class GpuTarget(Target):
     is_fragile: ClassVar[bool] = False
     """Whether LLVM may end the process even on our own IR."""
 
+    largest_shared: int = 1 << 20
+    """Past this, LLVM would end the process."""
+
     @abstractmethod
     def dialect(self, options: Options) -> Dialect: ...
 
@@ -70,6 +73,12 @@ class GpuTarget(Target):
 
     def compile(self, kernels: Mapping[str, Any], options: Options) -> Compiled:
         source, facts = self.lower(kernels, options)
+        for name, analysis in kernels.items():
+            if (size := facts[name]["shared_bytes"]) > self.largest_shared:
+                raise CompileError(
+                    f"{analysis.kernel.function.name} needs {size:,} bytes of shared memory, and "
+                    f"{self.arch} has {self.largest_shared:,}; use smaller arrays or groups"
+                )
         return Compiled(self.kind, self.finish(source, options).code, facts)
 
     def stages(self, kernel: Any, options: Options) -> dict[str, str]:

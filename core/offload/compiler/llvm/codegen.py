@@ -11,6 +11,7 @@ from offload.compiler import ir
 from offload.compiler.llvm.builder import Module
 from offload.errors import CompileError, located_error
 
+_MACHINE_ATTRIBUTES = re.compile(r'"(?:target|tune)-(?:cpu|features)"="[^"]*"')
 _LIBRARY_INTRINSIC = re.compile(r"llvm\.(a?(sin|cos|tan)\w*|exp\d*|log\d*|powi?)\.")
 
 
@@ -103,8 +104,9 @@ class Parsed:
             raise located_error(site.filename, site.line, site.excerpt, problem, cure)
 
     def _parse(self, source: str | bytes, machine: Machine) -> Any:
-        parse = binding.parse_bitcode if isinstance(source, bytes) else binding.parse_assembly
-        module = parse(source, self._context)
+        if isinstance(source, bytes):
+            source = for_any_machine(str(binding.parse_bitcode(source)))
+        module = binding.parse_assembly(source, self._context)
         module.triple, module.data_layout = machine.triple, str(self._machine.target_data)
         return module
 
@@ -149,6 +151,10 @@ class Optimised(Parsed):
         self.optimise(effort)
         needed = self._needed_by
         self.check_imports(lambda n: n not in needed or n.startswith("llvm.") or can_resolve(n))
+
+
+def for_any_machine(text: str) -> str:
+    return _MACHINE_ATTRIBUTES.sub("nounwind", text)
 
 
 def is_instruction(name: str) -> bool:

@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from evaluating import each
-
-pytestmark = pytest.mark.usefixtures("mode")
+from offload.testing.evaluating import each
 
 HIT = np.dtype([("layer", "u1"), ("energy", "f4"), ("at", "f8", 3), ("cell", "i2,i2")])
 CONFIG = types.SimpleNamespace(grid=types.SimpleNamespace(step=0.5), weights=(1, 2, 4, 8, 16, 32))
@@ -176,19 +174,19 @@ def test_overlapping_arguments_behave_as_in_python():
     assert (x == 12).all()
 
 
-def test_a_backend_may_have_its_own_body():
+def test_a_backend_may_have_its_own_body(device):
     @ol.function(inline=False)
     def where(x):
         return x
 
-    @where.on("cuda")
-    def on_cuda(x):
+    @where.on("rocm" if device.platform.name == "cuda" else "cuda")
+    def elsewhere(x):
         return [x]
 
     assert each(where, 1) == 1
 
-    @where.on("host")
-    def on_host(x):
+    @where.on(device.platform.name)
+    def here(x):
         return x + 1
 
     assert each(where, 1) == 2

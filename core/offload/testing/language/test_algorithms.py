@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from evaluating import assert_same
+from offload.testing.evaluating import assert_same
 
 DTYPES = ["?", "i1", "u2", "i4", "u8", "i8", "f2", "f4", "f8"]
 
@@ -15,35 +15,29 @@ def sample(dtype, size):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_each_operation_agrees_with_numpy(dtype):
-    for size in (1, 255, 4097, 70_001):
-        data = sample(dtype, size)
+def test_each_operation_agrees_with_numpy(dtype, size):
+    for count in size((1, 255, 4097, 70_001), (1, 300)):
+        data = sample(dtype, count)
         for name in ("sum", "min", "max", "cumsum", "sort"):
             actual, expected = getattr(ol, name)(data), getattr(np, name)(data)
             np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def test_the_interpreter_runs_them_too(mode):
-    data = sample("i2", 300)
-    assert (ol.sum(data), ol.max(data)) == (data.sum(), data.max())
-    assert (ol.cumsum(data) == data.cumsum()).all()
-    assert (ol.sort(data) == np.sort(data)).all()
-
-
-def test_a_float32_sum_of_sixteen_million_is_accurate():
-    for data in (np.random.default_rng(0).random(1 << 24, "f4"), np.full(1 << 24, 0.1, "f4")):
+def test_a_float32_sum_of_sixteen_million_is_accurate(size):
+    count = size(1 << 24, 1 << 14)
+    for data in (np.random.default_rng(0).random(count, "f4"), np.full(count, 0.1, "f4")):
         assert ol.sum(data) == pytest.approx(data.sum(dtype=np.float64), rel=1e-6)
 
 
-def test_nan_and_infinities():
-    data = np.tile([1, -np.nan, -np.inf, 0, np.nan, np.inf, -1e-320], 1000)
+def test_nan_and_infinities(size):
+    data = np.tile([1, -np.nan, -np.inf, 0, np.nan, np.inf, -1e-320], size(1000, 10))
     assert np.isnan([ol.min(data), ol.max(data), ol.sum(data)]).all()
     assert_same(ol.sort(data), np.sort(data))
 
 
 @pytest.mark.parametrize("dtype", ["i1", "f4", "u8"])
-def test_sort_is_stable_and_carries_values(dtype):
-    keys = sample(dtype, 100_000)
+def test_sort_is_stable_and_carries_values(dtype, size):
+    keys = sample(dtype, size(100_000, 500))
     keys[::7] = -0.0
     order = np.argsort(keys, kind="stable")
     sorted_keys, values = ol.sort(keys, np.arange(len(keys)))
@@ -51,8 +45,8 @@ def test_sort_is_stable_and_carries_values(dtype):
     assert_same(sorted_keys, keys[order])
 
 
-def test_arrays_stay_on_their_device():
-    queue, data = ol.device("serial").queue(), sample("i4", 6000).reshape(60, 100)
+def test_arrays_stay_on_their_device(device):
+    queue, data = device.queue(), sample("i4", 6000).reshape(60, 100)
     view = queue.device.array(data)[::2, ::-3]
     assert ol.sum(view, on=queue) == data[::2, ::-3].sum()
     running = ol.cumsum(view, on=queue)

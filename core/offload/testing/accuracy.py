@@ -1,6 +1,6 @@
 """The math functions' greatest errors against mpmath. As a script, it prints the docs' table.
 
-python tests/support/accuracy.py [SAMPLES]
+python -m offload.testing.accuracy [SAMPLES]
 """
 
 import math
@@ -12,7 +12,7 @@ import mpmath
 import numpy as np
 
 import offload as ol
-from evaluating import each
+from offload.testing.evaluating import each
 
 EVERYWHERE = (-math.inf, math.inf)
 POSITIVE = (0, math.inf)

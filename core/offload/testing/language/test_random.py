@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from evaluating import each
+from offload.testing.evaluating import each
 
 # Philox4x32-10's known answers, published with Random123 (Salmon et al., SC11).
 KNOWN = [
@@ -16,7 +16,7 @@ KNOWN = [
 ]
 
 
-def test_philox_gives_the_published_vectors(mode):
+def test_philox_gives_the_published_vectors():
     @ol.kernel
     def generate(counters, keys, out):
         i = ol.global_id()
@@ -32,18 +32,18 @@ def test_philox_gives_the_published_vectors(mode):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_kernel_draws_what_python_draws(mode, dtype):
+def test_a_kernel_draws_what_python_draws(dtype):
     def draw(i):
         return ol.random_uniform(-7, i, 2**40, dtype)
 
     assert each(draw, np.arange(-5, 30)).tolist() == [draw(i) for i in range(-5, 30)]
 
 
-def test_the_distributions_have_their_moments():
-    index = np.arange(1_000_000)
+def test_the_distributions_have_their_moments(size):
+    index, slack = np.arange(size(1_000_000, 2500)), size(1, 20)
     uniform = each(lambda i: ol.random_uniform(1, i), index)
     normal = each(lambda i: ol.random_normal(1, i, 1), index)
     assert 0 <= uniform.min() < uniform.max() < 1
-    assert (uniform.mean(), uniform.var()) == pytest.approx((1 / 2, 1 / 12), abs=2e-3)
-    assert [(normal**k).mean() for k in (1, 2, 4)] == pytest.approx([0, 1, 3], abs=0.04)
-    assert abs(np.corrcoef(uniform, normal)[0, 1]) < 5e-3
+    assert (uniform.mean(), uniform.var()) == pytest.approx((1 / 2, 1 / 12), abs=2e-3 * slack)
+    assert [(normal**k).mean() for k in (1, 2, 4)] == pytest.approx([0, 1, 3], abs=0.04 * slack)
+    assert abs(np.corrcoef(uniform, normal)[0, 1]) < 5e-3 * slack

@@ -5,8 +5,6 @@ import pytest
 
 import offload as ol
 
-pytestmark = pytest.mark.usefixtures("mode")
-
 
 def test_print_says_what_python_says(capsys):
     def report(i, x):
@@ -43,7 +41,7 @@ def test_assert_and_raise_carry_their_values():
         check.over(40)(x)
 
 
-def test_every_host_call_runs_by_the_next_wait(mode):
+def test_every_host_call_runs_by_the_next_wait(size):
     @ol.kernel
     def post(x):
         i = ol.global_id()
@@ -51,7 +49,7 @@ def test_every_host_call_runs_by_the_next_wait(mode):
             ol.host_call("note", i, x[i])
 
     device, notes = ol.device(), []
-    x = np.arange(50 if mode == "interpreted" else 50_000, dtype=np.float32) / 2
+    x = np.arange(size(50_000, 50), dtype=np.float32) / 2
     device.platform.on_call("note", lambda *values: notes.append(values))
     with device.queue() as queue:
         post.over(len(x), on=queue)(x)

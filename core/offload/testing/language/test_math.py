@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
-import accuracy
-from evaluating import assert_same, each
+from offload.testing.evaluating import assert_same, each
+
+accuracy = pytest.importorskip("offload.testing.accuracy", reason="needs mpmath: the testing extra")
 
 FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 NUMPY_NAMES = {"pow": "power"} | {
@@ -25,9 +26,20 @@ def special_arguments(dtype, count):
 
 @FLOATS
 @pytest.mark.parametrize("name", accuracy.FUNCTIONS)
-def test_errors_stay_within_the_bound(name, dtype):
+def test_errors_stay_within_the_bound(name, dtype, size):
     function = accuracy.FUNCTIONS[name]
-    assert accuracy.greatest_error(function, dtype, 800) <= function.bound
+    assert accuracy.greatest_error(function, dtype, size(800, 160), math="strict") <= function.bound
+
+
+@FLOATS
+@pytest.mark.parametrize("name", accuracy.FUNCTIONS)
+def test_strict_mode_gives_the_hosts_bits(name, dtype, size):
+    function = accuracy.FUNCTIONS[name]
+    columns = accuracy.samples(function, dtype, size(4000, 160))
+    ours, hosts = (
+        each(function.ours, *columns, dtype=dtype, math="strict", on=on) for on in (None, "host")
+    )
+    assert_same(ours, hosts)
 
 
 @FLOATS
@@ -38,7 +50,7 @@ def test_special_values_are_the_c_librarys(name, dtype):
     reference = getattr(np, NUMPY_NAMES.get(name, name), None) or np.vectorize(function.ours)
     with np.errstate(all="ignore"):
         expected = reference(*(column.astype(float) for column in arguments)).astype(dtype)
-    actual, info = each(function.ours, *arguments, dtype=dtype), np.finfo(dtype)
+    actual, info = each(function.ours, *arguments, dtype=dtype, math="strict"), np.finfo(dtype)
     np.testing.assert_allclose(actual, expected, rtol=4 * info.eps, atol=info.smallest_subnormal)
     assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
 
@@ -58,24 +70,23 @@ def mixture(x):
 
 
 @FLOATS
-def test_strict_mode_gives_the_same_bits_at_every_width(dtype):
-    x = np.random.default_rng(0).normal(0, 3, 1000).astype(dtype)
-    widest, *others = (
-        each(mixture, x, dtype=dtype, math="strict", options={"host": options})
-        for options in ({}, {"cpu": "baseline"}, {"lanes": 1})
-    )
-    for other in others:
-        assert_same(other, widest)
+def test_strict_mode_gives_the_same_bits_as_the_hosts_at_every_width(dtype, size):
+    x = np.random.default_rng(0).normal(0, 3, size(1000, 100)).astype(dtype)
+    ours = each(mixture, x, dtype=dtype, math="strict")
+    for options in ({}, {"cpu": "baseline"}, {"lanes": 1}):
+        assert_same(
+            ours, each(mixture, x, dtype=dtype, math="strict", on="host", options={"host": options})
+        )
 
 
 @pytest.mark.parametrize("math_mode", ["default", "strict", "fast"])
-def test_every_mode_computes_the_same_function(mode, math_mode):
+def test_every_mode_computes_the_same_function(math_mode):
     x = np.linspace(0.1, 3, 40)
     actual = each(lambda x: math.log(x, 3) / math.hypot(x, 2, 1) + np.cosh(x), x, math=math_mode)
     assert actual == pytest.approx(np.log(x) / np.log(3) / np.sqrt(x**2 + 5) + np.cosh(x), 1e-14)
 
 
-def test_a_math_function_keeps_its_arguments_type(mode):
+def test_a_math_function_keeps_its_arguments_type():
     assert each(lambda x: math.sqrt(x), np.float32(2)) == np.float32(2) ** 0.5
     assert each(lambda x: math.exp(x), np.float16(1)) == np.float16(math.e)
     assert each(lambda x: math.floor(x) << 1, np.float32(-2.5)) == -6

@@ -5,7 +5,6 @@ import pytest
 
 import offload as ol
 
-pytestmark = pytest.mark.usefixtures("mode")
 TILE = 4
 
 
@@ -99,7 +98,7 @@ def test_private_arrays_are_private():
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
-def test_atomics_lose_no_update(dtype, mode):
+def test_atomics_lose_no_update(dtype, size):
     is_integer = np.dtype(dtype).kind != "f"
 
     @ol.kernel
@@ -118,7 +117,7 @@ def test_atomics_lose_no_update(dtype, mode):
             ol.atomic_or(cells, (4, 1), x[i])
             ol.atomic_xor(cells, (4, 2), x[i])
 
-    count = 90 if mode == "interpreted" else 60_000
+    count = size(60_000, 90)
     x = np.random.default_rng(3).integers(-100, 100, count).astype(dtype)
     cells, swapped = np.full((5, 3), 5, dtype), np.zeros_like(x)
     update.over(count)(x, cells, swapped)
@@ -132,7 +131,7 @@ def test_atomics_lose_no_update(dtype, mode):
         assert cells[4].tolist() == [f.reduce(values, initial=5) for f, values in folds]
 
 
-def test_atomic_add_hands_out_each_slot_once(mode):
+def test_atomic_add_hands_out_each_slot_once(size):
     @ol.kernel
     def compact(x, count, out):
         i, mine = ol.global_id(), ol.shared(2, ol.i32)
@@ -147,6 +146,6 @@ def test_atomic_add_hands_out_each_slot_once(mode):
         if place >= 0:
             out[mine[1] + place] = x[i]
 
-    x = np.arange(50 * (4 if mode == "interpreted" else 4000))
+    x = np.arange(50 * (size(4000, 4)))
     compact.over(len(x), group=50)(x, count := np.zeros(1, np.int32), out := np.zeros_like(x))
     assert sorted(out[: count[0]]) == x[x % 3 != 0].tolist()

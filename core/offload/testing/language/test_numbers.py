@@ -8,9 +8,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from evaluating import assert_same, each
-
-pytestmark = pytest.mark.usefixtures("mode")
+from offload.testing.evaluating import assert_same, each
 
 OPERATORS = tuple(
     getattr(operator, name)

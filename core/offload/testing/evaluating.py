@@ -15,10 +15,10 @@ def _apply(function, inputs, out):
         out[i] = function(inputs[0][i], inputs[1][i], inputs[2][i])
 
 
-def each(function, *inputs, dtype=np.float64, **settings):
+def each(function, *inputs, dtype=np.float64, on=None, **settings):
     inputs = tuple(map(np.ascontiguousarray, np.broadcast_arrays(*map(np.atleast_1d, inputs))))
     out = np.empty(len(inputs[0]), dtype)
-    ol.kernel(_apply, **settings).over(len(out))(function, inputs, out)
+    ol.kernel(_apply, **settings).over(len(out), on=on)(function, inputs, out)
     return out
 
 

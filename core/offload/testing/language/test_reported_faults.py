@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import offload as ol
-from evaluating import each
+from offload.testing.evaluating import each
 
-pytestmark = pytest.mark.usefixtures("mode")
 SETTING = 5
 
 
@@ -54,9 +53,12 @@ def test_integer_division_by_zero_raises(divide):
         each(divide, 7, [1] * 40 + [0])
 
 
-def test_an_array_past_two_gigabytes():
-    huge = np.zeros(2**31 + 8, np.uint8)  # its pages are never touched
-    huge[-1] = 42
+def test_an_array_past_two_gigabytes(device):
+    try:
+        huge = device.empty(2**31 + 8, np.uint8)
+    except ol.OutOfMemoryError as error:
+        pytest.skip(str(error))
+    huge[-1:].fill(42)
     for index in (-1, len(huge) - 1):
         pick.over(1)(huge, index, out := np.zeros(1))
         assert out[0] == 42
@@ -112,14 +114,14 @@ def test_a_barrier_in_a_loop_of_uneven_length_is_refused():
     assert caught.value.lineno == inspect.getsourcelines(uneven)[1] + 4
 
 
-def test_a_long_float32_dot_product_stays_accurate(mode):
+def test_a_long_float32_dot_product_stays_accurate(size):
     @ol.kernel
     def dot(x, y, total):
         partial = ol.group_sum(x[ol.global_id()] * y[ol.global_id()])
         if ol.local_id() == 0:
             ol.atomic_add(total, 0, partial)
 
-    count = 1 << (12 if mode == "interpreted" else 24)
+    count = 1 << (size(24, 12))
     x, y = np.random.default_rng(0).random((2, count), np.float32)
     dot.over(count, group=256)(x, y, total := np.zeros(1, np.float32))
     assert total[0] == pytest.approx(np.dot(x.astype(float), y.astype(float)), rel=1e-4)

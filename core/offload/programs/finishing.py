@@ -1,0 +1,41 @@
+"""Finishes LLVM bitcode for a device that the image's author did not name."""
+
+import hashlib
+
+from offload.backend import Member
+from offload.cache import Entry, cache_in, compiler_version
+from offload.compiler.gpu import GpuTarget
+from offload.errors import BackendError, CompileError, ImageError
+from offload.plugins.registry import Plugin
+from offload.runtime.device import Device
+from offload.trace import traced
+
+
+@traced("finish")
+def finish_for_device(member: Member, device: Device) -> Member:
+    plugin, cache = device.platform._plugin, cache_in(device._session.settings.cache)
+    try:
+        target = plugin.call("offload_target", arch=device.arch)
+        if not isinstance(target, GpuTarget):
+            raise CompileError(f"{plugin.name} has no compiler for bitcode")
+        key = (
+            f"{compiler_version()} {target.identity({})} {hashlib.sha256(member.data).hexdigest()}"
+        )
+        if (entry := cache.get(key)) is None:
+            cache.put(key, entry := Entry(finish(member, target), {}))
+    except (CompileError, BackendError) as error:
+        raise ImageError(f"its bitcode cannot be finished for {device.arch}: {error}") from None
+    return as_finished(member, entry.code, plugin)
+
+
+def finish(member: Member, target: GpuTarget) -> bytes:
+    from offload.compiler.gpu.finish import Source
+
+    return target.finish(Source(bytes(member.data)), {}).code
+
+
+def as_finished(member: Member, code: bytes, plugin: Plugin) -> Member:
+    finished: Member = plugin.call("offload_read_image", data=memoryview(code))[0]
+    ours = {key: value for key, value in member.details.items() if key.startswith("offload.")}
+    finished.origin, finished.details = member.origin, {**ours, **finished.details}
+    return finished

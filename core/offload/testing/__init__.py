@@ -1,0 +1,1 @@
+"""The conformance suite: pytest --pyargs offload.testing --offload-device FILTER"""

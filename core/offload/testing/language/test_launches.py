@@ -1,0 +1,169 @@
+"""Grids, arguments and faults."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import offload as ol
+
+
+@ol.kernel
+def count(out):
+    if out.ndim == 1:
+        out[ol.global_id()] += 1
+    elif out.ndim == 2:
+        out[ol.global_id(0), ol.global_id(1)] += 1
+    else:
+        out[ol.global_id(0), ol.global_id(1), ol.global_id(2)] += 1
+
+
+@ol.kernel
+def take(x, indices, out):
+    out[ol.global_id()] = x[indices[ol.global_id()]]
+
+
+@pytest.mark.parametrize(
+    "shape", [(1,), (1001,), (3, 70), (300, 1), (70, 2, 3), (2, 3, 300)], ids=str
+)
+def test_exactly_the_shape_runs(shape):
+    out = np.zeros([extent + 1 for extent in shape], np.int32)
+    count.over(shape)(out)
+    assert out[tuple(map(slice, shape))].min() == 1
+    assert out.sum() == math.prod(shape)
+
+
+def test_more_groups_than_one_launch_takes(device):
+    out = device.zeros((70_000, 1), np.int8)
+    count.over(out.shape, group=(1, 1))(out)
+    assert (out.numpy() == 1).all()
+
+
+def test_scalars_of_every_size_arrive_whole():
+    @ol.kernel
+    def keep(a, b, c, d, whole, e, f, g, real, h, i):
+        whole[0], whole[1], whole[2], whole[3], whole[4], whole[5] = a, b, d, e, g, i
+        real[0], real[1], real[2] = c, f, h
+
+    first = (np.int8(-3), np.uint64(2**63 + 5), np.float16(1.5), True)
+    whole, real = np.zeros(6, np.uint64), np.zeros(3, np.float32)
+    keep.over(1)(*first, whole, np.uint16(65535), 0.1, -(2**40), real, np.float32(2), np.False_)
+    assert whole.view(np.int64).tolist() == [-3, 5 - 2**63, 1, 65535, -(2**40), 0]
+    assert real.tolist() == [1.5, np.float32(0.1), 2]
+
+
+def test_host_arrays_of_any_layout_are_updated_and_no_more():
+    raw = np.zeros(4 * 60 + 1, np.uint8)
+    for whole in (np.zeros((6, 10), np.int32), raw[1:].view(np.int32).reshape(6, 10)):
+        for view in (whole.T, whole[::-2, ::5], whole[1:5, 2:9]):
+            whole[...] = 0
+            count.over(view.shape)(view)
+            assert (view.min(), whole.sum()) == (1, view.size)
+
+
+def test_views_of_a_devices_array_are_used_in_place(device):
+    array, expected = device.zeros((6, 10), np.int16), np.zeros((6, 10))
+    with device.queue() as queue:
+        for view in (np.s_[1:], np.s_[::-2, 1::3]):
+            count.over(expected[view].shape, on=queue)(array[view])
+            expected[view] += 1
+    assert (array.numpy() == expected).all()
+
+
+def test_launches_on_a_queue_see_each_others_host_arrays(device):
+    out = np.zeros(100, np.int32)
+    with device.queue() as queue:
+        for _ in range(60):
+            count.over(100, on=queue)(out)
+    assert (out == 60).all()
+
+
+def test_a_fault_comes_at_the_wait_after_it_and_only_once(device):
+    queue, x, out = device.queue(), device.array([5, 6]), device.zeros(2, int)
+    good, bad = device.array([1, -2]), device.array([0, 2])
+    take.over(2, on=queue)(x, good, out)
+    before = queue.record()
+    take.over(2, on=queue)(x, bad, device.zeros(2, int))
+    before.synchronize()
+    with pytest.raises(IndexError, match=r"test_launches\.py:\d+: index 2 .* \(2,\)"):
+        queue.synchronize()
+    take.over(2, on=queue)(x, good, out)
+    assert out.numpy().tolist() == [6, 5]
+
+
+def test_a_fault_reaches_a_queue_that_waits_for_it(device):
+    first, second, x = device.queue(), device.queue(), device.array([9])
+    take.over(1, on=first)(x, x, x)
+    second.wait(first.record())
+    with pytest.raises(IndexError):
+        second.synchronize()
+
+
+def test_each_thread_gets_its_own_fault(device):
+    def attempt(index):
+        try:
+            take.over(1)(np.arange(3), np.array([index]), out := np.zeros(1, int))
+        except IndexError as error:
+            return f"index {index} " in str(error)
+        return out[0] == index
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(attempt, [0, 7, 1, 8, 2, 9] * 8))
+
+
+@pytest.mark.parametrize("bad", range(4))
+def test_a_fault_between_barriers_stops_the_group(bad):
+    @ol.kernel
+    def relax(x, bad):
+        i, rounds = ol.local_id(), ol.shared(1, ol.i64)
+        mine = x[i + 99 * (bad == 0 and i == 5)]
+        if i == 3:
+            rounds[0] = 3 // (bad != 1)
+        ol.barrier()
+        for _ in range(rounds[0]):  # it would be anything, had work-item 3 just left
+            step = i
+            while bad == 2 and i > 6 and x[step] < 9:
+                step += 1
+            mine += ol.group_sum(x[99 * (bad == 3)])
+        x[i] = mine
+
+    with pytest.raises(ZeroDivisionError if bad == 1 else IndexError):
+        relax.over(32, group=16)(np.ones(16, np.float32), bad)
+    relax.over(16, group=16)(x := np.ones(16, np.float32), -1)
+    assert (x == 49).all()
+
+
+def test_a_large_helper_is_called_from_many_places():
+    def mix(x, i, k):
+        value = x[i]
+        return math.sin(value * k) + math.erf(value / k) + x[i + 1], i * k
+
+    @ol.kernel
+    def many(x, out):
+        i = ol.global_id()
+        (a, b), (c, d), (e, f), (g, h) = mix(x, i, 2), mix(x, i, 3), mix(x, i, 5), mix(x, i, 7)
+        out[i] = a + b + c + d + e + f + g + h
+
+    x, out = np.linspace(0, 3, 41, dtype=np.float32), np.zeros(41, np.float32)
+    many.over(40)(x, out)
+    expected = [sum(sum(mix(x, i, k)) for k in (2, 3, 5, 7)) for i in range(40)]
+    assert out[:40] == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(IndexError, match="index 41"):
+        many.over(41)(x, out)
+
+
+def test_all_the_shared_memory_can_be_used_and_no_more(device):
+    def reverse(out):
+        cells = ol.shared(most, ol.u8)
+        for at in range(ol.local_id(), len(cells), 64):
+            cells[at] = at
+        ol.barrier()
+        out[ol.local_id()] = cells[-1 - ol.local_id()]
+
+    most = min(device.info["max_shared_bytes"], 1 << 17) - 256
+    ol.kernel(reverse).over(64, group=64)(out := np.zeros(64))
+    assert out.tolist() == [(most - 1 - n) % 256 for n in range(64)]
+    most = device.info["max_shared_bytes"] + 1
+    with pytest.raises(ol.CompileError, match="bytes"):
+        ol.kernel(reverse).over(64, group=64)(out)

@@ -1,0 +1,184 @@
+import os
+
+import pytest
+
+GPUS = pytest.mark.parametrize("backend", ["cuda", "rocm"])
+DOUBLE = """
+        @ol.kernel
+        def double(x):
+            x[ol.global_id()] *= 2
+"""
+
+
+@GPUS
+def test_shutdown_leaves_nothing_behind(backend, python, backend_environment):
+    script = f"""{DOUBLE}
+        with ol.init():
+            for device in ol.devices({backend!r}):
+                queue, x = device.queue(), device.zeros(9, memory="pinned")
+                double.over(9, on=queue)(x), double.over(9)(device.zeros(9)), queue.record()
+        from standins.{"cuda" if backend == "cuda" else "hip"} import driver
+        assert not driver.live() and not any(getattr(driver, "references", ())), driver.live()
+    """
+    python(script, **backend_environment(backend))
+
+
+def test_only_a_device_in_use_gets_the_primary_context(on_backend):
+    script = """
+        assert driver.references == [0, 0]
+        ol.device("cuda:1").zeros(3)
+        assert driver.references == [0, 1] and driver.stack() == []
+    """
+    on_backend("cuda", script)
+
+
+def test_the_threads_current_hip_device_is_left_alone(on_backend):
+    on_backend("rocm", 'ol.device("rocm:1").zeros(3); assert driver.device() == 0')
+
+
+@GPUS
+def test_a_lost_context_is_explained_and_exit_is_clean(backend, on_backend):
+    script = """
+        @ol.kernel(checked=False)
+        def wild(x):
+            x[1 << 40] = 1
+
+        x = device.zeros(3)
+        for action in (lambda: wild.over(1)(x), x.numpy):
+            assert "context is lost" in fails(ol.BackendError, action)
+        assert ol.sum(np.ones(3), on="host") == 3
+    """
+    on_backend(backend, script)
+
+
+@GPUS
+def test_a_full_device_empties_its_cache_and_goes_on(backend, on_backend):
+    script = """
+        arrays = [device.empty(1 << 30, "u1") for _ in range(2)]
+        fails(ol.OutOfMemoryError, lambda: device.empty(3 << 29, "u1"))
+        del arrays
+        device.empty(5 << 29, "u1")
+    """
+    on_backend(backend, script)
+
+
+@GPUS
+def test_a_driver_with_no_gpu_is_absent(backend, python, backend_environment):
+    script = f"""
+        assert names(ol.devices("{backend},host")) == ["host:0"] and states()["{backend}"] == "absent"
+        assert "finds no GPU" in fails(ol.NoDeviceError, lambda: ol.device("{backend}"))
+    """
+    python(script, STANDIN_DEVICES="", **backend_environment(backend))
+
+
+def test_with_no_drivers_at_all_each_backend_is_absent_with_a_reason(python, tmp_path):
+    for name in ("libcuda.so.0", "libamdhip64.so.0"):  # so that the probes do not settle it
+        (tmp_path / name).touch()
+    script = """
+        assert names(ol.devices()) == ["host:0"]
+        assert all(p.reason for p in ol.platforms() if p.name != "host")
+        assert set(states().values()) == {"absent", "ready"}
+    """
+    has_gpu = any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd")))
+    python(script, LD_LIBRARY_PATH=tmp_path, **({"CUDA_VISIBLE_DEVICES": ""} if has_gpu else {}))
+
+
+def test_copies_and_events_cross_vendors(python, backend_environment):
+    cuda, opencl = map(backend_environment, ("cuda", "opencl"))
+    script = f"""{DOUBLE}
+        import numpy as np
+        first, second = ol.device("cuda").queue(), ol.device("opencl").queue()
+        here, there = first.device.array(np.arange(9)), second.device.empty(9, int)
+        double.over(9, on=first)(here)
+        second.wait(first.record())
+        here.copy_to(there, on=second)
+        double.over(9, on=second)(there)
+        assert there.numpy().tolist() == list(range(0, 36, 4))
+        assert "out of reach" in fails(ol.LaunchError, lambda: double.over(9, on=second)(here))
+    """
+    python(script, **opencl | cuda)
+
+
+@pytest.mark.parametrize("lacking", ["float64", "subgroups"])
+def test_what_a_device_lacks_is_refused_by_name(lacking, on_backend):
+    script = f"""
+        @ol.kernel
+        def scale(a, x):
+            x[ol.global_id()] *= a if x.dtype == np.float32 else ol.shuffle(a, 0)
+
+        device._description = device._description._replace(lacks=frozenset([{lacking!r}]))
+        scale.over(4, group=4, on=device)(0.5, x := np.ones(4, np.float32))
+        assert x[0] == 0.5  # a Python float that meets float32 needs no float64
+        message = fails(ol.CompileError, lambda: scale.over(4, group=4, on=device)(0.5, np.ones(4)))
+        assert "scale needs {lacking}, which opencl:0 lacks" in message
+    """
+    on_backend("opencl", script)
+
+
+def test_rdna_takes_wavefronts_of_64(on_backend):
+    script = """
+        @ol.kernel(options={"rocm": {"wavefront": 64}})
+        def swap(out):
+            out[ol.global_id()] = ol.shuffle(ol.global_id(), 63 - ol.lane_id()) + ol.subgroup_size()
+
+        swap.over(64, group=64, on="rocm:1")(out := np.zeros(64))
+        assert out.tolist() == list(range(127, 63, -1))
+    """
+    on_backend("rocm", script)
+
+
+def test_strict_ptx_leaves_ptxas_nothing_to_fuse(on_backend):
+    script = """
+        import re
+        def mix(x):
+            x[0] = x[1] * x[2] + x[3] / x[4] - np.sqrt(x[5])
+        text = ol.kernel(mix, math="strict").inspect(np.zeros(6, "f4"), on=device).assembly
+        found = re.findall(r"(?:add|sub|mul|div|sqrt|fma)\\S*\\.f32", text)
+        assert len(found) == 5 and all(name.endswith(".rn.f32") for name in found), found
+    """
+    on_backend("cuda", script)
+
+
+@pytest.mark.parametrize("backend", ["cuda", "rocm", "opencl"])
+def test_a_numba_function_runs_on_the_device(backend, on_backend):
+    script = """
+        import math, numba
+        halve, wave = numba.njit(lambda n: (n // 2, 10 // n)), numba.njit(lambda x: math.sin(x))
+
+        @ol.kernel
+        def apply(function, x):
+            result = function(x[ol.global_id()])
+            x[ol.global_id()] = result[0] + result[1] if x.dtype == np.int64 else result
+
+        apply.over(3, on=device)(halve, x := np.array([1, 2, 7]))
+        assert x.tolist() == [10, 6, 4]
+        fails(ZeroDivisionError, lambda: apply.over(1, on=device)(halve, np.array([0])))
+        if device.platform.name != "opencl":  # which alone has a math library
+            assert "py_func" in fails(ol.CompileError, lambda: apply.over(1, on=device)(wave, np.ones(1)))
+    """
+    on_backend(backend, script)
+
+
+def test_messages_that_do_not_fit_are_counted(on_backend):
+    script = """
+        @ol.kernel
+        def chatter():
+            i = ol.global_id()
+            five = (i, i, i, i, i)
+            ol.host_call("note", *five, *five, *five, *five, *five, *five)
+
+        notes = []
+        device.platform.on_call("note", lambda *values: notes.append(values[0]))
+        message = fails(ol.OffloadError, lambda: chatter.over(70_000, on=device)())
+        assert f"{70_000 - len(set(notes)):,} prints and host calls did not fit" in message, message
+    """
+    on_backend("cuda", script)
+
+
+def test_the_interpreter_takes_a_gpus_arrays(on_backend):
+    script = f"""{DOUBLE}
+        x = device.array(np.arange(6))
+        double.over(3)(x[::-2])
+        assert x.numpy().tolist() == [0, 2, 2, 6, 4, 10] and not driver.live()["module"]
+    """
+    on_backend("cuda", script, OFFLOAD_INTERPRET="1")

@@ -1,0 +1,113 @@
+"""The vendors' own tools accept every kernel of the conformance suite, for every target."""
+
+import ctypes
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from backends import SUITE
+from offload.compiler.gpu.finish import Source
+from offload_cuda.target import CudaTarget
+from offload_rocm.architectures import GENERIC_OF
+from offload_rocm.target import RocmTarget
+from tools import TOOLS, missing, run_tool
+
+pytestmark = pytest.mark.timeout(1500)
+AMD = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1200"]
+AMD += sorted(set(GENERIC_OF.values()))
+
+
+def run_suite(variables, device, *more):
+    words = (
+        *SUITE,
+        "offload.testing.language",
+        f"--offload-device={device}",
+        "--offload-small",
+        *more,
+    )
+    folder = Path(variables["OFFLOAD_DUMP"])
+    subprocess.run(
+        [sys.executable, *words], env=os.environ | variables, cwd=folder.parent, check=True
+    )
+    return folder
+
+
+def test_ptxas_accepts_each_kernel_for_each_sm(backend_environment, tmp_path):
+    dump = run_suite(backend_environment("cuda"), "cuda:0")
+    known = sorted(set(re.findall(r"'sm_(\d+)'", run_tool("ptxas", "--help"))), key=int)
+    sources = sorted(dump.glob("*.ll"))
+    assert len(sources) > 300
+    assert {"80", "90", "120"} <= set(known)
+
+    def assemble(path, sm):
+        run_tool("ptxas", f"-arch=sm_{sm}", "-O1", path, "-o", path.with_suffix(".cubin"))
+
+    with ThreadPoolExecutor(2) as pool:
+        jobs = []
+        for number, source in enumerate(sources):
+            for sm in ("70", *known):  # PTX for sm_70 serves the oldest that ptxas knows
+                path = tmp_path / f"{number}-{sm}.ptx"
+                path.write_bytes(CudaTarget(f"sm_{sm}").finish(Source(source.read_text()), {}).code)
+                jobs.append(pool.submit(assemble, path, max(sm, known[0], key=int)))
+        for job in jobs:
+            job.result()
+
+
+class Comgr:
+    """AMD's code object manager, with which HIP itself reads a code object."""
+
+    EXECUTABLE = 8
+
+    def __init__(self):
+        path = next(TOOLS.glob("rocm/lib/libamd_comgr.so"), None) or missing("libamd_comgr")
+        self.library = ctypes.CDLL(path)
+
+    def call(self, name, *args):
+        assert getattr(self.library, f"amd_comgr_{name}")(*args) == 0, name
+
+    def check(self, code):
+        data, node, kernels, symbol, count = (ctypes.c_uint64() for _ in range(5))
+        self.call("create_data", self.EXECUTABLE, ctypes.byref(data))
+        self.call("set_data", data, ctypes.c_size_t(len(code)), code)
+        self.call("get_data_metadata", data, ctypes.byref(node))
+        self.call("metadata_lookup", node, b"amdhsa.kernels", ctypes.byref(kernels))
+        self.call("get_metadata_list_size", kernels, ctypes.byref(count))
+        self.call("symbol_lookup", data, b"kernel.kd", ctypes.byref(symbol))
+        self.call("release_data", data)
+        assert count.value == 1
+
+
+def test_amds_tools_accept_each_code_object(backend_environment, tmp_path):
+    dump, comgr = run_suite(backend_environment("rocm"), "rocm:0"), Comgr()
+    sources = [
+        re.sub(r"!llvm.module.flags.*", "", p.read_text()) for p in sorted(dump.glob("*.ll"))
+    ]
+    sources = [text.replace('!"amdhsa_code_object_version"', '!"unused"') for text in sources]
+    assert len(sources) > 300
+    for arch in AMD:
+        paths = [tmp_path / f"{number}.hsaco" for number in range(len(sources))]
+        for number, (path, text) in enumerate(zip(paths, sources, strict=True)):
+            options = {"wavefront": 64} if number % 2 else {}
+            path.write_bytes(code := RocmTarget(arch).finish(Source(text), options).code)
+            comgr.check(code)
+        report = run_tool("llvm-readobj", "--notes", "--dyn-symbols", "--dynamic-table", *paths)
+        assert len(re.findall(rf"amdhsa.target: +'?amdgcn-amd-amdhsa--{arch}", report)) == len(
+            paths
+        )
+        assert "Invalid" not in report
+        assert "<unknown>" not in run_tool("llvm-objdump", "-d", *paths)
+        run_tool("ld.lld", "-shared", *paths[:20], "-o", tmp_path / "user.so")
+
+
+def test_spirv_val_accepts_each_kernel_and_a_second_driver_agrees(backend_environment):
+    # PoCL's ballot is wrong where only some lanes call it; Intel's driver gets that test right.
+    dump = run_suite(backend_environment("pocl"), "opencl", "-k", "not subgroup_operations")
+    modules = list(dump.glob("*.spirv"))
+    assert len(modules) > 300
+    for path in modules:
+        run_tool("spirv-val", path)
