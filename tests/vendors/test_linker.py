@@ -36,9 +36,9 @@ def test_the_same_sections_hold_the_same_bytes(monkeypatch, tmp_path):
     names = [
         s.name for s in ours.iter_sections() if s.name.startswith((".text", ".rodata", ".data"))
     ]
-    # Told to put each section where ours is, lld must compute the same relocations.
+    # Told to put the sections as far apart as ours, lld must compute the same relocations.
     places = "".join(
-        f"{n} {ours.get_section_by_name(n)['sh_addr']} : {{ *({n}) }}\n" for n in names
+        f"{n} {ours.get_section_by_name(n)['sh_addr'] + 2**20} : {{ *({n}) }}\n" for n in names
     )
     (tmp_path / "script").write_text(f"SECTIONS {{ {places} }}")
     run_tool(

@@ -33,7 +33,7 @@ class _Disguise:
         return _HOST
 
 
-def _device_field(capsule: Any) -> "ctypes.Array[ctypes.c_int32]":
+def _device_field(capsule: Any) -> Any:
     name = _name_of(capsule)
     return (ctypes.c_int32 * 2).from_address(_pointer_in(capsule, name) + _DEVICE_OFFSETS[name])
 

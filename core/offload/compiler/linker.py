@@ -227,10 +227,11 @@ class _Linker:
         return b"".join(_DYNAMIC_ENTRY.pack(*entry) for entry in entries.items())
 
     def _finish(self) -> bytes:
-        for type, flags, key in [
+        described: list[tuple[int, int, int | str]] = [
             (_PT_DYNAMIC, _READ | _WRITE, ".dynamic"),
             *((_PT_NOTE, _READ, index) for index in self._notes),
-        ]:
+        ]
+        for type, flags, key in described:
             section = self._sections[key]
             self._segment(type, flags, section.offset, section.size, section.alignment)
         self._segment(_PT_GNU_STACK, _READ | _WRITE, 0, 0, 16)

@@ -119,7 +119,7 @@ def serve() -> None:
     os.dup2(2, 1)
     for module in ("offload.compiler.gpu.finish", "offload.compiler.llvm.codegen"):
         importlib.import_module(module)
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         request = pickle.load(sys.stdin.buffer)
         reading, writing = os.pipe()
         if (child := os.fork()) == 0:

@@ -29,7 +29,7 @@ def read(data: memoryview) -> Member:
     elif abi == 8:
         notes = (s for s in file.sections if file.name(s) == ".nv.compat")
         found = (record for s in notes for record in records(file.contents(s)))
-        sm = Sm(flags >> 8 & 0xFF, "a" * any(a == _SPECIFIC and v[:1] != b"\0" for a, v in found))
+        sm = Sm(flags >> 8 & 0xFF, "a" * any(a == _SPECIFIC and any(v[:1]) for a, v in found))
     else:
         raise ImageError(f"it is a cubin of ELF ABI {abi}; upgrade offload, or use PTX")
     return Member("cubin", str(sm), _kernels(file), data, details={"abi": str(abi)})

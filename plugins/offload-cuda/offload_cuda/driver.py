@@ -72,7 +72,7 @@ class CudaContext(Context):
         self._pinned: set[int] = set()
         self._events: list[Any] = []
         self._idle_events: list[Any] = []
-        self._unloaders: list[Callable[[], object]] = []
+        self._unloaders: list[Any] = []
         self._process = os.getpid()
         self._arrivals: CudaStream | None = None
         """Other libraries make it wait for their work on the arrays that they hand over."""
@@ -134,7 +134,7 @@ class CudaContext(Context):
         module = _Module(handle)
         unload = weakref.finalize(module, self.free, cu.cuModuleUnload, handle)
         unload.atexit = False
-        self._unloaders = [*filter(lambda old: old.alive, self._unloaders), unload]  # type: ignore[attr-defined]
+        self._unloaders = [*(old for old in self._unloaders if old.alive), unload]
         return module
 
     def find_kernel(self, module: _Module, name: str) -> Kernel:

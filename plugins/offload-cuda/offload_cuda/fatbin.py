@@ -65,7 +65,7 @@ def _member(entry: _Entry, payload: memoryview, unit: int) -> Member:
 
 
 def _kernels(kind: str, data: memoryview) -> Kernels:
-    return (ptx if kind == "ptx" else cubin).read(data).parameters
+    return (ptx.read if kind == "ptx" else cubin.read)(data).parameters
 
 
 def _unpack(entry: _Entry, payload: memoryview) -> memoryview:

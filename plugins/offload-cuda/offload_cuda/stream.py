@@ -83,7 +83,10 @@ class CudaStream(AsynchronousStream):
 
     def done(self, marker: Marker) -> bool:
         (status,) = cu.cuEventQuery(marker.event)
-        return status != Result.CUDA_ERROR_NOT_READY and check((status,)) == ()
+        if status == Result.CUDA_ERROR_NOT_READY:
+            return False
+        check((status,))
+        return True
 
     def synchronize(self, marker: Marker) -> None:
         self._call(cu.cuEventSynchronize, marker.event)

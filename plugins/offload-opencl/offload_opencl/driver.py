@@ -78,7 +78,7 @@ class OpenCLContext(Context):
         """pyopencl frees it with the last reference, which another library may hold."""
 
     def load(self, member: Member) -> _Module:
-        code, sizes = bytes(member.data), {}
+        code, sizes = bytes(member.data), dict[str, int]()
         if not is_python_kernel(member):
             code, sizes = variables.add_accessors(member.data)
         options = devices.build_options(self.device)

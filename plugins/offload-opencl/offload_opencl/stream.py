@@ -205,4 +205,4 @@ class OpenCLStream(AsynchronousStream):
 
 
 def _host(address: int, size: int) -> Any:
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)

@@ -1,4 +1,4 @@
-"""Runs PTX: each instruction becomes a C statement, which gcc compiles for the machine of fibers."""
+"""Runs PTX: each instruction becomes a C statement, which gcc compiles for our machine."""
 
 import ctypes
 import hashlib

@@ -67,7 +67,7 @@ def _shape(function: ir.Function) -> Iterator[Hashable]:
             yield statement.name, statement.info, statement.exact, len(statement.results)
         else:
             size = len(getattr(statement, "body", ()))
-            yield type(statement), size, numbers.get(getattr(statement, "target", None))
+            yield type(statement).__name__, size, numbers.get(getattr(statement, "target", None))
         for value in _operands(statement):
             is_constant = isinstance(value, ir.Const)
             yield value.type, None if is_constant else numbers.setdefault(value, len(numbers))
@@ -84,7 +84,7 @@ def _merge(group: Sequence[ir.Function]) -> _Replacements:
     for column in zip(*map(_constants, group), strict=True):
         key, stand_in = (column[0].type, *(repr(c.value) for c in column)), column[0]
         if len(set(key[1:])) > 1:
-            stand_in = params.setdefault(key, (ir.Value(column[0].type), column))[0]  # type: ignore[assignment]
+            stand_in = params.setdefault(key, (ir.Value(column[0].type), column))[0]
         if chosen.setdefault(column[0], stand_in) is not stand_in:
             return {}  # one constant here is two in another copy
     general = _Generaliser(chosen, [param for param, _ in params.values()]).function(group[0])
