@@ -24,6 +24,7 @@ _EXPORTS = {
     "language.kernel": "Kernel function kernel",
     "language.random": "philox random_normal random_uniform",
     "language.types": ("Array1D Array2D Array3D Array4D f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"),
+    "programs.building": "build",
     "programs.program": "Program load",
     "runtime.array": "Array",
     "runtime.device": "Device",

@@ -63,6 +63,7 @@ from offload.language.types import u16 as u16
 from offload.language.types import u32 as u32
 from offload.language.types import u64 as u64
 from offload.plugins.image import Image as Image
+from offload.programs.building import build as build
 from offload.programs.program import Program as Program
 from offload.programs.program import load as load
 from offload.runtime.array import Array as Array

@@ -72,6 +72,9 @@ class Helper:
 
         return register
 
+    def _backends(self) -> list[str]:
+        return [name for name, _ in self._bodies]
+
     def _body_for(self, backend: str) -> types.FunctionType:
         return dict(self._bodies).get(backend, self._function)
 

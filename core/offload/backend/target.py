@@ -6,9 +6,11 @@ Only `Target` is named in the versioned contract. A GPU's plugin derives its own
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from offload.backend.driver import Context, Fault, Grid
+from offload.images.fat import SIGNATURES
 from offload.images.member import Member
 
 if TYPE_CHECKING:
@@ -17,11 +19,10 @@ if TYPE_CHECKING:
 ENTRY = "kernel"
 """The name under which `find_kernel` finds a compiled Python kernel."""
 
-SIGNATURES = "offload.kernels"
-"""The detail that marks a member of compiled Python kernels, and in a fat image describes them."""
-
 SMALL = 1 << 30
 """Knowing that a number is within this of zero lets vectors of indices be 32 bits wide."""
+
+LARGEST_GROUP = 1024
 
 MISSING = object()
 """What a guard expects of a key that is not in its dictionary."""
@@ -64,8 +65,13 @@ class GridKind(NamedTuple):
 
     rank: int
     group: tuple[int, ...] | None
+    """Zeros stand for any group of up to LARGEST_GROUP, whose size then comes with the launch."""
     small: bool
     """Whether every axis has at most SMALL work-items."""
+
+    @property
+    def fixed_group(self) -> tuple[int, ...] | None:
+        return self.group if self.group and self.group[0] else None
 
 
 class Guard(NamedTuple):
@@ -101,12 +107,24 @@ Shortcut = Callable[[tuple[Any, ...]], bool]
 """Launches with these arguments, or returns False, having done nothing, if a check fails."""
 
 
+Facts = Mapping[str, dict[str, Any]]
+"""For each kernel, what its launch must know. It is stored as JSON."""
+
+
 class Compiled(NamedTuple):
     kind: str
     code: bytes
     """For `Context.load`."""
-    facts: Mapping[str, dict[str, Any]]
-    """For each kernel, what its launch must know. It is stored as JSON."""
+    facts: Facts
+
+
+class Packed(NamedTuple):
+    """A member for a fat image."""
+
+    kind: str
+    arch: str
+    code: bytes
+    strings: Mapping[str, str] = MappingProxyType({})
 
 
 class Target(ABC):
@@ -126,6 +144,26 @@ class Target(ABC):
     @abstractmethod
     def stages(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, str]:
         """The same compilation as text: "llvm" and "assembly"."""
+
+    def symbol(self, name: str) -> str:
+        """What to call a kernel in a fat image, where it must not meet a library's names."""
+        return f"offload_{name}"
+
+    @abstractmethod
+    def lower(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, Facts]:
+        """The part of a build that all of a backend's targets share, and the kernels' facts."""
+
+    @abstractmethod
+    def package(self, lowered: Any, options: Mapping[str, Any]) -> list[Packed]:
+        """This target's members. Several targets may run this at once, on threads."""
+
+    def package_ir(self, lowered: Any) -> list[Packed]:
+        """A member from which the backend's other targets can be finished."""
+        return []
+
+    @abstractmethod
+    def resources(self, member: Member) -> dict[str, dict[str, Any]]:
+        """What each kernel of a finished member takes, by its symbol, for `offload report`."""
 
 
 def alignment_of(dtype: "np.dtype[Any]") -> int | None:

@@ -1,38 +1,55 @@
 """The `offload` command. Exit status: 0 done, 1 a negative answer, 2 bad input."""
 
 import argparse
+import importlib
+import os
 import sys
 from collections.abc import Sequence
 
 import offload
-from offload.cli import cache, devices, inspect, plugins, which
 from offload.errors import BackendError, FilterError, NoDeviceError, OffloadError
 
 _COMMANDS = {
-    "plugins": plugins,
-    "devices": devices,
-    "inspect": inspect,
-    "which": which,
-    "cache": cache,
+    "plugins": "list the installed backends, without loading any",
+    "devices": "list the devices, or those that match a filter",
+    "inspect": "list an image's members, and say which one an architecture would run",
+    "which": "say which device an image selects here, and why not the others",
+    "build": "compile a module's kernels into one fat image",
+    "link": "merge images, strip them, and finish their IR for more targets",
+    "report": "show each kernel's registers, scratch, occupancy and calls",
+    "run": "push events through concurrent streams on several backends",
+    "cache": "show or empty the cache of compiled kernels",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="offload", description="Look at offload on this machine.")
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="offload", description="Run kernels on any backend.")
     parser.add_argument("--version", action="version", version=f"offload {offload.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.add_argument("--json", action="store_true", help="print JSON, for scripts")
-        module.add_arguments(command)
+    parsers = {name: commands.add_parser(name, help=text) for name, text in _COMMANDS.items()}
+    if not words or words[0] not in parsers:
+        parser.parse_args(words)
+    module = importlib.import_module(f"{__name__}.{words[0]}")  # the others would slow the start
+    command = parsers[words[0]]
+    command.description, command.formatter_class = (
+        module.__doc__,
+        argparse.RawDescriptionHelpFormatter,
+    )
+    command.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    module.add_arguments(command)
     # A filter such as -rocm looks like an option, so the command gets what the parser leaves.
-    words = list(sys.argv[1:] if argv is None else argv)
-    exclusions = [w for w in words[1:] if words[0] == "devices" and devices.is_exclusion(w)]
+    exclusions = [word for word in words[1:] if words[0] == "devices" and module.is_exclusion(word)]
     arguments = parser.parse_args([word for word in words if word not in exclusions])
     arguments.exclusions = exclusions
     try:
-        return int(_COMMANDS[arguments.command].run(arguments))
+        return int(module.run(arguments))
     except OffloadError as error:
         print(f"offload: {error}", file=sys.stderr)
         is_answer = isinstance(error, NoDeviceError | BackendError)
         return 1 if is_answer and not isinstance(error, FilterError) else 2
+    except BrokenPipeError:  # a reader such as head has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130

@@ -11,6 +11,7 @@ from offload.plugins.registry import Plugin
 
 _MOST_OPENED = 32
 _MOST_NAMED = 4
+_SHOWN = ("offload.cpu", "offload.format")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _describe(plugin: Plugin | None, member: Member) -> dict[str, Any]:
     details = {k: v for k, v in member.details.items() if not k.startswith("offload.")}
+    details |= {key[8:]: member.details[key] for key in _SHOWN if key in member.details}
     backend = plugin and plugin.name
     return {"kind": member.kind, "arch": member.arch, "backend": backend, "details": details}
 
@@ -79,7 +81,8 @@ def _print(report: list[dict[str, Any]], arch: str | None, *, in_full: bool) -> 
         names = [name.partition("(")[0] or name for name in entry.get("demangled", ())]
         kernels = ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} kernels"
         verdict = [f"no: {entry['reason']}" if entry["reason"] else "chosen"] if arch else []
-        rows.append((entry["kind"], entry["arch"], entry["backend"], kernels, *verdict))
+        target = f"{entry['arch']} {entry['details'].get('cpu', '')}"
+        rows.append((entry["kind"], target, entry["backend"], kernels, *verdict))
     print_table(("KIND", "ARCH", "BACKEND", "KERNELS", *[f"FOR {arch}"] * bool(arch)), rows)
     for advice in dict.fromkeys(e["details"].get("unread") for e in report if not e["backend"]):
         print(advice)

@@ -46,6 +46,11 @@ class Analysis(NamedTuple):
     with_calls: ir.Kernel
     """The kernel before any call was inlined."""
 
+    def metadata(self) -> dict[str, Any]:
+        """What a launch on any device must know."""
+        sites = list(self.kernel.sites)
+        return {"sites": sites, "written": self.written, "uses_atomics": self.uses_atomics}
+
 
 @contextmanager
 def compiling(name: str) -> Iterator[None]:
@@ -65,8 +70,20 @@ def compiling(name: str) -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-def analyse(request: Request) -> Analysis:
+def analyse_for_any_launch(request: Request) -> Analysis:
+    """With the fewest axes that the kernel names, and with groups only if it needs them."""
+    wanted: list[GridKind] = []
+    try:
+        return analyse(request, wanted)
+    except CompileError:
+        if not wanted or request.grid.fixed_group:
+            raise
+    return analyse_for_any_launch(request._replace(grid=wanted[-1]))
+
+
+def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
     unit = Unit(request.captures, request.grid, request.backend, request.library, functions.call)
+    unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
     entry = Entry()
     function, translation = entry.translate(unit, request.function, request.signature)

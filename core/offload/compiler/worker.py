@@ -23,7 +23,7 @@ _START = (
     "sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from offload.compiler.worker import serve; serve()"
 )
-_MOST_IDLE = 2
+_MOST_IDLE = 4
 
 
 class Outcome(NamedTuple):

@@ -73,6 +73,9 @@ class Member:
                 read = self._kernels = read(data)
         return read
 
+    def _rename_kernels(self, names: Iterable[str]) -> None:
+        self._kernels = dict.fromkeys(names)
+
     @property
     def kernels(self) -> tuple[str, ...]:
         """The names, as the image spells them."""

@@ -13,7 +13,7 @@ from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mea
 from offload.language.annotations import Annotation, read_annotations
 from offload.language.arguments import Arguments
 from offload.language.launcher import Launcher
-from offload.language.specialise import Definition, Specialiser
+from offload.language.specialise import Definition, Specialisation, Specialiser, Variant
 from offload.plugins.filters import parse_filter
 from offload.runtime.device import Device
 from offload.runtime.grids import make_grid
@@ -118,6 +118,9 @@ class Kernel:
         return arguments, tuple(
             [(n, arguments.add(n, value, annotations.get(n))) for n, value in named]
         )
+
+    def _specialise(self, variant: Variant) -> Specialisation:
+        return self._specialiser.find(variant)
 
     def _default_device(self) -> Device:
         device = find_device()

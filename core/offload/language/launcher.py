@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from offload.backend.target import (
     Parameter,
     Shortcut,
 )
-from offload.captures import Constant
+from offload.captures import Constant, Signature
 from offload.language.arguments import Arguments, accepted_integers
 from offload.language.specialise import Specialisation, Variant
 from offload.runtime import session as sessions
@@ -30,8 +30,19 @@ from offload.runtime.places import Place
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
 
-if TYPE_CHECKING:
-    from offload.language.kernel import Kernel
+
+class Launchable(Protocol):
+    __name__: str
+
+    def _bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]: ...
+
+    def _specialise(self, variant: Variant) -> Specialisation: ...
+
+    def _check_backend(self, device: Device) -> None: ...
+
+    def _default_device(self) -> Device: ...
 
 
 def _no_shortcut(args: tuple[Any, ...]) -> bool:
@@ -43,7 +54,7 @@ class Launcher:
 
     __slots__ = ("_chosen", "_grid", "_grid_kind", "_kernel", "_last", "_on", "_shortcut")
 
-    def __init__(self, kernel: Kernel, grid: Grid, on: Place) -> None:
+    def __init__(self, kernel: Launchable, grid: Grid, on: Place) -> None:
         self._kernel = kernel
         self._grid = grid
         self._grid_kind = GridKind(len(grid.shape), grid.group, max(grid.shape) <= SMALL)
@@ -59,10 +70,14 @@ class Launcher:
     @trace.traced("launch")
     def _launch(self, /, *args: Any, **kwargs: Any) -> None:
         place, variant, arguments = self._prepare(args, kwargs)
-        found = self._kernel._specialiser.find(variant)
+        found = self._kernel._specialise(variant)
         _check_written(arguments, found.executable)
         # A shortcut takes time to build, so it waits for a launch to be repeated.
-        if found is self._last and isinstance(place, Device) and not kwargs:
+        if (
+            found is self._last
+            and isinstance(place, Device)
+            and not (kwargs or arguments.converted)
+        ):
             self._shortcut = self._make_shortcut(variant, found, args) or self._shortcut
         self._last = found
         found.executable.launch(place, self._grid, arguments.values)

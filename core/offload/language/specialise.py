@@ -124,7 +124,7 @@ class Specialiser:
 
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(variant, captures, interpreted=True)
-            return Interpreted(analysis, describe(analysis), variant.signature)
+            return Interpreted(analysis, analysis.metadata(), variant.signature)
 
     @traced("compile")
     def _compile(self, variant: Variant, captures: Captures) -> tuple[Entry, list[Any]]:
@@ -133,7 +133,7 @@ class Specialiser:
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(variant, captures)
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
-        metadata = {"kind": compiled.kind, **describe(analysis), **compiled.facts[ENTRY]}
+        metadata = {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
         return Entry(compiled.code, metadata), analysis.numba_functions
 
     def _analyse(
@@ -180,11 +180,6 @@ def target_of(device: Device) -> Target:
     if target is None:
         raise LaunchError(f'{device._term} does not run Python kernels; launch with on="host"')
     return target
-
-
-def describe(analysis: Analysis) -> dict[str, Any]:
-    sites = list(analysis.kernel.sites)
-    return {"sites": sites, "written": analysis.written, "uses_atomics": analysis.uses_atomics}
 
 
 def _remember(table: dict[Any, Any], key: object, value: object) -> None:

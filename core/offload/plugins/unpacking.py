@@ -4,8 +4,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from offload.errors import ImageError
-from offload.images import binary, containers, elf
+from offload.images import binary, containers, elf, fat
 from offload.images.claims import claims_of, triple_claim
+from offload.images.fat import SIGNATURES
 from offload.images.member import Member, Part
 from offload.images.origin import Origin
 from offload.plugins import hints
@@ -41,6 +42,7 @@ class Unpacker:
         binary.check_count(self._count)
         if depth > binary.DEEPEST_NESTING:
             raise ImageError(f"its containers nest deeper than {binary.DEEPEST_NESTING}, the limit")
+        part = fat.verified(part)
         if callable(part.data):
             claim = triple_claim(part.strings.get("triple", ""))
             if self._is_claimed(claim):
@@ -74,12 +76,15 @@ class Unpacker:
             member.origin = self._origin
             member.details = {**part.strings, **member.details}
             member.unit = _unit(part, member.unit, scope)
+            if SIGNATURES in member.details:
+                fat.list_python_kernels(member)
             yield member
 
     def _inside(self, outer: Part, parts: Iterable[Part], depth: int) -> Iterator[Piece]:
         scope = object()
         for part in parts:
-            yield from self.pieces(part._replace(unit=_unit(outer, part.unit, scope)), depth + 1)
+            unit = part.strings.get(fat.UNIT) or _unit(outer, part.unit, scope)
+            yield from self.pieces(part._replace(unit=unit), depth + 1)
 
     def _sections(self, part: Part, data: memoryview, depth: int) -> Iterator[Piece]:
         if data[: len(elf.IDENT)] != elf.IDENT:

@@ -6,6 +6,7 @@ from offload.backend import Member
 from offload.cache import Entry, cache_in, compiler_version
 from offload.compiler.gpu import GpuTarget
 from offload.errors import BackendError, CompileError, ImageError
+from offload.images import fat
 from offload.plugins.registry import Plugin
 from offload.runtime.device import Device
 from offload.trace import traced
@@ -18,9 +19,7 @@ def finish_for_device(member: Member, device: Device) -> Member:
         target = plugin.call("offload_target", arch=device.arch)
         if not isinstance(target, GpuTarget):
             raise CompileError(f"{plugin.name} has no compiler for bitcode")
-        key = (
-            f"{compiler_version()} {target.identity({})} {hashlib.sha256(member.data).hexdigest()}"
-        )
+        key = f"{compiler_version()} {target.identity(fat.options_of(member))} {hashlib.sha256(member.data).hexdigest()}"
         if (entry := cache.get(key)) is None:
             cache.put(key, entry := Entry(finish(member, target), {}))
     except (CompileError, BackendError) as error:
@@ -31,11 +30,13 @@ def finish_for_device(member: Member, device: Device) -> Member:
 def finish(member: Member, target: GpuTarget) -> bytes:
     from offload.compiler.gpu.finish import Source
 
-    return target.finish(Source(bytes(member.data)), {}).code
+    return target.finish(Source(bytes(member.data)), fat.options_of(member)).code
 
 
 def as_finished(member: Member, code: bytes, plugin: Plugin) -> Member:
     finished: Member = plugin.call("offload_read_image", data=memoryview(code))[0]
     ours = {key: value for key, value in member.details.items() if key.startswith("offload.")}
     finished.origin, finished.details = member.origin, {**ours, **finished.details}
+    if fat.SIGNATURES in ours:
+        fat.list_python_kernels(finished)
     return finished

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from offload.backend import Member, Memory
+from offload.backend import Member, Memory, is_python_kernel
 from offload.errors import ImageError, LaunchError, SymbolError, did_you_mean, printable
 from offload.plugins.image import Image, ImageSource
 from offload.programs.foreign import ForeignKernel
@@ -143,6 +143,10 @@ class Program:
 
     def _make_kernel(self, unit: _Unit, symbol: str) -> Any:
         module = unit.module()
+        if is_python_kernel(unit.member):
+            from offload.programs.stored import StoredKernel
+
+            return StoredKernel(symbol, unit.member, module, self._device, self._kernel_on)
         try:
             handle = self._device._use().context.find_kernel(module, symbol)
         except LookupError:

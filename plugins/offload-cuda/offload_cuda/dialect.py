@@ -21,7 +21,7 @@ class PtxDialect(Dialect):
     def __init__(self, options: Options) -> None:
         self._options = options
 
-    def attributes(self, module: Module, group: Sequence[int] | None) -> list[str]:
+    def attributes(self, module: Module, group: Sequence[int] | None, is_chosen: bool) -> list[str]:
         values = {
             "maxntid": group and ",".join(map(str, group)),
             "maxnreg": self._options.get("max_registers"),

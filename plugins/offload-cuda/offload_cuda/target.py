@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from offload.backend import Member
+from offload.backend.target import Packed
 from offload.compiler.gpu import Emitted, GpuTarget
 from offload.compiler.gpu.target import Options
 from offload.errors import CompileError
+from offload_cuda import ptxas, resources
 from offload_cuda.architectures import ANY, Sm
 
 if TYPE_CHECKING:
@@ -38,3 +41,13 @@ class CudaTarget(GpuTarget):
         from offload_cuda.dialect import emit_ptx
 
         return emit_ptx(source, self.triple, str(self.sm), _PTX_VERSIONS[self.sm.number], listings)
+
+    def package(self, lowered: Source, options: Options) -> list[Packed]:
+        """PTX, and before it a cubin if ptxas is installed and knows this architecture."""
+        (text,) = super().package(lowered, options)
+        cubin = ptxas.assemble(text.code, self.arch) if ptxas.knows(self.arch) else None
+        finished = [Packed("cubin", self.arch, cubin[0])] if cubin else []
+        return [*finished, text._replace(arch=str(self.sm))]
+
+    def resources(self, member: Member) -> dict[str, dict[str, Any]]:
+        return resources.of_member(member, self.arch)

@@ -3,6 +3,8 @@
 A kernel's variant is `int64 run(arguments, begin, end, fault, scratch)`. It runs the units from
 `begin` to `end`, and returns 0, or 1 after writing a site and its values to `fault`. A unit is a
 group, or `lanes` work-items along the last axis.
+
+Fat images hold kernels and a pool that were built for these layouts, so they must not change.
 """
 
 import numpy as np
@@ -37,9 +39,10 @@ VARIANTS = ("vector", "scalar")
 VARIANT = words("entry", "lanes", "grain", "scratch_size")
 """`entry` is 0 if the variant was not built. `grain`: the fewest units worth giving to a thread."""
 
-HEADER_WORDS = 4
-"""Ahead of the arguments: the launch's shape, padded in front to three axes, and the messenger."""
-MESSENGER_WORD = 3
+HEADER_WORDS = 7
+"""Ahead of the arguments: the shape and the group, each padded in front to three axes, and the
+messenger."""
+MESSENGER_WORD = 6
 FAULT_WORDS = 33
 
 WORK = words("entry", "units", "grain", "scratch_size")

@@ -40,10 +40,14 @@ def architecture() -> str:
     return {"arm64": "aarch64", "amd64": "x86_64"}.get(machine, machine)
 
 
+def all_levels() -> dict[str, Level]:
+    return {level.name: level for level in _LEVELS.get(architecture(), _GENERIC)}
+
+
 @functools.cache
 def levels() -> dict[str, Level]:
     """Those that run here, the best first."""
-    known = _LEVELS.get(architecture(), _GENERIC)
+    known = all_levels().values()
     return {level.name: level for level in known if all(map(__cpu_features__.get, level.needs))}
 
 

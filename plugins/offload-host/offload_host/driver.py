@@ -20,12 +20,13 @@ from offload.backend import (
 )
 from offload.backend.target import Checks, KernelContext, Shortcut, is_python_kernel
 from offload.cache import Cache
+from offload.errors import BackendError
 from offload_host import abi, cpu
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.kernel import HostKernel, failure, header
 from offload_host.library import Library
 from offload_host.pool import Pool
-from offload_host.runtime import cached_part, load_part
+from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.shortcut import make_shortcut
 from offload_host.target import HostTarget
 
@@ -55,7 +56,7 @@ class HostDriver(Driver):
 
     def open(self, index: int) -> KernelContext:
         return HostContext(
-            HostTarget(self._level), self._threads[index], Cache(self._settings.cache)
+            HostTarget(self._level, cpu.levels()), self._threads[index], Cache(self._settings.cache)
         )
 
 
@@ -83,6 +84,7 @@ class HostContext(KernelContext):
     def load(self, member: Member) -> Library | SharedObject:
         if not is_python_kernel(member):
             return SharedObject(member)
+        adopt_parts(member.details)
         self._pool()  # now, so that a cache that is warm for a kernel is warm for any launch of it
         return Library(bytes(member.data))
 
@@ -104,7 +106,11 @@ class HostContext(KernelContext):
     ) -> Shortcut | None:
         self._shortcuts_asked += 1
         is_due = self._shortcuts_asked >= _REPEATS_WORTH_COMPILING_FOR
-        if (launch := (load_part if is_due else cached_part)("launch", self._cache)) is None:
+        try:
+            launch = (load_part if is_due else cached_part)("launch", self._cache)
+        except BackendError:  # a fat image, with no compiler installed
+            return None
+        if launch is None:
             return None
         work = kernel.work(grid, self._threads)
         return make_shortcut(launch, self._pool(), kernel, work, grid, checks, explain)

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
-from offload.backend import Driver, Fit, Member, Settings, hookimpl
+from offload.backend import Driver, Fit, Member, Settings, Target, hookimpl
+from offload.errors import CompileError
 from offload_host import images
 
 
@@ -19,3 +20,13 @@ def offload_read_image(data: memoryview) -> Sequence[Member]:
 @hookimpl
 def offload_fit(member: Member, arch: str) -> Fit:
     return images.fit(member, arch)
+
+
+@hookimpl
+def offload_target(arch: str) -> Target:
+    from offload_host import cpu
+    from offload_host.target import HostTarget
+
+    if arch not in ("host", cpu.architecture()):
+        raise CompileError(f'cannot compile for {arch}; the target "host" is this machine')
+    return HostTarget(cpu.default_level(), cpu.all_levels())

@@ -4,6 +4,9 @@ from offload.backend import Fit, Member
 from offload.backend.formats import elf
 from offload.errors import ImageError
 
+LEVEL = "offload.cpu"
+"""The detail that says which level of CPU a fat image's member is for."""
+
 _ARCHITECTURES = {elf.EM_X86_64: "x86_64", elf.EM_AARCH64: "aarch64"}
 _ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 _INDIRECT_FUNCTION = 10
@@ -30,6 +33,16 @@ def _functions(data: memoryview) -> dict[str, None]:
 
 
 def fit(member: Member, arch: str) -> Fit:
-    if member.arch == _ALIASES.get(arch, arch):
+    if member.arch != _ALIASES.get(arch, arch):
+        return Fit(None, f"it is host code for {member.arch}")
+    if (level := member.details.get(LEVEL)) is None:
         return Fit(0)
-    return Fit(None, f"it is host code for {member.arch}")
+    from offload_host import cpu  # it imports NumPy
+
+    if member.arch != cpu.architecture():
+        return Fit(int(level != "baseline"))
+    usable = list(cpu.levels())
+    usable = usable[usable.index(cpu.default_level().name) :]
+    return (
+        Fit(usable.index(level)) if level in usable else Fit(None, f"it needs a CPU with {level}")
+    )

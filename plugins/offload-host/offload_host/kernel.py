@@ -47,7 +47,8 @@ class HostKernel:
 
 
 def header(grid: Grid, messenger: int = 0) -> bytes:
-    return struct.pack("4q", *[1] * (3 - len(grid.shape)), *grid.shape, messenger)
+    padding, group = [1] * (3 - len(grid.shape)), grid.group or [1] * len(grid.shape)
+    return struct.pack(f"{abi.HEADER_WORDS}q", *padding, *grid.shape, *padding, *group, messenger)
 
 
 def failure(report: bytes) -> Exception:

@@ -1,8 +1,13 @@
 """Loads the parts of the native runtime, compiling each once for a machine."""
 
+import base64
 import ctypes
+import functools
 import os
+import sys
 import threading
+import zlib
+from collections.abc import Mapping
 
 from offload.cache import Cache, Entry, compiler_version, package_fingerprint
 from offload.trace import traced
@@ -11,6 +16,8 @@ from offload_host.library import Library
 
 _lock = threading.RLock()
 _loaded: dict[str, Library] = {}
+# The launch path reads Python's objects, whose layout belongs to one version.
+_STORED = {"pool": "offload.pool", "launch": f"offload.launch.{sys.implementation.cache_tag}"}
 
 
 def load_part(name: str, cache: Cache) -> Library:
@@ -27,6 +34,19 @@ def cached_part(name: str, cache: Cache) -> Library | None:
         if name not in _loaded and (entry := cache.get(_key(name))) is not None:
             _load(name, entry)
         return _loaded.get(name)
+
+
+def stored_parts() -> dict[str, str]:
+    """As strings for a fat image, so that it runs with no compiler."""
+    codes = {key: zlib.compress(_compiled_once(name), 9) for name, key in _STORED.items()}
+    return {key: base64.b64encode(code).decode() for key, code in codes.items()}
+
+
+def adopt_parts(strings: Mapping[str, str]) -> None:
+    with _lock:
+        for name, key in _STORED.items():
+            if name not in _loaded and key in strings:
+                _load(name, Entry(zlib.decompress(base64.b64decode(strings[key])), {}))
 
 
 def keep_for_good(item: object) -> None:
@@ -52,6 +72,9 @@ def _compile(name: str) -> bytes:
 
     with compiling(name):
         return compile_part(name)
+
+
+_compiled_once = functools.cache(_compile)
 
 
 def _after_fork() -> None:

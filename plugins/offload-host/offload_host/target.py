@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from offload.backend.target import ENTRY, Compiled, Target
+from offload.backend import Member
+from offload.backend.target import ENTRY, Compiled, Facts, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
-from offload_host import cpu
+from offload_host import cpu, images, runtime
 
 _LANES = (1, 2, 4, 8, 16, 32, 64)
 
@@ -18,7 +19,8 @@ class Options(NamedTuple):
 
 
 class HostTarget(Target):
-    def __init__(self, level: cpu.Level) -> None:
+    def __init__(self, level: cpu.Level, levels: Mapping[str, cpu.Level]) -> None:
+        self._levels = levels
         self.arch = cpu.architecture()
         self.triple = f"{self.arch}-unknown-linux-gnu"
         self._level = level
@@ -40,15 +42,42 @@ class HostTarget(Target):
         module = build({ENTRY: kernel.kernel}, self._parse(options))
         return {"llvm": module.text(), "assembly": module.assembly()}
 
+    def lower(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, Facts]:
+        if not cpu.links_natively():
+            raise CompileError("host code for a fat image is built only on Linux on x86-64")
+        return {name: k.kernel for name, k in kernels.items()}, {name: {} for name in kernels}
+
+    def package(self, lowered: Any, options: Mapping[str, Any]) -> list[Packed]:
+        """Code for each level of CPU, with the native runtime that it needs."""
+        from offload.compiler.pipeline import compiling
+        from offload_host.codegen.finish import loadable
+        from offload_host.codegen.module import build
+
+        chosen, parts = self._parse(options), runtime.stored_parts()
+        members = []
+        for level in [chosen.cpu] if "cpu" in options else cpu.all_levels().values():
+            with compiling(next(iter(lowered))):
+                code = loadable(build(lowered, chosen._replace(cpu=level)))
+            members.append(Packed("host", self.arch, code, {images.LEVEL: level.name, **parts}))
+        return members
+
+    def resources(self, member: Member) -> dict[str, dict[str, Any]]:
+        return {name: {} for name in member.kernels}
+
+    def vectorisation(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+        from offload_host.codegen.explain import explain
+
+        return explain(kernel.kernel, self._parse(options))
+
     def _parse(self, options: Mapping[str, Any]) -> Options:
         for key in options:
             if key not in Options._fields:
                 advice = did_you_mean(str(key), Options._fields)
                 raise CompileError(f"the host has no option {key!r}; {advice}")
         name, lanes = options.get("cpu", self._level.name), options.get("lanes")
-        if not isinstance(name, str) or name not in cpu.levels():
-            advice = did_you_mean(str(name), cpu.levels())
+        if not isinstance(name, str) or name not in self._levels:
+            advice = did_you_mean(str(name), self._levels)
             raise CompileError(f"this CPU cannot run the host option cpu={name!r}; {advice}")
         if lanes is not None and (type(lanes) is not int or lanes not in _LANES):
             raise CompileError(f"the host option lanes is {lanes!r}; give one of {_LANES}")
-        return Options(cpu.levels()[name], lanes)
+        return Options(self._levels[name], lanes)

@@ -20,7 +20,7 @@ class SpirvDialect(Dialect):
     keeps_calls = has_halves = adds_floats_atomically = False
     points_with_offsets = True
 
-    def attributes(self, module: Module, group: Sequence[int] | None) -> list[str]:
+    def attributes(self, module: Module, group: Sequence[int] | None, is_chosen: bool) -> list[str]:
         if not group:
             return []
         sizes = ", ".join(f"i32 {n}" for n in (*group, 1, 1)[:3])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from offload.backend.target import Packed
 from offload.compiler.gpu import Emitted, GpuTarget
 from offload.compiler.gpu.target import Options
 from offload.errors import CompileError
@@ -22,6 +23,12 @@ class OpenCLTarget(GpuTarget):
         if arch != ARCH:
             raise CompileError(f"cannot compile for {arch}; OpenCL's one target is {ARCH}")
         self.arch = arch
+
+    def symbol(self, name: str) -> str:
+        return f"offload_{name}"  # a driver may take a kernel named dot for its built-in
+
+    def package_ir(self, lowered: Source) -> list[Packed]:
+        return []  # SPIR-V is that already
 
     def dialect(self, options: Options) -> Dialect:
         from offload_opencl.dialect import SpirvDialect

@@ -24,11 +24,13 @@ class AmdDialect(Dialect):
     def __init__(self, options: Options) -> None:
         self._options = options
 
-    def attributes(self, module: Module, group: Sequence[int] | None) -> list[str]:
+    def attributes(self, module: Module, group: Sequence[int] | None, is_chosen: bool) -> list[str]:
         size = math.prod(group) if group else None
         values = {
-            # With no group of its own, a kernel is not held to the registers that 1,024 can have.
-            "amdgpu-flat-work-group-size": f"{size},{size}" if size else "1,256",
+            # Where we choose the group, a kernel is not held to the registers that 1,024 can have.
+            "amdgpu-flat-work-group-size": f"{size},{size}"
+            if size
+            else f"1,{256 if is_chosen else 1024}",
             "uniform-work-group-size": "true",
             "amdgpu-num-vgpr": self._options.get("max_registers"),
             "amdgpu-waves-per-eu": self._options.get("min_waves"),

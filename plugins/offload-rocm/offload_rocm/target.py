@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from offload.backend import Member
 from offload.compiler.gpu import Emitted, GpuTarget
 from offload.compiler.gpu.target import Options
 from offload.errors import CompileError, did_you_mean
+from offload_rocm import resources
 from offload_rocm.architectures import ANY, PROCESSORS, TargetId
 
 if TYPE_CHECKING:
@@ -52,3 +54,6 @@ class RocmTarget(GpuTarget):
         from offload_rocm.dialect import emit_code_object
 
         return emit_code_object(source, self.triple, self.id, self.wavefront(options), listings)
+
+    def resources(self, member: Member) -> dict[str, dict[str, Any]]:
+        return resources.of_member(member)

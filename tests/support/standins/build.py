@@ -102,10 +102,19 @@ def _library(folder, file, module, prelude, flags, definitions):
 
 
 def _cuda_definitions(text):
-    parts, table = [], []
+    parts, table, aliases = [], [], set()
     for symbol, parameters in re.findall(r"CUresult\s+(cu\w+)\s*\(([^()]*)\)\s*;", text):
         if not symbol.startswith("cuGetProcAddress"):
             parts.append(_definition("CUresult", symbol, re.sub(r"_v\d$", "", symbol), parameters))
+        # PyCUDA is built for CUDA 12, and links to names that 13's header has replaced.
+        for older in re.sub(r"_v\d$", "", symbol), re.sub(r"_v\d$", "_v2", symbol):
+            if (
+                not re.search(rf"\b{older}\(", text)
+                and older not in aliases
+                and "Proc" not in older
+            ):
+                aliases.add(older)
+                parts.append(f'__asm__(".globl {older}; .set {older}, {symbol}");')
     typedefs = re.findall(r"CUresult\s*\(\s*\*PFN_(cu\w+)_v(\d+)\)\s*\(([^()]*)\)", text)
     modelled = (HERE / "cuda.py").read_text()
     for name, version, parameters in typedefs:

@@ -45,6 +45,8 @@ class Unit:
         self.call = call
         self.checked = True
         self.aligned = True
+        self.wanted_grids: list[GridKind] = []
+        """Where the grid is the reason for a refusal: one that would have done."""
         self.interpreted = False
         self.extra_handlers: Mapping[str, Handler] = {}
         self.sites: dict[ir.Site, int] = {}

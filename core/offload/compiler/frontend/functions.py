@@ -40,7 +40,13 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
     if is_numba_function(callee):
         return call_numba(frame, callee, args, kwargs)
     if isinstance(callee, Helper):
-        body = callee._body_for(frame.unit.backend)
+        body, backend = callee._body_for(frame.unit.backend), frame.unit.backend
+        others = callee._backends()
+        if others and backend not in others and _is_placeholder(frame.unit, body):
+            raise Refusal(
+                f"{body.__name__}() has no body for {backend}, only for {', '.join(others)}",
+                f'add one with @{body.__name__}.on("{backend}"), or limit the kernel\'s targets',
+            )
         return _call_helper(frame, body, args, kwargs, inline=callee._inline)
     if isinstance(callee, python_types.FunctionType):
         return _call_helper(frame, callee, args, kwargs)
@@ -50,6 +56,15 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
     if callable(callee):
         raise Refusal(problem, "call a plain function, a NamedTuple or a frozen dataclass")
     raise unusable(Static(callee), problem)
+
+
+def _is_placeholder(unit: Unit, function: python_types.FunctionType) -> bool:
+    """Whether it has nothing but a docstring, `...`, `pass` or a `raise`."""
+    return all(
+        isinstance(node, ast.Pass | ast.Raise)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        for node in find_source(unit.captures.scope(function).code).body
+    )
 
 
 def _call_helper(

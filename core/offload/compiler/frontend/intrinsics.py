@@ -31,6 +31,7 @@ _FIRST_AXIS = integer(0)
 
 def _group(frame: Frame, name: str) -> tuple[int, ...]:
     if frame.unit.grid.group is None:
+        frame.unit.wanted_grids.append(frame.unit.grid._replace(group=(0,) * frame.unit.grid.rank))
         raise Refusal(
             f"ol.{name}() needs groups, and this launch has none",
             "launch with kernel.over(shape, group=...)",
@@ -42,20 +43,23 @@ def _position(frame: Frame, axis: AnyValue = _FIRST_AXIS, *, name: str) -> AnyVa
     builder, rank = frame.builder, frame.unit.grid.rank
     number = constant_integer(axis, "an axis")
     if not -rank <= number < rank:
+        if (needed := max(number + 1, -number)) <= 3:
+            group = frame.unit.grid.group and (0,) * needed
+            frame.unit.wanted_grids.append(frame.unit.grid._replace(rank=needed, group=group))
         raise Refusal(
             f"axis {number} does not exist in a {rank}-D launch",
             "give over() a shape with more axes",
         )
     number %= rank
     if name not in ("global_id", "global_size"):
-        size = _group(frame, name)[number]
+        fixed = _group(frame, name)[number]
+        size = integer(fixed) if fixed else builder.op("group_size", type=INT, info=number)
         if name == "group_size":
-            return integer(size)
+            return size
         if name == "group_count":
             total = builder.op("global_size", type=INT, info=number)
-            return builder.op(
-                "floordiv", builder.op("add", total, integer(size - 1)), integer(size)
-            )
+            rounded = builder.op("add", total, builder.op("sub", size, integer(1)))
+            return builder.op("floordiv", rounded, size)
     return builder.op(name, type=INT, info=number)
 
 

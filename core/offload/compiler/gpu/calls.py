@@ -14,7 +14,16 @@ from offload.compiler.pipeline import Analysis, optimise
 
 _SMALL = 48
 _NEED_THE_KERNEL = ir.COLLECTIVES | {
-    *("global_id", "global_size", "local_id", "group_id", "storage", "message", "external"),
+    *(
+        "global_id",
+        "global_size",
+        "local_id",
+        "group_id",
+        "group_size",
+        "storage",
+        "message",
+        "external",
+    ),
     *("lane_id", "subgroup_size", "shuffle", "ballot"),
 }
 

@@ -27,8 +27,8 @@ class Dialect(ABC):
     """Past this, shared memory is asked for at the launch."""
 
     @abstractmethod
-    def attributes(self, module: Module, group: Sequence[int] | None) -> list[str]:
-        """Of a kernel. `group` is by dimension."""
+    def attributes(self, module: Module, group: Sequence[int] | None, is_chosen: bool) -> list[str]:
+        """Of a kernel. `group` is by dimension, if it is fixed. `is_chosen`: by us, at the launch."""
 
     @abstractmethod
     def local_id(self, b: Builder, dimension: int) -> Operand: ...

@@ -12,7 +12,7 @@ from offload.compiler.gpu.function import CallSites
 from offload.compiler.gpu.kernel import add_kernel
 from offload.compiler.gpu.target import Emitted, GpuTarget, Options
 from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.codegen import for_any_machine
+from offload.compiler.llvm.codegen import Effort, Machine, Parsed, for_any_machine
 from offload.compiler.passes.dead_code import remove_dead_code
 from offload.compiler.passes.narrow import narrow_integers
 from offload.compiler.pipeline import Analysis
@@ -41,10 +41,23 @@ def lower_module(
     return Source(str(module), externals), facts
 
 
-def emit_safely(target: GpuTarget, source: Source, options: Options, *, listings: bool) -> Emitted:
+def as_bitcode(source: Source, triple: str) -> bytes:
+    code: bytes = in_child(_bitcode, source, triple).result
+    return code
+
+
+def _bitcode(source: Source, triple: str) -> bytes:
+    module = Parsed(*source, Machine(triple, "", ""), level=0)
+    module.optimise(Effort(level=0))
+    return module.bitcode()
+
+
+def emit_safely(
+    target: GpuTarget, source: Source, options: Options, *, listings: bool, apart: bool
+) -> Emitted:
     folder = os.environ.get(DUMP_VARIABLE)
     listings = listings or bool(folder)
-    if target.is_fragile or source.externals or isinstance(source.module, bytes):
+    if apart or target.is_fragile or source.externals or isinstance(source.module, bytes):
         emitted: Emitted = in_child(target.emit, source, options, listings=listings).result
     else:
         emitted = target.emit(source, options, listings=listings)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from offload.backend import gpu_abi
+from offload.backend.target import LARGEST_GROUP
 from offload.compiler import ir
 from offload.compiler.gpu.containment import ContainedLowering
 from offload.compiler.gpu.dialect import Dialect
@@ -13,7 +14,7 @@ from offload.compiler.gpu.function import CallSites
 from offload.compiler.ir import types
 from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.builder import Operand, constant
-from offload.compiler.llvm.scalar import index
+from offload.compiler.llvm.scalar import half_of_padded, index
 from offload.compiler.passes.dead_code import used_values
 from offload.errors import CompileError
 
@@ -26,8 +27,9 @@ def add_kernel(
     module: llvm.Module, name: str, kernel: ir.Kernel, dialect: Dialect, calls: CallSites
 ) -> dict[str, Any]:
     """Returns the kernel's facts."""
-    group, count = kernel.grid.group, len(module.functions)
-    attributes = ["convergent", *dialect.attributes(module, group and group[::-1])]
+    group, count = kernel.grid.fixed_group, len(module.functions)
+    is_chosen = kernel.grid.group is None
+    attributes = ["convergent", *dialect.attributes(module, group and group[::-1], is_chosen)]
     b = llvm.Builder(
         module, name, llvm.VOID, [], attributes + calls.describe(name), (), dialect.convention
     )
@@ -49,7 +51,7 @@ def _shared_bytes(kernel: ir.Kernel) -> int:
         op.info for op in operations if op.name == "storage" and op.result.type is types.SHARED
     }
     scratch = {op.result.type for op in operations if op.name in _COMBINED_BY}
-    size = math.prod(kernel.grid.group or ())
+    size = math.prod(kernel.grid.group or ()) or LARGEST_GROUP
     return sum(a.size + 16 for a in arrays) + sum(t.size * size + 16 for t in scratch) + 16
 
 
@@ -120,6 +122,8 @@ class _KernelLowering(ContainedLowering):
                 return b.resize(self._local_id(op.info), llvm.I64)
             case "group_id":
                 return b.resize(self._group_id(op.info), llvm.I64)
+            case "group_size":
+                return b.resize(self._group_size(op.info), llvm.I64)
             case "storage" if op.result.type is types.SHARED:
                 return self.frame.shared(op.info, op.info.size, op.info.unit)
             case "storage":
@@ -154,10 +158,14 @@ class _KernelLowering(ContainedLowering):
             return number
         return b.binary("add", number, self._given(gpu_abi.FIRST_GROUP, axis), "nuw nsw")
 
+    def _group_size(self, axis: int) -> Operand:
+        if group := self.kernel.grid.fixed_group:
+            return constant(self._position_type, group[axis])
+        return self._given(gpu_abi.GROUP_SIZE, axis)
+
     def _global_id(self, axis: int) -> Operand:
-        b, group = self.b, self.kernel.grid.group
-        size = group[axis] if group else self._given(gpu_abi.GROUP_SIZE, axis)
-        first = b.binary("mul", self._group_id(axis), size, "nuw nsw")
+        b = self.b
+        first = b.binary("mul", self._group_id(axis), self._group_size(axis), "nuw nsw")
         return b.binary("add", first, self._local_id(axis), "nuw nsw")
 
     # Cooperation
@@ -185,18 +193,22 @@ class _KernelLowering(ContainedLowering):
     def _group_operation(self, op: ir.Op, value: Operand) -> Operand:
         """Through shared memory, in the orders that the language fixes."""
         b, type, group = self.b, op.result.type, self.kernel.grid.group or ()
-        count, kind, mine = math.prod(group), _COMBINED_BY[op.name], index(0)
-        for axis, size in enumerate(group):
-            here = b.resize(self._local_id(axis), llvm.I64)
-            mine = b.binary("add", b.binary("mul", mine, size), here)
-        scratch = self.frame.shared(type, count * type.size, type.size)
+        count, kind, mine = constant(llvm.I32, 1), _COMBINED_BY[op.name], constant(llvm.I32, 0)
+        for axis in range(len(group)):
+            here, size = (b.resize(f(axis), llvm.I32) for f in (self._local_id, self._group_size))
+            mine, count = (
+                b.binary("add", b.binary("mul", mine, size), here),
+                b.binary("mul", count, size),
+            )
+        largest = math.prod(group) or LARGEST_GROUP
+        scratch = self.frame.shared(type, largest * type.size, type.size)
         total, step, again, done = (
             b.variable(value.type),
-            b.variable(llvm.I64),
+            b.variable(llvm.I32),
             b.label(),
             b.label(),
         )
-        is_scan, half = op.name == "group_scan", 1 << (count - 1).bit_length() >> 1
+        is_scan, half = op.name == "group_scan", half_of_padded(b, count)
 
         def publish(number: Operand) -> None:
             b.store(number, b.offset(scratch, mine, type.size))
@@ -226,7 +238,7 @@ class _KernelLowering(ContainedLowering):
                 take_in(other)
                 publish(b.get(total))
         self.dialect.barrier(b)
-        b.set(step, b.binary("shl" if is_scan else "lshr", distance, constant(llvm.I64, 1)))
+        b.set(step, b.binary("shl" if is_scan else "lshr", distance, 1))
         b.branch(again)
         b.start(done)
         if is_scan:

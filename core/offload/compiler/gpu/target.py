@@ -6,7 +6,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from offload.backend.target import ENTRY, Compiled, Target
+from offload.backend import Member
+from offload.backend.target import ENTRY, Compiled, Facts, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 
@@ -58,29 +59,47 @@ class GpuTarget(Target):
         package = package_fingerprint(type(self).__module__.partition(".")[0])
         return f"{self.arch} {sorted(options.items())} {package}"
 
+    def symbol(self, name: str) -> str:
+        return name
+
     def lower(
         self, kernels: Mapping[str, Any], options: Options, calls: CallSites | None = None
-    ) -> tuple[Source, dict[str, dict[str, Any]]]:
-        """IR that suits any architecture of this family, and each kernel's facts."""
+    ) -> tuple[Source, Facts]:
+        """IR that suits any architecture of this family."""
         from offload.compiler.gpu.finish import lower_module
 
-        return lower_module(kernels, self.dialect(options), calls)
-
-    def finish(self, source: Source, options: Options, *, listings: bool = False) -> Emitted:
-        from offload.compiler.gpu.finish import emit_safely
-
-        return emit_safely(self, source, options, listings=listings)
-
-    def compile(self, kernels: Mapping[str, Any], options: Options) -> Compiled:
-        source, facts = self.lower(kernels, options)
+        source, facts = lower_module(kernels, self.dialect(options), calls)
         for name, analysis in kernels.items():
             if (size := facts[name]["shared_bytes"]) > self.largest_shared:
                 raise CompileError(
                     f"{analysis.kernel.function.name} needs {size:,} bytes of shared memory, and "
                     f"{self.arch} has {self.largest_shared:,}; use smaller arrays or groups"
                 )
+        return source, facts
+
+    def finish(
+        self, source: Source, options: Options, *, listings: bool = False, apart: bool = False
+    ) -> Emitted:
+        """`apart`: in another process, even where that is not needed for safety."""
+        from offload.compiler.gpu.finish import emit_safely
+
+        return emit_safely(self, source, options, listings=listings, apart=apart)
+
+    def compile(self, kernels: Mapping[str, Any], options: Options) -> Compiled:
+        source, facts = self.lower(kernels, options)
         return Compiled(self.kind, self.finish(source, options).code, facts)
 
     def stages(self, kernel: Any, options: Options) -> dict[str, str]:
         emitted = self.finish(self.lower({ENTRY: kernel}, options)[0], options, listings=True)
         return {"llvm": emitted.llvm, "assembly": emitted.assembly}
+
+    def package(self, lowered: Source, options: Options) -> list[Packed]:
+        return [Packed(self.kind, self.arch, self.finish(lowered, options, apart=True).code)]
+
+    def package_ir(self, lowered: Source) -> list[Packed]:
+        from offload.compiler.gpu.finish import as_bitcode
+
+        return [Packed("bitcode", self.any_arch, as_bitcode(lowered, self.triple))]
+
+    def resources(self, member: Member) -> dict[str, dict[str, Any]]:
+        return {name: {} for name in member.kernels}

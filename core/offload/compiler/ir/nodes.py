@@ -22,7 +22,7 @@ PURE = COMPARISONS | {
     # A cast from float to integer truncates and saturates, nan giving 0.
     *("select", "cast", "bitcast"),
     # Where the work-item is; `info` is the axis.
-    *("global_id", "global_size", "local_id", "group_id", "lane_id", "subgroup_size"),
+    *("global_id", "global_size", "local_id", "group_id", "group_size", "lane_id", "subgroup_size"),
     # The address of a Storage, or of a table's bytes.
     *("storage", "table"),
 }

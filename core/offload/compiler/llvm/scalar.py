@@ -273,3 +273,10 @@ class _Computation(ScalarLowering):
 
 def index(value: int) -> Operand:
     return constant(llvm.I64, value)
+
+
+def half_of_padded(b: llvm.Builder, count: Operand) -> Operand:
+    """Half of the least power of two that is `count` or more."""
+    zeros = b.intrinsic("ctlz", b.binary("sub", count, 1), constant(llvm.I1, 0))
+    length = b.binary("sub", constant(count.type, count.type.bits), zeros)
+    return b.binary("lshr", b.binary("shl", constant(count.type, 1), length), 1)

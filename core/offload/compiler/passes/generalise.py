@@ -17,7 +17,8 @@ _Replacements = dict[ir.Function, tuple[ir.Function, list[ir.Value]]]
 
 
 def share_specialisations(function: ir.Function, least_size: int) -> ir.Function:
-    """Redirects the calls in place, callees before their callers."""
+    """Works on a copy, callees before their callers."""
+    function = _copy(function, {})
     levels: defaultdict[int, list[ir.Function]] = defaultdict(list)
     heights: dict[ir.Function, int] = {}
     sizes: dict[ir.Function, int] = {}
@@ -45,6 +46,15 @@ def share_specialisations(function: ir.Function, least_size: int) -> ir.Function
             if len(group) >= _FEWEST_COPIES:
                 replacements |= _merge(group)
     return function
+
+
+def _copy(function: ir.Function, copies: dict[ir.Function, ir.Function]) -> ir.Function:
+    if function not in copies:
+        copies[function] = Rewriter().function(function)
+        for op in ir.operations([copies[function].body]):
+            if op.name == "call":
+                op.info = _copy(op.info, copies)
+    return copies[function]
 
 
 def _operands(statement: ir.Statement) -> Sequence[ir.Value]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from offload.backend.target import SMALL
+from offload.backend.target import LARGEST_GROUP, SMALL
 from offload.compiler import ir
 
 Range = tuple[int, int]
@@ -142,13 +142,15 @@ class Ranges:
         largest, group = SMALL if self._grid.small else LARGEST_AXIS, self._grid.group
         match op.name:
             case "global_id":
-                return 0, largest + (group[op.info] if group else 0)
+                return 0, largest + (group[op.info] or LARGEST_GROUP if group else 0)
             case "group_id" if group:
-                return 0, largest // group[op.info]
+                return 0, largest // (group[op.info] or 1)
             case "global_size":
                 return 1, largest
             case "local_id" if group:
-                return 0, group[op.info] - 1
+                return 0, (group[op.info] or LARGEST_GROUP) - 1
+            case "group_size":
+                return 1, LARGEST_GROUP
             case "lane_id":
                 return 0, 63
             case "subgroup_size":

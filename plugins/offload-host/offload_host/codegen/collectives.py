@@ -4,13 +4,14 @@ The orders are those that the language fixes: a reduction combines the halves of
 a power of two, again and again; a scan adds the neighbour at distance 1, then 2, then 4.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
 from offload.compiler import ir
 from offload.compiler.llvm.arithmetic import Arithmetic, literal, register_type
-from offload.compiler.llvm.builder import Operand
-from offload.compiler.llvm.scalar import index
+from offload.compiler.llvm.builder import I64, Operand
+from offload.compiler.llvm.scalar import half_of_padded, index
 from offload_host.codegen.phases import Collective
 from offload_host.codegen.workspace import Workspace
 
@@ -50,6 +51,28 @@ def lower_collective(workspace: Workspace, collective: Collective) -> None:
             start, position if isinstance(position, Operand) else index(position), type.size
         )
 
+    actual = functools.reduce(functools.partial(b.binary, "mul"), workspace.group)
+    if collective.name != "group_scan" and not workspace.has_fixed_group:
+        # Down to one vector in memory, with the identity in place of those that are missing.
+        half = b.variable(I64)
+        b.set(half, half_of_padded(b, actual))
+        end = b.binary("add", b.binary("shl", b.get(half), 1), 1)
+        with b.counting(actual, b.intrinsic("umax", end, index(width)), width) as position:
+            b.store(nothing, chunk_at(values, position))
+        again, done = b.label(), b.label()
+        b.start(again)
+        b.branch_if(b.compare("ult", distance := b.get(half), width), done)
+        with b.counting(index(0), distance, width) as position:
+            here, there = (
+                chunk_at(values, p) for p in (position, b.binary("add", position, distance))
+            )
+            pair = [b.load(chunk, here), b.load(chunk, there)]
+            b.store(workspace.arithmetic.apply(kind, type, pair), here)
+        b.set(half, b.binary("lshr", distance, 1))
+        b.branch(again)
+        b.start(done)
+        count = padded = width
+
     if collective.name != "group_scan":
         for at in range(count, padded, width):
             b.store(nothing, chunk_at(values, at))
@@ -60,16 +83,16 @@ def lower_collective(workspace: Workspace, collective: Collective) -> None:
         return
 
     b.store(nothing, chunk_at(values, -width))
-    last = (count - 1) // width * width
-    for distance in (1 << step for step in range(padded.bit_length() - 1)):
+    last = b.binary("and", b.binary("sub", actual, 1), -width)
+    for reach in (1 << step for step in range(padded.bit_length() - 1)):
         # From the top down, so that each chunk reads its neighbours before they change.
-        with b.counting(index(last), index(distance // width * width - 1), -width) as position:
+        with b.counting(last, index(reach // width * width - 1), -width) as position:
             here, before = (
                 chunk_at(values, position),
-                chunk_at(values, b.binary("sub", position, distance)),
+                chunk_at(values, b.binary("sub", position, reach)),
             )
             pair = [b.load(chunk, here), b.load(chunk, before)]
             b.store(workspace.arithmetic.apply(kind, type, pair), here)
     results = workspace.per_work_item(collective.result)
-    with b.counting(index(0), index(count), width) as position:
+    with b.counting(index(0), actual, width) as position:
         b.store(b.load(chunk, chunk_at(values, position)), chunk_at(results, position))

@@ -38,6 +38,11 @@ class Lanes(Divergence):
         is_dense = isinstance(size, ir.Const) and abs(size.value) == op.info.element.size
         return is_dense and step in (1, -1) and all(map(self.is_uniform, fixed))
 
+    def is_contiguous(self, op: ir.Op) -> bool:
+        """Whether a load or a store needs no gather or scatter."""
+        place = op.args[: len(op.args) - (op.name == "store")]
+        return self.is_run(op) or all(map(self.is_uniform, place))
+
     def _stride_of(self, op: ir.Op) -> Stride:
         if op.name in ("global_id", "local_id"):
             return int(op.info == self._axis)

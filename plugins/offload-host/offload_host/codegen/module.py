@@ -21,8 +21,7 @@ def build(kernels: Mapping[str, ir.Kernel], options: Options) -> Optimised:
 
 def _add_kernel(module: llvm.Module, symbol: str, kernel: ir.Kernel, options: Options) -> int:
     work, level = strategy.profile(kernel), options.cpu
-    lanes = options.lanes or strategy.choose_lanes(kernel, work, level)
-    lanes = strategy.fit_to_group(lanes, kernel.grid.group)
+    lanes = strategy.lanes_for(kernel, work, options)
     widths = {"vector": lanes} if lanes > 1 else {}
     # With no group, the launch's shape may turn out too narrow, or too small, for vectors.
     may_not_fill = kernel.grid.group is None and (work.has_loops or kernel.grid.rank > 1)

@@ -8,11 +8,14 @@ from offload.compiler import ir
 from offload.compiler.passes.divergence import VARYING
 from offload_host import cpu
 from offload_host.codegen.lanes import Lanes
+from offload_host.target import Options
 
 _CYCLES_WORTH_A_THREAD = 12_000
 _ROUNDS_PER_LOOP = 8
 _MOST_LANES = 64
 _LONG_CHAIN = 40
+_USUAL_ROW, _USUAL_GROUP = 16, 256
+"""Of a group whose size comes with the launch."""
 _LANES_PER_CACHE_LINE = 16
 _SLOW_OPERATIONS = {"div": 8, "sqrt": 8, "floordiv": 12, "mod": 12, "atomic": 20, "message": 1000}
 
@@ -36,8 +39,7 @@ def profile(kernel: ir.Kernel) -> Profile:
         if op.name in ("atomic", "message", "external"):
             by_lane += weight
         elif op.name in ("load", "store"):
-            place = op.args[: len(op.args) - (op.name == "store")]
-            is_run = lanes.is_run(op) or all(map(lanes.is_uniform, place))
+            is_run = lanes.is_contiguous(op)
             runs, gathers = runs + weight * is_run, gathers + weight * (not is_run)
         elif op.name != "cast" and op.results and lanes.stride(op.result) is VARYING:
             arithmetic += weight * _SLOW_OPERATIONS.get(op.name, 1)
@@ -54,7 +56,12 @@ def _weighted(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple
             yield from _weighted(statement.body, weight * _ROUNDS_PER_LOOP)
 
 
-def choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
+def lanes_for(kernel: ir.Kernel, work: Profile, options: Options) -> int:
+    lanes = options.lanes or _choose_lanes(kernel, work, options.cpu)
+    return _fit_to_group(lanes, kernel.grid.group)
+
+
+def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     lanes = level.vector_bits // 32
     operations = {op.name for op in ir.operations([kernel.function.body])}
     if not operations & {"lane_id", "subgroup_size", "shuffle", "ballot"}:
@@ -70,8 +77,10 @@ def choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     return min(lanes, _MOST_LANES)
 
 
-def fit_to_group(lanes: int, group: tuple[int, ...] | None) -> int:
-    return lanes if group is None else min(lanes, 1 << (group[-1] - 1).bit_length())
+def _fit_to_group(lanes: int, group: tuple[int, ...] | None) -> int:
+    if group is None:
+        return lanes
+    return min(lanes, 1 << ((group[-1] or _USUAL_ROW) - 1).bit_length())
 
 
 def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:
@@ -79,5 +88,5 @@ def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:
     if work.has_loops:
         return 1
     per_vector = 2 + work.arithmetic + 2 * work.runs + lanes * (work.gathers + 20 * work.by_lane)
-    vectors = math.prod(kernel.grid.group) // lanes if kernel.grid.group else 1
+    vectors = (math.prod(kernel.grid.group) or _USUAL_GROUP) // lanes if kernel.grid.group else 1
     return max(2, _CYCLES_WORTH_A_THREAD // (per_vector * max(vectors, 1)))

@@ -28,8 +28,9 @@ def lower_variant(workspace: Workspace, kernel: ir.Kernel) -> None:
     workspace.b.finish(index(abi.DONE))
 
 
-def _units_along(workspace: Workspace, extent: Operand, size: int) -> Operand:
-    return workspace.b.binary("udiv", workspace.b.binary("add", extent, size - 1), size)
+def _units_along(workspace: Workspace, extent: Operand, size: Operand) -> Operand:
+    b = workspace.b
+    return b.binary("udiv", b.binary("add", extent, b.binary("sub", size, 1)), size)
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def _rows(
 
 def _over_work_items(workspace: Workspace, kernel: ir.Kernel) -> None:
     b, lanes, shape = workspace.b, workspace.lanes, workspace.shape[-kernel.grid.rank :]
-    counts = [*shape[:-1], _units_along(workspace, shape[-1], lanes)]
+    counts = [*shape[:-1], _units_along(workspace, shape[-1], index(lanes))]
     with _rows(workspace, counts) as (leading, first, end):
         start, stop = b.binary("mul", first, lanes), b.binary("mul", end, lanes)
         with b.counting(start, stop, lanes) as x:
@@ -72,8 +73,10 @@ def _over_groups(workspace: Workspace, kernel: ir.Kernel, group: tuple[int, ...]
     phases = split_at_barriers(kernel)
     if len(phases) > 1:
         workspace.private_sets = math.prod(group[:-1]) * -(-group[-1] // workspace.lanes)
+        if not workspace.has_fixed_group:  # each row starts a vector of its own
+            workspace.private_sets = workspace.group_size // (1 if group[1:] else workspace.lanes)
     kernels = [kernel._replace(function=phase.function) for phase in phases]
-    counts = [_units_along(workspace, *pair) for pair in zip(shape, group, strict=True)]
+    counts = [_units_along(workspace, *pair) for pair in zip(shape, workspace.group, strict=True)]
     with _rows(workspace, counts) as (leading, first, end), b.counting(first, end) as last:
         labels, finished = [b.label() for _ in phases], b.label()
         for phase, part, label in zip(phases, kernels, labels, strict=True):
@@ -99,25 +102,26 @@ def _over_groups(workspace: Workspace, kernel: ir.Kernel, group: tuple[int, ...]
 def _run_group(
     workspace: Workspace, kernel: ir.Kernel, group: tuple[int, ...], group_id: Sequence[Operand]
 ) -> None:
-    b, lanes = workspace.b, workspace.lanes
+    b, lanes, sizes = workspace.b, workspace.lanes, workspace.group
     steps = [*[1] * (len(group) - 1), lanes]
     with ExitStack() as loops:
         local_id = [
-            loops.enter_context(b.counting(index(0), index(size), step))
-            if size > step
+            loops.enter_context(b.counting(index(0), size, step))
+            if not 0 < fixed <= step
             else index(0)
-            for size, step in zip(group, steps, strict=True)
+            for fixed, size, step in zip(group, sizes, steps, strict=True)
         ]
         global_id, in_group, private_set = [], index(0), index(0)
-        for which, local, size, step in zip(group_id, local_id, group, steps, strict=True):
+        for which, local, size, step in zip(group_id, local_id, sizes, steps, strict=True):
             global_id.append(b.binary("add", b.binary("mul", which, size), local))
             in_group = b.binary("add", b.binary("mul", in_group, size), local)
             if workspace.private_sets > 1:
-                earlier = b.binary("mul", private_set, -(-size // step))
+                earlier = b.binary("mul", private_set, _units_along(workspace, size, index(step)))
                 private_set = b.binary("add", earlier, b.binary("udiv", local, step))
         shape = workspace.shape[-len(group) :]
         position = Position(global_id, shape, local_id, group_id, in_group, private_set)
-        left = b.binary("sub", index(group[-1]), local_id[-1]) if group[-1] % lanes else None
+        is_full = workspace.has_fixed_group and group[-1] % lanes == 0
+        left = None if is_full else b.binary("sub", sizes[-1], local_id[-1])
         _run_vector(workspace, kernel, position, left)
 
 

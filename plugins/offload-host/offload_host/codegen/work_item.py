@@ -37,6 +37,8 @@ class WorkItemLowering(ScalarLowering):
             case "global_id" | "global_size" | "local_id" | "group_id":
                 axes: Sequence[Operand] = getattr(self.position, op.name)
                 return axes[int(op.info)]
+            case "group_size":
+                return workspace.group[op.info]
             case "lane_id":
                 return index(0)
             case "subgroup_size":

@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
+from offload.backend.target import LARGEST_GROUP
 from offload.compiler import ir
 from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.arithmetic import Arithmetic, memory_type, register_type
 from offload.compiler.llvm.builder import Operand, Variable
+from offload.compiler.llvm.scalar import index
 from offload_host import abi, cpu
 from offload_host.codegen import finish
 from offload_host.codegen.phases import Slot
@@ -37,7 +39,9 @@ class Workspace:
         self.lanes = lanes
         self.margin = max(lanes, 16)
         """How many elements a vector may reach past either end of a slot."""
-        self.group_size = math.prod(kernel.grid.group or ())
+        self.group_size = math.prod(kernel.grid.group or ()) or LARGEST_GROUP
+        """At most, if the launch gives it."""
+        self.has_fixed_group = kernel.grid.fixed_group is not None
         self.private_sets = 1
         """One for each vector of a group if private arrays must last across barriers."""
         self.scratch_size = 0
@@ -47,6 +51,8 @@ class Workspace:
         self._on_stack: dict[ir.Storage, Operand] = {}
         self._stack_size = 0
         self.shape = [self._word(llvm.I64, axis) for axis in range(3)]
+        sizes = enumerate(kernel.grid.group or (), start=6 - kernel.grid.rank)
+        self.group = [index(size) if size else self._word(llvm.I64, at) for at, size in sizes]
         self.params = [
             self.arithmetic.from_memory(self._word(memory_type(param.type), position), param.type)
             for position, param in enumerate(kernel.function.params, start=abi.HEADER_WORDS)

@@ -1,0 +1,27 @@
+"""Compile a module's annotated kernels into one fat image. It needs no GPU and no toolkit.
+
+offload build kernels.py -t host sm_80 sm_90 gfx90a -o kernels.fat
+"""
+
+import argparse
+import os
+
+from offload.cli import sources
+from offload.programs.building import build
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("module", metavar="MODULE.py")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE")
+    sources.add_targets(parser, required=True)
+    sources.add_tuning(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if os.path.realpath(arguments.output) == os.path.realpath(arguments.module):
+        raise sources.UsageError(f"the output would replace {arguments.module}; name another file")
+    options, groups = sources.parse_tuning(arguments)
+    module, progress = sources.import_file(arguments.module), sources.show_progress
+    image = build(module, arguments.target, options=options, groups=groups, progress=progress)
+    sources.write_image(image, arguments)
+    return 0

@@ -1,0 +1,74 @@
+"""offload's own fat images: OffloadBinaries in a row, whose strings describe Python kernels."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from offload.errors import ImageError
+from offload.images.member import Member, Part
+from offload.images.offload_binary import write_binary
+
+VERSION = 1
+FORMAT, CHECKSUM = "offload.format", "offload.checksum"
+SIGNATURES = "offload.kernels"
+"""JSON that describes each kernel. Its presence marks a member as ours. It goes on, if it is long,
+in keys that add ".1", ".2" and so on."""
+OPTIONS = "offload.options"
+UNIT = "offload.unit"
+"""The same for members that hold the same kernels."""
+
+_PIECE = 60_000
+_IMAGE_KINDS = {"bitcode": 2, "cubin": 3, "ptx": 5, "spirv": 6}
+_OBJECT = 1
+
+
+def write_member(kind: str, code: bytes, strings: Mapping[str, str]) -> bytes:
+    stored = {key: value for key, value in strings.items() if key != CHECKSUM}
+    stored[FORMAT] = str(VERSION)
+    if len(text := stored.get(SIGNATURES, "")) > _PIECE:
+        for number, start in enumerate(range(0, len(text), _PIECE)):
+            stored[f"{SIGNATURES}.{number}" if number else SIGNATURES] = text[
+                start : start + _PIECE
+            ]
+    stored[CHECKSUM] = _checksum(stored, code)
+    return write_binary(code, dict(sorted(stored.items())), _IMAGE_KINDS.get(kind, _OBJECT))
+
+
+def verified(part: Part) -> Part:
+    """Raises for a member of ours that is damaged, or from a later offload."""
+    strings = part.strings
+    if callable(part.data) or not any(key.startswith("offload.") for key in strings):
+        return part
+    what = f"its member for {strings.get('arch', 'an unknown target')}"
+    if (version := strings.get(FORMAT, "")).isdecimal() and int(version) > VERSION:
+        raise ImageError(
+            f"{what} has format version {version}, and this offload reads up to version {VERSION}; "
+            "upgrade offload"
+        )
+    if strings.get(CHECKSUM) != _checksum(strings, part.data):
+        raise ImageError(f"{what} does not match its checksum; build or copy the file again")
+    return part
+
+
+def signatures_of(member: Member) -> dict[str, Any]:
+    pieces = [member.details[SIGNATURES]]
+    while (piece := member.details.get(f"{SIGNATURES}.{len(pieces)}")) is not None:
+        pieces.append(piece)
+    return dict(json.loads("".join(pieces)))
+
+
+def options_of(member: Member) -> dict[str, Any]:
+    return dict(json.loads(member.details.get(OPTIONS, "{}")))
+
+
+def list_python_kernels(member: Member) -> None:
+    """Under their own names, and not those of their symbols."""
+    member._rename_kernels(signatures_of(member))
+
+
+def _checksum(strings: Mapping[str, str], code: bytes | memoryview) -> str:
+    covered = sorted(item for item in strings.items() if item[0] != CHECKSUM)
+    digest = hashlib.sha256(json.dumps(covered).encode())
+    digest.update(code)
+    return digest.hexdigest()
