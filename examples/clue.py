@@ -2,6 +2,7 @@
 
     python examples/clue.py                      a generated event, checked against NumPy
     python examples/clue.py POINTS.csv --dc 1.3 --rhoc 10 --dm 1.3 -o OUT.csv
+    offload run examples/clue.py --maxEvents 1000 --serial --validation
 
 The rule, in float32, with square neighbourhoods:
 
@@ -16,9 +17,12 @@ Points are sorted into tiles, row by row, so a neighbourhood is a few runs of th
 """
 
 import argparse
+import functools
 import math
+import os
 import sys
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +32,10 @@ from clue_files import BadInput, plot, read_points, write_clusters
 
 OUTLIER = -1
 MOST_TILES_PER_POINT = 4
+
+Rule = tuple[float, float, float]
+RULE = (1.3, 10.0, 1.3)
+"""dc, rhoc and dm, for streams."""
 
 
 class Points(NamedTuple):
@@ -134,33 +142,99 @@ def follow_chains(higher: Any, order: Any, is_seed: Any, seeds_so_far: Any, clus
 
 def choose_tiling(points: Points, reach: float) -> Tiling:
     """Tiles as wide as the reach, unless that would make too many."""
-    left, right, bottom, top = (float(f(a)) for a in points[:2] for f in (ol.min, ol.max))
+    left, right, bottom, top = (float(f(a)) for a in points[:2] for f in (np.min, np.max))
     width, height, most = right - left, top - bottom, MOST_TILES_PER_POINT * len(points.x)
     size = max(reach, math.sqrt(width * height / most), width / most, height / most, 1e-30)
     counts = (np.int32(length / size + 1) for length in (width, height))
     return Tiling(np.float32(left), np.float32(bottom), np.float32(1 / size), *counts)
 
 
-def clue(points: Points, dc: float, rhoc: float, dm: float, device: ol.Device) -> np.ndarray:
-    """Each point's cluster, numbered in the order of the seeds, or OUTLIER."""
-    count = len(points.x)
-    if count == 0:
-        return np.empty(0, np.int32)
-    points = Points(*(device.array(values, np.float32) for values in points))
-    tiling = choose_tiling(points, min(dc, dm))
+def launch_clue(points: Points, tiling: Tiling, rule: Rule, on: ol.Device | ol.Queue) -> ol.Array:
+    """For points that are on the device."""
+    count, device = len(points.x), points.x.device
     tiles, order, higher, cluster = (device.empty(count, np.int32) for _ in range(4))
     density, *columns = (device.empty(count, np.float32) for _ in range(4))
     by_tile, is_seed = Points(*columns), device.empty(count, np.bool_)
     starts = device.empty(int(tiling.rows) * int(tiling.columns) + 1, np.int32)
-    limits = np.float32(dc), np.float32(rhoc), np.float32(dm)
+    limits = tuple(map(np.float32, rule))
 
-    find_tiles.over(count)(points, tiling, tiles, order)
-    tiles, order = ol.sort(tiles, order)
-    arrange.over(count)(points, tiles, order, by_tile, starts)
-    find_density.over(count)(by_tile, tiling, starts, dc, density)
-    find_higher.over(count)(by_tile, tiling, starts, order, density, limits, higher, is_seed)
-    follow_chains.over(count)(higher, order, is_seed, ol.cumsum(is_seed), cluster)
-    return cluster.numpy()
+    find_tiles.over(count, on=on)(points, tiling, tiles, order)
+    tiles, order = ol.sort(tiles, order, on=on)
+    arrange.over(count, on=on)(points, tiles, order, by_tile, starts)
+    find_density.over(count, on=on)(by_tile, tiling, starts, limits[0], density)
+    find_higher.over(count, on=on)(by_tile, tiling, starts, order, density, limits, higher, is_seed)
+    follow_chains.over(count, on=on)(higher, order, is_seed, ol.cumsum(is_seed, on=on), cluster)
+    return cluster
+
+
+def clue(points: Points, dc: float, rhoc: float, dm: float, device: ol.Device) -> np.ndarray:
+    """Each point's cluster, numbered in the order of the seeds, or OUTLIER."""
+    if len(points.x) == 0:
+        return np.empty(0, np.int32)
+    points = Points(*(np.asarray(values, np.float32) for values in points))
+    tiling = choose_tiling(points, min(dc, dm))
+    return launch_clue(Points(*map(device.array, points)), tiling, (dc, rhoc, dm), device).numpy()
+
+
+class Event(NamedTuple):
+    name: str
+    points: Points
+
+
+class Clusterer:
+    """A stream for `offload run`. Once it is warm, its memory all comes from the allocator's bins."""
+
+    def __init__(self, queue: ol.Queue) -> None:
+        self.queue, self.device = queue, queue.device
+        self.events = self.clusters = 0
+
+    async def process(self, event: Event) -> np.ndarray:
+        self.events += 1
+        if len(event.points.x) == 0:
+            return np.empty(0, np.int32)
+        if self.device.platform.name == "host":  # it has nothing to wait for
+            cluster = clue(event.points, *RULE, self.device)
+        else:
+            cluster = await self.on_the_queue(event.points)
+        self.clusters += int(cluster.max()) + 1
+        return cluster
+
+    async def on_the_queue(self, points: Points) -> np.ndarray:
+        device, queue, count = self.device, self.queue, len(points.x)
+        memory = "pinned" if "pinned" in device.memory_kinds else "device"
+        staged, there = (
+            device.array(points, np.float32, memory=memory),
+            device.empty((3, count), np.float32),
+        )
+        staged.copy_to(there, on=queue)
+        tiling = choose_tiling(points, min(RULE[0], RULE[2]))
+        result = device.empty(count, np.int32, memory=memory)
+        launch_clue(Points(there[0], there[1], there[2]), tiling, RULE, queue).copy_to(
+            result, on=queue
+        )
+        await queue
+        return result.numpy()
+
+    def end(self) -> dict[str, int]:
+        return {"events": self.events, "clusters": self.clusters}
+
+
+@functools.cache
+def events(data: str | None) -> list[Event]:
+    """From a CSV file or a folder of them. Else, generated: a number says how many points each has."""
+    if data is None or (data.isdecimal() and not os.path.exists(data)):
+        return [Event(f"generated {n}", generate_event(int(data or 1000), n)) for n in range(8)]
+    paths = sorted(map(str, Path(data).glob("*.[cC][sS][vV]"))) if os.path.isdir(data) else [data]
+    return [Event(p, Points(*(c.astype(np.float32) for c in read_points(p)))) for p in paths]
+
+
+_expected: dict[str, np.ndarray] = {}
+
+
+def validate(event: Event, cluster: np.ndarray) -> bool:
+    if event.name not in _expected:
+        _expected[event.name] = clue_in_numpy(event.points, *RULE)
+    return np.array_equal(cluster, _expected[event.name])
 
 
 def clue_in_numpy(points: Points, dc: float, rhoc: float, dm: float) -> np.ndarray:

@@ -41,6 +41,8 @@ __all__ = sorted(_MODULE_OF.keys() - {"max", "min", "sum"})
 
 
 def __getattr__(name: str) -> object:
+    if name == "streams":
+        return __import__("offload.streams", fromlist=["run"])
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'offload' has no attribute {name!r}")
     module = __import__(f"offload.{_MODULE_OF[name]}", fromlist=[name])
@@ -49,4 +51,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*_MODULE_OF, "__version__"]
+    return [*_MODULE_OF, "__version__", "streams"]

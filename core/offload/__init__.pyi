@@ -1,3 +1,4 @@
+from offload import streams as streams
 from offload.errors import BackendError as BackendError
 from offload.errors import CompileError as CompileError
 from offload.errors import ImageError as ImageError

@@ -45,7 +45,7 @@ def read_settings() -> Settings:
     return Settings(
         platforms=values.get("platforms"),
         device=values.get("device"),
-        threads=values.get("threads") or _usable_cpus(),
+        threads=values.get("threads") or usable_cpus(),
         cache=values.get("cache") or os.path.join(_user_folder("cache"), "offload"),
         trace=values.get("trace"),
         interpret=values.get("interpret", False),
@@ -144,7 +144,7 @@ def _user_folder(purpose: str) -> str:
     return os.path.expanduser(f"~/.{purpose}")
 
 
-def _usable_cpus() -> int:
+def usable_cpus() -> int:
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     try:
         # A container may see every CPU and still be throttled to a few.

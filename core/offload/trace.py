@@ -15,14 +15,18 @@ from offload.settings import read_settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Lane = tuple[int, str] | None
+"""A row of the timeline, with its name, in place of the thread's own."""
 
 
 class _Sink(Protocol):
-    def write(self, name: str, details: str, start_ns: int, end_ns: int) -> None: ...
+    def write(
+        self, name: str, details: str, start_ns: int, end_ns: int, lane: Lane = None
+    ) -> None: ...
 
 
 class _Log:
-    def write(self, name: str, details: str, start_ns: int, end_ns: int) -> None:
+    def write(self, name: str, details: str, start_ns: int, end_ns: int, lane: Lane = None) -> None:
         sys.stderr.write(f"offload: {name}{details} [{(end_ns - start_ns) / 1e3:.1f} us]\n")
 
 
@@ -41,10 +45,11 @@ class _Timeline:
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._size = 0
+        self._lanes: set[Lane] = set()
         self._append(b'{"traceEvents": [')
         self._separator = b"\n"
 
-    def write(self, name: str, details: str, start_ns: int, end_ns: int) -> None:
+    def write(self, name: str, details: str, start_ns: int, end_ns: int, lane: Lane = None) -> None:
         if os.getpid() != self._process:  # a forked child would write over its parent's events
             return
         event = {
@@ -53,17 +58,23 @@ class _Timeline:
             "ts": start_ns / 1e3,
             "dur": (end_ns - start_ns) / 1e3,
             "pid": self._process,
-            "tid": threading.get_native_id(),
+            "tid": lane[0] if lane else threading.get_native_id(),
             "args": {"call": details},
         }
         with self._lock:
-            self._append(self._separator + json.dumps(event).encode())
+            events = [event]
+            if lane and lane not in self._lanes:
+                self._lanes.add(lane)
+                events.append(event | {"name": "thread_name", "ph": "M", "args": {"name": lane[1]}})
+            self._append(self._separator + ",\n".join(map(json.dumps, events)).encode())
             self._separator = b",\n"
 
     def _append(self, data: bytes) -> None:
         os.pwrite(self._descriptor, data + self.END, self._size)
         self._size += len(data)
 
+
+_FIRST_LANE = 1 << 30  # above any thread's id
 
 _sink: _Sink | None = None
 _is_configured = False
@@ -81,6 +92,14 @@ def configure(destination: str | None) -> None:
 
 def enabled() -> bool:
     return _sink is not None
+
+
+def span(name: str, start: float, end: float, number: int, lane: str) -> None:
+    """The times are `perf_counter`'s."""
+    if _sink is not None:
+        _sink.write(
+            name, f" in {lane}", int(start * 1e9), int(end * 1e9), (_FIRST_LANE + number, lane)
+        )
 
 
 def traced(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:

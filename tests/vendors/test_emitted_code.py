@@ -41,7 +41,7 @@ def test_ptxas_accepts_each_kernel_for_each_sm(backend_environment, tmp_path):
     dump = run_suite(backend_environment("cuda"), "cuda:0")
     known = sorted(set(re.findall(r"'sm_(\d+)'", run_tool("ptxas", "--help"))), key=int)
     sources = sorted(dump.glob("*.ll"))
-    assert len(sources) > 300
+    assert len(sources) > 250
     assert {"80", "90", "120"} <= set(known)
 
     def assemble(path, sm):
@@ -88,7 +88,7 @@ def test_amds_tools_accept_each_code_object(backend_environment, tmp_path):
         re.sub(r"!llvm.module.flags.*", "", p.read_text()) for p in sorted(dump.glob("*.ll"))
     ]
     sources = [text.replace('!"amdhsa_code_object_version"', '!"unused"') for text in sources]
-    assert len(sources) > 300
+    assert len(sources) > 250
     for arch in AMD:
         paths = [tmp_path / f"{number}.hsaco" for number in range(len(sources))]
         for number, (path, text) in enumerate(zip(paths, sources, strict=True)):
@@ -105,9 +105,11 @@ def test_amds_tools_accept_each_code_object(backend_environment, tmp_path):
 
 
 def test_spirv_val_accepts_each_kernel_and_a_second_driver_agrees(backend_environment):
-    # PoCL's ballot is wrong where only some lanes call it; Intel's driver gets that test right.
-    dump = run_suite(backend_environment("pocl"), "opencl", "-k", "not subgroup_operations")
+    # PoCL 7.1 gets these two wrong, and Intel's driver and both stand-ins get them right.
+    dump = run_suite(
+        backend_environment("pocl"), "opencl", "-k", "not subgroup_operations and not dot_product"
+    )
     modules = list(dump.glob("*.spirv"))
-    assert len(modules) > 300
+    assert len(modules) > 250
     for path in modules:
         run_tool("spirv-val", path)

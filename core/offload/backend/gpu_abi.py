@@ -1,8 +1,8 @@
 """What kernels from the shared GPU lowering and their launches agree on.
 
 A kernel takes only the parameters that it uses. Its facts list them, each as a source and a format.
-A source is one of the names below, or the position of a parameter of the IR. A format is "q" for a
-64-bit integer, "f" or "d" for a float, or "P" for a pointer.
+A source is one of the names below, or the position of a parameter of the IR. A format is "q" or "i"
+for an integer of 64 or 32 bits, "f" or "d" for a float, or "P" for a pointer.
 """
 
 SIZE, GROUP_SIZE, FIRST_GROUP = "size", "group_size", "first_group"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, overload
@@ -149,8 +150,14 @@ class Kernel:
             "work-items, not groups"
         )
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name; or whole, where cloudpickle is in use and a worker could not import it."""
+        pickler = sys.modules.get("cloudpickle")
+        if pickler is None or not (
+            self.__module__ == "__main__" or "<locals>" in self.__qualname__
+        ):
+            return self.__qualname__
+        return _unpickled, (pickler.dumps((self._definition, self._targets)),)
 
     def __repr__(self) -> str:
         return f"<Kernel {self.__name__}>"
@@ -233,6 +240,13 @@ def function(
         return Helper(_plain_function(given, "function"), inline)
 
     return decorate if body is None else decorate(body)
+
+
+@functools.lru_cache(256)  # so that a worker keeps the compiled code from batch to batch
+def _unpickled(data: bytes) -> Kernel:
+    import pickle
+
+    return Kernel(*pickle.loads(data))
 
 
 def _plain_function(given: object, decorator: str) -> types.FunctionType:

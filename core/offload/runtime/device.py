@@ -97,6 +97,11 @@ class Device:
         )
 
     @property
+    def memory_kinds(self) -> frozenset[str]:
+        """Which of "device", "pinned" and "managed" its allocators take."""
+        return self._use().context.memory_kinds
+
+    @property
     def handle(self) -> Any:
         """The device's context, as the vendor's library takes it. None on the host."""
         return self._use().context.handle

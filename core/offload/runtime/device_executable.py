@@ -112,6 +112,8 @@ def fault_box(on: Queue | Device, stream: Stream) -> tuple[FaultBox, int]:
 
 
 def _as(format: str, value: Any) -> Any:
+    if format == "i":
+        return np.int32(value)
     if format == "P" or type(value) is int:
         return value
     if format == "q":  # a narrower number travels in the low bits

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
 from offload.backend import AsynchronousStream, Stream, dlpack
@@ -81,6 +82,13 @@ class Queue:
         self._device._check(self)
         return self._timeline.submit(task, on_host=on_host)
 
+    def __await__(self) -> Generator[Any, None, None]:
+        """As `synchronize`, but other coroutines run meanwhile."""
+        self._device._check(self)
+        if not self._timeline.is_spent():
+            yield from _reached(self._timeline, self._timeline.submitted)
+            self.synchronize()
+
     def __enter__(self) -> Queue:
         return self
 
@@ -151,5 +159,27 @@ class Event:
             raise LaunchError(f"{self._device._term} does not time events; use the host's clock")
         return seconds
 
+    def __await__(self) -> Generator[Any, None, None]:
+        """As `synchronize`, but other coroutines run meanwhile."""
+        if not self.done:
+            yield from _reached(self._timeline, self._ticket, self._mark.marker)
+        self.synchronize()
+
     def __repr__(self) -> str:
         return f"<Event on {self._device._term}>"
+
+
+def _reached(timeline: Timeline, ticket: int, marker: Marker = ()) -> Generator[Any, None, None]:
+    import asyncio  # whoever awaits has imported it
+
+    loop, reached = asyncio.get_running_loop(), asyncio.Event()
+    if ticket < timeline.submitted:  # a task at the end would wait for too much
+        yield from loop.run_in_executor(None, timeline.reach, ticket, marker).__await__()
+        return
+
+    def notify(_: Stream) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(reached.set)
+
+    timeline.submit(notify, on_host=True, always=True)
+    yield from reached.wait().__await__()

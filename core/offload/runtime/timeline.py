@@ -32,6 +32,7 @@ class _Job(NamedTuple):
     ticket: int
     task: Task
     on_host: bool
+    always: bool = False
 
 
 class _Failure:
@@ -65,12 +66,15 @@ class Timeline:
         self._backlog: SimpleQueue[_Job | None] = SimpleQueue()
         self._worker: threading.Thread | None = None
 
-    def submit(self, task: Task, *, on_host: bool = False) -> int:
-        """Queue a task, which keeps all it refers to alive. `on_host`: it needs the stream idle."""
+    def submit(self, task: Task, *, on_host: bool = False, always: bool = False) -> int:
+        """Queue a task, which keeps all it refers to alive.
+
+        `on_host`: it needs the stream idle. `always`: it runs even if the device has failed.
+        """
         with self._progress:
             if self._stopping:
                 raise BackendError("the queue was used after ol.shutdown(); make a new one")
-            job = _Job(self.submitted + 1, task, on_host)
+            job = _Job(self.submitted + 1, task, on_host, always)
             if self.device_stream and not on_host and self.issued == self.submitted:
                 task(self.stream)
                 self.submitted = job.ticket
@@ -196,8 +200,13 @@ class Timeline:
     def _work(self) -> None:
         while (job := self._backlog.get()) is not None:
             try:
-                if job.on_host:
-                    self._synchronize_stream(self.issued)
+                try:
+                    if job.on_host:
+                        self._synchronize_stream(self.issued)
+                except Exception:
+                    if job.always:
+                        job.task(self.stream)
+                    raise
                 job.task(self.stream)
             except BaseException as error:
                 self._note_failure(job.ticket, error)

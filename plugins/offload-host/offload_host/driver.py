@@ -1,7 +1,9 @@
 """The host's driver. Its streams are synchronous; the core gives each queue a thread."""
 
 import ctypes
+import os
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +23,7 @@ from offload.backend import (
 from offload.backend.target import Checks, KernelContext, Shortcut, is_python_kernel
 from offload.cache import Cache
 from offload.errors import BackendError
+from offload.settings import usable_cpus
 from offload_host import abi, cpu
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.kernel import HostKernel, failure, header
@@ -149,7 +152,20 @@ class HostStream(Stream):
         if arguments and callable(deliver := arguments[-1]):
             callback = _MESSENGER(lambda site, words, count: deliver(site, words[:count]))
             messenger, arguments = ctypes.cast(callback, ctypes.c_void_p).value or 0, arguments[:-1]
-        self._context.run(kernel, grid, b"".join([header(grid, messenger), *map(_word, arguments)]))
+        words = b"".join([header(grid, messenger), *map(_word, arguments)])
+        with _cores:
+            self._context.run(kernel, grid, words)
+
+
+def _renew_cores() -> None:
+    global _cores
+    _cores = threading.BoundedSemaphore(max(usable_cpus(), 2))
+
+
+_cores: threading.BoundedSemaphore
+"""However many queues there are, only so many run a kernel at once."""
+_renew_cores()
+os.register_at_fork(after_in_child=_renew_cores)
 
 
 def _address(pointer: Pointer) -> int:

@@ -28,8 +28,8 @@ _FACTS = {
 
 def find() -> list[Any]:
     """GPUs first."""
-    # PoCL's default method miscompiles a group that may leave a kernel between two barriers.
-    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
+    # PoCL's default method vectorises some loops with barriers wrongly.
+    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
     try:
         platforms = cl.get_platforms()
     except cl.Error as error:

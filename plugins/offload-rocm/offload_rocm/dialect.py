@@ -103,5 +103,5 @@ def emit_code_object(
     module.set_flag(_VERSION_FLAG, 600 if target.processor.endswith("generic") else 500)
     module.optimise(Effort(level=3))
     module.check_imports(is_instruction)
-    texts = (module.text(), module.assembly()) if listings else ()
+    texts = (module.text(), module.assembly(commented=True)) if listings else ()
     return Emitted(link(module.object_code(), _AmdRelocator()), *texts)

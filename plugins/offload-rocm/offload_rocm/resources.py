@@ -6,7 +6,7 @@ from offload.backend import Member
 from offload_rocm import images
 
 _UNIFIED = ("gfx90a", "gfx94", "gfx95", "gfx9-4")
-_LARGE_FILE = ("gfx1100", "gfx1101", "gfx1151", "gfx120")
+_LARGE_FILE = ("gfx1100", "gfx1101", "gfx1151", "gfx120", "gfx12-")
 _WAVES_BY_SGPRS = ((80, 10), (88, 9), (100, 8))
 _SIMDS = 4
 

@@ -142,7 +142,7 @@ def build(folder, backend):
     gcc(*machine, HERE / "machine.c", "-o", folder / "libmachine.so")
     if backend == "cuda":
         prelude = "#include <cuda.h>\n#include <cudaTypedefs.h>\n"
-        prelude += "CUresult cuProfilerStart(void); CUresult cuProfilerStop(void);\n"  # for PyCUDA
+        prelude += "CUresult cuProfilerStart(void); CUresult cuProfilerStop(void); CUresult cuProfilerInitialize(void);\n"  # for PyCUDA
         _library(
             folder, "libcuda.so.1", "cuda", prelude, [f"-I{cuda_headers()}"], _cuda_definitions
         )

@@ -14,7 +14,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-FOLDER = Path(os.environ["STANDIN_FOLDER"])
+FOLDERS = [Path(name) for name in os.environ["STANDIN_FOLDER"].split(":")]
+FOLDER = FOLDERS[0]
 FAULT = os.environ.get("STANDIN_FAULT")
 CAPACITY = 3 << 30
 DEVICE_TAG = 1 << 60
@@ -24,6 +25,7 @@ INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALISED, INVALID_DEVICE = 1, 2, 3, 101
 INVALID_IMAGE, INVALID_CONTEXT, NO_BINARY, INVALID_HANDLE = 200, 201, 209, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, NOT_SUPPORTED, UNKNOWN = 500, 600, 700, 801, 999
 
+lock = threading.RLock()  # there is one machine, though there may be two vendors
 machine = ctypes.CDLL(FOLDER / "libmachine.so", ctypes.RTLD_GLOBAL)
 machine.run.restype = ctypes.c_char_p
 machine.run.argtypes = [
@@ -50,8 +52,12 @@ def put(address, value, kind=ctypes.c_uint64):
     kind.from_address(address).value = value
 
 
+def built(name):
+    return next(folder / name for folder in FOLDERS if (folder / name).exists())
+
+
 def constants(module):
-    return SimpleNamespace(**json.loads((FOLDER / f"{module}.json").read_text()))
+    return SimpleNamespace(**json.loads(built(f"{module}.json").read_text()))
 
 
 class Block(NamedTuple):
@@ -93,20 +99,19 @@ class Model:
         self.thread = threading.local()
         self.default_streams = [Stream(device) for device in range(len(architectures))]
         self._numbers = itertools.count(0x1000, 16)
-        self._lock = threading.RLock()
         kind = ctypes.CFUNCTYPE(
             ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int
         )
         self._handler = kind(self._handle)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # calls may come during exit
-        slot = ctypes.c_void_p.in_dll(ctypes.CDLL(FOLDER / library), "standin_handler")
+        slot = ctypes.c_void_p.in_dll(ctypes.CDLL(built(library)), "standin_handler")
         slot.value = ctypes.cast(self._handler, ctypes.c_void_p).value
 
     def _handle(self, name, words, count):
         name = name.decode()
         if self.process not in (None, os.getpid()) and "rror" not in name:
             return NOT_INITIALISED  # in a forked child
-        with self._lock:
+        with lock:
             self.calls[name] += 1
             try:
                 require(hasattr(self, name), NOT_SUPPORTED)

@@ -44,7 +44,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         others = callee._backends()
         if others and backend not in others and _is_placeholder(frame.unit, body):
             raise Refusal(
-                f"{body.__name__}() has no body for {backend}, only for {', '.join(others)}",
+                f"{frame.source.name}() calls {body.__name__}(), which has no body for {backend}, "
+                f"only for {', '.join(others)}",
                 f'add one with @{body.__name__}.on("{backend}"), or limit the kernel\'s targets',
             )
         return _call_helper(frame, body, args, kwargs, inline=callee._inline)

@@ -30,7 +30,7 @@ _NEED_THE_KERNEL = ir.COLLECTIVES | {
 
 def with_helpers(analysis: Analysis) -> ir.Kernel:
     kernel = analysis.with_calls
-    function = share_specialisations(kernel.function, _SMALL)
+    function = share_specialisations(kernel.function)
     policy = _Policy(kernel, function)
     function = inline_calls(function, policy)
     if not any(policy.kept.values()):
@@ -65,6 +65,7 @@ class _Policy:
         if any(param.type is ir.types.PRIVATE for param in callee.params):
             return None  # its address would keep the array out of registers
         flat = optimise(self._kernel._replace(function=inline_calls(callee, self))).function
+        flat.callers = self._sites[callee]
         names = [op.name for op in ir.operations([flat.body])]
         returns = any(
             isinstance(s, ir.Jump) and s.target is flat.body for s in ir.walk([flat.body])

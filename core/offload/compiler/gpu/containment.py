@@ -33,6 +33,7 @@ class ContainedLowering(FunctionLowering):
     def __init__(self, frame: Frame, kernel: ir.Kernel, calls: CallSites) -> None:
         super().__init__(frame, kernel, calls)
         self.divergence = across_group(kernel.function)
+        self._end = self.b.label()
         self._early = _before_a_collective([kernel.function.body])
         self._is_needed = any(isinstance(s, ir.Op) and can_fail(s) for s in self._early)
         self._current: tuple[ir.Op, str] | None = None
@@ -49,7 +50,11 @@ class ContainedLowering(FunctionLowering):
             b.set(self._round, 0)
             b.store(constant(llvm.I32, _NEVER), self._flag)
             self.dialect.barrier(b)
-        return super().lower(args)
+        super().lower(args)
+        self.b.start(self._end)
+        if self._is_needed and self.dialect.ends_with_barrier:
+            self.dialect.barrier(self.b)
+        return []
 
     def barrier(self) -> None:
         b = self.b
@@ -107,7 +112,7 @@ class ContainedLowering(FunctionLowering):
     def give_up(self) -> None:
         b = self.b
         if self._current is None or self._current[0] not in self._early:
-            b.finish()
+            b.branch(self._end)
             return
         op, after = self._current
         waiting = self.divergence.waiting_at[op]

@@ -12,7 +12,7 @@ from offload.compiler.llvm.scalar import index
 
 GLOBAL_POINTER = llvm.pointer(GLOBAL_SPACE)
 
-_FORMATS = {"q": llvm.I64, "f": llvm.FLOAT, "d": llvm.DOUBLE, "P": GLOBAL_POINTER}
+_FORMATS = {"q": llvm.I64, "i": llvm.I32, "f": llvm.FLOAT, "d": llvm.DOUBLE, "P": GLOBAL_POINTER}
 _ALIGNMENT = 16
 
 

@@ -15,6 +15,8 @@ from offload.compiler.llvm.scalar import ScalarLowering
 from offload.errors import CompileError
 
 _RELAXED = "monotonic"
+_MANY_CALLERS, _GROWTH = 5, 12_000
+"""The calls of one helper share this much of LLVM's cost: five of its usual threshold for a GPU."""
 
 
 class FunctionLowering(ScalarLowering):
@@ -43,6 +45,44 @@ class FunctionLowering(ScalarLowering):
     def give_up(self) -> None:
         """After a fault has been reported."""
         self.b.finish()
+
+    def element(self, op: ir.Op) -> Operand:
+        """Axis by axis, as C would, so that LLVM finds neighbours at constant distances."""
+        b, at = self.b, ir.Address.of(op)
+        pointer = b.offset(self.operand(at.base), self.operand(at.offset))
+        for axis, stride in enumerate(at.strides):
+            index = self.checked_index(op, axis)
+            if isinstance(stride, ir.Const) and stride.value > 0:
+                if at.base.type is types.SHARED:  # it is small
+                    index = b.resize(index, llvm.I32)
+                pointer = b.offset(pointer, index, stride.value, "inbounds nuw")
+            else:
+                pointer = b.offset(pointer, b.binary("mul", index, self.operand(stride), "nsw"))
+        return pointer
+
+    def op(self, op: ir.Op) -> None:
+        if op.name in ("add", "sub", "mul") and op.result.type.is_signed and self._is_exact(op):
+            left, right = map(self.operand, op.args)
+            is_unsigned = all(map(self.ranges.is_nonnegative, (*op.args, op.result)))
+            self.values[op.result] = self.b.binary(
+                op.name, left, right, "nuw " * is_unsigned + "nsw"
+            )
+        elif op.name == "cast" and self._widens_a_count(op):
+            self.values[op.result] = self.b.resize(
+                self.operand(op.args[0]), self.type_of(op.result)
+            )
+        else:
+            super().op(op)
+
+    def _is_exact(self, op: ir.Op) -> bool:
+        """A result that could wrap has the whole range of its type."""
+        return self.ranges[op.result] != (op.result.type.min, op.result.type.max)
+
+    def _widens_a_count(self, op: ir.Op) -> bool:
+        source, result = op.args[0], op.result
+        return (
+            source.type.is_integer and result.type.is_integer and self.ranges.is_nonnegative(source)
+        )
 
     def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
         self.b.aligned = self.kernel.aligned
@@ -115,6 +155,8 @@ class FunctionLowering(ScalarLowering):
         readable = callee.name if callee.name.isascii() and callee.name.isidentifier() else "helper"
         name = module.helpers[callee] = f"{readable}__{len(module.helpers)}"
         attributes = [*["noinline"] * (callee.inline is False), *self.calls.describe(name)]
+        if callee.callers >= _MANY_CALLERS:  # LLVM weighs each call alone, and not their sum
+            attributes.insert(0, f'"function-inline-threshold"="{_GROWTH // callee.callers}"')
         result = llvm.structure(fields) if fields else llvm.VOID
         params = [self.type_of(param) for param in callee.params]
         b = llvm.Builder(module, name, result, params, attributes, linkage="internal")

@@ -101,6 +101,9 @@ def without_each_large_call(analysis: Analysis) -> Iterator[tuple[dict[str, Any]
             inner = [op for op in operations if op.name == "call"]
             calls.extend(op for op in inner if op.where)
             sizes[function] = len(operations) + sum(size(op.info) for op in inner)
+            sizes[function] += _LARGE * sum(
+                isinstance(s, ir.Loop) for s in ir.walk([function.body])
+            )
         return sizes[function]
 
     size(analysis.with_calls.function)

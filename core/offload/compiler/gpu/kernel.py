@@ -1,5 +1,6 @@
 """Lowers a kernel: its parameters, its position, and what a group does together."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -66,10 +67,12 @@ class _KernelLowering(ContainedLowering):
             for position, param in enumerate(self.function.params)
         ]
         if grid.group is None:  # the launch runs whole groups
-            for axis in range(grid.rank):
-                is_past = b.compare("uge", self._global_id(axis), self._given(gpu_abi.SIZE, axis))
-                with b.when(is_past):
-                    b.finish()
+            is_past = [
+                b.compare("uge", self._global_id(axis), self._given(gpu_abi.SIZE, axis))
+                for axis in range(grid.rank)
+            ]
+            with b.when(functools.reduce(functools.partial(b.binary, "or"), is_past)):
+                b.finish()
         self.lower(args)
         b.finish()
         if (size := sum(storage.size for storage in self._private)) > _LARGEST_PRIVATE:
@@ -96,10 +99,10 @@ class _KernelLowering(ContainedLowering):
         if type.is_pointer or type in (types.F32, types.F64):
             is_single = type is types.F32 or param in self._narrowed
             return self.frame.parameter(position, "P" if type.is_pointer else "df"[is_single])
-        word = self.frame.parameter(position)
         if position in self.kernel.known and self.ranges.fits(param, types.I32):
             is_signed = not self.ranges.is_nonnegative(param)
-            return b.resize(b.resize(word, llvm.I32), llvm.I64, signed=is_signed)
+            return b.resize(self.frame.parameter(position, "i"), llvm.I64, signed=is_signed)
+        word = self.frame.parameter(position)
         return b.compare("ne", word, 0) if type.is_bool else b.resize(word, self.type_of(param))
 
     def op(self, op: ir.Op) -> None:
@@ -145,7 +148,7 @@ class _KernelLowering(ContainedLowering):
         return llvm.I32 if self.kernel.grid.small else llvm.I64
 
     def _given(self, name: str, axis: int) -> Operand:
-        return self.b.resize(self.frame.parameter(f"{name}{axis}"), self._position_type)
+        return self.frame.parameter(f"{name}{axis}", "i" if self.kernel.grid.small else "q")
 
     def _local_id(self, axis: int) -> Operand:
         dimension = self.kernel.grid.rank - 1 - axis
@@ -208,7 +211,12 @@ class _KernelLowering(ContainedLowering):
             b.label(),
             b.label(),
         )
-        is_scan, half = op.name == "group_scan", half_of_padded(b, count)
+        is_scan, half = (
+            op.name == "group_scan",
+            constant(llvm.I32, 1 << (largest - 1).bit_length() >> 1),
+        )
+        if not self.kernel.grid.fixed_group:
+            half = half_of_padded(b, count)
 
         def publish(number: Operand) -> None:
             b.store(number, b.offset(scratch, mine, type.size))
@@ -217,7 +225,10 @@ class _KernelLowering(ContainedLowering):
             theirs = b.load(value.type, b.offset(scratch, other, type.size))
             b.set(total, self.arithmetic.apply(kind, type, [b.get(total), theirs]))
 
-        b.set(total, value)
+        def reload() -> None:
+            """Nothing stays in a register from round to round, which PoCL gets wrong."""
+            b.set(total, b.load(value.type, b.offset(scratch, mine, type.size)))
+
         publish(value)
         self.barrier()
         b.set(step, 1 if is_scan else half)
@@ -225,6 +236,7 @@ class _KernelLowering(ContainedLowering):
         distance = b.get(step)
         b.branch_if(b.compare("uge", b.binary("sub", distance, 1), half), done)
         if is_scan:
+            reload()
             with b.when(b.compare("uge", mine, distance)):
                 take_in(b.binary("sub", mine, distance))
             self.dialect.barrier(b)
@@ -235,14 +247,13 @@ class _KernelLowering(ContainedLowering):
                 "and", b.compare("ult", mine, distance), b.compare("ult", other, count)
             )
             with b.when(takes):
+                reload()
                 take_in(other)
                 publish(b.get(total))
         self.dialect.barrier(b)
         b.set(step, b.binary("shl" if is_scan else "lshr", distance, 1))
         b.branch(again)
         b.start(done)
-        if is_scan:
-            return b.get(total)
-        result = b.load(value.type, scratch)
+        result = b.load(value.type, b.offset(scratch, mine if is_scan else 0, type.size))
         self.dialect.barrier(b)  # before the scratch is used again
         return result

@@ -125,6 +125,8 @@ class Function:
         self.body = body
         self.inline: bool | None = None
         """The author's wish, if any."""
+        self.callers = 1
+        """The number of places that call it, where that has been counted."""
 
 
 class Site(NamedTuple):

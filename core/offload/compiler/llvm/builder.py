@@ -285,14 +285,16 @@ class Builder:
         value = value if isinstance(value, Operand) else constant(variable.type, value)
         self._lines.append(f"store {value}, {variable.address}")
 
-    def offset(self, pointer: Operand, index: Operand | int, scale: int = 1) -> Operand:
+    def offset(
+        self, pointer: Operand, index: Operand | int, scale: int = 1, flags: str = ""
+    ) -> Operand:
         """`pointer + index * scale` bytes. Either may be a vector."""
         index = index if isinstance(index, Operand) else constant(I64, index)
         if index.text == "0":
             return pointer
         type = pointer.type.times(pointer.type.lanes or index.type.lanes)
         unit = f"i{8 * scale}" if scale in (1, 2, 4, 8) else f"[{scale} x i8]"
-        return self._value(type, f"getelementptr {unit}, {pointer}, {index}")
+        return self._value(type, f"getelementptr {flags} {unit}, {pointer}, {index}")
 
     def load(self, type: Type, pointer: Operand, ordering: str = "") -> Operand:
         if ordering:

@@ -127,7 +127,8 @@ class Parsed:
     def text(self) -> str:
         return str(self._module)
 
-    def assembly(self) -> str:
+    def assembly(self, *, commented: bool = False) -> str:
+        self._machine.set_asm_verbosity(commented)
         return str(self._machine.emit_assembly(self._module.clone()))
 
     def object_code(self) -> bytes:

@@ -204,16 +204,23 @@ class ScalarLowering(ABC):
     def pointer(self, op: ir.Op, offset: Operand) -> Operand:
         return self.b.offset(self.operand(op.args[0]), offset)
 
-    def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
-        """`values` stand in for the operands."""
-        b, at, element = self.b, ir.Address.of(op), op.info.element
+    def byte_offset(self, op: ir.Op) -> Operand:
+        b, at = self.b, ir.Address.of(op)
         offset = self.operand(at.offset)
         for axis, stride in enumerate(at.strides):
             step = b.binary("mul", self.checked_index(op, axis), self.operand(stride))
             offset = b.binary("add", offset, step)
+        return offset
+
+    def element(self, op: ir.Op) -> Operand:
+        return self.pointer(op, self.byte_offset(op))
+
+    def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
+        """`values` stand in for the operands."""
+        b, at, element = self.b, ir.Address.of(op), op.info.element
         if op.name == "locate":
-            return offset
-        pointer = self.pointer(op, offset)
+            return self.byte_offset(op)
+        pointer = self.element(op)
         if op.name == "load":
             stored = b.load(memory_type(element), pointer, "seq_cst" * op.info.ordered)
             return self.arithmetic.from_memory(stored, element)

@@ -1,7 +1,9 @@
-"""Make one function of a large helper's specialisations that differ only in their constants.
+"""Make one function of a helper's specialisations that differ only in their constants.
 
 call scale.3 %x                   call scale %x, 3
 call scale.5 %x                   call scale %x, 5
+
+Where it is then inlined, the constants fold as before.
 """
 
 from collections import defaultdict
@@ -16,19 +18,17 @@ _Replacements = dict[ir.Function, tuple[ir.Function, list[ir.Value]]]
 """For a function, the one to call in its place, and the constants to add to its arguments."""
 
 
-def share_specialisations(function: ir.Function, least_size: int) -> ir.Function:
+def share_specialisations(function: ir.Function) -> ir.Function:
     """Works on a copy, callees before their callers."""
     function = _copy(function, {})
     levels: defaultdict[int, list[ir.Function]] = defaultdict(list)
     heights: dict[ir.Function, int] = {}
-    sizes: dict[ir.Function, int] = {}
 
     def visit(caller: ir.Function) -> int:
         if caller not in heights:
             operations = list(ir.operations([caller.body]))
             callees = [op.info for op in operations if op.name == "call"]
             heights[caller] = 1 + max(map(visit, callees), default=0)
-            sizes[caller] = len(operations) + sum(map(sizes.__getitem__, callees))
             levels[heights[caller]].append(caller)
         return heights[caller]
 
@@ -40,8 +40,7 @@ def share_specialisations(function: ir.Function, least_size: int) -> ir.Function
                 if op.name == "call" and op.info in replacements:
                     op.info, constants = replacements[op.info]
                     op.args = [*op.args, *constants]
-            if sizes[each] >= least_size and not each.inline:
-                alike[each.name, each.inline, *_shape(each)].append(each)
+            alike[each.name, each.inline, *_shape(each)].append(each)
         for group in alike.values():
             if len(group) >= _FEWEST_COPIES:
                 replacements |= _merge(group)

@@ -79,16 +79,17 @@ class Ranges:
         if source.name == "sub":
             least, greatest = -greatest, -least
         low, high = self[param]
+        found = []
         for name, left, right in _conditions_to_go_on(loop):
             if right is param:
                 name, left, right = _MIRRORED[name], right, left
             if left is param and least >= 0 and name in ("lt", "le"):
                 last = self[right][1] - (name == "lt")
-                return _clip((low, max(low, last + greatest)), param.type)
+                found.append(_clip((low, max(low, last + greatest)), param.type))
             if left is param and greatest <= 0 and name in ("gt", "ge"):
                 last = self[right][0] + (name == "gt")
-                return _clip((min(high, last + least), high), param.type)
-        return None
+                found.append(_clip((min(high, last + least), high), param.type))
+        return min(found, key=lambda bounds: bounds[1] - bounds[0], default=None)
 
     def _of_operation(self, op: ir.Op) -> Range | None:
         if not op.args:

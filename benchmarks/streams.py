@@ -1,0 +1,84 @@
+"""What streams cost, and how they scale. Prints a Markdown table.
+
+python benchmarks/streams.py
+"""
+
+import itertools
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import offload as ol
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
+
+import clue
+
+ROUNDS = 3
+DELAYS = {"host:serial": 0.002, "host:0": 0.02}
+
+
+class Empty:
+    def __init__(self, queue):
+        self.delay = DELAYS[queue.device.info["filter"]]
+
+    def process(self, event):
+        return event
+
+
+class Paced(Empty):
+    def process(self, event):
+        time.sleep(self.delay)
+
+
+def best(make, events, **options):
+    return max(ol.streams.run(make, events, **options).throughput for _ in range(ROUNDS))
+
+
+def peak_memory(count):
+    ol.streams.run(Empty, range(count), "serial", 4, 2, sink=lambda *_: None)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main():
+    print("| what | result |\n|---|---|")
+    print(
+        f"| peak memory after 100,000 and 1,000,000 events | {peak_memory(10**5):.1f} and {peak_memory(10**6):.1f} MiB |"
+    )
+    for streams, threads in ((1, 1), (16, 8)):
+        rate = best(Empty, range(200_000), on="serial", streams=streams, threads=threads)
+        print(f"| an empty event, {streams} streams on {threads} threads | {1e6 / rate:.1f} µs |")
+
+    inputs = clue.events("16000")
+    expected = {e.name: clue.clue(e.points, *clue.RULE, ol.device()) for e in inputs}
+    events, rates = list(itertools.islice(itertools.cycle(inputs), 240)), {1: 0, 2: 0}
+    for count in [*rates] * ROUNDS:
+        report = ol.streams.run(
+            clue.Clusterer,
+            events,
+            "serial",
+            count,
+            count,
+            warmup=16,
+            validate=lambda e, r: np.array_equal(r, expected[e.name]),
+        )
+        if report.validated != report.events:
+            raise SystemExit("a stream gave a wrong result")
+        rates[count] = max(rates[count], report.throughput)
+    print(f"| CLUE on 16,000 points: two serial streams over one | {rates[2] / rates[1]:.2f} |")
+
+    alone = best(Paced, range(100), on="serial", streams=1) + best(
+        Paced, range(10), on="tbb", streams=1
+    )
+    for policy in ("adaptive", "round-robin"):
+        rate = best(Paced, range(110), on=["serial", "tbb"], threads=2, policy=policy)
+        print(
+            f"| {policy}, 110 events on devices ten times apart | {rate / alone:.0%} of their summed rates |"
+        )
+
+
+if __name__ == "__main__":
+    main()

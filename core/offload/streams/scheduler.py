@@ -1,0 +1,108 @@
+"""Gives each event to one stream, and takes it back if that stream's device fails."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from offload import trace
+from offload.errors import BackendError
+from offload.streams.lock import PolitelyTakenLock
+from offload.streams.policies import Static, Stream
+from offload.streams.report import Tally
+
+Item = tuple[int, Any]
+"""An event's index, and the event."""
+
+_LEAST_WINDOW = 256
+
+
+class Scheduler:
+    """`offer` and `is_finished` need the lock."""
+
+    def __init__(self, events: Iterator[Item], policy: Static, tally: Tally) -> None:
+        self.lock = PolitelyTakenLock()
+        self.policy = policy
+        self.tally = tally
+        self.parked: list[Callable[[], object]] = []
+        """Each is called once, when something has changed."""
+        self.input_error: BaseException | None = None
+        """What the input raised. The events before it are still processed."""
+        self._is_aborted = False
+        self._events = events
+        self._ready: deque[Item] = deque()
+        self._is_exhausted = False
+        self._running = 0
+        self._window = max(_LEAST_WINDOW, 16 * len(policy.streams))
+        """How far results may run ahead of a slow one, if they must come in order."""
+
+    def offer(self, stream: Stream) -> Item | None:
+        ready, tally = self._ready, self.tally
+        if stream.is_lost or tally.fatal is not None:
+            return None
+        while len(ready) <= self.policy.looks_ahead and not self._is_exhausted:
+            try:
+                ready.append(next(self._events))
+            except StopIteration:
+                self._is_exhausted = True
+            except BaseException as error:
+                self._is_exhausted, self.input_error = True, error
+        if not ready or (tally.is_ordered and ready[0][0] >= tally.delivered + self._window):
+            return None
+        if not self.policy.accepts(stream, len(ready) if self._is_exhausted else math.inf):
+            return None
+        self._running += 1
+        if self.parked:
+            self.wake()
+        return ready.popleft()
+
+    def is_finished(self) -> bool:
+        is_drained = self._is_exhausted and not self._ready
+        has_stopped = not self._running and (is_drained or self.tally.fatal is not None)
+        return has_stopped or self._is_aborted
+
+    def abort(self, error: BaseException) -> None:
+        """A thread has died, and will never settle its event."""
+        with self.lock:
+            self.tally.fatal, self._is_aborted = self.tally.fatal or error, True
+            self.wake()
+
+    def settle(self, stream: Stream, item: Item, start: float, result: Any, error: Any) -> None:
+        end, is_lost = time.perf_counter(), isinstance(error, BackendError)
+        if trace.enabled():
+            lane = f"stream {stream.number} on {stream.backend}"
+            trace.span(f"event {item[0]}", start, end, stream.number + 1, lane)
+        if error is not None and not isinstance(error, Exception):
+            self.tally.fatal = self.tally.fatal or error
+        elif not is_lost:
+            self.tally.add(item[0], stream.backend, item[1], result, error)
+        with self.lock:
+            self._running -= 1
+            if is_lost:
+                self._ready = deque(sorted([item, *self._ready], key=lambda pair: pair[0]))
+                self.lose(stream, error)
+            else:
+                self.policy.learn(stream, end - start)
+            if self.parked:
+                self.wake()
+
+    def lose(self, stream: Stream, error: BackendError) -> None:
+        device, streams = stream.queue.device, self.policy.streams
+        self.tally.report.lost_devices.setdefault(device._term, str(error))
+        for other in streams:
+            other.is_lost |= other.queue.device is device
+        if all(other.is_lost for other in streams):
+            self.tally.fatal = self.tally.fatal or error
+
+    def stop_reading(self) -> None:
+        """What has been read is still processed."""
+        self._is_exhausted = True
+        if self.lock.acquire(timeout=0.1):  # the input may be blocked, with the lock held
+            self.wake()
+            self.lock.release()
+
+    def wake(self) -> None:
+        waiting, self.parked = self.parked, []
+        for wake_one in waiting:
+            wake_one()
