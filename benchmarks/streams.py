@@ -45,9 +45,8 @@ def peak_memory(count):
 
 def main():
     print("| what | result |\n|---|---|")
-    print(
-        f"| peak memory after 100,000 and 1,000,000 events | {peak_memory(10**5):.1f} and {peak_memory(10**6):.1f} MiB |"
-    )
+    peaks = f"{peak_memory(10**5):.1f} and {peak_memory(10**6):.1f} MiB"
+    print(f"| peak memory after 100,000 and 1,000,000 events | {peaks} |")
     for streams, threads in ((1, 1), (16, 8)):
         rate = best(Empty, range(200_000), on="serial", streams=streams, threads=threads)
         print(f"| an empty event, {streams} streams on {threads} threads | {1e6 / rate:.1f} µs |")
@@ -75,9 +74,8 @@ def main():
     )
     for policy in ("adaptive", "round-robin"):
         rate = best(Paced, range(110), on=["serial", "tbb"], threads=2, policy=policy)
-        print(
-            f"| {policy}, 110 events on devices ten times apart | {rate / alone:.0%} of their summed rates |"
-        )
+        share = f"{rate / alone:.0%} of their summed rates"
+        print(f"| {policy}, 110 events on devices ten times apart | {share} |")
 
 
 if __name__ == "__main__":

@@ -182,7 +182,7 @@ class Event(NamedTuple):
 
 
 class Clusterer:
-    """A stream for `offload run`. Once it is warm, its memory all comes from the allocator's bins."""
+    """A stream for `offload run`. Once it is warm, its memory all comes from the allocator."""
 
     def __init__(self, queue: ol.Queue) -> None:
         self.queue, self.device = queue, queue.device
@@ -221,7 +221,7 @@ class Clusterer:
 
 @functools.cache
 def events(data: str | None) -> list[Event]:
-    """From a CSV file or a folder of them. Else, generated: a number says how many points each has."""
+    """From a CSV file or a folder of them. Else generated, with that many points each."""
     if data is None or (data.isdecimal() and not os.path.exists(data)):
         return [Event(f"generated {n}", generate_event(int(data or 1000), n)) for n in range(8)]
     paths = sorted(map(str, Path(data).glob("*.[cC][sS][vV]"))) if os.path.isdir(data) else [data]

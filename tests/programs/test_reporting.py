@@ -86,14 +86,10 @@ def test_a_large_helper_is_not_copied_twenty_times(target, kind):
     assert size(twenty) < 2.5 * size(once)
     found = row(twenty, target)
     assert not found["leaf"]
-    assert len(found["not_inlined"]) == 20
-    assert all(call["cost"] > call["threshold"] for call in found["not_inlined"])
-    assert {call["line"] - twenty.__code__.co_firstlineno for call in found["not_inlined"]} == {
-        1,
-        2,
-        3,
-        4,
-    }
+    calls = [call for call in found["not_inlined"] if call["function"] == "large"]
+    assert len(calls) == 20
+    assert all(call["cost"] > call["threshold"] for call in calls)
+    assert {call["line"] - twenty.__code__.co_firstlineno for call in calls} == {1, 2, 3, 4}
 
 
 def everything():

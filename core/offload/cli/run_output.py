@@ -89,7 +89,8 @@ def conclude(
         verdict = "passed" if has_passed else "FAILED"
         print(f"Validation {verdict}: {report.validated} of {report.events} events validated")
     print(
-        f"{'Interrupted. ' * is_interrupted}Processed {report.events} events in {report.seconds:.6g} "
+        f"{'Interrupted. ' * is_interrupted}"
+        f"Processed {report.events} events in {report.seconds:.6g} "
         f"seconds, throughput {report.throughput:.6g} events/s, CPU usage per thread: "
         f"{report.cpu_per_thread:.1f}%"
     )

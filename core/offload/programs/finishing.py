@@ -19,7 +19,8 @@ def finish_for_device(member: Member, device: Device) -> Member:
         target = plugin.call("offload_target", arch=device.arch)
         if not isinstance(target, GpuTarget):
             raise CompileError(f"{plugin.name} has no compiler for bitcode")
-        key = f"{compiler_version()} {target.identity(fat.options_of(member))} {hashlib.sha256(member.data).hexdigest()}"
+        digest = hashlib.sha256(member.data).hexdigest()
+        key = f"{compiler_version()} {target.identity(fat.options_of(member))} {digest}"
         if (entry := cache.get(key)) is None:
             cache.put(key, entry := Entry(finish(member, target), {}))
     except (CompileError, BackendError) as error:

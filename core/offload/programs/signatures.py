@@ -55,7 +55,7 @@ def declared_by(kernel: Kernel) -> list[Declared]:
         annotation, default = kernel._annotations.get(name), parameter.default
         is_plain = parameter.kind not in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
         if not (is_plain and annotation and annotation.dtype is not None):
-            problem = f"needs an annotation such as ol.f32 or ol.Array1D[ol.f32], of 1 to {MOST_AXES} axes"
+            problem = f"needs an annotation such as ol.f32 or ol.Array1D[ol.f32] (to {MOST_AXES}D)"
         elif not (
             default is _Kind.empty or isinstance(default, int | float | np.number | np.bool_)
         ):

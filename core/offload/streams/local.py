@@ -63,12 +63,13 @@ class LocalStreams:
         """Returns when the input ends or the tally says to stop. Ctrl-C drains first."""
         scheduler, report = Scheduler(events, self._policy, tally), tally.report
         ended = [threading.Event() for _ in range(min(self._layout.threads, len(self._streams)))]
-        start, cpu_start = time.perf_counter(), time.process_time()
+        go = threading.Event()  # no event starts until Ctrl-C would drain it
         for work, end in zip(self._work(scheduler, len(ended)), ended, strict=True):
-            threading.Thread(
-                target=_guarded, args=(work, scheduler, end), name="offload-stream", daemon=True
-            ).start()
+            arguments = (work, scheduler, go, end)
+            threading.Thread(None, _guarded, "offload-stream", arguments, daemon=True).start()
+        start, cpu_start = time.perf_counter(), time.process_time()
         try:
+            go.set()
             for end in ended:
                 while not end.wait(POLL_SECONDS):
                     report.seconds = time.perf_counter() - start
@@ -76,6 +77,7 @@ class LocalStreams:
                         progress(report)
         except BaseException as interrupt:
             scheduler.stop_reading()
+            go.set()
             for end in ended:  # a second Ctrl-C leaves at once
                 end.wait()
             tally.fatal = tally.fatal or interrupt
@@ -118,8 +120,11 @@ def _result_of(value: Any) -> Any:
         return pool.submit(asyncio.run, value).result()
 
 
-def _guarded(work: Callable[[], None], scheduler: Scheduler, end: threading.Event) -> None:
+def _guarded(
+    work: Callable[[], None], scheduler: Scheduler, go: threading.Event, end: threading.Event
+) -> None:
     try:
+        go.wait()
         work()
     except BaseException as error:
         scheduler.abort(error)

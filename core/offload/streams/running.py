@@ -37,7 +37,7 @@ def run(
 ) -> Report:
     """Push events through streams, each an instance of `stream_class` on a queue of its own.
 
-    `on` gives each filter a weight. `sink` gets the results, in the order of the input if `ordered`.
+    `on` gives each filter a weight. `sink` gets the results, in the input's order if `ordered`.
     The first `warmup` events are processed, but not timed, counted or delivered. Whatever ends the
     run early, Ctrl-C too, is raised once the streams have drained, with the `.report` so far.
     """

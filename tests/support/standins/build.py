@@ -97,7 +97,7 @@ def _library(folder, file, module, prelude, flags, definitions):
     word = "static uint64_t word(const void *p, size_t n) { uint64_t w = 0; "
     word += "memcpy(&w, p, n < 8 ? n : 8); return w; }\n"
     source = prelude + FORWARD % module + word + definitions(re.sub(r"#.*", "", text))
-    shared = ("-shared", "-fPIC", "-Wno-deprecated-declarations", f"-Wl,-soname,{file}")
+    shared = ("-shared", "-fPIC", "-Wno-deprecated-declarations", f"-Wl,-Bsymbolic,-soname,{file}")
     gcc(*shared, *flags, "-xc", "-", "-o", folder / file, source=source)
 
 

@@ -33,6 +33,7 @@ class Rows(ctypes.Structure):
 class Cuda(Model):
     before_init = ("cuInit", "cuDriverGetVersion", "cuGetErrorString", "cuGetErrorName")
     largest_shared = 100 << 10
+    texts = {}  # a caller may keep an error's text for good
 
     def __init__(self):
         names = os.environ.get("STANDIN_DEVICES", "sm_90,sm_80")
@@ -59,8 +60,8 @@ class Cuda(Model):
         put(out, NAMES[code], ctypes.c_char_p)
 
     def cuGetErrorString(self, code, out):
-        self.text = getattr(self, "last_refusal", "").encode()
-        put(out, self.text, ctypes.c_char_p)
+        text = getattr(self, "last_refusal", "").encode()
+        put(out, self.texts.setdefault(text, text), ctypes.c_char_p)
 
     def cuDeviceGetCount(self, out):
         put(out, len(self.architectures), ctypes.c_int)

@@ -30,7 +30,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def attributes(self, module: Module, group: Sequence[int] | None, is_chosen: bool) -> list[str]:
-        """Of a kernel. `group` is by dimension, if it is fixed. `is_chosen`: by us, at the launch."""
+        """Of a kernel. `group` is by dimension, if fixed. `is_chosen`: by us, at the launch."""
 
     @abstractmethod
     def local_id(self, b: Builder, dimension: int) -> Operand: ...

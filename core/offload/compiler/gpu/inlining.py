@@ -35,7 +35,8 @@ class _Numbered(CallSites):
         self._file = module.metadata('!DIFile(filename: "calls", directory: "")')
         self._type = module.metadata("!DISubroutineType(types: !{})")
         self._unit = module.metadata(
-            f"distinct !DICompileUnit(language: DW_LANG_C, file: {self._file}, emissionKind: NoDebug)"
+            f"distinct !DICompileUnit(language: DW_LANG_C, file: {self._file},"
+            " emissionKind: NoDebug)"
         )
         version = module.metadata('!{i32 2, !"Debug Info Version", i32 3}')
         module.definitions += [

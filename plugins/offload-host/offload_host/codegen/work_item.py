@@ -38,7 +38,7 @@ class WorkItemLowering(ScalarLowering):
                 axes: Sequence[Operand] = getattr(self.position, op.name)
                 return axes[int(op.info)]
             case "group_size":
-                return workspace.group[op.info]
+                return workspace.group[int(op.info)]
             case "lane_id":
                 return index(0)
             case "subgroup_size":
