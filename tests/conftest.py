@@ -69,6 +69,7 @@ def command(tmp_path):
             cwd=tmp_path,
             capture_output=True,
             text=True,
+            errors="replace",
             timeout=590,
             **({"input": stdin} if isinstance(stdin, str) else {"stdin": stdin}),
         )

@@ -57,5 +57,6 @@ def test_pycuda_shares_the_context_its_arrays_and_its_streams(on_backend):
         assert gpuarray.GPUArray(6, np.float32, gpudata=ours.handle).get()[-1] == 20
         del theirs, stream, queue
         context.pop()
+        del context  # the stand-in is Python, and ends with the interpreter
     """
     on_backend("cuda", script, LD_PRELOAD=TOOLS / "pycuda/lib/libstdc++.so.6")  # it needs its own

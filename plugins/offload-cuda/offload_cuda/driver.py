@@ -188,11 +188,11 @@ class CudaContext(Context):
             borrowed = dlpack.import_tensor(array, arrivals.handle)
             return borrowed._replace(ready=arrivals.record())
         interface = array.__cuda_array_interface__
-        # Before version 3 nothing names a stream, and the legacy default one is the custom.
-        stream = interface.get("stream", 1 if interface.get("version", 0) < 3 else None)
-        if stream == 0:
+        if (stream := interface.get("stream")) == 0:
             raise LaunchError("__cuda_array_interface__ does not allow the stream 0; give 1 or 2")
-        ready = None if stream is None else CudaStream(self, int(stream), [array]).record()
+        # With no stream named, wait for the legacy default one: PyCUDA names none, and its
+        # uploads from pageable memory may return before they have arrived.
+        ready = CudaStream(self, int(stream or 1), [array]).record()
         return dlpack.from_interface(interface, array)._replace(ready=ready)
 
     def lend(self, array: Borrowed) -> int:

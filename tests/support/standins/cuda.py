@@ -75,6 +75,10 @@ class Cuda(Model):
     def cuDeviceTotalMem(self, out, device):
         put(out, model.CAPACITY)
 
+    def cuDeviceComputeCapability(self, major, minor, device):
+        for out, value in zip((major, minor), divmod(self.architectures[device], 10), strict=True):
+            put(out, value, ctypes.c_int)
+
     def cuDeviceGetAttribute(self, out, which, device):
         major, minor = divmod(self.architectures[self.check_device(device)], 10)
         names = [f"MAX_{kind}_DIM_{axis}" for kind in ("GRID", "BLOCK") for axis in "XYZ"]
