@@ -105,6 +105,10 @@ class Cuda(Model):
         require(self.references[device], INVALID_CONTEXT)
         self.references[device] -= 1
 
+    def cuCtxDetach(self, context):
+        """PyCUDA's farewell to a context. A primary one outlives it."""
+        require(0 <= context - CONTEXT < len(self.references), INVALID_CONTEXT)
+
     def cuCtxPushCurrent(self, context):
         require(0 <= context - CONTEXT < len(self.references), INVALID_CONTEXT)
         self.stack().append(context - CONTEXT)
