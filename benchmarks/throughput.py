@@ -1,48 +1,96 @@
-"""Times workloads beside their peers, interleaved, in this process. Prints a JSON line for each."""
+"""Times one workload in every tool, in turns, with each result checked.
 
-import json
+Each tool has a forked process of its own, since their LLVMs and thread pools would clash in one.
+They all read the very same pages of input.
+"""
+
+import importlib
+import multiprocessing
+import os
+import resource
 import sys
 import time
+import traceback
 
-import with_numba
-import with_offload
-import workloads
+import numpy as np
 
-ROUNDS = 9
-SETTLE_SECONDS = 0.03
+from contestants import MODULES
+
+ROUNDS = 7
+RUNS_PER_TURN = 3
+SETTLE_SECONDS = 0.02
 """Lets the last contestant's threads stop spinning."""
+LONGEST_TURN_SECONDS = 0.25
+
+_THREAD_VARIABLES = "OFFLOAD_THREADS NUMBA_NUM_THREADS OMP_NUM_THREADS POCL_CPU_MAX_CU_COUNT"
+_QUIET = {"TI_SKIP_VERSION_CHECK": "ON", "KMP_BLOCKTIME": "5", "PYTHONWARNINGS": "ignore"}
+LIMITED_TO_AVX2 = {
+    "OFFLOAD_HOST_CPU": "avx2",
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "",
+    "POCL_LLVM_CPU_NAME": "haswell",
+    "POCL_KERNELLIB_NAME": "avx2",
+}
 
 
-def contestants(name, peer):
-    found = {"offload": getattr(with_offload, name)}
-    if peer == "PoCL":
-        import with_pocl
-
-        return found | {f"PoCL {with_pocl.version()}": getattr(with_pocl, name)}
-    for label, fastmath in (("Numba", False), ("Numba, fastmath", True)):
-        found[label] = getattr(with_numba.build(fastmath), name)
-    return found
-
-
-def measure(name):
-    workload = workloads.ALL[name]()
-    functions = contestants(name, workload.peer)
-    for label, function in functions.items():
-        if name != "clue":
-            workload.arguments[0][...] = -1
-        if not workload.is_right(function(*workload.arguments)):
-            raise SystemExit(f"{label} gave a wrong result for {name}")
-    best = dict.fromkeys(functions, float("inf"))
-    for _ in range(ROUNDS):
-        for label, function in functions.items():
-            time.sleep(SETTLE_SECONDS)
-            for _ in range(2):
-                start = time.perf_counter()
-                function(*workload.arguments)
-                best[label] = min(best[label], time.perf_counter() - start)
-    return workload.title, {k: seconds / workload.repeats_inside for k, seconds in best.items()}
+def best_of_turn(run):
+    """The least of a few times; of one, if it is long."""
+    time.sleep(SETTLE_SECONDS)
+    times = []
+    while len(times) < RUNS_PER_TURN and sum(times) < LONGEST_TURN_SECONDS:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
-if __name__ == "__main__":
-    for workload_name in sys.argv[1:]:
-        print(json.dumps(measure(workload_name)), flush=True)
+def _serve(connection, tool, name, workload, threads):
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES.split(), str(threads)) | _QUIET)
+    for stream in (sys.stdout, sys.stderr):  # the peers' banners and remarks
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    try:
+        _compete(connection, tool, name, workload)
+    except Exception:
+        connection.send(RuntimeError(traceback.format_exc()))
+
+
+def _compete(connection, tool, name, workload):
+    module = importlib.import_module(f"contestants.{MODULES[tool]}")
+    output, runs = np.empty(*workload.output), {}
+    for label, workloads in module.variants().items():
+        if name in workloads:
+            output[...] = np.int8(-1)
+            runs[label] = workloads[name](output, *workload.inputs)
+            runs[label]()
+            if not workload.is_right(output):
+                raise ValueError(f"{label} gave a wrong result for {name}")
+    connection.send(module.version())
+    while connection.recv():
+        connection.send({label: best_of_turn(run) for label, run in runs.items()})
+    connection.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
+
+
+def measure(name, workload, threads, tools, rounds=ROUNDS):
+    """Each variant's least time by tool, each tool's version, and its process's peak memory."""
+    context, ends, versions, best = multiprocessing.get_context("fork"), {}, {}, {}
+    for tool in tools:
+        ends[tool], theirs = context.Pipe()
+        arguments = (theirs, tool, name, workload, threads)
+        context.Process(target=_serve, args=arguments, daemon=True).start()
+        theirs.close()
+    for tool, end in ends.items():
+        versions[tool] = end.recv()
+        if isinstance(versions[tool], Exception):
+            raise SystemExit(f"{versions[tool]}\n{tool} failed on {name}; --tools leaves it out")
+    for _ in range(rounds):
+        for tool, end in ends.items():
+            end.send(True)
+            known = best.setdefault(tool, {})
+            known.update({label: min(t, known.get(label, t)) for label, t in end.recv().items()})
+    peaks = {}
+    for tool, end in ends.items():
+        end.send(False)
+        peaks[tool] = end.recv()
+    for child in multiprocessing.active_children():
+        child.join()
+    return {tool: times for tool, times in best.items() if times}, versions, peaks

@@ -89,9 +89,12 @@ class _Writer:
         pick = self.random.choice
         rank = pick([1, 1, 1, 2])
         self.group = None
-        self.shape = (*[pick([2, 3])] * (rank - 1), pick([1, 7, 19, 33, 37, 70][: 8 - 2 * rank]))
+        self.shape = (
+            *[pick([2, 3, 4, 9])] * (rank - 1),
+            pick([1, 7, 19, 33, 37, 70][: 8 - 2 * rank]),
+        )
         if self.chance(0.25):
-            self.group = (*[pick([1, 2])] * (rank - 1), pick([3, 8, 16, 20]))
+            self.group = (*[pick([1, 2, 4])] * (rank - 1), pick([3, 8, 16, 20]))
             self.shape = tuple(size * pick([1, 2]) for size in self.group)
         self.count = int(np.prod(self.shape))
         self.arrays = {name: pick(NUMPY_TYPES) for name in ("a", "b")}
@@ -237,6 +240,7 @@ class _Writer:
         counter, outer = self.fresh("k"), dict(self.variables)
         stays_uniform = is_uniform and self.chance(0.6)
         bound = self.random.choice(["2", "n % 4"]) if stays_uniform else self.index(5, wraps=False)
+        bound = "n % 4" if self.chance(0.2) else bound
         if stays_uniform or self.chance(0.7):
             arguments = self.random.choice([bound, bound, f"1, {bound} + 3, 2", f"{bound}, -1, -1"])
             if not stays_uniform and self.chance(0.3):  # a window, as in a search for neighbours
@@ -297,6 +301,8 @@ class _Writer:
         roll = self.random.random()
         if roll < 0.2:
             return f"i {self.random.choice(COMPARISONS)} {self.random.choice(['n', 'n + 9', '17'])}"
+        if roll < 0.28 and self.group and self.result_type is None:
+            return f"ol.local_id({len(self.group) - 1}) == {self.random.choice([0, 0, 0, 1])}"
         if roll < 0.35:
             joint = self.random.choice(["and", "or", "and not"])
             return f"({self.comparison(0).text} {joint} {self.expression(0).text})"
@@ -323,6 +329,11 @@ class _Writer:
         name = pick(list(self.arrays))
         counters = [f"{k} % len({name})" for k in self.variables if k.startswith("k")] * 4
         last = f"len({name}) - 1"
+        for k in (k for k in self.variables if k.startswith("k")):  # checks that can be hoisted
+            counters += [k, k, f"{k} - 1", f"{last} - {k}", f"min(i + {k}, {last})", f"{k} // 2"]
+            counters += (
+                [f"min(column + {k}, {last})"] * 6 * (self.place != "i" and not self.result_type)
+            )
         indices = ["i", "i", "i", "i - 1", "-1", f"{last} - i", f"min(i + 1, {last})", *counters]
         indices += [f"(i + n) % len({name})", f"i * 7 % len({name})", "i // (n + 1)"]
         return Expression(f"{name}[{pick(indices)}]", self.arrays[name])

@@ -88,7 +88,9 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     entry = Entry()
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)
-    with_calls = ir.Kernel(function, request.grid, request.math, sites, entry.known, unit.aligned)
+    with_calls = ir.Kernel(
+        function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
+    )
     function = inline_calls(function)
     written = [entry.array_of_pointer[position] for position in written_parameters(function)]
     uses_atomics = any(op.name == "atomic" for op in ir.operations([function.body]))
@@ -99,7 +101,15 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
 
 def optimise(kernel: ir.Kernel) -> ir.Kernel:
     kernel = kernel._replace(function=flatten_branches(kernel.function))
-    return kernel._replace(function=remove_dead_code(simplify(kernel)))
+    loads = _count_loads(kernel.function)
+    kernel = kernel._replace(function=simplify(kernel))
+    if _count_loads(kernel.function) < loads:  # a branch may have lost its only effect
+        kernel = kernel._replace(function=flatten_branches(kernel.function))
+    return kernel._replace(function=remove_dead_code(kernel.function))
+
+
+def _count_loads(function: ir.Function) -> int:
+    return sum(op.name == "load" for op in ir.operations([function.body]))
 
 
 def _check_collectives(function: ir.Function) -> None:

@@ -19,6 +19,8 @@ class Level(NamedTuple):
     vector_bits: int
     has_gathers: bool
     converts_halves: bool
+    has_masks: bool
+    """Whether it has registers for them, and scatters."""
     needs: tuple[str, ...]
     """NumPy's names. It has checked that the operating system saves these registers, too."""
 
@@ -27,12 +29,12 @@ _V3 = ("AVX2", "FMA3", "F16C")
 _LEVELS = {
     "x86_64": (
         # LLVM emits no gather for these levels unless told that they are fast.
-        Level("avx512", "x86-64-v4", "+fast-gather", 512, True, True, (*_V3, "AVX512_SKX")),
-        Level("avx2", "x86-64-v3", "+fast-gather", 256, True, True, _V3),
-        Level("baseline", "x86-64", "", 128, False, False, ()),
+        Level("avx512", "x86-64-v4", "+fast-gather", 512, True, True, True, (*_V3, "AVX512_SKX")),
+        Level("avx2", "x86-64-v3", "+fast-gather", 256, True, True, False, _V3),
+        Level("baseline", "x86-64", "", 128, False, False, False, ()),
     ),
 }
-_GENERIC = (Level("baseline", "generic", "", 128, False, False, ()),)
+_GENERIC = (Level("baseline", "generic", "", 128, False, False, False, ()),)
 
 
 def architecture() -> str:

@@ -30,6 +30,7 @@ class Entry:
         self.known: dict[int, tuple[int, int]] = {}
         self.array_of_pointer: dict[int, int] = {}
         """For each pointer parameter's position: that of its array among the plain arguments."""
+        self.arrays: list[ir.ArrayParameter] = []
         self._builder = ir.Builder()
         self._count = 0
 
@@ -66,6 +67,7 @@ class Entry:
 
     def _array(self, parameter: Parameter, rank: int) -> View:
         self.array_of_pointer[len(self.params)] = self._count - 1
+        self.arrays.append(ir.ArrayParameter(len(self.params), rank, parameter.dtype.itemsize))
         base = self._parameter(types.GLOBAL)
         bounds = (0, SMALL if parameter.small else LARGEST_AXIS)
         shape = [self._parameter(types.INT, bounds) for _ in range(rank)]

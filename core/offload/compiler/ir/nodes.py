@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from offload.backend.target import GridKind
 from offload.compiler.ir.types import Type
@@ -35,6 +35,8 @@ COLLECTIVES = frozenset({"barrier", "group_sum", "group_min", "group_max", "grou
 
 Where = tuple[str, int]
 """A file and a line."""
+
+T = TypeVar("T")
 
 _serials = itertools.count()
 
@@ -148,6 +150,10 @@ class Access(NamedTuple):
     """The index of the Site that a bad index reports. None if unchecked."""
     atomic: str = ""
     ordered: bool = False
+    proven: frozenset[int] = frozenset()
+    """The axes whose indices are known to need neither a wrap nor a check."""
+    in_window: frozenset[int] = frozenset()
+    """Those for which that holds even in the lanes of a vector that are off."""
 
 
 class Address(NamedTuple):
@@ -189,6 +195,19 @@ class External(NamedTuple):
     site: Site | None = None
 
 
+class ArrayParameter(NamedTuple):
+    """A kernel's array: a pointer, then its extents, then its strides."""
+
+    position: int
+    rank: int
+    itemsize: int
+
+    def axes(self, params: Sequence[T]) -> list[tuple[T, T]]:
+        """The extent and the stride of each."""
+        rest = params[self.position + 1 :]
+        return list(zip(rest[: self.rank], rest[self.rank :], strict=False))
+
+
 class Kernel(NamedTuple):
     function: Function
     grid: GridKind
@@ -198,6 +217,7 @@ class Kernel(NamedTuple):
     """The least and the greatest value of some parameters, by position."""
     aligned: bool = True
     """Whether no packed record is accessed, whose fields may lie at any address."""
+    arrays: Sequence[ArrayParameter] = ()
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:

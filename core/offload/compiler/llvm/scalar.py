@@ -172,16 +172,14 @@ class ScalarLowering(ABC):
 
     # Memory
 
-    def is_in_bounds(self, index: ir.Value, extent: ir.Value, access: ir.Access) -> bool:
-        """Whether the index needs neither a wrap nor a check."""
-        low, high = self.ranges[index]
-        return low >= 0 and (access.site is None or high < self.ranges[extent][0])
+    def is_in_bounds(self, op: ir.Op, axis: int) -> bool:
+        return self.ranges.is_in_bounds(op, axis)
 
     def checked_index(self, op: ir.Op, axis: int) -> Operand:
         """One unsigned comparison sends both negative and bad indices down the cold path."""
         b, at = self.b, ir.Address.of(op)
         index, extent = self.operand(at.indices[axis]), self.operand(at.extents[axis])
-        if self.is_in_bounds(at.indices[axis], at.extents[axis], op.info):
+        if self.is_in_bounds(op, axis):
             return index
         is_checked = op.info.site is not None
         wrapped = b.variable(llvm.I64)

@@ -93,8 +93,7 @@ class Divergence:
     def _visit_jump(self, jump: ir.Jump) -> None:
         target = jump.target
         crossed = self._path[self._path.index(target) + 1 :]
-        is_partial = jump.when is not None and not self.is_uniform(jump.when)
-        if is_partial or any(construct in self._waiting for construct in crossed):
+        if self._splits(jump) or any(construct in self._waiting for construct in crossed):
             self._changed |= target not in self.gathering
             self.gathering.add(target)
             self.partial.add(jump)
@@ -107,6 +106,9 @@ class Divergence:
         is_mixed = target in self.gathering and not arrives_once
         for result, arg in zip(target.results, jump.args, strict=True):
             self._join(result, VARYING if is_mixed else self.stride(arg))
+
+    def _splits(self, jump: ir.Jump) -> bool:
+        return jump.when is not None and not self.is_uniform(jump.when)
 
     def _note_waiting(self, statement: ir.Statement) -> None:
         path = self._path if self._waiting else ()

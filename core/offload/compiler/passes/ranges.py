@@ -37,6 +37,13 @@ class Ranges:
     def is_nonnegative(self, value: ir.Value) -> bool:
         return self[value][0] >= 0
 
+    def is_in_bounds(self, access: ir.Op, axis: int) -> bool:
+        """Whether the index needs neither a wrap nor a check."""
+        at = ir.Address.of(access)
+        (low, high), least_extent = self[at.indices[axis]], self[at.extents[axis]][0]
+        is_known = low >= 0 and (access.info.site is None or high < least_extent)
+        return is_known or axis in access.info.proven
+
     def _visit(self, statements: Sequence[ir.Statement]) -> None:
         for statement in statements:
             if isinstance(statement, ir.Op):

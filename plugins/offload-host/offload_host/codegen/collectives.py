@@ -15,6 +15,8 @@ from offload.compiler.llvm.scalar import half_of_padded, index
 from offload_host.codegen.phases import Collective
 from offload_host.codegen.workspace import Workspace
 
+REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
+"""The atomics whose order does not matter."""
 _KINDS = {"group_sum": "add", "group_scan": "add", "group_min": "min", "group_max": "max"}
 
 

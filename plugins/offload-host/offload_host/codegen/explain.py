@@ -6,6 +6,7 @@ from typing import Any
 from offload.compiler import ir
 from offload_host.codegen import strategy
 from offload_host.codegen.lanes import Lanes
+from offload_host.codegen.profile import profile
 from offload_host.codegen.sweep import sweep_ranges
 from offload_host.target import Options
 
@@ -13,7 +14,7 @@ _BY_LANE = ("atomic", "message", "external", "call")
 
 
 def explain(kernel: ir.Kernel, options: Options) -> dict[str, Any]:
-    width = strategy.lanes_for(kernel, strategy.profile(kernel), options)
+    width = strategy.lanes_for(kernel, profile(kernel), options)
     found: dict[str, set[ir.Where]] = {"gathers": set(), "scatters": set(), "by_lane": set()}
     if width > 1:
         kernel = kernel._replace(function=sweep_ranges(kernel, width))

@@ -4,6 +4,7 @@ A *hopeful* copy of a kernel assumes the common case: all lanes are on, and they
 such as `i < n`. Where that fails before it has had any effect, it starts again in the careful copy.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from offload.compiler import ir
@@ -11,7 +12,7 @@ from offload.compiler.passes.divergence import VARYING, Divergence, Stride
 from offload.compiler.passes.ranges import Ranges
 
 _EFFECTS = frozenset({"store", "atomic", "message", "external", "save"})
-_FAR_FROM_WRAPPING = 1 << 62
+FAR_FROM_WRAPPING = 1 << 62
 
 
 class Lanes(Divergence):
@@ -20,7 +21,8 @@ class Lanes(Divergence):
         self._ranges = Ranges(kernel)
         body = kernel.function.body.body
         self.may_restart = set(_before_effects(body)) if hopeful else set()
-        self._may_guess = self.may_restart & set(_before_loops(body))
+        """Ahead of these statements, nothing has had an effect."""
+        self.may_guess = self.may_restart & set(_before_loops(body))
         self.guesses: dict[ir.Op, int] = {}
         """Operations that assume something of an argument that is linear, by its position."""
         super().__init__(kernel.function, lambda _, op: self._stride_of(op))
@@ -53,7 +55,7 @@ class Lanes(Divergence):
         if op.name == "restore":
             return 0 if op.info.is_uniform else VARYING
         self.guesses.pop(op, None)
-        if (stride := self.derive(op)) is VARYING and op in self._may_guess:
+        if (stride := self.derive(op)) is VARYING and op in self.may_guess:
             return self._guess(op)
         return stride
 
@@ -63,7 +65,7 @@ class Lanes(Divergence):
             return VARYING
         position = int(strides[0] == 0)
         linear = op.args[position]
-        if not linear.type.is_signed or max(map(abs, self._ranges[linear])) >= _FAR_FROM_WRAPPING:
+        if not linear.type.is_signed or max(map(abs, self._ranges[linear])) >= FAR_FROM_WRAPPING:
             return VARYING
         is_division = op.name in ("floordiv", "mod") and position == 0 and not _is_short(op.args[1])
         if not (op.name in ir.COMPARISONS or op.name in ("min", "max") or is_division):
@@ -77,24 +79,15 @@ def _is_short(divisor: ir.Value) -> bool:
     return isinstance(divisor, ir.Const) and divisor.value < 128
 
 
-def _before_effects(statements: Sequence[ir.Statement]) -> Iterator[ir.Op]:
+def _before_effects(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
     for statement in ir.walk(statements):
-        if isinstance(statement, ir.Loop) and any(map(_is_effect, ir.operations(statement.body))):
+        yield statement  # an access is checked before it has its effect
+        if not isinstance(statement, ir.Block) and any(
+            op.name in _EFFECTS for op in ir.operations([statement])
+        ):
             return
-        if isinstance(statement, ir.Op):
-            yield statement  # an access is checked before it has its effect
-            if _is_effect(statement):
-                return
 
 
-def _before_loops(statements: Sequence[ir.Statement]) -> Iterator[ir.Op]:
+def _before_loops(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
     """A wrong guess there wastes little."""
-    for statement in ir.walk(statements):
-        if isinstance(statement, ir.Loop):
-            return
-        if isinstance(statement, ir.Op):
-            yield statement
-
-
-def _is_effect(op: ir.Op) -> bool:
-    return op.name in _EFFECTS
+    return itertools.takewhile(lambda s: not isinstance(s, ir.Loop), ir.walk(statements))

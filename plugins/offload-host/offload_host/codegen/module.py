@@ -8,8 +8,9 @@ from offload.compiler.llvm.codegen import Effort, Optimised
 from offload.compiler.llvm.scalar import index
 from offload_host import abi
 from offload_host.codegen import finish, strategy
+from offload_host.codegen.profile import profile
 from offload_host.codegen.traversal import lower_variant
-from offload_host.codegen.workspace import Workspace
+from offload_host.codegen.workspace import Choice, Workspace
 from offload_host.target import Options
 
 
@@ -20,7 +21,7 @@ def build(kernels: Mapping[str, ir.Kernel], options: Options) -> Optimised:
 
 
 def _add_kernel(module: llvm.Module, symbol: str, kernel: ir.Kernel, options: Options) -> int:
-    work, level = strategy.profile(kernel), options.cpu
+    work, level = profile(kernel), options.cpu
     lanes = strategy.lanes_for(kernel, work, options)
     widths = {"vector": lanes} if lanes > 1 else {}
     # With no group, the launch's shape may turn out too narrow, or too small, for vectors.
@@ -30,8 +31,9 @@ def _add_kernel(module: llvm.Module, symbol: str, kernel: ir.Kernel, options: Op
 
     describe = llvm.Builder(module, symbol, llvm.VOID, [llvm.POINTER], finish.attributes(level))
     for name, width in widths.items():
-        workspace = Workspace(module, f"{symbol}.{name}", kernel, level, width)
-        lower_variant(workspace, kernel)
+        choice = Choice(width, strategy.mask_bits(work, level), is_main=width == lanes)
+        workspace = Workspace(module, f"{symbol}.{name}", kernel, level, choice)
+        lower_variant(workspace, kernel, work)
         facts = {
             "entry": llvm.Operand(llvm.POINTER, f'@"{symbol}.{name}"'),
             "lanes": index(width),

@@ -86,7 +86,7 @@ class _Lowering(ScalarLowering):
     def special(self, op: ir.Op, args: Sequence[llvm.Operand]) -> llvm.Operand:
         return self.b.reserve(op.info.size, alignment=8)
 
-    def is_in_bounds(self, index: ir.Value, extent: ir.Value, access: ir.Access) -> bool:
+    def is_in_bounds(self, op: ir.Op, axis: int) -> bool:
         return True
 
     def fault(self, site: int, words: Sequence[llvm.Operand]) -> None:

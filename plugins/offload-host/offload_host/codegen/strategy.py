@@ -1,86 +1,70 @@
 """Chooses how many work-items a vector holds, and how little work is worth a thread."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from offload.compiler import ir
-from offload.compiler.passes.divergence import VARYING
 from offload_host import cpu
-from offload_host.codegen.lanes import Lanes
+from offload_host.codegen.profile import Profile
+from offload_host.codegen.stacking import rows_to_stack
 from offload_host.target import Options
 
 _CYCLES_WORTH_A_THREAD = 12_000
-_ROUNDS_PER_LOOP = 8
 _MOST_LANES = 64
 _LONG_CHAIN = 40
 _USUAL_ROW, _USUAL_GROUP = 16, 256
 """Of a group whose size comes with the launch."""
-_LANES_PER_CACHE_LINE = 16
-_SLOW_OPERATIONS = {"div": 8, "sqrt": 8, "floordiv": 12, "mod": 12, "atomic": 20, "message": 1000}
-
-
-class Profile(NamedTuple):
-    """Operations for one work-item, each weighted by the loops around it."""
-
-    arithmetic: int
-    """On values that differ among the lanes."""
-    runs: int
-    gathers: int
-    by_lane: int
-    has_loops: bool
-    diverges_in_loops: bool
-
-
-def profile(kernel: ir.Kernel) -> Profile:
-    lanes = Lanes(kernel, hopeful=True)
-    arithmetic = runs = gathers = by_lane = 0
-    for op, weight in _weighted(kernel.function.body.body, 1):
-        if op.name in ("atomic", "message", "external"):
-            by_lane += weight
-        elif op.name in ("load", "store"):
-            is_run = lanes.is_contiguous(op)
-            runs, gathers = runs + weight * is_run, gathers + weight * (not is_run)
-        elif op.name != "cast" and op.results and lanes.stride(op.result) is VARYING:
-            arithmetic += weight * _SLOW_OPERATIONS.get(op.name, 1)
-    return Profile(arithmetic, runs, gathers, by_lane, bool(lanes.loops), lanes.diverges_in_loops)
-
-
-def _weighted(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple[ir.Op, int]]:
-    for statement in statements:
-        if isinstance(statement, ir.Op):
-            yield statement, weight
-        elif isinstance(statement, ir.Block):
-            yield from _weighted(statement.body, weight)
-        elif isinstance(statement, ir.Loop):
-            yield from _weighted(statement.body, weight * _ROUNDS_PER_LOOP)
+_CACHE_WAYS = 8
+"""Rows whose distance is a power of two all fall into one set of the cache."""
+_ARITHMETIC_WORTH_A_WALK = 12
 
 
 def lanes_for(kernel: ir.Kernel, work: Profile, options: Options) -> int:
     lanes = options.lanes or _choose_lanes(kernel, work, options.cpu)
-    return _fit_to_group(lanes, kernel.grid.group)
+    if (group := kernel.grid.group) is None:
+        return lanes
+    return min(lanes, 1 << ((group[-1] or _USUAL_ROW) - 1).bit_length())
+
+
+def mask_bits(work: Profile, level: cpu.Level) -> int:
+    return 1 if level.has_masks else max(work.usual_type.bits, 32)
 
 
 def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
-    lanes = level.vector_bits // 32
     operations = {op.name for op in ir.operations([kernel.function.body])}
-    if not operations & {"lane_id", "subgroup_size", "shuffle", "ballot"}:
-        # A gather costs what scalar loads do, so only the arithmetic beside it can gain.
-        needed = (1.5 if level.has_gathers else 4) * (1 if work.diverges_in_loops else 0.25)
-        if work.arithmetic + 2 * work.runs < needed * (work.gathers + 2 * work.by_lane):
-            return 1
-        is_chain = work.has_loops or work.arithmetic >= _LONG_CHAIN
-        if is_chain and work.gathers * 20 < work.arithmetic:
-            lanes *= 2  # each step waits for the last, so give the CPU two to overlap
-        elif lanes < _LANES_PER_CACHE_LINE and not (work.gathers or work.by_lane):
-            lanes *= 2  # fewer checks for each line keep more loads in flight
+    if operations & {"lane_id", "subgroup_size", "shuffle", "ballot"}:
+        return level.vector_bits // 32
+    if _is_better_as_scalar(work, level):
+        return 1
+    if work.walks:
+        return min(_CACHE_WAYS // min(work.stretches, 2), level.vector_bits // 32)
+    bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
+    lanes = max(level.vector_bits // bits * _registers(work, level), level.vector_bits // 32)
+    if lanes > level.vector_bits // 16 and rows_to_stack(kernel, lanes, level.vector_bits) > 1:
+        lanes //= 2  # more rows share more loads than a longer vector would
     return min(lanes, _MOST_LANES)
 
 
-def _fit_to_group(lanes: int, group: tuple[int, ...] | None) -> int:
-    if group is None:
-        return lanes
-    return min(lanes, 1 << ((group[-1] or _USUAL_ROW) - 1).bit_length())
+def _is_better_as_scalar(work: Profile, level: cpu.Level) -> bool:
+    mostly_walks = work.arithmetic < _ARITHMETIC_WORTH_A_WALK * work.walks
+    if mostly_walks and (work.walks_are_vectors or work.diverges_in_loops or work.stretches > 2):
+        return True
+    has_wide_integers = work.usual_type.is_integer and work.usual_type.bits == 64
+    if has_wide_integers and work.diverges_in_loops and not (level.has_masks or work.gathers):
+        return True  # too few lanes to pay for those that idle
+    # A gather costs what scalar loads do, so only the arithmetic beside it can gain.
+    needed = (1.5 if level.has_gathers else 4) * (1 if work.diverges_in_loops else 0.25)
+    return work.arithmetic + 2 * work.runs < needed * (work.gathers + 2 * work.by_lane)
+
+
+def _registers(work: Profile, level: cpu.Level) -> int:
+    """For each value. Where each step waits for the last, the CPU overlaps several."""
+    is_chain = work.has_loops or work.arithmetic >= _LONG_CHAIN
+    if not is_chain:  # fewer checks for each cache line keep more loads in flight
+        return 1 if work.gathers or level.vector_bits >= 512 else 2
+    if work.gathers * 20 >= work.arithmetic:
+        return 1
+    spare = 4 if level.has_masks else 2
+    return 4 if work.carried + work.diverges_in_loops <= spare else 2
 
 
 def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:

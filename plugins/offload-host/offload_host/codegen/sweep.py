@@ -16,6 +16,7 @@ from offload.compiler import ir
 from offload.compiler.ir.types import BOOL
 from offload.compiler.passes.ranges import Ranges
 from offload.compiler.passes.rewrite import Rewriter
+from offload_host.codegen.counted import as_counted
 from offload_host.codegen.lanes import Lanes
 
 _LANES_PER_ROUND_SAVED = 6
@@ -41,30 +42,17 @@ def sweep_ranges(kernel: ir.Kernel, width: int) -> ir.Function:
 
 
 def _match(loop: ir.Loop, lanes: Lanes) -> _Candidate | None:
-    """An innermost loop that starts with `leave if not j < stop`, and adds 1 to j."""
-    match loop.body:
-        case [ir.Op(name="lt") as test, ir.Op(name="not") as negation, ir.Jump() as exit, *rest]:
-            counter, stop = test.args
-        case _:
-            return None
-    if exit.when is not negation.result or negation.args[0] is not test.result:
+    """An innermost loop that counts in ones."""
+    if (counted := as_counted(loop)) is None or counted.step != 1:
         return None
-    if loop.nexts is None or counter not in loop.params or stop in loop.params:
-        return None
-    position = loop.params.index(counter)
-    step = loop.nexts[position].source
-    if step is None or step.name != "add" or step.args[0] is not counter:
-        return None
-    if not isinstance(step.args[1], ir.Const) or step.args[1].value != 1:
-        return None
+    position, counter, _, stop, _, exit = counted
+    tests, rest = ir.operations(loop.body[:2]), loop.body[3:]
     inside = list(ir.walk(rest))
     if any(
         isinstance(s, ir.Loop) or getattr(s, "name", "") in ("shuffle", "ballot") for s in inside
     ):
         return None
-    if lanes.stride(counter) is not None or {counter, test.result, negation.result} & set(
-        exit.args
-    ):
+    if lanes.stride(counter) is not None or {counter, *(t.result for t in tests)} & set(exit.args):
         return None
     gathers = _gathers_saved(rest, counter, lanes)
     return _Candidate(position, stop, exit, gathers) if gathers else None

@@ -38,6 +38,11 @@ class VectorLowering(VectorMemory):
             self.values[op.result] = self._guess(op)
         elif op.name in ("message", "external") or (op.name == "call" and not is_uniform):
             self.by_lane(op)
+        elif op.name == "require":
+            self._require(op.args[0])
+        elif op.name == "require_below":
+            is_below = self.ends_are_below(self.operand(op.args[0]), 1, self.operand(op.args[1]))
+            self.b.branch_if(self.b.invert(is_below), self.restart, likely=False)
         elif op.name == "check" and not is_uniform:
             self._check(op)
         elif op.name in ("save", "restore") and not op.info.is_uniform:
@@ -93,6 +98,12 @@ class VectorLowering(VectorMemory):
                 )
         b.branch_if(b.invert(holds), self.restart, likely=False)
         return at_first
+
+    def _require(self, condition: ir.Value) -> None:
+        failed = self.b.invert(self.operand(condition))
+        if not self.lanes.is_uniform(condition):
+            failed = self.any(self.among_active(failed))
+        self.b.branch_if(failed, self.restart, likely=False)
 
     def _check(self, op: ir.Op) -> None:
         condition, *reported = op.args

@@ -3,7 +3,8 @@
 A value whose stride is known is held as a scalar, that of lane 0; a varying one as a vector.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 
 from offload.compiler import ir
 from offload.compiler.llvm import builder as llvm
@@ -11,6 +12,7 @@ from offload.compiler.llvm.arithmetic import register_type
 from offload.compiler.llvm.builder import Operand, Variable, constant, constants
 from offload.compiler.passes.divergence import VARYING
 from offload_host.codegen.lanes import Lanes
+from offload_host.codegen.masks import Masks
 from offload_host.codegen.work_item import Position, WorkItemLowering
 from offload_host.codegen.workspace import Workspace
 
@@ -29,7 +31,7 @@ class VectorFlow(WorkItemLowering):
         self.width = workspace.lanes
         self.mask = mask
         """None while all lanes are known to be on."""
-        self._mask_type = llvm.I1.times(self.width)
+        self._masks = Masks(self.b, self.width, workspace.mask_bits, workspace.level.vector_bits)
         self._arrived: dict[ir.Block, Variable] = {}
 
     # Vectors and masks
@@ -44,16 +46,16 @@ class VectorFlow(WorkItemLowering):
         return vector if steps is None else self.b.binary("add", vector, steps)
 
     def active(self) -> Operand:
-        return self.mask or constant(self._mask_type, 1)
+        return self.mask or constant(llvm.I1.times(self.width), 1)
 
     def among_active(self, condition: Operand) -> Operand:
-        return condition if self.mask is None else self.b.binary("and", self.mask, condition)
+        return condition if self.mask is None else self._masks.split(self.mask, condition)[0]
 
     def bits(self, mask: Operand) -> Operand:
         return self.b.reinterpret(mask, llvm.integer(self.width))
 
     def any(self, mask: Operand) -> Operand:
-        return self.b.compare("ne", self.bits(mask), 0)
+        return self._masks.any(mask)
 
     # Control flow
 
@@ -80,43 +82,49 @@ class VectorFlow(WorkItemLowering):
             for result in block.results:
                 b.set(self.slots[result], 0)
         if loses_lanes := self._loses_lanes(block):
-            self._arrived[block] = b.variable(self._mask_type)
+            self._arrived[block] = self._masks.variable()
             b.set(self._arrived[block], 0)
         self.statements(block.body)
         b.start(self.ends[block])
-        self.mask = b.get(self._arrived[block]) if loses_lanes else mask
+        self.mask = self._masks.get(self._arrived[block]) if loses_lanes else mask
         if loses_lanes and block in self.lanes.gathering:
             self._resume_if_empty(block)
         self.fetch(block.results)
 
     def jump(self, jump: ir.Jump) -> None:
-        b, when = self.b, jump.when
-        if when is None:
+        if jump.when is None:
             self._leave(jump)
-        elif self.lanes.is_uniform(when):
-            with b.when(self.operand(when)):
-                self._leave(jump)
-        else:
-            condition = self.operand(when)
-            self._arrive(jump, self.among_active(condition))
-            self.mask = self.among_active(b.invert(condition))
+            return
+        b, varying = self.b, []
+        for reason, holds in _alternatives(jump.when, holds=True):
+            condition = self.operand(reason) if holds else b.invert(self.operand(reason))
+            if self.lanes.is_uniform(reason):
+                with b.when(condition):
+                    self._leave(jump)
+            else:
+                varying.append(condition)
+        if varying:
+            condition = functools.reduce(functools.partial(b.binary, "or"), varying)
+            leaving, staying = self._masks.split(self.mask, condition)
+            self._arrive(jump, leaving)
+            self.mask = staying
             self._resume_if_empty(jump)
 
     def loop(self, loop: ir.Loop) -> None:
         b, head = self.b, self.b.label()
-        remaining = b.variable(self._mask_type) if self._loses_lanes(loop) else None
+        remaining = self._masks.variable() if self._loses_lanes(loop) else None
         self.declare(loop.params)
         self.assign(loop.params, loop.inits)
         if remaining:
-            b.set(remaining, self.active())
+            self._masks.set(remaining, self.mask)
         b.start(head)
         self.fetch(loop.params)
-        self.mask = b.get(remaining) if remaining else self.mask
+        self.mask = self._masks.get(remaining) if remaining else self.mask
         self.statements(loop.body)
         if loop.nexts is not None:
             self.assign(loop.params, loop.nexts)  # lanes that left took their results with them
             if remaining:
-                b.set(remaining, self.active())
+                self._masks.set(remaining, self.mask)
             b.branch(head)
 
     def _leave(self, jump: ir.Jump) -> None:
@@ -126,10 +134,10 @@ class VectorFlow(WorkItemLowering):
         self.b.branch(self.ends[self.lanes.waiting_at[jump][-1] if is_partial else jump.target])
 
     def _arrive(self, jump: ir.Jump, mask: Operand | None) -> None:
-        b, target = self.b, jump.target
+        target = jump.target
         self.assign(target.results, jump.args, mask if target in self.lanes.gathering else None)
         if (arrived := self._arrived.get(target)) is not None:
-            b.set(arrived, b.binary("or", b.get(arrived), mask) if mask else 1)
+            self._masks.add_to(arrived, mask)
 
     def _resume_if_empty(self, at: ir.Statement) -> None:
         nearest = self.lanes.waiting_at[at][-1]
@@ -138,3 +146,15 @@ class VectorFlow(WorkItemLowering):
     def _loses_lanes(self, construct: ir.Block | ir.Loop) -> bool:
         inside = set(ir.walk([construct]))
         return any(jump in inside and jump.target not in inside for jump in self.lanes.partial)
+
+
+def _alternatives(condition: ir.Value, *, holds: bool) -> Iterator[tuple[ir.Value, bool]]:
+    """Its parts, any of which is enough, so that a uniform one can be a plain branch."""
+    op = condition.source
+    if op is not None and op.name == "not":
+        yield from _alternatives(op.args[0], holds=not holds)
+    elif op is not None and op.name == ("or" if holds else "and"):
+        for arg in op.args:
+            yield from _alternatives(arg, holds=holds)
+    else:
+        yield condition, holds

@@ -8,26 +8,26 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from offload.compiler import ir
-from offload.compiler.ir.types import F16, I32, I64, PRIVATE
+from offload.compiler.ir.types import F16, I32, I64, PRIVATE, SHARED
 from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.arithmetic import literal, memory_type, register_type
 from offload.compiler.llvm.builder import Operand, constant, constants
 from offload.compiler.llvm.scalar import index
 from offload.compiler.passes.divergence import VARYING
-from offload_host.codegen.collectives import identity, reduce_tree
+from offload_host.codegen.collectives import REDUCTIONS, identity, reduce_tree
 from offload_host.codegen.vector_flow import VectorFlow
-
-_REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
 
 
 class _Place(NamedTuple):
-    """Lane n accesses base + offset + n * step + Σ indices[n] * scale, in bytes."""
+    """Lane n accesses base + offset + n * (step + pitch) + Σ indices[n] * scale, in bytes."""
 
     offset: Operand
     step: int
     terms: list[tuple[Operand, int]]
     is_usual: Operand | None
     """For a run of elements: whether it lies in bounds. If not, the lanes go one by one."""
+    pitch: Operand | None
+    """The part of the step that is only known at run time."""
 
 
 class VectorMemory(VectorFlow):
@@ -45,6 +45,8 @@ class VectorMemory(VectorFlow):
         if op.name == "atomic":
             if is_one_address and self._is_reduction(op):
                 self.access(op, [self.reduce(op.info.atomic, at.operands[0])])
+            elif self.mask is None and op.result not in self.used:
+                self._accumulate(op)
             else:
                 self.by_lane(op)
         elif is_one_address and all(map(self.lanes.is_uniform, at.operands)):
@@ -53,6 +55,34 @@ class VectorMemory(VectorFlow):
             self.by_lane(op)
         else:
             self._access_all_lanes(op)
+
+    def _accumulate(self, op: ir.Op) -> None:
+        """Where no lock is needed, check the indices together and update in a straight line."""
+        b, at = self.b, ir.Address.of(op)
+        has_copy, done = self.workspace.has_copy.get(at.base), b.label()
+        if not self.lanes.is_uniform(at.base) or not (has_copy or at.base.type is SHARED):
+            self.by_lane(op)
+            return
+        one_by_one = b.label()
+        if has_copy:
+            b.branch_if(b.invert(has_copy), one_by_one)
+        place, values = self._locate(op), [self.vector(value) for value in at.operands]
+        if place.is_usual:
+            b.branch_if(b.invert(place.is_usual), one_by_one, likely=False)
+        first = b.offset(self.operand(at.base), place.offset)
+        if place.step == op.info.element.size and not place.terms and op.info.atomic in REDUCTIONS:
+            self.unlocked(op, first, values)
+        else:
+            for lane in range(self.width):
+                pointer = b.offset(first, lane * place.step)
+                for indices, scale in place.terms:
+                    pointer = b.offset(pointer, b.extract(indices, lane), scale)
+                self.unlocked(op, pointer, [b.extract(value, lane) for value in values])
+        if has_copy or place.is_usual:
+            b.branch(done)
+            b.start(one_by_one)
+            self.by_lane(op)
+            b.start(done)
 
     def scalar_op(self, op: ir.Op) -> None:
         VectorFlow.op(self, op)
@@ -129,10 +159,12 @@ class VectorMemory(VectorFlow):
         offset, step = index(0), op.info.element.size if is_private else 0
         terms: list[tuple[Operand, int]] = []
         is_usual: Operand | None = None
+        pitch: Operand | None = None
+        is_evenly_spaced = self.mask is None and op.name in ("load", "store") and not is_private
         parts = [(at.offset, ir.Const(I64, 1)), *zip(at.indices, at.strides, strict=True)]
         for axis, (value, size) in enumerate(parts, start=-1):
             first, stride, indices = self.operand(value), stride_of(value), None
-            if axis >= 0 and not self.is_in_bounds(value, at.extents[axis], op.info):
+            if axis >= 0 and not self.is_in_bounds(op, axis):
                 if stride == 0 and all(map(self.lanes.is_uniform, at.extents)):
                     first = self.checked_index(op, axis)
                 elif op in self.lanes.may_restart:
@@ -147,6 +179,12 @@ class VectorMemory(VectorFlow):
                 offset = b.binary("add", offset, b.binary("mul", distance, scale))
                 step += stride * (known or 0) * scale
                 continue
+            if stride is not VARYING and stride_of(size) == 0 and is_evenly_spaced:
+                offset = b.binary("add", offset, b.binary("mul", first, self.operand(size)))
+                pitch = b.binary(
+                    "add", pitch or index(0), b.binary("mul", self.operand(size), stride)
+                )
+                continue
             if indices is None:
                 indices = b.splat(first, self.width) if stride == 0 else self._indices(value)
             if known is not None and known > 0:
@@ -154,7 +192,7 @@ class VectorMemory(VectorFlow):
             else:
                 wide = b.resize(indices, llvm.I64, signed=True)
                 terms.append((b.binary("mul", wide, self.vector(size)), scale))
-        return _Place(offset, step, terms, is_usual)
+        return _Place(offset, step, terms, is_usual, pitch)
 
     def _wrapped(self, op: ir.Op, axis: int) -> Operand:
         """A gather's indices, with the negative ones wrapped and all of them checked."""
@@ -210,7 +248,7 @@ class VectorMemory(VectorFlow):
         stride = self.lanes.stride(value)
         if stride is not VARYING and (self.lanes.is_uniform(extent) or not is_checked):
             limit = self.operand(extent) if is_checked else index(I64.max)
-            return self._ends_are_below(self.operand(value), stride, limit)
+            return self.ends_are_below(self.operand(value), stride, limit)
         indices = self._indices(value)
         if not is_checked:
             is_unusual = b.compare("slt", indices, 0)
@@ -221,7 +259,7 @@ class VectorMemory(VectorFlow):
             is_unusual = b.compare("uge", self.vector(value), self.vector(extent))
         return b.invert(self.any(self.among_active(is_unusual)))
 
-    def _ends_are_below(self, first: Operand, stride: int, limit: Operand) -> Operand:
+    def ends_are_below(self, first: Operand, stride: int, limit: Operand) -> Operand:
         """Whether the first and the last active lane are in 0..limit, and so all between."""
         b = self.b
         if self.mask is None:
@@ -249,6 +287,12 @@ class VectorMemory(VectorFlow):
         pointer = b.offset(self.operand(at.base), place.offset)
         is_reversed = place.step == -element.size
         is_run = abs(place.step) == element.size and not place.terms and not pointer.type.lanes
+        is_run &= place.pitch is None
+        if not (is_run or place.terms or pointer.type.lanes or self.mask):
+            self._access_evenly_spaced(
+                op, pointer, b.binary("add", place.pitch or index(0), place.step)
+            )
+            return
         if not is_run:
             pointer = self._pointers(pointer, place)
         elif is_reversed:
@@ -259,6 +303,7 @@ class VectorMemory(VectorFlow):
 
         is_plain = is_run and self.mask is None
         if op.name == "load":
+            is_plain |= is_run and self._is_readable_whole(op)
             type = memory_type(element).times(self.width)
             stored = (
                 b.load(type, pointer)
@@ -273,8 +318,31 @@ class VectorMemory(VectorFlow):
             else:
                 b.masked_store(stored, pointer, ordered(self.active()))
 
+    def _is_readable_whole(self, op: ir.Op) -> bool:
+        """Whether the lanes that are off would be in bounds too."""
+        at, axes = ir.Address.of(op), range(op.info.rank)
+        is_direct = at.base.source is None and isinstance(at.offset, ir.Const)
+        return bool(axes) and is_direct and op.info.in_window.issuperset(axes)
+
+    def _access_evenly_spaced(self, op: ir.Op, first: Operand, step: Operand) -> None:
+        """Plain loads and stores beat gathers and scatters, whose addresses must be vectors."""
+        b, element = self.b, op.info.element
+        pointers = (b.offset(first, b.binary("mul", step, lane)) for lane in range(self.width))
+        if op.name == "store":
+            stored = self.arithmetic.to_memory(self.vector(op.args[-1]), element)
+            for lane, pointer in enumerate(pointers):
+                b.store(b.extract(stored, lane), pointer)
+            return
+        loaded = constant(memory_type(element).times(self.width), 0)
+        for lane, pointer in enumerate(pointers):
+            loaded = b.insert(loaded, b.load(memory_type(element), pointer), lane)
+        self.values[op.result] = self.arithmetic.from_memory(loaded, element)
+
     def _pointers(self, pointer: Operand, place: _Place) -> Operand:
         b = self.b
+        if place.pitch is not None:
+            lanes = constants(llvm.I64, range(self.width))
+            pointer = b.offset(pointer, b.binary("mul", b.splat(place.pitch, self.width), lanes))
         if place.step or not (place.terms or pointer.type.lanes):
             steps = [lane * place.step for lane in range(self.width)]
             pointer = b.offset(
@@ -288,7 +356,7 @@ class VectorMemory(VectorFlow):
         """Whether the lanes' atomics on one address can be combined into one."""
         kind, element = op.info.atomic, op.info.element
         is_exact = element.is_integer or (kind == "add" and element is not F16)
-        return kind in _REDUCTIONS and is_exact and op.result not in self.used
+        return kind in REDUCTIONS and is_exact and op.result not in self.used
 
     def reduce(self, kind: str, value: ir.Value) -> Operand:
         """Combine the active lanes."""

@@ -69,17 +69,33 @@ class WorkItemLowering(ScalarLowering):
         return None
 
     def slot_pointer(self, op: ir.Op) -> Operand:
+        """A last argument, if there is one, is the distance to the work-item that is meant."""
         start = self.workspace.per_work_item(op.info)
+        for distance in op.args[op.name == "save" :]:
+            start = self.b.offset(start, self.operand(distance), op.info.type.size)
         return self.b.offset(start, self.position.in_group, op.info.type.size)
 
     def fault(self, site: int, words: Sequence[Operand]) -> None:
         self._store_words([index(site), *words], self.workspace.fault)
-        self.b.finish(index(abi.FAULTED))
+        self.workspace.leave(abi.FAULTED)
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
-        if op.args[0].type is not ir.types.SHARED:
-            return super().atomic(op, pointer, values)
-        old = self.b.load(values[0].type, pointer)  # a group is one thread
+        b = self.b
+        if op.args[0].type is ir.types.SHARED:  # a group is one thread
+            return self.unlocked(op, pointer, values)
+        if (has_copy := self.workspace.has_copy.get(op.args[0])) is None:
+            return self.locked(op, pointer, values)
+        with b.when(has_copy):
+            self.unlocked(op, pointer, values)
+        with b.when(b.invert(has_copy)):
+            self.locked(op, pointer, values)
+        return values[0]  # it is never used
+
+    def locked(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
+        return super().atomic(op, pointer, values)
+
+    def unlocked(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
+        old = self.b.load(values[0].type, pointer)
         self.b.store(self.updated(op, old, values), pointer)
         return old
 

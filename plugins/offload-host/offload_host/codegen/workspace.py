@@ -18,6 +18,13 @@ _LARGEST_ON_STACK = 4096
 _MOST_ON_STACK = 1 << 15
 
 
+class Choice(NamedTuple):
+    lanes: int
+    mask_bits: int
+    is_main: bool
+    """The other variant is for odd shapes, and is not worth much time to compile."""
+
+
 class UniformSlot(NamedTuple):
     """Doubled, since later vectors of a phase still restore what the first has already saved."""
 
@@ -27,7 +34,7 @@ class UniformSlot(NamedTuple):
 
 class Workspace:
     def __init__(
-        self, module: llvm.Module, name: str, kernel: ir.Kernel, level: cpu.Level, lanes: int
+        self, module: llvm.Module, name: str, kernel: ir.Kernel, level: cpu.Level, choice: Choice
     ) -> None:
         params = [llvm.POINTER, llvm.I64, llvm.I64, llvm.POINTER, llvm.POINTER]
         b = self.b = llvm.Builder(
@@ -36,8 +43,8 @@ class Workspace:
         self._arguments, self.begin, self.end, self.fault, self._scratch = b.params
         self.arithmetic = Arithmetic(b, kernel.math, halves_in_hardware=level.converts_halves)
         self.level = level
-        self.lanes = lanes
-        self.margin = max(lanes, 16)
+        self.lanes, self.mask_bits, self.is_main = choice
+        self.margin = max(self.lanes, 16)
         """How many elements a vector may reach past either end of a slot."""
         self.group_size = math.prod(kernel.grid.group or ()) or LARGEST_GROUP
         """At most, if the launch gives it."""
@@ -46,6 +53,9 @@ class Workspace:
         """One for each vector of a group if private arrays must last across barriers."""
         self.scratch_size = 0
         self.next_phase = b.variable(llvm.I64)
+        self.status, self.exit = b.variable(llvm.I64), b.label()
+        self.has_copy: dict[ir.Value, Operand] = {}
+        """For some pointer parameters: whether the chunk has an array of its own behind it."""
         self.uniforms: dict[Slot, UniformSlot] = {}
         self._offsets: dict[ir.Storage | Slot, int] = {}
         self._on_stack: dict[ir.Storage, Operand] = {}
@@ -57,6 +67,10 @@ class Workspace:
             self.arithmetic.from_memory(self._word(memory_type(param.type), position), param.type)
             for position, param in enumerate(kernel.function.params, start=abi.HEADER_WORDS)
         ]
+
+    def leave(self, status: int) -> None:
+        self.b.set(self.status, status)
+        self.b.branch(self.exit)
 
     def messenger(self) -> Operand:
         return self._word(llvm.POINTER, abi.MESSENGER_WORD)

@@ -122,14 +122,14 @@ def build(jit):
     steps = (find_tiles, sort_pass, arrange, find_density, find_higher, follow_chains)
     run = {step: jit(step) for step in steps}
 
-    def clue(x, y, weight, dc, rhoc, dm):
+    def clue(cluster, x, y, weight, dc, rhoc, dm):
         count, left, bottom = len(x), float(x.min()), float(y.min())
         width, height = float(x.max()) - left, float(y.max()) - bottom
         most = MOST_TILES_PER_POINT * count
         size = max(min(dc, dm), math.sqrt(width * height / most), width / most, height / most)
         columns, rows = np.int32(width / size + 1), np.int32(height / size + 1)
         tiling = (f32(left), f32(bottom), f32(1 / size), columns, rows)
-        tiles, order, new_tiles, new_order, higher, cluster = np.empty((6, count), np.int32)
+        tiles, order, new_tiles, new_order, higher = np.empty((5, count), np.int32)
         by_tile, density = np.empty((3, count), f32), np.empty(count, f32)
         is_seed, starts = np.empty(count, np.bool_), np.empty(rows * columns + 1, np.int32)
 
@@ -146,6 +146,5 @@ def build(jit):
         limits = f32(dc), f32(rhoc), f32(dm)
         run[find_higher](*by_tile[:2], tiling, starts, order, density, *limits, higher, is_seed)
         run[follow_chains](higher, order, is_seed, running_count(is_seed), cluster)
-        return cluster
 
     return clue

@@ -1,0 +1,14 @@
+"""The workloads in each tool.
+
+A module's `variants()` gives, for each way to use the tool, its workloads by name. Each takes the
+output and the inputs, does what is not timed, and returns what is: a function that fills it.
+"""
+
+MODULES = {
+    "offload": "with_offload",
+    "Numba": "with_numba",
+    "C": "with_c",
+    "PoCL": "with_pocl",
+    "Warp": "with_warp",
+    "Taichi": "with_taichi",
+}
