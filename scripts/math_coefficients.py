@@ -63,6 +63,24 @@ def fit(spec: Fit, precision: int) -> list[float]:
     return [float(c) for c in coefficients]
 
 
+def fit_ratio(target: Callable, high: float, above: int, below: int) -> list[list[float]]:
+    """P / Q in float32, with so many terms each, by linear fits weighted with the last Q."""
+    nodes = [high * mp.cospi(mp.mpf(2 * k + 1) / (4 * NODES)) ** 4 for k in range(NODES)]
+    values, divisor = [target(x) for x in nodes], [1]
+    for _ in range(8):
+        weights = [
+            1 / (v * mp.polyval(divisor[::-1], x)) for x, v in zip(nodes, values, strict=True)
+        ]
+        points = list(zip(nodes, values, weights, strict=True))
+        rows = [
+            [w * x**n for n in range(above)] + [-w * v * x**n for n in range(1, below)]
+            for x, v, w in points
+        ]
+        solved = list(mp.lu_solve(mp.matrix(rows), mp.matrix([w * v for _, v, w in points])))
+        divisor = [1, *solved[above:]]
+    return [[float(rounded(mp.mpf(c), 24)) for c in part] for part in (solved[:above], divisor)]
+
+
 def odd_tail(meaning: str, function: Callable, limit: float, **options) -> Fit:
     """function(x) = x + x³ P(x²)."""
 
@@ -81,7 +99,7 @@ def scaled_erfc(t):
     return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a) - 1
 
 
-ERFC_CENTRE, ERF_CENTRE = 3, 1.5
+ERFC_CENTRE, ERF_CENTRE, ERF_RATIO_END = 3, 1.5, 4.0
 ROOT_2 = float(mp.sqrt(2))
 QUARTER_TURN = float(mp.pi / 4) * 1.02
 
@@ -176,7 +194,8 @@ def main() -> None:
     blocks = [
         '"""Written by scripts/math_coefficients.py. Constant terms come first."""\n',
         "# fmt: off",
-        f"ERF_CENTRE, ERFC_CENTRE = {ERF_CENTRE}, {ERFC_CENTRE}\n",
+        f"ERF_CENTRE, ERFC_CENTRE = {ERF_CENTRE}, {ERFC_CENTRE}",
+        f"ERF_RATIO_END = {ERF_RATIO_END}\n",
     ]
     for bits, precision in PRECISIONS.items():
         for name, (value, count) in constants.items():
@@ -184,6 +203,9 @@ def main() -> None:
             blocks.append(assignment(f"{name}_{bits}", parts, f"As a sum of float{bits} values"))
         for name, spec in fits(bits).items():
             blocks.append(assignment(f"{name}_{bits}", fit(spec, precision), spec.meaning))
+    ratio = fit_ratio(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z), ERF_RATIO_END**2, 6, 6)
+    for name, part in zip(("ABOVE", "BELOW"), ratio, strict=True):
+        blocks.append(assignment(f"ERF_{name}_32", part, "erf(x) = x ABOVE(x²) / BELOW(x²)"))
     words = 20
     with mp.workprec(64 * words + 64):
         digits = int(mp.floor(2 / mp.pi * mp.mpf(2) ** (64 * words)))

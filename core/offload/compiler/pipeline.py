@@ -32,7 +32,8 @@ class Request(NamedTuple):
     backend: str
     checked: bool
     math: str
-    library: Callable[[str], Any]
+    library: Callable[[str, str], Any]
+    """Finds a math function by its name and the mode."""
     interpreted: bool = False
 
 
@@ -82,7 +83,10 @@ def analyse_for_any_launch(request: Request) -> Analysis:
 
 
 def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
-    unit = Unit(request.captures, request.grid, request.backend, request.library, functions.call)
+    def library(name: str) -> Any:
+        return request.library(name, request.math)
+
+    unit = Unit(request.captures, request.grid, request.backend, library, functions.call)
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
     entry = Entry()

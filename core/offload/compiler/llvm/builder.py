@@ -305,6 +305,15 @@ class Builder:
     def store(self, value: Operand, pointer: Operand) -> None:
         self._lines.append(f"store {value}, {pointer}, align {self._alignment(value.type)}")
 
+    def store_past_caches(self, vector: Operand, pointer: Operand) -> None:
+        """The pointer must be aligned to the vector's size."""
+        size = vector.type.bits * vector.type.lanes // 8
+        self._lines.append(f"store {vector}, {pointer}, align {size}, !nontemporal !{{i32 1}}")
+
+    def reload(self, type: Type, pointer: Operand) -> Operand:
+        """A load that LLVM does not replace by what was stored."""
+        return self._value(type, f"load volatile {type}, {pointer}")
+
     def fence(self, ordering: str, scope: str) -> None:
         self._lines.append(f'fence syncscope("{scope}") {ordering}')
 

@@ -23,8 +23,10 @@ _MODULES = {
     "hyperbolic": "sinh cosh tanh asinh acosh atanh",
     "error_function": "erf erfc",
 }
+_APPROXIMATED = ("erf", "log")
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
-def find(name: str) -> Any:
-    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+def find(name: str, mode: str = "default") -> Any:
+    module = "approximate" if mode == "fast" and name in _APPROXIMATED else _MODULE_OF[name]
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

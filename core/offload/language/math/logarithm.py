@@ -20,15 +20,18 @@ _ROOT_HALF = math.sqrt(0.5)
 
 def _split(x: Any) -> tuple[Any, Any]:
     """k as a float, and f, for a positive x."""
-    kind = type(x)
     is_subnormal = x < pick(x, 2.0**-126, 2.0**-1022)
-    bits = bits_of(x * 2.0**54 if is_subnormal else x)
+    k, f = split_normal(x * 2.0**54 if is_subnormal else x)
+    return k - 54 if is_subnormal else k, f
+
+
+def split_normal(x: Any) -> tuple[Any, Any]:
+    kind, bits = type(x), bits_of(x)
     exponent = (bits - bits_of(kind(_ROOT_HALF))) >> fraction_bits(x)
     near_one = bitcast(bits - (exponent << fraction_bits(x)), kind)
     # Not every CPU converts vectors of 64-bit integers, so the exponent is added to a float's bits.
     shifter = kind(pick(x, 1.5 * 2**23, 1.5 * 2**52))
-    whole = bitcast(bits_of(shifter) + exponent, kind) - shifter
-    return whole - 54 if is_subnormal else whole, near_one - 1
+    return bitcast(bits_of(shifter) + exponent, kind) - shifter, near_one - 1
 
 
 def _tail(f: Any) -> Any:

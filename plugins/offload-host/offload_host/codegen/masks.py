@@ -24,31 +24,31 @@ class Masks:
 
     def set(self, variable: Variable, mask: Operand | None) -> None:
         """None is all lanes."""
-        self._b.set(variable, -1 if mask is None else self._twin(mask))
+        self._b.set(variable, -1 if mask is None else self.twin(mask))
 
     def add_to(self, variable: Variable, mask: Operand | None) -> None:
         b = self._b
-        b.set(variable, -1 if mask is None else b.binary("or", b.get(variable), self._twin(mask)))
+        b.set(variable, -1 if mask is None else b.binary("or", b.get(variable), self.twin(mask)))
 
     def split(self, mask: Operand | None, condition: Operand) -> tuple[Operand, Operand]:
         """The lanes in which the condition holds, and those in which it does not."""
-        b, holds = self._b, self._twin(condition)
+        b, holds = self._b, self.twin(condition)
         sides = [holds, b.invert(holds)]
         if mask is not None:
-            sides = [b.binary("and", self._twin(mask), side) for side in sides]
+            sides = [b.binary("and", self.twin(mask), side) for side in sides]
         return self._from_twin(sides[0]), self._from_twin(sides[1])
 
     def any(self, mask: Operand) -> Operand:
         b = self._b
         if self._type.bits > 1:
-            twin = self._twin(mask)
+            twin = self.twin(mask)
             while (half := twin.type.lanes // 2) >= self._per_register:
                 low, high = (b.shuffle(twin, range(at, at + half)) for at in (0, half))
                 twin = b.binary("or", low, high)
             mask = b.compare("slt", twin, 0)
         return b.compare("ne", b.reinterpret(mask, llvm.integer(mask.type.lanes)), 0)
 
-    def _twin(self, mask: Operand) -> Operand:
+    def twin(self, mask: Operand) -> Operand:
         if self._type.bits == 1 or mask in self._twins:
             return self._twins.get(mask, mask)
         b, floats = self._b, llvm.FLOAT if self._type.bits == 32 else llvm.DOUBLE

@@ -15,6 +15,7 @@ from offload_host.codegen.leaders import is_for_leader
 from offload_host.codegen.phases import split_at_barriers
 from offload_host.codegen.profile import Profile
 from offload_host.codegen.stacking import rows_to_stack
+from offload_host.codegen.streaming import streamed_arrays
 from offload_host.codegen.versions import run_stack, run_work_item
 from offload_host.codegen.work_item import Position
 from offload_host.codegen.workspace import Workspace
@@ -23,7 +24,7 @@ _FINISHED = 0
 
 
 def lower_variant(workspace: Workspace, kernel: ir.Kernel, work: Profile) -> None:
-    b = workspace.b
+    b, workspace.streamed = workspace.b, streamed_arrays(kernel)
     with own_copies(workspace, kernel, work.by_lane):
         if kernel.grid.group is None:
             _over_work_items(workspace, kernel)
@@ -31,6 +32,8 @@ def lower_variant(workspace: Workspace, kernel: ir.Kernel, work: Profile) -> Non
             _over_groups(workspace, kernel, kernel.grid.group)
         workspace.leave(abi.DONE)
         b.start(workspace.exit)
+    if workspace.needs_fence:
+        b.call("llvm.x86.sse.sfence", llvm.VOID, [])
     b.finish(b.get(workspace.status))
 
 

@@ -11,6 +11,7 @@ from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.arithmetic import register_type
 from offload.compiler.llvm.builder import Operand, Variable, constant, constants
 from offload.compiler.passes.divergence import VARYING
+from offload_host.codegen.counted import counts_rounds
 from offload_host.codegen.lanes import Lanes
 from offload_host.codegen.masks import Masks
 from offload_host.codegen.work_item import Position, WorkItemLowering
@@ -32,6 +33,7 @@ class VectorFlow(WorkItemLowering):
         self.mask = mask
         """None while all lanes are known to be on."""
         self._masks = Masks(self.b, self.width, workspace.mask_bits, workspace.level.vector_bits)
+        self._tallied: set[ir.Value] = set()
         self._arrived: dict[ir.Block, Variable] = {}
 
     # Vectors and masks
@@ -68,6 +70,8 @@ class VectorFlow(WorkItemLowering):
         self, targets: Sequence[ir.Value], sources: Sequence[ir.Value], only: Operand | None = None
     ) -> None:
         for target, source in zip(targets, sources, strict=True):
+            if target in self._tallied:
+                continue
             slot = self.slots[target]
             value = self.vector(source) if slot.type.lanes else self.operand(source)
             if only is not None and slot.type.lanes:
@@ -115,6 +119,7 @@ class VectorFlow(WorkItemLowering):
         remaining = self._masks.variable() if self._loses_lanes(loop) else None
         self.declare(loop.params)
         self.assign(loop.params, loop.inits)
+        tallies = self._start_tallies(loop)
         if remaining:
             self._masks.set(remaining, self.mask)
         b.start(head)
@@ -125,7 +130,24 @@ class VectorFlow(WorkItemLowering):
             self.assign(loop.params, loop.nexts)  # lanes that left took their results with them
             if remaining:
                 self._masks.set(remaining, self.mask)
+            for slot in tallies:
+                minus_one = b.resize(self._masks.twin(self.active()), slot.type, signed=True)
+                b.set(slot, b.binary("sub", b.get(slot), minus_one))
             b.branch(head)
+
+    def _start_tallies(self, loop: ir.Loop) -> list[Variable]:
+        """Results that say how many rounds a lane ran. Counting costs less than blending."""
+        jumps = [s for s in ir.walk(self.function.body.body) if isinstance(s, ir.Jump)]
+        b, slots = self.b, []
+        for block in (block for block in self.ends if block in self.lanes.gathering):
+            arrivals = [jump for jump in jumps if jump.target is block]
+            for position, result in enumerate(block.results if loop in block.body else ()):
+                slot, first = self.slots[result], counts_rounds(loop, arrivals, position)
+                if first is not None and slot.type.lanes:
+                    b.set(slot, b.resize(self.vector(first), slot.type))
+                    self._tallied.add(result)
+                    slots.append(slot)
+        return slots
 
     def _leave(self, jump: ir.Jump) -> None:
         """All the lanes that are on take the jump. Go on with those that wait nearest."""

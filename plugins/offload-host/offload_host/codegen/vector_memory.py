@@ -15,6 +15,7 @@ from offload.compiler.llvm.builder import Operand, constant, constants
 from offload.compiler.llvm.scalar import index
 from offload.compiler.passes.divergence import VARYING
 from offload_host.codegen.collectives import REDUCTIONS, identity, reduce_tree
+from offload_host.codegen.streaming import prefetch, store_streaming
 from offload_host.codegen.vector_flow import VectorFlow
 
 
@@ -35,6 +36,7 @@ class VectorMemory(VectorFlow):
     """The label of the careful copy."""
     used: set[ir.Value]
     _lane: Operand | None = None
+    _fetched: frozenset[tuple[ir.Value, ...]] = frozenset()
 
     def vector_access(self, op: ir.Op) -> None:
         at = ir.Address.of(op)
@@ -73,10 +75,14 @@ class VectorMemory(VectorFlow):
         if place.step == op.info.element.size and not place.terms and op.info.atomic in REDUCTIONS:
             self.unlocked(op, first, values)
         else:
+            spilled = [b.variable(indices.type) for indices, _ in place.terms]
+            for variable, (indices, _) in zip(spilled, place.terms, strict=True):
+                b.set(variable, indices)  # loading a lane is cheaper than extracting it
             for lane in range(self.width):
                 pointer = b.offset(first, lane * place.step)
-                for indices, scale in place.terms:
-                    pointer = b.offset(pointer, b.extract(indices, lane), scale)
+                for (type, address), (_, scale) in zip(spilled, place.terms, strict=True):
+                    term = b.reload(type.times(0), b.offset(address, lane, type.bits // 8))
+                    pointer = b.offset(pointer, term, scale)
                 self.unlocked(op, pointer, [b.extract(value, lane) for value in values])
         if has_copy or place.is_usual:
             b.branch(done)
@@ -302,6 +308,15 @@ class VectorMemory(VectorFlow):
             return b.shuffle(vector, range(self.width)[::-1]) if is_run and is_reversed else vector
 
         is_plain = is_run and self.mask is None
+        is_sweep = is_plain and not is_reversed and op.info.rank - 1 in op.info.in_window
+        is_streamed = is_sweep and at.base in self.workspace.streamed
+        if (
+            is_sweep
+            and not is_streamed
+            and (row := (at.base, *at.indices[:-1])) not in self._fetched
+        ):
+            self._fetched |= {row}
+            prefetch(b, pointer, element.size * self.width)
         if op.name == "load":
             is_plain |= is_run and self._is_readable_whole(op)
             type = memory_type(element).times(self.width)
@@ -313,7 +328,9 @@ class VectorMemory(VectorFlow):
             self.values[op.result] = self.arithmetic.from_memory(ordered(stored), element)
         else:
             stored = ordered(self.arithmetic.to_memory(self.vector(at.operands[0]), element))
-            if is_plain:
+            if is_streamed:
+                store_streaming(self.workspace, stored, pointer)
+            elif is_plain:
                 b.store(stored, pointer)
             else:
                 b.masked_store(stored, pointer, ordered(self.active()))
