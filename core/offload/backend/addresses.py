@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from offload.backend.driver import Pointer
+from offload.backend.driver import Grid, Pointer
 
 _WORD = struct.Struct("<q")
 _SLOT = 16
@@ -34,9 +34,10 @@ def pack_arguments(arguments: Sequence[Any]) -> Any:
     return block
 
 
-def by_dimension(axes: Sequence[int]) -> tuple[int, ...]:
-    """As x, y and z."""
-    return (*axes[::-1], 1, 1)[:3]
+def launch_sizes(grid: Grid) -> tuple[int, ...]:
+    """The counts of groups and then their size, each as x, y and z; and the shared bytes."""
+    counts, size = ((*axes[::-1], 1, 1)[:3] for axes in (grid.group_counts, grid.group or ()))
+    return *counts, *size, grid.shared_bytes
 
 
 def fill_unit(address: int, pattern: bytes, count: int) -> tuple[int, int, int] | None:

@@ -86,11 +86,26 @@ class Borrowed(NamedTuple):
     """A marker that is reached when the library's pending work on the array has ended."""
 
 
+class DirectLaunch(NamedTuple):
+    """A launch as calls of C functions, given by their addresses, that return 0 on success."""
+
+    launch: int
+    """Takes the nine `leading` words, an array of pointers to the parameters, and a null."""
+    get_current: int
+    """Stores the calling thread's context or device at the address that it is given."""
+    set_current: int
+    current: int
+    """What must be current for the launch."""
+    leading: tuple[int, ...]
+
+
 class Stream(ABC):
     """Runs each operation before returning. The core makes a queue of it with a thread."""
 
     handle: Any = None
     """May: what the vendor's own library calls this stream."""
+    has_direct_launch = False
+    """May, for an AsynchronousStream whose context has a `dlpack_device`."""
 
     @abstractmethod
     def write(self, destination: Pointer, host_address: int, size: int) -> None:
@@ -106,6 +121,10 @@ class Stream(ABC):
 
         None is a null pointer. Raise LaunchError if the device refuses the launch.
         """
+
+    def direct_launch(self, kernel: Any, grid: Grid) -> DirectLaunch:
+        """Must, with `has_direct_launch`: how native code can repeat a launch on this stream."""
+        raise NotImplementedError
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> bool:
         """May: copy within the device, with no overlap. False leaves it to the core."""

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offload.backend.driver import Context, Fault, Grid
 from offload.images.fat import SIGNATURES
 from offload.images.member import Member
 
@@ -83,29 +82,8 @@ class Guard(NamedTuple):
     is_item: bool
 
 
-class Expectation(NamedTuple):
-    """What a shortcut checks of one argument, besides its Parameter."""
-
-    example: Any
-    """An argument that passed. Others must have its type, and arrays its dtype."""
-    parameter: Parameter | None
-    """None for a constant, which must be the very same object."""
-    written: bool
-    bounds: tuple[int, int]
-    """The least and the greatest Python int that is accepted."""
-
-
-class Checks(NamedTuple):
-    arguments: Sequence[Expectation]
-    guards: Sequence[Guard]
-
-
 Messenger = Callable[[int, Sequence[int]], None]
 """Takes the site and the values of a `print` or a `host_call`. It is a launch's last argument."""
-
-Shortcut = Callable[[tuple[Any, ...]], bool]
-"""Launches with these arguments, or returns False, having done nothing, if a check fails."""
-
 
 Facts = Mapping[str, dict[str, Any]]
 """For each kernel, what its launch must know. It is stored as JSON."""
@@ -174,15 +152,3 @@ def alignment_of(dtype: "np.dtype[Any]") -> int | None:
     if any(not need or offset % need or dtype.itemsize % need for need, offset in needs):
         return None
     return max(need or 1 for need, _ in needs)
-
-
-class KernelContext(Context):
-    """A context that runs Python kernels, in place on any memory of the host."""
-
-    target: Target
-
-    @abstractmethod
-    def shortcut(
-        self, kernel: Any, grid: Grid, checks: Checks, explain: Callable[[Fault], Exception]
-    ) -> Shortcut | None:
-        """A faster way to repeat a synchronous launch, if there is one."""

@@ -33,8 +33,6 @@ class Arguments:
         self.values: list[Any] = []
         """The scalars and arrays, with those inside tuples and dataclasses in their places."""
         self.names: list[str] = []
-        self.converted = False
-        """Whether the code takes them in another form than that in which they were given."""
 
     def add(self, name: str, value: Any, annotation: Annotation | None = None) -> Signature:
         if isinstance(value, int | float | np.number | np.bool_):

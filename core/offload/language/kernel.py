@@ -14,16 +14,19 @@ from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mea
 from offload.language.annotations import Annotation, read_annotations
 from offload.language.arguments import Arguments
 from offload.language.launcher import Launcher
+from offload.language.repeats import Repeats
 from offload.language.specialise import Definition, Specialisation, Specialiser, Variant
 from offload.plugins.filters import parse_filter
 from offload.runtime.device import Device
 from offload.runtime.grids import make_grid
 from offload.runtime.places import Place, Shape, check_place
+from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
 
 MATH_MODES = ("default", "strict", "fast")
 
 _MOST_LAUNCHERS = 64
+_KEYS = (int, tuple, str, Device, types.NoneType)
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 Options = Mapping[str, Mapping[str, Any]]
@@ -47,11 +50,14 @@ class Kernel:
         self._definition = definition
         self._targets = targets
         self._specialiser = Specialiser(definition)
+        self._repeats = Repeats()
         self._launchers: dict[object, Launcher] = {}
         functools.update_wrapper(self, definition.function)
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
+        if type(on) is Queue:  # remembering it would keep its thread alive
+            return Launcher(self, make_grid(shape, group), on)
         key = (shape, group, on, type(shape))
         try:
             return self._launchers[key]
@@ -59,8 +65,7 @@ class Kernel:
             pass
         check_place(on)
         launcher = Launcher(self, make_grid(shape, group), on)
-        # Remembering a queue would keep its thread alive.
-        if all(isinstance(part, int | tuple | str | Device | None) for part in (shape, group, on)):
+        if isinstance(shape, _KEYS) and isinstance(group, _KEYS) and isinstance(on, _KEYS):
             if len(self._launchers) >= _MOST_LAUNCHERS:
                 self._launchers.clear()
             self._launchers[key] = launcher

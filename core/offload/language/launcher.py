@@ -8,18 +8,9 @@ import numpy as np
 
 from offload import trace
 from offload.backend import Grid
-from offload.backend.target import (
-    SMALL,
-    Checks,
-    Expectation,
-    GridKind,
-    Guard,
-    KernelContext,
-    Parameter,
-    Shortcut,
-)
-from offload.captures import Constant, Signature
-from offload.language.arguments import Arguments, accepted_integers
+from offload.captures import Signature
+from offload.language.arguments import Arguments
+from offload.language.repeats import Repeats
 from offload.language.specialise import Specialisation, Variant
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
@@ -33,6 +24,7 @@ from offload.runtime.selection import device as find_device
 
 class Launchable(Protocol):
     __name__: str
+    _repeats: Repeats
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -45,26 +37,21 @@ class Launchable(Protocol):
     def _default_device(self) -> Device: ...
 
 
-def _no_shortcut(args: tuple[Any, ...]) -> bool:
-    return False
-
-
 class Launcher:
     """Made by `kernel.over(shape)`. Reusable, from any thread."""
 
-    __slots__ = ("_chosen", "_grid", "_grid_kind", "_kernel", "_last", "_on", "_shortcut")
+    __slots__ = ("_chosen", "_grid", "_kernel", "_on", "_repeater")
 
     def __init__(self, kernel: Launchable, grid: Grid, on: Place) -> None:
         self._kernel = kernel
         self._grid = grid
-        self._grid_kind = GridKind(len(grid.shape), grid.group, max(grid.shape) <= SMALL)
         self._on = on
         self._chosen: Device | None = None
-        self._last: Specialisation | None = None
-        self._shortcut: Shortcut = _no_shortcut
+        self._repeater = kernel._repeats.repeater(grid, on)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        if kwargs or not self._shortcut(args):
+        repeater = self._repeater
+        if kwargs or not (repeater.launch(args) or repeater.try_others(args, self._on)):
             self._launch(*args, **kwargs)
 
     @trace.traced("launch")
@@ -72,15 +59,9 @@ class Launcher:
         place, variant, arguments = self._prepare(args, kwargs)
         found = self._kernel._specialise(variant)
         _check_written(arguments, found.executable)
-        # A shortcut takes time to build, so it waits for a launch to be repeated.
-        if (
-            found is self._last
-            and isinstance(place, Device)
-            and not (kwargs or arguments.converted)
-        ):
-            self._shortcut = self._make_shortcut(variant, found, args) or self._shortcut
-        self._last = found
         found.executable.launch(place, self._grid, arguments.values)
+        if not kwargs:
+            self._repeater.note(args, arguments.values, variant, found, self._on)
 
     def _prepare(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -91,7 +72,7 @@ class Launcher:
         device._check(place)
         self._kernel._check_backend(device)
         check_group(self._grid, device)
-        return place, Variant(signature, self._grid_kind, device), arguments
+        return place, Variant(signature, self._repeater.grid_kind, device), arguments
 
     def _place(self, arguments: Arguments) -> Queue | Device:
         if isinstance(self._on, Queue | Device):
@@ -106,46 +87,9 @@ class Launcher:
             )
         return self._chosen
 
-    def _make_shortcut(
-        self, variant: Variant, found: Specialisation, args: tuple[Any, ...]
-    ) -> Shortcut | None:
-        executable, context = found.executable, variant.device._use().context
-        if not isinstance(context, KernelContext):
-            return None
-        if executable.handle is None or executable.sends_messages or trace.enabled():
-            return None
-        if len(args) != len(variant.signature) or 0 in self._grid.shape:
-            return None
-        expectations: list[Expectation] = []
-        position = 0
-        for value, (_, part) in zip(args, variant.signature, strict=True):
-            if isinstance(part, Constant):
-                expectations.append(Expectation(value, None, False, (0, 0)))
-            elif isinstance(part, Parameter) and _is_read_natively(value, part):
-                low, high = accepted_integers(part)
-                bounds = (low, min(high, (1 << 63) - 1))
-                expectations.append(
-                    Expectation(value, part, position in executable.written, bounds)
-                )
-                position += 1
-            else:
-                return None
-        is_open = Guard(vars(variant.device._session), "closed", False, is_item=True)
-        checks = Checks(expectations, [is_open, *found.guards])
-        return context.shortcut(executable.handle, self._grid, checks, executable.explain)
-
     def __repr__(self) -> str:
         group = f", group={self._grid.group}" if self._grid.group else ""
         return f"{self._kernel.__name__}.over({self._grid.shape}{group})"
-
-
-def _is_read_natively(value: Any, parameter: Parameter) -> bool:
-    if parameter.rank is not None:
-        return type(value) is np.ndarray
-    if isinstance(value, np.generic):  # a NumPy integer's range is checked only here, in Python
-        becomes = parameter.becomes
-        return becomes is None or becomes[0].kind == "f" or np.can_cast(value.dtype, becomes[0])
-    return isinstance(value, int) or type(value) is float
 
 
 def _check_written(arguments: Arguments, executable: Executable) -> None:

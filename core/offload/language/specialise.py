@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offload.backend.target import ENTRY, GridKind, Guard, KernelContext, Target, python_kernel
+from offload.backend.shortcuts import KernelContext
+from offload.backend.target import ENTRY, GridKind, Guard, Target, python_kernel
 from offload.cache import Entry, cache_in, compiler_version
 from offload.captures import Aggregate, Captures, Constant, Signature, guards_hold
 from offload.errors import LaunchError

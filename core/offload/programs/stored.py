@@ -15,6 +15,7 @@ from offload.errors import LaunchError
 from offload.images import fat
 from offload.language.arguments import Arguments
 from offload.language.launcher import Launcher
+from offload.language.repeats import Repeats
 from offload.language.specialise import Specialisation, Variant
 from offload.programs.signatures import Declared
 from offload.runtime.array import Array
@@ -44,7 +45,7 @@ class StoredKernel:
         self._device, self._module, self._elsewhere = device, module, elsewhere
         self._declared = [Declared.from_json(parameter) for parameter in stored["parameters"]]
         self._versions: list[dict[str, Any]] = stored["versions"]
-        self._found: dict[str, Specialisation] = {}
+        self._bound: dict[str, _Bound] = {}
         self.__signature__ = inspect.Signature(
             [inspect.Parameter(d.name, d.kind, default=d.default) for d in self._declared]
         )
@@ -67,11 +68,11 @@ class StoredKernel:
                 count * size for count, size in zip(grid.group_counts, grid.group, strict=True)
             )
             grid = Grid(tuple(rounded), None)
-        if (symbol := version["symbol"]) not in self._found:
+        if (symbol := version["symbol"]) not in self._bound:
             check_needs(self.__name__, version, device)
             executable = make_executable(device, self._module, symbol, version)
-            self._found[symbol] = Specialisation(executable, [], {})
-        return Launcher(_Bound(self, self._found[symbol]), grid, place)
+            self._bound[symbol] = _Bound(self, Specialisation(executable, [], {}))
+        return Launcher(self._bound[symbol], grid, place)
 
     def _version_for(self, grid: Grid) -> dict[str, Any]:
         name, first, last = self.__name__, self._versions[0], self._versions[-1]
@@ -103,14 +104,16 @@ class _Bound:
 
     def __init__(self, kernel: StoredKernel, found: Specialisation) -> None:
         self.__name__ = kernel.__name__
-        self._kernel = kernel
+        self._repeats = Repeats()
+        self._declared, self._signature = kernel._declared, kernel.__signature__
+        self._device = kernel._device
         self._found = found
         self._copying = found._replace(executable=_Copying(found.executable))
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
-        declared, signature = self._kernel._declared, self._kernel.__signature__
+        declared, signature = self._declared, self._signature
         try:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -125,8 +128,7 @@ class _Bound:
             )
             if (carrier := parameter.compiled_for).rank is None:
                 number = carrier.dtype.type(arguments.values[position])
-                arguments.values[position] = number = number.item() if carrier.weak else number
-                arguments.converted |= type(number) is not type(given)
+                arguments.values[position] = number.item() if carrier.weak else number
         return arguments, tuple(parts)
 
     def _specialise(self, variant: Variant) -> Specialisation:
@@ -137,7 +139,7 @@ class _Bound:
         pass
 
     def _default_device(self) -> Device:
-        return self._kernel._device
+        return self._device
 
 
 class _Copying(Executable):

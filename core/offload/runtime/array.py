@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import struct
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from offload.backend import Borrowed, dlpack
 from offload.errors import LaunchError
+from offload.runtime.allocator import Loan
 from offload.runtime.queue import Queue
 from offload.runtime.submit import submit
 from offload.runtime.transfer import HostArray, Region, plan_copy, plan_fill
@@ -22,10 +24,11 @@ _DLPACK_HOST = (1, 0)
 class Array:
     """Made by `Device.empty`, `.zeros` and `.array`. Indexing gives a view, never a copy."""
 
-    __slots__ = ("__weakref__", "_region")
+    __slots__ = ("__weakref__", "_descriptor", "_region")
 
     def __init__(self, region: Region) -> None:
         self._region = region
+        self._descriptor: bytes | None = None
 
     @property
     def device(self) -> Device:
@@ -195,6 +198,21 @@ class Array:
 
     def __repr__(self) -> str:
         return f"<Array {self.dtype} {self.shape} on {self.device._term}>"
+
+
+def describe(array: Array) -> bytes:
+    """For shortcuts. A Loan has no device there, since only Python waits for its owner."""
+    device, allocation, (dtype, shape, strides, offset) = array._region
+    memory, is_own = allocation.memory, not isinstance(allocation, Loan)
+    start = memory.handle if type(memory.handle) is int else memory.host_address or 0
+    objects = (device if is_own else None, dtype, allocation.reads, allocation.writes)
+    words = (*map(id, objects), len(shape), memory.read_only, start + offset, *shape)
+    array._descriptor = struct.pack(f"{len(words)}Q{len(shape)}q", *words, *strides)
+    return array._descriptor
+
+
+def await_access(array: Array, write: bool) -> None:
+    array._region.allocation.await_access(write=write)
 
 
 def as_host_array(value: Any) -> HostArray | None:

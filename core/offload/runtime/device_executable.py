@@ -47,6 +47,7 @@ class DeviceExecutable(Executable):
         super().__init__(handle, facts, numba)
         self.parameters: list[tuple[int | str, str]] = [tuple(p) for p in facts["parameters"]]
         self.can_fail = any(source == gpu_abi.FAULT for source, _ in self.parameters)
+        self.narrowed = frozenset(s for s, f in self.parameters if f == "f" and isinstance(s, int))
         self._shared_bytes: int = facts["dynamic_shared_bytes"]
         self._parts: dict[Grid, list[tuple[Grid, dict[str, int]]]] = {}
 
@@ -105,10 +106,7 @@ def fault_box(on: Queue | Device, stream: Stream) -> tuple[FaultBox, int]:
             return on._idle_fault_boxes.pop(), 0
         except IndexError:
             return FaultBox(on, stream), 0
-    timeline = on._timeline
-    if not isinstance(timeline.watcher, FaultBox):
-        timeline.watcher = FaultBox(on.device, stream)
-    return timeline.watcher, timeline.issued + 1
+    return FaultBox.of_queue(on), on._timeline.issued + 1
 
 
 def _as(format: str, value: Any) -> Any:

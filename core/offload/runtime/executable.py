@@ -21,6 +21,9 @@ Runner = Callable[[Stream, Inbox | None], None]
 class Executable:
     """As the host runs it: a launch raises its own faults, and sends messages as they come."""
 
+    narrowed: frozenset[int] = frozenset()
+    """The parameters of its IR that it takes as float32, whatever float they are."""
+
     def __init__(
         self, handle: Any, metadata: dict[str, Any], numba_functions: Sequence[Any] = ()
     ) -> None:

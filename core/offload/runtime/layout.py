@@ -95,6 +95,10 @@ class Layout(NamedTuple):
 
 def as_shape(value: object, what: str) -> tuple[int, ...]:
     """An int or several, as a tuple of Python ints."""
+    if type(value) is int and value >= 0:
+        return (value,)
+    if type(value) is tuple and all(type(item) is int and item >= 0 for item in value):
+        return value
     try:
         items: Any = value if isinstance(value, Iterable) and np.ndim(value) else (value,)  # type: ignore[arg-type]
         if any(isinstance(item, bool) for item in items):

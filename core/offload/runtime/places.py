@@ -11,5 +11,6 @@ Shape = int | Sequence[int]
 
 
 def check_place(on: object) -> None:
-    if not (on is None or isinstance(on, Queue | Device | str | list | tuple)):
+    is_list = isinstance(on, list | tuple) and all(isinstance(term, str) for term in on)
+    if not (on is None or is_list or isinstance(on, Queue | Device | str)):
         raise LaunchError(f'on= takes a Queue, a Device or a filter such as "gpu,host", not {on!r}')

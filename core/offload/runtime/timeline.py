@@ -23,6 +23,9 @@ _TASKS_PER_MARKER = 32
 class Watcher(Protocol):
     """Knows of faults that kernels leave in the device's memory."""
 
+    latest: int
+    """The ticket of the last launch that could leave one."""
+
     def is_due(self) -> bool: ...
 
     def faults(self, completed: int) -> list[tuple[int, Exception]]: ...
@@ -50,7 +53,10 @@ class Timeline:
         """Tasks up to this ticket have been given to the stream."""
         self.completed = 0
         self._members = members
-        self._in_flight: deque[_Job] = deque()
+        self._in_flight: deque[tuple[Any, ...]] = deque()
+        """Each starts with a ticket, and keeps alive what the task uses."""
+        self.repeaters: dict[Any, Any] = {}
+        """For launches that are repeated here. They go when the queue does."""
         self._markers: deque[tuple[int, Any]] = deque()
         self._failures: list[tuple[int, _Failure]] = []
         self._inherited: list[tuple[int, _Failure]] = []
@@ -62,7 +68,8 @@ class Timeline:
         members.add(self)
 
     def _start_afresh(self) -> None:
-        self._progress = threading.Condition()
+        self._lock = threading.RLock()
+        self._progress = threading.Condition(self._lock)
         self._backlog: SimpleQueue[_Job | None] = SimpleQueue()
         self._worker: threading.Thread | None = None
 
@@ -87,6 +94,29 @@ class Timeline:
             self.submitted = job.ticket
             self._backlog.put(job)
             return job.ticket
+
+    def direct(
+        self, shortcut: Callable[..., bool], setup: bytes, kernel: object, watcher: Watcher | None
+    ) -> Callable[[tuple[Any, ...]], bool]:
+        """`submit`, for a native launch that is possible only while nothing is ahead of it."""
+        keep = self._in_flight.append
+
+        def launch(args: tuple[Any, ...]) -> bool:
+            with self._lock:
+                ticket = self.submitted + 1
+                if self.issued + 1 != ticket or self._stopping:
+                    return False
+                if not shortcut(setup, args, self, ticket):
+                    return False
+                self.submitted = self.issued = ticket
+                keep((ticket, args, kernel))
+                if watcher is not None:
+                    watcher.latest = ticket
+                if ticket % _TASKS_PER_MARKER == 0:
+                    self._retire_finished()
+                return True
+
+        return launch
 
     def reach(self, ticket: int, marker: Marker = ()) -> None:
         """Block until the task with this ticket has ended. Its marker saves waiting for more."""
@@ -225,13 +255,18 @@ class Timeline:
             self.completed = job.ticket
             return
         self._in_flight.append(job)
-        if job.ticket % _TASKS_PER_MARKER == 0:  # frees memory even if nobody ever waits
-            try:
-                self._markers.append((job.ticket, self.device_stream.record()))
-                while self._markers and self.device_stream.done(self._markers[0][1]):
-                    self._retire(self._markers.popleft()[0])
-            except Exception as error:
-                self._note_failure(job.ticket, error)
+        if job.ticket % _TASKS_PER_MARKER == 0:
+            self._retire_finished()
+
+    def _retire_finished(self) -> None:
+        """Frees memory even if nobody ever waits."""
+        assert self.device_stream is not None
+        try:
+            self._markers.append((self.issued, self.device_stream.record()))
+            while self._markers and self.device_stream.done(self._markers[0][1]):
+                self._retire(self._markers.popleft()[0])
+        except Exception as error:
+            self._note_failure(self.issued, error)
 
     def _synchronize_stream(self, ticket: int, known: Marker = ()) -> None:
         if self.device_stream is None:
@@ -251,7 +286,7 @@ class Timeline:
     def _retire(self, ticket: int) -> None:
         with self._progress:
             self.completed = max(self.completed, ticket)
-            while self._in_flight and self._in_flight[0].ticket <= ticket:
+            while self._in_flight and self._in_flight[0][0] <= ticket:
                 self._in_flight.popleft()
 
     def _note_failure(self, ticket: int, error: BaseException) -> None:
@@ -276,6 +311,7 @@ class Timeline:
     def _close_stream(self) -> None:
         with self._progress:
             self._stopping = True
+            self.repeaters.clear()
             if not self._inert:
                 self._inert = True
                 try:

@@ -1,12 +1,14 @@
 """NVIDIA's driver API, with its errors as exceptions."""
 
+import ctypes
+import functools
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from offload.errors import BackendError
 
-__all__ = ["CudaError", "check", "cu"]
+__all__ = ["CudaError", "check", "cu", "entry_point"]
 
 Result = cu.CUresult
 
@@ -27,6 +29,12 @@ def check(returned: tuple[Any, ...]) -> Any:
     if returned[0]:
         raise error_for(returned[0])
     return returned[1] if len(returned) == 2 else returned[1:]
+
+
+@functools.cache
+def entry_point(name: str) -> int:
+    """A function's address, in the library that the bindings have loaded."""
+    return ctypes.cast(getattr(ctypes.CDLL("libcuda.so.1"), name), ctypes.c_void_p).value or 0
 
 
 def error_for(code: Any) -> Exception:

@@ -4,10 +4,10 @@ import ctypes
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offload.backend import AsynchronousStream, Grid, Pointer
-from offload.backend.addresses import Marker, address_of, by_dimension, fill_unit, pack_arguments
+from offload.backend import AsynchronousStream, DirectLaunch, Grid, Pointer
+from offload.backend.addresses import Marker, address_of, fill_unit, launch_sizes, pack_arguments
 from offload.errors import LaunchError
-from offload_cuda.api import CudaError, Result, check, cu
+from offload_cuda.api import CudaError, Result, check, cu, entry_point
 
 if TYPE_CHECKING:
     from offload_cuda.driver import CudaContext
@@ -23,6 +23,8 @@ class Kernel(NamedTuple):
 
 
 class CudaStream(AsynchronousStream):
+    has_direct_launch = True
+
     def __init__(self, context: "CudaContext", handle: int, owner: object) -> None:
         """A stream with an `owner` is another library's."""
         self.handle = handle
@@ -61,9 +63,7 @@ class CudaStream(AsynchronousStream):
         return unit is not None
 
     def launch(self, kernel: Kernel, grid: Grid, arguments: Sequence[Any]) -> None:
-        assert grid.group is not None
-        block = pack_arguments(arguments)
-        sizes = (*by_dimension(grid.group_counts), *by_dimension(grid.group), grid.shared_bytes)
+        block, sizes = pack_arguments(arguments), launch_sizes(grid)
         try:
             self._call(
                 cu.cuLaunchKernel, kernel.function, *sizes, self._stream, ctypes.addressof(block), 0
@@ -72,6 +72,12 @@ class CudaStream(AsynchronousStream):
             if error.is_sticky:
                 raise
             raise LaunchError(f"the driver refuses groups of {grid.group}: {error}") from None
+
+    def direct_launch(self, kernel: Kernel, grid: Grid) -> DirectLaunch:
+        functions = map(entry_point, ("cuLaunchKernel", "cuCtxGetCurrent", "cuCtxSetCurrent"))
+        launch, get_current, set_current = functions
+        leading = (int(kernel.function), *launch_sizes(grid), self.handle)
+        return DirectLaunch(launch, get_current, set_current, self._context.handle, leading)
 
     def record(self) -> Marker:
         marker = self._context.new_marker()

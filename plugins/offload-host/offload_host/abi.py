@@ -4,11 +4,15 @@ A kernel's variant is `int64 run(arguments, begin, end, fault, scratch)`. It run
 `begin` to `end`, and returns 0, or 1 after writing a site and its values to `fault`. A unit is a
 group, or `lanes` work-items along the last axis.
 
-Fat images hold kernels and a pool that were built for these layouts, so they must not change.
+Fat images hold kernels that were built for these layouts, so what a kernel sees must not change.
+They hold the pool and the launch path too, which only an offload of the same REVISION uses.
 """
 
 import numpy as np
 
+from offload.backend.shortcuts import FRONT_WORDS
+
+REVISION = 2
 WORD = 8
 
 
@@ -56,23 +60,31 @@ SEAT = spread("pool", "lock", "asleep")
 """Seat 0 is the launching thread's."""
 
 PLAN = words(
-    "run",
-    "pool",
-    "work",
-    "header",
-    "guards",
-    "guard_count",
-    "checks",
-    "check_count",
-    "missing",
-    "on_fault",
+    *("guards", "guard_count", "checks", "missing", "none"),
+    *("descriptor_name", "describe", "await_access"),
+    *("run", "pool", "on_failure"),  # for the host
+    *("picks", "pick_count"),  # for a GPU
 )
 GUARD = words("holder", "key", "expected", "is_item")
-CHECK = words("kind", "type", "dtype", "rank", "flags", "unit_stride", "low", "high")
-ARRAY, INTEGER, BYTES, IDENTICAL = range(4)
-"""How an argument is checked and read. BYTES: a float or a NumPy scalar, which hold theirs inline.
+CHECK = words(
+    "kind", "type", "field", "device", "dtype", "rank", "flags", "unit_stride", "low", "high"
+)
+NDARRAY, ARRAY, INTEGER, BYTES, AS_FLOAT32, IDENTICAL, DEFAULT, TUPLE, DATACLASS = range(9)
+"""How an argument is checked and read.
 
-For an ARRAY, `low` is the size of an element and `high` the greatest extent. For IDENTICAL, `low`
-is the object.
+kind              low                     high
+NDARRAY, ARRAY    an element's size       the greatest extent
+INTEGER           the least               the greatest
+BYTES             a mask for the word that a float or a NumPy scalar holds inline
+IDENTICAL         the object
+DEFAULT           the word
+TUPLE, DATACLASS  a tuple's length        the number of checks of its items, which follow
 """
+GPU_SETUP = np.dtype(
+    [
+        *words("launch", "get_current", "set_current", "current", "tag_per_ticket").descr,
+        ("leading", np.int64, 9),
+        ("front", np.int64, FRONT_WORDS),
+    ]
+)
 MOST_SHORTCUT_WORDS = 512

@@ -11,6 +11,7 @@ import numpy as np
 
 from offload.backend import (
     DeviceDescription,
+    DirectLaunch,
     Driver,
     Fault,
     Grid,
@@ -20,17 +21,17 @@ from offload.backend import (
     Settings,
     Stream,
 )
-from offload.backend.target import Checks, KernelContext, Shortcut, is_python_kernel
+from offload.backend.shortcuts import Checks, KernelContext, Shortcut
+from offload.backend.target import is_python_kernel
 from offload.cache import Cache
 from offload.errors import BackendError
 from offload.settings import usable_cpus
-from offload_host import abi, cpu
+from offload_host import abi, cpu, shortcut
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.kernel import HostKernel, failure, header
 from offload_host.library import Library
 from offload_host.pool import Pool
 from offload_host.runtime import adopt_parts, cached_part, load_part
-from offload_host.shortcut import make_shortcut
 from offload_host.target import HostTarget
 
 _ALIGNMENT = 64
@@ -104,29 +105,37 @@ class HostContext(KernelContext):
     def create_stream(self) -> Stream:
         return HostStream(self)
 
-    def shortcut(
-        self, kernel: Any, grid: Grid, checks: Checks, explain: Callable[[Fault], Exception]
-    ) -> Shortcut | None:
-        self._shortcuts_asked += 1
-        is_due = self._shortcuts_asked >= _REPEATS_WORTH_COMPILING_FOR
-        try:
-            launch = (load_part if is_due else cached_part)("launch", self._cache)
-        except BackendError:  # a fat image, with no compiler installed
-            return None
-        if launch is None:
-            return None
-        work = kernel.work(grid, self._threads)
-        return make_shortcut(launch, self._pool(), kernel, work, grid, checks, explain)
+    def shortcut(self, checks: Checks, explain: Callable[[Fault], Exception]) -> Shortcut | None:
+        launch = self._launch_path()
+        return None if launch is None else shortcut.for_host(launch, self._pool(), checks, explain)
+
+    def setup(self, kernel: Any, grid: Grid) -> bytes:
+        return bytes(kernel.work(grid, self._threads) + header(grid))
+
+    def gpu_shortcut(self, checks: Checks, picks: Sequence[int]) -> Shortcut | None:
+        launch = self._launch_path()
+        return None if launch is None else shortcut.for_gpu(launch, checks, picks)
+
+    def gpu_setup(self, launch: DirectLaunch, front: Sequence[int], tag_per_ticket: int) -> bytes:
+        return shortcut.gpu_setup(launch, front, tag_per_ticket)
 
     def run(self, kernel: HostKernel, grid: Grid, arguments: bytes) -> None:
         pool, fault = self._pool(), ctypes.create_string_buffer(abi.FAULT_WORDS * abi.WORD)
         status = pool.run(pool.address, kernel.work(grid, self._threads), arguments, fault)
         if status != abi.DONE:
-            raise failure(fault.raw if status == abi.FAULTED else b"")
+            raise failure(status, fault.raw)
 
     def close(self) -> None:
         for pool in self._pools:
             pool.stop()
+
+    def _launch_path(self) -> Library | None:
+        self._shortcuts_asked += 1
+        is_due = self._shortcuts_asked >= _REPEATS_WORTH_COMPILING_FOR
+        try:
+            return (load_part if is_due else cached_part)("launch", self._cache)
+        except BackendError:  # a fat image, with no compiler installed
+            return None
 
     def _pool(self) -> Pool:
         if not self._pools:  # threads that race here all use the first; the others start nothing

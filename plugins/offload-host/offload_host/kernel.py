@@ -51,9 +51,8 @@ def header(grid: Grid, messenger: int = 0) -> bytes:
     return struct.pack(f"{abi.HEADER_WORDS}q", *padding, *grid.shape, *padding, *group, messenger)
 
 
-def failure(report: bytes) -> Exception:
-    """`report` is the fault's words, or empty if there was no memory."""
-    if not report:
+def failure(status: int, report: bytes) -> Exception:
+    if status == abi.NO_MEMORY:
         return OutOfMemoryError(
             "the host has no memory left for the kernel's shared and private arrays"
         )

@@ -11,13 +11,16 @@ from collections.abc import Mapping
 
 from offload.cache import Cache, Entry, compiler_version, package_fingerprint
 from offload.trace import traced
-from offload_host import cpu
+from offload_host import abi, cpu
 from offload_host.library import Library
 
 _lock = threading.RLock()
 _loaded: dict[str, Library] = {}
 # The launch path reads Python's objects, whose layout belongs to one version.
-_STORED = {"pool": "offload.pool", "launch": f"offload.launch.{sys.implementation.cache_tag}"}
+_STORED = {
+    "pool": f"offload.pool.{abi.REVISION}",
+    "launch": f"offload.launch.{abi.REVISION}.{sys.implementation.cache_tag}",
+}
 
 
 def load_part(name: str, cache: Cache) -> Library:

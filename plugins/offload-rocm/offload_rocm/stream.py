@@ -4,8 +4,8 @@ import ctypes
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offload.backend import AsynchronousStream, Grid, Pointer
-from offload.backend.addresses import Marker, address_of, by_dimension, fill_unit, pack_arguments
+from offload.backend import AsynchronousStream, DirectLaunch, Grid, Pointer
+from offload.backend.addresses import Marker, address_of, fill_unit, launch_sizes, pack_arguments
 from offload.errors import LaunchError
 from offload_rocm.api import CONSTANTS, HipError, check
 
@@ -23,6 +23,8 @@ class Kernel(NamedTuple):
 
 
 class HipStream(AsynchronousStream):
+    has_direct_launch = True
+
     def __init__(self, context: "HipContext", handle: int, owner: object) -> None:
         """A stream with an `owner` is another library's."""
         self.handle = handle
@@ -58,9 +60,7 @@ class HipStream(AsynchronousStream):
         return unit is not None
 
     def launch(self, kernel: Kernel, grid: Grid, arguments: Sequence[Any]) -> None:
-        assert grid.group is not None
-        block = pack_arguments(arguments)
-        sizes = (*by_dimension(grid.group_counts), *by_dimension(grid.group), grid.shared_bytes)
+        block, sizes = pack_arguments(arguments), launch_sizes(grid)
         try:
             self._call(
                 self._hip.hipModuleLaunchKernel, kernel.function, *sizes, self.handle, block, None
@@ -69,6 +69,14 @@ class HipStream(AsynchronousStream):
             if error.is_sticky:
                 raise
             raise LaunchError(f"HIP refuses groups of {grid.group}: {error}") from None
+
+    def direct_launch(self, kernel: Kernel, grid: Grid) -> DirectLaunch:
+        launch, get_current, set_current = (
+            ctypes.cast(getattr(self._hip, name), ctypes.c_void_p).value or 0
+            for name in ("hipModuleLaunchKernel", "hipGetDevice", "hipSetDevice")
+        )
+        leading = (kernel.function, *launch_sizes(grid), self.handle or 0)
+        return DirectLaunch(launch, get_current, set_current, self._context.handle, leading)
 
     def record(self) -> Marker:
         marker = self._context.new_marker()
