@@ -1,4 +1,4 @@
-"""Python's time for one launch on a CUDA queue, beside the bare binding's. It needs gcc, and no GPU.
+"""Python's time for one launch on a CUDA queue, beside the bare binding's. It needs no GPU.
 
 python benchmarks/gpu/launch_cost.py
 """

@@ -15,6 +15,8 @@ _SUBGROUP = 64
 
 
 def make_grid(shape: object, group: object) -> Grid:
+    if group is None and type(shape) is int and 0 <= shape <= MOST_WORK_ITEMS:
+        return Grid((shape,), None)
     extents = as_shape(shape, "a launch's shape")
     if not 1 <= len(extents) <= 3:
         raise LaunchError(f"a launch has one to three axes, not {len(extents)}: {shape!r}")

@@ -18,6 +18,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def dense(cls, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Layout":
+        if len(shape) == 1:
+            return cls(dtype, shape, (dtype.itemsize,))
         strides = (dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         return cls(dtype, shape, tuple(strides))
 

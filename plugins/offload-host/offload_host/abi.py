@@ -48,13 +48,17 @@ HEADER_WORDS = 7
 messenger."""
 MESSENGER_WORD = 6
 FAULT_WORDS = 33
+POLL_WORD, JOB_WORD = FAULT_WORDS, FAULT_WORDS + 1
+"""After the fault's words lie a function, which says whether to stop, and its argument."""
 
 WORK = words("entry", "units", "grain", "scratch_size")
-DONE, FAULTED, NO_MEMORY = 0, 1, 2
+DONE, FAULTED, NO_MEMORY, INTERRUPTED = range(4)
+"""After INTERRUPTED, the fault's first word owns what a signal's handler raised."""
 
-JOB = words("work", "arguments", "fault", "chunk", "next", "status")
+JOB = words("work", "arguments", "fault", "chunk", "next", "status", "pool", "polled_at", "raised")
 POOL = spread(
-    "threads", "seats", "serve", "started", "owned", "job", "wanted", "epoch", "active", "alive"
+    *("threads", "seats", "serve", "poll", "main_thread", "started"),
+    *("owner", "job", "wanted", "epoch", "active", "alive"),
 )
 SEAT = spread("pool", "lock", "asleep")
 """Seat 0 is the launching thread's."""

@@ -28,7 +28,7 @@ from offload.errors import BackendError
 from offload.settings import usable_cpus
 from offload_host import abi, cpu, shortcut
 from offload_host.foreign import CFunction, SharedObject
-from offload_host.kernel import HostKernel, failure, header
+from offload_host.kernel import HostKernel, Work, failure, header
 from offload_host.library import Library
 from offload_host.pool import Pool
 from offload_host.runtime import adopt_parts, cached_part, load_part
@@ -37,6 +37,15 @@ from offload_host.target import HostTarget
 _ALIGNMENT = 64
 _REPEATS_WORTH_COMPILING_FOR = 50
 """The launch path is compiled once for a machine, when launches are first repeated this often."""
+_GRAINS_WORTH_COMPILING_FOR = 1000
+_ENTRY = ctypes.CFUNCTYPE(
+    ctypes.c_int64,
+    ctypes.c_char_p,
+    ctypes.c_int64,
+    ctypes.c_int64,
+    ctypes.c_char_p,
+    ctypes.c_void_p,
+)
 _MESSENGER = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)
 _pack_word = struct.Struct("q").pack
 
@@ -74,6 +83,7 @@ class HostContext(KernelContext):
         self._cache = cache
         self._pools: list[Pool] = []
         self._shortcuts_asked = 0
+        self._grains_without_pool = 0.0
 
     def allocate(self, size: int, kind: str) -> Memory:
         if size > 2 * cpu.memory_bytes():  # the system may promise it, and then kill the process
@@ -89,7 +99,6 @@ class HostContext(KernelContext):
         if not is_python_kernel(member):
             return SharedObject(member)
         adopt_parts(member.details)
-        self._pool()  # now, so that a cache that is warm for a kernel is warm for any launch of it
         return Library(bytes(member.data))
 
     def find_kernel(self, module: Library | SharedObject, name: str) -> HostKernel | CFunction:
@@ -110,7 +119,7 @@ class HostContext(KernelContext):
         return None if launch is None else shortcut.for_host(launch, self._pool(), checks, explain)
 
     def setup(self, kernel: Any, grid: Grid) -> bytes:
-        return bytes(kernel.work(grid, self._threads) + header(grid))
+        return bytes(kernel.work(grid, self._threads).pack() + header(grid))
 
     def gpu_shortcut(self, checks: Checks, picks: Sequence[int]) -> Shortcut | None:
         launch = self._launch_path()
@@ -120,14 +129,25 @@ class HostContext(KernelContext):
         return shortcut.gpu_setup(launch, front, tag_per_ticket)
 
     def run(self, kernel: HostKernel, grid: Grid, arguments: bytes) -> None:
-        pool, fault = self._pool(), ctypes.create_string_buffer(abi.FAULT_WORDS * abi.WORD)
-        status = pool.run(pool.address, kernel.work(grid, self._threads), arguments, fault)
+        work = kernel.work(grid, self._threads)
+        fault = ctypes.create_string_buffer(abi.FAULT_WORDS * abi.WORD)
+        if self._pools or self._is_pool_worthwhile(work):
+            pool = self._pool()
+            status = pool.run(pool.address, work.pack(), arguments, fault)
+        else:
+            status = _ENTRY(work.entry)(arguments, 0, work.units, fault, None)
         if status != abi.DONE:
             raise failure(status, fault.raw)
 
     def close(self) -> None:
         for pool in self._pools:
             pool.stop()
+
+    def _is_pool_worthwhile(self, work: Work) -> bool:
+        """Brief launches do without, until they add up to the time that it takes to compile."""
+        self._grains_without_pool += work.units / work.grain
+        is_brief = work.grain > 1 and self._grains_without_pool < _GRAINS_WORTH_COMPILING_FOR
+        return not is_brief or work.scratch_size > 0 or bool(cached_part("pool", self._cache))
 
     def _launch_path(self) -> Library | None:
         self._shortcuts_asked += 1

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 import weakref
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from offload_host import abi
 from offload_host.library import Library
+from offload_host.runtime import keep_for_good
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
@@ -42,13 +44,16 @@ class Pool:
             acquire(lock, 1)
         self._state["seats"] = self._seats.ctypes.data
         self._state["serve"] = self.library.address("offload_serve")
+        self._state["poll"] = self.library.address("offload_poll")
+        self._state["main_thread"] = threading.main_thread().ident
         self._state["started"] = 1
         self._state["threads"] = self._threads
 
     def stop(self) -> None:
         if self._threads:
             self._threads = 0
-            self.library.function("offload_stop", 1)(self.address)
+            if self.library.function("offload_stop", 1)(self.address):
+                keep_for_good(self)
 
 
 def _free_locks(free: Any, seats: np.ndarray[Any, Any]) -> None:

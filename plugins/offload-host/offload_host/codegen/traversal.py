@@ -9,6 +9,7 @@ from offload.compiler.llvm import builder as llvm
 from offload.compiler.llvm.builder import Operand
 from offload.compiler.llvm.scalar import index
 from offload_host import abi
+from offload_host.codegen import polling
 from offload_host.codegen.collectives import lower_collective
 from offload_host.codegen.copies import own_copies
 from offload_host.codegen.leaders import is_for_leader
@@ -25,6 +26,7 @@ _FINISHED = 0
 
 def lower_variant(workspace: Workspace, kernel: ir.Kernel, work: Profile) -> None:
     b, workspace.streamed = workspace.b, streamed_arrays(kernel)
+    polling.start_counting(workspace)
     with own_copies(workspace, kernel, work.by_lane):
         if kernel.grid.group is None:
             _over_work_items(workspace, kernel)
@@ -88,6 +90,7 @@ def _scaled(b: llvm.Builder, value: Operand, times: Operand, over: Operand) -> O
 def _over_groups(workspace: Workspace, kernel: ir.Kernel, group: tuple[int, ...]) -> None:
     b, shape = workspace.b, workspace.shape[-len(group) :]
     phases = split_at_barriers(kernel)
+    has_loops = any(isinstance(statement, ir.Loop) for statement in ir.walk([kernel.function.body]))
     if len(phases) > 1:
         workspace.private_sets = math.prod(group[:-1]) * -(-group[-1] // workspace.lanes)
         if not workspace.has_fixed_group:  # each row starts a vector of its own
@@ -99,6 +102,8 @@ def _over_groups(workspace: Workspace, kernel: ir.Kernel, group: tuple[int, ...]
         labels, finished = [b.label() for _ in phases], b.label()
         for phase, part, label in zip(phases, kernels, labels, strict=True):
             b.start(label)
+            if phase is not phases[0] and has_loops:  # a loop around a barrier is a cycle of phases
+                polling.spend(workspace, workspace.group_size)
             if phase.collective is not None:
                 lower_collective(workspace, phase.collective)
             b.set(workspace.next_phase, _FINISHED)

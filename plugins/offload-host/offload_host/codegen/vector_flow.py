@@ -115,6 +115,7 @@ class VectorFlow(WorkItemLowering):
             self._resume_if_empty(jump)
 
     def loop(self, loop: ir.Loop) -> None:
+        self.spend_ahead(loop)
         b, head = self.b, self.b.label()
         remaining = self._masks.variable() if self._loses_lanes(loop) else None
         self.declare(loop.params)
@@ -125,6 +126,7 @@ class VectorFlow(WorkItemLowering):
         b.start(head)
         self.fetch(loop.params)
         self.mask = self._masks.get(remaining) if remaining else self.mask
+        self.enter_loop(loop)
         self.statements(loop.body)
         if loop.nexts is not None:
             self.assign(loop.params, loop.nexts)  # lanes that left took their results with them

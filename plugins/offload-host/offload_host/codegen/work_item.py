@@ -9,6 +9,8 @@ from offload.compiler.llvm.arithmetic import memory_type
 from offload.compiler.llvm.builder import Operand
 from offload.compiler.llvm.scalar import ScalarLowering, index
 from offload_host import abi
+from offload_host.codegen import polling
+from offload_host.codegen.counted import as_counted
 from offload_host.codegen.workspace import Workspace
 
 
@@ -67,6 +69,26 @@ class WorkItemLowering(ScalarLowering):
             case _:
                 raise AssertionError(f"the host cannot lower {op.name}")
         return None
+
+    def loop(self, loop: ir.Loop) -> None:
+        self.spend_ahead(loop)
+        super().loop(loop)
+
+    def spend_ahead(self, loop: ir.Loop) -> None:
+        if (most := polling.most_rounds(loop, self.ranges)) is None or polling.is_brief(most):
+            return
+        b, counted = self.b, as_counted(loop)
+        ends = [self.operand(counted.start), self.operand(counted.stop)] if counted else []
+        if ends and all(end.type == llvm.I64 for end in ends):
+            polling.spend(
+                self.workspace, b.intrinsic("smax", b.binary("sub", ends[1], ends[0]), index(1))
+            )
+        else:
+            polling.spend(self.workspace, polling.ROUNDS_UNKNOWN)
+
+    def enter_loop(self, loop: ir.Loop) -> None:
+        if polling.most_rounds(loop, self.ranges) is None:
+            polling.spend(self.workspace, 1)
 
     def slot_pointer(self, op: ir.Op) -> Operand:
         """A last argument, if there is one, is the distance to the work-item that is meant."""

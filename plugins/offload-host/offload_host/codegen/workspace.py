@@ -56,6 +56,7 @@ class Workspace:
         self.status, self.exit = b.variable(llvm.I64), b.label()
         self.has_copy: dict[ir.Value, Operand] = {}
         """For some pointer parameters: whether the chunk has an array of its own behind it."""
+        self.rounds_left = b.variable(llvm.I64)
         self.streamed: set[ir.Value] = set()
         self.needs_fence = False
         """Whether some stores pass the caches, and so are not ordered with the others."""

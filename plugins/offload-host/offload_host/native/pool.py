@@ -6,12 +6,17 @@ free. Threads and locks are CPython's portable ones, which need no GIL.
 
 from typing import Any
 
+import numpy as np
+
 from offload_host.abi import (
     DONE,
     FAULT_WORDS,
     FAULTED,
+    INTERRUPTED,
     JOB,
+    JOB_WORD,
     NO_MEMORY,
+    POLL_WORD,
     POOL,
     SEAT,
     WORD,
@@ -19,10 +24,14 @@ from offload_host.abi import (
     offset_of,
     words,
 )
-from offload_host.native.primitives import at, c_call, exported, ordered, pause, stack
+from offload_host.native.primitives import at, c_call, exported, ordered, pause, stack, words_at
 
 SPINS = 1500
 CHUNKS_PER_THREAD = 32
+MOST_GRAINS_PER_CHUNK = 1 << 13
+"""A signal is noticed between chunks, and in long loops."""
+MICROSECONDS_PER_POLL = 50_000
+FOR_EVER = -1
 ALIGNMENT = 64
 STOPPED = 0
 """The value of `pool.threads` that sends the workers home."""
@@ -36,21 +45,25 @@ def offload_run(pool_address: int, work_address: int, arguments: int, fault: int
     work, address = at(work_address, WORK), stack(JOB.itemsize)
     job = at(address, JOB)
     job.work, job.arguments, job.fault = work_address, arguments, fault
-    job.chunk, job.next, job.status = work.units, 0, DONE
+    job.next, job.status, job.pool, job.polled_at = 0, DONE, pool_address, 0
+    job.chunk = min(work.units, work.grain * MOST_GRAINS_PER_CHUNK)
     threads = at(pool_address, POOL).threads
     if threads > 1 and work.units >= 2 * work.grain:
-        job.chunk = max(work.grain, work.units // (threads * CHUNKS_PER_THREAD))
+        job.chunk = max(work.grain, min(job.chunk, work.units // (threads * CHUNKS_PER_THREAD)))
         if offload_work(address, pool_address):
-            _withdraw(pool_address)
+            _withdraw(pool_address, address)
     else:
         offload_work(address, 0)
+    if job.status == INTERRUPTED:
+        words_at(fault)[0] = job.raised
     return int(job.status)
 
 
 @exported
 def offload_work(address: int, pool_address: int) -> int:
     """Take chunks until none is left, offering the job to a pool. Returns whether it took it."""
-    job, fault = at(address, JOB), stack(FAULT_WORDS * WORD)
+    job, fault = at(address, JOB), stack((JOB_WORD + 1) * WORD)
+    words_at(fault)[POLL_WORD], words_at(fault)[JOB_WORD] = at(job.pool, POOL).poll, address
     work = at(job.work, WORK)
     scratch = c_call("malloc", work.scratch_size + ALIGNMENT) if work.scratch_size else 0
     status = NO_MEMORY if work.scratch_size and not scratch else DONE
@@ -60,6 +73,8 @@ def offload_work(address: int, pool_address: int) -> int:
             offered = _offer(pool_address, address, (work.units - 1 - begin) // job.chunk + 1)
         end, aligned = min(begin + job.chunk, work.units), scratch + -scratch % ALIGNMENT
         status = c_call(work.entry, job.arguments, begin, end, fault, aligned)
+        if status == DONE and end < work.units and offload_poll(address):
+            status = INTERRUPTED
     if status != DONE:
         ordered("exchange", job, "next", work.units)
         if ordered("cas", job, "status", DONE, status) == DONE and status == FAULTED:
@@ -68,9 +83,38 @@ def offload_work(address: int, pool_address: int) -> int:
     return offered
 
 
+@exported
+def offload_poll(address: int) -> int:
+    """Whether the job should stop. Now and then, the main thread runs Python's signal handlers."""
+    job, now = at(address, JOB), stack(2 * WORD)
+    if c_call("PyThread_get_thread_ident") == at(job.pool, POOL).main_thread:
+        c_call("clock_gettime", 0, now)
+        microseconds = words_at(now)[0] * 1_000_000 + words_at(now)[1] // 1000
+        if job.polled_at == 0:
+            job.polled_at = microseconds
+        if abs(microseconds - job.polled_at) >= MICROSECONDS_PER_POLL:
+            job.polled_at = microseconds
+            _handle_signals(job)
+    return int(ordered("load", job, "status") != DONE)
+
+
+def _handle_signals(job: Any) -> None:
+    if ordered("load", job, "status") != DONE:
+        return
+    state, raised = c_call("PyGILState_Ensure"), stack(3 * WORD)
+    if np.int32(c_call("PyErr_CheckSignals")):
+        c_call("PyErr_Fetch", raised, raised + WORD, raised + 2 * WORD)
+        c_call("PyErr_NormalizeException", raised, raised + WORD, raised + 2 * WORD)
+        c_call("Py_DecRef", words_at(raised)[0])
+        c_call("Py_DecRef", words_at(raised)[2])
+        job.raised = words_at(raised)[1]
+        ordered("exchange", job, "status", INTERRUPTED)
+    c_call("PyGILState_Release", state)
+
+
 def _offer(pool_address: int, job_address: int, chunks: int) -> int:
     pool = at(pool_address, POOL)
-    if ordered("cas", pool, "owned", 0, 1):
+    if ordered("cas", pool, "owner", 0, c_call("PyThread_get_thread_ident")):
         return 0
     wanted = min(pool.threads, chunks)
     while pool.started < wanted and offload_hire(pool_address):
@@ -82,13 +126,14 @@ def _offer(pool_address: int, job_address: int, chunks: int) -> int:
     return 1
 
 
-def _withdraw(pool_address: int) -> None:
+def _withdraw(pool_address: int, job_address: int) -> None:
     """The job lies on our stack, so wait until no worker can be looking at it."""
     pool = at(pool_address, POOL)
     ordered("exchange", pool, "job", 0)
     while (active := ordered("load", pool, "active")) != 0:
-        offload_await_change(pool.seats, pool_address + ACTIVE, active)
-    ordered("exchange", pool, "owned", 0)
+        offload_await_change(pool.seats, pool_address + ACTIVE, active, MICROSECONDS_PER_POLL)
+        offload_poll(job_address)
+    ordered("exchange", pool, "owner", 0)
 
 
 @exported
@@ -118,35 +163,41 @@ def offload_serve(seat_address: int) -> int:
             offload_work(job, 0)
         if ordered("add", pool, "active", -1) == 1:
             offload_wake(pool.seats)
-        offload_await_change(seat_address, pool_address + EPOCH, epoch)
+        offload_await_change(seat_address, pool_address + EPOCH, epoch, FOR_EVER)
 
 
 @exported
 def offload_stop(pool_address: int) -> int:
-    """Send the workers home. A launch that comes later runs on its own thread."""
-    pool = at(pool_address, POOL)
-    while ordered("cas", pool, "owned", 0, 1):
+    """Send the workers home. A launch that comes later runs on its own thread.
+
+    Returns 1 if they have not gone yet, since a signal's handler called this during a launch.
+    """
+    pool, thread = at(pool_address, POOL), c_call("PyThread_get_thread_ident")
+    while (owner := ordered("cas", pool, "owner", 0, thread)) != 0 and owner != thread:
         c_call("usleep", 100)
     ordered("exchange", pool, "threads", STOPPED)
     ordered("add", pool, "epoch", 1)
     for number in range(1, pool.started):
         offload_wake(_seat(pool, number))
-    while ordered("load", pool, "alive"):
+    while owner == 0 and ordered("load", pool, "alive"):
         c_call("usleep", 50)
-    return 0
+    return int(owner != 0)
 
 
 @exported
-def offload_await_change(seat_address: int, address: int, old: int) -> int:
-    """Return once the word differs from `old`, or on being woken."""
+def offload_await_change(seat_address: int, address: int, old: int, microseconds: int) -> int:
+    """Return once the word differs from `old`, on being woken, or after so long."""
     seat, word = at(seat_address, SEAT), at(address, ONE_WORD)
     for _ in range(SPINS):
         if ordered("load", word, "value") != old:
             return 0
         pause()
     ordered("exchange", seat, "asleep", 1)
+    is_unchanged = ordered("load", word, "value") == old
+    if is_unchanged and np.int32(c_call("PyThread_acquire_lock_timed", seat.lock, microseconds, 0)):
+        return 0
     # Whoever clears `asleep` decides: if a waker did, it releases the lock, and we must take it.
-    if ordered("load", word, "value") == old or not ordered("exchange", seat, "asleep", 0):
+    if not ordered("exchange", seat, "asleep", 0):
         c_call("PyThread_acquire_lock", seat.lock, 1)
     return 0
 
