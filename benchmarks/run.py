@@ -1,65 +1,201 @@
-"""Times offload beside its peers, with results verified, and prints a Markdown table.
+"""Times offload beside its peers, with results checked, and prints Markdown tables.
 
-python benchmarks/run.py [WORKLOAD ...]
+python benchmarks/run.py [PART or WORKLOAD ...]
 """
 
 import argparse
-import json
 import os
+import statistics
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import offload as ol
-import startup
-
 HERE = Path(__file__).resolve().parent
-NAMES = ("triad", "mandelbrot", "clue", "black_scholes", "matmul", "launch", "startup")
-THREAD_VARIABLES = (
-    "OFFLOAD_THREADS",
-    "NUMBA_NUM_THREADS",
-    "POCL_CPU_MAX_CU_COUNT",
-    "POCL_MAX_PTHREAD_COUNT",
-)
+sys.path.insert(0, str(HERE.parent / "examples"))
+
+import numpy as np  # noqa: E402
+
+import everyday  # noqa: E402
+import overheads  # noqa: E402
+import throughput  # noqa: E402
+import workloads  # noqa: E402
+from contestants import BY_HAND, MODULES  # noqa: E402
+from gpu import launch_cost  # noqa: E402
+from offload.settings import usable_cpus  # noqa: E402
+from offload_host import cpu  # noqa: E402
+
+PARTS = ("table", "avx2", "everyday", "scale", "overheads", "streams")
+COMPUTE_BOUND = ("black_scholes", "nbody", "mandelbrot", "matmul")
+THREAD_COUNTS = tuple(dict.fromkeys((1, usable_cpus())))
 
 
-def format_time(seconds):
-    return f"{seconds * 1e6:.2f} µs" if seconds < 1e-4 else f"{seconds * 1e3:.1f} ms"
+def as_time(seconds):
+    return f"{seconds * 1e6:.3g} µs" if seconds < 1e-4 else f"{seconds * 1e3:.3g} ms"
 
 
-def print_row(title, threads, times):
-    ours = times.pop("offload")
-    peer = min(times, key=times.get)
-    cells = (title, threads, format_time(ours), f"{format_time(times[peer])} ({peer})")
-    print("|", *(f"{cell} |" for cell in cells), f"{times[peer] / ours:.2f} |", flush=True)
+def print_row(*cells):
+    print("|", *(f"{cell} |" for cell in cells), flush=True)
 
 
-def throughput_rows(names, threads):
-    """In a process of its own, since a peer reads its thread count once."""
-    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
-    environment["PYTHONPATH"] = str(HERE.parent / "examples")
-    command = [sys.executable, HERE / "throughput.py", *names]
-    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-    return map(json.loads, output.splitlines())
+def print_head(title, *cells):
+    print(f"\n### {title}\n")
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def fastest(times):
+    label = min(times, key=times.get)
+    return times[label], label
+
+
+def comparison(ours, theirs):
+    """Cells for our time, the fastest peer's, and the ratio."""
+    (mine, mode), (other, peer) = fastest(ours), fastest(theirs)
+    note = " (fast math)" * ("fast" in mode)
+    return as_time(mine) + note, f"{as_time(other)} ({peer})", f"**{other / mine:.2f}**"
+
+
+def bandwidth(threads):
+    """Bytes a second: the better of NumPy reading, and NumPy copying, 512 MiB."""
+    source, target = np.ones((2, threads, (1 << 26) // threads), np.int64)
+
+    def seconds(function):
+        with ThreadPoolExecutor(threads) as pool:
+            return throughput.best_of_turn(lambda: list(pool.map(function, source, target)))
+
+    reading = min(seconds(lambda a, _: a.max()) for _ in range(3))
+    copying = min(seconds(lambda a, b: np.copyto(b, a)) for _ in range(3))
+    return max(source.nbytes / reading, 2 * source.nbytes / copying)
+
+
+def split_by_hand(times):
+    """The peers' times, and apart from them those of code that is blocked into lanes by hand."""
+    flat = {label: t for tool in times.keys() - {"offload"} for label, t in times[tool].items()}
+    by_hand = {label: flat.pop(label) for label in list(flat) if label.endswith(BY_HAND)}
+    return flat, by_hand
+
+
+def main_table(names, tools, heading):
+    results, versions = {}, {}
+    for threads in THREAD_COUNTS:
+        rate = bandwidth(threads)
+        columns = ("work", "offload", "fastest peer", "speed ratio", "of bandwidth")
+        print_head(f"{heading}{threads} thread{'s' * (threads > 1)}", *columns)
+        for name in names:
+            workload = workloads.ALL[name](1)
+            times, versions, _ = throughput.measure(name, workload, threads, tools)
+            results[name, threads] = workload.title, times
+            ours, (peers, by_hand) = times["offload"], split_by_hand(times)
+            share = f"{workload.traffic / fastest(ours)[0] / rate:.0%}" if workload.traffic else ""
+            if peers:
+                print_row(workload.title, *comparison(ours, peers), share)
+            if by_hand:
+                print_row("the same, against C in SIMD lanes", *comparison(ours, by_hand), "")
+        print(
+            f"\nNumPy moves {rate / 1e9:.1f} GB/s. Geometric means of our speed over each peer's:"
+        )
+        rows = [times for (_, count), (_, times) in results.items() if count == threads]
+        print(", ".join(f"{t} {m:.2f}" for t in tools[1:] if (m := geometric_mean(rows, t))) + ".")
+    print_scaling(results)
+    print(f"\nVersions: {'; '.join(versions.values())}.")
+    return [row for (_, threads), row in results.items() if threads == 1]
+
+
+def speed_ratio(times, tool):
+    theirs = [t for label, t in times.get(tool, {}).items() if not label.endswith(BY_HAND)]
+    return min(theirs) / fastest(times["offload"])[0] if theirs else None
+
+
+def geometric_mean(rows, tool):
+    ratios = [ratio for times in rows if (ratio := speed_ratio(times, tool))]
+    return statistics.geometric_mean(ratios) if ratios else None
+
+
+def print_scaling(results):
+    gains = []
+    for name in (name for name in COMPUTE_BOUND if (name, 1) in results):
+        one, many = (fastest(results[name, n][1]["offload"])[0] for n in (1, THREAD_COUNTS[-1]))
+        gains.append(f"{results[name, 1][0].partition(',')[0]} {one / many:.2f}")
+    if gains and THREAD_COUNTS[1:]:
+        print(f"\nOur speed on {THREAD_COUNTS[-1]} threads over one: {', '.join(gains)}.")
+
+
+def everyday_table(names):
+    columns = ("work", "offload", "Numba", "speed ratio", "with no fast math on either side")
+    print_head("More kernels, one thread", *columns)
+    for name in names:
+        workload = everyday.ALL[name](1)
+        times, _, _ = throughput.measure(name, workload, 1, ("offload", "Numba"))
+        plain = times["Numba"]["Numba"] / times["offload"]["offload"]
+        print_row(workload.title, *comparison(times["offload"], times["Numba"]), f"{plain:.2f}")
+
+
+def scale_table():
+    print_head("Ten times the work", "work", "time", "memory beyond the arrays, MiB")
+    for name, make in workloads.ALL.items():
+        seconds, memory = [], []
+        for scale in (1, 10):
+            workload = make(scale)
+            times, _, peaks = throughput.measure(name, workload, THREAD_COUNTS[-1], ["offload"], 4)
+            seconds.append(fastest(times["offload"])[0])
+            memory.append(f"{peaks['offload'] / 2**20:.0f}")
+        print_row(workload.title, f"{seconds[1] / seconds[0]:.1f} times", " → ".join(memory))
+
+
+def overheads_table():
+    print_head("Overheads", "what", "offload", "peer", "our time over the peer's")
+    rows, gpu = overheads.measure(), launch_cost.measure()
+    bare = {"cuda-bindings": gpu.pop("cuda-bindings")}
+    rows += [
+        (f"Python's part of a GPU launch, {n}", {"offload": t, **bare}) for n, t in gpu.items()
+    ]
+    for title, times in rows:
+        ours, (theirs, peer) = times.pop("offload"), fastest(times)
+        print_row(title, as_time(ours), f"{as_time(theirs)} ({peer})", f"**{ours / theirs:.2f}**")
+    costs = overheads.own_costs()
+    print(f"\n`import offload` takes {as_time(costs['import'])}.", end=" ")
+    print(f"An idle second after a launch takes {as_time(costs['idle'])} of CPU.")
+
+
+def parse_arguments():
+    known = (*PARTS, *workloads.ALL, *everyday.ALL)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
+    parser.add_argument("--tools", nargs="+", choices=list(MODULES)[1:], default=list(MODULES)[1:])
+    parser.add_argument("--chart", metavar="FILE.svg", help="draw the table for one thread")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(known):
+        parser.error(f"nothing is named {unknown.pop()}; choose from {', '.join(known)}")
+    return options
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(NAMES))
-    names = parser.parse_args().names or NAMES
-    if unknown := set(names) - set(NAMES):
-        parser.error(f"no workload is named {unknown.pop()}; choose from {', '.join(NAMES)}")
-    info = ol.device("host").info
-    print(f"{info['name']}, {info['cpu_level']}, Python {sys.version.split()[0]}\n")
-    print("| work | threads | offload | fastest peer | our speed over the peer's |")
-    print("|---|---|---|---|---|")
-    for threads in dict.fromkeys((1, info["threads"])):
-        for title, times in throughput_rows([n for n in names if n != "startup"], threads):
-            print_row(title, threads, times)
-    if "startup" in names:
-        for title, times in startup.measure():
-            print_row(title, info["threads"], times)
-        print(f"\n`import offload` takes {startup.import_seconds() * 1e3:.2f} ms.")
+    options, level = parse_arguments(), cpu.default_level().name
+    names, tools = options.names or PARTS, ["offload", *options.tools]
+    print(f"{cpu.model_name()}, {level}, Python {sys.version.split()[0]}, {time.strftime('%Y-%m')}")
+    if chosen := [name for name in workloads.ALL if name in names or "table" in names]:
+        rows = main_table(chosen, tools, "")
+        if options.chart:
+            from chart import draw
+
+            ratios = {
+                t: {tool: speed_ratio(times, tool) for tool in tools[1:]} for t, times in rows
+            }
+            draw(ratios, options.chart)
+    if chosen := [name for name in everyday.ALL if name in names or "everyday" in names]:
+        everyday_table(chosen)
+    if "scale" in names:
+        scale_table()
+    if "overheads" in names:
+        overheads_table()
+    if "streams" in names:
+        print("\n### Streams\n", flush=True)
+        subprocess.run([sys.executable, HERE / "streams.py"], check=True)
+    if "avx2" in names and level == "avx512":  # on an AVX2 machine, that was the first table
+        os.environ.update(throughput.LIMITED_TO_AVX2)
+        main_table(list(workloads.ALL), tools, "Limited to AVX2, ")
 
 
 if __name__ == "__main__":

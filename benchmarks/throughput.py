@@ -7,10 +7,11 @@ They all read the very same pages of input.
 import importlib
 import multiprocessing
 import os
-import resource
+import re
 import sys
 import time
 import traceback
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +22,7 @@ RUNS_PER_TURN = 3
 SETTLE_SECONDS = 0.02
 """Lets the last contestant's threads stop spinning."""
 LONGEST_TURN_SECONDS = 0.25
+WARM_UP_SECONDS = 0.3
 
 _THREAD_VARIABLES = "OFFLOAD_THREADS NUMBA_NUM_THREADS OMP_NUM_THREADS POCL_CPU_MAX_CU_COUNT"
 _QUIET = {"TI_SKIP_VERSION_CHECK": "ON", "KMP_BLOCKTIME": "5", "PYTHONWARNINGS": "ignore"}
@@ -57,6 +59,8 @@ def _serve(connection, tool, name, workload, threads):
 def _compete(connection, tool, name, workload):
     module = importlib.import_module(f"contestants.{MODULES[tool]}")
     output, runs = np.empty(*workload.output), {}
+    output.fill(0)
+    before = _memory("VmRSS")
     for label, workloads in module.variants().items():
         if name in workloads:
             output[...] = np.int8(-1)
@@ -64,14 +68,23 @@ def _compete(connection, tool, name, workload):
             runs[label]()
             if not workload.is_right(output):
                 raise ValueError(f"{label} gave a wrong result for {name}")
+    end = time.perf_counter() + WARM_UP_SECONDS
+    while runs and time.perf_counter() < end:
+        for run in runs.values():
+            run()
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak, which was the check's
     connection.send(module.version())
     while connection.recv():
         connection.send({label: best_of_turn(run) for label, run in runs.items()})
-    connection.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
+    connection.send(_memory("VmHWM") - before)
+
+
+def _memory(key):
+    return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
 
 
 def measure(name, workload, threads, tools, rounds=ROUNDS):
-    """Each variant's least time by tool, each tool's version, and its process's peak memory."""
+    """Each variant's least time by tool, each tool's version, and the memory that it added."""
     context, ends, versions, best = multiprocessing.get_context("fork"), {}, {}, {}
     for tool in tools:
         ends[tool], theirs = context.Pipe()

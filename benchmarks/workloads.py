@@ -33,6 +33,11 @@ def close_to(expected, **tolerance):
     return lambda actual: np.allclose(actual, expected, **tolerance)
 
 
+def shape_of(name, output, inputs):
+    """Of the work-items."""
+    return inputs[0].shape if name in ("dot", "nbody", "histogram") else output.shape
+
+
 def triad(scale):
     size = scale << 24
     b, c = uniform(1, 2, size, 1), uniform(1, 2, size, 2)

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from contestants import BY_HAND
+from workloads import shape_of
+
 HERE = Path(__file__).resolve().parent
-BY_HAND = ", lanes by hand"
 _NAMES = "triad dot stencil black_scholes nbody mandelbrot matmul histogram spmv clue"
 
 
@@ -40,7 +42,7 @@ def _to_c(value):
 
 
 def prepare(compiler, name, output, *inputs):
-    sizes = inputs[0].shape if name in ("dot", "nbody", "histogram") else output.shape
+    sizes = shape_of(name, output, inputs)
     function = getattr(library(compiler), name)
     return functools.partial(function, *map(_to_c, (*sizes, output, *inputs)))
 

@@ -6,6 +6,7 @@ import math
 import clue as clue_example
 import everyday
 import offload as ol
+from workloads import shape_of
 
 TILE = 16
 GROUP = 256
@@ -92,7 +93,7 @@ def spmv(y, starts, columns, values, x):
 
 
 def launcher(function, mode, output, inputs, on=None):
-    shape = inputs[0].shape if function in (dot, nbody, histogram) else output.shape
+    shape = shape_of(function.__name__, output, inputs)
     group = {dot: GROUP, matmul: (TILE, TILE)}.get(function)
     return ol.kernel(function, math=mode).over(shape, group=group, on=on)
 

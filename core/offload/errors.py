@@ -19,6 +19,10 @@ class SettingsError(OffloadError, ValueError):
     """An environment variable or the configuration file has a bad value."""
 
 
+class UsageError(OffloadError, ValueError):
+    """A command was given what it cannot use."""
+
+
 class BackendError(OffloadError, RuntimeError):
     """A backend is broken, or can no longer be used."""
 

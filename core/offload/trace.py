@@ -90,6 +90,12 @@ def configure(destination: str | None) -> None:
     _sink, _is_configured = _open(destination) if destination else None, True
 
 
+def log(message: str, *values: object) -> None:
+    """To the logger "offload", for debugging. A program that has not imported logging has none."""
+    if (logging := sys.modules.get("logging")) is not None and hasattr(logging, "getLogger"):
+        logging.getLogger("offload").debug(message, *values)
+
+
 def enabled() -> bool:
     return _sink is not None
 

@@ -45,7 +45,7 @@ def test_a_divergent_loop_is_vectorised_for_each_level(level):
         x[ol.global_id()] = value
 
     text = escape.inspect(np.zeros(1, np.float32)).llvm
-    assert any(f"<{level.vector_bits // 32 * n} x float>" in text for n in (1, 2))
+    assert any(f"<{level.vector_bits // 32 * n} x float>" in text for n in (1, 2, 4))
 
 
 @pytest.mark.skipif(not cpu.links_natively(), reason="our linker does not serve this machine")

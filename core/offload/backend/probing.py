@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 
 from offload.backend.driver import Unavailable
+from offload.settings import usable_cpus
+
+__all__ = ["check_visible", "may_lack_kernel_driver", "usable_cpus"]
 
 
 def check_visible(*variables: str) -> None:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import offload
-from offload.errors import BackendError, FilterError, NoDeviceError, OffloadError
+from offload.errors import BackendError, FilterError, NoDeviceError, OffloadError, did_you_mean
 
 _COMMANDS = {
     "plugins": "list the installed backends, without loading any",
@@ -19,23 +19,43 @@ _COMMANDS = {
     "report": "show each kernel's registers, scratch, occupancy and calls",
     "run": "push events through concurrent streams on several backends",
     "cache": "show or empty the cache of compiled kernels",
+    "doctor": "print what a bug report needs, and test each device",
+    "new-plugin": "write a small working backend, to start your own from",
 }
+_DESCRIPTION = """\
+Run kernels on CPUs and on NVIDIA, AMD and OpenCL devices.
+
+offload devices                                   what is here
+offload doctor                                    does it all work?
+offload which kernels.fatbin                      where would this image run?
+offload build kernels.py -t host sm_90 -o k.fat   compile for another machine
+"""
+_EPILOGUE = """\
+`offload COMMAND --help` has examples. Every command takes --json.
+The exit status is 0 when done, 1 for a negative answer and 2 for bad input.
+"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="offload", description="Run kernels on any backend.")
+    parser = argparse.ArgumentParser(
+        "offload",
+        None,
+        _DESCRIPTION,
+        _EPILOGUE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"offload {offload.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {name: commands.add_parser(name, help=text) for name, text in _COMMANDS.items()}
+    if words and words[0] not in parsers and not words[0].startswith("-"):
+        parser.error(f"there is no command {words[0]!r}; {did_you_mean(words[0], parsers)}")
     if not words or words[0] not in parsers:
-        parser.parse_args(words)
-    module = importlib.import_module(f"{__name__}.{words[0]}")  # the others would slow the start
+        parser.parse_args(words or ["--help"])
+    # Only this command is imported: the others would slow the start.
+    module = importlib.import_module(f"{__name__}.{words[0].replace('-', '_')}")
     command = parsers[words[0]]
-    command.description, command.formatter_class = (
-        module.__doc__,
-        argparse.RawDescriptionHelpFormatter,
-    )
+    command.description, command.formatter_class = module.__doc__, parser.formatter_class
     command.add_argument("--json", action="store_true", help="print JSON, for scripts")
     module.add_arguments(command)
     # A filter such as -rocm looks like an option, so the command gets what the parser leaves.

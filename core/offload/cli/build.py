@@ -7,6 +7,7 @@ import argparse
 import os
 
 from offload.cli import sources
+from offload.errors import UsageError
 from offload.programs.building import build
 
 
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if os.path.realpath(arguments.output) == os.path.realpath(arguments.module):
-        raise sources.UsageError(f"the output would replace {arguments.module}; name another file")
+        raise UsageError(f"the output would replace {arguments.module}; name another file")
     options, groups = sources.parse_tuning(arguments)
     module, progress = sources.import_file(arguments.module), sources.show_progress
     image = build(module, arguments.target, options=options, groups=groups, progress=progress)

@@ -1,4 +1,9 @@
-"""Show or empty the cache of compiled kernels."""
+"""Show or empty the cache of compiled kernels.
+
+offload cache --clear
+
+That is always safe: kernels are compiled again. OFFLOAD_CACHE names the folder.
+"""
 
 import argparse
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from offload.cli.sources import UsageError
+from offload.errors import UsageError
 
 _SECONDS_TO_CONNECT = 15
 

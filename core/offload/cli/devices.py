@@ -1,4 +1,10 @@
-"""List the devices, or those that match a filter."""
+"""List the devices, or those that match a filter.
+
+offload devices gpu,host     GPUs first, then the CPU
+offload devices -rocm        all but AMD's
+
+The first column is the term that selects each device, in `ol.device()` or OFFLOAD_DEVICE.
+"""
 
 import argparse
 

@@ -1,4 +1,10 @@
-"""List an image's members, and say which one an architecture would run."""
+"""List an image's members, and say which one an architecture would run.
+
+offload inspect libkernels.so --kernels
+offload inspect kernels.fatbin --for sm_86
+
+It needs no driver, and runs none of the image's code.
+"""
 
 import argparse
 from typing import Any

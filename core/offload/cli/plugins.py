@@ -1,4 +1,9 @@
-"""List the installed backends and their state, without loading any."""
+"""List the installed backends and their state, without loading any.
+
+offload plugins
+
+"idle" means installed and not yet tried; `offload doctor` tries each.
+"""
 
 import argparse
 from typing import Any

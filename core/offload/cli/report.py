@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from offload.cli import sources
 from offload.cli.output import print_json, print_table
-from offload.errors import printable
+from offload.errors import UsageError, printable
 from offload.images.demangle import demangle
 from offload.plugins.image import Image
 from offload.programs.reporting import Row, report_image, report_kernels
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         module, tuning = sources.import_file(arguments.source), sources.parse_tuning(arguments)
         rows = list(report_kernels(module, arguments.target or ["host"], *tuning))
     elif arguments.option or arguments.group:
-        raise sources.UsageError("--option and --group are for a module, not an image")
+        raise UsageError("--option and --group are for a module, not an image")
     else:
         rows = list(report_image(Image.read(arguments.source), arguments.target))
     rows.sort(key=lambda row: row["kernel"])
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _failures(rows: list[Row], arguments: argparse.Namespace) -> Iterator[str]:
     measured = [row for row in rows if "occupancy" in row]
     if not measured and (arguments.min_occupancy or arguments.max_scratch is not None):
-        raise sources.UsageError("only NVIDIA and AMD targets have figures to check; name one")
+        raise UsageError("only NVIDIA and AMD targets have figures to check; name one")
     for row in measured:
         where = f"{row['kernel']} on {row['target']}"
         least, is_share = arguments.min_occupancy or (0, False)

@@ -20,8 +20,8 @@ from typing import Any
 
 from offload import streams
 from offload.cli import cluster, run_output
-from offload.cli.sources import UsageError, import_file
-from offload.errors import OffloadError
+from offload.cli.sources import import_file
+from offload.errors import OffloadError, UsageError
 from offload.plugins import hints
 from offload.plugins.registry import installed
 from offload.streams.policies import POLICIES

@@ -10,11 +10,7 @@ import types
 from typing import Any
 
 from offload.cli.output import format_size, print_json
-from offload.errors import OffloadError, describe
-
-
-class UsageError(OffloadError):
-    pass
+from offload.errors import OffloadError, UsageError, describe
 
 
 def import_file(path: str) -> types.ModuleType:

@@ -1,4 +1,7 @@
-"""Say which device an image selects here, and why each other backend is passed over."""
+"""Say which device an image selects here, and why each other backend is passed over.
+
+offload which kernels.hsaco --on gpu
+"""
 
 import argparse
 

@@ -165,7 +165,8 @@ class Kernel:
         return _unpickled, (pickler.dumps((self._definition, self._targets)),)
 
     def __repr__(self) -> str:
-        return f"<Kernel {self.__name__}>"
+        names = inspect.signature(self._definition.function, follow_wrapped=False).parameters
+        return f"<Kernel {self.__name__}({', '.join(names)})>"
 
 
 @overload

@@ -87,9 +87,13 @@ class Launcher:
             )
         return self._chosen
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Launcher, (self._kernel, self._grid, self._on)
+
     def __repr__(self) -> str:
         group = f", group={self._grid.group}" if self._grid.group else ""
-        return f"{self._kernel.__name__}.over({self._grid.shape}{group})"
+        on = "" if self._on is None else f", on={self._on!r}"
+        return f"{self._kernel.__name__}.over({self._grid.shape}{group}{on})"
 
 
 def _check_written(arguments: Arguments, executable: Executable) -> None:

@@ -14,7 +14,7 @@ from offload.errors import LaunchError
 from offload.runtime.device import Device
 from offload.runtime.device_executable import check_needs, make_executable
 from offload.runtime.executable import Executable
-from offload.trace import traced
+from offload.trace import log, traced
 
 if TYPE_CHECKING:
     from offload.compiler.pipeline import Analysis
@@ -111,9 +111,12 @@ class Specialiser:
         cache = cache_in(settings.cache)
         numba_functions: list[Any] = []
         if not captures.is_portable or (entry := cache.get(key)) is None:
+            log("compiling %s %s", self, variant)
             entry, numba_functions = self._compile(variant, captures)
             if captures.is_portable:
                 cache.put(key, entry)
+        else:
+            log("%s %s is in the cache %s", self, variant, cache.folder)
         name, facts = self._definition.function.__name__, entry.metadata
         check_needs(name, facts, device)
         module = device._use().context.load(python_kernel(facts["kind"], device.arch, entry.code))

@@ -12,7 +12,7 @@ import pluggy
 from offload.backend import hooks
 from offload.errors import BackendError, describe
 from offload.plugins.discovery import INTERFACE_VERSION, Manifest, discover
-from offload.trace import traced
+from offload.trace import log, traced
 
 _lock = threading.RLock()
 
@@ -62,6 +62,7 @@ class Plugin:
 
 @traced("import_plugin")
 def _import(name: str) -> ModuleType:
+    log("importing the plugin %s", name)
     return importlib.import_module(name)
 
 

@@ -16,7 +16,7 @@ from offload.runtime.device import Device
 from offload.runtime.session import Session
 from offload.runtime.transfer import HostArray
 from offload.settings import read_settings
-from offload.trace import traced
+from offload.trace import log, traced
 
 
 class Platform:
@@ -124,8 +124,11 @@ class Platform:
             ]
         except (Exception, SystemExit) as error:
             self._give_up("initialising it", error)
+        else:
+            log("%s is ready, with %s", self.name, self._devices[session])
 
     def _give_up(self, doing: str, error: BaseException) -> None:
+        log("%s is given up, after %s: %s", self.name, doing, error)
         if isinstance(error, Unavailable):
             self._absence = str(error)
         elif self._plugin.failure is None:

@@ -6,7 +6,7 @@ import contextlib
 import time
 import weakref
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from offload.backend import AsynchronousStream, Stream, dlpack
 from offload.errors import LaunchError
@@ -97,6 +97,11 @@ class Queue:
             self.synchronize()
         else:
             self._timeline.drain()
+
+    def __reduce__(self) -> NoReturn:
+        raise LaunchError(
+            f"{self!r} belongs to this process; send a filter, and make a queue there"
+        )
 
     def __repr__(self) -> str:
         return f"<Queue on {self._device._term}>"

@@ -20,12 +20,11 @@ from offload.backend import (
     Pointer,
     Settings,
     Stream,
+    is_python_kernel,
 )
+from offload.backend.probing import usable_cpus
 from offload.backend.shortcuts import Checks, KernelContext, Shortcut
-from offload.backend.target import is_python_kernel
-from offload.cache import Cache
 from offload.errors import BackendError
-from offload.settings import usable_cpus
 from offload_host import abi, cpu, shortcut
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.kernel import HostKernel, Work, failure, header
@@ -69,7 +68,7 @@ class HostDriver(Driver):
 
     def open(self, index: int) -> KernelContext:
         return HostContext(
-            HostTarget(self._level, cpu.levels()), self._threads[index], Cache(self._settings.cache)
+            HostTarget(self._level, cpu.levels()), self._threads[index], self._settings.cache
         )
 
 
@@ -77,7 +76,7 @@ class HostContext(KernelContext):
     memory_kinds = frozenset({"device", "pinned", "managed"})
     shares_host_memory = True
 
-    def __init__(self, target: HostTarget, threads: int, cache: Cache) -> None:
+    def __init__(self, target: HostTarget, threads: int, cache: str) -> None:
         self.target = target
         self._threads = threads
         self._cache = cache

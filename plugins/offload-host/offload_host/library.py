@@ -9,8 +9,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from offload.backend.formats import elf
 from offload.errors import BackendError
-from offload.images import elf
 
 _numbers = itertools.count(1)
 

@@ -9,7 +9,7 @@ import threading
 import zlib
 from collections.abc import Mapping
 
-from offload.cache import Cache, Entry, compiler_version, package_fingerprint
+from offload.cache import Entry, cache_in, compiler_version, package_fingerprint
 from offload.trace import traced
 from offload_host import abi, cpu
 from offload_host.library import Library
@@ -23,18 +23,18 @@ _STORED = {
 }
 
 
-def load_part(name: str, cache: Cache) -> Library:
+def load_part(name: str, folder: str) -> Library:
     """`name` is that of a module in `offload_host.native`."""
     with _lock:
-        if (library := cached_part(name, cache)) is None:
-            cache.put(_key(name), entry := Entry(_compile(name), {}))
+        if (library := cached_part(name, folder)) is None:
+            cache_in(folder).put(_key(name), entry := Entry(_compile(name), {}))
             library = _load(name, entry)
         return library
 
 
-def cached_part(name: str, cache: Cache) -> Library | None:
+def cached_part(name: str, folder: str) -> Library | None:
     with _lock:
-        if name not in _loaded and (entry := cache.get(_key(name))) is not None:
+        if name not in _loaded and (entry := cache_in(folder).get(_key(name))) is not None:
             _load(name, entry)
         return _loaded.get(name)
 

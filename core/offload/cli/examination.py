@@ -1,0 +1,66 @@
+"""The process in which `offload doctor` tries one backend. It prints a JSON object."""
+
+import json
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from offload.errors import LaunchError, OffloadError, describe
+from offload.language.intrinsics import atomic_add, global_id, group_sum, local_id
+from offload.language.kernel import kernel
+from offload.language.specialise import target_of
+from offload.runtime.device import Device
+from offload.runtime.platform import platforms
+
+_COUNT = 1000
+
+
+@kernel
+def _sum_squares(values: Any, total: Any) -> None:
+    partial = group_sum(values[global_id()] ** 2 if global_id() < len(values) else 0)
+    if local_id() == 0:
+        atomic_add(total, 0, partial)
+
+
+def _test(device: Device) -> tuple[str, bool]:
+    """What happened, and whether that is a failure."""
+    values = np.arange(_COUNT, dtype=np.int32)
+    there, total = device.array(values), device.zeros(1, np.int32)
+    if not np.array_equal(there.numpy(), values):
+        return "an array came back changed", True
+    try:
+        target_of(device)
+    except LaunchError:
+        return "copies pass; it runs no Python kernels", False
+    _sum_squares.over(_COUNT, group=64, on=device.queue())(there, total)
+    actual, expected = total.numpy()[0], (values**2).sum()
+    return ("passed", False) if actual == expected else (f"gave {actual}, not {expected}", True)
+
+
+def _examine(name: str) -> dict[str, Any]:
+    (platform,) = (platform for platform in platforms() if platform.name == name)
+    try:
+        devices = list(platform.devices())
+    except OffloadError as error:
+        state = platform.state if platform.state in ("absent", "excluded") else "failed"
+        return {"state": state, "reason": str(error), "devices": []}
+    tested = []
+    for device in devices:
+        try:
+            outcome, has_failed = _test(device)
+        except Exception as error:
+            outcome, has_failed = describe(error), True
+        tested.append({**device.info, "test": outcome, "failed": has_failed})
+    return {"state": platform.state, "reason": platform.reason, "devices": tested}
+
+
+if __name__ == "__main__":
+    with open(os.dup(1), "w") as answer:
+        os.dup2(2, 1)  # a driver may print
+        try:
+            found = _examine(sys.argv[1])
+        except OffloadError as bad_setting:
+            found = {"state": "failed", "reason": str(bad_setting), "devices": []}
+        json.dump(found, answer, default=str)

@@ -1,0 +1,197 @@
+"""Each of the host's fast paths, on the shapes and arguments at its edges."""
+
+import math
+
+import numpy as np
+import pytest
+
+import offload as ol
+from offload_host import cpu
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture(params=cpu.levels())
+def kernel(request):
+    def make(function, lanes=None, **settings):
+        return ol.kernel(
+            function, options={"host": {"cpu": request.param, "lanes": lanes}}, **settings
+        )
+
+    return make
+
+
+def whole_numbers(*shape, dtype=np.float32):
+    return RANDOM.integers(-9, 9, shape).astype(dtype)
+
+
+def window_sum(x, out, first, stop):
+    i, total = ol.global_id(), 0.0
+    for k in range(first, stop):
+        total += x[i + 2 * k]
+    out[i] = total
+
+
+@pytest.mark.parametrize("lanes", [1, None])
+def test_a_hoisted_check_still_wraps_and_reports(kernel, lanes):
+    x, out, launch = (
+        whole_numbers(100),
+        np.zeros(70, np.float32),
+        kernel(window_sum, lanes).over(70),
+    )
+    for first, stop in ((0, 16), (-3, 4), (500, 500), (9, -9)):
+        launch(x, out, first, stop)
+        assert out.tolist() == [sum(x[i + 2 * k] for k in range(first, stop)) for i in range(70)]
+    with pytest.raises(IndexError, match=r"index 10[01] is out"):
+        launch(x, out, 0, 17)
+
+
+def test_a_loop_that_breaks_early_may_have_a_bound_that_overflows(kernel):
+    def early(x, out, stop):
+        for j in range(stop):
+            out[0] += x[j * 4]
+            if j >= 10:
+                break
+
+    with pytest.raises(IndexError, match="index 8 is out"):
+        kernel(early, 1).over(1)(np.ones(8), np.zeros(1), (1 << 62) + 1)
+
+
+def test_a_scalar_loop_with_hoisted_checks_is_vectorised_by_llvm():
+    @ol.kernel(math="fast")
+    def row_sums(a, out):
+        row, total = ol.global_id(), 0.0
+        for column in range(a.shape[1]):
+            total += a[row, column]
+        out[row] = total
+
+    assert "vector.reduce.fadd" in row_sums.inspect(whole_numbers(2, 2), whole_numbers(2)).llvm
+
+
+def shifted(x, out, shift):
+    i = ol.global_id()
+    if i < len(out):
+        out[i] = x[i + shift] if x[i] > 0 else x[i - 1]
+
+
+def test_vectors_outside_the_window_wrap_and_report(kernel):
+    x, out, launch = whole_numbers(200), np.zeros(150, np.float32), kernel(shifted).over(190)
+    for shift in (0, 50, -70, -200):
+        launch(x, out, shift)
+        assert (out == np.where(x > 0, np.roll(x, -shift), np.roll(x, 1))[:150]).all()
+    with pytest.raises(IndexError, match="index 200 is out"):
+        launch(abs(x) + 1, out, 51)
+
+
+def product(a, b, c):
+    row, column, total = ol.global_id(0), ol.global_id(1), 0.0
+    if row < c.shape[0] and column < c.shape[1]:
+        for k in range(len(b)):
+            total += a[row, k] * b[k, column]
+        c[row, column] += total
+
+
+@pytest.mark.parametrize("group", [None, (4, 16), (6, 20)])
+def test_stacked_rows_each_run_once(kernel, group):
+    compiled = kernel(product)
+    for rows, columns in ((1, 70), (4, 64), (7, 33), (131, 100)):
+        a, b, c = whole_numbers(rows, 5), whole_numbers(5, columns), whole_numbers(rows, columns)
+        expected = c + a @ b
+        compiled.over(c.shape, group=group)(a, b, c)
+        assert (c == expected).all()
+    with pytest.raises(IndexError, match=r"index \(130, 0\)"):
+        compiled.over(c.shape, group=group)(a[:-1], b, c)
+
+
+def test_stacked_rows_stay_in_their_planes(kernel):
+    def products(a, b, c):
+        plane, row, column, total = ol.global_id(0), ol.global_id(1), ol.global_id(2), 0.0
+        for k in range(len(b)):
+            total += a[plane, row, k] * b[k, column]
+        c[plane, row, column] += total
+
+    a, b, c = whole_numbers(5, 11, 3), whole_numbers(3, 40), np.zeros((5, 11, 40), np.float32)
+    kernel(products).over(c.shape)(a, b, c)
+    assert (c == a @ b).all()
+
+
+@pytest.mark.parametrize(
+    ("atomic", "ufunc", "dtype"),
+    [
+        (ol.atomic_add, np.add, np.float32),
+        (ol.atomic_add, np.add, np.uint8),
+        (ol.atomic_min, np.minimum, np.float64),
+        (ol.atomic_max, np.maximum, np.int64),
+        (ol.atomic_and, np.bitwise_and, np.int32),
+    ],
+)
+def test_a_chunks_own_copy_is_merged(kernel, atomic, ufunc, dtype):
+    def accumulate(bins, places, values):
+        i = ol.global_id()
+        atomic(bins, (places[i], i % 2), values[i])
+
+    places, values = RANDOM.integers(-7, 7, 50_001), whole_numbers(50_001, dtype=dtype)
+    for bins in (np.full((7, 2), 5, dtype), np.full((7, 4), 5, dtype)[:, ::2]):
+        expected = bins.copy()
+        ufunc.at(expected, (places, np.arange(len(places)) % 2), values)
+        kernel(accumulate).over(len(places))(bins, places, values)
+        assert (bins == expected).all()
+
+
+def test_an_accumulator_that_another_argument_sees_gets_no_copy(kernel):
+    def add_and_look(counts, same, seen):
+        for _ in range(3):
+            ol.atomic_add(counts, 0, 1)
+        seen[0] = same[0]
+
+    counts, seen = np.zeros((2, 1), np.int64)
+    kernel(add_and_look).over(1)(counts, counts, seen)
+    assert counts[0] == seen[0] == 3
+
+
+def test_columns_are_accumulated_as_vectors(kernel):
+    def column_sums(a, sums):
+        row, column = ol.global_id(0), ol.global_id(1)
+        ol.atomic_add(sums, column - 1, a[row, column])
+
+    a, sums = whole_numbers(300, 77), np.zeros(77, np.float32)
+    kernel(column_sums).over(a.shape)(a, sums)
+    assert (sums == np.roll(a.sum(axis=0), -1)).all()
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_an_output_past_the_caches_is_whole_at_any_alignment(first):
+    def count(out):
+        out[ol.global_id()] = ol.global_id()
+
+    out = np.zeros((1 << 22) + 9, np.int64)[first:]
+    ol.kernel(count).over(len(out))(out)
+    assert np.array_equal(out, np.arange(len(out)))
+
+
+def test_a_load_is_repeated_after_a_store_that_may_overlap(kernel):
+    def twice(x, y, out):
+        i = ol.global_id()
+        before = x[i]
+        if before > 0:
+            y[i] = 100
+        out[i] = x[i] - before
+
+    x, out = whole_numbers(50), np.zeros(50, np.float32)
+    expected = np.where(x > 0, 100 - x, 0)
+    kernel(twice).over(50)(x, x, out)
+    assert (out == expected).all()
+
+
+def test_fast_math_stays_close_and_keeps_special_values():
+    def both(x, out):
+        i = ol.global_id()
+        out[0, i], out[1, i] = math.erf(x[i]), math.log(x[i])
+
+    special = [0, 1e-40, 4.5, 1e30, np.inf, -np.inf, np.nan]
+    x = np.array([*np.linspace(-5, 5, 4001), *special], np.float32)
+    ol.kernel(both, math="fast").over(len(x))(x, out := np.zeros((2, len(x)), np.float32))
+    with np.errstate(all="ignore"):
+        expected = [list(map(math.erf, x)), np.log(x.astype(float))]
+    np.testing.assert_allclose(out, expected, rtol=6e-7, atol=2e-45)
+    assert out[0, -5:-1].tolist() == [1, 1, 1, -1]
