@@ -152,7 +152,8 @@ def choose_tiling(points: Points, reach: float) -> Tiling:
 def launch_clue(points: Points, tiling: Tiling, rule: Rule, on: ol.Device | ol.Queue) -> ol.Array:
     """For points that are on the device."""
     count, device = len(points.x), points.x.device
-    tiles, order, higher, cluster = (device.empty(count, np.int32) for _ in range(4))
+    tiles, order, higher = (device.empty(count, np.int32) for _ in range(3))
+    cluster: ol.Array = device.empty(count, np.int32)
     density, *columns = (device.empty(count, np.float32) for _ in range(4))
     by_tile, is_seed = Points(*columns), device.empty(count, np.bool_)
     starts = device.empty(int(tiling.rows) * int(tiling.columns) + 1, np.int32)
@@ -242,7 +243,7 @@ def clue_in_numpy(points: Points, dc: float, rhoc: float, dm: float) -> np.ndarr
     x, y, weight = (np.asarray(values, np.float32) for values in points)
     index = np.arange(len(x))
 
-    def within(i: int, reach: float) -> Any:
+    def within(i: Any, reach: float) -> Any:
         return (abs(x - x[i]) <= np.float32(reach)) & (abs(y - y[i]) <= np.float32(reach))
 
     density = np.array([weight[i] + weight[within(i, dc) & (index != i)].sum() / 2 for i in index])

@@ -10,7 +10,8 @@ import offload as ol
 
 TILE = 16
 
-Vector, Matrix = ol.Array1D[ol.f32], ol.Array2D[ol.f32]
+Vector = ol.Array1D[ol.f32]
+Matrix = ol.Array2D[ol.f32]
 
 
 @ol.kernel

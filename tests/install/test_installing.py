@@ -50,7 +50,6 @@ def requirement(source, extra, checkout, folder):
     ("installer", "source", "extra"),
     [
         *((installer, source, "[all]") for installer in ("pip", "uv") for source in SOURCES),
-        ("pip", "checkout", ""),
         ("pip", "git", "[rocm]"),
         ("uv", "checkout", "[cuda]"),
         ("uv", "wheels", "[opencl]"),
@@ -79,3 +78,11 @@ def test_every_project_and_pin_has_the_same_version():
     texts = [p.read_text() for p in (ROOT / "pyproject.toml", *ROOT.glob("plugins/*/*.toml"))]
     texts.append((ROOT / "core/offload/__init__.py").read_text())
     assert len({version for text in texts for version in re.findall(r"[\d.]+\+src", text)}) == 1
+
+
+def test_the_readmes_first_command(checkout, tmp_path):
+    line = (
+        "python3 -m venv .venv && .venv/bin/pip install -q . && .venv/bin/python examples/clue.py"
+    )
+    shutil.copytree(checkout, tmp_path / "clone")
+    assert "matches plain NumPy" in run("bash", "-c", line, cwd=tmp_path / "clone")

@@ -22,6 +22,13 @@ AMD = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1200"]
 AMD += sorted(set(GENERIC_OF.values()))
 
 
+def in_turn(targets, number):
+    """Those that a kernel is compiled for. All of them take several times as long."""
+    if os.environ.get("EVERY_TARGET"):
+        return targets
+    return [targets[(2 * number + step) % len(targets)] for step in range(2)]
+
+
 def run_suite(variables, device, *more):
     words = (
         *SUITE,
@@ -50,7 +57,9 @@ def test_ptxas_accepts_each_kernel_for_each_sm(backend_environment, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         jobs = []
         for number, source in enumerate(sources):
-            for sm in ("70", *known):  # PTX for sm_70 serves the oldest that ptxas knows
+            for sm in in_turn(
+                ["70", *known], number
+            ):  # PTX for sm_70 serves the oldest that ptxas knows
                 path = tmp_path / f"{number}-{sm}.ptx"
                 path.write_bytes(CudaTarget(f"sm_{sm}").finish(Source(source.read_text()), {}).code)
                 jobs.append(pool.submit(assemble, path, max(sm, known[0], key=int)))
@@ -90,8 +99,9 @@ def test_amds_tools_accept_each_code_object(backend_environment, tmp_path):
     sources = [text.replace('!"amdhsa_code_object_version"', '!"unused"') for text in sources]
     assert len(sources) > 250
     for arch in AMD:
-        paths = [tmp_path / f"{number}.hsaco" for number in range(len(sources))]
-        for number, (path, text) in enumerate(zip(paths, sources, strict=True)):
+        chosen = [text for number, text in enumerate(sources) if arch in in_turn(AMD, number)]
+        paths = [tmp_path / f"{number}.hsaco" for number in range(len(chosen))]
+        for number, (path, text) in enumerate(zip(paths, chosen, strict=True)):
             options = {"wavefront": 64} if number % 2 else {}
             path.write_bytes(code := RocmTarget(arch).finish(Source(text), options).code)
             comgr.check(code)

@@ -4,7 +4,7 @@
   *driver*, which that module imports only inside `offload_driver`.
 - The core validates arguments, keeps memory alive, caches allocations, traces, runs host
   functions and waits across backends. A driver does none of that.
-- Each method says whether a plugin must or may implement it. Capabilities default to off.
+- Each method says whether a plugin must, should or may implement it. Capabilities default to off.
 """
 
 from offload.backend.driver import (

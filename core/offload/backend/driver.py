@@ -127,21 +127,21 @@ class Stream(ABC):
         raise NotImplementedError
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> bool:
-        """May: copy within the device, with no overlap. False leaves it to the core."""
+        """Should: copy within the device, with no overlap. False leaves it to the core."""
         return False
 
     def fill(self, destination: Pointer, pattern: bytes, count: int) -> bool:
-        """May: repeat a pattern. False leaves it to the core."""
+        """Should: repeat a pattern. False leaves it to the core."""
         return False
 
     def write_rows(
         self, first: Pointer, pitch: int, host_address: int, size: int, count: int
     ) -> bool:
-        """May: `write` rows that are dense on the host, and `pitch` bytes apart on the device."""
+        """Should: `write` rows that are dense on the host, and `pitch` bytes apart on the device."""
         return False
 
     def close(self) -> None:  # noqa: B027
-        """May: free the stream. Its work has ended."""
+        """Should: free the stream. Its work has ended."""
 
 
 class AsynchronousStream(Stream):
@@ -211,7 +211,7 @@ class Context(ABC):
         raise LookupError(name)
 
     def group_sizes(self, kernel: Any, shared_bytes: int) -> tuple[int, int] | None:
-        """May: the group size that best fills the device with this kernel, and the largest."""
+        """Should: the group size that best fills the device with this kernel, and the largest."""
         return None
 
     def borrow(self, array: Any) -> Borrowed:
@@ -227,7 +227,7 @@ class Context(ABC):
         return None
 
     def close(self) -> None:  # noqa: B027
-        """May: free the context. Its streams are closed and its memory is released."""
+        """Should: free the context. Its streams are closed and its memory is released."""
 
 
 class Driver(ABC):
@@ -249,4 +249,4 @@ class Driver(ABC):
         raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027
-        """May: undo the initialisation. The contexts are closed."""
+        """Should: undo the initialisation. The contexts are closed."""

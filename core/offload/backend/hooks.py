@@ -31,7 +31,7 @@ def offload_driver(settings: Settings) -> Driver | None:
 
 @_hookspec
 def offload_probe(root: Path) -> Sequence[str] | None:
-    """May: the architectures present, judged from the files under `root` alone.
+    """Should: the architectures present, judged from the files under `root` alone.
 
     Raise Unavailable where there is surely no hardware. Return None where the files do not tell.
     """

@@ -1,11 +1,11 @@
 """How Python kernels are compiled and called.
 
-Only `Target` is named in the versioned contract. A GPU's plugin derives its own from
+Of all this, the versioned contract has only `is_python_kernel`. A GPU's plugin derives its own from
 `offload.compiler.gpu.GpuTarget`; only the host's, which ships with the core, reads the typed IR.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -81,9 +81,6 @@ class Guard(NamedTuple):
     expected: Any
     is_item: bool
 
-
-Messenger = Callable[[int, Sequence[int]], None]
-"""Takes the site and the values of a `print` or a `host_call`. It is a launch's last argument."""
 
 Facts = Mapping[str, dict[str, Any]]
 """For each kernel, what its launch must know. It is stored as JSON."""

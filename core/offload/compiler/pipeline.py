@@ -1,5 +1,6 @@
 """From a Python function to a checked kernel in the IR, ready for a target."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -21,7 +22,11 @@ from offload.compiler.passes.writes import written_parameters
 from offload.errors import CompileError, located_error
 
 _EXTRA_RECURSION = 4000
-_recursion_lock = threading.RLock()
+_lock = threading.RLock()
+# A child forked in mid-compilation would inherit LLVM's locks taken, and its state half made.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class Request(NamedTuple):
@@ -56,7 +61,7 @@ class Analysis(NamedTuple):
 @contextmanager
 def compiling(name: str) -> Iterator[None]:
     """Allows deep recursion: a long sum is a deep tree, and each level takes several frames."""
-    with _recursion_lock:
+    with _lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _EXTRA_RECURSION)
         try:
