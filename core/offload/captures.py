@@ -159,6 +159,10 @@ class Captures:
     def fingerprint(self) -> str:
         return "\n".join(self._parts)
 
+    @property
+    def functions(self) -> list[types.FunctionType]:
+        return list(self._scopes)
+
     def add(self, value: object) -> None:
         self._parts.append(self._describe(value))
 

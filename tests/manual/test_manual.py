@@ -16,7 +16,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
-BATCH_SYSTEM = {
+STAND_INS = {
+    "pip": 'exec python -m pip "$@" --no-deps --target site',  # so that it stays in the folder
     "sbatch": 'cp "$1" job.$$ && { bash job.$$ >/dev/null 2>&1 & echo "Submitted batch job $!"; }',
     "scancel": 'pkill -P "$1"; true',
 }
@@ -28,12 +29,11 @@ def environment(tmp_path):
     for folder in ("examples", "tests/images/data"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     (programs := tmp_path / "bin").mkdir()
-    for name, script in BATCH_SYSTEM.items():
+    for name, script in STAND_INS.items():
         (programs / name).write_text(f"#!/bin/sh\n{script}\n")
         (programs / name).chmod(0o755)
     return os.environ | {
         "PATH": os.pathsep.join(map(str, (programs, Path(sys.executable).parent, os.defpath))),
-        "PIP_TARGET": str(tmp_path / "site"),
         "PYTHONPATH": str(tmp_path / "site"),
         "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": ON_LOOPBACK,
         "DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS": "['--host', '127.0.0.1', '--no-dashboard']",
@@ -69,9 +69,8 @@ def test_the_readmes_own_environments_are_made_elsewhere_in_ci():
 
 @EACH_PAGE
 def test_its_links_lead_somewhere(page):
-    for path, anchor in re.findall(
-        r"\]\((?!https:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
-    ):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text()))
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:

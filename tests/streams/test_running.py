@@ -265,13 +265,28 @@ def test_a_killed_dask_worker_loses_and_doubles_nothing(python):
 
         if __name__ == "__main__":
             loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-            with LocalCluster(2, 1, silence_logs=logging.CRITICAL, **loopback) as c, Client(c) as client:
+            with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback) as c, Client(c) as client:
                 results = []
                 report = ol.streams.run(Work, range(600), "serial", executor=client, sink=lambda *r: results.append(r))
             assert os.path.exists("killed") and results == [(n, n * n) for n in range(600)]
             assert sum(report.ends) == report.events == 600
     """
-    python(
-        script.replace("LocalCluster(2, 1,", "LocalCluster(n_workers=2, threads_per_worker=1,"),
-        noisy=True,
-    )
+    python(script, noisy=True)
+
+
+def test_a_scripts_kernel_and_helpers_reach_a_worker_that_lacks_the_file(python, command, tmp_path):
+    python("""
+        import cloudpickle
+        def twice(x):
+            return 2 * x
+        @ol.kernel
+        def double(x):
+            x[ol.global_id()] = twice(x[ol.global_id()])
+        with open("sent", "wb") as file:
+            cloudpickle.dump(double, file)
+    """)
+    (tmp_path / "script.py").unlink()
+    worker = "import pickle, numpy; k = pickle.load(open('sent', 'rb')); x = numpy.ones(2); k.over(2)(x); print(x); k.over(3)(x)"
+    result = command("-c", worker, status=1)
+    assert result.stdout == "[2. 2.]\n"
+    assert "script.py:" in result.stderr

@@ -16,12 +16,15 @@ from offload.errors import KernelError
 from offload_host import cpu
 from random_kernels import generate
 
+if (_widest := cpu.all_levels().get("avx512")) and "avx512" not in cpu.levels():
+    # The same decisions as for AVX-512, in this CPU's own instructions.
+    _own = next(iter(cpu.levels().values()))
+    cpu.levels()["emulated"] = _widest._replace(name="emulated", llvm_cpu=_own.llvm_cpu)
 _LEVEL_FOR = {level.vector_bits // 32: level.name for level in cpu.levels().values()}
 NATIVE_WIDTHS = [
     {"cpu": _LEVEL_FOR.get(lanes, cpu.default_level().name), "lanes": lanes} for lanes in (16, 8, 4)
 ]
-"""A width that this CPU lacks runs in several of its own vectors."""
-ODD_WIDTHS = [{"lanes": 1}, {"lanes": 2}, {"lanes": 64}, {}]
+ODD_WIDTHS = [{"lanes": 1}, {"lanes": 2}, {"lanes": 64}, {}, {"cpu": NATIVE_WIDTHS[0]["cpu"]}]
 
 
 def define(source, name="kernel"):

@@ -137,7 +137,7 @@ class Stream(ABC):
     def write_rows(
         self, first: Pointer, pitch: int, host_address: int, size: int, count: int
     ) -> bool:
-        """Should: `write` rows that are dense on the host, and `pitch` bytes apart on the device."""
+        """Should: `write` rows that are dense on the host and `pitch` bytes apart on the device."""
         return False
 
     def close(self) -> None:  # noqa: B027

@@ -162,7 +162,13 @@ class Kernel:
             self.__module__ == "__main__" or "<locals>" in self.__qualname__
         ):
             return self.__qualname__
-        return _unpickled, (pickler.dumps((self._definition, self._targets)),)
+        from offload.language import pickling
+
+        arguments = (self._definition, self._targets)
+        return pickling.loads, (
+            Kernel,
+            pickling.dumps(pickler, self._definition.function, arguments),
+        )
 
     def __repr__(self) -> str:
         names = inspect.signature(self._definition.function, follow_wrapped=False).parameters
@@ -246,13 +252,6 @@ def function(
         return Helper(_plain_function(given, "function"), inline)
 
     return decorate if body is None else decorate(body)
-
-
-@functools.lru_cache(256)  # so that a worker keeps the compiled code from batch to batch
-def _unpickled(data: bytes) -> Kernel:
-    import pickle
-
-    return Kernel(*pickle.loads(data))
 
 
 def _plain_function(given: object, decorator: str) -> types.FunctionType:
