@@ -26,7 +26,7 @@ def test_the_conformance_suite_passes(command, tmp_path):
         f'{prefix}/bin/python3.{sys.version_info.minor} "$@"\n'
     )
     python.chmod(0o755)
-    words = (*SUITE, "offload.testing", "--offload-small", "-v", "-v", "-k", CHOSEN)
+    words = (*SUITE, "offload.testing", "--offload-small", "-vv", "--import-mode=importlib", "-k", CHOSEN)
     arch = "import offload; print(offload.device().arch)"
     assert subprocess.check_output([python, "-c", arch], text=True) == "aarch64\n"
     result = subprocess.run([python, *words], cwd=tmp_path, capture_output=True, text=True)
