@@ -1,17 +1,25 @@
 """The host on AArch64: a real Python for it, emulated. .ci/tools installs both."""
 
 import importlib.metadata
+import os
 import subprocess
 import sys
 import sysconfig
+
+import pytest
 
 from backends import SUITE
 from tools import TOOLS, missing
 
 PLATFORMS = ("--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64")
-CHOSEN = "not test_math or mode or (stay_within and (sin or exp- or pow or erf-))"
+SAMPLE = (
+    "(not test_math or stay_within and (-sin- or -exp- or -erf-)) "
+    "and (not (each_operation or arithmetic_is) or f4) and (not test_lifecycle or fork)"
+)
+"""A third of the ten minutes that the whole suite takes, which EVERY_TARGET=1 asks for."""
 
 
+@pytest.mark.timeout(1800)
 def test_the_conformance_suite_passes(command, tmp_path):
     prefix, qemu = TOOLS / "aarch64", TOOLS / "qemu/usr/bin/qemu-aarch64-static"
     if not (prefix.exists() and qemu.exists()):
@@ -26,7 +34,9 @@ def test_the_conformance_suite_passes(command, tmp_path):
         f'{prefix}/bin/python3.{sys.version_info.minor} "$@"\n'
     )
     python.chmod(0o755)
-    words = (*SUITE, "offload.testing", "--offload-small", "-vv", "--import-mode=importlib", "-k", CHOSEN)
+    # The default import mode would put this machine's NumPy before the one for AArch64.
+    words = [*SUITE, "offload.testing", "--offload-small", "-vv", "--import-mode=importlib"]
+    words += [] if os.environ.get("EVERY_TARGET") else ["-k", SAMPLE]
     arch = "import offload; print(offload.device().arch)"
     assert subprocess.check_output([python, "-c", arch], text=True) == "aarch64\n"
     result = subprocess.run([python, *words], cwd=tmp_path, capture_output=True, text=True)

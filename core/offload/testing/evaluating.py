@@ -24,7 +24,8 @@ def each(function, *inputs, dtype=np.float64, on=None, **settings):
 
 def assert_same(actual, expected):
     """Equal, with nan matching nan and the signs of zeros told apart."""
-    actual, expected = np.asarray(actual), np.asarray(expected, actual.dtype)
+    with np.errstate(invalid="ignore"):  # AArch64 flags the cast of a signalling nan
+        actual, expected = np.asarray(actual), np.asarray(expected, actual.dtype)
     np.testing.assert_array_equal(actual, expected)
     if actual.dtype.kind == "f":
         np.testing.assert_array_equal(*(np.signbit(x[x == 0]) for x in (actual, expected)))
