@@ -32,7 +32,8 @@ THREAD_COUNTS = tuple(dict.fromkeys((1, usable_cpus())))
 
 
 def as_time(seconds):
-    return f"{seconds * 1e6:.3g} µs" if seconds < 1e-4 else f"{seconds * 1e3:.3g} ms"
+    scale, unit = (1e6, "µs") if seconds < 1e-4 else (1e3, "ms") if seconds < 0.9995 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}"
 
 
 def print_row(*cells):

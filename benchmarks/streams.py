@@ -4,7 +4,6 @@ python benchmarks/streams.py
 """
 
 import itertools
-import resource
 import sys
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import offload as ol
+from throughput import memory
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
 
@@ -40,7 +40,7 @@ def best(make, events, **options):
 
 def peak_memory(count):
     ol.streams.run(Empty, range(count), "serial", 4, 2, sink=lambda *_: None)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return memory("VmHWM") / 2**20
 
 
 def main():
@@ -49,7 +49,7 @@ def main():
     print(f"| peak memory after 100,000 and 1,000,000 events | {peaks} |")
     for streams, threads in ((1, 1), (16, 8)):
         rate = best(Empty, range(200_000), on="serial", streams=streams, threads=threads)
-        print(f"| an empty event, {streams} streams on {threads} threads | {1e6 / rate:.1f} µs |")
+        print(f"| an empty event, streams/threads {streams}/{threads} | {1e6 / rate:.1f} µs |")
 
     inputs = clue.events("16000")
     expected = {e.name: clue.clue(e.points, *clue.RULE, ol.device()) for e in inputs}

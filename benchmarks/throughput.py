@@ -4,6 +4,7 @@ Each tool has a forked process of its own, since their LLVMs and thread pools wo
 They all read the very same pages of input.
 """
 
+import ctypes
 import importlib
 import multiprocessing
 import os
@@ -60,7 +61,8 @@ def _compete(connection, tool, name, workload):
     module = importlib.import_module(f"contestants.{MODULES[tool]}")
     output, runs = np.empty(*workload.output), {}
     output.fill(0)
-    before = _memory("VmRSS")
+    _forget_freed_memory()
+    before = memory("VmRSS")
     for label, workloads in module.variants().items():
         if name in workloads:
             output[...] = np.int8(-1)
@@ -68,18 +70,25 @@ def _compete(connection, tool, name, workload):
             runs[label]()
             if not workload.is_right(output):
                 raise ValueError(f"{label} gave a wrong result for {name}")
+    _forget_freed_memory()
     end = time.perf_counter() + WARM_UP_SECONDS
     while runs and time.perf_counter() < end:
         for run in runs.values():
             run()
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak, which was the check's
     connection.send(module.version())
     while connection.recv():
         connection.send({label: best_of_turn(run) for label, run in runs.items()})
-    connection.send(_memory("VmHWM") - before)
+    connection.send(memory("VmHWM") - before)
 
 
-def _memory(key):
+def _forget_freed_memory():
+    """What the inputs' making and the check left behind must not count, nor hide what a run takes."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def memory(key):
+    """In bytes. Unlike `ru_maxrss`, these do not start at the parent's peak."""
     return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
 
 
