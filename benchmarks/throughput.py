@@ -82,7 +82,7 @@ def _compete(connection, tool, name, workload):
 
 
 def _forget_freed_memory():
-    """What the inputs' making and the check left behind must not count, nor hide what a run takes."""
+    """What the inputs and the check left behind must not count, nor hide what a run takes."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
 
