@@ -18,7 +18,7 @@ import numpy as np
 
 from contestants import MODULES
 
-ROUNDS = 7
+ROUNDS = 15
 RUNS_PER_TURN = 3
 SETTLE_SECONDS = 0.02
 """Lets the last contestant's threads stop spinning."""

@@ -169,6 +169,52 @@ def test_an_output_past_the_caches_is_whole_at_any_alignment(first):
     assert np.array_equal(out, np.arange(len(out)))
 
 
+def cubed_by_products(mass, square):
+    inverse = 1 / math.sqrt(square)
+    return mass * inverse * inverse * inverse
+
+
+def cubed_by_division(mass, square):
+    return mass / (square * math.sqrt(square))
+
+
+def fifth_power(mass, square):
+    distance = math.sqrt(square)
+    return 3 * mass * mass / distance / (square * square) / (mass + 1)
+
+
+def root_is_needed_too(mass, square):
+    inverse = 1 / math.sqrt(square)
+    return mass * inverse * inverse * inverse + inverse
+
+
+def plain_cube(mass, square):
+    return mass * square * math.sqrt(square)
+
+
+@pytest.mark.parametrize(
+    ("law", "is_refined_last"),
+    [
+        (cubed_by_products, True),
+        (cubed_by_division, True),
+        (fifth_power, True),
+        (root_is_needed_too, False),
+        (plain_cube, False),
+    ],
+)
+def test_a_power_of_an_inverse_root_stays_accurate_in_fast_math(kernel, law, is_refined_last):
+    def apply(mass, square, out):
+        i = ol.global_id()
+        out[i] = law(mass[i], square[i])
+
+    mass, square = (10 ** RANDOM.uniform(-5, 5, (2, 1001))).astype(np.float32)
+    kernel(apply, math="fast").over(1001)(mass, square, out := np.zeros_like(mass))
+    np.testing.assert_allclose(out, list(map(law, mass.tolist(), square.tolist())), rtol=3e-6)
+    if "avx2" in cpu.levels():
+        on_avx2 = ol.kernel(apply, math="fast", options={"host": {"cpu": "avx2"}})
+        assert ("rsqrt" in on_avx2.inspect(mass, square, out).llvm) == is_refined_last
+
+
 def test_a_load_is_repeated_after_a_store_that_may_overlap(kernel):
     def twice(x, y, out):
         i = ol.global_id()

@@ -30,6 +30,7 @@ from offload.compiler.ir.nodes import (
     Storage,
     Value,
     Where,
+    inputs,
     operations,
     walk,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "Type",
     "Value",
     "Where",
+    "inputs",
     "operations",
     "types",
     "walk",

@@ -227,5 +227,13 @@ def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
             yield from walk(statement.body)
 
 
+def inputs(statement: Statement) -> list[Value]:
+    if isinstance(statement, Loop):
+        return statement.inits + (statement.nexts or [])
+    if isinstance(statement, Jump) and statement.when is not None:
+        return [*statement.args, statement.when]
+    return [] if isinstance(statement, Block) else list(statement.args)
+
+
 def operations(statements: Sequence[Statement]) -> Iterator[Op]:
     return (statement for statement in walk(statements) if isinstance(statement, Op))

@@ -27,6 +27,10 @@ def power(x: Any, y: Any) -> Any:
         return -x if x == -math.inf else abs(sqrt(x))
     if y == 1.5:
         return -x if x == -math.inf else x * sqrt(x)
+    if y == -0.5:
+        return 1 / -x if x == -math.inf else 1 / abs(sqrt(x))
+    if y == -1.5:
+        return 1 / -x if x == -math.inf else 1 / x / sqrt(x)
     return _any_power(x, y)
 
 

@@ -56,6 +56,21 @@ def test_special_values_are_the_c_librarys(name, dtype):
 
 
 @FLOATS
+def test_powers_with_a_shorter_way_are_as_good(dtype):
+    exponents, info = [2, 3, 4, 1, -1, 0.5, 1.5, -0.5, -1.5], np.finfo(dtype)
+    spread = 2.0 ** np.linspace(info.minexp - 9, info.maxexp - 1, 200)
+    sizes = np.concatenate([*special_arguments(dtype, 1), spread], dtype=dtype)
+    x, y = (column.ravel() for column in np.meshgrid(sizes, np.array(exponents, dtype)))
+    with np.errstate(all="ignore"):
+        expected = np.power(x.astype(float), y.astype(float)).astype(dtype)
+    actual = each(lambda x, y: x**y, x, y, dtype=dtype, math="strict")
+    np.testing.assert_allclose(
+        actual, expected, rtol=2 * info.eps, atol=2 * info.smallest_subnormal
+    )
+    assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+@FLOATS
 @pytest.mark.parametrize("name", EXACT)
 def test_rounding_and_classification_are_numpys(name, dtype):
     function = getattr(np, name)

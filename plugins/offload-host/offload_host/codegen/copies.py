@@ -32,7 +32,7 @@ def accumulators(kernel: ir.Kernel) -> dict[ir.ArrayParameter, ir.Op]:
     for array in kernel.arrays:
         pointer = kernel.function.params[array.position]
         own = [op for op in atomics if op.args[0] is pointer]
-        users = [s for s in statements if pointer in _inputs(s)]
+        users = [s for s in statements if pointer in ir.inputs(s)]
         if not own or any(s not in own and getattr(s, "name", "") != "locate" for s in users):
             continue
         kind, element = own[0].info.atomic, own[0].info.element
@@ -41,12 +41,6 @@ def accumulators(kernel: ir.Kernel) -> dict[ir.ArrayParameter, ir.Op]:
         if is_plain and are_alike and kind in REDUCTIONS and used.isdisjoint(o.result for o in own):
             found[array] = own[0]
     return found
-
-
-def _inputs(statement: ir.Statement) -> list[ir.Value]:
-    if isinstance(statement, ir.Loop):
-        return statement.inits + (statement.nexts or [])
-    return [] if isinstance(statement, ir.Block) else list(statement.args)
 
 
 @contextmanager

@@ -32,6 +32,8 @@ class Profile(NamedTuple):
     diverges_in_loops: bool
     carried: int
     """The most values that differ among the lanes and last from one round of a loop to the next."""
+    only_sums: bool
+    """Whether no round of a loop waits for the last, but to add to it."""
     walks_are_vectors: bool
     """Whether LLVM could vectorise each of the loops that walk."""
     usual_type: ir.Type
@@ -66,6 +68,7 @@ def profile(kernel: ir.Kernel) -> Profile:
         has_loops=bool(lanes.loops),
         diverges_in_loops=lanes.diverges_in_loops,
         carried=max(map(len, carried), default=0),
+        only_sums=all(_can_be_vectorised(loop, "fast") for loop in lanes.loops),
         walks_are_vectors=all(_can_be_vectorised(loop, kernel.math) for loop in walking),
         usual_type=max(types, key=lambda type: (types[type], type.bits), default=I32),
     )

@@ -14,7 +14,7 @@ _LONG_CHAIN = 40
 _USUAL_ROW, _USUAL_GROUP = 16, 256
 """Of a group whose size comes with the launch."""
 _CACHE_WAYS = 8
-"""Rows whose distance is a power of two all fall into one set of the cache."""
+"""Rows a power of two apart fall into one set of the cache, which two arrays' rows may overfill."""
 _ARITHMETIC_WORTH_A_WALK = 12
 
 
@@ -36,7 +36,7 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     if _is_better_as_scalar(work, level):
         return 1
     if work.walks:
-        return min(_CACHE_WAYS // min(work.stretches, 2), level.vector_bits // 32)
+        return min(_CACHE_WAYS if work.stretches == 1 else 2, level.vector_bits // 32)
     bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
     lanes = max(level.vector_bits // bits * _registers(work, level), level.vector_bits // 32)
     if lanes > level.vector_bits // 16 and rows_to_stack(kernel, lanes, level.vector_bits) > 1:
@@ -64,6 +64,8 @@ def _registers(work: Profile, level: cpu.Level) -> int:
     if work.gathers * 20 >= work.arithmetic:
         return 1
     spare = 4 if level.has_masks else 2
+    if work.only_sums and work.carried > 2:  # the rounds overlap, and more would spill
+        return spare // 2
     return 4 if work.carried + work.diverges_in_loops <= spare else 2
 
 

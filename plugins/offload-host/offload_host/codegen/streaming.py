@@ -14,6 +14,7 @@ _AHEAD = 1024
 _PIECE = 16
 """NumPy aligns its arrays to this, and no more."""
 _BEYOND_CACHES = 32 << 20
+"""Any less, and the next launch would find part of it in the cache: that gains more."""
 _MOST_STREAMED = 4
 """A CPU gathers only a few lines at a time on their way past the cache."""
 

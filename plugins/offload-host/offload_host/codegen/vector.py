@@ -7,6 +7,7 @@ from offload.compiler.llvm.builder import Operand
 from offload.compiler.passes.dead_code import remove_dead_code, used_values
 from offload.compiler.passes.divergence import VARYING
 from offload.compiler.passes.narrow import narrow_integers
+from offload_host.codegen.inverse_roots import ESTIMATE, estimate, refine_powers
 from offload_host.codegen.lanes import Lanes
 from offload_host.codegen.vector_memory import VectorMemory
 from offload_host.codegen.work_item import Position
@@ -23,6 +24,7 @@ class VectorLowering(VectorMemory):
         restart: str = "",
     ) -> None:
         """With a `restart` label, this is the hopeful copy."""
+        kernel = kernel._replace(function=refine_powers(kernel, workspace.level, workspace.lanes))
         wide = Lanes(kernel, hopeful=bool(restart))
         narrowed = narrow_integers(kernel, lambda value: wide.stride(value) is VARYING)
         kernel = kernel._replace(function=remove_dead_code(narrowed))
@@ -51,6 +53,8 @@ class VectorLowering(VectorMemory):
             self.b.set(self.workspace.uniform(op.info).following, self._any_lane(op.args[0]))
         elif op.name == "across":
             self.values[op.result] = self.reduce(op.info, op.args[0])
+        elif op.name == ESTIMATE:
+            self.values[op.result] = estimate(self.b, self.vector(op.args[0]), self.workspace.level)
         elif op.name in ("ballot", "shuffle"):
             self.values[op.result] = self._exchange(op)
         elif len(op.results) == 1 and self.lanes.stride(op.result) is VARYING:
