@@ -1,6 +1,9 @@
 """Wherever a kernel is defined, its source is found, or the error says that it is gone."""
 
 import json
+import warnings
+
+from offload.backend.quiet import ignoring
 
 PROGRAM = """\
 import numpy as np, offload as ol
@@ -64,3 +67,14 @@ def test_a_file_edited_while_it_runs_is_never_misread(command, tmp_path):
     program = PROGRAM.replace("\n\n", f"\nkernel, text = make(5), open(__file__).read(); {edit}\n")
     (tmp_path / "job.py").write_text(program.replace("make(5).over", "kernel.over"))
     assert command("job.py").stdout == "[5 7 9]\n"
+
+
+def test_overlapping_threads_leave_the_warning_filters_as_they_were():
+    before, first, second = list(warnings.filters), ignoring(UserWarning), ignoring(UserWarning)
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.warn("hidden", stacklevel=1)
+    second.__exit__(None, None, None)
+    assert (seen, warnings.filters) == ([], before)

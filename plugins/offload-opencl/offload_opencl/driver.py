@@ -2,7 +2,6 @@
 
 import functools
 import threading
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from offload.backend import (
     Stream,
     is_python_kernel,
 )
+from offload.backend.quiet import ignoring
 from offload.errors import ImageError, LaunchError
 from offload_opencl import devices, variables
 from offload_opencl.stream import Kernel, OpenCLStream, Variable, translated
@@ -82,8 +82,7 @@ class OpenCLContext(Context):
         if not is_python_kernel(member):
             code, sizes = variables.add_accessors(member.data)
         options = devices.build_options(self.device)
-        with translated(ImageError), warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
+        with translated(ImageError), ignoring(cl.CompilerWarning):
             return _Module(cl.Program(self.handle, code).build(options), member, sizes)
 
     def find_kernel(self, module: _Module, name: str) -> Kernel:

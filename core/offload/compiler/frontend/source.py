@@ -8,13 +8,15 @@ import stat
 import sys
 import tokenize
 import types
-import warnings
 from collections.abc import Iterator
 from importlib.util import decode_source
 from typing import NamedTuple
 
+from offload.backend.quiet import ignoring
 from offload.captures import first_seen_sources, is_temporary
 from offload.errors import CompileError
+
+_GIVEN_AT_IMPORT = (SyntaxWarning, DeprecationWarning)
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -88,7 +90,7 @@ def _texts(code: types.CodeType) -> Iterator[str]:
 @functools.lru_cache(maxsize=32)
 def _parse(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python gave them when it read the file
+        with ignoring(*_GIVEN_AT_IMPORT):
             return ast.parse(text)
     except (SyntaxError, ValueError):
         return None
@@ -124,7 +126,7 @@ def _first_line(node: Located) -> int:
 
 def _compile(body: list[ast.stmt]) -> Iterator[types.CodeType]:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring(*_GIVEN_AT_IMPORT):
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             pending = [compile(ast.Module(body, []), "", "exec", flags, dont_inherit=True)]
     except SyntaxError:
