@@ -154,7 +154,8 @@ def overheads_table():
     ]
     for title, times in rows:
         ours, (theirs, peer) = times.pop("offload"), fastest(times)
-        print_row(title, as_time(ours), f"{as_time(theirs)} ({peer})", f"**{ours / theirs:.2f}**")
+        ratio = f"**{ours / theirs:.{2 if ours > theirs / 100 else 3}f}**"
+        print_row(title, as_time(ours), f"{as_time(theirs)} ({peer})", ratio)
     costs = overheads.own_costs()
     print(f"\n`import offload` takes {as_time(costs['import'])}.", end=" ")
     print(f"An idle second after a launch takes {as_time(costs['idle'])} of CPU.")
