@@ -1,5 +1,7 @@
+import ctypes
 import gc
 import math
+import threading
 
 import numba
 import numpy as np
@@ -61,3 +63,22 @@ def test_host_arrays_go_in_without_a_copy():
     gc.collect()
     queue.device.zeros((3, 4))
     assert returned.tolist() == [[4, 2, 4, 2]] * 3
+
+
+@pytest.mark.timeout(60)
+def test_other_threads_run_while_a_tiny_launch_waits_in_a_jitted_function():
+    libc, semaphore = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+    libc.sem_init(semaphore, 0, 100)
+    sem_wait = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(("sem_wait", libc))
+    take = numba.njit(lambda address: sem_wait(address))
+
+    @ol.kernel
+    def wait(address, status):
+        status[0] = take(address)
+
+    launch, status = wait.over(1), np.ones(1, np.int32)
+    for _ in range(100):  # so that the last takes the native launch path
+        launch(ctypes.addressof(semaphore), status)
+    threading.Timer(0.1, libc.sem_post, [semaphore]).start()
+    launch(ctypes.addressof(semaphore), status)
+    assert status[0] == 0

@@ -37,6 +37,11 @@ _ALIGNMENT = 64
 _REPEATS_WORTH_COMPILING_FOR = 50
 """The launch path is compiled once for a machine, when launches are first repeated this often."""
 _GRAINS_WORTH_COMPILING_FOR = 1000
+_BYTES_WORTH_RELEASING_GIL = 1 << 18
+"""Less is copied sooner than a thread that has lost the GIL is woken."""
+_move_holding_gil = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
+    ("memmove", ctypes.CDLL(None))
+)
 _ENTRY = ctypes.CFUNCTYPE(
     ctypes.c_int64,
     ctypes.c_char_p,
@@ -167,10 +172,10 @@ class HostStream(Stream):
         self._context = context
 
     def write(self, destination: Pointer, host_address: int, size: int) -> None:
-        ctypes.memmove(_address(destination), host_address, size)
+        _move(_address(destination), host_address, size)
 
     def read(self, host_address: int, source: Pointer, size: int) -> None:
-        ctypes.memmove(host_address, _address(source), size)
+        _move(host_address, _address(source), size)
 
     def launch(self, kernel: HostKernel | CFunction, grid: Grid, arguments: Sequence[Any]) -> None:
         if isinstance(kernel, CFunction):
@@ -194,6 +199,11 @@ _cores: threading.BoundedSemaphore
 """However many queues there are, only so many run a kernel at once."""
 _renew_cores()
 os.register_at_fork(after_in_child=_renew_cores)
+
+
+def _move(destination: int, source: int, size: int) -> None:
+    move = _move_holding_gil if size < _BYTES_WORTH_RELEASING_GIL else ctypes.memmove
+    move(destination, source, size)
 
 
 def _address(pointer: Pointer) -> int:

@@ -71,8 +71,21 @@ def _registers(work: Profile, level: cpu.Level) -> int:
 
 def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:
     """The fewest units worth giving to a thread. A loop may run for any time."""
-    if work.has_loops:
+    if work.has_loops or _may_call_a_loop(kernel.function):
         return 1
     per_vector = 2 + work.arithmetic + 2 * work.runs + lanes * (work.gathers + 20 * work.by_lane)
     vectors = (math.prod(kernel.grid.group) or _USUAL_GROUP) // lanes if kernel.grid.group else 1
     return max(2, _CYCLES_WORTH_A_THREAD // (per_vector * max(vectors, 1)))
+
+
+def _may_call_a_loop(function: ir.Function) -> bool:
+    """Foreign code, or the author's: ours has no lines, and its loops are short."""
+    for op in ir.operations([function.body]):
+        if op.name == "external":
+            return True
+        if op.name == "call":
+            loops = [s for s in ir.walk([op.info.body]) if isinstance(s, ir.Loop)]
+            is_authors = any(own.where for loop in loops for own in ir.operations(loop.body))
+            if is_authors or _may_call_a_loop(op.info):
+                return True
+    return False

@@ -47,9 +47,11 @@ def offload_launch(bound: int, given: int) -> int:
     if not (_guards_hold(plan) and offload_pack(call, words_at(given)[1])):
         return _declined()
     c_call("memcpy", packed, setup + WORK.itemsize, HEADER_WORDS * WORD)
-    thread = c_call("PyEval_SaveThread")
+    work = at(setup, WORK)  # brief work ends sooner than a thread that has lost the GIL is woken
+    thread = 0 if work.units < work.grain else c_call("PyEval_SaveThread")
     status = c_call(plan.run, plan.pool, setup, packed, fault)
-    c_call("PyEval_RestoreThread", thread)
+    if thread:
+        c_call("PyEval_RestoreThread", thread)
     if status == abi.DONE:
         return int(c_call("PyBool_FromLong", 1))
     report = c_call("PyBytes_FromStringAndSize", fault, FAULT_WORDS * WORD)
