@@ -38,7 +38,11 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     if work.walks:
         return min(_CACHE_WAYS if work.stretches == 1 else 2, level.vector_bits // 32)
     bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
-    lanes = max(level.vector_bits // bits * _registers(work, level), level.vector_bits // 32)
+    registers = _registers(work, level)
+    is_flat = kernel.grid.rank == 1 and not (kernel.grid.group or work.has_loops or work.gathers)
+    if is_flat and "atomic" in operations and work.arithmetic < _LONG_CHAIN:
+        registers = 4  # the updates go one by one, and wait less for a long run of indices
+    lanes = max(level.vector_bits // bits * registers, level.vector_bits // 32)
     if lanes > level.vector_bits // 16 and rows_to_stack(kernel, lanes, level.vector_bits) > 1:
         lanes //= 2  # more rows share more loads than a longer vector would
     return min(lanes, _MOST_LANES)

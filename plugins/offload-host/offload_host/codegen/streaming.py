@@ -10,7 +10,7 @@ from offload_host import cpu
 from offload_host.codegen.workspace import Workspace
 
 _LINE = 64
-_AHEAD = 1024
+_AHEAD = 2048
 _PIECE = 16
 """NumPy aligns its arrays to this, and no more."""
 _BEYOND_CACHES = 32 << 20
