@@ -4,6 +4,7 @@ python benchmarks/streams.py
 """
 
 import itertools
+import multiprocessing
 import sys
 import time
 from pathlib import Path
@@ -43,6 +44,23 @@ def peak_memory(count):
     return memory("VmHWM") / 2**20
 
 
+def clue_rate(streams):
+    inputs = clue.events("16000")
+    expected = {e.name: clue.clue(e.points, *clue.RULE, ol.device("serial")) for e in inputs}
+    report = ol.streams.run(
+        clue.Clusterer,
+        itertools.islice(itertools.cycle(inputs), 400),
+        "serial",
+        streams,
+        streams,
+        warmup=16,
+        validate=lambda e, r: np.array_equal(r, expected[e.name]),
+    )
+    if report.validated != report.events:
+        raise RuntimeError("a stream gave a wrong result")
+    return report.throughput
+
+
 def main():
     print("| what | result |\n|---|---|")
     peaks = f"{peak_memory(10**5):.1f} and {peak_memory(10**6):.1f} MiB"
@@ -51,23 +69,14 @@ def main():
         rate = best(Empty, range(200_000), on="serial", streams=streams, threads=threads)
         print(f"| an empty event, streams/threads {streams}/{threads} | {1e6 / rate:.1f} µs |")
 
-    inputs = clue.events("16000")
-    expected = {e.name: clue.clue(e.points, *clue.RULE, ol.device()) for e in inputs}
-    events, rates = list(itertools.islice(itertools.cycle(inputs), 240)), {1: 0, 2: 0}
-    for count in [*rates] * ROUNDS:
-        report = ol.streams.run(
-            clue.Clusterer,
-            events,
-            "serial",
-            count,
-            count,
-            warmup=16,
-            validate=lambda e, r: np.array_equal(r, expected[e.name]),
-        )
-        if report.validated != report.events:
-            raise SystemExit("a stream gave a wrong result")
-        rates[count] = max(rates[count], report.throughput)
-    print(f"| CLUE on 16,000 points: two serial streams over one | {rates[2] / rates[1]:.2f} |")
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        turns = [
+            (clue_rate(1), clue_rate(2), sum(pool.map(clue_rate, (1, 1), chunksize=1)))
+            for _ in range(2 * ROUNDS)
+        ]
+    one, threads, processes = map(max, zip(*turns, strict=True))
+    print(f"| CLUE on 16,000 points: two serial streams over one | {threads / one:.2f} |")
+    print(f"| the same, in a process each | {processes / one:.2f} |")
 
     alone = best(Paced, range(100), on="serial", streams=1) + best(
         Paced, range(10), on="tbb", streams=1
