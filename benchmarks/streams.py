@@ -3,6 +3,7 @@
 python benchmarks/streams.py
 """
 
+import functools
 import itertools
 import multiprocessing
 import sys
@@ -44,9 +45,14 @@ def peak_memory(count):
     return memory("VmHWM") / 2**20
 
 
-def clue_rate(streams):
+@functools.cache
+def clue_events():
     inputs = clue.events("16000")
-    expected = {e.name: clue.clue(e.points, *clue.RULE, ol.device("serial")) for e in inputs}
+    return inputs, {e.name: clue.clue(e.points, *clue.RULE, ol.device()) for e in inputs}
+
+
+def clue_rate(streams):
+    inputs, expected = clue_events()
     report = ol.streams.run(
         clue.Clusterer,
         itertools.islice(itertools.cycle(inputs), 400),

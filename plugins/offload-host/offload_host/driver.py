@@ -28,7 +28,7 @@ from offload.errors import BackendError
 from offload_host import abi, cpu, shortcut
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.kernel import HostKernel, Work, failure, header
-from offload_host.library import Library
+from offload_host.library import Library, holding_gil
 from offload_host.pool import Pool
 from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
@@ -39,9 +39,7 @@ _REPEATS_WORTH_COMPILING_FOR = 50
 _GRAINS_WORTH_COMPILING_FOR = 1000
 _BYTES_WORTH_RELEASING_GIL = 1 << 18
 """Less is copied sooner than a thread that has lost the GIL is woken."""
-_move_holding_gil = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
-    ("memmove", ctypes.CDLL(None))
-)
+_move_holding_gil = holding_gil("memmove", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _ENTRY = ctypes.CFUNCTYPE(
     ctypes.c_int64,
     ctypes.c_char_p,

@@ -70,3 +70,8 @@ def _open_from_memory(code: bytes) -> ctypes.CDLL:
         # The loader knows a library by its path, and descriptors are reused: so vary the spelling.
         detour = f"{next(_numbers):b}".replace("0", "/").replace("1", "/.")
         return ctypes.CDLL(f"/proc/self/fd{detour}/{file.fileno()}")
+
+
+def holding_gil(name: str, *arguments: Any) -> Any:
+    """A C function of this process, CPython's or the C library's, that is called with the GIL."""
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))

@@ -9,14 +9,10 @@ from typing import Any
 import numpy as np
 
 from offload_host import abi
-from offload_host.library import Library
+from offload_host.library import Library, holding_gil
 from offload_host.runtime import keep_for_good
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
-
-
-def _python_function(name: str, *arguments: Any) -> Any:
-    return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
 
 
 class Pool:
@@ -31,12 +27,12 @@ class Pool:
         self.address = self._state.ctypes.data
         self._reset()
         _pools.add(self)
-        free = _python_function("PyThread_free_lock", ctypes.c_void_p)
+        free = holding_gil("PyThread_free_lock", ctypes.c_void_p)
         weakref.finalize(self, _free_locks, free, self._seats).atexit = False
 
     def _reset(self) -> None:
-        allocate = _python_function("PyThread_allocate_lock")
-        acquire = _python_function("PyThread_acquire_lock", ctypes.c_void_p, ctypes.c_int)
+        allocate = holding_gil("PyThread_allocate_lock")
+        acquire = holding_gil("PyThread_acquire_lock", ctypes.c_void_p, ctypes.c_int)
         self._state[()], self._seats[:] = 0, 0
         self._seats["pool"] = self.address
         self._seats["lock"] = [allocate() for _ in range(len(self._seats))]

@@ -38,10 +38,8 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     if work.walks:
         return min(_CACHE_WAYS if work.stretches == 1 else 2, level.vector_bits // 32)
     bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
-    registers = _registers(work, level)
-    is_flat = kernel.grid.rank == 1 and not (kernel.grid.group or work.has_loops or work.gathers)
-    if is_flat and "atomic" in operations and work.arithmetic < _LONG_CHAIN:
-        registers = 4  # the updates go one by one, and wait less for a long run of indices
+    has_flat_atomics = "atomic" in operations and kernel.grid.rank == 1 and not kernel.grid.group
+    registers = _registers(work, level, has_flat_atomics=has_flat_atomics)
     lanes = max(level.vector_bits // bits * registers, level.vector_bits // 32)
     if lanes > level.vector_bits // 16 and rows_to_stack(kernel, lanes, level.vector_bits) > 1:
         lanes //= 2  # more rows share more loads than a longer vector would
@@ -60,11 +58,16 @@ def _is_better_as_scalar(work: Profile, level: cpu.Level) -> bool:
     return work.arithmetic + 2 * work.runs < needed * (work.gathers + 2 * work.by_lane)
 
 
-def _registers(work: Profile, level: cpu.Level) -> int:
+def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> int:
     """For each value. Where each step waits for the last, the CPU overlaps several."""
     is_chain = work.has_loops or work.arithmetic >= _LONG_CHAIN
-    if not is_chain:  # fewer checks for each cache line keep more loads in flight
-        return 1 if work.gathers or level.vector_bits >= 512 else 2
+    if not is_chain:
+        if work.gathers:
+            return 1
+        if has_flat_atomics:  # the updates go one by one, and wait less for a long run of indices
+            return 4
+        # Fewer checks for each cache line keep more loads in flight.
+        return 1 if level.vector_bits >= 512 else 2
     if work.gathers * 20 >= work.arithmetic:
         return 1
     spare = 4 if level.has_masks else 2
