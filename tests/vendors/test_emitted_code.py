@@ -115,10 +115,8 @@ def test_amds_tools_accept_each_code_object(backend_environment, tmp_path):
 
 
 def test_spirv_val_accepts_each_kernel_and_a_second_driver_agrees(backend_environment):
-    # PoCL 7.1 gets these two wrong, and Intel's driver and both stand-ins get them right.
-    dump = run_suite(
-        backend_environment("pocl"), "opencl", "-k", "not subgroup_operations and not dot_product"
-    )
+    # PoCL 7.1 gets this one wrong, and Intel's driver and both stand-ins get it right.
+    dump = run_suite(backend_environment("pocl"), "opencl", "-k", "not subgroup_operations")
     modules = list(dump.glob("*.spirv"))
     assert len(modules) > 250
     for path in modules:

@@ -19,6 +19,7 @@ class SpirvDialect(Dialect):
     constant_space = 2
     keeps_calls = has_halves = adds_floats_atomically = False
     points_with_offsets = True
+    names_shared_by_kernel = True  # or PoCL gives all groups the same one
     ends_with_barrier = True  # or PoCL sends a whole group down the first work-item's last branch
 
     def attributes(self, module: Module, group: Sequence[int] | None, is_chosen: bool) -> list[str]:

@@ -23,6 +23,8 @@ class Dialect(ABC):
     adds_floats_atomically = True
     points_with_offsets = False
     """Whether a kernel takes each pointer as a buffer and an offset into it."""
+    names_shared_by_kernel = False
+    """Whether the name of a shared variable must start with its kernel's, and a dot."""
     ends_with_barrier = False
     """Whether a kernel that a group may leave early needs one at its usual end."""
     largest_static_shared: int | None = None

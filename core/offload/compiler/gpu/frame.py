@@ -40,7 +40,8 @@ class Frame:
     def shared(self, owner: object, size: int, unit: int) -> Operand:
         if owner not in self._shared:
             if self._dynamic is None:
-                self._shared[owner] = self.b.module.shared(size, unit, SHARED_SPACE)
+                prefix = f"{self.b.name}." if self.dialect.names_shared_by_kernel else ""
+                self._shared[owner] = self.b.module.shared(size, unit, SHARED_SPACE, prefix)
             else:
                 place = f"getelementptr (i8, {self._dynamic}, i64 {self.shared_bytes})"
                 self._shared[owner] = Operand(self._dynamic.type, place)

@@ -128,9 +128,9 @@ class Module:
         self.definitions.append(f"!{len(self.definitions)} = {text}")
         return f"!{len(self.definitions) - 1}"
 
-    def shared(self, size: int | None, unit: int, space: int) -> Operand:
+    def shared(self, size: int | None, unit: int, space: int, prefix: str = "") -> Operand:
         """A variable with no initial value. With no size, the launch gives it one."""
-        name = f"@shared{len(self.definitions)}"
+        name = f'@"{prefix}shared{len(self.definitions)}"'
         text = f"internal addrspace({space}) global [{(size or 0) // unit} x i{8 * unit}] undef"
         if size is None:
             text = f"external addrspace({space}) global [0 x i8]"

@@ -59,6 +59,19 @@ def test_group_operations(dtype, group):
         assert (row.reshape(x.shape) == values).all()
 
 
+def test_groups_that_run_at_once_have_their_own_shared_arrays(size):
+    @ol.kernel
+    def reverse(x):
+        tile = ol.shared(64, ol.i32)
+        tile[ol.local_id()] = x[ol.global_id()]
+        ol.barrier()
+        x[ol.global_id()] = tile[63 - ol.local_id()]
+
+    given = np.arange(size(1 << 21, 256), dtype=np.int32)
+    reverse.over(len(given), group=64)(x := given.copy())
+    assert (x.reshape(-1, 64) == given.reshape(-1, 64)[:, ::-1]).all()
+
+
 def test_subgroup_operations():
     @ol.kernel
     def exchange(x, out, votes):
