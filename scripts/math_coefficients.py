@@ -1,4 +1,4 @@
-"""Writes core/offload/language/math/coefficients.py. Needs mpmath.
+"""Writes the coefficients of the compiler's math library. Needs mpmath.
 
 Each polynomial is a weighted least-squares fit on Chebyshev nodes, which comes within a small
 factor of the minimax one. Coefficients are rounded one at a time, with the rest fitted again to
@@ -15,7 +15,9 @@ import mpmath as mp
 mp.mp.dps = 100
 NODES = 120
 PRECISIONS = {32: 24, 64: 53}
-OUTPUT = Path(__file__).parent.parent / "core/offload/language/math/coefficients.py"
+OUTPUT = Path(__file__).parent.parent / (
+    "plugins/offload-compiler/offload_compiler/library/math/coefficients.py"
+)
 
 
 class Fit(NamedTuple):

@@ -50,9 +50,9 @@ def _own_names(module):
 
 
 def _flags():
-    for command in cli._COMMANDS:
+    for command in cli._summaries():
         parser = argparse.ArgumentParser()
-        importlib.import_module(f"offload.cli.{command.replace('-', '_')}").add_arguments(parser)
+        cli._command(command).add_arguments(parser)
         yield f"$ offload {command}"
         for action in parser._actions:
             if type(action).__name__ != "_Weight":  # those depend on what is installed

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import offload as ol
 from offload.backend.formats import elf
-from offload.programs.targets import find_targets
+from offload_compiler.building.targets import find_targets
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "examples"))

@@ -4,35 +4,43 @@ Each name is imported at its first use, so `import offload` costs next to nothin
 read `__init__.pyi`.
 """
 
+import sys
+
+TYPE_CHECKING = False  # importing typing would take longer than all the rest
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
 __version__ = "0.1.0+src"
 
 _EXPORTS = {
-    "errors": (
+    "offload.errors": (
         "BackendError CompileError ImageError LaunchError NoDeviceError OffloadError "
         "OutOfMemoryError"
     ),
-    "language.algorithms.reduce": "max min sum",
-    "language.algorithms.scan": "cumsum",
-    "language.algorithms.sort": "sort",
-    "language.bits": "bitcast fma leading_zeros popcount trailing_zeros",
-    "language.intrinsics": (
+    "offload_compiler.library.algorithms.reduce": "max min sum",
+    "offload_compiler.library.algorithms.scan": "cumsum",
+    "offload_compiler.library.algorithms.sort": "sort",
+    "offload_compiler.language.bits": "bitcast fma leading_zeros popcount trailing_zeros",
+    "offload_compiler.language.intrinsics": (
         "atomic_add atomic_and atomic_cas atomic_exchange atomic_max atomic_min atomic_or "
         "atomic_xor ballot barrier global_id global_size group_count group_id group_max "
         "group_min group_scan group_size group_sum host_call lane_id local_id private shared "
         "shuffle subgroup_size"
     ),
-    "language.kernel": "Kernel function kernel",
-    "language.random": "philox random_normal random_uniform",
-    "language.types": ("Array1D Array2D Array3D Array4D f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"),
-    "programs.building": "build",
-    "programs.program": "Program load",
-    "runtime.array": "Array",
-    "runtime.device": "Device",
-    "plugins.image": "Image",
-    "runtime.lifecycle": "ALL init shutdown",
-    "runtime.platform": "Platform platforms",
-    "runtime.queue": "Event Queue",
-    "runtime.selection": "device devices",
+    "offload_compiler.language.kernel": "Kernel function kernel",
+    "offload_compiler.language.random": "philox random_normal random_uniform",
+    "offload_compiler.language.types": (
+        "Array1D Array2D Array3D Array4D f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"
+    ),
+    "offload_compiler.building.build": "build",
+    "offload.programs.program": "Program load",
+    "offload.runtime.array": "Array",
+    "offload.runtime.device": "Device",
+    "offload.discovery.image": "Image",
+    "offload.runtime.lifecycle": "ALL init shutdown",
+    "offload.runtime.platform": "Platform platforms",
+    "offload.runtime.queue": "Event Queue",
+    "offload.runtime.selection": "device devices",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
@@ -45,10 +53,35 @@ def __getattr__(name: str) -> object:
         return __import__("offload.streams", fromlist=["run"])
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'offload' has no attribute {name!r}")
-    module = __import__(f"offload.{_MODULE_OF[name]}", fromlist=[name])
+    try:
+        module = __import__(_MODULE_OF[name], fromlist=[name])
+    except ModuleNotFoundError as error:
+        if error.name not in ("offload_compiler", "llvmlite"):
+            raise
+        from offload.errors import CompilerMissingError
+
+        raise CompilerMissingError(
+            f"ol.{name} needs the kernel compiler, and the package {error.name} is missing; "
+            "install offload whole, with its dependencies. Images load and run without it"
+        ) from None
     value = globals()[name] = getattr(module, name)
     return value
 
 
 def __dir__() -> list[str]:
     return [*_MODULE_OF, "__version__", "streams"]
+
+
+class _MovedModules:
+    """Last on `sys.meta_path`, so it hears only of imports that would fail."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if not name.startswith("offload.") or name == "offload.moved":
+            return None
+        from offload.moved import alias_for
+
+        return alias_for(name)
+
+
+sys.meta_path.append(_MovedModules)

@@ -107,7 +107,7 @@ def cache_in(folder: str) -> Cache:
 def package_fingerprint(package: str) -> str:
     """For keys: all of a package's source, so that a development version is never stale either."""
     digest = hashlib.sha256(f"{sys.version} {sys.flags.optimize}".encode())
-    for folder, subfolders, names in os.walk(_folder_of(package)):
+    for folder, subfolders, names in os.walk(folder_of(package)):
         subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
         for name in sorted(names):
             if name.endswith((".py", ".pyc")):
@@ -116,15 +116,7 @@ def package_fingerprint(package: str) -> str:
     return digest.hexdigest()
 
 
-@functools.cache
-def compiler_version() -> str:
-    """For keys. LLVM's version is read from llvmlite's files, since importing it is slow."""
-    folder = _folder_of("llvmlite")
-    with open(os.path.join(folder, "_version.py"), "rb") as file:
-        return f"{package_fingerprint('offload')} {hashlib.sha256(file.read()).hexdigest()}"
-
-
-def _folder_of(package: str) -> str:
+def folder_of(package: str) -> str:
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
         raise BackendError(f"{package} is not installed; install offload with its dependencies")

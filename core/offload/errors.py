@@ -27,6 +27,10 @@ class BackendError(OffloadError, RuntimeError):
     """A backend is broken, or can no longer be used."""
 
 
+class CompilerMissingError(BackendError, AttributeError):
+    """A name belongs to the kernel compiler, which is not installed."""
+
+
 class ImageError(OffloadError, ValueError):
     """A device image cannot be read."""
 

@@ -1,7 +1,7 @@
 import pytest
 
 import differential
-from offload.language.interpreter import numbers
+from offload_compiler.interpreter import numbers
 
 
 @pytest.fixture

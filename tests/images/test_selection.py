@@ -7,7 +7,7 @@ from sample_images import FOLDER
 VENDORS = '"offload_cuda", "offload_rocm", "offload_opencl", "cuda", "pyopencl", "llvmlite"'
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 HIDE_PLUGINS = """
-import offload.plugins.registry as registry
+import offload.discovery.registry as registry
 everything = registry.discover()
 registry.discover = lambda: [manifest for manifest in everything if manifest.name == "host"]
 """

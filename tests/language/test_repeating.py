@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from offload.language.launcher import Launcher
+from offload.launch.launcher import Launcher
 
 REPEATS = 60
 
@@ -91,7 +91,7 @@ def test_a_shortcut_waits_for_queued_writes_and_raises_their_errors():
 def test_a_gpus_queue_is_launched_on_directly(backend, on_backend):
     script = f"""
         import gc
-        from offload.language.launcher import Launcher
+        from offload.launch.launcher import Launcher
 
         @ol.kernel
         def add(x, step, times, flag, y):

@@ -46,7 +46,7 @@ def built(tmp_path_factory, isolated, backend_environment):
 def test_one_file_runs_everywhere_with_no_compiler(on, built, python, backend_environment):
     backend = on.partition(":")[0]
     others = tuple(f"offload_{name}" for name in {"host", "cuda", "rocm", "opencl"} - {backend})
-    check = f"        assert not imported('offload.compiler', *{others})\n"
+    check = f"        assert not imported('offload_compiler', *{others})\n"
     block = "        sys.modules['llvmlite'] = None\n" * (
         backend != "rocm"
     )  # its stand-in needs it
@@ -65,7 +65,7 @@ def test_the_loader_finishes_ir_for_a_new_gpu_once(backend, arch, python, backen
     script = RUN_ALL.format(path=str(STORED), on=backend)
     variables = backend_environment(backend) | {"STANDIN_DEVICES": arch}
     python(script, **variables)
-    python(script + "        assert not imported('offload.compiler.llvm')", **variables)
+    python(script + "        assert not imported('offload_compiler.llvm')", **variables)
 
 
 def test_the_same_source_gives_the_same_bytes_anywhere(built, command, tmp_path):

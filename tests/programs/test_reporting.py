@@ -6,7 +6,7 @@ import pytest
 
 import kernels
 import offload as ol
-from offload.programs.reporting import report_kernels
+from offload_compiler.building.report import report_kernels
 from offload_rocm.target import RocmTarget
 from sample_images import FOLDER
 from tools import find_tool, run_tool

@@ -5,8 +5,8 @@ import io
 from elftools.elf.elffile import ELFFile
 
 import offload_rocm.dialect
-from offload.compiler.gpu.finish import Source
-from offload.compiler.linker import link
+from offload_compiler.gpu.finish import Source
+from offload_compiler.linker import link
 from offload_rocm.target import RocmTarget
 from tools import run_tool
 

@@ -1,7 +1,7 @@
 """How Python kernels are compiled and called.
 
 Of all this, the versioned contract has only `is_python_kernel`. A GPU's plugin derives its own from
-`offload.compiler.gpu.GpuTarget`; only the host's, which ships with the core, reads the typed IR.
+`offload_compiler.gpu.GpuTarget`; only the host's, which ships with the core, reads the typed IR.
 """
 
 from abc import ABC, abstractmethod
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from offload.errors import CompileError
 from offload.images.fat import SIGNATURES
 from offload.images.member import Member
 
@@ -131,6 +132,10 @@ class Target(ABC):
     @abstractmethod
     def package(self, lowered: Any, options: Mapping[str, Any]) -> list[Packed]:
         """This target's members. Several targets may run this at once, on threads."""
+
+    def finish_bitcode(self, member: Member) -> bytes:
+        """This target's code for a member of LLVM bitcode."""
+        raise CompileError(f"{self.arch} has no compiler for bitcode")
 
     def package_ir(self, lowered: Any) -> list[Packed]:
         """A member from which the backend's other targets can be finished."""

@@ -4,19 +4,24 @@ import argparse
 import importlib
 import os
 import sys
+import types
 from collections.abc import Sequence
 
 import offload
-from offload.errors import BackendError, FilterError, NoDeviceError, OffloadError, did_you_mean
+from offload.errors import (
+    BackendError,
+    FilterError,
+    NoDeviceError,
+    OffloadError,
+    describe,
+    did_you_mean,
+)
 
 _COMMANDS = {
     "plugins": "list the installed backends, without loading any",
     "devices": "list the devices, or those that match a filter",
     "inspect": "list an image's members, and say which one an architecture would run",
     "which": "say which device an image selects here, and why not the others",
-    "build": "compile a module's kernels into one fat image",
-    "link": "merge images, strip them, and finish their IR for more targets",
-    "report": "show each kernel's registers, scratch, occupancy and calls",
     "run": "push events through concurrent streams on several backends",
     "cache": "show or empty the cache of compiled kernels",
     "doctor": "print what a bug report needs, and test each device",
@@ -36,8 +41,41 @@ The exit status is 0 when done, 1 for a negative answer and 2 for bad input.
 """
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def _added_commands() -> dict[str, str]:
+    """The modules of other packages' commands, by name. None replaces one of the core's."""
+    import importlib_metadata
+
+    points = importlib_metadata.entry_points(group="offload.commands.v1")
+    return {point.name: point.module for point in points if point.name not in _COMMANDS}
+
+
+def _command(name: str) -> types.ModuleType | None:
+    """Only this command is imported: the others would slow the start."""
+    if name in _COMMANDS:
+        return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+    if (module := _added_commands().get(name)) is None:
+        return None
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        raise BackendError(
+            f"the command {name} cannot be used: importing {module} raised {describe(error)}; "
+            "install its package again"
+        ) from error
+
+
+def _summaries() -> dict[str, str]:
+    summaries = dict(_COMMANDS)
+    for name in _added_commands():
+        try:
+            first = (_command(name).__doc__ or "").partition("\n")[0].partition(". ")[0]
+            summaries[name] = first[:1].lower() + first[1:].removesuffix(".")
+        except BackendError as error:
+            summaries[name] = str(error)
+    return summaries
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         "offload",
         None,
@@ -47,14 +85,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"offload {offload.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    parsers = {name: commands.add_parser(name, help=text) for name, text in _COMMANDS.items()}
-    if words and words[0] not in parsers and not words[0].startswith("-"):
-        parser.error(f"there is no command {words[0]!r}; {did_you_mean(words[0], parsers)}")
-    if not words or words[0] not in parsers:
+    module = _command(words[0]) if words else None
+    if module is None:
+        summaries = _summaries()
+        if words and not words[0].startswith("-"):
+            parser.error(f"there is no command {words[0]!r}; {did_you_mean(words[0], summaries)}")
+        for name, text in summaries.items():
+            commands.add_parser(name, help=text.replace("%", "%%"))
         parser.parse_args(words or ["--help"])
-    # Only this command is imported: the others would slow the start.
-    module = importlib.import_module(f"{__name__}.{words[0].replace('-', '_')}")
-    command = parsers[words[0]]
+        return 2
+    command = commands.add_parser(words[0])
     command.description, command.formatter_class = module.__doc__, parser.formatter_class
     command.add_argument("--json", action="store_true", help="print JSON, for scripts")
     module.add_arguments(command)
@@ -62,8 +102,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     exclusions = [word for word in words[1:] if words[0] == "devices" and module.is_exclusion(word)]
     arguments = parser.parse_args([word for word in words if word not in exclusions])
     arguments.exclusions = exclusions
+    return int(module.run(arguments))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return int(module.run(arguments))
+        return _run(list(sys.argv[1:] if argv is None else argv))
     except OffloadError as error:
         print(f"offload: {error}", file=sys.stderr)
         is_answer = isinstance(error, NoDeviceError | BackendError)

@@ -19,8 +19,8 @@ from typing import Any
 import importlib_metadata
 
 from offload.cli.output import print_json, print_table
+from offload.discovery.registry import Plugin, installed
 from offload.errors import OffloadError
-from offload.plugins.registry import Plugin, installed
 from offload.settings import Settings, read_settings
 
 _SECONDS_PER_BACKEND = 120

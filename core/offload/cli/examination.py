@@ -7,21 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from offload.errors import LaunchError, OffloadError, describe
-from offload.language.intrinsics import atomic_add, global_id, group_sum, local_id
-from offload.language.kernel import kernel
-from offload.language.specialise import target_of
+import offload as ol
+from offload.errors import CompilerMissingError, OffloadError, describe
 from offload.runtime.device import Device
 from offload.runtime.platform import platforms
 
 _COUNT = 1000
 
 
-@kernel
 def _sum_squares(values: Any, total: Any) -> None:
-    partial = group_sum(values[global_id()] ** 2 if global_id() < len(values) else 0)
-    if local_id() == 0:
-        atomic_add(total, 0, partial)
+    i = ol.global_id()
+    partial = ol.group_sum(values[i] ** 2 if i < len(values) else 0)
+    if ol.local_id() == 0:
+        ol.atomic_add(total, 0, partial)
 
 
 def _test(device: Device) -> tuple[str, bool]:
@@ -30,11 +28,13 @@ def _test(device: Device) -> tuple[str, bool]:
     there, total = device.array(values), device.zeros(1, np.int32)
     if not np.array_equal(there.numpy(), values):
         return "an array came back changed", True
-    try:
-        target_of(device)
-    except LaunchError:
+    if device.platform._plugin.call("offload_target", arch=device.arch) is None:
         return "copies pass; it runs no Python kernels", False
-    _sum_squares.over(_COUNT, group=64, on=device.queue())(there, total)
+    try:
+        kernel = ol.kernel(_sum_squares)
+    except CompilerMissingError:
+        return "copies pass; the compiler is not installed", False
+    kernel.over(_COUNT, group=64, on=device.queue())(there, total)
     actual, expected = total.numpy()[0], (values**2).sum()
     return ("passed", False) if actual == expected else (f"gave {actual}, not {expected}", True)
 

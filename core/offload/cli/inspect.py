@@ -11,9 +11,9 @@ from typing import Any
 
 from offload.backend import Member
 from offload.cli.output import print_json, print_table
+from offload.discovery.image import Image
+from offload.discovery.registry import Plugin
 from offload.errors import printable
-from offload.plugins.image import Image
-from offload.plugins.registry import Plugin
 
 _MOST_OPENED = 32
 _MOST_NAMED = 4

@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 
 from offload.cli.output import print_json
+from offload.discovery.filters import parse_filter
 from offload.errors import FilterError, UsageError
-from offload.plugins.filters import parse_filter
 
 _TEMPLATE = Path(__file__).with_name("template")
 _PLACEHOLDER = "acme"

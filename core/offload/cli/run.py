@@ -20,10 +20,10 @@ from typing import Any
 
 from offload import streams
 from offload.cli import cluster, run_output
-from offload.cli.sources import import_file
+from offload.cli.modules import import_file
+from offload.discovery import hints
+from offload.discovery.registry import installed
 from offload.errors import OffloadError, UsageError
-from offload.plugins import hints
-from offload.plugins.registry import installed
 from offload.streams.policies import POLICIES
 from offload.streams.running import find_devices, lay_out
 

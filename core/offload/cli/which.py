@@ -6,9 +6,9 @@ offload which kernels.hsaco --on gpu
 import argparse
 
 from offload.cli.output import print_json, print_table
+from offload.discovery.image import Image
+from offload.discovery.registry import installed
 from offload.errors import BackendError, NoDeviceError
-from offload.plugins.image import Image
-from offload.plugins.registry import installed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,11 +3,10 @@
 import hashlib
 
 from offload.backend import Member
-from offload.cache import Entry, cache_in, compiler_version
-from offload.compiler.gpu import GpuTarget
+from offload.cache import Entry, cache_in
+from offload.discovery.registry import Plugin
 from offload.errors import BackendError, CompileError, ImageError
 from offload.images import fat
-from offload.plugins.registry import Plugin
 from offload.runtime.device import Device
 from offload.trace import traced
 
@@ -17,21 +16,15 @@ def finish_for_device(member: Member, device: Device) -> Member:
     plugin, cache = device.platform._plugin, cache_in(device._session.settings.cache)
     try:
         target = plugin.call("offload_target", arch=device.arch)
-        if not isinstance(target, GpuTarget):
+        if target is None:
             raise CompileError(f"{plugin.name} has no compiler for bitcode")
         digest = hashlib.sha256(member.data).hexdigest()
-        key = f"{compiler_version()} {target.identity(fat.options_of(member))} {digest}"
+        key = f"{target.identity(fat.options_of(member))} {digest}"
         if (entry := cache.get(key)) is None:
-            cache.put(key, entry := Entry(finish(member, target), {}))
+            cache.put(key, entry := Entry(target.finish_bitcode(member), {}))
     except (CompileError, BackendError) as error:
         raise ImageError(f"its bitcode cannot be finished for {device.arch}: {error}") from None
     return as_finished(member, entry.code, plugin)
-
-
-def finish(member: Member, target: GpuTarget) -> bytes:
-    from offload.compiler.gpu.finish import Source
-
-    return target.finish(Source(bytes(member.data)), fat.options_of(member)).code
 
 
 def as_finished(member: Member, code: bytes, plugin: Plugin) -> Member:

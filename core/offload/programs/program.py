@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from offload.backend import Member, Memory, is_python_kernel
+from offload.discovery.image import Image, ImageSource
 from offload.errors import ImageError, LaunchError, SymbolError, did_you_mean, printable
-from offload.plugins.image import Image, ImageSource
 from offload.programs.foreign import ForeignKernel
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array

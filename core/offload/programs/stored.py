@@ -10,13 +10,13 @@ import numpy as np
 
 from offload.backend import Grid, Member
 from offload.backend.target import SMALL
-from offload.captures import Signature
 from offload.errors import LaunchError
 from offload.images import fat
-from offload.language.arguments import Arguments
-from offload.language.launcher import Launcher
-from offload.language.repeats import Repeats
-from offload.language.specialise import Specialisation, Variant
+from offload.launch.arguments import Arguments
+from offload.launch.launcher import Launcher
+from offload.launch.repeats import Repeats
+from offload.launch.signature import Signature
+from offload.launch.variant import Specialisation, Variant
 from offload.programs.signatures import Declared
 from offload.runtime.array import Array
 from offload.runtime.device import Device

@@ -4,9 +4,9 @@ import enum
 from collections.abc import Callable, Iterable
 
 from offload import trace
+from offload.discovery.filters import Filter, Term, parse_filter
+from offload.discovery.registry import installed
 from offload.errors import BackendError, NoDeviceError
-from offload.plugins.filters import Filter, Term, parse_filter
-from offload.plugins.registry import installed
 from offload.runtime import session as sessions
 from offload.runtime.platform import Platform, platform_of
 from offload.runtime.platform import platforms as installed_platforms

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from offload.backend import AsynchronousStream
+from offload.discovery.registry import Plugin, installed
 from offload.errors import LaunchError
-from offload.plugins.registry import Plugin, installed
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
 from offload.runtime.device import Device

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from offload.backend import Driver, Unavailable
+from offload.discovery.registry import Plugin, installed
 from offload.errors import LaunchError, NoDeviceError
-from offload.plugins.registry import Plugin, installed
 from offload.runtime import partners
 from offload.runtime import session as sessions
 from offload.runtime.array import Array, as_host_array

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from offload.discovery import hints
+from offload.discovery.filters import Filter, FilterSpec, Term, parse_filter
+from offload.discovery.image import Image, ImageSource
+from offload.discovery.registry import Plugin, installed
 from offload.errors import BackendError, NoDeviceError
-from offload.plugins import hints
-from offload.plugins.filters import Filter, FilterSpec, Term, parse_filter
-from offload.plugins.image import Image, ImageSource
-from offload.plugins.registry import Plugin, installed
 from offload.runtime import session as sessions
 from offload.runtime.device import Device
 from offload.runtime.platform import Platform, platform_of

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable
 
 from offload import trace
+from offload.discovery.filters import parse_filter
+from offload.discovery.registry import installed
 from offload.errors import BackendError, describe
-from offload.plugins.filters import parse_filter
-from offload.plugins.registry import installed
 from offload.runtime.timeline import Timeline
 from offload.settings import Settings, read_settings
 

@@ -8,7 +8,6 @@ import pytest
 
 import offload as ol
 from offload.errors import CompileError
-from offload.language.specialise import target_of
 
 
 @functools.cache
@@ -56,10 +55,8 @@ def size(request, device):
 
 @pytest.fixture
 def compiler(device):
-    try:
-        target_of(device)
-    except ol.LaunchError as error:
-        pytest.skip(str(error))
+    if device.platform._plugin.call("offload_target", arch=device.arch) is None:
+        pytest.skip(f"{device.info['filter']} does not run Python kernels")
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Sequence
 
-from offload.compiler.gpu import Emitted
-from offload.compiler.gpu.dialect import Dialect
-from offload.compiler.gpu.finish import Source
-from offload.compiler.gpu.target import Options
-from offload.compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
-from offload.compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction, set_option
+from offload_compiler.gpu import Emitted
+from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.finish import Source
+from offload_compiler.gpu.target import Options
+from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
+from offload_compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction, set_option
 
 _WARP = 32
 _FROM_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")

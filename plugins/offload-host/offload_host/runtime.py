@@ -9,8 +9,9 @@ import threading
 import zlib
 from collections.abc import Mapping
 
-from offload.cache import Entry, cache_in, compiler_version, package_fingerprint
+from offload.cache import Entry, cache_in, package_fingerprint
 from offload.trace import traced
+from offload_compiler.version import compiler_version
 from offload_host import abi, cpu
 from offload_host.library import Library
 
@@ -70,7 +71,7 @@ def _load(name: str, entry: Entry) -> Library:
 
 @traced("compile_runtime")
 def _compile(name: str) -> bytes:
-    from offload.compiler.pipeline import compiling
+    from offload_compiler.pipeline import compiling
     from offload_host.codegen.native import compile_part
 
     with compiling(name):

@@ -49,7 +49,7 @@ class HostTarget(Target):
 
     def package(self, lowered: Any, options: Mapping[str, Any]) -> list[Packed]:
         """Code for each level of CPU, with the native runtime that it needs."""
-        from offload.compiler.pipeline import compiling
+        from offload_compiler.pipeline import compiling
         from offload_host.codegen.finish import loadable
         from offload_host.codegen.module import build
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from offload.compiler.gpu import Emitted
-from offload.compiler.gpu.dialect import Dialect
-from offload.compiler.gpu.finish import Source
-from offload.compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, Type, constant
-from offload.compiler.llvm.codegen import Effort, Machine, Parsed
+from offload_compiler.gpu import Emitted
+from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.finish import Source
+from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, Type, constant
+from offload_compiler.llvm.codegen import Effort, Machine, Parsed
 
 _MACHINE = Machine("spirv64-unknown-unknown", "", "")
 _LOCAL_AND_GLOBAL = 3

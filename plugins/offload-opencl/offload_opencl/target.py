@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from offload.backend.target import Packed
-from offload.compiler.gpu import Emitted, GpuTarget
-from offload.compiler.gpu.target import Options
 from offload.errors import CompileError
+from offload_compiler.gpu import Emitted, GpuTarget
+from offload_compiler.gpu.target import Options
 from offload_opencl.images import ARCH
 
 if TYPE_CHECKING:
-    from offload.compiler.gpu.dialect import Dialect
-    from offload.compiler.gpu.finish import Source
+    from offload_compiler.gpu.dialect import Dialect
+    from offload_compiler.gpu.finish import Source
 
 
 class OpenCLTarget(GpuTarget):

@@ -4,14 +4,14 @@ import math
 import struct
 from collections.abc import Sequence
 
-from offload.compiler.gpu import Emitted
-from offload.compiler.gpu.dialect import Dialect
-from offload.compiler.gpu.finish import Source
-from offload.compiler.gpu.target import Options
-from offload.compiler.linker import Relocator, link
-from offload.compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
-from offload.compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction
 from offload.errors import CompileError
+from offload_compiler.gpu import Emitted
+from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.finish import Source
+from offload_compiler.gpu.target import Options
+from offload_compiler.linker import Relocator, link
+from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
+from offload_compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction
 from offload_rocm.architectures import TargetId
 
 _VERSION_FLAG = "amdhsa_code_object_version"

@@ -8,10 +8,10 @@ import functools
 import math
 from collections.abc import Sequence
 
-from offload.compiler import ir
-from offload.compiler.llvm.arithmetic import Arithmetic, literal, register_type
-from offload.compiler.llvm.builder import I64, Operand
-from offload.compiler.llvm.scalar import half_of_padded, index
+from offload_compiler import ir
+from offload_compiler.llvm.arithmetic import Arithmetic, literal, register_type
+from offload_compiler.llvm.builder import I64, Operand
+from offload_compiler.llvm.scalar import half_of_padded, index
 from offload_host.codegen.phases import Collective
 from offload_host.codegen.workspace import Workspace
 

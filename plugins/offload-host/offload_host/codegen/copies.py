@@ -9,12 +9,12 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.arithmetic import literal, register_type
-from offload.compiler.llvm.builder import Operand
-from offload.compiler.llvm.scalar import index
-from offload.compiler.passes.dead_code import used_values
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import literal, register_type
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.scalar import index
+from offload_compiler.passes.dead_code import used_values
 from offload_host.codegen.collectives import REDUCTIONS, identity
 from offload_host.codegen.work_item import Position, WorkItemLowering
 from offload_host.codegen.workspace import Workspace

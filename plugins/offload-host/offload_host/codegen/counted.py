@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.compiler import ir
+from offload_compiler import ir
 
 
 class Counted(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from offload.compiler import ir
+from offload_compiler import ir
 from offload_host.codegen import strategy
 from offload_host.codegen.lanes import Lanes
 from offload_host.codegen.profile import profile

@@ -3,10 +3,10 @@
 import ctypes
 import struct
 
-from offload.compiler.linker import Relocator, link
-from offload.compiler.llvm.builder import Module
-from offload.compiler.llvm.codegen import Effort, Machine, Optimised, native_triple
 from offload.errors import CompileError
+from offload_compiler.linker import Relocator, link
+from offload_compiler.llvm.builder import Module
+from offload_compiler.llvm.codegen import Effort, Machine, Optimised, native_triple
 from offload_host import cpu
 
 

@@ -12,12 +12,12 @@ import functools
 from collections import defaultdict
 from collections.abc import Container, Sequence
 
-from offload.compiler import ir
-from offload.compiler.ir.types import BOOL
-from offload.compiler.passes.dead_code import remove_dead_code
-from offload.compiler.passes.ranges import Ranges
-from offload.compiler.passes.rewrite import Rewriter
-from offload.compiler.passes.simplify import simplify
+from offload_compiler import ir
+from offload_compiler.ir.types import BOOL
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.ranges import Ranges
+from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.simplify import simplify
 from offload_host.codegen.counted import Counted, as_counted, defined_in
 
 Index = tuple[ir.Op, int]

@@ -11,11 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.compiler import ir
-from offload.compiler.ir.types import F32
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.builder import Operand, constant
-from offload.compiler.passes.rewrite import Rewriter
+from offload_compiler import ir
+from offload_compiler.ir.types import F32
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand, constant
+from offload_compiler.passes.rewrite import Rewriter
 from offload_host import cpu
 from offload_host.codegen.lanes import Lanes
 

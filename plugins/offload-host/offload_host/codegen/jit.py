@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import llvmlite.binding as binding
 
-from offload.compiler.llvm.codegen import Machine, native_triple, new_target_machine
+from offload_compiler.llvm.codegen import Machine, native_triple, new_target_machine
 
 
 def load_bitcode(code: bytes) -> Callable[[str], int]:

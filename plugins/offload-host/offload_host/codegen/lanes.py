@@ -7,9 +7,9 @@ such as `i < n`. Where that fails before it has had any effect, it starts again 
 import itertools
 from collections.abc import Iterator, Sequence
 
-from offload.compiler import ir
-from offload.compiler.passes.divergence import VARYING, Divergence, Stride
-from offload.compiler.passes.ranges import Ranges
+from offload_compiler import ir
+from offload_compiler.passes.divergence import VARYING, Divergence, Stride
+from offload_compiler.passes.ranges import Ranges
 
 _EFFECTS = frozenset({"store", "atomic", "message", "external", "save"})
 FAR_FROM_WRAPPING = 1 << 62

@@ -1,9 +1,9 @@
 """Analysis: phases in which only a group's first work-item acts, as after `if local_id() == 0`."""
 
-from offload.compiler import ir
-from offload.compiler.passes.dead_code import remove_dead_code
-from offload.compiler.passes.rewrite import Rewriter
-from offload.compiler.passes.simplify import simplify
+from offload_compiler import ir
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.simplify import simplify
 
 _OF_THE_VECTOR = frozenset({"lane_id", "shuffle", "ballot"})
 

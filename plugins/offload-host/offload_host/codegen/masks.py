@@ -4,8 +4,8 @@ A CPU with no mask registers keeps a vector of bits in packed bytes, and unpacks
 So there a mask has a wide twin, whose lanes are as wide as the data, and that is what is stored.
 """
 
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.builder import Operand, Variable
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand, Variable
 
 
 class Masks:

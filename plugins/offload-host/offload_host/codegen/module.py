@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.codegen import Effort, Optimised
-from offload.compiler.llvm.scalar import index
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.codegen import Effort, Optimised
+from offload_compiler.llvm.scalar import index
 from offload_host import abi
 from offload_host.codegen import finish, strategy
 from offload_host.codegen.profile import profile

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from offload.backend.target import GridKind
-from offload.captures import Captures
-from offload.compiler import ir
-from offload.compiler.frontend import arrays, functions
-from offload.compiler.frontend.frame import Frame, Handler, Unit
-from offload.compiler.frontend.values import NONE, AnyValue, Static, View, integer
-from offload.compiler.ir import types
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.arithmetic import Arithmetic
-from offload.compiler.llvm.codegen import Effort
-from offload.compiler.llvm.scalar import ScalarLowering
-from offload.compiler.passes.inline import inline_calls
+from offload_compiler import ir
+from offload_compiler.frontend import arrays, functions
+from offload_compiler.frontend.frame import Frame, Handler, Unit
+from offload_compiler.frontend.values import NONE, AnyValue, Static, View, integer
+from offload_compiler.ir import types
+from offload_compiler.language.captures import Captures
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import Arithmetic
+from offload_compiler.llvm.codegen import Effort
+from offload_compiler.llvm.scalar import ScalarLowering
+from offload_compiler.passes.inline import inline_calls
 from offload_host import cpu
 from offload_host.codegen import finish
 from offload_host.native.primitives import EXPORTED

@@ -11,11 +11,11 @@ barrier go through slots, unless they are cheap to compute again.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.compiler import ir
-from offload.compiler.passes.dead_code import remove_dead_code
-from offload.compiler.passes.divergence import across_group
-from offload.compiler.passes.ranges import Range, Ranges
-from offload.compiler.passes.rewrite import Rewriter
+from offload_compiler import ir
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.divergence import across_group
+from offload_compiler.passes.ranges import Range, Ranges
+from offload_compiler.passes.rewrite import Rewriter
 
 _CHEAP = frozenset({"add", "sub", "mul", "neg", "shl", "cast", "min", "max", "and", "or", "not"})
 _DEEPEST_RECOMPUTATION = 6

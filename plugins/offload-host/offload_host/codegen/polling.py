@@ -1,10 +1,10 @@
 """Lets a long launch be stopped: loops count down, and now and then ask whether to go on."""
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.builder import Operand
-from offload.compiler.llvm.scalar import index
-from offload.compiler.passes.ranges import Ranges
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.scalar import index
+from offload_compiler.passes.ranges import Ranges
 from offload_host import abi
 from offload_host.codegen.workspace import Workspace
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from offload.compiler import ir
-from offload.compiler.ir.types import I32
-from offload.compiler.passes.divergence import VARYING
-from offload.compiler.passes.ranges import Ranges
+from offload_compiler import ir
+from offload_compiler.ir.types import I32
+from offload_compiler.passes.divergence import VARYING
+from offload_compiler.passes.ranges import Ranges
 from offload_host.codegen.counted import as_counted, defined_in
 from offload_host.codegen.lanes import Lanes
 

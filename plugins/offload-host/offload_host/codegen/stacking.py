@@ -12,10 +12,10 @@ the rows to agree on each branch.
 import math
 from collections.abc import Sequence
 
-from offload.compiler import ir
-from offload.compiler.ir.types import BOOL, I64
-from offload.compiler.passes.divergence import VARYING, Divergence, Stride
-from offload.compiler.passes.rewrite import Rewriter
+from offload_compiler import ir
+from offload_compiler.ir.types import BOOL, I64
+from offload_compiler.passes.divergence import VARYING, Divergence, Stride
+from offload_compiler.passes.rewrite import Rewriter
 from offload_host.codegen.lanes import Lanes
 
 _CHAINS = 8

@@ -2,7 +2,7 @@
 
 import math
 
-from offload.compiler import ir
+from offload_compiler import ir
 from offload_host import cpu
 from offload_host.codegen.profile import Profile
 from offload_host.codegen.stacking import rows_to_stack

@@ -2,10 +2,10 @@
 
 import functools
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.builder import Operand, constant
-from offload.compiler.llvm.scalar import index
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand, constant
+from offload_compiler.llvm.scalar import index
 from offload_host import cpu
 from offload_host.codegen.workspace import Workspace
 

@@ -12,10 +12,10 @@ gathers become single loads. Searches among neighbours that are sorted by place 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.compiler import ir
-from offload.compiler.ir.types import BOOL
-from offload.compiler.passes.ranges import Ranges
-from offload.compiler.passes.rewrite import Rewriter
+from offload_compiler import ir
+from offload_compiler.ir.types import BOOL
+from offload_compiler.passes.ranges import Ranges
+from offload_compiler.passes.rewrite import Rewriter
 from offload_host.codegen.counted import as_counted
 from offload_host.codegen.lanes import Lanes
 

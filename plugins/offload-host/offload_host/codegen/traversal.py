@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.builder import Operand
-from offload.compiler.llvm.scalar import index
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.scalar import index
 from offload_host import abi
 from offload_host.codegen import polling
 from offload_host.codegen.collectives import lower_collective

@@ -1,12 +1,12 @@
 """Lowers a phase for a vector of work-items."""
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.arithmetic import memory_type
-from offload.compiler.llvm.builder import Operand
-from offload.compiler.passes.dead_code import remove_dead_code, used_values
-from offload.compiler.passes.divergence import VARYING
-from offload.compiler.passes.narrow import narrow_integers
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import memory_type
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.passes.dead_code import remove_dead_code, used_values
+from offload_compiler.passes.divergence import VARYING
+from offload_compiler.passes.narrow import narrow_integers
 from offload_host.codegen.inverse_roots import ESTIMATE, estimate, refine_powers
 from offload_host.codegen.lanes import Lanes
 from offload_host.codegen.vector_memory import VectorMemory

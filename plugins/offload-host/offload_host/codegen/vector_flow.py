@@ -6,11 +6,11 @@ A value whose stride is known is held as a scalar, that of lane 0; a varying one
 import functools
 from collections.abc import Iterator, Sequence
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.arithmetic import register_type
-from offload.compiler.llvm.builder import Operand, Variable, constant, constants
-from offload.compiler.passes.divergence import VARYING
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import register_type
+from offload_compiler.llvm.builder import Operand, Variable, constant, constants
+from offload_compiler.passes.divergence import VARYING
 from offload_host.codegen.counted import counts_rounds
 from offload_host.codegen.lanes import Lanes
 from offload_host.codegen.masks import Masks

@@ -7,13 +7,13 @@ does for a gather. Only the cold path wraps negative indices and reports bad one
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.compiler import ir
-from offload.compiler.ir.types import F16, I32, I64, PRIVATE, SHARED
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.arithmetic import literal, memory_type, register_type
-from offload.compiler.llvm.builder import Operand, constant, constants
-from offload.compiler.llvm.scalar import index
-from offload.compiler.passes.divergence import VARYING
+from offload_compiler import ir
+from offload_compiler.ir.types import F16, I32, I64, PRIVATE, SHARED
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import literal, memory_type, register_type
+from offload_compiler.llvm.builder import Operand, constant, constants
+from offload_compiler.llvm.scalar import index
+from offload_compiler.passes.divergence import VARYING
 from offload_host.codegen.collectives import REDUCTIONS, identity, reduce_tree
 from offload_host.codegen.streaming import prefetch, store_streaming
 from offload_host.codegen.vector_flow import VectorFlow

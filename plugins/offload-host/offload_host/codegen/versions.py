@@ -1,9 +1,9 @@
 """The versions of a phase's code, from the most hopeful to the careful one that each falls into."""
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.builder import Operand, constants
-from offload.compiler.llvm.scalar import index
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand, constants
+from offload_compiler.llvm.scalar import index
 from offload_host.codegen.hoisting import hoist_checks
 from offload_host.codegen.lanes import Lanes
 from offload_host.codegen.stacking import stack_rows

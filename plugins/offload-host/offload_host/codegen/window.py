@@ -9,11 +9,11 @@ The window's ends are the same all along a row, so LLVM computes them once for i
 import functools
 from collections.abc import Iterator, Sequence
 
-from offload.compiler import ir
-from offload.compiler.ir.types import BOOL, I64, U64
-from offload.compiler.passes.dead_code import remove_dead_code
-from offload.compiler.passes.ranges import Ranges
-from offload.compiler.passes.simplify import simplify
+from offload_compiler import ir
+from offload_compiler.ir.types import BOOL, I64, U64
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.ranges import Ranges
+from offload_compiler.passes.simplify import simplify
 from offload_host.codegen.hoisting import Index, Prover, tests_indices
 from offload_host.codegen.lanes import FAR_FROM_WRAPPING, Lanes
 

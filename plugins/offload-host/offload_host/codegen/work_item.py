@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.arithmetic import memory_type
-from offload.compiler.llvm.builder import Operand
-from offload.compiler.llvm.scalar import ScalarLowering, index
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import memory_type
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.scalar import ScalarLowering, index
 from offload_host import abi
 from offload_host.codegen import polling
 from offload_host.codegen.counted import as_counted

@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 from offload.backend.target import LARGEST_GROUP
-from offload.compiler import ir
-from offload.compiler.llvm import builder as llvm
-from offload.compiler.llvm.arithmetic import Arithmetic, memory_type, register_type
-from offload.compiler.llvm.builder import Operand, Variable
-from offload.compiler.llvm.scalar import index
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import Arithmetic, memory_type, register_type
+from offload_compiler.llvm.builder import Operand, Variable
+from offload_compiler.llvm.scalar import index
 from offload_host import abi, cpu
 from offload_host.codegen import finish
 from offload_host.codegen.phases import Slot

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from offload.backend.shortcuts import DESCRIPTOR_FIELDS, FRONT_WORDS
-from offload.language.bits import bitcast
+from offload_compiler.language.bits import bitcast
 from offload_host import abi
 from offload_host.abi import CHECK, FAULT_WORDS, GPU_SETUP, GUARD, HEADER_WORDS, PLAN, WORD, WORK
 from offload_host.native.primitives import at, c_call, exported, stack, words_at

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offload.captures import mark_intrinsic
+from offload_compiler.language.captures import mark_intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 

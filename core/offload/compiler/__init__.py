@@ -1,1 +1,0 @@
-"""Python source → front end → typed IR → passes → LLVM → linker. Imported only to compile."""

@@ -1,0 +1,1 @@
+"""From a call of a compiled kernel to the device that runs it."""

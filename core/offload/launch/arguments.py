@@ -1,0 +1,128 @@
+"""A call's arguments, split into what the code is compiled for and what it gets at run time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from offload.backend.target import SMALL, Parameter
+from offload.errors import LaunchError
+from offload.launch.signature import Aggregate, Annotation, Constant, Signature, field_names
+from offload.runtime.platform import adopt
+
+MOST_AXES = 4
+
+_NUMBER_CODES = frozenset("?bBhHiIlLqQefd")
+_BOOL, _INT, _FLOAT = (Parameter(np.dtype(kind), weak=True) for kind in (bool, int, float))
+_SMALL_INT = _INT._replace(small=True)
+_INT64 = (-(1 << 63), (1 << 63) - 1)
+
+
+class Arguments:
+    def __init__(
+        self, kernel_name: str, is_constant: Callable[[object], bool] = lambda _: False
+    ) -> None:
+        self._is_constant = is_constant
+        self._kernel_name = kernel_name
+        self.values: list[Any] = []
+        """The scalars and arrays, with those inside tuples and dataclasses in their places."""
+        self.names: list[str] = []
+
+    def add(self, name: str, value: Any, annotation: Annotation | None = None) -> Signature:
+        if isinstance(value, int | float | np.number | np.bool_):
+            value = self._fitted(name, value, annotation)
+            parameter = self._scalar(name, value)
+        elif (array := value if type(value) is np.ndarray else adopt(value)) is not None:
+            parameter, value = self._array(name, array), array
+        elif annotation is not None:
+            raise self.refuse(name, f"must be {annotation}, not {type(value).__name__}")
+        else:
+            return self._other(name, value)
+        self.values.append(value)
+        self.names.append(name)
+        return (
+            parameter if annotation is None else self._conform(name, value, parameter, annotation)
+        )
+
+    def refuse(self, name: str, problem: str) -> LaunchError:
+        return LaunchError(f"the argument {name!r} of {self._kernel_name} {problem}")
+
+    def _fitted(self, name: str, value: Any, annotation: Annotation | None) -> Any:
+        """A Python int past 64 signed bits can only be meant for an annotation that holds it."""
+        if not isinstance(value, int) or _INT64[0] <= value <= _INT64[1]:
+            return value
+        dtype = annotation and annotation.dtype
+        if dtype is not None and dtype.kind == "f" and value.bit_length() < 1024:
+            return float(value)
+        if dtype is not None and dtype == np.uint64 and 0 <= value < 1 << 64:
+            return np.uint64(value)
+        raise self.refuse(name, f"does not fit 64 signed bits: {value}; pass np.uint64 or a float")
+
+    def _scalar(self, name: str, value: Any) -> Parameter:
+        if isinstance(value, np.generic):
+            if value.dtype.char not in _NUMBER_CODES:
+                raise self.refuse(name, f"is {value.dtype}, which kernels lack; convert it")
+            return Parameter(value.dtype)
+        if isinstance(value, float | bool):
+            return _FLOAT if isinstance(value, float) else _BOOL
+        return _SMALL_INT if -SMALL <= value <= SMALL else _INT
+
+    def _array(self, name: str, value: Any) -> Parameter:
+        dtype, shape = value.dtype, value.shape
+        if dtype.hasobject or not (dtype.names or dtype.char in _NUMBER_CODES):
+            raise self.refuse(
+                name, f"is an array of {dtype}, which kernels lack; convert it with astype"
+            )
+        if not dtype.isnative:
+            raise self.refuse(
+                name, 'has the wrong byte order; pass a.astype(a.dtype.newbyteorder("="))'
+            )
+        if len(shape) > MOST_AXES:
+            raise self.refuse(
+                name, f"has {len(shape)} axes, and the limit is {MOST_AXES}; reshape it"
+            )
+        is_unit = bool(shape) and (value.strides[-1] == dtype.itemsize or shape[-1] <= 1)
+        return Parameter(dtype, len(shape), False, is_unit, max(shape, default=0) <= SMALL)
+
+    def _other(self, name: str, value: Any) -> Signature:
+        if (fields := field_names(type(value))) is not None:
+            items = (self.add(f"{name}.{field}", getattr(value, field)) for field in fields)
+            return Aggregate(type(value), tuple(items))
+        if isinstance(value, tuple):
+            return Aggregate(tuple, tuple(self.add(f"{name}[{n}]", v) for n, v in enumerate(value)))
+        if self._is_constant(value):
+            return Constant(value)
+        cure = "pass numbers, arrays, tuples, NamedTuples, frozen dataclasses or functions"
+        if isinstance(value, list):
+            cure = "convert it with np.array() or tuple()"
+        elif hasattr(value, "__dataclass_fields__"):
+            cure = "declare it with @dataclass(frozen=True)"
+        raise self.refuse(name, f"is a {type(value).__name__}, which a kernel cannot take; {cure}")
+
+    def _conform(self, name: str, value: Any, given: Parameter, wanted: Annotation) -> Parameter:
+        is_array = given.rank is not None
+        has_other_dtype = wanted.dtype is not None and wanted.dtype != given.dtype
+        if given.rank != wanted.rank or (is_array and has_other_dtype):
+            actual = Annotation(given.dtype, given.rank, given.weak)
+            raise self.refuse(name, f"must be {wanted}, not {actual}")
+        if is_array or wanted.dtype is None:
+            return given
+        if wanted.dtype.char not in _NUMBER_CODES:
+            raise self.refuse(name, f"is annotated as {wanted}, which kernels lack")
+        converted = given._replace(becomes=(wanted.dtype, wanted.weak))
+        if wanted.dtype.kind != "f":
+            low, high = accepted_integers(converted._replace(small=False))
+            if given.dtype.kind == "f" or not low <= int(value) <= high:
+                raise self.refuse(name, f"must be {wanted}, which cannot hold {value!r}")
+        return converted
+
+
+def accepted_integers(parameter: Parameter) -> tuple[int, int]:
+    """The least and the greatest value for which a scalar parameter's code is right."""
+    low, high = (-SMALL, SMALL) if parameter.small else _INT64
+    if parameter.becomes is not None and (dtype := parameter.becomes[0]).kind != "f":
+        least, greatest = (
+            (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
+        return max(low, least), min(high, greatest) if parameter.small else greatest
+    return low, high

@@ -1,0 +1,1 @@
+"""Ahead of time: building fat images, linking them and reporting on them."""

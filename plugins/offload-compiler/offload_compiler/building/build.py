@@ -1,0 +1,191 @@
+"""`ol.build`: kernels become one fat image, for machines that the builder has never seen."""
+
+import functools
+import hashlib
+import json
+import math
+import os
+import re
+import types
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from offload.backend.target import LARGEST_GROUP, GridKind, Packed
+from offload.errors import CompileError, did_you_mean
+from offload.images import fat
+from offload.runtime.layout import as_shape
+from offload.runtime.places import Shape
+from offload_compiler import ir
+from offload_compiler.building.declarations import declared_by
+from offload_compiler.building.targets import (
+    Chosen,
+    Progress,
+    find_targets,
+    in_parallel,
+    options_by_backend,
+)
+from offload_compiler.language.captures import Captures
+from offload_compiler.language.kernel import Kernel, Options
+from offload_compiler.library.math import find
+from offload_compiler.pipeline import Analysis, Request, analyse, analyse_for_any_launch, compiling
+
+Kernels = Kernel | Iterable[Kernel] | Mapping[str, Kernel] | types.ModuleType
+
+
+class Version(NamedTuple):
+    """A kernel for one kind of launch."""
+
+    name: str
+    symbol: str
+    analysis: Analysis
+
+
+class Batch(NamedTuple):
+    """Kernels that go into one module, for each of a backend's targets."""
+
+    targets: Sequence[Chosen]
+    options: dict[str, Any]
+    versions: list[Version]
+
+
+def build(
+    kernels: Kernels,
+    targets: str | Iterable[str],
+    *,
+    options: Options | None = None,
+    groups: Mapping[str, Shape] | None = None,
+    progress: Progress | None = None,
+) -> bytes:
+    """A fat image of annotated kernels, for architectures, "host" and "spirv64".
+
+    `options` go by backend, and override a kernel's own. A kernel takes any group; `groups` gives
+    some, by name, one that they are specialised for instead.
+    """
+    named, jobs = name_kernels(kernels), []
+    for batch in plan(named, find_targets(targets), options or {}, groups or {}):
+        first = min(batch.targets, key=lambda c: getattr(c.target, "largest_shared", 0)).target
+        with compiling(batch.versions[0].name):
+            lowered, facts = first.lower(
+                {v.symbol: v.analysis for v in batch.versions}, batch.options
+            )
+        strings = _strings(named, batch, facts)
+        for _, target in batch.targets:
+            job = functools.partial(target.package, lowered, batch.options)
+            jobs.append((target.arch, functools.partial(write, job, target.triple, strings)))
+        job = functools.partial(first.package_ir, lowered)
+        jobs.append(
+            (
+                f"{batch.targets[0].plugin.name} IR",
+                functools.partial(write, job, first.triple, strings),
+            )
+        )
+    members = (member for done in in_parallel(jobs, progress) for member in done)
+    return b"".join(dict.fromkeys(members))  # two targets may share their PTX
+
+
+def write(package: Any, triple: str, strings: Mapping[str, str]) -> list[bytes]:
+    packed: list[Packed] = package()
+    common = {**strings, "triple": triple}
+    return [
+        fat.write_member(p.kind, p.code, {**common, **p.strings, "arch": p.arch}) for p in packed
+    ]
+
+
+def name_kernels(kernels: Kernels) -> dict[str, Kernel]:
+    if isinstance(kernels, types.ModuleType):
+        found = {n: k for n, k in vars(kernels).items() if isinstance(k, Kernel)}
+        if not found:
+            raise CompileError(f"{kernels.__name__} has no kernels; mark them with @ol.kernel")
+        return dict(sorted(found.items()))
+    listed: Any = kernels if isinstance(kernels, Iterable) else [kernels]
+    pairs = (
+        listed.items()
+        if isinstance(listed, Mapping)
+        else [(getattr(k, "__name__", ""), k) for k in listed]
+    )
+    named: dict[str, Kernel] = {}
+    for name, kernel in pairs:
+        if not isinstance(kernel, Kernel):
+            raise CompileError(f"build() takes kernels from @ol.kernel, not {kernel!r}")
+        if named.setdefault(str(name), kernel) is not kernel:
+            raise CompileError(f"two kernels are named {name}; pass a dict that names each")
+    if not named:
+        raise CompileError("build() needs at least one kernel")
+    return dict(sorted(named.items()))
+
+
+def plan(
+    kernels: Mapping[str, Kernel],
+    chosen: Sequence[Chosen],
+    options: Options,
+    groups: Mapping[str, Shape],
+) -> Iterator[Batch]:
+    for name in groups.keys() - kernels.keys():
+        raise CompileError(
+            f"a group is given for {name!r}, which is no kernel; {did_you_mean(name, kernels)}"
+        )
+    given, backends = options_by_backend(options, chosen), [plugin.name for plugin, _ in chosen]
+    if all(k._backends is not None and k._backends.isdisjoint(backends) for k in kernels.values()):
+        name, kernel = next(iter(kernels.items()))
+        raise CompileError(f"{name} is only for {kernel._targets}; add such a target")
+    for backend in dict.fromkeys(backends):
+        targets = [each for each in chosen if each.plugin.name == backend]
+        batches: defaultdict[str, list[Version]] = defaultdict(list)
+        for number, (name, kernel) in enumerate(kernels.items()):
+            if kernel._backends is None or backend in kernel._backends:
+                own = {**kernel._definition.options.get(backend, {}), **given.get(backend, {})}
+                targets[0].target.identity(own)
+                symbol = (
+                    name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"kernel__{number}"
+                )
+                for suffix, analysis in _analyses(kernel, backend, groups.get(name)).items():
+                    version = Version(name, targets[0].target.symbol(symbol + suffix), analysis)
+                    batches[json.dumps(own, sort_keys=True)].append(version)
+        yield from (Batch(targets, json.loads(key), versions) for key, versions in batches.items())
+
+
+def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, Analysis]:
+    function, checked, mode, _ = kernel._definition
+    signature = {declared.name: declared.compiled_for for declared in declared_by(kernel)}
+    captures, sizes = Captures(), None if group is None else as_shape(group, "a group")
+    if sizes is not None and not (1 <= len(sizes) <= 3 and 0 < math.prod(sizes) <= LARGEST_GROUP):
+        raise CompileError(
+            f"a group has 1 to 3 axes and 1 to {LARGEST_GROUP} work-items, not {group}"
+        )
+    captures.add(function)
+    grid = GridKind(len(sizes) if sizes else 1, sizes, small=True)
+    request = Request(function, signature, captures, grid, backend, checked, mode, find)
+    with compiling(function.__name__):
+        try:
+            analysis = analyse_for_any_launch(request)
+        except CompileError as error:
+            if "constant" in str(error) and sizes is None:
+                error.args = (
+                    f"{error}\nol.group_size() is one only with --group {function.__name__}=SIZE",
+                )
+            raise
+        found, grid = {"": analysis}, analysis.kernel.grid
+        names = {op.name for op in ir.operations([analysis.kernel.function.body])}
+        if grid.group is None and "global_size" in names:  # it could tell a rounded shape
+            found["__grouped"] = analyse(
+                request._replace(grid=grid._replace(group=(0,) * grid.rank))
+            )
+    return found
+
+
+def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[str, str]:
+    described: dict[str, Any] = {}
+    for name, symbol, analysis in batch.versions:
+        parameters = [declared.to_json() for declared in declared_by(kernels[name])]
+        entry = described.setdefault(name, {"parameters": parameters, "versions": []})
+        metadata, grid = analysis.metadata(), analysis.kernel.grid
+        # With no folders, the image is the same wherever it is built.
+        metadata["sites"] = [
+            s._replace(filename=os.path.basename(s.filename)) for s in metadata["sites"]
+        ]
+        launch = {"symbol": symbol, "rank": grid.rank, "group": grid.group}
+        entry["versions"].append({**launch, **metadata, **facts[symbol]})
+    text = json.dumps(described, separators=(",", ":"))
+    unit = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return {fat.SIGNATURES: text, fat.OPTIONS: json.dumps(batch.options), fat.UNIT: unit}

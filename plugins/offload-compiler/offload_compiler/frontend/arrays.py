@@ -1,0 +1,231 @@
+"""Arrays: elements, views, slices and the fields of records."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload.backend.target import alignment_of
+from offload.errors import did_you_mean
+from offload_compiler import ir
+from offload_compiler.frontend.convert import cast
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Refusal,
+    Static,
+    Struct,
+    View,
+    as_tuple,
+    constant_integer,
+    describe,
+    integer,
+    scalar,
+    unusable,
+)
+from offload_compiler.ir import types
+from offload_compiler.ir.types import INT, U64
+
+
+class Slice(NamedTuple):
+    start: AnyValue | None
+    stop: AnyValue | None
+    step: AnyValue | None
+
+
+Key = AnyValue | Slice
+
+
+def dense_view(base: ir.Value, dtype: np.dtype[Any], shape: Sequence[int]) -> View:
+    strides = [dtype.itemsize * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+    return View(dtype, base, integer(0), tuple(map(integer, shape)), tuple(map(integer, strides)))
+
+
+def as_index(frame: Frame, value: AnyValue, what: str = "an index") -> ir.Value:
+    if not isinstance(value, ir.Value):
+        raise unusable(value, f"{what} must be an integer, not {describe(value)}")
+    if not value.type.is_integer:
+        cure = "convert it with int()" if value.type.is_bool else "use // to divide integers"
+        name = types.plain(value.type)
+        raise Refusal(f"{what} must be an integer, not {name}", cure)
+    if isinstance(value, ir.Const):
+        return integer(min(max(value.exact, INT.min), INT.max))
+    if value.type is U64:  # or its upper half would count from the end
+        value = frame.builder.op("min", value, ir.Const(U64, INT.max))
+    return frame.builder.cast(value, INT)
+
+
+def access(
+    frame: Frame,
+    name: str,
+    view: View,
+    indices: Sequence[ir.Value],
+    operands: Sequence[ir.Value] = (),
+    atomic: str = "",
+) -> Sequence[ir.Value]:
+    """Emit an access on the view's first axes."""
+    rank, site = len(indices), None
+    extents, strides = view.shape[:rank], view.strides[:rank]
+    if frame.checked and rank:
+        index = _listed(indices) if rank > 1 else indices
+        parts = ("index ", *index, " is out of bounds for shape ", *_listed(extents))
+        if rank < len(view.shape):
+            parts = ("index ", *index, " is out of bounds for an axis of length ", extents[0])
+        site, _ = frame.register("IndexError", *parts)
+    element = None if name == "locate" else element_type(view)
+    results = [] if name == "store" else [element or INT]
+    address = ir.Address(view.base, view.offset, indices, extents, strides, operands)
+    return frame.builder.emit(
+        name, address.flatten(), results, ir.Access(element, rank, site, atomic)
+    )
+
+
+def _listed(values: Sequence[ir.Value]) -> list[Any]:
+    parts = [part for value in values for part in (value, ", ")]
+    return ["(", *parts[:-1], ",)" if len(values) == 1 else ")"]
+
+
+def element_type(view: View) -> ir.Type:
+    if (type := types.of_dtype(view.dtype)) is None:
+        raise Refusal(f"a kernel cannot compute with {view.dtype}", "use a field that is a number")
+    return type
+
+
+def element_indices(frame: Frame, view: View, keys: Sequence[Key]) -> list[ir.Value] | None:
+    """The indices, if the keys select one number."""
+    if len(keys) > len(view.shape) and not _is_field(view, keys):
+        raise Refusal(f"{len(keys)} indices are too many for {describe(view)}")
+    indices = [key for key in keys if not isinstance(key, Slice)]
+    if view.dtype.names or not len(indices) == len(keys) == len(view.shape):
+        return None
+    return [as_index(frame, index) for index in indices]
+
+
+def _is_field(view: View, keys: Sequence[Key]) -> bool:
+    return (
+        bool(view.dtype.names)
+        and len(keys) == 1
+        and (not view.shape or (isinstance(keys[0], Static) and isinstance(keys[0].item, str)))
+    )
+
+
+def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
+    if _is_field(view, keys):
+        return field(frame, view, _field_name(view, keys[0]))
+    kept: list[tuple[ir.Value, ir.Value]] = []
+    offset = view.offset
+    for key, extent, stride in zip(keys, view.shape, view.strides, strict=False):
+        if isinstance(key, Slice):
+            start, length, step = _resolve_slice(frame, key, extent)
+            offset = frame.builder.op("add", offset, frame.builder.op("mul", start, stride))
+            kept.append((length, frame.builder.op("mul", stride, integer(step))))
+        else:
+            rest = (extent,) * len(view.shape)  # only the first is read; the rest word the message
+            axis = View(view.dtype, view.base, offset, rest, (stride,))
+            (offset,) = access(frame, "locate", axis, [as_index(frame, key)])
+    kept += zip(view.shape[len(keys) :], view.strides[len(keys) :], strict=True)
+    return View(view.dtype, view.base, offset, tuple(n for n, _ in kept), tuple(s for _, s in kept))
+
+
+def _resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ir.Value, int]:
+    """The start, the length and the step, clamped as Python clamps them."""
+    op = frame.builder.op
+    step = 1 if key.step is None else constant_integer(key.step, "a slice's step")
+    if step == 0:
+        raise Refusal("a slice's step cannot be zero")
+    lowest = integer(0 if step > 0 else -1)
+    highest = op("add", extent, lowest)
+
+    def bound(given: AnyValue | None, default: ir.Value) -> ir.Value:
+        if given is None:
+            return default
+        index = as_index(frame, given, "a slice's bound")
+        wrapped = op("select", op("lt", index, integer(0)), op("add", index, extent), index)
+        return op("max", op("min", wrapped, highest), lowest)
+
+    start = bound(key.start, lowest if step > 0 else highest)
+    stop = bound(key.stop, highest if step > 0 else lowest)
+    distance = op("sub", stop, start) if step > 0 else op("sub", start, stop)
+    length = op("floordiv", op("add", distance, integer(abs(step) - 1)), integer(abs(step)))
+    return start, op("max", length, integer(0)), step
+
+
+def _field_name(view: View, key: Key) -> str:
+    if isinstance(key, Static) and isinstance(key.item, str):
+        return key.item
+    names = view.dtype.names or ()
+    position = None if isinstance(key, Slice) else constant_integer(key, "a field's position")
+    if position is None or not -len(names) <= position < len(names):
+        raise Refusal(
+            f"a record with {len(names)} fields has no such field", "use the field's name"
+        )
+    return names[position]
+
+
+def field(frame: Frame, view: View, name: str) -> View:
+    fields: Mapping[str, Any] = view.dtype.fields or {}
+    if name not in fields:
+        raise Refusal(f"the record has no field {name!r}", did_you_mean(name, fields))
+    dtype, position = fields[name][:2]
+    frame.unit.aligned &= alignment_of(view.dtype) is not None
+    inner = dense_view(view.base, dtype.base, dtype.shape)
+    offset = frame.builder.op("add", view.offset, integer(position))
+    shape, strides = view.shape + inner.shape, view.strides + inner.strides
+    return replace(inner, offset=offset, shape=shape, strides=strides)
+
+
+def read(frame: Frame, view: View) -> AnyValue:
+    """The number that a view with no axes holds. Any other view is its own value."""
+    return view if view.shape or view.dtype.names else access(frame, "load", view, [])[0]
+
+
+def get_item(frame: Frame, view: View, keys: Sequence[Key]) -> AnyValue:
+    if (indices := element_indices(frame, view, keys)) is not None:
+        return access(frame, "load", view, indices)[0]
+    return read(frame, subview(frame, view, keys))
+
+
+def set_item(frame: Frame, view: View, keys: Sequence[Key], value: AnyValue) -> None:
+    if (indices := element_indices(frame, view, keys)) is not None:
+        element = cast(frame, scalar(value, "an element"), element_type(view))
+        access(frame, "store", view, indices, [element])
+    else:
+        write(frame, subview(frame, view, keys), value)
+
+
+def write(frame: Frame, view: View, value: AnyValue) -> None:
+    """Assign a number, a record, or one of a record's small arrays."""
+    if not view.shape and not view.dtype.names:
+        set_item(frame, view, [], value)
+        return
+    parts = _parts(frame, view)
+    if isinstance(value, View):
+        value = _snapshot(frame, value)
+    items = value.items if isinstance(value, Struct) else [value] * len(parts)
+    if len(items) != len(parts):
+        raise Refusal(f"cannot assign {describe(value)} to {describe(view)} of {len(parts)} parts")
+    for part, item in zip(parts, items, strict=True):
+        write(frame, part, item)
+
+
+_MOST_ASSIGNED_AT_ONCE = 64
+
+
+def _parts(frame: Frame, view: View) -> list[View]:
+    if not view.shape:
+        return [field(frame, view, name) for name in view.dtype.names or ()]
+    count = 1
+    for extent in view.shape:
+        count *= extent.value if isinstance(extent, ir.Const) else _MOST_ASSIGNED_AT_ONCE + 1
+    if count > _MOST_ASSIGNED_AT_ONCE:
+        raise Refusal(f"cannot assign {describe(view)} at once", "assign its elements in a loop")
+    length = constant_integer(view.shape[0], "a length")
+    return [subview(frame, view, [integer(index)]) for index in range(length)]
+
+
+def _snapshot(frame: Frame, view: View) -> AnyValue:
+    """Read all of it first, since it may overlap what it is assigned to."""
+    if not view.shape and not view.dtype.names:
+        return read(frame, view)
+    return as_tuple(*(_snapshot(frame, part) for part in _parts(frame, view)))

@@ -1,0 +1,89 @@
+"""The kernel itself: its arguments become the parameters of an IR function."""
+
+import types as python_types
+from collections.abc import Mapping
+from typing import Any
+
+from offload.backend.target import SMALL, Parameter
+from offload.launch.signature import Aggregate, Constant, Signature
+from offload_compiler import ir
+from offload_compiler.frontend.frame import Translation, Unit
+from offload_compiler.frontend.functions import translate
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Struct,
+    View,
+    from_python,
+    integer,
+    leaves,
+    rebuild,
+)
+from offload_compiler.ir import types
+from offload_compiler.passes.ranges import LARGEST_AXIS
+
+
+class Entry:
+    """Calls the kernel's function, after converting the arguments that are annotated."""
+
+    def __init__(self) -> None:
+        self.params: list[ir.Value] = []
+        self.known: dict[int, tuple[int, int]] = {}
+        self.array_of_pointer: dict[int, int] = {}
+        """For each pointer parameter's position: that of its array among the plain arguments."""
+        self.arrays: list[ir.ArrayParameter] = []
+        self._builder = ir.Builder()
+        self._count = 0
+
+    def translate(
+        self, unit: Unit, function: python_types.FunctionType, signature: Mapping[str, Signature]
+    ) -> tuple[ir.Function, Translation]:
+        with self._builder.block() as body:
+            outer = {name: self._argument(part) for name, part in signature.items()}
+            args = [
+                v for value in outer.values() for v in leaves(value) if not isinstance(v, ir.Const)
+            ]
+            inner = {arg: ir.Value(arg.type) for arg in args}
+            arguments = {
+                name: rebuild(value, (inner.get(leaf, leaf) for leaf in leaves(value)))
+                for name, value in outer.items()
+            }
+            translation = translate(unit, function, list(inner.values()), arguments, is_kernel=True)
+            self._builder.emit("call", args, info=translation.function)
+            self._builder.jump(body)
+        return ir.Function(function.__name__, self.params, body), translation
+
+    def _argument(self, part: Signature) -> AnyValue:
+        if isinstance(part, Aggregate):
+            return Struct(part.kind, tuple(map(self._argument, part.items)))
+        if isinstance(part, Constant):
+            return from_python(part.item)
+        self._count += 1
+        return self._scalar(part) if part.rank is None else self._array(part, part.rank)
+
+    def _scalar(self, parameter: Parameter) -> ir.Value:
+        bounds = (-SMALL, SMALL) if parameter.small else None
+        value = self._parameter(_type(parameter.dtype, parameter.weak), bounds)
+        return self._builder.cast(value, _type(*parameter.becomes)) if parameter.becomes else value
+
+    def _array(self, parameter: Parameter, rank: int) -> View:
+        self.array_of_pointer[len(self.params)] = self._count - 1
+        self.arrays.append(ir.ArrayParameter(len(self.params), rank, parameter.dtype.itemsize))
+        base = self._parameter(types.GLOBAL)
+        bounds = (0, SMALL if parameter.small else LARGEST_AXIS)
+        shape = [self._parameter(types.INT, bounds) for _ in range(rank)]
+        strides = [self._parameter(types.INT) for _ in range(rank)]
+        if parameter.unit_stride:
+            strides[-1] = integer(parameter.dtype.itemsize)
+        return View(parameter.dtype, base, integer(0), tuple(shape), tuple(strides))
+
+    def _parameter(self, type: ir.Type, bounds: tuple[int, int] | None = None) -> ir.Value:
+        if bounds is not None:
+            self.known[len(self.params)] = bounds
+        self.params.append(ir.Value(type))
+        return self.params[-1]
+
+
+def _type(dtype: Any, weak: bool) -> ir.Type:
+    type = types.WEAK[dtype.kind] if weak else types.of_dtype(dtype)
+    assert type is not None
+    return type

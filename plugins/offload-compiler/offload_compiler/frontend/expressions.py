@@ -1,0 +1,313 @@
+"""Expressions."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload_compiler import ir
+from offload_compiler.frontend import calls, dispatch, members
+from offload_compiler.frontend.arrays import Key, Slice
+from offload_compiler.frontend.convert import truth
+from offload_compiler.frontend.frame import Binding, Frame, Unreachable
+from offload_compiler.frontend.merge import choose
+from offload_compiler.frontend.messages import Text, parts_of
+from offload_compiler.frontend.values import (
+    AnyValue,
+    MaybeBound,
+    Refusal,
+    Static,
+    Struct,
+    as_tuple,
+    boolean,
+    from_python,
+    unusable,
+)
+from offload_compiler.ir.types import WEAK_BOOL
+
+BINARY_NAMES: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.MatMult: "matmul",
+}
+UNARY_NAMES: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+COMPARISON_NAMES: dict[type, str] = {
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+}
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.List: ("a list", "use a tuple, or ol.private() for values that change"),
+    ast.ListComp: ("a list comprehension", "write a for loop"),
+    ast.GeneratorExp: ("a generator expression", "write a for loop"),
+    ast.SetComp: ("a set", "use a tuple"),
+    ast.Set: ("a set", "use a tuple"),
+    ast.DictComp: ("a dict", "use a NamedTuple"),
+    ast.Dict: ("a dict", "use a NamedTuple"),
+    ast.Lambda: ("a lambda", "define it outside the kernel"),
+    ast.Yield: ("yield", "write results to an array"),
+    ast.YieldFrom: ("yield", "write results to an array"),
+    ast.Await: ("await", "a kernel and its helpers are plain functions"),
+}
+
+
+def evaluate(frame: Frame, node: ast.expr) -> AnyValue:
+    with frame.at(node):
+        if (translate := _TRANSLATORS.get(type(node))) is None:
+            what, cure = _UNSUPPORTED.get(type(node), ("this expression", "simplify it"))
+            raise Refusal(f"{what} cannot be used in a kernel", cure)
+        value = translate(frame, node)
+        if frame.unit.interpreted:
+            frame.note(value=value)
+        return value
+
+
+def test(frame: Frame, node: ast.expr) -> ir.Value:
+    """Evaluate a condition. Unlike values, the operands of `and` and `or` may differ in type."""
+    with frame.at(node):
+        if isinstance(node, ast.BoolOp):
+            operands = [lambda n=operand: test(frame, n) for operand in node.values]
+            result = _all_or_any(frame, operands, isinstance(node.op, ast.And))
+        else:
+            result = truth(frame, evaluate(frame, node))
+        return frame.builder.cast(result, WEAK_BOOL)
+
+
+def _all_or_any(frame: Frame, tests: Sequence[Callable[..., ir.Value]], is_and: bool) -> ir.Value:
+    result = tests[0]()
+    for following in tests[1:]:
+        arms = (following, lambda: boolean(not is_and))
+        chosen = choose(frame, result, *(arms if is_and else arms[::-1]))
+        assert isinstance(chosen, ir.Value)
+        result = chosen
+    return result
+
+
+def is_literal(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp):
+        return is_literal(node.right) and is_literal(node.left)
+    return (
+        is_literal(node.operand)
+        if isinstance(node, ast.UnaryOp)
+        else isinstance(node, ast.Constant)
+    )
+
+
+def _constant(frame: Frame, node: ast.Constant) -> AnyValue:
+    if isinstance(node.value, complex):
+        raise Refusal(
+            "complex numbers cannot be used in a kernel", "use a NamedTuple of two floats"
+        )
+    if isinstance(node.value, bytes) or node.value is ...:
+        raise Refusal(f"{node.value!r} cannot be used in a kernel", "use numbers and : for slices")
+    return from_python(node.value)
+
+
+def captured(frame: Frame, node: ast.expr) -> AnyValue | None:
+    """The value of a name from outside, or of attributes of one, if the snapshot has it."""
+    chain: tuple[str, ...] = ()
+    while isinstance(node, ast.Attribute):
+        chain, node = (node.attr, *chain), node.value
+    if not isinstance(node, ast.Name) or node.id in frame.local_names:
+        return None
+    if (chain := (node.id, *chain)) not in frame.scope.values:
+        return None
+    item = frame.scope.values[chain]
+    if isinstance(item, np.ndarray) or (hasattr(item, "__dlpack__") and not isinstance(item, type)):
+        raise unusable(Static(item), "")
+    return from_python(item)
+
+
+def _name(frame: Frame, node: ast.Name) -> AnyValue:
+    if node.id not in frame.local_names:
+        if (value := captured(frame, node)) is None:
+            raise Refusal(f"cannot read {node.id!r} here", "assign it to a local name first")
+        return value
+    if (binding := frame.variables.get(node.id)) is None:
+        # A loop's first translation gets here before it has seen what later rounds assign.
+        frame.unbound_reads.append(node)
+        frame.builder.reachable = False
+        raise Unreachable
+    if isinstance(binding.value, MaybeBound):
+        is_unbound = frame.builder.op("not", binding.value.is_bound)
+        frame.fail_if(is_unbound, "UnboundLocalError", f"{node.id!r} has no value on this path")
+        return binding.value.value
+    return binding.value
+
+
+def _attribute(frame: Frame, node: ast.Attribute) -> AnyValue:
+    if (value := captured(frame, node)) is not None:
+        return value
+    return members.get_attribute(frame, evaluate(frame, node.value), node.attr)
+
+
+def keys(frame: Frame, node: ast.expr) -> Sequence[Key]:
+    """What stands between square brackets."""
+    found: list[Key] = []
+    for part in node.elts if isinstance(node, ast.Tuple) else [node]:
+        if isinstance(part, ast.Slice):
+            written = (part.lower, part.upper, part.step)
+            bounds = (None if bound is None else evaluate(frame, bound) for bound in written)
+            found.append(Slice(*(None if _is_none(b) else b for b in bounds)))
+            continue
+        for value in sequence(frame, [part]):
+            if isinstance(value, ir.Value) and value.type.is_float:
+                name = ir.types.plain(value.type)
+                problem = f"an index must be an integer, not {name}"
+                raise frame.error(part, problem, "use // to divide integers, or convert with int()")
+            is_tuple = isinstance(value, Struct) and issubclass(value.kind, tuple) and part is node
+            found += members.unpack(frame, value) if is_tuple else [value]
+    return found
+
+
+def _is_none(value: object) -> bool:
+    return isinstance(value, Static) and value.item is None
+
+
+def _subscript(frame: Frame, node: ast.Subscript) -> AnyValue:
+    return members.get_item(frame, evaluate(frame, node.value), keys(frame, node.slice))
+
+
+def sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[AnyValue]:
+    values: list[AnyValue] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            values += members.unpack(frame, evaluate(frame, node.value))
+        else:
+            values.append(evaluate(frame, node))
+    return values
+
+
+def _tuple(frame: Frame, node: ast.Tuple) -> AnyValue:
+    return as_tuple(*sequence(frame, node.elts))
+
+
+def _binary(frame: Frame, node: ast.BinOp) -> AnyValue:
+    left, right = evaluate(frame, node.left), evaluate(frame, node.right)
+    literal = isinstance(left, ir.Const) and is_literal(node)
+    return dispatch.binary(frame, BINARY_NAMES[type(node.op)], left, right, is_literal=literal)
+
+
+def _unary(frame: Frame, node: ast.UnaryOp) -> AnyValue:
+    if isinstance(node.op, ast.Not):
+        return frame.builder.op("not", test(frame, node.operand))
+    operand = evaluate(frame, node.operand)
+    return dispatch.unary(frame, UNARY_NAMES[type(node.op)], operand, is_literal=is_literal(node))
+
+
+def _boolean(frame: Frame, node: ast.BoolOp) -> AnyValue:
+    is_and = isinstance(node.op, ast.And)
+
+    def from_operand(position: int) -> AnyValue:
+        value = evaluate(frame, node.values[position])
+        if position == len(node.values) - 1:
+            return value
+        return _short_circuit(frame, value, lambda: from_operand(position + 1), is_and)
+
+    return from_operand(0)
+
+
+def _short_circuit(
+    frame: Frame, value: AnyValue, rest: Callable[[], AnyValue], is_and: bool
+) -> AnyValue:
+    condition = truth(frame, value)
+    if condition is value:  # then its value is known on the path that skips the rest
+        value = ir.Const(condition.type, not is_and)
+    arms = (rest, lambda: value)
+    return choose(frame, condition, *(arms if is_and else arms[::-1]))
+
+
+def _compare(frame: Frame, node: ast.Compare) -> AnyValue:
+    def from_operator(position: int, left: AnyValue) -> AnyValue:
+        right = evaluate(frame, node.comparators[position])
+        result = _compare_pair(frame, node.ops[position], left, right)
+        if position == len(node.ops) - 1:
+            return result
+        return _short_circuit(frame, result, lambda: from_operator(position + 1, right), True)
+
+    return from_operator(0, evaluate(frame, node.left))
+
+
+def _compare_pair(frame: Frame, operator: ast.cmpop, left: AnyValue, right: AnyValue) -> AnyValue:
+    if type(operator) in COMPARISON_NAMES:
+        return dispatch.compare(frame, COMPARISON_NAMES[type(operator)], left, right)
+    if isinstance(operator, ast.In | ast.NotIn):
+        result = dispatch.contains(frame, right, left)
+    else:
+        result = dispatch.is_identical(left, right)
+    return result if isinstance(operator, ast.In | ast.Is) else frame.builder.op("not", result)
+
+
+def _conditional(frame: Frame, node: ast.IfExp) -> AnyValue:
+    first, second = (lambda n=arm: evaluate(frame, n) for arm in (node.body, node.orelse))
+    return choose(frame, test(frame, node.test), first, second)
+
+
+def _named(frame: Frame, node: ast.NamedExpr) -> AnyValue:
+    value = evaluate(frame, node.value)
+    frame.variables[node.target.id] = Binding(value, node)
+    return value
+
+
+def arguments(frame: Frame, node: ast.Call) -> tuple[list[AnyValue], dict[str, AnyValue]]:
+    args, kwargs = sequence(frame, node.args), {}
+    for keyword in node.keywords:
+        if keyword.arg is None:
+            raise Refusal("** cannot be used in a kernel", "name each argument")
+        kwargs[keyword.arg] = evaluate(frame, keyword.value)
+    return args, kwargs
+
+
+def _call(frame: Frame, node: ast.Call) -> AnyValue:
+    callee = node.func
+    with frame.at(callee):
+        is_method = isinstance(callee, ast.Attribute) and captured(frame, callee) is None
+    if is_method and isinstance(callee, ast.Attribute):
+        receiver = evaluate(frame, callee.value)
+        return calls.call_method(frame, receiver, callee.attr, *arguments(frame, node))
+    return calls.call_value(frame, evaluate(frame, callee), *arguments(frame, node))
+
+
+def _f_string(frame: Frame, node: ast.JoinedStr) -> AnyValue:
+    parts: list[Any] = []
+    for piece in node.values:
+        if not isinstance(piece, ast.FormattedValue):
+            parts += parts_of(evaluate(frame, piece))
+            continue
+        spec = parts_of(evaluate(frame, piece.format_spec)) if piece.format_spec else []
+        if not all(isinstance(part, str) for part in spec):
+            raise Refusal("a format must be known at compile time")
+        conversion = chr(piece.conversion) if piece.conversion >= 0 else ""
+        parts += parts_of(evaluate(frame, piece.value), conversion, "".join(spec))
+    return Static(Text(parts))
+
+
+_TRANSLATORS: dict[type, Callable[[Frame, Any], AnyValue]] = {
+    ast.Constant: _constant,
+    ast.Name: _name,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Tuple: _tuple,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.NamedExpr: _named,
+    ast.Call: _call,
+    ast.JoinedStr: _f_string,
+}

@@ -1,0 +1,159 @@
+"""The state of a translation: one Unit for the kernel, and one Frame for each function in it."""
+
+from __future__ import annotations
+
+import ast
+import types as python_types
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from offload.backend.target import GridKind
+from offload.errors import CompileError, located_error
+from offload_compiler import ir
+from offload_compiler.frontend.source import Located, Source
+from offload_compiler.frontend.values import AnyValue, Refusal
+from offload_compiler.language.captures import Captures, Scope
+
+if TYPE_CHECKING:
+    from offload_compiler.frontend.merge import Merge
+
+MOST_REPORTED_VALUES = 32
+
+Handler = Callable[..., AnyValue]
+"""Translates a call of a built-in. It takes the Frame, then the call's own arguments."""
+
+
+class Unreachable(Exception):
+    """Nothing after this point of the statement can run."""
+
+
+class Unit:
+    def __init__(
+        self,
+        captures: Captures,
+        grid: GridKind,
+        backend: str,
+        library: Callable[[str], Any],
+        call: Callable[[Frame, Any, Sequence[AnyValue], Mapping[str, AnyValue]], AnyValue],
+    ) -> None:
+        self.captures = captures
+        self.grid = grid
+        self.backend = backend
+        self.library = library
+        """Finds our own functions, written in the kernel language, by name."""
+        self.call = call
+        self.checked = True
+        self.aligned = True
+        self.wanted_grids: list[GridKind] = []
+        """Where the grid is the reason for a refusal: one that would have done."""
+        self.interpreted = False
+        self.extra_handlers: Mapping[str, Handler] = {}
+        self.sites: dict[ir.Site, int] = {}
+        self.translations: dict[Hashable, Translation] = {}
+        self.stack: list[python_types.FunctionType] = []
+        self.library_depth = 0
+        self.numba_functions: list[Any] = []
+
+
+class Translation(NamedTuple):
+    """One function, for one combination of argument types and constants."""
+
+    function: ir.Function
+    result: AnyValue | None
+    """None if it never returns."""
+    python_function: Any
+    scope: Scope
+    source: Source
+    notes: dict[ast.AST, Note]
+
+
+class Note(NamedTuple):
+    """What the interpreter must know of an expression to give it the compiled meaning."""
+
+    value: AnyValue | None = None
+    callee: Any = None
+
+
+class Binding(NamedTuple):
+    value: AnyValue
+    origin: Located
+
+
+class LoopExits(NamedTuple):
+    after: Merge
+    again: Merge
+
+
+class Frame:
+    def __init__(self, unit: Unit, source: Source, scope: Scope) -> None:
+        self.unit = unit
+        self.source = source
+        self.scope = scope
+        self.builder = ir.Builder()
+        self.builder.exact = unit.library_depth > 0
+        self.checked = unit.checked and not unit.library_depth
+        self.variables: dict[str, Binding] = {}
+        self.local_names = {*scope.code.co_varnames, *scope.code.co_cellvars}
+        self.node: Located = source.definition
+        self.loops: list[LoopExits] = []
+        self.unbound_reads: list[ast.Name] = []
+        self.notes: dict[ast.AST, Note] = {}
+
+    @contextmanager
+    def at(self, node: Located) -> Iterator[None]:
+        outer, self.node = self.node, node
+        self._locate()
+        try:
+            yield
+        except Refusal as refusal:
+            raise self.error(node, refusal.problem, refusal.cure) from None
+        finally:
+            self.node = outer
+            self._locate()
+
+    def _locate(self) -> None:
+        if not self.unit.library_depth:
+            self.builder.where = (self.source.filename, self.node.lineno)
+
+    def error(self, node: Located, problem: str, cure: str = "") -> CompileError:
+        source = self.source
+        return located_error(source.filename, node.lineno, source.excerpt(node), problem, cure)
+
+    def site(self, kind: str, *parts: Any) -> ir.Site:
+        """A part is text, an ir.Value, or a value with its conversion and its format."""
+        described = []
+        for part in parts:
+            if not isinstance(part, str):
+                value, conversion, spec = part if isinstance(part, tuple) else (part, "", "")
+                part = (value.type.dtype.name, value.type.weak, conversion, spec)
+            described.append(part)
+        source, node = self.source, self.node
+        return ir.Site(kind, source.filename, node.lineno, source.excerpt(node), tuple(described))
+
+    def register(self, kind: str, *parts: Any) -> tuple[int, list[ir.Value]]:
+        """The number of a new site, and the values that it reports."""
+        values = [p[0] if isinstance(p, tuple) else p for p in parts if not isinstance(p, str)]
+        if len(values) > MOST_REPORTED_VALUES:
+            raise Refusal(f"a message takes at most {MOST_REPORTED_VALUES} values", "split it")
+        sites = self.unit.sites
+        return sites.setdefault(self.site(kind, *parts), len(sites)), values
+
+    def fail_if(self, failed: ir.Value, kind: str, *parts: Any) -> None:
+        if not isinstance(failed, ir.Const) or failed.value:
+            self.builder.check(failed, *self.register(kind, *parts))
+
+    def call(self, callee: Any, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
+        return self.unit.call(self, callee, args, kwargs)
+
+    def call_library(self, name: str, *args: ir.Value) -> AnyValue:
+        exact, self.builder.exact = self.builder.exact, True
+        self.unit.library_depth += 1
+        try:
+            return self.call(self.unit.library(name), *args)
+        finally:
+            self.unit.library_depth -= 1
+            self.builder.exact = exact
+
+    def note(self, **facts: Any) -> None:
+        self.notes[self.node] = self.notes.get(self.node, Note())._replace(**facts)

@@ -1,0 +1,210 @@
+"""offload's own functions: positions, storage, atomics, group operations and bits."""
+
+import functools
+import math
+
+from offload_compiler import ir
+from offload_compiler.frontend import arrays
+from offload_compiler.frontend.convert import cast, truth
+from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.values import (
+    NONE,
+    AnyValue,
+    Refusal,
+    Static,
+    Struct,
+    View,
+    as_dtype,
+    constant_integer,
+    describe,
+    integer,
+    scalar,
+    unusable,
+)
+from offload_compiler.ir import types
+from offload_compiler.ir.types import INT
+
+LARGEST_STORAGE = {"shared": 1 << 20, "private": 1 << 16}
+
+_FIRST_AXIS = integer(0)
+
+
+def _group(frame: Frame, name: str) -> tuple[int, ...]:
+    if frame.unit.grid.group is None:
+        frame.unit.wanted_grids.append(frame.unit.grid._replace(group=(0,) * frame.unit.grid.rank))
+        raise Refusal(
+            f"ol.{name}() needs groups, and this launch has none",
+            "launch with kernel.over(shape, group=...)",
+        )
+    return frame.unit.grid.group
+
+
+def _position(frame: Frame, axis: AnyValue = _FIRST_AXIS, *, name: str) -> AnyValue:
+    builder, rank = frame.builder, frame.unit.grid.rank
+    number = constant_integer(axis, "an axis")
+    if not -rank <= number < rank:
+        if (needed := max(number + 1, -number)) <= 3:
+            group = frame.unit.grid.group and (0,) * needed
+            frame.unit.wanted_grids.append(frame.unit.grid._replace(rank=needed, group=group))
+        raise Refusal(
+            f"axis {number} does not exist in a {rank}-D launch",
+            "give over() a shape with more axes",
+        )
+    number %= rank
+    if name not in ("global_id", "global_size"):
+        fixed = _group(frame, name)[number]
+        size = integer(fixed) if fixed else builder.op("group_size", type=INT, info=number)
+        if name == "group_size":
+            return size
+        if name == "group_count":
+            total = builder.op("global_size", type=INT, info=number)
+            rounded = builder.op("add", total, builder.op("sub", size, integer(1)))
+            return builder.op("floordiv", rounded, size)
+    return builder.op(name, type=INT, info=number)
+
+
+def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> AnyValue:
+    if name == "shared":
+        _group(frame, name)
+    extents = shape.items if isinstance(shape, Struct) else [shape]
+    sizes = [constant_integer(extent, f"the shape of a {name} array") for extent in extents]
+    element = as_dtype(dtype)
+    if not 1 <= len(sizes) <= 4 or min(sizes) < 1:
+        raise Refusal(f"a {name} array needs 1 to 4 axes of at least 1, not {tuple(sizes)}")
+    if name == "private" and element.names:
+        raise Refusal("a private array cannot have a structured dtype", "use one for each field")
+    if (size := math.prod(sizes) * element.itemsize) > LARGEST_STORAGE[name]:
+        raise Refusal(
+            f"a {name} array of {size:,} bytes is over the limit of {LARGEST_STORAGE[name]:,}",
+            "make it smaller, or pass an array as an argument",
+        )
+    space = types.SHARED if name == "shared" else types.PRIVATE
+    base = frame.builder.op(
+        "storage", type=space, info=ir.Storage(size, 1 if element.names else element.itemsize)
+    )
+    return arrays.dense_view(base, element, sizes)
+
+
+def _barrier(frame: Frame) -> AnyValue:
+    _group(frame, "barrier")
+    frame.builder.emit("barrier", [], info=frame.site("collective"))
+    return NONE
+
+
+def _group_operation(frame: Frame, v: AnyValue, *, name: str) -> AnyValue:
+    _group(frame, name)
+    value = scalar(v, f"the argument of {name}()")
+    result = value.type
+    if result.is_bool and name in ("group_sum", "group_scan"):
+        result = INT if result.weak else types.I64
+    working = {types.F16: types.F32}.get(result, types.U8 if result.is_bool else result)
+    (combined,) = frame.builder.emit(
+        name, [cast(frame, value, working)], [working], frame.site("collective")
+    )
+    return frame.builder.cast(combined, result)
+
+
+def _subgroup_position(frame: Frame, *, name: str) -> AnyValue:
+    _group(frame, name)
+    return frame.builder.op(name, type=INT)
+
+
+def _shuffle(frame: Frame, v: AnyValue, lane: AnyValue) -> AnyValue:
+    _group(frame, "shuffle")
+    value = scalar(v, "the value of shuffle()")
+    source = arrays.as_index(frame, lane, "a lane")
+    return frame.builder.emit("shuffle", [value, source], [value.type])[0]
+
+
+def _ballot(frame: Frame, p: AnyValue) -> AnyValue:
+    _group(frame, "ballot")
+    return frame.builder.emit("ballot", [truth(frame, p)], [types.U64])[0]
+
+
+def _atomic_on(
+    frame: Frame, kind: str, array: AnyValue, index: AnyValue, *operands: AnyValue
+) -> AnyValue:
+    if not isinstance(array, View):
+        raise unusable(array, f"atomic_{kind}() takes an array first, not {describe(array)}")
+    keys = index.items if isinstance(index, Struct) else [index]
+    indices = arrays.element_indices(frame, array, keys)
+    if indices is None:
+        raise Refusal(f"the index must select one number of {describe(array)}", "give a tuple")
+    type = arrays.element_type(array)
+    if type.is_bool or (type.is_float and kind in ("and", "or", "xor")):
+        raise Refusal(f"atomic_{kind}() does not take an array of {type}", "use integers")
+    if array.base.type is types.PRIVATE:
+        raise Refusal("a private array needs no atomics", "update the element directly")
+    values = [cast(frame, scalar(value, "an atomic's value"), type) for value in operands]
+    return arrays.access(frame, "atomic", array, indices, values, kind)[0]
+
+
+def _atomic(
+    frame: Frame, array: AnyValue, index: AnyValue, value: AnyValue, *, kind: str
+) -> AnyValue:
+    return _atomic_on(frame, kind, array, index, value)
+
+
+def _compare_and_swap(
+    frame: Frame, array: AnyValue, index: AnyValue, expected: AnyValue, value: AnyValue
+) -> AnyValue:
+    return _atomic_on(frame, "cas", array, index, expected, value)
+
+
+def _host_call(frame: Frame, name: AnyValue, *scalars: AnyValue) -> AnyValue:
+    if not (isinstance(name, Static) and isinstance(name.item, str)):
+        raise Refusal("host_call() takes a name first", 'as in ol.host_call("log", i)')
+    values = [scalar(value, "an argument of host_call()") for value in scalars]
+    site, _ = frame.register("host_call", name.item, *values)
+    frame.builder.emit("message", values, info=site)
+    return NONE
+
+
+def bitcast(frame: Frame, value: AnyValue, dtype: AnyValue) -> AnyValue:
+    number, type = scalar(value, "the value of a bit cast"), types.of_dtype(as_dtype(dtype))
+    if type is None or type.is_bool or number.type.bits != type.bits:
+        raise Refusal(f"cannot view {number.type} as {as_dtype(dtype)}", "choose one of its size")
+    return frame.builder.op("bitcast", number, type=type)
+
+
+def count_bits(frame: Frame, value: AnyValue, *, name: str) -> ir.Value:
+    number = scalar(value, "the argument of a bit count")
+    if not number.type.is_integer:
+        raise Refusal(f"bits are counted in integers, not {number.type}", "use ol.bitcast() first")
+    return frame.builder.cast(frame.builder.op(name, number), INT)
+
+
+def count_bits_of_magnitude(frame: Frame, value: AnyValue, /, *, name: str) -> ir.Value:
+    """Python and NumPy count the bits of the absolute value."""
+    number = scalar(value, "the argument of a bit count")
+    magnitude = frame.builder.op("abs", number) if number.type.is_signed else number
+    return count_bits(frame, magnitude, name=name)
+
+
+def _bitwise_count(frame: Frame, value: AnyValue, /) -> AnyValue:
+    return frame.builder.cast(count_bits_of_magnitude(frame, value, name="popcount"), types.U8)
+
+
+def _family(handler: Handler, *names: str) -> dict[str, Handler]:
+    return {f"offload.{name}": functools.partial(handler, name=name) for name in names}
+
+
+HANDLERS: dict[str, Handler] = {
+    **_family(_position, "global_id", "global_size", "local_id", "group_id"),
+    **_family(_position, "group_size", "group_count"),
+    **_family(_storage, "shared", "private"),
+    **_family(_group_operation, "group_sum", "group_min", "group_max", "group_scan"),
+    **_family(_subgroup_position, "lane_id", "subgroup_size"),
+    **_family(count_bits, "popcount", "leading_zeros", "trailing_zeros"),
+    **{
+        f"offload.atomic_{kind}": functools.partial(_atomic, kind=kind)
+        for kind in ("add", "min", "max", "and", "or", "xor", "exchange")
+    },
+    "offload.atomic_cas": _compare_and_swap,
+    "offload.barrier": _barrier,
+    "offload.shuffle": _shuffle,
+    "offload.ballot": _ballot,
+    "offload.host_call": _host_call,
+    "offload.bitcast": bitcast,
+    "numpy.bitwise_count": _bitwise_count,
+}

@@ -1,0 +1,133 @@
+"""What a `for` statement runs over, as a counter and the item for each of its values."""
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from offload_compiler import ir
+from offload_compiler.frontend import members
+from offload_compiler.frontend.arrays import as_index
+from offload_compiler.frontend.expressions import arguments, captured, evaluate
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Refusal,
+    Static,
+    Struct,
+    View,
+    as_tuple,
+    describe,
+    integer,
+    unusable,
+)
+from offload_compiler.ir.types import INT, U64
+from offload_compiler.language.captures import builtin_name
+
+
+class Iteration(NamedTuple):
+    start: ir.Value
+    stop: ir.Value
+    step: ir.Value
+    item: Callable[[ir.Value], AnyValue]
+
+
+def _counted(length: ir.Value, item: Callable[[ir.Value], AnyValue]) -> Iteration:
+    return Iteration(integer(0), length, integer(1), item)
+
+
+def iterate(frame: Frame, node: ast.expr) -> Iteration:
+    with frame.at(node):
+        if isinstance(node, ast.Call) and isinstance(callee := captured(frame, node.func), Static):
+            match builtin_name(callee.item):
+                case "builtins.range":
+                    return _range(frame, node)
+                case "builtins.enumerate" if node.args:
+                    return _enumerate(frame, node)
+                case "builtins.zip" if node.args:
+                    return _zip(frame, node)
+                case "builtins.reversed" if len(node.args) == 1:
+                    length, item = _by_position(frame, iterate(frame, node.args[0]))
+                    last = frame.builder.op("sub", length, integer(1))
+                    return _counted(length, lambda at: item(frame.builder.op("sub", last, at)))
+        value = evaluate(frame, node)
+        if isinstance(value, View) and value.shape:
+            length = value.shape[0]
+        elif isinstance(value, Struct) and issubclass(value.kind, tuple):
+            length = integer(len(value.items))
+        else:
+            raise unusable(value, f"a for loop cannot run over {describe(value)}")
+        return _counted(length, lambda at: members.get_item(frame, value, [at]))
+
+
+def _range(frame: Frame, node: ast.Call) -> Iteration:
+    args, kwargs = arguments(frame, node)
+    if kwargs or not 1 <= len(args) <= 3:
+        raise Refusal("range() takes one to three positional arguments")
+    bounds = [as_index(frame, _from_bool(frame, arg), "an argument of range()") for arg in args]
+    start, stop, step = [*([integer(0)] if len(bounds) == 1 else []), *bounds, integer(1)][:3]
+    if isinstance(step, ir.Const) and step.value == 0:
+        raise Refusal("the step of range() cannot be zero")
+    is_zero = frame.builder.op("eq", step, integer(0))
+    frame.fail_if(is_zero, "ValueError", "the step of range() cannot be zero")
+    return Iteration(start, stop, step, lambda counter: counter)
+
+
+def _from_bool(frame: Frame, value: AnyValue) -> AnyValue:
+    is_bool = isinstance(value, ir.Value) and value.type is ir.types.WEAK_BOOL
+    return frame.builder.cast(value, INT) if is_bool and isinstance(value, ir.Value) else value
+
+
+def _enumerate(frame: Frame, node: ast.Call) -> Iteration:
+    length, item = _by_position(frame, iterate(frame, node.args[0]))
+    extra = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+    if len(extra) > 1 or any(keyword.arg != "start" for keyword in node.keywords):
+        raise Refusal("enumerate() takes a sequence and a start")
+    first = as_index(frame, evaluate(frame, extra[0]), "the start") if extra else integer(0)
+    return _counted(length, lambda at: as_tuple(frame.builder.op("add", at, first), item(at)))
+
+
+def _zip(frame: Frame, node: ast.Call) -> Iteration:
+    builder = frame.builder
+    parts = [_by_position(frame, iterate(frame, arg)) for arg in node.args]
+    for keyword in node.keywords:
+        strict = evaluate(frame, keyword.value)
+        if keyword.arg != "strict" or not isinstance(strict, ir.Const):
+            raise Refusal("zip() takes sequences, and strict=True or False")
+        for length, _ in parts[1:] if strict.value else ():
+            message = ("zip() got lengths ", parts[0][0], " and ", length)
+            frame.fail_if(builder.op("ne", length, parts[0][0]), "ValueError", *message)
+    shortest = functools.reduce(lambda a, b: builder.op("min", a, b), (n for n, _ in parts))
+    return _counted(shortest, lambda at: as_tuple(*(item(at) for _, item in parts)))
+
+
+def _by_position(
+    frame: Frame, iteration: Iteration
+) -> tuple[ir.Value, Callable[[ir.Value], AnyValue]]:
+    """The number of items, and the item at each position."""
+    op, cast = frame.builder.op, frame.builder.cast
+    start, stop, step, item = iteration
+    rises = op("gt", step, integer(0))
+    low, high = op("select", rises, start, stop), op("select", rises, stop, start)
+    length = op("sub", high, low)
+    if not (isinstance(step, ir.Const) and abs(step.value) == 1):
+        last = op("floordiv", cast(op("sub", length, integer(1)), U64), cast(op("abs", step), U64))
+        length = op("add", cast(last, INT), integer(1))
+    length = op("select", op("lt", low, high), length, integer(0))
+    return length, lambda at: item(op("add", start, op("mul", at, step)))
+
+
+def has_item(frame: Frame, iteration: Iteration, counter: ir.Value) -> ir.Value:
+    op = frame.builder.op
+    below, above = op("lt", counter, iteration.stop), op("gt", counter, iteration.stop)
+    return op("select", op("gt", iteration.step, integer(0)), below, above)
+
+
+def would_wrap(frame: Frame, iteration: Iteration, counter: ir.Value) -> ir.Value:
+    """Whether the next step would pass the end of the 64-bit integers, and so the stop."""
+    op, step = frame.builder.op, iteration.step
+    if isinstance(step, ir.Const) and abs(step.value) == 1:
+        return ir.Const(ir.types.WEAK_BOOL, False)
+    too_high = op("gt", counter, op("sub", integer(INT.max), op("max", step, integer(0))))
+    too_low = op("lt", counter, op("sub", integer(INT.min), op("min", step, integer(0))))
+    return op("or", too_high, too_low)

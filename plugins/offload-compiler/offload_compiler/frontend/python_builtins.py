@@ -1,0 +1,240 @@
+"""Python's built-in functions, and NumPy's that are not mathematical."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.launch.signature import field_names
+from offload_compiler import ir
+from offload_compiler.frontend import dispatch, operators
+from offload_compiler.frontend.convert import adopt, cast, truth, working_type
+from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.members import Facts, unpack
+from offload_compiler.frontend.merge import select, unify
+from offload_compiler.frontend.messages import parts_of
+from offload_compiler.frontend.values import (
+    NONE,
+    AnyValue,
+    Refusal,
+    Static,
+    Struct,
+    View,
+    as_dtype,
+    as_tuple,
+    boolean,
+    describe,
+    integer,
+    scalar,
+    unusable,
+)
+from offload_compiler.ir import types
+from offload_compiler.language.captures import builtin_name
+
+HANDLERS: dict[str, Handler] = {}
+
+_ZERO = integer(0)
+_SPACE, _NEWLINE, _FALSE = Static(" "), Static("\n"), boolean(False)
+
+
+def handles(*names: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(names, handler))
+        return handler
+
+    return register
+
+
+def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyValue:
+    if type.is_bool:
+        return frame.builder.cast(truth(frame, value), type)
+    if type.is_float and isinstance(value, Static) and isinstance(value.item, str):
+        try:
+            return frame.builder.const(type, float(value.item))  # as in float("inf")
+        except ValueError:
+            pass
+    return cast(frame, scalar(value, f"the argument of {type}()"), type)
+
+
+@handles("builtins.len")
+def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
+    if isinstance(value, View) and value.shape:
+        return value.shape[0]
+    if isinstance(value, Struct) and issubclass(value.kind, tuple):
+        return integer(len(value.items))
+    raise unusable(value, f"{describe(value)} has no length")
+
+
+def _extreme(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
+    items = unpack(frame, values[0]) if len(values) == 1 else values
+    if not items:
+        raise Refusal(f"{name}() needs a value")
+    best, *others = unify(frame, items, f"the result of {name}()")
+    for other in others:
+        if isinstance(best, ir.Value) and isinstance(other, ir.Value) and best.type.is_integer:
+            best = frame.builder.op(name, best, other)
+        else:
+            is_better = dispatch.condition(frame, "lt" if name == "min" else "gt", other, best)
+            best = select(frame, is_better, other, best)
+    return best
+
+
+@handles("builtins.sum")
+def _sum(frame: Frame, values: AnyValue, /, start: AnyValue = _ZERO) -> AnyValue:
+    for item in unpack(frame, values):
+        start = dispatch.binary(frame, "add", start, scalar(item, "a term of sum()"))
+    return start
+
+
+def _quantify(frame: Frame, values: AnyValue, /, *, joint: str) -> AnyValue:
+    result: ir.Value = boolean(joint == "and")
+    for item in unpack(frame, values):
+        holds = frame.builder.cast(truth(frame, item), types.WEAK_BOOL)
+        result = frame.builder.op(joint, result, holds)
+    return result
+
+
+@handles("builtins.divmod")
+def _divmod(frame: Frame, left: AnyValue, right: AnyValue, /) -> AnyValue:
+    operands = [scalar(value, "an argument of divmod()") for value in (left, right)]
+    return as_tuple(*(operators.binary(frame, name, *operands) for name in ("floordiv", "mod")))
+
+
+@handles("builtins.round")
+def _round(frame: Frame, number: AnyValue, ndigits: AnyValue = NONE) -> AnyValue:
+    if not (isinstance(ndigits, Static) and ndigits.item is None):
+        raise Refusal("round() takes no digits in a kernel", "scale it: np.rint(x * 100) / 100")
+    value = scalar(number, "the argument of round()")
+    if value.type.is_float:
+        value = frame.builder.op("rint", frame.builder.cast(value, working_type(value.type)))
+    return frame.builder.cast(value, types.INT)
+
+
+@handles("builtins.tuple")
+def _tuple(frame: Frame, values: AnyValue, /) -> AnyValue:
+    return as_tuple(*unpack(frame, values))
+
+
+def python_class(value: AnyValue) -> type:
+    if isinstance(value, ir.Value):
+        example = value.type.dtype.type(0)
+        return type(example.item() if value.type.weak else example)
+    if isinstance(value, View):
+        return np.ndarray if value.shape or not value.dtype.names else np.void
+    if isinstance(value, Static) and (value.item is None or isinstance(value.item, str)):
+        return type(value.item)
+    if isinstance(value, Struct):
+        return value.kind
+    raise unusable(value, f"cannot take the type of {describe(value)}")
+
+
+@handles("builtins.type")
+def _type(frame: Frame, value: AnyValue, /) -> AnyValue:
+    return Static(python_class(value))
+
+
+@handles("builtins.isinstance")
+def _isinstance(frame: Frame, value: AnyValue, classes: AnyValue, /) -> AnyValue:
+    kinds = classes.items if isinstance(classes, Struct) else [classes]
+    items = [kind.item if isinstance(kind, Static) else None for kind in kinds]
+    if not all(
+        isinstance(i, type) and (builtin_name(i) or field_names(i) is not None) for i in items
+    ):
+        raise Refusal("isinstance() takes number types, NamedTuples and frozen dataclasses")
+    return boolean(issubclass(python_class(value), tuple(items)))  # type: ignore[arg-type]
+
+
+@handles("builtins.print")
+def _print(
+    frame: Frame,
+    *values: AnyValue,
+    sep: AnyValue = _SPACE,
+    end: AnyValue = _NEWLINE,
+    flush: AnyValue = _FALSE,
+) -> AnyValue:
+    parts: list[Any] = []
+    for position, value in enumerate(values):
+        parts += [*(parts_of(sep) if position else ()), *parts_of(value, _plain_conversion(value))]
+    site, reported = frame.register("print", *parts, *parts_of(end))
+    frame.builder.emit("message", reported, info=site)
+    return NONE
+
+
+def _plain_conversion(value: AnyValue) -> str:
+    """`print` uses str(), which for NumPy's floats differs from format()."""
+    return "s" if isinstance(value, ir.Value) else ""
+
+
+@handles("builtins.breakpoint", "pdb.set_trace")
+def _breakpoint(frame: Frame) -> AnyValue:
+    if not frame.unit.interpreted:
+        raise Refusal("compiled code cannot stop at a breakpoint", "run with OFFLOAD_INTERPRET=1")
+    return NONE
+
+
+@handles("numpy.finfo", "numpy.iinfo")
+def _limits(frame: Frame, dtype: AnyValue, /) -> AnyValue:
+    known = as_dtype(dtype)
+    if known.kind not in "iuf":
+        raise Refusal(f"{known} has no limits")
+    return Static(Facts(np.finfo(known) if known.kind == "f" else np.iinfo(known)))
+
+
+def typed(frame: Frame, values: Sequence[AnyValue], what: str) -> list[ir.Value]:
+    """The arguments of a NumPy function, which never returns a weak number."""
+    scalars = [scalar(value, f"an argument of {what}") for value in values]
+    if all(value.type.weak for value in scalars):
+        return [cast(frame, value, types.plain(value.type)) for value in scalars]
+    return scalars
+
+
+@handles("numpy.where")
+def _where(frame: Frame, condition: AnyValue, x: AnyValue, y: AnyValue, /) -> AnyValue:
+    first, second = typed(frame, (x, y), "where()")
+    loop = operators.numpy_types(np.maximum, first.type, second.type)
+    assert loop is not None
+    choices = (adopt(frame, value, loop[0]) for value in (first, second))
+    return frame.builder.op("select", truth(frame, condition), *choices)
+
+
+def _logical(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
+    if len(values) != (1 if name == "not" else 2):
+        raise Refusal(f"wrong number of arguments for logical_{name}()")
+    operands = (frame.builder.cast(truth(frame, value), types.BOOL) for value in values)
+    return frame.builder.op(name, *operands)
+
+
+def _operator(frame: Frame, *values: AnyValue, name: str, is_numpy: bool) -> AnyValue:
+    if len(values) != (1 if name in operators.UNARY else 2):
+        raise Refusal("wrong number of arguments")
+    operands = typed(frame, values, "a NumPy function") if is_numpy else values
+    if name in operators.UNARY:
+        return dispatch.unary(frame, name, *operands)
+    apply = dispatch.binary if name in operators.BINARY else dispatch.compare
+    return apply(frame, name, *operands)
+
+
+def _register_families() -> None:
+    partial = functools.partial
+    for name, weak in (("bool", types.WEAK_BOOL), ("int", types.INT), ("float", types.FLOAT)):
+        HANDLERS[f"builtins.{name}"] = partial(convert, type=weak)
+    for kind in set(np.sctypeDict.values()):
+        if kind is not np.datetime64 and (type := types.of_dtype(np.dtype(kind))) is not None:
+            HANDLERS[f"numpy.{kind.__name__}"] = partial(convert, type=type)
+    ufuncs = {name: entry.ufunc for name, entry in (operators.BINARY | operators.UNARY).items()}
+    for name, ufunc in (ufuncs | operators.COMPARISON_UFUNCS).items():
+        HANDLERS[f"numpy.{ufunc.__name__}"] = partial(_operator, name=name, is_numpy=True)
+        spelled = f"{name}_" if name in ("and", "or") else name
+        HANDLERS[f"operator.{spelled}"] = partial(_operator, name=name, is_numpy=False)
+    for name in ("abs", "pow"):
+        HANDLERS[f"builtins.{name}"] = HANDLERS[f"operator.{name}"]
+    for name in ("and", "or", "xor", "not"):
+        HANDLERS[f"numpy.logical_{name}"] = partial(_logical, name=name)
+    for name in ("min", "max"):
+        HANDLERS[f"builtins.{name}"] = partial(_extreme, name=name)
+    HANDLERS["builtins.all"] = partial(_quantify, joint="and")
+    HANDLERS["builtins.any"] = partial(_quantify, joint="or")
+
+
+_register_families()

@@ -1,0 +1,255 @@
+"""Statements and control flow."""
+
+import ast
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+from offload.errors import KERNEL_ERRORS
+from offload_compiler import ir
+from offload_compiler.frontend import dispatch, members
+from offload_compiler.frontend.carried import Carried
+from offload_compiler.frontend.expressions import BINARY_NAMES, captured, evaluate, keys, test
+from offload_compiler.frontend.frame import Binding, Frame, LoopExits, Unreachable
+from offload_compiler.frontend.iteration import Iteration, has_item, iterate, would_wrap
+from offload_compiler.frontend.liveness import Liveness, assigned_in
+from offload_compiler.frontend.merge import Merge, merging, only_if
+from offload_compiler.frontend.messages import parts_of
+from offload_compiler.frontend.values import NONE, AnyValue, Refusal, Static, as_tuple, boolean
+from offload_compiler.language.captures import builtin_name
+
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.Try: ("try", "test for the condition with if"),
+    ast.TryStar: ("try", "test for the condition with if"),
+    ast.With: ("with", "move it outside the kernel"),
+    ast.Import: ("import", "import at the top of the module"),
+    ast.ImportFrom: ("import", "import at the top of the module"),
+    ast.FunctionDef: ("a nested function", "define it outside the kernel, and pass what it needs"),
+    ast.ClassDef: ("a class definition", "define it outside the kernel"),
+    ast.Global: ("global", "captured values are constants; write results to an array"),
+    ast.Nonlocal: ("nonlocal", "captured values are constants; write results to an array"),
+    ast.Delete: ("del", "leave the name as it is"),
+    ast.Match: ("match", "use if and elif"),
+}
+
+
+class Body:
+    """Translates the statements of one function."""
+
+    def __init__(self, frame: Frame, returns: Merge, *, is_kernel: bool) -> None:
+        self._frame = frame
+        self._returns = returns
+        self._is_kernel = is_kernel
+        self._liveness = Liveness(frame.source.body)
+
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        frame = self._frame
+        with suppress(Unreachable):
+            for node in statements:
+                if not frame.builder.reachable:
+                    break
+                with frame.at(node):
+                    if (translate := _TRANSLATORS.get(type(node))) is None:
+                        what, cure = _UNSUPPORTED.get(type(node), ("this statement", "remove it"))
+                        raise Refusal(f"{what} cannot be used in a kernel", cure)
+                    translate(self, node)
+
+    def _pass(self, node: ast.Pass) -> None:
+        pass
+
+    def _expression(self, node: ast.Expr) -> None:
+        if not isinstance(node.value, ast.Constant):  # a docstring, or ...
+            evaluate(self._frame, node.value)
+
+    def _assign(self, node: ast.Assign) -> None:
+        value = evaluate(self._frame, node.value)
+        for target in node.targets:
+            self._store(target, value)
+
+    def _annotated(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self._store(node.target, evaluate(self._frame, node.value))
+
+    def _store(self, target: ast.expr, value: AnyValue) -> None:
+        frame = self._frame
+        with frame.at(target):
+            if isinstance(target, ast.Name):
+                frame.variables[target.id] = Binding(value, target)
+            elif isinstance(target, ast.Subscript):
+                holder = evaluate(frame, target.value)
+                members.set_item(frame, holder, keys(frame, target.slice), value)
+            elif isinstance(target, ast.Attribute):
+                members.set_attribute(frame, evaluate(frame, target.value), target.attr, value)
+            elif isinstance(target, ast.Tuple | ast.List):
+                if any(isinstance(item, ast.Starred) for item in target.elts):
+                    raise Refusal("a starred name would be a list", "slice the tuple")
+                items = members.unpack(frame, value, len(target.elts))
+                if len(items) != len(target.elts):
+                    raise Refusal(
+                        f"cannot unpack {len(items)} values into {len(target.elts)} names"
+                    )
+                for inner, item in zip(target.elts, items, strict=True):
+                    self._store(inner, item)
+
+    def _update(self, node: ast.AugAssign) -> None:
+        frame, target = self._frame, node.target
+
+        def updated(old: AnyValue) -> AnyValue:
+            value = evaluate(frame, node.value)
+            with frame.at(node):
+                return dispatch.binary(frame, BINARY_NAMES[type(node.op)], old, value)
+
+        if isinstance(target, ast.Name):
+            self._store(target, updated(evaluate(frame, target)))
+            return
+        with frame.at(target):
+            holder = evaluate(frame, target.value)
+            if isinstance(target, ast.Subscript):
+                place = keys(frame, target.slice)
+                members.set_item(
+                    frame, holder, place, updated(members.get_item(frame, holder, place))
+                )
+            else:
+                old = members.get_attribute(frame, holder, target.attr)
+                members.set_attribute(frame, holder, target.attr, updated(old))
+
+    def _if(self, node: ast.If) -> None:
+        frame = self._frame
+        condition = test(frame, node.test)
+        if isinstance(condition, ir.Const):
+            self.run(node.body if condition.value else node.orelse)
+        elif len(node.body) == 1 and (exit := self._exit_of(node.body[0])) is not None:
+            exit.leave(condition, NONE if exit is self._returns else None)
+            self.run(node.orelse)
+        else:
+            self._branch(node, condition)
+
+    def _branch(self, node: ast.If, condition: ir.Value) -> None:
+        """A chain of `elif`s shares one merge, so that it does not nest."""
+        frame = self._frame
+        with merging(frame, self._liveness.after[node]) as after:
+            while node.orelse and not isinstance(condition, ir.Const):
+                with only_if(frame, condition):
+                    self.run(node.body)
+                    after.leave()
+                if len(node.orelse) > 1 or not isinstance(following := node.orelse[0], ast.If):
+                    condition = boolean(False)
+                else:
+                    node, condition = following, test(frame, following.test)
+            if isinstance(condition, ir.Const):
+                self.run(node.body if condition.value else node.orelse)
+            else:
+                after.leave(frame.builder.op("not", condition))
+                self.run(node.body)
+            after.leave()
+
+    def _exit_of(self, node: ast.stmt) -> Merge | None:
+        if isinstance(node, ast.Break | ast.Continue):
+            loop = self._frame.loops[-1]
+            return loop.after if isinstance(node, ast.Break) else loop.again
+        return self._returns if isinstance(node, ast.Return) and node.value is None else None
+
+    def _leave_loop(self, node: ast.Break | ast.Continue) -> None:
+        exit = self._exit_of(node)
+        assert exit is not None
+        exit.leave()
+
+    def _return(self, node: ast.Return) -> None:
+        value = NONE if node.value is None else evaluate(self._frame, node.value)
+        if self._is_kernel and not (isinstance(value, Static) and value.item is None):
+            raise Refusal("a kernel cannot return a value", "write the result to an array")
+        self._returns.leave(result=value)
+
+    def _loop(self, node: ast.While | ast.For) -> None:
+        frame, liveness = self._frame, self._liveness
+        iteration = iterate(frame, node.iter) if isinstance(node, ast.For) else None
+        with merging(frame, liveness.after[node]) as after:
+            ending: AbstractContextManager[Merge] = nullcontext(after)
+            with merging(frame, liveness.at_else[node]) if node.orelse else ending as exhausted:
+                head = node.target if isinstance(node, ast.For) else node.test
+                carried = Carried(frame, liveness.at_head[node] & assigned_in([head, *node.body]))
+                checkpoint, reads = frame.builder.checkpoint(), len(frame.unbound_reads)
+                while not self._rounds(node, iteration, carried, after, exhausted):
+                    frame.builder.roll_back(checkpoint)
+                    del frame.unbound_reads[reads:]
+            self.run(node.orelse)
+            after.leave()
+
+    def _rounds(
+        self,
+        node: ast.While | ast.For,
+        iteration: Iteration | None,
+        carried: Carried,
+        after: Merge,
+        exhausted: Merge,
+    ) -> bool:
+        """Translate the loop once. Returns whether the types that it carries have settled."""
+        frame, builder = self._frame, self._frame.builder
+        counters = [iteration.start] if iteration else []
+        with builder.loop([*counters, *carried.inits()]) as loop, suppress(Unreachable):
+            carried.bind(loop.params[len(counters) :])
+            if isinstance(node, ast.While):
+                exhausted.leave(builder.op("not", test(frame, node.test)))
+            elif iteration is not None:
+                exhausted.leave(builder.op("not", has_item(frame, iteration, loop.params[0])))
+                with frame.at(node.iter):
+                    item = iteration.item(loop.params[0])
+                self._store(node.target, item)
+            if not builder.reachable:
+                return True
+            with merging(frame, self._liveness.at_head[node]) as again:
+                frame.loops.append(LoopExits(after, again))
+                self.run(node.body)
+                frame.loops.pop()
+                again.leave()
+            if builder.reachable:
+                if carried.widen():
+                    return False
+                if iteration is not None:
+                    exhausted.leave(would_wrap(frame, iteration, loop.params[0]))
+                    counters = [builder.op("add", loop.params[0], iteration.step)]
+                loop.nexts = [*counters, *carried.flatten()]
+        return True
+
+    def _assert(self, node: ast.Assert) -> None:
+        if sys.flags.optimize:
+            return
+        frame = self._frame
+        failed = frame.builder.op("not", test(frame, node.test))
+        if node.msg is None:
+            frame.fail_if(failed, "AssertionError", "assertion failed")
+        elif not isinstance(failed, ir.Const) or failed.value:
+            with only_if(frame, failed):
+                self._fail("AssertionError", evaluate(frame, node.msg))
+
+    def _raise(self, node: ast.Raise) -> None:
+        frame, call = self._frame, node.exc
+        kind = call and captured(frame, call.func if isinstance(call, ast.Call) else call)
+        name = (builtin_name(kind.item) or "") if isinstance(kind, Static) else ""
+        if (name := name.removeprefix("builtins.")) not in KERNEL_ERRORS or node.cause:
+            raise Refusal("a kernel cannot raise that", f"raise one of {', '.join(KERNEL_ERRORS)}")
+        args = [evaluate(frame, arg) for arg in call.args] if isinstance(call, ast.Call) else []
+        self._fail(name, args[0] if len(args) == 1 else as_tuple(*args) if args else Static(name))
+
+    def _fail(self, kind: str, message: AnyValue) -> None:
+        frame = self._frame
+        parts = parts_of(message, "s" if isinstance(message, ir.Value) else "")
+        frame.fail_if(boolean(True), kind, *parts)
+
+
+_TRANSLATORS: dict[type, Callable[[Body, Any], None]] = {
+    ast.Pass: Body._pass,
+    ast.Expr: Body._expression,
+    ast.Assign: Body._assign,
+    ast.AnnAssign: Body._annotated,
+    ast.AugAssign: Body._update,
+    ast.If: Body._if,
+    ast.While: Body._loop,
+    ast.For: Body._loop,
+    ast.Break: Body._leave_loop,
+    ast.Continue: Body._leave_loop,
+    ast.Return: Body._return,
+    ast.Assert: Body._assert,
+    ast.Raise: Body._raise,
+}

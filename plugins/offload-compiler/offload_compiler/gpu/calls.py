@@ -1,0 +1,74 @@
+"""Which helpers stay functions on a GPU, for LLVM's cost model to inline or not.
+
+The rest are inlined here, where ranges then remove their checks: those that are small or called
+once, which LLVM would inline too, and those that need the kernel's own frame.
+"""
+
+from collections import Counter
+
+from offload_compiler import ir
+from offload_compiler.passes.divergence import across_group
+from offload_compiler.passes.generalise import share_specialisations
+from offload_compiler.passes.inline import inline_calls
+from offload_compiler.pipeline import Analysis, optimise
+
+_SMALL = 48
+_NEED_THE_KERNEL = ir.COLLECTIVES | {
+    *(
+        "global_id",
+        "global_size",
+        "local_id",
+        "group_id",
+        "group_size",
+        "storage",
+        "message",
+        "external",
+    ),
+    *("lane_id", "subgroup_size", "shuffle", "ballot"),
+}
+
+
+def with_helpers(analysis: Analysis) -> ir.Kernel:
+    kernel = analysis.with_calls
+    function = share_specialisations(kernel.function)
+    policy = _Policy(kernel, function)
+    function = inline_calls(function, policy)
+    if not any(policy.kept.values()):
+        return analysis.kernel
+    kernel = optimise(kernel._replace(function=function))
+    # A call hides which of its results are the same for a whole group.
+    waiting_at = across_group(kernel.function).waiting_at
+    collectives = (op for op in ir.operations([kernel.function.body]) if op.name in ir.COLLECTIVES)
+    return analysis.kernel if any(waiting_at[op] for op in collectives) else kernel
+
+
+class _Policy:
+    def __init__(self, kernel: ir.Kernel, function: ir.Function) -> None:
+        self.kept: dict[ir.Function, ir.Function | None] = {}
+        self._kernel = kernel._replace(known={})
+        self._sites: Counter[ir.Function] = Counter()
+        callers = [function]
+        for caller in callers:
+            for op in ir.operations([caller.body]):
+                if op.name == "call":
+                    callers += [] if op.info in self._sites else [op.info]
+                    self._sites[op.info] += 1
+
+    def __call__(self, callee: ir.Function) -> ir.Function | None:
+        if callee not in self.kept:
+            self.kept[callee] = self._decide(callee)
+        return self.kept[callee]
+
+    def _decide(self, callee: ir.Function) -> ir.Function | None:
+        if callee.inline or (callee.inline is None and self._sites[callee] == 1):
+            return None
+        if any(param.type is ir.types.PRIVATE for param in callee.params):
+            return None  # its address would keep the array out of registers
+        flat = optimise(self._kernel._replace(function=inline_calls(callee, self))).function
+        flat.callers = self._sites[callee]
+        names = [op.name for op in ir.operations([flat.body])]
+        returns = any(
+            isinstance(s, ir.Jump) and s.target is flat.body for s in ir.walk([flat.body])
+        )
+        is_small = callee.inline is None and len(names) < _SMALL
+        return None if is_small or not returns or _NEED_THE_KERNEL.intersection(names) else flat

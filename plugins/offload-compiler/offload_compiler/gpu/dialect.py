@@ -1,0 +1,59 @@
+"""What differs among GPUs in LLVM IR. A dimension is 0 for the axis that varies fastest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from offload_compiler.llvm.builder import Builder, Module, Operand
+
+GLOBAL_SPACE, SHARED_SPACE = 1, 3
+
+
+class Dialect(ABC):
+    convention: str
+    """Of kernels."""
+    stack_space = 0
+    constant_space = GLOBAL_SPACE
+    device_scope: str
+    group_scope: str
+    """LLVM's names for whom an atomic is atomic to."""
+    keeps_calls = True
+    """Whether large helpers stay functions, for LLVM's cost model to decide on."""
+    has_halves = True
+    """Whether LLVM converts float16 here."""
+    adds_floats_atomically = True
+    points_with_offsets = False
+    """Whether a kernel takes each pointer as a buffer and an offset into it."""
+    names_shared_by_kernel = False
+    """Whether the name of a shared variable must start with its kernel's, and a dot."""
+    ends_with_barrier = False
+    """Whether a kernel that a group may leave early needs one at its usual end."""
+    largest_static_shared: int | None = None
+    """Past this, shared memory is asked for at the launch."""
+
+    @abstractmethod
+    def attributes(self, module: Module, group: Sequence[int] | None, is_chosen: bool) -> list[str]:
+        """Of a kernel. `group` is by dimension, if fixed. `is_chosen`: by us, at the launch."""
+
+    @abstractmethod
+    def local_id(self, b: Builder, dimension: int) -> Operand: ...
+
+    @abstractmethod
+    def group_id(self, b: Builder, dimension: int) -> Operand: ...
+
+    @abstractmethod
+    def barrier(self, b: Builder) -> None:
+        """It also orders the group's shared and global memory."""
+
+    @abstractmethod
+    def lane_id(self, b: Builder) -> Operand: ...
+
+    @abstractmethod
+    def subgroup_size(self, b: Builder) -> Operand: ...
+
+    @abstractmethod
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
+        """Of 32 bits. `together`: every lane that has not left the kernel gets here."""
+
+    @abstractmethod
+    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
+        """64 bits."""

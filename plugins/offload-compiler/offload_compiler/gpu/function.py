@@ -1,0 +1,196 @@
+"""Lowers what a kernel and its helpers have in common: memory, atomics and calls."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from offload.backend import gpu_abi
+from offload.errors import CompileError
+from offload_compiler import ir
+from offload_compiler.gpu.dialect import GLOBAL_SPACE, SHARED_SPACE
+from offload_compiler.gpu.frame import Frame, can_fail
+from offload_compiler.ir import types
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import Arithmetic, register_type
+from offload_compiler.llvm.builder import Operand, constant
+from offload_compiler.llvm.scalar import ScalarLowering
+
+_RELAXED = "monotonic"
+_MANY_CALLERS, _GROWTH = 5, 12_000
+"""The calls of one helper share this much of LLVM's cost: five of its usual threshold for a GPU."""
+
+
+class FunctionLowering(ScalarLowering):
+    def __init__(self, frame: Frame, kernel: ir.Kernel, calls: "CallSites") -> None:
+        dialect = frame.dialect
+        arithmetic = Arithmetic(frame.b, kernel.math, halves_in_hardware=dialect.has_halves)
+        super().__init__(arithmetic, kernel)
+        self.frame = frame
+        self.dialect = dialect
+        self.calls = calls
+        self._spaces = {
+            types.GLOBAL: GLOBAL_SPACE,
+            types.SHARED: SHARED_SPACE,
+            types.PRIVATE: dialect.stack_space,
+            types.CONSTANT: dialect.constant_space,
+        }
+
+    def type_of(self, value: ir.Value) -> llvm.Type:
+        type = value.type
+        return llvm.pointer(self._spaces[type]) if type.is_pointer else register_type(type)
+
+    def fault(self, site: int, words: Sequence[Operand]) -> None:
+        self.frame.report_fault(site, words)
+        self.give_up()
+
+    def give_up(self) -> None:
+        """After a fault has been reported."""
+        self.b.finish()
+
+    def element(self, op: ir.Op) -> Operand:
+        """Axis by axis, as C would, so that LLVM finds neighbours at constant distances."""
+        b, at = self.b, ir.Address.of(op)
+        pointer = b.offset(self.operand(at.base), self.operand(at.offset))
+        for axis, stride in enumerate(at.strides):
+            index = self.checked_index(op, axis)
+            if isinstance(stride, ir.Const) and stride.value > 0:
+                if at.base.type is types.SHARED:  # it is small
+                    index = b.resize(index, llvm.I32)
+                pointer = b.offset(pointer, index, stride.value, "inbounds nuw")
+            else:
+                pointer = b.offset(pointer, b.binary("mul", index, self.operand(stride), "nsw"))
+        return pointer
+
+    def op(self, op: ir.Op) -> None:
+        if op.name in ("add", "sub", "mul") and op.result.type.is_signed and self._is_exact(op):
+            left, right = map(self.operand, op.args)
+            is_unsigned = all(map(self.ranges.is_nonnegative, (*op.args, op.result)))
+            self.values[op.result] = self.b.binary(
+                op.name, left, right, "nuw " * is_unsigned + "nsw"
+            )
+        elif op.name == "cast" and self._widens_a_count(op):
+            self.values[op.result] = self.b.resize(
+                self.operand(op.args[0]), self.type_of(op.result)
+            )
+        else:
+            super().op(op)
+
+    def _is_exact(self, op: ir.Op) -> bool:
+        """A result that could wrap has the whole range of its type."""
+        return self.ranges[op.result] != (op.result.type.min, op.result.type.max)
+
+    def _widens_a_count(self, op: ir.Op) -> bool:
+        source, result = op.args[0], op.result
+        return (
+            source.type.is_integer and result.type.is_integer and self.ranges.is_nonnegative(source)
+        )
+
+    def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
+        self.b.aligned = self.kernel.aligned
+        result = super().access(op, values)
+        self.b.aligned = True
+        return result
+
+    def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
+        b, kind, element = self.b, op.info.atomic, op.info.element
+        is_shared = op.args[0].type is types.SHARED
+        if not self.kernel.aligned:
+            raise CompileError(
+                f"{':'.join(map(str, op.where or ()))}: on a GPU, a kernel with atomics cannot use "
+                "packed records; make their dtype with align=True"
+            )
+        if element.bits == 64:
+            self.frame.needs.add("int64 atomics")
+        b.scope = self.dialect.group_scope if is_shared else self.dialect.device_scope
+        # The instruction flushes subnormals on some GPUs.
+        adds_floats = self.dialect.adds_floats_atomically and self.kernel.math != "strict"
+        if element.bits < 32:
+            old = self._atomic_within_word(op, pointer, values)
+        elif element.is_integer and kind in ("min", "max"):
+            old = b.atomic(kind if element.is_signed else f"u{kind}", pointer, values[0], _RELAXED)
+        elif element.is_float and kind == "add" and adds_floats:
+            old = b.atomic("fadd", pointer, values[0], _RELAXED)
+        else:
+            old = super().atomic(op, pointer, values)
+        b.scope = self.dialect.device_scope
+        return old
+
+    def _atomic_within_word(
+        self, op: ir.Op, pointer: Operand, values: Sequence[Operand]
+    ) -> Operand:
+        """GPUs have no atomics on bytes, so this swaps the 32 bits around the element."""
+        b, type = self.b, values[0].type
+        lead = b.binary("and", b.convert("ptrtoint", pointer, llvm.I64), 3)
+        word = b.offset(pointer, b.binary("mul", lead, -1))
+        shift = b.binary("shl", b.resize(lead, llvm.I32), 3)
+        seen, retry = b.variable(llvm.I32), b.label()
+        b.set(seen, b.load(llvm.I32, word, _RELAXED))
+        b.start(retry)
+        expected = b.get(seen)
+        old = b.resize(b.binary("lshr", expected, shift), type)
+        change = b.resize(b.binary("xor", old, self.updated(op, old, values)), llvm.I32)
+        wanted = b.binary("xor", expected, b.binary("shl", change, shift))
+        b.set(seen, found := b.compare_and_swap(word, expected, wanted, _RELAXED))
+        b.branch_if(b.compare("ne", found, expected), retry)
+        return old
+
+    def call(self, op: ir.Op, args: Sequence[Operand]) -> list[Operand]:
+        """The results come back in registers, after whether the helper failed, if it can."""
+        b, fails = self.b, can_fail(op)
+        fields = [llvm.I1] * fails + [self.type_of(result) for result in op.results]
+        if op.info not in b.module.helpers:
+            self._define(op.info, fields, fails=fails)
+        reporting = [(gpu_abi.FAULT, "P"), (gpu_abi.TAG, "q")] if fails else []
+        passed = [*args, *(self.frame.parameter(*hidden) for hidden in reporting)]
+        name = b.module.helpers[op.info]
+        whole = b.call(name, llvm.structure(fields) if fields else llvm.VOID, passed)
+        self.calls.mark(b, op, name)
+        results = [b.field(whole, position, type) for position, type in enumerate(fields)]
+        if fails:
+            with b.when(results.pop(0), rarely=True):
+                self.give_up()
+        return results
+
+    def _define(self, callee: ir.Function, fields: Sequence[llvm.Type], *, fails: bool) -> None:
+        module = self.b.module
+        readable = callee.name if callee.name.isascii() and callee.name.isidentifier() else "helper"
+        name = module.helpers[callee] = f"{readable}__{len(module.helpers)}"
+        attributes = [*["noinline"] * (callee.inline is False), *self.calls.describe(name)]
+        if callee.callers >= _MANY_CALLERS:  # LLVM weighs each call alone, and not their sum
+            attributes.insert(0, f'"function-inline-threshold"="{_GROWTH // callee.callers}"')
+        result = llvm.structure(fields) if fields else llvm.VOID
+        params = [self.type_of(param) for param in callee.params]
+        b = llvm.Builder(module, name, result, params, attributes, linkage="internal")
+        args, frame = list(b.params), Frame(b, self.dialect)
+        frame.needs = self.frame.needs
+        if fails:
+            frame.parameter(gpu_abi.FAULT, "P")
+            frame.parameter(gpu_abi.TAG)
+        with self.calls.inside(name):
+            helper = _Helper(frame, self.kernel._replace(function=callee, known={}), self.calls)
+            results = [constant(llvm.I1, 0)] * fails + helper.lower(args)
+        b.finish(b.assemble(results) if results else None)
+
+
+class _Helper(FunctionLowering):
+    def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
+        raise AssertionError(f"{op.name} in a function that was kept apart")
+
+    def give_up(self) -> None:
+        zeros = [constant(self.type_of(result), 0) for result in self.function.body.results]
+        self.b.finish(self.b.assemble([constant(llvm.I1, 1), *zeros]))
+
+
+class CallSites:
+    """Does nothing here. A report gives each call a location, to find it in LLVM's remarks."""
+
+    def begin(self, module: llvm.Module) -> None:
+        pass
+
+    def describe(self, function: str) -> list[str]:
+        return []
+
+    def inside(self, function: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def mark(self, b: llvm.Builder, op: ir.Op, callee: str) -> None:
+        pass

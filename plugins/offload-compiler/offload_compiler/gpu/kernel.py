@@ -1,0 +1,259 @@
+"""Lowers a kernel: its parameters, its position, and what a group does together."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from offload.backend import gpu_abi
+from offload.backend.target import LARGEST_GROUP
+from offload.errors import CompileError
+from offload_compiler import ir
+from offload_compiler.gpu.containment import ContainedLowering
+from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.frame import Frame
+from offload_compiler.gpu.function import CallSites
+from offload_compiler.ir import types
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand, constant
+from offload_compiler.llvm.scalar import half_of_padded, index
+from offload_compiler.passes.dead_code import used_values
+
+_COMBINED_BY = {"group_sum": "add", "group_scan": "add", "group_min": "min", "group_max": "max"}
+_LARGEST_PRIVATE = 1 << 16
+_SUBGROUP_OPERATIONS = ("lane_id", "subgroup_size", "shuffle", "ballot")
+
+
+def add_kernel(
+    module: llvm.Module, name: str, kernel: ir.Kernel, dialect: Dialect, calls: CallSites
+) -> dict[str, Any]:
+    """Returns the kernel's facts."""
+    group, count = kernel.grid.fixed_group, len(module.functions)
+    is_chosen = kernel.grid.group is None
+    attributes = ["convergent", *dialect.attributes(module, group and group[::-1], is_chosen)]
+    b = llvm.Builder(
+        module, name, llvm.VOID, [], attributes + calls.describe(name), (), dialect.convention
+    )
+    limit = dialect.largest_static_shared
+    frame = Frame(b, dialect, dynamic_shared=limit is not None and _shared_bytes(kernel) > limit)
+    with calls.inside(name):
+        _KernelLowering(frame, kernel, calls).run()
+    if any(function.uses(llvm.DOUBLE) for function in module.functions[count:]):
+        frame.needs.add("float64")
+    if kernel.math == "strict":
+        frame.needs.add("exact float32")
+    return frame.facts()
+
+
+def _shared_bytes(kernel: ir.Kernel) -> int:
+    """No less than the lowering will take."""
+    operations = list(ir.operations([kernel.function.body]))
+    arrays = {
+        op.info for op in operations if op.name == "storage" and op.result.type is types.SHARED
+    }
+    scratch = {op.result.type for op in operations if op.name in _COMBINED_BY}
+    size = math.prod(kernel.grid.group or ()) or LARGEST_GROUP
+    return sum(a.size + 16 for a in arrays) + sum(t.size * size + 16 for t in scratch) + 16
+
+
+class _KernelLowering(ContainedLowering):
+    def run(self) -> None:
+        b, grid = self.b, self.kernel.grid
+        self._private: dict[ir.Storage, Operand] = {}
+        self._narrowed = self._floats_used_narrow()
+        used = used_values(self.function)
+        args = [
+            self._argument(position, param) if param in used else index(0)
+            for position, param in enumerate(self.function.params)
+        ]
+        if grid.group is None:  # the launch runs whole groups
+            is_past = [
+                b.compare("uge", self._global_id(axis), self._given(gpu_abi.SIZE, axis))
+                for axis in range(grid.rank)
+            ]
+            with b.when(functools.reduce(functools.partial(b.binary, "or"), is_past)):
+                b.finish()
+        self.lower(args)
+        b.finish()
+        if (size := sum(storage.size for storage in self._private)) > _LARGEST_PRIVATE:
+            raise CompileError(
+                f"the private arrays of {self.function.name} take {size:,} bytes, and a GPU allows "
+                f"{_LARGEST_PRIVATE:,} in all; pass an array as an argument"
+            )
+
+    def _floats_used_narrow(self) -> set[ir.Value]:
+        """Python floats that only ever become float32, which spares a GPU its slow float64."""
+        found = {param for param in self.function.params if param.type is types.F64}
+        for statement in ir.walk([self.function.body]):
+            if isinstance(statement, ir.Loop):
+                found -= {*statement.inits, *(statement.nexts or ())}
+            elif isinstance(statement, ir.Jump) or (
+                isinstance(statement, ir.Op)
+                and not (statement.name == "cast" and statement.result.type is types.F32)
+            ):
+                found -= set(statement.args)
+        return found
+
+    def _argument(self, position: int, param: ir.Value) -> Operand:
+        b, type = self.b, param.type
+        if type.is_pointer or type in (types.F32, types.F64):
+            is_single = type is types.F32 or param in self._narrowed
+            return self.frame.parameter(position, "P" if type.is_pointer else "df"[is_single])
+        if position in self.kernel.known and self.ranges.fits(param, types.I32):
+            is_signed = not self.ranges.is_nonnegative(param)
+            return b.resize(self.frame.parameter(position, "i"), llvm.I64, signed=is_signed)
+        word = self.frame.parameter(position)
+        return b.compare("ne", word, 0) if type.is_bool else b.resize(word, self.type_of(param))
+
+    def op(self, op: ir.Op) -> None:
+        if op.name == "cast" and op.args[0] in self._narrowed:
+            self.values[op.result] = self.values[op.args[0]]
+        else:
+            super().op(op)
+
+    def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
+        b = self.b
+        if op.name in _SUBGROUP_OPERATIONS:
+            self.frame.needs.add("subgroups")
+            return self._subgroup_operation(op, args)
+        match op.name:
+            case "global_id":
+                return b.resize(self._global_id(op.info), llvm.I64)
+            case "global_size":
+                return b.resize(self._given(gpu_abi.SIZE, op.info), llvm.I64)
+            case "local_id":
+                return b.resize(self._local_id(op.info), llvm.I64)
+            case "group_id":
+                return b.resize(self._group_id(op.info), llvm.I64)
+            case "group_size":
+                return b.resize(self._group_size(op.info), llvm.I64)
+            case "storage" if op.result.type is types.SHARED:
+                return self.frame.shared(op.info, op.info.size, op.info.unit)
+            case "storage":
+                if op.info not in self._private:
+                    self._private[op.info] = b.reserve(op.info.size, op.info.unit, op.info.unit)
+                return self._private[op.info]
+            case "barrier":
+                self.barrier()
+            case "message":
+                self.frame.send_message(op.info, self.words(op.args))
+            case _:
+                return self._group_operation(op, args[0])
+        return None
+
+    # Positions, in 32 bits where the launch is small
+
+    @property
+    def _position_type(self) -> llvm.Type:
+        return llvm.I32 if self.kernel.grid.small else llvm.I64
+
+    def _given(self, name: str, axis: int) -> Operand:
+        return self.frame.parameter(f"{name}{axis}", "i" if self.kernel.grid.small else "q")
+
+    def _local_id(self, axis: int) -> Operand:
+        dimension = self.kernel.grid.rank - 1 - axis
+        return self.b.resize(self.dialect.local_id(self.b, dimension), self._position_type)
+
+    def _group_id(self, axis: int) -> Operand:
+        b, grid = self.b, self.kernel.grid
+        number = b.resize(self.dialect.group_id(b, grid.rank - 1 - axis), self._position_type)
+        if grid.small and axis == grid.rank - 1:  # every GPU takes so many groups in one launch
+            return number
+        return b.binary("add", number, self._given(gpu_abi.FIRST_GROUP, axis), "nuw nsw")
+
+    def _group_size(self, axis: int) -> Operand:
+        if group := self.kernel.grid.fixed_group:
+            return constant(self._position_type, group[axis])
+        return self._given(gpu_abi.GROUP_SIZE, axis)
+
+    def _global_id(self, axis: int) -> Operand:
+        b = self.b
+        first = b.binary("mul", self._group_id(axis), self._group_size(axis), "nuw nsw")
+        return b.binary("add", first, self._local_id(axis), "nuw nsw")
+
+    # Cooperation
+
+    def _subgroup_operation(self, op: ir.Op, args: Sequence[Operand]) -> Operand:
+        b, dialect = self.b, self.dialect
+        if op.name in ("lane_id", "subgroup_size"):
+            return b.resize(getattr(dialect, op.name)(b), llvm.I64)
+        together = set(self.divergence.waiting_at[op]) <= {self.function.body}
+        if op.name == "ballot":
+            return dialect.ballot(b, args[0], together=together)
+        last = b.binary("sub", dialect.subgroup_size(b), 1)
+        lane, bits = b.binary("and", b.resize(args[1], llvm.I32), last), self.bits_of(args[0])
+
+        def shuffled(part: Operand) -> Operand:
+            moved = dialect.shuffle(b, b.resize(part, llvm.I32), lane, together=together)
+            return b.resize(moved, bits.type)
+
+        result = shuffled(bits)
+        if bits.type.bits == 64:
+            high = shuffled(b.binary("lshr", bits, 32))
+            result = b.binary("or", result, b.binary("shl", high, 32))
+        return b.reinterpret(result, args[0].type)
+
+    def _group_operation(self, op: ir.Op, value: Operand) -> Operand:
+        """Through shared memory, in the orders that the language fixes."""
+        b, type, group = self.b, op.result.type, self.kernel.grid.group or ()
+        count, kind, mine = constant(llvm.I32, 1), _COMBINED_BY[op.name], constant(llvm.I32, 0)
+        for axis in range(len(group)):
+            here, size = (b.resize(f(axis), llvm.I32) for f in (self._local_id, self._group_size))
+            mine, count = (
+                b.binary("add", b.binary("mul", mine, size), here),
+                b.binary("mul", count, size),
+            )
+        largest = math.prod(group) or LARGEST_GROUP
+        scratch = self.frame.shared(type, largest * type.size, type.size)
+        total, step, again, done = (
+            b.variable(value.type),
+            b.variable(llvm.I32),
+            b.label(),
+            b.label(),
+        )
+        is_scan, half = (
+            op.name == "group_scan",
+            constant(llvm.I32, 1 << (largest - 1).bit_length() >> 1),
+        )
+        if not self.kernel.grid.fixed_group:
+            half = half_of_padded(b, count)
+
+        def publish(number: Operand) -> None:
+            b.store(number, b.offset(scratch, mine, type.size))
+
+        def take_in(other: Operand) -> None:
+            theirs = b.load(value.type, b.offset(scratch, other, type.size))
+            b.set(total, self.arithmetic.apply(kind, type, [b.get(total), theirs]))
+
+        def reload() -> None:
+            """Nothing stays in a register from round to round, which PoCL gets wrong."""
+            b.set(total, b.load(value.type, b.offset(scratch, mine, type.size)))
+
+        publish(value)
+        self.barrier()
+        b.set(step, 1 if is_scan else half)
+        b.start(again)
+        distance = b.get(step)
+        b.branch_if(b.compare("uge", b.binary("sub", distance, 1), half), done)
+        if is_scan:
+            reload()
+            with b.when(b.compare("uge", mine, distance)):
+                take_in(b.binary("sub", mine, distance))
+            self.dialect.barrier(b)
+            publish(b.get(total))
+        else:
+            other = b.binary("add", mine, distance)
+            takes = b.binary(
+                "and", b.compare("ult", mine, distance), b.compare("ult", other, count)
+            )
+            with b.when(takes):
+                reload()
+                take_in(other)
+                publish(b.get(total))
+        self.dialect.barrier(b)
+        b.set(step, b.binary("shl" if is_scan else "lshr", distance, 1))
+        b.branch(again)
+        b.start(done)
+        result = b.load(value.type, b.offset(scratch, mine if is_scan else 0, type.size))
+        self.dialect.barrier(b)  # before the scratch is used again
+        return result

@@ -1,0 +1,91 @@
+"""The running work-item, and group operations in the orders that the language fixes."""
+
+import math
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload.backend import Grid
+from offload.runtime.reports import Inbox
+from offload_compiler.interpreter.memory import unset_array
+from offload_compiler.interpreter.numbers import binary
+
+
+class WorkItem(NamedTuple):
+    grid: Grid
+    global_id: tuple[int, ...]
+    shared: dict[object, Any]
+    inbox: Inbox | None
+
+    def position(self, name: str, axis: int) -> int:
+        total, index = self.grid.shape[axis], self.global_id[axis]
+        size = self.grid.group[axis] if self.grid.group else 1
+        return {
+            "global_id": index,
+            "global_size": total,
+            "local_id": index % size,
+            "group_id": index // size,
+            "group_size": size,
+            "group_count": -(-total // size),
+        }[name]
+
+
+class _Running(threading.local):
+    item: WorkItem
+
+
+running = _Running()
+
+
+def position(name: str, axis: int = 0) -> int:
+    return running.item.position(name, axis)
+
+
+def shared(shape: Any, dtype: Any) -> Any:
+    """One array for each chain of calls that leads here."""
+    chain, frame = [], sys._getframe(1)
+    while frame.f_back is not None:
+        chain.append((frame.f_code, frame.f_lasti))
+        frame = frame.f_back
+    arrays, key = running.item.shared, tuple(chain)
+    if key not in arrays:
+        arrays[key] = unset_array(shape, dtype)
+    return arrays[key]
+
+
+def host_call(name: str, *scalars: Any) -> None:
+    assert running.item.inbox is not None
+    running.item.inbox.post(name, *scalars)
+
+
+def combine(name: str, values: list[Any]) -> list[Any]:
+    """Each work-item's result of a collective."""
+    if name == "barrier":
+        return values
+    kind = type(values[0])
+    if name in ("group_sum", "group_scan") and kind in (bool, np.bool_):
+        kind = int if kind is bool else np.int64
+    values = [np.float32(value) if kind is np.float16 else kind(value) for value in values]
+    if name == "group_scan":
+        for step in range((len(values) - 1).bit_length()):
+            earlier = values[: -(1 << step)]
+            values = values[: 1 << step] + list(map(_add, values[1 << step :], earlier))
+        return [kind(value) for value in values]
+    of_two: dict[str, Callable[[Any, Any], Any]] = {
+        "group_sum": _add,
+        "group_min": min,
+        "group_max": max,
+    }
+    count = len(values)
+    while len(values) > 1:
+        half = 1 << math.ceil(math.log2(len(values))) - 1
+        paired = list(map(of_two[name], values[:half], values[half:]))
+        values = paired + values[len(paired) : half]
+    return [kind(values[0])] * count
+
+
+def _add(left: Any, right: Any) -> Any:
+    return binary("add", left, right)

@@ -1,0 +1,115 @@
+"""Runs an interpreted kernel over a grid. A group's work-items take turns between barriers."""
+
+import inspect
+import itertools
+import math
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.backend import Grid, Stream
+from offload.errors import KERNEL_ERRORS, KernelError
+from offload.launch.signature import Aggregate, Constant, Signature
+from offload.runtime.device import Device
+from offload.runtime.executable import Executable, Runner
+from offload.runtime.launch import device_of
+from offload.runtime.queue import Queue
+from offload.runtime.reports import Inbox, kernel_error
+from offload_compiler.interpreter import groups, numbers
+from offload_compiler.interpreter.groups import WorkItem, running
+from offload_compiler.interpreter.mirror import on_the_host
+from offload_compiler.interpreter.rewrite import Rewriter
+from offload_compiler.ir import types
+from offload_compiler.pipeline import Analysis
+
+_FAULTS = (
+    IndexError,
+    ZeroDivisionError,
+    OverflowError,
+    ValueError,
+    AssertionError,
+    UnboundLocalError,
+)
+
+
+class Interpreted(Executable):
+    def __init__(
+        self,
+        analysis: Analysis,
+        metadata: dict[str, Any],
+        signature: Sequence[tuple[str, Signature]],
+    ) -> None:
+        super().__init__(None, metadata)
+        self._signature = signature
+        self._rewriter = Rewriter()
+        self._function = self._rewriter.function(analysis.translation)
+        self.blocks = True
+
+    def _runner(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> Runner:
+        def run(stream: Stream, inbox: Inbox | None) -> None:
+            device_of(on)._finish(stream)
+            with on_the_host(arguments, self.written) as values:
+                flat, bound = iter(values), inspect.signature(self._function).bind_partial()
+                bound.arguments.update((n, _argument(part, flat)) for n, part in self._signature)
+                args, kwargs = bound.args, bound.kwargs
+                try:
+                    with np.errstate(all="ignore"):
+                        _run_grid(lambda: self._function(*args, **kwargs), grid, inbox)
+                except _FAULTS as error:
+                    raise self._locate(error) from error
+
+        return run
+
+    def _locate(self, error: Exception) -> KernelError:
+        sources = self._rewriter.sources
+        frames = [
+            (f, line) for f, line in traceback.walk_tb(error.__traceback__) if f.f_code in sources
+        ]
+        frame, line = frames[-1]
+        source = sources[frame.f_code].source
+        kind = next(k.__name__ for k in type(error).__mro__ if k.__name__ in KERNEL_ERRORS)
+        excerpt = "    " + source.lines[line - 1].strip()
+        return kernel_error(kind, source.filename, line, excerpt, str(error) or "assertion failed")
+
+
+def _argument(part: Signature, flat: Iterator[Any]) -> Any:
+    if isinstance(part, Aggregate):
+        return numbers.assemble(part.kind, [_argument(item, flat) for item in part.items])
+    if isinstance(part, Constant):
+        return part.item
+    value = next(flat)
+    if part.rank is not None:
+        return value
+    dtype, weak = part.becomes or (part.dtype, part.weak)
+    return numbers.cast(value, types.WEAK[dtype.kind]) if weak else dtype.type(value)
+
+
+def _run_grid(start: Callable[[], Any], grid: Grid, inbox: Inbox | None) -> None:
+    group = grid.group or (1,) * len(grid.shape)
+    counts = [math.ceil(extent / size) for extent, size in zip(grid.shape, group, strict=True)]
+    for group_id in np.ndindex(*counts):
+        spans = [range(n * size, (n + 1) * size) for n, size in zip(group_id, group, strict=True)]
+        shared: dict[object, Any] = {}
+        _run_group(start, [WorkItem(grid, at, shared, inbox) for at in itertools.product(*spans)])
+
+
+def _run_group(start: Callable[[], Any], items: list[WorkItem]) -> None:
+    coroutines = []
+    for running.item in items:
+        if (coroutine := start()) is not None:
+            coroutines.append(coroutine)
+    replies: list[Any] = [None] * len(coroutines)
+    while replies:
+        requests = []
+        for running.item, coroutine, reply in zip(items, coroutines, replies, strict=True):
+            try:
+                requests.append(coroutine.send(reply))
+            except StopIteration:
+                continue
+        # Only a race can make a group disagree about a barrier. Then it ends, and does not hang.
+        is_agreed = len(requests) == len(items)
+        replies = (
+            groups.combine(requests[0][0], [value for _, value in requests]) if is_agreed else []
+        )

@@ -1,0 +1,91 @@
+"""Stores and atomics, which convert like casts."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.frontend.members import ARRAY_ATTRIBUTES
+from offload_compiler.interpreter.numbers import cast
+from offload_compiler.ir import types
+
+_atomic_lock = threading.Lock()
+
+
+def element(value: Any, dtype: np.dtype[Any]) -> Any:
+    """What storing `value` as `dtype` stores."""
+    is_many = isinstance(value, tuple | np.ndarray | np.void)
+    if dtype.names and not (isinstance(value, np.ndarray) and value.shape):
+        items = value if is_many else [value] * len(dtype.names)
+        return tuple(element(v, dtype[n].base) for v, n in zip(items, dtype.names, strict=True))
+    if is_many:
+        return [element(item, dtype) for item in value]
+    type = types.of_dtype(dtype)
+    assert type is not None
+    return cast(value, type)
+
+
+def _at(holder: Any, key: Any) -> Any:
+    """`holder[key]`, with a compiled kernel's words for a bad index."""
+    try:
+        return holder[key]
+    except IndexError:
+        shown = np.array(key).tolist() if np.ndim(key) == 0 else tuple(np.array(key).tolist())
+        raise IndexError(f"index {shown} is out of bounds for shape {holder.shape}") from None
+
+
+class Cell:
+    """Stands in for an array or a record that is indexed, or whose field is assigned."""
+
+    def __init__(self, holder: Any) -> None:
+        object.__setattr__(self, "holder", holder)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _at(object.__getattribute__(self, "holder"), key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        holder = object.__getattribute__(self, "holder")
+        _at(holder, key)
+        is_field = isinstance(key, str) or isinstance(holder, np.void)
+        holder[key] = element(value, holder.dtype[key].base if is_field else holder.dtype)
+
+    __setattr__ = __setitem__
+
+
+def attribute(holder: Any, name: str) -> Any:
+    is_field = isinstance(holder, np.void | np.ndarray) and name in (holder.dtype.names or ())
+    if is_field and (isinstance(holder, np.void) or name not in ARRAY_ATTRIBUTES):
+        return holder[name]
+    return getattr(holder, name)
+
+
+def unset_array(shape: Any, dtype: Any) -> Any:
+    """Full of nan or -1, so that reading an element that was never set shows."""
+    array = np.empty(shape, dtype)
+    array.view(np.uint8)[...] = 1 if array.dtype.kind == "b" else 0xFF
+    return array
+
+
+def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
+    value = element(value, array.dtype)
+    combine = {
+        "add": np.add,
+        "min": min,
+        "max": max,
+        "and": np.bitwise_and,
+        "or": np.bitwise_or,
+        "xor": np.bitwise_xor,
+        "exchange": lambda _, new: new,
+    }[kind]
+    with _atomic_lock:
+        old = _at(array, index)
+        array[index] = combine(old, value)  # type: ignore[operator]
+    return old
+
+
+def compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
+    with _atomic_lock:
+        old = _at(array, index)
+        if old.tobytes() == element(expected, array.dtype).tobytes():
+            array[index] = element(value, array.dtype)
+    return old

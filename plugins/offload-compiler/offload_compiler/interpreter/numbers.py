@@ -1,0 +1,100 @@
+"""Arithmetic and conversions. Wherever a kernel means what NumPy means, NumPy does the work."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from offload.launch.signature import field_names
+from offload_compiler import ir
+from offload_compiler.frontend.convert import working_type
+from offload_compiler.frontend.operators import LibraryCall
+from offload_compiler.frontend.values import AnyValue, Struct
+from offload_compiler.ir import types
+from offload_compiler.library.math import find
+
+_WEAK = (bool, int, float)
+
+
+def wrap(value: int) -> int:
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def cast(value: Any, type: ir.Type) -> Any:
+    if isinstance(value, str):
+        value = float(value)
+    if type.is_integer:
+        if isinstance(value, float | np.floating):
+            number = float(value)
+            value = 0 if math.isnan(number) else int(min(max(number, type.min), type.max))
+        value = (int(value) - type.min) % (1 << type.bits) + type.min
+    elif type.is_float and isinstance(value, int):
+        value = np.int64(value) if value == wrap(value) else float(value)
+    result = type.dtype.type(value)
+    return result.item() if type.weak else result
+
+
+def adopt(value: Any, type: ir.Type) -> Any:
+    """Like a cast, but a Python int must fit."""
+    if isinstance(value, int) and type.is_integer and not type.weak:
+        return type.dtype.type(value)
+    return cast(value, type)
+
+
+def conform(value: Any, like: AnyValue | None) -> Any:
+    """Give weak numbers the types that they took where paths met."""
+    if isinstance(like, Struct):
+        items = map(conform, parts(value), like.items)
+        return assemble(like.kind, list(items))
+    if isinstance(like, ir.Value) and type(value) in _WEAK:
+        is_as_written = isinstance(like, ir.Const) and like.type.weak
+        return value if is_as_written else adopt(value, like.type)
+    return value
+
+
+def parts(value: Any) -> list[Any]:
+    fields = field_names(type(value))
+    return list(value) if fields is None else [getattr(value, field) for field in fields]
+
+
+def assemble(kind: Any, items: list[Any]) -> Any:
+    """A tuple or a dataclass, without running any of its own code."""
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, items)
+    value = object.__new__(kind)
+    for field, item in zip(field_names(kind) or (), items, strict=True):
+        object.__setattr__(value, field, item)
+    return value
+
+
+def unary(name: str, value: Any) -> Any:
+    result = getattr(operator, name)(int(value) if isinstance(value, bool) else value)
+    return wrap(result) if type(result) is int else result
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    apply = getattr(operator, f"__{name}__")
+    if isinstance(left, tuple):
+        return apply(left, right)
+    are_integers = not any(isinstance(value, float | np.floating) for value in (left, right))
+    if type(left) not in _WEAK or type(right) not in _WEAK:
+        result = apply(left, right)
+        if name in ("floordiv", "mod") and isinstance(result, np.integer) and right == 0:
+            raise ZeroDivisionError("integer division by zero")
+        return result
+    if name == "truediv" or not are_integers:
+        return float(apply(np.float64(left), np.float64(right)))
+    if name == "pow":
+        if right < 0:
+            raise ValueError(f"an integer cannot be raised to the negative power {right}")
+        return wrap(pow(left, right, 1 << 64))
+    result = apply(left, min(right, 64) if name == "lshift" else right)
+    return result if isinstance(result, bool) else wrap(result)
+
+
+def call_library(call: LibraryCall, *args: Any) -> Any:
+    working = working_type(types.plain(call.type))
+    return cast(
+        find(call.name)(*(cast(adopt(arg, call.type), working) for arg in args)), call.result
+    )

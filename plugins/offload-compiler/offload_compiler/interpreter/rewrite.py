@@ -1,0 +1,244 @@
+"""Rewrites a function's syntax tree, keeping its names and lines, into one that Python can run.
+
+y[i] = a * x[i]          Cell(y)[i] = binary("mul", a, Cell(x)[i])
+ol.barrier()             yield "barrier", None
+"""
+
+import ast
+import copy
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload_compiler import ir
+from offload_compiler.frontend.dispatch import Reflected
+from offload_compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
+from offload_compiler.frontend.frame import Note, Translation
+from offload_compiler.frontend.operators import LibraryCall
+from offload_compiler.frontend.values import AnyValue, Static, Struct, View
+from offload_compiler.interpreter import builtins, memory, numbers
+from offload_compiler.language.captures import Unreadable, builtin_name
+
+_TABLE, _HOLDER, _KEY = "_offload", "_offload_holder", "_offload_key"
+
+
+class Rewriter:
+    def __init__(self) -> None:
+        self.sources: dict[types.CodeType, Translation] = {}
+        self._functions: dict[int, Callable[..., Any]] = {}
+
+    def function(self, translation: Translation) -> Callable[..., Any]:
+        """A generator function, if it can reach a barrier or a group operation."""
+        if id(translation) not in self._functions:
+            function = self._functions[id(translation)] = _Function(self, translation).build()
+            self.sources[function.__code__] = translation
+        return self._functions[id(translation)]
+
+
+class _Function(ast.NodeTransformer):
+    def __init__(self, rewriter: Rewriter, translation: Translation) -> None:
+        self._rewriter = rewriter
+        self._translation = translation
+        self._table: list[Any] = []
+        copies: dict[int, Any] = {}
+        self._body = copy.deepcopy(translation.source.body, copies)
+        self._notes = {copies[id(node)]: note for node, note in translation.notes.items()}
+        code = translation.scope.code
+        self._locals = {*code.co_varnames, *code.co_cellvars}
+
+    def build(self) -> types.FunctionType:
+        source, scope = self._translation.source, self._translation.scope
+        original = self._translation.python_function
+        arguments = copy.deepcopy(source.definition.args)
+        arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+        for argument in ast.walk(arguments):
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
+        outer: Any = ast.parse(f"def make({_TABLE}):\n def function(): pass\n return function")
+        inner = outer.body[0].body[0]
+        inner.args, inner.body = arguments, self._statements(self._body)
+        ast.copy_location(inner, source.definition)
+        namespace: dict[str, Any] = {}
+        code = compile(ast.fix_missing_locations(outer), source.filename, "exec", dont_inherit=True)
+        exec(code, original.__globals__, namespace)
+        function: types.FunctionType = namespace["make"](self._table)
+        function.__code__ = function.__code__.replace(co_name=source.name, co_qualname=source.name)
+        function.__defaults__, function.__kwdefaults__ = scope.defaults, scope.keyword_defaults
+        return function
+
+    def _statements(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+        return self.generic_visit(ast.Module(list(statements), [])).body  # type: ignore[attr-defined, no-any-return]
+
+    def _object(self, item: object) -> ast.expr:
+        self._table.append(item)
+        return ast.Subscript(
+            ast.Name(_TABLE, ast.Load()), ast.Constant(len(self._table) - 1), ast.Load()
+        )
+
+    def _call(
+        self, function: object, *args: ast.expr, keywords: Sequence[ast.keyword] = ()
+    ) -> ast.expr:
+        return ast.Call(self._object(function), list(args), list(keywords))
+
+    def _note(self, node: ast.AST) -> Note:
+        return self._notes.get(node, Note())
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.expr) and (found := self._captured(node)) is not None:
+            return ast.copy_location(found, node)
+        like = self._note(node).value
+        result = super().visit(node)
+        if isinstance(node, ast.expr):
+            may_merge = isinstance(
+                node, ast.Name | ast.IfExp | ast.BoolOp | ast.Call | ast.Subscript
+            )
+            is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+            if (
+                (may_merge or self._note(node).callee)
+                and is_read
+                and isinstance(like, ir.Value | Struct)
+            ):
+                result = self._call(
+                    numbers.conform, ast.copy_location(result, node), self._object(like)
+                )
+            ast.copy_location(result, node)
+        return result
+
+    def _captured(self, node: ast.expr) -> ast.expr | None:
+        """The value that the launch saw, and not one that was set while it waited in a queue."""
+        chain: tuple[str, ...] = ()
+        while isinstance(node, ast.Attribute):
+            chain, node = (node.attr, *chain), node.value
+        if not isinstance(node, ast.Name) or node.id in self._locals:
+            return None
+        value = self._translation.scope.values.get((node.id, *chain), Unreadable(""))
+        if isinstance(value, int) and not isinstance(value, bool):
+            value = int(value)  # an IntEnum
+        return None if isinstance(value, Unreadable) else self._object(value)
+
+    def _own_callee(
+        self, node: ast.AST, args: Sequence[ast.expr], keywords: Sequence[ast.keyword] = ()
+    ) -> ast.expr | None:
+        """The call of a helper or a library function that the front end found for the node."""
+        callee = self._note(node).callee
+        if isinstance(callee, Reflected):
+            callee, args = callee.callee, args[::-1]
+        if isinstance(callee, LibraryCall):
+            return self._call(
+                functools.partial(numbers.call_library, callee), *args, *(k.value for k in keywords)
+            )
+        if not isinstance(callee, Translation):
+            return None
+        function = self._rewriter.function(callee)
+        call = self._call(function, *args, keywords=keywords)
+        return ast.YieldFrom(call) if inspect.isgeneratorfunction(function) else call
+
+    def _binary(self, node: ast.BinOp | ast.AugAssign, left: ast.expr, right: ast.expr) -> ast.expr:
+        name = ast.Constant(BINARY_NAMES[type(node.op)])
+        return self._own_callee(node, [left, right]) or self._call(
+            numbers.binary, name, left, right
+        )
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        like = self._note(node).value
+        if is_literal(node) and isinstance(like, ir.Const) and like.type is ir.types.INT:
+            return ast.Constant(like.exact)
+        return self._binary(node, self.visit(node.left), self.visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not) or is_literal(node):
+            return self.generic_visit(node)
+        operand, name = self.visit(node.operand), ast.Constant(UNARY_NAMES[type(node.op)])
+        return self._own_callee(node, [operand]) or self._call(numbers.unary, name, operand)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        left = self._note(node.left).value
+        self.generic_visit(node)
+        is_method = len(node.ops) == 1 and isinstance(left, Struct) and left.kind is not tuple
+        return (
+            self._own_callee(node, [node.left, *node.comparators]) if is_method else None
+        ) or node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        holder = self.visit(node.value)
+        if isinstance(node.ctx, ast.Store):
+            return ast.Attribute(self._call(memory.Cell, holder), node.attr, ast.Store())
+        return self._own_callee(node, [holder]) or self._call(
+            memory.attribute, holder, ast.Constant(node.attr)
+        )
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        is_array = isinstance(self._note(node.value).value, View)
+        self.generic_visit(node)
+        if is_array:
+            node.value = self._call(memory.Cell, node.value)
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        if node.value is None:
+            return ast.copy_location(ast.Pass(), node)
+        return ast.copy_location(
+            ast.Assign([self.visit(node.target)], self.visit(node.value)), node
+        )
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        target, steps = node.target, []
+        if isinstance(target, ast.Name):
+            old: ast.expr = ast.Name(target.id, ast.Load())
+            if (like := self._note(target).value) is not None:
+                old = self._call(numbers.conform, old, self._object(like))
+        else:  # the array and the index are evaluated once
+            key: ast.expr = ast.Constant(getattr(target, "attr", None))
+            if isinstance(target, ast.Subscript):
+                key = ast.Subscript(self._object(np.s_), self.visit(target.slice), ast.Load())
+            for name, value in ((_HOLDER, self.visit(target.value)), (_KEY, key)):
+                steps.append(ast.Assign([ast.Name(name, ast.Store())], value))
+            holder, key = ast.Name(_HOLDER, ast.Load()), ast.Name(_KEY, ast.Load())
+            old = ast.Subscript(self._call(memory.Cell, holder), key, ast.Load())
+            target = ast.Subscript(self._call(memory.Cell, holder), key, ast.Store())
+        steps.append(ast.Assign([target], self._binary(node, old, self.visit(node.value))))
+        return [ast.copy_location(step, node) for step in steps]
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        func, note = node.func, self._note(node)
+        args = [self.visit(arg) for arg in node.args]
+        keywords = [self.visit(keyword) for keyword in node.keywords]
+        callee: AnyValue | None = self._note(func).value
+        if callee is None and isinstance(func, ast.Attribute):
+            return self._method_call(node, func, args, keywords)
+        name = (builtin_name(callee.item) if isinstance(callee, Static) else None) or ""
+        if name in ("builtins.min", "builtins.max") and isinstance(callee, Static):
+            return self._call(functools.partial(builtins.extreme, callee.item, note.value), *args)
+        if (collective := name.removeprefix("offload.")) in ir.COLLECTIVES:
+            given = [*args, *(keyword.value for keyword in keywords), ast.Constant(None)]
+            return ast.Yield(ast.Tuple([ast.Constant(collective), given[0]], ast.Load()))
+        receiver = [self.visit(func)] if isinstance(callee, Struct) else []
+        if (own := self._own_callee(node, [*receiver, *args], keywords)) is not None:
+            return own
+        if name in builtins.REPLACEMENTS:
+            return self._call(builtins.REPLACEMENTS[name], *args, keywords=keywords)
+        return ast.Call(self.visit(func), args, keywords)
+
+    def _method_call(
+        self, node: ast.Call, func: ast.Attribute, args: list[ast.expr], keywords: list[ast.keyword]
+    ) -> ast.expr:
+        like, callee = self._note(func.value).value, self._note(node).callee
+        holder = self.visit(func.value)
+        if isinstance(like, ir.Value):
+            return self._call(
+                builtins.scalar_method, ast.Constant(func.attr), holder, *args, keywords=keywords
+            )
+        if isinstance(like, Static) and func.attr == "type":
+            convert = builtins.REPLACEMENTS[f"numpy.{like.item.type.__name__}"]
+            return self._call(convert, *args)
+        is_bound = (
+            isinstance(like, Struct)
+            and isinstance(callee, Translation)
+            and inspect.getattr_static(like.kind, func.attr) is callee.python_function
+        )
+        own = self._own_callee(node, [holder, *args] if is_bound else args, keywords)
+        return own or ast.Call(ast.Attribute(holder, func.attr, ast.Load()), args, keywords)

@@ -1,0 +1,118 @@
+"""Builds IR, folding constants and dropping what cannot be reached."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from offload_compiler.ir import types
+from offload_compiler.ir.fold import constant, fold
+from offload_compiler.ir.nodes import (
+    COMPARISONS,
+    Block,
+    Const,
+    Jump,
+    Loop,
+    Op,
+    Statement,
+    Value,
+    Where,
+)
+from offload_compiler.ir.types import Type
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.statements: list[Statement] = []
+        self.reachable = True
+        self.exact = False
+        self.where: Where | None = None
+        self._jumps: dict[Block, list[Jump]] = {}
+
+    const = staticmethod(constant)
+
+    def op(self, name: str, *args: Value, type: Type | None = None, info: Any = None) -> Value:
+        """A pure operation. By default its type is that of its last argument."""
+        if type is None:
+            type = types.WEAK_BOOL if name in COMPARISONS else args[-1].type
+        return fold(name, args, type) or self.emit(name, args, (type,), info)[0]
+
+    def cast(self, value: Value, type: Type) -> Value:
+        return self.op("cast", value, type=type)
+
+    def emit(
+        self, name: str, args: Sequence[Value], results: Sequence[Type] = (), info: Any = None
+    ) -> Sequence[Value]:
+        op = Op(name, args, info, self.exact)
+        op.where = self.where
+        op.results = [Value(type, op) for type in results]
+        if self.reachable:
+            self.statements.append(op)
+        return op.results
+
+    def check(self, failed: Value, site: int, values: Sequence[Value] = ()) -> None:
+        if not isinstance(failed, Const) or failed.value:
+            self.emit("check", [failed, *values], info=site)
+            self.reachable &= not isinstance(failed, Const)
+
+    def jump(
+        self, target: Block, args: Sequence[Value] = (), when: Value | None = None
+    ) -> Jump | None:
+        """Returns None if the jump is never taken."""
+        if not self.reachable or (isinstance(when, Const) and not when.value):
+            return None
+        jump = Jump(target, args, None if isinstance(when, Const) else when)
+        self.statements.append(jump)
+        self._jumps[target].append(jump)
+        self.reachable = jump.when is not None
+        return jump
+
+    def jumps_to(self, block: Block) -> list[Jump]:
+        return self._jumps[block]
+
+    @contextmanager
+    def block(self) -> Iterator[Block]:
+        block = Block()
+        self._jumps[block] = []
+        with self._inside(block):
+            yield block
+        self.reachable = bool(self._jumps[block])
+
+    @contextmanager
+    def loop(self, inits: Sequence[Value]) -> Iterator[Loop]:
+        loop = Loop(inits)
+        with self._inside(loop):
+            yield loop
+        self.reachable = False
+
+    @contextmanager
+    def before(self, statements: list[Statement], jump: Jump) -> Iterator[None]:
+        """Go back, to add statements ahead of a jump."""
+        saved = self.statements, self.reachable
+        self.statements, self.reachable = [], True
+        try:
+            yield
+            if self.statements:
+                place = statements.index(jump)
+                statements[place:place] = self.statements
+        finally:
+            self.statements, self.reachable = saved
+
+    def checkpoint(self) -> tuple[int, dict[Block, int]]:
+        return len(self.statements), {block: len(jumps) for block, jumps in self._jumps.items()}
+
+    def roll_back(self, checkpoint: tuple[int, dict[Block, int]]) -> None:
+        length, counts = checkpoint
+        del self.statements[length:]
+        self._jumps = {block: self._jumps[block][:count] for block, count in counts.items()}
+        self.reachable = True
+
+    @contextmanager
+    def _inside(self, construct: Block | Loop) -> Iterator[None]:
+        outer = self.statements
+        if self.reachable:
+            outer.append(construct)
+        self.statements = construct.body
+        try:
+            yield
+        finally:
+            self.statements = outer

@@ -1,0 +1,262 @@
+"""The decorators `kernel` and `function`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, overload
+
+from offload.discovery.filters import parse_filter
+from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mean
+from offload.launch.arguments import Arguments
+from offload.launch.launcher import Launcher
+from offload.launch.repeats import Repeats
+from offload.launch.signature import Annotation, Signature
+from offload.launch.variant import Specialisation, Variant
+from offload.runtime.device import Device
+from offload.runtime.grids import make_grid
+from offload.runtime.places import Place, Shape, check_place
+from offload.runtime.queue import Queue
+from offload.runtime.selection import device as find_device
+from offload_compiler.language.annotations import read_annotations
+from offload_compiler.language.captures import Helper, is_constant, remember_source
+from offload_compiler.language.specialise import Definition, Specialiser
+
+MATH_MODES = ("default", "strict", "fast")
+
+_MOST_LAUNCHERS = 64
+_KEYS = (int, tuple, str, Device, types.NoneType)
+_VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
+Options = Mapping[str, Mapping[str, Any]]
+
+
+class Listing(str):
+    """What `Kernel.inspect` returns: all three stages as one text, and each by itself."""
+
+    ir: str
+    llvm: str
+    assembly: str
+
+
+class Kernel:
+    """Made by `@ol.kernel`. Launch it with `kernel.over(shape)(arguments)`."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, definition: Definition, targets: Sequence[str] | None) -> None:
+        self._definition = definition
+        self._targets = targets
+        self._specialiser = Specialiser(definition)
+        self._repeats = Repeats()
+        self._launchers: dict[object, Launcher] = {}
+        functools.update_wrapper(self, definition.function)
+
+    def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
+        """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
+        if type(on) is Queue:  # remembering it would keep its thread alive
+            return Launcher(self, make_grid(shape, group), on)
+        key = (shape, group, on, type(shape))
+        try:
+            return self._launchers[key]
+        except (KeyError, TypeError):
+            pass
+        check_place(on)
+        launcher = Launcher(self, make_grid(shape, group), on)
+        if isinstance(shape, _KEYS) and isinstance(group, _KEYS) and isinstance(on, _KEYS):
+            if len(self._launchers) >= _MOST_LAUNCHERS:
+                self._launchers.clear()
+            self._launchers[key] = launcher
+        return launcher
+
+    def inspect(
+        self, *args: Any, shape: Shape | None = None, group: Shape | None = None, on: Place = None
+    ) -> Listing:
+        """Our IR, LLVM's and the assembly, for a launch with these arguments. Nothing runs."""
+        launcher = self.over((group or 1) if shape is None else shape, group=group, on=on)
+        stages = self._specialiser.stages(launcher._prepare(args, {})[1])
+        listing = Listing("\n".join(f"--- {name} ---\n{text}" for name, text in stages.items()))
+        vars(listing).update(stages)
+        return listing
+
+    @functools.cached_property
+    def _annotations(self) -> dict[str, Annotation]:
+        return read_annotations(self._definition.function)
+
+    @functools.cached_property
+    def _backends(self) -> frozenset[str] | None:
+        """Those that `targets` names. Names are checked here, since that needs discovery."""
+        for name in self._definition.options:
+            if parse_filter(name, f"the options of {self.__name__}").wanted != (
+                (name, False, None),
+            ):
+                raise CompileError(
+                    f"the options of {self.__name__} go by backend, and {name!r} is not one"
+                )
+        if self._targets is None:
+            return None
+        wanted = parse_filter(self._targets, f"the targets of {self.__name__}").wanted
+        return frozenset(plugin.name for term in wanted for plugin in term.plugins())
+
+    def _bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
+        function = self._definition.function
+        code = function.__code__
+        named: Iterable[tuple[str, Any]] = zip(code.co_varnames, args, strict=False)
+        if (
+            kwargs
+            or len(args) != code.co_argcount
+            or code.co_kwonlyargcount
+            or code.co_flags & _VARIADIC
+        ):
+            signature = inspect.signature(function, follow_wrapped=False)
+            try:
+                bound = signature.bind(*args, **kwargs)
+            except TypeError as error:
+                takes = ", ".join(signature.parameters)
+                raise LaunchError(f"bad call of {self.__name__}({takes}): {error}") from None
+            bound.apply_defaults()
+            named = bound.arguments.items()
+        arguments, annotations = Arguments(self.__name__, is_constant), self._annotations
+        return arguments, tuple(
+            [(n, arguments.add(n, value, annotations.get(n))) for n, value in named]
+        )
+
+    def _specialise(self, variant: Variant) -> Specialisation:
+        return self._specialiser.find(variant)
+
+    def _default_device(self) -> Device:
+        device = find_device()
+        if self._backends is None or device.platform.name in self._backends:
+            return device
+        try:
+            return find_device(self._targets)
+        except NoDeviceError as error:
+            raise NoDeviceError(
+                f"{self.__name__} is only for {self._targets}, and {error}"
+            ) from None
+
+    def _check_backend(self, device: Device) -> None:
+        if self._backends is not None and device.platform.name not in self._backends:
+            raise LaunchError(
+                f"{self.__name__} is only for {self._targets}, not for {device._term}; launch it "
+                "elsewhere, or add to its targets"
+            )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise LaunchError(f"a kernel needs a shape: write {self.__name__}.over(shape)(arguments)")
+
+    def __getitem__(self, _: object) -> NoReturn:
+        raise LaunchError(
+            f"write {self.__name__}.over(work_items, group=size)(arguments); the shape counts "
+            "work-items, not groups"
+        )
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name; or whole, where cloudpickle is in use and a worker could not import it."""
+        pickler = sys.modules.get("cloudpickle")
+        if pickler is None or not (
+            self.__module__ == "__main__" or "<locals>" in self.__qualname__
+        ):
+            return self.__qualname__
+        from offload_compiler.language import pickling
+
+        arguments = (self._definition, self._targets)
+        return pickling.loads, (
+            Kernel,
+            pickling.dumps(pickler, self._definition.function, arguments),
+        )
+
+    def __repr__(self) -> str:
+        names = inspect.signature(self._definition.function, follow_wrapped=False).parameters
+        return f"<Kernel {self.__name__}({', '.join(names)})>"
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> Kernel: ...
+
+
+@overload
+def kernel(
+    function: Callable[..., Any],
+    /,
+    *,
+    checked: bool = True,
+    math: str = "default",
+    targets: str | Sequence[str] | None = None,
+    options: Options | None = None,
+) -> Kernel: ...
+
+
+@overload
+def kernel(
+    *,
+    checked: bool = True,
+    math: str = "default",
+    targets: str | Sequence[str] | None = None,
+    options: Options | None = None,
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+
+
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    checked: bool = True,
+    math: str = "default",
+    targets: str | Sequence[str] | None = None,
+    options: Options | None = None,
+) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
+    """Make a function a kernel: the code of one work-item. It is compiled at its first launch.
+
+    `checked=False` drops the checks of bounds, zero division and overflow. `math` is "default",
+    "strict" or "fast". `targets` limits the backends, and `options` has a dict for each.
+    """
+    if math not in MATH_MODES:
+        raise CompileError(f"math={math!r} is not a mode; {did_you_mean(str(math), MATH_MODES)}")
+    options = {} if options is None else options
+    if not isinstance(options, Mapping) or not all(
+        isinstance(v, Mapping) for v in options.values()
+    ):
+        raise CompileError(
+            f'options go by backend, as in {{"host": {{"lanes": 1}}}}; not {options!r}'
+        )
+    by_backend = {str(name).lower(): dict(given) for name, given in options.items()}
+    backends = [targets] if isinstance(targets, str) else None if targets is None else list(targets)
+
+    def decorate(body: Callable[..., Any]) -> Kernel:
+        plain = _plain_function(body, "kernel")
+        remember_source(plain)
+        return Kernel(Definition(plain, bool(checked), math, by_backend), backends)
+
+    return decorate if function is None else decorate(function)
+
+
+@overload
+def function(body: Callable[..., Any], /) -> Helper: ...
+
+
+@overload
+def function(*, inline: bool | None = None) -> Callable[[Callable[..., Any]], Helper]: ...
+
+
+def function(
+    body: Callable[..., Any] | None = None, /, *, inline: bool | None = None
+) -> Helper | Callable[[Callable[..., Any]], Helper]:
+    """Optional on a helper: `inline` overrides the compiler; `@helper.on(name)` adds a body."""
+
+    def decorate(given: Callable[..., Any]) -> Helper:
+        return Helper(_plain_function(given, "function"), inline)
+
+    return decorate if body is None else decorate(body)
+
+
+def _plain_function(given: object, decorator: str) -> types.FunctionType:
+    if not isinstance(given, types.FunctionType):
+        raise CompileError(f"@ol.{decorator} takes a plain function, not {given!r}")
+    return given

@@ -1,0 +1,178 @@
+"""Finds a kernel's code for one signature: in memory, on disk, or else by compiling it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from offload.backend.shortcuts import KernelContext
+from offload.backend.target import ENTRY, Target, python_kernel
+from offload.cache import Entry, cache_in
+from offload.errors import LaunchError
+from offload.launch.signature import Aggregate, Constant
+from offload.launch.variant import Specialisation, Variant
+from offload.runtime.device import Device
+from offload.runtime.device_executable import check_needs, make_executable
+from offload.runtime.executable import Executable
+from offload.trace import log, traced
+from offload_compiler.language.captures import Captures, guards_hold
+from offload_compiler.version import compiler_version
+
+if TYPE_CHECKING:
+    from offload_compiler.pipeline import Analysis
+
+_MOST_REMEMBERED = 256
+_CHANGES_BEFORE_WARNING = 5
+
+
+class Definition(NamedTuple):
+    """What `@ol.kernel` was given."""
+
+    function: Any
+    checked: bool
+    math: str
+    options: Mapping[str, Mapping[str, Any]]
+
+
+class Specialiser:
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._by_variant: dict[Variant, Specialisation] = {}
+        self._by_key: dict[tuple[str, Device], Executable] = {}
+        self._changes = 0
+
+    def find(self, variant: Variant) -> Specialisation:
+        previous = self._by_variant.get(variant)
+        if previous is not None and guards_hold(previous.guards):
+            return previous
+        captures = self._snapshot(variant)
+        key = self._key(variant, captures)
+        # The interpreter runs the very functions that it was given, and not equal ones.
+        is_interpreted = variant.device._session.settings.interpret
+        executable = None if is_interpreted else self._by_key.get((key, variant.device))
+        if executable is None:
+            if previous is not None and not is_interpreted:
+                self._note_change(previous.captured, captures.named)
+            executable = self._obtain(variant, captures, key)
+            _remember(self._by_key, (key, variant.device), executable)
+        found = Specialisation(executable, captures.guards, captures.named)
+        _remember(self._by_variant, variant, found)
+        return found
+
+    def stages(self, variant: Variant) -> dict[str, str]:
+        from offload_compiler.ir.printer import format_function
+        from offload_compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            analysis = self._analyse(variant, self._snapshot(variant))
+            lowered = target_of(variant.device).stages(analysis, self._options(variant))
+            return {"ir": format_function(analysis.kernel.function), **lowered}
+
+    def _options(self, variant: Variant) -> Mapping[str, Any]:
+        return self._definition.options.get(variant.device.platform.name, {})
+
+    def _snapshot(self, variant: Variant) -> Captures:
+        captures = Captures()
+        captures.add(self._definition.function)
+        pending = [part for _, part in variant.signature]
+        for part in pending:
+            if isinstance(part, Aggregate):
+                captures.add((part.kind, len(part.items)))
+                pending += part.items
+            else:
+                captures.add((part.item,) if isinstance(part, Constant) else repr(part))
+        return captures
+
+    def _key(self, variant: Variant, captures: Captures) -> str:
+        definition, device = self._definition, variant.device
+        target = target_of(device).identity(self._options(variant))
+        choices = (definition.checked, definition.math, variant.grid, device.platform.name, target)
+        return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
+
+    def _obtain(self, variant: Variant, captures: Captures, key: str) -> Executable:
+        device, settings = variant.device, variant.device._session.settings
+        if settings.interpret:
+            return self._interpret(variant, captures)
+        cache = cache_in(settings.cache)
+        numba_functions: list[Any] = []
+        if not captures.is_portable or (entry := cache.get(key)) is None:
+            log("compiling %s %s", self, variant)
+            entry, numba_functions = self._compile(variant, captures)
+            if captures.is_portable:
+                cache.put(key, entry)
+        else:
+            log("%s %s is in the cache %s", self, variant, cache.folder)
+        name, facts = self._definition.function.__name__, entry.metadata
+        check_needs(name, facts, device)
+        module = device._use().context.load(python_kernel(facts["kind"], device.arch, entry.code))
+        return make_executable(device, module, ENTRY, facts, numba_functions)
+
+    def _interpret(self, variant: Variant, captures: Captures) -> Executable:
+        from offload_compiler.interpreter import Interpreted
+        from offload_compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            analysis = self._analyse(variant, captures, interpreted=True)
+            return Interpreted(analysis, analysis.metadata(), variant.signature)
+
+    @traced("compile")
+    def _compile(self, variant: Variant, captures: Captures) -> tuple[Entry, list[Any]]:
+        from offload_compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            analysis = self._analyse(variant, captures)
+            compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
+        metadata = {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
+        return Entry(compiled.code, metadata), analysis.numba_functions
+
+    def _analyse(
+        self, variant: Variant, captures: Captures, *, interpreted: bool = False
+    ) -> Analysis:
+        from offload_compiler.library.math import find
+        from offload_compiler.pipeline import Request, analyse
+
+        function, checked, math, _ = self._definition
+        backend, signature = variant.device.platform.name, dict(variant.signature)
+        return analyse(
+            Request(
+                function,
+                signature,
+                captures,
+                variant.grid,
+                backend,
+                checked,
+                math,
+                find,
+                interpreted,
+            )
+        )
+
+    def _note_change(self, before: dict[str, str], after: dict[str, str]) -> None:
+        self._changes += 1
+        if self._changes == _CHANGES_BEFORE_WARNING:
+            changed = [name for name in after if before.get(name) != after[name]]
+            warnings.warn(
+                f"{self._definition.function.__name__} keeps being compiled again, because "
+                f"{' and '.join(changed) or 'a helper'} keeps changing; pass it as an argument",
+                RuntimeWarning,
+                stacklevel=6,
+            )
+
+    def __repr__(self) -> str:
+        return str(self._definition.function.__name__)
+
+
+def target_of(device: Device) -> Target:
+    if isinstance(context := device._use().context, KernelContext):
+        return context.target
+    target: Target | None = device.platform._plugin.call("offload_target", arch=device.arch)
+    if target is None:
+        raise LaunchError(f'{device._term} does not run Python kernels; launch with on="host"')
+    return target
+
+
+def _remember(table: dict[Any, Any], key: object, value: object) -> None:
+    if len(table) >= _MOST_REMEMBERED:
+        table.clear()
+    table[key] = value

@@ -1,0 +1,1 @@
+"""Functions and algorithms that are written in the kernel language."""

@@ -1,0 +1,82 @@
+"""Turn short branches with no effects into selects.
+
+%2 = block1:                    %1 = neg %0
+  leave block1(%0) if %c        %2 = select %c, %0, %1
+  %1 = neg %0
+  leave block1(%1)
+"""
+
+from collections.abc import Sequence
+
+from offload_compiler import ir
+from offload_compiler.ir.types import BOOL
+from offload_compiler.passes.rewrite import Rewriter
+
+_BUDGET = 16
+_COSTS = {"div": 6, "sqrt": 6, "floordiv": 10, "mod": 10, "not": 0, "bitcast": 0}
+
+_Arrival = tuple[ir.Value, list[ir.Value]]
+
+
+def flatten_branches(function: ir.Function) -> ir.Function:
+    return _Flattener().function(function)
+
+
+def _is_flat(block: ir.Block) -> bool:
+    inner, cost = {block}, 0
+    for statement in ir.walk(block.body):
+        if isinstance(statement, ir.Block):
+            inner.add(statement)
+        elif isinstance(statement, ir.Op) and statement.name in ir.PURE:
+            cost += _COSTS.get(statement.name, 1)
+        elif not (isinstance(statement, ir.Jump) and statement.target in inner):
+            return False
+        if cost > _BUDGET:
+            return False
+    return True
+
+
+class _Flattener(Rewriter):
+    def block(self, block: ir.Block) -> None:
+        if _is_flat(block):
+            self._predicate(block, ir.Const(BOOL, True), {})
+        else:
+            super().block(block)
+
+    def _predicate(
+        self, block: ir.Block, active: ir.Value, arrivals: dict[ir.Block, list[_Arrival]]
+    ) -> ir.Value:
+        """Emit the block's operations unconditionally. Returns whether its end is reached."""
+        arrivals[block] = []
+        for statement in block.body:
+            if isinstance(statement, ir.Block):
+                active = self._predicate(statement, active, arrivals)
+            elif isinstance(statement, ir.Jump):
+                when = self.value(statement.when) if statement.when else ir.Const(BOOL, True)
+                taken = self.builder.op("and", active, when)
+                arrivals[statement.target].append((taken, self.all(statement.args)))
+                active = self.builder.op("and", active, self.builder.op("not", when))
+            else:
+                self.statements([statement])
+        reached: ir.Value = ir.Const(BOOL, False)
+        results: Sequence[ir.Value] = ()
+        for taken, args in reversed(arrivals[block]):
+            reached = self.builder.op("or", reached, taken)
+            pairs = zip(args, results or args, strict=True)
+            results = [self._select(taken, arg, later) for arg, later in pairs]
+        self.define(block.results, results)
+        return reached
+
+    def _select(self, condition: ir.Value, first: ir.Value, second: ir.Value) -> ir.Value:
+        """Keeps `a and b` as logic, which other passes can read."""
+        source = condition.source
+        if source is not None and source.name == "not":
+            condition, first, second = source.args[0], second, first
+        if first.type.is_bool and isinstance(first, ir.Const) != isinstance(second, ir.Const):
+            if isinstance(first, ir.Const):
+                condition, first, second = self.builder.op("not", condition), second, first
+            assert isinstance(second, ir.Const)
+            if second.value:
+                return self.builder.op("or", self.builder.op("not", condition), first)
+            return self.builder.op("and", condition, first)
+        return self.builder.op("select", condition, first, second)

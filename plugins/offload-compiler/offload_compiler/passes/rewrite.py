@@ -1,0 +1,93 @@
+"""The base of the passes: copies a function through a Builder, which folds as it goes."""
+
+from collections.abc import Iterable, Sequence
+
+from offload_compiler import ir
+
+
+class Rewriter:
+    def __init__(self) -> None:
+        self.builder = ir.Builder()
+        self.values: dict[ir.Value, ir.Value] = {}
+        self.blocks: dict[ir.Block, ir.Block] = {}
+
+    def function(self, function: ir.Function) -> ir.Function:
+        params = self.parameters(function.params)
+        self.values.update(zip(function.params, params, strict=True))
+        with self.builder.block() as body:
+            self.blocks[function.body] = body
+            self.statements(function.body.body)
+        body.results = [ir.Value(self.type(result)) for result in function.body.results]
+        copy = ir.Function(function.name, params, body)
+        copy.inline = function.inline
+        return copy
+
+    def parameters(self, params: Sequence[ir.Value]) -> Sequence[ir.Value]:
+        return params
+
+    def type(self, value: ir.Value) -> ir.Type:
+        return value.type
+
+    def value(self, value: ir.Value) -> ir.Value:
+        return value if isinstance(value, ir.Const) else self.values[value]
+
+    def all(self, values: Iterable[ir.Value]) -> list[ir.Value]:
+        return [self.value(value) for value in values]
+
+    def define(self, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
+        self.values.update(zip(old, new, strict=True))
+
+    def statements(self, statements: Sequence[ir.Statement]) -> None:
+        for statement in statements:
+            if not self.builder.reachable:
+                return
+            if isinstance(statement, ir.Op):
+                self.builder.exact, self.builder.where = statement.exact, statement.where
+                self.op(statement)
+            elif isinstance(statement, ir.Jump):
+                self.jump(statement)
+            elif isinstance(statement, ir.Block):
+                self.block(statement)
+            else:
+                self.loop(statement, self.all(statement.inits))
+
+    def op(self, op: ir.Op) -> None:
+        args = self.all(op.args)
+        if op.name in ir.PURE:
+            self.values[op.result] = self.builder.op(
+                op.name, *args, type=self.type(op.result), info=op.info
+            )
+        elif op.name == "check":
+            self.builder.check(args[0], op.info, args[1:])
+        else:
+            results = [self.type(result) for result in op.results]
+            self.define(op.results, self.builder.emit(op.name, args, results, op.info))
+
+    def jump(self, jump: ir.Jump) -> None:
+        when = jump.when and self.value(jump.when)
+        self.builder.jump(self.blocks[jump.target], self.all(jump.args), when)
+
+    def block(self, block: ir.Block) -> None:
+        with self.builder.block() as self.blocks[block]:
+            self.statements(block.body)
+        self.close_block(block)
+
+    def close_block(self, block: ir.Block) -> None:
+        """Give the copy its results, or dissolve it if it is left only at its end."""
+        copy, builder = self.blocks[block], self.builder
+        jumps = builder.jumps_to(copy)
+        if not jumps:
+            builder.statements[-1:] = copy.body
+        elif len(jumps) == 1 and jumps[0] is copy.body[-1]:
+            builder.statements[-1:] = copy.body[:-1]
+            self.define(block.results, jumps[0].args)
+        else:
+            copy.results = [ir.Value(arg.type) for arg in jumps[0].args]
+            self.define(block.results, copy.results)
+
+    def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
+        with self.builder.loop(inits) as copy:
+            self.define(loop.params, copy.params)
+            self.statements(loop.body)
+            if self.builder.reachable and loop.nexts is not None:
+                copy.nexts = self.all(loop.nexts)

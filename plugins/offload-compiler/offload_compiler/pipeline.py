@@ -1,0 +1,138 @@
+"""From a Python function to a checked kernel in the IR, ready for a target."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from offload.backend.target import GridKind
+from offload.errors import CompileError, located_error
+from offload.launch.signature import Signature
+from offload_compiler import ir
+from offload_compiler.frontend import functions
+from offload_compiler.frontend.entry import Entry
+from offload_compiler.frontend.frame import Translation, Unit
+from offload_compiler.language.captures import Captures
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.divergence import across_group
+from offload_compiler.passes.flatten import flatten_branches
+from offload_compiler.passes.inline import inline_calls
+from offload_compiler.passes.simplify import simplify
+from offload_compiler.passes.writes import written_parameters
+
+_EXTRA_RECURSION = 4000
+_lock = threading.RLock()
+# A child forked in mid-compilation would inherit LLVM's locks taken, and its state half made.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+class Request(NamedTuple):
+    function: Any
+    signature: Mapping[str, Signature]
+    captures: Captures
+    grid: GridKind
+    backend: str
+    checked: bool
+    math: str
+    library: Callable[[str, str], Any]
+    """Finds a math function by its name and the mode."""
+    interpreted: bool = False
+
+
+class Analysis(NamedTuple):
+    kernel: ir.Kernel
+    written: list[int]
+    """The arrays that it may write, by position among the scalar and array arguments."""
+    uses_atomics: bool
+    translation: Translation
+    numba_functions: list[Any]
+    with_calls: ir.Kernel
+    """The kernel before any call was inlined."""
+
+    def metadata(self) -> dict[str, Any]:
+        """What a launch on any device must know."""
+        sites = list(self.kernel.sites)
+        return {"sites": sites, "written": self.written, "uses_atomics": self.uses_atomics}
+
+
+@contextmanager
+def compiling(name: str) -> Iterator[None]:
+    """Allows deep recursion: a long sum is a deep tree, and each level takes several frames."""
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _EXTRA_RECURSION)
+        try:
+            yield
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # the compiler's frames would bury it
+        except RecursionError:
+            raise CompileError(
+                f"{name} is nested too deeply to compile; split its longest expression"
+            ) from None
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def analyse_for_any_launch(request: Request) -> Analysis:
+    """With the fewest axes that the kernel names, and with groups only if it needs them."""
+    wanted: list[GridKind] = []
+    try:
+        return analyse(request, wanted)
+    except CompileError:
+        if not wanted or request.grid.fixed_group:
+            raise
+    return analyse_for_any_launch(request._replace(grid=wanted[-1]))
+
+
+def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
+    def library(name: str) -> Any:
+        return request.library(name, request.math)
+
+    unit = Unit(request.captures, request.grid, request.backend, library, functions.call)
+    unit.wanted_grids = [] if wanted_grids is None else wanted_grids
+    unit.checked, unit.interpreted = request.checked, request.interpreted
+    entry = Entry()
+    function, translation = entry.translate(unit, request.function, request.signature)
+    sites = list(unit.sites)
+    with_calls = ir.Kernel(
+        function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
+    )
+    function = inline_calls(function)
+    written = [entry.array_of_pointer[position] for position in written_parameters(function)]
+    uses_atomics = any(op.name == "atomic" for op in ir.operations([function.body]))
+    kernel = optimise(with_calls._replace(function=function))
+    _check_collectives(kernel.function)
+    return Analysis(kernel, written, uses_atomics, translation, unit.numba_functions, with_calls)
+
+
+def optimise(kernel: ir.Kernel) -> ir.Kernel:
+    kernel = kernel._replace(function=flatten_branches(kernel.function))
+    loads = _count_loads(kernel.function)
+    kernel = kernel._replace(function=simplify(kernel))
+    if _count_loads(kernel.function) < loads:  # a branch may have lost its only effect
+        kernel = kernel._replace(function=flatten_branches(kernel.function))
+    return kernel._replace(function=remove_dead_code(kernel.function))
+
+
+def _count_loads(function: ir.Function) -> int:
+    return sum(op.name == "load" for op in ir.operations([function.body]))
+
+
+def _check_collectives(function: ir.Function) -> None:
+    collectives = [op for op in ir.operations([function.body]) if op.name in ir.COLLECTIVES]
+    if collectives:
+        divergence = across_group(function)
+        for op in collectives:
+            if divergence.waiting_at[op]:
+                raise located_error(
+                    op.info.filename,
+                    op.info.line,
+                    op.info.excerpt,
+                    f"only some work-items of a group may reach this {op.name}(): a condition, "
+                    "a loop's length or an earlier return differs among them",
+                    f"let every work-item reach the {op.name}(), and guard the work around it",
+                )
