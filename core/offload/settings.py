@@ -1,11 +1,11 @@
 """Settings from the environment and from offload.toml. The environment wins."""
 
-import math
 import os
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from offload.cpus import usable_cpus
 from offload.errors import SettingsError, did_you_mean
 
 FILE_VERSION = 1
@@ -142,14 +142,3 @@ def _user_folder(purpose: str) -> str:
         name = "Caches" if purpose == "cache" else "Application Support"
         return os.path.expanduser(f"~/Library/{name}")
     return os.path.expanduser(f"~/.{purpose}")
-
-
-def usable_cpus() -> int:
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    try:
-        # A container may see every CPU and still be throttled to a few.
-        with open("/sys/fs/cgroup/cpu.max") as file:
-            quota, period = map(int, file.read().split())
-    except (OSError, ValueError):
-        return count or 1
-    return min(count or 1, math.ceil(quota / period))

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from standins.build import gcc
+
 GPUS = pytest.mark.parametrize("backend", ["cuda", "rocm"])
 DOUBLE = """
         @ol.kernel
@@ -81,6 +83,18 @@ def test_with_no_drivers_at_all_each_backend_is_absent_with_a_reason(python, tmp
     """
     has_gpu = any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd")))
     python(script, LD_LIBRARY_PATH=tmp_path, **({"CUDA_VISIBLE_DEVICES": ""} if has_gpu else {}))
+
+
+@pytest.mark.parametrize(
+    ("backend", "file"), [("cuda", "libcuda.so.1"), ("rocm", "libamdhip64.so.6")]
+)
+def test_a_library_that_does_not_link_is_absent_with_the_loaders_reason(
+    backend, file, python, tmp_path
+):
+    source = "extern int gone_symbol; int *needed = &gone_symbol;"
+    gcc("-shared", "-fPIC", "-xc", "-", "-o", tmp_path / file, source=source)
+    script = f'assert "gone_symbol" in fails(ol.NoDeviceError, lambda: ol.device("{backend}"))'
+    python(script, LD_LIBRARY_PATH=tmp_path)
 
 
 def test_copies_and_events_cross_vendors(python, backend_environment):

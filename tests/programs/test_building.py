@@ -1,6 +1,8 @@
+import dataclasses
 import json
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -213,6 +215,62 @@ def test_a_bad_build_leaves_the_old_file(words, message, command, tmp_path):
     result = command("-m", "offload", "build", kernels.__file__, "-o", "out", *words, status=2)
     assert message in result.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+class Tracks(NamedTuple):
+    z: ol.Array1D[ol.f32]
+    weight: "ol.Array1D[ol.f32]"
+
+    def weighted(self, i):
+        return self.z[i] * self.weight[i]
+
+
+@dataclasses.dataclass(frozen=True)
+class Event:
+    tracks: Tracks
+    cuts: tuple[ol.f32, int]
+
+
+def test_records_of_arrays_are_built_and_checked():
+    @ol.kernel
+    def scale(event: Event, shift: ol.i8 = 1):
+        i = ol.global_id()
+        event.tracks.z[i] = event.tracks.weighted(i) * event.cuts[0] + event.cuts[1] + shift
+
+    launch = ol.load(ol.build(scale, "host"))["scale"].over(3)
+    for step in (1, 2):
+        tracks = Tracks(*np.full((2, 3 * step), 3, np.float32)[:, ::step])
+        launch(Event(tracks, (2, np.int8(5))))
+        assert tracks.z.tolist() == [24] * 3
+    for event, message in [
+        (tracks, r"dataclass of \(tracks, cuts\), not Tracks\(z, weight\)"),
+        (Event(tracks, (1.0,)), "'event.cuts' of scale must be a tuple of 2"),
+        (Event(Tracks(tracks.z, np.ones(3)), (1, 1)), "'event.tracks.weight' .* of float32"),
+    ]:
+        with pytest.raises(ol.LaunchError, match=message):
+            launch(event)
+
+
+def test_a_field_needs_an_annotation():
+    class Loose(NamedTuple):
+        z: np.ndarray
+
+    def clear(loose: Loose):
+        loose.z[0] = 0
+
+    with pytest.raises(ol.CompileError, match=r"'loose\.z' of clear needs an annotation"):
+        ol.build(ol.kernel(clear), "host")
+
+
+def test_fields_out_of_order_are_built():
+    swapped = RECORD[["at", "id"]]
+
+    def copy(hits: ol.Array1D[swapped]):
+        hits[0].at[1] = hits[0].id
+
+    hits = np.array([(7, (2, 4))], RECORD)
+    ol.load(ol.build(ol.kernel(copy), "host"))["copy"].over(1)(hits[["at", "id"]])
+    assert hits["at"].tolist() == [[2, 7]]
 
 
 def test_a_parameter_needs_an_annotation():

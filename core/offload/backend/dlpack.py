@@ -53,8 +53,17 @@ def interface_of(array: Borrowed) -> dict[str, Any]:
         "shape": array.shape,
         "strides": array.strides,
         "typestr": array.dtype.str,
-        "descr": array.dtype.descr,
+        "descr": _descr(array.dtype),
     }
+
+
+def _descr(dtype: Any) -> Any:
+    try:
+        return dtype.descr
+    except ValueError:
+        raise BufferError(
+            f"cannot export {dtype}, whose fields overlap or are out of order; use .numpy()"
+        ) from None
 
 
 def export_tensor(array: Borrowed, device: tuple[int, int], **options: Any) -> Any:

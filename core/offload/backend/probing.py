@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from offload.backend.driver import Unavailable
-from offload.settings import usable_cpus
+from offload.cpus import usable_cpus
 
 __all__ = ["check_visible", "may_lack_kernel_driver", "usable_cpus"]
 

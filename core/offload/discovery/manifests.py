@@ -1,5 +1,6 @@
 """Step 0: what the entry points say of each backend. No plugin is imported."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -30,9 +31,8 @@ class Manifest(NamedTuple):
 def discover() -> list[Manifest]:
     """Every installed backend, in the order that they declare."""
     found: dict[str, Manifest] = {}
-    distributions: Iterable[Any] = importlib_metadata.distributions()
-    for distribution in distributions:
-        for manifest in _manifests(distribution):
+    for distribution, points in _entry_points():
+        for manifest in _manifests(distribution, points):
             # As for imports, the first on sys.path wins, but never over one that we can use.
             first = found.setdefault(manifest.name, manifest)
             if first.interface != INTERFACE_VERSION == manifest.interface:
@@ -40,20 +40,35 @@ def discover() -> list[Manifest]:
     return sorted(found.values(), key=lambda manifest: (manifest.order, manifest.name))
 
 
-def _manifests(distribution: importlib_metadata.Distribution) -> Iterator[Manifest]:
-    try:
-        if "offload." not in (distribution.read_text("entry_points.txt") or ""):
-            return
-        groups: dict[tuple[str, int], list[importlib_metadata.EntryPoint]] = {}
-        for point in distribution.entry_points:
-            if match := _GROUP.fullmatch(point.group):
-                groups.setdefault((match[1], int(match[2])), []).append(point)
-    except Exception as error:  # one package's broken metadata must not hide the others
-        import logging  # slow to import, and needed only here
+def modules_in(group: str) -> dict[str, str]:
+    """The module that each name in a group of entry points stands for."""
+    listed = (point for _, points in reversed(_entry_points()) for point in points)
+    return {point.name: point.module for point in listed if point.group == group}
 
-        where = distribution.locate_file("")
-        logging.getLogger("offload").warning("malformed entry points under %s: %s", where, error)
-        return
+
+@functools.cache
+def _entry_points() -> list[tuple[Any, list[importlib_metadata.EntryPoint]]]:
+    found = []
+    distributions: Iterable[Any] = importlib_metadata.distributions()
+    for distribution in distributions:
+        try:
+            if "offload." in (distribution.read_text("entry_points.txt") or ""):
+                found.append((distribution, list(distribution.entry_points)))
+        except Exception as error:  # one package's broken metadata must not hide the others
+            import logging  # slow to import, and needed only here
+
+            logger, where = logging.getLogger("offload"), distribution.locate_file("")
+            logger.warning("malformed entry points under %s: %s", where, error)
+    return found
+
+
+def _manifests(
+    distribution: importlib_metadata.Distribution, points: list[importlib_metadata.EntryPoint]
+) -> Iterator[Manifest]:
+    groups: dict[tuple[str, int], list[importlib_metadata.EntryPoint]] = {}
+    for point in points:
+        if match := _GROUP.fullmatch(point.group):
+            groups.setdefault((match[1], int(match[2])), []).append(point)
     for (group, version), backends in groups.items():
         for backend in backends if group == "backends" else ():
             traits = _belonging_to(backend, groups.get(("traits", version), ()))

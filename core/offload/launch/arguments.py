@@ -1,13 +1,16 @@
 """A call's arguments, split into what the code is compiled for and what it gets at run time."""
 
-from collections.abc import Callable
+import copy
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from offload.backend.target import SMALL, Parameter
+from offload.backend.target import SMALL, Guard, Parameter
+from offload.discovery.adapters import adapter_for
 from offload.errors import LaunchError
-from offload.launch.signature import Aggregate, Annotation, Constant, Signature, field_names
+from offload.launch.signature import Aggregate, Annotation, Constant, Fields, Signature, field_names
 from offload.runtime.platform import adopt
 
 MOST_AXES = 4
@@ -27,8 +30,24 @@ class Arguments:
         self.values: list[Any] = []
         """The scalars and arrays, with those inside tuples and dataclasses in their places."""
         self.names: list[str] = []
+        self.adapted: dict[int, Any] = {}
+        """By position, the other library's value that an adapter made one of them from."""
+        self.guards: list[Guard] = []
+        """They hold while no record's fields are renamed, which NumPy does in place."""
 
-    def add(self, name: str, value: Any, annotation: Annotation | None = None) -> Signature:
+    def add(
+        self, name: str, value: Any, annotation: Annotation | Fields | None = None
+    ) -> Signature:
+        kind: Any = type(value)
+        if (adapter := adapter_for(kind)) is None:
+            return self._add(name, value, annotation)
+        first, part = len(self.values), self._add(name, adapter.convert(value), annotation)
+        self.adapted.update(dict.fromkeys(range(first, len(self.values)), value))
+        return part
+
+    def _add(self, name: str, value: Any, annotation: Annotation | Fields | None) -> Signature:
+        if isinstance(annotation, Fields):
+            return self._fields(name, value, annotation)
         if isinstance(value, int | float | np.number | np.bool_):
             value = self._fitted(name, value, annotation)
             parameter = self._scalar(name, value)
@@ -82,16 +101,42 @@ class Arguments:
                 name, f"has {len(shape)} axes, and the limit is {MOST_AXES}; reshape it"
             )
         is_unit = bool(shape) and (value.strides[-1] == dtype.itemsize or shape[-1] <= 1)
+        dtype = self._frozen(dtype) if dtype.names else dtype
         return Parameter(dtype, len(shape), False, is_unit, max(shape, default=0) <= SMALL)
 
+    def _frozen(self, dtype: Any) -> Any:
+        records = [dtype]
+        for record in records:
+            self.guards.append(Guard(record, "names", record.names, is_item=False))
+            records += [field.base for field, *_ in record.fields.values() if field.base.names]
+        return copy.deepcopy(dtype)
+
+    def _fields(self, name: str, value: Any, wanted: Fields) -> Signature:
+        names = field_names(type(value))
+        if wanted.names is None:
+            is_alike = isinstance(value, tuple) and len(value) == len(wanted.items)
+        else:
+            is_alike = names == wanted.names
+        if not is_alike:
+            given = type(value).__name__ + (f"({', '.join(names)})" if names else "")
+            raise self.refuse(name, f"must be {wanted}, not {given}")
+        return self._aggregate(name, value, wanted.items)
+
+    def _aggregate(self, name: str, value: Any, wanted: Iterable[Any]) -> Signature:
+        if (fields := field_names(kind := type(value))) is not None:
+            items = [(f"{name}.{field}", getattr(value, field)) for field in fields]
+        else:
+            kind, items = tuple, [(f"{name}[{n}]", item) for n, item in enumerate(value)]
+        return Aggregate(
+            kind, tuple([self.add(*i, w) for i, w in zip(items, wanted, strict=False)])
+        )
+
     def _other(self, name: str, value: Any) -> Signature:
-        if (fields := field_names(type(value))) is not None:
-            items = (self.add(f"{name}.{field}", getattr(value, field)) for field in fields)
-            return Aggregate(type(value), tuple(items))
-        if isinstance(value, tuple):
-            return Aggregate(tuple, tuple(self.add(f"{name}[{n}]", v) for n, v in enumerate(value)))
+        if isinstance(value, tuple) or field_names(type(value)) is not None:
+            return self._aggregate(name, value, itertools.repeat(None))
         if self._is_constant(value):
-            return Constant(value)
+            is_record = isinstance(value, np.dtype) and value.names
+            return Constant(self._frozen(value) if is_record else value)
         cure = "pass numbers, arrays, tuples, NamedTuples, frozen dataclasses or functions"
         if isinstance(value, list):
             cure = "convert it with np.array() or tuple()"

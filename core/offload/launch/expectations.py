@@ -8,7 +8,7 @@ import numpy as np
 from offload.backend.shortcuts import Expectation
 from offload.backend.target import Parameter
 from offload.launch.arguments import accepted_integers
-from offload.launch.signature import Aggregate, Constant, Signature, field_names
+from offload.launch.signature import Constant, field_names, leaves
 from offload.launch.variant import Variant
 from offload.runtime.array import Array
 from offload.runtime.executable import Executable
@@ -30,14 +30,9 @@ def expect(
         return None
 
 
-def _leaves(parts: Sequence[Signature]) -> Iterator[Parameter | Constant]:
-    for part in parts:
-        yield from _leaves(part.items) if isinstance(part, Aggregate) else [part]
-
-
 class _Reader:
     def __init__(self, variant: Variant, values: Sequence[Any], executable: Executable) -> None:
-        self._leaves = _leaves([part for _, part in variant.signature])
+        self._leaves = leaves([part for _, part in variant.signature])
         self._values = enumerate(values)
         self._word = 0
         self._device = variant.device

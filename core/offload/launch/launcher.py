@@ -8,6 +8,7 @@ import numpy as np
 
 from offload import trace
 from offload.backend import Grid
+from offload.discovery.adapters import mark_written
 from offload.launch.arguments import Arguments
 from offload.launch.repeats import Repeats
 from offload.launch.signature import Signature
@@ -60,8 +61,8 @@ class Launcher:
         found = self._kernel._specialise(variant)
         _check_written(arguments, found.executable)
         found.executable.launch(place, self._grid, arguments.values)
-        if not kwargs:
-            self._repeater.note(args, arguments.values, variant, found, self._on)
+        if not (kwargs or arguments.adapted):
+            self._repeater.note(args, arguments, variant, found, self._on)
 
     def _prepare(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -104,3 +105,5 @@ def _check_written(arguments: Arguments, executable: Executable) -> None:
                 raise arguments.refuse(name, "is read-only, and the kernel writes it; pass a copy")
             if executable.uses_atomics and not value.flags.aligned:
                 raise arguments.refuse(name, "is not aligned, as atomics need; pass a copy")
+        if position in arguments.adapted:
+            mark_written(arguments.adapted[position])

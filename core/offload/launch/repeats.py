@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 from offload import trace
 from offload.backend import Grid
 from offload.backend.shortcuts import Checks, KernelContext, Shortcut
 from offload.backend.target import SMALL, GridKind, Guard
+from offload.launch.arguments import Arguments
 from offload.launch.expectations import expect
 from offload.launch.variant import Specialisation, Variant
 from offload.runtime import direct
@@ -84,7 +85,7 @@ class Repeater:
     def note(
         self,
         args: tuple[Any, ...],
-        values: Sequence[Any],
+        arguments: Arguments,
         variant: Variant,
         found: Specialisation,
         on: Place,
@@ -93,10 +94,14 @@ class Repeater:
         if id(found) not in self._repeats.seen:
             _keep(self._repeats.seen, id(found), found)
             return
-        types = (*map(type, args), *map(type, values))
+        types = (
+            *map(type, args),
+            *map(type, arguments.values),
+            *(id(g.expected) for g in arguments.guards),
+        )
         if any(repeat.found is found and repeat.types == types for repeat in self._known):
             return
-        if (made := _make(args, values, variant, found, isinstance(on, Queue))) is not None:
+        if (made := _make(args, arguments, variant, found, isinstance(on, Queue))) is not None:
             live = [repeat for repeat in self._known if not repeat.device._session.closed]
             newest = _Repeat(made[0], found, variant.device, made[1], types)
             self._known[:] = [newest, *live[: _MOST_SIGNATURES - 1]]
@@ -118,7 +123,7 @@ class Repeater:
 
 def _make(
     args: tuple[Any, ...],
-    values: Sequence[Any],
+    arguments: Arguments,
     variant: Variant,
     found: Specialisation,
     is_queued: bool,
@@ -129,14 +134,14 @@ def _make(
     is_direct = isinstance(executable, DeviceExecutable) and stream.has_direct_launch
     if not (is_direct if is_queued else isinstance(context, KernelContext)):
         return None
-    if (expected := expect(args, variant, values, executable)) is None:
+    if (expected := expect(args, variant, arguments.values, executable)) is None:
         return None
     host = find_device("host")._use().context if is_queued else context
     assert isinstance(host, KernelContext)
     session = vars(variant.device._session)
     states = ("closed", "forked") if is_queued else ("closed",)
     guards = [*(Guard(session, state, False, is_item=True) for state in states), *found.guards]
-    checks = Checks(expected, guards, describe, await_access)
+    checks = Checks(expected, guards + arguments.guards, describe, await_access)
     if isinstance(executable, DeviceExecutable):
         shortcut = host.gpu_shortcut(checks, direct.picks(executable))
     else:

@@ -1,5 +1,6 @@
 """What a kernel's code assumes of its arguments."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,11 @@ class Aggregate(NamedTuple):
 Signature = Parameter | Constant | Aggregate
 
 
+def leaves(parts: Iterable[Signature]) -> Iterator[Parameter | Constant]:
+    for part in parts:
+        yield from leaves(part.items) if isinstance(part, Aggregate) else [part]
+
+
 class Annotation(NamedTuple):
     dtype: np.dtype[Any] | None
     rank: int | None = None
@@ -36,6 +42,19 @@ class Annotation(NamedTuple):
             if self.weak
             else str(self.dtype)
         )
+
+
+class Fields(NamedTuple):
+    """The annotation of a tuple, a NamedTuple or a frozen dataclass, for a built kernel."""
+
+    kind: type
+    names: tuple[str, ...] | None
+    items: tuple["Annotation | Fields", ...]
+
+    def __str__(self) -> str:
+        if self.names is None:
+            return f"a tuple of {len(self.items)}"
+        return f"a NamedTuple or a frozen dataclass of ({', '.join(self.names)})"
 
 
 def field_names(kind: object) -> tuple[str, ...] | None:

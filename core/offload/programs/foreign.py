@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from offload.backend import Argument, Grid
+from offload.discovery.adapters import mark_written
 from offload.errors import LaunchError, printable
 from offload.runtime import grids
 from offload.runtime.allocator import Loan
@@ -136,6 +137,8 @@ class ForeignLauncher(NamedTuple):
             return
         # Nothing says which arrays it writes. On the host it gets a copy of a read-only one.
         written = {position for position, value in enumerate(values) if _is_writable(value)}
+        for position in written:
+            mark_written(args[position])
         if kernel._device._use().context.shares_host_memory:
             values = [
                 value.copy() if isinstance(value, np.ndarray) and position not in written else value

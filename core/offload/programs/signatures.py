@@ -6,44 +6,76 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload.backend.target import Parameter
-from offload.launch.signature import Annotation
+from offload.launch.signature import Aggregate, Annotation, Fields, Signature
 
 _Kind = inspect.Parameter
 
 
 class Declared(NamedTuple):
     name: str
-    annotation: Annotation
+    annotation: Annotation | Fields
     kind: Any
     default: Any
 
     @property
-    def compiled_for(self) -> Parameter:
-        """A scalar comes as Python's own number, and the kernel converts it."""
-        dtype, rank, weak = self.annotation
-        assert dtype is not None
-        if rank is not None:
-            return Parameter(dtype, rank, unit_stride=True)
-        if dtype == np.uint64:
-            return Parameter(dtype)
-        carrier = np.dtype({"b": bool, "f": float}.get(dtype.kind, int))
-        return Parameter(carrier, weak=True, becomes=(dtype, weak))
+    def compiled_for(self) -> Signature:
+        return carrier_of(self.annotation)
 
     def to_json(self) -> dict[str, Any]:
-        dtype, rank, weak = self.annotation
-        assert dtype is not None
-        stored = {"name": self.name, "kind": self.kind.name, "rank": rank, "weak": weak}
-        default = (
-            {} if self.default is _Kind.empty else {"default": np.asarray(self.default).item()}
-        )
-        return {**stored, "dtype": np.lib.format.dtype_to_descr(dtype), **default}
+        stored = {"name": self.name, "kind": self.kind.name, **_to_json(self.annotation)}
+        if self.default is not _Kind.empty:
+            stored["default"] = np.asarray(self.default).item()
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Declared":
-        dtype = np.lib.format.descr_to_dtype(_with_tuples(stored["dtype"]))
-        annotation = Annotation(dtype, stored["rank"], stored["weak"])
         kind = getattr(_Kind, stored["kind"])
-        return cls(stored["name"], annotation, kind, stored.get("default", _Kind.empty))
+        return cls(stored["name"], _from_json(stored), kind, stored.get("default", _Kind.empty))
+
+
+def carrier_of(annotation: Annotation | Fields) -> Signature:
+    """A scalar comes as Python's own number, and the kernel converts it."""
+    if isinstance(annotation, Fields):
+        return Aggregate(annotation.kind, tuple(map(carrier_of, annotation.items)))
+    dtype, rank, weak = annotation
+    assert dtype is not None
+    if rank is not None:
+        return Parameter(dtype, rank, unit_stride=True)
+    if dtype == np.uint64:
+        return Parameter(dtype)
+    carrier = np.dtype({"b": bool, "f": float}.get(dtype.kind, int))
+    return Parameter(carrier, weak=True, becomes=(dtype, weak))
+
+
+def _to_json(annotation: Annotation | Fields) -> dict[str, Any]:
+    if isinstance(annotation, Fields):
+        return {"fields": annotation.names, "items": list(map(_to_json, annotation.items))}
+    return {"rank": annotation.rank, "weak": annotation.weak, "dtype": _describe(annotation.dtype)}
+
+
+def _from_json(stored: dict[str, Any]) -> Annotation | Fields:
+    if "items" in stored:
+        names = stored["fields"] and tuple(stored["fields"])
+        return Fields(tuple, names, tuple(map(_from_json, stored["items"])))
+    return Annotation(_dtype_of(stored["dtype"]), stored["rank"], stored["weak"])
+
+
+def _describe(dtype: Any) -> Any:
+    try:
+        return dtype.descr if dtype.names else dtype.str
+    except ValueError:  # its fields overlap, or are out of order
+        fields = [(name, *dtype.fields[name][:2]) for name in dtype.names]
+        listed = [(name, _describe(kind.base), kind.shape, at) for name, kind, at in fields]
+        return {"fields": listed, "size": dtype.itemsize}
+
+
+def _dtype_of(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return np.lib.format.descr_to_dtype(_with_tuples(stored))
+    names, kinds, shapes, offsets = zip(*stored["fields"], strict=True)
+    formats = [(_dtype_of(kind), tuple(shape)) for kind, shape in zip(kinds, shapes, strict=True)]
+    fields: Any = {"names": names, "formats": formats, "offsets": offsets}
+    return np.dtype(fields | {"itemsize": stored["size"]})
 
 
 def _with_tuples(descr: Any) -> Any:

@@ -15,7 +15,7 @@ from offload.images import fat
 from offload.launch.arguments import Arguments
 from offload.launch.launcher import Launcher
 from offload.launch.repeats import Repeats
-from offload.launch.signature import Signature
+from offload.launch.signature import Signature, leaves
 from offload.launch.variant import Specialisation, Variant
 from offload.programs.signatures import Declared
 from offload.runtime.array import Array
@@ -107,6 +107,7 @@ class _Bound:
         self._repeats = Repeats()
         self._declared, self._signature = kernel._declared, kernel.__signature__
         self._device = kernel._device
+        self._carriers: list[Any] = list(leaves(d.compiled_for for d in self._declared))
         self._found = found
         self._copying = found._replace(executable=_Copying(found.executable))
 
@@ -120,19 +121,16 @@ class _Bound:
             takes = ", ".join(signature.parameters)
             raise LaunchError(f"bad call of {self.__name__}({takes}): {error}") from None
         bound.apply_defaults()
-        arguments, parts = Arguments(self.__name__), []
-        for position, parameter in enumerate(declared):
-            given = bound.arguments[parameter.name]
-            parts.append(
-                (parameter.name, arguments.add(parameter.name, given, parameter.annotation))
-            )
-            if (carrier := parameter.compiled_for).rank is None:
+        arguments = Arguments(self.__name__)
+        parts = [(n, arguments.add(n, bound.arguments[n], wanted)) for n, wanted, *_ in declared]
+        for position, carrier in enumerate(self._carriers):
+            if carrier.rank is None:
                 number = carrier.dtype.type(arguments.values[position])
                 arguments.values[position] = number.item() if carrier.weak else number
         return arguments, tuple(parts)
 
     def _specialise(self, variant: Variant) -> Specialisation:
-        parts: list[Any] = [part for _, part in variant.signature]
+        parts: list[Any] = list(leaves(part for _, part in variant.signature))
         return self._found if all(p.rank is None or p.unit_stride for p in parts) else self._copying
 
     def _check_backend(self, device: Device) -> None:

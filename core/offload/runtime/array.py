@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from offload.backend import Borrowed, dlpack
+from offload.discovery import adapters
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
 from offload.runtime.queue import Queue
@@ -95,6 +96,7 @@ class Array:
         destination = self._counterpart(other)
         if isinstance(destination, np.ndarray) and not destination.flags.writeable:
             raise LaunchError("cannot copy into a read-only array; pass a writable one")
+        adapters.mark_written(other)
         self._copy(destination, self._usable(), on)
 
     @traced("Array.copy_from")
@@ -145,10 +147,7 @@ class Array:
 
     @property
     def _numba_type_(self) -> Any:
-        """Numba looks for this, so it is imported already."""
-        from offload.runtime.numba_arrays import type_of
-
-        return type_of(self._export())
+        return adapters.module_for("numba").type_of(self._export())
 
     def _export(self) -> HostArray:
         region = self._usable()

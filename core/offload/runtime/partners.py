@@ -24,7 +24,11 @@ def plugin_for(value: Any) -> Plugin | None:
     if isinstance(value, type | np.ndarray):
         return None
     if hasattr(kind, "__dlpack_device__"):
-        if (where := int(value.__dlpack_device__()[0])) in _DLPACK_ON_HOST:
+        try:
+            where = int(value.__dlpack_device__()[0])
+        except (BufferError, RuntimeError, ValueError) as error:
+            raise LaunchError(f"cannot use this {kind.__name__} ({error}); move it") from None
+        if where in _DLPACK_ON_HOST:
             return None
         trait = f"dlpack.{where}"
     elif hasattr(value, "__cuda_array_interface__"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from offload.backend import Driver, Unavailable
+from offload.discovery.adapters import adapter_for
 from offload.discovery.registry import Plugin, installed
 from offload.errors import LaunchError, NoDeviceError
 from offload.runtime import partners
@@ -161,6 +162,9 @@ def platforms() -> list[Platform]:
 
 def adopt(value: Any) -> Array | HostArray | None:
     """Any library's array, with no copy: as NumPy's if the host holds it. None if it is none."""
+    kind: Any = type(value)
+    if (adapter := adapter_for(kind)) is not None:
+        value = adapter.convert(value)
     if isinstance(value, Array):
         return value
     if (plugin := partners.plugin_for(value)) is None:

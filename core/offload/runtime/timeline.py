@@ -59,7 +59,8 @@ class Timeline:
         """For launches that are repeated here. They go when the queue does."""
         self._markers: deque[tuple[int, Any]] = deque()
         self._failures: list[tuple[int, _Failure]] = []
-        self._inherited: list[tuple[int, _Failure]] = []
+        self._inherited: dict[_Failure, int] = {}
+        """Other queues' failures that ours waited for, each with the first ticket it spoils."""
         self._awaited: dict[Timeline, tuple[int, int]] = {}
         self.watcher: Watcher | None = None
         self._stopping = False
@@ -163,9 +164,13 @@ class Timeline:
 
     def _take_failures(self, other: "Timeline", theirs: int, ours: int) -> None:
         with other._progress:
-            failures = [f for at, f in other._failures + other._inherited if at <= theirs]
+            failures = [f for at, f in other._failures if at <= theirs]
+            failures += [f for f, at in other._inherited.items() if at <= theirs]
         with self._progress:
-            self._inherited += [(ours, failure) for failure in failures]
+            own = [failure for _, failure in self._failures]
+            for failure in failures:
+                if not failure.reported and failure not in own:
+                    self._inherited[failure] = min(ours, self._inherited.get(failure, ours))
 
     def is_running_here(self) -> bool:
         return self._worker is threading.current_thread()
@@ -295,9 +300,9 @@ class Timeline:
 
     def _raise_failures(self, ticket: int) -> None:
         with self._progress:
-            due = [f for at, f in self._inherited if at <= ticket and not f.reported]
+            due = [f for f, at in self._inherited.items() if at <= ticket and not f.reported]
             due += [f for at, f in self._failures if at <= ticket]
-            self._inherited = [(at, f) for at, f in self._inherited if at > ticket]
+            self._inherited = {f: at for f, at in self._inherited.items() if at > ticket}
             self._failures = [(at, f) for at, f in self._failures if at > ticket]
             for failure in due:
                 failure.reported = True

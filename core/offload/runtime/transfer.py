@@ -32,7 +32,7 @@ class Region(NamedTuple):
         """The same memory as a NumPy array that keeps it alive, if the host can reach it."""
         if (address := self.allocation.memory.host_address) is None:
             return None
-        return np.asarray(_Exported(self, address))
+        return np.asarray(_Exported(self, address)).view(self.layout.dtype)
 
 
 class _Exported:
@@ -44,8 +44,7 @@ class _Exported:
             "data": (address + layout.offset, region.allocation.memory.read_only),
             "shape": layout.shape,
             "strides": layout.strides,
-            "typestr": layout.dtype.str,
-            "descr": layout.dtype.descr,
+            "typestr": layout.dtype.str,  # "descr" would turn a record's padding into fields
         }
 
 

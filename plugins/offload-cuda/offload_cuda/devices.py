@@ -1,5 +1,7 @@
 """Finding and describing NVIDIA's devices."""
 
+import ctypes
+
 from cuda import bindings
 
 from offload.backend import DeviceDescription, Unavailable
@@ -21,9 +23,7 @@ def initialise() -> int:
     try:
         (status,) = cu.cuInit(0)
     except RuntimeError as error:  # the bindings' way to say that libcuda is missing
-        raise Unavailable(
-            f"NVIDIA's driver does not load: {' '.join(str(error).split())}"
-        ) from None
+        raise Unavailable(f"NVIDIA's driver does not load: {_why_unloaded(error)}") from None
     if status in _NO_GPU:
         raise Unavailable(f"NVIDIA's driver finds no GPU ({status.name})")
     check((status,))
@@ -34,6 +34,15 @@ def initialise() -> int:
             f'pip install "cuda-bindings<{major + 1}", or upgrade the driver'
         )
     return int(check(cu.cuDeviceGetCount()))
+
+
+def _why_unloaded(error: Exception) -> str:
+    """The bindings say that the library is missing whatever the loader told them."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as reason:
+        return f"{reason}; install or repair it"
+    return " ".join(str(error).split())
 
 
 def driver_version() -> tuple[int, int]:

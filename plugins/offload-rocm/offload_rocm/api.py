@@ -116,7 +116,13 @@ def library() -> Any:
             getattr(hip, name).argtypes = [_CODES[code] for code in codes]
         hip.hipGetErrorName.restype = hip.hipGetErrorString.restype = ctypes.c_char_p
         return hip
-    raise Unavailable(f"HIP does not load ({failures[0]}); install ROCm, or set ROCM_PATH")
+    # A library that is there but broken says more than the names that were not found.
+    reason = next(
+        (text for text in failures if "No such file" not in text or _NAME not in text), None
+    )
+    raise Unavailable(
+        f"HIP does not load ({reason or failures[0]}); install ROCm, or set ROCM_PATH"
+    )
 
 
 def _candidates() -> Iterator[str]:

@@ -167,3 +167,19 @@ def test_all_the_shared_memory_can_be_used_and_no_more(device):
     most = device.info["max_shared_bytes"] + 1
     with pytest.raises(ol.CompileError, match="bytes"):
         ol.kernel(reverse).over(64, group=64)(out)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_fields_that_are_renamed_in_place_are_read_by_their_new_names(device, is_nested):
+    @ol.kernel
+    def first(records, out):
+        out[0] = records[0]["inner"]["a"] if is_nested else records[0]["a"]
+
+    inner = np.dtype([("a", "f4"), ("b", "f4")])
+    records = np.array([1, 2], "f4").view(np.dtype([("inner", inner)]) if is_nested else inner)
+    out = np.zeros(1, "f4")
+    for names, expected in (("ab", 1), ("ba", 2), ("ab", 1)):
+        (records.dtype["inner"] if is_nested else records.dtype).names = tuple(names)
+        for _ in range(3):
+            first.over(1)(records, out)
+            assert out[0] == expected

@@ -104,3 +104,21 @@ def test_running_out_of_memory_leaves_the_device_working(device):
     with pytest.raises(ol.OutOfMemoryError, match="cannot allocate"):
         device.empty(device.info["memory_bytes"] * 4096, "u1")
     assert device.zeros(3).numpy().tolist() == [0, 0, 0]
+
+
+PADDED = np.dtype([("id", "u1"), ("x", "f8")], align=True)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [PADDED, PADDED[["x"]], PADDED[["x", "id"]], np.dtype([("n", "u1"), ("at", PADDED, 2)], True)],
+    ids=["aligned", "one field", "out of order", "nested"],
+)
+def test_a_records_padding_is_no_field(device, memory, dtype):
+    data = np.arange(6).astype(dtype)
+    array = device.array(data, memory=memory)
+    assert np.asarray(array).dtype == dtype
+    assert (array[::2].numpy() == data[::2]).all()
+    array[::2].fill(data[1])
+    array[1::2].copy_from(data[:3])
+    assert (array.numpy() == data[[1, 0, 1, 1, 1, 2]]).all()

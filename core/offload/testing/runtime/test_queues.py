@@ -89,3 +89,16 @@ def test_any_thread_may_use_a_device_and_its_queues(device):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(64))) == [500 * number for number in range(64)]
+
+
+def test_one_error_stays_one_between_queues_that_wait_for_each_other(device):
+    first, second = device.queue(), device.queue()
+    first.call(lambda: 1 / 0)
+    for _ in range(12):
+        second.wait(first.record())
+        first.wait(second.record())
+    with pytest.raises(ZeroDivisionError) as raised:
+        first.synchronize()
+    assert not hasattr(raised.value, "__notes__")
+    second.synchronize()
+    first.synchronize()

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from offload.backend.target import LARGEST_GROUP, GridKind, Packed
 from offload.errors import CompileError, did_you_mean
 from offload.images import fat
+from offload.launch.signature import Aggregate
 from offload.runtime.layout import as_shape
 from offload.runtime.places import Shape
 from offload_compiler import ir
@@ -154,6 +155,10 @@ def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, An
             f"a group has 1 to 3 axes and 1 to {LARGEST_GROUP} work-items, not {group}"
         )
     captures.add(function)
+    for part in (parts := list(signature.values())):
+        if isinstance(part, Aggregate):  # the kernel may call its methods
+            captures.add(part.kind)
+            parts += part.items
     grid = GridKind(len(sizes) if sizes else 1, sizes, small=True)
     request = Request(function, signature, captures, grid, backend, checked, mode, find)
     with compiling(function.__name__):

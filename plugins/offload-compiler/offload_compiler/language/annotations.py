@@ -17,13 +17,13 @@ def read_annotations(function: types.FunctionType) -> dict[str, Annotation]:
     for name, hint in function.__annotations__.items():
         if (
             name != "return"
-            and (annotation := _interpret(_resolve(function, name, hint))) is not None
+            and (annotation := interpret_hint(resolve_hint(function, name, hint))) is not None
         ):
             found[name] = annotation
     return found
 
 
-def _resolve(function: types.FunctionType, name: str, hint: object) -> object:
+def resolve_hint(function: types.FunctionType, name: str, hint: object) -> object:
     if not isinstance(hint, str):
         return hint
     code = function.__code__
@@ -37,7 +37,7 @@ def _resolve(function: types.FunctionType, name: str, hint: object) -> object:
         ) from None
 
 
-def _interpret(hint: Any) -> Annotation | None:
+def interpret_hint(hint: Any) -> Annotation | None:
     if hint is bool or hint is int or hint is float:
         return Annotation(np.dtype(hint), weak=True)
     origin = typing.get_origin(hint) or hint

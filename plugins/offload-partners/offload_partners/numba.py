@@ -19,7 +19,7 @@ def type_of(view: Any) -> OffloadArray:
 
 
 def _unbox(type: OffloadArray, array: Any, context: Any) -> Any:
-    view = context.pyapi.call_method(array, "_export")
+    view = context.pyapi.call_method(array, "__array__")
     native = cgutils.alloca_once(context.builder, context.context.get_value_type(type), zfill=True)
     failed = cgutils.alloca_once_value(context.builder, cgutils.true_bit)
     with context.builder.if_then(cgutils.is_not_null(context.builder, view)):

@@ -1,0 +1,1 @@
+"""Argument adapters. Each is imported only when a value comes from its library."""

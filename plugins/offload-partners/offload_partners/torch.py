@@ -1,0 +1,65 @@
+"""PyTorch's tensors. DLPack drops their lazy negation, and tells autograd nothing of a write."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from offload.errors import LaunchError
+
+_NUMBERS = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"
+_DTYPES = {
+    getattr(torch, name): np.dtype(name)
+    for name in [*_NUMBERS.split(), "complex64", "complex128"]
+    if hasattr(torch, name)
+}
+
+
+class _Exported:
+    __slots__ = ("__array_interface__", "tensor")
+
+    __array_interface__: dict[str, Any]
+    tensor: Any
+
+
+def convert(tensor: Any) -> Any:
+    """A plain tensor on the host as NumPy's view of it. Any other goes on to DLPack.
+
+    `__dlpack__` takes several times as long, and `numpy()` bars the tensor from being resized.
+    """
+    if not isinstance(tensor, torch.Tensor):
+        return tensor
+    if tensor.is_neg() or tensor.is_conj():
+        what, cure = ("negated", "neg") if tensor.is_neg() else ("conjugated", "conj")
+        raise LaunchError(
+            f"this tensor is {what} lazily, so its memory holds other values than it shows; "
+            f"pass tensor.resolve_{cure}()"
+        )
+    dtype = _DTYPES.get(tensor.dtype)
+    if type(tensor) is not torch.Tensor or dtype is None or tensor.requires_grad:
+        return tensor
+    try:
+        address = tensor.data_ptr() if tensor.is_cpu else 0
+        size = dtype.itemsize
+        strides = None if tensor.is_contiguous() else tuple([size * n for n in tensor.stride()])
+        shape = tuple(tensor.shape)
+    except RuntimeError:  # it is sparse, or nested
+        return tensor
+    if not address:
+        return tensor
+    exported = _Exported()
+    exported.tensor = tensor
+    exported.__array_interface__ = {
+        "version": 3,
+        "data": (address, False),
+        "shape": shape,
+        "strides": strides,
+        "typestr": dtype.str,
+    }
+    return np.asarray(exported)
+
+
+def mark_written(tensor: Any) -> None:
+    """So that `backward` refuses a tensor that it saved, as after any other write in place."""
+    if isinstance(tensor, torch.Tensor) and not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)

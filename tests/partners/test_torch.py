@@ -1,0 +1,94 @@
+"""What PyTorch knows of a tensor beyond its memory."""
+
+import numba
+import numpy as np
+import pytest
+import torch
+
+import offload as ol
+
+
+@ol.kernel
+def copy(source, target):
+    target[ol.global_id()] = source[ol.global_id()]
+
+
+@numba.cfunc("void(CPointer(float32))")
+def clear(x):
+    x[0] = 0
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
+USES = {
+    "kernel": lambda t: copy.over(2)(t, np.zeros(2)),
+    "sum": ol.sum,
+    "sort": ol.sort,
+    "values": lambda t: ol.sort(np.zeros(2), t),
+    "array": lambda t: ol.device().array(t),
+    "copy_from": lambda t: ol.device().zeros(2, "f4").copy_from(t),
+    "copy_to": lambda t: ol.device().zeros(2, "f4").copy_to(t),
+    "foreign": lambda t: ol.load(clear)["clear"].over(1)(t),
+}
+WRITES = {
+    "kernel": lambda t: copy.over(2)(np.ones(2), t),
+    "queued": lambda t: copy.over(2, on=ol.device().queue())(np.ones(2), t),
+    "view": lambda t: copy.over(1)(np.ones(2), t[1:]),
+    "subclass": lambda t: copy.over(2)(np.ones(2), t.as_subclass(Subclass)),
+    "copy_to": USES["copy_to"],
+    "foreign": USES["foreign"],
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_lazily_negated_tensor_is_refused(use):
+    negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+    USES[use](negated.resolve_neg())
+    with pytest.raises(ol.LaunchError, match="resolve_neg"):
+        USES[use](negated)
+
+
+def test_a_lazily_conjugated_tensor_is_refused():
+    with pytest.raises(ol.LaunchError, match="resolve_conj"):
+        ol.device().array(torch.tensor([1 + 2j]).conj())
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_autograd_hears_of_a_write(write):
+    weights, saved = torch.ones(2, requires_grad=True), torch.ones(2)
+    loss = (weights * saved).sum()
+    WRITES[write](saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("use", ["kernel", "sum", "sort", "values", "array", "copy_from"])
+def test_a_read_leaves_a_tensor_as_it_was(use):
+    tensor = torch.ones(2)
+    USES[use](tensor)
+    assert tensor._version == 0
+    assert tensor.resize_(1000).shape == (1000,)
+
+
+def test_a_tensor_for_inference_is_written():
+    with torch.inference_mode():
+        tensor = torch.zeros(2)
+    WRITES["kernel"](tensor)
+    assert tensor.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(2, requires_grad=True),
+        lambda: torch.ones(2).to_sparse(),
+        lambda: torch.ones(2, dtype=torch.bfloat16),
+        lambda: torch.ones(2, device="meta"),
+    ],
+    ids=["gradient", "sparse", "bfloat16", "meta"],
+)
+def test_a_tensor_with_no_plain_memory_is_refused(make):
+    with pytest.raises(ol.LaunchError):
+        USES["kernel"](make())
