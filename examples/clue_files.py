@@ -1,9 +1,10 @@
 """Files for clue.py: points from CSV as people and spreadsheets save it, and results."""
 
-import codecs
 import csv
+import json
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ COLUMN_NAMES = {
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?|(?i:nan|inf|infinity))")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/\w|NV|#+|[^\sa-z]+[!?])")
+_ODD_SPACE = re.compile(r"\N{NO-BREAK SPACE}|\\xa0")
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -38,23 +40,16 @@ def read_points(path: str) -> list[np.ndarray]:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except (BadInput, csv.Error) as error:
         raise BadInput(f"{path}: {error}") from None
+    for remark in _remarks(header, rows, columns):
+        print(f"{path}: warning: {remark}", file=sys.stderr)
     return [*values.T, np.ones(len(values))][:3]
 
 
 def _decode(data: bytes) -> list[str]:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise BadInput("this is a workbook or an archive; save it as CSV")
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeError:
-        text = data.decode("cp1252", errors="replace")
-    minus, no_break_space, end_of_file = "\u2212", "\xa0", "\x1a"
-    text = text.replace(minus, "-").replace(no_break_space, " ").replace(end_of_file, "")
+    text = data.decode(json.detect_encoding(data), errors="backslashreplace")
+    text = _ODD_SPACE.sub(" ", text).replace("\N{MINUS SIGN}", "-").replace("\N{SUB}", "")
     return re.split(r"\r\n|\r|\n", text)
 
 
@@ -153,6 +148,21 @@ def _find_columns(header: list[str] | None, rows: list[Row]) -> list[int]:
     raise BadInput(
         f"cannot tell which of the {len(used)} columns to use; name them x, y and weight"
     )
+
+
+def _remarks(header: list[str] | None, rows: list[Row], columns: list[int]) -> Iterator[str]:
+    """A third axis must not vanish, or pass for the weight, without a word."""
+    if header is None:
+        return
+    filled = {column for _, cells in rows for column, cell in enumerate(cells) if cell}
+    if unused := [repr(header[n] or n + 1) for n in sorted(filled.difference(columns))]:
+        yield (
+            f"column{'s' * (len(unused) > 1)} {', '.join(unused)} left out: points are clustered "
+            "in the plane of x and y alone"
+        )
+    for role, column in zip(COLUMN_NAMES, columns, strict=False):
+        if role not in _named(header):
+            yield f"column {header[column]!r} is taken as {role}; name it so, if that is right"
 
 
 def _cell(row: Row, column: int, header: list[str] | None) -> str:

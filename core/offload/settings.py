@@ -110,13 +110,13 @@ def _read_file() -> tuple[str | None, dict[str, Any]]:
     path = _find_file()
     if path is None:
         return None, {}
+    import json
     import tomllib
 
     try:
         with open(path, "rb") as file:
             data = file.read()
-        utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-        table = tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
+        table = tomllib.loads(data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise SettingsError(
             f"cannot read {path}: {error.strerror}; correct or unset OFFLOAD_CONFIG"

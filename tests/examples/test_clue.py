@@ -51,12 +51,35 @@ def test_ties_and_odd_layouts_follow_the_rule(layout, dc, dm):
         b"sep=;\nx;y;weight\n1,5;-2;3\n4;5,25;6\n",
         "x\ty\tweight\n1.5\t-2\t3\n4\t5.25\t6\n".encode("utf-16"),
         b'# run 7\n"id","energy","y [cm]","x [cm]"\n"caf\xe9",3,-2,1.5\nb,6,5.25,4\n',
+        "x\ty\tweight\n1.5\t-2\t3\n4\t5.25\t6\n".encode("utf-16-le"),
+        "x\ty\tweight\n1.5\t\u22122\t3\n4\t5.25\t6\n\x1a".encode("utf-16-be"),
+        "x [µm];y [µm];weight\n1,5\xa0;-2;3\n4;\xa05,25;6\n".encode("cp1252"),
+        "x [µm];y [µm];weight\n1,5\xa0;-2;3\n4;\xa05,25;6\n".encode(),
         b"  1.5e0   -2   3\r  4  5.25  6\r",
     ],
 )
 def test_csv_as_people_save_it(data, tmp_path):
     (tmp_path / "in.csv").write_bytes(data)
     assert np.transpose(clue_files.read_points(tmp_path / "in.csv")).tolist() == POINTS
+
+
+@pytest.mark.parametrize(
+    ("header", "remark"),
+    [
+        ("x,y,z,weight", "column 'z' left out"),
+        ("x0,x1,x2,weight", "column 'x2' left out"),
+        ("x1,x2,x3,weight", "column 'x3' left out"),
+        ("x,y,energy,weight", "column 'energy' left out"),
+        (",x,y,weight", "column 1 left out"),
+        ("px,py,pz", "column 'pz' is taken as weight"),
+        ("x,y,weight", None),
+    ],
+)
+def test_no_column_is_dropped_or_guessed_in_silence(header, remark, tmp_path, capsys):
+    (tmp_path / "in.csv").write_text(f"{header}\n1{',2' * header.count(',')}\n")
+    clue_files.read_points(tmp_path / "in.csv")
+    said = capsys.readouterr().err
+    assert remark in said if remark else not said
 
 
 @pytest.mark.parametrize(
