@@ -105,7 +105,10 @@ def located_error(filename: str, line: int, excerpt: str, problem: str, cure: st
 
 def describe(error: BaseException) -> str:
     """One line for an error that is quoted inside another message."""
-    return f"{type(error).__name__}: {error}"
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # its own __str__ is broken
+        return type(error).__name__
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import clue
@@ -8,6 +9,7 @@ import clue
 RUN = ("-m", "offload", "run")
 MODULE = """
 import os, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 class Work:
     def __init__(self, queue): self.count = 0
     def end(self): return self.count
@@ -113,3 +115,55 @@ def test_the_timeline_has_a_lane_for_each_stream(run, tmp_path):
         "stream 1 on serial",
     ]
     assert sum(e["name"].startswith("event ") for e in events) == 4
+
+
+JOB = """
+import numpy as np
+class Histogrammer:
+    def __init__(self, queue, gain): self.gain, self.counts = gain, np.zeros(1200)
+    def process(self, event): self.counts += self.gain
+    def end(self): return {"counts": self.counts, "file": {np.int64(7): np.float32(0.5)}}
+def prepare_device(device): return 2
+def events(data):
+    yield from range(3)
+    if data: raise OSError("the disk is gone")
+"""
+MERGE = "def merge_ends(a, b): return a | {'counts': a['counts'] + b['counts']}"
+
+
+@pytest.fixture
+def job(command, tmp_path):
+    def run(source, *words, **options):
+        (tmp_path / "job.py").write_text(source)
+        return command(*RUN, "job.py", "--serial", *words, **options)
+
+    return run
+
+
+def test_results_are_whole_and_lack_the_warm_up(job, tmp_path):
+    printed = job(JOB, "--json", "--warmupEvents", 2, "-o", "out.json").stdout
+    expected = [{"counts": [6] * 1200, "file": {"7": 0.5}}]
+    assert (
+        json.loads(printed)["ends"] == json.loads((tmp_path / "out.json").read_text()) == expected
+    )
+
+
+@pytest.mark.parametrize(("words", "status"), [((), 0), (("--data", "breaks"), 2)])
+def test_the_merged_result_is_saved_even_if_the_input_breaks(words, status, job, tmp_path):
+    job(JOB + MERGE, "--numberOfStreams", 3, "-o", "out.npz", *words, status=status)
+    with np.load(tmp_path / "out.npz") as saved:
+        assert {k: v.tolist() for k, v in saved.items()} == {"counts": [6] * 1200, "file/7": 0.5}
+
+
+def test_results_that_the_format_cannot_hold_are_not_lost(job, tmp_path):
+    source = JOB.replace("np.float32(0.5)", "slice(5)")
+    said = job(source, "-o", "out.npz", status=2, TMPDIR=tmp_path).stderr
+    (rescued,) = tmp_path.glob("offload-*.pickle")
+    assert "no slice" in said
+    assert rescued.name in said
+    assert np.load(rescued, allow_pickle=True)[0]["counts"].tolist() == [6] * 1200
+
+
+@pytest.mark.parametrize("name", ["out.txt", "missing/out.json"])
+def test_a_bad_output_is_refused_before_the_run(name, job):
+    assert not job(JOB, "-o", name, status=2).stdout

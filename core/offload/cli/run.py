@@ -4,13 +4,15 @@ offload run examples/clue.py --maxEvents 10000 --numberOfStreams 16 --numberOfTh
     --serial 0.2 --cuda 0.5 --hip 0.3 --validation
 
 The module has a class with process(self, event), a function events(data), and for --validation a
-function validate(event, result).
+function validate(event, result). Its prepare_device(device) and merge_ends(a, b) are used if it has
+them.
 """
 
 import argparse
 import contextlib
 import itertools
 import re
+import sys
 import time
 import traceback
 import types
@@ -19,7 +21,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from offload import streams
-from offload.cli import cluster, run_output
+from offload.cli import cluster, results, run_output
 from offload.cli.modules import import_file
 from offload.discovery import hints
 from offload.discovery.registry import installed
@@ -65,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "policy", choices=list(POLICIES), default="static", help="how each event's stream is chosen"
     )
     add("keepGoing", action="store_true", help="go on after an event raises")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the results, as .npz or .json")
     add("scheduler", metavar="ADDRESS", help="run on a dask cluster")
     add("workers", type=int, metavar="N", help="run on a new dask cluster on this machine")
     group, plugins = (
@@ -93,6 +96,9 @@ def run(arguments: argparse.Namespace) -> int:
         else None
     )
     events = _events(module, arguments)
+    hooks = {} if arguments.empty else vars(module)
+    if arguments.output is not None:
+        results.check_output(arguments.output, make)
     shape = (arguments.on or None, arguments.number_of_streams, arguments.number_of_threads)
     with warnings.catch_warnings(), cluster.connected(arguments, path) as client:
         warnings.showwarning = run_output.show_warning
@@ -112,20 +118,30 @@ def run(arguments: argparse.Namespace) -> int:
                 warmup=arguments.warmup_events,
                 executor=client,
                 progress=progress,
+                prepare_device=hooks.get("prepare_device"),
+                merge_ends=hooks.get("merge_ends"),
             )
         except (Exception, KeyboardInterrupt) as error:
-            if not hasattr(error, "report") or isinstance(error, UsageError):
+            is_bad_input = isinstance(error, UsageError)
+            if not hasattr(error, "report") or (is_bad_input and not error.report.events):
                 if isinstance(error, OffloadError | KeyboardInterrupt):
                     raise
                 traceback.print_exc()
                 return 1
             report, status = error.report, 130 if isinstance(error, KeyboardInterrupt) else 1
-            if not isinstance(error, streams.EventError | KeyboardInterrupt):
+            if is_bad_input:  # what came before it is still reported and saved
+                status = 2
+                print(f"offload: {error}", file=sys.stderr)
+            elif not isinstance(error, streams.EventError | KeyboardInterrupt):
                 traceback.print_exc()
         finally:
             progress.close()
     has_passed = 0 < report.validated == report.events
-    run_output.conclude(report, arguments, has_passed=has_passed, is_interrupted=status == 130)
+    try:
+        if arguments.output is not None:
+            results.save(arguments.output, report, is_partial=bool(status))
+    finally:
+        run_output.conclude(report, arguments, has_passed=has_passed, is_interrupted=status == 130)
     return status or int(bool(report.failed) or (arguments.validation and not has_passed))
 
 

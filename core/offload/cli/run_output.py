@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from offload.cli.output import print_json, print_table
+from offload.cli.results import for_json
 from offload.runtime.device import Device
 from offload.streams import Report
 from offload.streams.local import Layout
@@ -61,16 +62,8 @@ def conclude(
     for error in report.errors:
         print(f"offload: {error}", file=sys.stderr)
     if arguments.json:
-        names = (
-            "events",
-            "validated",
-            "failed",
-            "seconds",
-            "throughput",
-            "cpu_per_thread",
-            "threads",
-        )
-        names += ("streams", "events_by_backend", "lost_devices", "ends")  # type: ignore[assignment]
+        names = ["events", "validated", "failed", "seconds", "throughput", "cpu_per_thread"]
+        names += ["threads", "streams", "events_by_backend", "lost_devices", "ends", "merged"]
         errors = [
             {"index": e.index, "backend": e.backend, "message": str(e)} for e in report.errors
         ]
@@ -78,7 +71,8 @@ def conclude(
             "passed": has_passed if arguments.validation else None,
             "interrupted": is_interrupted,
         }
-        print_json({name: getattr(report, name) for name in names} | {"errors": errors} | verdicts)
+        facts = {name: for_json(getattr(report, name), str) for name in names}
+        print_json(facts | {"errors": errors} | verdicts)
         return
     rows = [
         (name, str(report.streams[name]), str(count), f"{count / (report.seconds or 1):.1f}")

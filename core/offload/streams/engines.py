@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from offload.streams.policies import Stream
@@ -35,6 +35,8 @@ def call_streams(scheduler: Scheduler, idle: deque[Stream]) -> None:
         start, result, error = time.perf_counter(), None, None
         try:
             result = stream.instance.process(item[1])
+            if result is not None and isinstance(result, Coroutine):
+                result = _run_to_the_end(stream, result)
             if not stream.queue._timeline.is_spent():  # its faults are this event's
                 stream.queue.synchronize()
         except BaseException as raised:
@@ -64,6 +66,8 @@ def await_streams(scheduler: Scheduler, streams: Sequence[Stream], loop: Any) ->
             start, result, error = time.perf_counter(), None, None
             try:
                 result = await stream.instance.process(item[1])
+                while result is not None and isinstance(result, Coroutine):  # a forgotten await
+                    result = await result
                 await stream.queue
             except BaseException as raised:
                 error = raised
@@ -75,6 +79,16 @@ def await_streams(scheduler: Scheduler, streams: Sequence[Stream], loop: Any) ->
         await asyncio.gather(*map(serve, streams))
 
     loop.run_until_complete(serve_all())
+
+
+def _run_to_the_end(stream: Stream, result: Any) -> Any:
+    """For an async `process` behind a plain decorator."""
+    import asyncio
+
+    stream.loop = stream.loop or asyncio.new_event_loop()
+    while isinstance(result, Coroutine):
+        result = stream.loop.run_until_complete(result)
+    return result
 
 
 def _discard_work(stream: Stream) -> None:

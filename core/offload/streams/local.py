@@ -2,21 +2,20 @@
 
 import functools
 import inspect
-import itertools
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from offload.errors import BackendError
+from offload.errors import BackendError, describe
 from offload.runtime.device import Device
 from offload.streams import engines
+from offload.streams.callbacks import result_of
 from offload.streams.policies import POLICIES, Stream
-from offload.streams.report import Report, Tally
+from offload.streams.report import Report
 from offload.streams.scheduler import Item, Scheduler
-
-Progress = Callable[[Report], object]
+from offload.streams.tally import Tally
 
 POLL_SECONDS = 0.1
 
@@ -31,39 +30,73 @@ class Layout(NamedTuple):
         return Report(dict(self.counts), dict.fromkeys(self.counts, 0), self.threads)
 
 
+class Conditions:
+    """What `prepare_device` gave for each device. The threads of a worker share it."""
+
+    def __init__(self, prepare: Callable[[Device], Any] | None) -> None:
+        self._prepare, self._lock = prepare, threading.Lock()
+        self._prepared: dict[Device, Any] = {}
+
+    def arguments_for(self, device: Device) -> tuple[Any, ...]:
+        if self._prepare is None:
+            return ()
+        with self._lock:
+            if device not in self._prepared:
+                self._prepared[device] = result_of(self._prepare(device))
+            return (self._prepared[device],)
+
+
 class LocalStreams:
-    def __init__(self, layout: Layout, devices: Mapping[str, list[Device]], report: Report) -> None:
+    def __init__(
+        self, layout: Layout, devices: Mapping[str, list[Device]], report: Report, rank: int = 0
+    ) -> None:
+        """Streams take devices in turn, from where the node's worker before `rank` left off."""
         self._layout, self._report = layout, report
         places = [
-            (name, device)
+            (name, devices[name][turn % len(devices[name])])
             for name, count in layout.counts.items()
-            for device in itertools.islice(itertools.cycle(devices[name]), count)
+            for turn in range(rank * count, (rank + 1) * count)
         ]
         self._streams = [Stream(n, name, device.queue()) for n, (name, device) in enumerate(places)]
         self._policy = POLICIES[layout.policy](self._streams, layout.weights)
         self._loops: list[Any] = []
 
-    def start(self, make: Callable[..., Any]) -> None:
-        for stream in self._streams:
-            try:
-                stream.instance = make(stream.queue)
-            except BackendError as error:
-                stream.is_lost = True
-                self._report.lost_devices.setdefault(stream.queue.device._term, str(error))
-                if all(other.is_lost for other in self._streams):
-                    raise
-        first = next(stream.instance for stream in self._streams if not stream.is_lost)
-        if inspect.iscoroutinefunction(first.process):
+    def start(self, make: Callable[..., Any], conditions: Conditions) -> None:
+        self._make, self._conditions = make, conditions
+        self._make_instances()
+        alive = (stream.instance for stream in self._streams if not stream.is_lost)
+        if all(inspect.iscoroutinefunction(instance.process) for instance in alive):
             import asyncio  # slow to import, and only such a class needs it
 
             count = min(self._layout.threads, len(self._streams))
             self._loops = [asyncio.new_event_loop() for _ in range(count)]
 
-    def feed(self, events: Iterator[Item], tally: Tally, progress: Progress | None = None) -> None:
-        """Returns when the input ends or the tally says to stop. Ctrl-C drains first."""
+    def restart(self) -> None:
+        """Replaces the instances that have an `end`, so that the events so far are in no result."""
+        discarded = Tally(self._layout.new_report())
+        self._end_instances(discarded)
+        if discarded.fatal is not None:
+            raise discarded.fatal
+        self._make_instances()
+
+    def _make_instances(self) -> None:
+        for stream in self._streams:
+            if stream.instance is not None or stream.is_lost:
+                continue
+            try:
+                prepared = self._conditions.arguments_for(stream.queue.device)
+                stream.instance = result_of(self._make(stream.queue, *prepared))
+            except BackendError as error:
+                stream.is_lost = True
+                self._report.lost_devices.setdefault(stream.queue.device._term, str(error))
+                if all(other.is_lost for other in self._streams):
+                    raise
+
+    def feed(self, events: Iterator[Item], tally: Tally) -> None:
+        """Returns when the input ends or the tally has stopped, and the streams have drained."""
         scheduler, report = Scheduler(events, self._policy, tally), tally.report
         ended = [threading.Event() for _ in range(min(self._layout.threads, len(self._streams)))]
-        go = threading.Event()  # no event starts until Ctrl-C would drain it
+        go = threading.Event()  # the clock starts when every thread has
         for work, end in zip(self._work(scheduler, len(ended)), ended, strict=True):
             arguments = (work, scheduler, go, end)
             threading.Thread(None, _guarded, "offload-stream", arguments, daemon=True).start()
@@ -72,18 +105,14 @@ class LocalStreams:
             go.set()
             for end in ended:
                 while not end.wait(POLL_SECONDS):
-                    report.seconds = time.perf_counter() - start
-                    if progress is not None:
-                        progress(report)
-        except BaseException as interrupt:
-            scheduler.stop_reading()
+                    tally.show_progress(time.perf_counter() - start)
+        except BaseException as error:  # from a signal's handler
+            tally.stop(error)
             go.set()
-            for end in ended:  # a second Ctrl-C leaves at once
+            for end in ended:
                 end.wait()
-            tally.fatal = tally.fatal or interrupt
         report.seconds = time.perf_counter() - start
         report.cpu_seconds = time.process_time() - cpu_start
-        tally.fatal = tally.fatal or scheduler.input_error
 
     def _work(self, scheduler: Scheduler, count: int) -> list[Callable[[], None]]:
         if not self._loops:
@@ -95,29 +124,27 @@ class LocalStreams:
             for number, loop in enumerate(self._loops)
         ]
 
-    def end(self) -> Exception | None:
-        """Every stream is ended, whatever one of them raises. Returns the first error."""
-        failure = None
-        for stream in self._streams:
-            if (end := getattr(stream.instance, "end", None)) is not None:
-                try:
-                    self._report.ends.append(_result_of(end()))
-                except Exception as error:
-                    failure = failure or (None if stream.is_lost else error)
-        for loop in self._loops:
-            if not loop.is_running():
+    def end(self, tally: Tally) -> None:
+        self._end_instances(tally)
+        for loop in (*self._loops, *(stream.loop for stream in self._streams)):
+            if loop is not None and not loop.is_running():
                 loop.close()
-        return failure
 
-
-def _result_of(value: Any) -> Any:
-    if not inspect.iscoroutine(value):
-        return value
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as pool:  # a notebook's own thread runs a loop already
-        return pool.submit(asyncio.run, value).result()
+    def _end_instances(self, tally: Tally) -> None:
+        """Every one is ended, whatever another raises."""
+        for stream in self._streams:
+            if (end := getattr(stream.instance, "end", None)) is None:
+                continue
+            stream.instance = None
+            try:
+                tally.add_end(result_of(end()))
+            except BaseException as error:
+                if stream.is_lost and isinstance(error, Exception):
+                    lost, term = tally.report.lost_devices, stream.queue.device._term
+                    missing = f"the results lack stream {stream.number}, whose end() raised"
+                    lost[term] = f"{lost.get(term, 'it was lost')}; {missing} {describe(error)}"
+                else:
+                    tally.stop(error)
 
 
 def _guarded(

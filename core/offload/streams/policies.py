@@ -18,6 +18,8 @@ class Stream:
         self.number, self.backend, self.queue = number, backend, queue
         self.instance: Any = None
         self.is_lost = False
+        self.loop: Any = None
+        """Its own event loop, if a plain function of it has returned a coroutine."""
 
 
 class Static:

@@ -1,19 +1,25 @@
 """`ol.streams.run`."""
 
+import contextlib
 import itertools
 import warnings
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from offload.errors import LaunchError, did_you_mean
 from offload.runtime import session as sessions
 from offload.runtime.device import Device
 from offload.runtime.selection import device, devices
-from offload.streams.local import Layout, LocalStreams, Progress
+from offload.streams.callbacks import check_callback
+from offload.streams.interrupts import draining_at_ctrl_c
+from offload.streams.local import Conditions, Layout, LocalStreams
 from offload.streams.policies import POLICIES
-from offload.streams.remote import RemoteStreams
-from offload.streams.report import Report, Tally
+from offload.streams.report import Report
+from offload.streams.tally import LeaveAtOnce, Tally
 from offload.streams.weights import On, as_weights, count, split
+
+if TYPE_CHECKING:
+    from offload.streams.remote import RemoteStreams
 
 _ON_ERROR = ("stop", "continue")
 
@@ -33,13 +39,17 @@ def run(
     on_error: str = "stop",
     warmup: int = 0,
     executor: Any = None,
-    progress: Progress | None = None,
+    progress: Callable[[Report], object] | None = None,
+    prepare_device: Callable[[Device], Any] | None = None,
+    merge_ends: Callable[[Any, Any], Any] | None = None,
 ) -> Report:
     """Push events through streams, each an instance of `stream_class` on a queue of its own.
 
     `on` gives each filter a weight. `sink` gets the results, in the input's order if `ordered`.
-    The first `warmup` events are processed, but not timed, counted or delivered. Whatever ends the
-    run early, Ctrl-C too, is raised once the streams have drained, with the `.report` so far.
+    The first `warmup` events are processed, but are in no time, count or result. What
+    `prepare_device` returns is the second argument of each stream's constructor on that device, and
+    `merge_ends` folds what their `end()` return into `.merged`. Whatever ends the run early, Ctrl-C
+    too, is raised once the streams have drained, with the `.report` so far.
     """
     if on_error not in _ON_ERROR:
         raise LaunchError(
@@ -53,40 +63,69 @@ def run(
         )
     if not isinstance(events, Iterable) and not hasattr(events, "__getitem__"):
         raise LaunchError(f"the events are any iterable, not {events!r}")
+    callbacks = {"validate": validate, "sink": sink, "progress": progress, "merge_ends": merge_ends}
+    callbacks["end"] = getattr(stream_class, "end", None)
+    if validate is None and sink is None:  # which could run a generator
+        callbacks["process"] = getattr(stream_class, "process", None)
+    for name, function in {**callbacks, "prepare_device": prepare_device}.items():
+        check_callback(name, function)
     layout, warmup = lay_out(on, streams, threads, policy), count("warmup", warmup, 0)
     report, source, keep_going = layout.new_report(), iter(events), on_error == "continue"
-    tally = Tally(report, validate, sink, ordered=ordered, keep_going=keep_going)
+    tally = Tally(
+        report, validate, sink, merge_ends, progress, ordered=ordered, keep_going=keep_going
+    )
+    runner: LocalStreams | RemoteStreams
+    if executor is not None:
+        from offload.streams import remote  # multiprocessing is slow to import
 
-    def feed(runner: LocalStreams | RemoteStreams) -> None:
+        runner = remote.RemoteStreams(executor, stream_class, prepare_device, layout)
+    else:
+        runner = LocalStreams(layout, find_devices(layout), report)
+        try:
+            runner.start(stream_class, Conditions(prepare_device))
+        except BaseException:
+            runner.end(Tally(layout.new_report()))
+            raise
+    with _noting_why(tally):
         if warmup:
             untimed = Tally(layout.new_report(), keep_going=keep_going)
-            runner.feed(enumerate(itertools.islice(source, warmup)), untimed)
-            tally.fatal, report.lost_devices = (
-                untimed.fatal,
-                report.lost_devices | untimed.report.lost_devices,
-            )
-        if tally.fatal is None:
-            runner.feed(enumerate(source), tally, progress)
-        tally.flush()
-
-    if executor is not None:
-        feed(RemoteStreams(executor, stream_class, layout))
-    else:
-        local = LocalStreams(layout, find_devices(layout), report)
-        try:
-            local.start(stream_class)
-            feed(local)
-        finally:
-            failure = local.end()
-        tally.fatal = tally.fatal or failure
+            _warm_up(runner, itertools.islice(source, warmup), untimed, tally)
+    with _noting_why(tally), draining_at_ctrl_c(tally):
+        with _noting_why(tally):
+            if tally.fatal is None:
+                runner.feed(enumerate(source), tally)
+                tally.flush()
+        tally.close()
+        runner.end(tally)
     if tally.fatal is not None:
-        tally.fatal.report = report  # type: ignore[attr-defined]
+        with contextlib.suppress(AttributeError):  # a frozen dataclass
+            tally.fatal.report = report  # type: ignore[attr-defined]
         raise tally.fatal
     for term, reason in report.lost_devices.items():
         warnings.warn(
             f"{term} failed, and its events went to the others: {reason}", RuntimeWarning, 2
         )
     return report
+
+
+def _warm_up(
+    runner: "LocalStreams | RemoteStreams", events: Iterable[Any], untimed: Tally, tally: Tally
+) -> None:
+    with draining_at_ctrl_c(untimed):
+        runner.feed(enumerate(events), untimed)
+    tally.report.lost_devices |= untimed.report.lost_devices
+    tally.fatal = untimed.fatal
+    runner.restart()
+
+
+@contextlib.contextmanager
+def _noting_why(tally: Tally) -> Iterator[None]:
+    try:
+        yield
+    except LeaveAtOnce:
+        tally.stop(KeyboardInterrupt())
+    except BaseException as error:
+        tally.stop(error)
 
 
 def lay_out(on: On, streams: int | None, threads: int | None, policy: str) -> Layout:

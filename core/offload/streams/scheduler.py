@@ -10,7 +10,7 @@ from offload import trace
 from offload.errors import BackendError
 from offload.streams.lock import PolitelyTakenLock
 from offload.streams.policies import Static, Stream
-from offload.streams.report import Tally
+from offload.streams.tally import Tally
 
 Item = tuple[int, Any]
 """An event's index, and the event."""
@@ -27,8 +27,6 @@ class Scheduler:
         self.tally = tally
         self.parked: list[Callable[[], object]] = []
         """Each is called once, when something has changed."""
-        self.input_error: BaseException | None = None
-        """What the input raised. The events before it are still processed."""
         self._is_aborted = False
         self._events = events
         self._ready: deque[Item] = deque()
@@ -39,15 +37,19 @@ class Scheduler:
 
     def offer(self, stream: Stream) -> Item | None:
         ready, tally = self._ready, self.tally
-        if stream.is_lost or tally.fatal is not None:
+        if stream.is_lost or self._is_aborted:
             return None
         while len(ready) <= self.policy.looks_ahead and not self._is_exhausted:
+            if tally.fatal is not None:
+                self._is_exhausted = True
+                break
             try:
                 ready.append(next(self._events))
+                tally.read += 1
             except StopIteration:
                 self._is_exhausted = True
             except BaseException as error:
-                self._is_exhausted, self.input_error = True, error
+                tally.stop(error)
         if not ready or (tally.is_ordered and ready[0][0] >= tally.delivered + self._window):
             return None
         if not self.policy.accepts(stream, len(ready) if self._is_exhausted else math.inf):
@@ -58,14 +60,13 @@ class Scheduler:
         return ready.popleft()
 
     def is_finished(self) -> bool:
-        is_drained = self._is_exhausted and not self._ready
-        has_stopped = not self._running and (is_drained or self.tally.fatal is not None)
-        return has_stopped or self._is_aborted
+        return self._is_aborted or (self._is_exhausted and not self._ready and not self._running)
 
     def abort(self, error: BaseException) -> None:
         """A thread has died, and will never settle its event."""
         with self.lock:
-            self.tally.fatal, self._is_aborted = self.tally.fatal or error, True
+            self.tally.stop(error)
+            self._is_aborted = True
             self.wake()
 
     def settle(self, stream: Stream, item: Item, start: float, result: Any, error: Any) -> None:
@@ -73,9 +74,7 @@ class Scheduler:
         if trace.enabled():
             lane = f"stream {stream.number} on {stream.backend}"
             trace.span(f"event {item[0]}", start, end, stream.number + 1, lane)
-        if error is not None and not isinstance(error, Exception):
-            self.tally.fatal = self.tally.fatal or error
-        elif not is_lost:
+        if not is_lost:
             self.tally.add(item[0], stream.backend, item[1], result, error)
         with self.lock:
             self._running -= 1
@@ -93,14 +92,8 @@ class Scheduler:
         for other in streams:
             other.is_lost |= other.queue.device is device
         if all(other.is_lost for other in streams):
-            self.tally.fatal = self.tally.fatal or error
-
-    def stop_reading(self) -> None:
-        """What has been read is still processed."""
-        self._is_exhausted = True
-        if self.lock.acquire(timeout=0.1):  # the input may be blocked, with the lock held
-            self.wake()
-            self.lock.release()
+            self.tally.stop(error)
+            self._is_aborted = True
 
     def wake(self) -> None:
         waiting, self.parked = self.parked, []

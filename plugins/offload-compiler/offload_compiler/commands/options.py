@@ -1,12 +1,10 @@
 """What the commands that compile have in common: targets, options and output files."""
 
 import argparse
-import contextlib
-import os
 import sys
 from typing import Any
 
-from offload.cli.output import format_size, print_json
+from offload.cli.output import format_size, print_json, write_whole
 from offload.errors import UsageError
 
 
@@ -67,19 +65,7 @@ def write_image(image: bytes, arguments: argparse.Namespace) -> None:
 
     path = arguments.output
     data = wrap_in_object(image) if path.endswith(".o") else image
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise UsageError(f"cannot write {path}: it is not a plain file")
-    partial = f"{os.path.realpath(path)}.{os.urandom(4).hex()}.partial"
-    try:
-        with open(partial, "wb") as file:
-            file.write(data)
-            os.fsync(file.fileno())
-        os.replace(partial, os.path.realpath(path))
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
+    write_whole(path, data)
     members = Image.read(image).members
     kernels = sorted({name for member in members for name in member.kernels})
     if arguments.json:
