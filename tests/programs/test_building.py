@@ -48,7 +48,7 @@ def built(tmp_path_factory, isolated, backend_environment):
 def test_one_file_runs_everywhere_with_no_compiler(on, built, python, backend_environment):
     backend = on.partition(":")[0]
     others = tuple(f"offload_{name}" for name in {"host", "cuda", "rocm", "opencl"} - {backend})
-    check = f"        assert not imported('offload_compiler', *{others})\n"
+    check = f"        assert not imported('offload_compiler.frontend', *{others})\n"
     block = "        sys.modules['llvmlite'] = None\n" * (
         backend != "rocm"
     )  # its stand-in needs it

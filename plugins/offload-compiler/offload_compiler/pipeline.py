@@ -15,10 +15,12 @@ from offload_compiler.frontend import functions
 from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.language.captures import Captures
+from offload_compiler.language.cautions import Caution
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.divergence import across_group
 from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.inline import inline_calls
+from offload_compiler.passes.pool_storage import pool_storage
 from offload_compiler.passes.simplify import simplify
 from offload_compiler.passes.writes import written_parameters
 
@@ -41,6 +43,7 @@ class Request(NamedTuple):
     library: Callable[[str, str], Any]
     """Finds a math function by its name and the mode."""
     interpreted: bool = False
+    overflow: str = "wrap"
 
 
 class Analysis(NamedTuple):
@@ -52,6 +55,7 @@ class Analysis(NamedTuple):
     numba_functions: list[Any]
     with_calls: ir.Kernel
     """The kernel before any call was inlined."""
+    cautions: list[Caution]
 
     def metadata(self) -> dict[str, Any]:
         """What a launch on any device must know."""
@@ -95,18 +99,27 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     unit = Unit(request.captures, request.grid, request.backend, library, functions.call)
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
+    unit.raises_on_overflow = request.overflow == "raise"
     entry = Entry()
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
     )
-    function = inline_calls(function)
+    function = pool_storage(inline_calls(function))
     written = [entry.array_of_pointer[position] for position in written_parameters(function)]
     uses_atomics = any(op.name == "atomic" for op in ir.operations([function.body]))
     kernel = optimise(with_calls._replace(function=function))
     _check_collectives(kernel.function)
-    return Analysis(kernel, written, uses_atomics, translation, unit.numba_functions, with_calls)
+    return Analysis(
+        kernel,
+        written,
+        uses_atomics,
+        translation,
+        unit.numba_functions,
+        with_calls,
+        [*unit.cautions],
+    )
 
 
 def optimise(kernel: ir.Kernel) -> ir.Kernel:

@@ -147,7 +147,7 @@ def plan(
 
 
 def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, Analysis]:
-    function, checked, mode, _ = kernel._definition
+    function, checked, mode, _, overflow = kernel._definition
     signature = {declared.name: declared.compiled_for for declared in declared_by(kernel)}
     captures, sizes = Captures(), None if group is None else as_shape(group, "a group")
     if sizes is not None and not (1 <= len(sizes) <= 3 and 0 < math.prod(sizes) <= LARGEST_GROUP):
@@ -160,7 +160,9 @@ def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, An
             captures.add(part.kind)
             parts += part.items
     grid = GridKind(len(sizes) if sizes else 1, sizes, small=True)
-    request = Request(function, signature, captures, grid, backend, checked, mode, find)
+    request = Request(
+        function, signature, captures, grid, backend, checked, mode, find, overflow=overflow
+    )
     with compiling(function.__name__):
         try:
             analysis = analyse_for_any_launch(request)
@@ -170,6 +172,8 @@ def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, An
                     f"{error}\nol.group_size() is one only with --group {function.__name__}=SIZE",
                 )
             raise
+        for caution in analysis.cautions:
+            caution.warn()
         found, grid = {"": analysis}, analysis.kernel.grid
         names = {op.name for op in ir.operations([analysis.kernel.function.body])}
         if grid.group is None and "global_size" in names:  # it could tell a rounded shape

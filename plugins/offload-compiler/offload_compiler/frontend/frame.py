@@ -14,6 +14,7 @@ from offload_compiler import ir
 from offload_compiler.frontend.source import Located, Source
 from offload_compiler.frontend.values import AnyValue, Refusal
 from offload_compiler.language.captures import Captures, Scope
+from offload_compiler.language.cautions import Caution
 
 if TYPE_CHECKING:
     from offload_compiler.frontend.merge import Merge
@@ -44,6 +45,8 @@ class Unit:
         """Finds our own functions, written in the kernel language, by name."""
         self.call = call
         self.checked = True
+        self.raises_on_overflow = False
+        self.cautions: dict[Caution, None] = {}
         self.aligned = True
         self.wanted_grids: list[GridKind] = []
         """Where the grid is the reason for a refusal: one that would have done."""
@@ -66,6 +69,8 @@ class Translation(NamedTuple):
     scope: Scope
     source: Source
     notes: dict[ast.AST, Note]
+    narrowed: list[bool]
+    """For each leaf of its arguments: whether it is among the Frame's `narrowed`."""
 
 
 class Note(NamedTuple):
@@ -93,6 +98,9 @@ class Frame:
         self.builder = ir.Builder()
         self.builder.exact = unit.library_depth > 0
         self.checked = unit.checked and not unit.library_depth
+        self.raises_on_overflow = unit.raises_on_overflow and not unit.library_depth
+        self.narrowed: set[ir.Value] = set()
+        """Python ints that arithmetic has converted to 8 or 16 bits."""
         self.variables: dict[str, Binding] = {}
         self.local_names = {*scope.code.co_varnames, *scope.code.co_cellvars}
         self.node: Located = source.definition

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import itertools
 import types as python_types
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from offload.errors import CompileError
 from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import calls
+from offload_compiler.frontend import calls, overflow
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
@@ -103,6 +104,8 @@ def _call_helper(
             raise
     translation = unit.translations[key]
     translation.function.inline = inline
+    for part in itertools.compress(parts, translation.narrowed):
+        overflow.mark_narrowed(frame, part)
     if not unit.library_depth:
         frame.note(callee=translation)
     return _emit_call(frame, translation, [p for p in parts if not isinstance(p, ir.Const)])
@@ -172,4 +175,5 @@ def translate(
     assert isinstance(body, ir.Block)
     result = returns.bindings[RESULT].value if RESULT in returns.bindings else None
     compiled = ir.Function(source.name, params, body)
-    return Translation(compiled, result, function, scope, source, frame.notes)
+    narrowed = [leaf in frame.narrowed for value in arguments.values() for leaf in leaves(value)]
+    return Translation(compiled, result, function, scope, source, frame.notes, narrowed)

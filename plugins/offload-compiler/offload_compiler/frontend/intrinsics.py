@@ -4,7 +4,7 @@ import functools
 import math
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays
+from offload_compiler.frontend import arrays, overflow
 from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.values import (
@@ -98,6 +98,7 @@ def _group_operation(frame: Frame, v: AnyValue, *, name: str) -> AnyValue:
     if result.is_bool and name in ("group_sum", "group_scan"):
         result = INT if result.weak else types.I64
     working = {types.F16: types.F32}.get(result, types.U8 if result.is_bool else result)
+    overflow.check_group_sum(frame, name, value)
     (combined,) = frame.builder.emit(
         name, [cast(frame, value, working)], [working], frame.site("collective")
     )
@@ -136,7 +137,10 @@ def _atomic_on(
     if array.base.type is types.PRIVATE:
         raise Refusal("a private array needs no atomics", "update the element directly")
     values = [cast(frame, scalar(value, "an atomic's value"), type) for value in operands]
-    return arrays.access(frame, "atomic", array, indices, values, kind)[0]
+    (old,) = arrays.access(frame, "atomic", array, indices, values, kind)
+    if kind == "add" and frame.raises_on_overflow:
+        overflow.check(frame, "add", "+", frame.builder.op("add", old, *values), old, *values)
+    return old
 
 
 def _atomic(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.frontend import members
+from offload_compiler.frontend import members, operators
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import arguments, captured, evaluate
 from offload_compiler.frontend.frame import Frame
@@ -19,6 +19,7 @@ from offload_compiler.frontend.values import (
     as_tuple,
     describe,
     integer,
+    scalar,
     unusable,
 )
 from offload_compiler.ir.types import INT, U64
@@ -70,7 +71,34 @@ def _range(frame: Frame, node: ast.Call) -> Iteration:
         raise Refusal("the step of range() cannot be zero")
     is_zero = frame.builder.op("eq", step, integer(0))
     frame.fail_if(is_zero, "ValueError", "the step of range() cannot be zero")
+    if len(args) > 1 and _may_pass_int(*args[:2]):
+        return _range_from(frame, args[0], args[1], step)
     return Iteration(start, stop, step, lambda counter: counter)
+
+
+def _may_pass_int(start: AnyValue, stop: AnyValue) -> bool:
+    """Whether a loop could get to the end of the signed integers. From afar, none ever does."""
+    is_far = isinstance(start, ir.Const) and abs(start.exact) < 1 << 62
+    return not is_far and any(
+        end.exact > INT.max or end.exact < INT.min if isinstance(end, ir.Const) else end.type is U64
+        for end in (start, stop)
+        if isinstance(end, ir.Value)
+    )
+
+
+def _range_from(frame: Frame, start: AnyValue, stop: AnyValue, step: ir.Value) -> Iteration:
+    """Counts from zero to the distance between the ends. The items wrap, as Python's ints do."""
+    op, cast = frame.builder.op, frame.builder.cast
+    ends = [scalar(end, "an argument of range()") for end in (start, stop)]
+    if any(isinstance(end, ir.Const) and not INT.min <= end.exact <= U64.max for end in ends):
+        raise Refusal("this range has an end that does not fit 64 bits", "use a while loop")
+    first, last = (cast(end, INT) for end in ends)
+    distance = op("sub", last, first)
+    rises = cast(operators.compare(frame, "le", *ends), ir.types.WEAK_BOOL)
+    has_wrapped = op("xor", rises, op("ge", distance, integer(0)))
+    farthest = op("select", rises, integer(INT.max), integer(-INT.max))
+    distance = op("select", has_wrapped, farthest, distance)
+    return Iteration(integer(0), distance, step, lambda counter: op("add", first, counter))
 
 
 def _from_bool(frame: Frame, value: AnyValue) -> AnyValue:

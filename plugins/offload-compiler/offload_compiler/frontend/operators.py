@@ -1,5 +1,6 @@
 """Operators on scalars, with NumPy's own rules for the types and Python's for weak numbers."""
 
+import contextlib
 import functools
 import operator
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.frontend import overflow
 from offload_compiler.frontend.convert import adopt, cast, working_type
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import AnyValue, Refusal, boolean, integer
@@ -96,7 +98,9 @@ def unary(frame: Frame, name: str, value: ir.Value, *, is_literal: bool = False)
     type = _operand_type(name, symbol, ufunc, value)
     if not instruction or (name == "abs" and type.kind in "bu"):
         return frame.builder.cast(value, type)
-    result = frame.builder.op(instruction, frame.builder.cast(value, working_type(type)))
+    operand = frame.builder.cast(value, working_type(type))
+    result = frame.builder.op(instruction, operand)
+    overflow.check(frame, name, symbol, result, operand)
     return frame.builder.cast(result, type)
 
 
@@ -118,7 +122,11 @@ def binary(
                     f"the Python integer {operand.exact} does not fit 64 bits",
                     "convert the other operand with ol.u64() or float()",
                 )
-    left, right = adopt(frame, left, type), adopt(frame, right, type)
+    if name == "truediv" and left.type is INT and right.type is INT:
+        return _divide_integers(frame, left, right)
+    for operand in (left, right):
+        overflow.note_conversion(frame, instruction, operand, type)
+    left, right = (v if v.type is type else adopt(frame, v, type) for v in (left, right))
     if type.is_float:
         if name in _FLOAT_LIBRARY:
             if type is FLOAT and isinstance(left, ir.Const) and isinstance(right, ir.Const):
@@ -131,6 +139,28 @@ def binary(
         wide = working_type(type)
         result = builder.op(instruction, builder.cast(left, wide), builder.cast(right, wide))
         return builder.cast(result, type)
+    result = _on_integers(frame, name, left, right)
+    overflow.check(frame, name, symbol, result, left, right)
+    return result
+
+
+def _divide_integers(frame: Frame, left: ir.Value, right: ir.Value) -> ir.Value:
+    """Python rounds the true quotient once, even where an operand is no exact float."""
+    if isinstance(left, ir.Const) and isinstance(right, ir.Const) and right.exact:
+        with contextlib.suppress(OverflowError):
+            return ir.Const(FLOAT, left.exact / right.exact)
+    constants = [v.exact for v in (left, right) if isinstance(v, ir.Const)]
+    is_scaling = isinstance(right, ir.Const) and right.exact.bit_count() <= 1
+    if is_scaling or not all(INT.min <= exact <= INT.max for exact in constants):
+        return frame.builder.op("div", cast(frame, left, FLOAT), cast(frame, right, FLOAT))
+    quotient = frame.call_library("divide_integers", left, right)
+    assert isinstance(quotient, ir.Value)
+    return frame.builder.cast(quotient, FLOAT)
+
+
+def _on_integers(frame: Frame, name: str, left: ir.Value, right: ir.Value) -> ir.Value:
+    symbol, _, instruction = BINARY[name]
+    builder, type = frame.builder, left.type
     if name == "pow":
         return _integer_power(frame, left, right)
     if name in ("lshift", "rshift"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, operators
+from offload_compiler.frontend import dispatch, operators, overflow
 from offload_compiler.frontend.convert import adopt, cast, truth, working_type
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.members import Facts, unpack
@@ -82,9 +82,12 @@ def _extreme(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
 
 @handles("builtins.sum")
 def _sum(frame: Frame, values: AnyValue, /, start: AnyValue = _ZERO) -> AnyValue:
+    total = start
     for item in unpack(frame, values):
-        start = dispatch.binary(frame, "add", start, scalar(item, "a term of sum()"))
-    return start
+        total = dispatch.binary(frame, "add", total, scalar(item, "a term of sum()"))
+    if isinstance(start, ir.Value) and start.type is types.INT and isinstance(total, ir.Value):
+        overflow.caution_if_narrow(frame, "the total of sum()", total.type)
+    return total
 
 
 def _quantify(frame: Frame, values: AnyValue, /, *, joint: str) -> AnyValue:

@@ -8,7 +8,7 @@ from typing import Any
 
 from offload.errors import KERNEL_ERRORS
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, members
+from offload_compiler.frontend import dispatch, members, overflow
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.expressions import BINARY_NAMES, captured, evaluate, keys, test
 from offload_compiler.frontend.frame import Binding, Frame, LoopExits, Unreachable
@@ -75,6 +75,8 @@ class Body:
         frame = self._frame
         with frame.at(target):
             if isinstance(target, ast.Name):
+                if (old := frame.variables.get(target.id)) is not None:
+                    overflow.watch_assignment(frame, target.id, old.value, value)
                 frame.variables[target.id] = Binding(value, target)
             elif isinstance(target, ast.Subscript):
                 holder = evaluate(frame, target.value)

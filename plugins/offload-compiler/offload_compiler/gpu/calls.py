@@ -10,6 +10,7 @@ from offload_compiler import ir
 from offload_compiler.passes.divergence import across_group
 from offload_compiler.passes.generalise import share_specialisations
 from offload_compiler.passes.inline import inline_calls
+from offload_compiler.passes.pool_storage import has_array_variables
 from offload_compiler.pipeline import Analysis, optimise
 
 _SMALL = 48
@@ -33,7 +34,7 @@ def with_helpers(analysis: Analysis) -> ir.Kernel:
     function = share_specialisations(kernel.function)
     policy = _Policy(kernel, function)
     function = inline_calls(function, policy)
-    if not any(policy.kept.values()):
+    if not any(policy.kept.values()) or has_array_variables(function):
         return analysis.kernel
     kernel = optimise(kernel._replace(function=function))
     # A call hides which of its results are the same for a whole group.

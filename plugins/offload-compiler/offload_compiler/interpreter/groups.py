@@ -1,5 +1,6 @@
 """The running work-item, and group operations in the orders that the language fixes."""
 
+import itertools
 import math
 import sys
 import threading
@@ -11,7 +12,7 @@ import numpy as np
 from offload.backend import Grid
 from offload.runtime.reports import Inbox
 from offload_compiler.interpreter.memory import unset_array
-from offload_compiler.interpreter.numbers import binary
+from offload_compiler.interpreter.numbers import raises_on_overflow, wrapping
 
 
 class WorkItem(NamedTuple):
@@ -63,6 +64,17 @@ def host_call(name: str, *scalars: Any) -> None:
 
 def combine(name: str, values: list[Any]) -> list[Any]:
     """Each work-item's result of a collective."""
+    results = _combine(name, values)
+    is_integer = isinstance(results[0], int | np.integer)
+    if name in ("group_sum", "group_scan") and is_integer and raises_on_overflow.get():
+        exact = list(itertools.accumulate(map(int, values)))
+        first = 0 if name == "group_scan" else -1
+        if list(map(int, results[first:])) != exact[first:]:
+            raise OverflowError(f"{name}() overflows {np.asarray(results[0]).dtype}")
+    return results
+
+
+def _combine(name: str, values: list[Any]) -> list[Any]:
     if name == "barrier":
         return values
     kind = type(values[0])
@@ -88,4 +100,4 @@ def combine(name: str, values: list[Any]) -> list[Any]:
 
 
 def _add(left: Any, right: Any) -> Any:
-    return binary("add", left, right)
+    return wrapping("add", left, right)

@@ -36,12 +36,10 @@ _FAULTS = (
 
 class Interpreted(Executable):
     def __init__(
-        self,
-        analysis: Analysis,
-        metadata: dict[str, Any],
-        signature: Sequence[tuple[str, Signature]],
+        self, analysis: Analysis, signature: Sequence[tuple[str, Signature]], overflow: str
     ) -> None:
-        super().__init__(None, metadata)
+        super().__init__(None, analysis.metadata())
+        self._raises_on_overflow = overflow == "raise"
         self._signature = signature
         self._rewriter = Rewriter()
         self._function = self._rewriter.function(analysis.translation)
@@ -54,6 +52,7 @@ class Interpreted(Executable):
                 flat, bound = iter(values), inspect.signature(self._function).bind_partial()
                 bound.arguments.update((n, _argument(part, flat)) for n, part in self._signature)
                 args, kwargs = bound.args, bound.kwargs
+                numbers.raises_on_overflow.set(self._raises_on_overflow)
                 try:
                     with np.errstate(all="ignore"):
                         _run_grid(lambda: self._function(*args, **kwargs), grid, inbox)
@@ -110,6 +109,8 @@ def _run_group(start: Callable[[], Any], items: list[WorkItem]) -> None:
                 continue
         # Only a race can make a group disagree about a barrier. Then it ends, and does not hang.
         is_agreed = len(requests) == len(items)
-        replies = (
-            groups.combine(requests[0][0], [value for _, value in requests]) if is_agreed else []
-        )
+        try:
+            values = [value for _, value in requests]
+            replies = groups.combine(requests[0][0], values) if is_agreed else []
+        except OverflowError as error:
+            coroutines[0].throw(error)  # so that it has the kernel's line

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.frontend.members import ARRAY_ATTRIBUTES
-from offload_compiler.interpreter.numbers import cast
+from offload_compiler.interpreter.numbers import cast, check_overflow
 from offload_compiler.ir import types
 
 _atomic_lock = threading.Lock()
@@ -79,7 +79,7 @@ def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
     }[kind]
     with _atomic_lock:
         old = _at(array, index)
-        array[index] = combine(old, value)  # type: ignore[operator]
+        array[index] = check_overflow(kind, combine(old, value), old, value)  # type: ignore[operator]
     return old
 
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from offload_compiler.ir import types
 from offload_compiler.library.math import find
 
 _WEAK = (bool, int, float)
+_MAY_OVERFLOW = ("add", "sub", "mul", "floordiv", "pow", "neg", "abs")
+
+raises_on_overflow = ContextVar("raises_on_overflow", default=False)
 
 
 def wrap(value: int) -> int:
@@ -68,12 +72,30 @@ def assemble(kind: Any, items: list[Any]) -> Any:
     return value
 
 
+def check_overflow(name: str, result: Any, *operands: Any) -> Any:
+    """`result`, if it is the true one or may wrap."""
+    is_checked = name in _MAY_OVERFLOW or (name == "lshift" and type(result) is int)
+    is_integer = type(result) is int or isinstance(result, np.integer)
+    if is_checked and is_integer and raises_on_overflow.get():
+        exact = [int(operand) for operand in operands]
+        if name in ("pow", "lshift") and exact[1] > 64:  # it overflows as surely, and far sooner
+            exact[1] = 64 + exact[1] % 2
+        if int(result) != getattr(operator, name)(*exact):
+            shown = ", ".join(map(str, operands))
+            raise OverflowError(f"{name}({shown}) overflows {np.asarray(result).dtype}")
+    return result
+
+
 def unary(name: str, value: Any) -> Any:
     result = getattr(operator, name)(int(value) if isinstance(value, bool) else value)
-    return wrap(result) if type(result) is int else result
+    return check_overflow(name, wrap(result) if type(result) is int else result, value)
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
+    return check_overflow(name, wrapping(name, left, right), left, right)
+
+
+def wrapping(name: str, left: Any, right: Any) -> Any:
     apply = getattr(operator, f"__{name}__")
     if isinstance(left, tuple):
         return apply(left, right)
@@ -83,6 +105,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
         if name in ("floordiv", "mod") and isinstance(result, np.integer) and right == 0:
             raise ZeroDivisionError("integer division by zero")
         return result
+    if name == "truediv" and are_integers and right != 0:
+        return left / right
     if name == "truediv" or not are_integers:
         return float(apply(np.float64(left), np.float64(right)))
     if name == "pow":

@@ -26,6 +26,7 @@ from offload_compiler.language.captures import Helper, is_constant, remember_sou
 from offload_compiler.language.specialise import Definition, Specialiser
 
 MATH_MODES = ("default", "strict", "fast")
+OVERFLOW_MODES = ("wrap", "raise")
 
 _MOST_LAUNCHERS = 64
 _KEYS = (int, tuple, str, Device, types.NoneType)
@@ -54,7 +55,7 @@ class Kernel:
         self._specialiser = Specialiser(definition)
         self._repeats = Repeats()
         self._launchers: dict[object, Launcher] = {}
-        functools.update_wrapper(self, definition.function)
+        functools.update_wrapper(self, definition.function, updated=())
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
@@ -190,6 +191,7 @@ def kernel(
     math: str = "default",
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
+    overflow: str = "wrap",
 ) -> Kernel: ...
 
 
@@ -200,6 +202,7 @@ def kernel(
     math: str = "default",
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
+    overflow: str = "wrap",
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
 
 
@@ -211,14 +214,17 @@ def kernel(
     math: str = "default",
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
+    overflow: str = "wrap",
 ) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
     """Make a function a kernel: the code of one work-item. It is compiled at its first launch.
 
-    `checked=False` drops the checks of bounds, zero division and overflow. `math` is "default",
-    "strict" or "fast". `targets` limits the backends, and `options` has a dict for each.
+    `checked=False` drops the checks of bounds, zero division and Python ints that must fit a type.
+    `math` is "default", "strict" or "fast". `targets` limits the backends, and `options` has a dict
+    for each. Integer arithmetic wraps, unless `overflow` is "raise".
     """
-    if math not in MATH_MODES:
-        raise CompileError(f"math={math!r} is not a mode; {did_you_mean(str(math), MATH_MODES)}")
+    for name, given, modes in (("math", math, MATH_MODES), ("overflow", overflow, OVERFLOW_MODES)):
+        if given not in modes:
+            raise CompileError(f"{name}={given!r} is not a mode; {did_you_mean(str(given), modes)}")
     options = {} if options is None else options
     if not isinstance(options, Mapping) or not all(
         isinstance(v, Mapping) for v in options.values()
@@ -232,7 +238,7 @@ def kernel(
     def decorate(body: Callable[..., Any]) -> Kernel:
         plain = _plain_function(body, "kernel")
         remember_source(plain)
-        return Kernel(Definition(plain, bool(checked), math, by_backend), backends)
+        return Kernel(Definition(plain, bool(checked), math, by_backend, overflow), backends)
 
     return decorate if function is None else decorate(function)
 

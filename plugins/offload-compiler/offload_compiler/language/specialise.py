@@ -17,6 +17,7 @@ from offload.runtime.device_executable import check_needs, make_executable
 from offload.runtime.executable import Executable
 from offload.trace import log, traced
 from offload_compiler.language.captures import Captures, guards_hold
+from offload_compiler.language.cautions import Caution
 from offload_compiler.version import compiler_version
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Definition(NamedTuple):
     checked: bool
     math: str
     options: Mapping[str, Mapping[str, Any]]
+    overflow: str = "wrap"
 
 
 class Specialiser:
@@ -87,7 +89,14 @@ class Specialiser:
     def _key(self, variant: Variant, captures: Captures) -> str:
         definition, device = self._definition, variant.device
         target = target_of(device).identity(self._options(variant))
-        choices = (definition.checked, definition.math, variant.grid, device.platform.name, target)
+        choices = (
+            definition.checked,
+            definition.math,
+            definition.overflow,
+            variant.grid,
+            device.platform.name,
+            target,
+        )
         return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
 
     def _obtain(self, variant: Variant, captures: Captures, key: str) -> Executable:
@@ -104,6 +113,8 @@ class Specialiser:
         else:
             log("%s %s is in the cache %s", self, variant, cache.folder)
         name, facts = self._definition.function.__name__, entry.metadata
+        for caution in facts["cautions"]:
+            Caution(*caution).warn()
         check_needs(name, facts, device)
         module = device._use().context.load(python_kernel(facts["kind"], device.arch, entry.code))
         return make_executable(device, module, ENTRY, facts, numba_functions)
@@ -114,7 +125,9 @@ class Specialiser:
 
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(variant, captures, interpreted=True)
-            return Interpreted(analysis, analysis.metadata(), variant.signature)
+            for caution in analysis.cautions:
+                caution.warn()
+            return Interpreted(analysis, variant.signature, self._definition.overflow)
 
     @traced("compile")
     def _compile(self, variant: Variant, captures: Captures) -> tuple[Entry, list[Any]]:
@@ -124,6 +137,7 @@ class Specialiser:
             analysis = self._analyse(variant, captures)
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
         metadata = {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
+        metadata["cautions"] = analysis.cautions
         return Entry(compiled.code, metadata), analysis.numba_functions
 
     def _analyse(
@@ -132,7 +146,7 @@ class Specialiser:
         from offload_compiler.library.math import find
         from offload_compiler.pipeline import Request, analyse
 
-        function, checked, math, _ = self._definition
+        function, checked, math, _, overflow = self._definition
         backend, signature = variant.device.platform.name, dict(variant.signature)
         return analyse(
             Request(
@@ -145,6 +159,7 @@ class Specialiser:
                 math,
                 find,
                 interpreted,
+                overflow,
             )
         )
 

@@ -14,7 +14,7 @@ _MODULES = {
         "fabs isnan isinf isfinite signbit sign square minimum maximum fmin fmax clip degrees "
         "radians nextafter integer_power hypot hypot_of_3"
     ),
-    "division": "fmod remainder floor_divide",
+    "division": "fmod remainder floor_divide divide_integers",
     "exponential": "exp exp2 expm1",
     "logarithm": "log log2 log10 log1p log_of_2",
     "power": "power cbrt",

@@ -1,7 +1,9 @@
-"""Remainders of floats, which are exact, and the floor division that goes with them."""
+"""Exact remainders of floats with their floor division, and true division of Python ints."""
 
 import math
 from typing import Any
+
+import numpy as np
 
 from offload_compiler.language.kernel import function
 from offload_compiler.library.math.floats import pick
@@ -58,3 +60,23 @@ def floor_divide(x: Any, y: Any) -> Any:
     if quotient - whole > 0.5:
         whole += 1
     return x / y if y == 0 else copysign(quotient, x / y) if quotient == 0 else whole
+
+
+@function(inline=False)
+def _divide_by_steps(a: Any, b: Any) -> Any:
+    """To 56 bits, the last of which tells whether anything is left, so that one rounding does."""
+    divisor = np.uint64(abs(b))
+    quotient, rest, scale = np.uint64(abs(a)) // divisor, np.uint64(abs(a)) % divisor, 1.0
+    while quotient < 1 << 55:
+        quotient, rest, scale = quotient + quotient, rest + rest, scale * 0.5
+        if rest >= divisor:
+            quotient, rest = quotient + 1, rest - divisor
+    return float(quotient | np.uint64(rest != 0)) * (scale if (a < 0) == (b < 0) else -scale)
+
+
+def divide_integers(a: Any, b: Any) -> Any:
+    quotient = float(a) / float(b)
+    may_round = (a > 1 << 53) | (a < -(1 << 53)) | (b > 1 << 53) | (b < -(1 << 53))
+    if may_round & (a != 0) & (b != 0):
+        quotient = _divide_by_steps(a, b)
+    return quotient
