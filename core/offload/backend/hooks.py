@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pluggy
 
 from offload.backend.driver import Driver
-from offload.backend.target import Target
+from offload.backend.target import Facts, Target
 from offload.images.member import Member, Part
 from offload.settings import Settings
 
@@ -56,6 +56,11 @@ def offload_read_part(part: Part) -> Member | None:
 @_hookspec
 def offload_fit(member: Member, arch: str) -> Fit | None:
     """Must, with `offload_read_image`: judge one of this plugin's members by the rules alone."""
+
+
+@_hookspec
+def offload_resources(member: Member, arch: str) -> Facts | None:
+    """May: what each kernel of a finished member takes, by its symbol, for `offload report`."""
 
 
 @_hookspec

@@ -5,7 +5,7 @@ Of all this, the versioned contract has only `is_python_kernel`. A GPU's plugin 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -86,6 +86,9 @@ class Guard(NamedTuple):
 Facts = Mapping[str, dict[str, Any]]
 """For each kernel, what its launch must know. It is stored as JSON."""
 
+Measure = Callable[[bytes], Facts]
+"""Gives what each kernel in some finished code takes of the device."""
+
 
 class Compiled(NamedTuple):
     kind: str
@@ -108,6 +111,10 @@ class Target(ABC):
 
     arch: str
     triple: str
+    largest_shared: int = 0
+    """In bytes. A build lowers its kernels for the target that has the least."""
+    keeps_every_variant = True
+    """Whether stripping an image keeps all the members for this architecture, or only the best."""
 
     @abstractmethod
     def identity(self, options: Mapping[str, Any]) -> str:
@@ -140,6 +147,20 @@ class Target(ABC):
     def package_ir(self, lowered: Any) -> list[Packed]:
         """A member from which the backend's other targets can be finished."""
         return []
+
+    def explain(
+        self, kernels: Mapping[str, Any], options: Mapping[str, Any], measure: Measure
+    ) -> Facts:
+        """What `offload report` says of each kernel."""
+        return {name: self.vectorisation(kernel, options) for name, kernel in kernels.items()}
+
+    def vectorisation(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The lanes in a vector, and the lines that do not suit vectors."""
+        return {}
+
+    def explain_bitcode(self, member: Member) -> Facts:
+        """What `offload report` says of each kernel, beside the figures of its finished code."""
+        return {}
 
     @abstractmethod
     def resources(self, member: Member) -> dict[str, dict[str, Any]]:

@@ -14,6 +14,7 @@ from offload.cli.output import print_json, print_table
 from offload.discovery.image import Image
 from offload.discovery.registry import Plugin
 from offload.errors import printable
+from offload.images.member import UNLAUNCHABLE
 
 _MOST_OPENED = 32
 _MOST_NAMED = 4
@@ -90,8 +91,9 @@ def _print(report: list[dict[str, Any]], arch: str | None, *, in_full: bool) -> 
         target = f"{entry['arch']} {entry['details'].get('cpu', '')}"
         rows.append((entry["kind"], target, entry["backend"], kernels, *verdict))
     print_table(("KIND", "ARCH", "BACKEND", "KERNELS", *[f"FOR {arch}"] * bool(arch)), rows)
-    for advice in dict.fromkeys(e["details"].get("unread") for e in report if not e["backend"]):
-        print(advice)
+    remarks = (entry["details"].get(key) for entry in report for key in ("unread", UNLAUNCHABLE))
+    for advice in dict.fromkeys(filter(None, remarks)):
+        print(printable(advice))
     if "kernels" not in report[0]:
         print("--kernels opens each member, and lists what it holds")
     for entry in report if in_full else ():

@@ -13,7 +13,7 @@ from offload.discovery.numba_functions import cfunc_member, is_cfunc
 from offload.discovery.registry import Plugin, installed
 from offload.discovery.unpacking import Piece, Unpacker
 from offload.errors import ImageError, printable
-from offload.images.member import Part
+from offload.images.member import UNLAUNCHABLE, Part
 from offload.images.origin import Origin
 from offload.trace import traced
 
@@ -86,22 +86,44 @@ class Image:
         if not isinstance(entry, Piece) or entry.plugin is not plugin:
             return [entry]
         entries: list[Entry] = []
-        for found in self._unpacker.members(entry):
+        try:
+            members = list(self._unpacker.members(entry))
+        except ImageError as error:
+            if UNLAUNCHABLE not in entry.part.strings:
+                raise
+            members = [_as_declared(entry, str(error))]  # the host's code still runs
+        for found in members:
             entries += self._read(found, plugin) if isinstance(found, Piece) else [(plugin, found)]
         return entries
 
-    def _judge(self, plugin: Plugin, arch: str) -> list[tuple[Member, Fit]]:
-        return [
-            (member, plugin.call("offload_fit", member=member, arch=arch) or Fit(None))
-            for member in self._members_of(plugin)
-        ]
+    def _judge(
+        self, plugin: Plugin, arch: str, *, to_launch: bool = True
+    ) -> list[tuple[Member, Fit]]:
+        def fit(member: Member) -> Fit:
+            if to_launch and UNLAUNCHABLE in member.details:
+                return Fit(None, member.details[UNLAUNCHABLE])
+            return plugin.call("offload_fit", member=member, arch=arch) or Fit(None)
+
+        return [(member, fit(member)) for member in self._members_of(plugin)]
+
+    def _why_no_use_for(self, plugin: Plugin) -> str | None:
+        """Found without importing the plugin."""
+        owned = (
+            (e.plugin, e.part.strings) if isinstance(e, Piece) else (e[0], e[1].details)
+            for e in self._entries
+        )
+        reasons = [strings.get(UNLAUNCHABLE) for owner, strings in owned if owner is plugin]
+        if not reasons:
+            return f"the image has no {plugin.name} code"
+        return reasons[0] if all(reasons) else None
 
     def _fits(self, plugin: Plugin, arch: str) -> bool:
         return any(fit.rank is not None for _, fit in self._judge(plugin, arch))
 
-    def _ranked(self, plugin: Plugin, arch: str) -> list[list[Member]]:
+    def _ranked(self, plugin: Plugin, arch: str, *, to_launch: bool = True) -> list[list[Member]]:
         """For each translation unit, the members that run there, the best first."""
-        fitting = [(f.rank, m) for m, f in self._judge(plugin, arch) if f.rank is not None]
+        judged = self._judge(plugin, arch, to_launch=to_launch)
+        fitting = [(f.rank, m) for m, f in judged if f.rank is not None]
         units: dict[Hashable, list[Member]] = {}
         for _, member in sorted(fitting, key=lambda pair: pair[0]):
             units.setdefault(member if member.unit is None else member.unit, []).append(member)
@@ -132,10 +154,10 @@ def _open(source: Any) -> tuple[Origin, memoryview]:
     return origin, origin.open()
 
 
-def _as_declared(piece: Piece) -> Member:
+def _as_declared(piece: Piece, why: str = "") -> Member:
     known, strings = hints.BY_CLAIM.get(piece.claim), piece.part.strings
     is_packed = callable(piece.part.data)
     kind = known.claims[piece.claim] if known and not is_packed else "unknown"
     arch = strings.get("arch") or strings.get("triple", "unknown").partition("-")[0]
-    details = {"unread": known.advice} if known else {}
+    details = {"unread": why or known.advice} if known else {}
     return Member(kind, printable(arch), (), piece.part.data, details={**strings, **details})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from offload.discovery import hints
 from offload.discovery.registry import Plugin, installed
 from offload.errors import ImageError
-from offload.images import binary, containers, elf, fat
+from offload.images import binary, containers, elf, fat, gcc
 from offload.images.claims import claims_of, triple_claim
 from offload.images.fat import SIGNATURES
 from offload.images.member import Member, Part
@@ -54,7 +54,10 @@ class Unpacker:
         elif found := list(self._sections(part, part.data, depth)):
             yield from found
         elif not part.optional or self._is_device_code(part.data):
-            yield from self._claimed(part, part.data, depth)
+            embedded = gcc.embedded_code(part.data) if depth == 0 else []
+            if not embedded or elf.read_header(part.data).type == elf.ET_DYN:
+                yield from self._claimed(part, part.data, depth)
+            yield from self._inside(part, embedded, depth)
 
     def members(self, piece: Piece) -> Iterator[Member | Piece]:
         """Imports the piece's plugin. What that finds to be a container comes as more pieces."""

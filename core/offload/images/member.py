@@ -10,6 +10,9 @@ from offload.images.origin import Origin
 Contents = memoryview | Callable[[], memoryview]
 """Bytes, or a function that unpacks them when they are needed."""
 
+UNLAUNCHABLE = "unlaunchable"
+"""The detail that says why a member, though it is listed, runs nowhere."""
+
 
 class Argument(NamedTuple):
     """One of a kernel's parameters."""

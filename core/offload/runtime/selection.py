@@ -113,8 +113,8 @@ class Search:
         return NoDeviceError(f"{device._term} does not run {image._describe()}: {why}")
 
     def why_unvisited(self, plugin: Plugin) -> str:
-        if any(plugin not in image._plugins() for image in self._images):
-            return f"not loaded: the image has no {plugin.name} code"
+        for why in filter(None, (image._why_no_use_for(plugin) for image in self._images)):
+            return f"not loaded: {why}"
         if not self._filter.admits(plugin):
             return "not loaded: the filter does not name it"
         return "not needed: an earlier backend runs it"
@@ -175,8 +175,8 @@ class Search:
         plugin = platform._plugin
         if self._filter.rules_out(plugin):
             return "not loaded: the filter excludes it"
-        if any(plugin not in image._plugins() for image in self._images):
-            return f"not loaded: the image has no {plugin.name} code"
+        for why in filter(None, (image._why_no_use_for(plugin) for image in self._images)):
+            return f"not loaded: {why}"
         if self._images and session not in platform._devices:
             present = platform._probe(session)
             if present and not any(self._suits(plugin, arch) for arch in present):

@@ -5,7 +5,15 @@ from offload_cuda.hooks import (
     offload_fit,
     offload_probe,
     offload_read_image,
+    offload_resources,
     offload_target,
 )
 
-__all__ = ["offload_driver", "offload_fit", "offload_probe", "offload_read_image", "offload_target"]
+__all__ = [
+    "offload_driver",
+    "offload_fit",
+    "offload_probe",
+    "offload_read_image",
+    "offload_resources",
+    "offload_target",
+]

@@ -16,6 +16,9 @@ _RECORD = struct.Struct("<BBH")  # format, attribute, and a value or the length 
 _HAS_LENGTH = 4
 _SPECIFIC, _PARAMETER, _LARGE_PARAMETER = 0x09, 0x17, 0x45
 _PARAMETER_INFO = struct.Struct("<4xHHI")  # position, offset, and flags with the size
+_EDGE = struct.Struct("<Ii")  # a caller and a callee; or 0, and the part of the graph that starts
+_DIRECT_CALLS, _ADDRESSES_TAKEN = -1, -2
+_SLOW_PATH = "__cuda_sm"
 
 
 def read(data: memoryview) -> Member:
@@ -55,6 +58,27 @@ def entries(file: elf.ElfFile) -> dict[str, int]:
         for number, (name, symbol) in enumerate(file.symbols(elf.SHT_SYMTAB))
         if symbol.type == elf.STT_FUNC and symbol.other & _IS_ENTRY and symbol.section
     }
+
+
+def callers(file: elf.ElfFile) -> set[int]:
+    """The numbers of the functions that call another, other than a slow path of arithmetic."""
+    symbols = list(file.symbols(elf.SHT_SYMTAB))
+    is_helper = [_SLOW_PATH in name for name, _ in symbols]
+    # A whole program's kernel has a copy of each callee in its own section.
+    with_callees = {
+        symbol.section
+        for name, symbol in symbols
+        if symbol.type == elf.STT_FUNC and not symbol.other & _IS_ENTRY and _SLOW_PATH not in name
+    }
+    found = {n for n, (_, symbol) in enumerate(symbols) if symbol.section in with_callees}
+    for section in (s for s in file.sections if file.name(s) == ".nv.callgraph"):
+        part = _DIRECT_CALLS
+        for caller, callee in _EDGE.iter_unpack(file.contents(section)):
+            if not caller:
+                part = callee
+            elif part != _ADDRESSES_TAKEN and not (part == _DIRECT_CALLS and is_helper[callee]):
+                found.add(caller)
+    return found
 
 
 def _kernels(file: elf.ElfFile) -> Kernels:

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from offload.backend import Driver, Fit, Member, Settings, Target, hookimpl
+from offload.backend.target import Facts
 from offload_cuda import architectures, images, probe
 
 
@@ -25,6 +26,13 @@ def offload_read_image(data: memoryview) -> Sequence[Member]:
 @hookimpl
 def offload_fit(member: Member, arch: str) -> Fit:
     return architectures.fit(member, arch)
+
+
+@hookimpl
+def offload_resources(member: Member, arch: str) -> Facts:
+    from offload_cuda import resources
+
+    return resources.of_member(member, arch)
 
 
 @hookimpl

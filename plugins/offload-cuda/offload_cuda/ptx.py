@@ -14,6 +14,8 @@ _HEADER = re.compile(
 )
 _NOT_CODE = re.compile(rb'//[^\r\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)
 _ENTRY = re.compile(rb"\.entry\s++([\w$%]++)\s*+(?:\(([^(){}]*+)\))?[^(){};]*+([{;]?)")
+_FUNCTION = re.compile(rb"\.(?:entry|func)\b")
+_CALL = re.compile(rb"(?<=[\s;{}:])call(?:\.uni)?[\s(]")
 _PARAMETER = re.compile(rb"\.([bsuf])(8|16|32|64|128)\b")
 _LENGTH = re.compile(rb"\[\s*(\d{1,6})\s*\]")
 _KINDS = {b"b": "bytes", b"f": "float", b"s": "integer", b"u": "integer"}
@@ -32,6 +34,16 @@ def read(data: memoryview) -> Member:
 def for_driver(data: memoryview) -> bytes:
     """The driver takes ASCII alone, even in comments, and ends at a NUL."""
     return bytes(data).removeprefix(_MARK).rstrip(b"\0").translate(_NOT_ASCII) + b"\0"
+
+
+def leaves(data: memoryview) -> dict[str, bool]:
+    """Whether each kernel, as it is written, calls nothing."""
+    code, found = _NOT_CODE.sub(b" ", data), {}
+    for entry in (entry for entry in _ENTRY.finditer(code) if entry[3] == b"{"):
+        following = _FUNCTION.search(code, entry.end())
+        end = following.start() if following else len(code)
+        found[entry[1].decode()] = not _CALL.search(code, entry.end(), end)
+    return found
 
 
 def _kernels(data: memoryview) -> Kernels:

@@ -26,11 +26,14 @@ class CudaTarget(GpuTarget):
     option_values: ClassVar = {"max_registers": range(16, 256), "min_groups": range(1, 33)}
 
     def __init__(self, arch: str) -> None:
+        if arch == ANY:
+            raise CompileError("this is for any NVIDIA GPU; name a target, as in sm_90")
         if (sm := Sm.parse(arch)) is None or sm.number < min(_PTX_VERSIONS):
             raise CompileError(f"cannot compile for {arch}; name sm_70 or a later one, as in sm_90")
         self.arch = str(sm)
         self.sm = Sm(max(known for known in _PTX_VERSIONS if known <= sm.number))
         """What the PTX is for. It runs on later ones too."""
+        self.processor = str(self.sm)
 
     def dialect(self, options: Options) -> Dialect:
         from offload_cuda.dialect import PtxDialect

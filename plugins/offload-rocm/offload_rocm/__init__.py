@@ -6,6 +6,7 @@ from offload_rocm.hooks import (
     offload_probe,
     offload_read_image,
     offload_read_part,
+    offload_resources,
     offload_target,
 )
 
@@ -15,5 +16,6 @@ __all__ = [
     "offload_probe",
     "offload_read_image",
     "offload_read_part",
+    "offload_resources",
     "offload_target",
 ]

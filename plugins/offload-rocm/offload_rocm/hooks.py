@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from offload.backend import Driver, Fit, Member, Part, Settings, Target, hookimpl
+from offload.backend.target import Facts
 from offload_rocm import architectures, images, probe
 
 
@@ -30,6 +31,13 @@ def offload_read_part(part: Part) -> Member | None:
 @hookimpl
 def offload_fit(member: Member, arch: str) -> Fit:
     return architectures.fit(member, arch)
+
+
+@hookimpl
+def offload_resources(member: Member, arch: str) -> Facts:
+    from offload_rocm import resources
+
+    return resources.of_member(member)
 
 
 @hookimpl

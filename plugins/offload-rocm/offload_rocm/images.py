@@ -37,9 +37,12 @@ def as_declared(part: Part) -> Member | None:
 def metadata(data: memoryview) -> Any:
     import msgpack
 
-    for note in elf.ElfFile(data).notes(b"AMDGPU", _METADATA_NOTE):
-        return msgpack.unpackb(note, unicode_errors="replace")
-    raise ImageError("it is a code object with no metadata")
+    notes = elf.ElfFile(data).notes(b"AMDGPU", _METADATA_NOTE)
+    found = [msgpack.unpackb(note, unicode_errors="replace") for note in notes]
+    if not found:
+        raise ImageError("it is a code object with no metadata")
+    # Each object that was linked into it brought a note of its own.
+    return found[0] | {"amdhsa.kernels": [k for n in found for k in n.get("amdhsa.kernels", ())]}
 
 
 def _code_object(data: memoryview) -> Member:
@@ -61,11 +64,15 @@ def _code_object(data: memoryview) -> Member:
 
 
 def _kernels(data: memoryview) -> Kernels:
-    return {
-        str(kernel[".symbol"]).removesuffix(".kd"): tuple(
-            Argument(int(a[".size"]), _KINDS.get(a[".value_kind"], "bytes"), int(a[".offset"]))
-            for a in kernel.get(".args", ())
-            if not a[".value_kind"].startswith("hidden_")
-        )
-        for kernel in metadata(data)["amdhsa.kernels"]
-    }
+    kernels = metadata(data)["amdhsa.kernels"]
+    return {str(k[".symbol"]).removesuffix(".kd"): _parameters(k) for k in kernels}
+
+
+def _parameters(kernel: Any) -> tuple[Argument, ...] | None:
+    if ".args" not in kernel and kernel.get(".kernarg_segment_size"):
+        return None  # GCC lists none
+    return tuple(
+        Argument(int(a[".size"]), _KINDS.get(a[".value_kind"], "bytes"), int(a[".offset"]))
+        for a in kernel.get(".args", ())
+        if not a[".value_kind"].startswith("hidden_")
+    )

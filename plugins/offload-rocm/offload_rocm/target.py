@@ -29,6 +29,8 @@ class RocmTarget(GpuTarget):
     }
 
     def __init__(self, arch: str) -> None:
+        if arch == ANY:
+            raise CompileError("this is for any AMD GPU; name a target, as in gfx90a")
         target = TargetId.parse(arch)
         if target is None or target.processor not in _SUPPORTED:
             advice = did_you_mean(arch.partition(":")[0], _SUPPORTED)
@@ -36,7 +38,7 @@ class RocmTarget(GpuTarget):
         for feature in target.features:
             if not target.processor.startswith(_HAVING[feature[:-1]]):
                 raise CompileError(f"{target.processor} has no {feature[:-1]}; leave it out")
-        self.arch, self.id = str(target), target
+        self.arch, self.id, self.processor = str(target), target, target.processor
         self.largest_shared = (160 if target.processor == "gfx950" else 64) << 10
 
     def wavefront(self, options: Options) -> int:

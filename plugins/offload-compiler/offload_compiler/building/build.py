@@ -65,7 +65,7 @@ def build(
     """
     named, jobs = name_kernels(kernels), []
     for batch in plan(named, find_targets(targets), options or {}, groups or {}):
-        first = min(batch.targets, key=lambda c: getattr(c.target, "largest_shared", 0)).target
+        first = min(batch.targets, key=lambda c: c.target.largest_shared).target
         with compiling(batch.versions[0].name):
             lowered, facts = first.lower(
                 {v.symbol: v.analysis for v in batch.versions}, batch.options

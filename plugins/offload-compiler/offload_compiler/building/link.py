@@ -10,9 +10,9 @@ from offload.discovery.image import Image, ImageSource
 from offload.discovery.registry import Plugin
 from offload.errors import ImageError
 from offload.images import fat
+from offload.images.member import UNLAUNCHABLE
 from offload_compiler.building.build import write
 from offload_compiler.building.targets import Chosen, Progress, find_targets, in_parallel
-from offload_compiler.gpu import GpuTarget
 
 Unit = list[tuple[Plugin, Member]]
 """Members that hold the same kernels."""
@@ -60,7 +60,12 @@ def link(
 def _units(images: Sequence[Image]) -> dict[str, Unit]:
     grouped: defaultdict[Hashable, Unit] = defaultdict(list)
     for image in images:
-        for plugin, member in image._owned_members():
+        owned = image._owned_members()
+        if all(UNLAUNCHABLE in member.details for _, member in owned):
+            raise ImageError(
+                f"cannot link {image._origin.name}: {owned[0][1].details[UNLAUNCHABLE]}"
+            )
+        for plugin, member in (pair for pair in owned if UNLAUNCHABLE not in pair[1].details):
             if plugin is None:
                 raise ImageError(f"cannot link {image._origin.name}: {member.details['unread']}")
             key = member.details.get(fat.UNIT) or (member.unit or member.kernels)
@@ -91,7 +96,7 @@ def _check_names(units: dict[str, Unit]) -> None:
 def _serving(members: Sequence[Member], chosen: Chosen) -> list[Member]:
     """The best finished member of each kind, and on the host those for every level of CPU."""
     plugin, target = chosen
-    if not isinstance(target, GpuTarget):
+    if target.keeps_every_variant:
         return [member for member in members if member.arch == target.arch]
     best: dict[str, Member] = {}
     fits = [(plugin.call("offload_fit", member=m, arch=target.arch).rank, m) for m in members]

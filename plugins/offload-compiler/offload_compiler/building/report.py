@@ -1,100 +1,108 @@
 """What each kernel costs on each target: a row for each pair."""
 
+import contextlib
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from offload.backend import Member
+from offload.backend.target import Facts
 from offload.discovery.image import Image
+from offload.discovery.registry import Plugin
 from offload.errors import CompileError, ImageError
 from offload.images import fat
-from offload.programs.finishing import as_finished
 from offload.runtime.places import Shape
-from offload_compiler.building.build import Batch, Kernels, name_kernels, plan
-from offload_compiler.building.targets import Chosen, find_targets
-from offload_compiler.gpu import GpuTarget, inlining
+from offload_compiler.building.build import Kernels, name_kernels, plan
+from offload_compiler.building.targets import builder_of, find_targets, split_names, target_for
 from offload_compiler.language.kernel import Options
-from offload_compiler.pipeline import Analysis, compiling
+from offload_compiler.pipeline import compiling
 
 Row = dict[str, Any]
-
-_NOTABLE = 0.75
-"""A call is a cause if the kernel would need at most this share of its registers without it."""
 
 
 def report_kernels(
     kernels: Kernels, targets: Iterable[str], options: Options, groups: Mapping[str, Shape]
 ) -> Iterator[Row]:
     for batch in plan(name_kernels(kernels), find_targets(targets), options, groups):
-        for chosen in batch.targets:
+        first = {version.name: version for version in batch.versions[::-1]}
+        analyses = {version.symbol: version.analysis for version in first.values()}
+        for plugin, target in batch.targets:
+            measure = functools.partial(_measure_code, plugin, target.arch)
             with compiling(batch.versions[0].name):
-                yield from list(_rows(batch, chosen))
-
-
-def _rows(batch: Batch, chosen: Chosen) -> Iterator[Row]:
-    target: Any = chosen.target
-    analyses = {version.symbol: version.analysis for version in batch.versions}
-    found = _measure(chosen, analyses, batch.options) if isinstance(target, GpuTarget) else {}
-    for name, (symbol, analysis) in {v.name: v[1:] for v in batch.versions[::-1]}.items():
-        row: Row = {"kernel": name, "target": target.arch}
-        if isinstance(target, GpuTarget):
-            calls = inlining.calls_not_inlined(target, analysis, batch.options)
-            row |= {**found[symbol], "leaf": not calls, "not_inlined": calls}
-            row["causes"] = _causes(chosen, analysis, batch.options, row)
-        else:
-            row |= target.vectorisation(analysis, batch.options)
-        yield row
-
-
-def _measure(chosen: Chosen, analyses: Mapping[str, Analysis], options: Any) -> dict[str, Row]:
-    code = chosen.target.compile(analyses, options).code
-    return chosen.target.resources(
-        chosen.plugin.call("offload_read_image", data=memoryview(code))[0]
-    )
-
-
-def _causes(chosen: Chosen, analysis: Analysis, options: Any, row: Row) -> list[Row]:
-    """The calls without which the kernel would take much less, the greatest saving first."""
-    if "registers" not in row:
-        return []
-    causes = []
-    for call, lighter in inlining.without_each_large_call(analysis):
-        other = _measure(chosen, {"kernel": lighter}, options)["kernel"]
-        is_lighter = other["registers"] <= _NOTABLE * row["registers"]
-        if is_lighter or other["scratch"] < row["scratch"] or other["occupancy"] > row["occupancy"]:
-            causes.append(
-                {**call, "without": {k: other[k] for k in ("registers", "scratch", "occupancy")}}
-            )
-    return sorted(causes, key=lambda cause: cause["without"]["registers"])
+                found = target.explain(analyses, batch.options, measure)
+            for name, version in first.items():
+                yield {"kernel": name, "target": target.arch, **found.get(version.symbol, {})}
 
 
 def report_image(image: Image, targets: Iterable[str]) -> Iterator[Row]:
-    """For the members that the targets would run, or else for every finished one."""
+    """For the members that the targets would run, or else for every architecture that it names."""
     if names := list(targets):
-        for chosen in find_targets(names):
-            if not (units := image._ranked(chosen.plugin, chosen.target.arch)):
-                raise ImageError(f"{image._describe()} does not run on {chosen.target.arch}")
-            for unit in units:
-                yield from _member_rows(unit[0], chosen)
-        return
-    seen = set()
-    for plugin, member in image._owned_members():
-        key = (member.arch, member.kernels)
-        if plugin is not None and member.kind not in ("bitcode", "ltoir") and key not in seen:
-            seen.add(key)
-            try:
-                chosen = Chosen(plugin, plugin.call("offload_target", arch=member.arch))
-            except CompileError:  # one that we read, but do not compile for
-                yield from ({"kernel": name, "target": member.arch} for name in member.kernels)
-            else:
-                yield from _member_rows(member, chosen)
+        chosen = [found for name in split_names(names) for found in _running_on(image, name)]
+    else:
+        chosen = _one_of_each(image)
+    for plugin, member, arch in dict.fromkeys(chosen):
+        symbols = {name: name for name in member.kernels}
+        if fat.SIGNATURES in member.details:
+            symbols = {n: k["versions"][0]["symbol"] for n, k in fat.signatures_of(member).items()}
+        explain = _explain_bitcode if member.kind == "bitcode" else _measure
+        try:
+            found = explain(plugin, member, arch) if symbols else {}
+        except CompileError as error:
+            found = {symbol: {"unmeasured": str(error)} for symbol in symbols.values()}
+        for name, symbol in symbols.items():
+            yield {"kernel": name, "target": arch, **found.get(symbol, {})}
 
 
-def _member_rows(member: Member, chosen: Chosen) -> Iterator[Row]:
-    if member.kind == "bitcode" and isinstance(chosen.target, GpuTarget):
-        member = as_finished(member, chosen.target.finish_bitcode(member), chosen.plugin)
-    symbols = {name: name for name in member.kernels}
-    if fat.SIGNATURES in member.details:
-        symbols = {n: k["versions"][0]["symbol"] for n, k in fat.signatures_of(member).items()}
-    found = chosen.target.resources(member)
-    for name, symbol in symbols.items():
-        yield {"kernel": name, "target": chosen.target.arch, **found.get(symbol, {})}
+def _one_of_each(image: Image) -> list[tuple[Plugin, Member, str]]:
+    """IR counts only where no finished code has its kernels."""
+    owned = [(p, m) for p, m in image._owned_members() if p is not None and m.kind != "ltoir"]
+    finished = {(p, member.kernels) for p, member in owned if member.kind != "bitcode"}
+    chosen: dict[object, tuple[Plugin, Member, str]] = {}
+    for plugin, member in owned:
+        if member.kind != "bitcode" or (plugin, member.kernels) not in finished:
+            chosen.setdefault((member.arch, member.kernels), (plugin, member, member.arch))
+    return list(chosen.values())
+
+
+def _running_on(image: Image, name: str) -> list[tuple[Plugin, Member, str]]:
+    """A processor named with no features stands for each setting of them that the image holds."""
+    plugin = builder_of(name)
+    with contextlib.suppress(CompileError):  # we read code for more than we compile for
+        name = target_for(plugin, name).arch
+    members, found = image._members_of(plugin), []
+    features = ("".join(member.arch.partition(":")[1:]) for member in members)
+    for arch in [name] if ":" in name else dict.fromkeys(name + each for each in features):
+        found += [(plugin, unit[0], arch) for unit in image._ranked(plugin, arch, to_launch=False)]
+    if not found:
+        fits = image._judge(plugin, name, to_launch=False)
+        reasons = list(dict.fromkeys(fit.reason for _, fit in fits if fit.reason))[:3]
+        raise ImageError("; ".join([f"{image._describe()} does not run on {name}", *reasons]))
+    return found
+
+
+def _measure(plugin: Plugin, member: Member, arch: str) -> Facts:
+    found: Facts | None = plugin.call("offload_resources", member=member, arch=arch)
+    if found is None and plugin.manifest.builds:
+        with contextlib.suppress(CompileError):
+            found = target_for(plugin, arch).resources(member)
+    return found or {}
+
+
+def _measure_code(plugin: Plugin, arch: str, code: bytes) -> Facts:
+    members = plugin.call("offload_read_image", data=memoryview(code))
+    return _measure(plugin, members[0], arch) if members else {}
+
+
+def _explain_bitcode(plugin: Plugin, member: Member, arch: str) -> Facts:
+    target = target_for(plugin, arch)
+    found = {symbol: dict(facts) for symbol, facts in target.explain_bitcode(member).items()}
+    try:
+        measured = _measure_code(plugin, arch, target.finish_bitcode(member))
+    except CompileError as error:
+        if not found:
+            raise
+        measured = {symbol: {"unmeasured": str(error)} for symbol in found}
+    return {
+        symbol: {**measured.get(symbol, {}), **found.get(symbol, {})}
+        for symbol in {*measured, *found}
+    }

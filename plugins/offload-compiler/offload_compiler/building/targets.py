@@ -23,20 +23,36 @@ class Chosen(NamedTuple):
 
 def find_targets(names: str | Iterable[str]) -> list[Chosen]:
     """In one order, whatever that of the names."""
+    found = {chosen.target.arch: chosen for chosen in map(_find, split_names(names))}
+    return sorted(found.values(), key=lambda c: (c.plugin.manifest.order, c.target.arch))
+
+
+def split_names(names: str | Iterable[str]) -> list[str]:
     listed = [names] if isinstance(names, str) else list(names)
     if not all(isinstance(name, str) for name in listed):
         raise CompileError(f'targets are names such as "host" and "sm_90", not {names!r}')
     words = {word.strip().lower() for name in listed for word in name.split(",") if word.strip()}
     if not words:
         raise CompileError('name at least one target, such as "host", "sm_90" or "gfx90a"')
-    found = {chosen.target.arch: chosen for chosen in map(_find, sorted(words))}
-    return sorted(found.values(), key=lambda c: (c.plugin.manifest.order, c.target.arch))
+    return sorted(words)
 
 
 def _find(name: str) -> Chosen:
+    plugin = builder_of(name)
+    return Chosen(plugin, target_for(plugin, name))
+
+
+def target_for(plugin: Plugin, arch: str) -> Target:
+    target: Target | None = plugin.call("offload_target", arch=arch)
+    if target is None:
+        raise CompileError(f"the {plugin.name} plugin has no compiler for {arch}")
+    return target
+
+
+def builder_of(name: str) -> Plugin:
     for plugin in installed().values():
         if name.startswith(plugin.manifest.builds):
-            return Chosen(plugin, plugin.call("offload_target", arch=name))
+            return plugin
     if (known := hints.backend_for_target(name)) is not None:
         raise CompileError(f"cannot compile for {name}: {known.advice}")
     raise CompileError(

@@ -68,8 +68,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _failures(rows: list[Row], arguments: argparse.Namespace) -> Iterator[str]:
     measured = [row for row in rows if "occupancy" in row]
-    if not measured and (arguments.min_occupancy or arguments.max_scratch is not None):
-        raise UsageError("only NVIDIA and AMD targets have figures to check; name one")
+    if arguments.min_occupancy or arguments.max_scratch is not None:
+        unmeasured = [row for row in rows if "unmeasured" in row]
+        if not measured and not unmeasured:
+            raise UsageError("only NVIDIA and AMD targets have figures to check; name one")
+        yield from (
+            "{kernel} on {target} has no figures: {unmeasured}".format(**r) for r in unmeasured
+        )
     for row in measured:
         where = f"{row['kernel']} on {row['target']}"
         least, is_share = arguments.min_occupancy or (0, False)
@@ -98,8 +103,8 @@ def _print(rows: list[Row]) -> None:
     used = [n for n in range(len(header)) if any(cells[n] for cells in table)]
     print_table([header[n] for n in used], [[cells[n] for n in used] for cells in table])
     for row in rows:
-        if notes := list(_notes(row)):
-            print(f"\n{row['kernel']} on {row['target']}", *notes, sep="\n  ")
+        if notes := list(map(printable, _notes(row))):
+            print(f"\n{printable(row['kernel'])} on {row['target']}", *notes, sep="\n  ")
 
 
 def _notes(row: Row) -> Iterator[str]:
@@ -110,10 +115,21 @@ def _notes(row: Row) -> Iterator[str]:
                 **cause["without"]
             )
         )
-    for call in row.get("not_inlined", ()):
-        why = (
-            "as its author asked" if call["cost"] is None else "cost {cost}, threshold {threshold}"
+    if "unmeasured" in row:
+        yield f"no figures: {row['unmeasured']}"
+    calls = row.get("not_inlined", ())
+    names = demangle(call[key] for call in calls for key in ("function", "caller") if key in call)
+    for call in calls:
+        where = (
+            "{file}:{line}".format(**call)
+            if call["file"]
+            else f"in {names.get(call.get('caller'), 'it')}"
         )
-        yield f"{{file}}:{{line}}: {{function}}() is not inlined: {why}".format(**call)
+        callee = names[call["function"]] or "a function"
+        callee += "()" * (callee == call["function"])
+        why = call.get("reason") or "as its author asked"
+        if call["cost"] is not None:
+            why = "cost {cost}, threshold {threshold}".format(**call)
+        yield f"{where}: {callee} is not inlined: {why}"
     for key, verb in _HOST_LINES.items():
         yield from (f"{line}: {verb}" for line in row.get(key, ()))

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from offload.backend import Member
-from offload.backend.target import ENTRY, Compiled, Facts, Packed, Target
+from offload.backend.formats import read_bitcode
+from offload.backend.target import ENTRY, Compiled, Facts, Measure, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload.images import fat
@@ -39,8 +40,11 @@ class GpuTarget(Target):
     is_fragile: ClassVar[bool] = False
     """Whether LLVM may end the process even on our own IR."""
 
+    keeps_every_variant = False
     largest_shared: int = 1 << 20
     """Past this, LLVM would end the process."""
+    processor = ""
+    """As LLVM names it."""
 
     @abstractmethod
     def dialect(self, options: Options) -> Dialect: ...
@@ -107,6 +111,18 @@ class GpuTarget(Target):
         from offload_compiler.gpu.finish import as_bitcode
 
         return [Packed("bitcode", self.any_arch, as_bitcode(lowered, self.triple))]
+
+    def explain(self, kernels: Mapping[str, Any], options: Options, measure: Measure) -> Facts:
+        from offload_compiler.gpu.explain import explain
+
+        return explain(self, kernels, options, measure)
+
+    def explain_bitcode(self, member: Member) -> Facts:
+        from offload_compiler.gpu.foreign_calls import calls_left
+
+        symbols = read_bitcode(member.data).kernels
+        left = calls_left(self, bytes(member.data), symbols, fat.options_of(member))
+        return {name: {"leaf": not calls, "not_inlined": calls} for name, calls in left.items()}
 
     def resources(self, member: Member) -> dict[str, dict[str, Any]]:
         return {name: {} for name in member.kernels}
