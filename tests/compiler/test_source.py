@@ -1,9 +1,17 @@
 """Wherever a kernel is defined, its source is found, or the error says that it is gone."""
 
+import enum
+import functools
 import json
+import math
 import warnings
 
+import numpy as np
+import pytest
+
+import offload as ol
 from offload.backend.quiet import ignoring
+from offload.testing.evaluating import each
 
 PROGRAM = """\
 import numpy as np, offload as ol
@@ -78,3 +86,123 @@ def test_overlapping_threads_leave_the_warning_filters_as_they_were():
         warnings.warn("hidden", stacklevel=1)
     second.__exit__(None, None, None)
     assert (seen, warnings.filters) == ([], before)
+
+
+def wrapping(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return 2 * function(*args)
+
+    return wrapper
+
+
+@ol.function
+def thrice(x):
+    return 3 * x
+
+
+# fmt: off
+plus_one = lambda v: v + 1; plus_two = lambda v: v + 2  # noqa: E702, E731
+# fmt: on
+EITHER = (lambda v: v * 5, lambda v: v * 7, lambda v: v * 5)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        wrapping(ol.popcount),
+        wrapping(math.sqrt),
+        wrapping(thrice),
+        ol.function(wrapping(thrice)),
+        plus_one,
+        plus_two,
+        *EITHER,
+    ],
+)
+def test_the_body_that_python_runs_is_compiled(function):
+    assert each(function, 9) == function(9)
+
+
+def test_a_kernel_made_of_a_wrapper_runs_the_wrapper():
+    @ol.kernel
+    def first(out):
+        out[0] = 1
+
+    @ol.kernel
+    @functools.wraps(first)
+    def second(out):
+        out[0] = 2
+
+    first.over(1)(out := np.zeros(1))
+    second.over(1)(out)
+    assert out[0] == 2
+
+
+@pytest.mark.parametrize("function", [np.emath.sqrt, functools.singledispatch(math.sqrt)])
+def test_a_namesake_of_a_known_function_is_not_taken_for_it(function):
+    with pytest.raises(ol.CompileError, match="cannot be called"):
+        each(function, -4.0)
+
+
+def test_captures_that_print_alike_get_code_of_their_own():
+    def closure(number, text):
+        return lambda x: math.copysign(x, number) + (text == "a")
+
+    letters = enum.StrEnum("letters", "a b")
+    cases = [(math.nan, letters.a), (-math.nan, letters.a), (math.nan, letters.b)]
+    assert [each(closure(*case), 5.0)[0] for case in cases] == [6, -4, 5]
+
+
+EDITED_UNDER_PYTEST = """\
+import pathlib, numpy as np, offload as ol, pytest
+def shift(x):
+    assert x > 0
+    return x + 3
+def kept(x):
+    assert x > 0
+    return x + 4
+def run(a, function): a[0] = function(a[0])
+def test_it():
+    path = pathlib.Path(__file__)
+    path.write_text(path.read_text().replace({!r}, {!r}, 1))
+    ol.kernel(run).over(1)(a := np.ones(1), kept)
+    assert a[0] == 5
+    with pytest.raises(ol.CompileError, match="has changed since"):
+        ol.kernel(run).over(1)(a, shift)
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "hook"), [(("x + 3", "x * 3"), "false"), (("x > 0", "x < 0"), "true")]
+)
+def test_an_edit_is_seen_where_pytest_rewrote_the_asserts(command, tmp_path, edit, hook):
+    (tmp_path / "test_edit.py").write_text(EDITED_UNDER_PYTEST.format(*edit))
+    command("-m", "pytest", "-p", "no:cacheprovider", "-o", f"enable_assertion_pass_hook={hook}")
+
+
+CHECKED = """\
+import offload as ol, typeguard
+@ol.kernel
+{}
+def fill(a: ol.Array1D[ol.f64]) -> None:
+    a[0] = 1
+"""
+LAUNCH = "import checked, numpy; checked.fill.over(1)(a := numpy.zeros(1)); print(a)"
+
+
+@pytest.mark.parametrize(
+    ("decorator", "start", "cause"),
+    [
+        ("", "typeguard.install_import_hook('checked')", "rewritten by the import hook typeguard"),
+        ("@typeguard.typechecked", "0", "@typeguard.typechecked has rewritten it"),
+    ],
+)
+def test_a_tool_that_rewrites_code_is_named(command, tmp_path, decorator, start, cause):
+    (tmp_path / "checked.py").write_text(CHECKED.format(decorator))
+    assert cause in command("-c", f"import typeguard; {start}; {LAUNCH}", status=1).stderr
+
+
+def test_a_kernel_stays_one_under_beartypes_import_hook(command, tmp_path):
+    (tmp_path / "checked.py").write_text(CHECKED.format(""))
+    script = f"import beartype.claw; beartype.claw.beartype_package('checked'); {LAUNCH}"
+    assert command("-c", script).stdout == "[1.]\n"

@@ -10,7 +10,18 @@ import numpy as np
 from offload.backend.target import SMALL, Guard, Parameter
 from offload.discovery.adapters import adapter_for
 from offload.errors import LaunchError
-from offload.launch.signature import Aggregate, Annotation, Constant, Fields, Signature, field_names
+from offload.launch.signature import (
+    Aggregate,
+    Annotation,
+    Constant,
+    Fields,
+    Signature,
+    class_of,
+    contents,
+    extra_attributes,
+    field_names,
+    own_operator,
+)
 from offload.runtime.platform import adopt
 
 MOST_AXES = 4
@@ -82,6 +93,10 @@ class Arguments:
             if value.dtype.char not in _NUMBER_CODES:
                 raise self.refuse(name, f"is {value.dtype}, which kernels lack; convert it")
             return Parameter(value.dtype)
+        if type(value) not in (int, float) and (method := own_operator(value)):
+            raise self.refuse(
+                name, f"has {method}, which a kernel cannot call; pass a plain number"
+            )
         if isinstance(value, float | bool):
             return _FLOAT if isinstance(value, float) else _BOOL
         return _SMALL_INT if -SMALL <= value <= SMALL else _INT
@@ -123,13 +138,14 @@ class Arguments:
         return self._aggregate(name, value, wanted.items)
 
     def _aggregate(self, name: str, value: Any, wanted: Iterable[Any]) -> Signature:
-        if (fields := field_names(kind := type(value))) is not None:
-            items = [(f"{name}.{field}", getattr(value, field)) for field in fields]
-        else:
-            kind, items = tuple, [(f"{name}[{n}]", item) for n, item in enumerate(value)]
-        return Aggregate(
-            kind, tuple([self.add(*i, w) for i, w in zip(items, wanted, strict=False)])
+        items, fields = contents(value), field_names(type(value))
+        names = (
+            [f"{name}.{f}" for f in fields]
+            if fields
+            else [f"{name}[{n}]" for n in range(len(items))]
         )
+        parts = [self.add(*each) for each in zip(names, items, wanted, strict=False)]
+        return Aggregate(class_of(value), tuple(parts), extra_attributes(value))
 
     def _other(self, name: str, value: Any) -> Signature:
         if isinstance(value, tuple) or field_names(type(value)) is not None:

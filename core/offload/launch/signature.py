@@ -1,11 +1,28 @@
 """What a kernel's code assumes of its arguments."""
 
+import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload.backend.target import Parameter
+
+_BINARY: tuple[str, ...] = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+)
+_BINARY += ("and", "or", "xor")
+_OPERATORS = frozenset(
+    (*_BINARY, *(f"r{name}" for name in _BINARY), "neg", "pos", "abs", "invert", "bool")
+) | {"eq", "ne", "lt", "le", "gt", "ge", "int", "float", "round"}
 
 
 class Constant(NamedTuple):
@@ -19,6 +36,8 @@ class Aggregate(NamedTuple):
 
     kind: type
     items: tuple["Signature", ...]
+    extras: tuple[str, ...] = ()
+    """The attributes that the instance has besides its fields."""
 
 
 Signature = Parameter | Constant | Aggregate
@@ -65,6 +84,41 @@ def field_names(kind: object) -> tuple[str, ...] | None:
         return getattr(kind, "_fields", None)
     if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
         return tuple(field.name for field in _dataclass_fields(kind))
+    return None
+
+
+def class_of(value: Any) -> type:
+    """Of a tuple or a dataclass. A subclass with no Python methods, like torch.Size, is a tuple."""
+    kind = type(value)
+    if kind is tuple or field_names(kind) is not None:
+        return kind
+    members = (member for owner in kind.__mro__ for member in vars(owner).values())
+    return kind if any(isinstance(m, types.FunctionType | property) for m in members) else tuple
+
+
+def contents(value: Any) -> tuple[Any, ...]:
+    """The items of a tuple, whatever its class overrides, or the fields of a dataclass."""
+    if isinstance(value, tuple):
+        return tuple(tuple.__iter__(value))
+    return tuple([getattr(value, field) for field in field_names(type(value)) or ()])
+
+
+def extra_attributes(value: Any) -> tuple[str, ...]:
+    if not type(value).__dictoffset__:
+        return ()
+    fields = () if isinstance(value, tuple) else field_names(type(value)) or ()
+    return tuple([name for name in vars(value) if name not in fields])
+
+
+def own_operator(number: int | float) -> str | None:
+    """A method by which a subclass computes otherwise than its plain value does."""
+    plain = int if isinstance(number, int) else float
+    for kind in type(number).__mro__:
+        if kind not in (bool, plain, object) and kind.__module__ not in ("enum", "numpy"):
+            for name, member in vars(kind).items():
+                is_theirs = getattr(member, "__module__", None) == "enum"  # copied into a Flag
+                if name[2:-2] in _OPERATORS and hasattr(plain, name) and not is_theirs:
+                    return f"{kind.__name__}.{name}"
     return None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from offload.backend.target import alignment_of
 from offload.errors import did_you_mean
 from offload_compiler import ir
+from offload_compiler.frontend import classes
 from offload_compiler.frontend.convert import cast
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
@@ -202,11 +203,30 @@ def write(frame: Frame, view: View, value: AnyValue) -> None:
     parts = _parts(frame, view)
     if isinstance(value, View):
         value = _snapshot(frame, value)
-    items = value.items if isinstance(value, Struct) else [value] * len(parts)
+    items: Sequence[AnyValue] = [value]
+    if isinstance(value, Struct) and (not view.shape or _depth(value) >= _axes(view)):
+        classes.refuse_own(frame, value.kind, "__len__", "__getitem__", cure="assign a tuple")
+        items = classes.items_of(frame, value) if classes.is_tuple(value) else value.items
+    if len(items) == 1 and (view.shape or not isinstance(value, Struct)):  # NumPy broadcasts
+        items = [*items] * len(parts)
     if len(items) != len(parts):
         raise Refusal(f"cannot assign {describe(value)} to {describe(view)} of {len(parts)} parts")
     for part, item in zip(parts, items, strict=True):
         write(frame, part, item)
+
+
+def _depth(value: AnyValue) -> int:
+    if isinstance(value, View):
+        return _axes(value)
+    return 1 + _depth(value.items[0]) if isinstance(value, Struct) and value.items else 0
+
+
+def _axes(view: View) -> int:
+    """As deep as tuples must nest to give each number its own value. A record counts as one."""
+    axes, dtype = len(view.shape), view.dtype
+    while dtype.names:
+        axes, dtype = axes + 1 + len(dtype[0].shape), dtype[0].base
+    return axes
 
 
 _MOST_ASSIGNED_AT_ONCE = 64

@@ -2,15 +2,12 @@
 
 import functools
 import inspect
-import types as python_types
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import intrinsics, math_calls, python_builtins
+from offload_compiler.frontend import classes, intrinsics, math_calls, python_builtins
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.members import get_attribute, method
+from offload_compiler.frontend.members import get_attribute, has_members
 from offload_compiler.frontend.values import (
     AnyValue,
     Refusal,
@@ -19,12 +16,11 @@ from offload_compiler.frontend.values import (
     View,
     as_dtype,
     describe,
-    from_python,
     integer,
     unusable,
 )
 from offload_compiler.ir import types
-from offload_compiler.language.captures import field_defaults
+from offload_compiler.language.classes import Generated
 
 Keywords = Mapping[str, AnyValue]
 
@@ -72,24 +68,10 @@ def _signature(handler: Handler) -> inspect.Signature:
     return inspect.signature(handler)
 
 
-def construct(frame: Frame, kind: Any, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
-    """Build a NamedTuple or a frozen dataclass."""
-    fields = field_names(kind) or ()
-    if own := {"__init__", "__post_init__"} & frame.unit.captures.members(kind).keys():
-        raise Refusal(f"a kernel cannot run {kind.__name__}.{own.pop()}", "build it outside")
-    given = dict(zip(fields, args, strict=False))
-    if len(args) > len(fields) or any(name in given or name not in fields for name in kwargs):
-        raise Refusal(f"bad call of {kind.__name__}(): its fields are {', '.join(fields)}")
-    given = {name: from_python(v) for name, v in field_defaults(kind).items()} | given | {**kwargs}
-    if missing := [name for name in fields if name not in given]:
-        raise Refusal(f"{kind.__name__}() lacks its field {missing[0]!r}")
-    return Struct(kind, tuple(given[name] for name in fields))
-
-
 def call_value(
     frame: Frame, callee: AnyValue, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
-    if (own := method(frame, callee, "__call__")) is not None:
+    if (own := classes.special(frame, callee, "__call__")) is not None:
         return frame.unit.call(frame, own, [callee, *args], kwargs)
     if not isinstance(callee, Static):
         raise Refusal(f"{describe(callee)} cannot be called")
@@ -99,12 +81,14 @@ def call_value(
 def call_method(
     frame: Frame, receiver: AnyValue, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
-    if isinstance(own := method(frame, receiver, name), python_types.FunctionType):
-        return frame.unit.call(frame, own, [receiver, *args], kwargs)
-    if isinstance(receiver, Struct) and name == "_replace":
-        fields = field_names(receiver.kind) or ()
-        kept = dict(zip(fields, receiver.items, strict=False))
-        return construct(frame, receiver.kind, args, kept | {**kwargs})
+    if has_members(receiver):
+        if not isinstance(found := classes.look_up(frame, receiver, name), classes.Method):
+            return call_value(frame, found, args, kwargs)
+        if isinstance(found.function, Generated) and isinstance(receiver, Struct):
+            return classes.replace(frame, receiver, args, kwargs)
+        result = frame.unit.call(frame, found.function, [found.receiver, *args], kwargs)
+        frame.note(receiver=found.receiver)
+        return result
     if isinstance(receiver, ir.Value) and name in _SCALAR_METHODS:
         if receiver.type.weak and name in ("view", "astype"):
             raise Refusal(

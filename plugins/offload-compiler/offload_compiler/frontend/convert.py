@@ -3,6 +3,7 @@
 import math
 
 from offload_compiler import ir
+from offload_compiler.frontend import classes
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -13,7 +14,7 @@ from offload_compiler.frontend.values import (
     describe,
     unusable,
 )
-from offload_compiler.ir.types import F16, F32, INT
+from offload_compiler.ir.types import F16, F32, INT, WEAK_BOOL
 
 
 def cast(frame: Frame, value: ir.Value, type: ir.Type) -> ir.Value:
@@ -58,6 +59,19 @@ def working_type(type: ir.Type) -> ir.Type:
     return F32 if type is F16 else type
 
 
+def own_length(frame: Frame, value: Struct) -> ir.Value | None:
+    """What `len` makes of the class's own `__len__`, if it has one."""
+    if (length := classes.call_special(frame, "__len__", value)) is None:
+        return None
+    name = f"{value.kind.__name__}.__len__"
+    if not (isinstance(length, ir.Value) and length.type.is_integer):
+        raise Refusal(f"{name} returns {describe(length)}, not an integer")
+    length = cast(frame, length, INT)
+    is_negative = frame.builder.op("lt", length, ir.Const(INT, 0))
+    frame.fail_if(is_negative, "ValueError", f"{name} returns ", length, ", which is negative")
+    return length
+
+
 def truth(frame: Frame, value: AnyValue) -> ir.Value:
     if isinstance(value, ir.Const):
         return boolean(value.exact)
@@ -66,8 +80,16 @@ def truth(frame: Frame, value: AnyValue) -> ir.Value:
             return value
         value = frame.builder.cast(value, working_type(value.type))
         return frame.builder.op("ne", value, frame.builder.const(value.type, 0))
-    if isinstance(value, Struct) and value.kind is tuple:
-        return boolean(value.items)
+    if isinstance(value, Struct):
+        if (own := classes.call_special(frame, "__bool__", value)) is not None:
+            if not (isinstance(own, ir.Value) and own.type is WEAK_BOOL):
+                problem = f"{value.kind.__name__}.__bool__ must return Python's own bool"
+                raise Refusal(problem, "convert its result with bool()")
+            return own
+        length = own_length(frame, value)
+        return (
+            truth(frame, length) if length else boolean(value.items or not classes.is_tuple(value))
+        )
     if isinstance(value, Static) and (value.item is None or isinstance(value.item, str)):
         return boolean(value.item)
     raise unusable(value, f"{describe(value)} cannot be a condition")

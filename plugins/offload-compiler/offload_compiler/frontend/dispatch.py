@@ -2,15 +2,18 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import operators
+from offload_compiler.frontend import classes, operators
+from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.members import method
+from offload_compiler.frontend.merge import all_or_any, choose
 from offload_compiler.frontend.values import (
     AnyValue,
+    Refusal,
     Static,
     Struct,
     as_tuple,
@@ -22,9 +25,13 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.language.captures import builtin_name
+from offload_compiler.language.classes import Generated, is_value_class
 
 _SYMBOLS = {"matmul": "@", **{name: entry.symbol for name, entry in operators.BINARY.items()}}
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+_LONGEST_TUPLE = 1 << 16
 
 
 class Reflected:
@@ -35,10 +42,32 @@ class Reflected:
 
 
 def unary(frame: Frame, name: str, value: AnyValue, *, is_literal: bool = False) -> AnyValue:
-    if (own := method(frame, value, f"__{name}__")) is not None:
-        return frame.call(own, value)
+    if (result := _call_operator(frame, name, value)) is not None:
+        return result
     operand = scalar(value, f"the operand of {operators.UNARY[name].symbol}")
     return operators.unary(frame, name, operand, is_literal=is_literal)
+
+
+def _call_operator(
+    frame: Frame, name: str, *operands: AnyValue, is_reflected: bool = False
+) -> AnyValue | None:
+    """None if the first operand's class lacks the method, or declines."""
+    result = classes.call_special(frame, f"__{name}__", *operands)
+    if result is None or (isinstance(result, Static) and result.item is NotImplemented):
+        return None
+    callee = frame.notes[frame.node].methods.get(f"__{name}__")
+    frame.note(callee=Reflected(callee) if is_reflected else callee)
+    return result
+
+
+def _is_subclass(right: AnyValue, left: AnyValue) -> bool:
+    if not (isinstance(left, Struct) and isinstance(right, Struct)):
+        return False
+    return right.kind is not left.kind and issubclass(right.kind, left.kind)
+
+
+def in_place(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
+    return _call_operator(frame, f"i{name}", left, right) or binary(frame, name, left, right)
 
 
 def binary(
@@ -46,43 +75,87 @@ def binary(
 ) -> AnyValue:
     if isinstance(left, ir.Value) and isinstance(right, ir.Value) and name in operators.BINARY:
         return operators.binary(frame, name, left, right, is_literal=is_literal)
-    if (result := _overloaded(frame, name, f"r{name}", left, right)) is not None:
+    forward = functools.partial(_call_operator, frame, name, left, right)
+    reflected = functools.partial(_call_operator, frame, f"r{name}", right, left, is_reflected=True)
+    ours, theirs = (classes.special(frame, side, f"__r{name}__") for side in (left, right))
+    if isinstance(left, Struct) and isinstance(right, Struct) and left.kind is right.kind:
+        result = forward()
+    elif _is_subclass(right, left) and theirs is not ours:
+        result = reflected() or forward()
+    else:
+        result = forward() or reflected()
+    if (result := result or _on_tuples(frame, name, left, right)) is not None:
         return result
-    if isinstance(left, Struct) and left.kind is tuple:
-        if name == "add" and isinstance(right, Struct) and right.kind is tuple:
-            return as_tuple(*left.items, *right.items)
-        if name == "mul" and isinstance(right, ir.Const) and right.type is ir.types.INT:
-            return as_tuple(*left.items * min(right.value, 1 << 16))
     problem = f"{_SYMBOLS[name]} does not take {describe(left)} and {describe(right)}"
     raise unusable(right if isinstance(left, ir.Value) else left, problem)
 
 
-def _overloaded(
-    frame: Frame, name: str, reflected: str, left: AnyValue, right: AnyValue
-) -> AnyValue | None:
-    if (own := method(frame, left, f"__{name}__")) is not None:
-        return frame.call(own, left, right)
-    if (own := method(frame, right, f"__{reflected}__")) is not None:
-        result = frame.call(own, right, left)
-        frame.note(callee=Reflected(frame.notes[frame.node].callee))
-        return result
+def _on_tuples(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
+    """Joining and repeating. For a NamedTuple, that is far more often a slip than a wish."""
+    if name == "mul" and isinstance(right, Struct):
+        left, right = right, left
+    if not (isinstance(left, Struct) and left.kind is tuple):
+        return None
+    if name == "add" and isinstance(right, Struct) and right.kind is tuple:
+        return as_tuple(*left.items, *right.items)
+    if name == "mul" and isinstance(right, ir.Const) and right.type is ir.types.INT:
+        if (length := len(left.items) * right.exact) > _LONGEST_TUPLE:
+            problem = f"a tuple of {length:,} items is over the limit of {_LONGEST_TUPLE:,}"
+            raise Refusal(problem, "pass an array as an argument")
+        return as_tuple(*left.items * max(min(right.exact, _LONGEST_TUPLE), 0))
     return None
 
 
 def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
     if isinstance(left, ir.Value) and isinstance(right, ir.Value):
         return operators.compare(frame, name, left, right)
-    if (result := _overloaded(frame, name, _REFLECTED[name], left, right)) is not None:
+    forward = functools.partial(_compare_by_class, frame, name, left, right, False)
+    reflected = functools.partial(_compare_by_class, frame, _REFLECTED[name], right, left, True)
+    first, second = (reflected, forward) if _is_subclass(right, left) else (forward, reflected)
+    if (result := first() or second()) is not None:
         return result
-    if isinstance(left, Struct) and isinstance(right, Struct):
-        are_tuples = issubclass(left.kind, tuple) and issubclass(right.kind, tuple)
-        if are_tuples or (left.kind is right.kind and name in ("eq", "ne")):
-            return _compare_items(frame, name, left, right)
-    if name in ("eq", "ne") and _is_comparable(left) and _is_comparable(right):
-        equal = isinstance(left, Static) and isinstance(right, Static) and left.item == right.item
+    if name in ("eq", "ne") and (equal := _equal_by_default(left, right)) is not None:
         return boolean(equal == (name == "eq"))
     problem = f"cannot compare {describe(left)} with {describe(right)}"
+    if isinstance(left, Struct) and isinstance(right, Struct) and left.kind is right.kind:
+        raise Refusal(problem, f"give {left.kind.__name__} an __{name}__, or compare its fields")
     raise unusable(right if isinstance(left, ir.Value) else left, problem)
+
+
+def _compare_by_class(
+    frame: Frame, name: str, value: AnyValue, other: AnyValue, is_reflected: bool
+) -> AnyValue | None:
+    """`type(value).__name__(value, other)`, or None if that is NotImplemented."""
+    if not isinstance(value, Struct):
+        return None
+    method = classes.special(frame, value, f"__{name}__")
+    if isinstance(method, Generated):
+        if not (isinstance(other, Struct) and other.kind is value.kind):
+            return None
+        sides = (classes.fields_of(side, method.fields) for side in (value, other))
+        return _compare_items(frame, name, *sides)
+    if method is not None:
+        return _call_operator(frame, name, value, other, is_reflected=is_reflected)
+    if classes.is_tuple(value):
+        if isinstance(other, Struct) and classes.is_tuple(other):
+            return _compare_items(frame, name, value.items, other.items)
+        return None
+    if name == "ne" and (equal := _compare_by_class(frame, "eq", value, other, is_reflected)):
+        frame.note(callee=None)
+        return frame.builder.op("not", frame.builder.cast(truth(frame, equal), WEAK_BOOL))
+    return None
+
+
+def _equal_by_default(left: AnyValue, right: AnyValue) -> bool | None:
+    """None where it would take the objects' identity, or NumPy would compare item by item."""
+    if isinstance(left, Struct) and isinstance(right, Struct):
+        return None if left.kind is right.kind else False
+    if isinstance(left, Struct) or isinstance(right, Struct):
+        other = right if isinstance(left, Struct) else left
+        return False if isinstance(other, Static) and other.item is None else None
+    if not (_is_comparable(left) and _is_comparable(right)):
+        return None
+    return isinstance(left, Static) and isinstance(right, Static) and left.item == right.item
 
 
 def _is_comparable(value: AnyValue) -> bool:
@@ -90,29 +163,48 @@ def _is_comparable(value: AnyValue) -> bool:
     if not isinstance(value, Static):
         return isinstance(value, ir.Value)
     item = value.item
-    return item is None or isinstance(item, str | np.dtype) or builtin_name(item) is not None
+    is_named = is_value_class(item) or builtin_name(item) is not None
+    return item is None or item is NotImplemented or isinstance(item, str | np.dtype) or is_named
 
 
-def _compare_items(frame: Frame, name: str, left: Struct, right: Struct) -> ir.Value:
+def _compare_items(
+    frame: Frame, name: str, left: Sequence[AnyValue], right: Sequence[AnyValue]
+) -> AnyValue:
     """The first pair of items that differ decides."""
-    builder = frame.builder
-    result: ir.Value = boolean(getattr(operator, name)(len(left.items), len(right.items)))
-    for first, second in reversed(list(zip(left.items, right.items, strict=False))):
-        equal, decided = (condition(frame, test, first, second) for test in ("eq", name))
-        result = builder.op("select", equal, result, decided)
+    pairs = list(zip(left, right, strict=False))
+    result: ir.Value = boolean(getattr(operator, name)(len(left), len(right)))
+
+    def decided_by(first: AnyValue, second: AnyValue) -> ir.Value:
+        return (
+            boolean(name == "ne") if name in ("eq", "ne") else condition(frame, name, first, second)
+        )
+
+    # A class's own method may fail or write, so it must not run for the pairs that follow.
+    if pairs and any(isinstance(item, Struct) for pair in pairs for item in pair):
+        rest = functools.partial(_compare_items, frame, name, left[1:], right[1:])
+        equal = condition(frame, "eq", *pairs[0])
+        return choose(frame, equal, rest, functools.partial(decided_by, *pairs[0]))
+    for pair in reversed(pairs):
+        result = frame.builder.op(
+            "select", condition(frame, "eq", *pair), result, decided_by(*pair)
+        )
     return result
 
 
 def condition(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> ir.Value:
-    return frame.builder.cast(scalar(compare(frame, name, left, right), "a comparison"), WEAK_BOOL)
+    result = frame.builder.cast(truth(frame, compare(frame, name, left, right)), WEAK_BOOL)
+    frame.note(callee=None)  # the expression's value is not that of the method
+    return result
 
 
 def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
-    if not (isinstance(container, Struct) and issubclass(container.kind, tuple)):
+    if (own := classes.call_special(frame, "__contains__", container, item)) is not None:
+        return frame.builder.cast(truth(frame, own), WEAK_BOOL)
+    if not isinstance(container, Struct):
         raise unusable(container, f"`in` takes a tuple, not {describe(container)}")
-    matches = (condition(frame, "eq", item, candidate) for candidate in container.items)
-    nothing: ir.Value = boolean(False)
-    return functools.reduce(lambda a, b: frame.builder.op("or", a, b), matches, nothing)
+    items = container.items if classes.is_tuple(container) else classes.items_of(frame, container)
+    tests = [functools.partial(condition, frame, "eq", candidate, item) for candidate in items]
+    return all_or_any(frame, tests, is_and=False)
 
 
 def is_identical(left: AnyValue, right: AnyValue) -> ir.Value:

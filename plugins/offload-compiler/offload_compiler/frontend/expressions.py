@@ -2,16 +2,16 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import calls, dispatch, members
+from offload_compiler.frontend import calls, classes, dispatch, members
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
-from offload_compiler.frontend.merge import choose
+from offload_compiler.frontend.merge import all_or_any, choose
 from offload_compiler.frontend.messages import Text, parts_of
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -20,7 +20,6 @@ from offload_compiler.frontend.values import (
     Static,
     Struct,
     as_tuple,
-    boolean,
     from_python,
     unusable,
 )
@@ -81,20 +80,10 @@ def test(frame: Frame, node: ast.expr) -> ir.Value:
     with frame.at(node):
         if isinstance(node, ast.BoolOp):
             operands = [lambda n=operand: test(frame, n) for operand in node.values]
-            result = _all_or_any(frame, operands, isinstance(node.op, ast.And))
+            result = all_or_any(frame, operands, is_and=isinstance(node.op, ast.And))
         else:
             result = truth(frame, evaluate(frame, node))
         return frame.builder.cast(result, WEAK_BOOL)
-
-
-def _all_or_any(frame: Frame, tests: Sequence[Callable[..., ir.Value]], is_and: bool) -> ir.Value:
-    result = tests[0]()
-    for following in tests[1:]:
-        arms = (following, lambda: boolean(not is_and))
-        chosen = choose(frame, result, *(arms if is_and else arms[::-1]))
-        assert isinstance(chosen, ir.Value)
-        result = chosen
-    return result
 
 
 def is_literal(node: ast.expr) -> bool:
@@ -178,8 +167,39 @@ def _is_none(value: object) -> bool:
     return isinstance(value, Static) and value.item is None
 
 
+class Item(NamedTuple):
+    """A subscript whose parts have been evaluated."""
+
+    get: Callable[[], AnyValue]
+    set: Callable[[AnyValue], None]
+
+
+def item_at(frame: Frame, node: ast.Subscript) -> Item:
+    holder = evaluate(frame, node.value)
+    own = [n for n in ("__getitem__", "__setitem__") if classes.special(frame, holder, n)]
+    if not (own and isinstance(holder, Struct)):
+        place = keys(frame, node.slice)
+        return Item(
+            lambda: members.get_item(frame, holder, place),
+            lambda value: members.set_item(frame, holder, place, value),
+        )
+    if any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice])):
+        raise classes.unmodelled(holder.kind, f"{own[0]} with a slice", "pass it numbers")
+    key = evaluate(frame, node.slice)
+
+    def get() -> AnyValue:
+        found = classes.call_special(frame, "__getitem__", holder, key)
+        return found or members.get_item(frame, holder, [key])
+
+    def set(value: AnyValue) -> None:
+        if classes.call_special(frame, "__setitem__", holder, key, value) is None:
+            members.set_item(frame, holder, [key], value)
+
+    return Item(get, set)
+
+
 def _subscript(frame: Frame, node: ast.Subscript) -> AnyValue:
-    return members.get_item(frame, evaluate(frame, node.value), keys(frame, node.slice))
+    return item_at(frame, node).get()
 
 
 def sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[AnyValue]:

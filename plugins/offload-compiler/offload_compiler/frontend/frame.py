@@ -6,6 +6,7 @@ import ast
 import types as python_types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from offload.backend.target import GridKind
@@ -78,6 +79,11 @@ class Note(NamedTuple):
 
     value: AnyValue | None = None
     callee: Any = None
+    """What the expression calls, if its value is that call's."""
+    receiver: AnyValue | None = None
+    """The instance or the class that a method is bound to."""
+    methods: Mapping[str, Translation] = MappingProxyType({})
+    """The special methods that it calls, by name."""
 
 
 class Binding(NamedTuple):
@@ -153,6 +159,17 @@ class Frame:
 
     def call(self, callee: Any, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
         return self.unit.call(self, callee, args, kwargs)
+
+    def call_special(self, name: str, method: Any, *args: AnyValue) -> AnyValue:
+        """A call that the source does not spell out."""
+        before = self.notes.get(self.node, Note())
+        result = self.call(method, *args)
+        called = self.notes.get(self.node, before).callee
+        is_new = isinstance(called, Translation) and called.python_function is method
+        self.notes[self.node] = before._replace(
+            methods={**before.methods, name: called} if is_new else before.methods
+        )
+        return result
 
     def call_library(self, name: str, *args: ir.Value) -> AnyValue:
         exact, self.builder.exact = self.builder.exact, True

@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offload.errors import CompileError
-from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import calls, overflow
+from offload_compiler.frontend import calls, classes, overflow
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
@@ -30,6 +29,7 @@ from offload_compiler.frontend.values import (
     unusable,
 )
 from offload_compiler.language.captures import Helper, Scope, builtin_name, is_numba_function
+from offload_compiler.language.classes import is_value_class
 
 Keywords = Mapping[str, AnyValue]
 
@@ -37,8 +37,8 @@ Keywords = Mapping[str, AnyValue]
 def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
     if (name := builtin_name(callee)) is not None:
         return calls.call_builtin(frame, name, args, kwargs)
-    if field_names(callee) is not None:
-        return calls.construct(frame, callee, args, kwargs)
+    if is_value_class(callee):
+        return classes.construct(frame, callee, args, kwargs)
     if is_numba_function(callee):
         return call_numba(frame, callee, args, kwargs)
     if isinstance(callee, Helper):
@@ -66,7 +66,7 @@ def _is_placeholder(unit: Unit, function: python_types.FunctionType) -> bool:
     return all(
         isinstance(node, ast.Pass | ast.Raise)
         or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-        for node in find_source(unit.captures.scope(function).code).body
+        for node in find_source(unit.captures.scope(function).code, function.__globals__).body
     )
 
 
@@ -155,7 +155,7 @@ def translate(
     is_kernel: bool = False,
 ) -> Translation:
     scope = unit.captures.scope(function)
-    source = find_source(scope.code)
+    source = find_source(scope.code, function.__globals__)
     frame = Frame(unit, source, scope)
     if isinstance(source.definition, ast.AsyncFunctionDef):
         raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")

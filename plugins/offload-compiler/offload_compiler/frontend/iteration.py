@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.frontend import members, operators
+from offload_compiler.frontend import classes, members, operators
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import arguments, captured, evaluate
 from offload_compiler.frontend.frame import Frame
@@ -37,7 +37,7 @@ def _counted(length: ir.Value, item: Callable[[ir.Value], AnyValue]) -> Iteratio
     return Iteration(integer(0), length, integer(1), item)
 
 
-def iterate(frame: Frame, node: ast.expr) -> Iteration:
+def iterate(frame: Frame, node: ast.expr, *, is_reversed: bool = False) -> Iteration:
     with frame.at(node):
         if isinstance(node, ast.Call) and isinstance(callee := captured(frame, node.func), Static):
             match builtin_name(callee.item):
@@ -48,13 +48,18 @@ def iterate(frame: Frame, node: ast.expr) -> Iteration:
                 case "builtins.zip" if node.args:
                     return _zip(frame, node)
                 case "builtins.reversed" if len(node.args) == 1:
-                    length, item = _by_position(frame, iterate(frame, node.args[0]))
+                    length, item = _by_position(
+                        frame, iterate(frame, node.args[0], is_reversed=True)
+                    )
                     last = frame.builder.op("sub", length, integer(1))
                     return _counted(length, lambda at: item(frame.builder.op("sub", last, at)))
         value = evaluate(frame, node)
         if isinstance(value, View) and value.shape:
             length = value.shape[0]
-        elif isinstance(value, Struct) and issubclass(value.kind, tuple):
+        elif isinstance(value, Struct):
+            own = ("__reversed__", "__len__", "__getitem__") if is_reversed else ()
+            classes.refuse_own(frame, value.kind, *own, cure="loop over a range, and index it")
+            value = as_tuple(*classes.items_of(frame, value))
             length = integer(len(value.items))
         else:
             raise unusable(value, f"a for loop cannot run over {describe(value)}")

@@ -1,17 +1,15 @@
 """Attributes and items of every kind of value."""
 
 import functools
-import types as python_types
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 from offload.errors import did_you_mean
-from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import arrays
+from offload_compiler.frontend import arrays, classes
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import select, unify
@@ -30,6 +28,7 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir import types
 from offload_compiler.language.captures import builtin_name
+from offload_compiler.language.classes import is_value_class
 
 _LONGEST_CHAIN_OF_SELECTS = 4
 ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T")
@@ -42,24 +41,18 @@ class Facts:
         self.info = info
 
 
-def method(frame: Frame, value: AnyValue, name: str) -> Any:
-    """What the value's class defines under that name, if it is a NamedTuple or a dataclass."""
-    return frame.unit.captures.members(value.kind).get(name) if isinstance(value, Struct) else None
+def has_members(value: AnyValue) -> TypeGuard[Struct | Static]:
+    """Whether it is a NamedTuple or a frozen dataclass, or the class of one."""
+    return isinstance(value, Struct) or (isinstance(value, Static) and is_value_class(value.item))
 
 
 def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
     if isinstance(value, View):
         return _array_attribute(frame, value, name)
-    if isinstance(value, Struct):
-        fields = field_names(value.kind) or ()
-        if name in fields:
-            return value.items[fields.index(name)]
-        member = method(frame, value, name)
-        if isinstance(member, property):
-            return frame.call(member.fget, value)
-        if member is not None and not isinstance(member, python_types.FunctionType):
-            return from_python(getattr(member, "__func__", member))
-        raise Refusal(f"{describe(value)} has no field {name!r}", did_you_mean(name, fields))
+    if has_members(value):
+        if isinstance(found := classes.look_up(frame, value, name), classes.Method):
+            raise Refusal(f"the method {name} can only be called here", f"write {name}(...)")
+        return found
     if isinstance(value, ir.Value) and name == "dtype" and not value.type.weak:
         return Static(value.type.dtype)
     if isinstance(value, Static):
@@ -164,8 +157,8 @@ def set_item(frame: Frame, holder: AnyValue, keys: Sequence[Key], value: AnyValu
 
 def unpack(frame: Frame, value: AnyValue, count: int | None = None) -> Sequence[AnyValue]:
     """The items of a tuple, a record, or an array whose length is `count`."""
-    if isinstance(value, Struct) and issubclass(value.kind, tuple):
-        return value.items
+    if isinstance(value, Struct):
+        return classes.items_of(frame, value)
     if isinstance(value, View) and not value.shape and value.dtype.names:
         return [arrays.get_item(frame, value, [Static(name)]) for name in value.dtype.names]
     if isinstance(value, View) and value.shape and count is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -220,3 +221,18 @@ def choose(
     if RESULT not in merge.bindings:
         raise Unreachable
     return merge.bindings[RESULT].value
+
+
+def all_or_any(frame: Frame, tests: Sequence[Callable[[], ir.Value]], *, is_and: bool) -> ir.Value:
+    """Each test runs only if those before it have not decided."""
+
+    def run(test: Callable[[], ir.Value]) -> ir.Value:
+        return frame.builder.cast(test(), ir.types.WEAK_BOOL)
+
+    result = run(tests[0]) if tests else boolean(is_and)
+    for test in tests[1:]:
+        arms = (functools.partial(run, test), functools.partial(boolean, not is_and))
+        chosen = choose(frame, result, *(arms if is_and else arms[::-1]))
+        assert isinstance(chosen, ir.Value)
+        result = chosen
+    return result

@@ -5,6 +5,7 @@ from typing import Any
 from offload.launch.signature import field_names
 from offload_compiler import ir
 from offload_compiler.frontend.values import AnyValue, Refusal, Static, Struct, describe, unusable
+from offload_compiler.language.classes import as_generated, definitions
 
 
 class Text:
@@ -26,13 +27,28 @@ def parts_of(value: AnyValue, conversion: str = "", spec: str = "") -> list[Any]
     if isinstance(value, Static) and isinstance(value.item, Text) and not (conversion or spec):
         return value.item.parts
     if isinstance(value, Struct) and not spec:
-        fields = field_names(value.kind)
-        parts: list[Any] = [f"{value.kind.__name__}(" if fields else "("]
-        for position, item in enumerate(value.items):
-            label = f"{fields[position]}=" if fields else ""
-            parts += [", " * bool(position) + label, *parts_of(item, "r")]
-        return [*parts, ",)" if len(value.items) == 1 and not fields else ")"]
+        return _parts_of_struct(value)
     raise unusable(value, f"cannot print {describe(value)}")
+
+
+def _parts_of_struct(value: Struct) -> list[Any]:
+    kind, fields = value.kind, field_names(value.kind) or ()
+    owners = dict(definitions(kind))
+    shown = as_generated(kind, owners["__repr__"], "__repr__") if "__repr__" in owners else None
+    for name in ("__format__", "__str__", "__repr__"):
+        if name in owners and not (name == "__repr__" and shown):
+            raise Refusal(f"a kernel cannot use {kind.__name__}.{name}", "print its fields")
+    if shown is not None:
+        opening = f"{kind.__name__ if issubclass(kind, tuple) else kind.__qualname__}("
+        labelled = [(f"{name}=", value.items[fields.index(name)]) for name in shown.fields]
+    elif issubclass(kind, tuple):
+        opening, labelled = "(", [("", item) for item in value.items]
+    else:
+        raise Refusal(f"{kind.__name__} has no __repr__", "print its fields")
+    parts: list[Any] = [opening]
+    for position, (label, item) in enumerate(labelled):
+        parts += [", " * bool(position) + label, *parts_of(item, "r")]
+    return [*parts, ",)" if len(labelled) == 1 and shown is None else ")"]
 
 
 def _format(value: object, conversion: str, spec: str) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 
 from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, operators, overflow
-from offload_compiler.frontend.convert import adopt, cast, truth, working_type
+from offload_compiler.frontend import classes, dispatch, operators, overflow
+from offload_compiler.frontend.convert import adopt, cast, own_length, truth, working_type
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.members import Facts, unpack
-from offload_compiler.frontend.merge import select, unify
+from offload_compiler.frontend.merge import all_or_any, select, unify
 from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.values import (
     NONE,
@@ -49,6 +49,10 @@ def handles(*names: str) -> Callable[[Handler], Handler]:
 def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyValue:
     if type.is_bool:
         return frame.builder.cast(truth(frame, value), type)
+    if type.weak and (own := classes.call_special(frame, f"__{type}__", value)) is not None:
+        if not (isinstance(own, ir.Value) and own.type.is_float == type.is_float):
+            raise Refusal(f"__{type}__ of {describe(value)} returns {describe(own)}")
+        value = own
     if type.is_float and isinstance(value, Static) and isinstance(value.item, str):
         try:
             return frame.builder.const(type, float(value.item))  # as in float("inf")
@@ -61,6 +65,8 @@ def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyVa
 def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
     if isinstance(value, View) and value.shape:
         return value.shape[0]
+    if isinstance(value, Struct) and (length := own_length(frame, value)) is not None:
+        return length
     if isinstance(value, Struct) and issubclass(value.kind, tuple):
         return integer(len(value.items))
     raise unusable(value, f"{describe(value)} has no length")
@@ -91,11 +97,8 @@ def _sum(frame: Frame, values: AnyValue, /, start: AnyValue = _ZERO) -> AnyValue
 
 
 def _quantify(frame: Frame, values: AnyValue, /, *, joint: str) -> AnyValue:
-    result: ir.Value = boolean(joint == "and")
-    for item in unpack(frame, values):
-        holds = frame.builder.cast(truth(frame, item), types.WEAK_BOOL)
-        result = frame.builder.op(joint, result, holds)
-    return result
+    tests = [functools.partial(truth, frame, item) for item in unpack(frame, values)]
+    return all_or_any(frame, tests, is_and=joint == "and")
 
 
 @handles("builtins.divmod")
@@ -157,6 +160,8 @@ def _print(
     flush: AnyValue = _FALSE,
 ) -> AnyValue:
     parts: list[Any] = []
+    sep = _SPACE if isinstance(sep, Static) and sep.item is None else sep
+    end = _NEWLINE if isinstance(end, Static) and end.item is None else end
     for position, value in enumerate(values):
         parts += [*(parts_of(sep) if position else ()), *parts_of(value, _plain_conversion(value))]
     site, reported = frame.register("print", *parts, *parts_of(end))
@@ -198,13 +203,17 @@ def _where(frame: Frame, condition: AnyValue, x: AnyValue, y: AnyValue, /) -> An
     loop = operators.numpy_types(np.maximum, first.type, second.type)
     assert loop is not None
     choices = (adopt(frame, value, loop[0]) for value in (first, second))
-    return frame.builder.op("select", truth(frame, condition), *choices)
+    is_first = truth(frame, scalar(condition, "the condition of where()"))
+    return frame.builder.op("select", is_first, *choices)
 
 
 def _logical(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
     if len(values) != (1 if name == "not" else 2):
         raise Refusal(f"wrong number of arguments for logical_{name}()")
-    operands = (frame.builder.cast(truth(frame, value), types.BOOL) for value in values)
+    operands = (
+        frame.builder.cast(truth(frame, v), types.BOOL)
+        for v in typed(frame, values, f"logical_{name}()")
+    )
     return frame.builder.op(name, *operands)
 
 

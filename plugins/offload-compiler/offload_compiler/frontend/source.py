@@ -1,22 +1,27 @@
 """Recover a function's source, and prove that it is the one that Python compiled."""
 
 import ast
+import copy
 import functools
 import linecache
 import os
+import re
 import stat
 import sys
 import tokenize
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.util import decode_source
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from offload.backend.quiet import ignoring
 from offload.errors import CompileError
 from offload_compiler.language.captures import first_seen_sources, is_temporary
 
 _GIVEN_AT_IMPORT = (SyntaxWarning, DeprecationWarning)
+_KEEPS_THE_CODE = re.compile(r"\b(kernel|function|on|property|staticmethod|classmethod)\b")
+_PYTEST = "_pytest.assertion.rewrite"
+_FAR_LINE = 1 << 30
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -43,30 +48,62 @@ class Source(NamedTuple):
         return text if len(text) <= 40 else text[:37] + "..."
 
 
-def find_source(code: types.CodeType) -> Source:
-    return _find_source(code, code.co_filename)
-
-
-@functools.lru_cache(maxsize=512)
-def _find_source(code: types.CodeType, _: str) -> Source:
-    """Equal code may lie in two files, so the file's name is part of the key."""
-    found_text = False
-    for text in _texts(code):
-        found_text = found_text or bool(text)
-        if text and (definition := _find_definition(text, code)) is not None:
-            body = definition.body
-            if isinstance(body, ast.expr):
-                body = [ast.copy_location(ast.Return(body), body)]
-            return Source(code.co_filename, text.split("\n"), code.co_name, definition, body)
-    if found_text and os.path.exists(code.co_filename):
-        problem = "has changed since Python imported it\nreload the module, or start again"
-    else:
-        problem = "was not kept by Python\ndefine it in a file, a notebook cell or python -c"
+def find_source(code: types.CodeType, namespace: Mapping[str, Any]) -> Source:
+    """`namespace` is the function's globals."""
+    if (source := _find_source(code, code.co_filename)) is not None:
+        return source
+    problem = _why_it_differs(code, namespace.get("__loader__"))
     error = CompileError(
         f"{code.co_filename}:{code.co_firstlineno}: the source of {code.co_name} {problem}"
     )
     error.filename, error.lineno = code.co_filename, code.co_firstlineno
     raise error
+
+
+@functools.lru_cache(maxsize=512)
+def _find_source(code: types.CodeType, _: str) -> Source | None:
+    """Equal code may lie in two files, so the file's name is part of the key."""
+    for text in filter(None, _texts(code)):
+        if (definition := _find_definition(text, code)) is not None:
+            body = definition.body
+            if isinstance(body, ast.expr):
+                body = [ast.copy_location(ast.Return(body), body)]
+            return Source(code.co_filename, text.split("\n"), code.co_name, definition, body)
+    return None
+
+
+def _why_it_differs(code: types.CodeType, loader: Any) -> str:
+    text = next(filter(None, _texts(code)), "")
+    if not (text and os.path.exists(code.co_filename)):
+        return "was not kept by Python\ndefine it in a file, a notebook cell or python -c"
+    hook = f"{type(loader).__module__}.{type(loader).__name__}"
+    if _reproduces(loader, text, code):
+        return (
+            f"was rewritten by the import hook {hook}, so it is not what Python runs\n"
+            "keep kernels and their helpers in a module that the hook leaves alone"
+        )
+    tools = [
+        f"@{ast.unparse(decorator)}"
+        for candidate in _candidates(_statements_at(text, code), code)
+        for decorator in getattr(candidate, "decorator_list", ())
+        if not _KEEPS_THE_CODE.search(ast.unparse(decorator))
+    ]
+    if loader is not None and not hook.startswith(("_frozen_importlib", "_pytest", "builtins")):
+        tools.append(f"the import hook {hook}")
+    problem, cure = "has changed since Python imported it", "reload the module, or start again"
+    if tools:
+        problem += f", or {' or '.join(tools)} has rewritten it"
+        cure += "; if it has not changed, keep that away from kernels and their helpers"
+    return f"{problem}\n{cure}"
+
+
+def _reproduces(loader: Any, text: str, code: types.CodeType) -> bool:
+    try:
+        with ignoring(*_GIVEN_AT_IMPORT):
+            module = loader.source_to_code(text.encode(), code.co_filename)
+    except Exception:  # it is another's code, and only words an error
+        return False
+    return any(_is_same(other, code) for other in _nested(module))
 
 
 def _texts(code: types.CodeType) -> Iterator[str]:
@@ -96,27 +133,34 @@ def _parse(text: str) -> ast.Module | None:
         return None
 
 
+def _statements_at(text: str, code: types.CodeType) -> list[ast.stmt]:
+    body = module.body if (module := _parse(text)) else []
+    return [s for s in body if _first_line(s) <= code.co_firstlineno <= (s.end_lineno or 0)]
+
+
+def _candidates(statements: list[ast.stmt], code: types.CodeType) -> list[_Definition]:
+    return [
+        node
+        for statement in statements
+        for node in ast.walk(statement)
+        if isinstance(node, _Definition)
+        and _first_line(node) == code.co_firstlineno
+        and getattr(node, "name", "<lambda>") == code.co_name
+    ]
+
+
 def _find_definition(text: str, code: types.CodeType) -> _Definition | None:
-    module = _parse(text)
-    if module is None:
+    module, statements = _parse(text), _statements_at(text, code)
+    if module is None or not (candidates := _candidates(statements, code)):
         return None
-    line = code.co_firstlineno
-    for statement in module.body:
-        if not _first_line(statement) <= line <= (statement.end_lineno or 0):
-            continue
-        candidates = [
-            node
-            for node in ast.walk(statement)
-            if isinstance(node, _Definition)
-            and _first_line(node) == line
-            and getattr(node, "name", "<lambda>") == code.co_name
-        ]
-        # The bytecode depends on which names the module imports, and a notebook compiles each
-        # statement alone. The whole module comes last because it is the slowest.
-        imports = [s for s in module.body if isinstance(s, ast.Import | ast.ImportFrom)]
-        for body in ([*imports, statement], [statement], module.body) if candidates else ():
-            if any(_is_same(other, code) for other in _compile(body)):
-                return _nearest(candidates, code)
+    # The bytecode depends on which names the module imports, and a notebook compiles each
+    # statement alone. The whole module comes last because it is the slowest.
+    imports = [s for s in module.body if isinstance(s, ast.Import | ast.ImportFrom)]
+    for body in ([*imports, *statements], statements, module.body):
+        for candidate in sorted(candidates, key=lambda node: not _holds(node, code)):
+            compiled = _compile(body, text, code, candidate if candidates[1:] else None)
+            if any(_is_same(other, code) for other in compiled):
+                return candidate
     return None
 
 
@@ -124,44 +168,66 @@ def _first_line(node: Located) -> int:
     return min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
 
 
-def _compile(body: list[ast.stmt]) -> Iterator[types.CodeType]:
-    try:
-        with ignoring(*_GIVEN_AT_IMPORT):
-            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            pending = [compile(ast.Module(body, []), "", "exec", flags, dont_inherit=True)]
-    except SyntaxError:
-        return
-    while pending:
-        yield (code := pending.pop())
-        pending += [item for item in code.co_consts if isinstance(item, types.CodeType)]
+def _holds(node: _Definition, code: types.CodeType) -> bool:
+    """Of equal lambdas on one line, this picks the one for a message to point at."""
+    spots = [(line, column) for line, _, column, end in code.co_positions() if column and end]
+    body = node.body
+    return not isinstance(body, ast.expr) or all(
+        (body.lineno, body.col_offset) <= spot <= (body.end_lineno, body.end_col_offset)
+        for spot in spots
+    )
+
+
+def _compile(
+    body: list[ast.stmt], text: str, like: types.CodeType, only: _Definition | None
+) -> Iterator[types.CodeType]:
+    """The code that starts on `like`'s line. `only` is one of several lambdas there."""
+    is_rewritten = _has_rewritten_asserts(like)
+    for config in _pytest_configurations() if is_rewritten else [None]:
+        module, line = ast.Module(body, []), like.co_firstlineno
+        if only or is_rewritten:
+            module, copied = copy.deepcopy((module, only))
+            if copied:  # a line of its own tells its code from that of its neighbours
+                copied.lineno = copied.end_lineno = line = _FAR_LINE
+                copied.col_offset = 0
+        try:
+            with ignoring(*_GIVEN_AT_IMPORT):
+                if is_rewritten:
+                    rewrite = sys.modules[_PYTEST].rewrite_asserts
+                    rewrite(module, text.encode(), like.co_filename, config)
+                flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+                compiled = compile(module, "", "exec", flags, dont_inherit=True)
+        except SyntaxError:
+            return
+        yield from (code for code in _nested(compiled) if code.co_firstlineno == line)
+
+
+def _has_rewritten_asserts(code: types.CodeType) -> bool:
+    return _PYTEST in sys.modules and any(map(is_temporary, (*code.co_varnames, *code.co_names)))
+
+
+def _pytest_configurations() -> list[object]:
+    """Its options decide what an assert becomes."""
+    kind = sys.modules[_PYTEST].AssertionRewritingHook
+    return [*(hook.config for hook in sys.meta_path if isinstance(hook, kind)), None]
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for item in code.co_consts:
+        if isinstance(item, types.CodeType):
+            yield from _nested(item)
 
 
 def _is_same(compiled: types.CodeType, code: types.CodeType) -> bool:
-    if (compiled.co_name, compiled.co_firstlineno) != (code.co_name, code.co_firstlineno):
-        return False
-    if any(map(is_temporary, code.co_varnames)):
-        # Its asserts were rewritten, so the bytecode differs: all that we see must be in it.
-        names = {*compiled.co_names, *compiled.co_varnames} <= {*code.co_names, *code.co_varnames}
-        return names and set(_constants(compiled)) <= set(_constants(code))
     return all(
         read(compiled) == read(code)
-        for read in (_constants, lambda c: (c.co_code, c.co_names, c.co_varnames, c.co_freevars))
+        for read in (
+            lambda c: (c.co_name, c.co_code, c.co_names, c.co_varnames, c.co_freevars),
+            _constants,
+        )
     )
 
 
 def _constants(code: types.CodeType) -> list[str]:
     return [c.co_name if isinstance(c, types.CodeType) else repr(c) for c in code.co_consts]
-
-
-def _nearest(candidates: list[_Definition], code: types.CodeType) -> _Definition:
-    """Of several lambdas on one line, the innermost whose body holds the code's instructions."""
-    spots = [(line, column) for line, _, column, end in code.co_positions() if column and end]
-
-    def holds_code(node: _Definition) -> bool:
-        body = node.body
-        return not isinstance(body, ast.expr) or all(
-            (body.lineno, body.col_offset) <= spot <= (body.end_lineno, body.end_col_offset)
-            for spot in spots
-        )
-
-    return next(filter(holds_code, reversed(candidates)), candidates[0])

@@ -10,7 +10,7 @@ from offload.errors import KERNEL_ERRORS
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, members, overflow
 from offload_compiler.frontend.carried import Carried
-from offload_compiler.frontend.expressions import BINARY_NAMES, captured, evaluate, keys, test
+from offload_compiler.frontend.expressions import BINARY_NAMES, captured, evaluate, item_at, test
 from offload_compiler.frontend.frame import Binding, Frame, LoopExits, Unreachable
 from offload_compiler.frontend.iteration import Iteration, has_item, iterate, would_wrap
 from offload_compiler.frontend.liveness import Liveness, assigned_in
@@ -79,8 +79,7 @@ class Body:
                     overflow.watch_assignment(frame, target.id, old.value, value)
                 frame.variables[target.id] = Binding(value, target)
             elif isinstance(target, ast.Subscript):
-                holder = evaluate(frame, target.value)
-                members.set_item(frame, holder, keys(frame, target.slice), value)
+                item_at(frame, target).set(value)
             elif isinstance(target, ast.Attribute):
                 members.set_attribute(frame, evaluate(frame, target.value), target.attr, value)
             elif isinstance(target, ast.Tuple | ast.List):
@@ -100,19 +99,17 @@ class Body:
         def updated(old: AnyValue) -> AnyValue:
             value = evaluate(frame, node.value)
             with frame.at(node):
-                return dispatch.binary(frame, BINARY_NAMES[type(node.op)], old, value)
+                return dispatch.in_place(frame, BINARY_NAMES[type(node.op)], old, value)
 
         if isinstance(target, ast.Name):
             self._store(target, updated(evaluate(frame, target)))
             return
         with frame.at(target):
-            holder = evaluate(frame, target.value)
             if isinstance(target, ast.Subscript):
-                place = keys(frame, target.slice)
-                members.set_item(
-                    frame, holder, place, updated(members.get_item(frame, holder, place))
-                )
+                item = item_at(frame, target)
+                item.set(updated(item.get()))
             else:
+                holder = evaluate(frame, target.value)
                 old = members.get_attribute(frame, holder, target.attr)
                 members.set_attribute(frame, holder, target.attr, updated(old))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from offload.launch.signature import field_names
+from offload.launch.signature import class_of, contents, field_names, own_operator
 from offload_compiler import ir
 from offload_compiler.ir import types
 from offload_compiler.language.captures import Unreadable
@@ -61,6 +61,11 @@ AnyValue = ir.Value | Struct | View | Static | MaybeBound
 
 NONE = Static(None)
 
+_NEVER_CALLED = (
+    *("__index__", "__float__", "__round__", "__floor__", "__ceil__", "__trunc__", "__divmod__"),
+    *("__array__", "__array_ufunc__", "__array_function__"),
+)
+
 
 def integer(value: int) -> ir.Const:
     return ir.Const(types.INT, ir.Builder.const(types.INT, value).value, exact=value)
@@ -80,16 +85,14 @@ def from_python(item: Any) -> AnyValue:
         return ir.Const(type_, item.item())
     if isinstance(item, bool):
         return boolean(item)
-    if isinstance(item, int):
-        return integer(int(item))
-    if isinstance(item, float):
-        return ir.Const(types.FLOAT, float(item))
+    if isinstance(item, int | float):
+        if method := own_operator(item):
+            raise Refusal(f"a kernel cannot call {method}", "capture a plain int or float")
+        return integer(int(item)) if isinstance(item, int) else ir.Const(types.FLOAT, float(item))
     if isinstance(item, Unreadable):
         raise Refusal(item.reason)
-    if (fields := field_names(type(item))) is not None:
-        return Struct(type(item), tuple(from_python(getattr(item, name)) for name in fields))
-    if isinstance(item, tuple):
-        return as_tuple(*map(from_python, item))
+    if isinstance(item, tuple) or field_names(type(item)) is not None:
+        return Struct(class_of(item), tuple(map(from_python, contents(item))))
     return Static(item)
 
 
@@ -164,6 +167,10 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
     cure = ""
     if isinstance(value, View):
         cure = "a kernel works on one element at a time: index the array"
+    elif isinstance(value, Struct):
+        if ignored := [name for name in _NEVER_CALLED if hasattr(value.kind, name)]:
+            cure = f"a kernel does not call {value.kind.__name__}'s {', '.join(ignored)}"
+            cure += "; call a method of your own instead"
     elif isinstance(value, Static):
         if isinstance(value.item, np.ndarray) or hasattr(value.item, "__dlpack__"):
             return Refusal("a kernel cannot capture an array", "pass the array as an argument")

@@ -1,6 +1,8 @@
 """Stores and atomics, which convert like casts."""
 
+import operator
 import threading
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,19 @@ class Cell:
         holder[key] = element(value, holder.dtype[key].base if is_field else holder.dtype)
 
     __setattr__ = __setitem__
+
+
+class Indexed:
+    """Stands in for an instance whose class has item methods of its own, which were rewritten."""
+
+    def __init__(self, methods: Mapping[str, Callable[..., Any]], holder: Any) -> None:
+        self._methods, self._holder = methods, holder
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._methods.get("__getitem__", operator.getitem)(self._holder, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._methods["__setitem__"](self._holder, key, value)
 
 
 def attribute(holder: Any, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offload.launch.signature import field_names
+from offload.launch.signature import contents, field_names
 from offload_compiler import ir
 from offload_compiler.frontend.convert import working_type
 from offload_compiler.frontend.operators import LibraryCall
@@ -49,17 +49,12 @@ def adopt(value: Any, type: ir.Type) -> Any:
 def conform(value: Any, like: AnyValue | None) -> Any:
     """Give weak numbers the types that they took where paths met."""
     if isinstance(like, Struct):
-        items = map(conform, parts(value), like.items)
+        items = map(conform, contents(value), like.items)
         return assemble(like.kind, list(items))
     if isinstance(like, ir.Value) and type(value) in _WEAK:
         is_as_written = isinstance(like, ir.Const) and like.type.weak
         return value if is_as_written else adopt(value, like.type)
     return value
-
-
-def parts(value: Any) -> list[Any]:
-    fields = field_names(type(value))
-    return list(value) if fields is None else [getattr(value, field) for field in fields]
 
 
 def assemble(kind: Any, items: list[Any]) -> Any:
@@ -97,7 +92,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
 
 def wrapping(name: str, left: Any, right: Any) -> Any:
     apply = getattr(operator, f"__{name}__")
-    if isinstance(left, tuple):
+    if isinstance(left, tuple) or isinstance(right, tuple):
         return apply(left, right)
     are_integers = not any(isinstance(value, float | np.floating) for value in (left, right))
     if type(left) not in _WEAK or type(right) not in _WEAK:

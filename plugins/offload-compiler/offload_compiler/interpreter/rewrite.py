@@ -131,8 +131,11 @@ class _Function(ast.NodeTransformer):
             return self._call(
                 functools.partial(numbers.call_library, callee), *args, *(k.value for k in keywords)
             )
-        if not isinstance(callee, Translation):
-            return None
+        return self._translated(callee, args, keywords) if isinstance(callee, Translation) else None
+
+    def _translated(
+        self, callee: Translation, args: Sequence[ast.expr], keywords: Sequence[ast.keyword] = ()
+    ) -> ast.expr:
         function = self._rewriter.function(callee)
         call = self._call(function, *args, keywords=keywords)
         return ast.YieldFrom(call) if inspect.isgeneratorfunction(function) else call
@@ -156,9 +159,8 @@ class _Function(ast.NodeTransformer):
         return self._own_callee(node, [operand]) or self._call(numbers.unary, name, operand)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        left = self._note(node.left).value
         self.generic_visit(node)
-        is_method = len(node.ops) == 1 and isinstance(left, Struct) and left.kind is not tuple
+        is_method = len(node.ops) == 1
         return (
             self._own_callee(node, [node.left, *node.comparators]) if is_method else None
         ) or node
@@ -167,16 +169,23 @@ class _Function(ast.NodeTransformer):
         holder = self.visit(node.value)
         if isinstance(node.ctx, ast.Store):
             return ast.Attribute(self._call(memory.Cell, holder), node.attr, ast.Store())
-        return self._own_callee(node, [holder]) or self._call(
-            memory.attribute, holder, ast.Constant(node.attr)
-        )
+        if (getter := self._note(node).methods.get("get")) is not None:
+            return self._translated(getter, [holder])
+        return self._call(memory.attribute, holder, ast.Constant(node.attr))
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        is_array = isinstance(self._note(node.value).value, View)
+        indexer = self._indexer(node)
         self.generic_visit(node)
-        if is_array:
-            node.value = self._call(memory.Cell, node.value)
+        if indexer is not None:
+            node.value = self._call(indexer, node.value)
         return node
+
+    def _indexer(self, node: ast.Subscript) -> Callable[..., Any] | None:
+        """What to wrap the indexed value in."""
+        if isinstance(self._note(node.value).value, View):
+            return memory.Cell
+        methods = {n: self._rewriter.function(t) for n, t in self._note(node).methods.items()}
+        return functools.partial(memory.Indexed, methods) if methods else None
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         if node.value is None:
@@ -193,13 +202,15 @@ class _Function(ast.NodeTransformer):
                 old = self._call(numbers.conform, old, self._object(like))
         else:  # the array and the index are evaluated once
             key: ast.expr = ast.Constant(getattr(target, "attr", None))
+            indexer: Callable[..., Any] | None = memory.Cell
             if isinstance(target, ast.Subscript):
+                indexer = self._indexer(target)
                 key = ast.Subscript(self._object(np.s_), self.visit(target.slice), ast.Load())
             for name, value in ((_HOLDER, self.visit(target.value)), (_KEY, key)):
                 steps.append(ast.Assign([ast.Name(name, ast.Store())], value))
             holder, key = ast.Name(_HOLDER, ast.Load()), ast.Name(_KEY, ast.Load())
-            old = ast.Subscript(self._call(memory.Cell, holder), key, ast.Load())
-            target = ast.Subscript(self._call(memory.Cell, holder), key, ast.Store())
+            old = ast.Subscript(self._call(indexer, holder), key, ast.Load())
+            target = ast.Subscript(self._call(indexer, holder), key, ast.Store())
         steps.append(ast.Assign([target], self._binary(node, old, self.visit(node.value))))
         return [ast.copy_location(step, node) for step in steps]
 
@@ -226,7 +237,7 @@ class _Function(ast.NodeTransformer):
     def _method_call(
         self, node: ast.Call, func: ast.Attribute, args: list[ast.expr], keywords: list[ast.keyword]
     ) -> ast.expr:
-        like, callee = self._note(func.value).value, self._note(node).callee
+        like = self._note(func.value).value
         holder = self.visit(func.value)
         if isinstance(like, ir.Value):
             return self._call(
@@ -235,10 +246,7 @@ class _Function(ast.NodeTransformer):
         if isinstance(like, Static) and func.attr == "type":
             convert = builtins.REPLACEMENTS[f"numpy.{like.item.type.__name__}"]
             return self._call(convert, *args)
-        is_bound = (
-            isinstance(like, Struct)
-            and isinstance(callee, Translation)
-            and inspect.getattr_static(like.kind, func.attr) is callee.python_function
-        )
-        own = self._own_callee(node, [holder, *args] if is_bound else args, keywords)
+        receiver = self._note(node).receiver
+        bound = [self._object(receiver.item)] if isinstance(receiver, Static) else [holder]
+        own = self._own_callee(node, [*bound, *args] if receiver else args, keywords)
         return own or ast.Call(ast.Attribute(holder, func.attr, ast.Load()), args, keywords)

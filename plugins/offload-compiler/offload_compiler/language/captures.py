@@ -6,25 +6,30 @@ fingerprint, so cached code cannot be stale. The guards tell when a new snapshot
 
 import dis
 import functools
+import inspect
 import linecache
 import os
+import struct
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload.backend.target import MISSING, Guard
 from offload.errors import describe
-from offload.launch.signature import field_names
+from offload.launch.signature import contents, extra_attributes, field_names, own_operator
+from offload_compiler.language import classes
+from offload_compiler.language.classes import Generated, Reading, is_value_class
 
 Chain = tuple[str, ...]
 """A name and the attributes read from it, such as ("config", "grid", "step")."""
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_INTRINSIC = "__offload_intrinsic__"
+_intrinsics: dict[types.FunctionType, str] = {}
+"""Not an attribute, which `functools.wraps` would copy to another function."""
 
 first_seen_sources: MutableMapping[types.CodeType, list[str]] = weakref.WeakKeyDictionary()
 """Source files as they were when a kernel was defined; they may be edited while a job runs."""
@@ -43,7 +48,7 @@ class Helper:
         self._function = function
         self._inline = inline
         self._bodies: tuple[tuple[str, types.FunctionType], ...] = ()
-        functools.update_wrapper(self, function)
+        stand_in_for(function, self)
         remember_source(function)
 
     def on(self, backend: str) -> Callable[[Any], Any]:
@@ -67,44 +72,56 @@ class Helper:
         return self._body_for("host")(*args, **kwargs)
 
 
+def stand_in_for(function: types.FunctionType, wrapper: Any) -> None:
+    """Not with its attributes, which may be another wrapper's state."""
+    functools.update_wrapper(wrapper, function, updated=())
+    # beartype's import hook replaces a callable by its __call__, and leaves that be if so marked.
+    wrapper.__call__, wrapper.__no_type_check__ = wrapper, True
+
+
 def remember_source(function: types.FunctionType) -> None:
     code = function.__code__
     first_seen_sources[code] = linecache.getlines(code.co_filename, function.__globals__)
 
 
 def mark_intrinsic(function: Any, name: str) -> None:
-    setattr(function, _INTRINSIC, name)
+    _intrinsics[function] = name
 
 
 def builtin_name(value: Any) -> str | None:
     """A name such as "math.sqrt" for a callable that is the compiler's to know, or to refuse."""
     if isinstance(value, types.FunctionType):
-        if (name := value.__dict__.get(_INTRINSIC)) is not None:
-            return str(name)
-        path = value.__code__.co_filename
+        if (name := _intrinsics.get(value)) is not None:
+            return name
+        path, home = value.__code__.co_filename, str(value.__globals__.get("__name__"))
         is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
-        if not is_standard and not str(value.__module__).startswith("numpy."):
+        if not is_standard and not home.startswith("numpy."):
             return None
-    elif isinstance(value, np.ufunc):
-        package = "numpy" if getattr(np, value.__name__, None) is value else "ufunc"
-        return f"{package}.{value.__name__}"
-    elif isinstance(value, type):
-        if value.__module__ not in ("builtins", "numpy"):
-            return None
-    elif not isinstance(value, types.BuiltinFunctionType | type(np.sum)):
+        return _public_name(value) or f"{home}.{value.__code__.co_qualname}"
+    if isinstance(value, np.ufunc):
+        return (
+            f"{'numpy' if getattr(np, value.__name__, None) is value else 'ufunc'}.{value.__name__}"
+        )
+    if isinstance(value, type):
+        return _public_name(value) if value.__module__ in ("builtins", "numpy") else None
+    if not isinstance(value, types.BuiltinFunctionType | type(np.sum)):
         return None
-    return f"{str(value.__module__).lstrip('_').partition('.')[0]}.{value.__name__}"
+    return _public_name(value) or f"{value.__module__}.{value.__qualname__}"
+
+
+def _public_name(value: Any) -> str | None:
+    """Only if that name is this very object: np.emath.sqrt is not np.sqrt."""
+    package = str(value.__module__).lstrip("_").partition(".")[0]
+    module = sys.modules.get(package) or sys.modules.get(value.__module__)
+    is_it = module is not None and vars(module).get(value.__name__) is value
+    return f"{package}.{value.__name__}" if is_it else None
 
 
 def is_constant(value: object) -> bool:
     """Whether an argument is fixed at compile time."""
     if value is None or isinstance(value, str | np.dtype | types.FunctionType | Helper):
         return True
-    return (
-        builtin_name(value) is not None
-        or field_names(value) is not None
-        or is_numba_function(value)
-    )
+    return builtin_name(value) is not None or is_value_class(value) or is_numba_function(value)
 
 
 def is_numba_function(value: object) -> bool:
@@ -130,6 +147,10 @@ class Captures:
         """Whether the fingerprint means the same in another process."""
         self._scopes: dict[types.FunctionType, Scope] = {}
         self._members: dict[type, dict[str, Any]] = {}
+        self._unread: dict[tuple[type, str], type] = {}
+        """The owners of the members that no code has named so far."""
+        self._attribute_names: set[str] = set()
+        self._extras: set[tuple[type, str]] = set()
         self._numbers: dict[int, int] = {}
         self._parts: list[str] = []
         self._guarded: set[tuple[int, str]] = set()
@@ -144,6 +165,14 @@ class Captures:
 
     def add(self, value: object) -> None:
         self._parts.append(self._describe(value))
+        while wanted := [key for key in self._unread if self._may_be_read(key[1])]:
+            for kind, name in wanted:
+                self._describe_member(kind, self._unread.pop((kind, name)), name)
+
+    def add_instance(self, kind: type, extras: tuple[str, ...]) -> None:
+        """Of a class, with the attributes that the instance has besides its fields."""
+        self.add(kind)
+        self._parts.append(self._describe_extras(kind, extras))
 
     def scope(self, function: types.FunctionType) -> Scope:
         if function not in self._scopes:  # our own library, which the compiler's version covers
@@ -151,16 +180,27 @@ class Captures:
         return self._scopes[function]
 
     def members(self, kind: type) -> dict[str, Any]:
-        """The methods, properties and constants that the user gave a class."""
+        """What Python finds on a class, but for what `tuple` and `object` define."""
+        if kind is not tuple and kind not in self._members:  # one of our own library's
+            self.add(kind)
         return self._members.get(kind, {})
 
+    def is_set_on_an_instance(self, kind: type, name: str) -> bool:
+        return (kind, name) in self._extras
+
+    def _may_be_read(self, name: str) -> bool:
+        return name in self._attribute_names or classes.is_special(name)
+
     def _describe(self, value: Any) -> str:
-        if value is None or type(value) in (bool, float, str, Unreadable):
+        if value is None or value is NotImplemented or type(value) in (bool, str, Unreadable):
             return repr(value)
+        if isinstance(value, str):
+            return f"{str.__repr__(value)} {value} {value!r}"
         if isinstance(value, np.generic | np.dtype):
             return f"{value!r}:{value.tobytes().hex() if isinstance(value, np.generic) else ''}"
         if isinstance(value, int | float):
-            return hex(value) if isinstance(value, int) else float.hex(value)
+            bits = hex(value) if isinstance(value, int) else struct.pack("d", value).hex()
+            return f"{bits} {own_operator(value)}"
         if (name := builtin_name(value)) is not None:
             return name
         if isinstance(value, types.FunctionType):
@@ -168,16 +208,18 @@ class Captures:
         if isinstance(value, Helper):
             self._guard(value, "_bodies", value._bodies)
             return f"helper{self._describe((value._function, value._inline, value._bodies))}"
-        if isinstance(value, property | staticmethod):
+        if type(value) in (property, staticmethod, classmethod):
             function = value.fget if isinstance(value, property) else value.__func__
             return f"{type(value).__name__} {self._describe(function)}"
-        if field_names(value) is not None:
+        if type(value) in (tuple, Generated):
+            return f"{type(value).__name__}({', '.join(map(self._describe, value))})"
+        if is_value_class(value):
             return self._describe_class(value)
-        if (fields := field_names(type(value))) is not None:
-            items = tuple(getattr(value, field) for field in fields)
-            return self._describe_class(type(value)) + self._describe(items)
-        if isinstance(value, tuple):
-            return f"({', '.join(map(self._describe, value))})"
+        if is_value_class(kind := type(value)):
+            if kind.__dictoffset__:
+                self._guard_size(vars(value))
+            extras = self._describe_extras(kind, extra_attributes(value))
+            return self._describe_class(kind) + self._describe(contents(value)) + extras
         if is_numba_function(value):
             self.is_portable = False  # Numba froze its own captures, at a time unknown to us
             self._guard(value, "__class__", type(value))  # keeps the id from being reused
@@ -203,6 +245,7 @@ class Captures:
                 self._guard(function, "__kwdefaults__", keywords)
             for key, default in scope.keyword_defaults.items():
                 self._guard(keywords, key, default, is_item=True)
+            self._attribute_names.update(code.co_names)
             text, chains = _read_code(code, code.co_filename)
             scope.values.update(self._follow(function, chain) for chain in chains)
             all_defaults = self._describe((scope.defaults, tuple(scope.keyword_defaults.items())))
@@ -216,17 +259,42 @@ class Captures:
     def _describe_class(self, kind: type) -> str:
         number, is_new = self._number(kind)
         if is_new:
+            self._members[kind] = {}
+            for owner in kind.__mro__:
+                if owner not in (tuple, object):
+                    self._guard_size(vars(owner))
             fields = field_names(kind) or ()
-            members = self._members[kind] = {}
-            for owner in reversed(kind.__mro__):
-                for name, member in vars(owner).items():
-                    if name not in fields and _is_written_by_user(name, member):
-                        members[name] = member
-                        self._guard(owner, name, getattr(owner, name))
-            defaults = tuple(field_defaults(kind).items())
-            described = self._describe((fields, defaults, tuple(members.items())))
-            self._parts.append(f"class {number} = {kind.__name__} {kind.__base__} {described}")
+            self._attribute_names.update(fields)
+            for name, owner in classes.definitions(kind):
+                if not (name in fields and classes.reads_a_field(vars(owner)[name])):
+                    self._unread[kind, name] = owner
+            bases = self._describe(tuple(filter(is_value_class, kind.__mro__[1:])))
+            self._parts.append(f"class {number} = {kind.__mro__} {type(kind)} {fields} {bases}")
         return f"class {number}"
+
+    def _describe_member(self, kind: type, owner: type, name: str) -> None:
+        namespace = vars(owner)
+        member = namespace[name]
+        if isinstance(member, types.FunctionType | property) or not hasattr(member, "__get__"):
+            self._guard(owner, name, member)
+        else:
+            self._guard(Reading(functools.partial(namespace.get, name)), "value", member)
+        if (generated := classes.as_generated(kind, owner, name)) is not None:
+            if generated.positional:
+                function = getattr(owner, name)
+                self._guard(function, "__defaults__", function.__defaults__)
+            member = generated
+        self._members[kind][name] = member
+        self._parts.append(f"{self._describe_class(kind)}.{name} = {self._describe(member)}")
+
+    def _describe_extras(self, kind: type, extras: tuple[str, ...]) -> str:
+        hiding = [name for name in extras if hasattr(kind, name)]
+        self._extras.update((kind, name) for name in extras)
+        return repr(hiding)
+
+    def _guard_size(self, namespace: Sized) -> None:
+        """A new name may hide one that the code uses. Python has one object for each small int."""
+        self._guard(Reading(namespace.__len__), "value", len(namespace))
 
     def _follow(self, function: types.FunctionType, chain: Chain) -> tuple[Chain, Any]:
         """As much of the chain as leads through containers, and the value that it ends on."""
@@ -279,29 +347,16 @@ def guards_hold(guards: list[Guard]) -> bool:
     return True
 
 
-def field_defaults(kind: Any) -> dict[str, Any]:
-    if issubclass(kind, tuple):
-        return dict(kind._field_defaults)
-    import dataclasses
-
-    fields = dataclasses.fields(kind)
-    return {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
-
-
-def _is_written_by_user(name: str, member: object) -> bool:
-    if isinstance(member, types.FunctionType):
-        is_generated = member.__code__.co_qualname.startswith(("__create_fn__", "<lambda>"))
-        return not is_generated and builtin_name(member) is None
-    is_constant = isinstance(member, int | float | tuple | np.generic | property | staticmethod)
-    return is_constant and not name.startswith("_")
-
-
 def _is_container_of(value: object, attribute: str) -> bool:
     """Whether the attribute is read now, and not by the compiled code."""
-    if (fields := field_names(type(value))) is not None:
-        return attribute in fields
-    is_plain = isinstance(value, int | float | tuple | np.generic | np.ndarray | np.dtype)
-    return not is_plain
+    if is_value_class(value):
+        return not isinstance(inspect.getattr_static(value, attribute, None), classmethod)
+    if is_value_class(type(value)):
+        fields = field_names(type(value)) or ()
+        return attribute in fields and not isinstance(
+            inspect.getattr_static(value, attribute, None), property
+        )
+    return not isinstance(value, int | float | tuple | np.generic | np.ndarray | np.dtype)
 
 
 def is_temporary(name: str) -> bool:

@@ -22,7 +22,7 @@ from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
 from offload_compiler.language.annotations import read_annotations
-from offload_compiler.language.captures import Helper, is_constant, remember_source
+from offload_compiler.language.captures import Helper, is_constant, remember_source, stand_in_for
 from offload_compiler.language.specialise import Definition, Specialiser
 
 MATH_MODES = ("default", "strict", "fast")
@@ -55,7 +55,7 @@ class Kernel:
         self._specialiser = Specialiser(definition)
         self._repeats = Repeats()
         self._launchers: dict[object, Launcher] = {}
-        functools.update_wrapper(self, definition.function, updated=())
+        stand_in_for(definition.function, self)
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""

@@ -80,7 +80,8 @@ class Specialiser:
         pending = [part for _, part in variant.signature]
         for part in pending:
             if isinstance(part, Aggregate):
-                captures.add((part.kind, len(part.items)))
+                captures.add_instance(part.kind, part.extras)
+                captures.add(len(part.items))
                 pending += part.items
             else:
                 captures.add((part.item,) if isinstance(part, Constant) else repr(part))

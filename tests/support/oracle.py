@@ -1,0 +1,97 @@
+"""Runs a kernel's untouched source in CPython, with NumPy. It shares no code with offload."""
+
+import builtins
+import itertools
+import math
+import operator
+import sys
+import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+
+class _StandIn(threading.local):
+    """What `import offload` gives. A group's work-items are threads."""
+
+    private = staticmethod(np.empty)
+    lock = threading.Lock()
+
+    def global_id(self, axis=0):
+        return self.position[axis]
+
+    def global_size(self, axis=0):
+        return self.shape[axis]
+
+    def local_id(self):
+        return self.position[0] % self.group.barrier.parties
+
+    def barrier(self):
+        self.group.barrier.wait()
+
+    def shared(self, shape, dtype):
+        return self.group.arrays.setdefault(sys._getframe(1).f_lasti, np.empty(shape, dtype))
+
+    def _gathered(self, value):
+        self.group.values[self.local_id()] = value
+        self.barrier()
+        values = list(self.group.values)
+        self.barrier()
+        return values
+
+    def group_sum(self, value):
+        return sum(self._gathered(value))
+
+    def group_max(self, value):
+        return max(self._gathered(value))
+
+    def group_scan(self, value):
+        return sum(self._gathered(value)[: self.local_id() + 1])
+
+    def _update(self, combine, array, index, value):
+        with self.lock:
+            old = array[index]
+            array[index] = combine(old, value)
+        return old
+
+    def atomic_add(self, *arguments):
+        return self._update(operator.add, *arguments)
+
+    def atomic_max(self, *arguments):
+        return self._update(max, *arguments)
+
+
+def run(source, shape, group, make_arguments):
+    """Calls the source's `kernel` for each work-item. Returns the arguments as it leaves them."""
+    ol = _StandIn()
+
+    def load(name, *rest):
+        return ol if name == "offload" else __import__(name, *rest)
+
+    namespace = {"__name__": __name__, "__builtins__": {**vars(builtins), "__import__": load}}
+    exec(source, namespace)
+    arguments = make_arguments(namespace)
+
+    def work(position, together=None):
+        ol.position, ol.shape, ol.group = position, shape, together
+        try:
+            with np.errstate(all="ignore"):
+                namespace["kernel"](*arguments)
+        except threading.BrokenBarrierError:
+            pass  # the work-item that broke it raises
+        except Exception:
+            if together:
+                together.barrier.abort()
+            raise
+
+    if group is None:
+        for position in itertools.product(*map(range, shape)):
+            work(position)
+        return arguments
+    with ThreadPoolExecutor(group) as pool:
+        for first in range(0, math.prod(shape), group):
+            barrier = threading.Barrier(group)
+            together = types.SimpleNamespace(barrier=barrier, arrays={}, values=[0] * group)
+            list(pool.map(work, [(first + n,) for n in range(group)], [together] * group))
+    return arguments

@@ -1,0 +1,135 @@
+"""A whole module, with the launch and the arguments for its kernel."""
+
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from plain_python import definitions
+from plain_python.expressions import FLOATS, INTEGERS, WIDTH, Expressions, Record, Row, is_float
+from plain_python.statements import Body
+
+_START = f"""\
+import functools, math, types
+from dataclasses import dataclass, field
+from typing import NamedTuple
+import numpy as np
+import offload as ol
+SETTINGS, WEIGHTS = types.SimpleNamespace(size=3), (3, -1, 4, 1, 5)
+def whole(x):
+    return int(x) if -999 < x < 999 else 0
+def fresh(first, dtype):
+    made = ol.private({WIDTH}, dtype)
+    for k in range({WIDTH}):
+        made[k] = first + k
+    return made
+def step(old):
+    new = ol.private({WIDTH}, old.dtype)
+    for k in range({WIDTH}):
+        new[k] = old[k - 1] + old[-1 - k]
+    return new
+def negated(function):
+    @functools.wraps(function)
+    def wrapper(*arguments):
+        return -function(*arguments)
+    return wrapper"""
+_MOST_RESULTS = 5
+
+
+class Case(NamedTuple):
+    source: str
+    shape: tuple
+    group: int | None
+    arguments: Callable
+    """Makes them anew, given the module's namespace."""
+    has_floats: bool
+
+
+class Module:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.has_floats = self.chance(0.6)
+        self.lines, self.records, self.functions = [_START], [], []
+        self.inputs = {name: self.element_type() for name in ("a", "b")}
+        self.stored, self.private = self.element_type(), self.element_type()
+        self.tallied = self.random.choice([np.int32, np.int64])
+        self._names = 0
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def fresh(self, prefix):
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def number_type(self):
+        return self.random.choice(INTEGERS + FLOATS * 2 * self.has_floats)
+
+    def element_type(self):
+        return np.dtype(self.number_type()).type
+
+    def any_type(self):
+        numbers = [self.number_type(), self.number_type()]
+        return self.random.choice([*numbers, Row(True, self.private), *self.records])
+
+
+def generate(seed, statements):
+    module = Module(seed)
+    pick, chance = module.random.choice, module.chance
+    for define in (
+        definitions.define_class,
+        definitions.define_closures,
+        definitions.define_helper,
+    ):
+        if chance(0.4):
+            define(module)
+    group = pick([3, 4, 8, 12]) if chance(0.15) else None
+    shape = (group * pick([1, 2]),) if group else pick([(1,), (7,), (19,), (37,), (3, 9), (5, 4)])
+    given = pick([int, *module.records])
+    row = Row(False, module.stored)
+    body = Body(module, {"n": int, "i": int, "given": given, "mine": row, "also": row}, group=group)
+    body.emit("i = ol.global_id()" + " * ol.global_size(1) + ol.global_id(1)" * (len(shape) - 1))
+    body.emit("mine, also = out[i], more[i]")
+    if group:
+        body.share()
+    for kind in (module.number_type(), pick([row, module.any_type(), module.any_type()])):
+        body.declare(kind)
+    body.fill(statements)
+    names = [name for name in body.variables if name.startswith("v")]
+    for column, name in enumerate(names[:2] + names[2:][2 - _MOST_RESULTS :]):
+        kind = body.variables[name]
+        if isinstance(kind, Record):
+            name += f".{pick(list(kind.fields))}"
+        elif isinstance(kind, Row):
+            name += f"[i % {WIDTH}]"
+        body.emit(f"results[i, {column}] = {name}")
+    head = "def kernel(a, b, out, more, results, tally, offsets, n, given):"
+    source = "\n".join([*module.lines, head, *body.lines, ""])
+    value = Expressions(module, {}).of_type(given, 0)
+    count, overlap = int(np.prod(shape)), pick(["apart", "apart", "same", "mirrored"])
+    n, steps = pick([0, 1, 2, 3, 5]), [pick([1, 1, 1, 2, -1]) for _ in range(3)]
+
+    def arguments(namespace):
+        numbers = np.random.default_rng(seed)
+
+        def array(shape, kind, step=1):
+            padded = (*shape[:-1], shape[-1] * abs(step))
+            drawn = (
+                numbers.normal(0, 10, padded)
+                if is_float(kind)
+                else numbers.integers(-9, 99, padded)
+            )
+            return drawn.astype(kind)[..., ::step]
+
+        a, b = (
+            array((count,), kind, s) for kind, s in zip(module.inputs.values(), steps, strict=False)
+        )
+        out, more = (array((count, WIDTH), module.stored, step) for step in (steps[2], 1))
+        more = {"apart": more, "same": out, "mirrored": out[:, ::-1]}[overlap]
+        results = np.zeros((count, _MOST_RESULTS), float if module.has_floats else int)
+        tally = np.zeros((2, WIDTH), module.tallied)
+        offsets = np.sort(numbers.integers(0, count + 1, count + 1))
+        return [a, b, out, more, results, tally, offsets, n, eval(value, namespace)]
+
+    return Case(source, shape, group, arguments, module.has_floats)

@@ -1,0 +1,194 @@
+"""Statements. Names tell what a variable may be: v is assigned again, c and j are indices."""
+
+from plain_python.expressions import (
+    WIDTH,
+    Expression,
+    Expressions,
+    Record,
+    Row,
+    is_number,
+    spelling,
+)
+
+
+class Body(Expressions):
+    def __init__(self, module, variables, result=None, group=None):
+        super().__init__(module, variables)
+        self.result, self.group = result, group
+        self.lines, self.depth, self.budget = [], 1, 0
+        self.in_loop = False
+        self.is_together = group is not None
+        """Whether the whole group gets here."""
+
+    def emit(self, *lines):
+        self.lines += ["    " * self.depth + line for line in lines]
+
+    def fill(self, statements):
+        self.budget = statements
+        while self.budget > 0:
+            self.statement()
+
+    def statement(self):
+        self.budget -= 1
+        nests = self.depth < 4
+        ways = [
+            (4, self.assign),
+            (2, self.declare),
+            (3, self.store),
+            (2, self.swap),
+            (2 * nests, self.branch),
+            (4 * nests, self.loop),
+            (2 * self.in_loop + 0.5, self.leave),
+            (1 * ("i" in self.variables), self.scatter),
+            (6 * self.is_together, self.cooperate),
+        ]
+        weights, actions = zip(*ways, strict=True)
+        self.module.random.choices(actions, weights)[0]()
+
+    def declare(self, kind=None):
+        kind, name = kind or self.module.any_type(), self.module.fresh("v")
+        self.emit(f"{name} = {self.of_type(kind)}")
+        self.variables[name] = kind
+
+    def assign(self):
+        name = self.pick([name for name in self.variables if name.startswith("v")])
+        kind = self.variables[name]
+        if isinstance(kind, Record) and "({0} + {1})" in kind.makings and self.chance(0.5):
+            self.emit(f"{name} += {self.of_type(kind, 0)}")
+        elif not is_number(kind):
+            self.emit(f"{name} = {self.of_type(kind)}")
+        elif kind is not int and self.chance(0.5):
+            self.emit(f"{name} {self.pick(['+=', '+=', '-=', '*='])} {self.of_type(kind)}")
+        else:
+            self.emit(f"{name} = {self.converted(self.binary(1, Expression(name, kind)), kind)}")
+
+    def store(self):
+        if not (rows := self.named(lambda kind: isinstance(kind, Row))):
+            return self.assign()
+        kind = self.variables[name := self.pick(rows)]
+        place = f"{name}[{self.index()}]"
+        if name in ("mine", "also") and self.chance(0.6):
+            place = f"{'out' if name == 'mine' else 'more'}[i, {self.index()}]"
+        if kind.is_private and self.chance(0.1) and name.startswith("v"):
+            return self.emit(f"{name} = step({name})")
+        if self.chance(0.15):
+            other = (
+                f"{self.pick(self.named(lambda other: other == kind))}[{self.pick(range(WIDTH))}]"
+            )
+            return self.emit(f"{place}, {other} = {other}, {self.of_type(kind.dtype, 0)}")
+        return self.emit(f"{place} {self.pick(['=', '+='])} {self.of_type(kind.dtype)}")
+
+    def swap(self):
+        names = [name for name in self.variables if name.startswith("v")]
+        kind = self.variables[first := self.pick(names)]
+        others = [name for name in names if self.variables[name] == kind and name != first]
+        if others:
+            second = self.pick(others)
+            self.emit(
+                f"{first}, {second} = {second}, {self.pick([first, first, self.of_type(kind)])}"
+            )
+        else:
+            self.declare(kind)
+
+    def scatter(self):
+        row, name = self.pick([(0, "add"), (0, "add"), (1, "max")])
+        self.emit(
+            f"ol.atomic_{name}(tally, ({row}, {self.index()}), {self.of_type(self.module.tallied)})"
+        )
+
+    def block(self, head, *, is_together, in_loop=None, variables=(), first=(), last=()):
+        saved = dict(self.variables), self.in_loop, self.is_together
+        self.emit(head)
+        self.variables.update(variables)
+        self.is_together &= is_together
+        self.in_loop = (self.in_loop if in_loop is None else in_loop) and not self.is_together
+        self.depth += 1
+        self.emit(*first)
+        self.statement()
+        while self.budget > 0 and self.chance(0.55):
+            self.statement()
+        self.emit(*last)
+        self.depth -= 1
+        self.variables, self.in_loop, self.is_together = saved
+
+    def branch(self):
+        is_together = self.is_together and self.chance(0.6)
+        condition = f"n > {self.pick(range(4))}" if is_together else self.condition()
+        self.block(f"if {condition}:", is_together=is_together)
+        if self.chance(0.3):
+            self.block("else:", is_together=is_together)
+
+    def loop(self):
+        c, j, item = map(self.module.fresh, "cjx")
+        ends = [str(self.pick(range(1, WIDTH + 1)))] * 3 + ["SETTINGS.size", f"n % {WIDTH + 1}"]
+        end = self.pick(ends if "n" in self.variables else ends[:-1])
+        if not (is_together := self.chance(0.7)):
+            end = f"{self.of_type(int, 0)} % {WIDTH + 1}"
+        counter, count = {c: int}, [f"{c} += 1"]
+        forms = [
+            (f"for {c} in range({end}):", counter),
+            (f"for {c} in range({end}):", counter),
+            (f"for {c} in range({end} - 1, -1, -1):", counter),
+            (f"for {c} in reversed(range(0, {end}, 2)):", counter),
+            (f"for {c}, {item} in zip(range({end}), WEIGHTS):", {c: int, item: int}),
+        ]
+        for name in self.named(lambda kind: isinstance(kind, Row))[-1:]:
+            forms += [
+                (
+                    f"for {c}, {item} in enumerate({name}):",
+                    {c: int, item: self.variables[name].dtype},
+                )
+            ]
+        if "i" in self.variables and not is_together:
+            forms += [(f"for {j} in range(offsets[i], offsets[i + 1]):", {j: int})] * 3
+            forms += [
+                (f"for {j} in range({self.pick(['len(a)', 'i // 2, i + 1'])}):", {j: int})
+            ] * 3
+        if self.chance(0.75):
+            head, variables = self.pick(forms)
+            self.block(head, is_together=is_together, in_loop=True, variables=variables)
+        else:
+            self.emit(f"{c}, {item} = 0, {end}")
+            head, first = self.pick(
+                [
+                    (f"while {c} < {item}:", []),
+                    (f"while {item} > {c}:", []),
+                    ("while True:", [f"if {c} >= {item}:", "    break"]),
+                ]
+            )
+            self.block(
+                head,
+                is_together=is_together,
+                in_loop=False,
+                variables=counter,
+                first=first,
+                last=count,
+            )
+        if self.chance(0.05):
+            self.block("else:", is_together=False)
+
+    def leave(self):
+        ways = ["break", "continue"] * 2 * self.in_loop
+        if self.group is None:
+            ways.append(f"return {self.of_type(self.result)}" if self.result else "return")
+        if ways:
+            self.emit(f"if {self.condition()}:", f"    {self.pick(ways)}")
+        else:
+            self.assign()
+
+    def cooperate(self):
+        name, kind = self.module.fresh("v"), self.module.tallied
+        if self.chance(0.3):
+            operation = self.pick(["sum", "max", "scan"])
+            self.emit(f"{name} = ol.group_{operation}({self.of_type(kind)})")
+        else:
+            other = self.pick(["-1 - local", "local - 1", f"{self.of_type(int, 0)} % {self.group}"])
+            value = self.of_type(kind)
+            self.emit(f"{name} = front[{other}]", f"back[local] = {value}", "ol.barrier()")
+            self.emit("front, back = back, front")
+        self.variables[name] = kind
+
+    def share(self):
+        kind = spelling(self.module.tallied)
+        self.emit(*(f"{name} = ol.shared({self.group}, {kind})" for name in ("front", "back")))
+        self.emit("local = ol.local_id()", "front[local] = back[local] = i", "ol.barrier()")
