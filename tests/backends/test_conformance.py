@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import against_python
 import clue
 import differential
 from backends import SUITE
@@ -50,6 +51,10 @@ def test_a_stand_in_catches_a_fault(backend, fault, test, command, backend_envir
 def test_random_kernels_agree_with_cpython(backend, command, backend_environment):
     result = command(
         differential.__file__, 0, 30, 6, f"--on={backend}", **backend_environment(backend)
+    )
+    assert "mismatches: []" in result.stdout
+    result = command(
+        against_python.__file__, 0, 20, f"--on={backend}", **backend_environment(backend)
     )
     assert "mismatches: []" in result.stdout
 

@@ -1,6 +1,12 @@
+from pathlib import Path
+
 import pytest
 
+import against_python
 import differential
+import offload as ol
+import oracle
+from offload_compiler.frontend import dispatch
 from offload_compiler.interpreter import numbers
 
 
@@ -10,12 +16,12 @@ def session():
 
 
 @pytest.mark.parametrize("seed", range(120))
-def test_each_vector_width_agrees_with_cpython(seed):
+def test_each_vector_width_agrees_with_the_interpreter(seed):
     differential.check(seed, 3 + seed % 8, differential.NATIVE_WIDTHS)
 
 
 @pytest.mark.parametrize("seed", range(200, 230))
-def test_scalar_code_and_odd_widths_agree_with_cpython(seed):
+def test_scalar_code_and_odd_widths_agree_with_the_interpreter(seed):
     differential.check(seed, 5, differential.ODD_WIDTHS)
 
 
@@ -31,3 +37,31 @@ def test_the_comparison_notices_a_wrong_operator(monkeypatch):
 
     with pytest.raises(AssertionError, match="expected"):
         compare()
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_plain_python_agrees_with_cpython(seed):
+    with ol.init():
+        against_python.check(seed)
+
+
+def test_the_oracle_notices_a_mistake_of_the_front_end(monkeypatch, tmp_path):
+    right = dispatch.compare
+    monkeypatch.setenv("OFFLOAD_CACHE", str(tmp_path))
+    monkeypatch.setattr(
+        dispatch,
+        "compare",
+        lambda frame, name, *sides: right(frame, name.replace("le", "gt"), *sides),
+    )
+    with ol.init(), pytest.raises(AssertionError, match="expected"):
+        list(map(against_python.check, range(120)))
+
+
+def test_the_oracle_imports_nothing_of_offload(command):
+    script = (
+        "import sys, oracle, plain_python\n"
+        "for case in (plain_python.generate(seed, 6) for seed in range(30)):\n"
+        "    oracle.run(case.source, case.shape, case.group, case.arguments)\n"
+        "print([name for name in sys.modules if name.startswith('offload')])"
+    )
+    assert command("-c", script, PYTHONPATH=Path(oracle.__file__).parent).stdout == "[]\n"
