@@ -12,6 +12,7 @@ _MOVED = {
     "offload.cli.build": "offload_compiler.commands.build",
     "offload.cli.link": "offload_compiler.commands.link",
     "offload.cli.report": "offload_compiler.commands.report",
+    "offload.cli.sources": "offload_compiler.commands.options",
     "offload.compiler": "offload_compiler",
     "offload.language": "offload_compiler.language",
     "offload.language.algorithms": "offload_compiler.library.algorithms",

@@ -1,10 +1,15 @@
 """`offload new-plugin` and `offload doctor`."""
 
+import inspect
 import json
+import re
+import typing
 
 import pytest
 
+import toy_plugins
 from backends import SUITE
+from offload import backend
 
 OFFLOAD = ("-m", "offload")
 
@@ -25,6 +30,69 @@ def test_a_new_plugin_installs_is_chosen_by_its_claim_and_conforms(command, pyth
     result = command(*SUITE, "offload.testing.runtime", "--offload-device=zeta-one", **site)
     assert " passed" in result.stdout
     assert "runs no Python kernels" in command(*OFFLOAD, "doctor", **site).stdout
+
+
+def test_a_new_plugin_compiles_python_kernels_through_the_contract_alone(command, tmp_path):
+    command(*OFFLOAD, "new-plugin", "eta", "--kernels")
+    sources = "".join(path.read_text() for path in tmp_path.glob("offload-eta/offload_eta/*.py"))
+    assert set(re.findall(r"(?m)^ *(?:from|import) (offload[\w.]*)", sources)) == {
+        "offload.backend",
+        "offload.backend.target",
+        "offload.errors",
+    }
+    install = ("install", "--no-deps", "--no-build-isolation", "--target", "site")
+    command("-m", "pip", *install, "./offload-eta")
+    site = {"PYTHONPATH": tmp_path / "site"}
+    assert re.findall(r"\[.*\]", command("offload-eta/example.py", **site).stdout) == [
+        "[140.]",
+        "[280.]",
+    ]
+    parts = [
+        f"offload.testing.language.test_{p}"
+        for p in ("cooperation", "launches", "messages", "values")
+    ]
+    result = command(*SUITE, *parts, "--offload-device=eta", "--offload-small", **site)
+    assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 50
+    (tmp_path / "k.py").write_text(
+        "import offload as ol\n@ol.kernel\ndef k(x: ol.Array1D[ol.f32]): x[0] = 1"
+    )
+    assert re.search(
+        r"k +eta1 +yes", command(*OFFLOAD, "report", "k.py", "-t", "eta1", **site).stdout
+    )
+    bad_option = ("build", "k.py", "-t", "eta1", "-o", "k.fat", "--option", "eta:fast=1")
+    assert "takes no options" in command(*OFFLOAD, *bad_option, status=2, **site).stderr
+
+
+def test_the_contract_for_compiling_is_fully_typed():
+    classes = (backend.LlvmTarget, backend.LlvmDialect, backend.LlvmModule, backend.Target)
+    methods = [
+        m
+        for c in (backend.LlvmTarget, backend.Target)
+        for m in vars(c).values()
+        if inspect.isfunction(m)
+    ]
+    assert "Any" not in str([typing.get_type_hints(each) for each in (*classes, *methods)])
+
+
+def test_a_package_adds_a_command(command, tmp_path):
+    files = {
+        "greet.py": '"""Say hello. At length."""\n'
+        "def add_arguments(parser): parser.add_argument('whom')\n"
+        "def run(arguments): print('hello', arguments.whom, arguments.json); return 1",
+        "crashes.py": "1 / 0",
+        "bare.py": "",
+    }
+    points = (
+        "[offload.commands.v1]\ngreet = greet\ncrashes = crashes\nbare = bare\nplugins = crashes"
+    )
+    site = {"PYTHONPATH": toy_plugins.install({"extras": (files, points)}, tmp_path)}
+    assert (
+        command(*OFFLOAD, "greet", "you", "--json", status=1, **site).stdout == "hello you True\n"
+    )
+    assert re.search(r"greet +say hello\n", command(*OFFLOAD, "--help", **site).stdout)
+    assert "ZeroDivisionError" in command(*OFFLOAD, "crashes", status=1, **site).stderr
+    assert "needs the functions" in command(*OFFLOAD, "bare", status=1, **site).stderr
+    assert "host" in command(*OFFLOAD, "plugins", **site).stdout
 
 
 @pytest.mark.parametrize(

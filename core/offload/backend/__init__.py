@@ -22,7 +22,7 @@ from offload.backend.driver import (
     Unavailable,
 )
 from offload.backend.hooks import Fit, hookimpl
-from offload.backend.target import Target, is_python_kernel
+from offload.backend.target import LlvmDialect, LlvmModule, LlvmTarget, Target, is_python_kernel
 from offload.images.member import Argument, Kernels, Member, Part
 from offload.settings import Settings
 
@@ -38,6 +38,9 @@ __all__ = [
     "Fit",
     "Grid",
     "Kernels",
+    "LlvmDialect",
+    "LlvmModule",
+    "LlvmTarget",
     "Member",
     "Memory",
     "Part",

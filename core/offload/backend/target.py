@@ -1,16 +1,17 @@
 """How Python kernels are compiled and called.
 
-Of all this, the versioned contract has only `is_python_kernel`. A GPU's plugin derives its own from
-`offload_compiler.gpu.GpuTarget`; only the host's, which ships with the core, reads the typed IR.
+The versioned contract is `LlvmTarget`, with `LlvmDialect`, `LlvmModule` and `is_python_kernel`.
+`Target` is what the compiler makes of one. A plugin that derives from it, or from
+`offload_compiler.gpu.GpuTarget`, sees the compiler's own types, which may change.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from offload.errors import CompileError
-from offload.images.fat import SIGNATURES
+from offload.images.fat import SIGNATURES, undeclared_convention
 from offload.images.member import Member
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class LoadedFunction(Member):
 class Parameter(NamedTuple):
     """What compiled code assumes of one scalar or array argument."""
 
-    dtype: "np.dtype[Any]"
+    dtype: "np.dtype[np.generic]"
     rank: int | None = None
     """None for a scalar. An array is passed as its pointer, its shape and its byte strides."""
     weak: bool = False
@@ -83,11 +84,73 @@ class Guard(NamedTuple):
     is_item: bool
 
 
-Facts = Mapping[str, dict[str, Any]]
-"""For each kernel, what its launch must know. It is stored as JSON."""
+Options = Mapping[str, object]
+"""What a kernel or a build gives this backend."""
+
+Facts = Mapping[str, Mapping[str, object]]
+"""For each kernel, what its launch or its report must know. It is stored as JSON."""
+
+Convention = Literal["direct", "device"]
+"""How a kernel is called: with all of its arguments, raising `Fault`; or as `gpu_abi` says."""
 
 Measure = Callable[[bytes], Facts]
 """Gives what each kernel in some finished code takes of the device."""
+
+
+class LlvmDialect(NamedTuple):
+    """How a device spells things in LLVM IR. Global memory is address space 1, and shared is 3."""
+
+    triple: str
+    prelude: str
+    """LLVM IR that defines `@offload.local_id`, `.group_id` and `.barrier`; and unless the device
+    lacks subgroups, `.lane_id`, `.subgroup_size`, `.shuffle` and `.ballot`."""
+    data_layout: str = ""
+    kernel_convention: str = ""
+    stack_space: int = 0
+    constant_space: int = 1
+    device_scope: str = ""
+    group_scope: str = ""
+    """The `syncscope` of atomics on global memory, and on shared. Empty is the whole system."""
+    converts_float16: bool = False
+    adds_floats_atomically: bool = False
+    """Without these, the IR does the same with integers."""
+
+
+class LlvmModule(NamedTuple):
+    text: str
+    """Verified but not optimised, with the prelude linked in."""
+    kernels: tuple[str, ...]
+    """The symbols that `Context.find_kernel` will be asked for."""
+
+
+class LlvmTarget(ABC):
+    """The compiler for one architecture. It must pickle, since it may run in another process."""
+
+    kind: str
+    """Must: what `Member.kind` calls its code."""
+    dialect: LlvmDialect
+    """Must."""
+
+    def __init__(self, arch: str) -> None:
+        self.arch = arch
+
+    @abstractmethod
+    def emit(self, module: LlvmModule, options: Options) -> bytes:
+        """Must: code for `Context.load`, or raise CompileError."""
+
+    def identity(self, options: Options) -> str:
+        """Should: all that decides the code beyond the plugin's source. Refuses bad options."""
+        if options:
+            raise CompileError(f"{self.arch} takes no options; leave out {', '.join(options)}")
+        return self.arch
+
+    def assembly(self, module: LlvmModule, options: Options) -> str:
+        """May: the same code as text, for `inspect`."""
+        return ""
+
+    def finish_bitcode(self, member: Member) -> bytes:
+        """May: code from another compiler's bitcode."""
+        raise CompileError(f"{self.arch} has no compiler for bitcode")
 
 
 class Compiled(NamedTuple):
@@ -117,44 +180,46 @@ class Target(ABC):
     """Whether stripping an image keeps all the members for this architecture, or only the best."""
 
     @abstractmethod
-    def identity(self, options: Mapping[str, Any]) -> str:
+    def identity(self, options: Options) -> str:
         """All that decides the code, for the cache's key. Refuses bad options."""
 
     @abstractmethod
-    def compile(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> Compiled:
+    def compile(self, kernels: Mapping[str, object], options: Options) -> Compiled:
         """One module with all the kernels."""
 
     @abstractmethod
-    def stages(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, str]:
+    def stages(self, kernel: object, options: Options) -> dict[str, str]:
         """The same compilation as text: "llvm" and "assembly"."""
+
+    def convention(self, facts: Mapping[str, object]) -> Convention:
+        """How to call the kernel that has these facts."""
+        return undeclared_convention(facts)
 
     def symbol(self, name: str) -> str:
         """What to call a kernel in a fat image, where it must not meet a library's names."""
         return f"offload_{name}"
 
     @abstractmethod
-    def lower(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, Facts]:
+    def lower(self, kernels: Mapping[str, object], options: Options) -> tuple[object, Facts]:
         """The part of a build that all of a backend's targets share, and the kernels' facts."""
 
     @abstractmethod
-    def package(self, lowered: Any, options: Mapping[str, Any]) -> list[Packed]:
+    def package(self, lowered: object, options: Options) -> list[Packed]:
         """This target's members. Several targets may run this at once, on threads."""
 
     def finish_bitcode(self, member: Member) -> bytes:
         """This target's code for a member of LLVM bitcode."""
         raise CompileError(f"{self.arch} has no compiler for bitcode")
 
-    def package_ir(self, lowered: Any) -> list[Packed]:
+    def package_ir(self, lowered: object) -> list[Packed]:
         """A member from which the backend's other targets can be finished."""
         return []
 
-    def explain(
-        self, kernels: Mapping[str, Any], options: Mapping[str, Any], measure: Measure
-    ) -> Facts:
+    def explain(self, kernels: Mapping[str, object], options: Options, measure: Measure) -> Facts:
         """What `offload report` says of each kernel."""
         return {name: self.vectorisation(kernel, options) for name, kernel in kernels.items()}
 
-    def vectorisation(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    def vectorisation(self, kernel: object, options: Options) -> Mapping[str, object]:
         """The lanes in a vector, and the lines that do not suit vectors."""
         return {}
 
@@ -163,11 +228,11 @@ class Target(ABC):
         return {}
 
     @abstractmethod
-    def resources(self, member: Member) -> dict[str, dict[str, Any]]:
+    def resources(self, member: Member) -> Facts:
         """What each kernel of a finished member takes, by its symbol, for `offload report`."""
 
 
-def alignment_of(dtype: "np.dtype[Any]") -> int | None:
+def alignment_of(dtype: "np.dtype[np.generic]") -> int | None:
     """What an element's address must be a multiple of on a GPU. None for a packed record."""
     if not dtype.fields:
         return dtype.base.itemsize if not dtype.base.fields else alignment_of(dtype.base)

@@ -43,10 +43,10 @@ The exit status is 0 when done, 1 for a negative answer and 2 for bad input.
 
 def _added_commands() -> dict[str, str]:
     """The modules of other packages' commands, by name. None replaces one of the core's."""
-    import importlib_metadata
+    from offload.discovery.manifests import modules_in
 
-    points = importlib_metadata.entry_points(group="offload.commands.v1")
-    return {point.name: point.module for point in points if point.name not in _COMMANDS}
+    added = modules_in("offload.commands.v1")
+    return {name: added[name] for name in sorted(added) if name not in _COMMANDS}
 
 
 def _command(name: str) -> types.ModuleType | None:
@@ -56,12 +56,18 @@ def _command(name: str) -> types.ModuleType | None:
     if (module := _added_commands().get(name)) is None:
         return None
     try:
-        return importlib.import_module(module)
+        found = importlib.import_module(module)
     except Exception as error:
         raise BackendError(
             f"the command {name} cannot be used: importing {module} raised {describe(error)}; "
             "install its package again"
         ) from error
+    if not all(callable(getattr(found, needed, None)) for needed in ("add_arguments", "run")):
+        raise BackendError(
+            f"the command {name} cannot be used: {module} needs the functions "
+            "add_arguments(parser) and run(arguments)"
+        )
+    return found
 
 
 def _summaries() -> dict[str, str]:
@@ -102,7 +108,7 @@ def _run(words: list[str]) -> int:
     exclusions = [word for word in words[1:] if words[0] == "devices" and module.is_exclusion(word)]
     arguments = parser.parse_args([word for word in words if word not in exclusions])
     arguments.exclusions = exclusions
-    return int(module.run(arguments))
+    return int(module.run(arguments) or 0)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,6 +1,8 @@
 """Write a small backend that works, with an image format of its own, to grow a real one from.
 
 offload new-plugin acme && pip install ./offload-acme && python offload-acme/example.py
+
+With --kernels it compiles Python kernels, from LLVM IR.
 """
 
 import argparse
@@ -11,20 +13,22 @@ from offload.cli.output import print_json
 from offload.discovery.filters import parse_filter
 from offload.errors import FilterError, UsageError
 
-_TEMPLATE = Path(__file__).with_name("template")
+_TEMPLATES = Path(__file__).with_name("template")
 _PLACEHOLDER = "acme"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the backend's name, as filters will spell it")
     parser.add_argument("-o", "--output", metavar="FOLDER", help="by default offload-NAME, here")
+    parser.add_argument("--kernels", action="store_true", help="one that compiles Python kernels")
 
 
 def run(arguments: argparse.Namespace) -> int:
     name = _checked(arguments.name.lower())
     folder = Path(arguments.output or f"offload-{name}")
-    sources = [p for p in sorted(_TEMPLATE.rglob("*")) if p.is_file() and p.suffix != ".pyc"]
-    names = [_renamed(str(p.relative_to(_TEMPLATE)).removesuffix(".in"), name) for p in sources]
+    template = _TEMPLATES / ("kernels" if arguments.kernels else "images")
+    sources = [p for p in sorted(template.rglob("*")) if p.is_file() and p.suffix != ".pyc"]
+    names = [_renamed(str(p.relative_to(template)).removesuffix(".in"), name) for p in sources]
     try:
         if folder.exists() and any(folder.iterdir()):
             raise UsageError(f"{folder} is not empty; remove it, or name another with -o")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from offload.errors import ImageError
 from offload.images.member import Member, Part
@@ -55,7 +55,15 @@ def signatures_of(member: Member) -> dict[str, Any]:
     pieces = [member.details[SIGNATURES]]
     while (piece := member.details.get(f"{SIGNATURES}.{len(pieces)}")) is not None:
         pieces.append(piece)
-    return dict(json.loads("".join(pieces)))
+    kernels = dict(json.loads("".join(pieces)))
+    for version in (version for kernel in kernels.values() for version in kernel["versions"]):
+        version.setdefault("convention", undeclared_convention(version))
+    return kernels
+
+
+def undeclared_convention(facts: Mapping[str, object]) -> Literal["direct", "device"]:
+    """For images and targets from before they declared it."""
+    return "device" if "parameters" in facts else "direct"
 
 
 def options_of(member: Member) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def check_needs(name: str, facts: dict[str, Any], device: Device) -> None:
 def make_executable(
     device: Device, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
 ) -> Executable:
-    kind = DeviceExecutable if "parameters" in facts else Executable
+    kind = DeviceExecutable if facts["convention"] == "device" else Executable
     return kind(device._use().context.find_kernel(module, symbol), facts, numba)
 
 

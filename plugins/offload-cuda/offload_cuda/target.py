@@ -45,7 +45,7 @@ class CudaTarget(GpuTarget):
 
         return emit_ptx(source, self.triple, str(self.sm), _PTX_VERSIONS[self.sm.number], listings)
 
-    def package(self, lowered: Source, options: Options) -> list[Packed]:
+    def package(self, lowered: object, options: Options) -> list[Packed]:
         """PTX, and before it a cubin if ptxas is installed and knows this architecture."""
         (text,) = super().package(lowered, options)
         cubin = ptxas.assemble(text.code, self.arch) if ptxas.knows(self.arch) else None

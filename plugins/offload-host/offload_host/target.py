@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from offload.backend import Member
-from offload.backend.target import ENTRY, Compiled, Facts, Packed, Target
+from offload.backend.target import ENTRY, Compiled, Convention, Facts, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload_host import cpu, images, runtime
@@ -28,6 +28,9 @@ class HostTarget(Target):
     def identity(self, options: Mapping[str, Any]) -> str:
         machine = f"{cpu.architecture()} {cpu.links_natively()}"
         return f"{machine} {self._parse(options)} {package_fingerprint('offload_host')}"
+
+    def convention(self, facts: Mapping[str, object]) -> Convention:
+        return "direct"
 
     def compile(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> Compiled:
         from offload_host.codegen.finish import loadable

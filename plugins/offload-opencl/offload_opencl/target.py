@@ -27,7 +27,7 @@ class OpenCLTarget(GpuTarget):
     def symbol(self, name: str) -> str:
         return f"offload_{name}"  # a driver may take a kernel named dot for its built-in
 
-    def package_ir(self, lowered: Source) -> list[Packed]:
+    def package_ir(self, lowered: object) -> list[Packed]:
         return []  # SPIR-V is that already
 
     def dialect(self, options: Options) -> Dialect:

@@ -194,6 +194,7 @@ def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[st
             s._replace(filename=os.path.basename(s.filename)) for s in metadata["sites"]
         ]
         launch = {"symbol": symbol, "rank": grid.rank, "group": grid.group}
+        launch["convention"] = batch.targets[0].target.convention(facts[symbol])
         entry["versions"].append({**launch, **metadata, **facts[symbol]})
     text = json.dumps(described, separators=(",", ":"))
     unit = hashlib.sha256(text.encode()).hexdigest()[:16]

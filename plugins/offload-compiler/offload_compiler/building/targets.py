@@ -10,6 +10,7 @@ from offload.discovery import hints
 from offload.discovery.filters import parse_filter
 from offload.discovery.registry import Plugin, installed
 from offload.errors import CompileError
+from offload_compiler.gpu.llvm_target import as_target
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
@@ -43,10 +44,10 @@ def _find(name: str) -> Chosen:
 
 
 def target_for(plugin: Plugin, arch: str) -> Target:
-    target: Target | None = plugin.call("offload_target", arch=arch)
+    target = plugin.call("offload_target", arch=arch)
     if target is None:
         raise CompileError(f"the {plugin.name} plugin has no compiler for {arch}")
-    return target
+    return as_target(target)
 
 
 def builder_of(name: str) -> Plugin:

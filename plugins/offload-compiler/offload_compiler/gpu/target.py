@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from offload.backend import Member
 from offload.backend.formats import read_bitcode
-from offload.backend.target import ENTRY, Compiled, Facts, Measure, Packed, Target
+from offload.backend.target import ENTRY, Compiled, Convention, Facts, Measure, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload.images import fat
@@ -32,7 +32,7 @@ class GpuTarget(Target):
     """It must pickle, since it may finish code in another process."""
 
     backend: ClassVar[str]
-    kind: ClassVar[str]
+    kind: str
     """Of the code that it emits."""
     any_arch: ClassVar[str]
     """What its bitcode is said to be for."""
@@ -64,6 +64,9 @@ class GpuTarget(Target):
                 raise CompileError(f"the {self.backend} option {key} is {value!r}; give {choices}")
         package = package_fingerprint(type(self).__module__.partition(".")[0])
         return f"{self.arch} {sorted(options.items())} {package} {compiler_version()}"
+
+    def convention(self, facts: Mapping[str, object]) -> Convention:
+        return "device"
 
     def symbol(self, name: str) -> str:
         return name
@@ -104,10 +107,10 @@ class GpuTarget(Target):
         emitted = self.finish(self.lower({ENTRY: kernel}, options)[0], options, listings=True)
         return {"llvm": emitted.llvm, "assembly": emitted.assembly}
 
-    def package(self, lowered: Source, options: Options) -> list[Packed]:
+    def package(self, lowered: Any, options: Options) -> list[Packed]:
         return [Packed(self.kind, self.arch, self.finish(lowered, options, apart=True).code)]
 
-    def package_ir(self, lowered: Source) -> list[Packed]:
+    def package_ir(self, lowered: Any) -> list[Packed]:
         from offload_compiler.gpu.finish import as_bitcode
 
         return [Packed("bitcode", self.any_arch, as_bitcode(lowered, self.triple))]

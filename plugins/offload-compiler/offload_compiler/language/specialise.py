@@ -139,6 +139,7 @@ class Specialiser:
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
         metadata = {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
         metadata["cautions"] = analysis.cautions
+        metadata["convention"] = target_of(variant.device).convention(compiled.facts[ENTRY])
         return Entry(compiled.code, metadata), analysis.numba_functions
 
     def _analyse(
@@ -182,10 +183,12 @@ class Specialiser:
 def target_of(device: Device) -> Target:
     if isinstance(context := device._use().context, KernelContext):
         return context.target
-    target: Target | None = device.platform._plugin.call("offload_target", arch=device.arch)
+    target = device.platform._plugin.call("offload_target", arch=device.arch)
     if target is None:
         raise LaunchError(f'{device._term} does not run Python kernels; launch with on="host"')
-    return target
+    from offload_compiler.gpu.llvm_target import as_target  # the host has no need of it
+
+    return as_target(target)
 
 
 def _remember(table: dict[Any, Any], key: object, value: object) -> None:
