@@ -129,6 +129,31 @@ def test_what_a_device_lacks_is_refused_by_name(lacking, on_backend):
     on_backend("opencl", script)
 
 
+def test_a_kernel_asks_only_for_what_it_uses(on_backend):
+    """With what Intel's integrated GPUs lack."""
+    script = """
+        lacks = frozenset(["float64", "exact float32"])
+        device._description = device._description._replace(lacks=lacks)
+        for dtype in (np.int32, np.float32):
+            x = np.arange(9, dtype=dtype)[::-1].copy()
+            assert ol.sum(x, on=device) == ol.cumsum(x, on=device)[-1] == 36
+        assert ol.sort(x, on=device).tolist() == list(range(9))
+
+        @ol.kernel(math="strict")
+        def root(x): x[0] = np.sqrt(x[1])
+        @ol.kernel(math="strict")
+        def divide(x): x[0] /= x[1]
+        @ol.kernel
+        def widen(x): x[0] = ol.f64(x[1]) * 0.1 + 1
+
+        for kernel in (root, divide):
+            assert "needs exact float32" in fails(ol.CompileError, lambda: kernel.over(1, on=device)(x))
+        message = fails(ol.CompileError, lambda: widen.over(1, on=device)(x))
+        assert message.startswith(f"script.py:{widen.__wrapped__.__code__.co_firstlineno + 1}: widen needs float64"), message
+    """
+    on_backend("opencl", script)
+
+
 def test_rdna_takes_wavefronts_of_64(on_backend):
     script = """
         @ol.kernel(options={"rocm": {"wavefront": 64}})

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import offload as ol
+from offload.discovery.adapters import adapter_for
 
 
 @ol.kernel
@@ -92,3 +93,24 @@ def test_a_tensor_for_inference_is_written():
 def test_a_tensor_with_no_plain_memory_is_refused(make):
     with pytest.raises(ol.LaunchError):
         USES["kernel"](make())
+
+
+def test_a_tensor_on_another_gpu_is_exported_while_that_one_is_current(monkeypatch):
+    """PyTorch's own check runs, on a tensor that only claims to be there."""
+    current = [0]
+
+    class Elsewhere(torch.Tensor):
+        is_cuda, device = True, torch.device("cuda:1")
+
+    def exchange(index):
+        previous, current[0] = current[0], index
+        return previous
+
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current[0])
+    monkeypatch.setattr(torch.cuda, "_exchange_device", exchange)
+    monkeypatch.setattr(torch.cuda, "_maybe_exchange_device", exchange)
+    tensor = torch.ones(2).as_subclass(Elsewhere)
+    with pytest.raises(BufferError, match="different CUDA device"):
+        tensor.__dlpack__(stream=-1)
+    capsule = adapter_for(Elsewhere).convert(tensor).__dlpack__(stream=-1)
+    assert (torch.from_dlpack(capsule).data_ptr(), current) == (tensor.data_ptr(), [0])

@@ -133,6 +133,15 @@ def test_amds_figures_are_llvms(arch, monkeypatch, tmp_path):
             assert int(re.search(rf"; {label}: (\d+)", said)[1]) == found[key], (name, key)
 
 
+def test_float64_that_no_array_holds_is_flagged():
+    def stray(x: ol.Array1D[ol.f32], a: float):
+        x[0] *= a
+        x[1] *= a * a + 1
+
+    assert row(stray)["float64_lines"] == [f"test_reporting.py:{stray.__code__.co_firstlineno + 2}"]
+    assert row(plain)["float64_lines"] == []
+
+
 def test_the_host_names_the_lines_that_gather():
     def shuffle(x: ol.Array1D[ol.f32], order: ol.Array1D[ol.i32]):
         value = math.exp(x[order[ol.global_id()]])

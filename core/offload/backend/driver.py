@@ -42,7 +42,7 @@ class DeviceDescription(NamedTuple):
     """Along one axis of a launch."""
     max_shared_bytes: int = 1 << 20
     lacks: frozenset[str] = frozenset()
-    """Which of "float64", "int64 atomics", "subgroups" and "exact float32" it cannot do."""
+    """Any of "float64", "int64 atomics", "subgroups", "exact float32" and "float32 subnormals"."""
 
 
 class Memory(NamedTuple):

@@ -20,6 +20,7 @@ _CURES = {
     "int64 atomics": "use an array of 32-bit numbers",
     "subgroups": "use shared memory or group operations",
     "exact float32": 'its division, square root or subnormals are inexact; use math="default"',
+    "float32 subnormals": 'it flushes them to zero; use math="default"',
 }
 
 
@@ -27,7 +28,11 @@ def check_needs(name: str, facts: dict[str, Any], device: Device) -> None:
     description = device._description
     for need in facts.get("needs", ()):
         if need in description.lacks:
-            raise CompileError(f"{name} needs {need}, which {device._term} lacks; {_CURES[need]}")
+            lines = facts.get("float64_lines") if need == "float64" else None
+            where = f"{', '.join(lines)}: " if lines else ""
+            raise CompileError(
+                f"{where}{name} needs {need}, which {device._term} lacks; {_CURES[need]}"
+            )
     if (size := facts.get("shared_bytes", 0)) > description.max_shared_bytes:
         raise CompileError(
             f"{name} needs {size:,} bytes of shared memory, and {device._term} has "

@@ -73,7 +73,8 @@ def lacks(device: Any) -> frozenset[str]:
     has["float64"] = bool(_ask(device, "double_fp_config", 0))
     # A CPU's instructions are exact, though Intel's driver does not say so.
     is_exact = device.single_fp_config & _ROUNDS_EXACTLY or device.type & cl.device_type.CPU
-    has["exact float32"] = bool(is_exact and device.single_fp_config & cl.device_fp_config.DENORM)
+    has["float32 subnormals"] = bool(device.single_fp_config & cl.device_fp_config.DENORM)
+    has["exact float32"] = bool(is_exact and has["float32 subnormals"])
     return frozenset(name for name, present in has.items() if not present)
 
 

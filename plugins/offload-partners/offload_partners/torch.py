@@ -22,6 +22,20 @@ class _Exported:
     tensor: Any
 
 
+class Tensor:
+    """One on a GPU. PyTorch exports it only while that GPU is the current one."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __dlpack_device__(self) -> Any:
+        return self._tensor.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        with torch.cuda.device(self._tensor.device):
+            return self._tensor.__dlpack__(**options)
+
+
 def convert(tensor: Any) -> Any:
     """A plain tensor on the host as NumPy's view of it. Any other goes on to DLPack.
 
@@ -35,6 +49,8 @@ def convert(tensor: Any) -> Any:
             f"this tensor is {what} lazily, so its memory holds other values than it shows; "
             f"pass tensor.resolve_{cure}()"
         )
+    if tensor.is_cuda:  # as AMD's are too
+        return Tensor(tensor)
     dtype = _DTYPES.get(tensor.dtype)
     if type(tensor) is not torch.Tensor or dtype is None or tensor.requires_grad:
         return tensor

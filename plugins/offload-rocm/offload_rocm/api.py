@@ -103,6 +103,8 @@ class HipError(BackendError):
 
 @functools.cache
 def library() -> Any:
+    # Or a kernel's bad address ends the process. Older versions of HIP, 6.3 among them, always do.
+    os.environ.setdefault("HIP_SKIP_ABORT_ON_GPU_ERROR", "1")
     failures = []
     for path in _candidates():
         try:

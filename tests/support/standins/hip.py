@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from types import SimpleNamespace
 
 from standins import amdgpu, model
@@ -24,6 +25,14 @@ class Hip(Model):
         require(not self.lost, model.ILLEGAL_ADDRESS, self.lost)
         return getattr(self.thread, "device", 0)
 
+    def drain(self, *args):
+        try:
+            super().drain(*args)
+        finally:
+            if self.lost and not self.skips_abort:
+                print(f"Memory access fault by GPU: {self.lost}", file=sys.stderr, flush=True)
+                os.abort()
+
     def errorName(self, code, out):
         put(out, NAMES[code], ctypes.c_char_p)
 
@@ -34,6 +43,7 @@ class Hip(Model):
         require(flags == 0)
         require(self.architectures, C.hipErrorNoDevice)
         self.process = os.getpid()
+        self.skips_abort = os.environ.get("HIP_SKIP_ABORT_ON_GPU_ERROR") == "1"
 
     def hipRuntimeGetVersion(self, out):
         put(out, 60443482, ctypes.c_int)

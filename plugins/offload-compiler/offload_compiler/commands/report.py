@@ -23,7 +23,10 @@ from offload_compiler.commands.options import (
 )
 
 _COLUMNS = ("registers", "agprs", "sgprs", "scratch", "spills", "shared")
-_HOST_LINES = {"gathers": "gathers", "scatters": "scatters", "by_lane": "runs lane by lane"}
+_LINES = {
+    "float64_lines": "computes in float64, though no array holds it; most GPUs are slow at that"
+}
+_LINES |= {"gathers": "gathers", "scatters": "scatters", "by_lane": "runs lane by lane"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -131,5 +134,5 @@ def _notes(row: Row) -> Iterator[str]:
         if call["cost"] is not None:
             why = "cost {cost}, threshold {threshold}".format(**call)
         yield f"{where}: {callee} is not inlined: {why}"
-    for key, verb in _HOST_LINES.items():
+    for key, verb in _LINES.items():
         yield from (f"{line}: {verb}" for line in row.get(key, ()))

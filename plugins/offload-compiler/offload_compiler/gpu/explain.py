@@ -17,10 +17,12 @@ _NOTABLE = 0.75
 def explain(
     target: GpuTarget, kernels: Mapping[str, Analysis], options: Options, measure: Measure
 ) -> dict[str, Row]:
-    measured, rows = measure(target.compile(kernels, options).code), {}
+    compiled, rows = target.compile(kernels, options), {}
+    measured = measure(compiled.code)
     for symbol, analysis in kernels.items():
         calls = inlining.calls_not_inlined(target, analysis, options)
         row: Row = {**measured.get(symbol, {}), "leaf": not calls, "not_inlined": calls}
+        row["float64_lines"] = compiled.facts[symbol].get("float64_lines", [])
         rows[symbol] = row | {"causes": _causes(target, analysis, options, measure, row)}
     return rows
 

@@ -13,6 +13,7 @@ from offload_compiler.gpu.containment import ContainedLowering
 from offload_compiler.gpu.dialect import Dialect
 from offload_compiler.gpu.frame import Frame
 from offload_compiler.gpu.function import CallSites
+from offload_compiler.gpu.needs import arithmetic_needs, lines_with_float64
 from offload_compiler.ir import types
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
@@ -38,11 +39,9 @@ def add_kernel(
     frame = Frame(b, dialect, dynamic_shared=limit is not None and _shared_bytes(kernel) > limit)
     with calls.inside(name):
         _KernelLowering(frame, kernel, calls).run()
-    if any(function.uses(llvm.DOUBLE) for function in module.functions[count:]):
-        frame.needs.add("float64")
-    if kernel.math == "strict":
-        frame.needs.add("exact float32")
-    return frame.facts()
+    frame.needs |= arithmetic_needs(kernel, module.functions[count:])
+    stray = lines_with_float64(kernel) if "float64" in frame.needs else []
+    return frame.facts() | ({"float64_lines": stray} if stray else {})
 
 
 def _shared_bytes(kernel: ir.Kernel) -> int:
