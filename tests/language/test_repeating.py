@@ -30,7 +30,7 @@ def negative(x):
 @ol.kernel
 def update(pair, scaling, *more, shift=3):
     i = ol.global_id()
-    pair.y[i] = scaling.apply(scaling.factor * pair.x[i]) + shift + sum(more)
+    pair.y[i] = scaling.apply(scaling.factor * pair.x[i]) + shift + sum(more, ol.i64(0))
 
 
 @pytest.fixture
