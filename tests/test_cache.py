@@ -13,7 +13,7 @@ SCRIPT = """
         out[0] = helpers.outer(1)
 
     compute.over(1)(out := np.zeros(1))
-    print(out[0], bool(imported("llvmlite", "offload_compiler.frontend", "offload_host.codegen")))
+    print(out[0], bool(imported("llvmlite", "offload_compiler.frontend", "offload_host.emit")))
 """
 HELPERS = """
 from typing import NamedTuple

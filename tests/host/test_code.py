@@ -10,7 +10,7 @@ import pytest
 
 import offload as ol
 from offload_host import cpu
-from offload_host.codegen import finish
+from offload_host.emit import finish
 from tools import run_tool
 
 
@@ -71,7 +71,7 @@ def test_the_jit_serves_machines_that_our_linker_does_not(python):
         offload_host.cpu.links_natively = lambda: False
         data = np.arange(1_000_000)
         assert all(ol.sum(data) == data.sum() for _ in range(60))
-        assert "offload_host.codegen.jit" in sys.modules
+        assert "offload_host.jit" in sys.modules
     """)
 
 

@@ -1,4 +1,4 @@
-"""From a Python function to a checked kernel in the IR, ready for a target."""
+"""From a Python function to a checked kernel in the IR, and the passes that it goes through."""
 
 import os
 import sys
@@ -11,18 +11,39 @@ from offload.backend.target import GridKind
 from offload.errors import CompileError, located_error
 from offload.launch.signature import Signature
 from offload_compiler import ir
+from offload_compiler.analysis.divergence import across_group
+from offload_compiler.analysis.uses import names_in
+from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.frontend import functions
 from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.language.captures import Captures
 from offload_compiler.language.cautions import Caution
+from offload_compiler.passes.canonicalise import canonicalise_loops
 from offload_compiler.passes.dead_code import remove_dead_code
-from offload_compiler.passes.divergence import across_group
 from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.inline import inline_calls
+from offload_compiler.passes.manager import Pass, check_names, run_passes
+from offload_compiler.passes.narrow import narrow_integers
 from offload_compiler.passes.pool_storage import pool_storage
+from offload_compiler.passes.reductions import recognise_reductions
 from offload_compiler.passes.simplify import simplify
-from offload_compiler.passes.writes import written_parameters
+
+LOWERINGS: tuple[Pass[()], ...] = (
+    Pass("inline", inline_calls, is_required=True),
+    Pass("pool-storage", pool_storage, is_required=True),
+)
+OPTIMISATIONS: tuple[Pass[()], ...] = (
+    Pass("flatten", flatten_branches),
+    Pass("simplify", simplify),
+    Pass("canonicalise", canonicalise_loops),
+    Pass("flatten", flatten_branches),  # a branch may have lost its only effect
+    Pass("dead-code", remove_dead_code),
+    Pass("reductions", recognise_reductions),
+)
+"""For every target, after LOWERINGS."""
+FOR_GPUS: tuple[Pass[()], ...] = (Pass("narrow", narrow_integers),)
+PASSES = (*LOWERINGS, *OPTIMISATIONS, *FOR_GPUS)
 
 _EXTRA_RECURSION = 4000
 _lock = threading.RLock()
@@ -96,6 +117,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     def library(name: str) -> Any:
         return request.library(name, request.math)
 
+    check_names("", PASSES)
     unit = Unit(request.captures, request.grid, request.backend, library, functions.call)
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
@@ -106,10 +128,10 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
     )
-    function = pool_storage(inline_calls(function))
-    written = [entry.array_of_pointer[position] for position in written_parameters(function)]
-    uses_atomics = any(op.name == "atomic" for op in ir.operations([function.body]))
-    kernel = optimise(with_calls._replace(function=function))
+    kernel = run_passes(LOWERINGS, with_calls)
+    written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
+    uses_atomics = "atomic" in names_in(kernel.function)
+    kernel = optimise(kernel)
     _check_collectives(kernel.function)
     return Analysis(
         kernel,
@@ -123,16 +145,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
 
 
 def optimise(kernel: ir.Kernel) -> ir.Kernel:
-    kernel = kernel._replace(function=flatten_branches(kernel.function))
-    loads = _count_loads(kernel.function)
-    kernel = kernel._replace(function=simplify(kernel))
-    if _count_loads(kernel.function) < loads:  # a branch may have lost its only effect
-        kernel = kernel._replace(function=flatten_branches(kernel.function))
-    return kernel._replace(function=remove_dead_code(kernel.function))
-
-
-def _count_loads(function: ir.Function) -> int:
-    return sum(op.name == "load" for op in ir.operations([function.body]))
+    return run_passes(OPTIMISATIONS, kernel)
 
 
 def _check_collectives(function: ir.Function) -> None:
@@ -142,9 +155,9 @@ def _check_collectives(function: ir.Function) -> None:
         for op in collectives:
             if divergence.waiting_at[op]:
                 raise located_error(
-                    op.info.filename,
-                    op.info.line,
-                    op.info.excerpt,
+                    op.site.filename,
+                    op.site.line,
+                    op.site.excerpt,
                     f"only some work-items of a group may reach this {op.name}(): a condition, "
                     "a loop's length or an earlier return differs among them",
                     f"let every work-item reach the {op.name}(), and guard the work around it",

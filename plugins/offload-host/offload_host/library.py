@@ -25,7 +25,7 @@ class Library:
             self._find = lambda name: ctypes.cast(handle[name], ctypes.c_void_p).value or 0
             unload_with(self, handle)
         else:
-            from offload_host.codegen.jit import load_bitcode
+            from offload_host.jit import load_bitcode
 
             self._find = load_bitcode(code)
 

@@ -72,7 +72,7 @@ def _load(name: str, entry: Entry) -> Library:
 @traced("compile_runtime")
 def _compile(name: str) -> bytes:
     from offload_compiler.pipeline import compiling
-    from offload_host.codegen.native import compile_part
+    from offload_host.compile_runtime import compile_part
 
     with compiling(name):
         return compile_part(name)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from offload.backend import Member
-from offload.backend.target import ENTRY, Compiled, Convention, Facts, Packed, Target
+from offload.backend.target import Compiled, Convention, Facts, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload_host import cpu, images, runtime
@@ -33,17 +33,17 @@ class HostTarget(Target):
         return "direct"
 
     def compile(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> Compiled:
-        from offload_host.codegen.finish import loadable
-        from offload_host.codegen.module import build
+        from offload_host.compile_kernels import compile_kernels
 
-        module = build({name: k.kernel for name, k in kernels.items()}, self._parse(options))
-        return Compiled("host", loadable(module), {name: {} for name in kernels})
+        code = compile_kernels(
+            {name: k.kernel for name, k in kernels.items()}, self._parse(options)
+        )
+        return Compiled("host", code, {name: {} for name in kernels})
 
     def stages(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, str]:
-        from offload_host.codegen.module import build
+        from offload_host.compile_kernels import listings
 
-        module = build({ENTRY: kernel.kernel}, self._parse(options))
-        return {"llvm": module.text(), "assembly": module.assembly()}
+        return listings(kernel.kernel, self._parse(options))
 
     def lower(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, Facts]:
         if not cpu.links_natively():
@@ -53,14 +53,13 @@ class HostTarget(Target):
     def package(self, lowered: Any, options: Mapping[str, Any]) -> list[Packed]:
         """Code for each level of CPU, with the native runtime that it needs."""
         from offload_compiler.pipeline import compiling
-        from offload_host.codegen.finish import loadable
-        from offload_host.codegen.module import build
+        from offload_host.compile_kernels import compile_kernels
 
         chosen, parts = self._parse(options), runtime.stored_parts()
         members = []
         for level in [chosen.cpu] if "cpu" in options else cpu.all_levels().values():
             with compiling(next(iter(lowered))):
-                code = loadable(build(lowered, chosen._replace(cpu=level)))
+                code = compile_kernels(lowered, chosen._replace(cpu=level))
             members.append(Packed("host", self.arch, code, {images.LEVEL: level.name, **parts}))
         return members
 
@@ -68,7 +67,7 @@ class HostTarget(Target):
         return {name: {} for name in member.kernels}
 
     def vectorisation(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-        from offload_host.codegen.explain import explain
+        from offload_host.explain import explain
 
         return explain(kernel.kernel, self._parse(options))
 

@@ -7,6 +7,7 @@ from typing import Any
 from offload.backend.target import SMALL, Parameter
 from offload.launch.signature import Aggregate, Constant, Signature
 from offload_compiler import ir
+from offload_compiler.analysis.ranges import LARGEST_AXIS
 from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.frontend.functions import translate
 from offload_compiler.frontend.values import (
@@ -19,7 +20,6 @@ from offload_compiler.frontend.values import (
     rebuild,
 )
 from offload_compiler.ir import types
-from offload_compiler.passes.ranges import LARGEST_AXIS
 
 
 class Entry:

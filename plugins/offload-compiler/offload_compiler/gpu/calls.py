@@ -7,36 +7,23 @@ once, which LLVM would inline too, and those that need the kernel's own frame.
 from collections import Counter
 
 from offload_compiler import ir
-from offload_compiler.passes.divergence import across_group
+from offload_compiler.analysis.divergence import across_group
 from offload_compiler.passes.generalise import share_specialisations
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.pool_storage import has_array_variables
 from offload_compiler.pipeline import Analysis, optimise
 
 _SMALL = 48
-_NEED_THE_KERNEL = ir.COLLECTIVES | {
-    *(
-        "global_id",
-        "global_size",
-        "local_id",
-        "group_id",
-        "group_size",
-        "storage",
-        "message",
-        "external",
-    ),
-    *("lane_id", "subgroup_size", "shuffle", "ballot"),
-}
 
 
 def with_helpers(analysis: Analysis) -> ir.Kernel:
     kernel = analysis.with_calls
     function = share_specialisations(kernel.function)
     policy = _Policy(kernel, function)
-    function = inline_calls(function, policy)
-    if not any(policy.kept.values()) or has_array_variables(function):
+    kernel = inline_calls(kernel.with_function(function), policy)
+    if not any(policy.kept.values()) or has_array_variables(kernel.function):
         return analysis.kernel
-    kernel = optimise(kernel._replace(function=function))
+    kernel = optimise(kernel)
     # A call hides which of its results are the same for a whole group.
     waiting_at = across_group(kernel.function).waiting_at
     collectives = (op for op in ir.operations([kernel.function.body]) if op.name in ir.COLLECTIVES)
@@ -52,8 +39,8 @@ class _Policy:
         for caller in callers:
             for op in ir.operations([caller.body]):
                 if op.name == "call":
-                    callers += [] if op.info in self._sites else [op.info]
-                    self._sites[op.info] += 1
+                    callers += [] if op.callee in self._sites else [op.callee]
+                    self._sites[op.callee] += 1
 
     def __call__(self, callee: ir.Function) -> ir.Function | None:
         if callee not in self.kept:
@@ -65,11 +52,12 @@ class _Policy:
             return None
         if any(param.type is ir.types.PRIVATE for param in callee.params):
             return None  # its address would keep the array out of registers
-        flat = optimise(self._kernel._replace(function=inline_calls(callee, self))).function
+        flat = optimise(inline_calls(self._kernel.with_function(callee), self)).function
         flat.callers = self._sites[callee]
         names = [op.name for op in ir.operations([flat.body])]
         returns = any(
             isinstance(s, ir.Jump) and s.target is flat.body for s in ir.walk([flat.body])
         )
         is_small = callee.inline is None and len(names) < _SMALL
-        return None if is_small or not returns or _NEED_THE_KERNEL.intersection(names) else flat
+        needs_kernel = any(ir.OPS[name].scope is not ir.Scope.FUNCTION for name in names)
+        return None if is_small or not returns or needs_kernel else flat

@@ -7,11 +7,11 @@ follows the rest to the next barrier. There the whole group sees a flag and leav
 from collections.abc import Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.divergence import across_group
 from offload_compiler.gpu.frame import Frame, can_fail
 from offload_compiler.gpu.function import CallSites, FunctionLowering
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
-from offload_compiler.passes.divergence import across_group
 
 _NEVER = (1 << 31) - 1
 

@@ -13,9 +13,8 @@ from offload_compiler.gpu.kernel import add_kernel
 from offload_compiler.gpu.target import Emitted, GpuTarget, Options
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, for_any_machine
-from offload_compiler.passes.dead_code import remove_dead_code
-from offload_compiler.passes.narrow import narrow_integers
-from offload_compiler.pipeline import Analysis
+from offload_compiler.passes.manager import run_passes
+from offload_compiler.pipeline import FOR_GPUS, Analysis
 from offload_compiler.worker import in_child
 
 DUMP_VARIABLE = "OFFLOAD_DUMP"
@@ -27,6 +26,10 @@ class Source(NamedTuple):
     externals: tuple[ir.External, ...] = ()
 
 
+def as_emitted(analysis: Analysis, dialect: Dialect) -> ir.Kernel:
+    return run_passes(FOR_GPUS, with_helpers(analysis) if dialect.keeps_calls else analysis.kernel)
+
+
 def lower_module(
     kernels: Mapping[str, Analysis], dialect: Dialect, calls: CallSites | None
 ) -> tuple[Source, dict[str, dict[str, Any]]]:
@@ -34,9 +37,7 @@ def lower_module(
     calls, facts = calls or CallSites(), {}
     calls.begin(module)
     for name, analysis in kernels.items():
-        kernel = with_helpers(analysis) if dialect.keeps_calls else analysis.kernel
-        kernel = kernel._replace(function=remove_dead_code(narrow_integers(kernel, lambda _: True)))
-        facts[name] = add_kernel(module, name, kernel, dialect, calls)
+        facts[name] = add_kernel(module, name, as_emitted(analysis, dialect), dialect, calls)
     externals = tuple(e._replace(llvm=for_any_machine(e.llvm)) for e in module.linked.values())
     return Source(str(module), externals), facts
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from offload.backend import gpu_abi
 from offload_compiler import ir
+from offload_compiler.analysis.cache import per_function
 from offload_compiler.gpu.dialect import GLOBAL_SPACE, SHARED_SPACE, Dialect
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
@@ -88,5 +89,10 @@ class Frame:
 
 def can_fail(op: ir.Op) -> bool:
     if op.name == "call":
-        return any(map(can_fail, ir.operations([op.info.body])))
-    return op.name == "check" or (op.name in ir.ACCESSES and op.info.site is not None)
+        return _callee_can_fail(op.callee)
+    return op.name == "check" or (op.name in ir.ACCESSES and op.access.site is not None)
+
+
+@per_function
+def _callee_can_fail(function: ir.Function) -> bool:
+    return any(map(can_fail, ir.operations([function.body])))

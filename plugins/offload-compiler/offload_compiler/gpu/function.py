@@ -91,7 +91,7 @@ class FunctionLowering(ScalarLowering):
         return result
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
-        b, kind, element = self.b, op.info.atomic, op.info.element
+        b, kind, element = self.b, op.access.atomic, op.element
         is_shared = op.args[0].type is types.SHARED
         if not self.kernel.aligned:
             raise CompileError(
@@ -137,11 +137,11 @@ class FunctionLowering(ScalarLowering):
         """The results come back in registers, after whether the helper failed, if it can."""
         b, fails = self.b, can_fail(op)
         fields = [llvm.I1] * fails + [self.type_of(result) for result in op.results]
-        if op.info not in b.module.helpers:
-            self._define(op.info, fields, fails=fails)
+        if op.callee not in b.module.helpers:
+            self._define(op.callee, fields, fails=fails)
         reporting = [(gpu_abi.FAULT, "P"), (gpu_abi.TAG, "q")] if fails else []
         passed = [*args, *(self.frame.parameter(*hidden) for hidden in reporting)]
-        name = b.module.helpers[op.info]
+        name = b.module.helpers[op.callee]
         whole = b.call(name, llvm.structure(fields) if fields else llvm.VOID, passed)
         self.calls.mark(b, op, name)
         results = [b.field(whole, position, type) for position, type in enumerate(fields)]

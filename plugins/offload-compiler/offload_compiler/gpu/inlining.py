@@ -12,8 +12,8 @@ from offload_compiler.gpu.function import CallSites
 from offload_compiler.gpu.target import Emitted, GpuTarget, Options
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.codegen import set_option
-from offload_compiler.passes.inline import inline_calls
-from offload_compiler.pipeline import Analysis, optimise
+from offload_compiler.passes.manager import run_passes
+from offload_compiler.pipeline import LOWERINGS, Analysis, optimise
 from offload_compiler.worker import in_child
 
 _LARGE = 48
@@ -88,7 +88,7 @@ def _emit_with_remarks(target: GpuTarget, source: Source, options: Options) -> E
 
 def _describe(op: ir.Op) -> dict[str, Any]:
     file, line = op.where or ("", 0)
-    return {"function": op.info.name, "file": os.path.basename(file), "line": line}
+    return {"function": op.callee.name, "file": os.path.basename(file), "line": line}
 
 
 def without_each_large_call(analysis: Analysis) -> Iterator[tuple[dict[str, Any], Analysis]]:
@@ -101,22 +101,22 @@ def without_each_large_call(analysis: Analysis) -> Iterator[tuple[dict[str, Any]
             operations = list(ir.operations([function.body]))
             inner = [op for op in operations if op.name == "call"]
             calls.extend(op for op in inner if op.where)
-            sizes[function] = len(operations) + sum(size(op.info) for op in inner)
+            sizes[function] = len(operations) + sum(size(op.callee) for op in inner)
             sizes[function] += _LARGE * sum(
                 isinstance(s, ir.Loop) for s in ir.walk([function.body])
             )
         return sizes[function]
 
     size(analysis.with_calls.function)
-    large = sorted((op for op in calls if sizes[op.info] >= _LARGE), key=lambda op: -sizes[op.info])
+    large = sorted(
+        (op for op in calls if sizes[op.callee] >= _LARGE), key=lambda op: -sizes[op.callee]
+    )
     for op in large[:_MOST_TRIED]:
-        callee = op.info
+        callee = op.callee
         if not any(result.type.is_pointer for result in op.results):
             op.info = _doing_nothing(callee)
             try:
-                flat = analysis.with_calls._replace(
-                    function=inline_calls(analysis.with_calls.function)
-                )
+                flat = run_passes(LOWERINGS, analysis.with_calls)
                 yield _describe(op), analysis._replace(kernel=optimise(flat))
             finally:
                 op.info = callee

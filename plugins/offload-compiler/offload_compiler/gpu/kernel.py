@@ -9,6 +9,7 @@ from offload.backend import gpu_abi
 from offload.backend.target import LARGEST_GROUP
 from offload.errors import CompileError
 from offload_compiler import ir
+from offload_compiler.analysis.uses import used_values
 from offload_compiler.gpu.containment import ContainedLowering
 from offload_compiler.gpu.dialect import Dialect
 from offload_compiler.gpu.frame import Frame
@@ -18,11 +19,9 @@ from offload_compiler.ir import types
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import half_of_padded, index
-from offload_compiler.passes.dead_code import used_values
 
 _COMBINED_BY = {"group_sum": "add", "group_scan": "add", "group_min": "min", "group_max": "max"}
 _LARGEST_PRIVATE = 1 << 16
-_SUBGROUP_OPERATIONS = ("lane_id", "subgroup_size", "shuffle", "ballot")
 
 
 def add_kernel(
@@ -48,7 +47,7 @@ def _shared_bytes(kernel: ir.Kernel) -> int:
     """No less than the lowering will take."""
     operations = list(ir.operations([kernel.function.body]))
     arrays = {
-        op.info for op in operations if op.name == "storage" and op.result.type is types.SHARED
+        op.storage for op in operations if op.name == "storage" and op.result.type is types.SHARED
     }
     scratch = {op.result.type for op in operations if op.name in _COMBINED_BY}
     size = math.prod(kernel.grid.group or ()) or LARGEST_GROUP
@@ -112,30 +111,32 @@ class _KernelLowering(ContainedLowering):
 
     def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
         b = self.b
-        if op.name in _SUBGROUP_OPERATIONS:
+        if op.name in ir.SUBGROUP_OPS:
             self.frame.needs.add("subgroups")
             return self._subgroup_operation(op, args)
         match op.name:
             case "global_id":
-                return b.resize(self._global_id(op.info), llvm.I64)
+                return b.resize(self._global_id(op.number), llvm.I64)
             case "global_size":
-                return b.resize(self._given(gpu_abi.SIZE, op.info), llvm.I64)
+                return b.resize(self._given(gpu_abi.SIZE, op.number), llvm.I64)
             case "local_id":
-                return b.resize(self._local_id(op.info), llvm.I64)
+                return b.resize(self._local_id(op.number), llvm.I64)
             case "group_id":
-                return b.resize(self._group_id(op.info), llvm.I64)
+                return b.resize(self._group_id(op.number), llvm.I64)
             case "group_size":
-                return b.resize(self._group_size(op.info), llvm.I64)
+                return b.resize(self._group_size(op.number), llvm.I64)
             case "storage" if op.result.type is types.SHARED:
-                return self.frame.shared(op.info, op.info.size, op.info.unit)
+                return self.frame.shared(op.storage, op.storage.size, op.storage.unit)
             case "storage":
-                if op.info not in self._private:
-                    self._private[op.info] = b.reserve(op.info.size, op.info.unit, op.info.unit)
-                return self._private[op.info]
+                if op.storage not in self._private:
+                    self._private[op.storage] = b.reserve(
+                        op.storage.size, op.storage.unit, op.storage.unit
+                    )
+                return self._private[op.storage]
             case "barrier":
                 self.barrier()
             case "message":
-                self.frame.send_message(op.info, self.words(op.args))
+                self.frame.send_message(op.number, self.words(op.args))
             case _:
                 return self._group_operation(op, args[0])
         return None

@@ -104,8 +104,12 @@ class GpuTarget(Target):
         return Compiled(self.kind, self.finish(source, options).code, facts)
 
     def stages(self, kernel: Any, options: Options) -> dict[str, str]:
+        from offload_compiler.gpu.finish import as_emitted
+        from offload_compiler.ir.printer import format_kernel
+
+        text = format_kernel(as_emitted(kernel, self.dialect(options)))
         emitted = self.finish(self.lower({ENTRY: kernel}, options)[0], options, listings=True)
-        return {"llvm": emitted.llvm, "assembly": emitted.assembly}
+        return {"ir": text, "llvm": emitted.llvm, "assembly": emitted.assembly}
 
     def package(self, lowered: Any, options: Options) -> list[Packed]:
         return [Packed(self.kind, self.arch, self.finish(lowered, options, apart=True).code)]

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from offload_compiler.ir import types
 from offload_compiler.ir.fold import constant, fold
 from offload_compiler.ir.nodes import (
-    COMPARISONS,
     Block,
     Const,
+    For,
+    Info,
     Jump,
     Loop,
     Op,
@@ -17,6 +17,7 @@ from offload_compiler.ir.nodes import (
     Value,
     Where,
 )
+from offload_compiler.ir.ops import COMPARISONS
 from offload_compiler.ir.types import Type
 
 
@@ -30,7 +31,7 @@ class Builder:
 
     const = staticmethod(constant)
 
-    def op(self, name: str, *args: Value, type: Type | None = None, info: Any = None) -> Value:
+    def op(self, name: str, *args: Value, type: Type | None = None, info: Info = None) -> Value:
         """A pure operation. By default its type is that of its last argument."""
         if type is None:
             type = types.WEAK_BOOL if name in COMPARISONS else args[-1].type
@@ -40,7 +41,7 @@ class Builder:
         return self.op("cast", value, type=type)
 
     def emit(
-        self, name: str, args: Sequence[Value], results: Sequence[Type] = (), info: Any = None
+        self, name: str, args: Sequence[Value], results: Sequence[Type] = (), info: Info = None
     ) -> Sequence[Value]:
         op = Op(name, args, info, self.exact)
         op.where = self.where
@@ -80,6 +81,16 @@ class Builder:
     @contextmanager
     def loop(self, inits: Sequence[Value]) -> Iterator[Loop]:
         loop = Loop(inits)
+        with self._inside(loop):
+            yield loop
+        self.reachable = False
+
+    @contextmanager
+    def counted(
+        self, start: Value, stop: Value, step: int, inits: Sequence[Value]
+    ) -> Iterator[For]:
+        """The body must begin by jumping out when the loop is `done`."""
+        loop = For(start, stop, step, inits)
         with self._inside(loop):
             yield loop
         self.reachable = False

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.ir.nodes import COMPARISONS, Const, Value
+from offload_compiler.ir.nodes import Const, Value
+from offload_compiler.ir.ops import COMPARISONS
 from offload_compiler.ir.types import Type
 
 _ON_INTEGERS: dict[str, Callable[..., int]] = {

@@ -1,37 +1,13 @@
-"""Values, statements and functions."""
+"""Values, statements and functions. Once built, a function does not change."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from offload.backend.target import GridKind
-from offload_compiler.ir.types import Type
-
-COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
-
-PURE = COMPARISONS | {
-    # On any number; integers wrap.
-    *("add", "sub", "mul", "neg", "abs"),
-    # On integers. Division floors and gives 0 for a zero divisor; shifts take the count mod width.
-    *("floordiv", "mod", "min", "max", "and", "or", "xor", "not", "shl", "shr"),
-    *("popcount", "leading_zeros", "trailing_zeros"),
-    # On float32 and float64.
-    *("div", "sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign"),
-    # A cast from float to integer truncates and saturates, nan giving 0.
-    *("select", "cast", "bitcast"),
-    # Where the work-item is; `info` is the axis.
-    *("global_id", "global_size", "local_id", "group_id", "group_size", "lane_id", "subgroup_size"),
-    # The address of a Storage, or of a table's bytes.
-    *("storage", "table"),
-}
-
-ACCESSES = frozenset({"load", "store", "atomic", "locate"})
-"""Each wraps and checks the indices of an Address. `locate` gives the byte offset alone."""
-
-COLLECTIVES = frozenset({"barrier", "group_sum", "group_min", "group_max", "group_scan"})
-"""All the work-items of a group reach these together. `info` is a Site."""
+from offload_compiler.ir.types import BOOL, Type
 
 Where = tuple[str, int]
 """A file and a line."""
@@ -62,16 +38,112 @@ class Const(Value):
         """A Python int as it was written, before it wrapped to 64 bits."""
 
 
-class Op:
-    """Besides those above: `call`, `external`, `check`, `message`, `shuffle` and `ballot`.
+class Site(NamedTuple):
+    """A place in the source that can report to the host."""
 
-    `check` stops the launch where its first argument is true, and reports the others. If that
-    argument is a constant, nothing follows.
-    """
+    kind: str
+    """A built-in exception's name, "print", "host_call", "external" or "collective"."""
+    filename: str
+    line: int
+    excerpt: str
+    parts: tuple[Any, ...] = ()
+    """The message: text, and (dtype, weak, conversion, format) for each value in turn."""
+
+
+class Access(NamedTuple):
+    element: Type | None
+    rank: int
+    site: int | None
+    """The index of the Site that a bad index reports. None if unchecked."""
+    atomic: str = ""
+    ordered: bool = False
+    proven: frozenset[int] = frozenset()
+    """The axes whose indices are known to need neither a wrap nor a check."""
+    proven_if_idle: frozenset[int] = frozenset()
+    """Those for which that holds even in the lanes of a vector that are off."""
+    hint: str = ""
+    """`prefetch`; `non_temporal`, to pass the caches; or `privatised`, to go to a copy."""
+
+
+class Storage:
+    """The memory of one `ol.shared` or `ol.private`."""
+
+    def __init__(self, size: int, unit: int) -> None:
+        self.size = size
+        self.unit = unit
+        """The size of the numbers that it holds."""
+
+
+class External(NamedTuple):
+    """A native function. With no symbol, the first argument is its address."""
+
+    symbol: str | None
+    llvm: str | None = None
+    """A module that defines the symbol, with Numba's convention: the first result is a status."""
+    site: Site | None = None
+
+
+class Bounds(NamedTuple):
+    low: int
+    high: int
+
+
+class Slot:
+    """Holds a value from one side of a barrier to the other."""
+
+    def __init__(self, type: Type, is_uniform: bool, bounds: tuple[int, int] | None) -> None:
+        self.type = type
+        self.is_uniform = is_uniform
+        """Whether the group has one value, and not one for each work-item."""
+        self.bounds = bounds
+
+
+class Function:
+    """A Jump to `body` returns."""
+
+    def __init__(self, name: str, params: Sequence[Value], body: Block) -> None:
+        self.name = name
+        self.params = list(params)
+        self.body = body
+        self.inline: bool | None = None
+        """The author's wish, if any."""
+        self.callers = 1
+        """The number of places that call it, where that has been counted."""
+        self.analyses: dict[Hashable, object] = {}
+        """What has been found out about it."""
+
+
+Info = Access | Bounds | External | Function | Site | Slot | Storage | bytes | int | str | None
+
+
+class _InfoAs(Generic[T]):
+    """Reads an operation's attribute as the class that the table of operations gives it."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+
+    def __get__(self, op: Op, owner: type) -> T:
+        assert isinstance(op.info, self._kind), f"{op.name} has no {self._kind.__name__}"
+        return op.info
+
+
+class Op:
+    """One of the operations in `ops.py`."""
 
     __slots__ = ("args", "exact", "info", "name", "results", "where")
 
-    def __init__(self, name: str, args: Sequence[Value], info: Any, exact: bool) -> None:
+    access = _InfoAs(Access)
+    bounds = _InfoAs(Bounds)
+    callee = _InfoAs(Function)
+    data = _InfoAs(bytes)
+    external = _InfoAs(External)
+    number = _InfoAs(int)
+    operator = _InfoAs(str)
+    site = _InfoAs(Site)
+    slot = _InfoAs(Slot)
+    storage = _InfoAs(Storage)
+
+    def __init__(self, name: str, args: Sequence[Value], info: Info, exact: bool) -> None:
         self.name = name
         self.args = args
         self.info = info
@@ -83,6 +155,13 @@ class Op:
     @property
     def result(self) -> Value:
         return self.results[0]
+
+    @property
+    def element(self) -> Type:
+        """What a load, a store or an atomic moves."""
+        element = self.access.element
+        assert element is not None
+        return element
 
 
 class Block:
@@ -106,6 +185,36 @@ class Loop:
         """The parameters for the next round. None if the body's end cannot be reached."""
 
 
+class For(Loop):
+    """A counted loop. Its counter is a signed integer, which runs as in `range` and never wraps.
+
+    Its `exit` is a Jump taken when it is `done`, and only pure operations precede that.
+    """
+
+    __slots__ = ("counter", "done", "reductions", "start", "step", "stop")
+
+    def __init__(self, start: Value, stop: Value, step: int, inits: Sequence[Value]) -> None:
+        super().__init__(inits)
+        self.start, self.stop, self.step = start, stop, step
+        self.counter = Value(start.type)
+        self.done = Value(BOOL)
+        self.reductions: dict[Value, str] = {}
+        """The parameters that the rounds only accumulate into, each with its operator."""
+
+    @property
+    def exit(self) -> Jump:
+        return next(statement for statement in self.body if isinstance(statement, Jump))
+
+    @property
+    def header(self) -> list[Statement]:
+        """Up to the exit and with it. This also runs once when the counter is past the end."""
+        return self.body[: self.body.index(self.exit) + 1]
+
+    @property
+    def round(self) -> list[Statement]:
+        return self.body[len(self.header) :]
+
+
 class Jump:
     __slots__ = ("args", "target", "when")
 
@@ -116,44 +225,7 @@ class Jump:
 
 
 Statement = Op | Block | Loop | Jump
-
-
-class Function:
-    """A Jump to `body` returns."""
-
-    def __init__(self, name: str, params: Sequence[Value], body: Block) -> None:
-        self.name = name
-        self.params = list(params)
-        self.body = body
-        self.inline: bool | None = None
-        """The author's wish, if any."""
-        self.callers = 1
-        """The number of places that call it, where that has been counted."""
-
-
-class Site(NamedTuple):
-    """A place in the source that can report to the host."""
-
-    kind: str
-    """A built-in exception's name, "print", "host_call", "external" or "collective"."""
-    filename: str
-    line: int
-    excerpt: str
-    parts: tuple[Any, ...] = ()
-    """The message: text, and (dtype, weak, conversion, format) for each value in turn."""
-
-
-class Access(NamedTuple):
-    element: Type | None
-    rank: int
-    site: int | None
-    """The index of the Site that a bad index reports. None if unchecked."""
-    atomic: str = ""
-    ordered: bool = False
-    proven: frozenset[int] = frozenset()
-    """The axes whose indices are known to need neither a wrap nor a check."""
-    in_window: frozenset[int] = frozenset()
-    """Those for which that holds even in the lanes of a vector that are off."""
+_CONSTRUCTS = (Block, Loop)
 
 
 class Address(NamedTuple):
@@ -168,31 +240,13 @@ class Address(NamedTuple):
 
     @classmethod
     def of(cls, op: Op) -> Address:
-        rank = op.info.rank
+        rank = op.access.rank
         base, offset, *rest = op.args
         parts = [rest[start * rank : (start + 1) * rank] for start in range(3)]
         return cls(base, offset, parts[0], parts[1], parts[2], rest[3 * rank :])
 
     def flatten(self) -> list[Value]:
         return [self.base, self.offset, *self.indices, *self.extents, *self.strides, *self.operands]
-
-
-class Storage:
-    """The memory of one `ol.shared` or `ol.private`."""
-
-    def __init__(self, size: int, unit: int) -> None:
-        self.size = size
-        self.unit = unit
-        """The size of the numbers that it holds."""
-
-
-class External(NamedTuple):
-    """A native function. With no symbol, the first argument is its address."""
-
-    symbol: str | None
-    llvm: str | None = None
-    """A module that defines the symbol, with Numba's convention: the first result is a status."""
-    site: Site | None = None
 
 
 class ArrayParameter(NamedTuple):
@@ -219,20 +273,42 @@ class Kernel(NamedTuple):
     """Whether no packed record is accessed, whose fields may lie at any address."""
     arrays: Sequence[ArrayParameter] = ()
 
+    def with_function(self, function: Function) -> Kernel:
+        return self if function is self.function else self._replace(function=function)
+
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
-    for statement in statements:
-        yield statement
-        if isinstance(statement, Block | Loop):
-            yield from walk(statement.body)
+    pending = [iter(statements)]
+    while pending:
+        for statement in pending[-1]:
+            yield statement
+            if isinstance(statement, _CONSTRUCTS):
+                pending.append(iter(statement.body))
+                break
+        else:
+            pending.pop()
 
 
 def inputs(statement: Statement) -> list[Value]:
     if isinstance(statement, Loop):
-        return statement.inits + (statement.nexts or [])
+        ends = [statement.start, statement.stop] if isinstance(statement, For) else []
+        return ends + statement.inits + (statement.nexts or [])
     if isinstance(statement, Jump) and statement.when is not None:
         return [*statement.args, statement.when]
     return [] if isinstance(statement, Block) else list(statement.args)
+
+
+def outputs(statement: Statement) -> Sequence[Value]:
+    """The values that it defines. Those of a loop are seen only inside."""
+    if isinstance(statement, For):
+        return [statement.counter, statement.done, *statement.params]
+    if isinstance(statement, Loop):
+        return statement.params
+    return () if isinstance(statement, Jump) else statement.results
+
+
+def loops(statements: Sequence[Statement]) -> Iterator[Loop]:
+    return (statement for statement in walk(statements) if isinstance(statement, Loop))
 
 
 def operations(statements: Sequence[Statement]) -> Iterator[Op]:

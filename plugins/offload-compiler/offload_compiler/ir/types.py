@@ -54,3 +54,9 @@ def unsigned(bits: int) -> Type:
 def plain(type: Type) -> Type:
     """The NumPy type that holds a weak one."""
     return _BY_DTYPE[type.dtype] if type.weak else type
+
+
+BY_NAME = {
+    type.name: type
+    for type in (*_BY_DTYPE.values(), *WEAK.values(), GLOBAL, SHARED, PRIVATE, CONSTANT)
+}

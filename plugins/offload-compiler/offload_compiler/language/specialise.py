@@ -18,6 +18,7 @@ from offload.runtime.executable import Executable
 from offload.trace import log, traced
 from offload_compiler.language.captures import Captures, guards_hold
 from offload_compiler.language.cautions import Caution
+from offload_compiler.switches import switches
 from offload_compiler.version import compiler_version
 
 if TYPE_CHECKING:
@@ -63,13 +64,13 @@ class Specialiser:
         return found
 
     def stages(self, variant: Variant) -> dict[str, str]:
-        from offload_compiler.ir.printer import format_function
+        from offload_compiler.ir.printer import format_kernel
         from offload_compiler.pipeline import compiling
 
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(variant, self._snapshot(variant))
             lowered = target_of(variant.device).stages(analysis, self._options(variant))
-            return {"ir": format_function(analysis.kernel.function), **lowered}
+            return {"ir": format_kernel(analysis.kernel), **lowered}
 
     def _options(self, variant: Variant) -> Mapping[str, Any]:
         return self._definition.options.get(variant.device.platform.name, {})
@@ -97,6 +98,7 @@ class Specialiser:
             variant.grid,
             device.platform.name,
             target,
+            sorted(switches().disabled),
         )
         return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
 
@@ -106,7 +108,7 @@ class Specialiser:
             return self._interpret(variant, captures)
         cache = cache_in(settings.cache)
         numba_functions: list[Any] = []
-        if not captures.is_portable or (entry := cache.get(key)) is None:
+        if switches().dumped or not captures.is_portable or (entry := cache.get(key)) is None:
             log("compiling %s %s", self, variant)
             entry, numba_functions = self._compile(variant, captures)
             if captures.is_portable:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.analysis.ranges import Ranges
 from offload_compiler.ir.types import F16, F32
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm import halves
 from offload_compiler.llvm.builder import Builder, Operand, constant
-from offload_compiler.passes.ranges import Ranges
 
 _FLAGS = {"strict": "", "default": "contract", "fast": "reassoc contract arcp afn nsz"}
 _FLOAT_PREDICATES = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq", "ne": "une"}
@@ -53,6 +53,8 @@ class Arithmetic:
         type = op.args[0].type
         if op.name == "select":
             return self.b.select(*args)
+        if op.name == "assume":
+            return args[0]
         if op.name == "cast":
             return self.cast(args[0], type, op.result.type)
         if op.name == "bitcast":

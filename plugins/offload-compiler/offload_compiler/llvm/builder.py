@@ -1,6 +1,7 @@
 """A typed builder of LLVM IR, for scalars and vectors alike.
 
-llvmlite's own builder lacks vectors of pointers, and is several times slower.
+It writes text, and has what llvmlite's own builder lacks: vectors of pointers, splat constants and
+the scopes of atomics.
 """
 
 from __future__ import annotations
@@ -305,7 +306,7 @@ class Builder:
     def store(self, value: Operand, pointer: Operand) -> None:
         self._lines.append(f"store {value}, {pointer}, align {self._alignment(value.type)}")
 
-    def store_past_caches(self, vector: Operand, pointer: Operand) -> None:
+    def store_non_temporal(self, vector: Operand, pointer: Operand) -> None:
         """The pointer must be aligned to the vector's size."""
         size = vector.type.bits * vector.type.lanes // 8
         self._lines.append(f"store {vector}, {pointer}, align {size}, !nontemporal !{{i32 1}}")

@@ -1,13 +1,13 @@
 """Lowers a function for one work-item at a time. A target supplies what depends on the machine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import Arithmetic, literal, memory_type, register_type
 from offload_compiler.llvm.builder import Operand, Variable, constant
-from offload_compiler.passes.ranges import Ranges
 
 _ATOMIC_INSTRUCTIONS = {"add": "add", "and": "and", "or": "or", "xor": "xor", "exchange": "xchg"}
 
@@ -18,7 +18,7 @@ class ScalarLowering(ABC):
         self.arithmetic = arithmetic
         self.kernel = kernel
         self.function = kernel.function
-        self.ranges = Ranges(kernel)
+        self.ranges = ranges_of(kernel)
         self.values: dict[ir.Value, Operand] = {}
         self.slots: dict[ir.Value, Variable] = {}
         self.ends: dict[ir.Block, str] = {}
@@ -85,12 +85,24 @@ class ScalarLowering(ABC):
         head = self.b.label()
         self.declare(loop.params)
         self.assign(loop.params, loop.inits)
+        if isinstance(loop, ir.For):
+            self.declare([loop.counter])
+            self.assign([loop.counter], [loop.start])
         self.b.start(head)
         self.fetch(loop.params)
+        if isinstance(loop, ir.For):
+            self.fetch([loop.counter])
+            ends = self.operand(loop.counter), self.operand(loop.stop)
+            self.values[loop.done] = is_done(self.b, loop, *ends)
         self.enter_loop(loop)
         self.statements(loop.body)
         if loop.nexts is not None:
             self.assign(loop.params, loop.nexts)
+            if isinstance(loop, ir.For):
+                rises_from_zero = loop.step > 0 and self.ranges.is_nonnegative(loop.start)
+                flags = "nuw " * rises_from_zero + "nsw"
+                following = self.b.binary("add", self.operand(loop.counter), loop.step, flags)
+                self.b.set(self.slots[loop.counter], following)
             self.b.branch(head)
 
     def enter_loop(self, loop: ir.Loop) -> None:  # noqa: B027
@@ -110,7 +122,7 @@ class ScalarLowering(ABC):
         elif op.name == "call":
             self.values.update(zip(op.results, self.call(op, args), strict=True))
         elif op.name == "table":
-            result = self.b.module.table(op.info)
+            result = self.b.module.table(op.data)
         elif op.name in ir.PURE and args:
             result = self.arithmetic.lower(op, args, self.ranges)
         else:
@@ -120,17 +132,17 @@ class ScalarLowering(ABC):
 
     def check(self, op: ir.Op, args: Sequence[Operand]) -> None:
         if isinstance(op.args[0], ir.Const):
-            self.fault(op.info, self.words(op.args[1:]))
+            self.fault(op.number, self.words(op.args[1:]))
         else:
             with self.b.when(args[0], rarely=True):
-                self.fault(op.info, self.words(op.args[1:]))
+                self.fault(op.number, self.words(op.args[1:]))
 
     def words(self, values: Sequence[ir.Value]) -> list[Operand]:
         return [self.arithmetic.to_word(self.operand(value), value.type) for value in values]
 
     def call(self, op: ir.Op, args: Sequence[Operand]) -> list[Operand]:
         """The results come back through memory, a word each."""
-        b, callee = self.b, op.info
+        b, callee = self.b, op.callee
         if callee not in b.module.helpers:
             name = b.module.helpers[callee] = f"{callee.name}.{len(b.module.helpers)}"
             params = [llvm.POINTER, *(arg.type for arg in args)]
@@ -148,13 +160,14 @@ class ScalarLowering(ABC):
         ]
 
     def _external(self, op: ir.Op, args: list[Operand]) -> list[Operand]:
-        b, external = self.b, op.info
+        b, external = self.b, op.external
         if external.llvm is None:
             callee = external.symbol or b.convert("inttoptr", args.pop(0), llvm.POINTER)
             result = b.call(
                 callee, register_type(op.result.type) if op.results else llvm.VOID, args
             )
             return [result] if op.results else []
+        assert external.symbol is not None
         b.module.linked[external.symbol] = external
         returned = b.reserve(8 * len(op.results))
         passed = [
@@ -175,29 +188,32 @@ class ScalarLowering(ABC):
     def is_in_bounds(self, op: ir.Op, axis: int) -> bool:
         return self.ranges.is_in_bounds(op, axis)
 
-    def checked_index(self, op: ir.Op, axis: int) -> Operand:
+    def checked_index(
+        self, op: ir.Op, axis: int, report: Callable[[ir.Op], None] | None = None
+    ) -> Operand:
         """One unsigned comparison sends both negative and bad indices down the cold path."""
-        b, at = self.b, ir.Address.of(op)
+        b, at, report = self.b, ir.Address.of(op), report or self.index_fault
         index, extent = self.operand(at.indices[axis]), self.operand(at.extents[axis])
         if self.is_in_bounds(op, axis):
             return index
-        is_checked = op.info.site is not None
+        is_checked = op.access.site is not None
         wrapped = b.variable(llvm.I64)
         b.set(wrapped, index)
         is_unusual = b.compare("uge", index, extent) if is_checked else b.compare("slt", index, 0)
         with b.when(is_unusual, rarely=not isinstance(at.indices[axis], ir.Const)):
             if self.ranges.is_nonnegative(at.indices[axis]):
-                self.index_fault(op)
+                report(op)
             else:
                 b.set(wrapped, from_end := b.binary("add", index, extent))
                 if is_checked:
                     with b.when(b.compare("uge", from_end, extent), rarely=True):
-                        self.index_fault(op)
+                        report(op)
         return b.get(wrapped)
 
     def index_fault(self, op: ir.Op) -> None:
         at = ir.Address.of(op)
-        self.fault(op.info.site, self.words([*at.indices, *at.extents]))
+        assert op.access.site is not None
+        self.fault(op.access.site, self.words([*at.indices, *at.extents]))
 
     def pointer(self, op: ir.Op, offset: Operand) -> Operand:
         return self.b.offset(self.operand(op.args[0]), offset)
@@ -215,12 +231,12 @@ class ScalarLowering(ABC):
 
     def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
         """`values` stand in for the operands."""
-        b, at, element = self.b, ir.Address.of(op), op.info.element
         if op.name == "locate":
             return self.byte_offset(op)
+        b, at, element = self.b, ir.Address.of(op), op.element
         pointer = self.element(op)
         if op.name == "load":
-            stored = b.load(memory_type(element), pointer, "seq_cst" * op.info.ordered)
+            stored = b.load(memory_type(element), pointer, "seq_cst" * op.access.ordered)
             return self.arithmetic.from_memory(stored, element)
         values = values or [self.operand(value) for value in at.operands]
         if op.name == "store":
@@ -230,20 +246,20 @@ class ScalarLowering(ABC):
 
     def updated(self, op: ir.Op, old: Operand, values: Sequence[Operand]) -> Operand:
         """What an atomic leaves in place of `old`."""
-        if op.info.atomic == "exchange":
+        if op.access.atomic == "exchange":
             return values[0]
-        if op.info.atomic == "cas":
+        if op.access.atomic == "cas":
             is_expected = self.b.compare("eq", self.bits_of(old), self.bits_of(values[0]))
             return self.b.select(is_expected, values[1], old)
-        return self.arithmetic.apply(op.info.atomic, op.info.element, [old, values[0]])
+        return self.arithmetic.apply(op.access.atomic, op.element, [old, values[0]])
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
-        b, kind, type = self.b, op.info.atomic, values[0].type
-        ordering = "seq_cst" if op.info.ordered else "monotonic"
+        b, kind, type = self.b, op.access.atomic, values[0].type
+        ordering = "seq_cst" if op.access.ordered else "monotonic"
         bits = [self.bits_of(value) for value in values]
         if kind == "cas":
             return b.reinterpret(b.compare_and_swap(pointer, bits[0], bits[1], ordering), type)
-        if kind in _ATOMIC_INSTRUCTIONS and (kind == "exchange" or op.info.element.is_integer):
+        if kind in _ATOMIC_INSTRUCTIONS and (kind == "exchange" or op.element.is_integer):
             old = b.atomic(_ATOMIC_INSTRUCTIONS[kind], pointer, bits[0], ordering)
             return b.reinterpret(old, type)
         return self.atomic_by_retrying(op, pointer, values, ordering)
@@ -274,6 +290,10 @@ class _Computation(ScalarLowering):
 
     def fault(self, site: int, words: Sequence[Operand]) -> None:
         raise AssertionError("a check in a function that was kept apart")
+
+
+def is_done(b: llvm.Builder, loop: ir.For, counter: Operand, stop: Operand) -> Operand:
+    return b.invert(b.compare("slt" if loop.step > 0 else "sgt", counter, stop))
 
 
 def index(value: int) -> Operand:

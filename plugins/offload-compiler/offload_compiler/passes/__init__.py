@@ -1,1 +1,1 @@
-"""Passes from IR to IR, and the analyses that they rest on. One to a file."""
+"""Passes from IR to IR, one to a file. `pipeline.py` names them and puts them in order."""

@@ -6,45 +6,15 @@ loop (%i, %unused) = (0, 0):          loop (%i) = (0):
   again(%i + 1, %1)
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.uses import is_removable, used_values
 from offload_compiler.passes.rewrite import Rewriter
 
 
-def remove_dead_code(function: ir.Function) -> ir.Function:
-    return _Pruner(used_values(function)).function(function)
-
-
-def _is_removable(op: ir.Op) -> bool:
-    if op.name in ("load", "locate"):
-        return bool(op.info.site is None and not op.info.ordered)
-    return op.name in ir.PURE or op.name == "restore"
-
-
-def used_values(function: ir.Function) -> set[ir.Value]:
-    needs: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
-    pending = list(function.body.results)
-    for statement in ir.walk(function.body.body):
-        if isinstance(statement, ir.Op):
-            (needs[statement.result] if _is_removable(statement) else pending).extend(
-                statement.args
-            )
-        elif isinstance(statement, ir.Jump):
-            pending += [statement.when] if statement.when else []
-            for result, arg in zip(statement.target.results, statement.args, strict=True):
-                needs[result].append(arg)
-        elif isinstance(statement, ir.Loop):
-            for sources in (statement.inits, statement.nexts or ()):
-                for param, source in zip(statement.params, sources, strict=False):
-                    needs[param].append(source)
-    used: set[ir.Value] = set()
-    while pending:
-        if (value := pending.pop()) not in used:
-            used.add(value)
-            pending += needs.get(value, ())
-    return used
+def remove_dead_code(kernel: ir.Kernel) -> ir.Kernel:
+    return _Pruner(used_values(kernel.function)).kernel(kernel)
 
 
 class _Pruner(Rewriter):
@@ -62,14 +32,14 @@ class _Pruner(Rewriter):
         super().define(old if len(old) == len(new) else self._kept(old, old), new)
 
     def op(self, op: ir.Op) -> None:
-        if not _is_removable(op) or op.result in self._used:
+        if not is_removable(op) or op.result in self._used:
             super().op(op)
 
     def jump(self, jump: ir.Jump) -> None:
         super().jump(ir.Jump(jump.target, self._kept(jump.args, jump.target.results), jump.when))
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
-        with self.builder.loop(self._kept(inits, loop.params)) as copy:
+        with self.copying(loop, self._kept(inits, loop.params)) as copy:
             self.define(loop.params, copy.params)
             self.statements(loop.body)
             if self.builder.reachable and loop.nexts is not None:

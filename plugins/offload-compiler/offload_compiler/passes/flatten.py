@@ -13,13 +13,14 @@ from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.rewrite import Rewriter
 
 _BUDGET = 16
-_COSTS = {"div": 6, "sqrt": 6, "floordiv": 10, "mod": 10, "not": 0, "bitcast": 0}
+_FREE = ("not", "bitcast")
 
 _Arrival = tuple[ir.Value, list[ir.Value]]
 
 
-def flatten_branches(function: ir.Function) -> ir.Function:
-    return _Flattener().function(function)
+def flatten_branches(kernel: ir.Kernel) -> ir.Kernel:
+    blocks = (s for s in ir.walk(kernel.function.body.body) if isinstance(s, ir.Block))
+    return _Flattener().kernel(kernel) if any(map(_is_flat, blocks)) else kernel
 
 
 def _is_flat(block: ir.Block) -> bool:
@@ -28,7 +29,7 @@ def _is_flat(block: ir.Block) -> bool:
         if isinstance(statement, ir.Block):
             inner.add(statement)
         elif isinstance(statement, ir.Op) and statement.name in ir.PURE:
-            cost += _COSTS.get(statement.name, 1)
+            cost += 0 if statement.name in _FREE else ir.OPS[statement.name].cost
         elif not (isinstance(statement, ir.Jump) and statement.target in inner):
             return False
         if cost > _BUDGET:

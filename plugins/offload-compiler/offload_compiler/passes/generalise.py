@@ -27,7 +27,7 @@ def share_specialisations(function: ir.Function) -> ir.Function:
     def visit(caller: ir.Function) -> int:
         if caller not in heights:
             operations = list(ir.operations([caller.body]))
-            callees = [op.info for op in operations if op.name == "call"]
+            callees = [op.callee for op in operations if op.name == "call"]
             heights[caller] = 1 + max(map(visit, callees), default=0)
             levels[heights[caller]].append(caller)
         return heights[caller]
@@ -37,8 +37,8 @@ def share_specialisations(function: ir.Function) -> ir.Function:
         alike: defaultdict[Hashable, list[ir.Function]] = defaultdict(list)
         for each in levels[height]:
             for op in ir.operations([each.body]):
-                if op.name == "call" and op.info in replacements:
-                    op.info, constants = replacements[op.info]
+                if op.name == "call" and op.callee in replacements:
+                    op.info, constants = replacements[op.callee]
                     op.args = [*op.args, *constants]
             alike[each.name, each.inline, *_shape(each)].append(each)
         for group in alike.values():
@@ -52,16 +52,8 @@ def _copy(function: ir.Function, copies: dict[ir.Function, ir.Function]) -> ir.F
         copies[function] = Rewriter().function(function)
         for op in ir.operations([copies[function].body]):
             if op.name == "call":
-                op.info = _copy(op.info, copies)
+                op.info = _copy(op.callee, copies)
     return copies[function]
-
-
-def _operands(statement: ir.Statement) -> Sequence[ir.Value]:
-    if isinstance(statement, ir.Loop):
-        return [*statement.inits, *(statement.nexts or ())]
-    if isinstance(statement, ir.Jump):
-        return [*statement.args, *([statement.when] if statement.when else [])]
-    return statement.args if isinstance(statement, ir.Op) else ()
 
 
 def _shape(function: ir.Function) -> Iterator[Hashable]:
@@ -69,21 +61,20 @@ def _shape(function: ir.Function) -> Iterator[Hashable]:
     numbers: dict[object, int] = {param: n for n, param in enumerate(function.params)}
     yield tuple(param.type for param in function.params)
     for statement in ir.walk([function.body]):
-        defined = statement.params if isinstance(statement, ir.Loop) else ()
-        for item in (statement, *defined, *getattr(statement, "results", ())):
+        for item in (statement, *ir.outputs(statement)):
             numbers.setdefault(item, len(numbers))
         if isinstance(statement, ir.Op):
             yield statement.name, statement.info, statement.exact, len(statement.results)
         else:
             size = len(getattr(statement, "body", ()))
             yield type(statement).__name__, size, numbers.get(getattr(statement, "target", None))
-        for value in _operands(statement):
+        for value in ir.inputs(statement):
             is_constant = isinstance(value, ir.Const)
             yield value.type, None if is_constant else numbers.setdefault(value, len(numbers))
 
 
 def _constants(function: ir.Function) -> list[ir.Const]:
-    operands = (v for statement in ir.walk([function.body]) for v in _operands(statement))
+    operands = (v for statement in ir.walk([function.body]) for v in ir.inputs(statement))
     return [value for value in operands if isinstance(value, ir.Const)]
 
 

@@ -1,38 +1,89 @@
 """Replace calls by their callees' bodies, and weak types by the plain ones that hold them.
 
-    %1: int = call twice %0          %1: int64 = add %0, %0
+    %1: int = call<twice> %0          %1: int64 = add %0, %0
 
-A policy says which calls stay. By default, only those that the author asked to keep, if the callee
-does nothing but compute.
+A policy says which calls stay. By default, a callee that does nothing but compute stays if its
+author asked for that, or if the kernel would otherwise be too large to compile.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
+from offload.errors import CompileError
 from offload_compiler import ir
+from offload_compiler.analysis.cache import per_function
 from offload_compiler.ir.types import CONSTANT, plain
 from offload_compiler.passes.rewrite import Rewriter
 
 Policy = Callable[[ir.Function], ir.Function | None]
 """What to call in a function's place, or None to inline it."""
 
-
-def inline_calls(function: ir.Function, policy: Policy | None = None) -> ir.Function:
-    return _Inliner(policy or functools.cache(_as_asked)).function(function)
-
-
-def _as_asked(callee: ir.Function) -> ir.Function | None:
-    if callee.inline is not False:
-        return None
-    flat = inline_calls(callee)
-    return flat if flat.body.results and _only_computes(flat) else None
+_LARGEST = 40_000
+"""Operations, after inlining. LLVM takes about a minute for so many."""
+_SIZES_KEPT = (math.inf, 1000, 32)
 
 
+def inline_calls(kernel: ir.Kernel, policy: Policy | None = None) -> ir.Kernel:
+    return _Inliner(policy or _default_policy(kernel.function)).kernel(kernel)
+
+
+def _default_policy(function: ir.Function) -> Policy:
+    """The first that keeps the kernel within bounds, from the one that keeps the fewest calls."""
+    limit = max(_LARGEST, 4 * sum(len(_own_operations(f)) for f in _call_graph(function)))
+    for least in _SIZES_KEPT:
+        policy = _KeepLarge(least)
+        if (size := policy.size(function)) <= limit:
+            return policy
+    callees = _call_graph(function)[1:]
+    culprit = min((f for f in callees if policy.size(f) > limit), key=policy.size, default=function)
+    raise CompileError(
+        f"{function.name} grows to {size:,} operations when the calls in {culprit.name}() are "
+        f"inlined, and the limit is {limit:,}; make repeated calls in a loop, or let the helpers "
+        "take and return only numbers, with no indexing or check, so that they can stay functions"
+    )
+
+
+def _own_operations(function: ir.Function) -> list[ir.Op]:
+    return list(ir.operations([function.body]))
+
+
+def _call_graph(function: ir.Function) -> list[ir.Function]:
+    found, seen = [function], {function}
+    for caller in found:
+        for op in ir.operations([caller.body]):
+            if op.name == "call" and op.callee not in seen:
+                seen.add(op.callee)
+                found.append(op.callee)
+    return found
+
+
+class _KeepLarge:
+    def __init__(self, least: float) -> None:
+        self._least = least
+        self.size = functools.cache(self._measure)
+        self._flat = functools.cache(lambda callee: _Inliner(self).function(callee))
+
+    def __call__(self, callee: ir.Function) -> ir.Function | None:
+        return self._flat(callee) if self._keeps(callee) else None
+
+    def _keeps(self, callee: ir.Function) -> bool:
+        is_wanted = callee.inline is False or self.size(callee) >= self._least
+        return is_wanted and bool(callee.body.results) and _only_computes(callee)
+
+    def _measure(self, function: ir.Function) -> int:
+        callees = [op.callee for op in _own_operations(function) if op.name == "call"]
+        inlined = sum(self.size(callee) for callee in callees if not self._keeps(callee))
+        return len(_own_operations(function)) + inlined
+
+
+@per_function
 def _only_computes(function: ir.Function) -> bool:
     return all(
-        op.name in ("table", "call")
-        or (op.name in ir.PURE and op.args)
-        or (op.name == "load" and op.args[0].type is CONSTANT and op.info.site is None)
+        _only_computes(op.callee)
+        if op.name == "call"
+        else (op.name in ir.PURE and ir.OPS[op.name].scope is ir.Scope.FUNCTION)
+        or (op.name == "load" and op.args[0].type is CONSTANT and op.access.site is None)
         for op in ir.operations([function.body])
     )
 
@@ -58,13 +109,13 @@ class _Inliner(Rewriter):
         # The lines of our own library would tell the author nothing.
         self.builder.where = where = op.where or self._caller
         if op.name == "storage":  # each call of a helper has arrays of its own
-            info = ir.Storage(op.info.size, op.info.unit)
+            info = ir.Storage(op.storage.size, op.storage.unit)
             self.values[op.result] = self.builder.op("storage", type=op.result.type, info=info)
-        elif op.name == "call" and (apart := self._kept_apart(op.info)) is not None:
+        elif op.name == "call" and (apart := self._kept_apart(op.callee)) is not None:
             results = [result.type for result in apart.body.results]
             self.define(op.results, self.builder.emit("call", self.all(op.args), results, apart))
         elif op.name == "call":
-            callee: ir.Function = op.info
+            callee = op.callee
             self.define(callee.params, self.all(op.args))
             outer, self._caller = self._caller, where
             self.block(callee.body)

@@ -7,8 +7,9 @@
 from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.ranges import Ranges, ranges_of
 from offload_compiler.ir.types import I32
-from offload_compiler.passes.ranges import Ranges
+from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 
 _MODULAR = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "select"})
@@ -16,8 +17,10 @@ _MODULAR = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "se
 _ON_WHOLE_VALUES = ir.COMPARISONS | {"min", "max", "abs", "floordiv", "mod", "cast"}
 
 
-def narrow_integers(kernel: ir.Kernel, is_worthwhile: Callable[[ir.Value], bool]) -> ir.Function:
-    return _Narrower(Ranges(kernel), is_worthwhile).function(kernel.function)
+def narrow_integers(
+    kernel: ir.Kernel, is_worthwhile: Callable[[ir.Value], bool] = lambda _: True
+) -> ir.Kernel:
+    return remove_dead_code(_Narrower(ranges_of(kernel), is_worthwhile).kernel(kernel))
 
 
 def _is_wide(value: ir.Value) -> bool:
@@ -70,8 +73,25 @@ class _Narrower(Rewriter):
         self.builder.jump(self.blocks[jump.target], args, jump.when and self.value(jump.when))
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
+        if isinstance(loop, ir.For):
+            self._counted(loop, self._as(inits, loop.params))
+            return
         with self.builder.loop(self._as(inits, loop.params)) as copy:
             self.define(loop.params, copy.params)
             self.statements(loop.body)
+            if self.builder.reachable and loop.nexts is not None:
+                copy.nexts = self._as(self.all(loop.nexts), loop.params)
+
+    def _counted(self, loop: ir.For, inits: Sequence[ir.Value]) -> None:
+        ends, (low, high) = self.all([loop.start, loop.stop]), self._ranges.with_last(loop)
+        fits = I32.min <= low and high <= I32.max and self._ranges.fits(loop.stop, I32)
+        if fits and self._narrows(loop.counter):
+            ends = [self.builder.cast(end, I32) for end in ends]
+        with self.builder.counted(ends[0], ends[1], loop.step, inits) as copy:
+            self.values[loop.done] = copy.done
+            # Widened anew past the exit, the counter keeps its tighter range there.
+            for part in (loop.header, loop.round):
+                self.define([loop.counter, *loop.params], [copy.counter, *copy.params])
+                self.statements(part)
             if self.builder.reachable and loop.nexts is not None:
                 copy.nexts = self._as(self.all(loop.nexts), loop.params)

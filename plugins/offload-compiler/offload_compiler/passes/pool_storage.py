@@ -34,10 +34,10 @@ class _Slots(NamedTuple):
     """The loop parameters that may hold an array that it made earlier."""
 
 
-def pool_storage(function: ir.Function) -> ir.Function:
+def pool_storage(kernel: ir.Kernel) -> ir.Kernel:
     """All calls that take or return such arrays must be inlined first."""
-    flows = list(_flows(function))
-    return _Pooler(function, flows).function(function) if flows else function
+    flows = list(_flows(kernel.function))
+    return _Pooler(kernel.function, flows).kernel(kernel) if flows else kernel
 
 
 def has_array_variables(function: ir.Function) -> bool:
@@ -100,7 +100,7 @@ class _Pooler(Rewriter):
         for op, carried in _allocations([function.body]):
             if op.result in related:
                 if op.result not in self._pools:
-                    pool = ir.Storage(0, op.info.unit)
+                    pool = ir.Storage(0, op.storage.unit)
                     self._pools |= dict.fromkeys(_reachable(op.result, related), pool)
                 # As in CUDA, a shared array belongs to its place in the code.
                 may_hold = _reachable(op.result, holders) if op.result.type is PRIVATE else set()
@@ -109,10 +109,10 @@ class _Pooler(Rewriter):
             self._pools.setdefault(variable, ir.Storage(_ALIGNMENT, 1))
 
     def _reserve(self, op: ir.Op, rivals: list[ir.Value]) -> None:
-        pool, size = self._pools[op.result], op.info.size + -op.info.size % _ALIGNMENT
+        pool, size = self._pools[op.result], op.storage.size + -op.storage.size % _ALIGNMENT
         self._slots[op] = _Slots([pool.size + n * size for n in range(len(rivals) + 1)], rivals)
         pool.size += size * (len(rivals) + 1)
-        pool.unit = math.gcd(pool.unit, op.info.unit)
+        pool.unit = math.gcd(pool.unit, op.storage.unit)
 
     def type(self, value: ir.Value) -> ir.Type:
         return I64 if value in self._pools else value.type

@@ -1,8 +1,10 @@
 """The base of the passes: copies a function through a Builder, which folds as it goes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from offload_compiler import ir
+from offload_compiler.ir.reductions import reduction_operator
 
 
 class Rewriter:
@@ -10,6 +12,9 @@ class Rewriter:
         self.builder = ir.Builder()
         self.values: dict[ir.Value, ir.Value] = {}
         self.blocks: dict[ir.Block, ir.Block] = {}
+
+    def kernel(self, kernel: ir.Kernel) -> ir.Kernel:
+        return kernel.with_function(self.function(kernel.function))
 
     def function(self, function: ir.Function) -> ir.Function:
         params = self.parameters(function.params)
@@ -58,10 +63,15 @@ class Rewriter:
                 op.name, *args, type=self.type(op.result), info=op.info
             )
         elif op.name == "check":
-            self.builder.check(args[0], op.info, args[1:])
+            self.builder.check(args[0], op.number, args[1:])
         else:
             results = [self.type(result) for result in op.results]
             self.define(op.results, self.builder.emit(op.name, args, results, op.info))
+
+    def annotated(self, op: ir.Op, access: ir.Access) -> None:
+        """Copy an access, with another attribute."""
+        results = [self.type(result) for result in op.results]
+        self.define(op.results, self.builder.emit(op.name, self.all(op.args), results, access))
 
     def jump(self, jump: ir.Jump) -> None:
         when = jump.when and self.value(jump.when)
@@ -86,8 +96,37 @@ class Rewriter:
             self.define(block.results, copy.results)
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
-        with self.builder.loop(inits) as copy:
+        with self.copying(loop, inits) as copy:
             self.define(loop.params, copy.params)
             self.statements(loop.body)
             if self.builder.reachable and loop.nexts is not None:
                 copy.nexts = self.all(loop.nexts)
+
+    @contextmanager
+    def copying(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> Iterator[ir.Loop]:
+        """Open a loop that counts as this one does. Its parameters and body are the caller's."""
+        if not isinstance(loop, ir.For):
+            with self.builder.loop(inits) as plain:
+                yield plain
+            return
+        start, stop = self.value(loop.start), self.value(loop.stop)
+        with self.builder.counted(start, stop, loop.step, inits) as copy:
+            self.values[loop.counter], self.values[loop.done] = copy.counter, copy.done
+            yield copy
+        for old, operator in loop.reductions.items():
+            param = self.values.get(old)
+            if param is not None and reduction_operator(copy, param) == operator:
+                copy.reductions[param] = operator
+
+
+def annotate(kernel: ir.Kernel, accesses: dict[ir.Op, ir.Access]) -> ir.Kernel:
+    """Give these accesses new attributes."""
+
+    class Annotator(Rewriter):
+        def op(self, op: ir.Op) -> None:
+            if op in accesses:
+                self.annotated(op, accesses[op])
+            else:
+                super().op(op)
+
+    return Annotator().kernel(kernel) if accesses else kernel

@@ -12,17 +12,16 @@ check %1
 from collections.abc import Hashable, Sequence
 
 from offload_compiler import ir
-from offload_compiler.passes.ranges import Ranges
+from offload_compiler.analysis.ranges import Ranges, ranges_of
 from offload_compiler.passes.rewrite import Rewriter
 
 
-def simplify(kernel: ir.Kernel) -> ir.Function:
-    return _Simplifier(Ranges(kernel)).function(kernel.function)
+def simplify(kernel: ir.Kernel) -> ir.Kernel:
+    return _Simplifier(ranges_of(kernel)).kernel(kernel)
 
 
 def _may_write(op: ir.Op) -> bool:
-    is_plain_load = op.name == "load" and not op.info.ordered
-    return not (op.name in ir.PURE or op.name in ("locate", "check") or is_plain_load)
+    return op.name in ir.CLOBBERS or (op.name == "load" and op.access.ordered)
 
 
 class _Simplifier(Rewriter):
@@ -38,12 +37,13 @@ class _Simplifier(Rewriter):
         super().loop(loop, inits)
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
-        outer = dict(self._available)
+        outer = len(self._available)
         super().statements(statements)
-        self._available = outer
+        while len(self._available) > outer:
+            self._available.popitem()
 
     def op(self, op: ir.Op) -> None:
-        is_load = op.name == "load" and not op.info.ordered
+        is_load = op.name == "load" and not op.access.ordered
         if op.name not in ir.PURE and not is_load:
             self._memory += _may_write(op)
             super().op(op)
@@ -53,7 +53,7 @@ class _Simplifier(Rewriter):
             args = [
                 (a.type, repr(a.value)) if isinstance(a, ir.Const) else a for a in self.all(op.args)
             ]
-            detail = (self._memory, op.info.site is None) if is_load else op.info
+            detail = (self._memory, op.access.site is None) if is_load else op.info
             key = (op.name, op.result.type, detail, op.exact, *args)
             if key not in self._available:
                 super().op(op)

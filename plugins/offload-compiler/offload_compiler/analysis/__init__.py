@@ -1,0 +1,1 @@
+"""What can be known of a function without changing it. Each result is cached on the function."""

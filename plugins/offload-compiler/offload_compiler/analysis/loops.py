@@ -1,0 +1,41 @@
+"""How many rounds a counted loop runs."""
+
+from offload_compiler import ir
+from offload_compiler.analysis.ranges import Ranges
+
+
+def split_constant(value: ir.Value, ranges: Ranges) -> tuple[ir.Value | None, int]:
+    """The value as another plus a constant, with no wrapping. None stands for zero."""
+    if isinstance(value, ir.Const):
+        return None, int(value.value)
+    if ranges[value] != (value.type.min, value.type.max):
+        match value.source:
+            case ir.Op(name="add", args=[rest, ir.Const() as term] | [ir.Const() as term, rest]):
+                base, constant = split_constant(rest, ranges)
+                return base, constant + int(term.value)
+            case ir.Op(name="sub", args=[rest, ir.Const() as term]):
+                base, constant = split_constant(rest, ranges)
+                return base, constant - int(term.value)
+    return value, 0
+
+
+def trip_count(loop: ir.For, ranges: Ranges) -> int | None:
+    """Where it is a constant, as for `range(3)` and `range(i - 1, i + 2)`."""
+    (first, start), (second, stop) = (
+        split_constant(end, ranges) for end in (loop.start, loop.stop)
+    )
+    return max(0, -((start - stop) // loop.step)) if first is second else None
+
+
+def most_rounds(loop: ir.Loop, ranges: Ranges) -> int | None:
+    """None if nothing is known to bound them."""
+    if isinstance(loop, ir.For):
+        count = trip_count(loop, ranges)
+        return ranges.most_rounds(loop) if count is None else count
+    spans = [1] if loop.nexts is None else []
+    for param, following in zip(loop.params, loop.nexts or (), strict=False):
+        if param.type.is_integer:
+            (base, step), (low, high) = split_constant(following, ranges), ranges[param]
+            if base is param and step:
+                spans.append((high - low) // abs(step) + 1)
+    return min(spans, default=None)

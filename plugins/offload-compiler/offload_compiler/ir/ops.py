@@ -1,0 +1,135 @@
+"""The table of operations. The verifier, the analyses and the passes all read it."""
+
+import enum
+from collections.abc import Callable
+from typing import NamedTuple
+
+from offload_compiler.ir.nodes import Access, Bounds, External, Function, Site, Slot, Storage
+
+
+class Effect(enum.Enum):
+    PURE = "none, and it is total, so it may run speculatively"
+    READ = "reads memory"
+    CHECK = "may stop the launch"
+    WRITE = "writes memory"
+    SERIAL = "writes memory or the outside world, for one work-item at a time"
+    EXCHANGE = "reads the values of the other active work-items of a subgroup"
+    BARRIER = "waits for the whole group, and orders memory"
+    CALL = "those of its callee"
+    CONTROL = "steers the code around the kernel"
+
+
+class Uniformity(enum.Enum):
+    """How a result differs among work-items that run together."""
+
+    FOLLOWS = "the same for all, if its arguments are"
+    POSITION = "rises by one from each to the next, along an axis"
+    VARIES = "each has its own"
+    UNIFORM = "the same for all, whatever its arguments"
+    STORED = "as its Slot says"
+
+
+class Scope(enum.Enum):
+    """What must be at hand to run an operation."""
+
+    FUNCTION = "its arguments"
+    KERNEL = "the launch's position, storage or reports"
+    SUBGROUP = "the subgroup"
+    GROUP = "the group"
+
+
+class Definition(NamedTuple):
+    """A signature's letters each stand for one type: T any, N a number or a bool, F a float, and
+    I an integer or a bool. `bool`, `index`, `uint64` and `pointer` are those types, `any` is
+    unconstrained, and `...` is any number of values. An Access gives an `address` and an `element`.
+    """
+
+    signature: str
+    effect: Effect = Effect.PURE
+    uniformity: Uniformity = Uniformity.FOLLOWS
+    scope: Scope = Scope.FUNCTION
+    info: type = type(None)
+    """The class of the operation's constant attribute."""
+    cost: int = 1
+    """About how many additions it is worth."""
+
+
+_E, _U, _S, _Row = Effect, Uniformity, Scope, Definition
+
+_ROWS: dict[str, Definition] = {
+    # Integers wrap. The minimum and maximum of floats are Python's.
+    "add sub mul min max": _Row("N N -> N"),
+    "neg abs": _Row("N -> N"),
+    "lt le gt ge eq ne": _Row("N N -> bool"),
+    # Division floors, and gives 0 for a zero divisor. Shifts take the count modulo the width.
+    "floordiv mod": _Row("I I -> I", cost=12),
+    "and or xor shl shr": _Row("I I -> I"),
+    "not popcount leading_zeros trailing_zeros": _Row("I -> I"),
+    "div": _Row("F F -> F", cost=8),
+    "sqrt": _Row("F -> F", cost=8),
+    "floor ceil trunc rint inverse_root_estimate": _Row("F -> F"),
+    "copysign": _Row("F F -> F"),
+    "fma": _Row("F F F -> F"),
+    "select": _Row("bool T T -> T"),
+    # A cast from float to integer truncates and saturates, nan giving 0.
+    "cast bitcast": _Row("any -> any"),
+    # Its argument, which a pass has shown to lie within the bounds.
+    "assume": _Row("I -> I", info=Bounds),
+    # Where the work-item is. The attribute is the axis.
+    "global_id local_id": _Row("-> index", _E.PURE, _U.POSITION, _S.KERNEL, int),
+    "global_size group_id group_size": _Row("-> index", scope=_S.KERNEL, info=int),
+    "lane_id": _Row("-> index", _E.PURE, _U.VARIES, _S.SUBGROUP),
+    "subgroup_size": _Row("-> index", scope=_S.SUBGROUP),
+    # Memory. An access wraps and checks its indices; `locate` gives the byte offset alone.
+    "storage": _Row("-> pointer", scope=_S.KERNEL, info=Storage),
+    "table": _Row("-> pointer", info=bytes),
+    "locate": _Row("address -> index", _E.CHECK, info=Access),
+    "load": _Row("address -> element", _E.READ, info=Access),
+    "store": _Row("address element ->", _E.WRITE, info=Access),
+    "atomic": _Row("address element ... -> element", _E.SERIAL, _U.VARIES, info=Access, cost=20),
+    # `check` stops the launch where its first argument is true, and reports the others. If that
+    # argument is a constant, nothing follows. The attribute of both is the number of a Site.
+    "check": _Row("bool ... ->", _E.CHECK, info=int),
+    "message": _Row("... ->", _E.SERIAL, scope=_S.KERNEL, info=int, cost=1000),
+    "call": _Row("... -> ...", _E.CALL, info=Function),
+    "external": _Row("... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, External, cost=1000),
+    # Cooperation
+    "shuffle": _Row("N index -> N", _E.EXCHANGE, _U.VARIES, _S.SUBGROUP),
+    "ballot": _Row("bool -> uint64", _E.EXCHANGE, _U.UNIFORM, _S.SUBGROUP),
+    "barrier": _Row("->", _E.BARRIER, _U.UNIFORM, _S.GROUP, Site),
+    "group_sum group_min group_max": _Row("N -> N", _E.BARRIER, _U.UNIFORM, _S.GROUP, Site),
+    "group_scan": _Row("N -> N", _E.BARRIER, _U.VARIES, _S.GROUP, Site),
+    # The rest are made by the passes of a target that runs work-items in loops and vectors.
+    # The least or the greatest among the active lanes.
+    "across": _Row("I -> I", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL, str),
+    # A value that crosses a barrier. A further argument is the distance to another work-item's.
+    "save": _Row("T ... ->", _E.WRITE, scope=_S.KERNEL, info=Slot),
+    "restore": _Row("... -> T", _E.READ, _U.STORED, _S.KERNEL, Slot),
+    # The number of the phase that follows.
+    "go_on": _Row("->", _E.CONTROL, scope=_S.KERNEL, info=int),
+    # After `speculate`, and until it has an effect, the code may give up for a general version.
+    # It does so unless, in all lanes, the condition holds or the index is from 0 to the limit.
+    "speculate": _Row("->", _E.CONTROL, scope=_S.KERNEL),
+    "require": _Row("bool ->", _E.CONTROL, scope=_S.KERNEL),
+    "require_below": _Row("index index ->", _E.CONTROL, scope=_S.KERNEL),
+    # Counts so much work, and now and then lets a signal stop the launch.
+    "poll": _Row("index ->", _E.CONTROL, scope=_S.KERNEL),
+}
+
+OPS = {name: row for names, row in _ROWS.items() for name in names.split()}
+
+
+def ops_where(holds: Callable[[Definition], bool]) -> frozenset[str]:
+    return frozenset(name for name, row in OPS.items() if holds(row))
+
+
+PURE = ops_where(lambda row: row.effect is Effect.PURE)
+COMPARISONS = ops_where(lambda row: row.signature == "N N -> bool")
+ACCESSES = ops_where(lambda row: row.info is Access)
+POSITIONS = ops_where(lambda row: row.uniformity is Uniformity.POSITION)
+COLLECTIVES = ops_where(lambda row: row.scope is Scope.GROUP)
+SUBGROUP_OPS = ops_where(lambda row: row.scope is Scope.SUBGROUP)
+SERIAL = ops_where(lambda row: row.effect is Effect.SERIAL)
+WRITES = SERIAL | ops_where(lambda row: row.effect is Effect.WRITE)
+CLOBBERS = WRITES | ops_where(lambda row: row.effect in (Effect.BARRIER, Effect.CALL))
+"""After these, a load may give another value."""

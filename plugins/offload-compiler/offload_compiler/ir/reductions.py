@@ -1,0 +1,30 @@
+"""What makes a loop's parameter a reduction."""
+
+from offload_compiler.ir.nodes import For, Op, Value, inputs, walk
+
+_COMMUTING = frozenset({"add", "min", "max", "and", "or", "xor"})
+
+
+def reduction_operator(loop: For, param: Value) -> str | None:
+    """The operator, if each round only combines the parameter with values that do not read it."""
+    if loop.nexts is None or param not in loop.params:
+        return None
+    readers: dict[Value, list[object]] = {}
+    for statement in walk(loop.round):
+        for value in inputs(statement):
+            readers.setdefault(value, []).append(statement)
+    last, operators = loop.nexts[loop.params.index(param)], set()
+    link = param
+    while link is not last:
+        match readers.get(link):
+            case [Op() as op] if link not in loop.nexts:
+                operators.add("add" if op.name == "sub" and op.args[0] is link else op.name)
+            case _:
+                return None
+        if len(op.results) != 1:
+            return None
+        link = op.result
+    is_only_carried = last not in readers and loop.nexts.count(last) == 1
+    if is_only_carried and len(operators) == 1 and operators <= _COMMUTING:
+        return operators.pop()
+    return None

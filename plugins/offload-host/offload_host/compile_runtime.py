@@ -1,0 +1,119 @@
+"""Compiles the native runtime, with the kernel language's own front end."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.backend.target import GridKind
+from offload_compiler import ir
+from offload_compiler.frontend import arrays, functions
+from offload_compiler.frontend.frame import Frame, Handler, Unit
+from offload_compiler.frontend.values import NONE, AnyValue, Static, View, integer
+from offload_compiler.ir import types
+from offload_compiler.language.captures import Captures
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import Arithmetic
+from offload_compiler.llvm.codegen import Effort
+from offload_compiler.llvm.scalar import ScalarLowering
+from offload_compiler.passes.inline import inline_calls
+from offload_host import cpu
+from offload_host.emit import finish
+from offload_host.native.primitives import EXPORTED
+
+_GRID = GridKind(1, None, small=False)
+# A first result waits for the pool, whose few instructions gain nothing from being optimised.
+_EFFORTS = {"pool": Effort(level=0), "launch": Effort(level=2)}
+_PAUSE = "llvm.x86.sse2.pause"
+
+
+def _at(frame: Frame, address: ir.Value, layout: Static) -> AnyValue:
+    return View(layout.item, frame.builder.cast(address, types.GLOBAL), integer(0), (), ())
+
+
+def _words_at(frame: Frame, address: ir.Value) -> AnyValue:
+    return arrays.dense_view(
+        frame.builder.cast(address, types.GLOBAL), np.dtype(np.int64), [1 << 40]
+    )
+
+
+def _stack(frame: Frame, size: ir.Const) -> AnyValue:
+    memory = frame.builder.op("storage", type=types.PRIVATE, info=ir.Storage(size.value, 1))
+    return frame.builder.cast(memory, types.INT)
+
+
+def _c_call(frame: Frame, function: Any, *args: ir.Value) -> AnyValue:
+    symbol = function.item if isinstance(function, Static) else None
+    operands = [
+        frame.builder.cast(arg, types.INT) for arg in (args if symbol else (function, *args))
+    ]
+    return frame.builder.emit("external", operands, [types.INT], ir.External(symbol))[0]
+
+
+def _pause(frame: Frame) -> AnyValue:
+    if cpu.architecture() == "x86_64":
+        frame.builder.emit("external", [], info=ir.External(_PAUSE))
+    return NONE
+
+
+def _ordered(
+    frame: Frame, operation: Static, record: View, field: Static, *values: ir.Value
+) -> AnyValue:
+    word = arrays.field(frame, record, field.item)
+    operands = [frame.builder.cast(value, types.I64) for value in values]
+    access = ir.Access(types.I64, 0, None, operation.item if values else "", ordered=True)
+    name = "atomic" if values else "load"
+    return frame.builder.emit(name, [word.base, word.offset, *operands], [types.I64], access)[0]
+
+
+def _call_exported(frame: Frame, *args: ir.Value, symbol: str) -> AnyValue:
+    return _c_call(frame, Static(symbol), *args)
+
+
+_HANDLERS: dict[str, Handler] = {
+    "native.at": _at,
+    "native.words_at": _words_at,
+    "native.stack": _stack,
+    "native.c_call": _c_call,
+    "native.pause": _pause,
+    "native.ordered": _ordered,
+}
+
+
+class _Lowering(ScalarLowering):
+    def special(self, op: ir.Op, args: Sequence[llvm.Operand]) -> llvm.Operand:
+        return self.b.reserve(op.storage.size, alignment=8)
+
+    def is_in_bounds(self, op: ir.Op, axis: int) -> bool:
+        return True
+
+    def fault(self, site: int, words: Sequence[llvm.Operand]) -> None:
+        raise AssertionError("the native runtime has no checks")
+
+
+def compile_part(part: str) -> bytes:
+    source_module = importlib.import_module(f"offload_host.native.{part}")
+    exported = {n: f for n, f in EXPORTED.items() if f.__module__ == source_module.__name__}
+    no_library: dict[str, Any] = {}
+    unit = Unit(Captures(), _GRID, "host", no_library.__getitem__, functions.call)
+    unit.checked = False
+    unit.extra_handlers = _HANDLERS | {
+        f"native.{name}": functools.partial(_call_exported, symbol=name) for name in exported
+    }
+    level, module = cpu.levels()["baseline"], llvm.Module()
+    for name, source in exported.items():
+        names = source.__code__.co_varnames[: source.__code__.co_argcount]
+        params = {param: ir.Value(types.INT) for param in names}
+        translation = functions.translate(unit, source, list(params.values()), params)
+        kernel = inline_calls(ir.Kernel(translation.function, _GRID, "strict", [], {}))
+        b = llvm.Builder(module, name, llvm.I64, [llvm.I64] * len(params), finish.attributes(level))
+        arithmetic = Arithmetic(b, "strict", halves_in_hardware=False)
+        b.finish(*_returned(translation.result, _Lowering(arithmetic, kernel).lower(b.params)))
+    return finish.loadable(finish.optimise(module, level, _EFFORTS[part]))
+
+
+def _returned(result: AnyValue | None, lowered: list[llvm.Operand]) -> list[llvm.Operand]:
+    """A function that always returns one constant has no result in the IR."""
+    return [llvm.constant(llvm.I64, result.value)] if isinstance(result, ir.Const) else lowered

@@ -1,0 +1,1 @@
+"""From a planned kernel to LLVM IR. Nothing here runs a pass."""

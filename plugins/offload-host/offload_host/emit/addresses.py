@@ -1,0 +1,123 @@
+"""Where the lanes of a vector access memory, with their indices checked.
+
+One scalar comparison shows that neighbouring lanes are all in bounds, and one vector comparison
+does for a gather. Only the cold path wraps negative indices and reports bad ones.
+"""
+
+from typing import NamedTuple
+
+from offload_compiler import ir
+from offload_compiler.analysis.divergence import VARYING
+from offload_compiler.ir.types import I32, I64, PRIVATE
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.scalar import index
+from offload_host.emit.vectors import Vectors
+
+
+class Place(NamedTuple):
+    """Lane n accesses base + offset + n * (step + pitch) + Σ indices[n] * scale, in bytes."""
+
+    offset: Operand
+    step: int
+    terms: list[tuple[Operand, int]]
+    is_usual: Operand | None
+    """For a run of elements: whether it lies in bounds. If not, the lanes go one by one."""
+    pitch: Operand | None
+    """The part of the step that is only known at run time."""
+
+
+class Addresses:
+    def __init__(self, vectors: Vectors) -> None:
+        self._v, self._b = vectors, vectors.b
+
+    def locate(self, op: ir.Op) -> Place:
+        b, at, stride_of = self._b, ir.Address.of(op), self._v.lanes.stride
+        is_private = at.base.type is PRIVATE and op.name != "locate"
+        scale = self._v.width if is_private else 1
+        offset, step = index(0), op.element.size if is_private else 0
+        terms: list[tuple[Operand, int]] = []
+        is_usual: Operand | None = None
+        pitch: Operand | None = None
+        is_evenly_spaced = self._v.mask is None and op.name in ("load", "store") and not is_private
+        parts = [(at.offset, ir.Const(I64, 1)), *zip(at.indices, at.strides, strict=True)]
+        for axis, (value, size) in enumerate(parts, start=-1):
+            first, stride, indices = self._v.operand(value), stride_of(value), None
+            if axis >= 0 and not self._v.ranges.is_in_bounds(op, axis):
+                if stride == 0 and all(map(self._v.lanes.is_uniform, at.extents)):
+                    first = self._v.scalar.checked_index(op, axis, self._index_fault)
+                elif op in self._v.lanes.may_restart:
+                    self._v.restart_unless(self._is_usual(op, axis))
+                elif self._v.lanes.is_run(op):
+                    is_usual = self._is_usual(op, axis)
+                else:
+                    indices, stride = self._wrapped(op, axis), VARYING
+            known = size.value if isinstance(size, ir.Const) else None
+            if stride is not VARYING and (known is not None or (stride, stride_of(size)) == (0, 0)):
+                distance = b.binary("mul", first, self._v.operand(size))
+                offset = b.binary("add", offset, b.binary("mul", distance, scale))
+                step += stride * (known or 0) * scale
+                continue
+            if stride is not VARYING and stride_of(size) == 0 and is_evenly_spaced:
+                offset = b.binary("add", offset, b.binary("mul", first, self._v.operand(size)))
+                pitch = b.binary(
+                    "add", pitch or index(0), b.binary("mul", self._v.operand(size), stride)
+                )
+                continue
+            if indices is None:
+                indices = b.splat(first, self._v.width) if stride == 0 else self._v.narrowed(value)
+            if known is not None and known > 0:
+                terms.append((indices, known * scale))
+            else:
+                wide = b.resize(indices, llvm.I64, signed=True)
+                terms.append((b.binary("mul", wide, self._v.vector(size)), scale))
+        return Place(offset, step, terms, is_usual, pitch)
+
+    def _wrapped(self, op: ir.Op, axis: int) -> Operand:
+        """A gather's indices, with the negative ones wrapped and all of them checked."""
+        b, at = self._b, ir.Address.of(op)
+        value, extent = at.indices[axis], at.extents[axis]
+        indices = self._v.narrowed(value)
+        if not (self._v.ranges.is_nonnegative(value) or self._v.ranges.fits(extent, I32)):
+            indices = self._v.vector(value)
+        result = b.variable(indices.type)
+        b.set(result, indices)
+        with b.when(b.invert(self._is_usual(op, axis)), rarely=True):
+            extents = b.resize(self._v.vector(extent), indices.type)
+            if not self._v.ranges.is_nonnegative(value):
+                from_end = b.binary("add", indices, extents)
+                b.set(result, indices := b.select(b.compare("slt", indices, 0), from_end, indices))
+            if op.access.site is not None:
+                if not self._v.ranges.fits(extent, I32):
+                    indices, extents = (
+                        b.resize(indices, llvm.I64, signed=True),
+                        self._v.vector(extent),
+                    )
+                failed = self._v.among_active(b.compare("uge", indices, extents))
+                with b.when(self._v.any(failed), rarely=True):
+                    self._v.report(op.access.site, [*at.indices, *at.extents], failed)
+        return b.get(result)
+
+    def _index_fault(self, op: ir.Op) -> None:
+        at = ir.Address.of(op)
+        assert op.access.site is not None
+        self._v.report(op.access.site, [*at.indices, *at.extents], self._v.active())
+
+    def _is_usual(self, op: ir.Op, axis: int) -> Operand:
+        b, at, is_checked = self._b, ir.Address.of(op), op.access.site is not None
+        value, extent = at.indices[axis], at.extents[axis]
+        stride = self._v.lanes.stride(value)
+        if stride is not VARYING and (self._v.lanes.is_uniform(extent) or not is_checked):
+            limit = self._v.operand(extent) if is_checked else index(I64.max)
+            return self._v.ends_are_below(self._v.operand(value), stride, limit)
+        indices = self._v.narrowed(value)
+        if not is_checked:
+            is_unusual = b.compare("slt", indices, 0)
+        elif indices.type.element == "i32" and self._v.lanes.is_uniform(extent):
+            limit = b.intrinsic("umin", self._v.operand(extent), index(1 << 31))
+            is_unusual = b.compare(
+                "uge", indices, b.splat(b.resize(limit, llvm.I32), self._v.width)
+            )
+        else:
+            is_unusual = b.compare("uge", self._v.vector(value), self._v.vector(extent))
+        return b.invert(self._v.any(self._v.among_active(is_unusual)))

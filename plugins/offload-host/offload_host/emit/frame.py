@@ -1,0 +1,48 @@
+"""The function of one variant: its arguments, and its ways out."""
+
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import Arithmetic, memory_type
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.scalar import index
+from offload_host import abi
+from offload_host.emit import finish
+from offload_host.emit.scratch import Scratch
+from offload_host.plan.variant import Variant
+
+
+class Frame:
+    def __init__(self, module: llvm.Module, name: str, variant: Variant) -> None:
+        kernel, level = variant.kernel, variant.form.level
+        params = [llvm.POINTER, llvm.I64, llvm.I64, llvm.POINTER, llvm.POINTER]
+        b = self.b = llvm.Builder(
+            module, name, llvm.I64, params, finish.attributes(level), (0, 3, 4)
+        )
+        self._arguments, self.begin, self.end, self.fault, memory = b.params
+        self.form, self.grid = variant.form, kernel.grid
+        self.scratch = Scratch(b, memory, variant)
+        self.arithmetic = Arithmetic(b, kernel.math, halves_in_hardware=level.converts_halves)
+        self.next_phase = b.variable(llvm.I64)
+        self.status, self.exit = b.variable(llvm.I64), b.label()
+        self.has_copy: dict[ir.Value, Operand] = {}
+        """For some pointer parameters: whether the chunk has an array of its own behind it."""
+        self.until_poll = b.variable(llvm.I64)
+        self.needs_fence = False
+        """Whether some stores are non-temporal, and so not ordered with the others."""
+        self.shape = [self._word(llvm.I64, axis) for axis in range(3)]
+        sizes = enumerate(kernel.grid.group or (), start=6 - kernel.grid.rank)
+        self.group = [index(size) if size else self._word(llvm.I64, at) for at, size in sizes]
+        self.params = [
+            self.arithmetic.from_memory(self._word(memory_type(param.type), position), param.type)
+            for position, param in enumerate(kernel.function.params, start=abi.HEADER_WORDS)
+        ]
+
+    def leave(self, status: int) -> None:
+        self.b.set(self.status, status)
+        self.b.branch(self.exit)
+
+    def messenger(self) -> Operand:
+        return self._word(llvm.POINTER, abi.MESSENGER_WORD)
+
+    def _word(self, type: llvm.Type, position: int) -> Operand:
+        return self.b.load(type, self.b.offset(self._arguments, position * abi.WORD))

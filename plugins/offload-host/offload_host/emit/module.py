@@ -1,0 +1,40 @@
+"""A kernel's LLVM module: its variants, and the function that describes them."""
+
+from collections.abc import Mapping, Sequence
+
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.codegen import Effort, Optimised
+from offload_compiler.llvm.scalar import index
+from offload_host import abi, cpu
+from offload_host.emit import finish
+from offload_host.emit.frame import Frame
+from offload_host.emit.traversal import emit_variant
+from offload_host.plan.variant import Variant
+
+
+def emit_module(kernels: Mapping[str, Sequence[Variant]], level: cpu.Level) -> Optimised:
+    module = llvm.Module()
+    for symbol, variants in kernels.items():
+        _add_kernel(module, symbol, variants, level)
+    has_scalar = any(main.form.lanes == 1 for main, *_ in kernels.values())
+    return finish.optimise(module, level, Effort(level=2, vectorise_loops=has_scalar))
+
+
+def _add_kernel(
+    module: llvm.Module, symbol: str, variants: Sequence[Variant], level: cpu.Level
+) -> None:
+    describe = llvm.Builder(module, symbol, llvm.VOID, [llvm.POINTER], finish.attributes(level))
+    for variant in variants:
+        frame = Frame(module, f"{symbol}.{variant.name}", variant)
+        emit_variant(frame, variant)
+        start = abi.VARIANTS.index(variant.name) * abi.VARIANT.itemsize
+        facts = {
+            "entry": llvm.Operand(llvm.POINTER, f'@"{frame.b.name}"'),
+            "lanes": index(variant.form.lanes),
+            "grain": index(variant.grain),
+            "scratch_size": index(frame.scratch.size),
+        }
+        for field, value in facts.items():
+            place = start + abi.offset_of(abi.VARIANT, field)
+            describe.store(value, describe.offset(describe.params[0], place))
+    describe.finish()

@@ -1,0 +1,115 @@
+"""Lowers a phase for one work-item: the host's positions, storage, slots and reports."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from offload_compiler import ir
+from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm.arithmetic import memory_type
+from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.scalar import ScalarLowering, index
+from offload_host import abi
+from offload_host.emit import polling
+from offload_host.emit.frame import Frame
+
+
+class Position(NamedTuple):
+    """Of the first work-item in a vector, on the launch's own axes."""
+
+    global_id: Sequence[Operand]
+    global_size: Sequence[Operand]
+    local_id: Sequence[Operand] = ()
+    group_id: Sequence[Operand] = ()
+    in_group: Operand = index(0)
+    """Its number within the group."""
+    private_set: Operand = index(0)
+    """Which of the group's sets of private arrays it uses."""
+
+
+class WorkItemLowering(ScalarLowering):
+    def __init__(self, frame: Frame, kernel: ir.Kernel, position: Position) -> None:
+        super().__init__(frame.arithmetic, kernel)
+        self.frame = frame
+        self.position = position
+        self.lane: Operand | None = None
+        """Which of a vector's work-items this is, while they run one by one."""
+
+    def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
+        b, frame = self.b, self.frame
+        match op.name:
+            case "global_id" | "global_size" | "local_id" | "group_id":
+                axes: Sequence[Operand] = getattr(self.position, op.name)
+                return axes[op.number]
+            case "group_size":
+                return frame.group[op.number]
+            case "lane_id":
+                return index(0)
+            case "subgroup_size":
+                return index(frame.form.lanes)
+            case "shuffle":
+                return args[0]
+            case "ballot":
+                return b.resize(args[0], llvm.I64)
+            case "storage":
+                return frame.scratch.storage(op, self.position.private_set)
+            case "restore" if op.slot.is_uniform:
+                return b.get(frame.scratch.uniform(op.slot).current)
+            case "restore":
+                stored = b.load(memory_type(op.slot.type), self.slot_pointer(op))
+                return self.arithmetic.from_memory(stored, op.slot.type)
+            case "save" if op.slot.is_uniform:
+                b.set(frame.scratch.uniform(op.slot).following, args[0])
+            case "save":
+                b.store(self.arithmetic.to_memory(args[0], op.slot.type), self.slot_pointer(op))
+            case "go_on":
+                b.set(frame.next_phase, op.number)
+            case "poll":
+                polling.spend(frame, args[0])
+            case "message":
+                words = b.reserve(abi.WORD * max(len(args), 1), abi.WORD)
+                self._store_words(self.words(op.args), words)
+                b.call(frame.messenger(), llvm.VOID, [index(op.number), words, index(len(args))])
+            case _:
+                raise AssertionError(f"the host cannot lower {op.name}")
+        return None
+
+    def pointer(self, op: ir.Op, offset: Operand) -> Operand:
+        if op.args[0].type is ir.types.PRIVATE and self.lane is not None:
+            b, within = self.b, self.b.binary("mul", self.lane, op.element.size)
+            offset = b.binary("add", b.binary("mul", offset, self.frame.form.lanes), within)
+        return super().pointer(op, offset)
+
+    def slot_pointer(self, op: ir.Op) -> Operand:
+        """A last argument, if there is one, is the distance to the work-item that is meant."""
+        start = self.frame.scratch.per_work_item(op.slot)
+        for distance in op.args[op.name == "save" :]:
+            start = self.b.offset(start, self.operand(distance), op.slot.type.size)
+        return self.b.offset(start, self.position.in_group, op.slot.type.size)
+
+    def fault(self, site: int, words: Sequence[Operand]) -> None:
+        self._store_words([index(site), *words], self.frame.fault)
+        self.frame.leave(abi.FAULTED)
+
+    def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
+        b = self.b
+        if op.args[0].type is ir.types.SHARED:  # a group is one thread
+            return self.unlocked(op, pointer, values)
+        if (has_copy := self.frame.has_copy.get(op.args[0])) is None:
+            return self.locked(op, pointer, values)
+        with b.when(has_copy):
+            self.unlocked(op, pointer, values)
+        with b.when(b.invert(has_copy)):
+            self.locked(op, pointer, values)
+        return values[0]  # it is never used
+
+    def locked(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
+        return super().atomic(op, pointer, values)
+
+    def unlocked(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
+        old = self.b.load(values[0].type, pointer)
+        self.b.store(self.updated(op, old, values), pointer)
+        return old
+
+    def _store_words(self, words: Sequence[Operand], pointer: Operand) -> None:
+        for number, word in enumerate(words):
+            self.b.store(word, self.b.offset(pointer, number * abi.WORD))

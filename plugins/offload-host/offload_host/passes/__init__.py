@@ -1,0 +1,1 @@
+"""The host's passes from IR to IR, one to a file. `pipeline.py` puts them in order."""

@@ -1,0 +1,131 @@
+"""Replace the checks of indices that follow the work-item's position by one, when speculating.
+
+    out[x] = a[x - 1] + b[row, x + 1]       require 1 <= x < min(len(out), len(a) + 1, ...)
+                                            the same, with no check
+
+The guard's bounds are the same all along a row, so LLVM computes them once for it.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from offload_compiler import ir
+from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.ir.types import BOOL, I64, U64
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.simplify import simplify
+from offload_host.plan.guards import tests_indices
+from offload_host.plan.lanes import FAR_FROM_WRAPPING, lanes_of
+from offload_host.plan.variant import Form
+
+_LEAST_CHECKS = 2
+_VECTORS_WORTH_IT = 4
+"""In a row of a group."""
+
+_Index = tuple[ir.Op, int]
+"""An access and one of its axes."""
+
+
+def widen_guards(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+    group = kernel.grid.group
+    if group and 0 < group[-1] < _VECTORS_WORTH_IT * form.lanes:
+        return kernel
+    widener = _Widener(kernel)
+    if len(widener.indices) < (_LEAST_CHECKS if group else 1):
+        return kernel
+    return remove_dead_code(simplify(widener.kernel(kernel)))
+
+
+class _Widener(Rewriter):
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__()
+        self._kernel, self._axis = kernel, kernel.grid.rank - 1
+        self._ranges, self._lanes = ranges_of(kernel), lanes_of(kernel)
+        self._slope = functools.cache(self._find_slope)
+        self._at_zero = functools.cache(self._compute_at_zero)
+        self.indices = dict.fromkeys(self._find(kernel.function.body.body, set()))
+
+    def _find(self, statements: Sequence[ir.Statement], guards: set[ir.Block]) -> Iterator[_Index]:
+        """Past a test that only differs at the edges, such as `x < n`, but no other of indices."""
+        for statement in statements:
+            if isinstance(statement, ir.Block):
+                yield from self._find(statement.body, guards)
+                guards.discard(statement)
+            elif isinstance(statement, ir.Jump):
+                when = statement.when
+                if when is not None and tests_indices(when) and not self._is_at_edges(when):
+                    guards.add(statement.target)
+            elif isinstance(statement, ir.Op) and statement.name in ir.ACCESSES and not guards:
+                at = ir.Address.of(statement)
+                for axis, (index, extent) in enumerate(zip(at.indices, at.extents, strict=True)):
+                    is_open = not self._ranges.is_in_bounds(statement, axis)
+                    if is_open and self._slope(extent) == 0 and self._is_usual(index):
+                        yield statement, axis
+
+    def _is_usual(self, index: ir.Value) -> bool:
+        low, high = self._ranges[index]
+        return (
+            self._slope(index) is not None
+            and low > -FAR_FROM_WRAPPING
+            and 0 <= high < FAR_FROM_WRAPPING
+        )
+
+    def _is_at_edges(self, condition: ir.Value) -> bool:
+        op = condition.source
+        if op is not None and op.name in ("not", "and", "or"):
+            return any(map(self._is_at_edges, op.args))
+        return op in self._lanes.guesses and op.name not in ("eq", "ne")
+
+    def _find_slope(self, value: ir.Value) -> int | None:
+        """1 for the position plus something fixed, 0 for what is fixed along a row."""
+        if isinstance(value, ir.Const) or value in self._kernel.function.params:
+            return 0
+        if (op := value.source) is None or op.name not in ir.PURE or op.name == "lane_id":
+            return None
+        if op.name in ir.POSITIONS and op.info == self._axis:
+            return 1 if op.name == "global_id" else None
+        slopes = [self._slope(arg) for arg in op.args]
+        if all(slope == 0 for slope in slopes):
+            return 0
+        is_shift = slopes == [1, 0] or (slopes == [0, 1] and op.name == "add")
+        return 1 if op.name in ("add", "sub") and is_shift else None
+
+    def _compute_at_zero(self, value: ir.Value) -> ir.Value:
+        if (op := value.source) is None:
+            return value
+        if op.name == "global_id" and op.info == self._axis:
+            return ir.Const(I64, 0)
+        self.builder.exact = op.exact
+        return self.builder.op(op.name, *map(self._at_zero, op.args), type=value.type, info=op.info)
+
+    def op(self, op: ir.Op) -> None:
+        if op.name in ir.ACCESSES:
+            axes = frozenset(axis for axis in range(op.access.rank) if (op, axis) in self.indices)
+            self.annotated(
+                op, op.access._replace(proven=op.access.proven | axes, proven_if_idle=axes)
+            )
+        elif op.name != "require_below":  # the new guard keeps the vector within the launch too
+            super().op(op)
+        if op.name == "speculate":
+            self._require_bounds()
+
+    def _require_bounds(self) -> None:
+        op, zero = self.builder.op, ir.Const(I64, 0)
+        low: ir.Value = zero
+        high: ir.Value = ir.Const(I64, FAR_FROM_WRAPPING)
+        if self._kernel.grid.group is None:
+            high = op("global_size", type=I64, info=self._axis)
+        for access, axis in self.indices:
+            at = ir.Address.of(access)
+            first, extent = self._at_zero(at.indices[axis]), self._at_zero(at.extents[axis])
+            if self._slope(at.indices[axis]):
+                low, high = (
+                    op("max", low, op("neg", first)),
+                    op("min", high, op("sub", extent, first)),
+                )
+            else:
+                unsigned = (self.builder.cast(value, U64) for value in (first, extent))
+                high = op("select", op("lt", *unsigned, type=BOOL), high, zero)
+        position = op("sub", op("global_id", type=I64, info=self._axis), low)
+        self.builder.emit("require_below", [position, op("max", op("sub", high, low), zero)])

@@ -1,0 +1,152 @@
+"""Let a signal stop any long loop: each counts its work, and polls when enough has gathered.
+
+A counted loop is strip-mined, so that its rounds stay free of calls and LLVM can vectorise them:
+
+    for %j from 0 to %n:           loop with (%from) = (0):
+      ...                            %to = min %n, (%from + STRIP)
+                                     poll (%to - %from) * COST
+                                     for %j from %from to %to: ...
+                                     leave if %to >= %n
+                                     again(%to)
+
+Any other polls in each round. One that is sure to be brief counts as part of what is around it.
+"""
+
+from collections.abc import Sequence
+
+from offload_compiler import ir
+from offload_compiler.analysis.cache import per_function, per_kernel
+from offload_compiler.analysis.loops import most_rounds
+from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.ir.types import BOOL, I64
+from offload_compiler.passes.rewrite import Rewriter
+from offload_host.plan.lanes import lanes_of
+from offload_host.plan.variant import Form
+
+_BRIEF, _STRIP = 1 << 14, 1 << 22
+"""Amounts of work, in the units of the table of operations."""
+_ROUNDS_IN_LIBRARY = 32
+
+
+def insert_polls(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+    return _Poller(kernel, form).kernel(kernel) if _costs_of(kernel).long else kernel
+
+
+def unpolled_cost(kernel: ir.Kernel) -> int:
+    """The most work that a work-item does outside the loops that poll."""
+    return _costs_of(kernel).total
+
+
+class _Costs:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._kernel = kernel
+        self.long: dict[ir.Loop, int] = {}
+        """The loops that must poll, with the cost of a round."""
+        self.total = self._of(kernel.function.body.body)
+
+    def _of(self, statements: Sequence[ir.Statement]) -> int:
+        total = 0
+        for statement in statements:
+            if isinstance(statement, ir.Loop):
+                total += self._of_loop(statement)
+            elif isinstance(statement, ir.Block):
+                total += self._of(statement.body)
+            else:
+                total += _cost(statement) if isinstance(statement, ir.Op) else 1
+        return total
+
+    def _of_loop(self, loop: ir.Loop) -> int:
+        cost, rounds = 1 + self._of(loop.body), most_rounds(loop, ranges_of(self._kernel))
+        if rounds is not None and rounds * cost <= _BRIEF:
+            return rounds * cost
+        self.long[loop] = cost
+        return 1
+
+
+_costs_of = per_kernel(_Costs)
+
+
+def _cost(op: ir.Op) -> int:
+    return _cost_of_callee(op.callee) if op.name == "call" else ir.OPS[op.name].cost
+
+
+@per_function
+def _cost_of_callee(function: ir.Function) -> int:
+    rounds = _ROUNDS_IN_LIBRARY if any(ir.loops([function.body])) else 1
+    return rounds * sum(map(_cost, ir.operations([function.body])))
+
+
+class _Poller(Rewriter):
+    def __init__(self, kernel: ir.Kernel, form: Form) -> None:
+        super().__init__()
+        self._long, self._ranges = _costs_of(kernel).long, ranges_of(kernel)
+        self._lanes = lanes_of(kernel) if form.lanes > 1 else None
+
+    def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
+        if (cost := self._long.get(loop)) is None:
+            super().loop(loop, inits)
+        elif isinstance(loop, ir.For) and self._can_strip(loop):
+            self._strip_mine(loop, inits, cost)
+        else:
+            header = loop.header if isinstance(loop, ir.For) else []
+            with self.copying(loop, inits) as copy:
+                self.define(loop.params, copy.params)
+                self.statements(header)
+                self.builder.emit("poll", [ir.Const(I64, cost)])
+                self.statements(loop.body[len(header) :])
+                if self.builder.reachable and loop.nexts is not None:
+                    copy.nexts = self.all(loop.nexts)
+
+    def _can_strip(self, loop: ir.For) -> bool:
+        """Where lanes leave apart, a round already costs far more than a poll."""
+        if any(inner in self._long for inner in ir.loops(loop.body)):
+            return False
+        if loop.nexts is None or _STRIP * abs(loop.step) > loop.counter.type.max:
+            return False
+        lanes = self._lanes
+        return lanes is None or (
+            lanes.is_uniform(loop.start) and not any(s in lanes.partial for s in loop.body)
+        )
+
+    def _strip_mine(self, loop: ir.For, inits: Sequence[ir.Value], cost: int) -> None:
+        builder, op, type = self.builder, self.builder.op, loop.counter.type
+        nearer, farther, is_past = ("min", "max", "ge") if loop.step > 0 else ("max", "min", "le")
+        span, stop = max(_STRIP // cost, 1) * loop.step, self.value(loop.stop)
+        low, high = self._ranges.with_last(loop)
+        with builder.loop([self.value(loop.start), *inits]) as strips:
+            unwrapped = first = op("assume", strips.params[0], info=ir.Bounds(low, high))
+            if not type.min <= (high if span > 0 else low) + span <= type.max:
+                unwrapped = op(
+                    nearer, first, ir.Const(type, (type.max if span > 0 else type.min) - span)
+                )
+            limit = op(nearer, op("add", unwrapped, ir.Const(type, span)), stop)
+            length = builder.cast(op("sub", op(farther, limit, first), first), I64)
+            weight = max(cost // abs(loop.step), 1) * (1 if span > 0 else -1)
+            builder.emit("poll", [op("mul", length, ir.Const(I64, weight))])
+            with builder.block() as strip:
+                ending = self._strip(loop, first, limit, strips.params[1:], strip)
+            strip.results = [ir.Value(value.type) for value in ending]
+            # The original header runs once, when the last strip has ended.
+            self.define(ending, strip.results)
+            self.values[loop.done] = op(is_past, limit, stop, type=BOOL)
+            self.statements(loop.header)
+            strips.nexts = [limit, *self.all(loop.params)]
+
+    def _strip(
+        self,
+        loop: ir.For,
+        first: ir.Value,
+        limit: ir.Value,
+        inits: Sequence[ir.Value],
+        end: ir.Block,
+    ) -> list[ir.Value]:
+        """Returns the values of the original that the strip hands on."""
+        is_read = any(loop.counter in ir.inputs(statement) for statement in loop.header)
+        ending = [*loop.params, *[loop.counter] * is_read]
+        with self.builder.counted(first, limit, loop.step, inits) as copy:
+            self.define([loop.counter, *loop.params], [copy.counter, *copy.params])
+            self.builder.jump(end, self.all(ending), copy.done)
+            self.statements([*loop.header[:-1], *loop.round])
+            if self.builder.reachable and loop.nexts is not None:
+                copy.nexts = self.all(loop.nexts)
+        return ending

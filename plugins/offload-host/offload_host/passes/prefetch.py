@@ -1,0 +1,22 @@
+"""Prefetch ahead of vectors that move along a row, once for each row.
+
+%1 = load (%a + 0)[%i ...]           %1 = load<hint=prefetch> (%a + 0)[%i ...]
+%2 = load (%a + 0)[%next ...]        %2 = load (%a + 0)[%next ...]
+"""
+
+from offload_compiler import ir
+from offload_compiler.passes.rewrite import annotate
+from offload_host.plan.lanes import lanes_of
+from offload_host.plan.variant import Form
+
+
+def mark_prefetches(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+    firsts: dict[tuple[object, ...], ir.Op] = {}
+    for op in ir.operations([kernel.function.body]):
+        is_plain = op.name in ("load", "store") and not op.access.hint
+        if is_plain and op.access.rank - 1 in op.access.proven_if_idle:
+            at, lanes = ir.Address.of(op), lanes_of(kernel)
+            if lanes.is_run(op) and lanes.stride(at.indices[-1]) == 1 and not lanes.waiting_at[op]:
+                row = (i.value if isinstance(i, ir.Const) else i for i in at.indices[:-1])
+                firsts.setdefault((at.base, *row), op)
+    return annotate(kernel, {op: op.access._replace(hint="prefetch") for op in firsts.values()})

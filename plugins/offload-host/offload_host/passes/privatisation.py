@@ -1,0 +1,29 @@
+"""Let each chunk of work have its own copy of an array that the kernel only accumulates into.
+
+    atomic<operator=add> (%bins + 0)[...], 1        atomic<operator=add hint=privatised> ...
+
+Atomics on the copy need no lock. All those on the array must be of one kind, with unused results.
+"""
+
+from offload_compiler import ir
+from offload_compiler.analysis.uses import names_in, used_values, users_of
+from offload_compiler.passes.rewrite import annotate
+from offload_host.plan.atomics import may_regroup
+
+
+def privatise_accumulators(kernel: ir.Kernel) -> ir.Kernel:
+    function = kernel.function
+    marked: dict[ir.Op, ir.Access] = {}
+    for array in kernel.arrays if "atomic" in names_in(function) else ():
+        users = users_of(function)[function.params[array.position]]
+        atomics = [s for s in users if isinstance(s, ir.Op) and s.name == "atomic"]
+        locates = [s for s in users if isinstance(s, ir.Op) and s.name == "locate"]
+        are_alike = len({(op.access.atomic, op.element) for op in atomics}) == 1
+        if are_alike and len(atomics) + len(locates) == len(users):
+            first, is_unused = (
+                atomics[0],
+                used_values(function).isdisjoint(op.result for op in atomics),
+            )
+            if is_unused and first.element.size == array.itemsize and may_regroup(first, kernel):
+                marked |= {op: op.access._replace(hint="privatised") for op in atomics}
+    return annotate(kernel, marked)

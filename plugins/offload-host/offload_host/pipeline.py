@@ -1,0 +1,103 @@
+"""The host's passes, and how they make the variants and versions of a kernel."""
+
+from offload_compiler import ir
+from offload_compiler.passes.manager import Pass, check_names, observe, run_passes
+from offload_host.passes.barrier_fission import split_at_barriers
+from offload_host.passes.guard_widening import widen_guards
+from offload_host.passes.inline_loops import inline_loops
+from offload_host.passes.inverse_roots import refine_powers
+from offload_host.passes.leaders import keep_to_leader
+from offload_host.passes.loop_versioning import version_loops
+from offload_host.passes.narrow import narrow_vectors
+from offload_host.passes.non_temporal import mark_non_temporal
+from offload_host.passes.polling import insert_polls, unpolled_cost
+from offload_host.passes.prefetch import mark_prefetches
+from offload_host.passes.privatisation import privatise_accumulators
+from offload_host.passes.speculation import speculate
+from offload_host.passes.uniform_loops import make_loops_uniform
+from offload_host.passes.unroll_and_jam import unroll_and_jam
+from offload_host.plan import strategy
+from offload_host.plan.profile import profile
+from offload_host.plan.rows import rows_to_jam
+from offload_host.plan.variant import Form, Phase, Variant
+from offload_host.target import Options
+
+_Passes = tuple[Pass[Form], ...]
+
+BEFORE_PLANNING: tuple[Pass[()], ...] = (
+    Pass("host.inline-loops", inline_loops, is_required=True),
+    Pass("host.privatisation", privatise_accumulators),
+    Pass("host.non-temporal", mark_non_temporal),
+)
+# The kernel is then split at its barriers, and these start the versions of each phase.
+LEADER = Pass("host.leader", keep_to_leader)
+SPECULATION = Pass("host.speculation", speculate)
+UNROLL_AND_JAM = Pass("host.unroll-and-jam", unroll_and_jam)
+
+LOOP_VERSIONING = Pass("host.loop-versioning", version_loops)
+POLLING = Pass("host.polling", insert_polls, is_required=True)
+SCALAR: _Passes = (LOOP_VERSIONING, POLLING)
+GENERAL: _Passes = (
+    Pass("host.uniform-loops", make_loops_uniform),
+    Pass("host.inverse-roots", refine_powers),
+    Pass("host.narrow", narrow_vectors),
+    POLLING,
+)
+SPECULATIVE: _Passes = (
+    Pass("host.guard-widening", widen_guards),
+    LOOP_VERSIONING,
+    Pass("host.prefetch", mark_prefetches),
+    *GENERAL,
+)
+
+
+class _Fission:
+    """It makes several functions of one, so it is no Pass, but it can be dumped like one."""
+
+    name, is_required = "host.barrier-fission", True
+
+
+PASSES = (*BEFORE_PLANNING, LEADER, SPECULATION, UNROLL_AND_JAM, *SPECULATIVE)
+
+
+def prepare(kernel: ir.Kernel) -> ir.Kernel:
+    check_names("host", (*PASSES, _Fission()))
+    return run_passes(BEFORE_PLANNING, kernel)
+
+
+def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
+    """The main one first."""
+    kernel = prepare(kernel)
+    work, variants = profile(kernel), []
+    parts = split_at_barriers(kernel)
+    for part, _ in parts:
+        observe(_Fission.name, part, is_changed=part is not kernel)
+    is_cycle = len(parts) > 1 and work.has_loops
+    for number, form in enumerate(strategy.forms_for(kernel, work, options)):
+        phases = [
+            _versions(part, form, is_main=number == 0)._replace(
+                collective=collective, poll_cost=unpolled_cost(part) if is_cycle else 0
+            )
+            for part, collective in parts
+        ]
+        name, grain = (
+            "vector" if form.lanes > 1 else "scalar",
+            strategy.grain(kernel, work, form.lanes),
+        )
+        variants.append(Variant(name, form, kernel, phases, grain, work.by_lane))
+    return variants
+
+
+def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool) -> Phase:
+    """A variant other than the main one is for odd shapes, and not worth much time to compile."""
+    led = LEADER(kernel)
+    if form.lanes == 1 or led is not kernel:
+        scalar = run_passes(SCALAR if is_main else (POLLING,), led, form._replace(lanes=1))
+        return Phase(scalar, is_for_leader=led is not kernel)
+    phase = Phase(run_passes(GENERAL, kernel, form))
+    if (speculative := SPECULATION(kernel, form)) is not kernel:
+        phase = phase._replace(speculative=run_passes(SPECULATIVE, speculative, form))
+    if (jammed := UNROLL_AND_JAM(kernel, form)) is not kernel:
+        rows = rows_to_jam(kernel, form.lanes, form.level.vector_bits)
+        phase = phase._replace(jammed=run_passes(SPECULATIVE, jammed, form), rows=rows)
+    return phase

@@ -1,0 +1,1 @@
+"""What the host decides about a kernel, and the analyses behind that. Imported only to compile."""

@@ -1,0 +1,20 @@
+"""Which atomics may be combined with each other before they reach memory."""
+
+import math
+
+from offload_compiler import ir
+
+REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
+
+
+def may_regroup(atomic: ir.Op, kernel: ir.Kernel) -> bool:
+    """Strict math leaves the order of additions open, but `x + (a + b)` is none of the orders."""
+    kind, element = atomic.access.atomic, atomic.element
+    is_rounded = element.is_float and kind == "add" and kernel.math == "strict"
+    return kind in REDUCTIONS and element is not ir.types.F16 and not is_rounded
+
+
+def identity(kind: str, type: ir.Type) -> float:
+    if type.is_float:
+        return {"add": -0.0, "min": math.inf, "max": -math.inf}[kind]
+    return {"min": type.max, "max": type.min, "and": -1}.get(kind, 0)

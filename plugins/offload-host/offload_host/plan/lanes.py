@@ -1,0 +1,105 @@
+"""How values differ across the lanes of a vector, which runs along the last axis.
+
+A speculative version guesses that the lanes agree on guards such as `i < n`, for as long as it can
+still start again in the general version.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from offload_compiler import ir
+from offload_compiler.analysis.cache import per_kernel
+from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
+from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.uses import names_in
+
+FAR_FROM_WRAPPING = 1 << 62
+
+
+def is_speculative(kernel: ir.Kernel) -> bool:
+    return "speculate" in names_in(kernel.function)
+
+
+@per_kernel
+def lanes_of(kernel: ir.Kernel) -> "Lanes":
+    return speculating(kernel) if is_speculative(kernel) else Lanes(kernel, speculates=False)
+
+
+@per_kernel
+def speculating(kernel: ir.Kernel) -> "Lanes":
+    """As they would be in a speculative version of the kernel."""
+    return Lanes(kernel, speculates=True)
+
+
+class Lanes(Divergence):
+    def __init__(self, kernel: ir.Kernel, *, speculates: bool) -> None:
+        self._axis = kernel.grid.rank - 1
+        self._ranges = ranges_of(kernel)
+        body = kernel.function.body.body
+        self.may_restart = set(_before_effects(body)) if speculates else set()
+        """Ahead of these statements, nothing has had an effect."""
+        self.may_guess = self.may_restart & set(_before_loops(body))
+        self.guesses: dict[ir.Op, int] = {}
+        """Operations that assume something of an argument that is linear, by its position."""
+        super().__init__(kernel.function, lambda _, op: self._stride_of(op))
+        self.loops = list(ir.loops(body))
+        self.diverges_in_loops = any(s in self.partial for loop in self.loops for s in loop.body)
+        """Whether the lanes of some loop may run it for different numbers of rounds."""
+
+    def is_run(self, op: ir.Op) -> bool:
+        """Whether an access takes neighbouring elements, along its last axis."""
+        at = ir.Address.of(op)
+        if not at.indices or op.name == "locate" or at.base.type is ir.types.PRIVATE:
+            return False
+        size, step = at.strides[-1], self.stride(at.indices[-1])
+        fixed = (at.base, at.offset, *at.indices[:-1], *at.extents, *at.strides)
+        is_dense = isinstance(size, ir.Const) and abs(size.value) == op.element.size
+        return is_dense and step in (1, -1) and all(map(self.is_uniform, fixed))
+
+    def is_contiguous(self, op: ir.Op) -> bool:
+        """Whether a load or a store needs no gather or scatter."""
+        place = op.args[: len(op.args) - (op.name == "store")]
+        return self.is_run(op) or all(map(self.is_uniform, place))
+
+    def _stride_of(self, op: ir.Op) -> Stride:
+        if op.name in ir.POSITIONS:
+            return int(op.info == self._axis)
+        if op.name == "lane_id":
+            return 1
+        self.guesses.pop(op, None)
+        if (stride := self.derive(op)) is VARYING and op in self.may_guess:
+            return self._guess(op)
+        return stride
+
+    def _guess(self, op: ir.Op) -> Stride:
+        strides = [self.stride(arg) for arg in op.args]
+        if op.name not in ir.PURE or len(strides) != 2 or VARYING in strides or 0 not in strides:
+            return VARYING
+        position = int(strides[0] == 0)
+        linear = op.args[position]
+        if not linear.type.is_signed or max(map(abs, self._ranges[linear])) >= FAR_FROM_WRAPPING:
+            return VARYING
+        is_division = op.name in ("floordiv", "mod") and position == 0 and not _is_short(op.args[1])
+        if not (op.name in ir.COMPARISONS or op.name in ("min", "max") or is_division):
+            return VARYING
+        self.guesses[op] = position
+        return strides[position] if op.name in ("min", "max", "mod") else 0
+
+
+def _is_short(divisor: ir.Value) -> bool:
+    """Whether most vectors would hold more than one quotient."""
+    return isinstance(divisor, ir.Const) and divisor.value < 128
+
+
+def _before_effects(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
+    for statement in ir.walk(statements):
+        yield statement  # an access is checked before it has its effect
+        if not isinstance(statement, ir.Block) and any(
+            op.name in ir.WRITES for op in ir.operations([statement])
+        ):
+            return
+
+
+def _before_loops(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
+    """A wrong guess there wastes little."""
+    return itertools.takewhile(lambda s: not isinstance(s, ir.Loop), ir.walk(statements))

@@ -1,0 +1,152 @@
+"""What kind of work a kernel does, as a vector of work-items would see it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from offload_compiler import ir
+from offload_compiler.analysis.divergence import VARYING
+from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.uses import defined_in
+from offload_compiler.ir.types import I32
+from offload_host.plan.lanes import Lanes, speculating
+
+_ROUNDS_PER_LOOP = 8
+
+
+class Profile(NamedTuple):
+    """The counts are of operations for one work-item, each weighted by the loops around it."""
+
+    arithmetic: int
+    """On values that differ among the lanes."""
+    runs: int
+    gathers: int
+    walks: int
+    """Those gathers in which each work-item steps through a stretch of its own."""
+    stretches: int
+    """The most that a work-item walks in one loop."""
+    by_lane: int
+    has_loops: bool
+    diverges_in_loops: bool
+    carried: int
+    """The most values that differ among the lanes and last from one round of a loop to the next."""
+    only_sums: bool
+    """Whether no round of a loop waits for the last, but to add to it."""
+    walks_are_vectors: bool
+    """Whether LLVM could vectorise each of the loops that walk."""
+    usual_type: ir.Type
+
+
+def profile(kernel: ir.Kernel) -> Profile:
+    lanes, ranges = speculating(kernel), ranges_of(kernel)
+    counts: Counter[str] = Counter()
+    types: Counter[ir.Type] = Counter()
+    walking = {loop: found for loop in lanes.loops if (found := _walks(loop, lanes))}
+    walks = {op for found in walking.values() for op in found}
+    for op, weight in _weighted(kernel.function.body.body, 1):
+        if op.name in ir.SERIAL:
+            counts["by_lane"] += weight
+        elif op.name in ("load", "store"):
+            counts["runs" if lanes.is_contiguous(op) else "gathers"] += weight
+            counts["walks"] += weight * (op in walks)
+            types[op.element] += weight
+        elif op.name != "cast" and op.results and lanes.stride(op.result) is VARYING:
+            counts["arithmetic"] += weight * ir.OPS[op.name].cost
+            if not (value := (op.args or op.results)[-1]).type.is_bool:
+                is_narrowed = value.type.is_integer and value.type.bits == 64
+                types[I32 if is_narrowed and ranges.fits(value, I32) else value.type] += weight
+    carried = [[p for p in _carried(loop) if lanes.stride(p) is VARYING] for loop in lanes.loops]
+    return Profile(
+        arithmetic=counts["arithmetic"],
+        runs=counts["runs"],
+        gathers=counts["gathers"],
+        walks=counts["walks"],
+        stretches=max((len({op.args[0] for op in ops}) for ops in walking.values()), default=0),
+        by_lane=counts["by_lane"],
+        has_loops=bool(lanes.loops),
+        diverges_in_loops=lanes.diverges_in_loops,
+        carried=max(map(len, carried), default=0),
+        only_sums=all(_can_be_vectorised(loop, "fast") for loop in lanes.loops),
+        walks_are_vectors=all(_can_be_vectorised(loop, kernel.math) for loop in walking),
+        usual_type=max(types, key=lambda type: (types[type], type.bits), default=I32),
+    )
+
+
+def _weighted(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple[ir.Op, int]]:
+    for statement in statements:
+        if isinstance(statement, ir.Op):
+            yield statement, weight
+        elif isinstance(statement, ir.Block):
+            yield from _weighted(statement.body, weight)
+        elif isinstance(statement, ir.Loop):
+            yield from _weighted(
+                [*_counting(statement), *statement.body], weight * _ROUNDS_PER_LOOP
+            )
+
+
+def _carried(loop: ir.Loop) -> list[ir.Value]:
+    return [loop.counter, *loop.params] if isinstance(loop, ir.For) else loop.params
+
+
+def _counting(loop: ir.Loop) -> list[ir.Op]:
+    """The test and the step that a counted loop implies."""
+    if not isinstance(loop, ir.For):
+        return []
+    implied = []
+    for name, args, result in (
+        ("lt", [loop.counter, loop.stop], loop.done),
+        ("not", [loop.done], loop.done),
+        ("add", [loop.counter], loop.counter),
+    ):
+        implied.append(op := ir.Op(name, args, None, exact=False))
+        op.results = [result]
+    return implied
+
+
+def _walks(loop: ir.Loop, lanes: Lanes) -> list[ir.Op]:
+    """A loop that starts where a gather says may overlap its neighbours', and is not counted."""
+    if not isinstance(loop, ir.For) or loop.step != 1 or _is_gathered(loop.start, lanes):
+        return []
+    inside = defined_in(loop)
+
+    def follows_counter(index: ir.Value) -> bool:
+        op = index.source
+        if op is None or op.name != "add":
+            return index is loop.counter
+        first, second = sorted(op.args, key=follows_counter)
+        return follows_counter(second) and not _depends(first, loop.counter, inside)
+
+    accesses = (op for op in ir.operations(loop.body) if op.name in ("load", "store"))
+    return [
+        op
+        for op in accesses
+        if op.access.rank
+        and not lanes.is_contiguous(op)
+        and follows_counter(ir.Address.of(op).indices[-1])
+    ]
+
+
+def _depends(value: ir.Value, counter: ir.Value, inside: set[ir.Value]) -> bool:
+    if value not in inside:
+        return False
+    return value.source is None or any(_depends(arg, counter, inside) for arg in value.source.args)
+
+
+def _is_gathered(start: ir.Value, lanes: Lanes) -> bool:
+    op = start.source
+    while op is not None and op.name == "cast":
+        op = op.args[0].source
+    if op is None or op.name in ("mul", "add") or lanes.stride(start) is not VARYING:
+        return False
+    return op.name != "load" or not lanes.is_run(op)
+
+
+def _can_be_vectorised(loop: ir.Loop, math: str) -> bool:
+    """A straight line, which carries nothing but sums that may be reordered."""
+    if not isinstance(loop, ir.For):
+        return False
+    is_straight = all(isinstance(s, ir.Op) and s.name not in ir.SERIAL for s in loop.round)
+    return is_straight and all(
+        param in loop.reductions and (math == "fast" or not param.type.is_float)
+        for param in loop.params
+    )

@@ -1,0 +1,93 @@
+"""Chooses how many work-items a vector holds, and how little work is worth a thread."""
+
+import math
+
+from offload_compiler import ir
+from offload_compiler.analysis.uses import names_in
+from offload_host import cpu
+from offload_host.plan.profile import Profile
+from offload_host.plan.rows import rows_to_jam
+from offload_host.plan.variant import Form
+from offload_host.target import Options
+
+_CYCLES_WORTH_A_THREAD = 12_000
+_MOST_LANES = 64
+_LONG_CHAIN = 40
+_USUAL_ROW, _USUAL_GROUP = 16, 256
+"""Of a group whose size comes with the launch."""
+_CACHE_WAYS = 8
+"""Rows a power of two apart fall into one set of the cache, which two arrays' rows may overfill."""
+_ARITHMETIC_WORTH_A_WALK = 12
+
+
+def forms_for(kernel: ir.Kernel, work: Profile, options: Options) -> list[Form]:
+    """The main one, and scalar code too if the launch may turn out too narrow for vectors."""
+    level = options.cpu
+    mask_bits = 1 if level.has_masks else max(work.usual_type.bits, 32)
+    main = Form(level, lanes_for(kernel, work, options), mask_bits)
+    may_not_fill = kernel.grid.group is None and (work.has_loops or kernel.grid.rank > 1)
+    needs_scalar = main.lanes > 1 and may_not_fill and options.lanes is None
+    return [main, main._replace(lanes=1)] if needs_scalar else [main]
+
+
+def lanes_for(kernel: ir.Kernel, work: Profile, options: Options) -> int:
+    lanes = options.lanes or _choose_lanes(kernel, work, options.cpu)
+    if (group := kernel.grid.group) is None:
+        return lanes
+    return min(lanes, 1 << ((group[-1] or _USUAL_ROW) - 1).bit_length())
+
+
+def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
+    operations = names_in(kernel.function)
+    if operations & ir.SUBGROUP_OPS:
+        return level.vector_bits // 32
+    if _is_better_as_scalar(work, level):
+        return 1
+    if work.walks:
+        return min(_CACHE_WAYS if work.stretches == 1 else 2, level.vector_bits // 32)
+    bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
+    has_flat_atomics = "atomic" in operations and kernel.grid.rank == 1 and not kernel.grid.group
+    registers = _registers(work, level, has_flat_atomics=has_flat_atomics)
+    lanes = max(level.vector_bits // bits * registers, level.vector_bits // 32)
+    if lanes > level.vector_bits // 16 and rows_to_jam(kernel, lanes, level.vector_bits) > 1:
+        lanes //= 2  # more rows share more loads than a longer vector would
+    return min(lanes, _MOST_LANES)
+
+
+def _is_better_as_scalar(work: Profile, level: cpu.Level) -> bool:
+    mostly_walks = work.arithmetic < _ARITHMETIC_WORTH_A_WALK * work.walks
+    if mostly_walks and (work.walks_are_vectors or work.diverges_in_loops or work.stretches > 2):
+        return True
+    has_wide_integers = work.usual_type.is_integer and work.usual_type.bits == 64
+    if has_wide_integers and work.diverges_in_loops and not (level.has_masks or work.gathers):
+        return True  # too few lanes to pay for those that idle
+    # A gather costs what scalar loads do, so only the arithmetic beside it can gain.
+    needed = (1.5 if level.has_gathers else 4) * (1 if work.diverges_in_loops else 0.25)
+    return work.arithmetic + 2 * work.runs < needed * (work.gathers + 2 * work.by_lane)
+
+
+def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> int:
+    """For each value. Where each step waits for the last, the CPU overlaps several."""
+    is_chain = work.has_loops or work.arithmetic >= _LONG_CHAIN
+    if not is_chain:
+        if work.gathers:
+            return 1
+        if has_flat_atomics:  # the updates go one by one, and wait less for a long run of indices
+            return 4
+        # Fewer checks for each cache line keep more loads in flight.
+        return 1 if level.vector_bits >= 512 else 2
+    if work.gathers * 20 >= work.arithmetic:
+        return 1
+    spare = 4 if level.has_masks else 2
+    if work.only_sums and work.carried > 2:  # the rounds overlap, and more would spill
+        return spare // 2
+    return 4 if work.carried + work.diverges_in_loops <= spare else 2
+
+
+def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:
+    """The fewest units worth giving to a thread. A loop, or foreign code, may run for any time."""
+    if work.has_loops or "external" in names_in(kernel.function):
+        return 1
+    per_vector = 2 + work.arithmetic + 2 * work.runs + lanes * (work.gathers + 20 * work.by_lane)
+    vectors = (math.prod(kernel.grid.group) or _USUAL_GROUP) // lanes if kernel.grid.group else 1
+    return max(2, _CYCLES_WORTH_A_THREAD // (per_vector * max(vectors, 1)))

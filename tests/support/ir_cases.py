@@ -1,0 +1,75 @@
+"""The files of IR in tests/compiler/passes, one for each pass and named after it.
+
+A case starts with `=== what it shows`, has the input, and then `--- unchanged`, or `--- becomes`
+and what must come out. To write the outputs afresh, and then review them:
+
+    python tests/support/ir_cases.py [PASS ...]
+"""
+
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from offload_compiler import pipeline
+from offload_compiler.ir.parser import parse_kernel
+from offload_compiler.ir.printer import format_kernel
+from offload_compiler.ir.verifier import verify
+from offload_host import cpu
+from offload_host import pipeline as host
+from offload_host.passes.barrier_fission import split_at_barriers
+from offload_host.plan.variant import Form
+
+FOLDER = Path(__file__).parents[1] / "compiler" / "passes"
+PASSES = {each.name: each for each in (*pipeline.PASSES, *host.PASSES)}
+FISSION = "host.barrier-fission"
+AVX2 = cpu.Level("avx2", "x86-64-v3", "", 256, True, True, has_masks=False, needs=())
+
+
+class Case(NamedTuple):
+    name: str
+    title: str
+    before: str
+    after: str | None
+
+    def __str__(self):
+        outcome = "unchanged\n" if self.after is None else f"becomes\n{self.after}"
+        return f"=== {self.title}\n{self.before}--- {outcome}"
+
+    @property
+    def lanes(self):
+        return 1 if "in scalar code" in self.title else 8
+
+    def run(self):
+        """The text that the pass makes, or None if it changes nothing."""
+        kernel = parse_kernel(self.before)
+        verify(kernel.function)
+        if self.name == FISSION:
+            results = [part for part, _ in split_at_barriers(kernel)]
+        else:
+            each = PASSES[self.name]
+            takes_form = each in host.PASSES and each not in (*host.BEFORE_PLANNING, host.LEADER)
+            results = [each(kernel, Form(AVX2, self.lanes)) if takes_form else each(kernel)]
+        for result in results:
+            verify(result.function)
+        text = "".join(map(format_kernel, results))
+        return None if text == format_kernel(kernel) else text
+
+
+def cases_of(name):
+    pattern = r"^=== (.*?)\n(.*?)^--- (\w+)\n(.*?)\n?(?=^===|\Z)"
+    found = re.findall(pattern, (FOLDER / f"{name}.ir").read_text(), re.DOTALL | re.MULTILINE)
+    return [
+        Case(name, title, before, after.rstrip() + "\n" if outcome == "becomes" else None)
+        for title, before, outcome, after in found
+    ]
+
+
+def names():
+    return sorted(path.stem for path in FOLDER.glob("*.ir"))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or names():
+        fresh = [str(case._replace(after=case.run())) for case in cases_of(name)]
+        (FOLDER / f"{name}.ir").write_text("\n".join(fresh))
