@@ -10,6 +10,7 @@ from types import ModuleType
 _MOVED = {
     "offload.captures": "offload_compiler.language.captures",
     "offload.cli.build": "offload_compiler.commands.build",
+    "offload.cli.cluster": "offload_partners.executors.cluster",
     "offload.cli.link": "offload_compiler.commands.link",
     "offload.cli.report": "offload_compiler.commands.report",
     "offload.cli.sources": "offload_compiler.commands.options",
@@ -26,6 +27,7 @@ _MOVED = {
     "offload.programs.linking": "offload_compiler.building.link",
     "offload.programs.reporting": "offload_compiler.building.report",
     "offload.programs.targets": "offload_compiler.building.targets",
+    "offload.streams.remote": "offload_partners.executors.remote",
 }
 
 

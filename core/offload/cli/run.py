@@ -21,13 +21,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from offload import streams
-from offload.cli import cluster, results, run_output
+from offload.cli import results, run_output
 from offload.cli.modules import import_file
 from offload.discovery import hints
 from offload.discovery.registry import installed
 from offload.errors import OffloadError, UsageError
 from offload.streams.policies import POLICIES
-from offload.streams.running import find_devices, lay_out
+from offload.streams.running import executors, find_devices, lay_out
 
 
 class Empty:
@@ -100,7 +100,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output is not None:
         results.check_output(arguments.output, make)
     shape = (arguments.on or None, arguments.number_of_streams, arguments.number_of_threads)
-    with warnings.catch_warnings(), cluster.connected(arguments, path) as client:
+    cluster = contextlib.nullcontext(None)
+    if arguments.scheduler is not None or arguments.workers is not None:
+        cluster = executors().connected(arguments.scheduler, arguments.workers, path)
+    with warnings.catch_warnings(), cluster as client:
         warnings.showwarning = run_output.show_warning
         layout = lay_out(*shape, arguments.policy)
         if not arguments.json:

@@ -1,15 +1,18 @@
 """The user's functions may be async. None of them is left unrun."""
 
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any
 
 from offload.errors import LaunchError
 
+COROUTINE = "coroutine"
+"""The name of their type, Cython's too. For each event, `isinstance` with the ABC is too slow."""
+
 
 def result_of(value: Any) -> Any:
     """What a call returned, or if that is a coroutine, what it comes to."""
-    if not isinstance(value, Coroutine):
+    if type(value).__name__ != COROUTINE:
         return value
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from offload.streams.callbacks import COROUTINE
 from offload.streams.policies import Stream
 from offload.streams.scheduler import Scheduler
 
@@ -35,7 +36,7 @@ def call_streams(scheduler: Scheduler, idle: deque[Stream]) -> None:
         start, result, error = time.perf_counter(), None, None
         try:
             result = stream.instance.process(item[1])
-            if result is not None and isinstance(result, Coroutine):
+            if type(result).__name__ == COROUTINE:
                 result = _run_to_the_end(stream, result)
             if not stream.queue._timeline.is_spent():  # its faults are this event's
                 stream.queue.synchronize()
@@ -66,7 +67,7 @@ def await_streams(scheduler: Scheduler, streams: Sequence[Stream], loop: Any) ->
             start, result, error = time.perf_counter(), None, None
             try:
                 result = await stream.instance.process(item[1])
-                while result is not None and isinstance(result, Coroutine):  # a forgotten await
+                while type(result).__name__ == COROUTINE:  # a forgotten await
                     result = await result
                 await stream.queue
             except BaseException as raised:
@@ -86,7 +87,7 @@ def _run_to_the_end(stream: Stream, result: Any) -> Any:
     import asyncio
 
     stream.loop = stream.loop or asyncio.new_event_loop()
-    while isinstance(result, Coroutine):
+    while type(result).__name__ == COROUTINE:
         result = stream.loop.run_until_complete(result)
     return result
 

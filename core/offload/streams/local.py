@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from offload.errors import BackendError, describe
 from offload.runtime.device import Device
@@ -28,6 +28,14 @@ class Layout(NamedTuple):
 
     def new_report(self) -> Report:
         return Report(dict(self.counts), dict.fromkeys(self.counts, 0), self.threads)
+
+
+class Runner(Protocol):
+    """A run's streams, here or on an executor."""
+
+    def feed(self, events: Iterator[Item], tally: Tally) -> None: ...
+    def restart(self) -> None: ...
+    def end(self, tally: Tally) -> None: ...
 
 
 class Conditions:

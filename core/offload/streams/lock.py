@@ -17,11 +17,13 @@ class PolitelyTakenLock:
         lock = threading.Lock()
         self.acquire, self.release = lock.acquire, lock.release
 
-    def __enter__(self) -> None:
+    def wait_for_turn(self) -> None:
         pause = _FIRST_PAUSE
         while not self.acquire(False):
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    __enter__ = wait_for_turn
 
     def __exit__(self, *_: object) -> None:
         self.release()

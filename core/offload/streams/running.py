@@ -1,25 +1,24 @@
 """`ol.streams.run`."""
 
 import contextlib
+import importlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from offload.errors import LaunchError, did_you_mean
+from offload.discovery.manifests import modules_in
+from offload.errors import BackendError, LaunchError, did_you_mean
 from offload.runtime import session as sessions
 from offload.runtime.device import Device
 from offload.runtime.selection import device, devices
 from offload.streams.callbacks import check_callback
 from offload.streams.interrupts import draining_at_ctrl_c
-from offload.streams.local import Conditions, Layout, LocalStreams
+from offload.streams.local import Conditions, Layout, LocalStreams, Runner
 from offload.streams.policies import POLICIES
 from offload.streams.report import Report
 from offload.streams.tally import LeaveAtOnce, Tally
 from offload.streams.weights import On, as_weights, count, split
-
-if TYPE_CHECKING:
-    from offload.streams.remote import RemoteStreams
 
 _ON_ERROR = ("stop", "continue")
 
@@ -74,11 +73,9 @@ def run(
     tally = Tally(
         report, validate, sink, merge_ends, progress, ordered=ordered, keep_going=keep_going
     )
-    runner: LocalStreams | RemoteStreams
+    runner: Runner
     if executor is not None:
-        from offload.streams import remote  # multiprocessing is slow to import
-
-        runner = remote.RemoteStreams(executor, stream_class, prepare_device, layout)
+        runner = executors().RemoteStreams(executor, stream_class, prepare_device, layout)
     else:
         runner = LocalStreams(layout, find_devices(layout), report)
         try:
@@ -108,9 +105,14 @@ def run(
     return report
 
 
-def _warm_up(
-    runner: "LocalStreams | RemoteStreams", events: Iterable[Any], untimed: Tally, tally: Tally
-) -> None:
+def executors() -> Any:
+    """The part that knows dask and `concurrent.futures`."""
+    if (module := modules_in("offload.parts").get("executors")) is None:
+        raise BackendError("executors need the package offload_partners; install offload whole")
+    return importlib.import_module(module)
+
+
+def _warm_up(runner: Runner, events: Iterable[Any], untimed: Tally, tally: Tally) -> None:
     with draining_at_ctrl_c(untimed):
         runner.feed(enumerate(events), untimed)
     tally.report.lost_devices |= untimed.report.lost_devices

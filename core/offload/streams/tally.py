@@ -57,11 +57,14 @@ class Tally:
         has_passed = error is None
         if has_passed and self._validate is not None:
             try:
-                has_passed = bool(result_of(self._validate(event, result)))
+                verdict = self._validate(event, result)
+                has_passed = verdict is True or bool(result_of(verdict))
             except BaseException as raised:
                 has_passed, error = False, raised
         report = self.report
-        with self._lock:
+        if not self._lock.acquire(False):  # `with` would cost an empty event a tenth more
+            self._lock.wait_for_turn()
+        try:
             if self._is_closed:
                 return
             report.events += 1
@@ -76,11 +79,16 @@ class Tally:
                 self._succeeded += has_passed
             elif not self.is_ordered:
                 self._send(index, result, error, has_passed)
+            elif index == self.delivered and not self._waiting:
+                self.delivered += 1
+                self._send(index, result, error, has_passed)
             else:
                 self._waiting[index] = (result, error, has_passed)
                 while self.delivered in self._waiting:
                     self._send(self.delivered, *self._waiting.pop(self.delivered))
                     self.delivered += 1
+        finally:
+            self._lock.release()
 
     def add_end(self, value: Any) -> None:
         """If a merge fails, that value and the later ones stay in `ends`."""

@@ -1,1 +1,1 @@
-"""Argument adapters. Each is imported only when a value comes from its library."""
+"""What offload knows of other libraries. Each part is imported only when one is met."""

@@ -1,6 +1,5 @@
-"""The dask cluster of `offload run`, if it has one."""
+"""The dask cluster of `offload run --scheduler` or `--workers`."""
 
-import argparse
 import contextlib
 import logging
 import os
@@ -15,11 +14,8 @@ _SECONDS_TO_CONNECT = 15
 
 
 @contextlib.contextmanager
-def connected(arguments: argparse.Namespace, module_path: str) -> Iterator[Any]:
-    if arguments.scheduler is None and arguments.workers is None:
-        yield None
-        return
-    if arguments.workers is not None and (arguments.scheduler or arguments.workers < 1):
+def connected(scheduler: str | None, workers: int | None, module_path: str) -> Iterator[Any]:
+    if workers is not None and (scheduler or workers < 1):
         raise UsageError("give --scheduler, or else --workers with 1 or more")
     try:
         import distributed
@@ -27,7 +23,7 @@ def connected(arguments: argparse.Namespace, module_path: str) -> Iterator[Any]:
         raise UsageError(
             'this needs the dask extra: pip install ".[dask]" in a clone of offload'
         ) from None
-    folder, is_local = os.path.dirname(os.path.abspath(module_path)), arguments.scheduler is None
+    folder, is_local = os.path.dirname(os.path.abspath(module_path)), scheduler is None
 
     class Preparation(distributed.WorkerPlugin):  # type: ignore[misc]
         """Runs on each worker, those that come later too."""
@@ -38,9 +34,9 @@ def connected(arguments: argparse.Namespace, module_path: str) -> Iterator[Any]:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     with contextlib.ExitStack() as stack:
-        address = arguments.scheduler or stack.enter_context(
+        address = scheduler or stack.enter_context(
             distributed.LocalCluster(
-                n_workers=arguments.workers,
+                n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",  # dask's default would probe an outside address
                 protocol="tcp://",

@@ -14,11 +14,11 @@ from offload.errors import BackendError, NoDeviceError
 from offload.runtime.device import Device
 from offload.runtime.selection import devices
 from offload.streams.local import Conditions, Layout, LocalStreams
-from offload.streams.parcels import Parcel
 from offload.streams.report import Report
 from offload.streams.scheduler import Item
 from offload.streams.tally import Tally
 from offload.streams.weights import split
+from offload_partners.executors.parcels import Parcel
 
 _SECONDS_ASIDE = 0.25
 

@@ -12,7 +12,7 @@ from offload.runtime.device import Device
 from offload.streams.local import POLL_SECONDS, Layout
 from offload.streams.scheduler import Item
 from offload.streams.tally import Tally
-from offload.streams.worker import Done, Job, forget_runs, run_batch
+from offload_partners.executors.worker import Done, Job, forget_runs, run_batch
 
 _BATCH_SECONDS = 0.25
 _LARGEST_BATCH = 1 << 13
