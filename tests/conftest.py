@@ -128,3 +128,14 @@ def on_backend(python, backend_environment):
         return python(start + textwrap.dedent(script), **backend_environment(name) | variables)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def fast_path(tmp_path_factory, isolated):
+    """Loads the native code, which otherwise comes when it comes. Gives a file that holds it."""
+    from offload_fastpath import library
+
+    path = tmp_path_factory.mktemp("fast_path") / "code"
+    path.write_bytes(library.compile_into(os.environ["OFFLOAD_CACHE"]))
+    library.load(path.read_bytes())
+    return path

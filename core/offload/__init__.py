@@ -36,6 +36,7 @@ _EXPORTS = {
     "offload.programs.program": "Program load",
     "offload.runtime.array": "Array",
     "offload.runtime.device": "Device",
+    "offload.runtime.graph": "Graph",
     "offload.discovery.image": "Image",
     "offload.runtime.lifecycle": "ALL init shutdown",
     "offload.runtime.platform": "Platform platforms",

@@ -11,6 +11,7 @@ from offload.programs.program import Program as Program
 from offload.programs.program import load as load
 from offload.runtime.array import Array as Array
 from offload.runtime.device import Device as Device
+from offload.runtime.graph import Graph as Graph
 from offload.runtime.lifecycle import ALL as ALL
 from offload.runtime.lifecycle import init as init
 from offload.runtime.lifecycle import shutdown as shutdown

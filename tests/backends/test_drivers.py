@@ -19,6 +19,9 @@ def test_shutdown_leaves_nothing_behind(backend, python, backend_environment):
             for device in ol.devices({backend!r}):
                 queue, x = device.queue(), device.zeros(9, memory="pinned")
                 double.over(9, on=queue)(x), double.over(9)(device.zeros(9)), queue.record()
+                with queue.capture() as graph:
+                    double.over(9, on=queue)(x)
+                graph.launch()
         from standins.{"cuda" if backend == "cuda" else "hip"} import driver
         assert not driver.live() and not any(getattr(driver, "references", ())), driver.live()
     """
@@ -120,7 +123,7 @@ def test_what_a_device_lacks_is_refused_by_name(lacking, on_backend):
         def scale(a, x):
             x[ol.global_id()] *= a if x.dtype == np.float32 else ol.shuffle(a, 0)
 
-        device._description = device._description._replace(lacks=frozenset([{lacking!r}]))
+        device._state.description = device._state.description._replace(lacks=frozenset([{lacking!r}]))
         scale.over(4, group=4, on=device)(0.5, x := np.ones(4, np.float32))
         assert x[0] == 0.5  # a Python float that meets float32 needs no float64
         message = fails(ol.CompileError, lambda: scale.over(4, group=4, on=device)(0.5, np.ones(4)))
@@ -133,7 +136,7 @@ def test_a_kernel_asks_only_for_what_it_uses(on_backend):
     """With what Intel's integrated GPUs lack."""
     script = """
         lacks = frozenset(["float64", "exact float32"])
-        device._description = device._description._replace(lacks=lacks)
+        device._state.description = device._state.description._replace(lacks=lacks)
         for dtype in (np.int32, np.float32):
             x = np.arange(9, dtype=dtype)[::-1].copy()
             assert ol.sum(x, on=device) == ol.cumsum(x, on=device)[-1] == 36
@@ -221,3 +224,52 @@ def test_the_interpreter_takes_a_gpus_arrays(on_backend):
         assert x.numpy().tolist() == [0, 2, 2, 6, 4, 10] and not driver.live()["module"]
     """
     on_backend("cuda", script, OFFLOAD_INTERPRET="1")
+
+
+@GPUS
+def test_a_replay_is_one_launch_of_the_drivers_own_graph(backend, on_backend):
+    script = f"""{DOUBLE}
+        queue, x, y = device.queue(), device.zeros(4, "f4"), device.zeros(4, "f4")
+        with queue.capture() as graph:
+            x.fill(1, on=queue)
+            for _ in range(5):
+                double.over(4, on=queue)(x)
+            x.copy_to(y, on=queue)
+        graph.launch(), queue.synchronize(), driver.calls.clear()
+        graph.launch()
+        assert [name[-11:] for name in driver.calls if "Device" not in name and "Ctx" not in name] == ["GraphLaunch"]
+        assert y.numpy().tolist() == [32] * 4
+        del graph
+        assert not driver.live()["executable graph"] and not driver.live()["graph"]
+    """
+    on_backend(backend, script)
+
+
+@GPUS
+def test_huge_blocks_are_cached_and_one_queue_reuses_them_at_once(backend, on_backend):
+    script = """
+        queue = device.queue()
+        for _ in range(5):
+            device.empty((1 << 30) + 1, "u1")[:4].fill(1, on=queue)
+        assert [block.size for block in driver.blocks.values()] == [9 << 27]
+        queue.synchronize(), device.trim()
+        assert not driver.blocks
+    """
+    on_backend(backend, script)
+
+
+@GPUS
+def test_pinning_and_prefetching_reach_the_driver(backend, on_backend):
+    script = """
+        import threading
+        queue, data, array = device.queue(), np.arange(99), device.empty(99, int, memory="managed")
+        with device.pin(data):
+            array.copy_from(data, on=queue)
+            assert driver.live()["registered"] == threading.active_count() == 1
+            assert "pinned already" in fails(ol.LaunchError, device.pin(data[1:]).__enter__)
+        assert not driver.live()["registered"] and array.numpy().tolist() == list(range(99))
+        array.prefetch(ol.device(f"{device.platform.name}:1")), array[:2].prefetch(ol.device("host"))
+        assert driver.prefetched == [(792, 1), (16, None)]
+        assert device.platform.vendor in ("NVIDIA", "AMD") and device.platform.version in ("13.0", "6.4")
+    """
+    on_backend(backend, script)

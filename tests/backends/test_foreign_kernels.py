@@ -19,6 +19,23 @@ for start in (1, 256):
     program["add_bias"].over(9, on=queue)(out[start : start + 20], np.int32(9))
     assert out.numpy()[start - 1 : start + 10].tolist() == [0, *range(-5, 4), 0]
 
+assert program.variables == {{"bias": 4}}
+add_bias, count = program["add_bias"], np.int32(300)
+with queue.capture() as graph:
+    add_bias.over(300, on=queue)(out, count)
+bias.fill(1), graph.launch()
+assert out.numpy()[-1] == 300
+
+best, largest, resident = add_bias.over(1, group=64).occupancy()
+assert 64 <= best <= largest and resident >= 1
+if device.platform.name == "opencl":
+    assert "opencl:0 has no cooperative" in fails(ol.LaunchError, lambda: add_bias.over(1, cooperative=True))
+else:
+    bias.fill(2), add_bias.over(300, group=64, cooperative=True)(out, count)
+    assert out.numpy()[-1] == 301 and any("Cooperative" in name for name in driver.calls)
+    too_many = lambda: add_bias.over(64 * (4 * resident + 1), group=64, cooperative=True)
+    assert f"at most {{4 * resident}} groups" in fails(ol.LaunchError, too_many)
+
 launch = program["saxpy"].over(1)
 assert "takes 4 arguments" in fails(ol.LaunchError, lambda: launch(x, y))
 assert "argument 2" in fails(ol.LaunchError, lambda: launch(np.int32(1), np.float64(2), x, y))

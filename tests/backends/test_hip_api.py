@@ -35,6 +35,7 @@ def test_constants_are_the_same_in_old_and_new_hip(backend_environment):
         hip.hipError_t,
         hip.hipDeviceAttribute_t,
         hip.hipMemcpyKind,
+        hip.hipStreamCaptureMode,
         hip.hipFunction_attribute,
         hip,
     )

@@ -26,7 +26,7 @@ def test_a_dlpack_tensor_is_used_in_place_after_its_stream(backend, on, versione
                 return array.__dlpack_device__()
 
             def __dlpack__(self, *, stream{", **options" * versioned}):
-                device._use().context.borrow_stream(stream).wait(theirs._timeline.stream.record())
+                device._state.context.borrow_stream(stream).wait(theirs._timeline.stream.record())
                 return dlpack.export_tensor(lent, self.__dlpack_device__(){", **options" * versioned})
 
         double.over(4, on=(place := {on}))(Tensor())

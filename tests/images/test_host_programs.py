@@ -35,6 +35,9 @@ def test_each_program_has_its_own_variables_in_order_with_its_queue():
     first["add_bias"].over(3, on=queue)(out[1:], i32(3))
     assert out.numpy().tolist() == [0, 100, 101, 102]
     assert second.variable("bias", i32).numpy() == 7
+    assert first.variables == {"bias": 4}
+    with pytest.raises(ol.LaunchError, match="host:0 has no cooperative"):
+        first["add_bias"].over(3, cooperative=True)
 
 
 def test_a_constant_cannot_be_written(build):

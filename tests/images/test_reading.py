@@ -6,6 +6,7 @@ import zlib
 import pytest
 
 import offload as ol
+from offload.discovery.image import contents_of
 from offload.images.offload_binary import write_binary
 from sample_images import EXPECTED, FOLDER, bundle, fatbin, sample
 from tools import run_tool
@@ -97,7 +98,7 @@ def test_a_static_library_offers_the_device_code_of_its_objects(tmp_path):
 )
 def test_finished_code_for_the_very_chip_comes_first(names, arch, best):
     image = ol.Image.read(b"".join(write_binary(sample(name), {}, 0) for name in names))
-    first = image._ranked(*image._plugins(), arch)[0][0]
+    first = contents_of(image).ranked(*contents_of(image).plugins(), arch)[0][0]
     assert f"{first.kind} {first.arch}" == best
 
 
@@ -107,7 +108,7 @@ def test_members_that_are_passed_over_are_not_read(tmp_path):
     ol.Image.read(sample("sass_only.fatbin"))
     tracemalloc.start()
     image = ol.Image.read(tmp_path / "big")
-    kernels = image._ranked(*image._plugins(), "sm_86")[0][0].kernels
+    kernels = contents_of(image).ranked(*contents_of(image).plugins(), "sm_86")[0][0].kernels
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert kernels == ("add_bias", "saxpy")

@@ -114,3 +114,19 @@ def test_a_tensor_on_another_gpu_is_exported_while_that_one_is_current(monkeypat
         tensor.__dlpack__(stream=-1)
     capsule = adapter_for(Elsewhere).convert(tensor).__dlpack__(stream=-1)
     assert (torch.from_dlpack(capsule).data_ptr(), current) == (tensor.data_ptr(), [0])
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_the_fast_path_does_the_same(fast_path, monkeypatch, is_queued):
+    queue, source, target = ol.device().queue(), torch.arange(2.0), torch.zeros(4)
+    launch = copy.over(2, on=queue if is_queued else None)
+    for _ in range(6):
+        launch(source, target[::2])
+    monkeypatch.setattr("offload.launch.launcher.Route.prepare", None)
+    version = target._version
+    launch(source + 5, target[1::2])
+    queue.synchronize()
+    assert target.tolist() == [0, 5, 1, 6]
+    assert (source._version, target._version) == (0, version + 1)
+    with pytest.raises(ol.LaunchError, match="resolve_neg"):
+        launch(torch._neg_view(source), target[::2])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import offload as ol
+from offload.runtime.state import state_of
 
 SHAPE = (4, 5, 3)
 
@@ -101,7 +102,31 @@ def test_freed_blocks_are_reused():
     device = ol.device("alpha")
     for size in range(600, 1000):
         device.zeros(size, np.uint8)
-    assert device._use().context.allocations == 1
+    assert state_of(device).context.allocations == 1
+
+
+def test_one_queue_reuses_a_block_before_its_work_has_run():
+    device = ol.device("alpha")
+    queue, results = device.queue(), device.zeros((20, 1000), np.uint8)
+    for number in range(20):
+        block = device.empty(1000, np.uint8)
+        block.fill(number, on=queue)
+        block.copy_to(results[number], on=queue)
+        del block
+    assert state_of(device).context.allocations == 2
+    assert (results.numpy().T == np.arange(20)).all()
+
+
+@pytest.mark.parametrize("size", [(1 << 16) + 1, (1 << 20) + 1, 3_000_001, (1 << 23) - 1])
+def test_a_large_block_wastes_at_most_an_eighth_and_trim_returns_it(size):
+    device = ol.device("alpha")
+    context = state_of(device).context
+    device.empty(size, np.uint8), device.empty(0)
+    device.empty(size, np.uint8)
+    assert context.allocations == 2
+    assert size <= context.used - 256 <= size * 9 / 8
+    device.trim()
+    assert context.used == 0
 
 
 def test_the_cache_is_emptied_before_memory_runs_out():

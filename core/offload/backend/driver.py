@@ -15,6 +15,9 @@ class Unavailable(Exception):
 class Fault(Exception):
     """A check failed in a compiled Python kernel. The core knows what each site means."""
 
+    launch = 0
+    """In a graph, which of its launches it was."""
+
     def __init__(self, site: int, values: Sequence[int]) -> None:
         super().__init__(site, values)
         self.site = site
@@ -99,13 +102,26 @@ class DirectLaunch(NamedTuple):
     leading: tuple[int, ...]
 
 
+class DirectEnqueue(NamedTuple):
+    """The same in OpenCL's manner. A pointer is its Memory's `handle.int_ptr`, then an offset."""
+
+    set_argument: int
+    enqueue: int
+    flush: int
+    queue: int
+    kernel: int
+    """One that nothing else gives arguments to."""
+    owner: object
+    """Keeps it alive."""
+
+
 class Stream(ABC):
     """Runs each operation before returning. The core makes a queue of it with a thread."""
 
     handle: Any = None
     """May: what the vendor's own library calls this stream."""
     has_direct_launch = False
-    """May, for an AsynchronousStream whose context has a `dlpack_device`."""
+    """May, for an AsynchronousStream. A DirectLaunch needs the context's `dlpack_device`."""
 
     @abstractmethod
     def write(self, destination: Pointer, host_address: int, size: int) -> None:
@@ -122,9 +138,24 @@ class Stream(ABC):
         None is a null pointer. Raise LaunchError if the device refuses the launch.
         """
 
-    def direct_launch(self, kernel: Any, grid: Grid) -> DirectLaunch:
+    def direct_launch(self, kernel: Any, grid: Grid) -> DirectLaunch | DirectEnqueue:
         """Must, with `has_direct_launch`: how native code can repeat a launch on this stream."""
         raise NotImplementedError
+
+    def launch_cooperative(self, kernel: Any, grid: Grid, arguments: Sequence[Any]) -> None:
+        """Must, with `has_cooperative_launch`: `launch`, with all the groups resident at once."""
+        raise NotImplementedError
+
+    def end_capture(self) -> Any:
+        """Must, for a stream from `begin_capture`: the graph. It is dropped when unused."""
+        raise NotImplementedError
+
+    def launch_graph(self, graph: Any) -> None:
+        """Must, with `begin_capture`: run all that was recorded, in order."""
+        raise NotImplementedError
+
+    def prefetch(self, first: Pointer, size: int, to_host: bool) -> None:  # noqa: B027
+        """May: move managed memory to this stream's device, or to the host."""
 
     def copy(self, destination: Pointer, source: Pointer, size: int) -> bool:
         """Should: copy within the device, with no overlap. False leaves it to the core."""
@@ -181,6 +212,8 @@ class Context(ABC):
     """Whether kernels run in place on any memory of the host. Else the core copies it over."""
     copies_between_devices = False
     """Whether `Stream.copy` takes the memory of the backend's other devices too."""
+    has_cooperative_launch = False
+    """Whether a kernel may synchronise its whole grid. It needs `resident_groups`."""
     handle: Any = None
     """May: what the vendor's own library calls this context."""
     dlpack_device: tuple[int, int] | None = None
@@ -209,6 +242,28 @@ class Context(ABC):
     def find_variable(self, module: Any, name: str) -> tuple[Memory, int]:
         """May: a global variable and its size, or raise LookupError."""
         raise LookupError(name)
+
+    def variable_names(self, module: Any) -> Sequence[str]:
+        """Should, with `find_variable`: the names to try it with."""
+        return ()
+
+    def begin_capture(self) -> Stream | None:
+        """May: a stream that records launches, copies and fills, and runs none.
+
+        What it cannot record gives False or NotImplementedError, and is replayed by the core.
+        """
+        return None
+
+    def pin(self, host_address: int, size: int) -> bool:
+        """May: lock the host's memory, so that copies of it are asynchronous. Says if it did."""
+        return False
+
+    def unpin(self, host_address: int) -> None:  # noqa: B027
+        """Must, with `pin`: undo it. No work uses the memory any more."""
+
+    def resident_groups(self, kernel: Any, group_size: int, shared_bytes: int) -> int | None:
+        """May: how many such groups a compute unit runs at once."""
+        return None
 
     def group_sizes(self, kernel: Any, shared_bytes: int) -> tuple[int, int] | None:
         """Should: the group size that best fills the device with this kernel, and the largest."""

@@ -11,6 +11,7 @@ import offload as ol
 from offload.errors import CompilerMissingError, OffloadError, describe
 from offload.runtime.device import Device
 from offload.runtime.platform import platforms
+from offload.runtime.state import state_of
 
 _COUNT = 1000
 
@@ -28,7 +29,7 @@ def _test(device: Device) -> tuple[str, bool]:
     there, total = device.array(values), device.zeros(1, np.int32)
     if not np.array_equal(there.numpy(), values):
         return "an array came back changed", True
-    if device.platform._plugin.call("offload_target", arch=device.arch) is None:
+    if state_of(device).plugin.call("offload_target", arch=device.arch) is None:
         return "copies pass; it runs no Python kernels", False
     try:
         kernel = ol.kernel(_sum_squares)

@@ -11,7 +11,7 @@ from typing import Any
 
 from offload.backend import Member
 from offload.cli.output import print_json, print_table
-from offload.discovery.image import Image
+from offload.discovery.image import Contents, contents_of
 from offload.discovery.registry import Plugin
 from offload.errors import printable
 from offload.images.member import UNLAUNCHABLE
@@ -32,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = Image.read(arguments.image)
-    owned = image._owned_members()
+    image = contents_of(arguments.image)
+    owned = image.owned_members()
     report = [_describe(*pair) for pair in owned]
     if arguments.kernels or len(owned) <= _MOST_OPENED:
         _add_kernels(report, [member for _, member in owned])
@@ -67,10 +67,10 @@ def _add_kernels(report: list[dict[str, Any]], members: list[Member]) -> None:
         }
 
 
-def _add_verdicts(report: list[dict[str, Any]], image: Image, arch: str) -> bool:
-    fits = {m: fit for plugin in image._plugins() for m, fit in image._judge(plugin, arch)}
-    best = [unit[0] for plugin in image._plugins() for unit in image._ranked(plugin, arch)]
-    for entry, (_, member) in zip(report, image._owned_members(), strict=True):
+def _add_verdicts(report: list[dict[str, Any]], image: Contents, arch: str) -> bool:
+    fits = {m: fit for plugin in image.plugins() for m, fit in image.judge(plugin, arch)}
+    best = [unit[0] for plugin in image.plugins() for unit in image.ranked(plugin, arch)]
+    for entry, (_, member) in zip(report, image.owned_members(), strict=True):
         fit = fits.get(member)
         entry["chosen"] = member in best
         if fit is None:

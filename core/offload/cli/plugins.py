@@ -9,6 +9,7 @@ import argparse
 from typing import Any
 
 from offload.cli.output import print_json, print_table
+from offload.discovery.registry import installed
 from offload.runtime.platform import Platform, platforms
 
 
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _describe(platform: Platform) -> dict[str, Any]:
-    manifest = platform._plugin.manifest
+    manifest = installed()[platform.name].manifest
     return {
         "name": platform.name,
         "state": platform.state,

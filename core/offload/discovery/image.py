@@ -23,11 +23,8 @@ _MOST_LISTED = 12
 class Image:
     """Compiled device code. Make one with `Image.read`."""
 
-    def __init__(self, origin: Origin, unpacker: Unpacker, entries: list[Entry]) -> None:
-        self._origin = origin
-        self._unpacker = unpacker
-        self._entries = entries
-        self._lock = threading.Lock()
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
 
     @staticmethod
     @traced("Image.read")
@@ -39,46 +36,64 @@ class Image:
             origin = Origin()
             with origin.reading():
                 member = cfunc_member(path_or_bytes)
-            return Image(origin, Unpacker(origin), [(installed()["host"], member)])
+            return Image(Contents(origin, Unpacker(origin), [(installed()["host"], member)]))
         origin, data = _open(path_or_bytes)
         unpacker = Unpacker(origin)
         with origin.reading():
-            image = Image(origin, unpacker, list(unpacker.pieces(Part(data))))
-            if len(plugins := image._plugins()) == 1:  # nothing is gained by waiting
-                image._members_of(*plugins)
-            if not image._plugins():
-                missing = dict.fromkeys(known.advice for known in image._uninstalled())
+            found = Contents(origin, unpacker, list(unpacker.pieces(Part(data))))
+            if len(plugins := found.plugins()) == 1:  # nothing is gained by waiting
+                found.members_of(*plugins)
+            if not found.plugins():
+                missing = dict.fromkeys(known.advice for known in found.uninstalled())
                 raise ImageError("; ".join(missing) or "it holds no device code")
-        return image
+        return Image(found)
 
     @property
     def members(self) -> tuple[Member, ...]:
         """Those whose plugin is not installed come as their container declares them."""
-        return tuple(member for _, member in self._owned_members())
+        return tuple(member for _, member in self._contents.owned_members())
 
     def runs_on(self, arch: str) -> bool:
         """Whether a member suits an architecture, by the rules alone."""
         if not isinstance(arch, str):
             raise ImageError(f'an architecture is text such as "sm_90", not {arch!r}')
-        return any(self._fits(plugin, arch.strip().lower()) for plugin in self._plugins())
+        contents = self._contents
+        return any(contents.fits(plugin, arch.strip().lower()) for plugin in contents.plugins())
 
-    def _plugins(self) -> set[Plugin]:
+    def __repr__(self) -> str:
+        return f"<Image {self._contents.describe()}>"
+
+
+def contents_of(source: ImageSource) -> Contents:
+    return (source if isinstance(source, Image) else Image.read(source))._contents
+
+
+class Contents:
+    """An image as the runtime and the commands see it."""
+
+    def __init__(self, origin: Origin, unpacker: Unpacker, entries: list[Entry]) -> None:
+        self.origin = origin
+        self._unpacker = unpacker
+        self._entries = entries
+        self._lock = threading.Lock()
+
+    def plugins(self) -> set[Plugin]:
         owners = (e.plugin if isinstance(e, Piece) else e[0] for e in self._entries)
         return {plugin for plugin in owners if plugin is not None}
 
-    def _uninstalled(self) -> list[hints.KnownBackend]:
+    def uninstalled(self) -> list[hints.KnownBackend]:
         pieces = (entry for entry in self._entries if isinstance(entry, Piece))
         return [hints.BY_CLAIM[piece.claim] for piece in pieces if piece.plugin is None]
 
-    def _owned_members(self) -> list[tuple[Plugin | None, Member]]:
+    def owned_members(self) -> list[tuple[Plugin | None, Member]]:
         while pending := [e.plugin for e in self._entries if isinstance(e, Piece) and e.plugin]:
-            self._members_of(pending[0])
+            self.members_of(pending[0])
         return [(None, _as_declared(e)) if isinstance(e, Piece) else e for e in self._entries]
 
-    def _members_of(self, plugin: Plugin) -> list[Member]:
+    def members_of(self, plugin: Plugin) -> list[Member]:
         with self._lock:
             if any(isinstance(e, Piece) and e.plugin is plugin for e in self._entries):
-                with self._origin.reading():
+                with self.origin.reading():
                     self._entries = [n for old in self._entries for n in self._read(old, plugin)]
         return [e[1] for e in self._entries if not isinstance(e, Piece) and e[0] is plugin]
 
@@ -96,7 +111,7 @@ class Image:
             entries += self._read(found, plugin) if isinstance(found, Piece) else [(plugin, found)]
         return entries
 
-    def _judge(
+    def judge(
         self, plugin: Plugin, arch: str, *, to_launch: bool = True
     ) -> list[tuple[Member, Fit]]:
         def fit(member: Member) -> Fit:
@@ -104,9 +119,9 @@ class Image:
                 return Fit(None, member.details[UNLAUNCHABLE])
             return plugin.call("offload_fit", member=member, arch=arch) or Fit(None)
 
-        return [(member, fit(member)) for member in self._members_of(plugin)]
+        return [(member, fit(member)) for member in self.members_of(plugin)]
 
-    def _why_no_use_for(self, plugin: Plugin) -> str | None:
+    def why_no_use_for(self, plugin: Plugin) -> str | None:
         """Found without importing the plugin."""
         owned = (
             (e.plugin, e.part.strings) if isinstance(e, Piece) else (e[0], e[1].details)
@@ -117,26 +132,23 @@ class Image:
             return f"the image has no {plugin.name} code"
         return reasons[0] if all(reasons) else None
 
-    def _fits(self, plugin: Plugin, arch: str) -> bool:
-        return any(fit.rank is not None for _, fit in self._judge(plugin, arch))
+    def fits(self, plugin: Plugin, arch: str) -> bool:
+        return any(fit.rank is not None for _, fit in self.judge(plugin, arch))
 
-    def _ranked(self, plugin: Plugin, arch: str, *, to_launch: bool = True) -> list[list[Member]]:
+    def ranked(self, plugin: Plugin, arch: str, *, to_launch: bool = True) -> list[list[Member]]:
         """For each translation unit, the members that run there, the best first."""
-        judged = self._judge(plugin, arch, to_launch=to_launch)
+        judged = self.judge(plugin, arch, to_launch=to_launch)
         fitting = [(f.rank, m) for m, f in judged if f.rank is not None]
         units: dict[Hashable, list[Member]] = {}
         for _, member in sorted(fitting, key=lambda pair: pair[0]):
             units.setdefault(member if member.unit is None else member.unit, []).append(member)
         return list(units.values())
 
-    def _describe(self) -> str:
+    def describe(self) -> str:
         known = [_as_declared(e) if isinstance(e, Piece) else e[1] for e in self._entries]
         targets = list(dict.fromkeys(member.arch for member in known))
         listed = ", ".join(targets[:_MOST_LISTED]) + ", ..." * (len(targets) > _MOST_LISTED)
-        return f"{self._origin.name} ({listed})"
-
-    def __repr__(self) -> str:
-        return f"<Image {self._describe()}>"
+        return f"{self.origin.name} ({listed})"
 
 
 Entry = Piece | tuple[Plugin, Member]

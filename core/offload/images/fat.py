@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from offload.errors import ImageError
-from offload.images.member import Member, Part
+from offload.images.member import Member, Part, rename_kernels
 from offload.images.offload_binary import write_binary
 
 VERSION = 1
@@ -72,7 +72,7 @@ def options_of(member: Member) -> dict[str, Any]:
 
 def list_python_kernels(member: Member) -> None:
     """Under their own names, and not those of their symbols."""
-    member._rename_kernels(signatures_of(member))
+    rename_kernels(member, signatures_of(member))
 
 
 def _checksum(strings: Mapping[str, str], code: bytes | memoryview) -> str:

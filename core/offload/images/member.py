@@ -76,9 +76,6 @@ class Member:
                 read = self._kernels = read(data)
         return read
 
-    def _rename_kernels(self, names: Iterable[str]) -> None:
-        self._kernels = dict.fromkeys(names)
-
     @property
     def kernels(self) -> tuple[str, ...]:
         """The names, as the image spells them."""
@@ -98,3 +95,7 @@ class Part(NamedTuple):
     """As for a Member."""
     optional: bool = False
     """Whether to pass over it if it holds no device code."""
+
+
+def rename_kernels(member: Member, names: Iterable[str]) -> None:
+    member._kernels = dict.fromkeys(names)

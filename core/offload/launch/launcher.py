@@ -1,100 +1,206 @@
-"""A kernel bound to a shape and a place. Calling it launches."""
+"""From `kernel.over(shape)(arguments)` to a Launch: the general path, and when to leave it."""
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+import importlib
+import inspect
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from offload import trace
 from offload.backend import Grid
+from offload.backend.target import SMALL, GridKind
 from offload.discovery.adapters import mark_written
+from offload.discovery.manifests import modules_in
+from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
-from offload.launch.repeats import Repeats
 from offload.launch.signature import Signature
-from offload.launch.variant import Specialisation, Variant
+from offload.launch.variant import Call, Specialisation, Variant
+from offload.runtime import grids
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.executable import Executable
-from offload.runtime.grids import check_group
-from offload.runtime.places import Place
+from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
+from offload.runtime.state import Placed, Placement, placement_of
+
+T = TypeVar("T")
+
+_MOST_KEPT = 64
+_LAUNCHES_BEFORE_FAST_PATH = 3
+_KEYS = (int, tuple, str, Device, type(None))
 
 
-class Launchable(Protocol):
+class Launchable(ABC):
+    """A Python kernel, from its source or from a fat image."""
+
     __name__: str
-    _repeats: Repeats
 
-    def _bind(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]: ...
+    def __init__(self, stored: Mapping[str, str] | None = None) -> None:
+        self._stored = stored or {}
+        self._launchers: dict[Any, Launcher] = {}
+        self._fast_paths: dict[Any, Any] = {}
+        self._launches = 0
 
+    def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
+        """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
+        if type(on) is Queue:  # it keeps its own routes, since remembering it would keep it alive
+            place = placement_of(on)
+            table, key = place.timeline.routes, (self, shape, group, type(shape))  # type: ignore[union-attr]
+            try:
+                route = table.get(key)
+            except TypeError:
+                table, key, route = {}, (self, 0, 0, int), None
+            if route is None:
+                route = _keep(table, key, Route(self, grids.make_grid(shape, group), place))
+            return Launcher(route, on)
+        try:
+            return self._launchers[shape, group, on, type(shape)]
+        except (KeyError, TypeError):
+            check_place(on)
+        where = placement_of(on) if isinstance(on, Placed) else on
+        launcher = Launcher(Route(self, grids.make_grid(shape, group), where), on)
+        if isinstance(shape, _KEYS) and isinstance(group, _KEYS) and isinstance(on, _KEYS):
+            _keep(self._launchers, (shape, group, on, type(shape)), launcher)
+        return launcher
+
+    @abstractmethod
+    def _signature(self) -> inspect.Signature: ...
+
+    @abstractmethod
+    def _describe(self, named: Any) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
+        """`named`: each parameter's name and value."""
+
+    @abstractmethod
     def _specialise(self, variant: Variant) -> Specialisation: ...
 
-    def _check_backend(self, device: Device) -> None: ...
-
+    @abstractmethod
     def _default_device(self) -> Device: ...
+
+    def _name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        signature = self._signature()
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            takes = ", ".join(signature.parameters)
+            raise LaunchError(f"bad call of {self.__name__}({takes}): {error}") from None
+        bound.apply_defaults()
+        return bound.arguments.items()
+
+
+class Route:
+    """A kernel, a grid and a place. `call` launches: by the fast path, once there is one."""
+
+    __slots__ = ("bindings", "call", "chosen", "grid", "kernel", "kind", "plan", "where")
+
+    def __init__(self, kernel: Launchable, grid: Grid, where: Any) -> None:
+        self.kernel, self.grid, self.where = kernel, grid, where
+        self.chosen: Placement | None = None
+        self.plan: object = None
+        self.bindings: dict[Any, Any] = {}
+        """Both are the fast path's."""
+        shape, group, _ = grid
+        is_placed = type(where) is Placement
+        place = (where[0], where[1] is None) if is_placed else str(where)
+        self.kind = (len(shape), group, max(shape) <= SMALL, place)
+        self.call: Callable[..., None] = self.launch
+        if (fast_path := kernel._fast_paths.get(self.kind)) is not None:
+            fast_path.attach(self)
+
+    @trace.traced("launch")
+    def launch(self, /, *args: Any, **kwargs: Any) -> None:
+        kernel = self.kernel
+        if (fast_path := kernel._fast_paths.get(self.kind)) and fast_path.serve(self, args, kwargs):
+            return
+        place, variant, arguments = self.prepare(args, kwargs)
+        found = kernel._specialise(variant)
+        _check_written(arguments, found.executable)
+        found.executable.launch(place, self.grid, arguments.values)
+        kernel._launches += 1
+        if kernel._launches >= _LAUNCHES_BEFORE_FAST_PATH and not trace.enabled():
+            call = Call(args, kwargs, kernel._signature, arguments, variant, found, place)
+            try:
+                fast_path = fast_path or _keep(kernel._fast_paths, self.kind, _new_fast_path())
+                if fast_path:
+                    fast_path.learn(call, kernel._stored)
+            except Exception as error:  # the launch has run, and the next can run the same way
+                trace.log("%s has no fast path: %r", kernel.__name__, error)
+                kernel._launches = -(1 << 62)
+
+    def prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Placement, Variant, Arguments]:
+        arguments, signature = self.kernel._describe(self.kernel._name(args, kwargs))
+        place = self._place(arguments)
+        place.device.check(place.device)
+        grids.check_group(self.grid, place.device)
+        return place, Variant(signature, GridKind(*self.kind[:3]), place.device), arguments
+
+    def _place(self, arguments: Arguments) -> Placement:
+        if isinstance(self.where, Placement):
+            return self.where
+        if self.where is None:
+            for value in arguments.values:
+                if isinstance(value, Array):
+                    return placement_of(value.device)
+        if self.chosen is None or self.chosen.device.session is not sessions.active():
+            device = (
+                self.kernel._default_device() if self.where is None else find_device(self.where)
+            )
+            self.chosen = placement_of(device)
+        return self.chosen
 
 
 class Launcher:
     """Made by `kernel.over(shape)`. Reusable, from any thread."""
 
-    __slots__ = ("_chosen", "_grid", "_kernel", "_on", "_repeater")
+    __slots__ = ("_on", "_route")
 
-    def __init__(self, kernel: Launchable, grid: Grid, on: Place) -> None:
-        self._kernel = kernel
-        self._grid = grid
+    def __init__(self, route: Route, on: Place) -> None:
+        self._route = route
         self._on = on
-        self._chosen: Device | None = None
-        self._repeater = kernel._repeats.repeater(grid, on)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        repeater = self._repeater
-        if kwargs or not (repeater.launch(args) or repeater.try_others(args, self._on)):
-            self._launch(*args, **kwargs)
+    if TYPE_CHECKING:
 
-    @trace.traced("launch")
-    def _launch(self, /, *args: Any, **kwargs: Any) -> None:
-        place, variant, arguments = self._prepare(args, kwargs)
-        found = self._kernel._specialise(variant)
-        _check_written(arguments, found.executable)
-        found.executable.launch(place, self._grid, arguments.values)
-        if not (kwargs or arguments.adapted):
-            self._repeater.note(args, arguments, variant, found, self._on)
+        def __call__(self, /, *args: Any, **kwargs: Any) -> None: ...
 
-    def _prepare(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Queue | Device, Variant, Arguments]:
-        arguments, signature = self._kernel._bind(args, kwargs)
-        place = self._place(arguments)
-        device = place.device if isinstance(place, Queue) else place
-        device._check(place)
-        self._kernel._check_backend(device)
-        check_group(self._grid, device)
-        return place, Variant(signature, self._repeater.grid_kind, device), arguments
+    else:  # so that no Python runs between a call and the fast path
+        __call__ = property(operator.attrgetter("_route.call"))
 
-    def _place(self, arguments: Arguments) -> Queue | Device:
-        if isinstance(self._on, Queue | Device):
-            return self._on
-        if self._on is None:
-            for value in arguments.values:
-                if isinstance(value, Array):
-                    return value.device
-        if self._chosen is None or self._chosen._session is not sessions.active():
-            self._chosen = (
-                self._kernel._default_device() if self._on is None else find_device(self._on)
-            )
-        return self._chosen
+    def occupancy(self, /, *args: Any, **kwargs: Any) -> grids.Occupancy:
+        """The groups that suit a launch with these arguments. Nothing runs."""
+        route, variant = self._route, variant_for(self, args, kwargs)
+        executable = route.kernel._specialise(variant).executable
+        grid = route.grid._replace(shared_bytes=executable.shared_bytes)
+        return grids.occupancy(grid, variant.device, executable.handle)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Launcher, (self._kernel, self._grid, self._on)
+        return _restore, (self._route.kernel, self._route.grid, self._on)
 
     def __repr__(self) -> str:
-        group = f", group={self._grid.group}" if self._grid.group else ""
-        on = "" if self._on is None else f", on={self._on!r}"
-        return f"{self._kernel.__name__}.over({self._grid.shape}{group}{on})"
+        shape, group, _ = self._route.grid
+        options = f", group={group}" * bool(group) + f", on={self._on!r}" * (self._on is not None)
+        return f"{self._route.kernel.__name__}.over({shape}{options})"
+
+
+def variant_for(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
+    return launcher._route.prepare(args, kwargs)[1]
+
+
+def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:
+    return kernel.over(grid.shape, group=grid.group, on=on)
+
+
+def _new_fast_path() -> Any:
+    """It is native code, and so a package of its own. None if that is not installed."""
+    name = modules_in("offload.parts").get("fast_path")
+    return name and importlib.import_module(name).FastPath()
 
 
 def _check_written(arguments: Arguments, executable: Executable) -> None:
@@ -107,3 +213,10 @@ def _check_written(arguments: Arguments, executable: Executable) -> None:
                 raise arguments.refuse(name, "is not aligned, as atomics need; pass a copy")
         if position in arguments.adapted:
             mark_written(arguments.adapted[position])
+
+
+def _keep(table: dict[Any, Any], key: object, value: T) -> T:
+    if len(table) >= _MOST_KEPT:
+        table.clear()
+    table[key] = value
+    return value

@@ -1,11 +1,14 @@
 """One use of a kernel, and the code that serves it."""
 
-from typing import NamedTuple
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from offload.backend.target import GridKind, Guard
+from offload.launch.arguments import Arguments
 from offload.launch.signature import Signature
-from offload.runtime.device import Device
 from offload.runtime.executable import Executable
+from offload.runtime.state import DeviceState, Placement
 
 
 class Variant(NamedTuple):
@@ -13,13 +16,25 @@ class Variant(NamedTuple):
 
     signature: tuple[tuple[str, Signature], ...]
     grid: GridKind
-    device: Device
+    device: DeviceState
 
     def __repr__(self) -> str:
-        return f"for {self.device._term}"
+        return f"for {self.device.term}"
 
 
 class Specialisation(NamedTuple):
     executable: Executable
     guards: list[Guard]
     captured: dict[str, str]
+
+
+class Call(NamedTuple):
+    """One that the general path has launched. The fast path learns from it to launch the like."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    parameters: Callable[[], inspect.Signature]
+    arguments: Arguments
+    variant: Variant
+    found: Specialisation
+    on: Placement

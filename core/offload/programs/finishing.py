@@ -7,15 +7,15 @@ from offload.cache import Entry, cache_in
 from offload.discovery.registry import Plugin
 from offload.errors import BackendError, CompileError, ImageError
 from offload.images import fat
-from offload.runtime.device import Device
+from offload.runtime.state import DeviceState
 from offload.trace import traced
 
 
 @traced("finish")
-def finish_for_device(member: Member, device: Device) -> Member:
-    plugin, cache = device.platform._plugin, cache_in(device._session.settings.cache)
+def finish_for_device(member: Member, device: DeviceState) -> Member:
+    plugin, cache = device.plugin, cache_in(device.session.settings.cache)
     try:
-        target = plugin.call("offload_target", arch=device.arch)
+        target = plugin.call("offload_target", arch=device.description.arch)
         if target is None:
             raise CompileError(f"{plugin.name} has no compiler for bitcode")
         digest = hashlib.sha256(member.data).hexdigest()
@@ -23,7 +23,9 @@ def finish_for_device(member: Member, device: Device) -> Member:
         if (entry := cache.get(key)) is None:
             cache.put(key, entry := Entry(target.finish_bitcode(member), {}))
     except (CompileError, BackendError) as error:
-        raise ImageError(f"its bitcode cannot be finished for {device.arch}: {error}") from None
+        raise ImageError(
+            f"its bitcode cannot be finished for {device.description.arch}: {error}"
+        ) from None
     return as_finished(member, entry.code, plugin)
 
 

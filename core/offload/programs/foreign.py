@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from offload.backend import Argument, Grid
+from offload.backend import Argument, Grid, Stream
 from offload.discovery.adapters import mark_written
 from offload.errors import LaunchError, printable
 from offload.runtime import grids
 from offload.runtime.allocator import Loan
-from offload.runtime.array import Array
+from offload.runtime.array import Array, is_read_only, layout_of
 from offload.runtime.device import Device
-from offload.runtime.launch import device_of, pointer_to, submit_launch
-from offload.runtime.places import Place, Shape, check_place
+from offload.runtime.launch import Launch, pointer_to, submit_launch
+from offload.runtime.places import Place, Shape, resolve_place
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
-from offload.runtime.selection import device as find_device
-from offload.runtime.timeline import Task
+from offload.runtime.state import DeviceState, placement_of, state_of
+from offload.runtime.transfer import Region
 from offload.trace import traced
 
 _TAKES_POINTERS = ("pointer", "word", "bytes")
@@ -34,10 +35,10 @@ class ForeignKernel:
         self,
         name: str,
         parameters: tuple[Argument, ...] | None,
-        device: Device,
+        device: DeviceState,
         handle: Any,
         variables: Loan,
-        elsewhere: Callable[[Device], ForeignKernel],
+        elsewhere: Callable[[DeviceState], ForeignKernel],
     ) -> None:
         self.name = name
         self.parameters = parameters
@@ -48,28 +49,34 @@ class ForeignKernel:
         self._elsewhere = elsewhere
 
     def over(
-        self, shape: Shape, *, group: Shape | None = None, on: Place = None, shared_bytes: int = 0
+        self,
+        shape: Shape,
+        *,
+        group: Shape | None = None,
+        on: Place = None,
+        shared_bytes: int = 0,
+        cooperative: bool = False,
     ) -> ForeignLauncher:
-        """A launcher for whole groups that cover `shape`: on a Queue, an asynchronous one."""
-        check_place(on)
-        place = self._device if on is None else on
-        if not isinstance(place, Queue | Device):
-            place = find_device(place)
-        device = device_of(place)
-        if device is not self._device:
-            kernel = self._elsewhere(device)
-            return kernel.over(shape, group=group, on=place, shared_bytes=shared_bytes)
+        """A launcher for whole groups that cover `shape`: on a Queue, an asynchronous one.
+
+        `cooperative`: all the groups run at once, so that the kernel may synchronise them.
+        """
+        device = state_of(place := resolve_place(on, self._device.public))
+        kernel = self if device is self._device else self._elsewhere(device)
         grid = grids.make_grid(shape, group)._replace(shared_bytes=_size(shared_bytes, device))
         grids.check_group(grid, device)
-        if not device._use().context.shares_host_memory:
-            grid = grids.with_group(grid, device, self._handle)
+        if not device.context.shares_host_memory:
+            sizes = grids.group_sizes(device, kernel._handle, grid.shared_bytes)
+            grid = grids.with_group(grid, device, sizes)
             limits = grids.most_groups(grid, device)
             if any(map(operator.gt, grid.group_counts, limits)):
                 raise LaunchError(
-                    f"{device._term} launches at most {limits} groups, not {grid.group_counts}; "
+                    f"{device.term} launches at most {limits} groups, not {grid.group_counts}; "
                     "use larger groups, or split the launch"
                 )
-        return ForeignLauncher(self, grid, place)
+        if cooperative:
+            _check_resident(grid, device, kernel._handle)
+        return ForeignLauncher(kernel, grid, place, bool(cooperative))
 
     def _bind(self, args: Sequence[Any]) -> list[Any]:
         wanted: Sequence[Argument | None] = [None] * len(args)
@@ -120,18 +127,23 @@ class ForeignKernel:
 
     def __repr__(self) -> str:
         listed = "..." if self.parameters is None else ", ".join(map(str, self.parameters))
-        return f"<Kernel {printable(self.name)}({listed}) on {self._device._term}>"
+        return f"<Kernel {printable(self.name)}({listed}) on {self._device.term}>"
 
 
 class ForeignLauncher(NamedTuple):
     kernel: ForeignKernel
     grid: Grid
     place: Queue | Device
+    cooperative: bool = False
+
+    def occupancy(self, *args: Any) -> grids.Occupancy:
+        """The groups that suit the kernel, whatever its arguments. Nothing runs."""
+        return grids.occupancy(self.grid, self.kernel._device, self.kernel._handle)
 
     @traced("launch")
     def __call__(self, *args: Any) -> None:
-        kernel, grid, place = self
-        kernel._device._check(kernel)
+        kernel, grid, place, cooperative = self
+        kernel._device.check(kernel)
         values = kernel._bind(args)
         if 0 in grid.shape:
             return
@@ -139,41 +151,72 @@ class ForeignLauncher(NamedTuple):
         written = {position for position, value in enumerate(values) if _is_writable(value)}
         for position in written:
             mark_written(args[position])
-        if kernel._device._use().context.shares_host_memory:
+        if kernel._device.context.shares_host_memory:
             values = [
                 value.copy() if isinstance(value, np.ndarray) and position not in written else value
                 for position, value in enumerate(values)
             ]
-
-        def prepare(placed: Sequence[Any]) -> Task:
-            flat = [
-                pointer_to(v)._replace(size=v.nbytes) if isinstance(v, np.ndarray | Array) else v
-                for v in placed
-            ]
-            return lambda stream: stream.launch(kernel._handle, grid, flat)
-
-        submit_launch(place, values, written, prepare, variables=kernel._variables)
+        runnable = _Runnable(kernel._handle, cooperative)
+        submit_launch(placement_of(place), runnable, grid, values, written, kernel._variables)
 
     def __repr__(self) -> str:
         return f"{printable(self.kernel.name)}.over({self.grid.shape}, group={self.grid.group})"
 
 
-def _size(shared_bytes: Any, device: Device) -> int:
-    limit = device._description.max_shared_bytes
+class _Runnable:
+    blocks = False
+
+    def __init__(self, handle: Any, cooperative: bool) -> None:
+        self._handle, self._cooperative = handle, cooperative
+
+    def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return [
+            pointer_to(a)._replace(size=(a.layout if isinstance(a, Region) else a).nbytes)
+            if isinstance(a, np.ndarray | Region)
+            else a
+            for a in arguments
+        ]
+
+    def run(self, stream: Stream, launch: Launch) -> None:
+        if not self._cooperative:
+            stream.launch(self._handle, launch.grid, launch.arguments)
+        elif launch.on.timeline and stream is not launch.on.timeline.stream:
+            raise NotImplementedError  # not every driver captures one, so the core replays it
+        else:
+            stream.launch_cooperative(self._handle, launch.grid, launch.arguments)
+
+
+def _check_resident(grid: Grid, device: DeviceState, kernel: Any) -> None:
+    if not device.context.has_cooperative_launch:
+        raise LaunchError(
+            f"{device.term} has no cooperative launches; split the kernel where it synchronises "
+            "the grid, or choose another device"
+        )
+    units: Any = device.description.details.get("compute_units", 1)
+    most = units * (grids.occupancy(grid, device, kernel).groups_per_unit or 0)
+    if (count := math.prod(grid.group_counts)) > most:
+        raise LaunchError(
+            f"a cooperative launch of this kernel on {device.term} has at most {most} groups of "
+            f"{grid.group}, not {count}; launch fewer, and let each stride over the work"
+        )
+
+
+def _size(shared_bytes: Any, device: DeviceState) -> int:
+    limit = device.description.max_shared_bytes
     if not isinstance(shared_bytes, int | np.integer) or not 0 <= shared_bytes <= limit:
         raise LaunchError(
-            f"shared_bytes is from 0 to {limit:,} on {device._term}, not {shared_bytes!r}"
+            f"shared_bytes is from 0 to {limit:,} on {device.term}, not {shared_bytes!r}"
         )
     return int(shared_bytes)
 
 
 def _is_contiguous(array: Array | np.ndarray[Any, Any]) -> bool:
     if isinstance(array, Array):
-        return array._region.layout.is_dense or not array.size
+        return layout_of(array).is_dense or not array.size
     return array.flags.c_contiguous
 
 
 def _is_writable(value: Any) -> bool:
     if isinstance(value, Array):
-        return not value._region.allocation.memory.read_only
+        return not is_read_only(value)
     return isinstance(value, np.ndarray) and value.flags.writeable

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from offload.backend import Member, Memory, is_python_kernel
-from offload.discovery.image import Image, ImageSource
+from offload.discovery.image import Contents, ImageSource, contents_of
 from offload.errors import ImageError, LaunchError, SymbolError, did_you_mean, printable
 from offload.programs.foreign import ForeignKernel
 from offload.runtime.allocator import Loan
@@ -18,6 +19,7 @@ from offload.runtime.layout import Layout, as_dtype, as_shape
 from offload.runtime.places import Place, check_place
 from offload.runtime.queue import Queue
 from offload.runtime.selection import Search, search_for_image
+from offload.runtime.state import DeviceState, state_of
 from offload.runtime.transfer import Region
 from offload.trace import traced
 
@@ -31,16 +33,16 @@ _MOST_SUGGESTED = 200
 def load(image: ImageSource, *, on: Place = None) -> Program:
     """Load an image on the first device that runs it: within `on`, OFFLOAD_DEVICE or gpu,cpu."""
     check_place(on)
-    parsed = Image.read(image)
+    parsed = contents_of(image)
     if isinstance(on, Queue | Device):
-        return Program(parsed, on.device if isinstance(on, Queue) else on)
-    return Program(parsed, search_for_image(parsed, on).first())
+        return Program(parsed, state_of(on))
+    return Program(parsed, state_of(search_for_image(parsed, on).first()))
 
 
 class _Unit:
     """One translation unit: the members that run on a device, of which one is loaded."""
 
-    def __init__(self, members: Sequence[Member], device: Device) -> None:
+    def __init__(self, members: Sequence[Member], device: DeviceState) -> None:
         self.member = members[0]
         self.globals = Loan(Memory(None), None)
         """Stands for all of its variables, which any launch may write."""
@@ -55,7 +57,7 @@ class _Unit:
             for member in () if self._loaded else self._members:
                 try:
                     finished = self._finished(member)
-                    self._loaded.append(self._device._use().context.load(finished))
+                    self._loaded.append(self._device.context.load(finished))
                 except ImageError as error:
                     refusals.append(error)
                 else:
@@ -64,7 +66,7 @@ class _Unit:
             if not self._loaded:
                 reasons = "; ".join(dict.fromkeys(map(str, refusals)))
                 name = self.member.origin.name
-                raise ImageError(f"{self._device._term} cannot load {name}: {reasons}")
+                raise ImageError(f"{self._device.term} cannot load {name}: {reasons}")
             return self._loaded[0]
 
     def _finished(self, member: Member) -> Member:
@@ -78,13 +80,15 @@ class _Unit:
 class Program:
     """An image on a device. Made by `ol.load`; `program[name]` is a kernel."""
 
-    def __init__(self, image: Image, device: Device) -> None:
-        plugin = device.platform._plugin
+    def __init__(self, image: Contents, device: DeviceState) -> None:
+        plugin = device.plugin
         self._image = image
         self._device = device
-        self._units = [_Unit(members, device) for members in image._ranked(plugin, device.arch)]
+        self._units = [
+            _Unit(members, device) for members in image.ranked(plugin, device.description.arch)
+        ]
         self._kernels: dict[str, Any] = {}
-        self._elsewhere: dict[Device, Program] = {}
+        self._elsewhere: dict[DeviceState, Program] = {}
         if not self._units:
             raise Search.refusal(image, device)
         if len(self._units) == 1:  # a library's many units wait until they are needed
@@ -92,16 +96,26 @@ class Program:
 
     @property
     def device(self) -> Device:
-        return self._device
+        return self._device.public  # type: ignore[no-any-return]
 
     @property
     def kernels(self) -> tuple[str, ...]:
         """The names, as the image spells them."""
         return tuple(sorted({name for unit in self._units for name in unit.member.kernels}))
 
+    @property
+    def variables(self) -> dict[str, int]:
+        """The size in bytes of each global variable, by its name."""
+        context, sizes = self._device.context, dict[str, int]()
+        for module in (unit.module() for unit in self._units):
+            for name in context.variable_names(module):
+                with contextlib.suppress(LookupError):  # it is not exported
+                    sizes.setdefault(name, context.find_variable(module, name)[1])
+        return dict(sorted(sizes.items()))
+
     def __getitem__(self, name: str) -> Any:
         """A kernel, by its symbol or by its C++ name, as in "scale<float>"."""
-        self._device._check(self)
+        self._device.check(self)
         if not isinstance(name, str):
             raise SymbolError(f"a kernel's name is text, not {name!r}")
         if name not in self._kernels:
@@ -123,7 +137,7 @@ class Program:
     def variable(self, name: str, dtype: DTypeLike, shape: int | Sequence[int] = ()) -> Array:
         """A global variable, as an Array over its very memory."""
         layout = Layout.dense(as_shape(shape, "a variable's shape"), as_dtype(dtype))
-        context = self._device._use().context
+        context = self._device.context
         for unit in self._units if isinstance(name, str) and "\0" not in name else ():
             try:
                 memory, size = context.find_variable(module := unit.module(), name)
@@ -138,7 +152,7 @@ class Program:
             loan.reads, loan.writes = unit.globals.reads, unit.globals.writes
             return Array(Region(self._device, loan, layout))
         raise SymbolError(
-            f"{self._image._origin.name} has no variable {name!r}; it must be exported"
+            f"{self._image.origin.name} has no variable {name!r}; it must be exported"
         )
 
     def _make_kernel(self, unit: _Unit, symbol: str) -> Any:
@@ -148,14 +162,14 @@ class Program:
 
             return StoredKernel(symbol, unit.member, module, self._device, self._kernel_on)
         try:
-            handle = self._device._use().context.find_kernel(module, symbol)
+            handle = self._device.context.find_kernel(module, symbol)
         except LookupError:
-            raise SymbolError(f"{self._device._term} finds no kernel {symbol!r} in it") from None
+            raise SymbolError(f"{self._device.term} finds no kernel {symbol!r} in it") from None
         elsewhere = functools.partial(self._kernel_on, symbol)
         parameters = unit.member.parameters[symbol]
         return ForeignKernel(symbol, parameters, self._device, handle, unit.globals, elsewhere)
 
-    def _kernel_on(self, symbol: str, device: Device) -> Any:
+    def _kernel_on(self, symbol: str, device: DeviceState) -> Any:
         if device not in self._elsewhere:
             self._elsewhere.setdefault(device, Program(self._image, device))
         return self._elsewhere[device][symbol]
@@ -169,7 +183,7 @@ class Program:
         matches = [symbol for symbol, text in readable.items() if wanted in spellings(text)]
         if len(matches) == 1:
             return matches[0]
-        where = self._image._origin.name
+        where = self._image.origin.name
         if matches:
             listed = "".join(f"\n  {printable(readable[s])}" for s in matches[:_MOST_SUGGESTED])
             raise SymbolError(f"{where} has several kernels {name!r}; choose one of{listed}")
@@ -180,4 +194,4 @@ class Program:
         raise LaunchError(f"{self!r} belongs to this process; send the image, and load it there")
 
     def __repr__(self) -> str:
-        return f"<Program {self._image._origin.name} on {self._device._term}>"
+        return f"<Program {self._image.origin.name} on {self._device.term}>"

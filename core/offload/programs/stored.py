@@ -13,8 +13,7 @@ from offload.backend.target import SMALL
 from offload.errors import LaunchError
 from offload.images import fat
 from offload.launch.arguments import Arguments
-from offload.launch.launcher import Launcher
-from offload.launch.repeats import Repeats
+from offload.launch.launcher import Launchable, Launcher
 from offload.launch.signature import Signature, leaves
 from offload.launch.variant import Specialisation, Variant
 from offload.programs.signatures import Declared
@@ -23,10 +22,8 @@ from offload.runtime.device import Device
 from offload.runtime.device_executable import check_needs, make_executable
 from offload.runtime.executable import Executable
 from offload.runtime.grids import check_group, make_grid
-from offload.runtime.launch import device_of
-from offload.runtime.places import Place, Shape, check_place
-from offload.runtime.queue import Queue
-from offload.runtime.selection import device as find_device
+from offload.runtime.places import Place, Shape, resolve_place
+from offload.runtime.state import DeviceState, Placed, Placement, state_of
 
 
 class StoredKernel:
@@ -37,14 +34,15 @@ class StoredKernel:
         name: str,
         member: Member,
         module: Any,
-        device: Device,
-        elsewhere: Callable[[str, Device], StoredKernel],
+        device: DeviceState,
+        elsewhere: Callable[[str, DeviceState], StoredKernel],
     ) -> None:
         stored = fat.signatures_of(member)[name]
         self.__name__ = name
         self._device, self._module, self._elsewhere = device, module, elsewhere
         self._declared = [Declared.from_json(parameter) for parameter in stored["parameters"]]
         self._versions: list[dict[str, Any]] = stored["versions"]
+        self._details = member.details
         self._bound: dict[str, _Bound] = {}
         self.__signature__ = inspect.Signature(
             [inspect.Parameter(d.name, d.kind, default=d.default) for d in self._declared]
@@ -52,11 +50,8 @@ class StoredKernel:
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
-        check_place(on)
-        place = self._device if on is None else on
-        if not isinstance(place, Queue | Device):
-            place = find_device(place)
-        if (device := device_of(place)) is not self._device:
+        place = resolve_place(on, self._device.public)
+        if (device := state_of(place)) is not self._device:
             return self._elsewhere(self.__name__, device).over(shape, group=group, on=place)
         grid = make_grid(shape, group)
         check_group(grid, device)
@@ -72,7 +67,7 @@ class StoredKernel:
             check_needs(self.__name__, version, device)
             executable = make_executable(device, self._module, symbol, version)
             self._bound[symbol] = _Bound(self, Specialisation(executable, [], {}))
-        return Launcher(self._bound[symbol], grid, place)
+        return self._bound[symbol].over(grid.shape, group=grid.group, on=place)
 
     def _version_for(self, grid: Grid) -> dict[str, Any]:
         name, first, last = self.__name__, self._versions[0], self._versions[-1]
@@ -96,33 +91,27 @@ class StoredKernel:
         raise LaunchError("a kernel needs a shape: write program[name].over(shape)(arguments)")
 
     def __repr__(self) -> str:
-        return f"<Kernel {self.__name__}{self.__signature__} on {self._device._term}>"
+        return f"<Kernel {self.__name__}{self.__signature__} on {self._device.term}>"
 
 
-class _Bound:
+class _Bound(Launchable):
     """One version of a stored kernel, as a Launcher sees a kernel."""
 
     def __init__(self, kernel: StoredKernel, found: Specialisation) -> None:
         self.__name__ = kernel.__name__
-        self._repeats = Repeats()
-        self._declared, self._signature = kernel._declared, kernel.__signature__
+        super().__init__(kernel._details)
+        self._declared, self._parameters = kernel._declared, kernel.__signature__
         self._device = kernel._device
         self._carriers: list[Any] = list(leaves(d.compiled_for for d in self._declared))
         self._found = found
         self._copying = found._replace(executable=_Copying(found.executable))
 
-    def _bind(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
-        declared, signature = self._declared, self._signature
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError as error:
-            takes = ", ".join(signature.parameters)
-            raise LaunchError(f"bad call of {self.__name__}({takes}): {error}") from None
-        bound.apply_defaults()
-        arguments = Arguments(self.__name__)
-        parts = [(n, arguments.add(n, bound.arguments[n], wanted)) for n, wanted, *_ in declared]
+    def _signature(self) -> inspect.Signature:
+        return self._parameters
+
+    def _describe(self, named: Any) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
+        arguments, pairs = Arguments(self.__name__), zip(named, self._declared, strict=True)
+        parts = [(name, arguments.add(name, value, d.annotation)) for (name, value), d in pairs]
         for position, carrier in enumerate(self._carriers):
             if carrier.rank is None:
                 number = carrier.dtype.type(arguments.values[position])
@@ -133,11 +122,8 @@ class _Bound:
         parts: list[Any] = list(leaves(part for _, part in variant.signature))
         return self._found if all(p.rank is None or p.unit_stride for p in parts) else self._copying
 
-    def _check_backend(self, device: Device) -> None:
-        pass
-
     def _default_device(self) -> Device:
-        return self._device
+        return self._device.public  # type: ignore[no-any-return]
 
 
 class _Copying(Executable):
@@ -145,16 +131,17 @@ class _Copying(Executable):
 
     def __init__(self, inner: Executable) -> None:
         self.handle, self.written, self.uses_atomics = None, inner.written, inner.uses_atomics
-        self._inner = inner
+        self.shared_bytes, self._inner = inner.shared_bytes, inner
 
-    def launch(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> None:
+    def launch(self, on: Placement, grid: Grid, arguments: Sequence[Any]) -> None:
+        place: Any = Placed(on)
         copies: dict[int, Array] = {}
         for position, value in enumerate(arguments):
             if isinstance(value, np.ndarray | Array) and value.strides[-1] != value.dtype.itemsize:
-                copies[position] = device_of(on).empty(value.shape, value.dtype)
-                copies[position].copy_from(value, on)
+                copies[position] = on.device.public.empty(value.shape, value.dtype)
+                copies[position].copy_from(value, place)
         try:
             self._inner.launch(on, grid, [copies.get(*pair) for pair in enumerate(arguments)])
         finally:
             for position in self.written & copies.keys():
-                copies[position].copy_to(arguments[position], on)
+                copies[position].copy_to(arguments[position], place)

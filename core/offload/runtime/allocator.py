@@ -1,9 +1,14 @@
-"""The caching allocator: freed blocks wait in power-of-two bins for the next request."""
+"""The caching allocator: freed blocks wait in bins for the next request.
 
+Queued work does not hold a block. One that is freed under it is handed out again at once, and its
+first use decides: the same queue keeps it, since a queue runs in order, and any other gets another.
+"""
+
+import functools
 import gc
 import threading
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from offload.backend import AsynchronousStream, Context, Memory
 from offload.errors import OutOfMemoryError
@@ -11,59 +16,92 @@ from offload.runtime.timeline import Timeline
 from offload.trace import traced
 
 SMALLEST_BIN = 256
-LARGEST_BIN = 1 << 30
+LARGE = 1 << 16
+"""Past this, there are eight bins from one power of two to the next."""
 CACHED_SHARE = 0.8
 """Blocks are kept only while all that we hold stays within this share of the device's memory."""
 
+Bin = tuple[int, str]
+Uses = dict[Timeline, int]
+"""For each queue, the ticket of its last task on a block."""
+
+
+@functools.lru_cache(1024)
+def _bin_size(size: int) -> int:
+    power = max(SMALLEST_BIN, 1 << (size - 1).bit_length())
+    return power if size <= LARGE else size + -size % (power >> 4)
+
 
 class Allocation:
-    """A block in use. Queued work holds it, so it goes back only when that work has ended."""
+    """A block in use."""
 
-    __slots__ = ("_allocator", "_bin", "memory", "reads", "writes")
+    __slots__ = ("_allocator", "bin", "earlier", "memory", "reads", "writes")
 
-    def __init__(self, allocator: "Allocator", memory: Memory, bin_key: tuple[int, str]) -> None:
+    def __init__(
+        self, allocator: "Allocator", bin: Bin, memory: Memory, earlier: Uses | None = None
+    ) -> None:
         self.memory = memory
-        self.reads: dict[Timeline, int] = {}
-        self.writes: dict[Timeline, int] = {}
+        self.earlier = earlier
+        """The work of one queue on the block's last owner, which may not have ended."""
+        self.reads: Uses = {}
+        self.writes: Uses = {}
+        self.bin = bin
         self._allocator = allocator
-        self._bin = bin_key
+
+    def claim(self, timeline: Timeline | None) -> None:
+        """Comes before `memory` is read, for work on that queue or, with None, on the host."""
+        if self.earlier is not None:
+            self._allocator.settle(self, timeline)
 
     def note_use(self, timeline: Timeline, ticket: int, *, write: bool) -> None:
         uses = self.writes if write else self.reads
         if timeline not in uses:
-            for finished in [line for line in list(uses) if line.is_spent()]:
-                uses.pop(finished, None)
+            for other in list(uses):
+                other.forget_if_spent(uses)
         uses[timeline] = ticket
 
-    def await_access(self, *, write: bool) -> None:
+    def await_access(self, write: bool) -> None:
         """Wait for queued writes, and before a write for queued reads too."""
         for uses in (self.writes, self.reads) if write else (self.writes,):
             for timeline, ticket in list(uses.items()):
-                if not timeline.is_running_here():  # a host function comes before later work
-                    timeline.wait(ticket)
+                timeline.wait_for_memory(ticket)
 
     def __del__(self) -> None:
-        self._allocator.give_back(self.memory, self._bin)
+        self._allocator.give_back(self)
 
 
 class Loan(Allocation):
-    """Memory that another library, or a loaded module, owns."""
+    """Memory that another library, or a loaded module, owns. Queued work holds it."""
 
     __slots__ = ("_owner", "ready")
 
     def __init__(self, memory: Memory, owner: object) -> None:
-        self.memory, self.reads, self.writes = memory, {}, {}
+        self.memory, self.reads, self.writes, self.earlier = memory, {}, {}, None
         self._owner = owner
         self.ready: tuple[AsynchronousStream, Any] | None = None
         """One of the device's streams, and a marker for the owner's pending work."""
 
-    def await_access(self, *, write: bool) -> None:
+    def await_access(self, write: bool) -> None:
         if self.ready is not None:
             self.ready[0].synchronize(self.ready[1])
-        super().await_access(write=write)
+        super().await_access(write)
 
     def __del__(self) -> None:
         pass
+
+
+class _Busy(NamedTuple):
+    memory: Memory
+    uses: Uses
+
+
+def _pending(*all_uses: Uses) -> Uses:
+    found: Uses = {}
+    for uses in all_uses:
+        for timeline, ticket in list(uses.items()):
+            if ticket > max(timeline.completed, found.get(timeline, 0)):
+                found[timeline] = ticket
+    return found
 
 
 class Allocator:
@@ -72,65 +110,111 @@ class Allocator:
         self._capacity = capacity
         self._device = device
         self._lock = threading.RLock()  # the garbage collector may free a block at any moment
-        self._bins: defaultdict[tuple[int, str], list[Memory]] = defaultdict(list)
-        self._blocks: dict[int, Memory] = {}
+        self._idle: defaultdict[Bin, list[Memory]] = defaultdict(list)
+        self._busy: defaultdict[Bin, list[_Busy]] = defaultdict(list)
+        self._blocks: dict[int, tuple[Memory, int]] = {}
         self._held = 0
 
     def allocate(self, size: int, kind: str) -> Allocation:
-        binned = max(SMALLEST_BIN, 1 << (size - 1).bit_length()) if size <= LARGEST_BIN else size
-        with self._lock:
-            if free := self._bins.get((binned, kind)):
-                return Allocation(self, free.pop(), (binned, kind))
+        bin = (_bin_size(size), kind)
         try:
-            return self._allocate_block(binned, kind)
-        except MemoryError:
-            gc.collect()
-            self._empty_cache()
+            return Allocation(self, bin, self._idle[bin].pop())
+        except IndexError:
+            pass
+        if (found := self._take(bin, None)) is not None:
+            return Allocation(self, bin, found.memory, found.uses or None)
         try:
-            return self._allocate_block(max(size, 1), kind)
+            return Allocation(self, bin, self._allocate_block(*bin))
         except MemoryError:
-            raise OutOfMemoryError(
-                f"{self._device} cannot allocate {size:,} bytes; arrays hold {self._held:,} of its "
-                f"{self._capacity:,}: free some, or work in smaller pieces"
-            ) from None
+            exact = (max(size, 1), kind)
+            return Allocation(self, exact, self._allocate_in_need(exact))
 
-    def give_back(self, memory: Memory, bin_key: tuple[int, str]) -> None:
-        size = bin_key[0]
+    def settle(self, allocation: Allocation, timeline: Timeline | None) -> None:
         with self._lock:
-            if id(memory) not in self._blocks:  # released at shutdown
-                return
-            is_bin = size <= LARGEST_BIN and size.bit_count() == 1
-            if is_bin and self._held <= CACHED_SHARE * self._capacity:
-                self._bins[bin_key].append(memory)
-            else:
-                self._release_block(memory, size)
+            earlier = _pending(allocation.earlier or {})
+            if earlier and timeline not in earlier and not allocation.reads:  # its first use
+                bin, given_up = allocation.bin, _Busy(allocation.memory, earlier)
+                found = self._take(bin, {timeline})
+                allocation.memory, earlier = found or (self._allocate_in_need(bin), {})
+                self._busy[bin].append(given_up)
+            allocation.reads.update(earlier | allocation.reads)
+            allocation.earlier = earlier or None
+
+    def give_back(self, allocation: Allocation) -> None:
+        memory, uses = allocation.memory, None
+        if allocation.reads or allocation.writes or allocation.earlier:
+            uses = _pending(allocation.reads, allocation.writes, allocation.earlier or {})
+        if id(memory) not in self._blocks:  # released at shutdown
+            return
+        if uses:
+            self._busy[allocation.bin].append(_Busy(memory, uses))
+        elif self._held <= CACHED_SHARE * self._capacity:
+            self._idle[allocation.bin].append(memory)
+        else:
+            self._release(memory)
+
+    def trim(self) -> None:
+        """Release every freed block that no queued work uses."""
+        for bin in [*self._idle, *self._busy]:
+            while (found := self._take(bin, set())) is not None:
+                self._release(found.memory)
 
     def disown(self) -> list[Memory]:
         """Forget every block, in use or not, and return them."""
-        blocks, self._blocks, self._bins = self._blocks, {}, defaultdict(list)
-        return list(blocks.values())
+        blocks, self._blocks = self._blocks, {}
+        self._idle, self._busy = defaultdict(list), defaultdict(list)
+        return [memory for memory, _ in blocks.values()]
 
     def after_fork(self) -> None:
         self._lock = threading.RLock()
 
+    def _take(self, bin: Bin, queues: set[Timeline | None] | None) -> _Busy | None:
+        """An idle block; or else one that just one of these queues uses. None allows any."""
+        try:
+            return _Busy(self._idle[bin].pop(), {})
+        except IndexError:
+            pass
+        with self._lock:
+            busy, best = self._busy[bin], None
+            for position, (_, uses) in enumerate(list(busy)):
+                if not (left := _pending(uses)):
+                    return _Busy(busy.pop(position).memory, {})
+                if len(left) == 1 and (queues is None or left.keys() <= queues):
+                    best = position, left
+            return None if best is None else _Busy(busy.pop(best[0]).memory, best[1])
+
+    def _allocate_in_need(self, bin: Bin) -> Memory:
+        try:
+            return self._allocate_block(*bin)
+        except MemoryError:
+            gc.collect()
+        for _, uses in [block for blocks in list(self._busy.values()) for block in blocks]:
+            for timeline, ticket in uses.items():
+                timeline.reach_if_issued(ticket)
+        self.trim()
+        try:
+            return self._allocate_block(*bin)
+        except MemoryError:
+            raise OutOfMemoryError(
+                f"{self._device} cannot allocate {bin[0]:,} bytes; arrays hold {self._held:,} of "
+                f"its {self._capacity:,}: free some, or work in smaller pieces"
+            ) from None
+
     @traced("allocate")
-    def _allocate_block(self, size: int, kind: str) -> Allocation:
+    def _allocate_block(self, size: int, kind: str) -> Memory:
+        if self._held + size > CACHED_SHARE * self._capacity:
+            self.trim()
         memory = self._context.allocate(size, kind)
         with self._lock:
-            self._blocks[id(memory)] = memory
+            self._blocks[id(memory)] = memory, size
             self._held += size
-        return Allocation(self, memory, (size, kind))
+        return memory
 
-    def _release_block(self, memory: Memory, size: int) -> None:
-        del self._blocks[id(memory)]
-        self._held -= size
-        self._context.release(memory)
-
-    def _empty_cache(self) -> None:
+    def _release(self, memory: Memory) -> None:
         with self._lock:
-            for (size, _), free in list(self._bins.items()):
-                while free:
-                    self._release_block(free.pop(), size)
+            if (block := self._blocks.pop(id(memory), None)) is not None:
+                self._held -= block[1]
+                self._context.release(memory)
 
     def __repr__(self) -> str:
         return f"<Allocator of {self._device}>"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import struct
+import functools
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -11,13 +11,19 @@ from offload.backend import Borrowed, dlpack
 from offload.discovery import adapters
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
-from offload.runtime.queue import Queue
-from offload.runtime.submit import submit
-from offload.runtime.transfer import HostArray, Region, plan_copy, plan_fill
+from offload.runtime.layout import Layout
+from offload.runtime.state import DeviceState, Placed, Placement, placement_of
+from offload.runtime.submit import Use, submit
+from offload.runtime.timeline import Timeline
+from offload.runtime.transfer import Copy, Fill, HostArray, Prefetch, Region
 from offload.trace import traced
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # only to name what users hold
     from offload.runtime.device import Device
+    from offload.runtime.queue import Queue
+
+REGION = "_region"
+"""The attribute that native code reads in place of calling `region_of`."""
 
 _DLPACK_HOST = (1, 0)
 
@@ -25,15 +31,14 @@ _DLPACK_HOST = (1, 0)
 class Array:
     """Made by `Device.empty`, `.zeros` and `.array`. Indexing gives a view, never a copy."""
 
-    __slots__ = ("__weakref__", "_descriptor", "_region")
+    __slots__ = ("__weakref__", "_region")
 
     def __init__(self, region: Region) -> None:
         self._region = region
-        self._descriptor: bytes | None = None
 
     @property
     def device(self) -> Device:
-        return self._region.device
+        return self._region.device.public  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -65,20 +70,26 @@ class Array:
         return self.shape[0]
 
     def __getitem__(self, key: object) -> Array:
-        region = self._usable()
-        return Array(region._replace(layout=region.layout.view(key)))
+        device, allocation, layout = self._region
+        device.check(self)
+        return Array(Region(device, allocation, layout.view(key)))
 
     @traced("Array.numpy")
     def numpy(self) -> HostArray:
         """A copy on the host, made after the pending writes on every queue."""
+        region = region_of(self)
+        if region.device.use().context.shares_host_memory:
+            region.allocation.await_access(False)
+            return region.brief_view().copy()
         result = np.empty(self.shape, self.dtype)
-        self._copy(result, self._usable(), None)
+        self._copy(result, self, None)
         return result
 
     @traced("Array.fill")
     def fill(self, value: object, on: Queue | Device | None = None) -> None:
         """Set every element: asynchronously if `on` is a queue."""
-        region, (place, device) = self._usable(), self._place(on)
+        place = self._place(on)
+        region = region_of(self, place.timeline)
         element = np.zeros((), self.dtype)
         try:
             if value is None or isinstance(value, str | bytes):
@@ -87,8 +98,23 @@ class Array:
         except (TypeError, ValueError, OverflowError) as error:
             raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
         if self.size:
-            plan = plan_fill(region, element, device)
-            submit(place, plan.task, [(region.allocation, True)], on_host=plan.on_host)
+            is_direct = region.device is place.device and region.layout.is_dense
+            fill = Fill(region.unowned(), element, is_direct)
+            submit(place, fill, [(region.allocation, True)], not is_direct, fill.seconds)
+
+    @traced("Array.prefetch")
+    def prefetch(self, on: Queue | Device) -> None:
+        """Move managed memory to a device, or to the host: asynchronously if `on` is a queue."""
+        place, (home, allocation, _) = self._place(on), self._region
+        if not isinstance(allocation, Loan) and allocation.bin[1] != "managed":
+            raise LaunchError(f'only managed memory moves; make {self!r} with memory="managed"')
+        to_host = place.device.context.shares_host_memory
+        if not (to_host or place.device.plugin is home.plugin):
+            raise LaunchError(f"{self!r} cannot move to {place.device.term}; copy it there")
+        if self.size:
+            task: Any = Prefetch(region_of(self, place.timeline), to_host)
+            task = functools.partial(_run_at, home, task) if to_host else task
+            submit(place, task, [(allocation, False)], on_host=to_host)
 
     @traced("Array.copy_to")
     def copy_to(self, other: Array | HostArray, on: Queue | Device | None = None) -> None:
@@ -97,12 +123,12 @@ class Array:
         if isinstance(destination, np.ndarray) and not destination.flags.writeable:
             raise LaunchError("cannot copy into a read-only array; pass a writable one")
         adapters.mark_written(other)
-        self._copy(destination, self._usable(), on)
+        self._copy(destination, self, on)
 
     @traced("Array.copy_from")
     def copy_from(self, other: Array | HostArray, on: Queue | Device | None = None) -> None:
         """Copy from an Array on any device, or a NumPy array, of the same shape and dtype."""
-        self._copy(self._usable(), self._counterpart(other), on)
+        self._copy(self, self._counterpart(other), on)
 
     def __dlpack__(self, *, stream: object = None, **options: Any) -> Any:
         """Pending work is awaited here, so the array is ready on whichever stream is named."""
@@ -117,13 +143,13 @@ class Array:
         return dlpack.export_tensor(source._lend(), where, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        if self._usable().allocation.memory.host_address is not None:
+        if region_of(self).allocation.memory.host_address is not None:
             return _DLPACK_HOST
-        return self.device._use().context.dlpack_device or self._refuse_export()
+        return self._region.device.context.dlpack_device or self._refuse_export()
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        where = self.device._use().context.dlpack_device
+        where = self._region.device.context.dlpack_device
         if where is None or where[0] != dlpack.CUDA:
             raise AttributeError(f"{self!r} is not on a CUDA device")
         return {**dlpack.interface_of(self._lend()), "stream": None}
@@ -131,13 +157,13 @@ class Array:
     @property
     def handle(self) -> Any:
         """The array as the vendor's library takes it, once pending work has ended."""
-        if (lent := self.device._use().context.lend(self._lend())) is None:
-            raise LaunchError(f"{self.device._term} has no handles; use DLPack or .numpy()")
+        if (lent := self._region.device.context.lend(self._lend())) is None:
+            raise LaunchError(f"{self._region.device.term} has no handles; use DLPack or .numpy()")
         return lent
 
     def _lend(self) -> Borrowed:
-        region = self._usable()
-        region.allocation.await_access(write=True)  # the consumer may write
+        region = region_of(self)
+        region.allocation.await_access(True)  # the consumer may write
         return Borrowed(region.pointer, self.dtype, self.shape, self.strides, region.allocation)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
@@ -150,68 +176,77 @@ class Array:
         return adapters.module_for("numba").type_of(self._export())
 
     def _export(self) -> HostArray:
-        region = self._usable()
+        region = region_of(self)
         if (view := region.host_view()) is None:
             self._refuse_export()
-        region.allocation.await_access(write=True)  # the consumer may write
+        region.allocation.await_access(True)  # the consumer may write
         return view
 
     def _refuse_export(self) -> NoReturn:
         raise BufferError(f"the host cannot reach {self!r} without a copy; use .numpy()")
 
-    def _usable(self) -> Region:
-        self._region.device._check(self)
-        return self._region
-
-    def _counterpart(self, other: object) -> Region | HostArray:
-        found = self.device._adopt(other)
-        side = found._usable() if isinstance(found, Array) else found
-        if side is None:
+    def _counterpart(self, other: object) -> Array | HostArray:
+        found: Array | HostArray | None = self._region.device.backend.adopt(other)
+        if found is None:
             raise LaunchError(f"a copy takes an Array or a NumPy array, not {type(other).__name__}")
-        theirs = side.layout if isinstance(side, Region) else side
-        if (theirs.shape, theirs.dtype) != (self.shape, self.dtype):
+        if (found.shape, found.dtype) != (self.shape, self.dtype):
             raise LaunchError(
                 f"a copy needs the same dtype and shape on both sides, not {self.dtype} "
-                f"{self.shape} and {theirs.dtype} {theirs.shape}; convert or slice one first"
+                f"{self.shape} and {found.dtype} {found.shape}; convert or slice one first"
             )
-        return side
+        return found
 
-    def _place(self, on: Queue | Device | None) -> tuple[Queue | Device, Device]:
-        place = self.device if on is None else on
-        if not isinstance(place, (Queue, type(self.device))):
+    def _place(self, on: Placed | None) -> Placement:
+        if not isinstance(on, Placed | None):
             raise LaunchError(f"on= takes a Queue or a Device, not {on!r}")
-        return place, place.device if isinstance(place, Queue) else place
+        return Placement(self._region.device) if on is None else placement_of(on)
 
-    def _copy(
-        self, destination: Region | HostArray, source: Region | HostArray, on: Queue | Device | None
-    ) -> None:
-        place, device = self._place(on)
-        if self.size:
-            plan = plan_copy(destination, source, device)
-            sides = ((destination, True), (source, False))
-            uses = [(side.allocation, write) for side, write in sides if isinstance(side, Region)]
-            submit(place, plan.task, uses, on_host=plan.on_host)
+    def _copy(self, destination: Any, source: Any, on: Placed | None) -> None:
+        device, timeline = place = self._place(on)
+        sides = [
+            region_of(s, timeline) if isinstance(s, Array) else s for s in (destination, source)
+        ]
+        if not self.size:
+            return
+        copy, uses = Copy.plan(sides[0], sides[1], device), list[Use]()
+        # A driver touches pageable memory when it is asked to, and not when the stream gets there.
+        on_host = not copy.is_within_devices
+        for side, write in zip(sides, (True, False), strict=True):
+            if isinstance(side, Region):
+                uses.append((side.allocation, write))
+            elif copy.is_direct and timeline and not timeline.capture:
+                for stretch, loan in list(device.pinned.items()):
+                    if stretch.start <= side.ctypes.data <= stretch.stop - side.nbytes:
+                        uses.append((loan, write))
+                        on_host = False
+        submit(place, copy, uses, on_host, copy.seconds)
 
     def __reduce__(self) -> NoReturn:
         raise LaunchError(f"{self!r} belongs to this process and its device; send .numpy() instead")
 
     def __repr__(self) -> str:
-        return f"<Array {self.dtype} {self.shape} on {self.device._term}>"
+        return f"<Array {self.dtype} {self.shape} on {self._region.device.term}>"
 
 
-def describe(array: Array) -> bytes:
-    """For shortcuts. A Loan has no device there, since only Python waits for its owner."""
-    device, allocation, (dtype, shape, strides, offset) = array._region
-    memory, is_own = allocation.memory, not isinstance(allocation, Loan)
-    start = memory.handle if type(memory.handle) is int else memory.host_address or 0
-    objects = (device if is_own else None, dtype, allocation.reads, allocation.writes)
-    words = (*map(id, objects), len(shape), memory.read_only, start + offset, *shape)
-    array._descriptor = struct.pack(f"{len(words)}Q{len(shape)}q", *words, *strides)
-    return array._descriptor
+def region_of(array: Array, timeline: Timeline | None = None) -> Region:
+    """Its elements, for work on that queue or, with None, on the host."""
+    region = array._region
+    region.device.check(array)
+    if region.allocation.earlier is not None:
+        region.allocation.claim(None if timeline is None or timeline.capture else timeline)
+    return region
 
 
-def await_access(array: Array, write: bool) -> None:
-    array._region.allocation.await_access(write=write)
+def layout_of(array: Array) -> Layout:
+    return array._region.layout
+
+
+def is_read_only(array: Array) -> bool:
+    return array._region.allocation.memory.read_only
+
+
+def _run_at(device: DeviceState, task: Prefetch, _: object) -> None:
+    device.run(task)
 
 
 def as_host_array(value: Any) -> HostArray | None:

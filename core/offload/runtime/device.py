@@ -1,24 +1,21 @@
-"""Devices. Step 3 of laziness: a context is created at a device's first use."""
+"""Devices, as users hold them."""
 
 from __future__ import annotations
 
-import os
-import sys
-import weakref
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from offload.backend import AsynchronousStream, Context, DeviceDescription, Driver, Stream
-from offload.errors import BackendError, LaunchError, OutOfMemoryError, describe, did_you_mean
-from offload.runtime.allocator import Allocator
-from offload.runtime.array import Array
-from offload.runtime.layout import Layout, as_dtype, as_shape
+from offload.backend import Memory
+from offload.errors import LaunchError, did_you_mean
+from offload.runtime.allocator import Loan
+from offload.runtime.array import Array, region_of
+from offload.runtime.layout import dense_layout
 from offload.runtime.queue import Queue
-from offload.runtime.session import Session
-from offload.runtime.timeline import Task
+from offload.runtime.state import DeviceState, Placed, Placement
 from offload.runtime.transfer import HostArray, Region
 from offload.trace import traced
 
@@ -27,40 +24,19 @@ if TYPE_CHECKING:
 
     from offload.runtime.platform import Platform
 
-_in_use: weakref.WeakSet[Device] = weakref.WeakSet()
 
-
-class _Resources(NamedTuple):
-    context: Context
-    allocator: Allocator
-    stream: Stream
-    """For synchronous work."""
-
-
-class Device:
+class Device(Placed):
     """Found with `ol.device()` or `ol.devices()`."""
 
-    def __init__(
-        self,
-        platform: Platform,
-        session: Session,
-        driver: Driver,
-        index: int,
-        description: DeviceDescription,
-    ) -> None:
+    def __init__(self, platform: Platform, state: DeviceState) -> None:
         self._platform = platform
-        self._session = session
-        self._driver = driver
-        self._index = index
-        self._description = description
-        self._term = f"{platform.name}:{description.label or index}"
-        self._resources: _Resources | None = None
-        self._failure: Exception | None = None
-        self._idle_fault_boxes: list[Any] = []
+        self._state = state
+        super().__init__(Placement(state))
+        state.public = self
 
     @property
     def name(self) -> str:
-        return self._description.name
+        return self._state.description.name
 
     @property
     def platform(self) -> Platform:
@@ -68,19 +44,19 @@ class Device:
 
     @property
     def kind(self) -> str:
-        return self._description.kind
+        return self._state.description.kind
 
     @property
     def arch(self) -> str:
-        return self._description.arch
+        return self._state.description.arch
 
     @property
     def info(self) -> Mapping[str, Any]:
         """Facts about the device. `info["filter"]` is the term that selects it."""
-        description = self._description
+        description = self._state.description
         return MappingProxyType(
             {
-                "filter": self._term,
+                "filter": self._state.term,
                 "name": description.name,
                 "platform": self._platform.name,
                 "kind": description.kind,
@@ -99,38 +75,37 @@ class Device:
     @property
     def memory_kinds(self) -> frozenset[str]:
         """Which of "device", "pinned" and "managed" its allocators take."""
-        return self._use().context.memory_kinds
+        return self._state.context.memory_kinds
 
     @property
     def handle(self) -> Any:
         """The device's context, as the vendor's library takes it. None on the host."""
-        return self._use().context.handle
+        return self._state.context.handle
 
     @traced("Device.queue")
     def queue(self, stream: Any = None) -> Queue:
         """A new queue. Given another library's stream, its work goes to that stream."""
-        context = self._use().context
+        context = self._state.context
         if stream is None:
-            return Queue(self, context.create_stream())
+            return Queue(self._state, context.create_stream())
         if (borrowed := context.borrow_stream(stream)) is None:
-            raise LaunchError(f"{self._term} cannot use {stream!r} as a stream")
-        return Queue(self, borrowed)
+            raise LaunchError(f"{self._state.term} cannot use {stream!r} as a stream")
+        return Queue(self._state, borrowed)
 
     @traced("Device.empty")
     def empty(
         self, shape: int | Sequence[int], dtype: DTypeLike = float, *, memory: str = "device"
     ) -> Array:
         """An array whose elements are not set."""
-        context, allocator, _ = self._use()
+        context, allocator, _ = self._state.use()
         if memory not in context.memory_kinds:
             raise LaunchError(
-                f"{self._term} has no {memory!r} memory; "
+                f"{self._state.term} has no {memory!r} memory; "
                 + did_you_mean(str(memory), context.memory_kinds)
             )
-        layout = Layout.dense(as_shape(shape, "an array's shape"), as_dtype(dtype))
-        if layout.nbytes > sys.maxsize // 2:
-            raise OutOfMemoryError(f"no device can hold {layout.dtype} {layout.shape}")
-        return Array(Region(self, allocator.allocate(layout.nbytes, memory), layout))
+        layout, size = dense_layout(shape, dtype)
+        # Region's own constructor is Python, and takes a fifth of the time here.
+        return Array(tuple.__new__(Region, (self._state, allocator.allocate(size, memory), layout)))
 
     @traced("Device.zeros")
     def zeros(
@@ -143,7 +118,7 @@ class Device:
     @traced("Device.array")
     def array(self, data: Any, dtype: DTypeLike | None = None, *, memory: str = "device") -> Array:
         """A copy of an Array, a NumPy or DLPack array, or anything that NumPy converts."""
-        source: Any = self._adopt(data)
+        source: Any = data if type(data) is np.ndarray else self._state.backend.adopt(data)
         if source is None:
             source = data
         elif isinstance(source, Array) and dtype is not None:
@@ -153,83 +128,42 @@ class Device:
                 source = np.asarray(source, dtype)
             except (TypeError, ValueError, OverflowError) as error:
                 raise LaunchError(f"cannot make an array of this data: {error}") from None
-            source = source.astype(as_dtype(source.dtype), copy=False)
         array = self.empty(source.shape, source.dtype, memory=memory)
-        array.copy_from(source)
+        if isinstance(source, Array):
+            array.copy_from(source)
+        elif self._state.use().context.shares_host_memory:
+            region_of(array).brief_view()[...] = source
+        else:
+            array.copy_from(source.astype(array.dtype, copy=False))
         return array
 
-    def _adopt(self, value: Any) -> Array | HostArray | None:
-        return self._platform._adopt(value)
+    @traced("Device.trim")
+    def trim(self) -> None:
+        """Give the cached blocks that no queued work uses back to the driver."""
+        self._state.use().allocator.trim()
 
-    def _check(self, handle: object) -> None:
-        """Raise if `handle`, which belongs to this device, can no longer be used."""
-        self._session.check_open(handle)
-        if self._session.forked and not self._platform._works_here(self._driver):
-            raise BackendError(
-                f"{handle!r} cannot be used in a forked child, since {self._platform.name} was "
-                "initialised in the parent; start processes with multiprocessing's 'spawn' method"
-            )
-
-    def _use(self) -> _Resources:
-        self._check(self)
-        if self._resources is None:
-            with self._session.lock:
-                self._check(self)
-                if self._resources is None:
-                    self._resources = self._open()
-        return self._resources
-
-    @traced("open_device")
-    def _open(self) -> _Resources:
-        if self._failure is None:
-            try:
-                context = self._driver.open(self._index)
-                allocator = Allocator(context, self._description.memory_bytes, self._term)
-                self._session.on_close(self._platform.name, lambda: self._close(context, allocator))
-                _in_use.add(self)
-                return _Resources(context, allocator, context.create_stream())
-            except Exception as error:
-                self._failure = error
-        raise BackendError(
-            f"cannot open {self._term}: {describe(self._failure)}; choose another device"
-        ) from self._failure
-
-    def _close(self, context: Context, allocator: Allocator) -> None:
-        resources, self._resources = self._resources, None
-        blocks = allocator.disown()
-        if self._platform._works_here(self._driver):
-            try:
-                if resources is not None:
-                    resources.stream.close()
-                for memory in blocks:
-                    context.release(memory)
-            finally:
-                context.close()
-
-    def _run(self, task: Task) -> None:
-        stream = self._use().stream
+    @contextlib.contextmanager
+    def pin(self, array: HostArray) -> Iterator[HostArray]:
+        """Within `with`, queued copies of the array need no thread. Its end waits for them."""
+        if not (isinstance(array, np.ndarray) and array.flags.forc and not array.dtype.hasobject):
+            raise LaunchError("pin() takes a contiguous NumPy array of numbers; pin a copy")
+        state, context, start = self._state, self._state.context, array.ctypes.data
+        stretch, loan = range(start, start + array.nbytes), Loan(Memory(None), array)
+        if not array.size or stretch in state.pinned or not context.pin(start, array.nbytes):
+            yield array
+            return
+        state.pinned[stretch] = loan
         try:
-            task(stream)
+            yield array
         finally:
-            self._finish(stream)
-
-    def _finish(self, stream: Stream) -> None:
-        if isinstance(stream, AsynchronousStream):
-            stream.finish()
+            if state.pinned.pop(stretch, None) is not None:  # else a shutdown has come first
+                try:
+                    loan.await_access(True)
+                finally:
+                    context.unpin(start)
 
     def __reduce__(self) -> NoReturn:
-        raise LaunchError(f"{self!r} belongs to this process; send the filter {self._term!r}")
+        raise LaunchError(f"{self!r} belongs to this process; send the filter {self._state.term!r}")
 
     def __repr__(self) -> str:
-        return f"<Device {self._term} {self.name}>"
-
-
-def _after_fork() -> None:
-    for device in _in_use:
-        if device._resources is not None:
-            device._resources.allocator.after_fork()
-            if not device._driver.survives_fork:
-                device._resources.allocator.disown()  # the parent's driver is not ours to call
-
-
-os.register_at_fork(after_in_child=_after_fork)
+        return repr(self._state)

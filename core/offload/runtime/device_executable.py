@@ -9,12 +9,14 @@ import numpy as np
 from offload.backend import Grid, Pointer, Stream, gpu_abi
 from offload.errors import CompileError, KernelError
 from offload.runtime import grids
-from offload.runtime.device import Device
-from offload.runtime.executable import Executable, Runner, flatten
+from offload.runtime.executable import Executable
 from offload.runtime.fault_box import FaultBox
-from offload.runtime.queue import Queue
+from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox
+from offload.runtime.state import DeviceState, Placement, finish
+from offload.runtime.transfer import scratch
 
+_NO_MESSAGES = np.zeros(gpu_abi.FIRST_MESSAGE, np.int64)
 _CURES = {
     "float64": "use float32 arrays, and ol.f32() where two Python floats meet",
     "int64 atomics": "use an array of 32-bit numbers",
@@ -24,27 +26,27 @@ _CURES = {
 }
 
 
-def check_needs(name: str, facts: dict[str, Any], device: Device) -> None:
-    description = device._description
+def check_needs(name: str, facts: dict[str, Any], device: DeviceState) -> None:
+    description = device.description
     for need in facts.get("needs", ()):
         if need in description.lacks:
             lines = facts.get("float64_lines") if need == "float64" else None
             where = f"{', '.join(lines)}: " if lines else ""
             raise CompileError(
-                f"{where}{name} needs {need}, which {device._term} lacks; {_CURES[need]}"
+                f"{where}{name} needs {need}, which {device.term} lacks; {_CURES[need]}"
             )
     if (size := facts.get("shared_bytes", 0)) > description.max_shared_bytes:
         raise CompileError(
-            f"{name} needs {size:,} bytes of shared memory, and {device._term} has "
+            f"{name} needs {size:,} bytes of shared memory, and {device.term} has "
             f"{description.max_shared_bytes:,}; use smaller arrays or groups"
         )
 
 
 def make_executable(
-    device: Device, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
+    device: DeviceState, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
 ) -> Executable:
     kind = DeviceExecutable if facts["convention"] == "device" else Executable
-    return kind(device._use().context.find_kernel(module, symbol), facts, numba)
+    return kind(device.context.find_kernel(module, symbol), facts, numba)
 
 
 class DeviceExecutable(Executable):
@@ -53,65 +55,64 @@ class DeviceExecutable(Executable):
         self.parameters: list[tuple[int | str, str]] = [tuple(p) for p in facts["parameters"]]
         self.can_fail = any(source == gpu_abi.FAULT for source, _ in self.parameters)
         self.narrowed = frozenset(s for s, f in self.parameters if f == "f" and isinstance(s, int))
-        self._shared_bytes: int = facts["dynamic_shared_bytes"]
+        self._sizes: tuple[int, int] | None = None
+        self.shared_bytes = facts["dynamic_shared_bytes"]
         self._parts: dict[Grid, list[tuple[Grid, dict[str, int]]]] = {}
 
-    def parts(self, grid: Grid, device: Device) -> list[tuple[Grid, dict[str, int]]]:
+    def parts(self, grid: Grid, device: DeviceState) -> list[tuple[Grid, dict[str, int]]]:
         """The launches that make up one, each with what it is told of the whole."""
         if (parts := self._parts.get(grid)) is None:
-            whole = grid._replace(shared_bytes=self._shared_bytes)
-            parts = list(_split(grids.with_group(whole, device, self.handle), device))
+            whole = grid._replace(shared_bytes=self.shared_bytes)
+            self._sizes = self._sizes or grids.group_sizes(device, self.handle, self.shared_bytes)
+            parts = list(_split(grids.with_group(whole, device, self._sizes), device))
             self._parts = {grid: parts} if len(self._parts) > 64 else {**self._parts, grid: parts}
         return parts
 
-    def _runner(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> Runner:
-        device = on.device if isinstance(on, Queue) else on
-        given: dict[Any, Any] = dict(enumerate(p for a in arguments for p in flatten(a)))
-        parts = self.parts(grid, device)
-        messages = device.empty(gpu_abi.MESSAGE_WORDS, np.int64) if self.sends_messages else None
+    def launch(self, on: Placement, grid: Grid, arguments: Sequence[Any]) -> None:
+        if 0 not in grid.shape:
+            self.parts(grid, on.device)  # so that a bad group is refused here, and not at a wait
+        super().launch(on, grid, arguments)
 
-        def run(stream: Stream, inbox: Inbox | None) -> None:
-            box = None
-            if self.can_fail:
-                box, ticket = fault_box(on, stream)
-                given.update(
-                    {gpu_abi.FAULT: box.pointer, gpu_abi.TAG: box.tag(ticket, self.explain)}
-                )
-            if messages is not None:
-                head = np.zeros(gpu_abi.FIRST_MESSAGE, np.int64)
-                given[gpu_abi.MESSAGES] = messages._region.pointer
-                stream.write(messages._region.pointer, head.ctypes.data, head.nbytes)
-            for part, position in parts:
-                values = given | position
-                stream.launch(self.handle, part, [_as(f, values[s]) for s, f in self.parameters])
-            faults = []
-            if box is not None and isinstance(on, Device):
-                faults = box.take()
-                box.forget()
-                on._idle_fault_boxes.append(box)
-            dropped = 0
-            if messages is not None and inbox is not None:
-                dropped = _deliver(device, stream, messages._region.pointer, inbox)
-            for _, error in faults:
-                raise error
-            if dropped:
-                raise KernelError(
-                    f"{dropped:,} prints and host calls did not fit the "
-                    f"{gpu_abi.MESSAGE_WORDS * gpu_abi.WORD >> 20} MiB that a launch has for them; "
-                    "send fewer, or split the launch"
-                )
-
-        return run
+    def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
+        (device, timeline), given = launch.on, dict[Any, Any](enumerate(launch.arguments))
+        box = messages = None
+        if self.can_fail:
+            box, ticket = _fault_box(launch.on, stream)
+            given |= {gpu_abi.FAULT: box.pointer, gpu_abi.TAG: box.tag(ticket, self.explain)}
+        if inbox is not None:
+            messages = scratch(device, (gpu_abi.MESSAGE_WORDS,), np.dtype(np.int64))
+            given[gpu_abi.MESSAGES] = messages.pointer
+            stream.write(messages.pointer, _NO_MESSAGES.ctypes.data, _NO_MESSAGES.nbytes)
+        for part, position in self.parts(launch.grid, device):
+            values = given | position
+            stream.launch(self.handle, part, [_as(f, values[s]) for s, f in self.parameters])
+        faults = []
+        if box is not None and timeline is None:
+            faults = box.take()
+            box.forget()
+            device.idle_fault_boxes.append(box)
+        dropped = messages and inbox and _deliver(stream, messages.pointer, inbox)
+        for _, error in faults:
+            raise error
+        if dropped:
+            raise KernelError(
+                f"{dropped:,} prints and host calls did not fit the "
+                f"{gpu_abi.MESSAGE_WORDS * gpu_abi.WORD >> 20} MiB that a launch has for them; "
+                "send fewer, or split the launch"
+            )
 
 
-def fault_box(on: Queue | Device, stream: Stream) -> tuple[FaultBox, int]:
-    """Within a task: the box for its launch, and the task's ticket."""
-    if isinstance(on, Device):
-        try:
-            return on._idle_fault_boxes.pop(), 0
-        except IndexError:
-            return FaultBox(on, stream), 0
-    return FaultBox.of_queue(on), on._timeline.issued + 1
+def _fault_box(on: Placement, stream: Stream) -> tuple[FaultBox, int]:
+    """Within a task: the box for its launch, and the task's ticket. A capture has none."""
+    device, timeline = on
+    if timeline is not None:
+        return FaultBox.of_queue(device, timeline), (timeline.issued + 1) * (
+            stream is timeline.stream
+        )
+    try:
+        return device.idle_fault_boxes.pop(), 0
+    except IndexError:
+        return FaultBox(device, stream), 0
 
 
 def _as(format: str, value: Any) -> Any:
@@ -125,7 +126,7 @@ def _as(format: str, value: Any) -> Any:
         return np.float32(value) if format == "f" else value
 
 
-def _split(grid: Grid, device: Device) -> Iterator[tuple[Grid, dict[str, int]]]:
+def _split(grid: Grid, device: DeviceState) -> Iterator[tuple[Grid, dict[str, int]]]:
     assert grid.group is not None
     counts, limits = grid.group_counts, grids.most_groups(grid, device)
     for firsts in itertools.product(*map(range, [0] * len(counts), counts, limits)):
@@ -138,13 +139,13 @@ def _split(grid: Grid, device: Device) -> Iterator[tuple[Grid, dict[str, int]]]:
         yield grid._replace(shape=tuple(shape)), position
 
 
-def _deliver(device: Device, stream: Stream, buffer: Pointer, inbox: Inbox) -> int:
+def _deliver(stream: Stream, buffer: Pointer, inbox: Inbox) -> int:
     """Returns the number of messages that did not fit."""
 
     def read(count: int) -> list[int]:
         words = np.empty(min(count, gpu_abi.MESSAGE_WORDS), np.int64)
         stream.read(words.ctypes.data, buffer, words.nbytes)
-        device._finish(stream)
+        finish(stream)
         return list(words.tolist())
 
     words = read(gpu_abi.FIRST_MESSAGE + read(gpu_abi.FIRST_MESSAGE)[gpu_abi.CURSOR])

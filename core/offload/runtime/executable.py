@@ -1,6 +1,6 @@
 """A compiled Python kernel on one device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,10 @@ import numpy as np
 from offload.backend import Fault, Grid, Stream
 from offload.errors import KernelError, LaunchError
 from offload.runtime import reports
-from offload.runtime.array import Array
-from offload.runtime.device import Device
-from offload.runtime.launch import device_of, pointer_to, submit_launch
-from offload.runtime.queue import Queue
+from offload.runtime.launch import Launch, pointer_to, submit_launch
 from offload.runtime.reports import Inbox, Site
-from offload.runtime.timeline import Task
-
-Runner = Callable[[Stream, Inbox | None], None]
+from offload.runtime.state import Placement
+from offload.runtime.transfer import Region
 
 
 class Executable:
@@ -23,6 +19,7 @@ class Executable:
 
     narrowed: frozenset[int] = frozenset()
     """The parameters of its IR that it takes as float32, whatever float they are."""
+    shared_bytes = 0
 
     def __init__(
         self, handle: Any, metadata: dict[str, Any], numba_functions: Sequence[Any] = ()
@@ -33,59 +30,59 @@ class Executable:
         self.uses_atomics: bool = metadata["uses_atomics"]
         self.sends_messages = any(site.kind in ("print", "host_call") for site in self.sites)
         self.blocks = self.sends_messages
-        """Whether a launch waits for the device, and so needs a thread to be asynchronous."""
         self._numba_functions = numba_functions
 
     def explain(self, fault: Fault) -> KernelError:
         return reports.explain(fault, self.sites, self._numba_functions)
 
-    def launch(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> None:
+    def launch(self, on: Placement, grid: Grid, arguments: Sequence[Any]) -> None:
         """`arguments` are scalars, NumPy arrays and Arrays."""
-        functions = self._host_functions(device_of(on)) if self.sends_messages else None
-
-        def prepare(placed: Sequence[Any]) -> Task:
-            run = self._runner(on, grid, placed)
-            if functions is None:
-                return lambda stream: run(stream, None)
-
-            def task(stream: Stream) -> None:
-                inbox = Inbox(self.sites, functions)
-                try:
-                    run(stream, inbox)
-                finally:
-                    inbox.deliver()
-
-            return task
-
-        if 0 not in grid.shape:
-            submit_launch(on, arguments, self.written, prepare, blocks=self.blocks)
-
-    def _host_functions(self, device: Device) -> dict[str, Any]:
-        functions = dict(device.platform._host_functions)
-        for site in self.sites:
+        functions = on.device.backend.host_functions
+        for site in self.sites if self.sends_messages else ():
             if site.kind == "host_call" and (name := site.parts[0]) not in functions:
                 raise LaunchError(
                     f"{site.filename}:{site.line}: nothing is registered for host_call({name!r}); "
                     f"call device.platform.on_call({name!r}, function) first"
                 )
-        return functions
+        if 0 not in grid.shape:
+            kernel = _Sending(self, dict(functions)) if self.sends_messages else self
+            submit_launch(on, kernel, grid, arguments, self.written)
 
-    def _runner(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> Runner:
-        flat = [part for argument in arguments for part in flatten(argument)]
+    def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """As the parameters of the kernel's IR."""
+        flat: list[Any] = []
+        for argument in arguments:
+            if isinstance(argument, np.ndarray | Region):
+                layout = argument.layout if isinstance(argument, Region) else argument
+                flat += pointer_to(argument), *layout.shape, *layout.strides
+            elif isinstance(argument, np.generic):
+                flat.append(argument)
+            else:
+                flat.append(int(argument) if isinstance(argument, int) else np.float64(argument))
+        return flat
 
-        def run(stream: Stream, inbox: Inbox | None) -> None:
-            try:
-                stream.launch(self.handle, grid, flat if inbox is None else [*flat, inbox])
-            except Fault as fault:
-                raise self.explain(fault) from None
+    def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
+        flat = launch.arguments if inbox is None else [*launch.arguments, inbox]
+        try:
+            stream.launch(self.handle, launch.grid, flat)
+        except Fault as fault:
+            raise self.explain(fault) from None
 
-        return run
 
+class _Sending:
+    """A kernel that prints or calls the host, with the functions registered at its launch."""
 
-def flatten(argument: Any) -> tuple[Any, ...]:
-    """An argument as the parameters of the kernel's IR."""
-    if isinstance(argument, np.ndarray | Array):
-        return pointer_to(argument), *argument.shape, *argument.strides
-    if isinstance(argument, np.generic):
-        return (argument,)
-    return (int(argument) if isinstance(argument, int) else np.float64(argument),)
+    blocks = True
+
+    def __init__(self, executable: Executable, functions: dict[str, Any]) -> None:
+        self._executable, self._functions = executable, functions
+
+    def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return self._executable.pack(arguments)
+
+    def run(self, stream: Stream, launch: Launch) -> None:
+        inbox = Inbox(self._executable.sites, self._functions)
+        try:
+            self._executable.run(stream, launch, inbox)
+        finally:
+            inbox.deliver()

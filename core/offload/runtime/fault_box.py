@@ -6,44 +6,45 @@ from collections.abc import Callable
 import numpy as np
 
 from offload.backend import Fault, Stream, gpu_abi
-from offload.runtime.device import Device
-from offload.runtime.queue import Queue
+from offload.runtime.state import DeviceState, finish
+from offload.runtime.timeline import Timeline
+from offload.runtime.transfer import scratch
 
 Explain = Callable[[Fault], Exception]
 
 TAG_PER_TICKET = 1 << 20
 
+_making = threading.Lock()
+
 
 class FaultBox:
     """Holds the first fault of the launches that it was given to. One stream uses it at a time."""
 
-    def __init__(self, device: Device, stream: Stream) -> None:
+    def __init__(self, device: DeviceState, stream: Stream) -> None:
         self._device = device
         self._stream = stream
-        self._array = device.empty(gpu_abi.FAULT_WORDS, np.int64)
-        self.pointer = self._array._region.pointer
+        self._region = scratch(device, (gpu_abi.FAULT_WORDS,), np.dtype(np.int64))
+        self.pointer = self._region.pointer
         self._zeros = np.zeros(gpu_abi.FAULT_WORDS, np.int64)
         self._kernels: dict[Explain, int] = {}
         self.latest = self._seen = 0
         self._lock, self._numbering = threading.Lock(), threading.Lock()
-        self._clear()
+        device.run(self._clear)
 
     @classmethod
-    def of_queue(cls, queue: Queue) -> "FaultBox":
-        """Only one of its tasks may be the first to ask."""
-        timeline = queue._timeline
-        if not isinstance(timeline.watcher, FaultBox):
-            timeline.watcher = FaultBox(queue.device, timeline.stream)
+    def of_queue(cls, device: DeviceState, timeline: Timeline) -> "FaultBox":
+        if timeline.watcher is None:
+            made = FaultBox(device, timeline.stream)
+            with _making:
+                timeline.watcher = timeline.watcher or made
+        assert isinstance(timeline.watcher, FaultBox)
         return timeline.watcher
 
-    def number(self, explain: Explain) -> int:
-        with self._numbering:
-            return self._kernels.setdefault(explain, len(self._kernels))
-
     def tag(self, ticket: int, explain: Explain) -> int:
-        """What a launch writes, to say which it was."""
-        self.latest = ticket
-        return ticket * TAG_PER_TICKET + self.number(explain)
+        """What a launch writes, to say which it was. In a graph, its ticket is 0."""
+        with self._numbering:
+            self.latest = max(self.latest, ticket)
+            return ticket * TAG_PER_TICKET + self._kernels.setdefault(explain, len(self._kernels))
 
     def is_due(self) -> bool:
         return self.latest > self._seen
@@ -51,17 +52,19 @@ class FaultBox:
     def faults(self, completed: int) -> list[tuple[int, Exception]]:
         """Without waiting for later launches, unless there is a fault."""
         with self._lock:
-            if self._seen >= min(completed, self.latest):
+            if (sound := self._seen) >= min(completed, self.latest):
                 return []
             self._seen = min(completed, self.latest)
-            return self.take() if self._read(self._device._use().stream)[gpu_abi.CLAIMED] else []
+            if not self._read(self._device.use().stream)[gpu_abi.CLAIMED]:
+                return []
+            return [(ticket or sound + 1, error) for ticket, error in self.take()]
 
     def take(self) -> list[tuple[int, Exception]]:
         """Waits for the stream, and leaves the box empty."""
         words = self._read(self._stream)
         if not words[gpu_abi.CLAIMED]:
             return []
-        self._clear()
+        self._clear(self._stream)
         ticket, kernel = divmod(words[gpu_abi.FAULT_TAG], TAG_PER_TICKET)
         fault = Fault(words[gpu_abi.FAULT_SITE], words[gpu_abi.FAULT_VALUES :])
         return [(ticket, list(self._kernels)[kernel](fault))]
@@ -69,11 +72,11 @@ class FaultBox:
     def forget(self) -> None:
         self._kernels.clear()
 
-    def _clear(self) -> None:
-        self._stream.write(self.pointer, self._zeros.ctypes.data, self._zeros.nbytes)
+    def _clear(self, stream: Stream) -> None:
+        stream.write(self.pointer, self._zeros.ctypes.data, self._zeros.nbytes)
 
     def _read(self, stream: Stream) -> list[int]:
         words = np.empty_like(self._zeros)
         stream.read(words.ctypes.data, self.pointer, words.nbytes)
-        self._device._finish(stream)
+        finish(stream)
         return list(words.tolist())

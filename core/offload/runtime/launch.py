@@ -1,77 +1,95 @@
-"""Submitting a launch, with its arrays where the device can reach them."""
+"""A launch as a plain value, with its arrays where the device can reach them."""
 
-from collections.abc import Callable, Container, Sequence
-from typing import Any
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from offload.backend import Memory, Pointer, Stream
+from offload.backend import Grid, Memory, Pointer, Stream
 from offload.errors import LaunchError
-from offload.runtime.allocator import Allocation
-from offload.runtime.array import Array
-from offload.runtime.device import Device
-from offload.runtime.queue import Queue
+from offload.runtime.allocator import Loan
+from offload.runtime.array import Array, region_of
 from offload.runtime.staging import Staging
-from offload.runtime.submit import submit
-from offload.runtime.timeline import Task
-from offload.runtime.transfer import HostArray
+from offload.runtime.state import DeviceState, Placement, finish
+from offload.runtime.submit import Use, submit
+from offload.runtime.transfer import HostArray, Region
 
 
-def device_of(place: Queue | Device) -> Device:
-    return place.device if isinstance(place, Queue) else place
+class Runnable(Protocol):
+    """A kernel, ours or foreign, on one device."""
+
+    blocks: bool
+    """Whether a launch waits for the device, and so needs a thread to be asynchronous."""
+
+    def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Scalars, NumPy arrays and Regions, as `run` wants them."""
+
+    def run(self, stream: Stream, launch: "Launch") -> None: ...
 
 
-def pointer_to(array: Array | HostArray) -> Pointer:
-    if isinstance(array, Array):
-        return array._region.pointer
+class Launch(NamedTuple):
+    kernel: Runnable
+    grid: Grid
+    arguments: Sequence[Any]
+    on: Placement
+    loans: Sequence[Loan]
+    staging: Staging | None
+
+    def __call__(self, stream: Stream) -> None:
+        if self.staging is None:
+            return self.kernel.run(stream, self)
+        copies = self.staging.copy_in(stream)
+        try:
+            return self.kernel.run(stream, self)
+        finally:
+            self.staging.copy_back(stream)
+            finish(stream)
+            del copies
+
+    def record(self, capturing: Stream) -> bool:
+        if is_plain := self.staging is None and not self.kernel.blocks:
+            self.kernel.run(capturing, self)
+        return is_plain
+
+
+def pointer_to(array: Region | HostArray) -> Pointer:
+    if isinstance(array, Region):
+        return array.pointer
     return Pointer(Memory(array, array.ctypes.data), 0)
 
 
 def submit_launch(
-    on: Queue | Device,
+    on: Placement,
+    kernel: Runnable,
+    grid: Grid,
     arguments: Sequence[Any],
     written: Container[int],
-    prepare: Callable[[Sequence[Any]], Task],
-    *,
-    blocks: bool = False,
-    variables: Allocation | None = None,
+    variables: Loan | None = None,
 ) -> None:
-    """`prepare` makes the task from the arguments as placed. `blocks`: it waits for the device."""
-    device = device_of(on)
-    uses = [
-        (argument._region.allocation, position in written)
-        for position, argument in enumerate(arguments)
-        if isinstance(argument, Array)
+    """`arguments` are scalars, NumPy arrays and Arrays."""
+    placed = [region_of(a, on.timeline) if isinstance(a, Array) else a for a in arguments]
+    uses: list[Use] = [
+        (a.allocation, at in written) for at, a in enumerate(placed) if isinstance(a, Region)
     ]
     # A synchronous launch does not wait for queued launches of its module, only for its arrays.
-    if variables is not None and isinstance(on, Queue):
+    if variables is not None and on.timeline is not None:
         uses.append((variables, True))
-    if not (distant := _out_of_reach(device, arguments)):
-        submit(on, prepare(arguments), uses, on_host=blocks)
-        return
-    staging = Staging(device, distant, written)
-    launch = prepare([staging.placed.get(*pair) for pair in enumerate(arguments)])
-
-    def task(stream: Stream) -> None:
-        copies = staging.copy_in(stream)
-        try:
-            launch(stream)
-        finally:
-            staging.copy_back(stream)
-            device._finish(stream)
-            del copies
-
-    submit(on, task, uses, on_host=True)
+    distant = _out_of_reach(on.device, placed)
+    if staging := Staging(on.device, distant, written) if distant else None:
+        placed = [staging.placed.get(*pair) for pair in enumerate(placed)]
+    loans = [allocation for allocation, _ in uses if isinstance(allocation, Loan)]
+    launch = Launch(kernel, grid, kernel.pack(placed), on, loans, staging)
+    submit(on, launch, uses, on_host=kernel.blocks or staging is not None)
 
 
-def _out_of_reach(device: Device, arguments: Sequence[Any]) -> dict[int, HostArray]:
-    is_host, distant = device._use().context.shares_host_memory, {}
+def _out_of_reach(device: DeviceState, arguments: Sequence[Any]) -> dict[int, HostArray]:
+    is_host, distant = device.context.shares_host_memory, {}
     for position, argument in enumerate(arguments):
-        if isinstance(argument, Array) and argument._usable().device is not device:
-            if (view := argument._region.host_view()) is None:
+        if isinstance(argument, Region) and argument.device is not device:
+            if (view := argument.host_view()) is None:
                 raise LaunchError(
-                    f"{argument!r} is out of reach of {device._term}; launch on its own device, or "
-                    "copy it over with device.array()"
+                    f"{Array(argument)!r} is out of reach of {device.term}; launch on its own "
+                    "device, or copy it over with device.array()"
                 )
             argument = view
         if isinstance(argument, np.ndarray) and not is_host:

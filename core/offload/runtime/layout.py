@@ -1,13 +1,15 @@
 """Where an array's elements lie in its memory, and the views that indexing makes of them."""
 
+import functools
 import math
 import operator
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from offload.errors import LaunchError, ViewError
+from offload.errors import LaunchError, OutOfMemoryError, ViewError
 
 
 class Layout(NamedTuple):
@@ -93,6 +95,24 @@ class Layout(NamedTuple):
                     "index the result of .numpy() instead"
                 )
         return Layout(self.dtype, tuple(n for n, _ in kept), tuple(s for _, s in kept), offset)
+
+
+@functools.lru_cache(1024, typed=True)
+def _dense(shape: Any, dtype: Any) -> tuple[Layout, int]:
+    layout = Layout.dense(as_shape(shape, "an array's shape"), as_dtype(dtype))
+    if layout.nbytes > sys.maxsize // 2:
+        raise OutOfMemoryError(f"no device can hold {layout.dtype} {layout.shape}")
+    return layout, layout.nbytes
+
+
+def dense_layout(shape: Any, dtype: Any) -> tuple[Layout, int]:
+    """From what a user gave, with its size in bytes."""
+    try:
+        if (found := _dense(shape, dtype))[0].dtype.names is None:  # fields can be renamed
+            return found
+    except TypeError:  # a list is no key
+        pass
+    return _dense.__wrapped__(shape, dtype)
 
 
 def as_shape(value: object, what: str) -> tuple[int, ...]:

@@ -8,8 +8,7 @@ from offload.discovery.filters import Filter, Term, parse_filter
 from offload.discovery.registry import installed
 from offload.errors import BackendError, NoDeviceError
 from offload.runtime import session as sessions
-from offload.runtime.platform import Platform, platform_of
-from offload.runtime.platform import platforms as installed_platforms
+from offload.runtime.platform import Platform, PlatformState, platform_of
 from offload.runtime.selection import not_installed, warn_once
 from offload.runtime.session import Session
 from offload.settings import read_settings
@@ -58,14 +57,14 @@ def init(platforms: Choice = None) -> _Reference:
 
 @trace.traced("init")
 def _init(choice: Choice) -> _Reference:
-    everything = installed_platforms()
+    everything = [platform_of(plugin) for plugin in installed().values()]
     named: Filter | None = None
     if choice is ALL:
         kept, why = everything, ""
     elif callable(choice):
-        kept, why = [p for p in everything if choice(p)], "the callback given to ol.init()"
+        kept, why = [p for p in everything if choice(p.public)], "the callback given to ol.init()"
     elif (named := parse_filter(choice)).text:
-        kept = [p for p in everything if p.name == "host" or named.admits(p._plugin)]
+        kept = [p for p in everything if p.name == "host" or named.admits(p.plugin)]
         why = f"ol.init({named.text.split(',')})"
     else:
         return _Reference(sessions.acquire(None))
@@ -96,14 +95,14 @@ def shutdown() -> None:
 
 
 def _started(name: str, session: Session) -> bool:
-    return session in platform_of(installed()[name])._devices
+    return session in platform_of(installed()[name]).devices
 
 
-def _start_all(session: Session, platforms: list[Platform]) -> list[Exception]:
+def _start_all(session: Session, platforms: list[PlatformState]) -> list[Exception]:
     errors: list[Exception] = []
     for platform in platforms:
         try:
-            platform._start(session)
+            platform.start(session)
         except NoDeviceError as error:
             errors.append(error)
         except BackendError as error:
@@ -112,11 +111,11 @@ def _start_all(session: Session, platforms: list[Platform]) -> list[Exception]:
     return errors
 
 
-def _start_named(session: Session, term: Term, kept: list[Platform]) -> None:
+def _start_named(session: Session, term: Term, kept: list[PlatformState]) -> None:
     platforms = [p for p in map(platform_of, term.plugins()) if p in kept]
     if not platforms:
         raise NoDeviceError(f"cannot initialise {term.name}: {not_installed(term)}")
     if len(platforms) == 1:
-        platforms[0]._start(session)
+        platforms[0].start(session)
     elif len(errors := _start_all(session, platforms)) == len(platforms):
         raise errors[0]

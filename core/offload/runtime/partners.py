@@ -10,9 +10,9 @@ from offload.discovery.registry import Plugin, installed
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
-from offload.runtime.device import Device
 from offload.runtime.layout import Layout, as_dtype
 from offload.runtime.staging import is_aligned
+from offload.runtime.state import DeviceState
 from offload.runtime.transfer import Region
 
 _DLPACK_ON_HOST = (1, 3, 11)  # plain memory, and CUDA's and ROCm's pinned
@@ -44,9 +44,9 @@ def plugin_for(value: Any) -> Plugin | None:
     return plugin
 
 
-def borrow(value: Any, devices: Sequence[Device]) -> Array:
-    device = devices[devices[0]._driver.locate(value)]
-    context, _, stream = device._use()
+def borrow(value: Any, devices: Sequence[DeviceState]) -> Array:
+    device = devices[devices[0].driver.locate(value)]
+    context, _, stream = device.use()
     (memory, offset, _), dtype, shape, strides, owner, ready = context.borrow(value)
     if dtype != as_dtype(dtype):
         raise LaunchError(f"this {type(value).__name__} has the wrong byte order; convert it")

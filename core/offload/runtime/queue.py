@@ -5,41 +5,44 @@ from __future__ import annotations
 import contextlib
 import time
 import weakref
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from offload.backend import AsynchronousStream, Stream, dlpack
 from offload.errors import LaunchError
-from offload.runtime.timeline import Marker, Task, Timeline
+from offload.runtime.graph import Capture, Graph
+from offload.runtime.state import DeviceState, Placed, Placement
+from offload.runtime.timeline import Marker, Task, Timeline, refuse_wait
 from offload.trace import traced
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # only to name what users hold
     from offload.runtime.device import Device
 
 
-class Queue:
+class Queue(Placed):
     """Runs work on one device, in order and asynchronously. Make one with `Device.queue()`.
 
     As a context manager it synchronizes at the end of the block.
     """
 
-    def __init__(self, device: Device, stream: Stream) -> None:
+    def __init__(self, device: DeviceState, stream: Stream) -> None:
         self._device = device
-        self._timeline = Timeline(stream, device._session.timelines)
+        self._timeline = Timeline(stream, device.session.timelines)
+        super().__init__(Placement(device, self._timeline))
         weakref.finalize(self, self._timeline.abandon).atexit = False
 
     @property
     def device(self) -> Device:
-        return self._device
+        return self._device.public  # type: ignore[no-any-return]
 
     @property
     def handle(self) -> Any:
         """The stream, as the vendor's library takes it. None on the host."""
-        self._device._check(self)
+        self._device.check(self)
         return self._timeline.stream.handle
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        where = self._device._use().context.dlpack_device
+        where = self._device.context.dlpack_device
         if where is None or where[0] != dlpack.CUDA:
             raise LaunchError(f"{self!r} is not a CUDA stream")
         return 0, self.handle
@@ -47,8 +50,26 @@ class Queue:
     @traced("Queue.synchronize")
     def synchronize(self) -> None:
         """Wait for all the work so far, and raise the first error that it met."""
-        self._device._check(self)
-        self._timeline.wait(self._timeline.submitted)
+        self._device.check(self)
+        if (timeline := self._timeline).capture is not None:
+            refuse_wait()
+        timeline.wait(timeline.submitted)
+
+    @contextlib.contextmanager
+    def capture(self) -> Iterator[Graph]:
+        """Within `with`, record the launches, fills and copies on this queue, and run none."""
+        self._device.check(self)
+        timeline, capture = self._timeline, Capture()
+        with timeline.lock:
+            if timeline.capture is not None:
+                raise LaunchError(f"{self!r} is capturing already; end that `with` block first")
+            timeline.capture = capture
+        try:
+            yield Graph(self, capture)
+            capture.is_whole = True
+        finally:
+            timeline.capture = None
+            capture.end()
 
     @traced("Queue.record")
     def record(self) -> Event:
@@ -61,7 +82,7 @@ class Queue:
         """Hold later work until an event, from any backend, is done. Returns at once."""
         if not isinstance(event, Event):
             raise LaunchError(f"wait() takes an Event from Queue.record(), not {event!r}")
-        event._device._check(event)
+        event._device.check(event)
         timeline, marker = self._timeline, event._mark.marker
         if (stream := timeline.device_stream) and marker and event._device is self._device:
             ticket = self._submit(lambda _: stream.wait(marker[0]))
@@ -79,14 +100,16 @@ class Queue:
         self._submit(lambda _: fn(), on_host=True)
 
     def _submit(self, task: Task, *, on_host: bool = False) -> int:
-        self._device._check(self)
+        self._device.check(self)
         return self._timeline.submit(task, on_host=on_host)
 
     def __await__(self) -> Generator[Any, None, None]:
         """As `synchronize`, but other coroutines run meanwhile."""
-        self._device._check(self)
-        if not self._timeline.is_spent():
-            yield from _reached(self._timeline, self._timeline.submitted)
+        self._device.check(self)
+        timeline = self._timeline
+        timeline.run_deferred()
+        if timeline.capture is not None or not timeline.is_spent():
+            yield from _reached(timeline, timeline.submitted)
             self.synchronize()
 
     def __enter__(self) -> Queue:
@@ -104,7 +127,12 @@ class Queue:
         )
 
     def __repr__(self) -> str:
-        return f"<Queue on {self._device._term}>"
+        return f"<Queue on {self._device.term}>"
+
+
+def is_spent(queue: Queue) -> bool:
+    """Whether there is nothing to wait for and nothing to report."""
+    return queue._timeline.is_spent()
 
 
 class _Mark:
@@ -123,7 +151,7 @@ class _Mark:
 class Event:
     """A point in a queue's work. Make one with `Queue.record()`."""
 
-    def __init__(self, device: Device, timeline: Timeline, ticket: int, mark: _Mark) -> None:
+    def __init__(self, device: DeviceState, timeline: Timeline, ticket: int, mark: _Mark) -> None:
         self._device = device
         self._timeline = timeline
         self._ticket = ticket
@@ -132,7 +160,7 @@ class Event:
     @property
     def done(self) -> bool:
         """Whether the work before the event has ended. Never blocks."""
-        self._device._check(self)
+        self._device.check(self)
         if self._ticket <= self._timeline.completed:
             return True
         stream, marker = self._timeline.device_stream, self._mark.marker
@@ -141,7 +169,7 @@ class Event:
     @traced("Event.synchronize")
     def synchronize(self) -> None:
         """Wait for the work before the event, and raise the first error that it met."""
-        self._device._check(self)
+        self._device.check(self)
         self._timeline.wait(self._ticket, self._mark.marker)
 
     @traced("Event.seconds_since")
@@ -156,12 +184,12 @@ class Event:
             return second.seconds - first.seconds
         if not (stream and first.marker and second.marker and other._device is self._device):
             raise LaunchError(
-                f"{self._device._term} and {other._device._term} have no clock in common; "
+                f"{self._device.term} and {other._device.term} have no clock in common; "
                 "record both events on one device"
             )
         seconds = stream.seconds_between(first.marker[0], second.marker[0])
         if seconds is None:
-            raise LaunchError(f"{self._device._term} does not time events; use the host's clock")
+            raise LaunchError(f"{self._device.term} does not time events; use the host's clock")
         return seconds
 
     def __await__(self) -> Generator[Any, None, None]:
@@ -171,7 +199,7 @@ class Event:
         self.synchronize()
 
     def __repr__(self) -> str:
-        return f"<Event on {self._device._term}>"
+        return f"<Event on {self._device.term}>"
 
 
 def _reached(timeline: Timeline, ticket: int, marker: Marker = ()) -> Generator[Any, None, None]:

@@ -6,12 +6,13 @@ from typing import Any
 
 from offload.discovery import hints
 from offload.discovery.filters import Filter, FilterSpec, Term, parse_filter
-from offload.discovery.image import Image, ImageSource
+from offload.discovery.image import Contents, ImageSource, contents_of
 from offload.discovery.registry import Plugin, installed
 from offload.errors import BackendError, NoDeviceError
 from offload.runtime import session as sessions
 from offload.runtime.device import Device
-from offload.runtime.platform import Platform, platform_of
+from offload.runtime.platform import PlatformState, platform_of
+from offload.runtime.state import DeviceState
 from offload.trace import traced
 
 Images = ImageSource | Sequence[ImageSource] | None
@@ -25,7 +26,7 @@ def devices(filter: FilterSpec = None, *, image: Images = None) -> Iterator[Devi
     The iterator is lazy: stopping early leaves later platforms untouched. Absent and failed
     platforms are skipped, unless the filter names only those.
     """
-    return iter(Search(parse_filter(filter), image))
+    return (found.public for found in Search(parse_filter(filter), image))
 
 
 def device(filter: FilterSpec = None, *, image: Images = None) -> Device:
@@ -42,23 +43,23 @@ def _device(spec: FilterSpec, image: Images, default: str | None, origin: str | 
     return Search(chosen, image).first()
 
 
-def search_for_image(image: Image, on: FilterSpec) -> "Search":
+def search_for_image(image: Contents, on: FilterSpec) -> "Search":
     """Within `on`, else OFFLOAD_DEVICE, else GPUs before CPUs before anything else."""
     chosen, settings = parse_filter(on), sessions.current().settings
     if not chosen.text:
         chosen = parse_filter(settings.device, settings.origins.get("device"))
     if not chosen.wanted:
         kinds = [Term(kind, is_kind=True) for kind in ("gpu", "cpu")]
-        owners = image._plugins()
+        owners = image.plugins()
         others = [Term(name) for name, plugin in installed().items() if plugin in owners]
         chosen = chosen._replace(wanted=(*kinds, *others))
     return Search(chosen, image)
 
 
-def warn_once(platform: Platform) -> None:
-    if not platform._warned:
-        platform._warned = True
-        warnings.warn(f"{platform._plugin.error()}; skipping it", RuntimeWarning, stacklevel=2)
+def warn_once(platform: PlatformState) -> None:
+    if not platform.has_warned:
+        platform.has_warned = True
+        warnings.warn(f"{platform.plugin.error()}; skipping it", RuntimeWarning, stacklevel=2)
 
 
 def not_installed(term: Term) -> str:
@@ -71,21 +72,23 @@ def not_installed(term: Term) -> str:
 class Search:
     """One pass over the platforms, which remembers why it passed each over."""
 
-    def __init__(self, chosen: Filter, image: Images) -> None:
+    def __init__(self, chosen: Filter, image: Images | Contents) -> None:
         self._filter = chosen
         sources: Any = image if isinstance(image, list | tuple) else [image] * (image is not None)
-        self._images = [Image.read(source) for source in sources]
+        self._images = [
+            source if isinstance(source, Contents) else contents_of(source) for source in sources
+        ]
         self.passed_over = {
             known.name: f"not installed: {known.advice}"
             for image in self._images
-            for known in image._uninstalled()
+            for known in image.uninstalled()
         }
-        self._broken: list[Platform] = []
-        self._absent: list[Platform] = []
+        self._broken: list[PlatformState] = []
+        self._absent: list[PlatformState] = []
         self._any_started = False
 
-    def __iter__(self) -> Iterator[Device]:
-        seen: set[Device] = set()
+    def __iter__(self) -> Iterator[DeviceState]:
+        seen: set[DeviceState] = set()
         for term in self._filter.wanted or [Term(name) for name in installed()]:
             if not term.plugins() and not (term.is_kind and self._images):
                 self.passed_over[term.name] = not_installed(term)
@@ -96,24 +99,24 @@ class Search:
                     yield found
         if self._filter.wanted and not self._any_started:
             if self._broken:
-                raise self._broken[0]._plugin.error()
+                raise self._broken[0].plugin.error()
             if self._absent and not any(term.is_kind for term in self._filter.wanted):
                 raise self.explain()
         self._warn_of_broken()
 
     def first(self) -> Device:
         for found in self:
-            return found
+            return found.public  # type: ignore[no-any-return]
         raise self.explain()
 
     @classmethod
-    def refusal(cls, image: Image, device: Device) -> NoDeviceError:
-        search, plugin = cls(parse_filter(None), image), device.platform._plugin
-        why = search._mismatch(plugin, device.name, device.arch)
-        return NoDeviceError(f"{device._term} does not run {image._describe()}: {why}")
+    def refusal(cls, image: Contents, device: DeviceState) -> NoDeviceError:
+        search, plugin = cls(parse_filter(None), image), device.plugin
+        why = search._mismatch(plugin, device.description.name, device.description.arch)
+        return NoDeviceError(f"{device.term} does not run {image.describe()}: {why}")
 
     def why_unvisited(self, plugin: Plugin) -> str:
-        for why in filter(None, (image._why_no_use_for(plugin) for image in self._images)):
+        for why in filter(None, (image.why_no_use_for(plugin) for image in self._images)):
             return f"not loaded: {why}"
         if not self._filter.admits(plugin):
             return "not loaded: the filter does not name it"
@@ -121,7 +124,7 @@ class Search:
 
     def explain(self) -> NoDeviceError:
         goals = [f"matches {self._filter.text!r}"] if self._filter.text else []
-        goals += [f"runs {image._describe()}" for image in self._images]
+        goals += [f"runs {image.describe()}" for image in self._images]
         lines = [f"\n  {name:<7} {why}" for name, why in self.passed_over.items()]
         return NoDeviceError(f"no device here {' and '.join(goals)}{''.join(lines)}")
 
@@ -129,11 +132,11 @@ class Search:
         for platform in self._broken:
             warn_once(platform)
 
-    def _matching(self, term: Term) -> Iterator[Device]:
-        listed: list[Device] = []
+    def _matching(self, term: Term) -> Iterator[DeviceState]:
+        listed: list[DeviceState] = []
         for plugin in term.plugins():
             for found in self._devices_of(plugin):
-                facts = found._description
+                facts = found.description
                 if term.is_kind and (facts.kind != term.name or _same_card(found, listed)):
                     continue
                 if isinstance(term.selector, str):
@@ -147,67 +150,71 @@ class Search:
                     if term.selector is not None:
                         return
         if listed:
-            has = ", ".join(found._term for found in listed)
+            has = ", ".join(found.term for found in listed)
             self.passed_over.setdefault(term.name, f"has only {has}")
 
-    def _devices_of(self, plugin: Plugin) -> list[Device]:
+    def _devices_of(self, plugin: Plugin) -> list[DeviceState]:
         platform, session = platform_of(plugin), sessions.current()
         try:
             why_not = self._rule_out(platform, session)
             if why_not is None:
-                found = platform._start(session)
+                found = platform.start(session)
                 self._any_started = True
                 return found
         except NoDeviceError:
-            why_not = platform.reason
-            if platform.state == "absent":
+            state, why_not = platform.status()
+            if state == "absent":
                 self._absent.append(platform)
                 why_not = f"no hardware or driver: {why_not}"
         except BackendError:
             session.check_open(platform)
             self._broken.append(platform)
-            why_not = f"broken: {platform.reason}"
+            why_not = f"broken: {platform.status()[1]}"
         self.passed_over[plugin.name] = str(why_not)
         return []
 
-    def _rule_out(self, platform: Platform, session: sessions.Session) -> str | None:
+    def _rule_out(self, platform: PlatformState, session: sessions.Session) -> str | None:
         """A reason to leave the platform's driver alone."""
-        plugin = platform._plugin
+        plugin = platform.plugin
         if self._filter.rules_out(plugin):
             return "not loaded: the filter excludes it"
-        for why in filter(None, (image._why_no_use_for(plugin) for image in self._images)):
+        for why in filter(None, (image.why_no_use_for(plugin) for image in self._images)):
             return f"not loaded: {why}"
-        if self._images and session not in platform._devices:
-            present = platform._probe(session)
+        if self._images and session not in platform.devices:
+            present = platform.probe(session)
             if present and not any(self._suits(plugin, arch) for arch in present):
                 return f"not initialised: {self._mismatch(plugin, 'its hardware', present[0])}"
         return None
 
-    def _is_allowed(self, found: Device) -> bool:
+    def _is_allowed(self, found: DeviceState) -> bool:
         for term in self._filter.unwanted:
-            if found.platform._plugin in term.plugins() and (
-                found.kind == term.name if term.selector is None else found in self._matching(term)
+            if found.plugin in term.plugins() and (
+                found.description.kind == term.name
+                if term.selector is None
+                else found in self._matching(term)
             ):
-                self.passed_over[found.platform.name] = f"the filter excludes {found._term}"
+                self.passed_over[found.plugin.name] = f"the filter excludes {found.term}"
                 return False
         return True
 
-    def _runs_images(self, found: Device) -> bool:
-        plugin = found.platform._plugin
-        if self._suits(plugin, found.arch):
+    def _runs_images(self, found: DeviceState) -> bool:
+        plugin = found.plugin
+        if self._suits(plugin, found.description.arch):
             return True
-        self.passed_over[plugin.name] = self._mismatch(plugin, found.name, found.arch)
+        self.passed_over[plugin.name] = self._mismatch(
+            plugin, found.description.name, found.description.arch
+        )
         return False
 
     def _suits(self, plugin: Plugin, arch: str) -> bool:
-        return all(image._fits(plugin, arch) for image in self._images)
+        return all(image.fits(plugin, arch) for image in self._images)
 
     def _mismatch(self, plugin: Plugin, name: str, arch: str) -> str:
-        fits = [fit for image in self._images for _, fit in image._judge(plugin, arch)]
+        fits = [fit for image in self._images for _, fit in image.judge(plugin, arch)]
         reasons = dict.fromkeys(fit.reason for fit in fits if fit.rank is None and fit.reason)
         return "; ".join([f"{name} is {arch}", *list(reasons)[:_MOST_REASONS]])
 
 
-def _same_card(found: Device, others: list[Device]) -> bool:
-    identity = found._description.identity
-    return identity is not None and any(o._description.identity == identity for o in others)
+def _same_card(found: DeviceState, others: list[DeviceState]) -> bool:
+    identity = found.description.identity
+    return identity is not None and any(o.description.identity == identity for o in others)

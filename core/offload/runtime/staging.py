@@ -13,9 +13,9 @@ from offload.backend import Pointer, Stream
 from offload.backend.target import alignment_of
 from offload.errors import LaunchError
 from offload.runtime.array import Array
-from offload.runtime.device import Device
 from offload.runtime.layout import Layout
-from offload.runtime.transfer import HostArray, Region
+from offload.runtime.state import DeviceState, finish
+from offload.runtime.transfer import HostArray, Region, scratch
 
 _ALIGNMENT = 16
 _MOST_WORK = 1000
@@ -30,8 +30,10 @@ class _Block:
 
 
 class Staging:
-    def __init__(self, device: Device, arrays: Mapping[int, HostArray], written: Container[int]):
-        self.placed: dict[int, Array] = {}
+    def __init__(
+        self, device: DeviceState, arrays: Mapping[int, HostArray], written: Container[int]
+    ):
+        self.placed: dict[int, Region] = {}
         """What stands in for each array, by its position."""
         self._device = device
         self._written = written
@@ -51,16 +53,18 @@ class Staging:
         if not all(is_aligned(array.ctypes.data, array) for array in block.arrays.values()):
             raise LaunchError("arguments that overlap must be aligned on this device; copy them")
         lead = block.start % _ALIGNMENT if len(block.arrays) > 1 else 0
-        allocation = self._device.empty(lead + block.end - block.start, np.uint8)._region.allocation
+        allocation = scratch(
+            self._device, (lead + block.end - block.start,), np.dtype(np.uint8)
+        ).allocation
         self._spans.append((block, Pointer(allocation.memory, lead)))
         for position, array in block.arrays.items():
             offset = lead + array.ctypes.data - block.start
             layout = Layout(array.dtype, array.shape, array.strides, offset)
-            self.placed[position] = Array(Region(self._device, allocation, layout))
+            self.placed[position] = Region(self._device, allocation, layout)
 
     def _place_packed(self, position: int, array: HostArray) -> None:
         self._packed[position] = array
-        self.placed[position] = self._device.empty(array.shape, array.dtype)
+        self.placed[position] = scratch(self._device, array.shape, array.dtype)
 
     def copy_in(self, stream: Stream) -> object:
         """Returns what must stay alive until the stream has finished."""
@@ -69,7 +73,7 @@ class Staging:
                 stream.write(pointer, block.start, block.end - block.start)
         copies = {position: np.ascontiguousarray(a) for position, a in self._packed.items()}
         for position, copy in copies.items():
-            stream.write(self.placed[position]._region.pointer, copy.ctypes.data, copy.nbytes)
+            stream.write(self.placed[position].pointer, copy.ctypes.data, copy.nbytes)
         return copies
 
     def copy_back(self, stream: Stream) -> None:
@@ -78,7 +82,7 @@ class Staging:
         for position, array in arrays.items():
             if position not in self._written or not array.size:
                 continue
-            _, allocation, layout = self.placed[position]._region
+            _, allocation, layout = self.placed[position]
             first, end = layout.span()
             source = Pointer(allocation.memory, first)
             if array.flags.forc and position not in self._packed:
@@ -86,7 +90,7 @@ class Staging:
                 continue
             span = np.empty(end - first, np.uint8)
             stream.read(span.ctypes.data, source, span.size)
-            self._device._finish(stream)
+            finish(stream)
             array[...] = np.ndarray(
                 array.shape, array.dtype, span, layout.offset - first, layout.strides
             )

@@ -1,43 +1,48 @@
 """Running a task on a queue or a device, in the right order with the memory that it uses."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
-from offload.backend import AsynchronousStream
 from offload.errors import LaunchError
 from offload.runtime.allocator import Allocation, Loan
-from offload.runtime.queue import Queue
-from offload.runtime.timeline import Task
-
-if TYPE_CHECKING:
-    from offload.runtime.device import Device
+from offload.runtime.state import DeviceState, Placement
+from offload.runtime.timeline import Task, Timeline
 
 Use = tuple[Allocation, bool]
 """An allocation, and whether the task writes it."""
 
 
-def submit(on: Queue | Device, task: Task, uses: Sequence[Use], *, on_host: bool = False) -> None:
+def submit(
+    on: Placement, task: Task, uses: Sequence[Use], on_host: bool = False, seconds: float = math.inf
+) -> None:
     """On a queue, only events order the task. On a device it waits for all that it depends on."""
     if any(write and allocation.memory.read_only for allocation, write in uses):
         raise LaunchError("cannot write to a read-only array; copy it with device.array() first")
-    if isinstance(on, Queue):
+    device, timeline = on
+    if timeline is None:
+        for allocation, write in uses:
+            allocation.await_access(write)
+        device.run(task)
+    elif timeline.capture is not None:
+        timeline.capture.add(task, uses, on_host)
+    else:
+        device.check(device.public)
         for allocation, _ in uses:
-            if isinstance(allocation, Loan) and allocation.ready is not None:
-                _await_owner(on, *allocation.ready)
-        # The default argument ties the memory's life to the task's.
-        ticket = on._submit(lambda stream, _=uses: task(stream), on_host=on_host)  # type: ignore[misc]
-        for allocation, write in uses:
-            allocation.note_use(on._timeline, ticket, write=write)
-    else:
-        for allocation, write in uses:
-            allocation.await_access(write=write)
-        on._run(task)
+            _await_others(device, timeline, allocation)
+        with timeline.lock:  # or an earlier ticket might be noted over a later one
+            ticket = timeline.submit(task, on_host=on_host, seconds=seconds)
+            for allocation, write in uses:
+                allocation.note_use(timeline, ticket, write=write)
 
 
-def _await_owner(queue: Queue, theirs: AsynchronousStream, marker: Any) -> None:
-    if (ours := queue._timeline.device_stream) and queue.device._use().stream is theirs:
-        queue._submit(lambda _: ours.wait(marker))
-    else:
-        queue._submit(lambda _: theirs.synchronize(marker), on_host=True)
+def _await_others(device: DeviceState, timeline: Timeline, allocation: Allocation) -> None:
+    """For work that no event of the user's could name."""
+    for other, ticket in (allocation.earlier or {}).items():
+        if other is not timeline:
+            timeline.submit(lambda _, o=other, t=ticket: o.reach(t), on_host=True)
+    if isinstance(allocation, Loan) and allocation.ready is not None:
+        theirs, marker = allocation.ready
+        if (ours := timeline.device_stream) and device.use().stream is theirs:
+            timeline.submit(lambda _: ours.wait(marker))
+        else:
+            timeline.submit(lambda _: theirs.synchronize(marker), on_host=True)

@@ -1,18 +1,19 @@
-"""Copies and fills as tasks: the driver's own where it has one, else NumPy's on the host."""
+"""Copies and fills as plain values: the driver's own where it has one, else NumPy's on the host."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+import ctypes
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload.backend import Pointer, Stream
-from offload.runtime.allocator import Allocation
+from offload.runtime.allocator import Allocation, Loan
 from offload.runtime.layout import Layout
-from offload.runtime.timeline import Task
+from offload.runtime.state import DeviceState, finish
 
-if TYPE_CHECKING:
-    from offload.runtime.device import Device
+_BYTES_PER_SECOND = 1e9
+"""A cautious guess, for telling which copies are brief."""
+_ALL_MEMORY: Any = memoryview((ctypes.c_char * sys.maxsize).from_address(1))
 
 HostArray = np.ndarray[Any, Any]
 
@@ -20,7 +21,7 @@ HostArray = np.ndarray[Any, Any]
 class Region(NamedTuple):
     """The elements of an Array."""
 
-    device: Device
+    device: DeviceState
     allocation: Allocation
     layout: Layout
 
@@ -33,6 +34,26 @@ class Region(NamedTuple):
         if (address := self.allocation.memory.host_address) is None:
             return None
         return np.asarray(_Exported(self, address)).view(self.layout.dtype)
+
+    def brief_view(self) -> HostArray:
+        """`host_view` at a fifth of the cost, for a caller that keeps the memory alive itself."""
+        dtype, shape, strides, offset = self.layout
+        address = self.allocation.memory.host_address + offset  # type: ignore[operator]
+        return np.ndarray(shape, dtype, _ALL_MEMORY, address - 1, strides)
+
+    def unowned(self) -> "Region":
+        """For a command, which must not keep its block from being reused."""
+        if isinstance(self.allocation, Loan):
+            return self
+        return Region(self.device, Loan(self.allocation.memory, None), self.layout)
+
+
+def scratch(device: DeviceState, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Region:
+    """Memory that no queued work uses."""
+    layout = Layout.dense(shape, dtype)
+    allocation = device.use().allocator.allocate(layout.nbytes, "device")
+    allocation.claim(None)
+    return Region(device, allocation, layout)
 
 
 class _Exported:
@@ -48,63 +69,89 @@ class _Exported:
         }
 
 
-class Plan(NamedTuple):
-    task: Task
-    on_host: bool
+class Copy(NamedTuple):
+    """Between equal shapes and dtypes."""
 
+    destination: Region | HostArray
+    source: Region | HostArray
+    is_direct: bool
+    """Whether the stream can be asked to do it."""
+    seconds: float
 
-def plan_copy(destination: Region | HostArray, source: Region | HostArray, on: Device) -> Plan:
-    """A copy between equal shapes and dtypes, for a stream of the device `on`."""
+    @classmethod
+    def plan(cls, destination: Any, source: Any, on: DeviceState) -> "Copy":
+        def as_seen(side: Region | HostArray) -> Region | HostArray:
+            if not isinstance(side, Region):
+                return side
+            view = None if side.device is on else side.host_view()
+            return side.unowned() if view is None else view
 
-    def through_host(_: Stream) -> None:
-        store(destination, fetch(source))
+        def is_direct(side: Region | HostArray) -> bool:
+            if isinstance(side, Region):
+                is_peer = all(kinds) and on.context.copies_between_devices
+                is_near = side.device is on or (is_peer and side.device.plugin is on.plugin)
+                return is_near and side.layout.is_dense
+            return side.flags.c_contiguous
 
-    context = on._use().context
+        sides = as_seen(destination), as_seen(source)
+        kinds = [isinstance(side, Region) for side in sides]
+        size = source.layout.nbytes if isinstance(source, Region) else source.nbytes
+        return cls(*sides, any(kinds) and all(map(is_direct, sides)), size / _BYTES_PER_SECOND)
 
-    def as_seen(side: Region | HostArray) -> Region | HostArray:
-        view = side.host_view() if isinstance(side, Region) and side.device is not on else None
-        return side if view is None else view
+    @property
+    def is_within_devices(self) -> bool:
+        return self.is_direct and all(isinstance(side, Region) for side in self[:2])
 
-    destination, source = as_seen(destination), as_seen(source)
-    kinds = [isinstance(side, Region) for side in (destination, source)]
-
-    def is_direct(side: Region | HostArray) -> bool:
-        if isinstance(side, Region):
-            is_peer = all(kinds) and context.copies_between_devices
-            is_near = side.device is on or (is_peer and side.device.platform is on.platform)
-            return is_near and side.layout.is_dense
-        return side.flags.c_contiguous
-
-    if not (any(kinds) and is_direct(destination) and is_direct(source)):
-        return Plan(through_host, on_host=True)
-
-    def direct(stream: Stream) -> None:
-        if not isinstance(source, Region):
-            assert isinstance(destination, Region)
+    def __call__(self, stream: Stream) -> None:
+        destination, source, is_direct, _ = self
+        if is_direct and isinstance(destination, Region) and not isinstance(source, Region):
             stream.write(destination.pointer, source.ctypes.data, source.nbytes)
-        elif not isinstance(destination, Region):
+        elif is_direct and isinstance(source, Region) and not isinstance(destination, Region):
             stream.read(destination.ctypes.data, source.pointer, destination.nbytes)
-        elif source.allocation is destination.allocation or not stream.copy(
-            destination.pointer, source.pointer, source.layout.nbytes
-        ):
-            on._finish(stream)
-            through_host(stream)
+        elif not self.record(stream):
+            finish(stream)
+            store(destination, fetch(source))
 
-    # A driver touches pageable memory when it is asked to, and not when the stream gets there.
-    return Plan(direct, on_host=not all(kinds))
+    def record(self, stream: Stream) -> bool:
+        destination, source = self[:2]
+        return (
+            self.is_direct
+            and isinstance(destination, Region)
+            and isinstance(source, Region)
+            and source.allocation.memory is not destination.allocation.memory
+            and stream.copy(destination.pointer, source.pointer, source.layout.nbytes)
+        )
 
 
-def plan_fill(destination: Region, value: HostArray, on: Device) -> Plan:
-    layout = destination.layout
+class Fill(NamedTuple):
+    destination: Region
+    value: HostArray
+    is_direct: bool
 
-    is_direct = destination.device is on and layout.is_dense
+    @property
+    def seconds(self) -> float:
+        return self.destination.layout.nbytes / _BYTES_PER_SECOND
 
-    def fill(stream: Stream) -> None:
-        if not (is_direct and stream.fill(destination.pointer, value.tobytes(), layout.size)):
-            on._finish(stream)
-            store(destination, np.broadcast_to(value, layout.shape))
+    def __call__(self, stream: Stream) -> None:
+        if not self.record(stream):
+            finish(stream)
+            store(self.destination, self.value)
 
-    return Plan(fill, on_host=not is_direct)
+    def record(self, stream: Stream) -> bool:
+        region, value, is_direct = self
+        return is_direct and stream.fill(region.pointer, value.tobytes(), region.layout.size)
+
+
+class Prefetch(NamedTuple):
+    region: Region
+    to_host: bool
+
+    def __call__(self, stream: Stream) -> None:
+        first, end = self.region.layout.span()
+        stream.prefetch(Pointer(self.region.allocation.memory, first), end - first, self.to_host)
+
+    def record(self, stream: Stream) -> bool:
+        return False
 
 
 def fetch(source: Region | HostArray) -> HostArray:
@@ -116,19 +163,20 @@ def fetch(source: Region | HostArray) -> HostArray:
     first, end = layout.span()
     span = np.empty(end - first, np.uint8)
     start = Pointer(source.allocation.memory, first)
-    source.device._run(lambda stream: stream.read(span.ctypes.data, start, span.size))
+    source.device.run(lambda stream: stream.read(span.ctypes.data, start, span.size))
     return np.ndarray(layout.shape, layout.dtype, span, layout.offset - first, layout.strides)
 
 
 def store(destination: Region | HostArray, data: HostArray) -> None:
-    view = destination.host_view() if isinstance(destination, Region) else destination
-    if view is not None:
-        view[...] = data
+    if not isinstance(destination, Region):
+        destination[...] = data
         return
-    assert isinstance(destination, Region)
+    if destination.allocation.memory.host_address is not None:
+        destination.brief_view()[...] = data
+        return
     layout, memory = destination.layout, destination.allocation.memory
     forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in layout.strides)
-    dense = np.ascontiguousarray(data[forwards])
+    dense = np.ascontiguousarray(np.broadcast_to(data, layout.shape)[forwards])
 
     def write_rows(stream: Stream) -> None:
         address = dense.ctypes.data
@@ -143,4 +191,4 @@ def store(destination: Region | HostArray, data: HostArray) -> None:
                     stream.write(Pointer(memory, offset + row * pitch), address + row * size, size)
             address += size * count
 
-    destination.device._run(write_rows)
+    destination.device.run(write_rows)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from offload.runtime.queue import is_spent
 from offload.streams.callbacks import COROUTINE
 from offload.streams.policies import Stream
 from offload.streams.scheduler import Scheduler
@@ -38,7 +39,7 @@ def call_streams(scheduler: Scheduler, idle: deque[Stream]) -> None:
             result = stream.instance.process(item[1])
             if type(result).__name__ == COROUTINE:
                 result = _run_to_the_end(stream, result)
-            if not stream.queue._timeline.is_spent():  # its faults are this event's
+            if not is_spent(stream.queue):  # its faults are this event's
                 stream.queue.synchronize()
         except BaseException as raised:
             error = raised

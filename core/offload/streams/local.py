@@ -96,7 +96,7 @@ class LocalStreams:
                 stream.instance = result_of(self._make(stream.queue, *prepared))
             except BackendError as error:
                 stream.is_lost = True
-                self._report.lost_devices.setdefault(stream.queue.device._term, str(error))
+                self._report.lost_devices.setdefault(stream.queue.device.info["filter"], str(error))
                 if all(other.is_lost for other in self._streams):
                     raise
 
@@ -148,7 +148,7 @@ class LocalStreams:
                 tally.add_end(result_of(end()))
             except BaseException as error:
                 if stream.is_lost and isinstance(error, Exception):
-                    lost, term = tally.report.lost_devices, stream.queue.device._term
+                    lost, term = tally.report.lost_devices, stream.queue.device.info["filter"]
                     missing = f"the results lack stream {stream.number}, whose end() raised"
                     lost[term] = f"{lost.get(term, 'it was lost')}; {missing} {describe(error)}"
                 else:

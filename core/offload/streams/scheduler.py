@@ -88,7 +88,7 @@ class Scheduler:
 
     def lose(self, stream: Stream, error: BackendError) -> None:
         device, streams = stream.queue.device, self.policy.streams
-        self.tally.report.lost_devices.setdefault(device._term, str(error))
+        self.tally.report.lost_devices.setdefault(device.info["filter"], str(error))
         for other in streams:
             other.is_lost |= other.queue.device is device
         if all(other.is_lost for other in streams):

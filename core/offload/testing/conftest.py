@@ -8,6 +8,7 @@ import pytest
 
 import offload as ol
 from offload.errors import CompileError
+from offload.runtime.state import state_of
 
 
 @functools.cache
@@ -49,13 +50,16 @@ def pytest_runtest_call(item):
 @pytest.fixture
 def size(request, device):
     """Chooses between a full size and a small one."""
-    is_slow = request.config.getoption("offload_small", False) or device._session.settings.interpret
+    is_slow = (
+        request.config.getoption("offload_small", False)
+        or state_of(device).session.settings.interpret
+    )
     return lambda full, small: small if is_slow else full
 
 
 @pytest.fixture
 def compiler(device):
-    if device.platform._plugin.call("offload_target", arch=device.arch) is None:
+    if state_of(device).plugin.call("offload_target", arch=device.arch) is None:
         pytest.skip(f"{device.info['filter']} does not run Python kernels")
 
 

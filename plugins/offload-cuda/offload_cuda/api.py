@@ -6,22 +6,14 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from offload.errors import BackendError
+from offload.backend.gpu_driver import DriverError
 
-__all__ = ["CudaError", "check", "cu", "entry_point"]
+__all__ = ["check", "cu", "entry_point"]
 
 Result = cu.CUresult
 
 # After one of these, every call in the process fails the same way.
 _STICKY = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
-
-
-class CudaError(BackendError):
-    code: Any = None
-
-    @property
-    def is_sticky(self) -> bool:
-        return int(self.code) in _STICKY
 
 
 def check(returned: tuple[Any, ...]) -> Any:
@@ -47,6 +39,6 @@ def error_for(code: Any) -> Exception:
             "; the CUDA context is lost, and only a new process can use the GPU again. Look for a "
             "bad index in a foreign kernel or one with checked=False"
         )
-    error = CudaError(message)
-    error.code = code
+    error = DriverError(message)
+    error.code, error.is_sticky = code, int(code) in _STICKY
     return error

@@ -5,12 +5,12 @@ A kernel's variant is `int64 run(arguments, begin, end, fault, scratch)`. It run
 group, or `lanes` work-items along the last axis.
 
 Fat images hold kernels that were built for these layouts, so what a kernel sees must not change.
-They hold the pool and the launch path too, which only an offload of the same REVISION uses.
+They hold the native runtime too, which only an offload of the same REVISION uses.
 """
 
 import numpy as np
 
-from offload.backend.shortcuts import FRONT_WORDS
+from offload.backend import in_process
 
 REVISION = 2
 WORD = 8
@@ -43,11 +43,11 @@ VARIANTS = ("vector", "scalar")
 VARIANT = words("entry", "lanes", "grain", "scratch_size")
 """`entry` is 0 if the variant was not built. `grain`: the fewest units worth giving to a thread."""
 
-HEADER_WORDS = 7
+HEADER_WORDS = in_process.HEADER_WORDS
 """Ahead of the arguments: the shape and the group, each padded in front to three axes, and the
 messenger."""
 MESSENGER_WORD = 6
-FAULT_WORDS = 33
+FAULT_WORDS = in_process.REPORT_WORDS
 POLL_WORD, JOB_WORD = FAULT_WORDS, FAULT_WORDS + 1
 """After the fault's words lie a function, which says whether to stop, and its argument."""
 
@@ -63,32 +63,5 @@ POOL = spread(
 SEAT = spread("pool", "lock", "asleep")
 """Seat 0 is the launching thread's."""
 
-PLAN = words(
-    *("guards", "guard_count", "checks", "missing", "none"),
-    *("descriptor_name", "describe", "await_access"),
-    *("run", "pool", "on_failure"),  # for the host
-    *("picks", "pick_count"),  # for a GPU
-)
-GUARD = words("holder", "key", "expected", "is_item")
-CHECK = words(
-    "kind", "type", "field", "device", "dtype", "rank", "flags", "unit_stride", "low", "high"
-)
-NDARRAY, ARRAY, INTEGER, BYTES, AS_FLOAT32, IDENTICAL, DEFAULT, TUPLE, DATACLASS = range(9)
-"""How an argument is checked and read.
-
-kind              low                     high
-NDARRAY, ARRAY    an element's size       the greatest extent
-INTEGER           the least               the greatest
-BYTES             a mask for the word that a float or a NumPy scalar holds inline
-IDENTICAL         the object
-DEFAULT           the word
-TUPLE, DATACLASS  a tuple's length        the number of checks of its items, which follow
-"""
-GPU_SETUP = np.dtype(
-    [
-        *words("launch", "get_current", "set_current", "current", "tag_per_ticket").descr,
-        ("leading", np.int64, 9),
-        ("front", np.int64, FRONT_WORDS),
-    ]
-)
-MOST_SHORTCUT_WORDS = 512
+CALL = words(*in_process.CALL_WORDS)
+"""A direct call: this, which ends in a WORK, then the header and the arguments."""

@@ -25,7 +25,7 @@ from offload_host.native.primitives import EXPORTED
 
 _GRID = GridKind(1, None, small=False)
 # A first result waits for the pool, whose few instructions gain nothing from being optimised.
-_EFFORTS = {"pool": Effort(level=0), "launch": Effort(level=2)}
+_EFFORTS = {"offload_host.native.pool": Effort(level=0)}
 _PAUSE = "llvm.x86.sse2.pause"
 
 
@@ -94,7 +94,7 @@ class _Lowering(ScalarLowering):
 
 
 def compile_part(part: str) -> bytes:
-    source_module = importlib.import_module(f"offload_host.native.{part}")
+    source_module = importlib.import_module(part)
     exported = {n: f for n, f in EXPORTED.items() if f.__module__ == source_module.__name__}
     no_library: dict[str, Any] = {}
     unit = Unit(Captures(), _GRID, "host", no_library.__getitem__, functions.call)
@@ -111,7 +111,7 @@ def compile_part(part: str) -> bytes:
         b = llvm.Builder(module, name, llvm.I64, [llvm.I64] * len(params), finish.attributes(level))
         arithmetic = Arithmetic(b, "strict", halves_in_hardware=False)
         b.finish(*_returned(translation.result, _Lowering(arithmetic, kernel).lower(b.params)))
-    return finish.loadable(finish.optimise(module, level, _EFFORTS[part]))
+    return finish.loadable(finish.optimise(module, level, _EFFORTS.get(part, Effort(level=2))))
 
 
 def _returned(result: AnyValue | None, lowered: list[llvm.Operand]) -> list[llvm.Operand]:

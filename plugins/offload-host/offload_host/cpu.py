@@ -67,14 +67,19 @@ def links_natively() -> bool:
 
 
 def model_name() -> str:
+    return _described("model name") or f"{architecture()} CPU"
+
+
+def vendor() -> str:
+    return _described("vendor_id") or _described("CPU implementer") or "unknown"
+
+
+def _described(key: str) -> str | None:
     try:
         with open("/proc/cpuinfo") as file:
-            for line in file:
-                if line.startswith("model name"):
-                    return line.partition(":")[2].strip()
+            return next((n.partition(":")[2].strip() for n in file if n.startswith(key)), None)
     except OSError:
-        pass
-    return f"{architecture()} CPU"
+        return None
 
 
 def memory_bytes() -> int:

@@ -2,18 +2,16 @@
 
 import ctypes
 import os
-import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+import offload
 from offload.backend import (
     DeviceDescription,
-    DirectLaunch,
     Driver,
-    Fault,
     Grid,
     Member,
     Memory,
@@ -22,20 +20,19 @@ from offload.backend import (
     Stream,
     is_python_kernel,
 )
+from offload.backend.in_process import KernelContext
 from offload.backend.probing import usable_cpus
-from offload.backend.shortcuts import Checks, KernelContext, Shortcut
 from offload.errors import BackendError
-from offload_host import abi, cpu, shortcut
+from offload_host import abi, cpu
 from offload_host.foreign import CFunction, SharedObject
-from offload_host.kernel import HostKernel, Work, failure, header
+from offload_host.graph import HostGraph
+from offload_host.kernel import HostKernel, Work, address_of, failure, header, pack_arguments
 from offload_host.library import Library, holding_gil
 from offload_host.pool import Pool
 from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
 
 _ALIGNMENT = 64
-_REPEATS_WORTH_COMPILING_FOR = 50
-"""The launch path is compiled once for a machine, when launches are first repeated this often."""
 _GRAINS_WORTH_COMPILING_FOR = 1000
 _BYTES_WORTH_RELEASING_GIL = 1 << 18
 """Less is copied sooner than a thread that has lost the GIL is woken."""
@@ -49,7 +46,6 @@ _ENTRY = ctypes.CFUNCTYPE(
     ctypes.c_void_p,
 )
 _MESSENGER = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)
-_pack_word = struct.Struct("q").pack
 
 
 class HostDriver(Driver):
@@ -63,9 +59,14 @@ class HostDriver(Driver):
     def devices(self) -> Sequence[DeviceDescription]:
         whole = DeviceDescription(cpu.model_name(), "cpu", cpu.architecture(), cpu.memory_bytes())
         serial = whole._replace(label="serial", named_only=True)
-        vectors = {"cpu_level": self._level.name, "vector_bits": self._level.vector_bits}
+        details = {
+            "vendor": cpu.vendor(),
+            "driver_version": offload.__version__,
+            "cpu_level": self._level.name,
+            "vector_bits": self._level.vector_bits,
+        }
         return [
-            device._replace(details={"threads": threads, **vectors})
+            device._replace(details={"threads": threads, **details})
             for device, threads in zip((whole, serial), self._threads, strict=True)
         ]
 
@@ -84,7 +85,6 @@ class HostContext(KernelContext):
         self._threads = threads
         self._cache = cache
         self._pools: list[Pool] = []
-        self._shortcuts_asked = 0
         self._grains_without_pool = 0.0
 
     def allocate(self, size: int, kind: str) -> Memory:
@@ -116,19 +116,29 @@ class HostContext(KernelContext):
     def create_stream(self) -> Stream:
         return HostStream(self)
 
-    def shortcut(self, checks: Checks, explain: Callable[[Fault], Exception]) -> Shortcut | None:
-        launch = self._launch_path()
-        return None if launch is None else shortcut.for_host(launch, self._pool(), checks, explain)
+    def variable_names(self, module: Library | SharedObject) -> Sequence[str]:
+        return list(module.variables) if isinstance(module, SharedObject) else ()
 
-    def setup(self, kernel: Any, grid: Grid) -> bytes:
-        return bytes(kernel.work(grid, self._threads).pack() + header(grid))
+    def resident_groups(self, kernel: Any, group_size: int, shared_bytes: int) -> int:
+        return 1
 
-    def gpu_shortcut(self, checks: Checks, picks: Sequence[int]) -> Shortcut | None:
-        launch = self._launch_path()
-        return None if launch is None else shortcut.for_gpu(launch, checks, picks)
+    def begin_capture(self) -> Stream | None:
+        try:
+            self._pool()
+            return HostGraph(load_part("replay", self._cache), self.direct_call)
+        except (BackendError, ImportError):  # an old fat image, with no compiler installed
+            return None
 
-    def gpu_setup(self, launch: DirectLaunch, front: Sequence[int], tag_per_ticket: int) -> bytes:
-        return shortcut.gpu_setup(launch, front, tag_per_ticket)
+    def direct_call(self, kernel: HostKernel, grid: Grid) -> bytes | None:
+        if self._pools:
+            return kernel.direct_call(grid, self._threads, *self._pools[0].entry)
+        return kernel.direct_call(grid, self._threads, 0, 0)
+
+    def failure(self, status: int, report: bytes) -> BaseException:
+        return failure(status, report)
+
+    def core(self) -> threading.BoundedSemaphore:
+        return _cores
 
     def run(self, kernel: HostKernel, grid: Grid, arguments: bytes) -> None:
         work = kernel.work(grid, self._threads)
@@ -151,14 +161,6 @@ class HostContext(KernelContext):
         is_brief = work.grain > 1 and self._grains_without_pool < _GRAINS_WORTH_COMPILING_FOR
         return not is_brief or work.scratch_size > 0 or bool(cached_part("pool", self._cache))
 
-    def _launch_path(self) -> Library | None:
-        self._shortcuts_asked += 1
-        is_due = self._shortcuts_asked >= _REPEATS_WORTH_COMPILING_FOR
-        try:
-            return (load_part if is_due else cached_part)("launch", self._cache)
-        except BackendError:  # a fat image, with no compiler installed
-            return None
-
     def _pool(self) -> Pool:
         if not self._pools:  # threads that race here all use the first; the others start nothing
             self._pools.append(Pool(load_part("pool", self._cache), self._threads))
@@ -170,10 +172,10 @@ class HostStream(Stream):
         self._context = context
 
     def write(self, destination: Pointer, host_address: int, size: int) -> None:
-        _move(_address(destination), host_address, size)
+        _move(address_of(destination), host_address, size)
 
     def read(self, host_address: int, source: Pointer, size: int) -> None:
-        _move(host_address, _address(source), size)
+        _move(host_address, address_of(source), size)
 
     def launch(self, kernel: HostKernel | CFunction, grid: Grid, arguments: Sequence[Any]) -> None:
         if isinstance(kernel, CFunction):
@@ -183,9 +185,12 @@ class HostStream(Stream):
         if arguments and callable(deliver := arguments[-1]):
             callback = _MESSENGER(lambda site, words, count: deliver(site, words[:count]))
             messenger, arguments = ctypes.cast(callback, ctypes.c_void_p).value or 0, arguments[:-1]
-        words = b"".join([header(grid, messenger), *map(_word, arguments)])
+        words = header(grid, messenger) + pack_arguments(arguments)
         with _cores:
             self._context.run(kernel, grid, words)
+
+    def launch_graph(self, graph: HostGraph) -> None:
+        graph.run()
 
 
 def _renew_cores() -> None:
@@ -202,15 +207,3 @@ os.register_at_fork(after_in_child=_renew_cores)
 def _move(destination: int, source: int, size: int) -> None:
     move = _move_holding_gil if size < _BYTES_WORTH_RELEASING_GIL else ctypes.memmove
     move(destination, source, size)
-
-
-def _address(pointer: Pointer) -> int:
-    return (pointer.memory.host_address or 0) + pointer.offset
-
-
-def _word(argument: Any) -> bytes:
-    if type(argument) is int:
-        return _pack_word(argument)
-    if type(argument) is Pointer:
-        return _pack_word(_address(argument))
-    return bytes(argument.data).ljust(abi.WORD, b"\0")

@@ -10,9 +10,9 @@ import numpy as np
 
 from offload.backend import Member, Memory, Pointer
 from offload.backend.formats import elf
+from offload.backend.in_process import open_library, unload_with
 from offload.backend.target import LoadedFunction
 from offload.errors import BackendError, ImageError, LaunchError, printable
-from offload_host.library import open_library, unload_with
 
 _RELOCATED_CONSTANTS = ".data.rel.ro"
 _THREADED = re.compile("omp|kmp|thr|tbb|blas|mkl|mpi", re.IGNORECASE)
@@ -35,17 +35,25 @@ class SharedObject:
             return CFunction(self._member.address, self)
         return CFunction(self._address(name), self)
 
-    def variable(self, name: str) -> tuple[Memory, int]:
+    @functools.cached_property
+    def variables(self) -> dict[str, tuple[int, bool]]:
+        """Each one's size, and whether it is constant."""
+        found = {}
         if not isinstance(self._member, LoadedFunction):
             file = elf.ElfFile(self._member.data)
-            for found, symbol in file.symbols(elf.SHT_DYNSYM):
-                is_data = symbol.type == elf.STT_OBJECT and 0 < symbol.section < len(file.sections)
-                if is_data and found == name:
+            for name, symbol in file.symbols(elf.SHT_DYNSYM):
+                if symbol.type == elf.STT_OBJECT and 0 < symbol.section < len(file.sections):
                     section = file.sections[symbol.section]
                     is_constant = not section.flags & elf.SHF_WRITE
-                    is_constant |= file.name(section) == _RELOCATED_CONSTANTS
-                    return Memory(self, self._address(name), is_constant), symbol.size
-        raise LookupError(name)
+                    found[name] = (
+                        symbol.size,
+                        is_constant or file.name(section) == _RELOCATED_CONSTANTS,
+                    )
+        return found
+
+    def variable(self, name: str) -> tuple[Memory, int]:
+        size, is_constant = self.variables[name]
+        return Memory(self, self._address(name), is_constant), size
 
     def _address(self, name: str) -> int:
         try:

@@ -3,15 +3,20 @@
 import ctypes
 import math
 import struct
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from offload.backend import Fault, Grid
+from offload.backend import Fault, Grid, Pointer
 from offload.errors import OutOfMemoryError
 from offload_host import abi
 from offload_host.library import Library
 
+_ONES = (1, 1, 1)
+_WORD = struct.Struct("q")
+_CALL = struct.Struct(f"{abi.CALL.itemsize // abi.WORD}q")
+_HEADER = struct.Struct(f"{abi.HEADER_WORDS}q")
 _WORK = struct.Struct("4q")
 _FAULT = struct.Struct(f"{abi.FAULT_WORDS}q")
 _LEAST_VECTOR_FILL = 4
@@ -36,8 +41,10 @@ class _Variant(NamedTuple):
     scratch_size: int
 
     def units(self, grid: Grid) -> int:
-        unit = grid.group or (*[1] * (len(grid.shape) - 1), self.lanes)
-        return math.prod(-(-extent // size) for extent, size in zip(grid.shape, unit, strict=True))
+        shape, group, _ = grid
+        if group is None:
+            return math.prod(shape[:-1]) * -(-shape[-1] // self.lanes)
+        return -(-shape[0] // group[0]) if len(shape) == 1 else math.prod(grid.group_counts)
 
 
 class HostKernel:
@@ -48,18 +55,46 @@ class HostKernel:
         self._variants = [_Variant(*row) for row in described.tolist() if row[0]]
 
     def work(self, grid: Grid, threads: int) -> Work:
+        variant = self._choose(grid, threads)
+        return Work(variant.entry, variant.units(grid), variant.grain, variant.scratch_size)
+
+    def direct_call(self, grid: Grid, threads: int, run: int, pool: int) -> bytes | None:
+        """None if it needs the pool, and `run` is 0."""
+        entry, _, grain, scratch_size = variant = self._choose(grid, threads)
+        units = variant.units(grid)
+        if not (is_brief := units < grain and not scratch_size) and not run:
+            return None
+        return _CALL.pack(run, pool, is_brief, entry, units, grain, scratch_size) + header(grid)
+
+    def _choose(self, grid: Grid, threads: int) -> _Variant:
         variant, fallback = self._variants[0], self._variants[-1]
         if variant is not fallback:
             is_narrow = grid.shape[-1] * _LEAST_VECTOR_FILL < variant.lanes and grid.shape[-1] < 8
             # A few long work-items do better on a thread each than together in one vector.
             is_few = variant.grain == 1 and math.prod(grid.shape) <= 2 * threads
             variant = fallback if is_narrow or is_few else variant
-        return Work(variant.entry, variant.units(grid), variant.grain, variant.scratch_size)
+        return variant
 
 
 def header(grid: Grid, messenger: int = 0) -> bytes:
-    padding, group = [1] * (3 - len(grid.shape)), grid.group or [1] * len(grid.shape)
-    return struct.pack(f"{abi.HEADER_WORDS}q", *padding, *grid.shape, *padding, *group, messenger)
+    shape, group, _ = grid
+    return _HEADER.pack(*(_ONES + shape)[-3:], *(_ONES + group)[-3:] if group else _ONES, messenger)
+
+
+def pack_arguments(arguments: Sequence[Any]) -> bytes:
+    return b"".join(map(_word, arguments))
+
+
+def address_of(pointer: Pointer) -> int:
+    return (pointer.memory.host_address or 0) + pointer.offset
+
+
+def _word(argument: Any) -> bytes:
+    if type(argument) is int:
+        return _WORD.pack(argument)
+    if type(argument) is Pointer:
+        return _WORD.pack(address_of(argument))
+    return bytes(argument.data).ljust(abi.WORD, b"\0")
 
 
 def failure(status: int, report: bytes) -> BaseException:

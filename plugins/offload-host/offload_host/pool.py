@@ -25,6 +25,7 @@ class Pool:
         self._state = np.zeros((), abi.POOL)
         self._seats = np.zeros(threads, abi.SEAT)
         self.address = self._state.ctypes.data
+        self.entry = (library.address("offload_run"), self.address)
         self._reset()
         _pools.add(self)
         free = holding_gil("PyThread_free_lock", ctypes.c_void_p)

@@ -4,24 +4,19 @@ import base64
 import ctypes
 import functools
 import os
-import sys
 import threading
 import zlib
 from collections.abc import Mapping
 
+from offload.backend import in_process
 from offload.cache import Entry, cache_in, package_fingerprint
 from offload.trace import traced
-from offload_compiler.version import compiler_version
 from offload_host import abi, cpu
 from offload_host.library import Library
 
 _lock = threading.RLock()
 _loaded: dict[str, Library] = {}
-# The launch path reads Python's objects, whose layout belongs to one version.
-_STORED = {
-    "pool": f"offload.pool.{abi.REVISION}",
-    "launch": f"offload.launch.{abi.REVISION}.{sys.implementation.cache_tag}",
-}
+_STORED = {name: f"offload.{name}.{abi.REVISION}" for name in ("pool", "replay")}
 
 
 def load_part(name: str, folder: str) -> Library:
@@ -42,8 +37,11 @@ def cached_part(name: str, folder: str) -> Library | None:
 
 def stored_parts() -> dict[str, str]:
     """As strings for a fat image, so that it runs with no compiler."""
+    from offload_fastpath.library import for_image
+
     codes = {key: zlib.compress(_compiled_once(name), 9) for name, key in _STORED.items()}
-    return {key: base64.b64encode(code).decode() for key, code in codes.items()}
+    parts = {key: base64.b64encode(code).decode() for key, code in codes.items()}
+    return parts | for_image()
 
 
 def adopt_parts(strings: Mapping[str, str]) -> None:
@@ -59,7 +57,8 @@ def keep_for_good(item: object) -> None:
 
 
 def _key(name: str) -> str:
-    versions = f"{compiler_version()} {package_fingerprint('offload_host')}"
+    """With no compiler's version in it, since none may be installed."""
+    versions = f"{in_process.CALL_WORDS} {package_fingerprint('offload_host')}"
     return f"{name} {cpu.architecture()} {cpu.links_natively()} {versions}"
 
 
@@ -75,7 +74,7 @@ def _compile(name: str) -> bytes:
     from offload_host.compile_runtime import compile_part
 
     with compiling(name):
-        return compile_part(name)
+        return compile_part(f"offload_host.native.{name}")
 
 
 _compiled_once = functools.cache(_compile)

@@ -86,19 +86,27 @@ class OpenCLContext(Context):
             return _Module(cl.Program(self.handle, code).build(options), member, sizes)
 
     def find_kernel(self, module: _Module, name: str) -> Kernel:
+        make = functools.partial(cl.Kernel, module.program, name)
         try:
-            native = cl.Kernel(module.program, name)
+            native = make()
         except cl.Error:
             raise LookupError(name) from None
         is_ours = is_python_kernel(module.member)
         listed = () if is_ours else module.member.parameters.get(name) or ()
         shared = [position for position, p in enumerate(listed) if p.kind == "shared"]
-        return Kernel(native, threading.Lock(), is_ours, shared)
+        return Kernel(native, threading.Lock(), is_ours, shared, make)
 
     def find_variable(self, module: _Module, name: str) -> tuple[Memory, int]:
         size = module.variables[name]
         pull, push = (self.find_kernel(module, n) for n in variables.accessors(name))
         return Memory(Variable(self.allocate(size, "device").handle, pull, push)), size
+
+    def variable_names(self, module: _Module) -> Sequence[str]:
+        return list(module.variables)
+
+    def resident_groups(self, kernel: Kernel, group_size: int, shared_bytes: int) -> int | None:
+        """A CPU's core runs one group at a time. OpenCL has no such question for a GPU."""
+        return 1 if self.device.type & cl.device_type.CPU else None
 
     def group_sizes(self, kernel: Kernel, shared_bytes: int) -> tuple[int, int]:
         most = kernel.native.get_work_group_info(

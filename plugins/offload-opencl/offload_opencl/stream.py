@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import operator
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +15,7 @@ import pyopencl as cl
 
 from offload.backend import (
     AsynchronousStream,
+    DirectEnqueue,
     Grid,
     Memory,
     Pointer,
@@ -42,6 +45,7 @@ class Kernel(NamedTuple):
     """A kernel holds its arguments, so one thread launches it at a time."""
     takes_offsets: bool
     shared_positions: Sequence[int]
+    make_another: Callable[[], Any]
 
 
 class Variable(NamedTuple):
@@ -53,8 +57,11 @@ class Variable(NamedTuple):
 
 
 class OpenCLStream(AsynchronousStream):
+    has_direct_launch = True
+
     def __init__(self, queue: Any) -> None:
         self.handle = queue
+        self._own_copy = functools.lru_cache(64)(operator.call)
         self._transfers: deque[Any] = deque()
         """pyopencl waits for a transfer when its event is dropped, so they are kept until done."""
 
@@ -112,6 +119,11 @@ class OpenCLStream(AsynchronousStream):
             for step in afterwards:
                 step()
             self.handle.flush()
+
+    def direct_launch(self, kernel: Kernel, grid: Grid) -> DirectEnqueue:
+        own = self._own_copy(kernel.make_another)
+        set_argument, enqueue, flush = _entry_points()
+        return DirectEnqueue(set_argument, enqueue, flush, self.handle.int_ptr, own.int_ptr, own)
 
     def record(self) -> Any:
         with translated():
@@ -206,3 +218,11 @@ class OpenCLStream(AsynchronousStream):
 
 def _host(address: int, size: int) -> Any:
     return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
+
+
+@functools.cache
+def _entry_points() -> list[int]:
+    """Through pyopencl's own module, which may have brought a loader with it."""
+    library = ctypes.CDLL(sys.modules["pyopencl._cl"].__file__)
+    names = ("clSetKernelArg", "clEnqueueNDRangeKernel", "clFlush")
+    return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names]

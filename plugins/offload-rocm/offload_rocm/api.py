@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from offload.backend import Unavailable
-from offload.errors import BackendError
+from offload.backend.gpu_driver import DriverError
 
 _CODES = {"p": ctypes.c_void_p, "i": ctypes.c_int, "u": ctypes.c_uint, "z": ctypes.c_size_t}
 _CODES |= {"b": ctypes.c_ubyte, "h": ctypes.c_ushort}
@@ -32,6 +32,9 @@ SIGNATURES = {
     "hipMallocManaged": "pzu",
     "hipFree": "p",
     "hipHostFree": "p",
+    "hipHostRegister": "pzu",
+    "hipHostUnregister": "p",
+    "hipMemPrefetchAsync": "pzip",
     "hipMemcpyAsync": "ppzip",
     "hipMemcpy2DAsync": "pzpzzzip",
     "hipMemsetD8Async": "pbzp",
@@ -44,10 +47,17 @@ SIGNATURES = {
     "hipFuncGetAttribute": "pip",
     "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor": "ppiz",
     "hipModuleLaunchKernel": "puuuuuuuppp",
+    "hipModuleLaunchCooperativeKernel": "puuuuuuupp",
     "hipStreamCreateWithFlags": "pu",
     "hipStreamDestroy": "p",
     "hipStreamSynchronize": "p",
     "hipStreamWaitEvent": "ppu",
+    "hipStreamBeginCapture": "pi",
+    "hipStreamEndCapture": "pp",
+    "hipGraphInstantiate": "ppppz",
+    "hipGraphLaunch": "pp",
+    "hipGraphDestroy": "p",
+    "hipGraphExecDestroy": "p",
     "hipEventCreate": "p",
     "hipEventDestroy": "p",
     "hipEventRecord": "pp",
@@ -68,9 +78,12 @@ CONSTANTS = {
     "hipStreamNonBlocking": 1,
     "hipHostMallocPortable": 1,
     "hipHostMallocMapped": 2,
+    "hipHostRegisterPortable": 1,
+    "hipStreamCaptureModeRelaxed": 2,
     "hipMemAttachGlobal": 1,
     "HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK": 0,
     "hipDeviceAttributeClockRate": 5,
+    "hipDeviceAttributeCooperativeLaunch": 10,
     "hipDeviceAttributeL2CacheSize": 19,
     "hipDeviceAttributeManagedMemory": 24,
     "hipDeviceAttributeMaxBlockDimX": 26,
@@ -91,14 +104,6 @@ PROPERTIES_SIZE, ARCH_NAME_OFFSET = 1472, 1160
 
 _NAME = "libamdhip64.so"
 _STICKY = [CONSTANTS[f"hipError{name}"] for name in ("IllegalAddress", "Assert", "LaunchFailure")]
-
-
-class HipError(BackendError):
-    code = 0
-
-    @property
-    def is_sticky(self) -> bool:
-        return self.code in _STICKY
 
 
 @functools.cache
@@ -153,8 +158,8 @@ def check(code: int) -> None:
             "; the HIP context is lost, and only a new process can use the GPU again. Look for a "
             "bad index in a foreign kernel or one with checked=False"
         )
-    error = HipError(message)
-    error.code = code
+    error = DriverError(message)
+    error.code, error.is_sticky = code, code in _STICKY
     raise error
 
 

@@ -4,8 +4,9 @@ import ctypes
 from typing import Any
 
 from offload.backend import DeviceDescription, Unavailable
+from offload.backend.gpu_driver import DriverError
 from offload_rocm import api
-from offload_rocm.api import CONSTANTS, HipError, check, library, output
+from offload_rocm.api import CONSTANTS, check, library, output
 
 _NO_GPU = (CONSTANTS["hipErrorNoDevice"], CONSTANTS["hipErrorInvalidDevice"])
 _DETAILS = {
@@ -23,7 +24,7 @@ def initialise() -> int:
     try:
         check(hip.hipInit(0))
         return int(output(ctypes.c_int, hip.hipGetDeviceCount))
-    except HipError as error:
+    except DriverError as error:
         if error.code in _NO_GPU:
             raise Unavailable(f"HIP finds no GPU ({error})") from None
         raise

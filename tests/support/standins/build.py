@@ -52,6 +52,12 @@ hipError_t hipGetDevicePropertiesR0600(void *properties, int device) {
 }
 #endif
 """
+HIP_COOPERATIVE = """
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t f, unsigned gridDimX, unsigned gridDimY,
+  unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+  unsigned sharedMemBytes, hipStream_t stream, void **kernelParams);
+"""
+"""For a header that is too old to have it."""
 
 
 def cuda_headers():
@@ -126,7 +132,7 @@ def _cuda_definitions(text):
 
 
 def hip_prototypes(text):
-    return dict(re.findall(r"hipError_t\s+(hip\w+)\s*\(([^()]*)\)\s*;", text))
+    return dict(re.findall(r"hipError_t\s+(hip\w+)\s*\(([^()]*)\)\s*;", HIP_COOPERATIVE + text))
 
 
 def _hip_definitions(text):

@@ -88,7 +88,8 @@ class Cuda(Model):
             "MAX_THREADS_PER_BLOCK": 1024,
             "MAX_THREADS_PER_MULTIPROCESSOR": 2048,
             "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": self.largest_shared,
-            "MULTIPROCESSOR_COUNT": 4,
+            "MULTIPROCESSOR_COUNT": model.UNITS,
+            "COOPERATIVE_LAUNCH": 1,
             "WARP_SIZE": 32,
             "PCI_BUS_ID": device + 1,
             "CONCURRENT_MANAGED_ACCESS": 1,
@@ -150,6 +151,24 @@ class Cuda(Model):
     def cuMemFreeHost(self, address):
         self.device(), self.free(address, "pinned")
 
+    def cuMemHostRegister(self, address, size, flags):
+        require(flags == C.CU_MEMHOSTREGISTER_PORTABLE)
+        self.register(address, size)
+
+    def cuMemHostUnregister(self, address):
+        self.device(), self.unregister(address)
+
+    def cuMemPrefetchAsync(self, address, size, where, *rest):
+        if len(rest) == 1:  # CUDA 12's takes a device, and 13's a CUmemLocation and flags
+            device = None if ctypes.c_int(where).value == -1 else where
+        else:
+            device, kind = divmod(where, 1 << 32)
+            require(
+                kind in (C.CU_MEM_LOCATION_TYPE_DEVICE, C.CU_MEM_LOCATION_TYPE_HOST) and not rest[0]
+            )
+            device = None if kind == C.CU_MEM_LOCATION_TYPE_HOST else device
+        self.prefetch(address, size, device, rest[-1])
+
     def cuPointerGetAttribute(self, out, which, address):
         require(which == C.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, model.NOT_SUPPORTED)
         require(block := self.block_at(address))
@@ -198,6 +217,25 @@ class Cuda(Model):
 
     def cuStreamWaitEvent(self, stream, event, flags):
         self.wait(stream, event)
+
+    def cuStreamBeginCapture(self, stream, mode):
+        self.begin_capture(stream, mode)
+
+    def cuStreamEndCapture(self, stream, out):
+        self.end_capture(stream, out)
+
+    def cuGraphInstantiateWithFlags(self, out, graph, flags):
+        require(flags == 0)
+        self.instantiate(out, graph)
+
+    def cuGraphLaunch(self, graph, stream):
+        self.launch_graph(graph, stream)
+
+    def cuGraphDestroy(self, graph):
+        self.destroy(graph, "graph")
+
+    def cuGraphExecDestroy(self, graph):
+        self.destroy(graph, "executable graph")
 
     def cuEventCreate(self, out, flags):
         self.create_event(out)
@@ -268,6 +306,10 @@ class Cuda(Model):
         shape, (shared_bytes, stream, pointers, extra) = rest[:6], rest[6:]
         require(not extra and shared_bytes <= self._dynamic_shared(self.get(function, "function")))
         self.launch(function, shape, shared_bytes, stream, pointers, LIMITS)
+
+    def cuLaunchCooperativeKernel(self, function, *rest):
+        self.check_cooperative(function, rest[:6], rest[6])
+        self.cuLaunchKernel(function, *rest, 0)
 
 
 driver = Cuda()

@@ -76,7 +76,8 @@ class Hip(Model):
             "MaxThreadsPerBlock": 1024,
             "MaxThreadsPerMultiProcessor": 2048,
             "MaxSharedMemoryPerBlock": self.largest_shared,
-            "MultiprocessorCount": 4,
+            "MultiprocessorCount": model.UNITS,
+            "CooperativeLaunch": 1,
             "WarpSize": 64 if self.architectures[device].startswith("gfx9") else 32,
             "ManagedMemory": 1,
             "ClockRate": 1_000_000,
@@ -100,6 +101,16 @@ class Hip(Model):
 
     def hipHostFree(self, address):
         self.free(address, "pinned")
+
+    def hipHostRegister(self, address, size, flags):
+        require(flags == C.hipHostRegisterPortable)
+        self.register(address, size)
+
+    def hipHostUnregister(self, address):
+        self.unregister(address)
+
+    def hipMemPrefetchAsync(self, address, size, device, stream):
+        self.prefetch(address, size, None if ctypes.c_int(device).value == -1 else device, stream)
 
     def hipMemcpyAsync(self, destination, source, size, kind, stream):
         require(kind == C.hipMemcpyDefault)
@@ -129,6 +140,24 @@ class Hip(Model):
 
     def hipStreamWaitEvent(self, stream, event, flags):
         self.wait(stream, event)
+
+    def hipStreamBeginCapture(self, stream, mode):
+        self.begin_capture(stream, mode)
+
+    def hipStreamEndCapture(self, stream, out):
+        self.end_capture(stream, out)
+
+    def hipGraphInstantiate(self, out, graph, failed_node, log, log_size):
+        self.instantiate(out, graph)
+
+    def hipGraphLaunch(self, graph, stream):
+        self.launch_graph(graph, stream)
+
+    def hipGraphDestroy(self, graph):
+        self.destroy(graph, "graph")
+
+    def hipGraphExecDestroy(self, graph):
+        self.destroy(graph, "executable graph")
 
     def hipEventCreate(self, out):
         self.create_event(out)
@@ -176,6 +205,10 @@ class Hip(Model):
         shape, (shared_bytes, stream, pointers, extra) = rest[:6], rest[6:]
         require(not extra and all(shape[n] * shape[n + 3] < 1 << 32 for n in range(3)))
         self.launch(function, shape, shared_bytes, stream, pointers, LIMITS)
+
+    def hipModuleLaunchCooperativeKernel(self, function, *rest):
+        self.check_cooperative(function, rest[:6], rest[6])
+        self.hipModuleLaunchKernel(function, *rest, 0)
 
 
 driver = Hip()

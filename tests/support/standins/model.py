@@ -24,6 +24,8 @@ DEVICE_TAG = 1 << 60
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALISED, INVALID_DEVICE = 1, 2, 3, 101
 INVALID_IMAGE, INVALID_CONTEXT, NO_BINARY, INVALID_HANDLE = 200, 201, 209, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, NOT_SUPPORTED, UNKNOWN = 500, 600, 700, 801, 999
+ALREADY_REGISTERED, NOT_REGISTERED, TOO_LARGE_TO_COOPERATE, CAPTURE_UNSUPPORTED = 712, 713, 720, 900
+UNITS, RELAXED = 4, 2
 
 lock = threading.RLock()  # there is one machine, though there may be two vendors
 machine = ctypes.CDLL(FOLDER / "libmachine.so", ctypes.RTLD_GLOBAL)
@@ -83,6 +85,8 @@ class Kernel(NamedTuple):
 class Stream:
     def __init__(self, device):
         self.device, self.pending, self.finished = device, deque(), 0
+        self.before_capture = None
+        """While it is captured: its real work, since `pending` is then the graph."""
 
 
 class Model:
@@ -94,6 +98,7 @@ class Model:
         self.architectures = architectures
         self.calls = Counter()
         self.blocks, self.objects = {}, {}
+        self.prefetched = []
         self.lost = None
         self.process = None
         self.thread = threading.local()
@@ -172,6 +177,25 @@ class Model:
         require(address in self.blocks and self.blocks[address].kind in kinds)
         del self.blocks[address]  # work that still uses it will fault
 
+    def register(self, address, size):
+        spans = ((start, start + block.size) for start, block in self.blocks.items())
+        require(size and not address & DEVICE_TAG)
+        require(
+            all(end <= address or address + size <= start for start, end in spans),
+            ALREADY_REGISTERED,
+        )
+        self.blocks[address] = Block(size, self.device(), "registered", None)
+
+    def unregister(self, address):
+        require(address in self.blocks, NOT_REGISTERED)
+        self.free(address, "registered")
+
+    def prefetch(self, address, size, device, stream):
+        """`device` is None for the host."""
+        require((block := self.block_at(address, size)) and block.kind == "managed")
+        require(device is None or device < len(self.architectures), INVALID_DEVICE)
+        self.stream(stream).pending.append(lambda: self.prefetched.append((size, device)))
+
     def block_at(self, address, size=1):
         for start, block in self.blocks.items():
             if start <= address and address + size <= start + block.size:
@@ -183,12 +207,19 @@ class Model:
         """Pageable memory is read at once, and written before the call returns."""
         stream, span = self.stream(stream), (rows - 1) * pitch + size
         is_pageable = self.block_at(destination, span) is None
+        was_locked = self.block_at(source, size * rows) is not None
+        require(
+            stream.before_capture is None or (was_locked and not is_pageable), CAPTURE_UNSUPPORTED
+        )
         staged = (
             None if self.block_at(source, size * rows) else ctypes.string_at(source, size * rows)
         )
 
         def run():
-            self.block_at(destination, span), self.block_at(source, size * rows)
+            require(is_pageable or self.block_at(destination, span), why="it is no longer pinned")
+            require(
+                not was_locked or self.block_at(source, size * rows), why="it is no longer pinned"
+            )
             data = staged or ctypes.string_at(source & ~DEVICE_TAG, size * rows)
             for row in range(rows):
                 place = (destination & ~DEVICE_TAG) + row * pitch
@@ -215,6 +246,7 @@ class Model:
         return self.default_streams[device] if handle < 3 else self.get(handle, "stream")
 
     def drain(self, stream, count=math.inf):
+        require(stream.before_capture is None, CAPTURE_UNSUPPORTED)
         while stream.pending and stream.finished < count:
             stream.finished += 1
             try:
@@ -258,6 +290,25 @@ class Model:
         require(first.time and second.time, NOT_READY)
         put(out, (second.time - first.time) * 1e3, ctypes.c_float)
 
+    # Graphs
+
+    def begin_capture(self, handle, mode):
+        stream = self.get(handle, "stream")
+        require(stream.before_capture is None and mode == RELAXED)
+        stream.before_capture, stream.pending = stream.pending, deque()
+
+    def end_capture(self, handle, out):
+        stream = self.get(handle, "stream")
+        require(stream.before_capture is not None)
+        self.create(out, "graph", list(stream.pending))
+        stream.before_capture, stream.pending = None, stream.before_capture
+
+    def instantiate(self, out, graph):
+        self.create(out, "executable graph", self.get(graph, "graph"))
+
+    def launch_graph(self, graph, stream):
+        self.stream(stream).pending.extend(self.get(graph, "executable graph"))
+
     # Kernels
 
     def find_function(self, out, module, name):
@@ -283,10 +334,18 @@ class Model:
             if entry[0] != "function" or entry[2].module != handle
         }
 
-    def occupancy(self, out, function, size, shared_bytes):
+    def resident(self, function, size, shared_bytes):
         kernel = self.get(function, "function").kernel
         by_memory = self.largest_shared // max(kernel.shared_bytes + shared_bytes, 1)
-        put(out, min(2048 // size, by_memory, 32), ctypes.c_int)
+        return min(2048 // size, by_memory, 32)
+
+    def occupancy(self, out, function, size, shared_bytes):
+        put(out, self.resident(function, size, shared_bytes), ctypes.c_int)
+
+    def check_cooperative(self, function, shape, shared_bytes):
+        """The groups still run in turn, so a kernel that really waits for the grid cannot."""
+        most = UNITS * self.resident(function, math.prod(shape[3:]), shared_bytes)
+        require(math.prod(shape[:3]) <= most, TOO_LARGE_TO_COOPERATE)
 
     def launch(self, handle, shape, shared_bytes, stream, pointers, limits):
         function = self.get(handle, "function")

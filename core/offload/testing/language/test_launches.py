@@ -183,3 +183,59 @@ def test_fields_that_are_renamed_in_place_are_read_by_their_new_names(device, is
         for _ in range(3):
             first.over(1)(records, out)
             assert out[0] == expected
+
+
+@ol.kernel
+def add_from(source, amount, target):
+    target[ol.global_id()] += source[ol.global_id()] + amount
+
+
+def test_a_graph_fixes_its_scalars_and_reads_its_arrays_at_each_replay(device):
+    queue, x, y, plain = (
+        device.queue(),
+        device.zeros(9, "i4"),
+        device.zeros(9, "i4"),
+        np.zeros(9, "i4"),
+    )
+    with queue.capture() as graph:
+        for amount in range(60):
+            add_from.over(9, on=queue)(x, amount, y)
+        add_from.over(9, on=queue)(y, 1, plain)
+    assert not y.numpy().any()
+    graph.launch()
+    x.fill(1, on=queue)
+    graph.launch()
+    queue.synchronize()
+    assert y.numpy().tolist() == [2 * 1770 + 60] * 9
+    assert plain.tolist() == [3 * 1770 + 62] * 9
+
+
+def test_a_fault_in_a_replay_has_its_line_each_time(device):
+    @ol.kernel
+    def mark(where, out):
+        out[where[0]] = 1
+
+    queue, where, out = device.queue(), device.zeros(1, "i4"), device.zeros(4, "i4")
+    with queue.capture() as graph:
+        count.over(4, on=queue)(out)
+        mark.over(1, on=queue)(where, out)
+    for on in (queue, device.queue(), queue):
+        where.fill(4)
+        graph.launch(on)
+        with pytest.raises(
+            IndexError, match=r"index 4 is out of bounds.*\n.*out\[where\[0\]\] = 1"
+        ):
+            on.synchronize()
+        where.fill(0)
+        graph.launch(on)
+        on.synchronize()
+
+
+def test_occupancy_names_groups_that_launch(device):
+    out = device.zeros(5, "i4")
+    best, largest, resident = count.over(5).occupancy(out)
+    assert 1 <= best <= largest <= device.info["max_group_size"]
+    assert resident is None or resident >= 1
+    assert not out.numpy().any()
+    count.over(largest, group=largest)(whole := device.zeros(largest, "i4"))
+    assert whole.numpy().all()

@@ -1,4 +1,5 @@
 import gc
+import threading
 
 import numpy as np
 import pytest
@@ -122,3 +123,50 @@ def test_a_records_padding_is_no_field(device, memory, dtype):
     array[::2].fill(data[1])
     array[1::2].copy_from(data[:3])
     assert (array.numpy() == data[[1, 0, 1, 1, 1, 2]]).all()
+
+
+def test_a_freed_block_is_never_shared_with_the_work_that_it_was_freed_under(device):
+    busy, other, gate = device.queue(), device.queue(), threading.Event()
+    busy.call(lambda: gate.wait(60))
+    device.trim()
+    for _ in range(3):
+        device.empty(1000, "i4").fill(-1, on=busy)
+    at_once, elsewhere, shared = (device.empty(1000, "i4") for _ in range(3))
+    at_once.fill(1)
+    elsewhere.fill(2, on=other)
+    other.synchronize()
+    shared[:500].fill(3, on=busy)
+    shared[500:].fill(3, on=other)
+    gate.set()
+    busy.synchronize()
+    assert [set(a.numpy().tolist()) for a in (at_once, elsewhere, shared)] == [{1}, {2}, {3}]
+
+
+def test_trimming_leaves_arrays_and_queued_work_alone(device):
+    queue, kept, result = device.queue(), device.array(np.arange(5)), device.zeros(5, int)
+    device.array(kept).copy_to(result, on=queue)
+    device.trim()
+    assert result.numpy().tolist() == kept.numpy().tolist() == [0, 1, 2, 3, 4]
+
+
+def test_copies_of_pinned_memory_keep_their_order(device):
+    queue, data, array = device.queue(), np.arange(2000), device.empty(1000, int)
+    with device.pin(data), device.pin(data):
+        array.copy_from(data[:1000], on=queue)
+        array[:1].fill(-1, on=queue)
+        array.copy_to(data[1000:], on=queue)
+    queue.synchronize()
+    assert data[1000:].tolist() == [-1, *range(1, 1000)]
+    with pytest.raises(ol.LaunchError, match="contiguous"), device.pin(data[::2]):
+        pass
+
+
+def test_only_managed_memory_is_prefetched(device, memory):
+    queue, array = device.queue(), device.array(np.arange(9), memory=memory)
+    if memory != "managed":
+        with pytest.raises(ol.LaunchError, match="only managed"):
+            array.prefetch(queue)
+        return
+    for on in (queue, ol.device("host"), device):
+        array[2:].prefetch(on)
+    assert array.numpy().tolist() == list(range(9))

@@ -102,3 +102,15 @@ def test_one_error_stays_one_between_queues_that_wait_for_each_other(device):
     assert not hasattr(raised.value, "__notes__")
     second.synchronize()
     first.synchronize()
+
+
+def test_brief_work_that_nobody_waits_for_still_runs(device):
+    kinds = device.memory_kinds - {"device"} or pytest.skip("the host reaches none of its memory")
+    queue, array = device.queue(), device.zeros(1, "i4", memory=min(kinds))
+    view, deadline = np.asarray(array), time.monotonic() + 60
+    array.fill(1, on=queue)
+    event = None if device.platform.name == "host" else queue.record()
+    while not view[0] and time.monotonic() < deadline:
+        event and event.done
+        time.sleep(0.001)
+    assert view[0] == 1

@@ -27,7 +27,7 @@ from offload_compiler.building.targets import (
     options_by_backend,
 )
 from offload_compiler.language.captures import Captures
-from offload_compiler.language.kernel import Kernel, Options
+from offload_compiler.language.kernel import Kernel, Options, definition_of, is_for, targets_of
 from offload_compiler.library.math import find
 from offload_compiler.pipeline import Analysis, Request, analyse, analyse_for_any_launch, compiling
 
@@ -127,15 +127,15 @@ def plan(
             f"a group is given for {name!r}, which is no kernel; {did_you_mean(name, kernels)}"
         )
     given, backends = options_by_backend(options, chosen), [plugin.name for plugin, _ in chosen]
-    if all(k._backends is not None and k._backends.isdisjoint(backends) for k in kernels.values()):
+    if not any(is_for(k, backend) for k in kernels.values() for backend in backends):
         name, kernel = next(iter(kernels.items()))
-        raise CompileError(f"{name} is only for {kernel._targets}; add such a target")
+        raise CompileError(f"{name} is only for {targets_of(kernel)}; add such a target")
     for backend in dict.fromkeys(backends):
         targets = [each for each in chosen if each.plugin.name == backend]
         batches: defaultdict[str, list[Version]] = defaultdict(list)
         for number, (name, kernel) in enumerate(kernels.items()):
-            if kernel._backends is None or backend in kernel._backends:
-                own = {**kernel._definition.options.get(backend, {}), **given.get(backend, {})}
+            if is_for(kernel, backend):
+                own = {**definition_of(kernel).options.get(backend, {}), **given.get(backend, {})}
                 targets[0].target.identity(own)
                 symbol = (
                     name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"kernel__{number}"
@@ -147,7 +147,7 @@ def plan(
 
 
 def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, Analysis]:
-    function, checked, mode, _, overflow = kernel._definition
+    function, checked, mode, _, overflow = definition_of(kernel)
     signature = {declared.name: declared.compiled_for for declared in declared_by(kernel)}
     captures, sizes = Captures(), None if group is None else as_shape(group, "a group")
     if sizes is not None and not (1 <= len(sizes) <= 3 and 0 < math.prod(sizes) <= LARGEST_GROUP):

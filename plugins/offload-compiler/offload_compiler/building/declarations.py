@@ -11,13 +11,13 @@ from offload.launch.arguments import MOST_AXES
 from offload.launch.signature import Annotation, Fields, field_names
 from offload.programs.signatures import Declared
 from offload_compiler.language.annotations import interpret_hint, resolve_hint
-from offload_compiler.language.kernel import Kernel
+from offload_compiler.language.kernel import Kernel, definition_of
 
 _Kind = inspect.Parameter
 
 
 def declared_by(kernel: Kernel) -> list[Declared]:
-    function, found = kernel._definition.function, []
+    function, found = definition_of(kernel).function, []
     for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
         is_plain = parameter.kind not in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
         hint = resolve_hint(function, name, function.__annotations__.get(name))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from offload.backend import Member
-from offload.discovery.image import Image, ImageSource
+from offload.discovery.image import Image, ImageSource, contents_of
 from offload.discovery.registry import Plugin
 from offload.errors import ImageError
 from offload.images import fat
@@ -59,15 +59,15 @@ def link(
 
 def _units(images: Sequence[Image]) -> dict[str, Unit]:
     grouped: defaultdict[Hashable, Unit] = defaultdict(list)
-    for image in images:
-        owned = image._owned_members()
+    for image in map(contents_of, images):
+        owned = image.owned_members()
         if all(UNLAUNCHABLE in member.details for _, member in owned):
             raise ImageError(
-                f"cannot link {image._origin.name}: {owned[0][1].details[UNLAUNCHABLE]}"
+                f"cannot link {image.origin.name}: {owned[0][1].details[UNLAUNCHABLE]}"
             )
         for plugin, member in (pair for pair in owned if UNLAUNCHABLE not in pair[1].details):
             if plugin is None:
-                raise ImageError(f"cannot link {image._origin.name}: {member.details['unread']}")
+                raise ImageError(f"cannot link {image.origin.name}: {member.details['unread']}")
             key = member.details.get(fat.UNIT) or (member.unit or member.kernels)
             grouped[key].append((plugin, member))
     named = {}

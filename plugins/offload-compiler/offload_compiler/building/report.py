@@ -7,7 +7,7 @@ from typing import Any
 
 from offload.backend import Member
 from offload.backend.target import Facts
-from offload.discovery.image import Image
+from offload.discovery.image import Contents, Image, contents_of
 from offload.discovery.registry import Plugin
 from offload.errors import CompileError, ImageError
 from offload.images import fat
@@ -37,9 +37,11 @@ def report_kernels(
 def report_image(image: Image, targets: Iterable[str]) -> Iterator[Row]:
     """For the members that the targets would run, or else for every architecture that it names."""
     if names := list(targets):
-        chosen = [found for name in split_names(names) for found in _running_on(image, name)]
+        chosen = [
+            found for name in split_names(names) for found in _running_on(contents_of(image), name)
+        ]
     else:
-        chosen = _one_of_each(image)
+        chosen = _one_of_each(contents_of(image))
     for plugin, member, arch in dict.fromkeys(chosen):
         symbols = {name: name for name in member.kernels}
         if fat.SIGNATURES in member.details:
@@ -53,9 +55,9 @@ def report_image(image: Image, targets: Iterable[str]) -> Iterator[Row]:
             yield {"kernel": name, "target": arch, **found.get(symbol, {})}
 
 
-def _one_of_each(image: Image) -> list[tuple[Plugin, Member, str]]:
+def _one_of_each(image: Contents) -> list[tuple[Plugin, Member, str]]:
     """IR counts only where no finished code has its kernels."""
-    owned = [(p, m) for p, m in image._owned_members() if p is not None and m.kind != "ltoir"]
+    owned = [(p, m) for p, m in image.owned_members() if p is not None and m.kind != "ltoir"]
     finished = {(p, member.kernels) for p, member in owned if member.kind != "bitcode"}
     chosen: dict[object, tuple[Plugin, Member, str]] = {}
     for plugin, member in owned:
@@ -64,19 +66,19 @@ def _one_of_each(image: Image) -> list[tuple[Plugin, Member, str]]:
     return list(chosen.values())
 
 
-def _running_on(image: Image, name: str) -> list[tuple[Plugin, Member, str]]:
+def _running_on(image: Contents, name: str) -> list[tuple[Plugin, Member, str]]:
     """A processor named with no features stands for each setting of them that the image holds."""
     plugin = builder_of(name)
     with contextlib.suppress(CompileError):  # we read code for more than we compile for
         name = target_for(plugin, name).arch
-    members, found = image._members_of(plugin), []
+    members, found = image.members_of(plugin), []
     features = ("".join(member.arch.partition(":")[1:]) for member in members)
     for arch in [name] if ":" in name else dict.fromkeys(name + each for each in features):
-        found += [(plugin, unit[0], arch) for unit in image._ranked(plugin, arch, to_launch=False)]
+        found += [(plugin, unit[0], arch) for unit in image.ranked(plugin, arch, to_launch=False)]
     if not found:
-        fits = image._judge(plugin, name, to_launch=False)
+        fits = image.judge(plugin, name, to_launch=False)
         reasons = list(dict.fromkeys(fit.reason for _, fit in fits if fit.reason))[:3]
-        raise ImageError("; ".join([f"{image._describe()} does not run on {name}", *reasons]))
+        raise ImageError("; ".join([f"{image.describe()} does not run on {name}", *reasons]))
     return found
 
 

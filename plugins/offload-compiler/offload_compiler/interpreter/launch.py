@@ -12,11 +12,10 @@ import numpy as np
 from offload.backend import Grid, Stream
 from offload.errors import KERNEL_ERRORS, KernelError
 from offload.launch.signature import Aggregate, Constant, Signature
-from offload.runtime.device import Device
-from offload.runtime.executable import Executable, Runner
-from offload.runtime.launch import device_of
-from offload.runtime.queue import Queue
+from offload.runtime.executable import Executable
+from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox, kernel_error
+from offload.runtime.state import finish
 from offload_compiler.interpreter import groups, numbers
 from offload_compiler.interpreter.groups import WorkItem, running
 from offload_compiler.interpreter.mirror import on_the_host
@@ -45,21 +44,21 @@ class Interpreted(Executable):
         self._function = self._rewriter.function(analysis.translation)
         self.blocks = True
 
-    def _runner(self, on: Queue | Device, grid: Grid, arguments: Sequence[Any]) -> Runner:
-        def run(stream: Stream, inbox: Inbox | None) -> None:
-            device_of(on)._finish(stream)
-            with on_the_host(arguments, self.written) as values:
-                flat, bound = iter(values), inspect.signature(self._function).bind_partial()
-                bound.arguments.update((n, _argument(part, flat)) for n, part in self._signature)
-                args, kwargs = bound.args, bound.kwargs
-                numbers.raises_on_overflow.set(self._raises_on_overflow)
-                try:
-                    with np.errstate(all="ignore"):
-                        _run_grid(lambda: self._function(*args, **kwargs), grid, inbox)
-                except _FAULTS as error:
-                    raise self._locate(error) from error
+    def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return arguments
 
-        return run
+    def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
+        finish(stream)
+        with on_the_host(launch.arguments, self.written) as values:
+            flat, bound = iter(values), inspect.signature(self._function).bind_partial()
+            bound.arguments.update((n, _argument(part, flat)) for n, part in self._signature)
+            args, kwargs = bound.args, bound.kwargs
+            numbers.raises_on_overflow.set(self._raises_on_overflow)
+            try:
+                with np.errstate(all="ignore"):
+                    _run_grid(lambda: self._function(*args, **kwargs), launch.grid, inbox)
+            except _FAULTS as error:
+                raise self._locate(error) from error
 
     def _locate(self, error: Exception) -> KernelError:
         sources = self._rewriter.sources

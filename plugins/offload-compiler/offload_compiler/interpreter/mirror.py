@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.allocator import Allocation
-from offload.runtime.array import Array
 from offload.runtime.layout import Layout
 from offload.runtime.transfer import Region, fetch, store
 
@@ -17,11 +16,11 @@ def on_the_host(arguments: Sequence[Any], written: Container[int]) -> Iterator[l
     values = list(arguments)
     sharing: dict[Allocation, dict[int, Region]] = {}
     for position, argument in enumerate(arguments):
-        if isinstance(argument, Array):
-            region = argument._region
-            if (view := region.host_view()) is None and argument.size:
-                sharing.setdefault(region.allocation, {})[position] = region
-            values[position] = np.empty(argument.shape, argument.dtype) if view is None else view
+        if isinstance(argument, Region):
+            layout = argument.layout
+            if (view := argument.host_view()) is None and layout.size:
+                sharing.setdefault(argument.allocation, {})[position] = argument
+            values[position] = np.empty(layout.shape, layout.dtype) if view is None else view
     for regions in sharing.values():  # one copy, so that views of one array still overlap
         starts, ends = zip(*(region.layout.span() for region in regions.values()), strict=True)
         whole = Layout(np.dtype(np.uint8), (max(ends) - min(starts),), (1,), min(starts))

@@ -6,20 +6,17 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, overload
 
 from offload.discovery.filters import parse_filter
 from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mean
 from offload.launch.arguments import Arguments
-from offload.launch.launcher import Launcher
-from offload.launch.repeats import Repeats
+from offload.launch.launcher import Launchable, variant_for
 from offload.launch.signature import Annotation, Signature
 from offload.launch.variant import Specialisation, Variant
 from offload.runtime.device import Device
-from offload.runtime.grids import make_grid
-from offload.runtime.places import Place, Shape, check_place
-from offload.runtime.queue import Queue
+from offload.runtime.places import Place, Shape
 from offload.runtime.selection import device as find_device
 from offload_compiler.language.annotations import read_annotations
 from offload_compiler.language.captures import Helper, is_constant, remember_source, stand_in_for
@@ -28,10 +25,9 @@ from offload_compiler.language.specialise import Definition, Specialiser
 MATH_MODES = ("default", "strict", "fast")
 OVERFLOW_MODES = ("wrap", "raise")
 
-_MOST_LAUNCHERS = 64
-_KEYS = (int, tuple, str, Device, types.NoneType)
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
+Parameters = inspect.Signature
 Options = Mapping[str, Mapping[str, Any]]
 
 
@@ -43,7 +39,7 @@ class Listing(str):
     assembly: str
 
 
-class Kernel:
+class Kernel(Launchable):
     """Made by `@ol.kernel`. Launch it with `kernel.over(shape)(arguments)`."""
 
     __name__: str
@@ -53,33 +49,18 @@ class Kernel:
         self._definition = definition
         self._targets = targets
         self._specialiser = Specialiser(definition)
-        self._repeats = Repeats()
-        self._launchers: dict[object, Launcher] = {}
+        super().__init__()
         stand_in_for(definition.function, self)
 
-    def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
-        """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
-        if type(on) is Queue:  # remembering it would keep its thread alive
-            return Launcher(self, make_grid(shape, group), on)
-        key = (shape, group, on, type(shape))
-        try:
-            return self._launchers[key]
-        except (KeyError, TypeError):
-            pass
-        check_place(on)
-        launcher = Launcher(self, make_grid(shape, group), on)
-        if isinstance(shape, _KEYS) and isinstance(group, _KEYS) and isinstance(on, _KEYS):
-            if len(self._launchers) >= _MOST_LAUNCHERS:
-                self._launchers.clear()
-            self._launchers[key] = launcher
-        return launcher
+    over = Launchable.over
 
     def inspect(
         self, *args: Any, shape: Shape | None = None, group: Shape | None = None, on: Place = None
     ) -> Listing:
         """Our IR, LLVM's and the assembly, for a launch with these arguments. Nothing runs."""
         launcher = self.over((group or 1) if shape is None else shape, group=group, on=on)
-        stages = self._specialiser.stages(launcher._prepare(args, {})[1])
+        self._check_backend(variant := variant_for(launcher, args, {}))
+        stages = self._specialiser.stages(variant)
         listing = Listing("\n".join(f"--- {name} ---\n{text}" for name, text in stages.items()))
         vars(listing).update(stages)
         return listing
@@ -103,32 +84,24 @@ class Kernel:
         wanted = parse_filter(self._targets, f"the targets of {self.__name__}").wanted
         return frozenset(plugin.name for term in wanted for plugin in term.plugins())
 
-    def _bind(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
-        function = self._definition.function
-        code = function.__code__
-        named: Iterable[tuple[str, Any]] = zip(code.co_varnames, args, strict=False)
-        if (
-            kwargs
-            or len(args) != code.co_argcount
-            or code.co_kwonlyargcount
-            or code.co_flags & _VARIADIC
-        ):
-            signature = inspect.signature(function, follow_wrapped=False)
-            try:
-                bound = signature.bind(*args, **kwargs)
-            except TypeError as error:
-                takes = ", ".join(signature.parameters)
-                raise LaunchError(f"bad call of {self.__name__}({takes}): {error}") from None
-            bound.apply_defaults()
-            named = bound.arguments.items()
+    def _signature(self) -> Parameters:
+        return inspect.signature(self._definition.function, follow_wrapped=False)
+
+    def _name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        code = self._definition.function.__code__
+        is_plain = not (kwargs or code.co_kwonlyargcount or code.co_flags & _VARIADIC)
+        if is_plain and len(args) == code.co_argcount:
+            return zip(code.co_varnames, args, strict=False)
+        return super()._name(args, kwargs)
+
+    def _describe(self, named: Any) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
         arguments, annotations = Arguments(self.__name__, is_constant), self._annotations
         return arguments, tuple(
             [(n, arguments.add(n, value, annotations.get(n))) for n, value in named]
         )
 
     def _specialise(self, variant: Variant) -> Specialisation:
+        self._check_backend(variant)
         return self._specialiser.find(variant)
 
     def _default_device(self) -> Device:
@@ -142,10 +115,11 @@ class Kernel:
                 f"{self.__name__} is only for {self._targets}, and {error}"
             ) from None
 
-    def _check_backend(self, device: Device) -> None:
-        if self._backends is not None and device.platform.name not in self._backends:
+    def _check_backend(self, variant: Variant) -> None:
+        device = variant.device
+        if self._backends is not None and device.plugin.name not in self._backends:
             raise LaunchError(
-                f"{self.__name__} is only for {self._targets}, not for {device._term}; launch it "
+                f"{self.__name__} is only for {self._targets}, not for {device.term}; launch it "
                 "elsewhere, or add to its targets"
             )
 
@@ -176,6 +150,18 @@ class Kernel:
     def __repr__(self) -> str:
         names = inspect.signature(self._definition.function, follow_wrapped=False).parameters
         return f"<Kernel {self.__name__}({', '.join(names)})>"
+
+
+def definition_of(kernel: Kernel) -> Definition:
+    return kernel._definition
+
+
+def targets_of(kernel: Kernel) -> Sequence[str] | None:
+    return kernel._targets
+
+
+def is_for(kernel: Kernel, backend: str) -> bool:
+    return kernel._backends is None or backend in kernel._backends
 
 
 @overload

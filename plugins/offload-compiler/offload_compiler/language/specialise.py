@@ -6,15 +6,15 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offload.backend.shortcuts import KernelContext
+from offload.backend.in_process import KernelContext
 from offload.backend.target import ENTRY, Target, python_kernel
 from offload.cache import Entry, cache_in
 from offload.errors import LaunchError
 from offload.launch.signature import Aggregate, Constant
 from offload.launch.variant import Specialisation, Variant
-from offload.runtime.device import Device
 from offload.runtime.device_executable import check_needs, make_executable
 from offload.runtime.executable import Executable
+from offload.runtime.state import DeviceState
 from offload.trace import log, traced
 from offload_compiler.language.captures import Captures, guards_hold
 from offload_compiler.language.cautions import Caution
@@ -42,7 +42,7 @@ class Specialiser:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
         self._by_variant: dict[Variant, Specialisation] = {}
-        self._by_key: dict[tuple[str, Device], Executable] = {}
+        self._by_key: dict[tuple[str, DeviceState], Executable] = {}
         self._changes = 0
 
     def find(self, variant: Variant) -> Specialisation:
@@ -52,7 +52,7 @@ class Specialiser:
         captures = self._snapshot(variant)
         key = self._key(variant, captures)
         # The interpreter runs the very functions that it was given, and not equal ones.
-        is_interpreted = variant.device._session.settings.interpret
+        is_interpreted = variant.device.session.settings.interpret
         executable = None if is_interpreted else self._by_key.get((key, variant.device))
         if executable is None:
             if previous is not None and not is_interpreted:
@@ -73,7 +73,7 @@ class Specialiser:
             return {"ir": format_kernel(analysis.kernel), **lowered}
 
     def _options(self, variant: Variant) -> Mapping[str, Any]:
-        return self._definition.options.get(variant.device.platform.name, {})
+        return self._definition.options.get(variant.device.plugin.name, {})
 
     def _snapshot(self, variant: Variant) -> Captures:
         captures = Captures()
@@ -96,14 +96,14 @@ class Specialiser:
             definition.math,
             definition.overflow,
             variant.grid,
-            device.platform.name,
+            device.plugin.name,
             target,
             sorted(switches().disabled),
         )
         return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
 
     def _obtain(self, variant: Variant, captures: Captures, key: str) -> Executable:
-        device, settings = variant.device, variant.device._session.settings
+        device, settings = variant.device, variant.device.session.settings
         if settings.interpret:
             return self._interpret(variant, captures)
         cache = cache_in(settings.cache)
@@ -119,7 +119,9 @@ class Specialiser:
         for caution in facts["cautions"]:
             Caution(*caution).warn()
         check_needs(name, facts, device)
-        module = device._use().context.load(python_kernel(facts["kind"], device.arch, entry.code))
+        module = device.context.load(
+            python_kernel(facts["kind"], device.description.arch, entry.code)
+        )
         return make_executable(device, module, ENTRY, facts, numba_functions)
 
     def _interpret(self, variant: Variant, captures: Captures) -> Executable:
@@ -151,7 +153,7 @@ class Specialiser:
         from offload_compiler.pipeline import Request, analyse
 
         function, checked, math, _, overflow = self._definition
-        backend, signature = variant.device.platform.name, dict(variant.signature)
+        backend, signature = variant.device.plugin.name, dict(variant.signature)
         return analyse(
             Request(
                 function,
@@ -182,12 +184,12 @@ class Specialiser:
         return str(self._definition.function.__name__)
 
 
-def target_of(device: Device) -> Target:
-    if isinstance(context := device._use().context, KernelContext):
+def target_of(device: DeviceState) -> Target:
+    if isinstance(context := device.context, KernelContext):
         return context.target
-    target = device.platform._plugin.call("offload_target", arch=device.arch)
+    target = device.plugin.call("offload_target", arch=device.description.arch)
     if target is None:
-        raise LaunchError(f'{device._term} does not run Python kernels; launch with on="host"')
+        raise LaunchError(f'{device.term} does not run Python kernels; launch with on="host"')
     from offload_compiler.gpu.llvm_target import as_target  # the host has no need of it
 
     return as_target(target)

@@ -1,2 +1,1 @@
-"""The thread pool and the launch path, in the kernel language. Compiled once and cached; never run
-as Python."""
+"""The thread pool and the replay of graphs, in the kernel language. Never run as Python."""

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from offload.errors import LaunchError
-from offload.runtime.array import Array
+from offload.runtime.array import Array, layout_of, region_of
 from offload.runtime.device import Device
 from offload.runtime.layout import Layout
 from offload.runtime.places import Place, check_place
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
+from offload.runtime.state import state_of
 
 Data = Array | np.ndarray[Any, Any]
 
@@ -45,15 +46,17 @@ class Job:
             data = data.astype(data.dtype.newbyteorder("="), copy=False).reshape(-1)
             # One copy, where each of several launches would make its own.
             return (
-                data if self.device._use().context.shares_host_memory else self.device.array(data)
+                data
+                if state_of(self.device).context.shares_host_memory
+                else self.device.array(data)
             )
         if data.ndim == 1:
             return data
-        if not data._region.layout.is_dense:
+        if not layout_of(data).is_dense:
             data, scattered = self.device.empty(data.shape, data.dtype), data
             scattered.copy_to(data, on=self.place)
-        layout = Layout.dense((data.size,), data.dtype)._replace(offset=data._region.layout.offset)
-        return Array(data._region._replace(layout=layout))
+        layout = Layout.dense((data.size,), data.dtype)._replace(offset=layout_of(data).offset)
+        return Array(region_of(data)._replace(layout=layout))
 
     def result(self, size: int, dtype: Any) -> Data:
         return self.device.empty(size, dtype) if self._returns_arrays else np.empty(size, dtype)

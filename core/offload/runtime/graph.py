@@ -1,0 +1,138 @@
+"""Graphs: a queue's commands as a list, which the driver replays natively wherever it can."""
+
+import contextlib
+import math
+import time
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from offload.backend import Context, Fault, Stream
+from offload.errors import LaunchError
+from offload.runtime.allocator import Allocation
+from offload.runtime.launch import Launch
+from offload.runtime.state import Placed, Placement, placement_of
+from offload.runtime.submit import Use, submit
+from offload.runtime.timeline import Task, Timeline, refuse_wait
+from offload.trace import traced
+
+
+class _Step(NamedTuple):
+    task: Any
+    on_host: bool
+
+
+class Capture:
+    """Takes a queue's commands. In their arrays' notes it stands for a queue that never ends."""
+
+    completed = 0
+
+    def __init__(self) -> None:
+        self.steps: list[_Step] = []
+        self.uses: dict[Allocation, bool] = {}
+        self.is_whole = False
+
+    def add(self, task: Task, uses: Sequence[Use], on_host: bool) -> None:
+        self.steps.append(_Step(task, on_host))
+        for allocation, write in uses:
+            self.uses[allocation] = write or self.uses.get(allocation, False)
+            notes: Any = allocation.writes if write else allocation.reads
+            notes[self] = 0
+
+    def end(self) -> None:
+        for allocation in self.uses:
+            for notes in (allocation.reads, allocation.writes):
+                notes.pop(self, None)  # type: ignore[call-overload]
+
+    def forget_if_spent(self, notes: object) -> None:
+        pass
+
+    def wait_for_memory(self, ticket: int) -> NoReturn:
+        refuse_wait()
+
+
+class _Replay:
+    """Commands in a row, as the driver's own graph."""
+
+    def __init__(self, graph: Any, commands: list[Any], timeline: Timeline) -> None:
+        self._graph, self._commands, self._timeline = graph, commands, weakref.proxy(timeline)
+        self.seconds = math.inf
+
+    def __call__(self, stream: Stream) -> None:
+        if (watcher := self._timeline.watcher) is not None:
+            watcher.latest = self._timeline.issued + 1
+        start = time.perf_counter()
+        try:
+            stream.launch_graph(self._graph)
+        except Fault as fault:
+            kernels: list[Any] = [c.kernel for c in self._commands if isinstance(c, Launch)]
+            raise kernels[fault.launch].explain(fault) from None
+        self.seconds = time.perf_counter() - start
+
+
+class Graph:
+    """Work that is recorded once and replayed at will. Make one with `Queue.capture()`."""
+
+    def __init__(self, queue: Placed, capture: Capture) -> None:
+        self._queue, self._capture = queue, capture
+        self._built: weakref.WeakKeyDictionary[Timeline, list[_Step]] = weakref.WeakKeyDictionary()
+
+    @traced("Graph.launch")
+    def launch(self, on: Placed | None = None) -> None:
+        """Replay it, asynchronously, on the queue that captured it or another of its device."""
+        home = placement_of(self._queue)
+        place = home if on is None else placement_of(on) if isinstance(on, Placed) else None
+        if place is None or place.timeline is None or place.device is not home.device:
+            raise LaunchError(f"this graph runs on a queue of {home.device.term}, not on {on!r}")
+        if not self._capture.is_whole:
+            raise LaunchError("a graph runs only after its `with` block has ended with no error")
+        home.device.check(self)
+        timeline, uses = place.timeline, list(self._capture.uses.items())
+        steps = self._capture.steps if timeline.capture else self._built.get(timeline)
+        if steps is None:
+            steps = self._built[timeline] = _build(self._capture.steps, place, timeline)
+        with timeline.lock:
+            for task, on_host in steps:
+                task = task._replace(on=place) if isinstance(task, Launch) else task
+                submit(place, task, uses, on_host, getattr(task, "seconds", math.inf))
+
+    def __reduce__(self) -> NoReturn:
+        raise LaunchError(f"{self!r} belongs to this process; capture it again there")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Graph of {len(self._capture.steps)} commands on {placement_of(self._queue)[0].term}>"
+        )
+
+
+def _build(steps: list[_Step], on: Placement, timeline: Timeline) -> list[_Step]:
+    """For each queue, since a launch names its queue's record of faults."""
+    built: list[_Step] = []
+    context, start = on.device.context, 0
+    while start < len(steps):
+        graph, count = _record(context, steps[start:], on)
+        if count:
+            commands = [step.task for step in steps[start : start + count]]
+            built.append(_Step(_Replay(graph, commands, timeline), on_host=False))
+        built += steps[start + count : start + count + 1]
+        start += count + 1
+    return built
+
+
+def _record(context: Context, steps: list[_Step], on: Placement) -> tuple[Any, int]:
+    """The driver's graph of as many of the first steps as it takes, and their number."""
+    if steps[0].on_host or (capturing := context.begin_capture()) is None:
+        return None, 0
+    count = 0
+    with contextlib.closing(capturing):
+        try:
+            for task, on_host in steps:
+                task = task._replace(on=on) if isinstance(task, Launch) else task
+                if on_host or not task.record(capturing):
+                    break
+                count += 1
+        except NotImplementedError:
+            pass
+        finally:
+            graph = capturing.end_capture()
+    return graph, count

@@ -1,0 +1,231 @@
+"""From a call that passed every check, what native code must see in another to treat it alike."""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from offload.backend import Fault, gpu_abi
+from offload.backend.in_process import KernelContext
+from offload.backend.target import MISSING, SMALL, Guard, Parameter
+from offload.discovery.adapters import adapter_for
+from offload.launch.arguments import accepted_integers
+from offload.launch.signature import Constant, contents, field_names, leaves
+from offload.launch.variant import Call
+from offload.runtime.allocator import Allocation
+from offload.runtime.array import REGION, Array
+from offload.runtime.device_executable import DeviceExecutable
+from offload.runtime.executable import Executable
+from offload.runtime.fault_box import TAG_PER_TICKET
+from offload.runtime.state import state_of
+from offload.runtime.timeline import TASKS_PER_MARKER, Timeline
+from offload_fastpath import layout
+from offload_fastpath.layout import CHECK, FRONT_WORDS, WORD, record
+
+_POSITIONS = (gpu_abi.SIZE, gpu_abi.GROUP_SIZE, gpu_abi.FIRST_GROUP)
+FRONT = [*(f"{name}{axis}" for name in _POSITIONS for axis in range(3)), gpu_abi.FAULT, gpu_abi.TAG]
+
+_ALIGNED, _WRITEABLE = 0x100, 0x400
+_LARGEST = (1 << 63) - 1
+_SPARE_WORDS = 32
+"""For what comes ahead of the arguments, and what the native code holds besides them."""
+
+
+class Unsuitable(Exception):
+    """Only the general path can launch such a call."""
+
+
+class Plan:
+    """For one signature and way of calling, on any grid of one kind. It holds no array."""
+
+    def __init__(self, call: Call, place: int) -> None:
+        self.device, self.executable, self.place = call.on.device, call.found.executable, place
+        self.context = self.device.context
+        self._kept: list[object] = []
+        self._leaves = leaves(part for _, part in call.variant.signature)
+        self._values = enumerate(call.arguments.values)
+        self._words = self._writes = 0
+        arguments = list(_arguments(call))
+        checks = [check for value, source in arguments for check in self._checks(value, **source)]
+        if max(self._words, 2 * len(checks)) + _SPARE_WORDS > layout.MOST_WORDS:
+            raise Unsuitable
+        del self._leaves, self._values
+        self._kept += [value for value, source in arguments if "default" in source]
+        guards, picks = self._guards(call), self._picks()
+        objects = _OBJECTS | {"failure": functools.partial(_failure, self.context, self.executable)}
+        self.record = record(
+            layout.PLAN,
+            place=place,
+            guards=self._table(guards),
+            guard_count=len(guards),
+            checks=self._table(checks),
+            check_count=len(arguments),
+            positional=len(call.args),
+            keywords=self._refer(tuple(call.kwargs)) if call.kwargs else 0,
+            picks=self._table(picks),
+            pick_count=len(picks),
+            history=self._table([bytes(layout.HISTORY.itemsize)]),
+            tag_per_ticket=TAG_PER_TICKET,
+            tasks_per_marker=TASKS_PER_MARKER,
+            **{name: self._refer(item) for name, item in objects.items()},
+        )
+
+    def _refer(self, item: object) -> int:
+        self._kept.append(item)
+        return id(item)
+
+    def _table(self, rows: list[bytes]) -> int:
+        self._kept.append(table := ctypes.create_string_buffer(b"".join(rows)))
+        return ctypes.addressof(table)
+
+    def _guards(self, call: Call) -> list[bytes]:
+        states = ("closed",) if self.device.driver.survives_fork else ("closed", "forked")
+        guards = [Guard(vars(self.device.session), state, False, is_item=True) for state in states]
+        guards += [*call.found.guards, *call.arguments.guards]
+        if any(guard.is_item and type(guard.holder) is not dict for guard in guards):
+            raise Unsuitable
+        return [
+            layout.pack([*map(self._refer, (holder, sys.intern(key), expected)), is_item])
+            for holder, key, expected, is_item in guards
+        ]
+
+    def _picks(self) -> list[bytes]:
+        picks = []
+        for source, format in getattr(self.executable, "parameters", ()):
+            word = FRONT_WORDS + source if isinstance(source, int) else FRONT.index(source)
+            if format == "P" and self.place == layout.ON_OPENCL_QUEUE:
+                picks.append(layout.pack([word * WORD + layout.BUFFERS, WORD]))
+            picks.append(layout.pack([word * WORD, 4 if format in "if" else WORD]))
+        return picks
+
+    def _checks(self, value: Any, **source: int) -> list[bytes]:
+        kind: Any = type(value)
+        adapter, writes = adapter_for(kind), self._writes
+        if adapter is None or (converted := adapter.convert(value)) is value:
+            return self._checks_of_plain(value, source)
+        inner = self._checks_of_plain(converted, {})
+        mark = self._refer(adapter.mark_written) if self._writes > writes else 0
+        own = {"kind": layout.ADAPTED, "low": self._refer(adapter.convert), "high": mark}
+        return [record(CHECK, type=self._refer(kind), **source, **own), *inner]
+
+    def _checks_of_plain(self, value: Any, source: dict[str, int]) -> list[bytes]:
+        if isinstance(value, tuple):
+            own, items = (
+                {"kind": layout.TUPLE, "low": tuple.__len__(value)},
+                list(map(self._checks, contents(value))),
+            )
+        elif (names := field_names(type(value))) is not None:
+            own = {"kind": layout.DATACLASS, "low": len(names)}
+            items = [
+                self._checks(getattr(value, n), field=self._refer(sys.intern(n))) for n in names
+            ]
+        elif isinstance(part := next(self._leaves), Constant):
+            own, items = {"kind": layout.IDENTICAL, "low": self._refer(value)}, []
+        else:
+            position, taken = next(self._values)
+            own = (
+                self._number(part, value, taken)
+                if part.rank is None
+                else self._array(part, value, position)
+            )
+            self._words, items = self._words + 1 + 2 * (part.rank or 0), []
+        first = record(CHECK, type=self._refer(type(value)), **source, **own)
+        return [first, *(check for item in items for check in item)]
+
+    def _array(self, part: Parameter, given: Any, position: int) -> dict[str, int]:
+        is_ours = type(given) is Array and state_of(given.device) is self.device
+        if not (is_ours or (type(given) is np.ndarray and self.context.shares_host_memory)):
+            raise Unsuitable
+        self._writes += (is_written := position in self.executable.written)
+        return {
+            "kind": layout.ARRAY if is_ours else layout.NDARRAY,
+            "device": self._refer(self.device),
+            "dtype": self._refer(given.dtype),
+            "rank": given.ndim,
+            "flags": _WRITEABLE | _ALIGNED if is_written else 0,
+            "unit_stride": part.unit_stride,
+            "low": given.dtype.itemsize,
+            "high": SMALL if part.small else _LARGEST,
+        }
+
+    def _number(self, part: Parameter, given: Any, taken: Any) -> dict[str, int]:
+        if isinstance(given, int) and isinstance(taken, int | np.integer):
+            low, high = accepted_integers(part)
+            return {"kind": layout.INTEGER, "low": low, "high": min(high, _LARGEST)}
+        wanted = part.becomes[0] if part.becomes else part.dtype
+        if isinstance(given, float) and isinstance(taken, float | np.float32):
+            if type(taken) is np.float32 or self._words in self.executable.narrowed:
+                return {"kind": layout.AS_FLOAT32}
+        elif type(given) is not type(taken) or part.dtype.kind not in "biuf":
+            raise Unsuitable
+        elif wanted.kind != "f" and not np.can_cast(part.dtype, wanted):
+            raise Unsuitable  # a NumPy integer's range is checked only in Python
+        counts = _LARGEST if part.dtype.kind in "iu" else 0
+        return {"kind": layout.BYTES, "low": (1 << 8 * part.dtype.itemsize) - 1, "high": counts}
+
+
+def place_of(call: Call) -> int | None:
+    """Which of the native code's ways would launch it."""
+    executable, (device, timeline) = call.found.executable, call.on
+    if executable.handle is None or executable.sends_messages:
+        return None
+    if isinstance(device.context, KernelContext):
+        return layout.ON_HOST if timeline is None else layout.ON_HOST_QUEUE
+    if timeline and timeline.stream.has_direct_launch and isinstance(executable, DeviceExecutable):
+        return layout.ON_STREAM if device.context.dlpack_device else layout.ON_OPENCL_QUEUE
+    return None
+
+
+def _arguments(call: Call) -> Iterator[tuple[Any, dict[str, int]]]:
+    """Each one and where it is found, in the order of the parameters."""
+    given, keywords = [*call.args, *call.kwargs.values()], list(call.kwargs)
+    for number, parameter in enumerate(call.parameters().parameters.values()):
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            positions = list(range(number, len(call.args)))
+        elif parameter.kind <= parameter.POSITIONAL_OR_KEYWORD and number < len(call.args):
+            positions = [number]
+        elif parameter.name in keywords:
+            positions = [len(call.args) + keywords.index(parameter.name)]
+        else:
+            positions = []
+            yield parameter.default, {"default": id(parameter.default)}
+        yield from ((given[position], {"position": position}) for position in positions)
+
+
+def _claim(allocation: Allocation, timeline: Timeline | None) -> bool:
+    allocation.claim(timeline)
+    return (earlier := allocation.earlier) is None or timeline in earlier
+
+
+def _prune(notes: dict[Timeline, int], ours: Timeline) -> None:
+    for timeline in list(notes):
+        if timeline is not ours:
+            timeline.forget_if_spent(notes)
+
+
+def _failure(context: Any, executable: Executable, status: int, report: bytes) -> BaseException:
+    error: BaseException = context.failure(status, report)
+    return executable.explain(error) if isinstance(error, Fault) else error
+
+
+def _fail(error: BaseException, stream: object) -> NoReturn:
+    raise error
+
+
+_OBJECTS: dict[str, object] = {
+    **{name: sys.intern(name) for name in layout.ATTRIBUTES},
+    "region": sys.intern(REGION),
+    "none": None,
+    "false": False,
+    "true": True,
+    "missing": MISSING,
+    "billion": 1e9,
+    "allocation_type": Allocation,
+    "claim": _claim,
+    "await_access": Allocation.await_access,
+    "prune": _prune,
+    "fail_later": functools.partial(functools.partial, _fail),
+}
