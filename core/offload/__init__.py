@@ -17,9 +17,11 @@ _EXPORTS = {
         "BackendError CompileError ImageError LaunchError NoDeviceError OffloadError "
         "OutOfMemoryError"
     ),
-    "offload_compiler.library.algorithms.reduce": "max min sum",
-    "offload_compiler.library.algorithms.scan": "cumsum",
-    "offload_compiler.library.algorithms.sort": "sort",
+    "offload_compiler.library.algorithms.reduce": "argmax argmin max min reduce sum",
+    "offload_compiler.library.algorithms.scan": "cumsum scan",
+    "offload_compiler.library.algorithms.sort": "argsort sort",
+    "offload_compiler.library.algorithms.select": "compress nonzero",
+    "offload_compiler.library.algorithms.histogram": "histogram",
     "offload_compiler.language.bits": "bitcast fma leading_zeros popcount trailing_zeros",
     "offload_compiler.language.intrinsics": (
         "atomic_add atomic_and atomic_cas atomic_exchange atomic_max atomic_min atomic_or "

@@ -74,10 +74,18 @@ from offload_compiler.language.types import u8 as u8
 from offload_compiler.language.types import u16 as u16
 from offload_compiler.language.types import u32 as u32
 from offload_compiler.language.types import u64 as u64
+from offload_compiler.library.algorithms.histogram import histogram as histogram
+from offload_compiler.library.algorithms.reduce import argmax as argmax
+from offload_compiler.library.algorithms.reduce import argmin as argmin
 from offload_compiler.library.algorithms.reduce import max as max
 from offload_compiler.library.algorithms.reduce import min as min
+from offload_compiler.library.algorithms.reduce import reduce as reduce
 from offload_compiler.library.algorithms.reduce import sum as sum
 from offload_compiler.library.algorithms.scan import cumsum as cumsum
+from offload_compiler.library.algorithms.scan import scan as scan
+from offload_compiler.library.algorithms.select import compress as compress
+from offload_compiler.library.algorithms.select import nonzero as nonzero
+from offload_compiler.library.algorithms.sort import argsort as argsort
 from offload_compiler.library.algorithms.sort import sort as sort
 
 __version__: str

@@ -63,3 +63,15 @@ def test_empty_and_bad_input():
         ol.sum(np.zeros(3, complex))
     with pytest.raises(ol.LaunchError, match="values"):
         ol.sort(np.zeros(3), np.zeros(4))
+
+
+def test_axes_segments_selection_and_histograms(device):
+    data, offsets = sample("f4", 600), [0, 0, 7, 600]
+    moved, table, queue = device.array(data), data.reshape(2, 300), device.queue()
+    for actual, expected in [
+        (ol.argmin(device.array(table), axis=1, on=queue), table.argmin(1)),
+        (ol.cumsum(moved, offsets=offsets), np.r_[data[:7].cumsum(), data[7:].cumsum()]),
+        (ol.compress(moved, moved, on=queue), data[data != 0]),
+        (ol.histogram(moved, 8, (-2, 1), on=queue)[0], np.histogram(data, 8, (-2, 1))[0]),
+    ]:
+        np.testing.assert_array_equal(actual.numpy(), expected, strict=True)

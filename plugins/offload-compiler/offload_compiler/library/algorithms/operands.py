@@ -1,70 +1,174 @@
 """What the operations share: where they run, and how their inputs and results get there."""
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from offload.errors import LaunchError
-from offload.runtime.array import Array, layout_of, region_of
+from offload.errors import LaunchError, ViewError
+from offload.runtime import session as sessions
+from offload.runtime.array import Array
 from offload.runtime.device import Device
-from offload.runtime.layout import Layout
-from offload.runtime.places import Place, check_place
+from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
-from offload.runtime.state import state_of
+from offload_compiler.language.kernel import Kernel
+from offload_compiler.library.algorithms import views
+from offload_compiler.library.algorithms.partners import as_kind_of
+from offload_compiler.library.algorithms.views import Data
 
-Data = Array | np.ndarray[Any, Any]
+Axis = int | tuple[int, ...] | None
+
+REAL, ANY = "biuf", "biufcV"
+SERIAL = {"host": {"lanes": 1}}
+"""The options of a kernel whose work-items each walk a long stretch."""
+
+_FEW = 1 << 14
+"""Up to so many elements, NumPy is done before the launches would be."""
 
 
 class Job:
-    """One call of an operation. Results are Arrays if the first input is, else NumPy's."""
+    """One call of an operation. Its results are of the same kind as `like`."""
 
-    def __init__(self, name: str, first: object, on: Place) -> None:
-        check_place(on)
-        self._name, first = name, adopt(first)
+    __slots__ = ("_like", "_name", "_returns_arrays", "device", "is_direct", "place", "threads")
+
+    def __init__(self, name: str, like: object, on: Place) -> None:
+        self._name, self._like = name, like
+        first = like if type(like) is np.ndarray else adopt(like)
         self._returns_arrays = isinstance(first, Array)
-        if isinstance(on, Queue | Device):
-            self.place = on
+        place: Queue | Device
+        if on is None:
+            place = first.device if isinstance(first, Array) else _find(None, sessions.current())
+        elif isinstance(on, Queue | Device):
+            place = on
         else:
-            self.place = (
-                first.device if on is None and isinstance(first, Array) else find_device(on)
-            )
-        self.device = self.place.device if isinstance(self.place, Queue) else self.place
+            check_place(on)
+            place = _find(on if isinstance(on, str) else tuple(on), sessions.current())
+        self.device = place.device if isinstance(place, Queue) else place
+        self.threads = _threads(self.device)
+        """0 unless it is the host."""
+        if isinstance(place, Queue) and not self._returns_arrays:
+            place.synchronize()  # it may be writing the inputs, and they are about to be read
+            place = self.device if self.threads else place
+        self.place = place
+        self.is_direct = bool(self.threads) and place is self.device
+        """Whether it runs on the host and at once. Then its inputs and scratch are NumPy's."""
 
-    def flat(self, given: Any, *, numbers_only: bool = True) -> Data:
-        """An input with one axis, in the order of its elements."""
-        data = adopt(given)
-        if data is None:
-            data = np.asarray(given) if isinstance(given, Sequence) else None
-        kinds = "biuf" if numbers_only else "biufV"
+    def refuse(self, problem: str) -> LaunchError:
+        return LaunchError(f"{self._name}() {problem}")
+
+    def take(self, given: Any, kinds: str = REAL) -> Data:
+        """An input, where the kernels can use it."""
+        data = given if type(given) is np.ndarray else adopt(given)
+        if data is None and isinstance(given, Sequence | int | float | complex | np.generic):
+            try:
+                data = np.asarray(given)
+            except ValueError as error:
+                raise self.refuse(f"cannot make an array of this input: {error}") from None
         if data is None or data.dtype.kind not in kinds:
             what = type(given).__name__ if data is None else f"one of {data.dtype}"
-            raise LaunchError(f"ol.{self._name}() takes an array of real numbers, not {what}")
-        if isinstance(data, np.ndarray):
-            data = data.astype(data.dtype.newbyteorder("="), copy=False).reshape(-1)
-            # One copy, where each of several launches would make its own.
-            return (
-                data
-                if state_of(self.device).context.shares_host_memory
-                else self.device.array(data)
-            )
-        if data.ndim == 1:
-            return data
-        if not layout_of(data).is_dense:
-            data, scattered = self.device.empty(data.shape, data.dtype), data
-            scattered.copy_to(data, on=self.place)
-        layout = Layout.dense((data.size,), data.dtype)._replace(offset=layout_of(data).offset)
-        return Array(region_of(data)._replace(layout=layout))
-
-    def result(self, size: int, dtype: Any) -> Data:
-        return self.device.empty(size, dtype) if self._returns_arrays else np.empty(size, dtype)
-
-    def finish(self) -> None:
-        """NumPy arrays cannot wait for a queue, so wait for them."""
-        if isinstance(self.place, Queue) and not self._returns_arrays:
+            numbers = "real numbers" if kinds == REAL else "numbers"
+            raise self.refuse(f"takes an array of {numbers}, not {what}")
+        if isinstance(data, Array):
+            return np.asarray(data) if self.is_direct and data.device is self.device else data
+        if not data.dtype.isnative:
+            data = data.astype(data.dtype.newbyteorder("="))
+        if isinstance(self.place, Queue) and self.threads:
             self.place.synchronize()
+        # One copy, where each of several launches would make its own.
+        return data if self.is_direct else self.device.array(data)
+
+    def flat(self, given: Any, kinds: str = REAL) -> Data:
+        """An input with one axis, in the order of its elements."""
+        data = self.take(given, kinds)
+        return data if data.ndim == 1 else self.reshape(data, (data.size,))
+
+    def suits_numpy(self, data: Data) -> bool:
+        return type(data) is np.ndarray and data.size <= _FEW
+
+    def axes(self, axis: Axis, shape: tuple[int, ...], *, several: bool = False) -> tuple[int, ...]:
+        if axis is None:
+            return tuple(range(len(shape)))
+        try:
+            if isinstance(axis, bool) or not (several or isinstance(axis, int | np.integer)):
+                raise TypeError("it must be one integer")
+            return tuple(sorted(normalize_axis_tuple(axis, len(shape))))
+        except (TypeError, ValueError) as error:
+            raise ViewError(
+                f"{self._name}() cannot use axis={axis!r} on the shape {shape}: {error}"
+            ) from None
+
+    def columns(self, data: Data, axes: tuple[int, ...]) -> Data:
+        """With three axes: those before `axes`, those, and those after."""
+        if axes and axes[-1] - axes[0] >= len(axes):
+            data = views.transpose(data, [*(n for n in range(data.ndim) if n not in axes), *axes])
+            axes = tuple(range(data.ndim - len(axes), data.ndim))
+        first = axes[0] if axes else 0
+        last, shape = first + len(axes), data.shape
+        parts = (shape[:first], shape[first:last], shape[last:])
+        return self.reshape(data, tuple(map(math.prod, parts)))
+
+    def reshape(self, data: Data, shape: tuple[int, ...]) -> Data:
+        if isinstance(data, np.ndarray):
+            return data.reshape(shape)
+        view = views.reshaped(data, shape)
+        return views.reshaped(self.copy(data), shape) if view is None else view
+
+    def copy(self, data: Data) -> Data:
+        if isinstance(data, np.ndarray):
+            return data.copy()
+        dense = self.device.empty(data.shape, data.dtype)
+        data.copy_to(dense, on=self.place)
+        return dense
+
+    def scratch(self, shape: Shape, dtype: Any) -> Data:
+        return np.empty(shape, dtype) if self.is_direct else self.device.empty(shape, dtype)
+
+    def result(self, shape: Shape, dtype: Any) -> Data:
+        """Like `scratch`, but `give` need not copy it."""
+        allocate: Any = self.device.empty if self._returns_arrays else self.scratch
+        return allocate(shape, dtype)
+
+    def fill(self, data: Data, value: Any) -> Data:
+        if isinstance(data, np.ndarray):
+            data.fill(value)
+        else:
+            data.fill(value, on=self.place)
+        return data
+
+    def upload(self, data: np.ndarray[Any, Any]) -> Data:
+        return data if self.is_direct else self.device.array(data)
+
+    def run(self, kernel: Kernel, shape: Shape, *args: Any) -> None:
+        kernel.over(shape, on=self.place)(*args)
+
+    def give(self, data: Data) -> Any:
+        """A result, as the kind of array that the caller gave."""
+        like = self._like
+        if not self._returns_arrays:
+            data = fetch(data)
+        elif not isinstance(data, Array):
+            data = self.device.array(data)
+        return data if isinstance(like, np.ndarray | Array) else as_kind_of(like, data)
+
+
+def fetch(data: Data) -> np.ndarray[Any, Any]:
+    return data if isinstance(data, np.ndarray) else data.numpy()
+
+
+@functools.lru_cache(16)
+def _find(on: Any, session: Hashable) -> Device:
+    """A filter means one device for as long as the session lasts."""
+    return find_device(on)
+
+
+@functools.lru_cache(16)
+def _threads(device: Device) -> int:
+    return int(device.info["threads"]) if device.platform.name == "host" else 0
 
 
 def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -73,4 +177,4 @@ def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def accumulator_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.float32) if dtype == np.float16 else sum_type(dtype)
+    return np.dtype(np.float32) if dtype.char == "e" else sum_type(dtype)

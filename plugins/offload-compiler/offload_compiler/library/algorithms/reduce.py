@@ -1,86 +1,199 @@
-"""Sum, minimum and maximum. Each pass folds a block into one value, so errors grow slowly."""
+"""Reductions: of a whole array, along axes, or by segments."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from offload.errors import LaunchError
 from offload.runtime.places import Place
-from offload_compiler.language.intrinsics import group_id, group_max, group_min, group_sum, local_id
-from offload_compiler.language.kernel import Kernel, kernel
-from offload_compiler.library.algorithms.operands import Data, Job, accumulator_type, sum_type
+from offload_compiler.library.algorithms import blocks, segments
+from offload_compiler.library.algorithms.folds import Fold, fold_columns, fold_segments
+from offload_compiler.library.algorithms.inference import closed_type
+from offload_compiler.library.algorithms.operands import (
+    Axis,
+    Job,
+    accumulator_type,
+    fetch,
+    sum_type,
+)
+from offload_compiler.library.algorithms.views import Data
 
-GROUP = 256
-PER_WORK_ITEM = 16
-BLOCK = GROUP * PER_WORK_ITEM
+_LONG_ROW = 256
 
 
-@kernel(math="strict")
-def sum_blocks(data: Any, totals: Any) -> None:
-    first, total = group_id() * BLOCK + local_id(), totals.dtype.type(0)
-    if (group_id() + 1) * BLOCK <= len(data):
-        for step in range(PER_WORK_ITEM):
-            total += totals.dtype.type(data[first + step * GROUP])
+def _first_least(first: Any, second: Any) -> Any:
+    return _choose(first, second, second[0] < first[0])
+
+
+def _first_greatest(first: Any, second: Any) -> Any:
+    return _choose(first, second, second[0] > first[0])
+
+
+def _choose(first: Any, second: Any, is_better: Any) -> Any:
+    """Of two pairs of a value and its index. A nan beats any number, and a tie goes by index."""
+    (x, i), (y, j) = first, second
+    is_tie = (x == y) | ((x != x) & (y != y))
+    wins = is_better | ((y != y) & (x == x)) | (is_tie & (j < i))
+    return (y if wins else x), (j if wins else i)
+
+
+def _fold(
+    job: Job, data: Data, axis: Axis, offsets: Any, fold: Fold, initial: Any, dtype: Any
+) -> Any:
+    """With an index, `initial` is the index to give where there are no elements."""
+    cure = "empty=" if fold.finds_index else "initial="
+    if offsets is not None:
+        bounds = segments.read_offsets(job, offsets, data, axis, whole=False)
+        if initial is None and (is_empty := bounds[1:] == bounds[:-1]).any():
+            raise job.refuse(
+                f"needs at least one element, and segment {is_empty.argmax()} is empty; "
+                f"say what that gives with {cure}"
+            )
+        if fold.finds_index and initial is not None:
+            initial = (fold.kind(0), initial)
+        level = fold_segments(job, (data, None), bounds, fold, initial, dtype)
+        return job.give(level[fold.finds_index])
+    axes = job.axes(axis, data.shape, several=fold.commutes and not fold.finds_index)
+    shape = tuple(extent for n, extent in enumerate(data.shape) if n not in axes)
+    if data.size:
+        if not shape and fold.commutes and not fold.finds_index and isinstance(data, np.ndarray):
+            data, axes = data.ravel("K") if data.ndim > 1 else data.reshape(-1), (0,)
+        start = None if fold.finds_index else initial
+        level = fold_columns(job, job.columns(data, axes), fold, start, dtype)
+        result = job.reshape(level[fold.finds_index], shape)
+    elif initial is None and not math.prod(data.shape[n] for n in axes):
+        where = "the array" if axis is None else f"axis {axis} of the shape {data.shape}"
+        raise job.refuse(
+            f"needs at least one element, and {where} is empty; say what that gives with {cure}"
+        )
     else:
-        for index in range(first, len(data), GROUP):
-            total += totals.dtype.type(data[index])
-    total = group_sum(total)
-    if local_id() == 0:
-        totals[group_id()] = total
+        result = job.scratch(shape, np.int64 if fold.finds_index else dtype)
+        job.fill(result, 0 if initial is None else initial)
+    return job.give(result) if shape else fetch(result)[()]
 
 
-def _extreme_of_block(data: Any, results: Any, of_two: Any, of_group: Any) -> None:
-    first, best = group_id() * BLOCK + local_id(), data[group_id() * BLOCK]
-    for step in range(PER_WORK_ITEM):
-        if first + step * GROUP < len(data):
-            best = of_two(best, data[first + step * GROUP])
-    has_nan = group_max(best != best)
-    best = of_group(best)
-    if local_id() == 0:
-        results[group_id()] = results.dtype.type(np.nan) if has_nan else best
+def _from_numpy(job: Job, result: Any) -> Any:
+    return job.give(result) if isinstance(result, np.ndarray) else result
 
 
-@kernel
-def _min_blocks(data: Any, results: Any) -> None:
-    _extreme_of_block(data, results, np.minimum, group_min)
+def _numpy_is_faster(job: Job, data: Data, axis: Axis) -> bool:
+    """For extremes, which are the same in any order. One thread of NumPy saturates memory."""
+    if job.suits_numpy(data):
+        return bool(data.size)
+    if job.threads != 1 or not isinstance(data, np.ndarray) or data.dtype.char == "e":
+        return False
+    return data.flags.c_contiguous and (axis is None or data.shape[-1] >= _LONG_ROW)
 
 
-@kernel
-def _max_blocks(data: Any, results: Any) -> None:
-    _extreme_of_block(data, results, np.maximum, group_max)
+def _convert(job: Job, name: str, value: Any, dtype: np.dtype[Any]) -> Any:
+    try:
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+            raise TypeError
+        with np.errstate(all="ignore"):
+            converted = dtype.type(value)
+        if dtype.kind == "f" or converted == value:
+            return converted
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise job.refuse(f"takes as {name} a number that {dtype} can hold, not {value!r}")
 
 
-def _reduce(job: Job, data: Data, fold: Kernel, dtype: np.dtype[Any]) -> Any:
-    while True:
-        blocks = -(-len(data) // BLOCK)
-        folded = job.device.empty(blocks, dtype)
-        fold.over(blocks * GROUP, group=GROUP, on=job.place)(data, folded)
-        if blocks == 1:
-            return folded.numpy()[0]
-        data = folded
+def sum(array: Any, *, axis: Axis = None, offsets: Any = None, on: Place = None) -> Any:
+    """The sum, of the type that `np.sum` gives: of all elements, along axes or by segments."""
+    job = Job("ol.sum", array, on)
+    data = job.take(array)
+    dtype, working = sum_type(data.dtype), accumulator_type(data.dtype)
+    if offsets is None and job.suits_numpy(data):
+        axes = axis if axis is None else job.axes(axis, data.shape, several=True)
+        with np.errstate(all="ignore"):
+            total = np.add.reduce(data, axes, working)
+            return _from_numpy(job, total if dtype is working else total.astype(dtype))
+    if offsets is None and axis is None and data.size and not job.threads:
+        total = blocks.reduce_blocks(job, job.flat(data), blocks.sum_blocks, working)
+        return dtype.type(total)
+    fold = Fold(np.add, working.type, commutes=True)
+    return _fold(job, data, axis, offsets, fold, working.type(0), dtype)
 
 
-def sum(array: Any, *, on: Place = None) -> Any:
-    """The sum of all elements, as a NumPy scalar of the type that `np.sum` gives."""
-    job = Job("sum", array, on)
-    data = job.flat(array)
-    total = _reduce(job, data, sum_blocks, accumulator_type(data.dtype)) if len(data) else 0
-    return sum_type(data.dtype).type(total)
+def _extreme(job: Job, array: Any, axis: Axis, offsets: Any, initial: Any, op: np.ufunc) -> Any:
+    data = job.take(array)
+    if initial is not None:
+        initial = _convert(job, "initial=", initial, data.dtype)
+    elif offsets is None and _numpy_is_faster(job, data, axis):
+        axes = axis if axis is None else job.axes(axis, data.shape, several=True)
+        return _from_numpy(job, op.reduce(data, axes))
+    elif offsets is None and axis is None and data.size and not job.threads:
+        by_blocks = blocks.min_blocks if op is np.minimum else blocks.max_blocks
+        return blocks.reduce_blocks(job, job.flat(data), by_blocks, data.dtype)
+    fold = Fold(op, data.dtype.type, commutes=True)
+    return _fold(job, data, axis, offsets, fold, initial, data.dtype)
 
 
-def _extreme(name: str, array: Any, on: Place, fold: Kernel) -> Any:
-    job = Job(name, array, on)
-    data = job.flat(array)
-    if not len(data):
-        raise LaunchError(f"ol.{name}() needs at least one element, and the array is empty")
-    return _reduce(job, data, fold, data.dtype)
+def min(
+    array: Any, *, axis: Axis = None, offsets: Any = None, initial: Any = None, on: Place = None
+) -> Any:
+    """The least element, or nan if there is one. `initial` counts as one more element."""
+    return _extreme(Job("ol.min", array, on), array, axis, offsets, initial, np.minimum)
 
 
-def min(array: Any, *, on: Place = None) -> Any:
-    """The least element, or nan if there is one."""
-    return _extreme("min", array, on, _min_blocks)
+def max(
+    array: Any, *, axis: Axis = None, offsets: Any = None, initial: Any = None, on: Place = None
+) -> Any:
+    """The greatest element, or nan if there is one. `initial` counts as one more element."""
+    return _extreme(Job("ol.max", array, on), array, axis, offsets, initial, np.maximum)
 
 
-def max(array: Any, *, on: Place = None) -> Any:
-    """The greatest element, or nan if there is one."""
-    return _extreme("max", array, on, _max_blocks)
+def _find(job: Job, array: Any, axis: int | None, offsets: Any, empty: Any, op: Any) -> Any:
+    data = job.take(array)
+    if empty is not None:
+        empty = _convert(job, "empty=", empty, np.dtype(np.int64))
+    if offsets is None and _numpy_is_faster(job, data, axis):
+        along = axis if axis is None else job.axes(axis, data.shape)[0]
+        if along in (None, data.ndim - 1) or job.suits_numpy(data):  # else NumPy would transpose
+            return _from_numpy(job, (data.argmin if op is _first_least else data.argmax)(along))
+    fold = Fold(op, data.dtype.type, commutes=True, finds_index=True)
+    return _fold(job, data, axis, offsets, fold, empty, data.dtype)
+
+
+def argmin(
+    array: Any,
+    *,
+    axis: int | None = None,
+    offsets: Any = None,
+    empty: int | None = None,
+    on: Place = None,
+) -> Any:
+    """The index of the first least element or nan. It counts from the start of its segment."""
+    return _find(Job("ol.argmin", array, on), array, axis, offsets, empty, _first_least)
+
+
+def argmax(
+    array: Any,
+    *,
+    axis: int | None = None,
+    offsets: Any = None,
+    empty: int | None = None,
+    on: Place = None,
+) -> Any:
+    """The index of the first greatest element or nan. It counts from the start of its segment."""
+    return _find(Job("ol.argmax", array, on), array, axis, offsets, empty, _first_greatest)
+
+
+def reduce(
+    op: Callable[[Any, Any], Any],
+    a: Any,
+    initial: Any,
+    *,
+    axis: int | None = None,
+    offsets: Any = None,
+    on: Place = None,
+) -> Any:
+    """`functools.reduce(op, a, initial)`, for an associative `op`. It need not commute."""
+    job = Job("ol.reduce", a, on)
+    data = job.take(a)
+    if not isinstance(initial, int | float | np.integer | np.floating | np.bool_):
+        raise job.refuse(f"takes as initial a real number, not {initial!r}")
+    dtype = closed_type(job, op, np.result_type(data.dtype, initial))
+    start = _convert(job, "initial", initial, dtype)
+    return _fold(job, data, axis, offsets, Fold(op, dtype.type), start, dtype)

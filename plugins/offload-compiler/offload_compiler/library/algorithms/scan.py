@@ -1,46 +1,109 @@
-"""Cumulative sums: total each block, scan the totals, then scan each block from its total."""
+"""Inclusive scans: fold each short run, scan those totals, then scan each run from its total."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from offload.runtime.places import Place
-from offload_compiler.language.intrinsics import barrier, group_id, group_scan, local_id, shared
+from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
-from offload_compiler.library.algorithms.operands import Data, Job, accumulator_type, sum_type
-from offload_compiler.library.algorithms.reduce import BLOCK, GROUP, sum_blocks
+from offload_compiler.library.algorithms import segments
+from offload_compiler.library.algorithms.blocks import cumsum_into
+from offload_compiler.library.algorithms.folds import PIECE, RUN, Fold, fold_pieces, fold_runs
+from offload_compiler.library.algorithms.inference import closed_type
+from offload_compiler.library.algorithms.operands import SERIAL, Job, accumulator_type, sum_type
+from offload_compiler.library.algorithms.views import Data
 
 
-@kernel(math="strict")
-def _scan_blocks(data: Any, totals: Any, out: Any) -> None:
-    """`totals` holds the cumulative sum at the end of each block."""
-    kind, start = totals.dtype.type, group_id() * BLOCK
-    before = totals[group_id() - 1] if group_id() > 0 else kind(0)
-    last, within = shared(1, kind), kind(0)
-    for row in range(start, min(start + BLOCK, len(data)), GROUP):
-        index = row + local_id()
-        running = within + group_scan(kind(data[index]) if index < len(data) else kind(0))
-        if index < len(data):
-            out[index] = before + running
-        if local_id() == GROUP - 1:
-            last[0] = running
-        barrier()
-        within = last[0]
+@kernel
+def _scan_runs(data: Any, out: Any, op: Any, kind: Any, totals: Any) -> None:
+    outer, run, inner = global_id(0), global_id(1), global_id(2)
+    running = kind(data[outer, run * RUN, inner])
+    if run > 0:
+        running = kind(op(totals[outer, run - 1, inner], running))
+    out[outer, run * RUN, inner] = running
+    for at in range(run * RUN + 1, min(run * RUN + RUN, data.shape[1])):
+        running = kind(op(running, kind(data[outer, at, inner])))
+        out[outer, at, inner] = running
 
 
-def scan_into(job: Job, data: Data, out: Data) -> None:
-    """`out` may be `data` itself."""
-    blocks = -(-len(data) // BLOCK)
-    totals = job.device.empty(blocks, accumulator_type(out.dtype))
-    if blocks > 1:
-        sum_blocks.over(blocks * GROUP, group=GROUP, on=job.place)(data, totals)
-        scan_into(job, totals, totals)
-    _scan_blocks.over(blocks * GROUP, group=GROUP, on=job.place)(data, totals, out)
+@kernel(options=SERIAL)
+def _scan_pieces(
+    data: Any, out: Any, op: Any, kind: Any, totals: Any, bounds: Any, origins: Any
+) -> None:
+    piece = global_id()
+    start, stop = bounds[piece], bounds[piece + 1]
+    if start < stop:
+        running = kind(data[start])
+        if start > origins[piece]:
+            running = kind(op(totals[piece - 1], running))
+        out[start] = running
+        for at in range(start + 1, stop):
+            running = kind(op(running, kind(data[at])))
+            out[at] = running
 
 
-def cumsum(array: Any, *, on: Place = None) -> Any:
-    """The running sums of all elements, as `np.cumsum` gives them: a new array with one axis."""
-    job = Job("cumsum", array, on)
-    data = job.flat(array)
-    out = job.result(len(data), sum_type(data.dtype))
-    scan_into(job, data, out)
-    job.finish()
-    return out
+def _scan_columns(job: Job, data: Data, out: Data, fold: Fold) -> None:
+    outer, length, inner = data.shape
+    if length > RUN:
+        totals = fold_runs(job, (data, None), fold)[0]
+        _scan_columns(job, totals, totals, fold)
+    else:
+        totals = job.scratch((1, 1, 1), fold.kind)  # never read
+    job.run(_scan_runs, (outer, -(-length // RUN), inner), data, out, fold.op, fold.kind, totals)
+
+
+def _scan_segments(job: Job, data: Data, out: Data, offsets: segments.Offsets, fold: Fold) -> None:
+    if segments.longest(offsets) > PIECE:
+        pieces = segments.cut(offsets, PIECE)
+        totals = fold_pieces(job, (data, None), fold, pieces)[0]
+        _scan_segments(job, totals, totals, pieces.offsets, fold)
+        bounds, origins = job.upload(pieces.bounds), job.upload(pieces.origins)
+    else:
+        totals = job.scratch(1, fold.kind)  # never read
+        bounds = origins = job.upload(offsets)
+    job.run(_scan_pieces, len(bounds) - 1, data, out, fold.op, fold.kind, totals, bounds, origins)
+
+
+def _scan(job: Job, data: Data, axis: int | None, offsets: Any, fold: Fold, dtype: Any) -> Any:
+    out = job.result(data.size if axis is None else data.shape, dtype)
+    if offsets is not None:
+        bounds = segments.read_offsets(job, offsets, data, axis, whole=True)
+        _scan_segments(job, data, out, bounds, fold)
+        return job.give(out)
+    columns = job.columns(data, job.axes(axis, data.shape))
+    outer, length, inner = columns.shape
+    if inner == 1:
+        flat = (job.reshape(each, (data.size,)) for each in (columns, out))
+        _scan_segments(job, next(flat), next(flat), np.arange(outer + 1) * length, fold)
+    else:
+        _scan_columns(job, columns, job.reshape(out, columns.shape), fold)
+    return job.give(out)
+
+
+def scan(
+    op: Callable[[Any, Any], Any],
+    a: Any,
+    *,
+    axis: int | None = None,
+    offsets: Any = None,
+    on: Place = None,
+) -> Any:
+    """`itertools.accumulate(a, op)`, for an associative `op`. With no axis, the result is flat."""
+    job = Job("ol.scan", a, on)
+    data = job.take(a)
+    dtype = closed_type(job, op, data.dtype)
+    return _scan(job, data, axis, offsets, Fold(op, dtype.type), dtype)
+
+
+def cumsum(array: Any, *, axis: int | None = None, offsets: Any = None, on: Place = None) -> Any:
+    """The running sums, as `np.cumsum` gives them. With no axis, the result is flat."""
+    job = Job("ol.cumsum", array, on)
+    data = job.take(array)
+    if axis is not None or offsets is not None:
+        fold = Fold(np.add, accumulator_type(data.dtype).type)
+        return _scan(job, data, axis, offsets, fold, sum_type(data.dtype))
+    out = job.result(data.size, sum_type(data.dtype))
+    cumsum_into(job, job.reshape(data, (data.size,)), out)
+    return job.give(out)

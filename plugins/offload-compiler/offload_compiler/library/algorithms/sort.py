@@ -1,137 +1,134 @@
-"""A stable radix sort. Each work-item counts the digits of one stretch, and later moves it."""
+"""Stable sorts, of a whole array or of each segment."""
 
 from typing import Any
 
 import numpy as np
 
-from offload.errors import LaunchError
 from offload.runtime.places import Place
-from offload_compiler.language.bits import bitcast
-from offload_compiler.language.intrinsics import global_id, global_size
+from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
-from offload_compiler.library.algorithms.operands import Data, Job
-from offload_compiler.library.algorithms.scan import scan_into
+from offload_compiler.library.algorithms import host_sort, segments
+from offload_compiler.library.algorithms.operands import ANY, SERIAL, Job
+from offload_compiler.library.algorithms.radix import DIGIT_BITS, radix_sort, rank, rank_range
+from offload_compiler.library.algorithms.views import Data
 
-_MOST_DIGIT_BITS = 11
-_LEAST_STRETCH = 1 << 13
-_STRETCHES_ON_A_GPU = 1 << 12
-_SERIAL = {"host": {"lanes": 1}}
+_SHORT_SEGMENT = 64
+_FEW_TO_ORDER = 2048
 
 
-def _rank(key: Any) -> Any:
-    """An unsigned integer in the keys' order, with nan last and the zeros equal."""
-    if isinstance(key, np.floating):
-        bits = np.int64(bitcast(key, _signed_like(key)))
-        size = bits & np.iinfo(_signed_like(key)).max
-        key = (
-            np.int64(np.iinfo(_signed_like(key)).max) if key != key else -size if bits < 0 else size
+@kernel(options=SERIAL, checked=False)
+def _order_by_insertion(keys: Any, offsets: Any, order: Any) -> None:
+    start, stop = offsets[global_id()], offsets[global_id() + 1]
+    for index in range(start, stop):
+        own, place = rank(keys[index]), index
+        while place > start and rank(keys[order[place - 1]]) > own:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = index
+
+
+@kernel(checked=False)
+def _find_segments(indices: Any, offsets: Any, owners: Any) -> None:
+    index, low, high = indices[global_id()], 0, len(offsets) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if offsets[middle] <= index else (low, middle)
+    owners[global_id()] = low
+
+
+@kernel(options=SERIAL, checked=False)
+def _count_from_origins(order: Any, bounds: Any, origins: Any) -> None:
+    for place in range(bounds[global_id()], bounds[global_id() + 1]):
+        order[place] -= origins[global_id()]
+
+
+@kernel(checked=False)
+def _gather(data: Any, order: Any, out: Any) -> None:
+    out[global_id()] = data[order[global_id()]]
+
+
+def _in_order(job: Job, data: Data, order: Data) -> Data:
+    if job.suits_numpy(data):
+        return data[order]
+    out = job.result(len(order), data.dtype)
+    job.run(_gather, len(order), data, order, out)
+    return out
+
+
+def _order(job: Job, keys: Data) -> Data:
+    if isinstance(keys, np.ndarray) and len(keys) <= _FEW_TO_ORDER:
+        return keys.argsort(kind="stable")
+    if not len(keys):
+        return job.scratch(0, np.int64)
+    least, bits = rank_range(job, keys)
+    if isinstance(keys, np.ndarray) and bits > 2 * DIGIT_BITS:
+        return host_sort.sort_indices(job, keys, least, bits)
+    result = job.scratch(len(keys), keys.dtype), job.scratch(len(keys), np.int64)
+    radix_sort(job, (keys, None), result, least, bits)
+    return result[1]
+
+
+def _order_segments(job: Job, keys: Data, offsets: segments.Offsets) -> Data:
+    """The indices count from the start of the array."""
+    length, count = len(keys), len(offsets) - 1
+    order = job.scratch(length, np.int64)
+    if segments.longest(offsets) <= _SHORT_SEGMENT:
+        job.run(_order_by_insertion, count, keys, job.upload(offsets), order)
+        return order
+    # Sort them all, and then, stably, by the number of their segment.
+    by_key, owners = _order(job, keys), job.scratch(length, np.uint64)
+    job.run(_find_segments, length, by_key, job.upload(offsets), owners)
+    result = job.scratch(length, np.uint64), order
+    radix_sort(job, (owners, by_key), result, np.uint64(0), count.bit_length())
+    return order
+
+
+def _take_keys(job: Job, keys: Any) -> Data:
+    data = job.take(keys)
+    if data.ndim != 1:
+        raise job.refuse(
+            f"takes keys with one axis, not the shape {data.shape}; to sort each row, flatten "
+            "them and give offsets="
         )
-    return np.uint64(key) ^ 1 << 63 if isinstance(key, np.signedinteger) else np.uint64(key)
+    return data
 
 
-def _signed_like(key: Any) -> Any:
-    return (
-        np.int16
-        if isinstance(key, np.float16)
-        else np.int32
-        if isinstance(key, np.float32)
-        else np.int64
-    )
+def argsort(a: Any, *, offsets: Any = None, on: Place = None) -> Any:
+    """The indices that sort `a` stably, nan last. They count from the start of their segment."""
+    job = Job("ol.argsort", a, on)
+    keys = _take_keys(job, a)
+    if offsets is None:
+        return job.give(_order(job, keys))
+    bounds = segments.read_offsets(job, offsets, keys, whole=True)
+    order, pieces = _order_segments(job, keys, bounds), segments.cut(bounds, _FEW_TO_ORDER)
+    places = job.upload(pieces.bounds), job.upload(pieces.origins)
+    job.run(_count_from_origins, len(pieces.origins), order, *places)
+    return job.give(order)
 
 
-def _stretch(length: int) -> tuple[int, int]:
-    size = -(-length // global_size())
-    return global_id() * size, min((global_id() + 1) * size, length)
-
-
-def _digit(key: Any, least: Any, shift: Any, counts: Any) -> Any:
-    return np.int64((_rank(key) - least) >> (shift & 63)) & (len(counts) - 1)
-
-
-@kernel(options=_SERIAL, checked=False)
-def _find_extremes(keys: Any, least: Any, greatest: Any) -> None:
-    low, high = np.uint64(2**64 - 1), np.uint64(0)
-    for index in range(*_stretch(len(keys))):
-        low, high = min(low, _rank(keys[index])), max(high, _rank(keys[index]))
-    least[global_id()], greatest[global_id()] = low, high
-
-
-@kernel(options=_SERIAL, checked=False)
-def _count_digits(keys: Any, least: Any, shift: Any, table: Any) -> None:
-    counts = table[global_id()]
-    for digit in range(len(counts)):
-        counts[digit] = 0
-    for index in range(*_stretch(len(keys))):
-        counts[_digit(keys[index], least, shift, counts)] += 1
-
-
-@kernel
-def _list_by_digit(table: Any, listed: Any) -> None:
-    digit, stretch = global_id(0), global_id(1)
-    listed[digit * len(table) + stretch] = table[stretch, digit]
-
-
-@kernel(options=_SERIAL, checked=False)
-def _move(source: Any, target: Any, least: Any, shift: Any, table: Any, ends: Any) -> None:
-    """`source` and `target` are keys and values. The values may be None."""
-    places, keys = table[global_id()], source[0]
-    for digit in range(len(places)):
-        places[digit] = ends[digit * len(table) + global_id()] - places[digit]
-    for index in range(*_stretch(len(keys))):
-        digit = _digit(keys[index], least, shift, places)
-        place = places[digit]
-        places[digit] = place + 1
-        target[0][place] = keys[index]
-        if source[1] is not None:
-            target[1][place] = source[1][index]
-
-
-def sort(keys: Any, values: Any = None, *, on: Place = None) -> Any:
+def sort(keys: Any, values: Any = None, *, offsets: Any = None, on: Place = None) -> Any:
     """The keys in rising order, nan last, as a new array; with `values`, both in that order.
 
-    Equal keys keep their order.
+    Equal keys keep their order. With `offsets`, each segment is sorted by itself.
     """
-    job = Job("sort", keys, on)
-    source = (job.flat(keys), None if values is None else job.flat(values, numbers_only=False))
-    shapes = [
-        np.shape(a) if isinstance(a, list | tuple) else a.shape
-        for a in (keys, values)
-        if a is not None
-    ]
-    if len(shapes[0]) != 1 or shapes[0] != shapes[-1]:
-        listed = " and ".join(map(str, shapes))
-        raise LaunchError(f"ol.sort() takes keys with one axis and as many values, not {listed}")
-    length = len(source[0])
-    result = tuple(None if a is None else job.result(length, a.dtype) for a in source)
-    if length:
-        _sort_into(job, source, result)
-    job.finish()
-    return result[0] if values is None else result
-
-
-def _sort_into(job: Job, source: tuple[Any, Any], result: tuple[Data | None, ...]) -> None:
-    device, length = job.device, len(source[0])
-    most = device.info.get("threads", _STRETCHES_ON_A_GPU)
-    stretches = min(most, -(-length // _LEAST_STRETCH))
-
-    def for_each_stretch(body: Any, *args: Any) -> None:
-        body.over(stretches, on=job.place)(*args)
-
-    # Only the bits in which the keys differ need sorting.
-    lows, highs = device.empty(stretches, np.uint64), device.empty(stretches, np.uint64)
-    for_each_stretch(_find_extremes, source[0], lows, highs)
-    least = lows.numpy().min()
-    bits = max(int(highs.numpy().max() - least).bit_length(), 1)
-    passes = -(-bits // min(_MOST_DIGIT_BITS, max(length.bit_length(), 4)))
-    width = -(-bits // passes)
-
-    table = device.empty((stretches, 1 << width), np.int64)
-    ends = device.empty(table.size, np.int64)
-    spare = tuple(a if a is None or passes == 1 else device.empty(length, a.dtype) for a in source)
-    for number in range(passes):
-        target, shift = result if (passes - number) % 2 else spare, np.uint64(number * width)
-        for_each_stretch(_count_digits, source[0], least, shift, table)
-        _list_by_digit.over((1 << width, stretches), on=job.place)(table, ends)
-        scan_into(job, ends, ends)
-        for_each_stretch(_move, source, target, least, shift, table, ends)
-        source = (target[0], target[1])
+    job = Job("ol.sort", keys, on)
+    data, carried = _take_keys(job, keys), None if values is None else job.take(values, ANY)
+    if carried is not None and carried.shape != data.shape:
+        raise job.refuse(
+            f"takes keys with one axis and as many values, not {data.shape} and {carried.shape}"
+        )
+    result: Any
+    if offsets is None and carried is None and isinstance(data, np.ndarray):
+        return job.give(host_sort.sort_keys(job, data))
+    if offsets is not None or job.suits_numpy(data):
+        if offsets is None:
+            order = _order(job, data)
+        else:
+            bounds = segments.read_offsets(job, offsets, data, whole=True)
+            order = _order_segments(job, data, bounds)
+        result = [None if a is None else _in_order(job, a, order) for a in (data, carried)]
+    else:
+        result = tuple(None if a is None else job.result(len(a), a.dtype) for a in (data, carried))
+        if len(data):
+            radix_sort(job, (data, carried), result, *rank_range(job, data))
+    return job.give(result[0]) if carried is None else tuple(map(job.give, result))

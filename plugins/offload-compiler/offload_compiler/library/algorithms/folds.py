@@ -1,0 +1,161 @@
+"""Folds along an axis or by segments, as a tree: each level folds short runs of the one below.
+
+A level is a pair of arrays: values, and either None or the indices where those were found.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload_compiler.language.intrinsics import global_id, global_size
+from offload_compiler.language.kernel import kernel
+from offload_compiler.library.algorithms import segments, views
+from offload_compiler.library.algorithms.operands import SERIAL, Job
+from offload_compiler.library.algorithms.views import Data
+
+RUN = 16
+PIECE = 128
+_STRANDS = 64
+_STRAND_RUN = 32
+_WIDE = {"host": {"lanes": _STRANDS}}
+"""So that memory is read in order."""
+
+Level = tuple[Data, Data | None]
+
+
+class Fold(NamedTuple):
+    op: Any
+    kind: Any
+    """The scalar type that it works in."""
+    commutes: bool = False
+    finds_index: bool = False
+    """Whether `op` takes and gives pairs of a value and its index."""
+
+
+def _load(source: Any, target: Any, kind: Any, at: Any, index: Any) -> Any:
+    if target[1] is None:
+        return kind(source[0][at])
+    if source[1] is None:
+        return source[0][at], np.int64(index)
+    return source[0][at], source[1][at]
+
+
+def _join(target: Any, op: Any, kind: Any, first: Any, second: Any) -> Any:
+    if target[1] is None:
+        return kind(op(first, second))
+    return op(first, second)
+
+
+def _store(target: Any, at: Any, folded: Any) -> None:
+    if target[1] is None:
+        target[0][at] = folded
+    else:
+        target[0][at], target[1][at] = folded
+
+
+@kernel(checked=False, options=_WIDE)
+def _fold_strands(source: Any, target: Any, op: Any, kind: Any) -> None:
+    """Neighbours read neighbouring elements of a row, which vectors and warps need."""
+    row, block, strand = global_id(0), global_id(1), global_id(2)
+    start = block * (_STRANDS * _STRAND_RUN)
+    is_last = block == global_size(1) - 1
+    length = source[0].shape[1] - start if is_last else _STRANDS * _STRAND_RUN
+    folded = _load(source, target, kind, (row, start + strand), start + strand)
+    for step in range(1, length // _STRANDS):
+        at = start + step * _STRANDS + strand
+        folded = _join(target, op, kind, folded, _load(source, target, kind, (row, at), at))
+    if strand < length % _STRANDS:
+        at = start + length // _STRANDS * _STRANDS + strand
+        folded = _join(target, op, kind, folded, _load(source, target, kind, (row, at), at))
+    _store(target, (row, block * _STRANDS + strand), folded)
+
+
+# The rest run the caller's function, and so keep their checks.
+@kernel(options=_WIDE)
+def _fold_runs(source: Any, target: Any, op: Any, kind: Any, initial: Any) -> None:
+    outer, run, inner = global_id(0), global_id(1), global_id(2)
+    folded = _load(source, target, kind, (outer, run * RUN, inner), run * RUN)
+    if initial is not None:
+        folded = _join(target, op, kind, initial, folded)
+    for at in range(run * RUN + 1, min(run * RUN + RUN, source[0].shape[1])):
+        item = _load(source, target, kind, (outer, at, inner), at)
+        folded = _join(target, op, kind, folded, item)
+    _store(target, (outer, run, inner), folded)
+
+
+@kernel(options=SERIAL)
+def _fold_pieces(
+    source: Any, target: Any, op: Any, kind: Any, initial: Any, bounds: Any, origins: Any
+) -> None:
+    """Indices count from `origins`. With an index, `initial` is only for empty pieces."""
+    piece = global_id()
+    start, stop, origin = bounds[piece], bounds[piece + 1], origins[piece]
+    if start < stop:
+        folded = _load(source, target, kind, start, start - origin)
+        if initial is not None and target[1] is None:
+            folded = _join(target, op, kind, initial, folded)
+        for at in range(start + 1, stop):
+            folded = _join(target, op, kind, folded, _load(source, target, kind, at, at - origin))
+        _store(target, piece, folded)
+    elif initial is not None:
+        _store(target, piece, initial)
+
+
+def _level(job: Job, fold: Fold, shape: tuple[int, ...], dtype: Any = None) -> Level:
+    indices = job.scratch(shape, np.int64) if fold.finds_index else None
+    return job.scratch(shape, dtype or fold.kind), indices
+
+
+def _each(level: Level, change: Any, *args: Any) -> Level:
+    return change(level[0], *args), None if level[1] is None else change(level[1], *args)
+
+
+def fold_runs(job: Job, level: Level, fold: Fold, initial: Any = None, dtype: Any = None) -> Level:
+    """One level, along the second of three axes."""
+    outer, length, inner = level[0].shape
+    shape = (outer, -(-length // RUN), inner)
+    target = _level(job, fold, shape, dtype)
+    job.run(_fold_runs, shape, level, target, fold.op, fold.kind, initial)
+    return target
+
+
+def fold_pieces(job: Job, level: Level, fold: Fold, pieces: segments.Pieces) -> Level:
+    target = _level(job, fold, pieces.origins.shape)
+    places = job.upload(pieces.bounds), job.upload(pieces.origins)
+    job.run(_fold_pieces, len(pieces.origins), level, target, fold.op, fold.kind, None, *places)
+    return target
+
+
+def fold_columns(job: Job, data: Data, fold: Fold, initial: Any, dtype: Any) -> Level:
+    """Along the second of three axes, none of them empty. The result has the others' elements."""
+    outer, length, inner = data.shape
+    if outer == 1 and (inner == 1 or abs(data.strides[1]) < abs(data.strides[2])):
+        data, outer, inner = views.transpose(data, (2, 1, 0)), inner, 1
+    level: Level = (data, None)
+    is_along_rows = inner == 1 and (outer == 1 or abs(data.strides[1]) <= abs(data.strides[0]))
+    if is_along_rows and length > RUN:
+        level = (data[:, :, 0], None)
+        while fold.commutes and length >= 2 * _STRANDS:
+            blocks = max(length // (_STRANDS * _STRAND_RUN), 1)
+            source, length = level, blocks * _STRANDS
+            level = _level(job, fold, (outer, length))
+            job.run(_fold_strands, (outer, blocks, _STRANDS), source, level, fold.op, fold.kind)
+        level = _each(level, job.reshape, (outer * length,))
+        return fold_segments(job, level, np.arange(outer + 1) * length, fold, initial, dtype)
+    if inner == 1:
+        level = (views.transpose(data, (2, 1, 0)), None)
+    while level[0].shape[1] > RUN:
+        level = fold_runs(job, level, fold)
+    return fold_runs(job, level, fold, initial, dtype)
+
+
+def fold_segments(
+    job: Job, level: Level, offsets: segments.Offsets, fold: Fold, initial: Any, dtype: Any
+) -> Level:
+    while segments.longest(offsets) > PIECE:
+        pieces = segments.cut(offsets, PIECE)
+        level, offsets = fold_pieces(job, level, fold, pieces), pieces.offsets
+    count, bounds = len(offsets) - 1, job.upload(offsets)
+    target = _level(job, fold, (count,), dtype)
+    job.run(_fold_pieces, count, level, target, fold.op, fold.kind, initial, bounds, bounds)
+    return target

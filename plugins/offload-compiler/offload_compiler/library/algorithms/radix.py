@@ -1,0 +1,126 @@
+"""A stable radix sort. Each work-item counts the digits of one stretch, and later moves it."""
+
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.language.bits import bitcast
+from offload_compiler.language.intrinsics import global_id
+from offload_compiler.language.kernel import kernel
+from offload_compiler.library.algorithms.blocks import cumsum_into
+from offload_compiler.library.algorithms.operands import SERIAL, Job, fetch
+from offload_compiler.library.algorithms.segments import count_stretches, own_stretch
+from offload_compiler.library.algorithms.views import Data
+
+DIGIT_BITS = 11
+_MOST_STRETCHES = 1 << 12
+_LEAST_STRETCH = 1 << 13
+"""Each has a table of its own, which must be small beside it."""
+
+Pair = tuple[Data, Data | None]
+"""Keys and values. If a target has values and its source has none, they are the keys' indices."""
+
+
+def rank(key: Any) -> Any:
+    """An unsigned integer in the keys' order, with nan last and the zeros equal."""
+    if isinstance(key, np.floating):
+        bits = np.int64(bitcast(key, _signed_like(key)))
+        size = bits & np.iinfo(_signed_like(key)).max
+        key = (
+            np.int64(np.iinfo(_signed_like(key)).max) if key != key else -size if bits < 0 else size
+        )
+    return np.uint64(key) ^ 1 << 63 if isinstance(key, np.signedinteger) else np.uint64(key)
+
+
+def _signed_like(key: Any) -> Any:
+    return (
+        np.int16
+        if isinstance(key, np.float16)
+        else np.int32
+        if isinstance(key, np.float32)
+        else np.int64
+    )
+
+
+def _digit(key: Any, place: Any, count: Any) -> Any:
+    least, shift = place
+    return np.int64((rank(key) - least) >> (shift & 63)) & (count - 1)
+
+
+@kernel(options=SERIAL, checked=False)
+def _find_extremes(keys: Any, least: Any, greatest: Any) -> None:
+    low, high = np.uint64(2**64 - 1), np.uint64(0)
+    for index in range(*own_stretch(len(keys))):
+        low, high = min(low, rank(keys[index])), max(high, rank(keys[index]))
+    least[global_id()], greatest[global_id()] = low, high
+
+
+@kernel(options=SERIAL, checked=False)
+def _count(keys: Any, bucket_of: Any, rule: Any, table: Any) -> None:
+    counts = table[global_id()]
+    for bucket in range(len(counts)):
+        counts[bucket] = 0
+    for index in range(*own_stretch(len(keys))):
+        counts[bucket_of(keys[index], rule, len(counts))] += 1
+
+
+@kernel
+def _list_by_bucket(table: Any, listed: Any) -> None:
+    bucket, stretch = global_id(0), global_id(1)
+    listed[bucket * len(table) + stretch] = table[stretch, bucket]
+
+
+@kernel(options=SERIAL, checked=False)
+def _move(source: Any, target: Any, bucket_of: Any, rule: Any, table: Any, ends: Any) -> None:
+    places, keys = table[global_id()], source[0]
+    for bucket in range(len(places)):
+        places[bucket] = ends[bucket * len(table) + global_id()] - places[bucket]
+    for index in range(*own_stretch(len(keys))):
+        bucket = bucket_of(keys[index], rule, len(places))
+        place = places[bucket]
+        places[bucket] = place + 1
+        target[0][place] = keys[index]
+        if source[1] is not None:
+            target[1][place] = source[1][index]
+        elif target[1] is not None:
+            target[1][place] = index
+
+
+def _stretches(job: Job, length: int) -> int:
+    return count_stretches(job, length, min(_MOST_STRETCHES, -(-length // _LEAST_STRETCH)))
+
+
+def distribute(job: Job, source: Pair, target: Pair, bucket_of: Any, rule: Any, count: int) -> Data:
+    """A stable sort by `bucket_of(key, rule, count)`. Returns where each bucket ends."""
+    stretches = _stretches(job, len(source[0]))
+    table, ends = (
+        job.scratch((stretches, count), np.int64),
+        job.scratch(stretches * count, np.int64),
+    )
+    job.run(_count, stretches, source[0], bucket_of, rule, table)
+    job.run(_list_by_bucket, (count, stretches), table, ends)
+    cumsum_into(job, ends, ends)
+    job.run(_move, stretches, source, target, bucket_of, rule, table, ends)
+    return ends[stretches - 1 :: stretches]
+
+
+def rank_range(job: Job, keys: Data) -> tuple[np.uint64, int]:
+    """The least rank, and the number of bits in which the ranks differ. Only those need sorting."""
+    stretches = _stretches(job, len(keys))
+    lows, highs = job.scratch(stretches, np.uint64), job.scratch(stretches, np.uint64)
+    job.run(_find_extremes, stretches, keys, lows, highs)
+    least = fetch(lows).min()
+    return least, max(int(fetch(highs).max() - least).bit_length(), 1)
+
+
+def radix_sort(job: Job, source: Pair, result: Pair, least: np.uint64, bits: int) -> None:
+    length = len(source[0])
+    passes = -(-bits // min(DIGIT_BITS, max(length.bit_length(), 4)))
+    width = -(-bits // passes)
+    spare: Any = tuple(
+        a if a is None or passes == 1 else job.scratch(length, a.dtype) for a in result
+    )
+    for number in range(passes):
+        target = result if (passes - number) % 2 else spare
+        distribute(job, source, target, _digit, (least, np.uint64(number * width)), 1 << width)
+        source = target
