@@ -39,12 +39,9 @@ def test_every_pass_has_a_file_in_which_it_changes_something():
 def test_switching_off_an_optimisation_changes_what_is_emitted(name, monkeypatch):
     def emitted(case):
         kernel = pipeline.optimise(parse_kernel(case.before))
+        for_host = [describe(variants_of(kernel, Options(AVX2, n))) for n in (case.lanes, None)]
         for_gpus = format_kernel(run_passes(pipeline.FOR_GPUS, kernel))
-        return (
-            format_kernel(kernel),
-            for_gpus,
-            describe(variants_of(kernel, Options(AVX2, case.lanes))),
-        )
+        return format_kernel(kernel), for_gpus, for_host
 
     cases = ir_cases.cases_of(name)
     with_it = list(map(emitted, cases))

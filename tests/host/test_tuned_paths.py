@@ -74,7 +74,7 @@ def shifted(x, out, shift):
         out[i] = x[i + shift] if x[i] > 0 else x[i - 1]
 
 
-def test_vectors_outside_the_window_wrap_and_report(kernel):
+def test_vectors_outside_a_widened_guard_wrap_and_report(kernel):
     x, out, launch = whole_numbers(200), np.zeros(150, np.float32), kernel(shifted).over(190)
     for shift in (0, 50, -70, -200):
         launch(x, out, shift)
@@ -92,7 +92,7 @@ def product(a, b, c):
 
 
 @pytest.mark.parametrize("group", [None, (4, 16), (6, 20)])
-def test_stacked_rows_each_run_once(kernel, group):
+def test_jammed_rows_each_run_once(kernel, group):
     compiled = kernel(product)
     for rows, columns in ((1, 70), (4, 64), (7, 33), (131, 100)):
         a, b, c = whole_numbers(rows, 5), whole_numbers(5, columns), whole_numbers(rows, columns)
@@ -103,7 +103,7 @@ def test_stacked_rows_each_run_once(kernel, group):
         compiled.over(c.shape, group=group)(a[:-1], b, c)
 
 
-def test_stacked_rows_stay_in_their_planes(kernel):
+def test_jammed_rows_stay_in_their_planes(kernel):
     def products(a, b, c):
         plane, row, column, total = ol.global_id(0), ol.global_id(1), ol.global_id(2), 0.0
         for k in range(len(b)):
@@ -241,3 +241,62 @@ def test_fast_math_stays_close_and_keeps_special_values():
         expected = [list(map(math.erf, x)), np.log(x.astype(float))]
     np.testing.assert_allclose(out, expected, rtol=6e-7, atol=2e-45)
     assert out[0, -5:-1].tolist() == [1, 1, 1, -1]
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_float_beyond_the_quick_conversion_still_saturates(kernel, lanes, dtype):
+    def convert(x, out):
+        out[ol.global_id()] = ol.i64(x[ol.global_id()])
+
+    least, greatest = -(1 << 63), (1 << 63) - 1
+    odd = {2.0**31: 1 << 31, -(2.0**40): -(1 << 40), 2.0**63: greatest, -1e30: least, np.nan: 0}
+    x, expected = np.full((len(odd) + 1, 8), -2.5, dtype), np.full((len(odd) + 1, 8), -2)
+    x[1:, 3], expected[1:, 3] = list(odd), list(odd.values())
+    kernel(convert, lanes).over(x.size)(x.ravel(), out := np.zeros(x.size, np.int64))
+    assert (out == expected.ravel()).all()
+
+
+def pairs_in_each_list(offsets, x, out):
+    i, total = ol.global_id(), 0.0
+    for j in range(offsets[i], offsets[i + 1]):
+        for k in range(j + 1, offsets[i + 1]):
+            total += math.exp(x[j] * x[k])
+    out[i] = total
+
+
+def one_list_each(offsets, x, out):
+    i, total = ol.global_id(), 0.0
+    for j in range(offsets[i], offsets[i + 1]):
+        total += math.exp(x[j])
+    out[i] = total
+
+
+@pytest.mark.parametrize(
+    ("function", "is_scalar"), [(pairs_in_each_list, True), (one_list_each, False)]
+)
+def test_heavy_jagged_loops_are_scalar_only_where_they_nest(kernel, function, is_scalar):
+    text = kernel(function).inspect(np.arange(2), np.ones(2), np.ones(1)).ir
+    assert text.startswith("# scalar") == is_scalar
+
+
+def test_a_phase_of_nested_jagged_loops_runs_lane_by_lane(kernel):
+    def count_smaller(x, out):
+        me, kept, seen = ol.local_id(), ol.private(200, ol.i64), ol.shared(64, ol.i64)
+        kept[me], seen[me] = me, 0
+        ol.barrier()
+        for i in range(me, len(x), 64):
+            for j in range(i + 1, len(x)):
+                seen[me] += x[j] < x[i]
+            kept[me] += 1000
+        ol.barrier()
+        out[me] = seen[63 - me] * 1_000_000 + kept[me]
+
+    compiled, out = kernel(count_smaller), np.zeros(64, np.int64)
+    assert "phase 1, general, lane by lane" in compiled.inspect(out, out, group=64).ir
+    for length in (0, 19, 150):
+        x = RANDOM.integers(99, size=length)
+        compiled.over(64, group=64)(x, out)
+        seen = [sum((x[i:] < x[i]).sum() for i in range(me, length, 64)) for me in range(64)]
+        kept = [me + 1000 * len(range(me, length, 64)) for me in range(64)]
+        assert (out == np.array(seen[::-1]) * 1_000_000 + kept).all()

@@ -20,14 +20,17 @@ from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.language.captures import Captures
 from offload_compiler.language.cautions import Caution
 from offload_compiler.passes.canonicalise import canonicalise_loops
+from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.passes.narrow import narrow_integers
 from offload_compiler.passes.pool_storage import pool_storage
+from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.reductions import recognise_reductions
 from offload_compiler.passes.simplify import simplify
+from offload_compiler.passes.unroll import unroll_loops
 
 LOWERINGS: tuple[Pass[()], ...] = (
     Pass("inline", inline_calls, is_required=True),
@@ -37,7 +40,12 @@ OPTIMISATIONS: tuple[Pass[()], ...] = (
     Pass("flatten", flatten_branches),
     Pass("simplify", simplify),
     Pass("canonicalise", canonicalise_loops),
+    Pass("unroll", unroll_loops),
+    Pass("simplify", simplify),
+    Pass("promote", promote_arrays),
+    Pass("canonicalise", canonicalise_loops),  # a counter may have been in a private array
     Pass("flatten", flatten_branches),  # a branch may have lost its only effect
+    Pass("remove-checks", remove_checks),
     Pass("dead-code", remove_dead_code),
     Pass("reductions", recognise_reductions),
 )

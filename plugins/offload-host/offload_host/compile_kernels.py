@@ -37,7 +37,7 @@ def _versions(variants: Sequence[Variant]) -> Iterator[str]:
             versions = {
                 f"{phase.rows} rows jammed": phase.jammed,
                 "speculative": phase.speculative,
-                "general": phase.general,
+                "general, lane by lane" if phase.is_lane_by_lane else "general": phase.general,
             }
             for name, version in versions.items():
                 if version is not None:

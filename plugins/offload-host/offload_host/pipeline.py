@@ -4,6 +4,7 @@ from offload_compiler import ir
 from offload_compiler.passes.manager import Pass, check_names, observe, run_passes
 from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.passes.guard_widening import widen_guards
+from offload_host.passes.idle_vectors import skip_idle_vectors
 from offload_host.passes.inline_loops import inline_loops
 from offload_host.passes.inverse_roots import refine_powers
 from offload_host.passes.leaders import keep_to_leader
@@ -32,6 +33,7 @@ BEFORE_PLANNING: tuple[Pass[()], ...] = (
 # The kernel is then split at its barriers, and these start the versions of each phase.
 LEADER = Pass("host.leader", keep_to_leader)
 SPECULATION = Pass("host.speculation", speculate)
+IDLE_VECTORS = Pass("host.idle-vectors", skip_idle_vectors)
 UNROLL_AND_JAM = Pass("host.unroll-and-jam", unroll_and_jam)
 
 LOOP_VERSIONING = Pass("host.loop-versioning", version_loops)
@@ -57,7 +59,7 @@ class _Fission:
     name, is_required = "host.barrier-fission", True
 
 
-PASSES = (*BEFORE_PLANNING, LEADER, SPECULATION, UNROLL_AND_JAM, *SPECULATIVE)
+PASSES = (*BEFORE_PLANNING, LEADER, SPECULATION, IDLE_VECTORS, UNROLL_AND_JAM, *SPECULATIVE)
 
 
 def prepare(kernel: ir.Kernel) -> ir.Kernel:
@@ -73,9 +75,10 @@ def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
     for part, _ in parts:
         observe(_Fission.name, part, is_changed=part is not kernel)
     is_cycle = len(parts) > 1 and work.has_loops
+    may_choose = options.lanes is None and len(parts) > 1
     for number, form in enumerate(strategy.forms_for(kernel, work, options)):
         phases = [
-            _versions(part, form, is_main=number == 0)._replace(
+            _versions(part, form, is_main=number == 0, may_choose=may_choose)._replace(
                 collective=collective, poll_cost=unpolled_cost(part) if is_cycle else 0
             )
             for part, collective in parts
@@ -88,16 +91,22 @@ def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
     return variants
 
 
-def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool) -> Phase:
+def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, may_choose: bool) -> Phase:
     """A variant other than the main one is for odd shapes, and not worth much time to compile."""
-    led = LEADER(kernel)
+    led, scalar_form = LEADER(kernel), form._replace(lanes=1)
     if form.lanes == 1 or led is not kernel:
-        scalar = run_passes(SCALAR if is_main else (POLLING,), led, form._replace(lanes=1))
+        scalar = run_passes(SCALAR if is_main else (POLLING,), led, scalar_form)
         return Phase(scalar, is_for_leader=led is not kernel)
-    phase = Phase(run_passes(GENERAL, kernel, form))
-    if (speculative := SPECULATION(kernel, form)) is not kernel:
-        phase = phase._replace(speculative=run_passes(SPECULATIVE, speculative, form))
-    if (jammed := UNROLL_AND_JAM(kernel, form)) is not kernel:
-        rows = rows_to_jam(kernel, form.lanes, form.level.vector_bits)
-        phase = phase._replace(jammed=run_passes(SPECULATIVE, jammed, form), rows=rows)
-    return phase
+
+    def speculative(start: Pass[Form]) -> ir.Kernel | None:
+        version = start(kernel, form)
+        return None if version is kernel else run_passes(SPECULATIVE, version, form)
+
+    if may_choose and strategy.is_jagged_nest(kernel):
+        scalar = run_passes(SCALAR, kernel, scalar_form)
+        return Phase(scalar, speculative(IDLE_VECTORS), is_lane_by_lane=True)
+    usual, jammed = speculative(SPECULATION), speculative(UNROLL_AND_JAM)
+    rows = rows_to_jam(kernel, form.lanes, form.level.vector_bits) if jammed else 1
+    if usual and strategy.is_large(kernel) and not strategy.needs_lanes(kernel):
+        return Phase(POLLING(kernel, scalar_form), usual, jammed, rows, is_lane_by_lane=True)
+    return Phase(run_passes(GENERAL, kernel, form), usual, jammed, rows)

@@ -200,7 +200,16 @@ class Ranges:
 
 def _conditions_to_go_on(loop: ir.Loop) -> Iterator[tuple[str, ir.Value, ir.Value]]:
     """Comparisons that hold whenever the end of the loop's body is reached."""
-    facts = [(s.when, False) for s in loop.body if isinstance(s, ir.Jump) and s.when is not None]
+    for statement in loop.body:
+        if isinstance(statement, ir.Jump) and statement.when is not None:
+            yield from comparisons_implied(statement.when, holds=False)
+
+
+def comparisons_implied(
+    condition: ir.Value, *, holds: bool
+) -> Iterator[tuple[str, ir.Value, ir.Value]]:
+    """The orderings of integers that follow from a condition's being true, or false."""
+    facts = [(condition, holds)]
     while facts:
         condition, holds = facts.pop()
         if (source := condition.source) is None:

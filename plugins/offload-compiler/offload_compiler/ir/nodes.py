@@ -245,6 +245,20 @@ class Address(NamedTuple):
         parts = [rest[start * rank : (start + 1) * rank] for start in range(3)]
         return cls(base, offset, parts[0], parts[1], parts[2], rest[3 * rank :])
 
+    def constant_offset(self) -> int | None:
+        """Of the element from the base, if that is known and every index is in bounds."""
+        parts = (self.offset, *self.indices, *self.extents, *self.strides)
+        numbers = [int(part.value) for part in parts if isinstance(part, Const)]
+        if len(numbers) < len(parts):
+            return None
+        total, rank = numbers[0], len(self.indices)
+        for axis in range(rank):
+            index, extent, stride = numbers[1 + axis :: rank]
+            if not -extent <= index < extent:
+                return None
+            total += index % extent * stride
+        return total
+
     def flatten(self) -> list[Value]:
         return [self.base, self.offset, *self.indices, *self.extents, *self.strides, *self.operands]
 

@@ -80,9 +80,9 @@ class Rewriter:
     def block(self, block: ir.Block) -> None:
         with self.builder.block() as self.blocks[block]:
             self.statements(block.body)
-        self.close_block(block)
+        self.close_block(block, block.results)
 
-    def close_block(self, block: ir.Block) -> None:
+    def close_block(self, block: ir.Block, results: Sequence[ir.Value]) -> None:
         """Give the copy its results, or dissolve it if it is left only at its end."""
         copy, builder = self.blocks[block], self.builder
         jumps = builder.jumps_to(copy)
@@ -90,10 +90,10 @@ class Rewriter:
             builder.statements[-1:] = copy.body
         elif len(jumps) == 1 and jumps[0] is copy.body[-1]:
             builder.statements[-1:] = copy.body[:-1]
-            self.define(block.results, jumps[0].args)
+            self.define(results, jumps[0].args)
         else:
             copy.results = [ir.Value(arg.type) for arg in jumps[0].args]
-            self.define(block.results, copy.results)
+            self.define(results, copy.results)
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
         with self.copying(loop, inits) as copy:

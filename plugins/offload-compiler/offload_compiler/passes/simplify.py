@@ -1,6 +1,7 @@
 """Decide comparisons from ranges, which removes needless checks, and reuse equal operations.
 
-A load is reused too, until anything may have been written.
+A load is reused too, until anything may have been written. One from a table, at a constant index,
+is that element.
 
 %i = local_id<0>                  %i = local_id<0>
 %1 = lt %i, 0                     %2 = add %i, 1
@@ -10,6 +11,8 @@ check %1
 """
 
 from collections.abc import Hashable, Sequence
+
+import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import Ranges, ranges_of
@@ -44,7 +47,9 @@ class _Simplifier(Rewriter):
 
     def op(self, op: ir.Op) -> None:
         is_load = op.name == "load" and not op.access.ordered
-        if op.name not in ir.PURE and not is_load:
+        if (is_load or op.name == "locate") and (known := self._look_up(op)) is not None:
+            self.values[op.result] = known
+        elif op.name not in ir.PURE and not is_load:
             self._memory += _may_write(op)
             super().op(op)
         elif (decided := self._decide(op)) is not None:
@@ -59,6 +64,19 @@ class _Simplifier(Rewriter):
                 super().op(op)
                 self._available[key] = self.values[op.result]
             self.values[op.result] = self._available[key]
+
+    def _look_up(self, op: ir.Op) -> ir.Const | None:
+        base, is_locate = self.value(op.args[0]), op.name == "locate"
+        table = base.source.data if base.source and base.source.name == "table" else b""
+        if not (table or is_locate):
+            return None
+        at = ir.Address.of(ir.Op(op.name, self.all(op.args), op.info, op.exact))
+        if (offset := at.constant_offset()) is None or is_locate:
+            return None if offset is None else ir.Const(op.result.type, offset)
+        if not 0 <= offset <= len(table) - op.element.size:
+            return None
+        item = np.frombuffer(table, op.element.dtype, 1, offset).item()
+        return ir.Const(op.result.type, item) if item == item else None  # a nan has a payload
 
     def _decide(self, op: ir.Op) -> ir.Value | None:
         if op.name == "load" or len(op.args) != 2 or not op.args[0].type.is_integer:

@@ -7,6 +7,7 @@ from offload_compiler.llvm.arithmetic import memory_type
 from offload_compiler.llvm.builder import Operand
 from offload_host.emit.atomics import Atomics
 from offload_host.emit.control_flow import ControlFlow
+from offload_host.emit.conversions import is_truncation, truncate
 from offload_host.emit.estimates import estimate
 from offload_host.emit.frame import Frame
 from offload_host.emit.lane_loop import lane_by_lane
@@ -69,6 +70,8 @@ class VectorLowering:
             return self._v.spread(
                 self._v.arithmetic.lower(op, [self._v.operand(first)], self._v.ranges), stride
             )
+        if is_truncation(op) and not self._frame.form.level.has_masks:
+            return truncate(self._v.arithmetic, op, self._v.vector(first), self._v.any)
         args = [self._v.vector(arg) for arg in op.args[1:]]
         is_one_choice = op.name == "select" and stride == 0
         args.insert(0, self._v.operand(first) if is_one_choice else self._v.vector(first))

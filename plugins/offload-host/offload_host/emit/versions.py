@@ -7,6 +7,7 @@ from offload_compiler.llvm.scalar import index
 from offload_host.emit.frame import Frame
 from offload_host.emit.vector import VectorLowering
 from offload_host.emit.work_item import Position, WorkItemLowering
+from offload_host.plan.strategy import is_large
 from offload_host.plan.variant import Phase
 
 
@@ -18,7 +19,7 @@ def emit_phase(
     `left`: the work-items from here to the row's end, unless the vector is sure to be full.
     """
     if phase.is_for_leader or frame.form.lanes == 1:
-        WorkItemLowering(frame, phase.general, position).lower(frame.params)
+        _one_work_item(frame, phase, position)
         return
     if phase.jammed is None:
         _one_vector(frame, phase, position, left)
@@ -27,18 +28,39 @@ def emit_phase(
     b.branch_if(b.compare("slt", rows_left, phase.rows), apart, likely=False)
     _speculate(frame, phase.jammed, position, left, done, apart)
     with b.counting(index(0), b.intrinsic("umin", rows_left, index(phase.rows))) as row:
-        _one_vector(frame, phase, _lowered_by(frame, position, row), left)
+        _one_vector(frame, phase, _moved(frame, position, -2, row), left)
     b.start(done)
 
 
-def _lowered_by(frame: Frame, position: Position, rows: Operand) -> Position:
+def _moved(frame: Frame, position: Position, axis: int, distance: Operand) -> Position:
+    """`axis` is -1 or -2."""
     b, global_id, local_id = frame.b, list(position.global_id), list(position.local_id)
-    global_id[-2] = b.binary("add", global_id[-2], rows)
+    global_id[axis] = b.binary("add", global_id[axis], distance)
     if not local_id:
         return position._replace(global_id=global_id)
-    local_id[-2] = b.binary("add", local_id[-2], rows)
-    in_group = b.binary("add", position.in_group, b.binary("mul", rows, frame.group[-1]))
+    local_id[axis] = b.binary("add", local_id[axis], distance)
+    passed = distance if axis == -1 else b.binary("mul", distance, frame.group[-1])
+    in_group = b.binary("add", position.in_group, passed)
     return position._replace(global_id=global_id, local_id=local_id, in_group=in_group)
+
+
+def _one_work_item(
+    frame: Frame, phase: Phase, position: Position, lane: Operand | None = None
+) -> None:
+    if is_large(phase.general):  # LLVM would relate each check to the loop, in quadratic time
+        position = position._replace(
+            global_id=[_opaque(frame.b, number) for number in position.global_id],
+            local_id=[_opaque(frame.b, number) for number in position.local_id],
+        )
+    lowering = WorkItemLowering(frame, phase.general, position)
+    lowering.lane = lane
+    lowering.lower(frame.params)
+
+
+def _opaque(b: llvm.Builder, value: Operand) -> Operand:
+    """The same value, of which LLVM knows nothing."""
+    b.set(variable := b.variable(value.type), value)
+    return b.reload(variable.type, variable.address)
 
 
 def _one_vector(frame: Frame, phase: Phase, position: Position, left: Operand | None) -> None:
@@ -46,6 +68,12 @@ def _one_vector(frame: Frame, phase: Phase, position: Position, left: Operand | 
     done, mask = b.label(), None
     if phase.speculative is not None:
         _speculate(frame, phase.speculative, position, left, done, b.label())
+    if phase.is_lane_by_lane:
+        count = index(lanes) if left is None else b.intrinsic("umin", left, index(lanes))
+        with b.counting(index(0), count) as lane:
+            _one_work_item(frame, phase, _moved(frame, position, -1, lane), lane)
+        b.start(done)
+        return
     if left is not None:
         count = b.resize(b.intrinsic("umin", left, index(lanes)), llvm.I32)
         mask = b.compare("slt", constants(llvm.I32, range(lanes)), b.splat(count, lanes))

@@ -10,6 +10,7 @@ from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import ScalarLowering, index
 from offload_host import abi
 from offload_host.emit import polling
+from offload_host.emit.conversions import is_truncation, truncate
 from offload_host.emit.frame import Frame
 
 
@@ -33,6 +34,12 @@ class WorkItemLowering(ScalarLowering):
         self.position = position
         self.lane: Operand | None = None
         """Which of a vector's work-items this is, while they run one by one."""
+
+    def op(self, op: ir.Op) -> None:
+        if is_truncation(op):
+            self.values[op.result] = truncate(self.arithmetic, op, self.operand(op.args[0]))
+        else:
+            super().op(op)
 
     def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
         b, frame = self.b, self.frame
@@ -96,10 +103,12 @@ class WorkItemLowering(ScalarLowering):
             return self.unlocked(op, pointer, values)
         if (has_copy := self.frame.has_copy.get(op.args[0])) is None:
             return self.locked(op, pointer, values)
-        with b.when(has_copy):
-            self.unlocked(op, pointer, values)
-        with b.when(b.invert(has_copy)):
+        done = b.label()
+        with b.when(b.invert(has_copy), rarely=True):  # a lock costs far more than the jump
             self.locked(op, pointer, values)
+            b.branch(done)
+        self.unlocked(op, pointer, values)
+        b.start(done)
         return values[0]  # it is never used
 
     def locked(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:

@@ -104,7 +104,7 @@ class _PhaseWriter(Rewriter):
         if isinstance(inner, ir.Block):
             with self.builder.block() as self.blocks[inner]:
                 self._resume(deeper)
-            self.close_block(inner)
+            self.close_block(inner, inner.results)
         elif isinstance(inner, ir.Loop):
             self._resume(deeper)
             if self.builder.reachable and inner.nexts is not None:

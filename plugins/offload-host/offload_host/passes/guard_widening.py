@@ -10,8 +10,9 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import ranges_of
-from offload_compiler.ir.types import BOOL, I64, U64
+from offload_compiler.ir.types import BOOL, GLOBAL, I64, U64
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
@@ -59,7 +60,9 @@ class _Widener(Rewriter):
             elif isinstance(statement, ir.Op) and statement.name in ir.ACCESSES and not guards:
                 at = ir.Address.of(statement)
                 for axis, (index, extent) in enumerate(zip(at.indices, at.extents, strict=True)):
-                    is_open = not self._ranges.is_in_bounds(statement, axis)
+                    # A proven index into an array gains too, as idle lanes may then read it.
+                    is_open = at.base.type is GLOBAL and axis in statement.access.proven
+                    is_open |= not self._ranges.is_in_bounds(statement, axis)
                     if is_open and self._slope(extent) == 0 and self._is_usual(index):
                         yield statement, axis
 
@@ -110,16 +113,26 @@ class _Widener(Rewriter):
         if op.name == "speculate":
             self._require_bounds()
 
+    def _extremes(self) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """Indices with their extents. Of those that differ by constants, the outermost two."""
+        alike: dict[tuple[ir.Value | None, ir.Value], dict[int, ir.Value]] = {}
+        for access, axis in self.indices:
+            at = ir.Address.of(access)
+            base, constant = split_constant(at.indices[axis], self._ranges)
+            alike.setdefault((base, at.extents[axis]), {})[constant] = at.indices[axis]
+        for (_, extent), indices in alike.items():
+            for constant in sorted({min(indices), max(indices)}):
+                yield indices[constant], extent
+
     def _require_bounds(self) -> None:
         op, zero = self.builder.op, ir.Const(I64, 0)
         low: ir.Value = zero
         high: ir.Value = ir.Const(I64, FAR_FROM_WRAPPING)
         if self._kernel.grid.group is None:
             high = op("global_size", type=I64, info=self._axis)
-        for access, axis in self.indices:
-            at = ir.Address.of(access)
-            first, extent = self._at_zero(at.indices[axis]), self._at_zero(at.extents[axis])
-            if self._slope(at.indices[axis]):
+        for index, limit in self._extremes():
+            first, extent = self._at_zero(index), self._at_zero(limit)
+            if self._slope(index):
                 low, high = (
                     op("max", low, op("neg", first)),
                     op("min", high, op("sub", extent, first)),

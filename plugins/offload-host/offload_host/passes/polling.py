@@ -98,7 +98,9 @@ class _Poller(Rewriter):
                     copy.nexts = self.all(loop.nexts)
 
     def _can_strip(self, loop: ir.For) -> bool:
-        """Where lanes leave apart, a round already costs far more than a poll."""
+        """Not where a round already costs far more than a poll, and LLVM would gain nothing."""
+        if any(op.name in ir.SERIAL for op in ir.operations(loop.body)):
+            return False
         if any(inner in self._long for inner in ir.loops(loop.body)):
             return False
         if loop.nexts is None or _STRIP * abs(loop.step) > loop.counter.type.max:

@@ -61,6 +61,13 @@ class Lanes(Divergence):
         place = op.args[: len(op.args) - (op.name == "store")]
         return self.is_run(op) or all(map(self.is_uniform, place))
 
+    def ends_together(self, loop: ir.For) -> bool:
+        """Also where the ends move together from lane to lane, as in `range(i - r, i + r)`."""
+        ends = (loop.start, loop.stop)
+        is_safe = all(max(map(abs, self._ranges[end])) < FAR_FROM_WRAPPING for end in ends)
+        in_step = self.stride(loop.start) == self.stride(loop.stop) is not VARYING
+        return super().ends_together(loop) or (is_safe and in_step)
+
     def _stride_of(self, op: ir.Op) -> Stride:
         if op.name in ir.POSITIONS:
             return int(op.info == self._axis)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
@@ -12,6 +13,7 @@ from offload_compiler.ir.types import I32
 from offload_host.plan.lanes import Lanes, speculating
 
 _ROUNDS_PER_LOOP = 8
+_LONG_WAIT = 8
 
 
 class Profile(NamedTuple):
@@ -34,9 +36,14 @@ class Profile(NamedTuple):
     """Whether no round of a loop waits for the last, but to add to it."""
     walks_are_vectors: bool
     """Whether LLVM could vectorise each of the loops that walk."""
+    walks_wait: bool
+    """Whether each round of such a loop waits long for the one before, as for a division."""
+    jagged_depth: int
+    """How deep loops of differing lengths nest, from one over a work-item's own range inwards."""
     usual_type: ir.Type
 
 
+@per_kernel
 def profile(kernel: ir.Kernel) -> Profile:
     lanes, ranges = speculating(kernel), ranges_of(kernel)
     counts: Counter[str] = Counter()
@@ -68,6 +75,8 @@ def profile(kernel: ir.Kernel) -> Profile:
         carried=max(map(len, carried), default=0),
         only_sums=all(_can_be_vectorised(loop, "fast") for loop in lanes.loops),
         walks_are_vectors=all(_can_be_vectorised(loop, kernel.math) for loop in walking),
+        walks_wait=any(map(_waits, walking)),
+        jagged_depth=_jagged_depth(kernel.function.body.body, lanes, is_inside=False),
         usual_type=max(types, key=lambda type: (types[type], type.bits), default=I32),
     )
 
@@ -146,7 +155,61 @@ def _can_be_vectorised(loop: ir.Loop, math: str) -> bool:
     if not isinstance(loop, ir.For):
         return False
     is_straight = all(isinstance(s, ir.Op) and s.name not in ir.SERIAL for s in loop.round)
-    return is_straight and all(
-        param in loop.reductions and (math == "fast" or not param.type.is_float)
-        for param in loop.params
+    return (
+        is_straight
+        and not _recurs_in_memory(loop)
+        and all(
+            param in loop.reductions and (math == "fast" or not param.type.is_float)
+            for param in loop.params
+        )
     )
+
+
+def _recurs_in_memory(loop: ir.Loop) -> bool:
+    """Whether a round may load what an earlier one stored, as `x[k] = f(x[k - 1])` does."""
+    places: dict[str, set[tuple[ir.Value, ir.Value]]] = {"load": set(), "store": set()}
+    for op in ir.operations(loop.body):
+        if op.name in places and op.access.rank:
+            places[op.name].add((op.args[0], ir.Address.of(op).indices[-1]))
+    stored = {base for base, _ in places["store"]}
+    return any(base in stored for base, _ in places["load"] - places["store"])
+
+
+def _waits(loop: ir.Loop) -> bool:
+    reductions = loop.reductions if isinstance(loop, ir.For) else {}
+    recurs = any(param.type.is_float and param not in reductions for param in loop.params)
+    floats = (
+        op for op in ir.operations(loop.body) if op.name in ir.PURE and op.result.type.is_float
+    )
+    return (recurs or _recurs_in_memory(loop)) and sum(
+        ir.OPS[op.name].cost for op in floats
+    ) >= _LONG_WAIT
+
+
+def _jagged_depth(statements: Sequence[ir.Statement], lanes: Lanes, *, is_inside: bool) -> int:
+    deepest = 0
+    for statement in statements:
+        if isinstance(statement, ir.Block | ir.Loop):
+            diverges = isinstance(statement, ir.Loop) and not lanes.partial.isdisjoint(
+                statement.body
+            )
+            counts = diverges and (is_inside or _has_own_range(statement, lanes))
+            depth = counts + _jagged_depth(statement.body, lanes, is_inside=is_inside or counts)
+            deepest = max(deepest, depth)
+    return deepest
+
+
+def _has_own_range(loop: ir.Statement, lanes: Lanes) -> bool:
+    """As `range(offsets[i], offsets[i + 1])`, or a group's `range(local_id, n, group_size)`."""
+    if not isinstance(loop, ir.For):
+        return False
+    is_strided = loop.step > 1 and lanes.stride(loop.start) == 1
+    return is_strided or any(_is_loaded_in_a_run(end, lanes) for end in (loop.start, loop.stop))
+
+
+def _is_loaded_in_a_run(value: ir.Value, lanes: Lanes) -> bool:
+    if (op := value.source) is None or not value.type.is_integer:
+        return False
+    if op.name in ("cast", "add", "sub"):
+        return any(_is_loaded_in_a_run(arg, lanes) for arg in op.args)
+    return op.name == "load" and lanes.is_run(op)

@@ -5,13 +5,14 @@ import math
 from offload_compiler import ir
 from offload_compiler.analysis.uses import names_in
 from offload_host import cpu
-from offload_host.plan.profile import Profile
+from offload_host.plan.profile import Profile, profile
 from offload_host.plan.rows import rows_to_jam
 from offload_host.plan.variant import Form
 from offload_host.target import Options
 
 _CYCLES_WORTH_A_THREAD = 12_000
 _MOST_LANES = 64
+MANY_CHECKS = 48
 _LONG_CHAIN = 40
 _USUAL_ROW, _USUAL_GROUP = 16, 256
 """Of a group whose size comes with the launch."""
@@ -39,11 +40,15 @@ def lanes_for(kernel: ir.Kernel, work: Profile, options: Options) -> int:
 
 def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     operations = names_in(kernel.function)
-    if operations & ir.SUBGROUP_OPS:
+    if needs_lanes(kernel):
         return level.vector_bits // 32
-    if _is_better_as_scalar(work, level):
+    # A kernel with barriers is judged phase by phase.
+    is_jagged = ir.COLLECTIVES.isdisjoint(operations) and is_jagged_nest(kernel)
+    if is_jagged or _is_better_as_scalar(work, level):
         return 1
-    if work.walks:
+    if work.walks_wait:  # the lanes fill the wait
+        return level.vector_bits // 64
+    if 2 * work.walks > work.gathers:
         return min(_CACHE_WAYS if work.stretches == 1 else 2, level.vector_bits // 32)
     bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
     has_flat_atomics = "atomic" in operations and kernel.grid.rank == 1 and not kernel.grid.group
@@ -54,10 +59,21 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     return min(lanes, _MOST_LANES)
 
 
+def is_jagged_nest(kernel: ir.Kernel) -> bool:
+    """At each level of it, most lanes would wait for the longest, and gather what they read."""
+    work = profile(kernel)
+    return work.jagged_depth > 1 and work.gathers > 0 and not needs_lanes(kernel)
+
+
+def needs_lanes(kernel: ir.Kernel) -> bool:
+    return not ir.SUBGROUP_OPS.isdisjoint(names_in(kernel.function))
+
+
 def _is_better_as_scalar(work: Profile, level: cpu.Level) -> bool:
-    mostly_walks = work.arithmetic < _ARITHMETIC_WORTH_A_WALK * work.walks
-    if mostly_walks and (work.walks_are_vectors or work.diverges_in_loops or work.stretches > 2):
-        return True
+    if work.arithmetic < _ARITHMETIC_WORTH_A_WALK * work.walks:
+        is_quick = work.usual_type.is_integer or (work.stretches > 2 and not work.walks_wait)
+        if is_quick or work.walks_are_vectors or work.diverges_in_loops:
+            return True
     has_wide_integers = work.usual_type.is_integer and work.usual_type.bits == 64
     if has_wide_integers and work.diverges_in_loops and not (level.has_masks or work.gathers):
         return True  # too few lanes to pay for those that idle
@@ -82,6 +98,12 @@ def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> in
     if work.only_sums and work.carried > 2:  # the rounds overlap, and more would spill
         return spare // 2
     return 4 if work.carried + work.diverges_in_loops <= spare else 2
+
+
+def is_large(kernel: ir.Kernel) -> bool:
+    """Each check is a cold path, and LLVM's time grows faster than their number."""
+    accesses = (op for op in ir.operations([kernel.function.body]) if op.name in ir.ACCESSES)
+    return sum(len(op.access.proven) < op.access.rank for op in accesses) > MANY_CHECKS
 
 
 def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:

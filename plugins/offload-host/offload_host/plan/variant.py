@@ -35,6 +35,8 @@ class Phase(NamedTuple):
     jammed: ir.Kernel | None = None
     rows: int = 1
     """How many the jammed version runs at once."""
+    is_lane_by_lane: bool = False
+    """Whether the general version is scalar code, run for each lane of the vector in turn."""
     is_for_leader: bool = False
     """Whether only the group's first work-item runs it, as scalar code."""
     collective: Collective | None = None

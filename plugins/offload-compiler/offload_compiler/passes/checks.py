@@ -1,0 +1,92 @@
+"""Mark the indices that are known to be in bounds, and drop the check where all of them are.
+
+    for %j: int64 from 0 to %n:
+      %1 = load<site=0> (%x + 0)[%j of %n by 8]          load<proven=0> ...
+      %2 = load<site=1> (%y + 0)[%j of %m by 8]          load<site=1> ...
+      store<site=2> (%y + 0)[%j of %m by 8], %1          store<proven=0> ...
+
+That is known from ranges, from the loops and tests around an access, and from the checks before it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from offload_compiler import ir
+from offload_compiler.analysis.loops import split_constant
+from offload_compiler.analysis.ranges import comparisons_implied, ranges_of
+from offload_compiler.analysis.uses import names_in
+from offload_compiler.passes.rewrite import annotate
+
+_Pair = tuple[ir.Value | None, ir.Value | None]
+
+
+def remove_checks(kernel: ir.Kernel) -> ir.Kernel:
+    return annotate(kernel, dict(_Prover(kernel).visit(kernel.function.body.body)))
+
+
+class _Prover:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._ranges = ranges_of(kernel)
+        # On a GPU, a work-item that fails a check goes on to its group's next barrier.
+        self._trusts_checks = ir.COLLECTIVES.isdisjoint(names_in(kernel.function))
+        self._slack: dict[_Pair, list[int]] = {}
+        """For `a` and `b`: ever smaller constants for which `a < b + constant` holds here."""
+        self._learnt: list[_Pair] = []
+
+    def visit(self, statements: Sequence[ir.Statement]) -> Iterator[tuple[ir.Op, ir.Access]]:
+        outer = len(self._learnt)
+        for statement in statements:
+            if isinstance(statement, ir.Op):
+                if statement.name in ir.ACCESSES and (new := self._prove(statement)):
+                    yield statement, new
+            elif isinstance(statement, ir.Jump):
+                if statement.when is not None:
+                    self._learn_from(statement.when)
+            elif isinstance(statement, ir.For):
+                if statement.step > 0:
+                    self._learn(statement.counter, statement.stop, 0)
+                else:
+                    self._learn(statement.counter, statement.start, 1)
+                yield from self.visit(statement.round)
+            else:
+                yield from self.visit(statement.body)
+        while len(self._learnt) > outer:
+            self._slack[self._learnt.pop()].pop()
+
+    def _prove(self, op: ir.Op) -> ir.Access | None:
+        """Its new attribute, if anything more is known."""
+        at, access = ir.Address.of(op), op.access
+        if access.site is None:
+            return None
+        axes = list(enumerate(zip(at.indices, at.extents, strict=True)))
+        proven = frozenset(
+            axis
+            for axis, (index, extent) in axes
+            if self._ranges.is_in_bounds(op, axis)
+            or (self._ranges.is_nonnegative(index) and self._is_below(index, extent))
+        )
+        for _, (index, extent) in axes if self._trusts_checks else ():
+            self._learn(index, extent, 0)
+        site = None if len(proven) == access.rank else access.site
+        new = access._replace(proven=proven, site=site)
+        return None if new == access else new
+
+    def _learn_from(self, not_taken: ir.Value) -> None:
+        for name, left, right in comparisons_implied(not_taken, holds=False):
+            lesser, greater = (left, right) if name in ("lt", "le") else (right, left)
+            self._learn(lesser, greater, int(name in ("le", "ge")))
+
+    def _difference(self, lesser: ir.Value, greater: ir.Value) -> tuple[_Pair, int]:
+        (a, left), (b, right) = (split_constant(value, self._ranges) for value in (lesser, greater))
+        return (a, b), right - left
+
+    def _learn(self, lesser: ir.Value, greater: ir.Value, constant: int) -> None:
+        """That `lesser < greater + constant`."""
+        pair, difference = self._difference(lesser, greater)
+        known = self._slack.setdefault(pair, [])
+        if not known or difference + constant < known[-1]:
+            known.append(difference + constant)
+            self._learnt.append(pair)
+
+    def _is_below(self, lesser: ir.Value, greater: ir.Value) -> bool:
+        pair, difference = self._difference(lesser, greater)
+        return any(slack <= difference for slack in self._slack.get(pair, [])[-1:])

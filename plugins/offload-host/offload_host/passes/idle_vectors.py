@@ -1,0 +1,41 @@
+"""Make a speculative version for the vectors in which no lane enters the loops.
+
+    for %i: int64 from %me to %n step 256:          speculate
+      leave block1() if done                        %1: bool = ge %me, %n
+      ...                                           require %1
+
+Where a group strides over less work than it has work-items, most of its vectors are such, and a
+phase that otherwise runs lane by lane passes them at once.
+"""
+
+from collections.abc import Sequence
+
+from offload_compiler import ir
+from offload_compiler.ir.types import BOOL
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.rewrite import Rewriter
+from offload_host.passes.speculation import as_speculative
+from offload_host.plan.lanes import speculating
+from offload_host.plan.variant import Form
+
+
+def skip_idle_vectors(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+    skipped = _Skipper().kernel(kernel)
+    statements = list(ir.walk([skipped.function.body]))
+    guards = [s for s in statements if isinstance(s, ir.Op) and s.name == "require"]
+    has_loops = any(isinstance(statement, ir.Loop) for statement in statements)
+    if has_loops or not guards or not speculating(skipped).may_restart.issuperset(guards):
+        return kernel
+    return remove_dead_code(as_speculative(skipped))
+
+
+class _Skipper(Rewriter):
+    def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
+        if not isinstance(loop, ir.For):
+            super().loop(loop, inits)
+            return
+        start, stop = self.value(loop.start), self.value(loop.stop)
+        is_empty = self.builder.op("ge" if loop.step > 0 else "le", start, stop, type=BOOL)
+        self.builder.emit("require", [is_empty])
+        self.define(ir.outputs(loop), [start, ir.Const(BOOL, True), *inits])
+        self.statements(loop.header)
