@@ -24,6 +24,7 @@ from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.inline import inline_calls
+from offload_compiler.passes.jumps import thread_jumps
 from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.passes.narrow import narrow_integers
 from offload_compiler.passes.pool_storage import pool_storage
@@ -37,6 +38,7 @@ LOWERINGS: tuple[Pass[()], ...] = (
     Pass("pool-storage", pool_storage, is_required=True),
 )
 OPTIMISATIONS: tuple[Pass[()], ...] = (
+    Pass("thread-jumps", thread_jumps),
     Pass("flatten", flatten_branches),
     Pass("simplify", simplify),
     Pass("canonicalise", canonicalise_loops),

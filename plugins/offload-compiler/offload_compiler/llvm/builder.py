@@ -1,7 +1,7 @@
 """A typed builder of LLVM IR, for scalars and vectors alike.
 
-It writes text, and has what llvmlite's own builder lacks: vectors of pointers, splat constants and
-the scopes of atomics.
+It writes text, and has what llvmlite's own builder lacks: vectors of pointers, and the scopes of
+atomics.
 """
 
 from __future__ import annotations
