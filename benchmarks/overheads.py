@@ -3,6 +3,7 @@
 Each figure comes from whole processes, which take turns.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -37,6 +38,8 @@ x, y = np.ones((2, 1_000_000), np.float32)
 saxpy(np.float32(2), x, y)
 assert (y == 3).all()
 """
+# With an empty cache, the fast path would arrive in mid-run.
+READY = "from offload_fastpath import library\nlibrary.load(library.compile_into(''))\n"
 IMPORT = "import time; t = time.perf_counter(); import offload; print(time.perf_counter() - t)"
 
 
@@ -150,7 +153,7 @@ def compiling():
 
 def _both(tail, **choices):
     """Each tool's saxpy, and then `tail` with its own choice filled in."""
-    heads = {"offload": OURS, "Numba": NUMBA.format(parallel=True)}
+    heads = {"offload": READY + OURS, "Numba": NUMBA.format(parallel=True)}
     return {
         name: head + tail.format(**{key: pair[n] for key, pair in choices.items()})
         for n, (name, head) in enumerate(heads.items())
@@ -159,6 +162,15 @@ def _both(tail, **choices):
 
 def launching():
     yield "a launch on 8 elements", _least_printed(_both(LAUNCH, launch=("saxpy.over(8)", "saxpy")))
+
+
+def ways_of_launching():
+    """In processor time and on one thread, where Numba's call is cheapest."""
+    script, threads = Path(__file__).with_name("launches.py"), ("OFFLOAD_THREADS", "NUMBA_NUM_THREADS")
+    environment = os.environ | dict.fromkeys(threads, "1")
+    times = json.loads(subprocess.check_output([sys.executable, script, "--json"], env=environment))
+    theirs = {"Numba": times.pop("Numba")}
+    return [(title, {"offload": seconds, **theirs}) for title, seconds in times.items()]
 
 
 def busy():

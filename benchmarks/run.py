@@ -148,6 +148,7 @@ def scale_table():
 def overheads_table():
     print_head("Overheads", "what", "offload", "peer", "our time over the peer's")
     rows, gpu = overheads.measure(), launch_cost.measure()
+    rows += overheads.ways_of_launching()
     bare = {"cuda-bindings": gpu.pop("cuda-bindings")}
     rows += [
         (f"Python's part of a GPU launch, {n}", {"offload": t, **bare}) for n, t in gpu.items()

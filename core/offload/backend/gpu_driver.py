@@ -41,8 +41,9 @@ class Api(NamedTuple):
     """Each takes what its namesake in CUDA does, less any flags, and raises on failure."""
 
     allocate: Mapping[str, Function]
-    free: Mapping[str, Function]
-    """Both by the kind of memory."""
+    """By the kind of memory."""
+    free: Function
+    free_host: Function
     host_register: Function
     host_unregister: Function
     prefetch: Function
@@ -96,7 +97,7 @@ class GpuContext(Context):
     def __init__(self, api: Api, dlpack_device: tuple[int, int], has_managed: bool) -> None:
         self.api, self.dlpack_device, self.index = api, dlpack_device, dlpack_device[1]
         self.memory_kinds = frozenset({"device", "pinned", *["managed"] * has_managed})
-        self._kinds: dict[int, str] = {}
+        self._pinned: set[int] = set()
         self._events: list[Any] = []
         self._idle_events: list[Any] = []
         self._finalisers: list[Any] = []
@@ -133,11 +134,14 @@ class GpuContext(Context):
 
     def allocate(self, size: int, kind: str) -> Memory:
         address = int(self.call(self.api.allocate[kind], size + -size % _WORD))
-        self._kinds[address] = kind
+        if kind == "pinned":
+            self._pinned.add(address)
         return Memory(address, None if kind == "device" else address)
 
     def release(self, memory: Memory) -> None:
-        self.free(self.api.free[self._kinds.pop(memory.handle)], memory.handle)
+        is_pinned = memory.handle in self._pinned
+        self._pinned.discard(memory.handle)
+        self.free(self.api.free_host if is_pinned else self.api.free, memory.handle)
 
     def pin(self, host_address: int, size: int) -> bool:
         try:

@@ -7,6 +7,7 @@ import os
 import tempfile
 import weakref
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -29,8 +30,8 @@ class KernelContext(Context):
     target: Target
 
     @abstractmethod
-    def direct_call(self, kernel: Any, grid: Grid) -> bytes | None:
-        """All of one but the arguments. None while that would mean waiting for a compiler."""
+    def direct_calls(self, kernel: Any) -> Callable[[Grid], bytes | None]:
+        """For a grid, all of a call but its arguments; None while that would need a compiler."""
 
     @abstractmethod
     def failure(self, status: int, report: bytes) -> BaseException:

@@ -7,6 +7,7 @@ import inspect
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -26,15 +27,15 @@ from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.executable import Executable
 from offload.runtime.places import Place, Shape, check_place
-from offload.runtime.queue import Queue
+from offload.runtime.queue import Queue, launchers_of, lease_of
 from offload.runtime.selection import device as find_device
 from offload.runtime.state import Placed, Placement, placement_of
 
 T = TypeVar("T")
 
 _MOST_KEPT = 64
+_FIXED = (int, type(None), tuple, np.integer)
 _LAUNCHES_BEFORE_FAST_PATH = 3
-_KEYS = (int, tuple, str, Device, type(None))
 
 
 class Launchable(ABC):
@@ -50,24 +51,26 @@ class Launchable(ABC):
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
-        if type(on) is Queue:  # it keeps its own routes, since remembering it would keep it alive
-            place = placement_of(on)
-            table, key = place.timeline.routes, (self, shape, group, type(shape))  # type: ignore[union-attr]
-            try:
-                route = table.get(key)
-            except TypeError:
-                table, key, route = {}, (self, 0, 0, int), None
-            if route is None:
-                route = _keep(table, key, Route(self, grids.make_grid(shape, group), place))
-            return Launcher(route, on)
+        # A queue keeps its own launchers, since remembering it here would keep it alive.
+        if is_queued := type(on) is Queue:
+            table, key = launchers_of(on), (self, shape, group, type(shape))  # type: ignore[arg-type]
+        else:
+            table, key = self._launchers, (on, shape, group, type(shape))  # type: ignore[assignment]
         try:
-            return self._launchers[shape, group, on, type(shape)]
-        except (KeyError, TypeError):
+            if (known := table.get(key)) is not None:
+                return known  # type: ignore[no-any-return]
+        except TypeError:  # a list is no key
+            table, key = {}, (self, 0, 0, int)
+        if is_queued:
+            on, where = lease_of(on), placement_of(on)  # type: ignore[arg-type,assignment]
+        else:
             check_place(on)
-        where = placement_of(on) if isinstance(on, Placed) else on
+            where = placement_of(on) if isinstance(on, Placed) else on  # type: ignore[assignment]
         launcher = Launcher(Route(self, grids.make_grid(shape, group), where), on)
-        if isinstance(shape, _KEYS) and isinstance(group, _KEYS) and isinstance(on, _KEYS):
-            _keep(self._launchers, (shape, group, on, type(shape)), launcher)
+        if len(table) >= _MOST_KEPT:
+            table.clear()
+        if isinstance(shape, _FIXED) and isinstance(group, _FIXED):
+            table[key] = launcher
         return launcher
 
     @abstractmethod
@@ -97,18 +100,17 @@ class Launchable(ABC):
 class Route:
     """A kernel, a grid and a place. `call` launches: by the fast path, once there is one."""
 
-    __slots__ = ("bindings", "call", "chosen", "grid", "kernel", "kind", "plan", "where")
+    chosen: Placement | None = None
+    plan: object = None
+    bindings: Mapping[Any, Any] = MappingProxyType({})
+    """Both are the fast path's."""
 
     def __init__(self, kernel: Launchable, grid: Grid, where: Any) -> None:
         self.kernel, self.grid, self.where = kernel, grid, where
-        self.chosen: Placement | None = None
-        self.plan: object = None
-        self.bindings: dict[Any, Any] = {}
-        """Both are the fast path's."""
+        place, self.timeline = where if type(where) is Placement else (str(where), None)
         shape, group, _ = grid
-        is_placed = type(where) is Placement
-        place = (where[0], where[1] is None) if is_placed else str(where)
-        self.kind = (len(shape), group, max(shape) <= SMALL, place)
+        is_small = (shape[0] if len(shape) == 1 else max(shape)) <= SMALL
+        self.kind = (len(shape), group, is_small, place, self.timeline is None)
         self.call: Callable[..., None] = self.launch
         if (fast_path := kernel._fast_paths.get(self.kind)) is not None:
             fast_path.attach(self)

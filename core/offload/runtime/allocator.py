@@ -4,11 +4,12 @@ Queued work does not hold a block. One that is freed under it is handed out agai
 first use decides: the same queue keeps it, since a queue runs in order, and any other gets another.
 """
 
+import contextlib
 import functools
 import gc
 import threading
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from offload.backend import AsynchronousStream, Context, Memory
 from offload.errors import OutOfMemoryError
@@ -24,6 +25,7 @@ CACHED_SHARE = 0.8
 Bin = tuple[int, str]
 Uses = dict[Timeline, int]
 """For each queue, the ticket of its last task on a block."""
+_NONE: Uses = {}
 
 
 @functools.lru_cache(1024)
@@ -90,18 +92,11 @@ class Loan(Allocation):
         pass
 
 
-class _Busy(NamedTuple):
-    memory: Memory
-    uses: Uses
+_Block = tuple[Memory, Uses]
 
 
-def _pending(*all_uses: Uses) -> Uses:
-    found: Uses = {}
-    for uses in all_uses:
-        for timeline, ticket in list(uses.items()):
-            if ticket > max(timeline.completed, found.get(timeline, 0)):
-                found[timeline] = ticket
-    return found
+def _pending(uses: Uses) -> Uses:
+    return {timeline: ticket for timeline, ticket in uses.items() if ticket > timeline.completed}
 
 
 class Allocator:
@@ -111,18 +106,19 @@ class Allocator:
         self._device = device
         self._lock = threading.RLock()  # the garbage collector may free a block at any moment
         self._idle: defaultdict[Bin, list[Memory]] = defaultdict(list)
-        self._busy: defaultdict[Bin, list[_Busy]] = defaultdict(list)
+        self._busy: defaultdict[Bin, list[_Block]] = defaultdict(list)
         self._blocks: dict[int, tuple[Memory, int]] = {}
         self._held = 0
 
     def allocate(self, size: int, kind: str) -> Allocation:
         bin = (_bin_size(size), kind)
-        try:
-            return Allocation(self, bin, self._idle[bin].pop())
-        except IndexError:
-            pass
+        if idle := self._idle[bin]:
+            try:
+                return Allocation(self, bin, idle.pop())
+            except IndexError:  # another thread came first
+                pass
         if (found := self._take(bin, None)) is not None:
-            return Allocation(self, bin, found.memory, found.uses or None)
+            return Allocation(self, bin, found[0], found[1] or None)
         try:
             return Allocation(self, bin, self._allocate_block(*bin))
         except MemoryError:
@@ -133,7 +129,7 @@ class Allocator:
         with self._lock:
             earlier = _pending(allocation.earlier or {})
             if earlier and timeline not in earlier and not allocation.reads:  # its first use
-                bin, given_up = allocation.bin, _Busy(allocation.memory, earlier)
+                bin, given_up = allocation.bin, (allocation.memory, earlier)
                 found = self._take(bin, {timeline})
                 allocation.memory, earlier = found or (self._allocate_in_need(bin), {})
                 self._busy[bin].append(given_up)
@@ -141,13 +137,16 @@ class Allocator:
             allocation.earlier = earlier or None
 
     def give_back(self, allocation: Allocation) -> None:
-        memory, uses = allocation.memory, None
-        if allocation.reads or allocation.writes or allocation.earlier:
-            uses = _pending(allocation.reads, allocation.writes, allocation.earlier or {})
+        memory = allocation.memory
+        uses: Uses = {}
+        for notes in (allocation.earlier or _NONE, allocation.reads, allocation.writes):
+            for timeline, ticket in notes.items() if notes else ():
+                if ticket > timeline.completed and ticket > uses.get(timeline, 0):
+                    uses[timeline] = ticket
         if id(memory) not in self._blocks:  # released at shutdown
             return
         if uses:
-            self._busy[allocation.bin].append(_Busy(memory, uses))
+            self._busy[allocation.bin].append((memory, uses))
         elif self._held <= CACHED_SHARE * self._capacity:
             self._idle[allocation.bin].append(memory)
         else:
@@ -157,7 +156,7 @@ class Allocator:
         """Release every freed block that no queued work uses."""
         for bin in [*self._idle, *self._busy]:
             while (found := self._take(bin, set())) is not None:
-                self._release(found.memory)
+                self._release(found[0])
 
     def disown(self) -> list[Memory]:
         """Forget every block, in use or not, and return them."""
@@ -168,20 +167,20 @@ class Allocator:
     def after_fork(self) -> None:
         self._lock = threading.RLock()
 
-    def _take(self, bin: Bin, queues: set[Timeline | None] | None) -> _Busy | None:
-        """An idle block; or else one that just one of these queues uses. None allows any."""
-        try:
-            return _Busy(self._idle[bin].pop(), {})
-        except IndexError:
-            pass
+    def _take(self, bin: Bin, queues: set[Timeline | None] | None) -> _Block | None:
+        """A block that is idle; or else that just one of these queues uses. None allows any."""
         with self._lock:
+            if idle := self._idle[bin]:
+                with contextlib.suppress(IndexError):  # `allocate` takes no lock
+                    return idle.pop(), _NONE
             busy, best = self._busy[bin], None
-            for position, (_, uses) in enumerate(list(busy)):
+            for position, (memory, uses) in enumerate(busy):
                 if not (left := _pending(uses)):
-                    return _Busy(busy.pop(position).memory, {})
+                    del busy[position]
+                    return memory, _NONE
                 if len(left) == 1 and (queues is None or left.keys() <= queues):
                     best = position, left
-            return None if best is None else _Busy(busy.pop(best[0]).memory, best[1])
+            return None if best is None else (busy.pop(best[0])[0], best[1])
 
     def _allocate_in_need(self, bin: Bin) -> Memory:
         try:

@@ -12,7 +12,7 @@ import numpy as np
 from offload.backend import Memory
 from offload.errors import LaunchError, did_you_mean
 from offload.runtime.allocator import Loan
-from offload.runtime.array import Array, region_of
+from offload.runtime.array import Array
 from offload.runtime.layout import dense_layout
 from offload.runtime.queue import Queue
 from offload.runtime.state import DeviceState, Placed, Placement
@@ -97,6 +97,9 @@ class Device(Placed):
         self, shape: int | Sequence[int], dtype: DTypeLike = float, *, memory: str = "device"
     ) -> Array:
         """An array whose elements are not set."""
+        return Array(self._allocate(shape, dtype, memory))
+
+    def _allocate(self, shape: Any, dtype: Any, memory: str) -> Region:
         context, allocator, _ = self._state.use()
         if memory not in context.memory_kinds:
             raise LaunchError(
@@ -105,7 +108,7 @@ class Device(Placed):
             )
         layout, size = dense_layout(shape, dtype)
         # Region's own constructor is Python, and takes a fifth of the time here.
-        return Array(tuple.__new__(Region, (self._state, allocator.allocate(size, memory), layout)))
+        return tuple.__new__(Region, (self._state, allocator.allocate(size, memory), layout))
 
     @traced("Device.zeros")
     def zeros(
@@ -118,7 +121,12 @@ class Device(Placed):
     @traced("Device.array")
     def array(self, data: Any, dtype: DTypeLike | None = None, *, memory: str = "device") -> Array:
         """A copy of an Array, a NumPy or DLPack array, or anything that NumPy converts."""
-        source: Any = data if type(data) is np.ndarray else self._state.backend.adopt(data)
+        if type(data) is np.ndarray and dtype is None and self._state.use()[0].shares_host_memory:
+            region = self._allocate(data.shape, data.dtype, memory)
+            region.allocation.claim(None)
+            region.brief_view()[...] = data
+            return Array(region)
+        source: Any = self._state.backend.adopt(data)
         if source is None:
             source = data
         elif isinstance(source, Array) and dtype is not None:
@@ -128,13 +136,9 @@ class Device(Placed):
                 source = np.asarray(source, dtype)
             except (TypeError, ValueError, OverflowError) as error:
                 raise LaunchError(f"cannot make an array of this data: {error}") from None
+            source = source.astype(as_dtype(source.dtype), copy=False)
         array = self.empty(source.shape, source.dtype, memory=memory)
-        if isinstance(source, Array):
-            array.copy_from(source)
-        elif self._state.use().context.shares_host_memory:
-            region_of(array).brief_view()[...] = source
-        else:
-            array.copy_from(source.astype(array.dtype, copy=False))
+        array.copy_from(source)
         return array
 
     @traced("Device.trim")

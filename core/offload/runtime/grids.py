@@ -17,7 +17,7 @@ _SUBGROUP = 64
 def make_grid(shape: object, group: object) -> Grid:
     if type(shape) is int and 0 <= shape <= MOST_WORK_ITEMS:
         if group is None:
-            return Grid((shape,), None)
+            return tuple.__new__(Grid, ((shape,), None, 0))  # at half the cost of Grid()
         if type(group) is int and group > 0:
             return Grid((shape,), (group,))
     extents = as_shape(shape, "a launch's shape")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import time
 import weakref
 from collections.abc import Callable, Generator, Iterator
@@ -19,7 +20,17 @@ if TYPE_CHECKING:  # only to name what users hold
     from offload.runtime.device import Device
 
 
-class Queue(Placed):
+class Lease(Placed):
+    """Keeps a queue's timeline open. Its launchers hold this, so that it can hold them."""
+
+    def __reduce__(self) -> NoReturn:
+        raise LaunchError(f"{self!r} belongs to this process; send a filter, and make a queue there")
+
+    def __repr__(self) -> str:
+        return f"<Queue on {self._placement.device.term}>"
+
+
+class Queue(Lease):
     """Runs work on one device, in order and asynchronously. Make one with `Device.queue()`.
 
     As a context manager it synchronizes at the end of the block.
@@ -29,7 +40,9 @@ class Queue(Placed):
         self._device = device
         self._timeline = Timeline(stream, device.session.timelines)
         super().__init__(Placement(device, self._timeline))
-        weakref.finalize(self, self._timeline.abandon).atexit = False
+        self._lease = Lease(self._placement)
+        self._launchers: dict[Any, Any] = {}
+        weakref.finalize(self._lease, self._timeline.abandon).atexit = False
 
     @property
     def device(self) -> Device:
@@ -53,7 +66,9 @@ class Queue(Placed):
         self._device.check(self)
         if (timeline := self._timeline).capture is not None:
             refuse_wait()
-        timeline.wait(timeline.submitted)
+        timeline.run_deferred()
+        if not timeline.is_spent():
+            timeline.wait(timeline.submitted)
 
     @contextlib.contextmanager
     def capture(self) -> Iterator[Graph]:
@@ -121,13 +136,9 @@ class Queue(Placed):
         else:
             self._timeline.drain()
 
-    def __reduce__(self) -> NoReturn:
-        raise LaunchError(
-            f"{self!r} belongs to this process; send a filter, and make a queue there"
-        )
 
-    def __repr__(self) -> str:
-        return f"<Queue on {self._device.term}>"
+launchers_of: Callable[[Queue], dict[Any, Any]] = operator.attrgetter("_launchers")
+lease_of: Callable[[Queue], Lease] = operator.attrgetter("_lease")
 
 
 def is_spent(queue: Queue) -> bool:

@@ -75,8 +75,6 @@ class Timeline:
         self.capture: Any = None
         """Takes the commands instead, while a graph is being recorded."""
         self.is_stopping = False
-        self.routes: dict[Any, Any] = {}
-        """Of the launchers on this queue. They go when it does."""
         self.kept: list[object] = []
         """What the tasks issued since the last marker need alive."""
         self.run_packed: Callable[[list[Any]], BaseException | None] = lambda _: None
@@ -188,6 +186,8 @@ class Timeline:
 
     def run_deferred(self) -> None:
         """On this thread, unless other work is ahead of them."""
+        if not self._deferred:
+            return
         with self.lock:
             tasks, last = self._deferred, self.submitted
             if self.issued + len(tasks) != last:
@@ -201,7 +201,7 @@ class Timeline:
 
     def reach(self, ticket: int, marker: Marker = ()) -> None:
         """Block until the task with this ticket has ended. Its marker saves waiting for more."""
-        if self._deferred and ticket > self.issued:
+        if ticket > self.issued:
             self.run_deferred()
         if ticket > self.completed:
             with self.lock:
@@ -276,7 +276,8 @@ class Timeline:
 
     def is_spent(self) -> bool:
         """Whether there is nothing to wait for and nothing to report."""
-        return self._is_idle() and not self.failures and not self.inherited
+        is_idle = self._is_idle() if self.watcher else self.completed == self.submitted
+        return is_idle and not (self.failures or self.inherited or self._awaited)
 
     def _is_idle(self) -> bool:
         return self.completed == self.submitted and not (self.watcher and self.watcher.is_due())
@@ -435,7 +436,6 @@ class Timeline:
     def _close_stream(self) -> None:
         with self.lock:
             self.is_stopping = True
-            self.routes.clear()
             if not self._inert:
                 self._inert = True
                 try:

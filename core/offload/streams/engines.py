@@ -11,6 +11,8 @@ from offload.streams.callbacks import COROUTINE
 from offload.streams.policies import Stream
 from offload.streams.scheduler import Scheduler
 
+_SECONDS_PER_TURN = 1e-3
+
 
 def call_streams(scheduler: Scheduler, idle: deque[Stream]) -> None:
     """Any thread serves any stream. They share `idle`, under the scheduler's lock."""
@@ -52,7 +54,7 @@ def await_streams(scheduler: Scheduler, streams: Sequence[Stream], loop: Any) ->
     import asyncio
 
     async def serve(stream: Stream) -> None:
-        changed = asyncio.Event()
+        changed, next_turn = asyncio.Event(), 0.0
         wake: Callable[[], object] = lambda: loop.call_soon_threadsafe(changed.set)  # noqa: E731
         while True:
             with scheduler.lock:
@@ -75,7 +77,10 @@ def await_streams(scheduler: Scheduler, streams: Sequence[Stream], loop: Any) ->
                 error = raised
                 _discard_work(stream)
             scheduler.settle(stream, item, start, result, error)
-            await asyncio.sleep(0)  # or one that never waits would keep the thread
+            # Or one that never waits would keep the thread. A turn of the loop takes 10 µs.
+            if len(streams) > 1 or start > next_turn:
+                await asyncio.sleep(0)
+                next_turn = start + _SECONDS_PER_TURN
 
     async def serve_all() -> None:
         await asyncio.gather(*map(serve, streams))

@@ -62,11 +62,8 @@ API = Api(
             cu.cuMemHostAlloc, cu.CU_MEMHOSTALLOC_PORTABLE | cu.CU_MEMHOSTALLOC_DEVICEMAP
         ),
     },
-    free={
-        "device": _checked(cu.cuMemFree),
-        "managed": _checked(cu.cuMemFree),
-        "pinned": _checked(cu.cuMemFreeHost),
-    },
+    free=_checked(cu.cuMemFree),
+    free_host=_checked(cu.cuMemFreeHost),
     host_register=_checked(cu.cuMemHostRegister, cu.CU_MEMHOSTREGISTER_PORTABLE),
     host_unregister=_checked(cu.cuMemHostUnregister),
     prefetch=_prefetch,

@@ -10,7 +10,6 @@ from offload.backend.addresses import address_of
 from offload.launch.launcher import Route
 from offload.launch.variant import Call
 from offload.runtime.fault_box import FaultBox
-from offload.runtime.state import Placement
 from offload.runtime.timeline import Timeline
 from offload_fastpath import layout, library
 from offload_fastpath.plan import FRONT, Plan, Unsuitable, place_of
@@ -36,7 +35,7 @@ class FastPath:
 
     def attach(self, route: Route) -> None:
         """Start a new route on the plan that served last."""
-        if (plan := self._latest) and (binding := self._bind(plan, route, route.launch)):
+        if (plan := self._latest) and (binding := self._bind(plan, route, route.call)):
             route.plan, route.call = plan, MethodType(self._native.launch, binding)
 
     def serve(self, route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -78,22 +77,21 @@ class FastPath:
 
     def _bind(self, plan: Plan, route: Route, otherwise: object) -> Binding | None:
         """None where only the general path can launch, or say what is wrong."""
-        session, where = plan.device.session, route.where
-        if session.closed or 0 in route.grid.shape:
+        grid, timeline = route.grid, route.timeline
+        if 0 in grid[0]:
             return None
-        timeline = where.timeline if type(where) is Placement else None
+        if plan.direct_call is not None:
+            setup = plan.direct_call(grid)
+            if timeline is not None and timeline.run_packed is not self._native.run_packed:
+                timeline.core, timeline.run_packed = plan.context.core, self._native.run_packed  # type: ignore[attr-defined]
+            return setup and (plan.record, setup, timeline, otherwise, plan)  # type: ignore[no-any-return]
+        if timeline is None or plan.device.session.closed or plan.device.session.forked:
+            return None
         try:
-            if plan.place > layout.ON_HOST_QUEUE:
-                assert timeline is not None
-                return None if session.forked else _on_gpu(plan, route.grid, timeline, otherwise)
-            context: Any = plan.context
-            setup = context.direct_call(plan.executable.handle, route.grid)
+            return _on_gpu(plan, grid, timeline, otherwise)
         except Exception as error:
-            trace.log("no fast path on %s: %s", route.grid, error)
+            trace.log("no fast path on %s: %s", grid, error)
             return None
-        if timeline is not None:
-            timeline.run_packed, timeline.core = self._native.run_packed, context.core
-        return setup and (plan.record, setup, timeline, otherwise, plan)
 
 
 def _on_gpu(plan: Plan, grid: Grid, timeline: Timeline, otherwise: object) -> Binding | None:

@@ -72,8 +72,9 @@ def find(stored: Mapping[str, str], folder: str) -> Native | None:
 
 
 def compile_into(folder: str) -> bytes:
+    """The code, which goes into the cache too if that folder exists."""
     code = _compile()
-    if os.path.isdir(folder):  # else whoever asked for it has gone, and has tidied up
+    if os.path.isdir(folder):
         cache_in(folder).put(_key(), Entry(code, {}))
     return code
 

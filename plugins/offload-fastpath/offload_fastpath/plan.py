@@ -44,6 +44,9 @@ class Plan:
     def __init__(self, call: Call, place: int) -> None:
         self.device, self.executable, self.place = call.on.device, call.found.executable, place
         self.context = self.device.context
+        self.direct_call: Any = None
+        if isinstance(self.context, KernelContext):
+            self.direct_call = self.context.direct_calls(self.executable.handle)
         self._kept: list[object] = []
         self._leaves = leaves(part for _, part in call.variant.signature)
         self._values = enumerate(call.arguments.values)
@@ -69,7 +72,7 @@ class Plan:
             pick_count=len(picks),
             history=self._table([bytes(layout.HISTORY.itemsize)]),
             tag_per_ticket=TAG_PER_TICKET,
-            tasks_per_marker=TASKS_PER_MARKER,
+            tasks_per_marker=4 * TASKS_PER_MARKER,  # these hold no memory, so can wait longer
             **{name: self._refer(item) for name, item in objects.items()},
         )
 

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -125,14 +125,12 @@ class HostContext(KernelContext):
     def begin_capture(self) -> Stream | None:
         try:
             self._pool()
-            return HostGraph(load_part("replay", self._cache), self.direct_call)
+            return HostGraph(load_part("replay", self._cache), self.direct_calls)
         except (BackendError, ImportError):  # an old fat image, with no compiler installed
             return None
 
-    def direct_call(self, kernel: HostKernel, grid: Grid) -> bytes | None:
-        if self._pools:
-            return kernel.direct_call(grid, self._threads, *self._pools[0].entry)
-        return kernel.direct_call(grid, self._threads, 0, 0)
+    def direct_calls(self, kernel: HostKernel) -> Callable[[Grid], bytes | None]:
+        return kernel.direct_calls(self._threads, self._pools)
 
     def failure(self, status: int, report: bytes) -> BaseException:
         return failure(status, report)

@@ -17,8 +17,8 @@ _Report = ctypes.c_char * (_REPORT + abi.WORD)
 class HostGraph(Stream):
     """While it is captured, it is the stream that records too."""
 
-    def __init__(self, replay: Library, direct_call: Callable[[Any, Grid], bytes | None]) -> None:
-        self._replay, self._direct_call = replay.function("offload_replay", 4), direct_call
+    def __init__(self, replay: Library, direct_calls: Callable[[Any], Any]) -> None:
+        self._replay, self._direct_calls = replay.function("offload_replay", 4), direct_calls
         self._calls: list[Any] = []
         self._kernels: list[HostKernel] = []
         self._addresses = b""
@@ -30,7 +30,7 @@ class HostGraph(Stream):
         raise NotImplementedError
 
     def launch(self, kernel: Any, grid: Grid, arguments: Sequence[Any]) -> None:
-        if not isinstance(kernel, HostKernel) or not (call := self._direct_call(kernel, grid)):
+        if not isinstance(kernel, HostKernel) or not (call := self._direct_calls(kernel)(grid)):
             raise NotImplementedError
         self._calls.append(ctypes.create_string_buffer(call + pack_arguments(arguments)))
         self._kernels.append(kernel)  # keeps its code loaded

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,18 +53,29 @@ class HostKernel:
         described = np.zeros(len(abi.VARIANTS), abi.VARIANT)
         library.function(name, 1)(described.ctypes.data)
         self._variants = [_Variant(*row) for row in described.tolist() if row[0]]
+        self._only = self._variants[0] if len(self._variants) == 1 else None
 
     def work(self, grid: Grid, threads: int) -> Work:
         variant = self._choose(grid, threads)
         return Work(variant.entry, variant.units(grid), variant.grain, variant.scratch_size)
 
-    def direct_call(self, grid: Grid, threads: int, run: int, pool: int) -> bytes | None:
-        """None if it needs the pool, and `run` is 0."""
-        entry, _, grain, scratch_size = variant = self._choose(grid, threads)
-        units = variant.units(grid)
-        if not (is_brief := units < grain and not scratch_size) and not run:
-            return None
-        return _CALL.pack(run, pool, is_brief, entry, units, grain, scratch_size) + header(grid)
+    def direct_calls(self, threads: int, pools: Sequence[Any]) -> Callable[[Grid], bytes | None]:
+        """None for a grid that needs the pool, while there is none. Each new size pays for this."""
+
+        def direct_call(grid: Grid) -> bytes | None:
+            entry, lanes, grain, scratch = variant = self._only or self._choose(grid, threads)
+            shape, group, _ = grid
+            if is_flat := len(shape) == 1 and group is None:
+                units = -(-shape[0] // lanes)
+            else:
+                units = variant.units(grid)
+            if not (is_brief := units < grain and not scratch) and not pools:
+                return None
+            run, pool = pools[0].entry if pools else (0, 0)
+            call = _CALL.pack(run, pool, is_brief, entry, units, grain, scratch)
+            return call + (_HEADER.pack(1, 1, shape[0], 1, 1, 1, 0) if is_flat else header(grid))
+
+        return direct_call
 
     def _choose(self, grid: Grid, threads: int) -> _Variant:
         variant, fallback = self._variants[0], self._variants[-1]

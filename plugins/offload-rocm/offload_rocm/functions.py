@@ -65,11 +65,8 @@ def api() -> Api:
             "managed": _giving(hip.hipMallocManaged, CONSTANTS["hipMemAttachGlobal"]),
             "pinned": _giving(hip.hipHostMalloc, pinning),
         },
-        free={
-            "device": _checked(hip.hipFree),
-            "managed": _checked(hip.hipFree),
-            "pinned": _checked(hip.hipHostFree),
-        },
+        free=_checked(hip.hipFree),
+    free_host=_checked(hip.hipHostFree),
         host_register=_checked(hip.hipHostRegister, CONSTANTS["hipHostRegisterPortable"]),
         host_unregister=_checked(hip.hipHostUnregister),
         prefetch=_prefetch,
