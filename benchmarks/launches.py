@@ -65,7 +65,11 @@ def cases(queue):
     yield "a launch on a host queue", lambda: launch(a, ours[0], ours[1]), 1
     yield "the same, waiting for each", waited(lambda: launch(a, ours[0], ours[1])), 1
     yield "the same, of a kernel with a loop", waited(lambda: looping(a, ours[0], ours[1])), 1
-    yield "queued, with a new size each time", lambda: saxpy.over(next(sizes), on=queue)(a, long, long), 1
+    yield (
+        "queued, with a new size each time",
+        lambda: saxpy.over(next(sizes), on=queue)(a, long, long),
+        1,
+    )
     yield "queued, with keywords", lambda: launch(a, y=ours[1], x=ours[0]), 1
     yield "queued, with a NamedTuple of 30 arrays", lambda: many(thirty), 1
     if importlib.util.find_spec("torch"):

@@ -166,7 +166,10 @@ def launching():
 
 def ways_of_launching():
     """In processor time and on one thread, where Numba's call is cheapest."""
-    script, threads = Path(__file__).with_name("launches.py"), ("OFFLOAD_THREADS", "NUMBA_NUM_THREADS")
+    script, threads = (
+        Path(__file__).with_name("launches.py"),
+        ("OFFLOAD_THREADS", "NUMBA_NUM_THREADS"),
+    )
     environment = os.environ | dict.fromkeys(threads, "1")
     times = json.loads(subprocess.check_output([sys.executable, script, "--json"], env=environment))
     theirs = {"Numba": times.pop("Numba")}

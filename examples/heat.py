@@ -1,4 +1,4 @@
-"""Time steps on a queue: heat spreads over a plate, and the data stays on the device.
+"""Time steps as a graph: heat spreads over a plate, and the data stays on the device.
 
 python examples/heat.py [--on FILTER] [--plot OUT.png]
 """
@@ -8,7 +8,7 @@ import numpy as np
 import offload as ol
 from common import figure, parse_arguments
 
-SIZE, STEPS = 256, 2000
+SIZE, STEPS, STEPS_PER_GRAPH = 256, 2000, 100
 
 
 @ol.kernel
@@ -26,9 +26,12 @@ def main() -> None:
     device = ol.device(options.on)
     queue, old, new = device.queue(), device.array(plate), device.empty(plate.shape, np.float32)
     step = diffuse.over(plate.shape, on=queue)
-    for _ in range(STEPS):
-        step(old, new, 0.1)  # returns at once
-        old, new = new, old
+    with queue.capture() as steps:  # records them, and runs none
+        for _ in range(STEPS_PER_GRAPH // 2):
+            step(old, new, 0.1)
+            step(new, old, 0.1)
+    for _ in range(STEPS // STEPS_PER_GRAPH):
+        steps.launch()  # returns at once
     print(f"heat kept {ol.sum(old) / plate.sum():.4f}, hottest {ol.max(old):.1f}")  # these wait
     if options.plot:
         with figure(options.plot) as axes:

@@ -46,7 +46,8 @@ def time_launches():
         "with over() each time": lambda: kernel.over(1024, on=queue)(2.0, x, y),
     }
     times = [
-        {n: timeit.timeit(f, number=LAUNCHES, timer=time.process_time) for n, f in calls.items()} for _ in range(ROUNDS)
+        {n: timeit.timeit(f, number=LAUNCHES, timer=time.process_time) for n, f in calls.items()}
+        for _ in range(ROUNDS)
     ]
     queue.synchronize()
     return {name: min(each[name] for each in times) / LAUNCHES for name in calls}

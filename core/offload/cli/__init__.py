@@ -22,9 +22,7 @@ _COMMANDS = {
     "devices": "list the devices, or those that match a filter",
     "inspect": "list an image's members, and say which one an architecture would run",
     "which": "say which device an image selects here, and why not the others",
-    "run": "push events through concurrent streams on several backends",
     "cache": "show or empty the cache of compiled kernels",
-    "doctor": "print what a bug report needs, and test each device",
     "new-plugin": "write a small working backend, to start your own from",
 }
 _DESCRIPTION = """\

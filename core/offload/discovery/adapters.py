@@ -4,6 +4,7 @@ An adapter is a module, and may have any of these:
 
 convert(value)       what a kernel takes in its place: an array, or a tuple or a record of them
 mark_written(value)  hears that offload is about to write the value's memory
+as_member(value)     the value as an image's one Member, for `ol.load`; or None
 """
 
 import functools
@@ -20,6 +21,7 @@ _GROUP = "offload.arguments.v1"
 class Adapter(NamedTuple):
     convert: Callable[[Any], Any] = lambda value: value
     mark_written: Callable[[Any], None] = lambda value: None
+    as_member: Callable[[Any], Any] = lambda value: None
 
 
 @functools.cache

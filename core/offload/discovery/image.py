@@ -9,7 +9,7 @@ from typing import Any
 
 from offload.backend import Fit, Member
 from offload.discovery import hints
-from offload.discovery.numba_functions import cfunc_member, is_cfunc
+from offload.discovery.adapters import adapter_for
 from offload.discovery.registry import Plugin, installed
 from offload.discovery.unpacking import Piece, Unpacker
 from offload.errors import ImageError, printable
@@ -32,10 +32,10 @@ class Image:
         """Parse an image's headers. No driver is initialised and none of its code runs."""
         if isinstance(path_or_bytes, Image):
             return path_or_bytes
-        if is_cfunc(path_or_bytes):
-            origin = Origin()
-            with origin.reading():
-                member = cfunc_member(path_or_bytes)
+        kind: Any = type(path_or_bytes)
+        with (origin := Origin()).reading():
+            member = (adapter := adapter_for(kind)) and adapter.as_member(path_or_bytes)
+        if member:
             return Image(Contents(origin, Unpacker(origin), [(installed()["host"], member)]))
         origin, data = _open(path_or_bytes)
         unpacker = Unpacker(origin)

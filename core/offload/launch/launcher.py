@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import operator
 from abc import ABC, abstractmethod
@@ -16,7 +15,7 @@ from offload import trace
 from offload.backend import Grid
 from offload.backend.target import SMALL, GridKind
 from offload.discovery.adapters import mark_written
-from offload.discovery.manifests import modules_in
+from offload.discovery.manifests import part
 from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
 from offload.launch.signature import Signature
@@ -53,7 +52,7 @@ class Launchable(ABC):
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
         # A queue keeps its own launchers, since remembering it here would keep it alive.
         if is_queued := type(on) is Queue:
-            table, key = launchers_of(on), (self, shape, group, type(shape))  # type: ignore[arg-type]
+            table, key = launchers_of(on), (self, shape, group, type(shape))
         else:
             table, key = self._launchers, (on, shape, group, type(shape))  # type: ignore[assignment]
         try:
@@ -100,6 +99,7 @@ class Launchable(ABC):
 class Route:
     """A kernel, a grid and a place. `call` launches: by the fast path, once there is one."""
 
+    timeline: Any
     chosen: Placement | None = None
     plan: object = None
     bindings: Mapping[Any, Any] = MappingProxyType({})
@@ -128,9 +128,10 @@ class Route:
         if kernel._launches >= _LAUNCHES_BEFORE_FAST_PATH and not trace.enabled():
             call = Call(args, kwargs, kernel._signature, arguments, variant, found, place)
             try:
-                fast_path = fast_path or _keep(kernel._fast_paths, self.kind, _new_fast_path())
-                if fast_path:
-                    fast_path.learn(call, kernel._stored)
+                fast_path = fast_path or _keep(
+                    kernel._fast_paths, self.kind, part("fast_path").FastPath()
+                )
+                fast_path.learn(call, kernel._stored)
             except Exception as error:  # the launch has run, and the next can run the same way
                 trace.log("%s has no fast path: %r", kernel.__name__, error)
                 kernel._launches = -(1 << 62)
@@ -197,12 +198,6 @@ def variant_for(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any
 
 def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:
     return kernel.over(grid.shape, group=grid.group, on=on)
-
-
-def _new_fast_path() -> Any:
-    """It is native code, and so a package of its own. None if that is not installed."""
-    name = modules_in("offload.parts").get("fast_path")
-    return name and importlib.import_module(name).FastPath()
 
 
 def _check_written(arguments: Arguments, executable: Executable) -> None:

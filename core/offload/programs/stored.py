@@ -19,8 +19,7 @@ from offload.launch.variant import Specialisation, Variant
 from offload.programs.signatures import Declared
 from offload.runtime.array import Array
 from offload.runtime.device import Device
-from offload.runtime.device_executable import check_needs, make_executable
-from offload.runtime.executable import Executable
+from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.grids import check_group, make_grid
 from offload.runtime.places import Place, Shape, resolve_place
 from offload.runtime.state import DeviceState, Placed, Placement, state_of

@@ -13,7 +13,7 @@ from offload.backend import Memory
 from offload.errors import LaunchError, did_you_mean
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
-from offload.runtime.layout import dense_layout
+from offload.runtime.layout import as_dtype, dense_layout
 from offload.runtime.queue import Queue
 from offload.runtime.state import DeviceState, Placed, Placement
 from offload.runtime.transfer import HostArray, Region

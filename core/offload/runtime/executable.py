@@ -6,12 +6,21 @@ from typing import Any
 import numpy as np
 
 from offload.backend import Fault, Grid, Stream
-from offload.errors import KernelError, LaunchError
+from offload.discovery.manifests import part
+from offload.errors import CompileError, KernelError, LaunchError
 from offload.runtime import reports
 from offload.runtime.launch import Launch, pointer_to, submit_launch
 from offload.runtime.reports import Inbox, Site
-from offload.runtime.state import Placement
+from offload.runtime.state import DeviceState, Placement
 from offload.runtime.transfer import Region
+
+_CURES = {
+    "float64": "use float32 arrays, and ol.f32() where two Python floats meet",
+    "int64 atomics": "use an array of 32-bit numbers",
+    "subgroups": "use shared memory or group operations",
+    "exact float32": 'its division, square root or subnormals are inexact; use math="default"',
+    "float32 subnormals": 'it flushes them to zero; use math="default"',
+}
 
 
 class Executable:
@@ -86,3 +95,28 @@ class _Sending:
             self._executable.run(stream, launch, inbox)
         finally:
             inbox.deliver()
+
+
+def check_needs(name: str, facts: dict[str, Any], device: DeviceState) -> None:
+    description = device.description
+    for need in facts.get("needs", ()):
+        if need in description.lacks:
+            lines = facts.get("float64_lines") if need == "float64" else None
+            where = f"{', '.join(lines)}: " if lines else ""
+            raise CompileError(
+                f"{where}{name} needs {need}, which {device.term} lacks; {_CURES[need]}"
+            )
+    if (size := facts.get("shared_bytes", 0)) > description.max_shared_bytes:
+        raise CompileError(
+            f"{name} needs {size:,} bytes of shared memory, and {device.term} has "
+            f"{description.max_shared_bytes:,}; use smaller arrays or groups"
+        )
+
+
+def make_executable(
+    device: DeviceState, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
+) -> Executable:
+    kind = (
+        part("gpu_executable").DeviceExecutable if facts["convention"] == "device" else Executable
+    )
+    return kind(device.context.find_kernel(module, symbol), facts, numba)

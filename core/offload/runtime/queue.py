@@ -24,7 +24,9 @@ class Lease(Placed):
     """Keeps a queue's timeline open. Its launchers hold this, so that it can hold them."""
 
     def __reduce__(self) -> NoReturn:
-        raise LaunchError(f"{self!r} belongs to this process; send a filter, and make a queue there")
+        raise LaunchError(
+            f"{self!r} belongs to this process; send a filter, and make a queue there"
+        )
 
     def __repr__(self) -> str:
         return f"<Queue on {self._placement.device.term}>"

@@ -9,10 +9,10 @@ from offload.backend import DirectLaunch, Grid, gpu_abi
 from offload.backend.addresses import address_of
 from offload.launch.launcher import Route
 from offload.launch.variant import Call
-from offload.runtime.fault_box import FaultBox
 from offload.runtime.timeline import Timeline
 from offload_fastpath import layout, library
 from offload_fastpath.plan import FRONT, Plan, Unsuitable, place_of
+from offload_gpu.fault_box import FaultBox
 
 _MOST_PLANS = 8
 
@@ -84,7 +84,7 @@ class FastPath:
             setup = plan.direct_call(grid)
             if timeline is not None and timeline.run_packed is not self._native.run_packed:
                 timeline.core, timeline.run_packed = plan.context.core, self._native.run_packed  # type: ignore[attr-defined]
-            return setup and (plan.record, setup, timeline, otherwise, plan)  # type: ignore[no-any-return]
+            return setup and (plan.record, setup, timeline, otherwise, plan)
         if timeline is None or plan.device.session.closed or plan.device.session.forked:
             return None
         try:

@@ -17,13 +17,13 @@ from offload.launch.signature import Constant, contents, field_names, leaves
 from offload.launch.variant import Call
 from offload.runtime.allocator import Allocation
 from offload.runtime.array import REGION, Array
-from offload.runtime.device_executable import DeviceExecutable
 from offload.runtime.executable import Executable
-from offload.runtime.fault_box import TAG_PER_TICKET
 from offload.runtime.state import state_of
 from offload.runtime.timeline import TASKS_PER_MARKER, Timeline
 from offload_fastpath import layout
 from offload_fastpath.layout import CHECK, FRONT_WORDS, WORD, record
+from offload_gpu.executable import DeviceExecutable
+from offload_gpu.fault_box import TAG_PER_TICKET
 
 _POSITIONS = (gpu_abi.SIZE, gpu_abi.GROUP_SIZE, gpu_abi.FIRST_GROUP)
 FRONT = [*(f"{name}{axis}" for name in _POSITIONS for axis in range(3)), gpu_abi.FAULT, gpu_abi.TAG]

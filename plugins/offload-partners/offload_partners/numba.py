@@ -1,10 +1,17 @@
-"""Lets Numba's `@njit` code take a host Array as it takes a NumPy array, without a copy."""
+"""Numba's `@njit` code takes a host Array without a copy, and its `@cfunc` is an image."""
 
+import ctypes
+import os
 from typing import Any
 
 import numba
 from numba.core import boxing, cgutils, types
+from numba.core.ccallback import CFunc
 from numba.extending import NativeValue, models, register_model, unbox
+
+from offload.backend import Argument
+from offload.backend.target import LoadedFunction
+from offload.errors import ImageError
 
 
 class OffloadArray(types.Array):
@@ -32,3 +39,25 @@ def _unbox(type: OffloadArray, array: Any, context: Any) -> Any:
 
 register_model(OffloadArray)(models.ArrayModel)
 unbox(OffloadArray)(_unbox)
+
+
+def as_member(cfunc: Any) -> LoadedFunction | None:
+    """A `@cfunc` as an image with one kernel."""
+    if not isinstance(cfunc, CFunc):
+        return None
+    try:
+        parameters = tuple(map(_argument, cfunc.ctypes.argtypes))
+    except TypeError as error:
+        raise ImageError(f"{cfunc.__name__} must take only numbers and pointers: {error}") from None
+    member = LoadedFunction(
+        "host", os.uname().machine, {cfunc.__name__: parameters}, memoryview(b"")
+    )
+    member.address, member.owner = cfunc.address or 0, cfunc
+    return member
+
+
+def _argument(kind: Any) -> Argument:
+    code = kind._type_
+    if not isinstance(code, str) or code == "P":
+        return Argument(ctypes.sizeof(kind), "pointer")
+    return Argument(ctypes.sizeof(kind), "float" if code in "fd" else "integer")

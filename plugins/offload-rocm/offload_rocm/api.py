@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from offload.backend import Unavailable
-from offload.backend.gpu_driver import DriverError
+from offload_gpu.driver import DriverError
 
 _CODES = {"p": ctypes.c_void_p, "i": ctypes.c_int, "u": ctypes.c_uint, "z": ctypes.c_size_t}
 _CODES |= {"b": ctypes.c_ubyte, "h": ctypes.c_ushort}

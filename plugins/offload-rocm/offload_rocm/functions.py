@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from offload.backend.gpu_driver import Api
+from offload_gpu.driver import Api
 from offload_rocm.api import CONSTANTS, check, library, output
 
 _HOST = -1
@@ -66,7 +66,7 @@ def api() -> Api:
             "pinned": _giving(hip.hipHostMalloc, pinning),
         },
         free=_checked(hip.hipFree),
-    free_host=_checked(hip.hipHostFree),
+        free_host=_checked(hip.hipHostFree),
         host_register=_checked(hip.hipHostRegister, CONSTANTS["hipHostRegisterPortable"]),
         host_unregister=_checked(hip.hipHostUnregister),
         prefetch=_prefetch,

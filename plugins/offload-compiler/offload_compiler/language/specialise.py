@@ -12,8 +12,7 @@ from offload.cache import Entry, cache_in
 from offload.errors import LaunchError
 from offload.launch.signature import Aggregate, Constant
 from offload.launch.variant import Specialisation, Variant
-from offload.runtime.device_executable import check_needs, make_executable
-from offload.runtime.executable import Executable
+from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.state import DeviceState
 from offload.trace import log, traced
 from offload_compiler.language.captures import Captures, guards_hold

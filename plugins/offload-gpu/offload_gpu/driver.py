@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from offload.backend import addresses, dlpack
+from offload.backend import Member, addresses, dlpack
 from offload.backend.addresses import Marker, address_of, launch_sizes
 from offload.backend.driver import (
     AsynchronousStream,
@@ -19,9 +19,8 @@ from offload.backend.driver import (
     Memory,
     Pointer,
 )
+from offload.backend.formats import elf
 from offload.errors import BackendError, LaunchError
-from offload.images import elf
-from offload.images.member import Member
 
 Function = Callable[..., Any]
 

@@ -7,46 +7,16 @@ from typing import Any
 import numpy as np
 
 from offload.backend import Grid, Pointer, Stream, gpu_abi
-from offload.errors import CompileError, KernelError
+from offload.errors import KernelError
 from offload.runtime import grids
 from offload.runtime.executable import Executable
-from offload.runtime.fault_box import FaultBox
 from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox
 from offload.runtime.state import DeviceState, Placement, finish
 from offload.runtime.transfer import scratch
+from offload_gpu.fault_box import FaultBox
 
 _NO_MESSAGES = np.zeros(gpu_abi.FIRST_MESSAGE, np.int64)
-_CURES = {
-    "float64": "use float32 arrays, and ol.f32() where two Python floats meet",
-    "int64 atomics": "use an array of 32-bit numbers",
-    "subgroups": "use shared memory or group operations",
-    "exact float32": 'its division, square root or subnormals are inexact; use math="default"',
-    "float32 subnormals": 'it flushes them to zero; use math="default"',
-}
-
-
-def check_needs(name: str, facts: dict[str, Any], device: DeviceState) -> None:
-    description = device.description
-    for need in facts.get("needs", ()):
-        if need in description.lacks:
-            lines = facts.get("float64_lines") if need == "float64" else None
-            where = f"{', '.join(lines)}: " if lines else ""
-            raise CompileError(
-                f"{where}{name} needs {need}, which {device.term} lacks; {_CURES[need]}"
-            )
-    if (size := facts.get("shared_bytes", 0)) > description.max_shared_bytes:
-        raise CompileError(
-            f"{name} needs {size:,} bytes of shared memory, and {device.term} has "
-            f"{description.max_shared_bytes:,}; use smaller arrays or groups"
-        )
-
-
-def make_executable(
-    device: DeviceState, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
-) -> Executable:
-    kind = DeviceExecutable if facts["convention"] == "device" else Executable
-    return kind(device.context.find_kernel(module, symbol), facts, numba)
 
 
 class DeviceExecutable(Executable):

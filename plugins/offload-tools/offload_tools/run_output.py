@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from offload.cli.output import print_json, print_table
-from offload.cli.results import for_json
 from offload.runtime.device import Device
 from offload.streams import Report
 from offload.streams.local import Layout
+from offload_tools.results import for_json
 
 _BAR = 30
 

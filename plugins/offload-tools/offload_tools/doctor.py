@@ -69,7 +69,7 @@ def _settings(settings: Settings) -> dict[str, dict[str, Any]]:
 
 
 def _examine(plugin: Plugin) -> dict[str, Any]:
-    command = [sys.executable, "-P", "-m", "offload.cli.examination", plugin.name]
+    command = [sys.executable, "-P", "-m", "offload_tools.examination", plugin.name]
     try:
         result = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=_SECONDS_PER_BACKEND
