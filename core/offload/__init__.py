@@ -59,12 +59,12 @@ def __getattr__(name: str) -> object:
     try:
         module = __import__(_MODULE_OF[name], fromlist=[name])
     except ModuleNotFoundError as error:
-        if error.name not in ("offload_compiler", "llvmlite"):
+        if (package := str(error.name).partition(".")[0]) not in ("offload_compiler", "llvmlite"):
             raise
         from offload.errors import CompilerMissingError
 
         raise CompilerMissingError(
-            f"ol.{name} needs the kernel compiler, and the package {error.name} is missing; "
+            f"ol.{name} needs the kernel compiler, and the package {package} is missing; "
             "install offload whole, with its dependencies. Images load and run without it"
         ) from None
     value = globals()[name] = getattr(module, name)

@@ -117,6 +117,16 @@ def test_one_queue_reuses_a_block_before_its_work_has_run():
     assert (results.numpy().T == np.arange(20)).all()
 
 
+def test_a_full_device_waits_for_a_block_that_another_queue_has_freed():
+    device = ol.device("alpha")
+    first, second, size = device.queue(), device.queue(), device.info["memory_bytes"] * 3 // 4
+    device.empty(size, np.uint8)[:1].copy_from(np.ones(1, np.uint8), on=first)
+    again = device.empty(size, np.uint8)
+    again[:1].fill(2, on=second)
+    second.synchronize(), first.synchronize()
+    assert again[:1].numpy()[0] == 2
+
+
 @pytest.mark.parametrize("size", [(1 << 16) + 1, (1 << 20) + 1, 3_000_001, (1 << 23) - 1])
 def test_a_large_block_wastes_at_most_an_eighth_and_trim_returns_it(size):
     device = ol.device("alpha")

@@ -26,7 +26,7 @@ from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.executable import Executable
 from offload.runtime.places import Place, Shape, check_place
-from offload.runtime.queue import Queue, launchers_of, lease_of
+from offload.runtime.queue import Lease, Queue, launchers_of, lease_of
 from offload.runtime.selection import device as find_device
 from offload.runtime.state import Placed, Placement, placement_of
 
@@ -159,6 +159,12 @@ class Route:
             self.chosen = placement_of(device)
         return self.chosen
 
+    def __repr__(self) -> str:
+        (shape, group, _), on = self.grid, self.where
+        on = (Lease(on) if on.timeline else on.device) if isinstance(on, Placement) else on
+        options = f", group={group}" * bool(group) + f", on={on!r}" * (on is not None)
+        return f"{self.kernel.__name__}.over({shape}{options})"
+
 
 class Launcher:
     """Made by `kernel.over(shape)`. Reusable, from any thread."""
@@ -187,9 +193,7 @@ class Launcher:
         return _restore, (self._route.kernel, self._route.grid, self._on)
 
     def __repr__(self) -> str:
-        shape, group, _ = self._route.grid
-        options = f", group={group}" * bool(group) + f", on={self._on!r}" * (self._on is not None)
-        return f"{self._route.kernel.__name__}.over({shape}{options})"
+        return repr(self._route)
 
 
 def variant_for(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:

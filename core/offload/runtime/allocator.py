@@ -126,15 +126,19 @@ class Allocator:
             return Allocation(self, exact, self._allocate_in_need(exact))
 
     def settle(self, allocation: Allocation, timeline: Timeline | None) -> None:
-        with self._lock:
-            earlier = _pending(allocation.earlier or {})
+        with self._lock, contextlib.suppress(MemoryError):
+            earlier = _pending(allocation.earlier or _NONE)
             if earlier and timeline not in earlier and not allocation.reads:  # its first use
                 bin, given_up = allocation.bin, (allocation.memory, earlier)
                 found = self._take(bin, {timeline})
-                allocation.memory, earlier = found or (self._allocate_in_need(bin), {})
+                allocation.memory, earlier = found or (self._allocate_block(*bin), _NONE)
                 self._busy[bin].append(given_up)
             allocation.reads.update(earlier | allocation.reads)
             allocation.earlier = earlier or None
+            return
+        for other, ticket in earlier.items():  # there is no room for another block
+            other.reach(ticket)
+        allocation.earlier = None
 
     def give_back(self, allocation: Allocation) -> None:
         memory = allocation.memory

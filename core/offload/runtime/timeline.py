@@ -384,6 +384,8 @@ class Timeline:
         assert self.device_stream is not None
         try:
             with self.lock:
+                if self._inert:  # a shutdown has come between
+                    return
                 self._markers.append((self.issued, self._mark()))
                 while self._markers and self.device_stream.done(self._markers[0][1]):
                     self._retire(self._markers.popleft()[0])
