@@ -22,6 +22,8 @@ _EXPORTS = {
     "offload_compiler.library.algorithms.sort": "argsort sort",
     "offload_compiler.library.algorithms.select": "compress nonzero",
     "offload_compiler.library.algorithms.histogram": "histogram",
+    "offload_compiler.language.derivative": "derivative",
+    "offload_compiler.library.elementwise.ufunc": "elementwise",
     "offload_compiler.language.bits": "bitcast fma leading_zeros popcount trailing_zeros",
     "offload_compiler.language.intrinsics": (
         "atomic_add atomic_and atomic_cas atomic_exchange atomic_max atomic_min atomic_or "

@@ -27,6 +27,7 @@ from offload_compiler.language.bits import fma as fma
 from offload_compiler.language.bits import leading_zeros as leading_zeros
 from offload_compiler.language.bits import popcount as popcount
 from offload_compiler.language.bits import trailing_zeros as trailing_zeros
+from offload_compiler.language.derivative import derivative as derivative
 from offload_compiler.language.intrinsics import atomic_add as atomic_add
 from offload_compiler.language.intrinsics import atomic_and as atomic_and
 from offload_compiler.language.intrinsics import atomic_cas as atomic_cas
@@ -87,5 +88,6 @@ from offload_compiler.library.algorithms.select import compress as compress
 from offload_compiler.library.algorithms.select import nonzero as nonzero
 from offload_compiler.library.algorithms.sort import argsort as argsort
 from offload_compiler.library.algorithms.sort import sort as sort
+from offload_compiler.library.elementwise.ufunc import elementwise as elementwise
 
 __version__: str

@@ -75,3 +75,16 @@ def test_axes_segments_selection_and_histograms(device):
         (ol.histogram(moved, 8, (-2, 1), on=queue)[0], np.histogram(data, 8, (-2, 1))[0]),
     ]:
         np.testing.assert_array_equal(actual.numpy(), expected, strict=True)
+
+
+def damped(x, rate):
+    terms = ol.private(3, ol.f32)
+    for k in range(3):
+        terms[k] = np.exp(-rate * x) if k < x else x * rate
+    return terms[int(x) % 3]
+
+
+def test_an_elementwise_derivative_broadcasts(device):
+    x, rate = np.float32([[0], [1.5], [5]]), np.float32([0.5, 2])
+    slopes = ol.elementwise(ol.derivative(damped, wrt=1))(device.array(x), rate)
+    np.testing.assert_allclose(slopes.numpy(), -x * np.exp(-rate * x), rtol=1e-5)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, intrinsics, math_calls, python_builtins
+from offload_compiler.frontend import classes, derivatives, intrinsics, math_calls, python_builtins
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.members import get_attribute, has_members
 from offload_compiler.frontend.values import (
@@ -24,7 +24,9 @@ from offload_compiler.language.classes import Generated
 
 Keywords = Mapping[str, AnyValue]
 
-_HANDLERS = python_builtins.HANDLERS | math_calls.HANDLERS | intrinsics.HANDLERS
+_HANDLERS = (
+    python_builtins.HANDLERS | math_calls.HANDLERS | intrinsics.HANDLERS | derivatives.HANDLERS
+)
 _NEW_ARRAYS = ("zeros", "ones", "empty", "full", "array", "arange", "zeros_like", "empty_like")
 _CURES = {
     **{

@@ -57,6 +57,8 @@ class Unit:
         self.translations: dict[Hashable, Translation] = {}
         self.stack: list[python_types.FunctionType] = []
         self.library_depth = 0
+        self.library_calls: dict[ir.Function, tuple[str, Sequence[ir.Value]]] = {}
+        """For each translation of a library function: its name, and one call's arguments."""
         self.numba_functions: list[Any] = []
 
 
@@ -175,7 +177,12 @@ class Frame:
         exact, self.builder.exact = self.builder.exact, True
         self.unit.library_depth += 1
         try:
-            return self.call(self.unit.library(name), *args)
+            before = len(self.builder.statements)
+            result = self.call(self.unit.library(name), *args)
+            for op in ir.operations(self.builder.statements[before:]):
+                if op.name == "call":
+                    self.unit.library_calls[op.callee] = name, args
+            return result
         finally:
             self.unit.library_depth -= 1
             self.builder.exact = exact

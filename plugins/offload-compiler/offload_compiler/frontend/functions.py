@@ -9,7 +9,7 @@ from typing import Any
 
 from offload.errors import CompileError
 from offload_compiler import ir
-from offload_compiler.frontend import calls, classes, overflow
+from offload_compiler.frontend import calls, classes, derivatives, overflow
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
@@ -30,6 +30,7 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.language.captures import Helper, Scope, builtin_name, is_numba_function
 from offload_compiler.language.classes import is_value_class
+from offload_compiler.language.derivative import Derivative
 
 Keywords = Mapping[str, AnyValue]
 
@@ -41,6 +42,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         return classes.construct(frame, callee, args, kwargs)
     if is_numba_function(callee):
         return call_numba(frame, callee, args, kwargs)
+    if isinstance(callee, Derivative):
+        return derivatives.call(frame, callee, args, kwargs)
     if isinstance(callee, Helper):
         body, backend = callee._body_for(frame.unit.backend), frame.unit.backend
         others = callee._backends()

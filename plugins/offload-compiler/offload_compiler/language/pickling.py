@@ -1,8 +1,10 @@
 """Sends a kernel whole, with its source and its helpers', to a process that cannot import it."""
 
 import functools
+import inspect
 import linecache
 import pickle
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -30,3 +32,19 @@ def loads(make: Callable[..., Any], data: bytes) -> Any:
             function.__code__ = function.__code__.replace(co_filename=filename)
             first_seen_sources[function.__code__] = lines
     return made
+
+
+def is_sent_whole(function: Any) -> bool:
+    """Whether cloudpickle is in use, and a worker could not import the function."""
+    function = inspect.unwrap(function)
+    is_local = isinstance(function, types.FunctionType) and (
+        function.__module__ == "__main__" or "<" in function.__qualname__
+    )
+    return is_local and "cloudpickle" in sys.modules
+
+
+def reduce_wrapper(make: Callable[..., Any], function: Any, arguments: tuple[Any, ...]) -> Any:
+    """The `__reduce__` of `make(*arguments)`, which wraps `function`."""
+    if not is_sent_whole(function):
+        return make, arguments
+    return loads, (make, dumps(sys.modules["cloudpickle"], function, arguments))

@@ -35,6 +35,8 @@ class Definition(NamedTuple):
     math: str
     options: Mapping[str, Mapping[str, Any]]
     overflow: str = "wrap"
+    is_interpretable: bool = True
+    """False for a kernel that the interpreter itself launches."""
 
 
 class Specialiser:
@@ -51,7 +53,7 @@ class Specialiser:
         captures = self._snapshot(variant)
         key = self._key(variant, captures)
         # The interpreter runs the very functions that it was given, and not equal ones.
-        is_interpreted = variant.device.session.settings.interpret
+        is_interpreted = self._is_interpreted(variant)
         executable = None if is_interpreted else self._by_key.get((key, variant.device))
         if executable is None:
             if previous is not None and not is_interpreted:
@@ -70,6 +72,9 @@ class Specialiser:
             analysis = self._analyse(variant, self._snapshot(variant))
             lowered = target_of(variant.device).stages(analysis, self._options(variant))
             return {"ir": format_kernel(analysis.kernel), **lowered}
+
+    def _is_interpreted(self, variant: Variant) -> bool:
+        return variant.device.session.settings.interpret and self._definition.is_interpretable
 
     def _options(self, variant: Variant) -> Mapping[str, Any]:
         return self._definition.options.get(variant.device.plugin.name, {})
@@ -103,7 +108,7 @@ class Specialiser:
 
     def _obtain(self, variant: Variant, captures: Captures, key: str) -> Executable:
         device, settings = variant.device, variant.device.session.settings
-        if settings.interpret:
+        if self._is_interpreted(variant):
             return self._interpret(variant, captures)
         cache = cache_in(settings.cache)
         numba_functions: list[Any] = []
@@ -151,7 +156,7 @@ class Specialiser:
         from offload_compiler.library.math import find
         from offload_compiler.pipeline import Request, analyse
 
-        function, checked, math, _, overflow = self._definition
+        function, checked, math, _, overflow, _ = self._definition
         backend, signature = variant.device.plugin.name, dict(variant.signature)
         return analyse(
             Request(

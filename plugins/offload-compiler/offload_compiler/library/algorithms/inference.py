@@ -20,17 +20,21 @@ class Result(NamedTuple):
     items: tuple["Result", ...] | None
     """Of a tuple."""
     description: str
+    kind: Any = None
+    """The class of a tuple, or of a Python number."""
 
 
 class Operand(NamedTuple):
     kind: Any
     """A dtype, or the class of a Python number."""
-    rank: int = 0
+    shape: tuple[int, ...] = ()
 
     def example(self) -> Any:
         if not isinstance(self.kind, np.dtype):
             return self.kind(1)
-        return np.zeros((1,) * self.rank, self.kind) if self.rank else self.kind.type(1)
+        if self.kind.names:
+            return np.zeros(self.shape, self.kind)
+        return np.broadcast_to(self.kind.type(1), self.shape) if self.shape else self.kind.type(1)
 
 
 def _call(function: Any, args: Any) -> Any:
@@ -51,26 +55,32 @@ def infer(function: Any, operands: Any, backend: str) -> Result:
     kinds: Any = tuple([type(o.kind) for o in operands])  # since dtype("f8") == float
     slot = _slot(function, backend, operands, kinds)
     if not (slot and guards_hold(slot[0][1])):
-        slot[:] = [_translate(function, operands, backend)]
+        examples = tuple(operand.example() for operand in operands)
+        slot[:] = [_translate(function, _signature(function, examples), backend)]
     return slot[0][0]
 
 
-def _translate(
-    function: Any, operands: tuple[Operand, ...], backend: str
-) -> tuple[Result, list[Guard]]:
+def infer_call(function: Any, args: tuple[Any, ...], backend: str) -> Result:
+    """For any arguments that a kernel takes."""
+    slot = _slot(function, backend, signature := _signature(function, args))
+    if not (slot and guards_hold(slot[0][1])):
+        slot[:] = [_translate(function, signature, backend)]
+    return slot[0][0]
+
+
+def _signature(function: Any, args: tuple[Any, ...]) -> Any:
+    arguments = Arguments(function.__name__, is_constant)
+    return ("function", arguments.add("function", function)), ("args", arguments.add("args", args))
+
+
+def _translate(function: Any, signature: Any, backend: str) -> tuple[Result, list[Guard]]:
     from offload_compiler.library.math import find
     from offload_compiler.pipeline import Request, analyse, compiling
 
-    name, captures = getattr(function, "__name__", "the function"), Captures()
+    captures, grid = Captures(), GridKind(1, None, True)
     captures.add((_probe, function))
-    arguments = Arguments(name, is_constant)
-    signature = {
-        "function": arguments.add("function", function),
-        "args": arguments.add("args", tuple(operand.example() for operand in operands)),
-    }
-    grid = GridKind(1, None, True)
-    with compiling(name):
-        request = Request(_probe, signature, captures, grid, backend, True, "default", find)
+    with compiling(function.__name__):
+        request = Request(_probe, dict(signature), captures, grid, backend, True, "default", find)
         notes = analyse(request).translation.notes
     (called,) = (note.callee for note in notes.values() if note.callee is not None)
     return _describe(called.result), captures.guards
@@ -83,9 +93,10 @@ def _describe(value: Any) -> Result:
     if value is None:
         return Result(None, (), None, "nothing")
     if isinstance(value, ir.Value):
-        return Result(value.type.dtype, (), None, describe(value))
+        kind = type(value.type.dtype.type().item()) if value.type.weak else None
+        return Result(value.type.dtype, (), None, describe(value), kind)
     if isinstance(value, Struct) and issubclass(value.kind, tuple):
-        return Result(None, (), tuple(map(_describe, value.items)), describe(value))
+        return Result(None, (), tuple(map(_describe, value.items)), describe(value), value.kind)
     extents = getattr(value, "shape", ())
     shape = tuple(int(n.value) if isinstance(n, ir.Const) else None for n in extents)
     return Result(getattr(value, "dtype", None), shape, None, describe(value))

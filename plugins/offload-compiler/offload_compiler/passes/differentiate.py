@@ -1,0 +1,179 @@
+"""Forward-mode differentiation: beside each active value, compute its tangent.
+
+    %1 = mul %0, %0            %1 = mul %0, %0
+    store %p, %1               %2 = add (mul %t0, %0), (mul %0, %t0)
+                               store %p, %1
+                               store %tp, %2
+
+Branches and loops carry tangents as further values, and active storage gets a shadow.
+"""
+
+from collections.abc import Callable, Sequence
+
+from offload_compiler import ir
+from offload_compiler.analysis.activity import active_values
+from offload_compiler.passes.rewrite import Rewriter
+
+Partials = Callable[[ir.Builder, ir.Function, Sequence[ir.Value], ir.Value], Sequence[ir.Value]]
+"""Emits the derivatives of a call's result by each of its arguments."""
+
+LINEAR = frozenset({"add", "sub", "neg", "cast", "select", "shuffle", "group_sum", "group_scan"})
+"""The tangent is the same operation on the tangents."""
+STEPS = frozenset({"floor", "ceil", "trunc", "rint"})
+
+_REASONS = {
+    "bitcast": "reads the bits of",
+    "atomic": "makes an atomic update with",
+    "external": "calls compiled code on",
+}
+
+
+class NotDifferentiable(Exception):
+    def __init__(self, problem: str, cure: str, where: tuple[str, int] | None = None) -> None:
+        super().__init__(problem + (f", at {where[0]}:{where[1]}" if where else ""))
+        self.cure = cure
+
+
+def differentiate(function: ir.Function, by: ir.Value, partials: Partials) -> ir.Function:
+    """The result takes the same parameters, and gives the tangent of each float and pointer.
+
+    The only calls left in `function` must be those that `partials` knows.
+    """
+    results = [r for r in function.body.results if r.type.is_float or r.type.is_pointer]
+    active = active_values(function, [by, *results])
+    inputs = (v for statement in ir.walk([function.body]) for v in ir.inputs(statement))
+    outside = [*function.params, *(v for v in inputs if isinstance(v, ir.Const))]
+    if any(value.type.is_pointer and value in active for value in outside):
+        raise NotDifferentiable(
+            "it writes a value that depends on the argument to an array from outside, or gives "
+            "such an array in place of one of its own",
+            "make the array inside the function, and copy into it",
+        )
+    return _Differentiator(active, partials).derivative(function, by)
+
+
+class _Differentiator(Rewriter):
+    def __init__(self, active: set[ir.Value], partials: Partials) -> None:
+        super().__init__()
+        self._active = active
+        self._partials = partials
+        self._tangents: dict[ir.Value, ir.Value] = {}
+
+    def derivative(self, function: ir.Function, by: ir.Value) -> ir.Function:
+        self.define(function.params, function.params)
+        self._tangents[by], results = ir.Const(by.type, 1.0), function.body.results
+        with self.builder.block() as body:
+            self.block(function.body)
+            chosen = [self._tangents[r] if r in self._active else self.value(r) for r in results]
+            self.builder.jump(body, chosen)
+        body.results = [ir.Value(result.type) for result in results]
+        return ir.Function(function.name, function.params, body)
+
+    def define(self, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
+        """The tangents may follow the values."""
+        super().define(old, new[: len(old)])
+        self._tangents.update(
+            zip(filter(self._active.__contains__, old), new[len(old) :], strict=False)
+        )
+
+    def _tangent(self, value: ir.Value) -> ir.Value:
+        return self._tangents[value] if value in self._active else ir.Const(value.type, 0.0)
+
+    def _extended(self, values: Sequence[ir.Value], targets: Sequence[ir.Value]) -> list[ir.Value]:
+        pairs = zip(values, targets, strict=True)
+        return [*self.all(values), *(self._tangent(v) for v, to in pairs if to in self._active)]
+
+    def jump(self, jump: ir.Jump) -> None:
+        args = self._extended(jump.args, jump.target.results)
+        self.builder.jump(self.blocks[jump.target], args, jump.when and self.value(jump.when))
+
+    def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
+        with self.copying(loop, self._extended(loop.inits, loop.params)) as copy:
+            self.define(loop.params, copy.params)
+            self.statements(loop.body)
+            if self.builder.reachable and loop.nexts is not None:
+                copy.nexts = self._extended(loop.nexts, loop.params)
+
+    def op(self, op: ir.Op) -> None:
+        super().op(op)
+        is_fed = any(arg in self._active for arg in op.args)
+        if is_fed and op.name in _REASONS:
+            raise NotDifferentiable(
+                f"it {_REASONS[op.name]} a value that depends on the argument",
+                "write that step with arithmetic and math functions",
+                op.where,
+            )
+        if op.name in ir.ACCESSES:
+            if is_fed and op.access.element is not None and op.element.is_float:
+                self._access_shadow(op)
+        elif op.results and op.result in self._active:
+            self._tangents[op.result] = self._result_tangent(op)
+
+    def _access_shadow(self, op: ir.Op) -> None:
+        old = ir.Address.of(op)
+        args = self.all(op.args)
+        args[0] = self._tangents[old.base]
+        args[len(args) - len(old.operands) :] = map(self._tangent, old.operands)
+        loaded = self.builder.emit(op.name, args, [r.type for r in op.results], op.access)
+        self._tangents.update(zip(op.results, loaded, strict=True))
+
+    def _result_tangent(self, op: ir.Op) -> ir.Value:
+        builder, type = self.builder, op.result.type
+        if op.name == "storage":
+            return builder.op(op.name, type=type, info=ir.Storage(op.storage.size, op.storage.unit))
+        if op.name in STEPS:
+            return ir.Const(type, 0.0)
+        args, result = self.all(op.args), self.value(op.result)
+        if op.name in LINEAR:
+            is_carried = [arg.type.is_float or arg.type.is_pointer for arg in op.args]
+            args = [
+                self._tangent(old) if carried else new
+                for old, new, carried in zip(op.args, args, is_carried, strict=True)
+            ]
+            if op.name in ir.PURE:
+                return builder.op(op.name, *args, type=type)
+            return builder.emit(op.name, args, [type], op.info)[0]
+        if op.name in CHOICES:
+            tangents = [self._tangent(arg) for arg in op.args]
+            return CHOICES[op.name](builder, args, tangents)
+        if op.name == "call":
+            factors = self._partials(builder, op.callee, args, result)
+        elif op.name in FACTORS:
+            factors = FACTORS[op.name](builder, result, *args)
+        else:
+            raise NotDifferentiable(
+                f"{op.name} has no derivative", "apply it outside the function", op.where
+            )
+        # An inactive argument has no term at all, since its factor may be inf or nan.
+        total: ir.Value | None = None
+        for arg, factor in zip(op.args, factors, strict=True):
+            if arg in self._active:
+                term = builder.op("mul", builder.cast(factor, type), self._tangents[arg])
+                total = term if total is None else builder.op("add", total, term)
+        assert total is not None
+        return total
+
+
+def _one(like: ir.Value, value: float = 1.0) -> ir.Value:
+    return ir.Const(like.type, value)
+
+
+def _sign(b: ir.Builder, x: ir.Value) -> ir.Value:
+    return b.op("copysign", _one(x), x)
+
+
+FACTORS: dict[str, Callable[..., Sequence[ir.Value]]] = {
+    "mul": lambda b, r, x, y: (y, x),
+    "fma": lambda b, r, x, y, z: (y, x, _one(r)),
+    "div": lambda b, r, x, y: (b.op("div", _one(r), y), b.op("neg", b.op("div", r, y))),
+    "sqrt": lambda b, r, x: (b.op("div", _one(r, 0.5), r),),
+    "copysign": lambda b, r, x, y: (b.op("mul", _sign(b, x), _sign(b, y)), _one(r, 0.0)),
+}
+"""From the result and the arguments, the partial derivative by each argument."""
+
+CHOICES: dict[str, Callable[[ir.Builder, list[ir.Value], list[ir.Value]], ir.Value]] = {
+    "min": lambda b, x, t: b.op("select", b.op("lt", x[1], x[0]), t[1], t[0]),
+    "max": lambda b, x, t: b.op("select", b.op("gt", x[1], x[0]), t[1], t[0]),
+    "abs": lambda b, x, t: b.op("select", b.op("lt", x[0], _one(x[0], 0.0)), b.op("neg", *t), *t),
+}
+"""From the arguments and their tangents, the tangent of the one that is chosen."""
