@@ -99,7 +99,7 @@ class _Poller(Rewriter):
 
     def _can_strip(self, loop: ir.For) -> bool:
         """Not where a round already costs far more than a poll, and LLVM would gain nothing."""
-        if any(op.name in ir.SERIAL for op in ir.operations(loop.body)):
+        if any(map(self._is_slow, ir.operations(loop.body))):
             return False
         if any(inner in self._long for inner in ir.loops(loop.body)):
             return False
@@ -109,6 +109,10 @@ class _Poller(Rewriter):
         return lanes is None or (
             lanes.is_uniform(loop.start) and not any(s in lanes.partial for s in loop.body)
         )
+
+    def _is_slow(self, op: ir.Op) -> bool:
+        axes = range(op.access.rank) if op.name in ir.ACCESSES else ()
+        return op.name in ir.SERIAL or not all(self._ranges.is_in_bounds(op, axis) for axis in axes)
 
     def _strip_mine(self, loop: ir.For, inits: Sequence[ir.Value], cost: int) -> None:
         builder, op, type = self.builder, self.builder.op, loop.counter.type
