@@ -300,3 +300,23 @@ def test_a_phase_of_nested_jagged_loops_runs_lane_by_lane(kernel):
         seen = [sum((x[i:] < x[i]).sum() for i in range(me, length, 64)) for me in range(64)]
         kept = [me + 1000 * len(range(me, length, 64)) for me in range(64)]
         assert (out == np.array(seen[::-1]) * 1_000_000 + kept).all()
+
+
+def test_a_scatter_checked_early_still_wraps_and_reports(kernel):
+    def deposit(grid, rows, columns):
+        row, column = rows[ol.global_id()], columns[ol.global_id()]
+        for a in range(2):
+            for b in range(2):
+                ol.atomic_add(grid, (row + a, column + b), 1 + a + 2 * b)
+
+    launch = kernel(deposit, 8).over(999)
+    rows, columns = RANDOM.integers(0, 6, (2, 999))
+    rows[::50] = -3
+    grid, expected = np.zeros((2, 7, 7), np.int64)
+    launch(grid, rows, columns)
+    for a, b in np.ndindex(2, 2):
+        np.add.at(expected, (rows + a, columns + b), 1 + a + 2 * b)
+    assert (grid == expected).all()
+    rows[77], columns[77] = 2, 6
+    with pytest.raises(IndexError, match=r"index \(2, 7\)"):
+        launch(grid, rows, columns)

@@ -3,6 +3,7 @@
 from offload_compiler import ir
 from offload_compiler.passes.manager import Pass, check_names, observe, run_passes
 from offload_host.passes.barrier_fission import split_at_barriers
+from offload_host.passes.early_checks import check_early
 from offload_host.passes.guard_widening import widen_guards
 from offload_host.passes.idle_vectors import skip_idle_vectors
 from offload_host.passes.inline_loops import inline_loops
@@ -48,6 +49,7 @@ GENERAL: _Passes = (
 SPECULATIVE: _Passes = (
     Pass("host.guard-widening", widen_guards),
     LOOP_VERSIONING,
+    Pass("host.early-checks", check_early),
     Pass("host.prefetch", mark_prefetches),
     *GENERAL,
 )

@@ -1,7 +1,7 @@
 """Decide comparisons from ranges, which removes needless checks, and reuse equal operations.
 
-A load is reused too, until anything may have been written. One from a table, at a constant index,
-is that element.
+A load gives what was last loaded from or stored to its place, unless that may have changed.
+One from a table, at a constant index, is that element.
 
 %i = local_id<0>                  %i = local_id<0>
 %1 = lt %i, 0                     %2 = add %i, 1
@@ -15,6 +15,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.analysis.memory import Contents, Held, Place
 from offload_compiler.analysis.ranges import Ranges, ranges_of
 from offload_compiler.passes.rewrite import Rewriter
 
@@ -23,47 +24,55 @@ def simplify(kernel: ir.Kernel) -> ir.Kernel:
     return _Simplifier(ranges_of(kernel)).kernel(kernel)
 
 
-def _may_write(op: ir.Op) -> bool:
-    return op.name in ir.CLOBBERS or (op.name == "load" and op.access.ordered)
-
-
 class _Simplifier(Rewriter):
     def __init__(self, ranges: Ranges) -> None:
         super().__init__()
         self._ranges = ranges
         self._available: dict[Hashable, ir.Value] = {}
-        self._memory = 0
-        """Counts what may have changed it."""
+        self._memory = Contents()
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
-        self._memory += any(map(_may_write, ir.operations(loop.body)))
+        for op in ir.operations(loop.body):
+            self._memory.forget_what_changes(op)
         super().loop(loop, inits)
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
-        outer = len(self._available)
+        outer, in_memory = len(self._available), dict(self._memory.known)
         super().statements(statements)
+        self._memory.merge_with(in_memory)
         while len(self._available) > outer:
             self._available.popitem()
 
     def op(self, op: ir.Op) -> None:
-        is_load = op.name == "load" and not op.access.ordered
-        if (is_load or op.name == "locate") and (known := self._look_up(op)) is not None:
+        if op.name in ir.PURE:
+            self.values[op.result] = self._decide(op) or self._reuse(op)
+        elif op.name in ("load", "locate") and (known := self._look_up(op)) is not None:
             self.values[op.result] = known
-        elif op.name not in ir.PURE and not is_load:
-            self._memory += _may_write(op)
-            super().op(op)
-        elif (decided := self._decide(op)) is not None:
-            self.values[op.result] = decided
-        else:
-            args = [
-                (a.type, repr(a.value)) if isinstance(a, ir.Const) else a for a in self.all(op.args)
-            ]
-            detail = (self._memory, op.access.site is None) if is_load else op.info
-            key = (op.name, op.result.type, detail, op.exact, *args)
-            if key not in self._available:
+        elif op.name == "load" and not op.access.ordered:
+            if (place := Place.of(op, self.all(op.args))) not in self._memory.known:
                 super().op(op)
-                self._available[key] = self.values[op.result]
-            self.values[op.result] = self._available[key]
+                self._memory.known[place] = Held(self.values[op.result])
+            self.values[op.result] = self._memory.known[place].value
+        elif op.name == "check":
+            if (passed := (op.name, failed := self.value(op.args[0]))) not in self._available:
+                super().op(op)
+                self._available[passed] = failed
+        elif op.name == "store":
+            self._memory.store(Place.of(op, args := self.all(op.args)), args[-1])
+            super().op(op)
+        else:
+            self._memory.forget_what_changes(op)
+            super().op(op)
+
+    def _reuse(self, op: ir.Op) -> ir.Value:
+        args = [
+            (a.type, repr(a.value)) if isinstance(a, ir.Const) else a for a in self.all(op.args)
+        ]
+        key = (op.name, op.result.type, op.info, op.exact, *args)
+        if key not in self._available:
+            super().op(op)
+            self._available[key] = self.values[op.result]
+        return self._available[key]
 
     def _look_up(self, op: ir.Op) -> ir.Const | None:
         base, is_locate = self.value(op.args[0]), op.name == "locate"
@@ -79,7 +88,7 @@ class _Simplifier(Rewriter):
         return ir.Const(op.result.type, item) if item == item else None  # a nan has a payload
 
     def _decide(self, op: ir.Op) -> ir.Value | None:
-        if op.name == "load" or len(op.args) != 2 or not op.args[0].type.is_integer:
+        if len(op.args) != 2 or not op.args[0].type.is_integer:
             return None
         first, second = op.args
         (low, high), (least, greatest) = self._ranges[first], self._ranges[second]

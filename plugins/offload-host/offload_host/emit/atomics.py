@@ -1,8 +1,11 @@
 """Atomics for a vector of work-items."""
 
+import functools
+
 from offload_compiler import ir
 from offload_compiler.analysis.uses import used_values
 from offload_compiler.ir.types import SHARED
+from offload_compiler.llvm.builder import I64, Operand
 from offload_host.emit.addresses import Addresses
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.vectors import Vectors
@@ -34,21 +37,22 @@ class Atomics:
             lane_by_lane(self._v, op)
             return
         one_by_one = b.label()
-        if has_copy:
-            b.branch_if(b.invert(has_copy), one_by_one)
         place, values = self._addresses.locate(op), [self._v.vector(value) for value in at.operands]
+        if has_copy:  # after the addresses, so that neighbouring atomics share their arithmetic
+            b.branch_if(b.invert(has_copy), one_by_one, likely=False)
         if place.is_usual:
             b.branch_if(b.invert(place.is_usual), one_by_one, likely=False)
         first = b.offset(self._v.operand(at.base), place.offset)
         if place.step == op.element.size and not place.terms and op.access.atomic in REDUCTIONS:
             self._v.scalar.unlocked(op, first, values)
         else:
-            spilled = [b.variable(indices.type) for indices, _ in place.terms]
-            for variable, (indices, _) in zip(spilled, place.terms, strict=True):
+            terms = self._as_one(place.terms)
+            spilled = [b.variable(indices.type) for indices, _ in terms]
+            for variable, (indices, _) in zip(spilled, terms, strict=True):
                 b.set(variable, indices)  # loading a lane is cheaper than extracting it
             for lane in range(self._v.width):
                 pointer = b.offset(first, lane * place.step)
-                for (type, address), (_, scale) in zip(spilled, place.terms, strict=True):
+                for (type, address), (_, scale) in zip(spilled, terms, strict=True):
                     term = b.reload(type.times(0), b.offset(address, lane, type.bits // 8))
                     pointer = b.offset(pointer, term, scale)
                 self._v.scalar.unlocked(op, pointer, [b.extract(value, lane) for value in values])
@@ -57,3 +61,13 @@ class Atomics:
             b.start(one_by_one)
             lane_by_lane(self._v, op)
             b.start(done)
+
+    def _as_one(self, terms: list[tuple[Operand, int]]) -> list[tuple[Operand, int]]:
+        """Their sum, where there are several: that costs less for the vector than for each lane."""
+        if len(terms) < 2:
+            return terms
+        b = self._b
+        offsets = (
+            b.binary("mul", b.resize(term, I64, signed=True), scale) for term, scale in terms
+        )
+        return [(functools.reduce(functools.partial(b.binary, "add"), offsets), 1)]

@@ -9,6 +9,9 @@ from offload_compiler.passes.rewrite import annotate
 from offload_host.plan.lanes import lanes_of
 from offload_host.plan.variant import Form
 
+_MOST_ROWS = 12
+"""More are mostly a stencil's, and already in the cache: prefetches would crowd out the loads."""
+
 
 def mark_prefetches(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     firsts: dict[tuple[object, ...], ir.Op] = {}
@@ -19,4 +22,6 @@ def mark_prefetches(kernel: ir.Kernel, form: Form) -> ir.Kernel:
             if lanes.is_run(op) and lanes.stride(at.indices[-1]) == 1 and not lanes.waiting_at[op]:
                 row = (i.value if isinstance(i, ir.Const) else i for i in at.indices[:-1])
                 firsts.setdefault((at.base, *row), op)
+    if len(firsts) > _MOST_ROWS:
+        return kernel
     return annotate(kernel, {op: op.access._replace(hint="prefetch") for op in firsts.values()})

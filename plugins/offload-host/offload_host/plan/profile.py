@@ -37,7 +37,7 @@ class Profile(NamedTuple):
     walks_are_vectors: bool
     """Whether LLVM could vectorise each of the loops that walk."""
     walks_wait: bool
-    """Whether each round of such a loop waits long for the one before, as for a division."""
+    """Whether one has slow arithmetic, and a recurrence or a branch that keeps it scalar."""
     jagged_depth: int
     """How deep loops of differing lengths nest, from one over a work-item's own range inwards."""
     usual_type: ir.Type
@@ -178,12 +178,10 @@ def _recurs_in_memory(loop: ir.Loop) -> bool:
 def _waits(loop: ir.Loop) -> bool:
     reductions = loop.reductions if isinstance(loop, ir.For) else {}
     recurs = any(param.type.is_float and param not in reductions for param in loop.params)
-    floats = (
-        op for op in ir.operations(loop.body) if op.name in ir.PURE and op.result.type.is_float
-    )
-    return (recurs or _recurs_in_memory(loop)) and sum(
-        ir.OPS[op.name].cost for op in floats
-    ) >= _LONG_WAIT
+    branches = any(isinstance(statement, ir.Block) for statement in loop.body)
+    pure = (op for op in ir.operations(loop.body) if op.name in ir.PURE)
+    is_slow = sum(ir.OPS[op.name].cost for op in pure if op.result.type.is_float) >= _LONG_WAIT
+    return is_slow and (recurs or branches or _recurs_in_memory(loop))
 
 
 def _jagged_depth(statements: Sequence[ir.Statement], lanes: Lanes, *, is_inside: bool) -> int:

@@ -46,10 +46,9 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     is_jagged = ir.COLLECTIVES.isdisjoint(operations) and is_jagged_nest(kernel)
     if is_jagged or _is_better_as_scalar(work, level):
         return 1
-    if work.walks_wait:  # the lanes fill the wait
-        return level.vector_bits // 64
     if 2 * work.walks > work.gathers:
-        return min(_CACHE_WAYS if work.stretches == 1 else 2, level.vector_bits // 32)
+        rows = _CACHE_WAYS if work.stretches == 1 else 4 if work.walks_wait else 2
+        return min(rows, level.vector_bits // 32)
     bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
     has_flat_atomics = "atomic" in operations and kernel.grid.rank == 1 and not kernel.grid.group
     registers = _registers(work, level, has_flat_atomics=has_flat_atomics)

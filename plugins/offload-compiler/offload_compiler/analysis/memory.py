@@ -1,0 +1,70 @@
+"""What is known to be in memory, as a pass goes through a function in order."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from offload_compiler import ir
+from offload_compiler.ir.types import CONSTANT
+
+_Key = ir.Value | int
+
+
+class Place(NamedTuple):
+    """An element. Two with equal fields are the same one."""
+
+    space: ir.Type
+    element: ir.Type
+    is_checked: bool
+    row: tuple[_Key, ...]
+    """All of the address but its last index."""
+    column: _Key | None
+
+    @classmethod
+    def of(cls, op: ir.Op, args: Sequence[ir.Value]) -> "Place":
+        """`args` stand in for the operation's own."""
+        rank = op.access.rank
+        keys = [int(v.value) if isinstance(v, ir.Const) else v for v in args[: 2 + 3 * rank]]
+        column = keys.pop(1 + rank) if rank else None
+        return cls(args[0].type, op.element, op.access.site is not None, tuple(keys), column)
+
+    def may_overlap(self, other: "Place") -> bool:
+        """Arguments may, so only address spaces and the constant columns of one row are apart."""
+        if self.space is not other.space:
+            return False
+        first, second, stride = self.column, other.column, self.row[-1]
+        if not (isinstance(first, int) and isinstance(second, int) and isinstance(stride, int)):
+            return True
+        size = max(self.element.size, other.element.size)
+        return (
+            self.row != other.row or min(first, second) < 0 or abs((first - second) * stride) < size
+        )
+
+
+class Held:
+    """Compared by identity, so that storing a value again is not taken for never having lost it."""
+
+    def __init__(self, value: ir.Value) -> None:
+        self.value = value
+
+
+class Contents:
+    def __init__(self) -> None:
+        self.known: dict[Place, Held] = {}
+
+    def store(self, place: Place, value: ir.Value) -> None:
+        self._keep(lambda other: not other.may_overlap(place))
+        self.known[place] = Held(value)
+
+    def forget_what_changes(self, op: ir.Op) -> None:
+        """Whatever its arguments are. An atomic may also be how a work-item waits for another."""
+        if op.name == "store":
+            self._keep(lambda place: place.space is not op.args[0].type)
+        elif op.name in ir.CLOBBERS or (op.name == "load" and op.access.ordered):
+            self._keep(lambda place: place.space is CONSTANT)
+
+    def merge_with(self, earlier: dict[Place, Held]) -> None:
+        """Where paths meet: what was known before they parted, and has been ever since."""
+        self._keep(lambda place: earlier.get(place) is self.known[place])
+
+    def _keep(self, holds: Callable[[Place], bool]) -> None:
+        self.known = {place: held for place, held in self.known.items() if holds(place)}
