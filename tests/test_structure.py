@@ -7,9 +7,10 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CORE = ROOT / "core/offload"
+PLUGINS = ("cuda", "fastpath", "gpu", "host", "opencl", "partners", "rocm", "tools")
 KEEPING_TO_THEIR_OWN_NAMES = [
     CORE,
-    *(ROOT / f"plugins/offload-{name}" for name in ("fastpath", "gpu", "partners", "tools")),
+    *(ROOT / f"plugins/offload-{name}" for name in PLUGINS),
 ]
 MOST_CORE_LINES = 10_000
 # Public in all but spelling: NamedTuple's, and those of os, sys and ctypes.

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import gc
 import pickle
+import signal
 import threading
 import time
 import weakref
@@ -251,3 +252,47 @@ def test_a_queue_that_launched_ends_when_it_is_dropped():
     finally:
         gc.enable()
     assert x.numpy()[0] == 50
+
+
+def test_an_attribute_that_hides_its_classs_is_seen():
+    @dataclasses.dataclass(frozen=True)
+    class Constants:
+        x: float
+        G = 2.0
+
+    @ol.kernel
+    def read(constants, out):
+        out[0] = constants.G
+
+    warm_up(launch := read.over(1), Constants(1.0), np.zeros(1))
+    object.__setattr__(hiding := Constants(1.0), "G", 5.0)
+    with pytest.raises(ol.CompileError, match="G"):
+        launch(hiding, np.zeros(1))
+
+
+def test_a_signal_ends_a_wait_in_which_the_waiter_runs_a_kernel_that_never_ends():
+    @ol.kernel
+    def wait_for(flag):
+        while ol.atomic_add(flag, 0, 0) == 0:
+            pass
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    queue, flag = ol.device("serial").queue(), np.ones(1, "i4")
+    for _ in range(50):
+        wait_for.over(1, on=queue)(flag), queue.synchronize()
+    before, flag[0] = signal.signal(signal.SIGVTALRM, interrupt), 0
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        wait_for.over(1, on=queue)(flag)
+        with pytest.raises(KeyboardInterrupt):
+            queue.synchronize()
+    finally:
+        flag[0] = 1
+        signal.signal(signal.SIGVTALRM, before)
+    try:  # on a busy machine the queue's own thread may have taken it, and then it goes on
+        queue.synchronize()
+    except ol.LaunchError as error:
+        assert "cut queued work short" in str(error)  # noqa: PT017
+    queue.synchronize()

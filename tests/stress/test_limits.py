@@ -104,9 +104,9 @@ def test_running_out_of_address_space(python):
         @ol.kernel
         def hoard(out):
             own = ol.private(8192, np.float64)
-            own[-1] = 1
+            own[ol.local_id()] = 1  # a fixed element would live in a register
             ol.barrier()
-            out[0] = own[-1]
+            out[0] = own[ol.local_id()]
         launch, device = hoard.over(1024, group=1024, on="serial"), ol.device("serial")
         launch(out := np.zeros(1))
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

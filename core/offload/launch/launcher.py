@@ -189,6 +189,9 @@ class Launcher:
         grid = route.grid._replace(shared_bytes=executable.shared_bytes)
         return grids.occupancy(grid, variant.device, executable.handle)
 
+    def __del__(self) -> None:
+        del self._route.call  # it refers to the route, and collecting that cycle costs more
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._route.kernel, self._route.grid, self._on)
 

@@ -33,7 +33,7 @@ ON_HOST, ON_HOST_QUEUE, ON_STREAM, ON_OPENCL_QUEUE = range(4)
 ATTRIBUTES = (
     *("region", "memory", "earlier", "reads", "writes", "int_ptr", "latest", "capture"),
     *("submitted", "issued", "completed", "failures", "inherited", "is_stopping", "kept"),
-    *("submit", "retire_finished"),
+    *("submit", "retire_finished", "attributes"),
 )
 """Of the core's objects. A plan holds each one's name."""
 PLAN = words(
@@ -61,7 +61,7 @@ NDARRAY, ARRAY    an element's size       the greatest extent
 INTEGER           the least               the greatest
 BYTES             a mask for the word that a float or a NumPy scalar holds inline; one for the scale
 IDENTICAL         the object
-TUPLE, DATACLASS  the number of its items, whose checks follow
+TUPLE, DATACLASS  the number of its items, whose checks follow; the size of its `__dict__`, or -1
 ADAPTED           the adapter's `convert`, whose result's check follows; its `mark_written`, or 0
 """
 

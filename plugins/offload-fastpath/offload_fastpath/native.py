@@ -174,6 +174,8 @@ def offload_pack(address: int, item: int) -> int:
     if check.kind == layout.TUPLE or check.kind == layout.DATACLASS:
         if check.kind == layout.TUPLE and words_at(item + _BODY)[0] != check.low:
             return 0
+        if check.high >= 0 and _count_attributes(item, at(call.plan, PLAN)) != check.high:
+            return 0
         for number in range(check.low):
             if field := at(call.check, CHECK).field:
                 inner = _hold(call, c_call("PyObject_GetAttr", item, field))
@@ -189,6 +191,11 @@ def offload_pack(address: int, item: int) -> int:
     if check.kind == layout.NDARRAY or check.kind == layout.ARRAY:
         return int(_pack_array(call, check, item))
     return int(_pack_number(call, check, item))
+
+
+def _count_attributes(item: int, plan: Any) -> int:
+    found = _attribute(item, plan.attributes)
+    return int(c_call("PyDict_Size", found)) if found else -1
 
 
 def _hold(call: Any, owned: int) -> int:

@@ -135,6 +135,8 @@ class Plan:
                 else self._array(part, value, position)
             )
             self._words, items = self._words + 1 + 2 * (part.rank or 0), []
+        if own["kind"] in (layout.TUPLE, layout.DATACLASS):  # a new attribute may hide its class's
+            own["high"] = len(vars(value)) if type(value).__dictoffset__ else -1
         first = record(CHECK, type=self._refer(type(value)), **source, **own)
         return [first, *(check for item in items for check in item)]
 
@@ -221,6 +223,7 @@ def _fail(error: BaseException, stream: object) -> NoReturn:
 _OBJECTS: dict[str, object] = {
     **{name: sys.intern(name) for name in layout.ATTRIBUTES},
     "region": sys.intern(REGION),
+    "attributes": sys.intern("__dict__"),
     "none": None,
     "false": False,
     "true": True,
