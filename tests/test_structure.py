@@ -7,11 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CORE = ROOT / "core/offload"
-PLUGINS = ("cuda", "fastpath", "gpu", "host", "opencl", "partners", "rocm", "tools")
-KEEPING_TO_THEIR_OWN_NAMES = [
-    CORE,
-    *(ROOT / f"plugins/offload-{name}" for name in PLUGINS),
-]
+PACKAGES = [CORE, *sorted(ROOT.glob("plugins/*/offload_*"))]
 MOST_CORE_LINES = 10_000
 # Public in all but spelling: NamedTuple's, and those of os, sys and ctypes.
 STANDARD = {"_replace", "_fields", "_asdict", "_field_defaults", "_exit", "_getframe"}
@@ -54,7 +50,7 @@ def test_the_rule_sees_a_reach():
     assert reaches(text) == ["_b", "_g"]
 
 
-@pytest.mark.parametrize("folder", KEEPING_TO_THEIR_OWN_NAMES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", PACKAGES, ids=lambda folder: folder.name)
 def test_no_module_reads_anothers_underscore_names(folder):
     found = {str(path.relative_to(ROOT)): reaches(path.read_text()) for path in sources(folder)}
     assert found

@@ -224,3 +224,43 @@ def test_exit_with_a_launch_running_on_a_daemon_thread(python):
         time.sleep(0.3)
     """
     python(program(script))
+
+
+@pytest.mark.parametrize(("backend", "steps"), [("host", 1500), ("cuda", 40), ("opencl", 150)])
+def test_threads_share_queues_and_freed_blocks_on_the_fast_path(
+    backend, steps, python, backend_environment, fast_path
+):
+    script = f"""
+        import faulthandler, random, time
+        from concurrent.futures import ThreadPoolExecutor
+        from offload_fastpath import library
+        faulthandler.dump_traceback_later(400, exit=True)
+        library.load(open({str(fast_path)!r}, "rb").read())
+        sys.setswitchinterval(1e-4)
+
+        @ol.kernel
+        def add_often(times, x, y):
+            for _ in range(times):
+                y[ol.global_id()] += x[ol.global_id()]
+
+        device = ol.device({backend!r})
+        queues = [device.queue() for _ in range(3)]
+
+        def work(seed):
+            choices = random.Random(seed)
+            for _ in range({steps}):
+                queue, size, amount = choices.choice(queues), choices.randrange(1, 60), choices.randrange(9)
+                x, y = device.empty(size, "f4"), device.empty(size, "f4")
+                x.fill(amount, on=queue), y.fill(0, on=queue)
+                add_often.over(size, on=queue)(times := choices.choice([1, 2, 300]), x, y)
+                if choices.random() < 0.1:
+                    choices.choice([queue.record, lambda: queue.call(int), lambda: time.sleep(0.002)])()
+                saxpy.over(size, on=queue)(2.0, x, y)
+                del x
+                if choices.random() < 0.5:  # else both are freed under their work
+                    assert (y.numpy() == (times + 2) * amount).all()
+
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(work, range(6)))
+    """
+    python(program(script), **backend_environment(backend))

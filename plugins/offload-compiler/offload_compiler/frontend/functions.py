@@ -28,7 +28,15 @@ from offload_compiler.frontend.values import (
     skeleton,
     unusable,
 )
-from offload_compiler.language.captures import Helper, Scope, builtin_name, is_numba_function
+from offload_compiler.language.captures import (
+    Helper,
+    Scope,
+    backends_with_a_body,
+    body_for,
+    builtin_name,
+    inlining_of,
+    is_numba_function,
+)
 from offload_compiler.language.classes import is_value_class
 from offload_compiler.language.derivative import Derivative
 
@@ -45,15 +53,15 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
     if isinstance(callee, Derivative):
         return derivatives.call(frame, callee, args, kwargs)
     if isinstance(callee, Helper):
-        body, backend = callee._body_for(frame.unit.backend), frame.unit.backend
-        others = callee._backends()
+        body, backend = body_for(callee, frame.unit.backend), frame.unit.backend
+        others = backends_with_a_body(callee)
         if others and backend not in others and _is_placeholder(frame.unit, body):
             raise Refusal(
                 f"{frame.source.name}() calls {body.__name__}(), which has no body for {backend}, "
                 f"only for {', '.join(others)}",
                 f'add one with @{body.__name__}.on("{backend}"), or limit the kernel\'s targets',
             )
-        return _call_helper(frame, body, args, kwargs, inline=callee._inline)
+        return _call_helper(frame, body, args, kwargs, inline=inlining_of(callee))
     if isinstance(callee, python_types.FunctionType):
         return _call_helper(frame, callee, args, kwargs)
     problem = f"{describe(Static(callee))} cannot be called in a kernel"

@@ -62,14 +62,20 @@ class Helper:
 
         return register
 
-    def _backends(self) -> list[str]:
-        return [name for name, _ in self._bodies]
-
-    def _body_for(self, backend: str) -> types.FunctionType:
-        return dict(self._bodies).get(backend, self._function)
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._body_for("host")(*args, **kwargs)
+        return body_for(self, "host")(*args, **kwargs)
+
+
+def body_for(helper: Helper, backend: str) -> types.FunctionType:
+    return dict(helper._bodies).get(backend, helper._function)
+
+
+def backends_with_a_body(helper: Helper) -> list[str]:
+    return [name for name, _ in helper._bodies]
+
+
+def inlining_of(helper: Helper) -> bool | None:
+    return helper._inline
 
 
 def stand_in_for(function: types.FunctionType, wrapper: Any) -> None:
