@@ -119,3 +119,14 @@ def test_a_numba_cfunc_is_a_program():
     assert out.tolist() == [0, 1, 4, 9]
     with pytest.raises(ol.LaunchError, match="must be int32, not float32"):
         launch(out, f32(4))
+
+
+def test_a_read_only_array_is_read_when_the_launch_runs():
+    program, (x, y) = ol.load(FOLDER / "host_x86_64.so"), np.zeros((2, 3), f32)
+    queue, view = program.device.queue(), x[:]
+    view.flags.writeable = False
+    with queue.capture() as graph:
+        program["saxpy"].over(3, on=queue)(i32(3), f32(2), view, y)
+    x[:] = 4
+    graph.launch(), queue.synchronize()
+    assert y.tolist() == [8] * 3

@@ -130,3 +130,17 @@ def test_the_fast_path_does_the_same(fast_path, monkeypatch, is_queued):
     assert (source._version, target._version) == (0, version + 1)
     with pytest.raises(ol.LaunchError, match="resolve_neg"):
         launch(torch._neg_view(source), target[::2])
+
+
+@pytest.mark.parametrize("write", ["kernel", "copy", "foreign"])
+def test_autograd_hears_of_each_replay(write):
+    queue, tensor = ol.device().queue(), torch.ones(2)
+    with queue.capture() as graph:
+        if write == "kernel":
+            copy.over(2, on=queue)(np.zeros(2), tensor)
+        elif write == "copy":
+            queue.device.zeros(2, "f4").copy_to(tensor, on=queue)
+        else:
+            ol.load(clear)["clear"].over(1, on=queue)(tensor)
+    graph.launch(), graph.launch(), queue.synchronize()
+    assert (tensor[0], tensor._version) == (0, 2)

@@ -14,7 +14,6 @@ import numpy as np
 from offload import trace
 from offload.backend import Grid
 from offload.backend.target import SMALL, GridKind
-from offload.discovery.adapters import mark_written
 from offload.discovery.manifests import part
 from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
@@ -29,6 +28,7 @@ from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.queue import Lease, Queue, launchers_of, lease_of
 from offload.runtime.selection import device as find_device
 from offload.runtime.state import Placed, Placement, placement_of
+from offload.runtime.submit import announce_write
 
 T = TypeVar("T")
 
@@ -122,7 +122,7 @@ class Route:
             return
         place, variant, arguments = self.prepare(args, kwargs)
         found = kernel._specialise(variant)
-        _check_written(arguments, found.executable)
+        _check_written(arguments, found.executable, place)
         found.executable.launch(place, self.grid, arguments.values)
         kernel._launches += 1
         if kernel._launches >= _LAUNCHES_BEFORE_FAST_PATH and not trace.enabled():
@@ -207,7 +207,7 @@ def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:
     return kernel.over(grid.shape, group=grid.group, on=on)
 
 
-def _check_written(arguments: Arguments, executable: Executable) -> None:
+def _check_written(arguments: Arguments, executable: Executable, on: Placement) -> None:
     for position in executable.written:
         value, name = arguments.values[position], arguments.names[position]
         if isinstance(value, np.ndarray):
@@ -216,7 +216,7 @@ def _check_written(arguments: Arguments, executable: Executable) -> None:
             if executable.uses_atomics and not value.flags.aligned:
                 raise arguments.refuse(name, "is not aligned, as atomics need; pass a copy")
         if position in arguments.adapted:
-            mark_written(arguments.adapted[position])
+            announce_write(arguments.adapted[position], on)
 
 
 def _keep(table: dict[Any, Any], key: object, value: T) -> T:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from offload.backend import Argument, Grid, Stream
-from offload.discovery.adapters import mark_written
 from offload.errors import LaunchError, printable
 from offload.runtime import grids
 from offload.runtime.allocator import Loan
@@ -21,6 +20,7 @@ from offload.runtime.places import Place, Shape, resolve_place
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload.runtime.state import DeviceState, placement_of, state_of
+from offload.runtime.submit import announce_write
 from offload.runtime.transfer import Region
 from offload.trace import traced
 
@@ -147,15 +147,10 @@ class ForeignLauncher(NamedTuple):
         values = kernel._bind(args)
         if 0 in grid.shape:
             return
-        # Nothing says which arrays it writes. On the host it gets a copy of a read-only one.
+        # Nothing says which arrays it writes.
         written = {position for position, value in enumerate(values) if _is_writable(value)}
         for position in written:
-            mark_written(args[position])
-        if kernel._device.context.shares_host_memory:
-            values = [
-                value.copy() if isinstance(value, np.ndarray) and position not in written else value
-                for position, value in enumerate(values)
-            ]
+            announce_write(args[position], placement_of(place))
         runnable = _Runnable(kernel._handle, cooperative)
         submit_launch(placement_of(place), runnable, grid, values, written, kernel._variables)
 
@@ -171,19 +166,23 @@ class _Runnable:
 
     def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
         return [
-            pointer_to(a)._replace(size=(a.layout if isinstance(a, Region) else a).nbytes)
-            if isinstance(a, np.ndarray | Region)
-            else a
+            a.pointer._replace(size=a.layout.nbytes) if isinstance(a, Region) else a
             for a in arguments
         ]
 
     def run(self, stream: Stream, launch: Launch) -> None:
+        arguments = list(launch.arguments)
+        for at, a in enumerate(arguments):
+            if isinstance(a, np.ndarray):  # it might write a read-only one, so it gets a copy
+                arguments[at] = pointer_to(a if a.flags.writeable else a.copy())._replace(
+                    size=a.nbytes
+                )
         if not self._cooperative:
-            stream.launch(self._handle, launch.grid, launch.arguments)
+            stream.launch(self._handle, launch.grid, arguments)
         elif launch.on.timeline and stream is not launch.on.timeline.stream:
             raise NotImplementedError  # not every driver captures one, so the core replays it
         else:
-            stream.launch_cooperative(self._handle, launch.grid, launch.arguments)
+            stream.launch_cooperative(self._handle, launch.grid, arguments)
 
 
 def _check_resident(grid: Grid, device: DeviceState, kernel: Any) -> None:

@@ -13,7 +13,7 @@ from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
 from offload.runtime.layout import Layout
 from offload.runtime.state import DeviceState, Placed, Placement, placement_of
-from offload.runtime.submit import Use, submit
+from offload.runtime.submit import Use, announce_write, submit
 from offload.runtime.timeline import Timeline
 from offload.runtime.transfer import Copy, Fill, HostArray, Prefetch, Region
 from offload.trace import traced
@@ -122,7 +122,7 @@ class Array:
         destination = self._counterpart(other)
         if isinstance(destination, np.ndarray) and not destination.flags.writeable:
             raise LaunchError("cannot copy into a read-only array; pass a writable one")
-        adapters.mark_written(other)
+        announce_write(other, self._place(on))
         self._copy(destination, self, on)
 
     @traced("Array.copy_from")

@@ -12,7 +12,7 @@ from offload.errors import LaunchError
 from offload.runtime.allocator import Allocation
 from offload.runtime.launch import Launch
 from offload.runtime.state import Placed, Placement, placement_of
-from offload.runtime.submit import Use, submit
+from offload.runtime.submit import Use, announce_write, submit
 from offload.runtime.timeline import Task, Timeline, refuse_wait
 from offload.trace import traced
 
@@ -30,6 +30,7 @@ class Capture:
     def __init__(self) -> None:
         self.steps: list[_Step] = []
         self.uses: dict[Allocation, bool] = {}
+        self.written: dict[int, object] = {}
         self.is_whole = False
 
     def add(self, task: Task, uses: Sequence[Use], on_host: bool) -> None:
@@ -91,6 +92,8 @@ class Graph:
         steps = self._capture.steps if timeline.capture else self._built.get(timeline)
         if steps is None:
             steps = self._built[timeline] = _build(self._capture.steps, place, timeline)
+        for value in self._capture.written.values():
+            announce_write(value, place)
         with timeline.lock:
             for task, on_host in steps:
                 task = task._replace(on=place) if isinstance(task, Launch) else task

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from offload.discovery.adapters import mark_written
 from offload.errors import LaunchError
 from offload.runtime.allocator import Allocation, Loan
 from offload.runtime.state import DeviceState, Placement
@@ -33,6 +34,14 @@ def submit(
             ticket = timeline.submit(task, on_host=on_host, seconds=seconds)
             for allocation, write in uses:
                 allocation.note_use(timeline, ticket, write=write)
+
+
+def announce_write(value: object, on: Placement) -> None:
+    """Tell another library that its value is to be written: now, or at each replay of a graph."""
+    if on.timeline is not None and on.timeline.capture is not None:
+        on.timeline.capture.written[id(value)] = value
+    else:
+        mark_written(value)
 
 
 def _await_others(device: DeviceState, timeline: Timeline, allocation: Allocation) -> None:
