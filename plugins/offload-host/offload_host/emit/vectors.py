@@ -61,7 +61,10 @@ class Vectors:
         """An integer as a vector, of 32 bits if it fits."""
         if not self.ranges.fits(value, I32):
             return self.vector(value)
-        narrow, stride = self.b.resize(self.operand(value), llvm.I32), self.lanes.stride(value)
+        narrow, stride = (
+            self.b.resize(self.operand(value), llvm.I32, signed=True),
+            self.lanes.stride(value),
+        )
         return narrow if stride is VARYING else self.spread(narrow, stride)
 
     def ends_are_below(self, first: Operand, stride: int, limit: Operand) -> Operand:
