@@ -85,10 +85,8 @@ def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
             )
             for part, collective in parts
         ]
-        name, grain = (
-            "vector" if form.lanes > 1 else "scalar",
-            strategy.grain(kernel, work, form.lanes),
-        )
+        name = "vector" if form.lanes > 1 else "scalar"
+        grain = strategy.grain(kernel, work, form.lanes)
         variants.append(Variant(name, form, kernel, phases, grain, work.by_lane))
     return variants
 

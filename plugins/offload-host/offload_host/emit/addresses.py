@@ -29,95 +29,90 @@ class Place(NamedTuple):
 
 class Addresses:
     def __init__(self, vectors: Vectors) -> None:
-        self._v, self._b = vectors, vectors.b
+        self._vectors, self._b = vectors, vectors.b
 
     def locate(self, op: ir.Op) -> Place:
-        b, at, stride_of = self._b, ir.Address.of(op), self._v.lanes.stride
+        v = self._vectors
+        b, at, stride_of = self._b, ir.Address.of(op), v.lanes.stride
         is_private = at.base.type is PRIVATE and op.name != "locate"
-        scale = self._v.width if is_private else 1
+        scale = v.width if is_private else 1
         offset, step = index(0), op.element.size if is_private else 0
         terms: list[tuple[Operand, int]] = []
         is_usual: Operand | None = None
         pitch: Operand | None = None
-        is_evenly_spaced = self._v.mask is None and op.name in ("load", "store") and not is_private
+        is_evenly_spaced = v.mask is None and op.name in ("load", "store") and not is_private
         parts = [(at.offset, ir.Const(I64, 1)), *zip(at.indices, at.strides, strict=True)]
         for axis, (value, size) in enumerate(parts, start=-1):
-            first, stride, indices = self._v.operand(value), stride_of(value), None
-            if axis >= 0 and not self._v.ranges.is_in_bounds(op, axis):
-                if stride == 0 and all(map(self._v.lanes.is_uniform, at.extents)):
-                    first = self._v.scalar.checked_index(op, axis, self._index_fault)
-                elif op in self._v.lanes.may_restart:
-                    self._v.restart_unless(self._is_usual(op, axis))
-                elif self._v.lanes.is_run(op):
+            first, stride, indices = v.operand(value), stride_of(value), None
+            if axis >= 0 and not v.ranges.is_in_bounds(op, axis):
+                if stride == 0 and all(map(v.lanes.is_uniform, at.extents)):
+                    first = v.scalar.checked_index(op, axis, self._index_fault)
+                elif op in v.lanes.may_restart:
+                    v.restart_unless(self._is_usual(op, axis))
+                elif v.lanes.is_run(op):
                     is_usual = self._is_usual(op, axis)
                 else:
                     indices, stride = self._wrapped(op, axis), VARYING
             known = size.value if isinstance(size, ir.Const) else None
             if stride is not VARYING and (known is not None or (stride, stride_of(size)) == (0, 0)):
-                distance = b.binary("mul", first, self._v.operand(size))
+                distance = b.binary("mul", first, v.operand(size))
                 offset = b.binary("add", offset, b.binary("mul", distance, scale))
                 step += stride * (known or 0) * scale
                 continue
             if stride is not VARYING and stride_of(size) == 0 and is_evenly_spaced:
-                offset = b.binary("add", offset, b.binary("mul", first, self._v.operand(size)))
-                pitch = b.binary(
-                    "add", pitch or index(0), b.binary("mul", self._v.operand(size), stride)
-                )
+                offset = b.binary("add", offset, b.binary("mul", first, v.operand(size)))
+                pitch = b.binary("add", pitch or index(0), b.binary("mul", v.operand(size), stride))
                 continue
             if indices is None:
-                indices = b.splat(first, self._v.width) if stride == 0 else self._v.narrowed(value)
+                indices = b.splat(first, v.width) if stride == 0 else v.narrowed(value)
             if known is not None and known > 0:
                 terms.append((indices, known * scale))
             else:
                 wide = b.resize(indices, llvm.I64, signed=True)
-                terms.append((b.binary("mul", wide, self._v.vector(size)), scale))
+                terms.append((b.binary("mul", wide, v.vector(size)), scale))
         return Place(offset, step, terms, is_usual, pitch)
 
     def _wrapped(self, op: ir.Op, axis: int) -> Operand:
         """A gather's indices, with the negative ones wrapped and all of them checked."""
-        b, at = self._b, ir.Address.of(op)
+        v, b, at = self._vectors, self._b, ir.Address.of(op)
         value, extent = at.indices[axis], at.extents[axis]
-        indices = self._v.narrowed(value)
-        if not (self._v.ranges.is_nonnegative(value) or self._v.ranges.fits(extent, I32)):
-            indices = self._v.vector(value)
+        indices = v.narrowed(value)
+        if not (v.ranges.is_nonnegative(value) or v.ranges.fits(extent, I32)):
+            indices = v.vector(value)
         result = b.variable(indices.type)
         b.set(result, indices)
         with b.when(b.invert(self._is_usual(op, axis)), rarely=True):
-            extents = b.resize(self._v.vector(extent), indices.type)
-            if not self._v.ranges.is_nonnegative(value):
+            extents = b.resize(v.vector(extent), indices.type)
+            if not v.ranges.is_nonnegative(value):
                 from_end = b.binary("add", indices, extents)
                 b.set(result, indices := b.select(b.compare("slt", indices, 0), from_end, indices))
             if op.access.site is not None:
-                if not self._v.ranges.fits(extent, I32):
-                    indices, extents = (
-                        b.resize(indices, llvm.I64, signed=True),
-                        self._v.vector(extent),
-                    )
-                failed = self._v.among_active(b.compare("uge", indices, extents))
-                with b.when(self._v.any(failed), rarely=True):
-                    self._v.report(op.access.site, [*at.indices, *at.extents], failed)
+                if not v.ranges.fits(extent, I32):
+                    indices, extents = (b.resize(indices, llvm.I64, signed=True), v.vector(extent))
+                failed = v.among_active(b.compare("uge", indices, extents))
+                with b.when(v.any(failed), rarely=True):
+                    v.report(op.access.site, [*at.indices, *at.extents], failed)
         return b.get(result)
 
     def _index_fault(self, op: ir.Op) -> None:
+        v = self._vectors
         at = ir.Address.of(op)
         assert op.access.site is not None
-        self._v.report(op.access.site, [*at.indices, *at.extents], self._v.active())
+        v.report(op.access.site, [*at.indices, *at.extents], v.active())
 
     def _is_usual(self, op: ir.Op, axis: int) -> Operand:
-        b, at, is_checked = self._b, ir.Address.of(op), op.access.site is not None
+        v, b, at, is_checked = self._vectors, self._b, ir.Address.of(op), op.access.site is not None
         value, extent = at.indices[axis], at.extents[axis]
-        stride = self._v.lanes.stride(value)
-        if stride is not VARYING and (self._v.lanes.is_uniform(extent) or not is_checked):
-            limit = self._v.operand(extent) if is_checked else index(I64.max)
-            return self._v.ends_are_below(self._v.operand(value), stride, limit)
-        indices = self._v.narrowed(value)
+        stride = v.lanes.stride(value)
+        if stride is not VARYING and (v.lanes.is_uniform(extent) or not is_checked):
+            limit = v.operand(extent) if is_checked else index(I64.max)
+            return v.ends_are_below(v.operand(value), stride, limit)
+        indices = v.narrowed(value)
         if not is_checked:
             is_unusual = b.compare("slt", indices, 0)
-        elif indices.type.element == "i32" and self._v.lanes.is_uniform(extent):
-            limit = b.intrinsic("umin", self._v.operand(extent), index(1 << 31))
-            is_unusual = b.compare(
-                "uge", indices, b.splat(b.resize(limit, llvm.I32), self._v.width)
-            )
+        elif indices.type.element == "i32" and v.lanes.is_uniform(extent):
+            limit = b.intrinsic("umin", v.operand(extent), index(1 << 31))
+            is_unusual = b.compare("uge", indices, b.splat(b.resize(limit, llvm.I32), v.width))
         else:
-            is_unusual = b.compare("uge", self._v.vector(value), self._v.vector(extent))
-        return b.invert(self._v.any(self._v.among_active(is_unusual)))
+            is_unusual = b.compare("uge", v.vector(value), v.vector(extent))
+        return b.invert(v.any(v.among_active(is_unusual)))

@@ -14,11 +14,11 @@ from offload_host.plan.atomics import REDUCTIONS, may_regroup
 
 class Atomics:
     def __init__(self, vectors: Vectors) -> None:
-        self._v, self._b = vectors, vectors.b
+        self._vectors, self._b = vectors, vectors.b
         self._addresses = Addresses(vectors)
 
     def lower(self, op: ir.Op) -> None:
-        v, at, kind = self._v, ir.Address.of(op), op.access.atomic
+        v, at, kind = self._vectors, ir.Address.of(op), op.access.atomic
         is_unused = op.result not in used_values(v.scalar.function)
         is_one_address = all(map(v.lanes.is_uniform, op.args[: -len(at.operands)]))
         can_combine = may_regroup(op, v.scalar.kernel) and (op.element.is_integer or kind == "add")
@@ -31,35 +31,35 @@ class Atomics:
 
     def _accumulate(self, op: ir.Op) -> None:
         """Where no lock is needed, check the indices together and update in a straight line."""
-        b, at = self._b, ir.Address.of(op)
-        has_copy, done = self._v.scalar.frame.has_copy.get(at.base), b.label()
-        if not self._v.lanes.is_uniform(at.base) or not (has_copy or at.base.type is SHARED):
-            lane_by_lane(self._v, op)
+        v, b, at = self._vectors, self._b, ir.Address.of(op)
+        has_copy, done = v.scalar.frame.has_copy.get(at.base), b.label()
+        if not v.lanes.is_uniform(at.base) or not (has_copy or at.base.type is SHARED):
+            lane_by_lane(v, op)
             return
         one_by_one = b.label()
-        place, values = self._addresses.locate(op), [self._v.vector(value) for value in at.operands]
+        place, values = self._addresses.locate(op), [v.vector(value) for value in at.operands]
         if has_copy:  # after the addresses, so that neighbouring atomics share their arithmetic
             b.branch_if(b.invert(has_copy), one_by_one, likely=False)
         if place.is_usual:
             b.branch_if(b.invert(place.is_usual), one_by_one, likely=False)
-        first = b.offset(self._v.operand(at.base), place.offset)
+        first = b.offset(v.operand(at.base), place.offset)
         if place.step == op.element.size and not place.terms and op.access.atomic in REDUCTIONS:
-            self._v.scalar.unlocked(op, first, values)
+            v.scalar.unlocked(op, first, values)
         else:
             terms = self._as_one(place.terms)
             spilled = [b.variable(indices.type) for indices, _ in terms]
             for variable, (indices, _) in zip(spilled, terms, strict=True):
                 b.set(variable, indices)  # loading a lane is cheaper than extracting it
-            for lane in range(self._v.width):
+            for lane in range(v.width):
                 pointer = b.offset(first, lane * place.step)
                 for (type, address), (_, scale) in zip(spilled, terms, strict=True):
                     term = b.reload(type.times(0), b.offset(address, lane, type.bits // 8))
                     pointer = b.offset(pointer, term, scale)
-                self._v.scalar.unlocked(op, pointer, [b.extract(value, lane) for value in values])
+                v.scalar.unlocked(op, pointer, [b.extract(value, lane) for value in values])
         if has_copy or place.is_usual:
             b.branch(done)
             b.start(one_by_one)
-            lane_by_lane(self._v, op)
+            lane_by_lane(v, op)
             b.start(done)
 
     def _as_one(self, terms: list[tuple[Operand, int]]) -> list[tuple[Operand, int]]:

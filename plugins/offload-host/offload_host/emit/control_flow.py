@@ -15,7 +15,7 @@ from offload_host.plan.tallies import counts_rounds
 
 class ControlFlow:
     def __init__(self, vectors: Vectors, lower_op: Callable[[ir.Op], None]) -> None:
-        self._v, self._b, self._lower_op = vectors, vectors.b, lower_op
+        self._vectors, self._b, self._lower_op = vectors, vectors.b, lower_op
         self._slots: dict[ir.Value, Variable] = {}
         self._ends: dict[ir.Block, str] = {}
         self._tallied: set[ir.Value] = set()
@@ -33,61 +33,65 @@ class ControlFlow:
                 self._loop(statement)
 
     def _declare(self, values: Sequence[ir.Value]) -> None:
+        v = self._vectors
         for value in values:
-            lanes = self._v.width if self._v.lanes.stride(value) is VARYING else 0
+            lanes = v.width if v.lanes.stride(value) is VARYING else 0
             self._slots[value] = self._b.variable(register_type(value.type).times(lanes))
 
     def _assign(
         self, targets: Sequence[ir.Value], sources: Sequence[ir.Value], only: Operand | None = None
     ) -> None:
+        v = self._vectors
         for target, source in zip(targets, sources, strict=True):
             if target in self._tallied:
                 continue
             slot = self._slots[target]
-            value = self._v.vector(source) if slot.type.lanes else self._v.operand(source)
+            value = v.vector(source) if slot.type.lanes else v.operand(source)
             if only is not None and slot.type.lanes:
                 value = self._b.select(only, value, self._b.get(slot))
             self._b.set(slot, value)
 
     def _block(self, block: ir.Block) -> None:
-        b, mask = self._b, self._v.mask
+        v = self._vectors
+        b, mask = self._b, v.mask
         self._ends[block] = b.label()
         self._declare(block.results)
-        if block in self._v.lanes.gathering:
+        if block in v.lanes.gathering:
             for result in block.results:
                 b.set(self._slots[result], 0)
         if loses_lanes := self._loses_lanes(block):
-            self._arrived[block] = self._v.masks.variable()
+            self._arrived[block] = v.masks.variable()
             b.set(self._arrived[block], 0)
         self.statements(block.body)
         b.start(self._ends[block])
-        self._v.mask = self._v.masks.get(self._arrived[block]) if loses_lanes else mask
-        if loses_lanes and block in self._v.lanes.gathering:
+        v.mask = v.masks.get(self._arrived[block]) if loses_lanes else mask
+        if loses_lanes and block in v.lanes.gathering:
             self._resume_if_empty(block)
         self._fetch(block.results)
 
     def _jump(self, jump: ir.Jump) -> None:
+        v = self._vectors
         if jump.when is None:
             self._leave(jump)
             return
         b, varying = self._b, []
         for reason, holds in _alternatives(jump.when, holds=True):
-            condition = self._v.operand(reason) if holds else b.invert(self._v.operand(reason))
-            if self._v.lanes.is_uniform(reason):
+            condition = v.operand(reason) if holds else b.invert(v.operand(reason))
+            if v.lanes.is_uniform(reason):
                 with b.when(condition):
                     self._leave(jump)
             else:
                 varying.append(condition)
         if varying:
             condition = functools.reduce(functools.partial(b.binary, "or"), varying)
-            leaving, staying = self._v.masks.split(self._v.mask, condition)
+            leaving, staying = v.masks.split(v.mask, condition)
             self._arrive(jump, leaving)
-            self._v.mask = staying
+            v.mask = staying
             self._resume_if_empty(jump)
 
     def _loop(self, loop: ir.Loop) -> None:
-        b, head = self._b, self._b.label()
-        remaining = self._v.masks.variable() if self._loses_lanes(loop) else None
+        v, b, head = self._vectors, self._b, self._b.label()
+        remaining = v.masks.variable() if self._loses_lanes(loop) else None
         self._declare(loop.params)
         self._assign(loop.params, loop.inits)
         if isinstance(loop, ir.For):
@@ -95,10 +99,10 @@ class ControlFlow:
             self._assign([loop.counter], [loop.start])
         tallies = self._start_tallies(loop)
         if remaining:
-            self._v.masks.set(remaining, self._v.mask)
+            v.masks.set(remaining, v.mask)
         b.start(head)
         self._fetch(loop.params)
-        self._v.mask = self._v.masks.get(remaining) if remaining else self._v.mask
+        v.mask = v.masks.get(remaining) if remaining else v.mask
         if isinstance(loop, ir.For):
             self._test(loop)
         self.statements(loop.body)
@@ -107,64 +111,68 @@ class ControlFlow:
             if isinstance(loop, ir.For):
                 b.set(
                     self._slots[loop.counter],
-                    b.binary("add", self._v.operand(loop.counter), loop.step),
+                    b.binary("add", v.operand(loop.counter), loop.step),
                 )
             if remaining:
-                self._v.masks.set(remaining, self._v.mask)
+                v.masks.set(remaining, v.mask)
             for slot in tallies:
-                minus_one = b.resize(self._v.masks.twin(self._v.active()), slot.type, signed=True)
+                minus_one = b.resize(v.masks.twin(v.active()), slot.type, signed=True)
                 b.set(slot, b.binary("sub", b.get(slot), minus_one))
             b.branch(head)
 
     def _test(self, loop: ir.For) -> None:
-        b, ends = self._b, (loop.counter, loop.stop)
+        v, b, ends = self._vectors, self._b, (loop.counter, loop.stop)
         self._fetch([loop.counter])
-        if self._v.lanes.is_uniform(loop.done):
-            counter, stop = map(self._v.operand, ends)
+        if v.lanes.is_uniform(loop.done):
+            counter, stop = map(v.operand, ends)
         else:
-            low, high = self._v.ranges.with_last(loop)
-            fits = I32.min <= low and high <= I32.max and self._v.ranges.fits(loop.stop, I32)
-            counter, stop = map(self._v.narrowed if fits else self._v.vector, ends)
-        self._v.values[loop.done] = is_done(b, loop, counter, stop)
+            low, high = v.ranges.with_last(loop)
+            fits = I32.min <= low and high <= I32.max and v.ranges.fits(loop.stop, I32)
+            counter, stop = map(v.narrowed if fits else v.vector, ends)
+        v.values[loop.done] = is_done(b, loop, counter, stop)
 
     def _fetch(self, values: Sequence[ir.Value]) -> None:
-        self._v.values.update((value, self._b.get(self._slots[value])) for value in values)
+        self._vectors.values.update((value, self._b.get(self._slots[value])) for value in values)
 
     def _start_tallies(self, loop: ir.Loop) -> list[Variable]:
         """Results that say how many rounds a lane ran. Counting costs less than blending."""
-        jumps = [s for s in ir.walk(self._v.scalar.function.body.body) if isinstance(s, ir.Jump)]
+        v = self._vectors
+        jumps = [s for s in ir.walk(v.scalar.function.body.body) if isinstance(s, ir.Jump)]
         b, slots = self._b, []
-        for block in (block for block in self._ends if block in self._v.lanes.gathering):
+        for block in (block for block in self._ends if block in v.lanes.gathering):
             arrivals = [jump for jump in jumps if jump.target is block]
             for position, result in enumerate(block.results if loop in block.body else ()):
                 slot, first = self._slots[result], counts_rounds(loop, arrivals, position)
                 if first is not None and slot.type.lanes:
-                    b.set(slot, b.resize(self._v.vector(first), slot.type))
+                    b.set(slot, b.resize(v.vector(first), slot.type))
                     self._tallied.add(result)
                     slots.append(slot)
         return slots
 
     def _leave(self, jump: ir.Jump) -> None:
         """All the lanes that are on take the jump. Go on with those that wait nearest."""
-        self._arrive(jump, self._v.mask)
-        is_partial = jump in self._v.lanes.partial
-        self._b.branch(
-            self._ends[self._v.lanes.waiting_at[jump][-1] if is_partial else jump.target]
-        )
+        v = self._vectors
+        self._arrive(jump, v.mask)
+        is_partial = jump in v.lanes.partial
+        self._b.branch(self._ends[v.lanes.waiting_at[jump][-1] if is_partial else jump.target])
 
     def _arrive(self, jump: ir.Jump, mask: Operand | None) -> None:
+        v = self._vectors
         target = jump.target
-        self._assign(target.results, jump.args, mask if target in self._v.lanes.gathering else None)
+        self._assign(target.results, jump.args, mask if target in v.lanes.gathering else None)
         if (arrived := self._arrived.get(target)) is not None:
-            self._v.masks.add_to(arrived, mask)
+            v.masks.add_to(arrived, mask)
 
     def _resume_if_empty(self, at: ir.Statement) -> None:
-        nearest = self._v.lanes.waiting_at[at][-1]
-        self._b.branch_if(self._b.invert(self._v.any(self._v.active())), self._ends[nearest])
+        v = self._vectors
+        nearest = v.lanes.waiting_at[at][-1]
+        self._b.branch_if(self._b.invert(v.any(v.active())), self._ends[nearest])
 
     def _loses_lanes(self, construct: ir.Block | ir.Loop) -> bool:
         inside = set(ir.walk([construct]))
-        return any(jump in inside and jump.target not in inside for jump in self._v.lanes.partial)
+        return any(
+            jump in inside and jump.target not in inside for jump in self._vectors.lanes.partial
+        )
 
 
 def _alternatives(condition: ir.Value, *, holds: bool) -> Iterator[tuple[ir.Value, bool]]:

@@ -14,11 +14,11 @@ from offload_host.emit.vectors import Vectors
 
 class Memory:
     def __init__(self, vectors: Vectors) -> None:
-        self._v, self._b = vectors, vectors.b
+        self._vectors, self._b = vectors, vectors.b
         self._addresses = Addresses(vectors)
 
     def lower(self, op: ir.Op) -> None:
-        v, at = self._v, ir.Address.of(op)
+        v, at = self._vectors, ir.Address.of(op)
         place = op.args[: len(op.args) - len(at.operands)]
         is_each_ones_own = at.base.type is PRIVATE and op.name != "locate"
         if is_each_ones_own or not all(map(v.lanes.is_uniform, place)):
@@ -29,42 +29,42 @@ class Memory:
             lane_by_lane(v, op)
 
     def _access_all_lanes(self, op: ir.Op) -> None:
-        b, place = self._b, self._addresses.locate(op)
+        v, b, place = self._vectors, self._b, self._addresses.locate(op)
         if place.is_usual is None:
             self._access_place(op, place)
             return
-        results = [b.variable(register_type(r.type).times(self._v.width)) for r in op.results]
+        results = [b.variable(register_type(r.type).times(v.width)) for r in op.results]
         cold, done = b.label(), b.label()
 
         def keep() -> None:
             for variable, result in zip(results, op.results, strict=True):
-                b.set(variable, self._v.values[result])
+                b.set(variable, v.values[result])
 
         b.branch_if(b.invert(place.is_usual), cold, likely=False)
         self._access_place(op, place)
         keep()
         b.branch(done)
         b.start(cold)
-        lane_by_lane(self._v, op)
+        lane_by_lane(v, op)
         keep()
         b.start(done)
-        self._v.values.update(zip(op.results, map(b.get, results), strict=True))
+        v.values.update(zip(op.results, map(b.get, results), strict=True))
 
     def _access_place(self, op: ir.Op, place: Place) -> None:
-        b, at = self._b, ir.Address.of(op)
+        v, b, at = self._vectors, self._b, ir.Address.of(op)
         if op.name == "locate":
-            total = self._v.spread(place.offset, place.step)
+            total = v.spread(place.offset, place.step)
             for indices, scale in place.terms:
                 total = b.binary(
                     "add", total, b.binary("mul", b.resize(indices, llvm.I64, signed=True), scale)
                 )
-            self._v.values[op.result] = total
+            v.values[op.result] = total
             return
-        element, pointer = op.element, b.offset(self._v.operand(at.base), place.offset)
+        element, pointer = op.element, b.offset(v.operand(at.base), place.offset)
         is_reversed = place.step == -element.size
         is_run = abs(place.step) == element.size and not place.terms and not pointer.type.lanes
         is_run &= place.pitch is None
-        if not (is_run or place.terms or pointer.type.lanes or self._v.mask):
+        if not (is_run or place.terms or pointer.type.lanes or v.mask):
             self._access_evenly_spaced(
                 op, pointer, b.binary("add", place.pitch or index(0), place.step)
             )
@@ -72,35 +72,33 @@ class Memory:
         if not is_run:
             pointer = self._pointers(pointer, place)
         elif is_reversed:
-            pointer = b.offset(pointer, place.step * (self._v.width - 1))
+            pointer = b.offset(pointer, place.step * (v.width - 1))
 
         def ordered(vector: Operand) -> Operand:
-            return (
-                b.shuffle(vector, range(self._v.width)[::-1]) if is_run and is_reversed else vector
-            )
+            return b.shuffle(vector, range(v.width)[::-1]) if is_run and is_reversed else vector
 
-        is_plain = is_run and self._v.mask is None
+        is_plain = is_run and v.mask is None
         is_forwards = is_plain and not is_reversed
         if is_forwards and op.access.hint == "prefetch":
-            prefetch(b, pointer, element.size * self._v.width)
+            prefetch(b, pointer, element.size * v.width)
         if op.name == "load":
             is_plain |= is_run and self._is_readable_whole(op)
-            type = memory_type(element).times(self._v.width)
+            type = memory_type(element).times(v.width)
             stored = (
                 b.load(type, pointer)
                 if is_plain
-                else b.masked_load(type, pointer, ordered(self._v.active()))
+                else b.masked_load(type, pointer, ordered(v.active()))
             )
-            self._v.values[op.result] = self._v.arithmetic.from_memory(ordered(stored), element)
+            v.values[op.result] = v.arithmetic.from_memory(ordered(stored), element)
         else:
-            stored = ordered(self._v.arithmetic.to_memory(self._v.vector(at.operands[0]), element))
+            stored = ordered(v.arithmetic.to_memory(v.vector(at.operands[0]), element))
             is_widened = op.access.rank - 1 in op.access.proven_if_idle
             if is_forwards and is_widened and op.access.hint == "non_temporal":
-                store_non_temporal(self._v.scalar.frame, stored, pointer)
+                store_non_temporal(v.scalar.frame, stored, pointer)
             elif is_plain:
                 b.store(stored, pointer)
             else:
-                b.masked_store(stored, pointer, ordered(self._v.active()))
+                b.masked_store(stored, pointer, ordered(v.active()))
 
     def _is_readable_whole(self, op: ir.Op) -> bool:
         """Whether the lanes that are off would be in bounds too."""
@@ -110,25 +108,25 @@ class Memory:
 
     def _access_evenly_spaced(self, op: ir.Op, first: Operand, step: Operand) -> None:
         """Plain loads and stores beat gathers and scatters, whose addresses must be vectors."""
-        b, element = self._b, op.element
-        pointers = (b.offset(first, b.binary("mul", step, lane)) for lane in range(self._v.width))
+        v, b, element = self._vectors, self._b, op.element
+        pointers = (b.offset(first, b.binary("mul", step, lane)) for lane in range(v.width))
         if op.name == "store":
-            stored = self._v.arithmetic.to_memory(self._v.vector(op.args[-1]), element)
+            stored = v.arithmetic.to_memory(v.vector(op.args[-1]), element)
             for lane, pointer in enumerate(pointers):
                 b.store(b.extract(stored, lane), pointer)
             return
-        loaded = constant(memory_type(element).times(self._v.width), 0)
+        loaded = constant(memory_type(element).times(v.width), 0)
         for lane, pointer in enumerate(pointers):
             loaded = b.insert(loaded, b.load(memory_type(element), pointer), lane)
-        self._v.values[op.result] = self._v.arithmetic.from_memory(loaded, element)
+        v.values[op.result] = v.arithmetic.from_memory(loaded, element)
 
     def _pointers(self, pointer: Operand, place: Place) -> Operand:
-        b = self._b
+        v, b = self._vectors, self._b
         if place.pitch is not None:
-            lanes = constants(llvm.I64, range(self._v.width))
-            pointer = b.offset(pointer, b.binary("mul", b.splat(place.pitch, self._v.width), lanes))
+            lanes = constants(llvm.I64, range(v.width))
+            pointer = b.offset(pointer, b.binary("mul", b.splat(place.pitch, v.width), lanes))
         if place.step or not (place.terms or pointer.type.lanes):
-            steps = [lane * place.step for lane in range(self._v.width)]
+            steps = [lane * place.step for lane in range(v.width)]
             pointer = b.offset(
                 pointer, constants(llvm.I32 if abs(steps[-1]) < 1 << 31 else llvm.I64, steps)
             )

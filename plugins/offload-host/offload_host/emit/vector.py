@@ -26,15 +26,16 @@ class VectorLowering:
         restart: str = "",
     ) -> None:
         self._frame, self._b, self._function = frame, frame.b, kernel.function
-        self._v = Vectors(WorkItemLowering(frame, kernel, position), mask, restart)
-        self._memory, self._atomics = Memory(self._v), Atomics(self._v)
+        self._vectors = Vectors(WorkItemLowering(frame, kernel, position), mask, restart)
+        self._memory, self._atomics = Memory(self._vectors), Atomics(self._vectors)
 
     def lower(self) -> None:
-        self._v.values.update(zip(self._function.params, self._frame.params, strict=True))
-        ControlFlow(self._v, self._op).statements([self._function.body])
+        v = self._vectors
+        v.values.update(zip(self._function.params, self._frame.params, strict=True))
+        ControlFlow(v, self._op).statements([self._function.body])
 
     def _op(self, op: ir.Op) -> None:
-        v, b = self._v, self._b
+        v, b = self._vectors, self._b
         is_uniform = all(map(v.lanes.is_uniform, op.args))
         if op.name in ir.ACCESSES:
             (self._atomics if op.name == "atomic" else self._memory).lower(op)
@@ -64,27 +65,27 @@ class VectorLowering:
             v.scalar.op(op)
 
     def _compute(self, op: ir.Op) -> Operand:
+        v = self._vectors
         first = op.args[0]
-        stride = self._v.lanes.stride(first)
+        stride = v.lanes.stride(first)
         if op.name == "cast" and stride and op.result.type.is_integer:
-            return self._v.spread(
-                self._v.arithmetic.lower(op, [self._v.operand(first)], self._v.ranges), stride
-            )
+            return v.spread(v.arithmetic.lower(op, [v.operand(first)], v.ranges), stride)
         if is_truncation(op) and not self._frame.form.level.has_masks:
-            return truncate(self._v.arithmetic, op, self._v.vector(first), self._v.any)
-        args = [self._v.vector(arg) for arg in op.args[1:]]
+            return truncate(v.arithmetic, op, v.vector(first), v.any)
+        args = [v.vector(arg) for arg in op.args[1:]]
         is_one_choice = op.name == "select" and stride == 0
-        args.insert(0, self._v.operand(first) if is_one_choice else self._v.vector(first))
-        return self._v.arithmetic.lower(op, args, self._v.ranges)
+        args.insert(0, v.operand(first) if is_one_choice else v.vector(first))
+        return v.arithmetic.lower(op, args, v.ranges)
 
     def _guess(self, op: ir.Op) -> Operand:
         """Compute it for the first and the last lane, and start again if the guess is wrong."""
-        b, position = self._b, self._v.lanes.guesses[op]
-        args = [self._v.operand(arg) for arg in op.args]
+        v = self._vectors
+        b, position = self._b, v.lanes.guesses[op]
+        args = [v.operand(arg) for arg in op.args]
         linear, other = args[position], args[1 - position]
-        span = (self._v.lanes.stride(op.args[position]) or 0) * (self._v.width - 1)
+        span = (v.lanes.stride(op.args[position]) or 0) * (v.width - 1)
         last = b.binary("add", linear, span)
-        at_first = self._v.arithmetic.lower(op, args, self._v.ranges)
+        at_first = v.arithmetic.lower(op, args, v.ranges)
         if op.name in ("eq", "ne"):
             lowest = linear if span > 0 else last
             holds = b.compare("ugt", b.binary("sub", other, lowest), abs(span))
@@ -96,56 +97,60 @@ class VectorLowering:
             holds = b.binary("and", is_within, b.compare("sgt", other, 0))
         else:
             args[position] = last
-            at_last = self._v.arithmetic.lower(op, args, self._v.ranges)
+            at_last = v.arithmetic.lower(op, args, v.ranges)
             if op.name in ir.COMPARISONS:
                 holds = b.compare("eq", at_first, at_last)
             else:  # a clamp that is at work on neither end
                 holds = b.binary(
                     "and", b.compare("eq", at_first, linear), b.compare("eq", at_last, last)
                 )
-        self._v.restart_unless(holds)
+        v.restart_unless(holds)
         return at_first
 
     def _require(self, condition: ir.Value) -> None:
-        failed = self._b.invert(self._v.operand(condition))
-        if not self._v.lanes.is_uniform(condition):
-            failed = self._v.any(self._v.among_active(failed))
-        self._v.restart_unless(self._b.invert(failed))
+        v = self._vectors
+        failed = self._b.invert(v.operand(condition))
+        if not v.lanes.is_uniform(condition):
+            failed = v.any(v.among_active(failed))
+        v.restart_unless(self._b.invert(failed))
 
     def _check(self, op: ir.Op) -> None:
+        v = self._vectors
         condition, *reported = op.args
         if isinstance(condition, ir.Const):
-            self._v.report(op.number, reported, self._v.active())
+            v.report(op.number, reported, v.active())
             return
-        failed = self._v.among_active(self._v.vector(condition))
-        with self._b.when(self._v.any(failed), rarely=True):
-            self._v.report(op.number, reported, failed)
+        failed = v.among_active(v.vector(condition))
+        with self._b.when(v.any(failed), rarely=True):
+            v.report(op.number, reported, failed)
 
     def _slot(self, op: ir.Op) -> None:
-        b, type, pointer = self._b, op.slot.type, self._v.scalar.slot_pointer(op)
+        v = self._vectors
+        b, type, pointer = self._b, op.slot.type, v.scalar.slot_pointer(op)
         if op.name == "restore":
-            stored = b.load(memory_type(type).times(self._v.width), pointer)
-            self._v.values[op.result] = self._v.arithmetic.from_memory(stored, type)
-        elif self._v.mask is None:
-            b.store(self._v.arithmetic.to_memory(self._v.vector(op.args[0]), type), pointer)
+            stored = b.load(memory_type(type).times(v.width), pointer)
+            v.values[op.result] = v.arithmetic.from_memory(stored, type)
+        elif v.mask is None:
+            b.store(v.arithmetic.to_memory(v.vector(op.args[0]), type), pointer)
         else:
             b.masked_store(
-                self._v.arithmetic.to_memory(self._v.vector(op.args[0]), type),
+                v.arithmetic.to_memory(v.vector(op.args[0]), type),
                 pointer,
-                self._v.mask,
+                v.mask,
             )
 
     def _any_lane(self, value: ir.Value) -> Operand:
         """Of a value that a whole group shares. Lane 0 is on wherever a barrier is reached."""
-        operand = self._v.operand(value)
+        operand = self._vectors.operand(value)
         return self._b.extract(operand, 0) if operand.type.lanes else operand
 
     def _exchange(self, op: ir.Op) -> Operand:
-        b, source = self._b, self._v.vector(op.args[0])
+        v = self._vectors
+        b, source = self._b, v.vector(op.args[0])
         if op.name == "ballot":
-            return b.resize(self._v.bits(self._v.among_active(source)), llvm.I64)
-        wanted = b.binary("and", b.resize(self._v.vector(op.args[1]), llvm.I32), self._v.width - 1)
+            return b.resize(v.bits(v.among_active(source)), llvm.I64)
+        wanted = b.binary("and", b.resize(v.vector(op.args[1]), llvm.I32), v.width - 1)
         result = source
-        for lane in range(self._v.width):
+        for lane in range(v.width):
             result = b.insert(result, b.extract(source, b.extract(wanted, lane)), lane)
         return result

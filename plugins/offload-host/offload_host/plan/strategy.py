@@ -3,6 +3,7 @@
 import math
 
 from offload_compiler import ir
+from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import names_in
 from offload_host import cpu
 from offload_host.plan.profile import Profile, profile
@@ -102,7 +103,9 @@ def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> in
 def is_large(kernel: ir.Kernel) -> bool:
     """Each check is a cold path, and LLVM's time grows faster than their number."""
     accesses = (op for op in ir.operations([kernel.function.body]) if op.name in ir.ACCESSES)
-    return sum(len(op.access.proven) < op.access.rank for op in accesses) > MANY_CHECKS
+    is_in_bounds = ranges_of(kernel).is_in_bounds
+    checked = [op for op in accesses if not all(is_in_bounds(op, n) for n in range(op.access.rank))]
+    return len(checked) > MANY_CHECKS
 
 
 def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:
