@@ -6,9 +6,11 @@ Each figure is the ratio of the least process CPU times in alternating runs. Wit
 compares the time that has passed. Words choose rows.
 """
 
+import math
 import sys
 import time
 
+import numba
 import numpy as np
 
 import offload as ol
@@ -25,10 +27,15 @@ def speed(ours, theirs, clock):
 
     for _ in range(4):  # compile, and let launches find their fast path
         ours()
+    theirs()
     once = seconds(theirs, 1)
     repeats, rounds = max(int(1e-3 / once), 1), 2 if once > 0.1 else 7
     pairs = [(seconds(ours, repeats), seconds(theirs, repeats)) for _ in range(rounds)]
     return min(b for _, b in pairs) / min(a for a, _ in pairs)
+
+
+def wave(x):
+    return math.exp(-x * x) * math.sin(x) + math.log(x + x * x + np.float32(1))
 
 
 def rows(table):
@@ -49,6 +56,8 @@ def rows(table):
         lambda: ol.histogram(flat, 100, (0, 1)),
         lambda: np.histogram(flat, 100, (0, 1)),
     )
+    ours, theirs = ol.elementwise(wave), numba.vectorize(wave)
+    yield "elementwise", lambda: ours(flat), lambda: theirs(flat)
 
 
 def main():

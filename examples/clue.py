@@ -157,7 +157,7 @@ def launch_clue(points: Points, tiling: Tiling, rule: Rule, on: ol.Device | ol.Q
     density, *columns = (device.empty(count, np.float32) for _ in range(4))
     by_tile, is_seed = Points(*columns), device.empty(count, np.bool_)
     starts = device.empty(int(tiling.rows) * int(tiling.columns) + 1, np.int32)
-    limits = tuple(map(np.float32, rule))
+    limits: Any = tuple(map(np.float32, rule))
 
     find_tiles.over(count, on=on)(points, tiling, tiles, order)
     tiles, order = ol.sort(tiles, order, on=on)

@@ -56,7 +56,7 @@ def reduction(x: Vector, total: Vector) -> None:
 def nbody(x: Vector, y: Vector, z: Vector, mass: Vector, pull: Matrix) -> None:
     i = ol.global_id()
     own_x, own_y, own_z = x[i], y[i], z[i]
-    along_x = along_y = along_z = 0.0
+    along_x = along_y = along_z = ol.f32(0)
     for j in range(len(mass)):
         dx, dy, dz = x[j] - own_x, y[j] - own_y, z[j] - own_z
         square = dx * dx + dy * dy + dz * dz + 0.01

@@ -8,7 +8,7 @@ import torch
 from offload.errors import LaunchError
 
 _NUMBERS = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"
-_DTYPES = {
+DTYPES = {
     getattr(torch, name): np.dtype(name)
     for name in [*_NUMBERS.split(), "complex64", "complex128"]
     if hasattr(torch, name)
@@ -49,10 +49,17 @@ def convert(tensor: Any) -> Any:
             f"this tensor is {what} lazily, so its memory holds other values than it shows; "
             f"pass tensor.resolve_{cure}()"
         )
+    if tensor.requires_grad:
+        if torch.is_grad_enabled():
+            raise LaunchError(
+                "a kernel has no gradient, and this tensor requires one; use ol.elementwise, "
+                "launch inside a torch.autograd.Function, or pass tensor.detach()"
+            )
+        tensor = tensor.detach()
     if tensor.is_cuda:  # as AMD's are too
         return Tensor(tensor)
-    dtype = _DTYPES.get(tensor.dtype)
-    if type(tensor) is not torch.Tensor or dtype is None or tensor.requires_grad:
+    dtype = DTYPES.get(tensor.dtype)
+    if type(tensor) is not torch.Tensor or dtype is None:
         return tensor
     try:
         address = tensor.data_ptr() if tensor.is_cpu else 0
@@ -79,3 +86,15 @@ def mark_written(tensor: Any) -> None:
     """So that `backward` refuses a tensor that it saved, as after any other write in place."""
     if isinstance(tensor, torch.Tensor) and not tensor.is_inference():
         torch.autograd.graph.increment_version(tensor)
+
+
+def wrap(result: Any, like: Any) -> Any:
+    if result.dtype.names:
+        return result
+    return torch.from_numpy(result) if isinstance(result, np.ndarray) else torch.from_dlpack(result)
+
+
+def apply(ufunc: Any, args: Any, out: Any, on: Any) -> Any:
+    from offload_partners import torch_ops  # which registers operators
+
+    return torch_ops.apply(ufunc, args, out, on)

@@ -41,7 +41,7 @@ def interpret_hint(hint: Any) -> Annotation | None:
     if hint is bool or hint is int or hint is float:
         return Annotation(np.dtype(hint), weak=True)
     origin = typing.get_origin(hint) or hint
-    if isinstance(origin, type) and issubclass(origin, ArrayAnnotation):
+    if ArrayAnnotation in getattr(origin, "__mro__", ()):
         elements = [_concrete(argument) for argument in typing.get_args(hint)]
         return Annotation(elements[0] if elements else None, origin.ndim)
     is_number = isinstance(hint, type) and issubclass(hint, np.integer | np.floating | np.bool_)

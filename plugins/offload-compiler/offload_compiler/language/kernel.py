@@ -7,7 +7,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
 
 from offload.discovery.filters import parse_filter
 from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mean
@@ -18,9 +18,20 @@ from offload.launch.variant import Specialisation, Variant
 from offload.runtime.device import Device
 from offload.runtime.places import Place, Shape
 from offload.runtime.selection import device as find_device
+from offload_compiler.language import dynamo
 from offload_compiler.language.annotations import read_annotations
 from offload_compiler.language.captures import Helper, is_constant, remember_source, stand_in_for
 from offload_compiler.language.specialise import Definition, Specialiser
+
+if TYPE_CHECKING:
+    import typing_extensions  # for a default; type checkers have it built in
+
+    from offload_compiler.language.launchers import Launcher
+
+    Body = typing_extensions.TypeVar("Body", covariant=True, default=Any)
+else:
+    Body = TypeVar("Body", covariant=True)
+F = TypeVar("F", bound=Callable[..., Any])
 
 MATH_MODES = ("default", "strict", "fast")
 OVERFLOW_MODES = ("wrap", "raise")
@@ -39,7 +50,7 @@ class Listing(str):
     assembly: str
 
 
-class Kernel(Launchable):
+class Kernel(Launchable, Generic[Body]):
     """Made by `@ol.kernel`. Launch it with `kernel.over(shape)(arguments)`."""
 
     __name__: str
@@ -52,13 +63,29 @@ class Kernel(Launchable):
         super().__init__()
         stand_in_for(definition.function, self)
 
-    over = Launchable.over
+    def over(  # type: ignore[override]
+        self, shape: Shape, *, group: Shape | None = None, on: Place = None
+    ) -> Launcher[Body]:
+        """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
+        found: Any
+        if "torch" in sys.modules:
+            if dynamo.is_tracing():
+                return dynamo.launcher(self, shape, group, on)  # type: ignore[return-value]
+            found = Launchable.over(self, shape, group=group, on=on)
+            found.__class__ = dynamo.TraceableLauncher
+        elif on is not None or group is not None or type(shape) is not int:
+            found = Launchable.over(self, shape, group=group, on=on)
+        else:  # the commonest case spares a second call
+            found = self._launchers.get((None, shape, None, int)) or Launchable.over(self, shape)
+        return found  # type: ignore[no-any-return]
 
     def inspect(
         self, *args: Any, shape: Shape | None = None, group: Shape | None = None, on: Place = None
     ) -> Listing:
         """Our IR, LLVM's and the assembly, for a launch with these arguments. Nothing runs."""
-        launcher = self.over((group or 1) if shape is None else shape, group=group, on=on)
+        launcher = Launchable.over(
+            self, (group or 1) if shape is None else shape, group=group, on=on
+        )
         self._check_backend(variant := variant_for(launcher, args, {}))
         stages = self._specialiser.stages(variant)
         listing = Listing("\n".join(f"--- {name} ---\n{text}" for name, text in stages.items()))
@@ -156,6 +183,15 @@ def definition_of(kernel: Kernel) -> Definition:
     return kernel._definition
 
 
+def written_arrays(
+    kernel: Kernel, rank: int, group: Shape | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[Any]:
+    """Those among the arguments that a launch with so many axes may write. Nothing runs."""
+    arguments, _ = kernel._describe(kernel._name(args, kwargs))
+    variant = variant_for(Launchable.over(kernel, (1,) * rank, group=group), args, kwargs)
+    return [arguments.values[position] for position in kernel._specialiser.written(variant)]
+
+
 def targets_of(kernel: Kernel) -> Sequence[str] | None:
     return kernel._targets
 
@@ -165,12 +201,12 @@ def is_for(kernel: Kernel, backend: str) -> bool:
 
 
 @overload
-def kernel(function: Callable[..., Any], /) -> Kernel: ...
+def kernel(function: F, /) -> Kernel[F]: ...
 
 
 @overload
 def kernel(
-    function: Callable[..., Any],
+    function: F,
     /,
     *,
     checked: bool = True,
@@ -178,7 +214,7 @@ def kernel(
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
     overflow: str = "wrap",
-) -> Kernel: ...
+) -> Kernel[F]: ...
 
 
 @overload
@@ -189,7 +225,7 @@ def kernel(
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
     overflow: str = "wrap",
-) -> Callable[[Callable[..., Any]], Kernel]: ...
+) -> Callable[[F], Kernel[F]]: ...
 
 
 def kernel(

@@ -73,6 +73,12 @@ class Specialiser:
             lowered = target_of(variant.device).stages(analysis, self._options(variant))
             return {"ir": format_kernel(analysis.kernel), **lowered}
 
+    def written(self, variant: Variant) -> list[int]:
+        from offload_compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            return self._analyse(variant, self._snapshot(variant)).written
+
     def _is_interpreted(self, variant: Variant) -> bool:
         return variant.device.session.settings.interpret and self._definition.is_interpretable
 

@@ -1,7 +1,7 @@
 """Types for annotations and conversions. The scalar ones are NumPy's own."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -19,40 +19,78 @@ u64 = np.uint64
 
 T = TypeVar("T")
 
+if TYPE_CHECKING:
+    Index = int | np.integer[Any]
+    Element = TypeVar("Element", covariant=True)
 
-class ArrayAnnotation(Generic[T]):
-    ndim: ClassVar[int]
-
-    if TYPE_CHECKING:
-        shape: tuple[int, ...]
-        size: int
-        dtype: np.dtype[Any]
-
+    # Protocols, so that a launch may be given NumPy's arrays or another library's.
+    class ArrayAnnotation(Protocol[Element]):
+        @property
+        def ndim(self) -> int: ...
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+        @property
+        def size(self) -> Any: ...
+        @property
+        def dtype(self) -> Any: ...
+        def __array__(self) -> np.ndarray[Any, np.dtype[Element]]: ...  # type: ignore[type-var]
         def __len__(self) -> int: ...
         def __iter__(self) -> Iterator[Any]: ...
-        def __getitem__(self, key: Any) -> Any: ...
-        def __setitem__(self, key: Any, value: Any) -> None: ...
+        def __setitem__(self, key: Any, value: Any, /) -> None: ...
 
+    class Array1D(ArrayAnnotation[Element], Protocol[Element]):
+        @overload
+        def __getitem__(self, key: np.ndarray[Any, Any], /) -> Any: ...
+        @overload
+        def __getitem__(self, key: Index, /) -> Element: ...
+        @overload
+        def __getitem__(self, key: Any, /) -> Any: ...
 
-class Array1D(ArrayAnnotation[T]):
-    """An array argument with one axis: `Array1D[ol.f32]`."""
+    class Array2D(ArrayAnnotation[Element], Protocol[Element]):
+        @overload
+        def __getitem__(self, key: np.ndarray[Any, Any], /) -> Any: ...
+        @overload
+        def __getitem__(self, key: tuple[Index, Index], /) -> Element: ...
+        @overload
+        def __getitem__(self, key: Any, /) -> Any: ...
 
-    ndim = 1
+    class Array3D(ArrayAnnotation[Element], Protocol[Element]):
+        @overload
+        def __getitem__(self, key: np.ndarray[Any, Any], /) -> Any: ...
+        @overload
+        def __getitem__(self, key: tuple[Index, Index, Index], /) -> Element: ...
+        @overload
+        def __getitem__(self, key: Any, /) -> Any: ...
 
+    class Array4D(ArrayAnnotation[Element], Protocol[Element]):
+        @overload
+        def __getitem__(self, key: np.ndarray[Any, Any], /) -> Any: ...
+        @overload
+        def __getitem__(self, key: tuple[Index, Index, Index, Index], /) -> Element: ...
+        @overload
+        def __getitem__(self, key: Any, /) -> Any: ...
 
-class Array2D(ArrayAnnotation[T]):
-    """An array argument with two axes."""
+else:
 
-    ndim = 2
+    class ArrayAnnotation(Generic[T]):
+        ndim: ClassVar[int]
 
+    class Array1D(ArrayAnnotation[T]):
+        """An array argument with one axis: `Array1D[ol.f32]`."""
 
-class Array3D(ArrayAnnotation[T]):
-    """An array argument with three axes."""
+        ndim = 1
 
-    ndim = 3
+    class Array2D(ArrayAnnotation[T]):
+        """An array argument with two axes."""
 
+        ndim = 2
 
-class Array4D(ArrayAnnotation[T]):
-    """An array argument with four axes."""
+    class Array3D(ArrayAnnotation[T]):
+        """An array argument with three axes."""
 
-    ndim = 4
+        ndim = 3
+
+    class Array4D(ArrayAnnotation[T]):
+        """An array argument with four axes."""
+
+        ndim = 4

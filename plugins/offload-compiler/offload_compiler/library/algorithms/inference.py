@@ -32,7 +32,7 @@ class Operand(NamedTuple):
     def example(self) -> Any:
         if not isinstance(self.kind, np.dtype):
             return self.kind(1)
-        if self.kind.names:
+        if self.kind.kind == "V":
             return np.zeros(self.shape, self.kind)
         return np.broadcast_to(self.kind.type(1), self.shape) if self.shape else self.kind.type(1)
 

@@ -14,7 +14,7 @@ from offload.errors import CompileError, LaunchError, did_you_mean
 from offload.runtime.array import Array
 from offload.runtime.places import Place
 from offload.runtime.platform import adopt
-from offload_compiler.language import pickling
+from offload_compiler.language import dynamo, pickling
 from offload_compiler.language.captures import Helper, is_constant
 from offload_compiler.language.derivative import derivative, positional
 from offload_compiler.language.kernel import MATH_MODES
@@ -54,6 +54,8 @@ class Ufunc(Helper):
         super().__init__(function if is_plain else forward, None)  # type: ignore[arg-type]
         if not is_plain:
             functools.update_wrapper(self, function, updated=())
+        if "beartype" not in sys.modules:  # it is for that alone, and torch.compile refuses it
+            del vars(self)["__call__"]
         self._given, self._math = function, math
         self._axes = None if signature is None else core_axes.parse(signature)
         self.signature = self._axes and str(self._axes)
@@ -62,6 +64,8 @@ class Ufunc(Helper):
     def __call__(self, *args: Any, out: Any = None, on: Place = None, **kwargs: Any) -> Any:
         if kwargs:
             args = positional(self.__name__, inspect.signature(self._given), args, kwargs)
+        if dynamo.is_tracing():
+            return dynamo.call(self, args, out, on)
         for value in args:
             kind: Any = type(value)
             if kind is not np.ndarray and kind not in _PYTHON_NUMBERS:
@@ -71,9 +75,10 @@ class Ufunc(Helper):
                     return delegate(self, args, self._count_results(args), out, on)
         return self.compute(args, out, on)
 
-    def plan(self, kinds: Sequence[Any], shapes: Sequence[Shape], backend: str = "host") -> Plan:
-        """For adapters. A kind is a dtype, or the class of a Python number."""
-        axes = self._axes_for(len(kinds))
+    def plan(self, args: Sequence[Any], backend: str = "host") -> Plan:
+        """For adapters. Of an array it reads only the dtype and the shape."""
+        kinds = [a.dtype if hasattr(a, "dtype") else _python_class(a) for a in args]
+        shapes, axes = [getattr(a, "shape", ()) for a in args], self._axes_for(len(args))
         shape, extents = core_axes.bind(self.__name__, axes, shapes)
         cores = [tuple([extents[axis] for axis in core]) for core in axes.inputs]
         whole = infer(self, tuple(map(Operand, kinds, cores)), backend)
@@ -102,6 +107,10 @@ class Ufunc(Helper):
         shapes = [tuple([extents[axis] for axis in core]) for core in outputs]
         return Plan(shape, tuple(shapes), tuple([dtype for dtype, _ in found]), is_tuple)
 
+    def core_ranks(self, count: int) -> list[int]:
+        """For adapters: how many core axes each of so many arguments has."""
+        return [len(core) for core in self._axes_for(count).inputs]
+
     def partial(self, wrt: int) -> "Ufunc":
         """For adapters: the derivative by that argument, at each element."""
         if self._axes and any(map(any, self._axes)):
@@ -121,16 +130,14 @@ class Ufunc(Helper):
             a if isinstance(a, (*_PYTHON_NUMBERS, np.number, np.bool_)) else job.take(a, ANY)
             for a in args
         ]
-        kinds = [a.dtype if hasattr(a, "dtype") else _python_class(a) for a in inputs]
-        shapes = [getattr(a, "shape", ()) for a in inputs]
-        plan = self.plan(kinds, shapes, job.device.platform.name)
+        plan = self.plan(inputs, job.device.platform.name)
         if outs and len(outs) != len(plan.dtypes):
             raise job.refuse(f"has {len(plan.dtypes)} result(s), and out= has {len(outs)}")
         outs = outs or (None,) * len(plan.dtypes)
         given = [None if each is None else adopt(each) for each in outs]
         shape = _check_outs(job, plan, outs, given)
 
-        cores = [len(core) for core in self._axes_for(len(args)).inputs]
+        cores = self.core_ranks(len(args))
         targets = [
             own if _is_in_reach(job, own) else _allocate(job, inputs, shape + core, dtype)
             for own, core, dtype in zip(given, plan.cores, plan.dtypes, strict=True)
@@ -164,16 +171,7 @@ class Ufunc(Helper):
             return len(self._axes.outputs)
 
         def count(guess: str) -> int:
-            dtypes = [getattr(a, "dtype", None) for a in args]
-            kinds = [
-                type(a)
-                if type(a) in _PYTHON_NUMBERS
-                else dtype
-                if isinstance(dtype, np.dtype) and dtype.kind in ANY
-                else np.dtype(guess)
-                for a, dtype in zip(args, dtypes, strict=True)
-            ]
-            return len(self.plan(kinds, [()] * len(args)).dtypes)
+            return len(self.plan([_example(value, guess) for value in args]).dtypes)
 
         try:
             return count("f8")
@@ -194,6 +192,13 @@ class Ufunc(Helper):
 
 def _python_class(number: Any) -> type:
     return next(kind for kind in _PYTHON_NUMBERS if isinstance(number, kind))
+
+
+def _example(value: Any, guess: str) -> Any:
+    if type(value) in _PYTHON_NUMBERS:
+        return value
+    dtype = getattr(value, "dtype", None)
+    return np.ones((), dtype if isinstance(dtype, np.dtype) and dtype.kind in ANY else guess)
 
 
 def _leader(values: Sequence[Any]) -> Any:

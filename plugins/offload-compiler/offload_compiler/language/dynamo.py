@@ -1,0 +1,42 @@
+"""`torch.compile` reads Python's bytecode, so no tensor arrives that could load PyTorch's adapter.
+
+These few functions are all of offload that it reads before it reaches the adapter's operators.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from offload.launch.launcher import Launcher
+
+
+def is_tracing() -> bool:
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+def call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
+    from offload_partners.torch_ops import traced_call
+
+    return traced_call(ufunc, args, out, on)
+
+
+def launcher(kernel: Any, shape: Any, group: Any, on: Any) -> Callable[..., None]:
+    from offload_partners.torch_ops import traced_launch
+
+    def launch(*args: Any, **kwargs: Any) -> None:
+        traced_launch(kernel, shape, group, on, args, kwargs)
+
+    return launch
+
+
+class TraceableLauncher(Launcher):
+    """For programs that have imported PyTorch, which cannot read the native call of its base."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        route = self._route
+        if is_tracing():
+            launcher(route.kernel, route.grid.shape, route.grid.group, self._on)(*args, **kwargs)
+        else:
+            route.call(*args, **kwargs)

@@ -1,0 +1,332 @@
+"""Elementwise functions and launches as PyTorch's custom operators.
+
+An operator takes only tensors and plain values. So the function or the kernel is a handle to a
+table here, and Python's numbers travel as tensors, which keeps them out of the compiled graph.
+"""
+
+import contextlib
+import dataclasses
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from offload.errors import LaunchError
+from offload.runtime.platform import adopt
+from offload.runtime.queue import Queue
+from offload_compiler.language.kernel import written_arrays
+from offload_partners.torch import DTYPES
+
+_TORCH_DTYPES = {dtype: own for own, dtype in DTYPES.items()}
+_NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
+_CARRIERS = {"b": torch.bool, "i": torch.int64, "f": torch.float64, "c": torch.complex128}
+_TENSOR, _SCALAR = "t", "s"
+
+_table: dict[str, Any] = {}
+
+
+def _remember(entry: Any) -> str:
+    """No other process has the handle, or PyTorch's caches could give it another's code."""
+    for handle, known in _table.items():
+        if known == entry:
+            return handle
+    _table[handle := uuid.uuid4().hex] = entry
+    return handle
+
+
+def _pack(value: Any) -> tuple[str, Any]:
+    """A letter for its kind, and a tensor."""
+    if isinstance(value, torch.Tensor):
+        return _TENSOR, value
+    if isinstance(value, np.generic):
+        return _SCALAR, torch.as_tensor(value)
+    for letter, kind in _NUMBERS.items():
+        if isinstance(value, kind):
+            return letter, torch.full((), value, dtype=_CARRIERS[letter], device="cpu")
+    return _TENSOR, torch.as_tensor(value)
+
+
+def _unpack(letter: str, tensor: Any) -> Any:
+    if letter == _TENSOR:
+        return tensor.detach() if tensor.requires_grad else tensor
+    return _numpy_dtype(tensor).type(tensor.item()) if letter == _SCALAR else tensor.item()
+
+
+def _numpy_dtype(tensor: Any) -> np.dtype[Any]:
+    if tensor.dtype not in DTYPES:
+        raise LaunchError(f"kernels lack {tensor.dtype}; convert the tensor, as with .float()")
+    return DTYPES[tensor.dtype]
+
+
+@contextlib.contextmanager
+def _place(tensors: Sequence[Any], on: Any) -> Iterator[Any]:
+    """On a GPU, the current stream. It is waited for, since only a wait reports a fault."""
+    tensor = next((each for each in tensors if each.is_cuda), None)
+    if on is not None or tensor is None:
+        yield on
+        if isinstance(on, Queue):  # PyTorch takes the results as ready
+            on.synchronize()
+        return
+    array: Any = adopt(tensor.detach())
+    with array.device.queue(torch.cuda.current_stream(tensor.device)) as queue:
+        yield queue
+
+
+# Elementwise functions
+
+
+def _allocate(ufunc: Any, kinds: str, tensors: Sequence[Any]) -> list[Any]:
+    """Reads only shapes and types. The axes that broadcast may be symbolic."""
+    examples, loops = [], []
+    for letter, tensor, core in zip(kinds, tensors, ufunc.core_ranks(len(kinds)), strict=True):
+        first = max(tensor.ndim - core, 0)
+        shape = tuple(map(int, tensor.shape[first:]))
+        loops.append(tensor.shape[:first])
+        is_number = letter in _NUMBERS
+        examples.append(
+            _NUMBERS[letter](1)
+            if is_number
+            else np.broadcast_to(_numpy_dtype(tensor).type(1), shape)
+        )
+    plan = ufunc.plan(examples)
+    try:
+        loop = tuple(torch.broadcast_shapes(*loops))
+    except (RuntimeError, ValueError):
+        listed = " and ".join(str(tuple(tensor.shape)) for tensor in tensors)
+        raise LaunchError(
+            f"{ufunc.__name__}() cannot broadcast the shapes {listed} together"
+        ) from None
+    device = next((t.device for t in tensors if t.device.type != "cpu"), "cpu")
+    return [
+        torch.empty(loop + core, dtype=_TORCH_DTYPES[dtype], device=device)
+        for core, dtype in zip(plan.cores, plan.dtypes, strict=True)
+    ]
+
+
+def _compute(ufunc: Any, on: Any, kinds: str, tensors: Sequence[Any]) -> list[Any]:
+    results = _allocate(ufunc, kinds, tensors)
+    args = [_unpack(k, t.resolve_conj().resolve_neg()) for k, t in zip(kinds, tensors, strict=True)]
+    with _place(results, on) as place:
+        ufunc.compute(args, tuple(results), place)
+    return results
+
+
+def _gradients(
+    ufunc: Any, on: Any, kinds: str, tensors: Sequence[Any], needed: Sequence[bool], grads: Any
+) -> list[Any]:
+    """Made of the same operator, so that it can be differentiated in turn."""
+    found: list[Any] = [None] * len(tensors)
+    for n in (n for n, is_needed in enumerate(needed) if is_needed):
+        slopes = _differentiable(ufunc.partial(n), on, kinds, tensors)
+        terms = [g * slope for g, slope in zip(grads, slopes, strict=True) if g is not None]
+        found[n] = sum(terms[1:], terms[0]).sum_to_size(tensors[n].shape).to(tensors[n].dtype)
+    return found
+
+
+class _Eager(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    """Beyond the operator, it has forward mode, and works under `torch.func`."""
+
+    @staticmethod
+    def forward(ufunc: Any, on: Any, kinds: str, *tensors: Any) -> Any:
+        if all(type(t) in (torch.Tensor, torch.nn.Parameter) and not t.is_meta for t in tensors):
+            return tuple(_compute(ufunc, on, kinds, tensors))
+        return tuple(torch.ops.offload.elementwise(_remember((ufunc, on)), kinds, list(tensors)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.call, ctx.dtypes = inputs[:3], [result.dtype for result in output]
+        ctx.save_for_backward(*inputs[3:])
+        ctx.save_for_forward(*inputs[3:])
+        ctx.mark_non_differentiable(
+            *(r for r in output if not r.dtype.is_floating_point and not r.dtype.is_complex)
+        )
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        (ufunc, on, kinds), is_fed = ctx.call, any(grad is not None for grad in grads)
+        needed = [is_fed and need for need in ctx.needs_input_grad[3:]]
+        return None, None, None, *_gradients(ufunc, on, kinds, ctx.saved_tensors, needed, grads)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        (ufunc, on, kinds), totals = ctx.call, [0] * len(ctx.dtypes)
+        for n, tangent in enumerate(tangents[3:]):
+            if tangent is not None:
+                slopes = _differentiable(ufunc.partial(n), on, kinds, ctx.saved_tensors)
+                totals = [t + slope * tangent for t, slope in zip(totals, slopes, strict=True)]
+        pairs: Any = zip(totals, ctx.dtypes, strict=True)
+        return tuple(t.to(d) if d.is_floating_point or d.is_complex else None for t, d in pairs)
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, ufunc: Any, on: Any, kinds: str, *tensors: Any) -> Any:
+        parts = list(zip(tensors, axes[3:], ufunc.core_ranks(len(tensors)), strict=True))
+        rank = max(t.ndim - core - (axis is not None) for t, axis, core in parts)
+        aligned = [
+            t if axis is None else t.movedim(axis, 0)[:, *[None] * (rank + core + 1 - t.ndim)]
+            for t, axis, core in parts
+        ]
+        results = _Eager.apply(ufunc, on, kinds, *aligned)
+        return results, (0,) * len(results)
+
+
+def _differentiable(ufunc: Any, on: Any, kinds: str, tensors: Sequence[Any]) -> Any:
+    return _Eager.apply(ufunc, on, kinds, *tensors)
+
+
+def _save(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.handle, ctx.kinds, tensors = inputs
+    ctx.save_for_backward(*tensors)
+
+
+def _backward(ctx: Any, grads: Any) -> Any:
+    (ufunc, on), needed = _table[ctx.handle], ctx.needs_input_grad[2]
+    return None, None, _gradients(ufunc, on, ctx.kinds, ctx.saved_tensors, needed, grads)
+
+
+torch.library.define("offload::elementwise", "(str handle, str kinds, Tensor[] args) -> Tensor[]")
+torch.library.impl(
+    "offload::elementwise", "default", lambda handle, *args: _compute(*_table[handle], *args)
+)
+torch.library.register_fake(
+    "offload::elementwise", lambda handle, *args: _allocate(_table[handle][0], *args)
+)
+torch.library.register_autograd("offload::elementwise", _backward, setup_context=_save)
+
+
+def _pack_all(values: Sequence[Any]) -> tuple[str, list[Any]]:
+    packed = [_pack(value) for value in values]
+    return "".join([letter for letter, _ in packed]), [tensor for _, tensor in packed]
+
+
+def _deliver(results: Sequence[Any], out: Any, is_tuple: bool) -> Any:
+    if out is not None:
+        outs = out if isinstance(out, tuple) else (out,)
+        results = [own.copy_(result) for own, result in zip(outs, results, strict=True)]
+    return tuple(results) if is_tuple else results[0]
+
+
+def apply(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
+    outs = out if isinstance(out, tuple) else (out,)
+    needs_graph = any(getattr(value, "requires_grad", False) for value in (*args, *outs))
+    if out is not None and not (needs_graph and torch.is_grad_enabled()):
+        with _place([value for value in args if isinstance(value, torch.Tensor)], on) as place:
+            return ufunc.compute(args, out, place)
+    kinds, tensors = _pack_all(args)
+    results = _differentiable(ufunc, on, kinds, tensors)
+    return _deliver(results, out, len(results) > 1)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
+def _handle_of_function(ufunc: Any, on: Any) -> str:
+    return _remember((ufunc, on))
+
+
+def traced_call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
+    kinds, tensors = _pack_all(args)
+    results = torch.ops.offload.elementwise(_handle_of_function(ufunc, on), kinds, tensors)
+    delivered = _deliver(results, out, len(results) > 1)
+    if any(isinstance(value, torch.Tensor) for value in args):
+        return delivered
+    return tuple(r.numpy() for r in results) if len(results) > 1 else results[0].numpy()
+
+
+# Launches
+
+
+def _flatten(value: Any, leaves: list[Any], constants: list[Any]) -> Any:
+    """Its form: None for a leaf, a constant's position, or a class and its items' forms."""
+    if isinstance(value, torch.Tensor | np.ndarray | int | float | complex):
+        leaves.append(value)
+        return None
+    if isinstance(value, tuple):
+        return type(value), tuple([_flatten(item, leaves, constants) for item in value])
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        items = [getattr(value, field.name) for field in dataclasses.fields(value)]
+        return type(value), tuple([_flatten(item, leaves, constants) for item in items])
+    constants.append(value)
+    return len(constants) - 1
+
+
+def _restore(form: Any, leaves: Iterator[Any], constants: Any) -> Any:
+    if form is None:
+        return next(leaves)
+    if isinstance(form, int):
+        return constants[form]
+    kind, items = form[0], [_restore(part, leaves, constants) for part in form[1]]
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, items)
+    value = object.__new__(kind)
+    for field, item in zip(dataclasses.fields(kind), items, strict=True):
+        object.__setattr__(value, field.name, item)
+    return value
+
+
+def _arguments(form: Any, names: Any, leaves: Any, constants: Any) -> tuple[Any, dict[str, Any]]:
+    args, values = _restore(form, iter(leaves), constants)
+    return args, dict(zip(names, values, strict=True))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
+def _handle_of_launch(kernel: Any, on: Any, call: Any, types: Any, *constants: Any) -> str:
+    """Then a colon, and for each leaf "w" if the kernel writes it, else "r"."""
+    form, names, kinds, rank, group = call
+    examples = [
+        _NUMBERS[letter](1)
+        if letter in _NUMBERS
+        else _example(letter, DTYPES.get(dtype), dtype, ndim)
+        for letter, (dtype, ndim) in zip(kinds, types, strict=True)
+    ]
+    written = written_arrays(kernel, rank, group, *_arguments(form, names, examples, constants))
+    roles = "".join("w" if any(e is array for array in written) else "r" for e in examples)
+    return f"{_remember((kernel, on, call, constants, roles))}:{roles}"
+
+
+def _example(letter: str, dtype: Any, own: Any, ndim: int) -> Any:
+    if dtype is None:
+        raise LaunchError(f"kernels lack {own}; convert the tensor, as with .float()")
+    return dtype.type(1) if letter == _SCALAR else np.zeros((1,) * ndim, dtype)
+
+
+def _launch(handle: str, shape: Any, read: Any, written: Any) -> None:
+    kernel, on, (form, names, kinds, _, group), constants, roles = _table[handle]
+    sources = {"r": iter(read), "w": iter(written)}
+    leaves = [_unpack(k, next(sources[role])) for k, role in zip(kinds, roles, strict=True)]
+    args, kwargs = _arguments(form, names, leaves, constants)
+    with _place([*written, *read], on) as place:
+        kernel.over(tuple(shape), group=group, on=place)(*args, **kwargs)
+
+
+torch.library.define(
+    "offload::launch", "(str handle, SymInt[] shape, Tensor[] read, Tensor(a!)[] written) -> ()"
+)
+torch.library.impl("offload::launch", "default", _launch)
+torch.library.register_fake("offload::launch", lambda *args: None)
+
+
+def traced_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwargs: Any) -> None:
+    leaves: list[Any] = []
+    constants: list[Any] = []
+    form = _flatten((args, tuple(kwargs.values())), leaves, constants)
+    kinds, tensors = _pack_all(leaves)
+    # Dynamo shows a NumPy scalar as an array with no axes.
+    kinds = "".join(
+        [
+            _SCALAR if isinstance(leaf, np.ndarray) and not leaf.ndim else letter
+            for letter, leaf in zip(kinds, leaves, strict=True)
+        ]
+    )
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        raise LaunchError(
+            "a kernel has no gradient, and this tensor requires one; launch it inside a "
+            "torch.autograd.Function, or pass tensor.detach()"
+        )
+    extents = list(shape) if isinstance(shape, tuple | list) else [shape]
+    call = (form, tuple(kwargs), kinds, len(extents), group)
+    types = tuple([(tensor.dtype, tensor.ndim) for tensor in tensors])
+    handle, roles = _handle_of_launch(kernel, on, call, types, *constants).split(":")
+    read = [tensor for tensor, role in zip(tensors, roles, strict=True) if role == "r"]
+    written = [tensor for tensor, role in zip(tensors, roles, strict=True) if role == "w"]
+    torch.ops.offload.launch(handle, extents, read, written)
