@@ -1,4 +1,4 @@
-"""Make a speculative version for the vectors in which no lane enters the loops.
+"""Make a speculative version for the vectors in which no lane enters the first loops.
 
     for %i: int64 from %me to %n step 256:          speculate
       leave block1() if done                        %1: bool = ge %me, %n
@@ -20,18 +20,18 @@ from offload_host.plan.variant import Form
 
 
 def skip_idle_vectors(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    skipped = _Skipper().kernel(kernel)
-    statements = list(ir.walk([skipped.function.body]))
-    guards = [s for s in statements if isinstance(s, ir.Op) and s.name == "require"]
-    has_loops = any(isinstance(statement, ir.Loop) for statement in statements)
-    if has_loops or not guards or not speculating(skipped).may_restart.issuperset(guards):
-        return kernel
-    return remove_dead_code(as_speculative(skipped))
+    lanes = speculating(kernel)
+    early = {loop for loop in lanes.loops if isinstance(loop, ir.For) and loop in lanes.may_restart}
+    return remove_dead_code(as_speculative(_Skipper(early).kernel(kernel))) if early else kernel
 
 
 class _Skipper(Rewriter):
+    def __init__(self, early: set[ir.For]) -> None:
+        super().__init__()
+        self._early = early
+
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
-        if not isinstance(loop, ir.For):
+        if not (isinstance(loop, ir.For) and loop in self._early):
             super().loop(loop, inits)
             return
         start, stop = self.value(loop.start), self.value(loop.stop)
