@@ -26,7 +26,7 @@ from gpu import launch_cost  # noqa: E402
 from offload.settings import usable_cpus  # noqa: E402
 from offload_host import cpu  # noqa: E402
 
-PARTS = ("table", "avx2", "everyday", "scale", "overheads", "streams")
+PARTS = ("table", "avx2", "everyday", "scale", "overheads", "arrays", "streams")
 COMPUTE_BOUND = ("black_scholes", "nbody", "mandelbrot", "matmul")
 THREAD_COUNTS = tuple(dict.fromkeys((1, usable_cpus())))
 
@@ -193,6 +193,10 @@ def main():
         scale_table()
     if "overheads" in names:
         overheads_table()
+    if "arrays" in names:
+        print("\n### Whole arrays\n", flush=True)
+        serial = os.environ | {"OFFLOAD_THREADS": "1"}
+        subprocess.run([sys.executable, HERE / "whole_arrays.py"], env=serial, check=True)
     if "streams" in names:
         print("\n### Streams\n", flush=True)
         subprocess.run([sys.executable, HERE / "streams.py"], check=True)

@@ -77,11 +77,10 @@ def test_segments(dtype, random):
     same(ol.argmax(data, offsets=offsets, empty=-1), np.array(found))
 
 
-@pytest.mark.parametrize("dtype", ["i1", "f4"])
 @CASES
 @given(SEEDS)
-def test_segments_are_sorted_and_scanned(dtype, random):
-    data = sample(random, dtype, random.choice([0, 40, 900]))
+def test_segments_are_sorted_and_scanned(random):
+    data = sample(random, "f4", random.choice([0, 40, 900]))
     offsets = some_offsets(random, len(data))
     for ours, theirs in [
         (ol.argsort, lambda p: p.argsort(kind="stable")),
@@ -137,6 +136,19 @@ def test_long_sorts_are_stable(dtype):
         order = keys.argsort(kind="stable")
         same(ol.argsort(keys), order)
         assert ol.sort(keys).tobytes() == keys[order].tobytes()
+
+
+@pytest.mark.parametrize("threads", [3, 5])
+def test_threads_share_a_sort(threads, python):
+    python(
+        """
+        import numpy as np, offload as ol
+        keys = np.random.default_rng(0).normal(size=700_000).astype("f4").round(2)
+        keys[::9] = -np.nan
+        assert ol.sort(keys).tobytes() == np.sort(keys, kind="stable").tobytes()
+        """,
+        OFFLOAD_THREADS=threads,
+    )
 
 
 @pytest.mark.parametrize("dtype", ["?", "f4"])

@@ -16,7 +16,6 @@ from offload_compiler.library.algorithms.views import Data
 RUN = 16
 PIECE = 128
 _STRANDS = 64
-_STRAND_RUN = 32
 _WIDE = {"host": {"lanes": _STRANDS}}
 """So that memory is read in order."""
 
@@ -53,13 +52,19 @@ def _store(target: Any, at: Any, folded: Any) -> None:
         target[0][at], target[1][at] = folded
 
 
+def _block_size(values: Any) -> Any:
+    """Wide numbers have the digits for longer runs, which leave less to the next level."""
+    return _STRANDS * (256 if values.dtype.itemsize == 8 else 32)
+
+
 @kernel(checked=False, options=_WIDE)
 def _fold_strands(source: Any, target: Any, op: Any, kind: Any) -> None:
     """Neighbours read neighbouring elements of a row, which vectors and warps need."""
     row, block, strand = global_id(0), global_id(1), global_id(2)
-    start = block * (_STRANDS * _STRAND_RUN)
+    size = _block_size(source[0])
+    start = block * size
     is_last = block == global_size(1) - 1
-    length = source[0].shape[1] - start if is_last else _STRANDS * _STRAND_RUN
+    length = source[0].shape[1] - start if is_last else size
     folded = _load(source, target, kind, (row, start + strand), start + strand)
     for step in range(1, length // _STRANDS):
         at = start + step * _STRANDS + strand
@@ -136,7 +141,7 @@ def fold_columns(job: Job, data: Data, fold: Fold, initial: Any, dtype: Any) -> 
     if is_along_rows and length > RUN:
         level = (data[:, :, 0], None)
         while fold.commutes and length >= 2 * _STRANDS:
-            blocks = max(length // (_STRANDS * _STRAND_RUN), 1)
+            blocks = max(length // _block_size(level[0]), 1)
             source, length = level, blocks * _STRANDS
             level = _level(job, fold, (outer, length))
             job.run(_fold_strands, (outer, blocks, _STRANDS), source, level, fold.op, fold.kind)

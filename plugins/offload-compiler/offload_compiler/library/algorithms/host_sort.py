@@ -1,6 +1,7 @@
 """Sorts on the host. NumPy's vector quicksort beats a radix sort, but is unstable and serial."""
 
-from concurrent.futures import ThreadPoolExecutor
+import itertools
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,41 +9,42 @@ import numpy as np
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
 from offload_compiler.library.algorithms.operands import Job
-from offload_compiler.library.algorithms.radix import distribute, radix_sort, rank, rank_range
+from offload_compiler.library.algorithms.radix import radix_sort, rank, rank_range
 
 HostArray = np.ndarray[Any, Any]
 
 _LEAST_FOR_A_THREAD = 1 << 17
-_SAMPLES_FOR_A_BUCKET = 256
-
-
-def _bucket(key: Any, splitters: Any, count: Any) -> Any:
-    """A binary search. `count` is a power of two, and nan goes last."""
-    bucket, step = 0, count >> 1
-    while step:
-        bucket += step * int(not key < splitters[bucket + step - 1])
-        step >>= 1
-    return bucket
+_THREADS_TO_SORT_TWICE = 4
 
 
 def _quicksort(job: Job, keys: HostArray, *, may_change: bool = False) -> HostArray:
-    """With several threads it is a sample sort, in which each takes buckets of its own."""
+    result = keys if may_change else keys.copy()
     threads = min(job.threads, len(keys) // _LEAST_FOR_A_THREAD)
     if threads <= 1:
-        result = keys if may_change else keys.copy()
         result.sort()
         return result
-    count = 1 << (2 * threads - 1).bit_length()
-    sample = np.sort(
-        keys[np.random.default_rng(0).integers(len(keys), size=count * _SAMPLES_FOR_A_BUCKET)]
-    )
-    splitters = sample[_SAMPLES_FOR_A_BUCKET::_SAMPLES_FOR_A_BUCKET].copy()
-    if keys.dtype.kind == "f":
-        splitters[np.isnan(splitters)] = np.inf
-    result = np.empty(len(keys), keys.dtype)
-    ends = distribute(job, (keys, None), (result, None), _bucket, splitters, count)
+    cuts = [len(keys) * n // threads for n in range(threads)]
     with ThreadPoolExecutor(threads) as pool:  # NumPy sorts without the GIL
-        list(pool.map(np.ndarray.sort, np.split(result, ends[:-1])))
+        if threads < _THREADS_TO_SORT_TWICE:
+            for start, cut in itertools.pairwise(cuts):
+                result[start:].partition(cut - start)
+        list(pool.map(np.ndarray.sort, shares := np.split(result, cuts[1:])))
+        return result if threads < _THREADS_TO_SORT_TWICE else _merge(pool, shares)
+
+
+def _merge(pool: Executor, shares: list[HostArray]) -> HostArray:
+    """By regular sampling: each thread takes one range of keys from every share, and sorts that."""
+    count = len(shares)
+    sample = np.sort(np.concatenate([share[:: len(share) // count**2 + 1] for share in shares]))
+    splitters = sample[np.arange(1, count) * len(sample) // count]
+    ranges = list(zip(*(np.split(s, s.searchsorted(splitters)) for s in shares), strict=True))
+    ends = np.cumsum([sum(map(len, pieces)) for pieces in ranges])
+    result = np.empty(ends[-1], sample.dtype)
+
+    def finish(pieces: tuple[HostArray, ...], out: HostArray) -> None:
+        np.concatenate(pieces, out=out).sort()
+
+    list(pool.map(finish, ranges, np.split(result, ends[:-1])))
     return result
 
 

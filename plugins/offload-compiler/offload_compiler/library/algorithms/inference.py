@@ -78,12 +78,14 @@ def _translate(function: Any, signature: Any, backend: str) -> tuple[Result, lis
     from offload_compiler.pipeline import Request, analyse, compiling
 
     captures, grid = Captures(), GridKind(1, None, True)
-    captures.add((_probe, function))
+    captures.add(function)
+    guards = list(captures.guards)  # what the probe itself captures never changes
+    captures.add(_probe)
     with compiling(function.__name__):
         request = Request(_probe, dict(signature), captures, grid, backend, True, "default", find)
         notes = analyse(request).translation.notes
     (called,) = (note.callee for note in notes.values() if note.callee is not None)
-    return _describe(called.result), captures.guards
+    return _describe(called.result), guards
 
 
 def _describe(value: Any) -> Result:

@@ -38,7 +38,7 @@ class Job:
 
     def __init__(self, name: str, like: object, on: Place) -> None:
         self._name, self._like = name, like
-        first = like if type(like) is np.ndarray else adopt(like)
+        first = like if like is None or type(like) is np.ndarray else adopt(like)
         self._returns_arrays = isinstance(first, Array)
         place: Queue | Device
         if on is None:
@@ -153,7 +153,9 @@ class Job:
             data = fetch(data)
         elif not isinstance(data, Array):
             data = self.device.array(data)
-        return data if isinstance(like, np.ndarray | Array) else as_kind_of(like, data)
+        return (
+            data if like is None or isinstance(like, np.ndarray | Array) else as_kind_of(like, data)
+        )
 
 
 def fetch(data: Data) -> np.ndarray[Any, Any]:

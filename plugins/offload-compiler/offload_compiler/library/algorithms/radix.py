@@ -42,8 +42,7 @@ def _signed_like(key: Any) -> Any:
     )
 
 
-def _digit(key: Any, place: Any, count: Any) -> Any:
-    least, shift = place
+def _digit(key: Any, least: Any, shift: Any, count: Any) -> Any:
     return np.int64((rank(key) - least) >> (shift & 63)) & (count - 1)
 
 
@@ -56,29 +55,29 @@ def _find_extremes(keys: Any, least: Any, greatest: Any) -> None:
 
 
 @kernel(options=SERIAL, checked=False)
-def _count(keys: Any, bucket_of: Any, rule: Any, table: Any) -> None:
+def _count(keys: Any, least: Any, shift: Any, table: Any) -> None:
     counts = table[global_id()]
-    for bucket in range(len(counts)):
-        counts[bucket] = 0
+    for digit in range(len(counts)):
+        counts[digit] = 0
     for index in range(*own_stretch(len(keys))):
-        counts[bucket_of(keys[index], rule, len(counts))] += 1
+        counts[_digit(keys[index], least, shift, len(counts))] += 1
 
 
 @kernel
-def _list_by_bucket(table: Any, listed: Any) -> None:
-    bucket, stretch = global_id(0), global_id(1)
-    listed[bucket * len(table) + stretch] = table[stretch, bucket]
+def _list_by_digit(table: Any, listed: Any) -> None:
+    digit, stretch = global_id(0), global_id(1)
+    listed[digit * len(table) + stretch] = table[stretch, digit]
 
 
 @kernel(options=SERIAL, checked=False)
-def _move(source: Any, target: Any, bucket_of: Any, rule: Any, table: Any, ends: Any) -> None:
+def _move(source: Any, target: Any, least: Any, shift: Any, table: Any, ends: Any) -> None:
     places, keys = table[global_id()], source[0]
-    for bucket in range(len(places)):
-        places[bucket] = ends[bucket * len(table) + global_id()] - places[bucket]
+    for digit in range(len(places)):
+        places[digit] = ends[digit * len(table) + global_id()] - places[digit]
     for index in range(*own_stretch(len(keys))):
-        bucket = bucket_of(keys[index], rule, len(places))
-        place = places[bucket]
-        places[bucket] = place + 1
+        digit = _digit(keys[index], least, shift, len(places))
+        place = places[digit]
+        places[digit] = place + 1
         target[0][place] = keys[index]
         if source[1] is not None:
             target[1][place] = source[1][index]
@@ -88,20 +87,6 @@ def _move(source: Any, target: Any, bucket_of: Any, rule: Any, table: Any, ends:
 
 def _stretches(job: Job, length: int) -> int:
     return count_stretches(job, length, min(_MOST_STRETCHES, -(-length // _LEAST_STRETCH)))
-
-
-def distribute(job: Job, source: Pair, target: Pair, bucket_of: Any, rule: Any, count: int) -> Data:
-    """A stable sort by `bucket_of(key, rule, count)`. Returns where each bucket ends."""
-    stretches = _stretches(job, len(source[0]))
-    table, ends = (
-        job.scratch((stretches, count), np.int64),
-        job.scratch(stretches * count, np.int64),
-    )
-    job.run(_count, stretches, source[0], bucket_of, rule, table)
-    job.run(_list_by_bucket, (count, stretches), table, ends)
-    cumsum_into(job, ends, ends)
-    job.run(_move, stretches, source, target, bucket_of, rule, table, ends)
-    return ends[stretches - 1 :: stretches]
 
 
 def rank_range(job: Job, keys: Data) -> tuple[np.uint64, int]:
@@ -120,7 +105,13 @@ def radix_sort(job: Job, source: Pair, result: Pair, least: np.uint64, bits: int
     spare: Any = tuple(
         a if a is None or passes == 1 else job.scratch(length, a.dtype) for a in result
     )
+    stretches, digits = _stretches(job, length), 1 << width
+    table = job.scratch((stretches, digits), np.int64)
+    ends = job.scratch(table.size, np.int64)
     for number in range(passes):
-        target = result if (passes - number) % 2 else spare
-        distribute(job, source, target, _digit, (least, np.uint64(number * width)), 1 << width)
+        target, shift = result if (passes - number) % 2 else spare, np.uint64(number * width)
+        job.run(_count, stretches, source[0], least, shift, table)
+        job.run(_list_by_digit, (digits, stretches), table, ends)
+        cumsum_into(job, ends, ends)
+        job.run(_move, stretches, source, target, least, shift, table, ends)
         source = target

@@ -77,11 +77,11 @@ def _from_numpy(job: Job, result: Any) -> Any:
     return job.give(result) if isinstance(result, np.ndarray) else result
 
 
-def _numpy_is_faster(job: Job, data: Data, axis: Axis) -> bool:
-    """For extremes, which are the same in any order. One thread of NumPy saturates memory."""
+def _numpy_is_faster(job: Job, data: Data, axis: Axis, threads: int = 1) -> bool:
+    """For extremes, which are the same in any order. NumPy matches so many threads of ours."""
     if job.suits_numpy(data):
         return bool(data.size)
-    if job.threads != 1 or not isinstance(data, np.ndarray) or data.dtype.char == "e":
+    if job.threads > threads or not isinstance(data, np.ndarray) or data.dtype.char == "e":
         return False
     return data.flags.c_contiguous and (axis is None or data.shape[-1] >= _LONG_ROW)
 
@@ -148,7 +148,7 @@ def _find(job: Job, array: Any, axis: int | None, offsets: Any, empty: Any, op: 
     data = job.take(array)
     if empty is not None:
         empty = _convert(job, "empty=", empty, np.dtype(np.int64))
-    if offsets is None and _numpy_is_faster(job, data, axis):
+    if offsets is None and _numpy_is_faster(job, data, axis, threads=3):
         along = axis if axis is None else job.axes(axis, data.shape)[0]
         if along in (None, data.ndim - 1) or job.suits_numpy(data):  # else NumPy would transpose
             return _from_numpy(job, (data.argmin if op is _first_least else data.argmax)(along))

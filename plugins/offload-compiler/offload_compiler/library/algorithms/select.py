@@ -14,6 +14,7 @@ from offload_compiler.library.algorithms.segments import count_stretches, own_st
 from offload_compiler.library.algorithms.views import Data
 
 _MOST_STRETCHES = 1 << 18
+_BATCH = 12
 
 
 @kernel(checked=False)
@@ -35,18 +36,29 @@ def _count(words: Any, counts: Any) -> None:
 @kernel(options=SERIAL, checked=False)
 def _keep(words: Any, data: Any, ends: Any, out: Any) -> None:
     """With no `data`, it keeps the indices."""
-    place = max(int(ends[global_id() - 1]), 0) if global_id() > 0 else 0
+    place, end = int(ends[global_id() - 1]) if global_id() > 0 else 0, ends[global_id()]
     for number in range(*own_stretch(len(words))):
         word = words[number]
         stop = place + int(popcount(word))
-        for at in range(max(place, 0), stop):
-            index = number * 64 + (int(trailing_zeros(word)) & 63)
-            if data is None:
-                out[at] = index
-            else:
-                out[at] = data[index]
-            word &= word - 1
+        # A batch may run past `stop`, where the next word will overwrite it. That is cheaper than
+        # a loop whose length cannot be predicted.
+        while place < stop and place + _BATCH <= end:
+            batch = out[place:]
+            for at in range(_BATCH):
+                word = _keep_lowest(word, number, data, batch, at)
+            place += _BATCH
+        for at in range(place, stop):
+            word = _keep_lowest(word, number, data, out, at)
         place = stop
+
+
+def _keep_lowest(word: Any, number: Any, data: Any, out: Any, at: Any) -> Any:
+    bit = int(trailing_zeros(word)) & 63
+    if data is None:
+        out[at] = number * 64 + bit
+    else:
+        out[at] = data[number * 64 :][bit]
+    return word & (word - 1)
 
 
 @kernel(checked=False)

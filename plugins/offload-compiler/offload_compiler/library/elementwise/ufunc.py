@@ -25,6 +25,7 @@ from offload_compiler.library.algorithms.partners import hook
 from offload_compiler.library.algorithms.views import Data
 from offload_compiler.library.elementwise import core_axes, loops
 from offload_compiler.library.elementwise.core_axes import CoreAxes, Shape
+from offload_compiler.library.elementwise.kernels import kernel_for
 from offload_compiler.library.elementwise.overrides import delegate, overrides
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
@@ -66,6 +67,8 @@ class Ufunc(Helper):
             args = positional(self.__name__, inspect.signature(self._given), args, kwargs)
         if dynamo.is_tracing():
             return dynamo.call(self, args, out, on)
+        if out is None and not self._axes and (flat := self._compute_flat(args, on)) is not None:
+            return flat
         for value in args:
             kind: Any = type(value)
             if kind is not np.ndarray and kind not in _PYTHON_NUMBERS:
@@ -155,6 +158,33 @@ class Ufunc(Helper):
             loops.launch(job, self, self._math, shape, inputs + targets, [*arrays, *ranks], outputs)
         results = [_deliver(job, *each) for each in zip(targets, given, outs, strict=True)]
         return tuple(results) if plan.is_tuple else results[0]
+
+    def _compute_flat(self, args: Sequence[Any], on: Place) -> Any:
+        """The usual call, with little Python: NumPy's dense arrays of one shape, and numbers."""
+        first, operands, ranks, kinds = None, [], [], []
+        for value in args:
+            if type(value) is np.ndarray:
+                first = value if first is None else first
+                is_alike = value.shape == first.shape and value.flags.c_contiguous
+                if not (is_alike and value.dtype.isnative and value.dtype.kind in ANY):
+                    return None
+                operands.append(value.ravel())
+                kinds.append(Operand(value.dtype))
+            elif type(value) in _PYTHON_NUMBERS:
+                operands.append(value)
+                kinds.append(Operand(type(value)))
+            else:
+                return None
+            ranks.append(1 if type(value) is np.ndarray else None)
+        if first is None or not first.ndim or not (job := Job(self.__name__, first, on)).is_direct:
+            return None
+        result = infer(self, tuple(kinds), "host")
+        if result.dtype is None or result.shape or result.dtype.names:
+            return None
+        target = np.empty(first.shape, result.dtype)
+        kernel = kernel_for(self, 1, tuple(ranks), 0, self._math)
+        job.run(kernel, target.size, tuple(operands), target.ravel())
+        return target
 
     def _axes_for(self, count: int) -> CoreAxes:
         if self._axes is None:
