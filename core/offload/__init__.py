@@ -34,7 +34,7 @@ _EXPORTS = {
     "offload_compiler.language.kernel": "Kernel function kernel",
     "offload_compiler.language.random": "philox random_normal random_uniform",
     "offload_compiler.language.types": (
-        "Array1D Array2D Array3D Array4D f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"
+        "Array1D Array2D Array3D Array4D c64 c128 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"
     ),
     "offload_compiler.building.build": "build",
     "offload.programs.program": "Program load",

@@ -64,6 +64,8 @@ from offload_compiler.language.types import Array1D as Array1D
 from offload_compiler.language.types import Array2D as Array2D
 from offload_compiler.language.types import Array3D as Array3D
 from offload_compiler.language.types import Array4D as Array4D
+from offload_compiler.language.types import c64 as c64
+from offload_compiler.language.types import c128 as c128
 from offload_compiler.language.types import f16 as f16
 from offload_compiler.language.types import f32 as f32
 from offload_compiler.language.types import f64 as f64

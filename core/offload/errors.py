@@ -72,6 +72,10 @@ class KernelIndexError(KernelError, IndexError):
     pass
 
 
+class KernelKeyError(KernelError, KeyError):
+    __str__ = Exception.__str__  # a KeyError would quote it
+
+
 class KernelZeroDivisionError(KernelError, ZeroDivisionError):
     pass
 

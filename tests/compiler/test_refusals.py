@@ -8,34 +8,43 @@ from differential import define
 
 HEAD = """\
 import math, random, numpy as np, offload as ol
-TABLE, ITEMS = np.ones(3), [1, 2]
+TABLE, LARGE, ITEMS = np.ones(3), np.ones(10**4), [1, 2]
 def spin(n): return spin(n - 1) if n else 0
 def kernel(x, n):
     i = ol.global_id()
 """
 REFUSED = [
-    ("v = [1, 2]", "a list", "ol.private"),
-    ("v = [k for k in x]", "comprehension", "for loop"),
-    ("v = {1: 2}", "a dict", "NamedTuple"),
-    ("x[i] = ITEMS[0]", "a list", "tuple"),
+    ("v = [1, 2]; v.append(3)", "append()", "greatest length"),
+    ("v = [k for k in range(i)]", "known at compile time", "write a loop"),
+    ("v = [k for k in (1, 2) if k > i]", "depends on a condition", "sum()"),
+    ("v = (k for k in x)", "cannot be kept", "sum()"),
+    ("v = [0]; v[0] = x", "cannot put a 1-D array", "np.zeros"),
+    ("v = {1: 2}", "a new dict", "NamedTuple"),
+    ("ITEMS[0] = 1", "captured list", "list()"),
     ("x[i] = 'a' + 'b'", "str", "text can only be printed"),
     ("x[i] = len(str(i))", "str()", "text can only be printed"),
     ("try: pass\nexcept Exception: pass", "try", "with if"),
     ("with x: pass", "with", "outside"),
     ("import os", "import", "top of the module"),
-    ("def inner(): pass", "nested function", "outside"),
+    ("f = lambda: f(); f()", "calls itself", "as a loop"),
     ("global ITEMS", "global", "to an array"),
     ("yield 1", "yield", "to an array"),
     ("return 1", "cannot return a value", "to an array"),
-    ("x[i] = 1j", "complex", "NamedTuple"),
-    ("x[i] = TABLE[i]", "capture an array", "as an argument"),
+    ("x[i] = 1j", "complex", ".real"),
+    ("TABLE[i] = 1", "captured array", "as an argument"),
+    ("x[i] = LARGE[i]", "cannot capture an array", "as an argument"),
     ("x[i / 2] = 1", "must be an integer, not float64", "//"),
-    ("x[i] = x + 1", "1-D array", "index the array"),
-    ("x[i] = x.sum()", "sum()", "index the array"),
-    ("v = np.zeros(3)", "numpy.zeros()", "ol.private"),
+    ("x[i] = x + 1", "1-D private array", "index the array"),
+    ("v = np.zeros(i)", "known at compile time", "a slice of it"),
+    ("v = x[i:] * 2; x[0] = 1; x[1] = v.sum()", "written since", "before any store"),
+    ("for v in x[i:] * 2: x[0] = v", "written since", "its indices"),
+    ("v = x[i:] * 2; v[0] = 1", "has no memory", ".copy()"),
+    ("v = np.arange(3); v *= 0.5", "holds int64", "astype"),
+    ("v = x[:2] if i else np.zeros(2, x.dtype)", "private array", ".copy()"),
+    ("x[i] = np.random.normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = random.random()", "cannot be called", "ol.random_uniform"),
-    ("x[i] = x[i] if n else ol.i32(1)", "float32", "int32"),
-    ("v = ol.private(n, ol.f32)", "known at compile time", "captured constant"),
+    ("x[i] = ol.u64(i) if n else ol.i32(1)", "uint64", "int32"),
+    ("v = ol.private(i, ol.f32)", "known at compile time", "captured constant"),
     ("v = ol.private(10**9, ol.f32)", "over the limit", "smaller"),
     ("x[i] = ol.global_id(1)", "axis 1 does not exist", "more axes"),
     ("x[i] = missing", "'missing' is not defined", ""),
@@ -77,9 +86,9 @@ def test_recursion_shows_the_chain_of_calls():
 
 
 def test_two_types_in_one_variable_names_both():
-    error = refusal("v = x[0]\nfor k in range(n):\n    v = ol.f64(k)\nx[i] = v")
+    error = refusal("v = ol.u64(0)\nfor k in range(n):\n    v = ol.i64(k)\nx[i] = v")
     assert error.lineno == 8
-    assert all(word in str(error) for word in ("'v'", "float32", "float64", "line 6"))
+    assert all(word in str(error) for word in ("'v'", "uint64", " int64", "line 6"))
 
 
 def test_a_barrier_after_an_uneven_return():

@@ -98,3 +98,18 @@ def writes(x, out):
 def test_what_has_no_derivative_is_refused(call, message):
     with pytest.raises(ol.CompileError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: math.gamma(x) + math.lgamma(x - 3.25),
+        lambda x: np.sinc(x - 2) + np.logaddexp(x, 2.0),
+        lambda x: np.linalg.norm(np.linalg.inv(np.array([[x, 1], [2, x * x]])) @ np.ones(2)),
+        lambda x: sum([abs(complex(x, k) / (1 + 1j * x)) for k in range(3)]),
+    ],
+)
+def test_special_functions_and_arrays_agree_with_differences(function):
+    for x in (2.0, 2.01, 0.6):
+        slope = (function(x + 1e-6) - function(x - 1e-6)) / 2e-6
+        assert ol.derivative(function)(x) == pytest.approx(slope, rel=1e-6)

@@ -235,7 +235,8 @@ class Target(ABC):
 def alignment_of(dtype: "np.dtype[np.generic]") -> int | None:
     """What an element's address must be a multiple of on a GPU. None for a packed record."""
     if not dtype.fields:
-        return dtype.base.itemsize if not dtype.base.fields else alignment_of(dtype.base)
+        part = dtype.base.itemsize // (2 if dtype.base.kind == "c" else 1)
+        return alignment_of(dtype.base) if dtype.base.fields else part
     needs = [(alignment_of(field), offset) for field, offset, *_ in dtype.fields.values()]
     if any(not need or offset % need or dtype.itemsize % need for need, offset in needs):
         return None

@@ -11,6 +11,7 @@ from offload.backend.target import SMALL, Guard, Parameter
 from offload.discovery.adapters import adapter_for
 from offload.errors import LaunchError
 from offload.launch.signature import (
+    COMPLEX,
     Aggregate,
     Annotation,
     Constant,
@@ -59,7 +60,9 @@ class Arguments:
     def _add(self, name: str, value: Any, annotation: Annotation | Fields | None) -> Signature:
         if isinstance(annotation, Fields):
             return self._fields(name, value, annotation)
-        if isinstance(value, int | float | np.number | np.bool_):
+        if isinstance(value, int | float | complex | np.number | np.bool_):
+            if isinstance(value, COMPLEX) or (annotation and annotation.is_complex):
+                return self._complex(name, value, annotation)
             value = self._fitted(name, value, annotation)
             parameter = self._scalar(name, value)
         elif (array := value if type(value) is np.ndarray else adopt(value)) is not None:
@@ -76,6 +79,13 @@ class Arguments:
 
     def refuse(self, name: str, problem: str) -> LaunchError:
         return LaunchError(f"the argument {name!r} of {self._kernel_name} {problem}")
+
+    def _complex(self, name: str, value: Any, wanted: Annotation | None) -> Signature:
+        if wanted is not None:
+            if wanted.dtype is None or not wanted.is_complex:
+                raise self.refuse(name, f"must be {wanted}, not {type(value).__name__}")
+            value = complex(value) if wanted.weak else wanted.dtype.type(value)
+        return Aggregate(type(value), (self.add(name, value.real), self.add(name, value.imag)))
 
     def _fitted(self, name: str, value: Any, annotation: Annotation | None) -> Any:
         """A Python int past 64 signed bits can only be meant for an annotation that holds it."""
@@ -103,7 +113,7 @@ class Arguments:
 
     def _array(self, name: str, value: Any) -> Parameter:
         dtype, shape = value.dtype, value.shape
-        if dtype.hasobject or not (dtype.names or dtype.char in _NUMBER_CODES):
+        if dtype.hasobject or not (dtype.names or dtype.char in _NUMBER_CODES | {"F", "D"}):
             raise self.refuse(
                 name, f"is an array of {dtype}, which kernels lack; convert it with astype"
             )

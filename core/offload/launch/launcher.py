@@ -80,7 +80,7 @@ class Launchable(ABC):
         """`named`: each parameter's name and value."""
 
     @abstractmethod
-    def _specialise(self, variant: Variant) -> Specialisation: ...
+    def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation: ...
 
     @abstractmethod
     def _default_device(self) -> Device: ...
@@ -121,7 +121,7 @@ class Route:
         if (fast_path := kernel._fast_paths.get(self.kind)) and fast_path.serve(self, args, kwargs):
             return
         place, variant, arguments = self.prepare(args, kwargs)
-        found = kernel._specialise(variant)
+        found = kernel._specialise(variant, arguments.values)
         _check_written(arguments, found.executable, place)
         found.executable.launch(place, self.grid, arguments.values)
         kernel._launches += 1
@@ -184,8 +184,8 @@ class Launcher:
 
     def occupancy(self, /, *args: Any, **kwargs: Any) -> grids.Occupancy:
         """The groups that suit a launch with these arguments. Nothing runs."""
-        route, variant = self._route, variant_for(self, args, kwargs)
-        executable = route.kernel._specialise(variant).executable
+        route, (variant, values) = self._route, variant_for(self, args, kwargs)
+        executable = route.kernel._specialise(variant, values).executable
         grid = route.grid._replace(shared_bytes=executable.shared_bytes)
         return grids.occupancy(grid, variant.device, executable.handle)
 
@@ -199,8 +199,11 @@ class Launcher:
         return repr(self._route)
 
 
-def variant_for(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
-    return launcher._route.prepare(args, kwargs)[1]
+def variant_for(
+    launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Variant, list[Any]]:
+    _, variant, arguments = launcher._route.prepare(args, kwargs)
+    return variant, arguments.values
 
 
 def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:

@@ -1,5 +1,6 @@
 """What a kernel's code assumes of its arguments."""
 
+import re
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,21 +9,12 @@ import numpy as np
 
 from offload.backend.target import Parameter
 
-_BINARY: tuple[str, ...] = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "lshift",
-    "rshift",
+COMPLEX = (complex, np.complex64)
+"""An argument of these is an Aggregate of its two parts."""
+_OPERATOR = re.compile(
+    "__(r?(add|sub|mul|truediv|floordiv|mod|pow|[lr]shift|and|x?or)"
+    "|neg|pos|abs|invert|bool|eq|ne|[lg][te]|int|float|round)__"
 )
-_BINARY += ("and", "or", "xor")
-_OPERATORS = frozenset(
-    (*_BINARY, *(f"r{name}" for name in _BINARY), "neg", "pos", "abs", "invert", "bool")
-) | {"eq", "ne", "lt", "le", "gt", "ge", "int", "float", "round"}
 
 
 class Constant(NamedTuple):
@@ -52,6 +44,10 @@ class Annotation(NamedTuple):
     dtype: np.dtype[Any] | None
     rank: int | None = None
     weak: bool = False
+
+    @property
+    def is_complex(self) -> bool:
+        return self.rank is None and self.dtype is not None and self.dtype.kind == "c"
 
     def __str__(self) -> str:
         if self.rank is not None:
@@ -117,7 +113,7 @@ def own_operator(number: int | float) -> str | None:
         if kind not in (bool, plain, object) and kind.__module__ not in ("enum", "numpy"):
             for name, member in vars(kind).items():
                 is_theirs = getattr(member, "__module__", None) == "enum"  # copied into a Flag
-                if name[2:-2] in _OPERATORS and hasattr(plain, name) and not is_theirs:
+                if _OPERATOR.fullmatch(name) and hasattr(plain, name) and not is_theirs:
                     return f"{kind.__name__}.{name}"
     return None
 

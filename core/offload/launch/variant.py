@@ -1,7 +1,7 @@
 """One use of a kernel, and the code that serves it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from offload.backend.target import GridKind, Guard
@@ -9,6 +9,10 @@ from offload.launch.arguments import Arguments
 from offload.launch.signature import Signature
 from offload.runtime.executable import Executable
 from offload.runtime.state import DeviceState, Placement
+
+Extent = tuple[int, int]
+"""A position among the scalar and array arguments, and an axis; or -1 for an integer's value."""
+Bounds = Mapping[Extent, tuple[int, int]]
 
 
 class Variant(NamedTuple):
@@ -26,6 +30,8 @@ class Specialisation(NamedTuple):
     executable: Executable
     guards: list[Guard]
     captured: dict[str, str]
+    bounds: Bounds = {}  # noqa: RUF012
+    """The least and the greatest of each extent that the code is specialised on."""
 
 
 class Call(NamedTuple):

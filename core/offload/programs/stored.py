@@ -117,7 +117,7 @@ class _Bound(Launchable):
                 arguments.values[position] = number.item() if carrier.weak else number
         return arguments, tuple(parts)
 
-    def _specialise(self, variant: Variant) -> Specialisation:
+    def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation:
         parts: list[Any] = list(leaves(part for _, part in variant.signature))
         return self._found if all(p.rank is None or p.unit_stride for p in parts) else self._copying
 

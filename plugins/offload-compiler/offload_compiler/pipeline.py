@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from offload.backend.target import GridKind
 from offload.errors import CompileError, located_error
 from offload.launch.signature import Signature
+from offload.launch.variant import Extent
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.uses import names_in
@@ -19,6 +20,7 @@ from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.language.captures import Captures
 from offload_compiler.language.cautions import Caution
+from offload_compiler.language.extents import Wanted
 from offload_compiler.passes.canonicalise import canonicalise_loops
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -75,6 +77,10 @@ class Request(NamedTuple):
     """Finds a math function by its name and the mode."""
     interpreted: bool = False
     overflow: str = "wrap"
+    wanted: Wanted | None = None
+    """The extents that were asked for so far. None if the code is for any arguments."""
+    extents: Mapping[Extent, int] = {}
+    """Those that are constants."""
 
 
 class Analysis(NamedTuple):
@@ -132,7 +138,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
     unit.raises_on_overflow = request.overflow == "raise"
-    entry = Entry()
+    entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)
     with_calls = ir.Kernel(

@@ -57,7 +57,7 @@ NDARRAY, ARRAY, INTEGER, BYTES, AS_FLOAT32, IDENTICAL, TUPLE, DATACLASS, ADAPTED
 """How a value is checked and read. An argument is found by `position`, unless it has a `default`.
 
 kind              low                     high
-NDARRAY, ARRAY    an element's size       the greatest extent
+NDARRAY, ARRAY    an element's size       the address of each axis's least and greatest extent
 INTEGER           the least               the greatest
 BYTES             a mask for the word that a float or a NumPy scalar holds inline; one for the scale
 IDENTICAL         the object

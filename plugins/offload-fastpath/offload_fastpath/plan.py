@@ -13,7 +13,13 @@ from offload.backend.in_process import KernelContext
 from offload.backend.target import MISSING, SMALL, Guard, Parameter
 from offload.discovery.adapters import adapter_for
 from offload.launch.arguments import accepted_integers
-from offload.launch.signature import Constant, contents, field_names, leaves
+from offload.launch.signature import (
+    COMPLEX,
+    Constant,
+    contents,
+    field_names,
+    leaves,
+)
 from offload.launch.variant import Call
 from offload.runtime.allocator import Allocation
 from offload.runtime.array import REGION, Array
@@ -51,9 +57,12 @@ class Plan:
         self._leaves = leaves(part for _, part in call.variant.signature)
         self._values = enumerate(call.arguments.values)
         self._words = self._writes = 0
+        self._bounds = call.found.bounds
         arguments = list(_arguments(call))
         checks = [check for value, source in arguments for check in self._checks(value, **source)]
         if max(self._words, 2 * len(checks)) + _SPARE_WORDS > layout.MOST_WORDS:
+            raise Unsuitable
+        if next(self._values, None) is not None:  # a real number was made complex
             raise Unsuitable
         del self._leaves, self._values
         self._kept += [value for value, source in arguments if "default" in source]
@@ -120,7 +129,9 @@ class Plan:
                 {"kind": layout.TUPLE, "low": tuple.__len__(value)},
                 list(map(self._checks, contents(value))),
             )
-        elif (names := field_names(type(value))) is not None:
+        elif (
+            names := ("real", "imag") if isinstance(value, COMPLEX) else field_names(type(value))
+        ) is not None:
             own = {"kind": layout.DATACLASS, "low": len(names)}
             items = [
                 self._checks(getattr(value, n), field=self._refer(sys.intern(n))) for n in names
@@ -130,7 +141,7 @@ class Plan:
         else:
             position, taken = next(self._values)
             own = (
-                self._number(part, value, taken)
+                self._number(part, value, taken, self._bounds.get((position, -1)))
                 if part.rank is None
                 else self._array(part, value, position)
             )
@@ -145,6 +156,8 @@ class Plan:
         if not (is_ours or (type(given) is np.ndarray and self.context.shares_host_memory)):
             raise Unsuitable
         self._writes += (is_written := position in self.executable.written)
+        longest = SMALL if part.small else _LARGEST
+        bounds = [self._bounds.get((position, axis), (0, longest)) for axis in range(given.ndim)]
         return {
             "kind": layout.ARRAY if is_ours else layout.NDARRAY,
             "device": self._refer(self.device),
@@ -153,13 +166,18 @@ class Plan:
             "flags": _WRITEABLE | _ALIGNED if is_written else 0,
             "unit_stride": part.unit_stride,
             "low": given.dtype.itemsize,
-            "high": SMALL if part.small else _LARGEST,
+            "high": self._table([layout.pack([low, min(high, longest)]) for low, high in bounds]),
         }
 
-    def _number(self, part: Parameter, given: Any, taken: Any) -> dict[str, int]:
+    def _number(
+        self, part: Parameter, given: Any, taken: Any, bounds: tuple[int, int] | None
+    ) -> dict[str, int]:
         if isinstance(given, int) and isinstance(taken, int | np.integer):
             low, high = accepted_integers(part)
-            return {"kind": layout.INTEGER, "low": low, "high": min(high, _LARGEST)}
+            least, greatest = bounds or (low, _LARGEST)
+            return {"kind": layout.INTEGER, "low": max(low, least), "high": min(high, greatest)}
+        if bounds:
+            raise Unsuitable
         wanted = part.becomes[0] if part.becomes else part.dtype
         if isinstance(given, float) and isinstance(taken, float | np.float32):
             if type(taken) is np.float32 or self._words in self.executable.narrowed:

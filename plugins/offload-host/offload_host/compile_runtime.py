@@ -11,7 +11,7 @@ from offload.backend.target import GridKind
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, functions
 from offload_compiler.frontend.frame import Frame, Handler, Unit
-from offload_compiler.frontend.values import NONE, AnyValue, Static, View, integer
+from offload_compiler.frontend.values import NONE, AnyValue, Static, View, dense_view, integer
 from offload_compiler.ir import types
 from offload_compiler.language.captures import Captures
 from offload_compiler.llvm import builder as llvm
@@ -34,9 +34,7 @@ def _at(frame: Frame, address: ir.Value, layout: Static) -> AnyValue:
 
 
 def _words_at(frame: Frame, address: ir.Value) -> AnyValue:
-    return arrays.dense_view(
-        frame.builder.cast(address, types.GLOBAL), np.dtype(np.int64), [1 << 40]
-    )
+    return dense_view(frame.builder.cast(address, types.GLOBAL), np.dtype(np.int64), [1 << 40])
 
 
 def _stack(frame: Frame, size: ir.Const) -> AnyValue:

@@ -68,6 +68,9 @@ class Expressions:
     def named(self, test):
         return [name for name, kind in self.variables.items() if test(kind)]
 
+    def named_functions(self):
+        return [kind for kind in self.variables.values() if isinstance(kind, Function)]
+
     def of_type(self, kind, depth=1):
         if isinstance(kind, Row):
             return self.row(kind, depth)
@@ -107,10 +110,49 @@ class Expressions:
             return f"fresh({self.of_type(kind.dtype, 0)}, {spelling(kind.dtype)})"
         first, second = self.pick(names), self.pick(names)
         forms = [first, first, f"{first}[::-1]"]
+        if kind.is_private and self.chance(0.3):
+            return self.array_expression(first, second, kind)
         if depth:
             forms += [f"({first} if {self.condition(0)} else {second})"]
             forms += [f"({first}, {second})[{self.of_type(int, 0)} % 2]"]
         return self.pick(forms)
+
+    def array_expression(self, first, second, kind):
+        """Sums of floats may come in any order, so those are left out."""
+        number, dtype = self.of_type(kind.dtype, 0), spelling(kind.dtype)
+        forms = [
+            f"({first} {self.pick('+-*')} {second}[::-1])",
+            f"({first} * {number})",
+            f"np.where({first} > {second}, {first}, {number})",
+            f"np.full({WIDTH}, {number})",
+            f"{first}.copy()",
+            f"np.array([{first}[1], {number}, *{second}[:{WIDTH - 2}]])",
+            f"(TABLE[{self.of_type(int, 0)} % 3].astype({dtype}) + {first})",
+        ]
+        if not is_float(kind.dtype):
+            forms += [f"(np.outer({first}, {second}) @ {first})", f"np.sort({first})"]
+        return self.pick(forms)
+
+    def aggregate(self, depth):
+        counter = self.module.fresh("c")
+        inner = Expressions(self.module, {**self.variables, counter: int})
+        clauses = f"for {counter} in range({self.of_type(int, 0)} % {WIDTH} + 1)"
+        kept = f"{clauses} if {inner.condition(0)}"
+        forms = [
+            f"sum({inner.of_type(int, 0)} {kept})",
+            f"{self.pick(['min', 'max'])}({inner.of_type(int, 0)} {clauses})",
+            f"int({self.pick(['any', 'all'])}({inner.condition(0)} {clauses}))",
+            f"[{inner.of_type(int, 0)} for {counter} in range({WIDTH})][{self.index()}]",
+            f"LOOKUP.get({self.of_type(int, 0)} % 7, 1)",
+        ]
+        for name in self.named(lambda kind: isinstance(kind, Row) and not is_float(kind.dtype)):
+            part = f"{name}[{self.of_type(int, 0)} % {WIDTH} :]"
+            reduced = [f"({part} * 3).sum()", f"{part}.argmax()", f"np.sum({name}[{name} > 2])"]
+            forms += [f"int({self.pick(reduced)}) % 1009"]
+        if self.module.has_floats and self.chance(0.15):
+            z = f"complex({self.of_type(float, 0)}, {self.of_type(int, 0)})"
+            return Expression(f"({z} * (2 - 1j) + 0.5).{self.pick(['real', 'imag'])}", float)
+        return Expression(f"({self.pick(forms)})", int, _KEPT_BITS + 2)
 
     def record(self, kind, depth):
         names = self.named(lambda other: other is kind)
@@ -143,7 +185,7 @@ class Expressions:
         if depth == 0:
             return self.atom()
         ways = [self.binary] * 6 + [self.choice, self.unary, self.reading, self.reading, self.call]
-        return self.pick([*ways, self.call])(depth - 1) or self.binary(depth - 1)
+        return self.pick([*ways, self.call, self.aggregate])(depth - 1) or self.binary(depth - 1)
 
     def atom(self):
         rows, roll = self.named(lambda kind: isinstance(kind, Row)), self.module.random.random()
@@ -155,6 +197,8 @@ class Expressions:
             places = ["i", "i", "i - 1", "(i + n) % len(a)", "min(i + 1, len(a) - 1)", "i // 3"]
             places += [counter for counter in self.variables if counter.startswith("j")] * 8
             return Expression(f"{name}[{self.pick(places)}]", self.module.inputs[name])
+        if roll > 0.6 and (lists := self.named(lambda kind: kind == "list")) and self.chance(0.5):
+            return Expression(f"{self.pick(lists)}[{self.index()}]", int)
         if roll > 0.9:
             return Expression(self.pick(["SETTINGS.size", f"WEIGHTS[{self.index()}]"]), int)
         if roll > 0.75 and (found := self.reading(0)):
@@ -215,7 +259,11 @@ class Expressions:
         def is_at_hand(kind):
             return not isinstance(kind, Row) or kind.is_private or kind in self.variables.values()
 
-        usable = [f for f in self.module.functions if all(map(is_at_hand, f.parameters))]
+        usable = [
+            f
+            for f in (*self.module.functions, *self.named_functions())
+            if all(map(is_at_hand, f.parameters))
+        ]
         if not usable:
             return None
         function = self.pick(usable)

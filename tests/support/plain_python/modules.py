@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import offload as ol
 SETTINGS, WEIGHTS = types.SimpleNamespace(size=3), (3, -1, 4, 1, 5)
+TABLE, LOOKUP = np.arange(12).reshape(3, {WIDTH}) % 5, {{0: 7, 2: -3, 5: 11}}
 def whole(x):
     return int(x) if -999 < x < 999 else 0
 def fresh(first, dtype):

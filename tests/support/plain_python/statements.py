@@ -4,6 +4,7 @@ from plain_python.expressions import (
     WIDTH,
     Expression,
     Expressions,
+    Function,
     Record,
     Row,
     is_number,
@@ -36,6 +37,9 @@ class Body(Expressions):
             (2, self.declare),
             (3, self.store),
             (2, self.swap),
+            (1, self.keep_a_list),
+            (1, self.nest),
+            (0.7 * nests, self.match),
             (2 * nests, self.branch),
             (4 * nests, self.loop),
             (2 * self.in_loop + 0.5, self.leave),
@@ -71,12 +75,48 @@ class Body(Expressions):
             place = f"{'out' if name == 'mine' else 'more'}[i, {self.index()}]"
         if kind.is_private and self.chance(0.1) and name.startswith("v"):
             return self.emit(f"{name} = step({name})")
+        if self.chance(0.12):
+            other = self.pick(
+                self.named(lambda other: isinstance(other, Row) and other.dtype is kind.dtype)
+            )
+            spans = self.pick([("1:", ":-1"), (":-1", "1:"), (":", "::-1")])
+            return self.emit(f"{name}[{spans[0]}] {self.pick(['=', '+='])} {other}[{spans[1]}]")
         if self.chance(0.15):
             other = (
                 f"{self.pick(self.named(lambda other: other == kind))}[{self.pick(range(WIDTH))}]"
             )
             return self.emit(f"{place}, {other} = {other}, {self.of_type(kind.dtype, 0)}")
         return self.emit(f"{place} {self.pick(['=', '+='])} {self.of_type(kind.dtype)}")
+
+    def keep_a_list(self):
+        if lists := self.named(lambda kind: kind == "list"):
+            self.emit(f"{self.pick(lists)}[{self.index()}] = {self.of_type(int)}")
+        else:
+            name = self.module.fresh("items")
+            self.emit(f"{name} = [{self.of_type(int, 0)}, 1] * {WIDTH // 2}")
+            self.emit(f"{name}[{self.index()}] = {self.of_type(int, 0)}")
+            self.variables[name] = "list"
+
+    def nest(self):
+        """It reads the variables as they are when it is called."""
+        name, taken, result = (
+            self.module.fresh("nested"),
+            *(self.module.number_type() for _ in "ab"),
+        )
+        outer = {n: kind for n, kind in self.variables.items() if not isinstance(kind, Function)}
+        body = Expressions(self.module, {**outer, "t": taken}).of_type(result)
+        self.emit(
+            *self.pick([[f"{name} = lambda t: {body}"], [f"def {name}(t):", f"    return {body}"]])
+        )
+        self.variables[name] = Function(name, [taken], result)
+
+    def match(self):
+        self.emit(f"match {self.of_type(int, 0)} % 3, {self.of_type(int, 0)}:")
+        name = self.module.fresh("x")
+        self.depth += 1
+        self.block(f"case 0 | 2, {name} if {name} > 1:", is_together=False, variables={name: int})
+        self.block(f"case {self.pick(['_', '(1, _)'])}:", is_together=False)
+        self.depth -= 1
 
     def swap(self):
         names = [name for name in self.variables if name.startswith("v")]

@@ -62,7 +62,7 @@ class Near:
         return bool(self.x > 3)
 
     def __float__(self):
-        return self.x / 4
+        return float(self.x) / 4
 
     @classmethod
     def of(cls, x):

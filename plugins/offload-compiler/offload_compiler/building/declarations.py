@@ -51,6 +51,8 @@ def _declared(
     if annotation is None or annotation.dtype is None:
         example = f"ol.f32 or ol.Array1D[ol.f32] (to {MOST_AXES}D)"
         _refuse(function, path, f"needs an annotation such as {example}")
+    if annotation.is_complex:
+        _refuse(function, path, "cannot be a complex number; pass its parts, or an array")
     return annotation
 
 

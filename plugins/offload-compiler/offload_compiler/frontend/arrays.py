@@ -1,5 +1,6 @@
 """Arrays: elements, views, slices and the fields of records."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,23 +11,29 @@ from offload.backend.target import alignment_of
 from offload.errors import did_you_mean
 from offload_compiler import ir
 from offload_compiler.frontend import classes
-from offload_compiler.frontend.convert import cast
+from offload_compiler.frontend.convert import cast, to_complex
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
     Refusal,
     Static,
     Struct,
+    Table,
     View,
     as_tuple,
     constant_integer,
+    dense_view,
     describe,
     integer,
+    leaves,
     scalar,
     unusable,
 )
 from offload_compiler.ir import types
 from offload_compiler.ir.types import INT, U64
+
+LARGEST_STORAGE = {types.SHARED: 1 << 20, types.PRIVATE: 1 << 16}
 
 
 class Slice(NamedTuple):
@@ -36,11 +43,6 @@ class Slice(NamedTuple):
 
 
 Key = AnyValue | Slice
-
-
-def dense_view(base: ir.Value, dtype: np.dtype[Any], shape: Sequence[int]) -> View:
-    strides = [dtype.itemsize * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-    return View(dtype, base, integer(0), tuple(map(integer, shape)), tuple(map(integer, strides)))
 
 
 def as_index(frame: Frame, value: AnyValue, what: str = "an index") -> ir.Value:
@@ -76,10 +78,41 @@ def access(
         site, _ = frame.register("IndexError", *parts)
     element = None if name == "locate" else element_type(view)
     results = [] if name == "store" else [element or INT]
-    address = ir.Address(view.base, view.offset, indices, extents, strides, operands)
+    base = view.base
+    if name in ("store", "atomic"):
+        if isinstance(base, Table):
+            raise Refusal("a kernel cannot write to a captured array", "pass it as an argument")
+        frame.unit.writes[base.type] += 1
+    if isinstance(base, Table):
+        base = frame.builder.op("table", type=base.type, info=base.value)
+    address = ir.Address(base, view.offset, indices, extents, strides, operands)
     return frame.builder.emit(
         name, address.flatten(), results, ir.Access(element, rank, site, atomic)
     )
+
+
+def allocate(
+    frame: Frame, sizes: Sequence[int], dtype: np.dtype[Any], space: ir.Type = types.PRIVATE
+) -> View:
+    name, size = space.name.split()[0], math.prod(sizes) * dtype.itemsize
+    if space is types.PRIVATE and dtype.names:
+        raise Refusal("a private array cannot have a structured dtype", "use one for each field")
+    if size > LARGEST_STORAGE[space]:
+        raise Refusal(
+            f"a {name} array of {size:,} bytes is over the limit of {LARGEST_STORAGE[space]:,}",
+            "make it smaller, or pass an array as an argument",
+        )
+    unit = 1 if dtype.names else dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    base = frame.builder.op("storage", type=space, info=ir.Storage(max(size, unit), unit))
+    return dense_view(base, dtype, sizes)
+
+
+def initialise(frame: Frame, view: View, indices: Sequence[AnyValue], value: AnyValue) -> None:
+    """Set an element of a new array, which nothing else can be reading."""
+    writes = frame.unit.writes.copy()
+    with frame.unchecked():
+        set_item(frame, view, indices, value)
+    frame.unit.writes = writes
 
 
 def _listed(values: Sequence[ir.Value]) -> list[Any]:
@@ -88,19 +121,29 @@ def _listed(values: Sequence[ir.Value]) -> list[Any]:
 
 
 def element_type(view: View) -> ir.Type:
-    if (type := types.of_dtype(view.dtype)) is None:
-        raise Refusal(f"a kernel cannot compute with {view.dtype}", "use a field that is a number")
+    return type_of(view.dtype)
+
+
+def type_of(dtype: np.dtype[Any]) -> ir.Type:
+    if (type := types.of_dtype(dtype)) is None:
+        raise Refusal(f"a kernel cannot compute with {dtype}", "use a field that is a number")
     return type
 
 
 def element_indices(frame: Frame, view: View, keys: Sequence[Key]) -> list[ir.Value] | None:
     """The indices, if the keys select one number."""
+    if any(map(_is_new_axis, keys)):
+        return None
     if len(keys) > len(view.shape) and not _is_field(view, keys):
         raise Refusal(f"{len(keys)} indices are too many for {describe(view)}")
     indices = [key for key in keys if not isinstance(key, Slice)]
     if view.dtype.names or not len(indices) == len(keys) == len(view.shape):
         return None
     return [as_index(frame, index) for index in indices]
+
+
+def _is_new_axis(key: Key) -> bool:
+    return isinstance(key, Static) and key.item is None
 
 
 def _is_field(view: View, keys: Sequence[Key]) -> bool:
@@ -114,6 +157,14 @@ def _is_field(view: View, keys: Sequence[Key]) -> bool:
 def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
     if _is_field(view, keys):
         return field(frame, view, _field_name(view, keys[0]))
+    for new in (position for position, key in enumerate(keys) if _is_new_axis(key)):
+        shape = (*view.shape[:new], integer(1), *view.shape[new:])
+        view = replace(
+            view, shape=shape, strides=(*view.strides[:new], integer(0), *view.strides[new:])
+        )
+    if len(keys) > len(view.shape):
+        raise Refusal(f"{len(keys)} indices are too many for {describe(view)}")
+    keys = [Slice(None, None, None) if _is_new_axis(key) else key for key in keys]
     kept: list[tuple[ir.Value, ir.Value]] = []
     offset = view.offset
     for key, extent, stride in zip(keys, view.shape, view.strides, strict=False):
@@ -132,6 +183,8 @@ def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
 def _resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ir.Value, int]:
     """The start, the length and the step, clamped as Python clamps them."""
     op = frame.builder.op
+    if key == (None, None, None):
+        return integer(0), extent, 1
     step = 1 if key.step is None else constant_integer(key.step, "a slice's step")
     if step == 0:
         raise Refusal("a slice's step cannot be zero")
@@ -176,23 +229,45 @@ def field(frame: Frame, view: View, name: str) -> View:
     return replace(inner, offset=offset, shape=shape, strides=strides)
 
 
+def parts_of_complex(frame: Frame, view: View) -> tuple[View, View]:
+    real = replace(view, dtype=np.finfo(view.dtype).dtype)
+    return real, replace(
+        real, offset=frame.builder.op("add", view.offset, integer(real.dtype.itemsize))
+    )
+
+
+def load(frame: Frame, view: View, indices: Sequence[ir.Value]) -> AnyValue:
+    if view.dtype.kind != "c":
+        return access(frame, "load", view, indices)[0]
+    real, imaginary = (access(frame, "load", p, indices)[0] for p in parts_of_complex(frame, view))
+    return Complex(None, (real, imaginary))
+
+
+def convert(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
+    """As a store does."""
+    if dtype.kind == "c":
+        return to_complex(frame, value, types.F32 if dtype.char == "F" else types.F64)
+    return cast(frame, scalar(value, "an element"), type_of(dtype))
+
+
 def read(frame: Frame, view: View) -> AnyValue:
     """The number that a view with no axes holds. Any other view is its own value."""
-    return view if view.shape or view.dtype.names else access(frame, "load", view, [])[0]
+    return view if view.shape or view.dtype.names else load(frame, view, [])
 
 
 def get_item(frame: Frame, view: View, keys: Sequence[Key]) -> AnyValue:
     if (indices := element_indices(frame, view, keys)) is not None:
-        return access(frame, "load", view, indices)[0]
+        return load(frame, view, indices)
     return read(frame, subview(frame, view, keys))
 
 
 def set_item(frame: Frame, view: View, keys: Sequence[Key], value: AnyValue) -> None:
-    if (indices := element_indices(frame, view, keys)) is not None:
-        element = cast(frame, scalar(value, "an element"), element_type(view))
-        access(frame, "store", view, indices, [element])
-    else:
+    if (indices := element_indices(frame, view, keys)) is None:
         write(frame, subview(frame, view, keys), value)
+        return
+    parts = parts_of_complex(frame, view) if view.dtype.kind == "c" else [view]
+    for part, number in zip(parts, leaves(convert(frame, value, view.dtype)), strict=True):
+        access(frame, "store", part, indices, [number])
 
 
 def write(frame: Frame, view: View, value: AnyValue) -> None:

@@ -2,14 +2,33 @@
 
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, derivatives, intrinsics, math_calls, python_builtins
+from offload_compiler.frontend import (
+    aggregates,
+    arrays,
+    classes,
+    complexes,
+    derivatives,
+    dispatch,
+    intrinsics,
+    lists,
+    lookups,
+    math_calls,
+    python_builtins,
+)
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.members import get_attribute, has_members
+from offload_compiler.frontend.members import get_attribute, has_members, unpack
+from offload_compiler.frontend.ndarrays import creation, linear_algebra, reductions
+from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
+    Closure,
+    Complex,
+    Lookup,
     Refusal,
     Static,
     Struct,
@@ -17,40 +36,69 @@ from offload_compiler.frontend.values import (
     as_dtype,
     describe,
     integer,
-    unusable,
+    is_sequence,
 )
-from offload_compiler.ir import types
 from offload_compiler.language.classes import Generated
 
 Keywords = Mapping[str, AnyValue]
 
-_HANDLERS = (
-    python_builtins.HANDLERS | math_calls.HANDLERS | intrinsics.HANDLERS | derivatives.HANDLERS
+_ON_NUMBERS = (
+    aggregates.HANDLERS
+    | python_builtins.HANDLERS
+    | math_calls.HANDLERS
+    | complexes.HANDLERS
+    | intrinsics.HANDLERS
+    | derivatives.HANDLERS
 )
-_NEW_ARRAYS = ("zeros", "ones", "empty", "full", "array", "arange", "zeros_like", "empty_like")
+_ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
+_NOT_ELEMENTWISE = ("numpy.finfo", "numpy.iinfo")
 _CURES = {
-    **{
-        f"numpy.{name}": "use ol.private() or ol.shared(), or pass an array" for name in _NEW_ARRAYS
-    },
-    **{f"builtins.{name}": "use a tuple or ol.private()" for name in ("list", "dict", "set")},
-    **{
-        f"builtins.{name}": "use it directly in a for statement"
-        for name in ("range", "enumerate", "zip", "reversed")
-    },
+    **{f"builtins.{name}": "use a tuple or a NamedTuple" for name in ("dict", "set")},
+    **dict.fromkeys(
+        (
+            *(f"builtins.{name}" for name in ("range", "enumerate", "zip", "reversed")),
+            *("itertools.product", "itertools.combinations", "numpy.ndindex"),
+        ),
+        "use it directly after `for ... in`",
+    ),
     "builtins.str": "text can only be printed",
-    "builtins.complex": "keep the real and imaginary parts in a NamedTuple",
 }
 
 
 def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
-    handler = _HANDLERS.get(name) or frame.unit.extra_handlers.get(name)
     shown = name.removeprefix("builtins.")
+    is_numpys = name.startswith("numpy.") and name in _ON_NUMBERS and name not in _NOT_ELEMENTWISE
+    if name in _ON_ARRAYS:
+        return _natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))
+    if name in ("numpy.real", "numpy.imag") and len(args) == 1 and isinstance(args[0], View):
+        return _natively(frame, lambda: get_attribute(frame, args[0], name.removeprefix("numpy.")))
+    if is_numpys and any(nd.is_array(arg) or is_sequence(arg) for arg in (*args, *kwargs.values())):
+        return _natively(frame, lambda: _call_ufunc(frame, name, args, kwargs))
+    handler = _ON_NUMBERS.get(name) or frame.unit.extra_handlers.get(name)
     if handler is None:
         cure = _CURES.get(name, "write it as a plain Python helper, or compute it outside")
-        if name.startswith("random.") or ".random" in name:
+        if "random" in name.lower():
             cure = "use ol.random_uniform() or ol.random_normal()"
         raise Refusal(f"{shown}() cannot be called in a kernel", cure)
+    if is_numpys and any(isinstance(arg, Complex) for arg in args):
+        chosen = complexes.OVERLOADS.get(name, handler)
+        return _natively(frame, lambda: _apply(frame, chosen, shown, args, kwargs))
     return _apply(frame, handler, shown, args, kwargs)
+
+
+def _natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
+    """For a call that the interpreter leaves to NumPy."""
+    with frame.unnoted():
+        result = translate()
+    frame.note(is_native=True)
+    return result
+
+
+def _call_ufunc(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    if others := kwargs.keys() - {"out"}:
+        raise Refusal(f"on arrays, {name}() takes no keyword {others.pop()!r} in a kernel")
+    result = nd.apply(frame, lambda frame, *numbers: call_builtin(frame, name, numbers, {}), *args)
+    return dispatch.store_result(frame, kwargs["out"], result) if kwargs else result
 
 
 def _apply(
@@ -75,6 +123,8 @@ def call_value(
 ) -> AnyValue:
     if (own := classes.special(frame, callee, "__call__")) is not None:
         return frame.unit.call(frame, own, [callee, *args], kwargs)
+    if isinstance(callee, Closure):
+        return frame.unit.call(frame, callee, args, kwargs)
     if not isinstance(callee, Static):
         raise Refusal(f"{describe(callee)} cannot be called")
     return frame.unit.call(frame, callee.item, args, kwargs)
@@ -83,6 +133,15 @@ def call_value(
 def call_method(
     frame: Frame, receiver: AnyValue, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
+    if lists.is_list(receiver):
+        if name == "copy" and not (args or kwargs):
+            return lists.make(frame, unpack(frame, receiver))
+        raise Refusal(
+            f"a list has no {name}() in a kernel, and its length is fixed",
+            "make it at its greatest length, as in [0.0] * 8, and keep a count",
+        )
+    if isinstance(receiver, Lookup) and name in lookups.METHODS:
+        return _apply(frame, lookups.METHODS[name], name, [receiver, *args], kwargs)
     if has_members(receiver):
         if not isinstance(found := classes.look_up(frame, receiver, name), classes.Method):
             return call_value(frame, found, args, kwargs)
@@ -97,15 +156,26 @@ def call_method(
                 f"a Python {receiver.type} has no {name}()", "convert it, as in ol.f32(x)"
             )
         return _apply(frame, _SCALAR_METHODS[name], name, [receiver, *args], kwargs)
-    if isinstance(receiver, View):
-        raise unusable(receiver, f"an array's {name}() cannot be called in a kernel")
+    if isinstance(receiver, Complex) and name in ("conjugate", "astype"):
+        return _apply(frame, _SCALAR_METHODS[name], name, [receiver, *args], kwargs)
+    if nd.is_array(receiver):
+        return _call_array_method(frame, name, [receiver, *args], kwargs)
     return call_value(frame, get_attribute(frame, receiver, name), args, kwargs)
 
 
-def _astype(frame: Frame, value: ir.Value, dtype: AnyValue) -> AnyValue:
-    if (type := types.of_dtype(as_dtype(dtype))) is None:
-        raise Refusal("a number cannot become a record")
-    return python_builtins.convert(frame, value, type=type)
+def _call_array_method(
+    frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords
+) -> AnyValue:
+    if name in creation.METHODS:
+        return _natively(frame, lambda: _apply(frame, creation.METHODS[name], name, args, kwargs))
+    function = f"numpy.{'conjugate' if name == 'conj' else name}"
+    if not (hasattr(np.ndarray, name) and (function in _ON_ARRAYS or function in _ON_NUMBERS)):
+        raise Refusal(f"an array's {name}() cannot be called in a kernel", "write it as a loop")
+    return call_builtin(frame, function, args, kwargs)
+
+
+def _astype(frame: Frame, value: AnyValue, dtype: AnyValue) -> AnyValue:
+    return arrays.convert(frame, value, as_dtype(dtype))
 
 
 def _bit_length(frame: Frame, value: ir.Value) -> AnyValue:
@@ -116,6 +186,7 @@ def _bit_length(frame: Frame, value: ir.Value) -> AnyValue:
 _SCALAR_METHODS: dict[str, Handler] = {
     "view": intrinsics.bitcast,
     "astype": _astype,
+    "conjugate": complexes.conjugate,
     "bit_count": functools.partial(intrinsics.count_bits_of_magnitude, name="popcount"),
     "bit_length": _bit_length,
 }

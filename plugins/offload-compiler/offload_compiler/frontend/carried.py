@@ -1,12 +1,21 @@
 """The variables that a loop carries from round to round. Their types settle by iteration."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from offload_compiler import ir
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.merge import align, common_types, conflict, is_same
-from offload_compiler.frontend.values import AnyValue, View, leaves, rebuild, skeleton
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Composite,
+    MaybeBound,
+    View,
+    leaves,
+    rebuild,
+    skeleton,
+)
 
 
 class Carried:
@@ -16,6 +25,7 @@ class Carried:
         self._frame = frame
         self._names = sorted(names)
         self._entry = dict(frame.variables)
+        self._at_start, self._has_doubted = (frame.unit.writes.copy(), 0), False
         self._shapes = {
             name: Binding(_sample(self._entry[name].value), self._entry[name].origin)
             for name in self._names
@@ -24,6 +34,7 @@ class Carried:
 
     def inits(self) -> list[ir.Value]:
         self._frame.variables = dict(self._entry)
+        self._at_start = self._frame.unit.writes.copy(), self._frame.unit.expression_uses
         return self.flatten()
 
     def bind(self, params: Iterable[ir.Value]) -> None:
@@ -47,35 +58,58 @@ class Carried:
 
     def widen(self) -> bool:
         """Take in the variables at the end of a round. If that changes any, translate again."""
-        changed, failure = False, None
+        frame, failed = self._frame, []
+        weakly: dict[str, Binding] = {}
+        others: dict[str, Binding] = {}
         for name in self._names:
-            old, new = self._shapes.get(name), self._frame.variables.get(name)
+            old, new = self._shapes.get(name), frame.variables.get(name)
             if new is None:
                 continue
             before, after = align([old, new])
             if (types := common_types([before, after])) is None:
-                failure = failure or conflict(self._frame, name, [old or new, new])
+                failed.append((name, [old or new, new]))
                 continue
-            triples = zip(leaves(before), leaves(after), types, strict=True)
+            triples = list(zip(leaves(before), leaves(after), types, strict=True))
             parts = (
                 a if isinstance(a, ir.Const) and is_same(a, b) else ir.Value(t)
                 for a, b, t in triples
             )
             shape = rebuild(before, parts)
             if old is None or _outline(shape) != _outline(old.value):
-                self._shapes[name], changed = Binding(shape, new.origin), True
-        if failure is not None and not changed:  # else it may go away as other types settle
-            raise failure
-        return changed
+                is_adopted = all(_is_adopted(a.type, b.type, type) for a, b, type in triples)
+                (weakly if is_adopted else others)[name] = Binding(shape, new.origin)
+        # A wider type, or a conflict, may come only of a number that is still weak.
+        self._shapes |= weakly or others
+        if weakly or others or self._may_have_outdated_arrays():
+            return True
+        if failed:
+            raise conflict(frame, *failed[0])
+        return False
+
+    def _may_have_outdated_arrays(self) -> bool:
+        """Whether the round used an array expression, and wrote. One more round tells if it may."""
+        unit = self._frame.unit
+        writes, uses = self._at_start
+        is_in_doubt = (
+            unit.writes != writes and unit.expression_uses > uses and not self._has_doubted
+        )
+        self._has_doubted |= is_in_doubt
+        return is_in_doubt
+
+
+def _is_adopted(first: ir.Type, second: ir.Type, merged: ir.Type) -> bool:
+    return first is second or (first.weak != second.weak and merged in (first, second))
 
 
 def _sample(value: AnyValue) -> AnyValue:
-    """Numbers are expected to change. An array's constant strides are worth hoping to keep."""
-    if isinstance(value, View):
-        return rebuild(
-            value, (v if isinstance(v, ir.Const) else ir.Value(v.type) for v in leaves(value))
-        )
-    return rebuild(value, (ir.Value(leaf.type) for leaf in leaves(value)))
+    """Numbers are expected to change. An array's constant extents are worth hoping to keep."""
+    if isinstance(value, Composite):
+        return replace(value, items=tuple(map(_sample, value.items)))
+    if isinstance(value, MaybeBound):
+        return MaybeBound(ir.Value(value.is_bound.type), _sample(value.value))
+    keeps = isinstance(value, View)
+    parts = (v if keeps and isinstance(v, ir.Const) else ir.Value(v.type) for v in leaves(value))
+    return rebuild(value, parts)
 
 
 def _outline(shape: AnyValue) -> object:

@@ -14,6 +14,7 @@ from offload_compiler.frontend.values import (
     Struct,
     describe,
     from_python,
+    is_sequence,
 )
 from offload_compiler.language.classes import Generated
 
@@ -61,7 +62,7 @@ def items_of(frame: Frame, value: Struct) -> tuple[AnyValue, ...]:
     """What iterating over it gives."""
     cure = "give the class a method that returns a tuple"
     refuse_own(frame, value.kind, "__iter__", cure=cure)
-    if not is_tuple(value):
+    if not is_sequence(value):
         refuse_own(frame, value.kind, "__getitem__", cure=cure)
         raise Refusal(f"cannot unpack {describe(value)}, or loop over it", "read its fields")
     return value.items

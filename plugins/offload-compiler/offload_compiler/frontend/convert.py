@@ -1,17 +1,25 @@
 """Conversions of scalars: the casts that a user writes, and those that weak numbers undergo."""
 
 import math
+from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.frontend import classes
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
     AnyValue,
+    Closure,
+    Complex,
+    Lookup,
+    Member,
+    MutableList,
     Refusal,
     Static,
     Struct,
     boolean,
     describe,
+    is_sequence,
+    scalar,
     unusable,
 )
 from offload_compiler.ir.types import F16, F32, INT, WEAK_BOOL
@@ -54,6 +62,13 @@ def adopt(frame: Frame, value: ir.Value, type: ir.Type, when: ir.Value | None = 
     return cast(frame, value, type)
 
 
+def to_complex(frame: Frame, value: AnyValue, part: ir.Type) -> Complex:
+    real, imaginary = value.items if isinstance(value, Complex) else (value, ir.Const(INT, 0))
+    return Complex(
+        None, (cast(frame, scalar(real, "an operand"), part), cast(frame, imaginary, part))
+    )
+
+
 def working_type(type: ir.Type) -> ir.Type:
     """As NumPy does, float16 is computed in float32 and rounded after each operation."""
     return F32 if type is F16 else type
@@ -87,9 +102,19 @@ def truth(frame: Frame, value: AnyValue) -> ir.Value:
                 raise Refusal(problem, "convert its result with bool()")
             return own
         length = own_length(frame, value)
-        return (
-            truth(frame, length) if length else boolean(value.items or not classes.is_tuple(value))
-        )
+        return truth(frame, length) if length else boolean(value.items or not is_sequence(value))
+    if isinstance(value, MutableList | Lookup | Member | Closure):
+        return boolean(value.items or isinstance(value, Closure))
+    if isinstance(value, Complex):
+        return frame.builder.op("or", *(truth(frame, part) for part in value.items))
     if isinstance(value, Static) and (value.item is None or isinstance(value.item, str)):
         return boolean(value.item)
     raise unusable(value, f"{describe(value)} cannot be a condition")
+
+
+def typed(frame: Frame, values: Sequence[AnyValue], what: str) -> list[ir.Value]:
+    """The arguments of a NumPy function, which never returns a weak number."""
+    scalars = [scalar(value, f"an argument of {what}") for value in values]
+    if all(value.type.weak for value in scalars):
+        return [cast(frame, value, ir.types.plain(value.type)) for value in scalars]
+    return scalars

@@ -97,7 +97,7 @@ def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Han
     unit = frame.unit
     whole = ir.Kernel(ir.Function(callee.__name__, [variable, *free], block), unit.grid, "", (), {})
     flat = inline_calls(
-        whole, lambda f: f if unit.library_calls.get(f, ("",))[0] in RULES else None
+        whole, lambda f: f if _has_a_rule(unit.library_calls.get(f, ("",))[0]) else None
     ).function
     if unit.interpreted:
         _check_interpretable(flat)
@@ -105,6 +105,13 @@ def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Han
     results = frame.builder.emit("call", [point, *free], [o.type for o in outputs], found)
     tangents = iter(results)
     return rebuild(result, (next(tangents) if _is_computed(v) else v for v in leaves(result)))
+
+
+def _has_a_rule(name: str) -> bool:
+    if name.startswith("complex_") and name != "complex_divide":  # their branches would mislead
+        function = name.removeprefix("complex_")
+        raise NotDifferentiable(f"it takes a complex {function}", "write that with real functions")
+    return name in RULES
 
 
 def _is_computed(leaf: ir.Value) -> bool:

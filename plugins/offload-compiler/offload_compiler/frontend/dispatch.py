@@ -7,19 +7,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, operators
+from offload_compiler.frontend import classes, complexes, lists, lookups, operators
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import all_or_any, choose
+from offload_compiler.frontend.ndarrays import assignment
+from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
+    Lookup,
+    Member,
     Refusal,
     Static,
     Struct,
     as_tuple,
     boolean,
+    constant_integer,
     describe,
+    is_sequence,
     scalar,
+    shape_of,
     skeleton,
     unusable,
 )
@@ -44,6 +52,10 @@ class Reflected:
 def unary(frame: Frame, name: str, value: AnyValue, *, is_literal: bool = False) -> AnyValue:
     if (result := _call_operator(frame, name, value)) is not None:
         return result
+    if isinstance(value, Complex):
+        return complexes.unary(frame, name, value)
+    if nd.is_array(value):
+        return nd.apply(frame, lambda frame, number: unary(frame, name, number), value)
     operand = scalar(value, f"the operand of {operators.UNARY[name].symbol}")
     return operators.unary(frame, name, operand, is_literal=is_literal)
 
@@ -66,7 +78,36 @@ def _is_subclass(right: AnyValue, left: AnyValue) -> bool:
     return right.kind is not left.kind and issubclass(right.kind, left.kind)
 
 
+def store_result(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
+    """As a ufunc does, which will not put floats among integers."""
+    if not isinstance(out, nd.Array) or not isinstance(result, nd.Array):
+        raise unusable(out, f"cannot write {describe(result)} to {describe(out)}")
+    if not np.can_cast(nd.dtype(result), nd.dtype(out), "same_kind"):
+        problem = f"the result is {nd.dtype(result)}, and the array holds {nd.dtype(out)}"
+        raise Refusal(problem, "make a new array, as in a = a * b, or convert with .astype()")
+    assignment.assign(frame, nd.own_memory(frame, out), result)
+    return out
+
+
+def _are_complex(left: AnyValue, right: AnyValue) -> bool:
+    return isinstance(left, ir.Value | Complex) and isinstance(right, ir.Value | Complex)
+
+
+def _are_for_numpy(
+    frame: Frame, name: str, reflected: str, left: AnyValue, right: AnyValue
+) -> bool:
+    """Whether one is an array, and the other has no method of its own for the operator."""
+    if not (nd.is_array(left) or nd.is_array(right)):
+        return False
+    pairs = ((left, name), (right, reflected))
+    return not any(classes.special(frame, side, f"__{method}__") for side, method in pairs)
+
+
 def in_place(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
+    if nd.is_array(left):
+        return store_result(frame, left, binary(frame, name, left, right))
+    if lists.is_list(left):
+        raise Refusal("a list's length is fixed in a kernel", "make a new one, as in a = a + b")
     return _call_operator(frame, f"i{name}", left, right) or binary(frame, name, left, right)
 
 
@@ -75,6 +116,12 @@ def binary(
 ) -> AnyValue:
     if isinstance(left, ir.Value) and isinstance(right, ir.Value) and name in operators.BINARY:
         return operators.binary(frame, name, left, right, is_literal=is_literal)
+    if _are_complex(left, right) and name != "matmul":
+        return complexes.binary(frame, name, left, right)
+    if _are_for_numpy(frame, name, f"r{name}", left, right):
+        if name == "matmul":
+            return frame.call(np.matmul, left, right)
+        return nd.apply(frame, lambda frame, a, b: binary(frame, name, a, b), left, right)
     forward = functools.partial(_call_operator, frame, name, left, right)
     reflected = functools.partial(_call_operator, frame, f"r{name}", right, left, is_reflected=True)
     ours, theirs = (classes.special(frame, side, f"__r{name}__") for side in (left, right))
@@ -92,23 +139,38 @@ def binary(
 
 def _on_tuples(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
     """Joining and repeating. For a NamedTuple, that is far more often a slip than a wish."""
-    if name == "mul" and isinstance(right, Struct):
+    if name == "mul" and is_sequence(right):
         left, right = right, left
-    if not (isinstance(left, Struct) and left.kind is tuple):
+    left, right = lists.as_it_is_now(frame, left), lists.as_it_is_now(frame, right)
+    if not (isinstance(left, Struct) and left.kind in (tuple, list)):
         return None
-    if name == "add" and isinstance(right, Struct) and right.kind is tuple:
-        return as_tuple(*left.items, *right.items)
-    if name == "mul" and isinstance(right, ir.Const) and right.type is ir.types.INT:
-        if (length := len(left.items) * right.exact) > _LONGEST_TUPLE:
+    if name == "add" and isinstance(right, Struct) and right.kind is left.kind:
+        items = left.items + right.items
+    elif name == "mul" and isinstance(right, ir.Value) and right.type is ir.types.INT:
+        frame.want_constants(right)
+        count = constant_integer(right, "the number of repeats")
+        if (length := len(left.items) * count) > _LONGEST_TUPLE:
             problem = f"a tuple of {length:,} items is over the limit of {_LONGEST_TUPLE:,}"
             raise Refusal(problem, "pass an array as an argument")
-        return as_tuple(*left.items * max(min(right.exact, _LONGEST_TUPLE), 0))
-    return None
+        items = left.items * max(min(count, _LONGEST_TUPLE), 0)
+    else:
+        return None
+    return lists.make(frame, items) if left.kind is list else as_tuple(*items)
 
 
 def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
     if isinstance(left, ir.Value) and isinstance(right, ir.Value):
         return operators.compare(frame, name, left, right)
+    if _are_complex(left, right):
+        return complexes.compare(frame, name, left, right)
+    if _are_for_numpy(frame, name, _REFLECTED[name], left, right):
+        return nd.apply(frame, lambda frame, a, b: compare(frame, name, a, b), left, right)
+    if isinstance(left, Member) and isinstance(right, Member) and name in ("eq", "ne"):
+        is_alike = left.kind is right.kind
+        return (
+            compare(frame, name, *left.items, *right.items) if is_alike else boolean(name == "ne")
+        )
+    left, right = lists.as_it_is_now(frame, left), lists.as_it_is_now(frame, right)
     forward = functools.partial(_compare_by_class, frame, name, left, right, False)
     reflected = functools.partial(_compare_by_class, frame, _REFLECTED[name], right, left, True)
     first, second = (reflected, forward) if _is_subclass(right, left) else (forward, reflected)
@@ -136,8 +198,12 @@ def _compare_by_class(
         return _compare_items(frame, name, *sides)
     if method is not None:
         return _call_operator(frame, name, value, other, is_reflected=is_reflected)
-    if classes.is_tuple(value):
-        if isinstance(other, Struct) and classes.is_tuple(other):
+    if is_sequence(value):
+        if (
+            isinstance(other, Struct)
+            and is_sequence(other)
+            and lists.is_list(value) == lists.is_list(other)
+        ):
             return _compare_items(frame, name, value.items, other.items)
         return None
     if name == "ne" and (equal := _compare_by_class(frame, "eq", value, other, is_reflected)):
@@ -150,8 +216,8 @@ def _equal_by_default(left: AnyValue, right: AnyValue) -> bool | None:
     """None where it would take the objects' identity, or NumPy would compare item by item."""
     if isinstance(left, Struct) and isinstance(right, Struct):
         return None if left.kind is right.kind else False
-    if isinstance(left, Struct) or isinstance(right, Struct):
-        other = right if isinstance(left, Struct) else left
+    if isinstance(left, Struct | Member) or isinstance(right, Struct | Member):
+        other = right if isinstance(left, Struct | Member) else left
         return False if isinstance(other, Static) and other.item is None else None
     if not (_is_comparable(left) and _is_comparable(right)):
         return None
@@ -200,14 +266,23 @@ def condition(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> ir.Va
 def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
     if (own := classes.call_special(frame, "__contains__", container, item)) is not None:
         return frame.builder.cast(truth(frame, own), WEAK_BOOL)
-    if not isinstance(container, Struct):
-        raise unusable(container, f"`in` takes a tuple, not {describe(container)}")
+    if shape_of(container):
+        is_found = frame.call(np.any, compare(frame, "eq", container, item))
+        return frame.builder.cast(truth(frame, is_found), WEAK_BOOL)
+    if isinstance(container, Lookup):
+        return lookups.contains(frame, container, item)
+    if not isinstance(container := lists.as_it_is_now(frame, container), Struct):
+        raise unusable(
+            container, f"`in` takes a tuple, a list or a dict, not {describe(container)}"
+        )
     items = container.items if classes.is_tuple(container) else classes.items_of(frame, container)
     tests = [functools.partial(condition, frame, "eq", candidate, item) for candidate in items]
     return all_or_any(frame, tests, is_and=False)
 
 
-def is_identical(left: AnyValue, right: AnyValue) -> ir.Value:
+def is_identical(frame: Frame, left: AnyValue, right: AnyValue) -> ir.Value:
+    if isinstance(left, Member) and isinstance(right, Member):
+        return condition(frame, "eq", left, right)
     statics = [v for v in (left, right) if isinstance(v, Static) and _is_comparable(v)]
     if not statics:
         raise unusable(left, "`is` compares only with None or a type in a kernel; use ==")

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from offload.backend.target import SMALL, Parameter
-from offload.launch.signature import Aggregate, Constant, Signature
+from offload.launch.signature import COMPLEX, Aggregate, Constant, Signature
+from offload.launch.variant import Extent
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import LARGEST_AXIS
-from offload_compiler.frontend.frame import Translation, Unit
+from offload_compiler.frontend.frame import Restart, Translation, Unit
 from offload_compiler.frontend.functions import translate
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
     Struct,
     View,
     from_python,
@@ -20,12 +22,14 @@ from offload_compiler.frontend.values import (
     rebuild,
 )
 from offload_compiler.ir import types
+from offload_compiler.language.extents import MoreWanted, Wanted
 
 
 class Entry:
     """Calls the kernel's function, after converting the arguments that are annotated."""
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: Wanted | None, fixed: Mapping[Extent, int]) -> None:
+        self._wanted, self._fixed = wanted, fixed
         self.params: list[ir.Value] = []
         self.known: dict[int, tuple[int, int]] = {}
         self.array_of_pointer: dict[int, int] = {}
@@ -33,6 +37,7 @@ class Entry:
         self.arrays: list[ir.ArrayParameter] = []
         self._builder = ir.Builder()
         self._count = 0
+        self._extents: dict[ir.Value, Extent] = {}
 
     def translate(
         self, unit: Unit, function: python_types.FunctionType, signature: Mapping[str, Signature]
@@ -47,12 +52,43 @@ class Entry:
                 name: rebuild(value, (inner.get(leaf, leaf) for leaf in leaves(value)))
                 for name, value in outer.items()
             }
-            translation = translate(unit, function, list(inner.values()), arguments, is_kernel=True)
+            unit.origins = {inner[value]: extent for value, extent in self._extents.items()}
+            translation = self._settled(unit, function, list(inner.values()), arguments)
             self._builder.emit("call", args, info=translation.function)
             self._builder.jump(body)
         return ir.Function(function.__name__, self.params, body), translation
 
+    def _settled(
+        self,
+        unit: Unit,
+        function: python_types.FunctionType,
+        params: list[ir.Value],
+        arguments: Mapping[str, AnyValue],
+    ) -> Translation:
+        while True:
+            try:
+                return translate(unit, function, params, arguments, is_kernel=True)
+            except Restart:
+                unit.translations.clear()
+            finally:  # a refusal too may go away with what is wanted
+                self._ask_for(unit.wanted_extents)
+
+    def _ask_for(self, extents: Wanted) -> None:
+        if (wanted := self._wanted) is not None and (
+            more := {at: limit for at, limit in extents.items() if limit > wanted.get(at, 0)}
+        ):
+            raise MoreWanted({**wanted, **more}) from None
+
+    def _extent(self, value: ir.Value, axis: int) -> ir.Value:
+        if (at := (self._count - 1, axis)) in self._fixed:
+            return ir.Const(value.type, self._fixed[at])
+        self._extents[value] = at
+        return value
+
     def _argument(self, part: Signature) -> AnyValue:
+        if isinstance(part, Aggregate) and issubclass(part.kind, COMPLEX):
+            real, imaginary = leaves(Struct(tuple, tuple(map(self._argument, part.items))))
+            return Complex(None, (real, imaginary))
         if isinstance(part, Aggregate):
             return Struct(part.kind, tuple(map(self._argument, part.items)))
         if isinstance(part, Constant):
@@ -63,7 +99,8 @@ class Entry:
     def _scalar(self, parameter: Parameter) -> ir.Value:
         bounds = (-SMALL, SMALL) if parameter.small else None
         value = self._parameter(_type(parameter.dtype, parameter.weak), bounds)
-        return self._builder.cast(value, _type(*parameter.becomes)) if parameter.becomes else value
+        value = self._builder.cast(value, _type(*parameter.becomes)) if parameter.becomes else value
+        return self._extent(value, -1) if value.type.is_integer else value
 
     def _array(self, parameter: Parameter, rank: int) -> View:
         self.array_of_pointer[len(self.params)] = self._count - 1
@@ -71,6 +108,7 @@ class Entry:
         base = self._parameter(types.GLOBAL)
         bounds = (0, SMALL if parameter.small else LARGEST_AXIS)
         shape = [self._parameter(types.INT, bounds) for _ in range(rank)]
+        shape = [self._extent(value, axis) for axis, value in enumerate(shape)]
         strides = [self._parameter(types.INT) for _ in range(rank)]
         if parameter.unit_stride:
             strides[-1] = integer(parameter.dtype.itemsize)

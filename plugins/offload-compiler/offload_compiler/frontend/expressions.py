@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import calls, classes, dispatch, members
+from offload_compiler.frontend import calls, classes, closures, dispatch, lists, members
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
@@ -19,11 +19,13 @@ from offload_compiler.frontend.values import (
     Refusal,
     Static,
     Struct,
+    View,
     as_tuple,
     from_python,
     unusable,
 )
 from offload_compiler.ir.types import WEAK_BOOL
+from offload_compiler.language.captures import builtin_name
 
 BINARY_NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -50,23 +52,23 @@ COMPARISON_NAMES: dict[type, str] = {
     ast.NotEq: "ne",
 }
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
-    ast.List: ("a list", "use a tuple, or ol.private() for values that change"),
-    ast.ListComp: ("a list comprehension", "write a for loop"),
-    ast.GeneratorExp: ("a generator expression", "write a for loop"),
     ast.SetComp: ("a set", "use a tuple"),
     ast.Set: ("a set", "use a tuple"),
-    ast.DictComp: ("a dict", "use a NamedTuple"),
-    ast.Dict: ("a dict", "use a NamedTuple"),
-    ast.Lambda: ("a lambda", "define it outside the kernel"),
+    ast.DictComp: ("a new dict", "use a NamedTuple, or define it outside the kernel"),
+    ast.Dict: ("a new dict", "use a NamedTuple, or define it outside the kernel"),
     ast.Yield: ("yield", "write results to an array"),
     ast.YieldFrom: ("yield", "write results to an array"),
     ast.Await: ("await", "a kernel and its helpers are plain functions"),
 }
+_CONSUMERS = (
+    *(f"builtins.{name}" for name in ("sum", "min", "max", "any", "all", "tuple", "list")),
+    "math.prod",
+)
 
 
 def evaluate(frame: Frame, node: ast.expr) -> AnyValue:
     with frame.at(node):
-        if (translate := _TRANSLATORS.get(type(node))) is None:
+        if (translate := TRANSLATORS.get(type(node))) is None:
             what, cure = _UNSUPPORTED.get(type(node), ("this expression", "simplify it"))
             raise Refusal(f"{what} cannot be used in a kernel", cure)
         value = translate(frame, node)
@@ -97,10 +99,6 @@ def is_literal(node: ast.expr) -> bool:
 
 
 def _constant(frame: Frame, node: ast.Constant) -> AnyValue:
-    if isinstance(node.value, complex):
-        raise Refusal(
-            "complex numbers cannot be used in a kernel", "use a NamedTuple of two floats"
-        )
     if isinstance(node.value, bytes) or node.value is ...:
         raise Refusal(f"{node.value!r} cannot be used in a kernel", "use numbers and : for slices")
     return from_python(node.value)
@@ -116,7 +114,8 @@ def captured(frame: Frame, node: ast.expr) -> AnyValue | None:
     if (chain := (node.id, *chain)) not in frame.scope.values:
         return None
     item = frame.scope.values[chain]
-    if isinstance(item, np.ndarray) or (hasattr(item, "__dlpack__") and not isinstance(item, type)):
+    is_other_array = hasattr(item, "__dlpack__") and not isinstance(item, type)
+    if is_other_array and type(item) is not np.ndarray:
         raise unusable(Static(item), "")
     return from_python(item)
 
@@ -134,8 +133,8 @@ def _name(frame: Frame, node: ast.Name) -> AnyValue:
     if isinstance(binding.value, MaybeBound):
         is_unbound = frame.builder.op("not", binding.value.is_bound)
         frame.fail_if(is_unbound, "UnboundLocalError", f"{node.id!r} has no value on this path")
-        return binding.value.value
-    return binding.value
+        return closures.on_read(frame, binding.value.value)
+    return closures.on_read(frame, binding.value)
 
 
 def _attribute(frame: Frame, node: ast.Attribute) -> AnyValue:
@@ -172,6 +171,8 @@ class Item(NamedTuple):
 
     get: Callable[[], AnyValue]
     set: Callable[[AnyValue], None]
+    is_view: Callable[[AnyValue], bool] = lambda _: False
+    """Whether what `get` gave is the holder's own memory, so that there is nothing to set."""
 
 
 def item_at(frame: Frame, node: ast.Subscript) -> Item:
@@ -182,6 +183,9 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
         return Item(
             lambda: members.get_item(frame, holder, place),
             lambda value: members.set_item(frame, holder, place, value),
+            lambda got: (
+                isinstance(holder, View) and isinstance(got, View) and got.base is holder.base
+            ),
         )
     if any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice])):
         raise classes.unmodelled(holder.kind, f"{own[0]} with a slice", "pass it numbers")
@@ -206,6 +210,7 @@ def sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[AnyValue]:
     values: list[AnyValue] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
+            frame.consumed.add(node.value)
             values += members.unpack(frame, evaluate(frame, node.value))
         else:
             values.append(evaluate(frame, node))
@@ -214,6 +219,14 @@ def sequence(frame: Frame, nodes: Sequence[ast.expr]) -> list[AnyValue]:
 
 def _tuple(frame: Frame, node: ast.Tuple) -> AnyValue:
     return as_tuple(*sequence(frame, node.elts))
+
+
+def _list(frame: Frame, node: ast.List) -> AnyValue:
+    return lists.make(frame, sequence(frame, node.elts))
+
+
+def _lambda(frame: Frame, node: ast.Lambda) -> AnyValue:
+    return closures.define(frame, node, lambda default: evaluate(frame, default))
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> AnyValue:
@@ -268,7 +281,7 @@ def _compare_pair(frame: Frame, operator: ast.cmpop, left: AnyValue, right: AnyV
     if isinstance(operator, ast.In | ast.NotIn):
         result = dispatch.contains(frame, right, left)
     else:
-        result = dispatch.is_identical(left, right)
+        result = dispatch.is_identical(frame, left, right)
     return result if isinstance(operator, ast.In | ast.Is) else frame.builder.op("not", result)
 
 
@@ -279,7 +292,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> AnyValue:
 
 def _named(frame: Frame, node: ast.NamedExpr) -> AnyValue:
     value = evaluate(frame, node.value)
-    frame.variables[node.target.id] = Binding(value, node)
+    frame.variables[node.target.id] = Binding(closures.on_store(frame, value), node)
     return value
 
 
@@ -299,7 +312,10 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
     if is_method and isinstance(callee, ast.Attribute):
         receiver = evaluate(frame, callee.value)
         return calls.call_method(frame, receiver, callee.attr, *arguments(frame, node))
-    return calls.call_value(frame, evaluate(frame, callee), *arguments(frame, node))
+    function = evaluate(frame, callee)
+    if isinstance(function, Static) and builtin_name(function.item) in _CONSUMERS:
+        frame.consumed.update(node.args[:1])
+    return calls.call_value(frame, function, *arguments(frame, node))
 
 
 def _f_string(frame: Frame, node: ast.JoinedStr) -> AnyValue:
@@ -316,12 +332,14 @@ def _f_string(frame: Frame, node: ast.JoinedStr) -> AnyValue:
     return Static(Text(parts))
 
 
-_TRANSLATORS: dict[type, Callable[[Frame, Any], AnyValue]] = {
+TRANSLATORS: dict[type, Callable[[Frame, Any], AnyValue]] = {
     ast.Constant: _constant,
     ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Tuple: _tuple,
+    ast.List: _list,
+    ast.Lambda: _lambda,
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.BoolOp: _boolean,

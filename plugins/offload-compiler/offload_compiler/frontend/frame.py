@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import types as python_types
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from offload.backend.target import GridKind
 from offload.errors import CompileError, located_error
+from offload.launch.variant import Extent
 from offload_compiler import ir
+from offload_compiler.frontend import scopes
 from offload_compiler.frontend.source import Located, Source
-from offload_compiler.frontend.values import AnyValue, Refusal
+from offload_compiler.frontend.values import AnyValue, Refusal, as_tuple, leaves
 from offload_compiler.language.captures import Captures, Scope
 from offload_compiler.language.cautions import Caution
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from offload_compiler.frontend.merge import Merge
 
 MOST_REPORTED_VALUES = 32
+_LONGEST_AXIS = 1 << 20
 
 Handler = Callable[..., AnyValue]
 """Translates a call of a built-in. It takes the Frame, then the call's own arguments."""
@@ -28,6 +31,10 @@ Handler = Callable[..., AnyValue]
 
 class Unreachable(Exception):
     """Nothing after this point of the statement can run."""
+
+
+class Restart(Exception):
+    """The kernel must be translated again, with what has been learnt of its lists."""
 
 
 class Unit:
@@ -55,7 +62,16 @@ class Unit:
         self.extra_handlers: Mapping[str, Handler] = {}
         self.sites: dict[ir.Site, int] = {}
         self.translations: dict[Hashable, Translation] = {}
-        self.stack: list[python_types.FunctionType] = []
+        self.stack: list[Hashable] = []
+        self.list_types: dict[Hashable, ir.Type] = {}
+        """For each place that makes a list whose items are assigned: their type."""
+        self.writes: Counter[ir.Type] = Counter()
+        """How many writes to each space have been translated."""
+        self.expression_uses = 0
+        """How often an array expression with no memory has been used."""
+        self.origins: dict[ir.Value, Extent] = {}
+        self.wanted_extents: dict[Extent, int] = {}
+        """Those of the arguments that are worth knowing at compile time, up to some size."""
         self.library_depth = 0
         self.library_calls: dict[ir.Function, tuple[str, Sequence[ir.Value]]] = {}
         """For each translation of a library function: its name, and one call's arguments."""
@@ -72,6 +88,10 @@ class Translation(NamedTuple):
     scope: Scope
     source: Source
     notes: dict[ast.AST, Note]
+    local_names: set[str]
+    cells: tuple[str, ...] | None
+    """For a nested function, the outer variables that it gets."""
+    writes: Counter[ir.Type]
     narrowed: list[bool]
     """For each leaf of its arguments: whether it is among the Frame's `narrowed`."""
 
@@ -84,6 +104,10 @@ class Note(NamedTuple):
     """What the expression calls, if its value is that call's."""
     receiver: AnyValue | None = None
     """The instance or the class that a method is bound to."""
+    is_native: bool = False
+    """Whether it is a call that NumPy or Python runs as it stands."""
+    rounds: Sequence[ast.expr] | None = None
+    """For a comprehension that is unrolled, a copy of its element for each round."""
     methods: Mapping[str, Translation] = MappingProxyType({})
     """The special methods that it calls, by name."""
 
@@ -99,10 +123,12 @@ class LoopExits(NamedTuple):
 
 
 class Frame:
-    def __init__(self, unit: Unit, source: Source, scope: Scope) -> None:
+    def __init__(self, unit: Unit, source: Source, function: Any) -> None:
         self.unit = unit
         self.source = source
-        self.scope = scope
+        self.function = function
+        """The Python function that it is, or is nested in."""
+        self.scope = unit.captures.scope(function)
         self.builder = ir.Builder()
         self.builder.exact = unit.library_depth > 0
         self.checked = unit.checked and not unit.library_depth
@@ -110,7 +136,16 @@ class Frame:
         self.narrowed: set[ir.Value] = set()
         """Python ints that arithmetic has converted to 8 or 16 bits."""
         self.variables: dict[str, Binding] = {}
-        self.local_names = {*scope.code.co_varnames, *scope.code.co_cellvars}
+        self.local_names = {
+            *scopes.parameters(source.definition.args),
+            *scopes.assigned(source.body),
+        }
+        self.defines_functions = any(
+            isinstance(node, scopes.FUNCTIONS) for part in source.body for node in ast.walk(part)
+        )
+        self.argument_types: tuple[str, ...] = ()
+        self.consumed: set[ast.expr] = set()
+        """The expressions whose items are taken at once, and so may be generators."""
         self.node: Located = source.definition
         self.loops: list[LoopExits] = []
         self.unbound_reads: list[ast.Name] = []
@@ -127,6 +162,32 @@ class Frame:
         finally:
             self.node = outer
             self._locate()
+
+    @contextmanager
+    def unchecked(self) -> Iterator[None]:
+        """For accesses whose indices the compiler has made itself."""
+        checked, self.checked = self.checked, False
+        try:
+            yield
+        finally:
+            self.checked = checked
+
+    @contextmanager
+    def dry_run(self) -> Iterator[None]:
+        """What is emitted meanwhile is dropped."""
+        checkpoint, was_reachable = self.builder.checkpoint(), self.builder.reachable
+        yield
+        self.builder.roll_back(checkpoint)
+        self.builder.reachable = was_reachable
+
+    @contextmanager
+    def unnoted(self) -> Iterator[None]:
+        """For a part of an expression that the interpreter leaves to NumPy."""
+        notes, self.notes = self.notes, {}
+        try:
+            yield
+        finally:
+            self.notes = notes
 
     def _locate(self) -> None:
         if not self.unit.library_depth:
@@ -173,7 +234,7 @@ class Frame:
         )
         return result
 
-    def call_library(self, name: str, *args: ir.Value) -> AnyValue:
+    def call_library(self, name: str, *args: AnyValue) -> AnyValue:
         exact, self.builder.exact = self.builder.exact, True
         self.unit.library_depth += 1
         try:
@@ -181,11 +242,33 @@ class Frame:
             result = self.call(self.unit.library(name), *args)
             for op in ir.operations(self.builder.statements[before:]):
                 if op.name == "call":
-                    self.unit.library_calls[op.callee] = name, args
+                    self.unit.library_calls[op.callee] = name, leaves(as_tuple(*args))
             return result
         finally:
             self.unit.library_depth -= 1
             self.builder.exact = exact
+
+    def want_constants(self, *values: ir.Value, up_to: int | None = None) -> None:
+        """Ask for code that is specialised on the arguments from which these values come.
+
+        With `up_to`, it is only faster so: then only on arrays' extents, and only if that small.
+        """
+        wanted = self.unit.wanted_extents
+        for extents in map(self._origins_of, values):
+            if up_to is None or all(axis >= 0 for _, axis in extents):
+                wanted |= {at: max(wanted.get(at, 0), up_to or _LONGEST_AXIS) for at in extents}
+
+    def _origins_of(self, value: ir.Value) -> list[Extent]:
+        """Empty if it also depends on anything else."""
+        found, pending = [], [value]
+        for value in pending:
+            if value in self.unit.origins:
+                found.append(self.unit.origins[value])
+            elif value.source is not None and value.source.name in ir.PURE and value.source.args:
+                pending += [arg for arg in value.source.args if arg not in pending]
+            elif not isinstance(value, ir.Const):
+                return []
+        return found
 
     def note(self, **facts: Any) -> None:
         self.notes[self.node] = self.notes.get(self.node, Note())._replace(**facts)

@@ -1,26 +1,37 @@
 """Functions. Each is translated once for each combination of argument types and constants."""
 
 import ast
-import inspect
 import itertools
 import types as python_types
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from offload.errors import CompileError
 from offload_compiler import ir
-from offload_compiler.frontend import calls, classes, derivatives, overflow
+from offload_compiler.frontend import (
+    calls,
+    classes,
+    closures,
+    comprehensions,
+    derivatives,
+    overflow,
+)
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
-from offload_compiler.frontend.source import find_source
+from offload_compiler.frontend.source import Source, find_source
 from offload_compiler.frontend.statements import Body
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Closure,
+    Elementwise,
+    Nested,
     Refusal,
     Static,
     as_tuple,
+    composites,
     describe,
     from_python,
     leaves,
@@ -30,7 +41,6 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.language.captures import (
     Helper,
-    Scope,
     backends_with_a_body,
     body_for,
     builtin_name,
@@ -42,8 +52,14 @@ from offload_compiler.language.derivative import Derivative
 
 Keywords = Mapping[str, AnyValue]
 
+comprehensions.register()
+
 
 def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    if isinstance(callee, Closure):
+        return _call_closure(frame, callee, args, kwargs)
+    if isinstance(callee, closures.Recursion):
+        raise _recursion(callee.__name__)
     if (name := builtin_name(callee)) is not None:
         return calls.call_builtin(frame, name, args, kwargs)
     if is_value_class(callee):
@@ -67,6 +83,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
     problem = f"{describe(Static(callee))} cannot be called in a kernel"
     if hasattr(callee, "over"):
         raise Refusal(problem, "move what both kernels need into a plain function")
+    if type(getattr(callee, "__self__", None)).__module__.startswith(("numpy.random", "random")):
+        raise Refusal(problem, "use ol.random_uniform() or ol.random_normal()")
     if callable(callee):
         raise Refusal(problem, "call a plain function, a NamedTuple or a frozen dataclass")
     raise unusable(Static(callee), problem)
@@ -77,8 +95,35 @@ def _is_placeholder(unit: Unit, function: python_types.FunctionType) -> bool:
     return all(
         isinstance(node, ast.Pass | ast.Raise)
         or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-        for node in find_source(unit.captures.scope(function).code, function.__globals__).body
+        for node in _Callee(function).source(unit).body
     )
+
+
+class _Callee(NamedTuple):
+    function: Any
+    nested: Nested | None = None
+    """If it is not that function, but one inside it."""
+
+    def source(self, unit: Unit) -> Source:
+        source = find_source(unit.captures.scope(self.function).code, self.function.__globals__)
+        return source if self.nested is None else source.of(self.nested.definition)
+
+
+def _recursion(name: str) -> Refusal:
+    return Refusal(
+        f"{name}() calls itself, and a kernel cannot use recursion",
+        "write it as a loop, with ol.private() for a stack",
+    )
+
+
+@contextmanager
+def _called_from(frame: Frame) -> Iterator[None]:
+    try:
+        yield
+    except CompileError as error:
+        place = f"{frame.source.filename}:{frame.node.lineno}"
+        error.args = (f"{error}\ncalled from {frame.source.name} at {place}",)
+        raise
 
 
 def _call_helper(
@@ -88,32 +133,59 @@ def _call_helper(
     kwargs: Keywords,
     inline: bool | None = None,
 ) -> AnyValue:
+    if _Callee(function) in frame.unit.stack:
+        raise _recursion(function.__name__)
+    with _called_from(frame):
+        source = _Callee(function).source(frame.unit)
+    scope, arguments = frame.unit.captures.scope(function), source.definition.args
+    positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+    defaults = dict(zip(positional[::-1], scope.defaults[::-1], strict=False))
+    defaults |= scope.keyword_defaults
+    bound = _bind(source.name, arguments, args, kwargs, defaults)
+    values = {name: v or from_python(defaults[name]) for name, v in bound.items()}
+    return _call_bound(frame, _Callee(function), values, inline)
+
+
+def _call_closure(
+    frame: Frame, closure: Closure, args: Sequence[AnyValue], kwargs: Keywords
+) -> AnyValue:
+    nested, (defaults, cells) = closure.kind, closures.carried(closure)
+    name = getattr(nested.definition, "name", "<lambda>")
+    bound = _bind(name, nested.definition.args, args, kwargs, defaults)
+    values = {name: value or defaults[name] for name, value in bound.items()}
+    return _call_bound(
+        frame, _Callee(nested.outermost, nested._replace(depth=None)), {**values, **cells}
+    )
+
+
+def _call_bound(
+    frame: Frame, callee: _Callee, bound: Keywords, inline: bool | None = None
+) -> AnyValue:
     unit = frame.unit
-    if function in unit.stack:
-        raise Refusal(
-            f"{function.__name__}() calls itself, and a kernel cannot use recursion",
-            "write it as a loop, with ol.private() for a stack",
-        )
-    bound = _bind(unit.captures.scope(function), args, kwargs)
     parts = [leaf for value in bound.values() for leaf in leaves(value)]
     key = (
-        function,
+        callee,
         unit.library_depth > 0,
         tuple(map(skeleton, bound.values())),
+        tuple(getattr(part, "site", None) for v in bound.values() for part in composites(v)),
         tuple((p.type, repr(p.exact)) if isinstance(p, ir.Const) else p.type for p in parts),
+        tuple(map(unit.origins.get, parts)),
     )
-    if key not in unit.translations:
+    if (translation := unit.translations.get(key)) is not None:
+        unit.writes += translation.writes
+    else:
         inner = [part if isinstance(part, ir.Const) else ir.Value(part.type) for part in parts]
+        unit.origins |= {
+            a: unit.origins[b] for a, b in zip(inner, parts, strict=True) if b in unit.origins
+        }
         fresh = iter(inner)
         values = {name: rebuild(value, fresh) for name, value in bound.items()}
         params = [part for part in inner if not isinstance(part, ir.Const)]
-        try:
-            unit.translations[key] = translate(unit, function, params, values)
-        except CompileError as error:
-            place = f"{frame.source.filename}:{frame.node.lineno}"
-            error.args = (f"{error}\ncalled from {frame.source.name} at {place}",)
-            raise
-    translation = unit.translations[key]
+        with _called_from(frame):
+            translation = translate(unit, callee.function, params, values, nested=callee.nested)
+        results = composites(translation.result or NONE)
+        if not any(isinstance(result, Elementwise) for result in results):  # which would go stale
+            unit.translations[key] = translation
     translation.function.inline = inline
     for part in itertools.compress(parts, translation.narrowed):
         overflow.mark_narrowed(frame, part)
@@ -132,28 +204,30 @@ def _emit_call(frame: Frame, translation: Translation, args: list[ir.Value]) -> 
     return rebuild(translation.result, (ours.get(v, v) for v in leaves(translation.result)))
 
 
-def _bind(scope: Scope, args: Sequence[AnyValue], kwargs: Keywords) -> dict[str, AnyValue]:
-    code = scope.code
-    if code.co_flags & inspect.CO_VARKEYWORDS:
-        raise Refusal(f"{code.co_name}() takes **keywords, which a kernel cannot pass", "name them")
-    positional = code.co_varnames[: code.co_argcount]
-    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+def _bind(
+    name: str,
+    arguments: ast.arguments,
+    args: Sequence[AnyValue],
+    kwargs: Keywords,
+    optional: Container[str],
+) -> dict[str, Any]:
+    """Each parameter's value, or None where it takes its default."""
+    if arguments.kwarg:
+        raise Refusal(f"{name}() takes **keywords, which a kernel cannot pass", "name them")
+    positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+    names = [*positional, *(argument.arg for argument in arguments.kwonlyargs)]
     bound = dict(zip(positional, args, strict=False))
-    for name, value in kwargs.items():
-        if name in bound or name not in names[code.co_posonlyargcount :]:
-            raise Refusal(f"{code.co_name}() got an unexpected or repeated argument {name!r}")
-        bound[name] = value
-    defaults = dict(zip(positional[::-1], scope.defaults[::-1], strict=False))
-    defaults |= scope.keyword_defaults
-    if missing := [name for name in names if name not in bound and name not in defaults]:
-        raise Refusal(f"{code.co_name}() lacks its argument {missing[0]!r}")
-    ordered = {
-        name: bound[name] if name in bound else from_python(defaults[name]) for name in names
-    }
-    if code.co_flags & inspect.CO_VARARGS:
-        ordered[code.co_varnames[len(names)]] = as_tuple(*args[len(positional) :])
+    for key, value in kwargs.items():
+        if key in bound or key not in names[len(arguments.posonlyargs) :]:
+            raise Refusal(f"{name}() got an unexpected or repeated argument {key!r}")
+        bound[key] = value
+    if missing := [key for key in names if key not in bound and key not in optional]:
+        raise Refusal(f"{name}() lacks its argument {missing[0]!r}")
+    ordered = {key: bound.get(key) for key in names}
+    if arguments.vararg:
+        ordered[arguments.vararg.arg] = as_tuple(*args[len(positional) :])
     elif len(args) > len(positional):
-        raise Refusal(f"{code.co_name}() takes {len(positional)} argument(s), not {len(args)}")
+        raise Refusal(f"{name}() takes {len(positional)} argument(s), not {len(args)}")
     return ordered
 
 
@@ -164,14 +238,16 @@ def translate(
     arguments: Keywords,
     *,
     is_kernel: bool = False,
+    nested: Nested | None = None,
 ) -> Translation:
-    scope = unit.captures.scope(function)
-    source = find_source(scope.code, function.__globals__)
-    frame = Frame(unit, source, scope)
+    source, writes = _Callee(function, nested).source(unit), unit.writes.copy()
+    frame = Frame(unit, source, function)
+    frame.local_names |= nested.cells if nested else set()
+    frame.argument_types = tuple(map(describe, arguments.values()))
     if isinstance(source.definition, ast.AsyncFunctionDef):
         raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
     frame.variables = {name: Binding(value, source.definition) for name, value in arguments.items()}
-    unit.stack.append(function)
+    unit.stack.append(_Callee(function, nested))
     try:
         with merging(frame) as returns:
             Body(frame, returns, is_kernel=is_kernel).run(source.body)
@@ -187,4 +263,16 @@ def translate(
     result = returns.bindings[RESULT].value if RESULT in returns.bindings else None
     compiled = ir.Function(source.name, params, body)
     narrowed = [leaf in frame.narrowed for value in arguments.values() for leaf in leaves(value)]
-    return Translation(compiled, result, function, scope, source, frame.notes, narrowed)
+    cells = nested.known if nested else None
+    return Translation(
+        compiled,
+        result,
+        function,
+        frame.scope,
+        source,
+        frame.notes,
+        frame.local_names,
+        cells,
+        unit.writes - writes,
+        narrowed,
+    )

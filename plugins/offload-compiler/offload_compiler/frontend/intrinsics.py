@@ -1,7 +1,6 @@
 """offload's own functions: positions, storage, atomics, group operations and bits."""
 
 import functools
-import math
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, overflow
@@ -10,6 +9,7 @@ from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Complex,
     Refusal,
     Static,
     Struct,
@@ -18,13 +18,12 @@ from offload_compiler.frontend.values import (
     constant_integer,
     describe,
     integer,
+    leaves,
     scalar,
     unusable,
 )
 from offload_compiler.ir import types
 from offload_compiler.ir.types import INT
-
-LARGEST_STORAGE = {"shared": 1 << 20, "private": 1 << 16}
 
 _FIRST_AXIS = integer(0)
 
@@ -67,26 +66,18 @@ def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> An
     if name == "shared":
         _group(frame, name)
     extents = shape.items if isinstance(shape, Struct) else [shape]
+    frame.want_constants(*(extent for extent in extents if isinstance(extent, ir.Value)))
     sizes = [constant_integer(extent, f"the shape of a {name} array") for extent in extents]
     element = as_dtype(dtype)
     if not 1 <= len(sizes) <= 4 or min(sizes) < 1:
         raise Refusal(f"a {name} array needs 1 to 4 axes of at least 1, not {tuple(sizes)}")
-    if name == "private" and element.names:
-        raise Refusal("a private array cannot have a structured dtype", "use one for each field")
-    if (size := math.prod(sizes) * element.itemsize) > LARGEST_STORAGE[name]:
-        raise Refusal(
-            f"a {name} array of {size:,} bytes is over the limit of {LARGEST_STORAGE[name]:,}",
-            "make it smaller, or pass an array as an argument",
-        )
     space = types.SHARED if name == "shared" else types.PRIVATE
-    base = frame.builder.op(
-        "storage", type=space, info=ir.Storage(size, 1 if element.names else element.itemsize)
-    )
-    return arrays.dense_view(base, element, sizes)
+    return arrays.allocate(frame, sizes, element, space)
 
 
 def _barrier(frame: Frame) -> AnyValue:
     _group(frame, "barrier")
+    frame.unit.writes.update((types.GLOBAL, types.SHARED))
     frame.builder.emit("barrier", [], info=frame.site("collective"))
     return NONE
 
@@ -98,6 +89,7 @@ def _group_operation(frame: Frame, v: AnyValue, *, name: str) -> AnyValue:
     if result.is_bool and name in ("group_sum", "group_scan"):
         result = INT if result.weak else types.I64
     working = {types.F16: types.F32}.get(result, types.U8 if result.is_bool else result)
+    frame.unit.writes.update((types.GLOBAL, types.SHARED))
     overflow.check_group_sum(frame, name, value)
     (combined,) = frame.builder.emit(
         name, [cast(frame, value, working)], [working], frame.site("collective")
@@ -131,6 +123,14 @@ def _atomic_on(
     indices = arrays.element_indices(frame, array, keys)
     if indices is None:
         raise Refusal(f"the index must select one number of {describe(array)}", "give a tuple")
+    if array.dtype.kind == "c" and kind == "add":  # each part is atomic by itself
+        parts = zip(
+            arrays.parts_of_complex(frame, array),
+            leaves(arrays.convert(frame, operands[0], array.dtype)),
+            strict=True,
+        )
+        real, imaginary = (scalar(_atomic_on(frame, kind, part, index, v), "") for part, v in parts)
+        return Complex(None, (real, imaginary))
     type = arrays.element_type(array)
     if type.is_bool or (type.is_float and kind in ("and", "or", "xor")):
         raise Refusal(f"atomic_{kind}() does not take an array of {type}", "use integers")

@@ -2,44 +2,45 @@
 
 import ast
 import functools
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
 from offload_compiler.frontend import classes, members, operators
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import arguments, captured, evaluate
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.loops import Iteration, counted
 from offload_compiler.frontend.values import (
     AnyValue,
+    Lookup,
+    MutableList,
     Refusal,
     Static,
     Struct,
-    View,
     as_tuple,
+    constant_integer,
     describe,
+    from_python,
     integer,
+    is_sequence,
     scalar,
+    shape_of,
     unusable,
 )
 from offload_compiler.ir.types import INT, U64
 from offload_compiler.language.captures import builtin_name
 
-
-class Iteration(NamedTuple):
-    start: ir.Value
-    stop: ir.Value
-    step: ir.Value
-    item: Callable[[ir.Value], AnyValue]
+_DEEPEST_NEST = 8
+_ADAPTERS = ("builtins.enumerate", "builtins.zip", "builtins.reversed")
 
 
-def _counted(length: ir.Value, item: Callable[[ir.Value], AnyValue]) -> Iteration:
-    return Iteration(integer(0), length, integer(1), item)
-
-
-def iterate(frame: Frame, node: ast.expr, *, is_reversed: bool = False) -> Iteration:
+def iterate(
+    frame: Frame, node: ast.expr, *, is_reversed: bool = False, is_copied: bool = False
+) -> Iteration:
     with frame.at(node):
         if isinstance(node, ast.Call) and isinstance(callee := captured(frame, node.func), Static):
+            if is_copied and builtin_name(callee.item) in _ADAPTERS:
+                raise Refusal("itertools takes ranges, tuples, lists and arrays in a kernel")
             match builtin_name(callee.item):
                 case "builtins.range":
                     return _range(frame, node)
@@ -52,10 +53,22 @@ def iterate(frame: Frame, node: ast.expr, *, is_reversed: bool = False) -> Itera
                         frame, iterate(frame, node.args[0], is_reversed=True)
                     )
                     last = frame.builder.op("sub", length, integer(1))
-                    return _counted(length, lambda at: item(frame.builder.op("sub", last, at)))
+                    return counted(length, lambda at: item(frame.builder.op("sub", last, at)))
+                case "numpy.ndindex" if not node.keywords:
+                    extents = arguments(frame, node)[0]
+                    if len(extents) == 1 and is_sequence(extents[0]):
+                        extents = [*members.unpack(frame, extents[0])]
+                    lengths = [as_index(frame, extent, "an extent") for extent in extents]
+                    return _product([(length, lambda at: at) for length in lengths])
+                case "itertools.product" | "itertools.combinations" as name:
+                    return _of_itertools(frame, node, name)
         value = evaluate(frame, node)
-        if isinstance(value, View) and value.shape:
-            length = value.shape[0]
+        if is_copied:  # as itertools does, so later writes must not show
+            value = members.snapshot(frame, value)
+        if isinstance(value, Lookup):
+            value = as_tuple(*map(from_python, value.kind))
+        if (shape := shape_of(value)) or isinstance(value, MutableList):
+            length = (shape or value.items[0].shape)[0]  # type: ignore[union-attr]
         elif isinstance(value, Struct):
             own = ("__reversed__", "__len__", "__getitem__") if is_reversed else ()
             classes.refuse_own(frame, value.kind, *own, cure="loop over a range, and index it")
@@ -63,7 +76,54 @@ def iterate(frame: Frame, node: ast.expr, *, is_reversed: bool = False) -> Itera
             length = integer(len(value.items))
         else:
             raise unusable(value, f"a for loop cannot run over {describe(value)}")
-        return _counted(length, lambda at: members.get_item(frame, value, [at]))
+        return counted(length, lambda at: members.get_item(frame, value, [at]))
+
+
+_Pool = tuple[ir.Value, Callable[[ir.Value], AnyValue]]
+"""The number of items, and the item at each position."""
+
+
+def _of_itertools(frame: Frame, node: ast.Call, name: str) -> Iteration:
+    is_product = name == "itertools.product"
+    given, counts = list(node.args), [keyword.value for keyword in node.keywords]
+    if not is_product:
+        given, counts = given[:1], given[1:] + counts
+    is_misnamed = any(k.arg != ("repeat" if is_product else "r") for k in node.keywords)
+    if is_misnamed or not given or not (is_product or len(counts) == 1):
+        raise Refusal(f"bad call of {name}()")
+    pools = [_by_position(frame, iterate(frame, arg, is_copied=True)) for arg in given]
+    count = constant_integer(evaluate(frame, counts[0]), "the count") if counts else 1
+    if not 1 <= count <= _DEEPEST_NEST:
+        raise Refusal(f"{name}() takes a count from 1 to {_DEEPEST_NEST} in a kernel, not {count}")
+    return _product(pools * count) if is_product else _combinations(frame, pools[0], count)
+
+
+def _product(pools: Sequence[_Pool], chosen: Sequence[AnyValue] = ()) -> Iteration:
+    if not pools:
+        return counted(integer(1), lambda _: as_tuple())
+    (length, item), *rest = pools
+
+    def choose(at: ir.Value) -> AnyValue | Iteration:
+        items = (*chosen, item(at))
+        return _product(rest, items) if rest else as_tuple(*items)
+
+    return counted(length, choose)
+
+
+def _combinations(
+    frame: Frame,
+    pool: _Pool,
+    count: int,
+    first: ir.Value | None = None,
+    chosen: Sequence[AnyValue] = (),
+) -> Iteration:
+    def choose(at: ir.Value) -> AnyValue | Iteration:
+        items, following = (*chosen, pool[1](at)), frame.builder.op("add", at, integer(1))
+        if len(items) == count:
+            return as_tuple(*items)
+        return _combinations(frame, pool, count, following, items)
+
+    return Iteration(first or integer(0), pool[0], integer(1), choose)
 
 
 def _range(frame: Frame, node: ast.Call) -> Iteration:
@@ -117,7 +177,7 @@ def _enumerate(frame: Frame, node: ast.Call) -> Iteration:
     if len(extra) > 1 or any(keyword.arg != "start" for keyword in node.keywords):
         raise Refusal("enumerate() takes a sequence and a start")
     first = as_index(frame, evaluate(frame, extra[0]), "the start") if extra else integer(0)
-    return _counted(length, lambda at: as_tuple(frame.builder.op("add", at, first), item(at)))
+    return counted(length, lambda at: as_tuple(frame.builder.op("add", at, first), item(at)))
 
 
 def _zip(frame: Frame, node: ast.Call) -> Iteration:
@@ -131,13 +191,10 @@ def _zip(frame: Frame, node: ast.Call) -> Iteration:
             message = ("zip() got lengths ", parts[0][0], " and ", length)
             frame.fail_if(builder.op("ne", length, parts[0][0]), "ValueError", *message)
     shortest = functools.reduce(lambda a, b: builder.op("min", a, b), (n for n, _ in parts))
-    return _counted(shortest, lambda at: as_tuple(*(item(at) for _, item in parts)))
+    return counted(shortest, lambda at: as_tuple(*(item(at) for _, item in parts)))
 
 
-def _by_position(
-    frame: Frame, iteration: Iteration
-) -> tuple[ir.Value, Callable[[ir.Value], AnyValue]]:
-    """The number of items, and the item at each position."""
+def _by_position(frame: Frame, iteration: Iteration) -> _Pool:
     op, cast = frame.builder.op, frame.builder.cast
     start, stop, step, item = iteration
     rises = op("gt", step, integer(0))
@@ -147,20 +204,10 @@ def _by_position(
         last = op("floordiv", cast(op("sub", length, integer(1)), U64), cast(op("abs", step), U64))
         length = op("add", cast(last, INT), integer(1))
     length = op("select", op("lt", low, high), length, integer(0))
-    return length, lambda at: item(op("add", start, op("mul", at, step)))
 
+    def item_at(position: ir.Value) -> AnyValue:
+        if isinstance(found := item(op("add", start, op("mul", position, step))), Iteration):
+            raise Refusal("this can only stand directly after `for ... in`", "count in the loop")
+        return found
 
-def has_item(frame: Frame, iteration: Iteration, counter: ir.Value) -> ir.Value:
-    op = frame.builder.op
-    below, above = op("lt", counter, iteration.stop), op("gt", counter, iteration.stop)
-    return op("select", op("gt", iteration.step, integer(0)), below, above)
-
-
-def would_wrap(frame: Frame, iteration: Iteration, counter: ir.Value) -> ir.Value:
-    """Whether the next step would pass the end of the 64-bit integers, and so the stop."""
-    op, step = frame.builder.op, iteration.step
-    if isinstance(step, ir.Const) and abs(step.value) == 1:
-        return ir.Const(ir.types.WEAK_BOOL, False)
-    too_high = op("gt", counter, op("sub", integer(INT.max), op("max", step, integer(0))))
-    too_low = op("lt", counter, op("sub", integer(INT.min), op("min", step, integer(0))))
-    return op("or", too_high, too_low)
+    return length, item_at

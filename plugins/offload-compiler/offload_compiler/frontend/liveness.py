@@ -4,21 +4,18 @@ import ast
 import functools
 from collections.abc import Iterable, Sequence
 
+from offload_compiler.frontend import scopes
+
 Names = frozenset[str]
 
 
 @functools.lru_cache(maxsize=4096)
-def _names(node: ast.AST, context: type) -> Names:
-    found = (n for n in ast.walk(node) if isinstance(n, ast.Name))
-    return frozenset(name.id for name in found if isinstance(name.ctx, context))
-
-
 def _read_by(node: ast.AST) -> Names:
-    return _names(node, ast.Load)
+    return frozenset(scopes.free_names([node]))
 
 
 def assigned_in(nodes: Iterable[ast.AST]) -> Names:
-    return frozenset().union(*(_names(node, ast.Store) for node in nodes))
+    return frozenset(scopes.assigned(nodes))
 
 
 def _overwritten(targets: Iterable[ast.expr]) -> Names:
@@ -39,6 +36,9 @@ class Liveness:
         self.at_else: dict[ast.stmt, Names] = {}
         self._loops: list[ast.stmt] = []
         self._before_all(body, frozenset())
+        if cells := scopes.cells(body):
+            for table in (self.after, self.at_head, self.at_else):
+                table.update({node: names | cells for node, names in table.items()})
 
     def _before_all(self, statements: Sequence[ast.stmt], live: Names) -> Names:
         for statement in reversed(statements):
@@ -63,6 +63,8 @@ class Liveness:
                 return _read_by(node) | (live - _overwritten(node.targets))
             case ast.AnnAssign(value=ast.expr()):
                 return _read_by(node) | (live - _overwritten([node.target]))
+            case ast.FunctionDef():
+                return _read_by(node) | (live - {node.name})
             case ast.AugAssign():
                 return _read_by(node) | _overwritten([node.target]) | live
         return _read_by(node) | live

@@ -1,15 +1,16 @@
 """The types of `math` and NumPy functions. Their bodies are written in the kernel language."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend.convert import adopt, cast, working_type
+from offload_compiler.frontend.arrays import as_index
+from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.operators import LibraryCall, call_library, numpy_types
-from offload_compiler.frontend.python_builtins import typed
-from offload_compiler.frontend.values import AnyValue, Refusal, Struct, scalar
+from offload_compiler.frontend.values import AnyValue, Refusal, Struct, as_tuple, leaves, scalar
 from offload_compiler.ir import types
 from offload_compiler.ir.types import FLOAT, INT, WEAK_BOOL
 
@@ -20,19 +21,20 @@ _SAME_IN_BOTH = (
 )
 _INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 _MATH = {
-    **{name: name for name in (*_SAME_IN_BOTH, "erf", "erfc", "fma")},
+    **{name: name for name in (*_SAME_IN_BOTH, "erf", "erfc", "fma", "gamma", "lgamma")},
     **{f"a{name}": f"a{name}" for name in _INVERSES},
     "pow": "power",
 }
 _NUMPY = {
     **{name: name for name in (*_SAME_IN_BOTH, "rint", "signbit", "sign", "square")},
-    **{name: name for name in ("minimum", "maximum", "fmin", "fmax")},
+    **{name: name for name in ("minimum", "maximum", "fmin", "fmax", "logaddexp")},
     **{f"arc{name}": f"a{name}" for name in _INVERSES},
     "rad2deg": "degrees",
     "deg2rad": "radians",
 }
 _ARITY = {"hypot": 2, "fmod": 2, "copysign": 2, "nextafter": 2, "atan2": 2, "power": 2, "fma": 3}
 _TO_INTEGERS = ("floor", "ceil", "trunc")
+_BILLIONTH, _NOTHING = ir.Const(FLOAT, 1e-9), ir.Const(FLOAT, 0.0)
 _PRIMITIVES = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")
 
 
@@ -83,6 +85,71 @@ def _round(frame: Frame, a: AnyValue, /) -> AnyValue:
     return _numpy(frame, value, name="rint", ufunc=np.rint) if value.type.is_float else value
 
 
+def _sinc(frame: Frame, x: AnyValue) -> AnyValue:
+    (value,) = typed(frame, [x], "sinc()")
+    type = value.type if value.type.is_float else types.F64
+    return _call(frame, LibraryCall("sinc", type, type), [value])
+
+
+def _floats(
+    frame: Frame, args: Sequence[AnyValue], is_numpy: bool
+) -> tuple[ir.Type, list[ir.Value]]:
+    """The type of the result, and the arguments in the type that the library takes."""
+    values = typed(frame, args, "it") if is_numpy else [scalar(arg, "an argument") for arg in args]
+    type = float_type(values)
+    if is_numpy:
+        type = (numpy_types(np.sqrt, values[0].type) or (types.F64,))[0]
+    return type, [
+        cast(frame, cast(frame, v, type), working_type(types.plain(type))) for v in values
+    ]
+
+
+def _split(frame: Frame, x: AnyValue, /, *, name: str, is_numpy: bool) -> AnyValue:
+    type, values = _floats(frame, [x], is_numpy)
+    first, second = leaves(frame.call_library(name, *values))
+    other = type if name == "modf" else types.I32 if is_numpy else INT
+    return as_tuple(cast(frame, first, type), cast(frame, second, other))
+
+
+def _ldexp(frame: Frame, x: AnyValue, i: AnyValue, /, *, is_numpy: bool) -> AnyValue:
+    type, (value,) = _floats(frame, [x], is_numpy)
+    count = cast(frame, as_index(frame, i, "an exponent"), types.I64)
+    return cast(frame, scalar(frame.call_library("ldexp", value, count), ""), type)
+
+
+def _gcd(frame: Frame, *integers: AnyValue, is_numpy: bool) -> AnyValue:
+    values = [scalar(value, "an argument of gcd()") for value in integers]
+    loop = numpy_types(np.gcd, *(v.type for v in values)) if is_numpy and len(values) == 2 else None
+    if not all(value.type.is_integer for value in values) or (is_numpy and loop is None):
+        raise Refusal("gcd() takes integers", "convert them with int()")
+    type = loop[0] if loop else types.U64 if any(v.type is types.U64 for v in values) else types.I64
+    result: ir.Value = ir.Const(type, 0)
+    for value in values:
+        magnitude = (
+            value
+            if loop or not value.type.is_signed
+            else frame.builder.op("abs", cast(frame, value, INT))
+        )
+        operand = adopt(frame, magnitude, type) if loop else cast(frame, magnitude, type)
+        result = scalar(frame.call_library("gcd", operand, result), "")
+    return result if is_numpy else cast(frame, result, INT)
+
+
+def _isclose(
+    frame: Frame,
+    a: AnyValue,
+    b: AnyValue,
+    *,
+    rel_tol: AnyValue = _BILLIONTH,
+    abs_tol: AnyValue = _NOTHING,
+) -> AnyValue:
+    values = [
+        cast(frame, scalar(v, "an argument of isclose()"), types.F64)
+        for v in (a, b, rel_tol, abs_tol)
+    ]
+    return cast(frame, scalar(frame.call_library("isclose", *values), ""), WEAK_BOOL)
+
+
 def _call(frame: Frame, call: LibraryCall, values: list[ir.Value]) -> AnyValue:
     result = call_library(frame, call, *values)
     frame.note(callee=call)
@@ -104,6 +171,11 @@ def _polynomial(frame: Frame, x: ir.Value, coefficients: Struct) -> AnyValue:
     return result
 
 
+_IN_BOTH: dict[str, Handler] = {
+    **{name: functools.partial(_split, name=name) for name in ("frexp", "modf")},
+    "ldexp": _ldexp,
+    "gcd": _gcd,
+}
 HANDLERS: dict[str, Handler] = {
     **{f"math.{key}": functools.partial(_math, name=name) for key, name in _MATH.items()},
     **{
@@ -113,6 +185,13 @@ HANDLERS: dict[str, Handler] = {
     **{f"primitive.{name}": functools.partial(_primitive, name=name) for name in _PRIMITIVES},
     "primitive.polynomial": _polynomial,
     "offload.fma": functools.partial(_math, name="fma"),
+    **{
+        f"{module}.{name}": functools.partial(handler, is_numpy=module == "numpy")
+        for module in ("math", "numpy")
+        for name, handler in _IN_BOTH.items()
+    },
+    "math.isclose": _isclose,
+    "numpy.sinc": _sinc,
     "numpy.clip": _clip,
     "numpy.round": _round,
     "numpy.around": _round,

@@ -2,28 +2,39 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeGuard
 
 import numpy as np
 
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, classes
+from offload_compiler.frontend import arrays, classes, complexes, lists, lookups
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.loops import Generator, Iteration, counted
 from offload_compiler.frontend.merge import select, unify
+from offload_compiler.frontend.ndarrays import assignment, indexing
+from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
+    Lookup,
+    Member,
+    MutableList,
     Refusal,
+    Selection,
     Static,
     Struct,
     View,
     as_tuple,
     constant_integer,
+    dense_view,
     describe,
+    dtype_of,
     from_python,
     integer,
+    is_sequence,
+    shape_of,
     unusable,
 )
 from offload_compiler.ir import types
@@ -31,7 +42,7 @@ from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.classes import is_value_class
 
 _LONGEST_CHAIN_OF_SELECTS = 4
-ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T")
+ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T", "real", "imag")
 
 
 class Facts:
@@ -43,16 +54,25 @@ class Facts:
 
 def has_members(value: AnyValue) -> TypeGuard[Struct | Static]:
     """Whether it is a NamedTuple or a frozen dataclass, or the class of one."""
-    return isinstance(value, Struct) or (isinstance(value, Static) and is_value_class(value.item))
+    is_instance = isinstance(value, Struct) and value.kind is not list
+    return is_instance or (isinstance(value, Static) and is_value_class(value.item))
 
 
 def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
-    if isinstance(value, View):
+    if isinstance(value, nd.Array):
         return _array_attribute(frame, value, name)
+    if isinstance(value, Selection) and name == "size":
+        return frame.call(len, value)
+    if isinstance(value, ir.Value | Complex) and name in ("real", "imag"):
+        return complexes.part(frame, value, position=int(name == "imag"))
+    if isinstance(value, Complex) and name == "dtype" and not value.items[0].type.weak:
+        return Static(dtype_of(value))
     if has_members(value):
         if isinstance(found := classes.look_up(frame, value, name), classes.Method):
             raise Refusal(f"the method {name} can only be called here", f"write {name}(...)")
         return found
+    if isinstance(value, Member) and name == "value":
+        return get_item(frame, from_python(tuple(m.value for m in value.kind)), value.items)
     if isinstance(value, ir.Value) and name == "dtype" and not value.type.weak:
         return Static(value.type.dtype)
     if isinstance(value, Static):
@@ -69,26 +89,37 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
     raise unusable(value, f"{describe(value)} has no attribute {name!r} in a kernel")
 
 
-def _array_attribute(frame: Frame, view: View, name: str) -> AnyValue:
-    fields = view.dtype.names or ()
-    if name in fields and (not view.shape or name not in ARRAY_ATTRIBUTES):
-        return arrays.read(frame, arrays.field(frame, view, name))
+def _array_attribute(frame: Frame, array: nd.Array, name: str) -> AnyValue:
+    shape, dtype = shape_of(array), nd.dtype(array)
+    fields = dtype.names or ()
+    if isinstance(array, View) and name in fields and (not shape or name not in ARRAY_ATTRIBUTES):
+        return arrays.read(frame, arrays.field(frame, array, name))
     match name:
-        case "shape" | "strides":
-            return as_tuple(*getattr(view, name))
+        case "shape":
+            return as_tuple(*shape)
+        case "strides":
+            return as_tuple(*nd.own_memory(frame, array).strides)
         case "ndim":
-            return integer(len(view.shape))
+            return integer(len(shape))
         case "size":
             one: ir.Value = integer(1)
-            return functools.reduce(lambda a, b: frame.builder.op("mul", a, b), view.shape, one)
+            return functools.reduce(lambda a, b: frame.builder.op("mul", a, b), shape, one)
         case "dtype":
-            return Static(view.dtype)
+            return Static(dtype)
         case "itemsize":
-            return integer(view.dtype.itemsize)
+            return integer(dtype.itemsize)
         case "T":
-            return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+            return frame.call(np.transpose, array)
+        case "real" if dtype.kind != "c":
+            return array
+        case "real" | "imag" if isinstance(array, View) and dtype.kind == "c":
+            return arrays.parts_of_complex(frame, array)[name == "imag"]
+        case "real" | "imag":
+            return nd.apply(
+                frame, functools.partial(complexes.part, position=name == "imag"), array
+            )
     raise Refusal(
-        f"{describe(view)} has no attribute {name!r} in a kernel",
+        f"{describe(array)} has no attribute {name!r} in a kernel",
         did_you_mean(name, (*fields, *ARRAY_ATTRIBUTES)),
     )
 
@@ -96,22 +127,28 @@ def _array_attribute(frame: Frame, view: View, name: str) -> AnyValue:
 def set_attribute(frame: Frame, holder: AnyValue, name: str, value: AnyValue) -> None:
     if not (isinstance(holder, View) and holder.dtype.names):
         raise Refusal(f"cannot assign to an attribute of {describe(holder)}", "build a new value")
-    arrays.write(frame, arrays.field(frame, holder, name), value)
+    assignment.assign(frame, arrays.field(frame, holder, name), value)
 
 
 def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
-    if isinstance(value, View):
-        return arrays.get_item(frame, value, keys)
-    if not (isinstance(value, Struct) and issubclass(value.kind, tuple)):
+    if isinstance(value, nd.Array):
+        return indexing.get_item(frame, value, keys)
+    indices = [key for key in keys if not isinstance(key, Slice)]
+    if isinstance(value, Lookup) and len(indices) == len(keys):
+        return lookups.get_item(frame, value, indices[0] if len(keys) == 1 else as_tuple(*indices))
+    if not is_sequence(value):
         raise unusable(value, f"{describe(value)} cannot be indexed")
     if len(keys) != 1:
-        raise Refusal("a tuple takes one index", "write t[i][j]")
-    key, items = keys[0], value.items
+        raise Refusal("a tuple or a list takes one index", "write t[i][j]")
+    if isinstance(value, MutableList) and indices:
+        return lists.get_item(frame, value, indices[0])
+    key, items = keys[0], value.items if isinstance(value, Struct) else unpack(frame, value)
     if isinstance(key, Slice):
         bounds = [b if b is None else constant_integer(b, "a tuple's slice") for b in key]
         if bounds[2] == 0:
             raise Refusal("a slice's step cannot be zero")
-        return as_tuple(*items[slice(*bounds)])
+        part = items[slice(*bounds)]
+        return lists.make(frame, part) if lists.is_list(value) else as_tuple(*part)
     if isinstance(key, ir.Value) and key.type is types.WEAK_BOOL:
         key = frame.builder.cast(key, types.INT)
     index = arrays.as_index(frame, key)
@@ -129,9 +166,7 @@ def _choose_item(frame: Frame, items: list[AnyValue], index: ir.Value) -> AnyVal
         type = constants[0].type
         table = np.array([item.value for item in constants], type.dtype)
         base = builder.op("table", type=types.CONSTANT, info=table.tobytes())
-        (item,) = arrays.access(
-            frame, "load", arrays.dense_view(base, table.dtype, [count]), [index]
-        )
+        (item,) = arrays.access(frame, "load", dense_view(base, table.dtype, [count]), [index])
         return builder.cast(item, type)
     if frame.checked:
         too_low = builder.op("lt", index, integer(-count))
@@ -148,24 +183,40 @@ def _choose_item(frame: Frame, items: list[AnyValue], index: ir.Value) -> AnyVal
 
 
 def set_item(frame: Frame, holder: AnyValue, keys: Sequence[Key], value: AnyValue) -> None:
-    if isinstance(holder, Struct):
-        raise Refusal("a tuple cannot be changed", "build a new one, or use ol.private()")
-    if not isinstance(holder, View):
+    if isinstance(holder, Struct | MutableList) and lists.is_list(holder):
+        lists.set_item(frame, holder, keys, value)
+    elif isinstance(holder, Struct | Lookup):
+        raise Refusal(f"{describe(holder)} cannot be changed", "use a list or an array")
+    elif isinstance(holder, nd.Array):
+        indexing.set_item(frame, holder, keys, value)
+    else:
         raise unusable(holder, f"cannot assign to an item of {describe(holder)}")
-    arrays.set_item(frame, holder, keys, value)
 
 
 def unpack(frame: Frame, value: AnyValue, count: int | None = None) -> Sequence[AnyValue]:
     """The items of a tuple, a record, or an array whose length is `count`."""
-    if isinstance(value, Struct):
+    if isinstance(value, Static) and isinstance(value.item, Generator):
+        return value.item.items()
+    if isinstance(value := lists.as_it_is_now(frame, value), Struct):
         return classes.items_of(frame, value)
     if isinstance(value, View) and not value.shape and value.dtype.names:
         return [arrays.get_item(frame, value, [Static(name)]) for name in value.dtype.names]
-    if isinstance(value, View) and value.shape and count is not None:
-        length = value.shape[0]
-        differs = frame.builder.op("ne", length, integer(count))
-        frame.fail_if(
-            differs, "ValueError", "cannot unpack ", length, f" elements into {count} names"
-        )
-        return [arrays.get_item(frame, value, [integer(index)]) for index in range(count)]
+    if shape := shape_of(value):
+        if count is None:
+            (count,) = nd.sizes_of(frame, shape[:1])
+        differs = frame.builder.op("ne", shape[0], integer(count))
+        problem = ("cannot unpack ", shape[0], f" elements into {count} names")
+        frame.fail_if(differs, "ValueError", *problem)
+        return [get_item(frame, value, [integer(index)]) for index in range(count)]
     raise unusable(value, f"cannot unpack {describe(value)}")
+
+
+def snapshot(frame: Frame, value: AnyValue) -> AnyValue:
+    """A sequence whose items later writes cannot change. Rows stay views, as in Python."""
+    if isinstance(value, View) and len(value.shape) == 1 and not value.dtype.names:
+        return nd.apply(frame, lambda _, number: number, value)
+    return lists.as_it_is_now(frame, value)
+
+
+def rows(frame: Frame, array: AnyValue) -> Iteration:
+    return counted(shape_of(array)[0], lambda at: get_item(frame, array, [at]))

@@ -1,23 +1,31 @@
-"""Where paths meet: a weak number takes the type that it meets, and other types must agree."""
+"""Where paths meet: numbers take NumPy's common type, and other values must agree."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend.convert import adopt
-from offload_compiler.frontend.frame import Binding, Frame, Unreachable
+from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
     MaybeBound,
+    MutableList,
     Refusal,
+    Struct,
     boolean,
+    composites,
     describe,
     leaves,
     rebuild,
+    shape_of,
     skeleton,
 )
 
@@ -27,37 +35,79 @@ RESULT = "the result"
 Bindings = dict[str, Binding]
 
 
-def common_type(first: ir.Type, second: ir.Type) -> ir.Type | None:
-    if first is second:
-        return first
-    if first.weak == second.weak:
-        return None
-    weak, typed = (first, second) if first.weak else (second, first)
-    converts = weak.is_bool or typed.is_float or (weak.is_integer and typed.is_integer)
-    return typed if converts else None
+def common_type(*types: ir.Type) -> ir.Type | None:
+    """None for integers that have only a float in common."""
+    if all(type is types[0] for type in types):
+        return types[0]
+    if all(type.weak for type in types):
+        return max(types, key=lambda type: "bif".index(type.kind))
+    dtype = np.result_type(*(t.dtype.type(0).item() if t.weak else t.dtype for t in types))
+    is_exact = dtype.kind != "f" or any(type.is_float for type in types)
+    return ir.types.of_dtype(dtype) if is_exact else None
 
 
 def common_types(values: Sequence[AnyValue]) -> list[ir.Type] | None:
     """The type of each leaf after a merge, or None if the values cannot merge."""
     if any(skeleton(value) != skeleton(values[0]) for value in values):
         return None
-    result = []
-    for column in zip(*map(leaves, values), strict=True):
-        merged: ir.Type | None = min((leaf.type for leaf in column), key=lambda type: type.weak)
-        for leaf in column:
-            merged = merged and common_type(merged, leaf.type)
-        if merged is None:
-            return None
-        result.append(merged)
-    return result
+    columns = zip(*map(leaves, values), strict=True)
+    merged = [common_type(*(leaf.type for leaf in column)) for column in columns]
+    return None if None in merged else list(filter(None, merged))
+
+
+def lifted(values: Sequence[AnyValue]) -> list[AnyValue]:
+    """With each real number that meets a complex one made complex."""
+    first = values[0]
+    if any(isinstance(value, Complex) for value in values):
+        return [
+            Complex(None, (v, ir.Builder.const(v.type, 0))) if isinstance(v, ir.Value) else v
+            for v in values
+        ]
+    structs = [
+        v
+        for v in values
+        if isinstance(v, Struct) and isinstance(first, Struct) and len(v.items) == len(first.items)
+    ]
+    if len(structs) < len(values) or not any(
+        isinstance(c, Complex) for v in values for c in composites(v)
+    ):
+        return list(values)
+    rows = zip(*map(lifted, zip(*(struct.items for struct in structs), strict=True)), strict=True)
+    return [replace(struct, items=row) for struct, row in zip(structs, rows, strict=True)]
+
+
+def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: ir.Type) -> None:
+    """If these lists can be made mutable, or wider, to hold one type: note that, and restart."""
+    known = frame.unit.list_types
+    found = [v for v in values if isinstance(v, MutableList | Struct) and v.site is not None]
+    if len(found) < len(values):
+        return
+    held = [
+        part.kind if isinstance(part, MutableList) else getattr(part, "type", None)
+        for each in found
+        for part in ([each] if isinstance(each, MutableList) else each.items)
+    ]
+    earlier = [known[each.site] for each in found if each.site in known]
+    type = None if None in held else common_type(*filter(None, held), *earlier, *more)
+    if type is not None and any(known.get(each.site) is not type for each in found):
+        known.update((each.site, type) for each in found)
+        raise Restart
+
+
+def _reconcile_lists(frame: Frame, values: Sequence[AnyValue]) -> None:
+    if any(isinstance(value, MutableList) for value in values):
+        widen_lists(frame, values)
+    elif len(structs := [v for v in values if isinstance(v, Struct)]) == len(values):
+        for column in zip(*(struct.items for struct in structs), strict=False):
+            _reconcile_lists(frame, column)
 
 
 def _cure(first: AnyValue, second: AnyValue) -> str:
+    if shape_of(first) and shape_of(second):
+        return "give them one dtype and one kind of memory: .copy() makes a private array"
     if not (isinstance(first, ir.Value) and isinstance(second, ir.Value)):
         return "give it one type on every path"
-    if first.type.weak and second.type.weak:
-        return "give it one type on every path: write 0.0 for 0, or convert with float() or int()"
-    return "give it one type on every path: convert one side, as in ol.f32(x) or float(x)"
+    return "give it one type on every path: convert one side, as in ol.i64(x)"
 
 
 def _first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
@@ -67,6 +117,7 @@ def _first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
 
 def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
     values = [_bound_value(binding.value) for binding in bindings]
+    _reconcile_lists(frame, values := lifted(values))
     earlier, later = sorted(_first_conflict(values), key=lambda at: bindings[at].origin.lineno)
     line, origin = bindings[earlier].origin.lineno, bindings[later].origin
     problem = (
@@ -79,8 +130,9 @@ def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
 
 def unify(frame: Frame, values: Sequence[AnyValue], what: str) -> list[AnyValue]:
     """The values, converted to one type."""
-    merged = common_types(values)
+    merged = common_types(values := lifted(values))
     if merged is None:
+        _reconcile_lists(frame, values)
         first, second = (values[at] for at in _first_conflict(values))
         problem = f"{what} would be {describe(first)} or {describe(second)}"
         raise Refusal(problem, _cure(first, second))
@@ -111,13 +163,14 @@ def align(bindings: Sequence[Binding | None]) -> list[AnyValue]:
     """A variable's value on each path. If any path may lack it, all carry a flag that tells."""
     values = [binding and binding.value for binding in bindings]
     present = [value for value in values if value is not None]
+    inner = lifted([_bound_value(value) for value in present])
     if len(present) == len(values) and not any(isinstance(v, MaybeBound) for v in values):
-        return present
-    like = _bound_value(present[0])
+        return inner
+    like, fresh = inner[0], iter(inner)
     filler = (v if isinstance(v, ir.Const) else ir.Builder.const(v.type, 0) for v in leaves(like))
     unbound = MaybeBound(boolean(False), rebuild(like, filler))
     return [
-        unbound if v is None else v if isinstance(v, MaybeBound) else MaybeBound(boolean(True), v)
+        unbound if v is None else MaybeBound(getattr(v, "is_bound", boolean(True)), next(fresh))
         for v in values
     ]
 

@@ -4,7 +4,15 @@ from typing import Any
 
 from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend.values import AnyValue, Refusal, Static, Struct, describe, unusable
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Complex,
+    Refusal,
+    Static,
+    Struct,
+    describe,
+    unusable,
+)
 from offload_compiler.language.classes import as_generated, definitions
 
 
@@ -26,7 +34,9 @@ def parts_of(value: AnyValue, conversion: str = "", spec: str = "") -> list[Any]
         return [_format(value.item, conversion, spec)]
     if isinstance(value, Static) and isinstance(value.item, Text) and not (conversion or spec):
         return value.item.parts
-    if isinstance(value, Struct) and not spec:
+    if isinstance(value, Complex) and not spec:
+        return ["(", *parts_of(value.items[0], "s"), *parts_of(value.items[1], "", "+"), "j)"]
+    if isinstance(value, Struct) and not spec and value.kind is not list:
         return _parts_of_struct(value)
     raise unusable(value, f"cannot print {describe(value)}")
 

@@ -8,25 +8,44 @@ import numpy as np
 
 from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import classes, dispatch, operators, overflow
-from offload_compiler.frontend.convert import adopt, cast, own_length, truth, working_type
+from offload_compiler.frontend import classes, dispatch, lists, operators
+from offload_compiler.frontend.convert import (
+    adopt,
+    cast,
+    own_length,
+    to_complex,
+    truth,
+    typed,
+    working_type,
+)
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.members import Facts, unpack
-from offload_compiler.frontend.merge import all_or_any, select, unify
+from offload_compiler.frontend.members import Facts, get_attribute, unpack
+from offload_compiler.frontend.merge import select, unify
 from offload_compiler.frontend.messages import parts_of
+from offload_compiler.frontend.ndarrays import reductions
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Complex,
+    Elementwise,
+    Lookup,
+    Member,
+    MutableList,
     Refusal,
+    Selection,
     Static,
     Struct,
     View,
     as_dtype,
     as_tuple,
     boolean,
+    complex_class,
     describe,
     integer,
+    is_sequence,
+    leaves,
     scalar,
+    shape_of,
     unusable,
 )
 from offload_compiler.ir import types
@@ -63,42 +82,15 @@ def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyVa
 
 @handles("builtins.len")
 def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
-    if isinstance(value, View) and value.shape:
-        return value.shape[0]
+    if shape := shape_of(value.items[0] if isinstance(value, MutableList) else value):
+        return shape[0]
+    if isinstance(value, Selection):
+        return reductions.length(frame, value)
     if isinstance(value, Struct) and (length := own_length(frame, value)) is not None:
         return length
-    if isinstance(value, Struct) and issubclass(value.kind, tuple):
+    if isinstance(value, Lookup) or (isinstance(value, Struct) and is_sequence(value)):
         return integer(len(value.items))
     raise unusable(value, f"{describe(value)} has no length")
-
-
-def _extreme(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
-    items = unpack(frame, values[0]) if len(values) == 1 else values
-    if not items:
-        raise Refusal(f"{name}() needs a value")
-    best, *others = unify(frame, items, f"the result of {name}()")
-    for other in others:
-        if isinstance(best, ir.Value) and isinstance(other, ir.Value) and best.type.is_integer:
-            best = frame.builder.op(name, best, other)
-        else:
-            is_better = dispatch.condition(frame, "lt" if name == "min" else "gt", other, best)
-            best = select(frame, is_better, other, best)
-    return best
-
-
-@handles("builtins.sum")
-def _sum(frame: Frame, values: AnyValue, /, start: AnyValue = _ZERO) -> AnyValue:
-    total = start
-    for item in unpack(frame, values):
-        total = dispatch.binary(frame, "add", total, scalar(item, "a term of sum()"))
-    if isinstance(start, ir.Value) and start.type is types.INT and isinstance(total, ir.Value):
-        overflow.caution_if_narrow(frame, "the total of sum()", total.type)
-    return total
-
-
-def _quantify(frame: Frame, values: AnyValue, /, *, joint: str) -> AnyValue:
-    tests = [functools.partial(truth, frame, item) for item in unpack(frame, values)]
-    return all_or_any(frame, tests, is_and=joint == "and")
 
 
 @handles("builtins.divmod")
@@ -122,7 +114,26 @@ def _tuple(frame: Frame, values: AnyValue, /) -> AnyValue:
     return as_tuple(*unpack(frame, values))
 
 
+@handles("builtins.list")
+def _list(frame: Frame, values: AnyValue, /) -> AnyValue:
+    return lists.make(frame, unpack(frame, values))
+
+
+@handles("offload.matched_argument")
+def _matched_argument(
+    frame: Frame, subject: AnyValue, kind: Static, position: ir.Const
+) -> AnyValue:
+    names = getattr(kind.item, "__match_args__", None)
+    if position.value >= (1 if names is None else len(names)):
+        raise Refusal(f"the pattern has too many parts for {describe(kind)}")
+    return subject if names is None else get_attribute(frame, subject, names[position.value])
+
+
 def python_class(value: AnyValue) -> type:
+    if isinstance(value, MutableList | Lookup | Elementwise):
+        return {MutableList: list, Lookup: dict, Elementwise: np.ndarray}[type(value)]
+    if isinstance(value, Complex):
+        return complex_class(value)
     if isinstance(value, ir.Value):
         example = value.type.dtype.type(0)
         return type(example.item() if value.type.weak else example)
@@ -130,7 +141,7 @@ def python_class(value: AnyValue) -> type:
         return np.ndarray if value.shape or not value.dtype.names else np.void
     if isinstance(value, Static) and (value.item is None or isinstance(value.item, str)):
         return type(value.item)
-    if isinstance(value, Struct):
+    if isinstance(value, Struct | Member):
         return value.kind
     raise unusable(value, f"cannot take the type of {describe(value)}")
 
@@ -189,16 +200,11 @@ def _limits(frame: Frame, dtype: AnyValue, /) -> AnyValue:
     return Static(Facts(np.finfo(known) if known.kind == "f" else np.iinfo(known)))
 
 
-def typed(frame: Frame, values: Sequence[AnyValue], what: str) -> list[ir.Value]:
-    """The arguments of a NumPy function, which never returns a weak number."""
-    scalars = [scalar(value, f"an argument of {what}") for value in values]
-    if all(value.type.weak for value in scalars):
-        return [cast(frame, value, types.plain(value.type)) for value in scalars]
-    return scalars
-
-
 @handles("numpy.where")
 def _where(frame: Frame, condition: AnyValue, x: AnyValue, y: AnyValue, /) -> AnyValue:
+    if isinstance(x, Complex) or isinstance(y, Complex):
+        is_first = truth(frame, scalar(condition, "the condition of where()"))
+        return select(frame, is_first, *unify(frame, [x, y], "the result of where()"))
     first, second = typed(frame, (x, y), "where()")
     loop = operators.numpy_types(np.maximum, first.type, second.type)
     assert loop is not None
@@ -220,10 +226,14 @@ def _logical(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
 def _operator(frame: Frame, *values: AnyValue, name: str, is_numpy: bool) -> AnyValue:
     if len(values) != (1 if name in operators.UNARY else 2):
         raise Refusal("wrong number of arguments")
-    operands = typed(frame, values, "a NumPy function") if is_numpy else values
+    operands: Sequence[AnyValue] = values
+    if is_numpy and not any(isinstance(value, Complex) for value in values):
+        operands = typed(frame, values, "a NumPy function")
+    elif is_numpy and all(leaves(value)[0].type.weak for value in values):
+        operands = [to_complex(frame, values[0], types.F64), *values[1:]]
     if name in operators.UNARY:
         return dispatch.unary(frame, name, *operands)
-    apply = dispatch.binary if name in operators.BINARY else dispatch.compare
+    apply = dispatch.compare if name in operators.COMPARISON_UFUNCS else dispatch.binary
     return apply(frame, name, *operands)
 
 
@@ -239,14 +249,11 @@ def _register_families() -> None:
         HANDLERS[f"numpy.{ufunc.__name__}"] = partial(_operator, name=name, is_numpy=True)
         spelled = f"{name}_" if name in ("and", "or") else name
         HANDLERS[f"operator.{spelled}"] = partial(_operator, name=name, is_numpy=False)
+    HANDLERS["operator.matmul"] = partial(_operator, name="matmul", is_numpy=False)
     for name in ("abs", "pow"):
         HANDLERS[f"builtins.{name}"] = HANDLERS[f"operator.{name}"]
     for name in ("and", "or", "xor", "not"):
         HANDLERS[f"numpy.logical_{name}"] = partial(_logical, name=name)
-    for name in ("min", "max"):
-        HANDLERS[f"builtins.{name}"] = partial(_extreme, name=name)
-    HANDLERS["builtins.all"] = partial(_quantify, joint="and")
-    HANDLERS["builtins.any"] = partial(_quantify, joint="or")
 
 
 _register_families()

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from offload.backend.quiet import ignoring
 from offload.errors import CompileError
-from offload_compiler.language.captures import first_seen_sources, is_temporary
+from offload_compiler.frontend.patterns import without_match
+from offload_compiler.language.captures import first_seen_sources, is_temporary, nested_code
 
 _GIVEN_AT_IMPORT = (SyntaxWarning, DeprecationWarning)
 _KEEPS_THE_CODE = re.compile(r"\b(kernel|function|on|property|staticmethod|classmethod)\b")
@@ -33,6 +34,14 @@ class Source(NamedTuple):
     name: str
     definition: _Definition
     body: list[ast.stmt]
+
+    def of(self, definition: _Definition) -> "Source":
+        """That of a function in the same file."""
+        body = definition.body
+        if isinstance(body, ast.expr):
+            body = [ast.copy_location(ast.Return(body), body)]
+        name = getattr(definition, "name", "<lambda>")
+        return self._replace(name=name, definition=definition, body=without_match(body))
 
     def excerpt(self, node: Located) -> str:
         """The node's first line, with carets under it."""
@@ -65,10 +74,7 @@ def _find_source(code: types.CodeType, _: str) -> Source | None:
     """Equal code may lie in two files, so the file's name is part of the key."""
     for text in filter(None, _texts(code)):
         if (definition := _find_definition(text, code)) is not None:
-            body = definition.body
-            if isinstance(body, ast.expr):
-                body = [ast.copy_location(ast.Return(body), body)]
-            return Source(code.co_filename, text.split("\n"), code.co_name, definition, body)
+            return Source(code.co_filename, text.split("\n"), "", definition, []).of(definition)
     return None
 
 
@@ -103,7 +109,7 @@ def _reproduces(loader: Any, text: str, code: types.CodeType) -> bool:
             module = loader.source_to_code(text.encode(), code.co_filename)
     except Exception:  # it is another's code, and only words an error
         return False
-    return any(_is_same(other, code) for other in _nested(module))
+    return any(_outline(other) == _outline(code) for other in nested_code(module))
 
 
 def _texts(code: types.CodeType) -> Iterator[str]:
@@ -159,7 +165,7 @@ def _find_definition(text: str, code: types.CodeType) -> _Definition | None:
     for body in ([*imports, *statements], statements, module.body):
         for candidate in sorted(candidates, key=lambda node: not _holds(node, code)):
             compiled = _compile(body, text, code, candidate if candidates[1:] else None)
-            if any(_is_same(other, code) for other in compiled):
+            if any(_outline(other) == _outline(code) for other in compiled):
                 return candidate
     return None
 
@@ -199,11 +205,13 @@ def _compile(
                 compiled = compile(module, "", "exec", flags, dont_inherit=True)
         except SyntaxError:
             return
-        yield from (code for code in _nested(compiled) if code.co_firstlineno == line)
+        yield from (code for code in nested_code(compiled) if code.co_firstlineno == line)
 
 
 def _has_rewritten_asserts(code: types.CodeType) -> bool:
-    return _PYTEST in sys.modules and any(map(is_temporary, (*code.co_varnames, *code.co_names)))
+    return _PYTEST in sys.modules and any(
+        is_temporary(name) for each in nested_code(code) for name in each.co_names
+    )
 
 
 def _pytest_configurations() -> list[object]:
@@ -212,22 +220,6 @@ def _pytest_configurations() -> list[object]:
     return [*(hook.config for hook in sys.meta_path if isinstance(hook, kind)), None]
 
 
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for item in code.co_consts:
-        if isinstance(item, types.CodeType):
-            yield from _nested(item)
-
-
-def _is_same(compiled: types.CodeType, code: types.CodeType) -> bool:
-    return all(
-        read(compiled) == read(code)
-        for read in (
-            lambda c: (c.co_name, c.co_code, c.co_names, c.co_varnames, c.co_freevars),
-            _constants,
-        )
-    )
-
-
-def _constants(code: types.CodeType) -> list[str]:
-    return [c.co_name if isinstance(c, types.CodeType) else repr(c) for c in code.co_consts]
+def _outline(code: types.CodeType) -> object:
+    constants = [_outline(c) if isinstance(c, types.CodeType) else repr(c) for c in code.co_consts]
+    return code.co_name, code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants

@@ -1,6 +1,7 @@
 """Statements and control flow."""
 
 import ast
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -8,12 +9,14 @@ from typing import Any
 
 from offload.errors import KERNEL_ERRORS
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, members, overflow
+from offload_compiler.frontend import closures, dispatch, members
+from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.expressions import BINARY_NAMES, captured, evaluate, item_at, test
 from offload_compiler.frontend.frame import Binding, Frame, LoopExits, Unreachable
-from offload_compiler.frontend.iteration import Iteration, has_item, iterate, would_wrap
+from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.liveness import Liveness, assigned_in
+from offload_compiler.frontend.loops import Iteration, has_item, settle, would_wrap
 from offload_compiler.frontend.merge import Merge, merging, only_if
 from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.values import NONE, AnyValue, Refusal, Static, as_tuple, boolean
@@ -25,12 +28,10 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.With: ("with", "move it outside the kernel"),
     ast.Import: ("import", "import at the top of the module"),
     ast.ImportFrom: ("import", "import at the top of the module"),
-    ast.FunctionDef: ("a nested function", "define it outside the kernel, and pass what it needs"),
     ast.ClassDef: ("a class definition", "define it outside the kernel"),
     ast.Global: ("global", "captured values are constants; write results to an array"),
-    ast.Nonlocal: ("nonlocal", "captured values are constants; write results to an array"),
+    ast.Nonlocal: ("nonlocal", "return the new value, or keep it in a list"),
     ast.Delete: ("del", "leave the name as it is"),
-    ast.Match: ("match", "use if and elif"),
 }
 
 
@@ -63,35 +64,16 @@ class Body:
             evaluate(self._frame, node.value)
 
     def _assign(self, node: ast.Assign) -> None:
+        is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
+        if is_unpacked:
+            self._frame.consumed.add(node.value)
         value = evaluate(self._frame, node.value)
         for target in node.targets:
-            self._store(target, value)
+            store(self._frame, target, value)
 
     def _annotated(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
-            self._store(node.target, evaluate(self._frame, node.value))
-
-    def _store(self, target: ast.expr, value: AnyValue) -> None:
-        frame = self._frame
-        with frame.at(target):
-            if isinstance(target, ast.Name):
-                if (old := frame.variables.get(target.id)) is not None:
-                    overflow.watch_assignment(frame, target.id, old.value, value)
-                frame.variables[target.id] = Binding(value, target)
-            elif isinstance(target, ast.Subscript):
-                item_at(frame, target).set(value)
-            elif isinstance(target, ast.Attribute):
-                members.set_attribute(frame, evaluate(frame, target.value), target.attr, value)
-            elif isinstance(target, ast.Tuple | ast.List):
-                if any(isinstance(item, ast.Starred) for item in target.elts):
-                    raise Refusal("a starred name would be a list", "slice the tuple")
-                items = members.unpack(frame, value, len(target.elts))
-                if len(items) != len(target.elts):
-                    raise Refusal(
-                        f"cannot unpack {len(items)} values into {len(target.elts)} names"
-                    )
-                for inner, item in zip(target.elts, items, strict=True):
-                    self._store(inner, item)
+            store(self._frame, node.target, evaluate(self._frame, node.value))
 
     def _update(self, node: ast.AugAssign) -> None:
         frame, target = self._frame, node.target
@@ -102,12 +84,14 @@ class Body:
                 return dispatch.in_place(frame, BINARY_NAMES[type(node.op)], old, value)
 
         if isinstance(target, ast.Name):
-            self._store(target, updated(evaluate(frame, target)))
+            store(self._frame, target, updated(evaluate(frame, target)))
             return
         with frame.at(target):
             if isinstance(target, ast.Subscript):
                 item = item_at(frame, target)
-                item.set(updated(item.get()))
+                old = item.get()
+                if (new := updated(old)) is not old or not item.is_view(old):
+                    item.set(new)
             else:
                 holder = evaluate(frame, target.value)
                 old = members.get_attribute(frame, holder, target.attr)
@@ -158,7 +142,12 @@ class Body:
         value = NONE if node.value is None else evaluate(self._frame, node.value)
         if self._is_kernel and not (isinstance(value, Static) and value.item is None):
             raise Refusal("a kernel cannot return a value", "write the result to an array")
-        self._returns.leave(result=value)
+        self._returns.leave(result=closures.on_return(self._frame, value))
+
+    def _define(self, node: ast.FunctionDef) -> None:
+        frame = self._frame
+        closure = closures.define(frame, node, functools.partial(evaluate, frame))
+        frame.variables[node.name] = Binding(closures.on_store(frame, closure), node)
 
     def _loop(self, node: ast.While | ast.For) -> None:
         frame, liveness = self._frame, self._liveness
@@ -166,14 +155,17 @@ class Body:
         with merging(frame, liveness.after[node]) as after:
             ending: AbstractContextManager[Merge] = nullcontext(after)
             with merging(frame, liveness.at_else[node]) if node.orelse else ending as exhausted:
-                head = node.target if isinstance(node, ast.For) else node.test
-                carried = Carried(frame, liveness.at_head[node] & assigned_in([head, *node.body]))
-                checkpoint, reads = frame.builder.checkpoint(), len(frame.unbound_reads)
-                while not self._rounds(node, iteration, carried, after, exhausted):
-                    frame.builder.roll_back(checkpoint)
-                    del frame.unbound_reads[reads:]
+                self._repeat(node, iteration, after, exhausted)
             self.run(node.orelse)
             after.leave()
+
+    def _repeat(
+        self, node: ast.While | ast.For, iteration: Iteration | None, after: Merge, exhausted: Merge
+    ) -> None:
+        frame = self._frame
+        head = node.target if isinstance(node, ast.For) else node.test
+        carried = Carried(frame, self._liveness.at_head[node] & assigned_in([head, *node.body]))
+        settle(frame, lambda: self._rounds(node, iteration, carried, after, exhausted))
 
     def _rounds(
         self,
@@ -186,6 +178,7 @@ class Body:
         """Translate the loop once. Returns whether the types that it carries have settled."""
         frame, builder = self._frame, self._frame.builder
         counters = [iteration.start] if iteration else []
+        item: AnyValue | Iteration = NONE
         with builder.loop([*counters, *carried.inits()]) as loop, suppress(Unreachable):
             carried.bind(loop.params[len(counters) :])
             if isinstance(node, ast.While):
@@ -194,13 +187,17 @@ class Body:
                 exhausted.leave(builder.op("not", has_item(frame, iteration, loop.params[0])))
                 with frame.at(node.iter):
                     item = iteration.item(loop.params[0])
-                self._store(node.target, item)
+                if not isinstance(item, Iteration):
+                    store(frame, node.target, item)
             if not builder.reachable:
                 return True
             with merging(frame, self._liveness.at_head[node]) as again:
-                frame.loops.append(LoopExits(after, again))
-                self.run(node.body)
-                frame.loops.pop()
+                if isinstance(item, Iteration):
+                    self._repeat(node, item, after, again)
+                else:
+                    frame.loops.append(LoopExits(after, again))
+                    self.run(node.body)
+                    frame.loops.pop()
                 again.leave()
             if builder.reachable:
                 if carried.widen():
@@ -243,6 +240,7 @@ _TRANSLATORS: dict[type, Callable[[Body, Any], None]] = {
     ast.Assign: Body._assign,
     ast.AnnAssign: Body._annotated,
     ast.AugAssign: Body._update,
+    ast.FunctionDef: Body._define,
     ast.If: Body._if,
     ast.While: Body._loop,
     ast.For: Body._loop,

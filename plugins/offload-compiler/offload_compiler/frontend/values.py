@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import ast
+import enum
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload.launch.signature import class_of, contents, field_names, own_operator
 from offload_compiler import ir
 from offload_compiler.ir import types
-from offload_compiler.language.captures import Unreadable
+from offload_compiler.language.classes import is_plain_enum
+from offload_compiler.language.freezing import Unreadable
 
 
 class Refusal(Exception):
@@ -24,11 +28,113 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Struct:
-    """A tuple, a NamedTuple or a frozen dataclass."""
+class Composite:
+    """A value made of others. Two merge item by item, if they have one class and one `kind`."""
+
+    kind: Any
+    items: tuple[AnyValue, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Struct(Composite):
+    """A tuple, a NamedTuple, a frozen dataclass, or a list that nothing changes."""
 
     kind: type
-    items: tuple[AnyValue, ...]
+    site: Hashable = None
+    """For a list, where the kernel makes it."""
+
+
+@dataclass(frozen=True, eq=False)
+class MutableList(Composite):
+    """A list of numbers of one type, whose only item is the private array that holds them."""
+
+    kind: ir.Type
+    items: tuple[View]
+    site: Hashable
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Composite):
+    """A captured dict."""
+
+    kind: tuple[Any, ...]
+    """Its keys."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member(Composite):
+    """Of an Enum. Its only item is its position."""
+
+    kind: type[enum.Enum]
+    items: tuple[ir.Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Complex(Composite):
+    """Its parts are Python floats, float32 or float64."""
+
+    kind: None
+    items: tuple[ir.Value, ir.Value]
+
+
+class Nested(NamedTuple):
+    """A function that is defined inside another."""
+
+    definition: ast.FunctionDef | ast.Lambda
+    outermost: Any
+    """The Python function whose source holds it."""
+    cells: frozenset[str]
+    """The variables of the functions around it that it reads."""
+    defaults: tuple[str, ...]
+    """The parameters that have one."""
+    known: tuple[str, ...]
+    """Those of its cells whose values it carries."""
+    depth: int | None
+    """The place on the stack of calls of the function that defines it, until that returns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(Composite):
+    """Its items are its defaults, and then the known cells."""
+
+    kind: Nested
+
+
+class Formula(NamedTuple):
+    element: Callable[..., AnyValue]
+    """Takes the Frame, the indices and the operands."""
+    dtype: np.dtype[Any]
+    writes: tuple[tuple[ir.Type, int], ...]
+    """How often each space that it reads had been written when it was made."""
+    is_regular: bool
+    """Whether an element depends only on the operands' elements at its own place."""
+
+    def __str__(self) -> str:
+        return f"an array expression of {self.dtype}"
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Composite):
+    """An array that has no memory: each element is computed where it is used.
+
+    Its first item is its shape, and the others are the formula's operands.
+    """
+
+    kind: Formula
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Composite):
+    """`a[mask]`, whose length only a loop can tell. Its items are the mask and the array."""
+
+    kind: str = "a selection by a mask"
+    items: tuple[AnyValue, ...] = ()
+
+
+class Table(ir.Const):
+    """The address of a captured array, whose bytes are the value."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +163,7 @@ class MaybeBound:
     value: AnyValue
 
 
-AnyValue = ir.Value | Struct | View | Static | MaybeBound
+AnyValue = ir.Value | Composite | View | Static | MaybeBound
 
 NONE = Static(None)
 
@@ -89,16 +195,72 @@ def from_python(item: Any) -> AnyValue:
         if method := own_operator(item):
             raise Refusal(f"a kernel cannot call {method}", "capture a plain int or float")
         return integer(int(item)) if isinstance(item, int) else ir.Const(types.FLOAT, float(item))
+    if isinstance(item, complex | np.complex64):
+        return Complex(
+            None, (scalar(from_python(item.real), ""), scalar(from_python(item.imag), ""))
+        )
+    if isinstance(item, enum.Enum) and is_plain_enum(kind := type(item)):
+        return Member(kind, (integer(list(kind).index(item)),))
+    if type(item) is list:
+        return Struct(list, tuple(map(from_python, item)))
+    if type(item) is dict:
+        return Lookup(tuple(item), tuple(map(from_python, item.values())))
+    if type(item) is np.ndarray:
+        data = item.tobytes() or b"\0"
+        return dense_view(Table(types.CONSTANT, data, hash(data)), item.dtype, item.shape)
     if isinstance(item, Unreadable):
-        raise Refusal(item.reason)
+        raise Refusal(*item)
     if isinstance(item, tuple) or field_names(type(item)) is not None:
         return Struct(class_of(item), tuple(map(from_python, contents(item))))
     return Static(item)
 
 
+def dense_view(base: ir.Value, dtype: np.dtype[Any], shape: Sequence[int]) -> View:
+    strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return View(dtype, base, integer(0), tuple(map(integer, shape)), tuple(map(integer, strides)))
+
+
+def complex_class(value: Complex) -> type:
+    part = value.items[0].type
+    return complex if part.weak else np.complex64 if part is types.F32 else np.complex128
+
+
+def shape_of(value: AnyValue) -> tuple[ir.Value, ...]:
+    """Empty for what is no array."""
+    if isinstance(value, Elementwise):
+        return value.items[0].items  # type: ignore[union-attr, return-value]
+    return value.shape if isinstance(value, View) else ()
+
+
+def is_sequence(value: AnyValue) -> bool:
+    """Whether it is a tuple or a list."""
+    return isinstance(value, MutableList) or (
+        isinstance(value, Struct) and issubclass(value.kind, tuple | list)
+    )
+
+
+def composites(value: AnyValue) -> Iterator[Composite]:
+    """Those in the value, at any depth."""
+    if isinstance(value, MaybeBound):
+        yield from composites(value.value)
+    elif isinstance(value, Composite):
+        yield value
+        for item in value.items:
+            yield from composites(item)
+
+
+def transform(value: AnyValue, change: Callable[[Composite], AnyValue]) -> AnyValue:
+    """With each composite changed, from the inside out."""
+    if isinstance(value, MaybeBound):
+        return replace(value, value=transform(value.value, change))
+    if not isinstance(value, Composite):
+        return value
+    return change(replace(value, items=tuple([transform(item, change) for item in value.items])))
+
+
 def leaves(value: AnyValue) -> list[ir.Value]:
     match value:
-        case Struct():
+        case Composite():
             return [leaf for item in value.items for leaf in leaves(item)]
         case View():
             return [value.base, value.offset, *value.shape, *value.strides]
@@ -112,8 +274,8 @@ def leaves(value: AnyValue) -> list[ir.Value]:
 def rebuild(like: AnyValue, parts: Iterator[ir.Value]) -> AnyValue:
     """The inverse of `leaves`."""
     match like:
-        case Struct():
-            return Struct(like.kind, tuple([rebuild(item, parts) for item in like.items]))
+        case Composite():
+            return replace(like, items=tuple([rebuild(item, parts) for item in like.items]))
         case View():
             base, offset = next(parts), next(parts)
             shape = tuple([next(parts) for _ in like.shape])
@@ -128,10 +290,11 @@ def rebuild(like: AnyValue, parts: Iterator[ir.Value]) -> AnyValue:
 def skeleton(value: AnyValue) -> object:
     """All of a value but its leaves, in a form that can be hashed."""
     match value:
-        case Struct():
-            return value.kind, tuple(map(skeleton, value.items))
+        case Composite():
+            return type(value), value.kind, tuple(map(skeleton, value.items))
         case View():
-            return "view", value.dtype, len(value.shape), value.base.type
+            memory = value.base.value if isinstance(value.base, Table) else value.base.type
+            return "view", value.dtype, len(value.shape), memory
         case MaybeBound():
             return "maybe", skeleton(value.value)
         case Static():
@@ -143,9 +306,23 @@ def skeleton(value: AnyValue) -> object:
 def describe(value: AnyValue) -> str:
     """A value's type, for messages."""
     match value:
+        case Struct(kind=kind) if kind is list:
+            return f"a list of {len(value.items)}"
+        case MutableList():
+            return f"a list of {value.kind}"
+        case Lookup():
+            return "a dict"
+        case Member():
+            return f"a {value.kind.__name__}"
+        case Complex():
+            return complex_class(value).__name__
+        case Closure():
+            return f"the function {getattr(value.kind.definition, 'name', 'lambda')}"
         case Struct():
             name = "" if value.kind is tuple else value.kind.__name__
             return f"{name}({', '.join(map(describe, value.items))})"
+        case Composite():
+            return str(value.kind)
         case View():
             space = "" if value.base.type is types.GLOBAL else value.base.type.name.split()[0] + " "
             if value.dtype.names and not value.shape:
@@ -165,17 +342,23 @@ def describe(value: AnyValue) -> str:
 def unusable(value: AnyValue, problem: str) -> Refusal:
     """A refusal, with the cure for the kind of value that it is about."""
     cure = ""
-    if isinstance(value, View):
-        cure = "a kernel works on one element at a time: index the array"
+    if isinstance(value, Selection):
+        cure = "its length is not known: pass it to a reduction such as np.sum()"
+    elif isinstance(value, View | Elementwise):
+        cure = "index the array, or reduce it, as with np.sum() or np.any()"
+    elif isinstance(value, Complex):
+        cure = "take its .real or abs(), or use cmath's or NumPy's function"
+    elif isinstance(value, Member):
+        cure = "take its .value, or make it an IntEnum"
     elif isinstance(value, Struct):
         if ignored := [name for name in _NEVER_CALLED if hasattr(value.kind, name)]:
             cure = f"a kernel does not call {value.kind.__name__}'s {', '.join(ignored)}"
             cure += "; call a method of your own instead"
     elif isinstance(value, Static):
         if isinstance(value.item, np.ndarray) or hasattr(value.item, "__dlpack__"):
-            return Refusal("a kernel cannot capture an array", "pass the array as an argument")
-        if isinstance(value.item, list | set | dict):
-            cure = "make it a tuple or a NamedTuple, or pass an array as an argument"
+            return Refusal("a kernel captures only plain NumPy arrays", "pass it as an argument")
+        if isinstance(value.item, list | set | frozenset | dict):
+            cure = "make it a tuple, a plain list or a plain dict, or pass an array as an argument"
         elif isinstance(value.item, str):
             cure = "text can only be printed; use an integer code"
         elif value.item is None:
@@ -194,8 +377,14 @@ def constant_integer(value: AnyValue, what: str) -> int:
         return int(value.exact)
     raise Refusal(
         f"{what} must be an integer that is known at compile time",
-        "use a literal or a captured constant, not an argument",
+        "use a literal or a captured constant",
     )
+
+
+def dtype_of(number: AnyValue) -> np.dtype[Any]:
+    if isinstance(number, Complex):
+        return np.dtype(complex_class(number))
+    return scalar(number, "an element").type.dtype
 
 
 def as_dtype(value: AnyValue) -> np.dtype[Any]:
@@ -205,6 +394,6 @@ def as_dtype(value: AnyValue) -> np.dtype[Any]:
         except TypeError:
             pass
         else:
-            if dtype.names or types.of_dtype(dtype):
+            if dtype.names or types.of_dtype(dtype) or dtype.char in "FD":
                 return dtype
     raise Refusal(f"{describe(value)} is not a dtype of kernels", "use one such as ol.f32")

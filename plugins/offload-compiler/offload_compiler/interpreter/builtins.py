@@ -42,11 +42,14 @@ def _numpy_binary(name: str, left: Any, right: Any) -> Any:
     return numbers.binary(name, np.asarray(left)[()] if is_weak else left, right)
 
 
-def extreme(choose: Callable[..., Any], like: AnyValue | None, *values: Any) -> Any:
-    return choose(numbers.conform(value, like) for value in (values if values[1:] else values[0]))
+def extreme(choose: Callable[..., Any], like: AnyValue | None, *values: Any, **default: Any) -> Any:
+    items = values if values[1:] else values[0]
+    return choose((numbers.conform(item, like) for item in items), **default)
 
 
 def scalar_method(name: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+    if name == "conjugate":
+        return value
     if name == "astype":
         return memory.element(value, np.dtype(*args, **kwargs))
     return getattr(value if name == "view" else int(value), name)(*args, **kwargs)

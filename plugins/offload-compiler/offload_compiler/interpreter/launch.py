@@ -11,7 +11,7 @@ import numpy as np
 
 from offload.backend import Grid, Stream
 from offload.errors import KERNEL_ERRORS, KernelError
-from offload.launch.signature import Aggregate, Constant, Signature
+from offload.launch.signature import COMPLEX, Aggregate, Constant, Signature
 from offload.runtime.executable import Executable
 from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox, kernel_error
@@ -25,6 +25,7 @@ from offload_compiler.pipeline import Analysis
 
 _FAULTS = (
     IndexError,
+    KeyError,
     ZeroDivisionError,
     OverflowError,
     ValueError,
@@ -73,6 +74,8 @@ class Interpreted(Executable):
 
 
 def _argument(part: Signature, flat: Iterator[Any]) -> Any:
+    if isinstance(part, Aggregate) and issubclass(part.kind, COMPLEX):
+        return part.kind(complex(next(flat), next(flat)))
     if isinstance(part, Aggregate):
         return numbers.assemble(part.kind, [_argument(item, flat) for item in part.items])
     if isinstance(part, Constant):

@@ -16,12 +16,14 @@ _atomic_lock = threading.Lock()
 
 def element(value: Any, dtype: np.dtype[Any]) -> Any:
     """What storing `value` as `dtype` stores."""
-    is_many = isinstance(value, tuple | np.ndarray | np.void)
+    is_many = isinstance(value, tuple | list | np.ndarray | np.void)
     if dtype.names and not (isinstance(value, np.ndarray) and value.shape):
         items = value if is_many else [value] * len(dtype.names)
         return tuple(element(v, dtype[n].base) for v, n in zip(items, dtype.names, strict=True))
     if is_many:
         return [element(item, dtype) for item in value]
+    if dtype.kind == "c":
+        return dtype.type(value)
     type = types.of_dtype(dtype)
     assert type is not None
     return cast(value, type)
@@ -64,7 +66,7 @@ class Indexed:
         return self._methods.get("__getitem__", operator.getitem)(self._holder, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._methods["__setitem__"](self._holder, key, value)
+        self._methods.get("__setitem__", operator.setitem)(self._holder, key, value)
 
 
 def attribute(holder: Any, name: str) -> Any:

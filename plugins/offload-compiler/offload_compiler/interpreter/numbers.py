@@ -11,11 +11,12 @@ from offload.launch.signature import contents, field_names
 from offload_compiler import ir
 from offload_compiler.frontend.convert import working_type
 from offload_compiler.frontend.operators import LibraryCall
-from offload_compiler.frontend.values import AnyValue, Struct
+from offload_compiler.frontend.values import AnyValue, Complex, Struct, complex_class
 from offload_compiler.ir import types
 from offload_compiler.library.math import find
 
 _WEAK = (bool, int, float)
+_REAL: tuple[Any, ...] = (*_WEAK, np.integer, np.floating, np.bool_)
 _MAY_OVERFLOW = ("add", "sub", "mul", "floordiv", "pow", "neg", "abs")
 
 raises_on_overflow = ContextVar("raises_on_overflow", default=False)
@@ -47,13 +48,20 @@ def adopt(value: Any, type: ir.Type) -> Any:
 
 
 def conform(value: Any, like: AnyValue | None) -> Any:
-    """Give weak numbers the types that they took where paths met."""
+    """Give numbers the types that they took where paths met."""
+    if isinstance(like, Struct) and like.kind is list:
+        return list(map(conform, value, like.items))
     if isinstance(like, Struct):
         items = map(conform, contents(value), like.items)
         return assemble(like.kind, list(items))
-    if isinstance(like, ir.Value) and type(value) in _WEAK:
-        is_as_written = isinstance(like, ir.Const) and like.type.weak
-        return value if is_as_written else adopt(value, like.type)
+    if isinstance(like, Complex):
+        with np.errstate(all="ignore"):
+            return complex_class(like)(value)
+    if isinstance(like, ir.Value) and isinstance(value, _REAL):
+        is_weak = type(value) in _WEAK
+        if is_weak and like.type.weak and type(value) is _WEAK["bif".index(like.type.kind)]:
+            return value  # an int as it was written, perhaps past 64 bits
+        return adopt(value, like.type) if is_weak or not like.type.weak else value
     return value
 
 
@@ -90,9 +98,15 @@ def binary(name: str, left: Any, right: Any) -> Any:
     return check_overflow(name, wrapping(name, left, right), left, right)
 
 
+def in_place(name: str, left: Any, right: Any) -> Any:
+    if isinstance(left, np.ndarray):
+        return getattr(operator, f"__i{name}__")(left, right)
+    return binary(name, left, right)
+
+
 def wrapping(name: str, left: Any, right: Any) -> Any:
     apply = getattr(operator, f"__{name}__")
-    if isinstance(left, tuple) or isinstance(right, tuple):
+    if not (isinstance(left, _REAL) and isinstance(right, _REAL)):
         return apply(left, right)
     are_integers = not any(isinstance(value, float | np.floating) for value in (left, right))
     if type(left) not in _WEAK or type(right) not in _WEAK:

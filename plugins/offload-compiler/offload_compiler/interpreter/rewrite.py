@@ -5,25 +5,30 @@ ol.barrier()             yield "barrier", None
 """
 
 import ast
+import contextlib
 import copy
 import functools
 import inspect
+import itertools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.frontend import scopes
 from offload_compiler.frontend.dispatch import Reflected
 from offload_compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
 from offload_compiler.frontend.frame import Note, Translation
 from offload_compiler.frontend.operators import LibraryCall
-from offload_compiler.frontend.values import AnyValue, Static, Struct, View
+from offload_compiler.frontend.values import AnyValue, Closure, Complex, Static, Struct, View
 from offload_compiler.interpreter import builtins, memory, numbers
-from offload_compiler.language.captures import Unreadable, builtin_name
+from offload_compiler.language.captures import builtin_name
+from offload_compiler.language.freezing import Unreadable
 
 _TABLE, _HOLDER, _KEY = "_offload", "_offload_holder", "_offload_key"
+_ROUND = "_offload_round"
 
 
 class Rewriter:
@@ -39,6 +44,30 @@ class Rewriter:
         return self._functions[id(translation)]
 
 
+def _drop_annotations(arguments: ast.arguments) -> None:
+    for argument in ast.walk(arguments):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+
+
+def _with_a_counter(items: Iterable[Any]) -> Iterable[tuple[Iterator[int], Any]]:
+    return zip(itertools.repeat(itertools.count()), items)
+
+
+def _call_nested(
+    body: Any, names: Sequence[str], closure: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    bound = inspect.signature(closure).bind(*args, **kwargs)
+    bound.apply_defaults()
+    values: dict[str, Any] = {}
+    for name, cell in zip(closure.__code__.co_freevars, closure.__closure__ or (), strict=True):
+        if name in names:
+            values[name] = None
+            with contextlib.suppress(ValueError):  # it has no value on this path
+                values[name] = cell.cell_contents
+    return body(*bound.args, **bound.kwargs, **values)
+
+
 class _Function(ast.NodeTransformer):
     def __init__(self, rewriter: Rewriter, translation: Translation) -> None:
         self._rewriter = rewriter
@@ -46,18 +75,20 @@ class _Function(ast.NodeTransformer):
         self._table: list[Any] = []
         copies: dict[int, Any] = {}
         self._body = copy.deepcopy(translation.source.body, copies)
-        self._notes = {copies[id(node)]: note for node, note in translation.notes.items()}
-        code = translation.scope.code
-        self._locals = {*code.co_varnames, *code.co_cellvars}
+        notes = {
+            node: note._replace(rounds=copy.deepcopy(note.rounds, copies))
+            for node, note in translation.notes.items()
+        }
+        self._notes = {copies[id(node)]: note for node, note in notes.items() if id(node) in copies}
+        self._locals = translation.local_names
 
     def build(self) -> types.FunctionType:
         source, scope = self._translation.source, self._translation.scope
         original = self._translation.python_function
         arguments = copy.deepcopy(source.definition.args)
+        arguments.kwonlyargs += [ast.arg(name) for name in self._translation.cells or ()]
         arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
-        for argument in ast.walk(arguments):
-            if isinstance(argument, ast.arg):
-                argument.annotation = None
+        _drop_annotations(arguments)
         outer: Any = ast.parse(f"def make({_TABLE}):\n def function(): pass\n return function")
         inner = outer.body[0].body[0]
         inner.args, inner.body = arguments, self._statements(self._body)
@@ -67,7 +98,8 @@ class _Function(ast.NodeTransformer):
         exec(code, original.__globals__, namespace)
         function: types.FunctionType = namespace["make"](self._table)
         function.__code__ = function.__code__.replace(co_name=source.name, co_qualname=source.name)
-        function.__defaults__, function.__kwdefaults__ = scope.defaults, scope.keyword_defaults
+        if self._translation.cells is None:
+            function.__defaults__, function.__kwdefaults__ = scope.defaults, scope.keyword_defaults
         return function
 
     def _statements(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -100,7 +132,7 @@ class _Function(ast.NodeTransformer):
             if (
                 (may_merge or self._note(node).callee)
                 and is_read
-                and isinstance(like, ir.Value | Struct)
+                and isinstance(like, ir.Value | Struct | Complex)
             ):
                 result = self._call(
                     numbers.conform, ast.copy_location(result, node), self._object(like)
@@ -137,14 +169,59 @@ class _Function(ast.NodeTransformer):
         self, callee: Translation, args: Sequence[ast.expr], keywords: Sequence[ast.keyword] = ()
     ) -> ast.expr:
         function = self._rewriter.function(callee)
-        call = self._call(function, *args, keywords=keywords)
+        run = (
+            function
+            if callee.cells is None
+            else functools.partial(_call_nested, function, callee.cells)
+        )
+        call = self._call(run, *args, keywords=keywords)
         return ast.YieldFrom(call) if inspect.isgeneratorfunction(function) else call
 
     def _binary(self, node: ast.BinOp | ast.AugAssign, left: ast.expr, right: ast.expr) -> ast.expr:
         name = ast.Constant(BINARY_NAMES[type(node.op)])
-        return self._own_callee(node, [left, right]) or self._call(
-            numbers.binary, name, left, right
+        apply = numbers.binary if isinstance(node, ast.BinOp) else numbers.in_place
+        return self._own_callee(node, [left, right]) or self._call(apply, name, left, right)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        return self._object(node.value) if callable(node.value) else node
+
+    def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> ast.expr:
+        """A stand-in that only holds the defaults and the cells. Each call has its own body."""
+        arguments = node.args
+        arguments.defaults = [self.visit(default) for default in arguments.defaults]
+        arguments.kw_defaults = [
+            default and self.visit(default) for default in arguments.kw_defaults
+        ]
+        _drop_annotations(arguments)
+        cells = sorted(scopes.read_from_outside(node) & self._locals)
+        return ast.Lambda(
+            arguments, ast.Tuple([ast.Name(n, ast.Load()) for n in cells], ast.Load())
         )
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        target = ast.Name(node.name, ast.Store())
+        return ast.copy_location(ast.Assign([target], self.visit_Lambda(node)), node)
+
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
+        outer, rounds = self._locals, self._note(node).rounds
+        first, node.generators[0].iter = self.visit(node.generators[0].iter), ast.Constant(None)
+        self._locals = outer | set(scopes.assigned(clause.target for clause in node.generators))
+        self.generic_visit(node)
+        node.generators[0].iter = first
+        if rounds:
+            nothing = ast.arguments([], [], None, [], [], None, [])
+            each: list[ast.expr] = [ast.Lambda(nothing, self.visit(element)) for element in rounds]
+            position = self._call(next, ast.Name(_ROUND, ast.Load()))
+            node.elt = ast.Call(
+                ast.Subscript(ast.Tuple(each, ast.Load()), position, ast.Load()), [], []
+            )
+            node.generators[0].iter = self._call(_with_a_counter, first)
+            counter = ast.Name(_ROUND, ast.Store())
+            node.generators[0].target = ast.Tuple([counter, node.generators[0].target], ast.Store())
+        self._locals = outer
+        return node
+
+    visit_GeneratorExp = visit_ListComp
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         like = self._note(node).value
@@ -202,9 +279,9 @@ class _Function(ast.NodeTransformer):
                 old = self._call(numbers.conform, old, self._object(like))
         else:  # the array and the index are evaluated once
             key: ast.expr = ast.Constant(getattr(target, "attr", None))
-            indexer: Callable[..., Any] | None = memory.Cell
+            indexer: Callable[..., Any] = memory.Cell
             if isinstance(target, ast.Subscript):
-                indexer = self._indexer(target)
+                indexer = self._indexer(target) or functools.partial(memory.Indexed, {})
                 key = ast.Subscript(self._object(np.s_), self.visit(target.slice), ast.Load())
             for name, value in ((_HOLDER, self.visit(target.value)), (_KEY, key)):
                 steps.append(ast.Assign([ast.Name(name, ast.Store())], value))
@@ -223,14 +300,18 @@ class _Function(ast.NodeTransformer):
             return self._method_call(node, func, args, keywords)
         name = (builtin_name(callee.item) if isinstance(callee, Static) else None) or ""
         if name in ("builtins.min", "builtins.max") and isinstance(callee, Static):
-            return self._call(functools.partial(builtins.extreme, callee.item, note.value), *args)
+            return self._call(
+                functools.partial(builtins.extreme, callee.item, note.value),
+                *args,
+                keywords=keywords,
+            )
         if (collective := name.removeprefix("offload.")) in ir.COLLECTIVES:
             given = [*args, *(keyword.value for keyword in keywords), ast.Constant(None)]
             return ast.Yield(ast.Tuple([ast.Constant(collective), given[0]], ast.Load()))
-        receiver = [self.visit(func)] if isinstance(callee, Struct) else []
+        receiver = [self.visit(func)] if isinstance(callee, Struct | Closure) else []
         if (own := self._own_callee(node, [*receiver, *args], keywords)) is not None:
             return own
-        if name in builtins.REPLACEMENTS:
+        if name in builtins.REPLACEMENTS and not note.is_native:
             return self._call(builtins.REPLACEMENTS[name], *args, keywords=keywords)
         return ast.Call(self.visit(func), args, keywords)
 
@@ -248,5 +329,7 @@ class _Function(ast.NodeTransformer):
             return self._call(convert, *args)
         receiver = self._note(node).receiver
         bound = [self._object(receiver.item)] if isinstance(receiver, Static) else [holder]
+        if getattr(self._note(node).callee, "cells", None) is not None:  # a field holds a closure
+            args = [ast.Attribute(holder, func.attr, ast.Load()), *args]
         own = self._own_callee(node, [*bound, *args] if receiver else args, keywords)
         return own or ast.Call(ast.Attribute(holder, func.attr, ast.Load()), args, keywords)

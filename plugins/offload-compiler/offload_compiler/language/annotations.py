@@ -38,13 +38,13 @@ def resolve_hint(function: types.FunctionType, name: str, hint: object) -> objec
 
 
 def interpret_hint(hint: Any) -> Annotation | None:
-    if hint is bool or hint is int or hint is float:
+    if hint is bool or hint is int or hint is float or hint is complex:
         return Annotation(np.dtype(hint), weak=True)
     origin = typing.get_origin(hint) or hint
     if ArrayAnnotation in getattr(origin, "__mro__", ()):
         elements = [_concrete(argument) for argument in typing.get_args(hint)]
         return Annotation(elements[0] if elements else None, origin.ndim)
-    is_number = isinstance(hint, type) and issubclass(hint, np.integer | np.floating | np.bool_)
+    is_number = isinstance(hint, type) and issubclass(hint, np.number | np.bool_)
     dtype = _concrete(hint) if is_number else None
     return None if dtype is None else Annotation(dtype)
 

@@ -6,6 +6,7 @@ fingerprint, so cached code cannot be stale. The guards tell when a new snapshot
 
 import dis
 import functools
+import hashlib
 import inspect
 import linecache
 import os
@@ -22,7 +23,8 @@ from offload.backend.target import MISSING, Guard
 from offload.errors import describe
 from offload.launch.signature import contents, extra_attributes, field_names, own_operator
 from offload_compiler.language import classes
-from offload_compiler.language.classes import Generated, Reading, is_value_class
+from offload_compiler.language.classes import Generated, Reading, is_plain_enum, is_value_class
+from offload_compiler.language.freezing import Unreadable, freeze
 
 Chain = tuple[str, ...]
 """A name and the attributes read from it, such as ("config", "grid", "step")."""
@@ -33,12 +35,6 @@ _intrinsics: dict[types.FunctionType, str] = {}
 
 first_seen_sources: MutableMapping[types.CodeType, list[str]] = weakref.WeakKeyDictionary()
 """Source files as they were when a kernel was defined; they may be edited while a job runs."""
-
-
-class Unreadable(NamedTuple):
-    """A captured name that has no value. It is an error only if the kernel reaches it."""
-
-    reason: str
 
 
 class Helper:
@@ -109,7 +105,9 @@ def builtin_name(value: Any) -> str | None:
             f"{'numpy' if getattr(np, value.__name__, None) is value else 'ufunc'}.{value.__name__}"
         )
     if isinstance(value, type):
-        return _public_name(value) if value.__module__ in ("builtins", "numpy") else None
+        return (
+            _public_name(value) if value.__module__ in ("builtins", "itertools", "numpy") else None
+        )
     if not isinstance(value, types.BuiltinFunctionType | type(np.sum)):
         return None
     return _public_name(value) or f"{value.__module__}.{value.__qualname__}"
@@ -118,6 +116,7 @@ def builtin_name(value: Any) -> str | None:
 def _public_name(value: Any) -> str | None:
     """Only if that name is this very object: np.emath.sqrt is not np.sqrt."""
     package = str(value.__module__).lstrip("_").partition(".")[0]
+    package = "numpy.linalg" if str(value.__module__).startswith("numpy.linalg") else package
     module = sys.modules.get(package) or sys.modules.get(value.__module__)
     is_it = module is not None and vars(module).get(value.__name__) is value
     return f"{package}.{value.__name__}" if is_it else None
@@ -127,7 +126,8 @@ def is_constant(value: object) -> bool:
     """Whether an argument is fixed at compile time."""
     if value is None or isinstance(value, str | np.dtype | types.FunctionType | Helper):
         return True
-    return builtin_name(value) is not None or is_value_class(value) or is_numba_function(value)
+    is_class = builtin_name(value) is not None or is_value_class(value)
+    return is_class or is_plain_enum(type(value)) or is_numba_function(value)
 
 
 def is_numba_function(value: object) -> bool:
@@ -187,7 +187,7 @@ class Captures:
 
     def members(self, kind: type) -> dict[str, Any]:
         """What Python finds on a class, but for what `tuple` and `object` define."""
-        if kind is not tuple and kind not in self._members:  # one of our own library's
+        if kind not in self._members and is_value_class(kind):  # one of our own library's
             self.add(kind)
         return self._members.get(kind, {})
 
@@ -204,6 +204,16 @@ class Captures:
             return f"{str.__repr__(value)} {value} {value!r}"
         if isinstance(value, np.generic | np.dtype):
             return f"{value!r}:{value.tobytes().hex() if isinstance(value, np.generic) else ''}"
+        if isinstance(value, np.ndarray) and type(value) is np.ndarray:
+            return f"{value.dtype!r} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+        if isinstance(value, complex):
+            return f"complex{self._describe((value.real, value.imag))}"
+        if type(value) is dict:
+            return f"dict{self._describe(tuple(value.items()))}"
+        if is_plain_enum(type(value)):
+            members = tuple((member.name, self._frozen(member.value)) for member in type(value))
+            number, is_new = self._number(type(value))
+            return f"enum {number} {value.name} {self._describe(members) if is_new else ''}"
         if isinstance(value, int | float):
             bits = hex(value) if isinstance(value, int) else struct.pack("d", value).hex()
             return f"{bits} {own_operator(value)}"
@@ -217,7 +227,7 @@ class Captures:
         if type(value) in (property, staticmethod, classmethod):
             function = value.fget if isinstance(value, property) else value.__func__
             return f"{type(value).__name__} {self._describe(function)}"
-        if type(value) in (tuple, Generated):
+        if type(value) in (tuple, list, Generated):
             return f"{type(value).__name__}({', '.join(map(self._describe, value))})"
         if is_value_class(value):
             return self._describe_class(value)
@@ -242,18 +252,20 @@ class Captures:
         if is_new:
             code, defaults = function.__code__, function.__defaults__
             keywords = function.__kwdefaults__
-            scope = Scope(code, {}, defaults or (), dict(keywords or {}))
+            frozen = {key: self._frozen(default) for key, default in (keywords or {}).items()}
+            scope = Scope(code, {}, self._frozen(defaults or ()), frozen)
             self._scopes[function] = scope
             self._guard(function, "__code__", code)
             if defaults:
                 self._guard(function, "__defaults__", defaults)
             if keywords:
                 self._guard(function, "__kwdefaults__", keywords)
-            for key, default in scope.keyword_defaults.items():
+            for key, default in (keywords or {}).items():
                 self._guard(keywords, key, default, is_item=True)
-            self._attribute_names.update(code.co_names)
+            self._attribute_names.update(n for each in nested_code(code) for n in each.co_names)
             text, chains = _read_code(code, code.co_filename)
-            scope.values.update(self._follow(function, chain) for chain in chains)
+            followed = dict(self._follow(function, chain) for chain in chains)
+            scope.values.update((chain, self._frozen(value)) for chain, value in followed.items())
             all_defaults = self._describe((scope.defaults, tuple(scope.keyword_defaults.items())))
             self._parts.append(f"function {number} = {text} {all_defaults}")
             for chain, value in scope.values.items():
@@ -290,7 +302,7 @@ class Captures:
                 function = getattr(owner, name)
                 self._guard(function, "__defaults__", function.__defaults__)
             member = generated
-        self._members[kind][name] = member
+        member = self._members[kind][name] = self._frozen(member)
         self._parts.append(f"{self._describe_class(kind)}.{name} = {self._describe(member)}")
 
     def _describe_extras(self, kind: type, extras: tuple[str, ...]) -> str:
@@ -299,8 +311,15 @@ class Captures:
         return repr(hiding)
 
     def _guard_size(self, namespace: Sized) -> None:
-        """A new name may hide one that the code uses. Python has one object for each small int."""
-        self._guard(Reading(namespace.__len__), "value", len(namespace))
+        """A new name may hide one that the code uses."""
+        size = len(namespace)
+        self._watch(lambda: len(namespace) == size)
+
+    def _frozen(self, value: Any) -> Any:
+        return freeze(value, self._watch)
+
+    def _watch(self, holds: Callable[[], bool]) -> None:
+        self._guard(Reading(holds), "value", True)
 
     def _follow(self, function: types.FunctionType, chain: Chain) -> tuple[Chain, Any]:
         """As much of the chain as leads through containers, and the value that it ends on."""
@@ -312,7 +331,7 @@ class Captures:
             try:
                 value = getattr(holder, attribute)
             except Exception as error:
-                self._guard(holder, attribute, MISSING)
+                self._watch(functools.partial(_lacks, holder, attribute))
                 return chain[: length + 1], Unreadable(describe(error))
             if isinstance(holder, types.ModuleType) and attribute in vars(holder):
                 self._guard(vars(holder), attribute, value, is_item=True)
@@ -353,6 +372,10 @@ def guards_hold(guards: list[Guard]) -> bool:
     return True
 
 
+def _lacks(holder: object, attribute: str) -> bool:
+    return not hasattr(holder, attribute)
+
+
 def _is_container_of(value: object, attribute: str) -> bool:
     """Whether the attribute is read now, and not by the compiled code."""
     if is_value_class(value):
@@ -362,7 +385,8 @@ def _is_container_of(value: object, attribute: str) -> bool:
         return attribute in fields and not isinstance(
             inspect.getattr_static(value, attribute, None), property
         )
-    return not isinstance(value, int | float | tuple | np.generic | np.ndarray | np.dtype)
+    is_plain = isinstance(value, int | float | complex | tuple | np.generic | np.ndarray | np.dtype)
+    return not (is_plain or type(value) in (list, dict))
 
 
 def is_temporary(name: str) -> bool:
@@ -373,15 +397,27 @@ def is_temporary(name: str) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _read_code(code: types.CodeType, filename: str) -> tuple[str, tuple[Chain, ...]]:
     """The code's fingerprint, and the chains that it reads. Equal code may lie in two files."""
+    text = repr((filename, *map(_fingerprint, nested_code(code))))
+    chains = (chain for each in nested_code(code) for chain in _chains(each, code.co_freevars))
+    return text, tuple(dict.fromkeys(chains))
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    """It, and that of the functions and comprehensions in it."""
+    yield code
+    for item in code.co_consts:
+        if isinstance(item, types.CodeType):
+            yield from nested_code(item)
+
+
+def _fingerprint(code: types.CodeType) -> object:
     constants = [c.co_name if isinstance(c, types.CodeType) else c for c in code.co_consts]
-    names = (code.co_name, code.co_names, code.co_varnames, code.co_freevars)
+    names = (code.co_name, code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars)
     signature = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
-    place = (filename, code.co_firstlineno, code.co_linetable)
-    text = repr((code.co_code, constants, names, signature, place))
-    return text, tuple(dict.fromkeys(_chains(code)))
+    return code.co_code, constants, names, signature, code.co_firstlineno, code.co_linetable
 
 
-def _chains(code: types.CodeType) -> Iterator[Chain]:
+def _chains(code: types.CodeType, captured_cells: tuple[str, ...]) -> Iterator[Chain]:
     chain: Chain = ()
     temporaries: dict[str, Chain] = {}
     for instruction in dis.get_instructions(code):
@@ -398,9 +434,7 @@ def _chains(code: types.CodeType) -> Iterator[Chain]:
         operands = operand if isinstance(operand, tuple) else (operand,)
         if operation.startswith("STORE_FAST") and is_temporary(operands[0]):
             temporaries[operands[0]] = chain
-        if operation == "LOAD_GLOBAL" or (
-            operation == "LOAD_DEREF" and operand in code.co_freevars
-        ):
+        if operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and operand in captured_cells):
             chain = () if is_temporary(operand) else (operand,)
         else:
             chain = temporaries.get(operands[-1], ()) if "LOAD_FAST" in operation else ()

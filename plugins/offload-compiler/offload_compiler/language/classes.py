@@ -1,6 +1,7 @@
 """What Python finds under each name on a NamedTuple or a frozen dataclass, as plain values."""
 
 import collections
+import enum
 import inspect
 import types
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from offload.launch.signature import field_names
 _BUILT_IN = (types.WrapperDescriptorType, types.MethodDescriptorType, types.BuiltinFunctionType)
 _FIELD_READERS = (types.MemberDescriptorType, type(vars(collections.namedtuple("T", "x"))["x"]))
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
+_COMPARING = ("__eq__", "__ne__", "__bool__", "__len__", "__contains__")
 _NEVER_CALLED = ("__doc__", "__hash__", "__dict__", "__weakref__", "__annotate_func__")
 
 
@@ -44,6 +46,15 @@ def is_value_class(kind: object) -> bool:
     return is_tuple or field_names(kind) is not None
 
 
+def is_plain_enum(kind: type) -> bool:
+    """Whether its members are only told apart: it is no Flag, no number, and has no operators."""
+    if not issubclass(kind, enum.Enum):
+        return False
+    own = [vars(owner) for owner in kind.__mro__[:-2]]
+    is_alone = all(issubclass(owner, enum.Enum) for owner in kind.__mro__[:-1])
+    return is_alone and not any(name in names for names in own for name in _COMPARING)
+
+
 def is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
@@ -56,7 +67,9 @@ def definitions(kind: type) -> Iterator[tuple[str, type]]:
         if owner in (tuple, object) or name in _NEVER_CALLED:
             continue
         is_compiled_tuple = isinstance(member, _BUILT_IN) and _belongs_to(member, owner)
-        is_data = not (member is None or callable(member) or hasattr(member, "__get__"))
+        is_data = name != "__match_args__" and not (
+            member is None or callable(member) or hasattr(member, "__get__")
+        )
         if not (is_special(name) and (is_data or is_compiled_tuple)):
             yield name, owner
 

@@ -176,3 +176,10 @@ def ballot(p: Any) -> Any:
 def host_call(name: str, *scalars: Any) -> None:
     """Post a call to the function registered with `Platform.on_call`. It runs by the next wait."""
     _outside()
+
+
+@intrinsic
+def matched_argument(subject: Any, kind: Any, position: int) -> Any:
+    """What a positional part of a class pattern is matched against."""
+    names = getattr(kind, "__match_args__", None)
+    return subject if names is None else getattr(subject, names[position])

@@ -86,8 +86,9 @@ class Kernel(Launchable, Generic[Body]):
         launcher = Launchable.over(
             self, (group or 1) if shape is None else shape, group=group, on=on
         )
-        self._check_backend(variant := variant_for(launcher, args, {}))
-        stages = self._specialiser.stages(variant)
+        variant, values = variant_for(launcher, args, {})
+        self._check_backend(variant)
+        stages = self._specialiser.stages(variant, values)
         listing = Listing("\n".join(f"--- {name} ---\n{text}" for name, text in stages.items()))
         vars(listing).update(stages)
         return listing
@@ -127,9 +128,9 @@ class Kernel(Launchable, Generic[Body]):
             [(n, arguments.add(n, value, annotations.get(n))) for n, value in named]
         )
 
-    def _specialise(self, variant: Variant) -> Specialisation:
+    def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation:
         self._check_backend(variant)
-        return self._specialiser.find(variant)
+        return self._specialiser.find(variant, values)
 
     def _default_device(self) -> Device:
         device = find_device()
@@ -187,9 +188,8 @@ def written_arrays(
     kernel: Kernel, rank: int, group: Shape | None, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[Any]:
     """Those among the arguments that a launch with so many axes may write. Nothing runs."""
-    arguments, _ = kernel._describe(kernel._name(args, kwargs))
-    variant = variant_for(Launchable.over(kernel, (1,) * rank, group=group), args, kwargs)
-    return [arguments.values[position] for position in kernel._specialiser.written(variant)]
+    variant, values = variant_for(Launchable.over(kernel, (1,) * rank, group=group), args, kwargs)
+    return [values[position] for position in kernel._specialiser.written(variant, values)]
 
 
 def targets_of(kernel: Kernel) -> Sequence[str] | None:

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from offload.backend.in_process import KernelContext
 from offload.backend.target import ENTRY, Target, python_kernel
 from offload.cache import Entry, cache_in
 from offload.errors import LaunchError
 from offload.launch.signature import Aggregate, Constant
-from offload.launch.variant import Specialisation, Variant
+from offload.launch.variant import Bounds, Specialisation, Variant
 from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.state import DeviceState
 from offload.trace import log, traced
 from offload_compiler.language.captures import Captures, guards_hold
 from offload_compiler.language.cautions import Caution
+from offload_compiler.language.extents import MoreWanted, Wanted, bounds_for
 from offload_compiler.switches import switches
 from offload_compiler.version import compiler_version
 
 if TYPE_CHECKING:
     from offload_compiler.pipeline import Analysis
+
+T = TypeVar("T")
 
 _MOST_REMEMBERED = 256
 _CHANGES_BEFORE_WARNING = 5
@@ -39,45 +42,73 @@ class Definition(NamedTuple):
     """False for a kernel that the interpreter itself launches."""
 
 
+class _Use(NamedTuple):
+    variant: Variant
+    wanted: Wanted
+    bounds: Bounds
+
+
 class Specialiser:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._by_variant: dict[Variant, Specialisation] = {}
+        self._wanted: dict[Variant, Wanted] = {}
+        self._by_variant: dict[Hashable, Specialisation] = {}
         self._by_key: dict[tuple[str, DeviceState], Executable] = {}
         self._changes = 0
 
-    def find(self, variant: Variant) -> Specialisation:
-        previous = self._by_variant.get(variant)
+    def find(self, variant: Variant, values: Sequence[Any]) -> Specialisation:
+        return self._with_extents(self._find, variant, values)
+
+    def stages(self, variant: Variant, values: Sequence[Any]) -> dict[str, str]:
+        return self._with_extents(self._stages, variant, values)
+
+    def _with_extents(
+        self, work: Callable[[_Use], T], variant: Variant, values: Sequence[Any]
+    ) -> T:
+        wanted = self._wanted.get(variant, {}) if self._wanted else {}
+        while True:
+            try:
+                return work(_Use(variant, wanted, bounds_for(wanted, values)))
+            except MoreWanted as more:
+                _remember(self._wanted, variant, wanted := more.wanted)
+
+    def _find(self, use: _Use) -> Specialisation:
+        variant, slot = use.variant, (use.variant, *use.bounds.items())
+        previous = self._by_variant.get(slot)
         if previous is not None and guards_hold(previous.guards):
             return previous
         captures = self._snapshot(variant)
-        key = self._key(variant, captures)
+        key = f"{self._key(variant, captures)}\n{sorted(use.wanted.items())} {use.bounds}"
         # The interpreter runs the very functions that it was given, and not equal ones.
         is_interpreted = self._is_interpreted(variant)
         executable = None if is_interpreted else self._by_key.get((key, variant.device))
         if executable is None:
             if previous is not None and not is_interpreted:
                 self._note_change(previous.captured, captures.named)
-            executable = self._obtain(variant, captures, key)
+            executable = self._obtain(use, captures, key)
             _remember(self._by_key, (key, variant.device), executable)
-        found = Specialisation(executable, captures.guards, captures.named)
-        _remember(self._by_variant, variant, found)
+        found = Specialisation(executable, captures.guards, captures.named, use.bounds)
+        _remember(self._by_variant, slot, found)
         return found
 
-    def stages(self, variant: Variant) -> dict[str, str]:
+    def _stages(self, use: _Use) -> dict[str, str]:
         from offload_compiler.ir.printer import format_kernel
         from offload_compiler.pipeline import compiling
 
+        variant = use.variant
         with compiling(self._definition.function.__name__):
-            analysis = self._analyse(variant, self._snapshot(variant))
+            analysis = self._analyse(use, self._snapshot(variant))
             lowered = target_of(variant.device).stages(analysis, self._options(variant))
             return {"ir": format_kernel(analysis.kernel), **lowered}
 
-    def written(self, variant: Variant) -> list[int]:
+    def written(self, variant: Variant, values: Sequence[Any]) -> list[int]:
+        return self._with_extents(self._written, variant, values)
+
+    def _written(self, use: _Use) -> list[int]:
         from offload_compiler.pipeline import compiling
 
         with compiling(self._definition.function.__name__):
-            return self._analyse(variant, self._snapshot(variant)).written
+            return self._analyse(use, self._snapshot(use.variant)).written
 
     def _is_interpreted(self, variant: Variant) -> bool:
         return variant.device.session.settings.interpret and self._definition.is_interpretable
@@ -112,20 +143,23 @@ class Specialiser:
         )
         return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
 
-    def _obtain(self, variant: Variant, captures: Captures, key: str) -> Executable:
+    def _obtain(self, use: _Use, captures: Captures, key: str) -> Executable:
+        variant = use.variant
         device, settings = variant.device, variant.device.session.settings
         if self._is_interpreted(variant):
-            return self._interpret(variant, captures)
+            return self._interpret(use, captures)
         cache = cache_in(settings.cache)
         numba_functions: list[Any] = []
         if switches().dumped or not captures.is_portable or (entry := cache.get(key)) is None:
             log("compiling %s %s", self, variant)
-            entry, numba_functions = self._compile(variant, captures)
+            entry, numba_functions = self._compile(use, captures)
             if captures.is_portable:
                 cache.put(key, entry)
         else:
             log("%s %s is in the cache %s", self, variant, cache.folder)
         name, facts = self._definition.function.__name__, entry.metadata
+        if "wanted" in facts:
+            raise MoreWanted({(position, axis): limit for position, axis, limit in facts["wanted"]})
         for caution in facts["cautions"]:
             Caution(*caution).warn()
         check_needs(name, facts, device)
@@ -134,35 +168,37 @@ class Specialiser:
         )
         return make_executable(device, module, ENTRY, facts, numba_functions)
 
-    def _interpret(self, variant: Variant, captures: Captures) -> Executable:
+    def _interpret(self, use: _Use, captures: Captures) -> Executable:
         from offload_compiler.interpreter import Interpreted
         from offload_compiler.pipeline import compiling
 
         with compiling(self._definition.function.__name__):
-            analysis = self._analyse(variant, captures, interpreted=True)
+            analysis = self._analyse(use, captures, interpreted=True)
             for caution in analysis.cautions:
                 caution.warn()
-            return Interpreted(analysis, variant.signature, self._definition.overflow)
+            return Interpreted(analysis, use.variant.signature, self._definition.overflow)
 
     @traced("compile")
-    def _compile(self, variant: Variant, captures: Captures) -> tuple[Entry, list[Any]]:
+    def _compile(self, use: _Use, captures: Captures) -> tuple[Entry, list[Any]]:
         from offload_compiler.pipeline import compiling
 
+        variant = use.variant
         with compiling(self._definition.function.__name__):
-            analysis = self._analyse(variant, captures)
+            try:
+                analysis = self._analyse(use, captures)
+            except MoreWanted as more:  # kept, so that a warm start needs no compiler to learn it
+                return Entry(b"", {"wanted": [(*at, n) for at, n in more.wanted.items()]}), []
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
         metadata = {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
         metadata["cautions"] = analysis.cautions
         metadata["convention"] = target_of(variant.device).convention(compiled.facts[ENTRY])
         return Entry(compiled.code, metadata), analysis.numba_functions
 
-    def _analyse(
-        self, variant: Variant, captures: Captures, *, interpreted: bool = False
-    ) -> Analysis:
+    def _analyse(self, use: _Use, captures: Captures, *, interpreted: bool = False) -> Analysis:
         from offload_compiler.library.math import find
         from offload_compiler.pipeline import Request, analyse
 
-        function, checked, math, _, overflow, _ = self._definition
+        (function, checked, math, _, overflow, _), variant = self._definition, use.variant
         backend, signature = variant.device.plugin.name, dict(variant.signature)
         return analyse(
             Request(
@@ -176,6 +212,8 @@ class Specialiser:
                 find,
                 interpreted,
                 overflow,
+                use.wanted,
+                {at: low for at, (low, high) in use.bounds.items() if low == high},
             )
         )
 
@@ -187,7 +225,7 @@ class Specialiser:
                 f"{self._definition.function.__name__} keeps being compiled again, because "
                 f"{' and '.join(changed) or 'a helper'} keeps changing; pass it as an argument",
                 RuntimeWarning,
-                stacklevel=6,
+                stacklevel=8,
             )
 
     def __repr__(self) -> str:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, ove
 
 import numpy as np
 
+c64 = np.complex64
+c128 = np.complex128
 f16 = np.float16
 f32 = np.float32
 f64 = np.float64

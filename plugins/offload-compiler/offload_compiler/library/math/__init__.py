@@ -22,11 +22,17 @@ _MODULES = {
     "inverse_trigonometric": "asin acos atan atan2",
     "hyperbolic": "sinh cosh tanh asinh acosh atanh",
     "error_function": "erf erfc",
+    "special": "gamma lgamma sinc logaddexp",
+    "parts": "frexp ldexp modf gcd isclose",
 }
 _APPROXIMATED = ("erf", "log")
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
 def find(name: str, mode: str = "default") -> Any:
+    if name.startswith("array."):
+        return getattr(importlib.import_module("..arrays", __name__), name.removeprefix("array."))
+    if name.startswith("complex_"):
+        return getattr(importlib.import_module(".complex_functions", __name__), name)
     module = "approximate" if mode == "fast" and name in _APPROXIMATED else _MODULE_OF[name]
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

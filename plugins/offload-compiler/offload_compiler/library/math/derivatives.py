@@ -59,7 +59,29 @@ def _remainder(y: Any, x: Any, divisor: Any) -> Any:
     return 1.0, np.rint((y - x) / divisor)
 
 
+def _digamma(x: Any) -> Any:
+    total = type(x)(0)
+    if x <= 0:
+        total, x = -math.pi / math.tan(math.pi * (x - np.rint(x))), 1 - x
+    while x < 12:
+        total, x = total - 1 / x, x + 1
+    series = 0.0
+    for coefficient in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) / (x * x)
+    return total + math.log(x) - 0.5 / x - series
+
+
+@_rule()
+def sinc(y: Any, x: Any) -> Any:
+    t = (math.pi * x) ** 2  # near zero, the exact form cancels
+    near = x * math.pi**2 * (-1 / 3 + t * (1 / 30 + t * (-1 / 840 + t * (1 / 45360 - t / 3991680))))
+    return (near if t < 0.02 else (math.cos(math.pi * x) - y) / x,)
+
+
 RULES.update(
+    gamma=lambda y, x: (y * _digamma(x),),
+    lgamma=lambda y, x: (_digamma(x),),
+    logaddexp=lambda y, a, b: (math.exp(a - y), math.exp(b - y)),
     exp=lambda y, x: (y,),
     exp2=lambda y, x: (y * _LN2,),
     expm1=lambda y, x: (math.exp(x),),

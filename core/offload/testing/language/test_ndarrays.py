@@ -1,0 +1,194 @@
+"""NumPy's arrays as values in a kernel, each use beside NumPy itself."""
+
+import cmath
+
+import numpy as np
+import pytest
+
+import offload as ol
+
+COUNT = 11
+
+
+def compare(work, *arrays, tolerance=1e-12):
+    """`work(i, *arrays)` for each i, as a kernel and in Python."""
+
+    @ol.kernel
+    def run(*arrays):
+        work(ol.global_id(), *arrays)
+
+    expected = [array.copy() for array in arrays]
+    run.over(COUNT)(*arrays)
+    for i in range(COUNT):
+        work(i, *expected)
+    for actual, wanted in zip(arrays, expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, rtol=tolerance, atol=tolerance)
+
+
+def drawn(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def test_a_kalman_step():
+    def work(i, states, covariances, F, H, hits):
+        x, C = F @ states[i], F @ covariances[i] @ F.T + 0.1 * np.eye(3)
+        gain = C @ H.T @ np.linalg.inv(H @ C @ H.T + np.identity(2))
+        states[i] = x + gain @ (hits[i] - H @ x)
+        covariances[i] = C - gain @ H @ C
+
+    covariances = drawn(COUNT, 3, 3) @ drawn(COUNT, 3, 3).transpose(0, 2, 1)
+    compare(work, drawn(COUNT, 3), covariances, drawn(3, 3), drawn(2, 3), drawn(COUNT, 2))
+
+
+def test_linear_algebra():
+    def work(i, m, v, out):
+        a, b = m[i], v[i]
+        out[i, 0] = np.linalg.solve(a, b)
+        out[i, 1] = np.cross(b, a[0]) + np.outer(b, [1, 2])[:, 1]
+        out[i, 2] = np.linalg.det(a), np.trace(a), np.linalg.norm(b) + b.dot(b)
+        out[i, 3] = np.linalg.cholesky(a @ a.T + np.eye(3))[1]
+
+    compare(work, drawn(COUNT, 3, 3), drawn(COUNT, 3, seed=1), np.zeros((COUNT, 4, 3)))
+
+
+def stretched(vector):
+    vector *= 2
+    return vector, vector + 1
+
+
+def test_new_arrays_alias_as_in_python():
+    def work(i, out):
+        a = np.array([i, 1.5, -2])
+        same, other = stretched(a)
+        kept = a.copy()
+        for k in range(i % 3):
+            a = a[::-1] + np.arange(3) * k
+        same[0] = 100
+        grid = np.zeros((2, 3), np.int32) + np.full_like(a, 2)[None, :] * np.ones((2, 1))
+        out[i] = a + other + kept + grid.sum(axis=0) + np.sort(-a) + np.cumsum(grid.ravel())[3:]
+
+    compare(work, np.zeros((COUNT, 3)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_reductions_of_jagged_slices(dtype):
+    def work(i, values, ends, out):
+        row = values[ends[i] : ends[i + 1]]
+        high = row[row > 0]
+        out[i] = (
+            np.sum(row * row) + row.min() + 2 * np.max(abs(row)) + np.ptp(row),
+            row.argmin() + 10 * np.argmax(row) + 100 * len(high) + np.count_nonzero(row > 1),
+            row.mean() + np.std(row, ddof=1) + (high + 1).sum() + np.prod(row[:2]),
+            np.any(row > 9) + 2 * np.all(row < 9) + np.where(row > 0, row, -1).sum(),
+            np.dot(row, row[::-1]) + values[ends[:3]].sum(),
+        )
+
+    ends = np.cumsum(np.arange(2, COUNT + 3)) - 2
+    values = (5 * drawn(ends[-1])).astype(dtype)
+    compare(work, values, ends, np.zeros((COUNT, 5)), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("length", [5, 40])
+def test_assignments_that_overlap(length):
+    def work(i, a):
+        row = a[i]
+        row[1:] = row[:-1] * 2
+        row[:-2] += row[2:]
+        a[i, : i % 4] = -1
+        row[row > 1] = 1
+        row[2:].sort()
+
+    compare(work, drawn(COUNT, length))
+
+
+def test_searching_and_interpolating():
+    def work(i, x, xp, fp, out):
+        out[i, 0] = np.searchsorted(xp, x[i]) + 100 * np.searchsorted(xp, xp[i], side="right")
+        out[i, 1] = np.interp(x[i], xp, fp)
+
+    compare(work, 3 * drawn(COUNT), np.sort(drawn(30)), drawn(30, seed=1), np.zeros((COUNT, 2)))
+
+
+def test_each_shape_gets_its_own_code():
+    @ol.kernel
+    def total(rows, n, out):
+        scratch = np.ones(n)
+        out[0] = (rows[0] + 1).sum() + scratch.sum()
+
+    for width, n in [(2, 1), (3, 1), (3, 4), (40, 4), (50, 4), (2, 1)]:
+        for _ in range(5):
+            total.over(1)(np.ones((1, width)), n, out := np.zeros(1))
+            assert out[0] == 2 * width + n
+
+
+def test_faults_of_arrays():
+    @ol.kernel
+    def run(which, a, n):
+        if which == 0:
+            a[:n] = a[: n + 1] + 1
+        elif which == 1:
+            a[0] = a[n:n].max()
+        elif which == 2:
+            a[0] = np.linalg.inv(np.zeros((2, 2)) + n)[0, 0]
+        else:
+            a[:n] = a[:n][::-1]
+
+    for which, problem in enumerate(["match|broadcast", "max", "ingular"]):
+        with pytest.raises(ValueError, match=problem):
+            run.over(1)(which, np.arange(40.0), 30)
+    a = np.arange(40.0)
+    try:
+        run.over(1)(3, a, 30)
+    except ValueError as error:
+        assert "overlaps" in str(error)  # noqa: PT017
+    else:
+        assert a[:30].tolist() == list(range(29, -1, -1))
+
+
+def complex_numbers(dtype):
+    z = drawn(COUNT) * 2 + 1j * drawn(COUNT, seed=1)
+    z[:2] = -4, complex(-4, -0.0)
+    return z.astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_arithmetic(dtype):
+    def work(i, z, out):
+        total = 0
+        for k in range(i % 3 + 1):
+            total += z[i - k] * (1 - 2j) / z[k]
+        out[i, 0] = total**2 - z[i] ** -3 + z[i] ** (0.5 + 1j)
+        out[i, 1] = complex(abs(z[i]), np.angle(z[i])) + z[i].conjugate() * (z[i] == z[3])
+        out[i, 2] = np.vdot(z[:i], z[:i] * 1j) + z.imag[i] + cmath.rect(*cmath.polar(z[i]))
+
+    out = np.zeros((COUNT, 3), dtype)
+    compare(work, complex_numbers(dtype), out, tolerance=50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_functions(dtype):
+    def work(i, z, out):
+        w = z[i]
+        out[i, :7] = (
+            np.sqrt(w),
+            np.exp(w),
+            np.log(w),
+            np.sin(w),
+            cmath.cos(w),
+            np.tan(w),
+            np.cosh(w),
+        )
+        out[i, 7:] = np.arcsin(w), np.arccos(w), np.arctan(w), cmath.asinh(w), np.arccosh(w)
+
+    out = np.zeros((COUNT, 12), dtype)
+    compare(work, complex_numbers(dtype), out, tolerance=10 * np.finfo(dtype).eps)
+
+
+def test_complex_arguments_and_atomics():
+    @ol.kernel
+    def add(total, z, factor: ol.c64):
+        ol.atomic_add(total, 0, z * factor * ol.global_id())
+
+    for z, factor in [(1 + 2j, 2j), (3j, 1 - 1j), (np.complex64(1j), 2)] * 4:
+        add.over(5)(total := np.zeros(1, np.complex64), z, factor)
+        assert total[0] == 10 * z * factor

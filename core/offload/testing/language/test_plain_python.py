@@ -1,0 +1,196 @@
+"""Everyday Python, each piece beside CPython running the same function."""
+
+import enum
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import offload as ol
+from offload.testing.evaluating import each
+
+TABLE = np.arange(12).reshape(3, 4) ** 2
+STEPS = [(-1, 0), (0, 2), (3, 1)]
+MASSES = {11: 0.5, 13: 105.0, 211: 139.5}
+SETTINGS = {"cut": 3, "weights": [2, 4, 8]}
+
+
+class State(enum.Enum):
+    IDLE = 10
+    BUSY = 20
+    DONE = 40
+
+
+FOLLOWING = {State.IDLE: State.BUSY, State.BUSY: State.DONE}
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+
+
+def types_merge(n):
+    total, narrow = 0, np.int16(1)
+    for k in range(n):
+        total += 0.5 if k % 2 else k
+        narrow = narrow * np.int64(1000)
+    return min(total, 4) + narrow % 7 + (n > 2 and 2.5)
+
+
+def captures(n, table=TABLE):
+    total = table[n % 3, -1] + TABLE[1][n % 4] + SETTINGS["weights"][n % 3] * SETTINGS["cut"]
+    for dx, dy in STEPS:
+        total += dx * n + dy
+    return total + MASSES[(11, 13)[n % 2]] + MASSES.get(n + 9, -1) + (n + 10 in MASSES)
+
+
+def enums(n):
+    state = State.IDLE
+    for _ in range(n % 4):
+        state = FOLLOWING.get(state, State.IDLE)
+    return state.value + (state is State.DONE) + 2 * (state in (State.IDLE, State.BUSY))
+
+
+def fill(items, value):
+    for k in range(len(items)):
+        items[k] += value * k
+
+
+def lists(n):
+    counts, grid = [0] * 3, [[0, 1] for _ in range(2)]
+    same, copied = counts, counts[:]
+    fill(counts, n / 2)
+    grid[n % 2][1] = n
+    first, *rest = [*copied, 7]
+    return sum(same) + grid[0][1] + 10 * grid[1][1] + first + rest[-1] + (rest == [0, 0, 7])
+
+
+def swapped_lists(n):
+    old, new = [1, 1], [0, 0]
+    for _ in range(n):
+        new[0], new[1] = old[0] + old[1] / 2, old[0]
+        old, new = new, old
+    return old[0]
+
+
+def comprehensions(n):
+    squares = [(k + n) ** 2 for k in range(4) if k != 1]
+    a, b = (part * n for part in (2, 0.5))
+    total = sum(j * k for j in range(n) for k in range(j) if (j + k) % 2)
+    nearest = min(((abs(s - 20), s) for s in squares), default=(0, 0))[1]
+    found = any(10 // (k - 3) < -9 for k in range(n)) + all(k < 4 for k in range(n))
+    return total + nearest + a + b + 1000 * found + math.prod(k + 1 for k in range(n))
+
+
+def twice(function, x):
+    return function(function(x))
+
+
+def adder(amount):
+    return lambda x: x + amount
+
+
+def nested_functions(n):
+    def scaled(x, extra=n):
+        return x * factor + extra
+
+    factor, n = 2, n + 1
+    before = scaled(1)
+    for _ in range(n):
+        factor += 1
+    return before + twice(scaled, n) + twice(adder(n), 0) + (lambda *parts: sum(parts))(n, 2)
+
+
+def matching(n):
+    match Point(n % 3, n), n:
+        case Point(0, y), _ if y > 2:
+            return 100 + y
+        case (Point(x=1 | 2 as x), 4 | 5):
+            return 200 + x
+        case [_, *rest] if rest[0] == 1:
+            return 300
+        case _, int(other):
+            return other
+    return -1
+
+
+def nested_loops(n):
+    total = 0
+    for a, b in itertools.combinations(range(n), 2):
+        if a + b == 8:
+            break
+        total += a * b
+    else:
+        total += 1000
+    for j, k in np.ndindex(2, n):
+        total += j * k
+    return total + sum(a * b for a, b in itertools.product((1, 3), TABLE[n % 3]))
+
+
+def parts_of_numbers(n):
+    fraction, exponent = math.frexp(n * 1e-310)
+    rest, whole = math.modf(-n / 4)
+    close = math.isclose(n, 3.001, rel_tol=1e-3) + math.gcd(-6 * n, 20, 30 - n)
+    return math.ldexp(fraction, n) + exponent + rest + 2 * whole + close + np.gcd(n, 12)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(types_merge, captures, enums, lists, swapped_lists, comprehensions),
+        *(nested_functions, matching, nested_loops, parts_of_numbers),
+    ],
+)
+def test_it_computes_what_python_does(function):
+    computed = each(lambda n: function(int(n)), np.arange(7))
+    assert computed.tolist() == list(map(function, range(7)))
+
+
+def test_changes_within_captured_tables_are_seen():
+    table, items, lookup = np.zeros(2), [0], {"a": [0]}
+
+    @ol.kernel
+    def read(out):
+        out[0] = table[1] + items[-1] + lookup["a"][0]
+
+    def result():
+        for _ in range(5):
+            read.over(1)(out := np.zeros(1))
+        return out[0]
+
+    assert result() == 0
+    table[1] = 1
+    assert result() == 1
+    items.append(10)
+    assert result() == 11
+    lookup["a"][0] = 100
+    assert result() == 111
+
+
+def test_faults_are_pythons():
+    with pytest.raises(KeyError, match="12"):
+        each(lambda n: MASSES[n], 12)
+    with pytest.raises(ValueError, match=r"max\(\)"):
+        each(lambda n: max(k for k in range(n)), 0)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_special_functions(kind):
+    x = np.concatenate([np.linspace(-20.3, 30, 90), [1, 2, 5, 1e-25, 0.5]]).astype(kind)
+    tolerance = 16 * np.finfo(kind).eps
+
+    def compute(x):
+        return math.gamma(x), math.lgamma(x), np.sinc(x), np.logaddexp(x, 1.5)
+
+    @ol.kernel
+    def run(x, out):
+        out[ol.global_id()] = compute(x[ol.global_id()])
+
+    run.over(len(x))(x, out := np.zeros((len(x), 4), kind))
+    expected = np.array([compute(float(value)) for value in x])
+    np.testing.assert_allclose(out[:, 0], expected[:, 0], rtol=tolerance)
+    np.testing.assert_allclose(out[:, 1:], expected[:, 1:], rtol=tolerance, atol=tolerance)
+    run.over(4)(np.array([0, -3, np.inf, 200], kind), out)
+    np.testing.assert_array_equal(out[:4, 0], [np.inf, np.nan, np.inf, np.inf])

@@ -1,0 +1,131 @@
+"""Python's own `sum`, `min`, `max`, `any` and `all`, and `math.prod`."""
+
+import functools
+
+from offload_compiler import ir
+from offload_compiler.frontend import dispatch, loops, members, overflow
+from offload_compiler.frontend.convert import truth
+from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.merge import all_or_any, choose, select, unify
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Refusal,
+    Static,
+    Struct,
+    as_tuple,
+    boolean,
+    integer,
+    leaves,
+    rebuild,
+    scalar,
+    shape_of,
+)
+from offload_compiler.ir.types import INT, WEAK_BOOL
+
+_ZERO, _ONE = integer(0), integer(1)
+
+
+def _as_loop(frame: Frame, values: AnyValue) -> loops.Fold | None:
+    """None for a tuple or a list, whose items may each have a type of their own."""
+    if isinstance(values, Static) and isinstance(values.item, loops.Generator):
+        return values.item.fold
+    if shape_of(values):
+        return functools.partial(loops.fold, frame, members.rows(frame, values))
+    return None
+
+
+def _accumulate(frame: Frame, values: AnyValue, start: AnyValue, name: str) -> AnyValue:
+    def step(total: AnyValue, item: AnyValue) -> AnyValue:
+        result = dispatch.binary(frame, name, total, item)
+        frame.note(callee=None)  # the call's value is not that of a class's method
+        return result
+
+    if (fold := _as_loop(frame, values)) is not None:
+        total = fold(start, step)
+    else:
+        total = functools.reduce(step, members.unpack(frame, values), start)
+    if isinstance(start, ir.Value) and start.type is INT and isinstance(total, ir.Value):
+        overflow.caution_if_narrow(
+            frame, f"the total of {'sum' if name == 'add' else 'prod'}()", total.type
+        )
+    return total
+
+
+def _sum(frame: Frame, values: AnyValue, /, start: AnyValue = _ZERO) -> AnyValue:
+    return _accumulate(frame, values, start, "add")
+
+
+def _prod(frame: Frame, values: AnyValue, /, *, start: AnyValue = _ONE) -> AnyValue:
+    return _accumulate(frame, values, start, "mul")
+
+
+def _better(frame: Frame, name: str, best: AnyValue, other: AnyValue) -> AnyValue:
+    """Of two that are unified already."""
+    if isinstance(best, ir.Value) and isinstance(other, ir.Value) and best.type.is_integer:
+        return frame.builder.op(name, best, other)
+    is_better = dispatch.condition(frame, "lt" if name == "min" else "gt", other, best)
+    return select(frame, is_better, other, best)
+
+
+def _extreme(
+    frame: Frame, *values: AnyValue, name: str, default: AnyValue | None = None
+) -> AnyValue:
+    what = f"the result of {name}()"
+    if len(values) == 1 and (fold := _as_loop(frame, values[0])) is not None:
+        return _extreme_of_loop(frame, fold, name, default)
+    items = members.unpack(frame, values[0]) if len(values) == 1 else values
+    if default is not None and len(values) != 1:
+        raise Refusal(f"{name}() takes a default only with one sequence")
+    if not items and default is None:
+        raise Refusal(f"{name}() needs a value")
+    if not items and default is not None:
+        return default
+    return functools.reduce(functools.partial(_better, frame, name), unify(frame, items, what))
+
+
+def _extreme_of_loop(
+    frame: Frame, fold: loops.Fold, name: str, default: AnyValue | None
+) -> AnyValue:
+    def step(state: AnyValue, item: AnyValue) -> AnyValue:
+        assert isinstance(state, Struct)
+        best, other = unify(frame, [state.items[1], item], f"the result of {name}()")
+        has_any, better = scalar(state.items[0], ""), functools.partial(_better, frame, name)
+        return as_tuple(
+            boolean(True), choose(frame, has_any, lambda: better(best, other), lambda: other)
+        )
+
+    like = loops.sample(frame, fold) or default or _ZERO
+    blanks = (
+        v if v.type.is_pointer and isinstance(v, ir.Const) else ir.Builder.const(v.type, 0)
+        for v in leaves(like)
+    )
+    state = fold(as_tuple(boolean(False), rebuild(like, blanks)), step)
+    assert isinstance(state, Struct)
+    has_any, best = scalar(state.items[0], ""), state.items[1]
+    if default is not None:
+        return select(frame, has_any, *unify(frame, [best, default], f"the result of {name}()"))
+    frame.fail_if(frame.builder.op("not", has_any), "ValueError", f"{name}() got no items")
+    return best
+
+
+def _quantify(frame: Frame, values: AnyValue, /, *, is_all: bool) -> AnyValue:
+    if (fold := _as_loop(frame, values)) is None:
+        tests = [functools.partial(truth, frame, item) for item in members.unpack(frame, values)]
+        return all_or_any(frame, tests, is_and=is_all)
+    op = frame.builder.op
+
+    def step(so_far: AnyValue, item: AnyValue) -> AnyValue:
+        holds = frame.builder.cast(truth(frame, item), WEAK_BOOL)
+        return op("and" if is_all else "or", scalar(so_far, ""), holds)
+
+    return fold(boolean(is_all), step, lambda now: op("xor", scalar(now, ""), boolean(is_all)))
+
+
+HANDLERS: dict[str, Handler] = {
+    "builtins.sum": _sum,
+    "math.prod": _prod,
+    "builtins.min": functools.partial(_extreme, name="min"),
+    "builtins.max": functools.partial(_extreme, name="max"),
+    "builtins.all": functools.partial(_quantify, is_all=True),
+    "builtins.any": functools.partial(_quantify, is_all=False),
+}

@@ -1,0 +1,34 @@
+"""Assigning a value to a name, an item, an attribute or several of those."""
+
+import ast
+
+from offload_compiler.frontend import closures, lists, members, overflow
+from offload_compiler.frontend.expressions import evaluate, item_at
+from offload_compiler.frontend.frame import Binding, Frame
+from offload_compiler.frontend.values import AnyValue, Refusal
+
+
+def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
+    with frame.at(target):
+        if isinstance(target, ast.Name):
+            if (old := frame.variables.get(target.id)) is not None:
+                overflow.watch_assignment(frame, target.id, old.value, value)
+            frame.variables[target.id] = Binding(closures.on_store(frame, value), target)
+        elif isinstance(target, ast.Subscript):
+            item_at(frame, target).set(value)
+        elif isinstance(target, ast.Attribute):
+            members.set_attribute(frame, evaluate(frame, target.value), target.attr, value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            _unpack(frame, target.elts, value)
+
+
+def _unpack(frame: Frame, targets: list[ast.expr], value: AnyValue) -> None:
+    star = next((n for n, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
+    items = list(members.unpack(frame, value, len(targets) if star is None else None))
+    if star is not None and len(items) >= len(targets) - 1:
+        rest = slice(star, star + len(items) - len(targets) + 1)
+        items[rest] = [lists.make(frame, items[rest])]
+    if len(items) != len(targets):
+        raise Refusal(f"cannot unpack {len(items)} values into {len(targets)} names")
+    for target, item in zip(targets, items, strict=True):
+        store(frame, target.value if isinstance(target, ast.Starred) else target, item)

@@ -1,0 +1,89 @@
+"""Nested functions and lambdas. They see their function's variables as those are at the call.
+
+In a variable of the function that defines it, a closure carries none of them. It takes them each
+time that it is read, and with no `nonlocal` they cannot change before it is stored again.
+"""
+
+import ast
+from collections.abc import Callable, Mapping
+
+from offload_compiler.frontend import scopes
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Closure,
+    Composite,
+    Nested,
+    Refusal,
+    Static,
+    composites,
+    transform,
+)
+
+
+class Recursion:
+    """What a nested function sees under its own name."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+
+def define(
+    frame: Frame, node: ast.FunctionDef | ast.Lambda, evaluate: Callable[[ast.expr], AnyValue]
+) -> AnyValue:
+    if getattr(node, "decorator_list", None):
+        raise Refusal("a nested function cannot be decorated", "define it outside the kernel")
+    arguments = node.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    written = [
+        *zip(
+            positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True
+        ),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+    defaults = {name.arg: evaluate(value) for name, value in written if value is not None}
+    cells = frozenset(scopes.read_from_outside(node) & frame.local_names)
+    nested = Nested(node, frame.function, cells, tuple(defaults), (), len(frame.unit.stack))
+    return on_read(frame, Closure(nested, tuple(defaults.values())))
+
+
+def carried(closure: Closure) -> tuple[Mapping[str, AnyValue], Mapping[str, AnyValue]]:
+    """Its defaults, and its cells."""
+    nested, items = closure.kind, iter(closure.items)
+    return {n: next(items) for n in nested.defaults}, {n: next(items) for n in nested.known}
+
+
+def _with_own(frame: Frame, value: AnyValue, change: Callable[[Closure], AnyValue]) -> AnyValue:
+    def is_own(part: Composite) -> bool:
+        return isinstance(part, Closure) and part.kind.depth == len(frame.unit.stack)
+
+    if not (frame.defines_functions and any(map(is_own, composites(value)))):
+        return value
+    return transform(value, lambda p: change(p) if isinstance(p, Closure) and is_own(p) else p)
+
+
+def _with_cells(closure: Closure, cells: Mapping[str, AnyValue]) -> Closure:
+    defaults = closure.items[: len(closure.kind.defaults)]
+    return Closure(closure.kind._replace(known=tuple(cells)), (*defaults, *cells.values()))
+
+
+def on_read(frame: Frame, value: AnyValue, around: tuple[ast.AST, ...] = ()) -> AnyValue:
+    def close(closure: Closure) -> AnyValue:
+        definition = closure.kind.definition
+        if definition in around:
+            return Static(Recursion(getattr(definition, "name", "a lambda")))
+        names = sorted(closure.kind.cells & frame.variables.keys())
+        inside = (*around, definition)
+        return _with_cells(
+            closure, {n: on_read(frame, frame.variables[n].value, inside) for n in names}
+        )
+
+    return _with_own(frame, value, close)
+
+
+def on_store(frame: Frame, value: AnyValue) -> AnyValue:
+    return _with_own(frame, value, lambda closure: _with_cells(closure, {}))
+
+
+def on_return(frame: Frame, value: AnyValue) -> AnyValue:
+    return _with_own(frame, value, lambda own: Closure(own.kind._replace(depth=None), own.items))

@@ -1,0 +1,202 @@
+"""Complex numbers: their types and operators, and the calls of `cmath` and NumPy on them."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from offload_compiler import ir
+from offload_compiler.frontend import operators
+from offload_compiler.frontend.convert import cast, to_complex
+from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.math_calls import HANDLERS as REAL_HANDLERS
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Complex,
+    Refusal,
+    as_tuple,
+    boolean,
+    complex_class,
+    integer,
+    leaves,
+    scalar,
+)
+from offload_compiler.ir import types
+from offload_compiler.ir.types import F32, F64, FLOAT, INT, WEAK_BOOL
+
+_ZERO = integer(0)
+_LARGEST_UNROLLED_POWER = 100
+_FUNCTIONS = ("sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+_INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+
+
+def _common(frame: Frame, values: Sequence[AnyValue]) -> list[Complex]:
+    """The values, in the complex type that NumPy gives them together."""
+    examples = []
+    for value in values:
+        type = (
+            leaves(value)[0].type
+            if isinstance(value, Complex)
+            else scalar(value, "an operand").type
+        )
+        if not type.weak:
+            examples.append(
+                np.dtype(complex_class(value)) if isinstance(value, Complex) else type.dtype
+            )
+    part = FLOAT if not examples else F32 if np.result_type(*examples, 1j) == np.complex64 else F64
+    return [to_complex(frame, value, part) for value in values]
+
+
+def _library(frame: Frame, name: str, numbers: Sequence[Complex], *more: AnyValue) -> Complex:
+    part = numbers[0].items[0].type
+    plain = [frame.builder.cast(leaf, types.plain(part)) for z in numbers for leaf in z.items]
+    real, imaginary = leaves(frame.call_library(f"complex_{name}", *plain, *more))
+    return to_complex(frame, Complex(None, (real, imaginary)), part)
+
+
+def _multiply(frame: Frame, left: Complex, right: Complex) -> Complex:
+    op, (a, b), (c, d) = frame.builder.op, left.items, right.items
+    real = op("sub", op("mul", a, c), op("mul", b, d))
+    return Complex(None, (real, op("add", op("mul", a, d), op("mul", b, c))))
+
+
+def binary(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
+    op, (z, w) = frame.builder.op, _common(frame, [left, right])
+    if name in ("add", "sub"):
+        return Complex(None, (op(name, z.items[0], w.items[0]), op(name, z.items[1], w.items[1])))
+    if name == "mul":
+        return _multiply(frame, z, w)
+    if name == "truediv":
+        return _library(frame, "divide", [z, w], boolean(z.items[0].type.weak))
+    if name != "pow":
+        raise Refusal("complex numbers take only +, -, *, / and **", "use .real or abs()")
+    is_small = isinstance(right, ir.Const) and abs(right.exact) <= _LARGEST_UNROLLED_POWER
+    if not (isinstance(right, ir.Const) and is_small and right.exact == int(right.exact)):
+        return _library(frame, "power", [z, w])
+    one = to_complex(frame, integer(1), z.items[0].type)
+    result = None
+    for place, bit in enumerate(reversed(f"{abs(int(right.exact)):b}")):
+        z = _multiply(frame, z, z) if place else z
+        if bit == "1":
+            result = z if result is None else _multiply(frame, result, z)
+    return result or one if right.exact >= 0 else binary(frame, "truediv", one, result or one)
+
+
+def unary(frame: Frame, name: str, z: Complex) -> AnyValue:
+    if name == "abs":
+        return _real_function(frame, "hypot", *z.items)
+    if name == "invert":
+        raise Refusal("~ does not take a complex number", "use .conjugate()")
+    real, imaginary = (operators.unary(frame, name, part) for part in z.items)
+    return Complex(None, (real, imaginary))
+
+
+def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
+    if name not in ("eq", "ne"):
+        raise Refusal("complex numbers have no order", "compare their .real or abs()")
+    z, w = _common(frame, [left, right])
+    tests = (operators.compare(frame, name, a, b) for a, b in zip(z.items, w.items, strict=True))
+    return frame.builder.op("and" if name == "eq" else "or", *tests)
+
+
+def _real_function(frame: Frame, name: str, *args: ir.Value) -> ir.Value:
+    with frame.unnoted():
+        return scalar(REAL_HANDLERS[f"math.{name}"](frame, *args), "")
+
+
+def part(frame: Frame, val: AnyValue, /, *, position: int) -> AnyValue:
+    if isinstance(val, Complex):
+        return val.items[position]
+    number = scalar(val, "the argument")
+    number = frame.builder.cast(number, INT) if number.type is WEAK_BOOL else number
+    return frame.builder.const(number.type, 0) if position else number
+
+
+def conjugate(frame: Frame, z: AnyValue, /) -> AnyValue:
+    if not isinstance(z, Complex):
+        return scalar(z, "the argument of conjugate()")
+    return Complex(None, (z.items[0], frame.builder.op("neg", z.items[1])))
+
+
+def _construct(
+    frame: Frame, real: AnyValue = _ZERO, imag: AnyValue | None = None, *, type: ir.Type
+) -> AnyValue:
+    if imag is None:
+        return to_complex(frame, real, type)
+    first, second = (cast(frame, scalar(v, "a part of complex()"), type) for v in (real, imag))
+    return Complex(None, (first, second))
+
+
+def _function(frame: Frame, z: AnyValue, /, *, name: str) -> AnyValue:
+    return _library(frame, name, [_as_cmath_takes(frame, z)])
+
+
+def _as_cmath_takes(frame: Frame, z: AnyValue) -> Complex:
+    """Like a `math` function, it keeps the precision of floats, and takes integers as Python's."""
+    is_integer = isinstance(z, ir.Value) and not z.type.is_float
+    return to_complex(frame, z, FLOAT) if is_integer else _common(frame, [z])[0]
+
+
+def _log(frame: Frame, z: AnyValue, base: AnyValue | None = None, /) -> AnyValue:
+    natural = _function(frame, z, name="log")
+    return natural if base is None else binary(frame, "truediv", natural, _log(frame, base))
+
+
+def _phase(frame: Frame, z: AnyValue, /) -> AnyValue:
+    return _real_function(frame, "atan2", *_as_cmath_takes(frame, z).items[::-1])
+
+
+def _polar(frame: Frame, z: AnyValue, /) -> AnyValue:
+    return as_tuple(unary(frame, "abs", _as_cmath_takes(frame, z)), _phase(frame, z))
+
+
+def _rect(frame: Frame, r: AnyValue, phi: AnyValue, /) -> AnyValue:
+    radius, angle = scalar(r, "a radius"), scalar(phi, "an angle")
+    factors = (_real_function(frame, name, angle) for name in ("cos", "sin"))
+    real, imaginary = (operators.binary(frame, "mul", radius, factor) for factor in factors)
+    return _common(frame, [Complex(None, (real, imaginary))])[0]
+
+
+def _classify(frame: Frame, z: AnyValue, /, *, name: str) -> AnyValue:
+    tests = (_real_function(frame, name, part) for part in _as_cmath_takes(frame, z).items)
+    return frame.builder.op("and" if name == "isfinite" else "or", *tests)
+
+
+def _typed(frame: Frame, z: AnyValue, /, *, handler: Handler) -> AnyValue:
+    """A NumPy function never returns a weak number."""
+    if isinstance(z, Complex):
+        z = to_complex(frame, z, types.plain(z.items[0].type))
+    result = handler(frame, z)
+    return cast(frame, result, types.plain(result.type)) if isinstance(result, ir.Value) else result
+
+
+_partial = functools.partial
+_OF_CMATH: dict[str, Handler] = {
+    **{
+        name: _partial(_function, name=name)
+        for name in (*_FUNCTIONS, *(f"a{n}" for n in _INVERSES))
+    },
+    **{name: _partial(_classify, name=name) for name in ("isnan", "isinf", "isfinite")},
+    "log": _log,
+}
+OVERLOADS: dict[str, Handler] = {
+    **{
+        f"numpy.{'arc' + name[1:] if name[0] == 'a' else name}": _partial(_typed, handler=handler)
+        for name, handler in _OF_CMATH.items()
+    },
+    "numpy.square": _partial(_typed, handler=lambda frame, z: _multiply(frame, z, z)),
+}
+"""For functions that have a real form too."""
+HANDLERS: dict[str, Handler] = {
+    **{f"cmath.{name}": handler for name, handler in _OF_CMATH.items()},
+    "cmath.phase": _phase,
+    "cmath.polar": _polar,
+    "cmath.rect": _rect,
+    "builtins.complex": _partial(_construct, type=FLOAT),
+    "numpy.complex64": _partial(_construct, type=F32),
+    "numpy.complex128": _partial(_construct, type=F64),
+    "numpy.real": _partial(part, position=0),
+    "numpy.imag": _partial(part, position=1),
+    "numpy.angle": _partial(_typed, handler=_phase),
+    "numpy.conjugate": _partial(_typed, handler=conjugate),
+}

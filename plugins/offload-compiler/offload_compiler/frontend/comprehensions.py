@@ -1,0 +1,100 @@
+"""List comprehensions and generator expressions: unrolled, or as the loop of what consumes them."""
+
+import ast
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from offload_compiler import ir
+from offload_compiler.frontend import lists, loops, scopes
+from offload_compiler.frontend.assignment import store
+from offload_compiler.frontend.expressions import TRANSLATORS, evaluate, test
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.iteration import iterate
+from offload_compiler.frontend.merge import all_or_any, choose
+from offload_compiler.frontend.values import AnyValue, Refusal, Static
+
+Until = Callable[[AnyValue], ir.Value] | None
+
+
+class _Comprehension(loops.Generator):
+    def __init__(self, frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> None:
+        self._frame, self._node = frame, node
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.NamedExpr | ast.Lambda):
+                what = "a lambda" if isinstance(inner, ast.Lambda) else ":="
+                raise frame.error(
+                    inner, f"{what} cannot be used in a comprehension", "write a loop"
+                )
+
+    @contextmanager
+    def _bound(self, clause: ast.comprehension, item: AnyValue) -> Iterator[None]:
+        frame = self._frame
+        variables, names = dict(frame.variables), frame.local_names
+        frame.local_names = names | set(scopes.assigned([clause.target]))
+        try:
+            store(frame, clause.target, item)
+            yield
+        finally:
+            frame.variables, frame.local_names = variables, names
+
+    def _is_kept(self, clause: ast.comprehension) -> ir.Value:
+        tests = [lambda node=node: test(self._frame, node) for node in clause.ifs]
+        return all_or_any(self._frame, tests, is_and=True)
+
+    def items(self) -> list[AnyValue]:
+        frame, found, rounds = self._frame, [], []
+        for _ in self._rounds(self._node.generators):
+            # The interpreter's notes go by node, and may differ from round to round.
+            element = copy.deepcopy(self._node.elt) if frame.unit.interpreted else self._node.elt
+            found.append(evaluate(frame, element))
+            rounds.append(element)
+        with frame.at(self._node):
+            frame.note(rounds=rounds)
+        return found
+
+    def _rounds(self, clauses: Sequence[ast.comprehension]) -> Iterator[None]:
+        clause, *inner = clauses
+        for item in loops.unrolled(self._frame, iterate(self._frame, clause.iter)):
+            with self._bound(clause, item):
+                if not isinstance(is_kept := self._is_kept(clause), ir.Const):
+                    raise Refusal(
+                        "the length of this list depends on a condition at run time",
+                        "pass the items straight to sum(), min(), max(), any() or all()",
+                    )
+                if is_kept.value:
+                    yield from self._rounds(inner) if inner else [None]
+
+    def fold(self, state: AnyValue, step: loops.Step, until: Until = None) -> AnyValue:
+        frame = self._frame
+        until = until if isinstance(self._node, ast.GeneratorExp) else None
+
+        def run(clauses: Sequence[ast.comprehension], state: AnyValue) -> AnyValue:
+            if not clauses:
+                return step(state, evaluate(frame, self._node.elt))
+
+            def visit(now: AnyValue, item: AnyValue) -> AnyValue:
+                with self._bound(clauses[0], item):
+                    is_kept = self._is_kept(clauses[0])
+                    return choose(frame, is_kept, lambda: run(clauses[1:], now), lambda: now)
+
+            return loops.fold(frame, iterate(frame, clauses[0].iter), state, visit, until)
+
+        return run(self._node.generators, state)
+
+
+def _translate(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> AnyValue:
+    comprehension = _Comprehension(frame, node)
+    if node in frame.consumed:
+        return Static(comprehension)
+    if isinstance(node, ast.GeneratorExp):
+        raise Refusal(
+            "a generator expression cannot be kept",
+            "pass it straight to sum(), min(), max(), any(), all(), tuple() or list()",
+        )
+    return lists.make(frame, comprehension.items())
+
+
+def register() -> None:
+    """Expressions cannot import this, which needs `for` loops and so needs them."""
+    TRANSLATORS.update(dict.fromkeys((ast.ListComp, ast.GeneratorExp), _translate))

@@ -1,0 +1,1 @@
+"""NumPy's arrays as values in a kernel, with no heap."""

@@ -1,0 +1,299 @@
+"""NumPy's functions that make an array, or give one another shape or order."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from offload_compiler import ir
+from offload_compiler.frontend import arrays, lists
+from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.ndarrays import assignment
+from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.values import (
+    NONE,
+    AnyValue,
+    Refusal,
+    Static,
+    Struct,
+    View,
+    as_dtype,
+    as_tuple,
+    boolean,
+    dtype_of,
+    from_python,
+    integer,
+    is_sequence,
+    scalar,
+    shape_of,
+)
+
+_ZERO, _ONE, _LEFT = integer(0), integer(1), Static("left")
+
+
+def _is_none(value: AnyValue) -> bool:
+    return isinstance(value, Static) and value.item is None
+
+
+def _dtype(given: AnyValue, default: Any) -> np.dtype[Any]:
+    return np.dtype(default) if _is_none(given) else as_dtype(given)
+
+
+def _extents(frame: Frame, shape: AnyValue) -> list[ir.Value]:
+    shape = lists.as_it_is_now(frame, shape)
+    items = shape.items if isinstance(shape, Struct) else [shape]
+    if not items:
+        raise Refusal("an array needs at least one axis in a kernel", "use a number")
+    return [arrays.as_index(frame, item, "an extent") for item in items]
+
+
+def on_new_arrays(frame: Frame, name: str, *args: AnyValue) -> AnyValue:
+    """Calls one of our functions, which writes only arrays that nothing else has seen."""
+    writes = frame.unit.writes.copy()
+    result = frame.call_library(f"array.{name}", *args)
+    frame.unit.writes = writes
+    return result
+
+
+def _empty(frame: Frame, shape: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    return arrays.allocate(frame, nd.sizes_of(frame, _extents(frame, shape)), _dtype(dtype, float))
+
+
+def _constant(
+    frame: Frame, shape: AnyValue, dtype: AnyValue = NONE, *, value: AnyValue
+) -> AnyValue:
+    return nd.filled(frame, _extents(frame, shape), value, _dtype(dtype, float))
+
+
+def _full(frame: Frame, shape: AnyValue, fill_value: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    return nd.filled(frame, _extents(frame, shape), fill_value, _dtype(dtype, dtype_of(fill_value)))
+
+
+def _like(
+    frame: Frame,
+    a: AnyValue,
+    *args: AnyValue,
+    dtype: AnyValue = NONE,
+    make: Handler,
+    count: int = 0,
+) -> AnyValue:
+    like = a if isinstance(a, nd.Array) and shape_of(a) else nd.as_array(frame, a)
+    if not count <= len(args) <= count + 1:
+        raise Refusal("wrong number of arguments")
+    kind = _dtype(args[count] if args[count:] else dtype, nd.dtype(like))
+    return make(frame, as_tuple(*shape_of(like)), *args[:count], dtype=Static(kind))
+
+
+def eye(
+    frame: Frame, N: AnyValue, M: AnyValue = NONE, k: AnyValue = _ZERO, dtype: AnyValue = NONE
+) -> View:
+    op, shape = frame.builder.op, _extents(frame, as_tuple(N, N if _is_none(M) else M))
+    shift = arrays.as_index(frame, k, "the diagonal")
+    ones = nd.defer(frame, shape, lambda _, at: op("eq", op("add", at[0], shift), at[1]))
+    return nd.copy(frame, ones, _dtype(dtype, float))
+
+
+def _identity(frame: Frame, n: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    return eye(frame, n, dtype=dtype)
+
+
+def _arange(frame: Frame, *bounds: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    if not 1 <= len(bounds) <= 3:
+        raise Refusal("arange() takes one to three positional arguments")
+    numbers = [scalar(bound, "an argument of arange()") for bound in bounds]
+    if any(number.type.is_float for number in numbers):
+        if len(known := [n.value for n in numbers if isinstance(n, ir.Const)]) < len(numbers):
+            raise Refusal("arange() takes floats only as constants", "scale an arange of integers")
+        values = np.arange(*known, dtype=_dtype(dtype, float))
+        return nd.as_array(frame, as_tuple(*map(from_python, values)), values.dtype)
+    op, whole = frame.builder.op, [arrays.as_index(frame, number) for number in numbers]
+    start, stop, step = [*[_ZERO] * (len(whole) == 1), *whole, _ONE][:3]
+    frame.fail_if(op("eq", step, _ZERO), "ValueError", "the step of arange() cannot be zero")
+    length, kind = (
+        op("max", op("neg", op("floordiv", op("sub", start, stop), step)), _ZERO),
+        _dtype(dtype, int),
+    )
+
+    def term(frame: Frame, at: nd.Indices, start: ir.Value, step: ir.Value) -> AnyValue:
+        op = frame.builder.op
+        return arrays.convert(frame, op("add", start, op("mul", at[0], step)), kind)
+
+    return nd.generate(frame, [length], term, start, step)
+
+
+def _array(frame: Frame, object: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    kind = None if _is_none(dtype) else as_dtype(dtype)
+    made = nd.as_array(frame, object, kind)
+    return made if is_sequence(object) else nd.copy(frame, made, kind)
+
+
+def _asarray(frame: Frame, a: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    if isinstance(a, nd.Array) and _dtype(dtype, nd.dtype(a)) == nd.dtype(a):
+        return a
+    return _astype(frame, a, dtype) if shape_of(a) else _array(frame, a, dtype)
+
+
+def _copy(frame: Frame, a: AnyValue) -> AnyValue:
+    return _array(frame, a)
+
+
+def _astype(frame: Frame, x: AnyValue, dtype: AnyValue) -> AnyValue:
+    kind = as_dtype(dtype)
+    return nd.apply(frame, lambda frame, number: arrays.convert(frame, number, kind), x)
+
+
+def _dense_strides(frame: Frame, shape: nd.Indices, itemsize: int) -> tuple[ir.Value, ...]:
+    strides: list[ir.Value] = [integer(itemsize)]
+    for extent in shape[:0:-1]:
+        strides.insert(0, frame.builder.op("mul", strides[0], extent))
+    return tuple(strides)
+
+
+def _reshape(frame: Frame, a: AnyValue, *shape: AnyValue) -> AnyValue:
+    op, view = frame.builder.op, nd.own_memory(frame, nd.as_array(frame, a))
+    wanted = _extents(frame, shape[0] if len(shape) == 1 else as_tuple(*shape))
+    times = functools.partial(functools.reduce, functools.partial(op, "mul"))
+    free = [
+        n for n, extent in enumerate(wanted) if isinstance(extent, ir.Const) and extent.value < 0
+    ]
+    for axis in free[:1]:
+        others = times([_ONE, *wanted[:axis], *wanted[axis + 1 :]])
+        wanted[axis] = op("floordiv", times(view.shape), others)
+    is_wrong = op("ne", times(view.shape), times(wanted))
+    for extent in wanted:
+        is_wrong = op("or", is_wrong, op("lt", extent, _ZERO))
+    frame.fail_if(
+        is_wrong, "ValueError", "the new shape does not hold the ", times(view.shape), " elements"
+    )
+    is_scattered: ir.Value = boolean(False)
+    dense = _dense_strides(frame, view.shape, view.dtype.itemsize)
+    for extent, stride, tight in zip(view.shape, view.strides, dense, strict=True):
+        is_scattered = op(
+            "or", is_scattered, op("and", op("gt", extent, _ONE), op("ne", stride, tight))
+        )
+    problem = "a kernel reshapes only contiguous arrays; call .copy() first"
+    frame.fail_if(is_scattered, "ValueError", problem)
+    return replace(
+        view, shape=tuple(wanted), strides=_dense_strides(frame, wanted, view.dtype.itemsize)
+    )
+
+
+def _ravel(frame: Frame, a: AnyValue) -> AnyValue:
+    return _reshape(frame, a, integer(-1))
+
+
+def _flatten(frame: Frame, a: AnyValue) -> AnyValue:
+    return _ravel(frame, _copy(frame, a))
+
+
+def transpose(frame: Frame, a: AnyValue) -> AnyValue:
+    if isinstance(a, View):
+        return replace(a, shape=a.shape[::-1], strides=a.strides[::-1])
+    array = nd.as_array(frame, a)
+    return nd.generate(
+        frame, shape_of(array)[::-1], lambda f, at, x: nd.element(f, x, at[::-1]), array
+    )
+
+
+def _fill(frame: Frame, a: nd.Array, value: AnyValue, /) -> AnyValue:
+    dtype_of(value)
+    assignment.assign(frame, nd.own_memory(frame, a), value)
+    return NONE
+
+
+def _line(frame: Frame, a: AnyValue, name: str) -> nd.Array:
+    array = nd.as_array(frame, a)
+    if len(shape_of(array)) != 1 or (nd.dtype(array).kind == "c" and name != "cumsum"):
+        raise Refusal(f"{name}() takes one axis of real numbers in a kernel", "loop over the rows")
+    return array
+
+
+def _sort(frame: Frame, a: AnyValue) -> AnyValue:
+    values = nd.copy(frame, _line(frame, a, "sort"))
+    on_new_arrays(frame, "sort", values)
+    return values
+
+
+def _sort_in_place(frame: Frame, a: AnyValue) -> AnyValue:
+    return frame.call_library("array.sort", nd.own_memory(frame, _line(frame, a, "sort")))
+
+
+def _cumsum(frame: Frame, a: AnyValue) -> AnyValue:
+    line = _line(frame, a, "cumsum")
+    values = nd.copy(frame, line, np.zeros(0, nd.dtype(line)).cumsum().dtype)
+    on_new_arrays(frame, "cumsum", values)
+    return values
+
+
+def _for_each_number(frame: Frame, x: AnyValue, name: str, *more: AnyValue) -> AnyValue:
+    def formula(frame: Frame, at: nd.Indices, x: AnyValue, *more: AnyValue) -> AnyValue:
+        return frame.call_library(
+            f"array.{name}", scalar(nd.element(frame, x, at), "a value"), *more
+        )
+
+    x = nd.operand(frame, x)
+    return (
+        nd.generate(frame, shape_of(x), formula, x, *more)
+        if shape_of(x)
+        else formula(frame, [], x, *more)
+    )
+
+
+def _searchsorted(frame: Frame, a: AnyValue, v: AnyValue, side: AnyValue = _LEFT) -> AnyValue:
+    if not (isinstance(side, Static) and side.item in ("left", "right")):
+        raise Refusal('the side is "left" or "right"')
+    values = nd.in_memory(frame, _line(frame, a, "searchsorted"))
+    if isinstance(v, ir.Value):  # NumPy makes an array of it, so it is not weak
+        v = arrays.convert(frame, v, v.type.dtype)
+    return _for_each_number(frame, v, "searchsorted", values, boolean(side.item == "right"))
+
+
+def _interp(
+    frame: Frame,
+    x: AnyValue,
+    xp: AnyValue,
+    fp: AnyValue,
+    left: AnyValue = NONE,
+    right: AnyValue = NONE,
+) -> AnyValue:
+    points, values = (nd.in_memory(frame, _line(frame, each, "interp")) for each in (xp, fp))
+    length = nd.require_equal(frame, *points.shape, *values.shape)
+    frame.fail_if(frame.builder.op("eq", length, _ZERO), "ValueError", "interp() has no points")
+    ends = (
+        arrays.load(frame, values, [integer(at)]) if _is_none(end) else scalar(end, "an end")
+        for end, at in ((left, 0), (right, -1))
+    )
+    beyond = (arrays.convert(frame, end, np.dtype(float)) for end in ends)
+    return _for_each_number(frame, x, "interp", points, values, *beyond)
+
+
+_partial = functools.partial
+_FILLED: dict[str, Handler] = {
+    "empty": _empty,
+    "zeros": _partial(_constant, value=_ZERO),
+    "ones": _partial(_constant, value=_ONE),
+}
+_FUNCTIONS: dict[str, Handler] = {
+    **_FILLED,
+    **{f"{name}_like": _partial(_like, make=make) for name, make in _FILLED.items()},
+    "full": _full,
+    "full_like": _partial(_like, make=_full, count=1),
+    "eye": eye,
+    "identity": _identity,
+    "arange": _arange,
+    "array": _array,
+    "asarray": _asarray,
+    "copy": _copy,
+    "astype": _astype,
+    "reshape": _reshape,
+    "ravel": _ravel,
+    "transpose": transpose,
+    "sort": _sort,
+    "cumsum": _cumsum,
+    "searchsorted": _searchsorted,
+    "interp": _interp,
+}
+HANDLERS = {f"numpy.{name}": handler for name, handler in _FUNCTIONS.items()}
+METHODS: dict[str, Handler] = {"fill": _fill, "flatten": _flatten, "sort": _sort_in_place}
+"""Those that no function of NumPy stands for."""

@@ -1,0 +1,293 @@
+"""Expressions on arrays.
+
+A small one whose shape is known at compile time is computed at once, into a private array. Any
+other is an `Elementwise`, which is fused into the loop of what consumes it, and so must be consumed
+before anything writes what it reads.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload_compiler import ir
+from offload_compiler.frontend import arrays, classes, lists, loops
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.merge import is_same
+from offload_compiler.frontend.values import (
+    NONE,
+    AnyValue,
+    Complex,
+    Elementwise,
+    Formula,
+    Refusal,
+    Selection,
+    Struct,
+    View,
+    as_tuple,
+    describe,
+    dtype_of,
+    integer,
+    is_sequence,
+    scalar,
+    shape_of,
+    unusable,
+)
+from offload_compiler.ir.types import CONSTANT, INT
+
+SHORT_AXIS = 16
+"""Code is specialised on an argument's extent of up to this, if an expression runs along it."""
+MOST_COMPUTED_AT_ONCE = 256
+
+Indices = Sequence[ir.Value]
+Array = View | Elementwise
+
+
+def is_array(value: AnyValue) -> bool:
+    return bool(shape_of(value)) or isinstance(value, Selection)
+
+
+def dtype(array: Array) -> np.dtype[Any]:
+    return array.dtype if isinstance(array, View) else array.kind.dtype
+
+
+def known_sizes(shape: Indices) -> list[int] | None:
+    sizes = [extent.value for extent in shape if isinstance(extent, ir.Const)]
+    return sizes if len(sizes) == len(shape) else None
+
+
+def sizes_of(frame: Frame, shape: Indices) -> list[int]:
+    """For an array that needs memory."""
+    frame.want_constants(*shape)
+    if (sizes := known_sizes(shape)) is None:
+        raise Refusal(
+            "a new array needs a shape that is known at compile time, or is that of an argument",
+            "give it the greatest length that it can have, and use a slice of it",
+        )
+    if min(sizes, default=0) < 0:
+        raise Refusal(f"an array cannot have the shape {tuple(sizes)}")
+    return sizes
+
+
+def over(
+    frame: Frame,
+    shape: Indices,
+    state: AnyValue,
+    step: Callable[[AnyValue, Indices], AnyValue],
+    outer: Indices = (),
+) -> AnyValue:
+    """Folds over the indices of a shape, in C's order."""
+    if not shape:
+        return step(state, outer)
+
+    def inner(now: AnyValue, index: AnyValue) -> AnyValue:
+        return over(frame, shape[1:], now, step, [*outer, scalar(index, "")])
+
+    return loops.fold(frame, loops.counted(shape[0], lambda at: at), state, inner)
+
+
+def for_each(frame: Frame, shape: Indices, act: Callable[[Indices], None]) -> None:
+    def step(state: AnyValue, indices: Indices) -> AnyValue:
+        act(indices)
+        return state
+
+    over(frame, shape, NONE, step)
+
+
+def element(frame: Frame, value: AnyValue, indices: Indices) -> AnyValue:
+    """With broadcasting. The indices must be in bounds."""
+    if not (shape := shape_of(value)):
+        return value
+    pairs = zip(shape, indices[len(indices) - len(shape) :], strict=True)
+    own = [integer(0) if _is_one(extent) else index for extent, index in pairs]
+    if isinstance(value, Elementwise):
+        with frame.unnoted():
+            return value.kind.element(frame, own, *value.items[1:])
+    assert isinstance(value, View)
+    with frame.unchecked():
+        return arrays.load(frame, value, own)
+
+
+def _is_one(extent: ir.Value) -> bool:
+    return isinstance(extent, ir.Const) and extent.value == 1
+
+
+def views_in(value: AnyValue, is_regular: bool = True) -> Iterator[tuple[View, bool]]:
+    """What it reads, and whether each element only reads its own place in that."""
+    if isinstance(value, View):
+        yield value, is_regular
+    elif isinstance(value, Elementwise):
+        for operand in value.items[1:]:
+            yield from views_in(operand, is_regular and value.kind.is_regular)
+
+
+def check_current(frame: Frame, value: AnyValue) -> None:
+    if isinstance(value, Selection):
+        for part in value.items:
+            check_current(frame, part)
+    written = value.kind.writes if isinstance(value, Elementwise) else ()
+    frame.unit.expression_uses += bool(written)
+    if any(frame.unit.writes[space] != count for space, count in written):
+        frame.want_constants(*shape_of(value), up_to=MOST_COMPUTED_AT_ONCE)
+        raise Refusal(
+            "this array expression has no memory, and what it reads may have been written since",
+            "use it before any store, or write it again here, or loop over its indices",
+        )
+
+
+def defer(
+    frame: Frame,
+    shape: Indices,
+    formula: Callable[..., AnyValue],
+    *operands: AnyValue,
+    is_regular: bool = False,
+) -> Elementwise:
+    """The array whose elements are `formula(frame, indices, *operands)`."""
+    with frame.dry_run(), frame.unnoted():
+        result = dtype_of(formula(frame, [ir.Value(INT) for _ in shape], *operands))
+    spaces = {view.base.type for operand in operands for view, _ in views_in(operand)} - {CONSTANT}
+    writes = tuple((space, frame.unit.writes[space]) for space in sorted(spaces, key=repr))
+
+    def typed(frame: Frame, *arguments: Any) -> AnyValue:
+        return arrays.convert(frame, formula(frame, *arguments), result)
+
+    return Elementwise(Formula(typed, result, writes, is_regular), (as_tuple(*shape), *operands))
+
+
+def is_small(frame: Frame, shape: Indices) -> bool:
+    frame.want_constants(*shape, up_to=SHORT_AXIS)
+    sizes = known_sizes(shape)
+    return sizes is not None and math.prod(sizes) <= MOST_COMPUTED_AT_ONCE
+
+
+def generate(
+    frame: Frame, shape: Indices, formula: Callable[..., AnyValue], *operands: AnyValue
+) -> Array:
+    return computed_if_small(frame, defer(frame, shape, formula, *operands))
+
+
+def computed_if_small(frame: Frame, array: Elementwise) -> Array:
+    return copy(frame, array) if is_small(frame, shape_of(array)) else array
+
+
+def filled(frame: Frame, shape: Indices, value: AnyValue, kind: np.dtype[Any]) -> View:
+    """A new private array, with a value that is broadcast over it."""
+    made = arrays.allocate(frame, sizes_of(frame, shape), kind)
+    for_each(frame, shape, lambda at: arrays.initialise(frame, made, at, element(frame, value, at)))
+    return made
+
+
+def copy(frame: Frame, array: Array, kind: np.dtype[Any] | None = None) -> View:
+    return filled(frame, shape_of(array), array, dtype(array) if kind is None else kind)
+
+
+def in_memory(frame: Frame, array: Array) -> View:
+    return array if isinstance(array, View) else copy(frame, array)
+
+
+def own_memory(frame: Frame, array: Array) -> View:
+    """For changing it, or taking a view of it."""
+    if not isinstance(array, View):
+        frame.want_constants(*shape_of(array), up_to=MOST_COMPUTED_AT_ONCE)
+        raise Refusal(
+            "this array expression has no memory, so it cannot be changed or sliced",
+            "call its .copy(), or assign it to a slice of an argument or of np.empty()",
+        )
+    return array
+
+
+def as_array(frame: Frame, value: AnyValue, kind: np.dtype[Any] | None = None) -> Array:
+    """An array as it is, or a new one of nested sequences. `kind` is only for those."""
+    check_current(frame, value)
+    if isinstance(value, View | Elementwise) and shape_of(value) and not dtype(value).names:
+        return value
+    if not is_sequence(value):
+        raise unusable(value, f"this takes an array of numbers, not {describe(value)}")
+    sizes, items = _flatten(frame, value)
+    if kind is None:
+        kinds = [
+            dtype(item) if isinstance(item, Array) else dtype_of(item) for item in items.values()
+        ]
+        kind = np.result_type(*kinds) if kinds else np.dtype(float)
+    made = arrays.allocate(frame, sizes, kind)
+
+    def put(place: tuple[int, ...], item: AnyValue, rest: Indices) -> None:
+        arrays.initialise(frame, made, [*map(integer, place), *rest], element(frame, item, rest))
+
+    for place, item in items.items():
+        for_each(frame, shape_of(item), functools.partial(put, place, item))
+    return made
+
+
+def _flatten(frame: Frame, value: AnyValue) -> tuple[list[int], dict[tuple[int, ...], AnyValue]]:
+    """The shape of nested sequences, and the number or the array at each place."""
+    if not (isinstance(value := lists.as_it_is_now(frame, value), Struct) and is_sequence(value)):
+        check_current(frame, value)
+        return sizes_of(frame, shape_of(value)), {(): value}
+    classes.refuse_own(frame, value.kind, "__len__", "__getitem__", cure="pass a tuple")
+    rows = [_flatten(frame, item) for item in classes.items_of(frame, value)]
+    if any(sizes != rows[0][0] for sizes, _ in rows):
+        raise Refusal("these rows differ in length, so they make no array")
+    items = {(n, *place): item for n, (_, row) in enumerate(rows) for place, item in row.items()}
+    return [len(rows), *(rows[0][0] if rows else ())], items
+
+
+def operand(frame: Frame, value: AnyValue) -> AnyValue:
+    """A number, or an array."""
+    if isinstance(value, View) and not value.shape:
+        return arrays.read(frame, value)
+    return value if isinstance(value, ir.Value | Complex) else as_array(frame, value)
+
+
+def require_equal(frame: Frame, first: ir.Value, second: ir.Value) -> ir.Value:
+    """Of two extents. Returns the one that is known at compile time, if any."""
+    if is_same(first, second):
+        return first
+    frame.want_constants(first, second, up_to=SHORT_AXIS)
+    if isinstance(first, ir.Const) and isinstance(second, ir.Const):
+        raise Refusal(
+            f"the arrays do not match: their lengths are {first.value} and {second.value}"
+        )
+    message = ("the arrays do not match: their lengths are ", first, " and ", second)
+    cure = "; an axis is broadcast only if the compiler knows that its length is 1"
+    frame.fail_if(frame.builder.op("ne", first, second), "ValueError", *message, cure)
+    return second if isinstance(second, ir.Const) else first
+
+
+def broadcast(frame: Frame, *shapes: Indices) -> list[ir.Value]:
+    result: list[ir.Value] = []
+    for axis in range(-max(map(len, shapes)), 0):
+        extents = [s[axis] for s in shapes if len(s) >= -axis and not _is_one(s[axis])]
+        result.append(
+            functools.reduce(functools.partial(require_equal, frame), extents or [integer(1)])
+        )
+    return result
+
+
+def apply(frame: Frame, function: Callable[..., AnyValue], *values: AnyValue) -> AnyValue:
+    """`function(frame, *numbers)` for each element."""
+
+    def formula(frame: Frame, indices: Indices, *operands: AnyValue) -> AnyValue:
+        return function(frame, *(element(frame, each, indices) for each in operands))
+
+    if masks := [value.items[0] for value in values if isinstance(value, Selection)]:
+        # Never computed at once, since it may fail on the elements that are not selected.
+        whole = [_unselected(frame, value, masks[0]) for value in values]
+        return Selection(items=(masks[0], defer(frame, shape_of(masks[0]), formula, *whole)))
+    operands = [operand(frame, value) for value in values]
+    shape = broadcast(frame, *map(shape_of, operands))
+    return computed_if_small(frame, defer(frame, shape, formula, *operands, is_regular=True))
+
+
+def _unselected(frame: Frame, value: AnyValue, mask: AnyValue) -> AnyValue:
+    if isinstance(value, ir.Value | Complex):
+        return value
+    if not (isinstance(value, Selection) and value.items[0] is mask):
+        raise Refusal(
+            "a selection by a mask combines only with numbers",
+            "combine the arrays first, and select from the result",
+        )
+    check_current(frame, value)
+    return value.items[1]

@@ -1,0 +1,117 @@
+"""NumPy's functions that need more than one pass over an array, in the kernel language."""
+
+from typing import Any
+
+import numpy as np
+
+
+def cumsum(values: Any) -> None:
+    for k in range(1, len(values)):
+        values[k] += values[k - 1]
+
+
+def _is_before(a: Any, b: Any) -> Any:
+    """With nan last."""
+    return a < b or (b != b and a == a)
+
+
+def _sift(values: Any, parent: int, end: int) -> None:
+    while (child := 2 * parent + 1) < end:
+        if child + 1 < end and _is_before(values[child], values[child + 1]):
+            child += 1
+        if not _is_before(values[parent], values[child]):
+            break
+        values[parent], values[child] = values[child], values[parent]
+        parent = child
+
+
+def sort(values: Any) -> None:
+    """Heapsort, which needs no memory."""
+    for parent in range(len(values) // 2 - 1, -1, -1):
+        _sift(values, parent, len(values))
+    for end in range(len(values) - 1, 0, -1):
+        values[0], values[end] = values[end], values[0]
+        _sift(values, 0, end)
+
+
+def searchsorted(wanted: Any, values: Any, is_right: bool) -> Any:
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        if (
+            not _is_before(wanted, values[middle])
+            if is_right
+            else _is_before(values[middle], wanted)
+        ):
+            low = middle + 1
+        else:
+            high = middle
+    return np.int64(low)
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
+    x = np.float64(x)
+    if x != x or x < xp[0] or x > xp[-1]:
+        return x if x != x else np.float64(left if x < xp[0] else right)
+    k = searchsorted(x, xp, True) - 1
+    if k == len(xp) - 1:
+        return np.float64(fp[k])
+    slope = (np.float64(fp[k + 1]) - fp[k]) / (np.float64(xp[k + 1]) - xp[k])
+    between = slope * (x - xp[k]) + fp[k]
+    return np.float64(fp[k]) if between != between and x == xp[k] else between
+
+
+def _size(x: Any) -> Any:
+    return abs(x.real) + abs(x.imag)
+
+
+def _exchange(matrix: Any, first: int, second: int, start: int, is_wanted: Any) -> None:
+    """By selection, so that every index stays a constant, and the matrix in registers."""
+    for k in range(start, matrix.shape[1]):
+        upper, lower = matrix[first, k], matrix[second, k]
+        matrix[first, k], matrix[second, k] = (lower, upper) if is_wanted else (upper, lower)
+
+
+def eliminate(a: Any, b: Any) -> tuple[Any, Any]:
+    """Gauss's method with partial pivoting: `b` becomes the solution, and `a` is spoilt.
+
+    Returns the determinant, and whether a pivot was zero.
+    """
+    determinant, is_singular = a.dtype.type(1), False
+    for column in range(len(a)):
+        for row in range(column + 1, len(a)):
+            is_larger = _size(a[row, column]) > _size(a[column, column])
+            _exchange(a, column, row, column, is_larger)
+            _exchange(b, column, row, 0, is_larger)
+            determinant = -determinant if is_larger else determinant
+        pivot = a[column, column]
+        determinant, is_singular = determinant * pivot, is_singular or pivot == 0
+        a[column, column] = inverse = 1 / pivot if pivot != 0 else pivot
+        for row in range(column + 1, len(a)):
+            factor = a[row, column] * inverse
+            for k in range(column + 1, len(a)):
+                a[row, k] -= factor * a[column, k]
+            for k in range(b.shape[1]):
+                b[row, k] -= factor * b[column, k]
+    for row in range(len(a) - 1, -1, -1):
+        for k in range(b.shape[1]):
+            rest = b[row, k]
+            for column in range(row + 1, len(a)):
+                rest -= a[row, column] * b[column, k]
+            b[row, k] = rest * a[row, row]
+    return determinant, is_singular
+
+
+def cholesky(a: Any) -> Any:
+    """In place. Returns whether the matrix is not positive definite."""
+    has_failed = False
+    for column in range(len(a)):
+        for row in range(column, len(a)):
+            for k in range(column):
+                a[row, column] -= a[row, k] * a[column, k].conjugate()
+        square = a[column, column].real
+        has_failed = has_failed or not square > 0
+        a[column, column] = root = np.sqrt(square)
+        for row in range(column + 1, len(a)):
+            a[row, column], a[column, row] = a[row, column] / root, 0
+    return has_failed
