@@ -188,6 +188,11 @@ def test_a_launcher_from_outside_works_in_compiled_code():
         assert step(-torch.ones(4)).tolist() == [4] * 4
 
 
+def test_compiled_code_breaks_its_graph_at_a_reduction():
+    compiled = torch.compile(lambda x: ol.sum(x * 2, axis=0) + ol.sort(x[0]), backend="eager")
+    assert (compiled(torch.ones(300, 300)) == 601).all()
+
+
 class Sine(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):

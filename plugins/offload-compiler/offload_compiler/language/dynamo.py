@@ -3,15 +3,30 @@
 These few functions are all of offload that it reads before it reaches the adapter's operators.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from offload.launch.launcher import Launcher
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def is_tracing() -> bool:
     return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+def untraced(function: Callable[P, T]) -> Callable[P, T]:
+    """Compiled code breaks its graph, and runs the function as it is."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        chosen = sys.modules["torch"].compiler.disable(function) if is_tracing() else function
+        return chosen(*args, **kwargs)
+
+    return run
 
 
 def call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:

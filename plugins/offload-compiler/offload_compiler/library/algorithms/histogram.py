@@ -6,6 +6,7 @@ import numpy as np
 
 from offload.runtime.places import Place
 from offload.runtime.platform import adopt
+from offload_compiler.language.dynamo import untraced
 from offload_compiler.language.intrinsics import atomic_add, global_id
 from offload_compiler.language.kernel import kernel
 from offload_compiler.library.algorithms import reduce
@@ -119,6 +120,7 @@ def _find_edges(job: Job, data: Data, bins: Any, range: Any) -> tuple[np.ndarray
     return edges, is_even
 
 
+@untraced
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, weights: Any = None, *, on: Place = None
 ) -> tuple[Any, Any]:

@@ -48,10 +48,10 @@ class Job:
         else:
             check_place(on)
             place = _find(on if isinstance(on, str) else tuple(on), sessions.current())
-        self.device = place.device if isinstance(place, Queue) else place
+        self.device = place if type(place) is Device else place.device  # type: ignore[union-attr]
         self.threads = _threads(self.device)
         """0 unless it is the host."""
-        if isinstance(place, Queue) and not self._returns_arrays:
+        if type(place) is Queue and not self._returns_arrays:
             place.synchronize()  # it may be writing the inputs, and they are about to be read
             place = self.device if self.threads else place
         self.place = place
@@ -64,6 +64,9 @@ class Job:
     def take(self, given: Any, kinds: str = REAL) -> Data:
         """An input, where the kernels can use it."""
         data = given if type(given) is np.ndarray else adopt(given)
+        is_plain = type(data) is np.ndarray and data.dtype.kind in kinds and data.dtype.isnative
+        if is_plain and self.is_direct:
+            return data
         if data is None and isinstance(given, Sequence | int | float | complex | np.generic):
             try:
                 data = np.asarray(given)
@@ -93,6 +96,8 @@ class Job:
     def axes(self, axis: Axis, shape: tuple[int, ...], *, several: bool = False) -> tuple[int, ...]:
         if axis is None:
             return tuple(range(len(shape)))
+        if type(axis) is int and -len(shape) <= axis < len(shape):
+            return (axis % len(shape),)
         try:
             if isinstance(axis, bool) or not (several or isinstance(axis, int | np.integer)):
                 raise TypeError("it must be one integer")
@@ -149,6 +154,8 @@ class Job:
     def give(self, data: Data) -> Any:
         """A result, as the kind of array that the caller gave."""
         like = self._like
+        if type(like) is type(data):
+            return data
         if not self._returns_arrays:
             data = fetch(data)
         elif not isinstance(data, Array):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.places import Place
+from offload_compiler.language.dynamo import untraced
 from offload_compiler.library.algorithms import blocks, segments
 from offload_compiler.library.algorithms.folds import Fold, fold_columns, fold_segments
 from offload_compiler.library.algorithms.inference import closed_type
@@ -99,6 +100,7 @@ def _convert(job: Job, name: str, value: Any, dtype: np.dtype[Any]) -> Any:
     raise job.refuse(f"takes as {name} a number that {dtype} can hold, not {value!r}")
 
 
+@untraced
 def sum(array: Any, *, axis: Axis = None, offsets: Any = None, on: Place = None) -> Any:
     """The sum, of the type that `np.sum` gives: of all elements, along axes or by segments."""
     job = Job("ol.sum", array, on)
@@ -130,6 +132,7 @@ def _extreme(job: Job, array: Any, axis: Axis, offsets: Any, initial: Any, op: n
     return _fold(job, data, axis, offsets, fold, initial, data.dtype)
 
 
+@untraced
 def min(
     array: Any, *, axis: Axis = None, offsets: Any = None, initial: Any = None, on: Place = None
 ) -> Any:
@@ -137,6 +140,7 @@ def min(
     return _extreme(Job("ol.min", array, on), array, axis, offsets, initial, np.minimum)
 
 
+@untraced
 def max(
     array: Any, *, axis: Axis = None, offsets: Any = None, initial: Any = None, on: Place = None
 ) -> Any:
@@ -156,6 +160,7 @@ def _find(job: Job, array: Any, axis: int | None, offsets: Any, empty: Any, op: 
     return _fold(job, data, axis, offsets, fold, empty, data.dtype)
 
 
+@untraced
 def argmin(
     array: Any,
     *,
@@ -168,6 +173,7 @@ def argmin(
     return _find(Job("ol.argmin", array, on), array, axis, offsets, empty, _first_least)
 
 
+@untraced
 def argmax(
     array: Any,
     *,
@@ -180,6 +186,7 @@ def argmax(
     return _find(Job("ol.argmax", array, on), array, axis, offsets, empty, _first_greatest)
 
 
+@untraced
 def reduce(
     op: Callable[[Any, Any], Any],
     a: Any,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.places import Place
+from offload_compiler.language.dynamo import untraced
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
 from offload_compiler.library.algorithms import segments
@@ -82,6 +83,7 @@ def _scan(job: Job, data: Data, axis: int | None, offsets: Any, fold: Fold, dtyp
     return job.give(out)
 
 
+@untraced
 def scan(
     op: Callable[[Any, Any], Any],
     a: Any,
@@ -97,6 +99,7 @@ def scan(
     return _scan(job, data, axis, offsets, Fold(op, dtype.type), dtype)
 
 
+@untraced
 def cumsum(array: Any, *, axis: int | None = None, offsets: Any = None, on: Place = None) -> Any:
     """The running sums, as `np.cumsum` gives them. With no axis, the result is flat."""
     job = Job("ol.cumsum", array, on)

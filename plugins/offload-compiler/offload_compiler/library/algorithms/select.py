@@ -6,6 +6,7 @@ import numpy as np
 
 from offload.runtime.places import Place
 from offload_compiler.language.bits import popcount, trailing_zeros
+from offload_compiler.language.dynamo import untraced
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
 from offload_compiler.library.algorithms.blocks import cumsum_into
@@ -100,6 +101,7 @@ def _select(job: Job, mask: Data, data: Data | None) -> Data:
     return out
 
 
+@untraced
 def compress(mask: Any, a: Any, *, axis: int | None = None, on: Place = None) -> Any:
     """The elements of `a` where `mask` is true, flat; or with `axis`, those slices along it."""
     job = Job("ol.compress", a, on)
@@ -123,6 +125,7 @@ def compress(mask: Any, a: Any, *, axis: int | None = None, on: Place = None) ->
     return job.give(out)
 
 
+@untraced
 def nonzero(mask: Any, *, on: Place = None) -> tuple[Any, ...]:
     """The indices where `mask` is true, as `np.nonzero` gives them: an array for each axis."""
     job = Job("ol.nonzero", mask, on)

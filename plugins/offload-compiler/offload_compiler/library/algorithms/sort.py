@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.places import Place
+from offload_compiler.language.dynamo import untraced
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
 from offload_compiler.library.algorithms import host_sort, segments
@@ -93,6 +94,7 @@ def _take_keys(job: Job, keys: Any) -> Data:
     return data
 
 
+@untraced
 def argsort(a: Any, *, offsets: Any = None, on: Place = None) -> Any:
     """The indices that sort `a` stably, nan last. They count from the start of their segment."""
     job = Job("ol.argsort", a, on)
@@ -106,6 +108,7 @@ def argsort(a: Any, *, offsets: Any = None, on: Place = None) -> Any:
     return job.give(order)
 
 
+@untraced
 def sort(keys: Any, values: Any = None, *, offsets: Any = None, on: Place = None) -> Any:
     """The keys in rising order, nan last, as a new array; with `values`, both in that order.
 

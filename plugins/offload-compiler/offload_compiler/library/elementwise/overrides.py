@@ -21,7 +21,10 @@ class _StandIn:
 
 
 def overrides(value: Any) -> bool:
-    """A plain array that DLPack can reach is ours to compute with, as CuPy's is."""
+    """A plain array that DLPack can reach is ours to compute with, as CuPy's is.
+
+    Awkward's arrays export DLPack too, but have a layout around their numbers.
+    """
     kind = type(value)
     if isinstance(value, np.ndarray) or getattr(kind, "__array_ufunc__", None) is None:
         return False
