@@ -19,7 +19,7 @@ _HOST_OPTIONS = [{}, {}, {}, {}, {"lanes": 1}, *NATIVE_WIDTHS[:2]]
 
 def check(seed, on="host"):
     """Returns whether the kernel ran to its end. Raises on a mismatch."""
-    case = generate(seed, 2 + seed % 6)
+    case = generate(seed, 1 + seed % 5)
     try:
         try:
             expected = oracle.run(case.source, case.shape, case.group, case.arguments)
@@ -29,7 +29,7 @@ def check(seed, on="host"):
         actual = case.arguments(function.__globals__)
         kernel = ol.kernel(
             function,
-            checked=expected is None or seed % 5 > 0,
+            checked=expected is None or seed % 6 > 0,
             math="strict" if case.has_floats else "default",
             options={"host": _HOST_OPTIONS[seed % len(_HOST_OPTIONS)]},
         )

@@ -1,5 +1,7 @@
 """Statements. Names tell what a variable may be: v is assigned again, c and j are indices."""
 
+import numpy as np
+
 from plain_python.expressions import (
     WIDTH,
     Expression,
@@ -187,6 +189,13 @@ class Body(Expressions):
         if self.chance(0.75):
             head, variables = self.pick(forms)
             self.block(head, is_together=is_together, in_loop=True, variables=variables)
+        elif self.chance(0.25):
+            kind = self.pick([np.int8, np.int16, np.int32])
+            self.emit(f"{item} = {spelling(kind)}(-2)")
+            head, last = f"while {item} < {end} - 2:", [f"{item} += 1"]
+            self.block(
+                head, is_together=is_together, in_loop=False, variables={item: kind}, last=last
+            )
         else:
             self.emit(f"{c}, {item} = 0, {end}")
             head, first = self.pick(
