@@ -19,6 +19,7 @@ REFUSED = [
     ("v = [k for k in (1, 2) if k > i]", "depends on a condition", "sum()"),
     ("v = (k for k in x)", "cannot be kept", "sum()"),
     ("v = [0]; v[0] = x", "cannot put a 1-D array", "np.zeros"),
+    ("f = lambda v: n; x[i] = f(n := 2)", "a nested function reads", "statement"),
     ("v = {1: 2}", "a new dict", "NamedTuple"),
     ("ITEMS[0] = 1", "captured list", "list()"),
     ("x[i] = 'a' + 'b'", "str", "text can only be printed"),

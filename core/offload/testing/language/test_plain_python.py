@@ -12,6 +12,7 @@ import offload as ol
 from offload.testing.evaluating import each
 
 TABLE = np.arange(12).reshape(3, 4) ** 2
+LARGE = np.zeros(10**5)
 STEPS = [(-1, 0), (0, 2), (3, 1)]
 MASSES = {11: 0.5, 13: 105.0, 211: 139.5}
 SETTINGS = {"cut": 3, "weights": [2, 4, 8]}
@@ -39,7 +40,7 @@ def types_merge(n):
     return min(total, 4) + narrow % 7 + (n > 2 and 2.5)
 
 
-def captures(n, table=TABLE):
+def captures(n, table=TABLE, unused=LARGE):
     total = table[n % 3, -1] + TABLE[1][n % 4] + SETTINGS["weights"][n % 3] * SETTINGS["cut"]
     for dx, dy in STEPS:
         total += dx * n + dy
@@ -100,6 +101,7 @@ def nested_functions(n):
     before = scaled(1)
     for _ in range(n):
         factor += 1
+    before += sum(scaled(factor) for factor in range(3))
     return before + twice(scaled, n) + twice(adder(n), 0) + (lambda *parts: sum(parts))(n, 2)
 
 

@@ -33,6 +33,8 @@ def define(
 ) -> AnyValue:
     if getattr(node, "decorator_list", None):
         raise Refusal("a nested function cannot be decorated", "define it outside the kernel")
+    if isinstance(node, ast.Lambda) and any(isinstance(n, ast.NamedExpr) for n in ast.walk(node)):
+        raise Refusal(":= cannot be used in a lambda or a case's guard", "use an if statement")
     arguments = node.args
     positional = [*arguments.posonlyargs, *arguments.args]
     written = [
@@ -72,10 +74,11 @@ def on_read(frame: Frame, value: AnyValue, around: tuple[ast.AST, ...] = ()) -> 
         definition = closure.kind.definition
         if definition in around:
             return Static(Recursion(getattr(definition, "name", "a lambda")))
-        names = sorted(closure.kind.cells & frame.variables.keys())
+        seen = {**frame.variables, **frame.hidden}
+        bindings = {n: binding for n in sorted(closure.kind.cells) if (binding := seen.get(n))}
         inside = (*around, definition)
         return _with_cells(
-            closure, {n: on_read(frame, frame.variables[n].value, inside) for n in names}
+            closure, {n: on_read(frame, b.value, inside) for n, b in bindings.items()}
         )
 
     return _with_own(frame, value, close)

@@ -30,13 +30,14 @@ class _Comprehension(loops.Generator):
     @contextmanager
     def _bound(self, clause: ast.comprehension, item: AnyValue) -> Iterator[None]:
         frame = self._frame
-        variables, names = dict(frame.variables), frame.local_names
-        frame.local_names = names | set(scopes.assigned([clause.target]))
+        variables, names, hidden = dict(frame.variables), frame.local_names, frame.hidden
+        own = {name: variables.get(name) for name in scopes.assigned([clause.target])}
+        frame.local_names, frame.hidden = names | own.keys(), {**own, **hidden}
         try:
             store(frame, clause.target, item)
             yield
         finally:
-            frame.variables, frame.local_names = variables, names
+            frame.variables, frame.local_names, frame.hidden = variables, names, hidden
 
     def _is_kept(self, clause: ast.comprehension) -> ir.Value:
         tests = [lambda node=node: test(self._frame, node) for node in clause.ifs]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import calls, classes, closures, dispatch, lists, members
+from offload_compiler.frontend import calls, classes, closures, dispatch, lists, members, scopes
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
@@ -26,6 +26,7 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.language.captures import builtin_name
+from offload_compiler.language.freezing import Unreadable
 
 BINARY_NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -115,7 +116,8 @@ def captured(frame: Frame, node: ast.expr) -> AnyValue | None:
         return None
     item = frame.scope.values[chain]
     is_other_array = hasattr(item, "__dlpack__") and not isinstance(item, type)
-    if is_other_array and type(item) is not np.ndarray:
+    is_undefined = isinstance(item, Unreadable) and not item.cure
+    if is_undefined or (is_other_array and type(item) is not np.ndarray):
         raise unusable(Static(item), "")
     return from_python(item)
 
@@ -292,6 +294,9 @@ def _conditional(frame: Frame, node: ast.IfExp) -> AnyValue:
 
 def _named(frame: Frame, node: ast.NamedExpr) -> AnyValue:
     value = evaluate(frame, node.value)
+    if frame.defines_functions and node.target.id in scopes.cells(frame.source.body):
+        problem = f":= cannot assign to {node.target.id!r}, which a nested function reads"
+        raise Refusal(problem, "use an assignment statement")
     frame.variables[node.target.id] = Binding(closures.on_store(frame, value), node)
     return value
 

@@ -143,6 +143,8 @@ class Frame:
         self.defines_functions = any(
             isinstance(node, scopes.FUNCTIONS) for part in source.body for node in ast.walk(part)
         )
+        self.hidden: Mapping[str, Binding | None] = {}
+        """The variables whose names a comprehension is using for its own."""
         self.argument_types: tuple[str, ...] = ()
         self.consumed: set[ast.expr] = set()
         """The expressions whose items are taken at once, and so may be generators."""

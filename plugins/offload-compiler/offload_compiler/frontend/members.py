@@ -40,6 +40,7 @@ from offload_compiler.frontend.values import (
 from offload_compiler.ir import types
 from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.classes import is_value_class
+from offload_compiler.language.freezing import Unreadable
 
 _LONGEST_CHAIN_OF_SELECTS = 4
 ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T", "real", "imag")
@@ -79,7 +80,7 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
         holder = value.item.info if isinstance(value.item, Facts) else value.item
         if isinstance(value.item, np.dtype | Facts) and hasattr(holder, name):
             return from_python(getattr(holder, name))
-        is_array = isinstance(holder, np.ndarray) or hasattr(holder, "__dlpack__")
+        is_array = isinstance(holder, np.ndarray | Unreadable) or hasattr(holder, "__dlpack__")
         if not is_array and holder is not None and builtin_name(holder) is None:
             raise Refusal(
                 f"cannot read {name!r} of {describe(value)} here",

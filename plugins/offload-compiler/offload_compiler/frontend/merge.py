@@ -60,7 +60,9 @@ def lifted(values: Sequence[AnyValue]) -> list[AnyValue]:
     first = values[0]
     if any(isinstance(value, Complex) for value in values):
         return [
-            Complex(None, (v, ir.Builder.const(v.type, 0))) if isinstance(v, ir.Value) else v
+            Complex(None, (v, ir.Builder.const(v.type, 0)))
+            if isinstance(v, ir.Value) and v.type is not ir.types.F16
+            else v
             for v in values
         ]
     structs = [

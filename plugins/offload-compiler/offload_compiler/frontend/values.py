@@ -209,7 +209,7 @@ def from_python(item: Any) -> AnyValue:
         data = item.tobytes() or b"\0"
         return dense_view(Table(types.CONSTANT, data, hash(data)), item.dtype, item.shape)
     if isinstance(item, Unreadable):
-        raise Refusal(*item)
+        return Static(item)
     if isinstance(item, tuple) or field_names(type(item)) is not None:
         return Struct(class_of(item), tuple(map(from_python, contents(item))))
     return Static(item)
@@ -355,6 +355,8 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
             cure = f"a kernel does not call {value.kind.__name__}'s {', '.join(ignored)}"
             cure += "; call a method of your own instead"
     elif isinstance(value, Static):
+        if isinstance(value.item, Unreadable):
+            return Refusal(*value.item)
         if isinstance(value.item, np.ndarray) or hasattr(value.item, "__dlpack__"):
             return Refusal("a kernel captures only plain NumPy arrays", "pass it as an argument")
         if isinstance(value.item, list | set | frozenset | dict):
