@@ -79,6 +79,14 @@ def test_core_axes():
         ol.elementwise("(n)->(n)")(lambda v: v[int(v[0] >= 0) :])(b)
 
 
+def test_results_may_be_complex_or_array_expressions():
+    x, matrix = np.arange(6, dtype="f4").reshape(2, 3), np.eye(3, dtype="f4")[::-1] * 2
+    same(ol.elementwise(lambda a: a * 1j + 1)(x), x * 1j + 1)
+    same(ol.elementwise("(m,n),(n)->(m)")(lambda m, v: m @ v)(matrix, x), x @ matrix.T)
+    long = np.ones((2, 1 << 17))
+    same(ol.elementwise("(n)->(n)")(lambda v: v / np.sum(v))(long), long / (1 << 17))
+
+
 def test_it_pickles_by_name_or_whole():
     assert pickle.loads(pickle.dumps(ol.elementwise(math.sqrt)))(4.0) == 2
     local = ol.elementwise(lambda x: x + 1)

@@ -276,18 +276,18 @@ def _handle_of_launch(kernel: Any, on: Any, call: Any, types: Any, *constants: A
     examples = [
         _NUMBERS[letter](1)
         if letter in _NUMBERS
-        else _example(letter, DTYPES.get(dtype), dtype, ndim)
-        for letter, (dtype, ndim) in zip(kinds, types, strict=True)
+        else _example(letter, DTYPES.get(dtype), dtype, shape)
+        for letter, (dtype, shape) in zip(kinds, types, strict=True)
     ]
     written = written_arrays(kernel, rank, group, *_arguments(form, names, examples, constants))
     roles = "".join("w" if any(e is array for array in written) else "r" for e in examples)
     return f"{_remember((kernel, on, call, constants, roles))}:{roles}"
 
 
-def _example(letter: str, dtype: Any, own: Any, ndim: int) -> Any:
+def _example(letter: str, dtype: Any, own: Any, shape: Any) -> Any:
     if dtype is None:
         raise LaunchError(f"kernels lack {own}; convert the tensor, as with .float()")
-    return dtype.type(1) if letter == _SCALAR else np.zeros((1,) * ndim, dtype)
+    return dtype.type(1) if letter == _SCALAR else np.broadcast_to(dtype.type(0), shape)
 
 
 def _launch(handle: str, shape: Any, read: Any, written: Any) -> None:
@@ -304,6 +304,12 @@ torch.library.define(
 )
 torch.library.impl("offload::launch", "default", _launch)
 torch.library.register_fake("offload::launch", lambda *args: None)
+
+
+def _static_shape(tensor: Any) -> tuple[int, ...]:
+    """A kernel's small arrays may take their shapes from it."""
+    is_static = torch.fx.experimental.symbolic_shapes.has_static_value
+    return tuple([int(extent) if is_static(extent) else 1 for extent in tensor.shape])
 
 
 def traced_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwargs: Any) -> None:
@@ -325,7 +331,7 @@ def traced_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwarg
         )
     extents = list(shape) if isinstance(shape, tuple | list) else [shape]
     call = (form, tuple(kwargs), kinds, len(extents), group)
-    types = tuple([(tensor.dtype, tensor.ndim) for tensor in tensors])
+    types = tuple([(tensor.dtype, _static_shape(tensor)) for tensor in tensors])
     handle, roles = _handle_of_launch(kernel, on, call, types, *constants).split(":")
     read = [tensor for tensor, role in zip(tensors, roles, strict=True) if role == "r"]
     written = [tensor for tensor, role in zip(tensors, roles, strict=True) if role == "w"]

@@ -9,6 +9,7 @@ from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame, Handler, Note
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
     Refusal,
     Static,
     Struct,
@@ -124,7 +125,7 @@ def _as_floats(value: AnyValue, callee: Derivative) -> AnyValue:
         return value if value.type.is_float else ir.Const(types.FLOAT, 0.0)
     if isinstance(value, Struct):
         return Struct(value.kind, tuple(_as_floats(item, callee) for item in value.items))
-    if isinstance(value, View) and value.dtype.kind == "f":
+    if isinstance(value, Complex) or (isinstance(value, View) and value.dtype.kind in "fc"):
         return value
     raise Refusal(
         f"{callee.__name__}() cannot be found: the function gives {describe(value)}",

@@ -8,7 +8,9 @@ import numpy as np
 
 from offload.backend.target import GridKind, Guard
 from offload.launch.arguments import Arguments
+from offload.launch.variant import Bounds
 from offload_compiler.language.captures import Captures, guards_hold, is_constant
+from offload_compiler.language.extents import MoreWanted, Wanted, bounds_for
 from offload_compiler.library.algorithms.operands import Job
 
 
@@ -45,8 +47,16 @@ def _probe(function: Any, args: Any) -> None:
     _call(function, args)
 
 
+class _Found(NamedTuple):
+    result: Result
+    guards: list[Guard]
+    wanted: Wanted
+    bounds: Bounds
+    """Of the extents that the result may depend on."""
+
+
 @functools.lru_cache(512)
-def _slot(*key: Any) -> list[tuple[Result, list[Guard]]]:
+def _slot(*key: Any) -> list[_Found]:
     return []
 
 
@@ -54,26 +64,30 @@ def infer(function: Any, operands: Any, backend: str) -> Result:
     """Remembered for as long as what the function captures stays the same."""
     kinds: Any = tuple([type(o.kind) for o in operands])  # since dtype("f8") == float
     slot = _slot(function, backend, operands, kinds)
-    if not (slot and guards_hold(slot[0][1])):
+    if not (slot and guards_hold(slot[0].guards)):
         examples = tuple(operand.example() for operand in operands)
-        slot[:] = [_translate(function, _signature(function, examples), backend)]
-    return slot[0][0]
+        slot[:] = [_translate(function, *_bind(function, examples), backend)]
+    return slot[0].result
 
 
 def infer_call(function: Any, args: tuple[Any, ...], backend: str) -> Result:
     """For any arguments that a kernel takes."""
-    slot = _slot(function, backend, signature := _signature(function, args))
-    if not (slot and guards_hold(slot[0][1])):
-        slot[:] = [_translate(function, signature, backend)]
-    return slot[0][0]
+    signature, values = _bind(function, args)
+    slot = _slot(function, backend, signature)
+    for found in slot:
+        if guards_hold(found.guards) and bounds_for(found.wanted, values) == found.bounds:
+            return found.result
+    slot[:] = [found := _translate(function, signature, values, backend)]
+    return found.result
 
 
-def _signature(function: Any, args: tuple[Any, ...]) -> Any:
+def _bind(function: Any, args: tuple[Any, ...]) -> tuple[Any, list[Any]]:
     arguments = Arguments(function.__name__, is_constant)
-    return ("function", arguments.add("function", function)), ("args", arguments.add("args", args))
+    named = (("function", function), ("args", args))
+    return tuple((name, arguments.add(name, value)) for name, value in named), arguments.values
 
 
-def _translate(function: Any, signature: Any, backend: str) -> tuple[Result, list[Guard]]:
+def _translate(function: Any, signature: Any, values: list[Any], backend: str) -> _Found:
     from offload_compiler.library.math import find
     from offload_compiler.pipeline import Request, analyse, compiling
 
@@ -81,27 +95,40 @@ def _translate(function: Any, signature: Any, backend: str) -> tuple[Result, lis
     captures.add(function)
     guards = list(captures.guards)  # what the probe itself captures never changes
     captures.add(_probe)
-    with compiling(function.__name__):
-        request = Request(_probe, dict(signature), captures, grid, backend, True, "default", find)
-        notes = analyse(request).translation.notes
-    (called,) = (note.callee for note in notes.values() if note.callee is not None)
-    return _describe(called.result), guards
+    request = Request(_probe, dict(signature), captures, grid, backend, True, "default", find)
+    wanted: Wanted = {}
+    while True:
+        bounds = bounds_for(wanted, values)
+        extents = {at: low for at, (low, high) in bounds.items() if low == high}
+        try:
+            with compiling(function.__name__):
+                notes = analyse(request._replace(wanted=wanted, extents=extents)).translation.notes
+        except MoreWanted as more:
+            wanted = more.wanted
+        else:
+            (called,) = (note.callee for note in notes.values() if note.callee is not None)
+            return _Found(_describe(called.result), guards, wanted, bounds)
 
 
 def _describe(value: Any) -> Result:
     from offload_compiler import ir
-    from offload_compiler.frontend.values import Struct, describe
+    from offload_compiler.frontend import values
 
     if value is None:
         return Result(None, (), None, "nothing")
-    if isinstance(value, ir.Value):
-        kind = type(value.type.dtype.type().item()) if value.type.weak else None
-        return Result(value.type.dtype, (), None, describe(value), kind)
-    if isinstance(value, Struct) and issubclass(value.kind, tuple):
-        return Result(None, (), tuple(map(_describe, value.items)), describe(value), value.kind)
-    extents = getattr(value, "shape", ())
-    shape = tuple(int(n.value) if isinstance(n, ir.Const) else None for n in extents)
-    return Result(getattr(value, "dtype", None), shape, None, describe(value))
+    description = values.describe(value)
+    if isinstance(value, ir.Value | values.Complex):
+        dtype, is_weak = values.dtype_of(value), values.leaves(value)[0].type.weak
+        return Result(dtype, (), None, description, type(dtype.type().item()) if is_weak else None)
+    if isinstance(value, values.Struct) and values.is_sequence(value):
+        return Result(None, (), tuple(map(_describe, value.items)), description, value.kind)
+    if isinstance(value, values.MutableList):
+        value = value.items[0]
+    if not isinstance(value, values.View | values.Elementwise):
+        return Result(None, (), None, description)
+    shape = tuple(int(n.value) if isinstance(n, ir.Const) else None for n in values.shape_of(value))
+    element = value.dtype if isinstance(value, values.View) else value.kind.dtype
+    return Result(element, shape, None, description)
 
 
 def closed_type(job: Job, op: Callable[..., Any], dtype: np.dtype[Any]) -> np.dtype[Any]:

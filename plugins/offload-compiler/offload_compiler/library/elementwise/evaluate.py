@@ -37,5 +37,6 @@ def _allocate(name: str, result: Result) -> tuple[Any, Ranks]:
 
 def _read(result: Result, targets: Any) -> Any:
     if result.items is not None:
-        return tuple.__new__(result.kind, map(_read, result.items, targets))
-    return targets[0].item() if result.kind in (bool, int, float) else targets[0]
+        items = list(map(_read, result.items, targets))
+        return items if result.kind is list else tuple.__new__(result.kind, items)
+    return targets[0].item() if result.kind in (bool, int, float, complex) else targets[0]

@@ -52,8 +52,12 @@ def storer(ranks: Ranks) -> Access:
     def store_array(target: Any, at: Any, value: Any) -> None:
         length = target.shape[len(at)]
         assert len(value) == length, f"the result has {len(value)} elements, not {length}"
-        for index in range(length):
-            store_row(target, (*at, index), value[index])
+        if isinstance(value, (tuple, list)):
+            for index in range(length):
+                store_row(target, (*at, index), value[index])
+        else:
+            assert value.shape[-1] == target.shape[-1], "the result's rows have another length"
+            target[at] = value
 
     return store_array
 
