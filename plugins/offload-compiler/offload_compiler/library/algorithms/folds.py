@@ -13,9 +13,10 @@ from offload_compiler.library.algorithms import segments, views
 from offload_compiler.library.algorithms.operands import SERIAL, Job
 from offload_compiler.library.algorithms.views import Data
 
-RUN = 16
+RUN = 8
+"""Rows that are read together. More, a power of two apart, would overfill a set of the cache."""
 PIECE = 128
-_STRANDS = 64
+_STRANDS = 32
 _WIDE = {"host": {"lanes": _STRANDS}}
 """So that memory is read in order."""
 
@@ -76,7 +77,7 @@ def _fold_strands(source: Any, target: Any, op: Any, kind: Any) -> None:
 
 
 # The rest run the caller's function, and so keep their checks.
-@kernel(options=_WIDE)
+@kernel(options={"host": {"lanes": 16}})
 def _fold_runs(source: Any, target: Any, op: Any, kind: Any, initial: Any) -> None:
     outer, run, inner = global_id(0), global_id(1), global_id(2)
     folded = _load(source, target, kind, (outer, run * RUN, inner), run * RUN)
