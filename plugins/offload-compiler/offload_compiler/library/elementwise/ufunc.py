@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from offload.discovery.adapters import mark_written
 from offload.errors import CompileError, LaunchError, did_you_mean
 from offload.runtime.array import Array
 from offload.runtime.places import Place
 from offload.runtime.platform import adopt
+from offload.runtime.state import placement_of
+from offload.runtime.submit import announce_write
 from offload_compiler.language import dynamo, pickling
 from offload_compiler.language.captures import Helper, is_constant
 from offload_compiler.language.derivative import derivative, positional
@@ -310,7 +311,7 @@ def _deliver(job: Job, target: Data, own: Data, out: Any) -> Any:
             own[...] = computed
         else:
             own.copy_from(computed.astype(own.dtype, copy=False))
-    mark_written(out)
+    announce_write(out, placement_of(job.place))
     return out
 
 
