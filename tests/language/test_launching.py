@@ -96,7 +96,7 @@ X = np.zeros(4)
         (lambda: saxpy.over(4)(1, X), "missing a required argument: 'y'"),
         (lambda: saxpy.over(4)(1, [1.0], X), r"'x' of saxpy is a list.*np\.array"),
         (lambda: saxpy.over(4)(1 << 70, X, X), "does not fit 64"),
-        (lambda: saxpy.over(4)(1, X.astype(complex), X), "complex128"),
+        (lambda: saxpy.over(4)(1, X.astype(object), X), "array of object"),
         (lambda: saxpy.over(4)(1, X.astype(">f8"), X), "byte order"),
         (lambda: saxpy.over(4)(1, np.zeros([1] * 5), X), "5 axes"),
         (lambda: typed.over(1)(256, 1, X), "cannot hold 256"),

@@ -22,7 +22,6 @@ same = functools.partial(np.testing.assert_array_equal, strict=True)
 @pytest.fixture(scope="module")
 def queued():
     """Calls an operation with Arrays on a queue, where NumPy cannot stand in."""
-    queue = ol.device("host").queue()
 
     def call(operation, *args, **options):
         moved = (queue.device.array(a) if isinstance(a, np.ndarray) else a for a in args)
@@ -31,7 +30,9 @@ def queued():
             return tuple(each.numpy() for each in result)
         return result.numpy() if isinstance(result, ol.Array) else result
 
-    return call
+    with ol.init():  # or the session would last until exit, and later tests would share it
+        queue = ol.device("host").queue()
+        yield call
 
 
 def sample(random, dtype, shape):

@@ -13,6 +13,8 @@ from plain_python.expressions import (
     spelling,
 )
 
+_ROWS = {"mine", "also"}
+
 
 class Body(Expressions):
     def __init__(self, module, variables, result=None, group=None):
@@ -73,16 +75,19 @@ class Body(Expressions):
             return self.assign()
         kind = self.variables[name := self.pick(rows)]
         place = f"{name}[{self.index()}]"
-        if name in ("mine", "also") and self.chance(0.6):
+        if name in _ROWS and self.chance(0.6):
             place = f"{'out' if name == 'mine' else 'more'}[i, {self.index()}]"
         if kind.is_private and self.chance(0.1) and name.startswith("v"):
             return self.emit(f"{name} = step({name})")
         if self.chance(0.12):
-            other = self.pick(
-                self.named(lambda other: isinstance(other, Row) and other.dtype is kind.dtype)
+            others = self.named(lambda other: isinstance(other, Row) and other.dtype is kind.dtype)
+            other, spans = (
+                self.pick(others),
+                self.pick([("1:", ":-1"), (":-1", "1:"), (":", "::-1")]),
             )
-            spans = self.pick([("1:", ":-1"), (":-1", "1:"), (":", "::-1")])
-            return self.emit(f"{name}[{spans[0]}] {self.pick(['=', '+='])} {other}[{spans[1]}]")
+            # A row that a variable chooses has no known length, and so may overlap in few ways.
+            if kind.is_private or self.variables[other].is_private or {name, other} <= _ROWS:
+                return self.emit(f"{name}[{spans[0]}] {self.pick(['=', '+='])} {other}[{spans[1]}]")
         if self.chance(0.15):
             other = (
                 f"{self.pick(self.named(lambda other: other == kind))}[{self.pick(range(WIDTH))}]"

@@ -1,0 +1,39 @@
+"""The conformance suite and random kernels, on every other backend and way of running."""
+
+import pytest
+
+import against_python
+import differential
+from backends import SUITE
+
+SMALL = "--offload-small"
+
+
+@pytest.mark.parametrize(
+    ("backend", "words", "variables"),
+    [
+        ("opencl", ["--offload-device=opencl", SMALL], {}),
+        ("cuda", ["--offload-device=cuda:0", SMALL], {}),
+        ("rocm", ["--offload-device=rocm:0", SMALL], {}),
+        ("rocm", ["--offload-device=rocm:1", SMALL, "-k", "cooperation or launches"], {}),
+        ("host", ["-k", "language and not test_math"], {"OFFLOAD_HOST_CPU": "baseline"}),
+        ("host", ["-k", "language and not test_math or mode"], {"OFFLOAD_INTERPRET": "1"}),
+    ],
+    ids=["opencl", "cuda", "rocm", "rocm with wavefronts of 32", "baseline", "interpreted"],
+)
+def test_the_suite_passes(backend, words, variables, command, backend_environment):
+    output = command(*SUITE, "offload.testing", *words, **backend_environment(backend), **variables)
+    assert " passed" in output.stdout
+    assert "skipped" not in output.stdout
+
+
+@pytest.mark.parametrize("backend", ["cuda", "rocm", "opencl"])
+def test_random_kernels_agree_with_cpython(backend, command, backend_environment):
+    result = command(
+        differential.__file__, 0, 30, 6, f"--on={backend}", **backend_environment(backend)
+    )
+    assert "mismatches: []" in result.stdout
+    result = command(
+        against_python.__file__, 0, 20, f"--on={backend}", **backend_environment(backend)
+    )
+    assert "mismatches: []" in result.stdout
