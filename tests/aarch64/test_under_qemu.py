@@ -14,7 +14,8 @@ from tools import TOOLS, missing
 PLATFORMS = ("--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64")
 SAMPLE = (
     "(not test_math or stay_within and (-sin- or -exp- or -erf-)) "
-    "and (not (each_operation or arithmetic_is) or f4) and (not test_lifecycle or fork)"
+    "and (not (each_operation or arithmetic_is) or f4) and (not test_lifecycle or fork) "
+    "and (not (test_ndarrays or test_overflow or test_algorithms) or kalman or divide or sort)"
 )
 """A third of the ten minutes that the whole suite takes, which EVERY_TARGET=1 asks for."""
 
