@@ -1,0 +1,1 @@
+"""Kernels written as users write them, each beside Numba. None is tuned, and none has options."""
