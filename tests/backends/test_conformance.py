@@ -42,3 +42,10 @@ def test_clue_runs_with_no_generic_access(backend, command, backend_environment,
     )
     assert len(listings) > 5
     assert not [text for text in listings if re.search(generic, text)]
+
+
+def test_intels_vectoriser_leaves_private_arrays_in_order(command, backend_environment):
+    """It interleaves them only in vectors of 4 or 8, which is not every CPU's own width."""
+    words = (*SUITE, "offload.testing.language.test_storage", "--offload-device=opencl")
+    variables = backend_environment("opencl") | {"CL_CONFIG_CPU_VECTORIZER_MODE": 8}
+    assert "1 passed" in command(*words, "-k", "chosen_private", **variables).stdout

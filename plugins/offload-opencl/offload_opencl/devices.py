@@ -62,6 +62,10 @@ def has_fine_grained_memory(device: Any) -> bool:
     return bool(_ask(device, "svm_capabilities", 0) & wanted)
 
 
+def is_intels_for_cpus(device: Any) -> bool:
+    return bool(device.type & cl.device_type.CPU) and "Intel" in device.platform.vendor
+
+
 def build_options(device: Any) -> list[str]:
     can_be_exact = device.single_fp_config & _ROUNDS_EXACTLY
     return ["-cl-fp32-correctly-rounded-divide-sqrt"] if can_be_exact else []

@@ -21,7 +21,7 @@ from offload.backend import (
 )
 from offload.backend.quiet import ignoring
 from offload.errors import ImageError, LaunchError
-from offload_opencl import devices, variables
+from offload_opencl import devices, private_arrays, variables
 from offload_opencl.stream import Kernel, OpenCLStream, Variable, translated
 
 _WORD = 4
@@ -81,6 +81,8 @@ class OpenCLContext(Context):
         code, sizes = bytes(member.data), dict[str, int]()
         if not is_python_kernel(member):
             code, sizes = variables.add_accessors(member.data)
+        elif devices.is_intels_for_cpus(self.device):
+            code = private_arrays.keep_in_order(member.data)
         options = devices.build_options(self.device)
         with translated(ImageError), ignoring(cl.CompilerWarning):
             return _Module(cl.Program(self.handle, code).build(options), member, sizes)

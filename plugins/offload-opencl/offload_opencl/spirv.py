@@ -2,6 +2,7 @@
 
 import array
 import enum
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from offload.errors import ImageError
 
 MAGIC = 0x07230203
 PHYSICAL_32, PHYSICAL_64 = 1, 2
-CONSTANT, LOCAL, CROSS_WORKGROUP = 0, 4, 5
+CONSTANT, LOCAL, CROSS_WORKGROUP, PRIVATE = 0, 4, 5, 7
 """Storage classes."""
 
 _HEADER_WORDS = 5
@@ -33,8 +34,10 @@ class Op(enum.IntEnum):
     FUNCTION_PARAMETER = 55
     FUNCTION_END = 56
     VARIABLE = 59
+    LOAD = 61
     COPY_MEMORY = 63
     DECORATE = 71
+    BITCAST = 124
     LABEL = 248
     RETURN = 253
 
@@ -57,6 +60,23 @@ class Module(NamedTuple):
             words.append(len(operands) + 1 << 16 | op)
             words.extend(operands)
         return words.tobytes()
+
+
+class Additions:
+    """The ids and types of code that is being added to a module."""
+
+    def __init__(self, module: Module) -> None:
+        listed = module.instructions
+        start = next((at for at, (op, _) in enumerate(listed) if op == Op.FUNCTION), len(listed))
+        self.declarations, self.code = listed[:start], listed[start:]
+        self.ids = itertools.count(module.bound)
+
+    def type_id(self, op: Op, *operands: int) -> int:
+        for known in self.declarations:  # a type may be declared only once
+            if known.op == op and tuple(known.operands[1:]) == operands:
+                return known.operands[0]
+        self.declarations.append(Instruction(op, [made := next(self.ids), *operands]))
+        return made
 
 
 def parse(data: memoryview) -> Module:

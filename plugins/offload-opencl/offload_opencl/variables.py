@@ -1,6 +1,5 @@
 """Adds two kernels to a module for each of its global variables, which copy it out and in."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from offload_opencl import spirv
@@ -17,23 +16,13 @@ def accessors(name: str) -> tuple[str, str]:
 def add_accessors(data: memoryview) -> tuple[bytes, dict[str, int]]:
     """The new module, and each variable's size."""
     module = spirv.parse(data)
-    listed = module.instructions
-    code_at = next(at for at, (op, _) in enumerate(listed) if op == Op.FUNCTION)
+    added = spirv.Additions(module)
+    listed, ids, type_id = added.declarations, added.ids, added.type_id
     entries_at = max(
         at for at, (op, _) in enumerate(listed) if op in (Op.MEMORY_MODEL, Op.ENTRY_POINT)
     )
-    ids = itertools.count(module.bound)
-    types: list[Instruction] = []
-
-    def type_id(op: Op, *operands: int) -> int:
-        for known in (*listed[:code_at], *types):  # a type may be declared only once
-            if known.op == op and tuple(known.operands[1:]) == operands:
-                return known.operands[0]
-        types.append(Instruction(op, [next(ids), *operands]))
-        return types[-1].operands[0]
-
     entries, functions, sizes = [], [], {}
-    for name, variable, pointer, size in _variables(listed[:code_at]):
+    for name, variable, pointer, size in list(_variables(listed)):
         sizes[name], void = size, type_id(Op.TYPE_VOID)
         signature = type_id(Op.TYPE_FUNCTION, void, pointer)
         for accessor, step in zip(accessors(name), (1, -1), strict=True):
@@ -49,8 +38,8 @@ def add_accessors(data: memoryview) -> tuple[bytes, dict[str, int]]:
                 Instruction(Op.RETURN, []),
                 Instruction(Op.FUNCTION_END, []),
             ]
-    head, declarations = listed[: entries_at + 1], listed[entries_at + 1 : code_at]
-    instructions = [*head, *entries, *declarations, *types, *listed[code_at:], *functions]
+    head, declarations = listed[: entries_at + 1], listed[entries_at + 1 :]
+    instructions = [*head, *entries, *declarations, *added.code, *functions]
     return spirv.Module(module.version, next(ids), instructions).encode(), sizes
 
 

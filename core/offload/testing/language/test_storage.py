@@ -122,3 +122,22 @@ def test_buffers_swapped_under_a_condition_near_barriers(n, is_shared):
     for _ in range(n):
         total = total + total.sum()
     assert out.tolist() == (total + (a[::-1] + total if n > 2 else a)).tolist()
+
+
+def test_a_chosen_private_array_is_read_at_each_work_items_own_index():
+    def counting_from(first):
+        made = ol.private(4, ol.u32)
+        for k in range(4):
+            made[k] = first + k
+        return made
+
+    @ol.kernel
+    def run(limits, first, out):
+        i = ol.global_id(0) * ol.global_size(1) + ol.global_id(1)
+        kept, chosen = counting_from(ol.u32(3)), counting_from(ol.u32(first))
+        if chosen[1:].argmax() >= limits[i]:
+            chosen = kept
+        out[i, 0], out[i, 1] = kept[i % 4], chosen[i % 4]
+
+    run.over((3, 9))(limits := np.arange(27) % 5, 10, out := np.zeros((27, 2), int))
+    assert out[:, 1].tolist() == [i % 4 + (3 if n <= 2 else 10) for i, n in enumerate(limits)]
