@@ -27,9 +27,9 @@ _EXPORTS = {
     "offload_compiler.language.bits": "bitcast fma leading_zeros popcount trailing_zeros",
     "offload_compiler.language.intrinsics": (
         "atomic_add atomic_and atomic_cas atomic_exchange atomic_max atomic_min atomic_or "
-        "atomic_xor ballot barrier global_id global_size group_count group_id group_max "
-        "group_min group_scan group_size group_sum host_call lane_id local_id private shared "
-        "shuffle subgroup_size"
+        "atomic_xor ballot barrier fence global_id global_size group_count group_id group_max "
+        "group_min group_scan group_size group_sort group_sum host_call lane_id local_id private "
+        "shared shuffle subgroup_size"
     ),
     "offload_compiler.language.kernel": "Kernel function kernel",
     "offload_compiler.language.random": "philox random_normal random_uniform",

@@ -38,6 +38,7 @@ from offload_compiler.language.intrinsics import atomic_or as atomic_or
 from offload_compiler.language.intrinsics import atomic_xor as atomic_xor
 from offload_compiler.language.intrinsics import ballot as ballot
 from offload_compiler.language.intrinsics import barrier as barrier
+from offload_compiler.language.intrinsics import fence as fence
 from offload_compiler.language.intrinsics import global_id as global_id
 from offload_compiler.language.intrinsics import global_size as global_size
 from offload_compiler.language.intrinsics import group_count as group_count
@@ -46,6 +47,7 @@ from offload_compiler.language.intrinsics import group_max as group_max
 from offload_compiler.language.intrinsics import group_min as group_min
 from offload_compiler.language.intrinsics import group_scan as group_scan
 from offload_compiler.language.intrinsics import group_size as group_size
+from offload_compiler.language.intrinsics import group_sort as group_sort
 from offload_compiler.language.intrinsics import group_sum as group_sum
 from offload_compiler.language.intrinsics import host_call as host_call
 from offload_compiler.language.intrinsics import lane_id as lane_id

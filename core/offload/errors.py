@@ -88,6 +88,10 @@ class KernelValueError(KernelError, ValueError):
     pass
 
 
+class KernelTypeError(KernelError, TypeError):
+    pass
+
+
 class KernelAssertionError(KernelError, AssertionError):
     pass
 

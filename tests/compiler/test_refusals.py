@@ -41,7 +41,8 @@ REFUSED = [
     ("for v in x[i:] * 2: x[0] = v", "written since", "its indices"),
     ("v = x[i:] * 2; v[0] = 1", "has no memory", ".copy()"),
     ("v = np.arange(3); v *= 0.5", "holds int64", "astype"),
-    ("v = x[:2] if i else np.zeros(2, x.dtype)", "private array", ".copy()"),
+    ("v = x[:2] if i else np.zeros(2)", "private array of float64", ".astype()"),
+    ("print(x[i] if i else None)", "float32 or None", "is None"),
     ("x[i] = np.random.normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = random.random()", "cannot be called", "ol.random_uniform"),
     ("x[i] = ol.u64(i) if n else ol.i32(1)", "uint64", "int32"),
@@ -52,6 +53,7 @@ REFUSED = [
     ("x[i] = x[i] << 1", "<< does not take float32", "convert"),
     ("x[i] = 9**9**9", "too large", "float"),
     ("if x[i] > 0: ol.barrier()", "only some work-items", "every work-item"),
+    ("ol.group_sort(np.zeros(3))", "takes shared arrays", "ol.shared()"),
     ("if i > 2: x[i] = ol.group_sum(1)", "only some work-items", "every work-item"),
 ]
 
@@ -92,8 +94,8 @@ def test_two_types_in_one_variable_names_both():
     assert all(word in str(error) for word in ("'v'", "uint64", " int64", "line 6"))
 
 
-def test_a_barrier_after_an_uneven_return():
-    assert refusal("if x[i] > 0: return\nol.barrier()").lineno == 7
+def test_a_barrier_in_a_loop_of_uneven_length():
+    assert refusal("if i > n: return\nfor k in range(i): ol.barrier()\nx[i] = 1").lineno == 7
 
 
 def test_group_functions_need_groups():

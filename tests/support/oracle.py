@@ -6,10 +6,34 @@ import math
 import operator
 import sys
 import threading
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+
+
+class _Group:
+    """Its barrier waits for those that have not returned."""
+
+    def __init__(self, size):
+        self.size, self.arrays, self.values = size, {}, {}
+        self._changed, self._living, self._waiting, self._round = threading.Condition(), size, 0, 0
+
+    def wait(self):
+        with self._changed:
+            started, self._waiting = self._round, self._waiting + 1
+            self._release()
+            self._changed.wait_for(lambda: self._round > started)
+
+    def leave(self):
+        with self._changed:
+            self._living -= 1
+            self._release()
+
+    def _release(self):
+        if self._waiting == self._living:
+            self._waiting, self._round = 0, self._round + 1
+            self.gathered, self.values = self.values, {}
+            self._changed.notify_all()
 
 
 class _StandIn(threading.local):
@@ -25,10 +49,18 @@ class _StandIn(threading.local):
         return self.shape[axis]
 
     def local_id(self):
-        return self.position[0] % self.group.barrier.parties
+        return self.position[0] % self.group.size
 
     def barrier(self):
-        self.group.barrier.wait()
+        self.group.wait()
+
+    def fence(self):
+        pass
+
+    def group_sort(self, keys):
+        if min(self._gathered(None)) == self.local_id():
+            keys.sort()
+        self.barrier()
 
     def shared(self, shape, dtype):
         return self.group.arrays.setdefault(sys._getframe(1).f_lasti, np.empty(shape, dtype))
@@ -36,18 +68,16 @@ class _StandIn(threading.local):
     def _gathered(self, value):
         self.group.values[self.local_id()] = value
         self.barrier()
-        values = list(self.group.values)
-        self.barrier()
-        return values
+        return self.group.gathered
 
     def group_sum(self, value):
-        return sum(self._gathered(value))
+        return sum(self._gathered(value).values())
 
     def group_max(self, value):
-        return max(self._gathered(value))
+        return max(self._gathered(value).values())
 
     def group_scan(self, value):
-        return sum(self._gathered(value)[: self.local_id() + 1])
+        return sum(v for at, v in self._gathered(value).items() if at <= self.local_id())
 
     def _update(self, combine, array, index, value):
         with self.lock:
@@ -78,12 +108,9 @@ def run(source, shape, group, make_arguments):
         try:
             with np.errstate(all="ignore"):
                 namespace["kernel"](*arguments)
-        except threading.BrokenBarrierError:
-            pass  # the work-item that broke it raises
-        except Exception:
+        finally:
             if together:
-                together.barrier.abort()
-            raise
+                together.leave()
 
     if group is None:
         for position in itertools.product(*map(range, shape)):
@@ -91,7 +118,6 @@ def run(source, shape, group, make_arguments):
         return arguments
     with ThreadPoolExecutor(group) as pool:
         for first in range(0, math.prod(shape), group):
-            barrier = threading.Barrier(group)
-            together = types.SimpleNamespace(barrier=barrier, arrays={}, values=[0] * group)
+            together = _Group(group)
             list(pool.map(work, [(first + n,) for n in range(group)], [together] * group))
     return arguments

@@ -25,7 +25,7 @@ from offload.launch.signature import (
 )
 from offload.runtime.platform import adopt
 
-MOST_AXES = 4
+MOST_AXES = 8
 
 _NUMBER_CODES = frozenset("?bBhHiIlLqQefd")
 _BOOL, _INT, _FLOAT = (Parameter(np.dtype(kind), weak=True) for kind in (bool, int, float))

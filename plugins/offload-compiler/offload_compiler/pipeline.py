@@ -24,10 +24,12 @@ from offload_compiler.language.extents import Wanted
 from offload_compiler.passes.canonicalise import canonicalise_loops
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.drop_out import drop_out
 from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.jumps import thread_jumps
 from offload_compiler.passes.manager import Pass, check_names, run_passes
+from offload_compiler.passes.move_arrays import move_arrays
 from offload_compiler.passes.narrow import narrow_integers
 from offload_compiler.passes.pool_storage import pool_storage
 from offload_compiler.passes.promote import promote_arrays
@@ -37,6 +39,7 @@ from offload_compiler.passes.unroll import unroll_loops
 
 LOWERINGS: tuple[Pass[()], ...] = (
     Pass("inline", inline_calls, is_required=True),
+    Pass("move-arrays", move_arrays, is_required=True),
     Pass("pool-storage", pool_storage, is_required=True),
 )
 OPTIMISATIONS: tuple[Pass[()], ...] = (
@@ -55,7 +58,9 @@ OPTIMISATIONS: tuple[Pass[()], ...] = (
 )
 """For every target, after LOWERINGS."""
 FOR_GPUS: tuple[Pass[()], ...] = (Pass("narrow", narrow_integers),)
-PASSES = (*LOWERINGS, *OPTIMISATIONS, *FOR_GPUS)
+_DROP_OUT: Pass[()] = Pass("drop-out", drop_out, is_required=True)
+"""Only where the optimisations leave a barrier that some work-items would miss."""
+PASSES = (*LOWERINGS, _DROP_OUT, *OPTIMISATIONS, *FOR_GPUS)
 
 _EXTRA_RECURSION = 4000
 _lock = threading.RLock()
@@ -147,8 +152,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     kernel = run_passes(LOWERINGS, with_calls)
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)
-    kernel = optimise(kernel)
-    _check_collectives(kernel.function)
+    kernel = _with_groups_together(kernel, may_drop_out=unit.has_bare_return)
     return Analysis(
         kernel,
         written,
@@ -164,17 +168,23 @@ def optimise(kernel: ir.Kernel) -> ir.Kernel:
     return run_passes(OPTIMISATIONS, kernel)
 
 
-def _check_collectives(function: ir.Function) -> None:
-    collectives = [op for op in ir.operations([function.body]) if op.name in ir.COLLECTIVES]
-    if collectives:
-        divergence = across_group(function)
-        for op in collectives:
-            if divergence.waiting_at[op]:
-                raise located_error(
-                    op.site.filename,
-                    op.site.line,
-                    op.site.excerpt,
-                    f"only some work-items of a group may reach this {op.name}(): a condition, "
-                    "a loop's length or an earlier return differs among them",
-                    f"let every work-item reach the {op.name}(), and guard the work around it",
-                )
+def _with_groups_together(lowered: ir.Kernel, *, may_drop_out: bool) -> ir.Kernel:
+    """With no `return`, a barrier that some miss is far more often a slip than a wish."""
+    kernel = optimise(lowered)
+    if may_drop_out and _divided_collective(kernel.function) is not None:
+        kernel = optimise(_DROP_OUT(lowered))
+    if (op := _divided_collective(kernel.function)) is not None:
+        raise located_error(
+            op.site.filename,
+            op.site.line,
+            op.site.excerpt,
+            f"only some work-items of a group may reach this {op.name}(): a condition or a loop's "
+            "length differs among them",
+            f"let every work-item reach the {op.name}() or return, and guard the work around it",
+        )
+    return kernel
+
+
+def _divided_collective(function: ir.Function) -> ir.Op | None:
+    collectives = (op for op in ir.operations([function.body]) if op.name in ir.COLLECTIVES)
+    return next((op for op in collectives if across_group(function).waiting_at[op]), None)

@@ -37,6 +37,11 @@ class SpirvDialect(Dialect):
     def barrier(self, b: Builder) -> None:
         _builtin(b, "barrier", "j", VOID, constant(I32, _LOCAL_AND_GLOBAL))
 
+    def fence(self, b: Builder) -> None:
+        """LLVM's own fence names no memory here, and OpenCL's `mem_fence` only the group."""
+        device, sequential_on_all_memory = constant(I32, 1), constant(I32, 0x310)
+        _builtin(b, "__spirv_MemoryBarrier", "ii", VOID, device, sequential_on_all_memory)
+
     def lane_id(self, b: Builder) -> Operand:
         return _builtin(b, "get_sub_group_local_id", "v", I32)
 

@@ -43,10 +43,12 @@ class Body(Expressions):
             (2, self.swap),
             (1, self.keep_a_list),
             (1, self.nest),
+            (0.7 * nests, self.maybe),
+            (0.7, self.either),
             (0.7 * nests, self.match),
             (2 * nests, self.branch),
             (4 * nests, self.loop),
-            (2 * self.in_loop + 0.5, self.leave),
+            (2 * (self.in_loop or bool(self.group)) + 0.5, self.leave),
             (1 * ("i" in self.variables), self.scatter),
             (6 * self.is_together, self.cooperate),
         ]
@@ -85,9 +87,7 @@ class Body(Expressions):
                 self.pick(others),
                 self.pick([("1:", ":-1"), (":-1", "1:"), (":", "::-1")]),
             )
-            # A row that a variable chooses has no known length, and so may overlap in few ways.
-            if kind.is_private or self.variables[other].is_private or {name, other} <= _ROWS:
-                return self.emit(f"{name}[{spans[0]}] {self.pick(['=', '+='])} {other}[{spans[1]}]")
+            return self.emit(f"{name}[{spans[0]}] {self.pick(['=', '+='])} {other}[{spans[1]}]")
         if self.chance(0.15):
             other = (
                 f"{self.pick(self.named(lambda other: other == kind))}[{self.pick(range(WIDTH))}]"
@@ -116,6 +116,24 @@ class Body(Expressions):
             *self.pick([[f"{name} = lambda t: {body}"], [f"def {name}(t):", f"    return {body}"]])
         )
         self.variables[name] = Function(name, [taken], result)
+
+    def maybe(self):
+        name, kind = self.module.fresh("x"), self.module.number_type()
+        self.emit(f"{name} = {self.of_type(kind, 0)} if {self.condition(0)} else None")
+        self.block(f"if {name} is not None:", is_together=False, variables={name: kind})
+
+    def either(self):
+        """One name for a row of an argument and for a new array."""
+        if not (rows := self.named(lambda kind: isinstance(kind, Row) and not kind.is_private)):
+            return self.assign()
+        name, row, total = self.module.fresh("either"), self.pick(rows), self.module.fresh("v")
+        dtype = self.variables[row].dtype
+        self.emit(f"{name} = {row}", f"for _ in range({self.of_type(int, 0)} % 3):")
+        self.emit(f"    {name} = {name}[::-1] + {row}")
+        self.emit(f"{name}[{self.index()}] += {self.of_type(dtype, 0)}")
+        self.emit(f"{total} = {name}[{self.index()}]")
+        self.variables[total] = dtype
+        return None
 
     def match(self):
         self.emit(f"match {self.of_type(int, 0)} % 3, {self.of_type(int, 0)}:")
@@ -223,15 +241,13 @@ class Body(Expressions):
 
     def leave(self):
         ways = ["break", "continue"] * 2 * self.in_loop
-        if self.group is None:
-            ways.append(f"return {self.of_type(self.result)}" if self.result else "return")
-        if ways:
-            self.emit(f"if {self.condition()}:", f"    {self.pick(ways)}")
-        else:
-            self.assign()
+        ways.append(f"return {self.of_type(self.result)}" if self.result else "return")
+        self.emit(f"if {self.condition()}:", f"    {self.pick(ways)}")
 
     def cooperate(self):
         name, kind = self.module.fresh("v"), self.module.tallied
+        if self.chance(0.1):
+            self.emit(self.pick(["ol.fence()", "ol.group_sort(front)"]))
         if self.chance(0.3):
             operation = self.pick(["sum", "max", "scan"])
             self.emit(f"{name} = ol.group_{operation}({self.of_type(kind)})")

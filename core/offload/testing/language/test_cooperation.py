@@ -162,3 +162,91 @@ def test_atomic_add_hands_out_each_slot_once(size):
     x = np.arange(50 * (size(4000, 4)))
     compact.over(len(x), group=50)(x, count := np.zeros(1, np.int32), out := np.zeros_like(x))
     assert sorted(out[: count[0]]) == x[x % 3 != 0].tolist()
+
+
+def test_a_work_item_that_returns_drops_out_of_barriers():
+    @ol.kernel
+    def totals(x, rounds, out):
+        i, local, part = ol.global_id(), ol.local_id(), ol.shared(8, ol.i64)
+        part[local] = 0
+        if i >= len(x):
+            return
+        part[local] = x[i]
+        ol.barrier()
+        step = 4
+        while step:
+            if local >= step:
+                return
+            part[local] += part[local + step]
+            ol.barrier()
+            step //= 2
+        for _ in range(rounds[ol.group_id()]):  # which the empty group must not read
+            out[ol.group_id()] += part[0]
+            ol.barrier()
+
+    x, rounds = np.arange(19), np.array([1, 0, 3])
+    totals.over(32, group=8)(x, rounds, out := np.zeros(3, int))
+    assert out.tolist() == [28, 0, 3 * 51]
+
+
+def test_a_work_item_that_has_returned_adds_nothing_to_its_group():
+    @ol.kernel
+    def among_the_odd(x, out):
+        i = ol.global_id()
+        if i % 2 == 0:
+            return
+        out[i] = ol.group_sum(x[i]), ol.group_min(x[i]), ol.group_max(-x[i]), ol.group_scan(1)
+
+    among_the_odd.over(6, group=6)(np.arange(6, dtype=np.float32), out := np.zeros((6, 4)))
+    assert out[1::2].tolist() == [[9, 1, -1, rank] for rank in (1, 2, 3)]
+    assert not out[::2].any()
+
+
+def test_a_loop_of_barriers_ends_when_all_have_returned():
+    @ol.kernel
+    def count(out):
+        while True:
+            if out[ol.global_id()] == ol.local_id():
+                return
+            out[ol.global_id()] += 1
+            ol.barrier()
+
+    count.over(10, group=5)(out := np.zeros(10, np.int32))
+    assert out.tolist() == [0, 1, 2, 3, 4] * 2
+
+
+def test_a_fence_publishes_to_the_last_work_item():
+    @ol.kernel
+    def total(parts, done, out):
+        parts[ol.global_id()] = ol.global_id()
+        ol.fence()
+        if ol.atomic_add(done, 0, 1) == len(parts) - 1:
+            ol.fence()
+            out[0] = parts.sum()
+
+    total.over(300)(np.zeros(300, np.int32), np.zeros(1, np.int32), out := np.zeros(1, int))
+    assert out[0] == 299 * 150
+
+
+def test_a_group_sorts_any_length():
+    @ol.kernel
+    def sort_rows(rows, lengths, places):
+        row, local = ol.group_id(), ol.local_id()
+        if local == 2:
+            return
+        keys, values = ol.shared(rows.shape[1], rows.dtype), ol.shared(rows.shape[1], ol.i32)
+        if local == 0:
+            keys[:], values[:] = rows[row], np.arange(len(values))
+        ol.group_sort(keys[: lengths[row]], values[: lengths[row]])
+        if local == 1:
+            places[row] = values
+        ol.group_sort(rows[row])
+
+    lengths = np.array([0, 1, 2, 5, 8, 11, 16, 21])
+    rows = np.random.default_rng(0).integers(6, size=(8, 21)).astype(np.float32)
+    rows[:, 3] = np.nan
+    given, places = rows.copy(), np.zeros(rows.shape, np.int32)
+    sort_rows.over(8 * 5, group=5)(rows, lengths, places)
+    np.testing.assert_array_equal(rows, np.sort(given))
+    for row, length, found in zip(given, lengths, places, strict=True):
+        assert found[:length].tolist() == np.argsort(row[:length], kind="stable").tolist()

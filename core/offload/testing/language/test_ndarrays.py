@@ -192,3 +192,91 @@ def test_complex_arguments_and_atomics():
     for z, factor in [(1 + 2j, 2j), (3j, 1 - 1j), (np.complex64(1j), 2)] * 4:
         add.over(5)(total := np.zeros(1, np.complex64), z, factor)
         assert total[0] == 10 * z * factor
+
+
+def test_a_variable_holds_a_row_or_a_new_array_and_stays_an_alias():
+    table = np.arange(3.0)
+
+    def work(i, states, F, out):
+        x = states[i]
+        for _ in range(i % 3):
+            x = F @ x
+        x[0] += 1  # the argument's, where the loop did not run
+        x *= 2
+        states[i, 2] = 7
+        y = table if i % 2 else x
+        out[i] = x + y[::-1] + x[1:].sum()
+
+    compare(work, drawn(COUNT, 3), drawn(3, 3), drawn(COUNT, 3))
+
+
+def test_a_row_of_either_argument_keeps_its_length():
+    def longer(first, second):
+        return first if first[0] > second[0] else second
+
+    def work(i, a, b):
+        row = a[i] if i % 2 else b[i]
+        row[:] = row[::-1]
+        for _ in range(i % 3):
+            row = longer(a[i], b[i])
+        a[i] = np.sort(row)
+
+    compare(work, drawn(COUNT, 4), drawn(COUNT, 4, seed=1))
+
+
+def test_arrays_that_a_loop_replaces_keep_their_aliases():
+    def work(i, m, out):
+        x, y = m[i, 0].copy(), m[i, 1].copy()
+        first = y
+        for k in range(i % 4):
+            x = m[i] @ x
+            x[k] += 1
+            y[0] += 1
+            if k == 1:
+                y = y * 2
+        out[i] = x + y + first
+
+    compare(work, drawn(COUNT, 3, 3), drawn(COUNT, 3))
+
+
+def test_a_value_may_be_none():
+    def first_above(row, least):
+        for k, value in enumerate(row):
+            if value > least:
+                return k, value
+
+    def work(i, a, out):
+        best = None
+        for value in a[i]:
+            if value < 0 and (best is None or value > best):
+                best = value
+        out[i, 0] = 9 if best is None else abs(best) + 1
+        out[i, 1] = (best == a[i, 0]) + (2 if best else 4)
+        if (found := first_above(a[i], 0.5)) is not None:
+            at, value = found
+            out[i, 2] = at + found[1] * value
+
+    compare(work, drawn(COUNT, 3), drawn(COUNT, 3))
+
+    @ol.kernel
+    def careless(a):
+        a[0, 0] = first_above(a[ol.global_id()], 0.5)[0]
+
+    with pytest.raises(TypeError, match="None"):
+        careless.over(1)(np.zeros((1, 3)))
+
+
+def test_eight_axes():
+    @ol.kernel
+    def turn(a, k):
+        small = ol.private((1, 1, 1, 1, 1, 1, 1, 2), a.dtype)
+        small[0] = a[ol.global_id(), 1, 0, 2, 0, 0, 1]
+        a[ol.global_id(), 0, 0, k, 0, 1, 0, -1] = small.sum()
+
+    expected = (a := drawn(3, 2, 1, 3, 1, 2, 2, 2)).copy()
+    expected[:, 0, 0, 1, 0, 1, 0, -1] = a[:, 1, 0, 2, 0, 0, 1].sum(axis=1)
+    for _ in range(4):
+        turn.over(3)(a, 1)
+    np.testing.assert_array_equal(a, expected)
+    with pytest.raises(IndexError, match=r"0, 3, 0, 1, 0, -1\) .* \(3, 2, 1, 3, 1, 2, 2, 2\)"):
+        turn.over(3)(a, 3)

@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from offload.errors import CompileError, describe
-from offload.launch.arguments import MOST_AXES
 from offload.launch.signature import Annotation, Fields, field_names
 from offload.programs.signatures import Declared
 from offload_compiler.language.annotations import interpret_hint, resolve_hint
@@ -49,7 +48,7 @@ def _declared(
         return Fields(tuple, None, tuple(items))
     annotation = interpret_hint(hint)
     if annotation is None or annotation.dtype is None:
-        example = f"ol.f32 or ol.Array1D[ol.f32] (to {MOST_AXES}D)"
+        example = "ol.f32 or ol.Array1D[ol.f32] (to 4D)"
         _refuse(function, path, f"needs an annotation such as {example}")
     if annotation.is_complex:
         _refuse(function, path, "cannot be a complex number; pass its parts, or an array")

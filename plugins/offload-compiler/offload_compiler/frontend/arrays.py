@@ -66,11 +66,13 @@ def access(
     indices: Sequence[ir.Value],
     operands: Sequence[ir.Value] = (),
     atomic: str = "",
+    *,
+    is_in_bounds: bool = False,
 ) -> Sequence[ir.Value]:
     """Emit an access on the view's first axes."""
     rank, site = len(indices), None
     extents, strides = view.shape[:rank], view.strides[:rank]
-    if frame.checked and rank:
+    if frame.checked and rank and not is_in_bounds:
         index = _listed(indices) if rank > 1 else indices
         parts = ("index ", *index, " is out of bounds for shape ", *_listed(extents))
         if rank < len(view.shape):
@@ -86,9 +88,8 @@ def access(
     if isinstance(base, Table):
         base = frame.builder.op("table", type=base.type, info=base.value)
     address = ir.Address(base, view.offset, indices, extents, strides, operands)
-    return frame.builder.emit(
-        name, address.flatten(), results, ir.Access(element, rank, site, atomic)
-    )
+    info = ir.Access(element, rank, site, atomic, proven=frozenset(range(rank * is_in_bounds)))
+    return frame.builder.emit(name, address.flatten(), results, info)
 
 
 def allocate(
@@ -169,7 +170,7 @@ def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
     offset = view.offset
     for key, extent, stride in zip(keys, view.shape, view.strides, strict=False):
         if isinstance(key, Slice):
-            start, length, step = _resolve_slice(frame, key, extent)
+            start, length, step = resolve_slice(frame, key, extent)
             offset = frame.builder.op("add", offset, frame.builder.op("mul", start, stride))
             kept.append((length, frame.builder.op("mul", stride, integer(step))))
         else:
@@ -180,7 +181,7 @@ def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
     return View(view.dtype, view.base, offset, tuple(n for n, _ in kept), tuple(s for _, s in kept))
 
 
-def _resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ir.Value, int]:
+def resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ir.Value, int]:
     """The start, the length and the step, clamped as Python clamps them."""
     op = frame.builder.op
     if key == (None, None, None):
@@ -236,11 +237,12 @@ def parts_of_complex(frame: Frame, view: View) -> tuple[View, View]:
     )
 
 
-def load(frame: Frame, view: View, indices: Sequence[ir.Value]) -> AnyValue:
-    if view.dtype.kind != "c":
-        return access(frame, "load", view, indices)[0]
-    real, imaginary = (access(frame, "load", p, indices)[0] for p in parts_of_complex(frame, view))
-    return Complex(None, (real, imaginary))
+def load(
+    frame: Frame, view: View, indices: Sequence[ir.Value], *, is_in_bounds: bool = False
+) -> AnyValue:
+    parts = parts_of_complex(frame, view) if view.dtype.kind == "c" else [view]
+    first, *rest = (access(frame, "load", p, indices, is_in_bounds=is_in_bounds)[0] for p in parts)
+    return Complex(None, (first, rest[0])) if rest else first
 
 
 def convert(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:

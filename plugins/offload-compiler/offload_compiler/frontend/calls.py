@@ -15,6 +15,7 @@ from offload_compiler.frontend import (
     derivatives,
     dispatch,
     intrinsics,
+    jagged,
     lists,
     lookups,
     math_calls,
@@ -22,6 +23,7 @@ from offload_compiler.frontend import (
 )
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.members import get_attribute, has_members, unpack
+from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import creation, linear_algebra, reductions
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
@@ -52,6 +54,8 @@ _ON_NUMBERS = (
 )
 _ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
 _NOT_ELEMENTWISE = ("numpy.finfo", "numpy.iinfo")
+_TAKE_NONE = ("builtins.bool", "builtins.isinstance", "builtins.print", "builtins.type")
+_SKIP_NONE = reductions.HANDLERS.keys() - {"numpy.argmin", "numpy.argmax"}
 _CURES = {
     **{f"builtins.{name}": "use a tuple or a NamedTuple" for name in ("dict", "set")},
     **dict.fromkeys(
@@ -67,6 +71,10 @@ _CURES = {
 
 def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
     shown = name.removeprefix("builtins.")
+    if name not in _TAKE_NONE:
+        args = [present(frame, arg) for arg in args]
+    if name in _SKIP_NONE and args:
+        args = [jagged.without_none(frame, args[0]), *args[1:]]
     is_numpys = name.startswith("numpy.") and name in _ON_NUMBERS and name not in _NOT_ELEMENTWISE
     if name in _ON_ARRAYS:
         return _natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))

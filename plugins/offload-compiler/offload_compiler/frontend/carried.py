@@ -6,12 +6,15 @@ from dataclasses import replace
 from offload_compiler import ir
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame
-from offload_compiler.frontend.merge import align, common_types, conflict, is_same
+from offload_compiler.frontend.merge import align, common_types, conflict, derived_from, is_same
 from offload_compiler.frontend.values import (
     AnyValue,
+    Column,
     Composite,
+    Either,
+    Jagged,
     MaybeBound,
-    View,
+    is_fixed,
     leaves,
     rebuild,
     skeleton,
@@ -19,7 +22,7 @@ from offload_compiler.frontend.values import (
 
 
 class Carried:
-    """`_shapes` has a sample of each variable. A Const leaf in one is the same in every round."""
+    """`_shapes` has a sample of each variable. A fixed leaf in one is the same in every round."""
 
     def __init__(self, frame: Frame, names: Iterable[str]) -> None:
         self._frame = frame
@@ -27,9 +30,10 @@ class Carried:
         self._entry = dict(frame.variables)
         self._at_start, self._has_doubted = (frame.unit.writes.copy(), 0), False
         self._shapes = {
-            name: Binding(_sample(self._entry[name].value), self._entry[name].origin)
+            name: Binding(derived_from(frame, _sample(value), [value]), origin)
             for name in self._names
             if name in self._entry
+            for value, origin in [self._entry[name]]
         }
 
     def inits(self) -> list[ir.Value]:
@@ -40,8 +44,9 @@ class Carried:
     def bind(self, params: Iterable[ir.Value]) -> None:
         fresh = iter(params)
         for name, (shape, origin) in self._shapes.items():
-            parts = (leaf if isinstance(leaf, ir.Const) else next(fresh) for leaf in leaves(shape))
-            self._frame.variables[name] = Binding(rebuild(shape, parts), origin)
+            parts = (leaf if is_fixed(leaf) else next(fresh) for leaf in leaves(shape))
+            value = derived_from(self._frame, rebuild(shape, parts), [shape])
+            self._frame.variables[name] = Binding(value, origin)
 
     def flatten(self) -> list[ir.Value]:
         """The variables as they are now, converted to the loop's parameters."""
@@ -51,9 +56,7 @@ class Carried:
             _, value = align([shape, binding])
             with frame.at((binding or shape).origin):
                 pairs = zip(leaves(value), leaves(shape.value), strict=True)
-                values += [
-                    adopt(frame, v, to.type) for v, to in pairs if not isinstance(to, ir.Const)
-                ]
+                values += [adopt(frame, v, to.type) for v, to in pairs if not is_fixed(to)]
         return values
 
     def widen(self) -> bool:
@@ -70,11 +73,8 @@ class Carried:
                 failed.append((name, [old or new, new]))
                 continue
             triples = list(zip(leaves(before), leaves(after), types, strict=True))
-            parts = (
-                a if isinstance(a, ir.Const) and is_same(a, b) else ir.Value(t)
-                for a, b, t in triples
-            )
-            shape = rebuild(before, parts)
+            parts = (a if is_fixed(a) and is_same(a, b) else ir.Value(t) for a, b, t in triples)
+            shape = derived_from(frame, rebuild(before, parts), [before, after])
             if old is None or _outline(shape) != _outline(old.value):
                 is_adopted = all(_is_adopted(a.type, b.type, type) for a, b, type in triples)
                 (weakly if is_adopted else others)[name] = Binding(shape, new.origin)
@@ -102,15 +102,14 @@ def _is_adopted(first: ir.Type, second: ir.Type, merged: ir.Type) -> bool:
 
 
 def _sample(value: AnyValue) -> AnyValue:
-    """Numbers are expected to change. An array's constant extents are worth hoping to keep."""
-    if isinstance(value, Composite):
+    """Numbers are expected to change. An array's place and extents are worth hoping to keep."""
+    if isinstance(value, Composite) and not isinstance(value, Either | Jagged | Column):
         return replace(value, items=tuple(map(_sample, value.items)))
     if isinstance(value, MaybeBound):
         return MaybeBound(ir.Value(value.is_bound.type), _sample(value.value))
-    keeps = isinstance(value, View)
-    parts = (v if keeps and isinstance(v, ir.Const) else ir.Value(v.type) for v in leaves(value))
-    return rebuild(value, parts)
+    keeps = not isinstance(value, ir.Value)
+    return rebuild(value, (v if keeps and is_fixed(v) else ir.Value(v.type) for v in leaves(value)))
 
 
 def _outline(shape: AnyValue) -> object:
-    return skeleton(shape), [(leaf.type, isinstance(leaf, ir.Const)) for leaf in leaves(shape)]
+    return skeleton(shape), [(leaf.type, is_fixed(leaf)) for leaf in leaves(shape)]

@@ -11,6 +11,7 @@ from offload_compiler.frontend.values import (
     Closure,
     Complex,
     Lookup,
+    Maybe,
     Member,
     MutableList,
     Refusal,
@@ -105,6 +106,9 @@ def truth(frame: Frame, value: AnyValue) -> ir.Value:
         return truth(frame, length) if length else boolean(value.items or not is_sequence(value))
     if isinstance(value, MutableList | Lookup | Member | Closure):
         return boolean(value.items or isinstance(value, Closure))
+    if isinstance(value, Maybe) and not isinstance(value.items[1], Struct):
+        is_true = frame.builder.cast(truth(frame, value.items[1]), WEAK_BOOL)
+        return frame.builder.op("and", value.items[0], is_true)
     if isinstance(value, Complex):
         return frame.builder.op("or", *(truth(frame, part) for part in value.items))
     if isinstance(value, Static) and (value.item is None or isinstance(value.item, str)):

@@ -10,13 +10,16 @@ from offload_compiler import ir
 from offload_compiler.frontend import classes, complexes, lists, lookups, operators
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import all_or_any, choose
+from offload_compiler.frontend.merge import all_or_any, choose, in_its_memory, present
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
+    NONE,
     AnyValue,
     Complex,
+    Either,
     Lookup,
+    Maybe,
     Member,
     Refusal,
     Static,
@@ -25,6 +28,7 @@ from offload_compiler.frontend.values import (
     boolean,
     constant_integer,
     describe,
+    is_none,
     is_sequence,
     scalar,
     shape_of,
@@ -50,7 +54,7 @@ class Reflected:
 
 
 def unary(frame: Frame, name: str, value: AnyValue, *, is_literal: bool = False) -> AnyValue:
-    if (result := _call_operator(frame, name, value)) is not None:
+    if (result := _call_operator(frame, name, value := present(frame, value))) is not None:
         return result
     if isinstance(value, Complex):
         return complexes.unary(frame, name, value)
@@ -85,7 +89,10 @@ def store_result(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
     if not np.can_cast(nd.dtype(result), nd.dtype(out), "same_kind"):
         problem = f"the result is {nd.dtype(result)}, and the array holds {nd.dtype(out)}"
         raise Refusal(problem, "make a new array, as in a = a * b, or convert with .astype()")
-    assignment.assign(frame, nd.own_memory(frame, out), result)
+    if isinstance(out, Either):
+        in_its_memory(frame, out, lambda view: assignment.assign(frame, view, result))
+    else:
+        assignment.assign(frame, nd.own_memory(frame, out), result)
     return out
 
 
@@ -104,7 +111,7 @@ def _are_for_numpy(
 
 
 def in_place(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
-    if nd.is_array(left):
+    if nd.is_array(left := present(frame, left)):
         return store_result(frame, left, binary(frame, name, left, right))
     if lists.is_list(left):
         raise Refusal("a list's length is fixed in a kernel", "make a new one, as in a = a + b")
@@ -114,6 +121,7 @@ def in_place(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyVal
 def binary(
     frame: Frame, name: str, left: AnyValue, right: AnyValue, *, is_literal: bool = False
 ) -> AnyValue:
+    left, right = present(frame, left), present(frame, right)
     if isinstance(left, ir.Value) and isinstance(right, ir.Value) and name in operators.BINARY:
         return operators.binary(frame, name, left, right, is_literal=is_literal)
     if _are_complex(left, right) and name != "matmul":
@@ -159,6 +167,9 @@ def _on_tuples(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyV
 
 
 def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
+    if name in ("eq", "ne") and (isinstance(left, Maybe) or isinstance(right, Maybe)):
+        return _compare_optional(frame, name, left, right)
+    left, right = present(frame, left), present(frame, right)
     if isinstance(left, ir.Value) and isinstance(right, ir.Value):
         return operators.compare(frame, name, left, right)
     if _are_complex(left, right):
@@ -182,6 +193,14 @@ def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValu
     if isinstance(left, Struct) and isinstance(right, Struct) and left.kind is right.kind:
         raise Refusal(problem, f"give {left.kind.__name__} an __{name}__, or compare its fields")
     raise unusable(right if isinstance(left, ir.Value) else left, problem)
+
+
+def _compare_optional(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
+    optional, other = (left, right) if isinstance(left, Maybe) else (right, left)
+    assert isinstance(optional, Maybe)
+    is_present, value = optional.items
+    arms = (functools.partial(condition, frame, name, each, other) for each in (value, NONE))
+    return choose(frame, is_present, *arms)
 
 
 def _compare_by_class(
@@ -283,6 +302,11 @@ def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
 def is_identical(frame: Frame, left: AnyValue, right: AnyValue) -> ir.Value:
     if isinstance(left, Member) and isinstance(right, Member):
         return condition(frame, "eq", left, right)
+    for optional, other in ((left, right), (right, left)):
+        if isinstance(optional, Maybe) and is_none(other):
+            return frame.builder.op("not", optional.items[0])
+        if isinstance(optional, Maybe):
+            raise unusable(optional, "`is` compares this only with None")
     statics = [v for v in (left, right) if isinstance(v, Static) and _is_comparable(v)]
     if not statics:
         raise unusable(left, "`is` compares only with None or a type in a kernel; use ==")

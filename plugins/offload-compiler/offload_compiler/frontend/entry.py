@@ -9,6 +9,7 @@ from offload.launch.signature import COMPLEX, Aggregate, Constant, Signature
 from offload.launch.variant import Extent
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import LARGEST_AXIS
+from offload_compiler.frontend import jagged, values
 from offload_compiler.frontend.frame import Restart, Translation, Unit
 from offload_compiler.frontend.functions import translate
 from offload_compiler.frontend.values import (
@@ -23,6 +24,7 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir import types
 from offload_compiler.language.extents import MoreWanted, Wanted
+from offload_compiler.language.layouts import Whole
 
 
 class Entry:
@@ -44,15 +46,14 @@ class Entry:
     ) -> tuple[ir.Function, Translation]:
         with self._builder.block() as body:
             outer = {name: self._argument(part) for name, part in signature.items()}
-            args = [
-                v for value in outer.values() for v in leaves(value) if not isinstance(v, ir.Const)
-            ]
-            inner = {arg: ir.Value(arg.type) for arg in args}
+            parts = dict.fromkeys(v for value in outer.values() for v in leaves(value))
+            args = [v for v in parts if not isinstance(v, ir.Const)]
+            inner: dict[ir.Value, ir.Value] = {arg: values.Parameter(arg.type) for arg in args}
             arguments = {
                 name: rebuild(value, (inner.get(leaf, leaf) for leaf in leaves(value)))
                 for name, value in outer.items()
             }
-            unit.origins = {inner[value]: extent for value, extent in self._extents.items()}
+            unit.origins = {inner[v]: (at,) for v, at in self._extents.items() if v in inner}
             translation = self._settled(unit, function, list(inner.values()), arguments)
             self._builder.emit("call", args, info=translation.function)
             self._builder.jump(body)
@@ -89,6 +90,8 @@ class Entry:
         if isinstance(part, Aggregate) and issubclass(part.kind, COMPLEX):
             real, imaginary = leaves(Struct(tuple, tuple(map(self._argument, part.items))))
             return Complex(None, (real, imaginary))
+        if isinstance(part, Aggregate) and part.kind is Whole:
+            return jagged.whole(self._builder, self._argument(part.items[0]))
         if isinstance(part, Aggregate):
             return Struct(part.kind, tuple(map(self._argument, part.items)))
         if isinstance(part, Constant):

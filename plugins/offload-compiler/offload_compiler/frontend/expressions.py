@@ -11,10 +11,11 @@ from offload_compiler.frontend import calls, classes, closures, dispatch, lists,
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
-from offload_compiler.frontend.merge import all_or_any, choose
+from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
 from offload_compiler.frontend.values import (
     AnyValue,
+    Either,
     MaybeBound,
     Refusal,
     Static,
@@ -22,6 +23,7 @@ from offload_compiler.frontend.values import (
     View,
     as_tuple,
     from_python,
+    is_none,
     unusable,
 )
 from offload_compiler.ir.types import WEAK_BOOL
@@ -152,9 +154,10 @@ def keys(frame: Frame, node: ast.expr) -> Sequence[Key]:
         if isinstance(part, ast.Slice):
             written = (part.lower, part.upper, part.step)
             bounds = (None if bound is None else evaluate(frame, bound) for bound in written)
-            found.append(Slice(*(None if _is_none(b) else b for b in bounds)))
+            found.append(Slice(*(None if is_none(b) else b for b in bounds)))
             continue
         for value in sequence(frame, [part]):
+            value = present(frame, value)
             if isinstance(value, ir.Value) and value.type.is_float:
                 name = ir.types.plain(value.type)
                 problem = f"an index must be an integer, not {name}"
@@ -162,10 +165,6 @@ def keys(frame: Frame, node: ast.expr) -> Sequence[Key]:
             is_tuple = isinstance(value, Struct) and issubclass(value.kind, tuple) and part is node
             found += members.unpack(frame, value) if is_tuple else [value]
     return found
-
-
-def _is_none(value: object) -> bool:
-    return isinstance(value, Static) and value.item is None
 
 
 class Item(NamedTuple):
@@ -178,7 +177,7 @@ class Item(NamedTuple):
 
 
 def item_at(frame: Frame, node: ast.Subscript) -> Item:
-    holder = evaluate(frame, node.value)
+    holder = present(frame, evaluate(frame, node.value))
     own = [n for n in ("__getitem__", "__setitem__") if classes.special(frame, holder, n)]
     if not (own and isinstance(holder, Struct)):
         place = keys(frame, node.slice)
@@ -186,7 +185,8 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
             lambda: members.get_item(frame, holder, place),
             lambda value: members.set_item(frame, holder, place, value),
             lambda got: (
-                isinstance(holder, View) and isinstance(got, View) and got.base is holder.base
+                (isinstance(got, Either) and isinstance(holder, Either))
+                or (isinstance(holder, View) and isinstance(got, View) and got.base is holder.base)
             ),
         )
     if any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice])):
@@ -315,7 +315,7 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
     with frame.at(callee):
         is_method = isinstance(callee, ast.Attribute) and captured(frame, callee) is None
     if is_method and isinstance(callee, ast.Attribute):
-        receiver = evaluate(frame, callee.value)
+        receiver = present(frame, evaluate(frame, callee.value))
         return calls.call_method(frame, receiver, callee.attr, *arguments(frame, node))
     function = evaluate(frame, callee)
     if isinstance(function, Static) and builtin_name(function.item) in _CONSUMERS:

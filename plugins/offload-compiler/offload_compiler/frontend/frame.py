@@ -56,6 +56,7 @@ class Unit:
         self.raises_on_overflow = False
         self.cautions: dict[Caution, None] = {}
         self.aligned = True
+        self.has_bare_return = False
         self.wanted_grids: list[GridKind] = []
         """Where the grid is the reason for a refusal: one that would have done."""
         self.interpreted = False
@@ -69,7 +70,8 @@ class Unit:
         """How many writes to each space have been translated."""
         self.expression_uses = 0
         """How often an array expression with no memory has been used."""
-        self.origins: dict[ir.Value, Extent] = {}
+        self.origins: dict[ir.Value, tuple[Extent, ...]] = {}
+        """For a value that follows from the arguments' extents alone: which those are."""
         self.wanted_extents: dict[Extent, int] = {}
         """Those of the arguments that are worth knowing at compile time, up to some size."""
         self.library_depth = 0
@@ -256,21 +258,28 @@ class Frame:
         With `up_to`, it is only faster so: then only on arrays' extents, and only if that small.
         """
         wanted = self.unit.wanted_extents
-        for extents in map(self._origins_of, values):
+        for extents in map(self.origins_of, values):
             if up_to is None or all(axis >= 0 for _, axis in extents):
                 wanted |= {at: max(wanted.get(at, 0), up_to or _LONGEST_AXIS) for at in extents}
 
-    def _origins_of(self, value: ir.Value) -> list[Extent]:
-        """Empty if it also depends on anything else."""
-        found, pending = [], [value]
+    def origins_of(self, *values: ir.Value) -> tuple[Extent, ...]:
+        """Empty if one also depends on anything else."""
+        found: list[Extent] = []
+        pending, seen = list(values), set(values)
         for value in pending:
             if value in self.unit.origins:
-                found.append(self.unit.origins[value])
+                found += self.unit.origins[value]
             elif value.source is not None and value.source.name in ir.PURE and value.source.args:
-                pending += [arg for arg in value.source.args if arg not in pending]
+                pending += [arg for arg in value.source.args if arg not in seen]
+                seen.update(value.source.args)
             elif not isinstance(value, ir.Const):
-                return []
-        return found
+                return ()
+        return tuple(sorted(set(found)))
+
+    def derive(self, value: ir.Value, *sources: ir.Value) -> None:
+        """Note that the value is one of these, so that wanting it as a constant asks for them."""
+        if not isinstance(value, ir.Const) and (origins := self.origins_of(*sources)):
+            self.unit.origins[value] = origins
 
     def note(self, **facts: Any) -> None:
         self.notes[self.node] = self.notes.get(self.node, Note())._replace(**facts)

@@ -28,11 +28,13 @@ from offload_compiler.frontend.values import (
     Closure,
     Elementwise,
     Nested,
+    Parameter,
     Refusal,
     Static,
     as_tuple,
     composites,
     describe,
+    extents_in,
     from_python,
     leaves,
     rebuild,
@@ -163,21 +165,20 @@ def _call_bound(
 ) -> AnyValue:
     unit = frame.unit
     parts = [leaf for value in bound.values() for leaf in leaves(value)]
+    origins = [frame.origins_of(part) if part.type.is_integer else () for part in parts]
     key = (
         callee,
         unit.library_depth > 0,
         tuple(map(skeleton, bound.values())),
         tuple(getattr(part, "site", None) for v in bound.values() for part in composites(v)),
         tuple((p.type, repr(p.exact)) if isinstance(p, ir.Const) else p.type for p in parts),
-        tuple(map(unit.origins.get, parts)),
+        tuple(origins),
     )
     if (translation := unit.translations.get(key)) is not None:
         unit.writes += translation.writes
     else:
-        inner = [part if isinstance(part, ir.Const) else ir.Value(part.type) for part in parts]
-        unit.origins |= {
-            a: unit.origins[b] for a, b in zip(inner, parts, strict=True) if b in unit.origins
-        }
+        inner = [part if isinstance(part, ir.Const) else Parameter(part.type) for part in parts]
+        unit.origins |= {part: found for part, found in zip(inner, origins, strict=True) if found}
         fresh = iter(inner)
         values = {name: rebuild(value, fresh) for name, value in bound.items()}
         params = [part for part in inner if not isinstance(part, ir.Const)]
@@ -201,6 +202,9 @@ def _emit_call(frame: Frame, translation: Translation, args: list[ir.Value]) -> 
         frame.builder.reachable = False
         raise Unreachable
     ours = dict(zip([*callee.params, *callee.body.results], [*args, *results], strict=True))
+    for extent in extents_in(translation.result):
+        if extent in callee.body.results:
+            frame.derive(ours[extent], extent)
     return rebuild(translation.result, (ours.get(v, v) for v in leaves(translation.result)))
 
 

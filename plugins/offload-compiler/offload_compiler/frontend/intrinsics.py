@@ -2,6 +2,7 @@
 
 import functools
 
+from offload.launch.arguments import MOST_AXES
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, overflow
 from offload_compiler.frontend.convert import cast, truth
@@ -18,6 +19,7 @@ from offload_compiler.frontend.values import (
     constant_integer,
     describe,
     integer,
+    is_none,
     leaves,
     scalar,
     unusable,
@@ -69,8 +71,10 @@ def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> An
     frame.want_constants(*(extent for extent in extents if isinstance(extent, ir.Value)))
     sizes = [constant_integer(extent, f"the shape of a {name} array") for extent in extents]
     element = as_dtype(dtype)
-    if not 1 <= len(sizes) <= 4 or min(sizes) < 1:
-        raise Refusal(f"a {name} array needs 1 to 4 axes of at least 1, not {tuple(sizes)}")
+    if not 1 <= len(sizes) <= MOST_AXES or min(sizes) < 1:
+        raise Refusal(
+            f"a {name} array needs 1 to {MOST_AXES} axes of at least 1, not {tuple(sizes)}"
+        )
     space = types.SHARED if name == "shared" else types.PRIVATE
     return arrays.allocate(frame, sizes, element, space)
 
@@ -80,6 +84,29 @@ def _barrier(frame: Frame) -> AnyValue:
     frame.unit.writes.update((types.GLOBAL, types.SHARED))
     frame.builder.emit("barrier", [], info=frame.site("collective"))
     return NONE
+
+
+def _fence(frame: Frame) -> AnyValue:
+    frame.unit.writes.update((types.GLOBAL, types.SHARED))
+    frame.builder.emit("fence", [])
+    return NONE
+
+
+def _group_sort(frame: Frame, keys: AnyValue, values: AnyValue = NONE) -> AnyValue:
+    _group(frame, "group_sort")
+    lengths = []
+    for array in [keys] if is_none(values) else [keys, values]:
+        is_line = isinstance(array, View) and len(array.shape) == 1 and array.dtype.kind in "biuf"
+        if not (is_line and isinstance(array, View) and array.base.type is not types.PRIVATE):
+            raise Refusal(
+                f"group_sort() takes shared arrays of real numbers, not {describe(array)}",
+                "give it one axis of ol.shared(), or of an argument",
+            )
+        lengths.append(array.shape[0])
+    differ = frame.builder.op("ne", lengths[0], lengths[-1])
+    frame.fail_if(differ, "ValueError", lengths[0], " keys have ", lengths[-1], " values")
+    _barrier(frame)
+    return frame.call(frame.unit.library("array.group_sort"), keys, values)
 
 
 def _group_operation(frame: Frame, v: AnyValue, *, name: str) -> AnyValue:
@@ -206,6 +233,8 @@ HANDLERS: dict[str, Handler] = {
     },
     "offload.atomic_cas": _compare_and_swap,
     "offload.barrier": _barrier,
+    "offload.fence": _fence,
+    "offload.group_sort": _group_sort,
     "offload.shuffle": _shuffle,
     "offload.ballot": _ballot,
     "offload.host_call": _host_call,

@@ -5,11 +5,12 @@ import functools
 from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, members, operators
+from offload_compiler.frontend import classes, jagged, members, operators
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import arguments, captured, evaluate
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.loops import Iteration, counted
+from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.values import (
     AnyValue,
     Lookup,
@@ -62,7 +63,8 @@ def iterate(
                     return _product([(length, lambda at: at) for length in lengths])
                 case "itertools.product" | "itertools.combinations" as name:
                     return _of_itertools(frame, node, name)
-        value = evaluate(frame, node)
+        if jagged.lengths(value := present(frame, evaluate(frame, node))):
+            return jagged.iteration(frame, value)
         if is_copied:  # as itertools does, so later writes must not show
             value = members.snapshot(frame, value)
         if isinstance(value, Lookup):
@@ -128,6 +130,7 @@ def _combinations(
 
 def _range(frame: Frame, node: ast.Call) -> Iteration:
     args, kwargs = arguments(frame, node)
+    args = [present(frame, arg) for arg in args]
     if kwargs or not 1 <= len(args) <= 3:
         raise Refusal("range() takes one to three positional arguments")
     bounds = [as_index(frame, _from_bool(frame, arg), "an argument of range()") for arg in args]

@@ -8,16 +8,17 @@ import numpy as np
 
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, classes, complexes, lists, lookups
+from offload_compiler.frontend import arrays, classes, complexes, jagged, lists, lookups
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.loops import Generator, Iteration, counted
-from offload_compiler.frontend.merge import select, unify
+from offload_compiler.frontend.merge import present, select, unify
 from offload_compiler.frontend.ndarrays import assignment, indexing
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Jagged,
     Lookup,
     Member,
     MutableList,
@@ -60,6 +61,8 @@ def has_members(value: AnyValue) -> TypeGuard[Struct | Static]:
 
 
 def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
+    if isinstance(value := present(frame, value), Jagged):
+        return jagged.field(frame, value, name)
     if isinstance(value, nd.Array):
         return _array_attribute(frame, value, name)
     if isinstance(value, Selection) and name == "size":
@@ -132,6 +135,8 @@ def set_attribute(frame: Frame, holder: AnyValue, name: str, value: AnyValue) ->
 
 
 def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
+    if jagged.is_indexed_by(value, keys):
+        return jagged.get_item(frame, value, keys)
     if isinstance(value, nd.Array):
         return indexing.get_item(frame, value, keys)
     indices = [key for key in keys if not isinstance(key, Slice)]
@@ -189,7 +194,7 @@ def set_item(frame: Frame, holder: AnyValue, keys: Sequence[Key], value: AnyValu
     elif isinstance(holder, Struct | Lookup):
         raise Refusal(f"{describe(holder)} cannot be changed", "use a list or an array")
     elif isinstance(holder, nd.Array):
-        indexing.set_item(frame, holder, keys, value)
+        indexing.set_item(frame, holder, keys, present(frame, value))
     else:
         raise unusable(holder, f"cannot assign to an item of {describe(holder)}")
 
@@ -198,11 +203,11 @@ def unpack(frame: Frame, value: AnyValue, count: int | None = None) -> Sequence[
     """The items of a tuple, a record, or an array whose length is `count`."""
     if isinstance(value, Static) and isinstance(value.item, Generator):
         return value.item.items()
-    if isinstance(value := lists.as_it_is_now(frame, value), Struct):
+    if isinstance(value := lists.as_it_is_now(frame, present(frame, value)), Struct):
         return classes.items_of(frame, value)
     if isinstance(value, View) and not value.shape and value.dtype.names:
         return [arrays.get_item(frame, value, [Static(name)]) for name in value.dtype.names]
-    if shape := shape_of(value):
+    if shape := shape_of(value) or jagged.lengths(value):
         if count is None:
             (count,) = nd.sizes_of(frame, shape[:1])
         differs = frame.builder.op("ne", shape[0], integer(count))

@@ -11,20 +11,31 @@ from typing import NamedTuple
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.frontend import arrays
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Composite,
+    Either,
+    Formula,
+    Maybe,
     MaybeBound,
     MutableList,
     Refusal,
     Struct,
+    View,
+    as_tuple,
+    blank,
     boolean,
-    composites,
     describe,
+    extents_in,
+    integer,
+    is_none,
     leaves,
     rebuild,
+    scalar,
     shape_of,
     skeleton,
 )
@@ -56,8 +67,10 @@ def common_types(values: Sequence[AnyValue]) -> list[ir.Type] | None:
 
 
 def lifted(values: Sequence[AnyValue]) -> list[AnyValue]:
-    """With each real number that meets a complex one made complex."""
+    """Each in the form that can hold them all: complex, perhaps None, or in one of two memories."""
     first = values[0]
+    if any(is_none(value) or isinstance(value, Maybe) for value in values):
+        return _as_optional(values)
     if any(isinstance(value, Complex) for value in values):
         return [
             Complex(None, (v, ir.Builder.const(v.type, 0)))
@@ -65,17 +78,94 @@ def lifted(values: Sequence[AnyValue]) -> list[AnyValue]:
             else v
             for v in values
         ]
+    if all(isinstance(value, View | Either) for value in values):
+        return _in_any_memory(values)
     structs = [
         v
         for v in values
         if isinstance(v, Struct) and isinstance(first, Struct) and len(v.items) == len(first.items)
     ]
-    if len(structs) < len(values) or not any(
-        isinstance(c, Complex) for v in values for c in composites(v)
-    ):
+    if len(structs) < len(values) or all(skeleton(v) == skeleton(first) for v in values[1:]):
         return list(values)
     rows = zip(*map(lifted, zip(*(struct.items for struct in structs), strict=True)), strict=True)
     return [replace(struct, items=row) for struct, row in zip(structs, rows, strict=True)]
+
+
+def _as_optional(values: Sequence[AnyValue]) -> list[AnyValue]:
+    held = [v.items[1] if isinstance(v, Maybe) else v for v in values if not is_none(v)]
+    if not held:
+        return list(values)
+    inner = lifted(held)
+    missing, fresh = Maybe(None, (boolean(False), blank(inner[0]))), iter(inner)
+    return [
+        missing
+        if is_none(v)
+        else Maybe(None, (v.items[0] if isinstance(v, Maybe) else boolean(True), next(fresh)))
+        for v in values
+    ]
+
+
+def _in_any_memory(values: Sequence[AnyValue]) -> list[AnyValue]:
+    """An Either that gains a memory keeps its positions, since the new views come last."""
+    widest = max((views_in_either(value) for value in values), key=len)
+    memories = {skeleton(v): v for v in (*widest, *(v for x in values for v in views_in_either(x)))}
+    is_alike = len({(view.dtype, len(view.shape)) for view in memories.values()}) == 1
+    orders = [[skeleton(v) for v in views_in_either(x)] for x in values if isinstance(x, Either)]
+    if len(memories) == 1 or not is_alike or widest[0].dtype.names or not widest[0].shape:
+        return list(values)
+    if any(order != list(memories)[: len(order)] for order in orders):
+        return list(values)
+
+    def widened(value: AnyValue) -> Either:
+        own = {skeleton(view): view for view in views_in_either(value)}
+        which = integer(list(memories).index(next(iter(own))))
+        return Either(
+            Formula(_element_of_either, widest[0].dtype, (), True),
+            (
+                as_tuple(*shape_of(value)),
+                value.items[1] if isinstance(value, Either) else which,
+                *(own.get(memory) or blank(view) for memory, view in memories.items()),
+            ),
+        )
+
+    return list(map(widened, values))
+
+
+def views_in_either(value: AnyValue) -> list[View]:
+    items = value.items[2:] if isinstance(value, Either) else [value]
+    return [item for item in items if isinstance(item, View)]
+
+
+def _element_of_either(
+    frame: Frame, at: Sequence[ir.Value], which: ir.Value, *views: View
+) -> AnyValue:
+    def from_position(position: int) -> AnyValue:
+        load = functools.partial(arrays.load, frame, views[position], at)
+        if position == len(views) - 1:
+            return load()
+        is_this = frame.builder.op("eq", which, integer(position))
+        return choose(frame, is_this, load, lambda: from_position(position + 1))
+
+    with frame.unchecked():
+        return from_position(0)
+
+
+def in_its_memory(frame: Frame, array: Either, act: Callable[[View], object]) -> None:
+    """Does something to the view that it is."""
+    for position, view in enumerate(views_in_either(array)):
+        with only_if(frame, frame.builder.op("eq", scalar(array.items[1], ""), integer(position))):
+            act(view)
+
+
+def present(frame: Frame, value: AnyValue) -> AnyValue:
+    """For a use that None would not survive."""
+    if not isinstance(value, Maybe):
+        return value
+    is_missing = frame.builder.op("not", value.items[0])
+    frame.fail_if(is_missing, "TypeError", "the value is None; test it with `is None` first")
+    if not frame.builder.reachable:
+        raise Unreachable
+    return value.items[1]
 
 
 def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: ir.Type) -> None:
@@ -99,14 +189,14 @@ def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: ir.Type) -> Non
 def _reconcile_lists(frame: Frame, values: Sequence[AnyValue]) -> None:
     if any(isinstance(value, MutableList) for value in values):
         widen_lists(frame, values)
-    elif len(structs := [v for v in values if isinstance(v, Struct)]) == len(values):
+    elif len(structs := [v for v in values if isinstance(v, Composite)]) == len(values):
         for column in zip(*(struct.items for struct in structs), strict=False):
             _reconcile_lists(frame, column)
 
 
 def _cure(first: AnyValue, second: AnyValue) -> str:
     if shape_of(first) and shape_of(second):
-        return "give them one dtype and one kind of memory: .copy() makes a private array"
+        return "give them one dtype and as many axes, with .astype() or .copy()"
     if not (isinstance(first, ir.Value) and isinstance(second, ir.Value)):
         return "give it one type on every path"
     return "give it one type on every path: convert one side, as in ol.i64(x)"
@@ -148,7 +238,15 @@ def select(frame: Frame, condition: ir.Value, first: AnyValue, second: AnyValue)
     """One of two values that are unified already."""
     pairs = zip(leaves(first), leaves(second), strict=True)
     chosen = (a if is_same(a, b) else frame.builder.op("select", condition, a, b) for a, b in pairs)
-    return rebuild(first, chosen)
+    return derived_from(frame, rebuild(first, chosen), [first, second])
+
+
+def derived_from(frame: Frame, merged: AnyValue, values: Sequence[AnyValue]) -> AnyValue:
+    """So that the extents of its arrays can still become constants."""
+    for extent, *sources in zip(*map(extents_in, (merged, *values)), strict=True):
+        if extent not in sources:
+            frame.derive(extent, *sources)
+    return merged
 
 
 def is_same(first: ir.Value, second: ir.Value) -> bool:
@@ -168,9 +266,7 @@ def align(bindings: Sequence[Binding | None]) -> list[AnyValue]:
     inner = lifted([_bound_value(value) for value in present])
     if len(present) == len(values) and not any(isinstance(v, MaybeBound) for v in values):
         return inner
-    like, fresh = inner[0], iter(inner)
-    filler = (v if isinstance(v, ir.Const) else ir.Builder.const(v.type, 0) for v in leaves(like))
-    unbound = MaybeBound(boolean(False), rebuild(like, filler))
+    unbound, fresh = MaybeBound(boolean(False), blank(inner[0])), iter(inner)
     return [
         unbound if v is None else MaybeBound(getattr(v, "is_bound", boolean(True)), next(fresh))
         for v in values
@@ -229,7 +325,7 @@ class Merge:
             merged.append(ir.Value(type))
             self._block.results.append(merged[-1])
         origin = max((binding.origin for binding in present), key=lambda node: node.lineno)
-        return Binding(rebuild(values[0], iter(merged)), origin)
+        return Binding(derived_from(frame, rebuild(values[0], iter(merged)), values), origin)
 
 
 @contextmanager

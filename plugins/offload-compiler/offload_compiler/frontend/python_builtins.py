@@ -8,7 +8,7 @@ import numpy as np
 
 from offload.launch.signature import field_names
 from offload_compiler import ir
-from offload_compiler.frontend import classes, dispatch, lists, operators
+from offload_compiler.frontend import classes, dispatch, jagged, lists, operators
 from offload_compiler.frontend.convert import (
     adopt,
     cast,
@@ -84,6 +84,8 @@ def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyVa
 def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
     if shape := shape_of(value.items[0] if isinstance(value, MutableList) else value):
         return shape[0]
+    if lengths := jagged.lengths(value):
+        return lengths[0]
     if isinstance(value, Selection):
         return reductions.length(frame, value)
     if isinstance(value, Struct) and (length := own_length(frame, value)) is not None:

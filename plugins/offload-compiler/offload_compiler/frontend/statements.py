@@ -43,6 +43,11 @@ class Body:
         self._returns = returns
         self._is_kernel = is_kernel
         self._liveness = Liveness(frame.source.body)
+        frame.unit.has_bare_return |= any(
+            isinstance(node, ast.Return) and (is_kernel or node.value is None)
+            for statement in frame.source.body
+            for node in ast.walk(statement)
+        )
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         frame = self._frame

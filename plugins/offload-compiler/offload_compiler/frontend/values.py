@@ -131,6 +131,61 @@ class Selection(Composite):
     items: tuple[AnyValue, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Either(Elementwise):
+    """An array that lies in one memory on one path, and in another on the next.
+
+    After its shape come the position of the view that it is, and a view for each memory.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe(Composite):
+    """None on some paths. Its items are whether it is not, and then its value."""
+
+    kind: None
+    items: tuple[ir.Value, AnyValue]
+
+
+@dataclass(frozen=True, eq=False)
+class Jagged(Composite):
+    """A list or a record of a jagged array. Its last item is the layout that it is a part of."""
+
+    kind: str
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Elementwise):
+    """A list of a jagged array whose numbers are not side by side. Its items are a list's."""
+
+
+class Parameter(ir.Value):
+    """Of the function that is being translated."""
+
+    __slots__ = ()
+
+
+def is_fixed(leaf: ir.Value) -> bool:
+    """Whether it has one value, which all of the function can see."""
+    return isinstance(leaf, ir.Const | Parameter)
+
+
+def blank(like: AnyValue) -> AnyValue:
+    """What stands in on a path that has no such value. It is never used."""
+    return rebuild(like, (v if is_fixed(v) else ir.Builder.const(v.type, 0) for v in leaves(like)))
+
+
+def extents_in(value: AnyValue) -> list[ir.Value]:
+    """Of all the arrays in it."""
+    value = value.value if isinstance(value, MaybeBound) else value
+    parts = [value, *(item for part in composites(value) for item in part.items)]
+    return [extent for part in parts for extent in shape_of(part)]
+
+
+def is_none(value: object) -> bool:
+    return isinstance(value, Static) and value.item is None
+
+
 class Table(ir.Const):
     """The address of a captured array, whose bytes are the value."""
 
@@ -316,6 +371,10 @@ def describe(value: AnyValue) -> str:
             return f"a {value.kind.__name__}"
         case Complex():
             return complex_class(value).__name__
+        case Maybe():
+            return f"{describe(value.items[1])} or None"
+        case Either():
+            return " or ".join(map(describe, value.items[2:]))
         case Closure():
             return f"the function {getattr(value.kind.definition, 'name', 'lambda')}"
         case Struct():
@@ -344,6 +403,10 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
     cure = ""
     if isinstance(value, Selection):
         cure = "its length is not known: pass it to a reduction such as np.sum()"
+    elif isinstance(value, Maybe):
+        cure = "it may be None: give it a value on every path, or test it with `is None`"
+    elif isinstance(value, Jagged):
+        cure = "loop over it, index it, or take a field"
     elif isinstance(value, View | Elementwise):
         cure = "index the array, or reduce it, as with np.sum() or np.any()"
     elif isinstance(value, Complex):

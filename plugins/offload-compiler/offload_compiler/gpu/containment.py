@@ -107,7 +107,11 @@ class ContainedLowering(FunctionLowering):
         if op.name == "call":
             return not all(map(self.divergence.is_uniform, op.args))
         # A row that was out of bounds has the offset 0, which an empty array does not hold.
-        return op.name == "load" and not self.divergence.is_uniform(op.args[1])
+        if op.name != "load":
+            return False
+        # An index of an array expression relies on an earlier check, and has none of its own.
+        is_trusted = op.access.site is None and len(op.access.proven) < op.access.rank
+        return not all(map(self.divergence.is_uniform, op.args if is_trusted else op.args[1:2]))
 
     def give_up(self) -> None:
         b = self.b

@@ -44,6 +44,10 @@ class Dialect(ABC):
     def barrier(self, b: Builder) -> None:
         """It also orders the group's shared and global memory."""
 
+    def fence(self, b: Builder) -> None:
+        """Orders the work-item's accesses, as the whole device sees them."""
+        b.fence("seq_cst", self.device_scope)
+
     @abstractmethod
     def lane_id(self, b: Builder) -> Operand: ...
 

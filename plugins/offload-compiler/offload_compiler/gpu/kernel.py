@@ -135,6 +135,8 @@ class _KernelLowering(ContainedLowering):
                 return self._private[op.storage]
             case "barrier":
                 self.barrier()
+            case "fence":
+                self.dialect.fence(b)
             case "message":
                 self.frame.send_message(op.number, self.words(op.args))
             case _:

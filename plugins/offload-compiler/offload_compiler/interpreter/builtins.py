@@ -68,6 +68,7 @@ def _replacements() -> dict[str, Callable[..., Any]]:
         "offload.shared": groups.shared,
         "offload.private": memory.unset_array,
         "offload.atomic_cas": memory.compare_and_swap,
+        "offload.fence": lambda: None,
         "offload.host_call": groups.host_call,
         # A subgroup here is one work-item.
         "offload.lane_id": lambda: 0,

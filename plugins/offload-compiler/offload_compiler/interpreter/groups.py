@@ -62,6 +62,17 @@ def host_call(name: str, *scalars: Any) -> None:
     running.item.inbox.post(name, *scalars)
 
 
+def neutral(name: str, like: Any) -> Any:
+    """What a work-item that has returned gives to a collective."""
+    if name == "barrier":
+        return None
+    dtype = np.asarray(like).dtype
+    least, greatest = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
+    if dtype.kind in "iu":
+        least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return type(like)({"group_min": greatest, "group_max": least}.get(name, -0.0))
+
+
 def combine(name: str, values: list[Any]) -> list[Any]:
     """Each work-item's result of a collective."""
     results = _combine(name, values)

@@ -1,5 +1,6 @@
 """Runs an interpreted kernel over a grid. A group's work-items take turns between barriers."""
 
+import contextlib
 import inspect
 import itertools
 import math
@@ -16,11 +17,12 @@ from offload.runtime.executable import Executable
 from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox, kernel_error
 from offload.runtime.state import finish
-from offload_compiler.interpreter import groups, numbers
+from offload_compiler.interpreter import groups, jagged, numbers
 from offload_compiler.interpreter.groups import WorkItem, running
 from offload_compiler.interpreter.mirror import on_the_host
 from offload_compiler.interpreter.rewrite import Rewriter
 from offload_compiler.ir import types
+from offload_compiler.language.layouts import Whole
 from offload_compiler.pipeline import Analysis
 
 _FAULTS = (
@@ -29,6 +31,7 @@ _FAULTS = (
     ZeroDivisionError,
     OverflowError,
     ValueError,
+    TypeError,
     AssertionError,
     UnboundLocalError,
 )
@@ -76,6 +79,8 @@ class Interpreted(Executable):
 def _argument(part: Signature, flat: Iterator[Any]) -> Any:
     if isinstance(part, Aggregate) and issubclass(part.kind, COMPLEX):
         return part.kind(complex(next(flat), next(flat)))
+    if isinstance(part, Aggregate) and part.kind is Whole:
+        return jagged.whole(_argument(part.items[0], flat))
     if isinstance(part, Aggregate):
         return numbers.assemble(part.kind, [_argument(item, flat) for item in part.items])
     if isinstance(part, Constant):
@@ -101,18 +106,23 @@ def _run_group(start: Callable[[], Any], items: list[WorkItem]) -> None:
     for running.item in items:
         if (coroutine := start()) is not None:
             coroutines.append(coroutine)
-    replies: list[Any] = [None] * len(coroutines)
-    while replies:
-        requests = []
-        for running.item, coroutine, reply in zip(items, coroutines, replies, strict=True):
-            try:
-                requests.append(coroutine.send(reply))
-            except StopIteration:
-                continue
+    living: dict[int, Any] = dict.fromkeys(range(len(coroutines)))
+    while living:
+        requests = {}
+        for position, reply in living.items():
+            running.item = items[position]
+            with contextlib.suppress(StopIteration):  # it has returned, and drops out
+                requests[position] = coroutines[position].send(reply)
         # Only a race can make a group disagree about a barrier. Then it ends, and does not hang.
-        is_agreed = len(requests) == len(items)
+        if len(names := {name for name, _ in requests.values()}) != 1:
+            return
+        name, like = names.pop(), next(iter(requests.values()))[1]
+        values = [
+            requests[n][1] if n in requests else groups.neutral(name, like)
+            for n in range(len(items))
+        ]
         try:
-            values = [value for _, value in requests]
-            replies = groups.combine(requests[0][0], values) if is_agreed else []
+            replies = groups.combine(name, values)
         except OverflowError as error:
-            coroutines[0].throw(error)  # so that it has the kernel's line
+            coroutines[min(requests)].throw(error)  # so that it has the kernel's line
+        living = {position: replies[position] for position in requests}

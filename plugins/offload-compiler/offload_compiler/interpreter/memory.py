@@ -14,8 +14,14 @@ from offload_compiler.ir import types
 _atomic_lock = threading.Lock()
 
 
+def _refuse_none(value: Any) -> None:
+    if value is None:
+        raise TypeError("the value is None; test it with `is None` first")
+
+
 def element(value: Any, dtype: np.dtype[Any]) -> Any:
     """What storing `value` as `dtype` stores."""
+    _refuse_none(value)
     is_many = isinstance(value, tuple | list | np.ndarray | np.void)
     if dtype.names and not (isinstance(value, np.ndarray) and value.shape):
         items = value if is_many else [value] * len(dtype.names)
@@ -70,6 +76,7 @@ class Indexed:
 
 
 def attribute(holder: Any, name: str) -> Any:
+    _refuse_none(holder)
     is_field = isinstance(holder, np.void | np.ndarray) and name in (holder.dtype.names or ())
     if is_field and (isinstance(holder, np.void) or name not in ARRAY_ATTRIBUTES):
         return holder[name]

@@ -22,7 +22,16 @@ from offload_compiler.frontend.dispatch import Reflected
 from offload_compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
 from offload_compiler.frontend.frame import Note, Translation
 from offload_compiler.frontend.operators import LibraryCall
-from offload_compiler.frontend.values import AnyValue, Closure, Complex, Static, Struct, View
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Closure,
+    Complex,
+    Either,
+    Maybe,
+    Static,
+    Struct,
+    View,
+)
 from offload_compiler.interpreter import builtins, memory, numbers
 from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.freezing import Unreadable
@@ -132,7 +141,7 @@ class _Function(ast.NodeTransformer):
             if (
                 (may_merge or self._note(node).callee)
                 and is_read
-                and isinstance(like, ir.Value | Struct | Complex)
+                and isinstance(like, ir.Value | Struct | Complex | Maybe)
             ):
                 result = self._call(
                     numbers.conform, ast.copy_location(result, node), self._object(like)
@@ -259,7 +268,7 @@ class _Function(ast.NodeTransformer):
 
     def _indexer(self, node: ast.Subscript) -> Callable[..., Any] | None:
         """What to wrap the indexed value in."""
-        if isinstance(self._note(node.value).value, View):
+        if isinstance(self._note(node.value).value, View | Either):
             return memory.Cell
         methods = {n: self._rewriter.function(t) for n, t in self._note(node).methods.items()}
         return functools.partial(memory.Indexed, methods) if methods else None

@@ -96,6 +96,7 @@ _ROWS: dict[str, Definition] = {
     # Cooperation
     "shuffle": _Row("N index -> N", _E.EXCHANGE, _U.VARIES, _S.SUBGROUP),
     "ballot": _Row("bool -> uint64", _E.EXCHANGE, _U.UNIFORM, _S.SUBGROUP),
+    "fence": _Row("->", _E.WRITE, scope=_S.KERNEL, cost=20),
     "barrier": _Row("->", _E.BARRIER, _U.UNIFORM, _S.GROUP, Site),
     "group_sum group_min group_max": _Row("N -> N", _E.BARRIER, _U.UNIFORM, _S.GROUP, Site),
     "group_scan": _Row("N -> N", _E.BARRIER, _U.VARIES, _S.GROUP, Site),

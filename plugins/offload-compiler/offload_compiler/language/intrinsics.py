@@ -77,6 +77,12 @@ def barrier() -> None:
 
 
 @intrinsic
+def fence() -> None:
+    """The whole device sees this work-item's earlier writes before its later ones."""
+    _outside()
+
+
+@intrinsic
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
     """Add to an element, and return its old value."""
     _outside()
@@ -145,6 +151,12 @@ def group_max(v: T) -> T:
 @intrinsic
 def group_scan(v: T) -> T:
     """The sum over this work-item and those before it in the group."""
+    _outside()
+
+
+@intrinsic
+def group_sort(keys: Any, values: Any = None) -> None:
+    """Sort shared arrays in place, by key and then by value. The whole group calls it."""
     _outside()
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from offload_compiler.language.intrinsics import barrier, group_scan, group_sum
+
 
 def cumsum(values: Any) -> None:
     for k in range(1, len(values)):
@@ -32,6 +34,35 @@ def sort(values: Any) -> None:
     for end in range(len(values) - 1, 0, -1):
         values[0], values[end] = values[end], values[0]
         _sift(values, 0, end)
+
+
+def _order(keys: Any, values: Any, low: int, high: int) -> None:
+    first, second = keys[low], keys[high]
+    is_wrong = bool(_is_before(second, first))
+    if values is not None and not is_wrong and not _is_before(first, second):
+        is_wrong = bool(_is_before(values[high], values[low]))
+    if is_wrong:
+        keys[low], keys[high] = second, first
+        if values is not None:
+            values[low], values[high] = values[high], values[low]
+
+
+def group_sort(keys: Any, values: Any = None) -> None:
+    """A bitonic network whose comparators all point one way, so it takes any length."""
+    # Counted, since some work-items may have returned.
+    rank, workers = int(group_scan(np.int32(1))) - 1, int(group_sum(np.int32(1)))
+    length, half = len(keys), 1
+    while half < length:
+        step = half
+        while step > 0:
+            for pair in range(rank, (length + step) // 2, workers):
+                low = 2 * pair - (pair & (step - 1))
+                high = low ^ (2 * step - 1 if step == half else step)
+                if high < length:
+                    _order(keys, values, low, high)
+            barrier()
+            step >>= 1
+        half *= 2
 
 
 def searchsorted(wanted: Any, values: Any, is_right: bool) -> Any:

@@ -70,6 +70,8 @@ class WorkItemLowering(ScalarLowering):
                 b.store(self.arithmetic.to_memory(args[0], op.slot.type), self.slot_pointer(op))
             case "go_on":
                 b.set(frame.next_phase, op.number)
+            case "fence":
+                b.fence("seq_cst", "")
             case "poll":
                 polling.spend(frame, args[0])
             case "message":

@@ -2,7 +2,8 @@
 
     atomic<operator=add> (%bins + 0)[...], 1        atomic<operator=add hint=privatised> ...
 
-Atomics on the copy need no lock. All those on the array must be of one kind, with unused results.
+Atomics on the copy need no lock. All those on the array must be of one kind, with unused results,
+and no fence may promise that others see them.
 """
 
 from offload_compiler import ir
@@ -14,7 +15,7 @@ from offload_host.plan.atomics import may_regroup
 def privatise_accumulators(kernel: ir.Kernel) -> ir.Kernel:
     function = kernel.function
     marked: dict[ir.Op, ir.Access] = {}
-    for array in kernel.arrays if "atomic" in names_in(function) else ():
+    for array in kernel.arrays if names_in(function) & {"atomic", "fence"} == {"atomic"} else ():
         users = users_of(function)[function.params[array.position]]
         atomics = [s for s in users if isinstance(s, ir.Op) and s.name == "atomic"]
         locates = [s for s in users if isinstance(s, ir.Op) and s.name == "locate"]

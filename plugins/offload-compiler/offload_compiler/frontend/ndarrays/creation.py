@@ -24,6 +24,7 @@ from offload_compiler.frontend.values import (
     dtype_of,
     from_python,
     integer,
+    is_none,
     is_sequence,
     scalar,
     shape_of,
@@ -32,12 +33,8 @@ from offload_compiler.frontend.values import (
 _ZERO, _ONE, _LEFT = integer(0), integer(1), Static("left")
 
 
-def _is_none(value: AnyValue) -> bool:
-    return isinstance(value, Static) and value.item is None
-
-
 def _dtype(given: AnyValue, default: Any) -> np.dtype[Any]:
-    return np.dtype(default) if _is_none(given) else as_dtype(given)
+    return np.dtype(default) if is_none(given) else as_dtype(given)
 
 
 def _extents(frame: Frame, shape: AnyValue) -> list[ir.Value]:
@@ -88,7 +85,7 @@ def _like(
 def eye(
     frame: Frame, N: AnyValue, M: AnyValue = NONE, k: AnyValue = _ZERO, dtype: AnyValue = NONE
 ) -> View:
-    op, shape = frame.builder.op, _extents(frame, as_tuple(N, N if _is_none(M) else M))
+    op, shape = frame.builder.op, _extents(frame, as_tuple(N, N if is_none(M) else M))
     shift = arrays.as_index(frame, k, "the diagonal")
     ones = nd.defer(frame, shape, lambda _, at: op("eq", op("add", at[0], shift), at[1]))
     return nd.copy(frame, ones, _dtype(dtype, float))
@@ -123,7 +120,7 @@ def _arange(frame: Frame, *bounds: AnyValue, dtype: AnyValue = NONE) -> AnyValue
 
 
 def _array(frame: Frame, object: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    kind = None if _is_none(dtype) else as_dtype(dtype)
+    kind = None if is_none(dtype) else as_dtype(dtype)
     made = nd.as_array(frame, object, kind)
     return made if is_sequence(object) else nd.copy(frame, made, kind)
 
@@ -261,7 +258,7 @@ def _interp(
     length = nd.require_equal(frame, *points.shape, *values.shape)
     frame.fail_if(frame.builder.op("eq", length, _ZERO), "ValueError", "interp() has no points")
     ends = (
-        arrays.load(frame, values, [integer(at)]) if _is_none(end) else scalar(end, "an end")
+        arrays.load(frame, values, [integer(at)]) if is_none(end) else scalar(end, "an end")
         for end, at in ((left, 0), (right, -1))
     )
     beyond = (arrays.convert(frame, end, np.dtype(float)) for end in ends)

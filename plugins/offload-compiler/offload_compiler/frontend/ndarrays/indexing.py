@@ -7,17 +7,19 @@ from offload_compiler.frontend import arrays
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import only_if
+from offload_compiler.frontend.merge import choose, in_its_memory, only_if, views_in_either
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Either,
     Refusal,
     Selection,
     View,
     integer,
     is_sequence,
+    scalar,
     shape_of,
 )
 
@@ -38,7 +40,7 @@ def _check_mask(frame: Frame, array: nd.Array, mask: nd.Array) -> None:
         nd.require_equal(frame, *pair)
 
 
-def _checked(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
+def checked_index(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
     op, index = frame.builder.op, arrays.as_index(frame, key)
     if frame.checked:
         failed = op("or", op("lt", index, op("neg", extent)), op("ge", index, extent))
@@ -49,12 +51,24 @@ def _checked(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
 
 def _gathered(frame: Frame, at: nd.Indices, array: AnyValue, indices: AnyValue) -> AnyValue:
     rank = len(shape_of(indices))
-    index = _checked(frame, nd.element(frame, indices, at[:rank]), shape_of(array)[0])
+    index = checked_index(frame, nd.element(frame, indices, at[:rank]), shape_of(array)[0])
     return nd.element(frame, array, [index, *at[rank:]])
 
 
 def _row(frame: Frame, at: nd.Indices, array: AnyValue, *first: ir.Value) -> AnyValue:
     return nd.element(frame, array, [*first, *at])
+
+
+def _part_of_either(frame: Frame, array: Either, keys: Sequence[Key], first: int = 0) -> AnyValue:
+    view, *rest = views_in_either(array)[first:]
+    if not rest:
+        return arrays.get_item(frame, view, keys)
+    return choose(
+        frame,
+        frame.builder.op("eq", scalar(array.items[1], ""), integer(first)),
+        lambda: arrays.get_item(frame, view, keys),
+        lambda: _part_of_either(frame, array, keys, first + 1),
+    )
 
 
 def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
@@ -70,15 +84,20 @@ def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
     if isinstance(array, View):
         return arrays.get_item(frame, array, keys)
     numbers = [key for key in keys if isinstance(key, ir.Value)]
+    if isinstance(array, Either) and not len(keys) == len(numbers) == len(shape):
+        return _part_of_either(frame, array, keys)
     if not len(keys) == len(numbers) <= len(shape):
         return arrays.get_item(frame, nd.own_memory(frame, array), keys)
-    first = [_checked(frame, *pair) for pair in zip(numbers, shape, strict=False)]
+    first = [checked_index(frame, *pair) for pair in zip(numbers, shape, strict=False)]
     if len(first) == len(shape):
         return nd.element(frame, array, first)
     return nd.defer(frame, shape[len(first) :], _row, array, *first)
 
 
 def set_item(frame: Frame, array: nd.Array, keys: Sequence[Key], value: AnyValue) -> None:
+    if isinstance(array, Either):
+        in_its_memory(frame, array, lambda view: set_item(frame, view, keys, value))
+        return
     view = nd.own_memory(frame, array)
     if view.shape and (key := _array_key(frame, keys)) is not None:
         _set_selected(frame, view, key, value)

@@ -1,0 +1,141 @@
+"""Jagged arguments, each beside the same Python on the same Awkward array."""
+
+import itertools
+import math
+
+import awkward as ak
+import numpy as np
+import pytest
+
+import offload as ol
+
+COUNT = 21
+
+
+def generated():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(0, 5, COUNT)
+    pt, eta = rng.uniform(1, 9, (2, counts.sum()))
+    hits = ak.unflatten(np.arange(2 * len(pt)), rng.multinomial(2 * len(pt), pt / pt.sum()))
+    jets = ak.zip({"pt": pt.astype(np.float32), "eta": eta - 5, "hits": hits}, depth_limit=1)
+    fields = {"jets": ak.unflatten(jets, counts), "met": rng.uniform(0, 9, COUNT)}
+    return ak.zip(fields | {"name": ["event"] * COUNT}, depth_limit=1)
+
+
+def compare(work, events):
+    @ol.kernel
+    def run(events, out):
+        out[ol.global_id()] = work(events[ol.global_id()])
+
+    run.over(len(events))(events, out := np.zeros(len(events)))
+    np.testing.assert_allclose(out, [work(event) for event in events], rtol=1e-6)
+
+
+def analysis(event):
+    jets, total, best = event.jets, event["met"] + len(event.jets), None
+    for jet in jets:
+        if best is None or jet.pt > best.pt:
+            best = jet
+        for hit in jet.hits[1:]:
+            total += hit
+    for a, b in itertools.combinations(jets[:3], 2):
+        total += math.hypot(a.eta, b.pt)
+    for k, pt in enumerate(jets.pt[1:]):
+        total += k * pt
+    if best is not None:
+        total += best.eta + jets[-1].pt + len(jets.hits[0])
+    return total + np.sum(jets.pt) + np.sum(jets.pt[jets.eta > 0] * 2)
+
+
+def with_jets(events, jets):
+    return ak.with_field(events, jets, "jets")
+
+
+@pytest.mark.parametrize(
+    "arranged",
+    [
+        lambda events: events,
+        lambda events: events[3::2],
+        lambda events: events[events.met > 3][::-1],
+        lambda events: with_jets(events, events.jets[events.jets.pt > 3]),
+        lambda events: with_jets(events, events.jets[:, 1:]),
+        lambda events: with_jets(
+            events, ak.to_regular(events.jets[ak.num(events.jets) == 2])[[0] * 21]
+        ),
+    ],
+    ids=["packed", "sliced", "selected", "selected jets", "sliced jets", "regular"],
+)
+def test_lists_and_records_in_any_layout(arranged, mode):
+    compare(analysis, arranged(generated()))
+
+
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda layout: layout,
+        lambda layout: layout.to_IndexedOptionArray64(),
+        lambda layout: layout.to_BitMaskedArray(valid_when=True, lsb_order=True),
+        lambda layout: layout.to_BitMaskedArray(valid_when=False, lsb_order=False),
+    ],
+    ids=["bytes", "index", "little bits", "big bits"],
+)
+def test_missing_values(masked, mode):
+    def work(event):
+        if event is None:
+            return -1.0
+        total = 0.0 if event.lead is None else event.lead.eta
+        for value in event.some:
+            total += 100 if value is None else value
+        return total + np.sum(event.some)
+
+    events = generated()
+    jets = events.jets
+    events["lead"], events["some"] = ak.firsts(jets), ak.mask(jets.eta, jets.pt > 4)
+    mask = ak.index.Index8((np.arange(COUNT) % 3 > 0).astype(np.int8))
+    compare(work, ak.Array(masked(ak.contents.ByteMaskedArray(mask, events.layout, True))))
+
+
+def test_faults_have_their_line(mode):
+    events = generated()
+    with pytest.raises(IndexError, match="out of bounds"):
+        compare(lambda event: event.jets[2].pt, events)
+    with pytest.raises(TypeError, match="is None"):
+        compare(lambda jet: jet.pt, ak.firsts(events.jets))
+    offsets, numbers = ak.index.Index64([0, 2, 10**9]), ak.contents.NumpyArray(np.ones(3))
+    with pytest.raises(IndexError, match="outside its own data"):
+        compare(lambda row: np.sum(row), ak.Array(ak.contents.ListOffsetArray(offsets, numbers)))
+
+
+@pytest.mark.parametrize(
+    ("work", "words"),
+    [
+        (lambda event: event.jets[0].ptt, "did you mean 'pt'"),
+        (lambda event: len(event.name), "cannot read text"),
+        (lambda event: len(event.jets[event.jets.pt > 1]), "select from one field"),
+        (lambda event: event.jets + 1, "take a field"),
+    ],
+)
+def test_what_is_not_modelled_is_refused(work, words):
+    with pytest.raises(ol.CompileError, match=words):
+        compare(work, generated())
+
+
+def test_buffers_are_read_in_place_and_never_written():
+    @ol.kernel
+    def first(rows, out):
+        out[0] = rows[0][0]
+
+    @ol.kernel
+    def spoil(rows):
+        rows[0][0] = 1
+
+    numbers, out = np.zeros(3), np.zeros(1)
+    rows = ak.unflatten(numbers, [2, 1])
+    for value in range(60):  # so that the last take the fast path
+        numbers[0] = value
+        first.over(1)(rows, out)
+        assert out[0] == value
+    first.over(1)(rows[1:], out)
+    assert out[0] == 0
+    with pytest.raises(ol.LaunchError, match="read-only"):
+        spoil.over(1)(rows)
