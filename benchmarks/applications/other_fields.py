@@ -197,16 +197,14 @@ def euler_flux(state, gamma):
     density, along, across, energy = state[0], state[1], state[2], state[3]
     u = along / density
     pressure = (gamma - 1) * (energy - 0.5 * (along * along + across * across) / density)
-    flux = along, along * u + pressure, across * u, (energy + pressure) * u
-    return flux, u, math.sqrt(gamma * pressure / density)
+    sound = math.sqrt(gamma * pressure / density)
+    return along, along * u + pressure, across * u, (energy + pressure) * u, u - sound, u + sound
 
 
 @application("HLL fluxes of a gas", gas_data)
 def hll_flux(i, j, state, gamma, flux):
-    left, u_left, c_left = euler_flux(state[i, j], gamma)
-    right, u_right, c_right = euler_flux(state[i + 1, j], gamma)
-    slow = min(u_left - c_left, u_right - c_right, 0.0)
-    fast = max(u_left + c_left, u_right + c_right, 0.0)
+    left, right = euler_flux(state[i, j], gamma), euler_flux(state[i + 1, j], gamma)
+    slow, fast = min(left[4], right[4], 0.0), max(left[5], right[5], 0.0)
     for k in range(4):
         jump = state[i + 1, j, k] - state[i, j, k]
         flux[i, j, k] = (fast * left[k] - slow * right[k] + slow * fast * jump) / (fast - slow)
