@@ -57,13 +57,13 @@ def test_switching_off_an_optimisation_changes_no_result(number, name, monkeypat
 
 
 def doubled(x):
-    for j in range(x.shape[1]):
-        x[ol.global_id(), j] *= 2
+    for j in range(len(x)):
+        x[j, ol.global_id()] *= 2
 
 
 def launch():
     with ol.init():
-        ol.kernel(doubled).over(2)(x := np.ones((2, 3)))
+        ol.kernel(doubled).over(2)(x := np.ones((3, 2)))
     assert (x == 2).all()
 
 

@@ -11,7 +11,7 @@ from offload.runtime.executable import Executable
 from offload.runtime.state import DeviceState, Placement
 
 Extent = tuple[int, int]
-"""A position among the scalar and array arguments, and an axis; or -1 for an integer's value."""
+"""A scalar's or an array's position, and -1 for the value or a place in `(*shape, *strides)`."""
 Bounds = Mapping[Extent, tuple[int, int]]
 
 

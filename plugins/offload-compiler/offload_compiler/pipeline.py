@@ -13,6 +13,7 @@ from offload.launch.signature import Signature
 from offload.launch.variant import Extent
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
+from offload_compiler.analysis.rows import row_axes
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.frontend import functions
@@ -20,7 +21,7 @@ from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.language.captures import Captures
 from offload_compiler.language.cautions import Caution
-from offload_compiler.language.extents import Wanted
+from offload_compiler.language.extents import Rows, Wanted
 from offload_compiler.passes.canonicalise import canonicalise_loops
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -98,6 +99,7 @@ class Analysis(NamedTuple):
     with_calls: ir.Kernel
     """The kernel before any call was inlined."""
     cautions: list[Caution]
+    rows: Rows
 
     def metadata(self) -> dict[str, Any]:
         """What a launch on any device must know."""
@@ -161,6 +163,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
         unit.numba_functions,
         with_calls,
         [*unit.cautions],
+        [(entry.array_of_pointer[array.position], axis) for array, axis in row_axes(kernel)],
     )
 
 

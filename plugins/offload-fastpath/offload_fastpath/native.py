@@ -233,11 +233,9 @@ def _pack_array(call: Any, check: Any, item: int) -> bool:
     call.out += (1 + 2 * rank) * WORD
     for axis in range(rank):
         call.scale += min(out[1 + axis], _LARGEST_SCALE)
-        if (
-            not words_at(check.high)[2 * axis]
-            <= out[1 + axis]
-            <= words_at(check.high)[2 * axis + 1]
-        ):
+    for place in range(2 * rank):
+        bounds = words_at(check.high + 2 * place * WORD)
+        if not bounds[0] <= out[1 + place] <= bounds[1]:
             return False
     # The code for any stride would do, but it is slower, so a unit stride gets its own.
     is_unit = rank > 0 and (out[2 * rank] == check.low or out[rank] <= 1)

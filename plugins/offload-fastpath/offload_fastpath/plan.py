@@ -157,7 +157,11 @@ class Plan:
             raise Unsuitable
         self._writes += (is_written := position in self.executable.written)
         longest = SMALL if part.small else _LARGEST
-        bounds = [self._bounds.get((position, axis), (0, longest)) for axis in range(given.ndim)]
+        limits = [(0, longest)] * given.ndim + [(-_LARGEST - 1, _LARGEST)] * given.ndim
+        bounds = []
+        for place, (least, greatest) in enumerate(limits):  # the extents, then the strides
+            low, high = self._bounds.get((position, place), (least, greatest))
+            bounds.append(layout.pack([low, min(high, greatest)]))
         return {
             "kind": layout.ARRAY if is_ours else layout.NDARRAY,
             "device": self._refer(self.device),
@@ -166,7 +170,7 @@ class Plan:
             "flags": _WRITEABLE | _ALIGNED if is_written else 0,
             "unit_stride": part.unit_stride,
             "low": given.dtype.itemsize,
-            "high": self._table([layout.pack([low, min(high, longest)]) for low, high in bounds]),
+            "high": self._table(bounds),
         }
 
     def _number(

@@ -113,6 +113,9 @@ class Entry:
         shape = [self._parameter(types.INT, bounds) for _ in range(rank)]
         shape = [self._extent(value, axis) for axis, value in enumerate(shape)]
         strides = [self._parameter(types.INT) for _ in range(rank)]
+        for axis in range(rank):
+            if (pitch := self._fixed.get((self._count - 1, rank + axis))) is not None:
+                strides[axis] = integer(pitch)
         if parameter.unit_stride:
             strides[-1] = integer(parameter.dtype.itemsize)
         return View(parameter.dtype, base, integer(0), tuple(shape), tuple(strides))

@@ -17,7 +17,15 @@ from offload.runtime.state import DeviceState
 from offload.trace import log, traced
 from offload_compiler.language.captures import Captures, guards_hold
 from offload_compiler.language.cautions import Caution
-from offload_compiler.language.extents import MoreWanted, Wanted, bounds_for
+from offload_compiler.language.extents import (
+    MOST_SHAPES_OF_ROWS,
+    MoreWanted,
+    Rows,
+    Wanted,
+    bounds_for,
+    bounds_of_rows,
+    constants_in,
+)
 from offload_compiler.switches import switches
 from offload_compiler.version import compiler_version
 
@@ -45,13 +53,18 @@ class Definition(NamedTuple):
 class _Use(NamedTuple):
     variant: Variant
     wanted: Wanted
+    rows: Rows | None
+    """None until the compiler has looked for them."""
     bounds: Bounds
 
 
 class Specialiser:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._wanted: dict[Variant, Wanted] = {}
+        self._wanted: dict[Variant, tuple[Wanted, Rows | None]] = {}
+        self._shapes_of_rows: dict[Variant, list[Bounds]] = {}
+        self._unused: tuple[Hashable, Analysis] | None = None
+        """The analysis that found rows. It serves again if they turn out to be long."""
         self._by_variant: dict[Hashable, Specialisation] = {}
         self._by_key: dict[tuple[str, DeviceState], Executable] = {}
         self._changes = 0
@@ -65,12 +78,25 @@ class Specialiser:
     def _with_extents(
         self, work: Callable[[_Use], T], variant: Variant, values: Sequence[Any]
     ) -> T:
-        wanted = self._wanted.get(variant, {}) if self._wanted else {}
+        wanted, rows = self._wanted.get(variant, ({}, None)) if self._wanted else ({}, None)
         while True:
+            bounds = bounds_for(wanted, values)
+            if rows:
+                bounds = {**bounds, **self._admitted(variant, bounds_of_rows(rows, values), bounds)}
             try:
-                return work(_Use(variant, wanted, bounds_for(wanted, values)))
+                return work(_Use(variant, wanted, rows, bounds))
             except MoreWanted as more:
-                _remember(self._wanted, variant, wanted := more.wanted)
+                wanted, rows = more.wanted, rows if more.rows is None else more.rows
+                _remember(self._wanted, variant, (wanted, rows))
+
+    def _admitted(self, variant: Variant, rows: Bounds, needed: Bounds) -> Bounds:
+        """What is assumed of these rows, while the kernel has not met too many kinds."""
+        if (seen := self._shapes_of_rows.get(variant)) is None:
+            _remember(self._shapes_of_rows, variant, seen := [])
+        if rows not in seen and len(seen) < MOST_SHAPES_OF_ROWS:
+            seen.append(rows)
+        fixed = constants_in(needed)
+        return {at: ends for at, ends in rows.items() if at not in fixed} if rows in seen else {}
 
     def _find(self, use: _Use) -> Specialisation:
         variant, slot = use.variant, (use.variant, *use.bounds.items())
@@ -78,7 +104,8 @@ class Specialiser:
         if previous is not None and guards_hold(previous.guards):
             return previous
         captures = self._snapshot(variant)
-        key = f"{self._key(variant, captures)}\n{sorted(use.wanted.items())} {use.bounds}"
+        extents = sorted(use.wanted.items()), use.rows, constants_in(use.bounds)
+        key = f"{self._key(variant, captures)}\n{extents}"
         # The interpreter runs the very functions that it was given, and not equal ones.
         is_interpreted = self._is_interpreted(variant)
         executable = None if is_interpreted else self._by_key.get((key, variant.device))
@@ -159,7 +186,8 @@ class Specialiser:
             log("%s %s is in the cache %s", self, variant, cache.folder)
         name, facts = self._definition.function.__name__, entry.metadata
         if "wanted" in facts:
-            raise MoreWanted({(position, axis): limit for position, axis, limit in facts["wanted"]})
+            wanted = {(position, axis): limit for position, axis, limit in facts["wanted"]}
+            raise MoreWanted(wanted, facts["rows"] and [(at, axis) for at, axis in facts["rows"]])
         for caution in facts["cautions"]:
             Caution(*caution).warn()
         check_needs(name, facts, device)
@@ -187,7 +215,8 @@ class Specialiser:
             try:
                 analysis = self._analyse(use, captures)
             except MoreWanted as more:  # kept, so that a warm start needs no compiler to learn it
-                return Entry(b"", {"wanted": [(*at, n) for at, n in more.wanted.items()]}), []
+                wanted = [(*at, limit) for at, limit in more.wanted.items()]
+                return Entry(b"", {"wanted": wanted, "rows": more.rows}), []
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
         metadata = {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
         metadata["cautions"] = analysis.cautions
@@ -200,7 +229,11 @@ class Specialiser:
 
         (function, checked, math, _, overflow, _), variant = self._definition, use.variant
         backend, signature = variant.device.plugin.name, dict(variant.signature)
-        return analyse(
+        fixed, unused, self._unused = constants_in(use.bounds), self._unused, None
+        asked = variant, captures.fingerprint, tuple(use.wanted.items()), tuple(fixed.items())
+        if unused is not None and unused[0] == asked:
+            return unused[1]
+        analysis = analyse(
             Request(
                 function,
                 signature,
@@ -213,9 +246,13 @@ class Specialiser:
                 interpreted,
                 overflow,
                 use.wanted,
-                {at: low for at, (low, high) in use.bounds.items() if low == high},
+                fixed,
             )
         )
+        if use.rows is None and analysis.rows and not interpreted:
+            self._unused = asked, analysis
+            raise MoreWanted(use.wanted, analysis.rows)
+        return analysis
 
     def _note_change(self, before: dict[str, str], after: dict[str, str]) -> None:
         self._changes += 1
