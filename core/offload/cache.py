@@ -6,12 +6,12 @@ import hashlib
 import importlib.util
 import json
 import os
-import stat
 import struct
 import sys
 import warnings
 from typing import Any, NamedTuple
 
+from offload import system
 from offload.errors import BackendError
 
 SIZE_LIMIT = 512 << 20
@@ -38,7 +38,7 @@ class Cache:
         path = self._path(key)
         try:
             with open(path, "rb") as file:
-                if not _is_private(os.fstat(file.fileno())):
+                if not system.may_be_private(os.fstat(file.fileno())):  # we will run it
                     return None
                 data = file.read()
             magic, checksum, metadata_size = _HEADER.unpack_from(data)
@@ -65,7 +65,8 @@ class Cache:
         except OSError as error:
             with contextlib.suppress(OSError):
                 os.unlink(partial)
-            _warn_unwritable(self.folder, error.strerror)
+            if self.get(key) is None:  # Windows cannot replace what another process is reading
+                _warn_unwritable(self.folder, error.strerror)
             return
         if self._writes % _WRITES_PER_TRIM == 0:
             self._trim()
@@ -124,12 +125,8 @@ def folder_of(package: str) -> str:
 
 
 def _checksum(key: str, metadata: bytes, code: bytes) -> bytes:
-    return hashlib.sha256(b"\0".join([key.encode(), metadata, code])).digest()
-
-
-def _is_private(status: os.stat_result) -> bool:
-    """An entry is code that we will run, so nobody else may have been able to write it."""
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    digest = hashlib.sha256(b"\0".join([key.encode(), metadata, code])).digest()
+    return hashlib.sha256(system.secret() + digest).digest()
 
 
 @functools.cache

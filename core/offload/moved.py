@@ -17,6 +17,7 @@ _MOVED = {
     "offload.cli.sources": "offload_compiler.commands.options",
     "offload.cli.run": "offload_tools.run",
     "offload.compiler": "offload_compiler",
+    "offload.images.host_object": "offload_compiler.building.host_object",
     "offload.language": "offload_compiler.language",
     "offload.language.algorithms": "offload_compiler.library.algorithms",
     "offload.language.arguments": "offload.launch.arguments",

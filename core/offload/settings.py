@@ -1,10 +1,10 @@
 """Settings from the environment and from offload.toml. The environment wins."""
 
 import os
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from offload import system
 from offload.cpus import usable_cpus
 from offload.errors import SettingsError, did_you_mean
 
@@ -46,7 +46,7 @@ def read_settings() -> Settings:
         platforms=values.get("platforms"),
         device=values.get("device"),
         threads=values.get("threads") or usable_cpus(),
-        cache=values.get("cache") or os.path.join(_user_folder("cache"), "offload"),
+        cache=values.get("cache") or os.path.join(system.user_folder("cache"), "offload"),
         trace=values.get("trace"),
         interpret=values.get("interpret", False),
         origins=origins,
@@ -101,7 +101,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
 def _find_file() -> str | None:
     if named := os.environ.get("OFFLOAD_CONFIG"):
         return os.path.expanduser(named)
-    folder = _user_folder("config")
+    folder = system.user_folder("config")
     places = (os.path.join(folder, "offload", "offload.toml"), os.path.join(folder, "offload.toml"))
     return next(filter(os.path.isfile, places), None)
 
@@ -133,12 +133,3 @@ def _read_file() -> tuple[str | None, dict[str, Any]]:
         if key not in _PARSERS:
             raise SettingsError(f"{path} has an unknown key {key!r}; {did_you_mean(key, _PARSERS)}")
     return path, table
-
-
-def _user_folder(purpose: str) -> str:
-    if named := os.environ.get(f"XDG_{purpose.upper()}_HOME"):
-        return named
-    if sys.platform == "darwin":
-        name = "Caches" if purpose == "cache" else "Application Support"
-        return os.path.expanduser(f"~/Library/{name}")
-    return os.path.expanduser(f"~/.{purpose}")

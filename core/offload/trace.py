@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, Protocol, TypeVar
 
+from offload import system
 from offload.errors import SettingsError, describe
 from offload.settings import read_settings
 
@@ -37,7 +38,7 @@ class _Timeline:
 
     def __init__(self, path: str) -> None:
         try:
-            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+            self._descriptor = os.open(path, system.OVERWRITE, 0o666)
         except OSError as error:
             raise SettingsError(
                 f"cannot write the trace to {path}: {error.strerror}; name another file"
@@ -70,7 +71,8 @@ class _Timeline:
             self._separator = b",\n"
 
     def _append(self, data: bytes) -> None:
-        os.pwrite(self._descriptor, data + self.END, self._size)
+        os.lseek(self._descriptor, self._size, os.SEEK_SET)
+        os.write(self._descriptor, data + self.END)
         self._size += len(data)
 
 

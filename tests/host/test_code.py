@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import offload as ol
+from offload import system
 from offload_host import cpu
 from offload_host.emit import finish
 from tools import run_tool
@@ -48,7 +49,7 @@ def test_a_divergent_loop_is_vectorised_for_each_level(level):
     assert any(f"<{level.vector_bits // 32 * n} x float>" in text for n in (1, 2, 4))
 
 
-@pytest.mark.skipif(not cpu.links_natively(), reason="our linker does not serve this machine")
+@pytest.mark.skipif(not system.IS_LINUX, reason="our own loader takes only what our linker makes")
 @pytest.mark.parametrize("level", cpu.levels())
 def test_our_linker_and_lld_give_the_same_results(level, monkeypatch, tmp_path):
     check(cpu=level)
@@ -63,16 +64,6 @@ def test_our_linker_and_lld_give_the_same_results(level, monkeypatch, tmp_path):
     monkeypatch.setattr(finish, "link", link_with_lld)
     check(cpu=level)
     assert (tmp_path / "out.so").exists()
-
-
-def test_the_jit_serves_machines_that_our_linker_does_not(python):
-    python("""
-        import numpy as np, offload_host.cpu
-        offload_host.cpu.links_natively = lambda: False
-        data = np.arange(1_000_000)
-        assert all(ol.sum(data) == data.sum() for _ in range(60))
-        assert "offload_host.jit" in sys.modules
-    """)
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,14 @@ from unittest import mock
 import numpy as np
 
 import offload as ol
+from offload import system
 from offload.errors import KernelError
 from offload_host import cpu
 from random_kernels import generate
 
-if (_widest := cpu.all_levels().get("avx512")) and "avx512" not in cpu.levels():
+if (
+    _widest := cpu.all_levels(system.architecture()).get("avx512")
+) and "avx512" not in cpu.levels():
     # The same decisions as for AVX-512, in this CPU's own instructions.
     _own = next(iter(cpu.levels().values()))
     cpu.levels()["emulated"] = _widest._replace(name="emulated", llvm_cpu=_own.llvm_cpu)

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from offload import system
 from offload.backend.driver import Unavailable
 from offload.cpus import usable_cpus
 
@@ -19,10 +20,10 @@ def check_visible(*variables: str) -> None:
 def may_lack_kernel_driver(root: Path, library: str) -> bool:
     """Whether a GPU may be reachable though its kernel driver shows no files.
 
-    That is so under WSL, where /proc or /sys is hidden, and where the user has put a library on
-    LD_LIBRARY_PATH, which may be a translator or reach another machine.
+    That is so on Windows, under WSL, where /proc or /sys is hidden, and where the user has put a
+    library on LD_LIBRARY_PATH, which may be a translator or reach another machine.
     """
-    if os.path.exists(root / "dev/dxg"):
+    if system.IS_WINDOWS or os.path.exists(root / "dev/dxg"):
         return True
     if not (os.path.isdir(root / "proc/self") and os.path.isdir(root / "sys/devices")):
         return True

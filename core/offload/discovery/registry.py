@@ -2,13 +2,13 @@
 
 import functools
 import importlib
-import os
 import threading
 from types import ModuleType
 from typing import Any
 
 import pluggy
 
+from offload import system
 from offload.backend import hooks
 from offload.discovery.manifests import INTERFACE_VERSION, Manifest, discover
 from offload.errors import BackendError, describe
@@ -91,4 +91,4 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+system.at_fork(after_in_child=_renew_lock)

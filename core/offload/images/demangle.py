@@ -3,38 +3,46 @@
 The C++ runtime does the work, in a child process: a short name can expand without bound.
 """
 
+import contextlib
+import ctypes
 import subprocess
 import sys
 from collections.abc import Iterable
 
+from offload import system
+
 _SECONDS = 5
-_CHILD = """
-import ctypes, resource, sys
-resource.setrlimit(resource.RLIMIT_DATA, (1 << 28, 1 << 28))
-demangle = ctypes.CDLL("libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6")
-demangle = demangle.__cxa_demangle
-demangle.restype = ctypes.c_char_p
-for name in sys.stdin.buffer.read().split():
-    sys.stdout.buffer.write((demangle(name, None, None, None) or name)[:65536] + b"\\n")
-    sys.stdout.flush()
-"""
+_MOST_BYTES = 1 << 28
 
 
 def demangle(names: Iterable[str]) -> dict[str, str]:
     """Each name's readable form, which is the name itself if it is not C++'s."""
     readable = {name: name for name in names}
     if mangled := [n for n in readable if n[:2] == "_Z" and n.isprintable() and " " not in n]:
-        command, text = [sys.executable, "-I", "-S", "-c", _CHILD], "\n".join(mangled).encode()
         try:
-            output = subprocess.run(
-                command, input=text, capture_output=True, timeout=_SECONDS
-            ).stdout
+            command, text = system.python_command(__name__), "\n".join(mangled).encode()
+            run = subprocess.run(command, input=text, capture_output=True, timeout=_SECONDS)
+            output = run.stdout
         except (OSError, subprocess.TimeoutExpired) as error:
             output = getattr(error, "stdout", None) or b""
         readable.update(
             zip(mangled, output.decode(errors="replace").split("\n")[:-1], strict=False)
         )
     return readable
+
+
+def main() -> None:
+    import resource  # Windows lacks it, and the C++ runtime too: there the names stay as they are
+
+    with contextlib.suppress(ValueError):  # macOS refuses a limit below what is mapped already
+        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
+    convert = ctypes.CDLL("libc++abi.dylib" if system.IS_MACOS else "libstdc++.so.6")[
+        "__cxa_demangle"
+    ]
+    convert.restype = ctypes.c_char_p
+    for name in sys.stdin.buffer.read().split():
+        sys.stdout.buffer.write((convert(name, None, None, None) or name)[:65536] + b"\n")
+        sys.stdout.flush()
 
 
 def spellings(readable: str) -> set[str]:

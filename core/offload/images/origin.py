@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from offload import system
 from offload.errors import BackendError, ImageError, describe, printable
 from offload.images.binary import LARGEST_FILE, check_size
 
@@ -22,7 +23,7 @@ class Origin:
         with self.reading():
             try:
                 # Opening a pipe would otherwise wait for a writer.
-                descriptor = os.open(self.path or "", os.O_RDONLY | os.O_NONBLOCK)
+                descriptor = os.open(self.path or "", system.READ_WITHOUT_WAITING)
             except (OSError, ValueError) as error:
                 raise ImageError(getattr(error, "strerror", None) or str(error)) from None
             try:

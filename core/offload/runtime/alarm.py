@@ -1,10 +1,11 @@
 """One thread for the whole process, which starts deferred work that nobody has come to wait for."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
+
+from offload import system
 
 _PERIOD = 1e-3
 _IDLE_SECONDS = 0.05
@@ -46,4 +47,4 @@ def _after_fork() -> None:
     _new, _running = SimpleQueue(), threading.Lock()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.at_fork(after_in_child=_after_fork)

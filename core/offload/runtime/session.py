@@ -1,12 +1,11 @@
 """A session: the span from the first `init`, or first use, to the last `shutdown`, or exit."""
 
 import atexit
-import os
 import threading
 import warnings
 from collections.abc import Callable
 
-from offload import trace
+from offload import system, trace
 from offload.discovery.filters import parse_filter
 from offload.discovery.registry import installed
 from offload.errors import BackendError, describe
@@ -140,4 +139,4 @@ def _after_fork() -> None:
             timeline.after_fork()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.at_fork(after_in_child=_after_fork)

@@ -3,11 +3,11 @@
 `Device` and `Queue` are handles for users. Everything beneath them works on what is here.
 """
 
-import os
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+from offload import system
 from offload.backend import AsynchronousStream, Context, DeviceDescription, Driver, Stream
 from offload.discovery.registry import Plugin
 from offload.errors import BackendError, describe
@@ -155,4 +155,4 @@ def _after_fork() -> None:
                 device.resources.allocator.disown()  # the parent's driver is not ours to call
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.at_fork(after_in_child=_after_fork)

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, NamedTuple, NoReturn, Protocol
 
+from offload import system
 from offload.backend import AsynchronousStream, Stream
 from offload.errors import BackendError, LaunchError, describe
 from offload.runtime import alarm
@@ -210,7 +211,8 @@ class Timeline:
                         "a host function waited for its own queue, which would never return; the "
                         "work queued before it has already ended"
                     )
-                self._progress.wait_for(lambda: self.issued >= ticket)
+                while self.issued < ticket:
+                    self._progress.wait(system.LONGEST_WAIT)
             self._synchronize_stream(ticket, marker)
         if self.watcher is not None and not self._inert:
             for at, error in self.watcher.faults(self.completed):

@@ -118,7 +118,8 @@ class LocalStreams:
             tally.stop(error)
             go.set()
             for end in ended:
-                end.wait()
+                while not end.wait(POLL_SECONDS):  # on Windows, only so can Ctrl-C come again
+                    pass
         report.seconds = time.perf_counter() - start
         report.cpu_seconds = time.process_time() - cpu_start
 

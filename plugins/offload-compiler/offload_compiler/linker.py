@@ -33,6 +33,8 @@ class Relocator(ABC):
     through_table: frozenset[int]
     """The types that refer to a symbol's slot in the GOT."""
     stub_size: int
+    largest_page: int = _PAGE
+    """Of the systems that may load it. No page may hold parts of two segments."""
 
     @abstractmethod
     def stub(self, address: int, slot: int) -> bytes:
@@ -78,6 +80,8 @@ class _Linker:
         """Those of the result, by their number in the source or by a name of our own."""
         self._section_names = bytearray(1)
         self._segments: list[elf.Segment] = []
+        self._holes: list[int] = []
+        """Where the image, as it will lie in memory, has a page that the file leaves out."""
 
     def link(self) -> bytes:
         names = b"\0" + b"".join(self._symbols[n][0].encode() + b"\0" for n in self._visible)
@@ -106,18 +110,28 @@ class _Linker:
             self._add(".rela.dyn", elf.SHT_RELA, _CONSTANT, blank, 8, table, 0, elf.RELOCATION.size)
         self._close_segment(_CONSTANT, 0)
 
-        start = self._append(b"", _PAGE)
+        start = self._start_segment()
         if self._imports:
             stubs = bytes(len(self._imports) * self._relocator.stub_size)
             self._add(".plt", elf.SHT_PROGBITS, _CODE, stubs, 16)
         self._close_segment(_CODE, start)
 
-        start = self._append(b"", _PAGE)
+        start = self._start_segment()
         blank = bytes(_DYNAMIC_ENTRIES * _DYNAMIC_ENTRY.size)
         self._add(".dynamic", elf.SHT_DYNAMIC, _DATA, blank, 8, strings, 0, _DYNAMIC_ENTRY.size)
         if self._slots:
             self._add(".got", elf.SHT_PROGBITS, _DATA, bytes(len(self._slots) * _WORD.size), 8)
         self._close_segment(_DATA, start)
+
+    def _start_segment(self) -> int:
+        start = self._append(b"", _PAGE)
+        if self._relocator.largest_page > _PAGE:
+            self._holes.append(start)
+            self._image += bytes(self._relocator.largest_page)
+        return len(self._image)
+
+    def _in_file(self, place: int) -> int:
+        return place - self._relocator.largest_page * sum(hole < place for hole in self._holes)
 
     def _close_segment(self, flags: int, start: int) -> None:
         for index, section in self._loaded.items():
@@ -126,10 +140,12 @@ class _Linker:
                 data = bytes(section.size) if is_zeroed else self._source.contents(section)
                 type = elf.SHT_PROGBITS if is_zeroed else section.type
                 self._add(index, type, flags, data, section.alignment)
-        self._segment(_PT_LOAD, _PERMISSIONS[flags], start, len(self._image) - start, _PAGE)
+        size, page = len(self._image) - start, self._relocator.largest_page
+        self._segment(_PT_LOAD, _PERMISSIONS[flags], start, size, page)
 
     def _segment(self, type: int, flags: int, start: int, size: int, alignment: int) -> None:
-        self._segments.append(elf.Segment(type, flags, start, start, start, size, size, alignment))
+        offset = self._in_file(start)
+        self._segments.append(elf.Segment(type, flags, offset, start, start, size, size, alignment))
 
     def _append(self, data: bytes | bytearray | memoryview, alignment: int) -> int:
         self._image += bytes(-len(self._image) % max(alignment, 1))
@@ -236,16 +252,19 @@ class _Linker:
             self._segment(type, flags, section.offset, section.size, section.alignment)
         self._segment(_PT_GNU_STACK, _READ | _WRITE, 0, 0, 16)
         names = self._add(".shstrtab", elf.SHT_STRTAB, 0, self._section_names, 1)
-        table = b"".join(elf.SECTION.pack(*section) for section in self._sections.values())
+        sections = (s._replace(offset=self._in_file(s.offset)) for s in self._sections.values())
+        table = b"".join(elf.SECTION.pack(*section) for section in sections)
         header = self._source.header._replace(
             type=elf.ET_DYN,
             segments_offset=elf.HEADER.size,
             segment_size=elf.SEGMENT.size,
             segment_count=len(self._segments),
-            sections_offset=self._append(table, 8),
+            sections_offset=self._in_file(self._append(table, 8)),
             section_count=len(self._sections),
             names_section=names,
         )
         start = elf.HEADER.pack(*header) + b"".join(elf.SEGMENT.pack(*s) for s in self._segments)
         self._image[: len(start)] = start
+        for hole in reversed(self._holes):
+            del self._image[hole : hole + self._relocator.largest_page]
         return bytes(self._image)

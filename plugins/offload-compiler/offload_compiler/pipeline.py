@@ -1,12 +1,12 @@
 """From a Python function to a checked kernel in the IR, and the passes that it goes through."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from offload import system
 from offload.backend.target import GridKind
 from offload.errors import CompileError, located_error
 from offload.launch.signature import Signature
@@ -66,9 +66,7 @@ PASSES = (*LOWERINGS, _DROP_OUT, *OPTIMISATIONS, *FOR_GPUS)
 _EXTRA_RECURSION = 4000
 _lock = threading.RLock()
 # A child forked in mid-compilation would inherit LLVM's locks taken, and its state half made.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Request(NamedTuple):

@@ -1,7 +1,7 @@
 """Runs LLVM in another process, where its fatal errors and its global options harm nobody.
 
-A server imports LLVM once, and forks for each request. So a request also starts from a clean state,
-which SPIR-V's back end needs: it keeps some from one module to the next.
+Each request starts from a clean state, which SPIR-V's back end needs: it keeps some from one module
+to the next. So on Linux a server imports LLVM once, and forks for each; elsewhere it takes one.
 """
 
 import atexit
@@ -9,6 +9,7 @@ import contextlib
 import importlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,13 +17,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from offload import system
 from offload.errors import CompileError, OffloadError, printable
 
-_START = (
-    "import pickle, signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "sys.path[:] = pickle.load(sys.stdin.buffer); "
-    "from offload_compiler.worker import serve; serve()"
-)
 _MOST_IDLE = 4
 
 
@@ -37,27 +34,27 @@ class _Worker:
         self.parent = os.getpid()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
+            system.python_command(__name__),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # it forks, so it wants no threads
         )
-        self._send(sys.path)
-
-    def _send(self, value: object) -> None:
-        assert self._process.stdin is not None
-        pickle.dump(value, self._process.stdin)
-        self._process.stdin.flush()
 
     def ask(self, request: object) -> tuple[Any, Exception | None, str]:
+        assert self._process.stdin is not None
         assert self._process.stdout is not None
         self._log.truncate(0)
         try:
-            self._send(request)
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
             result, error = pickle.load(self._process.stdout)
         except (EOFError, OSError):
-            raise CompileError(f"the compiler's process has ended: {self._read_log()}") from None
+            if system.IS_LINUX:  # where LLVM can end only the server's child
+                raise CompileError(
+                    f"the compiler's process has ended: {self._read_log()}"
+                ) from None
+            result = error = None
         log = self._read_log()
         if result is None and error is None:
             why = printable(log.strip().partition("\n")[0])[:500] or "it crashed"
@@ -91,7 +88,7 @@ def in_child(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Outcome
     except BaseException:
         worker.stop()
         raise
-    if len(_idle) >= _MOST_IDLE:
+    if len(_idle) >= _MOST_IDLE or not system.IS_LINUX:
         worker.stop()
     else:
         _idle.append(worker)
@@ -114,9 +111,14 @@ def _stop_workers() -> None:
         _idle.pop().stop()
 
 
-def serve() -> None:
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    if not system.IS_LINUX:
+        with replies:
+            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), replies)
+        return
     for module in ("offload_compiler.gpu.finish", "offload_compiler.llvm.codegen"):
         importlib.import_module(module)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

@@ -6,9 +6,12 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from offload import system
 from offload_gpu.driver import DriverError
 
 __all__ = ["check", "cu", "entry_point"]
+
+LIBRARY = "nvcuda.dll" if system.IS_WINDOWS else "libcuda.so.1"
 
 Result = cu.CUresult
 
@@ -26,7 +29,7 @@ def check(returned: tuple[Any, ...]) -> Any:
 @functools.cache
 def entry_point(name: str) -> int:
     """A function's address, in the library that the bindings have loaded."""
-    return ctypes.cast(getattr(ctypes.CDLL("libcuda.so.1"), name), ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(ctypes.CDLL(LIBRARY), name), ctypes.c_void_p).value or 0
 
 
 def error_for(code: Any) -> Exception:

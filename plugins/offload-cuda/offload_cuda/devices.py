@@ -6,7 +6,7 @@ from cuda import bindings
 
 from offload.backend import DeviceDescription, Unavailable
 from offload.errors import BackendError
-from offload_cuda.api import Result, check, cu
+from offload_cuda.api import LIBRARY, Result, check, cu
 
 _NO_GPU = (Result.CUDA_ERROR_NO_DEVICE, Result.CUDA_ERROR_STUB_LIBRARY)
 _DETAILS = {
@@ -39,7 +39,7 @@ def initialise() -> int:
 def _why_unloaded(error: Exception) -> str:
     """The bindings say that the library is missing whatever the loader told them."""
     try:
-        ctypes.CDLL("libcuda.so.1")
+        ctypes.CDLL(LIBRARY)
     except OSError as reason:
         return f"{reason}; install or repair it"
     return " ".join(str(error).split())

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from offload import system
 from offload.backend import Unavailable
 from offload.backend.probing import check_visible, may_lack_kernel_driver
 
@@ -13,6 +14,8 @@ _DEVICE_FILES = ("dev/nvidiactl", "dev/nvgpu", "dev/nvhost-gpu")
 
 
 def architectures(root: Path) -> Sequence[str] | None:
+    if system.IS_MACOS:
+        raise Unavailable("NVIDIA has no driver for macOS, though code for it can be built here")
     check_visible("CUDA_VISIBLE_DEVICES")
     if any(os.path.exists(root / name) for name in _DEVICE_FILES):
         return None

@@ -8,9 +8,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from offload import system
 from offload.errors import CompileError
 
 ADVICE = 'install the ptxas extra, with pip install ".[ptxas]" in a clone of offload'
+if system.IS_MACOS:
+    ADVICE = "there is none for macOS, so use Linux or Windows"
 
 
 @functools.cache

@@ -114,5 +114,4 @@ def _on_gpu(plan: Plan, grid: Grid, timeline: Timeline, otherwise: object) -> Bi
         sizes = [n for axes in (part.shape, part.group) for n in (*axes[::-1], 1, 1)[:3]]
         words = [*direct[:5], len(part.shape), buffer, *sizes]
     setup = layout.pack([*words, *(front.get(name, 0) for name in FRONT)])
-    lock = timeline.lock
-    return (plan.record, setup, timeline, otherwise, box, lock.acquire, lock.release, plan, direct)
+    return (plan.record, setup, timeline, otherwise, box, plan, direct)

@@ -33,7 +33,7 @@ ON_HOST, ON_HOST_QUEUE, ON_STREAM, ON_OPENCL_QUEUE = range(4)
 ATTRIBUTES = (
     *("region", "memory", "earlier", "reads", "writes", "int_ptr", "latest", "capture"),
     *("submitted", "issued", "completed", "failures", "inherited", "is_stopping", "kept"),
-    *("submit", "retire_finished", "attributes"),
+    *("submit", "retire_finished", "attributes", "lock", "acquire", "release"),
 )
 """Of the core's objects. A plan holds each one's name."""
 PLAN = words(
@@ -65,7 +65,7 @@ TUPLE, DATACLASS  the number of its items, whose checks follow; the size of its 
 ADAPTED           the adapter's `convert`, whose result's check follows; its `mark_written`, or 0
 """
 
-BINDING = words("plan", "setup", "timeline", "otherwise", "watcher", "acquire", "release")
+BINDING = words("plan", "setup", "timeline", "otherwise", "watcher")
 """The first items of a tuple. The plan and the setup are bytes."""
 TASK = words("command", "binding", "held")
 """The same, for a launch that waits in a host queue."""

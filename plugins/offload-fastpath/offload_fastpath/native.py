@@ -1,7 +1,8 @@
 """Built-in functions that check a call against a plan, and launch it. In the kernel language.
 
 They read CPython's and NumPy's objects in place, through layouts that their ABIs fix. Of an Array,
-an Allocation and a Timeline they read and write what `offload.runtime.submit` does.
+an Allocation and a Timeline they read and write what `offload.runtime.submit` does. Where there is
+no GIL they hold the timeline's lock, so that no thread replaces an attribute that is borrowed.
 """
 
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from offload.backend.in_process import REPORT_WORDS
+from offload.system import IS_FREE_THREADED
 from offload_compiler.language.bits import bitcast
 from offload_fastpath import layout
 from offload_fastpath.layout import (
@@ -27,7 +29,8 @@ from offload_fastpath.layout import (
     WORD,
     words,
 )
-from offload_host.native.primitives import at, c_call, exported, stack, words_at
+from offload_host.abi import CLOCK
+from offload_host.native.primitives import at, c_call, exported, nanoseconds, stack, words_at
 
 _BODY = object.__basicsize__
 _ITEMS = tuple.__basicsize__
@@ -37,7 +40,6 @@ _REPORT = REPORT_WORDS * WORD
 _SETUP, _WORK, _HEADER = (COMMAND.fields[name][1] for name in ("run", "entry", "header"))  # type: ignore[index]
 _SHAPE, _GROUP = (OPENCL_SETUP.fields[name][1] for name in ("shape", "group"))  # type: ignore[index]
 _EQUAL = 2
-_MONOTONIC = 1
 _MOST_QUEUES_NOTED = 8
 _NEVER_TIMED = 10**12
 _BRIEF_NANOSECONDS = 1000
@@ -95,7 +97,13 @@ def offload_launch(module: int, given: int, count: int, keywords: int) -> int:
     call.out = call.words + (COMMAND.itemsize if is_on_host else FRONT_WORDS * WORD)
     is_alike = count - 1 == plan.positional and _are_alike(keywords, plan.keywords)
     if is_alike and _may_begin(call, plan) and _pack_arguments(address, plan, given + WORD):
-        result = _on_host(address, plan, binding) if is_on_host else _on_gpu(address, plan, binding)
+        needs_lock = not is_on_host or (IS_FREE_THREADED and plan.place == layout.ON_HOST_QUEUE)
+        if not needs_lock or _use_lock(call, plan, plan.acquire):
+            result = (
+                _on_host(address, plan, binding) if is_on_host else _on_gpu(address, plan, binding)
+            )
+            if needs_lock:
+                _unlock(call, plan)
     for number in range(call.held_count):
         c_call("Py_DecRef", words_at(call.held)[number])
     if result != _DECLINED:
@@ -129,11 +137,39 @@ def _integer(item: int) -> int:
     return int(c_call("PyLong_AsLongLong", item))
 
 
+def _vector(first: int, second: int, third: int) -> Any:
+    arguments = stack(3 * WORD)
+    words_at(arguments)[0], words_at(arguments)[1], words_at(arguments)[2] = first, second, third
+    return arguments
+
+
 def _call(function: int, first: int, second: int) -> Any:
-    """The result is borrowed, and good only for comparing. 0 if it raised."""
-    result = c_call("PyObject_CallFunctionObjArgs", function, first, second, 0)
+    """`second` may be 0. The result is borrowed, and good only for comparing. 0 if it raised."""
+    result = c_call(
+        "PyObject_Vectorcall", function, _vector(first, second, 0), 2 if second else 1, 0
+    )
     c_call("Py_DecRef", result)
     return result
+
+
+def _call_method(holder: int, name: int, first: int, second: int) -> int:
+    """With both arguments, or with two zeros for none."""
+    arguments, count = _vector(holder, first, second), 3 if first else 1
+    return int(c_call("PyObject_VectorcallMethod", name, arguments, count, 0))
+
+
+def _use_lock(call: Any, plan: Any, method: int) -> bool:
+    result = _call_method(_attribute(call.timeline, plan.lock), method, 0, 0)
+    c_call("Py_DecRef", result)
+    return result != 0
+
+
+def _unlock(call: Any, plan: Any) -> None:
+    """An exception may be on its way."""
+    raised = stack(3 * WORD)
+    c_call("PyErr_Fetch", raised, raised + WORD, raised + 2 * WORD)
+    _use_lock(call, plan, plan.release)
+    c_call("PyErr_Restore", words_at(raised)[0], words_at(raised)[1], words_at(raised)[2])
 
 
 def _may_begin(call: Any, plan: Any) -> bool:
@@ -269,7 +305,13 @@ def _read_array(call: Any, check: Any, item: int) -> bool:
         return False
     if not _note_or_await(call, plan, allocation, check.flags != 0):
         return False
-    memory, out[0] = at(_attribute(allocation, plan.memory) + _ITEMS, MEMORY), _integer(view.offset)
+    # Another thread's first use of a reused block may replace its memory.
+    block = (
+        _hold(call, c_call("PyObject_GetAttr", allocation, plan.memory))
+        if IS_FREE_THREADED
+        else _attribute(allocation, plan.memory)
+    )
+    memory, out[0] = at(block + _ITEMS, MEMORY), _integer(view.offset)
     if plan.place == layout.ON_OPENCL_QUEUE:
         if not (buffer := _hold(call, c_call("PyObject_GetAttr", memory.handle, plan.int_ptr))):
             c_call("PyErr_Clear")  # it is shared virtual memory
@@ -304,7 +346,8 @@ def offload_note_uses(address: int, ticket: int) -> int:
         use = at(call.uses + number * USE.itemsize, USE)
         notes = _attribute(use.allocation, plan.writes if use.is_written else plan.reads)
         noted = c_call("PyDict_GetItemWithError", notes, call.timeline)
-        if noted == 0 or _integer(noted) < _integer(ticket):  # another thread may have come since
+        # Unless the lock is held, another thread may have come since.
+        if IS_FREE_THREADED or noted == 0 or _integer(noted) < _integer(ticket):
             is_sound &= np.int32(c_call("PyDict_SetItem", notes, call.timeline, ticket)) == 0
         if is_sound and noted == 0 and c_call("PyDict_Size", notes) > _MOST_QUEUES_NOTED:
             is_sound = _call(plan.prune, notes, call.timeline) != 0
@@ -348,14 +391,14 @@ def _run(address: int, report: int) -> int:
 def _explain(plan: Any, status: int, report: int) -> int:
     number = c_call("PyLong_FromLongLong", status)
     text = c_call("PyBytes_FromStringAndSize", report, _REPORT)
-    error = text and c_call("PyObject_CallFunctionObjArgs", plan.failure, number, text, 0)
+    error = text and c_call("PyObject_Vectorcall", plan.failure, _vector(number, text, 0), 2, 0)
     c_call("Py_DecRef", number)
     c_call("Py_DecRef", text)
     return int(error)
 
 
 def _is_spent(call: Any, plan: Any) -> bool:
-    """Then a launch that runs at once, under the GIL, is in order and needs no ticket."""
+    """Then a launch at once, under the GIL or the lock, is in order and needs no ticket."""
     timeline = call.timeline
     return (
         _integer(_attribute(timeline, plan.submitted))
@@ -373,7 +416,11 @@ def _as_task(call: Any, plan: Any) -> int:
     for number in range(call.held_count - 1):
         words_at(held + _ITEMS)[number] = _new_reference(words_at(call.held)[number])
     packed = _hold(call, c_call("PyBytes_FromStringAndSize", call.words, call.out - call.words))
-    return int(packed and c_call("PyTuple_Pack", 3, packed, call.binding, held))
+    if task := packed and c_call("PyTuple_New", 3):
+        items = at(task + _ITEMS, TASK)
+        items.command, items.held = _new_reference(packed), _new_reference(held)
+        items.binding = _new_reference(call.binding)
+    return int(task)
 
 
 def _predict(call: Any, plan: Any) -> int:
@@ -390,16 +437,8 @@ def _submit(address: int, plan: Any, task: int, nanoseconds: int) -> int:
     call = at(address, CALL)
     number = _hold(call, task) and _hold(call, c_call("PyLong_FromLongLong", nanoseconds))
     seconds = number and _hold(call, c_call("PyNumber_TrueDivide", number, plan.billion))
-    ticket = seconds and c_call(
-        "PyObject_CallMethodObjArgs", call.timeline, plan.submit, task, seconds, 0
-    )
+    ticket = seconds and _call_method(call.timeline, plan.submit, task, seconds)
     return offload_note_uses(address, ticket)
-
-
-def _now() -> int:
-    time = stack(2 * WORD)
-    c_call("clock_gettime", _MONOTONIC, time)
-    return int(words_at(time)[0] * 1_000_000_000 + words_at(time)[1])
 
 
 @exported
@@ -407,7 +446,7 @@ def offload_run_packed(none: int, tasks: int) -> int:
     """METH_O. Runs and removes the TASKs that lead a list. Stops at an error, and returns it."""
     report, count, status = stack(_REPORT), 0, 0
     first = c_call("PyList_GetItem", tasks, 0)
-    thread, start, task = c_call("PyEval_SaveThread"), _now(), first
+    thread, start, task = c_call("PyEval_SaveThread"), nanoseconds(CLOCK), first
     while status == 0 and count < c_call("PyList_Size", tasks):
         if (
             words_at(c_call("PyList_GetItem", tasks, count) + _TYPE)[0]
@@ -416,7 +455,7 @@ def offload_run_packed(none: int, tasks: int) -> int:
             break
         task = c_call("PyList_GetItem", tasks, count)
         address = at(task + _ITEMS, TASK).command + _BYTES
-        command, status, end = at(address, COMMAND), _run(address, report), _now()
+        command, status, end = at(address, COMMAND), _run(address, report), nanoseconds(CLOCK)
         history = at(command.history, HISTORY)
         history.nanoseconds, history.scale = end - start, command.scale
         start, count = end, count + 1
@@ -433,8 +472,6 @@ def offload_run_packed(none: int, tasks: int) -> int:
 def _on_gpu(address: int, plan: Any, binding: Any) -> int:
     """`Timeline.submit`, where nothing is ahead of the launch."""
     call = at(address, CALL)
-    if not _call(binding.acquire, 0, 0):
-        return 0
     timeline, status = call.timeline, 1
     number = _integer(_attribute(timeline, plan.submitted)) + 1
     ticket = c_call("PyLong_FromLongLong", number)
@@ -452,7 +489,6 @@ def _on_gpu(address: int, plan: Any, binding: Any) -> int:
         c_call("PyList_Append", _attribute(timeline, plan.kept), call.binding)
         if binding.watcher != plan.none:
             c_call("PyObject_SetAttr", binding.watcher, plan.latest, ticket)
-    _call(binding.release, 0, 0)
     if status != 0:  # the general path will say why the driver refuses
         c_call("Py_DecRef", ticket)
         return _DECLINED
@@ -460,7 +496,7 @@ def _on_gpu(address: int, plan: Any, binding: Any) -> int:
     if result == 0 or number % plan.tasks_per_marker:
         return result
     c_call("Py_DecRef", result)
-    return int(c_call("PyObject_CallMethodObjArgs", timeline, plan.retire_finished, 0))
+    return _call_method(timeline, plan.retire_finished, 0, 0)
 
 
 def _put_front(call: Any, plan: Any, setup: Any, ticket: int) -> None:

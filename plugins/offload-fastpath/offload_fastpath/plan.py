@@ -60,7 +60,7 @@ class Plan:
         self._bounds = call.found.bounds
         arguments = list(_arguments(call))
         checks = [check for value, source in arguments for check in self._checks(value, **source)]
-        if max(self._words, 2 * len(checks)) + _SPARE_WORDS > layout.MOST_WORDS:
+        if max(self._words, 3 * len(checks)) + _SPARE_WORDS > layout.MOST_WORDS:
             raise Unsuitable
         if next(self._values, None) is not None:  # a real number was made complex
             raise Unsuitable

@@ -5,14 +5,19 @@ A kernel's variant is `int64 run(arguments, begin, end, fault, scratch)`. It run
 group, or `lanes` work-items along the last axis.
 
 Fat images hold kernels that were built for these layouts, so what a kernel sees must not change.
-They hold the native runtime too, which only an offload of the same REVISION uses.
+They hold the native runtime too, which only an offload that knows its revision uses.
 """
+
+import sys
 
 import numpy as np
 
 from offload.backend import in_process
 
-REVISION = 2
+REVISIONS = (3, 2)
+"""Ours, and the earlier ones whose native runtime still works with these layouts."""
+CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounter"
+"""CPython's own, which is the same on every system and needs no GIL."""
 WORD = 8
 
 
@@ -58,7 +63,7 @@ DONE, FAULTED, NO_MEMORY, INTERRUPTED = range(4)
 JOB = words("work", "arguments", "fault", "chunk", "next", "status", "pool", "polled_at", "raised")
 POOL = spread(
     *("threads", "seats", "serve", "poll", "main_thread", "started"),
-    *("owner", "job", "wanted", "epoch", "active", "alive"),
+    *("owner", "job", "wanted", "epoch", "active", "alive", "clock"),
 )
 SEAT = spread("pool", "lock", "asleep")
 """Seat 0 is the launching thread's."""

@@ -14,7 +14,7 @@ from offload_host.target import Options
 
 def compile_kernels(kernels: Mapping[str, ir.Kernel], options: Options) -> bytes:
     planned = {symbol: variants_of(kernel, options) for symbol, kernel in kernels.items()}
-    return loadable(emit_module(planned, options.cpu))
+    return loadable(emit_module(planned, options.cpu), options.cpu)
 
 
 def listings(kernel: ir.Kernel, options: Options) -> dict[str, str]:

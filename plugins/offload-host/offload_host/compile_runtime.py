@@ -26,7 +26,6 @@ from offload_host.native.primitives import EXPORTED
 _GRID = GridKind(1, None, small=False)
 # A first result waits for the pool, whose few instructions gain nothing from being optimised.
 _EFFORTS = {"offload_host.native.pool": Effort(level=0)}
-_PAUSE = "llvm.x86.sse2.pause"
 
 
 def _at(frame: Frame, address: ir.Value, layout: Static) -> AnyValue:
@@ -50,10 +49,18 @@ def _c_call(frame: Frame, function: Any, *args: ir.Value) -> AnyValue:
     return frame.builder.emit("external", operands, [types.INT], ir.External(symbol))[0]
 
 
-def _pause(frame: Frame) -> AnyValue:
-    if cpu.architecture() == "x86_64":
-        frame.builder.emit("external", [], info=ir.External(_PAUSE))
+def _pause(frame: Frame, *, level: cpu.Level) -> AnyValue:
+    if level.arch == "x86_64":
+        frame.builder.emit("external", [], info=ir.External("llvm.x86.sse2.pause"))
+    else:  # `yield` takes no time on most of Arm's cores
+        whole_system = ir.Const(types.I32, 15)
+        frame.builder.emit("external", [whole_system], info=ir.External("llvm.aarch64.isb"))
     return NONE
+
+
+def _unsigned_long(frame: Frame, result: ir.Value, *, level: cpu.Level) -> AnyValue:
+    narrow = frame.builder.cast(result, types.U32) if level.is_for_windows else result
+    return frame.builder.cast(narrow, types.INT)
 
 
 def _ordered(
@@ -75,7 +82,6 @@ _HANDLERS: dict[str, Handler] = {
     "native.words_at": _words_at,
     "native.stack": _stack,
     "native.c_call": _c_call,
-    "native.pause": _pause,
     "native.ordered": _ordered,
 }
 
@@ -91,7 +97,7 @@ class _Lowering(ScalarLowering):
         raise AssertionError("the native runtime has no checks")
 
 
-def compile_part(part: str) -> bytes:
+def compile_part(part: str, level: cpu.Level) -> bytes:
     source_module = importlib.import_module(part)
     exported = {n: f for n, f in EXPORTED.items() if f.__module__ == source_module.__name__}
     no_library: dict[str, Any] = {}
@@ -100,7 +106,9 @@ def compile_part(part: str) -> bytes:
     unit.extra_handlers = _HANDLERS | {
         f"native.{name}": functools.partial(_call_exported, symbol=name) for name in exported
     }
-    level, module = cpu.levels()["baseline"], llvm.Module()
+    unit.extra_handlers["native.pause"] = functools.partial(_pause, level=level)
+    unit.extra_handlers["native.unsigned_long"] = functools.partial(_unsigned_long, level=level)
+    module = llvm.Module()
     for name, source in exported.items():
         names = source.__code__.co_varnames[: source.__code__.co_argcount]
         params = {param: ir.Value(types.INT) for param in names}
@@ -109,7 +117,8 @@ def compile_part(part: str) -> bytes:
         b = llvm.Builder(module, name, llvm.I64, [llvm.I64] * len(params), finish.attributes(level))
         arithmetic = Arithmetic(b, "strict", halves_in_hardware=False)
         b.finish(*_returned(translation.result, _Lowering(arithmetic, kernel).lower(b.params)))
-    return finish.loadable(finish.optimise(module, level, _EFFORTS.get(part, Effort(level=2))))
+    effort = _EFFORTS.get(part, Effort(level=2))
+    return finish.loadable(finish.optimise(module, level, effort), level)
 
 
 def _returned(result: AnyValue | None, lowered: list[llvm.Operand]) -> list[llvm.Operand]:

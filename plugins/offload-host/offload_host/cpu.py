@@ -2,11 +2,12 @@
 
 import functools
 import os
-import sys
 from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__
 
+from offload import system
+from offload.backend import Unavailable
 from offload.errors import SettingsError, did_you_mean
 
 LEVEL_VARIABLE = "OFFLOAD_HOST_CPU"
@@ -23,33 +24,56 @@ class Level(NamedTuple):
     """Whether it has registers for them, and scatters."""
     needs: tuple[str, ...]
     """NumPy's names. It has checked that the operating system saves these registers, too."""
+    arch: str = "x86_64"
+    vector_registers: int = 16
+    is_for_windows: bool = False
+    """On x86-64, Windows calls functions in a way of its own. Other code serves every system."""
+
+    @property
+    def triple(self) -> str:
+        return (
+            f"{self.arch}-{'pc-windows-msvc-elf' if self.is_for_windows else 'unknown-linux-gnu'}"
+        )
+
+    @property
+    def label(self) -> str:
+        """What a fat image calls it."""
+        return self.name + WINDOWS * self.is_for_windows
 
 
+BASELINE, WINDOWS = "baseline", "-windows"
 _V3 = ("AVX2", "FMA3", "F16C")
-_LEVELS = {
+_V4 = (*_V3, "AVX512_SKX")
+# macOS and Windows keep x18 for themselves.
+_NEON = Level(BASELINE, "generic", "+neon,+reserve-x18", 128, False, True, False, (), "aarch64", 32)
+LEVELS = {
     "x86_64": (
         # LLVM emits no gather for these levels unless told that they are fast.
-        Level("avx512", "x86-64-v4", "+fast-gather", 512, True, True, True, (*_V3, "AVX512_SKX")),
+        Level("avx512", "x86-64-v4", "+fast-gather", 512, True, True, True, _V4, "x86_64", 32),
         Level("avx2", "x86-64-v3", "+fast-gather", 256, True, True, False, _V3),
-        Level("baseline", "x86-64", "", 128, False, False, False, ()),
+        Level(BASELINE, "x86-64", "", 128, False, False, False, ()),
+    ),
+    "aarch64": (
+        # Its atomics are single instructions. NumPy does not list them, but they precede ASIMDDP.
+        _NEON._replace(
+            name="armv8.2", llvm_features=f"+v8.2a,{_NEON.llvm_features}", needs=("ASIMDDP",)
+        ),
+        _NEON,
     ),
 }
-_GENERIC = (Level("baseline", "generic", "", 128, False, False, False, ()),)
 
 
-def architecture() -> str:
-    machine = os.uname().machine
-    return {"arm64": "aarch64", "amd64": "x86_64"}.get(machine, machine)
-
-
-def all_levels() -> dict[str, Level]:
-    return {level.name: level for level in _LEVELS.get(architecture(), _GENERIC)}
+def all_levels(arch: str, for_windows: bool = system.IS_WINDOWS) -> dict[str, Level]:
+    if arch not in LEVELS:
+        raise Unavailable(f"offload runs on CPUs of {' and '.join(LEVELS)}, and this is {arch}")
+    for_windows &= arch == "x86_64"
+    return {level.name: level._replace(is_for_windows=for_windows) for level in LEVELS[arch]}
 
 
 @functools.cache
 def levels() -> dict[str, Level]:
     """Those that run here, the best first."""
-    known = all_levels().values()
+    known = all_levels(system.architecture()).values()
     return {level.name: level for level in known if all(map(__cpu_features__.get, level.needs))}
 
 
@@ -61,17 +85,14 @@ def default_level() -> Level:
     return levels()[name] if name else next(iter(levels().values()))
 
 
-def links_natively() -> bool:
-    """Whether our linker serves this machine. Elsewhere LLVM's JIT loads the code."""
-    return sys.platform == "linux" and architecture() == "x86_64"
-
-
 def model_name() -> str:
-    return _described("model name") or f"{architecture()} CPU"
+    named = _described("model name") or os.environ.get("PROCESSOR_IDENTIFIER")
+    return named or f"{system.architecture()} CPU"
 
 
 def vendor() -> str:
-    return _described("vendor_id") or _described("CPU implementer") or "unknown"
+    named = os.environ.get("PROCESSOR_IDENTIFIER", "").partition(", ")[2]
+    return _described("vendor_id") or _described("CPU implementer") or named or "unknown"
 
 
 def _described(key: str) -> str | None:
@@ -80,7 +101,3 @@ def _described(key: str) -> str | None:
             return next((n.partition(":")[2].strip() for n in file if n.startswith(key)), None)
     except OSError:
         return None
-
-
-def memory_bytes() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

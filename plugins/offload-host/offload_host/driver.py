@@ -1,7 +1,6 @@
 """The host's driver. Its streams are synchronous; the core gives each queue a thread."""
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import offload
+from offload import system
 from offload.backend import (
     DeviceDescription,
     Driver,
@@ -27,10 +27,10 @@ from offload_host import abi, cpu
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.graph import HostGraph
 from offload_host.kernel import HostKernel, Work, address_of, failure, header, pack_arguments
-from offload_host.library import Library, holding_gil
-from offload_host.pool import Pool
+from offload_host.pool import Pool, holding_gil
 from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
+from offload_loader import Library
 
 _ALIGNMENT = 64
 _GRAINS_WORTH_COMPILING_FOR = 1000
@@ -57,7 +57,7 @@ class HostDriver(Driver):
         self._threads = (settings.threads, 1)
 
     def devices(self) -> Sequence[DeviceDescription]:
-        whole = DeviceDescription(cpu.model_name(), "cpu", cpu.architecture(), cpu.memory_bytes())
+        whole = DeviceDescription(cpu.model_name(), "cpu", self._level.arch, system.memory_bytes())
         serial = whole._replace(label="serial", named_only=True)
         details = {
             "vendor": cpu.vendor(),
@@ -71,9 +71,8 @@ class HostDriver(Driver):
         ]
 
     def open(self, index: int) -> KernelContext:
-        return HostContext(
-            HostTarget(self._level, cpu.levels()), self._threads[index], self._settings.cache
-        )
+        target = HostTarget(self._level, cpu.levels().values())
+        return HostContext(target, self._threads[index], self._settings.cache)
 
 
 class HostContext(KernelContext):
@@ -88,7 +87,7 @@ class HostContext(KernelContext):
         self._grains_without_pool = 0.0
 
     def allocate(self, size: int, kind: str) -> Memory:
-        if size > 2 * cpu.memory_bytes():  # the system may promise it, and then kill the process
+        if size > 2 * system.memory_bytes():  # the system may promise it, and then kill the process
             raise MemoryError
         block = np.empty(size + _ALIGNMENT, np.uint8)  # NumPy asks for huge pages
         address = block.ctypes.data
@@ -199,7 +198,7 @@ def _renew_cores() -> None:
 _cores: threading.BoundedSemaphore
 """However many queues there are, only so many run a kernel at once."""
 _renew_cores()
-os.register_at_fork(after_in_child=_renew_cores)
+system.at_fork(after_in_child=_renew_cores)
 
 
 def _move(destination: int, source: int, size: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from offload.backend import Fault, Grid, Pointer, Stream
 from offload_host import abi
 from offload_host.kernel import HostKernel, failure, pack_arguments
-from offload_host.library import Library
+from offload_loader import Library
 
 _REPORT = abi.FAULT_WORDS * abi.WORD
 _Report = ctypes.c_char * (_REPORT + abi.WORD)

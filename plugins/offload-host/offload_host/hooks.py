@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+from offload import system
 from offload.backend import Driver, Fit, Member, Settings, Target, hookimpl
 from offload.errors import CompileError
 from offload_host import images
@@ -25,8 +26,10 @@ def offload_fit(member: Member, arch: str) -> Fit:
 @hookimpl
 def offload_target(arch: str) -> Target:
     from offload_host import cpu
-    from offload_host.target import HostTarget
+    from offload_host.target import ArchitectureTarget, HostTarget
 
-    if arch not in ("host", cpu.architecture()):
-        raise CompileError(f'cannot compile for {arch}; the target "host" is this machine')
-    return HostTarget(cpu.default_level(), cpu.all_levels())
+    if arch == "host":
+        return HostTarget(cpu.default_level(), cpu.all_levels(system.architecture()).values())
+    if arch not in cpu.LEVELS:
+        raise CompileError(f"cannot compile for {arch}; name host, {' or '.join(cpu.LEVELS)}")
+    return ArchitectureTarget(arch)

@@ -1,7 +1,9 @@
 """Host images: ELF shared objects."""
 
+from offload import system
 from offload.backend import Fit, Member
 from offload.backend.formats import elf
+from offload.backend.target import LoadedFunction
 from offload.errors import ImageError
 
 LEVEL = "offload.cpu"
@@ -35,14 +37,20 @@ def _functions(data: memoryview) -> dict[str, None]:
 def fit(member: Member, arch: str) -> Fit:
     if member.arch != _ALIASES.get(arch, arch):
         return Fit(None, f"it is host code for {member.arch}")
-    if (level := member.details.get(LEVEL)) is None:
-        return Fit(0)
+    is_here = member.arch == system.architecture()
+    if (label := member.details.get(LEVEL)) is None:
+        is_loadable = system.IS_LINUX or isinstance(member, LoadedFunction) or not is_here
+        return Fit(0) if is_loadable else Fit(None, "it is a shared object for Linux")
     from offload_host import cpu  # it imports NumPy
 
-    if member.arch != cpu.architecture():
-        return Fit(int(level != "baseline"))
-    usable = list(cpu.levels())
-    usable = usable[usable.index(cpu.default_level().name) :]
-    return (
-        Fit(usable.index(level)) if level in usable else Fit(None, f"it needs a CPU with {level}")
-    )
+    if not is_here:
+        return Fit(int(label != cpu.BASELINE))
+    best = cpu.default_level()
+    if label.endswith(cpu.WINDOWS) != best.is_for_windows:
+        systems = "Linux and macOS" if best.is_for_windows else "Windows"
+        return Fit(None, f"it is host code for {systems}; the target {best.arch} serves all three")
+    usable = [level.label for level in cpu.levels().values()]
+    usable = usable[usable.index(best.label) :]
+    if label not in usable:
+        return Fit(None, f"it needs a CPU with {label.removesuffix(cpu.WINDOWS)}")
+    return Fit(usable.index(label))

@@ -11,7 +11,7 @@ import numpy as np
 from offload.backend import Fault, Grid, Pointer
 from offload.errors import OutOfMemoryError
 from offload_host import abi
-from offload_host.library import Library
+from offload_loader import Library
 
 _ONES = (1, 1, 1)
 _WORD = struct.Struct("q")

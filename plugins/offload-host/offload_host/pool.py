@@ -1,16 +1,15 @@
 """The native thread pool, as Python sees it."""
 
 import ctypes
-import os
 import threading
 import weakref
 from typing import Any
 
 import numpy as np
 
+from offload import system
 from offload_host import abi
-from offload_host.library import Library, holding_gil
-from offload_host.runtime import keep_for_good
+from offload_loader import Library, keep_for_good
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
@@ -43,6 +42,7 @@ class Pool:
         self._state["serve"] = self.library.address("offload_serve")
         self._state["poll"] = self.library.address("offload_poll")
         self._state["main_thread"] = threading.main_thread().ident
+        self._state["clock"] = system.find_symbol(abi.CLOCK)
         self._state["started"] = 1
         self._state["threads"] = self._threads
 
@@ -51,6 +51,11 @@ class Pool:
             self._threads = 0
             if self.library.function("offload_stop", 1)(self.address):
                 keep_for_good(self)
+
+
+def holding_gil(name: str, *arguments: Any) -> Any:
+    """A C function of this process, CPython's or the C library's, that is called with the GIL."""
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)(system.find_symbol(name))
 
 
 def _free_locks(free: Any, seats: np.ndarray[Any, Any]) -> None:
@@ -63,4 +68,4 @@ def _after_fork() -> None:
         pool._reset()  # the child has none of the workers
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.at_fork(after_in_child=_after_fork)

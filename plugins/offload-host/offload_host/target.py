@@ -1,8 +1,9 @@
 """The host as a target of the compiler. Nothing here imports LLVM until a kernel is compiled."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from offload import system
 from offload.backend import Member
 from offload.backend.target import Compiled, Convention, Facts, Packed, Target
 from offload.cache import package_fingerprint
@@ -19,15 +20,14 @@ class Options(NamedTuple):
 
 
 class HostTarget(Target):
-    def __init__(self, level: cpu.Level, levels: Mapping[str, cpu.Level]) -> None:
-        self._levels = levels
-        self.arch = cpu.architecture()
-        self.triple = f"{self.arch}-unknown-linux-gnu"
-        self._level = level
+    """This machine. `level` is the one that is compiled for at a launch."""
+
+    def __init__(self, level: cpu.Level, levels: Iterable[cpu.Level]) -> None:
+        self.arch, self.triple = level.arch, level.triple
+        self._level, self._levels = level, list(levels)
 
     def identity(self, options: Mapping[str, Any]) -> str:
-        machine = f"{cpu.architecture()} {cpu.links_natively()}"
-        return f"{machine} {self._parse(options)} {package_fingerprint('offload_host')}"
+        return f"{self._parse(options)} {package_fingerprint('offload_host')}"
 
     def convention(self, facts: Mapping[str, object]) -> Convention:
         return "direct"
@@ -46,8 +46,6 @@ class HostTarget(Target):
         return listings(kernel.kernel, self._parse(options))
 
     def lower(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Any, Facts]:
-        if not cpu.links_natively():
-            raise CompileError("host code for a fat image is built only on Linux on x86-64")
         return {name: k.kernel for name, k in kernels.items()}, {name: {} for name in kernels}
 
     def package(self, lowered: Any, options: Mapping[str, Any]) -> list[Packed]:
@@ -55,12 +53,14 @@ class HostTarget(Target):
         from offload_compiler.pipeline import compiling
         from offload_host.compile_kernels import compile_kernels
 
-        chosen, parts = self._parse(options), runtime.stored_parts()
-        members = []
-        for level in [chosen.cpu] if "cpu" in options else cpu.all_levels().values():
-            with compiling(next(iter(lowered))):
-                code = compile_kernels(lowered, chosen._replace(cpu=level))
-            members.append(Packed("host", self.arch, code, {images.LEVEL: level.name, **parts}))
+        chosen, members = self._parse(options), []
+        for level in self._levels:
+            if self._named_level(options) in (None, level.name):
+                with compiling(next(iter(lowered))):
+                    code = compile_kernels(lowered, chosen._replace(cpu=level))
+                own = {images.LEVEL: level.label, "triple": level.triple}
+                strings = own | runtime.stored_parts(level)
+                members.append(Packed("host", self.arch, code, strings))
         return members
 
     def resources(self, member: Member) -> dict[str, dict[str, Any]]:
@@ -76,10 +76,31 @@ class HostTarget(Target):
             if key not in Options._fields:
                 advice = did_you_mean(str(key), Options._fields)
                 raise CompileError(f"the host has no option {key!r}; {advice}")
-        name, lanes = options.get("cpu", self._level.name), options.get("lanes")
-        if not isinstance(name, str) or name not in self._levels:
-            advice = did_you_mean(str(name), self._levels)
+        name, lanes = self._named_level(options), options.get("lanes")
+        level = next((level for level in self._levels if level.name == name), self._level)
+        if name not in (None, level.name):
+            advice = did_you_mean(str(name), dict.fromkeys(each.name for each in self._levels))
             raise CompileError(f"this CPU cannot run the host option cpu={name!r}; {advice}")
         if lanes is not None and (type(lanes) is not int or lanes not in _LANES):
             raise CompileError(f"the host option lanes is {lanes!r}; give one of {_LANES}")
-        return Options(self._levels[name], lanes)
+        return Options(level, lanes)
+
+    def _named_level(self, options: Mapping[str, Any]) -> object:
+        return options.get("cpu")
+
+
+class ArchitectureTarget(HostTarget):
+    """Every machine of an architecture, whatever its system."""
+
+    def __init__(self, arch: str) -> None:
+        kinds = (cpu.all_levels(arch, for_windows).values() for for_windows in (False, True))
+        levels = list(dict.fromkeys(level for kind in kinds for level in kind))
+        super().__init__(
+            cpu.default_level() if arch == system.architecture() else levels[0], levels
+        )
+
+    def _named_level(self, options: Mapping[str, Any]) -> object:
+        """One build may be for both architectures, and the other's level says nothing of ours."""
+        others = [level.name for levels in cpu.LEVELS.values() for level in levels]
+        name = options.get("cpu")
+        return None if name in others and name not in cpu.all_levels(self.arch) else name

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from offload import system
 from offload.backend import Unavailable
 
 _VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH")
@@ -13,7 +14,7 @@ _VENDORS = "etc/OpenCL/vendors"
 
 
 def architectures(root: Path) -> Sequence[str] | None:
-    if sys.platform != "linux" or any(map(os.environ.get, _VARIABLES)):
+    if not system.IS_LINUX or any(map(os.environ.get, _VARIABLES)):
         return None
     folders = [root / _VENDORS, root / sys.prefix[1:] / _VENDORS]
     if (spec := importlib.util.find_spec("pyopencl")) and spec.origin:

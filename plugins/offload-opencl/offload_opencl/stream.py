@@ -8,11 +8,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
+from offload import system
 from offload.backend import (
     AsynchronousStream,
     DirectEnqueue,
@@ -223,6 +225,9 @@ def _host(address: int, size: int) -> Any:
 @functools.cache
 def _entry_points() -> list[int]:
     """Through pyopencl's own module, which may have brought a loader with it."""
-    library = ctypes.CDLL(sys.modules["pyopencl._cl"].__file__)
+    module = Path(sys.modules["pyopencl._cl"].__file__ or "")
+    if system.IS_WINDOWS:  # where a module does not pass on what it imports
+        module = next(module.parents[1].glob("pyopencl.libs/opencl*.dll"), Path("OpenCL.dll"))
+    library = ctypes.CDLL(str(module))
     names = ("clSetKernelArg", "clEnqueueNDRangeKernel", "clFlush")
     return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names]

@@ -1,7 +1,6 @@
 """Numba's `@njit` code takes a host Array without a copy, and its `@cfunc` is an image."""
 
 import ctypes
-import os
 from typing import Any
 
 import numba
@@ -9,6 +8,7 @@ from numba.core import boxing, cgutils, types
 from numba.core.ccallback import CFunc
 from numba.extending import NativeValue, models, register_model, unbox
 
+from offload import system
 from offload.backend import Argument
 from offload.backend.target import LoadedFunction
 from offload.errors import ImageError
@@ -50,7 +50,7 @@ def as_member(cfunc: Any) -> LoadedFunction | None:
     except TypeError as error:
         raise ImageError(f"{cfunc.__name__} must take only numbers and pointers: {error}") from None
     member = LoadedFunction(
-        "host", os.uname().machine, {cfunc.__name__: parameters}, memoryview(b"")
+        "host", system.architecture(), {cfunc.__name__: parameters}, memoryview(b"")
     )
     member.address, member.owner = cfunc.address or 0, cfunc
     return member

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from offload import system
 from offload.backend import Unavailable
 from offload_gpu.driver import DriverError
 
@@ -134,15 +135,22 @@ def library() -> Any:
 
 def _candidates() -> Iterator[str]:
     """First the one that is loaded already."""
+    if system.IS_WINDOWS:  # the display driver brings these, and so does the HIP SDK
+        for folder in ("", *(os.path.join(root, "bin") for root in _roots())):
+            yield from (os.path.join(folder, f"amdhip64_{major}.dll") for major in (7, 6))
+        return
     try:
         with open("/proc/self/maps") as maps:
             yield from (line[line.index("/") :].strip() for line in maps if f"/{_NAME}" in line)
     except OSError:
         pass
     names = (_NAME, f"{_NAME}.7", f"{_NAME}.6")
-    for root in (os.environ.get("ROCM_PATH"), os.environ.get("HIP_PATH"), "", "/opt/rocm"):
-        if root is not None:
-            yield from (os.path.join(root, "lib", name) if root else name for name in names)
+    for root in (*_roots(), "", "/opt/rocm"):
+        yield from (os.path.join(root, "lib", name) if root else name for name in names)
+
+
+def _roots() -> list[str]:
+    return [os.environ[name] for name in ("ROCM_PATH", "HIP_PATH") if name in os.environ]
 
 
 def check(code: int) -> None:

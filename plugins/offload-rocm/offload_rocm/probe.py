@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from offload import system
 from offload.backend import Unavailable
 from offload.backend.probing import check_visible, may_lack_kernel_driver
 
@@ -17,6 +18,8 @@ _SETTINGS = [
 
 
 def architectures(root: Path) -> Sequence[str] | None:
+    if system.IS_MACOS:
+        raise Unavailable("AMD has no HIP for macOS, though code for it can be built here")
     check_visible("ROCR_VISIBLE_DEVICES")
     check_visible("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
     try:

@@ -13,7 +13,6 @@ import os
 import platform
 import re
 import subprocess
-import sys
 from typing import Any
 
 import importlib_metadata
@@ -22,6 +21,7 @@ from offload.cli.output import print_json, print_table
 from offload.discovery.registry import Plugin, installed
 from offload.errors import OffloadError
 from offload.settings import Settings, read_settings
+from offload.system import python_command
 
 _SECONDS_PER_BACKEND = 120
 _VARIABLES = ("OFFLOAD_", "CUDA_", "HIP_", "HSA_", "ROCM_", "ROCR_", "OCL_", "POCL_", "LD_LIBRARY")
@@ -69,7 +69,7 @@ def _settings(settings: Settings) -> dict[str, dict[str, Any]]:
 
 
 def _examine(plugin: Plugin) -> dict[str, Any]:
-    command = [sys.executable, "-P", "-m", "offload_tools.examination", plugin.name]
+    command = python_command("offload_tools.examination", plugin.name)
     try:
         result = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=_SECONDS_PER_BACKEND

@@ -57,7 +57,7 @@ def _examine(name: str) -> dict[str, Any]:
     return {"state": platform.state, "reason": platform.reason, "devices": tested}
 
 
-if __name__ == "__main__":
+def main() -> None:
     with open(os.dup(1), "w") as answer:
         os.dup2(2, 1)  # a driver may print
         try:

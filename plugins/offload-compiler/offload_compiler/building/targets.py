@@ -24,7 +24,8 @@ class Chosen(NamedTuple):
 
 def find_targets(names: str | Iterable[str]) -> list[Chosen]:
     """In one order, whatever that of the names."""
-    found = {chosen.target.arch: chosen for chosen in map(_find, split_names(names))}
+    listed = sorted(split_names(names), key="host".__ne__)  # its own architecture covers more
+    found = {chosen.target.arch: chosen for chosen in map(_find, listed)}
     return sorted(found.values(), key=lambda c: (c.plugin.manifest.order, c.target.arch))
 
 
@@ -58,7 +59,7 @@ def builder_of(name: str) -> Plugin:
         raise CompileError(f"cannot compile for {name}: {known.advice}")
     raise CompileError(
         f"no installed plugin compiles for {name!r}; a target is host, spirv64, or an architecture "
-        "such as sm_90 or gfx90a"
+        "such as aarch64, sm_90 or gfx90a"
     )
 
 

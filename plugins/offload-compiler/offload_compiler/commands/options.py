@@ -61,7 +61,7 @@ def show_progress(name: str, done: int, total: int) -> None:
 def write_image(image: bytes, arguments: argparse.Namespace) -> None:
     """Whole or not at all. A name that ends in .o gets a host object."""
     from offload.discovery.image import Image
-    from offload.images.host_object import wrap_in_object
+    from offload_compiler.building.host_object import wrap_in_object
 
     path = arguments.output
     data = wrap_in_object(image) if path.endswith(".o") else image

@@ -122,8 +122,11 @@ def _texts(code: types.CodeType) -> Iterator[str]:
         elif code.co_filename != "<stdin>":
             with tokenize.open(code.co_filename) as file:
                 yield file.read()
-        elif stat.S_ISREG((status := os.fstat(0)).st_mode):
-            yield decode_source(os.pread(0, status.st_size, 0))
+        elif stat.S_ISREG(os.fstat(0).st_mode):
+            with open(0, "rb", buffering=0, closefd=False) as given:
+                position, _, whole = given.tell(), given.seek(0), given.readall()
+                given.seek(position)
+            yield decode_source(whole)
     except (OSError, SyntaxError, UnicodeError):
         pass
     if from_prompt := getattr(linecache, "_getlines_from_code", None):  # Python 3.13's own prompt

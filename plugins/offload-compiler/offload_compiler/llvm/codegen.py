@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as binding
 
+from offload import system
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
 from offload_compiler.llvm.builder import Module
@@ -26,18 +27,18 @@ class Effort(NamedTuple):
     vectorise_loops: bool = False
 
 
-def native_triple() -> str:
-    return str(binding.get_process_triple())
+def _is_native(machine: Machine) -> bool:
+    return machine.triple.startswith(f"{system.architecture()}-")
 
 
-def new_target_machine(machine: Machine, level: int, code_model: str = "small") -> Any:
-    if machine.triple == native_triple():
+def _new_target_machine(machine: Machine, level: int) -> Any:
+    if _is_native(machine):
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
     else:
         _initialise_all_targets()
     return binding.Target.from_triple(machine.triple).create_target_machine(
-        cpu=machine.cpu, features=machine.features, opt=level, reloc="pic", codemodel=code_model
+        cpu=machine.cpu, features=machine.features, opt=level, reloc="pic", codemodel="small"
     )
 
 
@@ -52,7 +53,7 @@ def set_option(option: str) -> None:
     binding.set_option("", option)
 
 
-_target_machine = functools.cache(new_target_machine)
+_target_machine = functools.cache(_new_target_machine)
 
 
 class Parsed:
@@ -63,7 +64,7 @@ class Parsed:
     ) -> None:
         # SPIR-V's machine keeps pointers into the last module that it saw.
         is_reusable = not machine.triple.startswith("spirv")
-        self._machine = (_target_machine if is_reusable else new_target_machine)(machine, level)
+        self._machine = (_target_machine if is_reusable else _new_target_machine)(machine, level)
         self._description = machine
         self._context = binding.create_context()
         self._module = self._parse(source, machine)
@@ -112,7 +113,8 @@ class Parsed:
 
     def _link(self, external: ir.External, machine: Machine) -> list[str]:
         """Returns the symbols that the linked module may need."""
-        other = self._parse(external.llvm or "", machine)
+        text = external.llvm or ""
+        other = self._parse(text if _is_native(machine) else for_any_machine(text), machine)
         for value in (*other.functions, *other.global_variables):
             if not value.is_declaration and value.name != external.symbol:
                 value.linkage = "internal"
@@ -120,7 +122,7 @@ class Parsed:
         self._module.link_in(other)
         function = self._module.get_function(external.symbol)
         function.linkage = "internal"
-        if machine.triple != native_triple():  # its results must not stay in memory
+        if not _is_native(machine):  # its results must not stay in memory
             function.add_function_attribute("alwaysinline")
         return needs
 

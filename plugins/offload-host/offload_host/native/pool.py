@@ -24,7 +24,17 @@ from offload_host.abi import (
     offset_of,
     words,
 )
-from offload_host.native.primitives import at, c_call, exported, ordered, pause, stack, words_at
+from offload_host.native.primitives import (
+    at,
+    c_call,
+    exported,
+    nanoseconds,
+    ordered,
+    pause,
+    stack,
+    unsigned_long,
+    words_at,
+)
 
 SPINS = 1500
 CHUNKS_PER_THREAD = 32
@@ -86,10 +96,9 @@ def offload_work(address: int, pool_address: int) -> int:
 @exported
 def offload_poll(address: int) -> int:
     """Whether the job should stop. Now and then, the main thread runs Python's signal handlers."""
-    job, now = at(address, JOB), stack(2 * WORD)
-    if c_call("PyThread_get_thread_ident") == at(job.pool, POOL).main_thread:
-        c_call("clock_gettime", 0, now)
-        microseconds = words_at(now)[0] * 1_000_000 + words_at(now)[1] // 1000
+    job = at(address, JOB)
+    if _this_thread() == at(job.pool, POOL).main_thread:
+        microseconds = nanoseconds(at(job.pool, POOL).clock) // 1000
         if job.polled_at == 0:
             job.polled_at = microseconds
         if abs(microseconds - job.polled_at) >= MICROSECONDS_PER_POLL:
@@ -114,7 +123,7 @@ def _handle_signals(job: Any) -> None:
 
 def _offer(pool_address: int, job_address: int, chunks: int) -> int:
     pool = at(pool_address, POOL)
-    if ordered("cas", pool, "owner", 0, c_call("PyThread_get_thread_ident")):
+    if ordered("cas", pool, "owner", 0, _this_thread()):
         return 0
     wanted = min(pool.threads, chunks)
     while pool.started < wanted and offload_hire(pool_address):
@@ -141,7 +150,7 @@ def offload_hire(pool_address: int) -> int:
     """Start one more worker. Returns whether that worked."""
     pool = at(pool_address, POOL)
     ordered("add", pool, "alive", 1)
-    if c_call("PyThread_start_new_thread", pool.serve, _seat(pool, pool.started)) == -1:
+    if np.int32(c_call("PyThread_start_new_thread", pool.serve, _seat(pool, pool.started))) == -1:
         ordered("add", pool, "alive", -1)
         return 0
     pool.started += 1
@@ -172,15 +181,15 @@ def offload_stop(pool_address: int) -> int:
 
     Returns 1 if they have not gone yet, since a signal's handler called this during a launch.
     """
-    pool, thread = at(pool_address, POOL), c_call("PyThread_get_thread_ident")
+    pool, thread = at(pool_address, POOL), _this_thread()
     while (owner := ordered("cas", pool, "owner", 0, thread)) != 0 and owner != thread:
-        c_call("usleep", 100)
+        _sleep(100)
     ordered("exchange", pool, "threads", STOPPED)
     ordered("add", pool, "epoch", 1)
     for number in range(1, pool.started):
         offload_wake(_seat(pool, number))
     while owner == 0 and ordered("load", pool, "alive"):
-        c_call("usleep", 50)
+        _sleep(50)
     return int(owner != 0)
 
 
@@ -221,3 +230,15 @@ def offload_wake_below(pool_address: int, number: int) -> int:
 
 def _seat(pool: Any, number: int) -> Any:
     return pool.seats + number * SEAT.itemsize
+
+
+def _this_thread() -> Any:
+    return unsigned_long(c_call("PyThread_get_thread_ident"))
+
+
+def _sleep(microseconds: int) -> None:
+    if lock := c_call("PyThread_allocate_lock"):
+        c_call("PyThread_acquire_lock", lock, 1)
+        c_call("PyThread_acquire_lock_timed", lock, microseconds, 0)
+        c_call("PyThread_release_lock", lock)
+        c_call("PyThread_free_lock", lock)

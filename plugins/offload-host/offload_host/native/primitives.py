@@ -40,7 +40,15 @@ def stack(size: int) -> Any:
 
 @_primitive
 def c_call(function: str | int, *args: int) -> Any:
-    """Call a C function by name or by address. A result narrower than 64 bits needs a cast."""
+    """Call a C function by name or by address. A result narrower than 64 bits needs a cast.
+
+    The function must not be variadic: macOS on Arm passes such arguments in a way of its own.
+    """
+
+
+@_primitive
+def unsigned_long(result: int) -> Any:
+    """The cast for that type of C's, which has 32 bits on Windows."""
 
 
 @_primitive
@@ -51,3 +59,11 @@ def pause() -> None:
 @_primitive
 def ordered(operation: str, record: Any, field: str, *values: int) -> Any:
     """A sequentially consistent "load", "add", "exchange" or "cas". Returns the old value."""
+
+
+def nanoseconds(clock: str | int) -> int:
+    """By `abi.CLOCK`, which returns the time before Python 3.13, and from then on stores it."""
+    stored = stack(8)
+    words_at(stored)[0] = 0
+    returned = c_call(clock, stored)
+    return int(words_at(stored)[0] or returned)

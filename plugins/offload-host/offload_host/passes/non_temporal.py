@@ -7,7 +7,6 @@ They do so only where they are whole vectors, and the launch turns out too large
 
 from offload_compiler import ir
 from offload_compiler.passes.rewrite import annotate
-from offload_host import cpu
 
 _MOST_ARRAYS = 4
 """A CPU combines the writes to only a few lines at a time."""
@@ -18,6 +17,6 @@ def mark_non_temporal(kernel: ir.Kernel) -> ir.Kernel:
     read = {op.args[0] for op in accesses if op.name in ("load", "atomic")}
     unread = set(kernel.function.params) - read
     stores = [op for op in accesses if op.name == "store" and op.args[0] in unread]
-    if cpu.architecture() != "x86_64" or len({op.args[0] for op in stores}) > _MOST_ARRAYS:
+    if len({op.args[0] for op in stores}) > _MOST_ARRAYS:
         return kernel
     return annotate(kernel, {op: op.access._replace(hint="non_temporal") for op in stores})

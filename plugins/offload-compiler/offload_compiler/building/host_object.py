@@ -1,7 +1,6 @@
 """Wraps an image in a relocatable object for the host, as clang's -fembed-offload-object does."""
 
-import os
-
+from offload import system
 from offload.errors import ImageError
 from offload.images import elf, offload_binary
 
@@ -11,8 +10,10 @@ _SHT_LLVM_OFFLOADING = 0x6FFF4C0B
 
 def wrap_in_object(image: bytes) -> bytes:
     """The section is loadable, so that it lasts through a link into a library."""
-    if (machine := _MACHINES.get(os.uname().machine)) is None:
-        raise ImageError(f"cannot write an object for {os.uname().machine}; name a plain file")
+    if not system.IS_LINUX or (machine := _MACHINES.get(system.architecture())) is None:
+        raise ImageError(
+            "an object is written only on Linux on x86-64 or AArch64; name a plain file"
+        )
     contents = {
         offload_binary.SECTION: (_SHT_LLVM_OFFLOADING, elf.SHF_ALLOC, image),
         ".note.GNU-stack": (elf.SHT_PROGBITS, 0, b""),
