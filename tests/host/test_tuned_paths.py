@@ -65,7 +65,7 @@ def test_a_scalar_loop_with_hoisted_checks_is_vectorised_by_llvm():
             total += a[row, column]
         out[row] = total
 
-    assert "vector.reduce.fadd" in row_sums.inspect(whole_numbers(2, 2), whole_numbers(2)).llvm
+    assert "vector.reduce.fadd" in row_sums.inspect(whole_numbers(2, 99), np.ones(2)).llvm
 
 
 def shifted(x, out, shift):
@@ -320,3 +320,89 @@ def test_a_scatter_checked_early_still_wraps_and_reports(kernel):
     rows[77], columns[77] = 2, 6
     with pytest.raises(IndexError, match=r"index \(2, 7\)"):
         launch(grid, rows, columns)
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32, np.int64, np.uint64])
+def test_division_by_an_argument_is_exact(kernel, lanes, dtype):
+    def divide(x, by, out):
+        i = ol.global_id()
+        out[0, i], out[1, i] = x[i] // by, x[i] % by
+
+    info, launch = np.iinfo(dtype), kernel(divide, lanes)
+    powers = [sign * (1 << n) + d for n in range(65) for d in (-1, 0, 1) for sign in (1, -1)]
+    drawn = RANDOM.integers(info.min, info.max, 99, dtype, endpoint=True).tolist()
+    values = sorted(
+        {v for v in (*powers, *drawn, 3, 7, 49, 10**9 + 7) if info.min <= v <= info.max}
+    )
+    out = np.zeros((2, 4 * len(values)), dtype)
+    for by in filter(None, values):
+        multiples = [v // by * by + d for v in values for d in (-1, 0, 1)]
+        x = np.array([min(max(v, info.min), info.max) for v in (*values, *multiples)], dtype)
+        launch.over(len(x))(x, dtype(by), out)
+        with np.errstate(over="ignore"):
+            assert (out == np.divmod(x, dtype(by))).all(), by
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("length", [2, 3, 5])
+def test_rows_are_gathered_stored_and_added_whole(kernel, dtype, length):
+    def shuffle_rows(x, picks, out, sums):
+        i = ol.global_id()
+        for column in range(x.shape[1]):
+            out[i, column] = x[picks[i], column] + x[i, x.shape[1] - 1 - column]
+        if x[i, 0] > 3:
+            for column in range(x.shape[1]):
+                ol.atomic_add(sums, (picks[i], column), ol.f32(x[i, column]))
+
+    x, launch = abs(whole_numbers(203, length)).astype(dtype), kernel(shuffle_rows, 8).over(203)
+    for least in (0, -5):
+        picks, sums = RANDOM.integers(least, 9, 203), np.zeros((9, length), np.float32)
+        launch(x, picks, out := np.zeros_like(x), sums)
+        np.subtract.at(sums, picks[x[:, 0] > 3], x[x[:, 0] > 3])
+        assert (out == x[picks] + x[:, ::-1]).all()
+        assert not sums.any()
+    picks[100] = 203
+    with pytest.raises(IndexError, match=r"203, 0"):
+        launch(x, picks, out, sums)
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+def test_code_for_disjoint_arrays_notices_an_overlap(kernel, lanes):
+    def scale_rows(x, factors):
+        i = ol.global_id()
+        for column in range(x.shape[1]):
+            x[i, column] *= factors[i]
+
+    launch, x = kernel(scale_rows, lanes).over(50), whole_numbers(50, 3)
+    launch(apart := x.copy(), x[:, 0])
+    assert (apart == x * x[:, :1]).all()
+    launch(together := x.copy(), together[:, 0])
+    assert (together[:, 1:] == x[:, 1:] * x[:, :1] ** 2).all()
+
+
+def test_even_and_uneven_stretches_give_the_same(kernel):
+    def count_above(start, x, out):
+        i, count = ol.global_id(), 0
+        for j in range(start[i], start[i + 1]):
+            if x[j] > 0:
+                count += 1
+        out[i] = count
+
+    for lengths in (RANDOM.poisson(3, 500), np.minimum(RANDOM.zipf(1.3, 500), 5000) - 1):
+        start = np.concatenate([[0], lengths.cumsum()])
+        kernel(count_above).over(500)(
+            start, x := whole_numbers(start[-1]), out := np.zeros(500, int)
+        )
+        assert out.tolist() == [(part > 0).sum() for part in np.split(x, start[1:-1])]
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+def test_a_converted_index_may_be_huge_or_nan(kernel, lanes):
+    def count(x, bins):
+        ol.atomic_add(bins, min(max(ol.i64(x[ol.global_id()]), 0), 4), 1)
+
+    x = np.resize([0.5, 3.9, 2.0**30, -(2.0**31), 1e300, np.nan, -np.inf, 1, 2], 900)
+    bins = np.zeros(6, np.int32)[1:]
+    kernel(count, lanes).over(900)(x, bins)
+    assert bins.tolist() == [400, 100, 100, 100, 200]

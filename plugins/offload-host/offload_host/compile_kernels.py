@@ -37,6 +37,7 @@ def _versions(variants: Sequence[Variant]) -> Iterator[str]:
             versions = {
                 f"{phase.rows} rows jammed": phase.jammed,
                 "speculative": phase.speculative,
+                "speculative, for one work-item": phase.scalar_speculative,
                 "general, lane by lane" if phase.is_lane_by_lane else "general": phase.general,
             }
             for name, version in versions.items():

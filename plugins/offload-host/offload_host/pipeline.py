@@ -2,7 +2,9 @@
 
 from offload_compiler import ir
 from offload_compiler.passes.manager import Pass, check_names, observe, run_passes
+from offload_host.passes.balanced_loops import require_balance
 from offload_host.passes.barrier_fission import split_at_barriers
+from offload_host.passes.disjoint_arrays import assume_disjoint
 from offload_host.passes.early_checks import check_early
 from offload_host.passes.guard_widening import widen_guards
 from offload_host.passes.idle_vectors import skip_idle_vectors
@@ -12,13 +14,18 @@ from offload_host.passes.leaders import keep_to_leader
 from offload_host.passes.loop_versioning import version_loops
 from offload_host.passes.narrow import narrow_vectors
 from offload_host.passes.non_temporal import mark_non_temporal
+from offload_host.passes.own_copies import assume_copies
 from offload_host.passes.polling import insert_polls, unpolled_cost
 from offload_host.passes.prefetch import mark_prefetches
 from offload_host.passes.privatisation import privatise_accumulators
+from offload_host.passes.reciprocals import multiply_by_reciprocals
+from offload_host.passes.row_accesses import combine_rows
+from offload_host.passes.small_indices import assume_small_indices
 from offload_host.passes.speculation import speculate
 from offload_host.passes.uniform_loops import make_loops_uniform
 from offload_host.passes.unroll_and_jam import unroll_and_jam
 from offload_host.plan import strategy
+from offload_host.plan.jagged import weigh_stretches
 from offload_host.plan.profile import profile
 from offload_host.plan.rows import rows_to_jam
 from offload_host.plan.variant import Form, Phase, Variant
@@ -39,19 +46,31 @@ UNROLL_AND_JAM = Pass("host.unroll-and-jam", unroll_and_jam)
 
 LOOP_VERSIONING = Pass("host.loop-versioning", version_loops)
 POLLING = Pass("host.polling", insert_polls, is_required=True)
-SCALAR: _Passes = (LOOP_VERSIONING, POLLING)
-GENERAL: _Passes = (
-    Pass("host.uniform-loops", make_loops_uniform),
-    Pass("host.inverse-roots", refine_powers),
-    Pass("host.narrow", narrow_vectors),
-    POLLING,
-)
-SPECULATIVE: _Passes = (
+RECIPROCALS = Pass("host.reciprocals", multiply_by_reciprocals)
+NARROW = Pass("host.narrow", narrow_vectors)
+ASSUMPTIONS: _Passes = (
+    Pass("host.small-indices", assume_small_indices),
+    Pass("host.own-copies", assume_copies),
+    Pass("host.disjoint-arrays", assume_disjoint),
     Pass("host.guard-widening", widen_guards),
     LOOP_VERSIONING,
     Pass("host.early-checks", check_early),
+)
+"""For speculative versions."""
+SCALAR: _Passes = (RECIPROCALS, POLLING)
+VECTOR: _Passes = (
+    Pass("host.uniform-loops", make_loops_uniform),
+    Pass("host.inverse-roots", refine_powers),
+    RECIPROCALS,
+    Pass("host.row-accesses", combine_rows),
+    NARROW,
+    POLLING,
+)
+SPECULATIVE: _Passes = (
+    Pass("host.balanced-loops", require_balance),
+    *ASSUMPTIONS,
     Pass("host.prefetch", mark_prefetches),
-    *GENERAL,
+    *VECTOR,
 )
 
 
@@ -77,10 +96,10 @@ def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
     for part, _ in parts:
         observe(_Fission.name, part, is_changed=part is not kernel)
     is_cycle = len(parts) > 1 and work.has_loops
-    may_choose = options.lanes is None and len(parts) > 1
+    has_barriers = len(parts) > 1
     for number, form in enumerate(strategy.forms_for(kernel, work, options)):
         phases = [
-            _versions(part, form, is_main=number == 0, may_choose=may_choose)._replace(
+            _versions(part, form, is_main=number == 0, has_barriers=has_barriers)._replace(
                 collective=collective, poll_cost=unpolled_cost(part) if is_cycle else 0
             )
             for part, collective in parts
@@ -91,22 +110,31 @@ def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
     return variants
 
 
-def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, may_choose: bool) -> Phase:
+def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, has_barriers: bool) -> Phase:
     """A variant other than the main one is for odd shapes, and not worth much time to compile."""
     led, scalar_form = LEADER(kernel), form._replace(lanes=1)
     if form.lanes == 1 or led is not kernel:
-        scalar = run_passes(SCALAR if is_main else (POLLING,), led, scalar_form)
-        return Phase(scalar, is_for_leader=led is not kernel)
+        phase = _scalar(led, scalar_form) if is_main else Phase(POLLING(led, scalar_form))
+        return phase._replace(is_for_leader=led is not kernel)
 
     def speculative(start: Pass[Form]) -> ir.Kernel | None:
         version = start(kernel, form)
         return None if version is kernel else run_passes(SPECULATIVE, version, form)
 
-    if may_choose and strategy.is_jagged_nest(kernel):
-        scalar = run_passes(SCALAR, kernel, scalar_form)
-        return Phase(scalar, speculative(IDLE_VECTORS), is_lane_by_lane=True)
+    if form.is_chosen and has_barriers and strategy.is_jagged_nest(kernel):
+        phase = _scalar(kernel, scalar_form)
+        return phase._replace(speculative=speculative(IDLE_VECTORS), is_lane_by_lane=True)
     usual, jammed = speculative(SPECULATION), speculative(UNROLL_AND_JAM)
+    if usual and form.is_chosen and weigh_stretches(kernel, form.level, form.lanes):
+        return _scalar(kernel, scalar_form)._replace(speculative=usual, is_lane_by_lane=True)
     rows = rows_to_jam(kernel, form.lanes, form.level.vector_bits) if jammed else 1
     if usual and strategy.is_large(kernel) and not strategy.needs_lanes(kernel):
         return Phase(POLLING(kernel, scalar_form), usual, jammed, rows, is_lane_by_lane=True)
-    return Phase(run_passes(GENERAL, kernel, form), usual, jammed, rows)
+    return Phase(run_passes(VECTOR, kernel, form), usual, jammed, rows)
+
+
+def _scalar(kernel: ir.Kernel, form: Form) -> Phase:
+    if strategy.is_large(kernel) or (usual := SPECULATION(kernel, form)) is kernel:
+        return Phase(run_passes((LOOP_VERSIONING, *SCALAR), kernel, form))
+    usual = run_passes((*ASSUMPTIONS, *SCALAR), usual, form)
+    return Phase(POLLING(kernel, form), scalar_speculative=usual)

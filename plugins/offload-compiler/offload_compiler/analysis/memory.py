@@ -1,6 +1,6 @@
 """What is known to be in memory, as a pass goes through a function in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
@@ -15,6 +15,7 @@ class Place(NamedTuple):
     space: ir.Type
     element: ir.Type
     is_checked: bool
+    """Or proven."""
     row: tuple[_Key, ...]
     """All of the address but its last index."""
     column: _Key | None
@@ -25,10 +26,11 @@ class Place(NamedTuple):
         rank = op.access.rank
         keys = [int(v.value) if isinstance(v, ir.Const) else v for v in args[: 2 + 3 * rank]]
         column = keys.pop(1 + rank) if rank else None
-        return cls(args[0].type, op.element, op.access.site is not None, tuple(keys), column)
+        is_checked = op.access.site is not None or len(op.access.proven) == rank
+        return cls(args[0].type, op.element, is_checked, tuple(keys), column)
 
     def may_overlap(self, other: "Place") -> bool:
-        """Arguments may, so only address spaces and the constant columns of one row are apart."""
+        """Address spaces and the constant columns of one row are apart."""
         if self.space is not other.space:
             return False
         first, second, stride = self.column, other.column, self.row[-1]
@@ -48,19 +50,27 @@ class Held:
 
 
 class Contents:
-    def __init__(self) -> None:
+    def __init__(self, disjoint: Container[_Key] = ()) -> None:
+        """`disjoint`: pointers to arrays that do not overlap each other."""
         self.known: dict[Place, Held] = {}
+        self._disjoint = disjoint
 
     def store(self, place: Place, value: ir.Value) -> None:
-        self._keep(lambda other: not other.may_overlap(place))
+        base = place.row[0]
+        self._keep(lambda other: self._is_apart(other, base) or not other.may_overlap(place))
         self.known[place] = Held(value)
 
     def forget_what_changes(self, op: ir.Op) -> None:
         """Whatever its arguments are. An atomic may also be how a work-item waits for another."""
-        if op.name == "store":
-            self._keep(lambda place: place.space is not op.args[0].type)
+        if op.name == "store" or (op.name == "atomic" and op.access.hint):
+            base = op.args[0]
+            self._keep(lambda place: place.space is not base.type or self._is_apart(place, base))
         elif op.name in ir.CLOBBERS or (op.name == "load" and op.access.ordered):
             self._keep(lambda place: place.space is CONSTANT)
+
+    def _is_apart(self, place: Place, base: _Key) -> bool:
+        own = place.row[0]
+        return own is not base and own in self._disjoint and base in self._disjoint
 
     def merge_with(self, earlier: dict[Place, Held]) -> None:
         """Where paths meet: what was known before they parted, and has been ever since."""

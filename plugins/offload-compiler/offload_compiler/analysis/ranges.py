@@ -132,7 +132,7 @@ class Ranges:
         if op.name == "assume":
             return op.bounds
         if op.name == "across":
-            return self[op.args[0]]
+            return None if op.info == "add" else self[op.args[0]]
         if op.name == "select":
             return _union(self[op.args[1]], self[op.args[2]])
         if op.name not in ir.PURE or op.args[0].type.is_float:

@@ -62,7 +62,8 @@ class Access(NamedTuple):
     proven_if_idle: frozenset[int] = frozenset()
     """Those for which that holds even in the lanes of a vector that are off."""
     hint: str = ""
-    """`prefetch`; `non_temporal`, to pass the caches; or `privatised`, to go to a copy."""
+    """`prefetch`; `non_temporal`, to pass the caches; `privatised`, to go to a copy if there is
+    one; or `copied`, where there is."""
 
 
 class Storage:
@@ -286,6 +287,8 @@ class Kernel(NamedTuple):
     aligned: bool = True
     """Whether no packed record is accessed, whose fields may lie at any address."""
     arrays: Sequence[ArrayParameter] = ()
+    disjoint: bool = False
+    """Whether each array that it writes is known to overlap no other."""
 
     def with_function(self, function: Function) -> Kernel:
         return self if function is self.function else self._replace(function=function)

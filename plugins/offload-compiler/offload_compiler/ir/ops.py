@@ -101,7 +101,7 @@ _ROWS: dict[str, Definition] = {
     "group_sum group_min group_max": _Row("N -> N", _E.BARRIER, _U.UNIFORM, _S.GROUP, Site),
     "group_scan": _Row("N -> N", _E.BARRIER, _U.VARIES, _S.GROUP, Site),
     # The rest are made by the passes of a target that runs work-items in loops and vectors.
-    # The least or the greatest among the active lanes.
+    # The least, the greatest or the sum of the active lanes.
     "across": _Row("I -> I", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL, str),
     # A value that crosses a barrier. A further argument is the distance to another work-item's.
     "save": _Row("T ... ->", _E.WRITE, scope=_S.KERNEL, info=Slot),
@@ -113,6 +113,16 @@ _ROWS: dict[str, Definition] = {
     "speculate": _Row("->", _E.CONTROL, scope=_S.KERNEL),
     "require": _Row("bool ->", _E.CONTROL, scope=_S.KERNEL),
     "require_below": _Row("index index ->", _E.CONTROL, scope=_S.KERNEL),
+    # Whether no array that is written overlaps another; whether each privatised one has its copy.
+    "are_disjoint has_copies": _Row("-> bool", scope=_S.KERNEL),
+    # A cast from float to integer, whose result is arbitrary where the type cannot hold it.
+    "truncate": _Row("F -> any"),
+    # The upper half of the product.
+    "mul_high": _Row("uint64 uint64 -> uint64", cost=2),
+    # Neighbouring elements, from the address on.
+    "load_row": _Row("address -> ...", _E.READ, info=Access),
+    "store_row": _Row("address ... ->", _E.WRITE, info=Access),
+    "atomic_row": _Row("address ... ->", _E.SERIAL, info=Access, cost=20),
     # Counts so much work, and now and then lets a signal stop the launch.
     "poll": _Row("index ->", _E.CONTROL, scope=_S.KERNEL),
 }

@@ -103,7 +103,8 @@ class _Parser:
             function = self._function()
         known = {n: self._known[p] for n, p in enumerate(function.params) if p in self._known}
         math = options.get("math", "default")
-        return Kernel(function, grid, math, [], known, "packed" not in options, arrays)
+        is_aligned, is_disjoint = "packed" not in options, "disjoint" in options
+        return Kernel(function, grid, math, [], known, is_aligned, arrays, is_disjoint)
 
     def _take(self) -> str:
         if not self._lines:

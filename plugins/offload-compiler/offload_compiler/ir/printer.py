@@ -35,6 +35,7 @@ def format_kernel(kernel: Kernel) -> str:
     grid, words = kernel.grid, [f"kernel rank={kernel.grid.rank}"]
     words += [f"group={_listed(grid.group)}"] if grid.group else []
     words += ["large"] * (not grid.small) + ["packed"] * (not kernel.aligned)
+    words += ["disjoint"] * kernel.disjoint
     words += [f"math={kernel.math}"] * (kernel.math != "default")
     words += [f"array={_listed(array)}" for array in kernel.arrays]
     known = {kernel.function.params[position]: pair for position, pair in kernel.known.items()}

@@ -17,7 +17,8 @@ _FLOAT_PREDICATES = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "
 _FLOAT_INTRINSICS = {"abs": "fabs"}
 _BIT_COUNTS = {"popcount": "ctpop", "leading_zeros": "ctlz", "trailing_zeros": "cttz"}
 _FALSE = constant(llvm.I1, 0)
-_EXACT_IN_DOUBLES = 1 << 52
+EXACT_IN_DOUBLES = 1 << 50
+"""A vector of dividends below this is divided in doubles."""
 
 
 def register_type(type: ir.Type) -> llvm.Type:
@@ -59,6 +60,8 @@ class Arithmetic:
             return self.cast(args[0], type, op.result.type)
         if op.name == "bitcast":
             return self.b.convert("bitcast", args[0], register_type(op.result.type))
+        if op.name == "truncate":
+            return self.b.freeze(self.b.convert("fptosi", args[0], register_type(op.result.type)))
         if op.name in ("floordiv", "mod"):
             return self._divide(op, args[0], args[1], ranges)
         return self.apply(op.name, type, args, "" if op.exact else self._flags)
@@ -86,6 +89,9 @@ class Arithmetic:
                 return b.binary("sub", constant(args[0].type, 0), args[0])
             case "not":
                 return b.invert(args[0])
+            case "mul_high":
+                left, right = (b.resize(arg, llvm.integer(128)) for arg in args)
+                return b.resize(b.binary("lshr", b.binary("mul", left, right), 64), llvm.I64)
         return b.binary(name, args[0], args[1])
 
     def _on_floats(self, name: str, args: Sequence[Operand], flags: str) -> Operand:
@@ -147,7 +153,7 @@ class Arithmetic:
         is_minus_one = b.compare("eq", right, -1) if is_signed else constant(is_zero.type, 0)
         safe = b.select(b.binary("or", is_zero, is_minus_one), 1, right)
         low, high = ranges[dividend]
-        if left.type.lanes and known is None and max(-low, high) < _EXACT_IN_DOUBLES:
+        if left.type.lanes and known is None and max(-low, high) < EXACT_IN_DOUBLES:
             quotient = self._divide_in_doubles(left, safe, dividend.type)
         elif is_signed:
             quotient = b.binary("sdiv", left, safe)
@@ -163,10 +169,16 @@ class Arithmetic:
         return b.select(is_zero, 0, b.select(is_minus_one, negated, quotient))
 
     def _divide_in_doubles(self, left: Operand, right: Operand, type: ir.Type) -> Operand:
-        """CPUs have no vector integer division, and this is exact."""
+        """CPUs have no vector integer division. LLVM hoists the reciprocal, where it can.
+
+        Half a unit keeps the quotient farther from a whole number than rounding can move it.
+        """
         b = self.b
         dividend, divisor = (self.cast(value, type, ir.types.F64) for value in (left, right))
-        quotient = b.intrinsic("floor", b.binary("fdiv", dividend, divisor))
+        half = b.intrinsic("copysign", constant(divisor.type, 0.5), divisor)
+        reciprocal = b.binary("fdiv", constant(divisor.type, 1), divisor)
+        scaled = b.binary("fmul", b.binary("fadd", dividend, half), reciprocal)
+        quotient = b.intrinsic("floor", scaled)
         return b.convert("fptosi" if type.is_signed else "fptoui", quotient, left.type)
 
     def to_word(self, value: Operand, type: ir.Type) -> Operand:

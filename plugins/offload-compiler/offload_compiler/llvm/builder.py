@@ -168,6 +168,7 @@ class Builder:
         """Whether each load and store is at a multiple of its size."""
         self.scope = ""
         """Of atomics and fences. Empty is the whole system."""
+        self._alias_tag = ""
         self._start = f'define {linkage} {result} @"{name}"'
         self._noalias = noalias
         self._attributes = attributes
@@ -221,6 +222,9 @@ class Builder:
     def negate_float(self, value: Operand) -> Operand:
         return self._value(value.type, f"fneg {value}")
 
+    def freeze(self, value: Operand) -> Operand:
+        return self._value(value.type, f"freeze {value}")
+
     def invert(self, value: Operand) -> Operand:
         return self.binary("xor", value, -1)
 
@@ -257,6 +261,18 @@ class Builder:
         order = constants(I32, picks) if any(picks) else constant(I32.times(len(picks)), 0)
         text = f"shufflevector {value}, {value.type} poison, {order}"
         return self._value(value.type.times(len(picks)), text)
+
+    def concatenate(self, vectors: Sequence[Operand]) -> Operand:
+        """Of one type."""
+        total = len(vectors) * vectors[0].type.lanes
+        while len(vectors) > 1:
+            type = vectors[0].type.times(2 * vectors[0].type.lanes)
+            order = constants(I32, range(type.lanes))
+            padded = [*vectors, Operand(vectors[0].type, "poison")]
+            pairs = zip(padded[::2], padded[1::2], strict=False)
+            vectors = [self._value(type, f"shufflevector {a}, {b}, {order}") for a, b in pairs]
+        (whole,) = vectors
+        return whole if whole.type.lanes == total else self.shuffle(whole, range(total))
 
     def extract(self, vector: Operand, lane: Operand | int) -> Operand:
         lane = lane if isinstance(lane, Operand) else constant(I32, lane)
@@ -301,10 +317,23 @@ class Builder:
         if ordering:
             text = f"load atomic {type}, {pointer} {self._scoped(ordering)}, align {type.bits // 8}"
             return self._value(type, text)
-        return self._value(type, f"load {type}, {pointer}, align {self._alignment(type)}")
+        text = f"load {type}, {pointer}, align {self._alignment(type)}{self._alias_tag}"
+        return self._value(type, text)
 
     def store(self, value: Operand, pointer: Operand) -> None:
-        self._lines.append(f"store {value}, {pointer}, align {self._alignment(value.type)}")
+        alignment = self._alignment(value.type)
+        self._lines.append(f"store {value}, {pointer}, align {alignment}{self._alias_tag}")
+
+    @contextmanager
+    def accessing(self, region: str | None) -> Iterator[None]:
+        """Plain loads and stores in here overlap none that are made for another region."""
+        kind = f'!{{!"{region}", !{{!"memory"}}}}'
+        outer, self._alias_tag = (
+            self._alias_tag,
+            f", !tbaa !{{{kind}, {kind}, i64 0}}" * bool(region),
+        )
+        yield
+        self._alias_tag = outer
 
     def store_non_temporal(self, vector: Operand, pointer: Operand) -> None:
         """The pointer must be aligned to the vector's size."""
@@ -313,7 +342,7 @@ class Builder:
 
     def reload(self, type: Type, pointer: Operand) -> Operand:
         """A load that LLVM does not replace by what was stored."""
-        return self._value(type, f"load volatile {type}, {pointer}")
+        return self._value(type, f"load volatile {type}, {pointer}, align 1")
 
     def fence(self, ordering: str, scope: str) -> None:
         self._lines.append(f'fence syncscope("{scope}") {ordering}')

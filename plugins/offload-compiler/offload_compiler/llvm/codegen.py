@@ -74,6 +74,7 @@ class Parsed:
     def optimise(self, effort: Effort) -> None:
         options = binding.create_pipeline_tuning_options(speed_level=effort.level)
         options.loop_vectorization = options.loop_interleaving = effort.vectorise_loops
+        options.slp_vectorization = effort.vectorise_loops
         passes = binding.create_pass_builder(self._machine, options)
         manager = passes.getModulePassManager()
         if effort.level == 0:  # takes a tenth of the time, and leaves variables in registers

@@ -62,7 +62,7 @@ class _Prover:
             axis
             for axis, (index, extent) in axes
             if self._ranges.is_in_bounds(op, axis)
-            or (self._ranges.is_nonnegative(index) and self._is_below(index, extent))
+            or (self._is_nonnegative(index) and self._is_below(index, extent))
         )
         for _, (index, extent) in axes if self._trusts_checks else ():
             self._learn(index, extent, 0)
@@ -86,6 +86,9 @@ class _Prover:
         if not known or difference + constant < known[-1]:
             known.append(difference + constant)
             self._learnt.append(pair)
+
+    def _is_nonnegative(self, index: ir.Value) -> bool:
+        return self._ranges.is_nonnegative(index) or self._is_below(ir.Const(index.type, -1), index)
 
     def _is_below(self, lesser: ir.Value, greater: ir.Value) -> bool:
         pair, difference = self._difference(lesser, greater)

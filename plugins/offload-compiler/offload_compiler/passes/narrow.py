@@ -45,7 +45,7 @@ class _Narrower(Rewriter):
             self.values[wide] = self.builder.cast(value, wide.type)
 
     def op(self, op: ir.Op) -> None:
-        if op.name == "across" and self._narrows(op.args[0]):
+        if op.name == "across" and self._narrows(op.args[0]) and op.info != "add":
             narrow = self.builder.cast(self.value(op.args[0]), I32)
             self.define(op.results, self.builder.emit(op.name, [narrow], [I32], op.info))
             return

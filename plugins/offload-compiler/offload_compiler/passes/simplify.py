@@ -16,20 +16,20 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.analysis.memory import Contents, Held, Place
-from offload_compiler.analysis.ranges import Ranges, ranges_of
+from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.passes.rewrite import Rewriter
 
 
 def simplify(kernel: ir.Kernel) -> ir.Kernel:
-    return _Simplifier(ranges_of(kernel)).kernel(kernel)
+    return _Simplifier(kernel).kernel(kernel)
 
 
 class _Simplifier(Rewriter):
-    def __init__(self, ranges: Ranges) -> None:
+    def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
-        self._ranges = ranges
+        self._ranges = ranges_of(kernel)
         self._available: dict[Hashable, ir.Value] = {}
-        self._memory = Contents()
+        self._memory = Contents(set(kernel.function.params) if kernel.disjoint else ())
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
         for op in ir.operations(loop.body):
@@ -45,9 +45,11 @@ class _Simplifier(Rewriter):
 
     def op(self, op: ir.Op) -> None:
         if op.name in ir.PURE:
-            self.values[op.result] = self._decide(op) or self._reuse(op)
+            self.values[op.result] = self._decide(op) or self._reuse(op, op.info)
         elif op.name in ("load", "locate") and (known := self._look_up(op)) is not None:
             self.values[op.result] = known
+        elif op.name == "locate":
+            self.values[op.result] = self._reuse(op, op.access.site is None)
         elif op.name == "load" and not op.access.ordered:
             if (place := Place.of(op, self.all(op.args))) not in self._memory.known:
                 super().op(op)
@@ -64,11 +66,11 @@ class _Simplifier(Rewriter):
             self._memory.forget_what_changes(op)
             super().op(op)
 
-    def _reuse(self, op: ir.Op) -> ir.Value:
+    def _reuse(self, op: ir.Op, info: Hashable) -> ir.Value:
         args = [
             (a.type, repr(a.value)) if isinstance(a, ir.Const) else a for a in self.all(op.args)
         ]
-        key = (op.name, op.result.type, op.info, op.exact, *args)
+        key = (op.name, op.result.type, info, op.exact, *args)
         if key not in self._available:
             super().op(op)
             self._available[key] = self.values[op.result]

@@ -4,15 +4,19 @@ One scalar comparison shows that neighbouring lanes are all in bounds, and one v
 does for a gather. Only the cold path wraps negative indices and reports bad ones.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.ir.types import I32, I64, PRIVATE
 from offload_compiler.llvm import builder as llvm
-from offload_compiler.llvm.builder import Operand
+from offload_compiler.llvm.builder import Operand, constants
 from offload_compiler.llvm.scalar import index
 from offload_host.emit.vectors import Vectors
+
+_SCALES_IN_ADDRESSES = (1, 2, 4, 8)
 
 
 class Place(NamedTuple):
@@ -40,7 +44,7 @@ class Addresses:
         terms: list[tuple[Operand, int]] = []
         is_usual: Operand | None = None
         pitch: Operand | None = None
-        is_evenly_spaced = v.mask is None and op.name in ("load", "store") and not is_private
+        is_evenly_spaced = v.mask is None and op.name not in ("locate", "atomic") and not is_private
         parts = [(at.offset, ir.Const(I64, 1)), *zip(at.indices, at.strides, strict=True)]
         for axis, (value, size) in enumerate(parts, start=-1):
             first, stride, indices = v.operand(value), stride_of(value), None
@@ -71,6 +75,42 @@ class Addresses:
                 wide = b.resize(indices, llvm.I64, signed=True)
                 terms.append((b.binary("mul", wide, v.vector(size)), scale))
         return Place(offset, step, terms, is_usual, pitch)
+
+    def pointers(self, pointer: Operand, place: Place) -> Operand:
+        """A vector of them, from the base moved by the place's offset."""
+        v, b = self._vectors, self._b
+        if place.pitch is not None:
+            lanes = constants(llvm.I64, range(v.width))
+            pointer = b.offset(pointer, b.binary("mul", b.splat(place.pitch, v.width), lanes))
+        if place.step or not (place.terms or pointer.type.lanes):
+            steps = [lane * place.step for lane in range(v.width)]
+            pointer = b.offset(
+                pointer, constants(llvm.I32 if abs(steps[-1]) < 1 << 31 else llvm.I64, steps)
+            )
+        for indices, scale in place.terms:
+            pointer = b.offset(pointer, indices, scale)
+        return pointer
+
+    def each_lane(self, op: ir.Op, place: Place, size: int) -> Callable[[int], Operand]:
+        """Gives a lane's pointer. One that is off has `size` spare bytes of its own."""
+        v, b = self._vectors, self._b
+        first = b.offset(v.operand(op.args[0]), place.offset)
+        if v.mask is not None:
+            spare = b.offset(b.reserve(size * v.width), constants(llvm.I32, range(v.width)), size)
+            return v.spill(b.select(v.mask, self.pointers(first, place), spare))
+        step, terms = b.binary("add", place.pitch or index(0), place.step), place.terms
+        if len(terms) > 1 or (terms and terms[0][1] not in _SCALES_IN_ADDRESSES):
+            wide = (b.binary("mul", b.resize(t, llvm.I64, signed=True), n) for t, n in terms)
+            terms = [(functools.reduce(functools.partial(b.binary, "add"), wide), 1)]
+        spilled = [(v.spill(indices), scale) for indices, scale in terms]
+
+        def pointer_of(lane: int) -> Operand:
+            pointer = b.offset(first, b.binary("mul", step, lane))
+            for term, scale in spilled:
+                pointer = b.offset(pointer, term(lane), scale)
+            return pointer
+
+        return pointer_of
 
     def _wrapped(self, op: ir.Op, axis: int) -> Operand:
         """A gather's indices, with the negative ones wrapped and all of them checked."""

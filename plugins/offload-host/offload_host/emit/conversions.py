@@ -19,7 +19,7 @@ def truncate(
     value: Operand,
     in_any_lane: Callable[[Operand], Operand] = lambda condition: condition,
 ) -> Operand:
-    """A vector goes through 32 bits, since only AVX-512 converts it to 64 at once."""
+    """A vector goes through 32 bits, which most CPUs convert to far faster."""
     b, usual = arithmetic.b, llvm.I32 if value.type.lanes else llvm.I64
     result = b.variable(llvm.I64.like(value))
     b.set(result, b.resize(b.convert("fptosi", value, usual), llvm.I64, signed=True))

@@ -15,10 +15,13 @@ from offload_compiler.llvm.arithmetic import literal, register_type
 from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import index
 from offload_host.emit.frame import Frame
+from offload_host.emit.overlap import all_of, are_disjoint
 from offload_host.emit.work_item import Position, WorkItemLowering
 from offload_host.plan.atomics import identity
 
 _LARGEST_BYTES = 1 << 22
+_WIDEST_LOCK = 16
+"""In bytes, on the CPUs that have more than the narrowest vectors."""
 
 
 def _privatised(kernel: ir.Kernel) -> dict[ir.ArrayParameter, ir.Op]:
@@ -60,14 +63,11 @@ def _copy(
         count = b.binary("mul", count, extent)
     limit = b.intrinsic("umin", work, index(_LARGEST_BYTES // element.size))
     conditions.append(b.compare("ule", count, limit))
-    start, end = _span(b, array, params)
-    for first, last in (_span(b, other, params) for other in kernel.arrays if other != array):
-        is_before, is_after = b.compare("ule", last, start), b.compare("uge", first, end)
-        conditions.append(b.binary("or", is_before, is_after))
+    conditions.append(are_disjoint(b, kernel, params, [array.position]))
 
     block, null = b.variable(llvm.POINTER), llvm.constant(llvm.POINTER, 0)
     b.set(block, null)
-    with b.when(functools.reduce(functools.partial(b.binary, "and"), conditions)):
+    with b.when(all_of(b, conditions)):
         b.set(block, b.call("malloc", llvm.POINTER, [b.binary("mul", count, element.size)]))
     copy = b.get(block)
     has_copy = frame.has_copy[op.args[0]] = b.compare("ne", copy, null)
@@ -76,23 +76,46 @@ def _copy(
         b.store(nothing, b.offset(copy, number, element.size))
 
     def merge() -> None:
-        lowering = WorkItemLowering(frame, kernel, Position((), ()))
         with b.when(has_copy):
-            with b.counting(index(0), count) as number:
-                value = b.load(register_type(element), b.offset(copy, number, element.size))
-                with b.when(b.compare("ne", lowering.bits_of(value), lowering.bits_of(nothing))):
-                    lowering.locked(op, b.offset(original, number, element.size), [value])
+            _merge(WorkItemLowering(frame, kernel, Position((), ())), op, copy, original, count)
             b.call("free", llvm.VOID, [copy])
 
     return merge
 
 
-def _span(b: llvm.Builder, array: ir.ArrayParameter, params: list[Operand]) -> list[Operand]:
-    """The address of its first byte, and of the one after its last."""
-    address = b.convert("ptrtoint", params[array.position], llvm.I64)
-    ends = [address, b.binary("add", address, array.itemsize)]
-    for extent, stride in array.axes(params):
-        reach = b.binary("mul", b.intrinsic("usub.sat", extent, index(1)), stride)
-        sides = (b.intrinsic(name, reach, index(0)) for name in ("smin", "smax"))
-        ends = [b.binary("add", *pair) for pair in zip(ends, sides, strict=True)]
-    return ends
+def _merge(
+    lowering: WorkItemLowering, op: ir.Op, copy: Operand, original: Operand, count: Operand
+) -> None:
+    """With locks, since other launches may be at the array too. A wide one costs no more."""
+    b, element, size = lowering.b, op.element, op.element.size
+    type, nothing = register_type(element), identity(op.access.atomic, element)
+    width = _WIDEST_LOCK // size if lowering.frame.form.level.vector_bits > 128 else 0
+    whole, done = llvm.integer(8 * _WIDEST_LOCK), b.variable(llvm.I64)
+    head, finished = b.label(), b.label()
+    b.set(done, 0)
+    b.start(head)
+    b.branch_if(b.compare("uge", number := b.get(done), count), finished)
+    source, target = (b.offset(start, number, size) for start in (copy, original))
+    if width:
+        is_aligned = b.compare(
+            "eq", b.binary("urem", b.convert("ptrtoint", target, llvm.I64), _WIDEST_LOCK), 0
+        )
+        end = b.binary("add", number, width)
+        with b.when(b.binary("and", is_aligned, b.compare("ule", end, count))):
+            b.set(done, end)
+            values = b.load(type.times(width), source)
+            unused = b.reinterpret(literal(element, nothing, width), whole)
+            b.branch_if(b.compare("eq", b.reinterpret(values, whole), unused), head)
+            b.start(retry := b.label())
+            old = b.reload(values.type, target)
+            new = lowering.arithmetic.apply(op.access.atomic, element, [old, values])
+            expected, wanted = b.reinterpret(old, whole), b.reinterpret(new, whole)
+            found = b.compare_and_swap(target, expected, wanted, "monotonic")
+            b.branch_if(b.compare("ne", found, expected), retry, likely=False)
+            b.branch(head)
+    b.set(done, b.binary("add", number, 1))
+    value = b.load(type, source)
+    with b.when(b.compare("ne", *map(lowering.bits_of, (value, literal(element, nothing))))):
+        lowering.locked(op, target, [value])
+    b.branch(head)
+    b.start(finished)

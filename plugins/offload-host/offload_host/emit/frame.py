@@ -1,12 +1,14 @@
 """The function of one variant: its arguments, and its ways out."""
 
 from offload_compiler import ir
+from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import Arithmetic, memory_type
 from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import index
 from offload_host import abi
 from offload_host.emit import finish
+from offload_host.emit.overlap import are_disjoint
 from offload_host.emit.scratch import Scratch
 from offload_host.plan.variant import Variant
 
@@ -36,6 +38,11 @@ class Frame:
             self.arithmetic.from_memory(self._word(memory_type(param.type), position), param.type)
             for position, param in enumerate(kernel.function.params, start=abi.HEADER_WORDS)
         ]
+        self.are_disjoint = llvm.constant(llvm.I1, 0)
+        if any(version.disjoint for phase in variant.phases for version in phase.versions):
+            self.are_disjoint = are_disjoint(
+                b, kernel, self.params, written_parameters(kernel.function)
+            )
 
     def leave(self, status: int) -> None:
         self.b.set(self.status, status)

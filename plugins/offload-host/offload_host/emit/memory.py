@@ -1,10 +1,11 @@
 """Loads and stores for a vector of work-items."""
 
 from offload_compiler import ir
+from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.ir.types import PRIVATE
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import memory_type, register_type
-from offload_compiler.llvm.builder import Operand, constant, constants
+from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import index
 from offload_host.emit.addresses import Addresses, Place
 from offload_host.emit.cache_hints import prefetch, store_non_temporal
@@ -52,6 +53,9 @@ class Memory:
 
     def _access_place(self, op: ir.Op, place: Place) -> None:
         v, b, at = self._vectors, self._b, ir.Address.of(op)
+        if op.name == "locate" and v.lanes.stride(op.result) is not VARYING:
+            v.values[op.result] = place.offset
+            return
         if op.name == "locate":
             total = v.spread(place.offset, place.step)
             for indices, scale in place.terms:
@@ -70,7 +74,7 @@ class Memory:
             )
             return
         if not is_run:
-            pointer = self._pointers(pointer, place)
+            pointer = self._addresses.pointers(pointer, place)
         elif is_reversed:
             pointer = b.offset(pointer, place.step * (v.width - 1))
 
@@ -119,17 +123,3 @@ class Memory:
         for lane, pointer in enumerate(pointers):
             loaded = b.insert(loaded, b.load(memory_type(element), pointer), lane)
         v.values[op.result] = v.arithmetic.from_memory(loaded, element)
-
-    def _pointers(self, pointer: Operand, place: Place) -> Operand:
-        v, b = self._vectors, self._b
-        if place.pitch is not None:
-            lanes = constants(llvm.I64, range(v.width))
-            pointer = b.offset(pointer, b.binary("mul", b.splat(place.pitch, v.width), lanes))
-        if place.step or not (place.terms or pointer.type.lanes):
-            steps = [lane * place.step for lane in range(v.width)]
-            pointer = b.offset(
-                pointer, constants(llvm.I32 if abs(steps[-1]) < 1 << 31 else llvm.I64, steps)
-            )
-        for indices, scale in place.terms:
-            pointer = b.offset(pointer, indices, scale)
-        return pointer

@@ -42,6 +42,7 @@ class Scratch:
         self._offsets: dict[ir.Storage | ir.Slot, int] = {}
         self._on_stack: dict[ir.Storage, Operand] = {}
         self._stack_size = 0
+        self._names: dict[ir.Storage, str] = {}
 
     def storage(self, op: ir.Op, private_set: Operand) -> Operand:
         """A private array has a vector's lanes side by side, element by element."""
@@ -55,6 +56,9 @@ class Scratch:
             if op.storage in self._on_stack:
                 return self._on_stack[op.storage]
         return self._b.offset(self._place(op.storage, size * self.private_sets), private_set, size)
+
+    def name_of(self, storage: ir.Storage) -> str:
+        return self._names.setdefault(storage, f"storage {len(self._names)}")
 
     def per_work_item(self, slot: ir.Slot) -> Operand:
         """A value for each work-item of a group rounded up to a power of two, between margins."""

@@ -12,6 +12,7 @@ from offload_host.emit.estimates import estimate
 from offload_host.emit.frame import Frame
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.memory import Memory
+from offload_host.emit.rows import Rows
 from offload_host.emit.vectors import Vectors
 from offload_host.emit.work_item import Position, WorkItemLowering
 
@@ -28,6 +29,7 @@ class VectorLowering:
         self._frame, self._b, self._function = frame, frame.b, kernel.function
         self._vectors = Vectors(WorkItemLowering(frame, kernel, position), mask, restart)
         self._memory, self._atomics = Memory(self._vectors), Atomics(self._vectors)
+        self._rows = Rows(self._vectors)
 
     def lower(self) -> None:
         v = self._vectors
@@ -38,7 +40,8 @@ class VectorLowering:
         v, b = self._vectors, self._b
         is_uniform = all(map(v.lanes.is_uniform, op.args))
         if op.name in ir.ACCESSES:
-            (self._atomics if op.name == "atomic" else self._memory).lower(op)
+            with b.accessing(v.scalar.region(op)):
+                self._access(op)
         elif op in v.lanes.guesses:
             v.values[op.result] = self._guess(op)
         elif op.name in ir.SERIAL or (op.name == "call" and not is_uniform):
@@ -61,8 +64,16 @@ class VectorLowering:
             v.values[op.result] = self._exchange(op)
         elif len(op.results) == 1 and v.lanes.stride(op.result) is VARYING:
             v.values[op.result] = self._compute(op)
-        elif op.name != "speculate":
+        else:
             v.scalar.op(op)
+
+    def _access(self, op: ir.Op) -> None:
+        if op.name in ir.SERIAL:
+            self._atomics.lower(op)
+        elif op.name in ("load_row", "store_row"):
+            self._rows.lower(op)
+        else:
+            self._memory.lower(op)
 
     def _compute(self, op: ir.Op) -> Operand:
         v = self._vectors
@@ -70,7 +81,7 @@ class VectorLowering:
         stride = v.lanes.stride(first)
         if op.name == "cast" and stride and op.result.type.is_integer:
             return v.spread(v.arithmetic.lower(op, [v.operand(first)], v.ranges), stride)
-        if is_truncation(op) and not self._frame.form.level.has_masks:
+        if is_truncation(op):
             return truncate(v.arithmetic, op, v.vector(first), v.any)
         args = [v.vector(arg) for arg in op.args[1:]]
         is_one_choice = op.name == "select" and stride == 0

@@ -3,7 +3,7 @@
 A value whose stride is known is held as a scalar, that of lane 0; a varying one as a vector.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import VARYING
@@ -44,6 +44,13 @@ class Vectors:
         vector = self.b.splat(first, self.width)
         steps = constants(first.type, range(0, stride * self.width, stride)) if stride else None
         return vector if steps is None else self.b.binary("add", vector, steps)
+
+    def spill(self, vector: Operand) -> Callable[[int], Operand]:
+        """Gives each lane's equal share of it, from memory: that costs less than extracting it."""
+        b, count = self.b, vector.type.lanes // self.width
+        b.set(variable := b.variable(vector.type), vector)
+        part, size = vector.type.times(count * (count > 1)), count * vector.type.bits // 8
+        return lambda lane: b.reload(part, b.offset(variable.address, lane * size))
 
     def active(self) -> Operand:
         return self.mask or constant(llvm.I1.times(self.width), 1)

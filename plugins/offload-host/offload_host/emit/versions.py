@@ -52,9 +52,19 @@ def _one_work_item(
             global_id=[_opaque(frame.b, number) for number in position.global_id],
             local_id=[_opaque(frame.b, number) for number in position.local_id],
         )
-    lowering = WorkItemLowering(frame, phase.general, position)
-    lowering.lane = lane
-    lowering.lower(frame.params)
+    b, done = frame.b, frame.b.label()
+
+    def lower(version: ir.Kernel, restart: str = "") -> None:
+        lowering = WorkItemLowering(frame, version, position, restart)
+        lowering.lane = lane
+        lowering.lower(frame.params)
+
+    if phase.scalar_speculative is not None:
+        lower(phase.scalar_speculative, restart := b.label())
+        b.branch(done)
+        b.start(restart)
+    lower(phase.general)
+    b.start(done)
 
 
 def _opaque(b: llvm.Builder, value: Operand) -> Operand:

@@ -1,6 +1,6 @@
 """Lowers a phase for one work-item: the host's positions, storage, slots and reports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
@@ -12,6 +12,8 @@ from offload_host import abi
 from offload_host.emit import polling
 from offload_host.emit.conversions import is_truncation, truncate
 from offload_host.emit.frame import Frame
+from offload_host.emit.overlap import all_of
+from offload_host.plan.restarts import before_effects
 
 
 class Position(NamedTuple):
@@ -28,18 +30,66 @@ class Position(NamedTuple):
 
 
 class WorkItemLowering(ScalarLowering):
-    def __init__(self, frame: Frame, kernel: ir.Kernel, position: Position) -> None:
+    def __init__(
+        self, frame: Frame, kernel: ir.Kernel, position: Position, restart: str = ""
+    ) -> None:
+        """`restart` is the label of what scalar speculative code falls back on."""
         super().__init__(frame.arithmetic, kernel)
         self.frame = frame
         self.position = position
         self.lane: Operand | None = None
         """Which of a vector's work-items this is, while they run one by one."""
+        self._restart = restart
+        self._may_restart = before_effects(kernel) if restart else frozenset()
+        self._usual: dict[tuple[Operand, Operand, bool], Operand] | None = None
+        """The indices that have been wrapped and checked on every path to here."""
+
+    def statements(self, statements: Sequence[ir.Statement]) -> None:
+        outer, self._usual = self._usual, dict(self._usual or {})
+        super().statements(statements)
+        self._usual = outer
 
     def op(self, op: ir.Op) -> None:
         if is_truncation(op):
             self.values[op.result] = truncate(self.arithmetic, op, self.operand(op.args[0]))
+        elif op.name in ir.ACCESSES:
+            with self.b.accessing(self.region(op)):
+                super().op(op)
         else:
             super().op(op)
+
+    def region(self, op: ir.Op) -> str | None:
+        """A name for the memory that it accesses, if no other name's overlaps it."""
+        base, params = op.args[0], self.function.params
+        if base.source is not None and base.source.name == "storage":
+            return self.frame.scratch.name_of(base.source.storage)
+        return f"array {params.index(base)}" if self.kernel.disjoint and base in params else None
+
+    def checked_index(
+        self, op: ir.Op, axis: int, report: Callable[[ir.Op], None] | None = None
+    ) -> Operand:
+        if self._usual is None or self.is_in_bounds(op, axis):
+            return super().checked_index(op, axis, report)
+        at, is_checked = ir.Address.of(op), op.access.site is not None
+        given, extent = self.operand(at.indices[axis]), self.operand(at.extents[axis])
+        if (key := (given, extent, is_checked)) not in self._usual:
+            if op in self._may_restart and self.ranges[at.indices[axis]][1] > 0:
+                self._require(self.b.compare("ult", given, extent))
+                self._usual[key] = given
+            else:
+                self._usual[key] = super().checked_index(op, axis, report)
+        return self._usual[key]
+
+    def _require(self, holds: Operand) -> None:
+        self.b.branch_if(self.b.invert(holds), self._restart, likely=False)
+
+    def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
+        if op.name != "atomic_row":
+            return super().access(op, values)
+        first = self.element(op)
+        for number, value in enumerate(ir.Address.of(op).operands):
+            self.atomic(op, self.b.offset(first, number * op.element.size), [self.operand(value)])
+        return None
 
     def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
         b, frame = self.b, self.frame
@@ -72,6 +122,16 @@ class WorkItemLowering(ScalarLowering):
                 b.set(frame.next_phase, op.number)
             case "fence":
                 b.fence("seq_cst", "")
+            case "speculate":
+                pass
+            case "require":
+                self._require(args[0])
+            case "require_below":
+                self._require(b.compare("ult", *args))
+            case "are_disjoint":
+                return frame.are_disjoint
+            case "has_copies":
+                return all_of(b, list(frame.has_copy.values()))
             case "poll":
                 polling.spend(frame, args[0])
             case "message":
@@ -101,7 +161,7 @@ class WorkItemLowering(ScalarLowering):
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
         b = self.b
-        if op.args[0].type is ir.types.SHARED:  # a group is one thread
+        if op.args[0].type is ir.types.SHARED or op.access.hint == "copied":  # no other thread's
             return self.unlocked(op, pointer, values)
         if (has_copy := self.frame.has_copy.get(op.args[0])) is None:
             return self.locked(op, pointer, values)

@@ -18,18 +18,15 @@ from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
+from offload_host.plan.restarts import has_an_effect
 from offload_host.plan.variant import Form
 
 
 def check_early(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     body = kernel.function.body.body
-    ahead = list(itertools.takewhile(lambda statement: not _has_an_effect(statement), body))
+    ahead = list(itertools.takewhile(lambda statement: not has_an_effect(statement, kernel), body))
     checker = _Checker(kernel, ahead, body[len(ahead) :])
     return remove_dead_code(simplify(checker.kernel(kernel))) if checker.axes else kernel
-
-
-def _has_an_effect(statement: ir.Statement) -> bool:
-    return any(op.name in ir.WRITES for op in ir.operations([statement]))
 
 
 def _goes_on(statement: ir.Statement) -> bool:

@@ -22,7 +22,9 @@ from offload_host.plan.variant import Form
 def skip_idle_vectors(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     lanes = speculating(kernel)
     early = {loop for loop in lanes.loops if isinstance(loop, ir.For) and loop in lanes.may_restart}
-    return remove_dead_code(as_speculative(_Skipper(early).kernel(kernel))) if early else kernel
+    if not early:
+        return kernel
+    return remove_dead_code(as_speculative(_Skipper(early).kernel(kernel), form))
 
 
 class _Skipper(Rewriter):

@@ -4,13 +4,13 @@
         use(x[j + 1])                     the loop, with no check and no wrap
                                       else: the loop as it was
 
-A speculative version needs no second loop: it requires the condition, and starts again in the
-general version if that fails.
+Ahead of its first effect, a speculative version needs no second loop: it requires the condition,
+and starts again in the general version if that fails. Vectors never have a second loop.
 """
 
 import functools
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import ranges_of
@@ -20,7 +20,7 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
 from offload_host.plan.guards import tests_indices
-from offload_host.plan.lanes import is_speculative, lanes_of
+from offload_host.plan.restarts import before_effects, is_speculative
 from offload_host.plan.variant import Form
 
 Index = tuple[ir.Op, int]
@@ -31,15 +31,16 @@ _Ends = tuple[ir.Value, ir.Value]
 def version_loops(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     if not any(isinstance(loop, ir.For) for loop in ir.loops([kernel.function.body])):
         return kernel
-    plan = _Plan(kernel, lanes_of(kernel).may_restart if is_speculative(kernel) else None)
+    plan = _Plan(kernel, may_copy=form.lanes == 1)
     return remove_dead_code(simplify(_Hoister(plan).kernel(kernel))) if plan.hoisted else kernel
 
 
 class _Plan:
     """Gives each index to the outermost loop ahead of which its ends are known."""
 
-    def __init__(self, kernel: ir.Kernel, restartable: Container[ir.Statement] | None) -> None:
-        self.restartable = restartable
+    def __init__(self, kernel: ir.Kernel, *, may_copy: bool) -> None:
+        self.restartable = before_effects(kernel) if is_speculative(kernel) else frozenset()
+        self._may_copy = may_copy
         self.hoisted: defaultdict[ir.Loop, list[Index]] = defaultdict(list)
         self.counters: dict[ir.Value, ir.For] = {}
         self._inside = functools.cache(defined_in)
@@ -76,7 +77,7 @@ class _Plan:
             if self.ranges.is_in_bounds(op, axis) or self.ranges[index][1] < 0:
                 continue
             for loop in loops:
-                is_allowed = self.restartable is None or loop in self.restartable
+                is_allowed = self._may_copy or loop in self.restartable
                 if is_allowed and self.is_invariant(extent, loop) and self._has_ends(index, loop):
                     self.hoisted[loop].append((op, axis))
                     break
@@ -127,7 +128,7 @@ class _Hoister(Rewriter):
             return
         conditions = _Bounds(self, self._plan, loop).conditions(indices)
         self._proven.update(indices)
-        if self._plan.restartable is not None:
+        if loop in self._plan.restartable:
             for condition in conditions:
                 self.builder.emit("require", [condition])
             super().loop(loop, inits)
@@ -199,4 +200,5 @@ class _Bounds:
         if counted.step > 1 and first is latest_start and ranges.is_nonnegative(counted.start):
             last = op("sub", last, op("mod", op("sub", last, first), ir.Const(type, counted.step)))
         # Beyond the counter's known range, what is computed from it might wrap.
-        return first, op("min", last, ir.Const(type, ranges[counted.counter][1]))
+        greatest = ranges[counted.counter][1]
+        return first, op("min", last, ir.Const(type, greatest)) if greatest < type.max - 1 else last

@@ -9,21 +9,24 @@ A counted loop is strip-mined, so that its rounds stay free of calls and LLVM ca
                                      leave if %to >= %n
                                      again(%to)
 
-Any other polls in each round. One that is sure to be brief counts as part of what is around it.
+One that takes a light step along an array ends about as soon as a call of NumPy on it would, so it
+polls once, ahead. Any other polls in each round. One that is sure to be brief counts as part of
+what is around it.
 """
 
+import itertools
 from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function, per_kernel
 from offload_compiler.analysis.loops import most_rounds
 from offload_compiler.analysis.ranges import ranges_of
-from offload_compiler.ir.types import BOOL, I64
+from offload_compiler.ir.types import BOOL, I32, I64
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import lanes_of
 from offload_host.plan.variant import Form
 
-_BRIEF, _STRIP = 1 << 14, 1 << 22
+_LIGHT, _BRIEF, _STRIP = 1 << 7, 1 << 14, 1 << 22
 """Amounts of work, in the units of the table of operations."""
 _ROUNDS_IN_LIBRARY = 32
 
@@ -76,6 +79,10 @@ def _cost_of_callee(function: ir.Function) -> int:
     return rounds * sum(map(_cost, ir.operations([function.body])))
 
 
+def _widened_from(value: ir.Value) -> Sequence[ir.Value]:
+    return value.source.args if value.source and value.source.name == "cast" else ()
+
+
 class _Poller(Rewriter):
     def __init__(self, kernel: ir.Kernel, form: Form) -> None:
         super().__init__()
@@ -84,6 +91,11 @@ class _Poller(Rewriter):
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
         if (cost := self._long.get(loop)) is None:
+            super().loop(loop, inits)
+        elif isinstance(loop, ir.For) and cost <= _LIGHT and self._steps_along_an_array(loop):
+            op, (start, stop) = self.builder.op, self.all([loop.start, loop.stop])
+            length = self.builder.cast(op("sub", op("max", start, stop), start), I64)
+            self.builder.emit("poll", [op("mul", length, ir.Const(I64, cost))])
             super().loop(loop, inits)
         elif isinstance(loop, ir.For) and self._can_strip(loop):
             self._strip_mine(loop, inits, cost)
@@ -96,6 +108,22 @@ class _Poller(Rewriter):
                 self.statements(loop.body[len(header) :])
                 if self.builder.reachable and loop.nexts is not None:
                     copy.nexts = self.all(loop.nexts)
+
+    def _steps_along_an_array(self, loop: ir.For) -> bool:
+        """In every round, and in bounds."""
+        lanes, ends = self._lanes, (loop.start, loop.stop)
+        if loop.step != 1 or any(inner in self._long for inner in ir.loops(loop.body)):
+            return False
+        if lanes is not None and not all(map(lanes.is_uniform, ends)):
+            return False
+        for op in itertools.takewhile(lambda s: isinstance(s, ir.Op), loop.round):
+            if isinstance(op, ir.Op) and op.name in ir.ACCESSES:
+                at = ir.Address.of(op)
+                for axis, (index, extent) in enumerate(zip(at.indices, at.extents, strict=True)):
+                    is_counter = loop.counter in (index, *_widened_from(index))
+                    if is_counter and axis in op.access.proven and self._ranges.fits(extent, I32):
+                        return True
+        return False
 
     def _can_strip(self, loop: ir.For) -> bool:
         """Not where a round already costs far more than a poll, and LLVM would gain nothing."""

@@ -16,6 +16,7 @@ from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.analysis.ranges import Ranges, ranges_of
 from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.rewrite import Rewriter
+from offload_host.plan.jagged import are_consecutive
 from offload_host.plan.lanes import Lanes, lanes_of
 from offload_host.plan.variant import Form
 
@@ -37,7 +38,7 @@ def _gain(loop: ir.For, lanes: Lanes) -> int:
         return 0
     if any(ir.OPS[op.name].effect is ir.Effect.EXCHANGE for op in ir.operations(loop.body)):
         return 0
-    return _gathers_saved(loop.round, loop.counter, lanes)
+    return 0 if are_consecutive(loop, lanes) else _gathers_saved(loop.round, loop.counter, lanes)
 
 
 def _gathers_saved(body: Sequence[ir.Statement], counter: ir.Value, lanes: Lanes) -> int:

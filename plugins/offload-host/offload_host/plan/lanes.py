@@ -11,13 +11,10 @@ from offload_compiler import ir
 from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
 from offload_compiler.analysis.ranges import ranges_of
-from offload_compiler.analysis.uses import names_in
+from offload_host.plan.restarts import before_effects, is_speculative
 
 FAR_FROM_WRAPPING = 1 << 62
-
-
-def is_speculative(kernel: ir.Kernel) -> bool:
-    return "speculate" in names_in(kernel.function)
+_ONE_ELEMENT = ("load", "store", "atomic")
 
 
 @per_kernel
@@ -36,8 +33,7 @@ class Lanes(Divergence):
         self._axis = kernel.grid.rank - 1
         self._ranges = ranges_of(kernel)
         body = kernel.function.body.body
-        self.may_restart = set(_before_effects(body)) if speculates else set()
-        """Ahead of these statements, nothing has had an effect."""
+        self.may_restart = before_effects(kernel) if speculates else frozenset()
         self.may_guess = self.may_restart & set(_before_loops(body))
         self.guesses: dict[ir.Op, int] = {}
         """Operations that assume something of an argument that is linear, by its position."""
@@ -49,7 +45,7 @@ class Lanes(Divergence):
     def is_run(self, op: ir.Op) -> bool:
         """Whether an access takes neighbouring elements, along its last axis."""
         at = ir.Address.of(op)
-        if not at.indices or op.name == "locate" or at.base.type is ir.types.PRIVATE:
+        if not at.indices or op.name not in _ONE_ELEMENT or at.base.type is ir.types.PRIVATE:
             return False
         size, step = at.strides[-1], self.stride(at.indices[-1])
         fixed = (at.base, at.offset, *at.indices[:-1], *at.extents, *at.strides)
@@ -73,10 +69,25 @@ class Lanes(Divergence):
             return int(op.info == self._axis)
         if op.name == "lane_id":
             return 1
+        if op.name == "locate" and (stride := self._stride_of_view(op)) is not VARYING:
+            return stride
         self.guesses.pop(op, None)
         if (stride := self.derive(op)) is VARYING and op in self.may_guess:
             return self._guess(op)
         return stride
+
+    def _stride_of_view(self, op: ir.Op) -> Stride:
+        """Where no index can wrap, the rows that neighbouring lanes take are evenly spaced."""
+        at = ir.Address.of(op)
+        total = self.stride(at.offset)
+        for axis, (index, size) in enumerate(zip(at.indices, at.strides, strict=True)):
+            stride, is_usual = self.stride(index), self._ranges.is_in_bounds(op, axis)
+            if total is VARYING or stride is VARYING or not self.is_uniform(size):
+                return VARYING
+            if stride and not (isinstance(size, ir.Const) and (is_usual or op in self.may_restart)):
+                return VARYING
+            total += stride * size.value if isinstance(size, ir.Const) else 0
+        return total if all(map(self.is_uniform, at.extents)) else VARYING
 
     def _guess(self, op: ir.Op) -> Stride:
         strides = [self.stride(arg) for arg in op.args]
@@ -96,15 +107,6 @@ class Lanes(Divergence):
 def _is_short(divisor: ir.Value) -> bool:
     """Whether most vectors would hold more than one quotient."""
     return isinstance(divisor, ir.Const) and divisor.value < 128
-
-
-def _before_effects(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
-    for statement in ir.walk(statements):
-        yield statement  # an access is checked before it has its effect
-        if not isinstance(statement, ir.Block) and any(
-            op.name in ir.WRITES for op in ir.operations([statement])
-        ):
-            return
 
 
 def _before_loops(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:

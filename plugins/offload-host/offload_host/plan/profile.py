@@ -11,6 +11,7 @@ from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
 from offload_compiler.ir.types import I32
 from offload_host.plan.lanes import Lanes, speculating
+from offload_host.plan.neighbours import followers_in_rows
 
 _ROUNDS_PER_LOOP = 8
 _LONG_WAIT = 8
@@ -50,11 +51,12 @@ def profile(kernel: ir.Kernel) -> Profile:
     types: Counter[ir.Type] = Counter()
     walking = {loop: found for loop in lanes.loops if (found := _walks(loop, lanes))}
     walks = {op for found in walking.values() for op in found}
+    followers = followers_in_rows(kernel, lanes)
     for op, weight in _weighted(kernel.function.body.body, 1):
         if op.name in ir.SERIAL:
             counts["by_lane"] += weight
         elif op.name in ("load", "store"):
-            counts["runs" if lanes.is_contiguous(op) else "gathers"] += weight
+            counts["runs" if lanes.is_contiguous(op) or op in followers else "gathers"] += weight
             counts["walks"] += weight * (op in walks)
             types[op.element] += weight
         elif op.name != "cast" and op.results and lanes.stride(op.result) is VARYING:
@@ -73,8 +75,8 @@ def profile(kernel: ir.Kernel) -> Profile:
         has_loops=bool(lanes.loops),
         diverges_in_loops=lanes.diverges_in_loops,
         carried=max(map(len, carried), default=0),
-        only_sums=all(_can_be_vectorised(loop, "fast") for loop in lanes.loops),
-        walks_are_vectors=all(_can_be_vectorised(loop, kernel.math) for loop in walking),
+        only_sums=all(can_be_vectorised(loop, "fast") for loop in lanes.loops),
+        walks_are_vectors=all(can_be_vectorised(loop, kernel.math) for loop in walking),
         walks_wait=any(map(_waits, walking)),
         jagged_depth=_jagged_depth(kernel.function.body.body, lanes, is_inside=False),
         usual_type=max(types, key=lambda type: (types[type], type.bits), default=I32),
@@ -150,7 +152,7 @@ def _is_gathered(start: ir.Value, lanes: Lanes) -> bool:
     return op.name != "load" or not lanes.is_run(op)
 
 
-def _can_be_vectorised(loop: ir.Loop, math: str) -> bool:
+def can_be_vectorised(loop: ir.Loop, math: str) -> bool:
     """A straight line, which carries nothing but sums that may be reordered."""
     if not isinstance(loop, ir.For):
         return False

@@ -6,6 +6,7 @@ from offload_compiler import ir
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import names_in
 from offload_host import cpu
+from offload_host.plan.jagged import lanes_for_stretches, weigh_stretches
 from offload_host.plan.profile import Profile, profile
 from offload_host.plan.rows import rows_to_jam
 from offload_host.plan.variant import Form
@@ -26,7 +27,7 @@ def forms_for(kernel: ir.Kernel, work: Profile, options: Options) -> list[Form]:
     """The main one, and scalar code too if the launch may turn out too narrow for vectors."""
     level = options.cpu
     mask_bits = 1 if level.has_masks else max(work.usual_type.bits, 32)
-    main = Form(level, lanes_for(kernel, work, options), mask_bits)
+    main = Form(level, lanes_for(kernel, work, options), mask_bits, options.lanes is None)
     may_not_fill = kernel.grid.group is None and (work.has_loops or kernel.grid.rank > 1)
     needs_scalar = main.lanes > 1 and may_not_fill and options.lanes is None
     return [main, main._replace(lanes=1)] if needs_scalar else [main]
@@ -43,6 +44,9 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     operations = names_in(kernel.function)
     if needs_lanes(kernel):
         return level.vector_bits // 32
+    width = lanes_for_stretches(level)
+    if stretches := weigh_stretches(kernel, level, width):
+        return width if all(costs.may_pay(width) for costs in stretches.values()) else 1
     # A kernel with barriers is judged phase by phase.
     is_jagged = ir.COLLECTIVES.isdisjoint(operations) and is_jagged_nest(kernel)
     if is_jagged or _is_better_as_scalar(work, level):

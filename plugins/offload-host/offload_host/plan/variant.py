@@ -14,6 +14,8 @@ class Form(NamedTuple):
     """Work-items in a vector. 1 is scalar code."""
     mask_bits: int = 1
     """Of each lane of a mask."""
+    is_chosen: bool = True
+    """False if the user asked for so many lanes, and so for vectors everywhere."""
 
     def is_always_full(self, kernel: ir.Kernel) -> bool:
         """Whether every vector is sure to have a work-item in each lane."""
@@ -35,6 +37,8 @@ class Phase(NamedTuple):
     jammed: ir.Kernel | None = None
     rows: int = 1
     """How many the jammed version runs at once."""
+    scalar_speculative: ir.Kernel | None = None
+    """Tried for each work-item, where the general version is scalar code."""
     is_lane_by_lane: bool = False
     """Whether the general version is scalar code, run for each lane of the vector in turn."""
     is_for_leader: bool = False
@@ -43,6 +47,11 @@ class Phase(NamedTuple):
     """What the group computes together before the phase."""
     poll_cost: int = 0
     """For each work-item, the work to count towards a poll, if phases may run in a cycle."""
+
+    @property
+    def versions(self) -> list[ir.Kernel]:
+        found = (self.jammed, self.speculative, self.scalar_speculative, self.general)
+        return [version for version in found if version is not None]
 
 
 class Variant(NamedTuple):
