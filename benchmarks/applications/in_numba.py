@@ -61,3 +61,8 @@ def as_loop(body, shape, arguments, *, fastmath):
     exec(source, names)
     outer = jit(_nrt=False) if has_records else jit(parallel=True)
     return functools.partial(outer(names["run"]), shape)
+
+
+def has_atomics(function):
+    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    return function is bodies.add or any(has_atomics(f) for f in named if inspect.isfunction(f))
