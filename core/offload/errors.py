@@ -92,6 +92,10 @@ class KernelTypeError(KernelError, TypeError):
     pass
 
 
+class KernelRuntimeError(KernelError, RuntimeError):
+    pass
+
+
 class KernelAssertionError(KernelError, AssertionError):
     pass
 
@@ -102,7 +106,7 @@ class KernelUnboundLocalError(KernelError, UnboundLocalError):
 
 KERNEL_ERRORS: dict[str, type[KernelError]] = {
     error.__name__.removeprefix("Kernel"): error for error in KernelError.__subclasses__()
-}
+} | {"Exception": KernelError}
 
 
 def located_error(filename: str, line: int, excerpt: str, problem: str, cure: str) -> CompileError:

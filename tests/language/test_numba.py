@@ -6,6 +6,7 @@ import threading
 import numba
 import numpy as np
 import pytest
+from numba import cuda
 
 import offload as ol
 from offload.testing.evaluating import each
@@ -43,13 +44,116 @@ def test_its_exception_comes_through(mode):
         each(lambda x: polar(x)[0], [1.0, -1.0])
 
 
-def test_a_function_that_needs_numbas_runtime_is_refused():
+def test_a_function_that_allocates_gets_a_private_array():
     @numba.njit
-    def allocates(n):
+    def allocates(x):
+        return np.full(3, x).sum()
+
+    @numba.njit
+    def grows(n):
         return np.ones(n).sum()
 
-    with pytest.raises(ol.CompileError, match="allocates"):
-        each(lambda n: allocates(n), 3)
+    assert each(lambda x: allocates(x), 3).tolist() == [9]
+    with pytest.raises(ol.CompileError, match="known at compile time"):
+        each(lambda n: grows(n), 3)
+
+
+def in_a_kernel(function, *arrays, count=1):
+    @ol.kernel
+    def run(out, *arrays):
+        out[:] = function(*arrays)
+
+    run.over(1)(out := np.zeros(count), *arrays)
+    return out
+
+
+@numba.njit
+def arithmetic(a, b):
+    x, y, total = a[0], b[0], 0
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    scaled = (
+        (a * 3)[0] * 0.1
+        + (a + 0.1)[0]
+        + (b * 7)[0] / 3
+        + sum(a)
+        + np.sqrt(y) / 3
+        + np.maximum(x, 3) / 7
+    )
+    whole = (int(x) << 9) + ~int(y) + (x - y) // 7 + x % 11 + (-y) / 3
+    return (
+        total,
+        x * y / 3,
+        x * 0.1,
+        x**2 / 7,
+        float(x) / y,
+        math.copysign(float(x), y) / y,
+        scaled,
+        whole,
+    )
+
+
+@pytest.mark.parametrize("kinds", ["Bb", "HB", "if", "fh", "ff", "Ll"])
+def test_a_function_of_arrays_keeps_numbas_types(kinds, mode):
+    a, b = np.array([201.3, 250.7]).astype(kinds[0]), np.array([99.1, 120.9]).astype(kinds[1])
+    found = in_a_kernel(arithmetic, a, b, count=8)
+    np.testing.assert_allclose(found, arithmetic(a, b), rtol=1e-15)
+
+
+def test_what_would_differ_from_numba_is_refused():
+    halfway = numba.njit(lambda a: ((a + a) // 2)[0])
+    with pytest.raises(ol.CompileError, match="array of uint8 wraps"):
+        in_a_kernel(halfway, np.ones(2, np.uint8))
+
+
+def test_signatures_and_error_models_hold(mode):
+    @numba.njit(["int32(float32[:], int64)", "float32(float64[:], float32)"])
+    def share(a, n):
+        return a[0] / n
+
+    lenient = numba.njit(error_model="numpy")(share.py_func)
+    for a in (np.full(1, 10, np.float32), np.full(1, 10.0)):
+        assert in_a_kernel(lambda a: share(a, 3.3), a) == share(a, 3.3)
+    assert in_a_kernel(lambda a: lenient(a, 0), a) == math.inf
+    if mode != "interpreted":
+        with pytest.raises(ZeroDivisionError):
+            in_a_kernel(lambda a: share(a, 0), a)
+
+
+def test_numbas_type_names(mode):
+    @ol.kernel
+    def narrow(x: numba.float64[:], step: numba.float32, kind):
+        kept = np.zeros(2, dtype=numba.uint8)
+        for k in numba.prange(2):
+            kept[k] = numba.int32(x[k])
+        x[:] = kept[0], numba.types.float32(x[1]), step, kind(300.5)
+
+    narrow.over(1)(x := np.array([257.5, 0.1, 0, 0]), 0.3, numba.int16)
+    assert x.tolist() == [1, np.float32(0.1), np.float32(0.3), 300]
+
+
+def test_a_device_function_of_numba_cuda(mode):
+    @cuda.jit(device=True)
+    def product(row):
+        pair = cuda.local.array(2, numba.uint8)
+        pair[0], pair[1] = row[0], row[1]
+        return pair[0] * pair[1]
+
+    @cuda.jit(device=True)
+    def add_up(rows, totals):
+        parts = cuda.shared.array(4, dtype=numba.int32)
+        parts[cuda.threadIdx.x] = 0
+        if cuda.grid(1) >= len(rows):
+            return
+        parts[cuda.threadIdx.x] = product(
+            rows[cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x]
+        )
+        cuda.syncthreads()
+        cuda.atomic.add(totals, cuda.blockIdx.x, parts[cuda.threadIdx.x - 1] + cuda.gridsize(1))
+
+    rows, totals = np.full((6, 2), 200, np.uint8), np.zeros(2, np.int64)
+    ol.kernel(lambda rows, totals: add_up(rows, totals)).over(6, group=4)(rows, totals)
+    assert totals.tolist() == [4 * 40_008, 40_000 + 2 * 8]
 
 
 def test_host_arrays_go_in_without_a_copy():

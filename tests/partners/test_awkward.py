@@ -1,12 +1,15 @@
 """Jagged arguments, each beside the same Python on the same Awkward array."""
 
 import itertools
+import json
 import math
+import types
 
 import awkward as ak
 import numpy as np
 import pytest
 
+import adl
 import offload as ol
 
 COUNT = 21
@@ -139,3 +142,22 @@ def test_buffers_are_read_in_place_and_never_written():
     assert out[0] == 0
     with pytest.raises(ol.LaunchError, match="read-only"):
         spoil.over(1)(rows)
+
+
+def test_the_example_agrees_with_its_source_in_plain_python(monkeypatch):
+    events = adl.generate(150)
+    listed = json.loads(ak.to_json(events), object_hook=lambda d: types.SimpleNamespace(**d))
+    for query, ranges in adl.QUERIES.items():
+        ours, plain = (
+            [adl.Histogram(np.zeros(adl.BINS, int), high) for high in ranges.values()] for _ in "ab"
+        )
+        query.over(len(events))(events, *ours)
+        for i in range(len(events)):
+            with monkeypatch.context() as patch:
+                patch.setattr(
+                    adl, "ol", types.SimpleNamespace(global_id=lambda: i, atomic_add=np.add.at)
+                )
+                query.__wrapped__(events if "two_jets" in query.__name__ else listed, *plain)
+        for first, second in zip(ours, plain, strict=True):
+            assert first.counts.any()
+            assert first.counts.tolist() == second.counts.tolist()

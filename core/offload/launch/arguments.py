@@ -44,6 +44,8 @@ class Arguments:
         self.names: list[str] = []
         self.adapted: dict[int, Any] = {}
         """By position, the other library's value that an adapter made one of them from."""
+        self.conversions = 0
+        """How many numbers an annotation gives another type."""
         self.guards: list[Guard] = []
         """They hold while no record's fields are renamed, which NumPy does in place."""
 
@@ -60,7 +62,9 @@ class Arguments:
     def _add(self, name: str, value: Any, annotation: Annotation | Fields | None) -> Signature:
         if isinstance(annotation, Fields):
             return self._fields(name, value, annotation)
-        if isinstance(value, int | float | complex | np.number | np.bool_):
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            parameter, value = Parameter(value.dtype), value.view(np.int64)
+        elif isinstance(value, int | float | complex | np.number | np.bool_):
             if isinstance(value, COMPLEX) or (annotation and annotation.is_complex):
                 return self._complex(name, value, annotation)
             value = self._fitted(name, value, annotation)
@@ -84,6 +88,7 @@ class Arguments:
         if wanted is not None:
             if wanted.dtype is None or not wanted.is_complex:
                 raise self.refuse(name, f"must be {wanted}, not {type(value).__name__}")
+            self.conversions += np.asarray(value).dtype != wanted.dtype
             value = complex(value) if wanted.weak else wanted.dtype.type(value)
         return Aggregate(type(value), (self.add(name, value.real), self.add(name, value.imag)))
 
@@ -113,10 +118,9 @@ class Arguments:
 
     def _array(self, name: str, value: Any) -> Parameter:
         dtype, shape = value.dtype, value.shape
-        if dtype.hasobject or not (dtype.names or dtype.char in _NUMBER_CODES | {"F", "D"}):
-            raise self.refuse(
-                name, f"is an array of {dtype}, which kernels lack; convert it with astype"
-            )
+        if dtype.hasobject or not (dtype.names or dtype.char in _NUMBER_CODES | {*"FDMm"}):
+            cure = "pass complex128 instead" if dtype.kind == "c" else "convert it with astype"
+            raise self.refuse(name, f"is an array of {dtype}, which kernels lack; {cure}")
         if not dtype.isnative:
             raise self.refuse(
                 name, 'has the wrong byte order; pass a.astype(a.dtype.newbyteorder("="))'
@@ -166,6 +170,8 @@ class Arguments:
         cure = "pass numbers, arrays, tuples, NamedTuples, frozen dataclasses or functions"
         if isinstance(value, list):
             cure = "convert it with np.array() or tuple()"
+        elif type(value).__module__.startswith("numpy.random"):
+            cure = "pass a seed, for ol.random_uniform() or ol.random_normal()"
         elif hasattr(value, "__dataclass_fields__"):
             cure = "declare it with @dataclass(frozen=True)"
         raise self.refuse(name, f"is a {type(value).__name__}, which a kernel cannot take; {cure}")
@@ -173,13 +179,16 @@ class Arguments:
     def _conform(self, name: str, value: Any, given: Parameter, wanted: Annotation) -> Parameter:
         is_array = given.rank is not None
         has_other_dtype = wanted.dtype is not None and wanted.dtype != given.dtype
-        if given.rank != wanted.rank or (is_array and has_other_dtype):
+        if given.rank != wanted.rank or (
+            (is_array or given.dtype.kind in "Mm") and has_other_dtype
+        ):
             actual = Annotation(given.dtype, given.rank, given.weak)
             raise self.refuse(name, f"must be {wanted}, not {actual}")
         if is_array or wanted.dtype is None:
             return given
         if wanted.dtype.char not in _NUMBER_CODES:
             raise self.refuse(name, f"is annotated as {wanted}, which kernels lack")
+        self.conversions += has_other_dtype
         converted = given._replace(becomes=(wanted.dtype, wanted.weak))
         if wanted.dtype.kind != "f":
             low, high = accepted_integers(converted._replace(small=False))

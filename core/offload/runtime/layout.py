@@ -138,6 +138,6 @@ def as_dtype(value: Any) -> np.dtype[Any]:
         dtype: np.dtype[Any] = np.dtype(value)
     except TypeError:
         raise LaunchError(f"{value!r} is not a dtype; give one such as np.float32") from None
-    if dtype.hasobject or dtype.kind not in "biufcV" or dtype.subdtype or not dtype.itemsize:
+    if dtype.hasobject or dtype.kind not in "biufcMmV" or dtype.subdtype or not dtype.itemsize:
         raise LaunchError(f"a device cannot hold dtype {dtype}; convert the data to numbers")
     return dtype if dtype.isnative else dtype.newbyteorder("=")

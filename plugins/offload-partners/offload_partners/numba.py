@@ -12,6 +12,7 @@ from offload import system
 from offload.backend import Argument
 from offload.backend.target import LoadedFunction
 from offload.errors import ImageError
+from offload_compiler.language.numba_names import scalar_type
 
 
 class OffloadArray(types.Array):
@@ -39,6 +40,11 @@ def _unbox(type: OffloadArray, array: Any, context: Any) -> Any:
 
 register_model(OffloadArray)(models.ArrayModel)
 unbox(OffloadArray)(_unbox)
+
+
+def convert(value: Any) -> Any:
+    """A type such as `numba.float32` is NumPy's."""
+    return scalar_type(value) or value
 
 
 def as_member(cfunc: Any) -> LoadedFunction | None:

@@ -144,6 +144,8 @@ class Expressions:
             f"int({self.pick(['any', 'all'])}({inner.condition(0)} {clauses}))",
             f"[{inner.of_type(int, 0)} for {counter} in range({WIDTH})][{self.index()}]",
             f"LOOKUP.get({self.of_type(int, 0)} % 7, 1)",
+            f"int(((np.datetime64(7, 'm') + np.timedelta64({self.of_type(int, 0)}, 's'))"
+            f".astype('M8[2m]') - np.datetime64(1, 'm')) // np.timedelta64(45, 's'))",
         ]
         for name in self.named(lambda kind: isinstance(kind, Row) and not is_float(kind.dtype)):
             part = f"{name}[{self.of_type(int, 0)} % {WIDTH} :]"
@@ -199,6 +201,8 @@ class Expressions:
             return Expression(f"{name}[{self.pick(places)}]", self.module.inputs[name])
         if roll > 0.6 and (lists := self.named(lambda kind: kind == "list")) and self.chance(0.5):
             return Expression(f"{self.pick(lists)}[{self.index()}]", int)
+        if roll > 0.5 and (counters := self.named(lambda kind: kind == "counter")):
+            return Expression(f"{self.pick(counters)}.{self.pick(['total', 'last'])}", int)
         if roll > 0.9:
             return Expression(self.pick(["SETTINGS.size", f"WEIGHTS[{self.index()}]"]), int)
         if roll > 0.75 and (found := self.reading(0)):

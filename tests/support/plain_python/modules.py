@@ -18,6 +18,12 @@ import numpy as np
 import offload as ol
 SETTINGS, WEIGHTS = types.SimpleNamespace(size=3), (3, -1, 4, 1, 5)
 TABLE, LOOKUP = np.arange(12).reshape(3, {WIDTH}) % 5, {{0: 7, 2: -3, 5: 11}}
+@dataclass
+class Counter:
+    total: int
+    last: int = 0
+    def add(self, value):
+        self.total, self.last = (self.total + value) % 1009, self.total
 def whole(x):
     return int(x) if -999 < x < 999 else 0
 def fresh(first, dtype):

@@ -45,6 +45,7 @@ class Body(Expressions):
             (1, self.nest),
             (0.7 * nests, self.maybe),
             (0.7, self.either),
+            (1, self.keep_a_counter),
             (0.7 * nests, self.match),
             (2 * nests, self.branch),
             (4 * nests, self.loop),
@@ -116,6 +117,16 @@ class Body(Expressions):
             *self.pick([[f"{name} = lambda t: {body}"], [f"def {name}(t):", f"    return {body}"]])
         )
         self.variables[name] = Function(name, [taken], result)
+
+    def keep_a_counter(self):
+        if counters := self.named(lambda kind: kind == "counter"):
+            first, second, value = self.pick(counters), self.pick(counters), self.of_type(int, 0)
+            forms = [f"{first}.add({value})", f"{first}.last = {value}", f"{first} = {second}"]
+            self.emit(self.pick([*forms, f"{first} = Counter({second}.last)"]))
+        if not counters or self.chance(0.3):
+            name = self.module.fresh("held")
+            self.emit(f"{name} = Counter({self.of_type(int, 0)})", f"{name}.add(2)")
+            self.variables[name] = "counter"
 
     def maybe(self):
         name, kind = self.module.fresh("x"), self.module.number_type()

@@ -203,6 +203,9 @@ def test_a_variable_holds_a_row_or_a_new_array_and_stays_an_alias():
             x = F @ x
         x[0] += 1  # the argument's, where the loop did not run
         x *= 2
+        np.flip(x.reshape(3, 1).T)[0, 1] += 1
+        np.ascontiguousarray(states[i])[1] += 3
+        np.ascontiguousarray(states[i, ::2])[1] += 5
         states[i, 2] = 7
         y = table if i % 2 else x
         out[i] = x + y[::-1] + x[1:].sum()
@@ -280,3 +283,51 @@ def test_eight_axes():
     np.testing.assert_array_equal(a, expected)
     with pytest.raises(IndexError, match=r"0, 3, 0, 1, 0, -1\) .* \(3, 2, 1, 3, 1, 2, 2, 2\)"):
         turn.over(3)(a, 3)
+
+
+def test_joining_and_spacing():
+    def work(i, m, v, out):
+        a, b = m[i], v[i]
+        out[i, 0] = np.concatenate((b, [1, 2], a[0, :1]))
+        out[i, 1] = np.append(np.hstack((b, 2.0)), np.diff(a)[1])
+        out[i, 2] = np.vstack((b, a[1:]))[:2].ravel() + np.stack((b, b * 2), axis=-1).ravel()
+        out[i, 3] = np.column_stack((b, np.diag(a))).ravel() * np.linspace(b[0], 2, 6)
+        out[i, 4, :3], out[i, 4, 3:] = np.roll(b, i), np.cumprod(np.flip(b))
+        np.fill_diagonal(a, np.polyval(b, 0.5))
+        out[i, 5, :3], out[i, 5, 3:] = np.diag(b) @ a[..., 1], np.argsort(np.round(b, 1))
+        out[i, 5, 0] += np.size(a) + np.shape(a)[0] + round(b[0], 2) + np.linalg.norm(b, 1)
+
+    compare(work, drawn(COUNT, 3, 3), drawn(COUNT, 3), np.zeros((COUNT, 6, 6)))
+
+
+def test_statistics_and_comparisons_of_any_length():
+    def work(i, values, out):
+        part, clean = values[i : 2 * i + 3], values[20 :: i + 1]
+        out[i, :4] = np.nansum(part), np.nanmean(part), np.nanmin(part), np.nanmax(part)
+        out[i, 4:7] = np.median(part), np.median(clean), np.average(clean, weights=clean * clean)
+        out[i, 7:] = np.allclose(part, part * 1.000001), np.array_equal(part, values[2:7])
+
+    values = np.round(drawn(60), 1) + 0.01
+    values[[9, 15]] = np.nan
+    compare(work, values, np.zeros((COUNT, 9)))
+
+
+def test_sorting_and_adding_up_views_of_any_length():
+    def work(i, values, ordered, sums, out):
+        part = values[i, : i + 1]
+        ordered[i, : i + 1] = np.sort(part)
+        sums[i, : i + 1] = np.cumsum(part * 2)
+        out[i] = np.sort(part)[i // 2], np.searchsorted(np.cumsum(abs(part)), 2.0)
+        part[:] = np.sort(part)
+
+    compare(work, drawn(COUNT, COUNT), *np.zeros((2, COUNT, COUNT)), np.zeros((COUNT, 2)))
+
+
+def test_assigning_through_indices():
+    def work(i, a, b, places):
+        a[i, places[i]] += 1
+        a[i][places[i, : i % 3]] = 5
+        b[i, places[i], 1] = b[i, places[i, ::-1], 0] * 2
+
+    places = np.random.default_rng(0).integers(-4, 4, (COUNT, 3))
+    compare(work, drawn(COUNT, 4), drawn(COUNT, 4, 2), places)

@@ -1,5 +1,6 @@
 """Everyday Python, each piece beside CPython running the same function."""
 
+import dataclasses
 import enum
 import itertools
 import math
@@ -196,3 +197,67 @@ def test_special_functions(kind):
     np.testing.assert_allclose(out[:, 1:], expected[:, 1:], rtol=tolerance, atol=tolerance)
     run.over(4)(np.array([0, -3, np.inf, 200], kind), out)
     np.testing.assert_array_equal(out[:4, 0], [np.inf, np.nan, np.inf, np.inf])
+
+
+@dataclasses.dataclass
+class Tally:
+    count: int = 0
+    total: float = 0.0
+    ends: tuple = (9.0, -9.0)
+
+    def add(self, value):
+        self.count += 1
+        self.total = self.total + value
+        self.ends = min(self.ends[0], value), max(self.ends[1], value)
+
+    @property
+    def mean(self):
+        return self.total / max(self.count, 1)
+
+
+@dataclasses.dataclass(slots=True)
+class Walker:
+    position: np.ndarray
+    steps: Tally = dataclasses.field(default_factory=Tally)
+
+
+def test_a_mutable_dataclass_is_shared_by_all_that_hold_it():
+    def work(row):
+        low, high, walker = Tally(), Tally(total=1), Walker(np.zeros(2))
+        for value in row:
+            chosen = low if value < 0 else high
+            chosen.add(value)
+            walker.position += value
+            walker.steps.add(abs(value))
+        kept = latest = Tally(5)
+        for value in row[: low.count]:
+            latest.total -= value
+            kept, latest = latest, Tally(latest.count + 1, value)
+        spread = high.ends[1] - low.ends[0]
+        return (
+            low.mean,
+            high.total,
+            spread,
+            walker.position[1],
+            walker.steps.mean,
+            kept.total,
+            low == high,
+        )
+
+    @ol.kernel
+    def run(rows, out):
+        out[ol.global_id()] = work(rows[ol.global_id()])
+
+    rows = np.random.default_rng(0).normal(size=(9, 4))
+    run.over(9)(rows, out := np.zeros((9, 7)))
+    np.testing.assert_allclose(out, list(map(work, rows)), rtol=1e-14)
+
+
+def test_a_field_that_holds_an_array_cannot_be_replaced():
+    @ol.kernel
+    def replace(x):
+        walker = Walker(x)
+        walker.position = x[1:]
+
+    with pytest.raises(ol.CompileError, match=r"\.position\[:\] = "):
+        replace.over(1)(np.zeros(2))

@@ -10,7 +10,7 @@ import numpy as np
 from offload.backend.target import alignment_of
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import classes
+from offload_compiler.frontend import classes, times
 from offload_compiler.frontend.convert import cast, to_complex
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
@@ -20,6 +20,7 @@ from offload_compiler.frontend.values import (
     Static,
     Struct,
     Table,
+    Time,
     View,
     as_tuple,
     constant_integer,
@@ -34,6 +35,7 @@ from offload_compiler.ir import types
 from offload_compiler.ir.types import INT, U64
 
 LARGEST_STORAGE = {types.SHARED: 1 << 20, types.PRIVATE: 1 << 16}
+_LONGEST_STEP = 1 << 61
 
 
 class Slice(NamedTuple):
@@ -122,7 +124,7 @@ def _listed(values: Sequence[ir.Value]) -> list[Any]:
 
 
 def element_type(view: View) -> ir.Type:
-    return type_of(view.dtype)
+    return types.I64 if view.dtype.kind in "Mm" else type_of(view.dtype)
 
 
 def type_of(dtype: np.dtype[Any]) -> ir.Type:
@@ -172,7 +174,7 @@ def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
         if isinstance(key, Slice):
             start, length, step = resolve_slice(frame, key, extent)
             offset = frame.builder.op("add", offset, frame.builder.op("mul", start, stride))
-            kept.append((length, frame.builder.op("mul", stride, integer(step))))
+            kept.append((length, frame.builder.op("mul", stride, step)))
         else:
             rest = (extent,) * len(view.shape)  # only the first is read; the rest word the message
             axis = View(view.dtype, view.base, offset, rest, (stride,))
@@ -181,15 +183,17 @@ def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
     return View(view.dtype, view.base, offset, tuple(n for n, _ in kept), tuple(s for _, s in kept))
 
 
-def resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ir.Value, int]:
+def resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ...]:
     """The start, the length and the step, clamped as Python clamps them."""
-    op = frame.builder.op
+    op, zero, one = frame.builder.op, integer(0), integer(1)
     if key == (None, None, None):
-        return integer(0), extent, 1
-    step = 1 if key.step is None else constant_integer(key.step, "a slice's step")
-    if step == 0:
+        return zero, extent, one
+    step = one if key.step is None else as_index(frame, key.step, "a slice's step")
+    if isinstance(step, ir.Const) and step.value == 0:
         raise Refusal("a slice's step cannot be zero")
-    lowest = integer(0 if step > 0 else -1)
+    frame.fail_if(op("eq", step, zero), "ValueError", "a slice's step cannot be zero")
+    rises = op("gt", step, zero)
+    lowest = op("select", rises, zero, integer(-1))
     highest = op("add", extent, lowest)
 
     def bound(given: AnyValue | None, default: ir.Value) -> ir.Value:
@@ -199,11 +203,12 @@ def resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value,
         wrapped = op("select", op("lt", index, integer(0)), op("add", index, extent), index)
         return op("max", op("min", wrapped, highest), lowest)
 
-    start = bound(key.start, lowest if step > 0 else highest)
-    stop = bound(key.stop, highest if step > 0 else lowest)
-    distance = op("sub", stop, start) if step > 0 else op("sub", start, stop)
-    length = op("floordiv", op("add", distance, integer(abs(step) - 1)), integer(abs(step)))
-    return start, op("max", length, integer(0)), step
+    start = bound(key.start, op("select", rises, lowest, highest))
+    stop = bound(key.stop, op("select", rises, highest, lowest))
+    distance = op("sub", op("select", rises, stop, start), op("select", rises, start, stop))
+    size = op("min", op("abs", op("max", step, integer(-_LONGEST_STEP))), integer(_LONGEST_STEP))
+    length = op("floordiv", op("add", distance, op("sub", size, one)), size)
+    return start, op("max", length, zero), step
 
 
 def _field_name(view: View, key: Key) -> str:
@@ -242,11 +247,17 @@ def load(
 ) -> AnyValue:
     parts = parts_of_complex(frame, view) if view.dtype.kind == "c" else [view]
     first, *rest = (access(frame, "load", p, indices, is_in_bounds=is_in_bounds)[0] for p in parts)
+    if view.dtype.kind in "Mm":
+        return Time(view.dtype, (first,))
     return Complex(None, (first, rest[0])) if rest else first
 
 
 def convert(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
     """As a store does."""
+    if dtype.kind in "Mm":
+        return times.convert(frame, value, dtype)
+    if isinstance(value, Time):
+        value = value.items[0]
     if dtype.kind == "c":
         return to_complex(frame, value, types.F32 if dtype.char == "F" else types.F64)
     return cast(frame, scalar(value, "an element"), type_of(dtype))

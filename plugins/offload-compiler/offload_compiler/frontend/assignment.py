@@ -2,7 +2,7 @@
 
 import ast
 
-from offload_compiler.frontend import closures, lists, members, overflow
+from offload_compiler.frontend import closures, lists, members, numba_rules, overflow
 from offload_compiler.frontend.expressions import evaluate, item_at
 from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.values import AnyValue, Refusal
@@ -11,6 +11,7 @@ from offload_compiler.frontend.values import AnyValue, Refusal
 def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
     with frame.at(target):
         if isinstance(target, ast.Name):
+            value = numba_rules.typed(frame, value) if frame.numba else value
             if (old := frame.variables.get(target.id)) is not None:
                 overflow.watch_assignment(frame, target.id, old.value, value)
             frame.variables[target.id] = Binding(closures.on_store(frame, value), target)

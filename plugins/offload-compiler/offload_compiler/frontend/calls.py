@@ -20,6 +20,7 @@ from offload_compiler.frontend import (
     lookups,
     math_calls,
     python_builtins,
+    times,
 )
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.members import get_attribute, has_members, unpack
@@ -27,13 +28,16 @@ from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import creation, linear_algebra, reductions
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
+    RANDOM_CURE,
     AnyValue,
     Closure,
     Complex,
+    Either,
     Lookup,
     Refusal,
     Static,
     Struct,
+    Time,
     View,
     as_dtype,
     describe,
@@ -41,6 +45,7 @@ from offload_compiler.frontend.values import (
     is_sequence,
 )
 from offload_compiler.language.classes import Generated
+from offload_compiler.library import composed
 
 Keywords = Mapping[str, AnyValue]
 
@@ -49,10 +54,14 @@ _ON_NUMBERS = (
     | python_builtins.HANDLERS
     | math_calls.HANDLERS
     | complexes.HANDLERS
+    | times.HANDLERS
     | intrinsics.HANDLERS
     | derivatives.HANDLERS
 )
 _ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
+_WRITTEN_IN_PYTHON = {f"numpy.{name}": vars(composed)[name] for name in composed.__all__}
+NAMES = frozenset((*_ON_NUMBERS, *_ON_ARRAYS, *_WRITTEN_IN_PYTHON))
+"""Of all the functions that the compiler knows."""
 _NOT_ELEMENTWISE = ("numpy.finfo", "numpy.iinfo")
 _TAKE_NONE = ("builtins.bool", "builtins.isinstance", "builtins.print", "builtins.type")
 _SKIP_NONE = reductions.HANDLERS.keys() - {"numpy.argmin", "numpy.argmax"}
@@ -65,6 +74,11 @@ _CURES = {
         ),
         "use it directly after `for ... in`",
     ),
+    **dict.fromkeys(
+        (f"numpy.{name}" for name in ("argwhere", "flatnonzero", "nonzero", "unique")),
+        "the length of its result depends on the data; write a loop, and keep a count",
+    ),
+    "builtins.sorted": "use np.sort(), which gives an array",
     "builtins.str": "text can only be printed",
 }
 
@@ -76,9 +90,17 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
     if name in _SKIP_NONE and args:
         args = [jagged.without_none(frame, args[0]), *args[1:]]
     is_numpys = name.startswith("numpy.") and name in _ON_NUMBERS and name not in _NOT_ELEMENTWISE
+    if name == "numpy.where" and len(args) == 1:
+        raise Refusal("where() needs three arguments in a kernel", _CURES["numpy.nonzero"])
     if name in _ON_ARRAYS:
         return _natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))
-    if name in ("numpy.real", "numpy.imag") and len(args) == 1 and isinstance(args[0], View):
+    if name in _WRITTEN_IN_PYTHON:
+        return _natively(frame, lambda: _call_composed(frame, name, args, kwargs))
+    if (
+        name in ("numpy.real", "numpy.imag")
+        and len(args) == 1
+        and isinstance(args[0], View | Either)
+    ):
         return _natively(frame, lambda: get_attribute(frame, args[0], name.removeprefix("numpy.")))
     if is_numpys and any(nd.is_array(arg) or is_sequence(arg) for arg in (*args, *kwargs.values())):
         return _natively(frame, lambda: _call_ufunc(frame, name, args, kwargs))
@@ -86,10 +108,11 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
     if handler is None:
         cure = _CURES.get(name, "write it as a plain Python helper, or compute it outside")
         if "random" in name.lower():
-            cure = "use ol.random_uniform() or ol.random_normal()"
+            cure = RANDOM_CURE
         raise Refusal(f"{shown}() cannot be called in a kernel", cure)
-    if is_numpys and any(isinstance(arg, Complex) for arg in args):
-        chosen = complexes.OVERLOADS.get(name, handler)
+    if is_numpys and any(isinstance(arg, Complex | Time) for arg in args):
+        is_complex = any(isinstance(arg, Complex) for arg in args)
+        chosen = complexes.OVERLOADS.get(name, handler) if is_complex else handler
         return _natively(frame, lambda: _apply(frame, chosen, shown, args, kwargs))
     return _apply(frame, handler, shown, args, kwargs)
 
@@ -102,7 +125,20 @@ def _natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
     return result
 
 
+def _call_composed(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    writes = frame.unit.writes.copy()
+    result = frame.call_for_the_user(_WRITTEN_IN_PYTHON[name], *args, **kwargs)
+    if name != "numpy.fill_diagonal":  # the others write only arrays that nothing else has seen
+        frame.unit.writes = writes
+    return result
+
+
 def _call_ufunc(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    if name in ("numpy.round", "numpy.around") and "decimals" in kwargs:
+        args, kwargs = (
+            [*args, kwargs["decimals"]],
+            {k: kwargs[k] for k in kwargs if k != "decimals"},
+        )
     if others := kwargs.keys() - {"out"}:
         raise Refusal(f"on arrays, {name}() takes no keyword {others.pop()!r} in a kernel")
     result = nd.apply(frame, lambda frame, *numbers: call_builtin(frame, name, numbers, {}), *args)
@@ -166,6 +202,8 @@ def call_method(
         return _apply(frame, _SCALAR_METHODS[name], name, [receiver, *args], kwargs)
     if isinstance(receiver, Complex) and name in ("conjugate", "astype"):
         return _apply(frame, _SCALAR_METHODS[name], name, [receiver, *args], kwargs)
+    if isinstance(receiver, Time) and name == "astype":
+        return _apply(frame, _astype, name, [receiver, *args], kwargs)
     if nd.is_array(receiver):
         return _call_array_method(frame, name, [receiver, *args], kwargs)
     return call_value(frame, get_attribute(frame, receiver, name), args, kwargs)
@@ -177,7 +215,7 @@ def _call_array_method(
     if name in creation.METHODS:
         return _natively(frame, lambda: _apply(frame, creation.METHODS[name], name, args, kwargs))
     function = f"numpy.{'conjugate' if name == 'conj' else name}"
-    if not (hasattr(np.ndarray, name) and (function in _ON_ARRAYS or function in _ON_NUMBERS)):
+    if not (hasattr(np.ndarray, name) and function in NAMES):
         raise Refusal(f"an array's {name}() cannot be called in a kernel", "write it as a loop")
     return call_builtin(frame, function, args, kwargs)
 

@@ -1,14 +1,14 @@
-"""Python's rules for NamedTuples and frozen dataclasses. Any other rule is refused by name."""
+"""Python's rules for NamedTuples and dataclasses. Any other rule is refused by name."""
 
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from offload.errors import did_you_mean
-from offload.launch.signature import field_names
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
     AnyValue,
+    Field,
     Refusal,
     Static,
     Struct,
@@ -16,7 +16,7 @@ from offload_compiler.frontend.values import (
     from_python,
     is_sequence,
 )
-from offload_compiler.language.classes import Generated
+from offload_compiler.language.classes import Generated, fields_in
 
 Keywords = Mapping[str, AnyValue]
 
@@ -68,22 +68,22 @@ def items_of(frame: Frame, value: Struct) -> tuple[AnyValue, ...]:
     return value.items
 
 
-def fields_of(value: Struct, names: Sequence[str]) -> list[AnyValue]:
-    fields = field_names(value.kind) or ()
-    return [value.items[fields.index(name)] for name in names]
+def fields_of(frame: Frame, value: Struct, names: Sequence[str]) -> list[AnyValue]:
+    items = (value.items[fields_in(value.kind).index(name)] for name in names)
+    return [item.read(frame) if isinstance(item, Field) else item for item in items]
 
 
 def look_up(frame: Frame, holder: Struct | Static, name: str) -> AnyValue | Method:
     """An attribute of an instance, or of a class."""
     instance = holder if isinstance(holder, Struct) else None
     kind = holder.kind if isinstance(holder, Struct) else holder.item
-    fields, members = field_names(kind) or (), frame.unit.captures.members(kind)
+    fields, members = fields_in(kind), frame.unit.captures.members(kind)
     if instance is not None:
         refuse_own(frame, kind, "__getattribute__", cure="remove it, or use another class here")
         is_hidden = is_tuple(instance) and name in members
         is_extra = frame.unit.captures.is_set_on_an_instance(kind, name)
         if name in fields and not is_hidden:
-            return fields_of(instance, [name])[0]
+            return fields_of(frame, instance, [name])[0]
         if is_extra and type(members.get(name)) is not property:
             raise unmodelled(kind, name, "it is set on an instance; make it a field or a property")
     if name not in members:
@@ -109,7 +109,7 @@ def look_up(frame: Frame, holder: Struct | Static, name: str) -> AnyValue | Meth
 
 def replace(frame: Frame, value: Struct, args: Sequence[AnyValue], changes: Keywords) -> Struct:
     """A NamedTuple's `_replace`, which runs no constructor."""
-    fields = field_names(value.kind) or ()
+    fields = fields_in(value.kind)
     refuse_own(frame, value.kind, "_make", "__len__", cure="call the class instead of _replace")
     if args or not changes.keys() <= set(fields):
         raise Refusal(f"bad call of _replace(): the fields are {', '.join(fields)}")
@@ -118,7 +118,7 @@ def replace(frame: Frame, value: Struct, args: Sequence[AnyValue], changes: Keyw
 
 
 def construct(frame: Frame, kind: type, args: Sequence[AnyValue], kwargs: Keywords) -> Struct:
-    fields, members = field_names(kind) or (), frame.unit.captures.members(kind)
+    fields, members = fields_in(kind), frame.unit.captures.members(kind)
     cure = "build it outside the kernel, or with a helper or a classmethod"
     refuse_own(frame, kind, "__new__", "__init__", "__post_init__", cure=cure)
     if type(kind).__call__ is not type.__call__:

@@ -17,6 +17,7 @@ from offload_compiler.frontend.values import (
     Refusal,
     Static,
     Struct,
+    Time,
     boolean,
     describe,
     is_sequence,
@@ -106,6 +107,8 @@ def truth(frame: Frame, value: AnyValue) -> ir.Value:
         return truth(frame, length) if length else boolean(value.items or not is_sequence(value))
     if isinstance(value, MutableList | Lookup | Member | Closure):
         return boolean(value.items or isinstance(value, Closure))
+    if isinstance(value, Time) and value.kind.kind == "m":
+        return truth(frame, value.items[0])
     if isinstance(value, Maybe) and not isinstance(value.items[1], Struct):
         is_true = frame.builder.cast(truth(frame, value.items[1]), WEAK_BOOL)
         return frame.builder.op("and", value.items[0], is_true)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, complexes, lists, lookups, operators
+from offload_compiler.frontend import classes, complexes, lists, lookups, operators, times
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import all_or_any, choose, in_its_memory, present
@@ -21,9 +21,11 @@ from offload_compiler.frontend.values import (
     Lookup,
     Maybe,
     Member,
+    Number,
     Refusal,
     Static,
     Struct,
+    Time,
     as_tuple,
     boolean,
     constant_integer,
@@ -37,7 +39,7 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.language.captures import builtin_name
-from offload_compiler.language.classes import Generated, is_value_class
+from offload_compiler.language.classes import Generated, is_kernel_class
 
 _SYMBOLS = {"matmul": "@", **{name: entry.symbol for name, entry in operators.BINARY.items()}}
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -58,6 +60,8 @@ def unary(frame: Frame, name: str, value: AnyValue, *, is_literal: bool = False)
         return result
     if isinstance(value, Complex):
         return complexes.unary(frame, name, value)
+    if isinstance(value, Time):
+        return times.unary(frame, name, value)
     if nd.is_array(value):
         return nd.apply(frame, lambda frame, number: unary(frame, name, number), value)
     operand = scalar(value, f"the operand of {operators.UNARY[name].symbol}")
@@ -88,7 +92,8 @@ def store_result(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
         raise unusable(out, f"cannot write {describe(result)} to {describe(out)}")
     if not np.can_cast(nd.dtype(result), nd.dtype(out), "same_kind"):
         problem = f"the result is {nd.dtype(result)}, and the array holds {nd.dtype(out)}"
-        raise Refusal(problem, "make a new array, as in a = a * b, or convert with .astype()")
+        cure = "keep its .real" if nd.dtype(result).kind == "c" else "convert with .astype()"
+        raise Refusal(problem, f"make a new array, as in a = a * b, or {cure}")
     if isinstance(out, Either):
         in_its_memory(frame, out, lambda view: assignment.assign(frame, view, result))
     else:
@@ -98,6 +103,11 @@ def store_result(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
 
 def _are_complex(left: AnyValue, right: AnyValue) -> bool:
     return isinstance(left, ir.Value | Complex) and isinstance(right, ir.Value | Complex)
+
+
+def _are_times(left: AnyValue, right: AnyValue) -> bool:
+    are_numbers = isinstance(left, Number) and isinstance(right, Number)
+    return are_numbers and (isinstance(left, Time) or isinstance(right, Time))
 
 
 def _are_for_numpy(
@@ -124,6 +134,8 @@ def binary(
     left, right = present(frame, left), present(frame, right)
     if isinstance(left, ir.Value) and isinstance(right, ir.Value) and name in operators.BINARY:
         return operators.binary(frame, name, left, right, is_literal=is_literal)
+    if _are_times(left, right):
+        return times.binary(frame, name, left, right)
     if _are_complex(left, right) and name != "matmul":
         return complexes.binary(frame, name, left, right)
     if _are_for_numpy(frame, name, f"r{name}", left, right):
@@ -152,9 +164,10 @@ def _on_tuples(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyV
     left, right = lists.as_it_is_now(frame, left), lists.as_it_is_now(frame, right)
     if not (isinstance(left, Struct) and left.kind in (tuple, list)):
         return None
+    repeats = (ir.types.INT, ir.types.I64 if frame.numba else None)
     if name == "add" and isinstance(right, Struct) and right.kind is left.kind:
         items = left.items + right.items
-    elif name == "mul" and isinstance(right, ir.Value) and right.type is ir.types.INT:
+    elif name == "mul" and isinstance(right, ir.Value) and right.type in repeats:
         frame.want_constants(right)
         count = constant_integer(right, "the number of repeats")
         if (length := len(left.items) * count) > _LONGEST_TUPLE:
@@ -172,6 +185,8 @@ def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValu
     left, right = present(frame, left), present(frame, right)
     if isinstance(left, ir.Value) and isinstance(right, ir.Value):
         return operators.compare(frame, name, left, right)
+    if _are_times(left, right):
+        return times.compare(frame, name, left, right)
     if _are_complex(left, right):
         return complexes.compare(frame, name, left, right)
     if _are_for_numpy(frame, name, _REFLECTED[name], left, right):
@@ -213,7 +228,7 @@ def _compare_by_class(
     if isinstance(method, Generated):
         if not (isinstance(other, Struct) and other.kind is value.kind):
             return None
-        sides = (classes.fields_of(side, method.fields) for side in (value, other))
+        sides = (classes.fields_of(frame, side, method.fields) for side in (value, other))
         return _compare_items(frame, name, *sides)
     if method is not None:
         return _call_operator(frame, name, value, other, is_reflected=is_reflected)
@@ -248,7 +263,7 @@ def _is_comparable(value: AnyValue) -> bool:
     if not isinstance(value, Static):
         return isinstance(value, ir.Value)
     item = value.item
-    is_named = is_value_class(item) or builtin_name(item) is not None
+    is_named = is_kernel_class(item) or builtin_name(item) is not None
     return item is None or item is NotImplemented or isinstance(item, str | np.dtype) or is_named
 
 

@@ -16,6 +16,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Struct,
+    Time,
     View,
     from_python,
     integer,
@@ -99,7 +100,9 @@ class Entry:
         self._count += 1
         return self._scalar(part) if part.rank is None else self._array(part, part.rank)
 
-    def _scalar(self, parameter: Parameter) -> ir.Value:
+    def _scalar(self, parameter: Parameter) -> AnyValue:
+        if parameter.dtype.kind in "Mm":
+            return Time(parameter.dtype, (self._parameter(types.I64),))
         bounds = (-SMALL, SMALL) if parameter.small else None
         value = self._parameter(_type(parameter.dtype, parameter.weak), bounds)
         value = self._builder.cast(value, _type(*parameter.becomes)) if parameter.becomes else value

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import calls, classes, closures, dispatch, lists, members, scopes
+from offload_compiler.frontend import (
+    calls,
+    classes,
+    closures,
+    dispatch,
+    lists,
+    members,
+    numba_rules,
+    scopes,
+)
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
@@ -24,6 +33,7 @@ from offload_compiler.frontend.values import (
     as_tuple,
     from_python,
     is_none,
+    shape_of,
     unusable,
 )
 from offload_compiler.ir.types import WEAK_BOOL
@@ -75,6 +85,8 @@ def evaluate(frame: Frame, node: ast.expr) -> AnyValue:
             what, cure = _UNSUPPORTED.get(type(node), ("this expression", "simplify it"))
             raise Refusal(f"{what} cannot be used in a kernel", cure)
         value = translate(frame, node)
+        if frame.numba:
+            value = numba_rules.typed(frame, value)
         if frame.unit.interpreted:
             frame.note(value=value)
         return value
@@ -147,10 +159,14 @@ def _attribute(frame: Frame, node: ast.Attribute) -> AnyValue:
     return members.get_attribute(frame, evaluate(frame, node.value), node.attr)
 
 
-def keys(frame: Frame, node: ast.expr) -> Sequence[Key]:
-    """What stands between square brackets."""
+def keys(frame: Frame, node: ast.expr, rank: int) -> Sequence[Key]:
+    """What stands between square brackets, after a value with so many axes."""
     found: list[Key] = []
+    gap = None
     for part in node.elts if isinstance(node, ast.Tuple) else [node]:
+        if isinstance(part, ast.Constant) and part.value is ... and rank and gap is None:
+            gap = len(found)
+            continue
         if isinstance(part, ast.Slice):
             written = (part.lower, part.upper, part.step)
             bounds = (None if bound is None else evaluate(frame, bound) for bound in written)
@@ -164,6 +180,8 @@ def keys(frame: Frame, node: ast.expr) -> Sequence[Key]:
                 raise frame.error(part, problem, "use // to divide integers, or convert with int()")
             is_tuple = isinstance(value, Struct) and issubclass(value.kind, tuple) and part is node
             found += members.unpack(frame, value) if is_tuple else [value]
+    if gap is not None:
+        found[gap:gap] = [Slice(None, None, None)] * (rank - sum(not is_none(k) for k in found))
     return found
 
 
@@ -180,7 +198,7 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
     holder = present(frame, evaluate(frame, node.value))
     own = [n for n in ("__getitem__", "__setitem__") if classes.special(frame, holder, n)]
     if not (own and isinstance(holder, Struct)):
-        place = keys(frame, node.slice)
+        place = keys(frame, node.slice, len(shape_of(holder)))
         return Item(
             lambda: members.get_item(frame, holder, place),
             lambda value: members.set_item(frame, holder, place, value),
@@ -233,15 +251,20 @@ def _lambda(frame: Frame, node: ast.Lambda) -> AnyValue:
 
 def _binary(frame: Frame, node: ast.BinOp) -> AnyValue:
     left, right = evaluate(frame, node.left), evaluate(frame, node.right)
-    literal = isinstance(left, ir.Const) and is_literal(node)
-    return dispatch.binary(frame, BINARY_NAMES[type(node.op)], left, right, is_literal=literal)
+    name, literal = BINARY_NAMES[type(node.op)], isinstance(left, ir.Const) and is_literal(node)
+    if frame.numba:
+        left, right = numba_rules.operands(frame, name, left, right)
+    return dispatch.binary(frame, name, left, right, is_literal=literal)
 
 
 def _unary(frame: Frame, node: ast.UnaryOp) -> AnyValue:
     if isinstance(node.op, ast.Not):
         return frame.builder.op("not", test(frame, node.operand))
-    operand = evaluate(frame, node.operand)
-    return dispatch.unary(frame, UNARY_NAMES[type(node.op)], operand, is_literal=is_literal(node))
+    name, operand = UNARY_NAMES[type(node.op)], evaluate(frame, node.operand)
+    if frame.numba:
+        (operand,) = numba_rules.operands(frame, name, operand)
+        return numba_rules.widened(frame, dispatch.unary(frame, name, operand))
+    return dispatch.unary(frame, name, operand, is_literal=is_literal(node))
 
 
 def _boolean(frame: Frame, node: ast.BoolOp) -> AnyValue:
@@ -318,9 +341,14 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
         receiver = present(frame, evaluate(frame, callee.value))
         return calls.call_method(frame, receiver, callee.attr, *arguments(frame, node))
     function = evaluate(frame, callee)
-    if isinstance(function, Static) and builtin_name(function.item) in _CONSUMERS:
+    name = builtin_name(function.item) if isinstance(function, Static) else None
+    if name in _CONSUMERS:
         frame.consumed.update(node.args[:1])
-    return calls.call_value(frame, function, *arguments(frame, node))
+    args, kwargs = arguments(frame, node)
+    if not (frame.numba and name and isinstance(function, Static)):
+        return calls.call_value(frame, function, args, kwargs)
+    args = numba_rules.arguments(frame, function.item, name, args)
+    return numba_rules.result(frame, name, args, calls.call_value(frame, function, args, kwargs))
 
 
 def _f_string(frame: Frame, node: ast.JoinedStr) -> AnyValue:

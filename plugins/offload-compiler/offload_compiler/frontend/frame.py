@@ -78,6 +78,10 @@ class Unit:
         self.library_calls: dict[ir.Function, tuple[str, Sequence[ir.Value]]] = {}
         """For each translation of a library function: its name, and one call's arguments."""
         self.numba_functions: list[Any] = []
+        self.blamed: tuple[Source, Located] | None = None
+        """While one of NumPy's functions is translated from our source: the user's call of it."""
+        self.numba = ""
+        """While one of Numba's functions is translated, its error model: python or numpy."""
 
 
 class Translation(NamedTuple):
@@ -96,6 +100,7 @@ class Translation(NamedTuple):
     writes: Counter[ir.Type]
     narrowed: list[bool]
     """For each leaf of its arguments: whether it is among the Frame's `narrowed`."""
+    is_numbas: bool
 
 
 class Note(NamedTuple):
@@ -108,6 +113,10 @@ class Note(NamedTuple):
     """The instance or the class that a method is bound to."""
     is_native: bool = False
     """Whether it is a call that NumPy or Python runs as it stands."""
+    conversions: Sequence[Any] = ()
+    """The dtype that Numba converts each operand to, or None."""
+    returned: Any = None
+    """The dtype that a signature of Numba's gives the result."""
     rounds: Sequence[ast.expr] | None = None
     """For a comprehension that is unrolled, a copy of its element for each round."""
     methods: Mapping[str, Translation] = MappingProxyType({})
@@ -135,6 +144,9 @@ class Frame:
         self.builder.exact = unit.library_depth > 0
         self.checked = unit.checked and not unit.library_depth
         self.raises_on_overflow = unit.raises_on_overflow and not unit.library_depth
+        is_ours = str(function.__globals__.get("__name__")).startswith("offload_compiler.")
+        self.numba = "" if is_ours else unit.numba
+        """Empty unless Numba's rules hold here."""
         self.narrowed: set[ir.Value] = set()
         """Python ints that arithmetic has converted to 8 or 16 bits."""
         self.variables: dict[str, Binding] = {}
@@ -193,13 +205,26 @@ class Frame:
         finally:
             self.notes = notes
 
+    def _blame(self, node: Located) -> tuple[str, int, str]:
+        source, node = self.unit.blamed or (self.source, node)
+        return source.filename, node.lineno, source.excerpt(node)
+
     def _locate(self) -> None:
         if not self.unit.library_depth:
-            self.builder.where = (self.source.filename, self.node.lineno)
+            source, node = self.unit.blamed or (self.source, self.node)
+            self.builder.where = (source.filename, node.lineno)
 
     def error(self, node: Located, problem: str, cure: str = "") -> CompileError:
-        source = self.source
-        return located_error(source.filename, node.lineno, source.excerpt(node), problem, cure)
+        return located_error(*self._blame(node), problem, cure)
+
+    def call_for_the_user(self, function: Any, /, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
+        """Calls one of our functions. Its refusals and faults are reported at this call."""
+        outer = self.unit.blamed
+        self.unit.blamed = outer or (self.source, self.node)
+        try:
+            return self.call(function, *args, **kwargs)
+        finally:
+            self.unit.blamed = outer
 
     def site(self, kind: str, *parts: Any) -> ir.Site:
         """A part is text, an ir.Value, or a value with its conversion and its format."""
@@ -209,8 +234,7 @@ class Frame:
                 value, conversion, spec = part if isinstance(part, tuple) else (part, "", "")
                 part = (value.type.dtype.name, value.type.weak, conversion, spec)
             described.append(part)
-        source, node = self.source, self.node
-        return ir.Site(kind, source.filename, node.lineno, source.excerpt(node), tuple(described))
+        return ir.Site(kind, *self._blame(self.node), tuple(described))
 
     def register(self, kind: str, *parts: Any) -> tuple[int, list[ir.Value]]:
         """The number of a new site, and the values that it reports."""
@@ -224,7 +248,7 @@ class Frame:
         if not isinstance(failed, ir.Const) or failed.value:
             self.builder.check(failed, *self.register(kind, *parts))
 
-    def call(self, callee: Any, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
+    def call(self, callee: Any, /, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
         return self.unit.call(self, callee, args, kwargs)
 
     def call_special(self, name: str, method: Any, *args: AnyValue) -> AnyValue:

@@ -15,6 +15,8 @@ from offload_compiler.frontend import (
     closures,
     comprehensions,
     derivatives,
+    instances,
+    numba_rules,
     overflow,
 )
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable
@@ -24,6 +26,7 @@ from offload_compiler.frontend.source import Source, find_source
 from offload_compiler.frontend.statements import Body
 from offload_compiler.frontend.values import (
     NONE,
+    RANDOM_CURE,
     AnyValue,
     Closure,
     Elementwise,
@@ -49,7 +52,7 @@ from offload_compiler.language.captures import (
     inlining_of,
     is_numba_function,
 )
-from offload_compiler.language.classes import is_value_class
+from offload_compiler.language.classes import is_mutable_class, is_value_class
 from offload_compiler.language.derivative import Derivative
 
 Keywords = Mapping[str, AnyValue]
@@ -66,6 +69,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         return calls.call_builtin(frame, name, args, kwargs)
     if is_value_class(callee):
         return classes.construct(frame, callee, args, kwargs)
+    if is_mutable_class(callee):
+        return instances.make(frame, classes.construct(frame, callee, args, kwargs))
     if is_numba_function(callee):
         return call_numba(frame, callee, args, kwargs)
     if isinstance(callee, Derivative):
@@ -85,10 +90,11 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
     problem = f"{describe(Static(callee))} cannot be called in a kernel"
     if hasattr(callee, "over"):
         raise Refusal(problem, "move what both kernels need into a plain function")
-    if type(getattr(callee, "__self__", None)).__module__.startswith(("numpy.random", "random")):
-        raise Refusal(problem, "use ol.random_uniform() or ol.random_normal()")
+    homes = (type(getattr(callee, "__self__", None)).__module__, getattr(callee, "__module__", ""))
+    if any(str(home).startswith(("numpy.random", "random", "numba.cuda.random")) for home in homes):
+        raise Refusal(problem, RANDOM_CURE)
     if callable(callee):
-        raise Refusal(problem, "call a plain function, a NamedTuple or a frozen dataclass")
+        raise Refusal(problem, "call a plain function, a NamedTuple or a dataclass")
     raise unusable(Static(callee), problem)
 
 
@@ -123,8 +129,9 @@ def _called_from(frame: Frame) -> Iterator[None]:
     try:
         yield
     except CompileError as error:
-        place = f"{frame.source.filename}:{frame.node.lineno}"
-        error.args = (f"{error}\ncalled from {frame.source.name} at {place}",)
+        if frame.unit.blamed is None:
+            place = f"{frame.source.filename}:{frame.node.lineno}"
+            error.args = (f"{error}\ncalled from {frame.source.name} at {place}",)
         raise
 
 
@@ -169,6 +176,8 @@ def _call_bound(
     key = (
         callee,
         unit.library_depth > 0,
+        unit.numba,
+        unit.blamed and unit.blamed[1],
         tuple(map(skeleton, bound.values())),
         tuple(getattr(part, "site", None) for v in bound.values() for part in composites(v)),
         tuple((p.type, repr(p.exact)) if isinstance(p, ir.Const) else p.type for p in parts),
@@ -250,10 +259,12 @@ def translate(
     frame.argument_types = tuple(map(describe, arguments.values()))
     if isinstance(source.definition, ast.AsyncFunctionDef):
         raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
-    frame.variables = {name: Binding(value, source.definition) for name, value in arguments.items()}
     unit.stack.append(_Callee(function, nested))
     try:
         with merging(frame) as returns:
+            for name, value in arguments.items():
+                value = numba_rules.typed(frame, value) if frame.numba else value
+                frame.variables[name] = Binding(value, source.definition)
             Body(frame, returns, is_kernel=is_kernel).run(source.body)
             with frame.at(source.body[-1]):
                 returns.leave(result=NONE)
@@ -279,4 +290,5 @@ def translate(
         cells,
         unit.writes - writes,
         narrowed,
+        bool(frame.numba),
     )

@@ -106,7 +106,7 @@ def _group_sort(frame: Frame, keys: AnyValue, values: AnyValue = NONE) -> AnyVal
     differ = frame.builder.op("ne", lengths[0], lengths[-1])
     frame.fail_if(differ, "ValueError", lengths[0], " keys have ", lengths[-1], " values")
     _barrier(frame)
-    return frame.call(frame.unit.library("array.group_sort"), keys, values)
+    return frame.call_for_the_user(frame.unit.library("array.group_sort"), keys, values)
 
 
 def _group_operation(frame: Frame, v: AnyValue, *, name: str) -> AnyValue:
@@ -158,7 +158,7 @@ def _atomic_on(
         )
         real, imaginary = (scalar(_atomic_on(frame, kind, part, index, v), "") for part, v in parts)
         return Complex(None, (real, imaginary))
-    type = arrays.element_type(array)
+    type = arrays.type_of(array.dtype)
     if type.is_bool or (type.is_float and kind in ("and", "or", "xor")):
         raise Refusal(f"atomic_{kind}() does not take an array of {type}", "use integers")
     if array.base.type is types.PRIVATE:

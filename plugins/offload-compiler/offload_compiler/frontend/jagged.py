@@ -35,7 +35,7 @@ from offload_compiler.frontend.values import (
     leaves,
     scalar,
 )
-from offload_compiler.ir.types import INT
+from offload_compiler.ir.types import INT, U64
 from offload_compiler.language import layouts
 
 _LIST, _RECORD = "a jagged list", "a record of a jagged array"
@@ -110,10 +110,10 @@ def _item(frame: Frame, layout: AnyValue, at: ir.Value) -> AnyValue:
             return Jagged(_RECORD, (at, layout))
         case layouts.Lists:
             start, stop = (_index(frame, ends, at) for ends in layout.items[:2])
-            is_outside = op("or", op("lt", start, _ZERO), op("gt", stop, _count(content)))
-            _require(frame, op("and", is_outside, op("lt", start, stop)))
-            length = op("max", op("sub", stop, start), _ZERO)
-            return _list(frame.builder, length, start, content)
+            ends = [frame.builder.cast(end, U64) for end in (start, stop, _count(content))]
+            is_outside = op("or", op("gt", *ends[:2]), op("gt", *ends[1:]))
+            _require(frame, op("and", is_outside, op("ne", start, stop)))
+            return _list(frame.builder, op("sub", stop, start), start, content)
         case layouts.EqualLists:
             size = scalar(layout.items[1], "")
             return _list(frame.builder, size, op("mul", at, size), content)

@@ -27,9 +27,11 @@ def is_list(value: AnyValue) -> bool:
     return isinstance(value, MutableList) or (isinstance(value, Struct) and value.kind is list)
 
 
-def make(frame: Frame, items: Sequence[AnyValue]) -> AnyValue:
+def make(frame: Frame, items: Sequence[AnyValue], *which: object) -> AnyValue:
+    """`which` tells apart the lists that one expression makes."""
     node = frame.node  # by position, since a comprehension's nodes may be copies
-    site = (frame.function, node.lineno, node.col_offset, node.end_col_offset, frame.argument_types)
+    place = (node.lineno, node.col_offset, node.end_col_offset, *which)
+    site = (frame.function, place, frame.argument_types)
     numbers = [item for item in items if isinstance(item, ir.Value)]
     known = frame.unit.list_types.get(site)
     type = known and common_type(known, *(number.type for number in numbers))

@@ -9,8 +9,16 @@ from offload_compiler import ir
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.operators import LibraryCall, call_library, numpy_types
-from offload_compiler.frontend.values import AnyValue, Refusal, Struct, as_tuple, leaves, scalar
+from offload_compiler.frontend.operators import LibraryCall, binary, call_library, numpy_types
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Refusal,
+    Struct,
+    as_tuple,
+    constant_integer,
+    leaves,
+    scalar,
+)
 from offload_compiler.ir import types
 from offload_compiler.ir.types import FLOAT, INT, WEAK_BOOL
 
@@ -35,6 +43,7 @@ _NUMPY = {
 _ARITY = {"hypot": 2, "fmod": 2, "copysign": 2, "nextafter": 2, "atan2": 2, "power": 2, "fma": 3}
 _TO_INTEGERS = ("floor", "ceil", "trunc")
 _BILLIONTH, _NOTHING = ir.Const(FLOAT, 1e-9), ir.Const(FLOAT, 0.0)
+_NO_DIGITS = ir.Const(INT, 0)
 _PRIMITIVES = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")
 
 
@@ -80,9 +89,20 @@ def _clip(frame: Frame, a: AnyValue, a_min: AnyValue, a_max: AnyValue) -> AnyVal
     return _call(frame, LibraryCall("clip", type, type), values)
 
 
-def _round(frame: Frame, a: AnyValue, /) -> AnyValue:
-    (value,) = typed(frame, [a], "round()")
-    return _numpy(frame, value, name="rint", ufunc=np.rint) if value.type.is_float else value
+def round_to(frame: Frame, a: AnyValue, decimals: AnyValue = _NO_DIGITS) -> AnyValue:
+    """As NumPy does, by scaling."""
+    (value,), digits = typed(frame, [a], "round()"), constant_integer(decimals, "the digits")
+    if not value.type.is_float and digits >= 0:
+        return value
+    if not digits:
+        return _numpy(frame, value, name="rint", ufunc=np.rint)
+    if abs(digits) > 22:
+        raise Refusal(f"round() takes up to 22 digits in a kernel, not {digits}", "scale it")
+    scale, names = ir.Const(FLOAT, 10.0 ** abs(digits)), ("mul", "truediv")
+    forth, back = names if digits > 0 else names[::-1]
+    with frame.unnoted():
+        whole = _numpy(frame, binary(frame, forth, value, scale), name="rint", ufunc=np.rint)
+    return cast(frame, binary(frame, back, scalar(whole, ""), scale), value.type)
 
 
 def _sinc(frame: Frame, x: AnyValue) -> AnyValue:
@@ -193,6 +213,6 @@ HANDLERS: dict[str, Handler] = {
     "math.isclose": _isclose,
     "numpy.sinc": _sinc,
     "numpy.clip": _clip,
-    "numpy.round": _round,
-    "numpy.around": _round,
+    "numpy.round": round_to,
+    "numpy.around": round_to,
 }

@@ -8,16 +8,17 @@ import numpy as np
 
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, classes, complexes, jagged, lists, lookups
+from offload_compiler.frontend import arrays, classes, complexes, instances, jagged, lists, lookups
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.loops import Generator, Iteration, counted
-from offload_compiler.frontend.merge import present, select, unify
+from offload_compiler.frontend.merge import in_its_memory, present, select, unify
 from offload_compiler.frontend.ndarrays import assignment, indexing
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Either,
     Jagged,
     Lookup,
     Member,
@@ -26,6 +27,7 @@ from offload_compiler.frontend.values import (
     Selection,
     Static,
     Struct,
+    Time,
     View,
     as_tuple,
     constant_integer,
@@ -40,7 +42,7 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir import types
 from offload_compiler.language.captures import builtin_name
-from offload_compiler.language.classes import is_value_class
+from offload_compiler.language.classes import is_kernel_class
 from offload_compiler.language.freezing import Unreadable
 
 _LONGEST_CHAIN_OF_SELECTS = 4
@@ -55,9 +57,9 @@ class Facts:
 
 
 def has_members(value: AnyValue) -> TypeGuard[Struct | Static]:
-    """Whether it is a NamedTuple or a frozen dataclass, or the class of one."""
+    """Whether it is a NamedTuple or a dataclass, or the class of one."""
     is_instance = isinstance(value, Struct) and value.kind is not list
-    return is_instance or (isinstance(value, Static) and is_value_class(value.item))
+    return is_instance or (isinstance(value, Static) and is_kernel_class(value.item))
 
 
 def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
@@ -71,6 +73,8 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
         return complexes.part(frame, value, position=int(name == "imag"))
     if isinstance(value, Complex) and name == "dtype" and not value.items[0].type.weak:
         return Static(dtype_of(value))
+    if isinstance(value, Time) and name == "dtype":
+        return Static(value.kind)
     if has_members(value):
         if isinstance(found := classes.look_up(frame, value, name), classes.Method):
             raise Refusal(f"the method {name} can only be called here", f"write {name}(...)")
@@ -95,6 +99,8 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
 
 def _array_attribute(frame: Frame, array: nd.Array, name: str) -> AnyValue:
     shape, dtype = shape_of(array), nd.dtype(array)
+    if isinstance(array, Either) and name in ("strides", "real", "imag"):
+        return in_its_memory(frame, array, lambda view: _array_attribute(frame, view, name))
     fields = dtype.names or ()
     if isinstance(array, View) and name in fields and (not shape or name not in ARRAY_ATTRIBUTES):
         return arrays.read(frame, arrays.field(frame, array, name))
@@ -129,9 +135,13 @@ def _array_attribute(frame: Frame, array: nd.Array, name: str) -> AnyValue:
 
 
 def set_attribute(frame: Frame, holder: AnyValue, name: str, value: AnyValue) -> None:
-    if not (isinstance(holder, View) and holder.dtype.names):
+    holder = present(frame, holder)
+    if isinstance(holder, Struct) and instances.is_instance(holder):
+        instances.set_field(frame, holder, name, value)
+    elif isinstance(holder, View) and holder.dtype.names:
+        assignment.assign(frame, arrays.field(frame, holder, name), present(frame, value))
+    else:
         raise Refusal(f"cannot assign to an attribute of {describe(holder)}", "build a new value")
-    assignment.assign(frame, arrays.field(frame, holder, name), value)
 
 
 def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:

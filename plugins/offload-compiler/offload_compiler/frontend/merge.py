@@ -15,6 +15,7 @@ from offload_compiler.frontend import arrays
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
 from offload_compiler.frontend.values import (
+    NONE,
     AnyValue,
     Complex,
     Composite,
@@ -139,22 +140,26 @@ def views_in_either(value: AnyValue) -> list[View]:
 def _element_of_either(
     frame: Frame, at: Sequence[ir.Value], which: ir.Value, *views: View
 ) -> AnyValue:
-    def from_position(position: int) -> AnyValue:
-        load = functools.partial(arrays.load, frame, views[position], at)
-        if position == len(views) - 1:
-            return load()
-        is_this = frame.builder.op("eq", which, integer(position))
-        return choose(frame, is_this, load, lambda: from_position(position + 1))
-
     with frame.unchecked():
-        return from_position(0)
+        return _of_the_chosen(frame, which, views, lambda view: arrays.load(frame, view, at))
 
 
-def in_its_memory(frame: Frame, array: Either, act: Callable[[View], object]) -> None:
-    """Does something to the view that it is."""
-    for position, view in enumerate(views_in_either(array)):
-        with only_if(frame, frame.builder.op("eq", scalar(array.items[1], ""), integer(position))):
-            act(view)
+def in_its_memory(frame: Frame, array: Either, act: Callable[[View], AnyValue | None]) -> AnyValue:
+    """Does something with the view that it is."""
+    which = scalar(array.items[1], "")
+    return _of_the_chosen(frame, which, views_in_either(array), lambda view: act(view) or NONE)
+
+
+def _of_the_chosen(
+    frame: Frame, which: ir.Value, views: Sequence[View], act: Callable[[View], AnyValue]
+) -> AnyValue:
+    *others, last = views
+    if not others:
+        return act(last)
+    is_last = frame.builder.op("eq", which, integer(len(others)))
+    return choose(
+        frame, is_last, lambda: act(last), lambda: _of_the_chosen(frame, which, others, act)
+    )
 
 
 def present(frame: Frame, value: AnyValue) -> AnyValue:
@@ -196,7 +201,7 @@ def _reconcile_lists(frame: Frame, values: Sequence[AnyValue]) -> None:
 
 def _cure(first: AnyValue, second: AnyValue) -> str:
     if shape_of(first) and shape_of(second):
-        return "give them one dtype and as many axes, with .astype() or .copy()"
+        return "give them as many axes, and start each in the dtype that holds them all"
     if not (isinstance(first, ir.Value) and isinstance(second, ir.Value)):
         return "give it one type on every path"
     return "give it one type on every path: convert one side, as in ol.i64(x)"

@@ -13,7 +13,7 @@ from offload_compiler.frontend.values import (
     describe,
     unusable,
 )
-from offload_compiler.language.classes import as_generated, definitions
+from offload_compiler.language.classes import as_generated, definitions, is_mutable_class
 
 
 class Text:
@@ -36,6 +36,8 @@ def parts_of(value: AnyValue, conversion: str = "", spec: str = "") -> list[Any]
         return value.item.parts
     if isinstance(value, Complex) and not spec:
         return ["(", *parts_of(value.items[0], "s"), *parts_of(value.items[1], "", "+"), "j)"]
+    if isinstance(value, Struct) and is_mutable_class(value.kind):
+        raise Refusal(f"cannot print {describe(value)}, which is mutable", "print its fields")
     if isinstance(value, Struct) and not spec and value.kind is not list:
         return _parts_of_struct(value)
     raise unusable(value, f"cannot print {describe(value)}")

@@ -1,20 +1,130 @@
-"""Calls of Numba's `@njit` scalar functions: Numba compiles them, and we link its IR."""
+"""Calls of Numba's functions.
 
+Numba itself compiles an `@njit` function of numbers, and we link its IR. One that takes anything
+else, or is for CUDA, is translated here by `numba_rules`, with all that it calls.
+"""
+
+import contextlib
 import inspect
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.frontend import arrays, numba_rules
 from offload_compiler.frontend.convert import cast
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.values import NONE, AnyValue, Refusal, as_tuple, from_python, scalar
+from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.values import (
+    NONE,
+    AnyValue,
+    Complex,
+    Elementwise,
+    Maybe,
+    Refusal,
+    Struct,
+    View,
+    as_tuple,
+    describe,
+    dtype_of,
+    from_python,
+    shape_of,
+)
 from offload_compiler.ir import types
+from offload_compiler.language.captures import is_for_cuda
+from offload_compiler.language.numba_names import scalar_type
+
+
+class _NotScalar(Exception):
+    """The function works with more than real numbers, so its code needs Numba's runtime."""
 
 
 def call_numba(
+    frame: Frame, dispatcher: Any, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+) -> AnyValue:
+    function = dispatcher.py_func
+    given = [*args, *kwargs.values()]
+    takes_numbers = all(isinstance(value, ir.Value) for value in given)
+    if takes_numbers and not (frame.numba or is_for_cuda(dispatcher)):
+        with contextlib.suppress(_NotScalar):
+            return _link(frame, dispatcher, args, kwargs)
+    if getattr(dispatcher, "locals", None):
+        raise Refusal(
+            f"Numba's {function.__name__}() declares the types of its variables",
+            "convert them in its body instead",
+        )
+    returned = None
+    if not getattr(dispatcher, "_can_compile", True):
+        args, kwargs, returned = _as_declared(frame, dispatcher, args, kwargs)
+    outer, unit = frame.unit.numba, frame.unit
+    default = "numpy" if is_for_cuda(dispatcher) else outer or "python"
+    unit.numba = dispatcher.targetoptions.get("error_model", default)
+    try:
+        result = unit.call(frame, function, args, kwargs)
+    finally:
+        unit.numba = outer
+    if (declared := scalar_type(returned)) is not None:
+        result = arrays.convert(frame, result, np.dtype(declared))
+        frame.note(returned=np.dtype(declared))
+    return result if frame.numba else _for_python(frame, result)
+
+
+def _as_declared(
+    frame: Frame, dispatcher: Any, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+) -> tuple[list[AnyValue], dict[str, AnyValue], Any]:
+    """The arguments in the types of the signature that Numba picks, and that of its result."""
+    numba, name = sys.modules["numba"], dispatcher.py_func.__name__
+    if kwargs:
+        raise Refusal(f"Numba's {name}() has a signature", "pass its arguments by position")
+
+    def fits(value: AnyValue, wanted: Any) -> bool:
+        if isinstance(value, ir.Value | Complex):
+            return scalar_type(wanted) is not None
+        if not isinstance(value, View | Elementwise):
+            return False
+        is_alike = getattr(wanted, "ndim", None) == len(shape_of(value))
+        return is_alike and numba.from_dtype(nd.dtype(value)) == wanted.dtype
+
+    def rank(signature: Any) -> list[int]:
+        """Conversions that may lose something count first."""
+        pairs = [
+            (dtype_of(v), t)
+            for v, w in zip(args, signature.args, strict=True)
+            if (t := scalar_type(w))
+        ]
+        return [sum(not np.can_cast(*pair, rule) for pair in pairs) for rule in ("safe", "no")]
+
+    fitting = [
+        signature
+        for signature in dispatcher.nopython_signatures
+        if len(signature.args) == len(args) and all(map(fits, args, signature.args))
+    ]
+    if not fitting:
+        shown = ", ".join(map(describe, args))
+        raise Refusal(
+            f"no signature of Numba's {name}() takes {shown}",
+            "convert them, or remove its signatures",
+        )
+    chosen = min(fitting, key=rank)
+    dtypes = [None if kind is None else np.dtype(kind) for kind in map(scalar_type, chosen.args)]
+    return numba_rules.converted(frame, args, dtypes), {}, chosen.return_type
+
+
+def _for_python(frame: Frame, value: AnyValue) -> AnyValue:
+    """Numba hands Python its own numbers, which are weak."""
+    if isinstance(value, ir.Value):
+        weak = types.WEAK.get(value.type.kind, types.INT)
+        return value if value.type is types.U64 else frame.builder.cast(value, weak)
+    if isinstance(value, Complex | Maybe) or (isinstance(value, Struct) and value.kind is tuple):
+        items: Any = tuple(_for_python(frame, item) for item in value.items)
+        return replace(value, items=items)
+    return value
+
+
+def _link(
     frame: Frame, dispatcher: Any, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
 ) -> AnyValue:
     numba, name = sys.modules["numba"], dispatcher.__name__
@@ -22,10 +132,12 @@ def call_numba(
         bound = inspect.signature(dispatcher.py_func).bind(*args, **kwargs).arguments
     except TypeError as error:
         raise Refusal(f"bad call of {name}(): {error}") from None
-    values = [
-        scalar(bound.get(key) or from_python(parameter.default), f"an argument of Numba's {name}()")
+    every = [
+        bound.get(key) or from_python(parameter.default)
         for key, parameter in inspect.signature(dispatcher.py_func).parameters.items()
     ]
+    if len(values := [value for value in every if isinstance(value, ir.Value)]) < len(every):
+        raise _NotScalar
     given = tuple(numba.from_dtype(value.type.dtype) for value in values)
     try:
         signature = dispatcher.typingctx.resolve_function_type(numba.typeof(dispatcher), given, {})
@@ -37,10 +149,12 @@ def call_numba(
     returned = signature.return_type
     is_tuple = isinstance(returned, numba.types.BaseTuple)
     parts = list(returned) if is_tuple else [] if returned == numba.none else [returned]
-    result_types = [_our_type(part, name) for part in parts]
+    result_types = [_our_type(part) for part in parts]
     pairs = zip(values, signature.args, strict=True)
-    operands = [cast(frame, value, _our_type(wanted, name)) for value, wanted in pairs]
+    operands = [cast(frame, value, _our_type(wanted)) for value, wanted in pairs]
     symbol, text = compiled.fndesc.llvm_func_name, compiled.library.get_llvm_str()
+    if "@NRT_MemInfo_alloc" in text:
+        raise _NotScalar
     external = ir.External(symbol, text, frame.site("external", name))
     status, *results = frame.builder.emit(
         "external", operands, [types.I32, *result_types], external
@@ -52,15 +166,7 @@ def call_numba(
     known.append(dispatcher)
     frame.fail_if(failed, "numba", str(len(known) - 1), *operands)
 
-    # Numba hands Python its own numbers, which are weak.
-    weak = [
-        frame.builder.cast(v, v.type if v.type is types.U64 else _weak(v.type)) for v in results
-    ]
-    return as_tuple(*weak) if is_tuple else weak[0] if weak else NONE
-
-
-def _weak(type: ir.Type) -> ir.Type:
-    return types.WEAK.get(type.kind, types.INT)
+    return _for_python(frame, as_tuple(*results) if is_tuple else results[0] if results else NONE)
 
 
 def _compiled(numba: Any, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
@@ -72,11 +178,8 @@ def _compiled(numba: Any, dispatcher: Any, argument_types: tuple[Any, ...]) -> A
     return dispatcher.overloads[argument_types]
 
 
-def _our_type(numba_type: Any, name: str) -> ir.Type:
+def _our_type(numba_type: Any) -> ir.Type:
     text = str(getattr(numba_type, "literal_type", numba_type))
     if text not in np.sctypeDict or (type := types.of_dtype(np.dtype(text))) is None:
-        raise Refusal(
-            f"Numba's {name}() works with {numba_type}, which a kernel cannot hold",
-            "only functions of real numbers can be called; or call its .py_func",
-        )
+        raise _NotScalar
     return type

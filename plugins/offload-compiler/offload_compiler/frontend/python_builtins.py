@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from offload.launch.signature import field_names
 from offload_compiler import ir
 from offload_compiler.frontend import classes, dispatch, jagged, lists, operators
 from offload_compiler.frontend.convert import (
@@ -19,6 +18,7 @@ from offload_compiler.frontend.convert import (
     working_type,
 )
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.math_calls import round_to
 from offload_compiler.frontend.members import Facts, get_attribute, unpack
 from offload_compiler.frontend.merge import select, unify
 from offload_compiler.frontend.messages import parts_of
@@ -35,6 +35,7 @@ from offload_compiler.frontend.values import (
     Selection,
     Static,
     Struct,
+    Time,
     View,
     as_dtype,
     as_tuple,
@@ -42,6 +43,7 @@ from offload_compiler.frontend.values import (
     complex_class,
     describe,
     integer,
+    is_none,
     is_sequence,
     leaves,
     scalar,
@@ -50,6 +52,7 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir import types
 from offload_compiler.language.captures import builtin_name
+from offload_compiler.language.classes import is_kernel_class
 
 HANDLERS: dict[str, Handler] = {}
 
@@ -66,6 +69,8 @@ def handles(*names: str) -> Callable[[Handler], Handler]:
 
 
 def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyValue:
+    if isinstance(value, Time) and not type.weak:
+        value = value.items[0]
     if type.is_bool:
         return frame.builder.cast(truth(frame, value), type)
     if type.weak and (own := classes.call_special(frame, f"__{type}__", value)) is not None:
@@ -103,9 +108,13 @@ def _divmod(frame: Frame, left: AnyValue, right: AnyValue, /) -> AnyValue:
 
 @handles("builtins.round")
 def _round(frame: Frame, number: AnyValue, ndigits: AnyValue = NONE) -> AnyValue:
-    if not (isinstance(ndigits, Static) and ndigits.item is None):
-        raise Refusal("round() takes no digits in a kernel", "scale it: np.rint(x * 100) / 100")
     value = scalar(number, "the argument of round()")
+    if not is_none(ndigits):
+        if value.type.weak:  # Python rounds the exact decimal value
+            raise Refusal("round() takes digits only with NumPy's numbers", "use np.round(x, n)")
+        frame.note(is_native=True)
+        with frame.unnoted():
+            return round_to(frame, value, ndigits)
     if value.type.is_float:
         value = frame.builder.op("rint", frame.builder.cast(value, working_type(value.type)))
     return frame.builder.cast(value, types.INT)
@@ -134,6 +143,8 @@ def _matched_argument(
 def python_class(value: AnyValue) -> type:
     if isinstance(value, MutableList | Lookup | Elementwise):
         return {MutableList: list, Lookup: dict, Elementwise: np.ndarray}[type(value)]
+    if isinstance(value, Time):
+        return value.kind.type
     if isinstance(value, Complex):
         return complex_class(value)
     if isinstance(value, ir.Value):
@@ -157,10 +168,8 @@ def _type(frame: Frame, value: AnyValue, /) -> AnyValue:
 def _isinstance(frame: Frame, value: AnyValue, classes: AnyValue, /) -> AnyValue:
     kinds = classes.items if isinstance(classes, Struct) else [classes]
     items = [kind.item if isinstance(kind, Static) else None for kind in kinds]
-    if not all(
-        isinstance(i, type) and (builtin_name(i) or field_names(i) is not None) for i in items
-    ):
-        raise Refusal("isinstance() takes number types, NamedTuples and frozen dataclasses")
+    if not all(isinstance(i, type) and (builtin_name(i) or is_kernel_class(i)) for i in items):
+        raise Refusal("isinstance() takes number types, NamedTuples and dataclasses")
     return boolean(issubclass(python_class(value), tuple(items)))  # type: ignore[arg-type]
 
 
@@ -204,7 +213,7 @@ def _limits(frame: Frame, dtype: AnyValue, /) -> AnyValue:
 
 @handles("numpy.where")
 def _where(frame: Frame, condition: AnyValue, x: AnyValue, y: AnyValue, /) -> AnyValue:
-    if isinstance(x, Complex) or isinstance(y, Complex):
+    if isinstance(x, Complex | Time) or isinstance(y, Complex | Time):
         is_first = truth(frame, scalar(condition, "the condition of where()"))
         return select(frame, is_first, *unify(frame, [x, y], "the result of where()"))
     first, second = typed(frame, (x, y), "where()")
@@ -229,7 +238,7 @@ def _operator(frame: Frame, *values: AnyValue, name: str, is_numpy: bool) -> Any
     if len(values) != (1 if name in operators.UNARY else 2):
         raise Refusal("wrong number of arguments")
     operands: Sequence[AnyValue] = values
-    if is_numpy and not any(isinstance(value, Complex) for value in values):
+    if is_numpy and not any(isinstance(value, Complex | Time) for value in values):
         operands = typed(frame, values, "a NumPy function")
     elif is_numpy and all(leaves(value)[0].type.weak for value in values):
         operands = [to_complex(frame, values[0], types.F64), *values[1:]]

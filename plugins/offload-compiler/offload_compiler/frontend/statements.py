@@ -9,7 +9,7 @@ from typing import Any
 
 from offload.errors import KERNEL_ERRORS
 from offload_compiler import ir
-from offload_compiler.frontend import closures, dispatch, members
+from offload_compiler.frontend import closures, dispatch, members, numba_rules
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.expressions import BINARY_NAMES, captured, evaluate, item_at, test
@@ -19,7 +19,15 @@ from offload_compiler.frontend.liveness import Liveness, assigned_in
 from offload_compiler.frontend.loops import Iteration, has_item, settle, would_wrap
 from offload_compiler.frontend.merge import Merge, merging, only_if
 from offload_compiler.frontend.messages import parts_of
-from offload_compiler.frontend.values import NONE, AnyValue, Refusal, Static, as_tuple, boolean
+from offload_compiler.frontend.values import (
+    NONE,
+    AnyValue,
+    Refusal,
+    Static,
+    as_tuple,
+    boolean,
+    shape_of,
+)
 from offload_compiler.language.captures import builtin_name
 
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
@@ -86,7 +94,11 @@ class Body:
         def updated(old: AnyValue) -> AnyValue:
             value = evaluate(frame, node.value)
             with frame.at(node):
-                return dispatch.in_place(frame, BINARY_NAMES[type(node.op)], old, value)
+                name = BINARY_NAMES[type(node.op)]
+                if frame.numba:
+                    left, value = numba_rules.operands(frame, name, old, value, is_stored=True)
+                    old = old if shape_of(old) else left
+                return dispatch.in_place(frame, name, old, value)
 
         if isinstance(target, ast.Name):
             store(self._frame, target, updated(evaluate(frame, target)))
@@ -100,6 +112,7 @@ class Body:
             else:
                 holder = evaluate(frame, target.value)
                 old = members.get_attribute(frame, holder, target.attr)
+                frame.note(value=old)
                 members.set_attribute(frame, holder, target.attr, updated(old))
 
     def _if(self, node: ast.If) -> None:

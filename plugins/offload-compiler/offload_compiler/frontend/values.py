@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import enum
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from offload.launch.signature import class_of, contents, field_names, own_operator
 from offload_compiler import ir
 from offload_compiler.ir import types
-from offload_compiler.language.classes import is_plain_enum
+from offload_compiler.language.classes import is_mutable_class, is_plain_enum
 from offload_compiler.language.freezing import Unreadable
 
 
@@ -77,6 +78,22 @@ class Complex(Composite):
     items: tuple[ir.Value, ir.Value]
 
 
+@dataclass(frozen=True, eq=False)
+class Time(Composite):
+    """A datetime64 or a timedelta64. Its only item counts its units, in an int64."""
+
+    kind: np.dtype[Any]
+    items: tuple[ir.Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Field(Composite, ABC):
+    """Of a mutable dataclass. Only reading it gives its value."""
+
+    @abstractmethod
+    def read(self, frame: Any) -> AnyValue: ...
+
+
 class Nested(NamedTuple):
     """A function that is defined inside another."""
 
@@ -108,6 +125,8 @@ class Formula(NamedTuple):
     """How often each space that it reads had been written when it was made."""
     is_regular: bool
     """Whether an element depends only on the operands' elements at its own place."""
+    finish: str = ""
+    """The function of ours that makes it far sooner, in place, from a copy of its operand."""
 
     def __str__(self) -> str:
         return f"an array expression of {self.dtype}"
@@ -220,7 +239,10 @@ class MaybeBound:
 
 AnyValue = ir.Value | Composite | View | Static | MaybeBound
 
+Number = ir.Value | Complex | Time
+
 NONE = Static(None)
+RANDOM_CURE = "use ol.random_uniform(seed, index) or ol.random_normal(seed, index)"
 
 _NEVER_CALLED = (
     *("__index__", "__float__", "__round__", "__floor__", "__ceil__", "__trunc__", "__divmod__"),
@@ -244,6 +266,8 @@ def from_python(item: Any) -> AnyValue:
     """A captured object as a constant."""
     if isinstance(item, np.generic) and (type_ := types.of_dtype(item.dtype)) is not None:
         return ir.Const(type_, item.item())
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        return Time(item.dtype, (ir.Const(types.I64, int(item.view(np.int64))),))
     if isinstance(item, bool):
         return boolean(item)
     if isinstance(item, int | float):
@@ -361,6 +385,8 @@ def skeleton(value: AnyValue) -> object:
 def describe(value: AnyValue) -> str:
     """A value's type, for messages."""
     match value:
+        case Struct(kind=kind) if is_mutable_class(kind):
+            return f"a {kind.__name__}"
         case Struct(kind=kind) if kind is list:
             return f"a list of {len(value.items)}"
         case MutableList():
@@ -405,6 +431,8 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
         cure = "its length is not known: pass it to a reduction such as np.sum()"
     elif isinstance(value, Maybe):
         cure = "it may be None: give it a value on every path, or test it with `is None`"
+    elif isinstance(value, Time):
+        cure = "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
     elif isinstance(value, Jagged):
         cure = "loop over it, index it, or take a field"
     elif isinstance(value, View | Elementwise):
@@ -422,7 +450,9 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
             return Refusal(*value.item)
         if isinstance(value.item, np.ndarray) or hasattr(value.item, "__dlpack__"):
             return Refusal("a kernel captures only plain NumPy arrays", "pass it as an argument")
-        if isinstance(value.item, list | set | frozenset | dict):
+        if type(value.item).__module__.startswith("numpy.random"):
+            cure = RANDOM_CURE
+        elif isinstance(value.item, list | set | frozenset | dict):
             cure = "make it a tuple, a plain list or a plain dict, or pass an array as an argument"
         elif isinstance(value.item, str):
             cure = "text can only be printed; use an integer code"
@@ -449,6 +479,8 @@ def constant_integer(value: AnyValue, what: str) -> int:
 def dtype_of(number: AnyValue) -> np.dtype[Any]:
     if isinstance(number, Complex):
         return np.dtype(complex_class(number))
+    if isinstance(number, Time):
+        return number.kind
     return scalar(number, "an element").type.dtype
 
 
@@ -459,6 +491,6 @@ def as_dtype(value: AnyValue) -> np.dtype[Any]:
         except TypeError:
             pass
         else:
-            if dtype.names or types.of_dtype(dtype) or dtype.char in "FD":
+            if dtype.names or types.of_dtype(dtype) or dtype.char in "FDMm":
                 return dtype
     raise Refusal(f"{describe(value)} is not a dtype of kernels", "use one such as ol.f32")

@@ -17,10 +17,10 @@ def _count(layout: Any) -> int:
 
 
 def _list(layout: Any, start: int, stop: int) -> Any:
-    if start < stop and (start < 0 or stop > _count(layout)):
+    if start != stop and not 0 <= start < stop <= _count(layout):
         raise IndexError("the jagged array points outside its own data; see ak.validity_error")
     if isinstance(layout, np.ndarray):
-        return layout[start : max(start, stop)]
+        return layout[start:stop]
     if isinstance(layout, layouts.Indexed) and isinstance(whole(layout.content), np.ndarray):
         return whole(layout.content)[layout.indices[start:stop]]
     return _List(layout, range(start, stop))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from offload.backend import Grid, Stream
-from offload.errors import KERNEL_ERRORS, KernelError
+from offload.errors import KERNEL_ERRORS, KernelError, OffloadError
 from offload.launch.signature import COMPLEX, Aggregate, Constant, Signature
 from offload.runtime.executable import Executable
 from offload.runtime.launch import Launch
@@ -24,17 +24,6 @@ from offload_compiler.interpreter.rewrite import Rewriter
 from offload_compiler.ir import types
 from offload_compiler.language.layouts import Whole
 from offload_compiler.pipeline import Analysis
-
-_FAULTS = (
-    IndexError,
-    KeyError,
-    ZeroDivisionError,
-    OverflowError,
-    ValueError,
-    TypeError,
-    AssertionError,
-    UnboundLocalError,
-)
 
 
 class Interpreted(Executable):
@@ -61,7 +50,10 @@ class Interpreted(Executable):
             try:
                 with np.errstate(all="ignore"):
                     _run_grid(lambda: self._function(*args, **kwargs), launch.grid, inbox)
-            except _FAULTS as error:
+            except Exception as error:
+                kinds = {kind.__name__ for kind in type(error).__mro__[:-3]}  # up to Exception
+                if (kinds and kinds.isdisjoint(KERNEL_ERRORS)) or isinstance(error, OffloadError):
+                    raise
                 raise self._locate(error) from error
 
     def _locate(self, error: Exception) -> KernelError:
@@ -88,6 +80,8 @@ def _argument(part: Signature, flat: Iterator[Any]) -> Any:
     value = next(flat)
     if part.rank is not None:
         return value
+    if part.dtype.kind in "Mm":
+        return value.view(part.dtype)
     dtype, weak = part.becomes or (part.dtype, part.weak)
     return numbers.cast(value, types.WEAK[dtype.kind]) if weak else dtype.type(value)
 

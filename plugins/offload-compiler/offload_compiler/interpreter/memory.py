@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from offload_compiler import ir
 from offload_compiler.frontend.members import ARRAY_ATTRIBUTES
+from offload_compiler.frontend.values import AnyValue, Maybe, Struct
 from offload_compiler.interpreter.numbers import cast, check_overflow
 from offload_compiler.ir import types
+from offload_compiler.language.classes import is_mutable_class
 
 _atomic_lock = threading.Lock()
 
@@ -28,11 +31,26 @@ def element(value: Any, dtype: np.dtype[Any]) -> Any:
         return tuple(element(v, dtype[n].base) for v, n in zip(items, dtype.names, strict=True))
     if is_many:
         return [element(item, dtype) for item in value]
+    if dtype.kind in "Mm" or isinstance(value, np.datetime64 | np.timedelta64):
+        return np.asarray(value).astype(dtype)[()]
     if dtype.kind == "c":
         return dtype.type(value)
     type = types.of_dtype(dtype)
     assert type is not None
     return cast(value, type)
+
+
+def converted(value: Any, dtype: np.dtype[Any]) -> Any:
+    return value.astype(dtype) if isinstance(value, np.ndarray) else element(value, dtype)
+
+
+def recast(value: Any, like: AnyValue | None) -> Any:
+    """What one of Numba's functions returns, as its caller gets it."""
+    if isinstance(like, Maybe) and value is not None:
+        return recast(value, like.items[1])
+    if isinstance(like, Struct) and like.kind is tuple:
+        return tuple(map(recast, value, like.items))
+    return cast(value, like.type) if isinstance(like, ir.Value) else value
 
 
 def _at(holder: Any, key: Any) -> Any:
@@ -45,16 +63,20 @@ def _at(holder: Any, key: Any) -> Any:
 
 
 class Cell:
-    """Stands in for an array or a record that is indexed, or whose field is assigned."""
+    """Stands in for an array that is indexed, or for whatever has a field assigned."""
 
     def __init__(self, holder: Any) -> None:
         object.__setattr__(self, "holder", holder)
 
     def __getitem__(self, key: Any) -> Any:
-        return _at(object.__getattribute__(self, "holder"), key)
+        holder = object.__getattribute__(self, "holder")
+        return getattr(holder, key) if is_mutable_class(type(holder)) else _at(holder, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         holder = object.__getattribute__(self, "holder")
+        if is_mutable_class(type(holder)):
+            setattr(holder, key, value)
+            return
         _at(holder, key)
         is_field = isinstance(key, str) or isinstance(holder, np.void)
         holder[key] = element(value, holder.dtype[key].base if is_field else holder.dtype)

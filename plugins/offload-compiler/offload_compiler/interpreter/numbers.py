@@ -13,6 +13,7 @@ from offload_compiler.frontend.convert import working_type
 from offload_compiler.frontend.operators import LibraryCall
 from offload_compiler.frontend.values import AnyValue, Complex, Maybe, Struct, complex_class
 from offload_compiler.ir import types
+from offload_compiler.language.classes import is_mutable_class
 from offload_compiler.library.math import find
 
 _WEAK = (bool, int, float)
@@ -53,7 +54,7 @@ def conform(value: Any, like: AnyValue | None) -> Any:
         return None if value is None else conform(value, like.items[1])
     if isinstance(like, Struct) and like.kind is list:
         return list(map(conform, value, like.items))
-    if isinstance(like, Struct):
+    if isinstance(like, Struct) and not is_mutable_class(like.kind):
         items = map(conform, contents(value), like.items)
         return assemble(like.kind, list(items))
     if isinstance(like, Complex):
@@ -80,7 +81,9 @@ def assemble(kind: Any, items: list[Any]) -> Any:
 def check_overflow(name: str, result: Any, *operands: Any) -> Any:
     """`result`, if it is the true one or may wrap."""
     is_checked = name in _MAY_OVERFLOW or (name == "lshift" and type(result) is int)
-    is_integer = type(result) is int or isinstance(result, np.integer)
+    is_integer = type(result) is int or (
+        isinstance(result, np.integer) and result.dtype.kind != "m"
+    )
     if is_checked and is_integer and raises_on_overflow.get():
         exact = [int(operand) for operand in operands]
         if name in ("pow", "lshift") and exact[1] > 64:  # it overflows as surely, and far sooner
@@ -108,7 +111,8 @@ def in_place(name: str, left: Any, right: Any) -> Any:
 
 def wrapping(name: str, left: Any, right: Any) -> Any:
     apply = getattr(operator, f"__{name}__")
-    if not (isinstance(left, _REAL) and isinstance(right, _REAL)):
+    is_time = np.timedelta64 in (type(left), type(right))  # which NumPy counts among its integers
+    if is_time or not (isinstance(left, _REAL) and isinstance(right, _REAL)):
         return apply(left, right)
     are_integers = not any(isinstance(value, float | np.floating) for value in (left, right))
     if type(left) not in _WEAK or type(right) not in _WEAK:

@@ -33,7 +33,7 @@ from offload_compiler.frontend.values import (
     View,
 )
 from offload_compiler.interpreter import builtins, memory, numbers
-from offload_compiler.language.captures import builtin_name
+from offload_compiler.language.captures import builtin_name, is_numba_function
 from offload_compiler.language.freezing import Unreadable
 
 _TABLE, _HOLDER, _KEY = "_offload", "_offload_holder", "_offload_key"
@@ -135,11 +135,12 @@ class _Function(ast.NodeTransformer):
         result = super().visit(node)
         if isinstance(node, ast.expr):
             may_merge = isinstance(
-                node, ast.Name | ast.IfExp | ast.BoolOp | ast.Call | ast.Subscript
+                node, ast.Name | ast.IfExp | ast.BoolOp | ast.Call | ast.Subscript | ast.Attribute
             )
+            is_numbas = self._translation.is_numbas and not isinstance(node, ast.Starred)
             is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
             if (
-                (may_merge or self._note(node).callee)
+                (may_merge or is_numbas or self._note(node).callee)
                 and is_read
                 and isinstance(like, ir.Value | Struct | Complex | Maybe)
             ):
@@ -186,9 +187,16 @@ class _Function(ast.NodeTransformer):
         call = self._call(run, *args, keywords=keywords)
         return ast.YieldFrom(call) if inspect.isgeneratorfunction(function) else call
 
+    def _converted(self, node: ast.AST, operands: Sequence[ast.expr]) -> list[ast.expr]:
+        return [
+            operand if dtype is None else self._call(memory.converted, operand, self._object(dtype))
+            for operand, dtype in itertools.zip_longest(operands, self._note(node).conversions)
+        ]
+
     def _binary(self, node: ast.BinOp | ast.AugAssign, left: ast.expr, right: ast.expr) -> ast.expr:
         name = ast.Constant(BINARY_NAMES[type(node.op)])
         apply = numbers.binary if isinstance(node, ast.BinOp) else numbers.in_place
+        left, right = self._converted(node, [left, right])
         return self._own_callee(node, [left, right]) or self._call(apply, name, left, right)
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
@@ -241,7 +249,8 @@ class _Function(ast.NodeTransformer):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not) or is_literal(node):
             return self.generic_visit(node)
-        operand, name = self.visit(node.operand), ast.Constant(UNARY_NAMES[type(node.op)])
+        (operand,) = self._converted(node, [self.visit(node.operand)])
+        name = ast.Constant(UNARY_NAMES[type(node.op)])
         return self._own_callee(node, [operand]) or self._call(numbers.unary, name, operand)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
@@ -296,13 +305,15 @@ class _Function(ast.NodeTransformer):
                 steps.append(ast.Assign([ast.Name(name, ast.Store())], value))
             holder, key = ast.Name(_HOLDER, ast.Load()), ast.Name(_KEY, ast.Load())
             old = ast.Subscript(self._call(indexer, holder), key, ast.Load())
+            if isinstance(target, ast.Attribute):
+                old = self._call(numbers.conform, old, self._object(self._note(target).value))
             target = ast.Subscript(self._call(indexer, holder), key, ast.Store())
         steps.append(ast.Assign([target], self._binary(node, old, self.visit(node.value))))
         return [ast.copy_location(step, node) for step in steps]
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         func, note = node.func, self._note(node)
-        args = [self.visit(arg) for arg in node.args]
+        args = self._converted(node, [self.visit(arg) for arg in node.args])
         keywords = [self.visit(keyword) for keyword in node.keywords]
         callee: AnyValue | None = self._note(func).value
         if callee is None and isinstance(func, ast.Attribute):
@@ -319,6 +330,10 @@ class _Function(ast.NodeTransformer):
             return ast.Yield(ast.Tuple([ast.Constant(collective), given[0]], ast.Load()))
         receiver = [self.visit(func)] if isinstance(callee, Struct | Closure) else []
         if (own := self._own_callee(node, [*receiver, *args], keywords)) is not None:
+            if note.returned is not None:
+                own = self._call(memory.converted, own, self._object(note.returned))
+            if isinstance(callee, Static) and is_numba_function(callee.item):
+                return self._call(memory.recast, own, self._object(note.value))
             return own
         if name in builtins.REPLACEMENTS and not note.is_native:
             return self._call(builtins.REPLACEMENTS[name], *args, keywords=keywords)

@@ -8,6 +8,7 @@ import numpy as np
 
 from offload.errors import CompileError, describe
 from offload.launch.signature import Annotation
+from offload_compiler.language.numba_names import scalar_type
 from offload_compiler.language.types import ArrayAnnotation
 
 
@@ -40,11 +41,15 @@ def resolve_hint(function: types.FunctionType, name: str, hint: object) -> objec
 def interpret_hint(hint: Any) -> Annotation | None:
     if hint is bool or hint is int or hint is float or hint is complex:
         return Annotation(np.dtype(hint), weak=True)
+    if type(hint).__module__.startswith("numba."):  # such as float32, or float32[:, :]
+        element = scalar_type(getattr(hint, "dtype", hint))
+        return element and Annotation(np.dtype(element), getattr(hint, "ndim", None))
     origin = typing.get_origin(hint) or hint
     if ArrayAnnotation in getattr(origin, "__mro__", ()):
         elements = [_concrete(argument) for argument in typing.get_args(hint)]
         return Annotation(elements[0] if elements else None, origin.ndim)
     is_number = isinstance(hint, type) and issubclass(hint, np.number | np.bool_)
+    is_number &= hint is not np.timedelta64  # which names no unit
     dtype = _concrete(hint) if is_number else None
     return None if dtype is None else Annotation(dtype)
 

@@ -23,7 +23,13 @@ from offload.backend.target import MISSING, Guard
 from offload.errors import describe
 from offload.launch.signature import contents, extra_attributes, field_names, own_operator
 from offload_compiler.language import classes
-from offload_compiler.language.classes import Generated, Reading, is_plain_enum, is_value_class
+from offload_compiler.language.classes import (
+    Generated,
+    Reading,
+    is_kernel_class,
+    is_plain_enum,
+    is_value_class,
+)
 from offload_compiler.language.freezing import Unreadable, freeze
 
 Chain = tuple[str, ...]
@@ -126,13 +132,29 @@ def is_constant(value: object) -> bool:
     """Whether an argument is fixed at compile time."""
     if value is None or isinstance(value, str | np.dtype | types.FunctionType | Helper):
         return True
-    is_class = builtin_name(value) is not None or is_value_class(value)
+    is_class = builtin_name(value) is not None or is_kernel_class(value)
     return is_class or is_plain_enum(type(value)) or is_numba_function(value)
 
 
 def is_numba_function(value: object) -> bool:
     dispatchers = sys.modules.get("numba.core.dispatcher")
-    return dispatchers is not None and isinstance(value, dispatchers.Dispatcher)
+    return is_for_cuda(value) or (
+        dispatchers is not None and isinstance(value, dispatchers.Dispatcher)
+    )
+
+
+def is_for_cuda(value: object) -> bool:
+    """Whether it is from `cuda.jit`."""
+    kind = type(value)
+    return kind.__name__ == "CUDADispatcher" and kind.__module__.startswith("numba.")
+
+
+def _in_our_terms(value: Any) -> Any:
+    if "numba" not in sys.modules or not hasattr(sys.modules["numba"], "prange"):
+        return value
+    from offload_compiler.language.numba_names import equivalent  # only Numba's users pay for it
+
+    return equivalent(value)
 
 
 class Scope(NamedTuple):
@@ -187,7 +209,7 @@ class Captures:
 
     def members(self, kind: type) -> dict[str, Any]:
         """What Python finds on a class, but for what `tuple` and `object` define."""
-        if kind not in self._members and is_value_class(kind):  # one of our own library's
+        if kind not in self._members and is_kernel_class(kind):  # one of our own library's
             self.add(kind)
         return self._members.get(kind, {})
 
@@ -229,7 +251,7 @@ class Captures:
             return f"{type(value).__name__} {self._describe(function)}"
         if type(value) in (tuple, list, Generated):
             return f"{type(value).__name__}({', '.join(map(self._describe, value))})"
-        if is_value_class(value):
+        if is_kernel_class(value):
             return self._describe_class(value)
         if is_value_class(kind := type(value)):
             if kind.__dictoffset__:
@@ -237,9 +259,9 @@ class Captures:
             extras = self._describe_extras(kind, extra_attributes(value))
             return self._describe_class(kind) + self._describe(contents(value)) + extras
         if is_numba_function(value):
-            self.is_portable = False  # Numba froze its own captures, at a time unknown to us
+            self.is_portable = False  # Numba froze its captures and its options, unknown to us
             self._guard(value, "__class__", type(value))  # keeps the id from being reused
-            return f"numba {id(value)}"
+            return f"numba {id(value)} {self._describe(value.py_func)}"
         return f"<{type(value).__name__}>"  # the compiler refuses any use of it
 
     def _number(self, definition: object) -> tuple[int, bool]:
@@ -281,12 +303,12 @@ class Captures:
             for owner in kind.__mro__:
                 if owner not in (tuple, object):
                     self._guard_size(vars(owner))
-            fields = field_names(kind) or ()
+            fields = classes.fields_in(kind)
             self._attribute_names.update(fields)
             for name, owner in classes.definitions(kind):
                 if not (name in fields and classes.reads_a_field(vars(owner)[name])):
                     self._unread[kind, name] = owner
-            bases = self._describe(tuple(filter(is_value_class, kind.__mro__[1:])))
+            bases = self._describe(tuple(filter(is_kernel_class, kind.__mro__[1:])))
             self._parts.append(f"class {number} = {kind.__mro__} {type(kind)} {fields} {bases}")
         return f"class {number}"
 
@@ -316,14 +338,14 @@ class Captures:
         self._watch(lambda: len(namespace) == size)
 
     def _frozen(self, value: Any) -> Any:
-        return freeze(value, self._watch)
+        return freeze(_in_our_terms(value), self._watch)
 
     def _watch(self, holds: Callable[[], bool]) -> None:
         self._guard(Reading(holds), "value", True)
 
     def _follow(self, function: types.FunctionType, chain: Chain) -> tuple[Chain, Any]:
         """As much of the chain as leads through containers, and the value that it ends on."""
-        value = self._look_up(function, chain[0])
+        value = _in_our_terms(self._look_up(function, chain[0]))
         for length, attribute in enumerate(chain[1:], start=1):
             if not _is_container_of(value, attribute):
                 return chain[:length], value
@@ -337,6 +359,7 @@ class Captures:
                 self._guard(vars(holder), attribute, value, is_item=True)
             else:
                 self._guard(holder, attribute, value)
+            value = _in_our_terms(value)
         return chain, value
 
     def _look_up(self, function: Any, name: str) -> Any:
@@ -378,7 +401,7 @@ def _lacks(holder: object, attribute: str) -> bool:
 
 def _is_container_of(value: object, attribute: str) -> bool:
     """Whether the attribute is read now, and not by the compiled code."""
-    if is_value_class(value):
+    if is_kernel_class(value):
         return not isinstance(inspect.getattr_static(value, attribute, None), classmethod)
     if is_value_class(type(value)):
         fields = field_names(type(value)) or ()

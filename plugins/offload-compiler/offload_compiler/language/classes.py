@@ -3,6 +3,7 @@
 import collections
 import enum
 import inspect
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -44,6 +45,22 @@ def is_value_class(kind: object) -> bool:
     """Whether a kernel holds its instances as their parts."""
     is_tuple = isinstance(kind, type) and issubclass(kind, tuple) and kind is not tuple
     return is_tuple or field_names(kind) is not None
+
+
+def is_mutable_class(kind: object) -> bool:
+    """Whether it is a dataclass that is not frozen. A kernel may make its own instances."""
+    parameters = getattr(kind, "__dataclass_params__", None)
+    return isinstance(kind, type) and parameters is not None and not parameters.frozen
+
+
+def is_kernel_class(kind: object) -> bool:
+    return is_value_class(kind) or is_mutable_class(kind)
+
+
+def fields_in(kind: type) -> tuple[str, ...]:
+    if not is_mutable_class(kind):
+        return field_names(kind) or ()
+    return tuple(field.name for field in sys.modules["dataclasses"].fields(kind))
 
 
 def is_plain_enum(kind: type) -> bool:

@@ -12,16 +12,49 @@ def cumsum(values: Any) -> None:
         values[k] += values[k - 1]
 
 
-def _is_before(a: Any, b: Any) -> Any:
+def element_of_cumsum(values: Any, at: int) -> Any:
+    total = np.sum(values[0])
+    for k in range(1, at + 1):
+        total += values[k]
+    return total
+
+
+def element_of_sort(values: Any, at: int) -> Any:
+    """Quickselect that moves nothing: it narrows the range of the values that it may be."""
+    low = high = pivot = values[at]
+    has_low = has_high = False
+    first, end = 0, len(values)
+    while True:
+        below = equal = 0
+        for value in values:
+            below += int(is_before(value, pivot))
+            equal += int(not (is_before(value, pivot) or is_before(pivot, value)))
+        if below <= at < below + equal:
+            return pivot
+        if at < below:
+            high, has_high, end = pivot, True, below
+        else:
+            low, has_low, first = pivot, True, below + equal
+        skipped, has_moved = (end - first) // 2, False
+        for value in values:
+            if (is_before(low, value) or not has_low) and (is_before(value, high) or not has_high):
+                pivot, has_moved, skipped = value, True, skipped - 1
+                if skipped < 0:
+                    break
+        if not has_moved:  # only a race can do that
+            return pivot
+
+
+def is_before(a: Any, b: Any) -> Any:
     """With nan last."""
     return a < b or (b != b and a == a)
 
 
 def _sift(values: Any, parent: int, end: int) -> None:
     while (child := 2 * parent + 1) < end:
-        if child + 1 < end and _is_before(values[child], values[child + 1]):
+        if child + 1 < end and is_before(values[child], values[child + 1]):
             child += 1
-        if not _is_before(values[parent], values[child]):
+        if not is_before(values[parent], values[child]):
             break
         values[parent], values[child] = values[child], values[parent]
         parent = child
@@ -38,9 +71,9 @@ def sort(values: Any) -> None:
 
 def _order(keys: Any, values: Any, low: int, high: int) -> None:
     first, second = keys[low], keys[high]
-    is_wrong = bool(_is_before(second, first))
-    if values is not None and not is_wrong and not _is_before(first, second):
-        is_wrong = bool(_is_before(values[high], values[low]))
+    is_wrong = bool(is_before(second, first))
+    if values is not None and not is_wrong and not is_before(first, second):
+        is_wrong = bool(is_before(values[high], values[low]))
     if is_wrong:
         keys[low], keys[high] = second, first
         if values is not None:
@@ -69,11 +102,7 @@ def searchsorted(wanted: Any, values: Any, is_right: bool) -> Any:
     low, high = 0, len(values)
     while low < high:
         middle = (low + high) >> 1
-        if (
-            not _is_before(wanted, values[middle])
-            if is_right
-            else _is_before(values[middle], wanted)
-        ):
+        if not is_before(wanted, values[middle]) if is_right else is_before(values[middle], wanted):
             low = middle + 1
         else:
             high = middle

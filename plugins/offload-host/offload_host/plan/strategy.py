@@ -99,6 +99,8 @@ def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> in
     if work.gathers * 20 >= work.arithmetic:
         return 1
     spare = 4 if level.has_masks else 2
+    if work.carried > 4 * spare:  # a second register for each would leave none to compute in
+        return 1
     if work.only_sums and work.carried > 2:  # the rounds overlap, and more would spill
         return spare // 2
     return 4 if work.carried + work.diverges_in_loops <= spare else 2

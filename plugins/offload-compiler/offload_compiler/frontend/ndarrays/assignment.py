@@ -10,6 +10,7 @@ from offload_compiler.frontend.merge import only_if
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
+    Elementwise,
     Refusal,
     View,
     boolean,
@@ -19,6 +20,10 @@ from offload_compiler.frontend.values import (
     shape_of,
 )
 from offload_compiler.ir.types import INT
+
+_TOO_LONG = (
+    "the value overlaps its target, and is too long to copy; assign it to another array first"
+)
 
 
 def assign(frame: Frame, view: View, value: AnyValue) -> None:
@@ -30,6 +35,11 @@ def assign(frame: Frame, view: View, value: AnyValue) -> None:
     )
     if len(shape := shape_of(value)) > len(view.shape):
         raise Refusal(f"cannot assign {describe(value)} to {describe(view)}")
+    is_alike = len(view.shape) == 1 and shape and nd.dtype(value) == view.dtype  # type: ignore[arg-type]
+    if is_alike and isinstance(value, Elementwise) and value.kind.finish:
+        assign(frame, view, value.items[1])
+        frame.call_library(f"array.{value.kind.finish}", view)
+        return
     extents = list(view.shape)
     for axis, extent in enumerate(shape, start=len(extents) - len(shape)):
         if not (isinstance(extent, ir.Const) and extent.value == 1):
@@ -57,10 +67,7 @@ def write_safely(
         return
     orders = zip(*(_safe_orders(frame, view, *source) for source in sources), strict=True)
     rising, falling = (functools.reduce(functools.partial(op, "and"), each) for each in orders)
-    problem = (
-        "the value overlaps its target, and is too long to copy; assign it to another array first"
-    )
-    frame.fail_if(op("not", op("or", rising, falling)), "ValueError", problem)
+    frame.fail_if(op("not", op("or", rising, falling)), "ValueError", _TOO_LONG)
     with only_if(frame, rising):
         nd.for_each(frame, view.shape, lambda at: put(at, value))
 
@@ -72,6 +79,17 @@ def write_safely(
 
     with only_if(frame, op("not", rising)):
         nd.for_each(frame, view.shape, put_mirrored)
+
+
+def apart_from(frame: Frame, view: View, value: AnyValue) -> AnyValue:
+    """The value, safe from writes to the view in any order."""
+    sources = [source for source, _ in nd.views_in(value) if _may_overlap(view, source)]
+    if sources and isinstance(value, nd.Array) and nd.is_small(frame, shape_of(value)):
+        return nd.copy(frame, value)
+    for source in sources:
+        is_apart, _ = _safe_orders(frame, view, source, is_regular=False)
+        frame.fail_if(frame.builder.op("not", is_apart), "ValueError", _TOO_LONG)
+    return value
 
 
 def _may_overlap(first: View, second: View) -> bool:

@@ -9,11 +9,13 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, lists
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.merge import in_its_memory
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Either,
     Refusal,
     Static,
     Struct,
@@ -21,6 +23,7 @@ from offload_compiler.frontend.values import (
     as_dtype,
     as_tuple,
     boolean,
+    constant_integer,
     dtype_of,
     from_python,
     integer,
@@ -193,6 +196,34 @@ def transpose(frame: Frame, a: AnyValue) -> AnyValue:
     )
 
 
+def _axis(axis: AnyValue, rank: int) -> int:
+    if not -rank <= (number := constant_integer(axis, "an axis")) < rank:
+        raise Refusal(f"axis {number} does not exist in a {rank}-D array")
+    return number % rank
+
+
+def _swapaxes(frame: Frame, a: AnyValue, axis1: AnyValue, axis2: AnyValue) -> AnyValue:
+    view = nd.in_memory(frame, nd.as_array(frame, a))
+    order = list(range(rank := len(view.shape)))
+    first, second = _axis(axis1, rank), _axis(axis2, rank)
+    order[first], order[second] = second, first
+    shape, strides = (tuple(each[n] for n in order) for each in (view.shape, view.strides))
+    return replace(view, shape=shape, strides=strides)
+
+
+def _expand_dims(frame: Frame, a: AnyValue, axis: AnyValue) -> AnyValue:
+    view = nd.in_memory(frame, nd.as_array(frame, a))
+    before = [arrays.Slice(None, None, None)] * _axis(axis, len(view.shape) + 1)
+    return arrays.subview(frame, view, [*before, NONE])
+
+
+def _flip(frame: Frame, m: AnyValue, axis: AnyValue = NONE) -> AnyValue:
+    view = nd.in_memory(frame, nd.as_array(frame, m))
+    rank = len(view.shape)
+    steps = [-1 if is_none(axis) or n == _axis(axis, rank) else 1 for n in range(rank)]
+    return arrays.subview(frame, view, [arrays.Slice(None, None, integer(step)) for step in steps])
+
+
 def _fill(frame: Frame, a: nd.Array, value: AnyValue, /) -> AnyValue:
     dtype_of(value)
     assignment.assign(frame, nd.own_memory(frame, a), value)
@@ -206,10 +237,24 @@ def _line(frame: Frame, a: AnyValue, name: str) -> nd.Array:
     return array
 
 
+def _finished(frame: Frame, line: nd.Array, name: str, kind: np.dtype[Any]) -> AnyValue:
+    """What our function of that name makes of a copy. Without memory, it finds each element."""
+    frame.want_constants(*shape_of(line))
+    sizes = nd.known_sizes(shape_of(line))
+    if sizes and sizes[0] * kind.itemsize <= arrays.LARGEST_STORAGE[ir.types.PRIVATE]:
+        on_new_arrays(frame, name, values := nd.copy(frame, line, kind))
+        return values
+
+    def formula(frame: Frame, at: nd.Indices, line: AnyValue) -> AnyValue:
+        found = frame.call_library(f"array.element_of_{name}", line, at[0])
+        return arrays.convert(frame, found, kind)
+
+    lazy = nd.defer(frame, shape_of(line), formula, line)
+    return replace(lazy, kind=lazy.kind._replace(finish=name))
+
+
 def _sort(frame: Frame, a: AnyValue) -> AnyValue:
-    values = nd.copy(frame, _line(frame, a, "sort"))
-    on_new_arrays(frame, "sort", values)
-    return values
+    return _finished(frame, line := _line(frame, a, "sort"), "sort", nd.dtype(line))
 
 
 def _sort_in_place(frame: Frame, a: AnyValue) -> AnyValue:
@@ -218,9 +263,7 @@ def _sort_in_place(frame: Frame, a: AnyValue) -> AnyValue:
 
 def _cumsum(frame: Frame, a: AnyValue) -> AnyValue:
     line = _line(frame, a, "cumsum")
-    values = nd.copy(frame, line, np.zeros(0, nd.dtype(line)).cumsum().dtype)
-    on_new_arrays(frame, "cumsum", values)
-    return values
+    return _finished(frame, line, "cumsum", np.zeros(0, nd.dtype(line)).cumsum().dtype)
 
 
 def _for_each_number(frame: Frame, x: AnyValue, name: str, *more: AnyValue) -> AnyValue:
@@ -240,7 +283,7 @@ def _for_each_number(frame: Frame, x: AnyValue, name: str, *more: AnyValue) -> A
 def _searchsorted(frame: Frame, a: AnyValue, v: AnyValue, side: AnyValue = _LEFT) -> AnyValue:
     if not (isinstance(side, Static) and side.item in ("left", "right")):
         raise Refusal('the side is "left" or "right"')
-    values = nd.in_memory(frame, _line(frame, a, "searchsorted"))
+    values = _line(frame, a, "searchsorted")
     if isinstance(v, ir.Value):  # NumPy makes an array of it, so it is not weak
         v = arrays.convert(frame, v, v.type.dtype)
     return _for_each_number(frame, v, "searchsorted", values, boolean(side.item == "right"))
@@ -265,6 +308,18 @@ def _interp(
     return _for_each_number(frame, x, "interp", points, values, *beyond)
 
 
+def _on_a_view(handler: Handler) -> Handler:
+    """For what gives a view of its argument or changes it, and so needs its very memory."""
+
+    @functools.wraps(handler)
+    def handle(frame: Frame, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
+        if args and isinstance(args[0], Either):
+            return in_its_memory(frame, args[0], lambda v: handler(frame, v, *args[1:], **kwargs))
+        return handler(frame, *args, **kwargs)
+
+    return handle
+
+
 _partial = functools.partial
 _FILLED: dict[str, Handler] = {
     "empty": _empty,
@@ -283,14 +338,21 @@ _FUNCTIONS: dict[str, Handler] = {
     "asarray": _asarray,
     "copy": _copy,
     "astype": _astype,
-    "reshape": _reshape,
-    "ravel": _ravel,
-    "transpose": transpose,
+    "reshape": _on_a_view(_reshape),
+    "ravel": _on_a_view(_ravel),
+    "transpose": _on_a_view(transpose),
+    "swapaxes": _on_a_view(_swapaxes),
+    "expand_dims": _on_a_view(_expand_dims),
+    "flip": _on_a_view(_flip),
     "sort": _sort,
     "cumsum": _cumsum,
     "searchsorted": _searchsorted,
     "interp": _interp,
 }
 HANDLERS = {f"numpy.{name}": handler for name, handler in _FUNCTIONS.items()}
-METHODS: dict[str, Handler] = {"fill": _fill, "flatten": _flatten, "sort": _sort_in_place}
+METHODS: dict[str, Handler] = {
+    "fill": _on_a_view(_fill),
+    "flatten": _flatten,
+    "sort": _on_a_view(_sort_in_place),
+}
 """Those that no function of NumPy stands for."""

@@ -19,9 +19,9 @@ from offload_compiler.frontend.merge import is_same
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
-    Complex,
     Elementwise,
     Formula,
+    Number,
     Refusal,
     Selection,
     Struct,
@@ -238,7 +238,7 @@ def operand(frame: Frame, value: AnyValue) -> AnyValue:
     """A number, or an array."""
     if isinstance(value, View) and not value.shape:
         return arrays.read(frame, value)
-    return value if isinstance(value, ir.Value | Complex) else as_array(frame, value)
+    return value if isinstance(value, Number) else as_array(frame, value)
 
 
 def require_equal(frame: Frame, first: ir.Value, second: ir.Value) -> ir.Value:
@@ -282,7 +282,7 @@ def apply(frame: Frame, function: Callable[..., AnyValue], *values: AnyValue) ->
 
 
 def _unselected(frame: Frame, value: AnyValue, mask: AnyValue) -> AnyValue:
-    if isinstance(value, ir.Value | Complex):
+    if isinstance(value, Number):
         return value
     if not (isinstance(value, Selection) and value.items[0] is mask):
         raise Refusal(

@@ -7,30 +7,42 @@ from offload_compiler.frontend import arrays
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import choose, in_its_memory, only_if, views_in_either
+from offload_compiler.frontend.merge import in_its_memory, only_if
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
-    Complex,
     Either,
+    Number,
     Refusal,
     Selection,
     View,
+    describe,
     integer,
+    is_none,
     is_sequence,
-    scalar,
     shape_of,
 )
 
 
-def _array_key(frame: Frame, keys: Sequence[Key]) -> nd.Array | None:
+def _with_an_array_key(
+    frame: Frame, array: nd.Array, keys: Sequence[Key]
+) -> tuple[nd.Array, nd.Array] | None:
+    """If a key is an array: what the other keys select, whose first axis is that key's; and it."""
     found = [k for k in keys if not isinstance(k, Slice) and (shape_of(k) or is_sequence(k))]
-    if found and len(keys) > 1:
-        raise Refusal(
-            "an array can only be the sole index in a kernel", "index twice, as in a[i][k]"
-        )
-    return nd.as_array(frame, found[0]) if found else None
+    if not (found and shape_of(array)):
+        return None
+    if len(keys) > 1:
+        place = next(n for n, key in enumerate(keys) if key is found[0])
+        is_first = all(isinstance(key, ir.Value) for key in keys[:place])
+        if found[1:] or not is_first or any(map(is_none, keys)):
+            raise Refusal(
+                "only integers can stand ahead of an array in an index, and no other array",
+                "index twice, as in a.T[k].T, or write a loop",
+            )
+        others = [*keys[:place], Slice(None, None, None), *keys[place + 1 :]]
+        array = arrays.subview(frame, nd.own_memory(frame, array), others)
+    return array, nd.as_array(frame, found[0])
 
 
 def _check_mask(frame: Frame, array: nd.Array, mask: nd.Array) -> None:
@@ -59,25 +71,13 @@ def _row(frame: Frame, at: nd.Indices, array: AnyValue, *first: ir.Value) -> Any
     return nd.element(frame, array, [*first, *at])
 
 
-def _part_of_either(frame: Frame, array: Either, keys: Sequence[Key], first: int = 0) -> AnyValue:
-    view, *rest = views_in_either(array)[first:]
-    if not rest:
-        return arrays.get_item(frame, view, keys)
-    return choose(
-        frame,
-        frame.builder.op("eq", scalar(array.items[1], ""), integer(first)),
-        lambda: arrays.get_item(frame, view, keys),
-        lambda: _part_of_either(frame, array, keys, first + 1),
-    )
-
-
 def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
     nd.check_current(frame, array)
     shape = shape_of(array)
-    if shape and (key := _array_key(frame, keys)) is not None:
-        array = nd.as_array(frame, array)
+    if pair := _with_an_array_key(frame, array, keys):
+        array, key = nd.as_array(frame, pair[0]), pair[1]
         if nd.dtype(key).kind != "b":
-            return nd.generate(frame, [*shape_of(key), *shape[1:]], _gathered, array, key)
+            return nd.generate(frame, [*shape_of(key), *shape_of(array)[1:]], _gathered, array, key)
         _check_mask(frame, array, key)
         # NumPy copies, so a later write must not show.
         return Selection(items=tuple(nd.apply(frame, lambda _, x: x, a) for a in (key, array)))
@@ -85,7 +85,7 @@ def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
         return arrays.get_item(frame, array, keys)
     numbers = [key for key in keys if isinstance(key, ir.Value)]
     if isinstance(array, Either) and not len(keys) == len(numbers) == len(shape):
-        return _part_of_either(frame, array, keys)
+        return in_its_memory(frame, array, lambda view: arrays.get_item(frame, view, keys))
     if not len(keys) == len(numbers) <= len(shape):
         return arrays.get_item(frame, nd.own_memory(frame, array), keys)
     first = [checked_index(frame, *pair) for pair in zip(numbers, shape, strict=False)]
@@ -99,19 +99,40 @@ def set_item(frame: Frame, array: nd.Array, keys: Sequence[Key], value: AnyValue
         in_its_memory(frame, array, lambda view: set_item(frame, view, keys, value))
         return
     view = nd.own_memory(frame, array)
-    if view.shape and (key := _array_key(frame, keys)) is not None:
-        _set_selected(frame, view, key, value)
+    if pair := _with_an_array_key(frame, view, keys):
+        put = _set_selected if nd.dtype(pair[1]).kind == "b" else _scatter
+        put(frame, nd.own_memory(frame, pair[0]), pair[1], value)
     elif arrays.element_indices(frame, view, keys) is not None:
         arrays.set_item(frame, view, keys, value)
     else:
         assignment.assign(frame, arrays.subview(frame, view, keys), value)
 
 
+def _scatter(frame: Frame, view: View, indices: nd.Array, value: AnyValue) -> None:
+    """NumPy reads the indices and the value before it writes."""
+    value, rank = nd.operand(frame, value), len(shape_of(indices))
+    shape = [*shape_of(indices), *view.shape[1:]]
+    if len(shape_of(value)) > len(shape):
+        raise Refusal(f"cannot assign {describe(value)} to a selection with {len(shape)} axes")
+    for own, wanted in zip(shape_of(value)[::-1], shape[::-1], strict=False):
+        if not (isinstance(own, ir.Const) and own.value == 1):
+            nd.require_equal(frame, own, wanted)
+    places, value = (assignment.apart_from(frame, view, each) for each in (indices, value))
+
+    def put(at: nd.Indices) -> None:
+        index = checked_index(frame, nd.element(frame, places, at[:rank]), view.shape[0])
+        number = nd.element(frame, value, at)
+        with frame.unchecked():
+            arrays.set_item(frame, view, [index, *at[rank:]], number)
+
+    nd.for_each(frame, shape, put)
+
+
 def _set_selected(frame: Frame, view: View, mask: nd.Array, value: AnyValue) -> None:
-    if nd.dtype(mask).kind != "b" or not isinstance(value, ir.Value | Complex):
-        raise Refusal(
-            "only a number can be assigned through an array, and that a mask", "write a loop"
-        )
+    if isinstance(value, Selection):
+        raise Refusal("a selection cannot be assigned", "write a[:] = np.where(mask, b, a)")
+    if not isinstance(value, Number):
+        raise Refusal("only a number can be assigned through a mask", "write a loop")
     _check_mask(frame, view, mask)
 
     def put(at: nd.Indices, mask: AnyValue) -> None:

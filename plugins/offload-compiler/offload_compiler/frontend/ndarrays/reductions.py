@@ -15,7 +15,7 @@ from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
-    Complex,
+    Number,
     Refusal,
     Selection,
     Static,
@@ -23,7 +23,9 @@ from offload_compiler.frontend.values import (
     as_dtype,
     as_tuple,
     constant_integer,
+    dtype_of,
     integer,
+    is_none,
     scalar,
     shape_of,
 )
@@ -53,6 +55,8 @@ def accumulate(
 
 
 def _total(frame: Frame, elements: Elements, dtype: np.dtype[Any], *, name: str) -> AnyValue:
+    if dtype.kind == "M":
+        raise Refusal("dates cannot be added", "subtract the first from each")
     return accumulate(frame, elements, np.zeros(0, dtype).sum().dtype, name)
 
 
@@ -74,6 +78,10 @@ def _divided(frame: Frame, total: AnyValue, count: AnyValue, dtype: np.dtype[Any
 
 
 def inexact(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.kind in "Mm":
+        raise Refusal(
+            f"this does not take {dtype} in a kernel", "divide by np.timedelta64(1, unit)"
+        )
     return dtype if dtype.kind in "fc" else np.dtype(float)
 
 
@@ -122,16 +130,18 @@ def _search(frame: Frame, elements: Elements, dtype: np.dtype[Any], name: str) -
         assert isinstance(state, Struct)
         best, where, count = state.items
         is_better = dispatch.condition(frame, "lt" if name == "min" else "gt", item, best)
-        if dtype.kind == "f":
+        if dtype.kind in "fMm":
             is_nan = [dispatch.condition(frame, "ne", value, value) for value in (item, best)]
             is_better = op("or", is_better, op("and", is_nan[0], op("not", is_nan[1])))
         found = select(frame, is_better, as_tuple(item, count), as_tuple(best, where))
         assert isinstance(found, Struct)
         return as_tuple(*found.items, op("add", scalar(count, ""), ir.Const(I64, 1)))
 
-    type = arrays.type_of(dtype)
-    least, greatest = (-np.inf, np.inf) if type.is_float else (type.min, type.max)
-    worst = frame.builder.const(type, greatest if name == "min" else least)
+    type = I64 if (is_time := dtype.kind in "Mm") else arrays.type_of(dtype)
+    least, greatest = (-np.inf, np.inf) if type.is_float else (type.min + is_time, type.max)
+    worst = arrays.convert(
+        frame, frame.builder.const(type, greatest if name == "min" else least), dtype
+    )
     state = elements(as_tuple(worst, ir.Const(I64, 0), ir.Const(I64, 0)), step)
     assert isinstance(state, Struct)
     is_empty = op("eq", scalar(state.items[2], ""), ir.Const(I64, 0), type=WEAK_BOOL)
@@ -153,7 +163,7 @@ def _peak_to_peak(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> Any
 def _reduce(frame: Frame, a: AnyValue, axis: AnyValue = NONE, *, reduction: Reduction) -> AnyValue:
     nd.check_current(frame, a)
     mask, a = a.items if isinstance(a, Selection) else (None, a)
-    if isinstance(a, ir.Value | Complex):
+    if isinstance(a, Number):
         a = as_tuple(a)
     array = nd.as_array(frame, a)
     shape, dtype = shape_of(array), nd.dtype(array)
@@ -208,7 +218,19 @@ def _deviation(
     return _reduce(frame, a, axis, reduction=functools.partial(_spread, ddof=ddof, is_root=is_root))
 
 
-def _norm(frame: Frame, x: AnyValue, *, axis: AnyValue = NONE) -> AnyValue:
+def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE) -> AnyValue:
+    is_of_vectors = len(shape_of(x)) < 2 or not is_none(axis)
+    order = ord.value if isinstance(ord, ir.Const) and is_of_vectors else None
+    if order in (1, np.inf):
+        sizes = nd.apply(
+            frame,
+            lambda f, v: dispatch.unary(f, "abs", arrays.convert(f, v, inexact(dtype_of(v)))),
+            x,
+        )
+        return frame.call(np.sum if order == 1 else np.max, sizes, axis)
+    if not (is_none(ord) or order == 2):
+        raise Refusal("norm() takes the orders 1, 2 and inf of vectors in a kernel", "write it out")
+
     def norm(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> AnyValue:
         return _root(frame, _squares(frame, elements, dtype), dtype)
 

@@ -1,0 +1,103 @@
+"""Instances of mutable dataclasses. Each number in a field is a list of one.
+
+So an instance is shared by all that hold it, as in Python, and costs nothing until a field is
+assigned. Then that field's numbers take the type that all their values merge to.
+"""
+
+from dataclasses import dataclass, replace
+
+from offload_compiler.frontend import classes, lists
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.merge import is_same, lifted, present
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Field,
+    Member,
+    MutableList,
+    Number,
+    Refusal,
+    Struct,
+    describe,
+    integer,
+    leaves,
+    rebuild,
+    shape_of,
+    skeleton,
+)
+from offload_compiler.language.classes import fields_in, is_mutable_class
+
+
+@dataclass(frozen=True, eq=False)
+class _Numbers(Field):
+    """It has a list for each number of its value."""
+
+    kind: "_Form"
+
+    def read(self, frame: Frame) -> AnyValue:
+        held = (
+            lists.get_item(frame, cell, integer(0))
+            if isinstance(cell, MutableList)
+            else leaves(cell)[0]
+            for cell in self.items
+        )
+        return rebuild(self.kind.like, held)
+
+
+class _Form:
+    def __init__(self, like: AnyValue) -> None:
+        self.like = like
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Form) and skeleton(other.like) == skeleton(self.like)
+
+    def __hash__(self) -> int:
+        return hash(skeleton(self.like))
+
+
+def is_instance(value: AnyValue) -> bool:
+    return isinstance(value, Struct) and is_mutable_class(value.kind)
+
+
+def _is_of_numbers(value: AnyValue) -> bool:
+    if isinstance(value, Struct) and not (is_instance(value) or lists.is_list(value)):
+        return all(map(_is_of_numbers, value.items))
+    return isinstance(value, Number | Member)
+
+
+def make(frame: Frame, fields: Struct) -> Struct:
+    classes.refuse_own(frame, fields.kind, "__setattr__", cure="assign plain fields")
+
+    def held(position: int, value: AnyValue) -> AnyValue:
+        if not _is_of_numbers(value):
+            return value
+        numbers = enumerate(leaves(value))
+        return _Numbers(
+            _Form(value), tuple(lists.make(frame, [v], position, n) for n, v in numbers)
+        )
+
+    return replace(fields, items=tuple(map(held, range(len(fields.items)), fields.items)))
+
+
+def set_field(frame: Frame, instance: Struct, name: str, value: AnyValue) -> None:
+    if name not in (names := fields_in(instance.kind)):
+        raise classes.unmodelled(instance.kind, f"{name} as a target", "assign only its fields")
+    field, what = instance.items[names.index(name)], f"the field {name!r}"
+    if not isinstance(field, _Numbers):
+        pairs = zip(leaves(field), leaves(value), strict=False)
+        if skeleton(field) == skeleton(value) and all(is_same(*pair) for pair in pairs):
+            return  # as after `+=` on an array
+        cure = f"assign to its elements, as in .{name}[:] = ..." if shape_of(field) else ""
+        raise Refusal(
+            f"{what} holds {describe(field)}, and only numbers can be replaced in a kernel",
+            cure or "change what it holds, or make a new instance",
+        )
+    old = field.kind.like
+    form, value = lifted([old, present(frame, value)])
+    if not skeleton(old) == skeleton(form) == skeleton(value):
+        raise Refusal(
+            f"{what} starts as {describe(old)}, and cannot become {describe(value)}",
+            "start it with a value of that kind",
+        )
+    for cell, number in zip(field.items, leaves(value), strict=True):
+        assert isinstance(cell, Struct | MutableList)
+        lists.set_item(frame, cell, [integer(0)], number)

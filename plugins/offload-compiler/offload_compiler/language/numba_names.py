@@ -1,0 +1,106 @@
+"""What Numba's own names mean in a kernel: its types, `prange`, and CUDA's positions and atomics.
+
+CUDA's x is the last axis of a launch. Nothing here imports Numba.
+"""
+
+import functools
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload_compiler.language import intrinsics as ol
+
+_NUMBER_TYPES = ("Boolean", "Integer", "Float", "Complex")
+
+
+def scalar_type(value: Any) -> Any:
+    """NumPy's for one of Numba's, such as `numba.float32`. None for anything else."""
+    kind = type(value)
+    is_theirs = kind.__name__ in _NUMBER_TYPES and kind.__module__.startswith("numba.")
+    return np.sctypeDict.get(value.name) if is_theirs else None
+
+
+def equivalent(value: Any) -> Any:
+    """Anything else stays as it is."""
+    return scalar_type(value) or _equivalents("numba.cuda" in sys.modules).get(id(value), value)
+
+
+def _axes(position: Any) -> Any:
+    class Axes(NamedTuple):
+        @property
+        def x(self) -> Any:
+            return position(-1)
+
+        @property
+        def y(self) -> Any:
+            return position(-2)
+
+        @property
+        def z(self) -> Any:
+            return position(-3)
+
+    return Axes()
+
+
+def _grid(ndim: int) -> Any:
+    if ndim == 1:
+        return ol.global_id(-1)
+    return tuple(ol.global_id(-1 - axis) for axis in range(ndim))
+
+
+def _gridsize(ndim: int) -> Any:
+    sizes = tuple(ol.group_count(-1 - axis) * ol.group_size(-1 - axis) for axis in range(ndim))
+    return sizes[0] if ndim == 1 else sizes
+
+
+def _atomic_sub(array: Any, index: Any, value: Any) -> Any:
+    return ol.atomic_add(array, index, -value)
+
+
+def _compare_and_swap(array: Any, old: Any, value: Any) -> Any:
+    return ol.atomic_cas(array, 0, old, value)
+
+
+def _count_in_group(predicate: Any) -> Any:
+    return ol.group_sum(np.int32(bool(predicate)))
+
+
+_OF_CUDA: dict[str, Any] = {
+    "threadIdx": _axes(ol.local_id),
+    "blockIdx": _axes(ol.group_id),
+    "blockDim": _axes(ol.group_size),
+    "gridDim": _axes(ol.group_count),
+    "grid": _grid,
+    "gridsize": _gridsize,
+    "syncthreads": ol.barrier,
+    "syncthreads_count": _count_in_group,
+    "threadfence": ol.fence,
+    "threadfence_block": ol.fence,
+    "local.array": ol.private,
+    "shared.array": ol.shared,
+    "const.array_like": np.asarray,
+    "atomic.add": ol.atomic_add,
+    "atomic.sub": _atomic_sub,
+    "atomic.min": ol.atomic_min,
+    "atomic.max": ol.atomic_max,
+    "atomic.and_": ol.atomic_and,
+    "atomic.or_": ol.atomic_or,
+    "atomic.xor": ol.atomic_xor,
+    "atomic.exch": ol.atomic_exchange,
+    "atomic.cas": ol.atomic_cas,
+    "atomic.compare_and_swap": _compare_and_swap,
+}
+
+
+@functools.cache
+def _equivalents(has_cuda: bool) -> dict[int, Any]:
+    """By identity. Their modules keep them alive."""
+    found: dict[int, Any] = {id(sys.modules["numba"].prange): range}
+    for name, ours in _OF_CUDA.items() if has_cuda else ():
+        theirs: Any = sys.modules["numba.cuda"]
+        for part in name.split("."):
+            theirs = getattr(theirs, part, None)
+        if theirs is not None:
+            found[id(theirs)] = ours
+    return found

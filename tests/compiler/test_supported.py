@@ -1,0 +1,66 @@
+"""The manual's table of what is supported says just what the compiler takes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import offload as ol
+from differential import define
+from offload_compiler.frontend.calls import NAMES
+
+PAGE = (Path(__file__).parents[2] / "docs/kernels.md").read_text()
+MODULES = {
+    "built-ins": "builtins",
+    "np": "numpy",
+    "math": "math",
+    "cmath": "cmath",
+    "operator": "operator",
+}
+STATEMENTS = {
+    "if": "if a: pass",
+    "while": "while a > 9: pass",
+    "for": "for _ in x: pass",
+    "else": "for _ in x: pass\nelse: pass",
+    "break": "for _ in x: break",
+    "continue": "for _ in x: continue",
+    "return": "if a > 9: return",
+    "match": "match a:\n  case 1: pass",
+    "assert": "assert a",
+    "raise": "if a > 9: raise RuntimeError('no')",
+    "def": "def inner(): pass",
+    "pass": "pass",
+}
+LOOPS = {"zip": "x, x", "itertools.combinations": "x, 2", "np.ndindex": "a, b"}
+
+
+def rows():
+    table = PAGE.split("### Supported")[1].split("\n## ")[0]
+    for title, cell in re.findall(r"^\| (\S.*?) \| (.*) \|$", table, re.MULTILINE):
+        yield title.replace("`", ""), re.findall("`(.*?)`", cell.replace("\\|", "|"))
+
+
+def test_it_lists_every_function_and_no_other():
+    listed = {
+        f"{MODULES[module]}.{name}"
+        for title, names in rows()
+        for module in title.partition(":")[0].split(", ")
+        if module in MODULES
+        for name in names
+    }
+    known = {name for name in NAMES if name.partition(".")[0] in MODULES.values()}
+    assert listed == known - {"builtins.breakpoint"}
+
+
+def test_its_syntax_compiles_and_runs(capsys):
+    table = dict(rows())
+    kinds = ("operators", "indices and slices", "displays", "attributes and properties")
+    lines = [
+        *(line for word in table["statements"] for line in STATEMENTS[word].split("\n")),
+        *(f"for _ in {name}({LOOPS.get(name, 'x')}): pass" for name in table["for over"]),
+        *(f"_ = {example}" for kind in kinds for example in table[kind]),
+    ]
+    head = "import itertools, numpy as np\ndef kernel(a, b, x, m):\n"
+    kernel = ol.kernel(define(head + "".join(f"    {line}\n" for line in lines)))
+    kernel.over(1)(1, 2, np.arange(3), np.eye(3))
+    assert capsys.readouterr().out == "    1\n"
