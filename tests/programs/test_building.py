@@ -1,6 +1,8 @@
 import dataclasses
+import itertools
 import json
 import shutil
+import typing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,9 @@ import pytest
 
 import kernels
 import offload as ol
+from offload.discovery.image import contents_of
 from offload.images import fat
+from offload_compiler.building import writing
 from sample_images import FOLDER
 from tools import run_tool
 
@@ -80,14 +84,17 @@ def test_the_same_source_gives_the_same_bytes_anywhere(built, command, tmp_path)
 
 
 def test_damage_and_later_versions_are_refused_by_name(monkeypatch):
+    def in_version_3(kind, code, strings, write=writing.write_member):
+        return write(kind, code, {**strings, fat.FORMAT: "3"})
+
     data = bytearray(STORED.read_bytes())
     data[-40] ^= 1
     with pytest.raises(ol.ImageError, match="checksum"):
         ol.load(bytes(data), on="host")
     with monkeypatch.context() as patch:
-        patch.setattr(fat, "VERSION", 2)
+        patch.setattr(writing, "write_member", in_version_3)
         newer = ol.build(kernels.saxpy, "spirv64")
-    with pytest.raises(ol.ImageError, match=r"version 2, and .* version 1"):
+    with pytest.raises(ol.ImageError, match=r"version 3, and .* version 2"):
         ol.Image.read(newer)
 
 
@@ -308,3 +315,44 @@ def test_link_takes_clangs_bitcode_and_makes_a_host_object(command, tmp_path):
     assert "both have a kernel 'saxpy'" in link(
         command, STORED, FOLDER / "sm_90.ptx", "-o", "x", status=2
     )
+
+
+Real = typing.TypeVar("Real", ol.f32, ol.f64)
+
+
+class Segment(typing.NamedTuple, typing.Generic[Real]):
+    values: ol.Array1D[Real]
+    offset: Real
+
+
+@ol.kernel
+def shift(by: ol.f32 | ol.c64, segment: Segment[Real], out: ol.Array1D[ol.c128]):
+    i = ol.global_id()
+    out[i] = segment.values[i] + segment.offset + by + ol.global_size()
+
+
+def test_several_signatures_in_one_image():
+    image = ol.build(shift, ["host", "gfx90a"])
+    stored = ol.load(image)["shift"]
+    for kind, by, group in itertools.product((ol.f32, ol.f64), (0.3, 0.3j), (None, 2)):
+        segment, out = Segment(np.full(4, 0.1, kind), 0.7), np.zeros(4, complex)
+        for _ in range(4):  # so that the last takes the fast path
+            stored.over(3, group=group)(by, segment, out)
+        carried = ol.c64(by) if by.imag else ol.f32(by)
+        assert out[0] == kind(0.1) + kind(0.7) + carried + 3
+    with pytest.raises(ol.LaunchError, match=r"of float32, not .* int64\nor .* of float64, not"):
+        stored.over(3)(1.0, Segment(np.arange(3), 0.5), out)
+
+
+def test_only_what_needs_the_second_format_gets_it():
+    @ol.kernel
+    def real(a: ol.f32, x: ol.Array1D[ol.c64]):
+        x[0] = a
+
+    @ol.kernel
+    def turned(a: complex, x: ol.Array1D[ol.c64]):
+        x[0] = a
+
+    for kernel, version in ((real, "1"), (turned, "2")):
+        members = contents_of(ol.Image.read(ol.build(kernel, "gfx90a"))).owned_members()
+        assert {member.details["offload.format"] for _, member in members} == {version}

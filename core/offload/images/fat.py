@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from offload.errors import ImageError
 from offload.images.member import Member, Part, rename_kernels
-from offload.images.offload_binary import write_binary
 
-VERSION = 1
+VERSION = 2
+"""The latest. It adds overloads and complex scalars, and is written only for those."""
 FORMAT, CHECKSUM = "offload.format", "offload.checksum"
 SIGNATURES = "offload.kernels"
 """JSON that describes each kernel. Its presence marks a member as ours. It goes on, if it is long,
@@ -17,22 +17,6 @@ in keys that add ".1", ".2" and so on."""
 OPTIONS = "offload.options"
 UNIT = "offload.unit"
 """The same for members that hold the same kernels."""
-
-_PIECE = 60_000
-_IMAGE_KINDS = {"bitcode": 2, "cubin": 3, "ptx": 5, "spirv": 6}
-_OBJECT = 1
-
-
-def write_member(kind: str, code: bytes, strings: Mapping[str, str]) -> bytes:
-    stored = {key: value for key, value in strings.items() if key != CHECKSUM}
-    stored[FORMAT] = str(VERSION)
-    if len(text := stored.get(SIGNATURES, "")) > _PIECE:
-        for number, start in enumerate(range(0, len(text), _PIECE)):
-            stored[f"{SIGNATURES}.{number}" if number else SIGNATURES] = text[
-                start : start + _PIECE
-            ]
-    stored[CHECKSUM] = _checksum(stored, code)
-    return write_binary(code, dict(sorted(stored.items())), _IMAGE_KINDS.get(kind, _OBJECT))
 
 
 def verified(part: Part) -> Part:
@@ -46,7 +30,7 @@ def verified(part: Part) -> Part:
             f"{what} has format version {version}, and this offload reads up to version {VERSION}; "
             "upgrade offload"
         )
-    if strings.get(CHECKSUM) != _checksum(strings, part.data):
+    if strings.get(CHECKSUM) != checksum(strings, part.data):
         raise ImageError(f"{what} does not match its checksum; build or copy the file again")
     return part
 
@@ -75,7 +59,7 @@ def list_python_kernels(member: Member) -> None:
     rename_kernels(member, signatures_of(member))
 
 
-def _checksum(strings: Mapping[str, str], code: bytes | memoryview) -> str:
+def checksum(strings: Mapping[str, str], code: bytes | memoryview) -> str:
     covered = sorted(item for item in strings.items() if item[0] != CHECKSUM)
     digest = hashlib.sha256(json.dumps(covered).encode())
     digest.update(code)

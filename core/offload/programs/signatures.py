@@ -21,12 +21,6 @@ class Declared(NamedTuple):
     def compiled_for(self) -> Signature:
         return carrier_of(self.annotation)
 
-    def to_json(self) -> dict[str, Any]:
-        stored = {"name": self.name, "kind": self.kind.name, **_to_json(self.annotation)}
-        if self.default is not _Kind.empty:
-            stored["default"] = np.asarray(self.default).item()
-        return stored
-
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Declared":
         kind = getattr(_Kind, stored["kind"])
@@ -41,16 +35,13 @@ def carrier_of(annotation: Annotation | Fields) -> Signature:
     assert dtype is not None
     if rank is not None:
         return Parameter(dtype, rank, unit_stride=True)
+    if dtype.kind == "c":
+        part = Parameter(np.finfo(dtype).dtype, weak=weak)
+        return Aggregate(complex if weak else dtype.type, (part, part))
     if dtype == np.uint64:
         return Parameter(dtype)
     carrier = np.dtype({"b": bool, "f": float}.get(dtype.kind, int))
     return Parameter(carrier, weak=True, becomes=(dtype, weak))
-
-
-def _to_json(annotation: Annotation | Fields) -> dict[str, Any]:
-    if isinstance(annotation, Fields):
-        return {"fields": annotation.names, "items": list(map(_to_json, annotation.items))}
-    return {"rank": annotation.rank, "weak": annotation.weak, "dtype": _describe(annotation.dtype)}
 
 
 def _from_json(stored: dict[str, Any]) -> Annotation | Fields:
@@ -58,15 +49,6 @@ def _from_json(stored: dict[str, Any]) -> Annotation | Fields:
         names = stored["fields"] and tuple(stored["fields"])
         return Fields(tuple, names, tuple(map(_from_json, stored["items"])))
     return Annotation(_dtype_of(stored["dtype"]), stored["rank"], stored["weak"])
-
-
-def _describe(dtype: Any) -> Any:
-    try:
-        return dtype.descr if dtype.names else dtype.str
-    except ValueError:  # its fields overlap, or are out of order
-        fields = [(name, *dtype.fields[name][:2]) for name in dtype.names]
-        listed = [(name, _describe(kind.base), kind.shape, at) for name, kind, at in fields]
-        return {"fields": listed, "size": dtype.itemsize}
 
 
 def _dtype_of(stored: Any) -> Any:

@@ -39,12 +39,13 @@ class StoredKernel:
         stored = fat.signatures_of(member)[name]
         self.__name__ = name
         self._device, self._module, self._elsewhere = device, module, elsewhere
-        self._declared = [Declared.from_json(parameter) for parameter in stored["parameters"]]
+        listed = [stored["parameters"], *stored.get("overloads", ())]
+        self._overloads = [list(map(Declared.from_json, parameters)) for parameters in listed]
         self._versions: list[dict[str, Any]] = stored["versions"]
         self._details = member.details
         self._bound: dict[str, _Bound] = {}
         self.__signature__ = inspect.Signature(
-            [inspect.Parameter(d.name, d.kind, default=d.default) for d in self._declared]
+            [inspect.Parameter(d.name, d.kind, default=d.default) for d in self._overloads[0]]
         )
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
@@ -55,17 +56,14 @@ class StoredKernel:
         grid = make_grid(shape, group)
         check_group(grid, device)
         version = self._version_for(grid)
-        if (
-            version["group"] is None and grid.group is not None
-        ):  # it cannot tell, so run whole groups
+        if version["group"] is None and grid.group is not None:  # it cannot tell, so round it up
             rounded = (
                 count * size for count, size in zip(grid.group_counts, grid.group, strict=True)
             )
             grid = Grid(tuple(rounded), None)
         if (symbol := version["symbol"]) not in self._bound:
-            check_needs(self.__name__, version, device)
-            executable = make_executable(device, self._module, symbol, version)
-            self._bound[symbol] = _Bound(self, Specialisation(executable, [], {}))
+            alike = [each for each in self._versions if each["group"] == version["group"]]
+            self._bound[symbol] = _Bound(self, alike)
         return self._bound[symbol].over(grid.shape, group=grid.group, on=place)
 
     def _version_for(self, grid: Grid) -> dict[str, Any]:
@@ -94,32 +92,48 @@ class StoredKernel:
 
 
 class _Bound(Launchable):
-    """One version of a stored kernel, as a Launcher sees a kernel."""
+    """A stored kernel for one kind of launch, as a Launcher sees a kernel."""
 
-    def __init__(self, kernel: StoredKernel, found: Specialisation) -> None:
+    def __init__(self, kernel: StoredKernel, versions: list[dict[str, Any]]) -> None:
         self.__name__ = kernel.__name__
         super().__init__(kernel._details)
-        self._declared, self._parameters = kernel._declared, kernel.__signature__
-        self._device = kernel._device
-        self._carriers: list[Any] = list(leaves(d.compiled_for for d in self._declared))
-        self._found = found
-        self._copying = found._replace(executable=_Copying(found.executable))
+        self._overloads, self._parameters = kernel._overloads, kernel.__signature__
+        self._device, self._module, self._versions = kernel._device, kernel._module, versions
+        self._numbers: dict[Any, int] = {}
+        self._loaded: dict[int, Executable] = {}
 
     def _signature(self) -> inspect.Signature:
         return self._parameters
 
     def _describe(self, named: Any) -> tuple[Arguments, tuple[tuple[str, Signature], ...]]:
-        arguments, pairs = Arguments(self.__name__), zip(named, self._declared, strict=True)
-        parts = [(name, arguments.add(name, value, d.annotation)) for (name, value), d in pairs]
-        for position, carrier in enumerate(self._carriers):
+        """By the first overload among those that convert the fewest scalars."""
+        named, fits, refusals = list(named), [], []
+        for number, declared in enumerate(self._overloads):
+            arguments, pairs = Arguments(self.__name__), zip(named, declared, strict=True)
+            try:
+                parts = tuple([(n, arguments.add(n, v, d.annotation)) for (n, v), d in pairs])
+                fits.append((arguments.conversions, number, arguments, parts))
+            except LaunchError as error:
+                refusals.append(str(error))
+        if not fits:
+            raise LaunchError("\nor ".join(dict.fromkeys(refusals)))
+        _, number, arguments, parts = min(fits)
+        self._numbers[parts] = number
+        carriers: Any = leaves(declared.compiled_for for declared in self._overloads[number])
+        for position, carrier in enumerate(carriers):
             if carrier.rank is None:
-                number = carrier.dtype.type(arguments.values[position])
-                arguments.values[position] = number.item() if carrier.weak else number
-        return arguments, tuple(parts)
+                scalar = carrier.dtype.type(arguments.values[position])
+                arguments.values[position] = scalar.item() if carrier.weak else scalar
+        return arguments, parts
 
     def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation:
+        if (found := self._loaded.get(number := self._numbers[variant.signature])) is None:
+            check_needs(self.__name__, version := self._versions[number], self._device)
+            found = make_executable(self._device, self._module, version["symbol"], version)
+            self._loaded[number] = found
         parts: list[Any] = list(leaves(part for _, part in variant.signature))
-        return self._found if all(p.rank is None or p.unit_stride for p in parts) else self._copying
+        is_dense = all(part.rank is None or part.unit_stride for part in parts)
+        return Specialisation(found if is_dense else _Copying(found), [], {})
 
     def _default_device(self) -> Device:
         return self._device.public  # type: ignore[no-any-return]

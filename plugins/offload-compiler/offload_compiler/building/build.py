@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 from offload.backend.target import LARGEST_GROUP, GridKind, Packed
 from offload.errors import CompileError, did_you_mean
 from offload.images import fat
-from offload.launch.signature import Aggregate
+from offload.launch.signature import Aggregate, Annotation, Fields
+from offload.programs.signatures import Declared
 from offload.runtime.layout import as_shape
 from offload.runtime.places import Shape
 from offload_compiler import ir
+from offload_compiler.building import writing
 from offload_compiler.building.declarations import declared_by
 from offload_compiler.building.targets import (
     Chosen,
@@ -35,7 +37,7 @@ Kernels = Kernel | Iterable[Kernel] | Mapping[str, Kernel] | types.ModuleType
 
 
 class Version(NamedTuple):
-    """A kernel for one kind of launch."""
+    """A kernel for one of its signatures, and one kind of launch."""
 
     name: str
     symbol: str
@@ -89,7 +91,8 @@ def write(package: Any, triple: str, strings: Mapping[str, str]) -> list[bytes]:
     packed: list[Packed] = package()
     common = {**strings, "triple": triple}
     return [
-        fat.write_member(p.kind, p.code, {**common, **p.strings, "arch": p.arch}) for p in packed
+        writing.write_member(p.kind, p.code, {**common, **p.strings, "arch": p.arch})
+        for p in packed
     ]
 
 
@@ -140,15 +143,30 @@ def plan(
                 symbol = (
                     name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"kernel__{number}"
                 )
-                for suffix, analysis in _analyses(kernel, backend, groups.get(name)).items():
+                for suffix, analysis in _versions(kernel, backend, groups.get(name)):
                     version = Version(name, targets[0].target.symbol(symbol + suffix), analysis)
                     batches[json.dumps(own, sort_keys=True)].append(version)
         yield from (Batch(targets, json.loads(key), versions) for key, versions in batches.items())
 
 
-def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, Analysis]:
+def _versions(kernel: Kernel, backend: str, group: Shape | None) -> Iterator[tuple[str, Analysis]]:
+    """Each with the end of its symbol, in the order of the signatures."""
+    found = [_analyses(kernel, declared, backend, group) for declared in declared_by(kernel)]
+    if len({tuple(a.kernel.grid for a in analyses.values()) for analyses in found}) > 1:
+        raise CompileError(
+            f"the signatures of {kernel.__name__} need different axes or groups in their launches; "
+            "make a kernel for each"
+        )
+    for number, analyses in enumerate(found):
+        for suffix, analysis in analyses.items():
+            yield f"__{number}" * bool(number) + suffix, analysis
+
+
+def _analyses(
+    kernel: Kernel, parameters: Sequence[Declared], backend: str, group: Shape | None
+) -> dict[str, Analysis]:
     function, checked, mode, _, overflow, _ = definition_of(kernel)
-    signature = {declared.name: declared.compiled_for for declared in declared_by(kernel)}
+    signature = {declared.name: declared.compiled_for for declared in parameters}
     captures, sizes = Captures(), None if group is None else as_shape(group, "a group")
     if sizes is not None and not (1 <= len(sizes) <= 3 and 0 < math.prod(sizes) <= LARGEST_GROUP):
         raise CompileError(
@@ -185,9 +203,14 @@ def _analyses(kernel: Kernel, backend: str, group: Shape | None) -> dict[str, An
 
 def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[str, str]:
     described: dict[str, Any] = {}
+    needs = 1  # the oldest format that holds these kernels, so that older releases open them
     for name, symbol, analysis in batch.versions:
-        parameters = [declared.to_json() for declared in declared_by(kernels[name])]
-        entry = described.setdefault(name, {"parameters": parameters, "versions": []})
+        signatures = declared_by(kernels[name])
+        first, *others = ([writing.to_json(declared) for declared in each] for each in signatures)
+        entry = described.setdefault(name, {"parameters": first, "versions": []})
+        entry |= {"overloads": others} if others else {}
+        if others or any(_has_complex(declared.annotation) for declared in signatures[0]):
+            needs = 2
         metadata, grid = analysis.metadata(), analysis.kernel.grid
         # With no folders, the image is the same wherever it is built.
         metadata["sites"] = [
@@ -198,4 +221,11 @@ def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[st
         entry["versions"].append({**launch, **metadata, **facts[symbol]})
     text = json.dumps(described, separators=(",", ":"))
     unit = hashlib.sha256(text.encode()).hexdigest()[:16]
-    return {fat.SIGNATURES: text, fat.OPTIONS: json.dumps(batch.options), fat.UNIT: unit}
+    strings = {fat.SIGNATURES: text, fat.OPTIONS: json.dumps(batch.options), fat.UNIT: unit}
+    return strings | {fat.FORMAT: str(needs)}
+
+
+def _has_complex(annotation: Annotation | Fields) -> bool:
+    if isinstance(annotation, Fields):
+        return any(map(_has_complex, annotation.items))
+    return annotation.is_complex

@@ -11,6 +11,7 @@ from offload.discovery.registry import Plugin
 from offload.errors import ImageError
 from offload.images import fat
 from offload.images.member import UNLAUNCHABLE
+from offload_compiler.building import writing
 from offload_compiler.building.build import write
 from offload_compiler.building.targets import Chosen, Progress, find_targets, in_parallel
 
@@ -114,7 +115,7 @@ def _rewrite(member: Member, plugin: Plugin, unit: str) -> bytes:
     triples = [c.partition(".")[2] for c in plugin.manifest.claims if c.startswith("triple.")]
     triple = member.details.get("triple") or min(triples, default=member.arch)
     strings = {**_strings(member, unit), "arch": member.arch, "triple": triple}
-    return fat.write_member(member.kind, bytes(member.data), strings)
+    return writing.write_member(member.kind, bytes(member.data), strings)
 
 
 def _finish(bitcode: Member, chosen: Chosen, unit: str) -> list[bytes]:
