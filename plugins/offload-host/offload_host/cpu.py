@@ -25,15 +25,14 @@ class Level(NamedTuple):
     needs: tuple[str, ...]
     """NumPy's names. It has checked that the operating system saves these registers, too."""
     arch: str = "x86_64"
-    vector_registers: int = 16
     is_for_windows: bool = False
     """On x86-64, Windows calls functions in a way of its own. Other code serves every system."""
 
     @property
     def triple(self) -> str:
-        return (
-            f"{self.arch}-{'pc-windows-msvc-elf' if self.is_for_windows else 'unknown-linux-gnu'}"
-        )
+        if self.arch == "aarch64":  # for Linux, LLVM would call `sincos`, which macOS lacks
+            return "aarch64-unknown-none-elf"
+        return "x86_64-pc-windows-msvc-elf" if self.is_for_windows else "x86_64-unknown-linux-gnu"
 
     @property
     def label(self) -> str:
@@ -45,11 +44,11 @@ BASELINE, WINDOWS = "baseline", "-windows"
 _V3 = ("AVX2", "FMA3", "F16C")
 _V4 = (*_V3, "AVX512_SKX")
 # macOS and Windows keep x18 for themselves.
-_NEON = Level(BASELINE, "generic", "+neon,+reserve-x18", 128, False, True, False, (), "aarch64", 32)
+_NEON = Level(BASELINE, "generic", "+neon,+reserve-x18", 128, False, True, False, (), "aarch64")
 LEVELS = {
     "x86_64": (
         # LLVM emits no gather for these levels unless told that they are fast.
-        Level("avx512", "x86-64-v4", "+fast-gather", 512, True, True, True, _V4, "x86_64", 32),
+        Level("avx512", "x86-64-v4", "+fast-gather", 512, True, True, True, _V4),
         Level("avx2", "x86-64-v3", "+fast-gather", 256, True, True, False, _V3),
         Level(BASELINE, "x86-64", "", 128, False, False, False, ()),
     ),

@@ -82,7 +82,7 @@ class VectorLowering:
         if op.name == "cast" and stride and op.result.type.is_integer:
             return v.spread(v.arithmetic.lower(op, [v.operand(first)], v.ranges), stride)
         if is_truncation(op):
-            return truncate(v.arithmetic, op, v.vector(first), v.any)
+            return truncate(self._frame, op, v.vector(first), v.any)
         args = [v.vector(arg) for arg in op.args[1:]]
         is_one_choice = op.name == "select" and stride == 0
         args.insert(0, v.operand(first) if is_one_choice else v.vector(first))

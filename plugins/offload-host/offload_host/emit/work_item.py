@@ -51,7 +51,7 @@ class WorkItemLowering(ScalarLowering):
 
     def op(self, op: ir.Op) -> None:
         if is_truncation(op):
-            self.values[op.result] = truncate(self.arithmetic, op, self.operand(op.args[0]))
+            self.values[op.result] = truncate(self.frame, op, self.operand(op.args[0]))
         elif op.name in ir.ACCESSES:
             with self.b.accessing(self.region(op)):
                 super().op(op)

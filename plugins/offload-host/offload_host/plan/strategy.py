@@ -89,6 +89,8 @@ def _is_better_as_scalar(work: Profile, level: cpu.Level) -> bool:
 def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> int:
     """For each value. Where each step waits for the last, the CPU overlaps several."""
     is_chain = work.has_loops or work.arithmetic >= _LONG_CHAIN
+    if level.arch == "aarch64" and not work.gathers:
+        return _neon_registers(work, is_chain=is_chain)
     if not is_chain:
         if work.gathers:
             return 1
@@ -104,6 +106,14 @@ def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> in
     if work.only_sums and work.carried > 2:  # the rounds overlap, and more would spill
         return spare // 2
     return 4 if work.carried + work.diverges_in_loops <= spare else 2
+
+
+def _neon_registers(work: Profile, *, is_chain: bool) -> int:
+    """NEON has 32 of them and up to four pipes, but takes no operand from memory."""
+    if not work.has_loops:
+        return 2 if is_chain else 4  # a long chain's constants need the rest; four are a cache line
+    live = work.carried + work.diverges_in_loops
+    return 8 if live <= 1 else 2 if live > 6 or (work.only_sums and work.carried > 2) else 4
 
 
 def is_large(kernel: ir.Kernel) -> bool:
