@@ -13,6 +13,7 @@ _MOVED = {
     "offload.cli.cluster": "offload_partners.executors.cluster",
     "offload.cli.doctor": "offload_tools.doctor",
     "offload.cli.link": "offload_compiler.commands.link",
+    "offload.cli.modules": "offload_tools.files",
     "offload.cli.report": "offload_compiler.commands.report",
     "offload.cli.sources": "offload_compiler.commands.options",
     "offload.cli.run": "offload_tools.run",

@@ -16,6 +16,8 @@ IS_LINUX = sys.platform == "linux"
 IS_FREE_THREADED = "free-threading" in sys.version
 LONGEST_WAIT = 0.1 if IS_WINDOWS else None
 """In seconds, for a lock. On Windows Ctrl-C does not end such a wait."""
+BUNDLE: str = getattr(sys, "_MEIPASS", "")
+"""In a program that PyInstaller has frozen, the folder that holds its files."""
 CHILD_FLAG = "--offload-child"
 READ_WITHOUT_WAITING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)
 OVERWRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
@@ -43,7 +45,7 @@ def at_fork(**hooks: Callable[[], object]) -> None:
 
 def python_command(module: str, *words: str, orphaned: bool = False) -> list[str]:
     """Runs a module's `main`. An orphan is no child for the program's own `os.wait` to find."""
-    if hasattr(sys, "_MEIPASS"):  # PyInstaller's programs start with our hook
+    if BUNDLE:  # the program starts with our hook
         return [sys.executable, CHILD_FLAG, module, *words]
     if getattr(sys, "frozen", False):
         raise OSError("only a program that PyInstaller has frozen can start another Python")
@@ -124,5 +126,5 @@ def unmap_pages(address: int, size: int) -> None:
 
 
 def _c(name: str, *arguments: object) -> int:
-    words = [ctypes.c_ssize_t(a) if isinstance(a, int) else a for a in arguments]
-    return int(ctypes.CFUNCTYPE(ctypes.c_ssize_t)(find_symbol(name))(*words))
+    prototype = ctypes.CFUNCTYPE(ctypes.c_ssize_t, *[ctypes.c_void_p] * len(arguments))
+    return int(prototype(find_symbol(name))(*arguments))

@@ -1,11 +1,9 @@
-"""Tables for people, JSON for scripts, and files that are written whole or not at all."""
+"""Tables for people, and JSON for scripts."""
 
-import contextlib
 import json
-import os
 from collections.abc import Sequence
 
-from offload.errors import UsageError, printable
+from offload.errors import printable
 
 
 def print_json(report: object) -> None:
@@ -19,23 +17,6 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def write_whole(path: str, data: bytes) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise UsageError(f"cannot write {path}: it is not a plain file")
-    partial = f"{os.path.realpath(path)}.{os.urandom(4).hex()}.partial"
-    try:
-        with open(partial, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, os.path.realpath(path))
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
 
 
 def format_size(size: float) -> str:

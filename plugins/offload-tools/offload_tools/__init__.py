@@ -1,1 +1,1 @@
-"""The commands that do a job with the core, and do not just show it: `run` and `doctor`."""
+"""The commands `run` and `doctor`, what they share with the compiler's, and PyInstaller's hooks."""

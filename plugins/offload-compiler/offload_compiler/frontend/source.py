@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from importlib.util import decode_source
 from typing import Any, NamedTuple
 
+from offload import system
 from offload.backend.quiet import ignoring
 from offload.errors import CompileError
 from offload_compiler.frontend.patterns import without_match
@@ -120,7 +121,7 @@ def _texts(code: types.CodeType) -> Iterator[str]:
             # One of them followed -c; the comparison with the code tells which.
             yield from (word.removeprefix("-c").replace("\r\n", "\n") for word in sys.orig_argv[1:])
         elif code.co_filename != "<stdin>":
-            with tokenize.open(code.co_filename) as file:
+            with tokenize.open(os.path.join(system.BUNDLE, code.co_filename)) as file:
                 yield file.read()
         elif stat.S_ISREG(os.fstat(0).st_mode):
             with open(0, "rb", buffering=0, closefd=False) as given:

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offload import system
 from offload.backend.target import MISSING, Guard
 from offload.errors import describe
 from offload.launch.signature import contents, extra_attributes, field_names, own_operator
@@ -103,6 +104,8 @@ def builtin_name(value: Any) -> str | None:
             return name
         path, home = value.__code__.co_filename, str(value.__globals__.get("__name__"))
         is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
+        if system.BUNDLE:  # where all modules share a folder
+            is_standard = home.partition(".")[0] in sys.stdlib_module_names
         if not is_standard and not home.startswith("numpy."):
             return None
         return _public_name(value) or f"{home}.{value.__code__.co_qualname}"

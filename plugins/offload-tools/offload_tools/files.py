@@ -1,4 +1,4 @@
-"""Imports the Python file that a command is given."""
+"""The files of commands: Python that they import, and output, written whole or not at all."""
 
 import contextlib
 import importlib.util
@@ -32,3 +32,20 @@ def import_file(path: str) -> types.ModuleType:
             f"importing {path}{f':{lines[-1]}' if lines else ''} raised {describe(error)}"
         ) from None
     return module
+
+
+def write_whole(path: str, data: bytes) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise UsageError(f"cannot write {path}: it is not a plain file")
+    partial = f"{os.path.realpath(path)}.{os.urandom(4).hex()}.partial"
+    try:
+        with open(partial, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, os.path.realpath(path))
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)

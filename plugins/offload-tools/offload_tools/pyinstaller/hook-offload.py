@@ -1,0 +1,3 @@
+from offload_tools.pyinstaller.collecting import hook
+
+__all__ = ["hook"]

@@ -1,0 +1,5 @@
+import math
+
+
+def bump(x):
+    return math.exp(-x * x)
