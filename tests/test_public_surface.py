@@ -38,7 +38,7 @@ def _describe(name, value):
     if issubclass(value, BaseException):
         yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
     yield from (f"{name}[{n}] is {field}" for n, field in enumerate(getattr(value, "_fields", ())))
-    for member in {*vars(value), *vars(value).get("__annotations__", ())}:
+    for member in {*vars(value), *inspect.get_annotations(value)}:
         is_protocol = re.fullmatch(r"__(dlpack\w*|cuda\w+|array|await|enter|getitem|len)__", member)
         if not member.startswith("_") or is_protocol:
             yield from _describe(f"{name}.{member}", vars(value).get(member))

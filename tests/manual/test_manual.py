@@ -47,7 +47,7 @@ def test_its_code_runs(page, environment, tmp_path):
     for language, group in itertools.groupby(BLOCK.findall(text), lambda block: block[0]):
         runnable = [code for _, code in group if not code.startswith("python3 -m venv")]
         code = "\n".join(runnable)
-        if language == "text":  # a listing
+        if language in ("text", "bat"):  # a listing, or for Windows
             continue
         if language == "toml":
             assert tomllib.loads(code)

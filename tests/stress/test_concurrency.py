@@ -264,3 +264,27 @@ def test_threads_share_queues_and_freed_blocks_on_the_fast_path(
             list(pool.map(work, range(6)))
     """
     python(program(script), **backend_environment(backend))
+
+
+def test_threads_that_share_a_queue_and_an_array_lose_no_launch(python, fast_path):
+    script = f"""
+        import sysconfig
+        from concurrent.futures import ThreadPoolExecutor
+        from offload.launch.launcher import Route
+        from offload_fastpath import library
+        library.load(open({str(fast_path)!r}, "rb").read())
+
+        device = ol.device()
+        queue, x, y = device.queue(), device.array(np.ones(20_000)), device.zeros(20_000)
+        launches = [saxpy.over(size, on=queue) for size in (8, 8, 8, 20_000)]
+        def work(rounds):
+            for launch in launches * rounds:
+                launch(1.0, x, y)
+        work(5)
+        Route.prepare = None  # only the fast path can do without
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, [5000] * 4))
+        assert y.numpy()[[0, -1]].tolist() == [4 * 20_005, 20_005]
+        assert not (sysconfig.get_config_var("Py_GIL_DISABLED") and sys._is_gil_enabled())
+    """
+    python(program(script))
