@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import offload as ol
 from sample_images import FOLDER
 from systems import KERNELS, PROGRAM, facts_in, passes_of
@@ -65,5 +67,6 @@ def test_what_cannot_run_there_says_why(windows):
     assert "amdhip64_7.dll" in said
 
 
+@pytest.mark.timeout(3600)
 def test_the_conformance_suite_passes(windows):
     assert passes_of(windows, SAMPLE) > 30
