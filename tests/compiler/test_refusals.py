@@ -36,18 +36,12 @@ REFUSED = [
     ("x[i] = LARGE[i]", "cannot capture an array", "as an argument"),
     ("x[i / 2] = 1", "must be an integer, not float64", "//"),
     ("x[i] = x + 1", "1-D private array", "index the array"),
-    ("v = np.zeros(i)", "known at compile time", "a slice of it"),
-    ("v = x[i:] * 2; x[0] = 1; x[1] = v.sum()", "written since", "before any store"),
-    ("for v in x[i:] * 2: x[0] = v", "written since", "its indices"),
-    ("v = x[i:] * 2; v[0] = 1", "has no memory", ".copy()"),
     ("v = np.arange(3); v *= 0.5", "holds int64", "astype"),
     ("v = x[:2] if i else np.zeros(2)", "private array of float64", "the dtype that holds"),
     ("v = np.ones(2); v *= 1j", "the result is complex128", "keep its .real"),
     ("x[i] = np.random.default_rng(1).normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = np.random.RandomState(i).rand()", "cannot be called", "ol.random_uniform"),
     ("np.random.seed(1)", "cannot be called", "ol.random_uniform"),
-    ("x[i] = np.diag(np.linspace(0, 1, i))[0, 0]", "known at compile time", "a slice of it"),
-    ("x[i] = np.where(x > 0)[0][0]", "where", "write a loop"),
     ("print(x[i] if i else None)", "float32 or None", "is None"),
     ("x[i] = np.random.normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = random.random()", "cannot be called", "ol.random_uniform"),
@@ -81,6 +75,17 @@ def test_unsupported_python(body, problem, hint):
     assert excerpt.strip() == body.split("\n")[0]
     assert set(carets) == {" ", "^"}
     assert hint in "\n".join([first, *rest])
+
+
+@pytest.mark.parametrize(
+    "made", ["np.ones(int(x[0]))", "np.ones((1, int(x[0])))[0]", "np.flatnonzero(x[: int(x[0])])"]
+)
+def test_an_array_sized_by_the_data_has_a_limit(made):
+    kernel = ol.kernel(define(HEAD + f"    v = {made}\n    v[-1] = 2\n    x[1] = v[-1] * len(v)"))
+    kernel.over(1)(x := np.full(2000, 1024.0), 0)
+    assert x[1] == 2048
+    with pytest.raises(ValueError, match=r"at most 1,024 elements.*a slice of it"):
+        kernel.over(1)(x + 1, 0)
 
 
 def test_the_caret_is_under_the_fault():

@@ -54,8 +54,7 @@ def test_a_function_that_allocates_gets_a_private_array():
         return np.ones(n).sum()
 
     assert each(lambda x: allocates(x), 3).tolist() == [9]
-    with pytest.raises(ol.CompileError, match="known at compile time"):
-        each(lambda n: grows(n), 3)
+    assert each(lambda n: grows(n), [3, 0, 7]).tolist() == [3, 0, 7]
 
 
 def in_a_kernel(function, *arrays, count=1):

@@ -69,6 +69,8 @@ class Arguments:
                 return self._complex(name, value, annotation)
             value = self._fitted(name, value, annotation)
             parameter = self._scalar(name, value)
+        elif isinstance(value, np.void):
+            return self._add(name, np.asarray(value), annotation)
         elif (array := value if type(value) is np.ndarray else adopt(value)) is not None:
             parameter, value = self._array(name, array), array
         elif annotation is not None:

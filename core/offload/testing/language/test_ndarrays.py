@@ -331,3 +331,96 @@ def test_assigning_through_indices():
 
     places = np.random.default_rng(0).integers(-4, 4, (COUNT, 3))
     compare(work, drawn(COUNT, 4), drawn(COUNT, 4, 2), places)
+
+
+def test_a_long_expression_gets_memory_where_it_needs_some():
+    def work(i, x, out):
+        shares, doubled, alias = x[i] / x[i].sum(), x[i, i:] * 2, np.outer(x[i, :20], x[i, :20])
+        x[i] = 0
+        for k in range(1, len(shares)):
+            shares[k] += shares[k - 1]
+        alias[i][3] = 5
+        for _ in range(i % 3):
+            doubled = doubled[1:] + doubled[:-1]
+        np.sqrt(doubled, doubled)
+        out[i] = shares[i], doubled[::2].sum(), len(doubled), alias.sum()
+
+    compare(work, abs(drawn(COUNT, 300)), np.zeros((COUNT, 4)))
+
+
+def test_arrays_whose_size_depends_on_the_data():
+    def work(i, x, sizes, out):
+        n = sizes[i]
+        line, square = np.ones(n, np.float32), np.eye(n) * 3 + np.outer(x[i, :n], x[i, :n])
+        for k in range(n):
+            line[k] += k
+        joined = np.concatenate((line, x[i, n:]))
+        out[i, :3] = np.linalg.solve(square, line).sum(), joined[n], np.argsort(x[i, n:])[0]
+        out[i, 3] = np.zeros((n, 2, n)).size + np.bincount(sizes[: i + 1], x[0, : i + 1])[n]
+
+    compare(work, drawn(COUNT, COUNT), np.arange(COUNT) % 6, np.zeros((COUNT, 4)))
+
+
+def test_selections_as_arrays():
+    def work(i, x, m, out):
+        row = x[i]
+        high, rows = row[row > 0], m[i][m[i, :, 0] > 0]
+        row[row < 0] *= 2
+        m[i][m[i] > 1] = -m[i][m[i] > 1]
+        for k, value in enumerate(high):
+            out[i, 0] += k * value
+        above, beside = np.where(m[i] > 0)
+        out[i, 1:4] = rows.sum() + len(rows), (high * row[row > 0]).sum(), above @ beside
+        out[i, 4:6] = np.argwhere(row > 0).sum(), np.unique(np.round(row)).cumsum().sum()
+        out[i, 6] = np.isin(np.round(row), (0, 2)).sum() + np.argwhere(m[i] < 0)[:, 1].sum()
+
+    compare(work, drawn(COUNT, 20), drawn(COUNT, 4, 3), np.zeros((COUNT, 7)))
+
+
+def test_repeating_and_triangles():
+    def work(i, m, v, out):
+        a, b = m[i], v[i]
+        out[i, 0] = np.repeat(b, 2) + np.tile(b, 2) + np.repeat(b, (1, 0, 5)) + np.kron(b, [1, 2])
+        out[i, 1] = (np.triu(a, 1) - np.tril(a)).ravel()[:6] + np.kron(a, np.atleast_2d(b[:2]))[1]
+        out[i, 2, :3] = np.inner(b, a) + np.take(a, [0, 4, -2]) + np.convolve(b[:2], b, "same")
+        out[i, 2, 3:] = np.convolve(a.ravel(), b, "valid")[:3] + np.convolve(b, a[0])[2:]
+        out[i, 2, 0] += np.nan_to_num(b * (np.nan, 1, 1), nan=2).sum()
+
+    compare(work, drawn(COUNT, 3, 3), drawn(COUNT, 3), np.zeros((COUNT, 3, 6)))
+
+
+def test_quantiles_and_statistics_without_nan():
+    def work(i, values, out):
+        part, edges = values[i : 2 * i + 3], np.array([-1, 0, 0.5])
+        out[i, :4] = np.nanstd(part), np.nanvar(part, ddof=1), np.nanprod(part), np.nanmedian(part)
+        out[i, 4:7] = np.nanargmin(part), np.nanargmax(part), np.percentile(part, 9 * i)
+        out[i, 7:9] = np.quantile(values[20:], [0.1, 1]) + np.trapezoid(values[20:], values[:19:-1])
+        out[i, 9:] = np.digitize(part[:2], edges) + np.digitize(values[20 + i], -edges, right=True)
+
+    values = drawn(40)
+    values[[9, 15]] = np.nan
+    compare(work, values, np.zeros((COUNT, 11)))
+
+
+def test_a_range_is_a_value():
+    def work(i, m, out):
+        steps = range(i, 9, 2) if i % 2 else range(i, -1, -3)
+        for k in steps:
+            out[i, 0] += k * k
+        out[i, 1:4] = len(steps), steps[-1] if len(steps) else 0, sum(steps) + list(range(3))[i % 3]
+        out[i, 4] = sum(2**k for k in range(12) if k in steps)
+        for (row, column), value in np.ndenumerate(m[i]):
+            out[i, 5] += value * (row - 2 * column)
+
+    compare(work, drawn(COUNT, 2, 3), np.zeros((COUNT, 6)))
+
+
+def test_one_record_as_an_argument():
+    @ol.kernel
+    def shift(x, by):
+        x[ol.global_id()] += by.step * by["count"]
+
+    table, x = np.array([(0.5, 2), (2, 3)], [("step", "f4"), ("count", "i8")]), np.zeros(3)
+    for k in range(6):
+        shift.over(3)(x, table[k % 2])
+    assert x.tolist() == [21] * 3

@@ -3,12 +3,13 @@
 import functools
 
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, loops, members, overflow
+from offload_compiler.frontend import dispatch, loops, members, overflow, ranges
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import all_or_any, choose, select, unify
 from offload_compiler.frontend.values import (
     AnyValue,
+    Range,
     Refusal,
     Static,
     Struct,
@@ -29,6 +30,8 @@ def _as_loop(frame: Frame, values: AnyValue) -> loops.Fold | None:
     """None for a tuple or a list, whose items may each have a type of their own."""
     if isinstance(values, Static) and isinstance(values.item, loops.Generator):
         return values.item.fold
+    if isinstance(values, Range):
+        return functools.partial(loops.fold, frame, ranges.iteration(values))
     if shape_of(values):
         return functools.partial(loops.fold, frame, members.rows(frame, values))
     return None

@@ -20,6 +20,7 @@ from offload_compiler.frontend import (
     lookups,
     math_calls,
     python_builtins,
+    ranges,
     times,
 )
 from offload_compiler.frontend.frame import Frame, Handler
@@ -35,6 +36,7 @@ from offload_compiler.frontend.values import (
     Either,
     Lookup,
     Refusal,
+    Selection,
     Static,
     Struct,
     Time,
@@ -45,13 +47,14 @@ from offload_compiler.frontend.values import (
     is_sequence,
 )
 from offload_compiler.language.classes import Generated
-from offload_compiler.library import composed
+from offload_compiler.library import composed, selections, statistics
 
 Keywords = Mapping[str, AnyValue]
 
 _ON_NUMBERS = (
     aggregates.HANDLERS
     | python_builtins.HANDLERS
+    | ranges.HANDLERS
     | math_calls.HANDLERS
     | complexes.HANDLERS
     | times.HANDLERS
@@ -59,24 +62,25 @@ _ON_NUMBERS = (
     | derivatives.HANDLERS
 )
 _ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
-_WRITTEN_IN_PYTHON = {f"numpy.{name}": vars(composed)[name] for name in composed.__all__}
+_WRITTEN_IN_PYTHON = {
+    f"numpy.{name}": vars(module)[name]
+    for module in (composed, selections, statistics)
+    for name in module.__all__
+}
 NAMES = frozenset((*_ON_NUMBERS, *_ON_ARRAYS, *_WRITTEN_IN_PYTHON))
 """Of all the functions that the compiler knows."""
 _NOT_ELEMENTWISE = ("numpy.finfo", "numpy.iinfo")
 _TAKE_NONE = ("builtins.bool", "builtins.isinstance", "builtins.print", "builtins.type")
 _SKIP_NONE = reductions.HANDLERS.keys() - {"numpy.argmin", "numpy.argmax"}
 _CURES = {
-    **{f"builtins.{name}": "use a tuple or a NamedTuple" for name in ("dict", "set")},
+    "builtins.dict": "use a NamedTuple",
+    "builtins.set": "use np.unique(), or a tuple",
     **dict.fromkeys(
         (
-            *(f"builtins.{name}" for name in ("range", "enumerate", "zip", "reversed")),
-            *("itertools.product", "itertools.combinations", "numpy.ndindex"),
+            *(f"builtins.{name}" for name in ("enumerate", "zip", "reversed")),
+            *("itertools.product", "itertools.combinations", "numpy.ndindex", "numpy.ndenumerate"),
         ),
         "use it directly after `for ... in`",
-    ),
-    **dict.fromkeys(
-        (f"numpy.{name}" for name in ("argwhere", "flatnonzero", "nonzero", "unique")),
-        "the length of its result depends on the data; write a loop, and keep a count",
     ),
     "builtins.sorted": "use np.sort(), which gives an array",
     "builtins.str": "text can only be printed",
@@ -91,7 +95,7 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
         args = [jagged.without_none(frame, args[0]), *args[1:]]
     is_numpys = name.startswith("numpy.") and name in _ON_NUMBERS and name not in _NOT_ELEMENTWISE
     if name == "numpy.where" and len(args) == 1:
-        raise Refusal("where() needs three arguments in a kernel", _CURES["numpy.nonzero"])
+        name = "numpy.nonzero"
     if name in _ON_ARRAYS:
         return _natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))
     if name in _WRITTEN_IN_PYTHON:
@@ -126,6 +130,7 @@ def _natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
 
 
 def _call_composed(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    frame.give_memory(*(arg for arg in (*args, *kwargs.values()) if isinstance(arg, Selection)))
     writes = frame.unit.writes.copy()
     result = frame.call_for_the_user(_WRITTEN_IN_PYTHON[name], *args, **kwargs)
     if name != "numpy.fill_diagonal":  # the others write only arrays that nothing else has seen
@@ -139,6 +144,9 @@ def _call_ufunc(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywo
             [*args, kwargs["decimals"]],
             {k: kwargs[k] for k in kwargs if k != "decimals"},
         )
+    ufunc = getattr(np, name.removeprefix("numpy."))
+    if isinstance(ufunc, np.ufunc) and len(args) == ufunc.nargs == ufunc.nin + 1 and not kwargs:
+        args, kwargs = args[:-1], {"out": args[-1]}
     if others := kwargs.keys() - {"out"}:
         raise Refusal(f"on arrays, {name}() takes no keyword {others.pop()!r} in a kernel")
     result = nd.apply(frame, lambda frame, *numbers: call_builtin(frame, name, numbers, {}), *args)
@@ -213,6 +221,7 @@ def _call_array_method(
     frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
     if name in creation.METHODS:
+        frame.give_memory(*(arg for arg in args if isinstance(arg, Selection)))
         return _natively(frame, lambda: _apply(frame, creation.METHODS[name], name, args, kwargs))
     function = f"numpy.{'conjugate' if name == 'conj' else name}"
     if not (hasattr(np.ndarray, name) and function in NAMES):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, complexes, lists, lookups, operators, times
+from offload_compiler.frontend import classes, complexes, lists, lookups, operators, ranges, times
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import all_or_any, choose, in_its_memory, present
@@ -22,6 +22,7 @@ from offload_compiler.frontend.values import (
     Maybe,
     Member,
     Number,
+    Range,
     Refusal,
     Static,
     Struct,
@@ -303,6 +304,8 @@ def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
     if shape_of(container):
         is_found = frame.call(np.any, compare(frame, "eq", container, item))
         return frame.builder.cast(truth(frame, is_found), WEAK_BOOL)
+    if isinstance(container, Range):
+        return ranges.contains(frame, container, item)
     if isinstance(container, Lookup):
         return lookups.contains(frame, container, item)
     if not isinstance(container := lists.as_it_is_now(frame, container), Struct):

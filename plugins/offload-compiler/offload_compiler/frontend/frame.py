@@ -15,7 +15,13 @@ from offload.launch.variant import Extent
 from offload_compiler import ir
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.source import Located, Source
-from offload_compiler.frontend.values import AnyValue, Refusal, as_tuple, leaves
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Refusal,
+    as_tuple,
+    leaves,
+    places_without_memory,
+)
 from offload_compiler.language.captures import Captures, Scope
 from offload_compiler.language.cautions import Caution
 
@@ -34,7 +40,7 @@ class Unreachable(Exception):
 
 
 class Restart(Exception):
-    """The kernel must be translated again, with what has been learnt of its lists."""
+    """The kernel must be translated again, with what has been learnt of its lists and arrays."""
 
 
 class Unit:
@@ -66,6 +72,8 @@ class Unit:
         self.stack: list[Hashable] = []
         self.list_types: dict[Hashable, ir.Type] = {}
         """For each place that makes a list whose items are assigned: their type."""
+        self.with_memory: set[Hashable] = set()
+        """The places whose array expressions are computed at once, however long they are."""
         self.writes: Counter[ir.Type] = Counter()
         """How many writes to each space have been translated."""
         self.expression_uses = 0
@@ -174,6 +182,8 @@ class Frame:
         try:
             yield
         except Refusal as refusal:
+            if refusal.about is not None:
+                self.give_memory(refusal.about)
             raise self.error(node, refusal.problem, refusal.cure) from None
         finally:
             self.node = outer
@@ -275,6 +285,19 @@ class Frame:
         finally:
             self.unit.library_depth -= 1
             self.builder.exact = exact
+
+    def place(self) -> Hashable:
+        """The same in each translation. By position, since a comprehension's nodes are copies."""
+        nodes = [self.node, *(self.unit.blamed or ())[1:]]
+        ends = [(n.lineno, n.col_offset, n.end_lineno, n.end_col_offset) for n in nodes]
+        return self.function, *ends, self.argument_types
+
+    def give_memory(self, *values: AnyValue) -> None:
+        """Start again, if any of these has an array expression that can be given memory."""
+        places = {place for value in values for place in places_without_memory(value)}
+        if not places <= self.unit.with_memory:
+            self.unit.with_memory |= places
+            raise Restart
 
     def want_constants(self, *values: ir.Value, up_to: int | None = None) -> None:
         """Ask for code that is specialised on the arguments from which these values come.

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, jagged, members, operators
+from offload_compiler.frontend import classes, jagged, members, ranges
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import arguments, captured, evaluate
 from offload_compiler.frontend.frame import Frame
@@ -15,6 +15,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Lookup,
     MutableList,
+    Range,
     Refusal,
     Static,
     Struct,
@@ -24,11 +25,9 @@ from offload_compiler.frontend.values import (
     from_python,
     integer,
     is_sequence,
-    scalar,
     shape_of,
     unusable,
 )
-from offload_compiler.ir.types import INT, U64
 from offload_compiler.language.captures import builtin_name
 
 _DEEPEST_NEST = 8
@@ -44,7 +43,7 @@ def iterate(
                 raise Refusal("itertools takes ranges, tuples, lists and arrays in a kernel")
             match builtin_name(callee.item):
                 case "builtins.range":
-                    return _range(frame, node)
+                    return ranges.of_call(frame, *arguments(frame, node))
                 case "builtins.enumerate" if node.args:
                     return _enumerate(frame, node)
                 case "builtins.zip" if node.args:
@@ -61,10 +60,14 @@ def iterate(
                         extents = [*members.unpack(frame, extents[0])]
                     lengths = [as_index(frame, extent, "an extent") for extent in extents]
                     return _product([(length, lambda at: at) for length in lengths])
+                case "numpy.ndenumerate" if len(node.args) == 1 and not node.keywords:
+                    return _with_indices(frame, evaluate(frame, node.args[0]))
                 case "itertools.product" | "itertools.combinations" as name:
                     return _of_itertools(frame, node, name)
         if jagged.lengths(value := present(frame, evaluate(frame, node))):
             return jagged.iteration(frame, value)
+        if isinstance(value, Range):
+            return ranges.iteration(value)
         if is_copied:  # as itertools does, so later writes must not show
             value = members.snapshot(frame, value)
         if isinstance(value, Lookup):
@@ -112,6 +115,18 @@ def _product(pools: Sequence[_Pool], chosen: Sequence[AnyValue] = ()) -> Iterati
     return counted(length, choose)
 
 
+def _with_indices(frame: Frame, value: AnyValue, at: Sequence[ir.Value] = ()) -> Iteration:
+    if not (shape := shape_of(value)):
+        raise unusable(value, f"ndenumerate() takes an array, not {describe(value)}")
+
+    def choose(index: ir.Value) -> AnyValue | Iteration:
+        if len(indices := [*at, index]) < len(shape):
+            return _with_indices(frame, value, indices)
+        return as_tuple(as_tuple(*indices), members.get_item(frame, value, indices))
+
+    return counted(shape[len(at)], choose)
+
+
 def _combinations(
     frame: Frame,
     pool: _Pool,
@@ -126,52 +141,6 @@ def _combinations(
         return _combinations(frame, pool, count, following, items)
 
     return Iteration(first or integer(0), pool[0], integer(1), choose)
-
-
-def _range(frame: Frame, node: ast.Call) -> Iteration:
-    args, kwargs = arguments(frame, node)
-    args = [present(frame, arg) for arg in args]
-    if kwargs or not 1 <= len(args) <= 3:
-        raise Refusal("range() takes one to three positional arguments")
-    bounds = [as_index(frame, _from_bool(frame, arg), "an argument of range()") for arg in args]
-    start, stop, step = [*([integer(0)] if len(bounds) == 1 else []), *bounds, integer(1)][:3]
-    if isinstance(step, ir.Const) and step.value == 0:
-        raise Refusal("the step of range() cannot be zero")
-    is_zero = frame.builder.op("eq", step, integer(0))
-    frame.fail_if(is_zero, "ValueError", "the step of range() cannot be zero")
-    if len(args) > 1 and _may_pass_int(*args[:2]):
-        return _range_from(frame, args[0], args[1], step)
-    return Iteration(start, stop, step, lambda counter: counter)
-
-
-def _may_pass_int(start: AnyValue, stop: AnyValue) -> bool:
-    """Whether a loop could get to the end of the signed integers. From afar, none ever does."""
-    is_far = isinstance(start, ir.Const) and abs(start.exact) < 1 << 62
-    return not is_far and any(
-        end.exact > INT.max or end.exact < INT.min if isinstance(end, ir.Const) else end.type is U64
-        for end in (start, stop)
-        if isinstance(end, ir.Value)
-    )
-
-
-def _range_from(frame: Frame, start: AnyValue, stop: AnyValue, step: ir.Value) -> Iteration:
-    """Counts from zero to the distance between the ends. The items wrap, as Python's ints do."""
-    op, cast = frame.builder.op, frame.builder.cast
-    ends = [scalar(end, "an argument of range()") for end in (start, stop)]
-    if any(isinstance(end, ir.Const) and not INT.min <= end.exact <= U64.max for end in ends):
-        raise Refusal("this range has an end that does not fit 64 bits", "use a while loop")
-    first, last = (cast(end, INT) for end in ends)
-    distance = op("sub", last, first)
-    rises = cast(operators.compare(frame, "le", *ends), ir.types.WEAK_BOOL)
-    has_wrapped = op("xor", rises, op("ge", distance, integer(0)))
-    farthest = op("select", rises, integer(INT.max), integer(-INT.max))
-    distance = op("select", has_wrapped, farthest, distance)
-    return Iteration(integer(0), distance, step, lambda counter: op("add", first, counter))
-
-
-def _from_bool(frame: Frame, value: AnyValue) -> AnyValue:
-    is_bool = isinstance(value, ir.Value) and value.type is ir.types.WEAK_BOOL
-    return frame.builder.cast(value, INT) if is_bool and isinstance(value, ir.Value) else value
 
 
 def _enumerate(frame: Frame, node: ast.Call) -> Iteration:
@@ -198,15 +167,9 @@ def _zip(frame: Frame, node: ast.Call) -> Iteration:
 
 
 def _by_position(frame: Frame, iteration: Iteration) -> _Pool:
-    op, cast = frame.builder.op, frame.builder.cast
-    start, stop, step, item = iteration
-    rises = op("gt", step, integer(0))
-    low, high = op("select", rises, start, stop), op("select", rises, stop, start)
-    length = op("sub", high, low)
-    if not (isinstance(step, ir.Const) and abs(step.value) == 1):
-        last = op("floordiv", cast(op("sub", length, integer(1)), U64), cast(op("abs", step), U64))
-        length = op("add", cast(last, INT), integer(1))
-    length = op("select", op("lt", low, high), length, integer(0))
+    op = frame.builder.op
+    start, _, step, item = iteration
+    length = ranges.length(frame, iteration)
 
     def item_at(position: ir.Value) -> AnyValue:
         if isinstance(found := item(op("add", start, op("mul", position, step))), Iteration):

@@ -8,10 +8,19 @@ import numpy as np
 
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, classes, complexes, instances, jagged, lists, lookups
+from offload_compiler.frontend import (
+    arrays,
+    classes,
+    complexes,
+    instances,
+    jagged,
+    lists,
+    lookups,
+    ranges,
+)
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.loops import Generator, Iteration, counted
+from offload_compiler.frontend.loops import Generator, Iteration, counted, unrolled
 from offload_compiler.frontend.merge import in_its_memory, present, select, unify
 from offload_compiler.frontend.ndarrays import assignment, indexing
 from offload_compiler.frontend.ndarrays import expressions as nd
@@ -23,6 +32,7 @@ from offload_compiler.frontend.values import (
     Lookup,
     Member,
     MutableList,
+    Range,
     Refusal,
     Selection,
     Static,
@@ -67,8 +77,8 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
         return jagged.field(frame, value, name)
     if isinstance(value, nd.Array):
         return _array_attribute(frame, value, name)
-    if isinstance(value, Selection) and name == "size":
-        return frame.call(len, value)
+    if isinstance(value, Selection) and name in ("size", "shape"):
+        return frame.call(len, value) if name == "size" else as_tuple(frame.call(len, value))
     if isinstance(value, ir.Value | Complex) and name in ("real", "imag"):
         return complexes.part(frame, value, position=int(name == "imag"))
     if isinstance(value, Complex) and name == "dtype" and not value.items[0].type.weak:
@@ -150,6 +160,8 @@ def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
     if isinstance(value, nd.Array):
         return indexing.get_item(frame, value, keys)
     indices = [key for key in keys if not isinstance(key, Slice)]
+    if isinstance(value, Range) and len(indices) == len(keys) == 1:
+        return ranges.get_item(frame, value, indices[0])
     if isinstance(value, Lookup) and len(indices) == len(keys):
         return lookups.get_item(frame, value, indices[0] if len(keys) == 1 else as_tuple(*indices))
     if not is_sequence(value):
@@ -213,6 +225,8 @@ def unpack(frame: Frame, value: AnyValue, count: int | None = None) -> Sequence[
     """The items of a tuple, a record, or an array whose length is `count`."""
     if isinstance(value, Static) and isinstance(value.item, Generator):
         return value.item.items()
+    if isinstance(value, Range):
+        return list(unrolled(frame, ranges.iteration(value)))
     if isinstance(value := lists.as_it_is_now(frame, present(frame, value)), Struct):
         return classes.items_of(frame, value)
     if isinstance(value, View) and not value.shape and value.dtype.names:

@@ -214,6 +214,7 @@ def _first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
 
 def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
     values = [_bound_value(binding.value) for binding in bindings]
+    frame.give_memory(*values)
     _reconcile_lists(frame, values := lifted(values))
     earlier, later = sorted(_first_conflict(values), key=lambda at: bindings[at].origin.lineno)
     line, origin = bindings[earlier].origin.lineno, bindings[later].origin
@@ -229,6 +230,7 @@ def unify(frame: Frame, values: Sequence[AnyValue], what: str) -> list[AnyValue]
     """The values, converted to one type."""
     merged = common_types(values := lifted(values))
     if merged is None:
+        frame.give_memory(*values)
         _reconcile_lists(frame, values)
         first, second = (values[at] for at in _first_conflict(values))
         problem = f"{what} would be {describe(first)} or {describe(second)}"

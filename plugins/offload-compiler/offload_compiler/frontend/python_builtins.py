@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, dispatch, jagged, lists, operators
+from offload_compiler.frontend import classes, dispatch, jagged, lists, operators, ranges
 from offload_compiler.frontend.convert import (
     adopt,
     cast,
@@ -31,6 +31,7 @@ from offload_compiler.frontend.values import (
     Lookup,
     Member,
     MutableList,
+    Range,
     Refusal,
     Selection,
     Static,
@@ -91,6 +92,8 @@ def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
         return shape[0]
     if lengths := jagged.lengths(value):
         return lengths[0]
+    if isinstance(value, Range):
+        return ranges.length(frame, ranges.iteration(value))
     if isinstance(value, Selection):
         return reductions.length(frame, value)
     if isinstance(value, Struct) and (length := own_length(frame, value)) is not None:

@@ -22,10 +22,12 @@ from offload_compiler.language.freezing import Unreadable
 class Refusal(Exception):
     """Becomes a CompileError at the innermost expression or statement that is being compiled."""
 
-    def __init__(self, problem: str, cure: str = "") -> None:
+    def __init__(self, problem: str, cure: str = "", about: AnyValue | None = None) -> None:
         super().__init__(problem)
         self.problem = problem
         self.cure = cure
+        self.about = about
+        """A value that may do once it has memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +129,8 @@ class Formula(NamedTuple):
     """Whether an element depends only on the operands' elements at its own place."""
     finish: str = ""
     """The function of ours that makes it far sooner, in place, from a copy of its operand."""
+    place: Hashable = None
+    """Where the kernel makes it, if it can be given memory there."""
 
     def __str__(self) -> str:
         return f"an array expression of {self.dtype}"
@@ -147,6 +151,16 @@ class Selection(Composite):
     """`a[mask]`, whose length only a loop can tell. Its items are the mask and the array."""
 
     kind: str = "a selection by a mask"
+    items: tuple[AnyValue, ...] = ()
+    place: Hashable = None
+    """As a Formula's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Range(Composite):
+    """Its items are its start, its stop and its step."""
+
+    kind: str = "a range"
     items: tuple[AnyValue, ...] = ()
 
 
@@ -328,6 +342,14 @@ def composites(value: AnyValue) -> Iterator[Composite]:
             yield from composites(item)
 
 
+def places_without_memory(value: AnyValue) -> set[Hashable]:
+    """Where its array expressions and selections are made."""
+    if isinstance(value, Elementwise | Selection):
+        return {value.place if isinstance(value, Selection) else value.kind.place} - {None}
+    parts = value.items if isinstance(value, Composite) else ()
+    return {place for part in parts for place in places_without_memory(part)}
+
+
 def transform(value: AnyValue, change: Callable[[Composite], AnyValue]) -> AnyValue:
     """With each composite changed, from the inside out."""
     if isinstance(value, MaybeBound):
@@ -428,7 +450,7 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
     """A refusal, with the cure for the kind of value that it is about."""
     cure = ""
     if isinstance(value, Selection):
-        cure = "its length is not known: pass it to a reduction such as np.sum()"
+        cure = "some of its values may be missing: loop over it, or reduce it, as with np.sum()"
     elif isinstance(value, Maybe):
         cure = "it may be None: give it a value on every path, or test it with `is None`"
     elif isinstance(value, Time):
@@ -458,7 +480,7 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
             cure = "text can only be printed; use an integer code"
         elif value.item is None:
             cure = "if it comes from a helper, return a value on every path"
-    return Refusal(problem, cure)
+    return Refusal(problem, cure, about=value if isinstance(value, Selection) else None)
 
 
 def scalar(value: AnyValue, what: str) -> ir.Value:

@@ -15,27 +15,33 @@ __all__ = [
     "argsort",
     "array_equal",
     "ascontiguousarray",
-    "average",
+    "atleast_1d",
+    "atleast_2d",
     "column_stack",
     "concatenate",
+    "convolve",
     "cumprod",
     "diag",
     "diff",
     "fill_diagonal",
     "hstack",
+    "inner",
     "isclose",
+    "kron",
     "linspace",
-    "median",
-    "nanmax",
-    "nanmean",
-    "nanmin",
-    "nansum",
+    "nan_to_num",
     "ndim",
     "polyval",
+    "repeat",
     "roll",
+    "row_stack",
     "shape",
     "size",
     "stack",
+    "take",
+    "tile",
+    "tril",
+    "triu",
     "vstack",
 ]
 
@@ -110,12 +116,13 @@ def concatenate(arrays: Any, axis: Any = 0) -> Any:
     return made
 
 
-def _line(a: Any) -> Any:
+def as_line(a: Any) -> Any:
+    """A copy, with one axis."""
     return np.array(a).ravel() if ndim(a) else np.array([a])
 
 
 def append(arr: Any, values: Any) -> Any:
-    return concatenate((_line(arr), _line(values)))
+    return concatenate((as_line(arr), as_line(values)))
 
 
 def stack(arrays: Any, axis: Any = 0) -> Any:
@@ -123,15 +130,102 @@ def stack(arrays: Any, axis: Any = 0) -> Any:
 
 
 def vstack(tup: Any) -> Any:
-    return np.concatenate([a if ndim(a) > 1 else _line(a)[None] for a in tup])
+    return np.concatenate([a if ndim(a) > 1 else as_line(a)[None] for a in tup])
+
+
+def row_stack(tup: Any) -> Any:
+    return vstack(tup)
 
 
 def hstack(tup: Any) -> Any:
-    return np.concatenate([a if ndim(a) else _line(a) for a in tup], int(ndim(tup[0]) > 1))
+    return np.concatenate([a if ndim(a) else as_line(a) for a in tup], int(ndim(tup[0]) > 1))
 
 
 def column_stack(tup: Any) -> Any:
-    return np.concatenate([a if ndim(a) > 1 else _line(a)[:, None] for a in tup], 1)
+    return np.concatenate([a if ndim(a) > 1 else as_line(a)[:, None] for a in tup], 1)
+
+
+def atleast_1d(a: Any) -> Any:
+    return np.asarray(a) if ndim(a) else np.array([a])
+
+
+def atleast_2d(a: Any) -> Any:
+    return np.asarray(a) if ndim(a) > 1 else atleast_1d(a)[None]
+
+
+def flat(a: Any) -> Any:
+    """With one axis, and only for reading."""
+    return np.asarray(a) if ndim(a) == 1 else as_line(a)
+
+
+def take(a: Any, indices: Any) -> Any:
+    return flat(a)[np.asarray(indices) if ndim(indices) else indices]
+
+
+def repeat(a: Any, repeats: Any) -> Any:
+    a, counts, end = flat(a), flat(repeats), 0
+    if len(counts) not in (1, len(a)) or np.any(counts < 0):
+        raise ValueError("repeat() takes one count, or one for each element, and none below zero")
+    made = np.empty(
+        len(a) * repeats
+        if ndim(repeats) == 0
+        else np.sum(counts) * (len(a) if len(counts) == 1 else 1),
+        a.dtype,
+    )
+    for k in range(len(a)):
+        start, end = end, end + int(counts[k % len(counts)])
+        made[start:end] = a[k]
+    return made
+
+
+def tile(A: Any, reps: Any) -> Any:
+    (length,) = shape(line := atleast_1d(A))
+    return line[np.arange(length * int(reps)) % max(length, 1)]
+
+
+def triu(m: Any, k: Any = 0) -> Any:
+    rows, columns = shape(m := np.asarray(m))
+    return np.where(np.arange(rows)[:, None] + k <= np.arange(columns), m, m.dtype.type(0))
+
+
+def tril(m: Any, k: Any = 0) -> Any:
+    return triu(np.asarray(m).T, -k).T
+
+
+def inner(a: Any, b: Any) -> Any:
+    return np.dot(a, np.asarray(b).T if ndim(b) else b)
+
+
+def kron(a: Any, b: Any) -> Any:
+    left, right = atleast_2d(a), atleast_2d(b)
+    (rows, columns), (height, width) = left.shape, right.shape
+    blocks = (left[:, None, :, None] * right[None, :, None, :]).copy()
+    return (
+        blocks.reshape(rows * height, columns * width)
+        if ndim(a) > 1 or ndim(b) > 1
+        else blocks.ravel()
+    )
+
+
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    a, v = atleast_1d(a), atleast_1d(v)
+    shorter, longer = min(len(a), len(v)), max(len(a), len(v))
+    if shorter == 0 or mode not in ("full", "same", "valid"):
+        raise ValueError("convolve() takes arrays that are not empty, and full, same or valid")
+    skipped = 0 if mode == "full" else (shorter - 1) // 2 if mode == "same" else shorter - 1
+    length = longer if mode == "same" else longer + shorter - 1 - 2 * skipped
+    made = np.zeros(length, (a[0] * v[0]).dtype)
+    for k in range(skipped, skipped + length):
+        for j in range(max(k - len(v) + 1, 0), min(k + 1, len(a))):
+            made[k - skipped] += a[j] * v[k - j]
+    return made
+
+
+def nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
+    kind = np.sum(x).dtype
+    if kind.kind in ("i", "u"):
+        return np.copy(x) if ndim(x) else x
+    return np.where(np.isnan(x), kind.type(nan), np.clip(x, np.finfo(kind).min, np.finfo(kind).max))
 
 
 def argsort(a: Any, kind: Any = None) -> Any:
@@ -149,42 +243,10 @@ def argsort(a: Any, kind: Any = None) -> Any:
 
 
 def cumprod(a: Any) -> Any:
-    products = _line(a).astype(np.sum(a).dtype).copy()
+    products = as_line(a).astype(np.sum(a).dtype).copy()
     for k in range(1, len(products)):
         products[k] *= products[k - 1]
     return products
-
-
-def median(a: Any) -> Any:
-    ordered = np.sort(a if ndim(a) == 1 else _line(a))
-    if (length := len(ordered)) == 0 or np.isnan(ordered[-1]):
-        return np.nan
-    return np.mean((ordered[(length - 1) // 2], ordered[length // 2]))
-
-
-def average(a: Any, *, weights: Any = None) -> Any:
-    if weights is None:
-        return np.mean(a)
-    if (total := np.sum(weights)) == 0:
-        raise ZeroDivisionError("the weights add up to zero")
-    return np.sum(np.multiply(a, weights)) / total
-
-
-def nansum(a: Any, axis: Any = None) -> Any:
-    return np.sum(np.where(np.isnan(a), False, a), axis)
-
-
-def nanmean(a: Any, axis: Any = None) -> Any:
-    total = nansum(a, axis)
-    return total / np.sum(~np.isnan(a), axis).astype((total / 1).dtype)
-
-
-def nanmin(a: Any) -> Any:
-    return np.min(a) if np.all(np.isnan(a)) else np.min(np.asarray(a)[~np.isnan(a)])
-
-
-def nanmax(a: Any) -> Any:
-    return np.max(a) if np.all(np.isnan(a)) else np.max(np.asarray(a)[~np.isnan(a)])
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:

@@ -57,7 +57,7 @@ def on_new_arrays(frame: Frame, name: str, *args: AnyValue) -> AnyValue:
 
 
 def _empty(frame: Frame, shape: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    return arrays.allocate(frame, nd.sizes_of(frame, _extents(frame, shape)), _dtype(dtype, float))
+    return nd.empty(frame, _extents(frame, shape), _dtype(dtype, float))
 
 
 def _constant(
@@ -143,13 +143,6 @@ def _astype(frame: Frame, x: AnyValue, dtype: AnyValue) -> AnyValue:
     return nd.apply(frame, lambda frame, number: arrays.convert(frame, number, kind), x)
 
 
-def _dense_strides(frame: Frame, shape: nd.Indices, itemsize: int) -> tuple[ir.Value, ...]:
-    strides: list[ir.Value] = [integer(itemsize)]
-    for extent in shape[:0:-1]:
-        strides.insert(0, frame.builder.op("mul", strides[0], extent))
-    return tuple(strides)
-
-
 def _reshape(frame: Frame, a: AnyValue, *shape: AnyValue) -> AnyValue:
     op, view = frame.builder.op, nd.own_memory(frame, nd.as_array(frame, a))
     wanted = _extents(frame, shape[0] if len(shape) == 1 else as_tuple(*shape))
@@ -167,7 +160,7 @@ def _reshape(frame: Frame, a: AnyValue, *shape: AnyValue) -> AnyValue:
         is_wrong, "ValueError", "the new shape does not hold the ", times(view.shape), " elements"
     )
     is_scattered: ir.Value = boolean(False)
-    dense = _dense_strides(frame, view.shape, view.dtype.itemsize)
+    dense = nd.dense_strides(frame, view.shape, view.dtype.itemsize)
     for extent, stride, tight in zip(view.shape, view.strides, dense, strict=True):
         is_scattered = op(
             "or", is_scattered, op("and", op("gt", extent, _ONE), op("ne", stride, tight))
@@ -175,7 +168,7 @@ def _reshape(frame: Frame, a: AnyValue, *shape: AnyValue) -> AnyValue:
     problem = "a kernel reshapes only contiguous arrays; call .copy() first"
     frame.fail_if(is_scattered, "ValueError", problem)
     return replace(
-        view, shape=tuple(wanted), strides=_dense_strides(frame, wanted, view.dtype.itemsize)
+        view, shape=tuple(wanted), strides=nd.dense_strides(frame, wanted, view.dtype.itemsize)
     )
 
 
@@ -241,7 +234,8 @@ def _finished(frame: Frame, line: nd.Array, name: str, kind: np.dtype[Any]) -> A
     """What our function of that name makes of a copy. Without memory, it finds each element."""
     frame.want_constants(*shape_of(line))
     sizes = nd.known_sizes(shape_of(line))
-    if sizes and sizes[0] * kind.itemsize <= arrays.LARGEST_STORAGE[ir.types.PRIVATE]:
+    fits = sizes and sizes[0] * kind.itemsize <= arrays.LARGEST_STORAGE[ir.types.PRIVATE]
+    if fits or frame.place() in frame.unit.with_memory:
         on_new_arrays(frame, name, values := nd.copy(frame, line, kind))
         return values
 
@@ -250,7 +244,7 @@ def _finished(frame: Frame, line: nd.Array, name: str, kind: np.dtype[Any]) -> A
         return arrays.convert(frame, found, kind)
 
     lazy = nd.defer(frame, shape_of(line), formula, line)
-    return replace(lazy, kind=lazy.kind._replace(finish=name))
+    return replace(lazy, kind=lazy.kind._replace(finish=name, place=frame.place()))
 
 
 def _sort(frame: Frame, a: AnyValue) -> AnyValue:

@@ -1,21 +1,23 @@
 """Expressions on arrays.
 
 A small one whose shape is known at compile time is computed at once, into a private array. Any
-other is an `Elementwise`, which is fused into the loop of what consumes it, and so must be consumed
-before anything writes what it reads.
+other is an `Elementwise`, which is fused into the loop of what consumes it. If it turns out to be
+changed, sliced, merged, or used after a write, the translation starts again and gives it memory.
 """
 
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, classes, lists, loops
+from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import is_same
+from offload_compiler.frontend.merge import choose, is_same
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -40,6 +42,12 @@ from offload_compiler.ir.types import CONSTANT, INT
 SHORT_AXIS = 16
 """Code is specialised on an argument's extent of up to this, if an expression runs along it."""
 MOST_COMPUTED_AT_ONCE = 256
+ROOM = 1024
+"""The elements that are set aside for an array whose size depends on the data."""
+_NO_ROOM = (
+    f"an array whose size depends on the data holds at most {ROOM:,} elements; for more, "
+    "make it with np.empty() at its greatest size, and use a slice of it"
+)
 
 Indices = Sequence[ir.Value]
 Array = View | Elementwise
@@ -59,16 +67,38 @@ def known_sizes(shape: Indices) -> list[int] | None:
 
 
 def sizes_of(frame: Frame, shape: Indices) -> list[int]:
-    """For an array that needs memory."""
+    """For an array whose items become values of their own."""
     frame.want_constants(*shape)
     if (sizes := known_sizes(shape)) is None:
         raise Refusal(
-            "a new array needs a shape that is known at compile time, or is that of an argument",
-            "give it the greatest length that it can have, and use a slice of it",
+            "this needs an array whose shape is known at compile time, or is that of an argument",
+            "loop over its indices",
         )
-    if min(sizes, default=0) < 0:
-        raise Refusal(f"an array cannot have the shape {tuple(sizes)}")
     return sizes
+
+
+def dense_strides(frame: Frame, shape: Indices, itemsize: int) -> tuple[ir.Value, ...]:
+    strides: list[ir.Value] = [integer(itemsize)]
+    for extent in shape[:0:-1]:
+        strides.insert(0, frame.builder.op("mul", strides[0], extent))
+    return tuple(strides)
+
+
+def empty(frame: Frame, shape: Indices, kind: np.dtype[Any]) -> View:
+    frame.want_constants(*shape)
+    if (sizes := known_sizes(shape)) is not None:
+        if min(sizes, default=0) < 0:
+            raise Refusal(f"an array cannot have the shape {tuple(sizes)}")
+        return arrays.allocate(frame, sizes, kind)
+    op, too_many = frame.builder.op, integer(ROOM + 1)
+    size: ir.Value = integer(1)
+    for extent in shape:
+        is_negative = op("lt", extent, integer(0))
+        frame.fail_if(is_negative, "ValueError", "an array cannot have an extent of ", extent)
+        size = op("min", op("mul", size, op("min", extent, too_many)), too_many)  # so none wraps
+    frame.fail_if(op("eq", size, too_many), "ValueError", _NO_ROOM)
+    strides = dense_strides(frame, shape, kind.itemsize)
+    return replace(arrays.allocate(frame, [ROOM], kind), shape=tuple(shape), strides=strides)
 
 
 def over(
@@ -124,16 +154,14 @@ def views_in(value: AnyValue, is_regular: bool = True) -> Iterator[tuple[View, b
 
 
 def check_current(frame: Frame, value: AnyValue) -> None:
-    if isinstance(value, Selection):
-        for part in value.items:
-            check_current(frame, part)
-    written = value.kind.writes if isinstance(value, Elementwise) else ()
+    parts = value.items if isinstance(value, Selection) else [value]
+    written = [each for p in parts if isinstance(p, Elementwise) for each in p.kind.writes]
     frame.unit.expression_uses += bool(written)
     if any(frame.unit.writes[space] != count for space, count in written):
-        frame.want_constants(*shape_of(value), up_to=MOST_COMPUTED_AT_ONCE)
         raise Refusal(
             "this array expression has no memory, and what it reads may have been written since",
             "use it before any store, or write it again here, or loop over its indices",
+            about=value,
         )
 
 
@@ -169,12 +197,45 @@ def generate(
 
 
 def computed_if_small(frame: Frame, array: Elementwise) -> Array:
-    return copy(frame, array) if is_small(frame, shape_of(array)) else array
+    return copy(frame, array) if is_small(frame, shape_of(array)) else until_needed(frame, array)
+
+
+def until_needed(frame: Frame, array: Elementwise) -> Array:
+    """It has no memory, unless an earlier translation found that it needs some."""
+    if (place := frame.place()) not in frame.unit.with_memory:
+        return replace(array, kind=array.kind._replace(place=place))
+    try:
+        return copy(frame, array)
+    except Refusal as refusal:
+        raise Refusal(
+            f"this expression needs memory for how it is used later, and {refusal.problem}",
+            "reduce it before any store, or assign it to a slice of an argument",
+        ) from None
+
+
+def selected(frame: Frame, mask: AnyValue, array: Array) -> AnyValue:
+    """The elements where the mask holds: a Selection, unless it was found to need memory."""
+    if (place := frame.place()) not in frame.unit.with_memory:
+        return Selection(items=(mask, array), place=place)
+    op, shape = frame.builder.op, shape_of(array)
+    room = min(math.prod(known_sizes(shape) or [ROOM]), ROOM)
+    made = arrays.allocate(frame, [room], dtype(array))
+
+    def step(state: AnyValue, at: Indices) -> AnyValue:
+        def keep(count: ir.Value) -> AnyValue:
+            frame.fail_if(op("ge", count, integer(room)), "ValueError", _NO_ROOM)
+            arrays.initialise(frame, made, [count], element(frame, array, at))
+            return op("add", count, integer(1))
+
+        is_kept = truth(frame, element(frame, mask, at))
+        return choose(frame, is_kept, lambda: keep(scalar(state, "")), lambda: state)
+
+    return replace(made, shape=(scalar(over(frame, shape, integer(0), step), ""),))
 
 
 def filled(frame: Frame, shape: Indices, value: AnyValue, kind: np.dtype[Any]) -> View:
     """A new private array, with a value that is broadcast over it."""
-    made = arrays.allocate(frame, sizes_of(frame, shape), kind)
+    made = empty(frame, shape, kind)
     for_each(frame, shape, lambda at: arrays.initialise(frame, made, at, element(frame, value, at)))
     return made
 
@@ -190,10 +251,10 @@ def in_memory(frame: Frame, array: Array) -> View:
 def own_memory(frame: Frame, array: Array) -> View:
     """For changing it, or taking a view of it."""
     if not isinstance(array, View):
-        frame.want_constants(*shape_of(array), up_to=MOST_COMPUTED_AT_ONCE)
         raise Refusal(
             "this array expression has no memory, so it cannot be changed or sliced",
             "call its .copy(), or assign it to a slice of an argument or of np.empty()",
+            about=array,
         )
     return array
 
@@ -274,20 +335,23 @@ def apply(frame: Frame, function: Callable[..., AnyValue], *values: AnyValue) ->
 
     if masks := [value.items[0] for value in values if isinstance(value, Selection)]:
         # Never computed at once, since it may fail on the elements that are not selected.
-        whole = [_unselected(frame, value, masks[0]) for value in values]
-        return Selection(items=(masks[0], defer(frame, shape_of(masks[0]), formula, *whole)))
+        whole = [_unselected(frame, value, masks[0], values) for value in values]
+        return selected(frame, masks[0], defer(frame, shape_of(masks[0]), formula, *whole))
     operands = [operand(frame, value) for value in values]
     shape = broadcast(frame, *map(shape_of, operands))
     return computed_if_small(frame, defer(frame, shape, formula, *operands, is_regular=True))
 
 
-def _unselected(frame: Frame, value: AnyValue, mask: AnyValue) -> AnyValue:
+def _unselected(
+    frame: Frame, value: AnyValue, mask: AnyValue, among: Sequence[AnyValue]
+) -> AnyValue:
     if isinstance(value, Number):
         return value
     if not (isinstance(value, Selection) and value.items[0] is mask):
         raise Refusal(
             "a selection by a mask combines only with numbers",
             "combine the arrays first, and select from the result",
+            about=as_tuple(*(each for each in among if isinstance(each, Selection))),
         )
     check_current(frame, value)
     return value.items[1]

@@ -1,6 +1,9 @@
 """Indexing by masks and by arrays of indices, and the elements of an array expression."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays
@@ -23,12 +26,14 @@ from offload_compiler.frontend.values import (
     is_sequence,
     shape_of,
 )
+from offload_compiler.library import selections
 
 
 def _with_an_array_key(
     frame: Frame, array: nd.Array, keys: Sequence[Key]
 ) -> tuple[nd.Array, nd.Array] | None:
     """If a key is an array: what the other keys select, whose first axis is that key's; and it."""
+    frame.give_memory(*(key for key in keys if isinstance(key, Selection)))
     found = [k for k in keys if not isinstance(k, Slice) and (shape_of(k) or is_sequence(k))]
     if not (found and shape_of(array)):
         return None
@@ -42,12 +47,17 @@ def _with_an_array_key(
             )
         others = [*keys[:place], Slice(None, None, None), *keys[place + 1 :]]
         array = arrays.subview(frame, nd.own_memory(frame, array), others)
-    return array, nd.as_array(frame, found[0])
+    key = nd.as_array(frame, found[0])
+    if nd.dtype(key).kind == "b" and len(shape_of(key)) == 1 < len(shape_of(array)):
+        nd.require_equal(frame, shape_of(array)[0], *shape_of(key))
+        with frame.unnoted():
+            key = nd.as_array(frame, frame.call(np.flatnonzero, key))
+    return array, key
 
 
 def _check_mask(frame: Frame, array: nd.Array, mask: nd.Array) -> None:
     if len(shape_of(mask)) != len(shape_of(array)):
-        raise Refusal("a mask needs as many axes as its array in a kernel")
+        raise Refusal("a mask needs one axis, or as many as its array, in a kernel")
     for pair in zip(shape_of(array), shape_of(mask), strict=True):
         nd.require_equal(frame, *pair)
 
@@ -67,6 +77,10 @@ def _gathered(frame: Frame, at: nd.Indices, array: AnyValue, indices: AnyValue) 
     return nd.element(frame, array, [index, *at[rank:]])
 
 
+def _itself(frame: Frame, number: AnyValue) -> AnyValue:
+    return number
+
+
 def _row(frame: Frame, at: nd.Indices, array: AnyValue, *first: ir.Value) -> AnyValue:
     return nd.element(frame, array, [*first, *at])
 
@@ -80,7 +94,9 @@ def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
             return nd.generate(frame, [*shape_of(key), *shape_of(array)[1:]], _gathered, array, key)
         _check_mask(frame, array, key)
         # NumPy copies, so a later write must not show.
-        return Selection(items=tuple(nd.apply(frame, lambda _, x: x, a) for a in (key, array)))
+        if frame.place() not in frame.unit.with_memory:
+            key, array = (nd.as_array(frame, nd.apply(frame, _itself, a)) for a in (key, array))
+        return nd.selected(frame, key, array)
     if isinstance(array, View):
         return arrays.get_item(frame, array, keys)
     numbers = [key for key in keys if isinstance(key, ir.Value)]
@@ -91,7 +107,8 @@ def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
     first = [checked_index(frame, *pair) for pair in zip(numbers, shape, strict=False)]
     if len(first) == len(shape):
         return nd.element(frame, array, first)
-    return nd.defer(frame, shape[len(first) :], _row, array, *first)
+    row = nd.defer(frame, shape[len(first) :], _row, array, *first)
+    return replace(row, kind=row.kind._replace(place=array.kind.place))  # it is a view of that
 
 
 def set_item(frame: Frame, array: nd.Array, keys: Sequence[Key], value: AnyValue) -> None:
@@ -129,11 +146,11 @@ def _scatter(frame: Frame, view: View, indices: nd.Array, value: AnyValue) -> No
 
 
 def _set_selected(frame: Frame, view: View, mask: nd.Array, value: AnyValue) -> None:
-    if isinstance(value, Selection):
-        raise Refusal("a selection cannot be assigned", "write a[:] = np.where(mask, b, a)")
-    if not isinstance(value, Number):
-        raise Refusal("only a number can be assigned through a mask", "write a loop")
     _check_mask(frame, view, mask)
+    if not isinstance(value, Number):
+        with frame.unnoted():
+            frame.call_for_the_user(selections.put_selected, view, mask, value)
+        return
 
     def put(at: nd.Indices, mask: AnyValue) -> None:
         with only_if(frame, truth(frame, nd.element(frame, mask, at))), frame.unchecked():

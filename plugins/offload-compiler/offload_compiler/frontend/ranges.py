@@ -1,0 +1,100 @@
+"""`range`: after `for ... in`, and as a value."""
+
+from collections.abc import Mapping, Sequence
+
+from offload_compiler import ir
+from offload_compiler.frontend import operators
+from offload_compiler.frontend.arrays import as_index
+from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.loops import Iteration, has_item
+from offload_compiler.frontend.merge import present
+from offload_compiler.frontend.ndarrays.indexing import checked_index
+from offload_compiler.frontend.values import AnyValue, Range, Refusal, integer, leaves, scalar
+from offload_compiler.ir.types import INT, U64
+
+
+def of_call(frame: Frame, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]) -> Iteration:
+    args = [present(frame, arg) for arg in args]
+    if kwargs or not 1 <= len(args) <= 3:
+        raise Refusal("range() takes one to three positional arguments")
+    bounds = [as_index(frame, _from_bool(frame, arg), "an argument of range()") for arg in args]
+    start, stop, step = [*([integer(0)] if len(bounds) == 1 else []), *bounds, integer(1)][:3]
+    if isinstance(step, ir.Const) and step.value == 0:
+        raise Refusal("the step of range() cannot be zero")
+    is_zero = frame.builder.op("eq", step, integer(0))
+    frame.fail_if(is_zero, "ValueError", "the step of range() cannot be zero")
+    if len(args) > 1 and _may_pass_int(*args[:2]):
+        return _range_from(frame, args[0], args[1], step)
+    return Iteration(start, stop, step, lambda counter: counter)
+
+
+def _may_pass_int(start: AnyValue, stop: AnyValue) -> bool:
+    """Whether a loop could get to the end of the signed integers. From afar, none ever does."""
+    is_far = isinstance(start, ir.Const) and abs(start.exact) < 1 << 62
+    return not is_far and any(
+        end.exact > INT.max or end.exact < INT.min if isinstance(end, ir.Const) else end.type is U64
+        for end in (start, stop)
+        if isinstance(end, ir.Value)
+    )
+
+
+def _range_from(frame: Frame, start: AnyValue, stop: AnyValue, step: ir.Value) -> Iteration:
+    """Counts from zero to the distance between the ends. The items wrap, as Python's ints do."""
+    op, cast = frame.builder.op, frame.builder.cast
+    ends = [scalar(end, "an argument of range()") for end in (start, stop)]
+    if any(isinstance(end, ir.Const) and not INT.min <= end.exact <= U64.max for end in ends):
+        raise Refusal("this range has an end that does not fit 64 bits", "use a while loop")
+    first, last = (cast(end, INT) for end in ends)
+    distance = op("sub", last, first)
+    rises = cast(operators.compare(frame, "le", *ends), ir.types.WEAK_BOOL)
+    has_wrapped = op("xor", rises, op("ge", distance, integer(0)))
+    farthest = op("select", rises, integer(INT.max), integer(-INT.max))
+    distance = op("select", has_wrapped, farthest, distance)
+    return Iteration(integer(0), distance, step, lambda counter: op("add", first, counter))
+
+
+def _from_bool(frame: Frame, value: AnyValue) -> AnyValue:
+    is_bool = isinstance(value, ir.Value) and value.type is ir.types.WEAK_BOOL
+    return frame.builder.cast(value, INT) if is_bool and isinstance(value, ir.Value) else value
+
+
+def _make(frame: Frame, *args: AnyValue) -> Range:
+    if len(args) > 1 and _may_pass_int(*(present(frame, end) for end in args[:2])):
+        raise Refusal("this range may pass 2**63", "use it directly after `for ... in`")
+    return Range(items=of_call(frame, args, {})[:3])
+
+
+def iteration(value: Range) -> Iteration:
+    start, stop, step = leaves(value)
+    return Iteration(start, stop, step, lambda counter: counter)
+
+
+def length(frame: Frame, counter: Iteration) -> ir.Value:
+    op, cast = frame.builder.op, frame.builder.cast
+    start, stop, step, _ = counter
+    rises = op("gt", step, integer(0))
+    low, high = op("select", rises, start, stop), op("select", rises, stop, start)
+    count = op("sub", high, low)
+    if not (isinstance(step, ir.Const) and abs(step.value) == 1):
+        last = op("floordiv", cast(op("sub", count, integer(1)), U64), cast(op("abs", step), U64))
+        count = op("add", cast(last, INT), integer(1))
+    return op("select", op("lt", low, high), count, integer(0))
+
+
+def get_item(frame: Frame, value: Range, key: AnyValue) -> ir.Value:
+    op, counter = frame.builder.op, iteration(value)
+    index = checked_index(frame, key, length(frame, counter))
+    return op("add", counter.start, op("mul", index, counter.step))
+
+
+def contains(frame: Frame, value: Range, item: AnyValue) -> ir.Value:
+    op, counter = frame.builder.op, iteration(value)
+    number = as_index(frame, item, "what is looked for in a range")
+    has_started = op("not", has_item(frame, counter._replace(stop=counter.start), number))
+    remainders = (op("mod", each, counter.step) for each in (number, counter.start))
+    return op(
+        "and", op("and", has_started, has_item(frame, counter, number)), op("eq", *remainders)
+    )
+
+
+HANDLERS: dict[str, Handler] = {"builtins.range": _make}
