@@ -12,6 +12,7 @@ from applications import (
     bodies,
     in_numba,
     miniapps,
+    more_fields,
     other_fields,
     pixel_clustering,
     reconstruction_in_numba,
@@ -90,4 +91,5 @@ SETS = {
     "analysis": _defined_in(analysis),
     "reconstruction": {"vertices": vertices, "pixels": pixels},
     "other_fields": _defined_in(other_fields),
+    "more_fields": _defined_in(more_fields),
 }

@@ -406,3 +406,40 @@ def test_a_converted_index_may_be_huge_or_nan(kernel, lanes):
     bins = np.zeros(6, np.int32)[1:]
     kernel(count, lanes).over(900)(x, bins)
     assert bins.tolist() == [400, 100, 100, 100, 200]
+
+
+def test_a_load_that_runs_ahead_of_its_guard_neither_faults_nor_hides_a_fault(kernel):
+    def count_heavy(picks, weights, limit, out):
+        i, count = ol.global_id(), 0
+        for j in range(picks.shape[1]):
+            pick = picks[i, j]
+            if pick > limit:
+                continue
+            if weights[pick] < 0:
+                continue
+            count += 1
+        out[i] = count
+
+    launch, weights = kernel(count_heavy, 1).over(40), whole_numbers(30)
+    picks = RANDOM.integers(-30, 60, (40, 50))
+    picks[::3, ::7] = 1 << 60
+    launch(picks, weights, 29, out := np.zeros(40, int))
+    assert out.tolist() == [(weights[row[row < 30]] >= 0).sum() for row in picks]
+    launch(abs(picks), weights[:0], -1, out)
+    assert not out.any()
+    with pytest.raises(IndexError, match="index 30 is out"):
+        launch(picks, weights, 30, out)
+
+
+def test_a_groups_strided_loop_takes_each_round_once(kernel):
+    def count_rounds(bounds, counts):
+        for i in range(bounds[0] + ol.i32(ol.local_id()), bounds[1], 64):
+            ol.atomic_add(counts, i % len(counts), 1)
+
+    launch, highest = kernel(count_rounds).over(64, group=64), 2**31 - 1
+    wrapping = (highest - 9, -highest + 200)  # so that only the starts that wrap are below the stop
+    for first, stop in ((0, 0), (5, 6), (5, 69), (-9, 1000), (9, 0), wrapping):
+        launch(np.array([first, stop], np.int32), counts := np.zeros(7, np.int64))
+        starts = np.int32(first) + np.arange(64, dtype=np.int32)
+        rounds = [i % 7 for start in starts.tolist() for i in range(start, stop, 64)]
+        assert counts.tolist() == [rounds.count(rest) for rest in range(7)]

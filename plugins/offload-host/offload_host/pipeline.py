@@ -8,6 +8,7 @@ from offload_host.passes.disjoint_arrays import assume_disjoint
 from offload_host.passes.early_checks import check_early
 from offload_host.passes.guard_widening import widen_guards
 from offload_host.passes.idle_vectors import skip_idle_vectors
+from offload_host.passes.if_conversion import convert_ifs
 from offload_host.passes.inline_loops import inline_loops
 from offload_host.passes.inverse_roots import refine_powers
 from offload_host.passes.leaders import keep_to_leader
@@ -20,6 +21,7 @@ from offload_host.passes.prefetch import mark_prefetches
 from offload_host.passes.privatisation import privatise_accumulators
 from offload_host.passes.reciprocals import multiply_by_reciprocals
 from offload_host.passes.row_accesses import combine_rows
+from offload_host.passes.serial_strides import serialise_strides
 from offload_host.passes.small_indices import assume_small_indices
 from offload_host.passes.speculation import speculate
 from offload_host.passes.uniform_loops import make_loops_uniform
@@ -40,6 +42,7 @@ BEFORE_PLANNING: tuple[Pass[()], ...] = (
 )
 # The kernel is then split at its barriers, and these start the versions of each phase.
 LEADER = Pass("host.leader", keep_to_leader)
+SERIAL_STRIDES = Pass("host.serial-strides", serialise_strides)
 SPECULATION = Pass("host.speculation", speculate)
 IDLE_VECTORS = Pass("host.idle-vectors", skip_idle_vectors)
 UNROLL_AND_JAM = Pass("host.unroll-and-jam", unroll_and_jam)
@@ -57,7 +60,8 @@ ASSUMPTIONS: _Passes = (
     Pass("host.early-checks", check_early),
 )
 """For speculative versions."""
-SCALAR: _Passes = (RECIPROCALS, POLLING)
+IF_CONVERSION = Pass("host.if-conversion", convert_ifs)
+SCALAR: _Passes = (RECIPROCALS, POLLING, IF_CONVERSION)
 VECTOR: _Passes = (
     Pass("host.uniform-loops", make_loops_uniform),
     Pass("host.inverse-roots", refine_powers),
@@ -80,7 +84,16 @@ class _Fission:
     name, is_required = "host.barrier-fission", True
 
 
-PASSES = (*BEFORE_PLANNING, LEADER, SPECULATION, IDLE_VECTORS, UNROLL_AND_JAM, *SPECULATIVE)
+PASSES = (
+    *BEFORE_PLANNING,
+    LEADER,
+    SERIAL_STRIDES,
+    SPECULATION,
+    IDLE_VECTORS,
+    UNROLL_AND_JAM,
+    *SPECULATIVE,
+    IF_CONVERSION,
+)
 
 
 def prepare(kernel: ir.Kernel) -> ir.Kernel:
@@ -113,6 +126,8 @@ def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
 def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, has_barriers: bool) -> Phase:
     """A variant other than the main one is for odd shapes, and not worth much time to compile."""
     led, scalar_form = LEADER(kernel), form._replace(lanes=1)
+    if led is kernel:
+        led = SERIAL_STRIDES(kernel, form)
     if form.lanes == 1 or led is not kernel:
         phase = _scalar(led, scalar_form) if is_main else Phase(POLLING(led, scalar_form))
         return phase._replace(is_for_leader=led is not kernel)

@@ -119,6 +119,10 @@ _ROWS: dict[str, Definition] = {
     "truncate": _Row("F -> any"),
     # The upper half of the product.
     "mul_high": _Row("uint64 uint64 -> uint64", cost=2),
+    # Any value where the condition is false, and then no index is reported.
+    "load_if": _Row("address bool -> element", _E.READ, info=Access),
+    # The condition itself, which is to be branched on once and not piece by piece.
+    "unpredictable": _Row("bool -> bool"),
     # Neighbouring elements, from the address on.
     "load_row": _Row("address -> ...", _E.READ, info=Access),
     "store_row": _Row("address ... ->", _E.WRITE, info=Access),

@@ -429,6 +429,11 @@ class Builder:
         self._terminate(f"br {condition}, label %{label}, label %{rest}{weights}")
         self.start(rest)
 
+    def branch_unpredictably(self, condition: Operand, label: str) -> None:
+        rest = self.label()
+        self._terminate(f"br {condition}, label %{label}, label %{rest}, !unpredictable !{{}}")
+        self.start(rest)
+
     def finish(self, value: Operand | None = None) -> None:
         self._terminate(f"ret {value or 'void'}")
 

@@ -16,6 +16,7 @@ _BUDGET = 16
 _FREE = ("not", "bitcast")
 
 _Arrival = tuple[ir.Value, list[ir.Value]]
+Arrivals = dict[ir.Block, list[_Arrival]]
 
 
 def flatten_branches(kernel: ir.Kernel) -> ir.Kernel:
@@ -37,36 +38,43 @@ def _is_flat(block: ir.Block) -> bool:
     return True
 
 
-class _Flattener(Rewriter):
-    def block(self, block: ir.Block) -> None:
-        if _is_flat(block):
-            self._predicate(block, ir.Const(BOOL, True), {})
-        else:
-            super().block(block)
+class Predicator(Rewriter):
+    """Emits operations unconditionally, and notes on which condition each jump is taken."""
 
-    def _predicate(
-        self, block: ir.Block, active: ir.Value, arrivals: dict[ir.Block, list[_Arrival]]
+    def predicate(
+        self, statements: Sequence[ir.Statement], active: ir.Value, arrivals: Arrivals
     ) -> ir.Value:
-        """Emit the block's operations unconditionally. Returns whether its end is reached."""
-        arrivals[block] = []
-        for statement in block.body:
+        """Returns whether their end is reached."""
+        for statement in statements:
             if isinstance(statement, ir.Block):
-                active = self._predicate(statement, active, arrivals)
+                before = {target: len(found) for target, found in arrivals.items()}
+                arrivals[statement] = []
+                self.predicate(statement.body, active, arrivals)
+                reached, results = self.merged(arrivals[statement])
+                if any(len(arrivals[target]) > count for target, count in before.items()):
+                    active = reached
+                self.define(statement.results, results)
             elif isinstance(statement, ir.Jump):
                 when = self.value(statement.when) if statement.when else ir.Const(BOOL, True)
                 taken = self.builder.op("and", active, when)
                 arrivals[statement.target].append((taken, self.all(statement.args)))
                 active = self.builder.op("and", active, self.builder.op("not", when))
             else:
-                self.statements([statement])
+                self.speculated(statement, active)
+        return active
+
+    def speculated(self, statement: ir.Statement, active: ir.Value) -> None:
+        self.statements([statement])
+
+    def merged(self, arrivals: Sequence[_Arrival]) -> _Arrival:
+        """Whether any of them arrives, and with what."""
         reached: ir.Value = ir.Const(BOOL, False)
-        results: Sequence[ir.Value] = ()
-        for taken, args in reversed(arrivals[block]):
+        results: list[ir.Value] = []
+        for taken, args in reversed(arrivals):
             reached = self.builder.op("or", reached, taken)
             pairs = zip(args, results or args, strict=True)
             results = [self._select(taken, arg, later) for arg, later in pairs]
-        self.define(block.results, results)
-        return reached
+        return reached, results
 
     def _select(self, condition: ir.Value, first: ir.Value, second: ir.Value) -> ir.Value:
         """Keeps `a and b` as logic, which other passes can read."""
@@ -81,3 +89,11 @@ class _Flattener(Rewriter):
                 return self.builder.op("or", self.builder.op("not", condition), first)
             return self.builder.op("and", condition, first)
         return self.builder.op("select", condition, first, second)
+
+
+class _Flattener(Predicator):
+    def block(self, block: ir.Block) -> None:
+        if _is_flat(block):
+            self.predicate([block], ir.Const(BOOL, True), {})
+        else:
+            super().block(block)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.llvm.arithmetic import Arithmetic, literal, register_type
-from offload_compiler.llvm.builder import I64, Operand
+from offload_compiler.llvm.builder import I64, Builder, Operand
 from offload_compiler.llvm.scalar import half_of_padded, index
 from offload_host.emit.frame import Frame
 from offload_host.plan.atomics import identity
@@ -31,6 +31,15 @@ def reduce_tree(
         halves = [b.shuffle(vector, range(start, start + half)) for start in (0, half)]
         vector = arithmetic.apply(kind, type, halves)
     return b.extract(vector, 0)
+
+
+def _scan_lanes(b: Builder, type: ir.Type, vector: Operand) -> Operand:
+    width = vector.type.lanes
+    zeros = literal(type, 0, width)
+    for reach in (1 << step for step in range(width.bit_length() - 1)):
+        lanes = range(width - reach, 2 * width - reach)
+        vector = b.binary("add", vector, b.shuffle(b.concatenate([zeros, vector]), lanes))
+    return vector
 
 
 def lower_collective(frame: Frame, collective: Collective) -> None:
@@ -76,6 +85,16 @@ def lower_collective(frame: Frame, collective: Collective) -> None:
             b.set(variable, total)
         return
 
+    results = frame.scratch.per_work_item(collective.result)
+    if not type.is_float:  # any order gives the same integers
+        b.set(carry := b.variable(chunk), nothing)
+        with b.counting(index(0), actual, width) as position:
+            sums = _scan_lanes(b, type, b.load(chunk, chunk_at(values, position)))
+            total = b.shuffle(sums, [width - 1] * width)
+            b.store(b.binary("add", sums, b.get(carry)), chunk_at(results, position))
+            b.set(carry, b.binary("add", total, b.get(carry)))
+        return
+
     b.store(nothing, chunk_at(values, -width))
     last = b.binary("and", b.binary("sub", actual, 1), -width)
     for reach in (1 << step for step in range(padded.bit_length() - 1)):
@@ -87,6 +106,5 @@ def lower_collective(frame: Frame, collective: Collective) -> None:
             )
             pair = [b.load(chunk, here), b.load(chunk, before)]
             b.store(frame.arithmetic.apply(kind, type, pair), here)
-    results = frame.scratch.per_work_item(collective.result)
     with b.counting(index(0), actual, width) as position:
         b.store(b.load(chunk, chunk_at(values, position)), chunk_at(results, position))

@@ -52,11 +52,20 @@ class WorkItemLowering(ScalarLowering):
     def op(self, op: ir.Op) -> None:
         if is_truncation(op):
             self.values[op.result] = truncate(self.frame, op, self.operand(op.args[0]))
+        elif op.name == "unpredictable":
+            self.values[op.result] = self.operand(op.args[0])
         elif op.name in ir.ACCESSES:
             with self.b.accessing(self.region(op)):
                 super().op(op)
         else:
             super().op(op)
+
+    def jump(self, jump: ir.Jump) -> None:
+        if jump.when and jump.when.source and jump.when.source.name == "unpredictable":
+            self.assign(jump.target.results, jump.args)
+            self.b.branch_unpredictably(self.operand(jump.when), self.ends[jump.target])
+        else:
+            super().jump(jump)
 
     def region(self, op: ir.Op) -> str | None:
         """A name for the memory that it accesses, if no other name's overlaps it."""
@@ -84,12 +93,33 @@ class WorkItemLowering(ScalarLowering):
         self.b.branch_if(self.b.invert(holds), self._restart, likely=False)
 
     def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
+        if op.name == "load_if":
+            return self._load_if(op)
         if op.name != "atomic_row":
             return super().access(op, values)
         first = self.element(op)
         for number, value in enumerate(ir.Address.of(op).operands):
             self.atomic(op, self.b.offset(first, number * op.element.size), [self.operand(value)])
         return None
+
+    def _load_if(self, op: ir.Op) -> Operand:
+        """Every index is tested, since what proved it may have been the condition."""
+        b, at, stored = self.b, ir.Address.of(op), memory_type(op.element)
+        offset, are_usual = self.operand(at.offset), []
+        for axis in zip(at.indices, at.extents, at.strides, strict=True):
+            given, extent, stride = map(self.operand, axis)
+            offset = b.binary("add", offset, b.binary("mul", given, stride))
+            are_usual.append(b.compare("ult", given, extent))
+        loaded, done, usual = b.variable(stored), b.label(), dict(self._usual or {})
+        with b.when(b.invert(all_of(b, are_usual)), rarely=True):
+            b.set(loaded, llvm.constant(stored, 0))
+            with b.when(self.operand(at.operands[0])):
+                b.set(loaded, b.load(stored, self.element(op)))
+            b.branch(done)
+        self._usual = usual
+        b.set(loaded, b.load(stored, self.pointer(op, offset)))
+        b.start(done)
+        return self.arithmetic.from_memory(b.get(loaded), op.element)
 
     def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
         b, frame = self.b, self.frame

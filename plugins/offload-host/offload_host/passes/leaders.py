@@ -13,15 +13,23 @@ from offload_compiler.passes.simplify import simplify
 
 
 def keep_to_leader(kernel: ir.Kernel) -> ir.Kernel:
-    return remove_dead_code(_AsTheFirst().kernel(kernel)) if _is_for_leader(kernel) else kernel
+    return as_the_first(kernel) if _is_for_leader(kernel) else kernel
+
+
+def as_the_first(kernel: ir.Kernel) -> ir.Kernel:
+    return remove_dead_code(_AsTheFirst().kernel(kernel))
 
 
 def _is_for_leader(kernel: ir.Kernel) -> bool:
+    operations = ir.operations([kernel.function.body])
+    sources = (arg.source for op in operations if op.name in ir.COMPARISONS for arg in op.args)
+    tests_ids = any(source and source.name == "local_id" for source in sources)
+    return tests_ids and only_leader_acts(kernel)
+
+
+def only_leader_acts(kernel: ir.Kernel) -> bool:
     """Whether it is enough to run the work-item whose local ids are all zero, as scalar code."""
     operations = list(ir.operations([kernel.function.body]))
-    sources = (arg.source for op in operations if op.name in ir.COMPARISONS for arg in op.args)
-    if not any(source and source.name == "local_id" for source in sources):
-        return False
     if any(value.type is ir.types.PRIVATE for op in operations for value in op.results):
         return False
     return ir.SUBGROUP_OPS.isdisjoint(op.name for op in operations) and all(

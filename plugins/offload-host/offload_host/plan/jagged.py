@@ -18,7 +18,10 @@ MISPREDICTION = 80
 """Like every cost here, in quarters of a cycle: a CPU starts about four operations in each."""
 _SCALAR_ROUND, _VECTOR_ROUND = 3, 24
 _SCALAR_ACCESS, _GATHERED_LANE, _UPDATED_LANE = 3, 3, 5
-_BRANCH = MISPREDICTION // 4
+_INDIRECT_LANE = 12
+"""A gather whose indices were just gathered waits for all of them, and for its slowest lane."""
+BRANCH = MISPREDICTION // 4
+"""One that depends on data."""
 _LLVM_GAIN = 4
 _USUAL_STRETCHES = ((4, 2.0), (32, 1.5))
 """A mean length, and the longest in a vector over that."""
@@ -80,15 +83,18 @@ def weigh_stretches(kernel: ir.Kernel, level: cpu.Level, width: int) -> dict[ir.
 
 def _weigh(kernel: ir.Kernel, loop: ir.For, level: cpu.Level, width: int) -> Costs:
     lanes, scalar, vector = speculating(kernel), _SCALAR_ROUND, _VECTOR_ROUND
-    followers, is_indirect = followers_in_rows(kernel, lanes), False
+    followers, is_indirect, loads = followers_in_rows(kernel, lanes), False, set[ir.Op]()
     for statement in ir.walk(loop.round):
         if isinstance(statement, ir.Jump) and lanes.splits(statement):
-            scalar, vector = scalar + _BRANCH, vector + _VECTOR_ROUND // 2
+            scalar, vector = scalar + BRANCH, vector + _VECTOR_ROUND // 2
         elif isinstance(statement, ir.Op) and statement.name in ir.ACCESSES:
             indices = ir.Address.of(statement).indices
             is_indirect |= any(i.source and lanes.stride(i) is VARYING for i in indices[-1:])
             is_load, share = statement.name == "load", 1 + (statement not in followers)
             per_lane = _GATHERED_LANE if is_load else _UPDATED_LANE
+            if is_load and any(_defining(index) in loads for index in indices[-1:]):
+                per_lane = _INDIRECT_LANE
+            loads.add(statement)
             is_whole = statement.name != "atomic" and lanes.is_contiguous(statement)
             scalar += _SCALAR_ACCESS
             vector += _SCALAR_ACCESS if is_whole else width * per_lane * share // 2

@@ -69,6 +69,13 @@ def is_jagged_nest(kernel: ir.Kernel) -> bool:
     return work.jagged_depth > 1 and work.gathers > 0 and not needs_lanes(kernel)
 
 
+def gains_little_from_vectors(kernel: ir.Kernel) -> bool:
+    """Whether it has too little arithmetic for its accesses to beat one plain loop."""
+    work = profile(kernel)
+    accesses = work.runs + work.gathers + 2 * work.by_lane
+    return is_jagged_nest(kernel) or work.arithmetic < _ARITHMETIC_WORTH_A_WALK * accesses
+
+
 def needs_lanes(kernel: ir.Kernel) -> bool:
     return not ir.SUBGROUP_OPS.isdisjoint(names_in(kernel.function))
 
