@@ -9,6 +9,8 @@ import offload as ol
 from ir_cases import AVX2, FISSION, PASSES
 from offload.errors import SettingsError
 from offload_compiler import pipeline
+from offload_compiler.gpu import pipeline as gpu
+from offload_compiler.gpu.prologue import Prologue
 from offload_compiler.ir.parser import parse_kernel
 from offload_compiler.ir.printer import format_kernel
 from offload_compiler.ir.verifier import InvalidIR
@@ -40,7 +42,8 @@ def test_switching_off_an_optimisation_changes_what_is_emitted(name, monkeypatch
     def emitted(case):
         kernel = pipeline.optimise(parse_kernel(case.before))
         for_host = [describe(variants_of(kernel, Options(AVX2, n))) for n in (case.lanes, None)]
-        for_gpus = format_kernel(run_passes(pipeline.FOR_GPUS, kernel))
+        on_gpus = run_passes(gpu.PASSES, kernel, Prologue(kernel))
+        for_gpus = format_kernel(run_passes(pipeline.FOR_GPUS, on_gpus))
         return format_kernel(kernel), for_gpus, for_host
 
     cases = ir_cases.cases_of(name)

@@ -119,8 +119,10 @@ def test_a_gpus_queue_is_launched_on_directly(backend, on_backend, fast_path):
         in_python, Route.prepare = Route.prepare, None
         add.over(2, on=queue)(x[7:], 0.5, np.int8(2), np.True_, view := y[98:])
         assert view.numpy().tolist() == [69 - sum(range(69)), 69 - sum(range(0, 69, 2))]
-        add.over(101, on=queue)(x, 1.0, np.int8(1), np.True_, y)
-        assert "index 100 is out of bounds" in fails(IndexError, queue.synchronize)
+        for prepare in (in_python, in_python, None):  # the code with checks is compiled first
+            Route.prepare = prepare
+            add.over(101, on=queue)(x, 1.0, np.int8(1), np.True_, y)
+            assert "index 100 is out of bounds" in fails(IndexError, queue.synchronize)
         Route.prepare = in_python
 
         y.fill(0)

@@ -136,7 +136,7 @@ def test_amds_figures_are_llvms(arch, monkeypatch, tmp_path):
 def test_float64_that_no_array_holds_is_flagged():
     def stray(x: ol.Array1D[ol.f32], a: float):
         x[0] *= a
-        x[1] *= a * a + 1
+        x[1] *= ol.global_id() * a + 1
 
     assert row(stray)["float64_lines"] == [f"test_reporting.py:{stray.__code__.co_firstlineno + 2}"]
     assert row(plain)["float64_lines"] == []

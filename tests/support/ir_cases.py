@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from offload_compiler import pipeline
+from offload_compiler.gpu import pipeline as gpu
+from offload_compiler.gpu.prologue import Prologue
 from offload_compiler.ir.parser import parse_kernel
 from offload_compiler.ir.printer import format_kernel
 from offload_compiler.ir.verifier import verify
@@ -21,7 +23,7 @@ from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.plan.variant import Form
 
 FOLDER = Path(__file__).parents[1] / "compiler" / "passes"
-PASSES = {each.name: each for each in (*pipeline.PASSES, *host.PASSES)}
+PASSES = {each.name: each for each in (*pipeline.PASSES, *host.PASSES, *gpu.PASSES)}
 FISSION = "host.barrier-fission"
 AVX2 = cpu.Level("avx2", "x86-64-v3", "", 256, True, True, has_masks=False, needs=())
 
@@ -46,6 +48,8 @@ class Case(NamedTuple):
         verify(kernel.function)
         if self.name == FISSION:
             results = [part for part, _ in split_at_barriers(kernel)]
+        elif PASSES[self.name] in gpu.PASSES:
+            results = [PASSES[self.name](kernel, Prologue(kernel))]
         else:
             each = PASSES[self.name]
             takes_form = each in host.PASSES and each not in (*host.BEFORE_PLANNING, host.LEADER)

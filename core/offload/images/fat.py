@@ -9,7 +9,7 @@ from offload.errors import ImageError
 from offload.images.member import Member, Part, rename_kernels
 
 VERSION = 2
-"""The latest. It adds overloads and complex scalars, and is written only for those."""
+"""The latest. It adds overloads, complex scalars and prologues, and is written only for them."""
 FORMAT, CHECKSUM = "offload.format", "offload.checksum"
 SIGNATURES = "offload.kernels"
 """JSON that describes each kernel. Its presence marks a member as ours. It goes on, if it is long,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -129,8 +130,10 @@ class _Bound(Launchable):
     def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation:
         if (found := self._loaded.get(number := self._numbers[variant.signature])) is None:
             check_needs(self.__name__, version := self._versions[number], self._device)
-            found = make_executable(self._device, self._module, version["symbol"], version)
-            self._loaded[number] = found
+            make = functools.partial(make_executable, self._device, self._module)
+            self._loaded[number] = found = make(version["symbol"], version)
+            if general := version.get("general"):
+                found.without_premises = lambda _: make(general["symbol"], version | general)
         parts: list[Any] = list(leaves(part for _, part in variant.signature))
         is_dense = all(part.rank is None or part.unit_stride for part in parts)
         return Specialisation(found if is_dense else _Copying(found), [], {})

@@ -1,6 +1,6 @@
 """A compiled Python kernel on one device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Executable:
     narrowed: frozenset[int] = frozenset()
     """The parameters of its IR that it takes as float32, whatever float they are."""
     shared_bytes = 0
+    without_premises: Callable[[frozenset[str]], Any]
+    """Set if its code has premises: gives the Executable for a launch that breaks these."""
 
     def __init__(
         self, handle: Any, metadata: dict[str, Any], numba_functions: Sequence[Any] = ()

@@ -98,6 +98,8 @@ class Analysis(NamedTuple):
     """The kernel before any call was inlined."""
     cautions: list[Caution]
     rows: Rows
+    waived: frozenset[str] = frozenset()
+    """The premises that its code for a GPU must do without."""
 
     def metadata(self) -> dict[str, Any]:
         """What a launch on any device must know."""

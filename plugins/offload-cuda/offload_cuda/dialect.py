@@ -16,6 +16,7 @@ _FROM_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 
 class PtxDialect(Dialect):
     convention, device_scope, group_scope = "ptx_kernel", "device", "block"
+    has_addresses = aligns_vectors = True
     largest_static_shared = 48 << 10
 
     def __init__(self, options: Options) -> None:

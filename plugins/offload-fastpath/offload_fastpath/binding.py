@@ -11,7 +11,7 @@ from offload.launch.launcher import Route
 from offload.launch.variant import Call
 from offload.runtime.timeline import Timeline
 from offload_fastpath import layout, library
-from offload_fastpath.plan import FRONT, Plan, Unsuitable, place_of
+from offload_fastpath.plan import FRONT, Plan, Unsuitable, place_of, version_of
 from offload_gpu.fault_box import FaultBox
 
 _MOST_PLANS = 8
@@ -65,7 +65,7 @@ class FastPath:
         found, arguments = call.found, call.arguments
         given = (*call.args, *call.kwargs.values(), *arguments.values, *arguments.adapted.values())
         names = tuple(guard.expected for guard in arguments.guards)
-        key = (id(found), tuple(map(type, given)), tuple(call.kwargs), names)
+        key = (id(found), id(version_of(call)), tuple(map(type, given)), tuple(call.kwargs), names)
         if key in self._plans:
             return
         try:

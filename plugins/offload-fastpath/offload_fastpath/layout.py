@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload.backend.in_process import CALL_WORDS, HEADER_WORDS
+from offload_gpu.prologue import CONSTANT, ON_DEVICE, OPERATIONS
 
 WORD = 8
 MOST_WORDS = 1024
@@ -38,7 +39,15 @@ ATTRIBUTES = (
 """Of the core's objects. A plan holds each one's name."""
 PLAN = words(
     *("place", "guards", "guard_count", "checks", "check_count", "positional", "keywords"),
-    *("picks", "pick_count", "history", "tag_per_ticket", "tasks_per_marker"),
+    *(
+        "picks",
+        "pick_count",
+        "steps",
+        "step_count",
+        "history",
+        "tag_per_ticket",
+        "tasks_per_marker",
+    ),
     *("none", "false", "true", "missing", "billion", "allocation_type"),
     *("claim", "await_access", "prune", "failure", "fail_later"),
     *ATTRIBUTES,
@@ -46,6 +55,10 @@ PLAN = words(
 GUARD = words("holder", "key", "expected", "is_item")
 PICK = words("offset", "size")
 """Where a parameter of a GPU's kernel lies among the words."""
+STEP = words("operation", "first", "second", "third")
+"""Of a GPU kernel's prologue. Its operands are positions among the words. The result of the last is
+whether all the premises hold."""
+STEPS = {name: n for n, name in enumerate((CONSTANT, ON_DEVICE, *OPERATIONS)) if name != "fma"}
 HISTORY = words("nanoseconds", "scale")
 """Of the last queued launch on the host. Its scale adds up its units, extents and integers."""
 

@@ -29,6 +29,7 @@ from offload_fastpath.layout import (
     WORD,
     words,
 )
+from offload_fastpath.native_prologue import run_prologue
 from offload_host.abi import CLOCK
 from offload_host.native.primitives import at, c_call, exported, nanoseconds, stack, words_at
 
@@ -319,6 +320,7 @@ def _read_array(call: Any, check: Any, item: int) -> bool:
         words_at(call.out + BUFFERS)[0] = _integer(buffer)
     else:
         out[0] += _integer(memory.handle if plan.place == layout.ON_STREAM else memory.host_address)
+        words_at(call.out + BUFFERS)[0] = memory.host_address == plan.none  # for the prologue
     for axis in range(rank):
         out[1 + axis] = _integer(words_at(view.shape + _ITEMS)[axis])
         out[1 + rank + axis] = _integer(words_at(view.strides + _ITEMS)[axis])
@@ -499,16 +501,19 @@ def _on_gpu(address: int, plan: Any, binding: Any) -> int:
     return _call_method(timeline, plan.retire_finished, 0, 0)
 
 
-def _put_front(call: Any, plan: Any, setup: Any, ticket: int) -> None:
+def _put_front(call: Any, plan: Any, setup: Any, ticket: int) -> bool:
+    """And what the kernel's prologue computes. Returns whether its premises hold."""
     for position in range(FRONT_WORDS):
         words_at(call.words)[position] = setup.front[position]
     words_at(call.words)[FRONT_WORDS - 1] += ticket * plan.tag_per_ticket
+    return run_prologue(plan, call.words, call.out)
 
 
 def _launch_on_stream(call: Any, plan: Any, setup: Any, ticket: int) -> int:
     """With the queue's device current, and the thread's own left as it was."""
     current, pointers, a = stack(WORD), call.words + BUFFERS, setup.leading
-    _put_front(call, plan, setup, ticket)
+    if not _put_front(call, plan, setup, ticket):
+        return 1
     for position in range(plan.pick_count):
         pick = at(plan.picks + position * PICK.itemsize, PICK)
         words_at(pointers)[position] = call.words + pick.offset
@@ -526,7 +531,8 @@ def _launch_on_stream(call: Any, plan: Any, setup: Any, ticket: int) -> int:
 
 def _enqueue(call: Any, plan: Any, address: int, ticket: int) -> int:
     setup = at(address, OPENCL_SETUP)
-    _put_front(call, plan, setup, ticket)
+    if not _put_front(call, plan, setup, ticket):
+        return 1
     words_at(call.words + BUFFERS)[FRONT_WORDS - 2] = setup.fault_buffer
     for position in range(plan.pick_count):
         pick = at(plan.picks + position * PICK.itemsize, PICK)

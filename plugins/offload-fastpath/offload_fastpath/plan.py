@@ -30,6 +30,7 @@ from offload_fastpath import layout
 from offload_fastpath.layout import CHECK, FRONT_WORDS, WORD, record
 from offload_gpu.executable import DeviceExecutable
 from offload_gpu.fault_box import TAG_PER_TICKET
+from offload_gpu.prologue import CONSTANT
 
 _POSITIONS = (gpu_abi.SIZE, gpu_abi.GROUP_SIZE, gpu_abi.FIRST_GROUP)
 FRONT = [*(f"{name}{axis}" for name in _POSITIONS for axis in range(3)), gpu_abi.FAULT, gpu_abi.TAG]
@@ -48,7 +49,7 @@ class Plan:
     """For one signature and way of calling, on any grid of one kind. It holds no array."""
 
     def __init__(self, call: Call, place: int) -> None:
-        self.device, self.executable, self.place = call.on.device, call.found.executable, place
+        self.device, self.executable, self.place = call.on.device, version_of(call), place
         self.context = self.device.context
         self.direct_call: Any = None
         if isinstance(self.context, KernelContext):
@@ -60,7 +61,8 @@ class Plan:
         self._bounds = call.found.bounds
         arguments = list(_arguments(call))
         checks = [check for value, source in arguments for check in self._checks(value, **source)]
-        if max(self._words, 3 * len(checks)) + _SPARE_WORDS > layout.MOST_WORDS:
+        steps = self._steps()
+        if max(self._words + len(steps), 3 * len(checks)) + _SPARE_WORDS > layout.MOST_WORDS:
             raise Unsuitable
         if next(self._values, None) is not None:  # a real number was made complex
             raise Unsuitable
@@ -79,6 +81,8 @@ class Plan:
             keywords=self._refer(tuple(call.kwargs)) if call.kwargs else 0,
             picks=self._table(picks),
             pick_count=len(picks),
+            steps=self._table(steps),
+            step_count=len(steps),
             history=self._table([bytes(layout.HISTORY.itemsize)]),
             tag_per_ticket=TAG_PER_TICKET,
             tasks_per_marker=4 * TASKS_PER_MARKER,  # these hold no memory, so can wait longer
@@ -107,11 +111,26 @@ class Plan:
     def _picks(self) -> list[bytes]:
         picks = []
         for source, format in getattr(self.executable, "parameters", ()):
-            word = FRONT_WORDS + source if isinstance(source, int) else FRONT.index(source)
+            word = _word(source)
             if format == "P" and self.place == layout.ON_OPENCL_QUEUE:
                 picks.append(layout.pack([word * WORD + layout.BUFFERS, WORD]))
             picks.append(layout.pack([word * WORD, 4 if format in "if" else WORD]))
         return picks
+
+    def _steps(self) -> list[bytes]:
+        if not isinstance(self.executable, DeviceExecutable) or not self.executable.prologue.steps:
+            return []
+        steps = [*self.executable.prologue.steps, (CONSTANT, 1)]
+        if any(name not in layout.STEPS for name, *_ in steps):
+            raise Unsuitable
+        for premise in self.executable.premises.values():
+            steps.append(("and", self._words + len(steps) - 1, premise))
+        return [
+            layout.pack(
+                [layout.STEPS[name], *(rest if name == CONSTANT else map(_word, rest)), 0, 0][:4]
+            )
+            for name, *rest in steps
+        ]
 
     def _checks(self, value: Any, **source: int) -> list[bytes]:
         kind: Any = type(value)
@@ -192,6 +211,16 @@ class Plan:
             raise Unsuitable  # a NumPy integer's range is checked only in Python
         counts = _LARGEST if part.dtype.kind in "iu" else 0
         return {"kind": layout.BYTES, "low": (1 << 8 * part.dtype.itemsize) - 1, "high": counts}
+
+
+def _word(source: int | str) -> int:
+    return FRONT_WORDS + source if isinstance(source, int) else FRONT.index(source)
+
+
+def version_of(call: Call) -> Executable:
+    """That which launched it."""
+    executable = call.found.executable
+    return executable.latest if isinstance(executable, DeviceExecutable) else executable
 
 
 def place_of(call: Call) -> int | None:

@@ -15,6 +15,7 @@ from offload.runtime.reports import Inbox
 from offload.runtime.state import DeviceState, Placement, finish
 from offload.runtime.transfer import scratch
 from offload_gpu.fault_box import FaultBox
+from offload_gpu.prologue import Prologue, as_number
 
 _NO_MESSAGES = np.zeros(gpu_abi.FIRST_MESSAGE, np.int64)
 
@@ -28,6 +29,16 @@ class DeviceExecutable(Executable):
         self._sizes: tuple[int, int] | None = None
         self.shared_bytes = facts["dynamic_shared_bytes"]
         self._parts: dict[Grid, list[tuple[Grid, dict[str, int]]]] = {}
+        self.prologue = Prologue(facts.get("prologue", ()))
+        self.premises: dict[str, int] = facts.get("premises", {})
+        """What its code takes for granted, each with the word that says whether that holds."""
+        self._weaker: DeviceExecutable | None = None
+        self._has_declined = False
+
+    @property
+    def latest(self) -> "DeviceExecutable":
+        """The version that ran the last launch."""
+        return self._weaker.latest if self._weaker and self._has_declined else self
 
     def parts(self, grid: Grid, device: DeviceState) -> list[tuple[Grid, dict[str, int]]]:
         """The launches that make up one, each with what it is told of the whole."""
@@ -46,6 +57,16 @@ class DeviceExecutable(Executable):
     def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
         (device, timeline), given = launch.on, dict[Any, Any](enumerate(launch.arguments))
         box = messages = None
+        parts = self.parts(launch.grid, device)
+        if self.prologue.steps:
+            words = self.prologue.run(launch.arguments, parts[0][1])
+            broken = frozenset(name for name, at in self.premises.items() if not words[at])
+            self._has_declined = bool(broken)
+            if broken:
+                self._weaker = self._weaker or self.without_premises(broken)
+                self._weaker.run(stream, launch, inbox)
+                return
+            given = {s: as_number(words[s], f) for s, f in self.parameters if s in words} | given
         if self.can_fail:
             box, ticket = _fault_box(launch.on, stream)
             given |= {gpu_abi.FAULT: box.pointer, gpu_abi.TAG: box.tag(ticket, self.explain)}
@@ -53,7 +74,7 @@ class DeviceExecutable(Executable):
             messages = scratch(device, (gpu_abi.MESSAGE_WORDS,), np.dtype(np.int64))
             given[gpu_abi.MESSAGES] = messages.pointer
             stream.write(messages.pointer, _NO_MESSAGES.ctypes.data, _NO_MESSAGES.nbytes)
-        for part, position in self.parts(launch.grid, device):
+        for part, position in parts:
             values = given | position
             stream.launch(self.handle, part, [_as(f, values[s]) for s, f in self.parameters])
         faults = []

@@ -20,6 +20,12 @@ _VERSION_FLAG = "amdhsa_code_object_version"
 class AmdDialect(Dialect):
     convention, device_scope, group_scope = "protected amdgpu_kernel", "agent", "workgroup"
     stack_space, constant_space = 5, 4
+    has_addresses = True
+    device_atomics = (
+        "amdgpu.no.fine.grained.memory",
+        "amdgpu.no.remote.memory",
+        "amdgpu.ignore.denormal.mode",  # strict kernels add floats by compare-and-swap
+    )
 
     def __init__(self, options: Options) -> None:
         self._options = options

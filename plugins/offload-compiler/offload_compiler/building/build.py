@@ -211,6 +211,8 @@ def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[st
         entry |= {"overloads": others} if others else {}
         if others or any(_has_complex(declared.annotation) for declared in signatures[0]):
             needs = 2
+        if facts[symbol].get("prologue") or "general" in facts[symbol]:
+            needs = 2
         metadata, grid = analysis.metadata(), analysis.kernel.grid
         # With no folders, the image is the same wherever it is built.
         metadata["sites"] = [

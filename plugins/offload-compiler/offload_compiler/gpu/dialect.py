@@ -21,6 +21,12 @@ class Dialect(ABC):
     has_halves = True
     """Whether LLVM converts float16 here."""
     adds_floats_atomically = True
+    has_addresses = False
+    """Whether the host knows each pointer as an address."""
+    aligns_vectors = False
+    """Whether a load of several numbers must lie at a multiple of its whole size."""
+    device_atomics: Sequence[str] = ()
+    """The metadata that makes an atomic faster, and wrong on any but the device's own memory."""
     points_with_offsets = False
     """Whether a kernel takes each pointer as a buffer and an offset into it."""
     names_shared_by_kernel = False

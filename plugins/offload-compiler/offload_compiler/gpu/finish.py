@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.gpu.calls import with_helpers
 from offload_compiler.gpu.dialect import Dialect
 from offload_compiler.gpu.function import CallSites
 from offload_compiler.gpu.kernel import add_kernel
+from offload_compiler.gpu.pipeline import prepare
+from offload_compiler.gpu.prologue import EVERY_PREMISE
 from offload_compiler.gpu.target import Emitted, GpuTarget, Options
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, for_any_machine
-from offload_compiler.passes.manager import run_passes
-from offload_compiler.pipeline import FOR_GPUS, Analysis
+from offload_compiler.pipeline import Analysis
 from offload_compiler.worker import in_child
 
 DUMP_VARIABLE = "OFFLOAD_DUMP"
@@ -26,18 +26,20 @@ class Source(NamedTuple):
     externals: tuple[ir.External, ...] = ()
 
 
-def as_emitted(analysis: Analysis, dialect: Dialect) -> ir.Kernel:
-    return run_passes(FOR_GPUS, with_helpers(analysis) if dialect.keeps_calls else analysis.kernel)
-
-
 def lower_module(
-    kernels: Mapping[str, Analysis], dialect: Dialect, calls: CallSites | None
+    kernels: Mapping[str, Analysis], dialect: Dialect, calls: CallSites | None, *, is_whole: bool
 ) -> tuple[Source, dict[str, dict[str, Any]]]:
+    """`is_whole`: nothing can be compiled later, so each kernel gets a version with no premise."""
     module = llvm.Module(stack_space=dialect.stack_space, constant_space=dialect.constant_space)
     calls, facts = calls or CallSites(), {}
     calls.begin(module)
     for name, analysis in kernels.items():
-        facts[name] = add_kernel(module, name, as_emitted(analysis, dialect), dialect, calls)
+        facts[name] = add_kernel(module, name, prepare(analysis, dialect), dialect, calls)
+        if is_whole and facts[name].get("premises"):
+            plain = prepare(analysis._replace(waived=frozenset({EVERY_PREMISE})), dialect)
+            general = add_kernel(module, symbol := f"{name}__general", plain, dialect, calls)
+            facts[name]["general"] = {"symbol": symbol, "prologue": [], "premises": {}} | general
+            facts[name]["needs"] = sorted({*facts[name]["needs"], *general["needs"]})
     externals = tuple(e._replace(llvm=for_any_machine(e.llvm)) for e in module.linked.values())
     return Source(str(module), externals), facts
 

@@ -23,6 +23,8 @@ class Frame:
         self.dialect = dialect
         self.needs: set[str] = set()
         self.shared_bytes = 0
+        self.on_device: set[ir.Value] = set()
+        """Pointers that are known to be to the device's own memory."""
         self.parameters: dict[tuple[int | str, str], Operand] = {}
         """Those of `gpu_abi`, in their order."""
         self._dynamic = b.module.shared(None, 1, SHARED_SPACE) if dynamic_shared else None
@@ -30,9 +32,9 @@ class Frame:
         self._offsets: dict[int | str, Operand] = {}
         b.aligned, b.scope = True, dialect.device_scope
 
-    def parameter(self, source: int | str, format: str = "q") -> Operand:
+    def parameter(self, source: int | str, format: str = "q", qualifiers: str = "") -> Operand:
         if (source, format) not in self.parameters:
-            self.parameters[source, format] = self.b.add_parameter(_FORMATS[format])
+            self.parameters[source, format] = self.b.add_parameter(_FORMATS[format], qualifiers)
             if format == "P" and self.dialect.points_with_offsets:
                 self._offsets[source] = self.b.add_parameter(llvm.I64)
         value = self.parameters[source, format]

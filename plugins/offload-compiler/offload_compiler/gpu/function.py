@@ -1,6 +1,6 @@
 """Lowers what a kernel and its helpers have in common: memory, atomics and calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from offload.backend import gpu_abi
@@ -57,8 +57,33 @@ class FunctionLowering(ScalarLowering):
                     index = b.resize(index, llvm.I32)
                 pointer = b.offset(pointer, index, stride.value, "inbounds nuw")
             else:
+                if self._is_short(op, axis) and not self.ranges.fits(at.indices[axis], types.I32):
+                    index = b.resize(b.resize(index, llvm.I32), llvm.I64)
                 pointer = b.offset(pointer, b.binary("mul", index, self.operand(stride), "nsw"))
         return pointer
+
+    def _is_short(self, op: ir.Op, axis: int) -> bool:
+        """Whether an index that is in bounds fits 32 bits."""
+        return self.ranges.fits(ir.Address.of(op).extents[axis], types.I32)
+
+    def checked_index(
+        self, op: ir.Op, axis: int, report: Callable[[ir.Op], None] | None = None
+    ) -> Operand:
+        """In 32 bits where they are enough. A wrap takes no branch, which would split the loop."""
+        b, at = self.b, ir.Address.of(op)
+        index, extent = self.operand(at.indices[axis]), self.operand(at.extents[axis])
+        if self.is_in_bounds(op, axis):
+            return index
+        if self._is_short(op, axis) and self.ranges.fits(at.indices[axis], types.I32):
+            index, extent = b.resize(index, llvm.I32), b.resize(extent, llvm.I32)
+        if not self.ranges.is_nonnegative(at.indices[axis]):
+            from_end = b.binary("add", index, extent)
+            # Unsigned, the one of the two that is in bounds is the lesser.
+            index = b.intrinsic("umin", index, from_end)
+        if op.access.site is not None:
+            with b.when(b.compare("uge", index, extent), rarely=True):
+                (report or self.index_fault)(op)
+        return b.resize(index, llvm.I64)
 
     def op(self, op: ir.Op) -> None:
         if op.name in ("add", "sub", "mul") and op.result.type.is_signed and self._is_exact(op):
@@ -103,6 +128,8 @@ class FunctionLowering(ScalarLowering):
         b.scope = self.dialect.group_scope if is_shared else self.dialect.device_scope
         # The instruction flushes subnormals on some GPUs.
         adds_floats = self.dialect.adds_floats_atomically and self.kernel.math != "strict"
+        is_own = op.args[0] in self.frame.on_device
+        b.atomic_metadata = self.dialect.device_atomics if is_own else ()
         if element.bits < 32:
             old = self._atomic_within_word(op, pointer, values)
         elif element.is_integer and kind in ("min", "max"):
@@ -111,7 +138,7 @@ class FunctionLowering(ScalarLowering):
             old = b.atomic("fadd", pointer, values[0], _RELAXED)
         else:
             old = super().atomic(op, pointer, values)
-        b.scope = self.dialect.device_scope
+        b.scope, b.atomic_metadata = self.dialect.device_scope, ()
         return old
 
     def _atomic_within_word(

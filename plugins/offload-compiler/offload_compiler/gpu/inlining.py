@@ -66,7 +66,7 @@ def calls_not_inlined(
     target: GpuTarget, analysis: Analysis, options: Options
 ) -> list[dict[str, Any]]:
     numbered = _Numbered()
-    source, _ = target.lower({"kernel": analysis}, options, numbered)
+    source, _ = target.lower({"kernel": analysis}, options, numbered, is_whole=False)
     if not numbered.calls:
         return []
     emitted, log = in_child(_emit_with_remarks, target, source, options)

@@ -15,6 +15,7 @@ from offload_compiler.gpu.dialect import Dialect
 from offload_compiler.gpu.frame import Frame
 from offload_compiler.gpu.function import CallSites
 from offload_compiler.gpu.needs import arithmetic_needs, lines_with_float64
+from offload_compiler.gpu.pipeline import Prepared
 from offload_compiler.ir import types
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
@@ -25,9 +26,10 @@ _LARGEST_PRIVATE = 1 << 16
 
 
 def add_kernel(
-    module: llvm.Module, name: str, kernel: ir.Kernel, dialect: Dialect, calls: CallSites
+    module: llvm.Module, name: str, prepared: Prepared, dialect: Dialect, calls: CallSites
 ) -> dict[str, Any]:
     """Returns the kernel's facts."""
+    kernel, prologue, _ = prepared
     group, count = kernel.grid.fixed_group, len(module.functions)
     is_chosen = kernel.grid.group is None
     attributes = ["convergent", *dialect.attributes(module, group and group[::-1], is_chosen)]
@@ -37,10 +39,10 @@ def add_kernel(
     limit = dialect.largest_static_shared
     frame = Frame(b, dialect, dynamic_shared=limit is not None and _shared_bytes(kernel) > limit)
     with calls.inside(name):
-        _KernelLowering(frame, kernel, calls).run()
+        _KernelLowering(frame, kernel, calls).run(prepared)
     frame.needs |= arithmetic_needs(kernel, module.functions[count:])
     stray = lines_with_float64(kernel) if "float64" in frame.needs else []
-    return frame.facts() | ({"float64_lines": stray} if stray else {})
+    return frame.facts() | prologue.facts() | ({"float64_lines": stray} if stray else {})
 
 
 def _shared_bytes(kernel: ir.Kernel) -> int:
@@ -55,13 +57,12 @@ def _shared_bytes(kernel: ir.Kernel) -> int:
 
 
 class _KernelLowering(ContainedLowering):
-    def run(self) -> None:
+    def run(self, prepared: Prepared) -> None:
         b, grid = self.b, self.kernel.grid
         self._private: dict[ir.Storage, Operand] = {}
-        self._narrowed = self._floats_used_narrow()
         used = used_values(self.function)
         args = [
-            self._argument(position, param) if param in used else index(0)
+            self._argument(position, param, prepared) if param in used else index(0)
             for position, param in enumerate(self.function.params)
         ]
         if grid.group is None:  # the launch runs whole groups
@@ -79,35 +80,28 @@ class _KernelLowering(ContainedLowering):
                 f"{_LARGEST_PRIVATE:,} in all; pass an array as an argument"
             )
 
-    def _floats_used_narrow(self) -> set[ir.Value]:
-        """Python floats that only ever become float32, which spares a GPU its slow float64."""
-        found = {param for param in self.function.params if param.type is types.F64}
-        for statement in ir.walk([self.function.body]):
-            if isinstance(statement, ir.Loop):
-                found -= {*statement.inits, *(statement.nexts or ())}
-            elif isinstance(statement, ir.Jump) or (
-                isinstance(statement, ir.Op)
-                and not (statement.name == "cast" and statement.result.type is types.F32)
-            ):
-                found -= set(statement.args)
-        return found
-
-    def _argument(self, position: int, param: ir.Value) -> Operand:
-        b, type = self.b, param.type
-        if type.is_pointer or type in (types.F32, types.F64):
-            is_single = type is types.F32 or param in self._narrowed
-            return self.frame.parameter(position, "P" if type.is_pointer else "df"[is_single])
+    def _argument(self, position: int, param: ir.Value, prepared: Prepared) -> Operand:
+        b, type, (_, prologue, memory) = self.b, param.type, prepared
+        source, multiple = prologue.added.get(position, position), memory.multiples.get(position)
+        if type.is_pointer:
+            if position in memory.on_device:
+                self.frame.on_device.add(param)
+            qualifiers = "noalias " * (position in memory.unaliased)
+            return self.frame.parameter(
+                source, "P", qualifiers + f"align {multiple}" * bool(multiple)
+            )
+        if type.is_float and type is not types.F16:
+            return self.frame.parameter(source, "df"[type is types.F32])
         if position in self.kernel.known and self.ranges.fits(param, types.I32):
-            is_signed = not self.ranges.is_nonnegative(param)
-            return b.resize(self.frame.parameter(position, "i"), llvm.I64, signed=is_signed)
-        word = self.frame.parameter(position)
-        return b.compare("ne", word, 0) if type.is_bool else b.resize(word, self.type_of(param))
-
-    def op(self, op: ir.Op) -> None:
-        if op.name == "cast" and op.args[0] in self._narrowed:
-            self.values[op.result] = self.values[op.args[0]]
+            word = self.frame.parameter(source, "i")
         else:
-            super().op(op)
+            word = self.frame.parameter(source)
+        if multiple:
+            is_multiple = b.compare("eq", b.binary("and", word, multiple - 1), 0)
+            b.call("llvm.assume", llvm.VOID, [is_multiple])
+        if type.is_bool:
+            return b.compare("ne", word, 0)
+        return b.resize(word, self.type_of(param), signed=not self.ranges.is_nonnegative(param))
 
     def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
         b = self.b

@@ -72,14 +72,21 @@ class GpuTarget(Target):
         return name
 
     def lower(
-        self, kernels: Mapping[str, Any], options: Options, calls: CallSites | None = None
+        self,
+        kernels: Mapping[str, Any],
+        options: Options,
+        calls: CallSites | None = None,
+        *,
+        is_whole: bool = True,
     ) -> tuple[Source, Facts]:
         """IR that suits any architecture of this family."""
         from offload_compiler.gpu.finish import lower_module
 
-        source, facts = lower_module(kernels, self.dialect(options), calls)
+        source, facts = lower_module(kernels, self.dialect(options), calls, is_whole=is_whole)
         for name, analysis in kernels.items():
-            if (size := facts[name]["shared_bytes"]) > self.largest_shared:
+            if (
+                size := facts[name].get("general", facts[name])["shared_bytes"]
+            ) > self.largest_shared:
                 raise CompileError(
                     f"{analysis.kernel.function.name} needs {size:,} bytes of shared memory, and "
                     f"{self.arch} has {self.largest_shared:,}; use smaller arrays or groups"
@@ -100,15 +107,16 @@ class GpuTarget(Target):
         return self.finish(Source(bytes(member.data)), fat.options_of(member)).code
 
     def compile(self, kernels: Mapping[str, Any], options: Options) -> Compiled:
-        source, facts = self.lower(kernels, options)
+        source, facts = self.lower(kernels, options, is_whole=False)
         return Compiled(self.kind, self.finish(source, options).code, facts)
 
     def stages(self, kernel: Any, options: Options) -> dict[str, str]:
-        from offload_compiler.gpu.finish import as_emitted
+        from offload_compiler.gpu.pipeline import prepare
         from offload_compiler.ir.printer import format_kernel
 
-        text = format_kernel(as_emitted(kernel, self.dialect(options)))
-        emitted = self.finish(self.lower({ENTRY: kernel}, options)[0], options, listings=True)
+        text = format_kernel(prepare(kernel, self.dialect(options)).kernel)
+        source, _ = self.lower({ENTRY: kernel}, options, is_whole=False)
+        emitted = self.finish(source, options, listings=True)
         return {"ir": text, "llvm": emitted.llvm, "assembly": emitted.assembly}
 
     def package(self, lowered: Any, options: Options) -> list[Packed]:

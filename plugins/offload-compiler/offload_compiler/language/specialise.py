@@ -56,6 +56,8 @@ class _Use(NamedTuple):
     rows: Rows | None
     """None until the compiler has looked for them."""
     bounds: Bounds
+    waived: frozenset[str] = frozenset()
+    """The premises of a GPU's code that a launch has broken."""
 
 
 class Specialiser:
@@ -188,13 +190,18 @@ class Specialiser:
         if "wanted" in facts:
             wanted = {(position, axis): limit for position, axis, limit in facts["wanted"]}
             raise MoreWanted(wanted, facts["rows"] and [(at, axis) for at, axis in facts["rows"]])
-        for caution in facts["cautions"]:
+        for caution in () if use.waived else facts["cautions"]:
             Caution(*caution).warn()
         check_needs(name, facts, device)
         module = device.context.load(
             python_kernel(facts["kind"], device.description.arch, entry.code)
         )
-        return make_executable(device, module, ENTRY, facts, numba_functions)
+        executable = make_executable(device, module, ENTRY, facts, numba_functions)
+        if facts.get("premises"):
+            executable.without_premises = lambda broken: self._obtain(
+                use._replace(waived=use.waived | broken), captures, f"{key}\n{sorted(broken)}"
+            )
+        return executable
 
     def _interpret(self, use: _Use, captures: Captures) -> Executable:
         from offload_compiler.interpreter import Interpreted
@@ -213,7 +220,7 @@ class Specialiser:
         variant = use.variant
         with compiling(self._definition.function.__name__):
             try:
-                analysis = self._analyse(use, captures)
+                analysis = self._analyse(use, captures)._replace(waived=use.waived)
             except MoreWanted as more:  # kept, so that a warm start needs no compiler to learn it
                 wanted = [(*at, limit) for at, limit in more.wanted.items()]
                 return Entry(b"", {"wanted": wanted, "rows": more.rows}), []

@@ -169,8 +169,9 @@ class Builder:
         self.scope = ""
         """Of atomics and fences. Empty is the whole system."""
         self._alias_tag = ""
+        self.atomic_metadata: Sequence[str] = ()
         self._start = f'define {linkage} {result} @"{name}"'
-        self._noalias = noalias
+        self._qualifiers = dict.fromkeys(noalias, "noalias")
         self._attributes = attributes
         self._allocas: list[str] = []
         self._lines: list[str] = []
@@ -181,13 +182,14 @@ class Builder:
 
     def __str__(self) -> str:
         listed = ", ".join(
-            f"{param.type}{' noalias' * (number in self._noalias)} {param.text}"
+            f"{param.type} {self._qualifiers.get(number, '')} {param.text}"
             for number, param in enumerate(self.params)
         )
         header = f"{self._start}({listed}) nounwind {' '.join(self._attributes)} {{"
         return "\n".join([header, *self._allocas, *self._lines, "}"])
 
-    def add_parameter(self, type: Type) -> Operand:
+    def add_parameter(self, type: Type, qualifiers: str = "") -> Operand:
+        self._qualifiers[len(self.params)] = qualifiers
         self.params.append(Operand(type, f"%arg{len(self.params)}"))
         return self.params[-1]
 
@@ -366,7 +368,9 @@ class Builder:
 
     def atomic(self, operation: str, pointer: Operand, value: Operand, ordering: str) -> Operand:
         text = f"atomicrmw {operation} {pointer}, {value} {self._scoped(ordering)}"
-        return self._value(value.type, text)
+        return self._value(
+            value.type, text + "".join(f", !{m} !{{}}" for m in self.atomic_metadata)
+        )
 
     def compare_and_swap(
         self, pointer: Operand, expected: Operand, value: Operand, ordering: str

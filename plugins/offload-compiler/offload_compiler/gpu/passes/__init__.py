@@ -1,0 +1,1 @@
+"""The passes that only GPUs have. `gpu/pipeline.py` lists them."""
