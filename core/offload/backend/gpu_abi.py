@@ -14,6 +14,8 @@ WORD = 8
 FAULT_WORDS = 35
 CLAIMED, FAULT_TAG, FAULT_SITE, FAULT_VALUES = range(4)
 """The first work-item to fail claims the record, which starts as zeros."""
+FAULT_SIGNAL = FAULT_WORDS
+"""If a kernel's facts say that it `signals`, it then also sets the word whose address is here."""
 
 MESSAGE_WORDS = 1 << 21
 CURSOR, DROPPED, FIRST_MESSAGE = range(3)

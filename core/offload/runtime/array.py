@@ -9,6 +9,7 @@ import numpy as np
 
 from offload.backend import Borrowed, dlpack
 from offload.discovery import adapters
+from offload.discovery.manifests import part
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
 from offload.runtime.layout import Layout
@@ -97,7 +98,9 @@ class Array:
             element[()] = value
         except (TypeError, ValueError, OverflowError) as error:
             raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
-        if self.size:
+        if region.device is place.device and self.size and _takes_kernels(place, region):
+            part("strided").fill(self, element, on or self.device)
+        elif self.size:
             is_direct = region.device is place.device and region.layout.is_dense
             fill = Fill(region.unowned(), element, is_direct)
             submit(place, fill, [(region.allocation, True)], not is_direct, fill.seconds)
@@ -208,6 +211,10 @@ class Array:
         ]
         if not self.size:
             return
+        if _takes_kernels(place, *sides) and part("strided").copy(
+            destination, source, on or self.device
+        ):
+            return
         copy, uses = Copy.plan(sides[0], sides[1], device), list[Use]()
         # A driver touches pageable memory when it is asked to, and not when the stream gets there.
         on_host = not copy.is_within_devices
@@ -243,6 +250,15 @@ def layout_of(array: Array) -> Layout:
 
 def is_read_only(array: Array) -> bool:
     return array._region.allocation.memory.read_only
+
+
+def _takes_kernels(on: Placement, *sides: Any) -> bool:
+    """Whether the driver's own copy or fill would not do, on a device that we compile for."""
+    if on.device.context.shares_host_memory or not on.device.plugin.manifest.builds:
+        return False
+    regions = [side for side in sides if isinstance(side, Region)]
+    is_one_block = len({id(region.allocation.memory) for region in regions}) < len(regions)
+    return is_one_block or not all(region.layout.is_dense for region in regions)
 
 
 def _run_at(device: DeviceState, task: Prefetch, _: object) -> None:

@@ -77,8 +77,8 @@ class Request(NamedTuple):
     backend: str
     checked: bool
     math: str
-    library: Callable[[str, str], Any]
-    """Finds a math function by its name and the mode."""
+    library: Callable[[str, str, str], Any]
+    """Finds a math function by its name, the mode and the backend."""
     interpreted: bool = False
     overflow: str = "wrap"
     wanted: Wanted | None = None
@@ -138,7 +138,7 @@ def analyse_for_any_launch(request: Request) -> Analysis:
 
 def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
     def library(name: str) -> Any:
-        return request.library(name, request.math)
+        return request.library(name, request.math, request.backend)
 
     check_names("", PASSES)
     unit = Unit(request.captures, request.grid, request.backend, library, functions.call)

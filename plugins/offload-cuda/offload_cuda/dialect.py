@@ -4,19 +4,21 @@ import functools
 from collections.abc import Sequence
 
 from offload_compiler.gpu import Emitted
-from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.dialect import FLUSHES_SUBNORMALS, ROUGHLY, Dialect
 from offload_compiler.gpu.finish import Source
 from offload_compiler.gpu.target import Options
 from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction, set_option
 
 _WARP = 32
+_INSTRUCTIONS = {"exp2": "ex2", "log2": "lg2", "reciprocal": "rcp"}
 _FROM_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 
 
 class PtxDialect(Dialect):
     convention, device_scope, group_scope = "ptx_kernel", "device", "block"
-    has_addresses = aligns_vectors = True
+    has_addresses = aligns_vectors = names_lanes = swaps_lanes = True
+    fast_attributes = (FLUSHES_SUBNORMALS,)
     largest_static_shared = 48 << 10
 
     def __init__(self, options: Options) -> None:
@@ -45,22 +47,28 @@ class PtxDialect(Dialect):
     def subgroup_size(self, b: Builder) -> Operand:
         return constant(I32, _WARP)
 
-    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
-        args = [_lanes(b, together), value, lane, constant(I32, _WARP - 1)]
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, lanes: Operand) -> Operand:
+        args = [lanes, value, lane, constant(I32, _WARP - 1)]
         return b.call("llvm.nvvm.shfl.sync.idx.i32", I32, args)
 
-    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
-        args = [_lanes(b, together), condition]
+    def ballot(self, b: Builder, condition: Operand, lanes: Operand) -> Operand:
+        args = [lanes, condition]
         return b.resize(b.call("llvm.nvvm.vote.ballot.sync", I32, args), I64)
+
+    def swap(self, b: Builder, value: Operand, distance: int) -> Operand:
+        every, bit, last = (constant(I32, number) for number in (-1, distance, _WARP - 1))
+        return b.call("llvm.nvvm.shfl.sync.bfly.i32", I32, [every, value, bit, last])
+
+    def estimate(self, b: Builder, function: str, x: Operand) -> Operand:
+        if function == "sqrt":  # LLVM's own, which it joins with a division
+            return b.intrinsic(function, x, flags=ROUGHLY)
+        return b.call(
+            f"llvm.nvvm.{_INSTRUCTIONS.get(function, function)}.approx.ftz.f", x.type, [x]
+        )
 
 
 def _register(b: Builder, name: str) -> Operand:
     return b.call(f"llvm.nvvm.read.ptx.sreg.{name}", I32, [])
-
-
-def _lanes(b: Builder, together: bool) -> Operand:
-    """Naming them all makes those that have run apart meet again."""
-    return constant(I32, -1) if together else b.call("llvm.nvvm.activemask", I32, [])
 
 
 @functools.cache

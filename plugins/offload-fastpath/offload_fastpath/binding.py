@@ -103,7 +103,7 @@ def _on_gpu(plan: Plan, grid: Grid, timeline: Timeline, otherwise: object) -> Bi
     box = FaultBox.of_queue(plan.device, timeline) if executable.can_fail else None
     front, buffer = dict(position), 0
     if box is not None:
-        front[gpu_abi.TAG] = box.tag(0, executable.explain)
+        front[gpu_abi.TAG] = box.tag(0, executable.explain, signals=executable.signals)
         if isinstance(direct, DirectLaunch):
             front[gpu_abi.FAULT] = address_of(box.pointer)
         else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import weakref
 from abc import abstractmethod
@@ -241,9 +242,18 @@ class GpuStream(AsynchronousStream):
         return pitch <= _LARGEST_PITCH
 
     def fill(self, destination: Pointer, pattern: bytes, count: int) -> bool:
-        if (unit := addresses.fill_unit(address_of(destination), pattern, count)) is not None:
-            self._queue(self._api.memset[unit[0]], address_of(destination), *unit[1:])
-        return unit is not None
+        """A pattern that no memset takes is set once, piece by piece, and then doubled."""
+        first, size = address_of(destination), len(pattern)
+        if (unit := addresses.fill_unit(first, pattern, count)) is not None:
+            self._queue(self._api.memset[unit[0]], first, *unit[1:])
+            return True
+        piece = math.gcd(first, size, _WORD)
+        for at in range(0, size, piece):
+            value = int.from_bytes(pattern[at : at + piece], "little")
+            self._queue(self._api.memset[piece], first + at, value, 1)
+        for done in (size << n for n in range((count - 1).bit_length())):
+            self._queue(self._api.memcpy, first + done, first, min(done, size * count - done))
+        return True
 
     def prefetch(self, first: Pointer, size: int, to_host: bool) -> None:
         where = None if to_host else self._context.index

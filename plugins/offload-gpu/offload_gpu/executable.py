@@ -25,6 +25,7 @@ class DeviceExecutable(Executable):
         super().__init__(handle, facts, numba)
         self.parameters: list[tuple[int | str, str]] = [tuple(p) for p in facts["parameters"]]
         self.can_fail = any(source == gpu_abi.FAULT for source, _ in self.parameters)
+        self.signals: bool = facts.get("signals", False)
         self.narrowed = frozenset(s for s, f in self.parameters if f == "f" and isinstance(s, int))
         self._sizes: tuple[int, int] | None = None
         self.shared_bytes = facts["dynamic_shared_bytes"]
@@ -69,7 +70,8 @@ class DeviceExecutable(Executable):
             given = {s: as_number(words[s], f) for s, f in self.parameters if s in words} | given
         if self.can_fail:
             box, ticket = _fault_box(launch.on, stream)
-            given |= {gpu_abi.FAULT: box.pointer, gpu_abi.TAG: box.tag(ticket, self.explain)}
+            tag = box.tag(ticket, self.explain, signals=self.signals)
+            given |= {gpu_abi.FAULT: box.pointer, gpu_abi.TAG: tag}
         if inbox is not None:
             messages = scratch(device, (gpu_abi.MESSAGE_WORDS,), np.dtype(np.int64))
             given[gpu_abi.MESSAGES] = messages.pointer

@@ -18,6 +18,7 @@ class SpirvDialect(Dialect):
     convention, device_scope, group_scope = "spir_kernel", "device", "workgroup"
     constant_space = 2
     keeps_calls = has_halves = adds_floats_atomically = False
+    fuses = False  # it is for a whole kernel or not at all, and the math library must stay exact
     points_with_offsets = True
     names_shared_by_kernel = True  # or PoCL gives all groups the same one
     ends_with_barrier = True  # or PoCL sends a whole group down the first work-item's last branch
@@ -48,13 +49,20 @@ class SpirvDialect(Dialect):
     def subgroup_size(self, b: Builder) -> Operand:
         return _builtin(b, "get_max_sub_group_size", "v", I32)
 
-    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, lanes: Operand) -> Operand:
         return _builtin(b, "sub_group_shuffle", "jj", I32, value, lane)
 
-    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
+    def ballot(self, b: Builder, condition: Operand, lanes: Operand) -> Operand:
         words = _builtin(b, "sub_group_ballot", "i", I32.times(4), b.resize(condition, I32))
         low, high = (b.resize(b.extract(words, lane), I64) for lane in (0, 1))
         return b.binary("or", low, b.binary("shl", high, 32))
+
+    def estimate(self, b: Builder, function: str, x: Operand) -> Operand:
+        name = "recip" if function == "reciprocal" else function
+        return _builtin(b, f"native_{name}", "f", x.type, x)
+
+    def divide_roughly(self, b: Builder, dividend: Operand, divisor: Operand) -> Operand:
+        return _builtin(b, "native_divide", "ff", dividend.type, dividend, divisor)
 
 
 def _builtin(b: Builder, name: str, signature: str, result: Type, *args: Operand) -> Operand:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from offload.errors import CompileError
 from offload_compiler.gpu import Emitted
-from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.dialect import FLUSHES_SUBNORMALS, ROUGHLY, Dialect
 from offload_compiler.gpu.finish import Source
 from offload_compiler.gpu.target import Options
 from offload_compiler.linker import Relocator, link
@@ -15,12 +15,16 @@ from offload_compiler.llvm.codegen import Effort, Machine, Parsed, is_instructio
 from offload_rocm.architectures import TargetId
 
 _VERSION_FLAG = "amdhsa_code_object_version"
+_INSTRUCTIONS = {"log2": "log", "reciprocal": "rcp"}
+_XOR_MASK, _WHOLE_LANE = 10, 0x1F
+"""In a swizzle's pattern: where the bits to flip start, and the bits of the lane to keep."""
 
 
 class AmdDialect(Dialect):
     convention, device_scope, group_scope = "protected amdgpu_kernel", "agent", "workgroup"
     stack_space, constant_space = 5, 4
-    has_addresses = True
+    has_addresses = swaps_lanes = True
+    fast_attributes = (FLUSHES_SUBNORMALS,)
     device_atomics = (
         "amdgpu.no.fine.grained.memory",
         "amdgpu.no.remote.memory",
@@ -65,7 +69,7 @@ class AmdDialect(Dialect):
     def subgroup_size(self, b: Builder) -> Operand:
         return b.call("llvm.amdgcn.wavefrontsize", I32, [])
 
-    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, lanes: Operand) -> Operand:
         if self._options.get("wavefront") != 64:
             return b.call("llvm.amdgcn.ds.bpermute", I32, [b.binary("shl", lane, 2), value])
         # On RDNA that instruction does not cross the halves of a wavefront of 64.
@@ -76,8 +80,19 @@ class AmdDialect(Dialect):
             b.set(result, b.select(b.compare("eq", lane, other), theirs, b.get(result)))
         return b.get(result)
 
-    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
+    def ballot(self, b: Builder, condition: Operand, lanes: Operand) -> Operand:
         return b.call("llvm.amdgcn.ballot.i64", I64, [condition])
+
+    def swap(self, b: Builder, value: Operand, distance: int) -> Operand:
+        pattern = distance << _XOR_MASK | _WHOLE_LANE
+        return b.call("llvm.amdgcn.ds.swizzle", I32, [value, constant(I32, pattern)])
+
+    def estimate(self, b: Builder, function: str, x: Operand) -> Operand:
+        if function == "sqrt":  # LLVM's own, which it joins with a division
+            return b.intrinsic(function, x, flags=ROUGHLY)
+        if function in ("sin", "cos"):  # they take turns, and at most 256
+            x = b.intrinsic("amdgcn.fract", b.binary("fmul", x, 0.5 / math.pi))
+        return b.intrinsic(f"amdgcn.{_INSTRUCTIONS.get(function, function)}", x)
 
 
 class _AmdRelocator(Relocator):

@@ -119,6 +119,7 @@ def retarget(text, kernels):
     text = re.sub(
         r",? addrspace\(\d\)| syncscope\(\S+\)| #\d+| amdgpu_kernel", "", "\n".join(lines)
     )
+    text = re.sub(r" byref\([^)]*\)", "", text)
     text = re.sub(r"addrspacecast (ptr \S+) to ptr", r"getelementptr i8, \1, i64 0", text)
     text = re.sub(r"external (?:\w+ )*global \[0 x \w+\]", "global [65536 x i8] undef", text)
     return re.sub(r"\.p\d\b", ".p0", text) + SUPPORT
@@ -137,6 +138,21 @@ def intrinsic(result, name, args, site, explicit_size):
         case ["ds", "bpermute"]:
             call = f"call i32 @shuffle(i32 {site}, i64 0, i32 {args[1]}, i32 %from.{site})"
             return f"%from.{site} = lshr i32 {args[0]}, 2\n{result}{call}"
+        case ["ds", "swizzle"]:
+            require(int(args[1]) & 0x83FF == 0x1F, model.NOT_SUPPORTED, "it only swaps lanes")
+            lines = f"%lane.{site} = call i32 @lane()\n"
+            lines += f"%from.{site} = xor i32 %lane.{site}, {int(args[1]) >> 10}\n"
+            return f"{lines}{result}call i32 @shuffle(i32 {site}, i64 0, i32 {args[0]}, i32 %from.{site})"
+        case ["exp2" | "log" as function, "f32"]:
+            return f"{result}call float @llvm.{function.rstrip('2')}2.f32(float {args[0]})"
+        case ["sin" | "cos" as function, "f32"]:
+            angle = f"%angle.{site} = fmul float {args[0]}, 0x401921FB60000000\n"  # a whole turn
+            return f"{angle}{result}call float @llvm.{function}.f32(float %angle.{site})"
+        case ["fract", "f32"]:
+            whole = f"%whole.{site} = call float @llvm.floor.f32(float {args[0]})\n"
+            return f"{whole}{result}fsub float {args[0]}, %whole.{site}"
+        case ["rcp", "f32"]:
+            return f"{result}fdiv float 1.0, {args[0]}"
         case ["readlane", "i32"]:
             return f"{result}call i32 @shuffle(i32 {site}, i64 0, i32 {args[0]}, i32 {args[1]})"
         case ["ballot", width]:
@@ -155,10 +171,14 @@ def intrinsic(result, name, args, site, explicit_size):
 def entry(text, kernel):
     name = kernel[".name"]
     header = re.search(rf'^define .*@"?{re.escape(name)}"?\((.*)\)', text, re.MULTILINE)[1]
-    types = re.findall(r"(?:^|, )(ptr|i\d+|float|double)\b[^%]*%", header)
+    parameters = re.findall(r"(?:^|, )((?:[^,(%]|\([^)]*\))+)%[\w.]+", header)
+    types = [parameter.split()[0] for parameter in parameters]
     offsets = [a[".offset"] for a in kernel.get(".args", ()) if "hidden" not in a[".value_kind"]]
     lines = [f'define void @"enter.{name}"(ptr %block) {{']
     for n, (type, offset) in enumerate(zip(types, offsets, strict=True)):
+        if "byref" in parameters[n]:  # a struct, which the kernel reads where it lies
+            lines.append(f"%a{n} = getelementptr i8, ptr %block, i64 {offset}")
+            continue
         lines.append(f"%p{n} = getelementptr i8, ptr %block, i64 {offset}")
         lines.append(f"%a{n} = load {type}, ptr %p{n}, align 1")
     passed = ", ".join(f"{type} %a{n}" for n, type in enumerate(types))

@@ -21,6 +21,10 @@ typedef union {
   f64 f64; f32 f32; f16 f16;
 } reg;
 
+static inline f32 flush(f32 value) {
+  return __builtin_fabsf(value) < 0x1p-126f ? __builtin_copysignf(0, value) : value;
+}
+
 static inline u64 reverse_bits(u64 value, int width) {
   u64 result = 0;
   for (int n = 0; n < width; n++) result |= (value >> n & 1) << (width - 1 - n);

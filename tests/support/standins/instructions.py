@@ -43,6 +43,10 @@ FLOATS = {
     "div": "{a} / {b}",
     "rcp": "1 / {a}",
     "neg": "-{a}",
+    "ex2": "__builtin_exp2f({a})",
+    "lg2": "__builtin_log2f({a})",
+    "sin": "__builtin_sinf({a})",
+    "cos": "__builtin_cosf({a})",
     "rsqrt": "1 / __builtin_sqrt{f}({a})",
     "sqrt": "__builtin_sqrt{f}({a})",
     "abs": "__builtin_fabs{f}({a})",
@@ -85,7 +89,7 @@ class Instruction:
         self.types = [option for option in self.options if option in SIZES]
         self.type = self.types[-1] if self.types else "u32"
         self.bits = 8 * SIZES[self.type]
-        if {"ftz", "sat", "rz", "rm", "rp", "cc"} & set(self.options):
+        if {"sat", "rz", "rm", "rp", "cc"} & set(self.options):
             raise Invalid(f"{opcode} is not modelled")
 
     def value(self, text, type=None):
@@ -95,9 +99,12 @@ class Instruction:
         if text in self.addresses or text == "%laneid":
             return self.addresses.get(text, "lane()")
         if not re.match(r"-?\d", text):
-            return f"{c_name(text)}.{type}"
+            return self.flushed(f"{c_name(text)}.{type}", type)
         bits = number(text, type) % 2**64
         return f"(reg){{{int(bits != 0) if type == 'pred' else bits}ull}}.{type}"
+
+    def flushed(self, expression, type):
+        return f"flush({expression})" if type == "f32" and "ftz" in self.options else expression
 
     def truth(self, text):
         return "!" * text.startswith("!") + self.value(text.lstrip("!"), "pred")
@@ -109,7 +116,7 @@ class Instruction:
             return ""
         if type == "pred":
             return f"{target}.pred = ({expression}) & 1;"
-        return f"{target}.{type if type[0] == 'f' else 'u64'} = ({type})({expression});"
+        return f"{target}.{type if type[0] == 'f' else 'u64'} = ({type})({self.flushed(expression, type)});"
 
     def expand(self, template, operands):
         names = dict(zip("abc", map(self.value, operands), strict=False))
@@ -252,7 +259,7 @@ class Instruction:
     do_fence = do_membar
 
     def do_activemask(self):
-        return self.assign(f"vote({self.site}, 0, 1)")
+        return self.assign("1u << lane()")  # lanes may run apart, so it promises no more
 
     def do_vote(self):
         _, condition, mask = self.operands
@@ -262,6 +269,8 @@ class Instruction:
 
     def do_shfl(self):
         value, lane, _, mask = map(self.value, self.operands[1:])
-        if "idx" not in self.options:
+        if "bfly" in self.options:
+            lane = f"lane() ^ {lane}"
+        elif "idx" not in self.options:
             raise Invalid(f"{self.opcode} is not modelled")
         return self.assign(f"shuffle({self.site}, {mask}, {value}, {lane})")

@@ -93,27 +93,27 @@ uint64_t vote(int site, uint64_t mask, int condition) {
   return current->result;
 }
 
-/* Lets the lanes at the earliest exchange go on, as a GPU that reconverges would. */
+/* Lets some lanes go on: all those of one mask, once they are there. With no masks, those at the
+   earliest exchange, as a GPU that reconverges would. */
 static int exchange(struct thread *lanes, uint32_t count) {
   struct thread *first = 0;
-  uint64_t there = 0, alive = 0, votes = 0;
-  for (uint32_t n = 0; n < count; n++)
-    if (lanes[n].state == AT_EXCHANGE) {
-      struct thread *it = &lanes[n];
-      if (!first || (!it->mask != !first->mask ? !it->mask : it->site < first->site)) first = it;
-    }
-  if (!first) return 0;
+  uint64_t there = 0, alive = 0, votes = 0, waiting = 0;
   for (uint32_t n = 0; n < count; n++) {
-    uint64_t is_there = lanes[n].state == AT_EXCHANGE && lanes[n].site == first->site;
-    there |= is_there << n;
     alive |= (uint64_t)(lanes[n].state != ENDED) << n;
-    votes |= (uint64_t)(is_there && lanes[n].value) << n;
+    waiting |= (uint64_t)(lanes[n].state == AT_EXCHANGE) << n;
   }
-  if (first->mask & alive & ~there) { /* an activemask is answered just before its use */
-    for (uint32_t n = 0; n < count; n++)
-      if ((first->mask & alive & ~there) >> n & 1 && lanes[n].state == AT_BARRIER)
-        failure = "a lane that the mask names never arrives";
+  if (!waiting) return 0;
+  for (uint32_t n = 0; n < count; n++) {
+    struct thread *it = &lanes[n];
+    if (!(waiting >> n & 1) || (first && it->site >= first->site)) continue;
+    if (it->mask && !(it->mask >> n & 1)) failure = "a lane is not in its own mask";
+    uint64_t alike = 0;
+    for (uint32_t k = 0; k < count; k++)
+      alike |= (uint64_t)(lanes[k].site == it->site && lanes[k].mask == it->mask) << k;
+    if (!(it->mask & alive & ~(alike & waiting))) first = it, there = alike & waiting;
   }
+  if (!first) failure = "a lane that the mask names never arrives";
+  for (uint32_t n = 0; n < count; n++) votes |= (uint64_t)(there >> n & 1 && lanes[n].value) << n;
   for (uint32_t n = 0; n < count; n++)
     if (there >> n & 1) {
       uint32_t from = lanes[n].from;

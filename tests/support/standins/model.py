@@ -97,6 +97,10 @@ class Model:
     def __init__(self, library, architectures):
         self.architectures = architectures
         self.calls = Counter()
+        self.traffic = Counter()
+        """The bytes that have crossed the bus, "up" and "down"."""
+        self.launches = []
+        """The number of work-items in each."""
         self.blocks, self.objects = {}, {}
         self.prefetched = []
         self.lost = None
@@ -220,6 +224,8 @@ class Model:
             require(
                 not was_locked or self.block_at(source, size * rows), why="it is no longer pinned"
             )
+            if (destination ^ source) & DEVICE_TAG:
+                self.traffic["up" if destination & DEVICE_TAG else "down"] += size * rows
             data = staged or ctypes.string_at(source & ~DEVICE_TAG, size * rows)
             for row in range(rows):
                 place = (destination & ~DEVICE_TAG) + row * pitch
@@ -366,6 +372,7 @@ class Model:
 
         def run():
             require(function.module in self.objects, why="its module was unloaded")
+            self.launches.append(math.prod(shape))
             spans = [
                 edge
                 for start, found in self.blocks.items()

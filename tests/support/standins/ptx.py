@@ -54,6 +54,7 @@ class Translator:
         text = re.sub(
             r"//.*|^\s*\.(version|target|address_size|loc|file)\b.*", "", text, flags=re.M
         )
+        text = re.sub(r"\.section\s+\.debug_\w+\s*\{[^}]*\}", "", text)
         while text := text.lstrip():
             if header := FUNCTION.match(text):
                 text = self.function(header, text[header.end() :])

@@ -44,7 +44,9 @@ def test_tiled_matmul():
     assert (c == a @ b).all()
 
 
-@pytest.mark.parametrize(("dtype", "group"), [("i1", 1), ("u4", 7), ("f2", 16), ("f8", 100)])
+@pytest.mark.parametrize(
+    ("dtype", "group"), [("i1", 1), ("u4", 7), ("f2", 16), ("f8", 100), ("f4", 96), ("i8", 320)]
+)
 def test_group_operations(dtype, group):
     @ol.kernel
     def combine(x, out):
@@ -57,6 +59,20 @@ def test_group_operations(dtype, group):
     expected = [x.sum(1, keepdims=True), x.min(1, keepdims=True), x.max(1, keepdims=True)]
     for row, values in zip(out, [*expected, x.cumsum(1)], strict=True):
         assert (row.reshape(x.shape) == values).all()
+
+
+def test_a_group_adds_and_compares_floats_in_a_halving_tree():
+    @ol.kernel(math="strict")
+    def combine(x, out):
+        out[0], out[1] = ol.group_sum(x[0, ol.local_id()]), ol.group_min(x[1, ol.local_id()])
+
+    x = np.random.default_rng(2).normal(size=(2, 160)).astype("f4")
+    x[1, 1::3] = np.nan  # which of the numbers survive depends on the order
+    combine.over(160, group=160)(x, out := np.zeros(2, "f4"))
+    for half in (128, 64, 32, 16, 8, 4, 2, 1):
+        for at in range(min(half, 160 - half)):
+            x[:, at] = x[0, at] + x[0, at + half], min(x[1, at], x[1, at + half])
+    assert out.tolist() == x[:, 0].tolist()
 
 
 def test_groups_that_run_at_once_have_their_own_shared_arrays(size):
@@ -89,6 +105,29 @@ def test_subgroup_operations():
     assert (out[2] == np.roll(lanes, -1, axis=1).ravel()).all()
     assert (votes[0] == ((lanes % 3 == 0) @ bits).repeat(size)).all()
     assert (votes[1] == ((lanes % 2 == 1) @ bits).repeat(size) * (x % 2 == 1)).all()
+
+
+def test_a_ballot_holds_the_lanes_on_its_path():
+    @ol.kernel
+    def vote(x, votes, sizes):
+        i = ol.global_id()
+        sizes[0] = ol.subgroup_size()
+        for step in range(x[i] % 4):
+            if (x[i] + step) % 5 == 0:
+                continue
+            if x[i] % 7 == step:
+                break
+            votes[step, i] = ol.ballot(True)
+        ol.barrier()
+
+    x, votes, sizes = np.arange(64) ** 2 // 3, np.zeros((3, 64), "u8"), np.zeros(1, int)
+    vote.over(64, group=64)(x, votes, sizes)
+    bits, is_running = np.uint64(1) << np.arange(sizes[0], dtype="u8"), np.ones(64, bool)
+    for step, found in enumerate(votes):
+        is_skipped = (x + step) % 5 == 0
+        is_running &= (step < x % 4) & (is_skipped | (x % 7 != step))
+        there = is_running & ~is_skipped
+        assert (found == (there.reshape(-1, sizes[0]) @ bits).repeat(sizes[0]) * there).all()
 
 
 def test_private_arrays_are_private():

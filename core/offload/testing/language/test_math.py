@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+import offload as ol
 from offload.testing.evaluating import assert_same, each
 
 accuracy = pytest.importorskip("offload.testing.accuracy", reason="needs mpmath: the testing extra")
@@ -99,6 +100,22 @@ def test_every_mode_computes_the_same_function(math_mode):
     x = np.linspace(0.1, 3, 40)
     actual = each(lambda x: math.log(x, 3) / math.hypot(x, 2, 1) + np.cosh(x), x, math=math_mode)
     assert actual == pytest.approx(np.log(x) / np.log(3) / np.sqrt(x**2 + 5) + np.cosh(x), 1e-14)
+
+
+def test_fast_float32_is_near_the_precise_functions():
+    def every(x, y):
+        logarithms = np.log(x), np.log2(x), np.log10(x)
+        powers = x**y, (-x) ** np.floor(y), (-x) ** 2, np.exp(y), np.exp2(y), np.sqrt(x), y / x
+        return *logarithms, *powers, np.sin(y), np.cos(y), np.tan(0.25 * y)
+
+    @ol.kernel(math="fast")
+    def run(x, y, out):
+        for k, value in enumerate(every(x[ol.global_id()], y[ol.global_id()])):
+            out[k, ol.global_id()] = value
+
+    x, y = np.linspace((0.1, -3), (9, 3), 41, dtype="f4").T.copy()
+    run.over(41)(x, y, out := np.zeros((13, 41), "f4"))
+    assert out == pytest.approx(np.array(every(x, y)), rel=1e-3, abs=1e-3)
 
 
 def test_a_math_function_keeps_its_arguments_type():

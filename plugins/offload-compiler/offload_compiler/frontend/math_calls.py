@@ -45,6 +45,7 @@ _TO_INTEGERS = ("floor", "ceil", "trunc")
 _BILLIONTH, _NOTHING = ir.Const(FLOAT, 1e-9), ir.Const(FLOAT, 0.0)
 _NO_DIGITS = ir.Const(INT, 0)
 _PRIMITIVES = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")
+_ESTIMATES = [name for name in ir.OPS if name.endswith("_estimate")]
 
 
 def float_type(values: list[ir.Value]) -> ir.Type:
@@ -203,6 +204,8 @@ HANDLERS: dict[str, Handler] = {
         for key, name in _NUMPY.items()
     },
     **{f"primitive.{name}": functools.partial(_primitive, name=name) for name in _PRIMITIVES},
+    **{f"primitive.{name}": functools.partial(_primitive, name=name) for name in _ESTIMATES},
+    "primitive.is_constant": lambda _, x: ir.Const(WEAK_BOOL, isinstance(x, ir.Const)),
     "primitive.polynomial": _polynomial,
     "offload.fma": functools.partial(_math, name="fma"),
     **{

@@ -35,12 +35,12 @@ class ContainedLowering(FunctionLowering):
         self.divergence = across_group(kernel.function)
         self._end = self.b.label()
         self._early = _before_a_collective([kernel.function.body])
-        self._is_needed = any(isinstance(s, ir.Op) and can_fail(s) for s in self._early)
+        self.contains_faults = any(isinstance(s, ir.Op) and can_fail(s) for s in self._early)
         self._current: tuple[ir.Op, str] | None = None
         """The operation being lowered, and the label after it."""
 
     def lower(self, args: Sequence[Operand]) -> list[Operand]:
-        if self._is_needed:
+        if self.contains_faults:
             b = self.b
             # The flag holds the round of the fault. A slower work-item, still reading it after the
             # barrier before, must not take a fault of the next round for a reason to leave.
@@ -52,14 +52,14 @@ class ContainedLowering(FunctionLowering):
             self.dialect.barrier(b)
         super().lower(args)
         self.b.start(self._end)
-        if self._is_needed and self.dialect.ends_with_barrier:
+        if self.contains_faults and self.dialect.ends_with_barrier:
             self.dialect.barrier(self.b)
         return []
 
     def barrier(self) -> None:
         b = self.b
         self.dialect.barrier(b)
-        if self._is_needed:
+        if self.contains_faults:
             ended = b.get(self._round)
             with b.when(b.compare("ule", b.load(llvm.I32, self._flag), ended), rarely=True):
                 b.finish()
@@ -68,19 +68,19 @@ class ContainedLowering(FunctionLowering):
 
     def declare(self, values: Sequence[ir.Value]) -> None:
         super().declare(values)
-        for value in values if self._is_needed else ():  # a dead work-item arrives with none
+        for value in values if self.contains_faults else ():  # a dead work-item arrives with none
             self.b.set(self.slots[value], 0)
 
     def enter_loop(self, loop: ir.Loop) -> None:
         if (
-            self._is_needed
+            self.contains_faults
             and loop in self._early
             and (waiting := self.divergence.waiting_at[loop])
         ):
             self.b.branch_if(self.b.get(self._dead), self.ends[waiting[0]], likely=False)
 
     def op(self, op: ir.Op) -> None:
-        if not self._is_needed or op.name in ir.PURE or op.name in ir.COLLECTIVES:
+        if not self.contains_faults or op.name in ir.PURE or op.name in ir.COLLECTIVES:
             super().op(op)
             return
         b, after = self.b, self.b.label()

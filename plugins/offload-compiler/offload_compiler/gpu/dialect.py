@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from offload_compiler.llvm.builder import Builder, Module, Operand
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3
+ROUGHLY = "afn arcp contract"
+FLUSHES_SUBNORMALS = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
 
 
 class Dialect(ABC):
@@ -21,6 +23,14 @@ class Dialect(ABC):
     has_halves = True
     """Whether LLVM converts float16 here."""
     adds_floats_atomically = True
+    names_lanes = False
+    """Whether a shuffle or a ballot must be told which lanes take part."""
+    swaps_lanes = False
+    """Whether it has `swap`."""
+    fuses = True
+    """Whether the code generator makes an fma of a product and a sum that allow it."""
+    fast_attributes: Sequence[str] = ()
+    """Of functions in fast math."""
     has_addresses = False
     """Whether the host knows each pointer as an address."""
     aligns_vectors = False
@@ -61,9 +71,21 @@ class Dialect(ABC):
     def subgroup_size(self, b: Builder) -> Operand: ...
 
     @abstractmethod
-    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
-        """Of 32 bits. `together`: every lane that has not left the kernel gets here."""
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, lanes: Operand) -> Operand:
+        """Of 32 bits. `lanes` is the mask of those that get here, if it `names_lanes`."""
 
     @abstractmethod
-    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
+    def ballot(self, b: Builder, condition: Operand, lanes: Operand) -> Operand:
         """64 bits."""
+
+    def swap(self, b: Builder, value: Operand, distance: int) -> Operand:
+        """32 bits from the lane whose number differs by that bit. All 32 lanes get here."""
+        raise NotImplementedError
+
+    def estimate(self, b: Builder, function: str, x: Operand) -> Operand:
+        """The hardware's float32 exp2, log2, sin, cos, sqrt or reciprocal."""
+        raise NotImplementedError
+
+    def divide_roughly(self, b: Builder, dividend: Operand, divisor: Operand) -> Operand | None:
+        """A float32 division in fast math, unless LLVM's flags are enough to ask for it."""
+        return None

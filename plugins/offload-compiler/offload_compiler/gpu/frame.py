@@ -54,6 +54,7 @@ class Frame:
     def facts(self) -> dict[str, Any]:
         return {
             "parameters": list(self.parameters),
+            "signals": self.dialect.has_addresses,
             "needs": sorted(self.needs),
             "shared_bytes": self.shared_bytes,
             "dynamic_shared_bytes": self.shared_bytes if self._dynamic else 0,
@@ -66,6 +67,9 @@ class Frame:
         with b.when(b.compare("eq", claimed, 0)):
             tag = self.parameter(gpu_abi.TAG)
             self._store_words(record, gpu_abi.FAULT_TAG, [tag, index(site), *words])
+            if self.dialect.has_addresses:
+                signal = b.load(llvm.I64, b.offset(record, gpu_abi.FAULT_SIGNAL * gpu_abi.WORD))
+                b.store(constant(llvm.I32, 1), b.convert("inttoptr", signal, GLOBAL_POINTER))
 
     def send_message(self, site: int, words: Sequence[Operand]) -> None:
         b, buffer, done = self.b, self.parameter(gpu_abi.MESSAGES, "P"), self.b.label()

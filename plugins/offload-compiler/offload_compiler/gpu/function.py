@@ -14,7 +14,7 @@ from offload_compiler.llvm.arithmetic import Arithmetic, register_type
 from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import ScalarLowering
 
-_RELAXED = "monotonic"
+_RELAXED, _ESTIMATE = "monotonic", "_estimate"
 _MANY_CALLERS, _GROWTH = 5, 12_000
 """The calls of one helper share this much of LLVM's cost: five of its usual threshold for a GPU."""
 
@@ -96,8 +96,28 @@ class FunctionLowering(ScalarLowering):
             self.values[op.result] = self.b.resize(
                 self.operand(op.args[0]), self.type_of(op.result)
             )
+        elif op.name in ir.PURE and (result := self._in_float_hardware(op)):
+            self.values[op.result] = result
         else:
             super().op(op)
+
+    def _in_float_hardware(self, op: ir.Op) -> Operand | None:
+        b, dialect, type = self.b, self.dialect, op.result.type
+        if op.name.endswith(_ESTIMATE):
+            return dialect.estimate(b, op.name.removesuffix(_ESTIMATE), self.operand(op.args[0]))
+        if op.exact or self.kernel.math == "strict" or not type.is_float or type is types.F16:
+            return None
+        if op.name == "div" and self.kernel.math == "fast" and type is types.F32:
+            return dialect.divide_roughly(b, *map(self.operand, op.args))
+        for side, term in enumerate(
+            op.args if op.name in ("add", "sub") and not dialect.fuses else ()
+        ):
+            if (product := term.source) and product.name == "mul" and not product.exact:
+                args = [*map(self.operand, product.args), self.operand(op.args[1 - side])]
+                if op.name == "sub":
+                    args[0 if side else 2] = b.negate_float(args[0 if side else 2])
+                return b.intrinsic("fma", *args)
+        return None
 
     def _is_exact(self, op: ir.Op) -> bool:
         """A result that could wrap has the whole range of its type."""
@@ -182,6 +202,7 @@ class FunctionLowering(ScalarLowering):
         readable = callee.name if callee.name.isascii() and callee.name.isidentifier() else "helper"
         name = module.helpers[callee] = f"{readable}__{len(module.helpers)}"
         attributes = [*["noinline"] * (callee.inline is False), *self.calls.describe(name)]
+        attributes[:0] = self.dialect.fast_attributes if self.kernel.math == "fast" else ()
         if callee.callers >= _MANY_CALLERS:  # LLVM weighs each call alone, and not their sum
             attributes.insert(0, f'"function-inline-threshold"="{_GROWTH // callee.callers}"')
         result = llvm.structure(fields) if fields else llvm.VOID

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from offload_compiler import ir
 from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import comparisons_implied, ranges_of
+from offload_compiler.gpu.frame import can_fail
 from offload_compiler.ir.types import BOOL, I64
 
 
@@ -38,6 +39,11 @@ class Index(NamedTuple):
 class IndexEnds:
     def __init__(self, kernel: ir.Kernel, is_fixed: Callable[[ir.Value], bool]) -> None:
         self._grid, self._ranges, self._is_fixed = kernel.grid, ranges_of(kernel), is_fixed
+        operations = list(ir.operations([kernel.function.body]))
+        self._outlives_faults = any(map(can_fail, operations)) and any(
+            op.name in ir.COLLECTIVES for op in operations
+        )
+        """Then an access with no check may be reached though the one that it trusts has failed."""
         self._builder = ir.Builder()
         self._op = functools.cache(self._builder.op)
         self._constant = functools.cache(functools.partial(ir.Builder.const, I64))
@@ -80,7 +86,7 @@ class IndexEnds:
 
     def _of_access(self, op: ir.Op) -> Iterator[Index]:
         at, is_checked = ir.Address.of(op), op.access.site is not None
-        for axis, index in enumerate(at.indices):
+        for axis, index in enumerate(at.indices if is_checked or not self._outlives_faults else ()):
             if self._ranges.is_in_bounds(op, axis):
                 continue
             (low, high), (extent, longest) = self._ends(index), self._ends(at.extents[axis])

@@ -10,7 +10,8 @@ from offload.backend.target import LARGEST_GROUP
 from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.analysis.uses import used_values
-from offload_compiler.gpu.containment import ContainedLowering
+from offload_compiler.gpu.collectives import COMBINED_BY, Collective, in_words
+from offload_compiler.gpu.convergence import ConvergentLowering
 from offload_compiler.gpu.dialect import Dialect
 from offload_compiler.gpu.frame import Frame
 from offload_compiler.gpu.function import CallSites
@@ -19,9 +20,8 @@ from offload_compiler.gpu.pipeline import Prepared
 from offload_compiler.ir import types
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
-from offload_compiler.llvm.scalar import half_of_padded, index
+from offload_compiler.llvm.scalar import index
 
-_COMBINED_BY = {"group_sum": "add", "group_scan": "add", "group_min": "min", "group_max": "max"}
 _LARGEST_PRIVATE = 1 << 16
 
 
@@ -33,6 +33,7 @@ def add_kernel(
     group, count = kernel.grid.fixed_group, len(module.functions)
     is_chosen = kernel.grid.group is None
     attributes = ["convergent", *dialect.attributes(module, group and group[::-1], is_chosen)]
+    attributes[:0] = dialect.fast_attributes if kernel.math == "fast" else ()
     b = llvm.Builder(
         module, name, llvm.VOID, [], attributes + calls.describe(name), (), dialect.convention
     )
@@ -51,12 +52,12 @@ def _shared_bytes(kernel: ir.Kernel) -> int:
     arrays = {
         op.storage for op in operations if op.name == "storage" and op.result.type is types.SHARED
     }
-    scratch = {op.result.type for op in operations if op.name in _COMBINED_BY}
+    scratch = {op.result.type for op in operations if op.name in COMBINED_BY}
     size = math.prod(kernel.grid.group or ()) or LARGEST_GROUP
     return sum(a.size + 16 for a in arrays) + sum(t.size * size + 16 for t in scratch) + 16
 
 
-class _KernelLowering(ContainedLowering):
+class _KernelLowering(ConvergentLowering):
     def run(self, prepared: Prepared) -> None:
         b, grid = self.b, self.kernel.grid
         self._private: dict[ir.Storage, Operand] = {}
@@ -134,7 +135,7 @@ class _KernelLowering(ContainedLowering):
             case "message":
                 self.frame.send_message(op.number, self.words(op.args))
             case _:
-                return self._group_operation(op, args[0])
+                return self._group_operation(op)
         return None
 
     # Positions, in 32 bits where the launch is small
@@ -173,83 +174,19 @@ class _KernelLowering(ContainedLowering):
         b, dialect = self.b, self.dialect
         if op.name in ("lane_id", "subgroup_size"):
             return b.resize(getattr(dialect, op.name)(b), llvm.I64)
-        together = set(self.divergence.waiting_at[op]) <= {self.function.body}
+        lanes = self.lanes_at(op)
         if op.name == "ballot":
-            return dialect.ballot(b, args[0], together=together)
+            return dialect.ballot(b, args[0], lanes)
         last = b.binary("sub", dialect.subgroup_size(b), 1)
-        lane, bits = b.binary("and", b.resize(args[1], llvm.I32), last), self.bits_of(args[0])
+        lane = b.binary("and", b.resize(args[1], llvm.I32), last)
+        return in_words(b, args[0], lambda word: dialect.shuffle(b, word, lane, lanes))
 
-        def shuffled(part: Operand) -> Operand:
-            moved = dialect.shuffle(b, b.resize(part, llvm.I32), lane, together=together)
-            return b.resize(moved, bits.type)
-
-        result = shuffled(bits)
-        if bits.type.bits == 64:
-            high = shuffled(b.binary("lshr", bits, 32))
-            result = b.binary("or", result, b.binary("shl", high, 32))
-        return b.reinterpret(result, args[0].type)
-
-    def _group_operation(self, op: ir.Op, value: Operand) -> Operand:
-        """Through shared memory, in the orders that the language fixes."""
-        b, type, group = self.b, op.result.type, self.kernel.grid.group or ()
-        count, kind, mine = constant(llvm.I32, 1), _COMBINED_BY[op.name], constant(llvm.I32, 0)
-        for axis in range(len(group)):
+    def _group_operation(self, op: ir.Op) -> Operand:
+        b, count, mine = self.b, constant(llvm.I32, 1), constant(llvm.I32, 0)
+        for axis in range(self.kernel.grid.rank):
             here, size = (b.resize(f(axis), llvm.I32) for f in (self._local_id, self._group_size))
             mine, count = (
                 b.binary("add", b.binary("mul", mine, size), here),
                 b.binary("mul", count, size),
             )
-        largest = math.prod(group) or LARGEST_GROUP
-        scratch = self.frame.shared(type, largest * type.size, type.size)
-        total, step, again, done = (
-            b.variable(value.type),
-            b.variable(llvm.I32),
-            b.label(),
-            b.label(),
-        )
-        is_scan, half = (
-            op.name == "group_scan",
-            constant(llvm.I32, 1 << (largest - 1).bit_length() >> 1),
-        )
-        if not self.kernel.grid.fixed_group:
-            half = half_of_padded(b, count)
-
-        def publish(number: Operand) -> None:
-            b.store(number, b.offset(scratch, mine, type.size))
-
-        def take_in(other: Operand) -> None:
-            theirs = b.load(value.type, b.offset(scratch, other, type.size))
-            b.set(total, self.arithmetic.apply(kind, type, [b.get(total), theirs]))
-
-        def reload() -> None:
-            """Nothing stays in a register from round to round, which PoCL gets wrong."""
-            b.set(total, b.load(value.type, b.offset(scratch, mine, type.size)))
-
-        publish(value)
-        self.barrier()
-        b.set(step, 1 if is_scan else half)
-        b.start(again)
-        distance = b.get(step)
-        b.branch_if(b.compare("uge", b.binary("sub", distance, 1), half), done)
-        if is_scan:
-            reload()
-            with b.when(b.compare("uge", mine, distance)):
-                take_in(b.binary("sub", mine, distance))
-            self.dialect.barrier(b)
-            publish(b.get(total))
-        else:
-            other = b.binary("add", mine, distance)
-            takes = b.binary(
-                "and", b.compare("ult", mine, distance), b.compare("ult", other, count)
-            )
-            with b.when(takes):
-                reload()
-                take_in(other)
-                publish(b.get(total))
-        self.dialect.barrier(b)
-        b.set(step, b.binary("shl" if is_scan else "lshr", distance, 1))
-        b.branch(again)
-        b.start(done)
-        result = b.load(value.type, b.offset(scratch, mine if is_scan else 0, type.size))
-        self.dialect.barrier(b)  # before the scratch is used again
-        return result
+        return Collective(self, op, mine, count).lower()

@@ -42,10 +42,10 @@ class PortableDialect(Dialect):
     def subgroup_size(self, b: Builder) -> Operand:
         return b.call("offload.subgroup_size", I32, [])
 
-    def shuffle(self, b: Builder, value: Operand, lane: Operand, *, together: bool) -> Operand:
+    def shuffle(self, b: Builder, value: Operand, lane: Operand, lanes: Operand) -> Operand:
         return b.call("offload.shuffle", I32, [value, lane], attributes="convergent")
 
-    def ballot(self, b: Builder, condition: Operand, *, together: bool) -> Operand:
+    def ballot(self, b: Builder, condition: Operand, lanes: Operand) -> Operand:
         return b.call("offload.ballot", I64, [condition], attributes="convergent")
 
 

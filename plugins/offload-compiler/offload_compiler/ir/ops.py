@@ -68,6 +68,9 @@ _ROWS: dict[str, Definition] = {
     "div": _Row("F F -> F", cost=8),
     "sqrt": _Row("F -> F", cost=8),
     "floor ceil trunc rint inverse_root_estimate": _Row("F -> F"),
+    # What a GPU's hardware makes of a float32.
+    "exp2_estimate log2_estimate sin_estimate cos_estimate": _Row("F -> F"),
+    "sqrt_estimate reciprocal_estimate": _Row("F -> F"),
     "copysign": _Row("F F -> F"),
     "fma": _Row("F F F -> F"),
     "select": _Row("bool T T -> T"),

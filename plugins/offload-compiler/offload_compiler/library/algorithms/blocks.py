@@ -15,6 +15,7 @@ from offload_compiler.language.intrinsics import (
     shared,
 )
 from offload_compiler.language.kernel import Kernel, kernel
+from offload_compiler.library.algorithms import tiles
 from offload_compiler.library.algorithms.operands import Job, accumulator_type, fetch
 from offload_compiler.library.algorithms.views import Data
 
@@ -88,6 +89,9 @@ def _scan_blocks(data: Any, totals: Any, out: Any) -> None:
 
 def cumsum_into(job: Job, data: Data, out: Data) -> None:
     """Total each block, scan the totals, then scan each block. `out` may be `data` itself."""
+    if not job.threads:
+        tiles.cumsum_into(job, data, out)
+        return
     blocks = -(-len(data) // BLOCK)
     totals = job.scratch(blocks, accumulator_type(out.dtype))
     if blocks > 1:

@@ -138,6 +138,10 @@ def fold_columns(job: Job, data: Data, fold: Fold, initial: Any, dtype: Any) -> 
     if outer == 1 and (inner == 1 or abs(data.strides[1]) < abs(data.strides[2])):
         data, outer, inner = views.transpose(data, (2, 1, 0)), inner, 1
     level: Level = (data, None)
+    if not job.threads:  # short runs fill a GPU, whose caches serve a warp's neighbouring reads
+        while level[0].shape[1] > RUN:
+            level = fold_runs(job, level, fold)
+        return fold_runs(job, level, fold, initial, dtype)
     is_along_rows = inner == 1 and (outer == 1 or abs(data.strides[1]) <= abs(data.strides[0]))
     if is_along_rows and length > RUN:
         level = (data[:, :, 0], None)

@@ -9,7 +9,8 @@ import numpy as np
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
 from offload_compiler.library.algorithms.operands import Job
-from offload_compiler.library.algorithms.radix import radix_sort, rank, rank_range
+from offload_compiler.library.algorithms.radix import radix_sort, rank_range
+from offload_compiler.library.algorithms.ranks import rank
 
 HostArray = np.ndarray[Any, Any]
 

@@ -1,45 +1,19 @@
-"""A stable radix sort. Each work-item counts the digits of one stretch, and later moves it."""
+"""A stable radix sort. On the host, a thread counts the digits of a stretch, and later moves it."""
 
 from typing import Any
 
 import numpy as np
 
-from offload_compiler.language.bits import bitcast
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
+from offload_compiler.library.algorithms import tiles
 from offload_compiler.library.algorithms.blocks import cumsum_into
 from offload_compiler.library.algorithms.operands import SERIAL, Job, fetch
+from offload_compiler.library.algorithms.ranks import Pair, rank
 from offload_compiler.library.algorithms.segments import count_stretches, own_stretch
 from offload_compiler.library.algorithms.views import Data
 
 DIGIT_BITS = 11
-_MOST_STRETCHES = 1 << 12
-_LEAST_STRETCH = 1 << 13
-"""Each has a table of its own, which must be small beside it."""
-
-Pair = tuple[Data, Data | None]
-"""Keys and values. If a target has values and its source has none, they are the keys' indices."""
-
-
-def rank(key: Any) -> Any:
-    """An unsigned integer in the keys' order, with nan last and the zeros equal."""
-    if isinstance(key, np.floating):
-        bits = np.int64(bitcast(key, _signed_like(key)))
-        size = bits & np.iinfo(_signed_like(key)).max
-        key = (
-            np.int64(np.iinfo(_signed_like(key)).max) if key != key else -size if bits < 0 else size
-        )
-    return np.uint64(key) ^ 1 << 63 if isinstance(key, np.signedinteger) else np.uint64(key)
-
-
-def _signed_like(key: Any) -> Any:
-    return (
-        np.int16
-        if isinstance(key, np.float16)
-        else np.int32
-        if isinstance(key, np.float32)
-        else np.int64
-    )
 
 
 def _digit(key: Any, least: Any, shift: Any, count: Any) -> Any:
@@ -86,19 +60,26 @@ def _move(source: Any, target: Any, least: Any, shift: Any, table: Any, ends: An
 
 
 def _stretches(job: Job, length: int) -> int:
-    return count_stretches(job, length, min(_MOST_STRETCHES, -(-length // _LEAST_STRETCH)))
+    return count_stretches(job, length, most=0)
+
+
+def _extreme_ranks(job: Job, keys: Data) -> tuple[Any, Any]:
+    stretches = _stretches(job, len(keys))
+    lows, highs = job.scratch(stretches, np.uint64), job.scratch(stretches, np.uint64)
+    job.run(_find_extremes, stretches, keys, lows, highs)
+    return fetch(lows).min(), fetch(highs).max()
 
 
 def rank_range(job: Job, keys: Data) -> tuple[np.uint64, int]:
     """The least rank, and the number of bits in which the ranks differ. Only those need sorting."""
-    stretches = _stretches(job, len(keys))
-    lows, highs = job.scratch(stretches, np.uint64), job.scratch(stretches, np.uint64)
-    job.run(_find_extremes, stretches, keys, lows, highs)
-    least = fetch(lows).min()
-    return least, max(int(fetch(highs).max() - least).bit_length(), 1)
+    least, greatest = (_extreme_ranks if job.threads else tiles.extreme_ranks)(job, keys)
+    return least, max(int(greatest - least).bit_length(), 1)
 
 
 def radix_sort(job: Job, source: Pair, result: Pair, least: np.uint64, bits: int) -> None:
+    if not job.threads:
+        tiles.radix_sort(job, source, result, least, bits)
+        return
     length = len(source[0])
     passes = -(-bits // min(DIGIT_BITS, max(length.bit_length(), 4)))
     width = -(-bits // passes)

@@ -75,7 +75,7 @@ def _scan(job: Job, data: Data, axis: int | None, offsets: Any, fold: Fold, dtyp
         return job.give(out)
     columns = job.columns(data, job.axes(axis, data.shape))
     outer, length, inner = columns.shape
-    if inner == 1:
+    if inner == 1 and job.threads:
         flat = (job.reshape(each, (data.size,)) for each in (columns, out))
         _scan_segments(job, next(flat), next(flat), np.arange(outer + 1) * length, fold)
     else:

@@ -10,7 +10,8 @@ from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
 from offload_compiler.library.algorithms import host_sort, segments
 from offload_compiler.library.algorithms.operands import ANY, SERIAL, Job
-from offload_compiler.library.algorithms.radix import DIGIT_BITS, radix_sort, rank, rank_range
+from offload_compiler.library.algorithms.radix import DIGIT_BITS, radix_sort, rank_range
+from offload_compiler.library.algorithms.ranks import rank
 from offload_compiler.library.algorithms.views import Data
 
 _SHORT_SEGMENT = 64

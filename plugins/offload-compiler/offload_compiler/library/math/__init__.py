@@ -26,13 +26,17 @@ _MODULES = {
     "parts": "frexp ldexp modf gcd isclose",
 }
 _APPROXIMATED = ("erf", "log")
+_ESTIMATED = ("sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "erf", "power")
+_HAVE_ESTIMATES = ("cuda", "rocm", "opencl")
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
-def find(name: str, mode: str = "default") -> Any:
+def find(name: str, mode: str = "default", backend: str = "host") -> Any:
     if name.startswith("array."):
         return getattr(importlib.import_module("..arrays", __name__), name.removeprefix("array."))
     if name.startswith("complex_"):
         return getattr(importlib.import_module(".complex_functions", __name__), name)
     module = "approximate" if mode == "fast" and name in _APPROXIMATED else _MODULE_OF[name]
+    if mode == "fast" and backend in _HAVE_ESTIMATES and name in _ESTIMATED:
+        module = "estimates"
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -82,6 +82,7 @@ RULES.update(
     gamma=lambda y, x: (y * _digamma(x),),
     lgamma=lambda y, x: (_digamma(x),),
     logaddexp=lambda y, a, b: (math.exp(a - y), math.exp(b - y)),
+    sqrt=lambda y, x: (0.5 / y,),
     exp=lambda y, x: (y,),
     exp2=lambda y, x: (y * _LN2,),
     expm1=lambda y, x: (math.exp(x),),

@@ -1,4 +1,7 @@
-"""What every target computes exactly in an instruction or two. The bodies are for Python."""
+"""What every target computes exactly in an instruction or two, and a GPU's estimates.
+
+The bodies are for Python.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -58,3 +61,38 @@ def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
     for coefficient in coefficients[-2::-1]:
         result = fma(result, x, coefficient)
     return result
+
+
+@_primitive
+def is_constant(x: Any) -> bool:
+    return False
+
+
+@_primitive
+def exp2_estimate(x: Any) -> Any:
+    return np.exp2(x)
+
+
+@_primitive
+def log2_estimate(x: Any) -> Any:
+    return np.log2(x)
+
+
+@_primitive
+def sin_estimate(x: Any) -> Any:
+    return np.sin(x)
+
+
+@_primitive
+def cos_estimate(x: Any) -> Any:
+    return np.cos(x)
+
+
+@_primitive
+def sqrt_estimate(x: Any) -> Any:
+    return np.sqrt(x)
+
+
+@_primitive
+def reciprocal_estimate(x: Any) -> Any:
+    return 1 / x
