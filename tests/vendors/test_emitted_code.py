@@ -20,6 +20,8 @@ from tools import TOOLS, missing, run_tool
 pytestmark = pytest.mark.timeout(1500)
 AMD = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1200"]
 AMD += sorted(set(GENERIC_OF.values()))
+INTEL = {"tgllp": False, "dg2": False, "skl": True}
+"""Iris Xe, Arc and an older integrated chip, each with whether it has float64."""
 
 
 def in_turn(targets, number):
@@ -114,10 +116,40 @@ def test_amds_tools_accept_each_code_object(backend_environment, tmp_path):
         run_tool("ld.lld", "-shared", *paths[:20], "-o", tmp_path / "user.so")
 
 
-def test_spirv_val_accepts_each_kernel_and_a_second_driver_agrees(backend_environment):
-    # PoCL 7.1 gets this one wrong, and Intel's driver and both stand-ins get it right.
+def test_spirv_val_and_intels_gpu_compiler_accept_each_kernel_and_a_second_driver_agrees(
+    backend_environment,
+):
+    # PoCL 7.1 gets these wrong, and Intel's driver and both stand-ins get them right.
     dump = run_suite(backend_environment("pocl"), "opencl", "-k", "not subgroup_operations")
     modules = list(dump.glob("*.spirv"))
     assert len(modules) > 250
     for path in modules:
         run_tool("spirv-val", path)
+    compiled = dict.fromkeys(INTEL, 0)
+    for number, path in enumerate(sorted(modules)):
+        has_float64 = "OpCapability Float64" in path.with_suffix(".s").read_text()
+        for chip in in_turn(list(INTEL), number):
+            if INTEL[chip] or not has_float64:
+                compile_for_intel(path, chip)
+                compiled[chip] += 1
+    assert min(compiled.values()) > 40, compiled
+
+
+def compile_for_intel(path, chip):
+    if not (root := TOOLS / "ocloc/usr").exists():
+        missing("ocloc")
+    words = [
+        "compile",
+        "-spirv_input",
+        "-file",
+        path,
+        "-device",
+        chip,
+        "-out_dir",
+        path.parent / chip,
+    ]
+    variables = os.environ | {"LD_LIBRARY_PATH": str(root / "lib/x86_64-linux-gnu")}
+    result = subprocess.run(
+        [root / "bin/ocloc", *words], env=variables, capture_output=True, text=True
+    )
+    assert "Build succeeded" in result.stdout, (path, chip, result.stdout, result.stderr)

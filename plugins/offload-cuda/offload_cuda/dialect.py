@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+from offload_compiler import ir
 from offload_compiler.gpu import Emitted
 from offload_compiler.gpu.dialect import FLUSHES_SUBNORMALS, ROUGHLY, Dialect
 from offload_compiler.gpu.finish import Source
@@ -17,7 +18,7 @@ _FROM_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 
 class PtxDialect(Dialect):
     convention, device_scope, group_scope = "ptx_kernel", "device", "block"
-    has_addresses = aligns_vectors = names_lanes = swaps_lanes = True
+    has_addresses = aligns_vectors = names_lanes = swaps_lanes = clamps_keeping_nan = True
     fast_attributes = (FLUSHES_SUBNORMALS,)
     largest_static_shared = 48 << 10
 
@@ -48,16 +49,23 @@ class PtxDialect(Dialect):
         return constant(I32, _WARP)
 
     def shuffle(self, b: Builder, value: Operand, lane: Operand, lanes: Operand) -> Operand:
-        args = [lanes, value, lane, constant(I32, _WARP - 1)]
+        args = [b.resize(lanes, I32), value, lane, constant(I32, _WARP - 1)]
         return b.call("llvm.nvvm.shfl.sync.idx.i32", I32, args)
 
     def ballot(self, b: Builder, condition: Operand, lanes: Operand) -> Operand:
-        args = [lanes, condition]
+        args = [b.resize(lanes, I32), condition]
         return b.resize(b.call("llvm.nvvm.vote.ballot.sync", I32, args), I64)
 
     def swap(self, b: Builder, value: Operand, distance: int) -> Operand:
         every, bit, last = (constant(I32, number) for number in (-1, distance, _WARP - 1))
         return b.call("llvm.nvvm.shfl.sync.bfly.i32", I32, [every, value, bit, last])
+
+    def truncate(self, b: Builder, x: Operand, type: ir.Type) -> Operand:
+        target = "u" * (not type.is_signed) + ("ll" if type.bits == 64 else "i")
+        name = f"llvm.nvvm.{x.type.element[0]}2{target}.rz"
+        whole = b.call(name, I64 if type.bits == 64 else I32, [x])
+        keeps_nan = 64 in (type.bits, x.type.bits)  # as the top bit
+        return b.select(b.compare("uno", x, x), 0, whole) if keeps_nan else whole
 
     def estimate(self, b: Builder, function: str, x: Operand) -> Operand:
         if function == "sqrt":  # LLVM's own, which it joins with a division

@@ -23,7 +23,7 @@ _XOR_MASK, _WHOLE_LANE = 10, 0x1F
 class AmdDialect(Dialect):
     convention, device_scope, group_scope = "protected amdgpu_kernel", "agent", "workgroup"
     stack_space, constant_space = 5, 4
-    has_addresses = swaps_lanes = True
+    has_addresses = names_lanes = swaps_lanes = True
     fast_attributes = (FLUSHES_SUBNORMALS,)
     device_atomics = (
         "amdgpu.no.fine.grained.memory",
@@ -81,7 +81,7 @@ class AmdDialect(Dialect):
         return b.get(result)
 
     def ballot(self, b: Builder, condition: Operand, lanes: Operand) -> Operand:
-        return b.call("llvm.amdgcn.ballot.i64", I64, [condition])
+        return b.binary("and", b.call("llvm.amdgcn.ballot.i64", I64, [condition]), lanes)
 
     def swap(self, b: Builder, value: Operand, distance: int) -> Operand:
         pattern = distance << _XOR_MASK | _WHOLE_LANE

@@ -129,6 +129,8 @@ class Instruction:
             return self.assign(self.expand(COUNTS[self.name], self.operands[1:]), "u32")
         if (template := (FLOATS if self.type[0] == "f" else INTEGERS).get(self.name)) is None:
             raise Invalid(f"unknown instruction {self.opcode}")
+        if "NaN" in self.options:
+            template = f"{{a}} != {{a}} || {{b}} != {{b}} ? {{a}} + {{b}} : {template}"
         return self.assign(self.expand(template, self.operands[1:]))
 
     def do_mov(self):
@@ -187,9 +189,10 @@ class Instruction:
             value = f"__builtin_{ROUNDINGS[option]}({value})"
         if source[0] == "f" and target[0] != "f":
             bits = 8 * SIZES[target]
+            nan = (source == "f64" or bits == 64) << bits - 1
             low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1)) if target[0] == "s" else (0, 2**bits)
             value = (
-                f"{value} != {value} ? 0 : {value} >= {high}.0 ? {high - 1}ull : "
+                f"{value} != {value} ? {nan}ull : {value} >= {high}.0 ? {high - 1}ull : "
                 f"{value} <= {low}.0 ? {low % 2**64}ull : (u64)({target}){value}"
             )
         return self.assign(value, target)

@@ -107,7 +107,7 @@ def test_subgroup_operations():
     assert (votes[1] == ((lanes % 2 == 1) @ bits).repeat(size) * (x % 2 == 1)).all()
 
 
-def test_a_ballot_holds_the_lanes_on_its_path():
+def test_subgroup_operations_in_a_loop_that_lanes_leave():
     @ol.kernel
     def vote(x, votes, sizes):
         i = ol.global_id()

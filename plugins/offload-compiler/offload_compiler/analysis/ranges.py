@@ -97,7 +97,12 @@ class Ranges:
                 if self._include(param, counted or self[following]):
                     self._changed = True
                     self._growths[param] += 1
-                    if self._growths[param] > _WIDENING_ROUNDS:
+                    low, high = self[param]
+                    is_small = max(-low, high) <= SMALL < param.type.max
+                    if self._growths[param] == _WIDENING_ROUNDS + 1 and is_small:
+                        # A bisection's ends only creep towards those of its array.
+                        self._ranges[param] = (low if low >= 0 else -SMALL, SMALL)
+                    elif self._growths[param] > _WIDENING_ROUNDS:
                         self._ranges[param] = (param.type.min, param.type.max)
 
     def _include(self, value: ir.Value, bounds: Range) -> bool:

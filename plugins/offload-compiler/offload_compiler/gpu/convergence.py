@@ -1,7 +1,8 @@
-"""The lanes that a shuffle or a ballot under a branch must name, where lanes run independently.
+"""The lanes that take part in a shuffle or a ballot under a branch.
 
-Asking the hardware which are active may give only some of those that took the branch. So each
-work-item keeps the mask of those on its path, and wherever that can part, they all meet to vote.
+Asking the hardware which are active may give only some of those that took the branch, or some from
+another round of a loop. So each work-item keeps the mask of those on its path, and wherever that
+can part, they all meet to vote.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from offload_compiler.gpu.frame import can_fail
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
 
-_ALL = constant(llvm.I32, -1)
+_ALL = constant(llvm.I64, -1)
 """Those that have left the kernel are not waited for."""
 
 
@@ -28,7 +29,7 @@ class ConvergentLowering(ContainedLowering):
             and set(self.divergence.waiting_at[op]) - {body}
         }
         if self._apart:
-            self._mask = self.b.variable(llvm.I32)
+            self._mask = self.b.variable(llvm.I64)
             self.b.set(self._mask, _ALL)
         return super().lower(args)
 
@@ -87,6 +88,6 @@ class ConvergentLowering(ContainedLowering):
             b.set(way, number)
         b.start(meeting)
         staying = self.dialect.ballot(b, b.compare("eq", b.get(way), 0), mask)
-        b.set(self._mask, b.resize(staying, llvm.I32))
+        b.set(self._mask, staying)
         for number, label in enumerate(ends.values(), 1):
             b.branch_if(b.compare("eq", b.get(way), number), label)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from offload_compiler import ir
 from offload_compiler.llvm.builder import Builder, Module, Operand
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3
@@ -24,9 +25,11 @@ class Dialect(ABC):
     """Whether LLVM converts float16 here."""
     adds_floats_atomically = True
     names_lanes = False
-    """Whether a shuffle or a ballot must be told which lanes take part."""
+    """Whether a shuffle or a ballot is told which lanes take part, in 64 bits."""
     swaps_lanes = False
     """Whether it has `swap`."""
+    clamps_keeping_nan = False
+    """Whether a float32 minimum or maximum that passes nan on is one instruction."""
     fuses = True
     """Whether the code generator makes an fma of a product and a sum that allow it."""
     fast_attributes: Sequence[str] = ()
@@ -88,4 +91,8 @@ class Dialect(ABC):
 
     def divide_roughly(self, b: Builder, dividend: Operand, divisor: Operand) -> Operand | None:
         """A float32 division in fast math, unless LLVM's flags are enough to ask for it."""
+        return None
+
+    def truncate(self, b: Builder, x: Operand, type: ir.Type) -> Operand | None:
+        """A float as an integer of 32 or 64 bits, if the hardware saturates as the IR does."""
         return None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from offload.backend import gpu_abi
+from offload.backend.target import SMALL
 from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.gpu.dialect import GLOBAL_SPACE, SHARED_SPACE
@@ -15,6 +16,7 @@ from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import ScalarLowering
 
 _RELAXED, _ESTIMATE = "monotonic", "_estimate"
+_NEAR = 1 << 20
 _MANY_CALLERS, _GROWTH = 5, 12_000
 """The calls of one helper share this much of LLVM's cost: five of its usual threshold for a GPU."""
 
@@ -74,9 +76,13 @@ class FunctionLowering(ScalarLowering):
         index, extent = self.operand(at.indices[axis]), self.operand(at.extents[axis])
         if self.is_in_bounds(op, axis):
             return index
-        if self._is_short(op, axis) and self.ranges.fits(at.indices[axis], types.I32):
-            index, extent = b.resize(index, llvm.I32), b.resize(extent, llvm.I32)
-        if not self.ranges.is_nonnegative(at.indices[axis]):
+        may_wrap = not self.ranges.is_nonnegative(at.indices[axis])
+        if self.ranges[at.extents[axis]][1] <= SMALL:
+            if self.ranges.fits(at.indices[axis], types.I32):
+                index, extent = b.resize(index, llvm.I32), b.resize(extent, llvm.I32)
+            elif may_wrap:
+                index, extent = self._shortened(at.indices[axis]), b.resize(extent, llvm.I32)
+        if may_wrap:
             from_end = b.binary("add", index, extent)
             # Unsigned, the one of the two that is in bounds is the lesser.
             index = b.intrinsic("umin", index, from_end)
@@ -84,6 +90,20 @@ class FunctionLowering(ScalarLowering):
             with b.when(b.compare("uge", index, extent), rarely=True):
                 (report or self.index_fault)(op)
         return b.resize(index, llvm.I64)
+
+    def _shortened(self, index: ir.Value) -> Operand:
+        """In 32 bits, and still far out of bounds if it does not fit. Neighbours share the test."""
+        b = self.b
+        match index.source:
+            case ir.Op(name="add" | "sub" as name, args=[base, ir.Const() as step]) if (
+                abs(step.value) < _NEAR
+            ):
+                pass
+            case _:
+                name, base, step = "add", index, ir.Const(index.type, 0)
+        short = b.resize(wide := self.operand(base), llvm.I32)
+        is_cut = b.compare("ne", b.resize(short, llvm.I64, signed=True), wide)
+        return b.binary(name, b.select(is_cut, types.I32.min, short), step.value)
 
     def op(self, op: ir.Op) -> None:
         if op.name in ("add", "sub", "mul") and op.result.type.is_signed and self._is_exact(op):
@@ -105,6 +125,11 @@ class FunctionLowering(ScalarLowering):
         b, dialect, type = self.b, self.dialect, op.result.type
         if op.name.endswith(_ESTIMATE):
             return dialect.estimate(b, op.name.removesuffix(_ESTIMATE), self.operand(op.args[0]))
+        if op.name == "cast" and op.args[0].type.is_float and type.is_integer:
+            is_native = op.args[0].type is not types.F16 and type.bits >= 32
+            return dialect.truncate(b, self.operand(op.args[0]), type) if is_native else None
+        if type is types.F32 and dialect.clamps_keeping_nan and (clamp := _as_clamp(op)):
+            return b.intrinsic(clamp[0], *map(self.operand, clamp[1:]))
         if op.exact or self.kernel.math == "strict" or not type.is_float or type is types.F16:
             return None
         if op.name == "div" and self.kernel.math == "fast" and type is types.F32:
@@ -217,6 +242,24 @@ class FunctionLowering(ScalarLowering):
             helper = _Helper(frame, self.kernel._replace(function=callee, known={}), self.calls)
             results = [constant(llvm.I1, 0)] * fails + helper.lower(args)
         b.finish(b.assemble(results) if results else None)
+
+
+def _as_clamp(op: ir.Op) -> tuple[str, ir.Value, ir.Value] | None:
+    """If it keeps a value to one side of a limit, and lets nan pass. A limit of zero has a sign."""
+    test = op.args[0].source if op.name == "select" else None
+    if op.name in ("min", "max"):
+        name, (value, limit) = op.name, op.args
+    elif test and test.name in ("lt", "gt") and test.args[0] is op.args[2]:
+        name, (value, limit) = "max" if test.name == "lt" else "min", test.args
+        if getattr(op.args[1], "value", None) != getattr(limit, "value", 0):
+            return None
+    else:
+        return None
+    return (
+        (f"{name}imum", value, limit)
+        if isinstance(limit, ir.Const) and abs(limit.value) > 0
+        else None
+    )
 
 
 class _Helper(FunctionLowering):

@@ -11,6 +11,7 @@ code that was compiled without it, which wraps and reports as usual.
 from collections import defaultdict
 
 from offload_compiler import ir
+from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import used_values
 from offload_compiler.gpu.index_ends import Index, IndexEnds, as_proven
 from offload_compiler.gpu.prologue import Prologue
@@ -18,7 +19,7 @@ from offload_compiler.ir.types import I32
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 
-_SCALARS = "scalars"
+_SCALARS, _LENGTHS, _DIVISORS = "scalars", "lengths", "divisors"
 
 
 def check_at_launch(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
@@ -50,11 +51,32 @@ def check_at_launch(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
 
     if accesses or checks:
         kernel = remove_dead_code(Remover().kernel(kernel))
-    return _with_short_strides(kernel, prologue)
+    return _with_equal_lengths(_with_usual_scalars(kernel, prologue), prologue)
 
 
-def _with_short_strides(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
-    """A GPU multiplies two numbers of 32 bits in one instruction, and of 64 in three or more."""
+def _with_equal_lengths(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
+    """Arrays that are read at one index are mostly as long as each other. Then one check does."""
+    params, ranges = kernel.function.params, ranges_of(kernel)
+    firsts, same = dict[ir.Value, ir.Value](), dict[ir.Value, ir.Value]()
+    for op in ir.operations([kernel.function.body] * prologue.may_assume(_LENGTHS)):
+        if op.name in ir.ACCESSES:
+            at = ir.Address.of(op)
+            for axis, (index, extent) in enumerate(zip(at.indices, at.extents, strict=True)):
+                if extent in params and not ranges.is_in_bounds(op, axis):
+                    first = firsts.setdefault(index, extent)
+                    same.setdefault(extent, same.get(first, first))
+    pairs = [map(prologue.word, pair) for pair in same.items() if pair[0] is not pair[1]]
+    prologue.assume(_LENGTHS, [prologue.step("eq", *pair) for pair in pairs])
+
+    class Unifier(Rewriter):
+        def value(self, value: ir.Value) -> ir.Value:
+            return super().value(same.get(value, value))
+
+    return Unifier().kernel(kernel) if pairs else kernel
+
+
+def _with_usual_scalars(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
+    """Strides of 32 bits, which a GPU multiplies in one instruction; and positive divisors."""
     params, used, known = kernel.function.params, used_values(kernel.function), dict(kernel.known)
     for array in kernel.arrays:
         for _, at in array.axes(range(len(params))):
@@ -63,4 +85,12 @@ def _with_short_strides(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
                 high_bits = prologue.step("shr", at, prologue.constant(I32.bits - 1))
                 prologue.assume(name, [prologue.step("eq", high_bits, prologue.constant(0))])
                 known[at] = (0, I32.max)
+    operations = ir.operations([kernel.function.body] * prologue.may_assume(_DIVISORS))
+    divisors = {op.args[1] for op in operations if op.name in ("floordiv", "mod")}
+    for at, param in enumerate(params):
+        if param in divisors and prologue.can_compute(param) and param.type.is_signed:
+            prologue.assume(
+                _DIVISORS, [prologue.step("lt", prologue.constant(0), prologue.word(param))]
+            )
+            known[at] = (1, ranges_of(kernel)[param][1])
     return kernel if known == kernel.known else Rewriter().kernel(kernel._replace(known=known))
