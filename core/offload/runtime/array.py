@@ -98,7 +98,7 @@ class Array:
             element[()] = value
         except (TypeError, ValueError, OverflowError) as error:
             raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
-        if region.device is place.device and self.size and _takes_kernels(place, region):
+        if region.device is place.device and self.size and _takes_kernels(place.device, region):
             part("strided").fill(self, element, on or self.device)
         elif self.size:
             is_direct = region.device is place.device and region.layout.is_dense
@@ -211,9 +211,8 @@ class Array:
         ]
         if not self.size:
             return
-        if _takes_kernels(place, *sides) and part("strided").copy(
-            destination, source, on or self.device
-        ):
+        on = on or self.device
+        if _takes_kernels(device, *sides) and part("strided").copy(destination, source, on):
             return
         copy, uses = Copy.plan(sides[0], sides[1], device), list[Use]()
         # A driver touches pageable memory when it is asked to, and not when the stream gets there.
@@ -252,13 +251,12 @@ def is_read_only(array: Array) -> bool:
     return array._region.allocation.memory.read_only
 
 
-def _takes_kernels(on: Placement, *sides: Any) -> bool:
+def _takes_kernels(device: DeviceState, *sides: Any) -> bool:
     """Whether the driver's own copy or fill would not do, on a device that we compile for."""
-    if on.device.context.shares_host_memory or not on.device.plugin.manifest.builds:
-        return False
     regions = [side for side in sides if isinstance(side, Region)]
     is_one_block = len({id(region.allocation.memory) for region in regions}) < len(regions)
-    return is_one_block or not all(region.layout.is_dense for region in regions)
+    is_hard = is_one_block or not all(region.layout.is_dense for region in regions)
+    return is_hard and not device.context.shares_host_memory and bool(device.plugin.manifest.builds)
 
 
 def _run_at(device: DeviceState, task: Prefetch, _: object) -> None:

@@ -26,8 +26,6 @@ _CURES = {
 class Executable:
     """As the host runs it: a launch raises its own faults, and sends messages as they come."""
 
-    narrowed: frozenset[int] = frozenset()
-    """The parameters of its IR that it takes as float32, whatever float they are."""
     shared_bytes = 0
     without_premises: Callable[[frozenset[str]], Any]
     """Set if its code has premises: gives the Executable for a launch that breaks these."""

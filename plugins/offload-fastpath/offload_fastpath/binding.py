@@ -5,13 +5,14 @@ from types import MethodType
 from typing import Any
 
 from offload import trace
-from offload.backend import DirectLaunch, Grid, gpu_abi
+from offload.backend import DirectLaunch, Grid
 from offload.backend.addresses import address_of
 from offload.launch.launcher import Route
 from offload.launch.variant import Call
 from offload.runtime.timeline import Timeline
 from offload_fastpath import layout, library
 from offload_fastpath.plan import FRONT, Plan, Unsuitable, place_of, version_of
+from offload_gpu import gpu_abi
 from offload_gpu.fault_box import FaultBox
 
 _MOST_PLANS = 8

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from offload.backend import Fault, gpu_abi
+from offload.backend import Fault
 from offload.backend.in_process import KernelContext
 from offload.backend.target import MISSING, SMALL, Guard, Parameter
 from offload.discovery.adapters import adapter_for
@@ -28,6 +28,7 @@ from offload.runtime.state import state_of
 from offload.runtime.timeline import TASKS_PER_MARKER, Timeline
 from offload_fastpath import layout
 from offload_fastpath.layout import CHECK, FRONT_WORDS, WORD, record
+from offload_gpu import gpu_abi
 from offload_gpu.executable import DeviceExecutable
 from offload_gpu.fault_box import TAG_PER_TICKET
 from offload_gpu.prologue import CONSTANT
@@ -203,7 +204,7 @@ class Plan:
             raise Unsuitable
         wanted = part.becomes[0] if part.becomes else part.dtype
         if isinstance(given, float) and isinstance(taken, float | np.float32):
-            if type(taken) is np.float32 or self._words in self.executable.narrowed:
+            if type(taken) is np.float32 or self._words in getattr(self.executable, "narrowed", ()):
                 return {"kind": layout.AS_FLOAT32}
         elif type(given) is not type(taken) or part.dtype.kind not in "biuf":
             raise Unsuitable

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offload.backend import Grid, Pointer, Stream, gpu_abi
+from offload.backend import Grid, Pointer, Stream
 from offload.errors import KernelError
 from offload.runtime import grids
 from offload.runtime.executable import Executable
@@ -14,6 +14,7 @@ from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox
 from offload.runtime.state import DeviceState, Placement, finish
 from offload.runtime.transfer import scratch
+from offload_gpu import gpu_abi
 from offload_gpu.fault_box import FaultBox
 from offload_gpu.prologue import Prologue, as_number
 
@@ -27,6 +28,7 @@ class DeviceExecutable(Executable):
         self.can_fail = any(source == gpu_abi.FAULT for source, _ in self.parameters)
         self.signals: bool = facts.get("signals", False)
         self.narrowed = frozenset(s for s, f in self.parameters if f == "f" and isinstance(s, int))
+        """The parameters of its IR that it takes as float32, whatever float they are."""
         self._sizes: tuple[int, int] | None = None
         self.shared_bytes = facts["dynamic_shared_bytes"]
         self._parts: dict[Grid, list[tuple[Grid, dict[str, int]]]] = {}

@@ -10,10 +10,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from offload.backend import Fault, Stream, gpu_abi
+from offload.backend import Fault, Stream
 from offload.runtime.state import DeviceState, finish
 from offload.runtime.timeline import Timeline
 from offload.runtime.transfer import scratch
+from offload_gpu import gpu_abi
 from offload_gpu.driver import GpuContext
 
 Explain = Callable[[Fault], Exception]

@@ -129,8 +129,6 @@ class Instruction:
             return self.assign(self.expand(COUNTS[self.name], self.operands[1:]), "u32")
         if (template := (FLOATS if self.type[0] == "f" else INTEGERS).get(self.name)) is None:
             raise Invalid(f"unknown instruction {self.opcode}")
-        if "NaN" in self.options:
-            template = f"{{a}} != {{a}} || {{b}} != {{b}} ? {{a}} + {{b}} : {template}"
         return self.assign(self.expand(template, self.operands[1:]))
 
     def do_mov(self):

@@ -98,10 +98,10 @@ class Ranges:
                     self._changed = True
                     self._growths[param] += 1
                     low, high = self[param]
-                    is_small = max(-low, high) <= SMALL < param.type.max
+                    is_small = max(-low, high) < SMALL < param.type.max
                     if self._growths[param] == _WIDENING_ROUNDS + 1 and is_small:
                         # A bisection's ends only creep towards those of its array.
-                        self._ranges[param] = (low if low >= 0 else -SMALL, SMALL)
+                        self._ranges[param] = (low if low >= 0 else 1 - SMALL, SMALL - 1)
                     elif self._growths[param] > _WIDENING_ROUNDS:
                         self._ranges[param] = (param.type.min, param.type.max)
 

@@ -28,8 +28,6 @@ class Dialect(ABC):
     """Whether a shuffle or a ballot is told which lanes take part, in 64 bits."""
     swaps_lanes = False
     """Whether it has `swap`."""
-    clamps_keeping_nan = False
-    """Whether a float32 minimum or maximum that passes nan on is one instruction."""
     fuses = True
     """Whether the code generator makes an fma of a product and a sum that allow it."""
     fast_attributes: Sequence[str] = ()

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from offload.backend import gpu_abi
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
 from offload_compiler.gpu.dialect import GLOBAL_SPACE, SHARED_SPACE, Dialect
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import index
+from offload_gpu import gpu_abi
 
 GLOBAL_POINTER = llvm.pointer(GLOBAL_SPACE)
 

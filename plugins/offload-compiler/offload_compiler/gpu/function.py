@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from offload.backend import gpu_abi
 from offload.backend.target import SMALL
 from offload.errors import CompileError
 from offload_compiler import ir
@@ -14,6 +13,7 @@ from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import Arithmetic, register_type
 from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import ScalarLowering
+from offload_gpu import gpu_abi
 
 _RELAXED, _ESTIMATE = "monotonic", "_estimate"
 _NEAR = 1 << 20
@@ -128,8 +128,6 @@ class FunctionLowering(ScalarLowering):
         if op.name == "cast" and op.args[0].type.is_float and type.is_integer:
             is_native = op.args[0].type is not types.F16 and type.bits >= 32
             return dialect.truncate(b, self.operand(op.args[0]), type) if is_native else None
-        if type is types.F32 and dialect.clamps_keeping_nan and (clamp := _as_clamp(op)):
-            return b.intrinsic(clamp[0], *map(self.operand, clamp[1:]))
         if op.exact or self.kernel.math == "strict" or not type.is_float or type is types.F16:
             return None
         if op.name == "div" and self.kernel.math == "fast" and type is types.F32:
@@ -242,24 +240,6 @@ class FunctionLowering(ScalarLowering):
             helper = _Helper(frame, self.kernel._replace(function=callee, known={}), self.calls)
             results = [constant(llvm.I1, 0)] * fails + helper.lower(args)
         b.finish(b.assemble(results) if results else None)
-
-
-def _as_clamp(op: ir.Op) -> tuple[str, ir.Value, ir.Value] | None:
-    """If it keeps a value to one side of a limit, and lets nan pass. A limit of zero has a sign."""
-    test = op.args[0].source if op.name == "select" else None
-    if op.name in ("min", "max"):
-        name, (value, limit) = op.name, op.args
-    elif test and test.name in ("lt", "gt") and test.args[0] is op.args[2]:
-        name, (value, limit) = "max" if test.name == "lt" else "min", test.args
-        if getattr(op.args[1], "value", None) != getattr(limit, "value", 0):
-            return None
-    else:
-        return None
-    return (
-        (f"{name}imum", value, limit)
-        if isinstance(limit, ir.Const) and abs(limit.value) > 0
-        else None
-    )
 
 
 class _Helper(FunctionLowering):

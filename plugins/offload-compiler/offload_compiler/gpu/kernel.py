@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from offload.backend import gpu_abi
 from offload.backend.target import LARGEST_GROUP
 from offload.errors import CompileError
 from offload_compiler import ir
@@ -21,6 +20,7 @@ from offload_compiler.ir import types
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import index
+from offload_gpu import gpu_abi
 
 _LARGEST_PRIVATE = 1 << 16
 

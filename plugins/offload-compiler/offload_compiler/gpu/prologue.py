@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from offload.backend import gpu_abi
 from offload_compiler import ir
 from offload_compiler.ir.types import F16, F32, F64, U64
+from offload_gpu import gpu_abi
 
 Word = int | str
 """A position, or the name of one of the launch's sizes."""
