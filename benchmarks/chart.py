@@ -2,7 +2,7 @@
 
 import matplotlib.pyplot as plt
 
-_MARKERS = "osD^v"
+_MARKERS = "osD^vPX"
 _TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100)
 
 
@@ -13,7 +13,7 @@ def draw(ratios, path):
     for number, peer in enumerate(next(iter(ratios.values()))):
         points = [(row[peer], place) for place, row in enumerate(ratios.values()) if row[peer]]
         speeds, places = zip(*points, strict=True)
-        offset = (number - 2) * 0.1
+        offset = (number - 3) * 0.1
         axes.scatter(speeds, [p + offset for p in places], marker=_MARKERS[number], label=peer)
     axes.axvspan(_TICKS[0], 1, color="tab:red", alpha=0.08)
     axes.axvline(1, color="black", linewidth=1)
@@ -22,5 +22,5 @@ def draw(ratios, path):
     axes.set_yticks(range(len(ratios)), list(ratios))
     axes.set_xlabel("offload's speed over the peer's, on one thread; left of 1, offload loses")
     axes.grid(alpha=0.25)
-    figure.legend(loc="outside upper right", ncols=5, frameon=False)
+    figure.legend(loc="outside upper right", ncols=len(_MARKERS), frameon=False)
     figure.savefig(path, metadata={"Date": None})

@@ -10,6 +10,8 @@ MODULES = {
     "offload": "with_offload",
     "Numba": "with_numba",
     "C": "with_c",
+    "ISPC": "with_ispc",
+    "Halide": "with_halide",
     "PoCL": "with_pocl",
     "Warp": "with_warp",
     "Taichi": "with_taichi",

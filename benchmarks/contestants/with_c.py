@@ -41,18 +41,21 @@ def _to_c(value):
     return ctypes.c_long(value) if isinstance(value, int) else ctypes.c_float(value)
 
 
-def prepare(compiler, name, output, *inputs):
+def bind(built, name, output, inputs):
     sizes = shape_of(name, output, inputs)
-    function = getattr(library(compiler), name)
-    return functools.partial(function, *map(_to_c, (*sizes, output, *inputs)))
+    return functools.partial(getattr(built, name), *map(_to_c, (*sizes, output, *inputs)))
+
+
+def prepare(compiler, name, output, *inputs):
+    return bind(library(compiler), name, output, inputs)
 
 
 def variants():
     found = {}
     for compiler in compilers():
-        bind = functools.partial(functools.partial, prepare, compiler)
-        found[compiler] = {name: bind(name) for name in _NAMES.split()}
-        found[compiler + BY_HAND] = {"mandelbrot": bind("mandelbrot_in_lanes")}
+        named = functools.partial(functools.partial, prepare, compiler)
+        found[compiler] = {name: named(name) for name in _NAMES.split()}
+        found[compiler + BY_HAND] = {"mandelbrot": named("mandelbrot_in_lanes")}
     return found
 
 
