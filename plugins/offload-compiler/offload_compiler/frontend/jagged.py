@@ -44,7 +44,7 @@ _OPTIONS = (layouts.IndexedOrNone, layouts.Masked)
 
 
 def whole(builder: ir.Builder, layout: AnyValue) -> AnyValue:
-    return _list(builder, _count(layout), _ZERO, layout)
+    return _list(builder, _count(builder, layout), _ZERO, layout)
 
 
 def lengths(value: AnyValue) -> tuple[ir.Value, ...]:
@@ -59,9 +59,12 @@ def _parts(value: AnyValue) -> tuple[ir.Value, AnyValue]:
     return scalar(value.items[-2], ""), value.items[-1]
 
 
-def _count(layout: AnyValue) -> ir.Value:
+def _count(builder: ir.Builder, layout: AnyValue) -> ir.Value:
+    """Known not to be negative."""
     first = layout.items[0] if isinstance(layout, Struct) else layout
-    return first.shape[0] if isinstance(first, View) else scalar(first, "")
+    return (
+        first.shape[0] if isinstance(first, View) else builder.op("max", scalar(first, ""), _ZERO)
+    )
 
 
 def _beneath(layout: AnyValue, *kinds: type) -> AnyValue:
@@ -110,9 +113,14 @@ def _item(frame: Frame, layout: AnyValue, at: ir.Value) -> AnyValue:
             return Jagged(_RECORD, (at, layout))
         case layouts.Lists:
             start, stop = (_index(frame, ends, at) for ends in layout.items[:2])
-            ends = [frame.builder.cast(end, U64) for end in (start, stop, _count(content))]
+            ends = [
+                frame.builder.cast(end, U64)
+                for end in (start, stop, _count(frame.builder, content))
+            ]
             is_outside = op("or", op("gt", *ends[:2]), op("gt", *ends[1:]))
             _require(frame, op("and", is_outside, op("ne", start, stop)))
+            # An empty list may lie anywhere. Moving it inside gives both ends a known range.
+            start, stop = (frame.builder.cast(op("min", end, ends[2]), INT) for end in ends[:2])
             return _list(frame.builder, op("sub", stop, start), start, content)
         case layouts.EqualLists:
             size = scalar(layout.items[1], "")
@@ -137,7 +145,9 @@ def _unreadable(layout: Struct) -> Refusal:
 
 def _indexed(frame: Frame, content: AnyValue, index: ir.Value) -> AnyValue:
     op = frame.builder.op
-    _require(frame, op("or", op("lt", index, _ZERO), op("ge", index, _count(content))))
+    _require(
+        frame, op("or", op("lt", index, _ZERO), op("ge", index, _count(frame.builder, content)))
+    )
     return _item(frame, content, index)
 
 

@@ -93,6 +93,10 @@ class _Simplifier(Rewriter):
         if len(op.args) != 2 or not op.args[0].type.is_integer:
             return None
         first, second = op.args
+        if op.name == "add" and (difference := second.source) and difference.name == "sub":
+            whole, part = self.all(difference.args)
+            if part is self.value(first) and whole.type is op.result.type:
+                return whole
         (low, high), (least, greatest) = self._ranges[first], self._ranges[second]
         if op.name in ("min", "max") and (high <= least or greatest <= low):
             return self.value(first if (high <= least) == (op.name == "min") else second)

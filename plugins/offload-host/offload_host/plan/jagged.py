@@ -45,18 +45,20 @@ def lanes_for_stretches(level: cpu.Level) -> int:
 
 
 def are_consecutive(loop: ir.For, lanes: Lanes) -> bool:
-    """Whether it is over `range(offsets[i], offsets[i + 1])`, or a start and a count."""
+    """Whether it is over `range(starts[i], stops[i])`, its length, or a start and a count."""
     start, stop = (_defining(end) for end in (loop.start, loop.stop))
+    if isinstance(loop.start, ir.Const) and stop is not None and stop.name == "sub":
+        stop, start = map(_defining, stop.args)
     if start is None or stop is None or start.name != "load" or not lanes.is_run(start):
         return False
     if stop.name == "add":
         return start in map(_defining, stop.args)
-    return stop.name == "load" and stop.args[0] is start.args[0]
+    return stop.name == "load" and lanes.is_run(stop)
 
 
 def _defining(value: ir.Value) -> ir.Op | None:
     op = value.source
-    return _defining(op.args[0]) if op and op.name in ("cast", "assume") else op
+    return _defining(op.args[0]) if op and op.name in ("cast", "assume", "min") else op
 
 
 def weigh_stretches(kernel: ir.Kernel, level: cpu.Level, width: int) -> dict[ir.For, Costs]:
