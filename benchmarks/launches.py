@@ -6,8 +6,6 @@ python benchmarks/launches.py
 import collections
 import importlib.util
 import itertools
-import json
-import sys
 import time
 
 import numba
@@ -99,8 +97,6 @@ def time_cases():
 
 if __name__ == "__main__":
     times = time_cases()
-    if sys.argv[1:] == ["--json"]:
-        print(json.dumps(times))
-    else:
-        for title, seconds in times.items():
-            print(f"{title:42} {seconds * 1e6:7.3f} µs {seconds / times[NUMBA]:6.2f}")
+    print("| what | offload | over Numba's |\n|---|---|---|")
+    for title, seconds in times.items():
+        print(f"| {title} | {seconds * 1e6:.3g} µs | {seconds / times[NUMBA]:.2f} |")

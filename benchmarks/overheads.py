@@ -3,7 +3,6 @@
 Each figure comes from whole processes, which take turns.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -162,18 +161,6 @@ def _both(tail, **choices):
 
 def launching():
     yield "a launch on 8 elements", _least_printed(_both(LAUNCH, launch=("saxpy.over(8)", "saxpy")))
-
-
-def ways_of_launching():
-    """In processor time and on one thread, where Numba's call is cheapest."""
-    script, threads = (
-        Path(__file__).with_name("launches.py"),
-        ("OFFLOAD_THREADS", "NUMBA_NUM_THREADS"),
-    )
-    environment = os.environ | dict.fromkeys(threads, "1")
-    times = json.loads(subprocess.check_output([sys.executable, script, "--json"], env=environment))
-    theirs = {"Numba": times.pop("Numba")}
-    return [(title, {"offload": seconds, **theirs}) for title, seconds in times.items()]
 
 
 def busy():

@@ -21,12 +21,20 @@ import everyday  # noqa: E402
 import overheads  # noqa: E402
 import throughput  # noqa: E402
 import workloads  # noqa: E402
+from applications import timing  # noqa: E402
 from contestants import BY_HAND, MODULES  # noqa: E402
 from gpu import launch_cost  # noqa: E402
 from offload.settings import usable_cpus  # noqa: E402
 from offload_host import cpu  # noqa: E402
 
-PARTS = ("table", "avx2", "everyday", "scale", "overheads", "arrays", "streams")
+APART = {
+    "notation": ("NumPy's and Awkward's notation", ["-m", "notation"]),
+    "spellings": ("Spellings of a loop", ["spellings.py"]),
+    "launches": ("Ways of launching", ["launches.py"]),
+    "arrays": ("Whole arrays", ["whole_arrays.py"]),
+}
+"""Programs that run on one thread: each one's heading, and Python's arguments."""
+PARTS = ("applications", "table", "avx2", "everyday", "scale", "overheads", "streams", *APART)
 COMPUTE_BOUND = ("black_scholes", "nbody", "mandelbrot", "matmul")
 THREAD_COUNTS = tuple(dict.fromkeys((1, usable_cpus())))
 
@@ -123,14 +131,49 @@ def print_scaling(results):
         print(f"\nOur speed on {THREAD_COUNTS[-1]} threads over one: {', '.join(gains)}.")
 
 
+def applications_table(level):
+    """Returns the ratios by title, on one thread."""
+    machines = {"": {}} | ({"AVX2, ": throughput.LIMITED_TO_AVX2} if level == "avx512" else {})
+    columns = {
+        f"{machine}{threads} thread{'s' * (threads > 1)}": timing.measure(threads, environment)
+        for machine, environment in machines.items()
+        for threads in THREAD_COUNTS
+    }
+    first = next(iter(columns.values()))
+    print_head("Applications, over Numba", "work", "offload", *columns)
+    for name in first:
+        rows = list(zip(*(column[name] for column in columns.values()), strict=True))
+        for row in rows:
+            print_row(row[0].title, as_time(min(row[0].ours)), *(f"{t.ratio:.2f}" for t in row))
+        means = (statistics.geometric_mean(t.ratio for t in c[name]) for c in columns.values())
+        print_row(f"*geometric mean of {name}*", "", *(f"*{mean:.2f}*" for mean in means))
+    timings = [timed for found in first.values() for timed in found]
+    compiling = [timed.compiling for timed in timings]
+    print(f"\nOur first run takes {statistics.geometric_mean(compiling):.2f} of Numba's,", end=" ")
+    print(f"and at most {max(compiling):.2f}.")
+    return {timed.title: timed.ratio for timed in timings}
+
+
+def print_headline(ratios):
+    worst, best = (pick(ratios, key=ratios.get) for pick in (min, max))
+    mean = statistics.geometric_mean(ratios.values())
+    print(
+        f"\nOver Numba on one thread, the mean of {len(ratios)} workloads is {mean:.2f}:", end=" "
+    )
+    print(f"from {ratios[worst]:.2f} ({worst}) to {ratios[best]:.2f} ({best}).")
+
+
 def everyday_table(names):
     columns = ("work", "offload", "Numba", "speed ratio", "with no fast math on either side")
+    ratios = {}
     print_head("More kernels, one thread", *columns)
     for name in names:
         workload = everyday.ALL[name](1)
         times, _, _ = throughput.measure(name, workload, 1, ("offload", "Numba"))
         plain = times["Numba"]["Numba"] / times["offload"]["offload"]
         print_row(workload.title, *comparison(times["offload"], times["Numba"]), f"{plain:.2f}")
+        ratios[workload.title] = speed_ratio(times, "Numba")
+    return ratios
 
 
 def scale_table():
@@ -148,7 +191,6 @@ def scale_table():
 def overheads_table():
     print_head("Overheads", "what", "offload", "peer", "our time over the peer's")
     rows, gpu = overheads.measure(), launch_cost.measure()
-    rows += overheads.ways_of_launching()
     bare = {"cuda-bindings": gpu.pop("cuda-bindings")}
     rows += [
         (f"Python's part of a GPU launch, {n}", {"offload": t, **bare}) for n, t in gpu.items()
@@ -178,8 +220,10 @@ def main():
     options, level = parse_arguments(), cpu.default_level().name
     names, tools = options.names or PARTS, ["offload", *options.tools]
     print(f"{cpu.model_name()}, {level}, Python {sys.version.split()[0]}, {time.strftime('%Y-%m')}")
+    over_numba = applications_table(level) if "applications" in names else {}
     if chosen := [name for name in workloads.ALL if name in names or "table" in names]:
         rows = main_table(chosen, tools, "")
+        over_numba |= {t: speed_ratio(times, "Numba") for t, times in rows if "Numba" in times}
         if options.chart:
             from chart import draw
 
@@ -188,15 +232,17 @@ def main():
             }
             draw(ratios, options.chart)
     if chosen := [name for name in everyday.ALL if name in names or "everyday" in names]:
-        everyday_table(chosen)
+        over_numba |= everyday_table(chosen)
+    if over_numba:
+        print_headline(over_numba)
     if "scale" in names:
         scale_table()
     if "overheads" in names:
         overheads_table()
-    if "arrays" in names:
-        print("\n### Whole arrays\n", flush=True)
-        serial = os.environ | {"OFFLOAD_THREADS": "1"}
-        subprocess.run([sys.executable, HERE / "whole_arrays.py"], env=serial, check=True)
+    serial = dict.fromkeys(("OFFLOAD_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    for heading, words in (part for name, part in APART.items() if name in names):
+        print(f"\n### {heading}\n", flush=True)
+        subprocess.run([sys.executable, *words], cwd=HERE, env=os.environ | serial, check=True)
     if "streams" in names:
         print("\n### Streams\n", flush=True)
         subprocess.run([sys.executable, HERE / "streams.py"], check=True)

@@ -10,6 +10,7 @@ import numpy as np
 from applications import (
     analysis,
     bodies,
+    further_fields,
     in_numba,
     miniapps,
     more_fields,
@@ -92,4 +93,5 @@ SETS = {
     "reconstruction": {"vertices": vertices, "pixels": pixels},
     "other_fields": _defined_in(other_fields),
     "more_fields": _defined_in(more_fields),
+    "further_fields": _defined_in(further_fields),
 }

@@ -67,16 +67,18 @@ def time_contest(contest, rounds=ROUNDS):
     return Timing(contest.title, least[split:], least[:split], first[split] / first[0])
 
 
-def _time_all(sets, environment):
+def _time_all(environment):
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(environment, OFFLOAD_CACHE=cache)
         from applications.contests import SETS  # only now, since Numba reads the environment
 
-        return {name: [time_contest(make()) for make in SETS[name].values()] for name in sets}
+        return {
+            name: [time_contest(make()) for make in made.values()] for name, made in SETS.items()
+        }
 
 
-def measure(sets, threads, environment):
+def measure(threads, environment):
     """The timings by set."""
     counts = dict.fromkeys(("OFFLOAD_THREADS", "NUMBA_NUM_THREADS"), str(threads))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_time_all, sets, environment | counts).result()
+        return pool.submit(_time_all, environment | counts).result()

@@ -1,0 +1,1 @@
+"""What it costs to write a kernel in NumPy's and Awkward's terms, and not in plain loops."""
