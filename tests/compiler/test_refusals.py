@@ -38,6 +38,7 @@ REFUSED = [
     ("x[i] = x + 1", "1-D private array", "index the array"),
     ("v = np.arange(3); v *= 0.5", "holds int64", "astype"),
     ("v = x[:2] if i else np.zeros(2)", "private array of float64", "the dtype that holds"),
+    ("x[i] = np.linalg.norm(np.eye(2), 2)", "that order for 2 axes", "axis="),
     ("v = np.ones(2); v *= 1j", "the result is complex128", "keep its .real"),
     ("x[i] = np.random.default_rng(1).normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = np.random.RandomState(i).rand()", "cannot be called", "ol.random_uniform"),

@@ -51,6 +51,17 @@ def test_linear_algebra():
     compare(work, drawn(COUNT, 3, 3), drawn(COUNT, 3, seed=1), np.zeros((COUNT, 4, 3)))
 
 
+def test_norms_of_any_order():
+    def work(i, m, orders, out):
+        a, norm = m[i], np.linalg.norm
+        out[i, :2] = norm(a, orders[i], axis=1)
+        out[i, 2:4] = norm(a[0, i % 3 :], orders[i]), norm(a[1][a[1] != a[1, 0]], 3)
+        out[i, 4:] = norm(a, "fro"), norm(a, 1), norm(a, -np.inf)
+
+    orders = np.array([0, 1, 2, 3, 0.5, -1, -2, np.inf, -np.inf, 1.5, 7])
+    compare(work, drawn(COUNT, 2, 3), orders, np.zeros((COUNT, 7)))
+
+
 def stretched(vector):
     vector *= 2
     return vector, vector + 1

@@ -30,6 +30,7 @@ from offload_compiler.frontend.values import (
     shape_of,
 )
 from offload_compiler.ir.types import BOOL, I64, WEAK_BOOL
+from offload_compiler.library import norms
 
 Elements = Callable[[AnyValue, loops.Step], AnyValue]
 """Folds over the numbers that are reduced."""
@@ -219,22 +220,32 @@ def _deviation(
 
 
 def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE) -> AnyValue:
-    is_of_vectors = len(shape_of(x)) < 2 or not is_none(axis)
-    order = ord.value if isinstance(ord, ir.Const) and is_of_vectors else None
-    if order in (1, np.inf):
-        sizes = nd.apply(
-            frame,
-            lambda f, v: dispatch.unary(f, "abs", arrays.convert(f, v, inexact(dtype_of(v)))),
-            x,
-        )
-        return frame.call(np.sum if order == 1 else np.max, sizes, axis)
-    if not (is_none(ord) or order == 2):
-        raise Refusal("norm() takes the orders 1, 2 and inf of vectors in a kernel", "write it out")
-
-    def norm(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> AnyValue:
+    def euclidean(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> AnyValue:
         return _root(frame, _squares(frame, elements, dtype), dtype)
 
-    return _reduce(frame, x, axis, reduction=norm)
+    def size(frame: Frame, number: AnyValue) -> AnyValue:
+        return dispatch.unary(
+            frame, "abs", arrays.convert(frame, number, inexact(dtype_of(number)))
+        )
+
+    if is_none(ord):
+        return _reduce(frame, x, axis, reduction=euclidean)
+    x = x if isinstance(x, Selection) else nd.as_array(frame, x)
+    rank = 1 if isinstance(x, Selection) or not is_none(axis) else len(shape_of(x))
+    known = (
+        ord.item if isinstance(ord, Static) else ord.value if isinstance(ord, ir.Const) else None
+    )
+    if (rank, known) in ((1, 2), (2, "fro")):
+        return _reduce(frame, x, axis, reduction=euclidean)
+    if rank == 1:
+        order = scalar(ord, "the order of a vector's norm")
+        return frame.call_for_the_user(norms.of_vectors, nd.apply(frame, size, x), order, axis)
+    if rank == 2 and known in (1, -1, np.inf, -np.inf):
+        return frame.call_for_the_user(norms.of_a_matrix, nd.apply(frame, size, x), ord)
+    raise Refusal(
+        f"norm() does not take that order for {rank} axes in a kernel",
+        'for a matrix, use a constant: "fro", 1, -1, inf or -inf; for its rows, give axis=',
+    )
 
 
 def length(frame: Frame, selection: Selection) -> AnyValue:
