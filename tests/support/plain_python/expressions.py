@@ -109,7 +109,7 @@ class Expressions:
         if kind.is_private and (not names or self.chance(0.4)):
             return f"fresh({self.of_type(kind.dtype, 0)}, {spelling(kind.dtype)})"
         first, second = self.pick(names), self.pick(names)
-        forms = [first, first, f"{first}[::-1]"]
+        forms = [first, first, first + self.pick(["[::-1]", "[slice(None, None, -1)]"])]
         if kind.is_private and self.chance(0.3):
             return self.array_expression(first, second, kind)
         if depth:
@@ -175,7 +175,8 @@ class Expressions:
                 f"({self.condition(0)} {self.pick(['and', 'or', 'and not'])} {self.condition(0)})"
             )
         if "i" in self.variables and self.chance(0.2):
-            return self.pick(["i < n", "i % 3 == 1", "n > 2", "i >= 9", "n in (1, 5, i)"])
+            forms = ["i < n", "i % 3 == 1", "n > 2", "i >= 9", "n in (1, 5, i)"]
+            return self.pick([*forms, "(i > n) is False", "i in set([2, n, 2 * n])"])
         order = self.pick(["<", "<=", ">", ">=", "==", "!="])
         return f"{self.number(depth, literal=False).text} {order} {self.number(0).text}"
 

@@ -77,7 +77,7 @@ class Body(Expressions):
         if not (rows := self.named(lambda kind: isinstance(kind, Row))):
             return self.assign()
         kind = self.variables[name := self.pick(rows)]
-        place = f"{name}[{self.index()}]"
+        place = f"{name}{'.flat' * self.chance(0.1)}[{self.index()}]"
         if name in _ROWS and self.chance(0.6):
             place = f"{'out' if name == 'mine' else 'more'}[i, {self.index()}]"
         if kind.is_private and self.chance(0.1) and name.startswith("v"):

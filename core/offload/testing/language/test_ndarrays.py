@@ -435,3 +435,62 @@ def test_one_record_as_an_argument():
     for k in range(6):
         shift.over(3)(x, table[k % 2])
     assert x.tolist() == [21] * 3
+
+
+def test_flat_counts_in_the_order_of_c():
+    def work(i, blocks, out):
+        turned = blocks[i].T
+        out[i, 0] = turned.flat[i] + turned.flat[-2]
+        turned.flat[i + 1] += 1.5
+        for k, value in enumerate((turned * 2).flat):
+            out[i, 1] += k * value
+
+    compare(work, drawn(COUNT, 2, 3, 4), np.zeros((COUNT, 2)))
+
+
+def test_slices_as_values():
+    def work(i, rows, out):
+        part = slice(i % 3, None, 2) if i % 2 else slice(1, None, 1 + i % 4)
+        rows[i, slice(2)] = 1
+        rows[i][part] += 1
+        out[i] = rows[(i, part)].sum() + (1, 2, 3)[slice(1, 3)][0]
+
+    compare(work, drawn(COUNT, 7), np.zeros(COUNT))
+
+
+def test_a_number_as_an_array_with_no_axes():
+    def turn(angle):
+        angle = np.asarray(angle)
+        made = np.zeros((*angle.shape, 2))
+        made[..., 0], made[..., 1] = np.cos(angle), angle * 2 + angle.ndim
+        return made
+
+    def work(i, angles, out):
+        out[i] = turn(angles[i]) + turn(i)
+
+    compare(work, drawn(COUNT), np.zeros((COUNT, 2)))
+
+
+def test_windows():
+    def work(i, out):
+        out[i, :i] = np.hanning(i) + 2 * np.hamming(i) + 4 * np.blackman(i) + 8 * np.bartlett(i)
+
+    compare(work, np.zeros((COUNT, COUNT)))
+
+
+def test_sets_of_integers():
+    def work(i, rows, out):
+        seen = set(rows[i, 0])
+        both, rest = seen.intersection(set(rows[i, 1])), seen.difference(rows[i, 1])
+        rows[i, 0] = 9
+        out[i] = len(seen), len(both), len(rest), 2 in both, 3 not in rest, 9 in seen
+
+    compare(work, np.random.default_rng(0).integers(6, size=(COUNT, 2, 5)), np.zeros((COUNT, 6)))
+
+
+def test_a_flag_is_true():
+    def work(i, out):
+        flag = i % 3 == 0
+        out[i] = (flag is True) + 2 * (flag is not False) + 4 * (flag is False)
+
+    compare(work, np.zeros(COUNT))

@@ -21,6 +21,7 @@ from offload_compiler.frontend import (
     math_calls,
     python_builtins,
     ranges,
+    sets,
     times,
 )
 from offload_compiler.frontend.frame import Frame, Handler
@@ -37,6 +38,7 @@ from offload_compiler.frontend.values import (
     Lookup,
     Refusal,
     Selection,
+    Set,
     Static,
     Struct,
     Time,
@@ -55,6 +57,7 @@ _ON_NUMBERS = (
     aggregates.HANDLERS
     | python_builtins.HANDLERS
     | ranges.HANDLERS
+    | sets.HANDLERS
     | math_calls.HANDLERS
     | complexes.HANDLERS
     | times.HANDLERS
@@ -74,7 +77,6 @@ _TAKE_NONE = ("builtins.bool", "builtins.isinstance", "builtins.print", "builtin
 _SKIP_NONE = reductions.HANDLERS.keys() - {"numpy.argmin", "numpy.argmax"}
 _CURES = {
     "builtins.dict": "use a NamedTuple",
-    "builtins.set": "use np.unique(), or a tuple",
     **dict.fromkeys(
         (
             *(f"builtins.{name}" for name in ("enumerate", "zip", "reversed")),
@@ -192,6 +194,8 @@ def call_method(
             f"a list has no {name}() in a kernel, and its length is fixed",
             "make it at its greatest length, as in [0.0] * 8, and keep a count",
         )
+    if isinstance(receiver, Set) and not kwargs:
+        return sets.call_method(frame, receiver, name, *args)
     if isinstance(receiver, Lookup) and name in lookups.METHODS:
         return _apply(frame, lookups.METHODS[name], name, [receiver, *args], kwargs)
     if has_members(receiver):

@@ -24,6 +24,7 @@ from offload_compiler.frontend.values import (
     Number,
     Range,
     Refusal,
+    Set,
     Static,
     Struct,
     Time,
@@ -299,6 +300,8 @@ def condition(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> ir.Va
 
 
 def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
+    if isinstance(container, Set):
+        container, item = container.items[0], scalar(item, "what is looked for in a set")
     if (own := classes.call_special(frame, "__contains__", container, item)) is not None:
         return frame.builder.cast(truth(frame, own), WEAK_BOOL)
     if shape_of(container):
@@ -320,6 +323,8 @@ def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
 def is_identical(frame: Frame, left: AnyValue, right: AnyValue) -> ir.Value:
     if isinstance(left, Member) and isinstance(right, Member):
         return condition(frame, "eq", left, right)
+    if all(isinstance(value, ir.Value) and value.type is WEAK_BOOL for value in (left, right)):
+        return condition(frame, "eq", left, right)
     for optional, other in ((left, right), (right, left)):
         if isinstance(optional, Maybe) and is_none(other):
             return frame.builder.op("not", optional.items[0])
@@ -327,5 +332,5 @@ def is_identical(frame: Frame, left: AnyValue, right: AnyValue) -> ir.Value:
             raise unusable(optional, "`is` compares this only with None")
     statics = [v for v in (left, right) if isinstance(v, Static) and _is_comparable(v)]
     if not statics:
-        raise unusable(left, "`is` compares only with None or a type in a kernel; use ==")
+        raise unusable(left, "`is` takes None, a type or Python's own bools in a kernel; use ==")
     return boolean(skeleton(left) == skeleton(right))

@@ -23,8 +23,11 @@ from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
 from offload_compiler.frontend.values import (
+    NONE,
     AnyValue,
+    Bounds,
     Either,
+    Flat,
     MaybeBound,
     Refusal,
     Static,
@@ -156,7 +159,17 @@ def _name(frame: Frame, node: ast.Name) -> AnyValue:
 def _attribute(frame: Frame, node: ast.Attribute) -> AnyValue:
     if (value := captured(frame, node)) is not None:
         return value
-    return members.get_attribute(frame, evaluate(frame, node.value), node.attr)
+    found = members.get_attribute(frame, evaluate(frame, node.value), node.attr)
+    if isinstance(found, Flat) and node not in frame.consumed:  # it would remember its place
+        raise Refusal(".flat can only be indexed or looped over", "keep .ravel() instead")
+    return found
+
+
+def evaluate_for_items(frame: Frame, node: ast.expr) -> AnyValue:
+    """What is about to be indexed or looped over."""
+    if isinstance(node, ast.Attribute):
+        frame.consumed.add(node)
+    return present(frame, evaluate(frame, node))
 
 
 def keys(frame: Frame, node: ast.expr, rank: int) -> Sequence[Key]:
@@ -169,8 +182,7 @@ def keys(frame: Frame, node: ast.expr, rank: int) -> Sequence[Key]:
             continue
         if isinstance(part, ast.Slice):
             written = (part.lower, part.upper, part.step)
-            bounds = (None if bound is None else evaluate(frame, bound) for bound in written)
-            found.append(Slice(*(None if is_none(b) else b for b in bounds)))
+            found.append(Bounds(items=tuple(evaluate(frame, b) if b else NONE for b in written)))
             continue
         for value in sequence(frame, [part]):
             value = present(frame, value)
@@ -180,6 +192,10 @@ def keys(frame: Frame, node: ast.expr, rank: int) -> Sequence[Key]:
                 raise frame.error(part, problem, "use // to divide integers, or convert with int()")
             is_tuple = isinstance(value, Struct) and issubclass(value.kind, tuple) and part is node
             found += members.unpack(frame, value) if is_tuple else [value]
+    found = [
+        Slice(*(None if is_none(b) else b for b in key.items)) if isinstance(key, Bounds) else key
+        for key in found
+    ]
     if gap is not None:
         found[gap:gap] = [Slice(None, None, None)] * (rank - sum(not is_none(k) for k in found))
     return found
@@ -195,7 +211,7 @@ class Item(NamedTuple):
 
 
 def item_at(frame: Frame, node: ast.Subscript) -> Item:
-    holder = present(frame, evaluate(frame, node.value))
+    holder = evaluate_for_items(frame, node.value)
     own = [n for n in ("__getitem__", "__setitem__") if classes.special(frame, holder, n)]
     if not (own and isinstance(holder, Struct)):
         place = keys(frame, node.slice, len(shape_of(holder)))

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from offload_compiler import ir
 from offload_compiler.frontend import classes, jagged, members, ranges
 from offload_compiler.frontend.arrays import as_index
-from offload_compiler.frontend.expressions import arguments, captured, evaluate
+from offload_compiler.frontend.expressions import arguments, captured, evaluate, evaluate_for_items
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.loops import Iteration, counted
-from offload_compiler.frontend.merge import present
+from offload_compiler.frontend.ndarrays import flat
 from offload_compiler.frontend.values import (
     AnyValue,
+    Flat,
     Lookup,
     MutableList,
     Range,
@@ -64,7 +65,7 @@ def iterate(
                     return _with_indices(frame, evaluate(frame, node.args[0]))
                 case "itertools.product" | "itertools.combinations" as name:
                     return _of_itertools(frame, node, name)
-        if jagged.lengths(value := present(frame, evaluate(frame, node))):
+        if jagged.lengths(value := evaluate_for_items(frame, node)):
             return jagged.iteration(frame, value)
         if isinstance(value, Range):
             return ranges.iteration(value)
@@ -72,7 +73,9 @@ def iterate(
             value = members.snapshot(frame, value)
         if isinstance(value, Lookup):
             value = as_tuple(*map(from_python, value.kind))
-        if (shape := shape_of(value)) or isinstance(value, MutableList):
+        if isinstance(value, Flat) and not is_copied:
+            length = flat.size(value)
+        elif (shape := shape_of(value)) or isinstance(value, MutableList):
             length = (shape or value.items[0].shape)[0]  # type: ignore[union-attr]
         elif isinstance(value, Struct):
             own = ("__reversed__", "__len__", "__getitem__") if is_reversed else ()

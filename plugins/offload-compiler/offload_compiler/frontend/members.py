@@ -22,16 +22,18 @@ from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.loops import Generator, Iteration, counted, unrolled
 from offload_compiler.frontend.merge import in_its_memory, present, select, unify
-from offload_compiler.frontend.ndarrays import assignment, indexing
+from offload_compiler.frontend.ndarrays import assignment, flat, indexing
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Either,
+    Flat,
     Jagged,
     Lookup,
     Member,
     MutableList,
+    Number,
     Range,
     Refusal,
     Selection,
@@ -47,6 +49,7 @@ from offload_compiler.frontend.values import (
     from_python,
     integer,
     is_sequence,
+    leaves,
     shape_of,
     unusable,
 )
@@ -57,6 +60,7 @@ from offload_compiler.language.freezing import Unreadable
 
 _LONGEST_CHAIN_OF_SELECTS = 4
 ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T", "real", "imag")
+_OF_NUMPYS_NUMBERS = {"shape": (), "ndim": 0, "size": 1}
 
 
 class Facts:
@@ -83,6 +87,9 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
         return complexes.part(frame, value, position=int(name == "imag"))
     if isinstance(value, Complex) and name == "dtype" and not value.items[0].type.weak:
         return Static(dtype_of(value))
+    is_number = isinstance(value, Number) and not leaves(value)[0].type.weak
+    if is_number and name in _OF_NUMPYS_NUMBERS:
+        return from_python(_OF_NUMPYS_NUMBERS[name])
     if isinstance(value, Time) and name == "dtype":
         return Static(value.kind)
     if has_members(value):
@@ -119,6 +126,8 @@ def _array_attribute(frame: Frame, array: nd.Array, name: str) -> AnyValue:
             return as_tuple(*shape)
         case "strides":
             return as_tuple(*nd.own_memory(frame, array).strides)
+        case "flat":
+            return Flat(items=(array, _array_attribute(frame, array, "size")))
         case "ndim":
             return integer(len(shape))
         case "size":
@@ -159,6 +168,8 @@ def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
         return jagged.get_item(frame, value, keys)
     if isinstance(value, nd.Array):
         return indexing.get_item(frame, value, keys)
+    if isinstance(value, Flat):
+        return get_item(frame, value.items[0], flat.indices(frame, value, keys))
     indices = [key for key in keys if not isinstance(key, Slice)]
     if isinstance(value, Range) and len(indices) == len(keys) == 1:
         return ranges.get_item(frame, value, indices[0])
@@ -217,6 +228,8 @@ def set_item(frame: Frame, holder: AnyValue, keys: Sequence[Key], value: AnyValu
         raise Refusal(f"{describe(holder)} cannot be changed", "use a list or an array")
     elif isinstance(holder, nd.Array):
         indexing.set_item(frame, holder, keys, present(frame, value))
+    elif isinstance(holder, Flat):
+        set_item(frame, holder.items[0], flat.indices(frame, holder, keys), value)
     else:
         raise unusable(holder, f"cannot assign to an item of {describe(holder)}")
 

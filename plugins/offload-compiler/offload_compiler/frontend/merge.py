@@ -17,6 +17,7 @@ from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Axisless,
     Complex,
     Composite,
     Either,
@@ -163,9 +164,9 @@ def _of_the_chosen(
 
 
 def present(frame: Frame, value: AnyValue) -> AnyValue:
-    """For a use that None would not survive."""
+    """For a use that None would not survive, and that takes an array with no axes as a number."""
     if not isinstance(value, Maybe):
-        return value
+        return value.items[0] if isinstance(value, Axisless) else value
     is_missing = frame.builder.op("not", value.items[0])
     frame.fail_if(is_missing, "TypeError", "the value is None; test it with `is None` first")
     if not frame.builder.reachable:

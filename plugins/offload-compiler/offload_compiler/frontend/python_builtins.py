@@ -26,6 +26,7 @@ from offload_compiler.frontend.ndarrays import reductions
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Bounds,
     Complex,
     Elementwise,
     Lookup,
@@ -34,6 +35,7 @@ from offload_compiler.frontend.values import (
     Range,
     Refusal,
     Selection,
+    Set,
     Static,
     Struct,
     Time,
@@ -88,7 +90,7 @@ def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyVa
 
 @handles("builtins.len")
 def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
-    if shape := shape_of(value.items[0] if isinstance(value, MutableList) else value):
+    if shape := shape_of(value.items[0] if isinstance(value, MutableList | Set) else value):
         return shape[0]
     if lengths := jagged.lengths(value):
         return lengths[0]
@@ -126,6 +128,13 @@ def _round(frame: Frame, number: AnyValue, ndigits: AnyValue = NONE) -> AnyValue
 @handles("builtins.tuple")
 def _tuple(frame: Frame, values: AnyValue, /) -> AnyValue:
     return as_tuple(*unpack(frame, values))
+
+
+@handles("builtins.slice")
+def _slice(frame: Frame, *bounds: AnyValue) -> AnyValue:
+    if not 1 <= len(bounds) <= 3:
+        raise Refusal("slice() takes one to three arguments")
+    return Bounds(items=(*[NONE] * (len(bounds) == 1), *bounds, NONE)[:3])
 
 
 @handles("builtins.list")

@@ -22,6 +22,8 @@ from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Axisless,
+    Maybe,
     Refusal,
     Static,
     as_tuple,
@@ -92,6 +94,8 @@ class Body:
         frame, target = self._frame, node.target
 
         def updated(old: AnyValue) -> AnyValue:
+            if isinstance(old.items[1] if isinstance(old, Maybe) else old, Axisless):
+                raise Refusal("an array with no axes cannot be changed", "write a = a + b")
             value = evaluate(frame, node.value)
             with frame.at(node):
                 name = BINARY_NAMES[type(node.op)]

@@ -165,6 +165,38 @@ class Range(Composite):
 
 
 @dataclass(frozen=True, eq=False)
+class Bounds(Composite):
+    """What `slice()` gives. Its items are its start, its stop and its step."""
+
+    kind: str = "a slice"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Set(Composite):
+    """Of integers. Its only item is an array that holds each of them once."""
+
+    kind: str = "a set"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Flat(Composite):
+    """`a.flat`. Its items are the array and its size."""
+
+    kind: str = "an array's .flat"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Axisless(Composite):
+    """An array with no axes, which is only read. Its only item is its number."""
+
+    kind: str = "an array with no axes"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Either(Elementwise):
     """An array that lies in one memory on one path, and in another on the next.
 
@@ -455,6 +487,10 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
         cure = "it may be None: give it a value on every path, or test it with `is None`"
     elif isinstance(value, Time):
         cure = "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
+    elif isinstance(value, Set | Flat):
+        cure = "use np.unique()" if isinstance(value, Set) else "use .ravel()"
+    elif isinstance(value, Axisless):
+        cure = "convert it, as with float()"
     elif isinstance(value, Jagged):
         cure = "loop over it, index it, or take a field"
     elif isinstance(value, View | Elementwise):

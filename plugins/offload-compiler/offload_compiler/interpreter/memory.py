@@ -58,6 +58,8 @@ def _at(holder: Any, key: Any) -> Any:
     try:
         return holder[key]
     except IndexError:
+        if isinstance(holder, np.flatiter):
+            raise
         shown = np.array(key).tolist() if np.ndim(key) == 0 else tuple(np.array(key).tolist())
         raise IndexError(f"index {shown} is out of bounds for shape {holder.shape}") from None
 
@@ -79,7 +81,8 @@ class Cell:
             return
         _at(holder, key)
         is_field = isinstance(key, str) or isinstance(holder, np.void)
-        holder[key] = element(value, holder.dtype[key].base if is_field else holder.dtype)
+        dtype = (holder.base if isinstance(holder, np.flatiter) else holder).dtype
+        holder[key] = element(value, dtype[key].base if is_field else dtype)
 
     __setattr__ = __setitem__
 

@@ -11,7 +11,14 @@ from offload.launch.signature import contents, field_names
 from offload_compiler import ir
 from offload_compiler.frontend.convert import working_type
 from offload_compiler.frontend.operators import LibraryCall
-from offload_compiler.frontend.values import AnyValue, Complex, Maybe, Struct, complex_class
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Axisless,
+    Complex,
+    Maybe,
+    Struct,
+    complex_class,
+)
 from offload_compiler.ir import types
 from offload_compiler.language.classes import is_mutable_class
 from offload_compiler.library.math import find
@@ -52,6 +59,8 @@ def conform(value: Any, like: AnyValue | None) -> Any:
     """Give numbers the types that they took where paths met."""
     if isinstance(like, Maybe):
         return None if value is None else conform(value, like.items[1])
+    if isinstance(like, Axisless):
+        return conform(value[()], like.items[0])
     if isinstance(like, Struct) and like.kind is list:
         return list(map(conform, value, like.items))
     if isinstance(like, Struct) and not is_mutable_class(like.kind):

@@ -24,9 +24,11 @@ from offload_compiler.frontend.frame import Note, Translation
 from offload_compiler.frontend.operators import LibraryCall
 from offload_compiler.frontend.values import (
     AnyValue,
+    Axisless,
     Closure,
     Complex,
     Either,
+    Flat,
     Maybe,
     Static,
     Struct,
@@ -142,7 +144,7 @@ class _Function(ast.NodeTransformer):
             if (
                 (may_merge or is_numbas or self._note(node).callee)
                 and is_read
-                and isinstance(like, ir.Value | Struct | Complex | Maybe)
+                and isinstance(like, ir.Value | Struct | Complex | Maybe | Axisless)
             ):
                 result = self._call(
                     numbers.conform, ast.copy_location(result, node), self._object(like)
@@ -277,7 +279,7 @@ class _Function(ast.NodeTransformer):
 
     def _indexer(self, node: ast.Subscript) -> Callable[..., Any] | None:
         """What to wrap the indexed value in."""
-        if isinstance(self._note(node.value).value, View | Either):
+        if isinstance(self._note(node.value).value, View | Either | Flat):
             return memory.Cell
         methods = {n: self._rewriter.function(t) for n, t in self._note(node).methods.items()}
         return functools.partial(memory.Indexed, methods) if methods else None

@@ -96,7 +96,8 @@ _OF_CUDA: dict[str, Any] = {
 @functools.cache
 def _equivalents(has_cuda: bool) -> dict[int, Any]:
     """By identity. Their modules keep them alive."""
-    found: dict[int, Any] = {id(sys.modules["numba"].prange): range}
+    numba = sys.modules["numba"]
+    found: dict[int, Any] = {id(numba.prange): range, id(numba.pndindex): np.ndindex}
     for name, ours in _OF_CUDA.items() if has_cuda else ():
         theirs: Any = sys.modules["numba.cuda"]
         for part in name.split("."):

@@ -17,6 +17,8 @@ __all__ = [
     "ascontiguousarray",
     "atleast_1d",
     "atleast_2d",
+    "bartlett",
+    "blackman",
     "column_stack",
     "concatenate",
     "convolve",
@@ -24,6 +26,8 @@ __all__ = [
     "diag",
     "diff",
     "fill_diagonal",
+    "hamming",
+    "hanning",
     "hstack",
     "inner",
     "isclose",
@@ -268,3 +272,25 @@ def polyval(p: Any, x: Any) -> Any:
     for coefficient in np.asarray(p)[1:]:
         total = total * x + coefficient
     return total
+
+
+def _across_a_window(length: Any) -> Any:
+    """From -1 to 1."""
+    return np.arange(1 - length, length, 2) / max(length - 1, 1)
+
+
+def bartlett(M: Any) -> Any:
+    return 1 - np.abs(_across_a_window(M))
+
+
+def blackman(M: Any) -> Any:
+    angle = np.pi * _across_a_window(M)
+    return 0.42 + 0.5 * np.cos(angle) + 0.08 * np.cos(2 * angle)
+
+
+def hamming(M: Any) -> Any:
+    return 0.54 + 0.46 * np.cos(np.pi * _across_a_window(M))
+
+
+def hanning(M: Any) -> Any:
+    return 0.5 + 0.5 * np.cos(np.pi * _across_a_window(M))

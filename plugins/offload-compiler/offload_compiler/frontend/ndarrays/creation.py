@@ -15,7 +15,9 @@ from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Axisless,
     Either,
+    Number,
     Refusal,
     Static,
     Struct,
@@ -123,6 +125,8 @@ def _arange(frame: Frame, *bounds: AnyValue, dtype: AnyValue = NONE) -> AnyValue
 
 
 def _array(frame: Frame, object: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    if isinstance(object, Number):
+        return Axisless(items=(arrays.convert(frame, object, _dtype(dtype, dtype_of(object))),))
     kind = None if is_none(dtype) else as_dtype(dtype)
     made = nd.as_array(frame, object, kind)
     return made if is_sequence(object) else nd.copy(frame, made, kind)

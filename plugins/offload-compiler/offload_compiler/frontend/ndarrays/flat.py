@@ -1,0 +1,25 @@
+"""`a.flat`: an array's elements by their positions in C's order."""
+
+from collections.abc import Sequence
+
+from offload_compiler import ir
+from offload_compiler.frontend.arrays import Key
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.ndarrays.indexing import checked_index
+from offload_compiler.frontend.values import Flat, Refusal, integer, scalar, shape_of
+
+
+def size(flat: Flat) -> ir.Value:
+    return scalar(flat.items[1], "")
+
+
+def indices(frame: Frame, flat: Flat, keys: Sequence[Key]) -> list[ir.Value]:
+    if len(keys) != 1 or not isinstance(keys[0], ir.Value):
+        raise Refusal(".flat takes one integer in a kernel", "index .ravel() instead")
+    op, found = frame.builder.op, []
+    rest = checked_index(frame, keys[0], size(flat))
+    for extent in shape_of(flat.items[0])[:0:-1]:
+        divisor = op("max", extent, integer(1))
+        found.append(op("mod", rest, divisor))
+        rest = op("floordiv", rest, divisor)
+    return [rest, *found[::-1]]
