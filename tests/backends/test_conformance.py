@@ -5,13 +5,12 @@ import re
 import pytest
 
 import clue
-from backends import SUITE
+from backends import LONGEST_MODULES, SUITE
 
 
 def test_the_host_passes_the_suite(command, backend_environment):
-    output = command(
-        *SUITE, "offload.testing", "--offload-device=host", **backend_environment("host")
-    )
+    words = ("offload.testing", "--offload-device=host", "-k", f"not ({LONGEST_MODULES})")
+    output = command(*SUITE, *words, **backend_environment("host"))
     assert " passed" in output.stdout
     assert "skipped" not in output.stdout
 

@@ -93,7 +93,7 @@ def test_ptx_has_no_check_and_reads_whole_rows_through_the_read_only_cache(on_ba
             i = ol.global_id()
             out[i] = x[i, 0] + x[i, 1] + x[i, 2] + x[i, 3]
 
-        x, out = device.array(np.ones((5, 6), "f4")), device.zeros(5, "f4")
+        x, out = device.array(np.ones((5, 8), "f4")), device.zeros(5, "f4")
         ptx = total.inspect(x, out, on=device).assembly
         assert "ld.global.nc.v4" in ptx and "atom" not in ptx, ptx
         for rows in (x, x[:, 1:], x[::-1]):  # the stand-in faults on a vector that is not aligned

@@ -4,7 +4,7 @@ import pytest
 
 import against_python
 import differential
-from backends import SUITE
+from backends import LONGEST_MODULES, SUITE
 
 SMALL = "--offload-small"
 
@@ -13,13 +13,15 @@ SMALL = "--offload-small"
     ("backend", "words", "variables"),
     [
         ("opencl", ["--offload-device=opencl", SMALL], {}),
-        ("cuda", ["--offload-device=cuda:0", SMALL], {}),
-        ("rocm", ["--offload-device=rocm:0", SMALL], {}),
+        # The vendors' tests run the language's part on these two, and examine its code too.
+        ("cuda", ["--offload-device=cuda:0", SMALL, "-k", "not language"], {}),
+        ("rocm", ["--offload-device=rocm:0", SMALL, "-k", "not language"], {}),
         ("rocm", ["--offload-device=rocm:1", SMALL, "-k", "cooperation or launches"], {}),
+        ("host", ["-k", LONGEST_MODULES], {}),
         ("host", ["-k", "language and not test_math"], {"OFFLOAD_HOST_CPU": "baseline"}),
         ("host", ["-k", "language and not test_math or mode"], {"OFFLOAD_INTERPRET": "1"}),
     ],
-    ids=["opencl", "cuda", "rocm", "rocm with wavefronts of 32", "baseline", "interpreted"],
+    ids=["opencl", "cuda", "rocm", "rocm with wavefronts of 32", "host", "baseline", "interpreted"],
 )
 def test_the_suite_passes(backend, words, variables, command, backend_environment):
     output = command(*SUITE, "offload.testing", *words, **backend_environment(backend), **variables)

@@ -76,7 +76,9 @@ def test_each_operation_on_floats_has_a_rule():
         for name, row in ir.OPS.items()
         if row.signature[-1] in "FN" and row.scope is ir.Scope.FUNCTION
     }
-    assert on_floats - ruled - differentiate.CHOICES.keys() == {"inverse_root_estimate"}
+    # Estimates are found only inside the math functions, which have rules of their own.
+    estimates = {name for name in on_floats if name.endswith("_estimate")}
+    assert on_floats - ruled - differentiate.CHOICES.keys() == estimates
 
 
 def writes(x, out):

@@ -353,6 +353,7 @@ def test_only_what_needs_the_second_format_gets_it():
     def turned(a: complex, x: ol.Array1D[ol.c64]):
         x[0] = a
 
-    for kernel, version in ((real, "1"), (turned, "2")):
-        members = contents_of(ol.Image.read(ol.build(kernel, "gfx90a"))).owned_members()
+    cases = (real, "host", "1"), (turned, "host", "2"), (real, "gfx90a", "2")  # for its prologue
+    for kernel, target, version in cases:
+        members = contents_of(ol.Image.read(ol.build(kernel, target))).owned_members()
         assert {member.details["offload.format"] for _, member in members} == {version}

@@ -26,3 +26,5 @@ def environment_for(name, folder):
 
 
 SUITE = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", "--pyargs")
+LONGEST_MODULES = "test_algorithms or test_math or test_ndarrays"
+"""Of the suite. On the host, the README's test command leaves these to `tox -e conformance`."""

@@ -4,10 +4,12 @@ import os
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kernels
 import offload as ol
+from offload_compiler.building.report import report_kernels
 from tools import find_tool, missing, run_tool
 
 BENCHMARK = Path(kernels.__file__).parents[1] / "benchmarks/gpu/code_size.py"
@@ -41,3 +43,19 @@ def test_llvm_objdump_lists_a_fat_image_and_its_object(command, tmp_path):
     for name in ("k.fat", "k.o"):
         listing = run_tool("llvm-objdump", "--offloading", name, cwd=tmp_path)
         assert all(arch in listing for arch in ("x86_64", "sm_90", "gfx90a", "spirv64"))
+
+
+def kalman_step(
+    states: ol.Array2D[ol.f64], covariances: ol.Array3D[ol.f64], hits: ol.Array2D[ol.f64]
+):
+    i, x, C, F = ol.global_id(), np.zeros(3), np.zeros((3, 3)), np.eye(3) + 0.1 * np.eye(3, k=1)
+    x[:], C[:], H = states[i], covariances[i], np.eye(2, 3)
+    x, C = F @ x, F @ C @ F.T + 0.1 * np.eye(3)
+    gain = C @ H.T @ np.linalg.inv(H @ C @ H.T + np.eye(2))
+    states[i], covariances[i] = x + gain @ (hits[i] - H @ x), np.linalg.inv(C - gain @ H @ C)
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "gfx90a"])
+def test_small_matrices_stay_in_registers(arch):
+    (found,) = report_kernels(ol.kernel(kalman_step), [arch], {}, {})
+    assert found["scratch"] == 0
