@@ -34,7 +34,9 @@ def _agree(ours, theirs):
         return np.mean(ours != theirs) < 1e-3
     tolerance = np.finfo(ours.dtype).eps ** 0.4
     scale = np.abs(theirs[np.isfinite(theirs)]).mean()
-    return np.mean(~np.isclose(ours, theirs, tolerance, tolerance * scale, equal_nan=True)) < 1e-3
+    is_far = ~np.isclose(ours, theirs, tolerance, tolerance * scale, equal_nan=True)
+    # In a histogram, one entry that crosses an edge changes two of a few bins.
+    return is_far.mean() < 1e-3 or np.abs(ours - theirs)[is_far].sum() < 3e-4 * scale * ours.size
 
 
 def time_contest(contest, rounds=ROUNDS):
