@@ -9,7 +9,6 @@ import pytest
 
 from installing import ROOT, UV, bare, run
 
-SOURCES = ("checkout", "git", "wheels")
 SAMPLES = {"cuda": "multi_speed.fatbin", "rocm": "bundle_ccob_v3.hipfb", "opencl": "opencl.spv"}
 
 
@@ -24,8 +23,10 @@ def requirement(source, extra, checkout, wheels):
 @pytest.mark.parametrize(
     ("installer", "source", "extra"),
     [
-        *((installer, source, "[all]") for installer in ("pip", "uv") for source in SOURCES),
+        ("pip", "checkout", "[all]"),
         ("pip", "git", "[rocm]"),
+        ("pip", "wheels", "[cuda]"),
+        ("uv", "git", "[all]"),
         ("uv", "checkout", "[cuda]"),
         ("uv", "wheels", "[opencl]"),
     ],

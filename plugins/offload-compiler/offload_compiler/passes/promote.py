@@ -1,4 +1,4 @@
-"""Keep in registers a private array whose every index is a constant.
+"""Keep in registers a private array whose every index is a constant, or chooses among a few.
 
 %f: private pointer = storage<@0 size=16 unit=8>
 store (%f + 0)[1 of 2 by 8], %x
@@ -6,19 +6,22 @@ store (%f + 0)[1 of 2 by 8], %x
 %2: float64 = neg %1
 
 Each element becomes a result of the blocks that store to it, and a parameter of such loops.
+An index such as the `axis` of `position[axis]` becomes selects.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import names_in, users_of
-from offload_compiler.ir.types import PRIVATE
+from offload_compiler.ir.types import BOOL, I64, PRIVATE
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 
 MOST_PROMOTED = 128
 """Elements of one array."""
+_MOST_CHOICES = 4
 
 
 class _Cell(NamedTuple):
@@ -27,58 +30,91 @@ class _Cell(NamedTuple):
     type: ir.Type
 
 
+class _Choice(NamedTuple):
+    """What an access may reach."""
+
+    cells: list[_Cell]
+    index: ir.Value | None = None
+    """The position of the one that it does reach, if there are several."""
+
+
 def promote_arrays(kernel: ir.Kernel) -> ir.Kernel:
-    cells = _find_cells(kernel.function) if "storage" in names_in(kernel.function) else {}
-    return remove_dead_code(_Promoter(cells).kernel(kernel)) if cells else kernel
+    choices = _find_choices(kernel) if "storage" in names_in(kernel.function) else {}
+    return remove_dead_code(_Promoter(choices).kernel(kernel)) if choices else kernel
 
 
-def _find_cells(function: ir.Function) -> dict[ir.Statement, _Cell]:
-    """For each load and store of an array that can be promoted: its element."""
+def _find_choices(kernel: ir.Kernel) -> dict[ir.Statement, _Choice]:
+    """For each load and store of an array that can be promoted."""
     users: dict[ir.Storage, list[ir.Statement]] = {}
-    for op in ir.operations([function.body]):
+    for op in ir.operations([kernel.function.body]):
         if op.name == "storage" and op.result.type is PRIVATE:
-            users.setdefault(op.storage, []).extend(users_of(function)[op.result])
-    found: dict[ir.Statement, _Cell] = {}
+            users.setdefault(op.storage, []).extend(users_of(kernel.function)[op.result])
+    found: dict[ir.Statement, _Choice] = {}
     for storage, statements in users.items():
-        cells = {s: cell for s in statements if (cell := _cell_of(s, storage)) is not None}
-        are_apart = len({cell.type for cell in cells.values()}) == 1
-        if are_apart and len(cells) == len(statements) and len({*cells.values()}) <= MOST_PROMOTED:
-            found |= cells
+        choices = {s: choice for s in statements if (choice := _choice_of(kernel, s, storage))}
+        cells = {cell for choice in choices.values() for cell in choice.cells}
+        are_apart = len({cell.type for cell in cells}) == 1
+        if are_apart and choices.keys() == {*statements} and len(cells) <= MOST_PROMOTED:
+            found |= choices
     return found
 
 
-def _cell_of(op: ir.Statement, storage: ir.Storage) -> _Cell | None:
+def _choice_of(kernel: ir.Kernel, op: ir.Statement, storage: ir.Storage) -> _Choice | None:
     if not isinstance(op, ir.Op) or op.name not in ("load", "store"):
         return None
-    offset = ir.Address.of(op).constant_offset()
-    return (
-        None if offset is None or offset % op.element.size else _Cell(storage, offset, op.element)
-    )
+    at = ir.Address.of(op)
+    places, index = [at], None
+    for axis in [n for n, each in enumerate(at.indices) if not isinstance(each, ir.Const)][:1]:
+        index, extent = at.indices[axis], at.extents[axis]
+        is_short = isinstance(extent, ir.Const) and 0 < extent.value <= _MOST_CHOICES
+        if not (is_short and ranges_of(kernel).is_in_bounds(op, axis)):
+            return None
+        places = [
+            at._replace(indices=[*at.indices[:axis], ir.Const(I64, n), *at.indices[axis + 1 :]])
+            for n in range(extent.value)  # type: ignore[attr-defined]
+        ]
+    offsets = [place.constant_offset() for place in places]
+    cells = [_Cell(storage, n, op.element) for n in offsets if n is not None]
+    if len(cells) < len(places) or any(cell.offset % cell.type.size for cell in cells):
+        return None
+    return _Choice(cells, index)
 
 
 class _Promoter(Rewriter):
-    def __init__(self, cells: dict[ir.Statement, _Cell]) -> None:
+    def __init__(self, choices: dict[ir.Statement, _Choice]) -> None:
         super().__init__()
-        self._cells = cells
+        self._choices = choices
         self._held: dict[_Cell, ir.Value] = {
-            c: self.builder.const(c.type, 0) for c in cells.values()
+            c: self.builder.const(c.type, 0) for choice in choices.values() for c in choice.cells
         }
         self._handed: dict[ir.Block, list[_Cell]] = {}
 
     def _stored_in(self, construct: ir.Block | ir.Loop) -> list[_Cell]:
         stores = (op for op in ir.operations(construct.body) if op.name == "store")
-        return list(dict.fromkeys(self._cells[op] for op in stores if op in self._cells))
+        choices = (self._choices[op] for op in stores if op in self._choices)
+        return list(dict.fromkeys(cell for choice in choices for cell in choice.cells))
 
     def _contents(self, cells: Sequence[_Cell]) -> list[ir.Value]:
         return [self._held[cell] for cell in cells]
 
     def op(self, op: ir.Op) -> None:
-        if (cell := self._cells.get(op)) is None:
+        if (choice := self._choices.get(op)) is None:
             super().op(op)
         elif op.name == "load":
-            self.values[op.result] = self._held[cell]
+            value = self._held[choice.cells[0]]
+            for position, cell in enumerate(choice.cells[1:], 1):
+                value = self._if_at(choice, position, self._held[cell], value)
+            self.values[op.result] = value
         else:
-            self._held[cell] = self.value(op.args[-1])
+            stored = self.value(op.args[-1])
+            for position, cell in enumerate(choice.cells):
+                self._held[cell] = self._if_at(choice, position, stored, self._held[cell])
+
+    def _if_at(self, choice: _Choice, position: int, then: ir.Value, other: ir.Value) -> ir.Value:
+        if choice.index is None:
+            return then
+        op, index = self.builder.op, self.value(choice.index)
+        return op("select", op("eq", index, ir.Const(index.type, position), type=BOOL), then, other)
 
     def jump(self, jump: ir.Jump) -> None:
         args = self.all(jump.args) + self._contents(self._handed.get(jump.target, ()))

@@ -28,7 +28,8 @@ from offload_host.plan.variant import Form
 
 _LIGHT, _BRIEF, _STRIP = 1 << 7, 1 << 14, 1 << 22
 """Amounts of work, in the units of the table of operations."""
-_ROUNDS_IN_LIBRARY = 32
+_ROUNDS_IN_LIBRARY = 2
+"""Its loops are for rare arguments, and take a few dozen rounds at most."""
 
 
 def insert_polls(kernel: ir.Kernel, form: Form) -> ir.Kernel:
