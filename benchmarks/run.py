@@ -86,9 +86,9 @@ def split_by_hand(times):
     return flat, by_hand
 
 
-def main_table(names, tools, heading):
+def main_table(names, tools, heading, thread_counts=THREAD_COUNTS):
     results, versions = {}, {}
-    for threads in THREAD_COUNTS:
+    for threads in thread_counts:
         rate = bandwidth(threads)
         columns = ("work", "offload", "fastest peer", "speed ratio", "of bandwidth")
         print_head(f"{heading}{threads} thread{'s' * (threads > 1)}", *columns)
@@ -107,7 +107,8 @@ def main_table(names, tools, heading):
         )
         rows = [times for (_, count), (_, times) in results.items() if count == threads]
         print(", ".join(f"{t} {m:.2f}" for t in tools[1:] if (m := geometric_mean(rows, t))) + ".")
-    print_scaling(results)
+    if thread_counts[1:]:
+        print_scaling(results)
     print(f"\nVersions: {'; '.join(versions.values())}.")
     return [row for (_, threads), row in results.items() if threads == 1]
 
@@ -127,18 +128,15 @@ def print_scaling(results):
     for name in (name for name in COMPUTE_BOUND if (name, 1) in results):
         one, many = (fastest(results[name, n][1]["offload"])[0] for n in (1, THREAD_COUNTS[-1]))
         gains.append(f"{results[name, 1][0].partition(',')[0]} {one / many:.2f}")
-    if gains and THREAD_COUNTS[1:]:
+    if gains:
         print(f"\nOur speed on {THREAD_COUNTS[-1]} threads over one: {', '.join(gains)}.")
 
 
 def applications_table(level):
     """Returns the ratios by title, on one thread."""
-    machines = {"": {}} | ({"AVX2, ": throughput.LIMITED_TO_AVX2} if level == "avx512" else {})
-    columns = {
-        f"{machine}{threads} thread{'s' * (threads > 1)}": timing.measure(threads, environment)
-        for machine, environment in machines.items()
-        for threads in THREAD_COUNTS
-    }
+    columns = {f"{n} thread{'s' * (n > 1)}": timing.measure(n, {}) for n in THREAD_COUNTS}
+    if level == "avx512":
+        columns["AVX2, 1 thread"] = timing.measure(1, throughput.LIMITED_TO_AVX2)
     first = next(iter(columns.values()))
     print_head("Applications, over Numba", "work", "offload", *columns)
     for name in first:
@@ -248,7 +246,7 @@ def main():
         subprocess.run([sys.executable, HERE / "streams.py"], check=True)
     if "avx2" in names and level == "avx512":  # on an AVX2 machine, that was the first table
         os.environ.update(throughput.LIMITED_TO_AVX2)
-        main_table(list(workloads.ALL), tools, "Limited to AVX2, ")
+        main_table(list(workloads.ALL), tools, "Limited to AVX2, ", [1])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROUNDS = 15
+ROUNDS, FEWEST_ROUNDS, ENOUGH_SECONDS = 15, 4, 2
 WARM_UP_SECONDS = 0.2
 SETTLE_SECONDS = 0.005
 """Lets the other tool's threads stop spinning."""
@@ -64,7 +64,10 @@ def time_contest(contest, rounds=ROUNDS):
         time.sleep(SETTLE_SECONDS)
         return min(seconds(run) for _ in range(3))
 
-    least = np.min([[turn(run) for run in runs] for _ in range(rounds)], axis=0).tolist()
+    turns, end = [], time.perf_counter() + ENOUGH_SECONDS
+    while len(turns) < rounds and (len(turns) < FEWEST_ROUNDS or time.perf_counter() < end):
+        turns.append([turn(run) for run in runs])
+    least = np.min(turns, axis=0).tolist()
     split = len(contest.theirs)
     return Timing(contest.title, least[split:], least[:split], first[split] / first[0])
 
