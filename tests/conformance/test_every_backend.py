@@ -18,7 +18,7 @@ SMALL = "--offload-small"
         ("rocm", ["--offload-device=rocm:0", SMALL, "-k", "not language"], {}),
         ("rocm", ["--offload-device=rocm:1", SMALL, "-k", "cooperation or launches"], {}),
         ("host", ["-k", LONGEST_MODULES], {}),
-        ("host", ["-k", "language and not test_math"], {"OFFLOAD_HOST_CPU": "baseline"}),
+        ("host", ["-k", f"language and not ({LONGEST_MODULES})"], {"OFFLOAD_HOST_CPU": "baseline"}),
         ("host", ["-k", "language and not test_math or mode"], {"OFFLOAD_INTERPRET": "1"}),
     ],
     ids=["opencl", "cuda", "rocm", "rocm with wavefronts of 32", "host", "baseline", "interpreted"],

@@ -367,9 +367,13 @@ def test_arrays_whose_size_depends_on_the_data():
             line[k] += k
         joined = np.concatenate((line, x[i, n:]))
         out[i, :3] = np.linalg.solve(square, line).sum(), joined[n], np.argsort(x[i, n:])[0]
-        out[i, 3] = np.zeros((n, 2, n)).size + np.bincount(sizes[: i + 1], x[0, : i + 1])[n]
 
-    compare(work, drawn(COUNT, COUNT), np.arange(COUNT) % 6, np.zeros((COUNT, 4)))
+    def count(i, x, sizes, out):  # apart, or together they would pass a GPU's private memory
+        n = sizes[i]
+        out[i, 0] = np.zeros((n, 2, n)).size + np.bincount(sizes[: i + 1], x[0, : i + 1])[n]
+
+    for each in (work, count):
+        compare(each, drawn(COUNT, COUNT), np.arange(COUNT) % 6, np.zeros((COUNT, 3)))
 
 
 def test_selections_as_arrays():

@@ -83,8 +83,9 @@ class Arithmetic:
         match name:
             case "min" | "max":
                 return b.intrinsic(sign + name, *args)
-            case "abs":
-                return b.intrinsic("abs", *args, _FALSE)
+            case "abs":  # PoCL takes OpenCL's own to be undefined for the least integer
+                negated = b.binary("sub", constant(args[0].type, 0), args[0])
+                return b.intrinsic("smax", args[0], negated)
             case "neg":
                 return b.binary("sub", constant(args[0].type, 0), args[0])
             case "not":
