@@ -34,8 +34,8 @@ class _Choice(NamedTuple):
     """What an access may reach."""
 
     cells: list[_Cell]
-    index: ir.Value | None = None
-    """The position of the one that it does reach, if there are several."""
+    position: ir.Value | None = None
+    """Of the one that it does reach, if there are several."""
 
 
 def promote_arrays(kernel: ir.Kernel) -> ir.Kernel:
@@ -111,9 +111,9 @@ class _Promoter(Rewriter):
                 self._held[cell] = self._if_at(choice, position, stored, self._held[cell])
 
     def _if_at(self, choice: _Choice, position: int, then: ir.Value, other: ir.Value) -> ir.Value:
-        if choice.index is None:
+        if choice.position is None:
             return then
-        op, index = self.builder.op, self.value(choice.index)
+        op, index = self.builder.op, self.value(choice.position)
         return op("select", op("eq", index, ir.Const(index.type, position), type=BOOL), then, other)
 
     def jump(self, jump: ir.Jump) -> None:
