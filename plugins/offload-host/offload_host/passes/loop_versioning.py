@@ -155,14 +155,20 @@ class _Bounds:
         self._ends = functools.cache(self._compute_ends)
 
     def conditions(self, indices: Sequence[Index]) -> list[ir.Value]:
-        found = []
+        lows: dict[ir.Value, None] = {}
+        limits: defaultdict[ir.Value, dict[ir.Value, None]] = defaultdict(dict)
         for op, axis in indices:
             at = ir.Address.of(op)
             low, high = self._ends(at.indices[axis])
-            found.append(self._op("ge", low, ir.Const(low.type, 0), type=BOOL))
+            lows[low] = None
             if op.access.site is not None:
-                found.append(self._op("lt", high, self._ends(at.extents[axis])[0], type=BOOL))
-        return found
+                limits[high][self._ends(at.extents[axis])[0]] = None
+        # Columns share an index, and LLVM finds the least of their lengths once for a launch.
+        least = functools.partial(functools.reduce, functools.partial(self._op, "min"))
+        return [
+            *(self._op("ge", low, ir.Const(low.type, 0), type=BOOL) for low in lows),
+            *(self._op("lt", high, least(extents), type=BOOL) for high, extents in limits.items()),
+        ]
 
     def _compute_ends(self, value: ir.Value) -> _Ends:
         if value not in self._inside:
