@@ -95,7 +95,7 @@ def test_a_large_helper_is_not_copied_twenty_times(target, kind):
 def everything():
     return [
         *(k for k in vars(kernels).values() if isinstance(k, ol.Kernel)),
-        *map(ol.kernel, (at_run_time, twenty)),
+        *map(ol.kernel, (at_run_time, once)),
     ]
 
 
