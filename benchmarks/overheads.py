@@ -25,6 +25,9 @@ saxpy.over(len(x))(2.0, x, y)
 assert (y == 3).all()
 """
 NUMBA = """
+import sys, warnings
+# Numba would import these, which the other benchmarks install, and take seconds longer to start.
+sys.modules.update(awkward=None, scipy=None, vector=None), warnings.simplefilter("ignore")
 import numba
 import numpy as np
 
