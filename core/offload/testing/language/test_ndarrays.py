@@ -498,3 +498,15 @@ def test_a_flag_is_true():
         out[i] = (flag is True) + 2 * (flag is not False) + 4 * (flag is False)
 
     compare(work, np.zeros(COUNT))
+
+
+def test_a_chosen_row_that_a_loop_may_replace():
+    def work(i, x, y, rounds):
+        row = x[i] if x[i, 0] > 0 else y[i]
+        held = row
+        for _ in range(rounds[i]):
+            held = held[::-1] + row
+        held[i % 4 - 2] += 1
+        x[i, 0] = held[3]
+
+    compare(work, drawn(COUNT, 4), drawn(COUNT, 4, seed=1), np.arange(COUNT) % 3)

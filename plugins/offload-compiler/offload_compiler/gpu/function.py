@@ -40,6 +40,11 @@ class FunctionLowering(ScalarLowering):
         type = value.type
         return llvm.pointer(self._spaces[type]) if type.is_pointer else register_type(type)
 
+    def operand(self, value: ir.Value) -> Operand:
+        if isinstance(value, ir.Const) and value.type.is_pointer:  # a null has its space too
+            return constant(self.type_of(value), 0)
+        return super().operand(value)
+
     def fault(self, site: int, words: Sequence[Operand]) -> None:
         self.frame.report_fault(site, words)
         self.give_up()
