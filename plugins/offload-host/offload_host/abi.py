@@ -54,7 +54,8 @@ messenger."""
 MESSENGER_WORD = 6
 FAULT_WORDS = in_process.REPORT_WORDS
 POLL_WORD, JOB_WORD = FAULT_WORDS, FAULT_WORDS + 1
-"""After the fault's words lie a function, which says whether to stop, and its argument."""
+"""After the fault's words lie a function, which says whether to stop, and its argument: the JOB.
+A variant may take more chunks from that, and read its pool's `threads`."""
 
 WORK = words("entry", "units", "grain", "scratch_size")
 DONE, FAULTED, NO_MEMORY, INTERRUPTED = range(4)

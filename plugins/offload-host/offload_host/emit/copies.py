@@ -1,27 +1,39 @@
-"""A chunk's own copy of an array whose atomics are privatised.
+"""A thread's own copy of an array whose atomics are privatised.
 
 Atomics on the copy need no lock. It starts as the operation's identity, and is added to the array
-when the chunk ends. Whether there is a copy is decided then too: the array must be dense, small
-beside the work, and apart from the other arguments.
+when the variant returns, which it puts off by taking further chunks until the copy has paid. There
+is one if the array is dense, small beside the thread's share of the work, and apart from the other
+arguments.
 """
 
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import literal, register_type
 from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import index
+from offload_host.emit.chunks import Chunks
 from offload_host.emit.frame import Frame
 from offload_host.emit.overlap import all_of, are_disjoint
 from offload_host.emit.work_item import Position, WorkItemLowering
 from offload_host.plan.atomics import identity
 
 _LARGEST_BYTES = 1 << 22
+_ATOMICS_PER_ELEMENT = 64
+"""After so many, filling and merging a copy is little beside the work."""
 _WIDEST_LOCK = 16
 """In bytes, on the CPUs that have more than the narrowest vectors."""
+
+
+class _Copy(NamedTuple):
+    elements: Operand
+    """0 if the array got none."""
+    merge: Callable[[], None]
+    """Frees it too."""
 
 
 def _privatised(kernel: ir.Kernel) -> dict[ir.ArrayParameter, ir.Op]:
@@ -35,14 +47,20 @@ def _privatised(kernel: ir.Kernel) -> dict[ir.ArrayParameter, ir.Op]:
 @contextmanager
 def own_copies(frame: Frame, kernel: ir.Kernel, weight: int) -> Iterator[None]:
     """Around the whole variant. `weight`: about how many atomics a work-item does."""
-    b, given = frame.b, list(frame.params)
-    per_unit = functools.reduce(functools.partial(b.binary, "mul"), frame.group, index(weight))
-    work = b.binary("mul", b.binary("sub", frame.end, frame.begin), per_unit)
-    work = work if frame.group else b.binary("mul", work, frame.form.lanes)
-    mergers = [_copy(frame, kernel, *pair, given, work) for pair in _privatised(kernel).items()]
+    if not (privatised := _privatised(kernel)):
+        yield
+        return
+    b, given, chunks = frame.b, list(frame.params), Chunks(frame)
+    sizes = frame.group or [index(frame.form.lanes)]
+    per_unit = functools.reduce(functools.partial(b.binary, "mul"), sizes, index(max(weight, 1)))
+    work = b.binary("mul", chunks.share(), per_unit)
+    copies = [_copy(frame, kernel, *pair, given, work) for pair in privatised.items()]
+    chunks.start()
     yield
-    for merge in mergers:
-        merge()
+    elements = functools.reduce(functools.partial(b.binary, "add"), (c.elements for c in copies))
+    chunks.repeat_for(b.binary("udiv", b.binary("mul", elements, _ATOMICS_PER_ELEMENT), per_unit))
+    for copy in copies:
+        copy.merge()
 
 
 def _copy(
@@ -52,8 +70,7 @@ def _copy(
     op: ir.Op,
     params: list[Operand],
     work: Operand,
-) -> Callable[[], None]:
-    """Returns what merges the copy, and frees it."""
+) -> _Copy:
     b, element, original = frame.b, op.element, params[array.position]
     nothing = literal(element, identity(op.access.atomic, element))
     count, conditions = index(1), []
@@ -80,7 +97,7 @@ def _copy(
             _merge(WorkItemLowering(frame, kernel, Position((), ())), op, copy, original, count)
             b.call("free", llvm.VOID, [copy])
 
-    return merge
+    return _Copy(b.select(has_copy, count, index(0)), merge)
 
 
 def _merge(

@@ -83,10 +83,12 @@ class Memory:
 
         is_plain = is_run and v.mask is None
         is_forwards = is_plain and not is_reversed
+        # No one else sees a private array, so the lanes that are off may be read and rewritten.
+        is_own = is_run and not is_reversed and at.base.type is PRIVATE
         if is_forwards and op.access.hint == "prefetch":
             prefetch(b, pointer, element.size * v.width)
         if op.name == "load":
-            is_plain |= is_run and self._is_readable_whole(op)
+            is_plain |= is_own or (is_run and self._is_readable_whole(op))
             type = memory_type(element).times(v.width)
             stored = (
                 b.load(type, pointer)
@@ -101,6 +103,8 @@ class Memory:
                 store_non_temporal(v.scalar.frame, stored, pointer)
             elif is_plain:
                 b.store(stored, pointer)
+            elif is_own:
+                b.store(b.select(v.active(), stored, b.load(stored.type, pointer)), pointer)
             else:
                 b.masked_store(stored, pointer, ordered(v.active()))
 

@@ -15,12 +15,17 @@ def spend(frame: Frame, work: Operand | int) -> None:
     b.set(left, remaining := b.binary("sub", b.get(left), work))
     with b.when(b.compare("slt", remaining, 0), rarely=True):
         b.set(left, _PERIOD)
-        poll, job = (
-            b.load(llvm.POINTER, b.offset(frame.fault, word * abi.WORD))
-            for word in (abi.POLL_WORD, abi.JOB_WORD)
-        )
-        with b.when(b.compare("ne", b.call(poll, llvm.I64, [job]), index(0))):
-            frame.leave(abi.INTERRUPTED)
+        poll(frame)
+
+
+def poll(frame: Frame) -> None:
+    b = frame.b
+    should_stop, job = (
+        b.load(llvm.POINTER, b.offset(frame.fault, word * abi.WORD))
+        for word in (abi.POLL_WORD, abi.JOB_WORD)
+    )
+    with b.when(b.compare("ne", b.call(should_stop, llvm.I64, [job]), index(0))):
+        frame.leave(abi.INTERRUPTED)
 
 
 def start_counting(frame: Frame) -> None:

@@ -9,6 +9,7 @@ from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import index
 from offload_host import abi
 from offload_host.emit import polling
+from offload_host.emit.chunks import unit_counts, units_along
 from offload_host.emit.collectives import lower_collective
 from offload_host.emit.copies import own_copies
 from offload_host.emit.frame import Frame
@@ -34,10 +35,6 @@ def emit_variant(frame: Frame, variant: Variant) -> None:
     b.finish(b.get(frame.status))
 
 
-def _units_along(b: llvm.Builder, extent: Operand, size: Operand) -> Operand:
-    return b.binary("udiv", b.binary("add", extent, b.binary("sub", size, 1)), size)
-
-
 @contextmanager
 def _rows(
     b: llvm.Builder, begin: Operand, end: Operand, counts: Sequence[Operand]
@@ -47,7 +44,7 @@ def _rows(
         yield [], begin, end
         return
     first_row = b.binary("udiv", begin, counts[-1])
-    with b.counting(first_row, _units_along(b, end, counts[-1])) as row:
+    with b.counting(first_row, units_along(b, end, counts[-1])) as row:
         leading = [row]
         if len(counts) == 3:
             leading = [b.binary("udiv", row, counts[1]), b.binary("urem", row, counts[1])]
@@ -58,10 +55,10 @@ def _rows(
 
 def _over_work_items(frame: Frame, phase: Phase) -> None:
     b, lanes, shape = frame.b, frame.form.lanes, frame.shape[-frame.grid.rank :]
-    counts = [*shape[:-1], _units_along(b, shape[-1], index(lanes))]
+    counts = unit_counts(frame)
     chunk, height = [frame.begin, frame.end], phase.rows
     if height > 1:  # the chunk's share of the units becomes the same share of the jammed rows
-        counts[-2] = _units_along(b, shape[-2], index(height))
+        counts[-2] = units_along(b, shape[-2], index(height))
         chunk = [_scaled(b, unit, counts[-2], shape[-2]) for unit in chunk]
     with _rows(b, chunk[0], chunk[1], counts) as (leading, first, end):
         if height > 1:
@@ -79,9 +76,8 @@ def _scaled(b: llvm.Builder, value: Operand, times: Operand, over: Operand) -> O
 
 
 def _over_groups(frame: Frame, phases: Sequence[Phase], group: tuple[int, ...]) -> None:
-    b, shape = frame.b, frame.shape[-len(group) :]
-    counts = [_units_along(b, *pair) for pair in zip(shape, frame.group, strict=True)]
-    rows = _rows(b, frame.begin, frame.end, counts)
+    b = frame.b
+    rows = _rows(b, frame.begin, frame.end, unit_counts(frame))
     with rows as (leading, first, end), b.counting(first, end) as last:
         labels, finished = [b.label() for _ in phases], b.label()
         for phase, label in zip(phases, labels, strict=True):
@@ -122,7 +118,7 @@ def _run_group(
             global_id.append(b.binary("add", b.binary("mul", which, size), local))
             in_group = b.binary("add", b.binary("mul", in_group, size), local)
             if frame.scratch.private_sets > 1:
-                earlier = b.binary("mul", private_set, _units_along(b, size, index(step)))
+                earlier = b.binary("mul", private_set, units_along(b, size, index(step)))
                 private_set = b.binary("add", earlier, b.binary("udiv", local, step))
         shape = frame.shape[-len(group) :]
         position = Position(global_id, shape, local_id, group_id, in_group, private_set)
