@@ -92,10 +92,15 @@ class Addresses:
         return pointer
 
     def each_lane(self, op: ir.Op, place: Place, size: int) -> Callable[[int], Operand]:
-        """Gives a lane's pointer. One that is off has `size` spare bytes of its own."""
+        """Gives a lane's pointer. One that is off points at `size` bytes that do no harm."""
         v, b = self._vectors, self._b
         first = b.offset(v.operand(op.args[0]), place.offset)
-        if v.mask is not None:
+        if first.type.lanes and v.mask is None:
+            return v.spill(self.pointers(first, place))
+        if v.mask is not None and self._may_read_first_element(op, place):
+            zeroed = [(b.select(v.mask, t, llvm.constant(t.type, 0)), n) for t, n in place.terms]
+            place = place._replace(terms=zeroed)
+        elif v.mask is not None:
             spare = b.offset(b.reserve(size * v.width), constants(llvm.I32, range(v.width)), size)
             return v.spill(b.select(v.mask, self.pointers(first, place), spare))
         step, terms = b.binary("add", place.pitch or index(0), place.step), place.terms
@@ -111,6 +116,14 @@ class Addresses:
             return pointer
 
         return pointer_of
+
+    def _may_read_first_element(self, op: ir.Op, place: Place) -> bool:
+        """Some lane is on and in bounds, so the same view has an element 0 on each axis."""
+        at, is_uniform = ir.Address.of(op), self._vectors.lanes.is_uniform
+        is_one_view = all(map(is_uniform, (at.base, at.offset, *at.strides)))
+        own_step = op.element.size if at.base.type is PRIVATE else 0
+        is_all_in_terms = all(self._vectors.lanes.stride(i) in (0, VARYING) for i in at.indices)
+        return op.name == "load" and is_one_view and is_all_in_terms and place.step == own_step
 
     def _wrapped(self, op: ir.Op, axis: int) -> Operand:
         """A gather's indices, with the negative ones wrapped and all of them checked."""

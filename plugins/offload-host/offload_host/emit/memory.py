@@ -1,5 +1,7 @@
 """Loads and stores for a vector of work-items."""
 
+from collections.abc import Callable
+
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.ir.types import PRIVATE
@@ -73,6 +75,9 @@ class Memory:
                 op, pointer, b.binary("add", place.pitch or index(0), place.step)
             )
             return
+        if not (is_run or self._has_instruction(op)):
+            self._access_each(op, self._addresses.each_lane(op, place, element.size))
+            return
         if not is_run:
             pointer = self._addresses.pointers(pointer, place)
         elif is_reversed:
@@ -108,6 +113,12 @@ class Memory:
             else:
                 b.masked_store(stored, pointer, ordered(v.active()))
 
+    def _has_instruction(self, op: ir.Op) -> bool:
+        """A gather or scatter that is worth using. For the rest, LLVM would branch on each lane."""
+        level = self._vectors.scalar.frame.form.level
+        is_own = op.name == "load" and op.args[0].type is PRIVATE
+        return op.element.size >= 4 and (level.has_masks or (level.has_gathers and is_own))
+
     def _is_readable_whole(self, op: ir.Op) -> bool:
         """Whether the lanes that are off would be in bounds too."""
         at, axes = ir.Address.of(op), range(op.access.rank)
@@ -116,8 +127,12 @@ class Memory:
 
     def _access_evenly_spaced(self, op: ir.Op, first: Operand, step: Operand) -> None:
         """Plain loads and stores beat gathers and scatters, whose addresses must be vectors."""
+        b = self._b
+        self._access_each(op, lambda lane: b.offset(first, b.binary("mul", step, lane)))
+
+    def _access_each(self, op: ir.Op, pointer_of: Callable[[int], Operand]) -> None:
         v, b, element = self._vectors, self._b, op.element
-        pointers = (b.offset(first, b.binary("mul", step, lane)) for lane in range(v.width))
+        pointers = map(pointer_of, range(v.width))
         if op.name == "store":
             stored = v.arithmetic.to_memory(v.vector(op.args[-1]), element)
             for lane, pointer in enumerate(pointers):

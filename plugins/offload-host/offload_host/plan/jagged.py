@@ -23,6 +23,8 @@ _INDIRECT_LANE = 12
 BRANCH = MISPREDICTION // 4
 """One that depends on data."""
 _LLVM_GAIN = 4
+_WITHOUT_MASKS = 2
+"""Each masked step takes a blend, and each lane's address comes out of the vector."""
 _USUAL_STRETCHES = ((4, 2.0), (32, 1.5))
 """A mean length, and the longest in a vector over that."""
 
@@ -41,7 +43,8 @@ class Costs(NamedTuple):
 
 
 def lanes_for_stretches(level: cpu.Level) -> int:
-    return level.vector_bits // 32
+    """With fewer, the end of each vector's loop is mispredicted too often."""
+    return min(level.vector_bits // 16, 16) if level.has_gathers else level.vector_bits // 32
 
 
 def are_consecutive(loop: ir.For, lanes: Lanes) -> bool:
@@ -107,4 +110,4 @@ def _weigh(kernel: ir.Kernel, loop: ir.For, level: cpu.Level, width: int) -> Cos
             vector += 2 * cost * max(bits * width // level.vector_bits, 1)
     if can_be_vectorised(loop, kernel.math) and not is_indirect:
         scalar = max(scalar // _LLVM_GAIN, 1)
-    return Costs(scalar, vector)
+    return Costs(scalar, vector if level.has_masks else vector * _WITHOUT_MASKS)

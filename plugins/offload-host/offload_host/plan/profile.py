@@ -9,7 +9,7 @@ from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
-from offload_compiler.ir.types import I32
+from offload_compiler.ir.types import I32, U64
 from offload_host.plan.lanes import Lanes, speculating
 from offload_host.plan.neighbours import followers_in_rows
 
@@ -42,6 +42,10 @@ class Profile(NamedTuple):
     jagged_depth: int
     """How deep loops of differing lengths nest, from one over a work-item's own range inwards."""
     usual_type: ir.Type
+    chases: bool
+    """Whether a round of a loop gathers from where the last round's gather pointed."""
+    draws_in_loops: bool
+    """Whether one carries a product of 64 bits, as a random generator's state is."""
 
 
 @per_kernel
@@ -80,6 +84,33 @@ def profile(kernel: ir.Kernel) -> Profile:
         walks_wait=any(map(_waits, walking)),
         jagged_depth=_jagged_depth(kernel.function.body.body, lanes, is_inside=False),
         usual_type=max(types, key=lambda type: (types[type], type.bits), default=I32),
+        chases=any(_chases(loop, lanes) for loop in lanes.loops),
+        draws_in_loops=any(
+            op.name == "mul" and op.result.type is U64 and lanes.stride(op.result) is VARYING
+            for loop in lanes.loops
+            for op in _feeding(loop.nexts or (), loop)
+        ),
+    )
+
+
+def _feeding(values: Sequence[ir.Value], loop: ir.Loop) -> set[ir.Op]:
+    """The operations of the loop that the values are computed from, in one round."""
+    inside, found, pending = defined_in(loop), set[ir.Op](), list(values)
+    while pending:
+        value = pending.pop()
+        if value in inside and (op := value.source) is not None and op not in found:
+            found.add(op)
+            pending += op.args
+    return found
+
+
+def _chases(loop: ir.Loop, lanes: Lanes) -> bool:
+    carried = {param for param in loop.params if param.type.is_integer}
+    nexts = [n for n in loop.nexts or () if n.type.is_integer]
+    return any(
+        not carried.isdisjoint(arg for each in _feeding(op.results, loop) for arg in each.args)
+        for op in _feeding(nexts, loop)
+        if op.name == "load" and not lanes.is_contiguous(op)
     )
 
 

@@ -16,6 +16,7 @@ _CYCLES_WORTH_A_THREAD = 12_000
 _MOST_LANES = 64
 MANY_CHECKS = 48
 _LONG_CHAIN = 40
+_LANES_TO_HIDE_LOADS = 16
 _USUAL_ROW, _USUAL_GROUP = 16, 256
 """Of a group whose size comes with the launch."""
 _CACHE_WAYS = 8
@@ -48,19 +49,36 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     if stretches := weigh_stretches(kernel, level, width):
         return width if all(costs.may_pay(width) for costs in stretches.values()) else 1
     # A kernel with barriers is judged phase by phase.
-    is_jagged = ir.COLLECTIVES.isdisjoint(operations) and is_jagged_nest(kernel)
-    if is_jagged or _is_better_as_scalar(work, level):
+    is_whole = ir.COLLECTIVES.isdisjoint(operations)
+    is_serial = is_whole and (is_jagged_nest(kernel) or _mostly_scatters(work, level))
+    if is_serial or _is_better_as_scalar(work, level):
         return 1
     if 2 * work.walks > work.gathers:
         rows = _CACHE_WAYS if work.stretches == 1 else 4 if work.walks_wait else 2
+        rows *= 1 + (work.arithmetic >= 2 * _ARITHMETIC_WORTH_A_WALK * work.walks)
         return min(rows, level.vector_bits // 32)
     bits = max(8 * work.usual_type.size, 32 if work.gathers or work.by_lane else 8)
+    if level.name == "avx2" and is_whole and (lanes := _avx2_lanes(work, bits)):
+        return lanes
     has_flat_atomics = "atomic" in operations and kernel.grid.rank == 1 and not kernel.grid.group
     registers = _registers(work, level, has_flat_atomics=has_flat_atomics)
     lanes = max(level.vector_bits // bits * registers, level.vector_bits // 32)
     if lanes > level.vector_bits // 16 and rows_to_jam(kernel, lanes, level.vector_bits) > 1:
         lanes //= 2  # more rows share more loads than a longer vector would
     return min(lanes, _MOST_LANES)
+
+
+def _avx2_lanes(work: Profile, bits: int) -> int | None:
+    """Where its 16 registers, and loads that go lane by lane, call for another width."""
+    one_register = 256 // bits
+    if work.draws_in_loops and work.diverges_in_loops:  # random lengths leave most lanes waiting
+        return one_register
+    if work.carried >= 8 and work.gathers > 8:  # a second register for each would be spilled
+        return one_register
+    if not work.has_loops and 5 * work.gathers >= work.arithmetic > 0:
+        return one_register
+    is_brief_chain = work.arithmetic >= _LONG_CHAIN and 0 < work.gathers <= 8 and not work.has_loops
+    return _LANES_TO_HIDE_LOADS if work.chases or is_brief_chain else None
 
 
 def is_jagged_nest(kernel: ir.Kernel) -> bool:
@@ -78,6 +96,12 @@ def gains_little_from_vectors(kernel: ir.Kernel) -> bool:
 
 def needs_lanes(kernel: ir.Kernel) -> bool:
     return not ir.SUBGROUP_OPS.isdisjoint(names_in(kernel.function))
+
+
+def _mostly_scatters(work: Profile, level: cpu.Level) -> bool:
+    """Unpacking each lane's address and value then costs more than vectors save."""
+    unpacked = work.gathers + 2 * work.by_lane
+    return work.by_lane > 2 and not level.has_masks and 3 * work.arithmetic < 8 * unpacked
 
 
 def _is_better_as_scalar(work: Profile, level: cpu.Level) -> bool:
@@ -105,7 +129,7 @@ def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> in
             return 4
         # Fewer checks for each cache line keep more loads in flight.
         return 1 if level.vector_bits >= 512 else 2
-    if work.gathers * 20 >= work.arithmetic:
+    if work.gathers * 20 >= work.arithmetic + work.runs:
         return 1
     spare = 4 if level.has_masks else 2
     if work.carried > 4 * spare:  # a second register for each would leave none to compute in
