@@ -1,6 +1,7 @@
 """Each of the host's fast paths, on the shapes and arguments at its edges."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -443,3 +444,100 @@ def test_a_groups_strided_loop_takes_each_round_once(kernel):
         starts = np.int32(first) + np.arange(64, dtype=np.int32)
         rounds = [i % 7 for start in starts.tolist() for i in range(start, stop, 64)]
         assert counts.tolist() == [rounds.count(rest) for rest in range(7)]
+
+
+def scaled_sums(first, count, scale, x, out):
+    i = ol.global_id()
+    for j in range(count[i]):
+        out[i] += scale[i] * x[first[i] + j]
+
+
+@pytest.mark.parametrize("lanes", [1, None, 8])
+@pytest.mark.parametrize("checked", [True, False])
+def test_a_hoisted_load_is_not_made_for_a_loop_that_is_not_entered(kernel, lanes, checked):
+    def pointed_at(where, count, x, out):
+        i, total = ol.global_id(), 0.0
+        for j in range(count[i]):
+            total += x[where[i]] * j
+        out[i] = total
+
+    count, x, out = np.arange(100) // 40 * 2, whole_numbers(9), np.ones(100)
+    where = np.where(count, np.arange(100) % 18 - 9, 1 << 28)
+    kernel(pointed_at, lanes, checked=checked).over(100)(where, count, x, out)
+    assert out.tolist() == [
+        sum(x[w] * j for j in range(n)) for w, n in zip(where, count, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("lanes", [1, None, 8])
+def test_a_hoisted_load_still_sees_an_overlap_and_reports(kernel, lanes):
+    first, count, x = np.arange(50), np.arange(50) % 4, whole_numbers(60, dtype=float)
+    launch, out = kernel(scaled_sums, lanes).over(50), np.ones(50)
+    launch(first, count, out, x, out)
+    assert out.tolist() == [np.prod(1 + x[i : i + i % 4]) for i in range(50)]
+    with pytest.raises(IndexError, match="index 49 is out"):
+        launch(first, count, np.ones(49), x, out)
+
+
+def test_a_count_of_bits_by_hand_becomes_the_instruction(kernel):
+    def ones_in(words, out):
+        word = words[ol.global_id()]
+        word -= (word >> 1) & 0x5555555555555555
+        word = (word & 0x3333333333333333) + ((word >> 2) & 0x3333333333333333)
+        word = (word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F
+        out[ol.global_id()] = (word * 0x0101010101010101) >> 56
+
+    words, out = np.append(RANDOM.integers(-(1 << 63), 1 << 63, 98), [0, -1]), np.zeros(100, int)
+    kernel(ones_in).over(100)(words, out)
+    assert out.tolist() == [word.bit_count() for word in words.view(np.uint64).tolist()]
+    assert "llvm.ctpop" in kernel(ones_in).inspect(words, out).llvm
+
+
+def test_a_union_of_ranges_is_worth_less_where_each_round_is_heavy():
+    def worth(function):
+        def window(x, out):
+            i, total = ol.global_id(), 0.0
+            for j in range(max(i - 2, 0), min(i + 3, len(x))):
+                total += function(x[j])
+            out[i] = total
+
+        made = ol.kernel(window, options={"host": {"lanes": 16}})
+        general = made.inspect(np.ones(9), np.ones(9)).ir.split("general")[1]
+        return max(map(int, re.findall(r"floordiv %\d+, (\d+)", general)), default=1)
+
+    assert worth(math.exp) == 1 < worth(abs)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+def test_lanes_that_are_off_leave_private_arrays_and_far_addresses_alone(kernel, dtype):
+    def keep_some(where, x, out):
+        i, kept = ol.global_id(), ol.private(200, dtype)
+        for k in range(out.shape[1]):
+            kept[k] = 7
+        for k in range(out.shape[1]):
+            if where[i, k] < len(x):
+                kept[k] = x[where[i, k]]
+        for k in range(out.shape[1]):
+            out[i, k] = kept[k]
+
+    x, out = np.arange(10, 30, dtype=dtype), np.zeros((45, 150), dtype)
+    is_kept = RANDOM.random(out.shape) < 0.5
+    where = np.where(is_kept, RANDOM.integers(-20, 20, out.shape), 1 << 40)
+    kernel(keep_some, 8).over(45)(where, x, out)
+    assert (out == np.where(is_kept, x[where * is_kept], 7)).all()
+
+
+@pytest.mark.parametrize("shape", [(1_000_003,), (1009, 993)])
+def test_copies_that_last_for_many_chunks_lose_no_addition(kernel, shape):
+    def count(places, bins):
+        ol.atomic_add(bins, places[ol.global_id(0), 0 if is_flat else ol.global_id(1)], 1)
+
+    is_flat, bins = len(shape) == 1, np.zeros(30_000, np.int64)
+    places = RANDOM.integers(0, len(bins), shape).reshape(shape[0], -1)
+    kernel(count).over(shape)(places, bins)
+    assert (bins == np.bincount(places.ravel(), minlength=len(bins))).all()
+    taking_a_chunk = r"atomicrmw add ptr \S+, i64 %\S+ seq_cst"
+    assert re.search(taking_a_chunk, kernel(count).inspect(places, bins, shape=shape).llvm)
+    places[-1, -1] = len(bins)
+    with pytest.raises(IndexError, match="index 30000 is out"):
+        kernel(count).over(shape)(places, bins)

@@ -10,6 +10,7 @@ from offload_host.passes.guard_widening import widen_guards
 from offload_host.passes.idle_vectors import skip_idle_vectors
 from offload_host.passes.if_conversion import convert_ifs
 from offload_host.passes.inline_loops import inline_loops
+from offload_host.passes.invariant_loads import hoist_loads
 from offload_host.passes.inverse_roots import refine_powers
 from offload_host.passes.leaders import keep_to_leader
 from offload_host.passes.loop_versioning import version_loops
@@ -55,6 +56,7 @@ ASSUMPTIONS: _Passes = (
     Pass("host.small-indices", assume_small_indices),
     Pass("host.own-copies", assume_copies),
     Pass("host.disjoint-arrays", assume_disjoint),
+    Pass("host.invariant-loads", hoist_loads),
     Pass("host.guard-widening", widen_guards),
     LOOP_VERSIONING,
     Pass("host.early-checks", check_early),

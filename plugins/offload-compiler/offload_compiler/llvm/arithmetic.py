@@ -39,6 +39,22 @@ def literal(type: ir.Type, value: float, lanes: int = 0) -> Operand:
     return constant(register_type(type).times(lanes), value)
 
 
+def _sums_nibbles(value: ir.Value) -> bool:
+    """Whether it is `(x & 0x0F0F...) * 0x0101...`, whose sign is never set.
+
+    A count of bits by hand ends so, and LLVM only recognises one that shifts in zeros.
+    """
+
+    def other_than(value: ir.Value | None, name: str, number: int) -> ir.Value | None:
+        if value is None or (op := value.source) is None or op.name != name:
+            return None
+        rest = [a for a in op.args if not (isinstance(a, ir.Const) and a.value == number)]
+        return rest[0] if len(rest) == 1 else None
+
+    ones = (1 << value.type.bits) // 255
+    return other_than(other_than(value, "mul", ones), "and", 15 * ones) is not None
+
+
 class Arithmetic:
     def __init__(self, builder: Builder, math: str, *, halves_in_hardware: bool) -> None:
         self.b = builder
@@ -64,6 +80,8 @@ class Arithmetic:
             return self.b.freeze(self.b.convert("fptosi", args[0], register_type(op.result.type)))
         if op.name in ("floordiv", "mod"):
             return self._divide(op, args[0], args[1], ranges)
+        if op.name == "shr" and _sums_nibbles(op.args[0]):
+            return self.b.binary("lshr", args[0], self.b.binary("and", args[1], type.bits - 1))
         return self.apply(op.name, type, args, "" if op.exact else self._flags)
 
     def apply(self, name: str, type: ir.Type, args: Sequence[Operand], flags: str = "") -> Operand:

@@ -20,8 +20,10 @@ from offload_compiler.passes.rewrite import Rewriter
 
 _FEW_ROUNDS, _SMALL = 8, 320
 _MANY_ROUNDS, _LARGE = MOST_PROMOTED, 4000
+_REGISTERS = 32
+"""A longer array is partly spilled anyway, so it repays less of the time to compile."""
 _GROWTH = 8000
-"""Of a whole kernel. Like the two sizes above, it is in operations."""
+"""Of a whole kernel. Like `_SMALL` and `_LARGE`, it is in operations."""
 _SIZE_OF_A_CHECK = 4
 
 
@@ -72,7 +74,7 @@ class _Unroller(Rewriter):
             return False
         size = rounds * self._size(loop.body)
         if _indexes_registers(loop):
-            return size <= _LARGE
+            return size <= (_LARGE if rounds <= _REGISTERS else _LARGE // 4)
         inner = ir.loops(loop.body)
         is_flat = all(isinstance(each, ir.For) and self.is_worthwhile(each) for each in inner)
         return rounds <= 1 or (is_flat and rounds <= _FEW_ROUNDS and size <= _SMALL)

@@ -27,7 +27,7 @@ class Frame:
         self.next_phase = b.variable(llvm.I64)
         self.status, self.exit = b.variable(llvm.I64), b.label()
         self.has_copy: dict[ir.Value, Operand] = {}
-        """For some pointer parameters: whether the chunk has an array of its own behind it."""
+        """For some pointer parameters: whether the thread has an array of its own behind it."""
         self.until_poll = b.variable(llvm.I64)
         self.needs_fence = False
         """Whether some stores are non-temporal, and so not ordered with the others."""

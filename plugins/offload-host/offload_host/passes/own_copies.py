@@ -1,4 +1,4 @@
-"""In scalar speculative code, require the chunk's copies of the privatised arrays.
+"""In scalar speculative code, require the thread's copies of the privatised arrays.
 
     atomic<operator=add hint=privatised> ...        require has_copies
                                                     atomic<operator=add hint=copied> ...

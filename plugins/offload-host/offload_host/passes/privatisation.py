@@ -1,4 +1,4 @@
-"""Let each chunk of work have its own copy of an array that the kernel only accumulates into.
+"""Let each thread have its own copy of an array that the kernel only accumulates into.
 
     atomic<operator=add> (%bins + 0)[...], 1        atomic<operator=add hint=privatised> ...
 

@@ -20,14 +20,29 @@ from offload_host.plan.jagged import are_consecutive
 from offload_host.plan.lanes import Lanes, lanes_of
 from offload_host.plan.variant import Form
 
-_LANES_PER_ROUND_SAVED = 6
-"""Gathering this many elements takes about as long as one round over the union."""
+_GATHERED_LANE, _SHORTEST_ROUND = 4, 24
+"""In vector operations."""
 
 
 def make_loops_uniform(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     counted = (loop for loop in ir.loops([kernel.function.body]) if isinstance(loop, ir.For))
     found = {loop: gathers for loop in counted if (gathers := _gain(loop, lanes_of(kernel)))}
-    return _Uniter(found, ranges_of(kernel), form.lanes).kernel(kernel) if found else kernel
+    worth = {
+        loop: 1 + gathers * form.lanes * _GATHERED_LANE // _round(loop, lanes_of(kernel), form)
+        for loop, gathers in found.items()
+    }
+    return _Uniter(worth, ranges_of(kernel)).kernel(kernel) if worth else kernel
+
+
+def _round(loop: ir.For, lanes: Lanes, form: Form) -> int:
+    """Its arithmetic, which the union repeats more often."""
+    varying = (
+        op.result
+        for op in ir.operations(loop.round)
+        if op.name in ir.PURE and op.result.type.is_float and not lanes.is_uniform(op.result)
+    )
+    bits = sum(value.type.bits for value in varying) * form.lanes
+    return max(bits // form.level.vector_bits, _SHORTEST_ROUND)
 
 
 def _gain(loop: ir.For, lanes: Lanes) -> int:
@@ -52,14 +67,14 @@ def _gathers_saved(body: Sequence[ir.Statement], counter: ir.Value, lanes: Lanes
 
 
 class _Uniter(Rewriter):
-    def __init__(self, gathers: dict[ir.For, int], ranges: Ranges, width: int) -> None:
+    def __init__(self, worth: dict[ir.For, int], ranges: Ranges) -> None:
+        """`worth`: how many rounds over the union take as long as one with gathers."""
         super().__init__()
-        self._gathers = gathers
+        self._worth = worth
         self._ranges = ranges
-        self._width = width
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
-        if isinstance(loop, ir.For) and loop in self._gathers:
+        if isinstance(loop, ir.For) and loop in self._worth:
             with self.builder.block() as apart:
                 self._over_union(loop, inits, *self._union(loop, apart))
         super().loop(loop, inits)
@@ -76,9 +91,7 @@ class _Uniter(Rewriter):
 
         first = across("min", start, self._ranges[loop.start][1])
         end = across("max", stop, self._ranges[loop.stop][0])
-        worth = builder.const(
-            start.type, 1 + self._gathers[loop] * self._width // _LANES_PER_ROUND_SAVED
-        )
+        worth = builder.const(start.type, self._worth[loop])
         union = op("floordiv", op("sub", op("max", end, first), first), worth)
         longest = across("max", op("sub", stop, start), 0)
         is_far_flung = op(

@@ -23,7 +23,7 @@ _INDIRECT_LANE = 12
 BRANCH = MISPREDICTION // 4
 """One that depends on data."""
 _LLVM_GAIN = 4
-_WITHOUT_MASKS = 2
+_AVX2_PENALTY = 2
 """Each masked step takes a blend, and each lane's address comes out of the vector."""
 _USUAL_STRETCHES = ((4, 2.0), (32, 1.5))
 """A mean length, and the longest in a vector over that."""
@@ -110,4 +110,4 @@ def _weigh(kernel: ir.Kernel, loop: ir.For, level: cpu.Level, width: int) -> Cos
             vector += 2 * cost * max(bits * width // level.vector_bits, 1)
     if can_be_vectorised(loop, kernel.math) and not is_indirect:
         scalar = max(scalar // _LLVM_GAIN, 1)
-    return Costs(scalar, vector if level.has_masks else vector * _WITHOUT_MASKS)
+    return Costs(scalar, vector * _AVX2_PENALTY if level.name == "avx2" else vector)

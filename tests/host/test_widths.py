@@ -1,0 +1,54 @@
+"""The width that the compiler chooses for a kind of kernel, and how far it unrolls."""
+
+import math
+
+import numpy as np
+import pytest
+
+import offload as ol
+from offload_host import cpu
+
+
+def following_links(links, x, out):
+    at = ol.global_id()
+    for _ in range(len(x)):
+        at = links[at] + (x[at] * 2 < out[ol.global_id()])
+    out[ol.global_id()] = x[at]
+
+
+def looking_up(links, x, out):
+    i = ol.global_id()
+    out[i] = x[links[i]] * x[links[i] + 9] + 1
+
+
+def scattering(links, x, out):
+    i = ol.global_id()
+    for k in range(4):
+        ol.atomic_add(out, links[i] + 9 * k, x[i] * x[i] + k)
+
+
+@pytest.mark.skipif("avx2" not in cpu.levels(), reason="needs a CPU with AVX2")
+@pytest.mark.parametrize(
+    ("function", "form"),
+    [(following_links, "16 lanes"), (looking_up, "4 lanes"), (scattering, "scalar")],
+)
+def test_avx2_gets_a_width_that_suits_its_gathers(function, form):
+    kernel = ol.kernel(function, options={"host": {"cpu": "avx2"}})
+    assert kernel.inspect(np.arange(9), np.ones(9), np.ones(9)).ir.startswith(f"# {form}")
+
+
+@pytest.mark.parametrize(
+    ("length", "step", "is_in_registers"),
+    [(20, math.exp, True), (40, abs, True), (40, math.exp, False)],
+)
+def test_a_long_private_array_is_not_worth_unrolling_a_heavy_loop(length, step, is_in_registers):
+    def sweep(x, out):
+        kept, value = ol.private(length, np.float64), x[ol.global_id()]
+        for k in range(length):
+            kept[k] = value = step(-value)
+        for k in range(length):
+            value = value / 3 + kept[k]
+        out[ol.global_id()] = value
+
+    text = ol.kernel(sweep, options={"host": {"lanes": 1}}).inspect(np.ones(1), np.ones(1)).ir
+    assert ("private pointer" not in text) == is_in_registers
