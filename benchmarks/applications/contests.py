@@ -10,13 +10,16 @@ import numpy as np
 from applications import (
     analysis,
     bodies,
-    further_fields,
+    fifth_batch,
+    first_batch,
+    fourth_batch,
     in_numba,
     miniapps,
-    more_fields,
-    other_fields,
     pixel_clustering,
     reconstruction_in_numba,
+    second_batch,
+    sixth_batch,
+    third_batch,
     vertex_finding,
 )
 
@@ -91,7 +94,10 @@ SETS = {
     "miniapps": _defined_in(miniapps),
     "analysis": _defined_in(analysis),
     "reconstruction": {"vertices": vertices, "pixels": pixels},
-    "other_fields": _defined_in(other_fields),
-    "more_fields": _defined_in(more_fields),
-    "further_fields": _defined_in(further_fields),
+    "first_batch": _defined_in(first_batch),
+    "second_batch": _defined_in(second_batch),
+    "third_batch": _defined_in(third_batch),
+    "fourth_batch": _defined_in(fourth_batch),
+    "fifth_batch": _defined_in(fifth_batch),
+    "sixth_batch": _defined_in(sixth_batch),
 }

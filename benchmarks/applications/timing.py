@@ -30,7 +30,7 @@ class Timing(NamedTuple):
 
 def _agree(ours, theirs):
     """Rounding may flip a rare comparison, or grow along a chaotic path."""
-    if ours.dtype.kind != "f":
+    if ours.dtype.kind not in "fc":
         return np.mean(ours != theirs) < 1e-3
     tolerance = np.finfo(ours.dtype).eps ** 0.4
     scale = np.abs(theirs[np.isfinite(theirs)]).mean()
