@@ -101,7 +101,7 @@ def needs_lanes(kernel: ir.Kernel) -> bool:
 def _mostly_scatters(work: Profile, level: cpu.Level) -> bool:
     """Unpacking each lane's address and value then costs more than vectors save."""
     unpacked = work.gathers + 2 * work.by_lane
-    return work.by_lane > 2 and not level.has_masks and 3 * work.arithmetic < 8 * unpacked
+    return work.by_lane > 2 and not level.has_masks and work.arithmetic < 4 * unpacked
 
 
 def _is_better_as_scalar(work: Profile, level: cpu.Level) -> bool:
