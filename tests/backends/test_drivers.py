@@ -273,3 +273,15 @@ def test_pinning_and_prefetching_reach_the_driver(backend, on_backend):
         assert device.platform.vendor in ("NVIDIA", "AMD") and device.platform.version in ("13.0", "6.4")
     """
     on_backend(backend, script)
+
+
+def test_spirv_takes_a_helpers_result_beside_arithmetic_on_constants(on_backend):
+    script = """
+        @ol.kernel
+        def largest(out, n):
+            out[ol.global_id()] = ol.group_max(int(n / (ol.global_id() + 1)))
+
+        largest.over(8, group=8, on=device)(out := np.zeros(8, np.int64), 1 << 60)
+        assert out.tolist() == [1 << 60] * 8
+    """
+    on_backend("opencl", script)

@@ -12,6 +12,7 @@ from offload_compiler.llvm.codegen import Effort, Machine, Parsed
 _MACHINE = Machine("spirv64-unknown-unknown", "", "")
 _LOCAL_AND_GLOBAL = 3
 _TRUNCATION = re.compile(r"^\s*%([\w.]+) = (trunc .* to (i\d+))$", re.MULTILINE)
+_ON_CONSTANTS = re.compile(r"^\s*%([\w.]+) = ([a-z ]+ i32) (-?\d+), (-?\d+)$", re.MULTILINE)
 
 
 class SpirvDialect(Dialect):
@@ -76,5 +77,7 @@ def emit_spirv(source: Source, listings: bool) -> Emitted:
     module.check_imports(lambda name: name.startswith(("llvm.", "_Z", "__spirv")))
     # The back end drops the truncation in zext(trunc x), unless something stands between them.
     text = _TRUNCATION.sub(r"%t.\1 = \2\n%\1 = freeze \3 %t.\1", module.text())
+    # It aborts on a structure's first field if the function also computes on two constants, one 0.
+    text = _ON_CONSTANTS.sub(r"%c.\1 = freeze i32 \3\n%\1 = \2 %c.\1, \4", text)
     code = Parsed(text, (), _MACHINE, level=0).object_code()  # first, while the back end is clean
     return Emitted(code, text, Parsed(text, (), _MACHINE, level=0).assembly() if listings else "")
