@@ -222,6 +222,7 @@ class Body(Expressions):
             ] * 3
         if self.chance(0.75):
             head, variables = self.pick(forms)
+            is_together &= "enumerate(v" not in head  # each work-item may have chosen another row
             self.block(head, is_together=is_together, in_loop=True, variables=variables)
         elif self.chance(0.25):
             kind = self.pick([np.int8, np.int16, np.int32])

@@ -253,6 +253,17 @@ def test_arrays_that_a_loop_replaces_keep_their_aliases():
     compare(work, drawn(COUNT, 3, 3), drawn(COUNT, 3))
 
 
+def test_a_list_whose_items_are_assigned_takes_a_value_that_might_have_been_none():
+    def work(i, a, out):
+        found = a[i, 0] if a[i, 1] > 0.5 else None
+        if found is not None:
+            items = [found, a[i, 2], a[i, 1]]
+            items[i % 3] = found
+            out[i, 0], out[i, 1], out[i, 2] = items[0], items[1], items[2]
+
+    compare(work, drawn(COUNT, 3), drawn(COUNT, 3))
+
+
 def test_a_value_may_be_none():
     def first_above(row, least):
         for k, value in enumerate(row):

@@ -10,7 +10,7 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays, loops
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import common_type, is_same, widen_lists
+from offload_compiler.frontend.merge import common_type, is_same, present, widen_lists
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -32,8 +32,9 @@ def make(frame: Frame, items: Sequence[AnyValue], *which: object) -> AnyValue:
     node = frame.node  # by position, since a comprehension's nodes may be copies
     place = (node.lineno, node.col_offset, node.end_col_offset, *which)
     site = (frame.function, place, frame.argument_types)
+    if known := frame.unit.list_types.get(site):
+        items = [present(frame, item) for item in items]
     numbers = [item for item in items if isinstance(item, ir.Value)]
-    known = frame.unit.list_types.get(site)
     type = known and common_type(known, *(number.type for number in numbers))
     if type is None or not items or len(numbers) < len(items):
         return Struct(list, tuple(items), site)
@@ -71,7 +72,7 @@ def set_item(
         raise Refusal("a kernel cannot change a captured list", "copy it with list() first")
     if len(keys) != 1 or isinstance(index := keys[0], arrays.Slice):
         raise Refusal("a list's items are assigned one at a time in a kernel", "write a loop")
-    if isinstance(value, ir.Value):
+    if isinstance(value := present(frame, value), ir.Value):
         widen_lists(frame, [holder], value.type)
         if isinstance(holder, MutableList) and common_type(holder.kind, value.type) is holder.kind:
             stored = frame.builder.cast(

@@ -174,6 +174,12 @@ def present(frame: Frame, value: AnyValue) -> AnyValue:
     return value.items[1]
 
 
+def _held_type(item: AnyValue) -> ir.Type | None:
+    if isinstance(item, Maybe):
+        return _held_type(item.items[1])
+    return item.kind if isinstance(item, MutableList) else getattr(item, "type", None)
+
+
 def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: ir.Type) -> None:
     """If these lists can be made mutable, or wider, to hold one type: note that, and restart."""
     known = frame.unit.list_types
@@ -181,7 +187,7 @@ def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: ir.Type) -> Non
     if len(found) < len(values):
         return
     held = [
-        part.kind if isinstance(part, MutableList) else getattr(part, "type", None)
+        _held_type(part)
         for each in found
         for part in ([each] if isinstance(each, MutableList) else each.items)
     ]
