@@ -1,6 +1,7 @@
 """NumPy's arrays as values in a kernel, each use beside NumPy itself."""
 
 import cmath
+import dataclasses
 
 import numpy as np
 import pytest
@@ -260,6 +261,25 @@ def test_a_list_whose_items_are_assigned_takes_a_value_that_might_have_been_none
             items = [found, a[i, 2], a[i, 1]]
             items[i % 3] = found
             out[i, 0], out[i, 1], out[i, 2] = items[0], items[1], items[2]
+
+    compare(work, drawn(COUNT, 3), drawn(COUNT, 3))
+
+
+def test_a_field_that_starts_as_a_number_or_none_may_become_either():
+    @dataclasses.dataclass
+    class Best:
+        value: float | None
+
+    def work(i, a, out):
+        best = Best(a[i, 0] if a[i, 1] > 0.5 else None)
+        for k in range(3):
+            if best.value is None:
+                best.value = a[i, k]
+            elif a[i, k] > 0.3:
+                best.value += 1
+            else:
+                best.value = None
+            out[i, k] = -1 if best.value is None else best.value
 
     compare(work, drawn(COUNT, 3), drawn(COUNT, 3))
 

@@ -12,6 +12,7 @@ from offload_compiler.frontend.merge import is_same, lifted, present
 from offload_compiler.frontend.values import (
     AnyValue,
     Field,
+    Maybe,
     Member,
     MutableList,
     Number,
@@ -61,6 +62,8 @@ def is_instance(value: AnyValue) -> bool:
 def _is_of_numbers(value: AnyValue) -> bool:
     if isinstance(value, Struct) and not (is_instance(value) or lists.is_list(value)):
         return all(map(_is_of_numbers, value.items))
+    if isinstance(value, Maybe):
+        return _is_of_numbers(value.items[1])
     return isinstance(value, Number | Member)
 
 
@@ -92,7 +95,7 @@ def set_field(frame: Frame, instance: Struct, name: str, value: AnyValue) -> Non
             cure or "change what it holds, or make a new instance",
         )
     old = field.kind.like
-    form, value = lifted([old, present(frame, value)])
+    form, value = lifted([old, value if isinstance(old, Maybe) else present(frame, value)])
     if not skeleton(old) == skeleton(form) == skeleton(value):
         raise Refusal(
             f"{what} starts as {describe(old)}, and cannot become {describe(value)}",
