@@ -15,6 +15,7 @@ import pytest
 
 import offload as ol
 from offload.launch.launcher import Route
+from offload_fastpath import library
 
 REPEATS = 6
 
@@ -298,3 +299,25 @@ def test_a_signal_ends_a_wait_in_which_the_waiter_runs_a_kernel_that_never_ends(
     except ol.LaunchError as error:
         assert "cut queued work short" in str(error)  # noqa: PT017
     queue.synchronize()
+
+
+def test_a_thread_that_just_missed_the_native_code_does_not_take_it_from_another(monkeypatch):
+    @ol.kernel
+    def count(x):
+        x[ol.global_id()] += 1
+
+    def repeat(size):
+        for _ in range(REPEATS):
+            count.over(size, on="host")(x)
+
+    def miss_while_another_finds(*_):
+        monkeypatch.undo()
+        other = threading.Thread(target=repeat, args=(2,))
+        other.start()
+        other.join()
+
+    x = np.zeros(3)
+    monkeypatch.setattr(library, "find", miss_while_another_finds)
+    repeat(1)
+    repeat(3)
+    assert x.tolist() == [3 * REPEATS, 2 * REPEATS, REPEATS]

@@ -60,9 +60,10 @@ class FastPath:
         """`stored`: the details of the fat image that the kernel is from."""
         if (place := place_of(call)) is None:
             return
-        self._native = self._native or library.find(stored, call.on.device.session.settings.cache)
-        if self._native is None:
+        native = self._native or library.find(stored, call.on.device.session.settings.cache)
+        if native is None:  # not kept, since another thread may have found it meanwhile
             return
+        self._native = native
         found, arguments = call.found, call.arguments
         given = (*call.args, *call.kwargs.values(), *arguments.values, *arguments.adapted.values())
         names = tuple(guard.expected for guard in arguments.guards)
