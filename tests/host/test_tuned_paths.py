@@ -541,3 +541,41 @@ def test_copies_that_last_for_many_chunks_lose_no_addition(kernel, shape):
     places[-1, -1] = len(bins)
     with pytest.raises(IndexError, match="index 30000 is out"):
         kernel(count).over(shape)(places, bins)
+
+
+@pytest.mark.parametrize("lanes", [1, None])
+def test_a_constant_zero_still_makes_nan_of_inf(kernel, lanes):
+    def transport(covariances, steps):
+        i, jacobian = ol.global_id(), np.eye(5)
+        jacobian[0, 2] = steps[i]
+        covariances[i] = jacobian @ covariances[i] @ jacobian.T
+
+    covariances, steps = whole_numbers(100, 5, 5, dtype=float), whole_numbers(100, dtype=float)
+    for place, rare in enumerate((np.inf, -np.inf, np.nan, -0.0, 1e308) * 5):
+        covariances[3 * place].flat[place] = rare
+    jacobians = np.tile(np.eye(5), (100, 1, 1))
+    jacobians[:, 0, 2] = steps = np.sign(steps) / 2
+    with np.errstate(all="ignore"):
+        first = (jacobians[..., None] * covariances[:, None]).sum(2)
+        expected = (first[:, :, None] * jacobians[:, None]).sum(3)
+    compiled = kernel(transport, lanes, math="strict")
+    compiled.over(100)(covariances, steps)
+    np.testing.assert_array_equal(covariances, expected)
+    usual = compiled.inspect(covariances, steps).ir.split("general")[0]
+    assert "mul 0.0" not in usual
+
+
+@pytest.mark.skipif("avx2" not in cpu.levels(), reason="needs a CPU with AVX2")
+def test_a_count_over_short_slices_runs_in_vectors():
+    @ol.kernel(options={"host": {"cpu": "avx2"}})
+    def count_hard(values, starts, out):
+        i = ol.global_id()
+        out[i] = np.sum(values[starts[i] : starts[i + 1]] > 0)
+
+    starts = np.cumsum(RANDOM.integers(0, 7, 201))
+    values, out = whole_numbers(starts[-1]), np.zeros(200, int)
+    count_hard.over(200)(values, starts, out)
+    assert out.tolist() == [(row > 0).sum() for row in np.split(values, starts)[1:-1]]
+    code = count_hard.inspect(values, starts, out)
+    assert code.ir.startswith("# 16 lanes")
+    assert "vector.reduce.add.v4i64" in code.llvm  # and LLVM vectorises along the long ones

@@ -104,9 +104,18 @@ def test_faults_have_their_line(mode):
         compare(lambda event: event.jets[2].pt, events)
     with pytest.raises(TypeError, match="is None"):
         compare(lambda jet: jet.pt, ak.firsts(events.jets))
-    offsets, numbers = ak.index.Index64([0, 2, 10**9]), ak.contents.NumpyArray(np.ones(3))
-    with pytest.raises(IndexError, match="outside its own data"):
-        compare(lambda row: np.sum(row), ak.Array(ak.contents.ListOffsetArray(offsets, numbers)))
+    for offsets in ([0, 2, 10**9], [0, 10**9, 3], [0, -1, 3]):
+        with pytest.raises(IndexError, match="outside its own data"):
+            compare(lambda row: np.sum(row), three_numbers_split_at(offsets))
+
+
+def three_numbers_split_at(offsets):
+    numbers = ak.contents.NumpyArray(np.ones(3))
+    return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), numbers))
+
+
+def test_empty_lists_may_lie_outside_their_content(mode):
+    compare(lambda row: np.sum(row) + len(row), three_numbers_split_at([7, 7, 7]))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from offload_host.passes.balanced_loops import require_balance
 from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.passes.disjoint_arrays import assume_disjoint
 from offload_host.passes.early_checks import check_early
+from offload_host.passes.flat_views import flatten_views
 from offload_host.passes.guard_widening import widen_guards
 from offload_host.passes.idle_vectors import skip_idle_vectors
 from offload_host.passes.if_conversion import convert_ifs
@@ -27,6 +28,7 @@ from offload_host.passes.small_indices import assume_small_indices
 from offload_host.passes.speculation import speculate
 from offload_host.passes.uniform_loops import make_loops_uniform
 from offload_host.passes.unroll_and_jam import unroll_and_jam
+from offload_host.passes.zero_terms import drop_zero_terms
 from offload_host.plan import strategy
 from offload_host.plan.jagged import weigh_stretches
 from offload_host.plan.profile import profile
@@ -60,6 +62,7 @@ ASSUMPTIONS: _Passes = (
     Pass("host.guard-widening", widen_guards),
     LOOP_VERSIONING,
     Pass("host.early-checks", check_early),
+    Pass("host.zero-terms", drop_zero_terms),
 )
 """For speculative versions."""
 IF_CONVERSION = Pass("host.if-conversion", convert_ifs)
@@ -69,6 +72,7 @@ VECTOR: _Passes = (
     Pass("host.inverse-roots", refine_powers),
     RECIPROCALS,
     Pass("host.row-accesses", combine_rows),
+    Pass("host.flat-views", flatten_views),
     NARROW,
     POLLING,
 )

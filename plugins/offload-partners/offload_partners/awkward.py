@@ -48,7 +48,9 @@ def _layout(node: Any) -> Any:
             return np.empty(0)
         case kinds.ListOffsetArray():
             offsets = _buffer(node.offsets)
-            return layouts.Lists(offsets[:-1], offsets[1:], _layout(node.content))
+            is_within = offsets[0] >= 0 and offsets[-1] <= node.content.length
+            lists = layouts.ListsWithin if is_within else layouts.Lists
+            return lists(offsets[:-1], offsets[1:], _layout(node.content))
         case kinds.ListArray():
             return layouts.Lists(_buffer(node.starts), _buffer(node.stops), _layout(node.content))
         case kinds.RegularArray():

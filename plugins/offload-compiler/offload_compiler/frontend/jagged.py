@@ -111,14 +111,16 @@ def _item(frame: Frame, layout: AnyValue, at: ir.Value) -> AnyValue:
     match layout.kind:
         case layouts.Records:
             return Jagged(_RECORD, (at, layout))
-        case layouts.Lists:
+        case layouts.Lists | layouts.ListsWithin:
             start, stop = (_index(frame, ends, at) for ends in layout.items[:2])
             ends = [
                 frame.builder.cast(end, U64)
                 for end in (start, stop, _count(frame.builder, content))
             ]
             is_outside = op("or", op("gt", *ends[:2]), op("gt", *ends[1:]))
-            _require(frame, op("and", is_outside, op("ne", start, stop)))
+            if layout.kind is layouts.Lists:
+                is_outside = op("and", is_outside, op("ne", start, stop))
+            _require(frame, is_outside)
             # An empty list may lie anywhere. Moving it inside gives both ends a known range.
             start, stop = (frame.builder.cast(op("min", end, ends[2]), INT) for end in ends[:2])
             return _list(frame.builder, op("sub", stop, start), start, content)

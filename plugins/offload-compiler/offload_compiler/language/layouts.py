@@ -20,6 +20,12 @@ class Lists(NamedTuple):
     content: Any
 
 
+class ListsWithin(Lists):
+    """Even the empty ones lie within the content, which is quicker to check."""
+
+    __slots__ = ()
+
+
 class EqualLists(NamedTuple):
     """Item k is `content[k * size : (k + 1) * size]`."""
 

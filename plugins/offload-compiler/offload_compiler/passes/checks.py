@@ -6,6 +6,7 @@
       store<site=2> (%y + 0)[%j of %m by 8], %1          store<proven=0> ...
 
 That is known from ranges, from the loops and tests around an access, and from the checks before it.
+The same facts decide comparisons, and with them the checks that are written as such.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,13 +15,16 @@ from offload_compiler import ir
 from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import comparisons_implied, ranges_of
 from offload_compiler.analysis.uses import names_in
-from offload_compiler.passes.rewrite import annotate
+from offload_compiler.passes.rewrite import Rewriter
 
+_ORDERINGS = ("lt", "le", "gt", "ge")
 _Pair = tuple[ir.Value | None, ir.Value | None]
 
 
 def remove_checks(kernel: ir.Kernel) -> ir.Kernel:
-    return annotate(kernel, dict(_Prover(kernel).visit(kernel.function.body.body)))
+    prover = _Prover(kernel)
+    prover.visit(kernel.function.body.body)
+    return _Applier(prover).kernel(kernel) if prover.accesses or prover.outcomes else kernel
 
 
 class _Prover:
@@ -31,13 +35,17 @@ class _Prover:
         self._slack: dict[_Pair, list[int]] = {}
         """For `a` and `b`: ever smaller constants for which `a < b + constant` holds here."""
         self._learnt: list[_Pair] = []
+        self.accesses: dict[ir.Op, ir.Access] = {}
+        self.outcomes: dict[ir.Op, bool] = {}
 
-    def visit(self, statements: Sequence[ir.Statement]) -> Iterator[tuple[ir.Op, ir.Access]]:
+    def visit(self, statements: Sequence[ir.Statement]) -> None:
         outer = len(self._learnt)
         for statement in statements:
             if isinstance(statement, ir.Op):
                 if statement.name in ir.ACCESSES and (new := self._prove(statement)):
-                    yield statement, new
+                    self.accesses[statement] = new
+                elif statement.name in _ORDERINGS:
+                    self._decide(statement)
             elif isinstance(statement, ir.Jump):
                 if statement.when is not None:
                     self._learn_from(statement.when)
@@ -46,9 +54,9 @@ class _Prover:
                     self._learn(statement.counter, statement.stop, 0)
                 else:
                     self._learn(statement.counter, statement.start, 1)
-                yield from self.visit(statement.round)
+                self.visit(statement.round)
             else:
-                yield from self.visit(statement.body)
+                self.visit(statement.body)
         while len(self._learnt) > outer:
             self._slack[self._learnt.pop()].pop()
 
@@ -70,10 +78,14 @@ class _Prover:
         new = access._replace(proven=proven, site=site)
         return None if new == access else new
 
+    def _decide(self, op: ir.Op) -> None:
+        for outcome in (True, False):
+            if any(self._is_below(*fact) for fact in _facts(op.result, holds=outcome)):
+                self.outcomes[op] = outcome
+
     def _learn_from(self, not_taken: ir.Value) -> None:
-        for name, left, right in comparisons_implied(not_taken, holds=False):
-            lesser, greater = (left, right) if name in ("lt", "le") else (right, left)
-            self._learn(lesser, greater, int(name in ("le", "ge")))
+        for fact in _facts(not_taken, holds=False):
+            self._learn(*fact)
 
     def _difference(self, lesser: ir.Value, greater: ir.Value) -> tuple[_Pair, int]:
         (a, left), (b, right) = (split_constant(value, self._ranges) for value in (lesser, greater))
@@ -90,6 +102,27 @@ class _Prover:
     def _is_nonnegative(self, index: ir.Value) -> bool:
         return self._ranges.is_nonnegative(index) or self._is_below(ir.Const(index.type, -1), index)
 
-    def _is_below(self, lesser: ir.Value, greater: ir.Value) -> bool:
+    def _is_below(self, lesser: ir.Value, greater: ir.Value, constant: int = 0) -> bool:
         pair, difference = self._difference(lesser, greater)
-        return any(slack <= difference for slack in self._slack.get(pair, [])[-1:])
+        return any(slack <= difference + constant for slack in self._slack.get(pair, [])[-1:])
+
+
+def _facts(condition: ir.Value, *, holds: bool) -> Iterator[tuple[ir.Value, ir.Value, int]]:
+    """Each says that `lesser < greater + constant`."""
+    for name, left, right in comparisons_implied(condition, holds=holds):
+        lesser, greater = (left, right) if name in ("lt", "le") else (right, left)
+        yield lesser, greater, int(name in ("le", "ge"))
+
+
+class _Applier(Rewriter):
+    def __init__(self, prover: _Prover) -> None:
+        super().__init__()
+        self._prover = prover
+
+    def op(self, op: ir.Op) -> None:
+        if op in self._prover.accesses:
+            self.annotated(op, self._prover.accesses[op])
+        elif op in self._prover.outcomes:
+            self.values[op.result] = ir.Const(op.result.type, self._prover.outcomes[op])
+        else:
+            super().op(op)

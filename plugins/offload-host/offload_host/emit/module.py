@@ -16,7 +16,9 @@ def emit_module(kernels: Mapping[str, Sequence[Variant]], level: cpu.Level) -> O
     module = llvm.Module()
     for symbol, variants in kernels.items():
         _add_kernel(module, symbol, variants, level)
-    has_scalar = any(main.form.lanes == 1 for main, *_ in kernels.values())
+    has_scalar = any(
+        main.form.lanes == 1 or main.phases[0].scalar_speculative for main, *_ in kernels.values()
+    )
     return finish.optimise(module, level, Effort(level=2, vectorise_loops=has_scalar))
 
 

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.ir.types import BOOL, I32
+from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
-from offload_host.plan.jagged import MISPREDICTION, Costs, weigh_stretches
+from offload_host.plan.jagged import MISPREDICTION, SHORT, Costs, weigh_stretches
 from offload_host.plan.variant import Form
 
 _MOST_PRODUCT = 1 << 24
@@ -21,7 +22,7 @@ _MOST_PRODUCT = 1 << 24
 
 def require_balance(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     costs = weigh_stretches(kernel, form.level, form.lanes) if form.is_chosen else {}
-    return _Balancer(costs).kernel(kernel) if costs else kernel
+    return remove_dead_code(_Balancer(costs).kernel(kernel)) if costs else kernel
 
 
 class _Balancer(Rewriter):
@@ -40,6 +41,8 @@ class _Balancer(Rewriter):
         most = builder.const(type, min(_MOST_PRODUCT // max(costs) + 1, type.max))
         length = builder.cast(op("min", length, most), I32)
         each = op("mul", length, ir.Const(I32, costs.scalar))
+        beyond = op("max", op("sub", length, ir.Const(I32, SHORT)), ir.Const(I32, 0))
+        each = op("sub", each, op("mul", beyond, ir.Const(I32, costs.saved)))
         (apart,) = builder.emit(
             "across", [op("add", each, ir.Const(I32, MISPREDICTION))], [I32], "add"
         )

@@ -26,7 +26,7 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import lanes_of
 from offload_host.plan.variant import Form
 
-_LIGHT, _BRIEF, _STRIP = 1 << 7, 1 << 14, 1 << 22
+_LIGHT, _HEAVY, _BRIEF, _STRIP = 1 << 7, 1 << 10, 1 << 14, 1 << 22
 """Amounts of work, in the units of the table of operations."""
 _ROUNDS_IN_LIBRARY = 2
 """Its loops are for rare arguments, and take a few dozen rounds at most."""
@@ -122,13 +122,14 @@ class _Poller(Rewriter):
                 at = ir.Address.of(op)
                 for axis, (index, extent) in enumerate(zip(at.indices, at.extents, strict=True)):
                     is_counter = loop.counter in (index, *_widened_from(index))
-                    if is_counter and axis in op.access.proven and self._ranges.fits(extent, I32):
+                    is_short = self._ranges.fits(extent, I32)
+                    if is_counter and is_short and self._ranges.is_in_bounds(op, axis):
                         return True
         return False
 
     def _can_strip(self, loop: ir.For) -> bool:
         """Not where a round already costs far more than a poll, and LLVM would gain nothing."""
-        if any(map(self._is_slow, ir.operations(loop.body))):
+        if self._long[loop] > _HEAVY or any(map(self._is_slow, ir.operations(loop.body))):
             return False
         if any(inner in self._long for inner in ir.loops(loop.body)):
             return False

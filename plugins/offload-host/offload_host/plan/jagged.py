@@ -23,6 +23,8 @@ _INDIRECT_LANE = 12
 BRANCH = MISPREDICTION // 4
 """One that depends on data."""
 _LLVM_GAIN = 4
+SHORT = 8
+"""So many rounds of a loop that LLVM has vectorised are left to its scalar remainder."""
 _AVX2_PENALTY = 2
 """Each masked step takes a blend, and each lane's address comes out of the vector."""
 _USUAL_STRETCHES = ((4, 2.0), (32, 1.5))
@@ -34,12 +36,17 @@ class Costs(NamedTuple):
 
     scalar: int
     vector: int
+    saved: int
+    """What scalar code saves in each round past the SHORT ones."""
 
     def may_pay(self, lanes: int) -> bool:
         return any(
-            mean * spread * self.vector < lanes * (mean * self.scalar + MISPREDICTION)
+            mean * spread * self.vector < lanes * self._alone(mean)
             for mean, spread in _USUAL_STRETCHES
         )
+
+    def _alone(self, length: int) -> int:
+        return length * self.scalar - max(length - SHORT, 0) * self.saved + MISPREDICTION
 
 
 def lanes_for_stretches(level: cpu.Level) -> int:
@@ -60,8 +67,11 @@ def are_consecutive(loop: ir.For, lanes: Lanes) -> bool:
 
 
 def _defining(value: ir.Value) -> ir.Op | None:
+    """Past what converts it, and what wraps and clamps the end of a slice."""
     op = value.source
-    return _defining(op.args[0]) if op and op.name in ("cast", "assume", "min") else op
+    if op is not None and op.name == "select":
+        return _defining(op.args[-1])
+    return _defining(op.args[0]) if op and op.name in ("cast", "assume", "min", "max") else op
 
 
 def weigh_stretches(kernel: ir.Kernel, level: cpu.Level, width: int) -> dict[ir.For, Costs]:
@@ -108,6 +118,6 @@ def _weigh(kernel: ir.Kernel, loop: ir.For, level: cpu.Level, width: int) -> Cos
             bits = max((value.type.bits for value in values), default=0)
             scalar += cost * (1 + any(value.type.is_float for value in values))
             vector += 2 * cost * max(bits * width // level.vector_bits, 1)
-    if can_be_vectorised(loop, kernel.math) and not is_indirect:
-        scalar = max(scalar // _LLVM_GAIN, 1)
-    return Costs(scalar, vector * _AVX2_PENALTY if level.name == "avx2" else vector)
+    is_vectorised = can_be_vectorised(loop, kernel.math) and not is_indirect
+    saved = scalar - max(scalar // _LLVM_GAIN, 1) if is_vectorised else 0
+    return Costs(scalar, vector * _AVX2_PENALTY if level.name == "avx2" else vector, saved)

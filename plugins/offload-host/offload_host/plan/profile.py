@@ -241,6 +241,6 @@ def _has_own_range(loop: ir.Statement, lanes: Lanes) -> bool:
 def _is_loaded_in_a_run(value: ir.Value, lanes: Lanes) -> bool:
     if (op := value.source) is None or not value.type.is_integer:
         return False
-    if op.name in ("cast", "add", "sub", "min"):
+    if op.name in ("cast", "add", "sub", "min", "max", "select"):
         return any(_is_loaded_in_a_run(arg, lanes) for arg in op.args)
     return op.name == "load" and lanes.is_run(op)

@@ -64,11 +64,12 @@ def _check_mask(frame: Frame, array: nd.Array, mask: nd.Array) -> None:
 
 def checked_index(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
     op, index = frame.builder.op, arrays.as_index(frame, key)
+    wrapped = op("select", op("lt", index, integer(0)), op("add", index, extent), index)
     if frame.checked:
-        failed = op("or", op("lt", index, op("neg", extent)), op("ge", index, extent))
+        failed = op("or", op("lt", wrapped, integer(0)), op("ge", index, extent))
         problem = ("index ", index, " is out of bounds for an axis of length ", extent)
         frame.fail_if(failed, "IndexError", *problem)
-    return op("select", op("lt", index, integer(0)), op("add", index, extent), index)
+    return wrapped
 
 
 def _gathered(frame: Frame, at: nd.Indices, array: AnyValue, indices: AnyValue) -> AnyValue:
