@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 from numba import cuda
+from numba.cuda import libdevice
 
 import offload as ol
 from offload.testing.evaluating import each
@@ -153,6 +154,22 @@ def test_a_device_function_of_numba_cuda(mode):
     rows, totals = np.full((6, 2), 200, np.uint8), np.zeros(2, np.int64)
     ol.kernel(lambda rows, totals: add_up(rows, totals)).over(6, group=4)(rows, totals)
     assert totals.tolist() == [4 * 40_008, 40_000 + 2 * 8]
+
+
+def test_the_arithmetic_of_numba_cuda(mode):
+    @ol.kernel
+    def apply(x, out):
+        sine, cosine = libdevice.sincosf(x[0])
+        out[:4] = sine, cosine, libdevice.rsqrt(x[0]), libdevice.fast_powf(x[0], 2)
+        out[4:7] = cuda.popc(np.int32(7)), cuda.clz(np.int32(1)), cuda.selp(x[0] > 0, 5, 6)
+        out[7] = sum(numba.literal_unroll((1, 2.5))) + libdevice.erf(x[0])
+
+    apply.over(1)(np.array([0.1]), out := np.zeros(8))
+    narrow = np.float32(0.1)
+    expected = [np.sin(narrow), np.cos(narrow), 10**0.5, narrow**2, 3, 31, 5, 3.5 + math.erf(0.1)]
+    np.testing.assert_allclose(out, expected, rtol=3e-7)
+    assert out[0] == np.float32(out[0])
+    assert out[2] != np.float32(out[2])
 
 
 def test_host_arrays_go_in_without_a_copy():

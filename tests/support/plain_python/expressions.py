@@ -143,6 +143,10 @@ class Expressions:
             f"{self.pick(['min', 'max'])}({inner.of_type(int, 0)} {clauses})",
             f"int({self.pick(['any', 'all'])}({inner.condition(0)} {clauses}))",
             f"[{inner.of_type(int, 0)} for {counter} in range({WIDTH})][{self.index()}]",
+            f"sorted([{self.of_type(int, 0)}, 3, {self.of_type(int, 0)}])[{self.pick(range(3))}]",
+            f"({self.of_type(int, 0)} % 3, 1).count({self.of_type(int, 0)} % 2)",
+            f"np.array([1 + {inner.of_type(int, 0)} {clauses}])[-1].item()",
+            f"(lambda **named: named['t'] + len(named))(t={self.of_type(int, 0)}, u=0)",
             f"LOOKUP.get({self.of_type(int, 0)} % 7, 1)",
             f"int(((np.datetime64(7, 'm') + np.timedelta64({self.of_type(int, 0)}, 's'))"
             f".astype('M8[2m]') - np.datetime64(1, 'm')) // np.timedelta64(45, 's'))",
@@ -150,6 +154,7 @@ class Expressions:
         for name in self.named(lambda kind: isinstance(kind, Row) and not is_float(kind.dtype)):
             part = f"{name}[{self.of_type(int, 0)} % {WIDTH} :]"
             reduced = [f"({part} * 3).sum()", f"{part}.argmax()", f"np.sum({name}[{name} > 2])"]
+            reduced += [f"np.delete({name}, {self.index()})[1]", f"np.array_split({name}, 3)[1][0]"]
             forms += [f"int({self.pick(reduced)}) % 1009"]
         if self.module.has_floats and self.chance(0.15):
             z = f"complex({self.of_type(float, 0)}, {self.of_type(int, 0)})"

@@ -541,3 +541,50 @@ def test_a_chosen_row_that_a_loop_may_replace():
         x[i, 0] = held[3]
 
     compare(work, drawn(COUNT, 4), drawn(COUNT, 4, seed=1), np.arange(COUNT) % 3)
+
+
+def test_turning_and_splitting():
+    def work(i, m, out):
+        a, columns = m[i], np.array([2, i % 3])
+        out[i, 0] = np.transpose(a, (2, 0, 1))[1].flatten() + a.transpose(1, 0, 2)[:2, :, 0].T.sum()
+        out[i, 1] = (
+            np.moveaxis(a, 0, -1)[1, :3].flatten() + np.fliplr(np.flipud(a[..., 0])).sum(0)[0]
+        )
+        out[i, 2] = a[:, columns, 1:][..., 0].sum() + a[0][:, [3, 0]].flatten()
+        first, second, third = np.array_split(a[1, 2], 3)
+        out[i, 3] = first[1], second[0], third[0], *np.split(a[0], [1], axis=1)[1][:, 0]
+        out[i, 4, :3], out[i, 4, 3] = np.delete(a[0, 0], i % 4), np.partition(a[0, 1], 2)[2]
+        out[i, 4, 4], out[i, 4, 5] = np.argpartition(a[0, 1], 1)[1], a[:, a[0, :, 0] > 0].sum()
+
+    compare(work, drawn(COUNT, 2, 3, 4), np.zeros((COUNT, 5, 6)))
+
+
+def test_lengths_that_the_data_decides():
+    def work(i, x, out):
+        steps = np.arange(x[i], 3.0, 0.3 + i / 10)
+        kept = np.array([x[k] * j for k in range(i) for j in range(k) if x[k] > 0])
+        out[i] = len(steps), steps[-1], len(kept), kept.sum(), np.max([v * 2 for v in x[i:]])
+
+    compare(work, drawn(COUNT), np.zeros((COUNT, 5)))
+
+
+def test_kinds_of_number():
+    def work(i, z, x, out):
+        out[i, :4] = np.iscomplex(z[i]), np.isreal(x[i]), np.iscomplexobj(z), np.isrealobj(x[i])
+        out[i, 4:] = np.isreal(z).sum(), np.isposinf(x[i]), np.isneginf(x).sum()
+
+    x = np.array([np.inf, -np.inf, np.nan, *range(COUNT - 3)])
+    compare(work, drawn(COUNT) + 1j * (np.arange(COUNT) % 2), x, np.zeros((COUNT, 7)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_eigenvalues(dtype):
+    def work(i, m, values, projectors):
+        values[i] = np.linalg.eigvalsh(m[i])
+        _, vectors = np.linalg.eigh(m[i] + np.diag(np.arange(3).astype(dtype) * 9))
+        projectors[i] = np.outer(vectors[:, 1], vectors[:, 1])  # whatever its sign
+
+    matrices = drawn(COUNT, 3, 3).astype(dtype)
+    matrices[:3] = np.zeros((3, 3)), np.eye(3), np.ones((3, 3))
+    outputs = np.zeros((COUNT, 3), dtype), np.zeros((COUNT, 3, 3), dtype)
+    compare(work, matrices, *outputs, tolerance=50 * np.finfo(dtype).eps)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from offload.testing.evaluating import each
+from offload.testing.evaluating import assert_same, each
 
 TABLE = np.arange(12).reshape(3, 4) ** 2
 LARGE = np.zeros(10**5)
@@ -261,3 +261,76 @@ def test_a_field_that_holds_an_array_cannot_be_replaced():
 
     with pytest.raises(ol.CompileError, match=r"\.position\[:\] = "):
         replace.over(1)(np.zeros(2))
+
+
+def list_methods(n):
+    items, pair = [n % 3, 2, n % 5, 1], (n, 4)
+    items.reverse()
+    first = items[0] * 10 + items[1] + 100 * items.index(2) + 1000 * items.count(1)
+    items.sort(reverse=n % 2 == 0)
+    return first + items[1] / 8 + sorted(pair)[0] / 64 + pair.index(4) / 512
+
+
+def scaled(x, *, by=1, shift=0):
+    return x * by + shift
+
+
+def forwarding(*args, **kwargs):
+    for unused in args[1:]:
+        return unused
+    return scaled(*args, **kwargs) + 100 * len(kwargs) + kwargs.get("by", 7)
+
+
+def keywords(n):
+    return forwarding(n) + forwarding(n, shift=n, by=3) + np.int16(n).item() * 10**6
+
+
+@pytest.mark.parametrize("function", [list_methods, keywords])
+def test_methods_and_keywords(function):
+    assert each(lambda n: function(int(n)), np.arange(12)).tolist() == [*map(function, range(12))]
+
+
+def test_an_item_that_is_missing_raises():
+    with pytest.raises(ValueError, match=r"not (among the items|in list)"):
+        each(lambda n: [1, 2].index(n), [1, 3])
+
+
+@pytest.mark.parametrize("digits", [-2, 0, 2, 15, 22])
+def test_python_rounds_a_float_by_its_exact_value(digits):
+    halves = (np.arange(-300, 300) + 0.5) / 10.0**digits
+    edges = [-0.0, -1e-30, 2.675, 2.0**52 + 1, 1e300, np.inf, np.nan]
+    values = np.concatenate([halves, np.nextafter(halves, 0), np.nextafter(halves, 1e9), edges])
+    actual = each(lambda x: round(float(x), digits), values)
+    assert_same(actual, [round(value, digits) for value in values.tolist()])
+
+
+class NotBracketed(ValueError):
+    def __init__(self, *reasons):
+        self.reasons = reasons
+
+
+class Diverged(Exception):
+    pass
+
+
+def solve(n):
+    if n == 1:
+        raise NotBracketed(f"no root below {n}")
+    if n == 2:
+        raise Diverged
+    if n == 3:
+        raise NotImplementedError("order 3")
+    return n
+
+
+@pytest.mark.parametrize(
+    ("n", "base", "message"),
+    [
+        (1, ValueError, "NotBracketed: no root below 1"),
+        (2, ol.OffloadError, "Diverged"),
+        (3, RuntimeError, "NotImplementedError: order 3"),
+    ],
+)
+def test_any_exception_is_raised_as_its_nearest_known_base(n, base, message):
+    with pytest.raises(base, match=rf"plain_python\.py:\d+: {message}\n"):
+        each(solve, [0, n])

@@ -49,7 +49,15 @@ from offload_compiler.frontend.values import (
     is_sequence,
 )
 from offload_compiler.language.classes import Generated
-from offload_compiler.library import composed, selections, statistics
+from offload_compiler.library import (
+    composed,
+    eigenvalues,
+    predicates,
+    rearrangements,
+    selections,
+    sequences,
+    statistics,
+)
 
 Keywords = Mapping[str, AnyValue]
 
@@ -66,10 +74,10 @@ _ON_NUMBERS = (
 )
 _ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
 _WRITTEN_IN_PYTHON = {
-    f"numpy.{name}": vars(module)[name]
-    for module in (composed, selections, statistics)
+    f"numpy.{'linalg.' * (module is eigenvalues)}{name}": vars(module)[name]
+    for module in (composed, eigenvalues, predicates, rearrangements, selections, statistics)
     for name in module.__all__
-}
+} | {"builtins.sorted": sequences.sorted}
 NAMES = frozenset((*_ON_NUMBERS, *_ON_ARRAYS, *_WRITTEN_IN_PYTHON))
 """Of all the functions that the compiler knows."""
 _NOT_ELEMENTWISE = ("numpy.finfo", "numpy.iinfo")
@@ -84,7 +92,6 @@ _CURES = {
         ),
         "use it directly after `for ... in`",
     ),
-    "builtins.sorted": "use np.sort(), which gives an array",
     "builtins.str": "text can only be printed",
 }
 
@@ -187,6 +194,12 @@ def call_value(
 def call_method(
     frame: Frame, receiver: AnyValue, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
+    is_tuple = isinstance(receiver, Struct) and receiver.kind is tuple
+    own = sequences.OF_LISTS if lists.is_list(receiver) else sequences.OF_TUPLES if is_tuple else {}
+    if name in own:
+        return _natively(
+            frame, lambda: frame.call_for_the_user(own[name], receiver, *args, **kwargs)
+        )
     if lists.is_list(receiver):
         if name == "copy" and not (args or kwargs):
             return lists.make(frame, unpack(frame, receiver))
@@ -207,7 +220,7 @@ def call_method(
         frame.note(receiver=found.receiver)
         return result
     if isinstance(receiver, ir.Value) and name in _SCALAR_METHODS:
-        if receiver.type.weak and name in ("view", "astype"):
+        if receiver.type.weak and name in ("view", "astype", "item"):
             raise Refusal(
                 f"a Python {receiver.type} has no {name}()", "convert it, as in ol.f32(x)"
             )
@@ -237,6 +250,12 @@ def _astype(frame: Frame, value: AnyValue, dtype: AnyValue) -> AnyValue:
     return arrays.convert(frame, value, as_dtype(dtype))
 
 
+def _item(frame: Frame, value: ir.Value) -> AnyValue:
+    if value.type is ir.types.U64:
+        raise Refusal("a Python int has 64 bits with its sign in a kernel", "keep the uint64")
+    return frame.builder.cast(value, ir.types.WEAK.get(value.type.kind, ir.types.INT))
+
+
 def _bit_length(frame: Frame, value: ir.Value) -> AnyValue:
     zeros = intrinsics.count_bits_of_magnitude(frame, value, name="leading_zeros")
     return frame.builder.op("sub", integer(value.type.bits), zeros)
@@ -246,6 +265,7 @@ _SCALAR_METHODS: dict[str, Handler] = {
     "view": intrinsics.bitcast,
     "astype": _astype,
     "conjugate": complexes.conjugate,
+    "item": _item,
     "bit_count": functools.partial(intrinsics.count_bits_of_magnitude, name="popcount"),
     "bit_length": _bit_length,
 }

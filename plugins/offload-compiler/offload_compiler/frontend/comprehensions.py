@@ -5,6 +5,8 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from offload_compiler import ir
 from offload_compiler.frontend import lists, loops, scopes
 from offload_compiler.frontend.assignment import store
@@ -12,7 +14,8 @@ from offload_compiler.frontend.expressions import TRANSLATORS, evaluate, test
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.merge import all_or_any, choose
-from offload_compiler.frontend.values import AnyValue, Refusal, Static
+from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.values import AnyValue, Refusal, Static, dtype_of
 
 Until = Callable[[AnyValue], ir.Value] | None
 
@@ -93,7 +96,17 @@ def _translate(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> AnyValue:
             "a generator expression cannot be kept",
             "pass it straight to sum(), min(), max(), any(), all(), tuple() or list()",
         )
-    return lists.make(frame, comprehension.items())
+    start = frame.builder.checkpoint()
+    try:
+        return lists.make(frame, comprehension.items())
+    except Refusal:  # of its length: what an element refuses is a CompileError by now
+        if node not in frame.given_to_numpy:
+            raise
+    frame.builder.roll_back(start)
+    like = loops.sample(frame, comprehension.fold)
+    return nd.gathered(
+        frame, comprehension.fold, np.dtype(float) if like is None else dtype_of(like)
+    )
 
 
 def register() -> None:

@@ -28,6 +28,7 @@ from offload_compiler.frontend.values import (
     Bounds,
     Either,
     Flat,
+    Lookup,
     MaybeBound,
     Refusal,
     Static,
@@ -341,11 +342,16 @@ def _named(frame: Frame, node: ast.NamedExpr) -> AnyValue:
 
 
 def arguments(frame: Frame, node: ast.Call) -> tuple[list[AnyValue], dict[str, AnyValue]]:
-    args, kwargs = sequence(frame, node.args), {}
+    args = sequence(frame, node.args)
+    kwargs: dict[str, AnyValue] = {}
     for keyword in node.keywords:
-        if keyword.arg is None:
-            raise Refusal("** cannot be used in a kernel", "name each argument")
-        kwargs[keyword.arg] = evaluate(frame, keyword.value)
+        value = evaluate(frame, keyword.value)
+        given = Lookup((keyword.arg,), (value,)) if keyword.arg else value
+        if not (isinstance(given, Lookup) and all(type(key) is str for key in given.kind)):
+            raise Refusal("** takes a dict whose keys are text", "name each argument")
+        if repeated := kwargs.keys() & given.kind:
+            raise Refusal(f"the argument {repeated.pop()!r} is given twice")
+        kwargs.update(zip(given.kind, given.items, strict=True))
     return args, kwargs
 
 
@@ -360,6 +366,8 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
     name = builtin_name(function.item) if isinstance(function, Static) else None
     if name in _CONSUMERS:
         frame.consumed.update(node.args[:1])
+    elif name and name.startswith("numpy."):
+        frame.given_to_numpy.update(node.args[:1])
     args, kwargs = arguments(frame, node)
     if not (frame.numba and name and isinstance(function, Static)):
         return calls.call_value(frame, function, args, kwargs)

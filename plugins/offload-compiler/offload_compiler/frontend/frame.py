@@ -170,6 +170,8 @@ class Frame:
         self.argument_types: tuple[str, ...] = ()
         self.consumed: set[ast.expr] = set()
         """The expressions whose items are taken at once, and so may be generators."""
+        self.given_to_numpy: set[ast.expr] = set()
+        """Those of which NumPy makes an array at once, and so may be lists of any length."""
         self.node: Located = source.definition
         self.loops: list[LoopExits] = []
         self.unbound_reads: list[ast.Name] = []

@@ -30,6 +30,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Closure,
     Elementwise,
+    Lookup,
     Nested,
     Parameter,
     Refusal,
@@ -225,15 +226,15 @@ def _bind(
     optional: Container[str],
 ) -> dict[str, Any]:
     """Each parameter's value, or None where it takes its default."""
-    if arguments.kwarg:
-        raise Refusal(f"{name}() takes **keywords, which a kernel cannot pass", "name them")
     positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
     names = [*positional, *(argument.arg for argument in arguments.kwonlyargs)]
     bound = dict(zip(positional, args, strict=False))
+    others: dict[str, AnyValue] = {}
     for key, value in kwargs.items():
-        if key in bound or key not in names[len(arguments.posonlyargs) :]:
+        is_named = key in names[len(arguments.posonlyargs) :]
+        if key in bound if is_named else not arguments.kwarg:
             raise Refusal(f"{name}() got an unexpected or repeated argument {key!r}")
-        bound[key] = value
+        (bound if is_named else others)[key] = value
     if missing := [key for key in names if key not in bound and key not in optional]:
         raise Refusal(f"{name}() lacks its argument {missing[0]!r}")
     ordered = {key: bound.get(key) for key in names}
@@ -241,6 +242,8 @@ def _bind(
         ordered[arguments.vararg.arg] = as_tuple(*args[len(positional) :])
     elif len(args) > len(positional):
         raise Refusal(f"{name}() takes {len(positional)} argument(s), not {len(args)}")
+    if arguments.kwarg:
+        ordered[arguments.kwarg.arg] = Lookup(tuple(others), tuple(others.values()))
     return ordered
 
 

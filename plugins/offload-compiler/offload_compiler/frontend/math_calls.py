@@ -15,6 +15,7 @@ from offload_compiler.frontend.values import (
     Refusal,
     Struct,
     as_tuple,
+    boolean,
     constant_integer,
     leaves,
     scalar,
@@ -97,13 +98,29 @@ def round_to(frame: Frame, a: AnyValue, decimals: AnyValue = _NO_DIGITS) -> AnyV
         return value
     if not digits:
         return _numpy(frame, value, name="rint", ufunc=np.rint)
-    if abs(digits) > 22:
-        raise Refusal(f"round() takes up to 22 digits in a kernel, not {digits}", "scale it")
-    scale, names = ir.Const(FLOAT, 10.0 ** abs(digits)), ("mul", "truediv")
+    scale, names = _scale_for(digits), ("mul", "truediv")
     forth, back = names if digits > 0 else names[::-1]
     with frame.unnoted():
         whole = _numpy(frame, binary(frame, forth, value, scale), name="rint", ufunc=np.rint)
     return cast(frame, binary(frame, back, scalar(whole, ""), scale), value.type)
+
+
+def round_exactly(frame: Frame, number: ir.Value, ndigits: AnyValue) -> AnyValue:
+    """As Python does for its own numbers."""
+    digits = constant_integer(ndigits, "the digits")
+    if not number.type.is_float:
+        if digits < 0:
+            raise Refusal("round() takes no digits below zero for an int", "use np.round(x, n)")
+        return cast(frame, number, types.INT)
+    args = (cast(frame, each, types.F64) for each in (number, _scale_for(digits)))
+    rounded = frame.call_library("round_to_decimals", *args, boolean(digits >= 0))
+    return cast(frame, scalar(rounded, ""), FLOAT)
+
+
+def _scale_for(digits: int) -> ir.Const:
+    if abs(digits) > 22:  # no greater power of ten is exact
+        raise Refusal(f"round() takes up to 22 digits in a kernel, not {digits}", "scale it")
+    return ir.Const(FLOAT, 10.0 ** abs(digits))
 
 
 def _sinc(frame: Frame, x: AnyValue) -> AnyValue:

@@ -19,7 +19,7 @@ from offload_compiler.frontend import (
     ranges,
 )
 from offload_compiler.frontend.arrays import Key, Slice
-from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.frame import Frame, Unreachable
 from offload_compiler.frontend.loops import Generator, Iteration, counted, unrolled
 from offload_compiler.frontend.merge import in_its_memory, present, select, unify
 from offload_compiler.frontend.ndarrays import assignment, flat, indexing
@@ -42,6 +42,7 @@ from offload_compiler.frontend.values import (
     Time,
     View,
     as_tuple,
+    boolean,
     constant_integer,
     dense_view,
     describe,
@@ -193,8 +194,11 @@ def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
     index = arrays.as_index(frame, key)
     if isinstance(index, ir.Const) and -len(items) <= index.value < len(items):
         return items[int(index.value)]
-    if isinstance(index, ir.Const) or not items:
+    if isinstance(index, ir.Const):
         raise Refusal(f"the index is out of range for a tuple of {len(items)}")
+    if not items:  # as in a loop over them, which never gets here
+        frame.fail_if(boolean(True), "IndexError", "there are no items to index")
+        raise Unreachable
     return _choose_item(frame, unify(frame, items, "an item chosen at run time"), index)
 
 

@@ -18,7 +18,7 @@ from offload_compiler.frontend.convert import (
     working_type,
 )
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.math_calls import round_to
+from offload_compiler.frontend.math_calls import round_exactly, round_to
 from offload_compiler.frontend.members import Facts, get_attribute, unpack
 from offload_compiler.frontend.merge import select, unify
 from offload_compiler.frontend.messages import parts_of
@@ -115,11 +115,9 @@ def _divmod(frame: Frame, left: AnyValue, right: AnyValue, /) -> AnyValue:
 def _round(frame: Frame, number: AnyValue, ndigits: AnyValue = NONE) -> AnyValue:
     value = scalar(number, "the argument of round()")
     if not is_none(ndigits):
-        if value.type.weak:  # Python rounds the exact decimal value
-            raise Refusal("round() takes digits only with NumPy's numbers", "use np.round(x, n)")
         frame.note(is_native=True)
         with frame.unnoted():
-            return round_to(frame, value, ndigits)
+            return (round_exactly if value.type.weak else round_to)(frame, value, ndigits)
     if value.type.is_float:
         value = frame.builder.op("rint", frame.builder.cast(value, working_type(value.type)))
     return frame.builder.cast(value, types.INT)

@@ -8,8 +8,8 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 def parameters(arguments: ast.arguments) -> list[str]:
-    listed = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, arguments.vararg)
-    return [argument.arg for argument in listed if argument is not None]
+    listed = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)
+    return [each.arg for each in (*listed, arguments.vararg, arguments.kwarg) if each is not None]
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Iterator[str]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from offload.errors import KERNEL_ERRORS
 from offload_compiler import ir
 from offload_compiler.frontend import closures, dispatch, members, numba_rules
 from offload_compiler.frontend.assignment import store
@@ -30,7 +29,7 @@ from offload_compiler.frontend.values import (
     boolean,
     shape_of,
 )
-from offload_compiler.language.captures import builtin_name
+from offload_compiler.language.captures import raised_as
 
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Try: ("try", "test for the condition with if"),
@@ -244,16 +243,16 @@ class Body:
     def _raise(self, node: ast.Raise) -> None:
         frame, call = self._frame, node.exc
         kind = call and captured(frame, call.func if isinstance(call, ast.Call) else call)
-        name = (builtin_name(kind.item) or "") if isinstance(kind, Static) else ""
-        if (name := name.removeprefix("builtins.")) not in KERNEL_ERRORS or node.cause:
-            raise Refusal("a kernel cannot raise that", f"raise one of {', '.join(KERNEL_ERRORS)}")
+        if not (isinstance(kind, Static) and (base := raised_as(kind.item))) or node.cause:
+            raise Refusal("a kernel cannot raise that", "name a class of Exception, with no `from`")
         args = [evaluate(frame, arg) for arg in call.args] if isinstance(call, ast.Call) else []
-        self._fail(name, args[0] if len(args) == 1 else as_tuple(*args) if args else Static(name))
+        name = kind.item.__name__
+        message = args[0] if len(args) == 1 else as_tuple(*args) if args else Static(name)
+        self._fail(base, message, f"{name}: " if args and name != base else "")
 
-    def _fail(self, kind: str, message: AnyValue) -> None:
-        frame = self._frame
+    def _fail(self, kind: str, message: AnyValue, label: str = "") -> None:
         parts = parts_of(message, "s" if isinstance(message, ir.Value) else "")
-        frame.fail_if(boolean(True), kind, *parts)
+        self._frame.fail_if(boolean(True), kind, *filter(None, [label]), *parts)
 
 
 _TRANSLATORS: dict[type, Callable[[Body, Any], None]] = {

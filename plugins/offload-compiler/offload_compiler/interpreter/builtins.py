@@ -1,5 +1,6 @@
 """What the interpreter calls in place of built-ins whose meaning differs in a kernel."""
 
+import builtins
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from offload_compiler.frontend import operators
 from offload_compiler.frontend.values import AnyValue
 from offload_compiler.interpreter import groups, memory, numbers
 from offload_compiler.ir import types
+from offload_compiler.language.captures import raised_as
 
 _partial = functools.partial
 
@@ -47,12 +49,19 @@ def extreme(choose: Callable[..., Any], like: AnyValue | None, *values: Any, **d
     return choose((numbers.conform(item, like) for item in items), **default)
 
 
+def error(kind: type[Exception], *args: Any) -> Exception:
+    base: type[Exception] = getattr(builtins, raised_as(kind) or "Exception")
+    if kind is base:
+        return base(*args)
+    return base(f"{kind.__name__}: {Exception(*args)}" if args else kind.__name__)
+
+
 def scalar_method(name: str, value: Any, *args: Any, **kwargs: Any) -> Any:
     if name == "conjugate":
         return value
     if name == "astype":
         return memory.element(value, np.dtype(*args, **kwargs))
-    return getattr(value if name == "view" else int(value), name)(*args, **kwargs)
+    return getattr(value if name in ("view", "item") else int(value), name)(*args, **kwargs)
 
 
 def _replacements() -> dict[str, Callable[..., Any]]:

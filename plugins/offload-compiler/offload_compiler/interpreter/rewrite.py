@@ -284,6 +284,12 @@ class _Function(ast.NodeTransformer):
         methods = {n: self._rewriter.function(t) for n, t in self._note(node).methods.items()}
         return functools.partial(memory.Indexed, methods) if methods else None
 
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        if (call := node.exc) is not None:
+            parts = [call.func, *call.args] if isinstance(call, ast.Call) else [call]
+            node.exc = ast.copy_location(self._call(builtins.error, *map(self.visit, parts)), call)
+        return node
+
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         if node.value is None:
             return ast.copy_location(ast.Pass(), node)

@@ -21,7 +21,7 @@ import numpy as np
 
 from offload import system
 from offload.backend.target import MISSING, Guard
-from offload.errors import describe
+from offload.errors import KERNEL_ERRORS, describe
 from offload.launch.signature import contents, extra_attributes, field_names, own_operator
 from offload_compiler.language import classes
 from offload_compiler.language.classes import (
@@ -131,6 +131,13 @@ def _public_name(value: Any) -> str | None:
     return f"{package}.{value.__name__}" if is_it else None
 
 
+def raised_as(kind: object) -> str | None:
+    """For a class of exception, the name of its nearest base that a device can report."""
+    bases = kind.__mro__ if isinstance(kind, type) else ()
+    known = (base.__name__ for base in bases if base.__module__ == "builtins")
+    return next((name for name in known if name in KERNEL_ERRORS), None)
+
+
 def is_constant(value: object) -> bool:
     """Whether an argument is fixed at compile time."""
     if value is None or isinstance(value, str | np.dtype | types.FunctionType | Helper):
@@ -196,6 +203,9 @@ class Captures:
 
     def add(self, value: object) -> None:
         self._parts.append(self._describe(value))
+        self._read_members()
+
+    def _read_members(self) -> None:
         while wanted := [key for key in self._unread if self._may_be_read(key[1])]:
             for kind, name in wanted:
                 self._describe_member(kind, self._unread.pop((kind, name)), name)
@@ -208,6 +218,7 @@ class Captures:
     def scope(self, function: types.FunctionType) -> Scope:
         if function not in self._scopes:  # our own library, which the compiler's version covers
             self._describe_function(function)
+            self._read_members()
         return self._scopes[function]
 
     def members(self, kind: type) -> dict[str, Any]:
@@ -244,6 +255,8 @@ class Captures:
             return f"{bits} {own_operator(value)}"
         if (name := builtin_name(value)) is not None:
             return name
+        if (base := raised_as(value)) is not None:
+            return f"exception {value.__name__} {base}"
         if isinstance(value, types.FunctionType):
             return self._describe_function(value)
         if isinstance(value, Helper):

@@ -4,11 +4,14 @@ CUDA's x is the last axis of a launch. Nothing here imports Numba.
 """
 
 import functools
+import math
 import sys
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from offload_compiler.language import bits
 from offload_compiler.language import intrinsics as ol
 
 _NUMBER_TYPES = ("Boolean", "Integer", "Float", "Complex")
@@ -23,6 +26,8 @@ def scalar_type(value: Any) -> Any:
 
 def equivalent(value: Any) -> Any:
     """Anything else stays as it is."""
+    if isinstance(value, FunctionType) and str(value.__module__).endswith("cuda.libdevice"):
+        return _of_libdevice(value.__name__) or value
     return scalar_type(value) or _equivalents("numba.cuda" in sys.modules).get(id(value), value)
 
 
@@ -66,6 +71,18 @@ def _count_in_group(predicate: Any) -> Any:
     return ol.group_sum(np.int32(bool(predicate)))
 
 
+def _all_in_group(predicate: Any) -> Any:
+    return ol.group_min(np.int32(bool(predicate)))
+
+
+def _any_in_group(predicate: Any) -> Any:
+    return ol.group_max(np.int32(bool(predicate)))
+
+
+def _select(test: Any, a: Any, b: Any) -> Any:
+    return a if test else b
+
+
 _OF_CUDA: dict[str, Any] = {
     "threadIdx": _axes(ol.local_id),
     "blockIdx": _axes(ol.group_id),
@@ -75,6 +92,13 @@ _OF_CUDA: dict[str, Any] = {
     "gridsize": _gridsize,
     "syncthreads": ol.barrier,
     "syncthreads_count": _count_in_group,
+    "syncthreads_and": _all_in_group,
+    "syncthreads_or": _any_in_group,
+    "selp": _select,
+    "fma": bits.fma,
+    "cbrt": math.cbrt,
+    "popc": bits.popcount,
+    "clz": bits.leading_zeros,
     "threadfence": ol.fence,
     "threadfence_block": ol.fence,
     "local.array": ol.private,
@@ -93,11 +117,43 @@ _OF_CUDA: dict[str, Any] = {
 }
 
 
+def _sincos(x: Any) -> Any:
+    return math.sin(x), math.cos(x)
+
+
+def _rsqrt(x: Any) -> Any:
+    return 1 / math.sqrt(x)
+
+
+_AS_IN_MATH = (
+    "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf erfc exp exp2 expm1 fabs "
+    "fmod hypot lgamma log log10 log1p log2 pow sin sinh sqrt tan tanh"
+)
+_OF_LIBDEVICE: dict[str, Any] = {
+    **{name: getattr(math, name) for name in _AS_IN_MATH.split()},
+    **{name: getattr(np, name) for name in ("ceil", "floor", "fmax", "fmin", "rint", "trunc")},
+    "fma": bits.fma,
+    "rsqrt": _rsqrt,
+    "sincos": _sincos,
+}
+
+
+@functools.cache
+def _of_libdevice(name: str) -> Any:
+    """A name that ends in an added f is for float32."""
+    kind = np.float64 if name in _OF_LIBDEVICE else np.float32
+    stem = name if name in _OF_LIBDEVICE else name.removeprefix("fast_").removesuffix("f")
+    if (function := _OF_LIBDEVICE.get(stem)) is None:
+        return None
+    return lambda *numbers: function(*[kind(number) for number in numbers])
+
+
 @functools.cache
 def _equivalents(has_cuda: bool) -> dict[int, Any]:
     """By identity. Their modules keep them alive."""
     numba = sys.modules["numba"]
     found: dict[int, Any] = {id(numba.prange): range, id(numba.pndindex): np.ndindex}
+    found[id(numba.literal_unroll)] = tuple
     for name, ours in _OF_CUDA.items() if has_cuda else ():
         theirs: Any = sys.modules["numba.cuda"]
         for part in name.split("."):

@@ -77,6 +77,13 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     return np.where((steps == num - 1) & (steps > 0) & bool(endpoint), stop, values)
 
 
+def arange_of_floats(start: Any, stop: Any, step: Any) -> Any:
+    """NumPy steps by the distance between its first two values, as they were rounded."""
+    if not np.isfinite(count := (stop - start) / step):
+        raise ValueError("arange() needs finite ends, and a step that is not zero")
+    return np.arange(int(np.ceil(count))) * ((start + step) - start) + start
+
+
 def diag(v: Any) -> Any:
     v = np.asarray(v)
     if v.ndim == 1:

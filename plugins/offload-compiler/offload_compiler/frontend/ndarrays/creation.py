@@ -34,6 +34,7 @@ from offload_compiler.frontend.values import (
     scalar,
     shape_of,
 )
+from offload_compiler.library import composed
 
 _ZERO, _ONE, _LEFT = integer(0), integer(1), Static("left")
 
@@ -106,7 +107,7 @@ def _arange(frame: Frame, *bounds: AnyValue, dtype: AnyValue = NONE) -> AnyValue
     numbers = [scalar(bound, "an argument of arange()") for bound in bounds]
     if any(number.type.is_float for number in numbers):
         if len(known := [n.value for n in numbers if isinstance(n, ir.Const)]) < len(numbers):
-            raise Refusal("arange() takes floats only as constants", "scale an arange of integers")
+            return _arange_of_floats(frame, numbers, _dtype(dtype, float))
         values = np.arange(*known, dtype=_dtype(dtype, float))
         return nd.as_array(frame, as_tuple(*map(from_python, values)), values.dtype)
     op, whole = frame.builder.op, [arrays.as_index(frame, number) for number in numbers]
@@ -122,6 +123,17 @@ def _arange(frame: Frame, *bounds: AnyValue, dtype: AnyValue = NONE) -> AnyValue
         return arrays.convert(frame, op("add", start, op("mul", at[0], step)), kind)
 
     return nd.generate(frame, [length], term, start, step)
+
+
+def _arange_of_floats(frame: Frame, bounds: list[ir.Value], kind: np.dtype[Any]) -> AnyValue:
+    if kind != np.float64 or any(b.type.is_float and b.type.bits < 64 for b in bounds):
+        raise Refusal(
+            "arange() takes narrow floats only as constants", "scale an arange of integers"
+        )
+    reals = [arrays.convert(frame, bound, kind) for bound in bounds]
+    zero, one = (from_python(np.float64(number)) for number in (0, 1))
+    start, stop, step = [*[zero] * (len(reals) == 1), *reals, one][:3]
+    return frame.call_for_the_user(composed.arange_of_floats, start, stop, step)
 
 
 def _array(frame: Frame, object: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
@@ -184,7 +196,12 @@ def _flatten(frame: Frame, a: AnyValue) -> AnyValue:
     return _ravel(frame, _copy(frame, a))
 
 
-def transpose(frame: Frame, a: AnyValue) -> AnyValue:
+def transpose(frame: Frame, a: AnyValue, *order: AnyValue, axes: AnyValue = NONE) -> AnyValue:
+    given = order[0] if len(order) == 1 else as_tuple(*order) if order else axes
+    if not is_none(given):
+        view, given = nd.in_memory(frame, nd.as_array(frame, a)), lists.as_it_is_now(frame, given)
+        items = given.items if isinstance(given, Struct) else [given]
+        return _permuted(view, [_axis(axis, len(view.shape)) for axis in items])
     if isinstance(a, View):
         return replace(a, shape=a.shape[::-1], strides=a.strides[::-1])
     array = nd.as_array(frame, a)
@@ -204,6 +221,12 @@ def _swapaxes(frame: Frame, a: AnyValue, axis1: AnyValue, axis2: AnyValue) -> An
     order = list(range(rank := len(view.shape)))
     first, second = _axis(axis1, rank), _axis(axis2, rank)
     order[first], order[second] = second, first
+    return _permuted(view, order)
+
+
+def _permuted(view: View, order: list[int]) -> View:
+    if sorted(order) != list(range(len(view.shape))):
+        raise Refusal(f"the axes {tuple(order)} do not name each of {len(view.shape)} once")
     shape, strides = (tuple(each[n] for n in order) for each in (view.shape, view.strides))
     return replace(view, shape=shape, strides=strides)
 

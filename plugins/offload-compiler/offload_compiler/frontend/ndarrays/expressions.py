@@ -29,6 +29,7 @@ from offload_compiler.frontend.values import (
     Struct,
     View,
     as_tuple,
+    boolean,
     describe,
     dtype_of,
     integer,
@@ -217,20 +218,36 @@ def selected(frame: Frame, mask: AnyValue, array: Array) -> AnyValue:
     """The elements where the mask holds: a Selection, unless it was found to need memory."""
     if (place := frame.place()) not in frame.unit.with_memory:
         return Selection(items=(mask, array), place=place)
-    op, shape = frame.builder.op, shape_of(array)
-    room = min(math.prod(known_sizes(shape) or [ROOM]), ROOM)
-    made = arrays.allocate(frame, [room], dtype(array))
+    room = min(math.prod(known_sizes(shape_of(array)) or [ROOM]), ROOM)
+    return gathered(frame, functools.partial(fold_selected, frame, mask, array), dtype(array), room)
 
-    def step(state: AnyValue, at: Indices) -> AnyValue:
-        def keep(count: ir.Value) -> AnyValue:
-            frame.fail_if(op("ge", count, integer(room)), "ValueError", _NO_ROOM)
-            arrays.initialise(frame, made, [count], element(frame, array, at))
-            return op("add", count, integer(1))
 
-        is_kept = truth(frame, element(frame, mask, at))
-        return choose(frame, is_kept, lambda: keep(scalar(state, "")), lambda: state)
+def fold_selected(
+    frame: Frame, mask: AnyValue | None, array: Array, state: AnyValue, step: loops.Step
+) -> AnyValue:
+    def visit(now: AnyValue, at: Indices) -> AnyValue:
+        is_kept = boolean(True) if mask is None else truth(frame, element(frame, mask, at))
+        return choose(frame, is_kept, lambda: step(now, element(frame, array, at)), lambda: now)
 
-    return replace(made, shape=(scalar(over(frame, shape, integer(0), step), ""),))
+    return over(frame, shape_of(array), state, visit)
+
+
+def gathered(
+    frame: Frame,
+    fold: Callable[[AnyValue, loops.Step], AnyValue],
+    kind: np.dtype[Any],
+    room: int = ROOM,
+) -> View:
+    """A new array of the numbers that a loop gives."""
+    op, made = frame.builder.op, arrays.allocate(frame, [room], kind)
+
+    def keep(state: AnyValue, number: AnyValue) -> AnyValue:
+        count = scalar(state, "")
+        frame.fail_if(op("ge", count, integer(room)), "ValueError", _NO_ROOM)
+        arrays.initialise(frame, made, [count], number)
+        return op("add", count, integer(1))
+
+    return replace(made, shape=(scalar(fold(integer(0), keep), ""),))
 
 
 def filled(frame: Frame, shape: Indices, value: AnyValue, kind: np.dtype[Any]) -> View:

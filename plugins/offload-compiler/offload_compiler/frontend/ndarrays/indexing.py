@@ -86,9 +86,23 @@ def _row(frame: Frame, at: nd.Indices, array: AnyValue, *first: ir.Value) -> Any
     return nd.element(frame, array, [*first, *at])
 
 
+def _taken_along(frame: Frame, array: nd.Array, keys: Sequence[Key], axis: int) -> AnyValue:
+    """For slices, and one line of indices that is not the first key."""
+    view = nd.own_memory(frame, array)
+    with frame.unnoted():
+        turned, first = frame.call(np.swapaxes, view, integer(0), integer(axis)), [*keys]
+        first[0], first[axis] = keys[axis], keys[0]
+        taken = get_item(frame, nd.own_memory(frame, nd.as_array(frame, turned)), first)
+        return frame.call(np.swapaxes, taken, integer(0), integer(axis))
+
+
 def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
     nd.check_current(frame, array)
     shape = shape_of(array)
+    match [(axis, key) for axis, key in enumerate(keys) if not isinstance(key, Slice)]:
+        case [(axis, key)] if 0 < axis < len(shape) and (shape_of(key) or is_sequence(key)):
+            if len(shape_of(key := nd.as_array(frame, key))) == 1:
+                return _taken_along(frame, array, [*keys[:axis], key, *keys[axis + 1 :]], axis)
     if pair := _with_an_array_key(frame, array, keys):
         array, key = nd.as_array(frame, pair[0]), pair[1]
         if nd.dtype(key).kind != "b":

@@ -10,7 +10,7 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays, complexes, dispatch, loops
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.merge import choose, select
+from offload_compiler.frontend.merge import select
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
@@ -176,19 +176,7 @@ def _reduce(frame: Frame, a: AnyValue, axis: AnyValue = NONE, *, reduction: Redu
         along %= rank
         formula = functools.partial(_along, axis=along, reduction=reduction)
         return nd.generate(frame, [*shape[:along], *shape[along + 1 :]], formula, array)
-
-    def elements(state: AnyValue, step: loops.Step) -> AnyValue:
-        def visit(now: AnyValue, at: nd.Indices) -> AnyValue:
-            is_selected = (
-                ir.Const(BOOL, True) if mask is None else truth(frame, nd.element(frame, mask, at))
-            )
-            return choose(
-                frame, is_selected, lambda: step(now, nd.element(frame, array, at)), lambda: now
-            )
-
-        return nd.over(frame, shape, state, visit)
-
-    return reduction(frame, elements, dtype)
+    return reduction(frame, functools.partial(nd.fold_selected, frame, mask, array), dtype)
 
 
 def _along(

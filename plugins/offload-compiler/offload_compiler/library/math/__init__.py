@@ -23,7 +23,7 @@ _MODULES = {
     "hyperbolic": "sinh cosh tanh asinh acosh atanh",
     "error_function": "erf erfc",
     "special": "gamma lgamma sinc logaddexp",
-    "parts": "frexp ldexp modf gcd isclose",
+    "parts": "frexp ldexp modf gcd isclose round_to_decimals",
 }
 _APPROXIMATED = ("erf", "log")
 _ESTIMATED = ("sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "erf", "power")

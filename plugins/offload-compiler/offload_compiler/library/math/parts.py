@@ -7,7 +7,7 @@ import numpy as np
 
 from offload_compiler.language.bits import bitcast
 from offload_compiler.library.math.floats import bits_of, fraction_bits, pick, power_of_two
-from offload_compiler.library.math.primitives import copysign, trunc
+from offload_compiler.library.math.primitives import copysign, fma, rint, trunc
 
 
 def frexp(x: Any) -> tuple[Any, Any]:
@@ -44,3 +44,15 @@ def isclose(a: Any, b: Any, relative: Any, absolute: Any) -> Any:
     distance = abs(a - b)
     is_near = distance <= relative * abs(a) or distance <= relative * abs(b) or distance <= absolute
     return a == b or (is_near and abs(a) != math.inf and abs(b) != math.inf)
+
+
+def round_to_decimals(x: Any, scale: Any, is_fraction: Any) -> Any:
+    """Python's `round`, which goes by the exact value. `scale` is an exact power of ten."""
+    scaled = x * scale if is_fraction else x / scale
+    if not abs(scaled) < 2.0**53:
+        return x
+    lost = fma(x, scale, -scaled) if is_fraction else fma(-scaled, scale, x)
+    whole = rint(scaled)
+    if abs(scaled - whole) == 0.5 and lost != 0:
+        whole = copysign(scaled + copysign(np.float64(0.5), lost), x)
+    return whole / scale if is_fraction else whole * scale
