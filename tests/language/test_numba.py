@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numba import cuda
 from numba.cuda import libdevice
+from numba.extending import overload, register_jitable, type_callable
 
 import offload as ol
 from offload.testing.evaluating import each
@@ -170,6 +171,54 @@ def test_the_arithmetic_of_numba_cuda(mode):
     np.testing.assert_allclose(out, expected, rtol=3e-7)
     assert out[0] == np.float32(out[0])
     assert out[2] != np.float32(out[2])
+
+
+def weigh(value, how=None):
+    return -1
+
+
+@overload(weigh)
+def weigh_by_type(value, how=None):
+    if isinstance(how, numba.types.StringLiteral):
+        letters = len(how.literal_value)
+        return lambda value, how=None: letters
+    if isinstance(how, numba.types.UnicodeType) or isinstance(value, numba.types.Complex):
+        raise numba.TypingError("it weighs nothing")
+    if isinstance(value, numba.types.Array | numba.types.BaseTuple):
+        return lambda value, how=None: 100 * len(value)
+    factor = 2 if value == numba.float32 else 3
+    return lambda value, how=None: value * factor
+
+
+@register_jitable
+def first_weight(items):
+    return weigh(items[0])
+
+
+@numba.njit
+def weights(x):
+    return weigh(x[0]), first_weight([len(x)]), weigh(x), weigh((1, 2.0)), weigh(x, how="four")
+
+
+def test_an_overload_gives_the_body_in_numbas_code_alone(mode):
+    @ol.kernel
+    def apply(x, out):
+        out[:5], out[5] = weights(x), weigh(x)
+
+    apply.over(1)(x := np.ones(3, np.float32), out := np.zeros(6))
+    assert out.tolist() == [*weights(x), -1] == [2, 9, 300, 200, 4, -1]
+    with pytest.raises(ol.CompileError, match=r"(?s)no @overload of weigh.*weighs nothing"):
+        apply.over(1)(np.ones(3, complex), out)
+
+
+def test_a_function_that_numba_lowers_itself_is_refused():
+    def stand_in():
+        return 0
+
+    type_callable(stand_in)(lambda context: lambda: numba.int64)
+    caller = numba.njit(lambda x: stand_in())
+    with pytest.raises(ol.CompileError, match="machine code of its own for stand_in"):
+        each(lambda n: caller((n, n)), [1])
 
 
 def test_host_arrays_go_in_without_a_copy():

@@ -16,6 +16,7 @@ from offload_compiler.frontend import (
     comprehensions,
     derivatives,
     instances,
+    numba_overloads,
     numba_rules,
     overflow,
 )
@@ -87,6 +88,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
             )
         return _call_helper(frame, body, args, kwargs, inline=inlining_of(callee))
     if isinstance(callee, python_types.FunctionType):
+        if frame.numba:
+            callee = numba_overloads.implementation(callee, args, kwargs)
         return _call_helper(frame, callee, args, kwargs)
     problem = f"{describe(Static(callee))} cannot be called in a kernel"
     if hasattr(callee, "over"):
