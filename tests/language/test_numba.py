@@ -173,6 +173,20 @@ def test_the_arithmetic_of_numba_cuda(mode):
     assert out[2] != np.float32(out[2])
 
 
+def test_atomic_extremes_that_skip_nan(mode):
+    @ol.kernel
+    def extremes(x, least, most):
+        i = cuda.grid(1)
+        cuda.atomic.nanmin(least, i % 3, x[i])
+        cuda.atomic.nanmax(most, i % 3, x[i])
+
+    x = np.random.default_rng(0).normal(size=(100, 3))
+    x[::2], x[:, 2] = np.nan, np.nan
+    least, most = np.full((2, 3), np.nan)
+    extremes.over(x.size)(x.ravel(), least, most)
+    np.testing.assert_array_equal([least, most], [np.fmin.reduce(x), np.fmax.reduce(x)])
+
+
 def weigh(value, how=None):
     return -1
 

@@ -448,6 +448,14 @@ def test_quantiles_and_statistics_without_nan():
     compare(work, values, np.zeros((COUNT, 11)))
 
 
+def test_the_bounds_of_a_range():
+    def work(i, out):
+        chosen = range(i) if i % 2 else range(9, -i, -2)
+        out[i] = chosen.start, chosen.stop, chosen.step
+
+    compare(work, np.zeros((COUNT, 3), int))
+
+
 def test_a_range_is_a_value():
     def work(i, m, out):
         steps = range(i, 9, 2) if i % 2 else range(i, -1, -3)

@@ -62,6 +62,7 @@ from offload_compiler.language.freezing import Unreadable
 _LONGEST_CHAIN_OF_SELECTS = 4
 ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T", "real", "imag")
 _OF_NUMPYS_NUMBERS = {"shape": (), "ndim": 0, "size": 1}
+_OF_RANGES = ("start", "stop", "step")
 
 
 class Facts:
@@ -91,6 +92,8 @@ def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
     is_number = isinstance(value, Number) and not leaves(value)[0].type.weak
     if is_number and name in _OF_NUMPYS_NUMBERS:
         return from_python(_OF_NUMPYS_NUMBERS[name])
+    if isinstance(value, Range) and name in _OF_RANGES:
+        return value.items[_OF_RANGES.index(name)]
     if isinstance(value, Time) and name == "dtype":
         return Static(value.kind)
     if has_members(value):

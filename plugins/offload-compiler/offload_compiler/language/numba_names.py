@@ -63,6 +63,18 @@ def _atomic_sub(array: Any, index: Any, value: Any) -> Any:
     return ol.atomic_add(array, index, -value)
 
 
+def _replacing_nan(extreme: Any) -> Any:
+    def update(array: Any, index: Any, value: Any) -> Any:
+        old = extreme(array, index, value)
+        if np.isnan(old) and not np.isnan(value):
+            old = ol.atomic_cas(array, index, old, value)
+            if not np.isnan(old):  # another work-item replaced it first
+                old = extreme(array, index, value)
+        return old
+
+    return update
+
+
 def _compare_and_swap(array: Any, old: Any, value: Any) -> Any:
     return ol.atomic_cas(array, 0, old, value)
 
@@ -108,6 +120,8 @@ _OF_CUDA: dict[str, Any] = {
     "atomic.sub": _atomic_sub,
     "atomic.min": ol.atomic_min,
     "atomic.max": ol.atomic_max,
+    "atomic.nanmin": _replacing_nan(ol.atomic_min),
+    "atomic.nanmax": _replacing_nan(ol.atomic_max),
     "atomic.and_": ol.atomic_and,
     "atomic.or_": ol.atomic_or,
     "atomic.xor": ol.atomic_xor,
