@@ -27,20 +27,22 @@ def implementation(
     function: FunctionType, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
 ) -> FunctionType:
     name, templates = function.__name__, _templates(function)
-    if not all(hasattr(each, "_overload_func") for each in templates):
+    # Numba has no public name for it. Should this one go, calls are refused.
+    pickers: list[Any] = [getattr(each, "_overload_func", None) for each in templates]
+    if None in pickers:
         raise Refusal(f"Numba has machine code of its own for {name}()", _CURE)
     # `register_jitable` gives the function itself for all types, also those that we cannot name.
-    if all(each._overload_func.__name__ == "ov_wrap" for each in templates):
+    if all(pick.__name__ == "ov_wrap" for pick in pickers):
         return function
     if len({each.metadata.get("target") for each in templates}) > 1:
         raise Refusal(f"{name}() has overloads for several of Numba's targets", _CURE)
     reason = _CURE
-    for template in templates:
+    for template, pick in zip(templates, pickers, strict=True):
         for is_literal in (template.prefer_literal, not template.prefer_literal):
             positional = [_type_of(value, is_literal) for value in args]
             named = {key: _type_of(value, is_literal) for key, value in kwargs.items()}
             try:
-                found = template._overload_func(*positional, **named)
+                found = pick(*positional, **named)
             except Exception as error:  # which is how an overload declines with a reason
                 found, reason = None, describe_error(error)
             if isinstance(found, FunctionType):
