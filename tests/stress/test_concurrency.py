@@ -274,6 +274,12 @@ def test_threads_that_share_a_queue_and_an_array_lose_no_launch(python, fast_pat
         from offload_fastpath import library
         library.load(open({str(fast_path)!r}, "rb").read())
 
+        @ol.kernel
+        def clear(x):
+            for k in range(len(x)):
+                x[k] = 0
+        clear.over(1)(np.ones(100))  # a loop starts the pool, which long launches need
+
         device = ol.device()
         queue, x, y = device.queue(), device.array(np.ones(20_000)), device.zeros(20_000)
         launches = [saxpy.over(size, on=queue) for size in (8, 8, 8, 20_000)]
