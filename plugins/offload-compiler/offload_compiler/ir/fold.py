@@ -77,6 +77,8 @@ def fold(name: str, args: Sequence[Value], type: Type) -> Value | None:
         return source.args[0] if source.args[0].type is type else None
     if name == "cast":
         return _undo_widening(args[0], type)
+    if name in ("and", "or") and args[0] is args[1] and args[0].type is type:
+        return args[0]  # left as it is, it crashes Intel's GPU compiler
     if len(args) != 2 or not known or type.is_float or name in COMPARISONS:
         return None
     left, right = args
