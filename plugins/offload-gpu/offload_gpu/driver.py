@@ -100,7 +100,8 @@ class GpuContext(Context):
         self._pinned: set[int] = set()
         self._events: list[Any] = []
         self._idle_events: list[Any] = []
-        self._finalisers: list[Any] = []
+        self._owned: dict[object, tuple[Function, Any, object]] = {}
+        self._is_closed = False
         self._process = os.getpid()
         self._arrivals: GpuStream | None = None
         """Other libraries make it wait for their work on the arrays that they hand over."""
@@ -119,11 +120,19 @@ class GpuContext(Context):
                 raise
 
     def own(self, destroy: Function, handle: Any, member: Any = None, code: object = None) -> Owned:
-        owned = Owned(handle, member)
-        finaliser = weakref.finalize(owned, self.free, destroy, handle, code)
-        finaliser.atexit = False
-        self._finalisers = [*(old for old in self._finalisers if old.alive), finaliser]
+        owned, key = Owned(handle, member), object()
+        self._owned[key] = destroy, handle, code
+        weakref.finalize(owned, self._destroy, key).atexit = False
         return owned
+
+    def _destroy(self, key: object) -> None:
+        """Once. It takes no lock, since the collector may call it from under any other."""
+        try:
+            if (owned := self._owned.pop(key, None)) is not None:
+                self.free(*owned)
+        except DriverError:
+            if not self._is_closed:  # by another thread meanwhile, which has freed everything
+                raise
 
     def new_marker(self) -> Marker:
         try:
@@ -205,8 +214,9 @@ class GpuContext(Context):
 
     def close(self) -> None:
         with contextlib.ExitStack() as steps:
-            for finaliser in self._finalisers:
-                steps.callback(finaliser)
+            steps.callback(setattr, self, "_is_closed", True)
+            for key in list(self._owned):
+                steps.callback(self._destroy, key)
             for event in self._events:
                 steps.callback(self.free, self.api.destroy_event, event)
             if self._arrivals is not None:
