@@ -14,21 +14,35 @@ def kernel(x, n):
     i = ol.global_id()
 """
 REFUSED = [
-    ("v = [1, 2]; v.append(3)", "append()", "greatest length"),
-    ("v = [k for k in range(i)]", "known at compile time", "write a loop"),
-    ("v = [k for k in (1, 2) if k > i]", "depends on a condition", "sum()"),
+    ("v = []; v.append(np.zeros(2))", "cannot put a 1-D private array", "rows of np.empty()"),
+    ("v = [[k] for k in range(i)]", "cannot put a list of 1", "keep a count"),
+    ("v = [1]; v.append((1, 2))", "cannot put (int, int)", "of one kind"),
+    ("v = [x]; v.append(TABLE)", "cannot put", "of one argument"),
+    ("v = [x, 1]; v.pop()", "cannot change", "of one kind"),
+    ("v = [1]; v.push(2)", "has no push()", ""),
+    ("v = [1]; x[i] = v[1]", "out of range for a list of 1", ""),
+    ("x[i] = max([])", "needs a value", ""),
+    ("v = [1]; v *= 2", "has no *=", "a = a * b"),
+    ("v = [1]; del v[:]", "cannot delete", "one item"),
+    ("v = tuple([k for k in range(i)])", "known at compile time", "a list"),
+    ("v = [k for k in range(i)]; np.zeros(v)", "known at compile time", "index it"),
+    ("v = tuple(k for k in (1, 2) if k > i)", "depends on a condition", "a list"),
+    ("v = list(zip())", "zip() cannot be called", "for ... in"),
+    ("ITEMS.append(1)", "captured list", "list()"),
     ("v = (k for k in x)", "cannot be kept", "sum()"),
-    ("v = [0]; v[0] = x", "cannot put a 1-D array", "np.zeros"),
+    ("v = [0]; v[0] = x", "cannot put a 1-D array", "np.empty"),
     ("f = lambda v: n; x[i] = f(n := 2)", "a nested function reads", "statement"),
     ("v = x.flat", "indexed or looped over", ".ravel()"),
     ("x.flat[:2] = 1", "one integer", ".ravel()"),
-    ("v = set()", "cannot grow", "from an array"),
-    ("v = set(x)", "of integers", "np.unique()"),
-    ("set([1, n]).add(2)", "a set has only", "np.unique()"),
-    ("for k in set([1, n]): pass", "cannot run over a set", "np.unique()"),
+    ("{1, n}.pop()", "a set has no pop()", "discard"),
+    ("for k in {1, n}: pass", "cannot run over a set", "sorted()"),
+    ("v = list({1, n})", "a set", "sorted()"),
     ("v = np.asarray(n); v += 1", "cannot be changed", "a = a + b"),
     ("x[i] = (x[i] > 0) is True", "Python's own bools", ""),
-    ("v = {1: 2}", "a new dict", "NamedTuple"),
+    ("v = {}; v['a'] = 1", "are numbers", "an Enum"),
+    ("v = {'a': 1}; v['a'] = 2", "its keys are text", "mutable dataclass"),
+    ("v = {}; v[1] = np.zeros(2)", "cannot put", "np.empty()"),
+    ("{1: 2}.popitem()", "no such popitem()", "setdefault"),
     ("raise SystemExit", "cannot raise that", "a class of Exception"),
     ("min(1, **x)", "** takes a dict", "name each"),
     ("np.transpose(np.eye(2), (0, 0))", "do not name each", ""),
@@ -98,6 +112,17 @@ def test_an_array_sized_by_the_data_has_a_limit(made):
     kernel.over(1)(x := np.full(2000, 1024.0), 0)
     assert x[1] == 2048
     with pytest.raises(ValueError, match=r"at most 1,024 elements.*a slice of it"):
+        kernel.over(1)(x + 1, 0)
+
+
+@pytest.mark.parametrize("made", ["list({})", "set({})", "{{k: 1 for k in {}}}"])
+@pytest.mark.parametrize("checked", [True, False])
+def test_what_grows_has_a_limit(made, checked):
+    source = HEAD + f"    x[1] = len({made.format('range(int(x[0]))')})"
+    kernel = ol.kernel(define(source), checked=checked)
+    kernel.over(1)(x := np.full(2, 1024.0) * [1, 0], 0)
+    assert x[1] == 1024
+    with pytest.raises(ValueError, match=r"room for 1024 items.*keep a count"):
         kernel.over(1)(x + 1, 0)
 
 

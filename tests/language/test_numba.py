@@ -2,6 +2,7 @@ import ctypes
 import gc
 import math
 import threading
+import warnings
 
 import numba
 import numpy as np
@@ -131,6 +132,24 @@ def test_numbas_type_names(mode):
 
     narrow.over(1)(x := np.array([257.5, 0.1, 0, 0]), 0.3, numba.int16)
     assert x.tolist() == [1, np.float32(0.1), np.float32(0.3), 300]
+
+
+def test_typed_containers_keep_their_types(mode):
+    @numba.njit
+    def tally(values):
+        narrow, seen = numba.typed.List.empty_list(numba.float32), numba.typed.List()
+        counts = numba.typed.Dict.empty(key_type=numba.int64, value_type=numba.uint8)
+        for value in values:
+            narrow.append(value)
+            seen.append(value)
+            counts[len(seen) % 2] = np.int64(value * 1000)
+        return narrow[0] - seen[0] + counts[1]
+
+    values = np.array([0.1, 0.2, 0.3])
+    with warnings.catch_warnings(action="ignore"):  # of the unsafe casts
+        expected = tally(values)
+    for _ in range(6):  # a kernel that was compiled each time would warn
+        assert in_a_kernel(tally, values) == expected
 
 
 def test_a_device_function_of_numba_cuda(mode):

@@ -50,6 +50,20 @@ def analysis(event):
     return total + np.sum(jets.pt) + np.sum(jets.pt[jets.eta > 0] * 2)
 
 
+def test_a_list_holds_the_records_that_pass_a_cut():
+    def central_pairs(event):
+        good, forward = [jet for jet in event.jets if jet.pt > 3], []
+        for jet in event.jets:
+            if jet.eta > 0:
+                forward.append(jet.hits)
+        total = sum(a.pt * b.eta for a, b in itertools.combinations(good, 2))
+        for rank, jet in enumerate(sorted(event.jets, key=lambda jet: -jet.pt)):
+            total += rank * jet.eta + max(event.jets, key=lambda other: other.eta).pt
+        return total + (good.pop().pt if good else 0) + sum(len(hits) for hits in forward[1:])
+
+    compare(central_pairs, generated())
+
+
 def with_jets(events, jets):
     return ak.with_field(events, jets, "jets")
 

@@ -17,8 +17,10 @@ from offload_compiler.analysis.rows import row_axes
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.frontend import functions
+from offload_compiler.frontend.arrays import LARGEST_STORAGE
 from offload_compiler.frontend.entry import Entry
-from offload_compiler.frontend.frame import Translation, Unit
+from offload_compiler.frontend.frame import ROOM, Translation, Unit
+from offload_compiler.ir.types import PRIVATE
 from offload_compiler.language.captures import Captures
 from offload_compiler.language.cautions import Caution
 from offload_compiler.language.extents import Rows, Wanted
@@ -63,6 +65,7 @@ _DROP_OUT: Pass[()] = Pass("drop-out", drop_out, is_required=True)
 """Only where the optimisations leave a barrier that some work-items would miss."""
 PASSES = (*LOWERINGS, _DROP_OUT, *OPTIMISATIONS, *FOR_GPUS)
 
+_MOST_PRIVATE, _LEAST_ROOM = LARGEST_STORAGE[PRIVATE], 32
 _EXTRA_RECURSION = 4000
 _lock = threading.RLock()
 # A child forked in mid-compilation would inherit LLVM's locks taken, and its state half made.
@@ -137,6 +140,22 @@ def analyse_for_any_launch(request: Request) -> Analysis:
 
 
 def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
+    """A GPU limits a work-item's arrays in all, so there those of unknown size may get less."""
+    analysis = _analyse(request, wanted_grids, room := ROOM)
+    size = 0 if request.backend == "host" else _private_bytes(analysis.kernel)
+    while size > _MOST_PRIVATE and room > _LEAST_ROOM:
+        analysis, before = _analyse(request, wanted_grids, room := room // 2), size
+        if (size := _private_bytes(analysis.kernel)) == before:
+            break
+    return analysis
+
+
+def _private_bytes(kernel: ir.Kernel) -> int:
+    made = (op for op in ir.operations([kernel.function.body]) if op.name == "storage")
+    return sum(each.size for each in {op.storage for op in made if op.result.type is PRIVATE})
+
+
+def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -> Analysis:
     def library(name: str) -> Any:
         return request.library(name, request.math, request.backend)
 
@@ -144,7 +163,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     unit = Unit(request.captures, request.grid, request.backend, library, functions.call)
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
-    unit.raises_on_overflow = request.overflow == "raise"
+    unit.raises_on_overflow, unit.room = request.overflow == "raise", room
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)

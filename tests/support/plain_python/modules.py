@@ -11,7 +11,7 @@ from plain_python.expressions import FLOATS, INTEGERS, WIDTH, Expressions, Recor
 from plain_python.statements import Body
 
 _START = f"""\
-import functools, math, types
+import functools, heapq, math, types
 from dataclasses import dataclass, field
 from typing import NamedTuple
 import numpy as np

@@ -42,6 +42,7 @@ class Body(Expressions):
             (3, self.store),
             (2, self.swap),
             (1, self.keep_a_list),
+            (1.5, self.grow),
             (1, self.nest),
             (0.7 * nests, self.maybe),
             (0.7, self.either),
@@ -104,6 +105,47 @@ class Body(Expressions):
             self.emit(f"{name} = [{self.of_type(int, 0)}, 1] * {WIDTH // 2}")
             self.emit(f"{name}[{self.index()}] = {self.of_type(int, 0)}")
             self.variables[name] = "list"
+
+    def grow(self):
+        """A list that is never empty, and perhaps a set and a dict, all of bounded size."""
+        value, total = self.of_type(int, 0), self.module.fresh("v")
+        if not self.named(lambda kind: kind == "growing") or self.chance(0.15):
+            name = self.module.fresh("grown")
+            made = self.pick([f"[{value}]", f"[k for k in range({value} % 4 + 1) if k != 2]"])
+            self.emit(f"{name} = {made}", f"{name}.append(3)")
+            self.variables[name] = "growing"
+        name, other = (self.pick(self.named(lambda kind: kind == "growing")) for _ in "ab")
+        adds = [
+            f"{name}.append({value})",
+            f"{name}.insert({self.index()}, {value})",
+            f"heapq.heappush({name}, {value})",
+            f"{name} += {other}[-2:]",
+            f"{name} = {other}[::2] + [{value}]",
+        ]
+        takes = [f"{name}.pop()", f"heapq.heappop({name})", f"del {name}[{value} % len({name})]"]
+        reads = [
+            f"{name}[{value} % len({name})] + len({other})",
+            f"sum(k * at for at, k in enumerate({name})) + ({value} in {other})",
+            f"int(np.array({name})[-1]) + ({name} < {other})",
+            f"sorted({{k % 5 for k in {name}}})[-1]",
+            f"{{k % 3: k for k in {name}}}.get(1, -1)",
+        ]
+        self.emit(
+            *self.pick(
+                [
+                    *[[f"if len({name}) < 30:", f"    {self.pick(adds)}"]] * 3,
+                    [f"if len({name}) > 1:", f"    {self.pick(takes)}"],
+                    [self.pick([f"{name} = {other}", f"{name}.sort()", f"{name}[-1] = {value}"])],
+                ]
+            ),
+            f"{total} = ({self.pick(reads)}) % 1000",
+        )
+        self.variables[total] = int
+        if self.depth < 4 and self.chance(0.3):
+            self.emit(f"for _ in range({value} % 4):")
+            outer, self.depth = dict(self.variables), self.depth + 1
+            self.grow()
+            self.variables, self.depth = outer, self.depth - 1
 
     def nest(self):
         """It reads the variables as they are when it is called."""

@@ -423,6 +423,47 @@ def test_selections_as_arrays():
     compare(work, drawn(COUNT, 20), drawn(COUNT, 4, 3), np.zeros((COUNT, 7)))
 
 
+def test_histograms_and_arrays_as_sets():
+    def work(i, x, k, out):
+        counts, edges = np.histogram(x[i], 4)
+        out[i, :4] = counts + edges[1:] + np.histogram(k[i], 4, (1, 5))[0] * 10
+        out[i, 4:6] = np.histogram(k[i], [0, 2, 5])[0]
+        a, b = k[i, :4], k[i, 4:]
+        out[i, 6] = np.union1d(a, b).cumsum().sum() + np.isscalar(a) + 2 * np.isscalar(a[0])
+        out[i, 7] = np.intersect1d(a, b).cumsum().sum() - 100 * np.setdiff1d(a, b).sum()
+        out[i, 8] = np.zeros(1, np.promote_types(a.dtype, np.float32)).itemsize
+        out[i, 9] = np.result_type(np.float32(1), 2.0, np.dtype("int8")).itemsize
+
+    whole = np.random.default_rng(1).integers(7, size=(COUNT, 9))
+    compare(work, drawn(COUNT, 20), whole, np.zeros((COUNT, 10)))
+
+
+def test_correlations():
+    def work(i, m, gaps, out):
+        a, b = m[i]
+        out[i, :4] = (np.cov(a, b) + np.corrcoef(m[i].T, rowvar=False)).ravel()
+        out[i, 4:9] = np.correlate(a, b[:2], "same") + 2 * np.correlate(b[:2], a, "same")
+        out[i, 9:14] = np.nancumsum(gaps[i]) + np.nancumprod(gaps[i]) + np.logspace(a[0], 1, 5)
+        out[i, 14:] = np.cov(a, ddof=2), np.nanpercentile(gaps[i], 30), np.correlate(a, b)[0]
+
+    gaps = np.where(drawn(COUNT, 5, seed=1) > 0.5, np.nan, drawn(COUNT, 5, seed=2))
+    compare(work, drawn(COUNT, 2, 5), gaps, np.zeros((COUNT, 17)))
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (2, 3)])
+def test_least_squares(shape):
+    def work(i, a, b, inverses, out):
+        solution, residuals, rank, values = np.linalg.lstsq(a[i], b[i], 1e-12)
+        inverses[i] = np.linalg.pinv(a[i], 1e-12)
+        out[i, :3], out[i, 3:] = solution, (residuals.sum(), rank, values[0], len(values))
+        out[i, 4] += 10 * np.linalg.matrix_rank(a[i])
+
+    a = drawn(COUNT, *shape)
+    a[1, :, 2], a[2], a[3, 1] = 2 * a[1, :, 0], 0, a[3, 0]
+    arrays = drawn(COUNT, shape[0]), np.zeros((COUNT, *shape[::-1])), np.zeros((COUNT, 7))
+    compare(work, a, *arrays, tolerance=1e-10)
+
+
 def test_repeating_and_triangles():
     def work(i, m, v, out):
         a, b = m[i], v[i]

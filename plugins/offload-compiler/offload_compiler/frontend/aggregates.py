@@ -3,15 +3,14 @@
 import functools
 
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, loops, members, overflow, ranges
+from offload_compiler.frontend import dispatch, loops, members, overflow
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import all_or_any, choose, select, unify
+from offload_compiler.frontend.sets import unordered
 from offload_compiler.frontend.values import (
     AnyValue,
-    Range,
     Refusal,
-    Static,
     Struct,
     as_tuple,
     boolean,
@@ -19,22 +18,10 @@ from offload_compiler.frontend.values import (
     leaves,
     rebuild,
     scalar,
-    shape_of,
 )
 from offload_compiler.ir.types import INT, WEAK_BOOL
 
 _ZERO, _ONE = integer(0), integer(1)
-
-
-def _as_loop(frame: Frame, values: AnyValue) -> loops.Fold | None:
-    """None for a tuple or a list, whose items may each have a type of their own."""
-    if isinstance(values, Static) and isinstance(values.item, loops.Generator):
-        return values.item.fold
-    if isinstance(values, Range):
-        return functools.partial(loops.fold, frame, ranges.iteration(values))
-    if shape_of(values):
-        return functools.partial(loops.fold, frame, members.rows(frame, values))
-    return None
 
 
 def _accumulate(frame: Frame, values: AnyValue, start: AnyValue, name: str) -> AnyValue:
@@ -43,7 +30,7 @@ def _accumulate(frame: Frame, values: AnyValue, start: AnyValue, name: str) -> A
         frame.note(callee=None)  # the call's value is not that of a class's method
         return result
 
-    if (fold := _as_loop(frame, values)) is not None:
+    if (fold := members.as_loop(frame, values)) is not None:
         total = fold(start, step)
     else:
         total = functools.reduce(step, members.unpack(frame, values), start)
@@ -74,13 +61,15 @@ def _extreme(
     frame: Frame, *values: AnyValue, name: str, default: AnyValue | None = None
 ) -> AnyValue:
     what = f"the result of {name}()"
-    if len(values) == 1 and (fold := _as_loop(frame, values[0])) is not None:
+    if len(values) == 1:
+        values = (unordered(values[0]),)
+    if len(values) == 1 and (fold := members.as_loop(frame, values[0])) is not None:
         return _extreme_of_loop(frame, fold, name, default)
     items = members.unpack(frame, values[0]) if len(values) == 1 else values
     if default is not None and len(values) != 1:
         raise Refusal(f"{name}() takes a default only with one sequence")
     if not items and default is None:
-        raise Refusal(f"{name}() needs a value")
+        raise frame.refuse_unless_it_grows(f"{name}() needs a value")
     if not items and default is not None:
         return default
     return functools.reduce(functools.partial(_better, frame, name), unify(frame, items, what))
@@ -112,7 +101,7 @@ def _extreme_of_loop(
 
 
 def _quantify(frame: Frame, values: AnyValue, /, *, is_all: bool) -> AnyValue:
-    if (fold := _as_loop(frame, values)) is None:
+    if (fold := members.as_loop(frame, values)) is None:
         tests = [functools.partial(truth, frame, item) for item in members.unpack(frame, values)]
         return all_or_any(frame, tests, is_and=is_all)
     op = frame.builder.op

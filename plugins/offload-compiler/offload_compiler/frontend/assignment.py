@@ -5,7 +5,8 @@ import ast
 from offload_compiler.frontend import closures, lists, members, numba_rules, overflow
 from offload_compiler.frontend.expressions import evaluate, item_at
 from offload_compiler.frontend.frame import Binding, Frame
-from offload_compiler.frontend.values import AnyValue, Refusal
+from offload_compiler.frontend.values import AnyValue, GrowingList, Refusal, integer
+from offload_compiler.library import sequences
 
 
 def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
@@ -25,7 +26,16 @@ def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
 
 def _unpack(frame: Frame, targets: list[ast.expr], value: AnyValue) -> None:
     star = next((n for n, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
-    items = list(members.unpack(frame, value, len(targets) if star is None else None))
+    if star is not None and isinstance(value, GrowingList):
+        after = len(targets) - star - 1
+        items = list(
+            members.unpack(
+                frame, frame.call_unnoted(sequences.starred, value, integer(star), integer(after))
+            )
+        )
+        star = None
+    else:
+        items = list(members.unpack(frame, value, len(targets) if star is None else None))
     if star is not None and len(items) >= len(targets) - 1:
         rest = slice(star, star + len(items) - len(targets) + 1)
         items[rest] = [lists.make(frame, items[rest])]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from offload.errors import did_you_mean
 from offload_compiler import ir
 from offload_compiler.frontend import (
     aggregates,
@@ -13,6 +14,7 @@ from offload_compiler.frontend import (
     classes,
     complexes,
     derivatives,
+    dicts,
     dispatch,
     intrinsics,
     jagged,
@@ -25,15 +27,19 @@ from offload_compiler.frontend import (
     times,
 )
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.members import get_attribute, has_members, unpack
+from offload_compiler.frontend.list_items import is_list
+from offload_compiler.frontend.loops import Generator
+from offload_compiler.frontend.members import get_attribute, has_members
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import creation, linear_algebra, reductions
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
+    NONE,
     RANDOM_CURE,
     AnyValue,
     Closure,
     Complex,
+    Dict,
     Either,
     Lookup,
     Refusal,
@@ -46,12 +52,16 @@ from offload_compiler.frontend.values import (
     as_dtype,
     describe,
     integer,
+    is_none,
     is_sequence,
 )
 from offload_compiler.language.classes import Generated
 from offload_compiler.library import (
     composed,
+    counting,
     eigenvalues,
+    heaps,
+    least_squares,
     predicates,
     rearrangements,
     selections,
@@ -66,6 +76,7 @@ _ON_NUMBERS = (
     | python_builtins.HANDLERS
     | ranges.HANDLERS
     | sets.HANDLERS
+    | dicts.HANDLERS
     | math_calls.HANDLERS
     | complexes.HANDLERS
     | times.HANDLERS
@@ -73,25 +84,32 @@ _ON_NUMBERS = (
     | derivatives.HANDLERS
 )
 _ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
+_STANDING_FOR = {
+    "builtins": [sequences],
+    "heapq": [heaps],
+    "numpy": [composed, counting, predicates, rearrangements, selections, statistics],
+    "numpy.linalg": [eigenvalues, least_squares],
+}
 _WRITTEN_IN_PYTHON = {
-    f"numpy.{'linalg.' * (module is eigenvalues)}{name}": vars(module)[name]
-    for module in (composed, eigenvalues, predicates, rearrangements, selections, statistics)
+    f"{package}.{name}": vars(module)[name]
+    for package, modules in _STANDING_FOR.items()
+    for module in modules
     for name in module.__all__
-} | {"builtins.sorted": sequences.sorted}
+}
+_CHANGE_AN_ARGUMENT = ("heapq.", "numpy.fill_diagonal")
 NAMES = frozenset((*_ON_NUMBERS, *_ON_ARRAYS, *_WRITTEN_IN_PYTHON))
 """Of all the functions that the compiler knows."""
-_NOT_ELEMENTWISE = ("numpy.finfo", "numpy.iinfo")
+_NOT_ELEMENTWISE = [
+    f"numpy.{n}" for n in ("finfo", "iinfo", "dtype", "promote_types", "result_type")
+]
 _TAKE_NONE = ("builtins.bool", "builtins.isinstance", "builtins.print", "builtins.type")
 _SKIP_NONE = reductions.HANDLERS.keys() - {"numpy.argmin", "numpy.argmax"}
+FOR_LOOPS = (
+    *(f"builtins.{name}" for name in ("enumerate", "zip", "reversed")),
+    *("itertools.product", "itertools.combinations", "numpy.ndindex", "numpy.ndenumerate"),
+)
 _CURES = {
-    "builtins.dict": "use a NamedTuple",
-    **dict.fromkeys(
-        (
-            *(f"builtins.{name}" for name in ("enumerate", "zip", "reversed")),
-            *("itertools.product", "itertools.combinations", "numpy.ndindex", "numpy.ndenumerate"),
-        ),
-        "use it directly after `for ... in`",
-    ),
+    **dict.fromkeys(FOR_LOOPS, "use it directly after `for ... in`, or pass it to list()"),
     "builtins.str": "text can only be printed",
 }
 
@@ -105,6 +123,11 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
     is_numpys = name.startswith("numpy.") and name in _ON_NUMBERS and name not in _NOT_ELEMENTWISE
     if name == "numpy.where" and len(args) == 1:
         name = "numpy.nonzero"
+    if name in sequences.WITH_A_KEY and not is_none(kwargs.get("key", NONE)):
+        # Not left to the interpreter's Python, which cannot call a kernel's nested functions.
+        return frame.call_for_the_user(sequences.WITH_A_KEY[name], *args, **kwargs)
+    if name == "builtins.sorted":
+        args = [_kept(frame, sets.unordered(arg)) for arg in args]
     if name in _ON_ARRAYS:
         return _natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))
     if name in _WRITTEN_IN_PYTHON:
@@ -130,6 +153,12 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
     return _apply(frame, handler, shown, args, kwargs)
 
 
+def _kept(frame: Frame, value: AnyValue) -> AnyValue:
+    """A generator's items as a list, since our functions in Python cannot take one."""
+    is_generator = isinstance(value, Static) and isinstance(value.item, Generator)
+    return frame.call_unnoted(list, value) if is_generator else value
+
+
 def _natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
     """For a call that the interpreter leaves to NumPy."""
     with frame.unnoted():
@@ -142,7 +171,7 @@ def _call_composed(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Ke
     frame.give_memory(*(arg for arg in (*args, *kwargs.values()) if isinstance(arg, Selection)))
     writes = frame.unit.writes.copy()
     result = frame.call_for_the_user(_WRITTEN_IN_PYTHON[name], *args, **kwargs)
-    if name != "numpy.fill_diagonal":  # the others write only arrays that nothing else has seen
+    if not name.startswith(_CHANGE_AN_ARGUMENT):  # others write only what nothing else has seen
         frame.unit.writes = writes
     return result
 
@@ -194,19 +223,22 @@ def call_value(
 def call_method(
     frame: Frame, receiver: AnyValue, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
+    args = [_kept(frame, arg) for arg in args]
+    if is_list(receiver) and name == "sort" and "key" in kwargs:
+        frame.note(receiver=receiver)
+        return frame.call_for_the_user(sequences.sort, receiver, *args, **kwargs)
     is_tuple = isinstance(receiver, Struct) and receiver.kind is tuple
-    own = sequences.OF_LISTS if lists.is_list(receiver) else sequences.OF_TUPLES if is_tuple else {}
+    own = sequences.OF_LISTS if is_list(receiver) else sequences.OF_TUPLES if is_tuple else {}
+    if is_list(receiver) and name in lists.METHODS and not (name in own and args):
+        return _apply(frame, lists.METHODS[name], name, [receiver, *args], kwargs)
     if name in own:
         return _natively(
             frame, lambda: frame.call_for_the_user(own[name], receiver, *args, **kwargs)
         )
-    if lists.is_list(receiver):
-        if name == "copy" and not (args or kwargs):
-            return lists.make(frame, unpack(frame, receiver))
-        raise Refusal(
-            f"a list has no {name}() in a kernel, and its length is fixed",
-            "make it at its greatest length, as in [0.0] * 8, and keep a count",
-        )
+    if is_list(receiver):
+        raise Refusal(f"a list has no {name}()", did_you_mean(name, [*own, *lists.METHODS]))
+    if isinstance(receiver, Dict) and dicts.is_whole(receiver) and not kwargs:
+        return dicts.call_method(frame, receiver, name, *args)
     if isinstance(receiver, Set) and not kwargs:
         return sets.call_method(frame, receiver, name, *args)
     if isinstance(receiver, Lookup) and name in lookups.METHODS:

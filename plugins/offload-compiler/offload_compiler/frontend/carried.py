@@ -1,7 +1,6 @@
 """The variables that a loop carries from round to round. Their types settle by iteration."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from offload_compiler import ir
 from offload_compiler.frontend.convert import adopt
@@ -9,11 +8,7 @@ from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.merge import align, common_types, conflict, derived_from, is_same
 from offload_compiler.frontend.values import (
     AnyValue,
-    Column,
-    Composite,
-    Either,
-    Jagged,
-    MaybeBound,
+    generalised,
     is_fixed,
     leaves,
     rebuild,
@@ -30,7 +25,7 @@ class Carried:
         self._entry = dict(frame.variables)
         self._at_start, self._has_doubted = (frame.unit.writes.copy(), 0), False
         self._shapes = {
-            name: Binding(derived_from(frame, _sample(value), [value]), origin)
+            name: Binding(derived_from(frame, generalised(value), [value]), origin)
             for name in self._names
             if name in self._entry
             for value, origin in [self._entry[name]]
@@ -99,16 +94,6 @@ class Carried:
 
 def _is_adopted(first: ir.Type, second: ir.Type, merged: ir.Type) -> bool:
     return first is second or (first.weak != second.weak and merged in (first, second))
-
-
-def _sample(value: AnyValue) -> AnyValue:
-    """Numbers are expected to change. An array's place and extents are worth hoping to keep."""
-    if isinstance(value, Composite) and not isinstance(value, Either | Jagged | Column):
-        return replace(value, items=tuple(map(_sample, value.items)))
-    if isinstance(value, MaybeBound):
-        return MaybeBound(ir.Value(value.is_bound.type), _sample(value.value))
-    keeps = not isinstance(value, ir.Value)
-    return rebuild(value, (v if keeps and is_fixed(v) else ir.Value(v.type) for v in leaves(value)))
 
 
 def _outline(shape: AnyValue) -> object:

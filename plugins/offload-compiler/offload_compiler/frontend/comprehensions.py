@@ -1,28 +1,32 @@
-"""List comprehensions and generator expressions: unrolled, or as the loop of what consumes them."""
+"""Comprehensions and generator expressions: unrolled, or as the loop of what consumes them."""
 
 import ast
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
-
 from offload_compiler import ir
-from offload_compiler.frontend import lists, loops, scopes
+from offload_compiler.frontend import dicts, lists, loops, members, scopes, sets
 from offload_compiler.frontend.assignment import store
-from offload_compiler.frontend.expressions import TRANSLATORS, evaluate, test
+from offload_compiler.frontend.calls import FOR_LOOPS
+from offload_compiler.frontend.expressions import ITERATORS, TRANSLATORS, evaluate, test
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.merge import all_or_any, choose
-from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Refusal, Static, dtype_of
+from offload_compiler.frontend.values import NONE, AnyValue, Dict, Refusal, Static
 
 Until = Callable[[AnyValue], ir.Value] | None
+_Node = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 class _Comprehension(loops.Generator):
-    def __init__(self, frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> None:
+    def __init__(self, frame: Frame, node: _Node) -> None:
         self._frame, self._node = frame, node
+        self._element = (
+            ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
+            if isinstance(node, ast.DictComp)
+            else node.elt
+        )
         for inner in ast.walk(node):
             if isinstance(inner, ast.NamedExpr | ast.Lambda):
                 what = "a lambda" if isinstance(inner, ast.Lambda) else ":="
@@ -50,7 +54,7 @@ class _Comprehension(loops.Generator):
         frame, found, rounds = self._frame, [], []
         for _ in self._rounds(self._node.generators):
             # The interpreter's notes go by node, and may differ from round to round.
-            element = copy.deepcopy(self._node.elt) if frame.unit.interpreted else self._node.elt
+            element = copy.deepcopy(self._element) if frame.unit.interpreted else self._element
             found.append(evaluate(frame, element))
             rounds.append(element)
         with frame.at(self._node):
@@ -63,8 +67,8 @@ class _Comprehension(loops.Generator):
             with self._bound(clause, item):
                 if not isinstance(is_kept := self._is_kept(clause), ir.Const):
                     raise Refusal(
-                        "the length of this list depends on a condition at run time",
-                        "pass the items straight to sum(), min(), max(), any() or all()",
+                        "the number of these items depends on a condition at run time",
+                        "make a list of them",
                     )
                 if is_kept.value:
                     yield from self._rounds(inner) if inner else [None]
@@ -75,7 +79,7 @@ class _Comprehension(loops.Generator):
 
         def run(clauses: Sequence[ast.comprehension], state: AnyValue) -> AnyValue:
             if not clauses:
-                return step(state, evaluate(frame, self._node.elt))
+                return step(state, evaluate(frame, self._element))
 
             def visit(now: AnyValue, item: AnyValue) -> AnyValue:
                 with self._bound(clauses[0], item):
@@ -87,6 +91,17 @@ class _Comprehension(loops.Generator):
         return run(self._node.generators, state)
 
 
+class _Iterator(loops.Generator):
+    def __init__(self, frame: Frame, node: ast.Call) -> None:
+        self._frame, self._iteration = frame, iterate(frame, node)
+
+    def items(self) -> list[AnyValue]:
+        return list(loops.unrolled(self._frame, self._iteration))
+
+    def fold(self, state: AnyValue, step: loops.Step, until: Until = None) -> AnyValue:
+        return loops.fold(self._frame, self._iteration, state, step, until)
+
+
 def _translate(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> AnyValue:
     comprehension = _Comprehension(frame, node)
     if node in frame.consumed:
@@ -94,21 +109,34 @@ def _translate(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> AnyValue:
     if isinstance(node, ast.GeneratorExp):
         raise Refusal(
             "a generator expression cannot be kept",
-            "pass it straight to sum(), min(), max(), any(), all(), tuple() or list()",
+            "pass it straight to sum(), min(), max(), any(), all(), list() or set()",
         )
     start = frame.builder.checkpoint()
     try:
         return lists.make(frame, comprehension.items())
     except Refusal:  # of its length: what an element refuses is a CompileError by now
-        if node not in frame.given_to_numpy:
-            raise
-    frame.builder.roll_back(start)
-    like = loops.sample(frame, comprehension.fold)
-    return nd.gathered(
-        frame, comprehension.fold, np.dtype(float) if like is None else dtype_of(like)
-    )
+        frame.builder.roll_back(start)
+    return lists.gathered(frame, comprehension.fold)
+
+
+def _set(frame: Frame, node: ast.SetComp) -> AnyValue:
+    return sets.make(frame, _Comprehension(frame, node).fold)
+
+
+def _dict(frame: Frame, node: ast.DictComp) -> AnyValue:
+    made = dicts.make(frame)
+
+    def put(state: AnyValue, pair: AnyValue) -> AnyValue:
+        assert isinstance(made, Dict)
+        dicts.set_item(frame, made, *members.unpack(frame, pair))
+        return state
+
+    _Comprehension(frame, node).fold(NONE, put)
+    return made
 
 
 def register() -> None:
     """Expressions cannot import this, which needs `for` loops and so needs them."""
     TRANSLATORS.update(dict.fromkeys((ast.ListComp, ast.GeneratorExp), _translate))
+    ITERATORS.update(dict.fromkeys(FOR_LOOPS, _Iterator))
+    TRANSLATORS.update({ast.SetComp: _set, ast.DictComp: _dict})

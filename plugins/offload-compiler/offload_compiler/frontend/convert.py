@@ -10,11 +10,14 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Closure,
     Complex,
+    Dict,
+    GrowingList,
     Lookup,
     Maybe,
     Member,
     MutableList,
     Refusal,
+    Set,
     Static,
     Struct,
     Time,
@@ -105,6 +108,8 @@ def truth(frame: Frame, value: AnyValue) -> ir.Value:
             return own
         length = own_length(frame, value)
         return truth(frame, length) if length else boolean(value.items or not is_sequence(value))
+    if isinstance(value, GrowingList | Set | Dict):
+        return truth(frame, frame.call_unnoted(len, value))
     if isinstance(value, MutableList | Lookup | Member | Closure):
         return boolean(value.items or isinstance(value, Closure))
     if isinstance(value, Time) and value.kind.kind == "m":

@@ -7,9 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, complexes, lists, lookups, operators, ranges, times
+from offload_compiler.frontend import (
+    classes,
+    complexes,
+    dicts,
+    lists,
+    lookups,
+    operators,
+    ranges,
+    sets,
+    times,
+)
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.list_items import is_list
 from offload_compiler.frontend.merge import all_or_any, choose, in_its_memory, present
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
@@ -17,7 +28,9 @@ from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
+    Dict,
     Either,
+    GrowingList,
     Lookup,
     Maybe,
     Member,
@@ -34,6 +47,7 @@ from offload_compiler.frontend.values import (
     describe,
     is_none,
     is_sequence,
+    leaves,
     scalar,
     shape_of,
     skeleton,
@@ -42,6 +56,7 @@ from offload_compiler.frontend.values import (
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.classes import Generated, is_kernel_class
+from offload_compiler.library import sequences
 
 _SYMBOLS = {"matmul": "@", **{name: entry.symbol for name, entry in operators.BINARY.items()}}
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -125,8 +140,17 @@ def _are_for_numpy(
 def in_place(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
     if nd.is_array(left := present(frame, left)):
         return store_result(frame, left, binary(frame, name, left, right))
-    if lists.is_list(left):
-        raise Refusal("a list's length is fixed in a kernel", "make a new one, as in a = a + b")
+    if is_list(left) and name == "add" and not nd.is_array(right):
+        frame.call_unnoted(sequences.extend, left, present(frame, right))
+        return left
+    if isinstance(left, Set) and isinstance(right, Set) and name == "or":
+        sets.call_method(frame, left, "update", right)
+        return left
+    if is_list(left) or isinstance(left, Set):
+        raise Refusal(
+            f"{describe(left)} has no {_SYMBOLS[name]}= with {describe(right)} in a kernel",
+            f"make a new one, as in a = a {_SYMBOLS[name]} b",
+        )
     return _call_operator(frame, f"i{name}", left, right) or binary(frame, name, left, right)
 
 
@@ -144,6 +168,8 @@ def binary(
         if name == "matmul":
             return frame.call(np.matmul, left, right)
         return nd.apply(frame, lambda frame, a, b: binary(frame, name, a, b), left, right)
+    if isinstance(left, Set) and isinstance(right, Set) and name in sets.OPERATORS:
+        return sets.call_method(frame, left, sets.OPERATORS[name], right)
     forward = functools.partial(_call_operator, frame, name, left, right)
     reflected = functools.partial(_call_operator, frame, f"r{name}", right, left, is_reflected=True)
     ours, theirs = (classes.special(frame, side, f"__r{name}__") for side in (left, right))
@@ -159,10 +185,26 @@ def binary(
     raise unusable(right if isinstance(left, ir.Value) else left, problem)
 
 
+def _on_lists_of_any_length(
+    frame: Frame, name: str, left: AnyValue, right: AnyValue
+) -> AnyValue | None:
+    is_growing = isinstance(left, GrowingList) or isinstance(right, GrowingList)
+    if name == "add" and is_growing and is_list(left) and is_list(right):
+        return frame.call_unnoted(sequences.joined, left, right)
+    is_count = isinstance(right, ir.Value) and right.type.is_integer
+    if name == "mul" and is_list(left) and is_count:
+        frame.want_constants(*leaves(right))
+        if is_growing or not isinstance(right, ir.Const):
+            return frame.call_unnoted(sequences.repeated, left, right)
+    return None
+
+
 def _on_tuples(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
     """Joining and repeating. For a NamedTuple, that is far more often a slip than a wish."""
     if name == "mul" and is_sequence(right):
         left, right = right, left
+    if (grown := _on_lists_of_any_length(frame, name, left, right)) is not None:
+        return grown
     left, right = lists.as_it_is_now(frame, left), lists.as_it_is_now(frame, right)
     if not (isinstance(left, Struct) and left.kind in (tuple, list)):
         return None
@@ -198,6 +240,8 @@ def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValu
         return (
             compare(frame, name, *left.items, *right.items) if is_alike else boolean(name == "ne")
         )
+    if is_list(left) and is_list(right) and GrowingList in (type(left), type(right)):
+        return frame.call_unnoted(sequences.compare, left, right, Static(getattr(operator, name)))
     left, right = lists.as_it_is_now(frame, left), lists.as_it_is_now(frame, right)
     forward = functools.partial(_compare_by_class, frame, name, left, right, False)
     reflected = functools.partial(_compare_by_class, frame, _REFLECTED[name], right, left, True)
@@ -235,11 +279,7 @@ def _compare_by_class(
     if method is not None:
         return _call_operator(frame, name, value, other, is_reflected=is_reflected)
     if is_sequence(value):
-        if (
-            isinstance(other, Struct)
-            and is_sequence(other)
-            and lists.is_list(value) == lists.is_list(other)
-        ):
+        if isinstance(other, Struct) and is_sequence(other) and is_list(value) == is_list(other):
             return _compare_items(frame, name, value.items, other.items)
         return None
     if name == "ne" and (equal := _compare_by_class(frame, "eq", value, other, is_reflected)):
@@ -300,8 +340,10 @@ def condition(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> ir.Va
 
 
 def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
-    if isinstance(container, Set):
-        container, item = container.items[0], scalar(item, "what is looked for in a set")
+    if isinstance(container := sets.unordered(container), GrowingList):
+        return truth(frame, frame.call_unnoted(sequences.contains, container, item))
+    if isinstance(container, Dict):
+        return truth(frame, dicts.contains(frame, container, item))
     if (own := classes.call_special(frame, "__contains__", container, item)) is not None:
         return frame.builder.cast(truth(frame, own), WEAK_BOOL)
     if shape_of(container):

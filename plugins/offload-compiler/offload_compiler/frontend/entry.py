@@ -72,6 +72,7 @@ class Entry:
                 return translate(unit, function, params, arguments, is_kernel=True)
             except Restart:
                 unit.translations.clear()
+                unit.pending_refusal = None
             finally:  # a refusal too may go away with what is wanted
                 self._ask_for(unit.wanted_extents)
 

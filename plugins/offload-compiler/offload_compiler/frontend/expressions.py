@@ -11,26 +11,32 @@ from offload_compiler.frontend import (
     calls,
     classes,
     closures,
+    dicts,
     dispatch,
     lists,
     members,
     numba_rules,
     scopes,
+    sets,
 )
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
+from offload_compiler.frontend.list_items import is_list
+from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Bounds,
+    Dict,
     Either,
     Flat,
     Lookup,
     MaybeBound,
     Refusal,
+    Set,
     Static,
     Struct,
     View,
@@ -69,18 +75,21 @@ COMPARISON_NAMES: dict[type, str] = {
     ast.NotEq: "ne",
 }
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
-    ast.SetComp: ("a set", "use a tuple"),
-    ast.Set: ("a set", "use a tuple"),
-    ast.DictComp: ("a new dict", "use a NamedTuple, or define it outside the kernel"),
-    ast.Dict: ("a new dict", "use a NamedTuple, or define it outside the kernel"),
     ast.Yield: ("yield", "write results to an array"),
     ast.YieldFrom: ("yield", "write results to an array"),
     ast.Await: ("await", "a kernel and its helpers are plain functions"),
 }
 _CONSUMERS = (
-    *(f"builtins.{name}" for name in ("sum", "min", "max", "any", "all", "tuple", "list")),
+    *(
+        f"builtins.{name}"
+        for name in ("sum", "min", "max", "any", "all", "tuple", "list", "set", "sorted")
+    ),
     "math.prod",
 )
+
+
+ITERATORS: dict[str, Callable[[Frame, ast.Call], Generator]] = {}
+"""`zip` and its like, for the calls that take their items at once."""
 
 
 def evaluate(frame: Frame, node: ast.expr) -> AnyValue:
@@ -173,10 +182,12 @@ def evaluate_for_items(frame: Frame, node: ast.expr) -> AnyValue:
     return present(frame, evaluate(frame, node))
 
 
-def keys(frame: Frame, node: ast.expr, rank: int) -> Sequence[Key]:
-    """What stands between square brackets, after a value with so many axes."""
+def keys(frame: Frame, node: ast.expr, holder: AnyValue) -> Sequence[Key]:
+    """What stands between square brackets. A dict's is one value, whatever it is."""
+    if isinstance(holder, Dict | Lookup):
+        return [evaluate(frame, node)]
     found: list[Key] = []
-    gap = None
+    gap, rank = None, len(shape_of(holder))
     for part in node.elts if isinstance(node, ast.Tuple) else [node]:
         if isinstance(part, ast.Constant) and part.value is ... and rank and gap is None:
             gap = len(found)
@@ -215,7 +226,7 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
     holder = evaluate_for_items(frame, node.value)
     own = [n for n in ("__getitem__", "__setitem__") if classes.special(frame, holder, n)]
     if not (own and isinstance(holder, Struct)):
-        place = keys(frame, node.slice, len(shape_of(holder)))
+        place = keys(frame, node.slice, holder)
         return Item(
             lambda: members.get_item(frame, holder, place),
             lambda value: members.set_item(frame, holder, place, value),
@@ -260,6 +271,19 @@ def _tuple(frame: Frame, node: ast.Tuple) -> AnyValue:
 
 def _list(frame: Frame, node: ast.List) -> AnyValue:
     return lists.make(frame, sequence(frame, node.elts))
+
+
+def _set(frame: Frame, node: ast.Set) -> AnyValue:
+    return sets.make(frame, sequence(frame, node.elts))
+
+
+def _dict(frame: Frame, node: ast.Dict) -> AnyValue:
+    pairs = []
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            raise Refusal("** cannot make a new dict in a kernel", "name each key")
+        pairs.append((evaluate(frame, key), evaluate(frame, value)))
+    return dicts.make(frame, pairs)
 
 
 def _lambda(frame: Frame, node: ast.Lambda) -> AnyValue:
@@ -308,9 +332,14 @@ def _short_circuit(
 
 def _compare(frame: Frame, node: ast.Compare) -> AnyValue:
     def from_operator(position: int, left: AnyValue) -> AnyValue:
-        right = evaluate(frame, node.comparators[position])
-        result = _compare_pair(frame, node.ops[position], left, right)
-        if position == len(node.ops) - 1:
+        operator, operand = node.ops[position], node.comparators[position]
+        is_last = position == len(node.ops) - 1
+        if is_last and isinstance(operand, ast.Set) and isinstance(operator, ast.In | ast.NotIn):
+            right: AnyValue = as_tuple(*sequence(frame, operand.elts))  # which needs no memory
+        else:
+            right = evaluate(frame, operand)
+        result = _compare_pair(frame, operator, left, right)
+        if is_last:
             return result
         return _short_circuit(frame, result, lambda: from_operator(position + 1, right), True)
 
@@ -361,13 +390,15 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
         is_method = isinstance(callee, ast.Attribute) and captured(frame, callee) is None
     if is_method and isinstance(callee, ast.Attribute):
         receiver = present(frame, evaluate(frame, callee.value))
+        if (is_list(receiver) or isinstance(receiver, Set)) and callee.attr in ("extend", "update"):
+            frame.consumed.update(node.args)
         return calls.call_method(frame, receiver, callee.attr, *arguments(frame, node))
     function = evaluate(frame, callee)
     name = builtin_name(function.item) if isinstance(function, Static) else None
+    if name in ITERATORS and node in frame.consumed:
+        return Static(ITERATORS[name](frame, node))
     if name in _CONSUMERS:
         frame.consumed.update(node.args[:1])
-    elif name and name.startswith("numpy."):
-        frame.given_to_numpy.update(node.args[:1])
     args, kwargs = arguments(frame, node)
     if not (frame.numba and name and isinstance(function, Static)):
         return calls.call_value(frame, function, args, kwargs)
@@ -396,6 +427,8 @@ TRANSLATORS: dict[type, Callable[[Frame, Any], AnyValue]] = {
     ast.Subscript: _subscript,
     ast.Tuple: _tuple,
     ast.List: _list,
+    ast.Set: _set,
+    ast.Dict: _dict,
     ast.Lambda: _lambda,
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,

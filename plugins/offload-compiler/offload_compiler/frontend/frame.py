@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from offload_compiler.frontend.merge import Merge
 
 MOST_REPORTED_VALUES = 32
+ROOM = 1024
 _LONGEST_AXIS = 1 << 20
 
 Handler = Callable[..., AnyValue]
@@ -61,6 +62,8 @@ class Unit:
         self.checked = True
         self.raises_on_overflow = False
         self.cautions: dict[Caution, None] = {}
+        self.room = ROOM
+        """The elements that are set aside for a list or an array whose size depends on the data."""
         self.aligned = True
         self.has_bare_return = False
         self.wanted_grids: list[GridKind] = []
@@ -72,6 +75,10 @@ class Unit:
         self.stack: list[Hashable] = []
         self.list_types: dict[Hashable, ir.Type] = {}
         """For each place that makes a list whose items are assigned: their type."""
+        self.list_items: dict[Hashable, dict[object, AnyValue]] = {}
+        """For each place that makes a list that grows: a sample of each kind of item."""
+        self.pending_refusal: CompileError | None = None
+        """It stands unless the translation starts again."""
         self.with_memory: set[Hashable] = set()
         """The places whose array expressions are computed at once, however long they are."""
         self.writes: Counter[ir.Type] = Counter()
@@ -168,10 +175,11 @@ class Frame:
         self.hidden: Mapping[str, Binding | None] = {}
         """The variables whose names a comprehension is using for its own."""
         self.argument_types: tuple[str, ...] = ()
+        self.argument_leaves: Sequence[ir.Value] = ()
+        self.field = ""
+        """Of a dataclass, while its default is made."""
         self.consumed: set[ast.expr] = set()
         """The expressions whose items are taken at once, and so may be generators."""
-        self.given_to_numpy: set[ast.expr] = set()
-        """Those of which NumPy makes an array at once, and so may be lists of any length."""
         self.node: Located = source.definition
         self.loops: list[LoopExits] = []
         self.unbound_reads: list[ast.Name] = []
@@ -237,6 +245,17 @@ class Frame:
             return self.call(function, *args, **kwargs)
         finally:
             self.unit.blamed = outer
+
+    def call_unnoted(self, function: Any, /, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
+        """The same, for what the interpreter leaves to Python."""
+        with self.unnoted():
+            return self.call_for_the_user(function, *args, **kwargs)
+
+    def refuse_unless_it_grows(self, problem: str) -> Unreachable:
+        """For a list that is too short. A later line of a loop may yet be seen to add to it."""
+        self.unit.pending_refusal = self.unit.pending_refusal or self.error(self.node, problem)
+        self.builder.reachable = False
+        return Unreachable()
 
     def site(self, kind: str, *parts: Any) -> ir.Site:
         """A part is text, an ir.Value, or a value with its conversion and its format."""

@@ -263,6 +263,7 @@ def translate(
     frame = Frame(unit, source, function)
     frame.local_names |= nested.cells if nested else set()
     frame.argument_types = tuple(map(describe, arguments.values()))
+    frame.argument_leaves = leaves(as_tuple(*arguments.values()))
     if isinstance(source.definition, ast.AsyncFunctionDef):
         raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
     unit.stack.append(_Callee(function, nested))
@@ -276,9 +277,11 @@ def translate(
                 returns.leave(result=NONE)
     finally:
         unit.stack.pop()
+    if is_kernel and unit.pending_refusal:
+        raise unit.pending_refusal
     for read in frame.unbound_reads:
         problem = f"{read.id!r} is read before it is assigned"
-        raise frame.error(read, problem, "give it a value first")
+        raise unit.pending_refusal or frame.error(read, problem, "give it a value first")
     (body,) = frame.builder.statements
     assert isinstance(body, ir.Block)
     result = returns.bindings[RESULT].value if RESULT in returns.bindings else None

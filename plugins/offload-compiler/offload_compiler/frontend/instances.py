@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from offload_compiler.frontend import classes, lists
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.list_items import is_list
 from offload_compiler.frontend.merge import is_same, lifted, present
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -36,9 +37,9 @@ class _Numbers(Field):
 
     def read(self, frame: Frame) -> AnyValue:
         held = (
-            lists.get_item(frame, cell, integer(0))
-            if isinstance(cell, MutableList)
-            else leaves(cell)[0]
+            leaves(
+                lists.get_item(frame, cell, integer(0)) if isinstance(cell, MutableList) else cell
+            )[0]
             for cell in self.items
         )
         return rebuild(self.kind.like, held)
@@ -60,7 +61,7 @@ def is_instance(value: AnyValue) -> bool:
 
 
 def _is_of_numbers(value: AnyValue) -> bool:
-    if isinstance(value, Struct) and not (is_instance(value) or lists.is_list(value)):
+    if isinstance(value, Struct) and not (is_instance(value) or is_list(value)):
         return all(map(_is_of_numbers, value.items))
     if isinstance(value, Maybe):
         return _is_of_numbers(value.items[1])

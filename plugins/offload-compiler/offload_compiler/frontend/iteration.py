@@ -3,6 +3,7 @@
 import ast
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.frontend import classes, jagged, members, ranges
@@ -50,27 +51,26 @@ def iterate(
                 case "builtins.zip" if node.args:
                     return _zip(frame, node)
                 case "builtins.reversed" if len(node.args) == 1:
-                    length, item = _by_position(
-                        frame, iterate(frame, node.args[0], is_reversed=True)
-                    )
-                    last = frame.builder.op("sub", length, integer(1))
-                    return counted(length, lambda at: item(frame.builder.op("sub", last, at)))
+                    return _reversed(frame, iterate(frame, node.args[0], is_reversed=True))
                 case "numpy.ndindex" if not node.keywords:
                     extents = arguments(frame, node)[0]
                     if len(extents) == 1 and is_sequence(extents[0]):
                         extents = [*members.unpack(frame, extents[0])]
                     lengths = [as_index(frame, extent, "an extent") for extent in extents]
-                    return _product([(length, lambda at: at) for length in lengths])
+                    return _product([_Pool(length, lambda at: at) for length in lengths])
                 case "numpy.ndenumerate" if len(node.args) == 1 and not node.keywords:
                     return _with_indices(frame, evaluate(frame, node.args[0]))
                 case "itertools.product" | "itertools.combinations" as name:
                     return _of_itertools(frame, node, name)
+        frame.consumed.discard(node)  # or a bad call of zip() would come straight back here
         if jagged.lengths(value := evaluate_for_items(frame, node)):
             return jagged.iteration(frame, value)
         if isinstance(value, Range):
             return ranges.iteration(value)
         if is_copied:  # as itertools does, so later writes must not show
             value = members.snapshot(frame, value)
+        if (changing := members.changing_items(frame, value)) is not None:
+            return changing
         if isinstance(value, Lookup):
             value = as_tuple(*map(from_python, value.kind))
         if isinstance(value, Flat) and not is_copied:
@@ -87,8 +87,22 @@ def iterate(
         return counted(length, lambda at: members.get_item(frame, value, [at]))
 
 
-_Pool = tuple[ir.Value, Callable[[ir.Value], AnyValue]]
-"""The number of items, and the item at each position."""
+class _Pool(NamedTuple):
+    length: ir.Value
+    item: Callable[[ir.Value], AnyValue]
+    """At each position."""
+    holds: Callable[[ir.Value], ir.Value] | None = None
+    """As an Iteration's."""
+
+
+def _reversed(frame: Frame, iteration: Iteration) -> Iteration:
+    op, (length, item, holds) = frame.builder.op, _by_position(frame, iteration)
+    last = op("sub", length, integer(1))
+    return counted(
+        length,
+        lambda at: item(op("sub", last, at)),
+        holds and (lambda at: op("and", op("lt", at, length), holds(op("sub", last, at)))),
+    )
 
 
 def _of_itertools(frame: Frame, node: ast.Call, name: str) -> Iteration:
@@ -109,7 +123,7 @@ def _of_itertools(frame: Frame, node: ast.Call, name: str) -> Iteration:
 def _product(pools: Sequence[_Pool], chosen: Sequence[AnyValue] = ()) -> Iteration:
     if not pools:
         return counted(integer(1), lambda _: as_tuple())
-    (length, item), *rest = pools
+    (length, item, _), *rest = pools
 
     def choose(at: ir.Value) -> AnyValue | Iteration:
         items = (*chosen, item(at))
@@ -138,21 +152,21 @@ def _combinations(
     chosen: Sequence[AnyValue] = (),
 ) -> Iteration:
     def choose(at: ir.Value) -> AnyValue | Iteration:
-        items, following = (*chosen, pool[1](at)), frame.builder.op("add", at, integer(1))
+        items, following = (*chosen, pool.item(at)), frame.builder.op("add", at, integer(1))
         if len(items) == count:
             return as_tuple(*items)
         return _combinations(frame, pool, count, following, items)
 
-    return Iteration(first or integer(0), pool[0], integer(1), choose)
+    return Iteration(first or integer(0), pool.length, integer(1), choose)
 
 
 def _enumerate(frame: Frame, node: ast.Call) -> Iteration:
-    length, item = _by_position(frame, iterate(frame, node.args[0]))
+    length, item, holds = _by_position(frame, iterate(frame, node.args[0]))
     extra = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
     if len(extra) > 1 or any(keyword.arg != "start" for keyword in node.keywords):
         raise Refusal("enumerate() takes a sequence and a start")
     first = as_index(frame, evaluate(frame, extra[0]), "the start") if extra else integer(0)
-    return counted(length, lambda at: as_tuple(frame.builder.op("add", at, first), item(at)))
+    return counted(length, lambda at: as_tuple(frame.builder.op("add", at, first), item(at)), holds)
 
 
 def _zip(frame: Frame, node: ast.Call) -> Iteration:
@@ -162,16 +176,27 @@ def _zip(frame: Frame, node: ast.Call) -> Iteration:
         strict = evaluate(frame, keyword.value)
         if keyword.arg != "strict" or not isinstance(strict, ir.Const):
             raise Refusal("zip() takes sequences, and strict=True or False")
-        for length, _ in parts[1:] if strict.value else ():
-            message = ("zip() got lengths ", parts[0][0], " and ", length)
-            frame.fail_if(builder.op("ne", length, parts[0][0]), "ValueError", *message)
-    shortest = functools.reduce(lambda a, b: builder.op("min", a, b), (n for n, _ in parts))
-    return counted(shortest, lambda at: as_tuple(*(item(at) for _, item in parts)))
+        for length, _, _ in parts[1:] if strict.value else ():
+            message = ("zip() got lengths ", parts[0].length, " and ", length)
+            frame.fail_if(builder.op("ne", length, parts[0].length), "ValueError", *message)
+    shortest = functools.reduce(lambda a, b: builder.op("min", a, b), (p.length for p in parts))
+
+    def holds(at: ir.Value) -> ir.Value:
+        each = (
+            part.holds(at) if part.holds else builder.op("lt", at, part.length) for part in parts
+        )
+        return functools.reduce(functools.partial(builder.op, "and"), each)
+
+    return counted(
+        shortest,
+        lambda at: as_tuple(*(part.item(at) for part in parts)),
+        holds if any(part.holds for part in parts) else None,
+    )
 
 
 def _by_position(frame: Frame, iteration: Iteration) -> _Pool:
     op = frame.builder.op
-    start, _, step, item = iteration
+    start, _, step, item, holds = iteration
     length = ranges.length(frame, iteration)
 
     def item_at(position: ir.Value) -> AnyValue:
@@ -179,4 +204,4 @@ def _by_position(frame: Frame, iteration: Iteration) -> _Pool:
             raise Refusal("this can only stand directly after `for ... in`", "count in the loop")
         return found
 
-    return length, item_at
+    return _Pool(length, item_at, holds)

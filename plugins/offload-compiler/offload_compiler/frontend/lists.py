@@ -1,37 +1,40 @@
-"""Lists of fixed length. One is like a tuple, until the kernel is seen to assign to its items.
+"""Lists. One is like a tuple, until the kernel is seen to change it.
 
-Then the translation starts again, and the place that makes the list makes a private array, of the
-type that all its values merge to.
+Then the translation starts again. If only its numbers are assigned, the place that makes the list
+makes a private array, of the type that all its values merge to. Otherwise see `growing`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, loops
+from offload_compiler.frontend import arrays, growing, loops
 from offload_compiler.frontend.convert import adopt
-from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.frame import Frame, Handler, Unreachable
+from offload_compiler.frontend.list_items import List
 from offload_compiler.frontend.merge import common_type, is_same, present, widen_lists
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    GrowingList,
+    Maybe,
     MutableList,
     Refusal,
     Struct,
+    boolean,
     constant_integer,
-    describe,
     integer,
 )
 
 
-def is_list(value: AnyValue) -> bool:
-    return isinstance(value, MutableList) or (isinstance(value, Struct) and value.kind is list)
+def site_of(frame: Frame, *which: object) -> Hashable:
+    """`which` tells apart the lists that one expression makes."""
+    return frame.place(), frame.field, *which
 
 
 def make(frame: Frame, items: Sequence[AnyValue], *which: object) -> AnyValue:
-    """`which` tells apart the lists that one expression makes."""
-    node = frame.node  # by position, since a comprehension's nodes may be copies
-    place = (node.lineno, node.col_offset, node.end_col_offset, *which)
-    site = (frame.function, place, frame.argument_types)
+    site = site_of(frame, *which)
+    if (grown := growing.make(frame, items, site)) is not None:
+        return grown
     if known := frame.unit.list_types.get(site):
         items = [present(frame, item) for item in items]
     numbers = [item for item in items if isinstance(item, ir.Value)]
@@ -52,37 +55,51 @@ def make(frame: Frame, items: Sequence[AnyValue], *which: object) -> AnyValue:
     return made
 
 
-def get_item(frame: Frame, holder: MutableList, index: AnyValue) -> ir.Value:
+def gathered(frame: Frame, fold: loops.Fold) -> AnyValue:
+    """Of a length that is known only at run time."""
+    return growing.gathered(frame, fold, site_of(frame, "gathered"))
+
+
+def get_item(frame: Frame, holder: MutableList | GrowingList, index: AnyValue) -> AnyValue:
+    if isinstance(holder, GrowingList):
+        return growing.get_item(frame, holder, index)
     (item,) = arrays.access(frame, "load", holder.items[0], [arrays.as_index(frame, index)])
     return frame.builder.cast(item, holder.kind)
 
 
 def as_it_is_now(frame: Frame, value: AnyValue) -> AnyValue:
     """A mutable list's items, as a list that nothing changes. Any other value as it is."""
+    if isinstance(value, GrowingList):
+        raise Refusal(
+            "this needs a length that is known at compile time, and the list's is not",
+            "loop over the list, or index it",
+        )
     if not isinstance(value, MutableList):
         return value
     length = constant_integer(value.items[0].shape[0], "the length of a list")
     return Struct(list, tuple(get_item(frame, value, integer(index)) for index in range(length)))
 
 
-def set_item(
-    frame: Frame, holder: Struct | MutableList, keys: Sequence[arrays.Key], value: AnyValue
-) -> None:
-    if holder.site is None:
-        raise Refusal("a kernel cannot change a captured list", "copy it with list() first")
+def set_item(frame: Frame, holder: List, keys: Sequence[arrays.Key], value: AnyValue) -> None:
     if len(keys) != 1 or isinstance(index := keys[0], arrays.Slice):
         raise Refusal("a list's items are assigned one at a time in a kernel", "write a loop")
-    if isinstance(value := present(frame, value), ir.Value):
-        widen_lists(frame, [holder], value.type)
-        if isinstance(holder, MutableList) and common_type(holder.kind, value.type) is holder.kind:
+    if isinstance(holder, Struct) and holder.site is not None and not holder.items:
+        frame.fail_if(boolean(True), "IndexError", "there are no items to assign")
+        raise Unreachable
+    number = value.items[1] if isinstance(value, Maybe) else value
+    if isinstance(number, ir.Value) and not isinstance(holder, GrowingList):
+        widen_lists(frame, [holder], number.type)
+        if isinstance(holder, MutableList) and common_type(holder.kind, number.type) is holder.kind:
+            present(frame, value)
             stored = frame.builder.cast(
-                adopt(frame, value, holder.kind), ir.types.plain(holder.kind)
+                adopt(frame, number, holder.kind), ir.types.plain(holder.kind)
             )
             arrays.access(
                 frame, "store", holder.items[0], [arrays.as_index(frame, index)], [stored]
             )
             return
-    raise Refusal(
-        f"cannot put {describe(value)} in {describe(holder)}",
-        "a list whose items are assigned holds numbers whose types merge; or use np.zeros()",
-    )
+    growing.set_item(frame, holder, index, value)
+
+
+METHODS: dict[str, Handler] = {"append": growing.append, "pop": growing.pop, "clear": growing.clear}
+"""The others are written with these, in the kernel language. Here `pop` takes no index."""

@@ -26,6 +26,8 @@ class Iteration(NamedTuple):
     step: ir.Value
     item: Callable[[ir.Value], AnyValue | Iteration]
     """For a value of the counter: the item, or a loop within this one."""
+    holds: Callable[[ir.Value], ir.Value] | None = None
+    """Whether it has an item there, if the loop itself can move the stop."""
 
 
 class Fold(Protocol):
@@ -49,11 +51,17 @@ class Generator(ABC):
     ) -> AnyValue: ...
 
 
-def counted(length: ir.Value, item: Callable[[ir.Value], AnyValue | Iteration]) -> Iteration:
-    return Iteration(integer(0), length, integer(1), item)
+def counted(
+    length: ir.Value,
+    item: Callable[[ir.Value], AnyValue | Iteration],
+    holds: Callable[[ir.Value], ir.Value] | None = None,
+) -> Iteration:
+    return Iteration(integer(0), length, integer(1), item, holds)
 
 
 def has_item(frame: Frame, iteration: Iteration, counter: ir.Value) -> ir.Value:
+    if iteration.holds is not None:
+        return iteration.holds(counter)
     op = frame.builder.op
     below, above = op("lt", counter, iteration.stop), op("gt", counter, iteration.stop)
     return op("select", op("gt", iteration.step, integer(0)), below, above)
@@ -135,8 +143,8 @@ def unrolled(frame: Frame, iteration: Iteration) -> Iterator[AnyValue]:
     if len(ends) < 3 or len(range(*ends)[: _MOST_UNROLLED + 1]) > _MOST_UNROLLED:
         frame.want_constants(*iteration[:3])
         raise Refusal(
-            f"a list needs a length that is known at compile time, of at most {_MOST_UNROLLED:,}",
-            "pass the items straight to sum(), min(), max(), any() or all(), or write a loop",
+            f"this needs a length that is known at compile time, of at most {_MOST_UNROLLED:,}",
+            "make a list of the items, or write a loop",
         )
     for counter in range(*ends):
         item = iteration.item(integer(counter))

@@ -12,6 +12,8 @@ from offload_compiler.frontend import (
     arrays,
     classes,
     complexes,
+    dicts,
+    growing,
     instances,
     jagged,
     lists,
@@ -20,15 +22,18 @@ from offload_compiler.frontend import (
 )
 from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.frame import Frame, Unreachable
-from offload_compiler.frontend.loops import Generator, Iteration, counted, unrolled
+from offload_compiler.frontend.list_items import is_list
+from offload_compiler.frontend.loops import Fold, Generator, Iteration, counted, fold, unrolled
 from offload_compiler.frontend.merge import in_its_memory, present, select, unify
 from offload_compiler.frontend.ndarrays import assignment, flat, indexing
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Dict,
     Either,
     Flat,
+    GrowingList,
     Jagged,
     Lookup,
     Member,
@@ -51,6 +56,7 @@ from offload_compiler.frontend.values import (
     integer,
     is_sequence,
     leaves,
+    scalar,
     shape_of,
     unusable,
 )
@@ -58,6 +64,7 @@ from offload_compiler.ir import types
 from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.classes import is_kernel_class
 from offload_compiler.language.freezing import Unreadable
+from offload_compiler.library import sequences
 
 _LONGEST_CHAIN_OF_SELECTS = 4
 ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T", "real", "imag")
@@ -167,6 +174,12 @@ def set_attribute(frame: Frame, holder: AnyValue, name: str, value: AnyValue) ->
         raise Refusal(f"cannot assign to an attribute of {describe(holder)}", "build a new value")
 
 
+def _only(keys: Sequence[Key]) -> AnyValue:
+    (key,) = keys
+    assert not isinstance(key, Slice)
+    return key
+
+
 def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
     if jagged.is_indexed_by(value, keys):
         return jagged.get_item(frame, value, keys)
@@ -177,26 +190,35 @@ def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
     indices = [key for key in keys if not isinstance(key, Slice)]
     if isinstance(value, Range) and len(indices) == len(keys) == 1:
         return ranges.get_item(frame, value, indices[0])
-    if isinstance(value, Lookup) and len(indices) == len(keys):
-        return lookups.get_item(frame, value, indices[0] if len(keys) == 1 else as_tuple(*indices))
+    if isinstance(value, Lookup):
+        return lookups.get_item(frame, value, _only(keys))
+    if isinstance(value, Dict) and dicts.is_whole(value):
+        return dicts.get_item(frame, value, _only(keys))
     if not is_sequence(value):
         raise unusable(value, f"{describe(value)} cannot be indexed")
     if len(keys) != 1:
         raise Refusal("a tuple or a list takes one index", "write t[i][j]")
-    if isinstance(value, MutableList) and indices:
+    if isinstance(value, MutableList | GrowingList) and indices:
         return lists.get_item(frame, value, indices[0])
+    if is_list(value) and isinstance(cut := keys[0], Slice):
+        is_known = all(bound is None or isinstance(bound, ir.Const) for bound in cut)
+        if isinstance(value, GrowingList) or not is_known:
+            span = arrays.resolve_slice(frame, cut, scalar(frame.call_unnoted(len, value), ""))
+            return frame.call_unnoted(sequences.part, value, *span)
     key, items = keys[0], value.items if isinstance(value, Struct) else unpack(frame, value)
     if isinstance(key, Slice):
         bounds = [b if b is None else constant_integer(b, "a tuple's slice") for b in key]
         if bounds[2] == 0:
             raise Refusal("a slice's step cannot be zero")
         part = items[slice(*bounds)]
-        return lists.make(frame, part) if lists.is_list(value) else as_tuple(*part)
+        return lists.make(frame, part) if is_list(value) else as_tuple(*part)
     if isinstance(key, ir.Value) and key.type is types.WEAK_BOOL:
         key = frame.builder.cast(key, types.INT)
     index = arrays.as_index(frame, key)
     if isinstance(index, ir.Const) and -len(items) <= index.value < len(items):
         return items[int(index.value)]
+    if isinstance(index, ir.Const) and is_list(value):
+        raise frame.refuse_unless_it_grows(f"the index is out of range for a list of {len(items)}")
     if isinstance(index, ir.Const):
         raise Refusal(f"the index is out of range for a tuple of {len(items)}")
     if not items:  # as in a loop over them, which never gets here
@@ -229,9 +251,16 @@ def _choose_item(frame: Frame, items: list[AnyValue], index: ir.Value) -> AnyVal
 
 
 def set_item(frame: Frame, holder: AnyValue, keys: Sequence[Key], value: AnyValue) -> None:
-    if isinstance(holder, Struct | MutableList) and lists.is_list(holder):
+    if is_list(holder):
         lists.set_item(frame, holder, keys, value)
-    elif isinstance(holder, Struct | Lookup):
+    elif isinstance(holder, Dict) and dicts.is_whole(holder):
+        dicts.set_item(frame, holder, _only(keys), value)
+    elif isinstance(holder, Lookup):
+        raise Refusal(
+            "a dict cannot be changed if it is captured, or its keys are text",
+            "make one in the kernel whose keys are numbers, or use a mutable dataclass",
+        )
+    elif isinstance(holder, Struct):
         raise Refusal(f"{describe(holder)} cannot be changed", "use a list or an array")
     elif isinstance(holder, nd.Array):
         indexing.set_item(frame, holder, keys, present(frame, value))
@@ -241,17 +270,33 @@ def set_item(frame: Frame, holder: AnyValue, keys: Sequence[Key], value: AnyValu
         raise unusable(holder, f"cannot assign to an item of {describe(holder)}")
 
 
+def delete_item(frame: Frame, holder: AnyValue, keys: Sequence[Key]) -> None:
+    if isinstance(holder, Dict) and dicts.is_whole(holder):
+        dicts.call_method(frame, holder, "pop", _only(keys))
+    elif is_list(holder) and len(keys) == 1 and not isinstance(index := keys[0], Slice):
+        frame.call_unnoted(sequences.pop, holder, arrays.as_index(frame, index))
+    else:
+        raise Refusal(
+            f"cannot delete that from {describe(holder)}",
+            "del takes one item of a list or a dict that the kernel has made",
+        )
+
+
 def unpack(frame: Frame, value: AnyValue, count: int | None = None) -> Sequence[AnyValue]:
     """The items of a tuple, a record, or an array whose length is `count`."""
     if isinstance(value, Static) and isinstance(value.item, Generator):
         return value.item.items()
     if isinstance(value, Range):
         return list(unrolled(frame, ranges.iteration(value)))
-    if isinstance(value := lists.as_it_is_now(frame, present(frame, value)), Struct):
+    if isinstance(value := present(frame, value), GrowingList) and count is not None:
+        shape: Sequence[ir.Value] = [growing.length(frame, value)]
+    elif isinstance(value := lists.as_it_is_now(frame, value), Struct):
         return classes.items_of(frame, value)
+    else:
+        shape = shape_of(value) or jagged.lengths(value)
     if isinstance(value, View) and not value.shape and value.dtype.names:
         return [arrays.get_item(frame, value, [Static(name)]) for name in value.dtype.names]
-    if shape := shape_of(value) or jagged.lengths(value):
+    if shape:
         if count is None:
             (count,) = nd.sizes_of(frame, shape[:1])
         differs = frame.builder.op("ne", shape[0], integer(count))
@@ -265,7 +310,31 @@ def snapshot(frame: Frame, value: AnyValue) -> AnyValue:
     """A sequence whose items later writes cannot change. Rows stay views, as in Python."""
     if isinstance(value, View) and len(value.shape) == 1 and not value.dtype.names:
         return nd.apply(frame, lambda _, number: number, value)
+    if isinstance(value, GrowingList | Dict):
+        return frame.call_unnoted(sequences.copy, value)
     return lists.as_it_is_now(frame, value)
+
+
+def changing_items(frame: Frame, value: AnyValue) -> Iteration | None:
+    """Of a list or a dict that can grow."""
+    if isinstance(value, GrowingList):
+        return growing.iteration(frame, value)
+    return dicts.iteration(frame, value) if isinstance(value, Dict) else None
+
+
+def as_loop(frame: Frame, values: AnyValue) -> Fold | None:
+    """None for a tuple or a list of fixed length, whose items may each have a type of their own."""
+    if isinstance(values, Static) and isinstance(values.item, Generator):
+        return values.item.fold
+    if isinstance(values, Range):
+        items: Iteration | None = ranges.iteration(values)
+    elif shape_of(values):
+        items = rows(frame, values)
+    elif jagged.lengths(values):
+        items = jagged.iteration(frame, values)
+    else:
+        items = changing_items(frame, values)
+    return items and functools.partial(fold, frame, items)
 
 
 def rows(frame: Frame, array: AnyValue) -> Iteration:

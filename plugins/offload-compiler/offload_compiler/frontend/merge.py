@@ -14,6 +14,7 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
+from offload_compiler.frontend.list_items import is_list, let_grow
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -201,7 +202,13 @@ def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: ir.Type) -> Non
 def _reconcile_lists(frame: Frame, values: Sequence[AnyValue]) -> None:
     if any(isinstance(value, MutableList) for value in values):
         widen_lists(frame, values)
-    elif len(structs := [v for v in values if isinstance(v, Composite)]) == len(values):
+    if len(holders := [v for v in values if is_list(v)]) == len(values):
+        lengths = {len(v.items) if isinstance(v, Struct) else None for v in holders}
+        if (len(lengths) > 1 or None in lengths) and common_types(values) is None:
+            let_grow(frame, holders)
+        if None in lengths:
+            return
+    if len(structs := [v for v in values if isinstance(v, Composite)]) == len(values):
         for column in zip(*(struct.items for struct in structs), strict=False):
             _reconcile_lists(frame, column)
 

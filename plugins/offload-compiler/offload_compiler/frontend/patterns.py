@@ -10,7 +10,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from offload_compiler.language.intrinsics import matched_argument
+from offload_compiler.language.intrinsics import matched_argument, matched_items
 
 _Capture = tuple[str, ast.expr]
 
@@ -92,8 +92,13 @@ def _tests(pattern: ast.pattern, subject: ast.expr, captures: list[_Capture]) ->
                 yield from _tests(inner, part, captures)
             for name, inner in zip(pattern.kwd_attrs, pattern.kwd_patterns, strict=True):
                 yield from _tests(inner, ast.Attribute(subject, name, ast.Load()), captures)
-        case _:
-            yield ast.copy_location(ast.Dict([], []), pattern)  # which is refused if it is reached
+        case ast.MatchMapping():
+            yield _call(isinstance, subject, _object(dict))
+            for key, inner in zip(pattern.keys, pattern.patterns, strict=True):
+                yield ast.Compare(key, [ast.In()], [subject])
+                yield from _tests(inner, ast.Subscript(subject, key, ast.Load()), captures)
+            if pattern.rest:  # which is refused if it is reached
+                yield ast.copy_location(ast.Dict([None], [subject]), pattern)
 
 
 def _either(patterns: list[ast.pattern], subject: ast.expr, captures: list[_Capture]) -> ast.expr:
@@ -117,7 +122,7 @@ def _sequence(
     yield _call(isinstance, subject, ast.Tuple([_object(tuple), _object(list)], ast.Load()))
     enough, least = (ast.GtE(), count - 1) if star < count else (ast.Eq(), count)
     yield ast.Compare(_call(len, subject), [enough], [ast.Constant(least)])
-    items = _call(tuple, subject)
+    items = _call(matched_items, subject)
     for position, inner in enumerate(patterns):
         if not isinstance(inner, ast.MatchStar):
             index = ast.Constant(position if position < star else position - count)

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, dispatch, jagged, lists, operators, ranges
+from offload_compiler.frontend import (
+    arrays,
+    classes,
+    dicts,
+    dispatch,
+    growing,
+    jagged,
+    lists,
+    operators,
+    ranges,
+)
 from offload_compiler.frontend.convert import (
     adopt,
     cast,
@@ -19,7 +29,7 @@ from offload_compiler.frontend.convert import (
 )
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.math_calls import round_exactly, round_to
-from offload_compiler.frontend.members import Facts, get_attribute, unpack
+from offload_compiler.frontend.members import Facts, as_loop, get_attribute, unpack
 from offload_compiler.frontend.merge import select, unify
 from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.ndarrays import reductions
@@ -28,7 +38,9 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Bounds,
     Complex,
+    Dict,
     Elementwise,
+    GrowingList,
     Lookup,
     Member,
     MutableList,
@@ -45,6 +57,8 @@ from offload_compiler.frontend.values import (
     boolean,
     complex_class,
     describe,
+    dtype_of,
+    generalised,
     integer,
     is_none,
     is_sequence,
@@ -59,7 +73,7 @@ from offload_compiler.language.classes import is_kernel_class
 
 HANDLERS: dict[str, Handler] = {}
 
-_ZERO = integer(0)
+_ZERO, _NO_ITEMS = integer(0), as_tuple()
 _SPACE, _NEWLINE, _FALSE = Static(" "), Static("\n"), boolean(False)
 
 
@@ -90,7 +104,9 @@ def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyVa
 
 @handles("builtins.len")
 def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
-    if shape := shape_of(value.items[0] if isinstance(value, MutableList | Set) else value):
+    if isinstance(value := value.items[0] if isinstance(value, Set | Dict) else value, GrowingList):
+        return growing.length(frame, value)
+    if shape := shape_of(value.items[0] if isinstance(value, MutableList) else value):
         return shape[0]
     if lengths := jagged.lengths(value):
         return lengths[0]
@@ -136,8 +152,26 @@ def _slice(frame: Frame, *bounds: AnyValue) -> AnyValue:
 
 
 @handles("builtins.list")
-def _list(frame: Frame, values: AnyValue, /) -> AnyValue:
-    return lists.make(frame, unpack(frame, values))
+def _list(frame: Frame, values: AnyValue = _NO_ITEMS, /) -> AnyValue:
+    start = frame.builder.checkpoint()
+    try:
+        return lists.make(frame, unpack(frame, values))
+    except Refusal:  # of its length, if it is something to loop over
+        frame.builder.roll_back(start)
+        if (fold := as_loop(frame, values)) is None:
+            raise
+    return lists.gathered(frame, fold)
+
+
+@handles("numba.typed_list")
+def _typed_list(frame: Frame, item_type: AnyValue, allocated: AnyValue = _ZERO) -> AnyValue:
+    zero = arrays.convert(frame, _ZERO, as_dtype(item_type))
+    return growing.empty(frame, generalised(zero), site=None)
+
+
+@handles("numba.typed_dict")
+def _typed_dict(frame: Frame, key_type: AnyValue, value_type: AnyValue) -> AnyValue:
+    return Dict(items=(_typed_list(frame, key_type), _typed_list(frame, value_type)))
 
 
 @handles("offload.matched_argument")
@@ -150,9 +184,18 @@ def _matched_argument(
     return subject if names is None else get_attribute(frame, subject, names[position.value])
 
 
+@handles("offload.matched_items")
+def _matched_items(frame: Frame, subject: AnyValue) -> AnyValue:
+    return subject if isinstance(subject, GrowingList) else _tuple(frame, subject)
+
+
 def python_class(value: AnyValue) -> type:
-    if isinstance(value, MutableList | Lookup | Elementwise):
-        return {MutableList: list, Lookup: dict, Elementwise: np.ndarray}[type(value)]
+    if isinstance(value, Elementwise):
+        return np.ndarray
+    if isinstance(value, MutableList | GrowingList | Set):
+        return set if isinstance(value, Set) else list
+    if isinstance(value, Lookup) or dicts.is_whole(value):
+        return dict
     if isinstance(value, Time):
         return value.kind.type
     if isinstance(value, Complex):
@@ -219,6 +262,18 @@ def _limits(frame: Frame, dtype: AnyValue, /) -> AnyValue:
     if known.kind not in "iuf":
         raise Refusal(f"{known} has no limits")
     return Static(Facts(np.finfo(known) if known.kind == "f" else np.iinfo(known)))
+
+
+@handles("numpy.result_type", "numpy.promote_types", "numpy.dtype")
+def _result_type(frame: Frame, first: AnyValue, /, *others: AnyValue) -> AnyValue:
+    def example(value: AnyValue) -> Any:
+        if isinstance(value, Static):
+            return as_dtype(value)
+        if shape_of(value):
+            return as_dtype(get_attribute(frame, value, "dtype"))
+        return python_class(value)(0) if leaves(value)[0].type.weak else dtype_of(value)
+
+    return Static(np.result_type(*map(example, (first, *others))))
 
 
 @handles("numpy.where")

@@ -71,7 +71,7 @@ def iteration(value: Range) -> Iteration:
 
 def length(frame: Frame, counter: Iteration) -> ir.Value:
     op, cast = frame.builder.op, frame.builder.cast
-    start, stop, step, _ = counter
+    start, stop, step, *_ = counter
     rises = op("gt", step, integer(0))
     low, high = op("select", rises, start, stop), op("select", rises, stop, start)
     count = op("sub", high, low)

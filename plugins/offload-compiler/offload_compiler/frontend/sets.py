@@ -1,46 +1,47 @@
-"""Sets of integers that are made whole, and only asked what they hold."""
+"""Sets. None can be looped over, since CPython's order follows from its hashes."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Sequence
 
+from offload_compiler.frontend import lists, loops, members
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Refusal, Selection, Set, shape_of
-from offload_compiler.library import selections
+from offload_compiler.frontend.values import NONE, AnyValue, Refusal, Set
+from offload_compiler.library import sets
+
+OPERATORS = {"or": "union", "and": "intersection", "sub": "difference"}
 
 
-def _line(frame: Frame, values: AnyValue) -> AnyValue:
-    if isinstance(values, Set):
-        return values.items[0]
-    if isinstance(values, Selection):
-        frame.give_memory(values)
-    array = nd.as_array(frame, values)
-    if len(shape_of(array)) != 1 or nd.dtype(array).kind not in "iu":
-        raise Refusal("a set takes one axis of integers in a kernel", "use np.unique()")
-    return array
+def unordered(value: AnyValue) -> AnyValue:
+    """For a use to which the order makes no difference: a set's list, or the value as it is."""
+    return value.items[0] if isinstance(value, Set) else value
 
 
-def _made_by(frame: Frame, function: Callable[..., object], *operands: AnyValue) -> Set:
-    writes = frame.unit.writes.copy()
-    with frame.unnoted():
-        made = frame.call_for_the_user(function, *(_line(frame, each) for each in operands))
-    frame.unit.writes = writes  # it wrote only arrays that nothing else has seen
-    frame.note(is_native=True)
-    return Set(items=(made,))
+def make(frame: Frame, values: Sequence[AnyValue] | loops.Fold) -> Set:
+    items = lists.make(frame, [])
+    add = functools.partial(frame.call_unnoted, sets.add, items)
+    if callable(values):
+        values(NONE, lambda _, item: add(item))
+    else:
+        for item in values:
+            add(item)
+    return Set(items=(items,))
 
 
-def _make(frame: Frame, *values: AnyValue) -> Set:
-    if len(values) != 1:
-        raise Refusal("a set cannot grow in a kernel", "make it from an array, or keep a mask")
-    return _made_by(frame, selections.unique, *values)
+def _set(frame: Frame, values: AnyValue | None = None, /) -> Set:
+    if values is None:
+        return make(frame, [])
+    values = unordered(values)
+    return make(frame, members.as_loop(frame, values) or members.unpack(frame, values))
 
 
-def call_method(frame: Frame, receiver: Set, name: str, *others: AnyValue) -> Set:
-    if name not in ("intersection", "difference") or len(others) != 1:
+def call_method(frame: Frame, receiver: Set, name: str, *args: AnyValue) -> AnyValue:
+    if (method := sets.CHANGING.get(name) or sets.MAKING.get(name)) is None:
         raise Refusal(
-            "a set has only `in`, len(), intersection() and difference() in a kernel",
-            "use np.unique(), or keep a mask",
+            f"a set has no {name}() in a kernel",
+            f"it has {', '.join(sorted(sets.CHANGING | sets.MAKING))}",
         )
-    return _made_by(frame, vars(selections)[name], receiver, *others)
+    result = frame.call_unnoted(method, *map(unordered, (receiver, *args)))
+    return Set(items=(result,)) if name in sets.MAKING else result
 
 
-HANDLERS: dict[str, Handler] = {"builtins.set": _make}
+HANDLERS: dict[str, Handler] = {"builtins.set": _set}

@@ -11,7 +11,15 @@ from offload_compiler import ir
 from offload_compiler.frontend import closures, dispatch, members, numba_rules
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
-from offload_compiler.frontend.expressions import BINARY_NAMES, captured, evaluate, item_at, test
+from offload_compiler.frontend.expressions import (
+    BINARY_NAMES,
+    captured,
+    evaluate,
+    evaluate_for_items,
+    item_at,
+    keys,
+    test,
+)
 from offload_compiler.frontend.frame import Binding, Frame, LoopExits, Unreachable
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.liveness import Liveness, assigned_in
@@ -23,6 +31,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Axisless,
     Maybe,
+    MaybeBound,
     Refusal,
     Static,
     as_tuple,
@@ -40,7 +49,6 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.ClassDef: ("a class definition", "define it outside the kernel"),
     ast.Global: ("global", "captured values are constants; write results to an array"),
     ast.Nonlocal: ("nonlocal", "return the new value, or keep it in a list"),
-    ast.Delete: ("del", "leave the name as it is"),
 }
 
 
@@ -79,7 +87,7 @@ class Body:
 
     def _assign(self, node: ast.Assign) -> None:
         is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
-        if is_unpacked:
+        if is_unpacked and not isinstance(node.value, ast.ListComp):
             self._frame.consumed.add(node.value)
         value = evaluate(self._frame, node.value)
         for target in node.targets:
@@ -117,6 +125,19 @@ class Body:
                 old = members.get_attribute(frame, holder, target.attr)
                 frame.note(value=old)
                 members.set_attribute(frame, holder, target.attr, updated(old))
+
+    def _delete(self, node: ast.Delete) -> None:
+        frame = self._frame
+        for target in node.targets:
+            if isinstance(target, ast.Name):
+                if (old := frame.variables.get(target.id)) is not None:
+                    kept = old.value.value if isinstance(old.value, MaybeBound) else old.value
+                    frame.variables[target.id] = Binding(MaybeBound(boolean(False), kept), target)
+            elif isinstance(target, ast.Subscript):
+                holder = evaluate_for_items(frame, target.value)
+                members.delete_item(frame, holder, keys(frame, target.slice, holder))
+            else:
+                raise Refusal("del takes names and items in a kernel", "leave this as it is")
 
     def _if(self, node: ast.If) -> None:
         frame = self._frame
@@ -248,11 +269,11 @@ class Body:
         args = [evaluate(frame, arg) for arg in call.args] if isinstance(call, ast.Call) else []
         name = kind.item.__name__
         message = args[0] if len(args) == 1 else as_tuple(*args) if args else Static(name)
-        self._fail(base, message, f"{name}: " if args and name != base else "")
+        self._fail(base, message, *[f"{name}: "] * (bool(args) and name != base))
 
-    def _fail(self, kind: str, message: AnyValue, label: str = "") -> None:
+    def _fail(self, kind: str, message: AnyValue, *label: str) -> None:
         parts = parts_of(message, "s" if isinstance(message, ir.Value) else "")
-        self._frame.fail_if(boolean(True), kind, *filter(None, [label]), *parts)
+        self._frame.fail_if(boolean(True), kind, *label, *parts)
 
 
 _TRANSLATORS: dict[type, Callable[[Body, Any], None]] = {
@@ -262,6 +283,7 @@ _TRANSLATORS: dict[type, Callable[[Body, Any], None]] = {
     ast.AnnAssign: Body._annotated,
     ast.AugAssign: Body._update,
     ast.FunctionDef: Body._define,
+    ast.Delete: Body._delete,
     ast.If: Body._if,
     ast.While: Body._loop,
     ast.For: Body._loop,

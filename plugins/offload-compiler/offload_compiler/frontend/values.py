@@ -56,9 +56,44 @@ class MutableList(Composite):
     site: Hashable
 
 
+class Form:
+    """A value that stands for all those with its structure and its types."""
+
+    def __init__(self, like: AnyValue) -> None:
+        self.like = like
+        self._outline = skeleton(like), *(leaf.type for leaf in leaves(like))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Form) and other._outline == self._outline
+
+    def __hash__(self) -> int:
+        return hash(self._outline)
+
+
+@dataclass(frozen=True, eq=False)
+class GrowingList(Composite):
+    """After the array of its count comes, for each leaf of an item, an array or the leaf itself."""
+
+    kind: Form
+    site: Hashable
+
+    def item(self, load: Callable[[View, ir.Type], ir.Value]) -> AnyValue:
+        slots = zip(self.items[1:], leaves(self.kind.like), strict=True)
+        parts = (load(v, leaf.type) if isinstance(v, View) else leaves(v)[0] for v, leaf in slots)
+        return rebuild(self.kind.like, parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Dict(Composite):
+    """One that a kernel makes, or a view of one. Its items are the lists of its keys and values."""
+
+    kind: str = "a dict"
+    items: tuple[AnyValue, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Lookup(Composite):
-    """A captured dict."""
+    """A dict whose keys are known at compile time."""
 
     kind: tuple[Any, ...]
     """Its keys."""
@@ -174,7 +209,7 @@ class Bounds(Composite):
 
 @dataclass(frozen=True, eq=False)
 class Set(Composite):
-    """Of integers. Its only item is an array that holds each of them once."""
+    """Its only item is a list that holds each of its own once."""
 
     kind: str = "a set"
     items: tuple[AnyValue, ...] = ()
@@ -238,6 +273,17 @@ def is_fixed(leaf: ir.Value) -> bool:
 def blank(like: AnyValue) -> AnyValue:
     """What stands in on a path that has no such value. It is never used."""
     return rebuild(like, (v if is_fixed(v) else ir.Builder.const(v.type, 0) for v in leaves(like)))
+
+
+def generalised(value: AnyValue) -> AnyValue:
+    """Numbers are expected to change. An array's place and extents are worth hoping to keep."""
+    has_memory = isinstance(value, Either | Jagged | Column | GrowingList)
+    if isinstance(value, Composite) and not has_memory:
+        return replace(value, items=tuple(map(generalised, value.items)))
+    if isinstance(value, MaybeBound):
+        return MaybeBound(ir.Value(value.is_bound.type), generalised(value.value))
+    keeps = not isinstance(value, ir.Value)
+    return rebuild(value, (v if keeps and is_fixed(v) else ir.Value(v.type) for v in leaves(value)))
 
 
 def extents_in(value: AnyValue) -> list[ir.Value]:
@@ -359,7 +405,7 @@ def shape_of(value: AnyValue) -> tuple[ir.Value, ...]:
 
 def is_sequence(value: AnyValue) -> bool:
     """Whether it is a tuple or a list."""
-    return isinstance(value, MutableList) or (
+    return isinstance(value, MutableList | GrowingList) or (
         isinstance(value, Struct) and issubclass(value.kind, tuple | list)
     )
 
@@ -445,6 +491,8 @@ def describe(value: AnyValue) -> str:
             return f"a list of {len(value.items)}"
         case MutableList():
             return f"a list of {value.kind}"
+        case GrowingList():
+            return f"a growing list of {describe(value.kind.like)}"
         case Lookup():
             return "a dict"
         case Member():
@@ -488,7 +536,7 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
     elif isinstance(value, Time):
         cure = "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
     elif isinstance(value, Set | Flat):
-        cure = "use np.unique()" if isinstance(value, Set) else "use .ravel()"
+        cure = "use sorted()" if isinstance(value, Set) else "use .ravel()"
     elif isinstance(value, Axisless):
         cure = "convert it, as with float()"
     elif isinstance(value, Jagged):

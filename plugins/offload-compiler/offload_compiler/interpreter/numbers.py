@@ -15,6 +15,8 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Axisless,
     Complex,
+    Dict,
+    GrowingList,
     Maybe,
     Struct,
     complex_class,
@@ -61,11 +63,17 @@ def conform(value: Any, like: AnyValue | None) -> Any:
         return None if value is None else conform(value, like.items[1])
     if isinstance(like, Axisless):
         return conform(value[()], like.items[0])
+    if isinstance(like, GrowingList):  # in place, since others may hold it
+        value[:] = [conform(item, like.kind.like) for item in value]
+    if isinstance(like, Dict) and isinstance(value, dict):
+        value.update(zip(list(value), conform(list(value.values()), like.items[1]), strict=True))
     if isinstance(like, Struct) and like.kind is list:
         return list(map(conform, value, like.items))
     if isinstance(like, Struct) and not is_mutable_class(like.kind):
         items = map(conform, contents(value), like.items)
         return assemble(like.kind, list(items))
+    if isinstance(like, ir.Value | Complex) and isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]  # as np.cov gives
     if isinstance(like, Complex):
         with np.errstate(all="ignore"):
             return complex_class(like)(value)
@@ -113,7 +121,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
 
 
 def in_place(name: str, left: Any, right: Any) -> Any:
-    if isinstance(left, np.ndarray):
+    if isinstance(left, np.ndarray | list | set):
         return getattr(operator, f"__i{name}__")(left, right)
     return binary(name, left, right)
 

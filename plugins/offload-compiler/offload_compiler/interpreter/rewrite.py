@@ -27,8 +27,10 @@ from offload_compiler.frontend.values import (
     Axisless,
     Closure,
     Complex,
+    Dict,
     Either,
     Flat,
+    GrowingList,
     Maybe,
     Static,
     Struct,
@@ -144,7 +146,9 @@ class _Function(ast.NodeTransformer):
             if (
                 (may_merge or is_numbas or self._note(node).callee)
                 and is_read
-                and isinstance(like, ir.Value | Struct | Complex | Maybe | Axisless)
+                and isinstance(
+                    like, ir.Value | Struct | Complex | Maybe | Axisless | GrowingList | Dict
+                )
             ):
                 result = self._call(
                     numbers.conform, ast.copy_location(result, node), self._object(like)
@@ -221,7 +225,7 @@ class _Function(ast.NodeTransformer):
         target = ast.Name(node.name, ast.Store())
         return ast.copy_location(ast.Assign([target], self.visit_Lambda(node)), node)
 
-    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
+    def visit_ListComp(self, node: Any) -> Any:
         outer, rounds = self._locals, self._note(node).rounds
         first, node.generators[0].iter = self.visit(node.generators[0].iter), ast.Constant(None)
         self._locals = outer | set(scopes.assigned(clause.target for clause in node.generators))
@@ -240,7 +244,7 @@ class _Function(ast.NodeTransformer):
         self._locals = outer
         return node
 
-    visit_GeneratorExp = visit_ListComp
+    visit_GeneratorExp = visit_SetComp = visit_DictComp = visit_ListComp
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         like = self._note(node).value
@@ -327,7 +331,8 @@ class _Function(ast.NodeTransformer):
         if callee is None and isinstance(func, ast.Attribute):
             return self._method_call(node, func, args, keywords)
         name = (builtin_name(callee.item) if isinstance(callee, Static) else None) or ""
-        if name in ("builtins.min", "builtins.max") and isinstance(callee, Static):
+        is_keyed = any(keyword.arg == "key" for keyword in node.keywords)
+        if name in ("builtins.min", "builtins.max") and isinstance(callee, Static) and not is_keyed:
             return self._call(
                 functools.partial(builtins.extreme, callee.item, note.value),
                 *args,

@@ -361,8 +361,10 @@ class Captures:
 
     def _follow(self, function: types.FunctionType, chain: Chain) -> tuple[Chain, Any]:
         """As much of the chain as leads through containers, and the value that it ends on."""
-        value = _in_our_terms(self._look_up(function, chain[0]))
+        value = self._look_up(function, chain[0])
         for length, attribute in enumerate(chain[1:], start=1):
+            if not isinstance(ours := _in_our_terms(value), type):  # a class keeps its methods
+                value = ours
             if not _is_container_of(value, attribute):
                 return chain[:length], value
             holder = value
@@ -373,10 +375,11 @@ class Captures:
                 return chain[: length + 1], Unreadable(describe(error))
             if isinstance(holder, types.ModuleType) and attribute in vars(holder):
                 self._guard(vars(holder), attribute, value, is_item=True)
+            elif isinstance(value, types.MethodType):  # each reading binds it anew
+                self._watch(functools.partial(_still_has, holder, attribute, value))
             else:
                 self._guard(holder, attribute, value)
-            value = _in_our_terms(value)
-        return chain, value
+        return chain, _in_our_terms(value)
 
     def _look_up(self, function: Any, name: str) -> Any:
         free = function.__code__.co_freevars
@@ -409,6 +412,10 @@ def guards_hold(guards: list[Guard]) -> bool:
     except Exception:
         return False
     return True
+
+
+def _still_has(holder: object, attribute: str, method: types.MethodType) -> bool:
+    return method == getattr(holder, attribute, None)
 
 
 def _lacks(holder: object, attribute: str) -> bool:

@@ -195,3 +195,9 @@ def matched_argument(subject: Any, kind: Any, position: int) -> Any:
     """What a positional part of a class pattern is matched against."""
     names = getattr(kind, "__match_args__", None)
     return subject if names is None else getattr(subject, names[position])
+
+
+@intrinsic
+def matched_items(subject: Any) -> Any:
+    """What the parts of a sequence pattern are matched against."""
+    return tuple(subject)

@@ -6,13 +6,14 @@ CUDA's x is the last axis of a launch. Nothing here imports Numba.
 import functools
 import math
 import sys
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload_compiler.language import bits
 from offload_compiler.language import intrinsics as ol
+from offload_compiler.language.captures import mark_intrinsic
 
 _NUMBER_TYPES = ("Boolean", "Integer", "Float", "Complex")
 
@@ -28,7 +29,22 @@ def equivalent(value: Any) -> Any:
     """Anything else stays as it is."""
     if isinstance(value, FunctionType) and str(value.__module__).endswith("cuda.libdevice"):
         return _of_libdevice(value.__name__) or value
+    if isinstance(value, type | MethodType) and str(value.__module__).startswith("numba.typed."):
+        return _OF_TYPED.get(value.__qualname__, value)
     return scalar_type(value) or _equivalents("numba.cuda" in sys.modules).get(id(value), value)
+
+
+def _empty_list(item_type: Any, allocated: int = 0) -> Any:
+    return []
+
+
+def _empty_dict(key_type: Any, value_type: Any) -> Any:
+    return {}
+
+
+mark_intrinsic(_empty_list, "numba.typed_list")
+mark_intrinsic(_empty_dict, "numba.typed_dict")
+_OF_TYPED = {"List": list, "Dict": dict, "List.empty_list": _empty_list, "Dict.empty": _empty_dict}
 
 
 def _axes(position: Any) -> Any:

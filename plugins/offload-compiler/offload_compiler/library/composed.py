@@ -22,6 +22,7 @@ __all__ = [
     "column_stack",
     "concatenate",
     "convolve",
+    "correlate",
     "cumprod",
     "diag",
     "diff",
@@ -33,6 +34,7 @@ __all__ = [
     "isclose",
     "kron",
     "linspace",
+    "logspace",
     "nan_to_num",
     "ndim",
     "polyval",
@@ -75,6 +77,10 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     step = (stop - start) / max(num - 1 if endpoint else num, 1)
     values = steps.astype(zero.dtype) * step + start
     return np.where((steps == num - 1) & (steps > 0) & bool(endpoint), stop, values)
+
+
+def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
+    return np.power(base, linspace(start, stop, num, endpoint))
 
 
 def arange_of_floats(start: Any, stop: Any, step: Any) -> Any:
@@ -230,6 +236,13 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
         for j in range(max(k - len(v) + 1, 0), min(k + 1, len(a))):
             made[k - skipped] += a[j] * v[k - j]
     return made
+
+
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = atleast_1d(a), np.conjugate(atleast_1d(v))
+    if len(a) < len(v):  # NumPy centres it from the other end
+        return convolve(a[::-1], v, mode)[::-1]
+    return convolve(a, v[::-1], mode)
 
 
 def nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 __all__ = ["eigh", "eigvalsh"]
 
-_MOST_SWEEPS = 40
+MOST_SWEEPS = 40
 """Each about squares the error, so only a matrix with inf or nan takes them all."""
 
 
@@ -15,7 +15,7 @@ class EighResult(NamedTuple):
     eigenvectors: Any
 
 
-def _rotate_columns(matrix: Any, p: int, q: int, cosine: Any, sine: Any) -> None:
+def rotate_columns(matrix: Any, p: int, q: int, cosine: Any, sine: Any) -> None:
     for k in range(len(matrix)):
         left, right = matrix[k, p], matrix[k, q]
         matrix[k, p], matrix[k, q] = cosine * left - sine * right, sine * left + cosine * right
@@ -31,9 +31,9 @@ def _sweep(matrix: Any, vectors: Any) -> bool:
                 half_gap = second / 2 - first / 2
                 tangent = off / (half_gap + np.copysign(np.hypot(half_gap, off), half_gap))
                 cosine = 1 / np.sqrt(1 + tangent * tangent)
-                _rotate_columns(matrix, p, q, cosine, tangent * cosine)
-                _rotate_columns(matrix.T, p, q, cosine, tangent * cosine)
-                _rotate_columns(vectors, p, q, cosine, tangent * cosine)
+                rotate_columns(matrix, p, q, cosine, tangent * cosine)
+                rotate_columns(matrix.T, p, q, cosine, tangent * cosine)
+                rotate_columns(vectors, p, q, cosine, tangent * cosine)
                 matrix[p, p], matrix[q, q] = first - tangent * off, second + tangent * off
                 matrix[p, q] = matrix[q, p] = 0
                 has_turned = True
@@ -48,7 +48,7 @@ def eigh(a: Any) -> Any:
     matrix = ((np.tril(a) + np.tril(a, -1).T) * 1.0).copy()
     vectors, sweeps = np.eye(rows, dtype=matrix.dtype), 0
     while _sweep(matrix, vectors):
-        if (sweeps := sweeps + 1) == _MOST_SWEEPS:
+        if (sweeps := sweeps + 1) == MOST_SWEEPS:
             raise ValueError("the eigenvalues did not converge; the matrix may hold inf or nan")
     values = np.diag(matrix)
     order = np.argsort(values)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["iscomplex", "iscomplexobj", "isneginf", "isposinf", "isreal", "isrealobj"]
+__all__ = ["iscomplex", "iscomplexobj", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar"]
 
 
 def iscomplex(x: Any) -> Any:
@@ -21,6 +21,10 @@ def iscomplexobj(x: Any) -> bool:
 
 def isrealobj(x: Any) -> bool:
     return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> bool:
+    return not (element is None or isinstance(element, (np.ndarray, tuple, list, set, dict)))
 
 
 def isposinf(x: Any) -> Any:

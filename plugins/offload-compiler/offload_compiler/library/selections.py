@@ -53,11 +53,3 @@ def put_selected(target: Any, mask: Any, values: Any) -> None:
         raise ValueError("there must be one value, or one for each element that the mask selects")
     for k in range(len(places[0])):
         target[tuple(axis[k] for axis in places)] = given[k % count]
-
-
-def intersection(a: Any, b: Any) -> Any:
-    return a[np.isin(a, b)].copy()
-
-
-def difference(a: Any, b: Any) -> Any:
-    return a[~np.isin(a, b)].copy()

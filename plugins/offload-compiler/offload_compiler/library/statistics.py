@@ -9,15 +9,21 @@ from offload_compiler.library.composed import flat, ndim
 __all__ = [
     "average",
     "bincount",
+    "corrcoef",
+    "cov",
     "digitize",
     "median",
     "nanargmax",
     "nanargmin",
+    "nancumprod",
+    "nancumsum",
     "nanmax",
     "nanmean",
     "nanmedian",
     "nanmin",
+    "nanpercentile",
     "nanprod",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
@@ -105,6 +111,45 @@ def quantile(a: Any, q: Any) -> Any:
 
 def percentile(a: Any, q: Any) -> Any:
     return quantile(a, (np.asarray(q) if ndim(q) else q) / 100)
+
+
+def nanquantile(a: Any, q: Any) -> Any:
+    known = flat(a)[~np.isnan(flat(a))].copy()
+    return quantile(known, q) if len(known) else np.multiply(q, np.nan)
+
+
+def nanpercentile(a: Any, q: Any) -> Any:
+    return nanquantile(a, (np.asarray(q) if ndim(q) else q) / 100)
+
+
+def nancumsum(a: Any) -> Any:
+    return np.cumsum(flat(np.where(np.isnan(a), False, a)))
+
+
+def nancumprod(a: Any) -> Any:
+    return np.cumprod(np.where(np.isnan(a), True, a))
+
+
+def _variables(m: Any, rowvar: Any) -> Any:
+    return np.atleast_2d(m) if rowvar or ndim(m) == 1 else np.asarray(m).T
+
+
+def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
+    rows = _variables(m, rowvar)
+    if y is not None:
+        rows = np.vstack((rows, _variables(y, rowvar)))
+    centred = (rows * np.float64(1)).copy()
+    centred -= np.mean(centred, 1).copy()[:, None]
+    freedom = max(rows.shape[1] - ((0 if bias else 1) if ddof is None else ddof), 0)
+    matrix = (centred @ np.conjugate(centred).T / freedom).copy()
+    return matrix[0, 0] if ndim(m) == 1 and y is None else matrix
+
+
+def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+    if ndim(matrix := cov(x, y, rowvar)) == 0:
+        return matrix / matrix
+    spreads = np.sqrt(np.diag(matrix)).copy()
+    return np.clip(matrix / spreads[:, None] / spreads, -1, 1)
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:

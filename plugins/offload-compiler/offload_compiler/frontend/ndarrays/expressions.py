@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, classes, lists, loops
+from offload_compiler.frontend import arrays, classes, growing, lists, loops
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import choose, is_same
@@ -23,6 +23,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Elementwise,
     Formula,
+    GrowingList,
     Number,
     Refusal,
     Selection,
@@ -43,15 +44,10 @@ from offload_compiler.ir.types import CONSTANT, INT
 SHORT_AXIS = 16
 """Code is specialised on an argument's extent of up to this, if an expression runs along it."""
 MOST_COMPUTED_AT_ONCE = 256
-ROOM = 1024
-"""The elements that are set aside for an array whose size depends on the data."""
-_NO_ROOM = (
-    f"an array whose size depends on the data holds at most {ROOM:,} elements; for more, "
-    "make it with np.empty() at its greatest size, and use a slice of it"
-)
 
 Indices = Sequence[ir.Value]
 Array = View | Elementwise
+_Placed = dict[tuple[int, ...], AnyValue]
 
 
 def is_array(value: AnyValue) -> bool:
@@ -85,21 +81,30 @@ def dense_strides(frame: Frame, shape: Indices, itemsize: int) -> tuple[ir.Value
     return tuple(strides)
 
 
+def _no_room(frame: Frame) -> str:
+    return (
+        f"an array whose size depends on the data holds at most {frame.unit.room:,} elements; "
+        "for more, make it with np.empty() at its greatest size, and use a slice of it"
+    )
+
+
 def empty(frame: Frame, shape: Indices, kind: np.dtype[Any]) -> View:
     frame.want_constants(*shape)
     if (sizes := known_sizes(shape)) is not None:
         if min(sizes, default=0) < 0:
             raise Refusal(f"an array cannot have the shape {tuple(sizes)}")
         return arrays.allocate(frame, sizes, kind)
-    op, too_many = frame.builder.op, integer(ROOM + 1)
+    op, too_many = frame.builder.op, integer(frame.unit.room + 1)
     size: ir.Value = integer(1)
     for extent in shape:
         is_negative = op("lt", extent, integer(0))
         frame.fail_if(is_negative, "ValueError", "an array cannot have an extent of ", extent)
         size = op("min", op("mul", size, op("min", extent, too_many)), too_many)  # so none wraps
-    frame.fail_if(op("eq", size, too_many), "ValueError", _NO_ROOM)
+    frame.fail_if(op("eq", size, too_many), "ValueError", _no_room(frame))
     strides = dense_strides(frame, shape, kind.itemsize)
-    return replace(arrays.allocate(frame, [ROOM], kind), shape=tuple(shape), strides=strides)
+    return replace(
+        arrays.allocate(frame, [frame.unit.room], kind), shape=tuple(shape), strides=strides
+    )
 
 
 def over(
@@ -218,7 +223,7 @@ def selected(frame: Frame, mask: AnyValue, array: Array) -> AnyValue:
     """The elements where the mask holds: a Selection, unless it was found to need memory."""
     if (place := frame.place()) not in frame.unit.with_memory:
         return Selection(items=(mask, array), place=place)
-    room = min(math.prod(known_sizes(shape_of(array)) or [ROOM]), ROOM)
+    room = min(math.prod(known_sizes(shape_of(array)) or [frame.unit.room]), frame.unit.room)
     return gathered(frame, functools.partial(fold_selected, frame, mask, array), dtype(array), room)
 
 
@@ -236,14 +241,14 @@ def gathered(
     frame: Frame,
     fold: Callable[[AnyValue, loops.Step], AnyValue],
     kind: np.dtype[Any],
-    room: int = ROOM,
+    room: int,
 ) -> View:
     """A new array of the numbers that a loop gives."""
     op, made = frame.builder.op, arrays.allocate(frame, [room], kind)
 
     def keep(state: AnyValue, number: AnyValue) -> AnyValue:
         count = scalar(state, "")
-        frame.fail_if(op("ge", count, integer(room)), "ValueError", _NO_ROOM)
+        frame.fail_if(op("ge", count, integer(room)), "ValueError", _no_room(frame))
         arrays.initialise(frame, made, [count], number)
         return op("add", count, integer(1))
 
@@ -283,23 +288,42 @@ def as_array(frame: Frame, value: AnyValue, kind: np.dtype[Any] | None = None) -
         return value
     if not is_sequence(value):
         raise unusable(value, f"this takes an array of numbers, not {describe(value)}")
+    if isinstance(value, GrowingList):
+        return _of_growing(frame, value, kind)
     sizes, items = _flatten(frame, value)
-    if kind is None:
-        kinds = [
-            dtype(item) if isinstance(item, Array) else dtype_of(item) for item in items.values()
-        ]
-        kind = np.result_type(*kinds) if kinds else np.dtype(float)
-    made = arrays.allocate(frame, sizes, kind)
-
-    def put(place: tuple[int, ...], item: AnyValue, rest: Indices) -> None:
-        arrays.initialise(frame, made, [*map(integer, place), *rest], element(frame, item, rest))
-
-    for place, item in items.items():
-        for_each(frame, shape_of(item), functools.partial(put, place, item))
+    made = arrays.allocate(frame, sizes, _holding(items) if kind is None else kind)
+    _put_all(frame, made, [], items)
     return made
 
 
-def _flatten(frame: Frame, value: AnyValue) -> tuple[list[int], dict[tuple[int, ...], AnyValue]]:
+def _of_growing(frame: Frame, rows: GrowingList, kind: np.dtype[Any] | None) -> Array:
+    if (numbers := growing.numbers(frame, rows)) is not None:
+        wanted = numbers.dtype if kind is None else kind
+        return as_array(frame, apply(frame, lambda f, v: arrays.convert(f, v, wanted), numbers))
+    count, row = growing.length(frame, rows), functools.partial(growing.get_item, frame, rows)
+    with frame.dry_run():
+        sizes, items = _flatten(frame, row(integer(0)))
+    made = empty(frame, [count, *map(integer, sizes)], _holding(items) if kind is None else kind)
+    with frame.unchecked():
+        for_each(frame, [count], lambda at: _put_all(frame, made, at, _flatten(frame, row(*at))[1]))
+    return made
+
+
+def _holding(items: _Placed) -> np.dtype[Any]:
+    kinds = [dtype(item) if isinstance(item, Array) else dtype_of(item) for item in items.values()]
+    return np.result_type(*kinds) if kinds else np.dtype(float)
+
+
+def _put_all(frame: Frame, made: View, outer: Indices, items: _Placed) -> None:
+    def put(place: tuple[int, ...], item: AnyValue, rest: Indices) -> None:
+        at = [*outer, *map(integer, place), *rest]
+        arrays.initialise(frame, made, at, element(frame, item, rest))
+
+    for place, item in items.items():
+        for_each(frame, shape_of(item), functools.partial(put, place, item))
+
+
+def _flatten(frame: Frame, value: AnyValue) -> tuple[list[int], _Placed]:
     """The shape of nested sequences, and the number or the array at each place."""
     if not (isinstance(value := lists.as_it_is_now(frame, value), Struct) and is_sequence(value)):
         check_current(frame, value)
