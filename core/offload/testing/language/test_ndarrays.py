@@ -423,6 +423,14 @@ def test_selections_as_arrays():
     compare(work, drawn(COUNT, 20), drawn(COUNT, 4, 3), np.zeros((COUNT, 7)))
 
 
+def test_a_function_of_its_own_result_at_any_length():
+    def work(i, x, out):
+        row = x[i, : i + 1]
+        out[i] = np.cumsum(np.cumsum(row))[-1] + np.sort(-np.sort(row))[i // 2]
+
+    compare(work, drawn(COUNT, COUNT), np.zeros(COUNT))
+
+
 def test_histograms_and_arrays_as_sets():
     def work(i, x, k, out):
         counts, edges = np.histogram(x[i], 4)

@@ -148,6 +148,10 @@ class LoopExits(NamedTuple):
     again: Merge
 
 
+def is_ours(function: Any) -> bool:
+    return str(function.__globals__.get("__name__")).startswith("offload_compiler.")
+
+
 class Frame:
     def __init__(self, unit: Unit, source: Source, function: Any) -> None:
         self.unit = unit
@@ -159,8 +163,7 @@ class Frame:
         self.builder.exact = unit.library_depth > 0
         self.checked = unit.checked and not unit.library_depth
         self.raises_on_overflow = unit.raises_on_overflow and not unit.library_depth
-        is_ours = str(function.__globals__.get("__name__")).startswith("offload_compiler.")
-        self.numba = "" if is_ours else unit.numba
+        self.numba = "" if is_ours(function) else unit.numba
         """Empty unless Numba's rules hold here."""
         self.narrowed: set[ir.Value] = set()
         """Python ints that arithmetic has converted to 8 or 16 bits."""

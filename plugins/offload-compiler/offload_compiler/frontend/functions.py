@@ -20,7 +20,7 @@ from offload_compiler.frontend import (
     numba_rules,
     overflow,
 )
-from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable
+from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
 from offload_compiler.frontend.source import Source, find_source
@@ -146,7 +146,8 @@ def _call_helper(
     kwargs: Keywords,
     inline: bool | None = None,
 ) -> AnyValue:
-    if _Callee(function) in frame.unit.stack:
+    # Ours can meet themselves, in an element of their own operand or in a key, and still end.
+    if _Callee(function) in frame.unit.stack and not is_ours(function):
         raise _recursion(function.__name__)
     with _called_from(frame):
         source = _Callee(function).source(frame.unit)

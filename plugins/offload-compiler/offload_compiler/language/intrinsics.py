@@ -200,4 +200,4 @@ def matched_argument(subject: Any, kind: Any, position: int) -> Any:
 @intrinsic
 def matched_items(subject: Any) -> Any:
     """What the parts of a sequence pattern are matched against."""
-    return tuple(subject)
+    return subject if isinstance(subject, list) else tuple(subject)
