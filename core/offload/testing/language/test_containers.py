@@ -163,11 +163,24 @@ def keys_and_iterators(n):
     return total + sum(sorted(k % 4 for k in middle)[:2])
 
 
+def many_items(n):
+    places, seen = {}, {0.0}
+    for k in range(20 * n):
+        places[k * k % 97, k % 2] = k
+        seen.add(k * 37 % 101 / -2)
+        if k % 9 == 0:
+            seen.discard(-(k % 50))
+            places.pop((k % 97, 1), 0)
+    ranked = sorted(places.values(), key=lambda k: k % 7, reverse=n % 2 == 1)
+    found = [(-k in seen) + places.get((k * 1.0, True), 2) for k in range(n * n)]
+    return digest(ranked) + digest(found) + len(seen)
+
+
 @pytest.mark.parametrize(
     "function",
     [
         *(appending, methods, new_lists, replaced_in_a_loop, loops_see_changes),
-        *(tuples_and_arrays, in_fields, heaps, sets, dicts, keys_and_iterators),
+        *(tuples_and_arrays, in_fields, heaps, sets, dicts, keys_and_iterators, many_items),
     ],
 )
 def test_it_computes_what_python_does(function):

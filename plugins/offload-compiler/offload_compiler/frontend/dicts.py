@@ -1,10 +1,10 @@
-"""Dicts that a kernel makes. A search runs through their keys, which are seldom many."""
+"""Dicts that a kernel makes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from offload_compiler import ir
-from offload_compiler.frontend import lists, loops
+from offload_compiler.frontend import growing, lists, loops
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -17,9 +17,14 @@ from offload_compiler.frontend.values import (
     scalar,
     shape_of,
 )
-from offload_compiler.library import dicts, sequences
+from offload_compiler.library import dicts, hashing, sequences
 
 _VIEWS = {name: f"a dict's {name}" for name in ("keys", "values", "items")}
+
+
+def of_lists(frame: Frame, keys: AnyValue, values: AnyValue) -> Dict:
+    """Both are empty."""
+    return Dict(items=(keys, growing.chains(frame), values))
 
 
 def make(frame: Frame, pairs: Sequence[tuple[AnyValue, AnyValue]] = ()) -> Dict | Lookup:
@@ -27,7 +32,7 @@ def make(frame: Frame, pairs: Sequence[tuple[AnyValue, AnyValue]] = ()) -> Dict 
     texts = {key.item: value for key, value in pairs if isinstance(key, Static)}
     if pairs and all(isinstance(key, Static) and isinstance(key.item, str) for key, _ in pairs):
         return Lookup(tuple(texts), tuple(texts.values()))
-    made = Dict(items=(lists.make(frame, [], "keys"), lists.make(frame, [], "values")))
+    made = of_lists(frame, lists.make(frame, [], "keys"), lists.make(frame, [], "values"))
     for key, value in pairs:
         set_item(frame, made, key, value)
     return made
@@ -58,8 +63,10 @@ def set_item(frame: Frame, holder: Dict, key: AnyValue, value: AnyValue) -> None
 def contains(frame: Frame, holder: Dict, item: AnyValue) -> AnyValue:
     if holder.kind == _VIEWS["items"]:
         raise Refusal("`in` takes a dict, its keys or its values in a kernel", "test the key")
-    among = holder.items[holder.kind == _VIEWS["values"]]
-    return frame.call_unnoted(sequences.contains, among, item)
+    keys, chains, values = holder.items
+    if holder.kind == _VIEWS["values"]:
+        return frame.call_unnoted(sequences.contains, values, item)
+    return frame.call_unnoted(hashing.contains, keys, chains, item)
 
 
 def call_method(frame: Frame, holder: Dict, name: str, *args: AnyValue) -> AnyValue:
@@ -77,7 +84,7 @@ def iteration(frame: Frame, holder: Dict) -> loops.Iteration:
     op, count = frame.builder.op, scalar(frame.call_unnoted(len, holder), "")
 
     def item(at: ir.Value) -> AnyValue:
-        key, value = (frame.call_unnoted(dicts.item_at, each, at) for each in holder.items)
+        key, value = (frame.call_unnoted(dicts.item_at, each, at) for each in holder.items[::2])
         by_kind = {_VIEWS["values"]: value, _VIEWS["items"]: as_tuple(key, value)}
         return by_kind.get(holder.kind, key)
 

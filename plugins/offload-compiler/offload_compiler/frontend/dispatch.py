@@ -56,7 +56,7 @@ from offload_compiler.frontend.values import (
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.classes import Generated, is_kernel_class
-from offload_compiler.library import sequences
+from offload_compiler.library import hashing, sequences
 
 _SYMBOLS = {"matmul": "@", **{name: entry.symbol for name, entry in operators.BINARY.items()}}
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -340,7 +340,9 @@ def condition(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> ir.Va
 
 
 def contains(frame: Frame, container: AnyValue, item: AnyValue) -> ir.Value:
-    if isinstance(container := sets.unordered(container), GrowingList):
+    if isinstance(container, Set):
+        return truth(frame, frame.call_unnoted(hashing.contains, *container.items, item))
+    if isinstance(container, GrowingList):
         return truth(frame, frame.call_unnoted(sequences.contains, container, item))
     if isinstance(container, Dict):
         return truth(frame, dicts.contains(frame, container, item))

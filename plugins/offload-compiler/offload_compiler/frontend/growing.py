@@ -26,6 +26,7 @@ from offload_compiler.frontend.values import (
     Struct,
     Time,
     View,
+    as_tuple,
     composites,
     describe,
     dtype_of,
@@ -36,7 +37,7 @@ from offload_compiler.frontend.values import (
     rebuild,
     skeleton,
 )
-from offload_compiler.ir.types import INT, plain
+from offload_compiler.ir.types import I16, INT, plain
 from offload_compiler.language.classes import is_mutable_class
 
 _ZERO, _ONE = integer(0), integer(1)
@@ -82,6 +83,11 @@ def empty(frame: Frame, like: AnyValue, site: Hashable, at_first: int = 0) -> Gr
         for leaf in leaves(like)
     )
     return GrowingList(Form(like), (count, *slots), site)
+
+
+def chains(frame: Frame) -> AnyValue:
+    """Empty, for the keys of a set or a dict. See `library.hashing`."""
+    return as_tuple(*(empty(frame, ir.Value(I16), site=None) for _ in range(2)))
 
 
 def make(frame: Frame, items: Sequence[AnyValue], site: Hashable) -> GrowingList | None:

@@ -171,7 +171,7 @@ def _typed_list(frame: Frame, item_type: AnyValue, allocated: AnyValue = _ZERO) 
 
 @handles("numba.typed_dict")
 def _typed_dict(frame: Frame, key_type: AnyValue, value_type: AnyValue) -> AnyValue:
-    return Dict(items=(_typed_list(frame, key_type), _typed_list(frame, value_type)))
+    return dicts.of_lists(frame, _typed_list(frame, key_type), _typed_list(frame, value_type))
 
 
 @handles("offload.matched_argument")

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from offload_compiler.frontend import lists, loops, members
+from offload_compiler.frontend import growing, lists, loops, members
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.values import NONE, AnyValue, Refusal, Set
 from offload_compiler.library import sets
@@ -17,14 +17,14 @@ def unordered(value: AnyValue) -> AnyValue:
 
 
 def make(frame: Frame, values: Sequence[AnyValue] | loops.Fold) -> Set:
-    items = lists.make(frame, [])
-    add = functools.partial(frame.call_unnoted, sets.add, items)
+    made = Set(items=(lists.make(frame, []), growing.chains(frame)))
+    add = functools.partial(frame.call_unnoted, sets.add, *made.items)
     if callable(values):
         values(NONE, lambda _, item: add(item))
     else:
         for item in values:
             add(item)
-    return Set(items=(items,))
+    return made
 
 
 def _set(frame: Frame, values: AnyValue | None = None, /) -> Set:
@@ -40,8 +40,9 @@ def call_method(frame: Frame, receiver: Set, name: str, *args: AnyValue) -> AnyV
             f"a set has no {name}() in a kernel",
             f"it has {', '.join(sorted(sets.CHANGING | sets.MAKING))}",
         )
-    result = frame.call_unnoted(method, *map(unordered, (receiver, *args)))
-    return Set(items=(result,)) if name in sets.MAKING else result
+    if name in sets.MAKING:
+        return frame.call_unnoted(method, unordered(receiver), *args)
+    return frame.call_unnoted(method, *receiver.items, *map(unordered, args))
 
 
 HANDLERS: dict[str, Handler] = {"builtins.set": _set}

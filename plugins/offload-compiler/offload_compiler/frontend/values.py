@@ -85,7 +85,7 @@ class GrowingList(Composite):
 
 @dataclass(frozen=True, eq=False)
 class Dict(Composite):
-    """One that a kernel makes, or a view of one. Its items are the lists of its keys and values."""
+    """One that a kernel makes, or a view of one. Its items: keys, their chains, and values."""
 
     kind: str = "a dict"
     items: tuple[AnyValue, ...] = ()
@@ -209,7 +209,7 @@ class Bounds(Composite):
 
 @dataclass(frozen=True, eq=False)
 class Set(Composite):
-    """Its only item is a list that holds each of its own once."""
+    """Its items are a list that holds each of its own once, and their chains."""
 
     kind: str = "a set"
     items: tuple[AnyValue, ...] = ()

@@ -66,7 +66,7 @@ def conform(value: Any, like: AnyValue | None) -> Any:
     if isinstance(like, GrowingList):  # in place, since others may hold it
         value[:] = [conform(item, like.kind.like) for item in value]
     if isinstance(like, Dict) and isinstance(value, dict):
-        value.update(zip(list(value), conform(list(value.values()), like.items[1]), strict=True))
+        value.update(zip(list(value), conform(list(value.values()), like.items[-1]), strict=True))
     if isinstance(like, Struct) and like.kind is list:
         return list(map(conform, value, like.items))
     if isinstance(like, Struct) and not is_mutable_class(like.kind):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from offload_compiler.library import sequences
+from offload_compiler.library import hashing
 
 
-def _position(keys: Any, key: Any) -> int:
-    if (at := sequences.find(keys, key)) < 0:
+def _position(keys: Any, chains: Any, key: Any) -> int:
+    if (at := hashing.find(keys, chains, key)) < 0:
         raise KeyError("the dict lacks the key")
     return at
 
@@ -15,41 +15,45 @@ def item_at(items: Any, position: int) -> Any:
     return items[position]
 
 
-def get_item(keys: Any, values: Any, key: Any) -> Any:
-    return values[_position(keys, key)]
+def get_item(keys: Any, chains: Any, values: Any, key: Any) -> Any:
+    return values[_position(keys, chains, key)]
 
 
-def set_item(keys: Any, values: Any, key: Any, value: Any) -> None:
-    if (at := sequences.find(keys, key)) < 0:
+def set_item(keys: Any, chains: Any, values: Any, key: Any, value: Any) -> None:
+    if (at := hashing.find(keys, chains, key)) < 0:
         keys.append(key)
         values.append(value)
+        hashing.catch_up(keys, chains)
     else:
         values[at] = value
 
 
-def get(keys: Any, values: Any, key: Any, default: Any = None, /) -> Any:
-    at = sequences.find(keys, key)
+def get(keys: Any, chains: Any, values: Any, key: Any, default: Any = None, /) -> Any:
+    at = hashing.find(keys, chains, key)
     return default if at < 0 else values[at]
 
 
-def setdefault(keys: Any, values: Any, key: Any, default: Any, /) -> Any:
-    if key not in keys:
-        set_item(keys, values, key, default)
-    return get_item(keys, values, key)
+def setdefault(keys: Any, chains: Any, values: Any, key: Any, default: Any, /) -> Any:
+    if hashing.find(keys, chains, key) < 0:
+        set_item(keys, chains, values, key, default)
+    return get_item(keys, chains, values, key)
 
 
-def pop(keys: Any, values: Any, key: Any, /, *default: Any) -> Any:
-    if default and key not in keys:
+def pop(keys: Any, chains: Any, values: Any, key: Any, /, *default: Any) -> Any:
+    if default and hashing.find(keys, chains, key) < 0:
         (value,) = default
         return value
-    at = _position(keys, key)
+    at = _position(keys, chains, key)
     keys.pop(at)
+    hashing.forget(chains)
+    hashing.catch_up(keys, chains)
     return values.pop(at)
 
 
-def clear(keys: Any, values: Any, /) -> None:
+def clear(keys: Any, chains: Any, values: Any, /) -> None:
     keys.clear()
     values.clear()
+    hashing.forget(chains)
 
 
 METHODS = {method.__name__: method for method in (clear, get, pop, setdefault)}

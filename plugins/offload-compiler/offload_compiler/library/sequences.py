@@ -5,6 +5,9 @@ from typing import Any
 
 __all__ = ["sorted"]
 
+_RUN = 16
+"""So many items are sorted by insertion, before runs are merged."""
+
 
 def count(items: Any, value: Any, /) -> int:
     return sum(bool(item == value) for item in items)
@@ -102,16 +105,45 @@ def reverse(items: Any, /) -> None:
         items[k], items[-1 - k] = items[-1 - k], items[k]
 
 
-def sort(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
-    """By insertion, which is stable."""
-    ranks = items if key is None else [key(item) for item in items]
+def _sort_runs(items: Any, is_before: Any) -> None:
     for k in range(1, len(items)):
-        rank, at = ranks[k], k
-        while at > 0 and (ranks[at - 1] < rank if reverse else rank < ranks[at - 1]):
+        item, at = items[k], k
+        while at % _RUN > 0 and is_before(item, items[at - 1]):
+            items[at] = items[at - 1]
             at -= 1
-        move(items, k, at)
-        if key is not None:
-            move(ranks, k, at)
+        items[at] = item
+
+
+def _merge_runs(items: Any, is_before: Any) -> None:
+    length, width, spare = len(items), _RUN, list(items)
+    while width < length:
+        for start in range(0, length, 2 * width):
+            left, middle = start, min(start + width, length)
+            right, stop = middle, min(middle + width, length)
+            for k in range(start, stop):
+                first, second = spare[left], spare[min(right, stop - 1)]
+                takes_right = right < stop and (left == middle or is_before(second, first))
+                items[k] = second if takes_right else first
+                left, right = left + (not takes_right), right + takes_right
+        for k in range(length):
+            spare[k] = items[k]
+        width *= 2
+
+
+def _sort_stably(items: Any, is_before: Any) -> None:
+    _sort_runs(items, is_before)
+    if len(items) > _RUN:
+        _merge_runs(items, is_before)
+
+
+def sort(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
+    if key is None:
+        _sort_stably(items, lambda a, b: bool(b < a if reverse else a < b))
+    else:
+        ranked = [(key(item), item) for item in items]
+        _sort_stably(ranked, lambda a, b: bool(b[0] < a[0] if reverse else a[0] < b[0]))
+        for k in range(len(items)):
+            items[k] = ranked[k][1]
 
 
 def sorted(values: Any, /, *, key: Any = None, reverse: Any = False) -> Any:

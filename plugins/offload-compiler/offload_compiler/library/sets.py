@@ -2,51 +2,55 @@
 
 from typing import Any
 
-from offload_compiler.library import sequences
+from offload_compiler.library import hashing
 
 
-def add(items: Any, item: Any, /) -> None:
-    if item not in items:
+def add(items: Any, chains: Any, item: Any, /) -> None:
+    if hashing.find(items, chains, item) < 0:
         items.append(item)
+        hashing.catch_up(items, chains)
 
 
-def update(items: Any, values: Any, /) -> None:
+def update(items: Any, chains: Any, values: Any, /) -> None:
     for value in values:
-        add(items, value)
+        add(items, chains, value)
 
 
-def discard(items: Any, item: Any, /) -> None:
-    if (at := sequences.find(items, item)) >= 0:
+def discard(items: Any, chains: Any, item: Any, /) -> None:
+    if (at := hashing.find(items, chains, item)) >= 0:
         items[at] = items[-1]
         items.pop()
+        hashing.forget(chains)
+        hashing.catch_up(items, chains)
 
 
-def remove(items: Any, item: Any, /) -> None:
-    if item not in items:
+def remove(items: Any, chains: Any, item: Any, /) -> None:
+    if hashing.find(items, chains, item) < 0:
         raise KeyError("the set lacks the item")
-    discard(items, item)
+    discard(items, chains, item)
 
 
-def clear(items: Any, /) -> None:
+def clear(items: Any, chains: Any, /) -> None:
     items.clear()
+    hashing.forget(chains)
 
 
 def copy(items: Any, /) -> Any:
-    return list(items)
+    return set(items)
 
 
-def union(items: Any, values: Any, /) -> Any:
-    both = list(items)
-    update(both, values)
+def union(items: Any, other: Any, /) -> Any:
+    both = set(items)
+    both.update(other)
     return both
 
 
-def intersection(items: Any, values: Any, /) -> Any:
-    return [item for item in items if item in values]
+def intersection(items: Any, other: Any, /) -> Any:
+    return {item for item in items if item in other}
 
 
-def difference(items: Any, values: Any, /) -> Any:
-    return [item for item in items if item not in values]
+def difference(items: Any, other: Any, /) -> Any:
+    return {item for item in items if item not in other}
 
 
 CHANGING = {method.__name__: method for method in (add, clear, discard, remove, update)}
