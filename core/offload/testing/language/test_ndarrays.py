@@ -446,6 +446,25 @@ def test_histograms_and_arrays_as_sets():
     compare(work, drawn(COUNT, 20), whole, np.zeros((COUNT, 10)))
 
 
+def test_the_rarer_arguments():
+    def work(i, m, k, out):
+        a, row = m[i], m[i, 0]
+        out[i, 0] = np.clip(a, None, 0.5) + a.clip(0) + np.clip(a, a_min=-1, a_max=row)
+        out[i, 1] = np.sort(a) + np.roll(a, i) + a.cumsum().reshape(3, 3) + np.diag(row[:2], -1)
+        out[i, 2] = np.take(a, k[i], axis=1) + np.take(a, 1, 0) + np.append(a[:1], a[1:], axis=0)
+        np.dot(a, a, out[i, 3])
+        np.round(row, 1, out[i, 4, 0])
+        out[i, 4, 1] = np.diff(a, 2)[:, 0] + np.arange(1, 7, step=2) + np.trace(a, offset=1)
+        out[i, 4, 2] = np.full_like(row, fill_value=a.nbytes) + a.diagonal() + np.reciprocal(row)
+        rows, columns = np.triu_indices(3, 1)
+        out[i, 5, 0] = rows * 3 + columns + 10 * np.tril_indices(2)[0] + np.tri(3)[1]
+        out[i, 5, 1] = np.lcm(k[i], -4) + np.divmod(k[i], 2)[1] + np.float_power(k[i] + 1, -2)
+        out[i, 5, 2] = np.extract(a > 0, a).sum()
+
+    picks = np.random.default_rng(0).integers(3, size=(COUNT, 3))
+    compare(work, drawn(COUNT, 3, 3), picks, np.zeros((COUNT, 6, 3, 3)))
+
+
 def test_correlations():
     def work(i, m, gaps, out):
         a, b = m[i]

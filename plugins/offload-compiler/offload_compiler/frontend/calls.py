@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -54,14 +55,18 @@ from offload_compiler.frontend.values import (
     integer,
     is_none,
     is_sequence,
+    shape_of,
 )
 from offload_compiler.language.classes import Generated
 from offload_compiler.library import (
+    arithmetic,
     composed,
     counting,
     eigenvalues,
     heaps,
     least_squares,
+    matrices,
+    other_forms,
     predicates,
     rearrangements,
     selections,
@@ -87,7 +92,16 @@ _ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
 _STANDING_FOR = {
     "builtins": [sequences],
     "heapq": [heaps],
-    "numpy": [composed, counting, predicates, rearrangements, selections, statistics],
+    "numpy": [
+        arithmetic,
+        composed,
+        counting,
+        matrices,
+        predicates,
+        rearrangements,
+        selections,
+        statistics,
+    ],
     "numpy.linalg": [eigenvalues, least_squares],
 }
 _WRITTEN_IN_PYTHON = {
@@ -96,6 +110,21 @@ _WRITTEN_IN_PYTHON = {
     for module in modules
     for name in module.__all__
 }
+_OTHER_FORMS: dict[str, tuple[Callable[[Sequence[AnyValue], Keywords], object], Any]] = {
+    "numpy.arange": (lambda _, named: named.keys() - {"dtype"}, other_forms.arange),
+    "numpy.clip": (
+        lambda args, named: len(args) != 3 or named or any(map(is_none, args)),
+        other_forms.clip,
+    ),
+    "numpy.cumsum": (lambda args, _: args and shape_of(args[0])[1:], other_forms.cumsum),
+    "numpy.dot": (lambda args, named: args[2:] or "out" in named, other_forms.dot),
+    "numpy.full_like": (lambda _, named: "fill_value" in named, other_forms.full_like),
+    "numpy.round": (lambda args, _: args[2:], other_forms.rounded),
+    "numpy.around": (lambda args, _: args[2:], other_forms.rounded),
+    "numpy.sort": (lambda args, _: args and shape_of(args[0])[1:], other_forms.sort),
+    "numpy.trace": (lambda args, named: args[1:] or "offset" in named, other_forms.trace),
+}
+"""Whether a call is not in the form that the function's handler takes, and what takes it then."""
 _CHANGE_AN_ARGUMENT = ("heapq.", "numpy.fill_diagonal")
 NAMES = frozenset((*_ON_NUMBERS, *_ON_ARRAYS, *_WRITTEN_IN_PYTHON))
 """Of all the functions that the compiler knows."""
@@ -128,6 +157,9 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
         return frame.call_for_the_user(sequences.WITH_A_KEY[name], *args, **kwargs)
     if name == "builtins.sorted":
         args = [_kept(frame, sets.unordered(arg)) for arg in args]
+    if name in _OTHER_FORMS and _OTHER_FORMS[name][0](args, kwargs):
+        form = _OTHER_FORMS[name][1]
+        return _natively(frame, lambda: frame.call_for_the_user(form, *args, **kwargs))
     if name in _ON_ARRAYS:
         return _natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))
     if name in _WRITTEN_IN_PYTHON:

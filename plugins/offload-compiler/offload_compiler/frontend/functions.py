@@ -124,7 +124,7 @@ class _Callee(NamedTuple):
 def _recursion(name: str) -> Refusal:
     return Refusal(
         f"{name}() calls itself, and a kernel cannot use recursion",
-        "write it as a loop, with ol.private() for a stack",
+        "write it as a loop, with a list for a stack",
     )
 
 

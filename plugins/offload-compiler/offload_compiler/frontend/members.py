@@ -148,6 +148,9 @@ def _array_attribute(frame: Frame, array: nd.Array, name: str) -> AnyValue:
             return Static(dtype)
         case "itemsize":
             return integer(dtype.itemsize)
+        case "nbytes":
+            count = scalar(_array_attribute(frame, array, "size"), "")
+            return frame.builder.op("mul", count, integer(dtype.itemsize))
         case "T":
             return frame.call(np.transpose, array)
         case "real" if dtype.kind != "c":

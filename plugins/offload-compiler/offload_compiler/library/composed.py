@@ -24,7 +24,6 @@ __all__ = [
     "convolve",
     "correlate",
     "cumprod",
-    "diag",
     "diff",
     "fill_diagonal",
     "hamming",
@@ -90,28 +89,30 @@ def arange_of_floats(start: Any, stop: Any, step: Any) -> Any:
     return np.arange(int(np.ceil(count))) * ((start + step) - start) + start
 
 
-def diag(v: Any) -> Any:
-    v = np.asarray(v)
-    if v.ndim == 1:
-        return np.where(np.eye(len(v), dtype=bool), v, v.dtype.type(0))
-    diagonal = np.empty(min(v.shape), v.dtype)
-    for k in range(len(diagonal)):
-        diagonal[k] = v[k, k]
-    return diagonal
-
-
 def fill_diagonal(a: Any, val: Any) -> None:
     rows, columns = a.shape
     for k in range(min(rows, columns)):
         a[k, k] = val[k % len(val)] if ndim(val) else val
 
 
-def diff(a: Any) -> Any:
+def diff(a: Any, n: Any = 1) -> Any:
     a = np.asarray(a)
+    if n != 1:
+        if n < 0:
+            raise ValueError("the order of a difference cannot be negative")
+        for _ in range(n):
+            a = _neighbours_apart(a).copy()
+        return a
+    return _neighbours_apart(a)
+
+
+def _neighbours_apart(a: Any) -> Any:
     return a[..., 1:] != a[..., :-1] if a.dtype.kind == "b" else a[..., 1:] - a[..., :-1]
 
 
 def roll(a: Any, shift: Any) -> Any:
+    if ndim(a) > 1:
+        return roll(as_line(a), shift).copy().reshape(shape(a))
     (length,) = shape(a)
     return np.asarray(a)[(np.arange(length) - shift) % max(length, 1)]
 
@@ -138,7 +139,9 @@ def as_line(a: Any) -> Any:
     return np.array(a).ravel() if ndim(a) else np.array([a])
 
 
-def append(arr: Any, values: Any) -> Any:
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return concatenate((arr, values), axis)
     return concatenate((as_line(arr), as_line(values)))
 
 
@@ -175,7 +178,12 @@ def flat(a: Any) -> Any:
     return np.asarray(a) if ndim(a) == 1 else as_line(a)
 
 
-def take(a: Any, indices: Any) -> Any:
+def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        if ndim(indices) > 1:
+            raise ValueError("along an axis, take() has one line of indices in a kernel")
+        taken = np.moveaxis(a, axis, 0)[np.asarray(indices) if ndim(indices) else indices].copy()
+        return np.moveaxis(taken, 0, axis) if ndim(indices) else taken
     return flat(a)[np.asarray(indices) if ndim(indices) else indices]
 
 
@@ -245,7 +253,9 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     return convolve(a, v[::-1], mode)
 
 
-def nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0) -> Any:
+    if not copy:
+        raise ValueError("nan_to_num() makes a copy in a kernel; assign it to the array")
     kind = np.sum(x).dtype
     if kind.kind in ("i", "u"):
         return np.copy(x) if ndim(x) else x

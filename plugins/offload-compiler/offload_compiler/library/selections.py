@@ -7,7 +7,7 @@ import numpy as np
 
 from offload_compiler.library.composed import as_line, flat, ndim, shape
 
-__all__ = ["argwhere", "flatnonzero", "isin", "nonzero", "unique"]
+__all__ = ["argwhere", "extract", "flatnonzero", "isin", "nonzero", "unique"]
 
 
 def flatnonzero(a: Any) -> Any:
@@ -27,6 +27,10 @@ def nonzero(a: Any) -> Any:
 
 def argwhere(a: Any) -> Any:
     return flatnonzero(a)[:, None] if ndim(a) == 1 else np.column_stack(nonzero(a))
+
+
+def extract(condition: Any, arr: Any) -> Any:
+    return flat(arr)[flatnonzero(condition)]
 
 
 def unique(ar: Any) -> Any:
