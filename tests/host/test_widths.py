@@ -1,5 +1,6 @@
 """The width that the compiler chooses for a kind of kernel, and how far it unrolls."""
 
+import heapq
 import math
 
 import numpy as np
@@ -27,10 +28,25 @@ def scattering(links, x, out):
         ol.atomic_add(out, links[i] + 9 * k, x[i] * x[i] + k)
 
 
+def keeping_a_heap(links, x, out):
+    i, heap = ol.global_id(), [0.0]
+    for value in x:
+        if len(heap) < 8:
+            heapq.heappush(heap, math.exp(out[i] - value))
+        else:
+            heapq.heappushpop(heap, math.exp(out[i] - value))
+    out[i] = heap[0]
+
+
 @pytest.mark.skipif("avx2" not in cpu.levels(), reason="needs a CPU with AVX2")
 @pytest.mark.parametrize(
     ("function", "form"),
-    [(following_links, "16 lanes"), (looking_up, "4 lanes"), (scattering, "scalar")],
+    [
+        (following_links, "16 lanes"),
+        (looking_up, "4 lanes"),
+        (scattering, "scalar"),
+        (keeping_a_heap, "scalar"),
+    ],
 )
 def test_avx2_gets_a_width_that_suits_its_gathers(function, form):
     kernel = ol.kernel(function, options={"host": {"cpu": "avx2"}})

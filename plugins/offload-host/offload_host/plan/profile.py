@@ -9,12 +9,13 @@ from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
-from offload_compiler.ir.types import I32, U64
+from offload_compiler.ir.types import I32, PRIVATE, U64
 from offload_host.plan.lanes import Lanes, speculating
 from offload_host.plan.neighbours import followers_in_rows
 
 _ROUNDS_PER_LOOP = 8
 _LONG_WAIT = 8
+_LONG_PRIVATE = 2048
 
 
 class Profile(NamedTuple):
@@ -46,6 +47,8 @@ class Profile(NamedTuple):
     """Whether a round of a loop gathers from where the last round's gather pointed."""
     draws_in_loops: bool
     """Whether one carries a product of 64 bits, as a random generator's state is."""
+    searches: bool
+    """Whether a loop of unknown length gathers from a long private array, as a heap's do."""
 
 
 @per_kernel
@@ -90,6 +93,7 @@ def profile(kernel: ir.Kernel) -> Profile:
             for loop in lanes.loops
             for op in _feeding(loop.nexts or (), loop)
         ),
+        searches=any(_searches(loop, lanes) for loop in lanes.loops),
     )
 
 
@@ -112,6 +116,15 @@ def _chases(loop: ir.Loop, lanes: Lanes) -> bool:
         for op in _feeding(nexts, loop)
         if op.name == "load" and not lanes.is_contiguous(op)
     )
+
+
+def _searches(loop: ir.Loop, lanes: Lanes) -> bool:
+    if isinstance(loop, ir.For) or lanes.partial.isdisjoint(loop.body):
+        return False
+    loads = (op for op in ir.operations(loop.body) if op.name == "load")
+    arrays = (op.args[0] for op in loads if not lanes.is_contiguous(op))
+    made = (array.source for array in arrays if array.type is PRIVATE)
+    return any(op and op.name == "storage" and op.storage.size >= _LONG_PRIVATE for op in made)
 
 
 def _weighted(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple[ir.Op, int]]:

@@ -50,7 +50,9 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
         return width if all(costs.may_pay(width) for costs in stretches.values()) else 1
     # A kernel with barriers is judged phase by phase.
     is_whole = ir.COLLECTIVES.isdisjoint(operations)
-    is_serial = is_whole and (is_jagged_nest(kernel) or _mostly_scatters(work, level))
+    is_serial = is_whole and (
+        is_jagged_nest(kernel) or work.searches or _mostly_scatters(work, level)
+    )
     if is_serial or _is_better_as_scalar(work, level):
         return 1
     if 2 * work.walks > work.gathers:
