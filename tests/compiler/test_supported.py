@@ -15,6 +15,7 @@ MODULES = {
     "np": "numpy",
     "math": "math",
     "cmath": "cmath",
+    "heapq": "heapq",
     "operator": "operator",
 }
 STATEMENTS = {
@@ -29,6 +30,7 @@ STATEMENTS = {
     "assert": "assert a",
     "raise": "if a > 9: raise RuntimeError('no')",
     "def": "def inner(): pass",
+    "del": "del [a][0]",
     "pass": "pass",
 }
 LOOPS = {"zip": "x, x", "itertools.combinations": "x, 2", "np.ndindex": "a, b"}
