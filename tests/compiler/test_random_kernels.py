@@ -51,7 +51,7 @@ def test_the_oracle_notices_a_mistake_of_the_front_end(monkeypatch, tmp_path):
     monkeypatch.setattr(
         dispatch,
         "compare",
-        lambda frame, name, *sides: right(frame, name.replace("le", "gt"), *sides),
+        lambda frame, name, *sides: right(frame, name.replace("ne", "eq"), *sides),
     )
     with ol.init(), pytest.raises(AssertionError, match="expected"):
         list(map(against_python.check, range(120)))
