@@ -183,6 +183,7 @@ def test_the_arithmetic_of_numba_cuda(mode):
         out[:4] = sine, cosine, libdevice.rsqrt(x[0]), libdevice.fast_powf(x[0], 2)
         out[4:7] = cuda.popc(np.int32(7)), cuda.clz(np.int32(1)), cuda.selp(x[0] > 0, 5, 6)
         out[7] = sum(numba.literal_unroll((1, 2.5))) + libdevice.erf(x[0])
+        out[7] = out[7] * numba.get_num_threads() + numba.get_thread_id()
 
     apply.over(1)(np.array([0.1]), out := np.zeros(8))
     narrow = np.float32(0.1)

@@ -163,6 +163,13 @@ def keys_and_iterators(n):
     return total + sum(sorted(k % 4 for k in middle)[:2])
 
 
+def lists_as_items(n):
+    pairs = [[k * 5 % 3, k] for k in range(n)]
+    pairs.append([1, -n])
+    ranked = [second for _, second in heapq.nlargest(3, pairs)]
+    return digest(ranked + heapq.nsmallest(n - 5, ranked, key=abs)) + np.array(pairs)[:, 0].sum()
+
+
 def many_items(n):
     places, seen = {}, {0.0}
     for k in range(20 * n):
@@ -181,6 +188,7 @@ def many_items(n):
     [
         *(appending, methods, new_lists, replaced_in_a_loop, loops_see_changes),
         *(tuples_and_arrays, in_fields, heaps, sets, dicts, keys_and_iterators, many_items),
+        lists_as_items,
     ],
 )
 def test_it_computes_what_python_does(function):
@@ -224,6 +232,7 @@ def changed_in_its_loop(n):
         (emptied, 2, IndexError, "out of"),
         (emptied, 3, IndexError, "empty list"),
         (lambda n: {1: 2}[n], 0, KeyError, "lacks the key"),
+        (lambda n: len({[n]}), 0, TypeError, "make it a tuple"),
         (changed_in_its_loop, 0, RuntimeError, "changed size"),
     ],
 )

@@ -23,7 +23,8 @@ def compare(work, *arrays, tolerance=1e-12):
     for i in range(COUNT):
         work(i, *expected)
     for actual, wanted in zip(arrays, expected, strict=True):
-        np.testing.assert_allclose(actual, wanted, rtol=tolerance, atol=tolerance)
+        for part in wanted.dtype.names or [...]:
+            np.testing.assert_allclose(actual[part], wanted[part], rtol=tolerance, atol=tolerance)
 
 
 def drawn(*shape, seed=0):
@@ -664,3 +665,65 @@ def test_eigenvalues(dtype):
     matrices[:3] = np.zeros((3, 3)), np.eye(3), np.ones((3, 3))
     outputs = np.zeros((COUNT, 3), dtype), np.zeros((COUNT, 3, 3), dtype)
     compare(work, matrices, *outputs, tolerance=50 * np.finfo(dtype).eps)
+
+
+def test_several_arrays_as_indices():
+    def work(i, m, k, out):
+        a, (rows, columns) = m[i], k[i]
+        out[i, 0] = a[rows, columns, 0] + a[1, rows, columns - 3] + a[rows, [0], 1:][:, 1]
+        out[i, 1] = a[0][np.triu_indices(3, 1)] + a[0][np.ix_(rows, columns)][2]
+        out[i, 2] = sum(a[1, p, q] * (p - q) for p, q in zip(*np.where(a[0] > 0), strict=True))
+        a[2][rows, columns] += rows
+        a[np.array([True, False, True]), columns[:2], :2] = a[0, 0, 1:]
+
+    picks = np.random.default_rng(0).integers(3, size=(COUNT, 2, 3))
+    compare(work, drawn(COUNT, 3, 3, 3), picks, np.zeros((COUNT, 3, 3)))
+
+
+def test_raveling_what_is_not_contiguous():
+    def work(i, m, out):
+        a = m[i].copy()
+        turned, grid = a.T.ravel(), m[i, :, 1].reshape(2, 2)
+        turned[0], grid[1, 0] = 9, 7  # the first is a copy, and the second a view
+        out[i, :4] = m[i, :, 0].ravel() + turned[:4] + a[0, 0] + np.insert(a[0], i % 4 - 1, 5)
+        out[i, 4] = m[:, 0, 0].ravel().sum() + np.partition(a.T, 3)[1, 3]
+
+    compare(work, drawn(COUNT, 4, 3), np.zeros((COUNT, 5)))
+
+
+@pytest.mark.parametrize("scale", [1, 1 + 2j])
+def test_reflections_powers_and_log_determinants(scale):
+    def work(i, m, out):
+        a = m[i, :3]
+        tall, wide = np.linalg.qr(m[i]), np.linalg.qr(m[i, :2])
+        out[i, :4], out[i, 4:7], out[i, 7:9] = tall.Q, tall.R, wide.R
+        out[i, 9:12] = np.linalg.matrix_power(a, i - 2)
+        out[i, 12] = *np.linalg.slogdet(a), np.linalg.slogdet(a * 0).sign
+
+    m = drawn(COUNT, 4, 3) * scale ** np.arange(12).reshape(4, 3) / abs(scale) ** 6
+    compare(work, m, np.zeros((COUNT, 13, 3), m.dtype), tolerance=1e-9)
+
+
+@pytest.mark.parametrize("align", [False, True])
+def test_new_arrays_of_records(align):
+    hit = np.dtype([("flag", "i1"), ("time", "f8"), ("wave", "f4", 30), ("layer", "i2")], align)
+
+    def work(i, hits, counts):
+        found, count = np.zeros(i + 1, hits.dtype), 0
+        for given in hits[i][hits[i]["time"] > 0][: i + 1]:
+            found[count] = given
+            found[count]["layer"] += count
+            count += 1
+        best = np.zeros(2, hit)
+        for k in range(count):
+            new = best.copy()
+            new["time"] = best["time"][::-1] + found[k]["time"]
+            best = new
+        hits[i, :count] = found[np.argsort(found["time"][:count])]
+        hits[i, 1:] = hits[i, :-1]
+        hits[i, 0]["time"], counts[i] = best[1]["time"], count
+
+    hits = np.zeros((COUNT, 70), hit)
+    for seed, name in enumerate(hit.names):
+        hits[name] = 9 * drawn(*hits[name].shape, seed=seed)
+    compare(work, hits, np.zeros(COUNT, int))

@@ -98,14 +98,14 @@ def allocate(
     frame: Frame, sizes: Sequence[int], dtype: np.dtype[Any], space: ir.Type = types.PRIVATE
 ) -> View:
     name, size = space.name.split()[0], math.prod(sizes) * dtype.itemsize
-    if space is types.PRIVATE and dtype.names:
-        raise Refusal("a private array cannot have a structured dtype", "use one for each field")
     if size > LARGEST_STORAGE[space]:
         raise Refusal(
             f"a {name} array of {size:,} bytes is over the limit of {LARGEST_STORAGE[space]:,}",
             "make it smaller, or pass an array as an argument",
         )
-    unit = 1 if dtype.names else dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    unit = dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    if dtype.names:
+        unit = (space is types.PRIVATE and alignment_of(dtype)) or 1
     base = frame.builder.op("storage", type=space, info=ir.Storage(max(size, unit), unit))
     return dense_view(base, dtype, sizes)
 

@@ -63,6 +63,7 @@ from offload_compiler.library import (
     composed,
     counting,
     eigenvalues,
+    factorisations,
     heaps,
     least_squares,
     matrices,
@@ -102,7 +103,7 @@ _STANDING_FOR = {
         selections,
         statistics,
     ],
-    "numpy.linalg": [eigenvalues, least_squares],
+    "numpy.linalg": [eigenvalues, factorisations, least_squares],
 }
 _WRITTEN_IN_PYTHON = {
     f"{package}.{name}": vars(module)[name]
@@ -125,7 +126,7 @@ _OTHER_FORMS: dict[str, tuple[Callable[[Sequence[AnyValue], Keywords], object], 
     "numpy.trace": (lambda args, named: args[1:] or "offset" in named, other_forms.trace),
 }
 """Whether a call is not in the form that the function's handler takes, and what takes it then."""
-_CHANGE_AN_ARGUMENT = ("heapq.", "numpy.fill_diagonal")
+_CHANGE_AN_ARGUMENT = ("heapq.heap", "numpy.fill_diagonal")
 NAMES = frozenset((*_ON_NUMBERS, *_ON_ARRAYS, *_WRITTEN_IN_PYTHON))
 """Of all the functions that the compiler knows."""
 _NOT_ELEMENTWISE = [

@@ -17,6 +17,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Column,
     Complex,
+    Composite,
     Form,
     GrowingList,
     Jagged,
@@ -36,31 +37,38 @@ from offload_compiler.frontend.values import (
     leaves,
     rebuild,
     skeleton,
+    transform,
 )
 from offload_compiler.ir.types import I16, INT, plain
 from offload_compiler.language.classes import is_mutable_class
 
 _ZERO, _ONE = integer(0), integer(1)
 CANNOT_HOLD = (
-    "a list that changes holds items of one kind: numbers, tuples of them, or rows or records of "
-    "one argument; for other arrays or lists, fill the rows of np.empty() and keep a count"
+    "a list that changes holds items of one kind: numbers, tuples and unchanged lists of them, or "
+    "rows or records of one argument; for other arrays or lists, fill the rows of np.empty() and "
+    "keep a count"
 )
 
 
 def _is_plain(item: AnyValue) -> bool:
-    """Whether it is all in its leaves, and no part of it is a list or a mutable instance."""
+    """Whether it is all in its leaves, and no part of it is changed in place."""
     return all(
         isinstance(part, Complex | Time | Member | Maybe | Jagged | Column)
-        or (isinstance(part, Struct) and part.kind is not list and not is_mutable_class(part.kind))
+        or (isinstance(part, Struct) and not is_mutable_class(part.kind))
         for part in composites(item)
     )
+
+
+def _read_only(part: Composite) -> AnyValue:
+    """A list among the items is stored as a copy, which only shows if one of the two is changed."""
+    return replace(part, site=None) if isinstance(part, Struct) else part
 
 
 def _common_form(items: Sequence[AnyValue]) -> AnyValue | None:
     """Its fixed leaves are the same in all the items."""
     if not all(map(_is_plain, items)):
         return None
-    items = [generalised(item) for item in lifted(items)]
+    items = [transform(generalised(item), _read_only) for item in lifted(items)]
     if (types := common_types(items)) is None:
         return None
     parts = [
@@ -180,7 +188,7 @@ def _cannot_put(frame: Frame, holder: list_items.List, item: AnyValue) -> Refusa
 
 def captured() -> Refusal:
     return Refusal(
-        "a kernel cannot change a captured list or one that is passed to it",
+        "a kernel cannot change a list that is captured, passed to it, or kept in one that grows",
         "copy it with list() first",
     )
 

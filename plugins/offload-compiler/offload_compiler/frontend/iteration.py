@@ -8,7 +8,13 @@ from typing import NamedTuple
 from offload_compiler import ir
 from offload_compiler.frontend import classes, jagged, members, ranges
 from offload_compiler.frontend.arrays import as_index
-from offload_compiler.frontend.expressions import arguments, captured, evaluate, evaluate_for_items
+from offload_compiler.frontend.expressions import (
+    arguments,
+    captured,
+    evaluate,
+    evaluate_for_items,
+    sequence,
+)
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.loops import Iteration, counted
 from offload_compiler.frontend.ndarrays import flat
@@ -63,28 +69,35 @@ def iterate(
                 case "itertools.product" | "itertools.combinations" as name:
                     return _of_itertools(frame, node, name)
         frame.consumed.discard(node)  # or a bad call of zip() would come straight back here
-        if jagged.lengths(value := evaluate_for_items(frame, node)):
-            return jagged.iteration(frame, value)
-        if isinstance(value, Range):
-            return ranges.iteration(value)
-        if is_copied:  # as itertools does, so later writes must not show
-            value = members.snapshot(frame, value)
-        if (changing := members.changing_items(frame, value)) is not None:
-            return changing
-        if isinstance(value, Lookup):
-            value = as_tuple(*map(from_python, value.kind))
-        if isinstance(value, Flat) and not is_copied:
-            length = flat.size(value)
-        elif (shape := shape_of(value)) or isinstance(value, MutableList):
-            length = (shape or value.items[0].shape)[0]  # type: ignore[union-attr]
-        elif isinstance(value, Struct):
-            own = ("__reversed__", "__len__", "__getitem__") if is_reversed else ()
-            classes.refuse_own(frame, value.kind, *own, cure="loop over a range, and index it")
-            value = as_tuple(*classes.items_of(frame, value))
-            length = integer(len(value.items))
-        else:
-            raise unusable(value, f"a for loop cannot run over {describe(value)}")
-        return counted(length, lambda at: members.get_item(frame, value, [at]))
+        value = evaluate_for_items(frame, node)
+        return _over(frame, value, is_reversed=is_reversed, is_copied=is_copied)
+
+
+def _over(
+    frame: Frame, value: AnyValue, *, is_reversed: bool = False, is_copied: bool = False
+) -> Iteration:
+    if jagged.lengths(value):
+        return jagged.iteration(frame, value)
+    if isinstance(value, Range):
+        return ranges.iteration(value)
+    if is_copied:  # as itertools does, so later writes must not show
+        value = members.snapshot(frame, value)
+    if (changing := members.changing_items(frame, value)) is not None:
+        return changing
+    if isinstance(value, Lookup):
+        value = as_tuple(*map(from_python, value.kind))
+    if isinstance(value, Flat) and not is_copied:
+        length = flat.size(value)
+    elif (shape := shape_of(value)) or isinstance(value, MutableList):
+        length = (shape or value.items[0].shape)[0]  # type: ignore[union-attr]
+    elif isinstance(value, Struct):
+        own = ("__reversed__", "__len__", "__getitem__") if is_reversed else ()
+        classes.refuse_own(frame, value.kind, *own, cure="loop over a range, and index it")
+        value = as_tuple(*classes.items_of(frame, value))
+        length = integer(len(value.items))
+    else:
+        raise unusable(value, f"a for loop cannot run over {describe(value)}")
+    return counted(length, lambda at: members.get_item(frame, value, [at]))
 
 
 class _Pool(NamedTuple):
@@ -169,9 +182,17 @@ def _enumerate(frame: Frame, node: ast.Call) -> Iteration:
     return counted(length, lambda at: as_tuple(frame.builder.op("add", at, first), item(at)), holds)
 
 
+def _iterations(frame: Frame, node: ast.expr) -> list[Iteration]:
+    if not isinstance(node, ast.Starred):
+        return [iterate(frame, node)]
+    return [_over(frame, value) for value in sequence(frame, [node])]
+
+
 def _zip(frame: Frame, node: ast.Call) -> Iteration:
     builder = frame.builder
-    parts = [_by_position(frame, iterate(frame, arg)) for arg in node.args]
+    parts = [_by_position(frame, each) for arg in node.args for each in _iterations(frame, arg)]
+    if not parts:
+        return counted(integer(0), lambda _: as_tuple())
     for keyword in node.keywords:
         strict = evaluate(frame, keyword.value)
         if keyword.arg != "strict" or not isinstance(strict, ir.Const):

@@ -47,6 +47,15 @@ mark_intrinsic(_empty_dict, "numba.typed_dict")
 _OF_TYPED = {"List": list, "Dict": dict, "List.empty_list": _empty_list, "Dict.empty": _empty_dict}
 
 
+def _thread_count() -> int:
+    """A work-item runs all of a `prange` itself."""
+    return 1
+
+
+def _thread_id() -> int:
+    return 0
+
+
 def _axes(position: Any) -> Any:
     class Axes(NamedTuple):
         @property
@@ -184,6 +193,7 @@ def _equivalents(has_cuda: bool) -> dict[int, Any]:
     numba = sys.modules["numba"]
     found: dict[int, Any] = {id(numba.prange): range, id(numba.pndindex): np.ndindex}
     found[id(numba.literal_unroll)] = tuple
+    found |= {id(numba.get_num_threads): _thread_count, id(numba.get_thread_id): _thread_id}
     for name, ours in _OF_CUDA.items() if has_cuda else ():
         theirs: Any = sys.modules["numba.cuda"]
         for part in name.split("."):

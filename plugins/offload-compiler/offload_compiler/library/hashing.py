@@ -35,6 +35,8 @@ def _bucket(keys: Any, firsts: Any, key: Any) -> int:
 
 def find(keys: Any, chains: Any, key: Any) -> int:
     """Its position, or -1."""
+    if isinstance(key, list):
+        raise TypeError("a list cannot be a key, or in a set; make it a tuple")
     if len(keys) <= _FEW:
         return sequences.find(keys, key)
     firsts, nexts = chains

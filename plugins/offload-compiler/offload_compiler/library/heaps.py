@@ -2,7 +2,7 @@
 
 from typing import Any
 
-__all__ = ["heapify", "heappop", "heappush", "heappushpop", "heapreplace"]
+__all__ = ["heapify", "heappop", "heappush", "heappushpop", "heapreplace", "nlargest", "nsmallest"]
 
 
 def _rise(heap: Any, item: Any, hole: int, top: int) -> None:
@@ -48,3 +48,11 @@ def heapreplace(heap: Any, item: Any, /) -> Any:
 
 def heappushpop(heap: Any, item: Any, /) -> Any:
     return heapreplace(heap, item) if heap and heap[0] < item else item
+
+
+def nlargest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+def nsmallest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: max(n, 0)]

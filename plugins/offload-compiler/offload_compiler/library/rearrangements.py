@@ -12,6 +12,7 @@ __all__ = [
     "delete",
     "fliplr",
     "flipud",
+    "insert",
     "moveaxis",
     "partition",
     "split",
@@ -58,8 +59,18 @@ def delete(arr: Any, obj: Any) -> Any:
     return values[is_kept].copy()
 
 
+def insert(arr: Any, obj: Any, values: Any) -> Any:
+    line, added = flat(arr), flat(values)
+    if ndim(obj):
+        raise ValueError("insert() takes one position in a kernel")
+    if not -len(line) <= obj <= len(line):
+        raise IndexError("the position is out of bounds")
+    return np.concatenate((line[:obj], added.astype(line.dtype), line[obj:]))
+
+
 def _require_place(a: Any, kth: Any) -> None:
-    if np.any((flat(kth) < -len(a)) | (flat(kth) >= len(a))):
+    length = np.shape(a)[-1]
+    if np.any((flat(kth) < -length) | (flat(kth) >= length)):
         raise ValueError("kth is out of bounds")
 
 

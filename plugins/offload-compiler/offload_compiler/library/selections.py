@@ -7,7 +7,7 @@ import numpy as np
 
 from offload_compiler.library.composed import as_line, flat, ndim, shape
 
-__all__ = ["argwhere", "extract", "flatnonzero", "isin", "nonzero", "unique"]
+__all__ = ["argwhere", "extract", "flatnonzero", "isin", "ix_", "nonzero", "unique"]
 
 
 def flatnonzero(a: Any) -> Any:
@@ -57,3 +57,21 @@ def put_selected(target: Any, mask: Any, values: Any) -> None:
         raise ValueError("there must be one value, or one for each element that the mask selects")
     for k in range(len(places[0])):
         target[tuple(axis[k] for axis in places)] = given[k % count]
+
+
+def records_at(records: Any, key: Any) -> Any:
+    """`records[key]`, for a mask or for indices."""
+    (count,), is_mask = key.shape, key.dtype == np.dtype(bool)
+    if is_mask and count != len(records):
+        raise IndexError("the mask is not as long as the array")
+    places = flatnonzero(key) if is_mask else key
+    made = np.empty((len(places), *records.shape[1:]), records.dtype)
+    for k, place in enumerate(places):
+        made[k] = records[place]
+    return made
+
+
+def ix_(*args: Any) -> Any:
+    lines = [flatnonzero(a) if flat(a).dtype == np.dtype(bool) else flat(a) for a in args]
+    ones = (1,) * (len(args) - 1)
+    return tuple(np.reshape(lines[k], (*ones[:k], -1, *ones[k:])) for k in range(len(args)))

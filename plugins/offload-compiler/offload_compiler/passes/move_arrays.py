@@ -120,7 +120,8 @@ class _Ownership:
         if len(types) != 1 or len(sizes) != 1 or is_swapped:
             return None
         elements = _Elements(type := types.pop(), sizes.pop() // type.size)
-        return elements if elements.number <= MOST_PROMOTED else None
+        is_dense = all(op.storage.unit == type.size for op in made)  # a packed record is not
+        return elements if is_dense and elements.number <= MOST_PROMOTED else None
 
 
 class _Mover(Rewriter):

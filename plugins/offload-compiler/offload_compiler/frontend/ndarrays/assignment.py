@@ -27,12 +27,13 @@ _TOO_LONG = (
 
 
 def assign(frame: Frame, view: View, value: AnyValue) -> None:
-    if view.dtype.names or not view.shape:
-        arrays.write(frame, view, value)
-        return
-    value = (
-        nd.as_array(frame, value, view.dtype) if is_sequence(value) else nd.operand(frame, value)
-    )
+    if not (nd.holds_records(view) and nd.holds_records(value)):
+        if view.dtype.names or not view.shape:
+            arrays.write(frame, view, value)
+            return
+        if is_sequence(value):
+            value = nd.as_array(frame, value, view.dtype)
+        value = nd.operand(frame, value)
     if len(shape := shape_of(value)) > len(view.shape):
         raise Refusal(f"cannot assign {describe(value)} to {describe(view)}")
     is_alike = len(view.shape) == 1 and shape and nd.dtype(value) == view.dtype  # type: ignore[arg-type]

@@ -37,6 +37,7 @@ from offload_compiler.frontend.values import (
 from offload_compiler.library import composed
 
 _ZERO, _ONE, _LEFT = integer(0), integer(1), Static("left")
+_SCATTERED = "a kernel reshapes only contiguous arrays; call .copy() first"
 
 
 def _dtype(given: AnyValue, default: Any) -> np.dtype[Any]:
@@ -151,7 +152,7 @@ def _asarray(frame: Frame, a: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
 
 
 def _copy(frame: Frame, a: AnyValue) -> AnyValue:
-    return _array(frame, a)
+    return nd.copy(frame, a) if nd.holds_records(a) else _array(frame, a)
 
 
 def _astype(frame: Frame, x: AnyValue, dtype: AnyValue) -> AnyValue:
@@ -175,21 +176,34 @@ def _reshape(frame: Frame, a: AnyValue, *shape: AnyValue) -> AnyValue:
     frame.fail_if(
         is_wrong, "ValueError", "the new shape does not hold the ", times(view.shape), " elements"
     )
-    is_scattered: ir.Value = boolean(False)
-    dense = nd.dense_strides(frame, view.shape, view.dtype.itemsize)
-    for extent, stride, tight in zip(view.shape, view.strides, dense, strict=True):
-        is_scattered = op(
-            "or", is_scattered, op("and", op("gt", extent, _ONE), op("ne", stride, tight))
-        )
-    problem = "a kernel reshapes only contiguous arrays; call .copy() first"
-    frame.fail_if(is_scattered, "ValueError", problem)
+    if len(view.shape) == 1:
+        strides = [op("mul", n, view.strides[0]) for n in nd.dense_strides(frame, wanted, 1)]
+        return replace(view, shape=tuple(wanted), strides=tuple(strides))
+    frame.fail_if(_is_scattered(frame, view), "ValueError", _SCATTERED)
     return replace(
         view, shape=tuple(wanted), strides=nd.dense_strides(frame, wanted, view.dtype.itemsize)
     )
 
 
+def _is_scattered(frame: Frame, view: View) -> ir.Value:
+    op, dense = frame.builder.op, nd.dense_strides(frame, view.shape, view.dtype.itemsize)
+    found: ir.Value = boolean(False)
+    for extent, stride, tight in zip(view.shape, view.strides, dense, strict=True):
+        found = op("or", found, op("and", op("gt", extent, _ONE), op("ne", stride, tight)))
+    return found
+
+
 def _ravel(frame: Frame, a: AnyValue) -> AnyValue:
-    return _reshape(frame, a, integer(-1))
+    """NumPy copies what is not contiguous. A line that is only read serves either way."""
+    view = nd.own_memory(frame, nd.as_array(frame, a))
+    if isinstance(is_scattered := _is_scattered(frame, view), ir.Const):
+        return _reshape(frame, nd.copy(frame, view) if is_scattered.value else view, integer(-1))
+    if len(view.shape) == 1 and frame.place() not in frame.unit.with_memory:
+        return nd.until_needed(
+            frame, nd.defer(frame, view.shape, lambda f, at, x: nd.element(f, x, at), view)
+        )
+    frame.fail_if(is_scattered, "ValueError", _SCATTERED)
+    return _reshape(frame, view, integer(-1))
 
 
 def _flatten(frame: Frame, a: AnyValue) -> AnyValue:

@@ -9,7 +9,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -39,7 +39,7 @@ from offload_compiler.frontend.values import (
     shape_of,
     unusable,
 )
-from offload_compiler.ir.types import CONSTANT, INT
+from offload_compiler.ir.types import CONSTANT, INT, PRIVATE
 
 SHORT_AXIS = 16
 """Code is specialised on an argument's extent of up to this, if an expression runs along it."""
@@ -52,6 +52,10 @@ _Placed = dict[tuple[int, ...], AnyValue]
 
 def is_array(value: AnyValue) -> bool:
     return bool(shape_of(value)) or isinstance(value, Selection)
+
+
+def holds_records(value: AnyValue) -> TypeGuard[View]:
+    return isinstance(value, View) and bool(value.shape and value.dtype.names)
 
 
 def dtype(array: Array) -> np.dtype[Any]:
@@ -81,9 +85,9 @@ def dense_strides(frame: Frame, shape: Indices, itemsize: int) -> tuple[ir.Value
     return tuple(strides)
 
 
-def _no_room(frame: Frame) -> str:
+def _no_room(room: int) -> str:
     return (
-        f"an array whose size depends on the data holds at most {frame.unit.room:,} elements; "
+        f"an array whose size depends on the data holds at most {room:,} elements; "
         "for more, make it with np.empty() at its greatest size, and use a slice of it"
     )
 
@@ -94,17 +98,16 @@ def empty(frame: Frame, shape: Indices, kind: np.dtype[Any]) -> View:
         if min(sizes, default=0) < 0:
             raise Refusal(f"an array cannot have the shape {tuple(sizes)}")
         return arrays.allocate(frame, sizes, kind)
-    op, too_many = frame.builder.op, integer(frame.unit.room + 1)
+    room = min(frame.unit.room, max(arrays.LARGEST_STORAGE[PRIVATE] // kind.itemsize, 1))
+    op, too_many = frame.builder.op, integer(room + 1)
     size: ir.Value = integer(1)
     for extent in shape:
         is_negative = op("lt", extent, integer(0))
         frame.fail_if(is_negative, "ValueError", "an array cannot have an extent of ", extent)
         size = op("min", op("mul", size, op("min", extent, too_many)), too_many)  # so none wraps
-    frame.fail_if(op("eq", size, too_many), "ValueError", _no_room(frame))
+    frame.fail_if(op("eq", size, too_many), "ValueError", _no_room(room))
     strides = dense_strides(frame, shape, kind.itemsize)
-    return replace(
-        arrays.allocate(frame, [frame.unit.room], kind), shape=tuple(shape), strides=strides
-    )
+    return replace(arrays.allocate(frame, [room], kind), shape=tuple(shape), strides=strides)
 
 
 def over(
@@ -143,7 +146,7 @@ def element(frame: Frame, value: AnyValue, indices: Indices) -> AnyValue:
             return value.kind.element(frame, own, *value.items[1:])
     assert isinstance(value, View)
     with frame.unchecked():
-        return arrays.load(frame, value, own)
+        return (arrays.subview if value.dtype.names else arrays.load)(frame, value, own)
 
 
 def _is_one(extent: ir.Value) -> bool:
@@ -248,7 +251,7 @@ def gathered(
 
     def keep(state: AnyValue, number: AnyValue) -> AnyValue:
         count = scalar(state, "")
-        frame.fail_if(op("ge", count, integer(room)), "ValueError", _no_room(frame))
+        frame.fail_if(op("ge", count, integer(room)), "ValueError", _no_room(frame.unit.room))
         arrays.initialise(frame, made, [count], number)
         return op("add", count, integer(1))
 

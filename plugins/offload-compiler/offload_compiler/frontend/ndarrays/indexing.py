@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -29,12 +30,16 @@ from offload_compiler.frontend.values import (
 from offload_compiler.library import selections
 
 
+def _is_array_key(key: Key) -> TypeGuard[AnyValue]:
+    return not isinstance(key, Slice) and (nd.is_array(key) or is_sequence(key))
+
+
 def _with_an_array_key(
     frame: Frame, array: nd.Array, keys: Sequence[Key]
 ) -> tuple[nd.Array, nd.Array] | None:
     """If a key is an array: what the other keys select, whose first axis is that key's; and it."""
     frame.give_memory(*(key for key in keys if isinstance(key, Selection)))
-    found = [k for k in keys if not isinstance(k, Slice) and (shape_of(k) or is_sequence(k))]
+    found = [key for key in keys if _is_array_key(key)]
     if not (found and shape_of(array)):
         return None
     if len(keys) > 1:
@@ -42,7 +47,7 @@ def _with_an_array_key(
         is_first = all(isinstance(key, ir.Value) for key in keys[:place])
         if found[1:] or not is_first or any(map(is_none, keys)):
             raise Refusal(
-                "only integers can stand ahead of an array in an index, and no other array",
+                "arrays and integers must stand ahead of the slices in an index",
                 "index twice, as in a.T[k].T, or write a loop",
             )
         others = [*keys[:place], Slice(None, None, None), *keys[place + 1 :]]
@@ -50,9 +55,31 @@ def _with_an_array_key(
     key = nd.as_array(frame, found[0])
     if nd.dtype(key).kind == "b" and len(shape_of(key)) == 1 < len(shape_of(array)):
         nd.require_equal(frame, shape_of(array)[0], *shape_of(key))
-        with frame.unnoted():
-            key = nd.as_array(frame, frame.call(np.flatnonzero, key))
+        key = nd.as_array(frame, frame.call_unnoted(np.flatnonzero, key))
     return array, key
+
+
+def _with_array_keys(
+    frame: Frame, array: nd.Array, keys: Sequence[Key]
+) -> tuple[nd.Array, list[AnyValue]] | None:
+    """If several of the first keys are arrays: what the slices behind them select, and those."""
+    first = [key for key in keys if not isinstance(key, Slice)]
+    slices = keys[len(first) :]
+    is_plain = all(isinstance(key, Slice) for key in slices) and not any(map(is_none, first))
+    if sum(map(_is_array_key, first)) < 2 or not is_plain:
+        return None
+    if len(keys) > len(shape_of(array)):
+        raise Refusal(f"{len(keys)} indices are too many for {describe(array)}")
+    frame.give_memory(*(key for key in first if isinstance(key, Selection)))
+    if slices:
+        whole = [Slice(None, None, None)] * len(first)
+        array = arrays.subview(frame, nd.own_memory(frame, array), [*whole, *slices])
+    for axis, key in enumerate(first):
+        first[axis] = key = nd.operand(frame, key)
+        if isinstance(key, nd.Array) and len(shape_of(key)) == 1 and nd.dtype(key).kind == "b":
+            nd.require_equal(frame, shape_of(array)[axis], *shape_of(key))
+            first[axis] = frame.call_unnoted(np.flatnonzero, key)
+    return array, first
 
 
 def _check_mask(frame: Frame, array: nd.Array, mask: nd.Array) -> None:
@@ -72,10 +99,22 @@ def checked_index(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
     return wrapped
 
 
-def _gathered(frame: Frame, at: nd.Indices, array: AnyValue, indices: AnyValue) -> AnyValue:
-    rank = len(shape_of(indices))
-    index = checked_index(frame, nd.element(frame, indices, at[:rank]), shape_of(array)[0])
-    return nd.element(frame, array, [index, *at[rank:]])
+def _shape_at(frame: Frame, array: AnyValue, keys: Sequence[AnyValue]) -> list[ir.Value]:
+    return [*nd.broadcast(frame, *map(shape_of, keys)), *shape_of(array)[len(keys) :]]
+
+
+def _place(frame: Frame, at: nd.Indices, array: AnyValue, keys: Sequence[AnyValue]) -> nd.Indices:
+    """In the array, of an element of what keys on its first axes select."""
+    rank, pairs = max(len(shape_of(key)) for key in keys), zip(keys, shape_of(array), strict=False)
+    first = [checked_index(frame, nd.element(frame, key, at[:rank]), n) for key, n in pairs]
+    return [*first, *at[rank:]]
+
+
+def _gather(frame: Frame, array: nd.Array, keys: Sequence[AnyValue]) -> AnyValue:
+    def element(frame: Frame, at: nd.Indices, array: AnyValue, *keys: AnyValue) -> AnyValue:
+        return nd.element(frame, array, _place(frame, at, array, keys))
+
+    return nd.generate(frame, _shape_at(frame, array, keys), element, array, *keys)
 
 
 def _itself(frame: Frame, number: AnyValue) -> AnyValue:
@@ -99,6 +138,11 @@ def _taken_along(frame: Frame, array: nd.Array, keys: Sequence[Key], axis: int) 
 def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
     nd.check_current(frame, array)
     shape = shape_of(array)
+    if points := _with_array_keys(frame, array, keys):
+        return _gather(frame, nd.as_array(frame, points[0]), points[1])
+    if nd.holds_records(array) and len(keys) == 1 and _is_array_key(keys[0]):
+        frame.give_memory(*[key for key in keys if isinstance(key, Selection)])
+        return frame.call_unnoted(selections.records_at, array, nd.as_array(frame, keys[0]))
     match [(axis, key) for axis, key in enumerate(keys) if not isinstance(key, Slice)]:
         case [(axis, key)] if 0 < axis < len(shape) and (shape_of(key) or is_sequence(key)):
             if len(shape_of(key := nd.as_array(frame, key))) == 1:
@@ -106,7 +150,7 @@ def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
     if pair := _with_an_array_key(frame, array, keys):
         array, key = nd.as_array(frame, pair[0]), pair[1]
         if nd.dtype(key).kind != "b":
-            return nd.generate(frame, [*shape_of(key), *shape_of(array)[1:]], _gathered, array, key)
+            return _gather(frame, array, [key])
         _check_mask(frame, array, key)
         # NumPy copies, so a later write must not show.
         if frame.place() not in frame.unit.with_memory:
@@ -131,31 +175,34 @@ def set_item(frame: Frame, array: nd.Array, keys: Sequence[Key], value: AnyValue
         in_its_memory(frame, array, lambda view: set_item(frame, view, keys, value))
         return
     view = nd.own_memory(frame, array)
-    if pair := _with_an_array_key(frame, view, keys):
-        put = _set_selected if nd.dtype(pair[1]).kind == "b" else _scatter
-        put(frame, nd.own_memory(frame, pair[0]), pair[1], value)
+    if points := _with_array_keys(frame, view, keys):
+        _scatter(frame, nd.own_memory(frame, points[0]), points[1], value)
+    elif pair := _with_an_array_key(frame, view, keys):
+        target, key = nd.own_memory(frame, pair[0]), pair[1]
+        if nd.dtype(key).kind == "b":
+            _set_selected(frame, target, key, value)
+        else:
+            _scatter(frame, target, [key], value)
     elif arrays.element_indices(frame, view, keys) is not None:
         arrays.set_item(frame, view, keys, value)
     else:
         assignment.assign(frame, arrays.subview(frame, view, keys), value)
 
 
-def _scatter(frame: Frame, view: View, indices: nd.Array, value: AnyValue) -> None:
+def _scatter(frame: Frame, view: View, keys: Sequence[AnyValue], value: AnyValue) -> None:
     """NumPy reads the indices and the value before it writes."""
-    value, rank = nd.operand(frame, value), len(shape_of(indices))
-    shape = [*shape_of(indices), *view.shape[1:]]
+    value, shape = nd.operand(frame, value), _shape_at(frame, view, keys)
     if len(shape_of(value)) > len(shape):
         raise Refusal(f"cannot assign {describe(value)} to a selection with {len(shape)} axes")
     for own, wanted in zip(shape_of(value)[::-1], shape[::-1], strict=False):
         if not (isinstance(own, ir.Const) and own.value == 1):
             nd.require_equal(frame, own, wanted)
-    places, value = (assignment.apart_from(frame, view, each) for each in (indices, value))
+    *keys, value = (assignment.apart_from(frame, view, each) for each in (*keys, value))
 
     def put(at: nd.Indices) -> None:
-        index = checked_index(frame, nd.element(frame, places, at[:rank]), view.shape[0])
-        number = nd.element(frame, value, at)
+        place, number = _place(frame, at, view, keys), nd.element(frame, value, at)
         with frame.unchecked():
-            arrays.set_item(frame, view, [index, *at[rank:]], number)
+            arrays.set_item(frame, view, place, number)
 
     nd.for_each(frame, shape, put)
 
