@@ -43,6 +43,7 @@ class Body(Expressions):
             (2, self.swap),
             (1, self.keep_a_list),
             (1.5, self.grow),
+            (0.5, self.keep_records),
             (1, self.nest),
             (0.7 * nests, self.maybe),
             (0.7, self.either),
@@ -106,6 +107,24 @@ class Body(Expressions):
             self.emit(f"{name}[{self.index()}] = {self.of_type(int, 0)}")
             self.variables[name] = "list"
 
+    def keep_records(self):
+        if not self.named(lambda kind: kind == "records"):
+            name, dtype = self.module.fresh("hits"), self.pick(["PACKED", "ALIGNED"])
+            self.emit(f"{name} = np.zeros({WIDTH}, {dtype})")
+            self.variables[name] = "records"
+        name, total = self.pick(self.named(lambda kind: kind == "records")), self.module.fresh("v")
+        changes = [
+            f"{name}[1:] = {name}[:-1]",
+            f"{name} = {name}[TABLE[2] % {WIDTH}]",
+            f"{name}['small'] += 1",
+        ]
+        self.emit(
+            f"{name}[{self.index()}] = (3, {self.of_type(int, 0)})",
+            self.pick(changes),
+            f"{total} = int({name}['large'].sum() + {name}[{self.index()}]['small']) % 1009",
+        )
+        self.variables[total] = int
+
     def grow(self):
         """A list that is never empty, and perhaps a set and a dict, all of bounded size."""
         value, total = self.of_type(int, 0), self.module.fresh("v")
@@ -129,6 +148,7 @@ class Body(Expressions):
             f"int(np.array({name})[-1]) + ({name} < {other})",
             f"sorted({{k % 5 for k in {name}}})[-1]",
             f"{{k % 3: k for k in {name}}}.get(1, -1)",
+            f"heapq.nlargest(2, [[k % 3, k] for k in {name}])[-1][1]",
         ]
         self.emit(
             *self.pick(
