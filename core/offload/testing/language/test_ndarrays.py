@@ -687,8 +687,9 @@ def test_raveling_what_is_not_contiguous():
         turned[0], grid[1, 0] = 9, 7  # the first is a copy, and the second a view
         out[i, :4] = m[i, :, 0].ravel() + turned[:4] + a[0, 0] + np.insert(a[0], i % 4 - 1, 5)
         out[i, 4] = m[:, 0, 0].ravel().sum() + np.partition(a.T, 3)[1, 3]
+        out[i, 5] = m[i, 1:, i % 2 : 2].ravel()[2]
 
-    compare(work, drawn(COUNT, 4, 3), np.zeros((COUNT, 5)))
+    compare(work, drawn(COUNT, 4, 3), np.zeros((COUNT, 6)))
 
 
 @pytest.mark.parametrize("scale", [1, 1 + 2j])
@@ -727,3 +728,17 @@ def test_new_arrays_of_records(align):
     for seed, name in enumerate(hit.names):
         hits[name] = 9 * drawn(*hits[name].shape, seed=seed)
     compare(work, hits, np.zeros(COUNT, int))
+
+
+@pytest.mark.parametrize(("height", "width"), [(4, 3), (2, 3)])
+def test_singular_values(height, width):
+    def work(i, m, out):
+        u, s, vh = np.linalg.svd(m[i])
+        thin = np.linalg.svd(m[i], full_matrices=False)
+        out[i, :2] = np.abs(u.T @ u - np.eye(height)).max(), np.abs(vh @ vh.T - np.eye(width)).max()
+        out[i, 2] = np.abs((thin.U * s) @ thin.Vh - m[i]).max()
+        out[i, 3:] = np.linalg.svd(m[i], compute_uv=False)[:2]
+
+    m = drawn(COUNT, height, width)
+    m[1, 1], m[2], m[3] = m[1, 0], 0, 1
+    compare(work, m, np.zeros((COUNT, 5)))

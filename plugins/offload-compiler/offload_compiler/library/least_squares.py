@@ -1,12 +1,18 @@
 """Singular values of real matrices, by Hestenes's rotations, in the kernel language."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload_compiler.library.eigenvalues import MOST_SWEEPS, rotate_columns
 
-__all__ = ["lstsq", "matrix_rank", "pinv"]
+__all__ = ["lstsq", "matrix_rank", "pinv", "svd"]
+
+
+class SVDResult(NamedTuple):
+    U: Any
+    S: Any
+    Vh: Any
 
 
 def _sweep(columns: Any, turns: Any) -> bool:
@@ -72,3 +78,20 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     residuals = np.atleast_1d(np.sum(misfit * misfit, 0)).copy()
     kept = len(residuals) if rank == width < height else 0
     return solution, residuals[:kept], np.int32(rank), np.sort(values)[::-1][: min(height, width)]
+
+
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    left, values, right = _decompose(a)
+    (height, width), order = np.shape(a), np.argsort(-values)
+    count = min(height, width)
+    if not compute_uv:
+        return values[order[:count]].copy()
+    # Reflections complete the basis, where singular values are zero or missing.
+    padded = np.zeros((height, height if full_matrices else count), left.dtype)
+    padded[:, :count] = left[:, order[:count]]
+    basis, triangle = np.linalg.qr(padded)
+    return SVDResult(
+        np.where(np.diag(triangle) < 0, -basis, basis).copy(),
+        values[order[:count]].copy(),
+        right.T[order[: width if full_matrices else count]].copy(),
+    )

@@ -10,7 +10,7 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays, lists
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import in_its_memory
-from offload_compiler.frontend.ndarrays import assignment
+from offload_compiler.frontend.ndarrays import assignment, flat
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
@@ -29,6 +29,7 @@ from offload_compiler.frontend.values import (
     dtype_of,
     from_python,
     integer,
+    is_fixed,
     is_none,
     is_sequence,
     scalar,
@@ -193,15 +194,19 @@ def _is_scattered(frame: Frame, view: View) -> ir.Value:
     return found
 
 
+def _at_position(frame: Frame, at: nd.Indices, view: View) -> AnyValue:
+    return nd.element(frame, view, flat.unravelled(frame, at[0], view.shape))
+
+
 def _ravel(frame: Frame, a: AnyValue) -> AnyValue:
-    """NumPy copies what is not contiguous. A line that is only read serves either way."""
+    """NumPy copies what is not contiguous. What is only read serves either way."""
     view = nd.own_memory(frame, nd.as_array(frame, a))
     if isinstance(is_scattered := _is_scattered(frame, view), ir.Const):
         return _reshape(frame, nd.copy(frame, view) if is_scattered.value else view, integer(-1))
-    if len(view.shape) == 1 and frame.place() not in frame.unit.with_memory:
-        return nd.until_needed(
-            frame, nd.defer(frame, view.shape, lambda f, at, x: nd.element(f, x, at), view)
-        )
+    is_cut = view.base.type is not ir.types.PRIVATE and not all(map(is_fixed, view.shape[1:]))
+    if (is_cut or len(view.shape) == 1) and frame.place() not in frame.unit.with_memory:
+        size = functools.reduce(functools.partial(frame.builder.op, "mul"), view.shape)
+        return nd.until_needed(frame, nd.defer(frame, [size], _at_position, view))
     frame.fail_if(is_scattered, "ValueError", _SCATTERED)
     return _reshape(frame, view, integer(-1))
 

@@ -16,9 +16,12 @@ def size(flat: Flat) -> ir.Value:
 def indices(frame: Frame, flat: Flat, keys: Sequence[Key]) -> list[ir.Value]:
     if len(keys) != 1 or not isinstance(keys[0], ir.Value):
         raise Refusal(".flat takes one integer in a kernel", "index .ravel() instead")
-    op, found = frame.builder.op, []
-    rest = checked_index(frame, keys[0], size(flat))
-    for extent in shape_of(flat.items[0])[:0:-1]:
+    return unravelled(frame, checked_index(frame, keys[0], size(flat)), shape_of(flat.items[0]))
+
+
+def unravelled(frame: Frame, position: ir.Value, shape: Sequence[ir.Value]) -> list[ir.Value]:
+    op, found, rest = frame.builder.op, [], position
+    for extent in shape[:0:-1]:
         divisor = op("max", extent, integer(1))
         found.append(op("mod", rest, divisor))
         rest = op("floordiv", rest, divisor)
