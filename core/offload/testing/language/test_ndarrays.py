@@ -688,6 +688,9 @@ def test_raveling_what_is_not_contiguous():
         out[i, :4] = m[i, :, 0].ravel() + turned[:4] + a[0, 0] + np.insert(a[0], i % 4 - 1, 5)
         out[i, 4] = m[:, 0, 0].ravel().sum() + np.partition(a.T, 3)[1, 3]
         out[i, 5] = m[i, 1:, i % 2 : 2].ravel()[2]
+        window, whole = a[1:, i % 2 :].ravel(), m[i, 1:, i % 2 :].ravel()
+        window[1], whole[1] = 3, 4  # copies if i is odd
+        out[i, 5] += window.sum() + whole.sum() + a.sum()
 
     compare(work, drawn(COUNT, 4, 3), np.zeros((COUNT, 6)))
 

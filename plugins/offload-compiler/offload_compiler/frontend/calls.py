@@ -32,7 +32,7 @@ from offload_compiler.frontend.list_items import is_list
 from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.members import get_attribute, has_members
 from offload_compiler.frontend.merge import present
-from offload_compiler.frontend.ndarrays import creation, linear_algebra, reductions
+from offload_compiler.frontend.ndarrays import creation, linear_algebra, reductions, shapes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
@@ -89,7 +89,7 @@ _ON_NUMBERS = (
     | intrinsics.HANDLERS
     | derivatives.HANDLERS
 )
-_ON_ARRAYS = creation.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
+_ON_ARRAYS = creation.HANDLERS | shapes.HANDLERS | reductions.HANDLERS | linear_algebra.HANDLERS
 _STANDING_FOR = {
     "builtins": [sequences],
     "heapq": [heaps],

@@ -1,4 +1,4 @@
-"""NumPy's functions that make an array, or give one another shape or order."""
+"""NumPy's functions that make an array, or sort or search one."""
 
 import functools
 from dataclasses import replace
@@ -7,29 +7,24 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, lists
+from offload_compiler.frontend import arrays
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.merge import in_its_memory
-from offload_compiler.frontend.ndarrays import assignment, flat
+from offload_compiler.frontend.ndarrays import assignment, shapes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Axisless,
-    Either,
     Number,
     Refusal,
     Static,
-    Struct,
     View,
     as_dtype,
     as_tuple,
     boolean,
-    constant_integer,
     dtype_of,
     from_python,
     integer,
-    is_fixed,
     is_none,
     is_sequence,
     scalar,
@@ -38,19 +33,10 @@ from offload_compiler.frontend.values import (
 from offload_compiler.library import composed
 
 _ZERO, _ONE, _LEFT = integer(0), integer(1), Static("left")
-_SCATTERED = "a kernel reshapes only contiguous arrays; call .copy() first"
 
 
 def _dtype(given: AnyValue, default: Any) -> np.dtype[Any]:
     return np.dtype(default) if is_none(given) else as_dtype(given)
-
-
-def _extents(frame: Frame, shape: AnyValue) -> list[ir.Value]:
-    shape = lists.as_it_is_now(frame, shape)
-    items = shape.items if isinstance(shape, Struct) else [shape]
-    if not items:
-        raise Refusal("an array needs at least one axis in a kernel", "use a number")
-    return [arrays.as_index(frame, item, "an extent") for item in items]
 
 
 def on_new_arrays(frame: Frame, name: str, *args: AnyValue) -> AnyValue:
@@ -62,17 +48,19 @@ def on_new_arrays(frame: Frame, name: str, *args: AnyValue) -> AnyValue:
 
 
 def _empty(frame: Frame, shape: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    return nd.empty(frame, _extents(frame, shape), _dtype(dtype, float))
+    return nd.empty(frame, shapes.extents(frame, shape), _dtype(dtype, float))
 
 
 def _constant(
     frame: Frame, shape: AnyValue, dtype: AnyValue = NONE, *, value: AnyValue
 ) -> AnyValue:
-    return nd.filled(frame, _extents(frame, shape), value, _dtype(dtype, float))
+    return nd.filled(frame, shapes.extents(frame, shape), value, _dtype(dtype, float))
 
 
 def _full(frame: Frame, shape: AnyValue, fill_value: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    return nd.filled(frame, _extents(frame, shape), fill_value, _dtype(dtype, dtype_of(fill_value)))
+    return nd.filled(
+        frame, shapes.extents(frame, shape), fill_value, _dtype(dtype, dtype_of(fill_value))
+    )
 
 
 def _like(
@@ -93,7 +81,7 @@ def _like(
 def eye(
     frame: Frame, N: AnyValue, M: AnyValue = NONE, k: AnyValue = _ZERO, dtype: AnyValue = NONE
 ) -> View:
-    op, shape = frame.builder.op, _extents(frame, as_tuple(N, N if is_none(M) else M))
+    op, shape = frame.builder.op, shapes.extents(frame, as_tuple(N, N if is_none(M) else M))
     shift = arrays.as_index(frame, k, "the diagonal")
     ones = nd.defer(frame, shape, lambda _, at: op("eq", op("add", at[0], shift), at[1]))
     return nd.copy(frame, ones, _dtype(dtype, float))
@@ -159,108 +147,6 @@ def _copy(frame: Frame, a: AnyValue) -> AnyValue:
 def _astype(frame: Frame, x: AnyValue, dtype: AnyValue) -> AnyValue:
     kind = as_dtype(dtype)
     return nd.apply(frame, lambda frame, number: arrays.convert(frame, number, kind), x)
-
-
-def _reshape(frame: Frame, a: AnyValue, *shape: AnyValue) -> AnyValue:
-    op, view = frame.builder.op, nd.own_memory(frame, nd.as_array(frame, a))
-    wanted = _extents(frame, shape[0] if len(shape) == 1 else as_tuple(*shape))
-    times = functools.partial(functools.reduce, functools.partial(op, "mul"))
-    free = [
-        n for n, extent in enumerate(wanted) if isinstance(extent, ir.Const) and extent.value < 0
-    ]
-    for axis in free[:1]:
-        others = times([_ONE, *wanted[:axis], *wanted[axis + 1 :]])
-        wanted[axis] = op("floordiv", times(view.shape), others)
-    is_wrong = op("ne", times(view.shape), times(wanted))
-    for extent in wanted:
-        is_wrong = op("or", is_wrong, op("lt", extent, _ZERO))
-    frame.fail_if(
-        is_wrong, "ValueError", "the new shape does not hold the ", times(view.shape), " elements"
-    )
-    if len(view.shape) == 1:
-        strides = [op("mul", n, view.strides[0]) for n in nd.dense_strides(frame, wanted, 1)]
-        return replace(view, shape=tuple(wanted), strides=tuple(strides))
-    frame.fail_if(_is_scattered(frame, view), "ValueError", _SCATTERED)
-    return replace(
-        view, shape=tuple(wanted), strides=nd.dense_strides(frame, wanted, view.dtype.itemsize)
-    )
-
-
-def _is_scattered(frame: Frame, view: View) -> ir.Value:
-    op, dense = frame.builder.op, nd.dense_strides(frame, view.shape, view.dtype.itemsize)
-    found: ir.Value = boolean(False)
-    for extent, stride, tight in zip(view.shape, view.strides, dense, strict=True):
-        found = op("or", found, op("and", op("gt", extent, _ONE), op("ne", stride, tight)))
-    return found
-
-
-def _at_position(frame: Frame, at: nd.Indices, view: View) -> AnyValue:
-    return nd.element(frame, view, flat.unravelled(frame, at[0], view.shape))
-
-
-def _ravel(frame: Frame, a: AnyValue) -> AnyValue:
-    """NumPy copies what is not contiguous. What is only read serves either way."""
-    view = nd.own_memory(frame, nd.as_array(frame, a))
-    if isinstance(is_scattered := _is_scattered(frame, view), ir.Const):
-        return _reshape(frame, nd.copy(frame, view) if is_scattered.value else view, integer(-1))
-    is_cut = view.base.type is not ir.types.PRIVATE and not all(map(is_fixed, view.shape[1:]))
-    if (is_cut or len(view.shape) == 1) and frame.place() not in frame.unit.with_memory:
-        size = functools.reduce(functools.partial(frame.builder.op, "mul"), view.shape)
-        return nd.until_needed(frame, nd.defer(frame, [size], _at_position, view))
-    frame.fail_if(is_scattered, "ValueError", _SCATTERED)
-    return _reshape(frame, view, integer(-1))
-
-
-def _flatten(frame: Frame, a: AnyValue) -> AnyValue:
-    return _ravel(frame, _copy(frame, a))
-
-
-def transpose(frame: Frame, a: AnyValue, *order: AnyValue, axes: AnyValue = NONE) -> AnyValue:
-    given = order[0] if len(order) == 1 else as_tuple(*order) if order else axes
-    if not is_none(given):
-        view, given = nd.in_memory(frame, nd.as_array(frame, a)), lists.as_it_is_now(frame, given)
-        items = given.items if isinstance(given, Struct) else [given]
-        return _permuted(view, [_axis(axis, len(view.shape)) for axis in items])
-    if isinstance(a, View):
-        return replace(a, shape=a.shape[::-1], strides=a.strides[::-1])
-    array = nd.as_array(frame, a)
-    return nd.generate(
-        frame, shape_of(array)[::-1], lambda f, at, x: nd.element(f, x, at[::-1]), array
-    )
-
-
-def _axis(axis: AnyValue, rank: int) -> int:
-    if not -rank <= (number := constant_integer(axis, "an axis")) < rank:
-        raise Refusal(f"axis {number} does not exist in a {rank}-D array")
-    return number % rank
-
-
-def _swapaxes(frame: Frame, a: AnyValue, axis1: AnyValue, axis2: AnyValue) -> AnyValue:
-    view = nd.in_memory(frame, nd.as_array(frame, a))
-    order = list(range(rank := len(view.shape)))
-    first, second = _axis(axis1, rank), _axis(axis2, rank)
-    order[first], order[second] = second, first
-    return _permuted(view, order)
-
-
-def _permuted(view: View, order: list[int]) -> View:
-    if sorted(order) != list(range(len(view.shape))):
-        raise Refusal(f"the axes {tuple(order)} do not name each of {len(view.shape)} once")
-    shape, strides = (tuple(each[n] for n in order) for each in (view.shape, view.strides))
-    return replace(view, shape=shape, strides=strides)
-
-
-def _expand_dims(frame: Frame, a: AnyValue, axis: AnyValue) -> AnyValue:
-    view = nd.in_memory(frame, nd.as_array(frame, a))
-    before = [arrays.Slice(None, None, None)] * _axis(axis, len(view.shape) + 1)
-    return arrays.subview(frame, view, [*before, NONE])
-
-
-def _flip(frame: Frame, m: AnyValue, axis: AnyValue = NONE) -> AnyValue:
-    view = nd.in_memory(frame, nd.as_array(frame, m))
-    rank = len(view.shape)
-    steps = [-1 if is_none(axis) or n == _axis(axis, rank) else 1 for n in range(rank)]
-    return arrays.subview(frame, view, [arrays.Slice(None, None, integer(step)) for step in steps])
 
 
 def _fill(frame: Frame, a: nd.Array, value: AnyValue, /) -> AnyValue:
@@ -348,18 +234,6 @@ def _interp(
     return _for_each_number(frame, x, "interp", points, values, *beyond)
 
 
-def _on_a_view(handler: Handler) -> Handler:
-    """For what gives a view of its argument or changes it, and so needs its very memory."""
-
-    @functools.wraps(handler)
-    def handle(frame: Frame, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
-        if args and isinstance(args[0], Either):
-            return in_its_memory(frame, args[0], lambda v: handler(frame, v, *args[1:], **kwargs))
-        return handler(frame, *args, **kwargs)
-
-    return handle
-
-
 _partial = functools.partial
 _FILLED: dict[str, Handler] = {
     "empty": _empty,
@@ -378,12 +252,6 @@ _FUNCTIONS: dict[str, Handler] = {
     "asarray": _asarray,
     "copy": _copy,
     "astype": _astype,
-    "reshape": _on_a_view(_reshape),
-    "ravel": _on_a_view(_ravel),
-    "transpose": _on_a_view(transpose),
-    "swapaxes": _on_a_view(_swapaxes),
-    "expand_dims": _on_a_view(_expand_dims),
-    "flip": _on_a_view(_flip),
     "sort": _sort,
     "cumsum": _cumsum,
     "searchsorted": _searchsorted,
@@ -391,8 +259,8 @@ _FUNCTIONS: dict[str, Handler] = {
 }
 HANDLERS = {f"numpy.{name}": handler for name, handler in _FUNCTIONS.items()}
 METHODS: dict[str, Handler] = {
-    "fill": _on_a_view(_fill),
-    "flatten": _flatten,
-    "sort": _on_a_view(_sort_in_place),
+    "fill": shapes.on_a_view(_fill),
+    "flatten": shapes.flatten,
+    "sort": shapes.on_a_view(_sort_in_place),
 }
 """Those that no function of NumPy stands for."""
