@@ -18,6 +18,7 @@ REFUSED = [
     ("v = [[k] for k in range(i)]; v[0][0] = 1", "kept in one that grows", "list()"),
     ("v, w = [], [i]; v.append(w); w[0] = 1", "cannot put a list", "keep a count"),
     ("v, w = [], []; v.append(w); w.append(1)", "cannot put a growing list", "keep a count"),
+    ("for _ in x: v = None; x[0] = v + 1", "does not take None", "every path"),
     ("v = {i: []}; v[i].append(1)", "kept in one that grows", "list()"),
     ("v = [1]; v.append((1, 2))", "cannot put (int, int)", "of one kind"),
     ("v = [x]; v.append(TABLE)", "cannot put", "of one argument"),

@@ -8,8 +8,10 @@ import numba
 import numpy as np
 import pytest
 from numba import cuda
+from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.cuda import libdevice
 from numba.extending import overload, register_jitable, type_callable
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 import offload as ol
 from offload.testing.evaluating import each
@@ -183,6 +185,7 @@ def test_the_arithmetic_of_numba_cuda(mode):
         out[:4] = sine, cosine, libdevice.rsqrt(x[0]), libdevice.fast_powf(x[0], 2)
         out[4:7] = cuda.popc(np.int32(7)), cuda.clz(np.int32(1)), cuda.selp(x[0] > 0, 5, 6)
         out[7] = sum(numba.literal_unroll((1, 2.5))) + libdevice.erf(x[0])
+        numba.set_num_threads(tuple_setitem(to_fixed_tuple(np.arange(3), 3), 0, 4)[0])
         out[7] = out[7] * numba.get_num_threads() + numba.get_thread_id()
 
     apply.over(1)(np.array([0.1]), out := np.zeros(8))

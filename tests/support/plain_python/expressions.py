@@ -129,6 +129,7 @@ class Expressions:
             f"np.array([{first}[1], {number}, *{second}[:{WIDTH - 2}]])",
             f"np.outer({first}, {second})[[0, 3, -1, 1], TABLE[2] - 2]",
             f"np.insert({first}[::-1].ravel(), {self.index()}, {number})[1:]",
+            f"((TABLE, OTHER)[{self.of_type(int, 0)} % 2][1].astype({dtype}) - {first})",
             f"(TABLE[{self.of_type(int, 0)} % 3].astype({dtype}) + {first})",
         ]
         if not is_float(kind.dtype):

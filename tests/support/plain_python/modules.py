@@ -18,7 +18,7 @@ import numpy as np
 import offload as ol
 SETTINGS, WEIGHTS = types.SimpleNamespace(size=3), (3, -1, 4, 1, 5)
 TABLE, LOOKUP = np.arange(12).reshape(3, {WIDTH}) % 5, {{0: 7, 2: -3, 5: 11}}
-FIELDS = [("small", "i2"), ("large", "i8")]
+OTHER, FIELDS = TABLE[::-1].copy(), [("small", "i2"), ("large", "i8")]
 PACKED, ALIGNED = np.dtype(FIELDS), np.dtype(FIELDS, align=True)
 @dataclass
 class Counter:

@@ -745,3 +745,32 @@ def test_singular_values(height, width):
     m = drawn(COUNT, height, width)
     m[1, 1], m[2], m[3] = m[1, 0], 0, 1
     compare(work, m, np.zeros((COUNT, 5)))
+
+
+def test_a_long_scatter_reads_before_it_writes():
+    def work(i, m, k):
+        m[i, 0, k[i, : 25 + i]] += m[i, 0, : 25 + i]
+        m[i, 0, k[i]] = m[i, 1, k[i, ::-1]] * m[i, 0, :1].item()
+
+    compare(work, drawn(COUNT, 2, 40), np.random.default_rng(0).integers(40, size=(COUNT, 2000)))
+
+
+def test_a_captured_array_chosen_at_run_time():
+    tables = [drawn(2, 3, seed=seed) for seed in range(3)]
+
+    def work(i, out):
+        out[i] = tables[i % 3][1] + (tables[0], out[i : i + 1])[i % 2][0]
+
+    compare(work, np.ones((COUNT, 3)))
+
+
+def test_none_that_a_later_line_of_the_loop_replaces():
+    def work(i, x):
+        last, has_one = None, False
+        for k, value in enumerate(x[i]):
+            if has_one:
+                x[i, k] = value - last
+            if value > 0:
+                last, has_one = value, True
+
+    compare(work, drawn(COUNT, 6))

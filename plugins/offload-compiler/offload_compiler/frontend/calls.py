@@ -42,6 +42,7 @@ from offload_compiler.frontend.values import (
     Complex,
     Dict,
     Either,
+    Elementwise,
     Lookup,
     Refusal,
     Selection,
@@ -294,6 +295,8 @@ def call_method(
         return _apply(frame, _SCALAR_METHODS[name], name, [receiver, *args], kwargs)
     if isinstance(receiver, Time) and name == "astype":
         return _apply(frame, _astype, name, [receiver, *args], kwargs)
+    if name == "item" and isinstance(receiver, View | Elementwise) and not (args or kwargs):
+        return _natively(frame, lambda: frame.call_for_the_user(other_forms.item, receiver))
     if nd.is_array(receiver):
         return _call_array_method(frame, name, [receiver, *args], kwargs)
     return call_value(frame, get_attribute(frame, receiver, name), args, kwargs)

@@ -19,6 +19,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Refusal,
     as_tuple,
+    is_none,
     leaves,
     places_without_memory,
 )
@@ -185,6 +186,9 @@ class Frame:
         """The expressions whose items are taken at once, and so may be generators."""
         self.node: Located = source.definition
         self.loops: list[LoopExits] = []
+        self.loop_depth = 0
+        self.postponed: list[CompileError] = []
+        """Uses of None in a loop. They stand unless a later line gives the next round a value."""
         self.unbound_reads: list[ast.Name] = []
         self.notes: dict[ast.AST, Note] = {}
 
@@ -197,7 +201,12 @@ class Frame:
         except Refusal as refusal:
             if refusal.about is not None:
                 self.give_memory(refusal.about)
-            raise self.error(node, refusal.problem, refusal.cure) from None
+            error = self.error(node, refusal.problem, refusal.cure)
+            if self.loop_depth and is_none(refusal.about):
+                self.postponed.append(error)
+                self.builder.reachable = False
+                raise Unreachable from None
+            raise error from None
         finally:
             self.node = outer
             self._locate()

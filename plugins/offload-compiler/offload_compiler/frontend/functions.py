@@ -278,6 +278,8 @@ def translate(
                 returns.leave(result=NONE)
     finally:
         unit.stack.pop()
+    if frame.postponed:
+        raise frame.postponed[0]
     if is_kernel and unit.pending_refusal:
         raise unit.pending_refusal
     for read in frame.unbound_reads:

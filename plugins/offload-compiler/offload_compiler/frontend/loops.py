@@ -80,9 +80,14 @@ def would_wrap(frame: Frame, iteration: Iteration, counter: ir.Value) -> ir.Valu
 def settle(frame: Frame, translate_once: Callable[[], bool]) -> None:
     """Translate a loop until that says that the types which it carries have settled."""
     checkpoint, reads = frame.builder.checkpoint(), len(frame.unbound_reads)
-    while not translate_once():
-        frame.builder.roll_back(checkpoint)
-        del frame.unbound_reads[reads:]
+    postponed = len(frame.postponed)
+    frame.loop_depth += 1
+    try:
+        while not translate_once():
+            frame.builder.roll_back(checkpoint)
+            del frame.unbound_reads[reads:], frame.postponed[postponed:]
+    finally:
+        frame.loop_depth -= 1
 
 
 def fold(

@@ -27,7 +27,7 @@ class Refusal(Exception):
         self.problem = problem
         self.cure = cure
         self.about = about
-        """A value that may do once it has memory."""
+        """A value that may do once it has memory, or a None that a loop may yet replace."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -564,6 +564,7 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
             cure = "text can only be printed; use an integer code"
         elif value.item is None:
             cure = "if it comes from a helper, return a value on every path"
+            return Refusal(problem, cure, about=value)
     return Refusal(problem, cure, about=value if isinstance(value, Selection) else None)
 
 

@@ -71,6 +71,8 @@ def fold(name: str, args: Sequence[Value], type: Type) -> Value | None:
         if isinstance(condition, Const):
             return first if condition.value else second
         return first if first is second else None
+    if name == "cast" and args[0].type is type and type.is_pointer:
+        return args[0]  # a constant one stands for its table, and is no address
     if args and len(known) == len(args):
         return _evaluate(name, known, args[0].type, type)
     if name == "not" and (source := args[0].source) is not None and source.name == "not":

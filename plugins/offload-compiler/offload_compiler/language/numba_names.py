@@ -31,6 +31,8 @@ def equivalent(value: Any) -> Any:
         return _of_libdevice(value.__name__) or value
     if isinstance(value, type | MethodType) and str(value.__module__).startswith("numba.typed."):
         return _OF_TYPED.get(value.__qualname__, value)
+    if type(value).__name__ == "_Intrinsic":
+        value = _OF_INTRINSICS.get((value.__module__, value.__name__), value)
     return scalar_type(value) or _equivalents("numba.cuda" in sys.modules).get(id(value), value)
 
 
@@ -50,6 +52,25 @@ _OF_TYPED = {"List": list, "Dict": dict, "List.empty_list": _empty_list, "Dict.e
 def _thread_count() -> int:
     """A work-item runs all of a `prange` itself."""
     return 1
+
+
+def _set_thread_count(n: int) -> None:
+    if n < 1:
+        raise ValueError("the number of threads must be at least 1")
+
+
+def _tuple_setitem(tup: Any, idx: Any, val: Any) -> Any:
+    return tuple(val if k == idx else tup[k] for k in range(len(tup)))
+
+
+def _to_fixed_tuple(array: Any, length: int) -> Any:
+    return tuple(array[k] for k in range(length))
+
+
+_OF_INTRINSICS = {
+    ("numba.cpython.unsafe.tuple", "tuple_setitem"): _tuple_setitem,
+    ("numba.np.unsafe.ndarray", "to_fixed_tuple"): _to_fixed_tuple,
+}
 
 
 def _thread_id() -> int:
@@ -194,6 +215,7 @@ def _equivalents(has_cuda: bool) -> dict[int, Any]:
     found: dict[int, Any] = {id(numba.prange): range, id(numba.pndindex): np.ndindex}
     found[id(numba.literal_unroll)] = tuple
     found |= {id(numba.get_num_threads): _thread_count, id(numba.get_thread_id): _thread_id}
+    found[id(numba.set_num_threads)] = _set_thread_count
     for name, ours in _OF_CUDA.items() if has_cuda else ():
         theirs: Any = sys.modules["numba.cuda"]
         for part in name.split("."):

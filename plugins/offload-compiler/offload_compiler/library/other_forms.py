@@ -48,3 +48,10 @@ def sort(a: Any) -> Any:
     for index in np.ndindex(made.shape[:-1]):
         made[index].sort()
     return made
+
+
+def item(a: Any) -> Any:
+    if a.size != 1:
+        raise ValueError("item() takes an array of one element")
+    number = a[(0,) * a.ndim]
+    return complex(number) if np.iscomplexobj(number) else number.item()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from offload_compiler import ir
 from offload_compiler.frontend import arrays
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import only_if
+from offload_compiler.frontend.merge import is_same, only_if
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -91,6 +91,31 @@ def apart_from(frame: Frame, view: View, value: AnyValue) -> AnyValue:
         is_apart, _ = _safe_orders(frame, view, source, is_regular=False)
         frame.fail_if(frame.builder.op("not", is_apart), "ValueError", _TOO_LONG)
     return value
+
+
+def write_in_any_order(
+    frame: Frame, view: View, value: AnyValue, write: Callable[[AnyValue], None]
+) -> None:
+    """A long line from the view's own array, as in `a[k] += 1`, is copied where they overlap."""
+    op, shape, sources = frame.builder.op, shape_of(value), [v for v, _ in nd.views_in(value)]
+    is_own = any(is_same(source.base, view.base) for source in sources)
+    if not (is_own and isinstance(value, nd.Array) and len(shape) == 1) or nd.is_small(
+        frame, shape
+    ):
+        write(apart_from(frame, view, value))
+        return
+    tests = [
+        _safe_orders(frame, view, source, is_regular=False)[0]
+        for source in sources
+        if _may_overlap(view, source)
+    ]
+    is_apart = functools.reduce(functools.partial(op, "and"), tests)
+    with only_if(frame, is_apart):
+        write(value)
+    with only_if(frame, op("not", is_apart)):
+        frame.fail_if(op("gt", *shape, integer(frame.unit.room)), "ValueError", _TOO_LONG)
+        numbers = functools.partial(nd.fold_selected, frame, None, value)
+        write(nd.gathered(frame, numbers, nd.dtype(value), frame.unit.room))
 
 
 def _may_overlap(first: View, second: View) -> bool:

@@ -1,5 +1,6 @@
 """Indexing by masks and by arrays of indices, and the elements of an array expression."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeGuard
@@ -197,14 +198,16 @@ def _scatter(frame: Frame, view: View, keys: Sequence[AnyValue], value: AnyValue
     for own, wanted in zip(shape_of(value)[::-1], shape[::-1], strict=False):
         if not (isinstance(own, ir.Const) and own.value == 1):
             nd.require_equal(frame, own, wanted)
-    *keys, value = (assignment.apart_from(frame, view, each) for each in (*keys, value))
+    keys = [assignment.apart_from(frame, view, key) for key in keys]
 
-    def put(at: nd.Indices) -> None:
+    def put(value: AnyValue, at: nd.Indices) -> None:
         place, number = _place(frame, at, view, keys), nd.element(frame, value, at)
         with frame.unchecked():
             arrays.set_item(frame, view, place, number)
 
-    nd.for_each(frame, shape, put)
+    assignment.write_in_any_order(
+        frame, view, value, lambda safe: nd.for_each(frame, shape, functools.partial(put, safe))
+    )
 
 
 def _set_selected(frame: Frame, view: View, mask: nd.Array, value: AnyValue) -> None:
