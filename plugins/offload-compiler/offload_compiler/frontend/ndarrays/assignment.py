@@ -19,7 +19,7 @@ from offload_compiler.frontend.values import (
     is_sequence,
     shape_of,
 )
-from offload_compiler.ir.types import INT
+from offload_compiler.ir.types import CONSTANT, INT
 
 _TOO_LONG = (
     "the value overlaps its target, and is too long to copy; assign it to another array first"
@@ -121,7 +121,7 @@ def write_in_any_order(
 def _may_overlap(first: View, second: View) -> bool:
     made = [view.base.source for view in (first, second)]
     are_two_arrays = all(op and op.name == "storage" for op in made) and made[0] is not made[1]
-    return first.base.type is second.base.type and not are_two_arrays
+    return first.base.type is second.base.type is not CONSTANT and not are_two_arrays
 
 
 def _span(frame: Frame, view: View) -> tuple[ir.Value, ir.Value, ir.Value]:
