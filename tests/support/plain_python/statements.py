@@ -52,7 +52,7 @@ class Body(Expressions):
             (2 * nests, self.branch),
             (4 * nests, self.loop),
             (2 * (self.in_loop or bool(self.group)) + 0.5, self.leave),
-            (1 * ("i" in self.variables), self.scatter),
+            (1 * ("i" in self.variables and not self.module.has_packed_records), self.scatter),
             (6 * self.is_together, self.cooperate),
         ]
         weights, actions = zip(*ways, strict=True)
@@ -109,7 +109,8 @@ class Body(Expressions):
 
     def keep_records(self):
         if not self.named(lambda kind: kind == "records"):
-            name, dtype = self.module.fresh("hits"), self.pick(["PACKED", "ALIGNED"])
+            name = self.module.fresh("hits")
+            dtype = "PACKED" if self.module.has_packed_records else "ALIGNED"
             self.emit(f"{name} = np.zeros({WIDTH}, {dtype})")
             self.variables[name] = "records"
         name, total = self.pick(self.named(lambda kind: kind == "records")), self.module.fresh("v")
