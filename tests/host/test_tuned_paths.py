@@ -501,7 +501,8 @@ def test_a_union_of_ranges_is_worth_less_where_each_round_is_heavy():
                 total += function(x[j])
             out[i] = total
 
-        made = ol.kernel(window, options={"host": {"lanes": 16}})
+        # A round is weighed in vectors, so its weight depends on the CPU.
+        made = ol.kernel(window, options={"host": {"cpu": "baseline", "lanes": 16}})
         general = made.inspect(np.ones(9), np.ones(9)).ir.split("general")[1]
         return max(map(int, re.findall(r"floordiv %\d+, (\d+)", general)), default=1)
 
