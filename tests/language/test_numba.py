@@ -124,6 +124,47 @@ def test_signatures_and_error_models_hold(mode):
             in_a_kernel(lambda a: share(a, 0), a)
 
 
+def ramp(x, n):
+    if x < 1:
+        return 0
+    return (x + x) * 0.1 / n
+
+
+@pytest.mark.parametrize("signatures", [[], ["i2(u1, i8)", "f4(f4, f4)", "f8(f8, f8)"]])
+@pytest.mark.parametrize("kinds", ["Bl", "fi", "dB"])
+@pytest.mark.parametrize("caller", [lambda function: function, numba.njit], ids=["python", "numba"])
+def test_a_vectorized_function_broadcasts_with_its_own_types(caller, kinds, signatures, mode):
+    ufunc = numba.vectorize(signatures)(ramp)
+
+    @caller
+    def uses(a, b):
+        table, kept = ufunc(a[:, None], b), np.zeros(3)
+        ufunc(a, b[0], kept)
+        return ufunc(a[1], b[1]), table[2, 1], table[0, 0], ufunc(a[1:], b)[1], kept[1]
+
+    a, b = np.array([0.5, 201.3, 250.7]).astype(kinds[0]), np.array([3, 7]).astype(kinds[1])
+    assert in_a_kernel(uses, a, b, count=5).tolist() == list(uses(a, b))
+
+
+def test_a_vectorized_function_over_a_long_view_and_as_an_argument():
+    ufunc, x = numba.vectorize(["f8(f8, f8)"])(ramp), np.arange(5000.0)
+    assert in_a_kernel(lambda x, f: f(x[x < 4000], 2).max(), x, ufunc) == ufunc(3999, 2)
+    assert in_a_kernel(lambda x: ufunc(x[1], x[0]), x) == math.inf
+
+
+@pytest.mark.parametrize(
+    ("use", "problem"),
+    [
+        (lambda f, x: f(x), "takes 2 numbers"),
+        (lambda f, x: f(x, 1j), "no signature of Numba's ramp"),
+        (lambda f, x: f(x, x, where=True), r"ramp\(\) takes no keyword 'where'"),
+    ],
+)
+def test_a_bad_call_of_a_vectorized_function_is_refused(use, problem):
+    with pytest.raises(ol.CompileError, match=problem):
+        in_a_kernel(use, numba.vectorize(["f8(f8, f8)"])(ramp), np.ones(1))
+
+
 def test_numbas_type_names(mode):
     @ol.kernel
     def narrow(x: numba.float64[:], step: numba.float32, kind):

@@ -58,6 +58,7 @@ from offload_compiler.frontend.values import (
     is_sequence,
     shape_of,
 )
+from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.classes import Generated
 from offload_compiler.library import (
     arithmetic,
@@ -161,19 +162,19 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
         args = [_kept(frame, sets.unordered(arg)) for arg in args]
     if name in _OTHER_FORMS and _OTHER_FORMS[name][0](args, kwargs):
         form = _OTHER_FORMS[name][1]
-        return _natively(frame, lambda: frame.call_for_the_user(form, *args, **kwargs))
+        return natively(frame, lambda: frame.call_for_the_user(form, *args, **kwargs))
     if name in _ON_ARRAYS:
-        return _natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))
+        return natively(frame, lambda: _apply(frame, _ON_ARRAYS[name], shown, args, kwargs))
     if name in _WRITTEN_IN_PYTHON:
-        return _natively(frame, lambda: _call_composed(frame, name, args, kwargs))
+        return natively(frame, lambda: _call_composed(frame, name, args, kwargs))
     if (
         name in ("numpy.real", "numpy.imag")
         and len(args) == 1
         and isinstance(args[0], View | Either)
     ):
-        return _natively(frame, lambda: get_attribute(frame, args[0], name.removeprefix("numpy.")))
+        return natively(frame, lambda: get_attribute(frame, args[0], name.removeprefix("numpy.")))
     if is_numpys and any(nd.is_array(arg) or is_sequence(arg) for arg in (*args, *kwargs.values())):
-        return _natively(frame, lambda: _call_ufunc(frame, name, args, kwargs))
+        return natively(frame, lambda: _call_ufunc(frame, name, args, kwargs))
     handler = _ON_NUMBERS.get(name) or frame.unit.extra_handlers.get(name)
     if handler is None:
         cure = _CURES.get(name, "write it as a plain Python helper, or compute it outside")
@@ -183,7 +184,7 @@ def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyw
     if is_numpys and any(isinstance(arg, Complex | Time) for arg in args):
         is_complex = any(isinstance(arg, Complex) for arg in args)
         chosen = complexes.OVERLOADS.get(name, handler) if is_complex else handler
-        return _natively(frame, lambda: _apply(frame, chosen, shown, args, kwargs))
+        return natively(frame, lambda: _apply(frame, chosen, shown, args, kwargs))
     return _apply(frame, handler, shown, args, kwargs)
 
 
@@ -193,7 +194,7 @@ def _kept(frame: Frame, value: AnyValue) -> AnyValue:
     return frame.call_unnoted(list, value) if is_generator else value
 
 
-def _natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
+def natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
     """For a call that the interpreter leaves to NumPy."""
     with frame.unnoted():
         result = translate()
@@ -216,12 +217,26 @@ def _call_ufunc(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywo
             [*args, kwargs["decimals"]],
             {k: kwargs[k] for k in kwargs if k != "decimals"},
         )
-    ufunc = getattr(np, name.removeprefix("numpy."))
+
+    def on_numbers(frame: Frame, *numbers: AnyValue) -> AnyValue:
+        return call_builtin(frame, name, numbers, {})
+
+    return broadcast(frame, getattr(np, name.removeprefix("numpy.")), on_numbers, args, kwargs)
+
+
+def broadcast(
+    frame: Frame, ufunc: Any, on_numbers: Handler, args: Sequence[AnyValue], kwargs: Keywords
+) -> AnyValue:
+    """A call of `ufunc` on arrays, where `on_numbers` gives each element."""
     if isinstance(ufunc, np.ufunc) and len(args) == ufunc.nargs == ufunc.nin + 1 and not kwargs:
         args, kwargs = args[:-1], {"out": args[-1]}
     if others := kwargs.keys() - {"out"}:
-        raise Refusal(f"on arrays, {name}() takes no keyword {others.pop()!r} in a kernel")
-    result = nd.apply(frame, lambda frame, *numbers: call_builtin(frame, name, numbers, {}), *args)
+        shown = builtin_name(ufunc) or ""
+        raise Refusal(
+            f"on arrays, {shown.removeprefix('ufunc.')}() takes no keyword {others.pop()!r} "
+            "in a kernel"
+        )
+    result = nd.apply(frame, on_numbers, *args)
     return dispatch.store_result(frame, kwargs["out"], result) if kwargs else result
 
 
@@ -266,7 +281,7 @@ def call_method(
     if is_list(receiver) and name in lists.METHODS and not (name in own and args):
         return _apply(frame, lists.METHODS[name], name, [receiver, *args], kwargs)
     if name in own:
-        return _natively(
+        return natively(
             frame, lambda: frame.call_for_the_user(own[name], receiver, *args, **kwargs)
         )
     if is_list(receiver):
@@ -296,7 +311,7 @@ def call_method(
     if isinstance(receiver, Time) and name == "astype":
         return _apply(frame, _astype, name, [receiver, *args], kwargs)
     if name == "item" and isinstance(receiver, View | Elementwise) and not (args or kwargs):
-        return _natively(frame, lambda: frame.call_for_the_user(other_forms.item, receiver))
+        return natively(frame, lambda: frame.call_for_the_user(other_forms.item, receiver))
     if nd.is_array(receiver):
         return _call_array_method(frame, name, [receiver, *args], kwargs)
     return call_value(frame, get_attribute(frame, receiver, name), args, kwargs)
@@ -307,7 +322,7 @@ def _call_array_method(
 ) -> AnyValue:
     if name in creation.METHODS:
         frame.give_memory(*(arg for arg in args if isinstance(arg, Selection)))
-        return _natively(frame, lambda: _apply(frame, creation.METHODS[name], name, args, kwargs))
+        return natively(frame, lambda: _apply(frame, creation.METHODS[name], name, args, kwargs))
     function = f"numpy.{'conjugate' if name == 'conj' else name}"
     if not (hasattr(np.ndarray, name) and function in NAMES):
         raise Refusal(f"an array's {name}() cannot be called in a kernel", "write it as a loop")

@@ -23,6 +23,7 @@ from offload_compiler.frontend import (
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
+from offload_compiler.frontend.numba_ufuncs import call_vectorized
 from offload_compiler.frontend.source import Source, find_source
 from offload_compiler.frontend.statements import Body
 from offload_compiler.frontend.values import (
@@ -53,6 +54,7 @@ from offload_compiler.language.captures import (
     builtin_name,
     inlining_of,
     is_numba_function,
+    is_vectorized,
 )
 from offload_compiler.language.classes import is_mutable_class, is_value_class
 from offload_compiler.language.derivative import Derivative
@@ -73,6 +75,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         return classes.construct(frame, callee, args, kwargs)
     if is_mutable_class(callee):
         return instances.make(frame, classes.construct(frame, callee, args, kwargs))
+    if is_vectorized(callee):
+        return call_vectorized(frame, callee, args, kwargs)
     if is_numba_function(callee):
         return call_numba(frame, callee, args, kwargs)
     if isinstance(callee, Derivative):

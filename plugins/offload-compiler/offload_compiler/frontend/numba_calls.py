@@ -45,31 +45,41 @@ class _NotScalar(Exception):
 def call_numba(
     frame: Frame, dispatcher: Any, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
 ) -> AnyValue:
-    function = dispatcher.py_func
     given = [*args, *kwargs.values()]
     takes_numbers = all(isinstance(value, ir.Value) for value in given)
     if takes_numbers and not (frame.numba or is_for_cuda(dispatcher)):
         with contextlib.suppress(_NotScalar):
             return _link(frame, dispatcher, args, kwargs)
+    returned = None
+    if not getattr(dispatcher, "_can_compile", True):
+        args, kwargs, returned = _as_declared(frame, dispatcher, args, kwargs)
+    default = "numpy" if is_for_cuda(dispatcher) else frame.unit.numba or "python"
+    error_model = dispatcher.targetoptions.get("error_model", default)
+    result = translate(frame, dispatcher, error_model, args, kwargs)
+    if (declared := scalar_type(returned)) is not None:
+        result = arrays.convert(frame, result, np.dtype(declared))
+        frame.note(returned=np.dtype(declared))
+    return result if frame.numba else _for_python(frame, result)
+
+
+def translate(
+    frame: Frame,
+    dispatcher: Any,
+    error_model: str,
+    args: Sequence[AnyValue],
+    kwargs: Mapping[str, AnyValue],
+) -> AnyValue:
+    function, unit = dispatcher.py_func, frame.unit
     if getattr(dispatcher, "locals", None):
         raise Refusal(
             f"Numba's {function.__name__}() declares the types of its variables",
             "convert them in its body instead",
         )
-    returned = None
-    if not getattr(dispatcher, "_can_compile", True):
-        args, kwargs, returned = _as_declared(frame, dispatcher, args, kwargs)
-    outer, unit = frame.unit.numba, frame.unit
-    default = "numpy" if is_for_cuda(dispatcher) else outer or "python"
-    unit.numba = dispatcher.targetoptions.get("error_model", default)
+    outer, unit.numba = unit.numba, error_model
     try:
-        result = unit.call(frame, function, args, kwargs)
+        return unit.call(frame, function, args, kwargs)
     finally:
         unit.numba = outer
-    if (declared := scalar_type(returned)) is not None:
-        result = arrays.convert(frame, result, np.dtype(declared))
-        frame.note(returned=np.dtype(declared))
-    return result if frame.numba else _for_python(frame, result)
 
 
 def _as_declared(

@@ -148,9 +148,14 @@ def is_constant(value: object) -> bool:
 
 def is_numba_function(value: object) -> bool:
     dispatchers = sys.modules.get("numba.core.dispatcher")
-    return is_for_cuda(value) or (
-        dispatchers is not None and isinstance(value, dispatchers.Dispatcher)
-    )
+    is_jitted = dispatchers is not None and isinstance(value, dispatchers.Dispatcher)
+    return is_jitted or is_for_cuda(value) or is_vectorized(value)
+
+
+def is_vectorized(value: object) -> bool:
+    """Whether it is from `numba.vectorize`."""
+    kind = type(value)
+    return kind.__name__ == "DUFunc" and kind.__module__.startswith("numba.")
 
 
 def is_for_cuda(value: object) -> bool:
@@ -277,7 +282,8 @@ class Captures:
         if is_numba_function(value):
             self.is_portable = False  # Numba froze its captures and its options, unknown to us
             self._guard(value, "__class__", type(value))  # keeps the id from being reused
-            return f"numba {id(value)} {self._describe(value.py_func)}"
+            dispatcher = value._dispatcher if is_vectorized(value) else value
+            return f"numba {id(value)} {self._describe(dispatcher.py_func)}"
         return f"<{type(value).__name__}>"  # the compiler refuses any use of it
 
     def _number(self, definition: object) -> tuple[int, bool]:

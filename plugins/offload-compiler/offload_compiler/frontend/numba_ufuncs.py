@@ -1,0 +1,77 @@
+"""Calls of `@numba.vectorize` functions: the body, with Numba's types, for each element."""
+
+import contextlib
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload_compiler import ir
+from offload_compiler.frontend import arrays, calls, numba_calls, numba_rules
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.merge import present
+from offload_compiler.frontend.python_builtins import python_class
+from offload_compiler.frontend.values import AnyValue, Complex, Refusal, describe, dtype_of, leaves
+
+
+def call_vectorized(
+    frame: Frame, function: Any, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+) -> AnyValue:
+    is_from_numba = bool(frame.numba)  # now, since an element may be computed in another function
+    dtypes: list[np.dtype[Any]] = []
+
+    def on_numbers(frame: Frame, *numbers: AnyValue) -> AnyValue:
+        if len(numbers) != function.nin or not all(map(_is_number, numbers)):
+            raise Refusal(
+                f"Numba's {function.__name__}() takes {function.nin} numbers or arrays of them",
+                f"it was given {', '.join(map(describe, numbers)) or 'none'}",
+            )
+        returned = None
+        if function._frozen:  # it was given signatures
+            *dtypes[:], returned = _loop(function, numbers, is_from_numba)
+            numbers = tuple(numba_rules.converted(frame, numbers, dtypes))
+        typed = [numba_rules.typed(frame, number) for number in numbers]
+        result = numba_calls.translate(frame, function._dispatcher, "numpy", typed, {})
+        if not _is_number(result):
+            raise Refusal(f"Numba's {function.__name__}() returns {describe(result)}, not a number")
+        if returned is None:
+            return numba_rules.typed(frame, result)
+        return arrays.convert(frame, result, returned)
+
+    given = [present(frame, arg) for arg in args]
+    if all(map(_is_number, given)) and not kwargs:
+        result = calls.natively(frame, lambda: on_numbers(frame, *given))
+    else:
+        result = calls.natively(
+            frame, lambda: calls.broadcast(frame, function.ufunc, on_numbers, given, kwargs)
+        )
+    if dtypes and is_from_numba:  # else the interpreter would let NumPy pick the signature
+        frame.note(conversions=(*dtypes, *[None] * (len(args) - len(dtypes))))
+    return result
+
+
+def _is_number(value: AnyValue) -> bool:
+    return isinstance(value, ir.Value | Complex)
+
+
+def _loop(function: Any, numbers: Sequence[AnyValue], is_from_numba: bool) -> list[np.dtype[Any]]:
+    """The operands' dtypes and the result's. Numba picks in its own code, and NumPy elsewhere."""
+    if is_from_numba:
+        support = sys.modules["numba.np.numpy_support"]
+        given = [support.from_dtype(dtype_of(number)) for number in numbers]
+        if (loop := support.ufunc_find_matching_loop(function, given)) is not None:
+            return [support.as_dtype(kind) for kind in (*loop.inputs, *loop.outputs)]
+    else:
+        with contextlib.suppress(TypeError):
+            return list(function.ufunc.resolve_dtypes((*map(_for_numpy, numbers), None)))
+    raise Refusal(
+        f"no signature of Numba's {function.__name__}() takes {', '.join(map(describe, numbers))}",
+        "convert them, or remove its signatures",
+    )
+
+
+def _for_numpy(number: AnyValue) -> Any:
+    """A weak number goes by its class, but for a bool."""
+    type = leaves(number)[0].type
+    return python_class(number) if type.weak and not type.is_bool else dtype_of(number)
