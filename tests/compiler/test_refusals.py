@@ -171,3 +171,20 @@ def test_odd_but_legal_code_compiles(body):
     kernel = ol.kernel(define(HEAD + "".join(f"    {line}\n" for line in body.split("\n"))))
     kernel.over(4)(x := np.full(4, 3 / 400), 3)
     assert x == pytest.approx([3] * 4)
+
+
+@pytest.mark.parametrize(
+    ("padded", "problem"),
+    [
+        (lambda x: np.pad(x, (1, -1)), "none negative"),
+        (lambda x: np.pad(x, 1, "mean"), "mode is constant, edge"),
+        (lambda x: np.pad(x, 1, constant_values=(1, 2)), "one constant"),
+    ],
+)
+def test_padding_that_is_not_modelled_is_an_error(padded, problem):
+    @ol.kernel
+    def first(x):
+        x[0] = padded(x)[0]
+
+    with pytest.raises(ValueError, match=problem):
+        first.over(1)(np.ones(2))

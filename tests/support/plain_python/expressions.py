@@ -129,6 +129,7 @@ class Expressions:
             f"np.array([{first}[1], {number}, *{second}[:{WIDTH - 2}]])",
             f"np.outer({first}, {second})[[0, 3, -1, 1], TABLE[2] - 2]",
             f"np.insert({first}[::-1].ravel(), {self.index()}, {number})[1:]",
+            f"np.pad({first}[1:-1], 1, {self.pick(['constant', 'edge', 'reflect', 'wrap'])!r})",
             f"((TABLE, OTHER)[{self.of_type(int, 0)} % 2][1].astype({dtype}) - {first})",
             f"(TABLE[{self.of_type(int, 0)} % 3].astype({dtype}) + {first})",
         ]
@@ -150,7 +151,7 @@ class Expressions:
             f"({self.of_type(int, 0)} % 3, 1).count({self.of_type(int, 0)} % 2)",
             f"np.array([1 + {inner.of_type(int, 0)} {clauses}])[-1].item()",
             f"(lambda **named: named['t'] + len(named))(t={self.of_type(int, 0)}, u=0)",
-            f"LOOKUP.get({self.of_type(int, 0)} % 7, 1)",
+            f"LOOKUP.get({self.of_type(int, 0)} % 7, ord('a'))",
             f"int(((np.datetime64(7, 'm') + np.timedelta64({self.of_type(int, 0)}, 's'))"
             f".astype('M8[2m]') - np.datetime64(1, 'm')) // np.timedelta64(45, 's'))",
         ]

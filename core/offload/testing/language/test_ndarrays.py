@@ -636,6 +636,17 @@ def test_turning_and_splitting():
     compare(work, drawn(COUNT, 2, 3, 4), np.zeros((COUNT, 5, 6)))
 
 
+@pytest.mark.parametrize("how", ["constant", "edge", "reflect", "symmetric", "wrap"])
+def test_padding(how):
+    def work(i, m, lines, planes):
+        line = np.pad(m[i, 0, : 1 + i % 3], (i, 2), how)  # wider than what it repeats
+        lines[i, : len(line)] = line
+        planes[i] = np.pad(m[i], 1, mode=how) + np.pad(m[i], ((2, 0), (1, 1)), how)
+        planes[i] += np.pad(m[i], [(0, 2)], constant_values=ord("a"))
+
+    compare(work, drawn(COUNT, 2, 3), np.zeros((COUNT, COUNT + 5)), np.zeros((COUNT, 4, 5)))
+
+
 def test_lengths_that_the_data_decides():
     def work(i, x, out):
         steps = np.arange(x[i], 3.0, 0.3 + i / 10)

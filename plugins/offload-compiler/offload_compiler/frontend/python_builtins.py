@@ -127,6 +127,13 @@ def _divmod(frame: Frame, left: AnyValue, right: AnyValue, /) -> AnyValue:
     return as_tuple(*(operators.binary(frame, name, *operands) for name in ("floordiv", "mod")))
 
 
+@handles("builtins.ord")
+def _ord(frame: Frame, text: AnyValue, /) -> AnyValue:
+    if not (isinstance(text, Static) and isinstance(text.item, str) and len(text.item) == 1):
+        raise Refusal("ord() takes one character that is known at compile time")
+    return integer(ord(text.item))
+
+
 @handles("builtins.round")
 def _round(frame: Frame, number: AnyValue, ndigits: AnyValue = NONE) -> AnyValue:
     value = scalar(number, "the argument of round()")
