@@ -13,6 +13,7 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.python_builtins import python_class
 from offload_compiler.frontend.values import AnyValue, Complex, Refusal, describe, dtype_of, leaves
+from offload_compiler.language.captures import dispatcher_of
 
 
 def call_vectorized(
@@ -28,11 +29,11 @@ def call_vectorized(
                 f"it was given {', '.join(map(describe, numbers)) or 'none'}",
             )
         returned = None
-        if function._frozen:  # it was given signatures
+        if getattr(function, "_frozen", function.types):  # it was given signatures
             *dtypes[:], returned = _loop(function, numbers, is_from_numba)
             numbers = tuple(numba_rules.converted(frame, numbers, dtypes))
         typed = [numba_rules.typed(frame, number) for number in numbers]
-        result = numba_calls.translate(frame, function._dispatcher, "numpy", typed, {})
+        result = numba_calls.translate(frame, dispatcher_of(function), "numpy", typed, {})
         if not _is_number(result):
             raise Refusal(f"Numba's {function.__name__}() returns {describe(result)}, not a number")
         if returned is None:

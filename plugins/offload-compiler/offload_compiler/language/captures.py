@@ -158,6 +158,11 @@ def is_vectorized(value: object) -> bool:
     return kind.__name__ == "DUFunc" and kind.__module__.startswith("numba.")
 
 
+def dispatcher_of(numba_function: Any) -> Any:
+    """What holds its source. A ufunc's has no public name, and pickling drops `__wrapped__`."""
+    return getattr(numba_function, "_dispatcher", numba_function)
+
+
 def is_for_cuda(value: object) -> bool:
     """Whether it is from `cuda.jit`."""
     kind = type(value)
@@ -282,8 +287,7 @@ class Captures:
         if is_numba_function(value):
             self.is_portable = False  # Numba froze its captures and its options, unknown to us
             self._guard(value, "__class__", type(value))  # keeps the id from being reused
-            dispatcher = value._dispatcher if is_vectorized(value) else value
-            return f"numba {id(value)} {self._describe(dispatcher.py_func)}"
+            return f"numba {id(value)} {self._describe(dispatcher_of(value).py_func)}"
         return f"<{type(value).__name__}>"  # the compiler refuses any use of it
 
     def _number(self, definition: object) -> tuple[int, bool]:
