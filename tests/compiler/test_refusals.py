@@ -20,6 +20,7 @@ REFUSED = [
     ("v, w = [], []; v.append(w); w.append(1)", "cannot put a growing list", "keep a count"),
     ("for _ in x: v = None; x[0] = v + 1", "does not take None", "every path"),
     ("TABLE[i:] = TABLE[: len(x) * i]", "cannot write to a captured array", "as an argument"),
+    ("TABLE[x.astype(int)] = TABLE[: len(x) * i]", "write to a captured array", "as an argument"),
     ("v = {i: []}; v[i].append(1)", "kept in one that grows", "list()"),
     ("v = [1]; v.append((1, 2))", "cannot put (int, int)", "of one kind"),
     ("v = [x]; v.append(TABLE)", "cannot put", "of one argument"),

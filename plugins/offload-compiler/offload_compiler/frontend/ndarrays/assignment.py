@@ -1,7 +1,7 @@
 """Assignment to a whole view, which means the same whether or not the value overlaps it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays
@@ -84,11 +84,10 @@ def write_safely(
 
 def apart_from(frame: Frame, view: View, value: AnyValue) -> AnyValue:
     """The value, safe from writes to the view in any order."""
-    sources = [source for source, _ in nd.views_in(value) if _may_overlap(view, source)]
+    sources = _overlapping(view, value)
     if sources and isinstance(value, nd.Array) and nd.is_small(frame, shape_of(value)):
         return nd.copy(frame, value)
-    for source in sources:
-        is_apart, _ = _safe_orders(frame, view, source, is_regular=False)
+    for is_apart in _are_apart(frame, view, sources):
         frame.fail_if(frame.builder.op("not", is_apart), "ValueError", _TOO_LONG)
     return value
 
@@ -97,25 +96,26 @@ def write_in_any_order(
     frame: Frame, view: View, value: AnyValue, write: Callable[[AnyValue], None]
 ) -> None:
     """A long line from the view's own array, as in `a[k] += 1`, is copied where they overlap."""
-    op, shape, sources = frame.builder.op, shape_of(value), [v for v, _ in nd.views_in(value)]
-    is_own = any(is_same(source.base, view.base) for source in sources)
-    if not (is_own and isinstance(value, nd.Array) and len(shape) == 1) or nd.is_small(
-        frame, shape
-    ):
+    op, shape, sources = frame.builder.op, shape_of(value), _overlapping(view, value)
+    is_own_line = len(shape) == 1 and any(is_same(source.base, view.base) for source in sources)
+    if not (is_own_line and isinstance(value, nd.Array)) or nd.is_small(frame, shape):
         write(apart_from(frame, view, value))
         return
-    tests = [
-        _safe_orders(frame, view, source, is_regular=False)[0]
-        for source in sources
-        if _may_overlap(view, source)
-    ]
-    is_apart = functools.reduce(functools.partial(op, "and"), tests)
+    is_apart = functools.reduce(functools.partial(op, "and"), _are_apart(frame, view, sources))
     with only_if(frame, is_apart):
         write(value)
     with only_if(frame, op("not", is_apart)):
         frame.fail_if(op("gt", *shape, integer(frame.unit.room)), "ValueError", _TOO_LONG)
         numbers = functools.partial(nd.fold_selected, frame, None, value)
         write(nd.gathered(frame, numbers, nd.dtype(value), frame.unit.room))
+
+
+def _overlapping(view: View, value: AnyValue) -> list[View]:
+    return [source for source, _ in nd.views_in(value) if _may_overlap(view, source)]
+
+
+def _are_apart(frame: Frame, view: View, sources: list[View]) -> Iterator[ir.Value]:
+    return (_safe_orders(frame, view, source, is_regular=False)[0] for source in sources)
 
 
 def _may_overlap(first: View, second: View) -> bool:
