@@ -59,7 +59,7 @@ class Module:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.has_floats = self.chance(0.6)
-        self.has_packed_records = self.random.random() < 0.25
+        self.has_packed_records = self.chance(0.25)
         """Then it has no atomics, since a GPU takes only one or the other."""
         self.lines, self.records, self.functions = [_START], [], []
         self.inputs = {name: self.element_type() for name in ("a", "b")}

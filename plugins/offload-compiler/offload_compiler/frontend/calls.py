@@ -58,7 +58,6 @@ from offload_compiler.frontend.values import (
     is_sequence,
     shape_of,
 )
-from offload_compiler.language.captures import builtin_name
 from offload_compiler.language.classes import Generated
 from offload_compiler.library import (
     arithmetic,
@@ -221,21 +220,23 @@ def _call_ufunc(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywo
     def on_numbers(frame: Frame, *numbers: AnyValue) -> AnyValue:
         return call_builtin(frame, name, numbers, {})
 
-    return broadcast(frame, getattr(np, name.removeprefix("numpy.")), on_numbers, args, kwargs)
+    ufunc = getattr(np, name.removeprefix("numpy."))
+    return apply_ufunc(frame, ufunc, name, on_numbers, args, kwargs)
 
 
-def broadcast(
-    frame: Frame, ufunc: Any, on_numbers: Handler, args: Sequence[AnyValue], kwargs: Keywords
+def apply_ufunc(
+    frame: Frame,
+    ufunc: Any,
+    name: str,
+    on_numbers: Handler,
+    args: Sequence[AnyValue],
+    kwargs: Keywords,
 ) -> AnyValue:
     """A call of `ufunc` on arrays, where `on_numbers` gives each element."""
     if isinstance(ufunc, np.ufunc) and len(args) == ufunc.nargs == ufunc.nin + 1 and not kwargs:
         args, kwargs = args[:-1], {"out": args[-1]}
     if others := kwargs.keys() - {"out"}:
-        shown = builtin_name(ufunc) or ""
-        raise Refusal(
-            f"on arrays, {shown.removeprefix('ufunc.')}() takes no keyword {others.pop()!r} "
-            "in a kernel"
-        )
+        raise Refusal(f"on arrays, {name}() takes no keyword {others.pop()!r} in a kernel")
     result = nd.apply(frame, on_numbers, *args)
     return dispatch.store_result(frame, kwargs["out"], result) if kwargs else result
 

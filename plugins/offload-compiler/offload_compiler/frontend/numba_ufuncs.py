@@ -32,23 +32,23 @@ def call_vectorized(
         if getattr(function, "_frozen", function.types):  # it was given signatures
             *dtypes[:], returned = _loop(function, numbers, is_from_numba)
             numbers = tuple(numba_rules.converted(frame, numbers, dtypes))
-        typed = [numba_rules.typed(frame, number) for number in numbers]
-        result = numba_calls.translate(frame, dispatcher_of(function), "numpy", typed, {})
+        result = numba_calls.translate(frame, dispatcher_of(function), "numpy", numbers, {})
         if not _is_number(result):
             raise Refusal(f"Numba's {function.__name__}() returns {describe(result)}, not a number")
-        if returned is None:
-            return numba_rules.typed(frame, result)
-        return arrays.convert(frame, result, returned)
+        return result if returned is None else arrays.convert(frame, result, returned)
 
     given = [present(frame, arg) for arg in args]
-    if all(map(_is_number, given)) and not kwargs:
-        result = calls.natively(frame, lambda: on_numbers(frame, *given))
-    else:
-        result = calls.natively(
-            frame, lambda: calls.broadcast(frame, function.ufunc, on_numbers, given, kwargs)
+
+    def translate() -> AnyValue:
+        if all(map(_is_number, given)) and not kwargs:
+            return on_numbers(frame, *given)
+        return calls.apply_ufunc(
+            frame, function.ufunc, function.__name__, on_numbers, given, kwargs
         )
+
+    result = calls.natively(frame, translate)
     if dtypes and is_from_numba:  # else the interpreter would let NumPy pick the signature
-        frame.note(conversions=(*dtypes, *[None] * (len(args) - len(dtypes))))
+        frame.note(conversions=tuple(dtypes))
     return result
 
 

@@ -154,8 +154,7 @@ def is_numba_function(value: object) -> bool:
 
 def is_vectorized(value: object) -> bool:
     """Whether it is from `numba.vectorize`."""
-    kind = type(value)
-    return kind.__name__ == "DUFunc" and kind.__module__.startswith("numba.")
+    return _is_numbas(value, "DUFunc")
 
 
 def dispatcher_of(numba_function: Any) -> Any:
@@ -165,8 +164,12 @@ def dispatcher_of(numba_function: Any) -> Any:
 
 def is_for_cuda(value: object) -> bool:
     """Whether it is from `cuda.jit`."""
+    return _is_numbas(value, "CUDADispatcher")
+
+
+def _is_numbas(value: object, class_name: str) -> bool:
     kind = type(value)
-    return kind.__name__ == "CUDADispatcher" and kind.__module__.startswith("numba.")
+    return kind.__name__ == class_name and kind.__module__.startswith("numba.")
 
 
 def _in_our_terms(value: Any) -> Any:
