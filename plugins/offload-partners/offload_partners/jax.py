@@ -14,6 +14,8 @@ from jax.experimental.buffer_callback import buffer_callback
 from offload.errors import LaunchError
 from offload.runtime.array import Array
 from offload.runtime.platform import adopt
+from offload.runtime.queue import Queue
+from offload_partners.operands import as_array
 
 _NUMBERS = (int, float, complex, np.generic)
 
@@ -36,24 +38,25 @@ def wrap(result: Any, like: Any) -> Any:
 
 
 def apply(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
-    if not any(isinstance(value, jax.core.Tracer) for value in args):
+    if not _is_traced(args):
         return ufunc.compute(args, out, on)
     if out is not None:
         raise LaunchError(f"JAX cannot trace {ufunc.__name__}() with out=; use what it returns")
-    places = [n for n, value in enumerate(args) if not isinstance(value, _NUMBERS)]
-    numbers = [value if isinstance(value, _NUMBERS) else None for value in args]
+    args = [_as_operand(ufunc.__name__, value) for value in args]
+    places = [n for n, value in enumerate(args) if isinstance(value, jax.Array)]
+    constants = [None if isinstance(value, jax.Array) else value for value in args]
 
-    def with_numbers(arrays: Sequence[Any]) -> list[Any]:
+    def with_constants(arrays: Sequence[Any]) -> list[Any]:
         given = iter(arrays)
-        return [next(given) if value is None else value for value in numbers]
+        return [next(given) if value is None else value for value in constants]
 
     @jax.custom_jvp  # type: ignore[untyped-decorator, unused-ignore]
     def function(*arrays: Any) -> Any:
-        return _call_back(ufunc, arrays, with_numbers, on)
+        return _call_back(ufunc, list(map(jnp.asarray, arrays)), with_constants, on)
 
     def with_tangents(arrays: Sequence[Any], tangents: Sequence[Any]) -> Any:
         """Linear in the tangents, so that JAX can transpose it for `grad`."""
-        results, operands = function(*arrays), with_numbers(arrays)
+        results, operands = function(*arrays), with_constants(list(map(jnp.asarray, arrays)))
         terms = [
             jax.tree.map(lambda slope, t=t: slope * t, ufunc.partial(n)(*operands, on=on))
             for n, t in zip(places, tangents, strict=True)
@@ -62,7 +65,25 @@ def apply(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
         return results, jax.tree.map(_total, results, *terms)
 
     function.defjvp(with_tangents, symbolic_zeros=True)
-    return function(*(jnp.asarray(args[n]) for n in places))
+    return function(*(args[n] for n in places))
+
+
+def _is_traced(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_traced, value))
+    return isinstance(value, jax.core.Tracer)
+
+
+def _as_operand(name: str, value: Any) -> Any:
+    """JAX's array; or a constant of the callback, where JAX lacks the type or would narrow it."""
+    if isinstance(value, (jax.Array, *_NUMBERS)):
+        return value
+    if _is_traced(value):
+        return jnp.asarray(value)
+    data = as_array(name, value)
+    host = data.numpy() if isinstance(data, Array) else data.copy()
+    is_kept = host.dtype.kind in "biufc" and jax.dtypes.canonicalize_dtype(host.dtype) == host.dtype
+    return jnp.asarray(host) if is_kept else host
 
 
 def _total(result: Any, *terms: Any) -> Any:
@@ -73,9 +94,9 @@ def _total(result: Any, *terms: Any) -> Any:
     )
 
 
-def _call_back(ufunc: Any, arrays: Sequence[Any], with_numbers: Any, on: Any) -> Any:
-    args = with_numbers(arrays)
-    if not any(isinstance(array, jax.core.Tracer) for array in arrays):
+def _call_back(ufunc: Any, arrays: Sequence[Any], with_constants: Any, on: Any) -> Any:
+    args = with_constants(arrays)
+    if not _is_traced(arrays):
         return ufunc.compute(args, None, on)
     plan = ufunc.plan(args)
     results = tuple(
@@ -86,16 +107,21 @@ def _call_back(ufunc: Any, arrays: Sequence[Any], with_numbers: Any, on: Any) ->
     def run(context: Any, outs: Any, *buffers: Any) -> None:
         with contextlib.ExitStack() as stack:
             if isinstance(first := adopt(outs[0]), Array):
-                place = on or stack.enter_context(first.device.queue(context.stream))
+                place: Any = stack.enter_context(first.device.queue(context.stream))
+                if on is not None:  # these buffers ignore the stream that `__dlpack__` is given
+                    place.record().synchronize()
+                    place = on
             else:
                 place, outs, buffers = on, *(tuple(map(np.asarray, b)) for b in (outs, buffers))
-            ufunc.compute(with_numbers(buffers), tuple(outs), place)
+            ufunc.compute(with_constants(buffers), tuple(outs), place)
+            if isinstance(on, Queue):  # XLA takes the results as ready
+                on.synchronize()
 
     # `vmap` adds an axis in front of each, so each needs all of the axes that broadcast.
     padded = [
         value.reshape((1,) * (len(plan.shape) + core - value.ndim) + value.shape)
         for value, core in zip(args, ufunc.core_ranks(len(args)), strict=True)
-        if not isinstance(value, _NUMBERS)
+        if isinstance(value, jax.Array)
     ]
     found = buffer_callback(run, results, vmap_method="expand_dims")(*padded)
     return tuple(found) if plan.is_tuple else found[0]

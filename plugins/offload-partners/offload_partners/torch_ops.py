@@ -17,12 +17,15 @@ from offload.errors import LaunchError
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload_compiler.language.kernel import written_arrays
+from offload_partners.operands import as_array
 from offload_partners.torch import DTYPES
 
 _TORCH_DTYPES = {dtype: own for own, dtype in DTYPES.items()}
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 _CARRIERS = {"b": torch.bool, "i": torch.int64, "f": torch.float64, "c": torch.complex128}
 _TENSOR, _SCALAR = "t", "s"
+_TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
+"""The operators wait for their stream, which no CUDA graph can hold."""
 
 _table: dict[str, Any] = {}
 
@@ -45,12 +48,39 @@ def _pack(value: Any) -> tuple[str, Any]:
     for letter, kind in _NUMBERS.items():
         if isinstance(value, kind):
             return letter, torch.full((), value, dtype=_CARRIERS[letter], device="cpu")
-    return _TENSOR, torch.as_tensor(value)
+    return _TENSOR, torch.as_tensor(np.asarray(value))  # PyTorch would round a list to float32
+
+
+def _is_traceable(value: Any) -> bool:
+    """Whether Dynamo can make a tensor of it, with nothing lost."""
+    if type(value) in (list, tuple):
+        return all([not isinstance(item, torch.Tensor) and _is_traceable(item) for item in value])  # noqa: C419
+    return isinstance(value, torch.Tensor | int | float | complex) or type(value) is np.ndarray
+
+
+def _as_operand(name: str, value: Any) -> Any:
+    """A tensor or a number."""
+    if isinstance(value, torch.Tensor | int | float | complex):
+        return value
+    data = as_array(name, value)
+    if data.dtype not in _TORCH_DTYPES:
+        raise LaunchError(
+            f"{name}() cannot take {data.dtype} beside a tensor, since PyTorch lacks that type; "
+            "pass numbers in its place, or NumPy's arrays throughout"
+        )
+    if isinstance(value, np.generic):
+        return value
+    if not isinstance(data, np.ndarray):
+        return torch.from_dlpack(data)
+    is_shareable = data.flags.writeable and all(
+        stride >= 0 and stride % data.itemsize == 0 for stride in data.strides
+    )
+    return torch.from_numpy(data if is_shareable else data.copy())
 
 
 def _unpack(letter: str, tensor: Any) -> Any:
     if letter == _TENSOR:
-        return tensor.detach() if tensor.requires_grad else tensor
+        return tensor.detach()
     return _numpy_dtype(tensor).type(tensor.item()) if letter == _SCALAR else tensor.item()
 
 
@@ -113,26 +143,38 @@ def _compute(ufunc: Any, on: Any, kinds: str, tensors: Sequence[Any]) -> list[An
     return results
 
 
+def _pulled(grad: Any, slope: Any, results: int) -> Any:
+    """One result's share of the gradient by a real argument."""
+    if results > 1 and type(grad) is not torch.Tensor:
+        # A compiled graph gets zeros for a result that is not used, whose slope may be inf.
+        slope = torch.where(slope.isfinite() | grad.any(), slope, 0)
+    return (grad * slope.conj()).real
+
+
 def _gradients(
     ufunc: Any, on: Any, kinds: str, tensors: Sequence[Any], needed: Sequence[bool], grads: Any
 ) -> list[Any]:
     """Made of the same operator, so that it can be differentiated in turn."""
     found: list[Any] = [None] * len(tensors)
+    if all(grad is None for grad in grads):
+        return found
     for n in (n for n, is_needed in enumerate(needed) if is_needed):
         slopes = _differentiable(ufunc.partial(n), on, kinds, tensors)
-        terms = [g * slope for g, slope in zip(grads, slopes, strict=True) if g is not None]
+        terms = [
+            _pulled(g, s, len(grads)) for g, s in zip(grads, slopes, strict=True) if g is not None
+        ]
         found[n] = sum(terms[1:], terms[0]).sum_to_size(tensors[n].shape).to(tensors[n].dtype)
     return found
 
 
-class _Eager(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
-    """Beyond the operator, it has forward mode, and works under `torch.func`."""
+class _Function(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    """The derivatives in both modes, and the rule for `vmap`."""
 
     @staticmethod
     def forward(ufunc: Any, on: Any, kinds: str, *tensors: Any) -> Any:
         if all(type(t) in (torch.Tensor, torch.nn.Parameter) and not t.is_meta for t in tensors):
             return tuple(_compute(ufunc, on, kinds, tensors))
-        return tuple(torch.ops.offload.elementwise(_remember((ufunc, on)), kinds, list(tensors)))
+        return tuple(_below_autograd(_remember((ufunc, on)), kinds, tensors))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -146,8 +188,7 @@ class _Eager(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        (ufunc, on, kinds), is_fed = ctx.call, any(grad is not None for grad in grads)
-        needed = [is_fed and need for need in ctx.needs_input_grad[3:]]
+        (ufunc, on, kinds), needed = ctx.call, ctx.needs_input_grad[3:]
         return None, None, None, *_gradients(ufunc, on, kinds, ctx.saved_tensors, needed, grads)
 
     @staticmethod
@@ -168,32 +209,36 @@ class _Eager(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
             t if axis is None else t.movedim(axis, 0)[:, *[None] * (rank + core + 1 - t.ndim)]
             for t, axis, core in parts
         ]
-        results = _Eager.apply(ufunc, on, kinds, *aligned)
+        results = _Function.apply(ufunc, on, kinds, *aligned)
         return results, (0,) * len(results)
 
 
 def _differentiable(ufunc: Any, on: Any, kinds: str, tensors: Sequence[Any]) -> Any:
-    return _Eager.apply(ufunc, on, kinds, *tensors)
+    return _Function.apply(ufunc, on, kinds, *tensors)
 
 
-def _save(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.handle, ctx.kinds, tensors = inputs
-    ctx.save_for_backward(*tensors)
+def _below_autograd(handle: str, kinds: str, tensors: Sequence[Any]) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return torch.ops.offload.elementwise(handle, kinds, list(tensors))
 
 
-def _backward(ctx: Any, grads: Any) -> Any:
-    (ufunc, on), needed = _table[ctx.handle], ctx.needs_input_grad[2]
-    return None, None, _gradients(ufunc, on, ctx.kinds, ctx.saved_tensors, needed, grads)
+def _with_autograd(handle: str, kinds: str, tensors: Sequence[Any]) -> Any:
+    """`torch.library.register_autograd` has no forward mode, and drops a tangent in silence."""
+    if any(map(_is_differentiated, tensors)):
+        return list(_call_in_graph(handle, kinds, *tensors))
+    return _below_autograd(handle, kinds, tensors)
 
 
-torch.library.define("offload::elementwise", "(str handle, str kinds, Tensor[] args) -> Tensor[]")
+torch.library.define(
+    "offload::elementwise", "(str handle, str kinds, Tensor[] args) -> Tensor[]", tags=_TAGS
+)
 torch.library.impl(
     "offload::elementwise", "default", lambda handle, *args: _compute(*_table[handle], *args)
 )
 torch.library.register_fake(
     "offload::elementwise", lambda handle, *args: _allocate(_table[handle][0], *args)
 )
-torch.library.register_autograd("offload::elementwise", _backward, setup_context=_save)
+torch.library.impl("offload::elementwise", "Autograd", _with_autograd)
 
 
 def _pack_all(values: Sequence[Any]) -> tuple[str, list[Any]]:
@@ -201,22 +246,54 @@ def _pack_all(values: Sequence[Any]) -> tuple[str, list[Any]]:
     return "".join([letter for letter, _ in packed]), [tensor for _, tensor in packed]
 
 
-def _deliver(results: Sequence[Any], out: Any, is_tuple: bool) -> Any:
-    if out is not None:
-        outs = out if isinstance(out, tuple) else (out,)
-        results = [own.copy_(result) for own, result in zip(outs, results, strict=True)]
-    return tuple(results) if is_tuple else results[0]
+def _outs(out: Any) -> tuple[Any, ...]:
+    return () if out is None else out if isinstance(out, tuple) else (out,)
+
+
+def _kind(dtype: Any) -> int:
+    """Its place among bools, integers, floats and complex numbers."""
+    return 3 if dtype.is_complex else 2 if dtype.is_floating_point else int(dtype != torch.bool)
+
+
+def _deliver(ufunc: Any, results: Sequence[Any], outs: Sequence[Any]) -> Any:
+    if outs and len(outs) != len(results):
+        raise LaunchError(
+            f"{ufunc.__name__}() has {len(results)} result(s), and out= has {len(outs)}"
+        )
+    delivered = list(results)
+    for n, own in enumerate(outs):
+        if own is None:
+            continue
+        if not isinstance(own, torch.Tensor):
+            raise LaunchError(
+                f"{ufunc.__name__}() has a gradient here, which an out= of {type(own).__name__} "
+                "would lose; pass a tensor, or detach the inputs"
+            )
+        if _kind(results[n].dtype) > _kind(own.dtype):
+            raise LaunchError(
+                f"{ufunc.__name__}() gives {results[n].dtype}, "
+                f"which does not fit an out= of {own.dtype}"
+            )
+        delivered[n] = own.copy_(results[n])
+    return tuple(delivered) if len(delivered) > 1 else delivered[0]
+
+
+def _is_differentiated(tensor: Any) -> bool:
+    return (tensor.requires_grad and torch.is_grad_enabled()) or _has_tangent(tensor)
+
+
+def _has_tangent(tensor: Any) -> bool:
+    return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def apply(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
-    outs = out if isinstance(out, tuple) else (out,)
-    needs_graph = any(getattr(value, "requires_grad", False) for value in (*args, *outs))
-    if out is not None and not (needs_graph and torch.is_grad_enabled()):
-        with _place([value for value in args if isinstance(value, torch.Tensor)], on) as place:
-            return ufunc.compute(args, out, place)
-    kinds, tensors = _pack_all(args)
-    results = _differentiable(ufunc, on, kinds, tensors)
-    return _deliver(results, out, len(results) > 1)
+    if out is not None:
+        given = [value for value in (*args, *_outs(out)) if isinstance(value, torch.Tensor)]
+        if not any(map(_is_differentiated, given)):
+            with _place(given, on) as place:
+                return ufunc.compute(args, out, place)
+    kinds, tensors = _pack_all([_as_operand(ufunc.__name__, value) for value in args])
+    return _deliver(ufunc, _differentiable(ufunc, on, kinds, tensors), _outs(out))
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
@@ -224,16 +301,37 @@ def _handle_of_function(ufunc: Any, on: Any) -> str:
     return _remember((ufunc, on))
 
 
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator, unused-ignore]
+def _call_in_graph(handle: str, kinds: str, *tensors: Any) -> Any:
+    """`torch.func` cannot transform the bare operator."""
+    return _differentiable(*_table[handle], kinds, tensors)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]
+def _outside_graph(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
 def traced_call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
+    outs = _outs(out)
+    if not all(
+        [_is_traceable(value) for value in args] + [isinstance(o, torch.Tensor) for o in outs]
+    ):
+        return _outside_graph(ufunc, args, {"out": out, "on": on})
     kinds, tensors = _pack_all(args)
-    results = torch.ops.offload.elementwise(_handle_of_function(ufunc, on), kinds, tensors)
-    delivered = _deliver(results, out, len(results) > 1)
-    if any(isinstance(value, torch.Tensor) for value in args):
+    results = _call_in_graph(_handle_of_function(ufunc, on), kinds, *tensors)
+    delivered = _deliver(ufunc, results, outs)
+    if any(isinstance(value, torch.Tensor) for value in (*args, *outs)):
         return delivered
     return tuple(r.numpy() for r in results) if len(results) > 1 else results[0].numpy()
 
 
 # Launches
+
+_NO_GRADIENT = (
+    "a kernel has no gradient, and this tensor requires one or has a tangent; launch it inside a "
+    "torch.autograd.Function, or pass tensor.detach()"
+)
 
 
 def _flatten(value: Any, leaves: list[Any], constants: list[Any]) -> Any:
@@ -292,6 +390,8 @@ def _example(letter: str, dtype: Any, own: Any, shape: Any) -> Any:
 
 def _launch(handle: str, shape: Any, read: Any, written: Any) -> None:
     kernel, on, (form, names, kinds, _, group), constants, roles = _table[handle]
+    if any(map(_has_tangent, (*read, *written))):
+        raise LaunchError(_NO_GRADIENT)
     sources = {"r": iter(read), "w": iter(written)}
     leaves = [_unpack(k, next(sources[role])) for k, role in zip(kinds, roles, strict=True)]
     args, kwargs = _arguments(form, names, leaves, constants)
@@ -300,7 +400,9 @@ def _launch(handle: str, shape: Any, read: Any, written: Any) -> None:
 
 
 torch.library.define(
-    "offload::launch", "(str handle, SymInt[] shape, Tensor[] read, Tensor(a!)[] written) -> ()"
+    "offload::launch",
+    "(str handle, SymInt[] shape, Tensor[] read, Tensor(a!)[] written) -> ()",
+    tags=_TAGS,
 )
 torch.library.impl("offload::launch", "default", _launch)
 torch.library.register_fake("offload::launch", lambda *args: None)
@@ -312,10 +414,17 @@ def _static_shape(tensor: Any) -> tuple[int, ...]:
     return tuple([int(extent) if is_static(extent) else 1 for extent in tensor.shape])
 
 
+def _plain_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwargs: Any) -> None:
+    kernel.over(shape, group=group, on=on)(*args, **kwargs)
+
+
 def traced_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwargs: Any) -> None:
     leaves: list[Any] = []
     constants: list[Any] = []
     form = _flatten((args, tuple(kwargs.values())), leaves, constants)
+    if not all([_is_traceable(leaf) for leaf in leaves]):  # noqa: C419
+        _outside_graph(_plain_launch, (kernel, shape, group, on, args, kwargs), {})
+        return
     kinds, tensors = _pack_all(leaves)
     # Dynamo shows a NumPy scalar as an array with no axes.
     kinds = "".join(
@@ -324,11 +433,8 @@ def traced_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwarg
             for letter, leaf in zip(kinds, leaves, strict=True)
         ]
     )
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        raise LaunchError(
-            "a kernel has no gradient, and this tensor requires one; launch it inside a "
-            "torch.autograd.Function, or pass tensor.detach()"
-        )
+    if any(_is_differentiated(tensor) for tensor in tensors):
+        raise LaunchError(_NO_GRADIENT)
     extents = list(shape) if isinstance(shape, tuple | list) else [shape]
     call = (form, tuple(kwargs), kinds, len(extents), group)
     types = tuple([(tensor.dtype, _static_shape(tensor)) for tensor in tensors])
