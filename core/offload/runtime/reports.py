@@ -47,7 +47,9 @@ def kernel_error(kind: str, filename: str, line: int, excerpt: str, problem: str
 def explain(fault: Fault, sites: Sequence[Site], numba_functions: Sequence[Any]) -> KernelError:
     site = sites[fault.site]
     kind, problem = site.kind, site.text(fault.values)
-    if kind == "numba" and not numba_functions:  # in a fat image, there is none to ask
+    if kind == "conversion":  # to an integer. One check serves both of Python's errors
+        kind = "ValueError" if np.isnan(next(site.values(fault.values))) else "OverflowError"
+    elif kind == "numba" and not numba_functions:  # in a fat image, there is none to ask
         problem = "a Numba function failed"
     elif kind == "numba":
         function = numba_functions[int(site.parts[0])]
