@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -25,8 +25,10 @@ from offload_compiler.frontend import (
     python_builtins,
     ranges,
     sets,
+    signatures,
     times,
 )
+from offload_compiler.frontend.blame import Misuse, spelling
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.list_items import is_list
 from offload_compiler.frontend.loops import Generator
@@ -52,6 +54,7 @@ from offload_compiler.frontend.values import (
     Time,
     View,
     as_dtype,
+    as_tuple,
     describe,
     integer,
     is_none,
@@ -146,6 +149,28 @@ _CURES = {
 
 
 def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    with frame.speaking_of(name, args, kwargs):
+        if name == "primitive.refuse":
+            _refuse(frame, *args)
+        if name.startswith("numpy.") and name in NAMES and name not in _OTHER_FORMS:
+            args, kwargs = signatures.fitted(name, _keywords(name), args, kwargs)
+        return _call_builtin(frame, name, args, kwargs)
+
+
+def _refuse(frame: Frame, *texts: AnyValue) -> NoReturn:
+    what, *cure = (text.item for text in texts if isinstance(text, Static))
+    name = spelling(frame.unit.written.name) if frame.unit.written else "this"
+    raise Misuse(f"{name} does not take {what} in a kernel", *cure)
+
+
+@functools.cache
+def _keywords(name: str) -> frozenset[str]:
+    ours = [(_ON_ARRAYS | _ON_NUMBERS | _WRITTEN_IN_PYTHON)[name], *_OTHER_FORMS.get(name, ())[1:]]
+    is_ufunc = name in _ON_NUMBERS and isinstance(signatures.function_named(name), np.ufunc)
+    return frozenset(["out"] * is_ufunc).union(*map(signatures.keywords_of, ours))
+
+
+def _call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
     shown = name.removeprefix("builtins.")
     if name not in _TAKE_NONE:
         args = [present(frame, arg) for arg in args]
@@ -324,6 +349,8 @@ def _call_array_method(
     if name in creation.METHODS:
         frame.give_memory(*(arg for arg in args if isinstance(arg, Selection)))
         return natively(frame, lambda: _apply(frame, creation.METHODS[name], name, args, kwargs))
+    if name in ("reshape", "transpose") and len(args) > 2:
+        args = [args[0], as_tuple(*args[1:])]
     function = f"numpy.{'conjugate' if name == 'conj' else name}"
     if not (hasattr(np.ndarray, name) and function in NAMES):
         raise Refusal(f"an array's {name}() cannot be called in a kernel", "write it as a loop")

@@ -14,6 +14,7 @@ from offload.errors import CompileError, located_error
 from offload.launch.variant import Extent
 from offload_compiler import ir
 from offload_compiler.frontend import scopes
+from offload_compiler.frontend.blame import Misuse, WrittenCall
 from offload_compiler.frontend.source import Located, Source
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -62,6 +63,7 @@ class Unit:
         self.call = call
         self.checked = True
         self.raises_on_overflow = False
+        self.overflow = "wrap"
         self.cautions: dict[Caution, None] = {}
         self.room = ROOM
         """The elements that are set aside for a list or an array whose size depends on the data."""
@@ -96,6 +98,8 @@ class Unit:
         self.numba_functions: list[Any] = []
         self.blamed: tuple[Source, Located] | None = None
         """While one of NumPy's functions is translated from our source: the user's call of it."""
+        self.written: WrittenCall | None = None
+        """The user's call of a built-in, while it is translated."""
         self.numba = ""
         """While one of Numba's functions is translated, its error model: python or numpy."""
 
@@ -137,6 +141,8 @@ class Note(NamedTuple):
     """For a comprehension that is unrolled, a copy of its element for each round."""
     methods: Mapping[str, Translation] = MappingProxyType({})
     """The special methods that it calls, by name."""
+    overflow_sites: frozenset[int] = frozenset()
+    """Where its arithmetic reports an overflow."""
 
 
 class Binding(NamedTuple):
@@ -166,6 +172,15 @@ class Frame:
         self.raises_on_overflow = unit.raises_on_overflow and not unit.library_depth
         self.numba = "" if is_ours(function) else unit.numba
         """Empty unless Numba's rules hold here."""
+        self.checks_numbers = self.checked and not (self.numba or is_ours(function))
+        """Whether this is the user's own Python, where a number that does not fit is an error."""
+        self.is_scalar_arithmetic = False
+        """Whether the operator in hand is the user's, on numbers and not on arrays' elements."""
+        self.is_storing_numbers = False
+        """The same, for the value that is being stored."""
+        self.wrapping_names: set[str] = set()
+        """The variables that were started in an unsigned type."""
+        self.may_fuse = False
         self.narrowed: set[ir.Value] = set()
         """Python ints that arithmetic has converted to 8 or 16 bits."""
         self.variables: dict[str, Binding] = {}
@@ -201,7 +216,8 @@ class Frame:
         except Refusal as refusal:
             if refusal.about is not None:
                 self.give_memory(refusal.about)
-            error = self.error(node, refusal.problem, refusal.cure)
+            is_misuse = isinstance(refusal, Misuse)
+            error = self.error(node, refusal.problem, refusal.cure, is_misuse=is_misuse)
             if self.loop_depth and is_none(refusal.about):
                 self.postponed.append(error)
                 self.builder.reachable = False
@@ -219,6 +235,15 @@ class Frame:
             yield
         finally:
             self.checked = checked
+
+    @contextmanager
+    def fusing(self) -> Iterator[None]:
+        """A sum that is made meanwhile may take a product unrounded."""
+        outer, self.may_fuse = self.may_fuse, True
+        try:
+            yield
+        finally:
+            self.may_fuse = outer
 
     @contextmanager
     def dry_run(self) -> Iterator[None]:
@@ -246,7 +271,37 @@ class Frame:
             source, node = self.unit.blamed or (self.source, self.node)
             self.builder.where = (source.filename, node.lineno)
 
-    def error(self, node: Located, problem: str, cure: str = "") -> CompileError:
+    @contextmanager
+    def speaking_of(
+        self, name: str, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+    ) -> Iterator[None]:
+        """For the call of a built-in. If the user wrote it, errors meanwhile name it."""
+        outer = self.unit.written
+        if is_ours(self.function) or (outer is not None and outer.caller is self):
+            yield
+            return
+        self.unit.written = call = WrittenCall(name, args, kwargs, self)
+        try:
+            yield
+        except Refusal as refusal:
+            if call.is_numpys:
+                refusal.problem = call.named_in(refusal.problem)
+            raise
+        finally:
+            self.unit.written = outer
+
+    @property
+    def is_within_numpy(self) -> bool:
+        """Whether this is our source, as a step of a function of NumPy's that the user calls."""
+        call = self.unit.written
+        return call is not None and call.is_numpys and is_ours(self.function)
+
+    def error(
+        self, node: Located, problem: str, cure: str = "", *, is_misuse: bool = False
+    ) -> CompileError:
+        if (call := self.unit.written) is not None and is_ours(self.function):
+            is_a_step = call.is_numpys and not is_misuse
+            problem, cure = call.unsupported() if is_a_step else (call.named_in(problem), cure)
         return located_error(*self._blame(node), problem, cure)
 
     def call_for_the_user(self, function: Any, /, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
@@ -277,6 +332,9 @@ class Frame:
                 value, conversion, spec = part if isinstance(part, tuple) else (part, "", "")
                 part = (value.type.dtype.name, value.type.weak, conversion, spec)
             described.append(part)
+        call, first = self.unit.written, described[0] if described else None
+        if call and self.is_within_numpy and not self.unit.library_depth and isinstance(first, str):
+            described[0] = call.named_in(first)
         return ir.Site(kind, *self._blame(self.node), tuple(described))
 
     def register(self, kind: str, *parts: Any) -> tuple[int, list[ir.Value]]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, classes, growing, lists, loops
+from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import choose, is_same
@@ -96,8 +97,11 @@ def empty(frame: Frame, shape: Indices, kind: np.dtype[Any]) -> View:
     frame.want_constants(*shape)
     if (sizes := known_sizes(shape)) is not None:
         if min(sizes, default=0) < 0:
-            raise Refusal(f"an array cannot have the shape {tuple(sizes)}")
-        return arrays.allocate(frame, sizes, kind)
+            raise Misuse(f"an array cannot have the shape {tuple(sizes)}")
+        try:
+            return arrays.allocate(frame, sizes, kind)
+        except Refusal as too_large:
+            raise Misuse(too_large.problem, too_large.cure) from None
     room = min(frame.unit.room, max(arrays.LARGEST_STORAGE[PRIVATE] // kind.itemsize, 1))
     op, too_many = frame.builder.op, integer(room + 1)
     size: ir.Value = integer(1)
@@ -216,7 +220,7 @@ def until_needed(frame: Frame, array: Elementwise) -> Array:
     try:
         return copy(frame, array)
     except Refusal as refusal:
-        raise Refusal(
+        raise Misuse(
             f"this expression needs memory for how it is used later, and {refusal.problem}",
             "reduce it before any store, or assign it to a slice of an argument",
         ) from None
@@ -352,9 +356,7 @@ def require_equal(frame: Frame, first: ir.Value, second: ir.Value) -> ir.Value:
         return first
     frame.want_constants(first, second, up_to=SHORT_AXIS)
     if isinstance(first, ir.Const) and isinstance(second, ir.Const):
-        raise Refusal(
-            f"the arrays do not match: their lengths are {first.value} and {second.value}"
-        )
+        raise Misuse(f"the arrays do not match: their lengths are {first.value} and {second.value}")
     message = ("the arrays do not match: their lengths are ", first, " and ", second)
     cure = "; an axis is broadcast only if the compiler knows that its length is 1"
     frame.fail_if(frame.builder.op("ne", first, second), "ValueError", *message, cure)
