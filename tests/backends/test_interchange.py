@@ -10,7 +10,7 @@ START = """
             x[ol.global_id()] *= 2
 
         theirs, array = device.queue(), device.zeros(8, np.float32)
-        lent = array[::2]._lend()
+        lent = array[::2]._lend(-1)
         # Work that offload does not know of, and that nothing has run yet.
         theirs._timeline.stream.fill(array._region.pointer, np.float32(3).tobytes(), 8)
 """

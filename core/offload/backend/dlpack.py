@@ -13,7 +13,8 @@ from offload.errors import LaunchError
 CUDA, ROCM = 2, 10
 
 _HOST = (1, 0)
-_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+_TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
+_ANY_ADDRESS = 256
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -33,9 +34,13 @@ class _Disguise:
         return _HOST
 
 
-def _device_field(capsule: Any) -> Any:
+class _TensorHead(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_void_p), ("device", ctypes.c_int32 * 2))
+
+
+def _head_of(capsule: Any) -> _TensorHead:
     name = _name_of(capsule)
-    return (ctypes.c_int32 * 2).from_address(_pointer_in(capsule, name) + _DEVICE_OFFSETS[name])
+    return _TensorHead.from_address(_pointer_in(capsule, name) + _TENSOR_OFFSETS[name])
 
 
 def _describe(holder: Any) -> Any:
@@ -68,9 +73,11 @@ def _descr(dtype: Any) -> Any:
 
 def export_tensor(array: Borrowed, device: tuple[int, int], **options: Any) -> Any:
     holder: Any = _Disguise(array.owner)
-    holder.__array_interface__ = interface_of(array)
-    capsule = _describe(holder).__dlpack__(**options)
-    _device_field(capsule)[:] = device
+    address, is_read_only = (interface := interface_of(array))["data"]
+    # An empty tensor's address must be null, which NumPy would refuse or replace.
+    holder.__array_interface__ = interface | {"data": (address or _ANY_ADDRESS, is_read_only)}
+    head = _head_of(capsule := _describe(holder).__dlpack__(**options))
+    head.data, head.device[:] = address, device
     return capsule
 
 
@@ -83,7 +90,7 @@ def import_tensor(tensor: Any, stream: int) -> Borrowed:
             capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:  # a library from before DLPack 1
             capsule = tensor.__dlpack__(stream=stream)
-        field = _device_field(capsule)
+        field = _head_of(capsule).device
         device, field[:] = field[:], _HOST
         try:
             holder = _Disguise(np.from_dlpack(_Disguise(capsule)))

@@ -1,7 +1,7 @@
 """What a plugin's driver implements: Driver → Context → Stream. Any thread may call any method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -87,6 +87,8 @@ class Borrowed(NamedTuple):
     """Kept alive while the array is in use."""
     ready: Any = None
     """A marker that is reached when the library's pending work on the array has ended."""
+    find_stream: "Callable[[], AsynchronousStream] | None" = None
+    """Gives the stream on which the library would now queue work on the array."""
 
 
 class DirectLaunch(NamedTuple):
@@ -177,6 +179,9 @@ class Stream(ABC):
 
 class AsynchronousStream(Stream):
     """Returns at once and runs its operations in order."""
+
+    context: Any = None
+    """Must, with `consumer_stream` or `find_stream`: equal where streams can share markers."""
 
     @abstractmethod
     def record(self) -> Any:
@@ -275,6 +280,13 @@ class Context(ABC):
 
     def borrow_stream(self, stream: Any) -> Stream | None:
         """May: another library's stream, which is never destroyed here. None if it is not one."""
+        return None
+
+    def consumer_stream(self, stream: int | None) -> AsynchronousStream | None:
+        """Should, with `lend`: the stream that was named to `__dlpack__`, or the default one.
+
+        It is used for as long as the memory lives, when its library may have destroyed it.
+        """
         return None
 
     def lend(self, array: Borrowed) -> Any:

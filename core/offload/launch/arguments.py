@@ -23,6 +23,7 @@ from offload.launch.signature import (
     field_names,
     own_operator,
 )
+from offload.runtime.host_arrays import in_native_order
 from offload.runtime.platform import adopt
 
 MOST_AXES = 8
@@ -119,20 +120,16 @@ class Arguments:
         return _SMALL_INT if -SMALL <= value <= SMALL else _INT
 
     def _array(self, name: str, value: Any) -> Parameter:
-        dtype, shape = value.dtype, value.shape
+        dtype, shape = in_native_order(value.dtype), value.shape
         if dtype.hasobject or not (dtype.names or dtype.char in _NUMBER_CODES | {*"FDMm"}):
             cure = "pass complex128 instead" if dtype.kind == "c" else "convert it with astype"
             raise self.refuse(name, f"is an array of {dtype}, which kernels lack; {cure}")
-        if not dtype.isnative:
-            raise self.refuse(
-                name, 'has the wrong byte order; pass a.astype(a.dtype.newbyteorder("="))'
-            )
         if len(shape) > MOST_AXES:
             raise self.refuse(
                 name, f"has {len(shape)} axes, and the limit is {MOST_AXES}; reshape it"
             )
         is_unit = bool(shape) and (value.strides[-1] == dtype.itemsize or shape[-1] <= 1)
-        dtype = self._frozen(dtype) if dtype.names else dtype
+        dtype = in_native_order(self._frozen(value.dtype)) if dtype.names else dtype
         return Parameter(dtype, len(shape), False, is_unit, max(shape, default=0) <= SMALL)
 
     def _frozen(self, dtype: Any) -> Any:

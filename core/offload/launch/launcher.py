@@ -24,6 +24,7 @@ from offload.runtime import session as sessions
 from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.executable import Executable
+from offload.runtime.host_arrays import HostArray, Table, is_swapped
 from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.queue import Lease, Queue, launchers_of, lease_of
 from offload.runtime.selection import device as find_device
@@ -124,6 +125,11 @@ class Route:
         found = kernel._specialise(variant, arguments.values)
         _check_written(arguments, found.executable, place)
         found.executable.launch(place, self.grid, arguments.values)
+        if place.timeline is not None and (capture := place.timeline.own_capture()):
+            tables = (guard.holder for guard in found.guards if isinstance(guard.holder, Table))
+            capture.tables.update(dict.fromkeys(tables, kernel.__name__))
+        if any(map(is_swapped, arguments.values)):  # the fast path makes no native copies
+            return
         kernel._launches += 1
         if kernel._launches >= _LAUNCHES_BEFORE_FAST_PATH and not trace.enabled():
             call = Call(args, kwargs, kernel._signature, arguments, variant, found, place)
@@ -216,10 +222,14 @@ def _check_written(arguments: Arguments, executable: Executable, on: Placement) 
         if isinstance(value, np.ndarray):
             if not value.flags.writeable:
                 raise arguments.refuse(name, "is read-only, and the kernel writes it; pass a copy")
-            if executable.uses_atomics and not value.flags.aligned:
+            if executable.uses_atomics and not (value.flags.aligned or _aligns_by_copy(value)):
                 raise arguments.refuse(name, "is not aligned, as atomics need; pass a copy")
         if position in arguments.adapted:
             announce_write(arguments.adapted[position], on)
+
+
+def _aligns_by_copy(array: HostArray) -> bool:
+    return is_swapped(array) and array.dtype.names is None
 
 
 def _keep(table: dict[Any, Any], key: object, value: T) -> T:

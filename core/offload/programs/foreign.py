@@ -15,6 +15,7 @@ from offload.runtime import grids
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array, is_read_only, layout_of
 from offload.runtime.device import Device
+from offload.runtime.host_arrays import in_native_order
 from offload.runtime.launch import Launch, pointer_to, submit_launch
 from offload.runtime.places import Place, Shape, resolve_place
 from offload.runtime.platform import adopt
@@ -103,7 +104,7 @@ class ForeignKernel:
             ):
                 cure = "pass an array" if wanted.kind == "pointer" else "convert it"
                 refuse(f"must be {wanted}, not {dtype}; {cure}")
-            return value.copy()  # a record is a view
+            return value.astype(in_native_order(dtype))  # a copy, since a record is a view
         if isinstance(value, int | float | complex):
             example = "np.float32" if isinstance(value, float) else "np.int32"
             refuse(
@@ -114,10 +115,8 @@ class ForeignKernel:
             refuse(f"is a {type(value).__name__}; pass a NumPy scalar, an array or None")
         if wanted and (wanted.size != 8 or wanted.kind not in _TAKES_POINTERS):
             refuse(f"must be {wanted}, not a pointer; pass a NumPy scalar")
-        if isinstance(array, np.ndarray) and (
-            array.dtype.hasobject or not (array.dtype.isnative and array.flags.aligned)
-        ):
-            refuse(f"({array.dtype}) is not of aligned, native numbers; convert it with astype")
+        if isinstance(array, np.ndarray) and (array.dtype.hasobject or not array.flags.aligned):
+            refuse(f"({array.dtype}) is not of aligned numbers; convert it with astype")
         if array is not None and not _is_contiguous(array):
             refuse("is not contiguous, and the kernel gets only a pointer; pass a C-ordered copy")
         return array

@@ -2,17 +2,21 @@
 
 Queued work does not hold a block. One that is freed under it is handed out again at once, and its
 first use decides: the same queue keeps it, since a queue runs in order, and any other gets another.
+One that was exported is handed out only after the other library's work.
 """
 
 import contextlib
 import functools
 import gc
+import sys
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from offload.backend import AsynchronousStream, Context, Memory
 from offload.errors import OutOfMemoryError
+from offload.runtime.exports import Exports
 from offload.runtime.timeline import Timeline
 from offload.trace import traced
 
@@ -37,7 +41,7 @@ def _bin_size(size: int) -> int:
 class Allocation:
     """A block in use."""
 
-    __slots__ = ("_allocator", "bin", "earlier", "memory", "reads", "writes")
+    __slots__ = ("_allocator", "bin", "earlier", "exports", "memory", "reads", "writes")
 
     def __init__(
         self, allocator: "Allocator", bin: Bin, memory: Memory, earlier: Uses | None = None
@@ -47,6 +51,7 @@ class Allocation:
         """The work of one queue on the block's last owner, which may not have ended."""
         self.reads: Uses = {}
         self.writes: Uses = {}
+        self.exports: Exports | None = None
         self.bin = bin
         self._allocator = allocator
 
@@ -64,22 +69,45 @@ class Allocation:
 
     def await_access(self, write: bool) -> None:
         """Wait for queued writes, and before a write for queued reads too."""
+        if self.exports is not None:
+            for stream in self.peers():
+                stream.finish()
         for uses in (self.writes, self.reads) if write else (self.writes,):
             for timeline, ticket in list(uses.items()):
                 timeline.wait_for_memory(ticket)
+
+    def export(self, stream: AsynchronousStream, view: object) -> None:
+        """For as long as `view` lives, another library may queue work on `stream`."""
+        self._allocator.note_export(self, stream, view)
+
+    def peers(self) -> list[AsynchronousStream]:
+        """Other libraries' streams that use this memory."""
+        if (exports := self.exports) is None:
+            return []
+        if not (streams := exports.streams()):
+            self._allocator.forget_exports(self)
+        return streams
 
     def __del__(self) -> None:
         self._allocator.give_back(self)
 
 
+class _Exported(Allocation):
+    """The fast path takes only the plain class, since it orders nothing with other libraries."""
+
+    __slots__ = ()
+
+
 class Loan(Allocation):
     """Memory that another library, or a loaded module, owns. Queued work holds it."""
 
-    __slots__ = ("_owner", "ready")
+    __slots__ = ("_owner", "find_stream", "ready")
 
     def __init__(self, memory: Memory, owner: object) -> None:
         self.memory, self.reads, self.writes, self.earlier = memory, {}, {}, None
-        self._owner = owner
+        self._owner, self.exports = owner, None
+        self.find_stream: Callable[[], AsynchronousStream] | None = None
+        """Gives the stream on which the owner would now queue work."""
         self.ready: tuple[AsynchronousStream, Any] | None = None
         """One of the device's streams, and a marker for the owner's pending work."""
 
@@ -87,6 +115,14 @@ class Loan(Allocation):
         if self.ready is not None:
             self.ready[0].synchronize(self.ready[1])
         super().await_access(write)
+
+    def export(self, stream: AsynchronousStream, view: object) -> None:
+        self.exports = self.exports or Exports()
+        self.exports.add(stream, view)
+
+    def peers(self) -> list[AsynchronousStream]:
+        streams = [] if self.exports is None else self.exports.streams()
+        return streams if self.find_stream is None else [*streams, self.find_stream()]
 
     def __del__(self) -> None:
         pass
@@ -109,6 +145,11 @@ class Allocator:
         self._busy: defaultdict[Bin, list[_Block]] = defaultdict(list)
         self._blocks: dict[int, tuple[Memory, int]] = {}
         self._held = 0
+        self._exported: dict[int, Exports] = {}
+        """By the id of each block that has been exported."""
+        self._returned: defaultdict[Bin, list[_Block]] = defaultdict(list)
+        """Those that are freed, but may still have another library's work."""
+        self._after_last_view: Callable[[], None] | None = None
 
     def allocate(self, size: int, kind: str) -> Allocation:
         bin = (_bin_size(size), kind)
@@ -117,6 +158,8 @@ class Allocator:
                 return Allocation(self, bin, idle.pop())
             except IndexError:  # another thread came first
                 pass
+        if self._returned:
+            self._reclaim(bin)
         if (found := self._take(bin, None)) is not None:
             return Allocation(self, bin, found[0], found[1] or None)
         try:
@@ -147,17 +190,34 @@ class Allocator:
             for timeline, ticket in notes.items() if notes else ():
                 if ticket > timeline.completed and ticket > uses.get(timeline, 0):
                     uses[timeline] = ticket
-        if id(memory) not in self._blocks:  # released at shutdown
-            return
-        if uses:
+        if id(memory) not in self._blocks:  # after a shutdown
+            if self._after_last_view is not None and not sys.is_finalizing():
+                self._release_viewed(memory, self._after_last_view)
+        elif allocation.exports is not None:
+            self._returned[allocation.bin].append((memory, uses))
+        elif uses:
             self._busy[allocation.bin].append((memory, uses))
         elif self._held <= CACHED_SHARE * self._capacity:
             self._idle[allocation.bin].append(memory)
         else:
             self._release(memory)
 
+    def note_export(self, allocation: Allocation, stream: AsynchronousStream, view: object) -> None:
+        with self._lock:
+            exports = self._exported.setdefault(id(allocation.memory), Exports())
+            exports.add(stream, view)
+            allocation.exports, allocation.__class__ = exports, _Exported
+
+    def forget_exports(self, allocation: Allocation) -> None:
+        with self._lock:
+            if allocation.exports is not None and not allocation.exports.streams():
+                del self._exported[id(allocation.memory)]
+                allocation.exports, allocation.__class__ = None, Allocation
+
     def trim(self) -> None:
         """Release every freed block that no queued work uses."""
+        for bin in list(self._returned):
+            self._reclaim(bin)
         for bin in [*self._idle, *self._busy]:
             while (found := self._take(bin, set())) is not None:
                 self._release(found[0])
@@ -165,8 +225,38 @@ class Allocator:
     def disown(self) -> list[Memory]:
         """Forget every block, in use or not, and return them."""
         blocks, self._blocks = self._blocks, {}
-        self._idle, self._busy = defaultdict(list), defaultdict(list)
+        self._idle, self._busy, self._returned = (defaultdict(list) for _ in range(3))
         return [memory for memory, _ in blocks.values()]
+
+    def close(self, close_context: Callable[[], None]) -> None:
+        """Release every block. Those that another library views, and the context, last as long."""
+        exported, blocks = self._exported, self.disown()
+        self._exported = {key: each for key, each in exported.items() if each.is_viewed()}
+        try:
+            for memory in blocks:
+                if id(memory) not in self._exported:
+                    if id(memory) in exported:
+                        exported[id(memory)].finish()
+                    self._context.release(memory)
+        finally:
+            if self._exported:
+                self._after_last_view = close_context
+            else:
+                close_context()
+
+    def _release_viewed(self, memory: Memory, close_context: Callable[[], None]) -> None:
+        if (exports := self._exported.pop(id(memory), None)) is not None:
+            exports.finish()
+            self._context.release(memory)
+            if not self._exported:
+                close_context()
+
+    def _reclaim(self, bin: Bin) -> None:
+        with contextlib.suppress(IndexError):  # none is left
+            while True:
+                memory, _ = block = self._returned[bin].pop()
+                self._exported.pop(id(memory)).finish()
+                self._busy[bin].append(block)
 
     def after_fork(self) -> None:
         self._lock = threading.RLock()

@@ -12,11 +12,12 @@ from offload.discovery import adapters
 from offload.discovery.manifests import part
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
+from offload.runtime.host_arrays import HostArray, check_meaning, in_native_order
 from offload.runtime.layout import Layout
 from offload.runtime.state import DeviceState, Placed, Placement, placement_of
 from offload.runtime.submit import Use, announce_write, submit
 from offload.runtime.timeline import Timeline
-from offload.runtime.transfer import Copy, Fill, HostArray, Prefetch, Region
+from offload.runtime.transfer import Copy, Fill, Prefetch, Region
 from offload.trace import traced
 
 if TYPE_CHECKING:  # only to name what users hold
@@ -27,6 +28,7 @@ REGION = "_region"
 """The attribute that native code reads in place of calling `region_of`."""
 
 _DLPACK_HOST = (1, 0)
+_DLPACK_NO_STREAM = -1
 
 
 class Array:
@@ -92,6 +94,7 @@ class Array:
         place = self._place(on)
         region = region_of(self, place.timeline)
         element = np.zeros((), self.dtype)
+        check_meaning(value)
         try:
             if value is None or isinstance(value, str | bytes):
                 raise TypeError("it is not a number")
@@ -133,8 +136,8 @@ class Array:
         """Copy from an Array on any device, or a NumPy array, of the same shape and dtype."""
         self._copy(self, self._counterpart(other), on)
 
-    def __dlpack__(self, *, stream: object = None, **options: Any) -> Any:
-        """Pending work is awaited here, so the array is ready on whichever stream is named."""
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        """Pending work is awaited here. Later work is ordered with the consumer's `stream`."""
         where, wanted = self.__dlpack_device__(), options.pop("dl_device", None)
         if where == _DLPACK_HOST and wanted in (None, where):
             return self._export().__dlpack__(**options)
@@ -142,8 +145,8 @@ class Array:
             return self.numpy().__dlpack__(**options)
         if wanted not in (None, where):
             raise BufferError(f"cannot export {self!r} to the DLPack device {wanted}")
-        source = self.device.array(self) if options.pop("copy", None) else self
-        return dlpack.export_tensor(source._lend(), where, **options)
+        view = self.device.array(self) if options.pop("copy", None) else Array(self._region)
+        return dlpack.export_tensor(view._lend(stream), where, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         if region_of(self).allocation.memory.host_address is not None:
@@ -155,24 +158,30 @@ class Array:
         where = self._region.device.context.dlpack_device
         if where is None or where[0] != dlpack.CUDA:
             raise AttributeError(f"{self!r} is not on a CUDA device")
-        return {**dlpack.interface_of(self._lend()), "stream": None}
+        return {**dlpack.interface_of(self._lend(None)), "stream": None}
 
     @property
     def handle(self) -> Any:
         """The array as the vendor's library takes it, once pending work has ended."""
-        if (lent := self._region.device.context.lend(self._lend())) is None:
+        if (lent := self._region.device.context.lend(Array(self._region)._lend(None))) is None:
             raise LaunchError(f"{self._region.device.term} has no handles; use DLPack or .numpy()")
         return lent
 
-    def _lend(self) -> Borrowed:
-        region = region_of(self)
-        region.allocation.await_access(True)  # the consumer may write
-        return Borrowed(region.pointer, self.dtype, self.shape, self.strides, region.allocation)
+    def _lend(self, stream: int | None) -> Borrowed:
+        """The consumer keeps this very object for as long as it has its view."""
+        device, allocation, _ = region = region_of(self)
+        allocation.await_access(True)  # the consumer may write
+        if stream != _DLPACK_NO_STREAM and (theirs := device.context.consumer_stream(stream)):
+            allocation.export(theirs, self)
+        return Borrowed(region.pointer, self.dtype, self.shape, self.strides, self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
-        reachable = self._region.allocation.memory.host_address is not None
-        data = self._export() if reachable or copy is False else self.numpy()
-        return np.array(data, dtype, copy=copy)
+        if copy is False or self._region.allocation.memory.host_address is not None:
+            return np.array(self._export(), dtype, copy=copy)
+        result = np.asarray(self.numpy(), dtype)
+        # Unless a copy was asked for, a write would be meant for this array, and be lost.
+        result.flags.writeable = bool(copy) or result.dtype != self.dtype
+        return result
 
     @property
     def _numba_type_(self) -> Any:
@@ -192,7 +201,7 @@ class Array:
         found: Array | HostArray | None = self._region.device.backend.adopt(other)
         if found is None:
             raise LaunchError(f"a copy takes an Array or a NumPy array, not {type(other).__name__}")
-        if (found.shape, found.dtype) != (self.shape, self.dtype):
+        if (found.shape, in_native_order(found.dtype)) != (self.shape, self.dtype):
             raise LaunchError(
                 f"a copy needs the same dtype and shape on both sides, not {self.dtype} "
                 f"{self.shape} and {found.dtype} {found.shape}; convert or slice one first"
@@ -220,7 +229,7 @@ class Array:
         for side, write in zip(sides, (True, False), strict=True):
             if isinstance(side, Region):
                 uses.append((side.allocation, write))
-            elif copy.is_direct and timeline and not timeline.capture:
+            elif copy.is_direct and timeline and not timeline.own_capture():
                 for stretch, loan in list(device.pinned.items()):
                     if stretch.start <= side.ctypes.data <= stretch.stop - side.nbytes:
                         uses.append((loan, write))
@@ -239,7 +248,7 @@ def region_of(array: Array, timeline: Timeline | None = None) -> Region:
     region = array._region
     region.device.check(array)
     if region.allocation.earlier is not None:
-        region.allocation.claim(None if timeline is None or timeline.capture else timeline)
+        region.allocation.claim(None if timeline is None or timeline.own_capture() else timeline)
     return region
 
 
@@ -261,19 +270,3 @@ def _takes_kernels(device: DeviceState, *sides: Any) -> bool:
 
 def _run_at(device: DeviceState, task: Prefetch, _: object) -> None:
     device.run(task)
-
-
-def as_host_array(value: Any) -> HostArray | None:
-    """A NumPy or DLPack array as a NumPy view, or None if `value` is neither."""
-    if isinstance(value, np.ndarray):
-        if type(value).__name__ == "MaskedArray":
-            raise LaunchError("a masked array would lose its mask; pass .filled() or .data")
-        return np.asarray(value)
-    if not hasattr(value, "__dlpack__"):
-        return None
-    try:
-        return np.from_dlpack(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise LaunchError(
-            f"cannot use this {type(value).__name__} on the host ({error}); copy it there first"
-        ) from error

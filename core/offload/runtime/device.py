@@ -13,10 +13,11 @@ from offload.backend import Memory
 from offload.errors import LaunchError, did_you_mean
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import HostArray, check_meaning
 from offload.runtime.layout import as_dtype, dense_layout
 from offload.runtime.queue import Queue
 from offload.runtime.state import DeviceState, Placed, Placement
-from offload.runtime.transfer import HostArray, Region
+from offload.runtime.transfer import Region
 from offload.trace import traced
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class Device(Placed):
             return Array(region)
         source: Any = self._state.backend.adopt(data)
         if source is None:
-            source = data
+            check_meaning(source := data)
         elif isinstance(source, Array) and dtype is not None:
             source = source.numpy()
         if not isinstance(source, Array):

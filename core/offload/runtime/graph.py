@@ -1,7 +1,9 @@
 """Graphs: a queue's commands as a list, which the driver replays natively wherever it can."""
 
 import contextlib
+import contextvars
 import math
+import threading
 import time
 import weakref
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from offload.backend import Context, Fault, Stream
 from offload.errors import LaunchError
 from offload.runtime.allocator import Allocation
+from offload.runtime.host_arrays import Table
 from offload.runtime.launch import Launch
 from offload.runtime.state import Placed, Placement, placement_of
 from offload.runtime.submit import Use, announce_write, submit
@@ -22,6 +25,10 @@ class _Step(NamedTuple):
     on_host: bool
 
 
+_begun: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar("begun", default=())
+"""Tells a coroutine's captures from those of the others on its thread."""
+
+
 class Capture:
     """Takes a queue's commands. In their arrays' notes it stands for a queue that never ends."""
 
@@ -31,7 +38,13 @@ class Capture:
         self.steps: list[_Step] = []
         self.uses: dict[Allocation, bool] = {}
         self.written: dict[int, object] = {}
+        self.tables: dict[Table, str] = {}
+        """Those that are compiled into its kernels, each with a kernel's name."""
         self.is_whole = False
+        self._thread, self._key = threading.get_ident(), object()
+
+    def is_callers(self) -> bool:
+        return self._thread == threading.get_ident() and self._key in _begun.get()
 
     def add(self, task: Task, uses: Sequence[Use], on_host: bool) -> None:
         self.steps.append(_Step(task, on_host))
@@ -40,7 +53,12 @@ class Capture:
             notes: Any = allocation.writes if write else allocation.reads
             notes[self] = 0
 
-    def end(self) -> None:
+    def __enter__(self) -> None:
+        _begun.set((*_begun.get(), self._key))
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self.is_whole = error_type is None
+        _begun.set(tuple(key for key in _begun.get() if key is not self._key))
         for allocation in self.uses:
             for notes in (allocation.reads, allocation.writes):
                 notes.pop(self, None)  # type: ignore[call-overload]
@@ -48,8 +66,9 @@ class Capture:
     def forget_if_spent(self, notes: object) -> None:
         pass
 
-    def wait_for_memory(self, ticket: int) -> NoReturn:
-        refuse_wait()
+    def wait_for_memory(self, ticket: int) -> None:
+        if self.is_callers():
+            refuse_wait()
 
 
 class _Replay:
@@ -88,9 +107,19 @@ class Graph:
         if not self._capture.is_whole:
             raise LaunchError("a graph runs only after its `with` block has ended with no error")
         home.device.check(self)
+        for table, name in self._capture.tables.items():
+            if not table.is_current:
+                raise LaunchError(
+                    f"an array that {name} captures has changed since this graph was recorded; "
+                    "pass it as an argument, or record the graph again"
+                )
         timeline, uses = place.timeline, list(self._capture.uses.items())
-        steps = self._capture.steps if timeline.capture else self._built.get(timeline)
-        if steps is None:
+        if (outer := timeline.own_capture()) is not None:
+            steps = self._capture.steps
+            outer.tables.update(self._capture.tables)
+        elif (built := self._built.get(timeline)) is not None:
+            steps = built
+        else:
             steps = self._built[timeline] = _build(self._capture.steps, place, timeline)
         for value in self._capture.written.values():
             announce_write(value, place)

@@ -9,10 +9,12 @@ from offload.backend import Grid, Memory, Pointer, Stream
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array, region_of
+from offload.runtime.byte_order import NativeCopies
+from offload.runtime.host_arrays import HostArray, is_swapped
 from offload.runtime.staging import Staging
 from offload.runtime.state import DeviceState, Placement, finish
 from offload.runtime.submit import Use, submit
-from offload.runtime.transfer import HostArray, Region
+from offload.runtime.transfer import Region
 
 
 class Runnable(Protocol):
@@ -34,8 +36,23 @@ class Launch(NamedTuple):
     on: Placement
     loans: Sequence[Loan]
     staging: Staging | None
+    native_copies: NativeCopies | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the host has no part in it."""
+        return self.staging is None and self.native_copies is None and not self.kernel.blocks
 
     def __call__(self, stream: Stream) -> None:
+        if self.native_copies is None:
+            return self._run_staged(stream)
+        self.native_copies.copy_in()
+        try:
+            return self._run_staged(stream)
+        finally:
+            self.native_copies.copy_back()
+
+    def _run_staged(self, stream: Stream) -> None:
         if self.staging is None:
             return self.kernel.run(stream, self)
         copies = self.staging.copy_in(stream)
@@ -47,9 +64,9 @@ class Launch(NamedTuple):
             del copies
 
     def record(self, capturing: Stream) -> bool:
-        if is_plain := self.staging is None and not self.kernel.blocks:
+        if self.is_plain:
             self.kernel.run(capturing, self)
-        return is_plain
+        return self.is_plain
 
 
 def pointer_to(array: Region | HostArray) -> Pointer:
@@ -74,12 +91,17 @@ def submit_launch(
     # A synchronous launch does not wait for queued launches of its module, only for its arrays.
     if variables is not None and on.timeline is not None:
         uses.append((variables, True))
+    native = None
+    if any(map(is_swapped, placed)):
+        on_host = {at: a for at, a in enumerate(placed) if isinstance(a, np.ndarray)}
+        native = NativeCopies(on_host, written)
+        placed = [native.copies.get(*pair) for pair in enumerate(placed)]
     distant = _out_of_reach(on.device, placed)
     if staging := Staging(on.device, distant, written) if distant else None:
         placed = [staging.placed.get(*pair) for pair in enumerate(placed)]
     loans = [allocation for allocation, _ in uses if isinstance(allocation, Loan)]
-    launch = Launch(kernel, grid, kernel.pack(placed), on, loans, staging)
-    submit(on, launch, uses, on_host=kernel.blocks or staging is not None)
+    launch = Launch(kernel, grid, kernel.pack(placed), on, loans, staging, native)
+    submit(on, launch, uses, on_host=not launch.is_plain)
 
 
 def _out_of_reach(device: DeviceState, arguments: Sequence[Any]) -> dict[int, HostArray]:

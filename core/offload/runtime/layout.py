@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload.errors import LaunchError, OutOfMemoryError, ViewError
+from offload.runtime.host_arrays import in_native_order
 
 
 class Layout(NamedTuple):
@@ -140,4 +141,4 @@ def as_dtype(value: Any) -> np.dtype[Any]:
         raise LaunchError(f"{value!r} is not a dtype; give one such as np.float32") from None
     if dtype.hasobject or dtype.kind not in "biufcMmV" or dtype.subdtype or not dtype.itemsize:
         raise LaunchError(f"a device cannot hold dtype {dtype}; convert the data to numbers")
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    return in_native_order(dtype)

@@ -47,10 +47,11 @@ def plugin_for(value: Any) -> Plugin | None:
 def borrow(value: Any, devices: Sequence[DeviceState]) -> Array:
     device = devices[devices[0].driver.locate(value)]
     context, _, stream = device.use()
-    (memory, offset, _), dtype, shape, strides, owner, ready = context.borrow(value)
+    (memory, offset, _), dtype, shape, strides, owner, ready, find_stream = context.borrow(value)
     if dtype != as_dtype(dtype):
         raise LaunchError(f"this {type(value).__name__} has the wrong byte order; convert it")
     loan = Loan(memory, owner)
+    loan.find_stream = find_stream
     if ready is not None:
         assert isinstance(stream, AsynchronousStream)
         loan.ready = (stream, ready)

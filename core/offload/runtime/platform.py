@@ -12,11 +12,11 @@ from offload.discovery.registry import Plugin, installed
 from offload.errors import LaunchError, NoDeviceError
 from offload.runtime import partners
 from offload.runtime import session as sessions
-from offload.runtime.array import Array, as_host_array
+from offload.runtime.array import Array
 from offload.runtime.device import Device
+from offload.runtime.host_arrays import HostArray, as_host_array
 from offload.runtime.session import Session
 from offload.runtime.state import DeviceState
-from offload.runtime.transfer import HostArray
 from offload.settings import read_settings
 from offload.trace import log, traced
 

@@ -66,7 +66,7 @@ class Queue(Lease):
     def synchronize(self) -> None:
         """Wait for all the work so far, and raise the first error that it met."""
         self._device.check(self)
-        if (timeline := self._timeline).capture is not None:
+        if (timeline := self._timeline).capture is not None and timeline.own_capture():
             refuse_wait()
         timeline.run_deferred()
         if not timeline.is_spent():
@@ -74,7 +74,7 @@ class Queue(Lease):
 
     @contextlib.contextmanager
     def capture(self) -> Iterator[Graph]:
-        """Within `with`, record the launches, fills and copies on this queue, and run none."""
+        """Within `with`, record this thread's launches, fills and copies here, and run none."""
         self._device.check(self)
         timeline, capture = self._timeline, Capture()
         with timeline.lock:
@@ -82,11 +82,10 @@ class Queue(Lease):
                 raise LaunchError(f"{self!r} is capturing already; end that `with` block first")
             timeline.capture = capture
         try:
-            yield Graph(self, capture)
-            capture.is_whole = True
+            with capture:
+                yield Graph(self, capture)
         finally:
             timeline.capture = None
-            capture.end()
 
     @traced("Queue.record")
     def record(self) -> Event:
@@ -125,7 +124,7 @@ class Queue(Lease):
         self._device.check(self)
         timeline = self._timeline
         timeline.run_deferred()
-        if timeline.capture is not None or not timeline.is_spent():
+        if timeline.own_capture() or not timeline.is_spent():
             yield from _reached(timeline, timeline.submitted)
             self.synchronize()
 

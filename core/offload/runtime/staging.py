@@ -13,15 +13,16 @@ from offload.backend import Pointer, Stream
 from offload.backend.target import alignment_of
 from offload.errors import LaunchError
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import HostArray
 from offload.runtime.layout import Layout
 from offload.runtime.state import DeviceState, finish
-from offload.runtime.transfer import HostArray, Region, scratch
+from offload.runtime.transfer import Region, scratch
 
 _ALIGNMENT = 16
 _MOST_WORK = 1000
 
 
-class _Block:
+class Block:
     """A stretch of the host's memory, and the arrays within it."""
 
     def __init__(self, start: int, end: int) -> None:
@@ -37,19 +38,19 @@ class Staging:
         """What stands in for each array, by its position."""
         self._device = device
         self._written = written
-        self._spans: list[tuple[_Block, Pointer]] = []
+        self._spans: list[tuple[Block, Pointer]] = []
         self._packed: dict[int, HostArray] = {}
-        for block in _blocks(arrays):
-            if _overlap(block.arrays.values()):
+        for block in blocks_of(arrays):
+            if overlap(block.arrays.values()):
                 self._place_span(block)
                 continue
             for position, array in block.arrays.items():
                 if is_aligned(array.ctypes.data, array) and _is_compact(array):
-                    self._place_span(_blocks({position: array})[0])
+                    self._place_span(blocks_of({position: array})[0])
                 else:
                     self._place_packed(position, array)
 
-    def _place_span(self, block: _Block) -> None:
+    def _place_span(self, block: Block) -> None:
         if not all(is_aligned(array.ctypes.data, array) for array in block.arrays.values()):
             raise LaunchError("arguments that overlap must be aligned on this device; copy them")
         lead = block.start % _ALIGNMENT if len(block.arrays) > 1 else 0
@@ -102,7 +103,7 @@ def is_aligned(address: int, array: Array | HostArray) -> bool:
     return not array.size or not any(value % min(need, 8) for value in (address, *steps))
 
 
-def _overlap(arrays: Iterable[HostArray]) -> bool:
+def overlap(arrays: Iterable[HostArray]) -> bool:
     try:
         pairs = itertools.combinations(arrays, 2)
         return any(np.shares_memory(a, b, max_work=_MOST_WORK) for a, b in pairs)  # type: ignore[arg-type]
@@ -116,13 +117,13 @@ def _is_compact(array: HostArray) -> bool:
     return not array.size or end - start <= 2 * array.nbytes or 0 in array.strides
 
 
-def _blocks(arrays: Mapping[int, HostArray]) -> list[_Block]:
-    blocks: list[_Block] = []
+def blocks_of(arrays: Mapping[int, HostArray]) -> list[Block]:
+    blocks: list[Block] = []
     bounds = {p: byte_bounds(a) if a.size else (a.ctypes.data,) * 2 for p, a in arrays.items()}
     for position in sorted(arrays, key=bounds.__getitem__):
         start, end = bounds[position]
         if not blocks or start >= blocks[-1].end:
-            blocks.append(_Block(start, end))
+            blocks.append(Block(start, end))
         blocks[-1].end = max(blocks[-1].end, end)
         blocks[-1].arrays[position] = arrays[position]
     return blocks

@@ -104,17 +104,16 @@ class DeviceState:
 
     def _close(self, context: Context, allocator: Allocator) -> None:
         resources, self.resources = self.resources, None
-        blocks = allocator.disown()
-        if self.backend.works_here(self.driver):
-            try:
-                if resources is not None:
-                    resources.stream.close()
-                for memory in blocks:
-                    context.release(memory)
-                while self.pinned:
-                    context.unpin(self.pinned.popitem()[0].start)
-            finally:
-                context.close()
+        if not self.backend.works_here(self.driver):
+            allocator.disown()
+            return
+        try:
+            if resources is not None:
+                resources.stream.close()
+            while self.pinned:
+                context.unpin(self.pinned.popitem()[0].start)
+        finally:
+            allocator.close(context.close)
 
     def __repr__(self) -> str:
         return f"<Device {self.term} {self.description.name}>"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from offload.backend import AsynchronousStream
 from offload.discovery.adapters import mark_written
 from offload.errors import LaunchError
 from offload.runtime.allocator import Allocation, Loan
@@ -16,7 +17,11 @@ Use = tuple[Allocation, bool]
 def submit(
     on: Placement, task: Task, uses: Sequence[Use], on_host: bool = False, seconds: float = math.inf
 ) -> None:
-    """On a queue, only events order the task. On a device it waits for all that it depends on."""
+    """On a device the task waits for all that it depends on.
+
+    On a queue only events order it with other queues. But it comes between the earlier and the
+    later work of any other library that shares its memory.
+    """
     if any(write and allocation.memory.read_only for allocation, write in uses):
         raise LaunchError("cannot write to a read-only array; copy it with device.array() first")
     device, timeline = on
@@ -24,22 +29,29 @@ def submit(
         for allocation, write in uses:
             allocation.await_access(write)
         device.run(task)
-    elif timeline.capture is not None:
-        timeline.capture.add(task, uses, on_host)
+    elif (capture := timeline.own_capture()) is not None:
+        capture.add(task, uses, on_host)
     else:
         device.check(device.public)
+        peers: dict[object, AsynchronousStream] = {}
         for allocation, _ in uses:
             _await_others(device, timeline, allocation)
+            for peer in allocation.peers():
+                peers[peer.context, peer.handle] = peer
+        for peer in peers.values():
+            _follow(timeline, peer)
         with timeline.lock:  # or an earlier ticket might be noted over a later one
             ticket = timeline.submit(task, on_host=on_host, seconds=seconds)
             for allocation, write in uses:
                 allocation.note_use(timeline, ticket, write=write)
+        for peer in peers.values():
+            _lead(timeline, ticket, peer)
 
 
 def announce_write(value: object, on: Placement) -> None:
     """Tell another library that its value is to be written: now, or at each replay of a graph."""
-    if on.timeline is not None and on.timeline.capture is not None:
-        on.timeline.capture.written[id(value)] = value
+    if on.timeline is not None and (capture := on.timeline.own_capture()) is not None:
+        capture.written[id(value)] = value
     else:
         mark_written(value)
 
@@ -55,3 +67,22 @@ def _await_others(device: DeviceState, timeline: Timeline, allocation: Allocatio
             timeline.submit(lambda _: ours.wait(marker))
         else:
             timeline.submit(lambda _: theirs.synchronize(marker), on_host=True)
+
+
+def _follow(timeline: Timeline, peer: AsynchronousStream) -> None:
+    ours = timeline.device_stream
+    if ours is None or ours.context != peer.context:
+        peer.finish()
+    elif ours.handle != peer.handle:
+        marker = peer.record()
+        timeline.submit(lambda _: ours.wait(marker))
+
+
+def _lead(timeline: Timeline, ticket: int, peer: AsynchronousStream) -> None:
+    """No stream can wait for a task that has yet to reach one, so then the caller does."""
+    ours = timeline.device_stream
+    if ours is None or ours.context != peer.context or ticket > timeline.issued:
+        if not timeline.is_running_here():
+            timeline.reach(ticket)
+    elif ours.handle != peer.handle:
+        peer.wait(ours.record())

@@ -74,7 +74,7 @@ class Timeline:
         """Other queues' failures that ours waited for, each with the first ticket it spoils."""
         self.watcher: Watcher | None = None
         self.capture: Any = None
-        """Takes the commands instead, while a graph is being recorded."""
+        """Takes one thread's commands instead, while it records a graph."""
         self.is_stopping = False
         self.kept: list[object] = []
         """What the tasks issued since the last marker need alive."""
@@ -99,6 +99,11 @@ class Timeline:
         self._at_last_alarm: int | None = None
         """None unless the alarm is watching."""
 
+    def own_capture(self) -> Any:
+        """The capture, if it is the caller's. Others' work runs as ever."""
+        capture = self.capture
+        return capture if capture is not None and capture.is_callers() else None
+
     def submit(
         self, task: Task, seconds: float = math.inf, on_host: bool = False, always: bool = False
     ) -> int:
@@ -109,7 +114,7 @@ class Timeline:
         with self.lock:
             if self.is_stopping:
                 raise BackendError("the queue was used after ol.shutdown(); make a new one")
-            if self.capture is not None:
+            if self.capture is not None and self.own_capture():
                 refuse_wait()
             ticket = self.submitted + 1
             if self.device_stream is None and seconds < _MOST_SECONDS_DEFERRED:

@@ -8,14 +8,13 @@ import numpy as np
 
 from offload.backend import Pointer, Stream
 from offload.runtime.allocator import Allocation, Loan
+from offload.runtime.host_arrays import HostArray, is_swapped
 from offload.runtime.layout import Layout
 from offload.runtime.state import DeviceState, finish
 
 _BYTES_PER_SECOND = 1e9
 """A cautious guess, for telling which copies are brief."""
 _ALL_MEMORY: Any = memoryview((ctypes.c_char * sys.maxsize).from_address(1))
-
-HostArray = np.ndarray[Any, Any]
 
 
 class Region(NamedTuple):
@@ -91,7 +90,7 @@ class Copy(NamedTuple):
                 is_peer = all(kinds) and on.context.copies_between_devices
                 is_near = side.device is on or (is_peer and side.device.plugin is on.plugin)
                 return is_near and side.layout.is_dense
-            return side.flags.c_contiguous
+            return side.flags.c_contiguous and not is_swapped(side)
 
         sides = as_seen(destination), as_seen(source)
         kinds = [isinstance(side, Region) for side in sides]
@@ -176,7 +175,7 @@ def store(destination: Region | HostArray, data: HostArray) -> None:
         return
     layout, memory = destination.layout, destination.allocation.memory
     forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in layout.strides)
-    dense = np.ascontiguousarray(np.broadcast_to(data, layout.shape)[forwards])
+    dense = np.ascontiguousarray(np.broadcast_to(data, layout.shape)[forwards], layout.dtype)
 
     def write_rows(stream: Stream) -> None:
         address = dense.ctypes.data

@@ -1,6 +1,7 @@
 """CUDA through NVIDIA's bindings, in each device's primary context, which other libraries share."""
 
 import ctypes
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -107,12 +108,13 @@ class CudaContext(GpuContext):
         if hasattr(array, "__dlpack__"):
             return super().borrow(array)
         interface = array.__cuda_array_interface__
-        if (stream := interface.get("stream")) == 0:
+        if interface.get("stream") == 0:
             raise LaunchError("__cuda_array_interface__ does not allow the stream 0; give 1 or 2")
         # With no stream named, wait for the legacy default one: PyCUDA names none, and its
         # uploads from pageable memory may return before they have arrived.
-        ready = GpuStream(self, int(stream or 1), [array]).record()
-        return dlpack.from_interface(interface, array)._replace(ready=ready)
+        find_stream = functools.partial(self.stream_of, array)
+        borrowed = dlpack.from_interface(interface, array)
+        return borrowed._replace(ready=find_stream().record(), find_stream=find_stream)
 
     def close(self) -> None:
         try:

@@ -80,6 +80,7 @@ API = Api(
     create_stream=_checked(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING),
     destroy_stream=_checked(cu.cuStreamDestroy),
     synchronize_stream=_checked(cu.cuStreamSynchronize),
+    synchronize_context=_checked(cu.cuCtxSynchronize),
     wait_event=_checked(cu.cuStreamWaitEvent),
     create_event=_checked(cu.cuEventCreate, 0),
     destroy_event=_checked(cu.cuEventDestroy),

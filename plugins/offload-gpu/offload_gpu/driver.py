@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 import os
+import threading
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +31,7 @@ _WORD = 4
 """An atomic on a byte touches the whole word around it."""
 _LARGEST_PITCH = (1 << 31) - 1
 _NOT_FOUND = 500
+_DEFAULT_STREAMS = {dlpack.CUDA: 1, dlpack.ROCM: 0}
 
 
 class DriverError(BackendError):
@@ -63,6 +66,7 @@ class Api(NamedTuple):
     create_stream: Function
     destroy_stream: Function
     synchronize_stream: Function
+    synchronize_context: Function
     wait_event: Function
     create_event: Function
     destroy_event: Function
@@ -103,6 +107,9 @@ class GpuContext(Context):
         self._owned: dict[object, tuple[Function, Any, object]] = {}
         self._is_closed = False
         self._process = os.getpid()
+        self.capturing = threading.RLock()
+        """Held during a capture, which a wait for the whole context would break."""
+        self._default = GpuStream(self, _DEFAULT_STREAMS[dlpack_device[0]], owner=self)
         self._arrivals: GpuStream | None = None
         """Other libraries make it wait for their work on the arrays that they hand over."""
 
@@ -198,7 +205,12 @@ class GpuContext(Context):
 
     def begin_capture(self) -> "GpuStream":
         stream = self.create_stream()
-        self.call(self.api.begin_capture, stream.handle)
+        self.capturing.acquire()
+        try:
+            self.call(self.api.begin_capture, stream.handle)
+        except BaseException:
+            self.capturing.release()
+            raise
         return stream
 
     def borrow_stream(self, stream: Any) -> "GpuStream | None":
@@ -207,7 +219,22 @@ class GpuContext(Context):
 
     def borrow(self, array: Any) -> Borrowed:
         arrivals = self._arrivals = self._arrivals or self.create_stream()
-        return dlpack.import_tensor(array, arrivals.handle)._replace(ready=arrivals.record())
+        return dlpack.import_tensor(array, arrivals.handle)._replace(
+            ready=arrivals.record(), find_stream=functools.partial(self.stream_of, array)
+        )
+
+    def stream_of(self, array: Any) -> "GpuStream":
+        """DLPack does not say which stream an array's library uses. CUDA's protocols may."""
+        if hasattr(array, "__cuda_stream__"):
+            handle = addresses.stream_address(array)
+        else:
+            handle = getattr(array, "__cuda_array_interface__", {}).get("stream")
+        return GpuStream(self, int(handle), owner=[array]) if handle else self._default
+
+    def consumer_stream(self, stream: int | None) -> "GpuStream":
+        if not stream or stream == self._default.handle:
+            return self._default
+        return _ConsumerStream(self, stream, owner=self)
 
     def lend(self, array: Borrowed) -> int:
         return address_of(array.pointer)
@@ -224,12 +251,13 @@ class GpuContext(Context):
 
 
 class GpuStream(AsynchronousStream):
+    context: GpuContext
     has_direct_launch = True
 
     def __init__(self, context: GpuContext, handle: int, owner: object = None) -> None:
         """A stream with an `owner` is another library's."""
         self.handle, self._owner = handle, owner
-        self._context, self._api, self._call = context, context.api, context.call
+        self.context, self._api, self._call = context, context.api, context.call
 
     def _queue(self, function: Function, *args: Any) -> None:
         self._call(function, *args, self.handle)
@@ -266,7 +294,7 @@ class GpuStream(AsynchronousStream):
         return True
 
     def prefetch(self, first: Pointer, size: int, to_host: bool) -> None:
-        where = None if to_host else self._context.index
+        where = None if to_host else self.context.index
         self._queue(self._api.prefetch, address_of(first), size, where)
 
     def launch(self, kernel: Kernel, grid: Grid, arguments: Sequence[Any]) -> None:
@@ -285,17 +313,20 @@ class GpuStream(AsynchronousStream):
     def direct_launch(self, kernel: Kernel, grid: Grid) -> DirectLaunch:
         launch, get_current, set_current = self._api.direct()
         leading = (int(kernel.function), *launch_sizes(grid), self.handle)
-        return DirectLaunch(launch, get_current, set_current, self._context.handle, leading)
+        return DirectLaunch(launch, get_current, set_current, self.context.handle, leading)
 
     def end_capture(self) -> Owned:
-        graph = self._call(self._api.end_capture, self.handle)
-        return self._context.own(self._api.destroy_graph, graph)
+        try:
+            graph = self._call(self._api.end_capture, self.handle)
+        finally:
+            self.context.capturing.release()
+        return self.context.own(self._api.destroy_graph, graph)
 
     def launch_graph(self, graph: Owned) -> None:
         self._queue(self._api.launch_graph, graph.handle)
 
     def record(self) -> Marker:
-        marker = self._context.new_marker()
+        marker = self.context.new_marker()
         self._queue(self._api.record_event, marker.event)
         return marker
 
@@ -316,7 +347,22 @@ class GpuStream(AsynchronousStream):
 
     def close(self) -> None:
         if self._owner is None:
-            self._context.free(self._api.destroy_stream, self.handle)
+            self.context.free(self._api.destroy_stream, self.handle)
+
+
+class _ConsumerStream(GpuStream):
+    """Its library may have destroyed it, as CuPy does, so the host waits for all in its place."""
+
+    def finish(self) -> None:
+        with self.context.capturing:
+            self._call(self._api.synchronize_context)
+
+    def record(self) -> Marker:
+        self.finish()
+        return self.context.new_marker()  # an event that is not pending counts as reached
+
+    def wait(self, marker: Marker) -> None:
+        self.synchronize(marker)
 
 
 def _refusal(error: DriverError, what: str) -> Exception:

@@ -141,7 +141,11 @@ class OpenCLContext(Context):
         elif array.events:
             cl.wait_for_events(array.events)
         pointer = Pointer(Memory(buffer), array.offset)
-        return Borrowed(pointer, array.dtype, array.shape, array.strides, array, ready)
+        theirs = None if array.queue is None else functools.partial(OpenCLStream, array.queue)
+        return Borrowed(pointer, array.dtype, array.shape, array.strides, array, ready, theirs)
+
+    def consumer_stream(self, stream: int | None) -> OpenCLStream:
+        return OpenCLStream(self._lending_queue)
 
     def lend(self, array: Borrowed) -> Any:
         from pyopencl.array import Array

@@ -62,7 +62,7 @@ class OpenCLStream(AsynchronousStream):
     has_direct_launch = True
 
     def __init__(self, queue: Any) -> None:
-        self.handle = queue
+        self.handle, self.context = queue, queue.context
         self._own_copy = functools.lru_cache(64)(operator.call)
         self._transfers: deque[Any] = deque()
         """pyopencl waits for a transfer when its event is dropped, so they are kept until done."""

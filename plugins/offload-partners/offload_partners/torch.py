@@ -31,6 +31,9 @@ class Tensor:
     def __dlpack_device__(self) -> Any:
         return self._tensor.__dlpack_device__()
 
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, torch.cuda.current_stream(self._tensor.device).cuda_stream
+
     def __dlpack__(self, **options: Any) -> Any:
         with torch.cuda.device(self._tensor.device):
             return self._tensor.__dlpack__(**options)

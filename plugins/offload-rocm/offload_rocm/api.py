@@ -52,6 +52,7 @@ SIGNATURES = {
     "hipStreamCreateWithFlags": "pu",
     "hipStreamDestroy": "p",
     "hipStreamSynchronize": "p",
+    "hipDeviceSynchronize": "",
     "hipStreamWaitEvent": "ppu",
     "hipStreamBeginCapture": "pi",
     "hipStreamEndCapture": "pp",

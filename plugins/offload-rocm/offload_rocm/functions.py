@@ -85,6 +85,7 @@ def api() -> Api:
         create_stream=_giving(hip.hipStreamCreateWithFlags, CONSTANTS["hipStreamNonBlocking"]),
         destroy_stream=_checked(hip.hipStreamDestroy),
         synchronize_stream=_checked(hip.hipStreamSynchronize),
+        synchronize_context=_checked(hip.hipDeviceSynchronize),
         wait_event=_checked(hip.hipStreamWaitEvent),
         create_event=_giving(hip.hipEventCreate),
         destroy_event=_checked(hip.hipEventDestroy),

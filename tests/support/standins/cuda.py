@@ -130,9 +130,7 @@ class Cuda(Model):
         put(out, self.device(), ctypes.c_int)
 
     def cuCtxSynchronize(self, context=None):
-        streams = [value for kind, _, value in self.objects.values() if kind == "stream"]
-        for stream in (*streams, *self.default_streams):
-            self.drain(stream)
+        self.drain_all()
 
     def cuMemAlloc(self, out, size):
         put(out, self.allocate(size, "device"))

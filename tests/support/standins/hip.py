@@ -138,6 +138,9 @@ class Hip(Model):
     def hipStreamSynchronize(self, stream):
         self.drain(self.stream(stream))
 
+    def hipDeviceSynchronize(self):
+        self.drain_all()
+
     def hipStreamWaitEvent(self, stream, event, flags):
         self.wait(stream, event)
 

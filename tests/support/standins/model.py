@@ -261,6 +261,11 @@ class Model:
                 self.lost = self.lost or refusal.why
         require(not self.lost, ILLEGAL_ADDRESS, self.lost)
 
+    def drain_all(self):
+        streams = [value for kind, _, value in self.objects.values() if kind == "stream"]
+        for stream in (*streams, *self.default_streams):
+            self.drain(stream)
+
     def destroy_stream(self, handle):
         self.drain(self.get(handle, "stream"))
         self.destroy(handle, "stream")

@@ -23,6 +23,7 @@ from offload import system
 from offload.backend.target import MISSING, Guard
 from offload.errors import KERNEL_ERRORS, describe
 from offload.launch.signature import contents, extra_attributes, field_names, own_operator
+from offload.runtime.host_arrays import Table
 from offload_compiler.language import classes
 from offload_compiler.language.classes import (
     Generated,
@@ -369,8 +370,11 @@ class Captures:
     def _frozen(self, value: Any) -> Any:
         return freeze(_in_our_terms(value), self._watch)
 
-    def _watch(self, holds: Callable[[], bool]) -> None:
-        self._guard(Reading(holds), "value", True)
+    def _watch(self, holds: Callable[[], bool] | Table) -> None:
+        if isinstance(holds, Table):
+            self._guard(holds, "is_current", True)
+        else:
+            self._guard(Reading(holds), "value", True)
 
     def _follow(self, function: types.FunctionType, chain: Chain) -> tuple[Chain, Any]:
         """As much of the chain as leads through containers, and the value that it ends on."""

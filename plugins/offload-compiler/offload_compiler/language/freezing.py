@@ -5,15 +5,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from offload.launch.signature import contents, field_names
+from offload.runtime.host_arrays import Table, is_plain_array
 
 LARGEST_TABLE = 1 << 16
 _MOST_ITEMS = 1 << 12
 _DEEPEST = 16
 
-Watch = Callable[[Callable[[], bool]], None]
+Watch = Callable[[Callable[[], bool] | Table], None]
 """Takes a test that is run at each launch."""
 
 
@@ -25,7 +24,7 @@ class Unreadable(NamedTuple):
 
 
 def freeze(value: Any, watch: Watch, depth: int = 0) -> Any:
-    if type(value) is np.ndarray:
+    if is_plain_array(value):
         return _freeze_array(value, watch)
     is_container = type(value) in (list, dict)
     if not (is_container or isinstance(value, tuple) or field_names(type(value)) is not None):
@@ -56,15 +55,14 @@ def _freeze_dict(value: dict[Any, Any], watch: Watch, depth: int) -> Any:
 
 
 def _freeze_array(array: Any, watch: Watch) -> Any:
-    dtype, shape = copy.deepcopy(array.dtype), array.shape
-    if array.nbytes > LARGEST_TABLE or dtype.hasobject or not dtype.isnative or not shape:
+    dtype, shape = array.dtype, array.shape
+    if array.nbytes > LARGEST_TABLE or dtype.hasobject or not shape:
         problem = f"a kernel cannot capture an array of {dtype.str} and shape {shape}"
         return Unreadable(
             problem, f"pass it as an argument; a table has at most {LARGEST_TABLE:,} bytes"
         )
-    data = array.tobytes()
-    watch(lambda: array.shape == shape and array.dtype == dtype and array.tobytes() == data)
-    return np.frombuffer(data, dtype).reshape(shape)
+    watch(table := Table(array))
+    return table.frozen()
 
 
 def _with_contents(value: Any, items: list[Any]) -> Any:

@@ -1,0 +1,35 @@
+"""Device memory that another library has a view of, and so may have work queued on."""
+
+import threading
+import weakref
+
+from offload.backend import AsynchronousStream
+
+
+class Exports:
+    """Of one block. A library drops its view when it has queued its work, not when that ends."""
+
+    def __init__(self) -> None:
+        self._views: dict[object, tuple[AsynchronousStream, weakref.WeakSet[object]]] = {}
+        """By the handle of each stream."""
+        self._lock = threading.RLock()
+
+    def add(self, stream: AsynchronousStream, view: object) -> None:
+        with self._lock:
+            self._views.setdefault(stream.handle, (stream, weakref.WeakSet()))[1].add(view)
+
+    def is_viewed(self) -> bool:
+        return any(views for _, views in list(self._views.values()))
+
+    def streams(self) -> list[AsynchronousStream]:
+        """Those that still have a view. The others are waited for, once."""
+        with self._lock:
+            for stream, views in list(self._views.values()):
+                if not views:
+                    stream.finish()
+                    del self._views[stream.handle]
+            return [stream for stream, _ in self._views.values()]
+
+    def finish(self) -> None:
+        for stream in self.streams():
+            stream.finish()
