@@ -83,7 +83,7 @@ class Request(NamedTuple):
     library: Callable[[str, str, str], Any]
     """Finds a math function by its name, the mode and the backend."""
     interpreted: bool = False
-    overflow: str = "wrap"
+    overflow: str = "default"
     wanted: Wanted | None = None
     """The extents that were asked for so far. None if the code is for any arguments."""
     extents: Mapping[Extent, int] = {}

@@ -45,7 +45,7 @@ class Definition(NamedTuple):
     checked: bool
     math: str
     options: Mapping[str, Mapping[str, Any]]
-    overflow: str = "wrap"
+    overflow: str = "default"
     is_interpretable: bool = True
     """False for a kernel that the interpreter itself launches."""
 
