@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 DELIMITERS = ("\t", ";", "|", ",", " ")
+_THIRD_AXIS = re.compile(r"(.*[ _.]|[pv]|pos)?z([ _.].*|pos)?|x([2-9]|\d\d+)|layer.*|depth")
 COLUMN_NAMES = {
     "x": ("x", "x0"),
     "y": ("y", "x1"),
@@ -34,6 +35,7 @@ def read_points(path: str) -> list[np.ndarray]:
     try:
         header, rows = _split(_decode(Path(path).read_bytes()))
         columns = _find_columns(header, rows)
+        _check_plane(header or [], rows, columns)
         cells = [[_cell(row, column, header) for column in columns] for row in rows]
         values = _to_numbers(cells, [line for line, _ in rows]).reshape(-1, len(columns))
     except OSError as error:
@@ -112,9 +114,13 @@ def _has_number(cells: list[str]) -> bool:
     return any(_NUMBER.fullmatch(cell) for cell in cells)
 
 
-def _named(header: list[str]) -> dict[str, int]:
+def _words(header: list[str]) -> list[str]:
     """Names may have a unit, as in "X [cm]"."""
-    words = [re.split(r"\s*[\[(/]", cell.lower())[0].strip("' ") for cell in header]
+    return [re.split(r"\s*[\[(/]", cell.lower())[0].strip("' ") for cell in header]
+
+
+def _named(header: list[str]) -> dict[str, int]:
+    words = _words(header)
     if "x1" in words and "x2" in words and "x0" not in words:
         words = [{"x1": "x", "x2": "y"}.get(word, word) for word in words]
     found = {}
@@ -150,8 +156,19 @@ def _find_columns(header: list[str] | None, rows: list[Row]) -> list[int]:
     )
 
 
+def _check_plane(header: list[str], rows: list[Row], columns: list[int]) -> None:
+    """A third axis must not vanish, or pass for the weight."""
+    for column, word in enumerate(_words(header)):
+        if column not in columns[:2] and _THIRD_AXIS.fullmatch(word):
+            values = {cells[column] for _, cells in rows if column < len(cells)}
+            if len(values) > 1 or column in columns:
+                raise BadInput(
+                    f"column {header[column]!r} is a third axis, and this example clusters in a "
+                    "plane; give each layer a file of its own, or remove the column to project them"
+                )
+
+
 def _remarks(header: list[str] | None, rows: list[Row], columns: list[int]) -> Iterator[str]:
-    """A third axis must not vanish, or pass for the weight, without a word."""
     if header is None:
         return
     filled = {column for _, cells in rows for column, cell in enumerate(cells) if cell}

@@ -71,7 +71,7 @@ def test_csv_as_people_save_it(data, tmp_path):
         ("x1,x2,x3,weight", "column 'x3' left out"),
         ("x,y,energy,weight", "column 'energy' left out"),
         (",x,y,weight", "column 1 left out"),
-        ("px,py,pz", "column 'pz' is taken as weight"),
+        ("px,py,charge", "column 'charge' is taken as weight"),
         ("x,y,weight", None),
     ],
 )
@@ -86,6 +86,10 @@ def test_no_column_is_dropped_or_guessed_in_silence(header, remark, tmp_path, ca
     ("text", "message"),
     [
         ("", "no points found"),
+        ("x,y,Z [cm],weight\n0,0,0,1\n0,0,90,1\n", "is a third axis"),
+        ("x0,x1,x2,weight\n0,0,0,1\n0,0,90,1\n", "'x2' is a third axis"),
+        ("x,y,layer,weight\n0,0,0,1\n0,0,1,1\n", "'layer' is a third axis"),
+        ("px,py,pz\n1,2,3\n", "'pz' is a third axis"),
         ("x,y,weight\n1,2,3\n4,oops,6\n", "line 3, column 'y', is 'oops'"),
         ("x,y,weight\n1,2,3\n4,5\n", "line 3, column 'weight', is empty"),
         ("x,y,weight\n1,2,3\n#N/A,5,6\n", "line 3, column 'x', is '#N/A'"),
