@@ -10,6 +10,7 @@ import pytest
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 """Where .ci/tools puts what pip cannot install."""
+_ANY_VERSION = ("ar", "g++", "gcc")
 
 
 def missing(what):
@@ -19,8 +20,9 @@ def missing(what):
 
 
 def find_tool(name):
+    """The system's own serves only where any version would. The others' versions are chosen."""
     from_wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin")
-    folders = (TOOLS / "llvm/bin", *from_wheels, os.environ["PATH"])
+    folders = [os.environ["PATH"]] if name in _ANY_VERSION else [TOOLS / "llvm/bin", *from_wheels]
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or missing(name)
 
 
