@@ -4,12 +4,6 @@ Each name is imported at its first use, so `import offload` costs next to nothin
 read `__init__.pyi`.
 """
 
-import sys
-
-TYPE_CHECKING = False  # importing typing would take longer than all the rest
-if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
-
 __version__ = "0.1.0+src"
 
 _EXPORTS = {
@@ -75,18 +69,3 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return [*_MODULE_OF, "__version__", "streams"]
-
-
-class _MovedModules:
-    """Last on `sys.meta_path`, so it hears only of imports that would fail."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if not name.startswith("offload.") or name == "offload.moved":
-            return None
-        from offload.moved import alias_for
-
-        return alias_for(name)
-
-
-sys.meta_path.append(_MovedModules)
