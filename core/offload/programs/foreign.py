@@ -16,7 +16,7 @@ from offload.runtime.allocator import Loan
 from offload.runtime.array import Array, is_read_only, layout_of
 from offload.runtime.device import Device
 from offload.runtime.host_arrays import in_native_order
-from offload.runtime.launch import Launch, pointer_to, submit_launch
+from offload.runtime.launch import Launch, pointer_to, start_kernel, submit_launch
 from offload.runtime.places import Place, Shape, resolve_place
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
@@ -169,6 +169,9 @@ class _Runnable:
             for a in arguments
         ]
 
+    def load_for(self, launch: Launch) -> None:
+        pass
+
     def run(self, stream: Stream, launch: Launch) -> None:
         arguments = list(launch.arguments)
         for at, a in enumerate(arguments):
@@ -176,12 +179,10 @@ class _Runnable:
                 arguments[at] = pointer_to(a if a.flags.writeable else a.copy())._replace(
                     size=a.nbytes
                 )
-        if not self._cooperative:
-            stream.launch(self._handle, launch.grid, arguments)
-        elif launch.on.timeline and stream is not launch.on.timeline.stream:
+        if self._cooperative and launch.on.timeline and stream is not launch.on.timeline.stream:
             raise NotImplementedError  # not every driver captures one, so the core replays it
-        else:
-            stream.launch_cooperative(self._handle, launch.grid, arguments)
+        start = stream.launch_cooperative if self._cooperative else stream.launch
+        start_kernel(launch, lambda: start(self._handle, launch.grid, arguments))
 
 
 def _check_resident(grid: Grid, device: DeviceState, kernel: Any) -> None:

@@ -12,7 +12,7 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from offload.backend import AsynchronousStream, Context, Memory
 from offload.errors import OutOfMemoryError
@@ -26,6 +26,7 @@ LARGE = 1 << 16
 CACHED_SHARE = 0.8
 """Blocks are kept only while all that we hold stays within this share of the device's memory."""
 
+T = TypeVar("T")
 Bin = tuple[int, str]
 Uses = dict[Timeline, int]
 """For each queue, the ticket of its last task on a block."""
@@ -277,8 +278,12 @@ class Allocator:
             return None if best is None else (busy.pop(best[0])[0], best[1])
 
     def _allocate_in_need(self, bin: Bin) -> Memory:
+        return self.with_room(lambda: self._allocate_block(*bin), f"allocate {bin[0]:,} bytes")
+
+    def with_room(self, attempt: Callable[[], T], what: str) -> T:
+        """If the driver runs out of memory, empties the cache and tries once more."""
         try:
-            return self._allocate_block(*bin)
+            return attempt()
         except MemoryError:
             gc.collect()
         for _, uses in [block for blocks in list(self._busy.values()) for block in blocks]:
@@ -286,10 +291,10 @@ class Allocator:
                 timeline.reach_if_issued(ticket)
         self.trim()
         try:
-            return self._allocate_block(*bin)
+            return attempt()
         except MemoryError:
             raise OutOfMemoryError(
-                f"{self._device} cannot allocate {bin[0]:,} bytes; arrays hold {self._held:,} of "
+                f"{self._device} cannot {what}; arrays hold {self._held:,} of "
                 f"its {self._capacity:,}: free some, or work in smaller pieces"
             ) from None
 

@@ -70,6 +70,9 @@ class Executable:
                 flat.append(int(argument) if isinstance(argument, int) else np.float64(argument))
         return flat
 
+    def load_for(self, launch: Launch) -> None:
+        pass
+
     def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
         flat = launch.arguments if inbox is None else [*launch.arguments, inbox]
         try:
@@ -88,6 +91,9 @@ class _Sending:
 
     def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
         return self._executable.pack(arguments)
+
+    def load_for(self, launch: Launch) -> None:
+        self._executable.load_for(launch)
 
     def run(self, stream: Stream, launch: Launch) -> None:
         inbox = Inbox(self._executable.sites, self._functions)

@@ -141,6 +141,9 @@ def _build(steps: list[_Step], on: Placement, timeline: Timeline) -> list[_Step]
     """For each queue, since a launch names its queue's record of faults."""
     built: list[_Step] = []
     context, start = on.device.context, 0
+    for task, _ in steps:
+        if isinstance(task, Launch):
+            task.kernel.load_for(task._replace(on=on))
     while start < len(steps):
         graph, count = _record(context, steps[start:], on)
         if count:

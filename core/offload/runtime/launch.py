@@ -1,6 +1,6 @@
 """A launch as a plain value, with its arrays where the device can reach them."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -25,6 +25,9 @@ class Runnable(Protocol):
 
     def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """Scalars, NumPy arrays and Regions, as `run` wants them."""
+
+    def load_for(self, launch: "Launch") -> None:
+        """Whatever `run` would load first. Older drivers load no module during a capture."""
 
     def run(self, stream: Stream, launch: "Launch") -> None: ...
 
@@ -67,6 +70,11 @@ class Launch(NamedTuple):
         if self.is_plain:
             self.kernel.run(capturing, self)
         return self.is_plain
+
+
+def start_kernel(launch: Launch, start: Callable[[], None]) -> None:
+    """A GPU's driver allocates the work-items' private memory at a launch, and may find none."""
+    launch.on.device.use().allocator.with_room(start, "hold this kernel's private memory")
 
 
 def pointer_to(array: Region | HostArray) -> Pointer:

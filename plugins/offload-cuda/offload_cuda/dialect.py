@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.gpu import Emitted
 from offload_compiler.gpu.dialect import FLUSHES_SUBNORMALS, ROUGHLY, Dialect
@@ -10,8 +11,10 @@ from offload_compiler.gpu.finish import Source
 from offload_compiler.gpu.target import Options
 from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction, set_option
+from offload_cuda import ptx
 
 _WARP = 32
+_MOST_PARAMETER_BYTES, _MOST_PARAMETER_BYTES_BEFORE_81 = 32_764, 4096
 _INSTRUCTIONS = {"exp2": "ex2", "log2": "lg2", "reciprocal": "rcp"}
 _FROM_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 
@@ -89,5 +92,12 @@ def emit_ptx(source: Source, triple: str, sm: str, version: int, listings: bool)
     module = Parsed(*source, Machine(triple, sm, f"+ptx{version}"), level=3)
     module.optimise(Effort(level=3))
     module.check_imports(lambda name: is_instruction(name) or name in _FROM_THE_DRIVER)
-    llvm, ptx = module.text() if listings else "", module.assembly()
-    return Emitted(ptx.encode(), llvm, ptx)
+    llvm, text = module.text() if listings else "", module.assembly()
+    if (size := ptx.most_parameter_bytes(text.encode())) > _MOST_PARAMETER_BYTES:
+        raise CompileError(
+            f"a kernel's arguments take {size:,} bytes, and NVIDIA's GPUs take "
+            f"{_MOST_PARAMETER_BYTES:,}; pass an array in place of a long tuple"
+        )
+    if size > _MOST_PARAMETER_BYTES_BEFORE_81 and version < 81:
+        text = text.replace(f".version {version // 10}.{version % 10}", ".version 8.1", 1)
+    return Emitted(text.encode(), llvm, text)

@@ -46,6 +46,18 @@ def leaves(data: memoryview) -> dict[str, bool]:
     return found
 
 
+def most_parameter_bytes(code: bytes) -> int:
+    """Of any kernel, where each parameter is a number."""
+    most = 0
+    for entry in _ENTRY.finditer(code):
+        end = 0
+        for _, bits in _PARAMETER.findall(entry[2] or b""):
+            size = int(bits) // 8
+            end += -end % size + size
+        most = max(most, end)
+    return most
+
+
 def _kernels(data: memoryview) -> Kernels:
     code = _NOT_CODE.sub(b" ", data).rstrip(b"\0 \t\r\n\x1a")
     if b"\0" in code or not code.removeprefix(_MARK).isascii():

@@ -1,5 +1,6 @@
 """A Python kernel from the shared GPU lowering. It reports through buffers on the device."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from offload.backend import Grid, Pointer, Stream
 from offload.errors import KernelError
 from offload.runtime import grids
 from offload.runtime.executable import Executable
-from offload.runtime.launch import Launch
+from offload.runtime.launch import Launch, start_kernel
 from offload.runtime.reports import Inbox
 from offload.runtime.state import DeviceState, Placement, finish
 from offload.runtime.transfer import scratch
@@ -57,17 +58,29 @@ class DeviceExecutable(Executable):
             self.parts(grid, on.device)  # so that a bad group is refused here, and not at a wait
         super().launch(on, grid, arguments)
 
+    def _run_prologue(self, launch: Launch) -> "tuple[dict[Any, Any], DeviceExecutable | None]":
+        """Its words; and the version that takes the launch instead, if that breaks a premise."""
+        words = self.prologue.run(launch.arguments, self.parts(launch.grid, launch.on.device)[0][1])
+        if not (broken := frozenset(name for name, at in self.premises.items() if not words[at])):
+            return words, None
+        self._weaker = self._weaker or self.without_premises(broken)
+        return words, self._weaker
+
+    def load_for(self, launch: Launch) -> None:
+        if self.prologue.steps and (weaker := self._run_prologue(launch)[1]):
+            weaker.load_for(launch)
+        elif self.can_fail and launch.on.timeline is not None:
+            FaultBox.of_queue(launch.on.device, launch.on.timeline)
+
     def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
         (device, timeline), given = launch.on, dict[Any, Any](enumerate(launch.arguments))
         box = messages = None
         parts = self.parts(launch.grid, device)
         if self.prologue.steps:
-            words = self.prologue.run(launch.arguments, parts[0][1])
-            broken = frozenset(name for name, at in self.premises.items() if not words[at])
-            self._has_declined = bool(broken)
-            if broken:
-                self._weaker = self._weaker or self.without_premises(broken)
-                self._weaker.run(stream, launch, inbox)
+            words, weaker = self._run_prologue(launch)
+            self._has_declined = weaker is not None
+            if weaker is not None:
+                weaker.run(stream, launch, inbox)
                 return
             given = {s: as_number(words[s], f) for s, f in self.parameters if s in words} | given
         if self.can_fail:
@@ -80,7 +93,8 @@ class DeviceExecutable(Executable):
             stream.write(messages.pointer, _NO_MESSAGES.ctypes.data, _NO_MESSAGES.nbytes)
         for part, position in parts:
             values = given | position
-            stream.launch(self.handle, part, [_as(f, values[s]) for s, f in self.parameters])
+            arguments = [_as(f, values[s]) for s, f in self.parameters]
+            start_kernel(launch, functools.partial(stream.launch, self.handle, part, arguments))
         faults = []
         if box is not None and timeline is None:
             faults = box.take()
