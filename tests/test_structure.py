@@ -11,7 +11,7 @@ PACKAGES = [CORE, *sorted(ROOT.glob("plugins/*/offload_*"))]
 MOST_CORE_LINES = 10_000
 # Public in all but spelling: NamedTuple's, and those of os, sys and ctypes.
 STANDARD = {"_replace", "_fields", "_asdict", "_field_defaults", "_exit", "_getframe"}
-STANDARD |= {"_handle", "_type_"}
+STANDARD |= {"_handle", "_type_", "_current_frames"}
 
 
 def sources(folder):

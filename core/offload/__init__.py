@@ -4,6 +4,8 @@ Each name is imported at its first use, so `import offload` costs next to nothin
 read `__init__.pyi`.
 """
 
+from offload import forks as _forks  # noqa: F401
+
 __version__ = "0.1.0+src"
 
 _EXPORTS = {

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 
 from offload import system
 from offload.errors import SettingsError, describe
+from offload.forks import RenewedLock
 from offload.settings import read_settings
 
 P = ParamSpec("P")
@@ -44,7 +45,7 @@ class _Timeline:
                 f"cannot write the trace to {path}: {error.strerror}; name another file"
             ) from None
         self._process = os.getpid()
-        self._lock = threading.RLock()
+        self._lock = RenewedLock()
         self._size = 0
         self._lanes: set[Lane] = set()
         self._append(b'{"traceEvents": [')
@@ -62,7 +63,7 @@ class _Timeline:
             "tid": lane[0] if lane else threading.get_native_id(),
             "args": {"call": details},
         }
-        with self._lock:
+        with self._lock.current:
             events = [event]
             if lane and lane not in self._lanes:
                 self._lanes.add(lane)

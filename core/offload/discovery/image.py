@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Hashable
 from typing import Any
 
@@ -13,6 +12,7 @@ from offload.discovery.adapters import adapter_for
 from offload.discovery.registry import Plugin, installed
 from offload.discovery.unpacking import Piece, Unpacker
 from offload.errors import ImageError, printable
+from offload.forks import RenewedLock
 from offload.images.member import UNLAUNCHABLE, Part
 from offload.images.origin import Origin
 from offload.trace import traced
@@ -75,7 +75,7 @@ class Contents:
         self.origin = origin
         self._unpacker = unpacker
         self._entries = entries
-        self._lock = threading.Lock()
+        self._lock = RenewedLock()
 
     def plugins(self) -> set[Plugin]:
         owners = (e.plugin if isinstance(e, Piece) else e[0] for e in self._entries)
@@ -91,7 +91,7 @@ class Contents:
         return [(None, _as_declared(e)) if isinstance(e, Piece) else e for e in self._entries]
 
     def members_of(self, plugin: Plugin) -> list[Member]:
-        with self._lock:
+        with self._lock.current:
             if any(isinstance(e, Piece) and e.plugin is plugin for e in self._entries):
                 with self.origin.reading():
                     self._entries = [n for old in self._entries for n in self._read(old, plugin)]

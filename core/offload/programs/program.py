@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from offload.backend import Member, Memory, is_python_kernel
 from offload.discovery.image import Contents, ImageSource, contents_of
 from offload.errors import ImageError, LaunchError, SymbolError, did_you_mean, printable
+from offload.forks import RenewedLock
 from offload.programs.foreign import ForeignKernel
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
@@ -48,11 +48,11 @@ class _Unit:
         """Stands for all of its variables, which any launch may write."""
         self._members = members
         self._device = device
-        self._lock = threading.Lock()
+        self._lock = RenewedLock()
         self._loaded: list[Any] = []
 
     def module(self) -> Any:
-        with self._lock:
+        with self._lock.current:
             refusals = []
             for member in () if self._loaded else self._members:
                 try:

@@ -14,15 +14,25 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from offload import system
-from offload.backend import in_process
-from offload.cache import Entry, cache_in
+from offload.cache import Entry, cache_in, folder_of, package_fingerprint
+from offload.errors import BackendError
 from offload.trace import log
 from offload_loader import Library, keep_for_good
 
 _LAUNCHES_WORTH_COMPILING_FOR = 50
+_SOURCES = (
+    ("offload_fastpath", "*.py"),
+    ("offload_gpu", "*.py"),
+    ("offload_host", "abi.py"),
+    ("offload_host", "native/*.py"),
+    ("offload", "backend/*.py"),
+    ("offload", "runtime/*.py"),
+)
+"""What the code is compiled from, and what defines the objects that it reads."""
 _METH_O, _METH_FASTCALL_WITH_KEYWORDS = 0x8, 0x82
 
 
@@ -53,7 +63,7 @@ def find(stored: Mapping[str, str], folder: str) -> Native | None:
         return load(zlib.decompress(base64.b64decode(text)))
     _misses += 1
     if _misses in (1, _LAUNCHES_WORTH_COMPILING_FOR):
-        if (entry := cache_in(folder).get(_key())) is not None:
+        if (entry := cache_in(folder).get(_cache_key())) is not None:
             return load(entry.code)
         if _misses > 1:
             threading.Thread(None, _obtain, "offload-fast-path", (folder,), daemon=True).start()
@@ -71,7 +81,7 @@ def compile_into(folder: str) -> bytes:
 
     code = _compile(cpu.levels()[cpu.BASELINE])
     if os.path.isdir(folder):
-        cache_in(folder).put(_key(), Entry(code, {}))
+        cache_in(folder).put(_cache_key(), Entry(code, {}))
     return code
 
 
@@ -142,16 +152,25 @@ def _compile(level: Any) -> bytes:
 
 @functools.cache
 def _key(arch: str = system.architecture(), for_windows: bool = system.IS_WINDOWS) -> str:
-    """The code reads Python's objects, whose layout belongs to one version."""
-    shared = (in_process.CALL_WORDS, in_process.HEADER_WORDS, in_process.REPORT_WORDS)
-    digest = hashlib.sha256(repr((*shared, object.__basicsize__)).encode())
-    for name in ("layout.py", "native.py"):
-        with open(os.path.join(os.path.dirname(__file__), name), "rb") as file:
-            digest.update(file.read().replace(b"\r\n", b"\n"))  # as git may leave it on Windows
+    """The code reads Python's objects and the core's, whose layouts belong to one version."""
+    digest = hashlib.sha256(repr(object.__basicsize__).encode())
+    for package, pattern in _SOURCES:
+        for path in sorted(Path(folder_of(package)).glob(pattern), key=lambda path: path.name):
+            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))  # as git may on Windows
     machine = f"{sys.implementation.cache_tag}.{arch}" + ".windows" * (
         for_windows and arch == "x86_64"
     )
     return f"offload.fast_path.{digest.hexdigest()[:16]}.{machine}"
+
+
+def _cache_key() -> str:
+    """An image keeps the code that it was built with, but the cache follows the compiler."""
+    try:
+        from offload_compiler.version import compiler_version
+
+        return f"{_key()} {package_fingerprint('offload_host')} {compiler_version()}"
+    except (ImportError, BackendError):  # nothing could have compiled it
+        return _key()
 
 
 def _after_fork() -> None:

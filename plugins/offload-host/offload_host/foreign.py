@@ -12,6 +12,7 @@ from offload.backend import Member, Memory, Pointer
 from offload.backend.formats import elf
 from offload.backend.target import LoadedFunction
 from offload.errors import BackendError, ImageError, LaunchError, printable
+from offload.forks import cached_property
 from offload_loader.dynamic import open_library, unload_with
 
 _RELOCATED_CONSTANTS = ".data.rel.ro"
@@ -35,7 +36,7 @@ class SharedObject:
             return CFunction(self._member.address, self)
         return CFunction(self._address(name), self)
 
-    @functools.cached_property
+    @cached_property
     def variables(self) -> dict[str, tuple[int, bool]]:
         """Each one's size, and whether it is constant."""
         found = {}
