@@ -1,15 +1,17 @@
 """Python's own `sum`, `min`, `max`, `any` and `all`, and `math.prod`."""
 
 import functools
+from dataclasses import replace
 
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, loops, members, overflow
+from offload_compiler.frontend import dispatch, loops, members, mixed
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import all_or_any, choose, select, unify
 from offload_compiler.frontend.sets import unordered
 from offload_compiler.frontend.values import (
     AnyValue,
+    Mixed,
     Refusal,
     Struct,
     as_tuple,
@@ -19,7 +21,7 @@ from offload_compiler.frontend.values import (
     rebuild,
     scalar,
 )
-from offload_compiler.ir.types import INT, WEAK_BOOL
+from offload_compiler.ir.types import WEAK_BOOL
 
 _ZERO, _ONE = integer(0), integer(1)
 
@@ -34,10 +36,6 @@ def _accumulate(frame: Frame, values: AnyValue, start: AnyValue, name: str) -> A
         total = fold(start, step)
     else:
         total = functools.reduce(step, members.unpack(frame, values), start)
-    if isinstance(start, ir.Value) and start.type is INT and isinstance(total, ir.Value):
-        overflow.caution_if_narrow(
-            frame, f"the total of {'sum' if name == 'add' else 'prod'}()", total.type
-        )
     return total
 
 
@@ -50,17 +48,24 @@ def _prod(frame: Frame, values: AnyValue, /, *, start: AnyValue = _ONE) -> AnyVa
 
 
 def _better(frame: Frame, name: str, best: AnyValue, other: AnyValue) -> AnyValue:
-    """Of two that are unified already."""
-    if isinstance(best, ir.Value) and isinstance(other, ir.Value) and best.type.is_integer:
-        return frame.builder.op(name, best, other)
+    first, second = unify(frame, [other, best], f"the result of {name}()")
+    if isinstance(first, ir.Value) and isinstance(second, ir.Value) and first.type.is_integer:
+        return frame.builder.op(name, second, first)
+    if not mixed.count_in(first):
+        other, best = first, second
     is_better = dispatch.condition(frame, "lt" if name == "min" else "gt", other, best)
-    return select(frame, is_better, other, best)
+    chosen = select(frame, is_better, first, second)
+    if isinstance(chosen, Mixed) and chosen.is_exact and leaves(chosen)[0].type.is_integer:
+        extreme = frame.builder.op(
+            name, leaves(second)[0], leaves(first)[0]
+        )  # whose range is known
+        return replace(chosen, items=(extreme, *chosen.items[1:]))
+    return chosen
 
 
 def _extreme(
     frame: Frame, *values: AnyValue, name: str, default: AnyValue | None = None
 ) -> AnyValue:
-    what = f"the result of {name}()"
     if len(values) == 1:
         values = (unordered(values[0]),)
     if len(values) == 1 and (fold := members.as_loop(frame, values[0])) is not None:
@@ -72,7 +77,7 @@ def _extreme(
         raise frame.refuse_unless_it_grows(f"{name}() needs a value")
     if not items and default is not None:
         return default
-    return functools.reduce(functools.partial(_better, frame, name), unify(frame, items, what))
+    return functools.reduce(functools.partial(_better, frame, name), items)
 
 
 def _extreme_of_loop(
@@ -80,7 +85,7 @@ def _extreme_of_loop(
 ) -> AnyValue:
     def step(state: AnyValue, item: AnyValue) -> AnyValue:
         assert isinstance(state, Struct)
-        best, other = unify(frame, [state.items[1], item], f"the result of {name}()")
+        best, other = state.items[1], item
         has_any, better = scalar(state.items[0], ""), functools.partial(_better, frame, name)
         return as_tuple(
             boolean(True), choose(frame, has_any, lambda: better(best, other), lambda: other)

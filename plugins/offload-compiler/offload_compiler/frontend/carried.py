@@ -3,9 +3,16 @@
 from collections.abc import Iterable
 
 from offload_compiler import ir
-from offload_compiler.frontend.convert import adopt
+from offload_compiler.frontend import mixed
 from offload_compiler.frontend.frame import Binding, Frame
-from offload_compiler.frontend.merge import align, common_types, conflict, derived_from, is_same
+from offload_compiler.frontend.merge import (
+    align,
+    arrived,
+    common_types,
+    conflict,
+    derived_from,
+    is_same,
+)
 from offload_compiler.frontend.values import (
     AnyValue,
     generalised,
@@ -30,6 +37,7 @@ class Carried:
             if name in self._entry
             for value, origin in [self._entry[name]]
         }
+        self._mixed = {name: mixed.count_in(shape.value) for name, shape in self._shapes.items()}
 
     def inits(self) -> list[ir.Value]:
         self._frame.variables = dict(self._entry)
@@ -48,38 +56,54 @@ class Carried:
         frame, values = self._frame, []
         for name, shape in self._shapes.items():
             binding = frame.variables.get(name)
-            _, value = align([shape, binding])
+            _, value = align(frame, [shape, binding])
             with frame.at((binding or shape).origin):
                 pairs = zip(leaves(value), leaves(shape.value), strict=True)
-                values += [adopt(frame, v, to.type) for v, to in pairs if not is_fixed(to)]
+                values += [arrived(frame, v, to.type) for v, to in pairs if not is_fixed(to)]
         return values
 
     def widen(self) -> bool:
         """Take in the variables at the end of a round. If that changes any, translate again."""
         frame, failed = self._frame, []
+        guessed: dict[str, Binding] = {}
         weakly: dict[str, Binding] = {}
         others: dict[str, Binding] = {}
         for name in self._names:
             old, new = self._shapes.get(name), frame.variables.get(name)
             if new is None:
                 continue
-            before, after = align([old, new])
+            before, after = align(frame, [old, new])
+            if is_guess := mixed.count_in(before) > self._mixed.get(name, 0):
+                before, after = self._guess(name, new)
             if (types := common_types([before, after])) is None:
                 failed.append((name, [old or new, new]))
                 continue
             triples = list(zip(leaves(before), leaves(after), types, strict=True))
             parts = (a if is_fixed(a) and is_same(a, b) else ir.Value(t) for a, b, t in triples)
             shape = derived_from(frame, rebuild(before, parts), [before, after])
-            if old is None or _outline(shape) != _outline(old.value):
+            if is_guess:
+                guessed[name] = Binding(shape, new.origin)
+            elif old is None or _outline(shape) != _outline(old.value):
                 is_adopted = all(_is_adopted(a.type, b.type, type) for a, b, type in triples)
                 (weakly if is_adopted else others)[name] = Binding(shape, new.origin)
         # A wider type, or a conflict, may come only of a number that is still weak.
-        self._shapes |= weakly or others
-        if weakly or others or self._may_have_outdated_arrays():
+        self._shapes |= guessed or weakly or others
+        if guessed or weakly or others or self._may_have_outdated_arrays():
             return True
         if failed:
             raise conflict(frame, *failed[0])
         return False
+
+    def _guess(self, name: str, new: Binding) -> list[AnyValue]:
+        """Where a variable turns out to be Mixed: that its Python numbers are all constants.
+
+        The round took the constant that it starts as for any Python number, and so tells nothing.
+        """
+        frame = self._frame
+        self._mixed[name] = mixed.count_in(align(frame, [self._shapes.get(name), new])[0])
+        hopeful = new._replace(value=mixed.with_constants_only(new.value))
+        before, after = align(frame, [self._entry.get(name), hopeful])
+        return [derived_from(frame, generalised(before), [before]), after]
 
     def _may_have_outdated_arrays(self) -> bool:
         """Whether the round used an array expression, and wrote. One more round tells if it may."""

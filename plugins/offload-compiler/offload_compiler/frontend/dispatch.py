@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,15 +13,17 @@ from offload_compiler.frontend import (
     dicts,
     lists,
     lookups,
+    mixed,
     operators,
     ranges,
     sets,
     times,
 )
 from offload_compiler.frontend.convert import truth
+from offload_compiler.frontend.distribute import Operation, distribute
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.list_items import is_list
-from offload_compiler.frontend.merge import all_or_any, choose, in_its_memory, present
+from offload_compiler.frontend.merge import all_or_any, choose, in_its_memory, not_none
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
@@ -34,6 +36,7 @@ from offload_compiler.frontend.values import (
     Lookup,
     Maybe,
     Member,
+    Mixed,
     Number,
     Range,
     Refusal,
@@ -73,7 +76,9 @@ class Reflected:
 
 
 def unary(frame: Frame, name: str, value: AnyValue, *, is_literal: bool = False) -> AnyValue:
-    if (result := _call_operator(frame, name, value := present(frame, value))) is not None:
+    if isinstance(value := not_none(frame, value), Mixed):
+        return _distributed(frame, unary, name, value)
+    if (result := _call_operator(frame, name, value)) is not None:
         return result
     if isinstance(value, Complex):
         return complexes.unary(frame, name, value)
@@ -83,6 +88,24 @@ def unary(frame: Frame, name: str, value: AnyValue, *, is_literal: bool = False)
         return nd.apply(frame, lambda frame, number: unary(frame, name, number), value)
     operand = scalar(value, f"the operand of {operators.UNARY[name].symbol}")
     return operators.unary(frame, name, operand, is_literal=is_literal)
+
+
+def _are_mixed(*operands: AnyValue) -> bool:
+    return any(isinstance(each, Mixed) for each in operands) and not any(
+        isinstance(each, Struct) for each in operands
+    )
+
+
+def _distributed(
+    frame: Frame, translate: Callable[..., AnyValue], name: str, *operands: AnyValue
+) -> AnyValue:
+    apply = functools.partial(translate, frame, name)
+    if mixed.are_numeric(operands):
+        return distribute(
+            frame, Operation(name, apply, getattr(operator, f"__{name}__")), *operands
+        )
+    dtypes = [nd.dtype(each) for each in operands if isinstance(each, nd.Array)]
+    return apply(*(mixed.beside(frame, v, dtypes) if isinstance(v, Mixed) else v for v in operands))
 
 
 def _call_operator(
@@ -138,10 +161,10 @@ def _are_for_numpy(
 
 
 def in_place(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
-    if nd.is_array(left := present(frame, left)):
+    if nd.is_array(left := not_none(frame, left)):
         return store_result(frame, left, binary(frame, name, left, right))
     if is_list(left) and name == "add" and not nd.is_array(right):
-        frame.call_unnoted(sequences.extend, left, present(frame, right))
+        frame.call_unnoted(sequences.extend, left, not_none(frame, right))
         return left
     if isinstance(left, Set) and isinstance(right, Set) and name == "or":
         sets.call_method(frame, left, "update", right)
@@ -157,7 +180,9 @@ def in_place(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyVal
 def binary(
     frame: Frame, name: str, left: AnyValue, right: AnyValue, *, is_literal: bool = False
 ) -> AnyValue:
-    left, right = present(frame, left), present(frame, right)
+    left, right = not_none(frame, left), not_none(frame, right)
+    if _are_mixed(left, right):
+        return _distributed(frame, binary, name, left, right)
     if isinstance(left, ir.Value) and isinstance(right, ir.Value) and name in operators.BINARY:
         return operators.binary(frame, name, left, right, is_literal=is_literal)
     if _are_times(left, right):
@@ -203,6 +228,7 @@ def _on_tuples(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyV
     """Joining and repeating. For a NamedTuple, that is far more often a slip than a wish."""
     if name == "mul" and is_sequence(right):
         left, right = right, left
+    right = mixed.exact(frame, right) if isinstance(right, Mixed) else right
     if (grown := _on_lists_of_any_length(frame, name, left, right)) is not None:
         return grown
     left, right = lists.as_it_is_now(frame, left), lists.as_it_is_now(frame, right)
@@ -226,7 +252,9 @@ def _on_tuples(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyV
 def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
     if name in ("eq", "ne") and (isinstance(left, Maybe) or isinstance(right, Maybe)):
         return _compare_optional(frame, name, left, right)
-    left, right = present(frame, left), present(frame, right)
+    left, right = not_none(frame, left), not_none(frame, right)
+    if _are_mixed(left, right):
+        return _distributed(frame, compare, name, left, right)
     if isinstance(left, ir.Value) and isinstance(right, ir.Value):
         return operators.compare(frame, name, left, right)
     if _are_times(left, right):
@@ -303,7 +331,7 @@ def _equal_by_default(left: AnyValue, right: AnyValue) -> bool | None:
 def _is_comparable(value: AnyValue) -> bool:
     """Whether the cache's key covers all that an equality test could see."""
     if not isinstance(value, Static):
-        return isinstance(value, ir.Value)
+        return isinstance(value, ir.Value | Mixed)
     item = value.item
     is_named = is_kernel_class(item) or builtin_name(item) is not None
     return item is None or item is NotImplemented or isinstance(item, str | np.dtype) or is_named

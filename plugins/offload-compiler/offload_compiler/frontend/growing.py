@@ -9,9 +9,8 @@ from dataclasses import replace
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, list_items, loops
-from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Frame, Unreachable
-from offload_compiler.frontend.merge import common_types, is_same, lifted, present
+from offload_compiler.frontend.merge import arrived, common_types, is_same, lifted, present
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -23,6 +22,7 @@ from offload_compiler.frontend.values import (
     Jagged,
     Maybe,
     Member,
+    Mixed,
     Refusal,
     Struct,
     Time,
@@ -53,7 +53,7 @@ CANNOT_HOLD = (
 def _is_plain(item: AnyValue) -> bool:
     """Whether it is all in its leaves, and no part of it is changed in place."""
     return all(
-        isinstance(part, Complex | Time | Member | Maybe | Jagged | Column)
+        isinstance(part, Complex | Time | Member | Mixed | Maybe | Jagged | Column)
         or (isinstance(part, Struct) and not is_mutable_class(part.kind))
         for part in composites(item)
     )
@@ -64,11 +64,11 @@ def _read_only(part: Composite) -> AnyValue:
     return replace(part, site=None) if isinstance(part, Struct) else part
 
 
-def _common_form(items: Sequence[AnyValue]) -> AnyValue | None:
+def _common_form(frame: Frame, items: Sequence[AnyValue]) -> AnyValue | None:
     """Its fixed leaves are the same in all the items."""
     if not all(map(_is_plain, items)):
         return None
-    items = [transform(generalised(item), _read_only) for item in lifted(items)]
+    items = [transform(generalised(item), _read_only) for item in lifted(frame, items)]
     if (types := common_types(items)) is None:
         return None
     parts = [
@@ -101,7 +101,7 @@ def chains(frame: Frame) -> AnyValue:
 def make(frame: Frame, items: Sequence[AnyValue], site: Hashable) -> GrowingList | None:
     """None unless the list was found to grow, and its items are of one kind."""
     samples = list_items.noted(frame, site)
-    if not samples or (like := _common_form([*samples, *items])) is None:
+    if not samples or (like := _common_form(frame, [*samples, *items])) is None:
         return None
     made, writes = empty(frame, like, site, len(items)), frame.unit.writes.copy()
     for at, item in enumerate(items):
@@ -164,7 +164,7 @@ def _fitted(frame: Frame, holder: GrowingList, item: AnyValue) -> list[ir.Value]
     like = holder.kind.like
     if holder.site is None and not isinstance(item := present(frame, item), ir.Value):
         item = arrays.convert(frame, item, dtype_of(like))
-    form, item = lifted([like, item])
+    form, item = lifted(frame, [like, item]) if holder.site is not None else (like, item)
     types = [leaf.type for leaf in leaves(like)]
     if not skeleton(like) == skeleton(form) == skeleton(item):
         return None
@@ -173,7 +173,7 @@ def _fitted(frame: Frame, holder: GrowingList, item: AnyValue) -> list[ir.Value]
     found = []
     for slot, leaf, type in zip(holder.items[1:], leaves(item), types, strict=True):
         if isinstance(slot, View):
-            found.append(frame.builder.cast(adopt(frame, leaf, type), plain(type)))
+            found.append(frame.builder.cast(arrived(frame, leaf, type), plain(type)))
         elif not (isinstance(slot, ir.Value) and is_same(slot, leaf)):
             return None
     return found

@@ -6,23 +6,29 @@ assigned. Then that field's numbers take the type that all their values merge to
 
 from dataclasses import dataclass, replace
 
-from offload_compiler.frontend import classes, lists
+from offload_compiler import ir
+from offload_compiler.frontend import classes, lists, mixed
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.list_items import is_list
-from offload_compiler.frontend.merge import is_same, lifted, present
+from offload_compiler.frontend.merge import is_same, not_none, present
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
     Field,
     Maybe,
     Member,
+    Mixed,
     MutableList,
     Number,
     Refusal,
     Struct,
+    blank,
+    boolean,
     describe,
     integer,
+    is_none,
     leaves,
-    rebuild,
+    scalar,
     shape_of,
     skeleton,
 )
@@ -37,12 +43,13 @@ class _Numbers(Field):
 
     def read(self, frame: Frame) -> AnyValue:
         held = (
-            leaves(
-                lists.get_item(frame, cell, integer(0)) if isinstance(cell, MutableList) else cell
-            )[0]
+            lists.get_item(frame, cell, integer(0))
+            if isinstance(cell, MutableList)
+            else cell.items[0]
             for cell in self.items
+            if isinstance(cell, Struct | MutableList)
         )
-        return rebuild(self.kind.like, held)
+        return mixed.assembled(frame, self.kind.like, held)
 
 
 class _Form:
@@ -65,7 +72,7 @@ def _is_of_numbers(value: AnyValue) -> bool:
         return all(map(_is_of_numbers, value.items))
     if isinstance(value, Maybe):
         return _is_of_numbers(value.items[1])
-    return isinstance(value, Number | Member)
+    return isinstance(value, Number | Mixed | Member)
 
 
 def make(frame: Frame, fields: Struct) -> Struct:
@@ -74,12 +81,33 @@ def make(frame: Frame, fields: Struct) -> Struct:
     def held(position: int, value: AnyValue) -> AnyValue:
         if not _is_of_numbers(value):
             return value
-        numbers = enumerate(leaves(value))
+        numbers = enumerate(mixed.real_numbers_in(frame, value))
         return _Numbers(
-            _Form(value), tuple(lists.make(frame, [v], position, n) for n, v in numbers)
+            _Form(mixed.narrowed(value)),
+            tuple(lists.make(frame, [v], position, n) for n, v in numbers),
         )
 
     return replace(fields, items=tuple(map(held, range(len(fields.items)), fields.items)))
+
+
+def _like(frame: Frame, old: AnyValue, value: AnyValue) -> AnyValue:
+    """With the parts of `old`, where it can have them. Each number keeps its type."""
+    if isinstance(old, Maybe):
+        if is_none(value):
+            return Maybe(None, (boolean(False), blank(old.items[1])))
+        is_present, held = value.items if isinstance(value, Maybe) else (boolean(True), value)
+        return Maybe(None, (scalar(is_present, ""), _like(frame, old.items[1], held)))
+    if isinstance(old, Complex) and isinstance(value, ir.Value | Mixed):
+        real = present(frame, value)
+        return (
+            Complex(None, (real, ir.Builder.const(real.type, 0)))
+            if isinstance(real, ir.Value)
+            else value
+        )
+    if isinstance(old, Struct) and isinstance(value, Struct) and len(old.items) == len(value.items):
+        pairs = zip(old.items, value.items, strict=True)
+        return replace(value, items=tuple(_like(frame, *pair) for pair in pairs))
+    return value
 
 
 def set_field(frame: Frame, instance: Struct, name: str, value: AnyValue) -> None:
@@ -96,12 +124,12 @@ def set_field(frame: Frame, instance: Struct, name: str, value: AnyValue) -> Non
             cure or "change what it holds, or make a new instance",
         )
     old = field.kind.like
-    form, value = lifted([old, value if isinstance(old, Maybe) else present(frame, value)])
-    if not skeleton(old) == skeleton(form) == skeleton(value):
+    value = _like(frame, old, value if isinstance(old, Maybe) else not_none(frame, value))
+    if skeleton(old) != skeleton(mixed.narrowed(value)):
         raise Refusal(
             f"{what} starts as {describe(old)}, and cannot become {describe(value)}",
             "start it with a value of that kind",
         )
-    for cell, number in zip(field.items, leaves(value), strict=True):
+    for cell, number in zip(field.items, mixed.real_numbers_in(frame, value), strict=True):
         assert isinstance(cell, Struct | MutableList)
         lists.set_item(frame, cell, [integer(0)], number)

@@ -4,12 +4,14 @@ What is learnt outlives a translation, so it keeps no value of one: an item is n
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeGuard
 
 from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame, Restart
 from offload_compiler.frontend.values import (
     AnyValue,
+    Complex,
     GrowingList,
     MutableList,
     Struct,
@@ -37,26 +39,35 @@ def is_list(value: AnyValue) -> TypeGuard[List]:
     return is_in_memory or (isinstance(value, Struct) and value.kind is list)
 
 
+def _with_its_constants(item: AnyValue) -> AnyValue:
+    """Generalised, but for the constants that may yet meet a narrower type."""
+    if isinstance(item, Struct | Complex):
+        return replace(item, items=tuple(map(_with_its_constants, item.items)))
+    return item if isinstance(item, ir.Const) and item.type.weak else generalised(item)
+
+
 def _sample(frame: Frame, item: AnyValue) -> AnyValue:
     positions = {leaf: at for at, leaf in reversed(list(enumerate(frame.argument_leaves)))}
     parts = (
         _Argument(leaf.type, positions[leaf])
         if leaf in positions and not isinstance(leaf, ir.Const)
         else leaf
-        for leaf in leaves(generalised(item))
+        for leaf in leaves(_with_its_constants(item))
     )
     return rebuild(item, parts)
 
 
 def _outline(sample: AnyValue) -> object:
-    parts = ((v.type, getattr(v, "position", getattr(v, "exact", None))) for v in leaves(sample))
+    parts = (
+        (v.type, getattr(v, "position", repr(getattr(v, "exact", None)))) for v in leaves(sample)
+    )
     return skeleton(sample), *parts
 
 
 def _items_of(holder: List) -> Sequence[AnyValue]:
     if isinstance(holder, GrowingList):
         return [holder.item(lambda _, type: ir.Value(type))]
-    return [ir.Value(holder.kind)] if isinstance(holder, MutableList) else holder.items
+    return [holder.kind.like] if isinstance(holder, MutableList) else holder.items
 
 
 def let_grow(frame: Frame, holders: Sequence[List], *more: AnyValue) -> None:
@@ -64,7 +75,9 @@ def let_grow(frame: Frame, holders: Sequence[List], *more: AnyValue) -> None:
     if any(holder.site is None for holder in holders):
         return
     known = frame.unit.list_items
-    samples = [_sample(frame, v) for v in (*more, *(v for h in holders for v in _items_of(h)))]
+    is_known = len(holders) == 1 and isinstance(holders[0], GrowingList)
+    held = [] if is_known else [item for holder in holders for item in _items_of(holder)]
+    samples = [_sample(frame, item) for item in (*more, *held)]
     found = {_outline(sample): sample for sample in samples}
     for holder in holders:
         found |= known.get(holder.site, {})

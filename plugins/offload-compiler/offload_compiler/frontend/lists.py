@@ -1,20 +1,29 @@
 """Lists. One is like a tuple, until the kernel is seen to change it.
 
 Then the translation starts again. If only its numbers are assigned, the place that makes the list
-makes a private array, of the type that all its values merge to. Otherwise see `growing`.
+makes a private array, of the form that all its values merge to. Otherwise see `growing`.
 """
 
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, growing, loops
-from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Frame, Handler, Unreachable
 from offload_compiler.frontend.list_items import List
-from offload_compiler.frontend.merge import common_type, is_same, present, widen_lists
+from offload_compiler.frontend.merge import (
+    arrived,
+    common_form,
+    is_real,
+    is_same,
+    lifted,
+    not_none,
+    widen_lists,
+)
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Form,
     GrowingList,
     Maybe,
     MutableList,
@@ -23,7 +32,10 @@ from offload_compiler.frontend.values import (
     boolean,
     constant_integer,
     integer,
+    leaves,
+    rebuild,
 )
+from offload_compiler.ir.types import plain
 
 
 def site_of(frame: Frame, *which: object) -> Hashable:
@@ -35,24 +47,35 @@ def make(frame: Frame, items: Sequence[AnyValue], *which: object) -> AnyValue:
     site = site_of(frame, *which)
     if (grown := growing.make(frame, items, site)) is not None:
         return grown
-    if known := frame.unit.list_types.get(site):
-        items = [present(frame, item) for item in items]
-    numbers = [item for item in items if isinstance(item, ir.Value)]
-    type = known and common_type(known, *(number.type for number in numbers))
-    if type is None or not items or len(numbers) < len(items):
+    if known := frame.unit.list_types.get(site, ()):
+        items = [not_none(frame, item) for item in items]
+    form = common_form(frame, [*known, *items]) if known and all(map(is_real, items)) else None
+    if form is None or not items:
         return Struct(list, tuple(items), site)
-    made = MutableList(type, (arrays.allocate(frame, [len(items)], type.dtype),), site)
+    columns = (arrays.allocate(frame, [len(items)], leaf.type.dtype) for leaf in leaves(form.like))
+    made = MutableList(form, tuple(columns), site)
 
-    def put(_: AnyValue, index: AnyValue, value: ir.Value = numbers[0]) -> AnyValue:
-        arrays.initialise(frame, made.items[0], [index], adopt(frame, value, type))
+    def put(_: AnyValue, index: AnyValue, number: AnyValue = items[0]) -> AnyValue:
+        for column, part in zip(made.items, _parts(frame, form, number), strict=True):
+            arrays.initialise(frame, column, [index], part)
         return NONE
 
-    if all(is_same(number, numbers[0]) for number in numbers):
+    if all(_are_same(item, items[0]) for item in items):
         loops.fold(frame, loops.counted(integer(len(items)), lambda at: at), NONE, put)
     else:
-        for index, number in enumerate(numbers):
+        for index, number in enumerate(items):
             put(NONE, integer(index), number)
     return made
+
+
+def _are_same(first: AnyValue, second: AnyValue) -> bool:
+    return Form(first) == Form(second) and all(map(is_same, leaves(first), leaves(second)))
+
+
+def _parts(frame: Frame, form: Form, number: AnyValue) -> list[ir.Value]:
+    """What goes into each column."""
+    pairs = zip(leaves(lifted(frame, [form.like, number])[1]), leaves(form.like), strict=True)
+    return [frame.builder.cast(arrived(frame, v, to.type), plain(to.type)) for v, to in pairs]
 
 
 def gathered(frame: Frame, fold: loops.Fold) -> AnyValue:
@@ -60,11 +83,23 @@ def gathered(frame: Frame, fold: loops.Fold) -> AnyValue:
     return growing.gathered(frame, fold, site_of(frame, "gathered"))
 
 
+def _access(
+    frame: Frame, name: str, holder: MutableList, index: AnyValue, parts: Sequence[ir.Value] = ()
+) -> list[ir.Value]:
+    """Of each column. The first checks the index."""
+    at, found = arrays.as_index(frame, index), []
+    for n, column in enumerate(holder.items):
+        with frame.unchecked() if n else nullcontext():
+            found += arrays.access(frame, name, column, [at], parts[n : n + 1])
+    return found
+
+
 def get_item(frame: Frame, holder: MutableList | GrowingList, index: AnyValue) -> AnyValue:
     if isinstance(holder, GrowingList):
         return growing.get_item(frame, holder, index)
-    (item,) = arrays.access(frame, "load", holder.items[0], [arrays.as_index(frame, index)])
-    return frame.builder.cast(item, holder.kind)
+    loaded, like = _access(frame, "load", holder, index), holder.kind.like
+    pairs = zip(loaded, leaves(like), strict=True)
+    return rebuild(like, (frame.builder.cast(part, leaf.type) for part, leaf in pairs))
 
 
 def as_it_is_now(frame: Frame, value: AnyValue) -> AnyValue:
@@ -87,16 +122,14 @@ def set_item(frame: Frame, holder: List, keys: Sequence[arrays.Key], value: AnyV
         frame.fail_if(boolean(True), "IndexError", "there are no items to assign")
         raise Unreachable
     number = value.items[1] if isinstance(value, Maybe) else value
-    if isinstance(number, ir.Value) and not isinstance(holder, GrowingList):
-        widen_lists(frame, [holder], number.type)
-        if isinstance(holder, MutableList) and common_type(holder.kind, number.type) is holder.kind:
-            present(frame, value)
-            stored = frame.builder.cast(
-                adopt(frame, number, holder.kind), ir.types.plain(holder.kind)
-            )
-            arrays.access(
-                frame, "store", holder.items[0], [arrays.as_index(frame, index)], [stored]
-            )
+    if is_real(number) and not isinstance(holder, GrowingList):
+        form = holder.kind if isinstance(holder, MutableList) else None
+        if form is None or common_form(frame, [form.like, number]) != form:
+            widen_lists(frame, [holder], number)
+        else:
+            assert isinstance(holder, MutableList)
+            parts = _parts(frame, form, not_none(frame, value))
+            _access(frame, "store", holder, index, parts)
             return
     growing.set_item(frame, holder, index, value)
 

@@ -3,7 +3,7 @@
 import functools
 
 from offload_compiler import ir
-from offload_compiler.frontend import operators
+from offload_compiler.frontend import mixed, operators
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import select, unify
 from offload_compiler.frontend.values import (
@@ -23,7 +23,7 @@ from offload_compiler.ir.types import WEAK_BOOL
 
 
 def _is_key(frame: Frame, given: AnyValue, key: AnyValue) -> ir.Value:
-    if isinstance(given, ir.Value) and isinstance(key, ir.Value):
+    if isinstance(given := mixed.plain(frame, given), ir.Value) and isinstance(key, ir.Value):
         return frame.builder.cast(operators.compare(frame, "eq", given, key), WEAK_BOOL)
     if isinstance(given, Member) and isinstance(key, Member) and given.kind is key.kind:
         return _is_key(frame, given.items[0], key.items[0])

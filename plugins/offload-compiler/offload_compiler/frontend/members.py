@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from offload_compiler.frontend import (
     jagged,
     lists,
     lookups,
+    mixed,
     ranges,
 )
 from offload_compiler.frontend.arrays import Key, Slice
+from offload_compiler.frontend.distribute import Operation, distribute
 from offload_compiler.frontend.frame import Frame, Unreachable
 from offload_compiler.frontend.list_items import is_list
 from offload_compiler.frontend.loops import Fold, Generator, Iteration, counted, fold, unrolled
-from offload_compiler.frontend.merge import in_its_memory, present, select, unify
+from offload_compiler.frontend.merge import in_its_memory, not_none, present, select, unify
 from offload_compiler.frontend.ndarrays import assignment, flat, indexing
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
@@ -37,6 +39,7 @@ from offload_compiler.frontend.values import (
     Jagged,
     Lookup,
     Member,
+    Mixed,
     MutableList,
     Number,
     Range,
@@ -86,7 +89,11 @@ def has_members(value: AnyValue) -> TypeGuard[Struct | Static]:
 
 
 def get_attribute(frame: Frame, value: AnyValue, name: str) -> AnyValue:
-    if isinstance(value := present(frame, value), Jagged):
+    if isinstance(value := not_none(frame, value), Mixed):
+        if name in ("real", "imag"):
+            return mixed.part(frame, value, name == "imag")
+        value = value.narrow
+    if isinstance(value, Jagged):
         return jagged.field(frame, value, name)
     if isinstance(value, nd.Array):
         return _array_attribute(frame, value, name)
@@ -172,9 +179,25 @@ def set_attribute(frame: Frame, holder: AnyValue, name: str, value: AnyValue) ->
     if isinstance(holder, Struct) and instances.is_instance(holder):
         instances.set_field(frame, holder, name, value)
     elif isinstance(holder, View) and holder.dtype.names:
-        assignment.assign(frame, arrays.field(frame, holder, name), present(frame, value))
+        field = arrays.field(frame, holder, name)
+        assignment.assign(frame, field, _to_store(frame, value, field.dtype))
     else:
         raise Refusal(f"cannot assign to an attribute of {describe(holder)}", "build a new value")
+
+
+def _to_store(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
+    if not isinstance(value := not_none(frame, value), Mixed):
+        return value
+    if dtype.kind not in "iu":
+        return mixed.for_dtype(frame, value, dtype)
+
+    def stored(item: object) -> object:
+        (element := np.zeros(1, dtype))[0] = item
+        return element[0]
+
+    convert = functools.partial(arrays.convert, frame, dtype=dtype)
+    with frame.unnoted():
+        return distribute(frame, Operation("convert", convert, stored, promotes=False), value)
 
 
 def _only(keys: Sequence[Key]) -> AnyValue:
@@ -266,7 +289,7 @@ def set_item(frame: Frame, holder: AnyValue, keys: Sequence[Key], value: AnyValu
     elif isinstance(holder, Struct):
         raise Refusal(f"{describe(holder)} cannot be changed", "use a list or an array")
     elif isinstance(holder, nd.Array):
-        indexing.set_item(frame, holder, keys, present(frame, value))
+        indexing.set_item(frame, holder, keys, _to_store(frame, value, nd.dtype(holder)))
     elif isinstance(holder, Flat):
         set_item(frame, holder.items[0], flat.indices(frame, holder, keys), value)
     else:

@@ -1,4 +1,7 @@
-"""Where paths meet: numbers take NumPy's common type, and other values must agree."""
+"""Where paths meet: numbers take NumPy's common type, and other values must agree.
+
+A Python number that meets a narrower type keeps its value as well: see `mixed`.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays
+from offload_compiler.frontend import arrays, mixed
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
 from offload_compiler.frontend.list_items import is_list, let_grow
@@ -19,12 +22,17 @@ from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Axisless,
+    Closure,
     Complex,
     Composite,
     Either,
+    Field,
+    Form,
     Formula,
+    Lookup,
     Maybe,
     MaybeBound,
+    Mixed,
     MutableList,
     Refusal,
     Struct,
@@ -69,11 +77,16 @@ def common_types(values: Sequence[AnyValue]) -> list[ir.Type] | None:
     return None if None in merged else list(filter(None, merged))
 
 
-def lifted(values: Sequence[AnyValue]) -> list[AnyValue]:
-    """Each in the form that can hold them all: complex, perhaps None, or in one of two memories."""
+def lifted(frame: Frame, values: Sequence[AnyValue]) -> list[AnyValue]:
+    """Each in the form that can hold them all: Mixed, complex, perhaps None, or in two memories.
+
+    A leaf of one must go through `arrived`.
+    """
     first = values[0]
     if any(is_none(value) or isinstance(value, Maybe) for value in values):
-        return _as_optional(values)
+        return _as_optional(frame, values)
+    if mixed.are_numeric(values):
+        values = mixed.in_one_form(frame, values)
     if any(isinstance(value, Complex) for value in values):
         return [
             Complex(None, (v, ir.Builder.const(v.type, 0)))
@@ -83,22 +96,26 @@ def lifted(values: Sequence[AnyValue]) -> list[AnyValue]:
         ]
     if all(isinstance(value, View | Either) for value in values):
         return _in_any_memory(values)
-    structs = [
-        v
-        for v in values
-        if isinstance(v, Struct) and isinstance(first, Struct) and len(v.items) == len(first.items)
-    ]
-    if len(structs) < len(values) or all(skeleton(v) == skeleton(first) for v in values[1:]):
+    if not isinstance(first, Struct | Lookup | Closure | Field):
         return list(values)
-    rows = zip(*map(lifted, zip(*(struct.items for struct in structs), strict=True)), strict=True)
-    return [replace(struct, items=row) for struct, row in zip(structs, rows, strict=True)]
+    holders = [v for v in values if isinstance(v, type(first)) and len(v.items) == len(first.items)]
+    if len(holders) < len(values) or not first.items:
+        return list(values)
+    columns = zip(*(holder.items for holder in holders), strict=True)
+    rows = zip(*(lifted(frame, column) for column in columns), strict=True)
+    return [replace(holder, items=row) for holder, row in zip(holders, rows, strict=True)]
 
 
-def _as_optional(values: Sequence[AnyValue]) -> list[AnyValue]:
+def arrived(frame: Frame, leaf: ir.Value, type: ir.Type, when: ir.Value | None = None) -> ir.Value:
+    """A lifted leaf, in the type that it has after the merge."""
+    return adopt(frame, mixed.computed(leaf), type, when)
+
+
+def _as_optional(frame: Frame, values: Sequence[AnyValue]) -> list[AnyValue]:
     held = [v.items[1] if isinstance(v, Maybe) else v for v in values if not is_none(v)]
     if not held:
         return list(values)
-    inner = lifted(held)
+    inner = lifted(frame, held)
     missing, fresh = Maybe(None, (boolean(False), blank(inner[0]))), iter(inner)
     return [
         missing
@@ -165,6 +182,12 @@ def _of_the_chosen(
 
 
 def present(frame: Frame, value: AnyValue) -> AnyValue:
+    """As `not_none`, for a use that also takes a number to be of one type."""
+    value = not_none(frame, value)
+    return mixed.exact(frame, value) if isinstance(value, Mixed) else value
+
+
+def not_none(frame: Frame, value: AnyValue) -> AnyValue:
     """For a use that None would not survive, and that takes an array with no axes as a number."""
     if not isinstance(value, Maybe):
         return value.items[0] if isinstance(value, Axisless) else value
@@ -175,27 +198,44 @@ def present(frame: Frame, value: AnyValue) -> AnyValue:
     return value.items[1]
 
 
-def _held_type(item: AnyValue) -> ir.Type | None:
+def _held_number(item: AnyValue) -> AnyValue | None:
     if isinstance(item, Maybe):
-        return _held_type(item.items[1])
-    return item.kind if isinstance(item, MutableList) else getattr(item, "type", None)
+        return _held_number(item.items[1])
+    item = item.kind.like if isinstance(item, MutableList) else item
+    return item if is_real(item) else None
 
 
-def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: ir.Type) -> None:
-    """If these lists can be made mutable, or wider, to hold one type: note that, and restart."""
+def is_real(value: AnyValue) -> bool:
+    return isinstance(value.narrow if isinstance(value, Mixed) else value, ir.Value)
+
+
+def common_form(frame: Frame, numbers: Sequence[AnyValue]) -> Form | None:
+    """Of a number that can stand for each of these."""
+    numbers = lifted(frame, numbers)
+    types = common_types(numbers)
+    return None if types is None else Form(rebuild(numbers[0], map(ir.Value, types)))
+
+
+def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: AnyValue) -> None:
+    """If these lists can be made mutable, or wider, to hold one form: note that, and restart."""
     known = frame.unit.list_types
     found = [v for v in values if isinstance(v, MutableList | Struct) and v.site is not None]
     if len(found) < len(values):
         return
     held = [
-        _held_type(part)
+        _held_number(part)
         for each in found
         for part in ([each] if isinstance(each, MutableList) else each.items)
     ]
-    earlier = [known[each.site] for each in found if each.site in known]
-    type = None if None in held else common_type(*filter(None, held), *earlier, *more)
-    if type is not None and any(known.get(each.site) is not type for each in found):
-        known.update((each.site, type) for each in found)
+    if None in held:
+        return
+    earlier = [sample for each in found for sample in known.get(each.site, ())]
+    numbers = [*earlier, *filter(None, held), *more]
+    if (form := common_form(frame, numbers)) is None:
+        return
+    if any(common_form(frame, known.get(each.site) or [NONE]) != form for each in found):
+        samples = mixed.samples(frame, numbers, earlier)
+        known.update((each.site, samples) for each in found)
         raise Restart
 
 
@@ -229,7 +269,7 @@ def _first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
 def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
     values = [_bound_value(binding.value) for binding in bindings]
     frame.give_memory(*values)
-    _reconcile_lists(frame, values := lifted(values))
+    _reconcile_lists(frame, values := lifted(frame, values))
     earlier, later = sorted(_first_conflict(values), key=lambda at: bindings[at].origin.lineno)
     line, origin = bindings[earlier].origin.lineno, bindings[later].origin
     problem = (
@@ -242,7 +282,7 @@ def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
 
 def unify(frame: Frame, values: Sequence[AnyValue], what: str) -> list[AnyValue]:
     """The values, converted to one type."""
-    merged = common_types(values := lifted(values))
+    merged = common_types(values := lifted(frame, values))
     if merged is None:
         frame.give_memory(*values)
         _reconcile_lists(frame, values)
@@ -250,7 +290,7 @@ def unify(frame: Frame, values: Sequence[AnyValue], what: str) -> list[AnyValue]
         problem = f"{what} would be {describe(first)} or {describe(second)}"
         raise Refusal(problem, _cure(first, second))
     return [
-        rebuild(value, (adopt(frame, a, b) for a, b in zip(leaves(value), merged, strict=True)))
+        rebuild(value, (arrived(frame, a, b) for a, b in zip(leaves(value), merged, strict=True)))
         for value in values
     ]
 
@@ -280,11 +320,11 @@ def _bound_value(value: AnyValue) -> AnyValue:
     return value.value if isinstance(value, MaybeBound) else value
 
 
-def align(bindings: Sequence[Binding | None]) -> list[AnyValue]:
+def align(frame: Frame, bindings: Sequence[Binding | None]) -> list[AnyValue]:
     """A variable's value on each path. If any path may lack it, all carry a flag that tells."""
     values = [binding and binding.value for binding in bindings]
     present = [value for value in values if value is not None]
-    inner = lifted([_bound_value(value) for value in present])
+    inner = lifted(frame, [_bound_value(value) for value in present])
     if len(present) == len(values) and not any(isinstance(v, MaybeBound) for v in values):
         return inner
     unbound, fresh = MaybeBound(boolean(False), blank(inner[0])), iter(inner)
@@ -328,7 +368,7 @@ class Merge:
         frame = self._frame
         bindings = [edge.bindings.get(name) for edge in edges]
         present = [binding for binding in bindings if binding is not None]
-        values = align(bindings)
+        values = align(frame, bindings)
         if (types := common_types(values)) is None:
             raise conflict(frame, name, present)
         merged = []
@@ -338,10 +378,10 @@ class Merge:
                 merged.append(first)
                 continue
             for edge, leaf, binding in zip(edges, column, bindings, strict=True):
-                if leaf.type is not type:
+                if leaf.type is not type or isinstance(leaf, mixed.Deferred):
                     origin = binding.origin if binding else frame.node
                     with frame.builder.before(edge.statements, edge.jump), frame.at(origin):
-                        leaf = adopt(frame, leaf, type, edge.jump.when)
+                        leaf = arrived(frame, leaf, type, edge.jump.when)
                 edge.jump.args.append(leaf)
             merged.append(ir.Value(type))
             self._block.results.append(merged[-1])

@@ -47,15 +47,6 @@ class Struct(Composite):
     """For a list, where the kernel makes it."""
 
 
-@dataclass(frozen=True, eq=False)
-class MutableList(Composite):
-    """A list of numbers of one type, whose only item is the private array that holds them."""
-
-    kind: ir.Type
-    items: tuple[View]
-    site: Hashable
-
-
 class Form:
     """A value that stands for all those with its structure and its types."""
 
@@ -68,6 +59,15 @@ class Form:
 
     def __hash__(self) -> int:
         return hash(self._outline)
+
+
+@dataclass(frozen=True, eq=False)
+class MutableList(Composite):
+    """A list of real numbers of one form. Its items are a private array for each leaf of one."""
+
+    kind: Form
+    items: tuple[View, ...]
+    site: Hashable
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +121,48 @@ class Time(Composite):
 
     kind: np.dtype[Any]
     items: tuple[ir.Value]
+
+
+class Fit(enum.IntEnum):
+    """How well a narrower type holds a number. Each takes in those before it."""
+
+    ZERO = enum.auto()
+    """It is a float that is zero or nan."""
+    SPECIAL = enum.auto()
+    """It is that, or infinite."""
+    EXACT = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+class Case(NamedTuple):
+    """What a Mixed is on some of its paths."""
+
+    kind: type
+    """The number's class."""
+    fit: Fit
+    constant: str = ""
+    """Its repr, if it is known at compile time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Composite):
+    """A narrow NumPy number on some paths, and a Python number on others. See `mixed`.
+
+    Its items are the narrow number, a flag for each case, and the values that are no constants.
+    """
+
+    kind: tuple[Case, ...]
+
+    @property
+    def narrow(self) -> ir.Value | Complex:
+        """Where a flag is set, it holds that case's value, converted."""
+        assert isinstance(self.items[0], ir.Value | Complex)
+        return self.items[0]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the narrow number has the right value on every path."""
+        return all(case.fit <= Fit.EXACT for case in self.kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -490,7 +532,7 @@ def describe(value: AnyValue) -> str:
         case Struct(kind=kind) if kind is list:
             return f"a list of {len(value.items)}"
         case MutableList():
-            return f"a list of {value.kind}"
+            return f"a list of {describe(value.kind.like)}"
         case GrowingList():
             return f"a growing list of {describe(value.kind.like)}"
         case Lookup():
@@ -499,6 +541,8 @@ def describe(value: AnyValue) -> str:
             return f"a {value.kind.__name__}"
         case Complex():
             return complex_class(value).__name__
+        case Mixed():
+            return describe(value.narrow)
         case Maybe():
             return f"{describe(value.items[1])} or None"
         case Either():
@@ -533,6 +577,8 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
         cure = "some of its values may be missing: loop over it, or reduce it, as with np.sum()"
     elif isinstance(value, Maybe):
         cure = "it may be None: give it a value on every path, or test it with `is None`"
+    elif isinstance(value, Mixed):
+        cure = "it is a Python number on some paths: convert it, as with float() or ol.f32()"
     elif isinstance(value, Time):
         cure = "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
     elif isinstance(value, Set | Flat):
@@ -571,6 +617,8 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
 def scalar(value: AnyValue, what: str) -> ir.Value:
     if isinstance(value, ir.Value):
         return value
+    if isinstance(value, Mixed) and value.is_exact:
+        return scalar(value.narrow, what)
     raise unusable(value, f"{what} must be a number, not {describe(value)}")
 
 
@@ -584,6 +632,11 @@ def constant_integer(value: AnyValue, what: str) -> int:
 
 
 def dtype_of(number: AnyValue) -> np.dtype[Any]:
+    """For a Mixed, one that holds its value on every path."""
+    if isinstance(number, Mixed):
+        narrow = dtype_of(number.narrow)
+        wide = [case.kind for case in number.kind if case.fit is Fit.UNKNOWN]
+        return narrow if narrow == np.uint64 else np.result_type(narrow, *wide)
     if isinstance(number, Complex):
         return np.dtype(complex_class(number))
     if isinstance(number, Time):

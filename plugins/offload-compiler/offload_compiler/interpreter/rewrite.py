@@ -19,6 +19,7 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.dispatch import Reflected
+from offload_compiler.frontend.distribute import ByClasses
 from offload_compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
 from offload_compiler.frontend.frame import Note, Translation
 from offload_compiler.frontend.operators import LibraryCall
@@ -32,6 +33,7 @@ from offload_compiler.frontend.values import (
     Flat,
     GrowingList,
     Maybe,
+    Mixed,
     Static,
     Struct,
     View,
@@ -79,6 +81,19 @@ def _call_nested(
             with contextlib.suppress(ValueError):  # it has no value on this path
                 values[name] = cell.cell_contents
     return body(*bound.args, **bound.kwargs, **values)
+
+
+def _call_by_classes(found: ByClasses, *args: Any) -> Any:
+    """What is not listed was either computed by Python, or converted to the narrow types."""
+    kinds, narrow = tuple(map(type, args)), next(iter(found.callees.values()))
+    is_converted = any(issubclass(kind, (np.float16, np.float32)) for kind in kinds)
+    call = found.callees.get(kinds, narrow if is_converted else None)
+    if not isinstance(call, LibraryCall):
+        with contextlib.suppress(ArithmeticError, ValueError):
+            if found.python and not isinstance(result := found.python(*args), complex):
+                return result
+        call = narrow
+    return numbers.call_library(call, *args)
 
 
 class _Function(ast.NodeTransformer):
@@ -147,7 +162,8 @@ class _Function(ast.NodeTransformer):
                 (may_merge or is_numbas or self._note(node).callee)
                 and is_read
                 and isinstance(
-                    like, ir.Value | Struct | Complex | Maybe | Axisless | GrowingList | Dict
+                    like,
+                    ir.Value | Struct | Complex | Mixed | Maybe | Axisless | GrowingList | Dict,
                 )
             ):
                 result = self._call(
@@ -175,6 +191,9 @@ class _Function(ast.NodeTransformer):
         callee = self._note(node).callee
         if isinstance(callee, Reflected):
             callee, args = callee.callee, args[::-1]
+        if isinstance(callee, ByClasses) and any(callee.callees.values()):
+            choose = functools.partial(_call_by_classes, callee)
+            return self._call(choose, *args, *(k.value for k in keywords))
         if isinstance(callee, LibraryCall):
             return self._call(
                 functools.partial(numbers.call_library, callee), *args, *(k.value for k in keywords)
