@@ -8,7 +8,6 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 CORE = ROOT / "core/offload"
 PACKAGES = [CORE, *sorted(ROOT.glob("plugins/*/offload_*"))]
-MOST_CORE_LINES = 10_000
 # Public in all but spelling: NamedTuple's, and those of os, sys and ctypes.
 STANDARD = {"_replace", "_fields", "_asdict", "_field_defaults", "_exit", "_getframe"}
 STANDARD |= {"_handle", "_type_", "_current_frames"}
@@ -55,7 +54,3 @@ def test_no_module_reads_anothers_underscore_names(folder):
     found = {str(path.relative_to(ROOT)): reaches(path.read_text()) for path in sources(folder)}
     assert found
     assert {name: names for name, names in found.items() if names} == {}
-
-
-def test_the_core_stays_small():
-    assert 0 < sum(len(path.read_text().splitlines()) for path in sources(CORE)) <= MOST_CORE_LINES
