@@ -220,3 +220,36 @@ def test_histograms_take_weights_and_skip_nan(queued):
 def test_bad_input_is_refused_with_its_values(call, message):
     with pytest.raises(ol.LaunchError, match=message):
         call(np.arange(4))
+
+
+@pytest.mark.parametrize("dtype", ["c16", "m8[s]", "M8[h]"])
+def test_complex_numbers_and_times_by_axes_and_segments(queued, dtype):
+    random = np.random.default_rng(0)
+    data = random.integers(-9, 9, 40_000)
+    data = data + 1j * random.integers(3, size=len(data)) if dtype == "c16" else data.astype(dtype)
+    data[::1000] = "NaT" if dtype != "c16" else complex(1, np.nan)
+    table, offsets = data[1:901].reshape(30, 30), np.array([0, 5, 5, 30_000, len(data)])
+    same(queued(ol.min, table, axis=0), table.min(0))
+    same(queued(ol.argmax, table, axis=1), table.argmax(1))
+    same(ol.sort(data), np.sort(data, kind="stable"))
+    same(ol.argsort(data), np.argsort(data, kind="stable"))
+    same(ol.sort(data, offsets=offsets), np.concatenate([*map(np.sort, pieces(data, offsets))]))
+    same(ol.max(data[:5], offsets=[1, 1], initial=data[7]), data[7:8])
+    same(ol.nonzero(data)[0], data.nonzero()[0])
+    same(ol.scan(lambda a, b: a, data[1:]), np.full(len(data) - 1, data[1]))
+    assert ol.reduce(lambda a, b: b, data[:999], data[1]) == data[998]
+
+
+def test_histograms_of_times_and_of_complex_weights(queued):
+    days = np.datetime64("2020-01-01") + np.arange(50)
+    edges = np.datetime64("2020-01-02T12") + np.arange(0, 900, 100)
+    same(queued(ol.histogram, days, edges)[0], np.histogram(days.astype(edges.dtype), edges)[0])
+    data, weights = np.arange(9.0), np.arange(9) * (1 + 2j)
+    same(queued(ol.histogram, data, 3, None, weights)[0], np.histogram(data, 3, weights=weights)[0])
+
+
+def test_elementwise_functions_take_and_give_times():
+    start = np.array([["2020-01-01", "NaT"], ["2020-01-03", "2020-03-01"]], "M8[D]")
+    later = ol.elementwise(lambda time, delay: time + delay)
+    same(later(start, np.timedelta64(3, "h")), start + np.timedelta64(3, "h"))
+    same(later(start[0, 0], start.T - start), start[0, 0] + (start.T - start))

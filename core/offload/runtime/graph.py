@@ -39,7 +39,7 @@ class Capture:
         self.uses: dict[Allocation, bool] = {}
         self.written: dict[int, object] = {}
         self.tables: dict[Table, str] = {}
-        """Those that are compiled into its kernels, each with a kernel's name."""
+        """The arrays that were read while it was recorded, each with the name of its reader."""
         self.is_whole = False
         self._thread, self._key = threading.get_ident(), object()
 
@@ -110,8 +110,8 @@ class Graph:
         for table, name in self._capture.tables.items():
             if not table.is_current:
                 raise LaunchError(
-                    f"an array that {name} captures has changed since this graph was recorded; "
-                    "pass it as an argument, or record the graph again"
+                    f"this graph has a table of {name} built in, and that array has changed; "
+                    "record the graph again, or give the kernel the array as an argument"
                 )
         timeline, uses = place.timeline, list(self._capture.uses.items())
         if (outer := timeline.own_capture()) is not None:

@@ -23,7 +23,7 @@ _HARMLESS = frozenset(
 
 
 class Table:
-    """An array that a kernel captures, as it was when the kernel was compiled."""
+    """An array that is built into a kernel or a graph, as it was then."""
 
     def __init__(self, array: HostArray) -> None:
         self._array, self._shape = array, array.shape

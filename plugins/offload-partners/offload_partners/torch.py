@@ -1,13 +1,16 @@
 """PyTorch's tensors. DLPack drops their lazy negation, and tells autograd nothing of a write."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from offload.errors import LaunchError
 
 _NUMBERS = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"
+_RULES = ("__torch_dispatch__", "__torch_function__", "__getitem__", "__setitem__")
 DTYPES = {
     getattr(torch, name): np.dtype(name)
     for name in [*_NUMBERS.split(), "complex64", "complex128"]
@@ -39,6 +42,14 @@ class Tensor:
             return self._tensor.__dlpack__(**options)
 
 
+@functools.lru_cache(256)
+def _own_rule(kind: type) -> str | None:
+    """By which a subclass changes what its operators mean. A Parameter only switches them off."""
+    bases = kind.__mro__[: kind.__mro__.index(torch.Tensor)]
+    defined = {name for base in bases if base is not torch.nn.Parameter for name in vars(base)}
+    return next((name for name in _RULES if name in defined), None)
+
+
 def convert(tensor: Any) -> Any:
     """A plain tensor on the host as NumPy's view of it. Any other goes on to DLPack.
 
@@ -51,6 +62,16 @@ def convert(tensor: Any) -> Any:
         raise LaunchError(
             f"this tensor is {what} lazily, so its memory holds other values than it shows; "
             f"pass tensor.resolve_{cure}()"
+        )
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        raise LaunchError(
+            "a kernel has no derivative, and this tensor has a tangent; use ol.elementwise, or "
+            "pass tensor.detach()"
+        )
+    if type(tensor) is not torch.Tensor and (method := _own_rule(type(tensor))):
+        raise LaunchError(
+            f"a {type(tensor).__name__} has its own {method}, which offload would bypass; pass a "
+            "plain tensor of the numbers that you mean"
         )
     if tensor.requires_grad:
         if torch.is_grad_enabled():

@@ -25,11 +25,15 @@ Level = tuple[Data, Data | None]
 
 class Fold(NamedTuple):
     op: Any
-    kind: Any
-    """The scalar type that it works in."""
+    dtype: np.dtype[Any]
+    """What it works in."""
     commutes: bool = False
     finds_index: bool = False
     """Whether `op` takes and gives pairs of a value and its index."""
+
+    @property
+    def kind(self) -> Any:
+        return self.dtype.type
 
 
 def _load(source: Any, target: Any, kind: Any, at: Any, index: Any) -> Any:
@@ -109,7 +113,7 @@ def _fold_pieces(
 
 def _level(job: Job, fold: Fold, shape: tuple[int, ...], dtype: Any = None) -> Level:
     indices = job.scratch(shape, np.int64) if fold.finds_index else None
-    return job.scratch(shape, dtype or fold.kind), indices
+    return job.scratch(shape, dtype or fold.dtype), indices
 
 
 def _each(level: Level, change: Any, *args: Any) -> Level:

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offload.runtime.host_arrays import check_meaning
 from offload.runtime.places import Place
-from offload.runtime.platform import adopt
 from offload_compiler.language.dynamo import untraced
 from offload_compiler.language.intrinsics import atomic_add, global_id
 from offload_compiler.language.kernel import kernel
-from offload_compiler.library.algorithms import reduce
+from offload_compiler.library.algorithms import reduce, views
 from offload_compiler.library.algorithms.folds import Fold, fold_columns
-from offload_compiler.library.algorithms.operands import SERIAL, Job, fetch
+from offload_compiler.library.algorithms.operands import NUMBERS, REAL, SERIAL, Job
 from offload_compiler.library.algorithms.segments import own_stretch
 from offload_compiler.library.algorithms.views import Data
 
@@ -91,6 +91,11 @@ def _fill_atomically(data: Any, weights: Any, edges: Any, spacing: Any, copies: 
         atomic_add(counts, found, _weight(weights, index, counts))
 
 
+@kernel
+def _assign(out: Any, data: Any) -> None:
+    out[global_id()] = data[global_id()]
+
+
 def _weight(weights: Any, index: Any, counts: Any) -> Any:
     if weights is None:
         return 1
@@ -105,9 +110,12 @@ def _find_edges(job: Job, data: Data, bins: Any, range: Any) -> tuple[np.ndarray
         )
     if isinstance(bins, int | np.integer) and bins > _MOST_BINS:
         raise job.refuse(f"takes at most {_MOST_BINS:,} bins, not {bins:,}")
-    if not isinstance(bins, int) and (adopted := adopt(bins)) is not None:
-        bins = fetch(adopted)
+    check_meaning(range)
+    if not isinstance(bins, int) and (listed := job.read("the edges", bins)) is not None:
+        bins = listed
     is_even, extremes = isinstance(bins, int) or np.ndim(bins) == 0, []
+    if is_even and data.dtype.kind in "mM":
+        raise job.refuse("takes the bins' edges for times, as NumPy does; make them with arange")
     if is_even and range is None and data.size:
         extremes = [reduce.min(data, on=job.place), reduce.max(data, on=job.place)]
     try:
@@ -126,16 +134,39 @@ def histogram(
 ) -> tuple[Any, Any]:
     """The counts and the edges, as `np.histogram` gives them. `bins` is a number, or the edges."""
     job = Job("ol.histogram", a, on)
-    data, weighing = job.take(a), None if weights is None else job.take(weights)
+    data = job.take(a, REAL + "mM")
+    weighing = None if weights is None else job.take(weights, NUMBERS)
     if weighing is not None:
         if weighing.shape != data.shape:
             raise job.refuse(f"needs weights of the shape {data.shape}, not {weighing.shape}")
         weighing = job.reshape(weighing, (data.size,))
     data = job.reshape(data, (data.size,))
     edges, is_even = _find_edges(job, data, bins, range)
-    count, spacing = len(edges) - 1, _spacing(edges) if is_even else None
-    compared = edges if is_even else edges.astype(np.result_type(edges, data.dtype))
+    spacing = _spacing(edges) if is_even else None
+    if data.dtype.kind in "mM" or edges.dtype.kind in "mM":
+        data, compared = _as_ticks(job, data, edges)
+    else:
+        compared = edges if is_even else edges.astype(np.result_type(edges, data.dtype))
+    if weighing is None or weighing.dtype.kind != "c":
+        return job.give(_count(job, data, weighing, compared, spacing)), job.give(edges)
+    counts = job.result(len(edges) - 1, weighing.dtype)
+    for out, part in zip(*map(views.complex_parts, (counts, weighing)), strict=True):
+        job.run(_assign, len(out), out, _count(job, data, part, compared, spacing))
+    return job.give(counts), job.give(edges)
 
+
+def _as_ticks(job: Job, data: Data, edges: np.ndarray[Any, Any]) -> tuple[Data, Any]:
+    """Times as integers of one unit. NaT is then below every edge."""
+    if edges.dtype.kind != data.dtype.kind:
+        raise job.refuse(f"cannot put {data.dtype} into bins of {edges.dtype}; convert the edges")
+    if (common := np.result_type(edges, data.dtype)) != data.dtype:
+        job.run(_assign, data.size, finer := job.scratch(data.size, common), data)
+        data = finer
+    return views.reinterpret(data, np.int64), edges.astype(common).view(np.int64)
+
+
+def _count(job: Job, data: Data, weighing: Data, edges: Any, spacing: Spacing | None) -> Data:
+    count = len(edges) - 1
     dtype = working = np.dtype(np.int64) if weighing is None else weighing.dtype
     if weighing is not None:
         is_wide = dtype.kind == "f" and "float64" not in job.device.info["lacks"]
@@ -143,7 +174,7 @@ def histogram(
     # The number does not depend on the threads, so nor does the rounding of weights on the host.
     wanted = data.size // max(_ELEMENTS_FOR_A_COPY, _ELEMENTS_FOR_A_BIN * count)
     copies = job.fill(job.scratch((min(max(wanted, 1), _MOST_COPIES), count + 1), working), 0)
-    bounds = job.upload(compared)
+    bounds = job.upload(edges)
     if job.threads:
         guesses = job.scratch(data.size, np.uint16 if count + 1 < 1 << 16 else np.uint32)
         job.run(_guess_bins, data.size, data, bounds, spacing, guesses)
@@ -153,8 +184,6 @@ def histogram(
     copies = copies[:, :count]
     if isinstance(copies, np.ndarray):
         with np.errstate(all="ignore"):
-            counts = copies.sum(0).astype(dtype, copy=False)
-    else:
-        level = fold_columns(job, copies[None], Fold(np.add, working.type, True), None, dtype)
-        counts = job.reshape(level[0], (count,))
-    return job.give(counts), job.give(edges)
+            return copies.sum(0).astype(dtype, copy=False)
+    level = fold_columns(job, copies[None], Fold(np.add, working, True), None, dtype)
+    return job.reshape(level[0], (count,))

@@ -36,7 +36,8 @@ class Operand(NamedTuple):
             return self.kind(1)
         if self.kind.kind == "V":
             return np.zeros(self.shape, self.kind)
-        return np.broadcast_to(self.kind.type(1), self.shape) if self.shape else self.kind.type(1)
+        one = np.ones((), self.kind)[()]
+        return np.broadcast_to(one, self.shape) if self.shape else one
 
 
 def _call(function: Any, args: Any) -> Any:
@@ -117,6 +118,8 @@ def _describe(value: Any) -> Result:
     if value is None:
         return Result(None, (), None, "nothing")
     description = values.describe(value)
+    if isinstance(value, values.Time):
+        return Result(value.kind, (), None, description)
     if isinstance(value, ir.Value | values.Complex):
         dtype, is_weak = values.dtype_of(value), values.leaves(value)[0].type.weak
         return Result(dtype, (), None, description, type(dtype.type().item()) if is_weak else None)

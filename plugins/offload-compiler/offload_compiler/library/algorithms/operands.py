@@ -12,10 +12,12 @@ from offload.errors import LaunchError, ViewError
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
 from offload.runtime.device import Device
+from offload.runtime.host_arrays import Table, check_meaning, in_native_order
 from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
+from offload.runtime.state import placement_of
 from offload_compiler.language.kernel import Kernel
 from offload_compiler.library.algorithms import views
 from offload_compiler.library.algorithms.partners import as_kind_of
@@ -23,7 +25,9 @@ from offload_compiler.library.algorithms.views import Data
 
 Axis = int | tuple[int, ...] | None
 
-REAL, ANY = "biuf", "biufcV"
+REAL, NUMBERS = "biuf", "biufc"
+SUMMED, ORDERED, ANY = NUMBERS + "m", NUMBERS + "mM", NUMBERS + "mMV"
+_WANTED = {REAL: "real numbers", NUMBERS: "numbers", SUMMED: "numbers or durations"}
 SERIAL = {"host": {"lanes": 1}}
 """The options of a kernel whose work-items each walk a long stretch."""
 
@@ -68,22 +72,46 @@ class Job:
         if is_plain and self.is_direct:
             return data
         if data is None and isinstance(given, Sequence | int | float | complex | np.generic):
+            check_meaning(given)
             try:
                 data = np.asarray(given)
             except ValueError as error:
                 raise self.refuse(f"cannot make an array of this input: {error}") from None
         if data is None or data.dtype.kind not in kinds:
             what = type(given).__name__ if data is None else f"one of {data.dtype}"
-            numbers = "real numbers" if kinds == REAL else "numbers"
-            raise self.refuse(f"takes an array of {numbers}, not {what}")
+            wanted = _WANTED.get(kinds, "numbers or times")
+            raise self.refuse(f"takes an array of {wanted}, not {what}")
         if isinstance(data, Array):
             return np.asarray(data) if self.is_direct and data.device is self.device else data
-        if not data.dtype.isnative:
-            data = data.astype(data.dtype.newbyteorder("="))
-        if isinstance(self.place, Queue) and self.threads:
-            self.place.synchronize()
+        if self.is_direct:
+            return data.astype(in_native_order(data.dtype), copy=False)
         # One copy, where each of several launches would make its own.
-        return data if self.is_direct else self.device.array(data)
+        if self._capture() is not None:
+            (copy := self.device.empty(data.shape, data.dtype)).copy_from(data, on=self.place)
+            return copy
+        if isinstance(self.place, Queue):
+            self.place.synchronize()  # it may be writing this input
+        return self.device.array(data)
+
+    def read(self, name: str, given: Any) -> np.ndarray[Any, Any] | None:
+        """An array that the host needs now, to plan the launches. None if it is no array."""
+        if (data := adopt(given)) is None:
+            check_meaning(given)
+            return None
+        if (capture := self._capture()) is not None:
+            if isinstance(data, Array):
+                raise self.refuse(
+                    f"plans its launches from {name}, so a graph cannot read those at each "
+                    "replay; pass a NumPy array that stays as it is"
+                )
+            capture.tables[Table(data)] = self._name
+        elif isinstance(self.place, Queue) and isinstance(data, np.ndarray):
+            self.place.synchronize()
+        return fetch(data)
+
+    def _capture(self) -> Any:
+        timeline = placement_of(self.place).timeline
+        return timeline and timeline.own_capture()
 
     def flat(self, given: Any, kinds: str = REAL) -> Data:
         """An input with one axis, in the order of its elements."""
@@ -182,7 +210,9 @@ def _threads(device: Device) -> int:
 
 def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """NumPy's type for a sum."""
-    return dtype if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+    if dtype.kind in "fcm":
+        return dtype
+    return np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
 
 
 def accumulator_type(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -12,7 +12,9 @@ Pair = tuple[Data, Data | None]
 
 
 def rank(key: Any) -> Any:
-    """An unsigned integer in the keys' order, with nan last and the zeros equal."""
+    """An unsigned integer in the keys' order, with nan and NaT last and the zeros equal."""
+    if isinstance(key, (np.datetime64, np.timedelta64)):
+        return np.uint64(np.int64(key)) + np.uint64(2**63 - 1)
     if isinstance(key, np.floating):
         bits = np.int64(bitcast(key, _signed_like(key)))
         size = bits & np.iinfo(_signed_like(key)).max

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from offload.runtime.host_arrays import check_meaning
 from offload.runtime.places import Place
 from offload_compiler.language.dynamo import untraced
 from offload_compiler.library.algorithms import blocks, segments
 from offload_compiler.library.algorithms.folds import Fold, fold_columns, fold_segments
 from offload_compiler.library.algorithms.inference import closed_type
 from offload_compiler.library.algorithms.operands import (
+    ORDERED,
+    REAL,
+    SUMMED,
     Axis,
     Job,
     accumulator_type,
@@ -23,12 +27,28 @@ from offload_compiler.library.algorithms.views import Data
 _LONG_ROW = 256
 
 
+def _is_less(x: Any, y: Any) -> Any:
+    """NumPy orders complex numbers by their real parts, and then by the others."""
+    if isinstance(x, np.complexfloating):
+        is_less = (x.real < y.real) | ((x.real == y.real) & (x.imag < y.imag))
+        return is_less & (x == x) & (y == y)
+    return x < y
+
+
+def _lesser(x: Any, y: Any) -> Any:
+    return y if _is_less(y, x) | ((y != y) & (x == x)) else x
+
+
+def _greater(x: Any, y: Any) -> Any:
+    return y if _is_less(x, y) | ((y != y) & (x == x)) else x
+
+
 def _first_least(first: Any, second: Any) -> Any:
-    return _choose(first, second, second[0] < first[0])
+    return _choose(first, second, _is_less(second[0], first[0]))
 
 
 def _first_greatest(first: Any, second: Any) -> Any:
-    return _choose(first, second, second[0] > first[0])
+    return _choose(first, second, _is_less(first[0], second[0]))
 
 
 def _choose(first: Any, second: Any, is_better: Any) -> Any:
@@ -52,7 +72,7 @@ def _fold(
                 f"say what that gives with {cure}"
             )
         if fold.finds_index and initial is not None:
-            initial = (fold.kind(0), initial)
+            initial = (_zero(fold.dtype), initial)
         level = fold_segments(job, (data, None), bounds, fold, initial, dtype)
         return job.give(level[fold.finds_index])
     axes = job.axes(axis, data.shape, several=fold.commutes and not fold.finds_index)
@@ -74,6 +94,10 @@ def _fold(
     return job.give(result) if shape else fetch(result)[()]
 
 
+def _zero(dtype: np.dtype[Any]) -> Any:
+    return np.zeros((), dtype)[()]
+
+
 def _from_numpy(job: Job, result: Any) -> Any:
     return job.give(result) if isinstance(result, np.ndarray) else result
 
@@ -87,48 +111,55 @@ def _numpy_is_faster(job: Job, data: Data, axis: Axis, threads: int = 1) -> bool
     return data.flags.c_contiguous and (axis is None or data.shape[-1] >= _LONG_ROW)
 
 
+def _suits_blocks(job: Job, data: Data) -> bool:
+    return bool(data.size) and not job.threads and data.dtype.kind in REAL
+
+
 def _convert(job: Job, name: str, value: Any, dtype: np.dtype[Any]) -> Any:
+    check_meaning(value)
+    kinds = dtype.kind if dtype.kind in "mM" else REAL + "c" * (dtype.kind == "c")
     try:
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+        if np.ndim(value) or np.asarray(value).dtype.kind not in kinds:
             raise TypeError
         with np.errstate(all="ignore"):
-            converted = dtype.type(value)
-        if dtype.kind == "f" or converted == value:
+            converted = np.array(value, dtype)[()]
+        if dtype.kind in "fc" or converted == value or converted != converted:
             return converted
     except (TypeError, ValueError, OverflowError):
         pass
-    raise job.refuse(f"takes as {name} a number that {dtype} can hold, not {value!r}")
+    raise job.refuse(f"takes as {name} a value that {dtype} can hold, not {value!r}")
 
 
 @untraced
 def sum(array: Any, *, axis: Axis = None, offsets: Any = None, on: Place = None) -> Any:
     """The sum, of the type that `np.sum` gives: of all elements, along axes or by segments."""
     job = Job("ol.sum", array, on)
-    data = job.take(array)
+    data = job.take(array, SUMMED)
     dtype, working = sum_type(data.dtype), accumulator_type(data.dtype)
     if offsets is None and job.suits_numpy(data):
         axes = axis if axis is None else job.axes(axis, data.shape, several=True)
         with np.errstate(all="ignore"):
-            total = np.add.reduce(data, axes, working)
+            total = np.add.reduce(data, axes, working.type)
             return _from_numpy(job, total if dtype is working else total.astype(dtype))
-    if offsets is None and axis is None and data.size and not job.threads:
+    if offsets is None and axis is None and _suits_blocks(job, data):
         total = blocks.reduce_blocks(job, job.flat(data), blocks.sum_blocks, working)
         return dtype.type(total)
-    fold = Fold(np.add, working.type, commutes=True)
-    return _fold(job, data, axis, offsets, fold, working.type(0), dtype)
+    fold = Fold(np.add, working, commutes=True)
+    return _fold(job, data, axis, offsets, fold, _zero(working), dtype)
 
 
 def _extreme(job: Job, array: Any, axis: Axis, offsets: Any, initial: Any, op: np.ufunc) -> Any:
-    data = job.take(array)
+    data = job.take(array, ORDERED)
     if initial is not None:
         initial = _convert(job, "initial=", initial, data.dtype)
     elif offsets is None and _numpy_is_faster(job, data, axis):
         axes = axis if axis is None else job.axes(axis, data.shape, several=True)
         return _from_numpy(job, op.reduce(data, axes))
-    elif offsets is None and axis is None and data.size and not job.threads:
+    elif offsets is None and axis is None and _suits_blocks(job, data):
         by_blocks = blocks.min_blocks if op is np.minimum else blocks.max_blocks
         return blocks.reduce_blocks(job, job.flat(data), by_blocks, data.dtype)
-    fold = Fold(op, data.dtype.type, commutes=True)
+    of_two = op if data.dtype.kind in REAL else _lesser if op is np.minimum else _greater
+    fold = Fold(of_two, data.dtype, commutes=True)
     return _fold(job, data, axis, offsets, fold, initial, data.dtype)
 
 
@@ -149,14 +180,14 @@ def max(
 
 
 def _find(job: Job, array: Any, axis: int | None, offsets: Any, empty: Any, op: Any) -> Any:
-    data = job.take(array)
+    data = job.take(array, ORDERED)
     if empty is not None:
         empty = _convert(job, "empty=", empty, np.dtype(np.int64))
     if offsets is None and _numpy_is_faster(job, data, axis, threads=3):
         along = axis if axis is None else job.axes(axis, data.shape)[0]
         if along in (None, data.ndim - 1) or job.suits_numpy(data):  # else NumPy would transpose
             return _from_numpy(job, (data.argmin if op is _first_least else data.argmax)(along))
-    fold = Fold(op, data.dtype.type, commutes=True, finds_index=True)
+    fold = Fold(op, data.dtype, commutes=True, finds_index=True)
     return _fold(job, data, axis, offsets, fold, empty, data.dtype)
 
 
@@ -198,9 +229,13 @@ def reduce(
 ) -> Any:
     """`functools.reduce(op, a, initial)`, for an associative `op`. It need not commute."""
     job = Job("ol.reduce", a, on)
-    data = job.take(a)
-    if not isinstance(initial, int | float | np.integer | np.floating | np.bool_):
-        raise job.refuse(f"takes as initial a real number, not {initial!r}")
-    dtype = closed_type(job, op, np.result_type(data.dtype, initial))
+    data = job.take(a, ORDERED)
+    try:
+        if not isinstance(initial, int | float | complex | np.generic):
+            raise TypeError
+        common = np.result_type(data.dtype, initial)
+    except TypeError:
+        raise job.refuse(f"takes as initial a value like {data.dtype}'s, not {initial!r}") from None
+    dtype = closed_type(job, op, common)
     start = _convert(job, "initial", initial, dtype)
-    return _fold(job, data, axis, offsets, Fold(op, dtype.type), start, dtype)
+    return _fold(job, data, axis, offsets, Fold(op, dtype), start, dtype)

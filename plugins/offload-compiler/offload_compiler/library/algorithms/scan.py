@@ -13,7 +13,15 @@ from offload_compiler.library.algorithms import segments
 from offload_compiler.library.algorithms.blocks import cumsum_into
 from offload_compiler.library.algorithms.folds import PIECE, RUN, Fold, fold_pieces, fold_runs
 from offload_compiler.library.algorithms.inference import closed_type
-from offload_compiler.library.algorithms.operands import SERIAL, Job, accumulator_type, sum_type
+from offload_compiler.library.algorithms.operands import (
+    ORDERED,
+    REAL,
+    SERIAL,
+    SUMMED,
+    Job,
+    accumulator_type,
+    sum_type,
+)
 from offload_compiler.library.algorithms.views import Data
 
 
@@ -51,7 +59,7 @@ def _scan_columns(job: Job, data: Data, out: Data, fold: Fold) -> None:
         totals = fold_runs(job, (data, None), fold)[0]
         _scan_columns(job, totals, totals, fold)
     else:
-        totals = job.scratch((1, 1, 1), fold.kind)  # never read
+        totals = job.scratch((1, 1, 1), fold.dtype)  # never read
     job.run(_scan_runs, (outer, -(-length // RUN), inner), data, out, fold.op, fold.kind, totals)
 
 
@@ -62,7 +70,7 @@ def _scan_segments(job: Job, data: Data, out: Data, offsets: segments.Offsets, f
         _scan_segments(job, totals, totals, pieces.offsets, fold)
         bounds, origins = job.upload(pieces.bounds), job.upload(pieces.origins)
     else:
-        totals = job.scratch(1, fold.kind)  # never read
+        totals = job.scratch(1, fold.dtype)  # never read
         bounds = origins = job.upload(offsets)
     job.run(_scan_pieces, len(bounds) - 1, data, out, fold.op, fold.kind, totals, bounds, origins)
 
@@ -94,18 +102,18 @@ def scan(
 ) -> Any:
     """`itertools.accumulate(a, op)`, for an associative `op`. With no axis, the result is flat."""
     job = Job("ol.scan", a, on)
-    data = job.take(a)
+    data = job.take(a, ORDERED)
     dtype = closed_type(job, op, data.dtype)
-    return _scan(job, data, axis, offsets, Fold(op, dtype.type), dtype)
+    return _scan(job, data, axis, offsets, Fold(op, dtype), dtype)
 
 
 @untraced
 def cumsum(array: Any, *, axis: int | None = None, offsets: Any = None, on: Place = None) -> Any:
     """The running sums, as `np.cumsum` gives them. With no axis, the result is flat."""
     job = Job("ol.cumsum", array, on)
-    data = job.take(array)
-    if axis is not None or offsets is not None:
-        fold = Fold(np.add, accumulator_type(data.dtype).type)
+    data = job.take(array, SUMMED)
+    if axis is not None or offsets is not None or data.dtype.kind not in REAL:
+        fold = Fold(np.add, accumulator_type(data.dtype))
         return _scan(job, data, axis, offsets, fold, sum_type(data.dtype))
     out = job.result(data.size, sum_type(data.dtype))
     cumsum_into(job, job.reshape(data, (data.size,)), out)

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offload.runtime.platform import adopt
 from offload_compiler.language.intrinsics import global_id, global_size
-from offload_compiler.library.algorithms.operands import Axis, Job, fetch
+from offload_compiler.library.algorithms.operands import Axis, Job
 from offload_compiler.library.algorithms.views import Data
 
 Offsets = np.ndarray[Any, Any]
@@ -18,8 +17,8 @@ def read_offsets(job: Job, given: Any, data: Data, axis: Axis = None, *, whole: 
         raise job.refuse(f"takes axis= or offsets=, not both; drop axis={axis!r}")
     if data.ndim != 1:
         raise job.refuse(f"takes offsets= for an array with one axis, not the shape {data.shape}")
-    adopted = adopt(given)
-    offsets = np.asarray(given) if adopted is None else fetch(adopted)
+    if (offsets := job.read("the offsets", given)) is None:
+        offsets = np.asarray(given)
     if offsets.ndim != 1 or not offsets.size or offsets.dtype.kind not in "iu":
         raise job.refuse(
             "takes as offsets the start of each segment and the end of the last, as integers "

@@ -9,8 +9,9 @@ from offload_compiler.language.bits import popcount, trailing_zeros
 from offload_compiler.language.dynamo import untraced
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
+from offload_compiler.library.algorithms import views
 from offload_compiler.library.algorithms.blocks import cumsum_into
-from offload_compiler.library.algorithms.operands import ANY, SERIAL, Job, fetch
+from offload_compiler.library.algorithms.operands import ANY, NUMBERS, ORDERED, SERIAL, Job, fetch
 from offload_compiler.library.algorithms.segments import count_stretches, own_stretch
 from offload_compiler.library.algorithms.views import Data
 
@@ -76,6 +77,8 @@ def _unravel(flat: Any, stride: Any, extent: Any, out: Any) -> None:
 def _as_bits(job: Job, mask: Data) -> Data:
     """Walking the bits that are set takes no branch for each element."""
     words = job.scratch(-(-len(mask) // 64), np.uint64)
+    if mask.dtype.kind in "mM":
+        mask = views.reinterpret(mask, np.int64)
     if isinstance(mask, np.ndarray) and mask.dtype.kind == "b":  # NumPy has an instruction for it
         packed, words[-1] = np.packbits(mask, bitorder="little"), 0
         words.view(np.uint8)[: len(packed)] = packed
@@ -105,7 +108,7 @@ def _select(job: Job, mask: Data, data: Data | None) -> Data:
 def compress(mask: Any, a: Any, *, axis: int | None = None, on: Place = None) -> Any:
     """The elements of `a` where `mask` is true, flat; or with `axis`, those slices along it."""
     job = Job("ol.compress", a, on)
-    data, kept = job.take(a, ANY), job.take(mask)
+    data, kept = job.take(a, ANY), job.take(mask, NUMBERS)
     along = None if axis is None else job.axes(axis, data.shape)[0]
     wanted = [data.shape, (data.size,)] if along is None else [(data.shape[along],)]
     if kept.shape not in wanted:
@@ -129,7 +132,7 @@ def compress(mask: Any, a: Any, *, axis: int | None = None, on: Place = None) ->
 def nonzero(mask: Any, *, on: Place = None) -> tuple[Any, ...]:
     """The indices where `mask` is true, as `np.nonzero` gives them: an array for each axis."""
     job = Job("ol.nonzero", mask, on)
-    kept = job.take(mask)
+    kept = job.take(mask, ORDERED)
     if not kept.ndim:
         raise job.refuse("takes an array with at least one axis, not the shape ()")
     if job.suits_numpy(kept):

@@ -1,5 +1,6 @@
 """Stable sorts, of a whole array or of each segment."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ from offload.runtime.places import Place
 from offload_compiler.language.dynamo import untraced
 from offload_compiler.language.intrinsics import global_id
 from offload_compiler.language.kernel import kernel
-from offload_compiler.library.algorithms import host_sort, segments
-from offload_compiler.library.algorithms.operands import ANY, SERIAL, Job
+from offload_compiler.library.algorithms import host_sort, segments, views
+from offload_compiler.library.algorithms.operands import ANY, ORDERED, SERIAL, Job
 from offload_compiler.library.algorithms.radix import DIGIT_BITS, radix_sort, rank_range
 from offload_compiler.library.algorithms.ranks import rank
 from offload_compiler.library.algorithms.views import Data
@@ -49,12 +50,30 @@ def _gather(data: Any, order: Any, out: Any) -> None:
     out[global_id()] = data[order[global_id()]]
 
 
-def _in_order(job: Job, data: Data, order: Data) -> Data:
+@kernel(checked=False)
+def _find_nans(keys: Any, places: Any) -> None:
+    key = keys[global_id()]
+    places[global_id()] = 2 if key.real != key.real else 1 if key.imag != key.imag else 0
+
+
+def _in_order(job: Job, data: Data, order: Data, allocate: Callable[..., Data]) -> Data:
     if job.suits_numpy(data):
         return data[order]
-    out = job.result(len(order), data.dtype)
+    out = allocate(len(order), data.dtype)
     job.run(_gather, len(order), data, order, out)
     return out
+
+
+def _order_complex(job: Job, keys: Data, order_by: Callable[[Data], Data]) -> Data:
+    """By the real parts and then the imaginary ones, where all that hold a nan come last."""
+    (real, imaginary), nans = views.complex_parts(keys), job.scratch(len(keys), np.uint8)
+    job.run(_find_nans, len(keys), keys, nans)
+    order = order_by(imaginary)
+    for part in (real, nans):
+        order = _in_order(
+            job, order, order_by(_in_order(job, part, order, job.scratch)), job.scratch
+        )
+    return order
 
 
 def _order(job: Job, keys: Data) -> Data:
@@ -62,6 +81,8 @@ def _order(job: Job, keys: Data) -> Data:
         return keys.argsort(kind="stable")
     if not len(keys):
         return job.scratch(0, np.int64)
+    if keys.dtype.kind == "c":
+        return _order_complex(job, keys, lambda part: _order(job, part))
     least, bits = rank_range(job, keys)
     if isinstance(keys, np.ndarray) and bits > 2 * DIGIT_BITS:
         return host_sort.sort_indices(job, keys, least, bits)
@@ -72,6 +93,8 @@ def _order(job: Job, keys: Data) -> Data:
 
 def _order_segments(job: Job, keys: Data, offsets: segments.Offsets) -> Data:
     """The indices count from the start of the array."""
+    if keys.dtype.kind == "c":
+        return _order_complex(job, keys, lambda part: _order_segments(job, part, offsets))
     length, count = len(keys), len(offsets) - 1
     order = job.scratch(length, np.int64)
     if segments.longest(offsets) <= _SHORT_SEGMENT:
@@ -86,7 +109,7 @@ def _order_segments(job: Job, keys: Data, offsets: segments.Offsets) -> Data:
 
 
 def _take_keys(job: Job, keys: Any) -> Data:
-    data = job.take(keys)
+    data = job.take(keys, ORDERED)
     if data.ndim != 1:
         raise job.refuse(
             f"takes keys with one axis, not the shape {data.shape}; to sort each row, flatten "
@@ -122,15 +145,18 @@ def sort(keys: Any, values: Any = None, *, offsets: Any = None, on: Place = None
             f"takes keys with one axis and as many values, not {data.shape} and {carried.shape}"
         )
     result: Any
-    if offsets is None and carried is None and isinstance(data, np.ndarray):
+    is_complex = data.dtype.kind == "c"
+    if offsets is None and carried is None and isinstance(data, np.ndarray) and not is_complex:
         return job.give(host_sort.sort_keys(job, data))
-    if offsets is not None or job.suits_numpy(data):
+    if offsets is not None or job.suits_numpy(data) or is_complex:
         if offsets is None:
             order = _order(job, data)
         else:
             bounds = segments.read_offsets(job, offsets, data, whole=True)
             order = _order_segments(job, data, bounds)
-        result = [None if a is None else _in_order(job, a, order) for a in (data, carried)]
+        result = [
+            None if a is None else _in_order(job, a, order, job.result) for a in (data, carried)
+        ]
     else:
         result = tuple(None if a is None else job.result(len(a), a.dtype) for a in (data, carried))
         if len(data):

@@ -24,6 +24,25 @@ def restride(data: Data, shape: Sequence[int], strides: Sequence[int]) -> Data:
     return Array(region._replace(layout=layout))
 
 
+def reinterpret(data: Data, dtype: Any) -> Data:
+    """As elements of the same size; or a complex array's parts, along a new last axis."""
+    dtype = np.dtype(dtype)
+    parts = data.dtype.itemsize // dtype.itemsize
+    if isinstance(data, np.ndarray):
+        return (data if parts == 1 else data[..., None]).view(dtype)
+    region = region_of(data)
+    layout = region.layout._replace(dtype=dtype)
+    if parts > 1:
+        shape, strides = (*layout.shape, parts), (*layout.strides, dtype.itemsize)
+        layout = layout._replace(shape=shape, strides=strides)
+    return Array(region._replace(layout=layout))
+
+
+def complex_parts(data: Data) -> tuple[Data, Data]:
+    parts = reinterpret(data, np.finfo(data.dtype).dtype)
+    return parts[..., 0], parts[..., 1]
+
+
 def transpose(data: Data, order: Sequence[int]) -> Data:
     if isinstance(data, np.ndarray):
         return data.transpose(order)

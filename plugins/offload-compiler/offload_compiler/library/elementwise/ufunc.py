@@ -30,6 +30,7 @@ from offload_compiler.library.elementwise.kernels import kernel_for
 from offload_compiler.library.elementwise.overrides import delegate, overrides
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
+_SCALARS = (*_PYTHON_NUMBERS, np.number, np.bool_, np.datetime64)
 
 
 class Plan(NamedTuple):
@@ -130,10 +131,7 @@ class Ufunc(Helper):
         """For adapters: the call itself, with no library asked to take it over."""
         outs = () if out is None else out if isinstance(out, tuple) else (out,)
         job = Job(self.__name__, _leader([*args, *outs]), on)
-        inputs = [
-            a if isinstance(a, (*_PYTHON_NUMBERS, np.number, np.bool_)) else job.take(a, ANY)
-            for a in args
-        ]
+        inputs = [a if isinstance(a, _SCALARS) else job.take(a, ANY) for a in args]
         plan = self.plan(inputs, job.device.platform.name)
         if outs and len(outs) != len(plan.dtypes):
             raise job.refuse(f"has {len(plan.dtypes)} result(s), and out= has {len(outs)}")
