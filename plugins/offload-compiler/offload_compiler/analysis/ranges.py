@@ -74,7 +74,7 @@ class Ranges:
         for statement in statements:
             if isinstance(statement, ir.Op):
                 if len(statement.results) == 1 and (result := statement.result).type.is_integer:
-                    self._ranges[result] = _clip(self._of_operation(statement), result.type)
+                    self._ranges[result] = clip(self._of_operation(statement), result.type)
             elif isinstance(statement, ir.Jump):
                 for result, arg in zip(statement.target.results, statement.args, strict=True):
                     if result.type.is_integer:
@@ -107,7 +107,7 @@ class Ranges:
 
     def _include(self, value: ir.Value, bounds: Range) -> bool:
         old = self._ranges.get(value)
-        self._ranges[value] = _union(old, bounds) if old else bounds
+        self._ranges[value] = union(old, bounds) if old else bounds
         return self._ranges[value] != old
 
     def _of_counter(self, loop: ir.Loop, param: ir.Value, following: ir.Value) -> Range | None:
@@ -125,10 +125,10 @@ class Ranges:
                 name, left, right = _MIRRORED[name], right, left
             if left is param and least >= 0 and name in ("lt", "le"):
                 last = self[right][1] - (name == "lt")
-                found.append(_clip((low, max(low, last + greatest)), param.type))
+                found.append(clip((low, max(low, last + greatest)), param.type))
             if left is param and greatest <= 0 and name in ("gt", "ge"):
                 last = self[right][0] + (name == "gt")
-                found.append(_clip((min(high, last + least), high), param.type))
+                found.append(clip((min(high, last + least), high), param.type))
         return min(found, key=lambda bounds: bounds[1] - bounds[0], default=None)
 
     def _of_operation(self, op: ir.Op) -> Range | None:
@@ -136,16 +136,18 @@ class Ranges:
             return self._of_position(op)
         if op.name == "assume":
             return op.bounds
+        if op.name == "unwrapped":
+            return self[op.args[0]]
         if op.name == "across":
             return None if op.info == "add" else self[op.args[0]]
         if op.name == "select":
-            return _union(self[op.args[1]], self[op.args[2]])
+            return union(self[op.args[1]], self[op.args[2]])
         if op.name not in ir.PURE or op.args[0].type.is_float:
             return None
         (low, high), (least, greatest) = self[op.args[0]], self[op.args[-1]]
         bits = op.result.type.bits
         match op.name:
-            case "cast":
+            case "cast" | "wrapped":
                 return low, high
             case "add":
                 return low + least, high + greatest
@@ -227,7 +229,7 @@ def comparisons_implied(
             yield source.name if holds else _NEGATED[source.name], source.args[0], source.args[1]
 
 
-def _union(first: Range, second: Range) -> Range:
+def union(first: Range, second: Range) -> Range:
     return min(first[0], second[0]), max(first[1], second[1])
 
 
@@ -236,7 +238,7 @@ def _span(values: Iterator[int]) -> Range:
     return ordered[0], ordered[-1]
 
 
-def _clip(bounds: Range | None, type: ir.Type) -> Range:
+def clip(bounds: Range | None, type: ir.Type) -> Range:
     """What could wrap could be anything."""
     if bounds is None or bounds[0] < type.min or bounds[1] > type.max:
         return type.min, type.max

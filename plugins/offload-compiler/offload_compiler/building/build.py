@@ -190,8 +190,6 @@ def _analyses(
                     f"{error}\nol.group_size() is one only with --group {function.__name__}=SIZE",
                 )
             raise
-        for caution in analysis.cautions:
-            caution.warn()
         found, grid = {"": analysis}, analysis.kernel.grid
         names = {op.name for op in ir.operations([analysis.kernel.function.body])}
         if grid.group is None and "global_size" in names:  # it could tell a rounded shape

@@ -10,12 +10,13 @@ import numpy as np
 from offload.backend.target import alignment_of
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import classes, times
-from offload_compiler.frontend.convert import cast, to_complex
+from offload_compiler.frontend import classes, fitting, mixed, times
+from offload_compiler.frontend.convert import to_complex
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Mixed,
     Refusal,
     Static,
     Struct,
@@ -48,6 +49,7 @@ Key = AnyValue | Slice
 
 
 def as_index(frame: Frame, value: AnyValue, what: str = "an index") -> ir.Value:
+    value = mixed.plain(frame, value)
     if not isinstance(value, ir.Value):
         raise unusable(value, f"{what} must be an integer, not {describe(value)}")
     if not value.type.is_integer:
@@ -254,13 +256,15 @@ def load(
 
 def convert(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
     """As a store does."""
+    if isinstance(value, Mixed):
+        value = mixed.for_dtype(frame, value, dtype)
     if dtype.kind in "Mm":
         return times.convert(frame, value, dtype)
     if isinstance(value, Time):
         value = value.items[0]
     if dtype.kind == "c":
         return to_complex(frame, value, types.F32 if dtype.char == "F" else types.F64)
-    return cast(frame, scalar(value, "an element"), type_of(dtype))
+    return fitting.stored(frame, scalar(value, "an element"), type_of(dtype))
 
 
 def read(frame: Frame, view: View) -> AnyValue:

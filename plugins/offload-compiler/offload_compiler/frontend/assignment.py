@@ -2,7 +2,7 @@
 
 import ast
 
-from offload_compiler.frontend import closures, lists, members, numba_rules, overflow
+from offload_compiler.frontend import closures, fitting, lists, members, numba_rules, overflow
 from offload_compiler.frontend.expressions import evaluate, item_at
 from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.values import AnyValue, GrowingList, Refusal, integer
@@ -13,13 +13,14 @@ def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
     with frame.at(target):
         if isinstance(target, ast.Name):
             value = numba_rules.typed(frame, value) if frame.numba else value
-            if (old := frame.variables.get(target.id)) is not None:
-                overflow.watch_assignment(frame, target.id, old.value, value)
+            value = overflow.assigned(frame, target.id, value)
             frame.variables[target.id] = Binding(closures.on_store(frame, value), target)
         elif isinstance(target, ast.Subscript):
             item_at(frame, target).set(value)
         elif isinstance(target, ast.Attribute):
-            members.set_attribute(frame, evaluate(frame, target.value), target.attr, value)
+            holder = evaluate(frame, target.value)
+            with fitting.storing(frame, value):
+                members.set_attribute(frame, holder, target.attr, value)
         elif isinstance(target, ast.Tuple | ast.List):
             _unpack(frame, target.elts, value)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes
+from offload_compiler.frontend import classes, mixed, overflow
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -15,6 +15,7 @@ from offload_compiler.frontend.values import (
     Lookup,
     Maybe,
     Member,
+    Mixed,
     MutableList,
     Refusal,
     Set,
@@ -49,22 +50,29 @@ def _infinity(sign: int) -> float:
 def adopt(frame: Frame, value: ir.Value, type: ir.Type, when: ir.Value | None = None) -> ir.Value:
     """Convert to the type met in arithmetic or in a merge, which a Python int must fit."""
     if value.type is INT and type.is_integer and not type.weak:
-        builder = frame.builder
-        if isinstance(value, ir.Const):
-            if not type.min <= value.exact <= type.max:
-                raise Refusal(
-                    f"the Python integer {value.exact} does not fit {type}",
-                    "convert the other operand to a wider type first, as in ol.i64(x)",
-                )
-        elif frame.checked and (type.min, type.max) != (INT.min, INT.max):
-            too_low = builder.op("lt", value, ir.Const(INT, type.min))
-            too_high = builder.op("gt", value, ir.Const(INT, min(type.max, INT.max)))
-            failed = builder.op("or", too_low, too_high)
-            failed = failed if when is None else builder.op("and", when, failed)
-            frame.fail_if(
-                failed, "OverflowError", "the Python integer ", value, f" does not fit {type}"
+        if isinstance(value, ir.Const) and not type.min <= value.exact <= type.max:
+            raise Refusal(
+                f"the Python integer {value.exact} does not fit {type}",
+                "convert the other operand to a wider type first, as in ol.i64(x)",
             )
-    return cast(frame, value, type)
+        if frame.checked:
+            require_fit(frame, value, type, when)
+    return cast(frame, overflow.at_run_time(frame, value, when) if type is INT else value, type)
+
+
+def require_fit(frame: Frame, value: ir.Value, type: ir.Type, when: ir.Value | None = None) -> None:
+    """Of an integer."""
+    shown: ir.Value | str = value
+    if isinstance(value, ir.Const):
+        failed: ir.Value = boolean(not type.min <= value.exact <= type.max)
+        shown = str(value.exact)
+    else:
+        bounds = ir.Bounds(type.min, type.max)
+        failed = frame.builder.op("lies_outside", value, type=WEAK_BOOL, info=bounds)
+    failed = failed if when is None else frame.builder.op("and", when, failed)
+    what = "Python integer" if value.type.weak else value.type.name
+    cure = f"use a wider type, or wrap it on purpose, as with ol.{type.kind}{type.bits}(ol.i64(n))"
+    frame.fail_if(failed, "OverflowError", f"the {what} ", shown, f" does not fit {type}; {cure}")
 
 
 def to_complex(frame: Frame, value: AnyValue, part: ir.Type) -> Complex:
@@ -100,6 +108,8 @@ def truth(frame: Frame, value: AnyValue) -> ir.Value:
             return value
         value = frame.builder.cast(value, working_type(value.type))
         return frame.builder.op("ne", value, frame.builder.const(value.type, 0))
+    if isinstance(value, Mixed):
+        return mixed.truth(frame, value, truth)
     if isinstance(value, Struct):
         if (own := classes.call_special(frame, "__bool__", value)) is not None:
             if not (isinstance(own, ir.Value) and own.type is WEAK_BOOL):

@@ -13,9 +13,12 @@ from offload_compiler.frontend import (
     closures,
     dicts,
     dispatch,
+    fitting,
     lists,
     members,
+    mixed,
     numba_rules,
+    overflow,
     scopes,
     sets,
 )
@@ -227,9 +230,14 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
     own = [n for n in ("__getitem__", "__setitem__") if classes.special(frame, holder, n)]
     if not (own and isinstance(holder, Struct)):
         place = keys(frame, node.slice, holder)
+
+        def store(value: AnyValue) -> None:
+            with fitting.storing(frame, value):
+                members.set_item(frame, holder, place, value)
+
         return Item(
             lambda: members.get_item(frame, holder, place),
-            lambda value: members.set_item(frame, holder, place, value),
+            store,
             lambda got: (
                 (isinstance(got, Either) and isinstance(holder, Either))
                 or (isinstance(holder, View) and isinstance(got, View) and got.base is holder.base)
@@ -295,7 +303,8 @@ def _binary(frame: Frame, node: ast.BinOp) -> AnyValue:
     name, literal = BINARY_NAMES[type(node.op)], isinstance(left, ir.Const) and is_literal(node)
     if frame.numba:
         left, right = numba_rules.operands(frame, name, left, right)
-    return dispatch.binary(frame, name, left, right, is_literal=literal)
+    with overflow.as_python_does(frame, left, right):
+        return dispatch.binary(frame, name, left, right, is_literal=literal)
 
 
 def _unary(frame: Frame, node: ast.UnaryOp) -> AnyValue:
@@ -305,7 +314,8 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> AnyValue:
     if frame.numba:
         (operand,) = numba_rules.operands(frame, name, operand)
         return numba_rules.widened(frame, dispatch.unary(frame, name, operand))
-    return dispatch.unary(frame, name, operand, is_literal=is_literal(node))
+    with overflow.as_python_does(frame, operand):
+        return dispatch.unary(frame, name, operand, is_literal=is_literal(node))
 
 
 def _boolean(frame: Frame, node: ast.BoolOp) -> AnyValue:
@@ -416,7 +426,9 @@ def _f_string(frame: Frame, node: ast.JoinedStr) -> AnyValue:
         if not all(isinstance(part, str) for part in spec):
             raise Refusal("a format must be known at compile time")
         conversion = chr(piece.conversion) if piece.conversion >= 0 else ""
-        parts += parts_of(evaluate(frame, piece.value), conversion, "".join(spec))
+        parts += parts_of(
+            mixed.plain(frame, evaluate(frame, piece.value)), conversion, "".join(spec)
+        )
     return Static(Text(parts))
 
 

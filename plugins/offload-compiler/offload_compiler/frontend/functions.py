@@ -1,7 +1,6 @@
 """Functions. Each is translated once for each combination of argument types and constants."""
 
 import ast
-import itertools
 import types as python_types
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,15 +9,14 @@ from typing import Any, NamedTuple
 from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.frontend import (
-    calls,
     classes,
     closures,
     comprehensions,
     derivatives,
     instances,
+    mixed_calls,
     numba_overloads,
     numba_rules,
-    overflow,
 )
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
 from offload_compiler.frontend.merge import RESULT, merging
@@ -70,7 +68,7 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
     if isinstance(callee, closures.Recursion):
         raise _recursion(callee.__name__)
     if (name := builtin_name(callee)) is not None:
-        return calls.call_builtin(frame, name, args, kwargs)
+        return mixed_calls.call_builtin(frame, name, args, kwargs)
     if is_value_class(callee):
         return classes.construct(frame, callee, args, kwargs)
     if is_mutable_class(callee):
@@ -137,7 +135,7 @@ def _called_from(frame: Frame) -> Iterator[None]:
     try:
         yield
     except CompileError as error:
-        if frame.unit.blamed is None:
+        if frame.unit.blamed is None and not is_ours(frame.function):
             place = f"{frame.source.filename}:{frame.node.lineno}"
             error.args = (f"{error}\ncalled from {frame.source.name} at {place}",)
         raise
@@ -206,8 +204,6 @@ def _call_bound(
         if not any(isinstance(result, Elementwise) for result in results):  # which would go stale
             unit.translations[key] = translation
     translation.function.inline = inline
-    for part in itertools.compress(parts, translation.narrowed):
-        overflow.mark_narrowed(frame, part)
     if not unit.library_depth:
         frame.note(callee=translation)
     return _emit_call(frame, translation, [p for p in parts if not isinstance(p, ir.Const)])
@@ -293,7 +289,6 @@ def translate(
     assert isinstance(body, ir.Block)
     result = returns.bindings[RESULT].value if RESULT in returns.bindings else None
     compiled = ir.Function(source.name, params, body)
-    narrowed = [leaf in frame.narrowed for value in arguments.values() for leaf in leaves(value)]
     cells = nested.known if nested else None
     return Translation(
         compiled,
@@ -305,6 +300,6 @@ def translate(
         frame.local_names,
         cells,
         unit.writes - writes,
-        narrowed,
+        [],
         bool(frame.numba),
     )

@@ -166,7 +166,7 @@ def _atomic_on(
     values = [cast(frame, scalar(value, "an atomic's value"), type) for value in operands]
     (old,) = arrays.access(frame, "atomic", array, indices, values, kind)
     if kind == "add" and frame.raises_on_overflow:
-        overflow.check(frame, "add", "+", frame.builder.op("add", old, *values), old, *values)
+        overflow.checked(frame, "add", "+", frame.builder.op("add", old, *values), old, *values)
     return old
 
 

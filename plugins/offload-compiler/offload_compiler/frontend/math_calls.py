@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.frontend import fitting
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
@@ -62,10 +63,13 @@ def _math(frame: Frame, *args: AnyValue, name: str) -> AnyValue:
     elif len(values) != _ARITY.get(name, 1):
         raise Refusal(f"{name}() takes {_ARITY.get(name, 1)} argument(s), not {len(values)}")
     if name in _TO_INTEGERS and not values[0].type.is_float:
-        return cast(frame, values[0], INT)
+        return fitting.converted(frame, values[0], INT)
     type = float_type(values)
-    result = INT if name in _TO_INTEGERS else WEAK_BOOL if name.startswith("is") else type
-    return _call(frame, LibraryCall(name, type, result), values)
+    if name in _TO_INTEGERS:
+        whole = call_library(frame, LibraryCall(name, type, type), *values)
+        frame.note(callee=LibraryCall(name, type, INT))
+        return fitting.converted(frame, whole, INT)
+    return _call(frame, LibraryCall(name, type, WEAK_BOOL if name[:2] == "is" else type), values)
 
 
 def _numpy(frame: Frame, *args: AnyValue, name: str, ufunc: np.ufunc) -> AnyValue:
@@ -111,7 +115,7 @@ def round_exactly(frame: Frame, number: ir.Value, ndigits: AnyValue) -> AnyValue
     if not number.type.is_float:
         if digits < 0:
             raise Refusal("round() takes no digits below zero for an int", "use np.round(x, n)")
-        return cast(frame, number, types.INT)
+        return fitting.converted(frame, number, INT)
     args = (cast(frame, each, types.F64) for each in (number, _scale_for(digits)))
     rounded = frame.call_library("round_to_decimals", *args, boolean(digits >= 0))
     return cast(frame, scalar(rounded, ""), FLOAT)
@@ -170,7 +174,7 @@ def _gcd(frame: Frame, *integers: AnyValue, is_numpy: bool) -> AnyValue:
         )
         operand = adopt(frame, magnitude, type) if loop else cast(frame, magnitude, type)
         result = scalar(frame.call_library("gcd", operand, result), "")
-    return result if is_numpy else cast(frame, result, INT)
+    return result if is_numpy else fitting.converted(frame, result, INT)
 
 
 def _isclose(

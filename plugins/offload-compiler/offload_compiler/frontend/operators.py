@@ -93,23 +93,29 @@ def _operand_type(name: str, symbol: str, ufunc: np.ufunc, *operands: ir.Value) 
 
 def unary(frame: Frame, name: str, value: ir.Value, *, is_literal: bool = False) -> ir.Value:
     symbol, ufunc, instruction = UNARY[name]
-    if is_literal and isinstance(value, ir.Const) and value.type is INT:
+    if isinstance(value, ir.Const) and value.type is INT and (is_literal or _is_exact(frame)):
         return integer(getattr(operator, name)(value.exact))
     type = _operand_type(name, symbol, ufunc, value)
     if not instruction or (name == "abs" and type.kind in "bu"):
         return frame.builder.cast(value, type)
     operand = frame.builder.cast(value, working_type(type))
     result = frame.builder.op(instruction, operand)
-    overflow.check(frame, name, symbol, result, operand)
-    return frame.builder.cast(result, type)
+    return frame.builder.cast(overflow.checked(frame, name, symbol, result, operand), type)
+
+
+def _is_exact(frame: Frame) -> bool:
+    """Whether constant Python ints keep all their bits, as literals always do."""
+    return overflow.keeps_ints_exact(frame) and not frame.raises_on_overflow
 
 
 def binary(
     frame: Frame, name: str, left: ir.Value, right: ir.Value, *, is_literal: bool = False
 ) -> ir.Value:
     """`is_literal`: both sides are made of literals, which Python itself folds exactly."""
-    if is_literal and (exact := _fold_literals(name, left, right)) is not None:
+    if (is_literal or _is_exact(frame)) and (exact := _fold(name, left, right, is_literal)):
         return exact
+    if (masked := overflow.masked_to_unsigned(frame, name, left, right)) is not None:
+        return masked
     symbol, ufunc, instruction = BINARY[name]
     builder = frame.builder
     type = _operand_type(name, symbol, ufunc, left, right)
@@ -117,16 +123,14 @@ def binary(
         type = FLOAT
     if type is INT and name in ("floordiv", "mod", "lshift", "rshift", "pow"):
         for operand in (left, right) if name in ("floordiv", "mod", "rshift") else (right,):
-            if isinstance(operand, ir.Const) and operand.exact != operand.value:
+            if isinstance(operand, ir.Const) and overflow.is_too_wide(operand):
                 raise Refusal(
                     f"the Python integer {operand.exact} does not fit 64 bits",
                     "convert the other operand with ol.u64() or float()",
                 )
     if name == "truediv" and left.type is INT and right.type is INT:
         return _divide_integers(frame, left, right)
-    for operand in (left, right):
-        overflow.note_conversion(frame, instruction, operand, type)
-    left, right = (v if v.type is type else adopt(frame, v, type) for v in (left, right))
+    left, right = adopt(frame, left, type), adopt(frame, right, type)
     if type.is_float:
         if name in _FLOAT_LIBRARY:
             if type is FLOAT and isinstance(left, ir.Const) and isinstance(right, ir.Const):
@@ -137,11 +141,11 @@ def binary(
                 frame.note(callee=LibraryCall("power", type, type))
             return call_library(frame, LibraryCall(_FLOAT_LIBRARY[name], type, type), left, right)
         wide = working_type(type)
-        result = builder.op(instruction, builder.cast(left, wide), builder.cast(right, wide))
-        return builder.cast(result, type)
+        operands = builder.cast(left, wide), builder.cast(right, wide)
+        fused = ir.FUSED if frame.may_fuse and name in ("add", "sub") else None
+        return builder.cast(builder.op(instruction, *operands, info=fused), type)
     result = _on_integers(frame, name, left, right)
-    overflow.check(frame, name, symbol, result, left, right)
-    return result
+    return overflow.checked(frame, name, symbol, result, left, right)
 
 
 def _divide_integers(frame: Frame, left: ir.Value, right: ir.Value) -> ir.Value:
@@ -170,6 +174,8 @@ def _on_integers(frame: Frame, name: str, left: ir.Value, right: ir.Value) -> ir
         frame.fail_if(
             is_zero, "ZeroDivisionError", "integer division by zero: ", left, f" {symbol} 0"
         )
+    if name in ("and", "mod") and type.is_integer:
+        return overflow.under_a_mask(frame, name, left, right)
     return builder.op(
         _ON_BOOLS.get(name, instruction) if type.is_bool else instruction, left, right
     )
@@ -186,18 +192,21 @@ def call_library(frame: Frame, call: LibraryCall, *args: ir.Value) -> ir.Value:
     return frame.builder.cast(result, call.result)
 
 
-def _fold_literals(name: str, left: ir.Value, right: ir.Value) -> ir.Const | None:
+def _fold(name: str, left: ir.Value, right: ir.Value, is_literal: bool) -> ir.Const | None:
     if not (isinstance(left, ir.Const) and isinstance(right, ir.Const)):
         return None
     if left.type is not INT or right.type is not INT or name == "truediv":
         return None
     if name in ("floordiv", "mod") and right.exact == 0:
         return None
-    if name in ("pow", "lshift", "rshift"):
-        if right.exact < 0:
-            return None
-        if right.exact * (left.exact.bit_length() if name == "pow" else 1) > _LARGEST_LITERAL_BITS:
+    if name in ("pow", "lshift", "rshift") and right.exact < 0:
+        return None
+    bits = left.exact.bit_length()
+    grown = {"pow": bits * right.exact, "lshift": right.exact, "mul": bits}.get(name, 0)
+    if grown > _LARGEST_LITERAL_BITS:
+        if is_literal:
             raise Refusal("this integer is too large for a kernel", "write it as a float")
+        return None
     return integer(getattr(operator, f"__{name}__")(left.exact, right.exact))
 
 
@@ -272,7 +281,7 @@ def _compare_integers(
         name, left, right = _MIRRORED[name], right, left
     if isinstance(right, ir.Const):
         if not left.type.min <= right.exact <= left.type.max:
-            return ir.Const(result, getattr(operator, name)(0, right.exact))
+            return _compare_with_distant(frame, name, left, right, result)
         return builder.op(name, left, builder.const(left.type, right.exact), type=result)
     common = types.of_dtype(np.promote_types(left.type.dtype, right.type.dtype)) or I64
     if common is not F64:
@@ -282,3 +291,15 @@ def _compare_integers(
     is_negative = builder.op("lt", left, ir.Const(left.type, 0))
     unsigned = builder.op(name, builder.cast(left, U64), right, type=result)
     return builder.op("select", is_negative, ir.Const(result, name in ("lt", "le", "ne")), unsigned)
+
+
+def _compare_with_distant(
+    frame: Frame, name: str, value: ir.Value, limit: ir.Const, result: ir.Type
+) -> ir.Value:
+    """The limit is beyond the value's type. Still, `a + b > 255` must notice a sum that wraps."""
+    builder, outcome = frame.builder, getattr(operator, name)(0, limit.exact)
+    if isinstance(value, ir.Const) or not overflow.keeps_ints_exact(frame):
+        return ir.Const(result, outcome)
+    if value.type is INT and 0 <= limit.exact <= U64.max:
+        return builder.op(name, value, overflow.at_run_time(frame, limit), type=result)
+    return builder.op("eq" if outcome else "ne", value, value, type=result)

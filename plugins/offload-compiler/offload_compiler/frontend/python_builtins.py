@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,16 @@ from offload_compiler.frontend import (
     classes,
     dicts,
     dispatch,
+    fitting,
     growing,
     jagged,
     lists,
     operators,
+    overflow,
     ranges,
 )
 from offload_compiler.frontend.convert import (
     adopt,
-    cast,
     own_length,
     to_complex,
     truth,
@@ -43,6 +45,7 @@ from offload_compiler.frontend.values import (
     GrowingList,
     Lookup,
     Member,
+    Mixed,
     MutableList,
     Range,
     Refusal,
@@ -99,7 +102,7 @@ def convert(frame: Frame, value: AnyValue = _ZERO, /, *, type: ir.Type) -> AnyVa
             return frame.builder.const(type, float(value.item))  # as in float("inf")
         except ValueError:
             pass
-    return cast(frame, scalar(value, f"the argument of {type}()"), type)
+    return fitting.converted(frame, scalar(value, f"the argument of {type}()"), type)
 
 
 @handles("builtins.len")
@@ -124,7 +127,8 @@ def _len(frame: Frame, value: AnyValue, /) -> AnyValue:
 @handles("builtins.divmod")
 def _divmod(frame: Frame, left: AnyValue, right: AnyValue, /) -> AnyValue:
     operands = [scalar(value, "an argument of divmod()") for value in (left, right)]
-    return as_tuple(*(operators.binary(frame, name, *operands) for name in ("floordiv", "mod")))
+    with overflow.as_python_does(frame):
+        return as_tuple(*(operators.binary(frame, name, *operands) for name in ("floordiv", "mod")))
 
 
 @handles("builtins.ord")
@@ -143,7 +147,7 @@ def _round(frame: Frame, number: AnyValue, ndigits: AnyValue = NONE) -> AnyValue
             return (round_exactly if value.type.weak else round_to)(frame, value, ndigits)
     if value.type.is_float:
         value = frame.builder.op("rint", frame.builder.cast(value, working_type(value.type)))
-    return frame.builder.cast(value, types.INT)
+    return fitting.converted(frame, value, types.INT)
 
 
 @handles("builtins.tuple")
@@ -205,6 +209,8 @@ def python_class(value: AnyValue) -> type:
         return dict
     if isinstance(value, Time):
         return value.kind.type
+    if isinstance(value, Mixed):
+        return python_class(value.narrow)
     if isinstance(value, Complex):
         return complex_class(value)
     if isinstance(value, ir.Value):
@@ -314,10 +320,11 @@ def _operator(frame: Frame, *values: AnyValue, name: str, is_numpy: bool) -> Any
         operands = typed(frame, values, "a NumPy function")
     elif is_numpy and all(leaves(value)[0].type.weak for value in values):
         operands = [to_complex(frame, values[0], types.F64), *values[1:]]
-    if name in operators.UNARY:
-        return dispatch.unary(frame, name, *operands)
-    apply = dispatch.compare if name in operators.COMPARISON_UFUNCS else dispatch.binary
-    return apply(frame, name, *operands)
+    with nullcontext() if is_numpy else overflow.as_python_does(frame, *operands):
+        if name in operators.UNARY:
+            return dispatch.unary(frame, name, *operands)
+        apply = dispatch.compare if name in operators.COMPARISON_UFUNCS else dispatch.binary
+        return apply(frame, name, *operands)
 
 
 def _register_families() -> None:

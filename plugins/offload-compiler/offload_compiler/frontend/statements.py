@@ -8,7 +8,15 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from offload_compiler import ir
-from offload_compiler.frontend import closures, dispatch, members, numba_rules
+from offload_compiler.frontend import (
+    closures,
+    dispatch,
+    fitting,
+    members,
+    mixed,
+    numba_rules,
+    overflow,
+)
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.expressions import (
@@ -109,7 +117,8 @@ class Body:
                 if frame.numba:
                     left, value = numba_rules.operands(frame, name, old, value, is_stored=True)
                     old = old if shape_of(old) else left
-                return dispatch.in_place(frame, name, old, value)
+                with overflow.as_python_does(frame, old, value):
+                    return dispatch.in_place(frame, name, old, value)
 
         if isinstance(target, ast.Name):
             store(self._frame, target, updated(evaluate(frame, target)))
@@ -124,7 +133,8 @@ class Body:
                 holder = evaluate(frame, target.value)
                 old = members.get_attribute(frame, holder, target.attr)
                 frame.note(value=old)
-                members.set_attribute(frame, holder, target.attr, updated(old))
+                with fitting.storing(frame, new := updated(old)):
+                    members.set_attribute(frame, holder, target.attr, new)
 
     def _delete(self, node: ast.Delete) -> None:
         frame = self._frame
@@ -272,6 +282,7 @@ class Body:
         self._fail(base, message, *[f"{name}: "] * (bool(args) and name != base))
 
     def _fail(self, kind: str, message: AnyValue, *label: str) -> None:
+        message = mixed.plain(self._frame, message)
         parts = parts_of(message, "s" if isinstance(message, ir.Value) else "")
         self._frame.fail_if(boolean(True), kind, *label, *parts)
 

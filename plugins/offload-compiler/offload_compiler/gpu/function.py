@@ -130,16 +130,15 @@ class FunctionLowering(ScalarLowering):
         b, dialect, type = self.b, self.dialect, op.result.type
         if op.name.endswith(_ESTIMATE):
             return dialect.estimate(b, op.name.removesuffix(_ESTIMATE), self.operand(op.args[0]))
-        if op.name == "cast" and op.args[0].type.is_float and type.is_integer:
+        if op.name in ("cast", "truncate") and op.args[0].type.is_float and type.is_integer:
             is_native = op.args[0].type is not types.F16 and type.bits >= 32
             return dialect.truncate(b, self.operand(op.args[0]), type) if is_native else None
         if op.exact or self.kernel.math == "strict" or not type.is_float or type is types.F16:
             return None
         if op.name == "div" and self.kernel.math == "fast" and type is types.F32:
             return dialect.divide_roughly(b, *map(self.operand, op.args))
-        for side, term in enumerate(
-            op.args if op.name in ("add", "sub") and not dialect.fuses else ()
-        ):
+        may_fuse = op.info == ir.FUSED or (op.name in ("add", "sub") and self.kernel.math == "fast")
+        for side, term in enumerate(op.args if may_fuse and not dialect.fuses else ()):
             if (product := term.source) and product.name == "mul" and not product.exact:
                 args = [*map(self.operand, product.args), self.operand(op.args[1 - side])]
                 if op.name == "sub":

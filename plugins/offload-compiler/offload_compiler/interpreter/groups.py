@@ -12,7 +12,7 @@ import numpy as np
 from offload.backend import Grid
 from offload.runtime.reports import Inbox
 from offload_compiler.interpreter.memory import unset_array
-from offload_compiler.interpreter.numbers import raises_on_overflow, wrapping
+from offload_compiler.interpreter.numbers import checks, wrapping
 
 
 class WorkItem(NamedTuple):
@@ -77,7 +77,7 @@ def combine(name: str, values: list[Any]) -> list[Any]:
     """Each work-item's result of a collective."""
     results = _combine(name, values)
     is_integer = isinstance(results[0], int | np.integer)
-    if name in ("group_sum", "group_scan") and is_integer and raises_on_overflow.get():
+    if name in ("group_sum", "group_scan") and is_integer and checks.get().overflow == "raise":
         exact = list(itertools.accumulate(map(int, values)))
         first = 0 if name == "group_scan" else -1
         if list(map(int, results[first:])) != exact[first:]:

@@ -1,20 +1,21 @@
-"""Stores and atomics, which convert like casts."""
+"""Stores and atomics."""
 
+import functools
 import operator
-import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from offload.forks import RenewedLock
 from offload_compiler import ir
 from offload_compiler.frontend.members import ARRAY_ATTRIBUTES
 from offload_compiler.frontend.values import AnyValue, Maybe, Struct
-from offload_compiler.interpreter.numbers import cast, check_overflow
+from offload_compiler.interpreter.numbers import cast, check_overflow, checks, convert
 from offload_compiler.ir import types
 from offload_compiler.language.classes import is_mutable_class
 
-_atomic_lock = threading.Lock()
+_atomic_lock = RenewedLock()
 
 
 def _refuse_none(value: Any) -> None:
@@ -22,22 +23,25 @@ def _refuse_none(value: Any) -> None:
         raise TypeError("the value is None; test it with `is None` first")
 
 
-def element(value: Any, dtype: np.dtype[Any]) -> Any:
-    """What storing `value` as `dtype` stores."""
+def element(value: Any, dtype: np.dtype[Any], *, is_checked: bool = False) -> Any:
+    """What storing `value` as `dtype` stores. An array's elements are never checked."""
     _refuse_none(value)
+    each = functools.partial(
+        element, is_checked=is_checked and not isinstance(value, np.ndarray | np.void)
+    )
     is_many = isinstance(value, tuple | list | np.ndarray | np.void)
     if dtype.names and not (isinstance(value, np.ndarray) and value.shape):
         items = value if is_many else [value] * len(dtype.names)
-        return tuple(element(v, dtype[n].base) for v, n in zip(items, dtype.names, strict=True))
+        return tuple(each(v, dtype[n].base) for v, n in zip(items, dtype.names, strict=True))
     if is_many:
-        return [element(item, dtype) for item in value]
+        return [each(item, dtype) for item in value]
     if dtype.kind in "Mm" or isinstance(value, np.datetime64 | np.timedelta64):
         return np.asarray(value).astype(dtype)[()]
     if dtype.kind == "c":
         return dtype.type(value)
     type = types.of_dtype(dtype)
     assert type is not None
-    return cast(value, type)
+    return convert(value, type, is_stored=True) if is_checked else cast(value, type)
 
 
 def converted(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -69,6 +73,7 @@ class Cell:
 
     def __init__(self, holder: Any) -> None:
         object.__setattr__(self, "holder", holder)
+        object.__setattr__(self, "checks", checks.get())
 
     def __getitem__(self, key: Any) -> Any:
         holder = object.__getattribute__(self, "holder")
@@ -82,7 +87,11 @@ class Cell:
         _at(holder, key)
         is_field = isinstance(key, str) or isinstance(holder, np.void)
         dtype = (holder.base if isinstance(holder, np.flatiter) else holder).dtype
-        holder[key] = element(value, dtype[key].base if is_field else dtype)
+        token = checks.set(object.__getattribute__(self, "checks"))
+        try:
+            holder[key] = element(value, dtype[key].base if is_field else dtype, is_checked=True)
+        finally:
+            checks.reset(token)
 
     __setattr__ = __setitem__
 
@@ -126,14 +135,14 @@ def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
         "xor": np.bitwise_xor,
         "exchange": lambda _, new: new,
     }[kind]
-    with _atomic_lock:
+    with _atomic_lock.current:
         old = _at(array, index)
         array[index] = check_overflow(kind, combine(old, value), old, value)  # type: ignore[operator]
     return old
 
 
 def compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
-    with _atomic_lock:
+    with _atomic_lock.current:
         old = _at(array, index)
         if old.tobytes() == element(expected, array.dtype).tobytes():
             array[index] = element(value, array.dtype)

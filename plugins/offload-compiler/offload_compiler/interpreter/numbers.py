@@ -1,15 +1,19 @@
 """Arithmetic and conversions. Wherever a kernel means what NumPy means, NumPy does the work."""
 
+import builtins
 import math
 import operator
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload.launch.signature import contents, field_names
 from offload_compiler import ir
 from offload_compiler.frontend.convert import working_type
+from offload_compiler.frontend.frame import Note, Translation, is_ours
+from offload_compiler.frontend.mixed import PYTHONS
 from offload_compiler.frontend.operators import LibraryCall
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -18,6 +22,7 @@ from offload_compiler.frontend.values import (
     Dict,
     GrowingList,
     Maybe,
+    Mixed,
     Struct,
     complex_class,
 )
@@ -28,8 +33,46 @@ from offload_compiler.library.math import find
 _WEAK = (bool, int, float)
 _REAL: tuple[Any, ...] = (*_WEAK, np.integer, np.floating, np.bool_)
 _MAY_OVERFLOW = ("add", "sub", "mul", "floordiv", "pow", "neg", "abs")
+_MOST_BITS = 1 << 20
 
+
+class Checks(NamedTuple):
+    """What an expression of the kernel refuses."""
+
+    overflow: str = "wrap"
+    """As the kernel's option. By default Python ints keep all their bits."""
+    is_waived: bool = True
+    """Whether the compiler finds that the bits which its result loses do not matter."""
+    conversions: bool = False
+
+
+checks = ContextVar("checks", default=Checks())  # noqa: B039
 raises_on_overflow = ContextVar("raises_on_overflow", default=False)
+
+
+class Rules(NamedTuple):
+    """A kernel's options, and the sites at which it does not report an overflow."""
+
+    overflow: str
+    checked: bool
+    waived: frozenset[int]
+
+    def applied(
+        self, function: Callable[..., Any], within: Translation, note: Note
+    ) -> Callable[..., Any]:
+        """`function`, as one expression calls it."""
+        is_users = self.checked and not (within.is_numbas or is_ours(within.python_function))
+        mode = self.overflow if is_users or self.overflow == "raise" else "wrap"
+        own = Checks(mode, note.overflow_sites <= self.waived, is_users)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            token = checks.set(own)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                checks.reset(token)
+
+        return call
 
 
 def wrap(value: int) -> int:
@@ -50,6 +93,27 @@ def cast(value: Any, type: ir.Type) -> Any:
     return result.item() if type.weak else result
 
 
+def convert(value: Any, type: ir.Type, *, is_stored: bool = False) -> Any:
+    """The user's conversion or store, which fails where Python or NumPy refuses the number."""
+    overflow, is_waived, is_checked = checks.get()
+    if not (is_checked and type.is_integer and isinstance(value, _REAL)):
+        return cast(value, type)
+    must_fit = builtins.type(value) in _WEAK or (is_stored and type.is_signed)
+    if isinstance(value, float | np.floating):
+        limits = type if must_fit or type.bits >= 32 else types.I32
+        if not limits.min - 1 < float(value) < limits.max + 1:
+            error = ValueError if math.isnan(value) else OverflowError
+            raise error(f"cannot convert {value} to {'a 64-bit integer' if type.weak else type}")
+    elif overflow != "wrap" and not type.min <= int(value) <= type.max:
+        if type.weak and is_waived:
+            return int(value)
+        if type.weak:
+            raise OverflowError(f"{value} overflows int64")
+        if must_fit:
+            raise OverflowError(f"the integer {value} does not fit {type}")
+    return cast(int(value), type)
+
+
 def adopt(value: Any, type: ir.Type) -> Any:
     """Like a cast, but a Python int must fit."""
     if isinstance(value, int) and type.is_integer and not type.weak:
@@ -61,6 +125,8 @@ def conform(value: Any, like: AnyValue | None) -> Any:
     """Give numbers the types that they took where paths met."""
     if isinstance(like, Maybe):
         return None if value is None else conform(value, like.items[1])
+    if isinstance(like, Mixed):
+        return _conform_mixed(value[()] if isinstance(value, np.ndarray) else value, like)
     if isinstance(like, Axisless):
         return conform(value[()], like.items[0])
     if isinstance(like, GrowingList):  # in place, since others may hold it
@@ -85,6 +151,16 @@ def conform(value: Any, like: AnyValue | None) -> Any:
     return value
 
 
+def _conform_mixed(value: Any, like: Mixed) -> Any:
+    """A Python int may have met a Python float on its way."""
+    kinds = [case.kind for case in like.kind]
+    if type(value) in kinds:
+        return value
+    later = PYTHONS[PYTHONS.index(type(value)) :] if type(value) in PYTHONS else ()
+    kind = next((kind for kind in later if kind in kinds), None)
+    return conform(value, like.narrow) if kind is None else kind(value)
+
+
 def assemble(kind: Any, items: list[Any]) -> Any:
     """A tuple or a dataclass, without running any of its own code."""
     if issubclass(kind, tuple):
@@ -97,27 +173,41 @@ def assemble(kind: Any, items: list[Any]) -> Any:
 
 def check_overflow(name: str, result: Any, *operands: Any) -> Any:
     """`result`, if it is the true one or may wrap."""
-    is_checked = name in _MAY_OVERFLOW or (name == "lshift" and type(result) is int)
-    is_integer = type(result) is int or (
-        isinstance(result, np.integer) and result.dtype.kind != "m"
-    )
-    if is_checked and is_integer and raises_on_overflow.get():
-        exact = [int(operand) for operand in operands]
-        if name in ("pow", "lshift") and exact[1] > 64:  # it overflows as surely, and far sooner
-            exact[1] = 64 + exact[1] % 2
-        if int(result) != getattr(operator, name)(*exact):
-            shown = ", ".join(map(str, operands))
-            raise OverflowError(f"{name}({shown}) overflows {np.asarray(result).dtype}")
-    return result
+    overflow, is_waived, _ = checks.get()
+    is_strict = overflow == "raise" and name in (*_MAY_OVERFLOW, "lshift")
+    if type(result) is int and overflow == "wrap":
+        return wrap(result)
+    if is_waived and not is_strict:
+        return result
+    if type(result) is int:
+        fits = result == wrap(result)
+    elif name in _MAY_OVERFLOW and isinstance(result, np.integer) and result.dtype.kind != "m":
+        fits = int(result) == _on_python_ints(name, *map(int, operands))
+    else:
+        fits = True
+    if fits:
+        return result
+    shown, dtype = ", ".join(map(str, operands)), getattr(result, "dtype", "int64")
+    raise OverflowError(f"{name}({shown}) overflows {dtype}")
+
+
+def _on_python_ints(name: str, *operands: int) -> Any:
+    """A result too great to compute has the right low bits, and still does not fit."""
+    first, second = operands[0], operands[-1]
+    if name == "pow" and abs(first) > 1 and second * first.bit_length() > _MOST_BITS:
+        return pow(first, second, 1 << 64) + (1 << 64)
+    if name == "lshift":
+        return first << min(second, _MOST_BITS)
+    return getattr(operator, f"__{name}__")(*operands)
 
 
 def unary(name: str, value: Any) -> Any:
     result = getattr(operator, name)(int(value) if isinstance(value, bool) else value)
-    return check_overflow(name, wrap(result) if type(result) is int else result, value)
+    return check_overflow(name, result, value)
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
-    return check_overflow(name, wrapping(name, left, right), left, right)
+    return check_overflow(name, _unchecked(name, left, right), left, right)
 
 
 def in_place(name: str, left: Any, right: Any) -> Any:
@@ -127,6 +217,11 @@ def in_place(name: str, left: Any, right: Any) -> Any:
 
 
 def wrapping(name: str, left: Any, right: Any) -> Any:
+    result = _unchecked(name, left, right)
+    return wrap(result) if type(result) is int else result
+
+
+def _unchecked(name: str, left: Any, right: Any) -> Any:
     apply = getattr(operator, f"__{name}__")
     is_time = np.timedelta64 in (type(left), type(right))  # which NumPy counts among its integers
     if is_time or not (isinstance(left, _REAL) and isinstance(right, _REAL)):
@@ -141,16 +236,12 @@ def wrapping(name: str, left: Any, right: Any) -> Any:
         return left / right
     if name == "truediv" or not are_integers:
         return float(apply(np.float64(left), np.float64(right)))
-    if name == "pow":
-        if right < 0:
-            raise ValueError(f"an integer cannot be raised to the negative power {right}")
-        return wrap(pow(left, right, 1 << 64))
-    result = apply(left, min(right, 64) if name == "lshift" else right)
-    return result if isinstance(result, bool) else wrap(result)
+    if name == "pow" and right < 0:
+        raise ValueError(f"an integer cannot be raised to the negative power {right}")
+    return _on_python_ints(name, left, right)
 
 
 def call_library(call: LibraryCall, *args: Any) -> Any:
     working = working_type(types.plain(call.type))
-    return cast(
-        find(call.name)(*(cast(adopt(arg, call.type), working) for arg in args)), call.result
-    )
+    result = find(call.name)(*(cast(adopt(arg, call.type), working) for arg in args))
+    return convert(result, call.result) if call.type.is_float else cast(result, call.result)

@@ -34,6 +34,7 @@ from offload_compiler.ir.nodes import (
     loops,
     operations,
     outputs,
+    transfers,
     walk,
 )
 from offload_compiler.ir.ops import (
@@ -41,7 +42,9 @@ from offload_compiler.ir.ops import (
     CLOBBERS,
     COLLECTIVES,
     COMPARISONS,
+    FUSED,
     OPS,
+    OVERFLOW_TESTS,
     POSITIONS,
     PURE,
     SERIAL,
@@ -58,7 +61,9 @@ __all__ = [
     "CLOBBERS",
     "COLLECTIVES",
     "COMPARISONS",
+    "FUSED",
     "OPS",
+    "OVERFLOW_TESTS",
     "POSITIONS",
     "PURE",
     "SERIAL",
@@ -93,6 +98,7 @@ __all__ = [
     "loops",
     "operations",
     "outputs",
+    "transfers",
     "types",
     "walk",
 ]

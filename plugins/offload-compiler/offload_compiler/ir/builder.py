@@ -35,7 +35,7 @@ class Builder:
         """A pure operation. By default its type is that of its last argument."""
         if type is None:
             type = types.WEAK_BOOL if name in COMPARISONS else args[-1].type
-        return fold(name, args, type) or self.emit(name, args, (type,), info)[0]
+        return fold(name, args, type, info) or self.emit(name, args, (type,), info)[0]
 
     def cast(self, value: Value, type: Type) -> Value:
         return self.op("cast", value, type=type)

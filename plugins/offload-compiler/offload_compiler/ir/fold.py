@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.ir.nodes import Const, Value
-from offload_compiler.ir.ops import COMPARISONS
+from offload_compiler.ir.nodes import Bounds, Const, Info, Value
+from offload_compiler.ir.ops import COMPARISONS, OVERFLOW_TESTS
 from offload_compiler.ir.types import Type
 
 _ON_INTEGERS: dict[str, Callable[..., int]] = {
@@ -63,9 +63,12 @@ def constant(type: Type, value: Any) -> Const:
     return Const(type, (int(value) - type.min) % (1 << type.bits) + type.min)
 
 
-def fold(name: str, args: Sequence[Value], type: Type) -> Value | None:
+def fold(name: str, args: Sequence[Value], type: Type, info: Info = None) -> Value | None:
     """The result, if it is a constant or one of the arguments."""
     known = [arg.value for arg in args if isinstance(arg, Const)]
+    if name in OVERFLOW_TESTS:
+        outcome = _overflows(name, args, info)
+        return None if outcome is None else Const(type, outcome)
     if name == "select":
         condition, first, second = args
         if isinstance(condition, Const):
@@ -93,6 +96,23 @@ def fold(name: str, args: Sequence[Value], type: Type) -> Value | None:
     if _RIGHT_IDENTITY.get(name) == known[0] and (commutes or other is left):
         return other
     return Const(type, 0) if name in ("mul", "and") and known[0] == 0 else None
+
+
+def _overflows(name: str, args: Sequence[Value], info: Info) -> bool | None:
+    first, second, type = args[0], args[-1], args[0].type
+    if isinstance(info, Bounds):
+        if isinstance(first, Const):
+            return not info.low - 1 < first.value < info.high + 1
+        fits = not type.is_float and info.low <= type.min and type.max <= info.high
+        return False if fits else None
+    name = name.removesuffix("_overflows")
+    if isinstance(first, Const) and isinstance(second, Const):
+        if name == "shl":
+            return not type.min <= first.value << min(max(second.value, 0), 64) <= type.max
+        return not type.min <= _ON_INTEGERS[name](first.value, second.value) <= type.max
+    either = args if name in ("add", "mul") else args[1:]
+    is_idle = any(isinstance(v, Const) and v.value in (0, _RIGHT_IDENTITY[name]) for v in either)
+    return False if is_idle else None
 
 
 def _undo_widening(value: Value, type: Type) -> Value | None:

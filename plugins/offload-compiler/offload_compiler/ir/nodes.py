@@ -324,6 +324,15 @@ def outputs(statement: Statement) -> Sequence[Value]:
     return () if isinstance(statement, Jump) else statement.results
 
 
+def transfers(statement: Statement) -> Iterator[tuple[Value, Value]]:
+    """Each value that it passes on, with the result or the parameter that receives it."""
+    if isinstance(statement, Jump):
+        yield from zip(statement.args, statement.target.results, strict=True)
+    elif isinstance(statement, Loop):
+        yield from zip(statement.inits, statement.params, strict=True)
+        yield from zip(statement.nexts or (), statement.params, strict=False)
+
+
 def loops(statements: Sequence[Statement]) -> Iterator[Loop]:
     return (statement for statement in walk(statements) if isinstance(statement, Loop))
 

@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Callable
+from types import UnionType
 from typing import NamedTuple
 
 from offload_compiler.ir.nodes import Access, Bounds, External, Function, Site, Slot, Storage
@@ -48,17 +49,21 @@ class Definition(NamedTuple):
     effect: Effect = Effect.PURE
     uniformity: Uniformity = Uniformity.FOLLOWS
     scope: Scope = Scope.FUNCTION
-    info: type = type(None)
+    info: type | UnionType = type(None)
     """The class of the operation's constant attribute."""
     cost: int = 1
     """About how many additions it is worth."""
 
 
+FUSED = "fused"
+"""The attribute of a float's sum that may take a product unrounded, even in default math."""
+
 _E, _U, _S, _Row = Effect, Uniformity, Scope, Definition
 
 _ROWS: dict[str, Definition] = {
     # Integers wrap. The minimum and maximum of floats are Python's.
-    "add sub mul min max": _Row("N N -> N"),
+    "add sub": _Row("N N -> N", info=str | None),
+    "mul min max": _Row("N N -> N"),
     "neg abs": _Row("N -> N"),
     "lt le gt ge eq ne": _Row("N N -> bool"),
     # Division floors, and gives 0 for a zero divisor. Shifts take the count modulo the width.
@@ -76,6 +81,18 @@ _ROWS: dict[str, Definition] = {
     "select": _Row("bool T T -> T"),
     # A cast from float to integer truncates and saturates, nan giving 0.
     "cast bitcast": _Row("any -> any"),
+    # The same, but its result is arbitrary where the signed type cannot hold it.
+    "truncate": _Row("F -> any"),
+    # Whether the true result does not fit the type. A count of bits is 0 or more.
+    "add_overflows sub_overflows mul_overflows shl_overflows": _Row("I I -> bool"),
+    # Whether it is outside the bounds, once a float is truncated. A nan is.
+    "lies_outside": _Row("N -> bool", info=Bounds),
+    # The front end's marks, which `waive-overflow` resolves. Each gives its first argument. A use
+    # of more than the low bits of `unwrapped` checks the condition, and reports the rest at the
+    # attribute's Site; one of `signed` checks that it fits; and one of `wrapped` needs no more.
+    "unwrapped": _Row("I bool ... -> I", info=int),
+    "signed": _Row("uint64 -> index", info=int),
+    "wrapped": _Row("I -> I"),
     # Its argument, which a pass has shown to lie within the bounds.
     "assume": _Row("I -> I", info=Bounds),
     # Where the work-item is. The attribute is the axis.
@@ -118,8 +135,6 @@ _ROWS: dict[str, Definition] = {
     "require_below": _Row("index index ->", _E.CONTROL, scope=_S.KERNEL),
     # Whether no array that is written overlaps another; whether each privatised one has its copy.
     "are_disjoint has_copies": _Row("-> bool", scope=_S.KERNEL),
-    # A cast from float to integer, whose result is arbitrary where the type cannot hold it.
-    "truncate": _Row("F -> any"),
     # The upper half of the product.
     "mul_high": _Row("uint64 uint64 -> uint64", cost=2),
     # Any value where the condition is false, and then no index is reported.
@@ -143,6 +158,7 @@ def ops_where(holds: Callable[[Definition], bool]) -> frozenset[str]:
 
 PURE = ops_where(lambda row: row.effect is Effect.PURE)
 COMPARISONS = ops_where(lambda row: row.signature == "N N -> bool")
+OVERFLOW_TESTS = ops_where(lambda row: row.signature in ("I I -> bool", "N -> bool"))
 ACCESSES = ops_where(lambda row: row.info is Access)
 POSITIONS = ops_where(lambda row: row.uniformity is Uniformity.POSITION)
 COLLECTIVES = ops_where(lambda row: row.scope is Scope.GROUP)

@@ -185,7 +185,7 @@ class _Parser:
             op.info = self._attribute(kind, attribute, [*op.results, *op.args])
         return op
 
-    def _attribute(self, kind: type, text: str, values: Sequence[Value]) -> Info:
+    def _attribute(self, kind: object, text: str, values: Sequence[Value]) -> Info:
         options, name = _options(text), text.partition(" ")[0]
         if kind is Storage:
             storage = Storage(int(options["size"]), int(options["unit"]))
@@ -193,7 +193,7 @@ class _Parser:
         if kind is Slot:
             bounds = _bounds(options["in"]) if "in" in options else None
             return self._slots.setdefault(name, Slot(values[0].type, "uniform" in options, bounds))
-        readers: dict[type, Callable[[str], Info]] = {
+        readers: dict[object, Callable[[str], Info]] = {
             Bounds: _bounds,
             External: lambda symbol: External(symbol or None),
             Function: self._functions.__getitem__,
@@ -201,6 +201,7 @@ class _Parser:
             bytes: bytes.fromhex,
             int: int,
             str: str,
+            str | None: lambda text: text or None,
         }
         return readers[kind](text) if kind in readers else None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import sys
 import types
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
 
 from offload.discovery.filters import parse_filter
 from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mean
+from offload.forks import cached_property
 from offload.launch.arguments import Arguments
 from offload.launch.launcher import Launchable, variant_for
 from offload.launch.signature import Annotation, Signature
@@ -34,7 +34,7 @@ else:
 F = TypeVar("F", bound=Callable[..., Any])
 
 MATH_MODES = ("default", "strict", "fast")
-OVERFLOW_MODES = ("wrap", "raise")
+OVERFLOW_MODES = ("default", "wrap", "raise")
 
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
@@ -93,11 +93,11 @@ class Kernel(Launchable, Generic[Body]):
         vars(listing).update(stages)
         return listing
 
-    @functools.cached_property
+    @cached_property
     def _annotations(self) -> dict[str, Annotation]:
         return read_annotations(self._definition.function)
 
-    @functools.cached_property
+    @cached_property
     def _backends(self) -> frozenset[str] | None:
         """Those that `targets` names. Names are checked here, since that needs discovery."""
         for name in self._definition.options:
@@ -213,7 +213,7 @@ def kernel(
     math: str = "default",
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
-    overflow: str = "wrap",
+    overflow: str = "default",
 ) -> Kernel[F]: ...
 
 
@@ -224,7 +224,7 @@ def kernel(
     math: str = "default",
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
-    overflow: str = "wrap",
+    overflow: str = "default",
 ) -> Callable[[F], Kernel[F]]: ...
 
 
@@ -236,13 +236,14 @@ def kernel(
     math: str = "default",
     targets: str | Sequence[str] | None = None,
     options: Options | None = None,
-    overflow: str = "wrap",
+    overflow: str = "default",
 ) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
     """Make a function a kernel: the code of one work-item. It is compiled at its first launch.
 
-    `checked=False` drops the checks of bounds, zero division and Python ints that must fit a type.
+    `checked=False` drops the checks of bounds, zero division, overflow and conversions.
     `math` is "default", "strict" or "fast". `targets` limits the backends, and `options` has a dict
-    for each. Integer arithmetic wraps, unless `overflow` is "raise".
+    for each. Integer overflow is an error where Python would give another value or NumPy would
+    warn; with `overflow="wrap"` it never is, and with "raise" it always is.
     """
     for name, given, modes in (("math", math, MATH_MODES), ("overflow", overflow, OVERFLOW_MODES)):
         if given not in modes:

@@ -9,10 +9,10 @@ from offload_compiler import ir
 from offload_compiler.analysis.ranges import Ranges
 from offload_compiler.ir.types import F16, F32
 from offload_compiler.llvm import builder as llvm
-from offload_compiler.llvm import halves
+from offload_compiler.llvm import halves, overflows
 from offload_compiler.llvm.builder import Builder, Operand, constant
 
-_FLAGS = {"strict": "", "default": "contract", "fast": "reassoc contract arcp afn nsz"}
+_FAST = "reassoc contract arcp afn nsz"
 _FLOAT_PREDICATES = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq", "ne": "une"}
 _FLOAT_INTRINSICS = {"abs": "fabs"}
 _BIT_COUNTS = {"popcount": "ctpop", "leading_zeros": "ctlz", "trailing_zeros": "cttz"}
@@ -56,9 +56,12 @@ def _sums_nibbles(value: ir.Value) -> bool:
 
 
 class Arithmetic:
-    def __init__(self, builder: Builder, math: str, *, halves_in_hardware: bool) -> None:
+    def __init__(
+        self, builder: Builder, math: str, *, halves_in_hardware: bool, is_cpu: bool = False
+    ) -> None:
         self.b = builder
-        self._flags = _FLAGS[math]
+        self._math = math
+        self._is_cpu = is_cpu
         self._halves_in_hardware = halves_in_hardware
 
     def within(self, builder: Builder) -> "Arithmetic":
@@ -78,11 +81,20 @@ class Arithmetic:
             return self.b.convert("bitcast", args[0], register_type(op.result.type))
         if op.name == "truncate":
             return self.b.freeze(self.b.convert("fptosi", args[0], register_type(op.result.type)))
+        if op.name in ir.OVERFLOW_TESTS:
+            return overflows.lower(self.b, op, args, ranges, is_cpu=self._is_cpu)
         if op.name in ("floordiv", "mod"):
             return self._divide(op, args[0], args[1], ranges)
         if op.name == "shr" and _sums_nibbles(op.args[0]):
             return self.b.binary("lshr", args[0], self.b.binary("and", args[1], type.bits - 1))
-        return self.apply(op.name, type, args, "" if op.exact else self._flags)
+        return self.apply(op.name, type, args, self._flags(op))
+
+    def _flags(self, op: ir.Op) -> str:
+        """LLVM fuses a product and a sum only if both allow it, and keeps ptxas from the rest."""
+        if op.exact or self._math == "strict":
+            return ""
+        may_fuse = op.name == "mul" or op.info == ir.FUSED
+        return _FAST if self._math == "fast" else "contract" * may_fuse
 
     def apply(self, name: str, type: ir.Type, args: Sequence[Operand], flags: str = "") -> Operand:
         if type is F16:

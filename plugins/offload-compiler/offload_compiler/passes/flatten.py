@@ -1,4 +1,4 @@
-"""Turn short branches with no effects into selects.
+"""Turn short branches into selects, if they have no effect but checks for overflow.
 
 %2 = block1:                    %1 = neg %0
   leave block1(%0) if %c        %2 = select %c, %0, %1
@@ -13,7 +13,7 @@ from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.rewrite import Rewriter
 
 _BUDGET = 16
-_FREE = ("not", "bitcast")
+_FREE = ("not", "bitcast", *ir.OVERFLOW_TESTS)
 
 _Arrival = tuple[ir.Value, list[ir.Value]]
 Arrivals = dict[ir.Block, list[_Arrival]]
@@ -31,11 +31,27 @@ def _is_flat(block: ir.Block) -> bool:
             inner.add(statement)
         elif isinstance(statement, ir.Op) and statement.name in ir.PURE:
             cost += 0 if statement.name in _FREE else ir.OPS[statement.name].cost
+        elif isinstance(statement, ir.Op):
+            if not checks_overflow(statement):
+                return False
         elif not (isinstance(statement, ir.Jump) and statement.target in inner):
             return False
         if cost > _BUDGET:
             return False
     return True
+
+
+def checks_overflow(op: ir.Op) -> bool:
+    def is_test(condition: ir.Value) -> bool:
+        if (source := condition.source) is None:
+            return False
+        return (
+            any(map(is_test, source.args))
+            if source.name == "and"
+            else source.name in ir.OVERFLOW_TESTS
+        )
+
+    return op.name == "check" and is_test(op.args[0])
 
 
 class Predicator(Rewriter):
@@ -64,7 +80,13 @@ class Predicator(Rewriter):
         return active
 
     def speculated(self, statement: ir.Statement, active: ir.Value) -> None:
-        self.statements([statement])
+        if isinstance(statement, ir.Op) and statement.name == "check":
+            failed, *reported = self.all(statement.args)
+            self.builder.where = statement.where
+            failed = self.builder.op("and", active, failed)
+            self.builder.check(failed, statement.number, reported)
+        else:
+            self.statements([statement])
 
     def merged(self, arrivals: Sequence[_Arrival]) -> _Arrival:
         """Whether any of them arrives, and with what."""

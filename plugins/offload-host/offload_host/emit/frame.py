@@ -23,7 +23,9 @@ class Frame:
         self._arguments, self.begin, self.end, self.fault, memory = b.params
         self.form, self.grid = variant.form, kernel.grid
         self.scratch = Scratch(b, memory, variant)
-        self.arithmetic = Arithmetic(b, kernel.math, halves_in_hardware=level.converts_halves)
+        self.arithmetic = Arithmetic(
+            b, kernel.math, halves_in_hardware=level.converts_halves, is_cpu=True
+        )
         self.next_phase = b.variable(llvm.I64)
         self.status, self.exit = b.variable(llvm.I64), b.label()
         self.has_copy: dict[ir.Value, Operand] = {}

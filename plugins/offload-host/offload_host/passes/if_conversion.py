@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from offload_compiler import ir
 from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.dead_code import remove_dead_code
-from offload_compiler.passes.flatten import Arrivals, Predicator
+from offload_compiler.passes.flatten import Arrivals, Predicator, checks_overflow
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.jagged import BRANCH
 from offload_host.plan.variant import Form
@@ -130,13 +130,13 @@ class _Converter(Predicator):
             access = statement.access
             self.define(statement.results, self.builder.emit("load_if", args, types, access))
         else:
-            super().statements([statement])
+            super().speculated(statement, active)
 
 
 def _can_run_early(op: ir.Op, defined: set[ir.Value]) -> bool:
     """A load's array must be sound whichever way the branches go, and its extents true."""
     if op.name != "load":
-        return op.name in ir.PURE and op.name != "assume"
+        return (op.name in ir.PURE and op.name != "assume") or checks_overflow(op)
     at, access = ir.Address.of(op), op.access
     is_bounded = access.site is not None or len(access.proven) == access.rank
     array = (at.base, at.offset, *at.extents, *at.strides)

@@ -15,6 +15,7 @@ from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import users_of
 from offload_compiler.ir.types import BOOL, F32, F64, I32, I64, U64, plain
 from offload_compiler.passes.checks import remove_checks
+from offload_compiler.passes.prove_arithmetic import prove_arithmetic
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.restarts import before_effects
 from offload_host.plan.variant import Form
@@ -32,7 +33,18 @@ def assume_small_indices(kernel: ir.Kernel, form: Form) -> ir.Kernel:
         is_related = any(isinstance(s, ir.Op) and s.name in _ARITHMETIC for s in users[value])
         if is_converted or (op.name == "load" and (is_related or form.lanes > 1)):
             chosen.add(op)
-    return remove_checks(_Assumer(chosen, form).kernel(kernel)) if chosen else kernel
+    if not chosen:
+        return kernel
+    reals = {
+        op.args[0]
+        for op in chosen
+        if op.name == "cast" and all(user in chosen for user in _conversions(users[op.args[0]]))
+    }
+    return remove_checks(prove_arithmetic(_Assumer(chosen, reals, form).kernel(kernel)))
+
+
+def _conversions(users: set[ir.Statement]) -> list[ir.Op]:
+    return [s for s in users if isinstance(s, ir.Op) and s.name == "cast" and s.result.type is I64]
 
 
 def _sources_of_indices(kernel: ir.Kernel) -> set[ir.Value]:
@@ -57,11 +69,15 @@ def _sources_of_indices(kernel: ir.Kernel) -> set[ir.Value]:
 
 
 class _Assumer(Rewriter):
-    def __init__(self, chosen: set[ir.Op], form: Form) -> None:
+    def __init__(self, chosen: set[ir.Op], reals: set[ir.Value], form: Form) -> None:
         super().__init__()
+        self._reals = reals
         self._chosen, self._width = chosen, I32 if form.lanes > 1 else I64
 
     def op(self, op: ir.Op) -> None:
+        if op.name == "lies_outside" and op.args[0] in self._reals and op.bounds.high == I64.max:
+            self.values[op.result] = ir.Const(BOOL, False)  # the `require` that follows covers it
+            return
         if op not in self._chosen:
             super().op(op)
             return

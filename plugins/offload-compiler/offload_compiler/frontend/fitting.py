@@ -1,0 +1,63 @@
+"""The user's conversions and stores, which fail where Python or NumPy refuses a number."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from offload_compiler import ir
+from offload_compiler.frontend import overflow
+from offload_compiler.frontend.convert import cast, require_fit, working_type
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.values import AnyValue, integer
+from offload_compiler.ir.types import I32, INT, U64, WEAK_BOOL
+
+
+@contextmanager
+def storing(frame: Frame, value: AnyValue) -> Iterator[None]:
+    """Around the user's store of a value. NumPy casts an array's elements with no check."""
+    outer = frame.is_storing_numbers
+    frame.is_storing_numbers = not overflow.holds_an_array(value)
+    try:
+        yield
+    finally:
+        frame.is_storing_numbers = outer
+
+
+def stored(frame: Frame, value: ir.Value, type: ir.Type) -> ir.Value:
+    """NumPy stores a number among signed integers by way of a Python int."""
+    if not (frame.is_storing_numbers and frame.checks_numbers and type.is_integer):
+        return cast(frame, value, type)
+    return _to_integer(frame, value, type, must_fit=value.type.weak or type.is_signed)
+
+
+def converted(frame: Frame, value: ir.Value, type: ir.Type) -> ir.Value:
+    """As `int(value)` or `np.uint8(value)` does."""
+    if not (frame.checks_numbers and type.is_integer):
+        return cast(frame, value, type)
+    if type is not INT:
+        return overflow.wrapped(frame, _to_integer(frame, value, type, must_fit=value.type.weak))
+    if value.type is U64 and overflow.keeps_ints_exact(frame):
+        if isinstance(value, ir.Const):
+            return integer(value.value)
+        return overflow.from_unsigned(frame, value)
+    return _to_integer(frame, value, INT, must_fit=value.type.is_float)
+
+
+def _to_integer(frame: Frame, value: ir.Value, type: ir.Type, *, must_fit: bool) -> ir.Value:
+    builder = frame.builder
+    if not value.type.is_float:
+        if must_fit and overflow.keeps_ints_exact(frame):
+            require_fit(frame, value, type)
+        return cast(frame, value, type)
+    # NumPy casts a float of its own to a short type through 32 bits, and warns beyond those.
+    limits = type if must_fit or type.bits >= 32 else I32
+    value = builder.cast(value, working_type(value.type))
+    failed = builder.op(
+        "lies_outside", value, type=WEAK_BOOL, info=ir.Bounds(limits.min, limits.max)
+    )
+    name = "a 64-bit integer" if type is INT else str(type)
+    cure = "test it first, or bring it within range with min() and max()"
+    frame.fail_if(failed, "conversion", "cannot convert ", value, f" to {name}; {cure}")
+    if type is I32 or type.bits < 32:
+        how = "cast" if isinstance(value, ir.Const) else "truncate"
+        value = builder.op(how, value, type=I32)
+    return builder.cast(value, type)
