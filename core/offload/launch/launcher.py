@@ -81,10 +81,13 @@ class Launchable(ABC):
         """`named`: each parameter's name and value."""
 
     @abstractmethod
-    def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation: ...
+    def _specialise(self, variant: Variant, arguments: Arguments, grid: Grid) -> Specialisation: ...
 
     @abstractmethod
     def _default_device(self) -> Device: ...
+
+    def _split(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, Any]:
+        return self._describe(self._name(args, kwargs))
 
     def _name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         signature = self._signature()
@@ -122,7 +125,7 @@ class Route:
         if (fast_path := kernel._fast_paths.get(self.kind)) and fast_path.serve(self, args, kwargs):
             return
         place, variant, arguments = self.prepare(args, kwargs)
-        found = kernel._specialise(variant, arguments.values)
+        found = kernel._specialise(variant, arguments, self.grid)
         _check_written(arguments, found.executable, place)
         found.executable.launch(place, self.grid, arguments.values)
         if place.timeline is not None and (capture := place.timeline.own_capture()):
@@ -132,7 +135,9 @@ class Route:
             return
         kernel._launches += 1
         if kernel._launches >= _LAUNCHES_BEFORE_FAST_PATH and not trace.enabled():
-            call = Call(args, kwargs, kernel._signature, arguments, variant, found, place)
+            call = Call(
+                args, kwargs, kernel._signature, arguments, variant, found, place, kernel._split
+            )
             try:
                 fast_path = fast_path or _keep(
                     kernel._fast_paths, self.kind, part("fast_path").FastPath()
@@ -145,7 +150,7 @@ class Route:
     def prepare(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Placement, Variant, Arguments]:
-        arguments, signature = self.kernel._describe(self.kernel._name(args, kwargs))
+        arguments, signature = self.kernel._split(args, kwargs)
         place = self._place(arguments)
         place.device.check(place.device)
         grids.check_group(self.grid, place.device)
@@ -190,8 +195,8 @@ class Launcher:
 
     def occupancy(self, /, *args: Any, **kwargs: Any) -> grids.Occupancy:
         """The groups that suit a launch with these arguments. Nothing runs."""
-        route, (variant, values) = self._route, variant_for(self, args, kwargs)
-        executable = route.kernel._specialise(variant, values).executable
+        route, (_, variant, arguments) = self._route, self._route.prepare(args, kwargs)
+        executable = route.kernel._specialise(variant, arguments, route.grid).executable
         grid = route.grid._replace(shared_bytes=executable.shared_bytes)
         return grids.occupancy(grid, variant.device, executable.handle)
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from offload.backend import Grid
 from offload.backend.target import GridKind, Guard
 from offload.launch.arguments import Arguments
 from offload.launch.signature import Signature
@@ -32,6 +33,12 @@ class Specialisation(NamedTuple):
     captured: dict[str, str]
     bounds: Bounds = {}  # noqa: RUF012
     """The least and the greatest of each extent that the code is specialised on."""
+    judge: Any = None
+    """From `offload.races`. It refuses a race, or gives the version that loses no update."""
+
+    def for_launch(self, grid: Grid, arguments: Arguments) -> "Specialisation":
+        chosen = self.executable if self.judge is None else self.judge.choose(grid, arguments)
+        return self if chosen is self.executable else self._replace(executable=chosen)
 
 
 class Call(NamedTuple):
@@ -44,3 +51,5 @@ class Call(NamedTuple):
     variant: Variant
     found: Specialisation
     on: Placement
+    describe: Callable[..., tuple[Arguments, object]]
+    """For another call's `args` and `kwargs`."""

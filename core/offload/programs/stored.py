@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,6 +18,8 @@ from offload.launch.launcher import Launchable, Launcher
 from offload.launch.signature import Signature, leaves
 from offload.launch.variant import Specialisation, Variant
 from offload.programs.signatures import Declared
+from offload.races.judge import Judge
+from offload.races.placement import Footing
 from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.executable import Executable, check_needs, make_executable
@@ -101,7 +103,7 @@ class _Bound(Launchable):
         self._overloads, self._parameters = kernel._overloads, kernel.__signature__
         self._device, self._module, self._versions = kernel._device, kernel._module, versions
         self._numbers: dict[Any, int] = {}
-        self._loaded: dict[int, Executable] = {}
+        self._loaded: dict[tuple[int, bool], Specialisation] = {}
 
     def _signature(self) -> inspect.Signature:
         return self._parameters
@@ -127,16 +129,43 @@ class _Bound(Launchable):
                 arguments.values[position] = scalar.item() if carrier.weak else scalar
         return arguments, parts
 
-    def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation:
-        if (found := self._loaded.get(number := self._numbers[variant.signature])) is None:
-            check_needs(self.__name__, version := self._versions[number], self._device)
-            make = functools.partial(make_executable, self._device, self._module)
-            self._loaded[number] = found = make(version["symbol"], version)
-            if general := version.get("general"):
-                found.without_premises = lambda _: make(general["symbol"], version | general)
-        parts: list[Any] = list(leaves(part for _, part in variant.signature))
-        is_dense = all(part.rank is None or part.unit_stride for part in parts)
-        return Specialisation(found if is_dense else _Copying(found), [], {})
+    def _specialise(self, variant: Variant, arguments: Arguments, grid: Grid) -> Specialisation:
+        parts: list[Any] = list(leaves(each for _, each in variant.signature))
+        copies = any(each.rank is not None and not each.unit_stride for each in parts)
+        number = self._numbers[variant.signature]
+        if (found := self._loaded.get((number, copies))) is None:
+            facts, judge = self._versions[number], None
+            if "races" in facts:  # the images of earlier releases lack them
+                judge = Judge(self.__name__, facts["races"])
+                judge.version = self._by_updates(facts, copies)
+            first = judge.choose(grid, arguments) if judge else self._load(facts, copies)
+            found = self._loaded[number, copies] = Specialisation(first, [], {}, {}, judge)
+        return found.for_launch(grid, arguments)
+
+    def _by_updates(
+        self, facts: dict[str, Any], copies: bool
+    ) -> Callable[[frozenset[int]], Executable]:
+        built = sorted([facts, *facts.get("plainer", ())], key=lambda f: len(f["atomic_updates"]))
+        loaded = functools.cache(lambda number: self._load(built[number], copies))
+
+        def version(shared: frozenset[int]) -> Executable:
+            for number, each in enumerate(built):
+                if shared.issubset(each["atomic_updates"]):
+                    return loaded(number)
+            raise LaunchError(
+                f"the work-items of {self.__name__} would update the same memory through arrays "
+                "that overlap, which it was not built for; pass arrays that are apart"
+            )
+
+        return version
+
+    def _load(self, facts: dict[str, Any], copies: bool) -> Executable:
+        check_needs(self.__name__, facts, self._device)
+        make = functools.partial(make_executable, self._device, self._module)
+        found = make(facts["symbol"], facts)
+        if general := facts.get("general"):
+            found.without_premises = lambda _: make(general["symbol"], facts | general)
+        return _Copying(found) if copies else found
 
     def _default_device(self) -> Device:
         return self._device.public  # type: ignore[no-any-return]
@@ -151,13 +180,29 @@ class _Copying(Executable):
 
     def launch(self, on: Placement, grid: Grid, arguments: Sequence[Any]) -> None:
         place: Any = Placed(on)
-        copies: dict[int, Array] = {}
-        for position, value in enumerate(arguments):
-            if isinstance(value, np.ndarray | Array) and value.strides[-1] != value.dtype.itemsize:
-                copies[position] = on.device.public.empty(value.shape, value.dtype)
-                copies[position].copy_from(value, place)
+        arrays = {n: a for n, a in enumerate(arguments) if isinstance(a, np.ndarray | Array)}
+        footings = {position: Footing.of(array) for position, array in arrays.items()}
+        strided = [n for n, a in arrays.items() if a.shape and a.strides[-1] != a.dtype.itemsize]
+        twins: dict[Footing, Array] = {}
+        for position in strided:
+            self._refuse_overlap(position, footings)
+            if footings[position] not in twins:
+                value = arrays[position]
+                twins[footings[position]] = on.device.public.empty(value.shape, value.dtype)
+                twins[footings[position]].copy_from(value, place)
+        copies = {position: twins[footings[position]] for position in strided}
         try:
             self._inner.launch(on, grid, [copies.get(*pair) for pair in enumerate(arguments)])
         finally:
             for position in self.written & copies.keys():
                 copies[position].copy_to(arguments[position], place)
+
+    def _refuse_overlap(self, position: int, footings: Mapping[int, Footing]) -> None:
+        own, is_written = footings[position], position in self.written
+        others = (each for n, each in footings.items() if is_written or n in self.written)
+        overlaps = any(other != own and own.overlaps(other) for other in others)
+        if overlaps or (is_written and not own.has_elements_apart()):
+            raise LaunchError(
+                f"a built kernel works on a copy of an array with strides {own.strides}, which "
+                "would no longer overlap as this one does; pass arrays that are apart"
+            )

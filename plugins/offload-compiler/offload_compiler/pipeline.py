@@ -1,18 +1,19 @@
 """From a Python function to a checked kernel in the IR, and the passes that it goes through."""
 
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from offload import system
+from offload import forks
 from offload.backend.target import GridKind
 from offload.errors import CompileError, located_error
 from offload.launch.signature import Signature
 from offload.launch.variant import Extent
+from offload.races.survey import summarise
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
+from offload_compiler.analysis.footprint import footprint_of
 from offload_compiler.analysis.rows import row_axes
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.analysis.writes import written_parameters
@@ -20,10 +21,12 @@ from offload_compiler.frontend import functions
 from offload_compiler.frontend.arrays import LARGEST_STORAGE
 from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import ROOM, Translation, Unit
+from offload_compiler.interrupts import keeping_interrupts
 from offload_compiler.ir.types import PRIVATE
 from offload_compiler.language.captures import Captures
 from offload_compiler.language.cautions import Caution
 from offload_compiler.language.extents import Rows, Wanted
+from offload_compiler.passes.atomic_updates import make_updates_atomic
 from offload_compiler.passes.canonicalise import canonicalise_loops
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -63,13 +66,14 @@ OPTIMISATIONS: tuple[Pass[()], ...] = (
 FOR_GPUS: tuple[Pass[()], ...] = (Pass("narrow", narrow_integers),)
 _DROP_OUT: Pass[()] = Pass("drop-out", drop_out, is_required=True)
 """Only where the optimisations leave a barrier that some work-items would miss."""
-PASSES = (*LOWERINGS, _DROP_OUT, *OPTIMISATIONS, *FOR_GPUS)
+_ATOMIC_UPDATES = Pass("atomic-updates", make_updates_atomic, is_required=True)
+"""After OPTIMISATIONS, for the updates that a launch's work-items may share."""
+PASSES = (*LOWERINGS, _DROP_OUT, *OPTIMISATIONS, _ATOMIC_UPDATES, *FOR_GPUS)
 
 _MOST_PRIVATE, _LEAST_ROOM = LARGEST_STORAGE[PRIVATE], 32
 _EXTRA_RECURSION = 4000
-_lock = threading.RLock()
-# A child forked in mid-compilation would inherit LLVM's locks taken, and its state half made.
-system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = forks.awaited_lock()
+"""A child forked in mid-compilation would inherit LLVM's locks taken, and its state half made."""
 
 
 class Request(NamedTuple):
@@ -103,17 +107,34 @@ class Analysis(NamedTuple):
     rows: Rows
     waived: frozenset[str] = frozenset()
     """The premises that its code for a GPU must do without."""
+    shared: frozenset[int] = frozenset()
+    """The updates that have been made atomic."""
 
     def metadata(self) -> dict[str, Any]:
         """What a launch on any device must know."""
-        sites = list(self.kernel.sites)
-        return {"sites": sites, "written": self.written, "uses_atomics": self.uses_atomics}
+        return {
+            "sites": list(self.kernel.sites),
+            "written": self.written,
+            "uses_atomics": self.uses_atomics,
+            "atomic_updates": sorted(self.shared),
+        }
+
+    def races(self, *, with_folders: bool = True) -> dict[str, Any]:
+        """What `offload.races` judges its launches by."""
+        (rank, group, _), footprint = self.kernel.grid, footprint_of(self.kernel, with_folders)
+        return summarise(footprint, rank, group, {a.position: a.rank for a in self.kernel.arrays})
+
+    def with_atomic(self, shared: frozenset[int]) -> "Analysis":
+        if not shared:
+            return self
+        kernel = _ATOMIC_UPDATES(self.kernel, shared)
+        return self._replace(kernel=kernel, with_calls=kernel, uses_atomics=True, shared=shared)
 
 
 @contextmanager
 def compiling(name: str) -> Iterator[None]:
     """Allows deep recursion: a long sum is a deep tree, and each level takes several frames."""
-    with _lock:
+    with keeping_interrupts(), _lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _EXTRA_RECURSION)
         try:
@@ -163,6 +184,7 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
     unit = Unit(request.captures, request.grid, request.backend, library, functions.call)
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
+    unit.math = request.math
     unit.raises_on_overflow, unit.room = request.overflow == "raise", room
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)

@@ -67,7 +67,8 @@ class FastPath:
         found, arguments = call.found, call.arguments
         given = (*call.args, *call.kwargs.values(), *arguments.values, *arguments.adapted.values())
         names = tuple(guard.expected for guard in arguments.guards)
-        key = (id(found), id(version_of(call)), tuple(map(type, given)), tuple(call.kwargs), names)
+        code = id(found.guards), id(version_of(call))
+        key = (*code, tuple(map(type, given)), tuple(call.kwargs), names)
         if key in self._plans:
             return
         try:
@@ -86,7 +87,7 @@ class FastPath:
             setup = plan.direct_call(grid)
             if timeline is not None and timeline.run_packed is not self._native.run_packed:
                 timeline.core, timeline.run_packed = plan.context.core, self._native.run_packed  # type: ignore[attr-defined]
-            return setup and (plan.record, setup, timeline, otherwise, plan)
+            return setup and (plan.record, setup, timeline, otherwise, grid, plan)
         if timeline is None or plan.device.session.closed or plan.device.session.forked:
             return None
         try:
@@ -116,4 +117,4 @@ def _on_gpu(plan: Plan, grid: Grid, timeline: Timeline, otherwise: object) -> Bi
         sizes = [n for axes in (part.shape, part.group) for n in (*axes[::-1], 1, 1)[:3]]
         words = [*direct[:5], len(part.shape), buffer, *sizes]
     setup = layout.pack([*words, *(front.get(name, 0) for name in FRONT)])
-    return (plan.record, setup, timeline, otherwise, box, plan, direct)
+    return (plan.record, setup, timeline, otherwise, grid, box, plan, direct)

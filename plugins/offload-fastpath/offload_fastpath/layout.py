@@ -48,6 +48,7 @@ PLAN = words(
         "tag_per_ticket",
         "tasks_per_marker",
     ),
+    *("arrays", "array_count", "inputs", "input_count", "admitted", "admit"),
     *("none", "false", "true", "missing", "billion", "allocation_type"),
     *("claim", "await_access", "prune", "failure", "fail_later"),
     *ATTRIBUTES,
@@ -59,6 +60,12 @@ STEP = words("operation", "first", "second", "third")
 """Of a GPU kernel's prologue. Its operands are positions among the words. The result of the last is
 whether all the premises hold."""
 STEPS = {name: n for n, name in enumerate((CONSTANT, ON_DEVICE, *OPERATIONS)) if name != "fma"}
+ACCESSED = words("position", "rank", "itemsize", "is_written")
+"""An array that the kernel accesses. Its position is among the arguments' words."""
+INPUT = words("position", "sign_bit")
+"""A word that may decide whether a launch races. Only an integer argument has a sign bit."""
+ADMITTED = 1024
+"""The hashes of so many launches that were found to suit a plan's code are kept."""
 HISTORY = words("nanoseconds", "scale")
 """Of the last queued launch on the host. Its scale adds up its units, extents and integers."""
 
@@ -78,7 +85,7 @@ TUPLE, DATACLASS  the number of its items, whose checks follow; the size of its 
 ADAPTED           the adapter's `convert`, whose result's check follows; its `mark_written`, or 0
 """
 
-BINDING = words("plan", "setup", "timeline", "otherwise", "watcher")
+BINDING = words("plan", "setup", "timeline", "otherwise", "grid", "watcher")
 """The first items of a tuple. The plan and the setup are bytes."""
 TASK = words("command", "binding", "held")
 """The same, for a launch that waits in a host queue."""

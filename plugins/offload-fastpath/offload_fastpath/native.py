@@ -30,6 +30,7 @@ from offload_fastpath.layout import (
     words,
 )
 from offload_fastpath.native_prologue import run_prologue
+from offload_fastpath.native_races import is_admitted
 from offload_host.abi import CLOCK
 from offload_host.native.primitives import at, c_call, exported, nanoseconds, stack, words_at
 
@@ -97,7 +98,9 @@ def offload_launch(module: int, given: int, count: int, keywords: int) -> int:
     call.check = plan.checks
     call.out = call.words + (COMMAND.itemsize if is_on_host else FRONT_WORDS * WORD)
     is_alike = count - 1 == plan.positional and _are_alike(keywords, plan.keywords)
-    if is_alike and _may_begin(call, plan) and _pack_arguments(address, plan, given + WORD):
+    first_word = call.out
+    is_sound = is_alike and _may_begin(call, plan) and _pack_arguments(address, plan, given + WORD)
+    if is_sound and is_admitted(plan, binding.grid, first_word, given, count, keywords):
         needs_lock = not is_on_host or (IS_FREE_THREADED and plan.place == layout.ON_HOST_QUEUE)
         if not needs_lock or _use_lock(call, plan, plan.acquire):
             result = (

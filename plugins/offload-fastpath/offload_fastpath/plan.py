@@ -1,5 +1,6 @@
 """From a call that passed every check, what native code must see in another to treat it alike."""
 
+import contextlib
 import ctypes
 import functools
 import sys
@@ -12,6 +13,7 @@ from offload.backend import Fault
 from offload.backend.in_process import KernelContext
 from offload.backend.target import MISSING, SMALL, Guard, Parameter
 from offload.discovery.adapters import adapter_for
+from offload.errors import OffloadError
 from offload.launch.arguments import accepted_integers
 from offload.launch.signature import (
     COMPLEX,
@@ -37,6 +39,7 @@ _POSITIONS = (gpu_abi.SIZE, gpu_abi.GROUP_SIZE, gpu_abi.FIRST_GROUP)
 FRONT = [*(f"{name}{axis}" for name in _POSITIONS for axis in range(3)), gpu_abi.FAULT, gpu_abi.TAG]
 
 _ALIGNED, _WRITEABLE = 0x100, 0x400
+_GRID = (layout.BINDING.names or ()).index("grid")
 _LARGEST = (1 << 63) - 1
 _SPARE_WORDS = 32
 """For what comes ahead of the arguments, and what the native code holds besides them."""
@@ -60,6 +63,9 @@ class Plan:
         self._values = enumerate(call.arguments.values)
         self._words = self._writes = 0
         self._bounds = call.found.bounds
+        self._itemsizes: dict[int, int] = {}
+        self._sign_bits: dict[int, int] = {}
+        """Of the arrays and of the integers, by the position of their first word."""
         arguments = list(_arguments(call))
         checks = [check for value, source in arguments for check in self._checks(value, **source)]
         steps = self._steps()
@@ -84,6 +90,7 @@ class Plan:
             pick_count=len(picks),
             steps=self._table(steps),
             step_count=len(steps),
+            **self._for_judge(call),
             history=self._table([bytes(layout.HISTORY.itemsize)]),
             tag_per_ticket=TAG_PER_TICKET,
             tasks_per_marker=4 * TASKS_PER_MARKER,  # these hold no memory, so can wait longer
@@ -108,6 +115,28 @@ class Plan:
             layout.pack([*map(self._refer, (holder, sys.intern(key), expected)), is_item])
             for holder, key, expected, is_item in guards
         ]
+
+    def _for_judge(self, call: Call) -> dict[str, int]:
+        if (judge := call.found.judge) is None:
+            return {}
+        arrays = [
+            layout.pack([at, rank, self._itemsizes[at], is_written])
+            for at, rank, is_written in judge.arrays
+        ]
+        inputs = [
+            layout.pack([at, self._sign_bits.get(at, 0)])
+            for at in judge.words
+            if at not in self._itemsizes
+        ]
+        admit = functools.partial(_admit, judge, call.found.executable, call.describe)
+        return {
+            "arrays": self._table(arrays),
+            "array_count": len(arrays),
+            "inputs": self._table(inputs),
+            "input_count": len(inputs),
+            "admitted": self._table([bytes(layout.ADMITTED * WORD)]),
+            "admit": self._refer(admit),
+        }
 
     def _picks(self) -> list[bytes]:
         picks = []
@@ -165,6 +194,11 @@ class Plan:
                 if part.rank is None
                 else self._array(part, value, position)
             )
+            if part.rank is not None:
+                self._itemsizes[self._words] = part.dtype.itemsize
+            elif part.dtype.kind in "biuMm":
+                bits = 8 * (WORD if own["kind"] == layout.INTEGER else part.dtype.itemsize)
+                self._sign_bits[self._words] = 1 << bits - 1
             self._words, items = self._words + 1 + 2 * (part.rank or 0), []
         if own["kind"] in (layout.TUPLE, layout.DATACLASS):  # a new attribute may hide its class's
             own["high"] = len(vars(value)) if type(value).__dictoffset__ else -1
@@ -250,6 +284,17 @@ def _arguments(call: Call) -> Iterator[tuple[Any, dict[str, int]]]:
             positions = []
             yield parameter.default, {"default": id(parameter.default)}
         yield from ((given[position], {"position": position}) for position in positions)
+
+
+def _admit(
+    judge: Any, executable: Executable, describe: Any, binding: Any, /, *args: Any, **kwargs: Any
+) -> bool | None:
+    """Whether all launches like this one suit the code, or it alone. None if it does not."""
+    verdict = judge.decide(binding[_GRID], describe(args, kwargs)[0].values)
+    with contextlib.suppress(OffloadError):  # the general path will raise it
+        if verdict.race is None and judge.version(verdict.shared) is executable:
+            return bool(verdict.is_general)
+    return None
 
 
 def _claim(allocation: Allocation, timeline: Timeline | None) -> bool:

@@ -117,7 +117,7 @@ def test_a_fault_between_barriers_stops_the_group(bad):
     @ol.kernel
     def relax(x, bad):
         i, rounds = ol.local_id(), ol.shared(1, ol.i64)
-        mine = x[i + 99 * (bad == 0 and i == 5)]
+        mine = x[ol.global_id() + 99 * (bad == 0 and i == 5)]
         if i == 3:
             rounds[0] = 3 // (bad != 1)
         ol.barrier()
@@ -125,11 +125,11 @@ def test_a_fault_between_barriers_stops_the_group(bad):
             step = i
             while bad == 2 and i > 6 and x[step] < 9:
                 step += 1
-            mine += ol.group_sum(x[99 * (bad == 3)])
-        x[i] = mine
+            mine += ol.group_sum(x[ol.global_id() + 99 * (bad == 3)])
+        x[ol.global_id()] = mine
 
     with pytest.raises(ZeroDivisionError if bad == 1 else IndexError):
-        relax.over(32, group=16)(np.ones(16, np.float32), bad)
+        relax.over(32, group=16)(np.ones(32, np.float32), bad)
     relax.over(16, group=16)(x := np.ones(16, np.float32), -1)
     assert (x == 49).all()
 

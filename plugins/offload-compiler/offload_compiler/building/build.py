@@ -42,6 +42,8 @@ class Version(NamedTuple):
     name: str
     symbol: str
     analysis: Analysis
+    races: Mapping[str, Any] | None
+    """None where it is the version before it, with fewer of its updates atomic."""
 
 
 class Batch(NamedTuple):
@@ -144,8 +146,9 @@ def plan(
                     name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"kernel__{number}"
                 )
                 for suffix, analysis in _versions(kernel, backend, groups.get(name)):
-                    version = Version(name, targets[0].target.symbol(symbol + suffix), analysis)
-                    batches[json.dumps(own, sort_keys=True)].append(version)
+                    for ending, *rest in _by_atomic_updates(analysis):
+                        whole = targets[0].target.symbol(symbol + suffix + ending)
+                        batches[json.dumps(own, sort_keys=True)].append(Version(name, whole, *rest))
         yield from (Batch(targets, json.loads(key), versions) for key, versions in batches.items())
 
 
@@ -160,6 +163,17 @@ def _versions(kernel: Kernel, backend: str, group: Shape | None) -> Iterator[tup
     for number, analyses in enumerate(found):
         for suffix, analysis in analyses.items():
             yield f"__{number}" * bool(number) + suffix, analysis
+
+
+def _by_atomic_updates(analysis: Analysis) -> list[tuple[str, Analysis, dict[str, Any] | None]]:
+    """With all that may need it atomic; with those that surely do; and with none."""
+    with compiling(analysis.kernel.function.name):
+        races = analysis.races(with_folders=False)
+        choices = dict.fromkeys(map(frozenset, (races["unproved"], races["shared"], ())))
+        return [
+            (f"__plainer{n}" * bool(n), analysis.with_atomic(shared), None if n else races)
+            for n, shared in enumerate(choices)
+        ]
 
 
 def _analyses(
@@ -202,7 +216,7 @@ def _analyses(
 def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[str, str]:
     described: dict[str, Any] = {}
     needs = 1  # the oldest format that holds these kernels, so that older releases open them
-    for name, symbol, analysis in batch.versions:
+    for name, symbol, analysis, races in batch.versions:
         signatures = declared_by(kernels[name])
         first, *others = ([writing.to_json(declared) for declared in each] for each in signatures)
         entry = described.setdefault(name, {"parameters": first, "versions": []})
@@ -218,7 +232,11 @@ def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[st
         ]
         launch = {"symbol": symbol, "rank": grid.rank, "group": grid.group}
         launch["convention"] = batch.targets[0].target.convention(facts[symbol])
-        entry["versions"].append({**launch, **metadata, **facts[symbol]})
+        version = {**launch, **metadata, **facts[symbol]}
+        if races is None:
+            entry["versions"][-1].setdefault("plainer", []).append(version)
+        else:
+            entry["versions"].append({**version, "races": races})
     text = json.dumps(described, separators=(",", ":"))
     unit = hashlib.sha256(text.encode()).hexdigest()[:16]
     strings = {fat.SIGNATURES: text, fat.OPTIONS: json.dumps(batch.options), fat.UNIT: unit}

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
 
+from offload.backend import Grid
 from offload.discovery.filters import parse_filter
 from offload.errors import CompileError, LaunchError, NoDeviceError, did_you_mean
 from offload.forks import cached_property
@@ -128,9 +129,9 @@ class Kernel(Launchable, Generic[Body]):
             [(n, arguments.add(n, value, annotations.get(n))) for n, value in named]
         )
 
-    def _specialise(self, variant: Variant, values: list[Any]) -> Specialisation:
+    def _specialise(self, variant: Variant, arguments: Arguments, grid: Grid) -> Specialisation:
         self._check_backend(variant)
-        return self._specialiser.find(variant, values)
+        return self._specialiser.find(variant, arguments, grid)
 
     def _default_device(self) -> Device:
         device = find_device()

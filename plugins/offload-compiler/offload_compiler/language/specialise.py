@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from offload.backend import Grid
 from offload.backend.in_process import KernelContext
 from offload.backend.target import ENTRY, Target, python_kernel
 from offload.cache import Entry, cache_in
 from offload.errors import LaunchError
+from offload.launch.arguments import Arguments
 from offload.launch.signature import Aggregate, Constant
 from offload.launch.variant import Bounds, Specialisation, Variant
+from offload.races.judge import Judge
 from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.state import DeviceState
 from offload.trace import log, traced
@@ -33,8 +37,10 @@ if TYPE_CHECKING:
     from offload_compiler.pipeline import Analysis
 
 T = TypeVar("T")
+_Launch = tuple[Grid, Sequence[Any]]
 
 _MOST_REMEMBERED = 256
+_LIBRARY = "offload_compiler.library."
 _CHANGES_BEFORE_WARNING = 5
 
 
@@ -58,6 +64,15 @@ class _Use(NamedTuple):
     bounds: Bounds
     waived: frozenset[str] = frozenset()
     """The premises of a GPU's code that a launch has broken."""
+    shared: frozenset[int] | None = None
+    """The updates that are atomic. None for those that the launch at hand needs."""
+
+
+class _Code(NamedTuple):
+    """The first version that was made, and what chooses among them all."""
+
+    executable: Executable
+    judge: Judge | None
 
 
 class Specialiser:
@@ -68,11 +83,13 @@ class Specialiser:
         self._unused: tuple[Hashable, Analysis] | None = None
         """The analysis that found rows. It serves again if they turn out to be long."""
         self._by_variant: dict[Hashable, Specialisation] = {}
-        self._by_key: dict[tuple[str, DeviceState], Executable] = {}
+        self._by_key: dict[tuple[str, DeviceState], _Code] = {}
         self._changes = 0
 
-    def find(self, variant: Variant, values: Sequence[Any]) -> Specialisation:
-        return self._with_extents(self._find, variant, values)
+    def find(self, variant: Variant, arguments: Arguments, grid: Grid) -> Specialisation:
+        launch = grid, arguments.values
+        found = self._with_extents(lambda use: self._find(use, launch), variant, arguments.values)
+        return found.for_launch(grid, arguments)
 
     def stages(self, variant: Variant, values: Sequence[Any]) -> dict[str, str]:
         return self._with_extents(self._stages, variant, values)
@@ -100,7 +117,7 @@ class Specialiser:
         fixed = constants_in(needed)
         return {at: ends for at, ends in rows.items() if at not in fixed} if rows in seen else {}
 
-    def _find(self, use: _Use) -> Specialisation:
+    def _find(self, use: _Use, launch: _Launch) -> Specialisation:
         variant, slot = use.variant, (use.variant, *use.bounds.items())
         previous = self._by_variant.get(slot)
         if previous is not None and guards_hold(previous.guards):
@@ -110,13 +127,17 @@ class Specialiser:
         key = f"{self._key(variant, captures)}\n{extents}"
         # The interpreter runs the very functions that it was given, and not equal ones.
         is_interpreted = self._is_interpreted(variant)
-        executable = None if is_interpreted else self._by_key.get((key, variant.device))
-        if executable is None:
+        code = None if is_interpreted else self._by_key.get((key, variant.device))
+        if code is None:
             if previous is not None and not is_interpreted:
                 self._note_change(previous.captured, captures.named)
-            executable = self._obtain(use, captures, key)
-            _remember(self._by_key, (key, variant.device), executable)
-        found = Specialisation(executable, captures.guards, captures.named, use.bounds)
+            if is_interpreted:
+                code = self._interpret(use, captures)
+            else:
+                code = self._obtain(use, captures, key, launch)
+            _remember(self._by_key, (key, variant.device), code)
+        executable, judge = code
+        found = Specialisation(executable, captures.guards, captures.named, use.bounds, judge)
         _remember(self._by_variant, slot, found)
         return found
 
@@ -127,6 +148,8 @@ class Specialiser:
         variant = use.variant
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(use, self._snapshot(variant))
+            if is_judged(self._definition.function):
+                analysis = analysis.with_atomic(frozenset(analysis.races()["shared"]))
             lowered = target_of(variant.device).stages(analysis, self._options(variant))
             return {"ir": format_kernel(analysis.kernel), **lowered}
 
@@ -172,16 +195,18 @@ class Specialiser:
         )
         return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
 
-    def _obtain(self, use: _Use, captures: Captures, key: str) -> Executable:
+    def _obtain(
+        self, use: _Use, captures: Captures, key: str, launch: _Launch | None = None
+    ) -> _Code:
+        """`launch` is for a first version. The others say in `use` what they are."""
         variant = use.variant
         device, settings = variant.device, variant.device.session.settings
-        if self._is_interpreted(variant):
-            return self._interpret(use, captures)
         cache = cache_in(settings.cache)
         numba_functions: list[Any] = []
+        judge = None
         if switches().dumped or not captures.is_portable or (entry := cache.get(key)) is None:
             log("compiling %s %s", self, variant)
-            entry, numba_functions = self._compile(use, captures)
+            entry, numba_functions, judge = self._compile(use, captures, launch)
             if captures.is_portable:
                 cache.put(key, entry)
         else:
@@ -190,20 +215,35 @@ class Specialiser:
         if "wanted" in facts:
             wanted = {(position, axis): limit for position, axis, limit in facts["wanted"]}
             raise MoreWanted(wanted, facts["rows"] and [(at, axis) for at, axis in facts["rows"]])
-        for caution in () if use.waived else facts["cautions"]:
+        for caution in () if launch is None else facts["cautions"]:
             Caution(*caution).warn()
         check_needs(name, facts, device)
         module = device.context.load(
             python_kernel(facts["kind"], device.description.arch, entry.code)
         )
         executable = make_executable(device, module, ENTRY, facts, numba_functions)
-        if facts.get("premises"):
-            executable.without_premises = lambda broken: self._obtain(
-                use._replace(waived=use.waived | broken), captures, f"{key}\n{sorted(broken)}"
-            )
-        return executable
+        use = use._replace(shared=(own := frozenset(facts["atomic_updates"])))
 
-    def _interpret(self, use: _Use, captures: Captures) -> Executable:
+        def weaker(broken: frozenset[str]) -> Executable:
+            other = use._replace(waived=use.waived | broken)
+            return self._obtain(other, captures, f"{key}\n{sorted(own), sorted(broken)}").executable
+
+        @functools.cache
+        def version(shared: frozenset[int]) -> Executable:
+            if shared == own:
+                return executable
+            other = use._replace(shared=shared)
+            return self._obtain(other, captures, f"{key}\n{sorted(shared)}").executable
+
+        if facts.get("premises"):
+            executable.without_premises = weaker
+        if "races" in facts:
+            judge = judge or Judge(name, facts["races"])
+            judge.version = version
+        return _Code(executable, judge)
+
+    def _interpret(self, use: _Use, captures: Captures) -> _Code:
+        """Its work-items take turns, so it loses no update."""
         from offload_compiler.interpreter import Interpreted
         from offload_compiler.pipeline import compiling
 
@@ -211,24 +251,38 @@ class Specialiser:
             analysis = self._analyse(use, captures, interpreted=True)
             for caution in analysis.cautions:
                 caution.warn()
-            return Interpreted(analysis, use.variant.signature, self._definition.overflow)
+            executable = Interpreted(analysis, use.variant.signature, self._definition.overflow)
+            if not is_judged(self._definition.function):
+                return _Code(executable, None)
+            judge = Judge(self._definition.function.__name__, analysis.races())
+            judge.version = lambda _: executable
+            return _Code(executable, judge)
 
     @traced("compile")
-    def _compile(self, use: _Use, captures: Captures) -> tuple[Entry, list[Any]]:
+    def _compile(
+        self, use: _Use, captures: Captures, launch: _Launch | None
+    ) -> tuple[Entry, list[Any], Judge | None]:
         from offload_compiler.pipeline import compiling
 
-        variant = use.variant
-        with compiling(self._definition.function.__name__):
+        variant, function, judge = use.variant, self._definition.function, None
+        metadata: dict[str, Any] = {}
+        with compiling(function.__name__):
             try:
                 analysis = self._analyse(use, captures)._replace(waived=use.waived)
             except MoreWanted as more:  # kept, so that a warm start needs no compiler to learn it
                 wanted = [(*at, limit) for at, limit in more.wanted.items()]
-                return Entry(b"", {"wanted": wanted, "rows": more.rows}), []
+                return Entry(b"", {"wanted": wanted, "rows": more.rows}), [], None
+            shared = use.shared or frozenset()
+            if launch is not None and is_judged(function):
+                metadata["races"] = analysis.races()
+                judge = Judge(function.__name__, metadata["races"])
+                shared = judge.decide(*launch).shared
+            analysis = analysis.with_atomic(shared)
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
-        metadata = {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
+        metadata |= {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
         metadata["cautions"] = analysis.cautions
         metadata["convention"] = target_of(variant.device).convention(compiled.facts[ENTRY])
-        return Entry(compiled.code, metadata), analysis.numba_functions
+        return Entry(compiled.code, metadata), analysis.numba_functions, judge
 
     def _analyse(self, use: _Use, captures: Captures, *, interpreted: bool = False) -> Analysis:
         from offload_compiler.library.math import find
@@ -274,6 +328,11 @@ class Specialiser:
 
     def __repr__(self) -> str:
         return str(self._definition.function.__name__)
+
+
+def is_judged(function: Any) -> bool:
+    """The library's own kernels are judged by its tests, and not at each launch."""
+    return not function.__globals__.get("__name__", "").startswith(_LIBRARY)
 
 
 def target_of(device: DeviceState) -> Target:

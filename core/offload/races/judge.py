@@ -1,0 +1,158 @@
+"""Refuses a launch that races, and else chooses the version of its kernel that loses no update.
+
+Most kernels were settled when they were compiled, and then only the arrays' places are looked at.
+The modules that reason are imported when a launch needs them.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from offload.backend import Grid
+from offload.launch.arguments import Arguments
+from offload.races.placement import Footing, relative_starts
+from offload.runtime.executable import Executable
+
+if TYPE_CHECKING:
+    from offload.races.survey import Findings, Survey
+    from offload.races.witness import Witness
+
+_MOST_REMEMBERED = 1024
+
+
+class Verdict(NamedTuple):
+    shared: frozenset[int]
+    """The updates that must be atomic."""
+    is_general: bool
+    """Whether it holds for any sizes, while no array overlaps another in a new way, no integer
+    changes its sign, and there is still one work-item, or still more than one."""
+    race: Witness | None = None
+
+
+_ALONE = Verdict(frozenset(), is_general=True)
+
+
+class Judge:
+    version: Callable[[frozenset[int]], Executable]
+    """Gives the code in which at least these updates are atomic. Its owner sets it."""
+
+    def __init__(self, name: str, facts: Mapping[str, Any]) -> None:
+        self._name, self._facts = name, facts
+        self.arrays: Sequence[Sequence[int]] = facts["arrays"]
+        """Those that are accessed: the position of the pointer, the rank, and if it is written."""
+        self.words: Sequence[int] = facts["words"]
+        """The parameters of the kernel's IR that a verdict may depend on."""
+        self._ranks: dict[int, int] = dict(facts["ranks"])
+        self._usual = Verdict(frozenset(facts["shared"]), is_general=True)
+        self._places = [self._argument_at(array) for array, _, _ in self.arrays]
+        self._families: dict[Hashable, Findings] = {}
+        self._verdicts: dict[Hashable, Verdict] = {}
+
+    def _argument_at(self, word: int) -> int:
+        return word - sum(2 * rank for array, rank in self._ranks.items() if array < word)
+
+    @functools.cached_property
+    def _survey(self) -> Survey:
+        from offload.races.footprint import Footprint
+        from offload.races.survey import Survey
+
+        return Survey(Footprint.loads(self._facts["footprint"]), self._ranks)
+
+    def choose(self, grid: Grid, arguments: Arguments) -> Executable:
+        if (verdict := self.decide(grid, arguments.values)).race is None:
+            return self.version(verdict.shared)
+        from offload.races.report import race_error
+
+        placed = [Footing.of(arguments.values[place]) for place in self._places]
+        rows = zip(self.arrays, self._places, placed, relative_starts(placed), strict=True)
+        named = {row[0]: (arguments.names[n], p._replace(start=at)) for row, n, p, at in rows}
+        raise race_error(self._name, self._survey.footprint, verdict.race, named, grid.group)
+
+    def decide(self, grid: Grid, values: Sequence[Any]) -> Verdict:
+        """`values`: the scalars and the arrays."""
+        if 0 in grid.shape or math.prod(grid.shape + (grid.group or ())) == 1:
+            return _ALONE
+        arrays = [values[place] for place in self._places]
+        if self._facts["is_settled"] and _own_their_memory(arrays):
+            return self._usual
+        placed = list(map(Footing.of, arrays))
+        twins, irregular = self._overlaps(placed)
+        if self._facts["is_settled"] and not twins and not irregular:
+            return self._usual
+        words = self._words_of(values, placed)
+        general = self._of_family(grid, twins, words)
+        if irregular:
+            pairs = dict.fromkeys([*general.open, *self._survey.irregular_pairs(irregular)])
+            general = general._replace(open=list(pairs))
+        if not (left := list(filter(self._survey.is_worth_trying, general.open))):
+            return Verdict(general.shared, is_general=not irregular)
+        starts = [words[array] for array, _, _ in self.arrays]
+        deciding = [words[position] for position in self._survey.words_of(left)]
+        key = (grid[:2], general.shared, *left, *starts, repr(deciding))
+        if (verdict := self._verdicts.get(key)) is None:
+            shared, _, race = self._survey.of_launch(general._replace(open=left), grid, words)
+            verdict = _remember(self._verdicts, key, Verdict(shared, False, race))
+        return verdict
+
+    def _overlaps(self, placed: Sequence[Footing]) -> tuple[dict[int, int], list[tuple[int, int]]]:
+        """The arrays that are given twice, and the pairs that overlap in any other way."""
+        spans, twins, irregular = [array.span() for array in placed], {}, []
+        for number, (word, _, is_written) in enumerate(self.arrays):
+            array, (low, high) = placed[number], spans[number]
+            if is_written and not array.has_elements_apart():
+                irregular.append((word, word))
+            for other, (least, end), (earlier, _, is_also) in zip(
+                placed[:number], spans, self.arrays, strict=False
+            ):
+                if not (low < end and least < high and (is_written or is_also)):
+                    continue
+                if other == array and array.has_elements_apart():
+                    twins.setdefault(word, twins.get(earlier, earlier))
+                    twins.setdefault(earlier, twins[word])
+                elif array.overlaps(other):
+                    irregular.append((earlier, word))
+        return twins, irregular
+
+    def _words_of(self, values: Sequence[Any], placed: Sequence[Footing]) -> list[Any]:
+        words: list[Any] = []
+        for value in values:
+            if len(words) in self._ranks:
+                words += None, *value.shape, *value.strides
+            else:
+                number = value.item() if isinstance(value, np.generic) else value
+                words.append(int(number) if isinstance(number, int) else float(number))
+        for (array, _, _), start in zip(self.arrays, relative_starts(placed), strict=True):
+            words[array] = start
+        return words
+
+    def _of_family(self, grid: Grid, twins: Mapping[int, int], words: Sequence[Any]) -> Findings:
+        scalars = (at for at in self.words if self.is_scalar(at) and type(words[at]) is int)
+        signs = {at: (words[at] > 0) - (words[at] < 0) for at in scalars}
+        key = (grid.group, *twins.items(), None, *signs.values())
+        if (found := self._families.get(key)) is None:
+            found = self._survey.of_family(len(grid.shape), grid.group, twins, signs)
+            _remember(self._families, key, found)
+        return found
+
+    def is_scalar(self, word: int) -> bool:
+        return not any(at <= word <= at + 2 * rank for at, rank in self._ranks.items())
+
+
+def _own_their_memory(arrays: Sequence[Any]) -> bool:
+    """Then they are apart, which is found far sooner than their addresses."""
+    for array in arrays:
+        if type(array) is not np.ndarray or array.base is not None or not array.flags.owndata:
+            return False
+    return len(set(map(id, arrays))) == len(arrays)
+
+
+def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> Any:
+    if len(table) >= _MOST_REMEMBERED:
+        table.clear()
+    table[key] = value
+    return value

@@ -1,0 +1,180 @@
+"""Make atomic the updates of elements that other work-items may update too.
+
+    %1 = load<site=0> (%a + 0)[%k of %n by 8]        %1 = atomic<operator=add site=0> (%a ...), %v
+    %2 = add %1, %v                                  %3 = add_overflows %1, %v
+    %3 = add_overflows %1, %v                        check<1> %3
+    check<1> %3
+    store (%a + 0)[%k of %n by 8], %2
+
+Where no atomic computes the very same value, the update is tried again until a compare-and-swap
+finds the element unchanged.
+"""
+
+from collections.abc import Container, Sequence
+
+from offload_compiler import ir
+from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.updates import Update, loads_only_for_updates, updates_in
+from offload_compiler.ir import types
+from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.rewrite import Rewriter
+
+_NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1}
+
+
+def make_updates_atomic(kernel: ir.Kernel, shared: Container[int] | None = None) -> ir.Kernel:
+    """`shared`: their numbers among the kernel's updates; by default, all."""
+    updates = updates_in(kernel.function)
+    chosen = [update for n, update in enumerate(updates) if shared is None or n in shared]
+    loads = {update.load for update in chosen}
+    chosen = [update for update in updates if update.load in loads]  # each builds on the last
+    return remove_dead_code(_Rewriter(kernel, chosen).kernel(kernel)) if chosen else kernel
+
+
+class _Rewriter(Rewriter):
+    def __init__(self, kernel: ir.Kernel, updates: Sequence[Update]) -> None:
+        super().__init__()
+        self._ranges = ranges_of(kernel)
+        self._updates = {update.store: update for update in updates}
+        self._moved = {op for update in updates for op in update.steps if op.name == "check"}
+        private = loads_only_for_updates(kernel.function)
+        needed = {update.load for update in updates if update.hazards}
+        self._dropped = {update.load for update in updates if update.load in private} - needed
+        self._own: set[ir.Statement] = set()
+        """The statements around the one that is being copied, at its own depth."""
+
+    def statements(self, statements: Sequence[ir.Statement]) -> None:
+        outer, self._own = self._own, set(statements)
+        super().statements(statements)
+        self._own = outer
+
+    def op(self, op: ir.Op) -> None:
+        if op in self._updates:
+            self._update(self._updates[op])
+        elif op in self._dropped:
+            if op.access.site is not None:  # what follows may rely on its check
+                self._locate(op, op.access.site)
+            self.values[op.result] = self.builder.op("cast", _unset(self.builder), type=op.element)
+        elif op not in self._moved:
+            super().op(op)
+
+    def _locate(self, op: ir.Op, site: int | None) -> ir.Value:
+        args = self.all(op.args[: 2 + 3 * op.access.rank])
+        access = op.access._replace(element=None, site=site)
+        return self.builder.emit("locate", args, [types.I64], access)[0]
+
+    def _update(self, update: Update) -> None:
+        builder, store = self.builder, update.store
+        if not update.hazards:
+            old = self._atomically(update)
+            if update.load in self._own and not update.condition and builder.reachable:
+                self.values.update(self._replay(update, old, checks=False))
+            return
+        # If this work-item has stored there since the load, Python overwrites that.
+        here, is_own = self._locate(store, store.access.site), ir.Const(types.BOOL, False)
+        for other in update.hazards:
+            is_own = builder.op("or", is_own, self._is_equal(here, self._locate(other, None)))
+        with builder.block() as done:
+            with builder.block() as otherwise:
+                builder.jump(otherwise, when=builder.op("not", is_own))
+                self._replay(update, self.value(update.old))
+                super().op(store)
+                builder.jump(done)
+            self._atomically(update)
+            builder.jump(done)
+
+    def _is_equal(self, first: ir.Value, second: ir.Value) -> ir.Value:
+        if first.type.is_float:
+            bits = types.unsigned(first.type.bits)
+            first, second = (self.builder.op("bitcast", v, type=bits) for v in (first, second))
+        return self.builder.op("eq", first, second, type=types.BOOL)
+
+    def _replay(
+        self, update: Update, old: ir.Value, *, checks: bool = True
+    ) -> dict[ir.Value, ir.Value]:
+        """The values of its steps, if the element holds `old`."""
+        values = {update.old: old}
+        for op in update.steps:
+            args = [values.get(arg) or self.value(arg) for arg in op.args]
+            self.builder.exact = op.exact
+            if op.name != "check":
+                type = op.result.type
+                values[op.result] = self.builder.op(op.name, *args, type=type, info=op.info)
+            elif checks:
+                self.builder.check(args[0], op.number, args[1:])
+        return values
+
+    def _atomic(self, store: ir.Op, operator: str, *operands: ir.Value) -> ir.Value:
+        """A bool is a byte."""
+        builder = self.builder
+        element = types.U8 if store.element.is_bool else store.element
+        access = store.access._replace(element=element, atomic=operator)
+        args = [*self.all(store.args[:-1]), *(builder.cast(v, element) for v in operands)]
+        return builder.cast(builder.emit("atomic", args, [element], access)[0], store.element)
+
+    def _atomically(self, update: Update) -> ir.Value:
+        """Returns what the element held."""
+        if (found := self._as_one_atomic(update)) is not None:
+            self._replay(update, old := self._atomic(update.store, *found))
+            return old
+        builder, store = self.builder, update.store
+        (first,) = builder.emit("load", self.all(store.args[:-1]), [store.element], store.access)
+        with builder.block() as done, builder.loop([first]) as loop:
+            (old,) = loop.params
+            values = self._replay(update, old)
+            new = values.get(store.args[-1]) or self.value(store.args[-1])
+            if update.condition:
+                new = builder.op("select", values[update.condition.result], new, old)
+            builder.jump(done, [old], self._is_equal(new, old))
+            seen = self._atomic(store, "cas", old, new)
+            builder.jump(done, [old], self._is_equal(seen, old))
+            loop.nexts = [seen] if builder.reachable else None
+        done.results = [ir.Value(store.element)]
+        return done.results[0]
+
+    def _as_one_atomic(self, update: Update) -> tuple[str, ir.Value] | None:
+        """Its operator and its operand."""
+        old, new, element = update.old, update.store.args[-1], update.store.element
+        derived = {old, *(op.result for op in update.steps if op.results)}
+        if update.condition:
+            return self._extreme(update.condition, old, new)
+        match new.source if new is not old else None:
+            case ir.Op(name="select", args=[test, other, kept]) if kept is old and test.source:
+                return self._extreme(test.source, old, other)
+            case ir.Op(name="min" | "max" as name, args=args) if old in args:
+                if args[0] is old or element.is_integer:
+                    return name, self.value(args[args[0] is old])
+            case ir.Op(name="add" | "sub" as name, args=args) if old in args and element.is_float:
+                term = self.value(args[args[0] is old])
+                return "add", term if name == "add" else self.builder.op("neg", term)
+        if element.is_float or (operator := _modular(new, old, derived)) is None:
+            return None
+        neutral = self.builder.const(element, _NEUTRAL[operator])
+        return operator, self._replay(update, neutral, checks=False)[new]
+
+    def _extreme(self, test: ir.Op, old: ir.Value, other: ir.Value) -> tuple[str, ir.Value] | None:
+        """Of `other if test else old`. Which of two equal floats stays shows in a zero's sign."""
+        orderings = ("lt", "gt") if old.type.is_float else ("lt", "gt", "le", "ge")
+        if test.name not in orderings or {*test.args} != {old, other}:
+            return None
+        is_least = test.name.startswith("l") == (test.args[0] is other)
+        return "min" if is_least else "max", self.value(other)
+
+
+def _unset(builder: ir.Builder) -> ir.Value:
+    """Stands for a value that nothing will use. A constant would be folded into its steps."""
+    return builder.op("global_size", type=types.I64, info=0)
+
+
+def _modular(new: ir.Value, old: ir.Value, derived: set[ir.Value]) -> str | None:
+    """The one operator that leads from an integer to its new value, whatever the widths between."""
+    operators = set()
+    while new is not old and (op := new.source) is not None:
+        is_wide = not new.type.is_float and new.type.bits >= old.type.bits
+        if not is_wide or op.name not in ("cast", "sub", *_NEUTRAL):
+            return None
+        if old.type.is_bool and not (new.type.is_bool and op.name in ("and", "or", "xor")):
+            return None
+        operators |= {"add" if op.name == "sub" else op.name} - {"cast"}
+        new = next(arg for arg in op.args if arg in derived)
+    return None if len(operators) > 1 else operators.pop() if operators else "or"
