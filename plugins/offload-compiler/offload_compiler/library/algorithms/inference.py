@@ -118,13 +118,10 @@ def _describe(value: Any) -> Result:
     if value is None:
         return Result(None, (), None, "nothing")
     description = values.describe(value)
-<<<<<<< ours
     if isinstance(value, values.Time):
         return Result(value.kind, (), None, description)
-=======
     if isinstance(value, values.Mixed):
         value = mixed.usual(value)
->>>>>>> theirs
     if isinstance(value, ir.Value | values.Complex):
         dtype, is_weak = values.dtype_of(value), values.leaves(value)[0].type.weak
         return Result(dtype, (), None, description, type(dtype.type().item()) if is_weak else None)
