@@ -24,7 +24,6 @@ from offload_compiler.frontend.frame import ROOM, Translation, Unit
 from offload_compiler.interrupts import keeping_interrupts
 from offload_compiler.ir.types import PRIVATE
 from offload_compiler.language.captures import Captures
-from offload_compiler.language.cautions import Caution
 from offload_compiler.language.extents import Rows, Wanted
 from offload_compiler.passes.atomic_updates import make_updates_atomic
 from offload_compiler.passes.canonicalise import canonicalise_loops
@@ -32,6 +31,7 @@ from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.drop_out import drop_out
 from offload_compiler.passes.flatten import flatten_branches
+from offload_compiler.passes.fuse_sums import fuse_running_sums
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.jumps import thread_jumps
 from offload_compiler.passes.manager import Pass, check_names, run_passes
@@ -39,10 +39,16 @@ from offload_compiler.passes.move_arrays import move_arrays
 from offload_compiler.passes.narrow import narrow_integers
 from offload_compiler.passes.pool_storage import pool_storage
 from offload_compiler.passes.promote import promote_arrays
+from offload_compiler.passes.prove_arithmetic import prove_arithmetic
 from offload_compiler.passes.reductions import recognise_reductions
 from offload_compiler.passes.simplify import simplify
 from offload_compiler.passes.unroll import unroll_loops
+from offload_compiler.passes.unsigned_ints import compute_unsigned
+from offload_compiler.passes.waive_overflow import waive_overflow, waived_sites
 
+_UNSIGNED_INTS: Pass[()] = Pass("unsigned-ints", compute_unsigned, is_required=True)
+_WAIVE_OVERFLOW: Pass[()] = Pass("waive-overflow", waive_overflow, is_required=True)
+"""These two settle the front end's marks, while calls are still calls."""
 LOWERINGS: tuple[Pass[()], ...] = (
     Pass("inline", inline_calls, is_required=True),
     Pass("move-arrays", move_arrays, is_required=True),
@@ -50,14 +56,18 @@ LOWERINGS: tuple[Pass[()], ...] = (
 )
 OPTIMISATIONS: tuple[Pass[()], ...] = (
     Pass("thread-jumps", thread_jumps),
+    Pass("prove-arithmetic", prove_arithmetic),  # while the branches still tell what holds
     Pass("flatten", flatten_branches),
     Pass("simplify", simplify),
     Pass("canonicalise", canonicalise_loops),
+    Pass("fuse-sums", fuse_running_sums),  # while short loops are still loops
     Pass("unroll", unroll_loops),
     Pass("simplify", simplify),
     Pass("promote", promote_arrays),
     Pass("canonicalise", canonicalise_loops),  # a counter may have been in a private array
     Pass("flatten", flatten_branches),  # a branch may have lost its only effect
+    Pass("prove-arithmetic", prove_arithmetic),
+    Pass("fuse-sums", fuse_running_sums),  # a sum may have been in a private array
     Pass("remove-checks", remove_checks),
     Pass("dead-code", remove_dead_code),
     Pass("reductions", recognise_reductions),
@@ -68,7 +78,15 @@ _DROP_OUT: Pass[()] = Pass("drop-out", drop_out, is_required=True)
 """Only where the optimisations leave a barrier that some work-items would miss."""
 _ATOMIC_UPDATES = Pass("atomic-updates", make_updates_atomic, is_required=True)
 """After OPTIMISATIONS, for the updates that a launch's work-items may share."""
-PASSES = (*LOWERINGS, _DROP_OUT, *OPTIMISATIONS, _ATOMIC_UPDATES, *FOR_GPUS)
+PASSES = (
+    _UNSIGNED_INTS,
+    _WAIVE_OVERFLOW,
+    *LOWERINGS,
+    _DROP_OUT,
+    *OPTIMISATIONS,
+    _ATOMIC_UPDATES,
+    *FOR_GPUS,
+)
 
 _MOST_PRIVATE, _LEAST_ROOM = LARGEST_STORAGE[PRIVATE], 32
 _EXTRA_RECURSION = 4000
@@ -103,7 +121,8 @@ class Analysis(NamedTuple):
     numba_functions: list[Any]
     with_calls: ir.Kernel
     """The kernel before any call was inlined."""
-    cautions: list[Caution]
+    rules: tuple[str, bool, frozenset[int]]
+    """For the interpreter: `overflow`, `checked`, and the sites whose overflow is waived."""
     rows: Rows
     waived: frozenset[str] = frozenset()
     """The premises that its code for a GPU must do without."""
@@ -186,12 +205,15 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
     unit.checked, unit.interpreted = request.checked, request.interpreted
     unit.math = request.math
     unit.raises_on_overflow, unit.room = request.overflow == "raise", room
+    unit.overflow = request.overflow
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
     )
+    marked = _UNSIGNED_INTS(with_calls)
+    with_calls = _WAIVE_OVERFLOW(marked)
     kernel = run_passes(LOWERINGS, with_calls)
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)
@@ -203,7 +225,11 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
         translation,
         unit.numba_functions,
         with_calls,
-        [*unit.cautions],
+        (
+            request.overflow,
+            request.checked,
+            waived_sites(marked) if unit.interpreted else frozenset(),
+        ),
         [(entry.array_of_pointer[array.position], axis) for array, axis in row_axes(kernel)],
     )
 

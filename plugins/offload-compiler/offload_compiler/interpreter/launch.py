@@ -27,13 +27,11 @@ from offload_compiler.pipeline import Analysis
 
 
 class Interpreted(Executable):
-    def __init__(
-        self, analysis: Analysis, signature: Sequence[tuple[str, Signature]], overflow: str
-    ) -> None:
+    def __init__(self, analysis: Analysis, signature: Sequence[tuple[str, Signature]]) -> None:
         super().__init__(None, analysis.metadata())
-        self._raises_on_overflow = overflow == "raise"
+        self._rules = numbers.Rules(*analysis.rules)
         self._signature = signature
-        self._rewriter = Rewriter()
+        self._rewriter = Rewriter(self._rules)
         self._function = self._rewriter.function(analysis.translation)
         self.blocks = True
 
@@ -46,7 +44,7 @@ class Interpreted(Executable):
             flat, bound = iter(values), inspect.signature(self._function).bind_partial()
             bound.arguments.update((n, _argument(part, flat)) for n, part in self._signature)
             args, kwargs = bound.args, bound.kwargs
-            numbers.raises_on_overflow.set(self._raises_on_overflow)
+            numbers.checks.set(numbers.Checks(self._rules.overflow))
             try:
                 with np.errstate(all="ignore"):
                     _run_grid(lambda: self._function(*args, **kwargs), launch.grid, inbox)

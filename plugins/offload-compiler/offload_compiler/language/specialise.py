@@ -20,7 +20,6 @@ from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.state import DeviceState
 from offload.trace import log, traced
 from offload_compiler.language.captures import Captures, guards_hold
-from offload_compiler.language.cautions import Caution
 from offload_compiler.language.extents import (
     MOST_SHAPES_OF_ROWS,
     MoreWanted,
@@ -215,8 +214,6 @@ class Specialiser:
         if "wanted" in facts:
             wanted = {(position, axis): limit for position, axis, limit in facts["wanted"]}
             raise MoreWanted(wanted, facts["rows"] and [(at, axis) for at, axis in facts["rows"]])
-        for caution in () if launch is None else facts["cautions"]:
-            Caution(*caution).warn()
         check_needs(name, facts, device)
         module = device.context.load(
             python_kernel(facts["kind"], device.description.arch, entry.code)
@@ -249,9 +246,7 @@ class Specialiser:
 
         with compiling(self._definition.function.__name__):
             analysis = self._analyse(use, captures, interpreted=True)
-            for caution in analysis.cautions:
-                caution.warn()
-            executable = Interpreted(analysis, use.variant.signature, self._definition.overflow)
+            executable = Interpreted(analysis, use.variant.signature)
             if not is_judged(self._definition.function):
                 return _Code(executable, None)
             judge = Judge(self._definition.function.__name__, analysis.races())
@@ -280,7 +275,6 @@ class Specialiser:
             analysis = analysis.with_atomic(shared)
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
         metadata |= {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
-        metadata["cautions"] = analysis.cautions
         metadata["convention"] = target_of(variant.device).convention(compiled.facts[ENTRY])
         return Entry(compiled.code, metadata), analysis.numba_functions, judge
 
