@@ -1,18 +1,21 @@
 """Python's own `sum`, `min`, `max`, `any` and `all`, and `math.prod`."""
 
 import functools
+import operator
 from dataclasses import replace
 
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, loops, members, mixed
+from offload_compiler.frontend import dispatch, loops, members, mixed, overflow
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import all_or_any, choose, select, unify
 from offload_compiler.frontend.sets import unordered
 from offload_compiler.frontend.values import (
+    NONE,
     AnyValue,
     Mixed,
     Refusal,
+    Static,
     Struct,
     as_tuple,
     boolean,
@@ -22,13 +25,15 @@ from offload_compiler.frontend.values import (
     scalar,
 )
 from offload_compiler.ir.types import WEAK_BOOL
+from offload_compiler.library import sequences
 
 _ZERO, _ONE = integer(0), integer(1)
 
 
 def _accumulate(frame: Frame, values: AnyValue, start: AnyValue, name: str) -> AnyValue:
     def step(total: AnyValue, item: AnyValue) -> AnyValue:
-        result = dispatch.binary(frame, name, total, item)
+        with overflow.as_python_does(frame, total, item):
+            result = dispatch.binary(frame, name, total, item)
         frame.note(callee=None)  # the call's value is not that of a class's method
         return result
 
@@ -68,6 +73,8 @@ def _extreme(
 ) -> AnyValue:
     if len(values) == 1:
         values = (unordered(values[0]),)
+    else:
+        values = tuple(kept(frame, value) for value in values)
     if len(values) == 1 and (fold := members.as_loop(frame, values[0])) is not None:
         return _extreme_of_loop(frame, fold, name, default)
     items = members.unpack(frame, values[0]) if len(values) == 1 else values
@@ -103,6 +110,29 @@ def _extreme_of_loop(
         return select(frame, has_any, *unify(frame, [best, default], f"the result of {name}()"))
     frame.fail_if(frame.builder.op("not", has_any), "ValueError", f"{name}() got no items")
     return best
+
+
+def kept(frame: Frame, value: AnyValue) -> AnyValue:
+    """A generator's items as a list, since our functions in Python cannot take one."""
+    return frame.call_unnoted(list, value) if _is_generator(value) else value
+
+
+def _is_generator(value: AnyValue) -> bool:
+    return isinstance(value, Static) and isinstance(value.item, loops.Generator)
+
+
+def with_a_key(frame: Frame, name: str, /, *values: AnyValue, **named: AnyValue) -> AnyValue:
+    """`sorted`, `min` or `max`. The interpreter's Python could not call a nested function."""
+    function = sequences.WITH_A_KEY[name]
+    is_streamed = len(values) == 1 and _is_generator(values[0]) and function is not sequences.sorted
+    if not is_streamed or frame.unit.interpreted or named.keys() - {"key", "default"}:
+        return frame.call_for_the_user(function, *(kept(frame, v) for v in values), **named)
+    is_better = Static(operator.lt if name == "builtins.min" else operator.gt)
+    key = named.pop("key")
+    fold = members.as_loop(frame, values[0])  # so that there may be more items than a list holds
+    assert fold is not None
+    best = fold(NONE, lambda b, v: frame.call_for_the_user(sequences.better, b, v, key, is_better))
+    return frame.call_for_the_user(sequences.winner, best, **named)
 
 
 def _quantify(frame: Frame, values: AnyValue, /, *, is_all: bool) -> AnyValue:

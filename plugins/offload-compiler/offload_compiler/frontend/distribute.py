@@ -44,6 +44,7 @@ _AS_IN_NUMPY = (
     *("isfinite", "convert"),
 )
 """Where a kernel's narrow result has the very bits of NumPy's."""
+_TOTAL = ir.PURE - {"unwrapped", "signed"}
 _GREATEST_EXPONENT = 64
 _SPECIALS = (0.0, -0.0, math.nan, math.inf, -math.inf)
 
@@ -220,14 +221,14 @@ def _side_by_side(
 def _watched(
     frame: Frame, operation: Operation, values: Sequence[Plain]
 ) -> tuple[AnyValue | None, bool]:
-    """The result, and whether it took only pure operations."""
+    """The result, and whether it took only operations that are quick and cannot fail."""
     before = len(frame.builder.statements)
     try:
         result = operation.apply(*values)
     except Unreachable:
         return None, False
     emitted = frame.builder.statements[before:]
-    return result, all(isinstance(each, ir.Op) and each.name in ir.PURE for each in emitted)
+    return result, all(isinstance(each, ir.Op) and each.name in _TOTAL for each in emitted)
 
 
 def _evaluated(operation: Operation, items: Sequence[Any], *, overflow: Any) -> Any:
@@ -269,6 +270,8 @@ def _folded(
     if type(own) is int and not INT.min <= own <= INT.max:
         return None
     fit = mixed.fit_of(own, kind)
+    if is_whole and operation.name == "pow" and fit is Fit.UNKNOWN:
+        return None  # NumPy wraps that in silence, where overflow="raise" would not
     is_sure = operation.name in _AS_IN_NUMPY and not isinstance(result, Complex)
     is_sure |= is_exact and (fit <= Fit.SPECIAL or own == 1) and all(map(_is_trivial, items[:1]))
     is_sure |= is_exact and np.dtype(kind).kind in "biu" and not has_floats

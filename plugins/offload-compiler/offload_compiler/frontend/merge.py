@@ -378,7 +378,7 @@ class Merge:
                 merged.append(first)
                 continue
             for edge, leaf, binding in zip(edges, column, bindings, strict=True):
-                if leaf.type is not type or isinstance(leaf, mixed.Deferred):
+                if leaf.type is not type or isinstance(leaf, ir.Const | mixed.Deferred):
                     origin = binding.origin if binding else frame.node
                     with frame.builder.before(edge.statements, edge.jump), frame.at(origin):
                         leaf = arrived(frame, leaf, type, edge.jump.when)

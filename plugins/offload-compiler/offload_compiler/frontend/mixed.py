@@ -44,7 +44,6 @@ Plain = ir.Value | Complex
 Numeric = ir.Value | Complex | Mixed
 
 PYTHONS = (bool, int, float, complex)
-_IS_ON = False
 MOST_CONSTANTS = 3
 """Of one class, after a merge. Any more become one case, whose value is found at run time."""
 
@@ -81,7 +80,7 @@ class Deferred(ir.Value):
 
 def keeps_python_numbers(frame: Frame) -> bool:
     """Not in our own NumPy and math functions, whose results are never Python's numbers."""
-    if frame.unit.library_depth or frame.numba or not _IS_ON:
+    if frame.unit.library_depth or frame.numba:
         return False
     return not is_ours(frame.function) or frame.function.__module__ in _CONTAINERS
 
@@ -250,13 +249,24 @@ def as_class(frame: Frame, number: Numeric, kind: type) -> Plain:
 
 def exact(frame: Frame, number: Mixed) -> Plain:
     """For a use that takes one type: the narrow one if no value is lost, and else a wide one."""
-    if class_of(number.narrow) is np.uint64:
-        for flag, value, fit in paths(number):
-            if flag is not None and isinstance(value, ir.Value) and fit is Fit.UNKNOWN:
-                is_negative = frame.builder.op("lt", value, ir.Const(value.type, 0))
-                problem = ("the Python integer ", value, " does not fit uint64")
-                frame.fail_if(frame.builder.op("and", flag, is_negative), "OverflowError", *problem)
-    return as_class(frame, number, dtype_of(number).type)
+    return _checked(frame, number, dtype_of(number).type)
+
+
+def _checked(frame: Frame, number: Mixed, kind: type) -> Plain:
+    """As `as_class`, but a Python int must fit."""
+    type, op = leaves(constant(kind(0)))[0].type, frame.builder.op
+    for flag, value, fit in paths(number) if type.is_integer else ():
+        if flag is not None and isinstance(value, ir.Value) and fit is Fit.UNKNOWN:
+            item, bounds = known(value), ir.Bounds(type.min, type.max)
+            if item is not None:
+                failed: ir.Value = boolean(not type.min <= item <= type.max)
+            elif bounds != (value.type.min, value.type.max):
+                failed = op("lies_outside", value, type=types.WEAK_BOOL, info=bounds)
+            else:
+                continue
+            parts = ("the Python integer ", value if item is None else str(item))
+            frame.fail_if(op("and", flag, failed), "OverflowError", *parts, f" does not fit {type}")
+    return as_class(frame, number, kind)
 
 
 def for_dtype(frame: Frame, number: Mixed, dtype: np.dtype[Any]) -> Plain:
@@ -390,7 +400,12 @@ def in_one_form(frame: Frame, numbers: Sequence[Numeric]) -> Sequence[AnyValue]:
         for path in _arriving(number, narrow)
     ]
     if not cases:
-        return [_later(frame, v, narrow) if isinstance(v, Mixed) else v for v in numbers]
+        return [
+            _deferred(narrow, functools.partial(_checked, frame, v, narrow))
+            if isinstance(v, Mixed)
+            else v
+            for v in numbers
+        ]
     return [_fitted(frame, number, narrow, _joined(cases)) for number in numbers]
 
 

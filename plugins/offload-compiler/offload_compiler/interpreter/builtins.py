@@ -18,11 +18,11 @@ _partial = functools.partial
 
 
 def _convert(type: ir.Type, value: Any = 0) -> Any:
-    return numbers.cast(value, type)
+    return numbers.convert(value, type)
 
 
 def _round(number: Any, ndigits: None = None) -> Any:
-    return numbers.cast(
+    return numbers.convert(
         np.rint(number) if isinstance(number, float | np.floating) else number, types.INT
     )
 
@@ -33,6 +33,10 @@ def _divmod(left: Any, right: Any) -> Any:
 
 def _sum(values: Any, start: Any = 0) -> Any:
     return functools.reduce(_partial(numbers.binary, "add"), values, start)
+
+
+def _prod(values: Any, *, start: Any = 1) -> Any:
+    return functools.reduce(_partial(numbers.binary, "mul"), values, start)
 
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
@@ -73,6 +77,7 @@ def _replacements() -> dict[str, Callable[..., Any]]:
         "builtins.round": _round,
         "builtins.divmod": _divmod,
         "builtins.sum": _sum,
+        "math.prod": _prod,
         "numpy.where": _where,
         "offload.shared": groups.shared,
         "offload.private": memory.unset_array,

@@ -41,13 +41,15 @@ from offload_compiler.frontend.values import (
 from offload_compiler.interpreter import builtins, memory, numbers
 from offload_compiler.language.captures import builtin_name, is_numba_function
 from offload_compiler.language.freezing import Unreadable
+from offload_compiler.library import sequences
 
 _TABLE, _HOLDER, _KEY = "_offload", "_offload_holder", "_offload_key"
 _ROUND = "_offload_round"
 
 
 class Rewriter:
-    def __init__(self) -> None:
+    def __init__(self, rules: numbers.Rules) -> None:
+        self.rules = rules
         self.sources: dict[types.CodeType, Translation] = {}
         self._functions: dict[int, Callable[..., Any]] = {}
 
@@ -67,6 +69,10 @@ def _drop_annotations(arguments: ast.arguments) -> None:
 
 def _with_a_counter(items: Iterable[Any]) -> Iterable[tuple[Iterator[int], Any]]:
     return zip(itertools.repeat(itertools.count()), items)
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def _call_nested(
@@ -144,6 +150,9 @@ class _Function(ast.NodeTransformer):
     ) -> ast.expr:
         return ast.Call(self._object(function), list(args), list(keywords))
 
+    def _checking(self, node: ast.AST, function: Callable[..., Any]) -> Callable[..., Any]:
+        return self._rewriter.rules.applied(function, self._translation, self._note(node))
+
     def _note(self, node: ast.AST) -> Note:
         return self._notes.get(node, Note())
 
@@ -196,7 +205,9 @@ class _Function(ast.NodeTransformer):
             return self._call(choose, *args, *(k.value for k in keywords))
         if isinstance(callee, LibraryCall):
             return self._call(
-                functools.partial(numbers.call_library, callee), *args, *(k.value for k in keywords)
+                self._checking(node, functools.partial(numbers.call_library, callee)),
+                *args,
+                *(k.value for k in keywords),
             )
         return self._translated(callee, args, keywords) if isinstance(callee, Translation) else None
 
@@ -222,7 +233,9 @@ class _Function(ast.NodeTransformer):
         name = ast.Constant(BINARY_NAMES[type(node.op)])
         apply = numbers.binary if isinstance(node, ast.BinOp) else numbers.in_place
         left, right = self._converted(node, [left, right])
-        return self._own_callee(node, [left, right]) or self._call(apply, name, left, right)
+        return self._own_callee(node, [left, right]) or self._call(
+            self._checking(node, apply), name, left, right
+        )
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         return self._object(node.value) if callable(node.value) else node
@@ -276,7 +289,9 @@ class _Function(ast.NodeTransformer):
             return self.generic_visit(node)
         (operand,) = self._converted(node, [self.visit(node.operand)])
         name = ast.Constant(UNARY_NAMES[type(node.op)])
-        return self._own_callee(node, [operand]) or self._call(numbers.unary, name, operand)
+        return self._own_callee(node, [operand]) or self._call(
+            self._checking(node, numbers.unary), name, operand
+        )
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
@@ -288,7 +303,9 @@ class _Function(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         holder = self.visit(node.value)
         if isinstance(node.ctx, ast.Store):
-            return ast.Attribute(self._call(memory.Cell, holder), node.attr, ast.Store())
+            return ast.Attribute(
+                self._call(self._checking(node, memory.Cell), holder), node.attr, ast.Store()
+            )
         if (getter := self._note(node).methods.get("get")) is not None:
             return self._translated(getter, [holder])
         return self._call(memory.attribute, holder, ast.Constant(node.attr))
@@ -303,7 +320,7 @@ class _Function(ast.NodeTransformer):
     def _indexer(self, node: ast.Subscript) -> Callable[..., Any] | None:
         """What to wrap the indexed value in."""
         if isinstance(self._note(node.value).value, View | Either | Flat):
-            return memory.Cell
+            return self._checking(node, memory.Cell)
         methods = {n: self._rewriter.function(t) for n, t in self._note(node).methods.items()}
         return functools.partial(memory.Indexed, methods) if methods else None
 
@@ -328,7 +345,7 @@ class _Function(ast.NodeTransformer):
                 old = self._call(numbers.conform, old, self._object(like))
         else:  # the array and the index are evaluated once
             key: ast.expr = ast.Constant(getattr(target, "attr", None))
-            indexer: Callable[..., Any] = memory.Cell
+            indexer = self._checking(node, memory.Cell)
             if isinstance(target, ast.Subscript):
                 indexer = self._indexer(target) or functools.partial(memory.Indexed, {})
                 key = ast.Subscript(self._object(np.s_), self.visit(target.slice), ast.Load())
@@ -360,6 +377,8 @@ class _Function(ast.NodeTransformer):
         if (collective := name.removeprefix("offload.")) in ir.COLLECTIVES:
             given = [*args, *(keyword.value for keyword in keywords), ast.Constant(None)]
             return ast.Yield(ast.Tuple([ast.Constant(collective), given[0]], ast.Load()))
+        if name in sequences.WITH_A_KEY and is_keyed:  # which takes a generator's items as a list
+            args = [self._call(_listed, arg) for arg in args]
         receiver = [self.visit(func)] if isinstance(callee, Struct | Closure) else []
         if (own := self._own_callee(node, [*receiver, *args], keywords)) is not None:
             if note.returned is not None:
@@ -368,7 +387,9 @@ class _Function(ast.NodeTransformer):
                 return self._call(memory.recast, own, self._object(note.value))
             return own
         if name in builtins.REPLACEMENTS and not note.is_native:
-            return self._call(builtins.REPLACEMENTS[name], *args, keywords=keywords)
+            return self._call(
+                self._checking(node, builtins.REPLACEMENTS[name]), *args, keywords=keywords
+            )
         return ast.Call(self.visit(func), args, keywords)
 
     def _method_call(
@@ -382,7 +403,7 @@ class _Function(ast.NodeTransformer):
             )
         if isinstance(like, Static) and func.attr == "type":
             convert = builtins.REPLACEMENTS[f"numpy.{like.item.type.__name__}"]
-            return self._call(convert, *args)
+            return self._call(self._checking(node, convert), *args)
         receiver = self._note(node).receiver
         bound = [self._object(receiver.item)] if isinstance(receiver, Static) else [holder]
         if getattr(self._note(node).callee, "cells", None) is not None:  # a field holds a closure

@@ -152,17 +152,25 @@ def sorted(values: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     return items
 
 
-def _best(values: Any, key: Any, is_better: Any, **given: Any) -> Any:
-    best = None
-    for item in values[0] if len(values) == 1 else values:
-        rank = key(item)
-        if best is None or is_better(rank, best[0]):
-            best = rank, item
+def better(best: Any, item: Any, key: Any, is_better: Any) -> Any:
+    """`best` is None, or the rank and the item that lead so far."""
+    rank = key(item)
+    return (rank, item) if best is None or is_better(rank, best[0]) else best
+
+
+def winner(best: Any, **given: Any) -> Any:
     if best is not None:
         return best[1]
     if "default" in given:
         return given["default"]
     raise ValueError("there are no items to choose from")
+
+
+def _best(values: Any, key: Any, is_better: Any, **given: Any) -> Any:
+    best = None
+    for item in values[0] if len(values) == 1 else values:
+        best = better(best, item, key, is_better)
+    return winner(best, **given)
 
 
 def least(*values: Any, key: Any, **default: Any) -> Any:
