@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import offload as ol
+from offload_fastpath import library
 from sample_images import FOLDER
 
 VERSION_1 = Path(__file__).parent.parent / "programs/version_1.fat"
@@ -112,3 +113,13 @@ def test_images_and_streams_need_no_compiler(is_version_1, image, python, tmp_pa
         assert "needs the kernel compiler" in fails(ol.OffloadError, lambda: ol.kernel)
     """
     python(script, OFFLOAD_CACHE=tmp_path / "cold")
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["offload_fastpath/native_prologue.py", "offload_gpu/prologue.py", "offload/runtime/layout.py"],
+)
+def test_the_key_follows_each_source_of_the_code(source, monkeypatch):
+    before, read = library._key.__wrapped__(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * p.match(source))
+    assert library._key.__wrapped__() != before

@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import offload as ol
 from offload.discovery.adapters import adapter_for
@@ -144,3 +145,25 @@ def test_autograd_hears_of_each_replay(write):
             ol.load(clear)["clear"].over(1, on=queue)(tensor)
     graph.launch(), graph.launch(), queue.synchronize()
     assert (tensor[0], tensor._version) == (0, 2)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+def test_a_tensor_with_a_tangent_is_refused():
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(torch.ones(2), torch.ones(2))
+        for use in USES.values():
+            with pytest.raises(ol.LaunchError, match="tangent"):
+                use(dual)
+        copy.over(2)(dual.detach(), out := np.zeros(2))
+    assert out.tolist() == [1, 1]
+
+
+def test_a_subclass_with_operators_of_its_own_is_refused():
+    class Logarithmic(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, *args, **kwargs):
+            return super().__torch_function__(*args, **kwargs)
+
+    with pytest.raises(ol.LaunchError, match="__torch_function__"):
+        ol.sum(torch.ones(2).as_subclass(Logarithmic))
+    assert ol.sum(torch.nn.Parameter(torch.ones(2), requires_grad=False)) == 2

@@ -254,6 +254,7 @@ class Cuda(Model):
         self.elapsed(out, first, second)
 
     def cuModuleLoadDataEx(self, out, image, count, options, values):
+        self.check_no_capture()  # as drivers before CUDA 12.3 do
         sm = self.architectures[self.device()]
         require(ctypes.string_at(image, 4) != b"\x7fELF", model.NO_BINARY, "it runs only PTX")
         text = ctypes.string_at(image).decode("latin-1")

@@ -266,6 +266,10 @@ class Model:
         for stream in (*streams, *self.default_streams):
             self.drain(stream)
 
+    def check_no_capture(self):
+        streams = (value for kind, _, value in self.objects.values() if kind == "stream")
+        require(all(stream.before_capture is None for stream in streams), CAPTURE_UNSUPPORTED)
+
     def destroy_stream(self, handle):
         self.drain(self.get(handle, "stream"))
         self.destroy(handle, "stream")

@@ -138,3 +138,30 @@ def test_whole_array_calls_take_complex_numbers_and_times(dtype, device, size):
             same(ours(name, data), np.asarray(getattr(np, name)(data)))
         same(ours("argsort", data), np.argsort(data, kind="stable"))
     same(ours("compress", data == data, data), data[data == data])
+
+
+def test_a_graph_reads_numpys_inputs_at_each_replay(device):
+    queue, x, forcing = device.queue(), device.zeros((2, 3), "f4"), np.ones(3, ">f4")
+    with queue.capture() as graph:
+        ol.elementwise(lambda a, b: a + b)(x, forcing, out=x, on=queue)
+    forcing[:] = 10
+    graph.launch()
+    assert (x.numpy() == 10).all()
+
+
+def test_a_graph_refuses_to_replay_a_table_that_has_changed(device):
+    queue, x, table = device.queue(), device.zeros(2, "i4"), np.int32([0, 2])
+
+    @ol.kernel
+    def add_table(x):
+        x[ol.global_id()] += table[ol.global_id()]
+
+    for record in (add_table.over(2, on=queue), lambda x: ol.sum(x, offsets=table, on=queue)):
+        with queue.capture() as graph:
+            record(x)
+        graph.launch()
+        table[0] += 1
+        with pytest.raises(ol.LaunchError, match="has changed"):
+            graph.launch()
+    with pytest.raises(ol.LaunchError, match="plans its launches"), queue.capture():
+        ol.sum(x, offsets=x, on=queue)

@@ -1,6 +1,8 @@
 """Graphs of fills and copies. Those with kernels are in the language's part."""
 
+import asyncio
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -82,3 +84,36 @@ def test_waiting_in_a_capture_is_an_error_that_leaves_the_queue_working(device, 
         graphs[0].launch()
     array[1:].fill(5, on=queue)
     assert array.numpy().tolist() == [0, 5]
+
+
+def test_a_graph_takes_no_other_threads_work(device):
+    queue, mine, theirs = device.queue(), device.zeros(2, "i4"), device.zeros(2, "i4")
+
+    def work():
+        theirs.fill(5, on=queue)
+        queue.synchronize()
+        return mine.numpy().tolist(), theirs.numpy().tolist()
+
+    with ThreadPoolExecutor() as pool, queue.capture() as graph:
+        mine.fill(1, on=queue)
+        assert pool.submit(work).result() == ([0, 0], [5, 5])
+    theirs.fill(0)
+    graph.launch()
+    assert (mine.numpy().tolist(), theirs.numpy().tolist()) == ([1, 1], [0, 0])
+
+
+def test_a_graph_takes_no_other_coroutines_work(device):
+    queue, theirs = device.queue(), device.zeros(2, "i4")
+
+    async def record():
+        with queue.capture():
+            await asyncio.sleep(0)
+
+    async def work():
+        theirs.fill(5, on=queue)
+
+    async def both():
+        await asyncio.gather(record(), work())
+
+    asyncio.run(both())
+    assert theirs.numpy().tolist() == [5, 5]

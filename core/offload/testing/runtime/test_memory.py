@@ -170,3 +170,11 @@ def test_only_managed_memory_is_prefetched(device, memory):
     for on in (queue, ol.device("host"), device):
         array[2:].prefetch(on)
     assert array.numpy().tolist() == list(range(9))
+
+
+def test_no_write_through_asarray_is_lost(device):
+    view = np.asarray(array := device.zeros(4, "i4"))
+    if view.flags.writeable:
+        view[:] = 1
+    assert array.numpy().tolist() == view.tolist()
+    assert np.array(array).flags.writeable
