@@ -31,9 +31,8 @@ from offload_compiler.frontend import (
 from offload_compiler.frontend.blame import Misuse, spelling
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.list_items import is_list
-from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.members import get_attribute, has_members
-from offload_compiler.frontend.merge import present
+from offload_compiler.frontend.merge import not_none
 from offload_compiler.frontend.ndarrays import creation, linear_algebra, reductions, shapes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
@@ -173,17 +172,16 @@ def _keywords(name: str) -> frozenset[str]:
 def _call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
     shown = name.removeprefix("builtins.")
     if name not in _TAKE_NONE:
-        args = [present(frame, arg) for arg in args]
+        args = [not_none(frame, arg) for arg in args]
     if name in _SKIP_NONE and args:
         args = [jagged.without_none(frame, args[0]), *args[1:]]
     is_numpys = name.startswith("numpy.") and name in _ON_NUMBERS and name not in _NOT_ELEMENTWISE
     if name == "numpy.where" and len(args) == 1:
         name = "numpy.nonzero"
     if name in sequences.WITH_A_KEY and not is_none(kwargs.get("key", NONE)):
-        # Not left to the interpreter's Python, which cannot call a kernel's nested functions.
-        return frame.call_for_the_user(sequences.WITH_A_KEY[name], *args, **kwargs)
+        return aggregates.with_a_key(frame, name, *args, **kwargs)
     if name == "builtins.sorted":
-        args = [_kept(frame, sets.unordered(arg)) for arg in args]
+        args = [aggregates.kept(frame, sets.unordered(arg)) for arg in args]
     if name in _OTHER_FORMS and _OTHER_FORMS[name][0](args, kwargs):
         form = _OTHER_FORMS[name][1]
         return natively(frame, lambda: frame.call_for_the_user(form, *args, **kwargs))
@@ -210,12 +208,6 @@ def _call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Key
         chosen = complexes.OVERLOADS.get(name, handler) if is_complex else handler
         return natively(frame, lambda: _apply(frame, chosen, shown, args, kwargs))
     return _apply(frame, handler, shown, args, kwargs)
-
-
-def _kept(frame: Frame, value: AnyValue) -> AnyValue:
-    """A generator's items as a list, since our functions in Python cannot take one."""
-    is_generator = isinstance(value, Static) and isinstance(value.item, Generator)
-    return frame.call_unnoted(list, value) if is_generator else value
 
 
 def natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
@@ -298,7 +290,7 @@ def call_value(
 def call_method(
     frame: Frame, receiver: AnyValue, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
-    args = [_kept(frame, arg) for arg in args]
+    args = [aggregates.kept(frame, arg) for arg in args]
     if is_list(receiver) and name == "sort" and "key" in kwargs:
         frame.note(receiver=receiver)
         return frame.call_for_the_user(sequences.sort, receiver, *args, **kwargs)

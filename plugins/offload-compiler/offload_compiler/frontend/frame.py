@@ -76,8 +76,8 @@ class Unit:
         self.sites: dict[ir.Site, int] = {}
         self.translations: dict[Hashable, Translation] = {}
         self.stack: list[Hashable] = []
-        self.list_types: dict[Hashable, ir.Type] = {}
-        """For each place that makes a list whose items are assigned: their type."""
+        self.list_types: dict[Hashable, Sequence[AnyValue]] = {}
+        """For each place that makes a list whose numbers are assigned: samples of them."""
         self.list_items: dict[Hashable, dict[object, AnyValue]] = {}
         """For each place that makes a list that grows: a sample of each kind of item."""
         self.pending_refusal: CompileError | None = None
