@@ -59,10 +59,9 @@ def test_the_oracle_notices_a_mistake_of_the_front_end(monkeypatch, tmp_path):
 
 def test_the_oracle_imports_nothing_of_offload(command):
     script = (
-        "import contextlib, sys, oracle, plain_python\n"
+        "import sys, oracle, overflows, plain_python\n"
         "for case in (plain_python.generate(seed, 6) for seed in range(30)):\n"
-        "    with contextlib.suppress(IndexError):\n"
-        "        oracle.run(case.source, case.shape, case.group, case.arguments)\n"
+        "    oracle.run(case.source, case.shape, case.group, case.arguments)\n"
         "print([name for name in sys.modules if name.startswith('offload')])"
     )
     assert command("-c", script, PYTHONPATH=Path(oracle.__file__).parent).stdout == "[]\n"

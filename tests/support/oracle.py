@@ -7,40 +7,38 @@ import operator
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
 
 class _Group:
-    """Its barrier waits for those that have not returned."""
+    """Its barrier waits for those that have not returned. Only one runs at a time."""
 
     def __init__(self, size):
         self.size, self.arrays, self.values = size, {}, {}
-        self._changed, self._living, self._waiting, self._round = threading.Condition(), size, 0, 0
+        self.turn, self._living, self._waiting, self._round = threading.Condition(), size, 0, 0
 
     def wait(self):
-        with self._changed:
-            started, self._waiting = self._round, self._waiting + 1
-            self._release()
-            self._changed.wait_for(lambda: self._round > started)
+        started, self._waiting = self._round, self._waiting + 1
+        self._release()
+        self.turn.wait_for(lambda: self._round > started)
 
     def leave(self):
-        with self._changed:
-            self._living -= 1
-            self._release()
+        self._living -= 1
+        self._release()
 
     def _release(self):
         if self._waiting == self._living:
             self._waiting, self._round = 0, self._round + 1
             self.gathered, self.values = self.values, {}
-            self._changed.notify_all()
+            self.turn.notify_all()
 
 
 class _StandIn(threading.local):
     """What `import offload` gives. A group's work-items are threads."""
 
     private = staticmethod(np.empty)
-    lock = threading.Lock()
 
     def global_id(self, axis=0):
         return self.position[axis]
@@ -80,9 +78,8 @@ class _StandIn(threading.local):
         return sum(v for at, v in self._gathered(value).items() if at <= self.local_id())
 
     def _update(self, combine, array, index, value):
-        with self.lock:
-            old = array[index]
-            array[index] = combine(old, value)
+        old = array[index]
+        array[index] = combine(old, value)
         return old
 
     def atomic_add(self, *arguments):
@@ -92,14 +89,22 @@ class _StandIn(threading.local):
         return self._update(max, *arguments)
 
 
-def run(source, shape, group, make_arguments):
-    """Calls the source's `kernel` for each work-item. Returns the arguments as it leaves them."""
-    ol = _StandIn()
+class Outcome(NamedTuple):
+    arguments: list
+    """As the kernel leaves them."""
+    errors: set
+    """The classes of what the work-items raised. One that raises does not stop the others."""
+
+
+def run(source, shape, group, make_arguments, more_builtins=()):
+    """Calls the source's `kernel` for each work-item."""
+    ol, errors = _StandIn(), set()
 
     def load(name, *rest):
         return ol if name == "offload" else __import__(name, *rest)
 
-    namespace = {"__name__": __name__, "__builtins__": {**vars(builtins), "__import__": load}}
+    own = {**vars(builtins), **dict(more_builtins), "__import__": load}
+    namespace = {"__name__": __name__, "__builtins__": own}
     exec(source, namespace)
     arguments = make_arguments(namespace)
 
@@ -108,16 +113,22 @@ def run(source, shape, group, make_arguments):
         try:
             with np.errstate(all="ignore"):
                 namespace["kernel"](*arguments)
-        finally:
-            if together:
+        except (IndexError, OverflowError, ValueError) as error:
+            errors.add(type(error))
+
+    def take_turns(position, together):
+        with together.turn:
+            try:
+                work(position, together)
+            finally:
                 together.leave()
 
     if group is None:
         for position in itertools.product(*map(range, shape)):
             work(position)
-        return arguments
+        return Outcome(arguments, errors)
     with ThreadPoolExecutor(group) as pool:
         for first in range(0, math.prod(shape), group):
             together = _Group(group)
-            list(pool.map(work, [(first + n,) for n in range(group)], [together] * group))
-    return arguments
+            list(pool.map(take_turns, [(first + n,) for n in range(group)], [together] * group))
+    return Outcome(arguments, errors)

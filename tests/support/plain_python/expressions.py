@@ -64,6 +64,12 @@ class Expressions:
         self.module = module
         self.pick, self.chance = module.random.choice, module.chance
         self.variables = dict(variables)
+        self.is_repeated = "i" not in variables
+        """Whether a loop may run this."""
+
+    def may_multiply(self, *kinds):
+        """With default math, a product may be fused into a loop's running sum."""
+        return self.module.is_strict or not (self.is_repeated and any(map(is_float, kinds)))
 
     def named(self, test):
         return [name for name, kind in self.variables.items() if test(kind)]
@@ -120,9 +126,10 @@ class Expressions:
     def array_expression(self, first, second, kind):
         """Sums of floats may come in any order, so those are left out."""
         number, dtype = self.of_type(kind.dtype, 0), spelling(kind.dtype)
+        times = "*" * self.may_multiply(kind.dtype)
         forms = [
-            f"({first} {self.pick('+-*')} {second}[::-1])",
-            f"({first} * {number})",
+            f"({first} {self.pick('+-' + times)} {second}[::-1])",
+            f"({first} {times or '+'} {number})",
             f"np.where({first} > {second}, {first}, {number})",
             f"np.full({WIDTH}, {number})",
             f"{first}.copy()",
@@ -160,7 +167,7 @@ class Expressions:
             reduced = [f"({part} * 3).sum()", f"{part}.argmax()", f"np.sum({name}[{name} > 2])"]
             reduced += [f"np.delete({name}, {self.index()})[1]", f"np.array_split({name}, 3)[1][0]"]
             forms += [f"int({self.pick(reduced)}) % 1009"]
-        if self.module.has_floats and self.chance(0.15):
+        if self.module.has_floats and self.module.is_strict and self.chance(0.15):
             z = f"complex({self.of_type(float, 0)}, {self.of_type(int, 0)})"
             return Expression(f"({z} * (2 - 1j) + 0.5).{self.pick(['real', 'imag'])}", float)
         return Expression(f"({self.pick(forms)})", int, _KEPT_BITS + 2)
@@ -224,7 +231,8 @@ class Expressions:
     def binary(self, depth, left=None):
         left, right = left or self.number(depth, literal=False), self.number(depth)
         are_integers = not (is_float(left.type) or is_float(right.type))
-        symbols = [*"++--**", *["/"] * self.module.has_floats]
+        symbols = [*"++--", *"**" * self.may_multiply(left.type, right.type)]
+        symbols += ["/"] * self.module.has_floats
         symbol = self.pick(symbols + ["//", "%", "&", "|", "^", "<<", ">>"] * are_integers)
         if are_integers and (left.type is int) != (right.type is int):
             left, right = (

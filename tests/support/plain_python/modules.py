@@ -8,7 +8,8 @@ import numpy as np
 
 from plain_python import definitions
 from plain_python.expressions import FLOATS, INTEGERS, WIDTH, Expressions, Record, Row, is_float
-from plain_python.statements import Body
+from plain_python.hazards import UPDATES
+from plain_python.statements import REPORTS, Body
 
 _START = f"""\
 import functools, heapq, math, types
@@ -26,6 +27,14 @@ class Counter:
     last: int = 0
     def add(self, value):
         self.total, self.last = (self.total + value) % 1009, self.total
+def pick(is_first, first, second):
+    if is_first:
+        return first
+    return second
+def last(items):
+    return items[-1]
+def count(array, index, value):
+    array[index] += value
 def whole(x):
     return int(x) if -999 < x < 999 else 0
 def fresh(first, dtype):
@@ -44,6 +53,8 @@ def negated(function):
         return -function(*arguments)
     return wrapper"""
 _MOST_RESULTS = 5
+KINDS = ("merges", "overflows", "conversions", "cancellations", "float32-math", "updates")
+_OF_FLOATS = ("cancellations", "float32-math")
 
 
 class Case(NamedTuple):
@@ -52,11 +63,12 @@ class Case(NamedTuple):
     group: int | None
     arguments: Callable
     """Makes them anew, given the module's namespace."""
-    has_floats: bool
+    math: str
+    """The mode in which the kernel's results are CPython's, bit for bit."""
 
 
 class Module:
-    def __init__(self, seed):
+    def __init__(self, seed, kinds):
         self.random = random.Random(seed)
         self.has_floats = self.chance(0.6)
         self.has_packed_records = self.chance(0.25)
@@ -65,7 +77,11 @@ class Module:
         self.inputs = {name: self.element_type() for name in ("a", "b")}
         self.stored, self.private = self.element_type(), self.element_type()
         self.tallied = self.random.choice([np.int32, np.int64])
-        self._names = 0
+        self.kinds = {kind for kind in KINDS if self.chance(0.3) and kind in kinds}
+        self.kinds -= {*_OF_FLOATS * (not self.has_floats), *["updates"] * self.has_packed_records}
+        self.is_strict = self.has_floats and "cancellations" not in self.kinds and self.chance(0.7)
+        self.counted = self.random.choice([np.int32, np.int64, np.uint32, np.float32, np.float64])
+        self.reported = self._names = 0
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -85,8 +101,8 @@ class Module:
         return self.random.choice([*numbers, Row(True, self.private), *self.records])
 
 
-def generate(seed, statements):
-    module = Module(seed)
+def generate(seed, statements, kinds=KINDS):
+    module = Module(seed, kinds)
     pick, chance = module.random.choice, module.chance
     for define in (
         definitions.define_class,
@@ -115,11 +131,15 @@ def generate(seed, statements):
         elif isinstance(kind, Row):
             name += f"[i % {WIDTH}]"
         body.emit(f"results[i, {column}] = {name}")
-    head = "def kernel(a, b, out, more, results, tally, offsets, n, given):"
+    arrays = "a, b, out, more, results, tally, offsets, reports, seen, rough, counts"
+    head = f"def kernel({arrays}, n, given):"
     source = "\n".join([*module.lines, head, *body.lines, ""])
     value = Expressions(module, {}).of_type(given, 0)
     count, overlap = int(np.prod(shape)), pick(["apart", "apart", "same", "mirrored"])
     n, steps = pick([0, 1, 2, 3, 5]), [pick([1, 1, 1, 2, -1]) for _ in range(3)]
+
+    extremes = [np.nan, np.inf, -np.inf, 1e12, -3e20] if "conversions" in module.kinds else []
+    extreme = pick([None] * 5 + extremes)
 
     def arguments(namespace):
         numbers = np.random.default_rng(seed)
@@ -136,11 +156,16 @@ def generate(seed, statements):
         a, b = (
             array((count,), kind, s) for kind, s in zip(module.inputs.values(), steps, strict=False)
         )
+        if extreme is not None and is_float(a.dtype.type):
+            a[count // 2] = extreme
         out, more = (array((count, WIDTH), module.stored, step) for step in (steps[2], 1))
         more = {"apart": more, "same": out, "mirrored": out[:, ::-1]}[overlap]
         results = np.zeros((count, _MOST_RESULTS), float if module.has_floats else int)
         tally = np.zeros((2, WIDTH), module.tallied)
         offsets = np.sort(numbers.integers(0, count + 1, count + 1))
-        return [a, b, out, more, results, tally, offsets, n, eval(value, namespace)]
+        reports, seen, rough = np.zeros((count, REPORTS)), np.zeros(count, int), np.zeros(count)
+        counts = np.full((len(UPDATES), WIDTH), 3, module.counted)
+        arrays = [a, b, out, more, results, tally, offsets, reports, seen, rough, counts]
+        return [*arrays, n, eval(value, namespace)]
 
-    return Case(source, shape, group, arguments, module.has_floats)
+    return Case(source, shape, group, arguments, "strict" if module.is_strict else "default")

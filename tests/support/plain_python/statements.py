@@ -12,11 +12,14 @@ from plain_python.expressions import (
     is_number,
     spelling,
 )
+from plain_python.hazards import Hazards
+from plain_python.merges import Merges
 
 _ROWS = {"mine", "also"}
+REPORTS = 6
 
 
-class Body(Expressions):
+class Body(Expressions, Merges, Hazards):
     def __init__(self, module, variables, result=None, group=None):
         super().__init__(module, variables)
         self.result, self.group = result, group
@@ -55,8 +58,26 @@ class Body(Expressions):
             (1 * ("i" in self.variables and not self.module.has_packed_records), self.scatter),
             (6 * self.is_together, self.cooperate),
         ]
+        is_kernel, kinds = "i" in self.variables, self.module.kinds
+        ways += [
+            (8 * nests * ("merges" in kinds), self.merge),
+            (4 * is_kernel * ("overflows" in kinds), self.overflow),
+            (4 * is_kernel * ("conversions" in kinds), self.convert),
+            (4 * is_kernel * ("cancellations" in kinds), self.cancel),
+            (4 * is_kernel * ("float32-math" in kinds), self.leave_range),
+            (6 * is_kernel * ("updates" in kinds), self.update),
+        ]
         weights, actions = zip(*ways, strict=True)
         self.module.random.choices(actions, weights)[0]()
+
+    def report(self, value):
+        """Make it count towards a result."""
+        name = self.module.fresh("v")
+        self.emit(f"{name} = {value.text}")
+        self.variables[name] = value.type
+        if "i" in self.variables:
+            self.emit(f"reports[i, {self.module.reported % REPORTS}] = {name}")
+            self.module.reported += 1
 
     def declare(self, kind=None):
         kind, name = kind or self.module.any_type(), self.module.fresh("v")
@@ -66,12 +87,13 @@ class Body(Expressions):
     def assign(self):
         name = self.pick([name for name in self.variables if name.startswith("v")])
         kind = self.variables[name]
+        times = "*=" if self.may_multiply(kind) else "-="
         if isinstance(kind, Record) and "({0} + {1})" in kind.makings and self.chance(0.5):
             self.emit(f"{name} += {self.of_type(kind, 0)}")
         elif not is_number(kind):
             self.emit(f"{name} = {self.of_type(kind)}")
         elif kind is not int and self.chance(0.5):
-            self.emit(f"{name} {self.pick(['+=', '+=', '-=', '*='])} {self.of_type(kind)}")
+            self.emit(f"{name} {self.pick(['+=', '+=', '-=', times])} {self.of_type(kind)}")
         else:
             self.emit(f"{name} = {self.converted(self.binary(1, Expression(name, kind)), kind)}")
 
@@ -175,7 +197,9 @@ class Body(Expressions):
             *(self.module.number_type() for _ in "ab"),
         )
         outer = {n: kind for n, kind in self.variables.items() if not isinstance(kind, Function)}
-        body = Expressions(self.module, {**outer, "t": taken}).of_type(result)
+        scope = Expressions(self.module, {**outer, "t": taken})
+        scope.is_repeated = True
+        body = scope.of_type(result)
         self.emit(
             *self.pick([[f"{name} = lambda t: {body}"], [f"def {name}(t):", f"    return {body}"]])
         )
@@ -236,8 +260,9 @@ class Body(Expressions):
         )
 
     def block(self, head, *, is_together, in_loop=None, variables=(), first=(), last=()):
-        saved = dict(self.variables), self.in_loop, self.is_together
+        saved = dict(self.variables), self.in_loop, self.is_together, self.is_repeated
         self.emit(head)
+        self.is_repeated |= head.startswith(("for", "while"))
         self.variables.update(variables)
         self.is_together &= is_together
         self.in_loop = (self.in_loop if in_loop is None else in_loop) and not self.is_together
@@ -248,7 +273,7 @@ class Body(Expressions):
             self.statement()
         self.emit(*last)
         self.depth -= 1
-        self.variables, self.in_loop, self.is_together = saved
+        self.variables, self.in_loop, self.is_together, self.is_repeated = saved
 
     def branch(self):
         is_together = self.is_together and self.chance(0.6)
