@@ -92,11 +92,21 @@ def unary(frame: Frame, name: str, z: Complex) -> AnyValue:
 
 
 def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
-    if name not in ("eq", "ne"):
-        raise Refusal("complex numbers have no order", "compare their .real or abs()")
     z, w = _common(frame, [left, right])
+    if name not in ("eq", "ne"):
+        return _order(frame, name, z, w)
     tests = (operators.compare(frame, name, a, b) for a, b in zip(z.items, w.items, strict=True))
     return frame.builder.op("and" if name == "eq" else "or", *tests)
+
+
+def _order(frame: Frame, name: str, z: Complex, w: Complex) -> ir.Value:
+    """NumPy's goes by the real parts first. With a nan anywhere, no comparison holds."""
+    if z.items[0].type.weak:
+        raise Refusal("Python's complex numbers have no order", "compare their .real or abs()")
+    op, (a, b), (c, d) = frame.builder.op, z.items, w.items
+    test = functools.partial(operators.compare, frame)
+    is_decided = op("and", test(f"{name[0]}t", a, c), op("and", test("eq", b, b), test("eq", d, d)))
+    return op("or", is_decided, op("and", test("eq", a, c), test(name, b, d)))
 
 
 def _real_function(frame: Frame, name: str, *args: ir.Value) -> ir.Value:
@@ -197,6 +207,5 @@ HANDLERS: dict[str, Handler] = {
     "numpy.complex128": _partial(_construct, type=F64),
     "numpy.real": _partial(part, position=0),
     "numpy.imag": _partial(part, position=1),
-    "numpy.angle": _partial(_typed, handler=_phase),
     "numpy.conjugate": _partial(_typed, handler=conjugate),
 }

@@ -64,6 +64,9 @@ class Unit:
         self.checked = True
         self.raises_on_overflow = False
         self.overflow = "wrap"
+        self.math = "default"
+        self.derivative_order = 0
+        """How many derivatives are being taken of what is translated."""
         self.cautions: dict[Caution, None] = {}
         self.room = ROOM
         """The elements that are set aside for a list or an array whose size depends on the data."""

@@ -21,6 +21,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Column,
     Composite,
+    Elementwise,
     Formula,
     Jagged,
     Maybe,
@@ -77,10 +78,11 @@ def _list(builder: ir.Builder, length: ir.Value, start: ir.Value, layout: AnyVal
     """One of numbers is an array."""
     if isinstance(layout, View):
         offset = builder.op("add", layout.offset, builder.op("mul", start, layout.strides[0]))
-        return replace(layout, offset=offset, shape=(length, *layout.shape[1:]))
+        dtype, shape = nd.with_mark(layout.dtype, True), (length, *layout.shape[1:])
+        return replace(layout, dtype=dtype, offset=offset, shape=shape)
     items = (as_tuple(length), start, layout)
     if isinstance(numbers := _beneath(layout, layouts.Indexed), View) and len(numbers.shape) == 1:
-        return Column(Formula(_number, numbers.dtype, (), False), items)
+        return Column(Formula(_number, nd.with_mark(numbers.dtype, True), (), False), items)
     return Jagged(_LIST, items)
 
 
@@ -234,4 +236,7 @@ def without_none(frame: Frame, value: AnyValue) -> AnyValue:
 
         return nd.defer(frame, lengths(value), formula, *_parts(value))
 
-    return Selection(items=(part(0), part(1)))
+    numbers = part(1)
+    assert isinstance(numbers, Elementwise)
+    marked = numbers.kind._replace(dtype=nd.with_mark(numbers.kind.dtype, True))
+    return Selection(items=(part(0), replace(numbers, kind=marked)))

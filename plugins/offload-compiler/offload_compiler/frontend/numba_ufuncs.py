@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, calls, numba_calls, numba_rules
+from offload_compiler.frontend import arrays, numba_calls, numba_rules, numpy_calls
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.python_builtins import python_class
@@ -42,11 +42,11 @@ def call_vectorized(
     def translate() -> AnyValue:
         if all(map(_is_number, given)) and not kwargs:
             return on_numbers(frame, *given)
-        return calls.apply_ufunc(
+        return numpy_calls.apply_ufunc(
             frame, function.ufunc, function.__name__, on_numbers, given, kwargs
         )
 
-    result = calls.natively(frame, translate)
+    result = numpy_calls.natively(frame, translate)
     if dtypes and is_from_numba:  # else the interpreter would let NumPy pick the signature
         frame.note(conversions=tuple(dtypes))
     return result

@@ -9,6 +9,7 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend.blame import Misuse, spelling
+from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.values import AnyValue, Static, is_none
 
 Arguments = tuple[list[AnyValue], dict[str, AnyValue]]
@@ -41,14 +42,40 @@ def _numpys(name: str) -> inspect.Signature | None:
     try:
         return None if isinstance(function, type) else inspect.signature(function)
     except ValueError:
-        return None
+        return inspect.signature(lambda a, b, out=None: None) if function is np.dot else None
+
+
+def numpy_takes(name: str, key: str) -> bool:
+    return (signature := _numpys(name)) is not None and key in signature.parameters
+
+
+@functools.cache
+def _signature(handler: Handler) -> inspect.Signature:
+    return inspect.signature(handler)
+
+
+def apply(
+    frame: Frame,
+    handler: Handler,
+    name: str,
+    args: Sequence[AnyValue],
+    kwargs: Mapping[str, AnyValue],
+) -> AnyValue:
+    """Calls the handler of any built-in or method, if the arguments fit it."""
+    try:
+        if reserved := kwargs.keys() & getattr(handler, "keywords", {}).keys():
+            raise TypeError(f"got an unexpected keyword argument {reserved.pop()!r}")
+        _signature(handler).bind(frame, *args, **kwargs)
+    except TypeError as error:
+        raise Misuse(f"bad call of {spelling(name)}: {error}") from None
+    return handler(frame, *args, **kwargs)
 
 
 @functools.cache
 def keywords_of(function: Callable[..., Any]) -> frozenset[str]:
     """Those that a caller may give to a handler, or to a function of our library."""
     by_name = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
-    found = {p.name for p in inspect.signature(function).parameters.values() if p.kind in by_name}
+    found = {p.name for p in _signature(function).parameters.values() if p.kind in by_name}
     return frozenset(found - {"frame", *getattr(function, "keywords", ())})
 
 
@@ -60,10 +87,8 @@ def fitted(
         return [*args], _only(name, taken, kwargs, {})
     try:
         bound = signature.bind(*args, **kwargs).arguments
-    except TypeError as error:
-        if kwargs and all(key in taken for key in kwargs):  # arange's start=, for one
-            return [*args], dict(kwargs)
-        raise Misuse(f"bad call of {spelling(name)}: {error}") from None
+    except TypeError:  # it may yet be good, as arange's start= is. Ours says what is wrong
+        return [*args], _only(name, taken, kwargs, signature.parameters)
     positional: list[AnyValue] = []
     named: dict[str, AnyValue] = {}
     for key, value in bound.items():

@@ -12,14 +12,26 @@ def cumsum(values: Any) -> None:
         values[k] += values[k - 1]
 
 
-def element_of_cumsum(values: Any, at: int) -> Any:
-    total = np.sum(values[0])
+def cumprod(values: Any) -> None:
+    for k in range(1, len(values)):
+        values[k] *= values[k - 1]
+
+
+def element_of_cumsum(values: Any, at: int, kind: Any) -> Any:
+    total = values[0].astype(kind)
     for k in range(1, at + 1):
-        total += values[k]
+        total += values[k].astype(kind)
     return total
 
 
-def element_of_sort(values: Any, at: int) -> Any:
+def element_of_cumprod(values: Any, at: int, kind: Any) -> Any:
+    total = values[0].astype(kind)
+    for k in range(1, at + 1):
+        total *= values[k].astype(kind)
+    return total
+
+
+def element_of_sort(values: Any, at: int, kind: Any) -> Any:
     """Quickselect that moves nothing: it narrows the range of the values that it may be."""
     low = high = pivot = values[at]
     has_low = has_high = False
@@ -45,8 +57,19 @@ def element_of_sort(values: Any, at: int) -> Any:
             return pivot
 
 
+def _has_nan(z: Any) -> int:
+    return 2 * int(z.real != z.real) + int(z.imag != z.imag)
+
+
+def _known_parts(z: Any) -> tuple[Any, Any]:
+    zero = type(z.real)(0)
+    return z.real if z.real == z.real else zero, z.imag if z.imag == z.imag else zero
+
+
 def is_before(a: Any, b: Any) -> Any:
     """With nan last."""
+    if isinstance(a, (np.complex64, np.complex128)):
+        return (_has_nan(a), *_known_parts(a)) < (_has_nan(b), *_known_parts(b))
     return a < b or (b != b and a == a)
 
 
@@ -111,14 +134,18 @@ def searchsorted(wanted: Any, values: Any, is_right: bool) -> Any:
 
 def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     x = np.float64(x)
-    if x != x or x < xp[0] or x > xp[-1]:
+    if x < xp[0] or x > xp[-1] or (x != x and len(xp) > 1):
         return x if x != x else np.float64(left if x < xp[0] else right)
     k = searchsorted(x, xp, True) - 1
-    if k == len(xp) - 1:
-        return np.float64(fp[k])
-    slope = (np.float64(fp[k + 1]) - fp[k]) / (np.float64(xp[k + 1]) - xp[k])
-    between = slope * (x - xp[k]) + fp[k]
-    return np.float64(fp[k]) if between != between and x == xp[k] else between
+    low = np.float64(fp[k])
+    if k == len(xp) - 1 or x == xp[k]:
+        return low
+    high = np.float64(fp[k + 1])
+    slope = (high - low) / (np.float64(xp[k + 1]) - xp[k])
+    between = slope * (x - xp[k]) + low
+    if between != between:  # beside an infinity, the other end may still serve
+        between = slope * (x - xp[k + 1]) + high
+    return low if between != between and low == high else between
 
 
 def _size(x: Any) -> Any:

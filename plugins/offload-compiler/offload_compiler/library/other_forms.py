@@ -4,54 +4,69 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.library.composed import as_line
+from offload_compiler.library.primitives import flat, typed
 
 
-def _written(result: Any, out: Any) -> Any:
-    return result if out is None else np.positive(result, out)
+def _fmod_of_integers(x1: Any, x2: Any, /) -> Any:
+    rest = np.remainder(x1, x2)
+    return rest - x2 if rest != 0 and (x1 < 0) != (x2 < 0) else rest
 
 
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None) -> Any:
-    raised = a if a_min is None else np.maximum(a, a_min)
-    return _written(np.positive(raised) if a_max is None else np.minimum(raised, a_max), out)
+def _nextafter_of_halves(x1: Any, x2: Any, /) -> Any:
+    x, toward = np.float16(x1), np.float16(x2)
+    if not (x < toward or x > toward):
+        return x if toward == toward else toward
+    if x == 0:
+        return np.copysign(np.uint16(1).view(np.float16), toward)
+    step = np.int16(1 if (x < toward) == (x > 0) else -1)
+    return (x.view(np.int16) + step).view(np.float16)
 
 
-def dot(a: Any, b: Any, out: Any) -> Any:
-    return _written(np.dot(a, b), out)
+def _conjugate_of_bools(x: Any, /) -> Any:
+    return np.int8(x)
 
 
-def rounded(a: Any, decimals: Any, out: Any) -> Any:
-    return _written(np.round(a, decimals), out)
+def _round_of_bools(a: Any, decimals: Any = 0) -> Any:
+    return np.round(np.float16(a), decimals)
 
 
-def trace(a: Any, offset: Any) -> Any:
-    return np.sum(np.diag(a, offset))
+FOR_TYPES = {
+    "numpy.fmod": ("?" + np.typecodes["AllInteger"], _fmod_of_integers),
+    "numpy.nextafter": ("?bBe", _nextafter_of_halves),
+    "numpy.conjugate": ("?", _conjugate_of_bools),
+    "numpy.round": ("?", _round_of_bools),
+    "numpy.around": ("?", _round_of_bools),
+}
+"""For a function of numbers: the dtypes that its handler lacks, and what takes them."""
 
 
-def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
-    if stop is None:
-        return np.arange(0, start, step, dtype=dtype)
-    return np.arange(start, stop, step, dtype=dtype)
+def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
+    """With complex values."""
+    low, high = fp[0] if left is None else left, fp[-1] if right is None else right
+    real = np.interp(x, xp, fp.real, np.real(low), np.real(high))
+    return from_parts(real, np.interp(x, xp, fp.imag, np.imag(low), np.imag(high)))
 
 
-def full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    return np.full_like(a, fill_value, dtype)
-
-
-def cumsum(a: Any) -> Any:
-    return np.cumsum(as_line(a))
-
-
-def sort(a: Any) -> Any:
-    """Along the last axis."""
-    made = np.array(a)
-    for index in np.ndindex(made.shape[:-1]):
-        made[index].sort()
+def from_parts(real: Any, imaginary: Any) -> Any:
+    kind = np.result_type(real, 1j)
+    if np.ndim(real) == 0:
+        return kind.type(real, imaginary)
+    made = np.empty(real.shape, kind)
+    made.real[...], made.imag[...] = real, imaginary
     return made
 
 
-def item(a: Any) -> Any:
-    if a.size != 1:
-        raise ValueError("item() takes an array of one element")
-    number = a[(0,) * a.ndim]
-    return complex(number) if np.iscomplexobj(number) else number.item()
+def with_nan_first(ordered: Any, a: Any) -> Any:
+    """From what `sort` or `argsort` gives for `a`."""
+    return np.roll(ordered, np.count_nonzero(np.isnan(a))) if ordered.ndim == 1 else ordered
+
+
+def item(a: Any, *index: Any) -> Any:
+    if len(index) == 0:
+        if a.size != 1:
+            raise ValueError("item() takes an array of one element")
+        number = a[(0,) * a.ndim]
+    else:
+        place = index[0] if len(index) == 1 else index
+        number = a[place] if isinstance(place, tuple) else flat(a)[place]
+    return complex(number) if np.iscomplexobj(number) else typed(number).item()

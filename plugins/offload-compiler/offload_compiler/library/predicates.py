@@ -1,35 +1,28 @@
-"""NumPy's tests of what kind of number something is, in the kernel language."""
+"""NumPy's tests of a whole array, in the kernel language."""
 
 from typing import Any
 
 import numpy as np
 
-__all__ = ["iscomplex", "iscomplexobj", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar"]
+from offload_compiler.library.primitives import typed
 
-
-def iscomplex(x: Any) -> Any:
-    return np.imag(x) != 0
-
-
-def isreal(x: Any) -> Any:
-    return np.imag(x) == 0
+__all__ = ["allclose", "array_equal", "iscomplexobj", "isrealobj"]
 
 
 def iscomplexobj(x: Any) -> bool:
-    return bool(np.sum(x).dtype.kind == "c")
+    return bool(typed(x).dtype.kind == "c")
 
 
 def isrealobj(x: Any) -> bool:
     return not iscomplexobj(x)
 
 
-def isscalar(element: Any) -> bool:
-    return not (element is None or isinstance(element, (np.ndarray, tuple, list, set, dict)))
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
 
 
-def isposinf(x: Any) -> Any:
-    return np.equal(x, np.inf)
-
-
-def isneginf(x: Any) -> Any:
-    return np.equal(x, -np.inf)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    if np.ndim(a1) != np.ndim(a2) or np.shape(a1) != np.shape(a2):
+        return False
+    a, b = typed(a1), typed(a2)
+    return bool(np.all((a == b) | ((a != a) & (b != b))) if equal_nan else np.all(a == b))

@@ -1,11 +1,14 @@
 """What our versions of NumPy's functions ask of the front end. They never run in Python."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
 from offload_compiler.language.captures import mark_intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+Count = Annotated[Any, "count"]
+"""For a parameter that takes integers. They arrive as Python's or as int64, and so do not wrap."""
 
 
 def _primitive(function: F) -> F:
@@ -18,5 +21,38 @@ def refuse(what: str, cure: str = "") -> NoReturn:
     """A CompileError at the user's call: "np.f() does not take `what` in a kernel".
 
     It stands wherever it is compiled, so its condition must be one of types, axes or constants.
+    """
+    raise NotImplementedError
+
+
+@_primitive
+def typed(a: Any, dtype: Any = None) -> Any:
+    """As `np.asarray`, but a number stays a number: one of NumPy's."""
+    raise NotImplementedError
+
+
+@_primitive
+def flat(a: Any) -> Any:
+    """With one axis, and only for reading."""
+    raise NotImplementedError
+
+
+@_primitive
+def normalised(axis: Any, ndim: int) -> int:
+    """An axis, counted from the first."""
+    raise NotImplementedError
+
+
+@_primitive
+def flag(value: Any, name: str) -> bool:
+    """An argument that decides the form of the result, and so must be known at compile time."""
+    raise NotImplementedError
+
+
+@_primitive
+def along(function: Callable[..., Any], a: Any, axis: Any, *more: Any) -> Any:
+    """The numbers `function(part, *more)`, for each part of `a` that lies along these axes.
+
+    If the first of `more` is an array, each of its numbers is taken in turn, and its axes lead.
     """
     raise NotImplementedError

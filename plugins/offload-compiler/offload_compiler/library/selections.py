@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.library.composed import as_line, flat, ndim, shape
+from offload_compiler.library.primitives import flat, refuse
 
-__all__ = ["argwhere", "extract", "flatnonzero", "isin", "ix_", "nonzero", "unique"]
+__all__ = ["argwhere", "extract", "flatnonzero", "ix_", "nonzero"]
 
 
 def flatnonzero(a: Any) -> Any:
     line = flat(a)
-    return np.asarray(np.arange(len(line))[line != 0])
+    return np.asarray(np.arange(len(line))[line.astype(np.bool_)])
 
 
 def nonzero(a: Any) -> Any:
-    found, extents = flatnonzero(a), shape(np.asarray(a))
+    if len(extents := np.shape(a)) == 0:
+        refuse("a number", "test it with if")
+    found = flatnonzero(a)
     if len(extents) == 1:
         return (found,)
     return tuple(
@@ -26,27 +28,11 @@ def nonzero(a: Any) -> Any:
 
 
 def argwhere(a: Any) -> Any:
-    return flatnonzero(a)[:, None] if ndim(a) == 1 else np.column_stack(nonzero(a))
+    return flatnonzero(a)[:, None] if np.ndim(a) == 1 else np.column_stack(nonzero(a))
 
 
 def extract(condition: Any, arr: Any) -> Any:
     return flat(arr)[flatnonzero(condition)]
-
-
-def unique(ar: Any) -> Any:
-    values, count = as_line(ar), 0
-    values.sort()
-    for value in values:
-        if count == 0 or (value != values[count - 1] and values[count - 1] == values[count - 1]):
-            values[count] = value
-            count += 1
-    return values[:count]
-
-
-def isin(element: Any, test_elements: Any) -> Any:
-    if ndim(element) == 0:
-        return np.any(flat(test_elements) == element)
-    return np.any(np.asarray(element)[..., None] == flat(test_elements), -1)
 
 
 def put_selected(target: Any, mask: Any, values: Any) -> None:
@@ -71,7 +57,15 @@ def records_at(records: Any, key: Any) -> Any:
     return made
 
 
+def _as_indices(a: Any) -> Any:
+    if np.ndim(a) != 1:
+        refuse("what has not one axis")
+    return flatnonzero(a) if flat(a).dtype == np.dtype(bool) else flat(a)
+
+
 def ix_(*args: Any) -> Any:
-    lines = [flatnonzero(a) if flat(a).dtype == np.dtype(bool) else flat(a) for a in args]
+    lines = [_as_indices(a) for a in args]
     ones = (1,) * (len(args) - 1)
-    return tuple(np.reshape(lines[k], (*ones[:k], -1, *ones[k:])) for k in range(len(args)))
+    return tuple(
+        np.reshape(lines[k], (*ones[:k], len(lines[k]), *ones[k:])) for k in range(len(args))
+    )

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.library.composed import flat, ndim
+from offload_compiler.library.joining import with_axes
+from offload_compiler.library.math.primitives import is_constant
+from offload_compiler.library.other_forms import from_parts
+from offload_compiler.library.primitives import along, flag, flat, normalised, refuse, typed
 
 __all__ = [
     "average",
-    "bincount",
     "corrcoef",
     "cov",
-    "digitize",
     "median",
     "nanargmax",
     "nanargmin",
@@ -29,150 +30,223 @@ __all__ = [
     "nanvar",
     "percentile",
     "quantile",
-    "trapezoid",
 ]
 
 
-def median(a: Any) -> Any:
+def _can_be_nan(a: Any) -> bool:
+    return typed(a).dtype.kind in ("f", "c")
+
+
+def _middle(ordered: Any, count: int) -> Any:
+    """Of the first `count` numbers."""
+    if count == 0:
+        return np.mean(np.zeros(0, ordered.dtype))
+    upper = ordered[count // 2]
+    return np.mean(upper) if count % 2 else np.mean((ordered[count // 2 - 1], upper))
+
+
+def _median(a: Any) -> Any:
     ordered = np.sort(flat(a))
-    if (length := len(ordered)) == 0 or np.isnan(ordered[-1]):
-        return np.nan
-    return np.mean((ordered[(length - 1) // 2], ordered[length // 2]))
+    if _can_be_nan(a) and len(ordered) and np.isnan(ordered[-1]):
+        return ordered[-1]
+    return _middle(ordered, len(ordered))
 
 
-def average(a: Any, *, weights: Any = None) -> Any:
+def median(a: Any, axis: Any = None, *, overwrite_input: Any = False) -> Any:
+    return along(_median, a, axis)
+
+
+def _nanmedian(a: Any) -> Any:
+    return _middle(np.sort(flat(a)), int(np.count_nonzero(a == a)))
+
+
+def nanmedian(a: Any, axis: Any = None, *, overwrite_input: Any = False) -> Any:
+    return along(_nanmedian, a, axis)
+
+
+def _spread_over(weights: Any, a: Any, axis: Any) -> Any:
+    """Weights that lie along some axes, with a length of 1 on the others."""
+    axes = [normalised(k, a.ndim) for k in (axis if np.ndim(axis) else (axis,))]
+    if weights.ndim != len(axes) or weights.shape != tuple(a.shape[k] for k in axes):
+        raise ValueError("the weights must have the shape of the array, or that of its axis")
+    return np.moveaxis(with_axes(weights, a.ndim), tuple(range(-len(axes), 0)), tuple(axes))
+
+
+def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False) -> Any:
+    a = typed(a)
     if weights is None:
-        return np.mean(a)
-    if (total := np.sum(weights)) == 0:
-        raise ZeroDivisionError("the weights add up to zero")
-    return np.sum(np.multiply(a, weights)) / total
+        mean = np.mean(a, axis)
+        total = typed(a.size / max(np.size(mean), 1), mean.dtype)
+    else:
+        weights = typed(weights)
+        if axis is not None and weights.ndim != a.ndim:
+            weights = _spread_over(weights, a, axis)
+        elif weights.ndim != a.ndim or weights.shape != a.shape:
+            raise TypeError("the weights must have the shape of the array, unless axis= is given")
+        kind = np.result_type(a, weights, a.dtype if _can_be_nan(a) else np.float64)
+        total = np.sum(weights, axis, kind)
+        if np.any(total == 0):
+            raise ZeroDivisionError("the weights add up to zero")
+        mean = np.sum(typed(a, kind) * typed(weights, kind), axis) / total
+    if flag(returned, "returned"):
+        return mean, np.full(mean.shape, total) if mean.ndim else total
+    return mean
 
 
-def nansum(a: Any, axis: Any = None) -> Any:
-    return np.sum(np.where(np.isnan(a), False, a), axis)
+def _without_nan(a: Any, substitute: Any) -> Any:
+    a = typed(a)
+    return np.where(np.isnan(a), substitute, a) if _can_be_nan(a) else a
 
 
-def nanmean(a: Any, axis: Any = None) -> Any:
-    total = nansum(a, axis)
-    return total / np.sum(~np.isnan(a), axis).astype((total / 1).dtype)
+def nansum(a: Any, axis: Any = None, dtype: Any = None, *, initial: Any = None) -> Any:
+    return np.sum(_without_nan(a, 0), axis, dtype, initial=initial)
 
 
-def nanmin(a: Any) -> Any:
-    return np.min(a) if np.all(np.isnan(a)) else np.min(np.asarray(a)[~np.isnan(a)])
+def nanprod(a: Any, axis: Any = None, dtype: Any = None, *, initial: Any = None) -> Any:
+    return np.prod(_without_nan(a, 1), axis, dtype, initial=initial)
 
 
-def nanmax(a: Any) -> Any:
-    return np.max(a) if np.all(np.isnan(a)) else np.max(np.asarray(a)[~np.isnan(a)])
+def nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return np.cumsum(_without_nan(a, 0), axis, dtype)
 
 
-def nanprod(a: Any, axis: Any = None) -> Any:
-    return np.prod(np.where(np.isnan(a), True, a), axis)
+def nancumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return np.cumprod(_without_nan(a, 1), axis, dtype)
 
 
-def nanvar(a: Any, *, ddof: Any = 0) -> Any:
-    known = np.asarray(a)[~np.isnan(a)]
-    return np.var(known, ddof=ddof) if len(known) > ddof else np.nan
+def nanmean(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    if not _can_be_nan(a):
+        return np.mean(a, axis, dtype)
+    total = nansum(a, axis, dtype)
+    counts = np.count_nonzero(~np.isnan(a), axis)
+    return typed(total / typed(counts, np.result_type(total.real, np.float32)), total.dtype)
 
 
-def nanstd(a: Any, *, ddof: Any = 0) -> Any:
-    return np.sqrt(nanvar(a, ddof=ddof))
+def _highest(a: Any) -> Any:
+    return complex(np.inf, np.inf) if np.iscomplexobj(a) else np.inf
 
 
-def nanmedian(a: Any) -> Any:
-    ordered, count = np.sort(flat(a)), np.count_nonzero(~np.isnan(a))
-    return np.mean((ordered[(count - 1) // 2], ordered[count // 2])) if count else np.nan
+def _nan_if_all_are(a: Any, axis: Any, result: Any) -> Any:
+    return np.where(np.all(np.isnan(a), axis), np.nan, result) if _can_be_nan(a) else result
 
 
-def _refuse_only_nan(a: Any) -> None:
-    if np.all(np.isnan(a)):
+def nanmin(a: Any, axis: Any = None) -> Any:
+    return _nan_if_all_are(a, axis, np.min(_without_nan(a, _highest(a)), axis))
+
+
+def nanmax(a: Any, axis: Any = None) -> Any:
+    return _nan_if_all_are(a, axis, np.max(_without_nan(a, -_highest(a)), axis))
+
+
+def _refuse_only_nan(a: Any, axis: Any) -> None:
+    if _can_be_nan(a) and np.size(a) and np.any(np.all(np.isnan(a), axis)):
         raise ValueError("the array has nothing but nan")
 
 
-def nanargmin(a: Any) -> Any:
-    _refuse_only_nan(a := np.asarray(a))
-    return np.argmin(np.where(np.isnan(a), np.inf, a) if a.dtype.kind == "f" else a)
+def nanargmin(a: Any, axis: Any = None) -> Any:
+    _refuse_only_nan(a, axis)
+    return np.argmin(_without_nan(a, np.inf), axis)
 
 
-def nanargmax(a: Any) -> Any:
-    _refuse_only_nan(a := np.asarray(a))
-    return np.argmax(np.where(np.isnan(a), -np.inf, a) if a.dtype.kind == "f" else a)
+def nanargmax(a: Any, axis: Any = None) -> Any:
+    _refuse_only_nan(a, axis)
+    return np.argmax(_without_nan(a, -np.inf), axis)
 
 
-def quantile(a: Any, q: Any) -> Any:
-    ordered, share = np.sort(flat(a)), np.asarray(q) if ndim(q) else q * 1.0
-    if not np.all((share >= 0) & (share <= 1)):
+def _nanvar(a: Any, ddof: Any) -> Any:
+    known = a[~np.isnan(a)]
+    variance = np.var(known, ddof=ddof)
+    return variance if len(known) > ddof else typed(np.nan, variance.dtype)
+
+
+def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    return along(_nanvar, a, axis, ddof) if _can_be_nan(a) else np.var(a, axis, ddof=ddof)
+
+
+def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    return np.sqrt(nanvar(a, axis, ddof=ddof))
+
+
+def _interpolated(ordered: Any, count: int, q: Any) -> Any:
+    """Among the first `count` numbers. A Python float as `q` leaves them their own type."""
+    position = (count - 1) * q
+    if typed(q).dtype.kind != "f":
+        return ordered[position]
+    below = np.minimum(np.int64(position), count - 1)
+    low, high = ordered[below], ordered[np.minimum(below + 1, count - 1)]
+    past = position - (int(below) if type(q) is float else below)
+    return np.where(past < 0.5, low + (high - low) * past, high - (high - low) * (1 - past))
+
+
+def _quantile(a: Any, q: Any) -> Any:
+    ordered = np.sort(flat(a))
+    if len(ordered) == 0:
+        raise IndexError("an empty array has no quantiles")
+    between = _interpolated(ordered, len(ordered), q)
+    return np.where(np.isnan(ordered[-1]), np.nan, between) if _can_be_nan(a) else between
+
+
+def _nanquantile(a: Any, q: Any) -> Any:
+    count = int(np.count_nonzero(a == a))
+    ordered = np.sort(flat(a) if a.size else np.full(1, np.nan, a.dtype))
+    return _interpolated(ordered, max(count, 1), q)
+
+
+def _shares(a: Any, q: Any) -> Any:
+    if typed(a).dtype.kind in ("b", "c") or np.iscomplexobj(q):
+        refuse("bools or complex numbers", "convert them with .astype(float)")
+    shares = typed(q) if np.ndim(q) else q
+    if not np.all((shares >= 0) & (shares <= 1)):
         raise ValueError("a quantile lies between 0 and 1, and a percentile between 0 and 100")
-    position = share * (len(ordered) - 1)
-    below, past = np.int64(position), position % 1
-    low, high = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)]
-    between = np.where(past < 0.5, low + (high - low) * past, high - (high - low) * (1 - past))
-    return np.where(np.isnan(ordered[-1]), np.nan, between)
+    return shares if typed(q).dtype.kind == "f" else typed(shares, np.int64)
 
 
-def percentile(a: Any, q: Any) -> Any:
-    return quantile(a, (np.asarray(q) if ndim(q) else q) / 100)
+def _hundredths(q: Any) -> Any:
+    return (typed(q) if np.ndim(q) else q) / 100
 
 
-def nanquantile(a: Any, q: Any) -> Any:
-    known = flat(a)[~np.isnan(flat(a))].copy()
-    return quantile(known, q) if len(known) else np.multiply(q, np.nan)
+def quantile(a: Any, q: Any, axis: Any = None, *, overwrite_input: Any = False) -> Any:
+    return along(_quantile, a, axis, _shares(a, q))
 
 
-def nanpercentile(a: Any, q: Any) -> Any:
-    return nanquantile(a, (np.asarray(q) if ndim(q) else q) / 100)
+def percentile(a: Any, q: Any, axis: Any = None, *, overwrite_input: Any = False) -> Any:
+    return quantile(a, _hundredths(q), axis)
 
 
-def nancumsum(a: Any) -> Any:
-    return np.cumsum(flat(np.where(np.isnan(a), False, a)))
+def nanquantile(a: Any, q: Any, axis: Any = None, *, overwrite_input: Any = False) -> Any:
+    return along(_nanquantile if _can_be_nan(a) else _quantile, a, axis, _shares(a, q))
 
 
-def nancumprod(a: Any) -> Any:
-    return np.cumprod(np.where(np.isnan(a), True, a))
+def nanpercentile(a: Any, q: Any, axis: Any = None, *, overwrite_input: Any = False) -> Any:
+    return nanquantile(a, _hundredths(q), axis)
 
 
-def _variables(m: Any, rowvar: Any) -> Any:
-    return np.atleast_2d(m) if rowvar or ndim(m) == 1 else np.asarray(m).T
+def _variables(m: Any, rowvar: Any, is_second: bool = False) -> Any:
+    """One in each row. NumPy never turns a second argument that has one row."""
+    if np.ndim(m) > 2:
+        refuse("an array with more than two axes")
+    rows = with_axes(m, 2)
+    return rows if rowvar or np.ndim(m) < 2 or (is_second and len(rows) == 1) else rows.T
 
 
 def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
-    rows = _variables(m, rowvar)
+    rows = _variables(m, flag(rowvar, "rowvar"))
     if y is not None:
-        rows = np.vstack((rows, _variables(y, rowvar)))
-    centred = (rows * np.float64(1)).copy()
+        rows = np.vstack((rows, _variables(y, flag(rowvar, "rowvar"), True)))
+    if ddof is not None and ddof % 1:
+        raise ValueError("ddof must be a whole number")
+    centred = np.array(rows, np.result_type(rows, np.float64))
     centred -= np.mean(centred, 1).copy()[:, None]
-    freedom = max(rows.shape[1] - ((0 if bias else 1) if ddof is None else ddof), 0)
+    freedom = max(rows.shape[1] - ((0 if bias else 1) if ddof is None else int(ddof)), 0)
     matrix = (centred @ np.conjugate(centred).T / freedom).copy()
-    return matrix[0, 0] if ndim(m) == 1 and y is None else matrix
+    return matrix[0, 0] if is_constant(len(matrix)) and len(matrix) == 1 else matrix
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
-    if ndim(matrix := cov(x, y, rowvar)) == 0:
+    if np.ndim(matrix := cov(x, y, rowvar)) == 0:
         return matrix / matrix
-    spreads = np.sqrt(np.diag(matrix)).copy()
-    return np.clip(matrix / spreads[:, None] / spreads, -1, 1)
-
-
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
-    y = np.asarray(y)
-    return np.sum((dx if x is None else np.diff(x)) * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
-
-
-def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
-    (length,) = (x := np.asarray(x)).shape
-    if np.any(x < 0) or (weights is not None and len(weights) != length):
-        raise ValueError("bincount() takes no negative numbers, and a weight for each or none")
-    size = max(int(x.max()) + 1 if length else 0, minlength)
-    counts = np.zeros(size, np.int64 if weights is None else np.float64)
-    for k in range(length):
-        counts[x[k]] += 1 if weights is None else weights[k]
-    return counts
-
-
-def digitize(x: Any, bins: Any, right: Any = False) -> Any:
-    bins = np.asarray(bins)
-    rises = np.all(bins[1:] >= bins[:-1])
-    if not (rises or np.all(bins[1:] <= bins[:-1])):
-        raise ValueError("the bins must rise or fall")
-    rising = bins[:: 1 if rises else -1]
-    found = np.searchsorted(rising, x, "left" if right else "right")
-    return np.where(rises, found, len(bins) - found)
+    spreads = np.sqrt(np.diag(matrix).real).copy()
+    ratios = matrix / spreads[:, None] / spreads
+    if np.iscomplexobj(ratios):
+        return from_parts(np.clip(ratios.real, -1, 1), np.clip(ratios.imag, -1, 1))
+    return np.clip(ratios, -1, 1)

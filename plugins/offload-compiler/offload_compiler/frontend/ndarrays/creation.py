@@ -1,42 +1,43 @@
-"""NumPy's functions that make an array, or sort or search one."""
+"""NumPy's functions that make an array."""
 
 import functools
-from dataclasses import replace
+import math
 from typing import Any
 
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays
+from offload_compiler.frontend import arrays, loops, ranges
+from offload_compiler.frontend.blame import Misuse
+from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.ndarrays import assignment, shapes
+from offload_compiler.frontend.merge import present
+from offload_compiler.frontend.ndarrays import assignment, axes, shapes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Axisless,
     Number,
-    Refusal,
     Static,
     View,
     as_dtype,
     as_tuple,
     boolean,
     dtype_of,
-    from_python,
     integer,
     is_none,
     is_sequence,
     scalar,
     shape_of,
 )
-from offload_compiler.library import composed
+from offload_compiler.library import spacing
 
-_ZERO, _ONE, _LEFT = integer(0), integer(1), Static("left")
+_ZERO, _ONE, _TRUE = integer(0), integer(1), boolean(True)
 
 
 def _dtype(given: AnyValue, default: Any) -> np.dtype[Any]:
-    return np.dtype(default) if is_none(given) else as_dtype(given)
+    return nd.with_mark(np.dtype(default) if is_none(given) else as_dtype(given), False)
 
 
 def on_new_arrays(frame: Frame, name: str, *args: AnyValue) -> AnyValue:
@@ -48,34 +49,48 @@ def on_new_arrays(frame: Frame, name: str, *args: AnyValue) -> AnyValue:
 
 
 def _empty(frame: Frame, shape: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    return nd.empty(frame, shapes.extents(frame, shape), _dtype(dtype, float))
+    if not (extents := shapes.extents(frame, shape)):
+        return _full(frame, shape, _ZERO, Static(_dtype(dtype, float)))
+    return nd.empty(frame, extents, _dtype(dtype, float))
 
 
 def _constant(
     frame: Frame, shape: AnyValue, dtype: AnyValue = NONE, *, value: AnyValue
 ) -> AnyValue:
-    return nd.filled(frame, shapes.extents(frame, shape), value, _dtype(dtype, float))
+    return _full(frame, shape, value, Static(_dtype(dtype, float)))
 
 
 def _full(frame: Frame, shape: AnyValue, fill_value: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    return nd.filled(
-        frame, shapes.extents(frame, shape), fill_value, _dtype(dtype, dtype_of(fill_value))
-    )
+    extents, value = shapes.extents(frame, shape), nd.operand(frame, fill_value)
+    kind = _dtype(dtype, nd.dtype(value) if isinstance(value, nd.Array) else dtype_of(value))
+    if isinstance(value, nd.Array):
+        made, writes = nd.empty(frame, extents, kind), frame.unit.writes.copy()
+        assignment.assign(frame, made, _astype(frame, value, Static(kind)))
+        frame.unit.writes = writes  # nothing else has seen it
+        return made
+    if not kind.names:
+        is_pythons_int = isinstance(value, ir.Value) and value.type is ir.types.INT
+        value = (nd.stored if is_pythons_int else cast)(frame, value, kind)
+    return nd.filled(frame, extents, value, kind) if extents else Axisless(items=(value,))
 
 
 def _like(
+    frame: Frame, a: AnyValue, dtype: AnyValue = NONE, *, shape: AnyValue = NONE, make: Handler
+) -> AnyValue:
+    like = a if isinstance(a, Number) or shape_of(a) else nd.as_array(frame, a)
+    kind = _dtype(dtype, nd.dtype(like) if isinstance(like, nd.Array) else dtype_of(like))
+    return make(frame, as_tuple(*shape_of(like)) if is_none(shape) else shape, dtype=Static(kind))
+
+
+def _full_like(
     frame: Frame,
     a: AnyValue,
-    *args: AnyValue,
+    fill_value: AnyValue,
     dtype: AnyValue = NONE,
-    make: Handler,
-    count: int = 0,
+    *,
+    shape: AnyValue = NONE,
 ) -> AnyValue:
-    like = a if isinstance(a, nd.Array) and shape_of(a) else nd.as_array(frame, a)
-    if not count <= len(args) <= count + 1:
-        raise Refusal("wrong number of arguments")
-    kind = _dtype(args[count] if args[count:] else dtype, nd.dtype(like))
-    return make(frame, as_tuple(*shape_of(like)), *args[:count], dtype=Static(kind))
+    return _like(frame, a, dtype, shape=shape, make=functools.partial(_full, fill_value=fill_value))
 
 
 def eye(
@@ -91,47 +106,76 @@ def _identity(frame: Frame, n: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
     return eye(frame, n, dtype=dtype)
 
 
-def _arange(frame: Frame, *bounds: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    if not 1 <= len(bounds) <= 3:
-        raise Refusal("arange() takes one to three positional arguments")
-    numbers = [scalar(bound, "an argument of arange()") for bound in bounds]
+def _arange(
+    frame: Frame,
+    start: AnyValue = NONE,
+    stop: AnyValue = NONE,
+    step: AnyValue = NONE,
+    dtype: AnyValue = NONE,
+) -> AnyValue:
+    start, stop = (NONE, start) if is_none(stop) else (start, stop)
+    given = (_ZERO if is_none(start) else start, stop, _ONE if is_none(step) else step)
+    numbers = [scalar(bound, "an argument of arange()") for bound in given]
+    kind = _dtype(dtype, np.result_type(int, *(number.type.dtype for number in numbers)))
+    if kind.kind == "b":
+        raise Misuse("arange() does not take dtype=bool in a kernel", "compare its result with 0")
     if any(number.type.is_float for number in numbers):
-        if len(known := [n.value for n in numbers if isinstance(n, ir.Const)]) < len(numbers):
-            return _arange_of_floats(frame, numbers, _dtype(dtype, float))
-        values = np.arange(*known, dtype=_dtype(dtype, float))
-        return nd.as_array(frame, as_tuple(*map(from_python, values)), values.dtype)
-    op, whole = frame.builder.op, [arrays.as_index(frame, number) for number in numbers]
-    start, stop, step = [*[_ZERO] * (len(whole) == 1), *whole, _ONE][:3]
-    frame.fail_if(op("eq", step, _ZERO), "ValueError", "the step of arange() cannot be zero")
-    length, kind = (
-        op("max", op("neg", op("floordiv", op("sub", start, stop), step)), _ZERO),
-        _dtype(dtype, int),
-    )
+        return _arange_of_floats(frame, numbers, kind)
+    whole = [frame.builder.cast(n, ir.types.INT) if n.type.is_bool else n for n in numbers]
+    first, last, stride = (arrays.as_index(frame, number) for number in whole)
+    is_zero = frame.builder.op("eq", stride, _ZERO)
+    frame.fail_if(is_zero, "ValueError", "the step of arange() cannot be zero")
+    length = ranges.length(frame, loops.Iteration(first, last, stride, lambda at: at))
+    is_too_long = frame.builder.op("lt", length, _ZERO)
+    frame.fail_if(is_too_long, "ValueError", "the length of arange() passes 64 bits")
 
     def term(frame: Frame, at: nd.Indices, start: ir.Value, step: ir.Value) -> AnyValue:
         op = frame.builder.op
         return arrays.convert(frame, op("add", start, op("mul", at[0], step)), kind)
 
-    return nd.generate(frame, [length], term, start, step)
+    return nd.generate(frame, [length], term, first, stride)
 
 
 def _arange_of_floats(frame: Frame, bounds: list[ir.Value], kind: np.dtype[Any]) -> AnyValue:
-    if kind != np.float64 or any(b.type.is_float and b.type.bits < 64 for b in bounds):
-        raise Refusal(
-            "arange() takes narrow floats only as constants", "scale an arange of integers"
-        )
-    reals = [arrays.convert(frame, bound, kind) for bound in bounds]
-    zero, one = (from_python(np.float64(number)) for number in (0, 1))
-    start, stop, step = [*[zero] * (len(reals) == 1), *reals, one][:3]
-    return frame.call_for_the_user(composed.arange_of_floats, start, stop, step)
+    length: AnyValue = NONE
+    if len(known := [bound for bound in bounds if isinstance(bound, ir.Const)]) == len(bounds):
+        start, stop, step = (n.exact if n.type.weak else n.type.dtype.type(n.value) for n in known)
+        with np.errstate(all="ignore"):
+            if step and abs(count := float((stop - start) / step)) < 2**62:
+                length = integer(math.ceil(count))
+    return frame.call_for_the_user(spacing.arange_of_floats, *bounds, Static(kind), length)
 
 
-def _array(frame: Frame, object: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+def cast(frame: Frame, number: AnyValue, kind: np.dtype[Any]) -> AnyValue:
+    """As `astype` does."""
+    if kind.kind == "b":
+        number = truth(frame, number)
+    elif dtype_of(number).kind == "c" and kind.kind != "c":
+        raise Misuse(f"a complex number does not fit {kind}", "take its .real or abs()")
+    return arrays.convert(frame, number, kind)
+
+
+def _array(
+    frame: Frame, object: AnyValue, dtype: AnyValue = NONE, *, ndmin: AnyValue = _ZERO
+) -> AnyValue:
+    if (missing := axes.known(frame, ndmin, "ndmin")) > 0:
+        missing -= axes.rank_of(frame, object)
+    if missing > 0:
+        made = _array(frame, as_tuple(object) if isinstance(object, Number) else object, dtype)
+        assert isinstance(made, View)
+        return arrays.subview(frame, made, [NONE] * (missing - isinstance(object, Number)))
     if isinstance(object, Number):
-        return Axisless(items=(arrays.convert(frame, object, _dtype(dtype, dtype_of(object))),))
+        convert = nd.stored if isinstance(object, ir.Value) and object.type.weak else cast
+        return Axisless(items=(convert(frame, object, _dtype(dtype, dtype_of(object))),))
+    if nd.holds_records(object) and is_none(dtype):
+        return nd.copy(frame, object)
     kind = None if is_none(dtype) else as_dtype(dtype)
     made = nd.as_array(frame, object, kind)
-    return made if is_sequence(object) else nd.copy(frame, made, kind)
+    if is_sequence(object):
+        return made
+    if kind is not None and nd.dtype(made).kind == "c":
+        made = nd.as_array(frame, _astype(frame, made, dtype))
+    return nd.copy(frame, made, kind)
 
 
 def _asarray(frame: Frame, a: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
@@ -140,98 +184,30 @@ def _asarray(frame: Frame, a: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
     return _astype(frame, a, dtype) if shape_of(a) else _array(frame, a, dtype)
 
 
+def _typed(frame: Frame, a: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
+    if isinstance(a := present(frame, a), Number):
+        return cast(frame, a, _dtype(dtype, dtype_of(a)))
+    return _asarray(frame, a if shape_of(a) else nd.as_array(frame, a), dtype)
+
+
 def _copy(frame: Frame, a: AnyValue) -> AnyValue:
-    return nd.copy(frame, a) if nd.holds_records(a) else _array(frame, a)
+    return _array(frame, a)
 
 
-def _astype(frame: Frame, x: AnyValue, dtype: AnyValue) -> AnyValue:
+def _astype(frame: Frame, x: AnyValue, dtype: AnyValue, *, copy: AnyValue = _TRUE) -> AnyValue:
     kind = as_dtype(dtype)
-    return nd.apply(frame, lambda frame, number: arrays.convert(frame, number, kind), x)
+    if isinstance(x, Number):
+        return cast(frame, x, kind)
+    if not axes.known(frame, copy, "copy") and isinstance(x, nd.Array) and nd.dtype(x) == kind:
+        return x
+    return nd.apply(frame, lambda frame, number: cast(frame, number, kind), x)
 
 
 def _fill(frame: Frame, a: nd.Array, value: AnyValue, /) -> AnyValue:
-    dtype_of(value)
-    assignment.assign(frame, nd.own_memory(frame, a), value)
+    dtype_of(value := present(frame, value))
+    number = value if nd.dtype(a).names else nd.stored(frame, value, nd.dtype(a))
+    assignment.assign(frame, nd.own_memory(frame, a), number)
     return NONE
-
-
-def _line(frame: Frame, a: AnyValue, name: str) -> nd.Array:
-    array = nd.as_array(frame, a)
-    if len(shape_of(array)) != 1 or (nd.dtype(array).kind == "c" and name != "cumsum"):
-        raise Refusal(f"{name}() takes one axis of real numbers in a kernel", "loop over the rows")
-    return array
-
-
-def _finished(frame: Frame, line: nd.Array, name: str, kind: np.dtype[Any]) -> AnyValue:
-    """What our function of that name makes of a copy. Without memory, it finds each element."""
-    frame.want_constants(*shape_of(line))
-    sizes = nd.known_sizes(shape_of(line))
-    fits = sizes and sizes[0] * kind.itemsize <= arrays.LARGEST_STORAGE[ir.types.PRIVATE]
-    if fits or frame.place() in frame.unit.with_memory:
-        on_new_arrays(frame, name, values := nd.copy(frame, line, kind))
-        return values
-
-    def formula(frame: Frame, at: nd.Indices, line: AnyValue) -> AnyValue:
-        found = frame.call_library(f"array.element_of_{name}", line, at[0])
-        return arrays.convert(frame, found, kind)
-
-    lazy = nd.defer(frame, shape_of(line), formula, line)
-    return replace(lazy, kind=lazy.kind._replace(finish=name, place=frame.place()))
-
-
-def _sort(frame: Frame, a: AnyValue) -> AnyValue:
-    return _finished(frame, line := _line(frame, a, "sort"), "sort", nd.dtype(line))
-
-
-def _sort_in_place(frame: Frame, a: AnyValue) -> AnyValue:
-    return frame.call_library("array.sort", nd.own_memory(frame, _line(frame, a, "sort")))
-
-
-def _cumsum(frame: Frame, a: AnyValue) -> AnyValue:
-    line = _line(frame, a, "cumsum")
-    return _finished(frame, line, "cumsum", np.zeros(0, nd.dtype(line)).cumsum().dtype)
-
-
-def _for_each_number(frame: Frame, x: AnyValue, name: str, *more: AnyValue) -> AnyValue:
-    def formula(frame: Frame, at: nd.Indices, x: AnyValue, *more: AnyValue) -> AnyValue:
-        return frame.call_library(
-            f"array.{name}", scalar(nd.element(frame, x, at), "a value"), *more
-        )
-
-    x = nd.operand(frame, x)
-    return (
-        nd.generate(frame, shape_of(x), formula, x, *more)
-        if shape_of(x)
-        else formula(frame, [], x, *more)
-    )
-
-
-def _searchsorted(frame: Frame, a: AnyValue, v: AnyValue, side: AnyValue = _LEFT) -> AnyValue:
-    if not (isinstance(side, Static) and side.item in ("left", "right")):
-        raise Refusal('the side is "left" or "right"')
-    values = _line(frame, a, "searchsorted")
-    if isinstance(v, ir.Value):  # NumPy makes an array of it, so it is not weak
-        v = arrays.convert(frame, v, v.type.dtype)
-    return _for_each_number(frame, v, "searchsorted", values, boolean(side.item == "right"))
-
-
-def _interp(
-    frame: Frame,
-    x: AnyValue,
-    xp: AnyValue,
-    fp: AnyValue,
-    left: AnyValue = NONE,
-    right: AnyValue = NONE,
-) -> AnyValue:
-    points, values = (nd.in_memory(frame, _line(frame, each, "interp")) for each in (xp, fp))
-    length = nd.require_equal(frame, *points.shape, *values.shape)
-    frame.fail_if(frame.builder.op("eq", length, _ZERO), "ValueError", "interp() has no points")
-    ends = (
-        arrays.load(frame, values, [integer(at)]) if is_none(end) else scalar(end, "an end")
-        for end, at in ((left, 0), (right, -1))
-    )
-    beyond = (arrays.convert(frame, end, np.dtype(float)) for end in ends)
-    return _for_each_number(frame, x, "interp", points, values, *beyond)
 
 
 _partial = functools.partial
@@ -244,7 +220,7 @@ _FUNCTIONS: dict[str, Handler] = {
     **_FILLED,
     **{f"{name}_like": _partial(_like, make=make) for name, make in _FILLED.items()},
     "full": _full,
-    "full_like": _partial(_like, make=_full, count=1),
+    "full_like": _full_like,
     "eye": eye,
     "identity": _identity,
     "arange": _arange,
@@ -252,15 +228,11 @@ _FUNCTIONS: dict[str, Handler] = {
     "asarray": _asarray,
     "copy": _copy,
     "astype": _astype,
-    "sort": _sort,
-    "cumsum": _cumsum,
-    "searchsorted": _searchsorted,
-    "interp": _interp,
 }
 HANDLERS = {f"numpy.{name}": handler for name, handler in _FUNCTIONS.items()}
+PRIMITIVES: dict[str, Handler] = {"primitive.typed": _typed}
 METHODS: dict[str, Handler] = {
     "fill": shapes.on_a_view(_fill),
     "flatten": shapes.flatten,
-    "sort": shapes.on_a_view(_sort_in_place),
 }
 """Those that no function of NumPy stands for."""

@@ -14,11 +14,11 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, classes, growing, lists, loops
+from offload_compiler.frontend import arrays, classes, fitting, growing, lists, loops
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import choose, is_same
+from offload_compiler.frontend.merge import choose, is_same, present
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -26,8 +26,10 @@ from offload_compiler.frontend.values import (
     Formula,
     GrowingList,
     Number,
+    Range,
     Refusal,
     Selection,
+    Static,
     Struct,
     View,
     as_tuple,
@@ -48,6 +50,7 @@ MOST_COMPUTED_AT_ONCE = 256
 
 Indices = Sequence[ir.Value]
 Array = View | Elementwise
+_AWKWARD = {"awkward": True}
 _Placed = dict[tuple[int, ...], AnyValue]
 
 
@@ -61,6 +64,35 @@ def holds_records(value: AnyValue) -> TypeGuard[View]:
 
 def dtype(array: Array) -> np.dtype[Any]:
     return array.dtype if isinstance(array, View) else array.kind.dtype
+
+
+def with_mark(kind: np.dtype[Any], is_awkward: bool) -> np.dtype[Any]:
+    """See `awkward_rules`."""
+    if kind.names or kind.subdtype:
+        return kind
+    return np.dtype(kind.str, metadata=_AWKWARD) if is_awkward else np.dtype(kind.str)
+
+
+def is_awkward(value: AnyValue) -> bool:
+    return isinstance(value, Array) and dtype(value).metadata == _AWKWARD
+
+
+def promoted(*kinds: Any) -> np.dtype[Any]:
+    try:
+        return np.result_type(*kinds)
+    except (TypeError, OverflowError):
+        named = " and ".join(sorted({str(np.result_type(kind)) for kind in kinds}))
+        raise Misuse(f"no dtype holds {named}", "convert them with .astype()") from None
+
+
+def stored(frame: Frame, number: AnyValue, kind: np.dtype[Any]) -> AnyValue:
+    """A number of the user's, as an array of this dtype would hold it."""
+    with fitting.storing(frame, number):
+        return arrays.convert(frame, number, kind)
+
+
+def size(frame: Frame, shape: Indices) -> ir.Value:
+    return functools.reduce(functools.partial(frame.builder.op, "mul"), shape or [integer(1)])
 
 
 def known_sizes(shape: Indices) -> list[int] | None:
@@ -104,12 +136,12 @@ def empty(frame: Frame, shape: Indices, kind: np.dtype[Any]) -> View:
             raise Misuse(too_large.problem, too_large.cure) from None
     room = min(frame.unit.room, max(arrays.LARGEST_STORAGE[PRIVATE] // kind.itemsize, 1))
     op, too_many = frame.builder.op, integer(room + 1)
-    size: ir.Value = integer(1)
+    count: ir.Value = integer(1)
     for extent in shape:
         is_negative = op("lt", extent, integer(0))
         frame.fail_if(is_negative, "ValueError", "an array cannot have an extent of ", extent)
-        size = op("min", op("mul", size, op("min", extent, too_many)), too_many)  # so none wraps
-    frame.fail_if(op("eq", size, too_many), "ValueError", _no_room(room))
+        count = op("min", op("mul", count, op("min", extent, too_many)), too_many)  # so none wraps
+    frame.fail_if(op("eq", count, too_many), "ValueError", _no_room(room))
     strides = dense_strides(frame, shape, kind.itemsize)
     return replace(arrays.allocate(frame, [room], kind), shape=tuple(shape), strides=strides)
 
@@ -194,7 +226,8 @@ def defer(
     def typed(frame: Frame, *arguments: Any) -> AnyValue:
         return arrays.convert(frame, formula(frame, *arguments), result)
 
-    return Elementwise(Formula(typed, result, writes, is_regular), (as_tuple(*shape), *operands))
+    kind = with_mark(result, any(map(is_awkward, operands)))
+    return Elementwise(Formula(typed, kind, writes, is_regular), (as_tuple(*shape), *operands))
 
 
 def is_small(frame: Frame, shape: Indices) -> bool:
@@ -293,6 +326,8 @@ def as_array(frame: Frame, value: AnyValue, kind: np.dtype[Any] | None = None) -
     check_current(frame, value)
     if isinstance(value, View | Elementwise) and shape_of(value) and not dtype(value).names:
         return value
+    if isinstance(value, Range):
+        return as_array(frame, frame.call_unnoted(np.arange, *value.items, dtype=Static(kind)))
     if not is_sequence(value):
         raise unusable(value, f"this takes an array of numbers, not {describe(value)}")
     if isinstance(value, GrowingList):
@@ -301,6 +336,20 @@ def as_array(frame: Frame, value: AnyValue, kind: np.dtype[Any] | None = None) -
     made = arrays.allocate(frame, sizes, _holding(items) if kind is None else kind)
     _put_all(frame, made, [], items)
     return made
+
+
+def at_least_1d(frame: Frame, value: AnyValue) -> Array:
+    return as_array(frame, as_tuple(value) if isinstance(value, Number) else value)
+
+
+def shape_as_array(frame: Frame, value: AnyValue) -> Indices:
+    """Empty for what NumPy makes an array with no axes of."""
+    if isinstance(value, Struct) and is_sequence(value):
+        return [*map(integer, _flatten(frame, value)[0])]
+    if isinstance(value, Selection):
+        raise unusable(value, "a selection by a mask has no shape until it is copied")
+    is_listed = is_sequence(value) or isinstance(value, Range)
+    return shape_of(as_array(frame, value) if is_listed else value)
 
 
 def _of_growing(frame: Frame, rows: GrowingList, kind: np.dtype[Any] | None) -> Array:
@@ -318,7 +367,7 @@ def _of_growing(frame: Frame, rows: GrowingList, kind: np.dtype[Any] | None) -> 
 
 def _holding(items: _Placed) -> np.dtype[Any]:
     kinds = [dtype(item) if isinstance(item, Array) else dtype_of(item) for item in items.values()]
-    return np.result_type(*kinds) if kinds else np.dtype(float)
+    return with_mark(promoted(*kinds), False) if kinds else np.dtype(float)
 
 
 def _put_all(frame: Frame, made: View, outer: Indices, items: _Placed) -> None:
@@ -332,13 +381,15 @@ def _put_all(frame: Frame, made: View, outer: Indices, items: _Placed) -> None:
 
 def _flatten(frame: Frame, value: AnyValue) -> tuple[list[int], _Placed]:
     """The shape of nested sequences, and the number or the array at each place."""
+    if isinstance(value := present(frame, value), Range):
+        value = as_array(frame, value)
     if not (isinstance(value := lists.as_it_is_now(frame, value), Struct) and is_sequence(value)):
         check_current(frame, value)
         return sizes_of(frame, shape_of(value)), {(): value}
     classes.refuse_own(frame, value.kind, "__len__", "__getitem__", cure="pass a tuple")
     rows = [_flatten(frame, item) for item in classes.items_of(frame, value)]
     if any(sizes != rows[0][0] for sizes, _ in rows):
-        raise Refusal("these rows differ in length, so they make no array")
+        raise Misuse("these rows differ in length, so they make no array")
     items = {(n, *place): item for n, (_, row) in enumerate(rows) for place, item in row.items()}
     return [len(rows), *(rows[0][0] if rows else ())], items
 

@@ -1,215 +1,281 @@
-"""NumPy's reductions, over an array, a selection from it, or one axis. They run in C's order."""
+"""NumPy's reductions, over an array, a selection from it, or some axes. They run in C's order."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, complexes, dispatch, loops
+from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import select
+from offload_compiler.frontend.ndarrays import axes
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.ndarrays.summation import Elements, accumulate, working
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
-    Number,
+    Complex,
     Refusal,
     Selection,
     Static,
     Struct,
     as_dtype,
     as_tuple,
-    constant_integer,
     dtype_of,
     integer,
     is_none,
     scalar,
     shape_of,
 )
-from offload_compiler.ir.types import BOOL, I64, WEAK_BOOL
+from offload_compiler.ir.types import BOOL, F64, I64, WEAK_BOOL
 from offload_compiler.library import norms
-
-Elements = Callable[[AnyValue, loops.Step], AnyValue]
-"""Folds over the numbers that are reduced."""
-Reduction = Callable[[Frame, Elements, np.dtype[Any]], AnyValue]
 
 _ZERO = integer(0)
 
 
-def _working(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
+class _Numbers(NamedTuple):
+    """Those that are reduced to one."""
+
+    fold: Elements
+    dtype: np.dtype[Any]
+    most: ir.Value
+    is_selection: bool = False
+    """Whether there may be fewer than `most`."""
+
+    def mapped(self, function: Callable[[AnyValue], AnyValue]) -> "_Numbers":
+        def fold(state: AnyValue, step: loops.Step) -> AnyValue:
+            return self.fold(state, lambda now, item: step(now, function(item)))
+
+        return self._replace(fold=fold)
+
+    def total(
+        self, frame: Frame, dtype: np.dtype[Any], name: str = "add", start: AnyValue | None = None
+    ) -> AnyValue:
+        return accumulate(frame, self.fold, dtype, name, length=self.most, start=start)
 
 
-def accumulate(
-    frame: Frame, elements: Elements, dtype: np.dtype[Any], name: str = "add"
+Reduction = Callable[..., AnyValue]
+"""Takes the Frame, the numbers, and any other arguments that are values at run time."""
+
+
+def _total(
+    frame: Frame, numbers: _Numbers, initial: AnyValue, *, name: str, dtype: AnyValue
 ) -> AnyValue:
-    """In this very type."""
-
-    def step(total: AnyValue, item: AnyValue) -> AnyValue:
-        return dispatch.binary(frame, name, total, arrays.convert(frame, item, _working(dtype)))
-
-    start = arrays.convert(frame, integer(int(name == "mul")), _working(dtype))
-    return arrays.convert(frame, elements(start, step), dtype)
+    if numbers.dtype.kind == "M":
+        raise Misuse("dates cannot be added", "subtract the first from each")
+    kind = np.zeros(0, numbers.dtype).sum().dtype if is_none(dtype) else as_dtype(dtype)
+    return numbers.total(frame, kind, name, None if is_none(initial) else initial)
 
 
-def _total(frame: Frame, elements: Elements, dtype: np.dtype[Any], *, name: str) -> AnyValue:
-    if dtype.kind == "M":
-        raise Refusal("dates cannot be added", "subtract the first from each")
-    return accumulate(frame, elements, np.zeros(0, dtype).sum().dtype, name)
+def _count(frame: Frame, numbers: _Numbers) -> AnyValue:
+    if not numbers.is_selection:
+        return frame.builder.cast(numbers.most, I64)
+    return numbers.mapped(lambda _: integer(1)).total(frame, I64.dtype)
 
 
-def _mapped(elements: Elements, function: Callable[[AnyValue], AnyValue]) -> Elements:
-    return lambda state, step: elements(state, lambda now, item: step(now, function(item)))
-
-
-def _count(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> AnyValue:
-    return accumulate(frame, _mapped(elements, lambda _: integer(1)), I64.dtype)
-
-
-def _of_truths(frame: Frame, elements: Elements, _: Any, *, result: ir.Type, name: str) -> AnyValue:
-    return accumulate(frame, _mapped(elements, lambda item: truth(frame, item)), result.dtype, name)
+def _of_truths(frame: Frame, numbers: _Numbers, *, result: ir.Type, name: str) -> AnyValue:
+    return numbers.mapped(lambda item: truth(frame, item)).total(frame, result.dtype, name)
 
 
 def _divided(frame: Frame, total: AnyValue, count: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
-    divisor = arrays.convert(frame, count, np.finfo(_working(dtype)).dtype)
+    real = np.finfo(working(dtype)).dtype if dtype.kind in "fc" else F64.dtype
+    divisor = count if dtype.kind == "m" else arrays.convert(frame, count, real)
     return arrays.convert(frame, dispatch.binary(frame, "truediv", total, divisor), dtype)
 
 
 def inexact(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.kind in "Mm":
-        raise Refusal(
-            f"this does not take {dtype} in a kernel", "divide by np.timedelta64(1, unit)"
-        )
+        raise Misuse(f"this does not take {dtype} in a kernel", "divide by np.timedelta64(1, unit)")
     return dtype if dtype.kind in "fc" else np.dtype(float)
 
 
-def _mean(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> AnyValue:
-    total = accumulate(frame, elements, _working(inexact(dtype)))
-    return _divided(frame, total, _count(frame, elements, dtype), inexact(dtype))
+def _mean(frame: Frame, numbers: _Numbers, *, dtype: AnyValue) -> AnyValue:
+    own = numbers.dtype if numbers.dtype.kind == "m" else inexact(numbers.dtype)
+    kind = own if is_none(dtype) else as_dtype(dtype)
+    return _divided(frame, numbers.total(frame, working(kind)), _count(frame, numbers), kind)
 
 
 def _squares(
-    frame: Frame, elements: Elements, dtype: np.dtype[Any], centre: AnyValue | None = None
+    frame: Frame, numbers: _Numbers, dtype: np.dtype[Any], centre: AnyValue | None = None
 ) -> AnyValue:
     def square(item: AnyValue) -> AnyValue:
-        x = arrays.convert(frame, item, _working(inexact(dtype)))
+        x = arrays.convert(frame, item, working(dtype))
         x = x if centre is None else dispatch.binary(frame, "sub", x, centre)
         product = dispatch.binary(frame, "mul", x, complexes.conjugate(frame, x))
         return complexes.part(frame, product, position=0)
 
-    return accumulate(frame, _mapped(elements, square), _working(np.finfo(inexact(dtype)).dtype))
+    return numbers.mapped(square).total(frame, working(np.finfo(dtype).dtype))
 
 
 def _root(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
-    real = np.finfo(inexact(dtype)).dtype
-    square = scalar(arrays.convert(frame, value, _working(real)), "")
+    real = np.finfo(dtype).dtype
+    square = scalar(arrays.convert(frame, value, working(real)), "")
     return arrays.convert(frame, frame.builder.op("sqrt", square), real)
 
 
 def _spread(
-    frame: Frame, elements: Elements, dtype: np.dtype[Any], *, ddof: AnyValue, is_root: bool
+    frame: Frame, numbers: _Numbers, ddof: AnyValue, *, dtype: AnyValue, is_root: bool
 ) -> AnyValue:
-    count = dispatch.binary(
-        frame, "sub", _count(frame, elements, dtype), arrays.as_index(frame, ddof, "ddof")
-    )
-    count = frame.builder.op("max", scalar(count, ""), ir.Const(I64, 0))
-    total = _squares(frame, elements, dtype, _mean(frame, elements, dtype))
-    variance = _divided(frame, total, count, np.finfo(inexact(dtype)).dtype)
-    return _root(frame, variance, dtype) if is_root else variance
-
-
-def _search(frame: Frame, elements: Elements, dtype: np.dtype[Any], name: str) -> Struct:
-    """The first least or greatest number, or the first nan, and its position."""
-    if dtype.kind == "c":
-        raise Refusal("complex numbers have no order", "take their .real or abs() first")
+    kind = inexact(numbers.dtype) if is_none(dtype) else as_dtype(dtype)
+    if kind.kind != inexact(numbers.dtype).kind:
+        raise Misuse(f"dtype= cannot be {kind} for {numbers.dtype} in a kernel", "leave it out")
+    type = F64 if scalar(ddof, "ddof").type.is_float else I64
+    counts = (arrays.convert(frame, each, type.dtype) for each in (_count(frame, numbers), ddof))
+    freedom, zero = scalar(dispatch.binary(frame, "sub", *counts), ""), ir.Builder.const(type, 0)
     op = frame.builder.op
+    total = _squares(frame, numbers, kind, _mean(frame, numbers, dtype=Static(working(kind))))
+    real = np.finfo(kind).dtype
+    variance = _divided(
+        frame, total, op("select", op("lt", freedom, zero), zero, freedom), working(real)
+    )
+    if is_root:
+        variance = _root(frame, variance, working(real))
+    return arrays.convert(frame, variance, real if is_none(dtype) else kind)
+
+
+def _worst(frame: Frame, dtype: np.dtype[Any], name: str) -> AnyValue:
+    is_time = dtype.kind in "Mm"
+    type = I64 if is_time else arrays.type_of(np.finfo(dtype).dtype if dtype.kind == "c" else dtype)
+    least, greatest = (-np.inf, np.inf) if type.is_float else (type.min + is_time, type.max)
+    worst = frame.builder.const(type, greatest if name == "min" else least)
+    return (
+        Complex(None, (worst, worst)) if dtype.kind == "c" else arrays.convert(frame, worst, dtype)
+    )
+
+
+def _search(
+    frame: Frame, numbers: _Numbers, name: str, initial: AnyValue = NONE, *, nan_wins: bool = True
+) -> Struct:
+    """The first least or greatest number, or the first nan, and its position."""
+    op, dtype, zero = frame.builder.op, numbers.dtype, ir.Const(I64, 0)
 
     def step(state: AnyValue, item: AnyValue) -> AnyValue:
         assert isinstance(state, Struct)
         best, where, count = state.items
         is_better = dispatch.condition(frame, "lt" if name == "min" else "gt", item, best)
-        if dtype.kind in "fMm":
+        if not nan_wins:
+            is_better = op("or", is_better, op("eq", scalar(count, ""), zero))
+        elif dtype.kind in "fcMm":
             is_nan = [dispatch.condition(frame, "ne", value, value) for value in (item, best)]
             is_better = op("or", is_better, op("and", is_nan[0], op("not", is_nan[1])))
         found = select(frame, is_better, as_tuple(item, count), as_tuple(best, where))
         assert isinstance(found, Struct)
         return as_tuple(*found.items, op("add", scalar(count, ""), ir.Const(I64, 1)))
 
-    type = I64 if (is_time := dtype.kind in "Mm") else arrays.type_of(dtype)
-    least, greatest = (-np.inf, np.inf) if type.is_float else (type.min + is_time, type.max)
-    worst = arrays.convert(
-        frame, frame.builder.const(type, greatest if name == "min" else least), dtype
-    )
-    state = elements(as_tuple(worst, ir.Const(I64, 0), ir.Const(I64, 0)), step)
+    first = _worst(frame, dtype, name) if is_none(initial) else nd.stored(frame, initial, dtype)
+    state = numbers.fold(as_tuple(first, zero, zero), step)
     assert isinstance(state, Struct)
-    is_empty = op("eq", scalar(state.items[2], ""), ir.Const(I64, 0), type=WEAK_BOOL)
-    frame.fail_if(is_empty, "ValueError", f"an empty array has no {name}")
+    if is_none(initial):
+        is_empty = op("eq", scalar(state.items[2], ""), zero, type=WEAK_BOOL)
+        frame.fail_if(is_empty, "ValueError", f"an empty array has no {name}")
     return state
 
 
-def _extreme(
-    frame: Frame, elements: Elements, dtype: np.dtype[Any], *, name: str, part: int
-) -> AnyValue:
-    return _search(frame, elements, dtype, name).items[part]
-
-
-def _peak_to_peak(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> AnyValue:
-    ends = (_search(frame, elements, dtype, name).items[0] for name in ("max", "min"))
+def _peak_to_peak(frame: Frame, numbers: _Numbers) -> AnyValue:
+    if numbers.dtype.kind == "b":
+        raise Misuse("bools cannot be subtracted", "convert them with .astype(int)")
+    ends = (_search(frame, numbers, name).items[0] for name in ("max", "min"))
     return dispatch.binary(frame, "sub", *ends)
 
 
-def _reduce(frame: Frame, a: AnyValue, axis: AnyValue = NONE, *, reduction: Reduction) -> AnyValue:
+def _reduce(
+    frame: Frame, a: AnyValue, axis: AnyValue = NONE, *more: AnyValue, reduction: Reduction
+) -> AnyValue:
     nd.check_current(frame, a)
     mask, a = a.items if isinstance(a, Selection) else (None, a)
-    if isinstance(a, Number):
-        a = as_tuple(a)
-    array = nd.as_array(frame, a)
-    shape, dtype = shape_of(array), nd.dtype(array)
-    rank = len(shape) if mask is None else 1
-    is_whole = isinstance(axis, Static) and axis.item is None
-    if not is_whole and not -rank <= (along := constant_integer(axis, "an axis")) < rank:
-        raise Refusal(f"axis {along} does not exist in a {rank}-D array")
-    if not is_whole and rank > 1:
-        along %= rank
-        formula = functools.partial(_along, axis=along, reduction=reduction)
-        return nd.generate(frame, [*shape[:along], *shape[along + 1 :]], formula, array)
-    return reduction(frame, functools.partial(nd.fold_selected, frame, mask, array), dtype)
+    array = nd.at_least_1d(frame, a)
+    shape = shape_of(array)
+    along = sorted(axes.several(frame, axis, rank := len(shape) if mask is None else 1))
+    if len(along) == rank:
+        fold = functools.partial(nd.fold_selected, frame, mask, array)
+        numbers = _Numbers(fold, nd.dtype(array), nd.size(frame, shape), mask is not None)
+        return reduction(frame, numbers, *more)
+    if mask is not None:
+        raise Refusal("the axes of a selection cannot be an empty tuple", about=a)
+    formula = functools.partial(_along, along=along, reduction=reduction)
+    others = [extent for n, extent in enumerate(shape) if n not in along]
+    return nd.generate(frame, others, formula, array, *more)
 
 
 def _along(
-    frame: Frame, at: nd.Indices, array: nd.Array, *, axis: int, reduction: Reduction
+    frame: Frame,
+    at: nd.Indices,
+    array: nd.Array,
+    *more: AnyValue,
+    along: Sequence[int],
+    reduction: Reduction,
 ) -> AnyValue:
-    def elements(state: AnyValue, step: loops.Step) -> AnyValue:
+    extents = [shape_of(array)[axis] for axis in along]
+
+    def fold(state: AnyValue, step: loops.Step) -> AnyValue:
         def visit(now: AnyValue, index: nd.Indices) -> AnyValue:
-            return step(now, nd.element(frame, array, [*at[:axis], *index, *at[axis:]]))
+            return step(now, nd.element(frame, array, axes.interleaved(along, index, at)))
 
-        return nd.over(frame, [shape_of(array)[axis]], state, visit)
+        return nd.over(frame, extents, state, visit)
 
-    return reduction(frame, elements, nd.dtype(array))
+    return reduction(frame, _Numbers(fold, nd.dtype(array), nd.size(frame, extents)), *more)
 
 
 def _sum(
-    frame: Frame, a: AnyValue, axis: AnyValue = NONE, dtype: AnyValue | None = None, *, name: str
+    frame: Frame,
+    a: AnyValue,
+    axis: AnyValue = NONE,
+    dtype: AnyValue = NONE,
+    *,
+    initial: AnyValue = NONE,
+    name: str,
 ) -> AnyValue:
-    def in_that_type(frame: Frame, elements: Elements, _: Any) -> AnyValue:
-        return accumulate(frame, elements, as_dtype(dtype or NONE), name)
+    reduction = functools.partial(_total, name=name, dtype=dtype)
+    return _reduce(frame, a, axis, initial, reduction=reduction)
 
-    reduction = functools.partial(_total, name=name) if dtype is None else in_that_type
-    return _reduce(frame, a, axis, reduction=reduction)
+
+def _average(frame: Frame, a: AnyValue, axis: AnyValue = NONE, dtype: AnyValue = NONE) -> AnyValue:
+    return _reduce(frame, a, axis, reduction=functools.partial(_mean, dtype=dtype))
 
 
 def _deviation(
-    frame: Frame, a: AnyValue, axis: AnyValue = NONE, *, ddof: AnyValue = _ZERO, is_root: bool
+    frame: Frame,
+    a: AnyValue,
+    axis: AnyValue = NONE,
+    dtype: AnyValue = NONE,
+    *,
+    ddof: AnyValue = _ZERO,
+    is_root: bool,
 ) -> AnyValue:
-    return _reduce(frame, a, axis, reduction=functools.partial(_spread, ddof=ddof, is_root=is_root))
+    reduction = functools.partial(_spread, dtype=dtype, is_root=is_root)
+    return _reduce(frame, a, axis, ddof, reduction=reduction)
+
+
+def _extreme(
+    frame: Frame, a: AnyValue, axis: AnyValue = NONE, *, initial: AnyValue = NONE, name: str
+) -> AnyValue:
+    def reduction(frame: Frame, numbers: _Numbers, initial: AnyValue) -> AnyValue:
+        return _search(frame, numbers, name, initial).items[0]
+
+    return _reduce(frame, a, axis, initial, reduction=reduction)
+
+
+def first_best(
+    frame: Frame, a: AnyValue, axis: AnyValue = NONE, *, name: str, nan_wins: bool = False
+) -> AnyValue:
+    """Its position. Unless `nan_wins`, a nan is best only if it comes first."""
+
+    def reduction(frame: Frame, numbers: _Numbers) -> AnyValue:
+        return _search(frame, numbers, name, nan_wins=nan_wins).items[1]
+
+    if not is_none(axis):
+        axes.known(frame, axis, "the axis")
+    return _reduce(frame, a, axis, reduction=reduction)
 
 
 def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE) -> AnyValue:
-    def euclidean(frame: Frame, elements: Elements, dtype: np.dtype[Any]) -> AnyValue:
-        return _root(frame, _squares(frame, elements, dtype), dtype)
+    def euclidean(frame: Frame, numbers: _Numbers) -> AnyValue:
+        dtype = inexact(numbers.dtype)
+        return _root(frame, _squares(frame, numbers, dtype), dtype)
 
     def size(frame: Frame, number: AnyValue) -> AnyValue:
         return dispatch.unary(
@@ -219,7 +285,7 @@ def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE
     if is_none(ord):
         return _reduce(frame, x, axis, reduction=euclidean)
     x = x if isinstance(x, Selection) else nd.as_array(frame, x)
-    rank = 1 if isinstance(x, Selection) or not is_none(axis) else len(shape_of(x))
+    rank = 1 if isinstance(x, Selection) else len(axes.several(frame, axis, len(shape_of(x))))
     known = (
         ord.item if isinstance(ord, Static) else ord.value if isinstance(ord, ir.Const) else None
     )
@@ -228,7 +294,7 @@ def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE
     if rank == 1:
         order = scalar(ord, "the order of a vector's norm")
         return frame.call_for_the_user(norms.of_vectors, nd.apply(frame, size, x), order, axis)
-    if rank == 2 and known in (1, -1, np.inf, -np.inf):
+    if rank == len(shape_of(x)) == 2 and is_none(axis) and known in (1, -1, np.inf, -np.inf):
         return frame.call_for_the_user(norms.of_a_matrix, nd.apply(frame, size, x), ord)
     raise Refusal(
         f"norm() does not take that order for {rank} axes in a kernel",
@@ -242,9 +308,6 @@ def length(frame: Frame, selection: Selection) -> AnyValue:
 
 _partial = functools.partial
 _PLAIN: dict[str, Reduction] = {
-    **{name: _partial(_extreme, name=name[-3:], part=0) for name in ("min", "max", "amin", "amax")},
-    **{name: _partial(_extreme, name=name[-3:], part=1) for name in ("argmin", "argmax")},
-    "mean": _mean,
     "ptp": _peak_to_peak,
     "any": _partial(_of_truths, result=BOOL, name="add"),
     "all": _partial(_of_truths, result=BOOL, name="mul"),
@@ -252,6 +315,9 @@ _PLAIN: dict[str, Reduction] = {
 }
 HANDLERS: dict[str, Handler] = {
     **{f"numpy.{name}": _partial(_reduce, reduction=each) for name, each in _PLAIN.items()},
+    **{f"numpy.{n}": _partial(_extreme, name=n[-3:]) for n in ("min", "max", "amin", "amax")},
+    **{f"numpy.arg{n}": _partial(first_best, name=n, nan_wins=True) for n in ("min", "max")},
+    "numpy.mean": _average,
     "numpy.sum": _partial(_sum, name="add"),
     "numpy.prod": _partial(_sum, name="mul"),
     "numpy.var": _partial(_deviation, is_root=False),
