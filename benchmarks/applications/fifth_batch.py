@@ -129,7 +129,7 @@ def fingerprint_data(rng, n=400, words=16):
 def ones_in(word):
     word -= (word >> 1) & 0x5555555555555555
     word = (word & 0x3333333333333333) + ((word >> 2) & 0x3333333333333333)
-    return (((word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101) >> 56
+    return ((word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56 & 0xFF
 
 
 @application("Tanimoto similarity of molecules", fingerprint_data)
