@@ -32,6 +32,7 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.drop_out import drop_out
 from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.fuse_sums import fuse_running_sums
+from offload_compiler.passes.guard_float_range import guard_float_range
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.jumps import thread_jumps
 from offload_compiler.passes.manager import Pass, check_names, run_passes
@@ -47,8 +48,9 @@ from offload_compiler.passes.unsigned_ints import compute_unsigned
 from offload_compiler.passes.waive_overflow import waive_overflow, waived_sites
 
 _UNSIGNED_INTS: Pass[()] = Pass("unsigned-ints", compute_unsigned, is_required=True)
+_FLOAT_RANGE: Pass[()] = Pass("float-range", guard_float_range, is_required=True)
 _WAIVE_OVERFLOW: Pass[()] = Pass("waive-overflow", waive_overflow, is_required=True)
-"""These two settle the front end's marks, while calls are still calls."""
+"""These three settle the front end's marks, while calls are still calls."""
 LOWERINGS: tuple[Pass[()], ...] = (
     Pass("inline", inline_calls, is_required=True),
     Pass("move-arrays", move_arrays, is_required=True),
@@ -79,6 +81,7 @@ _DROP_OUT: Pass[()] = Pass("drop-out", drop_out, is_required=True)
 _ATOMIC_UPDATES = Pass("atomic-updates", make_updates_atomic, is_required=True)
 """After OPTIMISATIONS, for the updates that a launch's work-items may share."""
 PASSES = (
+    _FLOAT_RANGE,
     _UNSIGNED_INTS,
     _WAIVE_OVERFLOW,
     *LOWERINGS,
@@ -121,8 +124,8 @@ class Analysis(NamedTuple):
     numba_functions: list[Any]
     with_calls: ir.Kernel
     """The kernel before any call was inlined."""
-    rules: tuple[str, bool, frozenset[int]]
-    """For the interpreter: `overflow`, `checked`, and the sites whose overflow is waived."""
+    rules: tuple[str, bool, str, frozenset[int]]
+    """For the interpreter: `overflow`, `checked`, `math`, and the sites that are waived."""
     rows: Rows
     waived: frozenset[str] = frozenset()
     """The premises that its code for a GPU must do without."""
@@ -204,15 +207,14 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
     unit.math = request.math
-    unit.raises_on_overflow, unit.room = request.overflow == "raise", room
-    unit.overflow = request.overflow
+    unit.overflow, unit.room = request.overflow, room
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
     )
-    marked = _UNSIGNED_INTS(with_calls)
+    marked = _UNSIGNED_INTS(_FLOAT_RANGE(with_calls))
     with_calls = _WAIVE_OVERFLOW(marked)
     kernel = run_passes(LOWERINGS, with_calls)
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
@@ -228,6 +230,7 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
         (
             request.overflow,
             request.checked,
+            request.math,
             waived_sites(marked) if unit.interpreted else frozenset(),
         ),
         [(entry.array_of_pointer[array.position], axis) for array, axis in row_axes(kernel)],

@@ -25,7 +25,6 @@ from offload_compiler.frontend.values import (
     places_without_memory,
 )
 from offload_compiler.language.captures import Captures, Scope
-from offload_compiler.language.cautions import Caution
 
 if TYPE_CHECKING:
     from offload_compiler.frontend.merge import Merge
@@ -62,12 +61,10 @@ class Unit:
         """Finds our own functions, written in the kernel language, by name."""
         self.call = call
         self.checked = True
-        self.raises_on_overflow = False
-        self.overflow = "wrap"
         self.math = "default"
+        self.overflow = "wrap"
         self.derivative_order = 0
         """How many derivatives are being taken of what is translated."""
-        self.cautions: dict[Caution, None] = {}
         self.room = ROOM
         """The elements that are set aside for a list or an array whose size depends on the data."""
         self.aligned = True
@@ -121,8 +118,6 @@ class Translation(NamedTuple):
     cells: tuple[str, ...] | None
     """For a nested function, the outer variables that it gets."""
     writes: Counter[ir.Type]
-    narrowed: list[bool]
-    """For each leaf of its arguments: whether it is among the Frame's `narrowed`."""
     is_numbas: bool
 
 
@@ -172,7 +167,7 @@ class Frame:
         self.builder = ir.Builder()
         self.builder.exact = unit.library_depth > 0
         self.checked = unit.checked and not unit.library_depth
-        self.raises_on_overflow = unit.raises_on_overflow and not unit.library_depth
+        self.raises_on_overflow = unit.overflow == "raise" and not unit.library_depth
         self.numba = "" if is_ours(function) else unit.numba
         """Empty unless Numba's rules hold here."""
         self.checks_numbers = self.checked and not (self.numba or is_ours(function))
@@ -184,8 +179,6 @@ class Frame:
         self.wrapping_names: set[str] = set()
         """The variables that were started in an unsigned type."""
         self.may_fuse = False
-        self.narrowed: set[ir.Value] = set()
-        """Python ints that arithmetic has converted to 8 or 16 bits."""
         self.variables: dict[str, Binding] = {}
         self.local_names = {
             *scopes.parameters(source.definition.args),

@@ -300,6 +300,5 @@ def translate(
         frame.local_names,
         cells,
         unit.writes - writes,
-        [],
         bool(frame.numba),
     )

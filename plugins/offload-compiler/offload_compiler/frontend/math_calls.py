@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import fitting
+from offload_compiler.frontend import fitting, float_range
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
@@ -69,7 +69,10 @@ def _math(frame: Frame, *args: AnyValue, name: str) -> AnyValue:
         whole = call_library(frame, LibraryCall(name, type, type), *values)
         frame.note(callee=LibraryCall(name, type, INT))
         return fitting.converted(frame, whole, INT)
-    return _call(frame, LibraryCall(name, type, WEAK_BOOL if name[:2] == "is" else type), values)
+    call = LibraryCall(name, type, WEAK_BOOL if name[:2] == "is" else type, is_pythons=True)
+    result = _call(frame, call, values)
+    float_range.mark(frame, name, result, values)
+    return result
 
 
 def _numpy(frame: Frame, *args: AnyValue, name: str, ufunc: np.ufunc) -> AnyValue:
@@ -156,7 +159,10 @@ def _split(frame: Frame, x: AnyValue, /, *, name: str, is_numpy: bool) -> AnyVal
 def _ldexp(frame: Frame, x: AnyValue, i: AnyValue, /, *, is_numpy: bool) -> AnyValue:
     type, (value,) = _floats(frame, [x], is_numpy)
     count = cast(frame, as_index(frame, i, "an exponent"), types.I64)
-    return cast(frame, scalar(frame.call_library("ldexp", value, count), ""), type)
+    result = cast(frame, scalar(frame.call_library("ldexp", value, count), ""), type)
+    if not is_numpy:
+        float_range.mark(frame, "ldexp", result, [value])
+    return result
 
 
 def _gcd(frame: Frame, *integers: AnyValue, is_numpy: bool) -> AnyValue:
@@ -192,7 +198,7 @@ def _isclose(
     return cast(frame, scalar(frame.call_library("isclose", *values), ""), WEAK_BOOL)
 
 
-def _call(frame: Frame, call: LibraryCall, values: list[ir.Value]) -> AnyValue:
+def _call(frame: Frame, call: LibraryCall, values: list[ir.Value]) -> ir.Value:
     result = call_library(frame, call, *values)
     frame.note(callee=call)
     return result

@@ -62,6 +62,8 @@ class LibraryCall(NamedTuple):
     name: str
     type: ir.Type
     result: ir.Type
+    is_pythons: bool = False
+    """Whether it is one of `math`'s, which Python computes in float64."""
 
 
 @functools.cache

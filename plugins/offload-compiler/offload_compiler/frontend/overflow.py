@@ -288,7 +288,3 @@ def check_group_sum(frame: Frame, name: str, value: ir.Value) -> None:
     too_low = builder.op("lt", total, ir.Const(wide, least), type=WEAK_BOOL)
     failed = builder.op("or", too_low, builder.op("gt", total, ir.Const(wide, greatest)))
     frame.fail_if(failed, "OverflowError", f"{name}() overflows {ir.types.plain(type)}")
-
-
-def caution_if_narrow(frame: Frame, what: str, type: ir.Type) -> None:
-    pass

@@ -11,6 +11,7 @@ from offload.forks import RenewedLock
 from offload_compiler import ir
 from offload_compiler.frontend.members import ARRAY_ATTRIBUTES
 from offload_compiler.frontend.values import AnyValue, Maybe, Struct
+from offload_compiler.interpreter.float_range import settled
 from offload_compiler.interpreter.numbers import cast, check_overflow, checks, convert
 from offload_compiler.ir import types
 from offload_compiler.language.classes import is_mutable_class
@@ -125,7 +126,7 @@ def unset_array(shape: Any, dtype: Any) -> Any:
 
 
 def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
-    value = element(value, array.dtype)
+    value = element(settled(value, array.dtype), array.dtype)
     combine = {
         "add": np.add,
         "min": min,

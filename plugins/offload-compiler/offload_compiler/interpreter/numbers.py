@@ -12,6 +12,7 @@ import numpy as np
 from offload.launch.signature import contents, field_names
 from offload_compiler import ir
 from offload_compiler.frontend.convert import working_type
+from offload_compiler.frontend.float_range import MAY_STRAY
 from offload_compiler.frontend.frame import Note, Translation, is_ours
 from offload_compiler.frontend.mixed import PYTHONS
 from offload_compiler.frontend.operators import LibraryCall
@@ -26,6 +27,7 @@ from offload_compiler.frontend.values import (
     Struct,
     complex_class,
 )
+from offload_compiler.interpreter.float_range import Shadowed, bare, settled, shadowed
 from offload_compiler.ir import types
 from offload_compiler.language.classes import is_mutable_class
 from offload_compiler.library.math import find
@@ -44,10 +46,10 @@ class Checks(NamedTuple):
     is_waived: bool = True
     """Whether the compiler finds that the bits which its result loses do not matter."""
     conversions: bool = False
+    float_range: bool = False
 
 
 checks = ContextVar("checks", default=Checks())  # noqa: B039
-raises_on_overflow = ContextVar("raises_on_overflow", default=False)
 
 
 class Rules(NamedTuple):
@@ -55,6 +57,7 @@ class Rules(NamedTuple):
 
     overflow: str
     checked: bool
+    math: str
     waived: frozenset[int]
 
     def applied(
@@ -63,7 +66,8 @@ class Rules(NamedTuple):
         """`function`, as one expression calls it."""
         is_users = self.checked and not (within.is_numbas or is_ours(within.python_function))
         mode = self.overflow if is_users or self.overflow == "raise" else "wrap"
-        own = Checks(mode, note.overflow_sites <= self.waived, is_users)
+        is_waived = note.overflow_sites <= self.waived
+        own = Checks(mode, is_waived, is_users, is_users and self.math != "fast")
 
         def call(*args: Any, **kwargs: Any) -> Any:
             token = checks.set(own)
@@ -95,7 +99,12 @@ def cast(value: Any, type: ir.Type) -> Any:
 
 def convert(value: Any, type: ir.Type, *, is_stored: bool = False) -> Any:
     """The user's conversion or store, which fails where Python or NumPy refuses the number."""
-    overflow, is_waived, is_checked = checks.get()
+    overflow, is_waived, is_checked, _ = checks.get()
+    if isinstance(value, Shadowed) and type.is_float and not is_stored:
+        if type.weak:
+            return float(bare(value) if math.isfinite(bare(value)) else value.python)
+        return shadowed(cast(value, type), type.dtype.type, value)
+    value = settled(value, type.dtype)
     if not (is_checked and type.is_integer and isinstance(value, _REAL)):
         return cast(value, type)
     must_fit = builtins.type(value) in _WEAK or (is_stored and type.is_signed)
@@ -143,6 +152,8 @@ def conform(value: Any, like: AnyValue | None) -> Any:
     if isinstance(like, Complex):
         with np.errstate(all="ignore"):
             return complex_class(like)(value)
+    if isinstance(like, ir.Value) and isinstance(value, Shadowed):
+        return shadowed(cast(value, like.type), operator.pos, value)
     if isinstance(like, ir.Value) and isinstance(value, _REAL):
         is_weak = type(value) in _WEAK
         if is_weak and like.type.weak and type(value) is _WEAK["bif".index(like.type.kind)]:
@@ -173,7 +184,7 @@ def assemble(kind: Any, items: list[Any]) -> Any:
 
 def check_overflow(name: str, result: Any, *operands: Any) -> Any:
     """`result`, if it is the true one or may wrap."""
-    overflow, is_waived, _ = checks.get()
+    overflow, is_waived, *_ = checks.get()
     is_strict = overflow == "raise" and name in (*_MAY_OVERFLOW, "lshift")
     if type(result) is int and overflow == "wrap":
         return wrap(result)
@@ -203,11 +214,12 @@ def _on_python_ints(name: str, *operands: int) -> Any:
 
 def unary(name: str, value: Any) -> Any:
     result = getattr(operator, name)(int(value) if isinstance(value, bool) else value)
-    return check_overflow(name, result, value)
+    return shadowed(check_overflow(name, result, value), getattr(operator, name), value)
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
-    return check_overflow(name, _unchecked(name, left, right), left, right)
+    result = check_overflow(name, _unchecked(name, bare(left), bare(right)), left, right)
+    return shadowed(result, getattr(operator, f"__{name}__"), left, right)
 
 
 def in_place(name: str, left: Any, right: Any) -> Any:
@@ -244,4 +256,14 @@ def _unchecked(name: str, left: Any, right: Any) -> Any:
 def call_library(call: LibraryCall, *args: Any) -> Any:
     working = working_type(types.plain(call.type))
     result = find(call.name)(*(cast(adopt(arg, call.type), working) for arg in args))
-    return convert(result, call.result) if call.type.is_float else cast(result, call.result)
+    if not call.type.is_float:
+        return cast(result, call.result)
+    if call.result.is_integer:
+        args = tuple(map(settled, args))
+
+    def in_python(*wide: Any) -> float:
+        return float(find(call.name)(*map(np.float64, wide)))
+
+    may_stray = call.is_pythons and call.name in MAY_STRAY and call.type.bits < 64
+    origin = (call.name, call.type.name) if may_stray and checks.get().float_range else None
+    return shadowed(convert(result, call.result), in_python, *args, origin=origin)

@@ -25,10 +25,10 @@ _SIZES_KEPT = (math.inf, 1000, 32)
 
 
 def inline_calls(kernel: ir.Kernel, policy: Policy | None = None) -> ir.Kernel:
-    return _Inliner(policy or _default_policy(kernel.function)).kernel(kernel)
+    return _Inliner(policy or default_policy(kernel.function)).kernel(kernel)
 
 
-def _default_policy(function: ir.Function) -> Policy:
+def default_policy(function: ir.Function) -> Policy:
     """The first that keeps the kernel within bounds, from the one that keeps the fewest calls."""
     limit = max(_LARGEST, 4 * sum(len(_own_operations(f)) for f in _call_graph(function)))
     for least in _SIZES_KEPT:

@@ -57,6 +57,8 @@ class _Resolver(Rewriter):
             callee = self._copies.of(context_of(op, self._demands))
             types = [result.type for result in op.results]
             self.define(op.results, builder.emit("call", self.all(op.args), types, callee))
+        elif op.name == "narrow_math":
+            return
         elif op.name in MARKS:
             value, *check = self.all(op.args)
             self.values[op.result] = builder.cast(value, op.result.type)

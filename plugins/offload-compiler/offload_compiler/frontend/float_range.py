@@ -1,0 +1,45 @@
+"""Marks the `math` functions that may leave a narrow type's range, for the pass `float-range`."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from offload_compiler import ir
+from offload_compiler.frontend.convert import cast
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.values import boolean
+
+_LIMITS = {"exp": 709.78, "expm1": 709.78, "exp2": 1024.0, "sinh": 710.47, "cosh": 710.47}
+"""The arguments at which Python's own floats overflow."""
+_MAY_VANISH = ("exp", "exp2", "erfc")
+MAY_STRAY = (*_LIMITS, "erfc", "power", "gamma", "lgamma", "hypot", "hypot_of_3", "ldexp")
+
+
+def problem(name: str, type: str) -> str:
+    name = {"power": "pow", "hypot_of_3": "hypot"}.get(name, name)
+    return (
+        f"math.{name}() leaves the range of {type}, which makes a result inf or nan; "
+        "convert its argument with float()"
+    )
+
+
+def mark(frame: Frame, name: str, result: ir.Value, args: Sequence[ir.Value]) -> None:
+    is_guarded = frame.checks_numbers and frame.unit.math != "fast"
+    if not (is_guarded and name in MAY_STRAY and result.type.bits < 64 and result.source):
+        return
+    op, type = frame.builder.op, result.type
+    if result.source.name == "cast":  # float16 is computed in float32
+        result = result.source.args[0]
+    args = [cast(frame, arg, result.type) for arg in args]
+    if name in _LIMITS:
+        size = op("abs", args[0]) if name in ("sinh", "cosh") else args[0]
+        reasons = [op("not", op("lt", size, frame.builder.const(size.type, _LIMITS[name])))]
+    else:
+        zero, infinity = ir.Const(result.type, 0.0), ir.Const(result.type, math.inf)
+        reasons = [op("ne", result, result), op("eq", args[0], zero)]
+        reasons += [op("not", op("lt", op("abs", arg), infinity)) for arg in args]
+    excuse = frame.builder.cast(
+        functools.reduce(functools.partial(op, "or"), reasons), ir.types.BOOL
+    )
+    site, _ = frame.register("OverflowError", problem(name, type.name))
+    frame.builder.emit("narrow_math", [result, excuse, boolean(name in _MAY_VANISH)], info=site)
