@@ -190,6 +190,22 @@ def test_a_python_int_must_fit_only_on_its_own_path():
         each(total, BYTES)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
+def test_work_items_take_the_extremes_of_an_element_and_their_python_numbers(dtype):
+    @ol.kernel
+    def extremes(found, scale):
+        i = ol.global_id()
+        found[0] = min(200 - i, found[0])
+        found[1] = max(found[1], i * scale)
+        found[2] = max(found[2], i / 2)
+
+    extremes.over(100)(found := np.array([255, 0, 0], dtype), 2)
+    assert found.tolist() == [101, 198, dtype(49.5)]
+    if dtype is not np.float32:
+        with pytest.raises(OverflowError, match="does not fit"):
+            extremes.over(100)(found, 2**30)
+
+
 def test_an_array_of_them_holds_every_value():
     assert each(lambda x: np.array([LATE if x > 1 else x, x])[0], FLOATS)[-1] == LATE
 

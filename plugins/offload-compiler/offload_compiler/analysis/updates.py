@@ -253,7 +253,7 @@ def _families(
         is_sound = places == [2]
     else:
         is_first = places == [0] or (places == [1] and op.name not in _OLD_IS_FIRST)
-        is_sound = is_first and (bool(own) or op.name in ("cast", "assume"))
+        is_sound = is_first and (bool(own) or op.name in ("cast", "truncate", "assume"))
     found = [_families(op.args[place], old, derived, seen) for place in places if is_sound]
     seen[value] = own.union(*found) if is_sound and None not in found else None  # type: ignore[arg-type]
     return seen[value]

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from offload_compiler import ir
-from offload_compiler.frontend import overflow
+from offload_compiler.frontend import mixed, overflow
 from offload_compiler.frontend.convert import cast, require_fit, working_type
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.values import AnyValue, integer
+from offload_compiler.frontend.values import AnyValue, Fit, Mixed, integer, scalar
 from offload_compiler.ir.types import I32, INT, U64, WEAK_BOOL
 
 
@@ -27,6 +27,15 @@ def stored(frame: Frame, value: ir.Value, type: ir.Type) -> ir.Value:
     if not (frame.is_storing_numbers and frame.checks_numbers and type.is_integer):
         return cast(frame, value, type)
     return _to_integer(frame, value, type, must_fit=value.type.weak or type.is_signed)
+
+
+def stored_as_narrow(frame: Frame, number: Mixed) -> ir.Value:
+    """An integer that is Python's on some paths, for an element of its own narrow type."""
+    narrow = scalar(number.narrow, "an element")
+    for flag, value, fit in mixed.paths(number) if overflow.keeps_ints_exact(frame) else ():
+        if fit is Fit.UNKNOWN:
+            require_fit(frame, scalar(value, "an element"), narrow.type, flag)
+    return narrow
 
 
 def converted(frame: Frame, value: ir.Value, type: ir.Type) -> ir.Value:

@@ -13,6 +13,7 @@ from offload_compiler.frontend import (
     classes,
     complexes,
     dicts,
+    fitting,
     growing,
     instances,
     jagged,
@@ -190,6 +191,8 @@ def _to_store(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
         return value
     if dtype.kind not in "iu":
         return mixed.for_dtype(frame, value, dtype)
+    if dtype == dtype_of(value.narrow) and all(case.kind in (bool, int) for case in value.kind):
+        return fitting.stored_as_narrow(frame, value)
 
     def stored(item: object) -> object:
         (element := np.zeros(1, dtype))[0] = item
