@@ -1,15 +1,26 @@
 """Activity analysis: the floats that depend on a parameter, and the memory that holds them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from offload_compiler import ir
 
 
-def active_values(function: ir.Function, seeds: Iterable[ir.Value]) -> set[ir.Value]:
-    """A pointer is active if it may lead to an active float, or may meet a pointer that does."""
+def active_values(
+    function: ir.Function, seeds: Iterable[ir.Value], is_constant: Callable[[ir.Function], bool]
+) -> set[ir.Value]:
+    """A pointer is active if it may lead to an active float, or may meet a pointer that does.
+
+    `is_constant` says of a callee that its result does not count as depending on its arguments.
+    """
     followers: dict[ir.Value, list[ir.Value]] = defaultdict(list)
     for statement in ir.walk([function.body]):
+        if (
+            isinstance(statement, ir.Op)
+            and statement.name == "call"
+            and is_constant(statement.callee)
+        ):
+            continue
         for source, target in _flows(statement):
             followers[source].append(target)
             if source.type.is_pointer and target.type.is_pointer:

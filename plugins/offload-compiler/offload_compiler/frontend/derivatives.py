@@ -1,28 +1,35 @@
 """Calls of what `ol.derivative` gives: translate the function, and differentiate its IR."""
 
-import functools
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import inspect
+import linecache
+from collections.abc import Mapping, Sequence
 
-from offload.errors import CompileError
+from offload.errors import CompileError, located_error
 from offload_compiler import ir
-from offload_compiler.frontend.frame import Frame, Handler, Note
+from offload_compiler.frontend import derivative_rules, mixed
+from offload_compiler.frontend.derivative_rules import LibraryRules, emitting_into
+from offload_compiler.frontend.frame import Frame, Handler, Note, is_ours
+from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Elementwise,
+    Fit,
+    Mixed,
     Refusal,
     Static,
     Struct,
     View,
     constant_integer,
     describe,
+    dtype_of,
     integer,
     leaves,
     rebuild,
+    shape_of,
 )
 from offload_compiler.ir import types
 from offload_compiler.language.derivative import Derivative, derivative
-from offload_compiler.library.math.derivatives import RULES
 from offload_compiler.passes.differentiate import NotDifferentiable, differentiate
 from offload_compiler.passes.inline import inline_calls
 
@@ -30,6 +37,22 @@ _FIRST = integer(0)
 
 
 def call(
+    frame: Frame, callee: Derivative, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+) -> AnyValue:
+    note, unit = frame.notes.get(frame.node, Note()), frame.unit
+    unit.derivative_order += 1
+    try:
+        return _by_argument(frame, callee, args, kwargs)
+    except Refusal as refusal:
+        if is_ours(frame.function) and unit.blamed is None:
+            raise _at_definition(callee, refusal) from None
+        raise
+    finally:
+        unit.derivative_order -= 1
+        frame.notes[frame.node] = note  # so that the interpreter calls the Derivative itself
+
+
+def _by_argument(
     frame: Frame, callee: Derivative, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
 ) -> AnyValue:
     place: int | str = callee.wrt if callee.wrt < len(args) else callee.parameter
@@ -51,9 +74,11 @@ def call(
                 for n, item in enumerate(items)
             ]
             return Struct(part.kind, tuple(derivatives))
+        part = mixed.exact(frame, part) if isinstance(part, Mixed) else part
         if not isinstance(part, ir.Value):
             raise Refusal(
-                f"a derivative is by a number or a tuple of numbers, not by {describe(part)}",
+                f"{callee.__name__}() is by a real number or a tuple of them, "
+                f"not by {describe(part)}",
                 "pass a tuple; or, for a derivative at each element, wrap it in ol.elementwise",
             )
         point = part if part.type.is_float else frame.builder.cast(part, types.FLOAT)
@@ -64,29 +89,27 @@ def call(
         positional = [values[n] for n in range(len(args))]
         return frame.unit.call(frame, callee.function, positional, {k: values[k] for k in kwargs})
 
-    note = frame.notes.get(frame.node, Note())
     try:
         return by_each(given[place], call_with)
     except NotDifferentiable as error:
         raise Refusal(f"{callee.__name__}() cannot be found: {error}", error.cure) from None
-    finally:
-        frame.notes[frame.node] = note  # so that the interpreter calls the Derivative itself
 
 
-@contextmanager
-def _emitting_into(frame: Frame, builder: ir.Builder) -> Iterator[None]:
-    outer, frame.builder = frame.builder, builder
-    try:
-        yield
-    finally:
-        frame.builder = outer
+def _at_definition(callee: Derivative, refusal: Refusal) -> CompileError:
+    """For a call from Python, which one of our own kernels makes on the user's behalf."""
+    code = getattr(inspect.unwrap(callee), "__code__", None)
+    if code is None:
+        return CompileError(f"{refusal.problem}\n{refusal.cure}")
+    filename, line = code.co_filename, code.co_firstlineno
+    excerpt = f"    {linecache.getline(filename, line).strip()}"
+    return located_error(filename, line, excerpt, refusal.problem, refusal.cure)
 
 
 def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Handler) -> AnyValue:
     variable, builder = ir.Value(point.type), ir.Builder()
     builder.where = frame.builder.where
-    with _emitting_into(frame, builder), builder.block() as block:
-        result = _as_floats(body(variable), callee)
+    with emitting_into(frame, builder), builder.block() as block:
+        result = _as_floats(frame, body(variable), callee)
         outputs = [leaf for leaf in leaves(result) if _is_computed(leaf)]
         builder.jump(block, outputs)
     block.results = [ir.Value(output.type) for output in outputs]
@@ -97,52 +120,51 @@ def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Han
 
     unit = frame.unit
     whole = ir.Kernel(ir.Function(callee.__name__, [variable, *free], block), unit.grid, "", (), {})
-    flat = inline_calls(
-        whole, lambda f: f if _has_a_rule(unit.library_calls.get(f, ("",))[0]) else None
-    ).function
+    rules = LibraryRules(frame)
+    flat = inline_calls(whole, lambda f: f if rules.knows(f) else None).function
     if unit.interpreted:
         _check_interpretable(flat)
-    found = differentiate(flat, flat.params[0], functools.partial(_partials, frame))
+    found = differentiate(flat, flat.params[0], rules)
     results = frame.builder.emit("call", [point, *free], [o.type for o in outputs], found)
     tangents = iter(results)
     return rebuild(result, (next(tangents) if _is_computed(v) else v for v in leaves(result)))
-
-
-def _has_a_rule(name: str) -> bool:
-    if name.startswith("complex_") and name != "complex_divide":  # their branches would mislead
-        function = name.removeprefix("complex_")
-        raise NotDifferentiable(f"it takes a complex {function}", "write that with real functions")
-    return name in RULES
 
 
 def _is_computed(leaf: ir.Value) -> bool:
     return leaf.type.is_float or not isinstance(leaf, ir.Const)
 
 
-def _as_floats(value: AnyValue, callee: Derivative) -> AnyValue:
+def _as_floats(frame: Frame, value: AnyValue, callee: Derivative) -> AnyValue:
     """The derivative of an integer or a bool is zero."""
     if isinstance(value, ir.Value):
         return value if value.type.is_float else ir.Const(types.FLOAT, 0.0)
     if isinstance(value, Struct):
-        return Struct(value.kind, tuple(_as_floats(item, callee) for item in value.items))
-    if isinstance(value, Complex) or (isinstance(value, View) and value.dtype.kind in "fc"):
+        return Struct(value.kind, tuple(_as_floats(frame, item, callee) for item in value.items))
+    if isinstance(value, Complex):
         return value
+    if isinstance(value, Mixed):
+        return _without_constant_paths(frame, value)
+    if isinstance(value, View | Elementwise) and nd.dtype(value).kind in "fc":
+        nd.check_current(frame, value)
+        return nd.in_memory(frame, value)
+    if isinstance(value, View | Elementwise) and nd.dtype(value).kind in "biu":
+        return nd.filled(frame, shape_of(value), integer(0), types.F64.dtype)
     raise Refusal(
         f"{callee.__name__}() cannot be found: the function gives {describe(value)}",
-        "return numbers, or arrays of floats",
+        "return numbers, or arrays of them",
     )
 
 
-def _partials(
-    frame: Frame, builder: ir.Builder, callee: ir.Function, args: Sequence[ir.Value], y: ir.Value
-) -> Sequence[ir.Value]:
-    """The callee lacks a parameter for each argument that was a constant."""
-    name, originals = frame.unit.library_calls[callee]
-    passed = iter(args)
-    values = [v if isinstance(v, ir.Const) else next(passed) for v in originals]
-    with _emitting_into(frame, builder):
-        factors = leaves(frame.call(RULES[name], y, *values))
-    return [f for f, v in zip(factors, originals, strict=True) if not isinstance(v, ir.Const)]
+def _without_constant_paths(frame: Frame, number: Mixed) -> AnyValue:
+    """On those the narrow number has the derivative, which is zero."""
+    if dtype_of(number.narrow).kind not in "fc":
+        return ir.Const(types.FLOAT, 0.0)
+    moving = [
+        path._replace(fit=Fit.UNKNOWN)
+        for path in mixed.paths(number)
+        if dtype_of(path.value).kind in "fc" and mixed.known(path.value) is None
+    ]
+    return mixed.make(frame, number.narrow, moving)
 
 
 def _check_interpretable(function: ir.Function) -> None:
@@ -170,4 +192,4 @@ def _derivative(frame: Frame, f: AnyValue, wrt: AnyValue = _FIRST) -> AnyValue:
         raise Refusal(str(error)) from None
 
 
-HANDLERS: dict[str, Handler] = {"offload.derivative": _derivative}
+HANDLERS: dict[str, Handler] = {"offload.derivative": _derivative, **derivative_rules.HANDLERS}

@@ -184,6 +184,7 @@ def _call_bound(
         callee,
         unit.library_depth > 0,
         unit.numba,
+        unit.derivative_order,
         unit.blamed and unit.blamed[1],
         tuple(map(skeleton, bound.values())),
         tuple(getattr(part, "site", None) for v in bound.values() for part in composites(v)),

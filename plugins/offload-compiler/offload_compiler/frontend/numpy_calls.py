@@ -58,10 +58,7 @@ from offload_compiler.library import (
     complex_forms,
     composed,
     counting,
-    eigenvalues,
-    factorisations,
     joining,
-    least_squares,
     matrices,
     other_forms,
     predicates,
@@ -91,12 +88,10 @@ _ON_ARRAYS: dict[str, Handler] = {
     name: handler
     for module in (creation, shapes, ordering, reductions, linear_algebra)
     for name, handler in module.HANDLERS.items()
-    if name != "numpy.trace"
 }
 _ON_ARRAYS_IN_PYTHON = {
     **_exported("numpy", composed, counting, joining, matrices, predicates),
     **_exported("numpy", rearrangements, selections, spacing, statistics),
-    **_exported("numpy.linalg", eigenvalues, factorisations, least_squares),
 }
 _ON_EACH = _ON_NUMBERS | _ON_NUMBERS_IN_PYTHON
 _OURS = _ON_EACH | _ON_ARRAYS_IN_PYTHON | _ON_ARRAYS | dtypes.OF_TYPES

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from offload.errors import CompileError, LaunchError
+from offload.forks import cached_property
 from offload_compiler.language.captures import Helper, is_constant
 from offload_compiler.language.intrinsics import intrinsic
 from offload_compiler.language.pickling import reduce_wrapper
@@ -22,7 +23,7 @@ class Derivative(Helper):
         self.__doc__ = f"The derivative by argument {wrt}."
         vars(self)["__wrapped__"] = function
 
-    @functools.cached_property
+    @cached_property
     def _parameters(self) -> inspect.Signature | None:
         try:
             return inspect.signature(self.function)

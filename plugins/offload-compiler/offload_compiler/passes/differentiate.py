@@ -8,14 +8,38 @@
 Branches and loops carry tangents as further values, and active storage gets a shadow.
 """
 
+import functools
+import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 from offload_compiler import ir
 from offload_compiler.analysis.activity import active_values
 from offload_compiler.passes.rewrite import Rewriter
 
-Partials = Callable[[ir.Builder, ir.Function, Sequence[ir.Value], ir.Value], Sequence[ir.Value]]
-"""Emits the derivatives of a call's result by each of its arguments."""
+
+class Call(NamedTuple):
+    callee: ir.Function
+    args: Sequence[ir.Value]
+    results: Sequence[ir.Value]
+    tangents: Sequence[ir.Value | None]
+    """Of the arguments. None for one that is constant."""
+
+
+class Rules(Protocol):
+    """For the functions that are not differentiated as they are written."""
+
+    def is_constant(self, callee: ir.Function) -> bool:
+        """Whether its result has no tangent."""
+
+    def apply(
+        self, builder: ir.Builder, call: Call
+    ) -> tuple[Sequence[ir.Value], Sequence[ir.Value]]:
+        """What stands for the call's results from here on, and their tangents."""
+
+    def chain(self, builder: ir.Builder, factor: ir.Value, tangent: ir.Value) -> ir.Value:
+        """Their product, which is zero with the tangent, even if the factor is infinite."""
+
 
 LINEAR = frozenset({"add", "sub", "neg", "cast", "select", "shuffle", "group_sum", "group_scan"})
 """The tangent is the same operation on the tangents."""
@@ -34,13 +58,13 @@ class NotDifferentiable(Exception):
         self.cure = cure
 
 
-def differentiate(function: ir.Function, by: ir.Value, partials: Partials) -> ir.Function:
+def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Function:
     """The result takes the same parameters, and gives the tangent of each float and pointer.
 
-    The only calls left in `function` must be those that `partials` knows.
+    The only calls left in `function` must be those that `rules` knows.
     """
     results = [r for r in function.body.results if r.type.is_float or r.type.is_pointer]
-    active = active_values(function, [by, *results])
+    active = active_values(function, [by, *results], rules.is_constant)
     inputs = (v for statement in ir.walk([function.body]) for v in ir.inputs(statement))
     outside = [*function.params, *(v for v in inputs if isinstance(v, ir.Const))]
     if any(value.type.is_pointer and value in active for value in outside):
@@ -49,14 +73,14 @@ def differentiate(function: ir.Function, by: ir.Value, partials: Partials) -> ir
             "such an array in place of one of its own",
             "make the array inside the function, and copy into it",
         )
-    return _Differentiator(active, partials).derivative(function, by)
+    return _Differentiator(active, rules).derivative(function, by)
 
 
 class _Differentiator(Rewriter):
-    def __init__(self, active: set[ir.Value], partials: Partials) -> None:
+    def __init__(self, active: set[ir.Value], rules: Rules) -> None:
         super().__init__()
         self._active = active
-        self._partials = partials
+        self._rules = rules
         self._tangents: dict[ir.Value, ir.Value] = {}
 
     def derivative(self, function: ir.Function, by: ir.Value) -> ir.Function:
@@ -64,8 +88,9 @@ class _Differentiator(Rewriter):
         self._tangents[by], results = ir.Const(by.type, 1.0), function.body.results
         with self.builder.block() as body:
             self.block(function.body)
-            chosen = [self._tangents[r] if r in self._active else self.value(r) for r in results]
-            self.builder.jump(body, chosen)
+            if self.builder.reachable:
+                chosen = [self._tangent(r) if r in self._active else self.value(r) for r in results]
+                self.builder.jump(body, chosen)
         body.results = [ir.Value(result.type) for result in results]
         return ir.Function(function.name, function.params, body)
 
@@ -106,6 +131,8 @@ class _Differentiator(Rewriter):
         if op.name in ir.ACCESSES:
             if is_fed and op.access.element is not None and op.element.is_float:
                 self._access_shadow(op)
+        elif op.name == "call":
+            self._call(op)
         elif op.results and op.result in self._active:
             self._tangents[op.result] = self._result_tangent(op)
 
@@ -136,22 +163,45 @@ class _Differentiator(Rewriter):
         if op.name in CHOICES:
             tangents = [self._tangent(arg) for arg in op.args]
             return CHOICES[op.name](builder, args, tangents)
-        if op.name == "call":
-            factors = self._partials(builder, op.callee, args, result)
-        elif op.name in FACTORS:
-            factors = FACTORS[op.name](builder, result, *args)
-        else:
+        slopes = list(map(self._moving, op.args))
+        if op.name == "div":
+            return _of_quotient(builder, result, args[1], *map(self._tangent, op.args))
+        if op.name == "sqrt":
+            factor = builder.op("div", _one(result, 0.5), result)
+            return self._rules.chain(builder, factor, self._tangent(op.args[0]))
+        if op.name not in FACTORS:
             raise NotDifferentiable(
                 f"{op.name} has no derivative", "apply it outside the function", op.where
             )
-        # An inactive argument has no term at all, since its factor may be inf or nan.
-        total: ir.Value | None = None
-        for arg, factor in zip(op.args, factors, strict=True):
-            if arg in self._active:
-                term = builder.op("mul", builder.cast(factor, type), self._tangents[arg])
-                total = term if total is None else builder.op("add", total, term)
-        assert total is not None
-        return total
+        # A constant argument has no term at all, since its factor may be inf or nan.
+        pairs = zip(FACTORS[op.name](builder, *args), slopes, strict=True)
+        return total(builder, [builder.op("mul", f, t) for f, t in pairs if t is not None], type)
+
+    def _moving(self, value: ir.Value) -> ir.Value | None:
+        """Its tangent, unless that is known to be zero."""
+        tangent = self._tangent(value)
+        return None if isinstance(tangent, ir.Const) and tangent.value == 0 else tangent
+
+    def _call(self, op: ir.Op) -> None:
+        call = Call(
+            op.callee, self.all(op.args), self.all(op.results), [*map(self._moving, op.args)]
+        )
+        results, tangents = self._rules.apply(self.builder, call)
+        self.values.update(zip(op.results, results, strict=True))
+        self._tangents.update(zip(op.results, tangents, strict=True))
+
+
+def total(builder: ir.Builder, terms: Sequence[ir.Value], type: ir.Type) -> ir.Value:
+    add = functools.partial(builder.op, "add")
+    return functools.reduce(add, terms) if terms else ir.Const(type, 0.0)
+
+
+def _of_quotient(b: ir.Builder, r: ir.Value, y: ir.Value, tx: ir.Value, ty: ir.Value) -> ir.Value:
+    """In this order, since r / y underflows long before the derivative does."""
+    if isinstance(ty, ir.Const) and ty.value == 0:
+        return b.op("div", tx, y)
+    tangent = b.op("div", b.op("sub", tx, b.op("mul", r, ty)), y)
+    return b.op("select", b.op("eq", b.op("abs", y), _one(y, math.inf)), _one(r, 0.0), tangent)
 
 
 def _one(like: ir.Value, value: float = 1.0) -> ir.Value:
@@ -163,13 +213,11 @@ def _sign(b: ir.Builder, x: ir.Value) -> ir.Value:
 
 
 FACTORS: dict[str, Callable[..., Sequence[ir.Value]]] = {
-    "mul": lambda b, r, x, y: (y, x),
-    "fma": lambda b, r, x, y, z: (y, x, _one(r)),
-    "div": lambda b, r, x, y: (b.op("div", _one(r), y), b.op("neg", b.op("div", r, y))),
-    "sqrt": lambda b, r, x: (b.op("div", _one(r, 0.5), r),),
-    "copysign": lambda b, r, x, y: (b.op("mul", _sign(b, x), _sign(b, y)), _one(r, 0.0)),
+    "mul": lambda b, x, y: (y, x),
+    "fma": lambda b, x, y, z: (y, x, _one(x)),
+    "copysign": lambda b, x, y: (b.op("mul", _sign(b, x), _sign(b, y)), _one(x, 0.0)),
 }
-"""From the result and the arguments, the partial derivative by each argument."""
+"""From the arguments, the partial derivative by each."""
 
 CHOICES: dict[str, Callable[[ir.Builder, list[ir.Value], list[ir.Value]], ir.Value]] = {
     "min": lambda b, x, t: b.op("select", b.op("lt", x[1], x[0]), t[1], t[0]),

@@ -25,14 +25,12 @@ from offload_compiler.frontend.values import (
     Struct,
     as_dtype,
     as_tuple,
-    dtype_of,
     integer,
     is_none,
     scalar,
     shape_of,
 )
 from offload_compiler.ir.types import BOOL, F64, I64, WEAK_BOOL
-from offload_compiler.library import norms
 
 _ZERO = integer(0)
 
@@ -272,36 +270,6 @@ def first_best(
     return _reduce(frame, a, axis, reduction=reduction)
 
 
-def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE) -> AnyValue:
-    def euclidean(frame: Frame, numbers: _Numbers) -> AnyValue:
-        dtype = inexact(numbers.dtype)
-        return _root(frame, _squares(frame, numbers, dtype), dtype)
-
-    def size(frame: Frame, number: AnyValue) -> AnyValue:
-        return dispatch.unary(
-            frame, "abs", arrays.convert(frame, number, inexact(dtype_of(number)))
-        )
-
-    if is_none(ord):
-        return _reduce(frame, x, axis, reduction=euclidean)
-    x = x if isinstance(x, Selection) else nd.as_array(frame, x)
-    rank = 1 if isinstance(x, Selection) else len(axes.several(frame, axis, len(shape_of(x))))
-    known = (
-        ord.item if isinstance(ord, Static) else ord.value if isinstance(ord, ir.Const) else None
-    )
-    if (rank, known) in ((1, 2), (2, "fro")):
-        return _reduce(frame, x, axis, reduction=euclidean)
-    if rank == 1:
-        order = scalar(ord, "the order of a vector's norm")
-        return frame.call_for_the_user(norms.of_vectors, nd.apply(frame, size, x), order, axis)
-    if rank == len(shape_of(x)) == 2 and is_none(axis) and known in (1, -1, np.inf, -np.inf):
-        return frame.call_for_the_user(norms.of_a_matrix, nd.apply(frame, size, x), ord)
-    raise Refusal(
-        f"norm() does not take that order for {rank} axes in a kernel",
-        'for a matrix, use a constant: "fro", 1, -1, inf or -inf; for its rows, give axis=',
-    )
-
-
 def length(frame: Frame, selection: Selection) -> AnyValue:
     return frame.builder.cast(scalar(_reduce(frame, selection, reduction=_count), ""), ir.types.INT)
 
@@ -322,5 +290,4 @@ HANDLERS: dict[str, Handler] = {
     "numpy.prod": _partial(_sum, name="mul"),
     "numpy.var": _partial(_deviation, is_root=False),
     "numpy.std": _partial(_deviation, is_root=True),
-    "numpy.linalg.norm": _norm,
 }

@@ -24,6 +24,7 @@ _MODULES = {
     "error_function": "erf erfc",
     "special": "gamma lgamma sinc logaddexp",
     "parts": "frexp ldexp modf gcd isclose round_to_decimals",
+    "tangents": "frozen slope chain",
 }
 _APPROXIMATED = ("erf", "log")
 _ESTIMATED = ("sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "erf", "power")
@@ -34,6 +35,9 @@ _MODULE_OF = {name: module for module, names in _MODULES.items() for name in nam
 def find(name: str, mode: str = "default", backend: str = "host") -> Any:
     if name.startswith("array."):
         return getattr(importlib.import_module("..arrays", __name__), name.removeprefix("array."))
+    if name.startswith("linalg."):
+        module, _, function = name.rpartition(".")
+        return getattr(importlib.import_module(f"..{module}", __name__), function)
     if name.startswith("complex_"):
         return getattr(importlib.import_module(".complex_functions", __name__), name)
     module = "approximate" if mode == "fast" and name in _APPROXIMATED else _MODULE_OF[name]
