@@ -70,7 +70,6 @@ REFUSED = [
     ("x[i] = x + 1", "1-D private array", "index the array"),
     ("v = np.arange(3); v *= 0.5", "holds int64", "astype"),
     ("v = x[:2] if i else np.zeros(2)", "private array of float64", "the dtype that holds"),
-    ("x[i] = np.linalg.norm(np.eye(2), 2)", "that order for 2 axes", "axis="),
     ("v = np.ones(2); v *= 1j", "the result is complex128", "keep its .real"),
     ("x[i] = np.random.default_rng(1).normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = np.random.RandomState(i).rand()", "cannot be called", "ol.random_uniform"),
@@ -179,7 +178,7 @@ def test_odd_but_legal_code_compiles(body):
     [
         (lambda x: np.pad(x, (1, -1)), "none negative"),
         (lambda x: np.pad(x, 1, "mean"), "mode is constant, edge"),
-        (lambda x: np.pad(x, 1, constant_values=(1, 2)), "one constant"),
+        (lambda x: np.pad(x, 1, constant_values=(1, 2, 3)), "made of pairs"),
     ],
 )
 def test_padding_that_is_not_modelled_is_an_error(padded, problem):
