@@ -6,7 +6,7 @@ read `__init__.pyi`.
 
 from offload import forks as _forks  # noqa: F401
 
-__version__ = "0.1.0+src"
+__version__ = "0.2.0+src"
 
 _EXPORTS = {
     "offload.errors": (

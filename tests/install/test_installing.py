@@ -17,7 +17,7 @@ def requirement(source, extra, checkout, wheels):
         return [f"{checkout}{extra}"]
     if source == "git":
         return [f"offload{extra} @ git+file://localhost{checkout}"]
-    return ["--find-links", wheels, f"offload{extra}==0.1.0+src"]
+    return ["--find-links", wheels, f"offload{extra}==0.2.0+src"]
 
 
 @pytest.mark.parametrize(

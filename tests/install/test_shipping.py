@@ -27,7 +27,7 @@ def environment(folder, wheels, *requirements):
 def author(checkout, wheels, tmp_path_factory):
     """The programs of an environment in which the page's commands have made the library's wheel."""
     folder = tmp_path_factory.mktemp("author")
-    programs = environment(folder / "environment", wheels, "offload[all]==0.1.0+src", "pyinstaller")
+    programs = environment(folder / "environment", wheels, "offload[all]==0.2.0+src", "pyinstaller")
     shutil.copytree(checkout / "examples", folder / "examples")
     (commands,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/shipping.md").read_text(), re.DOTALL)
     run("bash", "-ec", f"PATH={programs}:$PATH\n{commands}", cwd=folder)

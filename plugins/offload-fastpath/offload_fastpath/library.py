@@ -166,10 +166,8 @@ def _key(arch: str = system.architecture(), for_windows: bool = system.IS_WINDOW
 def _cache_key() -> str:
     """An image keeps the code that it was built with, but the cache follows the compiler."""
     try:
-        from offload_compiler.version import compiler_version
-
-        return f"{_key()} {package_fingerprint('offload_host')} {compiler_version()}"
-    except (ImportError, BackendError):  # nothing could have compiled it
+        return " ".join([_key(), *map(package_fingerprint, ("offload_host", "offload_compiler"))])
+    except BackendError:  # nothing could have compiled it
         return _key()
 
 

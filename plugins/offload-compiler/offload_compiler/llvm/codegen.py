@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import llvmlite
 import llvmlite.binding as binding
 
 from offload import system
@@ -14,6 +15,10 @@ from offload_compiler.llvm.builder import Module
 
 _MACHINE_ATTRIBUTES = re.compile(r'"(?:target|tune)-(?:cpu|features)"="[^"]*"')
 _LIBRARY_INTRINSIC = re.compile(r"llvm\.(a?(sin|cos|tan)\w*|exp\d*|log\d*|powi?)\.")
+_GPUS = ("nvptx", "amdgcn", "spirv")
+_OLDEST_LLVM_FOR_GPUS, _ITS_LLVMLITE = 22, "0.48"
+_LLVM = binding.llvm_version_info[0]
+_INSTALLED = f"llvmlite {llvmlite.__version__} has LLVM {_LLVM}"
 
 
 class Machine(NamedTuple):
@@ -32,6 +37,11 @@ def _is_native(machine: Machine) -> bool:
 
 
 def _new_target_machine(machine: Machine, level: int) -> Any:
+    if machine.triple.startswith(_GPUS) and _LLVM < _OLDEST_LLVM_FOR_GPUS:
+        raise CompileError(
+            f"compiling for a GPU needs LLVM {_OLDEST_LLVM_FOR_GPUS}, and {_INSTALLED}; "
+            f'pip install "llvmlite>={_ITS_LLVMLITE}", and upgrade Numba with it if you use that'
+        )
     if _is_native(machine):
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -107,7 +117,7 @@ class Parsed:
 
     def _parse(self, source: str | bytes, machine: Machine) -> Any:
         if isinstance(source, bytes):
-            source = for_any_machine(str(binding.parse_bitcode(source)))
+            source = for_any_machine(_disassemble(source))
         module = binding.parse_assembly(source, self._context)
         module.triple, module.data_layout = machine.triple, str(self._machine.target_data)
         return module
@@ -155,6 +165,19 @@ class Optimised(Parsed):
         self.optimise(effort)
         needed = self._needed_by
         self.check_imports(lambda n: n not in needed or n.startswith("llvm.") or can_resolve(n))
+
+
+def _disassemble(bitcode: bytes) -> str:
+    try:
+        return str(binding.parse_bitcode(bitcode))
+    except RuntimeError as error:
+        producer = re.search(r"Producer: 'LLVM ?(\d+)", str(error))
+        if producer is None or int(producer[1]) <= _LLVM:
+            raise
+        raise CompileError(
+            f"the bitcode is from LLVM {producer[1]}, and {_INSTALLED}; upgrade llvmlite, or "
+            "build machine code in its place"
+        ) from None
 
 
 def for_any_machine(text: str) -> str:
