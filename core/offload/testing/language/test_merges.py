@@ -206,6 +206,11 @@ def test_work_items_take_the_extremes_of_an_element_and_their_python_numbers(dty
             extremes.over(100)(found, 2**30)
 
 
+def test_it_has_no_one_type():
+    with pytest.raises(ol.CompileError, match="isinstance"):
+        each(lambda x: type(0.1 if x > 1 else x) is float, FLOATS)
+
+
 def test_an_array_of_them_holds_every_value():
     assert each(lambda x: np.array([LATE if x > 1 else x, x])[0], FLOATS)[-1] == LATE
 

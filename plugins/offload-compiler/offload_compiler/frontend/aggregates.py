@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 
 from offload_compiler import ir
@@ -84,7 +85,23 @@ def _extreme(
         raise frame.refuse_unless_it_grows(f"{name}() needs a value")
     if not items and default is not None:
         return default
-    return functools.reduce(functools.partial(_better, frame, name), items)
+    best = functools.reduce(functools.partial(_better, frame, name), items)
+    return _without_losers(frame, name, best, items) if isinstance(best, Mixed) else best
+
+
+def _without_losers(frame: Frame, name: str, best: Mixed, items: Sequence[AnyValue]) -> AnyValue:
+    """A constant that another beats is never the result.
+
+    So a loop's `left = max(0, x[i], left - 2)` is 0 or narrow, and needs no 64-bit number.
+    """
+    beats = operator.lt if name == "min" else operator.gt
+    rivals = [mixed.known(item) for item in items if isinstance(item, ir.Const)]
+
+    def may_win(path: mixed.Path) -> bool:
+        own = mixed.known(path.value)
+        return own is None or not any(beats(rival, own) for rival in rivals)
+
+    return mixed.make(frame, best.narrow, filter(may_win, mixed.paths(best)))
 
 
 def _extreme_of_loop(

@@ -20,6 +20,7 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import mixed
+from offload_compiler.frontend.convert import require_fit
 from offload_compiler.frontend.frame import Frame, Note, Unreachable
 from offload_compiler.frontend.merge import choose
 from offload_compiler.frontend.mixed import PYTHONS, Numeric, Path, Plain, class_of, known
@@ -44,6 +45,7 @@ _AS_IN_NUMPY = (
     *("isfinite", "convert"),
 )
 """Where a kernel's narrow result has the very bits of NumPy's."""
+_IN_THE_INTEGERS_TYPE = ("add", "sub", "mul", "floordiv", "mod", "and", "or", "xor")
 _TOTAL = ir.PURE - {"unwrapped", "signed"}
 _GREATEST_EXPONENT = 64
 _SPECIALS = (0.0, -0.0, math.nan, math.inf, -math.inf)
@@ -89,6 +91,7 @@ class _Outcome(NamedTuple):
 def distribute(frame: Frame, operation: Operation, *operands: Numeric) -> AnyValue:
     narrows = [mixed.narrow_of(operand) for operand in operands]
     ways = [w for w in _ways(frame, operands) if not _is_as_narrow(operation, w.paths, narrows)]
+    ways = [w for w in ways if not _is_narrow_once_checked(frame, operation, w, narrows)]
     callees: dict[tuple[type, ...], Any] = {}
 
     def apply(*values: Plain) -> AnyValue:
@@ -189,6 +192,23 @@ def _is_as_narrow(operation: Operation, paths: Sequence[Path], narrows: Sequence
     if not (operation.promotes or all(kind in (common, np.bool_, *PYTHONS) for kind in kinds)):
         return False
     return all(fit <= Fit.EXACT or (kind is common and not is_whole) for fit, kind in changed)
+
+
+def _is_narrow_once_checked(
+    frame: Frame, operation: Operation, way: _Way, narrows: Sequence[Plain]
+) -> bool:
+    """Where a Python int meets its own narrow type, checks that it fits."""
+    if operation.name not in _IN_THE_INTEGERS_TYPE or not operation.promotes:
+        return False
+    (first, other), kinds = narrows, {class_of(value) for value in way.values}
+    if not (isinstance(first, ir.Value) and first.type.is_integer and not first.type.weak):
+        return False
+    if class_of(other) is not class_of(first) or kinds != {int, class_of(first)}:
+        return False
+    if frame.checked:
+        (value,) = (leaves(each)[0] for each in way.values if class_of(each) is int)
+        require_fit(frame, value, first.type, way.flag())
+    return True
 
 
 def _side_by_side(

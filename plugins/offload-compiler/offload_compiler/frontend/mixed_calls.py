@@ -13,7 +13,7 @@ from offload_compiler.frontend.distribute import Operation, distribute
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import not_none
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Maybe, Mixed, Static, dtype_of
+from offload_compiler.frontend.values import AnyValue, Maybe, Mixed, Refusal, Static, dtype_of
 
 _MODULES = {"builtins": builtins, "math": math, "cmath": cmath, "numpy": np, "operator": operator}
 _ON_NUMBERS = (
@@ -26,7 +26,7 @@ _KEEPING = (
     *("builtins.bool", "builtins.dict", "heapq.heappush", "heapq.heappushpop", "heapq.heapreplace"),
 )
 _OF_ONE_TYPE = (
-    *("builtins.type", "numpy.result_type", "offload.bitcast", "offload.shuffle"),
+    *("numpy.result_type", "offload.bitcast", "offload.shuffle"),
     *(f"offload.group_{name}" for name in ("sum", "min", "max", "scan")),
 )
 """These take a float as its narrow number."""
@@ -44,6 +44,11 @@ def call_builtin(
         return _for_each_class(frame, call, given)
     if not any(isinstance(v.items[1] if isinstance(v, Maybe) else v, Mixed) for v in given):
         return call(*given)
+    if name == "builtins.type":
+        raise Refusal(
+            "this number is Python's on some paths and NumPy's on others, so it has no one type()",
+            "use isinstance(), or give it one type on every path, as in ol.f32(0)",
+        )
     if name in _KEEPING:
         return call(*given)
     given = [not_none(frame, value) for value in args] + given[len(args) :]
