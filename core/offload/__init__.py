@@ -4,7 +4,7 @@ Each name is imported at its first use, so `import offload` costs next to nothin
 read `__init__.pyi`.
 """
 
-from offload import forks as _forks  # noqa: F401
+import os as _os
 
 __version__ = "0.2.0+src"
 
@@ -71,3 +71,21 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return [*_MODULE_OF, "__version__", "streams"]
+
+
+def _before_fork() -> None:
+    from offload.forks import hold_lazy_steps
+
+    hold_lazy_steps()
+
+
+def _after_fork() -> None:
+    from offload.forks import release_lazy_steps
+
+    release_lazy_steps()
+
+
+if hasattr(_os, "register_at_fork"):  # now, ahead of every late import
+    _os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

@@ -1,6 +1,6 @@
 """A forked child has only the thread that forked, so no other may be inside a lazy step then.
 
-This comes with `import offload`, ahead of every late import, so it needs only built-in modules.
+This may be imported as a fork begins, so it needs only modules that Python has loaded already.
 """
 
 import _imp
@@ -72,7 +72,7 @@ def _others_are_importing() -> bool:
     return any(_is_in_late_import(frames[key]) for key in frames.keys() - {_thread.get_ident()})
 
 
-def _before() -> None:
+def hold_lazy_steps() -> None:
     """Python renews its global import lock in a child, but not the lock of each module."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
@@ -82,15 +82,11 @@ def _before() -> None:
         _releases[:] = [*(lock.release for lock in locks), _imp.release_lock]
         if locks == _awaited and (time.monotonic() > deadline or not _others_are_importing()):
             return
-        _release()
+        release_lazy_steps()
         time.sleep(_PAUSE_SECONDS)
 
 
-def _release() -> None:
+def release_lazy_steps() -> None:
     releases, _releases[:] = _releases[:], []
     for release in releases:
         release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_parent=_release, after_in_child=_release)
