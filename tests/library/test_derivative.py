@@ -69,6 +69,14 @@ def test_what_does_not_depend_on_the_argument_adds_no_nan():
     assert ol.derivative(lambda x, y: (x**2 + math.sqrt(y), int(x)))(-3.0, 0.0) == (-6, 0)
 
 
+def test_a_smooth_zero_outweighs_the_infinite_slope_of_a_root():
+    def function(x, weight):
+        return x * math.sqrt(abs(x)) + 2 * x, weight * np.cbrt(x), math.sqrt(x) * math.sqrt(x)
+
+    assert ol.derivative(function)(4.0, 0.0) == (5, 0, 1)
+    np.testing.assert_equal(ol.derivative(function)(0.0, 0.0), (2, 0, math.nan))
+
+
 def test_each_operation_on_floats_has_a_rule():
     ruled = {*differentiate.LINEAR, *differentiate.STEPS, *differentiate.FACTORS, "div", "sqrt"}
     on_floats = {

@@ -16,6 +16,8 @@ _CONSTANT = ("frozen", "slope")
 _LEVEL_OFF = ("exp", "exp2", "expm1", "power", "tanh", "atan", "atan2", "erf", "erfc", "logaddexp")
 """They can be finite at an infinite argument, whose tangent may be anything."""
 
+_STEEP = ("sqrt", "cbrt", "power", "asin", "acos", "acosh", "chain")
+
 Values = Sequence[ir.Value]
 Tangents = Sequence[ir.Value | None]
 
@@ -40,6 +42,9 @@ class LibraryRules:
 
     def is_constant(self, callee: ir.Function) -> bool:
         return self._calls[callee][0] in _CONSTANT
+
+    def is_steep(self, callee: ir.Function) -> bool:
+        return self._calls[callee][0].removeprefix("complex_") in _STEEP
 
     def chain(self, builder: ir.Builder, factor: ir.Value, tangent: ir.Value) -> ir.Value:
         if isinstance(tangent, ir.Const) and tangent.value == 0:

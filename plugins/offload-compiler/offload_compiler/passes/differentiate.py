@@ -32,6 +32,9 @@ class Rules(Protocol):
     def is_constant(self, callee: ir.Function) -> bool:
         """Whether its result has no tangent."""
 
+    def is_steep(self, callee: ir.Function) -> bool:
+        """Whether its derivative may be infinite where its result is finite, as a root's is."""
+
     def apply(
         self, builder: ir.Builder, call: Call
     ) -> tuple[Sequence[ir.Value], Sequence[ir.Value]]:
@@ -73,13 +76,23 @@ def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Funct
             "such an array in place of one of its own",
             "make the array inside the function, and copy into it",
         )
-    return _Differentiator(active, rules).derivative(function, by)
+    roots = [
+        result
+        for op in ir.operations([function.body])
+        if op.name == "sqrt" or (op.name == "call" and rules.is_steep(op.callee))
+        for result in op.results
+        if result in active
+    ]
+    steep = active_values(function, roots, rules.is_constant)
+    return _Differentiator(active, steep, rules).derivative(function, by)
 
 
 class _Differentiator(Rewriter):
-    def __init__(self, active: set[ir.Value], rules: Rules) -> None:
+    def __init__(self, active: set[ir.Value], steep: set[ir.Value], rules: Rules) -> None:
         super().__init__()
         self._active = active
+        self._steep = steep
+        """Those that follow from a root."""
         self._rules = rules
         self._tangents: dict[ir.Value, ir.Value] = {}
 
@@ -163,7 +176,6 @@ class _Differentiator(Rewriter):
         if op.name in CHOICES:
             tangents = [self._tangent(arg) for arg in op.args]
             return CHOICES[op.name](builder, args, tangents)
-        slopes = list(map(self._moving, op.args))
         if op.name == "div":
             return _of_quotient(builder, result, args[1], *map(self._tangent, op.args))
         if op.name == "sqrt":
@@ -173,9 +185,15 @@ class _Differentiator(Rewriter):
             raise NotDifferentiable(
                 f"{op.name} has no derivative", "apply it outside the function", op.where
             )
-        # A constant argument has no term at all, since its factor may be inf or nan.
-        pairs = zip(FACTORS[op.name](builder, *args), slopes, strict=True)
-        return total(builder, [builder.op("mul", f, t) for f, t in pairs if t is not None], type)
+        terms, steep = [], self._steep.intersection(op.args)
+        for arg, factor in zip(op.args, FACTORS[op.name](builder, *args), strict=True):
+            # A constant argument has no term at all, since its factor may be inf or nan.
+            if (tangent := self._moving(arg)) is not None:
+                term = builder.op("mul", factor, tangent)
+                if steep == {arg} and op.args.count(arg) == 1:
+                    term = _unless_flattened(builder, term, factor, tangent)
+                terms.append(term)
+        return total(builder, terms, type)
 
     def _moving(self, value: ir.Value) -> ir.Value | None:
         """Its tangent, unless that is known to be zero."""
@@ -194,6 +212,14 @@ class _Differentiator(Rewriter):
 def total(builder: ir.Builder, terms: Sequence[ir.Value], type: ir.Type) -> ir.Value:
     add = functools.partial(builder.op, "add")
     return functools.reduce(add, terms) if terms else ir.Const(type, 0.0)
+
+
+def _unless_flattened(b: ir.Builder, term: ir.Value, factor: ir.Value, t: ir.Value) -> ir.Value:
+    """A smooth factor that is zero outweighs a root's infinite slope, as in x * sqrt(x)."""
+    zero, is_infinite = _one(term, 0.0), b.op("eq", b.op("abs", t), _one(t, math.inf))
+    return b.op(
+        "select", b.op("and", b.op("eq", factor, _one(factor, 0.0)), is_infinite), zero, term
+    )
 
 
 def _of_quotient(b: ir.Builder, r: ir.Value, y: ir.Value, tx: ir.Value, ty: ir.Value) -> ir.Value:
