@@ -11,6 +11,8 @@ PACKAGES = [CORE, *sorted(ROOT.glob("plugins/*/offload_*"))]
 # Public in all but spelling: NamedTuple's, and those of os, sys and ctypes.
 STANDARD = {"_replace", "_fields", "_asdict", "_field_defaults", "_exit", "_getframe"}
 STANDARD |= {"_handle", "_type_", "_current_frames"}
+# PyTorch has no public way for an operator's own rule for both modes to call the operator.
+STANDARD |= {"_C", "_AutoDispatchBelowAutograd"}
 
 
 def sources(folder):
