@@ -26,7 +26,7 @@ def later(number):
 
 
 def at_a_branch(x):
-    if x > 1:  # noqa: SIM108
+    if x > 1:
         t = LATE
     else:
         t = x
