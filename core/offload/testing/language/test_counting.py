@@ -55,7 +55,7 @@ def expected(name, step, tests_first, j, limit):
 def test_a_counter_stops_or_wraps_as_written(name, step, tests_first):
     count = counter(name, step, tests_first)
 
-    @ol.kernel
+    @ol.kernel(overflow="wrap")
     def run(starts, limits, out):
         i = ol.global_id()
         out[0, i, 0], out[0, i, 1] = count(starts[i], limits[i])

@@ -43,13 +43,13 @@ def test_more_groups_than_one_launch_takes(device):
 def test_scalars_of_every_size_arrive_whole():
     @ol.kernel
     def keep(a, b, c, d, whole, e, f, g, real, h, i):
-        whole[0], whole[1], whole[2], whole[3], whole[4], whole[5] = a, b, d, e, g, i
+        whole[0], whole[1], whole[2], whole[3], whole[4], whole[5] = a, ol.i64(b), d, e, g, i
         real[0], real[1], real[2] = c, f, h
 
     first = (np.int8(-3), np.uint64(2**63 + 5), np.float16(1.5), True)
-    whole, real = np.zeros(6, np.uint64), np.zeros(3, np.float32)
+    whole, real = np.zeros(6, np.int64), np.zeros(3, np.float32)
     keep.over(1)(*first, whole, np.uint16(65535), 0.1, -(2**40), real, np.float32(2), np.False_)
-    assert whole.view(np.int64).tolist() == [-3, 5 - 2**63, 1, 65535, -(2**40), 0]
+    assert whole.tolist() == [-3, 5 - 2**63, 1, 65535, -(2**40), 0]
     assert real.tolist() == [1.5, np.float32(0.1), 2]
 
 
@@ -157,7 +157,7 @@ def test_all_the_shared_memory_can_be_used_and_no_more(device):
     def reverse(out):
         cells = ol.shared(most, ol.u8)
         for at in range(ol.local_id(), len(cells), 64):
-            cells[at] = at
+            cells[at] = at % 256
         ol.barrier()
         out[ol.local_id()] = cells[-1 - ol.local_id()]
 
