@@ -1,23 +1,12 @@
 """The manual's table of what is supported says just what the compiler takes."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 
 import offload as ol
 from differential import define
 from offload_compiler.frontend.calls import NAMES
+from supported import MODULES, listed_functions, rows
 
-PAGE = (Path(__file__).parents[2] / "docs/kernels.md").read_text()
-MODULES = {
-    "built-ins": "builtins",
-    "np": "numpy",
-    "math": "math",
-    "cmath": "cmath",
-    "heapq": "heapq",
-    "operator": "operator",
-}
 STATEMENTS = {
     "if": "if a: pass",
     "while": "while a > 9: pass",
@@ -36,22 +25,9 @@ STATEMENTS = {
 LOOPS = {"zip": "x, x", "itertools.combinations": "x, 2", "np.ndindex": "a, b"}
 
 
-def rows():
-    table = PAGE.split("### Supported")[1].split("\n## ")[0]
-    for title, cell in re.findall(r"^\| (\S.*?) \| (.*) \|$", table, re.MULTILINE):
-        yield title.replace("`", ""), re.findall("`(.*?)`", cell.replace("\\|", "|"))
-
-
 def test_it_lists_every_function_and_no_other():
-    listed = {
-        f"{MODULES[module]}.{name}"
-        for title, names in rows()
-        for module in title.partition(":")[0].split(", ")
-        if module in MODULES
-        for name in names
-    }
     known = {name for name in NAMES if name.partition(".")[0] in MODULES.values()}
-    assert listed == known - {"builtins.breakpoint"}
+    assert listed_functions() == known - {"builtins.breakpoint"}
 
 
 def test_its_syntax_compiles_and_runs(capsys):

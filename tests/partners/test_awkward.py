@@ -112,6 +112,21 @@ def test_missing_values(masked, mode):
     compare(work, ak.Array(masked(ak.contents.ByteMaskedArray(mask, events.layout, True))))
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        np.argmax,
+        np.argmin,
+        np.mean,
+        np.max,
+        lambda row: np.sort(row)[0],
+        lambda row: np.argmax(2 * row),
+    ],
+)
+def test_nan_counts_as_it_does_for_awkward(work):
+    compare(work, ak.Array([[1.0, np.nan, 3], [2.0], [np.nan, 1, 0], [4.0, 5, np.nan]]))
+
+
 def test_faults_have_their_line(mode):
     events = generated()
     with pytest.raises(IndexError, match="out of bounds"):

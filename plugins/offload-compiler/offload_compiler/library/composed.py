@@ -117,6 +117,8 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 
 
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    if np.ndim(a) == 0 or np.ndim(v) == 0:
+        refuse("a number", "multiply by it")
     a, v = _line(a), _line(v)
     if v.dtype.kind == "c":
         v = np.conjugate(v)

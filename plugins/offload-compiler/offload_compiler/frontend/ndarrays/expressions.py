@@ -373,7 +373,11 @@ def _holding(items: _Placed) -> np.dtype[Any]:
 def _put_all(frame: Frame, made: View, outer: Indices, items: _Placed) -> None:
     def put(place: tuple[int, ...], item: AnyValue, rest: Indices) -> None:
         at = [*outer, *map(integer, place), *rest]
-        arrays.initialise(frame, made, at, element(frame, item, rest))
+        number = element(frame, item, rest)
+        if made.dtype.kind == "b" and isinstance(number, Number):
+            number = truth(frame, number)
+        with fitting.storing(frame, item):
+            arrays.initialise(frame, made, at, number)
 
     for place, item in items.items():
         for_each(frame, shape_of(item), functools.partial(put, place, item))

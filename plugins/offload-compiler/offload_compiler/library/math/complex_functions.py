@@ -38,6 +38,8 @@ def _times_exp(x: Any, u: Any, v: Any) -> Pair:
     is_large = x > pick(x, 80, 700)
     first = math.exp(x / 2 if is_large else x)
     second = first if is_large else type(x)(1)
+    if abs(x) == math.inf and u != u:  # the angle is lost, but not the size
+        return first, v if x > 0 else first
     return u * first * second, v if v == 0 else v * first * second
 
 
@@ -73,20 +75,30 @@ def complex_power(x: Any, y: Any, p: Any, q: Any) -> Pair:
     return length * math.cos(phase), length * math.sin(phase)
 
 
+def _scaled(part: Any, factor: Any) -> Any:
+    """A part that is zero stays so, even beside a nan."""
+    return part if part == 0 and factor != factor else part * factor
+
+
 def complex_sinh(x: Any, y: Any) -> Pair:
     if abs(x) > 20:
         return _times_exp(abs(x), math.cos(y) * math.copysign(0.5, x), math.sin(y) / 2)
-    return math.sinh(x) * math.cos(y), math.cosh(x) * math.sin(y)
+    return _scaled(math.sinh(x), math.cos(y)), _scaled(math.sin(y), math.cosh(x))
 
 
 def complex_cosh(x: Any, y: Any) -> Pair:
     if abs(x) > 20:
         return _times_exp(abs(x), math.cos(y) / 2, math.sin(y) * math.copysign(0.5, x))
-    return math.cosh(x) * math.cos(y), math.sinh(x) * math.sin(y)
+    along, across = math.sinh(x), math.sin(y)
+    return math.cosh(x) * math.cos(y), _scaled(along, across) if x == 0 else _scaled(across, along)
 
 
 def complex_tanh(x: Any, y: Any) -> Pair:
     along, across, inverse = math.tanh(x), math.tan(y), 1 / math.cosh(x)
+    if (abs(x) == math.inf or x == 0) and across != across:
+        return along, across if x == 0 else inverse
+    if x != x and y == 0:
+        return x, y
     denominator = 1 + (along * across) * (along * across)
     return along * (1 + across * across) / denominator, across / denominator * inverse * inverse
 
@@ -108,17 +120,38 @@ def complex_tan(x: Any, y: Any) -> Pair:
 # The inverses are from Kahan, "Branch Cuts for Complex Elementary Functions" (1987).
 
 
+def _is_huge(x: Any, y: Any) -> Any:
+    """Whether 1 is lost beside it. The products of roots would overflow there, or give nan."""
+    return abs(x) > 2.0**60 or abs(y) > 2.0**60
+
+
+def _log_of_double(x: Any, y: Any) -> Any:
+    return math.log(math.hypot(x / 2, y / 2)) + 1.3862943611198906
+
+
 def complex_asin(x: Any, y: Any) -> Pair:
+    if _is_huge(x, y):
+        return math.atan2(x, abs(y)), math.copysign(_log_of_double(x, y), y)
+    if x == 0 and y != y:
+        return x, y
     (a, b), (c, d) = complex_sqrt(1 - x, -y), complex_sqrt(1 + x, y)
     return math.atan2(x, a * c - b * d), math.asinh(a * d - b * c)
 
 
 def complex_acos(x: Any, y: Any) -> Pair:
+    if _is_huge(x, y):
+        return math.atan2(abs(y), x), -math.copysign(_log_of_double(x, y), y)
+    if x == 0 and y != y:
+        return type(x)(math.pi / 2), y
     (a, b), (c, d) = complex_sqrt(1 - x, -y), complex_sqrt(1 + x, y)
     return 2 * math.atan2(a, c), math.asinh(c * b - d * a)
 
 
 def complex_acosh(x: Any, y: Any) -> Pair:
+    if _is_huge(x, y):
+        return _log_of_double(x, y), math.atan2(y, x)
+    if x == 0 and y != y:
+        return y, type(x)(math.pi / 2)
     (a, b), (c, d) = complex_sqrt(x - 1, y), complex_sqrt(x + 1, y)
     return math.asinh(a * c + b * d), 2 * math.atan2(b, c)
 
@@ -129,6 +162,13 @@ def complex_asinh(x: Any, y: Any) -> Pair:
 
 
 def complex_atanh(x: Any, y: Any) -> Pair:
+    if _is_huge(x, y):
+        half, edge = math.hypot(x / 2, y / 2), math.copysign(type(x)(math.pi / 2), y)
+        if half == math.inf:
+            return math.copysign(type(x)(0), x), edge if y == y else y
+        return x / 4 / half / half, edge if half == half else half
+    if x == 0 and y != y:
+        return x, y
     a, distance = abs(x), math.hypot(1 - abs(x), y)
     real = math.log1p(4 * (a / distance) / distance) / 4
     return math.copysign(real, x), math.atan2(2 * y, (1 - a) * (1 + a) - y * y) / 2
