@@ -269,7 +269,8 @@ def are_close(trial, given, got, wanted, dtype):
         limits = max(limits, np.finfo(trial.dtype), key=lambda each: each.eps)
     sizes = [abs(given[name].astype(complex)).ravel() for name in names & {*"xymnqcst"}]
     sizes = np.concatenate([*sizes, abs(wanted) * names.isdisjoint("euv"), [0]])
-    scale = np.maximum(abs(wanted), sizes[np.isfinite(sizes)].max())
+    least = trial.function.endswith(("lgamma", "sinc", "logaddexp"))  # see docs/math.md
+    scale = np.maximum(abs(wanted), max(sizes[np.isfinite(sizes)].max(), least))
     rounded = wanted.astype(np.result_type(dtype, 1j)) if dtype != np.float16 else wanted
     is_near = abs(got - wanted) <= 16 * float(limits.eps) * scale + 2 * float(
         limits.smallest_subnormal
@@ -283,7 +284,8 @@ def judge(trial, given, at, expected, actual):
     if actual.error is not None:
         is_too_long = "holds at most" in str(actual.error)  # an expected failure has this limit
         is_warned = "overflow" in expected.warnings or "divide by" in expected.warnings
-        is_fair = expected.error or is_too_long or is_warned or "cast" in expected.warnings
+        is_fair = "to uint" in str(actual.error)  # of a negative float, which depends on the CPU
+        is_fair = is_fair or expected.error or is_too_long or is_warned or "cast" in expected.warnings
         is_wide = any(
             type(v) is int and not -(2**63) <= v < 2**63 for _, v in leaves(expected.value)
         )

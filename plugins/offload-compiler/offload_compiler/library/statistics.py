@@ -174,7 +174,7 @@ def _interpolated(ordered: Any, count: int, q: Any) -> Any:
         return ordered[position]
     below = np.minimum(np.int64(position), count - 1)
     low, high = ordered[below], ordered[np.minimum(below + 1, count - 1)]
-    past = position - (int(below) if type(q) is float else below)
+    past = position - int(below)
     return np.where(past < 0.5, low + (high - low) * past, high - (high - low) * (1 - past))
 
 
