@@ -52,7 +52,7 @@ def is_number(kind):
 
 
 def is_float(kind):
-    return kind in FLOATS
+    return kind in FLOATS or kind is np.float16
 
 
 def spelling(kind):

@@ -103,7 +103,10 @@ class Hazards:
         place = self.pick([f"counts[{row}, {key}]", f"counts[{row}][{key}]"])
         if symbol in ("min", "max"):
             order = self.pick([f"{place}, {value}", f"{value}, {place}"])
-            self.emit(f"{place} = {symbol}({order})")
+            test = f"if {value} {'<' if symbol == 'min' else '>'} {place}:"
+            self.emit(
+                *self.pick([[f"{place} = {symbol}({order})"], [test, f"    {place} = {value}"]])
+            )
             return
         forms = [f"{place} {symbol}= {value}", f"{place} = {place} {symbol} {value}"]
         if symbol == "+":

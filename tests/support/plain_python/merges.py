@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plain_python.expressions import WIDTH, Expression, is_float
+from plain_python.expressions import WIDTH, Expression, is_float, spelling
 
+_NARROW_INTEGERS = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.int32, np.uint32)
 _CONSTANTS = {
     int: ["0", "0", "1", "2", "100", "(-1)", "200", "1000", "(2**24 + 1)", "(2**31 - 1)"],
     float: ["0.0", "0.0", "1.0", "0.1", "(-0.0)", "2.5", "1e-50", "1e30", "1e50", "math.inf"],
@@ -32,8 +33,9 @@ class Merges:
             kind = self.variables[name := self.pick(names)]
             self.pick([self._assign_either, self._assign_either, self._accumulate])(name, kind)
         else:
-            kinds = [Either(int, n) for n in (np.uint8, np.int16, np.int32, np.uint32)]
-            floats = [Either(float, np.float32)] * 5 + [Either(int, np.float32)] * 2
+            kinds = [Either(int, n) for n in _NARROW_INTEGERS]
+            floats = [Either(float, np.float32)] * 7 + [Either(int, np.float32)] * 3
+            floats.append(Either(float, np.float16))
             kind = self.pick(kinds + floats * self.module.has_floats)
             name = self.module.fresh("m")
             self.pick([self._start, self._start, self._start, self._in_a_container])(name, kind)
@@ -63,6 +65,7 @@ class Merges:
         forms = [
             [f"{name} += {item}"],
             [f"{name} = {self.pick(['min', 'max'])}({name}, {item})"],
+            [f"{name} = {self.pick(['min', 'max'])}({self._python(kind)}, {item}, {step})"],
             [f"if {item} < {name}:", f"    {name} = {item}"],
             [f"{name} = {item} if {self.condition(0)} else {step}"],
         ]
@@ -143,6 +146,7 @@ class Merges:
             forms += [(f"np.sqrt(abs({value}))", float)]
         else:
             forms += [(f"WEIGHTS[{value} % 5]", int), (f"len(range({value} % 7))", int)]
+            forms += [(f"kept_in({value}, {spelling(kind.narrow)})", int)]
         text, result = self.pick(forms)
         if np.dtype(result).kind == "f":
             return Expression(f"float({text})", float)

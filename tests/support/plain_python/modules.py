@@ -35,6 +35,10 @@ def last(items):
     return items[-1]
 def count(array, index, value):
     array[index] += value
+def kept_in(value, dtype):
+    array = np.zeros(1, dtype)
+    array[0] = value
+    return array[0]
 def whole(x):
     return int(x) if -999 < x < 999 else 0
 def fresh(first, dtype):
@@ -53,6 +57,7 @@ def negated(function):
         return -function(*arguments)
     return wrapper"""
 _MOST_RESULTS = 5
+_COUNTED = (np.int16, np.int32, np.int64, np.uint32, np.uint64, np.float32, np.float64)
 KINDS = ("merges", "overflows", "conversions", "cancellations", "float32-math", "updates")
 _OF_FLOATS = ("cancellations", "float32-math")
 
@@ -80,7 +85,7 @@ class Module:
         self.kinds = {kind for kind in KINDS if self.chance(0.3) and kind in kinds}
         self.kinds -= {*_OF_FLOATS * (not self.has_floats), *["updates"] * self.has_packed_records}
         self.is_strict = self.has_floats and "cancellations" not in self.kinds and self.chance(0.7)
-        self.counted = self.random.choice([np.int32, np.int64, np.uint32, np.float32, np.float64])
+        self.counted = self.random.choice(_COUNTED)
         self.reported = self._names = 0
 
     def chance(self, probability):
