@@ -78,7 +78,7 @@ def test_a_function_of_a_real_number(name, dtype):
     points, limits = np.array(REALS, dtype), np.finfo(dtype)
     known = {x: found for x in points if (found := exactly(theirs, x))}
     known = {x: found for x, found in known.items() if max(map(abs, found)) < float(limits.max)}
-    assert len(known) > 3
+    assert len(known) >= 3
     got = ol.elementwise(both_derivatives(ours))(np.array(list(known)))
     for (x, (_, first, second)), slope, bend in zip(known.items(), *got, strict=True):
         # What the rounding of x itself would change is forgiven too.

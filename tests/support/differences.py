@@ -24,6 +24,8 @@ def derivatives(function, x):
             left, right = (_from_one_side(function, x, sign) for sign in (-1, 1))
         except (ValueError, ZeroDivisionError):  # it is outside the domain, or the length varies
             return None
+        if not len(left[0]) == len(value) == len(right[0]):
+            return None
         exists = np.isclose(left[0], value, 1e-9, 1e-9) & np.isclose(right[0], value, 1e-9, 1e-9)
         found = []
         for order, tolerance in ((1, 1e-7), (2, 1e-5)):

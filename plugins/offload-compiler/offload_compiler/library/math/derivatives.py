@@ -80,7 +80,8 @@ def _digamma(x: Any) -> Any:
 @_rule()
 def sinc(y: Any, x: Any) -> Any:
     t = (math.pi * x) ** 2  # near zero, the exact form cancels
-    return (x * math.pi**2 * polynomial(t, _SINC) if t < 1 else (math.cos(math.pi * x) - y) / x,)
+    cosine = math.cos(math.pi * (x - 2 * np.rint(x / 2)))
+    return (x * math.pi**2 * polynomial(t, _SINC) if t < 1 else (cosine - y) / x,)
 
 
 @_rule()
