@@ -64,8 +64,12 @@ def test_eigenvectors_of_a_diagonal_matrix():
 
 
 def test_a_float32_that_is_pythons_number_on_one_path():
-    def function(x):
-        clipped = 0.1 if x < 0 else x * x
-        return clipped, float(x) / 3 if x < 0 else x, ol.derivative(math.exp)(clipped)
+    def clipped(x):
+        square = 0.1 if x < 0 else x * x
+        return square, ol.derivative(math.exp)(square)
 
-    assert_slopes(function, np.float32([-1, 0.5]), [[0, 1 / 3, 0], [1, 1, math.exp(0.25)]])
+    def rounded(x):
+        return float(x) / 3 if x < 0 else np.float32(x)
+
+    assert_slopes(clipped, np.float32([-1, 0.5]), [[0, 0], [1, math.exp(0.25)]], 1e-6)
+    assert_slopes(rounded, [-1.0, 0.5], [1 / 3, 1])

@@ -4,6 +4,8 @@ import inspect
 import linecache
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
 from offload_compiler.frontend import derivative_rules, mixed
@@ -14,7 +16,6 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Elementwise,
-    Fit,
     Mixed,
     Refusal,
     Static,
@@ -27,6 +28,7 @@ from offload_compiler.frontend.values import (
     leaves,
     rebuild,
     shape_of,
+    transform,
 )
 from offload_compiler.ir import types
 from offload_compiler.language.derivative import Derivative, derivative
@@ -109,7 +111,11 @@ def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Han
     variable, builder = ir.Value(point.type), ir.Builder()
     builder.where = frame.builder.where
     with emitting_into(frame, builder), builder.block() as block:
-        result = _as_floats(frame, body(variable), callee)
+        plain = transform(
+            body(variable),
+            lambda v: _in_one_type(frame, v, variable) if isinstance(v, Mixed) else v,
+        )
+        result = _as_floats(frame, plain, callee)
         outputs = [leaf for leaf in leaves(result) if _is_computed(leaf)]
         builder.jump(block, outputs)
     block.results = [ir.Value(output.type) for output in outputs]
@@ -142,8 +148,6 @@ def _as_floats(frame: Frame, value: AnyValue, callee: Derivative) -> AnyValue:
         return Struct(value.kind, tuple(_as_floats(frame, item, callee) for item in value.items))
     if isinstance(value, Complex):
         return value
-    if isinstance(value, Mixed):
-        return _without_constant_paths(frame, value)
     if isinstance(value, View | Elementwise) and nd.dtype(value).kind in "fc":
         nd.check_current(frame, value)
         return nd.in_memory(frame, value)
@@ -155,16 +159,12 @@ def _as_floats(frame: Frame, value: AnyValue, callee: Derivative) -> AnyValue:
     )
 
 
-def _without_constant_paths(frame: Frame, number: Mixed) -> AnyValue:
-    """On those the narrow number has the derivative, which is zero."""
-    if dtype_of(number.narrow).kind not in "fc":
-        return ir.Const(types.FLOAT, 0.0)
-    moving = [
-        path._replace(fit=Fit.UNKNOWN)
-        for path in mixed.paths(number)
-        if dtype_of(path.value).kind in "fc" and mixed.known(path.value) is None
-    ]
-    return mixed.make(frame, number.narrow, moving)
+def _in_one_type(frame: Frame, number: Mixed, variable: ir.Value) -> AnyValue:
+    """The narrow one, unless a path on which it is Python's may have a float64's derivative."""
+    wide = [path.value for path in mixed.paths(number) if mixed.known(path.value) is None]
+    if variable.type.bits == 64 and any(dtype_of(value).kind in "fc" for value in wide):
+        return mixed.as_class(frame, number, np.result_type(dtype_of(number.narrow), "f8").type)
+    return number.narrow
 
 
 def _check_interpretable(function: ir.Function) -> None:
