@@ -56,3 +56,30 @@ def along(function: Callable[..., Any], a: Any, axis: Any, *more: Any) -> Any:
     If the first of `more` is an array, each of its numbers is taken in turn, and its axes lead.
     """
     raise NotImplementedError
+
+
+# For code that is being differentiated. `math/tangents.py` has the last three's bodies.
+
+
+@_primitive
+def derivative_order() -> int:
+    """How many derivatives are being taken of the caller. It is a constant."""
+    raise NotImplementedError
+
+
+@_primitive
+def frozen(x: Any) -> Any:
+    """The same number or array, with no derivative."""
+    raise NotImplementedError
+
+
+@_primitive
+def slope(x: Any) -> Any:
+    """Its innermost derivative, frozen."""
+    raise NotImplementedError
+
+
+@_primitive
+def chain(factor: Any, tangent: Any) -> Any:
+    """Their product, which is zero with the tangent."""
+    raise NotImplementedError

@@ -7,7 +7,16 @@ import numpy as np
 from offload_compiler.library.joining import with_axes
 from offload_compiler.library.math.primitives import is_constant
 from offload_compiler.library.other_forms import from_parts
-from offload_compiler.library.primitives import along, flag, flat, normalised, refuse, typed
+from offload_compiler.library.primitives import (
+    along,
+    derivative_order,
+    flag,
+    flat,
+    frozen,
+    normalised,
+    refuse,
+    typed,
+)
 
 __all__ = [
     "average",
@@ -248,5 +257,8 @@ def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
     spreads = np.sqrt(np.diag(matrix).real).copy()
     ratios = matrix / spreads[:, None] / spreads
     if np.iscomplexobj(ratios):
-        return from_parts(np.clip(ratios.real, -1, 1), np.clip(ratios.imag, -1, 1))
-    return np.clip(ratios, -1, 1)
+        clipped = from_parts(np.clip(ratios.real, -1, 1), np.clip(ratios.imag, -1, 1))
+    else:
+        clipped = np.clip(ratios, -1, 1)
+    # Clipping only mends the rounding, so it must not take the derivatives away.
+    return frozen(clipped) + (ratios - frozen(ratios)) if derivative_order() else clipped

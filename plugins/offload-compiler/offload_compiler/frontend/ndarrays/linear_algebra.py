@@ -238,10 +238,12 @@ def _pinv(
     *,
     rtol: AnyValue = _UNSET,
 ) -> AnyValue:
+    a = _matrices(frame, a)
     if rtol is _UNSET:
         share = from_python(1e-15) if is_none(rcond) else _tolerance(rcond, "rcond")
     elif is_none(rcond):
-        share = _tolerance(rtol, "rtol")
+        if is_none(share := _tolerance(rtol, "rtol")) and nd.dtype(a).kind not in "fc":
+            raise Misuse(f"rtol=None takes floats, not {nd.dtype(a)}", "give rtol= a number")
     else:
         raise Misuse("rcond= and rtol= cannot both be given")
     return _by_singular_values(frame, a, hermitian, least_squares.pinv, share)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.library.linalg.primitives import chain, derivative_order, frozen
+from offload_compiler.library.primitives import chain, derivative_order, frozen
 
 
 def size(x: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler.library.linalg.basics import size
-from offload_compiler.library.linalg.primitives import derivative_order, frozen
+from offload_compiler.library.primitives import derivative_order, frozen
 
 
 class SlogdetResult(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler.library.linalg.basics import divided, length, size, unknown_if_moving
-from offload_compiler.library.linalg.primitives import derivative_order
+from offload_compiler.library.primitives import derivative_order
 
 
 class QRResult(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from offload_compiler.library.linalg import perturbation
 from offload_compiler.library.linalg.basics import adjoint, product, square
 from offload_compiler.library.linalg.jacobi import decompose
-from offload_compiler.library.linalg.primitives import derivative_order
 from offload_compiler.library.linalg.spectra import change_of, singular_values, still, upright
+from offload_compiler.library.primitives import derivative_order
 
 
 def _above(values: Any, share: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.library.linalg.primitives import derivative_order, slope
+from offload_compiler.library.primitives import derivative_order, slope
 
 
 def _products(a: Any, b: Any) -> Any:

@@ -20,7 +20,7 @@ from offload_compiler.library.linalg.basics import (
     unknown_if_moving,
 )
 from offload_compiler.library.linalg.jacobi import diagonalise
-from offload_compiler.library.linalg.primitives import derivative_order, slope
+from offload_compiler.library.primitives import derivative_order, slope
 
 
 def _noise(values: Any) -> Any:

@@ -8,7 +8,7 @@ from offload_compiler.library.linalg import perturbation
 from offload_compiler.library.linalg.basics import adjoint, mirrored
 from offload_compiler.library.linalg.householder import completed
 from offload_compiler.library.linalg.jacobi import decompose, diagonalise
-from offload_compiler.library.linalg.primitives import derivative_order, frozen
+from offload_compiler.library.primitives import derivative_order, frozen
 
 
 class EighResult(NamedTuple):
