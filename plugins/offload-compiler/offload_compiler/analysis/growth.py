@@ -6,7 +6,7 @@ what a loop can add to a sum by the number of its rounds.
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
@@ -51,7 +51,9 @@ class Reach(NamedTuple):
 
 
 class Growth(Ranges):
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, limits: Mapping[ir.Loop, int] | None = None) -> None:
+        """`limits`: the most rounds that some loops are taken to run."""
+        self._limits = limits or {}
         self._grid, self._base = kernel.grid, ranges_of(kernel)
         self._ranges = {}
         self._here: dict[ir.Value, Range] = {}
@@ -61,8 +63,15 @@ class Growth(Ranges):
         for statement in ir.walk([kernel.function.body]):
             for source, target in ir.transfers(statement):
                 self._origins[target].append(source)
+        self._results = {
+            (op.name, *map(_identity, op.args)): op.result
+            for op in ir.operations([kernel.function.body])
+            if op.name in ("add", "sub", "mul") and op.result.type.is_integer
+        }
         self.safe: set[ir.Op] = set()
         """The tests for overflow that are always false."""
+        self.one_sided: dict[ir.Op, tuple[ir.Value, ir.Bounds]] = {}
+        """Those that can only fail at one end, with the bounds that then suffice."""
         for _ in range(_MOST_SWEEPS):
             self._changed = False
             self._visit(kernel.function.body.body)
@@ -99,6 +108,15 @@ class Growth(Ranges):
         if op.name in ir.OVERFLOW_TESTS:
             if op.args[0].type.is_integer and is_safe(op, self.__getitem__):
                 self.safe.add(op)
+            elif op.args[0].type.is_integer and (known := safe_bounds(op)) is not None:
+                value, (low, high) = op.args[known[0]], known[1]
+                (least, greatest), type = self[value], value.type
+                if type.min < low <= least <= high and low != 0:
+                    self.one_sided[op] = value, ir.Bounds(0 if least >= 0 else type.min, high)
+                elif greatest <= high < type.max:
+                    self.one_sided[op] = value, ir.Bounds(low, type.max)
+        elif op.name == "check":
+            self._learn_from_check(op.args[0].source)
         elif op.name in ir.ACCESSES:
             at = ir.Address.of(op)
             for axis, (index, extent) in enumerate(zip(at.indices, at.extents, strict=True)):
@@ -108,6 +126,17 @@ class Growth(Ranges):
                     self._limit(index, (-self[extent][1], self[extent][1] - 1))
         elif op.name in ir.PURE and op.result.type.is_integer:
             self._tighten(op.result, clip(self._of_operation(op), op.result.type))
+
+    def _learn_from_check(self, test: ir.Op | None) -> None:
+        if test is None or test.name not in ir.OVERFLOW_TESTS or not test.args[0].type.is_integer:
+            return
+        if (known := safe_bounds(test)) is not None:
+            self._limit(test.args[known[0]], known[1])
+        result = self._results.get(
+            (test.name.removesuffix("_overflows"), *map(_identity, test.args))
+        )
+        if result is not None:
+            self._limit(result, _true_range(test, self.__getitem__))
 
     def _visit_loop(self, loop: ir.Loop) -> None:
         if isinstance(loop, ir.For):
@@ -145,6 +174,7 @@ class Growth(Ranges):
         if isinstance(loop, ir.For):
             count = trip_count(loop, self._base)
             rounds = self.most_rounds(loop) if count is None else count
+            rounds = min(rounds, self._limits.get(loop, rounds))
             if all(op.name in ir.PURE or op.name == "check" for op in ir.operations(loop.body)):
                 most = max(-low, high) * rounds  # LLVM may do it in no time
         gain = max(min(low, 0) * rounds, -most), min(max(high, 0) * rounds, most)
@@ -176,25 +206,60 @@ class Growth(Ranges):
         return of(value)
 
 
+def _identity(value: ir.Value) -> ir.Value | int:
+    return int(value.value) if isinstance(value, ir.Const) else value
+
+
 def _common(first: Range, second: Range) -> Range:
     """Where they have nothing in common, the code is never reached."""
     low, high = max(first[0], second[0]), min(first[1], second[1])
     return (low, high) if low <= high else first
 
 
+def safe_bounds(op: ir.Op) -> tuple[int, ir.Bounds] | None:
+    """For a test with one variable: its position, and the bounds within which it is safe."""
+    if op.name == "lies_outside":
+        return 0, op.bounds
+    low, high, (first, second) = op.args[0].type.min, op.args[0].type.max, op.args
+    position, known = (0, second) if isinstance(second, ir.Const) else (1, first)
+    if not isinstance(known, ir.Const) or (op.name == "shl_overflows" and position):
+        return None
+    number = int(known.value)
+    match op.name:
+        case "add_overflows":
+            return position, ir.Bounds(low - number, high - number)
+        case "sub_overflows" if position:
+            return position, ir.Bounds(number - high, number - low)
+        case "sub_overflows":
+            return position, ir.Bounds(low + number, high + number)
+        case "shl_overflows":
+            number = 1 << min(max(number, 0), 64)
+    if number == 0:
+        return position, ir.Bounds(low, high)
+    if number < 0:
+        low, high, number = -high, -low, -number
+    return position, ir.Bounds(-(-low // number), high // number)
+
+
 def is_safe(test: ir.Op, ranges: Callable[[ir.Value], Range]) -> bool:
     """Whether a test for overflow is false for all integers in these ranges."""
+    (low, high), type = _true_range(test, ranges), test.args[0].type
+    least, greatest = test.bounds if test.name == "lies_outside" else (type.min, type.max)
+    return least <= low and high <= greatest
+
+
+def _true_range(test: ir.Op, ranges: Callable[[ir.Value], Range]) -> Range:
+    """Of the number that it tests, with no wrapping."""
     (low, high), (least, greatest) = ranges(test.args[0]), ranges(test.args[-1])
-    type = test.args[0].type
     match test.name:
         case "lies_outside":
-            return test.bounds.low <= low and high <= test.bounds.high
+            return low, high
         case "add_overflows":
-            ends = [low + least, high + greatest]
+            return low + least, high + greatest
         case "sub_overflows":
-            ends = [low - greatest, high - least]
+            return low - greatest, high - least
         case "mul_overflows":
             ends = [a * b for a in (low, high) for b in (least, greatest)]
         case _:
             ends = [end << min(max(greatest, 0), 64) for end in (low, high)]
-    return type.min <= min(ends) and max(ends) <= type.max
+    return min(ends), max(ends)

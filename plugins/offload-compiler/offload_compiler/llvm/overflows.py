@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.analysis.growth import safe_bounds
 from offload_compiler.analysis.ranges import Ranges
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Builder, Operand, constant
@@ -18,7 +19,7 @@ def lower(
         if type.is_float:
             return _float_outside(b, args[0], type, op.bounds)
         return _outside(b, args[0], ranges[op.args[0]], op.bounds)
-    if (known := _with_a_constant(op)) is not None:
+    if (known := safe_bounds(op)) is not None:
         position, bounds = known
         return _outside(b, args[position], ranges[op.args[position]], bounds)
     left, right = args
@@ -39,27 +40,6 @@ def lower(
     if ranges.is_nonnegative(op.args[1]):
         return has_fallen
     return b.binary("xor", has_fallen, b.compare("slt", right, 0))
-
-
-def _with_a_constant(op: ir.Op) -> tuple[int, ir.Bounds] | None:
-    """The position of the other argument, and the bounds within which it is safe."""
-    low, high, (first, second) = op.args[0].type.min, op.args[0].type.max, op.args
-    position, known = (0, second) if isinstance(second, ir.Const) else (1, first)
-    if not isinstance(known, ir.Const) or (op.name == "shl_overflows" and position):
-        return None
-    number = int(known.value)
-    match op.name:
-        case "add_overflows":
-            return position, ir.Bounds(low - number, high - number)
-        case "sub_overflows" if position:
-            return position, ir.Bounds(number - high, number - low)
-        case "sub_overflows":
-            return position, ir.Bounds(low + number, high + number)
-        case "shl_overflows":
-            number = 1 << min(max(number, 0), 64)
-    if number < 0:
-        low, high, number = -high, -low, -number
-    return position, ir.Bounds(-(-low // number), high // number)
 
 
 def _outside(b: Builder, value: Operand, known: tuple[int, int], bounds: ir.Bounds) -> Operand:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.overflow_checks import overflow_test_in
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import Arithmetic, literal, memory_type, register_type
@@ -134,7 +135,10 @@ class ScalarLowering(ABC):
         if isinstance(op.args[0], ir.Const):
             self.fault(op.number, self.words(op.args[1:]))
         else:
-            with self.b.when(args[0], rarely=True):
+            # What else the check depends on may be hard to predict, so it is tested second.
+            test = overflow_test_in(op.args[0])
+            first = args[0] if test is None else self.operand(test.result)
+            with self.b.when(first, rarely=True), self.b.when(args[0]):
                 self.fault(op.number, self.words(op.args[1:]))
 
     def words(self, values: Sequence[ir.Value]) -> list[Operand]:

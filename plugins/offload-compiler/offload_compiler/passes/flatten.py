@@ -9,6 +9,7 @@
 from collections.abc import Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.overflow_checks import checks_overflow
 from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.rewrite import Rewriter
 
@@ -39,19 +40,6 @@ def _is_flat(block: ir.Block) -> bool:
         if cost > _BUDGET:
             return False
     return True
-
-
-def checks_overflow(op: ir.Op) -> bool:
-    def is_test(condition: ir.Value) -> bool:
-        if (source := condition.source) is None:
-            return False
-        return (
-            any(map(is_test, source.args))
-            if source.name == "and"
-            else source.name in ir.OVERFLOW_TESTS
-        )
-
-    return op.name == "check" and is_test(op.args[0])
 
 
 class Predicator(Rewriter):

@@ -1,4 +1,4 @@
-"""Drop the checks of arithmetic that cannot overflow.
+"""Drop the checks of arithmetic that cannot overflow, and test only the end at which the rest can.
 
 for %j: int64 from 0 to %n with (%count: int64) = (0):      for %j ...
   %1: bool = add_overflows %count, 1                          %2: int64 = add %count, 1
@@ -16,15 +16,18 @@ from offload_compiler.passes.rewrite import Rewriter
 def prove_arithmetic(kernel: ir.Kernel) -> ir.Kernel:
     if ir.OVERFLOW_TESTS.isdisjoint(names_in(kernel.function)):
         return kernel
-    return without_tests(kernel, growth_of(kernel).safe)
+    growth = growth_of(kernel)
 
-
-def without_tests(kernel: ir.Kernel, safe: set[ir.Op]) -> ir.Kernel:
     class Decider(Rewriter):
         def op(self, op: ir.Op) -> None:
-            if op in safe:
+            if op in growth.safe:
                 self.values[op.result] = ir.Const(op.result.type, False)
+            elif op in growth.one_sided:
+                value, bounds = growth.one_sided[op]
+                self.values[op.result] = self.builder.op(
+                    "lies_outside", self.value(value), type=op.result.type, info=bounds
+                )
             else:
                 super().op(op)
 
-    return Decider().kernel(kernel) if safe else kernel
+    return Decider().kernel(kernel) if growth.safe or growth.one_sided else kernel

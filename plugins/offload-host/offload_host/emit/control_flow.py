@@ -9,6 +9,8 @@ from offload_compiler.ir.types import I32
 from offload_compiler.llvm.arithmetic import register_type
 from offload_compiler.llvm.builder import Operand, Variable
 from offload_compiler.llvm.scalar import is_done
+from offload_host.emit import checks
+from offload_host.emit.tallies import Tally
 from offload_host.emit.vectors import Vectors
 from offload_host.plan.tallies import counts_rounds
 
@@ -18,12 +20,23 @@ class ControlFlow:
         self._vectors, self._b, self._lower_op = vectors, vectors.b, lower_op
         self._slots: dict[ir.Value, Variable] = {}
         self._ends: dict[ir.Block, str] = {}
-        self._tallied: set[ir.Value] = set()
+        self._tallies: dict[ir.Value, Tally] = {}
         self._arrived: dict[ir.Block, Variable] = {}
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
+        waiting: list[ir.Op] = []
         for statement in statements:
-            if isinstance(statement, ir.Op):
+            if isinstance(statement, ir.Op) and statement.name in ir.PURE:
+                waiting.append(statement)
+                continue
+            test = checks.high_bits_test(self._vectors, statement)
+            source = test and test.args[0].source
+            while waiting and (test is None or source in waiting):
+                self._lower_op(waiting.pop(0))
+            if test is not None and isinstance(statement, ir.Op):
+                checks.check_high_bits(self._vectors, statement, test, waiting, self._lower_op)
+                waiting.clear()
+            elif isinstance(statement, ir.Op):
                 self._lower_op(statement)
             elif isinstance(statement, ir.Jump):
                 self._jump(statement)
@@ -31,6 +44,8 @@ class ControlFlow:
                 self._block(statement)
             else:
                 self._loop(statement)
+        for op in waiting:
+            self._lower_op(op)
 
     def _declare(self, values: Sequence[ir.Value]) -> None:
         v = self._vectors
@@ -43,7 +58,7 @@ class ControlFlow:
     ) -> None:
         v = self._vectors
         for target, source in zip(targets, sources, strict=True):
-            if target in self._tallied:
+            if target in self._tallies:
                 continue
             slot = self._slots[target]
             value = v.vector(source) if slot.type.lanes else v.operand(source)
@@ -67,6 +82,9 @@ class ControlFlow:
         v.mask = v.masks.get(self._arrived[block]) if loses_lanes else mask
         if loses_lanes and block in v.lanes.gathering:
             self._resume_if_empty(block)
+        for result in block.results:
+            if result in self._tallies:
+                self._tallies[result].settle()
         self._fetch(block.results)
 
     def _jump(self, jump: ir.Jump) -> None:
@@ -115,9 +133,8 @@ class ControlFlow:
                 )
             if remaining:
                 v.masks.set(remaining, v.mask)
-            for slot in tallies:
-                minus_one = b.resize(v.masks.twin(v.active()), slot.type, signed=True)
-                b.set(slot, b.binary("sub", b.get(slot), minus_one))
+            for tally in tallies:
+                tally.count()
             b.branch(head)
 
     def _test(self, loop: ir.For) -> None:
@@ -134,20 +151,20 @@ class ControlFlow:
     def _fetch(self, values: Sequence[ir.Value]) -> None:
         self._vectors.values.update((value, self._b.get(self._slots[value])) for value in values)
 
-    def _start_tallies(self, loop: ir.Loop) -> list[Variable]:
+    def _start_tallies(self, loop: ir.Loop) -> list[Tally]:
         """Results that say how many rounds a lane ran. Counting costs less than blending."""
         v = self._vectors
         jumps = [s for s in ir.walk(v.scalar.function.body.body) if isinstance(s, ir.Jump)]
-        b, slots = self._b, []
+        b, tallies = self._b, []
         for block in (block for block in self._ends if block in v.lanes.gathering):
             arrivals = [jump for jump in jumps if jump.target is block]
             for position, result in enumerate(block.results if loop in block.body else ()):
                 slot, first = self._slots[result], counts_rounds(loop, arrivals, position)
                 if first is not None and slot.type.lanes:
                     b.set(slot, b.resize(v.vector(first), slot.type))
-                    self._tallied.add(result)
-                    slots.append(slot)
-        return slots
+                    self._tallies[result] = Tally(v, slot)
+                    tallies.append(self._tallies[result])
+        return tallies
 
     def _leave(self, jump: ir.Jump) -> None:
         """All the lanes that are on take the jump. Go on with those that wait nearest."""

@@ -6,6 +6,7 @@ from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import memory_type
 from offload_compiler.llvm.builder import Operand
 from offload_host.emit.atomics import Atomics
+from offload_host.emit.checks import check
 from offload_host.emit.control_flow import ControlFlow
 from offload_host.emit.conversions import is_truncation, truncate
 from offload_host.emit.estimates import estimate
@@ -51,7 +52,7 @@ class VectorLowering:
         elif op.name == "require_below":
             v.restart_unless(v.ends_are_below(v.operand(op.args[0]), 1, v.operand(op.args[1])))
         elif op.name == "check" and not is_uniform:
-            self._check(op)
+            check(v, op)
         elif op.name in ("save", "restore") and not op.slot.is_uniform:
             self._slot(op)
         elif op.name == "save":
@@ -124,16 +125,6 @@ class VectorLowering:
         if not v.lanes.is_uniform(condition):
             failed = v.any(v.among_active(failed))
         v.restart_unless(self._b.invert(failed))
-
-    def _check(self, op: ir.Op) -> None:
-        v = self._vectors
-        condition, *reported = op.args
-        if isinstance(condition, ir.Const):
-            v.report(op.number, reported, v.active())
-            return
-        failed = v.among_active(v.vector(condition))
-        with self._b.when(v.any(failed), rarely=True):
-            v.report(op.number, reported, failed)
 
     def _slot(self, op: ir.Op) -> None:
         v = self._vectors

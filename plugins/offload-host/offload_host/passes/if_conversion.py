@@ -12,9 +12,10 @@ saves. Only we can run those early, since we know the extents that make a load s
 from collections.abc import Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.overflow_checks import checks_overflow
 from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.dead_code import remove_dead_code
-from offload_compiler.passes.flatten import Arrivals, Predicator, checks_overflow
+from offload_compiler.passes.flatten import Arrivals, Predicator
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.jagged import BRANCH
 from offload_host.plan.variant import Form
