@@ -83,7 +83,10 @@ def test_a_group_sum_takes_shuffles_and_one_barrier(on_backend):
 def test_intels_compiler_is_given_fused_and_native_operations_where_they_are_allowed(on_backend):
     script = """
         def step(x):
-            x[0] = x[1] * x[2] - x[3] / x[4]
+            total = -(x[3] / x[4])
+            for k in range(2, len(x) - 2):
+                total += x[1] * x[k]
+            x[0] = total
 
         for mode, expected in [("strict", []), ("default", ["fma"]), ("fast", ["fma", "native_divide"])]:
             kernel, x = ol.kernel(step, math=mode), np.arange(5, dtype="f4")

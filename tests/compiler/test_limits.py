@@ -34,21 +34,29 @@ def test_any_kernel_may_fall_back_lane_by_lane(seed, session, monkeypatch, tmp_p
     differential.check(seed, 5, differential.NATIVE_WIDTHS[1:2])
 
 
-def tree(leaf, depth):
+def tree(leaf, depth, **settings):
     lines = ["import offload as ol", f"def f0(x, a): return {leaf}"]
     lines += [f"def f{n + 1}(x, a): return f{n}(f{n}(x, a), a)" for n in range(depth)]
     lines += [f"def kernel(a): a[ol.global_id()] = f{depth}(a[ol.global_id()], a)", ""]
-    return ol.kernel(define("\n".join(lines)))
+    return ol.kernel(define("\n".join(lines)), **settings)
 
 
 def test_a_tree_of_helpers_that_only_compute_stays_a_tree():
-    kernel, a = tree("(x ^ x >> 3) + 1", 14), np.arange(9)
+    kernel, a = tree("(x ^ x >> 3) + 1", 14, overflow="wrap"), np.arange(9)
     assert len(kernel.inspect(a).ir.splitlines()) < 10_000
     expected = a.copy()
     for _ in range(1 << 14):
         expected = (expected ^ expected >> 3) + 1
     kernel.over(9)(a)
     assert (a == expected).all()
+
+
+def test_such_a_tree_still_reports_an_overflow_with_its_operands():
+    launch = tree("(x | 1) + 1", 14, options={"host": {"lanes": 1}}).over(2)
+    launch(a := np.array([0, 6]))
+    assert a.tolist() == [2**15, 2**15 + 6]
+    with pytest.raises(OverflowError, match=rf"{2**63 - 1} \+ 1 overflows int64"):
+        launch(np.array([0, 2**63 - 1000]))
 
 
 def test_one_that_must_be_inlined_is_refused_with_the_cure():

@@ -163,7 +163,7 @@ def test_group_functions_need_groups():
         "x[i] = n",
         "while True:\n    if n: break\nx[i] = 3",
         "if n == 0: pass\n" + "".join(f"elif n == {k}: x[i] = {k}\n" for k in range(1, 90)),
-        "for k in range(0): x[i // 0] = -ol.i64(-2**63) // -1\nx[i] = ol.u8(259)",
+        "for k in range(0): x[i // 0] = -ol.i64(-2**63) // -1\nx[i] = ol.u8(ol.i64(259))",
     ],
     ids=["long sum", "weak store", "endless loop", "long elif", "dead faults"],
 )

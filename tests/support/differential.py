@@ -42,7 +42,7 @@ def outcome(case, function, options):
     """The arguments after the launch, or the fault that ended it."""
     arguments = [copy_with_strides(a) if isinstance(a, np.ndarray) else a for a in case.arguments]
     host = {key: value for key, value in options.items() if key != "on"}
-    kernel = ol.kernel(function, math="strict", options={"host": host})
+    kernel = ol.kernel(function, math="strict", overflow=case.overflow, options={"host": host})
     try:
         kernel.over(case.shape, group=case.group, on=options.get("on"))(*arguments)
     except KernelError as error:
@@ -75,13 +75,16 @@ def check(seed, statements, widths):
             for options in widths:
                 actual = outcome(case, function, options)
                 if isinstance(expected, KernelError) or isinstance(actual, KernelError):
-                    # Which work-item faults first is not promised.
+                    # Which work-item faults first is not promised, so only a lone one's line is.
                     agree = isinstance(expected, KernelError) and isinstance(actual, KernelError)
+                    agree = agree and (case.shape != (1,) or expected.lineno == actual.lineno)
                 else:
                     agree = all(map(same_bits, expected, actual))
                 assert agree, f"{options}:\nexpected {expected!r}\nactual {actual!r}"
     except Exception as error:
-        error.add_note(f"seed {seed}, {case.shape} in groups of {case.group}:\n{case.source}")
+        error.add_note(
+            f"seed {seed}, {case.shape} in groups of {case.group}, {case.overflow=}:\n{case.source}"
+        )
         raise
     return not isinstance(expected, KernelError)
 

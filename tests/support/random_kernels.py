@@ -28,6 +28,13 @@ OPERATORS = {
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 SPECIAL_FLOATS = (0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 2.5, -0.5, 16777216.0, 3e9, -1e19)
 PRIVATE_LENGTH = 3
+LARGE_INTEGERS = (1000003, 2**31 - 1, 2**32 + 1, 2**61 + 5, 6364136223846793005)
+OF_NARROW_FLOATS = (
+    "(1 / (1 + math.exp(-{0})))",
+    "(math.exp({0}) / (1 + math.exp({0})))",
+    "math.log(1 + math.exp({0}))",
+    "math.tanh(math.sinh({0}))",
+)
 
 
 class Expression(NamedTuple):
@@ -42,6 +49,7 @@ class Case(NamedTuple):
     shape: tuple[int, ...]
     group: tuple[int, ...] | None
     arguments: list
+    overflow: str
 
 
 def is_integer(kind):
@@ -87,6 +95,9 @@ class _Writer:
 
     def case(self, statements):
         pick = self.random.choice
+        self.overflow = pick([*["default"] * 5, "wrap", "wrap", "raise"])
+        # With extremes in most arrays, most kernels would end in a fault, and compare nothing else.
+        self.share_of_extremes = 0.12 if self.overflow == "wrap" else pick([0, 0, 0.02, 0.12])
         rank = pick([1, 1, 1, 2])
         self.group = None
         self.shape = (
@@ -122,7 +133,8 @@ class _Writer:
         self.budget = statements
         while self.budget > 0:
             self.statement(0, in_loop=False, is_uniform=bool(self.group))
-        self.emit(0, f"out[{self.place}] = {pick(list(self.variables))}")
+        last = Expression(*pick(list(self.variables.items())))
+        self.emit(0, f"out[{self.place}] = {self.stored(last, self.outputs['out'])}")
         header = "def kernel(a, b, out, more, tally, n, x):"
         source = "\n".join(
             [
@@ -141,7 +153,7 @@ class _Writer:
             pick([0, 1, 2, 3, 5, self.count // 2, self.count - 1]),
             pick([0.1, -2.5, 1e10]),
         ]
-        return Case(source + "\n", self.shape, self.group, arguments)
+        return Case(source + "\n", self.shape, self.group, arguments, self.overflow)
 
     def array(self, shape, kind):
         step = self.random.choice([1, 1, 1, 2, -1, -3])
@@ -159,7 +171,8 @@ class _Writer:
                 )
                 unusual = self.numbers.choice(edges, padded)
             usual = usual > 0 if kind is np.bool_ else usual.astype(kind)
-            return np.where(self.numbers.random(padded) < 0.12, unusual, usual)[..., ::step]
+            is_extreme = self.numbers.random(padded) < self.share_of_extremes
+            return np.where(is_extreme, unusual, usual)[..., ::step]
 
     # Statements
 
@@ -212,11 +225,10 @@ class _Writer:
             column = self.random.choice(["1", "i % 4", self.index(4)])
             self.emit(depth, f"ol.atomic_{kind}(tally, ({row}, {column}), {value.text})")
         elif roll < 0.6 and self.uses_private:
-            self.emit(depth, f"mine[{self.index(PRIVATE_LENGTH)}] = {value.text}")
+            self.emit(depth, f"mine[{self.index(PRIVATE_LENGTH)}] = {self.stored(value, np.int32)}")
         else:
-            self.emit(
-                depth, f"{self.random.choice(['more', 'more', 'out'])}[{self.place}] = {value.text}"
-            )
+            name = self.random.choice(["more", "more", "out"])
+            self.emit(depth, f"{name}[{self.place}] = {self.stored(value, self.outputs[name])}")
 
     def branch(self, depth, in_loop, is_uniform):
         stays_uniform = is_uniform and self.chance(0.5)
@@ -290,7 +302,33 @@ class _Writer:
     # Expressions
 
     def converted(self, value, kind):
-        return value.text if value.type is kind else f"{spelling(kind)}({value.text})"
+        if value.type is kind:
+            return value.text
+        text = value.text
+        if is_integer(kind) and self.chance(0.85):  # so that it cannot be refused
+            if is_float(value.type):
+                text = f"abs(max(-120.0, min(120.0, float({text}))))"
+            elif value.type is int:
+                text = f"np.int64({text})"
+        return f"{spelling(kind)}({text})"
+
+    def stored(self, value, kind):
+        return self.converted(value, kind) if is_integer(kind) and self.chance(0.8) else value.text
+
+    def hazard(self, value):
+        """What may pass 64 bits, or leave float32's range."""
+        pick = self.random.choice
+        if not is_integer(value.type):
+            kind = pick([np.float32, np.float32, np.float16])
+            return Expression(pick(OF_NARROW_FLOATS).format(self.converted(value, kind)), kind)
+        if value.type is not int and self.chance(0.6):
+            grown = f"{value.text} {pick('+-*')} {self.converted(self.atom(), value.type)}"
+            forms = [f"{spelling(value.type)}({grown})", f"(({grown}) & 15)", f"(({grown}) % 8)"]
+            return Expression(pick(forms), value.type)
+        whole = self.converted(value, int)
+        grown = pick([f"{whole} * {pick(LARGE_INTEGERS)} + i", f"{whole} << {pick([9, 40, 62])}"])
+        ending = pick(["& 0xFFFFFFFF", "% 2**32", ">> 20 & 255", "& (n + 7)", "% 1009", "// 3"])
+        return Expression(f"(({grown}) {ending})", int)
 
     def index(self, length, wraps=True):
         value = self.atom() if self.chance(0.6) else Expression("i", int)
@@ -348,12 +386,14 @@ class _Writer:
                 ]
             )
             return literal if self.chance(0.25) and depth < 2 else self.atom()
-        if roll < 0.6:
+        if roll < 0.52:
             return self.binary(depth - 1, self.varying(depth - 1))
         value = self.varying(depth - 1)
+        if roll < 0.6:
+            return self.hazard(value)
         if roll < 0.68:
             kind = pick([*NUMPY_TYPES, int, float])
-            return Expression(f"{spelling(kind)}({value.text})", kind)
+            return Expression(self.converted(value, kind), kind)
         if roll < 0.74:
             return self.comparison(depth - 1)
         if roll < 0.86:

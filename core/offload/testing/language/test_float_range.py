@@ -34,6 +34,7 @@ LOST = {
     "hyperbolic": (lambda x: math.sinh(x) / math.cosh(x), -95),
     "gamma": (lambda x: math.gamma(x + 41) / math.gamma(x + 40) if x > 9 else x, 10),
     "power": (lambda x: math.sqrt(math.pow(x, 30)), 100),
+    "scaling": (lambda x: math.ldexp(x, int(x)) * 2.0 ** -int(x), 130),
     "decision": (lambda x: 1.0 if math.exp(x) / math.exp(x - 1) > 2 else 0.0, 100),
 }
 
@@ -65,6 +66,7 @@ KEPT = {
     "guarded": lambda x: x if x > 20 else math.log1p(math.exp(x)),
     "secant": lambda x: 1 / math.cosh(x) ** 2,
     "weights": weighted,
+    "constant": lambda x: math.ldexp(np.float32(-55), 130),
     "converted": lambda x: math.exp(float(x)) / (1 + math.exp(float(x))),
 }
 

@@ -343,11 +343,10 @@ def kept_too_wide(n):
 )
 def test_a_python_int_that_needs_more_bits_raises_or_is_exact(work):
     try:
-        got = each(work, 3)
+        outcome = each(work, 3)[0]
     except OverflowError as error:
-        assert "overflows int64" in str(error)
-    else:
-        assert got == float(work(np.int64(3)))
+        outcome = str(error)
+    assert "overflows int64" in str(outcome) or outcome == float(work(np.int64(3)))
 
 
 def test_python_ints_divide_with_one_rounding():

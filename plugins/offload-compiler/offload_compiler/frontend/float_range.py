@@ -1,5 +1,6 @@
 """Marks the `math` functions that may leave a narrow type's range, for the pass `float-range`."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -11,24 +12,36 @@ from offload_compiler.frontend.values import boolean
 
 _LIMITS = {"exp": 709.78, "expm1": 709.78, "exp2": 1024.0, "sinh": 710.47, "cosh": 710.47}
 """The arguments at which Python's own floats overflow."""
+_SPELLINGS = {"power": "pow", "hypot_of_3": "hypot"}
 _MAY_VANISH = ("exp", "exp2", "erfc")
 MAY_STRAY = (*_LIMITS, "erfc", "power", "gamma", "lgamma", "hypot", "hypot_of_3", "ldexp")
 
 
 def problem(name: str, type: str) -> str:
-    name = {"power": "pow", "hypot_of_3": "hypot"}.get(name, name)
+    name = _SPELLINGS.get(name, name)
     return (
         f"math.{name}() leaves the range of {type}, which makes a result inf or nan; "
         "convert its argument with float()"
     )
 
 
-def mark(frame: Frame, name: str, result: ir.Value, args: Sequence[ir.Value]) -> None:
+def marked(frame: Frame, name: str, result: ir.Value, args: Sequence[ir.Value]) -> ir.Value:
     is_guarded = frame.checks_numbers and frame.unit.math != "fast"
-    if not (is_guarded and name in MAY_STRAY and result.type.bits < 64 and result.source):
-        return
+    if not (is_guarded and name in MAY_STRAY and result.type.bits < 64):
+        return result
+    if not isinstance(result, ir.Const):
+        _mark(frame, name, result, [arg for arg in args if name != "ldexp" or arg.type.is_float])
+    elif result.value == 0 or math.isinf(result.value):
+        known = [arg.exact for arg in args if isinstance(arg, ir.Const)]
+        with contextlib.suppress(ArithmeticError, TypeError, ValueError):
+            if (pythons := getattr(math, _SPELLINGS.get(name, name))(*known)) != result.value:
+                return ir.Const(ir.types.FLOAT, pythons)
+    return result
+
+
+def _mark(frame: Frame, name: str, result: ir.Value, args: Sequence[ir.Value]) -> None:
     op, type = frame.builder.op, result.type
-    if result.source.name == "cast":  # float16 is computed in float32
+    if result.source and result.source.name == "cast":  # float16 is computed in float32
         result = result.source.args[0]
     args = [cast(frame, arg, result.type) for arg in args]
     if name in _LIMITS:

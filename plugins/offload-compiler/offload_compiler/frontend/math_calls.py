@@ -70,9 +70,7 @@ def _math(frame: Frame, *args: AnyValue, name: str) -> AnyValue:
         frame.note(callee=LibraryCall(name, type, INT))
         return fitting.converted(frame, whole, INT)
     call = LibraryCall(name, type, WEAK_BOOL if name[:2] == "is" else type, is_pythons=True)
-    result = _call(frame, call, values)
-    float_range.mark(frame, name, result, values)
-    return result
+    return float_range.marked(frame, name, _call(frame, call, values), values)
 
 
 def _numpy(frame: Frame, *args: AnyValue, name: str, ufunc: np.ufunc) -> AnyValue:
@@ -160,9 +158,7 @@ def _ldexp(frame: Frame, x: AnyValue, i: AnyValue, /, *, is_numpy: bool) -> AnyV
     type, (value,) = _floats(frame, [x], is_numpy)
     count = cast(frame, as_index(frame, i, "an exponent"), types.I64)
     result = cast(frame, scalar(frame.call_library("ldexp", value, count), ""), type)
-    if not is_numpy:
-        float_range.mark(frame, "ldexp", result, [value])
-    return result
+    return result if is_numpy else float_range.marked(frame, "ldexp", result, [value, count])
 
 
 def _gcd(frame: Frame, *integers: AnyValue, is_numpy: bool) -> AnyValue:

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from offload_compiler import ir
 from offload_compiler.frontend import operators
 from offload_compiler.frontend.values import AnyValue
 from offload_compiler.interpreter import groups, memory, numbers
+from offload_compiler.interpreter.float_range import bare, shadowed
 from offload_compiler.ir import types
 from offload_compiler.language.captures import raised_as
 
@@ -37,6 +39,15 @@ def _sum(values: Any, start: Any = 0) -> Any:
 
 def _prod(values: Any, *, start: Any = 1) -> Any:
     return functools.reduce(_partial(numbers.binary, "mul"), values, start)
+
+
+def _ldexp(x: Any, i: Any) -> Any:
+    kind = type(bare(x)) if isinstance(x, np.floating) else float
+    with np.errstate(all="ignore"):
+        result = kind(np.ldexp(kind(x), min(max(int(i), -9999), 9999)))
+    is_guarded = numbers.checks.get().float_range and kind in (np.float16, np.float32)
+    origin = ("ldexp", kind.__name__) if is_guarded else None
+    return shadowed(result, math.ldexp, x, int(i), origin=origin)
 
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
@@ -77,6 +88,7 @@ def _replacements() -> dict[str, Callable[..., Any]]:
         "builtins.round": _round,
         "builtins.divmod": _divmod,
         "builtins.sum": _sum,
+        "math.ldexp": _ldexp,
         "math.prod": _prod,
         "numpy.where": _where,
         "offload.shared": groups.shared,

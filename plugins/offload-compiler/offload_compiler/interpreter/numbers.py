@@ -153,6 +153,8 @@ def conform(value: Any, like: AnyValue | None) -> Any:
         with np.errstate(all="ignore"):
             return complex_class(like)(value)
     if isinstance(like, ir.Value) and isinstance(value, Shadowed):
+        if like.type.weak:  # a constant that has left its type's range
+            return cast(value.python, like.type)
         return shadowed(cast(value, like.type), operator.pos, value)
     if isinstance(like, ir.Value) and isinstance(value, _REAL):
         is_weak = type(value) in _WEAK

@@ -14,6 +14,7 @@ from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
 from offload_compiler.ir.types import CONSTANT, plain
+from offload_compiler.passes.return_faults import return_faults
 from offload_compiler.passes.rewrite import Rewriter
 
 Policy = Callable[[ir.Function], ir.Function | None]
@@ -25,22 +26,32 @@ _SIZES_KEPT = (math.inf, 1000, 32)
 
 
 def inline_calls(kernel: ir.Kernel, policy: Policy | None = None) -> ir.Kernel:
+    if policy is None and _fitting_policy(kernel.function) is None:
+        kernel = kernel.with_function(return_faults(kernel.function, _computes_and_checks))
     return _Inliner(policy or default_policy(kernel.function)).kernel(kernel)
 
 
-def default_policy(function: ir.Function) -> Policy:
+def _limit(function: ir.Function) -> int:
+    return max(_LARGEST, 4 * sum(len(_own_operations(f)) for f in _call_graph(function)))
+
+
+@per_function
+def _fitting_policy(function: ir.Function) -> Policy | None:
     """The first that keeps the kernel within bounds, from the one that keeps the fewest calls."""
-    limit = max(_LARGEST, 4 * sum(len(_own_operations(f)) for f in _call_graph(function)))
-    for least in _SIZES_KEPT:
-        policy = _KeepLarge(least)
-        if (size := policy.size(function)) <= limit:
-            return policy
-    callees = _call_graph(function)[1:]
+    limit = _limit(function)
+    return next((p for p in map(_KeepLarge, _SIZES_KEPT) if p.size(function) <= limit), None)
+
+
+def default_policy(function: ir.Function) -> Policy:
+    if (fitting := _fitting_policy(function)) is not None:
+        return fitting
+    policy, limit = _KeepLarge(_SIZES_KEPT[-1]), _limit(function)
+    size, callees = policy.size(function), _call_graph(function)[1:]
     culprit = min((f for f in callees if policy.size(f) > limit), key=policy.size, default=function)
     raise CompileError(
         f"{function.name} grows to {size:,} operations when the calls in {culprit.name}() are "
         f"inlined, and the limit is {limit:,}; make repeated calls in a loop, or let the helpers "
-        "take and return only numbers, with no indexing or check, so that they can stay functions"
+        "take and return only numbers, with no indexing, so that they can stay functions"
     )
 
 
@@ -80,12 +91,25 @@ class _KeepLarge:
 @per_function
 def _only_computes(function: ir.Function) -> bool:
     return all(
-        _only_computes(op.callee)
-        if op.name == "call"
-        else (op.name in ir.PURE and ir.OPS[op.name].scope is ir.Scope.FUNCTION)
-        or (op.name == "load" and op.args[0].type is CONSTANT and op.access.site is None)
+        _only_computes(op.callee) if op.name == "call" else _computes(op)
         for op in ir.operations([function.body])
     )
+
+
+@per_function
+def _computes_and_checks(function: ir.Function) -> bool:
+    return not any(result.type.is_pointer for result in function.body.results) and all(
+        _computes_and_checks(op.callee)
+        if op.name == "call"
+        else _computes(op) or op.name == "check"
+        for op in ir.operations([function.body])
+    )
+
+
+def _computes(op: ir.Op) -> bool:
+    if op.name == "load":
+        return op.args[0].type is CONSTANT and op.access.site is None
+    return op.name in ir.PURE and ir.OPS[op.name].scope is ir.Scope.FUNCTION
 
 
 class _Inliner(Rewriter):
