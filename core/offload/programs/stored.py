@@ -18,7 +18,7 @@ from offload.launch.launcher import Launchable, Launcher
 from offload.launch.signature import Signature, leaves
 from offload.launch.variant import Specialisation, Variant
 from offload.programs.signatures import Declared
-from offload.races.judge import Judge
+from offload.races.judge import FORMAT, Judge
 from offload.races.placement import Footing
 from offload.runtime.array import Array
 from offload.runtime.device import Device
@@ -135,7 +135,7 @@ class _Bound(Launchable):
         number = self._numbers[variant.signature]
         if (found := self._loaded.get((number, copies))) is None:
             facts, judge = self._versions[number], None
-            if "races" in facts:  # the images of earlier releases lack them
+            if facts.get("races", {}).get("format") == FORMAT:  # earlier releases wrote none
                 judge = Judge(self.__name__, facts["races"])
                 judge.version = self._by_updates(facts, copies)
             first = judge.choose(grid, arguments) if judge else self._load(facts, copies)

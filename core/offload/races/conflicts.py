@@ -14,7 +14,9 @@ from offload.races.footprint import (
     FIRST_ROUND,
     GROUP,
     LOCAL,
+    PRODUCT,
     READ,
+    SUM,
     UPDATE,
     WRITE,
     Access,
@@ -43,27 +45,29 @@ class Visit(NamedTuple):
 
 
 def are_updates(first: Access, second: Access) -> bool:
-    """Then they need only be atomic."""
+    """Then they must be atomic, if two work-items meet there."""
     return {first.kind, second.kind} in ({UPDATE}, {UPDATE, ATOMIC})
 
 
 def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
     """Whether they race if two work-items meet there, and no data decide if they do."""
     kinds = first.kind, second.kind
-    if WRITE not in kinds and kinds.count(READ) != 1:
+    do_not_commute = UPDATE in kinds and {first.operator, second.operator} == {SUM, PRODUCT}
+    if WRITE not in kinds and kinds.count(READ) != 1 and not do_not_commute:
         return False
     if (first.releases and second.acquires) or (second.releases and first.acquires):
         return False
     if kinds == (READ, ATOMIC) and second.operator != "add":  # a look before the atomic decides
         return False
-    if kinds == (WRITE, WRITE):
-        assert first.value is not None
-        if first.value == second.value and not footprint.varies[first.value] & ~DATA:
-            return False
-    return all(
+    return not _store_the_same(footprint, first, second, DATA) and all(
         not footprint.varies[access.offset] & DATA and _may_be_certain(footprint, access.guard)
         for access in (first, second)
     )
+
+
+def _store_the_same(footprint: Footprint, first: Access, second: Access, agreed: int) -> bool:
+    are_alike = first.kind == second.kind == WRITE and first.value == second.value
+    return are_alike and not footprint.varies[first.value or 0] & ~agreed
 
 
 def _may_be_certain(footprint: Footprint, term: int) -> bool:
@@ -107,11 +111,16 @@ class Meetings:
         self._rank = len(launches.grid.shape) if isinstance(launches, Launch) else launches.rank
         self._has_barriers = any(i.barrier for a in footprint.accesses for i in a.intervals)
 
+    @property
+    def effort_spent(self) -> int:
+        return _ALL_FOR_UPDATES + _ALL_FOR_RACES - sum(self._efforts.values())
+
     def find(self, pair: Pair) -> Iterator[tuple[Visit, Visit] | None]:
         """Candidates, or None where there may be one. Nothing at all is a proof."""
         first, second = (self._footprint.accesses[number] for number in pair)
         cases: list[tuple[Interval, Interval] | None] = [None] * (first.array >= 0)
-        if self._has_barriers or first.array < 0:
+        is_alike_in_group = _store_the_same(self._footprint, first, second, DATA | GROUP)
+        if (self._has_barriers or first.array < 0) and not is_alike_in_group:
             both = itertools.product(first.intervals, second.intervals)
             cases += [(a, b) for a, b in both if a.barrier == b.barrier]
         for intervals in cases:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload.backend import Grid
-from offload.races.footprint import DATA, Footprint, Loop, bit_of
+from offload.races.footprint import DATA, OPAQUE, Footprint, Loop, bit_of
 
 _MOST_ROUNDS = 130
 """That are followed one by one."""
@@ -87,13 +87,13 @@ class Points:
     def _compute(self, term: int) -> Known:
         name, info, args = self.launch.footprint.terms[term]
         is_data = name == "carried" and self.launch.footprint.varies[term] & DATA
-        if is_data or name in ("load", "group", "mix", "unknown"):
+        if is_data or name in OPAQUE:
             return _UNKNOWN
         if name in ("reached", "carried", "after"):
             return self._of_loop(term)
         if not args:
             value = self._leaf(name, info)
-            if isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
+            if value is None or (isinstance(value, int) and not -(1 << 63) <= value < 1 << 63):
                 return _UNKNOWN
             return Known(np.asarray(value, np.int64 if isinstance(value, int) else None), _YES)
         operands = [self[arg] for arg in args]
@@ -119,14 +119,17 @@ class Points:
         return Known(_ARITHMETIC[name](*values), is_known)
 
     def _leaf(self, name: str, info: Any) -> Any:
+        """None where these points do not tell: a loop's variables are all followed together."""
         shape, group, _ = self.launch.grid
+        if name.endswith("_id") and not len(self.ids):
+            return None
         match name:
             case "const":
                 return info
             case "word":
                 return self.launch.words[info]
             case "round":
-                return self.rounds[info]
+                return self.rounds.get(info)
             case "global_size":
                 return shape[info]
             case "global_id":
@@ -144,7 +147,8 @@ class Points:
             last = self._last_round(number, loop)
             value, is_known = self.within(number, np.where(last.is_known, last.value, 0))[args[0]]
             return Known(value, is_known & last.is_known)
-        rounds = self.rounds[number]
+        if (rounds := self.rounds.get(number)) is None:
+            return _UNKNOWN
         if name == "carried":
             found = _UNKNOWN
             for count, inside in self._each_round(number, int(np.max(rounds)) + 1):

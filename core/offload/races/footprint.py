@@ -24,6 +24,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 READ, WRITE, UPDATE, ATOMIC = "reads", "writes", "updates", "atomically changes"
+SUM, PRODUCT, EXTREME, BITS = "add", "multiply", "extreme", "bits"
+"""The families of updates. Within one, their order does not count."""
 FIRST_ROUND = -1
 
 LOCAL, GROUP, DATA, PRIVATE = 1, 2, 4, 8
@@ -31,6 +33,8 @@ LOCAL, GROUP, DATA, PRIVATE = 1, 2, 4, 8
 tell, and what two work-items never agree on. Higher bits are for loops."""
 _OWN = {"global_id": LOCAL | GROUP, "local_id": LOCAL, "group_id": GROUP}
 _OWN |= {"load": DATA, "group": DATA | GROUP, "mix": DATA, "unknown": DATA | PRIVATE}
+OPAQUE = ("load", "group", "mix", "unknown")
+"""The terms whose values no launch tells."""
 
 
 class Term(NamedTuple):
@@ -70,11 +74,11 @@ class Access(NamedTuple):
     """Whether it has passed the checks on its way."""
     loops: Sequence[int]
     value: int | None
-    """What a plain store stores."""
+    """What a plain store stores; or an update that may well leave its element as it is."""
     update: int | None
     """Its number among the kernel's updates."""
     operator: str
-    """Of an atomic."""
+    """Of an atomic; or an update's family."""
     owner: int | None
     """Two accesses of an array that have the same one pick their elements by the work-item's own
     ids, along the same axes."""
@@ -97,7 +101,7 @@ class Footprint:
         self.varies = [0] * len(terms)
         """For each term, a mask of LOCAL and its kin."""
         self.words = [0] * len(terms)
-        """For each term, a mask of the words that it reads."""
+        """For each term, a mask of the words that it reads, other than to get at data."""
         self._carried: dict[int, list[tuple[int, Sequence[int]]]] = {}
         while self._spread():
             pass
@@ -108,6 +112,7 @@ class Footprint:
             varies, words = _OWN.get(name, 0), 1 << info if name == "word" else 0
             for source in sources_of(self.terms[number], self.loops):
                 varies, words = varies | self.varies[source], words | self.words[source]
+            words *= name not in OPAQUE
             if name in ("round", "reached", "carried"):
                 varies |= bit_of(info[0] if name == "carried" else info)
             elif name == "after":

@@ -6,7 +6,6 @@ The modules that reason are imported when a launch needs them.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from offload.backend import Grid
+from offload.forks import cached_property
 from offload.launch.arguments import Arguments
 from offload.races.placement import Footing, relative_starts
 from offload.runtime.executable import Executable
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from offload.races.survey import Findings, Survey
     from offload.races.witness import Witness
 
+FORMAT = 1
+"""Of the facts that a Judge is made from, which fat images store."""
+LARGE = 1 << 18
+"""So many work-items repay a proof that their updates need no atomics."""
 _MOST_REMEMBERED = 1024
 
 
@@ -30,8 +34,10 @@ class Verdict(NamedTuple):
     """The updates that must be atomic."""
     is_general: bool
     """Whether it holds for any sizes, while no array overlaps another in a new way, no integer
-    changes its sign, and there is still one work-item, or still more than one."""
+    changes its sign, and the work-items are still one, more than one, or LARGE."""
     race: Witness | None = None
+    words: Sequence[int] = ()
+    """The parameters whose values it rests on."""
 
 
 _ALONE = Verdict(frozenset(), is_general=True)
@@ -56,7 +62,7 @@ class Judge:
     def _argument_at(self, word: int) -> int:
         return word - sum(2 * rank for array, rank in self._ranks.items() if array < word)
 
-    @functools.cached_property
+    @cached_property
     def _survey(self) -> Survey:
         from offload.races.footprint import Footprint
         from offload.races.survey import Survey
@@ -89,14 +95,32 @@ class Judge:
         if irregular:
             pairs = dict.fromkeys([*general.open, *self._survey.irregular_pairs(irregular)])
             general = general._replace(open=list(pairs))
-        if not (left := list(filter(self._survey.is_worth_trying, general.open))):
+        general = self._survey.worth_trying(general, is_large=math.prod(grid.shape) >= LARGE)
+        if not general.open:
             return Verdict(general.shared, is_general=not irregular)
+        return self._of_launch(general, grid, words)
+
+    def _of_launch(self, general: Findings, grid: Grid, words: Sequence[Any]) -> Verdict:
         starts = [words[array] for array, _, _ in self.arrays]
-        deciding = [words[position] for position in self._survey.words_of(left)]
-        key = (grid[:2], general.shared, *left, *starts, repr(deciding))
-        if (verdict := self._verdicts.get(key)) is None:
-            shared, _, race = self._survey.of_launch(general._replace(open=left), grid, words)
-            verdict = _remember(self._verdicts, key, Verdict(shared, False, race))
+        deciding = {True: self._survey.words_of(general.open), False: self.words}
+        keys = {
+            is_proved: (
+                grid[:2],
+                general.shared,
+                *general.open,
+                *starts,
+                repr([words[n] for n in at]),
+            )
+            for is_proved, at in deciding.items()
+        }
+        if known := self._verdicts.get(keys[True]) or self._verdicts.get(keys[False]):
+            return known
+        shared, _, race, is_proved = self._survey.of_launch(general, grid, words)
+        _remember(
+            self._verdicts,
+            keys[is_proved],
+            verdict := Verdict(shared, False, race, deciding[is_proved]),
+        )
         return verdict
 
     def _overlaps(self, placed: Sequence[Footing]) -> tuple[dict[int, int], list[tuple[int, int]]]:
@@ -151,8 +175,7 @@ def _own_their_memory(arrays: Sequence[Any]) -> bool:
     return len(set(map(id, arrays))) == len(arrays)
 
 
-def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> Any:
+def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
     if len(table) >= _MOST_REMEMBERED:
         table.clear()
     table[key] = value
-    return value

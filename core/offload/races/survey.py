@@ -9,13 +9,15 @@ import numpy as np
 
 from offload.backend import Grid
 from offload.races import witness as witnesses
-from offload.races.conflicts import Meetings, Pair, are_updates, pairs_of
+from offload.races.conflicts import Meetings, Pair, are_updates, may_be_refused, pairs_of
 from offload.races.encoding import Family
 from offload.races.evaluation import Launch
 from offload.races.footprint import DATA, READ, Access, Footprint, sources_of
+from offload.races.judge import FORMAT
 from offload.races.witness import Witness
 
-_MOST_SEARCHES_IN_VAIN = 8
+_MOST_EFFORT, _EFFORT_OF_A_LAUNCH, _EFFORT_OF_A_SEARCH = 100_000, 100, 10_000
+"""In the solver's constraints. The first is about half a second, for all launches together."""
 
 
 class Findings(NamedTuple):
@@ -24,6 +26,8 @@ class Findings(NamedTuple):
     open: Sequence[Pair] = ()
     """The accesses at which work-items meet in some launches, for all that is known."""
     race: Witness | None = None
+    is_proved: bool = True
+    """Otherwise it rests on a search, in which the values that are stored count too."""
 
 
 def summarise(
@@ -34,26 +38,29 @@ def summarise(
     found = Survey(footprint, ranks).of_family(rank, group, {}, {})
     used = sorted({access.array for access in accesses if access.array >= 0})
     written = {access.array for access in accesses if access.kind != READ}
-    doubtful = (pair for pair in found.open if are_updates(*(accesses[n] for n in pair)))
     return {
+        "format": FORMAT,
         "arrays": [(array, ranks[array], array in written) for array in used],
         "ranks": list(ranks.items()),
         "words": sorted({term.info for term in footprint.terms if term.name == "word"}),
         "shared": sorted(found.shared),
-        "unproved": sorted(found.shared.union(*(_updates(footprint, pair) for pair in doubtful))),
+        "unproved": sorted(found.shared | _updates(footprint, *found.open)),
         "is_settled": not found.open,
         "footprint": footprint.dumps(),
     }
 
 
-def _updates(footprint: Footprint, pair: Pair) -> set[int]:
-    return {number for n in pair if (number := footprint.accesses[n].update) is not None}
+def _updates(footprint: Footprint, *pairs: Pair) -> set[int]:
+    """Those that must be atomic if work-items meet at these accesses."""
+    both = ([footprint.accesses[number] for number in pair] for pair in pairs)
+    return {a.update for each in both if are_updates(*each) for a in each if a.update is not None}
 
 
 class Survey:
     def __init__(self, footprint: Footprint, ranks: Mapping[int, int]) -> None:
         self.footprint, self._ranks = footprint, ranks
-        self._searches: Counter[Pair] = Counter()
+        self._efforts: Counter[Pair] = Counter()
+        self._have_raced: set[Pair] = set()
         self._written = {access.array for access in footprint.accesses if access.kind != READ}
 
     def of_family(
@@ -81,8 +88,7 @@ class Survey:
                     continue
                 if are_updates(a, b) and any(self._is_common(each, rank) for each in (a, b)):
                     shared |= _updates(footprint, pair)
-                else:
-                    left.append(pair)
+                left.append(pair)
         return Findings(frozenset(shared), [p for p in left if not self._are_atomic(p, shared)])
 
     def irregular_pairs(self, arrays: Iterable[tuple[int, int]]) -> list[Pair]:
@@ -96,8 +102,11 @@ class Survey:
         return sorted(pairs, key=lambda pair: pair[0] != pair[1])
 
     def _are_atomic(self, pair: Pair, shared: set[int]) -> bool:
-        are_both = are_updates(*(self.footprint.accesses[number] for number in pair))
-        return are_both and shared >= _updates(self.footprint, pair)
+        """Whether that is all that they need, and they are."""
+        return not self._may_race(pair) and shared >= _updates(self.footprint, pair)
+
+    def _may_race(self, pair: Pair) -> bool:
+        return may_be_refused(self.footprint, *(self.footprint.accesses[number] for number in pair))
 
     def _is_common(self, access: Access, rank: int) -> bool:
         """Whether data choose its element, or some id does not. No launch's sizes will help it."""
@@ -117,33 +126,43 @@ class Survey:
 
     def of_launch(self, general: Findings, grid: Grid, words: Sequence[Any]) -> Findings:
         launch, shared = Launch(self.footprint, grid, words), set(general.shared)
-        meetings, unsure = Meetings(self.footprint, launch), []
+        meetings, unsure = Meetings(self.footprint, launch), list[Pair]()
         with np.errstate(all="ignore"):
             for pair in general.open:
-                if are_updates(*(self.footprint.accesses[number] for number in pair)):
-                    if self._are_atomic(pair, shared) or any(True for _ in meetings.find(pair)):
-                        shared |= _updates(self.footprint, pair)
-                    continue
-                for visits in meetings.find(pair):
+                for visits in () if self._are_atomic(pair, shared) else meetings.find(pair):
+                    shared |= _updates(self.footprint, pair)
+                    if not self._may_race(pair):
+                        break
                     if race := visits and witnesses.confirm(launch, pair, visits):
-                        return Findings(frozenset(shared), race=race)
+                        return self._raced(race)
                     unsure.append(pair)
             search = witnesses.Search(launch) if unsure else None
             for pair in dict.fromkeys(unsure):
                 if race := search and search.find(pair):
-                    return Findings(frozenset(shared), race=race)
-                self._searches[pair] += 1
-        return Findings(frozenset(shared))
+                    return self._raced(race)
+                self._efforts[pair] += _EFFORT_OF_A_SEARCH
+        for pair in general.open:
+            self._efforts[pair] += meetings.effort_spent + _EFFORT_OF_A_LAUNCH
+        return Findings(frozenset(shared), is_proved=not unsure)
 
-    def is_worth_trying(self, pair: Pair) -> bool:
-        """Not if many launches have given neither a proof nor a witness."""
-        return self._searches[pair] < _MOST_SEARCHES_IN_VAIN
+    def _raced(self, race: Witness) -> Findings:
+        self._have_raced.add(race.pair)
+        return Findings(frozenset(), race=race, is_proved=False)
+
+    def worth_trying(self, general: Findings, *, is_large: bool) -> Findings:
+        """Accesses that very many launches were cleared of are trusted, or else made atomic."""
+        left = [
+            pair
+            for pair in general.open
+            if self._efforts[pair] < _MOST_EFFORT
+            or pair in self._have_raced
+            or (is_large and not self._may_race(pair))
+        ]
+        return Findings(general.shared | _updates(self.footprint, *{*general.open} - {*left}), left)
 
     def words_of(self, pairs: Iterable[Pair]) -> list[int]:
-        """Those that decide about them."""
+        """Those that a proof about them rests on."""
         mask = 0
-        for number in {number for pair in pairs for number in pair}:
-            access = self.footprint.accesses[number]
-            for term in (access.offset, access.guard, access.passed, access.stamp, access.value):
-                mask |= 0 if term is None else self.footprint.words[term]
+        for access in (self.footprint.accesses[number] for pair in pairs for number in pair):
+            mask |= self.footprint.words[access.offset] | self.footprint.words[access.guard]
         return [position for position in range(mask.bit_length()) if mask >> position & 1]

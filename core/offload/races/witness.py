@@ -171,6 +171,8 @@ def _are_unordered(one: Points, first: Access, other: Points, second: Access) ->
 def _is_harmless(one: Points, number: int, other: Points, second: Access) -> bool:
     """Whether the other stores what this one stores, or what it has stored before it reads."""
     accesses = one.launch.footprint.accesses
+    if accesses[number].kind == READ and _may_change_nothing(other, second):
+        return True
     if second.kind != WRITE or (first := accesses[number]).kind not in (READ, WRITE):
         return False
     if first.kind == WRITE:
@@ -185,6 +187,25 @@ def _is_harmless(one: Points, number: int, other: Points, second: Access) -> boo
                 if np.all(is_there & (there == address)) and not _differ(own, store, other, second):
                     return True
     return False
+
+
+def _may_change_nothing(points: Points, access: Access) -> bool:
+    """Whether it stores the element's own value. Or, as in Floyd and Warshall's pivot row, whether
+    it takes the extreme of that and of something made from it, so that the data decide."""
+    if access.value is None:
+        return False
+    terms, address = points.launch.footprint.terms, _address(points, access)[0]
+    pending, own = [access.value], 0
+    for term in pending:
+        name, info, args = terms[term]
+        if name == "load":
+            offset, is_known = points[args[0]]
+            own += bool(np.all(is_known & (_start(points.launch, info[0]) + offset == address)))
+        elif access.kind != WRITE:
+            pending += set(args).difference(pending)
+        elif name == "select" and np.all((condition := points[args[0]]).is_known):
+            pending.append(args[1] if np.all(condition.value) else args[2])
+    return own > (access.kind != WRITE)
 
 
 def _differ(one: Points, first: Access, other: Points, second: Access) -> bool:

@@ -48,7 +48,7 @@ PLAN = words(
         "tag_per_ticket",
         "tasks_per_marker",
     ),
-    *("arrays", "array_count", "inputs", "input_count", "admitted", "admit"),
+    *("arrays", "array_count", "inputs", "input_count", "admitted", "admit", "large"),
     *("none", "false", "true", "missing", "billion", "allocation_type"),
     *("claim", "await_access", "prune", "failure", "fail_later"),
     *ATTRIBUTES,
@@ -62,8 +62,9 @@ whether all the premises hold."""
 STEPS = {name: n for n, name in enumerate((CONSTANT, ON_DEVICE, *OPERATIONS)) if name != "fma"}
 ACCESSED = words("position", "rank", "itemsize", "is_written")
 """An array that the kernel accesses. Its position is among the arguments' words."""
-INPUT = words("position", "sign_bit")
-"""A word that may decide whether a launch races. Only an integer argument has a sign bit."""
+INPUT = words("position", "sign_bit", "decides")
+"""A word that may decide whether a launch races. Only an integer argument has a sign bit. The
+last is set once a verdict has rested on its value."""
 ADMITTED = 1024
 """The hashes of so many launches that were found to suit a plan's code are kept."""
 HISTORY = words("nanoseconds", "scale")

@@ -1,7 +1,7 @@
 """Whether a launch is like one that `offload.races` has admitted. In the kernel language.
 
 A launch has two hashes. The first is of what a general verdict rests on: which arrays are one and
-the same, and the integers' signs. The second adds all sizes, scalars and overlaps.
+the same, and the integers' signs. The second adds sizes, overlaps and the scalars that decide.
 """
 
 from typing import Any
@@ -24,17 +24,18 @@ def is_admitted(plan: Any, grid: int, first: int, given: int, count: int, keywor
     if plan.admit == 0:
         return True
     general, overlaps = _of_arrays(plan, first)
-    general = _mix(_of_signs(plan, first, general), _is_alone(grid))
+    general = _mix(_of_signs(plan, first, general), _size_class(plan, grid))
     if overlaps == 0 and _is_kept(plan, general):
         return True
-    exact = _of_sizes(plan, grid, first, _mix(general, overlaps))
-    if _is_kept(plan, exact):
+    sizes = _of_sizes(plan, grid, first, _mix(general, overlaps))
+    if _is_kept(plan, _of_values(plan, first, sizes)):
         return True
     answer = c_call("PyObject_Vectorcall", plan.admit, given, count, keywords)
     c_call("Py_DecRef", answer)
     if answer == 0 or answer == plan.none:
         return False
-    _keep(plan, general if answer == plan.true and overlaps == 0 else exact)
+    is_general = answer == plan.true and overlaps == 0
+    _keep(plan, general if is_general else _of_values(plan, first, sizes))
     return True
 
 
@@ -67,11 +68,11 @@ def _rank(grid: int) -> Any:
     return words_at(words_at(grid + _ITEMS)[0] + _BODY)[0]
 
 
-def _is_alone(grid: int) -> Any:
+def _size_class(plan: Any, grid: int) -> Any:
+    count = np.int64(1)
     for axis in range(_rank(grid)):
-        if _extent(grid, axis) != 1:
-            return np.int64(0)
-    return np.int64(1)
+        count *= _extent(grid, axis)
+    return np.int64(count > 1) + np.int64(count >= plan.large)
 
 
 def _of_signs(plan: Any, first: int, hashed: Any) -> Any:
@@ -83,12 +84,17 @@ def _of_signs(plan: Any, first: int, hashed: Any) -> Any:
     return hashed
 
 
+def _of_values(plan: Any, first: int, hashed: Any) -> Any:
+    for number in range(plan.input_count):
+        each = at(plan.inputs + number * INPUT.itemsize, INPUT)
+        if each.decides:
+            hashed = _mix(_mix(hashed, number), words_at(first)[each.position])
+    return hashed
+
+
 def _of_sizes(plan: Any, grid: int, first: int, hashed: Any) -> Any:
     for axis in range(_rank(grid)):
         hashed = _mix(hashed, _extent(grid, axis))
-    for number in range(plan.input_count):
-        each = at(plan.inputs + number * INPUT.itemsize, INPUT)
-        hashed = _mix(hashed, words_at(first)[each.position])
     for number in range(plan.array_count):
         array = _array(plan, number)
         for place in range(2 * array.rank):
@@ -119,7 +125,7 @@ def _of_arrays(plan: Any, first: int) -> tuple[Any, Any]:
                 pair = 1 + number * plan.array_count + place
                 if _are_twins(array, other, first):
                     twins = _mix(twins, pair)
-                else:
+                elif not _are_interleaved(array, other, first):
                     distance = words[array.position] - words[other.position]
                     overlaps = _mix(_mix(overlaps, pair), distance) | 1
     return twins, overlaps
@@ -153,6 +159,24 @@ def _share_a_buffer(plan: Any, array: Any, other: Any, first: int) -> bool:
     buffers = words_at(first + MOST_WORDS * WORD)
     is_by_address = plan.place != layout.ON_OPENCL_QUEUE
     return bool(is_by_address or buffers[array.position] == buffers[other.position])
+
+
+def _are_interleaved(array: Any, other: Any, first: int) -> bool:
+    """As two columns are, or two fields: each has its own part of every period."""
+    period = _period(other, first, _period(array, first, np.int64(0)))
+    if period == 0:
+        return False
+    ahead = (words_at(first)[array.position] - words_at(first)[other.position]) % period
+    return bool(other.itemsize <= ahead <= period - array.itemsize)
+
+
+def _period(array: Any, first: int, period: Any) -> Any:
+    """The greatest common divisor of that and its strides."""
+    for axis in range(1, 1 + array.rank):
+        stride = abs(words_at(first)[array.position + axis + array.rank])
+        while stride:
+            period, stride = stride, period % stride
+    return period
 
 
 def _are_twins(array: Any, other: Any, first: int) -> bool:

@@ -23,6 +23,7 @@ from offload.launch.signature import (
     leaves,
 )
 from offload.launch.variant import Call
+from offload.races.judge import LARGE
 from offload.runtime.allocator import Allocation
 from offload.runtime.array import REGION, Array
 from offload.runtime.executable import Executable
@@ -123,19 +124,17 @@ class Plan:
             layout.pack([at, rank, self._itemsizes[at], is_written])
             for at, rank, is_written in judge.arrays
         ]
-        inputs = [
-            layout.pack([at, self._sign_bits.get(at, 0)])
-            for at in judge.words
-            if at not in self._itemsizes
-        ]
-        admit = functools.partial(_admit, judge, call.found.executable, call.describe)
+        words = (at for at in judge.words if at not in self._itemsizes)
+        inputs = np.array([(at, self._sign_bits.get(at, 0), 0) for at in words], layout.INPUT)
+        admit = functools.partial(_admit, judge, call.found.executable, call.describe, inputs)
         return {
             "arrays": self._table(arrays),
             "array_count": len(arrays),
-            "inputs": self._table(inputs),
+            "inputs": inputs.ctypes.data,
             "input_count": len(inputs),
             "admitted": self._table([bytes(layout.ADMITTED * WORD)]),
             "admit": self._refer(admit),
+            "large": LARGE,
         }
 
     def _picks(self) -> list[bytes]:
@@ -198,7 +197,7 @@ class Plan:
                 self._itemsizes[self._words] = part.dtype.itemsize
             elif part.dtype.kind in "biuMm":
                 bits = 8 * (WORD if own["kind"] == layout.INTEGER else part.dtype.itemsize)
-                self._sign_bits[self._words] = 1 << bits - 1
+                self._sign_bits[self._words] = -1 << bits - 1
             self._words, items = self._words + 1 + 2 * (part.rank or 0), []
         if own["kind"] in (layout.TUPLE, layout.DATACLASS):  # a new attribute may hide its class's
             own["high"] = len(vars(value)) if type(value).__dictoffset__ else -1
@@ -287,12 +286,21 @@ def _arguments(call: Call) -> Iterator[tuple[Any, dict[str, int]]]:
 
 
 def _admit(
-    judge: Any, executable: Executable, describe: Any, binding: Any, /, *args: Any, **kwargs: Any
+    judge: Any,
+    executable: Executable,
+    describe: Any,
+    inputs: Any,
+    binding: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> bool | None:
     """Whether all launches like this one suit the code, or it alone. None if it does not."""
     verdict = judge.decide(binding[_GRID], describe(args, kwargs)[0].values)
     with contextlib.suppress(OffloadError):  # the general path will raise it
         if verdict.race is None and judge.version(verdict.shared) is executable:
+            if verdict.words:
+                inputs["decides"][[at in verdict.words for at in inputs["position"].tolist()]] = 1
             return bool(verdict.is_general)
     return None
 

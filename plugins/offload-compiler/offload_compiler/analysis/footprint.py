@@ -6,7 +6,17 @@ import os
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from offload.races.footprint import ATOMIC, READ, UPDATE, WRITE, Access, Footprint, Loop
+from offload.races.footprint import (
+    ATOMIC,
+    BITS,
+    EXTREME,
+    READ,
+    UPDATE,
+    WRITE,
+    Access,
+    Footprint,
+    Loop,
+)
 from offload_compiler import ir
 from offload_compiler.analysis.barriers import last_barriers
 from offload_compiler.analysis.ranges import ranges_of
@@ -52,7 +62,7 @@ class _Tracer:
         self._loop_numbers = {loop: n for n, loop in enumerate(ir.loops([function.body]))}
         self.loops = [Loop(terms.false, False, None, ())] * len(self._loop_numbers)
         self._intervals = last_barriers(function, self._loop_numbers)
-        self._updates = {update.store: n for n, update in enumerate(updates_in(function))}
+        self._updates = {u.store: (n, u.family) for n, u in enumerate(updates_in(function))}
         self._unread = loads_only_for_updates(function)
         self._used, self._origins = used_values(function), origins_of(function)
         self._operations = {op: n for n, op in enumerate(ir.operations([function.body]))}
@@ -270,12 +280,12 @@ class _Tracer:
             self._record(op, array, is_this if len(arrays) > 1 else terms.true)
 
     def _record(self, op: ir.Op, array: int, condition: int) -> None:
-        terms, update = self.terms, self._updates.get(op)
+        terms, (update, family) = self.terms, self._updates.get(op, (None, None))
         kind = {"load": READ, "atomic": ATOMIC, "store": WRITE if update is None else UPDATE}[
             op.name
         ]
-        value = self._values[op.args[-1]] if kind == WRITE else None
-        if value is not None:
+        value = self._values[op.args[-1]] if kind == WRITE or family in (EXTREME, BITS) else None
+        if value is not None and kind == WRITE:
             value, changes = self._change(op, array, value)
             condition = terms.both(condition, changes)
         first = last = self._operations[op]
@@ -295,7 +305,7 @@ class _Tracer:
                 [self._loop_numbers[loop] for loop in self._around],
                 value,
                 update,
-                op.access.atomic,
+                family or op.access.atomic,
                 self._owner(op, array),
                 self._intervals[op],
                 self._stamp,

@@ -4,10 +4,9 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from offload.races.footprint import Loop, Term, sources_of
+from offload.races.footprint import OPAQUE, Loop, Term, sources_of
 
 _DEEPEST, _DEEPEST_FLOAT, _MOST_INGREDIENTS = 100, 8, 48
-_OPAQUE = ("load", "group", "mix", "unknown")
 
 
 class Terms:
@@ -33,7 +32,7 @@ class Terms:
             return found
         depth = 1 + max((self._depths[arg] for arg in args), default=0)
         floats = (name == "float") + max((self._float_depths[arg] for arg in args), default=0)
-        has_data = name in _OPAQUE or any(self._has_data[arg] for arg in args)
+        has_data = name in OPAQUE or any(self._has_data[arg] for arg in args)
         if depth > _DEEPEST:
             return self.unknown()
         if floats > _DEEPEST_FLOAT or (name == "float" and has_data):
@@ -41,7 +40,7 @@ class Terms:
         self._numbers[key] = len(self.table)
         self.table.append(Term(name, info, args))
         self._depths.append(depth)
-        self._float_depths.append(0 if name in _OPAQUE else floats)
+        self._float_depths.append(0 if name in OPAQUE else floats)
         self._has_data.append(has_data)
         return len(self.table) - 1
 

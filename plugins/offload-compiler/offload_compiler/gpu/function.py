@@ -165,11 +165,12 @@ class FunctionLowering(ScalarLowering):
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
         b, kind, element = self.b, op.access.atomic, op.element
         is_shared = op.args[0].type is types.SHARED
-        if not self.kernel.aligned:
+        if not (self.kernel.aligned or self._is_of_plain_array(op)):
             raise CompileError(
-                f"{':'.join(map(str, op.where or ()))}: on a GPU, a kernel with atomics cannot use "
-                "packed records; make their dtype with align=True"
+                f"{':'.join(map(str, op.where or ()))}: on a GPU, work-items cannot update one "
+                "field of packed records; make their dtype with align=True"
             )
+        b.aligned = True
         if element.bits == 64:
             self.frame.needs.add("int64 atomics")
         b.scope = self.dialect.group_scope if is_shared else self.dialect.device_scope
@@ -187,6 +188,12 @@ class FunctionLowering(ScalarLowering):
             old = super().atomic(op, pointer, values)
         b.scope, b.atomic_metadata = self.dialect.device_scope, ()
         return old
+
+    def _is_of_plain_array(self, op: ir.Op) -> bool:
+        base, size, params = op.args[0], op.element.size, self.kernel.function.params
+        if base.source is not None and base.source.name == "storage":
+            return base.source.storage.unit == size
+        return any(params[a.position] is base and a.itemsize == size for a in self.kernel.arrays)
 
     def _atomic_within_word(
         self, op: ir.Op, pointer: Operand, values: Sequence[Operand]

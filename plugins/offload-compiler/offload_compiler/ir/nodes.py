@@ -64,6 +64,8 @@ class Access(NamedTuple):
     hint: str = ""
     """`prefetch`; `non_temporal`, to pass the caches; `privatised`, to go to a copy if there is
     one; or `copied`, where there is."""
+    overflow: int | None = None
+    """For an atomic sum of integers on the host: the Site that reports it if it overflows."""
 
 
 class Storage:

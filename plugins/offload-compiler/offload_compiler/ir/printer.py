@@ -171,3 +171,5 @@ def _describe(access: Access) -> Iterator[str]:
             yield f"{name}={_listed(sorted(axes))}"
     if access.hint:
         yield f"hint={access.hint}"
+    if access.overflow is not None:
+        yield f"overflow={access.overflow}"

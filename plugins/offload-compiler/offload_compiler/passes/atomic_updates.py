@@ -10,10 +10,11 @@ Where no atomic computes the very same value, the update is tried again until a 
 finds the element unchanged.
 """
 
+from collections import ChainMap
 from collections.abc import Container, Sequence
 
 from offload_compiler import ir
-from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.updates import Update, loads_only_for_updates, updates_in
 from offload_compiler.ir import types
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -34,12 +35,13 @@ def make_updates_atomic(kernel: ir.Kernel, shared: Container[int] | None = None)
 class _Rewriter(Rewriter):
     def __init__(self, kernel: ir.Kernel, updates: Sequence[Update]) -> None:
         super().__init__()
-        self._ranges = ranges_of(kernel)
+        self._kernel = kernel
         self._updates = {update.store: update for update in updates}
-        self._moved = {op for update in updates for op in update.steps if op.name == "check"}
-        private = loads_only_for_updates(kernel.function)
-        needed = {update.load for update in updates if update.hazards}
-        self._dropped = {update.load for update in updates if update.load in private} - needed
+        steps = (step for update in updates for step in update.steps)
+        self._moved = {op for op in steps if isinstance(op, ir.Op) and op.name == "check"}
+        needed = {u.load for u in updates if u.hazards or u.may_move or not u.is_straight}
+        unused = loads_only_for_updates(kernel.function) - needed
+        self._dropped = unused.intersection(update.load for update in updates)
         self._own: set[ir.Statement] = set()
         """The statements around the one that is being copied, at its own depth."""
 
@@ -65,18 +67,20 @@ class _Rewriter(Rewriter):
 
     def _update(self, update: Update) -> None:
         builder, store = self.builder, update.store
-        if not update.hazards:
+        if not (update.hazards or update.may_move):
             old = self._atomically(update)
-            if update.load in self._own and not update.condition and builder.reachable:
+            if update.load in self._own and update.is_straight and builder.reachable:
                 self.values.update(self._replay(update, old, checks=False))
             return
         # If this work-item has stored there since the load, Python overwrites that.
-        here, is_own = self._locate(store, store.access.site), ir.Const(types.BOOL, False)
+        here, is_plain = self._locate(store, store.access.site), ir.Const(types.BOOL, False)
+        if update.may_move:
+            is_plain = builder.op("ne", here, self._locate(update.load, None), type=types.BOOL)
         for other in update.hazards:
-            is_own = builder.op("or", is_own, self._is_equal(here, self._locate(other, None)))
+            is_plain = builder.op("or", is_plain, self._is_equal(here, self._locate(other, None)))
         with builder.block() as done:
             with builder.block() as otherwise:
-                builder.jump(otherwise, when=builder.op("not", is_own))
+                builder.jump(otherwise, when=builder.op("not", is_plain))
                 self._replay(update, self.value(update.old))
                 super().op(store)
                 builder.jump(done)
@@ -90,18 +94,16 @@ class _Rewriter(Rewriter):
         return self.builder.op("eq", first, second, type=types.BOOL)
 
     def _replay(
-        self, update: Update, old: ir.Value, *, checks: bool = True
+        self, update: Update, old: ir.Value, *, checks: bool = True, skip: ir.Block | None = None
     ) -> dict[ir.Value, ir.Value]:
-        """The values of its steps, if the element holds `old`."""
-        values = {update.old: old}
-        for op in update.steps:
-            args = [values.get(arg) or self.value(arg) for arg in op.args]
-            self.builder.exact = op.exact
-            if op.name != "check":
-                type = op.result.type
-                values[op.result] = self.builder.op(op.name, *args, type=type, info=op.info)
-            elif checks:
-                self.builder.check(args[0], op.number, args[1:])
+        """The values of its steps, if the element holds `old`. A test that fails leaves `skip`."""
+        copier, values = Rewriter(), {update.old: old}
+        copier.builder, copier.values = self.builder, ChainMap(values, self.values)
+        for step in update.steps:
+            if not isinstance(step, ir.Jump):
+                copier.statements([step] if checks or step not in self._moved else [])
+            elif skip and step.when and self.builder.reachable:
+                self.builder.jump(skip, [old], copier.value(step.when))
         return values
 
     def _atomic(self, store: ir.Op, operator: str, *operands: ir.Value) -> ir.Value:
@@ -114,17 +116,15 @@ class _Rewriter(Rewriter):
 
     def _atomically(self, update: Update) -> ir.Value:
         """Returns what the element held."""
-        if (found := self._as_one_atomic(update)) is not None:
+        if update.is_straight and (found := self._as_one_atomic(update)) is not None:
             self._replay(update, old := self._atomic(update.store, *found))
             return old
         builder, store = self.builder, update.store
         (first,) = builder.emit("load", self.all(store.args[:-1]), [store.element], store.access)
         with builder.block() as done, builder.loop([first]) as loop:
             (old,) = loop.params
-            values = self._replay(update, old)
+            values = self._replay(update, old, skip=done)
             new = values.get(store.args[-1]) or self.value(store.args[-1])
-            if update.condition:
-                new = builder.op("select", values[update.condition.result], new, old)
             builder.jump(done, [old], self._is_equal(new, old))
             seen = self._atomic(store, "cas", old, new)
             builder.jump(done, [old], self._is_equal(seen, old))
@@ -135,22 +135,43 @@ class _Rewriter(Rewriter):
     def _as_one_atomic(self, update: Update) -> tuple[str, ir.Value] | None:
         """Its operator and its operand."""
         old, new, element = update.old, update.store.args[-1], update.store.element
-        derived = {old, *(op.result for op in update.steps if op.results)}
-        if update.condition:
-            return self._extreme(update.condition, old, new)
-        match new.source if new is not old else None:
-            case ir.Op(name="select", args=[test, other, kept]) if kept is old and test.source:
-                return self._extreme(test.source, old, other)
-            case ir.Op(name="min" | "max" as name, args=args) if old in args:
-                if args[0] is old or element.is_integer:
-                    return name, self.value(args[args[0] is old])
-            case ir.Op(name="add" | "sub" as name, args=args) if old in args and element.is_float:
-                term = self.value(args[args[0] is old])
-                return "add", term if name == "add" else self.builder.op("neg", term)
+        derived = {old, *(value for step in update.steps for value in ir.outputs(step))}
+        op = new.source if new is not old else None
+        if (
+            op is not None
+            and len(op.args) > 1
+            and [arg for arg in op.args[-2:] if arg in derived] == [old]
+        ):
+            other = op.args[-1] if op.args[-2] is old else op.args[-2]
+            if op.name == "select" and op.args[2] is old and (test := op.args[0].source):
+                return self._extreme(test, old, other)
+            if op.name in ("min", "max") and (op.args[0] is old or element.is_integer):
+                return op.name, self.value(other)
+            if op.name in ("add", "sub") and element.is_float:
+                term = self.value(other)
+                return "add", term if op.name == "add" else self.builder.op("neg", term)
+        if element.is_float and self._is_a_total(update):
+            return self._as_rounded_sum(update, derived)
         if element.is_float or (operator := _modular(new, old, derived)) is None:
             return None
         neutral = self.builder.const(element, _NEUTRAL[operator])
-        return operator, self._replay(update, neutral, checks=False)[new]
+        return operator, self._replay(update, neutral, checks=False).get(new, neutral)
+
+    def _is_a_total(self, update: Update) -> bool:
+        """Whether its terms come from whole groups, in no order that would fix their rounding."""
+        is_uniform = across_group(self._kernel.function).is_uniform
+        return self._kernel.math != "strict" and all(map(is_uniform, update.store.args[:-1]))
+
+    def _as_rounded_sum(
+        self, update: Update, derived: set[ir.Value]
+    ) -> tuple[str, ir.Value] | None:
+        """A float64 term of a float32 total."""
+        match update.steps:
+            case [ir.Op(name="cast") as wide, ir.Op(name="add") as total, ir.Op(name="cast")]:
+                terms = [arg for arg in total.args if arg not in derived]
+                if terms and wide.result.type.is_float and update.store.element is types.F32:
+                    return "add", self.builder.cast(self.value(terms[0]), types.F32)
+        return None
 
     def _extreme(self, test: ir.Op, old: ir.Value, other: ir.Value) -> tuple[str, ir.Value] | None:
         """Of `other if test else old`. Which of two equal floats stays shows in a zero's sign."""
@@ -176,5 +197,7 @@ def _modular(new: ir.Value, old: ir.Value, derived: set[ir.Value]) -> str | None
         if old.type.is_bool and not (new.type.is_bool and op.name in ("and", "or", "xor")):
             return None
         operators |= {"add" if op.name == "sub" else op.name} - {"cast"}
-        new = next(arg for arg in op.args if arg in derived)
+        new, *others = (arg for arg in op.args if arg in derived)
+        if others or (op.name == "sub" and new is not op.args[0]):
+            return None
     return None if len(operators) > 1 else operators.pop() if operators else "or"

@@ -1,6 +1,6 @@
 """The base of the passes: copies a function through a Builder, which folds as it goes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 
 from offload_compiler import ir
@@ -10,7 +10,7 @@ from offload_compiler.ir.reductions import reduction_operator
 class Rewriter:
     def __init__(self) -> None:
         self.builder = ir.Builder()
-        self.values: dict[ir.Value, ir.Value] = {}
+        self.values: MutableMapping[ir.Value, ir.Value] = {}
         self.blocks: dict[ir.Block, ir.Block] = {}
 
     def kernel(self, kernel: ir.Kernel) -> ir.Kernel:

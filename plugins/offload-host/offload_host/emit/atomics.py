@@ -3,6 +3,7 @@
 from offload_compiler import ir
 from offload_compiler.analysis.uses import used_values
 from offload_compiler.ir.types import SHARED
+from offload_compiler.llvm.builder import constant
 from offload_host.emit.addresses import Addresses
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.rows import interleave, pieces
@@ -25,23 +26,38 @@ class Atomics:
         can_combine = may_regroup(op, v.scalar.kernel) and (op.element.is_integer or kind == "add")
         needs_no_lock = at.base in v.scalar.frame.has_copy or at.base.type is SHARED
         if is_unused and is_one_address and can_combine and op.name == "atomic":
-            v.scalar.access(op, [v.reduce(kind, at.operands[0])])
+            self._combine(op)
         elif is_unused and needs_no_lock and v.lanes.is_uniform(at.base) and kind in REDUCTIONS:
             self._accumulate(op)
         else:
             lane_by_lane(v, op)
+
+    def _combine(self, op: ir.Op) -> None:
+        """One atomic for all lanes, unless their sum itself might overflow."""
+        v, b, type, value, done = self._vectors, self._b, op.element, op.args[-1], self._b.label()
+        if op.access.overflow is not None:
+            low, high = -(-type.min // v.width), type.max // v.width
+            is_large = b.compare("ugt", b.binary("sub", v.vector(value), low), high - low)
+            with b.when(b.compare("ne", v.bits(is_large), 0), rarely=True):
+                lane_by_lane(v, op)
+                b.branch(done)
+        v.scalar.access(op, [v.reduce(op.access.atomic, value)])
+        b.start(done)
 
     def _accumulate(self, op: ir.Op) -> None:
         """Check the indices together, and update in a straight line."""
         v, b, at, size = self._vectors, self._b, ir.Address.of(op), op.element.size
         has_copy, one_by_one, done = v.scalar.frame.has_copy.get(at.base), b.label(), b.label()
         place, values = self._addresses.locate(op), [v.vector(value) for value in at.operands]
+        is_checked = op.access.overflow is not None
+        if is_checked and v.mask is not None:  # a lane that is off adds to spare memory
+            values = [b.select(v.mask, values[0], constant(values[0].type, 0))]
         if has_copy:  # after the addresses, so that neighbouring atomics share their arithmetic
             b.branch_if(b.invert(has_copy), one_by_one, likely=False)
         if place.is_usual:
             b.branch_if(b.invert(place.is_usual), one_by_one, likely=False)
         is_run = place.step == size and not (place.terms or place.pitch or values[1:])
-        if is_run and v.mask is None:
+        if is_run and v.mask is None and not is_checked:
             v.scalar.unlocked(op, b.offset(v.operand(at.base), place.offset), values)
         else:
             pointer_of = self._addresses.each_lane(op, place, size * len(values))

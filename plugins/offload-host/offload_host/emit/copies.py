@@ -7,7 +7,7 @@ arguments.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import literal, register_type
 from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import index
+from offload_host import abi
 from offload_host.emit.chunks import Chunks
 from offload_host.emit.frame import Frame
 from offload_host.emit.overlap import all_of, are_disjoint
@@ -73,7 +74,7 @@ def _copy(
 ) -> _Copy:
     b, element, original = frame.b, op.element, params[array.position]
     nothing = literal(element, identity(op.access.atomic, element))
-    count, conditions = index(1), []
+    count, conditions = index(array.itemsize // element.size), []
     for extent, stride in reversed(array.axes(params)):
         is_dense = b.compare("eq", stride, b.binary("mul", count, element.size))
         conditions.append(b.binary("or", is_dense, b.compare("eq", extent, 1)))
@@ -88,25 +89,42 @@ def _copy(
         b.set(block, b.call("malloc", llvm.POINTER, [b.binary("mul", count, element.size)]))
     copy = b.get(block)
     has_copy = frame.has_copy[op.args[0]] = b.compare("ne", copy, null)
+    frame.originals[op.args[0]] = original
     frame.params[array.position] = b.select(has_copy, copy, original)
     with b.when(has_copy), b.counting(index(0), count) as number:
         b.store(nothing, b.offset(copy, number, element.size))
 
     def merge() -> None:
         with b.when(has_copy):
-            _merge(WorkItemLowering(frame, kernel, Position((), ())), op, copy, original, count)
+            lowering = _Merging(frame, kernel, Position((), ()))
+            is_plain = array.itemsize == element.size and op.access.overflow is None
+            _merge(lowering, op, copy, original, count, may_widen=is_plain)
             b.call("free", llvm.VOID, [copy])
 
     return _Copy(b.select(has_copy, count, index(0)), merge)
 
 
+class _Merging(WorkItemLowering):
+    def fault(self, site: int, words: Sequence[Operand]) -> None:
+        """It goes on, since the variant is on its way out already."""
+        with self.b.when(self.b.compare("eq", self.b.get(self.frame.status), abi.DONE)):
+            self.record_fault(site, words)
+            self.b.set(self.frame.status, abi.FAULTED)
+
+
 def _merge(
-    lowering: WorkItemLowering, op: ir.Op, copy: Operand, original: Operand, count: Operand
+    lowering: _Merging,
+    op: ir.Op,
+    copy: Operand,
+    original: Operand,
+    count: Operand,
+    *,
+    may_widen: bool,
 ) -> None:
     """With locks, since other launches may be at the array too. A wide one costs no more."""
     b, element, size = lowering.b, op.element, op.element.size
     type, nothing = register_type(element), identity(op.access.atomic, element)
-    width = _WIDEST_LOCK // size if lowering.frame.form.level.vector_bits > 128 else 0
+    width = _WIDEST_LOCK // size if may_widen and lowering.frame.form.level.vector_bits > 128 else 0
     whole, done = llvm.integer(8 * _WIDEST_LOCK), b.variable(llvm.I64)
     head, finished = b.label(), b.label()
     b.set(done, 0)

@@ -30,6 +30,8 @@ class Frame:
         self.status, self.exit = b.variable(llvm.I64), b.label()
         self.has_copy: dict[ir.Value, Operand] = {}
         """For some pointer parameters: whether the thread has an array of its own behind it."""
+        self.originals: dict[ir.Value, Operand] = {}
+        """And the pointers that they were given."""
         self.until_poll = b.variable(llvm.I64)
         self.needs_fence = False
         """Whether some stores are non-temporal, and so not ordered with the others."""

@@ -186,8 +186,11 @@ class WorkItemLowering(ScalarLowering):
         return self.b.offset(start, self.position.in_group, op.slot.type.size)
 
     def fault(self, site: int, words: Sequence[Operand]) -> None:
-        self._store_words([index(site), *words], self.frame.fault)
+        self.record_fault(site, words)
         self.frame.leave(abi.FAULTED)
+
+    def record_fault(self, site: int, words: Sequence[Operand]) -> None:
+        self._store_words([index(site), *words], self.frame.fault)
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
         b = self.b
@@ -204,12 +207,40 @@ class WorkItemLowering(ScalarLowering):
         return values[0]  # it is never used
 
     def locked(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
-        return super().atomic(op, pointer, values)
+        old = super().atomic(op, pointer, values)
+        if op.access.overflow is not None:
+            with self.b.when(self._overflows(op, old, values[0]), rarely=True):
+                self._report_overflow(op, old, values[0])
+        return old
 
     def unlocked(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
-        old = self.b.load(values[0].type, pointer)
-        self.b.store(self.updated(op, old, values), pointer)
+        b = self.b
+        old = b.load(values[0].type, pointer)
+        if op.access.overflow is None:
+            b.store(self.updated(op, old, values), pointer)
+            return old
+        done = b.label()
+        with b.when(self._overflows(op, old, values[0]), rarely=True):
+            if (original := self.frame.originals.get(op.args[0])) is None:
+                self._report_overflow(op, old, values[0])
+            else:  # the copy is full, but the array may have room
+                ends = (
+                    b.convert("ptrtoint", p, llvm.I64) for p in (pointer, self.operand(op.args[0]))
+                )
+                self.locked(op, b.offset(original, b.binary("sub", *ends)), values)
+                b.branch(done)
+        b.store(self.updated(op, old, values), pointer)
+        b.start(done)
         return old
+
+    def _overflows(self, op: ir.Op, old: Operand, term: Operand) -> Operand:
+        name = f"llvm.{'s' if op.element.is_signed else 'u'}add.with.overflow.{old.type.suffix}"
+        both = self.b.call(name, llvm.structure([old.type, llvm.I1]), [self.b.freeze(old), term])
+        return self.b.field(both, 1, llvm.I1)
+
+    def _report_overflow(self, op: ir.Op, *terms: Operand) -> None:
+        assert op.access.overflow is not None
+        self.fault(op.access.overflow, [self.arithmetic.to_word(v, op.element) for v in terms])
 
     def _store_words(self, words: Sequence[Operand], pointer: Operand) -> None:
         for number, word in enumerate(words):

@@ -19,12 +19,14 @@ def privatise_accumulators(kernel: ir.Kernel) -> ir.Kernel:
         users = users_of(function)[function.params[array.position]]
         atomics = [s for s in users if isinstance(s, ir.Op) and s.name == "atomic"]
         locates = [s for s in users if isinstance(s, ir.Op) and s.name == "locate"]
-        are_alike = len({(op.access.atomic, op.element) for op in atomics}) == 1
-        if are_alike and len(atomics) + len(locates) == len(users):
+        kinds = {(op.access.atomic, op.element, op.access.overflow is None) for op in atomics}
+        if len(kinds) == 1 and len(atomics) + len(locates) == len(users):
             first, is_unused = (
                 atomics[0],
                 used_values(function).isdisjoint(op.result for op in atomics),
             )
-            if is_unused and first.element.size == array.itemsize and may_regroup(first, kernel):
+            size = first.element.size
+            is_whole = size == array.itemsize or (kernel.aligned and array.itemsize % size == 0)
+            if is_unused and is_whole and may_regroup(first, kernel):
                 marked |= {op: op.access._replace(hint="privatised") for op in atomics}
     return annotate(kernel, marked)

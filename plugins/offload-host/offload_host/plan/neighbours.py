@@ -74,6 +74,7 @@ class _Finder:
             return None, 0
         at, access, lanes = ir.Address.of(op), op.access, self._lanes
         is_plain = bool(access.hint) if op.name == "atomic" else not access.ordered
+        is_plain &= access.overflow is None
         is_uniform = all(map(lanes.is_uniform, op.args[: len(op.args) - len(at.operands)]))
         is_scattered = at.base.type is not PRIVATE and not (is_uniform or lanes.is_run(op))
         if not (is_plain and is_scattered and lanes.is_uniform(at.base)) or op.element.is_bool:

@@ -1,0 +1,108 @@
+"""How an element's new value follows from its old one, and whether such changes commute."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from offload.races.footprint import BITS, EXTREME, PRODUCT, SUM
+from offload_compiler import ir
+
+_QUOTIENT, _REMAINDER = "quotient", "remainder"
+_FAMILIES = {"add": SUM, "sub": SUM, "fma": SUM, "min": EXTREME, "max": EXTREME}
+_FAMILIES |= {"mul": PRODUCT, "div": PRODUCT, "neg": PRODUCT, "floordiv": _QUOTIENT}
+_FAMILIES |= dict.fromkeys(("and", "or", "xor", "not", "shl", "shr"), BITS) | {"mod": _REMAINDER}
+_PLACES_OF_OLD = dict.fromkeys(("sub", "div", "shl", "shr", "floordiv", "mod"), 0) | {"fma": 2}
+_CONVERSIONS = ("cast", "truncate", "assume", "trunc")
+_ORDERINGS = ("lt", "le", "gt", "ge")
+
+
+class Recurrence:
+    def __init__(self, old: ir.Value, steps: Sequence[ir.Statement]) -> None:
+        """`steps`: the statements that depend on `old`."""
+        self._old, self._statements = old, list(ir.walk(steps))
+        self._sources: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+        for statement in self._statements:
+            for source, value in ir.transfers(statement):
+                self._sources[value].append(source)
+            if isinstance(statement, ir.Op) and statement.results:
+                self._sources[statement.result] = _operands(statement)
+        self._carriers = {old}
+        """The values that are made of `old`, and not just chosen by it."""
+        while more := [
+            value
+            for value, sources in self._sources.items()
+            if value not in self._carriers and not self._carriers.isdisjoint(sources)
+        ]:
+            self._carriers.update(more)
+
+    def family(self, new: ir.Value) -> str | None:
+        """None unless changes like this one give the same in any order, but for rounding."""
+        if self._old.type.is_bool and new in self._sources:
+            is_flip = new.source is not None and new.source.name in ("not", "xor")
+            return BITS if is_flip else EXTREME
+        if new not in self._carriers:
+            return None
+        found, pending = set[str | None](), [new]
+        for value in pending:
+            carried = [v for v in self._sources[value] if v in self._carriers]
+            found.update(self._families_of(value, carried))
+            pending += set(carried).difference(pending)
+        if len(found) > 1 and not found.isdisjoint((SUM, PRODUCT)):  # it saturates, or wraps
+            found -= {EXTREME, _REMAINDER}
+        if len(found) > 1:
+            return None
+        family = found.pop() if found else EXTREME
+        return EXTREME if family == _REMAINDER else family
+
+    def _families_of(self, value: ir.Value, carried: list[ir.Value]) -> Iterator[str | None]:
+        op = value.source
+        if value is self._old or (op is not None and op.name in _CONVERSIONS):
+            return
+        if op is None or op.name == "select":
+            if len(carried) < len(self._sources[value]):
+                yield EXTREME if self._is_chosen_by_old(op) else None
+        elif carried != [op.args[_PLACES_OF_OLD.get(op.name, op.args.index(carried[0]))]]:
+            yield None
+        elif op.name == "and" and any(map(_is_low_mask, op.args)):
+            yield _REMAINDER
+        else:
+            yield _FAMILIES.get(op.name)
+
+    def _is_chosen_by_old(self, select: ir.Op | None) -> bool:
+        """With no `select`, the choice is that of a block's jumps."""
+        jumps = (s.when for s in self._statements if isinstance(s, ir.Jump))
+        pending = [select.args[0]] if select else [when for when in jumps if when]
+        for value in pending:
+            pending += set(value.source.args if value.source else ()).difference(pending)
+        return not self._carriers.isdisjoint(pending)
+
+    def is_added_to(self, new: ir.Value) -> bool:
+        """Whether it is `old + v` or `old - v`, whatever `v` is made of."""
+        match unconverted(new).source:
+            case ir.Op(name="add", args=args):
+                return self._old in map(unconverted, args)
+            case ir.Op(name="sub", args=[term, _]) | ir.Op(name="fma", args=[_, _, term]):
+                return unconverted(term) is self._old
+        return False
+
+    def rivals(self) -> Iterator[ir.Value]:
+        """What `old` is found to be below or above."""
+        for op in self._statements:
+            if isinstance(op, ir.Op) and op.name in _ORDERINGS:
+                first, second = map(unconverted, op.args)
+                if self._old in (first, second):
+                    yield second if first is self._old else first
+
+
+def unconverted(value: ir.Value) -> ir.Value:
+    while value.source is not None and value.source.name in _CONVERSIONS:
+        value = value.source.args[0]
+    return value
+
+
+def _operands(op: ir.Op) -> list[ir.Value]:
+    is_test = op.name in ir.COMPARISONS or op.name in ir.OVERFLOW_TESTS
+    return [] if is_test else list(op.args[op.name == "select" :])
+
+
+def _is_low_mask(value: ir.Value) -> bool:
+    return isinstance(value, ir.Const) and not int(value.value) & int(value.value) + 1
