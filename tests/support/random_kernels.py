@@ -223,7 +223,13 @@ class _Writer:
         if roll < 0.15:
             row, kind = self.random.choice(list(enumerate(["add", "max", "xor"])))
             column = self.random.choice(["1", "i % 4", self.index(4)])
-            self.emit(depth, f"ol.atomic_{kind}(tally, ({row}, {column}), {value.text})")
+            operand = self.stored(value, np.int32) if kind == "max" else value.text
+            self.emit(depth, f"ol.atomic_{kind}(tally, ({row}, {column}), {operand})")
+        elif roll < 0.25:  # stored at once: the interpreter tells more exactly where it matters
+            narrow = self.converted(value, self.random.choice([np.float32, np.float32, np.float16]))
+            self.emit(
+                depth, f"more[{self.place}] = {self.random.choice(OF_NARROW_FLOATS).format(narrow)}"
+            )
         elif roll < 0.6 and self.uses_private:
             self.emit(depth, f"mine[{self.index(PRIVATE_LENGTH)}] = {self.stored(value, np.int32)}")
         else:
@@ -316,12 +322,9 @@ class _Writer:
         return self.converted(value, kind) if is_integer(kind) and self.chance(0.8) else value.text
 
     def hazard(self, value):
-        """What may pass 64 bits, or leave float32's range."""
+        """Integers that may overflow, and perhaps a mask that makes it harmless."""
         pick = self.random.choice
-        if not is_integer(value.type):
-            kind = pick([np.float32, np.float32, np.float16])
-            return Expression(pick(OF_NARROW_FLOATS).format(self.converted(value, kind)), kind)
-        if value.type is not int and self.chance(0.6):
+        if issubclass(value.type, np.integer) and self.chance(0.6):
             grown = f"{value.text} {pick('+-*')} {self.converted(self.atom(), value.type)}"
             forms = [f"{spelling(value.type)}({grown})", f"(({grown}) & 15)", f"(({grown}) % 8)"]
             return Expression(pick(forms), value.type)

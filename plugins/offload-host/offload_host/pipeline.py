@@ -25,6 +25,7 @@ from offload_host.passes.privatisation import privatise_accumulators
 from offload_host.passes.reciprocals import multiply_by_reciprocals
 from offload_host.passes.row_accesses import combine_rows
 from offload_host.passes.serial_strides import serialise_strides
+from offload_host.passes.short_sums import assume_short_sums
 from offload_host.passes.small_indices import assume_small_indices
 from offload_host.passes.speculation import speculate
 from offload_host.passes.uniform_loops import make_loops_uniform
@@ -58,6 +59,7 @@ RECIPROCALS = Pass("host.reciprocals", multiply_by_reciprocals)
 NARROW = Pass("host.narrow", narrow_vectors)
 ASSUMPTIONS: _Passes = (
     Pass("host.small-indices", assume_small_indices),
+    Pass("host.short-sums", assume_short_sums),
     Pass("host.own-copies", assume_copies),
     Pass("host.disjoint-arrays", assume_disjoint),
     Pass("host.invariant-loads", hoist_loads),

@@ -129,6 +129,18 @@ def test_an_array_is_cast_with_no_check():
     assert narrow.tolist() == [44, -44]
 
 
+def test_an_atomic_maximum_refuses_what_a_store_refuses_and_a_sum_may_count_down():
+    @ol.kernel
+    def update(a, n):
+        ol.atomic_add(a, 0, -1)
+        ol.atomic_max(a, 1, n)
+
+    update.over(1)(a := np.uint32([5, 5]), 300)
+    assert a.tolist() == [4, 300]
+    with pytest.raises(OverflowError, match="-1 does not fit uint32"):
+        update.over(1)(a, -1)
+
+
 def test_an_unchecked_kernel_saturates():
     got = each(lambda x: np.int8(x), [300.0, -math.inf, math.nan], checked=False)
     assert got.tolist() == [127, -128, 0]

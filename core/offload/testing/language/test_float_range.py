@@ -35,6 +35,7 @@ LOST = {
     "gamma": (lambda x: math.gamma(x + 41) / math.gamma(x + 40) if x > 9 else x, 10),
     "power": (lambda x: math.sqrt(math.pow(x, 30)), 100),
     "scaling": (lambda x: math.ldexp(x, int(x)) * 2.0 ** -int(x), 130),
+    "clipped": (lambda x: min(math.log(1 + math.exp(x)), 200.0), 100),
     "decision": (lambda x: 1.0 if math.exp(x) / math.exp(x - 1) > 2 else 0.0, 100),
 }
 

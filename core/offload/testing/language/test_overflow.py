@@ -339,6 +339,8 @@ def kept_too_wide(n):
         lambda n: (-int(n) & (2**64 - 1)) + 1,
         lambda n: int(np.uint64(n) << 62) - 1,
         lambda n: kept_too_wide(n - 3),
+        lambda n: math.gcd(int(n) - 3 - 2**62 - 2**62, 0),
+        lambda n: max(k for k, _ in enumerate(range(n), 2**63 - 2)),
     ],
 )
 def test_a_python_int_that_needs_more_bits_raises_or_is_exact(work):
@@ -347,6 +349,62 @@ def test_a_python_int_that_needs_more_bits_raises_or_is_exact(work):
     except OverflowError as error:
         outcome = str(error)
     assert "overflows int64" in str(outcome) or outcome == float(work(np.int64(3)))
+
+
+def test_a_range_too_long_to_count_has_no_length():
+    assert each(lambda n: len(range(-n, n)), 2**62 - 1, dtype=int) == 2**63 - 2
+    with pytest.raises(OverflowError):
+        each(lambda n: len(range(-n, n)), 2**62)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x, n: x.reshape(n, 8)[10**12, 0],
+        lambda x, n: np.zeros((n, 8))[10**12, 0],
+        pytest.param(
+            lambda x, n: np.repeat(x, n)[10**12],
+            marks=pytest.mark.skipif(INTERPRETED, reason="NumPy itself crashes"),
+        ),
+        lambda x, n: np.tile(x, n)[10**12],
+    ],
+)
+def test_a_size_that_would_wrap_is_an_error(work):
+    with pytest.raises((ValueError, ol.CompileError), match=r"shape|long|large|room|most"):
+        each(lambda n: work(np.arange(8.0), int(n)), 2**61 + 1)
+
+
+@pytest.mark.parametrize("rounds", [5, 2000])
+def test_a_sum_of_small_terms_raises_only_once_it_is_full(rounds):
+    def total(term, n):
+        s = np.int32(0)
+        for k in range(n):
+            s += np.int32(term) * np.int32(k & 3 | 4092)
+        return s
+
+    @ol.kernel
+    def run(terms, n, out):
+        out[ol.global_id()] = total(terms[ol.global_id()], n)
+
+    count = 1 if INTERPRETED else 70
+    run.over(count)(terms := np.uint8([255] * count), rounds, out := np.empty(count))
+    assert out.tolist() == [255 * sum(k & 3 | 4092 for k in range(rounds))] * count
+    with pytest.raises(OverflowError, match="overflows int32"):
+        run.over(count)(terms, 2100, out)
+
+
+def test_a_loop_that_grows_a_number_raises_only_for_a_lane_that_is_on():
+    def steps(value):
+        count = 0
+        while value > 1:
+            value = 3 * value + 1 if value % 2 else value // 2
+            count += 1
+        return count
+
+    starts = np.array([*range(-3, 130), 2**62, 2**61 + 1])
+    assert each(steps, starts, dtype=int).tolist() == [steps(int(start)) for start in starts]
+    with pytest.raises(OverflowError, match="overflows int64"):
+        each(steps, [*range(70), 2**62 + 1])
 
 
 def test_python_ints_divide_with_one_rounding():

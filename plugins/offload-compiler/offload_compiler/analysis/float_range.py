@@ -18,6 +18,8 @@ class Harm(enum.Flag):
     """It may be zero, where Python's is only too small."""
     WRONG = enum.auto()
     """It may be infinite or nan, where the type could hold Python's number."""
+    MODEST = enum.auto()
+    """Python's number may then be far from great, as a logarithm is."""
 
 
 _CHOICES = ("select", "min", "max", "abs")
@@ -80,6 +82,8 @@ class FloatRange:
             harm = self.harm[op.args[0]] | Harm.TINY
         elif op.name == "call" or (op.name == "div" and Harm.TINY in self.harm[op.args[1]]):
             harm |= Harm.HUGE
+        if Harm.HUGE in harm and is_a_function(op):
+            harm |= Harm.MODEST
         return harm | Harm.WRONG if Harm.HUGE in harm else harm
 
 

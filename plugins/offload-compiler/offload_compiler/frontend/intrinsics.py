@@ -4,7 +4,7 @@ import functools
 
 from offload.launch.arguments import MOST_AXES
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, overflow
+from offload_compiler.frontend import arrays, fitting, overflow
 from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.values import (
@@ -163,7 +163,11 @@ def _atomic_on(
         raise Refusal(f"atomic_{kind}() does not take an array of {type}", "use integers")
     if array.base.type is types.PRIVATE:
         raise Refusal("a private array needs no atomics", "update the element directly")
-    values = [cast(frame, scalar(value, "an atomic's value"), type) for value in operands]
+    values = [scalar(value, "an atomic's value") for value in operands]
+    if kind in ("min", "max"):  # the others are right modulo the width, as with adding -1
+        with fitting.storing(frame, values[0]):
+            values = [fitting.stored(frame, values[0], type)]
+    values = [cast(frame, value, type) for value in values]
     (old,) = arrays.access(frame, "atomic", array, indices, values, kind)
     if kind == "add" and frame.raises_on_overflow:
         overflow.checked(frame, "add", "+", frame.builder.op("add", old, *values), old, *values)

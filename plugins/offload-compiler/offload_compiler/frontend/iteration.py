@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, jagged, members, ranges
+from offload_compiler.frontend import classes, jagged, members, overflow, ranges
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import (
     arguments,
@@ -179,7 +179,14 @@ def _enumerate(frame: Frame, node: ast.Call) -> Iteration:
     if len(extra) > 1 or any(keyword.arg != "start" for keyword in node.keywords):
         raise Refusal("enumerate() takes a sequence and a start")
     first = as_index(frame, evaluate(frame, extra[0]), "the start") if extra else integer(0)
-    return counted(length, lambda at: as_tuple(frame.builder.op("add", at, first), item(at)), holds)
+
+    def numbered(at: ir.Value) -> AnyValue:
+        number = frame.builder.op("add", at, first)
+        with frame.unnoted(), overflow.as_python_does(frame):
+            number = overflow.checked(frame, "add", "+", number, at, first) if extra else number
+        return as_tuple(number, item(at))
+
+    return counted(length, numbered, holds)
 
 
 def _iterations(frame: Frame, node: ast.expr) -> list[Iteration]:

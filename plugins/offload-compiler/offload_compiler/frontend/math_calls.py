@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import fitting, float_range
+from offload_compiler.frontend import fitting, float_range, overflow
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
@@ -176,7 +176,12 @@ def _gcd(frame: Frame, *integers: AnyValue, is_numpy: bool) -> AnyValue:
         )
         operand = adopt(frame, magnitude, type) if loop else cast(frame, magnitude, type)
         result = scalar(frame.call_library("gcd", operand, result), "")
-    return result if is_numpy else fitting.converted(frame, result, INT)
+    if is_numpy:
+        return result
+    if type is types.I64 and overflow.keeps_ints_exact(frame):
+        is_least = frame.builder.op("eq", result, ir.Const(type, type.min))
+        frame.fail_if(is_least, "OverflowError", "gcd() gives 2**63, which overflows int64")
+    return fitting.converted(frame, result, INT)
 
 
 def _isclose(

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import operators
+from offload_compiler.frontend import operators, overflow
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.loops import Iteration, has_item
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays.indexing import checked_index
 from offload_compiler.frontend.values import AnyValue, Range, Refusal, integer, leaves, scalar
-from offload_compiler.ir.types import INT, U64
+from offload_compiler.ir.types import INT, U64, WEAK_BOOL
 
 
 def of_call(frame: Frame, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]) -> Iteration:
@@ -46,7 +46,7 @@ def _range_from(frame: Frame, start: AnyValue, stop: AnyValue, step: ir.Value) -
         raise Refusal("this range has an end that does not fit 64 bits", "use a while loop")
     first, last = (cast(end, INT) for end in ends)
     distance = op("sub", last, first)
-    rises = cast(operators.compare(frame, "le", *ends), ir.types.WEAK_BOOL)
+    rises = cast(operators.compare(frame, "le", *ends), WEAK_BOOL)
     has_wrapped = op("xor", rises, op("ge", distance, integer(0)))
     farthest = op("select", rises, integer(INT.max), integer(-INT.max))
     distance = op("select", has_wrapped, farthest, distance)
@@ -54,7 +54,7 @@ def _range_from(frame: Frame, start: AnyValue, stop: AnyValue, step: ir.Value) -
 
 
 def _from_bool(frame: Frame, value: AnyValue) -> AnyValue:
-    is_bool = isinstance(value, ir.Value) and value.type is ir.types.WEAK_BOOL
+    is_bool = isinstance(value, ir.Value) and value.type is WEAK_BOOL
     return frame.builder.cast(value, INT) if is_bool and isinstance(value, ir.Value) else value
 
 
@@ -78,7 +78,11 @@ def length(frame: Frame, counter: Iteration) -> ir.Value:
     if not (isinstance(step, ir.Const) and abs(step.value) == 1):
         last = op("floordiv", cast(op("sub", count, integer(1)), U64), cast(op("abs", step), U64))
         count = op("add", cast(last, INT), integer(1))
-    return op("select", op("lt", low, high), count, integer(0))
+    count = op("select", op("lt", low, high), count, integer(0))
+    if overflow.keeps_ints_exact(frame):
+        is_too_long = op("lies_outside", count, type=WEAK_BOOL, info=ir.Bounds(0, INT.max))
+        frame.fail_if(is_too_long, "OverflowError", "the length of the range overflows int64")
+    return count
 
 
 def get_item(frame: Frame, value: Range, key: AnyValue) -> ir.Value:

@@ -20,7 +20,7 @@ class Shadowed:
 def _shadowed_class(kind: type) -> type:
     def ordering(name: str) -> Callable[[Any, Any], Any]:
         def compare(*sides: Any) -> Any:
-            left, right = (settled(side) if side != side else bare(side) for side in sides)
+            left, right = (settled(side, kind) for side in sides)
             return getattr(left, name)(right)
 
         return compare

@@ -126,7 +126,7 @@ def unset_array(shape: Any, dtype: Any) -> Any:
 
 
 def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
-    value = element(settled(value, array.dtype), array.dtype)
+    value = element(settled(value, array.dtype), array.dtype, is_checked=kind in ("min", "max"))
     combine = {
         "add": np.add,
         "min": min,

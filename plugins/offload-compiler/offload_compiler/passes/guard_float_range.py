@@ -98,7 +98,8 @@ class _Guard(Rewriter):
                 self._excuses[op.args[0]] = self.value(op.args[1])
             return
         for arg in _checked_by(op, self._found):
-            is_lost = self._is_nan(arg) if op.name in _ORDERINGS else self._is_unusual(arg)
+            takes_infinity = op.name in _ORDERINGS and Harm.MODEST not in self._harm[arg]
+            is_lost = self._is_nan(arg) if takes_infinity else self._is_unusual(arg)
             failed = builder.op("and", is_lost, builder.op("not", self._excuse(arg)))
             builder.check(failed, self._found.sites[arg])
         super().op(op)
