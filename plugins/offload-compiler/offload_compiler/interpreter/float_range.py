@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,11 @@ class Shadowed:
 def _shadowed_class(kind: type) -> type:
     def ordering(name: str) -> Callable[[Any, Any], Any]:
         def compare(*sides: Any) -> Any:
-            left, right = (settled(side, kind) for side in sides)
-            return getattr(left, name)(right)
+            test = getattr(operator, name)
+            outcome = test(*map(bare, sides))
+            with np.errstate(all="ignore"):
+                is_pythons = np.all(outcome == test(*(getattr(s, "python", s) for s in sides)))
+            return outcome if is_pythons else test(*map(settled, sides))
 
         return compare
 
