@@ -30,6 +30,7 @@ from offload_host import cpu  # noqa: E402
 APART = {
     "notation": ("NumPy's and Awkward's notation", ["-m", "notation"]),
     "spellings": ("Spellings of a loop", ["spellings.py"]),
+    "updates": ("Shared updates", ["updates.py"]),
     "launches": ("Ways of launching", ["launches.py"]),
     "arrays": ("Whole arrays", ["whole_arrays.py"]),
 }

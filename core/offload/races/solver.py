@@ -10,7 +10,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 from offload.races import polynomials as poly
@@ -219,12 +218,11 @@ class Solver:
         depth: int,
     ) -> dict[Monomial, int] | None:
         """No integer lies between its bounds, so it is below that gap or above."""
-        ends = (
-            Fraction(-sum(c * values.get(m, 0) for m, c in row.items()), row[unknown])
+        above = max(
+            -(sum(c * values.get(m, 0) for m, c in row.items()) // row[unknown])
             for row in rows
             if row[unknown] > 0
         )
-        above = math.ceil(max(ends))
         halves = poly.minus({unknown: 1}, above), poly.plus({unknown: -1}, above - 1)
         return _first(self._inequalities([*bounds, half], depth - 1) for half in halves)
 
