@@ -193,7 +193,7 @@ def test_the_callback_is_ordered_with_the_stream_of_xla(on, on_backend):
 
         class Buffer:
             def __init__(self, array):
-                self.lent, self.where = array._lend(), array.__dlpack_device__()
+                self.lent, self.where = array._lend(-1), array.__dlpack_device__()
 
             def __dlpack_device__(self):
                 return self.where

@@ -285,8 +285,7 @@ def _euclidean(frame: Frame, x: AnyValue, kind: np.dtype[Any], axis: AnyValue) -
         return functools.reduce(functools.partial(op, "add"), (op("mul", v, v) for v in parts))
 
     def root(frame: Frame, total: AnyValue) -> AnyValue:
-        length = frame.builder.op("sqrt", scalar(total, ""))
-        return arrays.convert(frame, length, np.finfo(kind).dtype)
+        return frame.call(np.sqrt, arrays.convert(frame, total, np.finfo(kind).dtype))
 
     length = _each(frame, root, frame.call(np.sum, nd.apply(frame, square, x), axis))
     if frame.unit.derivative_order < 2 or kind == np.float16:
