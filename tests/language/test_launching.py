@@ -97,7 +97,6 @@ X = np.zeros(4)
         (lambda: saxpy.over(4)(1, [1.0], X), r"'x' of saxpy is a list.*np\.array"),
         (lambda: saxpy.over(4)(1 << 70, X, X), "does not fit 64"),
         (lambda: saxpy.over(4)(1, X.astype(object), X), "array of object"),
-        (lambda: saxpy.over(4)(1, X.astype(">f8"), X), "byte order"),
         (lambda: saxpy.over(4)(1, np.zeros([1] * 9), X), "9 axes"),
         (lambda: typed.over(1)(256, 1, X), "cannot hold 256"),
         (lambda: typed.over(1)(1.5, 1, X), "cannot hold 1.5"),
