@@ -23,4 +23,6 @@ def as_array(name: str, value: Any) -> Array | HostArray:
     if data is None or data.dtype.kind in "OSU":
         what = type(value).__name__ if data is None else f"one of {data.dtype}"
         raise LaunchError(f"{name}() takes an array of numbers, not {what}")
-    return data.astype(in_native_order(data.dtype)) if is_swapped(data) else data
+    if isinstance(data, np.ndarray) and is_swapped(data):
+        return data.astype(in_native_order(data.dtype))
+    return data

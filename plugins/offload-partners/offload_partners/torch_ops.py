@@ -304,7 +304,8 @@ def _handle_of_function(ufunc: Any, on: Any) -> str:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator, unused-ignore]
 def _call_in_graph(handle: str, kinds: str, *tensors: Any) -> Any:
     """`torch.func` cannot transform the bare operator."""
-    return _differentiable(*_table[handle], kinds, tensors)
+    ufunc, on = _table[handle]
+    return _differentiable(ufunc, on, kinds, tensors)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]

@@ -76,14 +76,14 @@ def _by_argument(
                 for n, item in enumerate(items)
             ]
             return Struct(part.kind, tuple(derivatives))
-        part = mixed.exact(frame, part) if isinstance(part, Mixed) else part
-        if not isinstance(part, ir.Value):
+        number = mixed.exact(frame, part) if isinstance(part, Mixed) else part
+        if not isinstance(number, ir.Value):
             raise Refusal(
                 f"{callee.__name__}() is by a real number or a tuple of them, "
                 f"not by {describe(part)}",
                 "pass a tuple; or, for a derivative at each element, wrap it in ol.elementwise",
             )
-        point = part if part.type.is_float else frame.builder.cast(part, types.FLOAT)
+        point = number if number.type.is_float else frame.builder.cast(number, types.FLOAT)
         return _differentiated(frame, callee, point, put_back)
 
     def call_with(value: AnyValue) -> AnyValue:
