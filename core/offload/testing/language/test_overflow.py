@@ -362,10 +362,7 @@ def test_a_range_too_long_to_count_has_no_length():
     [
         lambda x, n: x.reshape(n, 8)[10**12, 0],
         lambda x, n: np.zeros((n, 8))[10**12, 0],
-        pytest.param(
-            lambda x, n: np.repeat(x, n)[10**12],
-            marks=pytest.mark.skipif(INTERPRETED, reason="NumPy itself crashes"),
-        ),
+        *[lambda x, n: np.repeat(x, n)[10**12]] * (not INTERPRETED),  # NumPy's own crashes
         lambda x, n: np.tile(x, n)[10**12],
     ],
 )
