@@ -12,6 +12,7 @@ from offload_compiler.frontend.frame import Frame, Restart
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Composite,
     GrowingList,
     MutableList,
     Struct,
@@ -42,7 +43,8 @@ def is_list(value: AnyValue) -> TypeGuard[List]:
 def _with_its_constants(item: AnyValue) -> AnyValue:
     """Generalised, but for the constants that may yet meet a narrower type."""
     if isinstance(item, Struct | Complex):
-        return replace(item, items=tuple(map(_with_its_constants, item.items)))
+        holder: Composite = item
+        return replace(holder, items=tuple(map(_with_its_constants, item.items)))
     return item if isinstance(item, ir.Const) and item.type.weak else generalised(item)
 
 

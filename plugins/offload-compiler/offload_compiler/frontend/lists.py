@@ -87,7 +87,7 @@ def _access(
     frame: Frame, name: str, holder: MutableList, index: AnyValue, parts: Sequence[ir.Value] = ()
 ) -> list[ir.Value]:
     """Of each column. The first checks the index."""
-    at, found = arrays.as_index(frame, index), []
+    at, found = arrays.as_index(frame, index), list[ir.Value]()
     for n, column in enumerate(holder.items):
         with frame.unchecked() if n else nullcontext():
             found += arrays.access(frame, name, column, [at], parts[n : n + 1])

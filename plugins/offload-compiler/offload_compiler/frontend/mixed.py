@@ -457,7 +457,7 @@ def _later(frame: Frame, number: Numeric, kind: type) -> Plain:
 
 
 def _fitted(frame: Frame, number: Numeric, narrow: type, cases: Sequence[Case]) -> Mixed:
-    def any_flag(group: Sequence[Path]) -> Plain:
+    def any_flag(group: Sequence[Path]) -> ir.Value:
         flags = [path.flag for path in group if path.flag is not None]
         return functools.reduce(functools.partial(frame.builder.op, "or"), flags)
 
