@@ -265,8 +265,8 @@ def difference(trial, given, expected, kept):
 def are_close(trial, given, got, wanted, dtype):
     """A sum's error is in proportion to its terms, and any other to the result."""
     limits, names = np.finfo(dtype), names_in(trial.call)
-    if np.dtype(trial.dtype).kind in "fc":
-        limits = max(limits, np.finfo(trial.dtype), key=lambda each: each.eps)
+    sources = [trial.dtype] * (trial.dtype in "efdFD") + ["f"] * ("(h, out=" in trial.call)
+    limits = max([limits, *map(np.finfo, sources)], key=lambda each: each.eps)
     sizes = [abs(given[name].astype(complex)).ravel() for name in names & {*"xymnqcst"}]
     sizes = np.concatenate([*sizes, abs(wanted) * names.isdisjoint("euv"), [0]])
     least = trial.function.endswith(("lgamma", "sinc", "logaddexp"))  # see docs/math.md

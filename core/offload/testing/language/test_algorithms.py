@@ -29,6 +29,14 @@ def test_a_float32_sum_of_sixteen_million_is_accurate(size):
         assert ol.sum(data) == pytest.approx(data.sum(dtype=np.float64), rel=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_of_equal_numbers_lose_as_few_digits_as_numpys(dtype):
+    data = np.full(1 << 15, 293.1, dtype)
+    exact, bound = float(data[0]) * len(data), 3 * float(np.finfo(dtype).eps)
+    by_segments = ol.sum(data, offsets=np.array([0, len(data)]))[0]
+    assert [ol.sum(data), by_segments] == pytest.approx([exact] * 2, rel=bound)
+
+
 def test_nan_and_infinities(size):
     data = np.tile([1, -np.nan, -np.inf, 0, np.nan, np.inf, -1e-320], size(1000, 10))
     assert np.isnan([ol.min(data), ol.max(data), ol.sum(data)]).all()

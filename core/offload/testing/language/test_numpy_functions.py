@@ -1,6 +1,7 @@
 """NumPy's functions give NumPy's result, whatever the types and the lengths of their arguments."""
 
 import math
+import os
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ import offload as ol
 
 DAYS, HOURS = np.array(["2020-01-02"], "M8[D]"), np.array(["2020-01-02T01"], "M8[h]")
 BYTES = np.uint8([200, 3, 250])
+compiled = pytest.mark.skipif(
+    os.environ.get("OFFLOAD_INTERPRET") == "1", reason="the interpreter calls NumPy's own"
+)
 
 
 def computed(function, *arguments, like, **options):
@@ -42,11 +46,13 @@ def test_a_call_gives_numpys_result(name):
         np.testing.assert_array_equal(actual, expected)
 
 
+@compiled
 def test_weights_of_another_shape_are_an_error():
     with pytest.raises(TypeError, match=r"np.average\(\): the weights must have the shape"):
         computed(lambda m: np.average(m, weights=m[0]), np.ones((2, 3)), like=0.0)
 
 
+@compiled
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_long_sums_do_not_drift(dtype):
     """A plain loop's sum of these is wrong by over fifty times the bound."""
@@ -72,6 +78,7 @@ def in_blocks(numbers):
     return total + block
 
 
+@compiled
 def test_strict_sums_have_one_order():
     @ol.kernel(math="strict")
     def add(x, out):

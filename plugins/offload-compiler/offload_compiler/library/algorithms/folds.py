@@ -17,6 +17,8 @@ RUN = 8
 """Rows that are read together. More, a power of two apart, would overfill a set of the cache."""
 PIECE = 128
 _STRANDS = 32
+_TERMS = 16
+"""Floats that are added one after another, as in NumPy. More would lose more digits."""
 _WIDE = {"host": {"lanes": _STRANDS}}
 """So that memory is read in order."""
 
@@ -34,6 +36,11 @@ class Fold(NamedTuple):
     @property
     def kind(self) -> Any:
         return self.dtype.type
+
+    def adder(self, length: int) -> Any:
+        """What adds so many elements up, or None if `op` may fold them one after another."""
+        loses_digits = self.op is np.add and self.dtype.kind in "fc" and length > 2 * _TERMS
+        return _sum if loses_digits else None
 
 
 def _load(source: Any, target: Any, kind: Any, at: Any, index: Any) -> Any:
@@ -57,23 +64,37 @@ def _store(target: Any, at: Any, folded: Any) -> None:
         target[0][at], target[1][at] = folded
 
 
+def _sum(term: Any, kind: Any, start: Any, stop: Any) -> Any:
+    total = -kind(0)
+    for first in range(start, stop, _TERMS):
+        part = -kind(0)
+        for at in range(first, min(first + _TERMS, stop)):
+            part += kind(term(at))
+        total += part
+    return total
+
+
 def _block_size(values: Any) -> Any:
     """Wide numbers have the digits for longer runs, which leave less to the next level."""
     return _STRANDS * (256 if values.dtype.itemsize == 8 else 32)
 
 
 @kernel(checked=False, options=_WIDE)
-def _fold_strands(source: Any, target: Any, op: Any, kind: Any) -> None:
+def _fold_strands(source: Any, target: Any, op: Any, kind: Any, adder: Any) -> None:
     """Neighbours read neighbouring elements of a row, which vectors and warps need."""
     row, block, strand = global_id(0), global_id(1), global_id(2)
     size = _block_size(source[0])
     start = block * size
     is_last = block == global_size(1) - 1
     length = source[0].shape[1] - start if is_last else size
-    folded = _load(source, target, kind, (row, start + strand), start + strand)
-    for step in range(1, length // _STRANDS):
-        at = start + step * _STRANDS + strand
-        folded = _join(target, op, kind, folded, _load(source, target, kind, (row, at), at))
+    first, steps = start + strand, length // _STRANDS
+    if adder is not None:
+        folded = adder(lambda step: source[0][row, first + step * _STRANDS], kind, 0, steps)
+    else:
+        folded = _load(source, target, kind, (row, first), first)
+        for step in range(1, steps):
+            at = first + step * _STRANDS
+            folded = _join(target, op, kind, folded, _load(source, target, kind, (row, at), at))
     if strand < length % _STRANDS:
         at = start + length // _STRANDS * _STRANDS + strand
         folded = _join(target, op, kind, folded, _load(source, target, kind, (row, at), at))
@@ -95,12 +116,22 @@ def _fold_runs(source: Any, target: Any, op: Any, kind: Any, initial: Any) -> No
 
 @kernel(options=SERIAL)
 def _fold_pieces(
-    source: Any, target: Any, op: Any, kind: Any, initial: Any, bounds: Any, origins: Any
+    source: Any,
+    target: Any,
+    op: Any,
+    kind: Any,
+    adder: Any,
+    initial: Any,
+    bounds: Any,
+    origins: Any,
 ) -> None:
     """Indices count from `origins`. With an index, `initial` is only for empty pieces."""
     piece = global_id()
     start, stop, origin = bounds[piece], bounds[piece + 1], origins[piece]
-    if start < stop:
+    if adder is not None and start < stop:
+        total = adder(lambda at: source[0][at], kind, start, stop)
+        _store(target, piece, total if initial is None else kind(initial + total))
+    elif start < stop:
         folded = _load(source, target, kind, start, start - origin)
         if initial is not None and target[1] is None:
             folded = _join(target, op, kind, initial, folded)
@@ -132,7 +163,8 @@ def fold_runs(job: Job, level: Level, fold: Fold, initial: Any = None, dtype: An
 def fold_pieces(job: Job, level: Level, fold: Fold, pieces: segments.Pieces) -> Level:
     target = _level(job, fold, pieces.origins.shape)
     places = job.upload(pieces.bounds), job.upload(pieces.origins)
-    job.run(_fold_pieces, len(pieces.origins), level, target, fold.op, fold.kind, None, *places)
+    how = fold.op, fold.kind, fold.adder(PIECE)
+    job.run(_fold_pieces, len(pieces.origins), level, target, *how, None, *places)
     return target
 
 
@@ -153,7 +185,8 @@ def fold_columns(job: Job, data: Data, fold: Fold, initial: Any, dtype: Any) -> 
             blocks = max(length // _block_size(level[0]), 1)
             source, length = level, blocks * _STRANDS
             level = _level(job, fold, (outer, length))
-            job.run(_fold_strands, (outer, blocks, _STRANDS), source, level, fold.op, fold.kind)
+            how = fold.op, fold.kind, fold.adder(source[0].shape[1] // length)
+            job.run(_fold_strands, (outer, blocks, _STRANDS), source, level, *how)
         level = _each(level, job.reshape, (outer * length,))
         return fold_segments(job, level, np.arange(outer + 1) * length, fold, initial, dtype)
     if inner == 1:
@@ -166,10 +199,10 @@ def fold_columns(job: Job, data: Data, fold: Fold, initial: Any, dtype: Any) -> 
 def fold_segments(
     job: Job, level: Level, offsets: segments.Offsets, fold: Fold, initial: Any, dtype: Any
 ) -> Level:
-    while segments.longest(offsets) > PIECE:
+    while (longest := segments.longest(offsets)) > PIECE:
         pieces = segments.cut(offsets, PIECE)
         level, offsets = fold_pieces(job, level, fold, pieces), pieces.offsets
     count, bounds = len(offsets) - 1, job.upload(offsets)
-    target = _level(job, fold, (count,), dtype)
-    job.run(_fold_pieces, count, level, target, fold.op, fold.kind, initial, bounds, bounds)
+    target, how = _level(job, fold, (count,), dtype), (fold.op, fold.kind, fold.adder(longest))
+    job.run(_fold_pieces, count, level, target, *how, initial, bounds, bounds)
     return target
