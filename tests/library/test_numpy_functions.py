@@ -16,11 +16,13 @@ from supported import listed_functions
 from systems import IS_THOROUGH
 
 OF_UFUNCS = ("out", "where", "casting", "order", "dtype", "subok", "signature")
-PARTS, SAMPLED_TRIALS, SAMPLED_KEYWORDS = 4, 160, 150
+PARTS, SAMPLED_TRIALS = 4, 200
 
 
-def sample(things, count):
-    return things if IS_THOROUGH else random.Random(0).sample(things, count)
+def trials():
+    if IS_THOROUGH:
+        return against_numpy.trials()
+    return random.Random(0).sample(list(against_numpy.in_turns(CASES, 0, 1)), SAMPLED_TRIALS)
 
 
 def test_every_function_of_the_table_has_cases():
@@ -29,10 +31,7 @@ def test_every_function_of_the_table_has_cases():
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_calls_give_numpys_results(part):
-    chosen = sample(
-        list(against_numpy.in_turns(CASES, 0, None if IS_THOROUGH else 1)), SAMPLED_TRIALS
-    )
-    chosen = [trial for trial in chosen if ord(trial.dtype) % PARTS == part]
+    chosen = [t for t in trials() if against_numpy.DTYPES.index(t.dtype) % PARTS == part]
     assert chosen
     assert [f"{trial}: {problem}" for trial, problem in against_numpy.faults(chosen)] == []
 
@@ -79,7 +78,7 @@ def test_a_keyword_has_a_case_or_is_refused_by_name_at_its_line():
     names = [name for name in CASES if name.startswith("numpy.")]
     pairs = [(name, key) for name in names for key in keywords_with_no_case(name)]
     wrong = {}
-    for name, key in sample(pairs, SAMPLED_KEYWORDS):
+    for name, key in pairs:
         expected = f":3: {name.replace('numpy', 'np')}() does not take {key}= in a kernel"
         if expected not in (found := first_line_of_refusal(name, key)):
             wrong[name, key] = found

@@ -285,7 +285,9 @@ def judge(trial, given, at, expected, actual):
         is_too_long = "holds at most" in str(actual.error)  # an expected failure has this limit
         is_warned = "overflow" in expected.warnings or "divide by" in expected.warnings
         is_fair = "to uint" in str(actual.error)  # of a negative float, which depends on the CPU
-        is_fair = is_fair or expected.error or is_too_long or is_warned or "cast" in expected.warnings
+        is_fair = (
+            is_fair or expected.error or is_too_long or is_warned or "cast" in expected.warnings
+        )
         is_wide = any(
             type(v) is int and not -(2**63) <= v < 2**63 for _, v in leaves(expected.value)
         )
