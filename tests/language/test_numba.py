@@ -157,7 +157,7 @@ def test_a_vectorized_function_over_a_long_view_and_as_an_argument():
     [
         (lambda f, x: f(x), "takes 2 numbers"),
         (lambda f, x: f(x, 1j), "no signature of Numba's ramp"),
-        (lambda f, x: f(x, x, where=True), r"ramp\(\) takes no keyword 'where'"),
+        (lambda f, x: f(x, x, where=True), r"ramp\(\) does not take where="),
     ],
 )
 def test_a_bad_call_of_a_vectorized_function_is_refused(use, problem):

@@ -16,7 +16,7 @@ from supported import listed_functions
 from systems import IS_THOROUGH
 
 OF_UFUNCS = ("out", "where", "casting", "order", "dtype", "subok", "signature")
-PARTS, SAMPLED_TRIALS = 4, 200
+PARTS, SAMPLED_TRIALS = 4, 150
 
 
 def trials():

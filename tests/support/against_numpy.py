@@ -118,16 +118,10 @@ def arrays(dtype, length, flavour):
     shapes = {"x": length, "y": length, "m": (3, 4), "n": (3, 4), "q": (3, 3), "c": (2, 3, 4)}
     made = {name: drawn(rng, dtype, shape, flavour) for name, shape in shapes.items()}
     made |= {n: drawn(rng, kind, length, "usual") for n, kind in zip("bhgf", "?hfd", strict=True)}
-    definite = np.array([[9, 1 + 1j, 0], [1 - 1j, 5, 0], [0, 0, 2]]) + [
-        [0, 0, 2],
-        [0, 0, 1],
-        [2, 1, 0],
-    ]
-    made["p"] = (
-        np.eye(3, dtype=bool)
-        if dtype == "?"
-        else (definite if dtype in "FD" else definite.real).astype(dtype)
-    )
+    definite = np.array([[9, 1 + 1j, 2], [1 - 1j, 5, 1], [2, 1, 2]])
+    made["p"] = (definite if dtype in "FD" else definite.real).astype(dtype)
+    if dtype == "?":
+        made["p"] = np.eye(3, dtype=bool)
     made["s"], made["t"] = drawn(rng, dtype, (2, 1), "usual")
     made |= {name: np.array([count]).astype(dtype) for name, count in COUNTS.items()}
     return made | {"o": np.sort(made["x"]), "e": extremes(dtype), "k": np.array([3, 0, -1, 3])}
@@ -324,15 +318,7 @@ def faults_of_one_kernel(some, on):
             for trial in kernel.trials:
                 for given, at, wanted in expected[trial]:
                     if problem := judge(trial, given, at, wanted, kernel.run(trial, given, at)):
-                        values = [
-                            given["e"][k]
-                            for k, name in zip(at, "uv", strict=False)
-                            if name in names_in(trial.call)
-                        ]
-                        yield (
-                            trial,
-                            f"{problem}{f' for {values}' if values else ''}{f' at {at[2]}' if trial.length is None else ''}",
-                        )
+                        yield trial, problem + circumstances(trial, given, at)
                         break
                 del examples[trial]
         except ol.CompileError as error:
@@ -340,6 +326,12 @@ def faults_of_one_kernel(some, on):
             del examples[trial]
             if not all(each.error or "discards" in each.warnings for *_, each in expected[trial]):
                 yield trial, f"refused: {str(error).splitlines()[0].partition(': ')[2]}"
+
+
+def circumstances(trial, given, at):
+    used = [k for k, name in zip(at, "uv", strict=False) if name in names_in(trial.call)]
+    length = f" at a length of {at[2]}" if trial.length is None else ""
+    return (f" for {given['e'][used]}" if used else "") + length
 
 
 def culprit(error, kernel):

@@ -14,6 +14,7 @@ from offload_compiler.ir.nodes import (
     Statement,
     Value,
     inputs,
+    walk,
 )
 from offload_compiler.ir.ops import OPS, PURE
 from offload_compiler.ir.printer import format_function
@@ -56,6 +57,13 @@ def _require(holds: bool, problem: str) -> None:
         raise InvalidIR(problem)
 
 
+def _never_returns(op: Op) -> bool:
+    """Whether it calls a function that raises on every path."""
+    return op.name == "call" and not any(
+        isinstance(each, Jump) and each.target is op.callee.body for each in walk([op.callee.body])
+    )
+
+
 def _match(first: Sequence[Value], second: Sequence[Value], what: str) -> None:
     given, wanted = ([plain(value.type) for value in side] for side in (first, second))
     if given != wanted:
@@ -92,7 +100,8 @@ class _Verifier:
         for statement in statements:
             _require(is_reached, "a statement cannot be reached")
             if isinstance(statement, Op):
-                is_reached = self._op(statement)
+                is_last = statement is statements[-1]
+                is_reached = self._op(statement) and not (is_last and _never_returns(statement))
             elif isinstance(statement, Jump):
                 is_reached = self._jump(statement)
             elif isinstance(statement, Block):
