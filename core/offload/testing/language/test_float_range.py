@@ -31,6 +31,8 @@ LOST = {
     "softmax": (softmax, 100),
     "softmax that vanishes": (softmax, -120),
     "vanishing sigmoid": (log_of_sigmoid, -100),
+    "Gaussian": (lambda x: math.log(math.exp(-0.5 * x * x)), 20),
+    "no Gaussian": (lambda x: math.log(math.exp(-0.5 * x * x * x)), -6),
     "hyperbolic": (lambda x: math.sinh(x) / math.cosh(x), -95),
     "gamma": (lambda x: math.gamma(x + 41) / math.gamma(x + 40) if x > 9 else x, 10),
     "power": (lambda x: math.sqrt(math.pow(x, 30)), 100),

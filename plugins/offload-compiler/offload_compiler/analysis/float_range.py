@@ -35,8 +35,9 @@ class FloatRange:
         self._pending: list[ir.Value] = []
         for op in ir.operations([function.body]):
             if op.name == "narrow_math":
-                may_vanish = isinstance(op.args[2], ir.Const) and op.args[2].value
-                self._add(op.args[0], Harm.HUGE | Harm.TINY if may_vanish else Harm.HUGE, op.number)
+                for harm, may_happen in zip((Harm.HUGE, Harm.TINY), op.args[2:], strict=True):
+                    if isinstance(may_happen, ir.Const) and may_happen.value:
+                        self._add(op.args[0], harm, op.number)
         for value in self._pending:
             for user in self._users[value]:
                 for source, target in ir.transfers(user):

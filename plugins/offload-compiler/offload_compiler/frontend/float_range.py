@@ -13,6 +13,7 @@ from offload_compiler.frontend.values import boolean
 _LIMITS = {"exp": 709.78, "expm1": 709.78, "exp2": 1024.0, "sinh": 710.47, "cosh": 710.47}
 """The arguments at which Python's own floats overflow."""
 _SPELLINGS = {"power": "pow", "hypot_of_3": "hypot"}
+_MOST_FACTORS = 32
 _MAY_VANISH = ("exp", "exp2", "erfc")
 MAY_STRAY = (*_LIMITS, "erfc", "power", "gamma", "lgamma", "hypot", "hypot_of_3", "ldexp")
 
@@ -55,4 +56,23 @@ def _mark(frame: Frame, name: str, result: ir.Value, args: Sequence[ir.Value]) -
         functools.reduce(functools.partial(op, "or"), reasons), ir.types.BOOL
     )
     site, _ = frame.register("OverflowError", problem(name, type.name))
-    frame.builder.emit("narrow_math", [result, excuse, boolean(name in _MAY_VANISH)], info=site)
+    is_decay = name in ("exp", "exp2") and _sign(args[0]) == -1
+    ways = boolean(not is_decay), boolean(name in _MAY_VANISH)
+    frame.builder.emit("narrow_math", [result, excuse, *ways], info=site)
+
+
+def _sign(value: ir.Value) -> int:
+    """1 if it is never negative, -1 if it is never positive, as `-0.5 * x * x` is; else 0."""
+    sign, factors, unpaired = 1, [value], set[ir.Value]()
+    for _ in range(_MOST_FACTORS):
+        if not factors:
+            return 0 if unpaired else sign
+        op = (factor := factors.pop()).source
+        if isinstance(factor, ir.Const):
+            sign *= -1 if factor.value < 0 else 1
+        elif op is not None and op.name in ("mul", "div", "neg") and factor.type.is_float:
+            sign *= -1 if op.name == "neg" else 1
+            factors += op.args
+        elif op is None or op.name not in ("abs", "sqrt") or not factor.type.is_float:
+            unpaired ^= {factor}
+    return 0

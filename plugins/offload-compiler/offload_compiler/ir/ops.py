@@ -112,8 +112,8 @@ _ROWS: dict[str, Definition] = {
     "check": _Row("bool ... ->", _E.CHECK, info=int),
     "message": _Row("... ->", _E.SERIAL, scope=_S.KERNEL, info=int, cost=1000),
     # The front end's mark on what a `math` function gives in a narrow type, for `float-range`:
-    # whether Python has no finite answer either, and whether a zero may be an underflow.
-    "narrow_math": _Row("F bool bool ->", _E.CHECK, info=int),
+    # whether Python has no finite answer either, whether it may overflow, and may underflow.
+    "narrow_math": _Row("F bool bool bool ->", _E.CHECK, info=int),
     "call": _Row("... -> ...", _E.CALL, info=Function),
     "external": _Row("... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, External, cost=1000),
     # Cooperation

@@ -1,7 +1,7 @@
 """Raise where a result is infinite or nan only because a `math` function works in float32.
 
     %e = call<exp> %x                     %e = call<exp> %x
-    narrow_math<0> %e, %beyond, True      %r = div %e, (add %e, 1.0)
+    narrow_math<0> %e, %beyond, ...       %r = div %e, (add %e, 1.0)
     %r = div %e, (add %e, 1.0)            check<0> not (abs(%r) < inf or %beyond)
     store %p, %r                          store %p, %r
 
