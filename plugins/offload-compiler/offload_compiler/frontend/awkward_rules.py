@@ -14,6 +14,7 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays import reductions
 from offload_compiler.frontend.values import (
+    NONE,
     AnyValue,
     Elementwise,
     Selection,
@@ -64,8 +65,8 @@ def call(
     numbers = first.items[1] if isinstance(first, Selection) else first
     if isinstance(numbers, nd.Array) and nd.dtype(numbers).kind == "f":
         if name in ("numpy.argmin", "numpy.argmax"):
-            return reductions.first_best(frame, *plain, name=name[-3:], **kwargs)
-        if name in _IN_FLOAT64 and is_none(kwargs.get("dtype", Static(None))):
+            return reductions.first_best(frame, plain[0], kwargs.get("axis", NONE), name=name[-3:])
+        if name in _IN_FLOAT64 and is_none(kwargs.get("dtype", NONE)):
             kwargs = {**kwargs, "dtype": Static(np.dtype(float))}
         if name in ("numpy.sort", "numpy.argsort"):
             ordered = dispatch(frame, name, plain, kwargs)

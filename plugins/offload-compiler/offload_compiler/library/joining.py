@@ -42,7 +42,7 @@ def _replaced(shape: Any, axis: int, extent: int) -> Any:
     return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
-def _place(target: Any, axis: int, start: int, part: Any) -> None:
+def _place(target: Any, axis: int, start: int, part: Any) -> Any:
     if part.ndim != target.ndim:
         refuse("arrays with different numbers of axes", "add the missing ones, as in a[None]")
     if _replaced(part.shape, axis, 0) != _replaced(target.shape, axis, 0):
@@ -63,7 +63,8 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     sizes = [np.shape(part)[min(axis, part.ndim - 1)] for part in parts]
     kind = np.result_type(*parts) if dtype is None else dtype
     made = np.empty(_replaced(parts[0].shape, axis, sum(sizes)), kind)
-    _ = [_place(made, axis, sum(sizes[:k]), parts[k]) for k in range(len(parts))]  # unrolled
+    # A comprehension is unrolled, so the parts may differ in type.
+    _ = [_place(made, axis, sum(sizes[:k]), parts[k]) for k in range(len(parts))]
     return made
 
 

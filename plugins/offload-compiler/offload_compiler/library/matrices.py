@@ -70,7 +70,7 @@ def tri(N: Count, M: Count = None, k: Count = 0, dtype: Any = float) -> Any:
     return np.array(_is_below(N, N if M is None else M, k), dtype)
 
 
-def _last_two(m: Any) -> Any:
+def _last_two(m: Any) -> tuple[int, int]:
     if m.ndim == 0:
         refuse("a number")
     return (len(m), len(m)) if m.ndim == 1 else m.shape[-2:]

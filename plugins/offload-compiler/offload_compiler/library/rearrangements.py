@@ -126,7 +126,7 @@ def pad(
     return padded
 
 
-def _fill_ends(padded: Any, axis: int, widths: Any, values: Any) -> None:
+def _fill_ends(padded: Any, axis: int, widths: Any, values: Any) -> Any:
     turned = np.swapaxes(padded, 0, axis)
     turned[: widths[0]], turned[len(turned) - widths[1] :] = values
 
