@@ -214,8 +214,8 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
     )
-    marked = _UNSIGNED_INTS(_FLOAT_RANGE(with_calls))
-    with_calls = _WAIVE_OVERFLOW(marked)
+    waived = waived_sites(_UNSIGNED_INTS(with_calls)) if unit.interpreted else frozenset()
+    with_calls = _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(with_calls)))
     kernel = run_passes(LOWERINGS, with_calls)
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)
@@ -227,12 +227,7 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
         translation,
         unit.numba_functions,
         with_calls,
-        (
-            request.overflow,
-            request.checked,
-            request.math,
-            waived_sites(marked) if unit.interpreted else frozenset(),
-        ),
+        (request.overflow, request.checked, request.math, waived),
         [(entry.array_of_pointer[array.position], axis) for array, axis in row_axes(kernel)],
     )
 

@@ -236,6 +236,11 @@ class Instruction:
     def do_bra(self):
         return f"goto {c_name(self.operands[0])};"
 
+    def do_brx(self):
+        index, *labels = self.operands
+        cases = (f"case {at}: goto {c_name(label)};" for at, label in enumerate(labels))
+        return f"switch ({self.value(index)}) {{ {' '.join(cases)} }}"
+
     def do_ret(self):
         return "return;"
 

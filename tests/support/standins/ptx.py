@@ -119,6 +119,11 @@ class Translator:
             self.source.append(text)
         elif text.endswith(":"):
             self.source.append(f"{c_name(text[:-1])}:;")
+        elif text.startswith(".branchtargets"):  # the table of the `brx` that follows
+            self.targets = text.split(None, 1)[1]
+        elif text.startswith("brx"):
+            jump = f"{text.partition(',')[0]}, {self.targets}"
+            self.source.append(instructions.translate(jump, self.addresses, next(self.sites)))
         elif text.startswith(".reg"):
             for name, count in re.findall(r"([%\w]+)(?:<(\d+)>)?", text.split(None, 2)[2]):
                 names = [f"{name}{n}" for n in range(int(count))] if count else [name]

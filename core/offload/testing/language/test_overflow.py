@@ -351,6 +351,15 @@ def test_a_python_int_that_needs_more_bits_raises_or_is_exact(work):
     assert "overflows int64" in str(outcome) or outcome == float(work(np.int64(3)))
 
 
+@pytest.mark.parametrize(
+    "work", [lambda n: np.int64(int(n) * 2**62), lambda n: np.int64(int(np.uint64(n) << 62))]
+)
+def test_int64_refuses_a_python_int_that_it_cannot_hold(work):
+    assert each(work, 1) == 2**62
+    with pytest.raises(OverflowError):
+        each(work, 2)
+
+
 def test_a_range_too_long_to_count_has_no_length():
     assert each(lambda n: len(range(-n, n)), 2**62 - 1, dtype=int) == 2**63 - 2
     with pytest.raises(OverflowError):

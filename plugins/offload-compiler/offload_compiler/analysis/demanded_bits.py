@@ -8,7 +8,7 @@ from offload_compiler.analysis.cache import per_function
 
 WHOLE = 65
 """The number itself, with any bits that its type has no room for."""
-MARKS = frozenset({"unwrapped", "signed", "wrapped", "narrow_math"})
+MARKS = frozenset({"unwrapped", "signed", "wrapped", "whole", "narrow_math"})
 _MODULAR = frozenset({"add", "sub", "mul", "neg", "not", "or", "xor"})
 
 Demands = dict[ir.Value, int]

@@ -147,7 +147,7 @@ class Ranges:
         (low, high), (least, greatest) = self[op.args[0]], self[op.args[-1]]
         bits = op.result.type.bits
         match op.name:
-            case "cast" | "wrapped":
+            case "cast" | "wrapped" | "whole":
                 return low, high
             case "add":
                 return low + least, high + greatest

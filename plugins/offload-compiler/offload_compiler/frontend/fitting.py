@@ -8,7 +8,7 @@ from offload_compiler.frontend import mixed, overflow
 from offload_compiler.frontend.convert import cast, require_fit, working_type
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import AnyValue, Fit, Mixed, integer, scalar
-from offload_compiler.ir.types import I32, INT, U64, WEAK_BOOL
+from offload_compiler.ir.types import I32, I64, INT, U64, WEAK_BOOL
 
 
 @contextmanager
@@ -42,6 +42,8 @@ def converted(frame: Frame, value: ir.Value, type: ir.Type) -> ir.Value:
     """As `int(value)` or `np.uint8(value)` does."""
     if not (frame.checks_numbers and type.is_integer):
         return cast(frame, value, type)
+    if type is I64 and value.type is INT:
+        value = overflow.whole(frame, value)
     if type is not INT:
         return overflow.wrapped(frame, _to_integer(frame, value, type, must_fit=value.type.weak))
     if value.type is U64 and overflow.keeps_ints_exact(frame):

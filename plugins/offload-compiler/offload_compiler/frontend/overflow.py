@@ -117,6 +117,12 @@ def wrapped(frame: Frame, value: ir.Value) -> ir.Value:
     return frame.builder.op("wrapped", value)
 
 
+def whole(frame: Frame, value: ir.Value) -> ir.Value:
+    """A Python int that must fit 64 bits, however few of them are used."""
+    is_marked = frame.unit.overflow == "default" and not isinstance(value, ir.Const)
+    return frame.builder.op("whole", value) if is_marked else value
+
+
 def assigned(frame: Frame, name: str, value: AnyValue) -> AnyValue:
     """A variable wraps once it has been started as `ol.u8(...)` or `ol.u16(...)`."""
     if not (isinstance(value, ir.Value) and value.type in (U8, U16)):

@@ -92,7 +92,8 @@ _ROWS: dict[str, Definition] = {
     # attribute's Site; one of `signed` checks that it fits; and one of `wrapped` needs no more.
     "unwrapped": _Row("I bool ... -> I", info=int),
     "signed": _Row("uint64 -> index", info=int),
-    "wrapped": _Row("I -> I"),
+    # Any use of `whole` is one of all the bits.
+    "wrapped whole": _Row("I -> I"),
     # Its argument, which a pass has shown to lie within the bounds.
     "assume": _Row("I -> I", info=Bounds),
     # Where the work-item is. The attribute is the axis.

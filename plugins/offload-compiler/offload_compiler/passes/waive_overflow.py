@@ -62,7 +62,7 @@ class _Resolver(Rewriter):
         elif op.name in MARKS:
             value, *check = self.all(op.args)
             self.values[op.result] = builder.cast(value, op.result.type)
-            if op.name == "wrapped":
+            if op.name in ("wrapped", "whole"):
                 return
             if is_waived(op, self._demands):
                 self._copies.waived.add(op.number)
