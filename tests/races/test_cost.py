@@ -74,12 +74,31 @@ def test_a_verdict_rests_only_on_the_scalars_that_decide(verdicts):
         launch(x, 7, 1)
 
 
-def test_the_effort_for_all_launches_is_bounded(verdicts, monkeypatch):
+def test_a_count_of_steps_needs_one_proof(verdicts):
+    @ol.kernel
+    def sweep(u, step):
+        i = ol.global_id()
+        if (i + step) % 2:
+            u[i] = u[i - 1]
+
+    for step in range(1, 30):
+        if step == 10:
+            verdicts.clear()
+        sweep.over(8)(np.zeros(8), step)
+    assert not verdicts
+    with pytest.raises(ol.LaunchError, match="has a race"):
+        sweep.over(9)(np.zeros(9), 1)
+
+
+def test_the_effort_for_small_launches_that_are_alike_is_bounded(verdicts, monkeypatch):
     monkeypatch.setattr(survey, "_MOST_EFFORT", 1000)
-    launch, x = ol.kernel(fold).over(8), np.zeros(200)
+    launch, x = (kernel := ol.kernel(fold)).over(8), np.zeros(200)
     for by in range(8, 100):
         launch(x, by, 1)
     assert len(verdicts) < 20
+    for count, by in ((8, -1), (LARGE, 7)):
+        with pytest.raises(ol.LaunchError, match="has a race"):
+            kernel.over(count)(np.zeros(2 * LARGE), by, 1)
 
 
 def test_past_that_bound_no_update_is_lost(verdicts, monkeypatch):
@@ -112,3 +131,13 @@ def test_a_count_goes_to_a_copy_of_the_thread(dtype):
     atomics = [line for line in code.splitlines() if "atomic" in line]
     assert atomics
     assert all("hint=privatised" in line or "hint=copied" in line for line in atomics)
+
+
+def test_putting_two_elements_in_order_is_no_update():
+    @ol.kernel
+    def order(x, pairs):
+        a, b = pairs[ol.global_id()]
+        if x[a] > x[b]:
+            x[a], x[b] = x[b], x[a]
+
+    assert "atomic" not in order.inspect(np.zeros(8), np.zeros((4, 2), int), shape=4).ir

@@ -7,6 +7,7 @@ The modules that reason are imported when a launch needs them.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,13 +20,14 @@ from offload.races.placement import Footing, relative_starts
 from offload.runtime.executable import Executable
 
 if TYPE_CHECKING:
+    from offload.races.conflicts import Pair
     from offload.races.survey import Findings, Survey
     from offload.races.witness import Witness
 
 FORMAT = 1
 """Of the facts that a Judge is made from, which fat images store."""
 LARGE = 1 << 18
-"""So many work-items repay a proof that their updates need no atomics."""
+"""So many work-items repay a proof of their own, however many there have been."""
 _MOST_REMEMBERED = 1024
 
 
@@ -57,7 +59,9 @@ class Judge:
         self._usual = Verdict(frozenset(facts["shared"]), is_general=True)
         self._places = [self._argument_at(array) for array, _, _ in self.arrays]
         self._families: dict[Hashable, Findings] = {}
+        self._sizes: dict[Hashable, Findings] = {}
         self._verdicts: dict[Hashable, Verdict] = {}
+        self._efforts: dict[Hashable, Counter[Pair]] = {}
 
     def _argument_at(self, word: int) -> int:
         return word - sum(2 * rank for array, rank in self._ranks.items() if array < word)
@@ -91,31 +95,55 @@ class Judge:
         if self._facts["is_settled"] and not twins and not irregular:
             return self._usual
         words = self._words_of(values, placed)
-        general = self._of_family(grid, twins, words)
-        if irregular:
+        scalars = (at for at in self.words if self.is_scalar(at) and type(words[at]) is int)
+        signs = {at: (words[at] > 0) - (words[at] < 0) for at in scalars}
+        family: tuple[Hashable, ...] = (grid.group, *twins.items(), None, *signs.values())
+        if (general := self._families.get(family)) is None:
+            general = self._survey.of_family(len(grid.shape), grid.group, twins, signs)
+            _remember(self._families, family, general)
+        if irregular:  # each such overlap is a family of its own
             pairs = dict.fromkeys([*general.open, *self._survey.irregular_pairs(irregular)])
             general = general._replace(open=list(pairs))
-        general = self._survey.worth_trying(general, is_large=math.prod(grid.shape) >= LARGE)
+            family = (*family, *relative_starts(placed), *(array.strides for array in placed))
+        if (efforts := self._efforts.get(family)) is None:
+            _remember(self._efforts, family, efforts := Counter())
+        general = self._survey.worth_trying(
+            general, efforts, is_large=math.prod(grid.shape) >= LARGE
+        )
         if not general.open:
             return Verdict(general.shared, is_general=not irregular)
-        return self._of_launch(general, grid, words)
+        return self._of_launch(self._of_sizes(general, grid, words, efforts), grid, words, efforts)
 
-    def _of_launch(self, general: Findings, grid: Grid, words: Sequence[Any]) -> Verdict:
-        starts = [words[array] for array, _, _ in self.arrays]
-        deciding = {True: self._survey.words_of(general.open), False: self.words}
-        keys = {
-            is_proved: (
-                grid[:2],
-                general.shared,
-                *general.open,
-                *starts,
-                repr([words[n] for n in at]),
+    def _key(
+        self, found: Findings, grid: Grid, words: Sequence[Any], at: Sequence[int]
+    ) -> Hashable:
+        values = [words[n] for n in (*at, *(array for array, _, _ in self.arrays))]
+        return grid[:2], found.shared, *found.open, repr(values)
+
+    def _of_sizes(
+        self, general: Findings, grid: Grid, words: Sequence[Any], efforts: Counter[Pair]
+    ) -> Findings:
+        """What holds for any scalars, so that a count of steps asks for no proof at each."""
+        deciding = self._survey.words_of(general.open)
+        if not any(map(self.is_scalar, deciding)):
+            return general
+        sizes = [None if self.is_scalar(at) else word for at, word in enumerate(words)]
+        if (found := self._sizes.get(key := self._key(general, grid, sizes, deciding))) is None:
+            _remember(
+                self._sizes, key, found := self._survey.of_sizes(general, grid, sizes, efforts)
             )
-            for is_proved, at in deciding.items()
-        }
+        return found
+
+    def _of_launch(
+        self, general: Findings, grid: Grid, words: Sequence[Any], efforts: Counter[Pair]
+    ) -> Verdict:
+        if not general.open:
+            return Verdict(general.shared, is_general=False)
+        deciding = {True: self._survey.words_of(general.open), False: self.words}
+        keys = {proved: self._key(general, grid, words, at) for proved, at in deciding.items()}
         if known := self._verdicts.get(keys[True]) or self._verdicts.get(keys[False]):
             return known
-        shared, _, race, is_proved = self._survey.of_launch(general, grid, words)
+        shared, _, race, is_proved = self._survey.of_launch(general, grid, words, efforts)
         _remember(
             self._verdicts,
             keys[is_proved],
@@ -153,15 +181,6 @@ class Judge:
         for (array, _, _), start in zip(self.arrays, relative_starts(placed), strict=True):
             words[array] = start
         return words
-
-    def _of_family(self, grid: Grid, twins: Mapping[int, int], words: Sequence[Any]) -> Findings:
-        scalars = (at for at in self.words if self.is_scalar(at) and type(words[at]) is int)
-        signs = {at: (words[at] > 0) - (words[at] < 0) for at in scalars}
-        key = (grid.group, *twins.items(), None, *signs.values())
-        if (found := self._families.get(key)) is None:
-            found = self._survey.of_family(len(grid.shape), grid.group, twins, signs)
-            _remember(self._families, key, found)
-        return found
 
     def is_scalar(self, word: int) -> bool:
         return not any(at <= word <= at + 2 * rank for at, rank in self._ranks.items())

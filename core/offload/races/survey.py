@@ -16,8 +16,10 @@ from offload.races.footprint import DATA, READ, Access, Footprint, sources_of
 from offload.races.judge import FORMAT
 from offload.races.witness import Witness
 
-_MOST_EFFORT, _EFFORT_OF_A_LAUNCH, _EFFORT_OF_A_SEARCH = 100_000, 100, 10_000
-"""In the solver's constraints. The first is about half a second, for all launches together."""
+_MOST_EFFORT, _EFFORT_OF_A_LAUNCH, _EFFORT_OF_A_SEARCH = 400_000, 100, 40_000
+"""In the solver's constraints. The first is about two seconds, for a whole family of launches."""
+_MOST_OPEN = 4096
+"""No race is looked for among further pairs of accesses."""
 
 
 class Findings(NamedTuple):
@@ -59,8 +61,8 @@ def _updates(footprint: Footprint, *pairs: Pair) -> set[int]:
 class Survey:
     def __init__(self, footprint: Footprint, ranks: Mapping[int, int]) -> None:
         self.footprint, self._ranks = footprint, ranks
-        self._efforts: Counter[Pair] = Counter()
         self._have_raced: set[Pair] = set()
+        self._lack_proofs: set[Pair] = set()
         self._written = {access.array for access in footprint.accesses if access.kind != READ}
 
     def of_family(
@@ -84,6 +86,8 @@ class Survey:
                 continue
             for pair in self._pairs(first, second, is_regular=True):
                 a, b = (footprint.accesses[number] for number in pair)
+                if len(left) >= _MOST_OPEN and not are_updates(a, b):
+                    continue
                 if self._are_atomic(pair, shared) or not any(True for _ in meetings.find(pair)):
                     continue
                 if are_updates(a, b) and any(self._is_common(each, rank) for each in (a, b)):
@@ -124,7 +128,20 @@ class Survey:
             for axis in range(rank)
         )
 
-    def of_launch(self, general: Findings, grid: Grid, words: Sequence[Any]) -> Findings:
+    def of_sizes(
+        self, general: Findings, grid: Grid, words: Sequence[Any], efforts: Counter[Pair]
+    ) -> Findings:
+        """For any values of the scalars whose words are None."""
+        meetings = Meetings(self.footprint, Launch(self.footprint, grid, words))
+        with np.errstate(all="ignore"):
+            left = [pair for pair in general.open if any(True for _ in meetings.find(pair))]
+        efforts.update(dict.fromkeys(general.open, meetings.effort_spent))
+        return general._replace(open=left)
+
+    def of_launch(
+        self, general: Findings, grid: Grid, words: Sequence[Any], efforts: Counter[Pair]
+    ) -> Findings:
+        """Adds what it spends to `efforts`."""
         launch, shared = Launch(self.footprint, grid, words), set(general.shared)
         meetings, unsure = Meetings(self.footprint, launch), list[Pair]()
         with np.errstate(all="ignore"):
@@ -140,23 +157,26 @@ class Survey:
             for pair in dict.fromkeys(unsure):
                 if race := search and search.find(pair):
                     return self._raced(race)
-                self._efforts[pair] += _EFFORT_OF_A_SEARCH
+                efforts[pair] += _EFFORT_OF_A_SEARCH
+                self._lack_proofs.add(pair)
         for pair in general.open:
-            self._efforts[pair] += meetings.effort_spent + _EFFORT_OF_A_LAUNCH
+            efforts[pair] += meetings.effort_spent + _EFFORT_OF_A_LAUNCH
         return Findings(frozenset(shared), is_proved=not unsure)
 
     def _raced(self, race: Witness) -> Findings:
         self._have_raced.add(race.pair)
         return Findings(frozenset(), race=race, is_proved=False)
 
-    def worth_trying(self, general: Findings, *, is_large: bool) -> Findings:
+    def worth_trying(
+        self, general: Findings, efforts: Counter[Pair], *, is_large: bool
+    ) -> Findings:
         """Accesses that very many launches were cleared of are trusted, or else made atomic."""
         left = [
             pair
             for pair in general.open
-            if self._efforts[pair] < _MOST_EFFORT
+            if efforts[pair] < _MOST_EFFORT
             or pair in self._have_raced
-            or (is_large and not self._may_race(pair))
+            or (is_large and pair not in self._lack_proofs)
         ]
         return Findings(general.shared | _updates(self.footprint, *{*general.open} - {*left}), left)
 

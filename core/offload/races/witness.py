@@ -235,8 +235,8 @@ def _ingredients(points: Points, term: int, seen: set[int]) -> set[Hashable]:
         return set()
     seen.add(term)
     value, is_known = points[term]
-    if np.all(is_known):
-        return {float(np.ravel(value)[0])}
+    if np.all(is_known):  # with no sign, since `cos(i - j)` is `cos(j - i)`
+        return {abs(float(np.ravel(value)[0]))}
     if name == "unknown":
         raise _Untraceable
     if name == "load" and not footprint.varies[args[0]] & DATA:

@@ -117,6 +117,14 @@ def test_each_spelling_of_an_update_loses_nothing(body, dtype):
     agrees_with_python(body, COUNT, KEYS, VALUES.astype(dtype), np.zeros((7, 3), dtype))
 
 
+def test_any_function_of_an_element_that_is_looked_up_is_applied_each_time():
+    def body(i, k, states, lengths):
+        states[k[i]] = (states[k[i]] * 5 + 1) % 1009
+        lengths[k[i]] = round(math.hypot(lengths[k[i]], 0)) + 1
+
+    agrees_with_python(body, COUNT, KEYS, np.zeros(3, np.int32), np.zeros(3, np.float32))
+
+
 def test_bits_truths_records_and_long_rows_lose_nothing():
     def body(i, k, x, bits, truths, tallies, long):
         j = k[i]
@@ -329,6 +337,14 @@ def by_contents(i, x, out):
 )
 def test_a_kernel_with_no_race_is_not_refused(body):
     agrees_with_python(body, COUNT, VALUES.copy(), np.ones(4, np.float32))
+
+
+def test_both_halves_of_a_symmetric_matrix_may_be_stored_twice():
+    def fill(n, matrix):
+        i, j = divmod(n, len(matrix))
+        matrix[i, j] = matrix[j, i] = math.floor(9 * math.cos(ol.f32(i - j)))
+
+    agrees_with_python(fill, 36, np.zeros((6, 6), np.int32))
 
 
 def test_floyd_and_warshall_run_in_place():

@@ -23,8 +23,8 @@ class Recurrence:
         for statement in self._statements:
             for source, value in ir.transfers(statement):
                 self._sources[value].append(source)
-            if isinstance(statement, ir.Op) and statement.results:
-                self._sources[statement.result] = _operands(statement)
+            if isinstance(statement, ir.Op):
+                self._sources.update(dict.fromkeys(statement.results, _operands(statement)))
         self._carriers = {old}
         """The values that are made of `old`, and not just chosen by it."""
         while more := [

@@ -1,7 +1,8 @@
 """The stores that update their element: `a[k] += v`, `a[k] = max(a[k], v)` and their like.
 
 A store is one if its value is computed from what the element held, by operations whose order does
-not matter; if it adds to the element; or if it stores what has just been compared with it.
+not matter; if it adds to the element; or if it stores what has just been compared with it. So is
+any `a[k] = f(a[k])` whose index is looked up, since no launch could be refused for its race.
 """
 
 from collections.abc import Hashable, Sequence
@@ -15,7 +16,8 @@ from offload_compiler.analysis.recurrences import Recurrence, unconverted
 from offload_compiler.analysis.uses import users_of
 from offload_compiler.ir.types import GLOBAL, SHARED
 
-_REPEATABLE = ir.PURE | {"check", "load", "locate", "call", "table"}
+_COMPUTING = ir.PURE | {"check", "call"}
+_REPEATABLE = _COMPUTING | {"load", "locate"}
 
 
 class Update(NamedTuple):
@@ -64,9 +66,25 @@ def updates_in(function: ir.Function) -> list[Update]:
             bases[op.name].add(op.args[0])
     if not (both := bases["load"] & bases["store"]):
         return []
-    finder = _Finder(both)
+    finder = _Finder(function, both)
     finder.visit([function.body], {})
-    return finder.updates
+    return _without_exchanges(finder.updates)
+
+
+def _without_exchanges(updates: Sequence[Update]) -> list[Update]:
+    """Putting two elements in order looks like two extremes, but no atomic would make it whole."""
+    inputs = {
+        update.old: {update.store.args[-1]}.union(*map(_inputs, update.steps))
+        for update in updates
+        if update.family == EXTREME
+    }
+    return [
+        update
+        for update in updates
+        if not any(
+            update.old in inputs.get(v, ()) for v in inputs.get(update.old, set()) - {update.old}
+        )
+    ]
 
 
 @per_function
@@ -76,27 +94,26 @@ def loads_only_for_updates(function: ir.Function) -> set[ir.Op]:
     for update in updates_in(function):
         owned.setdefault(update.load, set()).update((update.store, *ir.walk(update.steps)))
     ordered = {update.load for update in updates_in(function) if update.family is None}
-    users = users_of(function)
+    return {load for load in owned.keys() - ordered if _stays_within(load, owned[load], function)}
 
-    def stays_within(load: ir.Op) -> bool:
-        blocks = (step for step in owned[load] if isinstance(step, ir.Block))
-        pending, seen = [load.result, *(v for block in blocks for v in block.results)], set()
-        while pending:
-            for user in users[pending.pop()] - seen:
-                seen.add(user)
-                if isinstance(user, ir.Op) and user.name in ir.PURE:
-                    pending.append(user.result)
-                elif user not in owned[load]:
-                    return False
-        return True
 
-    return set(filter(stays_within, owned.keys() - ordered))
+def _stays_within(load: ir.Op, statements: set[ir.Statement], function: ir.Function) -> bool:
+    blocks = (step for step in statements if isinstance(step, ir.Block))
+    pending, seen = [load.result, *(v for block in blocks for v in block.results)], set()
+    while pending:
+        for user in users_of(function)[pending.pop()] - seen:
+            seen.add(user)
+            if isinstance(user, ir.Op) and user.name in ir.PURE:
+                pending.append(user.result)
+            elif user not in statements:
+                return False
+    return True
 
 
 class _Finder:
-    def __init__(self, bases: set[ir.Value]) -> None:
+    def __init__(self, function: ir.Function, bases: set[ir.Value]) -> None:
         self.updates: list[Update] = []
-        self._bases = bases
+        self._function, self._bases = function, bases
         self._arrivals: dict[ir.Block, list[_State]] = {}
         self._number = Numbering(arrays_are_apart=True)
         self._sure_number = Numbering(arrays_are_apart=False)
@@ -190,7 +207,9 @@ class _Finder:
         tests = [each for each in dependent if isinstance(each.statement, ir.Jump)]
         recurrence = Recurrence(old, _needed(dependent, new, tests))
         family = recurrence.family(new)
-        if family is None and not recurrence.is_added_to(new):
+        if family is None and not (
+            recurrence.is_added_to(new) or self._is_scattered(store, held, dependent)
+        ):
             wanted = self._number(unconverted(new))
             if not (tests and wanted in map(self._number, recurrence.rivals())):
                 return None
@@ -202,13 +221,34 @@ class _Finder:
         steps = _needed(dependent, new, tests)
         return Update(store, held.load, old, steps, family, held.hazards, may_move)
 
+    def _is_scattered(self, store: ir.Op, held: _Held, dependent: Sequence[_Passed]) -> bool:
+        """Whether a looked-up element becomes a function of itself, and serves nothing else."""
+        steps = [each.statement for each in dependent if not isinstance(each.statement, ir.Jump)]
+        return (
+            any(store.args[-1] in ir.outputs(step) for step in steps)
+            and any(map(self._is_looked_up, ir.Address.of(store).indices))
+            and _stays_within(held.load, {store, *ir.walk(steps)}, self._function)
+        )
+
+    def _is_looked_up(self, index: ir.Value) -> bool:
+        """Not if a loop steps through it, as through a work-item's own stretch."""
+        pending, sources = [index], set[str]()
+        for value in pending:
+            if value.source is not None and value.source.name in ir.PURE:
+                pending += set(value.source.args).difference(pending)
+            elif value.source is not None or any(value in b.results for b in self._arrivals):
+                sources.add("data")
+            elif not isinstance(value, ir.Const) and value not in self._function.params:
+                sources.add("loop")
+        return sources == {"data"}
+
     def _dependent(self, held: _Held) -> list[_Passed]:
         """What has been done with the element's value, and can be done again here."""
         values, found, start = {held.value}, [], self._starts[held.load]
         for position, passed in enumerate(self._path[start:], start):
             match statement := passed.statement:
                 case ir.Op():
-                    is_repeatable = statement.name in ir.PURE or _is_check(statement)
+                    is_repeatable = statement.name in _COMPUTING
                 case ir.Block():
                     is_repeatable = passed.writes == self._writes and _only_computes(statement)
                 case _:
