@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -6,8 +7,10 @@ import against_python
 import differential
 import offload as ol
 import oracle
-from offload_compiler.frontend import dispatch
+from offload_compiler.frontend import dispatch, fitting, float_range, mixed, overflow
 from offload_compiler.interpreter import numbers
+from offload_compiler.pipeline import Analysis
+from plain_python import KINDS, generate
 
 
 @pytest.fixture
@@ -55,6 +58,37 @@ def test_the_oracle_notices_a_mistake_of_the_front_end(monkeypatch, tmp_path):
     )
     with ol.init(), pytest.raises(AssertionError, match="expected"):
         list(map(against_python.check, range(120)))
+
+
+KERNEL = ol.kernel
+BROKEN_RULES = {
+    "merges": (r"\bm\d+ = ", mixed, "keeps_python_numbers", lambda _: False),
+    "overflows": (r"loud\d", overflow, "keeps_ints_exact", lambda _: False),
+    "conversions": ("", fitting, "_to_integer", lambda f, v, type, **_: f.builder.cast(v, type)),
+    "cancellations": (r"equal\d", ol, "kernel", lambda f, **o: KERNEL(f, **o | {"math": "fast"})),
+    "float32-math": (r"rough\[", float_range, "MAY_STRAY", ()),
+    "updates": (r"counts\[", Analysis, "with_atomic", lambda analysis, _: analysis),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_oracle_notices_a_broken_rule(kind, monkeypatch, tmp_path):
+    pattern, *patch = BROKEN_RULES[kind]
+    monkeypatch.setenv("OFFLOAD_CACHE", str(tmp_path))
+    monkeypatch.setattr(*patch)
+
+    def shows(seed):
+        case = generate(seed, 1, [kind])
+        if kind == "conversions":
+            return oracle.run(case.source, case.shape, case.group, case.arguments).errors
+        return re.search(pattern, case.source)
+
+    seeds = filter(shows, range(3000))
+    with (
+        ol.init(),
+        pytest.raises(AssertionError, match=r"expected|only CPython|only the compiled|unreported"),
+    ):
+        [against_python.check(seed, kinds=[kind], most_statements=1) for seed in seeds]
 
 
 def test_the_oracle_imports_nothing_of_offload(command):
