@@ -82,14 +82,17 @@ def _compare(case, seed, on):
     assert not watcher.wrapped_loudly, "an overflow went unreported"
     for name, ours, theirs in zip(function.__code__.co_varnames, actual, expected, strict=False):
         if isinstance(ours, np.ndarray):
-            assert _agree(name, ours, theirs), f"{name}: expected\n{theirs}\nactual\n{ours}"
+            agree = _agree(name, ours, theirs, watcher)
+            assert agree, f"{name}: expected\n{theirs}\nactual\n{ours}"
     return AGREED
 
 
-def _agree(name, ours, theirs):
-    if name == "rough":
-        return np.allclose(ours, theirs, rtol=2e-4, atol=1e-37, equal_nan=True)
-    return same_bits(ours, theirs)
+def _agree(name, ours, theirs, watcher):
+    if name != "rough":
+        return same_bits(ours, theirs)
+    # Below its range a float32 loses its digits, and its root or logarithm shows that.
+    relative, absolute = (1e-2, 1e-18) if watcher.left_float32 else (2e-4, 1e-37)
+    return np.allclose(ours, theirs, rtol=relative, atol=absolute, equal_nan=True)
 
 
 def _check_all(seeds, **how):
