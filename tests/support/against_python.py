@@ -115,7 +115,7 @@ def _environment(backend, folder):
     cache = {"OFFLOAD_CACHE": str(folder / "cache")}
     if backend in (None, "interpreter"):
         return cache | ({"OFFLOAD_INTERPRET": "1"} if backend else {})
-    return environment_for(backend, folder) | cache | {"OFFLOAD_DUMP": ""}
+    return environment_for(backend, folder) | cache
 
 
 def _arguments():
