@@ -138,7 +138,7 @@ class Meetings:
         self._efforts[is_vital] -= _EFFORT_TO_ASK
         if self._efforts[is_vital] <= 0:
             raise Undecided
-        lags = [dict(map(tuple, interval.lags)) for interval in intervals or ()]  # type: ignore[arg-type]
+        lags = [{lag[0]: lag[1] for lag in interval.lags} for interval in intervals or ()]
         agreed = DATA | (GROUP if intervals else 0)
         for loop in lags[0].keys() & lags[1].keys() if intervals else ():
             agreed |= bit_of(loop) * (lags[0][loop] == lags[1][loop])

@@ -136,10 +136,18 @@ class WorkItem:
         if name not in ("lt", "eq"):
             return zero(poly.minus(self.value(term), int(holds)))
         left, right = map(self.value, args)
+        if name == "eq" and not holds and all(map(self._is_a_bit, args)):
+            return zero(poly.minus(poly.plus(left, right), 1))  # an equation tells parities apart
         if name == "eq":
             differ = any_of(self._below(left, right), self._below(right, left))
             return zero(poly.minus(left, right)) if holds else differ
         return self._below(left, right) if holds else self._below(right, poly.plus(left, 1))
+
+    def _is_a_bit(self, term: int) -> bool:
+        name, info, args = self._terms[term]
+        if name in ("mod", "and"):
+            return self._terms[args[1]][:2] == ("const", 2 if name == "mod" else 1)
+        return name == "const" and info in (0, 1)
 
     def _below(self, lesser: Polynomial, greater: Polynomial) -> Formula:
         if self._system.is_nonnegative(poly.minus(lesser, greater)):

@@ -118,7 +118,8 @@ class Judge:
         self, found: Findings, grid: Grid, words: Sequence[Any], at: Sequence[int]
     ) -> Hashable:
         values = [words[n] for n in (*at, *(array for array, _, _ in self.arrays))]
-        return grid[:2], found.shared, *found.open, repr(values)
+        key: tuple[Hashable, ...] = grid[:2], found.shared, *found.open, repr(values)
+        return key
 
     def _of_sizes(
         self, general: Findings, grid: Grid, words: Sequence[Any], efforts: Counter[Pair]
@@ -153,7 +154,7 @@ class Judge:
 
     def _overlaps(self, placed: Sequence[Footing]) -> tuple[dict[int, int], list[tuple[int, int]]]:
         """The arrays that are given twice, and the pairs that overlap in any other way."""
-        spans, twins, irregular = [array.span() for array in placed], {}, []
+        spans, twins, irregular = [array.span() for array in placed], dict[int, int](), []
         for number, (word, _, is_written) in enumerate(self.arrays):
             array, (low, high) = placed[number], spans[number]
             if is_written and not array.has_elements_apart():

@@ -27,7 +27,7 @@ def race_error(
         filename, line, text = access.where
         who = ids[0] if len(ids) == 1 else ids
         lines += [f"{filename}:{line}: work-item {who} {access.kind} {element}", f"    {text}"]
-    lines.append(_cure(*accesses, arrays, _are_of_one_group(race, group)))
+    lines.append(_cure(accesses[0], accesses[1], arrays, _are_of_one_group(race, group)))
     return LaunchError("\n".join(line for line in lines if line.strip()))
 
 

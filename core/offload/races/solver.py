@@ -10,10 +10,12 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from offload.races import polynomials as poly
 from offload.races.polynomials import ONE, Monomial, Polynomial
+
+T = TypeVar("T")
 
 _DEEPEST_BRANCH = 8
 
@@ -163,7 +165,7 @@ class Solver:
             return chosen[0], poly.scaled(rest, -pivot)
         if in_products:
             return None
-        fresh = {(self._variables.new(sides[chosen[0]]),): 1}
+        fresh: Polynomial = {(self._variables.new(sides[chosen[0]]),): 1}
         return chosen[0], poly.minus(fresh, {m: c // pivot for m, c in rest.items() if c // pivot})
 
     def _common_factor(self, equation: Polynomial) -> Monomial:
@@ -197,7 +199,7 @@ class Solver:
             return None
         values: dict[Monomial, int] = {ONE: 1}
         for unknown, rows in reversed(stages):
-            lows, highs = [], []
+            lows, highs = list[tuple[int, int]](), list[tuple[int, int]]()
             for row in rows:
                 rest = sum(c * values.get(m, 0) for m, c in row.items() if m != unknown)
                 (lows if row[unknown] > 0 else highs).append((-rest, row[unknown]))
@@ -227,7 +229,7 @@ class Solver:
         return _first(self._inequalities([*bounds, half], depth - 1) for half in halves)
 
 
-def _first(attempts: Iterable[Any]) -> Any:
+def _first(attempts: Iterable[T | None]) -> T | None:
     return next((found for found in attempts if found is not None), None)
 
 
@@ -240,7 +242,7 @@ def _project(
 ) -> list[tuple[Monomial, list[Polynomial]]] | None:
     """Each unknown as it is eliminated, with the bounds that it then has. None if they clash."""
     tightest: dict[frozenset[tuple[Monomial, int]], Polynomial] = {}
-    stages = []
+    stages: list[tuple[Monomial, list[Polynomial]]] = []
     while True:
         for row in bounds:
             if not (content := _content(row)):

@@ -80,7 +80,7 @@ class Survey:
         meetings = Meetings(footprint, Family(rank, group, extents, aliases, signs), strides)
         arrays = sorted({access.array for access in footprint.accesses})
         shared: set[int] = set()
-        left = []
+        left: list[Pair] = []
         for first, second in itertools.combinations_with_replacement(arrays, 2):
             if twins.get(first, first) != twins.get(second, second):
                 continue
@@ -155,7 +155,7 @@ class Survey:
                     unsure.append(pair)
             search = witnesses.Search(launch) if unsure else None
             for pair in dict.fromkeys(unsure):
-                if race := search and search.find(pair):
+                if search and (race := search.find(pair)):
                     return self._raced(race)
                 efforts[pair] += _EFFORT_OF_A_SEARCH
                 self._lack_proofs.add(pair)

@@ -31,7 +31,7 @@ def confirm(launch: Launch, pair: Pair, visits: Sequence[Visit]) -> Witness | No
     if not all(0 <= number < 1 << 62 for number in numbers):
         return None
     first, second = (
-        Points(launch, np.array([ids]).T, {n: np.array([r]) for n, r in rounds.items()})
+        Points(launch, [np.array([n]) for n in ids], {n: np.array([r]) for n, r in rounds.items()})
         for ids, rounds in visits
     )
     return _among(launch, pair, first, second)
@@ -158,12 +158,11 @@ def _among(launch: Launch, pair: Pair, one: Points, other: Points) -> Witness | 
 
 def _are_unordered(one: Points, first: Access, other: Points, second: Access) -> Any:
     """Whether two work-items of a group have passed the same barriers."""
-    if first.stamp == second.stamp:
-        varies, are_in_step = one.launch.footprint.varies[first.stamp], np.True_
+    are_in_step: Any = np.bool(first.stamp == second.stamp)
+    if are_in_step:
+        varies = one.launch.footprint.varies[first.stamp]
         for loop in (loop for loop in first.loops if varies & bit_of(loop)):
             are_in_step = are_in_step & (one.rounds[loop] == other.rounds[loop])
-    else:
-        are_in_step = np.False_
     a, b = one[first.stamp], other[second.stamp]
     return are_in_step | (a.is_known & b.is_known & (a.value == b.value))
 

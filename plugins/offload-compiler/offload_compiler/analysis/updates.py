@@ -99,7 +99,8 @@ def loads_only_for_updates(function: ir.Function) -> set[ir.Op]:
 
 def _stays_within(load: ir.Op, statements: set[ir.Statement], function: ir.Function) -> bool:
     blocks = (step for step in statements if isinstance(step, ir.Block))
-    pending, seen = [load.result, *(v for block in blocks for v in block.results)], set()
+    pending = [load.result, *(value for block in blocks for value in block.results)]
+    seen: set[ir.Statement] = set()
     while pending:
         for user in users_of(function)[pending.pop()] - seen:
             seen.add(user)

@@ -192,7 +192,7 @@ class FunctionLowering(ScalarLowering):
     def _is_of_plain_array(self, op: ir.Op) -> bool:
         base, size, params = op.args[0], op.element.size, self.kernel.function.params
         if base.source is not None and base.source.name == "storage":
-            return base.source.storage.unit == size
+            return bool(base.source.storage.unit == size)
         return any(params[a.position] is base and a.itemsize == size for a in self.kernel.arrays)
 
     def _atomic_within_word(

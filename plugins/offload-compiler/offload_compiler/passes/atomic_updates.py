@@ -73,7 +73,8 @@ class _Rewriter(Rewriter):
                 self.values.update(self._replay(update, old, checks=False))
             return
         # If this work-item has stored there since the load, Python overwrites that.
-        here, is_plain = self._locate(store, store.access.site), ir.Const(types.BOOL, False)
+        here = self._locate(store, store.access.site)
+        is_plain: ir.Value = ir.Const(types.BOOL, False)
         if update.may_move:
             is_plain = builder.op("ne", here, self._locate(update.load, None), type=types.BOOL)
         for other in update.hazards:

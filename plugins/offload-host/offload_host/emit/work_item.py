@@ -224,10 +224,9 @@ class WorkItemLowering(ScalarLowering):
             if (original := self.frame.originals.get(op.args[0])) is None:
                 self._report_overflow(op, old, values[0])
             else:  # the copy is full, but the array may have room
-                ends = (
-                    b.convert("ptrtoint", p, llvm.I64) for p in (pointer, self.operand(op.args[0]))
-                )
-                self.locked(op, b.offset(original, b.binary("sub", *ends)), values)
+                copy = self.operand(op.args[0])
+                here, start = (b.convert("ptrtoint", p, llvm.I64) for p in (pointer, copy))
+                self.locked(op, b.offset(original, b.binary("sub", here, start)), values)
                 b.branch(done)
         b.store(self.updated(op, old, values), pointer)
         b.start(done)
