@@ -41,13 +41,13 @@ class Reach(NamedTuple):
     """The size of the greatest single term."""
 
     def plus(self, gain: Range, step: int) -> "Reach":
-        moved = (part and (part[0] + gain[0], part[1] + gain[1]) for part in self[:2])
-        return Reach(*moved, step=max(self.step, step))
+        moved, fresh = (part and (part[0] + gain[0], part[1] + gain[1]) for part in self[:2])
+        return Reach(moved, fresh, max(self.step, step))
 
     def either(self, other: "Reach") -> "Reach":
         pairs = zip(self[:2], other[:2], strict=True)
-        both = (union(a, b) if a and b else a or b for a, b in pairs)
-        return Reach(*both, step=max(self.step, other.step))
+        gain, fresh = (union(a, b) if a and b else a or b for a, b in pairs)
+        return Reach(gain, fresh, max(self.step, other.step))
 
 
 class Growth(Ranges):

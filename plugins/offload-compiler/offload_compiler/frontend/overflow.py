@@ -271,7 +271,7 @@ def _is_too_great_a_power(
 def _root(number: int, power: int) -> int:
     """Rounded down."""
     root: int = round(number ** (1 / power))
-    return root - (root**power > number)
+    return root - 1 if root**power > number else root
 
 
 def check_group_sum(frame: Frame, name: str, value: ir.Value) -> None:

@@ -44,7 +44,8 @@ def shadowed(
     origin = origin or next((arg.origin for arg in args if isinstance(arg, Shadowed)), None)
     if origin is None or not isinstance(result, np.floating):
         return result
-    result = _shadowed_class(type(bare(result)))(result)
+    kind: type = type(bare(result))
+    result = _shadowed_class(kind)(result)
     result.origin = origin
     try:
         with np.errstate(all="ignore"):

@@ -102,7 +102,7 @@ def convert(value: Any, type: ir.Type, *, is_stored: bool = False) -> Any:
     overflow, is_waived, is_checked, _ = checks.get()
     if isinstance(value, Shadowed) and type.is_float and not is_stored:
         if type.weak:
-            own = settled(value, value.dtype)
+            own = settled(value, bare(value).dtype)
             return float(own if math.isfinite(own) else value.python)
         return shadowed(cast(value, type), type.dtype.type, value)
     value = settled(value, type.dtype)

@@ -36,7 +36,8 @@ def lower(
     if name == "mul":
         return _product_overflows(b, left, right, type)
     # Adding a negative number, and only that, makes the result smaller.
-    has_fallen = b.compare(sign + ("lt" if name == "add" else "gt"), b.binary(name, *args), left)
+    result = b.binary(name, left, right)
+    has_fallen = b.compare(sign + ("lt" if name == "add" else "gt"), result, left)
     if ranges.is_nonnegative(op.args[1]):
         return has_fallen
     return b.binary("xor", has_fallen, b.compare("slt", right, 0))

@@ -52,7 +52,8 @@ def check_high_bits(
     b, number = v.b, test.args[0]
     bits, own = v.vector(number), v.operand(number)
     while (half := bits.type.lanes // 2) >= _per_register(v, test):
-        bits = b.binary("or", *(b.shuffle(bits, range(at, at + half)) for at in (0, half)))
+        low, high = (b.shuffle(bits, range(at, at + half)) for at in (0, half))
+        bits = b.binary("or", low, high)
     too_high = -1 << (min(test.bounds.high, number.type.max) + 1).bit_length() - 1
     with b.when(_any_bit(b, b.binary("and", bits, too_high)), rarely=True):
         b.set(copy := b.variable(own.type), own)
