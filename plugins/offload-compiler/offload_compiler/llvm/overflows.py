@@ -1,6 +1,6 @@
 """The tests of whether a number fits a type, on scalars or on vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -41,6 +41,13 @@ def lower(
     if ranges.is_nonnegative(op.args[1]):
         return has_fallen
     return b.binary("xor", has_fallen, b.compare("slt", right, 0))
+
+
+def alarm(b: Builder, test: ir.Op, operand: Callable[[ir.Value], Operand]) -> Operand:
+    """True wherever the test is. For a float, one comparison, which its conversion shares."""
+    if test.args[0].type.is_float and test.bounds.low == -test.bounds.high - 1:
+        return b.compare("uge", b.intrinsic("fabs", operand(test.args[0])), float(-test.bounds.low))
+    return operand(test.result)
 
 
 def _outside(b: Builder, value: Operand, known: tuple[int, int], bounds: ir.Bounds) -> Operand:

@@ -7,6 +7,7 @@ from offload_compiler import ir
 from offload_compiler.analysis.overflow_checks import overflow_test_in
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.llvm import builder as llvm
+from offload_compiler.llvm import overflows
 from offload_compiler.llvm.arithmetic import Arithmetic, literal, memory_type, register_type
 from offload_compiler.llvm.builder import Operand, Variable, constant
 
@@ -137,7 +138,7 @@ class ScalarLowering(ABC):
         else:
             # What else the check depends on may be hard to predict, so it is tested second.
             test = overflow_test_in(op.args[0])
-            first = args[0] if test is None else self.operand(test.result)
+            first = args[0] if test is None else overflows.alarm(self.b, test, self.operand)
             with self.b.when(first, rarely=True), self.b.when(args[0]):
                 self.fault(op.number, self.words(op.args[1:]))
 
