@@ -40,8 +40,6 @@ from function_cases import changed, on_a_heap
 """
 ONLY_IN_PYTHON = "builtins", "math", "cmath", "heapq"
 """Their results' types follow rules of the kernel's own, which the conformance suite tests."""
-NEEDLESS_ERRORS = "too large to convert to C long", "doesn't define __trunc__"
-"""NumPy's, for an unsigned count that it negates and for a float32. A kernel gives the answer."""
 ORDERS = [f"operator.{name}" for name in ("lt", "le", "gt", "ge")]
 """NumPy's scalars and arrays order a complex nan differently. A kernel follows the arrays."""
 
@@ -172,6 +170,11 @@ def in_python(trial, given, at):
     return Outcome(scope["result"], None, " ".join(str(each.message) for each in caught))
 
 
+def with_wide_counts(trial, given, at):
+    """NumPy's own arithmetic on a narrow count may wrap. To a kernel, a count means its value."""
+    return in_python(trial, given | {name: given[name].astype(int) for name in COUNTS}, at)
+
+
 @functools.cache
 def _compiled(trial):
     return compile("\n".join(statements(trial)), "<case>", "exec")
@@ -240,6 +243,8 @@ def difference(trial, given, expected, kept):
     dtype = next(kind for kind in map(np.dtype, np.typecodes["All"]) if kind.num == number)
     if tuple(shape[:axes]) != expected.shape:
         return f"the shape is {tuple(map(int, shape[:axes]))}, not {expected.shape}"
+    if trial.function.endswith(("quantile", "percentile")) and np.isnan(expected).all():
+        expected = expected.astype(dtype)  # NumPy's nan has the data's type, unlike its numbers
     if not is_pythons and (dtype.kind, dtype.itemsize) != (expected.dtype.kind, expected.itemsize):
         return f"the dtype is {dtype}, not {expected.dtype}"
     wanted = expected.ravel()[:MOST_NUMBERS]
@@ -261,7 +266,7 @@ def are_close(trial, given, got, wanted, dtype):
     limits, names = np.finfo(dtype), names_in(trial.call)
     sources = [trial.dtype] * (trial.dtype in "efdFD") + ["f"] * ("(h, out=" in trial.call)
     limits = max([limits, *map(np.finfo, sources)], key=lambda each: each.eps)
-    sizes = [abs(given[name].astype(complex)).ravel() for name in names & {*"xymnqcst"}]
+    sizes = [abs(given[name].astype(complex)).ravel() for name in names & {*"xymnpqcst"}]
     sizes = np.concatenate([*sizes, abs(wanted) * names.isdisjoint("euv"), [0]])
     least = trial.function.endswith(("lgamma", "sinc", "logaddexp"))  # see docs/math.md
     scale = np.maximum(abs(wanted), max(sizes[np.isfinite(sizes)].max(), least))
@@ -287,7 +292,7 @@ def judge(trial, given, at, expected, actual):
         )
         return None if is_fair or is_wide else f"raises {str(actual.error).splitlines()[0]}"
     if expected.error is not None:
-        if any(words in str(expected.error) for words in NEEDLESS_ERRORS):
+        if "doesn't define __trunc__" in str(expected.error):  # a kernel gives the answer
             return None
         gives_inf = trial.function.startswith((*ONLY_IN_PYTHON, "operator")) and isinstance(
             expected.error, ValueError | ArithmeticError
@@ -306,18 +311,26 @@ def judge(trial, given, at, expected, actual):
     return next(filter(None, found), None)
 
 
+def example_of(trial, outcomes):
+    """A result, which tells the kernel what to keep. None if there are only errors."""
+    others = (with_wide_counts(trial, given, at) for given, at, _ in outcomes)
+    found = itertools.chain((outcome for *_, outcome in outcomes), others)
+    return next((outcome.value for outcome in found if outcome.error is None), None)
+
+
 def faults_of_one_kernel(some, on):
     expected = {t: [(g, at, in_python(t, g, at)) for g, at in rounds(t)] for t in some}
-    examples = {
-        trial: next((each.value for *_, each in outcomes if each.error is None), None)
-        for trial, outcomes in expected.items()
-    }
+    examples = {trial: example_of(trial, outcomes) for trial, outcomes in expected.items()}
     while examples:
         kernel = Kernel(examples, on)
         try:
             for trial in kernel.trials:
                 for given, at, wanted in expected[trial]:
-                    if problem := judge(trial, given, at, wanted, kernel.run(trial, given, at)):
+                    actual = kernel.run(trial, given, at)
+                    problem = judge(trial, given, at, wanted, actual)
+                    if problem and judge(
+                        trial, given, at, with_wide_counts(trial, given, at), actual
+                    ):
                         yield trial, problem + circumstances(trial, given, at)
                         break
                 del examples[trial]

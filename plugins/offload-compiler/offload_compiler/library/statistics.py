@@ -183,7 +183,7 @@ def _interpolated(ordered: Any, count: int, q: Any) -> Any:
         return ordered[position]
     below = np.minimum(np.int64(position), count - 1)
     low, high = ordered[below], ordered[np.minimum(below + 1, count - 1)]
-    past = position - int(below)
+    past = position - (int(below) if type(q) is float else typed(below, position.dtype))
     return np.where(past < 0.5, low + (high - low) * past, high - (high - low) * (1 - past))
 
 
