@@ -51,5 +51,10 @@ def test_products_of_stacks_keep_numpys_types(dtype):
     assert_numpys(lambda a: a @ a[0] + np.dot(a, 2), stacks.astype(dtype), rtol=0)
 
 
+def test_the_size_of_a_complex64_overflows_as_numpys_does():
+    with np.errstate(over="ignore"):
+        assert_numpys(lambda a: np.abs(a) ** 3, np.complex64([[3 + 4j, 1e20j, 3e38 + 3e38j]]))
+
+
 def test_a_cross_product_of_parallel_vectors_is_zero():
     assert_numpys(lambda a: np.cross(a, a), np.random.default_rng(0).normal(size=(5, 3)))

@@ -84,7 +84,9 @@ def binary(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue
 
 def unary(frame: Frame, name: str, z: Complex) -> AnyValue:
     if name == "abs":
-        return _real_function(frame, "hypot", *z.items)
+        # The size of one of NumPy's has its range, where math.hypot would guard a wider one.
+        module = "math" if z.items[0].type.weak else "numpy"
+        return _real_function(frame, "hypot", *z.items, module=module)
     if name == "invert":
         raise Refusal("~ does not take a complex number", "use .conjugate()")
     real, imaginary = (operators.unary(frame, name, part) for part in z.items)
@@ -109,9 +111,9 @@ def _order(frame: Frame, name: str, z: Complex, w: Complex) -> ir.Value:
     return op("or", is_decided, op("and", test("eq", a, c), test(name, b, d)))
 
 
-def _real_function(frame: Frame, name: str, *args: ir.Value) -> ir.Value:
+def _real_function(frame: Frame, name: str, *args: ir.Value, module: str = "math") -> ir.Value:
     with frame.unnoted():
-        return scalar(REAL_HANDLERS[f"math.{name}"](frame, *args), "")
+        return scalar(REAL_HANDLERS[f"{module}.{name}"](frame, *args), "")
 
 
 def part(frame: Frame, val: AnyValue, /, *, position: int) -> AnyValue:
