@@ -44,9 +44,18 @@ class Visit(NamedTuple):
     rounds: Mapping[int, int]
 
 
-def are_updates(first: Access, second: Access) -> bool:
+def are_updates(footprint: Footprint, first: Access, second: Access) -> bool:
     """Then they must be atomic, if two work-items meet there."""
-    return {first.kind, second.kind} in ({UPDATE}, {UPDATE, ATOMIC})
+    kinds = {first.kind, second.kind}
+    return kinds in ({UPDATE}, {UPDATE, ATOMIC}) or _is_absorbed(footprint, first, second)
+
+
+def _is_absorbed(footprint: Footprint, first: Access, second: Access) -> bool:
+    """`a[k] &= 0` becomes a store of 0, which gives the same before or after `a[k] &= v`."""
+    store, update = (first, second) if first.kind == WRITE else (second, first)
+    if store.kind != WRITE or update.absorbing is None:
+        return False
+    return footprint.terms[store.value or 0][:2] == ("const", update.absorbing)
 
 
 def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
@@ -54,6 +63,8 @@ def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
     kinds = first.kind, second.kind
     do_not_commute = UPDATE in kinds and {first.operator, second.operator} == {SUM, PRODUCT}
     if WRITE not in kinds and kinds.count(READ) != 1 and not do_not_commute:
+        return False
+    if _is_absorbed(footprint, first, second):
         return False
     if (first.releases and second.acquires) or (second.releases and first.acquires):
         return False
@@ -91,7 +102,7 @@ def pairs_of(footprint: Footprint, first: int, second: int, *, is_regular: bool)
         a, b = (footprint.accesses[number] for number in sorted(pair))
         if (is_one and pair[0] > pair[1]) or (is_regular and a.owner == b.owner is not None):
             continue
-        if are_updates(a, b) or may_be_refused(footprint, a, b):
+        if are_updates(footprint, a, b) or may_be_refused(footprint, a, b):
             yield min(pair), max(pair)
 
 
@@ -134,7 +145,7 @@ class Meetings:
         self, first: Access, second: Access, intervals: tuple[Interval, Interval] | None
     ) -> tuple[Visit, Visit] | None:
         """With `intervals` they are of one group, between the same two barriers."""
-        is_vital = are_updates(first, second)
+        is_vital = are_updates(self._footprint, first, second)
         self._efforts[is_vital] -= _EFFORT_TO_ASK
         if self._efforts[is_vital] <= 0:
             raise Undecided

@@ -79,6 +79,8 @@ class Access(NamedTuple):
     """Its number among the kernel's updates."""
     operator: str
     """Of an atomic; or an update's family."""
+    absorbing: int | None
+    """The value that an update leaves as it is, whatever its operand: 0 for `&=`."""
     owner: int | None
     """Two accesses of an array that have the same one pick their elements by the work-item's own
     ids, along the same axes."""

@@ -55,7 +55,13 @@ def summarise(
 def _updates(footprint: Footprint, *pairs: Pair) -> set[int]:
     """Those that must be atomic if work-items meet at these accesses."""
     both = ([footprint.accesses[number] for number in pair] for pair in pairs)
-    return {a.update for each in both if are_updates(*each) for a in each if a.update is not None}
+    return {
+        a.update
+        for each in both
+        if are_updates(footprint, *each)
+        for a in each
+        if a.update is not None
+    }
 
 
 class Survey:
@@ -86,11 +92,13 @@ class Survey:
                 continue
             for pair in self._pairs(first, second, is_regular=True):
                 a, b = (footprint.accesses[number] for number in pair)
-                if len(left) >= _MOST_OPEN and not are_updates(a, b):
+                if len(left) >= _MOST_OPEN and not are_updates(footprint, a, b):
                     continue
                 if self._are_atomic(pair, shared) or not any(True for _ in meetings.find(pair)):
                     continue
-                if are_updates(a, b) and any(self._is_common(each, rank) for each in (a, b)):
+                if are_updates(footprint, a, b) and any(
+                    self._is_common(each, rank) for each in (a, b)
+                ):
                     shared |= _updates(footprint, pair)
                 left.append(pair)
         return Findings(frozenset(shared), [p for p in left if not self._are_atomic(p, shared)])

@@ -117,6 +117,20 @@ def test_each_spelling_of_an_update_loses_nothing(body, dtype):
     agrees_with_python(body, COUNT, KEYS, VALUES.astype(dtype), np.zeros((7, 3), dtype))
 
 
+def test_an_update_that_decides_the_result_alone_is_one_like_the_others():
+    def body(i, keys, out):
+        if i == 40:
+            out[0] &= 0
+            out[1] |= 255
+            out[2] = min(out[2], 0)
+        elif i % 2:
+            out[0] &= np.uint8(254 - keys[i])
+            out[1] |= np.uint8(keys[i])
+            out[2] = min(out[2], np.uint8(5 + keys[i]))
+
+    agrees_with_python(body, COUNT, KEYS, np.full(3, 120, np.uint8))
+
+
 def test_any_function_of_an_element_that_is_looked_up_is_applied_each_time():
     def body(i, k, states, lengths):
         states[k[i]] = (states[k[i]] * 5 + 1) % 1009

@@ -20,6 +20,7 @@ from offload.races.footprint import (
 from offload_compiler import ir
 from offload_compiler.analysis.barriers import last_barriers
 from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.recurrences import absorbing_value
 from offload_compiler.analysis.terms import Terms
 from offload_compiler.analysis.updates import loads_only_for_updates, updates_in
 from offload_compiler.analysis.uses import defined_in, used_values
@@ -62,7 +63,7 @@ class _Tracer:
         self._loop_numbers = {loop: n for n, loop in enumerate(ir.loops([function.body]))}
         self.loops = [Loop(terms.false, False, None, ())] * len(self._loop_numbers)
         self._intervals = last_barriers(function, self._loop_numbers)
-        self._updates = {u.store: (n, u.family) for n, u in enumerate(updates_in(function))}
+        self._updates = {u.store: (n, u) for n, u in enumerate(updates_in(function))}
         self._unread = loads_only_for_updates(function)
         self._used, self._origins = used_values(function), origins_of(function)
         self._operations = {op: n for n, op in enumerate(ir.operations([function.body]))}
@@ -280,7 +281,8 @@ class _Tracer:
             self._record(op, array, is_this if len(arrays) > 1 else terms.true)
 
     def _record(self, op: ir.Op, array: int, condition: int) -> None:
-        terms, (update, family) = self.terms, self._updates.get(op, (None, None))
+        terms, (update, found) = self.terms, self._updates.get(op, (None, None))
+        family = found.family if found else None
         kind = {"load": READ, "atomic": ATOMIC, "store": WRITE if update is None else UPDATE}[
             op.name
         ]
@@ -306,6 +308,7 @@ class _Tracer:
                 value,
                 update,
                 family or op.access.atomic,
+                absorbing_value(found.old, op.args[-1]) if found else None,
                 self._owner(op, array),
                 self._intervals[op],
                 self._stamp,

@@ -93,6 +93,18 @@ class Recurrence:
                     yield second if first is self._old else first
 
 
+def absorbing_value(old: ir.Value, new: ir.Value) -> int | None:
+    """The integer that stays as it is, whatever the other operand."""
+    op, type = unconverted(new).source, old.type
+    if op is None or type.is_float or old not in map(unconverted, op.args):
+        return None
+    name, least, greatest = op.name, *((0, 1) if type.is_bool else (type.min, type.max))
+    if name == "select" and (test := op.args[0].source) and test.name in _ORDERINGS:
+        is_kept_if_less = test.name.startswith("l") == (unconverted(test.args[0]) is old)
+        name = "min" if is_kept_if_less == (unconverted(op.args[1]) is old) else "max"
+    return {"and": 0, "or": -1 if least else greatest, "min": least, "max": greatest}.get(name)
+
+
 def unconverted(value: ir.Value) -> ir.Value:
     while value.source is not None and value.source.name in _CONVERSIONS:
         value = value.source.args[0]
