@@ -52,10 +52,14 @@ class Tiling(NamedTuple):
     rows: np.int32
 
     def column(self, x: Any) -> Any:
-        return max(0, min(ol.i32((x - self.left) * self.per_unit), self.columns - 1))
+        return self._tile(x - self.left, self.columns)
 
     def row(self, y: Any) -> Any:
-        return max(0, min(ol.i32((y - self.bottom) * self.per_unit), self.rows - 1))
+        return self._tile(y - self.bottom, self.rows)
+
+    def _tile(self, distance: Any, count: Any) -> Any:
+        """Far outside the grid, its number would not fit an int32."""
+        return min(ol.i32(min(max(0.0, distance * self.per_unit), 2.0**30)), count - 1)
 
 
 def window(tiling: Tiling, x: Any, y: Any, reach: Any) -> tuple[Any, Any, Any, Any]:
