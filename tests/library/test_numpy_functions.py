@@ -112,3 +112,14 @@ def test_a_result_whose_size_depends_on_the_data_may_be_long():
 
     count.over(1)(np.arange(2000), out := np.zeros(1, int))
     assert out[0] == 1999
+
+
+@pytest.mark.xfail(raises=ol.CompileError, strict=True, reason="the rows need a known shape")
+def test_rows_whose_length_depends_on_the_data_make_an_array():
+    @ol.kernel
+    def add(x, out):
+        row = x[: x[-1]]
+        out[0] = np.array((row, row)).sum()
+
+    add.over(1)(np.arange(4), out := np.zeros(1, int))
+    assert out[0] == 6

@@ -195,7 +195,7 @@ numpy("bincount", "x % 7", "k % 3, weights=x[: len(k)]", "k % 3, minlength=many"
 numpy("cov corrcoef", "m", "x, y", "x", "m, rowvar=False", "m[:1]", "m, y=n[0]", "c")
 numpy("cov", "m, bias=True", "x, ddof=int(two)")
 numpy("histogram", "x", "m, 4, range=(-1, 3)", "x, bins=(0, 1, 4)", "x, many", "x, 3, density=True")
-numpy("histogram", "h, 3, weights=x", "x.real, o.real")
+numpy("histogram", "h, 3, weights=x", "x.real, np.sort(f)")
 numpy("cumsum cumprod nancumsum nancumprod", "x", "m", "m, axis=0", "c, -1", "s", "x, dtype=T")
 numpy("cumsum cumprod", "m.F(1)")
 numpy("quantile nanquantile", "x, 0.3", "x, (0, 0.5, 1.0)", "m, 0.6, axis=0", "x, 1", "x, 1.5")

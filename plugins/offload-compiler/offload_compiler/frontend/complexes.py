@@ -166,6 +166,11 @@ def _rect(frame: Frame, r: AnyValue, phi: AnyValue, /) -> AnyValue:
     radius, angle = scalar(r, "a radius"), scalar(phi, "an angle")
     factors = (_real_function(frame, name, angle) for name in ("cos", "sin"))
     real, imaginary = (operators.binary(frame, "mul", radius, factor) for factor in factors)
+    op, zero = frame.builder.op, frame.builder.const(imaginary.type, 0)
+    is_lost = (
+        operators.compare(frame, *t) for t in (("ne", imaginary, imaginary), ("eq", angle, zero))
+    )
+    imaginary = op("select", op("and", *is_lost), zero, imaginary)  # an infinite radius times 0
     return _common(frame, [Complex(None, (real, imaginary))])[0]
 
 

@@ -140,17 +140,18 @@ def histogram(
         refuse("bins= but as an integer or a line of edges")
     values = flat(a)
     edges = np.array(bins) if np.ndim(bins) else _even_edges(values, int(bins), range)
-    if np.any(edges[1:] < edges[:-1]):
-        raise ValueError("the edges of the bins must rise")
+    if not np.all(edges[1:] >= edges[:-1]):
+        raise ValueError("the edges of the bins must rise, and none may be nan")
     if weights is not None and np.shape(weights) != np.shape(a):
         raise ValueError("weights must have the shape of the array")
     shares = None if weights is None else flat(weights)
     kind = np.dtype(np.int64) if shares is None else shares.dtype
     totals = np.zeros(
-        len(edges) - 1, np.result_type(kind, np.float64) if kind.kind in ("f", "c") else kind
+        max(len(edges) - 1, 0),
+        np.result_type(kind, np.float64) if kind.kind in ("f", "c") else kind,
     )
     for k, value in enumerate(values):
-        if edges[0] <= value <= edges[-1] and len(totals):  # the last bin holds both its edges
+        if len(totals) and edges[0] <= value <= edges[-1]:  # the last bin holds both its edges
             at = min(np.searchsorted(edges, value, "right"), len(totals)) - 1
             totals[at] += 1 if shares is None else shares[k]
     counts = typed(totals, kind)

@@ -83,7 +83,7 @@ def repeat(a: Any, repeats: Count, axis: Any = None) -> Any:
     a, counts, end = with_axes(a, 1), flat(repeats), 0
     axis = normalised(axis, a.ndim)
     length = a.shape[axis]
-    if len(counts) not in (1, length) or np.any(counts < 0):
+    if len(counts) not in (1, length) or (length > 0 and np.any(counts < 0)):
         raise ValueError("repeat() takes one count, or one for each element, and none below zero")
     times = length if len(counts) == 1 else 1
     if np.sum(counts, dtype=np.float32) * times > _TOO_LONG:
