@@ -33,6 +33,7 @@ from offload_compiler.passes.drop_out import drop_out
 from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.fuse_sums import fuse_running_sums
 from offload_compiler.passes.guard_float_range import guard_float_range
+from offload_compiler.passes.hoist_old_values import hoist_old_values
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.jumps import thread_jumps
 from offload_compiler.passes.manager import Pass, check_names, run_passes
@@ -55,6 +56,7 @@ LOWERINGS: tuple[Pass[()], ...] = (
     Pass("inline", inline_calls, is_required=True),
     Pass("move-arrays", move_arrays, is_required=True),
     Pass("pool-storage", pool_storage, is_required=True),
+    Pass("hoist-old-values", hoist_old_values, is_required=True),
 )
 OPTIMISATIONS: tuple[Pass[()], ...] = (
     Pass("thread-jumps", thread_jumps),

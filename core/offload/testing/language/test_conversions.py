@@ -141,6 +141,23 @@ def test_an_atomic_maximum_refuses_what_a_store_refuses_and_a_sum_may_count_down
         update.over(1)(a, -1)
 
 
+@pytest.mark.parametrize(
+    ("update", "value", "error"),
+    [
+        (lambda a, v: ol.atomic_add(a, 0, v), math.nan, ValueError),
+        (lambda a, v: ol.atomic_exchange(a, 0, v), 300, OverflowError),
+        (lambda a, v: ol.atomic_cas(a, 0, 5, v), 300, OverflowError),
+    ],
+)
+def test_an_atomic_stores_no_number_that_does_not_fit(update, value, error):
+    @ol.kernel
+    def run(update, a, v):
+        update(a, v)
+
+    with pytest.raises(error):
+        run.over(1)(update, np.int8([5, 5, 5, 5]), value)
+
+
 def test_an_unchecked_kernel_saturates():
     got = each(lambda x: np.int8(x), [300.0, -math.inf, math.nan], checked=False)
     assert got.tolist() == [127, -128, 0]

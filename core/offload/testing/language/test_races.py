@@ -81,6 +81,18 @@ def sums_in_a_variable(i, k, x, out):
     out[1, k[i]] = total
 
 
+def sums_in_branches(i, k, x, out):
+    j = k[i]
+    out[0, j] = out[0, j] + x[i] if i % 4 else out[0, j] - x[i]
+    out[1, k[i]] = out[1, k[i]] + x[i - 1] if x[i] > 2 else out[1, k[i]]
+    out[2, 0] = out[2, 0] + 1 if j else out[2, 0] + x[i] if i % 2 else out[2, 0] - 1
+    if j:
+        new = out[3, int(x[i]) % 3] + x[j]
+    else:
+        new = out[3, int(x[i]) % 3] - 1
+    out[3, int(x[i]) % 3] = new
+
+
 def extremes(i, k, x, out):
     j, v = k[i], x[i] * (100 - i)
     out[0, j] = max(out[0, j], v)
@@ -112,7 +124,9 @@ def rows(i, k, x, out):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i4"])
-@pytest.mark.parametrize("body", [sums, sums_in_a_variable, extremes, bounded, rows])
+@pytest.mark.parametrize(
+    "body", [sums, sums_in_a_variable, sums_in_branches, extremes, bounded, rows]
+)
 def test_each_spelling_of_an_update_loses_nothing(body, dtype):
     agrees_with_python(body, COUNT, KEYS, VALUES.astype(dtype), np.zeros((7, 3), dtype))
 

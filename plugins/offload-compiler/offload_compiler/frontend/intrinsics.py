@@ -164,9 +164,10 @@ def _atomic_on(
     if array.base.type is types.PRIVATE:
         raise Refusal("a private array needs no atomics", "update the element directly")
     values = [scalar(value, "an atomic's value") for value in operands]
-    if kind in ("min", "max"):  # the others are right modulo the width, as with adding -1
-        with fitting.storing(frame, values[0]):
-            values = [fitting.stored(frame, values[0], type)]
+    # An integer that is added or masked with is right modulo the width, as -1 is.
+    if kind in ("min", "max", "exchange", "cas") or values[-1].type.is_float:
+        with fitting.storing(frame, values[-1]):
+            values[-1] = fitting.stored(frame, values[-1], type)
     values = [cast(frame, value, type) for value in values]
     (old,) = arrays.access(frame, "atomic", array, indices, values, kind)
     if kind == "add" and frame.raises_on_overflow:

@@ -126,7 +126,8 @@ def unset_array(shape: Any, dtype: Any) -> Any:
 
 
 def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
-    value = element(settled(value, array.dtype), array.dtype, is_checked=kind in ("min", "max"))
+    is_checked = kind in ("min", "max", "exchange") or isinstance(value, float | np.floating)
+    value = element(settled(value, array.dtype), array.dtype, is_checked=is_checked)
     combine = {
         "add": np.add,
         "min": min,
@@ -143,8 +144,9 @@ def atomic(kind: str, array: Any, index: Any, value: Any) -> Any:
 
 
 def compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
+    value = element(settled(value, array.dtype), array.dtype, is_checked=True)
     with _atomic_lock.current:
         old = _at(array, index)
         if old.tobytes() == element(expected, array.dtype).tobytes():
-            array[index] = element(value, array.dtype)
+            array[index] = value
     return old
