@@ -54,7 +54,7 @@ def test_the_host_computes_a_launchs_constants_to_the_bit(backend, with_fast_pat
                 a if a == b or n > 4 else b, ol.f32(a) / ol.f32(b), ol.i16(a * 1e3) * 1.0,
             )
 
-        @ol.kernel(math="strict")
+        @ol.kernel(math="strict", checked=False)  # so that they wrap and saturate
         def fill(out, a, b, n, small):
             for k, value in enumerate(constants(a, b, n, small)):
                 out[k] = value

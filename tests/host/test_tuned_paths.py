@@ -246,7 +246,7 @@ def test_fast_math_stays_close_and_keeps_special_values():
 
 @pytest.mark.parametrize("lanes", [1, 8])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_float_beyond_the_quick_conversion_still_saturates(kernel, lanes, dtype):
+def test_a_float_beyond_the_quick_conversion_raises_or_saturates(kernel, lanes, dtype):
     def convert(x, out):
         out[ol.global_id()] = ol.i64(x[ol.global_id()])
 
@@ -254,8 +254,12 @@ def test_a_float_beyond_the_quick_conversion_still_saturates(kernel, lanes, dtyp
     odd = {2.0**31: 1 << 31, -(2.0**40): -(1 << 40), 2.0**63: greatest, -1e30: least, np.nan: 0}
     x, expected = np.full((len(odd) + 1, 8), -2.5, dtype), np.full((len(odd) + 1, 8), -2)
     x[1:, 3], expected[1:, 3] = list(odd), list(odd.values())
-    kernel(convert, lanes).over(x.size)(x.ravel(), out := np.zeros(x.size, np.int64))
+    kernel(convert, lanes, checked=False).over(x.size)(x.ravel(), out := np.zeros(x.size, np.int64))
     assert (out == expected.ravel()).all()
+    kernel(convert, lanes).over(24)(x.ravel(), out := np.zeros(24, np.int64))
+    assert (out == expected[:3].ravel()).all()
+    with pytest.raises(OverflowError, match=r"cannot convert 9\.2"):
+        kernel(convert, lanes).over(32)(x.ravel(), np.zeros(32, np.int64))
 
 
 def pairs_in_each_list(offsets, x, out):
@@ -330,7 +334,7 @@ def test_division_by_an_argument_is_exact(kernel, lanes, dtype):
         i = ol.global_id()
         out[0, i], out[1, i] = x[i] // by, x[i] % by
 
-    info, launch = np.iinfo(dtype), kernel(divide, lanes)
+    info, launch = np.iinfo(dtype), kernel(divide, lanes, overflow="wrap")
     powers = [sign * (1 << n) + d for n in range(65) for d in (-1, 0, 1) for sign in (1, -1)]
     drawn = RANDOM.integers(info.min, info.max, 99, dtype, endpoint=True).tolist()
     values = sorted(
@@ -399,13 +403,13 @@ def test_even_and_uneven_stretches_give_the_same(kernel):
 
 
 @pytest.mark.parametrize("lanes", [1, 8])
-def test_a_converted_index_may_be_huge_or_nan(kernel, lanes):
+def test_an_unchecked_converted_index_may_be_huge_or_nan(kernel, lanes):
     def count(x, bins):
         ol.atomic_add(bins, min(max(ol.i64(x[ol.global_id()]), 0), 4), 1)
 
     x = np.resize([0.5, 3.9, 2.0**30, -(2.0**31), 1e300, np.nan, -np.inf, 1, 2], 900)
     bins = np.zeros(6, np.int32)[1:]
-    kernel(count, lanes).over(900)(x, bins)
+    kernel(count, lanes, checked=False).over(900)(x, bins)
     assert bins.tolist() == [400, 100, 100, 100, 200]
 
 
@@ -437,7 +441,7 @@ def test_a_groups_strided_loop_takes_each_round_once(kernel):
         for i in range(bounds[0] + ol.i32(ol.local_id()), bounds[1], 64):
             ol.atomic_add(counts, i % len(counts), 1)
 
-    launch, highest = kernel(count_rounds).over(64, group=64), 2**31 - 1
+    launch, highest = kernel(count_rounds, overflow="wrap").over(64, group=64), 2**31 - 1
     wrapping = (highest - 9, -highest + 200)  # so that only the starts that wrap are below the stop
     for first, stop in ((0, 0), (5, 6), (5, 69), (-9, 1000), (9, 0), wrapping):
         launch(np.array([first, stop], np.int32), counts := np.zeros(7, np.int64))
@@ -485,7 +489,7 @@ def test_a_count_of_bits_by_hand_becomes_the_instruction(kernel):
         word -= (word >> 1) & 0x5555555555555555
         word = (word & 0x3333333333333333) + ((word >> 2) & 0x3333333333333333)
         word = (word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F
-        out[ol.global_id()] = (word * 0x0101010101010101) >> 56
+        out[ol.global_id()] = (word * 0x0101010101010101) >> 56 & 0xFF
 
     words, out = np.append(RANDOM.integers(-(1 << 63), 1 << 63, 98), [0, -1]), np.zeros(100, int)
     kernel(ones_in).over(100)(words, out)

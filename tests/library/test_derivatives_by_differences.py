@@ -6,6 +6,7 @@ By default a seeded sample of the functions runs; EVERY_TARGET=1 runs them all.
 import cmath
 import math
 import random
+import re
 
 import mpmath
 import numpy as np
@@ -278,6 +279,8 @@ CASES = {
     "norm": lambda x: (linalg.norm(vector(x)), linalg.norm(vector(x), 3), linalg.norm(tall(x), 2)),
     "norm by rows": lambda x: linalg.norm(tall(x), axis=1) ** 2,
 }
+QUICK_CASES = [name for name in CASES if not re.search("svd|singular|pinv|lstsq|eigh", name)]
+"""A second derivative of the others takes tens of seconds to compile."""
 NAN_AT_SECOND_ORDER = {"eigh at a tie": 0.0, "svd at a tie": 0.0, "svd at zero": 0.0}
 """Vectors that belong to equal values have one derivative, and say so of the next."""
 
@@ -287,7 +290,7 @@ def _differentiate(both, x, slopes, bends):
     slopes[:], bends[:] = both(x)
 
 
-@pytest.mark.parametrize("name", sample(CASES, 5))
+@pytest.mark.parametrize("name", sample(CASES if IS_THOROUGH else QUICK_CASES, 5))
 def test_a_function_of_arrays_or_of_complex_numbers(name):
     case, checked = CASES[name], 0
 

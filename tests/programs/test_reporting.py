@@ -1,6 +1,7 @@
 import json
 import math
 import re
+import subprocess
 
 import pytest
 
@@ -9,7 +10,7 @@ import offload as ol
 from offload_compiler.building.report import report_kernels
 from offload_rocm.target import RocmTarget
 from sample_images import FOLDER
-from tools import find_tool, run_tool
+from tools import find_tool
 
 Vector = ol.Array1D[ol.f64]
 HAS_FALLBACK = False
@@ -104,9 +105,8 @@ def test_nvidias_figures_are_ptxass(tmp_path):
         m for m in ol.Image.read(ol.build(everything(), "sm_90")).members if m.kind == "ptx"
     )
     (tmp_path / "k.ptx").write_bytes(member.data)
-    log = run_tool(
-        "sh", "-c", f"{find_tool('ptxas')} -v -arch=sm_90 k.ptx -o k.cubin 2>&1", cwd=tmp_path
-    )
+    words = [find_tool("ptxas"), "-v", "-arch=sm_90", "k.ptx", "-o", "k.cubin"]
+    log = subprocess.check_output(words, stderr=subprocess.STDOUT, text=True, cwd=tmp_path)
     for found in report_kernels(everything(), ["sm_90"], {}, {}):
         said = log.split(f"entry function '{found['kernel']}'")[1].split("entry function")[0]
         assert f"Used {found['registers']} registers" in said

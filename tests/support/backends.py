@@ -26,5 +26,8 @@ def environment_for(name, folder):
 
 
 SUITE = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", "--pyargs")
-LONGEST_MODULES = "test_algorithms or test_math or test_ndarrays"
+LONGEST_MODULES = " or ".join(
+    f"test_{name}"
+    for name in "algorithms derivatives linear_algebra math ndarrays numpy_functions".split()
+)
 """Of the suite. On the host, the README's test command leaves these to `tox -e conformance`."""

@@ -162,7 +162,7 @@ def test_atomics_lose_no_update(dtype, size):
         swapped[i] = ol.atomic_exchange(cells, (3, 0), x[i])
         while i < 300:
             old = ol.atomic_add(cells, (3, 1), 0)
-            if ol.atomic_cas(cells, (3, 1), old, old + 1) == old:
+            if ol.atomic_cas(cells, (3, 1), old, np.add(old, 1)) == old:
                 break
         if is_integer:
             ol.atomic_and(cells, (4, 0), x[i] | 3)

@@ -27,7 +27,7 @@ def edges(dtype):
     return np.array(values, dtype)
 
 
-@ol.kernel(math="strict")
+@ol.kernel(math="strict", overflow="wrap")
 def tabulate(functions, left, right, outs):
     i = ol.global_id()
     store(functions, left[i], right[i], outs, i)

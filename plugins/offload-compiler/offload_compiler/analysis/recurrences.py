@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from offload.races.footprint import BITS, EXTREME, PRODUCT, SUM
 from offload_compiler import ir
+from offload_compiler.analysis.reachability import reachable
 
 _QUOTIENT, _REMAINDER = "quotient", "remainder"
 _FAMILIES = {"add": SUM, "sub": SUM, "fma": SUM, "min": EXTREME, "max": EXTREME}
@@ -25,14 +26,16 @@ class Recurrence:
                 self._sources[value].append(source)
             if isinstance(statement, ir.Op):
                 self._sources.update(dict.fromkeys(statement.results, _operands(statement)))
-        self._carriers = {old}
+        made_of: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+        for value, sources in self._sources.items():
+            for source in sources:
+                made_of[source].append(value)
+        self._carriers = set(reachable([old], made_of.__getitem__))
         """The values that are made of `old`, and not just chosen by it."""
-        while more := [
-            value
-            for value, sources in self._sources.items()
-            if value not in self._carriers and not self._carriers.isdisjoint(sources)
-        ]:
-            self._carriers.update(more)
+        self._influenced = set(self._carriers)
+        for statement in self._statements:
+            if isinstance(statement, ir.Op) and not self._influenced.isdisjoint(statement.args):
+                self._influenced.update(statement.results)
 
     def family(self, new: ir.Value) -> str | None:
         """None unless changes like this one give the same in any order, but for rounding."""
@@ -41,11 +44,11 @@ class Recurrence:
             return BITS if is_flip else EXTREME
         if new not in self._carriers:
             return None
-        found, pending = set[str | None](), [new]
-        for value in pending:
-            carried = [v for v in self._sources[value] if v in self._carriers]
-            found.update(self._families_of(value, carried))
-            pending += set(carried).difference(pending)
+        found = {
+            family
+            for value in reachable([new], self._carried)
+            for family in self._families_of(value)
+        }
         if len(found) > 1 and not found.isdisjoint((SUM, PRODUCT)):  # it saturates, or wraps
             found -= {EXTREME, _REMAINDER}
         if len(found) > 1:
@@ -53,8 +56,11 @@ class Recurrence:
         family = found.pop() if found else EXTREME
         return EXTREME if family == _REMAINDER else family
 
-    def _families_of(self, value: ir.Value, carried: list[ir.Value]) -> Iterator[str | None]:
-        op = value.source
+    def _carried(self, value: ir.Value) -> list[ir.Value]:
+        return [source for source in self._sources[value] if source in self._carriers]
+
+    def _families_of(self, value: ir.Value) -> Iterator[str | None]:
+        op, carried = value.source, self._carried(value)
         if value is self._old or (op is not None and op.name in _CONVERSIONS):
             return
         if op is None or op.name == "select":
@@ -70,10 +76,7 @@ class Recurrence:
     def _is_chosen_by_old(self, select: ir.Op | None) -> bool:
         """With no `select`, the choice is that of a block's jumps."""
         jumps = (s.when for s in self._statements if isinstance(s, ir.Jump))
-        pending = [select.args[0]] if select else [when for when in jumps if when]
-        for value in pending:
-            pending += set(value.source.args if value.source else ()).difference(pending)
-        return not self._carriers.isdisjoint(pending)
+        return not self._influenced.isdisjoint([select.args[0]] if select else jumps)
 
     def is_added_to(self, new: ir.Value) -> bool:
         """Whether it is `old + v` or `old - v`, whatever `v` is made of."""

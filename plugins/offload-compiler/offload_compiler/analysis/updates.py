@@ -12,6 +12,7 @@ from offload.races.footprint import EXTREME
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
 from offload_compiler.analysis.numbering import Numbering, is_synchronising
+from offload_compiler.analysis.reachability import reachable
 from offload_compiler.analysis.recurrences import Recurrence, unconverted
 from offload_compiler.analysis.uses import users_of
 from offload_compiler.ir.types import GLOBAL, SHARED
@@ -233,11 +234,11 @@ class _Finder:
 
     def _is_looked_up(self, index: ir.Value) -> bool:
         """Not if a loop steps through it, as through a work-item's own stretch."""
-        pending, sources = [index], set[str]()
-        for value in pending:
+        sources = set[str]()
+        for value in reachable([index], _pure_operands):
             if value.source is not None and value.source.name in ir.PURE:
-                pending += set(value.source.args).difference(pending)
-            elif value.source is not None or any(value in b.results for b in self._arrivals):
+                continue
+            if value.source is not None or any(value in b.results for b in self._arrivals):
                 sources.add("data")
             elif not isinstance(value, ir.Const) and value not in self._function.params:
                 sources.add("loop")
@@ -259,6 +260,10 @@ class _Finder:
                 found.append(passed)
                 values.update(ir.outputs(statement))
         return found
+
+
+def _pure_operands(value: ir.Value) -> Sequence[ir.Value]:
+    return value.source.args if value.source and value.source.name in ir.PURE else ()
 
 
 def _needed(

@@ -20,6 +20,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.analysis.reachability import reachable
 from offload_compiler.ir.types import I64, PRIVATE, SHARED
 from offload_compiler.passes.rewrite import Rewriter
 
@@ -64,15 +65,6 @@ def _flows(function: ir.Function) -> Iterator[tuple[ir.Value, ir.Value]]:
         yield from (pair for pair in pairs if _is_local(pair[0]))
 
 
-def _reachable(start: ir.Value, edges: dict[ir.Value, list[ir.Value]]) -> set[ir.Value]:
-    found, pending = {start}, [start]
-    while pending:
-        fresh = set(edges[pending.pop()]) - found
-        found |= fresh
-        pending += fresh
-    return found
-
-
 def _allocations(
     statements: Sequence[ir.Statement], carried: Sequence[ir.Value] = ()
 ) -> Iterator[tuple[ir.Op, Sequence[ir.Value]]]:
@@ -101,9 +93,10 @@ class _Pooler(Rewriter):
             if op.result in related:
                 if op.result not in self._pools:
                     pool = ir.Storage(0, op.storage.unit)
-                    self._pools |= dict.fromkeys(_reachable(op.result, related), pool)
+                    self._pools |= dict.fromkeys(reachable([op.result], related.__getitem__), pool)
                 # As in CUDA, a shared array belongs to its place in the code.
-                may_hold = _reachable(op.result, holders) if op.result.type is PRIVATE else set()
+                private = [op.result] if op.result.type is PRIVATE else []
+                may_hold = set(reachable(private, holders.__getitem__))
                 self._reserve(op, [param for param in carried if param in may_hold])
         for variable in related:  # one that is never assigned, whose uses fail before they read
             self._pools.setdefault(variable, ir.Storage(_ALIGNMENT, 1))
