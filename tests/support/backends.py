@@ -26,8 +26,8 @@ def environment_for(name, folder):
 
 
 SUITE = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", "--pyargs")
-LONGEST_MODULES = " or ".join(
-    f"test_{name}"
-    for name in "algorithms derivatives linear_algebra math ndarrays numpy_functions".split()
+LONGEST_MODULES = (
+    "test_algorithms or test_derivatives or test_linear_algebra or test_math or test_ndarrays"
+    " or test_numpy_functions"
 )
 """Of the suite. On the host, the README's test command leaves these to `tox -e conformance`."""
