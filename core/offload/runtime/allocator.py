@@ -226,7 +226,8 @@ class Allocator:
     def disown(self) -> list[Memory]:
         """Forget every block, in use or not, and return them."""
         blocks, self._blocks = self._blocks, {}
-        self._idle, self._busy, self._returned = (defaultdict(list) for _ in range(3))
+        self._idle, self._busy = defaultdict(list), defaultdict(list)
+        self._returned = defaultdict(list)
         return [memory for memory, _ in blocks.values()]
 
     def close(self, close_context: Callable[[], None]) -> None:

@@ -58,7 +58,7 @@ class DeviceExecutable(Executable):
             self.parts(grid, on.device)  # so that a bad group is refused here, and not at a wait
         super().launch(on, grid, arguments)
 
-    def _run_prologue(self, launch: Launch) -> "tuple[dict[Any, Any], DeviceExecutable | None]":
+    def _run_prologue(self, launch: Launch) -> "tuple[Mapping[Any, int], DeviceExecutable | None]":
         """Its words; and the version that takes the launch instead, if that breaks a premise."""
         words = self.prologue.run(launch.arguments, self.parts(launch.grid, launch.on.device)[0][1])
         if not (broken := frozenset(name for name, at in self.premises.items() if not words[at])):

@@ -68,9 +68,10 @@ def convert(tensor: Any) -> Any:
             "a kernel has no derivative, and this tensor has a tangent; use ol.elementwise, or "
             "pass tensor.detach()"
         )
-    if type(tensor) is not torch.Tensor and (method := _own_rule(type(tensor))):
+    kind: Any = type(tensor)
+    if kind is not torch.Tensor and (method := _own_rule(kind)):
         raise LaunchError(
-            f"a {type(tensor).__name__} has its own {method}, which offload would bypass; pass a "
+            f"a {kind.__name__} has its own {method}, which offload would bypass; pass a "
             "plain tensor of the numbers that you mean"
         )
     if tensor.requires_grad:
@@ -83,7 +84,7 @@ def convert(tensor: Any) -> Any:
     if tensor.is_cuda:  # as AMD's are too
         return Tensor(tensor)
     dtype = DTYPES.get(tensor.dtype)
-    if type(tensor) is not torch.Tensor or dtype is None:
+    if kind is not torch.Tensor or dtype is None:
         return tensor
     try:
         address = tensor.data_ptr() if tensor.is_cpu else 0

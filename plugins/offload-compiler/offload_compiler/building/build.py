@@ -146,9 +146,10 @@ def plan(
                     name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else f"kernel__{number}"
                 )
                 for suffix, analysis in _versions(kernel, backend, groups.get(name)):
-                    for ending, *rest in _by_atomic_updates(analysis):
+                    for ending, each, races in _by_atomic_updates(analysis):
                         whole = targets[0].target.symbol(symbol + suffix + ending)
-                        batches[json.dumps(own, sort_keys=True)].append(Version(name, whole, *rest))
+                        version = Version(name, whole, each, races)
+                        batches[json.dumps(own, sort_keys=True)].append(version)
         yield from (Batch(targets, json.loads(key), versions) for key, versions in batches.items())
 
 
