@@ -252,7 +252,7 @@ class _Finder:
                 case ir.Op():
                     is_repeatable = statement.name in _COMPUTING
                 case ir.Block():
-                    is_repeatable = passed.writes == self._writes and _only_computes(statement)
+                    is_repeatable = passed.writes == self._writes and only_reads(statement)
                 case _:
                     is_repeatable = isinstance(statement, ir.Jump)
             is_new = position >= held.since or bool(ir.outputs(statement))
@@ -288,7 +288,8 @@ def _is_check(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Op) and statement.name == "check"
 
 
-def _only_computes(block: ir.Block) -> bool:
+def only_reads(block: ir.Block) -> bool:
+    """And has no jump that skips what follows it."""
     inside = set(ir.walk([block]))
     return all(
         each.name in _REPEATABLE if isinstance(each, ir.Op) else each.target in inside

@@ -17,10 +17,11 @@ from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.analysis.numbering import Numbering
+from offload_compiler.analysis.updates import only_reads
 from offload_compiler.ir.types import GLOBAL, SHARED
 from offload_compiler.passes.rewrite import Rewriter
 
-_READING = ir.PURE | {"check", "call", "load", "locate"}
+_ADDRESSING = ir.PURE | {"check", "load", "locate"}
 
 
 class _Hoist(NamedTuple):
@@ -53,7 +54,7 @@ def _find(block: ir.Block, among: Sequence[ir.Statement], start: int) -> _Hoist 
             address.append(op)
         else:
             dependent.update(op.results)
-    if not (stores and _only_reads(block)):
+    if not (stores and only_reads(block)):
         return None
     number, inside = Numbering(arrays_are_apart=False), list(ir.operations([block]))
     for op in (*inside, *address):
@@ -75,19 +76,9 @@ def _straight_run(among: Sequence[ir.Statement], start: int) -> Iterator[ir.Op]:
             return
         if op.name == "store" and op.args[0].type in (GLOBAL, SHARED):
             has_stored = True
-        elif op.name not in (ir.PURE if has_stored else _READING - {"call"}):
+        elif op.name not in (ir.PURE if has_stored else _ADDRESSING):
             return
         yield op
-
-
-def _only_reads(block: ir.Block) -> bool:
-    """And is left only at its end, so that the store is sure to follow."""
-    inside = set(ir.walk([block]))
-    return all(
-        each.name in _READING if isinstance(each, ir.Op) else each.target in inside
-        for each in inside
-        if isinstance(each, ir.Op | ir.Jump)
-    )
 
 
 class _Hoister(Rewriter):
