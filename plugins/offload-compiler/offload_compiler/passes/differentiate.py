@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 
 from offload_compiler import ir
 from offload_compiler.analysis.activity import active_values
-from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.rewrite import ShadowRewriter
 
 
 class Call(NamedTuple):
@@ -87,7 +87,7 @@ def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Funct
     return _Differentiator(active, steep, rules).derivative(function, by)
 
 
-class _Differentiator(Rewriter):
+class _Differentiator(ShadowRewriter):
     def __init__(self, active: set[ir.Value], steep: set[ir.Value], rules: Rules) -> None:
         super().__init__()
         self._active = active
@@ -117,20 +117,11 @@ class _Differentiator(Rewriter):
     def _tangent(self, value: ir.Value) -> ir.Value:
         return self._tangents[value] if value in self._active else ir.Const(value.type, 0.0)
 
-    def _extended(self, values: Sequence[ir.Value], targets: Sequence[ir.Value]) -> list[ir.Value]:
+    def with_shadows(
+        self, values: Sequence[ir.Value], targets: Sequence[ir.Value]
+    ) -> list[ir.Value]:
         pairs = zip(values, targets, strict=True)
         return [*self.all(values), *(self._tangent(v) for v, to in pairs if to in self._active)]
-
-    def jump(self, jump: ir.Jump) -> None:
-        args = self._extended(jump.args, jump.target.results)
-        self.builder.jump(self.blocks[jump.target], args, jump.when and self.value(jump.when))
-
-    def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
-        with self.copying(loop, self._extended(loop.inits, loop.params)) as copy:
-            self.define(loop.params, copy.params)
-            self.statements(loop.body)
-            if self.builder.reachable and loop.nexts is not None:
-                copy.nexts = self._extended(loop.nexts, loop.params)
 
     def op(self, op: ir.Op) -> None:
         super().op(op)

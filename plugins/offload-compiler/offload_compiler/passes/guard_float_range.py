@@ -20,7 +20,7 @@ from offload_compiler.analysis.float_range import FloatRange, Harm, computes_a_f
 from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.inline import default_policy, inline_calls
-from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.rewrite import ShadowRewriter
 
 _ORDERINGS = ("lt", "le", "gt", "ge", "min", "max")
 """An infinity serves these as well as a great number would."""
@@ -65,7 +65,7 @@ def _checked_by(op: ir.Op, found: FloatRange) -> Iterator[ir.Value]:
         yield from (arg for arg in op.args if Harm.WRONG in found.harm[arg])
 
 
-class _Guard(Rewriter):
+class _Guard(ShadowRewriter):
     def __init__(self, found: FloatRange) -> None:
         super().__init__()
         self._found, self._harm = found, found.harm
@@ -76,20 +76,11 @@ class _Guard(Rewriter):
         super().define(old, new[: len(old)])
         self._excuses.update(zip(filter(self._harm.get, old), new[len(old) :], strict=False))
 
-    def _extended(self, values: Sequence[ir.Value], targets: Sequence[ir.Value]) -> list[ir.Value]:
+    def with_shadows(
+        self, values: Sequence[ir.Value], targets: Sequence[ir.Value]
+    ) -> list[ir.Value]:
         pairs = zip(values, targets, strict=True)
         return [*self.all(values), *(self._excuse(v) for v, to in pairs if self._harm[to])]
-
-    def jump(self, jump: ir.Jump) -> None:
-        args = self._extended(jump.args, jump.target.results)
-        self.builder.jump(self.blocks[jump.target], args, jump.when and self.value(jump.when))
-
-    def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
-        with self.copying(loop, self._extended(loop.inits, loop.params)) as copy:
-            self.define(loop.params, copy.params)
-            self.statements(loop.body)
-            if self.builder.reachable and loop.nexts is not None:
-                copy.nexts = self._extended(loop.nexts, loop.params)
 
     def op(self, op: ir.Op) -> None:
         builder = self.builder

@@ -1,5 +1,6 @@
 """The base of the passes: copies a function through a Builder, which folds as it goes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 
@@ -117,6 +118,27 @@ class Rewriter:
             param = self.values.get(old)
             if param is not None and reduction_operator(copy, param) == operator:
                 copy.reductions[param] = operator
+
+
+class ShadowRewriter(Rewriter, ABC):
+    """Some values get a second one, such as a tangent, which follows them wherever they go."""
+
+    @abstractmethod
+    def with_shadows(
+        self, values: Sequence[ir.Value], targets: Sequence[ir.Value]
+    ) -> list[ir.Value]:
+        """The copies of `values`, and then the shadows that `targets` take."""
+
+    def jump(self, jump: ir.Jump) -> None:
+        args = self.with_shadows(jump.args, jump.target.results)
+        self.builder.jump(self.blocks[jump.target], args, jump.when and self.value(jump.when))
+
+    def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
+        with self.copying(loop, self.with_shadows(loop.inits, loop.params)) as copy:
+            self.define(loop.params, copy.params)
+            self.statements(loop.body)
+            if self.builder.reachable and loop.nexts is not None:
+                copy.nexts = self.with_shadows(loop.nexts, loop.params)
 
 
 def annotate(kernel: ir.Kernel, accesses: dict[ir.Op, ir.Access]) -> ir.Kernel:
