@@ -7,21 +7,33 @@ import differential
 from backends import LONGEST_MODULES, SUITE
 
 SMALL = "--offload-small"
+COMPILED_ONLY = "test_math or weights_of_another_shape or sums_do_not_drift or sums_have_one_order"
+"""The interpreter leaves these to NumPy."""
 
 
 @pytest.mark.parametrize(
     ("backend", "words", "variables"),
     [
-        ("opencl", ["--offload-device=opencl", SMALL], {}),
+        ("opencl", ["--offload-device=opencl", SMALL, "-k", LONGEST_MODULES], {}),
+        ("opencl", ["--offload-device=opencl", SMALL, "-k", f"not ({LONGEST_MODULES})"], {}),
         # The vendors' tests run the language's part on these two, and examine its code too.
         ("cuda", ["--offload-device=cuda:0", SMALL, "-k", "not language"], {}),
         ("rocm", ["--offload-device=rocm:0", SMALL, "-k", "not language"], {}),
         ("rocm", ["--offload-device=rocm:1", SMALL, "-k", "cooperation or launches"], {}),
         ("host", ["-k", LONGEST_MODULES], {}),
         ("host", ["-k", f"language and not ({LONGEST_MODULES})"], {"OFFLOAD_HOST_CPU": "baseline"}),
-        ("host", ["-k", "language and not test_math or mode"], {"OFFLOAD_INTERPRET": "1"}),
+        ("host", ["-k", f"language and not ({COMPILED_ONLY}) or mode"], {"OFFLOAD_INTERPRET": "1"}),
     ],
-    ids=["opencl", "cuda", "rocm", "rocm with wavefronts of 32", "host", "baseline", "interpreted"],
+    ids=[
+        "opencl",
+        "opencl, the rest",
+        "cuda",
+        "rocm",
+        "rocm with wavefronts of 32",
+        "host",
+        "baseline",
+        "interpreted",
+    ],
 )
 def test_the_suite_passes(backend, words, variables, command, backend_environment):
     output = command(*SUITE, "offload.testing", *words, **backend_environment(backend), **variables)

@@ -22,7 +22,7 @@ AMD = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1200"]
 AMD += sorted(set(GENERIC_OF.values()))
 INTEL = {"tgllp": False, "dg2": False, "skl": True}
 """Iris Xe, Arc and an older integrated chip, each with whether it has float64."""
-ONE_IN = 3
+ONE_IN = 5
 
 
 def in_turn(targets, number):

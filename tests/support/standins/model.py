@@ -267,7 +267,7 @@ class Model:
             self.drain(stream)
 
     def check_no_capture(self):
-        streams = (value for kind, _, value in self.objects.values() if kind == "stream")
+        streams = [value for kind, _, value in list(self.objects.values()) if kind == "stream"]
         require(all(stream.before_capture is None for stream in streams), CAPTURE_UNSUPPORTED)
 
     def destroy_stream(self, handle):

@@ -67,8 +67,8 @@ def test_empty_and_bad_input():
     assert (ol.sum(empty), len(ol.cumsum(empty)), len(ol.sort(empty))) == (0, 0, 0)
     with pytest.raises(ol.LaunchError, match="empty"):
         ol.min(empty)
-    with pytest.raises(ol.LaunchError, match="real numbers"):
-        ol.sum(np.zeros(3, complex))
+    with pytest.raises(ol.LaunchError, match="numbers or durations"):
+        ol.sum(np.zeros(3, "M8[s]"))
     with pytest.raises(ol.LaunchError, match="values"):
         ol.sort(np.zeros(3), np.zeros(4))
 
