@@ -56,10 +56,10 @@ def test_read_only_unaligned_swapped_and_overlapping_arrays(repeats):
     assert (unaligned == x + 2).all()
     with pytest.raises(ol.LaunchError, match="read-only"):
         launch(x, np.broadcast_to(out, 100))
-    with pytest.raises(ol.LaunchError, match="byte order"):
-        launch(x.astype(">f8"), out)
-    with pytest.raises(ol.LaunchError, match=r"byte order|cannot|lack"):
-        launch(np.zeros(100, [("a", ">f8")]), out)
+    launch((x + 5).astype(">f8"), out)
+    assert (out == x + 6).all()
+    launch(x, swapped := np.zeros(100, ">f8"))
+    assert (swapped == x + 1).all()
 
 
 @pytest.mark.parametrize(
