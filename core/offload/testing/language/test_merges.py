@@ -231,3 +231,9 @@ def test_an_elementwise_result_is_narrow_unless_an_integer_needs_more(function, 
     result = np.asarray(ol.elementwise(function)(given))
     assert result.dtype == dtype
     assert_same(result, [function(x) for x in given])
+
+
+@pytest.mark.filterwarnings("error")
+def test_constants_of_different_ranges_are_compared_in_silence():
+    got = each(lambda x: min(1e300, x, np.float32(2)), np.float32([1, 3]), dtype=float)
+    assert got.tolist() == [1, 2]

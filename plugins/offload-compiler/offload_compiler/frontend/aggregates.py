@@ -5,6 +5,8 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, loops, members, mixed, overflow
 from offload_compiler.frontend.convert import truth
@@ -99,7 +101,8 @@ def _without_losers(frame: Frame, name: str, best: Mixed, items: Sequence[AnyVal
 
     def may_win(path: mixed.Path) -> bool:
         own = mixed.known(path.value)
-        return own is None or not any(beats(rival, own) for rival in rivals)
+        with np.errstate(over="ignore"):  # a Python float may be beyond its rival's range
+            return own is None or not any(beats(rival, own) for rival in rivals)
 
     return mixed.make(frame, best.narrow, filter(may_win, mixed.paths(best)))
 
