@@ -36,6 +36,7 @@ _DEVICES = {
     "interpreter": "host",
 }
 AGREED, RAISED_TOO, RAISED_ON_OVERFLOW = "agreed", "raised as CPython did", "raised on an overflow"
+REFUSED_UNREACHED = "refused for a constant that does not fit, on a line that never ran"
 
 
 def check(seed, on="host", kinds=KINDS, most_statements=5):
@@ -77,6 +78,8 @@ def _compare(case, seed, on):
     except ol.CompileError as error:
         if "does not fit" in str(error) and OverflowError in errors:
             return RAISED_TOO
+        if "does not fit" in str(error) and not _is_reached(error.lineno, case.source, launch):
+            return REFUSED_UNREACHED
         raise
     assert not errors, f"only CPython raised {errors}"
     assert not watcher.wrapped_loudly, "an overflow went unreported"
@@ -85,6 +88,14 @@ def _compare(case, seed, on):
             agree = _agree(name, ours, theirs, watcher)
             assert agree, f"{name}: expected\n{theirs}\nactual\n{ours}"
     return AGREED
+
+
+def _is_reached(line, source, launch):
+    lines, visits = source.splitlines(), []
+    text = lines[line - 1]
+    lines.insert(line - 1, text.removesuffix(text.lstrip()) + "visit(0)")
+    oracle.run("\n".join(lines), *launch, {"visit": visits.append})
+    return bool(visits)
 
 
 def _agree(name, ours, theirs, watcher):
