@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 import offload as ol
-from offload_fastpath import library
+from offload.fastpath import library
 
 ROUNDS, REPEATS, GRAPH = 9, 2000, 200
 NUMBA = "Numba"

@@ -41,7 +41,7 @@ saxpy(np.float32(2), x, y)
 assert (y == 3).all()
 """
 # With an empty cache, the fast path would arrive in mid-run.
-READY = "from offload_fastpath import library\nlibrary.load(library.compile_into(''))\n"
+READY = "from offload.fastpath import library\nlibrary.load(library.compile_into(''))\n"
 IMPORT = "import time; t = time.perf_counter(); import offload; print(time.perf_counter() - t)"
 
 

@@ -15,9 +15,7 @@ import mpmath as mp
 mp.mp.dps = 100
 NODES = 120
 PRECISIONS = {32: 24, 64: 53}
-OUTPUT = Path(__file__).parent.parent / (
-    "plugins/offload-compiler/offload_compiler/library/math/coefficients.py"
-)
+OUTPUT = Path(__file__).parent.parent / ("core/offload_compiler/stdlib/math/coefficients.py")
 
 
 class Fit(NamedTuple):

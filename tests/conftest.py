@@ -133,7 +133,7 @@ def on_backend(python, backend_environment):
 @pytest.fixture(scope="session")
 def fast_path(tmp_path_factory, isolated):
     """Loads the native code, which otherwise comes when it comes. Gives a file that holds it."""
-    from offload_fastpath import library
+    from offload.fastpath import library
 
     path = tmp_path_factory.mktemp("fast_path") / "code"
     path.write_bytes(library.compile_into(os.environ["OFFLOAD_CACHE"]))

@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CORE = ROOT / "core/offload"
-PACKAGES = [CORE, *sorted(ROOT.glob("plugins/*/offload_*"))]
+PACKAGES = [CORE, ROOT / "core/offload_compiler", *sorted(ROOT.glob("plugins/*/offload_*"))]
 # Public in all but spelling: NamedTuple's, and those of os, sys and ctypes.
 STANDARD = {"_replace", "_fields", "_asdict", "_field_defaults", "_exit", "_getframe"}
 STANDARD |= {"_handle", "_type_", "_current_frames"}

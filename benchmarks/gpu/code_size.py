@@ -28,16 +28,16 @@ import kernels  # noqa: E402
 import offload as ol  # noqa: E402
 from applications import bodies, miniapps  # noqa: E402
 from gpu import small_kernels  # noqa: E402
+from offload.backend import gpu_abi  # noqa: E402
 from offload.backend.formats import elf  # noqa: E402
 from offload.backend.target import ENTRY, GridKind  # noqa: E402
 from offload.launch.arguments import Arguments  # noqa: E402
 from offload.launch.variant import Variant  # noqa: E402
+from offload_compiler.api.kernel import definition_of  # noqa: E402
+from offload_compiler.api.specialise import Specialiser  # noqa: E402
 from offload_compiler.building.targets import find_targets  # noqa: E402
 from offload_compiler.gpu.frame import Frame  # noqa: E402
-from offload_compiler.language.kernel import definition_of  # noqa: E402
-from offload_compiler.language.specialise import Specialiser  # noqa: E402
 from offload_compiler.llvm.scalar import index  # noqa: E402
-from offload_gpu import gpu_abi  # noqa: E402
 
 DEVICE_LIBRARY = HERE.parents[1] / ".tools/rocm-device-libs/lib/amdgcn/bitcode"
 PEERS = {

@@ -14,7 +14,7 @@ import timeit
 from pathlib import Path
 
 import offload as ol
-from offload_fastpath import library as fast_path
+from offload.fastpath import library as fast_path
 
 LAUNCHES, ROUNDS = 20_000, 9
 

@@ -13,23 +13,23 @@ _EXPORTS = {
         "BackendError CompileError ImageError LaunchError NoDeviceError OffloadError "
         "OutOfMemoryError"
     ),
-    "offload_compiler.library.algorithms.reduce": "argmax argmin max min reduce sum",
-    "offload_compiler.library.algorithms.scan": "cumsum scan",
-    "offload_compiler.library.algorithms.sort": "argsort sort",
-    "offload_compiler.library.algorithms.select": "compress nonzero",
-    "offload_compiler.library.algorithms.histogram": "histogram",
-    "offload_compiler.language.derivative": "derivative",
-    "offload_compiler.library.elementwise.ufunc": "elementwise",
-    "offload_compiler.language.bits": "bitcast fma leading_zeros popcount trailing_zeros",
-    "offload_compiler.language.intrinsics": (
+    "offload_compiler.algorithms.reduce": "argmax argmin max min reduce sum",
+    "offload_compiler.algorithms.scan": "cumsum scan",
+    "offload_compiler.algorithms.sort": "argsort sort",
+    "offload_compiler.algorithms.select": "compress nonzero",
+    "offload_compiler.algorithms.histogram": "histogram",
+    "offload_compiler.api.derivative": "derivative",
+    "offload_compiler.algorithms.elementwise.ufunc": "elementwise",
+    "offload_compiler.api.bits": "bitcast fma leading_zeros popcount trailing_zeros",
+    "offload_compiler.api.intrinsics": (
         "atomic_add atomic_and atomic_cas atomic_exchange atomic_max atomic_min atomic_or "
         "atomic_xor ballot barrier fence global_id global_size group_count group_id group_max "
         "group_min group_scan group_size group_sort group_sum host_call lane_id local_id private "
         "shared shuffle subgroup_size"
     ),
-    "offload_compiler.language.kernel": "Kernel function kernel",
-    "offload_compiler.language.random": "philox random_normal random_uniform",
-    "offload_compiler.language.types": (
+    "offload_compiler.api.kernel": "Kernel function kernel",
+    "offload_compiler.api.random": "philox random_normal random_uniform",
+    "offload_compiler.api.types": (
         "Array1D Array2D Array3D Array4D c64 c128 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"
     ),
     "offload_compiler.building.build": "build",

@@ -14,6 +14,8 @@ IS_MACOS = sys.platform == "darwin"
 IS_LINUX = sys.platform == "linux"
 """Only there does the system's loader take our code, and only there do our children fork."""
 IS_FREE_THREADED = "free-threading" in sys.version
+CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounter"
+"""The symbol of CPython's own clock, which is the same on every system and needs no GIL."""
 LONGEST_WAIT = 0.1 if IS_WINDOWS else None
 """In seconds, for a lock. On Windows Ctrl-C does not end such a wait."""
 BUNDLE: str = getattr(sys, "_MEIPASS", "")

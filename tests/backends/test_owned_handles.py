@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from offload_gpu.driver import DriverError, GpuContext
+from offload.backend.gpu_driver import DriverError, GpuContext
 
 
 class Direct(GpuContext):

@@ -15,9 +15,9 @@ SHIFT = """
 @pytest.fixture
 def with_fast_path(on_backend, fast_path):
     start = f"""
-        from offload_fastpath import library
+        from offload.fastpath import library
         library.load(open({str(fast_path)!r}, "rb").read())
-        from offload_gpu.prologue import Prologue
+        from offload.runtime.prologue import Prologue
         slow, run, queue = [], Prologue.run, device.queue()
         Prologue.run = lambda *args: slow.append(1) or run(*args)
     """

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import offload as ol
-from offload_fastpath import library
+from offload.fastpath import library
 from sample_images import FOLDER
 
 VERSION_1 = Path(__file__).parent.parent / "programs/version_1.fat"
@@ -65,9 +65,8 @@ def test_a_gpu_user_gets_it_with_no_other_backend_and_no_llvm(
     assert len(list((tmp_path / "cold").iterdir())) == 1
 
 
-@pytest.mark.parametrize("package", ["offload_host", "offload_fastpath"])
-def test_a_broken_package_fails_no_launch(package, image, python, backend_environment, tmp_path):
-    (tmp_path / f"{package}.py").write_text("raise RuntimeError('broken')")  # beside the script
+def test_a_broken_package_fails_no_launch(image, python, backend_environment, tmp_path):
+    (tmp_path / "offload_host.py").write_text("raise RuntimeError('broken')")  # beside the script
     script = f"""{START}
         program = ol.load({image("sm_90")!r})
         for _ in range(2):
@@ -117,7 +116,7 @@ def test_images_and_streams_need_no_compiler(is_version_1, image, python, tmp_pa
 
 @pytest.mark.parametrize(
     "source",
-    ["offload_fastpath/native_prologue.py", "offload_gpu/prologue.py", "offload/runtime/layout.py"],
+    ["fastpath/native_prologue.py", "runtime/prologue.py", "backend/gpu_abi.py"],
 )
 def test_the_key_follows_each_source_of_the_code(source, monkeypatch):
     before, read = library._key.__wrapped__(), Path.read_bytes

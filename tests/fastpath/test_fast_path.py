@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import offload as ol
+from offload.fastpath import library
 from offload.launch.launcher import Route
-from offload_fastpath import library
 
 REPEATS = 6
 
@@ -101,7 +101,7 @@ def test_a_synchronous_launch_waits_for_queued_writes_and_raises_their_errors():
 def test_a_gpus_queue_is_launched_on_directly(backend, on_backend, fast_path):
     script = f"""
         from offload.launch.launcher import Route
-        from offload_fastpath import library
+        from offload.fastpath import library
         library.load(open({str(fast_path)!r}, "rb").read())
 
         @ol.kernel

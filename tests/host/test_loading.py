@@ -11,9 +11,9 @@ import any_system_kernels
 import offload as ol
 from offload import system
 from offload.backend import Unavailable
+from offload.backend.loader import Library
 from offload_compiler.worker import in_child
 from offload_host import cpu
-from offload_loader import Library
 from systems import NOT_LINUX, PROGRAM, facts_in
 
 

@@ -6,7 +6,7 @@ import pytest
 import offload as ol
 from offload.launch.launcher import Route
 from offload_compiler import pipeline
-from offload_compiler.language.extents import MOST_SHAPES_OF_ROWS
+from offload_compiler.api.extents import MOST_SHAPES_OF_ROWS
 from offload_host import compile_kernels
 
 

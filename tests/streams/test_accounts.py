@@ -179,7 +179,7 @@ def test_conditions_are_prepared_once_for_each_device_and_then_let_go(executor):
 
 
 def test_merged_ends_and_their_queues_are_not_kept(executor, monkeypatch):
-    monkeypatch.setattr("offload_partners.executors.remote._LARGEST_BATCH", 1)
+    monkeypatch.setattr("offload.streams.executors.remote._LARGEST_BATCH", 1)
     alive, most = weakref.WeakSet(), []
 
     class Counts(Echo):

@@ -233,7 +233,7 @@ def test_threads_share_queues_and_freed_blocks_on_the_fast_path(
     script = f"""
         import faulthandler, random, time
         from concurrent.futures import ThreadPoolExecutor
-        from offload_fastpath import library
+        from offload.fastpath import library
         faulthandler.dump_traceback_later(400, exit=True)
         library.load(open({str(fast_path)!r}, "rb").read())
         sys.setswitchinterval(1e-4)
@@ -271,7 +271,7 @@ def test_threads_that_share_a_queue_and_an_array_lose_no_launch(python, fast_pat
         import sysconfig
         from concurrent.futures import ThreadPoolExecutor
         from offload.launch.launcher import Route
-        from offload_fastpath import library
+        from offload.fastpath import library
         library.load(open({str(fast_path)!r}, "rb").read())
 
         @ol.kernel

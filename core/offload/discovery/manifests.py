@@ -1,14 +1,11 @@
 """Step 0: what the entry points say of each backend. No plugin is imported."""
 
 import functools
-import importlib
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import importlib_metadata
-
-from offload.errors import BackendError
 
 INTERFACE_VERSION = 1
 _DEFAULT_ORDER = 1000
@@ -47,13 +44,6 @@ def modules_in(group: str) -> dict[str, str]:
     """The module that each name in a group of entry points stands for."""
     listed = (point for _, points in reversed(_entry_points()) for point in points)
     return {point.name: point.module for point in listed if point.group == group}
-
-
-def part(name: str) -> Any:
-    """A module that ships in the core's wheel, and that the core reaches only through here."""
-    if (module := modules_in("offload.parts").get(name)) is None:
-        raise BackendError(f"offload's part {name!r} is missing; install offload again")
-    return importlib.import_module(module)
 
 
 @functools.cache

@@ -14,7 +14,6 @@ import numpy as np
 from offload import trace
 from offload.backend import Grid
 from offload.backend.target import SMALL, GridKind
-from offload.discovery.manifests import part
 from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
 from offload.launch.signature import Signature
@@ -139,9 +138,9 @@ class Route:
                 args, kwargs, kernel._signature, arguments, variant, found, place, kernel._split
             )
             try:
-                fast_path = fast_path or _keep(
-                    kernel._fast_paths, self.kind, part("fast_path").FastPath()
-                )
+                from offload.fastpath.binding import FastPath
+
+                fast_path = fast_path or _keep(kernel._fast_paths, self.kind, FastPath())
                 fast_path.learn(call, kernel._stored)
             except Exception as error:  # the launch has run, and the next can run the same way
                 trace.log("%s has no fast path: %r", kernel.__name__, error)

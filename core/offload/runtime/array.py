@@ -9,7 +9,6 @@ import numpy as np
 
 from offload.backend import Borrowed, dlpack
 from offload.discovery import adapters
-from offload.discovery.manifests import part
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
 from offload.runtime.host_arrays import HostArray, check_meaning, in_native_order
@@ -102,7 +101,9 @@ class Array:
         except (TypeError, ValueError, OverflowError) as error:
             raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
         if region.device is place.device and self.size and _takes_kernels(place.device, region):
-            part("strided").fill(self, element, on or self.device)
+            from offload_compiler.algorithms import strided
+
+            strided.fill(self, element, on or self.device)
         elif self.size:
             is_direct = region.device is place.device and region.layout.is_dense
             fill = Fill(region.unowned(), element, is_direct)
@@ -221,8 +222,11 @@ class Array:
         if not self.size:
             return
         on = on or self.device
-        if _takes_kernels(device, *sides) and part("strided").copy(destination, source, on):
-            return
+        if _takes_kernels(device, *sides):
+            from offload_compiler.algorithms import strided
+
+            if strided.copy(destination, source, on):
+                return
         copy, uses = Copy.plan(sides[0], sides[1], device), list[Use]()
         # A driver touches pageable memory when it is asked to, and not when the stream gets there.
         on_host = not copy.is_within_devices

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from offload.backend import Fault, Grid, Stream
-from offload.discovery.manifests import part
 from offload.errors import CompileError, KernelError, LaunchError
 from offload.runtime import reports
 from offload.runtime.launch import Launch, pointer_to, submit_launch
@@ -122,7 +121,7 @@ def check_needs(name: str, facts: dict[str, Any], device: DeviceState) -> None:
 def make_executable(
     device: DeviceState, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
 ) -> Executable:
-    kind = (
-        part("gpu_executable").DeviceExecutable if facts["convention"] == "device" else Executable
-    )
+    kind = Executable
+    if facts["convention"] == "device":
+        from offload.runtime.gpu_executable import DeviceExecutable as kind
     return kind(device.context.find_kernel(module, symbol), facts, numba)

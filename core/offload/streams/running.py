@@ -1,14 +1,12 @@
 """`ol.streams.run`."""
 
 import contextlib
-import importlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from offload.discovery.manifests import modules_in
-from offload.errors import BackendError, LaunchError, did_you_mean
+from offload.errors import LaunchError, did_you_mean
 from offload.runtime import session as sessions
 from offload.runtime.device import Device
 from offload.runtime.selection import device, devices
@@ -75,7 +73,9 @@ def run(
     )
     runner: Runner
     if executor is not None:
-        runner = executors().RemoteStreams(executor, stream_class, prepare_device, layout)
+        from offload.streams.executors.remote import RemoteStreams
+
+        runner = RemoteStreams(executor, stream_class, prepare_device, layout)
     else:
         runner = LocalStreams(layout, find_devices(layout), report)
         try:
@@ -103,13 +103,6 @@ def run(
             f"{term} failed, and its events went to the others: {reason}", RuntimeWarning, 2
         )
     return report
-
-
-def executors() -> Any:
-    """The part that knows dask and `concurrent.futures`."""
-    if (module := modules_in("offload.parts").get("executors")) is None:
-        raise BackendError("executors need the package offload_partners; install offload whole")
-    return importlib.import_module(module)
 
 
 def _warm_up(runner: Runner, events: Iterable[Any], untimed: Tally, tally: Tally) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from offload import system
-from offload_gpu.driver import DriverError
+from offload.backend.gpu_driver import DriverError
 
 __all__ = ["check", "cu", "entry_point"]
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from offload.backend import Borrowed, Context, DeviceDescription, Driver, Member, dlpack
+from offload.backend.gpu_driver import DriverError, GpuContext, GpuStream, Kernel, Owned
 from offload.errors import ImageError, LaunchError, printable
 from offload_cuda import devices, ptx
 from offload_cuda.api import Result, check, cu
 from offload_cuda.functions import API
-from offload_gpu.driver import DriverError, GpuContext, GpuStream, Kernel, Owned
 
 _LOG_SIZE = 1 << 14
 _VARIABLE = re.compile(

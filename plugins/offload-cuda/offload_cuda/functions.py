@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from offload.backend.gpu_driver import Api
 from offload_cuda.api import Result, check, cu, entry_point
-from offload_gpu.driver import Api
 
 _HOST = -1
 

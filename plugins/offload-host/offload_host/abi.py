@@ -8,16 +8,12 @@ Fat images hold kernels that were built for these layouts, so what a kernel sees
 They hold the native runtime too, which only an offload that knows its revision uses.
 """
 
-import sys
-
 import numpy as np
 
 from offload.backend import in_process
 
 REVISIONS = (3, 2)
 """Ours, and the earlier ones whose native runtime still works with these layouts."""
-CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounter"
-"""CPython's own, which is the same on every system and needs no GIL."""
 WORD = 8
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from offload.backend.target import GridKind
 from offload_compiler import ir
+from offload_compiler.api.captures import Captures
+from offload_compiler.api.native import EXPORTED
 from offload_compiler.frontend import arrays, functions
 from offload_compiler.frontend.frame import Frame, Handler, Unit
 from offload_compiler.frontend.values import NONE, AnyValue, Static, View, dense_view, integer
 from offload_compiler.ir import types
-from offload_compiler.language.captures import Captures
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import Arithmetic
 from offload_compiler.llvm.codegen import Effort
@@ -21,7 +22,6 @@ from offload_compiler.llvm.scalar import ScalarLowering
 from offload_compiler.passes.inline import inline_calls
 from offload_host import cpu
 from offload_host.emit import finish
-from offload_host.native.primitives import EXPORTED
 
 _GRID = GridKind(1, None, small=False)
 # A first result waits for the pool, whose few instructions gain nothing from being optimised.

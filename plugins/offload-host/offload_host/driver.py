@@ -21,6 +21,7 @@ from offload.backend import (
     is_python_kernel,
 )
 from offload.backend.in_process import KernelContext
+from offload.backend.loader import Library
 from offload.backend.probing import usable_cpus
 from offload.errors import BackendError
 from offload_host import abi, cpu
@@ -30,7 +31,6 @@ from offload_host.kernel import HostKernel, Work, address_of, failure, header, p
 from offload_host.pool import Pool, holding_gil
 from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
-from offload_loader import Library
 
 _ALIGNMENT = 64
 _GRAINS_WORTH_COMPILING_FOR = 1000

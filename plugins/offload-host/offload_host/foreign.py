@@ -10,10 +10,10 @@ import numpy as np
 
 from offload.backend import Member, Memory, Pointer
 from offload.backend.formats import elf
+from offload.backend.loader.dynamic import open_library, unload_with
 from offload.backend.target import LoadedFunction
 from offload.errors import BackendError, ImageError, LaunchError, printable
 from offload.forks import cached_property
-from offload_loader.dynamic import open_library, unload_with
 
 _RELOCATED_CONSTANTS = ".data.rel.ro"
 _THREADED = re.compile("omp|kmp|thr|tbb|blas|mkl|mpi", re.IGNORECASE)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from offload.backend import Fault, Grid, Pointer, Stream
+from offload.backend.loader import Library
 from offload_host import abi
 from offload_host.kernel import HostKernel, failure, pack_arguments
-from offload_loader import Library
 
 _REPORT = abi.FAULT_WORDS * abi.WORD
 _Report = ctypes.c_char * (_REPORT + abi.WORD)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload.backend import Fault, Grid, Pointer
+from offload.backend.loader import Library
 from offload.errors import OutOfMemoryError
 from offload_host import abi
-from offload_loader import Library
 
 _ONES = (1, 1, 1)
 _WORD = struct.Struct("q")

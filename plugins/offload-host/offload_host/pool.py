@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from offload import system
+from offload.backend.loader import Library, keep_for_good
 from offload_host import abi
-from offload_loader import Library, keep_for_good
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
@@ -42,7 +42,7 @@ class Pool:
         self._state["serve"] = self.library.address("offload_serve")
         self._state["poll"] = self.library.address("offload_poll")
         self._state["main_thread"] = threading.main_thread().ident
-        self._state["clock"] = system.find_symbol(abi.CLOCK)
+        self._state["clock"] = system.find_symbol(system.CLOCK)
         self._state["started"] = 1
         self._state["threads"] = self._threads
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 from offload import system
 from offload.backend import in_process
+from offload.backend.loader import Library, keep_for_good
 from offload.cache import Entry, cache_in, package_fingerprint
 from offload.trace import traced
 from offload_host import abi, cpu
-from offload_loader import Library, keep_for_good
 
 _lock = threading.RLock()
 _loaded: dict[str, Library] = {}
@@ -38,7 +38,7 @@ def cached_part(name: str, folder: str) -> Library | None:
 
 def stored_parts(level: cpu.Level) -> dict[str, str]:
     """As strings for a fat image, so that it runs with no compiler."""
-    from offload_fastpath.library import for_image
+    from offload.fastpath.library import for_image
 
     baseline = cpu.all_levels(level.arch, level.is_for_windows)[cpu.BASELINE]
     codes = {name: zlib.compress(_compiled_once(name, baseline), 9) for name in _PARTS}

@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 
 from offload.errors import LaunchError
-from offload_compiler.language import layouts
+from offload_compiler.api import layouts
 
 _converted: dict[int, Any] = {}
 """By the identity of a layout, which never changes. Layouts cannot be hashed."""

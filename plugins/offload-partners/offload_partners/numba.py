@@ -12,7 +12,7 @@ from offload import system
 from offload.backend import Argument
 from offload.backend.target import LoadedFunction
 from offload.errors import ImageError
-from offload_compiler.language.numba_names import scalar_type
+from offload_compiler.api.numba_names import scalar_type
 
 
 class OffloadArray(types.Array):

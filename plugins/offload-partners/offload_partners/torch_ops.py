@@ -16,7 +16,7 @@ import torch
 from offload.errors import LaunchError
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
-from offload_compiler.language.kernel import written_arrays
+from offload_compiler.api.kernel import written_arrays
 from offload_partners.operands import as_array
 from offload_partners.torch import DTYPES
 

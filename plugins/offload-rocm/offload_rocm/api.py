@@ -12,7 +12,7 @@ from typing import Any
 
 from offload import system
 from offload.backend import Unavailable
-from offload_gpu.driver import DriverError
+from offload.backend.gpu_driver import DriverError
 
 _CODES = {"p": ctypes.c_void_p, "i": ctypes.c_int, "u": ctypes.c_uint, "z": ctypes.c_size_t}
 _CODES |= {"b": ctypes.c_ubyte, "h": ctypes.c_ushort}

@@ -4,7 +4,7 @@ import ctypes
 from typing import Any
 
 from offload.backend import DeviceDescription, Unavailable
-from offload_gpu.driver import DriverError
+from offload.backend.gpu_driver import DriverError
 from offload_rocm import api
 from offload_rocm.api import CONSTANTS, check, library, output
 

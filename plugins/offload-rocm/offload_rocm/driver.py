@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from offload.backend import Context, DeviceDescription, Driver, Member, dlpack
+from offload.backend.gpu_driver import DriverError, GpuContext, Owned
 from offload.errors import ImageError
-from offload_gpu.driver import DriverError, GpuContext, Owned
 from offload_rocm import devices
 from offload_rocm.api import check, library, output
 from offload_rocm.functions import api

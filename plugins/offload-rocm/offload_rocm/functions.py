@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from offload_gpu.driver import Api
+from offload.backend.gpu_driver import Api
 from offload_rocm.api import CONSTANTS, check, library, output
 
 _HOST = -1

@@ -25,7 +25,7 @@ from offload.discovery import hints
 from offload.discovery.registry import installed
 from offload.errors import OffloadError, UsageError
 from offload.streams.policies import POLICIES
-from offload.streams.running import executors, find_devices, lay_out
+from offload.streams.running import find_devices, lay_out
 from offload_tools import results, run_output
 from offload_tools.files import import_file
 
@@ -102,7 +102,9 @@ def run(arguments: argparse.Namespace) -> int:
     shape = (arguments.on or None, arguments.number_of_streams, arguments.number_of_threads)
     cluster = contextlib.nullcontext(None)
     if arguments.scheduler is not None or arguments.workers is not None:
-        cluster = executors().connected(arguments.scheduler, arguments.workers, path)
+        from offload.streams.executors.cluster import connected
+
+        cluster = connected(arguments.scheduler, arguments.workers, path)
     with warnings.catch_warnings(), cluster as client:
         warnings.showwarning = run_output.show_warning
         layout = lay_out(*shape, arguments.policy)

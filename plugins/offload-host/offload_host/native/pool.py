@@ -8,6 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from offload_compiler.api.native import (
+    at,
+    c_call,
+    exported,
+    nanoseconds,
+    ordered,
+    pause,
+    stack,
+    unsigned_long,
+    words_at,
+)
 from offload_host.abi import (
     DONE,
     FAULT_WORDS,
@@ -23,17 +34,6 @@ from offload_host.abi import (
     WORK,
     offset_of,
     words,
-)
-from offload_host.native.primitives import (
-    at,
-    c_call,
-    exported,
-    nanoseconds,
-    ordered,
-    pause,
-    stack,
-    unsigned_long,
-    words_at,
 )
 
 SPINS = 1500

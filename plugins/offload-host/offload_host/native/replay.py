@@ -1,7 +1,7 @@
 """A graph: direct calls one after another."""
 
+from offload_compiler.api.native import at, c_call, exported, words_at
 from offload_host.abi import CALL, DONE, FAULT_WORDS, WORD, offset_of
-from offload_host.native.primitives import at, c_call, exported, words_at
 
 WORK = offset_of(CALL, "entry")
 

@@ -13,7 +13,6 @@ from PyInstaller.utils.hooks import collect_submodules, copy_metadata
 from offload.cache import folder_of
 from offload.discovery.manifests import discover, modules_in
 
-_OWN = ("offload", "offload_fastpath", "offload_gpu", "offload_loader")
 _COMPILER = "offload_compiler"
 _FOR_COMMANDS = ("offload.__main__", "offload.cli", "offload.testing", f"{_COMPILER}.commands")
 _WITH_SOURCE = "pyz+py"
@@ -22,11 +21,10 @@ _WITH_SOURCE = "pyz+py"
 def hook(api: Any) -> None:
     excluded = set(api.analysis.excludes)
     backends = {manifest.module.partition(".")[0] for manifest in discover()} - excluded
-    for package in {*_OWN, _COMPILER, *backends} - excluded:
+    for package in {"offload", _COMPILER, *backends} - excluded:
         api.add_imports(*_modules_of(package))
         # The cache's keys cover this source, and some of it is compiled.
         api.set_module_collection_mode(package, _WITH_SOURCE)
-    api.add_imports(modules_in("offload.parts")["executors"])
     for library, adapter in modules_in("offload.arguments.v1").items():
         # Or the adapter would bring its library along.
         if getattr(api.graph.find_node(library), "code", None):

@@ -1,0 +1,1 @@
+"""Streams on other libraries' executors: dask's, and those of `concurrent.futures`."""

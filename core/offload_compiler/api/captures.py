@@ -1,0 +1,503 @@
+"""What a kernel takes from its surroundings: a snapshot, made from bytecode with no compiler.
+
+The compiler reads captured values from the snapshot alone, and the cache's key is the snapshot's
+fingerprint, so cached code cannot be stale. The guards tell when a new snapshot is needed.
+"""
+
+import dis
+import functools
+import hashlib
+import inspect
+import linecache
+import os
+import struct
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterator, MutableMapping, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload import system
+from offload.backend.target import MISSING, Guard
+from offload.errors import KERNEL_ERRORS, describe
+from offload.launch.signature import contents, extra_attributes, field_names, own_operator
+from offload.runtime.host_arrays import Table
+from offload_compiler.api import classes
+from offload_compiler.api.classes import (
+    Generated,
+    Reading,
+    is_kernel_class,
+    is_plain_enum,
+    is_value_class,
+)
+from offload_compiler.api.freezing import Unreadable, freeze
+
+Chain = tuple[str, ...]
+"""A name and the attributes read from it, such as ("config", "grid", "step")."""
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_intrinsics: dict[types.FunctionType, str] = {}
+"""Not an attribute, which `functools.wraps` would copy to another function."""
+
+first_seen_sources: MutableMapping[types.CodeType, list[str]] = weakref.WeakKeyDictionary()
+"""Source files as they were when a kernel was defined; they may be edited while a job runs."""
+
+
+class Helper:
+    """A function with `@ol.function`'s controls. It can still be called from plain Python."""
+
+    def __init__(self, function: types.FunctionType, inline: bool | None) -> None:
+        self._function = function
+        self._inline = inline
+        self._bodies: tuple[tuple[str, types.FunctionType], ...] = ()
+        stand_in_for(function, self)
+        remember_source(function)
+
+    def on(self, backend: str) -> Callable[[Any], Any]:
+        """A decorator that gives one backend its own body."""
+
+        def register(body: Any) -> Any:
+            self._bodies = (*self._bodies, (backend.lower(), body))
+            remember_source(body)
+            # So that the body may have the helper's own name.
+            return self if body.__name__ == self._function.__name__ else body
+
+        return register
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return body_for(self, "host")(*args, **kwargs)
+
+
+def body_for(helper: Helper, backend: str) -> types.FunctionType:
+    return dict(helper._bodies).get(backend, helper._function)
+
+
+def backends_with_a_body(helper: Helper) -> list[str]:
+    return [name for name, _ in helper._bodies]
+
+
+def inlining_of(helper: Helper) -> bool | None:
+    return helper._inline
+
+
+def stand_in_for(function: types.FunctionType, wrapper: Any) -> None:
+    """Not with its attributes, which may be another wrapper's state."""
+    functools.update_wrapper(wrapper, function, updated=())
+    # beartype's import hook replaces a callable by its __call__, and leaves that be if so marked.
+    wrapper.__call__, wrapper.__no_type_check__ = wrapper, True
+
+
+def remember_source(function: types.FunctionType) -> None:
+    code = function.__code__
+    first_seen_sources[code] = linecache.getlines(code.co_filename, function.__globals__)
+
+
+def mark_intrinsic(function: Any, name: str) -> None:
+    _intrinsics[function] = name
+
+
+def builtin_name(value: Any) -> str | None:
+    """A name such as "math.sqrt" for a callable that is the compiler's to know, or to refuse."""
+    if isinstance(value, types.FunctionType):
+        if (name := _intrinsics.get(value)) is not None:
+            return name
+        path, home = value.__code__.co_filename, str(value.__globals__.get("__name__"))
+        is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
+        if system.BUNDLE:  # where all modules share a folder
+            is_standard = home.partition(".")[0] in sys.stdlib_module_names
+        if not is_standard and not home.startswith("numpy."):
+            return None
+        return _public_name(value) or f"{home}.{value.__code__.co_qualname}"
+    if isinstance(value, np.ufunc):
+        return (
+            f"{'numpy' if getattr(np, value.__name__, None) is value else 'ufunc'}.{value.__name__}"
+        )
+    if isinstance(value, type):
+        return (
+            _public_name(value) if value.__module__ in ("builtins", "itertools", "numpy") else None
+        )
+    if not isinstance(value, types.BuiltinFunctionType | type(np.sum)):
+        return None
+    return _public_name(value) or f"{value.__module__}.{value.__qualname__}"
+
+
+def _public_name(value: Any) -> str | None:
+    """Only if that name is this very object: np.emath.sqrt is not np.sqrt."""
+    package = str(value.__module__).lstrip("_").partition(".")[0]
+    package = "numpy.linalg" if str(value.__module__).startswith("numpy.linalg") else package
+    module = sys.modules.get(package) or sys.modules.get(value.__module__)
+    is_it = module is not None and vars(module).get(value.__name__) is value
+    return f"{package}.{value.__name__}" if is_it else None
+
+
+def raised_as(kind: object) -> str | None:
+    """For a class of exception, the name of its nearest base that a device can report."""
+    bases = kind.__mro__ if isinstance(kind, type) else ()
+    known = (base.__name__ for base in bases if base.__module__ == "builtins")
+    return next((name for name in known if name in KERNEL_ERRORS), None)
+
+
+def is_constant(value: object) -> bool:
+    """Whether an argument is fixed at compile time."""
+    if value is None or isinstance(value, str | np.dtype | types.FunctionType | Helper):
+        return True
+    is_class = builtin_name(value) is not None or is_kernel_class(value)
+    return is_class or is_plain_enum(type(value)) or is_numba_function(value)
+
+
+def is_numba_function(value: object) -> bool:
+    dispatchers = sys.modules.get("numba.core.dispatcher")
+    is_jitted = dispatchers is not None and isinstance(value, dispatchers.Dispatcher)
+    return is_jitted or is_for_cuda(value) or is_vectorized(value)
+
+
+def is_vectorized(value: object) -> bool:
+    """Whether it is from `numba.vectorize`."""
+    return _is_numbas(value, "DUFunc")
+
+
+def dispatcher_of(numba_function: Any) -> Any:
+    """What holds its source. A ufunc's has no public name, and pickling drops `__wrapped__`."""
+    return getattr(numba_function, "_dispatcher", numba_function)
+
+
+def is_for_cuda(value: object) -> bool:
+    """Whether it is from `cuda.jit`."""
+    return _is_numbas(value, "CUDADispatcher")
+
+
+def _is_numbas(value: object, class_name: str) -> bool:
+    kind = type(value)
+    return kind.__name__ == class_name and kind.__module__.startswith("numba.")
+
+
+def _in_our_terms(value: Any) -> Any:
+    if "numba" not in sys.modules or not hasattr(sys.modules["numba"], "prange"):
+        return value
+    from offload_compiler.api.numba_names import equivalent  # only Numba's users pay for it
+
+    return equivalent(value)
+
+
+class Scope(NamedTuple):
+    """One function as it was at the snapshot."""
+
+    code: types.CodeType
+    values: dict[Chain, Any]
+    defaults: tuple[Any, ...]
+    keyword_defaults: dict[str, Any]
+
+
+class Captures:
+    def __init__(self) -> None:
+        self.guards: list[Guard] = []
+        self.named: dict[str, str] = {}
+        """Each captured value's fingerprint by name, to say which one keeps changing."""
+        self.is_portable = True
+        """Whether the fingerprint means the same in another process."""
+        self._scopes: dict[types.FunctionType, Scope] = {}
+        self._members: dict[type, dict[str, Any]] = {}
+        self._unread: dict[tuple[type, str], type] = {}
+        """The owners of the members that no code has named so far."""
+        self._attribute_names: set[str] = set()
+        self._extras: set[tuple[type, str]] = set()
+        self._numbers: dict[int, int] = {}
+        self._parts: list[str] = []
+        self._guarded: set[tuple[int, str]] = set()
+
+    @property
+    def fingerprint(self) -> str:
+        return "\n".join(self._parts)
+
+    @property
+    def functions(self) -> list[types.FunctionType]:
+        return list(self._scopes)
+
+    def add(self, value: object) -> None:
+        self._parts.append(self._describe(value))
+        self._read_members()
+
+    def _read_members(self) -> None:
+        while wanted := [key for key in self._unread if self._may_be_read(key[1])]:
+            for kind, name in wanted:
+                self._describe_member(kind, self._unread.pop((kind, name)), name)
+
+    def add_instance(self, kind: type, extras: tuple[str, ...]) -> None:
+        """Of a class, with the attributes that the instance has besides its fields."""
+        self.add(kind)
+        self._parts.append(self._describe_extras(kind, extras))
+
+    def scope(self, function: types.FunctionType) -> Scope:
+        if function not in self._scopes:  # our own library, which the compiler's version covers
+            self._describe_function(function)
+            self._read_members()
+        return self._scopes[function]
+
+    def members(self, kind: type) -> dict[str, Any]:
+        """What Python finds on a class, but for what `tuple` and `object` define."""
+        if kind not in self._members and is_kernel_class(kind):  # one of our own library's
+            self.add(kind)
+        return self._members.get(kind, {})
+
+    def is_set_on_an_instance(self, kind: type, name: str) -> bool:
+        return (kind, name) in self._extras
+
+    def _may_be_read(self, name: str) -> bool:
+        return name in self._attribute_names or classes.is_special(name)
+
+    def _describe(self, value: Any) -> str:
+        if value is None or value is NotImplemented or type(value) in (bool, str, Unreadable):
+            return repr(value)
+        if isinstance(value, str):
+            return f"{str.__repr__(value)} {value} {value!r}"
+        if isinstance(value, np.generic | np.dtype):
+            return f"{value!r}:{value.tobytes().hex() if isinstance(value, np.generic) else ''}"
+        if isinstance(value, np.ndarray) and type(value) is np.ndarray:
+            return f"{value.dtype!r} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+        if isinstance(value, complex):
+            return f"complex{self._describe((value.real, value.imag))}"
+        if type(value) is dict:
+            return f"dict{self._describe(tuple(value.items()))}"
+        if is_plain_enum(type(value)):
+            members = tuple((member.name, self._frozen(member.value)) for member in type(value))
+            number, is_new = self._number(type(value))
+            return f"enum {number} {value.name} {self._describe(members) if is_new else ''}"
+        if isinstance(value, int | float):
+            bits = hex(value) if isinstance(value, int) else struct.pack("d", value).hex()
+            return f"{bits} {own_operator(value)}"
+        if (name := builtin_name(value)) is not None:
+            return name
+        if (base := raised_as(value)) is not None:
+            return f"exception {value.__name__} {base}"
+        if isinstance(value, types.FunctionType):
+            return self._describe_function(value)
+        if isinstance(value, Helper):
+            self._guard(value, "_bodies", value._bodies)
+            return f"helper{self._describe((value._function, value._inline, value._bodies))}"
+        if type(value) in (property, staticmethod, classmethod):
+            function = value.fget if isinstance(value, property) else value.__func__
+            return f"{type(value).__name__} {self._describe(function)}"
+        if type(value) in (tuple, list, Generated):
+            return f"{type(value).__name__}({', '.join(map(self._describe, value))})"
+        if is_kernel_class(value):
+            return self._describe_class(value)
+        if is_value_class(kind := type(value)):
+            if kind.__dictoffset__:
+                self._guard_size(vars(value))
+            extras = self._describe_extras(kind, extra_attributes(value))
+            return self._describe_class(kind) + self._describe(contents(value)) + extras
+        if is_numba_function(value):
+            self.is_portable = False  # Numba froze its captures and its options, unknown to us
+            self._guard(value, "__class__", type(value))  # keeps the id from being reused
+            return f"numba {id(value)} {self._describe(dispatcher_of(value).py_func)}"
+        return f"<{type(value).__name__}>"  # the compiler refuses any use of it
+
+    def _number(self, definition: object) -> tuple[int, bool]:
+        """A definition's place in the order of discovery, and whether it is new."""
+        is_new = id(definition) not in self._numbers
+        return self._numbers.setdefault(id(definition), len(self._numbers)), is_new
+
+    def _describe_function(self, function: types.FunctionType) -> str:
+        number, is_new = self._number(function)
+        if is_new:
+            code, defaults = function.__code__, function.__defaults__
+            keywords = function.__kwdefaults__
+            frozen = {key: self._frozen(default) for key, default in (keywords or {}).items()}
+            scope = Scope(code, {}, self._frozen(defaults or ()), frozen)
+            self._scopes[function] = scope
+            self._guard(function, "__code__", code)
+            if defaults:
+                self._guard(function, "__defaults__", defaults)
+            if keywords:
+                self._guard(function, "__kwdefaults__", keywords)
+            for key, default in (keywords or {}).items():
+                self._guard(keywords, key, default, is_item=True)
+            self._attribute_names.update(n for each in nested_code(code) for n in each.co_names)
+            text, chains = _read_code(code, code.co_filename)
+            followed = dict(self._follow(function, chain) for chain in chains)
+            scope.values.update((chain, self._frozen(value)) for chain, value in followed.items())
+            all_defaults = self._describe((scope.defaults, tuple(scope.keyword_defaults.items())))
+            self._parts.append(f"function {number} = {text} {all_defaults}")
+            for chain, value in scope.values.items():
+                name = ".".join(chain)
+                described = self.named[f"{name!r} in {code.co_name}"] = self._describe(value)
+                self._parts.append(f"{number}.{name} = {described}")
+        return f"function {number}"
+
+    def _describe_class(self, kind: type) -> str:
+        number, is_new = self._number(kind)
+        if is_new:
+            self._members[kind] = {}
+            for owner in kind.__mro__:
+                if owner not in (tuple, object):
+                    self._guard_size(vars(owner))
+            fields = classes.fields_in(kind)
+            self._attribute_names.update(fields)
+            for name, owner in classes.definitions(kind):
+                if not (name in fields and classes.reads_a_field(vars(owner)[name])):
+                    self._unread[kind, name] = owner
+            bases = self._describe(tuple(filter(is_kernel_class, kind.__mro__[1:])))
+            self._parts.append(f"class {number} = {kind.__mro__} {type(kind)} {fields} {bases}")
+        return f"class {number}"
+
+    def _describe_member(self, kind: type, owner: type, name: str) -> None:
+        namespace = vars(owner)
+        member = namespace[name]
+        if isinstance(member, types.FunctionType | property) or not hasattr(member, "__get__"):
+            self._guard(owner, name, member)
+        else:
+            self._guard(Reading(functools.partial(namespace.get, name)), "value", member)
+        if (generated := classes.as_generated(kind, owner, name)) is not None:
+            if generated.positional:
+                function = getattr(owner, name)
+                self._guard(function, "__defaults__", function.__defaults__)
+            member = generated
+        member = self._members[kind][name] = self._frozen(member)
+        self._parts.append(f"{self._describe_class(kind)}.{name} = {self._describe(member)}")
+
+    def _describe_extras(self, kind: type, extras: tuple[str, ...]) -> str:
+        hiding = [name for name in extras if hasattr(kind, name)]
+        self._extras.update((kind, name) for name in extras)
+        return repr(hiding)
+
+    def _guard_size(self, namespace: Sized) -> None:
+        """A new name may hide one that the code uses."""
+        size = len(namespace)
+        self._watch(lambda: len(namespace) == size)
+
+    def _frozen(self, value: Any) -> Any:
+        return freeze(_in_our_terms(value), self._watch)
+
+    def _watch(self, holds: Callable[[], bool] | Table) -> None:
+        if isinstance(holds, Table):
+            self._guard(holds, "is_current", True)
+        else:
+            self._guard(Reading(holds), "value", True)
+
+    def _follow(self, function: types.FunctionType, chain: Chain) -> tuple[Chain, Any]:
+        """As much of the chain as leads through containers, and the value that it ends on."""
+        value = self._look_up(function, chain[0])
+        for length, attribute in enumerate(chain[1:], start=1):
+            if not isinstance(ours := _in_our_terms(value), type):  # a class keeps its methods
+                value = ours
+            if not _is_container_of(value, attribute):
+                return chain[:length], value
+            holder = value
+            try:
+                value = getattr(holder, attribute)
+            except Exception as error:
+                self._watch(functools.partial(_lacks, holder, attribute))
+                return chain[: length + 1], Unreadable(describe(error))
+            if isinstance(holder, types.ModuleType) and attribute in vars(holder):
+                self._guard(vars(holder), attribute, value, is_item=True)
+            elif isinstance(value, types.MethodType):  # each reading binds it anew
+                self._watch(functools.partial(_still_has, holder, attribute, value))
+            else:
+                self._guard(holder, attribute, value)
+        return chain, _in_our_terms(value)
+
+    def _look_up(self, function: Any, name: str) -> Any:
+        free = function.__code__.co_freevars
+        if name in free and function.__closure__ is not None:
+            cell = function.__closure__[free.index(name)]
+            try:
+                value = cell.cell_contents
+            except ValueError:
+                value = MISSING
+            self._guard(cell, "cell_contents", value)
+        else:
+            for namespace in (function.__globals__, function.__builtins__):
+                value = namespace.get(name, MISSING)
+                self._guard(namespace, name, value, is_item=True)
+                if value is not MISSING:
+                    break
+        return Unreadable(f"name {name!r} is not defined") if value is MISSING else value
+
+    def _guard(self, holder: Any, key: str, expected: Any, *, is_item: bool = False) -> None:
+        if (id(holder), key) not in self._guarded:
+            self._guarded.add((id(holder), key))
+            self.guards.append(Guard(holder, key, expected, is_item))
+
+
+def guards_hold(guards: list[Guard]) -> bool:
+    try:
+        for holder, key, expected, is_item in guards:
+            if (holder.get(key, MISSING) if is_item else getattr(holder, key)) is not expected:
+                return False
+    except Exception:
+        return False
+    return True
+
+
+def _still_has(holder: object, attribute: str, method: types.MethodType) -> bool:
+    return method == getattr(holder, attribute, None)
+
+
+def _lacks(holder: object, attribute: str) -> bool:
+    return not hasattr(holder, attribute)
+
+
+def _is_container_of(value: object, attribute: str) -> bool:
+    """Whether the attribute is read now, and not by the compiled code."""
+    if is_kernel_class(value):
+        return not isinstance(inspect.getattr_static(value, attribute, None), classmethod)
+    if is_value_class(type(value)):
+        fields = field_names(type(value)) or ()
+        return attribute in fields and not isinstance(
+            inspect.getattr_static(value, attribute, None), property
+        )
+    is_plain = isinstance(value, int | float | complex | tuple | np.generic | np.ndarray | np.dtype)
+    return not (is_plain or type(value) in (list, dict))
+
+
+def is_temporary(name: str) -> bool:
+    """Import hooks that rewrite `assert`, as pytest's does, add names that no source could have."""
+    return name.startswith("@")
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_code(code: types.CodeType, filename: str) -> tuple[str, tuple[Chain, ...]]:
+    """The code's fingerprint, and the chains that it reads. Equal code may lie in two files."""
+    text = repr((filename, *map(_fingerprint, nested_code(code))))
+    chains = (chain for each in nested_code(code) for chain in _chains(each, code.co_freevars))
+    return text, tuple(dict.fromkeys(chains))
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    """It, and that of the functions and comprehensions in it."""
+    yield code
+    for item in code.co_consts:
+        if isinstance(item, types.CodeType):
+            yield from nested_code(item)
+
+
+def _fingerprint(code: types.CodeType) -> object:
+    constants = [c.co_name if isinstance(c, types.CodeType) else c for c in code.co_consts]
+    names = (code.co_name, code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars)
+    signature = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
+    return code.co_code, constants, names, signature, code.co_firstlineno, code.co_linetable
+
+
+def _chains(code: types.CodeType, captured_cells: tuple[str, ...]) -> Iterator[Chain]:
+    chain: Chain = ()
+    temporaries: dict[str, Chain] = {}
+    for instruction in dis.get_instructions(code):
+        operation, operand = instruction.opname, instruction.argval
+        if operation in ("EXTENDED_ARG", "NOP"):
+            continue
+        if chain and operation in ("LOAD_ATTR", "LOAD_METHOD"):
+            if instruction.is_jump_target:  # as in (a if c else b).x
+                yield chain
+            chain += (operand,)
+            continue
+        if chain:
+            yield chain
+        operands = operand if isinstance(operand, tuple) else (operand,)
+        if operation.startswith("STORE_FAST") and is_temporary(operands[0]):
+            temporaries[operands[0]] = chain
+        if operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and operand in captured_cells):
+            chain = () if is_temporary(operand) else (operand,)
+        else:
+            chain = temporaries.get(operands[-1], ()) if "LOAD_FAST" in operation else ()

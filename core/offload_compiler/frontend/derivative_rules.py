@@ -1,0 +1,165 @@
+"""Applies the library's rules to the calls that differentiation meets."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from offload_compiler import ir
+from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.values import NONE, AnyValue, integer, leaves, rebuild, scalar
+from offload_compiler.passes.differentiate import Call, total
+from offload_compiler.stdlib.math.derivatives import RULES
+
+_CONSTANT = ("frozen", "slope")
+_LEVEL_OFF = ("exp", "exp2", "expm1", "power", "tanh", "atan", "atan2", "erf", "erfc", "logaddexp")
+"""They can be finite at an infinite argument, whose tangent may be anything."""
+
+_STEEP = ("sqrt", "cbrt", "power", "asin", "acos", "acosh", "chain")
+
+Values = Sequence[ir.Value]
+Tangents = Sequence[ir.Value | None]
+
+
+@contextmanager
+def emitting_into(frame: Frame, builder: ir.Builder) -> Iterator[None]:
+    outer, frame.builder = frame.builder, builder
+    try:
+        yield
+    finally:
+        frame.builder = outer
+
+
+class LibraryRules:
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._calls = frame.unit.library_calls
+
+    def knows(self, callee: ir.Function) -> bool:
+        name = self._calls.get(callee, ("",))[0]
+        return bool(callee.body.results) and (name in RULES or name in (*_CONSTANT, "chain"))
+
+    def is_constant(self, callee: ir.Function) -> bool:
+        return self._calls[callee][0] in _CONSTANT
+
+    def is_steep(self, callee: ir.Function) -> bool:
+        return self._calls[callee][0].removeprefix("complex_") in _STEEP
+
+    def chain(self, builder: ir.Builder, factor: ir.Value, tangent: ir.Value) -> ir.Value:
+        if isinstance(tangent, ir.Const) and tangent.value == 0:
+            return tangent
+        if isinstance(factor, ir.Const) and factor.value == 0:
+            return factor
+        if any(isinstance(v, ir.Const) and math.isfinite(v.value) for v in (factor, tangent)):
+            return builder.op("mul", factor, tangent)
+        with emitting_into(self._frame, builder):
+            return self._library("chain", factor, tangent)
+
+    def apply(self, builder: ir.Builder, call: Call) -> tuple[Values, Values]:
+        callee, (name, originals) = call.callee, self._calls[call.callee]
+        # The callee lacks a parameter for each argument that was a constant.
+        passed = zip(call.args, call.tangents, strict=True)
+        pairs = [(v, None) if isinstance(v, ir.Const) else next(passed) for v in originals]
+        args, tangents = [arg for arg, _ in pairs], [tangent for _, tangent in pairs]
+        zeros = [builder.const(result.type, 0) for result in call.results]
+        if name == "frozen" or not any(tangents):
+            return zeros if name == "slope" else call.results, zeros
+        with emitting_into(self._frame, builder):
+            if name == "slope":
+                return [self._library("frozen", tangents[0] or zeros[0])], zeros
+            if name == "chain":
+                return call.results, [self._of_chain(args, tangents)]
+            own = [*callee.params, *callee.body.results]
+            ours, given = (
+                dict(zip(own, [*call.args, *call.results], strict=True)),
+                self._given(callee),
+            )
+            by_result = self._by_rule(name, [ours.get(v, v) for v in given], args, tangents)
+            found = [by_result[given.index(result)] for result in callee.body.results]
+            if name.startswith("hypot") and self._frame.unit.derivative_order > 1:
+                return self._from_a_corner(call.results[0], found[0], args, tangents)
+            return call.results, found
+
+    def _given(self, callee: ir.Function) -> list[ir.Value]:
+        """All that it gives. It lacks a result for each constant or argument among those."""
+        translations = self._frame.unit.translations.values()
+        return leaves(next(t.result or NONE for t in translations if t.function is callee))
+
+    def _library(self, name: str, *args: ir.Value) -> ir.Value:
+        return scalar(self._frame.call_library(name, *args), "")
+
+    def _sum_of_chains(self, factors: Values, tangents: Tangents, type: ir.Type) -> ir.Value:
+        builder = self._frame.builder
+        pairs = zip(factors, tangents, strict=True)
+        terms = [self.chain(builder, builder.cast(f, type), t) for f, t in pairs if t is not None]
+        return total(builder, terms, type)
+
+    def _of_chain(self, args: Values, tangents: Tangents) -> ir.Value:
+        (factor, tangent), (of_factor, of_tangent) = args, tangents
+        factors = [of_factor or factor, factor]
+        return self._sum_of_chains(factors, [of_factor and tangent, of_tangent], factor.type)
+
+    def _by_rule(self, name: str, results: Values, args: Values, tangents: Tangents) -> Values:
+        builder, count = self._frame.builder, len(args)
+        factors = leaves(self._frame.call(RULES[name], *results, *args))
+        if name in _LEVEL_OFF:
+            return [self._levelled(results[0], args, factors, tangents)]
+        return [
+            self._sum_of_chains(factors[n * count : (n + 1) * count], tangents, result.type)
+            if result.type.is_float
+            else builder.const(result.type, 0)
+            for n, result in enumerate(results)
+        ]
+
+    def _levelled(self, y: ir.Value, args: Values, factors: Values, tangents: Tangents) -> ir.Value:
+        op, zero, infinity = (
+            self._frame.builder.op,
+            ir.Const(y.type, 0.0),
+            ir.Const(y.type, math.inf),
+        )
+        is_finite, terms = op("lt", op("abs", y), infinity), []
+        for arg, factor, tangent in zip(args, factors, tangents, strict=True):
+            if tangent is not None:
+                is_level = op("and", is_finite, op("eq", op("abs", arg), infinity))
+                term = self._sum_of_chains([factor], [tangent], y.type)
+                terms.append(op("select", is_level, zero, term))
+        return total(self._frame.builder, terms, y.type)
+
+    def _from_a_corner(
+        self, length: ir.Value, tangent: ir.Value, sides: Values, tangents: Tangents
+    ) -> tuple[Values, Values]:
+        """At zero, a length becomes the distance along the tangent, whose square is as smooth."""
+        builder, zero = self._frame.builder, ir.Const(length.type, 0.0)
+        slopes = [each or zero for each in tangents]
+        speed = self._library("hypot" if len(sides) == 2 else "hypot_of_3", *slopes)
+        shares = leaves(self._frame.call(RULES["hypot_of_3"], speed, *[*slopes, zero][:3]))
+        heading = [self._library("frozen", share) for share in shares]
+
+        def along(parts: Values, otherwise: ir.Value) -> Values:
+            terms = [builder.op("mul", *pair) for pair in zip(heading, parts, strict=False)]
+            distance = total(builder, terms, length.type)
+            return [builder.op("select", builder.op("eq", length, zero), distance, otherwise)]
+
+        return along(sides, length), along(slopes, tangent)
+
+
+def _on_each_part(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
+    """Of the last value, which is a number or an array."""
+
+    def of_number(frame: Frame, number: AnyValue) -> AnyValue:
+        plain = [frame.builder.cast(part, ir.types.plain(part.type)) for part in leaves(number)]
+        others = [frame.builder.cast(scalar(v, ""), plain[0].type) for v in values[:-1]]
+        return rebuild(number, (scalar(frame.call_library(name, *others, p), "") for p in plain))
+
+    last = values[-1]
+    return nd.apply(frame, of_number, last) if nd.is_array(last) else of_number(frame, last)
+
+
+HANDLERS: dict[str, Handler] = {
+    **{
+        f"primitive.{name}": functools.partial(_on_each_part, name=name)
+        for name in (*_CONSTANT, "chain")
+    },
+    "primitive.derivative_order": lambda frame: integer(frame.unit.derivative_order),
+}

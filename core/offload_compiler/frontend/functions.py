@@ -1,0 +1,305 @@
+"""Functions. Each is translated once for each combination of argument types and constants."""
+
+import ast
+import types as python_types
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from offload.errors import CompileError
+from offload_compiler import ir
+from offload_compiler.api.captures import (
+    Helper,
+    backends_with_a_body,
+    body_for,
+    builtin_name,
+    inlining_of,
+    is_numba_function,
+    is_vectorized,
+)
+from offload_compiler.api.classes import is_mutable_class, is_value_class
+from offload_compiler.api.derivative import Derivative
+from offload_compiler.frontend import (
+    classes,
+    closures,
+    comprehensions,
+    derivatives,
+    instances,
+    mixed_calls,
+    numba_overloads,
+    numba_rules,
+)
+from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
+from offload_compiler.frontend.merge import RESULT, merging
+from offload_compiler.frontend.numba_calls import call_numba
+from offload_compiler.frontend.numba_ufuncs import call_vectorized
+from offload_compiler.frontend.source import Source, find_source
+from offload_compiler.frontend.statements import Body
+from offload_compiler.frontend.values import (
+    NONE,
+    RANDOM_CURE,
+    AnyValue,
+    Closure,
+    Elementwise,
+    Lookup,
+    Nested,
+    Parameter,
+    Refusal,
+    Static,
+    as_tuple,
+    composites,
+    describe,
+    extents_in,
+    from_python,
+    leaves,
+    rebuild,
+    skeleton,
+    unusable,
+)
+
+Keywords = Mapping[str, AnyValue]
+
+comprehensions.register()
+
+
+def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    if isinstance(callee, Closure):
+        return _call_closure(frame, callee, args, kwargs)
+    if isinstance(callee, closures.Recursion):
+        raise _recursion(callee.__name__)
+    if (name := builtin_name(callee)) is not None:
+        return mixed_calls.call_builtin(frame, name, args, kwargs)
+    if is_value_class(callee):
+        return classes.construct(frame, callee, args, kwargs)
+    if is_mutable_class(callee):
+        return instances.make(frame, classes.construct(frame, callee, args, kwargs))
+    if is_vectorized(callee):
+        return call_vectorized(frame, callee, args, kwargs)
+    if is_numba_function(callee):
+        return call_numba(frame, callee, args, kwargs)
+    if isinstance(callee, Derivative):
+        return derivatives.call(frame, callee, args, kwargs)
+    if isinstance(callee, Helper):
+        body, backend = body_for(callee, frame.unit.backend), frame.unit.backend
+        others = backends_with_a_body(callee)
+        if others and backend not in others and _is_placeholder(frame.unit, body):
+            raise Refusal(
+                f"{frame.source.name}() calls {body.__name__}(), which has no body for {backend}, "
+                f"only for {', '.join(others)}",
+                f'add one with @{body.__name__}.on("{backend}"), or limit the kernel\'s targets',
+            )
+        return _call_helper(frame, body, args, kwargs, inline=inlining_of(callee))
+    if isinstance(callee, python_types.FunctionType):
+        if frame.numba:
+            callee = numba_overloads.implementation(callee, args, kwargs)
+        return _call_helper(frame, callee, args, kwargs)
+    problem = f"{describe(Static(callee))} cannot be called in a kernel"
+    if hasattr(callee, "over"):
+        raise Refusal(problem, "move what both kernels need into a plain function")
+    homes = (type(getattr(callee, "__self__", None)).__module__, getattr(callee, "__module__", ""))
+    if any(str(home).startswith(("numpy.random", "random", "numba.cuda.random")) for home in homes):
+        raise Refusal(problem, RANDOM_CURE)
+    if callable(callee):
+        raise Refusal(problem, "call a plain function, a NamedTuple or a dataclass")
+    raise unusable(Static(callee), problem)
+
+
+def _is_placeholder(unit: Unit, function: python_types.FunctionType) -> bool:
+    """Whether it has nothing but a docstring, `...`, `pass` or a `raise`."""
+    return all(
+        isinstance(node, ast.Pass | ast.Raise)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        for node in _Callee(function).source(unit).body
+    )
+
+
+class _Callee(NamedTuple):
+    function: Any
+    nested: Nested | None = None
+    """If it is not that function, but one inside it."""
+
+    def source(self, unit: Unit) -> Source:
+        source = find_source(unit.captures.scope(self.function).code, self.function.__globals__)
+        return source if self.nested is None else source.of(self.nested.definition)
+
+
+def _recursion(name: str) -> Refusal:
+    return Refusal(
+        f"{name}() calls itself, and a kernel cannot use recursion",
+        "write it as a loop, with a list for a stack",
+    )
+
+
+@contextmanager
+def _called_from(frame: Frame) -> Iterator[None]:
+    try:
+        yield
+    except CompileError as error:
+        if frame.unit.blamed is None and not is_ours(frame.function):
+            place = f"{frame.source.filename}:{frame.node.lineno}"
+            error.args = (f"{error}\ncalled from {frame.source.name} at {place}",)
+        raise
+
+
+def _call_helper(
+    frame: Frame,
+    function: python_types.FunctionType,
+    args: Sequence[AnyValue],
+    kwargs: Keywords,
+    inline: bool | None = None,
+) -> AnyValue:
+    # Ours can meet themselves, in an element of their own operand or in a key, and still end.
+    if _Callee(function) in frame.unit.stack and not is_ours(function):
+        raise _recursion(function.__name__)
+    with _called_from(frame):
+        source = _Callee(function).source(frame.unit)
+    scope, arguments = frame.unit.captures.scope(function), source.definition.args
+    positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+    defaults = dict(zip(positional[::-1], scope.defaults[::-1], strict=False))
+    defaults |= scope.keyword_defaults
+    bound = _bind(source.name, arguments, args, kwargs, defaults)
+    values = {name: v or from_python(defaults[name]) for name, v in bound.items()}
+    return _call_bound(frame, _Callee(function), values, inline)
+
+
+def _call_closure(
+    frame: Frame, closure: Closure, args: Sequence[AnyValue], kwargs: Keywords
+) -> AnyValue:
+    nested, (defaults, cells) = closure.kind, closures.carried(closure)
+    name = getattr(nested.definition, "name", "<lambda>")
+    bound = _bind(name, nested.definition.args, args, kwargs, defaults)
+    values = {name: value or defaults[name] for name, value in bound.items()}
+    return _call_bound(
+        frame, _Callee(nested.outermost, nested._replace(depth=None)), {**values, **cells}
+    )
+
+
+def _call_bound(
+    frame: Frame, callee: _Callee, bound: Keywords, inline: bool | None = None
+) -> AnyValue:
+    unit = frame.unit
+    parts = [leaf for value in bound.values() for leaf in leaves(value)]
+    origins = [frame.origins_of(part) if part.type.is_integer else () for part in parts]
+    key = (
+        callee,
+        unit.library_depth > 0,
+        unit.numba,
+        unit.derivative_order,
+        unit.blamed and unit.blamed[1],
+        tuple(map(skeleton, bound.values())),
+        tuple(getattr(part, "site", None) for v in bound.values() for part in composites(v)),
+        tuple((p.type, repr(p.exact)) if isinstance(p, ir.Const) else p.type for p in parts),
+        tuple(origins),
+    )
+    if (translation := unit.translations.get(key)) is not None:
+        unit.writes += translation.writes
+    else:
+        inner = [part if isinstance(part, ir.Const) else Parameter(part.type) for part in parts]
+        unit.origins |= {part: found for part, found in zip(inner, origins, strict=True) if found}
+        fresh = iter(inner)
+        values = {name: rebuild(value, fresh) for name, value in bound.items()}
+        params = [part for part in inner if not isinstance(part, ir.Const)]
+        with _called_from(frame):
+            translation = translate(unit, callee.function, params, values, nested=callee.nested)
+        results = composites(translation.result or NONE)
+        if not any(isinstance(result, Elementwise) for result in results):  # which would go stale
+            unit.translations[key] = translation
+    translation.function.inline = inline
+    if not unit.library_depth:
+        frame.note(callee=translation)
+    return _emit_call(frame, translation, [p for p in parts if not isinstance(p, ir.Const)])
+
+
+def _emit_call(frame: Frame, translation: Translation, args: list[ir.Value]) -> AnyValue:
+    callee = translation.function
+    results = frame.builder.emit("call", args, [r.type for r in callee.body.results], callee)
+    if translation.result is None:
+        frame.builder.reachable = False
+        raise Unreachable
+    ours = dict(zip([*callee.params, *callee.body.results], [*args, *results], strict=True))
+    for extent in extents_in(translation.result):
+        if extent in callee.body.results:
+            frame.derive(ours[extent], extent)
+    return rebuild(translation.result, (ours.get(v, v) for v in leaves(translation.result)))
+
+
+def _bind(
+    name: str,
+    arguments: ast.arguments,
+    args: Sequence[AnyValue],
+    kwargs: Keywords,
+    optional: Container[str],
+) -> dict[str, Any]:
+    """Each parameter's value, or None where it takes its default."""
+    positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+    names = [*positional, *(argument.arg for argument in arguments.kwonlyargs)]
+    bound = dict(zip(positional, args, strict=False))
+    others: dict[str, AnyValue] = {}
+    for key, value in kwargs.items():
+        is_named = key in names[len(arguments.posonlyargs) :]
+        if key in bound if is_named else not arguments.kwarg:
+            raise Refusal(f"{name}() got an unexpected or repeated argument {key!r}")
+        (bound if is_named else others)[key] = value
+    if missing := [key for key in names if key not in bound and key not in optional]:
+        raise Refusal(f"{name}() lacks its argument {missing[0]!r}")
+    ordered = {key: bound.get(key) for key in names}
+    if arguments.vararg:
+        ordered[arguments.vararg.arg] = as_tuple(*args[len(positional) :])
+    elif len(args) > len(positional):
+        raise Refusal(f"{name}() takes {len(positional)} argument(s), not {len(args)}")
+    if arguments.kwarg:
+        ordered[arguments.kwarg.arg] = Lookup(tuple(others), tuple(others.values()))
+    return ordered
+
+
+def translate(
+    unit: Unit,
+    function: python_types.FunctionType,
+    params: Sequence[ir.Value],
+    arguments: Keywords,
+    *,
+    is_kernel: bool = False,
+    nested: Nested | None = None,
+) -> Translation:
+    source, writes = _Callee(function, nested).source(unit), unit.writes.copy()
+    frame = Frame(unit, source, function)
+    frame.local_names |= nested.cells if nested else set()
+    frame.argument_types = tuple(map(describe, arguments.values()))
+    frame.argument_leaves = leaves(as_tuple(*arguments.values()))
+    if isinstance(source.definition, ast.AsyncFunctionDef):
+        raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
+    unit.stack.append(_Callee(function, nested))
+    try:
+        with merging(frame) as returns:
+            for name, value in arguments.items():
+                value = numba_rules.typed(frame, value) if frame.numba else value
+                frame.variables[name] = Binding(value, source.definition)
+            Body(frame, returns, is_kernel=is_kernel).run(source.body)
+            with frame.at(source.body[-1]):
+                returns.leave(result=NONE)
+    finally:
+        unit.stack.pop()
+    if frame.postponed:
+        raise frame.postponed[0]
+    if is_kernel and unit.pending_refusal:
+        raise unit.pending_refusal
+    for read in frame.unbound_reads:
+        problem = f"{read.id!r} is read before it is assigned"
+        raise unit.pending_refusal or frame.error(read, problem, "give it a value first")
+    (body,) = frame.builder.statements
+    assert isinstance(body, ir.Block)
+    result = returns.bindings[RESULT].value if RESULT in returns.bindings else None
+    compiled = ir.Function(source.name, params, body)
+    cells = nested.known if nested else None
+    return Translation(
+        compiled,
+        result,
+        function,
+        frame.scope,
+        source,
+        frame.notes,
+        frame.local_names,
+        cells,
+        unit.writes - writes,
+        bool(frame.numba),
+    )

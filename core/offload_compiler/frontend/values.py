@@ -1,0 +1,656 @@
+"""What an expression evaluates to while compiling: IR scalars, and things made of them."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload.launch.signature import class_of, contents, field_names, own_operator
+from offload_compiler import ir
+from offload_compiler.api.classes import is_mutable_class, is_plain_enum
+from offload_compiler.api.freezing import Unreadable
+from offload_compiler.ir import types
+
+
+class Refusal(Exception):
+    """Becomes a CompileError at the innermost expression or statement that is being compiled."""
+
+    def __init__(self, problem: str, cure: str = "", about: AnyValue | None = None) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.cure = cure
+        self.about = about
+        """A value that may do once it has memory, or a None that a loop may yet replace."""
+
+
+@dataclass(frozen=True, eq=False)
+class Composite:
+    """A value made of others. Two merge item by item, if they have one class and one `kind`."""
+
+    kind: Any
+    items: tuple[AnyValue, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Struct(Composite):
+    """A tuple, a NamedTuple, a frozen dataclass, or a list that nothing changes."""
+
+    kind: type
+    site: Hashable = None
+    """For a list, where the kernel makes it."""
+
+
+class Form:
+    """A value that stands for all those with its structure and its types."""
+
+    def __init__(self, like: AnyValue) -> None:
+        self.like = like
+        self._outline = skeleton(like), *(leaf.type for leaf in leaves(like))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Form) and other._outline == self._outline
+
+    def __hash__(self) -> int:
+        return hash(self._outline)
+
+
+@dataclass(frozen=True, eq=False)
+class MutableList(Composite):
+    """A list of real numbers of one form. Its items are a private array for each leaf of one."""
+
+    kind: Form
+    items: tuple[View, ...]
+    site: Hashable
+
+
+@dataclass(frozen=True, eq=False)
+class GrowingList(Composite):
+    """After the array of its count comes, for each leaf of an item, an array or the leaf itself."""
+
+    kind: Form
+    site: Hashable
+
+    def item(self, load: Callable[[View, ir.Type], ir.Value]) -> AnyValue:
+        slots = zip(self.items[1:], leaves(self.kind.like), strict=True)
+        parts = (load(v, leaf.type) if isinstance(v, View) else leaves(v)[0] for v, leaf in slots)
+        return rebuild(self.kind.like, parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Dict(Composite):
+    """One that a kernel makes, or a view of one. Its items: keys, their chains, and values."""
+
+    kind: str = "a dict"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Composite):
+    """A dict whose keys are known at compile time."""
+
+    kind: tuple[Any, ...]
+    """Its keys."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member(Composite):
+    """Of an Enum. Its only item is its position."""
+
+    kind: type[enum.Enum]
+    items: tuple[ir.Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Complex(Composite):
+    """Its parts are Python floats, float32 or float64."""
+
+    kind: None
+    items: tuple[ir.Value, ir.Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Time(Composite):
+    """A datetime64 or a timedelta64. Its only item counts its units, in an int64."""
+
+    kind: np.dtype[Any]
+    items: tuple[ir.Value]
+
+
+class Fit(enum.IntEnum):
+    """How well a narrower type holds a number. Each takes in those before it."""
+
+    ZERO = enum.auto()
+    """It is a float that is zero or nan."""
+    SPECIAL = enum.auto()
+    """It is that, or infinite."""
+    EXACT = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+class Case(NamedTuple):
+    """What a Mixed is on some of its paths."""
+
+    kind: type
+    """The number's class."""
+    fit: Fit
+    constant: str = ""
+    """Its repr, if it is known at compile time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Composite):
+    """A narrow NumPy number on some paths, and a Python number on others. See `mixed`.
+
+    Its items are the narrow number, a flag for each case, and the values that are no constants.
+    """
+
+    kind: tuple[Case, ...]
+
+    @property
+    def narrow(self) -> ir.Value | Complex:
+        """Where a flag is set, it holds that case's value, converted."""
+        assert isinstance(self.items[0], ir.Value | Complex)
+        return self.items[0]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the narrow number has the right value on every path."""
+        return all(case.fit <= Fit.EXACT for case in self.kind)
+
+
+@dataclass(frozen=True, eq=False)
+class Field(Composite, ABC):
+    """Of a mutable dataclass. Only reading it gives its value."""
+
+    @abstractmethod
+    def read(self, frame: Any) -> AnyValue: ...
+
+
+class Nested(NamedTuple):
+    """A function that is defined inside another."""
+
+    definition: ast.FunctionDef | ast.Lambda
+    outermost: Any
+    """The Python function whose source holds it."""
+    cells: frozenset[str]
+    """The variables of the functions around it that it reads."""
+    defaults: tuple[str, ...]
+    """The parameters that have one."""
+    known: tuple[str, ...]
+    """Those of its cells whose values it carries."""
+    depth: int | None
+    """The place on the stack of calls of the function that defines it, until that returns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(Composite):
+    """Its items are its defaults, and then the known cells."""
+
+    kind: Nested
+
+
+class Formula(NamedTuple):
+    element: Callable[..., AnyValue]
+    """Takes the Frame, the indices and the operands."""
+    dtype: np.dtype[Any]
+    writes: tuple[tuple[ir.Type, int], ...]
+    """How often each space that it reads had been written when it was made."""
+    is_regular: bool
+    """Whether an element depends only on the operands' elements at its own place."""
+    finish: str = ""
+    """The function of ours that makes it far sooner, in place, from a copy of its operand."""
+    place: Hashable = None
+    """Where the kernel makes it, if it can be given memory there."""
+
+    def __str__(self) -> str:
+        return f"an array expression of {self.dtype}"
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Composite):
+    """An array that has no memory: each element is computed where it is used.
+
+    Its first item is its shape, and the others are the formula's operands.
+    """
+
+    kind: Formula
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Composite):
+    """`a[mask]`, whose length only a loop can tell. Its items are the mask and the array."""
+
+    kind: str = "a selection by a mask"
+    items: tuple[AnyValue, ...] = ()
+    place: Hashable = None
+    """As a Formula's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Range(Composite):
+    """Its items are its start, its stop and its step."""
+
+    kind: str = "a range"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds(Composite):
+    """What `slice()` gives. Its items are its start, its stop and its step."""
+
+    kind: str = "a slice"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Set(Composite):
+    """Its items are a list that holds each of its own once, and their chains."""
+
+    kind: str = "a set"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Flat(Composite):
+    """`a.flat`. Its items are the array and its size."""
+
+    kind: str = "an array's .flat"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Axisless(Composite):
+    """An array with no axes, which is only read. Its only item is its number."""
+
+    kind: str = "an array with no axes"
+    items: tuple[AnyValue, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Either(Elementwise):
+    """An array that lies in one memory on one path, and in another on the next.
+
+    After its shape come the position of the view that it is, and a view for each memory.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe(Composite):
+    """None on some paths. Its items are whether it is not, and then its value."""
+
+    kind: None
+    items: tuple[ir.Value, AnyValue]
+
+
+@dataclass(frozen=True, eq=False)
+class Jagged(Composite):
+    """A list or a record of a jagged array. Its last item is the layout that it is a part of."""
+
+    kind: str
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Elementwise):
+    """A list of a jagged array whose numbers are not side by side. Its items are a list's."""
+
+
+class Parameter(ir.Value):
+    """Of the function that is being translated."""
+
+    __slots__ = ()
+
+
+def is_fixed(leaf: ir.Value) -> bool:
+    """Whether it has one value, which all of the function can see."""
+    return isinstance(leaf, ir.Const | Parameter)
+
+
+def blank(like: AnyValue) -> AnyValue:
+    """What stands in on a path that has no such value. It is never used."""
+    return rebuild(like, (v if is_fixed(v) else ir.Builder.const(v.type, 0) for v in leaves(like)))
+
+
+def generalised(value: AnyValue) -> AnyValue:
+    """Numbers are expected to change. An array's place and extents are worth hoping to keep."""
+    has_memory = isinstance(value, Either | Jagged | Column | GrowingList)
+    if isinstance(value, Composite) and not has_memory:
+        return replace(value, items=tuple(map(generalised, value.items)))
+    if isinstance(value, MaybeBound):
+        return MaybeBound(ir.Value(value.is_bound.type), generalised(value.value))
+    keeps = not isinstance(value, ir.Value)
+    return rebuild(value, (v if keeps and is_fixed(v) else ir.Value(v.type) for v in leaves(value)))
+
+
+def extents_in(value: AnyValue) -> list[ir.Value]:
+    """Of all the arrays in it."""
+    value = value.value if isinstance(value, MaybeBound) else value
+    parts = [value, *(item for part in composites(value) for item in part.items)]
+    return [extent for part in parts for extent in shape_of(part)]
+
+
+def is_none(value: object) -> bool:
+    return isinstance(value, Static) and value.item is None
+
+
+class Table(ir.Const):
+    """The address of a captured array, whose bytes are the value."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An array, or with no axes and a structured dtype, one record of it."""
+
+    dtype: np.dtype[Any]
+    base: ir.Value
+    offset: ir.Value
+    shape: tuple[ir.Value, ...]
+    strides: tuple[ir.Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """An object that exists only while compiling: None, text, a dtype, a function or a class."""
+
+    item: Any
+
+
+@dataclass(frozen=True, eq=False)
+class MaybeBound:
+    """A variable that only some paths have assigned."""
+
+    is_bound: ir.Value
+    value: AnyValue
+
+
+AnyValue = ir.Value | Composite | View | Static | MaybeBound
+
+Number = ir.Value | Complex | Time
+
+NONE = Static(None)
+RANDOM_CURE = "use ol.random_uniform(seed, index) or ol.random_normal(seed, index)"
+
+_NEVER_CALLED = (
+    *("__index__", "__float__", "__round__", "__floor__", "__ceil__", "__trunc__", "__divmod__"),
+    *("__array__", "__array_ufunc__", "__array_function__"),
+)
+
+
+def integer(value: int) -> ir.Const:
+    return ir.Const(types.INT, ir.Builder.const(types.INT, value).value, exact=value)
+
+
+def boolean(value: object) -> ir.Const:
+    return ir.Const(types.WEAK_BOOL, bool(value))
+
+
+def as_tuple(*items: AnyValue) -> Struct:
+    return Struct(tuple, items)
+
+
+def from_python(item: Any) -> AnyValue:
+    """A captured object as a constant."""
+    if isinstance(item, np.generic) and (type_ := types.of_dtype(item.dtype)) is not None:
+        return ir.Const(type_, item.item())
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        return Time(item.dtype, (ir.Const(types.I64, int(item.view(np.int64))),))
+    if isinstance(item, bool):
+        return boolean(item)
+    if isinstance(item, int | float):
+        if method := own_operator(item):
+            raise Refusal(f"a kernel cannot call {method}", "capture a plain int or float")
+        return integer(int(item)) if isinstance(item, int) else ir.Const(types.FLOAT, float(item))
+    if isinstance(item, complex | np.complex64):
+        return Complex(
+            None, (scalar(from_python(item.real), ""), scalar(from_python(item.imag), ""))
+        )
+    if isinstance(item, enum.Enum) and is_plain_enum(kind := type(item)):
+        return Member(kind, (integer(list(kind).index(item)),))
+    if type(item) is list:
+        return Struct(list, tuple(map(from_python, item)))
+    if type(item) is dict:
+        return Lookup(tuple(item), tuple(map(from_python, item.values())))
+    if type(item) is np.ndarray:
+        data = item.tobytes() or b"\0"
+        return dense_view(Table(types.CONSTANT, data, hash(data)), item.dtype, item.shape)
+    if isinstance(item, Unreadable):
+        return Static(item)
+    if isinstance(item, tuple) or field_names(type(item)) is not None:
+        return Struct(class_of(item), tuple(map(from_python, contents(item))))
+    return Static(item)
+
+
+def dense_view(base: ir.Value, dtype: np.dtype[Any], shape: Sequence[int]) -> View:
+    strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return View(dtype, base, integer(0), tuple(map(integer, shape)), tuple(map(integer, strides)))
+
+
+def complex_class(value: Complex) -> type:
+    part = value.items[0].type
+    return complex if part.weak else np.complex64 if part is types.F32 else np.complex128
+
+
+def shape_of(value: AnyValue) -> tuple[ir.Value, ...]:
+    """Empty for what is no array."""
+    if isinstance(value, Elementwise):
+        return value.items[0].items  # type: ignore[union-attr, return-value]
+    return value.shape if isinstance(value, View) else ()
+
+
+def is_sequence(value: AnyValue) -> bool:
+    """Whether it is a tuple or a list."""
+    return isinstance(value, MutableList | GrowingList) or (
+        isinstance(value, Struct) and issubclass(value.kind, tuple | list)
+    )
+
+
+def composites(value: AnyValue) -> Iterator[Composite]:
+    """Those in the value, at any depth."""
+    if isinstance(value, MaybeBound):
+        yield from composites(value.value)
+    elif isinstance(value, Composite):
+        yield value
+        for item in value.items:
+            yield from composites(item)
+
+
+def places_without_memory(value: AnyValue) -> set[Hashable]:
+    """Where its array expressions and selections are made."""
+    if isinstance(value, Elementwise | Selection):
+        return {value.place if isinstance(value, Selection) else value.kind.place} - {None}
+    parts = value.items if isinstance(value, Composite) else ()
+    return {place for part in parts for place in places_without_memory(part)}
+
+
+def transform(value: AnyValue, change: Callable[[Composite], AnyValue]) -> AnyValue:
+    """With each composite changed, from the inside out."""
+    if isinstance(value, MaybeBound):
+        return replace(value, value=transform(value.value, change))
+    if not isinstance(value, Composite):
+        return value
+    return change(replace(value, items=tuple([transform(item, change) for item in value.items])))
+
+
+def leaves(value: AnyValue) -> list[ir.Value]:
+    match value:
+        case Composite():
+            return [leaf for item in value.items for leaf in leaves(item)]
+        case View():
+            return [value.base, value.offset, *value.shape, *value.strides]
+        case MaybeBound():
+            return [value.is_bound, *leaves(value.value)]
+        case Static():
+            return []
+    return [value]
+
+
+def rebuild(like: AnyValue, parts: Iterator[ir.Value]) -> AnyValue:
+    """The inverse of `leaves`."""
+    match like:
+        case Composite():
+            return replace(like, items=tuple([rebuild(item, parts) for item in like.items]))
+        case View():
+            base, offset = next(parts), next(parts)
+            shape = tuple([next(parts) for _ in like.shape])
+            return View(like.dtype, base, offset, shape, tuple([next(parts) for _ in like.shape]))
+        case MaybeBound():
+            return MaybeBound(next(parts), rebuild(like.value, parts))
+        case Static():
+            return like
+    return next(parts)
+
+
+def skeleton(value: AnyValue) -> object:
+    """All of a value but its leaves, in a form that can be hashed."""
+    match value:
+        case Composite():
+            return type(value), value.kind, tuple(map(skeleton, value.items))
+        case View():
+            memory = value.base.value if isinstance(value.base, Table) else value.base.type
+            return "view", value.dtype, len(value.shape), memory
+        case MaybeBound():
+            return "maybe", skeleton(value.value)
+        case Static():
+            is_value = isinstance(value.item, str | np.dtype)
+            return "static", type(value.item), value.item if is_value else id(value.item)
+    return "scalar"
+
+
+def describe(value: AnyValue) -> str:
+    """A value's type, for messages."""
+    match value:
+        case Struct(kind=kind) if is_mutable_class(kind):
+            return f"a {kind.__name__}"
+        case Struct(kind=kind) if kind is list:
+            return f"a list of {len(value.items)}"
+        case MutableList():
+            return f"a list of {describe(value.kind.like)}"
+        case GrowingList():
+            return f"a growing list of {describe(value.kind.like)}"
+        case Lookup():
+            return "a dict"
+        case Member():
+            return f"a {value.kind.__name__}"
+        case Complex():
+            return complex_class(value).__name__
+        case Mixed():
+            return describe(value.narrow)
+        case Maybe():
+            return f"{describe(value.items[1])} or None"
+        case Either():
+            return " or ".join(map(describe, value.items[2:]))
+        case Closure():
+            return f"the function {getattr(value.kind.definition, 'name', 'lambda')}"
+        case Struct():
+            name = "" if value.kind is tuple else value.kind.__name__
+            return f"{name}({', '.join(map(describe, value.items))})"
+        case Composite():
+            return str(value.kind)
+        case View():
+            space = "" if value.base.type is types.GLOBAL else value.base.type.name.split()[0] + " "
+            if value.dtype.names and not value.shape:
+                return "a record"
+            return f"a {len(value.shape)}-D {space}array of {value.dtype}"
+        case MaybeBound():
+            return describe(value.value)
+        case Static(item=item):
+            if item is None or hasattr(item, "__name__"):
+                return str(getattr(item, "__name__", None))
+            return (
+                "a captured array" if isinstance(item, np.ndarray) else f"a {type(item).__name__}"
+            )
+    return value.type.name
+
+
+def unusable(value: AnyValue, problem: str) -> Refusal:
+    """A refusal, with the cure for the kind of value that it is about."""
+    cure = ""
+    if isinstance(value, Selection):
+        cure = "some of its values may be missing: loop over it, or reduce it, as with np.sum()"
+    elif isinstance(value, Maybe):
+        cure = "it may be None: give it a value on every path, or test it with `is None`"
+    elif isinstance(value, Mixed):
+        cure = "it is a Python number on some paths: convert it, as with float() or ol.f32()"
+    elif isinstance(value, Time):
+        cure = "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
+    elif isinstance(value, Set | Flat):
+        cure = "use sorted()" if isinstance(value, Set) else "use .ravel()"
+    elif isinstance(value, Axisless):
+        cure = "convert it, as with float()"
+    elif isinstance(value, Jagged):
+        cure = "loop over it, index it, or take a field"
+    elif isinstance(value, View | Elementwise):
+        cure = "index the array, or reduce it, as with np.sum() or np.any()"
+    elif isinstance(value, Complex):
+        cure = "take its .real or abs(), or use cmath's or NumPy's function"
+    elif isinstance(value, Member):
+        cure = "take its .value, or make it an IntEnum"
+    elif isinstance(value, Struct):
+        if ignored := [name for name in _NEVER_CALLED if hasattr(value.kind, name)]:
+            cure = f"a kernel does not call {value.kind.__name__}'s {', '.join(ignored)}"
+            cure += "; call a method of your own instead"
+    elif isinstance(value, Static):
+        if isinstance(value.item, Unreadable):
+            return Refusal(*value.item)
+        if isinstance(value.item, np.ndarray) or hasattr(value.item, "__dlpack__"):
+            return Refusal("a kernel captures only plain NumPy arrays", "pass it as an argument")
+        if type(value.item).__module__.startswith("numpy.random"):
+            cure = RANDOM_CURE
+        elif isinstance(value.item, list | set | frozenset | dict):
+            cure = "make it a tuple, a plain list or a plain dict, or pass an array as an argument"
+        elif isinstance(value.item, str):
+            cure = "text can only be printed; use an integer code"
+        elif value.item is None:
+            cure = "if it comes from a helper, return a value on every path"
+            return Refusal(problem, cure, about=value)
+    return Refusal(problem, cure, about=value if isinstance(value, Selection) else None)
+
+
+def scalar(value: AnyValue, what: str) -> ir.Value:
+    if isinstance(value, ir.Value):
+        return value
+    if isinstance(value, Mixed) and value.is_exact:
+        return scalar(value.narrow, what)
+    raise unusable(value, f"{what} must be a number, not {describe(value)}")
+
+
+def constant_integer(value: AnyValue, what: str) -> int:
+    if isinstance(value, ir.Const) and value.type.is_integer:
+        return int(value.exact)
+    raise Refusal(
+        f"{what} must be an integer that is known at compile time",
+        "use a literal or a captured constant",
+    )
+
+
+def dtype_of(number: AnyValue) -> np.dtype[Any]:
+    """For a Mixed, one that holds its value on every path."""
+    if isinstance(number, Mixed):
+        narrow = dtype_of(number.narrow)
+        wide = [case.kind for case in number.kind if case.fit is Fit.UNKNOWN]
+        return narrow if narrow == np.uint64 else np.result_type(narrow, *wide)
+    if isinstance(number, Complex):
+        return np.dtype(complex_class(number))
+    if isinstance(number, Time):
+        return number.kind
+    return scalar(number, "an element").type.dtype
+
+
+def as_dtype(value: AnyValue) -> np.dtype[Any]:
+    if isinstance(value, Static) and isinstance(value.item, type | np.dtype | str):
+        try:
+            dtype: np.dtype[Any] = np.dtype(value.item)
+        except TypeError:
+            pass
+        else:
+            if dtype.names or types.of_dtype(dtype) or dtype.char in "FDMm":
+                return dtype
+    raise Refusal(f"{describe(value)} is not a dtype of kernels", "use one such as ol.f32")

@@ -1,0 +1,85 @@
+"""What our versions of NumPy's functions ask of the front end. They never run in Python."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from offload_compiler.api.captures import mark_intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Count = Annotated[Any, "count"]
+"""For a parameter that takes integers. They arrive as Python's or as int64, and so do not wrap."""
+
+
+def _primitive(function: F) -> F:
+    mark_intrinsic(function, f"primitive.{function.__name__}")
+    return function
+
+
+@_primitive
+def refuse(what: str, cure: str = "") -> NoReturn:
+    """A CompileError at the user's call: "np.f() does not take `what` in a kernel".
+
+    It stands wherever it is compiled, so its condition must be one of types, axes or constants.
+    """
+    raise NotImplementedError
+
+
+@_primitive
+def typed(a: Any, dtype: Any = None) -> Any:
+    """As `np.asarray`, but a number stays a number: one of NumPy's."""
+    raise NotImplementedError
+
+
+@_primitive
+def flat(a: Any) -> Any:
+    """With one axis, and only for reading."""
+    raise NotImplementedError
+
+
+@_primitive
+def normalised(axis: Any, ndim: int) -> int:
+    """An axis, counted from the first."""
+    raise NotImplementedError
+
+
+@_primitive
+def flag(value: Any, name: str) -> bool:
+    """An argument that decides the form of the result, and so must be known at compile time."""
+    raise NotImplementedError
+
+
+@_primitive
+def along(function: Callable[..., Any], a: Any, axis: Any, *more: Any) -> Any:
+    """The numbers `function(part, *more)`, for each part of `a` that lies along these axes.
+
+    If the first of `more` is an array, each of its numbers is taken in turn, and its axes lead.
+    """
+    raise NotImplementedError
+
+
+# For code that is being differentiated. `math/tangents.py` has the last three's bodies.
+
+
+@_primitive
+def derivative_order() -> int:
+    """How many derivatives are being taken of the caller. It is a constant."""
+    raise NotImplementedError
+
+
+@_primitive
+def frozen(x: Any) -> Any:
+    """The same number or array, with no derivative."""
+    raise NotImplementedError
+
+
+@_primitive
+def slope(x: Any) -> Any:
+    """Its innermost derivative, frozen."""
+    raise NotImplementedError
+
+
+@_primitive
+def chain(factor: Any, tangent: Any) -> Any:
+    """Their product, which is zero with the tangent."""
+    raise NotImplementedError
