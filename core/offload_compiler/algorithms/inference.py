@@ -10,7 +10,8 @@ from offload.backend.target import GridKind, Guard
 from offload.launch.arguments import Arguments
 from offload.launch.variant import Bounds
 from offload_compiler.algorithms.operands import Job
-from offload_compiler.api.captures import Captures, guards_hold, is_constant
+from offload_compiler.api.callables import is_constant
+from offload_compiler.api.captures import Captures, guards_hold
 from offload_compiler.api.extents import MoreWanted, Wanted, bounds_for
 
 

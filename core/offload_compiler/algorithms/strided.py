@@ -10,9 +10,9 @@ from offload.runtime.array import Array, layout_of, region_of
 from offload.runtime.layout import Layout
 from offload.runtime.state import placement_of
 from offload_compiler.algorithms.views import first_element, may_overlap
+from offload_compiler.api.definition import Definition
 from offload_compiler.api.intrinsics import global_id
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.api.specialise import Definition
 
 _RANK, _WIDEST = 3, 8
 _SHORT_SPAN = 1 << 16

@@ -4,27 +4,24 @@ The compiler reads captured values from the snapshot alone, and the cache's key 
 fingerprint, so cached code cannot be stale. The guards tell when a new snapshot is needed.
 """
 
-import dis
 import functools
 import hashlib
 import inspect
-import linecache
-import os
 import struct
 import sys
 import types
-import weakref
-from collections.abc import Callable, Iterator, MutableMapping, Sized
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from offload import system
 from offload.backend.target import MISSING, Guard
-from offload.errors import KERNEL_ERRORS, describe
+from offload.errors import describe
 from offload.launch.signature import contents, extra_attributes, field_names, own_operator
 from offload.runtime.host_arrays import Table
 from offload_compiler.api import classes
+from offload_compiler.api.bytecode import Chain, nested_code, read_code
+from offload_compiler.api.callables import builtin_name, dispatcher_of, is_numba_function, raised_as
 from offload_compiler.api.classes import (
     Generated,
     Reading,
@@ -33,144 +30,7 @@ from offload_compiler.api.classes import (
     is_value_class,
 )
 from offload_compiler.api.freezing import Unreadable, freeze
-
-Chain = tuple[str, ...]
-"""A name and the attributes read from it, such as ("config", "grid", "step")."""
-
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_intrinsics: dict[types.FunctionType, str] = {}
-"""Not an attribute, which `functools.wraps` would copy to another function."""
-
-first_seen_sources: MutableMapping[types.CodeType, list[str]] = weakref.WeakKeyDictionary()
-"""Source files as they were when a kernel was defined; they may be edited while a job runs."""
-
-
-class Helper:
-    """A function with `@ol.function`'s controls. It can still be called from plain Python."""
-
-    def __init__(self, function: types.FunctionType, inline: bool | None) -> None:
-        self._function = function
-        self._inline = inline
-        self._bodies: tuple[tuple[str, types.FunctionType], ...] = ()
-        stand_in_for(function, self)
-        remember_source(function)
-
-    def on(self, backend: str) -> Callable[[Any], Any]:
-        """A decorator that gives one backend its own body."""
-
-        def register(body: Any) -> Any:
-            self._bodies = (*self._bodies, (backend.lower(), body))
-            remember_source(body)
-            # So that the body may have the helper's own name.
-            return self if body.__name__ == self._function.__name__ else body
-
-        return register
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return body_for(self, "host")(*args, **kwargs)
-
-
-def body_for(helper: Helper, backend: str) -> types.FunctionType:
-    return dict(helper._bodies).get(backend, helper._function)
-
-
-def backends_with_a_body(helper: Helper) -> list[str]:
-    return [name for name, _ in helper._bodies]
-
-
-def inlining_of(helper: Helper) -> bool | None:
-    return helper._inline
-
-
-def stand_in_for(function: types.FunctionType, wrapper: Any) -> None:
-    """Not with its attributes, which may be another wrapper's state."""
-    functools.update_wrapper(wrapper, function, updated=())
-    # beartype's import hook replaces a callable by its __call__, and leaves that be if so marked.
-    wrapper.__call__, wrapper.__no_type_check__ = wrapper, True
-
-
-def remember_source(function: types.FunctionType) -> None:
-    code = function.__code__
-    first_seen_sources[code] = linecache.getlines(code.co_filename, function.__globals__)
-
-
-def mark_intrinsic(function: Any, name: str) -> None:
-    _intrinsics[function] = name
-
-
-def builtin_name(value: Any) -> str | None:
-    """A name such as "math.sqrt" for a callable that is the compiler's to know, or to refuse."""
-    if isinstance(value, types.FunctionType):
-        if (name := _intrinsics.get(value)) is not None:
-            return name
-        path, home = value.__code__.co_filename, str(value.__globals__.get("__name__"))
-        is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
-        if system.BUNDLE:  # where all modules share a folder
-            is_standard = home.partition(".")[0] in sys.stdlib_module_names
-        if not is_standard and not home.startswith("numpy."):
-            return None
-        return _public_name(value) or f"{home}.{value.__code__.co_qualname}"
-    if isinstance(value, np.ufunc):
-        return (
-            f"{'numpy' if getattr(np, value.__name__, None) is value else 'ufunc'}.{value.__name__}"
-        )
-    if isinstance(value, type):
-        return (
-            _public_name(value) if value.__module__ in ("builtins", "itertools", "numpy") else None
-        )
-    if not isinstance(value, types.BuiltinFunctionType | type(np.sum)):
-        return None
-    return _public_name(value) or f"{value.__module__}.{value.__qualname__}"
-
-
-def _public_name(value: Any) -> str | None:
-    """Only if that name is this very object: np.emath.sqrt is not np.sqrt."""
-    package = str(value.__module__).lstrip("_").partition(".")[0]
-    package = "numpy.linalg" if str(value.__module__).startswith("numpy.linalg") else package
-    module = sys.modules.get(package) or sys.modules.get(value.__module__)
-    is_it = module is not None and vars(module).get(value.__name__) is value
-    return f"{package}.{value.__name__}" if is_it else None
-
-
-def raised_as(kind: object) -> str | None:
-    """For a class of exception, the name of its nearest base that a device can report."""
-    bases = kind.__mro__ if isinstance(kind, type) else ()
-    known = (base.__name__ for base in bases if base.__module__ == "builtins")
-    return next((name for name in known if name in KERNEL_ERRORS), None)
-
-
-def is_constant(value: object) -> bool:
-    """Whether an argument is fixed at compile time."""
-    if value is None or isinstance(value, str | np.dtype | types.FunctionType | Helper):
-        return True
-    is_class = builtin_name(value) is not None or is_kernel_class(value)
-    return is_class or is_plain_enum(type(value)) or is_numba_function(value)
-
-
-def is_numba_function(value: object) -> bool:
-    dispatchers = sys.modules.get("numba.core.dispatcher")
-    is_jitted = dispatchers is not None and isinstance(value, dispatchers.Dispatcher)
-    return is_jitted or is_for_cuda(value) or is_vectorized(value)
-
-
-def is_vectorized(value: object) -> bool:
-    """Whether it is from `numba.vectorize`."""
-    return _is_numbas(value, "DUFunc")
-
-
-def dispatcher_of(numba_function: Any) -> Any:
-    """What holds its source. A ufunc's has no public name, and pickling drops `__wrapped__`."""
-    return getattr(numba_function, "_dispatcher", numba_function)
-
-
-def is_for_cuda(value: object) -> bool:
-    """Whether it is from `cuda.jit`."""
-    return _is_numbas(value, "CUDADispatcher")
-
-
-def _is_numbas(value: object, class_name: str) -> bool:
-    kind = type(value)
-    return kind.__name__ == class_name and kind.__module__.startswith("numba.")
+from offload_compiler.api.helpers import Helper, body_for, inlining_of, own_bodies
 
 
 def _in_our_terms(value: Any) -> Any:
@@ -274,8 +134,8 @@ class Captures:
         if isinstance(value, types.FunctionType):
             return self._describe_function(value)
         if isinstance(value, Helper):
-            self._guard(value, "_bodies", value._bodies)
-            return f"helper{self._describe((value._function, value._inline, value._bodies))}"
+            self._guard(value, "_bodies", bodies := own_bodies(value))
+            return f"helper{self._describe((body_for(value, ''), inlining_of(value), bodies))}"
         if type(value) in (property, staticmethod, classmethod):
             function = value.fget if isinstance(value, property) else value.__func__
             return f"{type(value).__name__} {self._describe(function)}"
@@ -315,7 +175,7 @@ class Captures:
             for key, default in (keywords or {}).items():
                 self._guard(keywords, key, default, is_item=True)
             self._attribute_names.update(n for each in nested_code(code) for n in each.co_names)
-            text, chains = _read_code(code, code.co_filename)
+            text, chains = read_code(code, code.co_filename)
             followed = dict(self._follow(function, chain) for chain in chains)
             scope.values.update((chain, self._frozen(value)) for chain, value in followed.items())
             all_defaults = self._describe((scope.defaults, tuple(scope.keyword_defaults.items())))
@@ -450,54 +310,3 @@ def _is_container_of(value: object, attribute: str) -> bool:
         )
     is_plain = isinstance(value, int | float | complex | tuple | np.generic | np.ndarray | np.dtype)
     return not (is_plain or type(value) in (list, dict))
-
-
-def is_temporary(name: str) -> bool:
-    """Import hooks that rewrite `assert`, as pytest's does, add names that no source could have."""
-    return name.startswith("@")
-
-
-@functools.lru_cache(maxsize=1024)
-def _read_code(code: types.CodeType, filename: str) -> tuple[str, tuple[Chain, ...]]:
-    """The code's fingerprint, and the chains that it reads. Equal code may lie in two files."""
-    text = repr((filename, *map(_fingerprint, nested_code(code))))
-    chains = (chain for each in nested_code(code) for chain in _chains(each, code.co_freevars))
-    return text, tuple(dict.fromkeys(chains))
-
-
-def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    """It, and that of the functions and comprehensions in it."""
-    yield code
-    for item in code.co_consts:
-        if isinstance(item, types.CodeType):
-            yield from nested_code(item)
-
-
-def _fingerprint(code: types.CodeType) -> object:
-    constants = [c.co_name if isinstance(c, types.CodeType) else c for c in code.co_consts]
-    names = (code.co_name, code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars)
-    signature = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
-    return code.co_code, constants, names, signature, code.co_firstlineno, code.co_linetable
-
-
-def _chains(code: types.CodeType, captured_cells: tuple[str, ...]) -> Iterator[Chain]:
-    chain: Chain = ()
-    temporaries: dict[str, Chain] = {}
-    for instruction in dis.get_instructions(code):
-        operation, operand = instruction.opname, instruction.argval
-        if operation in ("EXTENDED_ARG", "NOP"):
-            continue
-        if chain and operation in ("LOAD_ATTR", "LOAD_METHOD"):
-            if instruction.is_jump_target:  # as in (a if c else b).x
-                yield chain
-            chain += (operand,)
-            continue
-        if chain:
-            yield chain
-        operands = operand if isinstance(operand, tuple) else (operand,)
-        if operation.startswith("STORE_FAST") and is_temporary(operands[0]):
-            temporaries[operands[0]] = chain
-        if operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and operand in captured_cells):
-            chain = () if is_temporary(operand) else (operand,)
-        else:
-            chain = temporaries.get(operands[-1], ()) if "LOAD_FAST" in operation else ()

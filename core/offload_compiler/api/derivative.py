@@ -7,7 +7,8 @@ from typing import Any
 
 from offload.errors import CompileError, LaunchError
 from offload.forks import cached_property
-from offload_compiler.api.captures import Helper, is_constant
+from offload_compiler.api.callables import is_constant
+from offload_compiler.api.helpers import Helper
 from offload_compiler.api.intrinsics import intrinsic
 from offload_compiler.api.pickling import reduce_wrapper
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 from offload.errors import LaunchError
-from offload_compiler.api.captures import mark_intrinsic
+from offload_compiler.api.callables import mark_intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")

@@ -21,8 +21,10 @@ from offload.runtime.places import Place, Shape
 from offload.runtime.selection import device as find_device
 from offload_compiler.api import dynamo
 from offload_compiler.api.annotations import read_annotations
-from offload_compiler.api.captures import Helper, is_constant, remember_source, stand_in_for
-from offload_compiler.api.specialise import Definition, Specialiser
+from offload_compiler.api.callables import is_constant
+from offload_compiler.api.definition import Definition
+from offload_compiler.api.helpers import Helper, remember_source, stand_in_for
+from offload_compiler.api.specialise import Specialiser
 
 if TYPE_CHECKING:
     import typing_extensions  # for a default; type checkers have it built in

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offload_compiler.api.captures import mark_intrinsic
+from offload_compiler.api.callables import mark_intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from offload_compiler.api import bits
 from offload_compiler.api import intrinsics as ol
-from offload_compiler.api.captures import mark_intrinsic
+from offload_compiler.api.callables import mark_intrinsic
 
 _NUMBER_TYPES = ("Boolean", "Integer", "Float", "Complex")
 

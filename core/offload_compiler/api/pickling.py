@@ -9,7 +9,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from offload_compiler.api.captures import Captures, first_seen_sources
+from offload_compiler.api.captures import Captures
+from offload_compiler.api.helpers import first_seen_sources
 
 
 def dumps(pickler: Any, function: types.FunctionType, arguments: tuple[Any, ...]) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.captures import builtin_name
+from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.classes import Generated, is_kernel_class
 from offload_compiler.frontend import (
     classes,

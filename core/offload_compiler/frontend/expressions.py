@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.captures import builtin_name
+from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import (
     calls,

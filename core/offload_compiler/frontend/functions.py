@@ -8,17 +8,10 @@ from typing import Any, NamedTuple
 
 from offload.errors import CompileError
 from offload_compiler import ir
-from offload_compiler.api.captures import (
-    Helper,
-    backends_with_a_body,
-    body_for,
-    builtin_name,
-    inlining_of,
-    is_numba_function,
-    is_vectorized,
-)
+from offload_compiler.api.callables import builtin_name, is_numba_function, is_vectorized
 from offload_compiler.api.classes import is_mutable_class, is_value_class
 from offload_compiler.api.derivative import Derivative
+from offload_compiler.api.helpers import Helper, backends_with_a_body, body_for, inlining_of
 from offload_compiler.frontend import (
     classes,
     closures,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.api.captures import builtin_name
+from offload_compiler.api.callables import builtin_name
 from offload_compiler.frontend import classes, jagged, members, overflow, ranges
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import (

@@ -8,7 +8,7 @@ import numpy as np
 
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.api.captures import builtin_name
+from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.classes import is_kernel_class
 from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import (

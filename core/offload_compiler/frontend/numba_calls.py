@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.captures import is_for_cuda
+from offload_compiler.api.callables import is_for_cuda
 from offload_compiler.api.numba_names import scalar_type
 from offload_compiler.frontend import arrays, numba_rules
 from offload_compiler.frontend.convert import cast

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.captures import dispatcher_of
+from offload_compiler.api.callables import dispatcher_of
 from offload_compiler.frontend import arrays, numba_calls, numba_rules, numpy_calls
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import present

@@ -56,17 +56,20 @@ from offload_compiler.frontend.values import (
 from offload_compiler.stdlib import (
     arithmetic,
     complex_forms,
-    composed,
     counting,
+    differences,
     joining,
+    layout,
     matrices,
     other_forms,
+    polynomials,
     predicates,
     rearrangements,
     selections,
     spacing,
     statistics,
 )
+from offload_compiler.stdlib import products as composed_products
 from offload_compiler.stdlib.primitives import Count
 
 Keywords = Mapping[str, AnyValue]
@@ -90,7 +93,8 @@ _ON_ARRAYS: dict[str, Handler] = {
     for name, handler in module.HANDLERS.items()
 }
 _ON_ARRAYS_IN_PYTHON = {
-    **_exported("numpy", composed, counting, joining, matrices, predicates),
+    **_exported("numpy", differences, layout, polynomials, composed_products),
+    **_exported("numpy", counting, joining, matrices, predicates),
     **_exported("numpy", rearrangements, selections, spacing, statistics),
 }
 _ON_EACH = _ON_NUMBERS | _ON_NUMBERS_IN_PYTHON

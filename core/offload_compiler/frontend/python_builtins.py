@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.captures import builtin_name
+from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.classes import is_kernel_class
 from offload_compiler.frontend import (
     arrays,

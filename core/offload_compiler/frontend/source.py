@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 from offload import system
 from offload.backend.quiet import ignoring
 from offload.errors import CompileError
-from offload_compiler.api.captures import first_seen_sources, is_temporary, nested_code
+from offload_compiler.api.bytecode import is_temporary, nested_code
+from offload_compiler.api.helpers import first_seen_sources
 from offload_compiler.frontend.patterns import without_match
 
 _GIVEN_AT_IMPORT = (SyntaxWarning, DeprecationWarning)

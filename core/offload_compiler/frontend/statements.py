@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from offload_compiler import ir
-from offload_compiler.api.captures import raised_as
+from offload_compiler.api.callables import raised_as
 from offload_compiler.frontend import (
     closures,
     dispatch,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.captures import raised_as
+from offload_compiler.api.callables import raised_as
 from offload_compiler.frontend import operators
 from offload_compiler.frontend.values import AnyValue
 from offload_compiler.interpreter import groups, memory, numbers

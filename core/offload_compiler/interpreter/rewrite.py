@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.captures import builtin_name, is_numba_function
+from offload_compiler.api.callables import builtin_name, is_numba_function
 from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.dispatch import Reflected

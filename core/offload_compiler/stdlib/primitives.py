@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn, TypeVar
 
-from offload_compiler.api.captures import mark_intrinsic
+from offload_compiler.api.callables import mark_intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,8 +7,8 @@ import numpy as np
 from offload.errors import LaunchError
 from offload_compiler.algorithms.elementwise.kernels import Ranks, storer
 from offload_compiler.algorithms.inference import Result, infer_call
+from offload_compiler.api.definition import Definition
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.api.specialise import Definition
 
 
 def _call_once(function: Any, args: Any, store: Any, targets: Any) -> None:

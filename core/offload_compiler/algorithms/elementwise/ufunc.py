@@ -25,8 +25,9 @@ from offload_compiler.algorithms.operands import ANY, Job
 from offload_compiler.algorithms.partners import hook
 from offload_compiler.algorithms.views import Data
 from offload_compiler.api import dynamo, pickling
-from offload_compiler.api.captures import Helper, is_constant
+from offload_compiler.api.callables import is_constant
 from offload_compiler.api.derivative import derivative, positional
+from offload_compiler.api.helpers import Helper
 from offload_compiler.api.kernel import MATH_MODES
 
 _PYTHON_NUMBERS = (bool, int, float, complex)

@@ -1,0 +1,240 @@
+"""Makes a kernel's code for one use: from the cache on disk, or else by compiling it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from offload.backend import Grid
+from offload.backend.in_process import KernelContext
+from offload.backend.target import ENTRY, Target, python_kernel
+from offload.cache import Entry, cache_in
+from offload.errors import LaunchError
+from offload.launch.signature import Aggregate, Constant
+from offload.launch.variant import Bounds, Variant
+from offload.races.judge import Judge
+from offload.runtime.executable import Executable, check_needs, make_executable
+from offload.runtime.state import DeviceState
+from offload.trace import log, traced
+from offload_compiler.api.captures import Captures
+from offload_compiler.api.definition import Definition, is_judged
+from offload_compiler.api.extents import (
+    MoreWanted,
+    Rows,
+    Wanted,
+    constants_in,
+)
+from offload_compiler.switches import switches
+from offload_compiler.version import compiler_version
+
+if TYPE_CHECKING:
+    from offload_compiler.pipeline import Analysis
+
+FirstLaunch = tuple[Grid, Sequence[Any]]
+
+
+class Use(NamedTuple):
+    variant: Variant
+    wanted: Wanted
+    rows: Rows | None
+    """None until the compiler has looked for them."""
+    bounds: Bounds
+    waived: frozenset[str] = frozenset()
+    """The premises of a GPU's code that a launch has broken."""
+    shared: frozenset[int] | None = None
+    """The updates that are atomic. None for those that the launch at hand needs."""
+
+
+class Code(NamedTuple):
+    """The first version that was made, and what chooses among them all."""
+
+    executable: Executable
+    judge: Judge | None
+
+
+class Maker:
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._unused: tuple[Hashable, Analysis] | None = None
+        """The analysis that found rows. It serves again if they turn out to be long."""
+
+    def stages(self, use: Use) -> dict[str, str]:
+        from offload_compiler.ir.printer import format_kernel
+        from offload_compiler.pipeline import compiling
+
+        variant = use.variant
+        with compiling(self._definition.function.__name__):
+            analysis = self._analyse(use, self.snapshot(variant))
+            if is_judged(self._definition.function):
+                analysis = analysis.with_atomic(frozenset(analysis.races()["shared"]))
+            lowered = target_of(variant.device).stages(analysis, self._options(variant))
+            return {"ir": format_kernel(analysis.kernel), **lowered}
+
+    def written(self, use: Use) -> list[int]:
+        from offload_compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            return self._analyse(use, self.snapshot(use.variant)).written
+
+    def is_interpreted(self, variant: Variant) -> bool:
+        return variant.device.session.settings.interpret and self._definition.is_interpretable
+
+    def _options(self, variant: Variant) -> Mapping[str, Any]:
+        return self._definition.options.get(variant.device.plugin.name, {})
+
+    def snapshot(self, variant: Variant) -> Captures:
+        captures = Captures()
+        captures.add(self._definition.function)
+        pending = [part for _, part in variant.signature]
+        for part in pending:
+            if isinstance(part, Aggregate):
+                captures.add_instance(part.kind, part.extras)
+                captures.add(len(part.items))
+                pending += part.items
+            else:
+                captures.add((part.item,) if isinstance(part, Constant) else repr(part))
+        return captures
+
+    def key(self, variant: Variant, captures: Captures) -> str:
+        definition, device = self._definition, variant.device
+        target = target_of(device).identity(self._options(variant))
+        choices = (
+            definition.checked,
+            definition.math,
+            definition.overflow,
+            variant.grid,
+            device.plugin.name,
+            target,
+            sorted(switches().disabled),
+        )
+        return f"{compiler_version()}\n{choices}\n{captures.fingerprint}"
+
+    def obtain(
+        self, use: Use, captures: Captures, key: str, launch: FirstLaunch | None = None
+    ) -> Code:
+        """`launch` is for a first version. The others say in `use` what they are."""
+        variant = use.variant
+        device, settings = variant.device, variant.device.session.settings
+        cache = cache_in(settings.cache)
+        numba_functions: list[Any] = []
+        judge = None
+        if switches().dumped or not captures.is_portable or (entry := cache.get(key)) is None:
+            log("compiling %s %s", self, variant)
+            entry, numba_functions, judge = self._compile(use, captures, launch)
+            if captures.is_portable:
+                cache.put(key, entry)
+        else:
+            log("%s %s is in the cache %s", self, variant, cache.folder)
+        name, facts = self._definition.function.__name__, entry.metadata
+        if "wanted" in facts:
+            wanted = {(position, axis): limit for position, axis, limit in facts["wanted"]}
+            raise MoreWanted(wanted, facts["rows"] and [(at, axis) for at, axis in facts["rows"]])
+        check_needs(name, facts, device)
+        module = device.context.load(
+            python_kernel(facts["kind"], device.description.arch, entry.code)
+        )
+        executable = make_executable(device, module, ENTRY, facts, numba_functions)
+        use = use._replace(shared=(own := frozenset(facts["atomic_updates"])))
+
+        def weaker(broken: frozenset[str]) -> Executable:
+            other = use._replace(waived=use.waived | broken)
+            return self.obtain(other, captures, f"{key}\n{sorted(own), sorted(broken)}").executable
+
+        @functools.cache
+        def version(shared: frozenset[int]) -> Executable:
+            if shared == own:
+                return executable
+            other = use._replace(shared=shared)
+            return self.obtain(other, captures, f"{key}\n{sorted(shared)}").executable
+
+        if facts.get("premises"):
+            executable.without_premises = weaker
+        if "races" in facts:
+            judge = judge or Judge(name, facts["races"])
+            judge.version = version
+        return Code(executable, judge)
+
+    def interpret(self, use: Use, captures: Captures) -> Code:
+        """Its work-items take turns, so it loses no update."""
+        from offload_compiler.interpreter import Interpreted
+        from offload_compiler.pipeline import compiling
+
+        with compiling(self._definition.function.__name__):
+            analysis = self._analyse(use, captures, interpreted=True)
+            executable = Interpreted(analysis, use.variant.signature)
+            if not is_judged(self._definition.function):
+                return Code(executable, None)
+            judge = Judge(self._definition.function.__name__, analysis.races())
+            judge.version = lambda _: executable
+            return Code(executable, judge)
+
+    @traced("compile")
+    def _compile(
+        self, use: Use, captures: Captures, launch: FirstLaunch | None
+    ) -> tuple[Entry, list[Any], Judge | None]:
+        from offload_compiler.pipeline import compiling
+
+        variant, function, judge = use.variant, self._definition.function, None
+        metadata: dict[str, Any] = {}
+        with compiling(function.__name__):
+            try:
+                analysis = self._analyse(use, captures)._replace(waived=use.waived)
+            except MoreWanted as more:  # kept, so that a warm start needs no compiler to learn it
+                wanted = [(*at, limit) for at, limit in more.wanted.items()]
+                return Entry(b"", {"wanted": wanted, "rows": more.rows}), [], None
+            shared = use.shared or frozenset()
+            if launch is not None and is_judged(function):
+                metadata["races"] = analysis.races()
+                judge = Judge(function.__name__, metadata["races"])
+                shared = judge.decide(*launch).shared
+            analysis = analysis.with_atomic(shared)
+            compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
+        metadata |= {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
+        metadata["convention"] = target_of(variant.device).convention(compiled.facts[ENTRY])
+        return Entry(compiled.code, metadata), analysis.numba_functions, judge
+
+    def _analyse(self, use: Use, captures: Captures, *, interpreted: bool = False) -> Analysis:
+        from offload_compiler.pipeline import Request, analyse
+        from offload_compiler.stdlib.math import find
+
+        (function, checked, math, _, overflow, _), variant = self._definition, use.variant
+        backend, signature = variant.device.plugin.name, dict(variant.signature)
+        fixed, unused, self._unused = constants_in(use.bounds), self._unused, None
+        asked = variant, captures.fingerprint, tuple(use.wanted.items()), tuple(fixed.items())
+        if unused is not None and unused[0] == asked:
+            return unused[1]
+        analysis = analyse(
+            Request(
+                function,
+                signature,
+                captures,
+                variant.grid,
+                backend,
+                checked,
+                math,
+                find,
+                interpreted,
+                overflow,
+                use.wanted,
+                fixed,
+            )
+        )
+        if use.rows is None and analysis.rows and not interpreted:
+            self._unused = asked, analysis
+            raise MoreWanted(use.wanted, analysis.rows)
+        return analysis
+
+    def __repr__(self) -> str:
+        return str(self._definition.function.__name__)
+
+
+def target_of(device: DeviceState) -> Target:
+    if isinstance(context := device.context, KernelContext):
+        return context.target
+    target = device.plugin.call("offload_target", arch=device.description.arch)
+    if target is None:
+        raise LaunchError(f'{device.term} does not run Python kernels; launch with on="host"')
+    from offload_compiler.gpu.llvm_target import as_target  # the host has no need of it
+
+    return as_target(target)
