@@ -54,17 +54,13 @@ def __getattr__(name: str) -> object:
         return __import__("offload.streams", fromlist=["run"])
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'offload' has no attribute {name!r}")
-    try:
-        module = __import__(_MODULE_OF[name], fromlist=[name])
-    except ModuleNotFoundError as error:
-        if (package := str(error.name).partition(".")[0]) not in ("offload_compiler", "llvmlite"):
-            raise
-        from offload.errors import CompilerMissingError
+    package, _, within = _MODULE_OF[name].partition(".")
+    if package == "offload_compiler":
+        from offload.compiler_access import compiler_module
 
-        raise CompilerMissingError(
-            f"ol.{name} needs the kernel compiler, and the package {package} is missing; "
-            "install offload whole, with its dependencies. Images load and run without it"
-        ) from None
+        module = compiler_module(within, f"ol.{name}")
+    else:
+        module = __import__(_MODULE_OF[name], fromlist=[name])
     value = globals()[name] = getattr(module, name)
     return value
 

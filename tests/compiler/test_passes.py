@@ -16,8 +16,8 @@ from offload_compiler.ir.printer import format_kernel
 from offload_compiler.ir.verifier import InvalidIR
 from offload_compiler.passes.manager import Pass, run_passes
 from offload_host.compile_kernels import describe
+from offload_host.options import Options
 from offload_host.pipeline import variants_of
-from offload_host.target import Options
 
 CASES = [case for name in ir_cases.names() for case in ir_cases.cases_of(name)]
 OPTIMISATIONS = [name for name, each in PASSES.items() if not each.is_required]

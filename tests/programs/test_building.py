@@ -59,6 +59,13 @@ def test_one_file_runs_everywhere_with_no_compiler(on, built, python, backend_en
     python(block + RUN_ALL.format(path=str(built), on=on) + check, **backend_environment(backend))
 
 
+@pytest.mark.parametrize("on", ["host", "cuda:0", "rocm:0", "opencl"])
+def test_a_version_2_file_still_runs(on, python, backend_environment):
+    """Built from examples/kernels.py by the release that began that version; never rebuild it."""
+    script = RUN_ALL.format(path=str(STORED.with_name("version_2.fat")), on=on)
+    python(script, **backend_environment(on.partition(":")[0]))
+
+
 @pytest.mark.parametrize("level", ["", "baseline"])
 def test_a_version_1_file_still_runs(level, python):
     python(RUN_ALL.format(path=str(STORED), on="host"), OFFLOAD_HOST_CPU=level)
@@ -84,17 +91,17 @@ def test_the_same_source_gives_the_same_bytes_anywhere(built, command, tmp_path)
 
 
 def test_damage_and_later_versions_are_refused_by_name(monkeypatch):
-    def in_version_3(kind, code, strings, write=writing.write_member):
-        return write(kind, code, {**strings, fat.FORMAT: "3"})
+    def in_version_4(kind, code, strings, write=writing.write_member):
+        return write(kind, code, {**strings, fat.FORMAT: "4"})
 
     data = bytearray(STORED.read_bytes())
     data[-40] ^= 1
     with pytest.raises(ol.ImageError, match="checksum"):
         ol.load(bytes(data), on="host")
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "write_member", in_version_3)
+        patch.setattr(writing, "write_member", in_version_4)
         newer = ol.build(kernels.saxpy, "spirv64")
-    with pytest.raises(ol.ImageError, match=r"version 3, and .* version 2"):
+    with pytest.raises(ol.ImageError, match=r"version 4, and .* version 3"):
         ol.Image.read(newer)
 
 
@@ -344,16 +351,6 @@ def test_several_signatures_in_one_image():
         stored.over(3)(1.0, Segment(np.arange(3), 0.5), out)
 
 
-def test_only_what_needs_the_second_format_gets_it():
-    @ol.kernel
-    def real(a: ol.f32, x: ol.Array1D[ol.c64]):
-        x[0] = a
-
-    @ol.kernel
-    def turned(a: complex, x: ol.Array1D[ol.c64]):
-        x[0] = a
-
-    cases = (real, "host", "1"), (turned, "host", "2"), (real, "gfx90a", "2")  # for its prologue
-    for kernel, target, version in cases:
-        members = contents_of(ol.Image.read(ol.build(kernel, target))).owned_members()
-        assert {member.details["offload.format"] for _, member in members} == {version}
+def test_each_member_is_written_in_the_latest_format():
+    members = contents_of(ol.Image.read(ol.build(kernels.saxpy, "gfx90a"))).owned_members()
+    assert {member.details["offload.format"] for _, member in members} == {"3"}

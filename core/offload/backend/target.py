@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from offload.errors import CompileError
-from offload.images.fat import SIGNATURES, undeclared_convention
+from offload.images.fat import SIGNATURES
 from offload.images.member import Member
 
 if TYPE_CHECKING:
@@ -191,9 +191,9 @@ class Target(ABC):
     def stages(self, kernel: object, options: Options) -> dict[str, str]:
         """The same compilation as text: "llvm" and "assembly"."""
 
+    @abstractmethod
     def convention(self, facts: Mapping[str, object]) -> Convention:
         """How to call the kernel that has these facts."""
-        return undeclared_convention(facts)
 
     def symbol(self, name: str) -> str:
         """What to call a kernel in a fat image, where it must not meet a library's names."""
@@ -215,13 +215,13 @@ class Target(ABC):
         """A member from which the backend's other targets can be finished."""
         return []
 
+    @abstractmethod
     def explain(self, kernels: Mapping[str, object], options: Options, measure: Measure) -> Facts:
         """What `offload report` says of each kernel."""
-        return {name: self.vectorisation(kernel, options) for name, kernel in kernels.items()}
 
-    def vectorisation(self, kernel: object, options: Options) -> Mapping[str, object]:
-        """The lanes in a vector, and the lines that do not suit vectors."""
-        return {}
+    def compile_native(self, module: str) -> bytes:
+        """A library of the functions that a module exports, to load into this process."""
+        raise CompileError(f"code for {self.arch} cannot be loaded into this process")
 
     def explain_bitcode(self, member: Member) -> Facts:
         """What `offload report` says of each kernel, beside the figures of its finished code."""

@@ -1,18 +1,22 @@
 """Keeps a kernel's plans, and binds them to grids and queues."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from offload import trace
 from offload.backend import DirectLaunch, Grid, gpu_abi
 from offload.backend.addresses import address_of
 from offload.fastpath import layout, library
 from offload.fastpath.plan import FRONT, Plan, Unsuitable, place_of, version_of
-from offload.launch.launcher import Route
 from offload.launch.variant import Call
 from offload.runtime.fault_box import FaultBox
 from offload.runtime.timeline import Timeline
+
+if TYPE_CHECKING:
+    from offload.launch.launcher import Route
 
 _MOST_PLANS = 8
 

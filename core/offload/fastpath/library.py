@@ -20,9 +20,12 @@ from typing import Any, NamedTuple
 from offload import system
 from offload.backend.loader import Library, keep_for_good
 from offload.cache import Entry, cache_in, folder_of, package_fingerprint
+from offload.discovery.registry import installed
 from offload.errors import BackendError
 from offload.trace import log
 
+MODULE = "offload.fastpath.native"
+"""In the kernel language. The host's backend compiles it; without that there is no fast path."""
 _LAUNCHES_WORTH_COMPILING_FOR = 50
 _SOURCES = (
     ("offload", "fastpath/*.py"),
@@ -74,18 +77,15 @@ def main() -> None:
 
 def compile_into(folder: str) -> bytes:
     """The code, which goes into the cache too if that folder exists."""
-    from offload_host import cpu
-
-    code = _compile(cpu.levels()[cpu.BASELINE])
+    code: bytes = installed()["host"].call("offload_target", arch="host").compile_native(MODULE)
     if os.path.isdir(folder):
         cache_in(folder).put(_cache_key(), Entry(code, {}))
     return code
 
 
-def for_image(level: Any) -> dict[str, str]:
+def for_image(code: bytes, arch: str, for_windows: bool) -> dict[str, str]:
     """As a string for a fat image, so that it needs no compiler."""
-    key = _key(level.arch, level.is_for_windows)
-    return {key: base64.b64encode(zlib.compress(_compile(level), 9)).decode()}
+    return {_key(arch, for_windows): base64.b64encode(zlib.compress(code, 9)).decode()}
 
 
 def load(code: bytes) -> Native:
@@ -136,15 +136,6 @@ def _compile_elsewhere(folder: str) -> bytes:
     if not code:
         raise LookupError("compiling it failed")
     return code
-
-
-@functools.cache
-def _compile(level: Any) -> bytes:
-    from offload_compiler.pipeline import compiling
-    from offload_host.compile_runtime import compile_part
-
-    with compiling("the fast path"):
-        return compile_part("offload.fastpath.native", level)
 
 
 @functools.cache

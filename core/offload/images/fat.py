@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from offload.errors import ImageError
 from offload.images.member import Member, Part, rename_kernels
 
-VERSION = 2
-"""The latest. It adds overloads, complex scalars and prologues, and is written only for them."""
+VERSION = 3
+"""The one that is written. 2 added overloads, complex scalars and prologues; 3 the arena."""
 FORMAT, CHECKSUM = "offload.format", "offload.checksum"
 SIGNATURES = "offload.kernels"
 """JSON that describes each kernel. Its presence marks a member as ours. It goes on, if it is long,
@@ -41,13 +41,9 @@ def signatures_of(member: Member) -> dict[str, Any]:
         pieces.append(piece)
     kernels = dict(json.loads("".join(pieces)))
     for version in (version for kernel in kernels.values() for version in kernel["versions"]):
-        version.setdefault("convention", undeclared_convention(version))
+        # Version 1 does not declare it.
+        version.setdefault("convention", "device" if "parameters" in version else "direct")
     return kernels
-
-
-def undeclared_convention(facts: Mapping[str, object]) -> Literal["direct", "device"]:
-    """For images and targets from before they declared it."""
-    return "device" if "parameters" in facts else "direct"
 
 
 def options_of(member: Member) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from offload.backend import Borrowed, dlpack
+from offload.compiler_access import compiler_module
 from offload.discovery import adapters
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
@@ -101,9 +102,7 @@ class Array:
         except (TypeError, ValueError, OverflowError) as error:
             raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
         if region.device is place.device and self.size and _takes_kernels(place.device, region):
-            from offload_compiler.algorithms import strided
-
-            strided.fill(self, element, on or self.device)
+            compiler_module("algorithms.strided").fill(self, element, on or self.device)
         elif self.size:
             is_direct = region.device is place.device and region.layout.is_dense
             fill = Fill(region.unowned(), element, is_direct)
@@ -223,8 +222,7 @@ class Array:
             return
         on = on or self.device
         if _takes_kernels(device, *sides):
-            from offload_compiler.algorithms import strided
-
+            strided = compiler_module("algorithms.strided", "a strided copy")
             if strided.copy(destination, source, on):
                 return
         copy, uses = Copy.plan(sides[0], sides[1], device), list[Use]()

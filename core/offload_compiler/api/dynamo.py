@@ -1,6 +1,6 @@
 """`torch.compile` reads Python's bytecode, so no tensor arrives that could load PyTorch's adapter.
 
-These few functions are all of offload that it reads before it reaches the adapter's operators.
+These few functions are all of offload that it reads before it reaches `torch_operators`.
 """
 
 import functools
@@ -30,13 +30,13 @@ def untraced(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
-    from offload_partners.torch_ops import traced_call
+    from offload_compiler.api.torch_operators import traced_call
 
     return traced_call(ufunc, args, out, on)
 
 
 def launcher(kernel: Any, shape: Any, group: Any, on: Any) -> Callable[..., None]:
-    from offload_partners.torch_ops import traced_launch
+    from offload_compiler.api.torch_operators import traced_launch
 
     def launch(*args: Any, **kwargs: Any) -> None:
         traced_launch(kernel, shape, group, on, args, kwargs)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from offload.backend.target import LARGEST_GROUP, GridKind, Packed
 from offload.errors import CompileError, did_you_mean
 from offload.images import fat
-from offload.launch.signature import Aggregate, Annotation, Fields
+from offload.launch.signature import Aggregate
 from offload.programs.signatures import Declared
 from offload.runtime.layout import as_shape
 from offload.runtime.places import Shape
@@ -216,16 +216,11 @@ def _analyses(
 
 def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[str, str]:
     described: dict[str, Any] = {}
-    needs = 1  # the oldest format that holds these kernels, so that older releases open them
     for name, symbol, analysis, races in batch.versions:
         signatures = declared_by(kernels[name])
         first, *others = ([writing.to_json(declared) for declared in each] for each in signatures)
         entry = described.setdefault(name, {"parameters": first, "versions": []})
         entry |= {"overloads": others} if others else {}
-        if others or any(_has_complex(declared.annotation) for declared in signatures[0]):
-            needs = 2
-        if facts[symbol].get("prologue") or "general" in facts[symbol]:
-            needs = 2
         metadata, grid = analysis.metadata(), analysis.kernel.grid
         # With no folders, the image is the same wherever it is built.
         metadata["sites"] = [
@@ -240,11 +235,4 @@ def _strings(kernels: Mapping[str, Kernel], batch: Batch, facts: Any) -> dict[st
             entry["versions"].append({**version, "races": races})
     text = json.dumps(described, separators=(",", ":"))
     unit = hashlib.sha256(text.encode()).hexdigest()[:16]
-    strings = {fat.SIGNATURES: text, fat.OPTIONS: json.dumps(batch.options), fat.UNIT: unit}
-    return strings | {fat.FORMAT: str(needs)}
-
-
-def _has_complex(annotation: Annotation | Fields) -> bool:
-    if isinstance(annotation, Fields):
-        return any(map(_has_complex, annotation.items))
-    return annotation.is_complex
+    return {fat.SIGNATURES: text, fat.OPTIONS: json.dumps(batch.options), fat.UNIT: unit}

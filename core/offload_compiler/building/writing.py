@@ -18,7 +18,7 @@ _OBJECT = 1
 
 def write_member(kind: str, code: bytes, strings: Mapping[str, str]) -> bytes:
     stored = {key: value for key, value in strings.items() if key != fat.CHECKSUM}
-    stored.setdefault(fat.FORMAT, "1")
+    stored.setdefault(fat.FORMAT, str(fat.VERSION))  # a member that is linked keeps its own
     if len(text := stored.get(fat.SIGNATURES, "")) > _PIECE:
         for number, start in enumerate(range(0, len(text), _PIECE)):
             stored[f"{fat.SIGNATURES}.{number}" if number else fat.SIGNATURES] = text[

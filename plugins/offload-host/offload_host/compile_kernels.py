@@ -7,9 +7,9 @@ from offload_compiler import ir
 from offload_compiler.ir.printer import format_kernel
 from offload_host.emit.finish import loadable
 from offload_host.emit.module import emit_module
+from offload_host.options import Options
 from offload_host.pipeline import variants_of
 from offload_host.plan.variant import Variant
-from offload_host.target import Options
 
 
 def compile_kernels(kernels: Mapping[str, ir.Kernel], options: Options) -> bytes:

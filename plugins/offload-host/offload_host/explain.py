@@ -4,13 +4,13 @@ import os
 from typing import Any
 
 from offload_compiler import ir
+from offload_host.options import Options
 from offload_host.passes.uniform_loops import make_loops_uniform
 from offload_host.pipeline import prepare
 from offload_host.plan import strategy
 from offload_host.plan.lanes import speculating
 from offload_host.plan.profile import profile
 from offload_host.plan.variant import Form
-from offload_host.target import Options
 
 _BY_LANE = ir.SERIAL | {"call"}
 

@@ -2,6 +2,7 @@
 
 from offload_compiler import ir
 from offload_compiler.passes.manager import Pass, check_names, observe, run_passes
+from offload_host.options import Options
 from offload_host.passes.balanced_loops import require_balance
 from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.passes.checked_sums import fold_checks_into_sums
@@ -36,7 +37,6 @@ from offload_host.plan.jagged import weigh_stretches
 from offload_host.plan.profile import profile
 from offload_host.plan.rows import rows_to_jam
 from offload_host.plan.variant import Form, Phase, Variant
-from offload_host.target import Options
 
 _Passes = tuple[Pass[Form], ...]
 

@@ -15,6 +15,7 @@ from offload_host import abi, cpu
 
 _lock = threading.RLock()
 _loaded: dict[str, Library] = {}
+_PACKAGE = "offload_host.native."
 _PARTS = ("pool", "replay")
 
 
@@ -22,9 +23,8 @@ def load_part(name: str, folder: str) -> Library:
     """`name` is that of a module in `offload_host.native`."""
     with _lock:
         if (library := cached_part(name, folder)) is None:
-            cache_in(folder).put(
-                _key(name), entry := Entry(_compile(name, cpu.levels()[cpu.BASELINE]), {})
-            )
+            entry = Entry(_compile(_PACKAGE + name, cpu.levels()[cpu.BASELINE]), {})
+            cache_in(folder).put(_key(name), entry)
             library = _load(name, entry)
         return library
 
@@ -38,12 +38,13 @@ def cached_part(name: str, folder: str) -> Library | None:
 
 def stored_parts(level: cpu.Level) -> dict[str, str]:
     """As strings for a fat image, so that it runs with no compiler."""
-    from offload.fastpath.library import for_image
+    from offload.fastpath import library as fast_path
 
     baseline = cpu.all_levels(level.arch, level.is_for_windows)[cpu.BASELINE]
-    codes = {name: zlib.compress(_compiled_once(name, baseline), 9) for name in _PARTS}
+    codes = {name: zlib.compress(compiled(_PACKAGE + name, baseline), 9) for name in _PARTS}
     parts = {_stored_as(name)[0]: base64.b64encode(code).decode() for name, code in codes.items()}
-    return parts | for_image(baseline)
+    code = compiled(fast_path.MODULE, baseline)
+    return parts | fast_path.for_image(code, level.arch, level.is_for_windows)
 
 
 def adopt_parts(strings: Mapping[str, str]) -> None:
@@ -71,15 +72,15 @@ def _load(name: str, entry: Entry) -> Library:
 
 
 @traced("compile_runtime")
-def _compile(name: str, level: cpu.Level) -> bytes:
+def _compile(module: str, level: cpu.Level) -> bytes:
     from offload_compiler.pipeline import compiling
     from offload_host.compile_runtime import compile_part
 
-    with compiling(name):
-        return compile_part(f"offload_host.native.{name}", level)
+    with compiling(module):
+        return compile_part(module, level)
 
 
-_compiled_once = functools.cache(_compile)
+compiled = functools.cache(_compile)
 
 
 def _after_fork() -> None:

@@ -1,22 +1,17 @@
 """The host as a target of the compiler. Nothing here imports LLVM until a kernel is compiled."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from offload import system
 from offload.backend import Member
-from offload.backend.target import Compiled, Convention, Facts, Packed, Target
+from offload.backend.target import Compiled, Convention, Facts, Measure, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload_host import cpu, images, runtime
+from offload_host.options import Options
 
 _LANES = (1, 2, 4, 8, 16, 32, 64)
-
-
-class Options(NamedTuple):
-    cpu: cpu.Level
-    lanes: int | None
-    """Work-items in a vector. 1 is scalar code; None lets the compiler choose."""
 
 
 class HostTarget(Target):
@@ -66,10 +61,15 @@ class HostTarget(Target):
     def resources(self, member: Member) -> dict[str, dict[str, Any]]:
         return {name: {} for name in member.kernels}
 
-    def vectorisation(self, kernel: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    def explain(
+        self, kernels: Mapping[str, Any], options: Mapping[str, Any], measure: Measure
+    ) -> Facts:
         from offload_host.explain import explain
 
-        return explain(kernel.kernel, self._parse(options))
+        return {name: explain(k.kernel, self._parse(options)) for name, k in kernels.items()}
+
+    def compile_native(self, module: str) -> bytes:
+        return runtime.compiled(module, cpu.levels()[cpu.BASELINE])
 
     def _parse(self, options: Mapping[str, Any]) -> Options:
         for key in options:

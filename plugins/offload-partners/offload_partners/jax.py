@@ -15,7 +15,7 @@ from offload.errors import LaunchError
 from offload.runtime.array import Array
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
-from offload_partners.operands import as_array
+from offload_compiler.api.framework_operands import as_array
 
 _NUMBERS = (int, float, complex, np.generic)
 

@@ -120,6 +120,6 @@ def wrap(result: Any, like: Any) -> Any:
 
 
 def apply(ufunc: Any, args: Any, out: Any, on: Any) -> Any:
-    from offload_partners import torch_ops  # which registers operators
+    from offload_compiler.api import torch_operators  # which registers operators
 
-    return torch_ops.apply(ufunc, args, out, on)
+    return torch_operators.apply(ufunc, args, out, on)

@@ -6,11 +6,11 @@ from offload_compiler import ir
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import names_in
 from offload_host import cpu
+from offload_host.options import Options
 from offload_host.plan.jagged import lanes_for_stretches, weigh_stretches
 from offload_host.plan.profile import Profile, profile
 from offload_host.plan.rows import rows_to_jam
 from offload_host.plan.variant import Form
-from offload_host.target import Options
 
 _CYCLES_WORTH_A_THREAD = 12_000
 _MOST_LANES = 64

@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from offload.discovery.adapters import module_for
 from offload.errors import LaunchError
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
+from offload_compiler.api.framework_operands import as_array
 from offload_compiler.api.kernel import written_arrays
-from offload_partners.operands import as_array
-from offload_partners.torch import DTYPES
 
-_TORCH_DTYPES = {dtype: own for own, dtype in DTYPES.items()}
+_DTYPES = module_for("torch").DTYPES
+_TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 _CARRIERS = {"b": torch.bool, "i": torch.int64, "f": torch.float64, "c": torch.complex128}
 _TENSOR, _SCALAR = "t", "s"
@@ -85,9 +86,9 @@ def _unpack(letter: str, tensor: Any) -> Any:
 
 
 def _numpy_dtype(tensor: Any) -> np.dtype[Any]:
-    if tensor.dtype not in DTYPES:
+    if tensor.dtype not in _DTYPES:
         raise LaunchError(f"kernels lack {tensor.dtype}; convert the tensor, as with .float()")
-    return DTYPES[tensor.dtype]
+    return _DTYPES[tensor.dtype]
 
 
 @contextlib.contextmanager
@@ -375,7 +376,7 @@ def _handle_of_launch(kernel: Any, on: Any, call: Any, types: Any, *constants: A
     examples = [
         _NUMBERS[letter](1)
         if letter in _NUMBERS
-        else _example(letter, DTYPES.get(dtype), dtype, shape)
+        else _example(letter, _DTYPES.get(dtype), dtype, shape)
         for letter, (dtype, shape) in zip(kinds, types, strict=True)
     ]
     written = written_arrays(kernel, rank, group, *_arguments(form, names, examples, constants))
