@@ -18,6 +18,14 @@ HERE = Path(__file__).resolve().parent
 HELPERS = ("addresses", "dlpack", "formats", "probing")
 
 
+def _shown():
+    """The words of the manual and of the plugin template."""
+    template = Path(cli.__file__).with_name("template")
+    paths = [*HERE.parent.glob("docs/*.md"), *template.rglob("*.py")]
+    texts = [path.read_text() for path in paths if path.name != "architecture.md"]
+    return set(re.findall(r"\w+", " ".join(texts)))
+
+
 def _signature(name, function):
     """A line for each parameter, so that adding one changes no other."""
     yield name + " (abstract)" * getattr(function, "__isabstractmethod__", False)
@@ -63,12 +71,17 @@ def surface():
     helpers = [importlib.import_module(f"offload.backend.{name}") for name in HELPERS]
     modules = {module: _own_names(module) for module in (ol.streams, backend, errors, *helpers)}
     modules[ol] = [name for name in dir(ol) if not name.startswith("_")]
+    modules[backend] = [name for name in backend.__all__ if name != "Target"]  # it may change
     modules[hooks] = [name for name in vars(hooks) if name.startswith("offload_")]
     lines = {*_flags(), *(f"setting {key}" for key in settings._PARSERS)}
     for module, names in modules.items():
         for name in names:
             lines.update(_describe(f"{module.__name__}.{name}", getattr(module, name)))
-    return sorted(lines)
+    shown = _shown()
+    pattern = r"offload\.(?:backend(?:\.hooks)?|errors)\.([\w.]+)"
+    for_plugins = (re.match(pattern, line) for line in lines)
+    unshown = {m.string for m in for_plugins if m and not shown >= {*m[1].split(".")[-2:]}}
+    return sorted(lines - unshown)
 
 
 def test_nothing_has_gone_and_nothing_came_by_accident():
