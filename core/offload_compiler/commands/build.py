@@ -6,6 +6,7 @@ offload build kernels.py -t host sm_80 sm_90 gfx90a -o kernels.fat
 import argparse
 import os
 
+from offload.cli.files import import_file
 from offload.errors import UsageError
 from offload_compiler.building.build import build
 from offload_compiler.commands.options import (
@@ -15,7 +16,6 @@ from offload_compiler.commands.options import (
     show_progress,
     write_image,
 )
-from offload_tools.files import import_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,9 @@ import argparse
 import sys
 from typing import Any
 
+from offload.cli.files import write_whole
 from offload.cli.output import format_size, print_json
 from offload.errors import UsageError
-from offload_tools.files import write_whole
 
 
 def add_targets(parser: argparse.ArgumentParser, *, required: bool) -> None:

@@ -10,6 +10,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 
+from offload.cli.files import import_file
 from offload.cli.output import print_json, print_table
 from offload.discovery.image import Image
 from offload.errors import UsageError, printable
@@ -20,7 +21,6 @@ from offload_compiler.commands.options import (
     add_tuning,
     parse_tuning,
 )
-from offload_tools.files import import_file
 
 _COLUMNS = ("registers", "agprs", "sgprs", "scratch", "spills", "shared")
 _LINES = {

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from offload.cli.files import write_whole
 from offload.errors import UsageError
 from offload.streams import Report
-from offload_tools.files import write_whole
 
 
 def check_output(path: str, stream_class: Any) -> None:

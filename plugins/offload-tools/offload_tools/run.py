@@ -21,13 +21,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from offload import streams
+from offload.cli.files import import_file
 from offload.discovery import hints
 from offload.discovery.registry import installed
 from offload.errors import OffloadError, UsageError
 from offload.streams.policies import POLICIES
 from offload.streams.running import find_devices, lay_out
 from offload_tools import results, run_output
-from offload_tools.files import import_file
 
 
 class Empty:
