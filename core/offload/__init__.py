@@ -18,7 +18,7 @@ _EXPORTS = {
     "offload_compiler.algorithms.sort": "argsort sort",
     "offload_compiler.algorithms.select": "compress nonzero",
     "offload_compiler.algorithms.histogram": "histogram",
-    "offload_compiler.api.derivative": "derivative",
+    "offload_compiler.algorithms.elementwise.derivative": "derivative",
     "offload_compiler.algorithms.elementwise.ufunc": "elementwise",
     "offload_compiler.api.bits": "bitcast fma leading_zeros popcount trailing_zeros",
     "offload_compiler.api.intrinsics": (

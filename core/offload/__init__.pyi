@@ -21,6 +21,7 @@ from offload.runtime.queue import Event as Event
 from offload.runtime.queue import Queue as Queue
 from offload.runtime.selection import device as device
 from offload.runtime.selection import devices as devices
+from offload_compiler.algorithms.elementwise.derivative import derivative as derivative
 from offload_compiler.algorithms.elementwise.ufunc import elementwise as elementwise
 from offload_compiler.algorithms.histogram import histogram as histogram
 from offload_compiler.algorithms.reduce import argmax as argmax
@@ -40,7 +41,6 @@ from offload_compiler.api.bits import fma as fma
 from offload_compiler.api.bits import leading_zeros as leading_zeros
 from offload_compiler.api.bits import popcount as popcount
 from offload_compiler.api.bits import trailing_zeros as trailing_zeros
-from offload_compiler.api.derivative import derivative as derivative
 from offload_compiler.api.intrinsics import atomic_add as atomic_add
 from offload_compiler.api.intrinsics import atomic_and as atomic_and
 from offload_compiler.api.intrinsics import atomic_cas as atomic_cas

@@ -1,4 +1,4 @@
-"""`ol.derivative`. The front end does the work, wherever a kernel calls what it gives."""
+"""A derivative as kernels see it. The front end does the work, wherever one is called."""
 
 import functools
 import inspect
@@ -9,8 +9,6 @@ from offload.errors import CompileError, LaunchError
 from offload.forks import cached_property
 from offload_compiler.api.callables import is_constant
 from offload_compiler.api.helpers import Helper
-from offload_compiler.api.intrinsics import intrinsic
-from offload_compiler.api.pickling import reduce_wrapper
 
 
 class Derivative(Helper):
@@ -25,7 +23,7 @@ class Derivative(Helper):
         vars(self)["__wrapped__"] = function
 
     @cached_property
-    def _parameters(self) -> inspect.Signature | None:
+    def parameters(self) -> inspect.Signature | None:
         try:
             return inspect.signature(self.function)
         except ValueError:  # some built-ins have none
@@ -34,18 +32,8 @@ class Derivative(Helper):
     @property
     def parameter(self) -> str:
         """The name of the argument by which it is the derivative, if that has one."""
-        names = list(self._parameters.parameters) if self._parameters else []
+        names = list(self.parameters.parameters) if self.parameters else []
         return names[self.wrt] if self.wrt < len(names) else ""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        from offload_compiler.algorithms.elementwise.evaluate import evaluate
-
-        if kwargs:
-            args = positional(self.__name__, self._parameters, args, kwargs)
-        return evaluate(self, args)
-
-    def __reduce__(self) -> Any:
-        return reduce_wrapper(derivative, self.function, (self.function, self.wrt))
 
     def __repr__(self) -> str:
         return f"ol.derivative({self.function!r}, wrt={self.wrt})"
@@ -68,15 +56,15 @@ def positional(
     return bound.args
 
 
-_shared = functools.lru_cache(256)(Derivative)  # so that equal calls find the same compiled code
+_shared = functools.lru_cache(256)(Derivative)  # so that equal calls are translated once
 
 
-@intrinsic
-def derivative(f: Callable[..., Any], wrt: int = 0) -> Callable[..., Any]:
-    """The function that gives the derivative of `f` by argument number `wrt`, exactly.
+def derivative_in_kernel(f: Callable[..., Any], wrt: int) -> Derivative:
+    check_differentiable(f, wrt)
+    return _shared(f, wrt)
 
-    It takes the same arguments as `f`, in a kernel or outside. By a tuple, it gives a tuple.
-    """
+
+def check_differentiable(f: Callable[..., Any], wrt: int) -> None:
     if not (callable(f) and is_constant(f)):
         raise CompileError(f"ol.derivative() takes a function that a kernel can call, not {f!r}")
     if isinstance(wrt, bool) or not isinstance(wrt, int) or wrt < 0:
@@ -90,4 +78,3 @@ def derivative(f: Callable[..., Any], wrt: int = 0) -> Callable[..., Any]:
         raise CompileError(
             f"wrt={wrt} is too large: {code.co_name}() takes {code.co_argcount} argument(s)"
         )
-    return _shared(f, wrt)

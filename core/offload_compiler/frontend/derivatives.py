@@ -8,7 +8,7 @@ import numpy as np
 
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
-from offload_compiler.api.derivative import Derivative, derivative
+from offload_compiler.api.derivative import Derivative, derivative_in_kernel
 from offload_compiler.frontend import derivative_rules, mixed
 from offload_compiler.frontend.derivative_rules import LibraryRules, emitting_into
 from offload_compiler.frontend.frame import Frame, Handler, Note, is_ours
@@ -187,7 +187,7 @@ def _derivative(frame: Frame, f: AnyValue, wrt: AnyValue = _FIRST) -> AnyValue:
             "define it at the top of the module",
         )
     try:
-        return Static(derivative(f.item, constant_integer(wrt, "wrt")))
+        return Static(derivative_in_kernel(f.item, constant_integer(wrt, "wrt")))
     except CompileError as error:
         raise Refusal(str(error)) from None
 

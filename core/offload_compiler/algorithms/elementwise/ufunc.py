@@ -18,6 +18,7 @@ from offload.runtime.submit import announce_write
 from offload_compiler.algorithms import views
 from offload_compiler.algorithms.elementwise import core_axes, loops
 from offload_compiler.algorithms.elementwise.core_axes import CoreAxes, Shape
+from offload_compiler.algorithms.elementwise.derivative import derivative
 from offload_compiler.algorithms.elementwise.kernels import kernel_for
 from offload_compiler.algorithms.elementwise.overrides import delegate, overrides
 from offload_compiler.algorithms.inference import Operand, Result, infer
@@ -26,7 +27,7 @@ from offload_compiler.algorithms.partners import hook
 from offload_compiler.algorithms.views import Data
 from offload_compiler.api import dynamo, pickling
 from offload_compiler.api.callables import is_constant
-from offload_compiler.api.derivative import derivative, positional
+from offload_compiler.api.derivative import positional
 from offload_compiler.api.helpers import Helper
 from offload_compiler.api.kernel import MATH_MODES
 
