@@ -4,7 +4,7 @@ import numpy as np
 
 import offload as ol
 from differential import define
-from offload_compiler.frontend.calls import NAMES
+from offload_compiler.frontend.vocabulary import NAMES
 from supported import MODULES, listed_functions, rows
 
 STATEMENTS = {

@@ -3,21 +3,23 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from offload.backend.target import alignment_of
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import classes, fitting, mixed, times
+from offload_compiler.frontend import classes, fitting, mixed, time_units
 from offload_compiler.frontend.convert import to_complex
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
+    Key,
     Mixed,
     Refusal,
+    Slice,
     Static,
     Struct,
     Table,
@@ -37,15 +39,6 @@ from offload_compiler.ir.types import INT, U64
 
 LARGEST_STORAGE = {types.SHARED: 1 << 20, types.PRIVATE: 1 << 16}
 _LONGEST_STEP = 1 << 61
-
-
-class Slice(NamedTuple):
-    start: AnyValue | None
-    stop: AnyValue | None
-    step: AnyValue | None
-
-
-Key = AnyValue | Slice
 
 
 def as_index(frame: Frame, value: AnyValue, what: str = "an index") -> ir.Value:
@@ -259,7 +252,7 @@ def convert(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
     if isinstance(value, Mixed):
         value = mixed.for_dtype(frame, value, dtype)
     if dtype.kind in "Mm":
-        return times.convert(frame, value, dtype)
+        return time_units.convert(frame, value, dtype)
     if isinstance(value, Time):
         value = value.items[0]
     if dtype.kind == "c":

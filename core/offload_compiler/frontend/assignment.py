@@ -2,9 +2,10 @@
 
 import ast
 
-from offload_compiler.frontend import closures, fitting, lists, members, numba_rules, overflow
+from offload_compiler.frontend import fitting, members, numba_rules, overflow
 from offload_compiler.frontend.expressions import evaluate, item_at
 from offload_compiler.frontend.frame import Binding, Frame
+from offload_compiler.frontend.kinds import closures, lists
 from offload_compiler.frontend.values import AnyValue, GrowingList, Refusal, integer
 from offload_compiler.stdlib import sequences
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from offload_compiler import ir
-from offload_compiler.frontend import dicts, lists, loops, members, scopes, sets
+from offload_compiler.frontend import loops, members, scopes
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.calls import FOR_LOOPS
 from offload_compiler.frontend.expressions import ITERATORS, TRANSLATORS, evaluate, test
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.iteration import iterate
+from offload_compiler.frontend.kinds import dicts, lists, sets
 from offload_compiler.frontend.merge import all_or_any, choose
 from offload_compiler.frontend.values import NONE, AnyValue, Dict, Refusal, Static
 

@@ -4,29 +4,15 @@ import math
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import classes, mixed, overflow
+from offload_compiler.frontend import overflow
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.values import (
     AnyValue,
-    Closure,
     Complex,
-    Dict,
-    GrowingList,
-    Lookup,
-    Maybe,
-    Member,
-    Mixed,
-    MutableList,
     Refusal,
-    Set,
-    Static,
-    Struct,
-    Time,
     boolean,
-    describe,
-    is_sequence,
     scalar,
-    unusable,
 )
 from offload_compiler.ir.types import F16, F32, INT, WEAK_BOOL
 
@@ -87,51 +73,8 @@ def working_type(type: ir.Type) -> ir.Type:
     return F32 if type is F16 else type
 
 
-def own_length(frame: Frame, value: Struct) -> ir.Value | None:
-    """What `len` makes of the class's own `__len__`, if it has one."""
-    if (length := classes.call_special(frame, "__len__", value)) is None:
-        return None
-    name = f"{value.kind.__name__}.__len__"
-    if not (isinstance(length, ir.Value) and length.type.is_integer):
-        raise Refusal(f"{name} returns {describe(length)}, not an integer")
-    length = cast(frame, length, INT)
-    is_negative = frame.builder.op("lt", length, ir.Const(INT, 0))
-    frame.fail_if(is_negative, "ValueError", f"{name} returns ", length, ", which is negative")
-    return length
-
-
 def truth(frame: Frame, value: AnyValue) -> ir.Value:
-    if isinstance(value, ir.Const):
-        return boolean(value.exact)
-    if isinstance(value, ir.Value):
-        if value.type.is_bool:
-            return value
-        value = frame.builder.cast(value, working_type(value.type))
-        return frame.builder.op("ne", value, frame.builder.const(value.type, 0))
-    if isinstance(value, Mixed):
-        return mixed.truth(frame, value, truth)
-    if isinstance(value, Struct):
-        if (own := classes.call_special(frame, "__bool__", value)) is not None:
-            if not (isinstance(own, ir.Value) and own.type is WEAK_BOOL):
-                problem = f"{value.kind.__name__}.__bool__ must return Python's own bool"
-                raise Refusal(problem, "convert its result with bool()")
-            return own
-        length = own_length(frame, value)
-        return truth(frame, length) if length else boolean(value.items or not is_sequence(value))
-    if isinstance(value, GrowingList | Set | Dict):
-        return truth(frame, frame.call_unnoted(len, value))
-    if isinstance(value, MutableList | Lookup | Member | Closure):
-        return boolean(value.items or isinstance(value, Closure))
-    if isinstance(value, Time) and value.kind.kind == "m":
-        return truth(frame, value.items[0])
-    if isinstance(value, Maybe) and not isinstance(value.items[1], Struct):
-        is_true = frame.builder.cast(truth(frame, value.items[1]), WEAK_BOOL)
-        return frame.builder.op("and", value.items[0], is_true)
-    if isinstance(value, Complex):
-        return frame.builder.op("or", *(truth(frame, part) for part in value.items))
-    if isinstance(value, Static) and (value.item is None or isinstance(value.item, str)):
-        return boolean(value.item)
-    raise unusable(value, f"{describe(value)} cannot be a condition")
+    return kind_of(value).truth(frame, value)
 
 
 def typed(frame: Frame, values: Sequence[AnyValue], what: str) -> list[ir.Value]:

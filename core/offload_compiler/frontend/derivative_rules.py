@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from offload_compiler import ir
-from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.builtins.registry import register
+from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import NONE, AnyValue, integer, leaves, rebuild, scalar
 from offload_compiler.passes.differentiate import Call, total
@@ -156,10 +157,12 @@ def _on_each_part(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
     return nd.apply(frame, of_number, last) if nd.is_array(last) else of_number(frame, last)
 
 
-HANDLERS: dict[str, Handler] = {
-    **{
-        f"primitive.{name}": functools.partial(_on_each_part, name=name)
-        for name in (*_CONSTANT, "chain")
-    },
-    "primitive.derivative_order": lambda frame: integer(frame.unit.derivative_order),
-}
+register(
+    {
+        **{
+            f"primitive.{name}": functools.partial(_on_each_part, name=name)
+            for name in (*_CONSTANT, "chain")
+        },
+        "primitive.derivative_order": lambda frame: integer(frame.unit.derivative_order),
+    }
+)

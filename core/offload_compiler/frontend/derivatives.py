@@ -9,7 +9,8 @@ import numpy as np
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
 from offload_compiler.api.derivative import Derivative, derivative_in_kernel
-from offload_compiler.frontend import derivative_rules, mixed
+from offload_compiler.frontend import mixed
+from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.derivative_rules import LibraryRules, emitting_into
 from offload_compiler.frontend.frame import Frame, Handler, Note, is_ours
 from offload_compiler.frontend.ndarrays import expressions as nd
@@ -192,4 +193,4 @@ def _derivative(frame: Frame, f: AnyValue, wrt: AnyValue = _FIRST) -> AnyValue:
         raise Refusal(str(error)) from None
 
 
-HANDLERS: dict[str, Handler] = {"offload.derivative": _derivative, **derivative_rules.HANDLERS}
+register({"offload.derivative": _derivative})

@@ -11,9 +11,10 @@ from offload_compiler import ir
 from offload_compiler.analysis.ranges import LARGEST_AXIS
 from offload_compiler.api.extents import MoreWanted, Wanted
 from offload_compiler.api.layouts import Whole
-from offload_compiler.frontend import jagged, values
+from offload_compiler.frontend import values
 from offload_compiler.frontend.frame import Restart, Translation, Unit
 from offload_compiler.frontend.functions import translate
+from offload_compiler.frontend.kinds import jagged
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,

@@ -12,21 +12,18 @@ from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import (
     calls,
     classes,
-    closures,
-    dicts,
     dispatch,
     fitting,
-    lists,
     members,
     mixed,
     numba_rules,
     overflow,
     scopes,
-    sets,
 )
-from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
+from offload_compiler.frontend.kinds import closures, dicts, lists, sets
+from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.list_items import is_list
 from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import all_or_any, choose, present
@@ -35,16 +32,15 @@ from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Bounds,
-    Dict,
-    Either,
     Flat,
+    Key,
     Lookup,
     MaybeBound,
     Refusal,
     Set,
+    Slice,
     Static,
     Struct,
-    View,
     as_tuple,
     from_python,
     is_none,
@@ -187,7 +183,7 @@ def evaluate_for_items(frame: Frame, node: ast.expr) -> AnyValue:
 
 def keys(frame: Frame, node: ast.expr, holder: AnyValue) -> Sequence[Key]:
     """What stands between square brackets. A dict's is one value, whatever it is."""
-    if isinstance(holder, Dict | Lookup):
+    if kind_of(holder).takes_one_key:
         return [evaluate(frame, node)]
     found: list[Key] = []
     gap, rank = None, len(shape_of(holder))
@@ -238,10 +234,7 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
         return Item(
             lambda: members.get_item(frame, holder, place),
             store,
-            lambda got: (
-                (isinstance(got, Either) and isinstance(holder, Either))
-                or (isinstance(holder, View) and isinstance(got, View) and got.base is holder.base)
-            ),
+            lambda got: kind_of(holder).is_part_of(holder, got),
         )
     if any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice])):
         raise classes.unmodelled(holder.kind, f"{own[0]} with a slice", "pass it numbers")

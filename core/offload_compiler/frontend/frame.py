@@ -314,6 +314,13 @@ class Frame:
         with self.unnoted():
             return self.call_for_the_user(function, *args, **kwargs)
 
+    def natively(self, translate: Callable[[], AnyValue]) -> AnyValue:
+        """For a call that the interpreter leaves to NumPy or Python."""
+        with self.unnoted():
+            result = translate()
+        self.note(is_native=True)
+        return result
+
     def refuse_unless_it_grows(self, problem: str) -> Unreachable:
         """For a list that is too short. A later line of a loop may yet be seen to add to it."""
         self.unit.pending_refusal = self.unit.pending_refusal or self.error(self.node, problem)

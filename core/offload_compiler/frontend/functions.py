@@ -14,15 +14,15 @@ from offload_compiler.api.derivative import Derivative
 from offload_compiler.api.helpers import Helper, backends_with_a_body, body_for, inlining_of
 from offload_compiler.frontend import (
     classes,
-    closures,
     comprehensions,
     derivatives,
-    instances,
-    mixed_calls,
     numba_overloads,
     numba_rules,
+    vocabulary,  # noqa: F401
 )
+from offload_compiler.frontend.builtins import mixed_calls
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
+from offload_compiler.frontend.kinds import closures, instances
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
 from offload_compiler.frontend.numba_ufuncs import call_vectorized

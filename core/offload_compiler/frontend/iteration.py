@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.api.callables import builtin_name
-from offload_compiler.frontend import classes, jagged, members, overflow, ranges
+from offload_compiler.frontend import members, overflow
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import (
     arguments,
@@ -17,21 +17,17 @@ from offload_compiler.frontend.expressions import (
     sequence,
 )
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.loops import Iteration, counted
-from offload_compiler.frontend.ndarrays import flat
+from offload_compiler.frontend.kinds import ranges
+from offload_compiler.frontend.kinds.protocol import kind_of
+from offload_compiler.frontend.loops import counted
 from offload_compiler.frontend.values import (
     AnyValue,
-    Flat,
-    Lookup,
-    MutableList,
-    Range,
+    Iteration,
     Refusal,
     Static,
-    Struct,
     as_tuple,
     constant_integer,
     describe,
-    from_python,
     integer,
     is_sequence,
     shape_of,
@@ -76,28 +72,13 @@ def iterate(
 def _over(
     frame: Frame, value: AnyValue, *, is_reversed: bool = False, is_copied: bool = False
 ) -> Iteration:
-    if jagged.lengths(value):
-        return jagged.iteration(frame, value)
-    if isinstance(value, Range):
-        return ranges.iteration(value)
     if is_copied:  # as itertools does, so later writes must not show
-        value = members.snapshot(frame, value)
-    if (changing := members.changing_items(frame, value)) is not None:
-        return changing
-    if isinstance(value, Lookup):
-        value = as_tuple(*map(from_python, value.kind))
-    if isinstance(value, Flat) and not is_copied:
-        length = flat.size(value)
-    elif (shape := shape_of(value)) or isinstance(value, MutableList):
-        length = (shape or value.items[0].shape)[0]  # type: ignore[union-attr]
-    elif isinstance(value, Struct):
-        own = ("__reversed__", "__len__", "__getitem__") if is_reversed else ()
-        classes.refuse_own(frame, value.kind, *own, cure="loop over a range, and index it")
-        value = as_tuple(*classes.items_of(frame, value))
-        length = integer(len(value.items))
-    else:
+        value = kind_of(value).snapshot(frame, value)
+    kind = kind_of(value)
+    found = (kind.iterate_for_reversal if is_reversed else kind.iterate)(frame, value)
+    if found is None:
         raise unusable(value, f"a for loop cannot run over {describe(value)}")
-    return counted(length, lambda at: members.get_item(frame, value, [at]))
+    return found
 
 
 class _Pool(NamedTuple):

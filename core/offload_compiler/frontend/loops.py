@@ -5,29 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from offload_compiler import ir
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.merge import Merge, merging
-from offload_compiler.frontend.values import NONE, AnyValue, Refusal, integer
+from offload_compiler.frontend.values import NONE, AnyValue, Iteration, Refusal, integer
 from offload_compiler.ir.types import INT
 
 _MOST_UNROLLED = 4096
 
 Step = Callable[[AnyValue, AnyValue], AnyValue]
 """From the state and an item, the next state."""
-
-
-class Iteration(NamedTuple):
-    start: ir.Value
-    stop: ir.Value
-    step: ir.Value
-    item: Callable[[ir.Value], AnyValue | Iteration]
-    """For a value of the counter: the item, or a loop within this one."""
-    holds: Callable[[ir.Value], ir.Value] | None = None
-    """Whether it has an item there, if the loop itself can move the stop."""
 
 
 class Fold(Protocol):

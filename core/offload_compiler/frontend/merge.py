@@ -14,39 +14,29 @@ from typing import NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, mixed
+from offload_compiler.frontend import mixed
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
+from offload_compiler.frontend.kinds.protocol import kinds_of
 from offload_compiler.frontend.list_items import is_list, let_grow
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Axisless,
-    Closure,
-    Complex,
     Composite,
-    Either,
-    Field,
     Form,
-    Formula,
-    Lookup,
     Maybe,
     MaybeBound,
     Mixed,
     MutableList,
     Refusal,
     Struct,
-    View,
-    as_tuple,
     blank,
     boolean,
     describe,
     extents_in,
-    integer,
-    is_none,
     leaves,
     rebuild,
-    scalar,
     shape_of,
     skeleton,
 )
@@ -82,25 +72,19 @@ def lifted(frame: Frame, values: Sequence[AnyValue]) -> list[AnyValue]:
 
     A leaf of one must go through `arrived`.
     """
-    first = values[0]
-    if any(is_none(value) or isinstance(value, Maybe) for value in values):
-        return _as_optional(frame, values)
-    if mixed.are_numeric(values):
-        values = mixed.in_one_form(frame, values)
-    if any(isinstance(value, Complex) for value in values):
-        return [
-            Complex(None, (v, ir.Builder.const(v.type, 0)))
-            if isinstance(v, ir.Value) and v.type is not ir.types.F16
-            else v
-            for v in values
-        ]
-    if all(isinstance(value, View | Either) for value in values):
-        return _in_any_memory(values)
-    if not isinstance(first, Struct | Lookup | Closure | Field):
-        return list(values)
+    for kind in kinds_of(*values):
+        if (found := kind.lifted(frame, values)) is not None:
+            return list(found)
+    return list(values)
+
+
+def lifted_by_item(frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
+    """For composites of one class and length."""
+    if not (isinstance(first := values[0], Composite) and first.items):
+        return None
     holders = [v for v in values if isinstance(v, type(first)) and len(v.items) == len(first.items)]
-    if len(holders) < len(values) or not first.items:
-        return list(values)
+    if len(holders) < len(values):
+        return None
     columns = zip(*(holder.items for holder in holders), strict=True)
     rows = zip(*(lifted(frame, column) for column in columns), strict=True)
     return [replace(holder, items=row) for holder, row in zip(holders, rows, strict=True)]
@@ -109,76 +93,6 @@ def lifted(frame: Frame, values: Sequence[AnyValue]) -> list[AnyValue]:
 def arrived(frame: Frame, leaf: ir.Value, type: ir.Type, when: ir.Value | None = None) -> ir.Value:
     """A lifted leaf, in the type that it has after the merge."""
     return adopt(frame, mixed.computed(leaf), type, when)
-
-
-def _as_optional(frame: Frame, values: Sequence[AnyValue]) -> list[AnyValue]:
-    held = [v.items[1] if isinstance(v, Maybe) else v for v in values if not is_none(v)]
-    if not held:
-        return list(values)
-    inner = lifted(frame, held)
-    missing, fresh = Maybe(None, (boolean(False), blank(inner[0]))), iter(inner)
-    return [
-        missing
-        if is_none(v)
-        else Maybe(None, (v.items[0] if isinstance(v, Maybe) else boolean(True), next(fresh)))
-        for v in values
-    ]
-
-
-def _in_any_memory(values: Sequence[AnyValue]) -> list[AnyValue]:
-    """An Either that gains a memory keeps its positions, since the new views come last."""
-    widest = max((views_in_either(value) for value in values), key=len)
-    memories = {skeleton(v): v for v in (*widest, *(v for x in values for v in views_in_either(x)))}
-    is_alike = len({(view.dtype, len(view.shape)) for view in memories.values()}) == 1
-    orders = [[skeleton(v) for v in views_in_either(x)] for x in values if isinstance(x, Either)]
-    if len(memories) == 1 or not is_alike or widest[0].dtype.names or not widest[0].shape:
-        return list(values)
-    if any(order != list(memories)[: len(order)] for order in orders):
-        return list(values)
-
-    def widened(value: AnyValue) -> Either:
-        own = {skeleton(view): view for view in views_in_either(value)}
-        which = integer(list(memories).index(next(iter(own))))
-        return Either(
-            Formula(_element_of_either, widest[0].dtype, (), True),
-            (
-                as_tuple(*shape_of(value)),
-                value.items[1] if isinstance(value, Either) else which,
-                *(own.get(memory) or blank(view) for memory, view in memories.items()),
-            ),
-        )
-
-    return list(map(widened, values))
-
-
-def views_in_either(value: AnyValue) -> list[View]:
-    items = value.items[2:] if isinstance(value, Either) else [value]
-    return [item for item in items if isinstance(item, View)]
-
-
-def _element_of_either(
-    frame: Frame, at: Sequence[ir.Value], which: ir.Value, *views: View
-) -> AnyValue:
-    with frame.unchecked():
-        return _of_the_chosen(frame, which, views, lambda view: arrays.load(frame, view, at))
-
-
-def in_its_memory(frame: Frame, array: Either, act: Callable[[View], AnyValue | None]) -> AnyValue:
-    """Does something with the view that it is."""
-    which = scalar(array.items[1], "")
-    return _of_the_chosen(frame, which, views_in_either(array), lambda view: act(view) or NONE)
-
-
-def _of_the_chosen(
-    frame: Frame, which: ir.Value, views: Sequence[View], act: Callable[[View], AnyValue]
-) -> AnyValue:
-    *others, last = views
-    if not others:
-        return act(last)
-    is_last = frame.builder.op("eq", which, integer(len(others)))
-    return choose(
-        frame, is_last, lambda: act(last), lambda: _of_the_chosen(frame, which, others, act)
-    )
 
 
 def present(frame: Frame, value: AnyValue) -> AnyValue:

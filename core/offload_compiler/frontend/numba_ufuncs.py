@@ -9,10 +9,11 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.api.callables import dispatcher_of
-from offload_compiler.frontend import arrays, numba_calls, numba_rules, numpy_calls
+from offload_compiler.frontend import arrays, numba_calls, numba_rules
+from offload_compiler.frontend.builtins import numpy_calls
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.members import python_class
 from offload_compiler.frontend.merge import present
-from offload_compiler.frontend.python_builtins import python_class
 from offload_compiler.frontend.values import AnyValue, Complex, Refusal, describe, dtype_of, leaves
 
 
@@ -46,7 +47,7 @@ def call_vectorized(
             frame, function.ufunc, function.__name__, on_numbers, given, kwargs
         )
 
-    result = numpy_calls.natively(frame, translate)
+    result = frame.natively(translate)
     if dtypes and is_from_numba:  # else the interpreter would let NumPy pick the signature
         frame.note(conversions=tuple(dtypes))
     return result

@@ -9,15 +9,7 @@ from typing import Any
 
 from offload_compiler import ir
 from offload_compiler.api.callables import raised_as
-from offload_compiler.frontend import (
-    closures,
-    dispatch,
-    fitting,
-    members,
-    mixed,
-    numba_rules,
-    overflow,
-)
+from offload_compiler.frontend import dispatch, fitting, members, mixed, numba_rules, overflow
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.expressions import (
@@ -31,14 +23,16 @@ from offload_compiler.frontend.expressions import (
 )
 from offload_compiler.frontend.frame import Binding, Frame, LoopExits, Unreachable
 from offload_compiler.frontend.iteration import iterate
+from offload_compiler.frontend.kinds import closures
 from offload_compiler.frontend.liveness import Liveness, assigned_in
-from offload_compiler.frontend.loops import Iteration, has_item, settle, would_wrap
+from offload_compiler.frontend.loops import has_item, settle, would_wrap
 from offload_compiler.frontend.merge import Merge, merging, only_if
 from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Axisless,
+    Iteration,
     Maybe,
     MaybeBound,
     Refusal,

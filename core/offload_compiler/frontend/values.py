@@ -375,6 +375,16 @@ AnyValue = ir.Value | Composite | View | Static | MaybeBound
 
 Number = ir.Value | Complex | Time
 
+
+class Slice(NamedTuple):
+    start: AnyValue | None
+    stop: AnyValue | None
+    step: AnyValue | None
+
+
+Key = AnyValue | Slice
+
+
 NONE = Static(None)
 RANDOM_CURE = "use ol.random_uniform(seed, index) or ol.random_normal(seed, index)"
 
@@ -654,3 +664,13 @@ def as_dtype(value: AnyValue) -> np.dtype[Any]:
             if dtype.names or types.of_dtype(dtype) or dtype.char in "FDMm":
                 return dtype
     raise Refusal(f"{describe(value)} is not a dtype of kernels", "use one such as ol.f32")
+
+
+class Iteration(NamedTuple):
+    start: ir.Value
+    stop: ir.Value
+    step: ir.Value
+    item: Callable[[ir.Value], AnyValue | Iteration]
+    """For a value of the counter: the item, or a loop within this one."""
+    holds: Callable[[ir.Value], ir.Value] | None = None
+    """Whether it has an item there, if the loop itself can move the stop."""

@@ -10,7 +10,7 @@ import numpy as np
 from offload.forks import RenewedLock
 from offload_compiler import ir
 from offload_compiler.api.classes import is_mutable_class
-from offload_compiler.frontend.members import ARRAY_ATTRIBUTES
+from offload_compiler.frontend.kinds.array import ARRAY_ATTRIBUTES
 from offload_compiler.frontend.values import AnyValue, Maybe, Struct
 from offload_compiler.interpreter.float_range import settled
 from offload_compiler.interpreter.numbers import cast, check_overflow, checks, convert

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, lists
+from offload_compiler.frontend import arrays
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.kinds import lists
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
+    Key,
     Selection,
+    Slice,
     Static,
     Struct,
     View,
@@ -86,9 +89,9 @@ def kept(
 
 def _part(frame: Frame, array: nd.Array, along: Sequence[int], outer: nd.Indices) -> AnyValue:
     if isinstance(array, View):
-        keys: list[arrays.Key] = [*outer]
+        keys: list[Key] = [*outer]
         for axis in along:
-            keys.insert(axis, arrays.Slice(None, None, None))
+            keys.insert(axis, Slice(None, None, None))
         with frame.unchecked():
             return arrays.subview(frame, array, keys)
 

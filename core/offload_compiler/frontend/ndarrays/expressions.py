@@ -14,10 +14,11 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, classes, fitting, growing, lists, loops
+from offload_compiler.frontend import arrays, classes, fitting, loops
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds import growing, lists
 from offload_compiler.frontend.merge import choose, is_same, present
 from offload_compiler.frontend.values import (
     NONE,

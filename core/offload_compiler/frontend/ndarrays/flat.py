@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend.arrays import Key
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays.indexing import checked_index
-from offload_compiler.frontend.values import Flat, Refusal, integer, scalar, shape_of
+from offload_compiler.frontend.values import Flat, Key, Refusal, integer, scalar, shape_of
 
 
 def size(flat: Flat) -> ir.Value:

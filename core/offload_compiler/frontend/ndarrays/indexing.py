@@ -9,18 +9,20 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays
-from offload_compiler.frontend.arrays import Key, Slice
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.merge import in_its_memory, only_if
+from offload_compiler.frontend.merge import only_if
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.ndarrays.memories import in_its_memory
 from offload_compiler.frontend.values import (
     AnyValue,
     Either,
+    Key,
     Number,
     Refusal,
     Selection,
+    Slice,
     View,
     describe,
     integer,

@@ -25,6 +25,7 @@ from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Selection,
+    Slice,
     Static,
     Struct,
     View,
@@ -47,7 +48,7 @@ from offload_compiler.stdlib.linalg import (
     spectra,
 )
 
-_WHOLE = arrays.Slice(None, None, None)
+_WHOLE = Slice(None, None, None)
 _TRUE, _FALSE, _LOWER, _REDUCED = boolean(True), boolean(False), Static("L"), Static("reduced")
 _UNSET = Static(Ellipsis)
 

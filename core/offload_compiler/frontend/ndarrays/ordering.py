@@ -16,6 +16,7 @@ from offload_compiler.frontend.ndarrays.creation import on_new_arrays
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Slice,
     Static,
     as_dtype,
     boolean,
@@ -81,9 +82,7 @@ def _in_place(frame: Frame, name: str, array: nd.Array, axis: int) -> None:
 
     def on_a_line(at: nd.Indices) -> None:
         with frame.unchecked():
-            line = arrays.subview(
-                frame, view, [*at[:axis], arrays.Slice(None, None, None), *at[axis:]]
-            )
+            line = arrays.subview(frame, view, [*at[:axis], Slice(None, None, None), *at[axis:]])
         frame.call_library(f"array.{name}", line)
 
     nd.for_each(frame, [*view.shape[:axis], *view.shape[axis + 1 :]], on_a_line)

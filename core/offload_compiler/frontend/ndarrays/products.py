@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, complexes, dispatch, loops
+from offload_compiler.frontend import arrays, dispatch, loops
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.kinds import complexes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.flat import unravelled
 from offload_compiler.frontend.ndarrays.summation import accumulate, working

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, complexes, dispatch, loops
+from offload_compiler.frontend import arrays, dispatch, loops
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.kinds import complexes
 from offload_compiler.frontend.merge import select
 from offload_compiler.frontend.ndarrays import axes
 from offload_compiler.frontend.ndarrays import expressions as nd

@@ -7,10 +7,11 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.merge import choose, in_its_memory, is_same
+from offload_compiler.frontend.merge import choose, is_same
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays import flat
 from offload_compiler.frontend.ndarrays.axes import listed, one, rank_of, several
+from offload_compiler.frontend.ndarrays.memories import in_its_memory
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -19,6 +20,7 @@ from offload_compiler.frontend.values import (
     Jagged,
     Number,
     Refusal,
+    Slice,
     Static,
     View,
     as_tuple,
@@ -35,7 +37,7 @@ from offload_compiler.frontend.values import (
 from offload_compiler.ir.types import F32
 
 _ZERO, _ONE = integer(0), integer(1)
-_WHOLE, _IN_ROWS = arrays.Slice(None, None, None), Static("C")
+_WHOLE, _IN_ROWS = Slice(None, None, None), Static("C")
 _SCATTERED = "a kernel reshapes only contiguous arrays; call .copy() first"
 
 
@@ -208,7 +210,7 @@ def _flip(frame: Frame, m: AnyValue, axis: AnyValue = NONE) -> AnyValue:
     if isinstance(m, Number) and is_none(axis):
         return arrays.convert(frame, m, dtype_of(m))
     view = _view(frame, m)
-    flipped, back = several(frame, axis, len(view.shape)), arrays.Slice(None, None, integer(-1))
+    flipped, back = several(frame, axis, len(view.shape)), Slice(None, None, integer(-1))
     keys = [back if n in flipped else _WHOLE for n in range(len(view.shape))]
     return arrays.subview(frame, view, keys)
 

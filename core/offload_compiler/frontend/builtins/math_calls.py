@@ -8,6 +8,7 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import fitting, float_range, overflow
 from offload_compiler.frontend.arrays import as_index
+from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.operators import LibraryCall, binary, call_library, numpy_types
@@ -225,25 +226,27 @@ _IN_BOTH: dict[str, Handler] = {
     "ldexp": _ldexp,
     "gcd": _gcd,
 }
-HANDLERS: dict[str, Handler] = {
-    **{f"math.{key}": functools.partial(_math, name=name) for key, name in _MATH.items()},
-    **{
-        f"numpy.{key}": functools.partial(_numpy, name=name, ufunc=getattr(np, key))
-        for key, name in _NUMPY.items()
-    },
-    **{f"primitive.{name}": functools.partial(_primitive, name=name) for name in _PRIMITIVES},
-    **{f"primitive.{name}": functools.partial(_primitive, name=name) for name in _ESTIMATES},
-    "primitive.is_constant": lambda _, x: ir.Const(WEAK_BOOL, isinstance(x, ir.Const)),
-    "primitive.polynomial": _polynomial,
-    "offload.fma": functools.partial(_math, name="fma"),
-    **{
-        f"{module}.{name}": functools.partial(handler, is_numpy=module == "numpy")
-        for module in ("math", "numpy")
-        for name, handler in _IN_BOTH.items()
-    },
-    "math.isclose": _isclose,
-    "numpy.sinc": _sinc,
-    "numpy.clip": _clip,
-    "numpy.round": round_to,
-    "numpy.around": round_to,
-}
+register(
+    {
+        **{f"math.{key}": functools.partial(_math, name=name) for key, name in _MATH.items()},
+        **{
+            f"numpy.{key}": functools.partial(_numpy, name=name, ufunc=getattr(np, key))
+            for key, name in _NUMPY.items()
+        },
+        **{f"primitive.{name}": functools.partial(_primitive, name=name) for name in _PRIMITIVES},
+        **{f"primitive.{name}": functools.partial(_primitive, name=name) for name in _ESTIMATES},
+        "primitive.is_constant": lambda _, x: ir.Const(WEAK_BOOL, isinstance(x, ir.Const)),
+        "primitive.polynomial": _polynomial,
+        "offload.fma": functools.partial(_math, name="fma"),
+        **{
+            f"{module}.{name}": functools.partial(handler, is_numpy=module == "numpy")
+            for module in ("math", "numpy")
+            for name, handler in _IN_BOTH.items()
+        },
+        "math.isclose": _isclose,
+        "numpy.sinc": _sinc,
+        "numpy.clip": _clip,
+        "numpy.round": round_to,
+        "numpy.around": round_to,
+    }
+)

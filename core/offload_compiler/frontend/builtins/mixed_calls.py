@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from offload_compiler.frontend import aggregates, calls, mixed
+from offload_compiler.frontend import calls, mixed
 from offload_compiler.frontend.distribute import Operation, distribute
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import not_none
@@ -22,7 +22,8 @@ _ON_NUMBERS = (
 )
 _OPERATORS = {"builtins.abs": "abs", "builtins.pow": "pow", "numpy.absolute": "abs"}
 _KEEPING = (
-    *aggregates.HANDLERS,
+    *(f"builtins.{name}" for name in ("sum", "min", "max", "all", "any")),
+    "math.prod",
     *("builtins.bool", "builtins.dict", "heapq.heappush", "heapq.heappushpop", "heapq.heapreplace"),
 )
 _OF_ONE_TYPE = (

@@ -5,11 +5,23 @@ from collections.abc import Mapping, Sequence
 from offload_compiler import ir
 from offload_compiler.frontend import operators, overflow
 from offload_compiler.frontend.arrays import as_index
-from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.loops import Iteration, has_item
+from offload_compiler.frontend.builtins.registry import register
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds.protocol import Kind
+from offload_compiler.frontend.loops import has_item, unrolled
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays.indexing import checked_index
-from offload_compiler.frontend.values import AnyValue, Range, Refusal, integer, leaves, scalar
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Iteration,
+    Key,
+    Range,
+    Refusal,
+    Slice,
+    integer,
+    leaves,
+    scalar,
+)
 from offload_compiler.ir.types import INT, U64, WEAK_BOOL
 
 
@@ -85,20 +97,35 @@ def length(frame: Frame, counter: Iteration) -> ir.Value:
     return count
 
 
-def get_item(frame: Frame, value: Range, key: AnyValue) -> ir.Value:
-    op, counter = frame.builder.op, iteration(value)
-    index = checked_index(frame, key, length(frame, counter))
-    return op("add", counter.start, op("mul", index, counter.step))
+register({"builtins.range": _make})
 
 
-def contains(frame: Frame, value: Range, item: AnyValue) -> ir.Value:
-    op, counter = frame.builder.op, iteration(value)
-    number = as_index(frame, item, "what is looked for in a range")
-    has_started = op("not", has_item(frame, counter._replace(stop=counter.start), number))
-    remainders = (op("mod", each, counter.step) for each in (number, counter.start))
-    return op(
-        "and", op("and", has_started, has_item(frame, counter, number)), op("eq", *remainders)
-    )
+class Ranges(Kind[Range], of=[Range]):
+    def get_attribute(self, frame: Frame, value: Range, name: str) -> AnyValue:
+        ends = dict(zip(("start", "stop", "step"), value.items, strict=True))
+        return ends.get(name) or super().get_attribute(frame, value, name)
 
+    def length(self, frame: Frame, value: Range) -> ir.Value:
+        return length(frame, iteration(value))
 
-HANDLERS: dict[str, Handler] = {"builtins.range": _make}
+    def iterate(self, frame: Frame, value: Range) -> Iteration:
+        return iteration(value)
+
+    def unpack(self, frame: Frame, value: Range, count: int | None) -> Sequence[AnyValue]:
+        return list(unrolled(frame, iteration(value)))
+
+    def get_item(self, frame: Frame, value: Range, keys: Sequence[Key]) -> AnyValue:
+        if len(keys) != 1 or isinstance(key := keys[0], Slice):
+            return super().get_item(frame, value, keys)
+        op, counter = frame.builder.op, iteration(value)
+        index = checked_index(frame, key, length(frame, counter))
+        return op("add", counter.start, op("mul", index, counter.step))
+
+    def contains(self, frame: Frame, value: Range, item: AnyValue) -> ir.Value:
+        op, counter = frame.builder.op, iteration(value)
+        number = as_index(frame, item, "what is looked for in a range")
+        has_started = op("not", has_item(frame, counter._replace(stop=counter.start), number))
+        remainders = (op("mod", each, counter.step) for each in (number, counter.start))
+        return op(
+            "and", op("and", has_started, has_item(frame, counter, number)), op("eq", *remainders)
+        )

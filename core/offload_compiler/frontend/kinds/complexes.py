@@ -1,15 +1,17 @@
 """Complex numbers: their types and operators, and the calls of `cmath` and NumPy on them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import operators
-from offload_compiler.frontend.convert import cast, to_complex
+from offload_compiler.frontend.builtins.registry import BUILTINS, Takes, register
+from offload_compiler.frontend.convert import cast, to_complex, truth
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.math_calls import HANDLERS as REAL_HANDLERS
+from offload_compiler.frontend.kinds import number
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
@@ -22,7 +24,7 @@ from offload_compiler.frontend.values import (
     scalar,
 )
 from offload_compiler.ir import types
-from offload_compiler.ir.types import F32, F64, FLOAT, INT, WEAK_BOOL
+from offload_compiler.ir.types import F32, F64, FLOAT
 
 _ZERO = integer(0)
 _LARGEST_UNROLLED_POWER = 100
@@ -113,15 +115,14 @@ def _order(frame: Frame, name: str, z: Complex, w: Complex) -> ir.Value:
 
 def _real_function(frame: Frame, name: str, *args: ir.Value, module: str = "math") -> ir.Value:
     with frame.unnoted():
-        return scalar(REAL_HANDLERS[f"{module}.{name}"](frame, *args), "")
+        takes = Takes.NUMBERS if module == "numpy" else Takes.ANYTHING
+        return scalar(BUILTINS[f"{module}.{name}"].handlers[takes](frame, *args), "")
 
 
 def part(frame: Frame, val: AnyValue, /, *, position: int) -> AnyValue:
     if isinstance(val, Complex):
         return val.items[position]
-    number = scalar(val, "the argument")
-    number = frame.builder.cast(number, INT) if number.type is WEAK_BOOL else number
-    return frame.builder.const(number.type, 0) if position else number
+    return number.part(frame, scalar(val, "the argument"), position)
 
 
 def conjugate(frame: Frame, z: AnyValue, /) -> AnyValue:
@@ -187,6 +188,38 @@ def _typed(frame: Frame, z: AnyValue, /, *, handler: Handler) -> AnyValue:
     return cast(frame, result, types.plain(result.type)) if isinstance(result, ir.Value) else result
 
 
+def _are_numbers(left: AnyValue, right: AnyValue) -> bool:
+    return isinstance(left, ir.Value | Complex) and isinstance(right, ir.Value | Complex)
+
+
+class Complexes(number.AnyNumber[Complex], of=[Complex]):
+    methods: ClassVar[Mapping[str, Handler]] = {"conjugate": conjugate, "astype": number.astype}
+
+    def python_class(self, value: Complex) -> type:
+        return complex_class(value)
+
+    def truth(self, frame: Frame, value: Complex) -> ir.Value:
+        return frame.builder.op("or", *(truth(frame, each) for each in value.items))
+
+    def get_attribute(self, frame: Frame, value: Complex, name: str) -> AnyValue:
+        if name in ("real", "imag"):
+            return value.items[name == "imag"]
+        return super().get_attribute(frame, value, name)
+
+    def unary(self, frame: Frame, name: str, value: Complex) -> AnyValue:
+        return unary(frame, name, value)
+
+    def binary(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
+        is_ours = _are_numbers(left, right) and name != "matmul"
+        return binary(frame, name, left, right) if is_ours else None
+
+    def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
+        return compare(frame, name, left, right) if _are_numbers(left, right) else None
+
+    def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
+        return number.in_one_form(frame, values)
+
+
 _partial = functools.partial
 _OF_CMATH: dict[str, Handler] = {
     **{
@@ -196,23 +229,31 @@ _OF_CMATH: dict[str, Handler] = {
     **{name: _partial(_classify, name=name) for name in ("isnan", "isinf", "isfinite")},
     "log": _log,
 }
-OVERLOADS: dict[str, Handler] = {
-    **{
-        f"numpy.{'arc' + name[1:] if name[0] == 'a' else name}": _partial(_typed, handler=handler)
-        for name, handler in _OF_CMATH.items()
+register(
+    {
+        **{f"cmath.{name}": handler for name, handler in _OF_CMATH.items()},
+        "cmath.phase": _phase,
+        "cmath.polar": _polar,
+        "cmath.rect": _rect,
+        "builtins.complex": _partial(_construct, type=FLOAT),
+        "numpy.complex64": _partial(_construct, type=F32),
+        "numpy.complex128": _partial(_construct, type=F64),
+        "numpy.real": _partial(part, position=0),
+        "numpy.imag": _partial(part, position=1),
+        "numpy.conjugate": _partial(_typed, handler=conjugate),
+    }
+)
+
+
+register(
+    {
+        **{
+            f"numpy.{'arc' + name[1:] if name[0] == 'a' else name}": _partial(
+                _typed, handler=handler
+            )
+            for name, handler in _OF_CMATH.items()
+        },
+        "numpy.square": _partial(_typed, handler=lambda frame, z: _multiply(frame, z, z)),
     },
-    "numpy.square": _partial(_typed, handler=lambda frame, z: _multiply(frame, z, z)),
-}
-"""For functions that have a real form too."""
-HANDLERS: dict[str, Handler] = {
-    **{f"cmath.{name}": handler for name, handler in _OF_CMATH.items()},
-    "cmath.phase": _phase,
-    "cmath.polar": _polar,
-    "cmath.rect": _rect,
-    "builtins.complex": _partial(_construct, type=FLOAT),
-    "numpy.complex64": _partial(_construct, type=F32),
-    "numpy.complex128": _partial(_construct, type=F64),
-    "numpy.real": _partial(part, position=0),
-    "numpy.imag": _partial(part, position=1),
-    "numpy.conjugate": _partial(_typed, handler=conjugate),
-}
+    Takes.COMPLEX,
+)

@@ -1,36 +1,25 @@
 """Calls of NumPy's functions: which of ours serves each, and the arguments that they all share."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import (
-    arrays,
-    awkward_rules,
-    complexes,
-    dispatch,
-    dtypes,
-    intrinsics,
-    jagged,
-    math_calls,
-    python_builtins,
-    signatures,
-    times,
-)
+from offload_compiler.frontend import arrays, awkward_rules, signatures
 from offload_compiler.frontend.blame import Misuse, spelling
+from offload_compiler.frontend.builtins import dtypes
+from offload_compiler.frontend.builtins.registry import BUILTINS, Takes, builtin, register_sources
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.kinds import jagged
+from offload_compiler.frontend.kinds.array import store_result
+from offload_compiler.frontend.kinds.protocol import Keywords
 from offload_compiler.frontend.members import get_attribute
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import (
     axes,
-    creation,
-    linear_algebra,
-    ordering,
     reductions,
-    shapes,
 )
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
@@ -56,50 +45,12 @@ from offload_compiler.frontend.values import (
 from offload_compiler.stdlib import (
     arithmetic,
     complex_forms,
-    counting,
-    differences,
-    joining,
-    layout,
-    matrices,
     other_forms,
-    polynomials,
-    predicates,
-    rearrangements,
-    selections,
-    spacing,
-    statistics,
 )
-from offload_compiler.stdlib import products as composed_products
 from offload_compiler.stdlib.primitives import Count
 
-Keywords = Mapping[str, AnyValue]
-
-
-def _exported(package: str, *modules: Any) -> dict[str, Any]:
-    return {f"{package}.{name}": vars(each)[name] for each in modules for name in each.__all__}
-
-
-_ON_NUMBERS: dict[str, Handler] = {
-    name: handler
-    for module in (python_builtins, math_calls, complexes, times, intrinsics, dtypes)
-    for name, handler in module.HANDLERS.items()
-    if name.startswith("numpy.") and name not in dtypes.OF_TYPES
-}
-_ON_NUMBERS_IN_PYTHON = _exported("numpy", arithmetic)
-_ON_COMPLEX_IN_PYTHON = _exported("numpy", complex_forms)
-_ON_ARRAYS: dict[str, Handler] = {
-    name: handler
-    for module in (creation, shapes, ordering, reductions, linear_algebra)
-    for name, handler in module.HANDLERS.items()
-}
-_ON_ARRAYS_IN_PYTHON = {
-    **_exported("numpy", differences, layout, polynomials, composed_products),
-    **_exported("numpy", counting, joining, matrices, predicates),
-    **_exported("numpy", rearrangements, selections, spacing, statistics),
-}
-_ON_EACH = _ON_NUMBERS | _ON_NUMBERS_IN_PYTHON
-_OURS = _ON_EACH | _ON_ARRAYS_IN_PYTHON | _ON_ARRAYS | dtypes.OF_TYPES
-NAMES = frozenset((*_OURS, "numpy.isscalar"))
+register_sources("numpy", arithmetic)
+register_sources("numpy", complex_forms, takes=Takes.COMPLEX)
 
 _WRITE_TO_OUT = [f"numpy.{name}" for name in ("around", "round", "clip", "dot", "outer")]
 """Besides the ufuncs."""
@@ -107,18 +58,13 @@ _SEVERAL_RESULTS = ("numpy.divmod", "numpy.frexp", "numpy.modf")
 _SKIP_NONE = reductions.HANDLERS.keys() - {"numpy.argmin", "numpy.argmax"}
 
 
-def natively(frame: Frame, translate: Callable[[], AnyValue]) -> AnyValue:
-    """For a call that the interpreter leaves to NumPy."""
-    with frame.unnoted():
-        result = translate()
-    frame.note(is_native=True)
-    return result
-
-
 @functools.cache
 def _keywords(name: str) -> tuple[frozenset[str], frozenset[str]]:
     """Those that our function takes itself, and those that `call` takes for it."""
-    own, shared = signatures.keywords_of(_OURS[name]), set()
+    handlers, sources = BUILTINS[name].handlers, BUILTINS[name].sources
+    widest = next(t for t in (Takes.TYPES, Takes.ARRAYS, Takes.NUMBERS) if BUILTINS[name].takes(t))
+    forms = {**handlers, **sources} if widest is Takes.NUMBERS else {**sources, **handlers}
+    own, shared = signatures.keywords_of(forms[widest]), set()
     is_ufunc = isinstance(signatures.function_named(name), np.ufunc)
     if (is_ufunc and name not in _SEVERAL_RESULTS) or name in _WRITE_TO_OUT:
         shared.add("out")
@@ -128,8 +74,6 @@ def _keywords(name: str) -> tuple[frozenset[str], frozenset[str]]:
 
 
 def call(frame: Frame, name: str, given: Sequence[AnyValue], named: Keywords) -> AnyValue:
-    if name == "numpy.isscalar":
-        return natively(frame, lambda: signatures.apply(frame, _isscalar, name, given, named))
     args = [present(frame, arg) for arg in given]
     if name == "numpy.where" and len(args) == 1:
         name = "numpy.nonzero"
@@ -137,17 +81,20 @@ def call(frame: Frame, name: str, given: Sequence[AnyValue], named: Keywords) ->
     kwargs = {key: present(frame, value) for key, value in named.items()}
     args, kwargs = signatures.fitted(name, own | shared, args, kwargs)
     options = {key: kwargs.pop(key) for key in shared & kwargs.keys()}
-    if name in dtypes.OF_TYPES:
-        return signatures.apply(frame, _OURS[name], name, args, kwargs)
+    if (handler := BUILTINS[name].handlers.get(Takes.TYPES)) is not None:
+        return signatures.apply(frame, handler, name, args, kwargs)
     are_numbers = all(isinstance(value, Number) for value in (*args, *kwargs.values()))
-    if name in _ON_EACH and are_numbers and len(args) + len(kwargs) == len(given) + len(named):
+    is_all_kept = len(args) + len(kwargs) == len(given) + len(named)
+    if BUILTINS[name].takes(Takes.NUMBERS) and are_numbers and is_all_kept:
         return _on_numbers(frame, name, args, kwargs)
-    return natively(frame, lambda: _on_arrays(frame, name, args, kwargs, **options))
+    return frame.natively(lambda: _on_arrays(frame, name, args, kwargs, **options))
 
 
+@builtin("numpy.isscalar", takes=Takes.ANYTHING)
 def _isscalar(frame: Frame, element: AnyValue) -> AnyValue:
     is_text = isinstance(element, Static) and isinstance(element.item, str)
     is_record = isinstance(element, View) and not element.shape
+    frame.note(is_native=True)
     return boolean(isinstance(element, Number) or is_text or is_record)
 
 
@@ -168,9 +115,9 @@ def _on_arrays(
 
 
 def _dispatch(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
-    if name in _ON_ARRAYS:
-        return signatures.apply(frame, _ON_ARRAYS[name], name, args, kwargs)
-    if name in _ON_ARRAYS_IN_PYTHON:
+    if (handler := BUILTINS[name].handlers.get(Takes.ARRAYS)) is not None:
+        return signatures.apply(frame, handler, name, args, kwargs)
+    if Takes.ARRAYS in BUILTINS[name].sources:
         return _call_composed(frame, name, args, kwargs)
     if name in ("numpy.real", "numpy.imag") and args and isinstance(args[0], View | Either):
         return get_attribute(frame, args[0], name.removeprefix("numpy."))
@@ -204,14 +151,15 @@ def _on_each(
 def _on_numbers(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
     is_complex = any(isinstance(value, Complex) for value in (*args, *kwargs.values()))
     is_time = any(isinstance(value, Time) for value in args)
-    form = _ON_COMPLEX_IN_PYTHON.get(name) if is_complex or is_time else _other_form(name, args)
+    handlers, sources = BUILTINS[name].handlers, BUILTINS[name].sources
+    form = sources.get(Takes.COMPLEX) if is_complex or is_time else _other_form(name, args)
     if name == "numpy.clip" and (ends := _ends_of_clip(args, kwargs)) and not is_complex:
-        return _ON_NUMBERS[name](frame, args[0], *ends)
-    if (form := form or _ON_NUMBERS_IN_PYTHON.get(name)) is not None:
-        return natively(frame, lambda: frame.call_for_the_user(form, *args, **kwargs))
-    handler = complexes.OVERLOADS.get(name, _ON_NUMBERS[name]) if is_complex else _ON_NUMBERS[name]
+        return handlers[Takes.NUMBERS](frame, args[0], *ends)
+    if (form := form or sources.get(Takes.NUMBERS)) is not None:
+        return frame.natively(lambda: frame.call_for_the_user(form, *args, **kwargs))
+    handler = (is_complex and handlers.get(Takes.COMPLEX)) or handlers[Takes.NUMBERS]
     translate = functools.partial(signatures.apply, frame, handler, name, args, kwargs)
-    return natively(frame, translate) if is_complex or is_time else translate()
+    return frame.natively(translate) if is_complex or is_time else translate()
 
 
 def _ends_of_clip(args: Sequence[AnyValue], kwargs: Keywords) -> list[AnyValue] | None:
@@ -237,7 +185,7 @@ def _other_form(name: str, args: Sequence[AnyValue]) -> Any:
 
 def _call_composed(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
     frame.give_memory(*(arg for arg in (*args, *kwargs.values()) if isinstance(arg, Selection)))
-    function, writes = _ON_ARRAYS_IN_PYTHON[name], frame.unit.writes.copy()
+    function, writes = BUILTINS[name].sources[Takes.ARRAYS], frame.unit.writes.copy()
 
     def converted(key: str, value: AnyValue) -> AnyValue:
         is_count = function.__annotations__.get(key) is Count
@@ -274,7 +222,7 @@ def _as_count(frame: Frame, value: AnyValue, what: str) -> AnyValue:
 def _stored(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
     if isinstance(result, Number) and shape_of(out):
         result = nd.defer(frame, shape_of(out), lambda _, at, number: number, result)
-    return dispatch.store_result(frame, out, result)
+    return store_result(frame, out, result)
 
 
 def apply_ufunc(

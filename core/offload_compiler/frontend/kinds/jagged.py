@@ -10,10 +10,10 @@ from dataclasses import replace
 from offload.errors import did_you_mean
 from offload_compiler import ir
 from offload_compiler.api import layouts
-from offload_compiler.frontend import arrays
-from offload_compiler.frontend.arrays import Key, Slice
+from offload_compiler.frontend import arrays, members
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.loops import Iteration
+from offload_compiler.frontend.kinds import array
+from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.merge import choose
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.indexing import checked_index
@@ -24,10 +24,13 @@ from offload_compiler.frontend.values import (
     Composite,
     Elementwise,
     Formula,
+    Iteration,
     Jagged,
+    Key,
     Maybe,
     Refusal,
     Selection,
+    Slice,
     Static,
     Struct,
     View,
@@ -191,12 +194,6 @@ def field(frame: Frame, value: AnyValue, name: str) -> AnyValue:
     return _item(frame, _projected(layout, name), start)
 
 
-def is_indexed_by(value: AnyValue, keys: Sequence[Key]) -> bool:
-    """Whether `get_item` is for it. A Column is otherwise an array like any other."""
-    is_sliced = len(keys) == 1 and isinstance(keys[0], Slice) and keys[0].step is None
-    return isinstance(value, Jagged) or (isinstance(value, Column) and is_sliced)
-
-
 def get_item(frame: Frame, value: AnyValue, keys: Sequence[Key]) -> AnyValue:
     if len(keys) != 1:
         raise Refusal("a jagged array takes one index at a time in a kernel", "write a[i][j]")
@@ -240,3 +237,35 @@ def without_none(frame: Frame, value: AnyValue) -> AnyValue:
     assert isinstance(numbers, Elementwise)
     marked = numbers.kind._replace(dtype=nd.with_mark(numbers.kind.dtype, True))
     return Selection(items=(part(0), replace(numbers, kind=marked)))
+
+
+class Jaggeds(Kind[Jagged], of=[Jagged]):
+    def get_attribute(self, frame: Frame, value: Jagged, name: str) -> AnyValue:
+        return field(frame, value, name)
+
+    def length(self, frame: Frame, value: Jagged) -> ir.Value:
+        return lengths(value)[0] if lengths(value) else super().length(frame, value)
+
+    def get_item(self, frame: Frame, value: Jagged, keys: Sequence[Key]) -> AnyValue:
+        return get_item(frame, value, keys)
+
+    def iterate(self, frame: Frame, value: Jagged) -> Iteration | None:
+        return iteration(frame, value) if lengths(value) else None
+
+    def unpack(self, frame: Frame, value: Jagged, count: int | None) -> Sequence[AnyValue]:
+        if not lengths(value):
+            return super().unpack(frame, value, count)
+        if count is None:
+            (count,) = nd.sizes_of(frame, lengths(value))
+        return members.unpack_by_index(frame, value, count)
+
+
+class Columns(array.Arrays, of=[Column]):
+    """But for a slice with no step, one is an array like any other."""
+
+    def get_item(self, frame: Frame, value: nd.Array, keys: Sequence[Key]) -> AnyValue:
+        is_sliced = len(keys) == 1 and isinstance(keys[0], Slice) and keys[0].step is None
+        return get_item(frame, value, keys) if is_sliced else super().get_item(frame, value, keys)
+
+    def iterate(self, frame: Frame, value: nd.Array) -> Iteration:
+        return iteration(frame, value)

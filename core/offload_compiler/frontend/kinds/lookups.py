@@ -1,14 +1,19 @@
 """Captured dicts, whose keys are numbers, text or the members of an Enum."""
 
 import functools
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from offload_compiler import ir
-from offload_compiler.frontend import mixed, operators
+from offload_compiler.frontend import members, mixed, operators
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.merge import select, unify
+from offload_compiler.frontend.kinds.protocol import Kind
+from offload_compiler.frontend.merge import lifted_by_item, select, unify
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Iteration,
+    Key,
     Lookup,
     Member,
     Refusal,
@@ -18,6 +23,7 @@ from offload_compiler.frontend.values import (
     boolean,
     describe,
     from_python,
+    integer,
 )
 from offload_compiler.ir.types import WEAK_BOOL
 
@@ -81,11 +87,46 @@ def _keys(frame: Frame, lookup: Lookup) -> Struct:
     return as_tuple(*map(from_python, lookup.kind))
 
 
-METHODS: dict[str, Handler] = {
-    "get": _get,
-    "keys": _keys,
-    "values": lambda frame, lookup: as_tuple(*lookup.items),
-    "items": lambda frame, lookup: as_tuple(
-        *map(as_tuple, _keys(frame, lookup).items, lookup.items)
-    ),
-}
+class Lookups(Kind[Lookup], of=[Lookup]):
+    takes_one_key = True
+    methods: ClassVar[Mapping[str, Handler]] = {
+        "get": _get,
+        "keys": _keys,
+        "values": lambda frame, lookup: as_tuple(*lookup.items),
+        "items": lambda frame, lookup: as_tuple(
+            *map(as_tuple, _keys(frame, lookup).items, lookup.items)
+        ),
+    }
+
+    def python_class(self, value: Lookup) -> type:
+        return dict
+
+    def truth(self, frame: Frame, value: Lookup) -> ir.Value:
+        return boolean(value.items)
+
+    def length(self, frame: Frame, value: Lookup) -> ir.Value:
+        return integer(len(value.items))
+
+    def get_item(self, frame: Frame, value: Lookup, keys: Sequence[Key]) -> AnyValue:
+        return get_item(frame, value, members.only_key(keys))
+
+    def set_item(self, frame: Frame, value: Lookup, keys: Sequence[Key], new: AnyValue) -> None:
+        raise Refusal(
+            "a dict cannot be changed if it is captured, or its keys are text",
+            "make one in the kernel whose keys are numbers, or use a mutable dataclass",
+        )
+
+    def contains(self, frame: Frame, value: Lookup, item: AnyValue) -> ir.Value:
+        return contains(frame, value, item)
+
+    def iterate(self, frame: Frame, value: Lookup) -> Iteration:
+        return members.by_index(frame, _keys(frame, value))
+
+    def has_fixed_items(self, value: Lookup) -> bool:
+        return True
+
+    def unpack(self, frame: Frame, value: Lookup, count: int | None) -> Sequence[AnyValue]:
+        return _keys(frame, value).items
+
+    def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
+        return lifted_by_item(frame, values)

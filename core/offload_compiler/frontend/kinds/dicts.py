@@ -4,11 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from offload_compiler import ir
-from offload_compiler.frontend import growing, lists, loops
-from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend import loops, members
+from offload_compiler.frontend.builtins.registry import register
+from offload_compiler.frontend.convert import truth
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds import growing, lists
+from offload_compiler.frontend.kinds.protocol import Keywords, Kind
 from offload_compiler.frontend.values import (
     AnyValue,
     Dict,
+    Iteration,
+    Key,
     Lookup,
     Refusal,
     Static,
@@ -80,7 +86,7 @@ def call_method(frame: Frame, holder: Dict, name: str, *args: AnyValue) -> AnyVa
     return frame.call_unnoted(dicts.METHODS[name], *holder.items, *args)
 
 
-def iteration(frame: Frame, holder: Dict) -> loops.Iteration:
+def iteration(frame: Frame, holder: Dict) -> Iteration:
     op, count = frame.builder.op, scalar(frame.call_unnoted(len, holder), "")
 
     def item(at: ir.Value) -> AnyValue:
@@ -96,4 +102,48 @@ def iteration(frame: Frame, holder: Dict) -> loops.Iteration:
     return loops.counted(count, item, holds)
 
 
-HANDLERS: dict[str, Handler] = {"builtins.dict": _dict}
+register({"builtins.dict": _dict})
+
+
+class Dicts(Kind[Dict], of=[Dict]):
+    takes_one_key = True
+
+    def python_class(self, value: Dict) -> type:
+        return dict if is_whole(value) else super().python_class(value)
+
+    def truth(self, frame: Frame, value: Dict) -> ir.Value:
+        return truth(frame, self.length(frame, value))
+
+    def length(self, frame: Frame, value: Dict) -> ir.Value:
+        return members.length(frame, value.items[0])
+
+    def call_method(
+        self, frame: Frame, value: Dict, name: str, args: Sequence[AnyValue], kwargs: Keywords
+    ) -> AnyValue:
+        if kwargs or not is_whole(value):
+            return super().call_method(frame, value, name, args, kwargs)
+        return call_method(frame, value, name, *args)
+
+    def get_item(self, frame: Frame, value: Dict, keys: Sequence[Key]) -> AnyValue:
+        if not is_whole(value):
+            return super().get_item(frame, value, keys)
+        return get_item(frame, value, members.only_key(keys))
+
+    def set_item(self, frame: Frame, value: Dict, keys: Sequence[Key], new: AnyValue) -> None:
+        if not is_whole(value):
+            super().set_item(frame, value, keys, new)
+        set_item(frame, value, members.only_key(keys), new)
+
+    def delete_item(self, frame: Frame, value: Dict, keys: Sequence[Key]) -> None:
+        if not is_whole(value):
+            super().delete_item(frame, value, keys)
+        call_method(frame, value, "pop", members.only_key(keys))
+
+    def contains(self, frame: Frame, value: Dict, item: AnyValue) -> ir.Value:
+        return truth(frame, contains(frame, value, item))
+
+    def iterate(self, frame: Frame, value: Dict) -> Iteration:
+        return iteration(frame, value)
+
+    def snapshot(self, frame: Frame, value: Dict) -> AnyValue:
+        return frame.call_unnoted(sequences.copy, value)

@@ -5,6 +5,7 @@ import functools
 from offload.launch.arguments import MOST_AXES
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, fitting, overflow
+from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.values import (
@@ -225,24 +226,26 @@ def _family(handler: Handler, *names: str) -> dict[str, Handler]:
     return {f"offload.{name}": functools.partial(handler, name=name) for name in names}
 
 
-HANDLERS: dict[str, Handler] = {
-    **_family(_position, "global_id", "global_size", "local_id", "group_id"),
-    **_family(_position, "group_size", "group_count"),
-    **_family(_storage, "shared", "private"),
-    **_family(_group_operation, "group_sum", "group_min", "group_max", "group_scan"),
-    **_family(_subgroup_position, "lane_id", "subgroup_size"),
-    **_family(count_bits, "popcount", "leading_zeros", "trailing_zeros"),
-    **{
-        f"offload.atomic_{kind}": functools.partial(_atomic, kind=kind)
-        for kind in ("add", "min", "max", "and", "or", "xor", "exchange")
-    },
-    "offload.atomic_cas": _compare_and_swap,
-    "offload.barrier": _barrier,
-    "offload.fence": _fence,
-    "offload.group_sort": _group_sort,
-    "offload.shuffle": _shuffle,
-    "offload.ballot": _ballot,
-    "offload.host_call": _host_call,
-    "offload.bitcast": bitcast,
-    "numpy.bitwise_count": _bitwise_count,
-}
+register(
+    {
+        **_family(_position, "global_id", "global_size", "local_id", "group_id"),
+        **_family(_position, "group_size", "group_count"),
+        **_family(_storage, "shared", "private"),
+        **_family(_group_operation, "group_sum", "group_min", "group_max", "group_scan"),
+        **_family(_subgroup_position, "lane_id", "subgroup_size"),
+        **_family(count_bits, "popcount", "leading_zeros", "trailing_zeros"),
+        **{
+            f"offload.atomic_{kind}": functools.partial(_atomic, kind=kind)
+            for kind in ("add", "min", "max", "and", "or", "xor", "exchange")
+        },
+        "offload.atomic_cas": _compare_and_swap,
+        "offload.barrier": _barrier,
+        "offload.fence": _fence,
+        "offload.group_sort": _group_sort,
+        "offload.shuffle": _shuffle,
+        "offload.ballot": _ballot,
+        "offload.host_call": _host_call,
+        "offload.bitcast": bitcast,
+        "numpy.bitwise_count": _bitwise_count,
+    }
+)

@@ -8,9 +8,10 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import arrays
 from offload_compiler.frontend.blame import Misuse
+from offload_compiler.frontend.builtins.registry import Takes, register
 from offload_compiler.frontend.convert import adopt, truth
-from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.members import Facts
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds.static import Facts
 from offload_compiler.frontend.merge import select
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
@@ -72,11 +73,16 @@ def _where(frame: Frame, condition: AnyValue, x: AnyValue, y: AnyValue, /) -> An
     return select(frame, truth(frame, condition), converted(x), converted(y))
 
 
-HANDLERS: dict[str, Handler] = {"numpy.where": _where}
-OF_TYPES: dict[str, Handler] = {
-    "numpy.result_type": _result_type,
-    "numpy.promote_types": _promote_types,
-    "numpy.dtype": _dtype,
-    "numpy.finfo": functools.partial(_limits, of=np.finfo, kinds="fc"),
-    "numpy.iinfo": functools.partial(_limits, of=np.iinfo, kinds="iu"),
-}
+register({"numpy.where": _where})
+
+
+register(
+    {
+        "numpy.result_type": _result_type,
+        "numpy.promote_types": _promote_types,
+        "numpy.dtype": _dtype,
+        "numpy.finfo": functools.partial(_limits, of=np.finfo, kinds="fc"),
+        "numpy.iinfo": functools.partial(_limits, of=np.iinfo, kinds="iu"),
+    },
+    Takes.TYPES,
+)

@@ -4,14 +4,17 @@ So an instance is shared by all that hold it, as in Python, and costs nothing un
 assigned. Then that field's numbers take the type that all their values merge to.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from offload_compiler import ir
 from offload_compiler.api.classes import fields_in, is_mutable_class
-from offload_compiler.frontend import classes, lists, mixed
+from offload_compiler.frontend import classes, mixed
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds import lists
+from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.list_items import is_list
-from offload_compiler.frontend.merge import is_same, not_none, present
+from offload_compiler.frontend.merge import is_same, lifted_by_item, not_none, present
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
@@ -133,3 +136,8 @@ def set_field(frame: Frame, instance: Struct, name: str, value: AnyValue) -> Non
     for cell, number in zip(field.items, mixed.real_numbers_in(frame, value), strict=True):
         assert isinstance(cell, Struct | MutableList)
         lists.set_item(frame, cell, [integer(0)], number)
+
+
+class _Fields(Kind[Field], of=[Field]):
+    def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
+        return lifted_by_item(frame, values)

@@ -20,6 +20,7 @@ from offload_compiler.frontend.values import (
     Composite,
     Form,
     GrowingList,
+    Iteration,
     Jagged,
     Maybe,
     Member,
@@ -253,7 +254,7 @@ def clear(frame: Frame, holder: list_items.List, /) -> AnyValue:
     return NONE
 
 
-def iteration(frame: Frame, holder: GrowingList) -> loops.Iteration:
+def iteration(frame: Frame, holder: GrowingList) -> Iteration:
     """As in Python, it sees what the loop adds or removes."""
 
     def item(at: ir.Value) -> AnyValue:

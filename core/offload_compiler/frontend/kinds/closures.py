@@ -5,10 +5,13 @@ time that it is read, and with no `nonlocal` they cannot change before it is sto
 """
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
+from offload_compiler import ir
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds.protocol import Keywords, Kind
+from offload_compiler.frontend.merge import lifted_by_item
 from offload_compiler.frontend.values import (
     AnyValue,
     Closure,
@@ -16,6 +19,7 @@ from offload_compiler.frontend.values import (
     Nested,
     Refusal,
     Static,
+    boolean,
     composites,
     transform,
 )
@@ -90,3 +94,16 @@ def on_store(frame: Frame, value: AnyValue) -> AnyValue:
 
 def on_return(frame: Frame, value: AnyValue) -> AnyValue:
     return _with_own(frame, value, lambda own: Closure(own.kind._replace(depth=None), own.items))
+
+
+class Closures(Kind[Closure], of=[Closure]):
+    def truth(self, frame: Frame, value: Closure) -> ir.Value:
+        return boolean(True)
+
+    def call(
+        self, frame: Frame, value: Closure, args: Sequence[AnyValue], kwargs: Keywords
+    ) -> AnyValue:
+        return frame.unit.call(frame, value, args, kwargs)
+
+    def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
+        return lifted_by_item(frame, values)

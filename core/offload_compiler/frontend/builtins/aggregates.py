@@ -9,10 +9,11 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, loops, members, mixed, overflow
+from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import truth
-from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds.sets import unordered
 from offload_compiler.frontend.merge import all_or_any, choose, select, unify
-from offload_compiler.frontend.sets import unordered
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -168,11 +169,13 @@ def _quantify(frame: Frame, values: AnyValue, /, *, is_all: bool) -> AnyValue:
     return fold(boolean(is_all), step, lambda now: op("xor", scalar(now, ""), boolean(is_all)))
 
 
-HANDLERS: dict[str, Handler] = {
-    "builtins.sum": _sum,
-    "math.prod": _prod,
-    "builtins.min": functools.partial(_extreme, name="min"),
-    "builtins.max": functools.partial(_extreme, name="max"),
-    "builtins.all": functools.partial(_quantify, is_all=True),
-    "builtins.any": functools.partial(_quantify, is_all=False),
-}
+register(
+    {
+        "builtins.sum": _sum,
+        "math.prod": _prod,
+        "builtins.min": functools.partial(_extreme, name="min"),
+        "builtins.max": functools.partial(_extreme, name="max"),
+        "builtins.all": functools.partial(_quantify, is_all=True),
+        "builtins.any": functools.partial(_quantify, is_all=False),
+    }
+)

@@ -2,16 +2,21 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import operators
-from offload_compiler.frontend.convert import cast
+from offload_compiler.frontend.builtins.registry import register
+from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.kinds import number
+from offload_compiler.frontend.time_units import any_is_nat, convert, nat_if
 from offload_compiler.frontend.values import (
     AnyValue,
+    Number,
     Refusal,
     Static,
     Time,
@@ -22,45 +27,8 @@ from offload_compiler.frontend.values import (
 )
 from offload_compiler.ir.types import BOOL, F64, I64
 
-_NAT, _ZERO = ir.Const(I64, I64.min), ir.Const(I64, 0)
-_OF_THE_CALENDAR = ("Y", "M")
+_ZERO = ir.Const(I64, 0)
 _GENERIC = Static("generic")
-
-
-def _is_nat(frame: Frame, *values: AnyValue) -> ir.Value:
-    op = frame.builder.op
-    nothing: ir.Value = ir.Const(BOOL, False)
-    tests = [op("eq", v.items[0], _NAT, type=BOOL) for v in values if isinstance(v, Time)]
-    return functools.reduce(functools.partial(op, "or"), tests, nothing)
-
-
-def _unless(frame: Frame, is_nat: ir.Value, count: ir.Value, dtype: np.dtype[Any]) -> Time:
-    return Time(dtype, (frame.builder.op("select", is_nat, _NAT, count),))
-
-
-def convert(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> Time:
-    """As `astype` does: a number is a count, and a coarser unit floors."""
-    if not isinstance(value, Time):
-        return Time(dtype, (cast(frame, scalar(value, f"a count of {dtype}"), I64),))
-    old, new = (np.datetime_data(each) for each in (value.kind, dtype))
-    if value.kind.kind != dtype.kind:
-        raise Refusal(f"cannot convert {value.kind} to {dtype}", "subtract or add a datetime64")
-    if new[0] == "generic":
-        return value
-    if old in (new, ("generic", 1)):
-        return Time(dtype, value.items)
-    if (old[0] in _OF_THE_CALENDAR) != (new[0] in _OF_THE_CALENDAR):
-        raise Refusal(
-            f"a kernel cannot convert {value.kind} to {dtype}, since months differ in length",
-            "convert it with .astype() before the launch",
-        )
-    op, steps = frame.builder.op, [np.ones((), f"m8[{n}{unit}]") for unit, n in (old, new)]
-    try:
-        times, over = (int(step.astype(np.result_type(*steps)).view(np.int64)) for step in steps)
-    except (OverflowError, TypeError) as error:
-        raise Refusal(f"cannot convert {value.kind} to {dtype}: {error}") from None
-    count = op("floordiv", op("mul", value.items[0], ir.Const(I64, times)), ir.Const(I64, over))
-    return _unless(frame, _is_nat(frame, value), count, dtype)
 
 
 def _operands(
@@ -85,28 +53,26 @@ def _operands(
 def binary(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
     op, entry = frame.builder.op, operators.BINARY.get(name)
     (a, b), result = _operands(frame, entry.ufunc if entry else np.matmul, left, right)
-    is_nat = _is_nat(frame, left, right)
+    is_nat = any_is_nat(frame, left, right)
     if name in ("add", "sub") or (name == "mul" and a.type is b.type):
-        return _unless(frame, is_nat, op(name, a, b), result)
+        return nat_if(frame, is_nat, op(name, a, b), result)
     if result.kind == "f":
         quotient = op("div", cast(frame, a, F64), cast(frame, b, F64))
         return op("select", is_nat, ir.Const(F64, math.nan), quotient)
     if a.type is not b.type:
         scaled = op("mul" if name == "mul" else "div", cast(frame, a, F64), cast(frame, b, F64))
         is_finite = op("lt", op("abs", scaled), ir.Const(F64, math.inf), type=BOOL)
-        return _unless(
+        return nat_if(
             frame, op("or", is_nat, op("not", is_finite)), cast(frame, scaled, I64), result
         )
     is_nat = op("or", is_nat, op("eq", b, _ZERO, type=BOOL))
     if result.kind == "i":
         return op("select", is_nat, _ZERO, op("floordiv", a, b))
     if name == "mod":
-        return _unless(frame, is_nat, op("mod", a, b), result)
+        return nat_if(frame, is_nat, op("mod", a, b), result)
     magnitude = op("floordiv", op("abs", a), op("abs", b))  # by a number, NumPy truncates
     is_negative = op("lt", op("xor", a, b), _ZERO)
-    return _unless(
-        frame, is_nat, op("select", is_negative, op("neg", magnitude), magnitude), result
-    )
+    return nat_if(frame, is_nat, op("select", is_negative, op("neg", magnitude), magnitude), result)
 
 
 def unary(frame: Frame, name: str, value: Time) -> AnyValue:
@@ -119,7 +85,7 @@ def compare(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValu
     counts, _ = _operands(frame, operators.COMPARISON_UFUNCS[name], left, right)
     holds = frame.builder.op(name, *counts, type=BOOL)
     return frame.builder.op(
-        "select", _is_nat(frame, left, right), ir.Const(BOOL, name == "ne"), holds
+        "select", any_is_nat(frame, left, right), ir.Const(BOOL, name == "ne"), holds
     )
 
 
@@ -143,11 +109,38 @@ def _construct(
 def _isnat(frame: Frame, x: AnyValue, /) -> AnyValue:
     if not isinstance(x, Time):
         raise Refusal(f"isnat() takes a datetime64 or a timedelta64, not {describe(x)}")
-    return _is_nat(frame, x)
+    return any_is_nat(frame, x)
 
 
-HANDLERS: dict[str, Handler] = {
-    "numpy.datetime64": functools.partial(_construct, kind=np.datetime64),
-    "numpy.timedelta64": functools.partial(_construct, kind=np.timedelta64),
-    "numpy.isnat": _isnat,
-}
+register(
+    {
+        "numpy.datetime64": functools.partial(_construct, kind=np.datetime64),
+        "numpy.timedelta64": functools.partial(_construct, kind=np.timedelta64),
+        "numpy.isnat": _isnat,
+    }
+)
+
+
+def _are_numbers(left: AnyValue, right: AnyValue) -> bool:
+    return isinstance(left, Number) and isinstance(right, Number)
+
+
+class Times(number.AnyNumber[Time], of=[Time]):
+    priority = 1
+    methods: ClassVar[Mapping[str, Handler]] = {"astype": number.astype}
+
+    def python_class(self, value: Time) -> type:
+        return value.kind.type
+
+    def truth(self, frame: Frame, value: Time) -> ir.Value:
+        is_span = value.kind.kind == "m"
+        return truth(frame, value.items[0]) if is_span else super().truth(frame, value)
+
+    def unary(self, frame: Frame, name: str, value: Time) -> AnyValue:
+        return unary(frame, name, value)
+
+    def binary(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
+        return binary(frame, name, left, right) if _are_numbers(left, right) else None
+
+    def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
+        return compare(frame, name, left, right) if _are_numbers(left, right) else None

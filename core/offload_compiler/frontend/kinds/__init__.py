@@ -1,0 +1,1 @@
+"""Each kind of value, with all that a kernel can do with it. See `protocol`."""

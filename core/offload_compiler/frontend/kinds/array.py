@@ -1,0 +1,275 @@
+"""Arrays and their records, selections by a mask, and `.flat`. `ndarrays` does the work."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from offload.errors import did_you_mean
+from offload_compiler import ir
+from offload_compiler.frontend import arrays, classes, dispatch, fitting, members, mixed, signatures
+from offload_compiler.frontend.builtins.registry import BUILTINS
+from offload_compiler.frontend.convert import truth
+from offload_compiler.frontend.distribute import Operation, distribute
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds import complexes
+from offload_compiler.frontend.kinds.protocol import Keywords, Kind
+from offload_compiler.frontend.loops import counted
+from offload_compiler.frontend.merge import not_none
+from offload_compiler.frontend.ndarrays import (
+    assignment,
+    creation,
+    flat,
+    indexing,
+    ordering,
+    reductions,
+)
+from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.ndarrays.memories import in_any_memory, in_its_memory
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Either,
+    Elementwise,
+    Flat,
+    Iteration,
+    Key,
+    Mixed,
+    Refusal,
+    Selection,
+    Static,
+    View,
+    as_tuple,
+    describe,
+    dtype_of,
+    integer,
+    scalar,
+    shape_of,
+    unusable,
+)
+from offload_compiler.ir.types import WEAK_BOOL
+from offload_compiler.stdlib import other_forms
+
+A = TypeVar("A", bound=AnyValue)
+
+ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T", "real", "imag")
+_METHODS = creation.METHODS | ordering.METHODS
+
+
+def _array_attribute(frame: Frame, array: nd.Array, name: str) -> AnyValue:
+    shape, dtype = shape_of(array), nd.dtype(array)
+    if isinstance(array, Either) and name in ("strides", "real", "imag"):
+        return in_its_memory(frame, array, lambda view: _array_attribute(frame, view, name))
+    fields = dtype.names or ()
+    if isinstance(array, View) and name in fields and (not shape or name not in ARRAY_ATTRIBUTES):
+        return arrays.read(frame, arrays.field(frame, array, name))
+    match name:
+        case "shape":
+            return as_tuple(*shape)
+        case "strides":
+            return as_tuple(*nd.own_memory(frame, array).strides)
+        case "flat":
+            return Flat(items=(array, _array_attribute(frame, array, "size")))
+        case "ndim":
+            return integer(len(shape))
+        case "size":
+            one: ir.Value = integer(1)
+            return functools.reduce(lambda a, b: frame.builder.op("mul", a, b), shape, one)
+        case "dtype":
+            return Static(dtype)
+        case "itemsize":
+            return integer(dtype.itemsize)
+        case "nbytes":
+            count = scalar(_array_attribute(frame, array, "size"), "")
+            return frame.builder.op("mul", count, integer(dtype.itemsize))
+        case "T":
+            return frame.call(np.transpose, array)
+        case "real" if dtype.kind != "c":
+            return array
+        case "real" | "imag" if isinstance(array, View) and dtype.kind == "c":
+            return arrays.parts_of_complex(frame, array)[name == "imag"]
+        case "real" | "imag":
+            return nd.apply(
+                frame, functools.partial(complexes.part, position=name == "imag"), array
+            )
+    raise Refusal(
+        f"{describe(array)} has no attribute {name!r} in a kernel",
+        did_you_mean(name, (*fields, *ARRAY_ATTRIBUTES)),
+    )
+
+
+def _to_store(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
+    if not isinstance(value := not_none(frame, value), Mixed):
+        return value
+    if dtype.kind not in "iu":
+        return mixed.for_dtype(frame, value, dtype)
+    if dtype == dtype_of(value.narrow) and all(case.kind in (bool, int) for case in value.kind):
+        return fitting.stored_as_narrow(frame, value)
+
+    def stored(item: object) -> object:
+        (element := np.zeros(1, dtype))[0] = item
+        return element[0]
+
+    convert = functools.partial(arrays.convert, frame, dtype=dtype)
+    with frame.unnoted():
+        return distribute(frame, Operation("convert", convert, stored, promotes=False), value)
+
+
+def store_result(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
+    """As a ufunc does, which will not put floats among integers."""
+    if not isinstance(out, nd.Array) or not isinstance(result, nd.Array):
+        raise unusable(out, f"cannot write {describe(result)} to {describe(out)}")
+    if not np.can_cast(nd.dtype(result), nd.dtype(out), "same_kind"):
+        problem = f"the result is {nd.dtype(result)}, and the array holds {nd.dtype(out)}"
+        cure = "keep its .real" if nd.dtype(result).kind == "c" else "convert with .astype()"
+        raise Refusal(problem, f"make a new array, as in a = a * b, or {cure}")
+    if isinstance(out, Either):
+        in_its_memory(frame, out, lambda view: assignment.assign(frame, view, result))
+    else:
+        assignment.assign(frame, nd.own_memory(frame, out), result)
+    return out
+
+
+def _are_for_numpy(
+    frame: Frame, name: str, reflected: str, left: AnyValue, right: AnyValue
+) -> bool:
+    """Whether one is an array, and the other has no method of its own for the operator."""
+    if not (nd.is_array(left) or nd.is_array(right)):
+        return False
+    pairs = ((left, name), (right, reflected))
+    return not any(classes.special(frame, side, f"__{method}__") for side, method in pairs)
+
+
+class _Operand(Kind[A]):
+    """What NumPy's operators and methods take."""
+
+    priority = 4
+
+    def call_method(
+        self, frame: Frame, value: A, name: str, args: Sequence[AnyValue], kwargs: Keywords
+    ) -> AnyValue:
+        if not nd.is_array(value):
+            return super().call_method(frame, value, name, args, kwargs)
+        if name in _METHODS:
+            given = [value, *args]
+            frame.give_memory(*(arg for arg in given if isinstance(arg, Selection)))
+            return frame.natively(
+                lambda: signatures.apply(frame, _METHODS[name], name, given, kwargs)
+            )
+        if name in ("reshape", "transpose") and len(args) > 1:
+            args = [as_tuple(*args)]
+        function = "conjugate" if name == "conj" else name
+        if not (hasattr(np.ndarray, name) and f"numpy.{function}" in BUILTINS):
+            raise Refusal(f"an array's {name}() cannot be called in a kernel", "write it as a loop")
+        return frame.call(getattr(np, function), value, *args, **kwargs)
+
+    def unary(self, frame: Frame, name: str, value: A) -> AnyValue | None:
+        if not nd.is_array(value):
+            return None
+        return nd.apply(frame, lambda frame, number: dispatch.unary(frame, name, number), value)
+
+    def binary(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
+        if not _are_for_numpy(frame, name, f"r{name}", left, right):
+            return None
+        if name == "matmul":
+            return frame.call(np.matmul, left, right)
+        return nd.apply(frame, lambda frame, a, b: dispatch.binary(frame, name, a, b), left, right)
+
+    def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
+        if not _are_for_numpy(frame, name, dispatch.REFLECTED[name], left, right):
+            return None
+        return nd.apply(frame, lambda frame, a, b: dispatch.compare(frame, name, a, b), left, right)
+
+    def in_place(self, frame: Frame, name: str, left: A, right: AnyValue) -> AnyValue | None:
+        if not nd.is_array(left):
+            return None
+        return store_result(frame, left, dispatch.binary(frame, name, left, right))
+
+
+class Arrays(_Operand[nd.Array], of=[View, Elementwise]):
+    """With no axes, a View is one record."""
+
+    def python_class(self, value: nd.Array) -> type:
+        return np.ndarray if shape_of(value) or not nd.dtype(value).names else np.void
+
+    def get_attribute(self, frame: Frame, value: nd.Array, name: str) -> AnyValue:
+        return _array_attribute(frame, value, name)
+
+    def set_attribute(self, frame: Frame, value: nd.Array, name: str, new: AnyValue) -> None:
+        if not (isinstance(value, View) and value.dtype.names):
+            return super().set_attribute(frame, value, name, new)
+        field = arrays.field(frame, value, name)
+        return assignment.assign(frame, field, _to_store(frame, new, field.dtype))
+
+    def call_method(
+        self, frame: Frame, value: nd.Array, name: str, args: Sequence[AnyValue], kwargs: Keywords
+    ) -> AnyValue:
+        if name == "item" and not kwargs:
+            return frame.natively(lambda: frame.call_for_the_user(other_forms.item, value, *args))
+        return super().call_method(frame, value, name, args, kwargs)
+
+    def length(self, frame: Frame, value: nd.Array) -> ir.Value:
+        return shape_of(value)[0] if shape_of(value) else super().length(frame, value)
+
+    def get_item(self, frame: Frame, value: nd.Array, keys: Sequence[Key]) -> AnyValue:
+        return indexing.get_item(frame, value, keys)
+
+    def set_item(self, frame: Frame, value: nd.Array, keys: Sequence[Key], new: AnyValue) -> None:
+        indexing.set_item(frame, value, keys, _to_store(frame, new, nd.dtype(value)))
+
+    def is_part_of(self, value: nd.Array, item: AnyValue) -> bool:
+        if isinstance(value, View) and isinstance(item, View):
+            return item.base is value.base
+        return isinstance(value, Either) and isinstance(item, Either)
+
+    def contains(self, frame: Frame, value: nd.Array, item: AnyValue) -> ir.Value:
+        if not shape_of(value):
+            return super().contains(frame, value, item)
+        is_found = frame.call(np.any, dispatch.compare(frame, "eq", value, item))
+        return frame.builder.cast(truth(frame, is_found), WEAK_BOOL)
+
+    def iterate(self, frame: Frame, value: nd.Array) -> Iteration | None:
+        return members.by_index(frame, value) if shape_of(value) else None
+
+    def unpack(self, frame: Frame, value: nd.Array, count: int | None) -> Sequence[AnyValue]:
+        if isinstance(value, View) and not value.shape:
+            return [
+                arrays.get_item(frame, value, [Static(name)]) for name in value.dtype.names or ()
+            ]
+        if count is None:
+            (count,) = nd.sizes_of(frame, shape_of(value)[:1])
+        return members.unpack_by_index(frame, value, count)
+
+    def snapshot(self, frame: Frame, value: nd.Array) -> AnyValue:
+        """Rows stay views, as in Python."""
+        if isinstance(value, View) and len(value.shape) == 1 and not value.dtype.names:
+            return nd.apply(frame, lambda _, number: number, value)
+        return value
+
+    def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
+        are_views = all(isinstance(value, View | Either) for value in values)
+        return in_any_memory(values) if are_views else None
+
+
+class Selections(_Operand[Selection], of=[Selection]):
+    def get_attribute(self, frame: Frame, value: Selection, name: str) -> AnyValue:
+        if name not in ("size", "shape"):
+            return super().get_attribute(frame, value, name)
+        return frame.call(len, value) if name == "size" else as_tuple(frame.call(len, value))
+
+    def length(self, frame: Frame, value: Selection) -> ir.Value:
+        return scalar(reductions.length(frame, value), "")
+
+
+class Flats(Kind[Flat], of=[Flat]):
+    def get_item(self, frame: Frame, value: Flat, keys: Sequence[Key]) -> AnyValue:
+        return members.get_item(frame, value.items[0], flat.indices(frame, value, keys))
+
+    def set_item(self, frame: Frame, value: Flat, keys: Sequence[Key], new: AnyValue) -> None:
+        members.set_item(frame, value.items[0], flat.indices(frame, value, keys), new)
+
+    def iterate(self, frame: Frame, value: Flat) -> Iteration:
+        return counted(flat.size(value), lambda at: self.get_item(frame, value, [at]))
+
+    def snapshot(self, frame: Frame, value: Flat) -> AnyValue:
+        raise unusable(value, f"itertools cannot run over {describe(value)}")

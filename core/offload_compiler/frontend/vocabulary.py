@@ -1,0 +1,39 @@
+"""Every kind of value and every builtin. Each file registers its own as it is imported."""
+
+# ruff: noqa: F401
+from offload_compiler.frontend import calls, derivative_rules, derivatives
+from offload_compiler.frontend.builtins import (
+    aggregates,
+    dtypes,
+    intrinsics,
+    math_calls,
+    mixed_calls,
+    numpy_arrays,
+    numpy_calls,
+    python_builtins,
+)
+from offload_compiler.frontend.builtins.registry import BUILTINS
+from offload_compiler.frontend.kinds import (
+    array,
+    closures,
+    complexes,
+    dicts,
+    enums,
+    growing,
+    instances,
+    jagged,
+    lists,
+    lookups,
+    mixed_numbers,
+    number,
+    optional,
+    ranges,
+    records,
+    sets,
+    static,
+    times,
+    tuples,
+)
+
+NAMES = frozenset(BUILTINS)
+"""Of all the functions that the compiler knows."""
