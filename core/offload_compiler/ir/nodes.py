@@ -192,15 +192,18 @@ class For(Loop):
     """A counted loop. Its counter is a signed integer, which runs as in `range` and never wraps.
 
     Its `exit` is a Jump taken when it is `done`, and only pure operations precede that.
+
+    One with a `role` is an axis of an operation on whole arrays. See `array_loops.py`.
     """
 
-    __slots__ = ("counter", "done", "reductions", "start", "step", "stop")
+    __slots__ = ("counter", "done", "reductions", "role", "start", "step", "stop")
 
     def __init__(self, start: Value, stop: Value, step: int, inits: Sequence[Value]) -> None:
         super().__init__(inits)
         self.start, self.stop, self.step = start, stop, step
         self.counter = Value(start.type)
         self.done = Value(BOOL)
+        self.role = ""
         self.reductions: dict[Value, str] = {}
         """The parameters that the rounds only accumulate into, each with its operator."""
 

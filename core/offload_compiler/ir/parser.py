@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from offload.backend.target import GridKind
 from offload_compiler.ir import types
+from offload_compiler.ir.array_loops import ROLES
 from offload_compiler.ir.fold import constant
 from offload_compiler.ir.nodes import (
     Access,
@@ -34,7 +35,7 @@ _FUNCTION = re.compile(r"function (\S+)\((.*)\)( inline| noinline)?:")
 _DECLARATION = re.compile(r"(%\w+): (.+?)(?: in (\S+)| reduce (\w+))?")
 _JUMP = re.compile(r"leave (\w+)\((.*)\)(?: if (.+))?")
 _LOOP = re.compile(
-    r"(?:loop|for (.+) from (.+?) to (.+?)(?: step (\S+))?)(?: with \((.*)\) = \((.*)\))?:"
+    r"(?:loop|\w+ (.+) from (.+?) to (.+?)(?: step (\S+))?)(?: with \((.*)\) = \((.*)\))?:"
 )
 _BLOCK = re.compile(r"(?:(%.*) = )?(\w+):")
 _OPERATION = re.compile(r"(?:(%.*?) = )?(exact )?(\w+)(?:<(.*)>)?(?: (.*))?")
@@ -145,7 +146,7 @@ class _Parser:
             return Jump(
                 self._blocks[label], self._operands(args), self._operand(when) if when else None
             )
-        if re.match(r"(loop|for)\b", line):
+        if re.split(r"\W", line)[0] in ("loop", "for", *ROLES):
             return self._loop(line, depth)
         if not line.endswith(":"):
             return self._operation(line)
@@ -161,6 +162,7 @@ class _Parser:
         if counter:
             loop = For(self._operand(start), self._operand(stop), int(step or 1), loop.inits)
             (loop.counter,), self._values["done"] = self._declare(counter), loop.done
+            loop.role = next((role for role in ROLES if line.startswith(role)), "")
         loop.params = self._declare(declared)
         if isinstance(loop, For):
             loop.reductions = {p: self._reductions[p] for p in loop.params if p in self._reductions}

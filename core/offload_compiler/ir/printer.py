@@ -116,7 +116,7 @@ class _Printer:
             self._done.add(loop.done)
             self._notes |= {param: f" reduce {name}" for param, name in loop.reductions.items()}
             ends = f"{self._name(loop.start)} to {self._name(loop.stop)}"
-            head = f"for {self._declare([loop.counter])} from {ends}"
+            head = f"{loop.role or 'for'} {self._declare([loop.counter])} from {ends}"
             head += f" step {loop.step}" * (loop.step != 1)
         if not loop.params:
             return head

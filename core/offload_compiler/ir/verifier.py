@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from offload_compiler.ir import types
+from offload_compiler.ir.array_loops import broken_rule
 from offload_compiler.ir.nodes import (
     Block,
     Const,
@@ -121,6 +122,8 @@ class _Verifier:
 
     def _block(self, block: Block) -> bool:
         self._is_left[block], outer = False, len(self._visible)
+        if problem := broken_rule(block):
+            raise InvalidIR(problem)
         _require(not self.statements(block.body), "a block ends with no jump")
         self._forget_since(outer)
         self.define(block.results)

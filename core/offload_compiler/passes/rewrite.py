@@ -113,6 +113,7 @@ class Rewriter:
         start, stop = self.value(loop.start), self.value(loop.stop)
         with self.builder.counted(start, stop, loop.step, inits) as copy:
             self.values[loop.counter], self.values[loop.done] = copy.counter, copy.done
+            copy.role = loop.role
             yield copy
         for old, operator in loop.reductions.items():
             param = self.values.get(old)
