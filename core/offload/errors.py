@@ -104,6 +104,10 @@ class KernelUnboundLocalError(KernelError, UnboundLocalError):
     pass
 
 
+class KernelMemoryError(KernelError, OutOfMemoryError):
+    pass
+
+
 KERNEL_ERRORS: dict[str, type[KernelError]] = {
     error.__name__.removeprefix("Kernel"): error for error in KernelError.__subclasses__()
 } | {"Exception": KernelError}

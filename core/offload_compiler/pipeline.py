@@ -39,6 +39,7 @@ from offload_compiler.passes.jumps import thread_jumps
 from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.passes.move_arrays import move_arrays
 from offload_compiler.passes.narrow import narrow_integers
+from offload_compiler.passes.placement import place_blocks
 from offload_compiler.passes.pool_storage import pool_storage
 from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.prove_arithmetic import prove_arithmetic
@@ -52,10 +53,15 @@ _UNSIGNED_INTS: Pass[()] = Pass("unsigned-ints", compute_unsigned, is_required=T
 _FLOAT_RANGE: Pass[()] = Pass("float-range", guard_float_range, is_required=True)
 _WAIVE_OVERFLOW: Pass[()] = Pass("waive-overflow", waive_overflow, is_required=True)
 """These three settle the front end's marks, while calls are still calls."""
-LOWERINGS: tuple[Pass[()], ...] = (
-    Pass("inline", inline_calls, is_required=True),
+_PLACEMENT: Pass[()] = Pass("placement", place_blocks)
+_FOR_STORAGE: tuple[Pass[()], ...] = (
     Pass("move-arrays", move_arrays, is_required=True),
     Pass("pool-storage", pool_storage, is_required=True),
+)
+LOWERINGS: tuple[Pass[()], ...] = (
+    Pass("inline", inline_calls, is_required=True),
+    _PLACEMENT,
+    *_FOR_STORAGE,
     Pass("hoist-old-values", hoist_old_values, is_required=True),
 )
 OPTIMISATIONS: tuple[Pass[()], ...] = (
@@ -235,7 +241,10 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
 
 
 def optimise(kernel: ir.Kernel) -> ir.Kernel:
-    return run_passes(OPTIMISATIONS, kernel)
+    kernel = run_passes(OPTIMISATIONS, kernel)
+    if (placed := _PLACEMENT(kernel)) is kernel:  # more sizes may be known by now
+        return kernel
+    return run_passes((*_FOR_STORAGE, *OPTIMISATIONS), placed)
 
 
 def _with_groups_together(lowered: ir.Kernel, *, may_drop_out: bool) -> ir.Kernel:

@@ -19,17 +19,19 @@ from offload.races.footprint import (
 )
 from offload_compiler import ir
 from offload_compiler.analysis.barriers import last_barriers
+from offload_compiler.analysis.pointers import origins_of
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.recurrences import absorbing_value
 from offload_compiler.analysis.terms import Terms
 from offload_compiler.analysis.updates import loads_only_for_updates, updates_in
 from offload_compiler.analysis.uses import defined_in, used_values
 from offload_compiler.analysis.value_terms import ValueTerms
-from offload_compiler.analysis.writes import origins_of
 from offload_compiler.ir.types import CONSTANT, GLOBAL, SHARED
 
 _SCATTER = 1_000_003
 """Keeps the stamps of different rounds apart."""
+_OWN_MEMORY = 1 << 30
+"""Stands for a pointer to an allocated block, as its number does for one to an array."""
 
 
 class _Arrival(NamedTuple):
@@ -250,6 +252,8 @@ class _Tracer:
         terms = self.terms
         if op.name == "call":
             return terms.mix(args)
+        if op.name == "allocate":
+            return terms.constant(_OWN_MEMORY)
         if op.name in ir.COLLECTIVES and ir.OPS[op.name].uniformity is ir.Uniformity.UNIFORM:
             return terms.of_group(args[0])
         return terms.unknown()
@@ -265,10 +269,13 @@ class _Tracer:
 
     def _visit_access(self, op: ir.Op) -> None:
         terms, arrays = self.terms, self._arrays_of(op)
+        is_sure = len(arrays) == 1 and all(
+            map(self._arrays.__contains__, self._origins(op.args[0]))
+        )
         if op.results:
             if op.name == "load" and op.args[0].type is CONSTANT:
                 found = terms.mix([self._offset(op)])
-            elif op.name == "load" and len(arrays) == 1:
+            elif op.name == "load" and is_sure:
                 info = (arrays[0], arrays[0] in self._written)
                 found = terms.make("load", self._offset(op), info=info)
             else:
@@ -278,7 +285,7 @@ class _Tracer:
             return
         for array in arrays:
             is_this = terms.make("eq", self._values[op.args[0]], terms.constant(array))
-            self._record(op, array, is_this if len(arrays) > 1 else terms.true)
+            self._record(op, array, terms.true if is_sure else is_this)
 
     def _record(self, op: ir.Op, array: int, condition: int) -> None:
         terms, (update, found) = self.terms, self._updates.get(op, (None, None))

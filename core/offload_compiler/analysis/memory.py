@@ -65,6 +65,8 @@ class Contents:
         if op.name == "store" or (op.name == "atomic" and op.access.hint):
             base = op.args[0]
             self._keep(lambda place: place.space is not base.type or self._is_apart(place, base))
+        elif op.name == "allocate":
+            return
         elif op.name in ir.CLOBBERS or (op.name == "load" and op.access.ordered):
             self._keep(lambda place: place.space is CONSTANT)
 

@@ -12,10 +12,10 @@ from offload.races.footprint import EXTREME
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
 from offload_compiler.analysis.numbering import Numbering, is_synchronising
+from offload_compiler.analysis.pointers import may_be_shared
 from offload_compiler.analysis.reachability import reachable
 from offload_compiler.analysis.recurrences import Recurrence, unconverted
 from offload_compiler.analysis.uses import users_of
-from offload_compiler.ir.types import GLOBAL, SHARED
 
 _COMPUTING = ir.PURE | {"check", "call"}
 _REPEATABLE = _COMPUTING | {"load", "locate"}
@@ -63,7 +63,7 @@ _State = dict[Hashable, _Held]
 def updates_in(function: ir.Function) -> list[Update]:
     bases: dict[str, set[ir.Value]] = {"load": set(), "store": set()}
     for op in ir.operations([function.body]):
-        if op.name in bases and op.args[0].type in (GLOBAL, SHARED):
+        if op.name in bases and may_be_shared(function, op.args[0]):
             bases[op.name].add(op.args[0])
     if not (both := bases["load"] & bases["store"]):
         return []

@@ -9,7 +9,7 @@ from offload_compiler.analysis.cache import per_function
 def is_removable(op: ir.Op) -> bool:
     if op.name in ("load", "locate"):
         return op.access.site is None and not op.access.ordered
-    return op.name in ir.PURE or op.name == "restore"
+    return op.name in ir.PURE or op.name in ("restore", "allocate")
 
 
 @per_function

@@ -77,6 +77,13 @@ class Storage:
         """The size of the numbers that it holds."""
 
 
+class Allocation(NamedTuple):
+    site: int
+    """Reports the size, where there is no memory for it."""
+    unit: int
+    """The size of the numbers that the block holds."""
+
+
 class External(NamedTuple):
     """A native function. With no symbol, the first argument is its address."""
 
@@ -116,7 +123,8 @@ class Function:
         """What has been found out about it."""
 
 
-Info = Access | Bounds | External | Function | Site | Slot | Storage | bytes | int | str | None
+_Records = Access | Allocation | Bounds | External | Function | Site | Slot | Storage
+Info = _Records | bytes | int | str | None
 
 
 class _InfoAs(Generic[T]):
@@ -136,6 +144,7 @@ class Op:
     __slots__ = ("args", "exact", "info", "name", "results", "where")
 
     access = _InfoAs(Access)
+    allocation = _InfoAs(Allocation)
     bounds = _InfoAs(Bounds)
     callee = _InfoAs(Function)
     data = _InfoAs(bytes)

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from types import UnionType
 from typing import NamedTuple
 
-from offload_compiler.ir.nodes import Access, Bounds, External, Function, Site, Slot, Storage
+from offload_compiler.ir.nodes import (
+    Access,
+    Allocation,
+    Bounds,
+    External,
+    Function,
+    Site,
+    Slot,
+    Storage,
+)
 
 
 class Effect(enum.Enum):
@@ -58,6 +67,9 @@ class Definition(NamedTuple):
 FUSED = "fused"
 """The attribute of a float's sum that may take a product unrounded, even in default math."""
 
+POINTER_BYTES = 16
+"""What a pointer takes in a block."""
+
 _E, _U, _S, _Row = Effect, Uniformity, Scope, Definition
 
 _ROWS: dict[str, Definition] = {
@@ -103,6 +115,9 @@ _ROWS: dict[str, Definition] = {
     "subgroup_size": _Row("-> index", scope=_S.SUBGROUP),
     # Memory. An access wraps and checks its indices; `locate` gives the byte offset alone.
     "storage": _Row("-> pointer", scope=_S.KERNEL, info=Storage),
+    # A new block of so many bytes, which starts with so many slots for pointers. It is the
+    # work-item's own, and lasts while a pointer to it can still be used.
+    "allocate": _Row("index index -> pointer", _E.SERIAL, _U.VARIES, _S.KERNEL, Allocation, 20),
     "table": _Row("-> pointer", info=bytes),
     "locate": _Row("address -> index", _E.CHECK, info=Access),
     "load": _Row("address -> element", _E.READ, info=Access),
@@ -117,6 +132,9 @@ _ROWS: dict[str, Definition] = {
     "narrow_math": _Row("F bool bool bool ->", _E.CHECK, info=int),
     "call": _Row("... -> ...", _E.CALL, info=Function),
     "external": _Row("... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, External, cost=1000),
+    # What allocations are lowered to: the arena's address, and calls of its functions.
+    "arena": _Row("-> index", scope=_S.KERNEL),
+    "invoke": _Row("... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, Function, cost=20),
     # Cooperation
     "shuffle": _Row("N index -> N", _E.EXCHANGE, _U.VARIES, _S.SUBGROUP),
     "ballot": _Row("bool -> uint64", _E.EXCHANGE, _U.UNIFORM, _S.SUBGROUP),

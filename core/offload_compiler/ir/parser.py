@@ -9,6 +9,7 @@ from offload_compiler.ir.array_loops import ROLES
 from offload_compiler.ir.fold import constant
 from offload_compiler.ir.nodes import (
     Access,
+    Allocation,
     ArrayParameter,
     Block,
     Bounds,
@@ -192,6 +193,8 @@ class _Parser:
         if kind is Storage:
             storage = Storage(int(options["size"]), int(options["unit"]))
             return self._storages.setdefault(name, storage)
+        if kind is Allocation:
+            return Allocation(int(options["site"]), int(options["unit"]))
         if kind is Slot:
             bounds = _bounds(options["in"]) if "in" in options else None
             return self._slots.setdefault(name, Slot(values[0].type, "uniform" in options, bounds))

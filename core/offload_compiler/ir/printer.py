@@ -6,6 +6,7 @@ from offload_compiler.ir import types
 from offload_compiler.ir.nodes import (
     Access,
     Address,
+    Allocation,
     Block,
     Bounds,
     Const,
@@ -47,7 +48,7 @@ def format_function(function: Function, known: dict[Value, tuple[int, int]] | No
 
     def visit(caller: Function) -> None:
         for op in operations([caller.body]):
-            if op.name == "call" and op.callee not in names:
+            if isinstance(op.info, Function) and op.callee not in names:
                 visit(op.callee)
         is_taken = caller.name in names.values()
         names[caller] = f"{caller.name}.{len(names)}" if is_taken else caller.name
@@ -140,6 +141,8 @@ class _Printer:
                 return ""
             case Access():
                 return " ".join(_describe(info))
+            case Allocation():
+                return f"site={info.site} unit={info.unit}"
             case Bounds():
                 return f"{info.low}..{info.high}"
             case Function():

@@ -28,7 +28,7 @@ _ADMITS: dict[str, Callable[[Type], bool]] = {
     "F": lambda type: type.is_float,
     "I": lambda type: type.is_integer or type.is_bool,
     "any": lambda _: True,
-    "element": lambda type: not type.is_pointer,
+    "element": lambda type: not type.is_pointer or type is types.GLOBAL,
     "bool": lambda type: type.is_bool,
     "index": lambda type: type is types.I64,
     "uint64": lambda type: type is types.U64,
@@ -169,7 +169,7 @@ class _Verifier:
         )
         self._use(op.args)
         _check_signature(op)
-        if op.name == "call":
+        if isinstance(op.info, Function):
             self.callees[op.callee] = None
             _match(op.args, op.callee.params, "a call")
             _match(op.callee.body.results, op.results, "a callee")

@@ -78,7 +78,9 @@ class Arithmetic:
         if op.name == "cast":
             return self.cast(args[0], type, op.result.type)
         if op.name == "bitcast":
-            return self.b.convert("bitcast", args[0], register_type(op.result.type))
+            how = "inttoptr" if op.result.type.is_pointer else "bitcast"
+            how = "ptrtoint" if type.is_pointer else how
+            return self.b.convert(how, args[0], register_type(op.result.type))
         if op.name == "truncate":
             return self.b.freeze(self.b.convert("fptosi", args[0], register_type(op.result.type)))
         if op.name in ir.OVERFLOW_TESTS:

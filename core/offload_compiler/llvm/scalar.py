@@ -121,7 +121,7 @@ class ScalarLowering(ABC):
             self.check(op, args)
         elif op.name == "external":
             self.values.update(zip(op.results, self._external(op, args), strict=True))
-        elif op.name == "call":
+        elif op.name in ("call", "invoke"):
             self.values.update(zip(op.results, self.call(op, args), strict=True))
         elif op.name == "table":
             result = self.b.module.table(op.data)

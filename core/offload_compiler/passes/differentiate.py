@@ -5,7 +5,7 @@
                                store %p, %1
                                store %tp, %2
 
-Branches and loops carry tangents as further values, and active storage gets a shadow.
+Branches and loops carry tangents as further values, and active memory gets a shadow.
 """
 
 import functools
@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 
 from offload_compiler import ir
 from offload_compiler.analysis.activity import active_values
+from offload_compiler.ir.types import CONSTANT
 from offload_compiler.passes.rewrite import ShadowRewriter
 
 
@@ -69,7 +70,10 @@ def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Funct
     results = [r for r in function.body.results if r.type.is_float or r.type.is_pointer]
     active = active_values(function, [by, *results], rules.is_constant)
     inputs = (v for statement in ir.walk([function.body]) for v in ir.inputs(statement))
-    outside = [*function.params, *(v for v in inputs if isinstance(v, ir.Const))]
+    outside = [
+        *function.params,
+        *(v for v in inputs if isinstance(v, ir.Const) and v.type is CONSTANT),
+    ]
     if any(value.type.is_pointer and value in active for value in outside):
         raise NotDifferentiable(
             "it writes a value that depends on the argument to an array from outside, or gives "
@@ -115,6 +119,8 @@ class _Differentiator(ShadowRewriter):
         )
 
     def _tangent(self, value: ir.Value) -> ir.Value:
+        if value.type.is_pointer and isinstance(value, ir.Const):  # which is to nothing
+            return value
         return self._tangents[value] if value in self._active else ir.Const(value.type, 0.0)
 
     def with_shadows(
@@ -133,7 +139,7 @@ class _Differentiator(ShadowRewriter):
                 op.where,
             )
         if op.name in ir.ACCESSES:
-            if is_fed and op.access.element is not None and op.element.is_float:
+            if is_fed and op.name != "locate" and (op.element.is_float or op.element.is_pointer):
                 self._access_shadow(op)
         elif op.name == "call":
             self._call(op)
@@ -143,7 +149,7 @@ class _Differentiator(ShadowRewriter):
     def _access_shadow(self, op: ir.Op) -> None:
         old = ir.Address.of(op)
         args = self.all(op.args)
-        args[0] = self._tangents[old.base]
+        args[0] = self._tangent(old.base)
         args[len(args) - len(old.operands) :] = map(self._tangent, old.operands)
         loaded = self.builder.emit(op.name, args, [r.type for r in op.results], op.access)
         self._tangents.update(zip(op.results, loaded, strict=True))
@@ -152,6 +158,8 @@ class _Differentiator(ShadowRewriter):
         builder, type = self.builder, op.result.type
         if op.name == "storage":
             return builder.op(op.name, type=type, info=ir.Storage(op.storage.size, op.storage.unit))
+        if op.name == "allocate":
+            return builder.emit(op.name, self.all(op.args), [type], op.info)[0]
         if op.name in STEPS:
             return ir.Const(type, 0.0)
         args, result = self.all(op.args), self.value(op.result)

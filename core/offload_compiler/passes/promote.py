@@ -9,7 +9,8 @@ Each element becomes a result of the blocks that store to it, and a parameter of
 An index such as the `axis` of `position[axis]` becomes selects.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
@@ -25,7 +26,7 @@ _MOST_CHOICES = 4
 
 
 class _Cell(NamedTuple):
-    storage: ir.Storage
+    memory: ir.Storage | ir.Op
     offset: int
     type: ir.Type
 
@@ -43,6 +44,16 @@ def promote_arrays(kernel: ir.Kernel) -> ir.Kernel:
     return remove_dead_code(_Promoter(choices).kernel(kernel)) if choices else kernel
 
 
+def promote_blocks(kernel: ir.Kernel, allocations: Sequence[ir.Op]) -> ir.Kernel:
+    """Those of these that can be. Each starts as zeros, so that its pointers are null."""
+    choices: dict[ir.Statement, _Choice] = {}
+    for op in allocations:
+        users = users_of(kernel.function)[op.result]
+        if not any(isinstance(user, ir.Op) and op.result in user.args[1:] for user in users):
+            choices |= _choices_in(kernel, op, users)
+    return remove_dead_code(_Promoter(choices).kernel(kernel)) if choices else kernel
+
+
 def _find_choices(kernel: ir.Kernel) -> dict[ir.Statement, _Choice]:
     """For each load and store of an array that can be promoted."""
     users: dict[ir.Storage, list[ir.Statement]] = {}
@@ -51,15 +62,23 @@ def _find_choices(kernel: ir.Kernel) -> dict[ir.Statement, _Choice]:
             users.setdefault(op.storage, []).extend(users_of(kernel.function)[op.result])
     found: dict[ir.Statement, _Choice] = {}
     for storage, statements in users.items():
-        choices = {s: choice for s in statements if (choice := _choice_of(kernel, s, storage))}
-        cells = {cell for choice in choices.values() for cell in choice.cells}
-        are_apart = len({cell.type for cell in cells}) == 1
-        if are_apart and choices.keys() == {*statements} and len(cells) <= MOST_PROMOTED:
-            found |= choices
+        found |= _choices_in(kernel, storage, statements)
     return found
 
 
-def _choice_of(kernel: ir.Kernel, op: ir.Statement, storage: ir.Storage) -> _Choice | None:
+def _choices_in(
+    kernel: ir.Kernel, memory: ir.Storage | ir.Op, users: Collection[ir.Statement]
+) -> dict[ir.Statement, _Choice]:
+    """Empty unless all the users have one."""
+    choices = {user: choice for user in users if (choice := _choice_of(kernel, user, memory))}
+    cells = {cell for choice in choices.values() for cell in choice.cells}
+    in_order = itertools.pairwise(sorted(cells, key=lambda cell: cell.offset))
+    are_apart = all(cell.offset + cell.type.size <= after.offset for cell, after in in_order)
+    is_whole = choices.keys() == {*users} and len(cells) <= MOST_PROMOTED
+    return choices if are_apart and is_whole else {}
+
+
+def _choice_of(kernel: ir.Kernel, op: ir.Statement, memory: ir.Storage | ir.Op) -> _Choice | None:
     if not isinstance(op, ir.Op) or op.name not in ("load", "store"):
         return None
     at = ir.Address.of(op)
@@ -74,7 +93,7 @@ def _choice_of(kernel: ir.Kernel, op: ir.Statement, storage: ir.Storage) -> _Cho
             for n in range(extent.value)  # type: ignore[attr-defined]
         ]
     offsets = [place.constant_offset() for place in places]
-    cells = [_Cell(storage, n, op.element) for n in offsets if n is not None]
+    cells = [_Cell(memory, n, op.element) for n in offsets if n is not None]
     if len(cells) < len(places) or any(cell.offset % cell.type.size for cell in cells):
         return None
     return _Choice(cells, index)
@@ -88,6 +107,9 @@ class _Promoter(Rewriter):
             c: self.builder.const(c.type, 0) for choice in choices.values() for c in choice.cells
         }
         self._handed: dict[ir.Block, list[_Cell]] = {}
+        self._blank: dict[object, dict[_Cell, ir.Value]] = {}
+        for cell, zero in self._held.items():
+            self._blank.setdefault(cell.memory, {})[cell] = zero
 
     def _stored_in(self, construct: ir.Block | ir.Loop) -> list[_Cell]:
         stores = (op for op in ir.operations(construct.body) if op.name == "store")
@@ -98,7 +120,9 @@ class _Promoter(Rewriter):
         return [self._held[cell] for cell in cells]
 
     def op(self, op: ir.Op) -> None:
-        if (choice := self._choices.get(op)) is None:
+        if op in self._blank:
+            self._held |= self._blank[op]
+        elif (choice := self._choices.get(op)) is None:
             super().op(op)
         elif op.name == "load":
             value = self._held[choice.cells[0]]

@@ -3,6 +3,7 @@
 from offload_compiler import ir
 from offload_compiler.passes.manager import Pass, check_names, observe, run_passes
 from offload_host.options import Options
+from offload_host.passes.arena import use_thread_arena
 from offload_host.passes.balanced_loops import require_balance
 from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.passes.checked_sums import fold_checks_into_sums
@@ -42,6 +43,7 @@ _Passes = tuple[Pass[Form], ...]
 
 BEFORE_PLANNING: tuple[Pass[()], ...] = (
     Pass("host.inline-loops", inline_loops, is_required=True),
+    Pass("host.arena", use_thread_arena, is_required=True),
     Pass("host.checked-sums", fold_checks_into_sums),
     Pass("host.privatisation", privatise_accumulators),
     Pass("host.non-temporal", mark_non_temporal),

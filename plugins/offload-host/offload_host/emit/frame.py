@@ -32,6 +32,8 @@ class Frame:
         """For some pointer parameters: whether the thread has an array of its own behind it."""
         self.originals: dict[ir.Value, Operand] = {}
         """And the pointers that they were given."""
+        self.arena = index(0)
+        """The address of the thread's, if the kernel allocates."""
         self.until_poll = b.variable(llvm.I64)
         self.needs_fence = False
         """Whether some stores are non-temporal, and so not ordered with the others."""

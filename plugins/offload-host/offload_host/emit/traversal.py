@@ -9,6 +9,7 @@ from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import index
 from offload_host import abi
 from offload_host.emit import polling
+from offload_host.emit.arena import own_arena
 from offload_host.emit.chunks import unit_counts, units_along
 from offload_host.emit.collectives import lower_collective
 from offload_host.emit.copies import own_copies
@@ -23,7 +24,7 @@ _FINISHED = 0
 def emit_variant(frame: Frame, variant: Variant) -> None:
     b, group = frame.b, frame.grid.group
     polling.start_counting(frame)
-    with own_copies(frame, variant.kernel, variant.atomics):
+    with own_arena(frame, variant.kernel), own_copies(frame, variant.kernel, variant.atomics):
         if group is None:
             _over_work_items(frame, *variant.phases)
         else:

@@ -139,6 +139,8 @@ class WorkItemLowering(ScalarLowering):
                 return b.resize(args[0], llvm.I64)
             case "storage":
                 return frame.scratch.storage(op, self.position.private_set)
+            case "arena":
+                return frame.arena
             case "restore" if op.slot.is_uniform:
                 return b.get(frame.scratch.uniform(op.slot).current)
             case "restore":

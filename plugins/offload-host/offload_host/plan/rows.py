@@ -10,7 +10,7 @@ from offload_host.plan.lanes import speculating
 _CHAINS = 8
 """Vector registers that keep two units with a latency of four busy."""
 _MOST_OPERATIONS = 80
-_NOT_JAMMED = ir.SUBGROUP_OPS | {"message", "external", "call"}
+_NOT_JAMMED = ir.SUBGROUP_OPS | {"message", "external", "call", "invoke"}
 
 
 def rows_to_jam(kernel: ir.Kernel, lanes: int, vector_bits: int) -> int:

@@ -45,6 +45,8 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     operations = names_in(kernel.function)
     if needs_lanes(kernel):
         return level.vector_bits // 32
+    if "arena" in operations:  # each lane would gather from blocks of its own
+        return 1
     width = lanes_for_stretches(level)
     if stretches := weigh_stretches(kernel, level, width):
         return width if all(costs.may_pay(width) for costs in stretches.values()) else 1

@@ -1,0 +1,104 @@
+"""A work-item's blocks: how one is made, and how those that nothing reaches are given back.
+
+A block is named by the address of its data, and its header lies ahead of that. A pointer in a block
+is followed by its *owner*: the block that it keeps alive, or 0 if it is to an argument.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from offload_compiler import ir
+from offload_compiler.arena.routines import WORD, Code, Variable, Word, routine
+
+HEADER_BYTES = 4 * WORD
+_NEXT, _SIZE, _POINTERS, _MARK = range(-HEADER_BYTES, 0, WORD)
+"""`_MARK` is 0, or else the next of the marked blocks whose pointers are yet to be followed."""
+NONE_PENDING = 1
+OWNER = WORD
+LARGEST_BLOCK = 1 << 46
+_WORTH_A_MARK = 64
+_SPARE_SHIFT = 3
+"""Between collections a work-item may allocate so many bytes for each live block and an eighth of
+what is live. So collecting takes a fixed share of the time, and large arrays are reused at once."""
+
+
+class Supply(ABC):
+    """Where blocks come from. Its methods write code; `arena` is the address of its state."""
+
+    least_allowance: int
+    """The bytes that a work-item may allocate between collections, however little is live."""
+
+    @abstractmethod
+    def acquire(self, code: Code, arena: Word, size: Word) -> Word:
+        """The address of so many bytes, a multiple of 16; or 0 if there are none."""
+
+    @abstractmethod
+    def release(self, code: Code, arena: Word, address: Word, size: Word) -> None:
+        """Take back what `acquire` gave for that size."""
+
+
+class Collector(NamedTuple):
+    allocate: ir.Function
+    """(arena, newest, size, pointers) -> the block, which is now the newest; or 0."""
+    mark: ir.Function
+    """(pending, owner) -> pending."""
+    collect: ir.Function
+    """(arena, newest, pending) -> newest, and the allowance until the next collection."""
+
+
+@functools.cache
+def collector_for(supply: Supply) -> Collector:
+    return Collector(
+        routine("arena.allocate", functools.partial(_allocate, supply)),
+        routine("arena.mark", _mark_root),
+        routine("arena.collect", functools.partial(_collect, supply)),
+    )
+
+
+def _allocate(
+    supply: Supply, code: Code, arena: Word, newest: Word, size: Word, pointers: Word
+) -> list[Word]:
+    made = code.variable(0)
+    with code.block() as leave:
+        leave((size < 0) | (size > LARGEST_BLOCK))
+        start = supply.acquire(code, arena, size + HEADER_BYTES)
+        leave(start.equals(0))
+        made.set(block := start + HEADER_BYTES)
+        block[_NEXT], block[_SIZE], block[_POINTERS], block[_MARK] = newest, size, pointers, 0
+        with code.counting(0, pointers * ir.POINTER_BYTES, ir.POINTER_BYTES) as slot:
+            block[slot] = block[slot + OWNER] = 0
+    return [made]
+
+
+def _mark(code: Code, pending: Variable, block: Word) -> None:
+    with code.when(block.differs(0)), code.when(block[_MARK].equals(0)):
+        block[_MARK] = pending
+        pending.set(block)
+
+
+def _mark_root(code: Code, first: Word, block: Word) -> list[Word]:
+    _mark(code, pending := code.variable(first), block)
+    return [pending]
+
+
+def _collect(supply: Supply, code: Code, arena: Word, newest: Word, first: Word) -> list[Word]:
+    pending, allowance = code.variable(first), code.variable(0)
+    with code.loop() as leave:
+        leave((block := pending.get()).equals(NONE_PENDING))
+        pending.set(block[_MARK])
+        slots = block[_POINTERS] * ir.POINTER_BYTES
+        allowance.set(allowance + _WORTH_A_MARK + slots + (block[_SIZE] >> _SPARE_SHIFT))
+        with code.counting(0, slots, ir.POINTER_BYTES) as slot:
+            _mark(code, pending, block[slot + OWNER])
+    unswept, kept = code.variable(newest), code.variable(0)
+    with code.loop() as leave:
+        leave((block := unswept.get()).equals(0))
+        unswept.set(block[_NEXT])
+        is_dead = block[_MARK].equals(0)
+        with code.when(code.op("not", is_dead)):
+            block[_MARK], block[_NEXT] = 0, kept
+            kept.set(block)
+        with code.when(is_dead):
+            supply.release(code, arena, block - HEADER_BYTES, block[_SIZE] + HEADER_BYTES)
+    return [kept, code.op("max", allowance, supply.least_allowance)]
