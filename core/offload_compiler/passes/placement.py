@@ -92,10 +92,10 @@ def _candidates(kernel: ir.Kernel) -> Iterator[tuple[int, dict[ir.Value, int]]]:
 
 
 def _size_of_member(kernel: ir.Kernel, pointer: ir.Value) -> int | None:
-    for user in users_of(kernel.function)[pointer]:
-        if isinstance(user, ir.Op) and user.name != "select":
-            if user.name not in ("load", "store", "locate") or pointer in user.args[1:]:
-                return None
+    users = (user for user in users_of(kernel.function)[pointer] if isinstance(user, ir.Op))
+    for user in (user for user in users if user.name != "select"):
+        if user.name not in ("load", "store", "locate") or pointer in user.args[1:]:
+            return None
     if (op := pointer.source) is None or op.name == "select":
         return 0
     return _size(kernel, op) if op.name == "allocate" and not _holds_pointers(op) else None

@@ -9,7 +9,6 @@ from offload_compiler.arena.lowering import lower_allocations
 from offload_compiler.arena.routines import WORD, Code, Word
 from offload_compiler.ir.types import GLOBAL
 from offload_host.plan.arena import (
-    CLASSES,
     CURSOR,
     FOLLOWING,
     FREE_LISTS,
@@ -17,6 +16,7 @@ from offload_host.plan.arena import (
     HOLDER,
     LIMIT,
     PIECES,
+    SIZE,
     SPARE_PIECES,
 )
 
@@ -88,12 +88,11 @@ def _free_spare_pieces(code: Code, arena: Word) -> None:
     with code.when(arena[SPARE_PIECES].differs(0)):
         arena[SPARE_PIECES] = 0
         first, _ = _size_class(code, _LARGEST_IN_CHUNKS + 1)
-        with code.counting(first, FREE_LISTS + CLASSES * WORD, WORD) as free_list:
-            with code.loop() as leave:
-                leave((piece := arena[free_list]).equals(0))
-                arena[free_list] = piece[0]
-                following, holder = piece[FOLLOWING], piece[HOLDER]
-                holder[0] = following
-                with code.when(following.differs(0)):
-                    following[HOLDER] = holder
-                code.builder.emit("external", [code.pointer(piece[GIVEN])], [], ir.External("free"))
+        with code.counting(first, SIZE, WORD) as free_list, code.loop() as leave:
+            leave((piece := arena[free_list]).equals(0))
+            arena[free_list] = piece[0]
+            following, holder = piece[FOLLOWING], piece[HOLDER]
+            holder[0] = following
+            with code.when(following.differs(0)):
+                following[HOLDER] = holder
+            code.builder.emit("external", [code.pointer(piece[GIVEN])], [], ir.External("free"))
