@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.arena.routines import WORD, Code, Variable, Word, routine
+from offload_compiler.ir.ops import POINTER_BYTES
 
 HEADER_BYTES = 4 * WORD
 _NEXT, _SIZE, _POINTERS, _MARK = range(-HEADER_BYTES, 0, WORD)
@@ -66,7 +67,7 @@ def _allocate(
         leave(start.equals(0))
         made.set(block := start + HEADER_BYTES)
         block[_NEXT], block[_SIZE], block[_POINTERS], block[_MARK] = newest, size, pointers, 0
-        with code.counting(0, pointers * ir.POINTER_BYTES, ir.POINTER_BYTES) as slot:
+        with code.counting(0, pointers * POINTER_BYTES, ir.POINTER_BYTES) as slot:
             block[slot] = block[slot + OWNER] = 0
     return [made]
 
@@ -87,9 +88,9 @@ def _collect(supply: Supply, code: Code, arena: Word, newest: Word, first: Word)
     with code.loop() as leave:
         leave((block := pending.get()).equals(NONE_PENDING))
         pending.set(block[_MARK])
-        slots = block[_POINTERS] * ir.POINTER_BYTES
+        slots = block[_POINTERS] * POINTER_BYTES
         allowance.set(allowance + _WORTH_A_MARK + slots + (block[_SIZE] >> _SPARE_SHIFT))
-        with code.counting(0, slots, ir.POINTER_BYTES) as slot:
+        with code.counting(0, slots, POINTER_BYTES) as slot:
             _mark(code, pending, block[slot + OWNER])
     unswept, kept = code.variable(newest), code.variable(0)
     with code.loop() as leave:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.ir import ops
+from offload_compiler.ir.nodes import Allocation
 from offload_compiler.ir.types import BOOL, GLOBAL, I64
 
-POINTER_BYTES = ir.POINTER_BYTES
+POINTER_BYTES = ops.POINTER_BYTES
 _CURE = "make it smaller"
 _CURE_ON_A_GPU = "make it smaller, launch fewer work-items at once, or raise OFFLOAD_ARENA_SIZE"
 
@@ -36,5 +38,5 @@ def allocate(
     cure = _CURE if frame.unit.backend == "host" else _CURE_ON_A_GPU
     problem = ("the kernel has no memory left for ", (size, "", ","), f" bytes; {cure}")
     site, _ = frame.register("MemoryError", *problem)
-    info = ir.Allocation(site, min(unit or itemsize, 8) or 1)
+    info = Allocation(site, min(unit or itemsize, 8) or 1)
     return builder.emit("allocate", [size, index(pointers)], [GLOBAL], info)[0]
