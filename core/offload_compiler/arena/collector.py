@@ -67,7 +67,7 @@ def _allocate(
         leave(start.equals(0))
         made.set(block := start + HEADER_BYTES)
         block[_NEXT], block[_SIZE], block[_POINTERS], block[_MARK] = newest, size, pointers, 0
-        with code.counting(0, pointers * POINTER_BYTES, ir.POINTER_BYTES) as slot:
+        with code.counting(0, pointers * POINTER_BYTES, POINTER_BYTES) as slot:
             block[slot] = block[slot + OWNER] = 0
     return [made]
 
