@@ -13,6 +13,7 @@ MAX_THREADS = 4096
 
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True)
 _SWITCH |= dict.fromkeys(("0", "false", "no", "off", ""), False)
+_SHIFTS = {"K": 10, "M": 20, "G": 30}
 
 
 class Settings(NamedTuple):
@@ -22,6 +23,8 @@ class Settings(NamedTuple):
     cache: str
     trace: str | None
     interpret: bool
+    arena_size: int | None
+    """None leaves it to each launch."""
     origins: dict[str, str]
     """Where each setting that the user gave came from: a variable's name or a file's path."""
 
@@ -49,6 +52,7 @@ def read_settings() -> Settings:
         cache=values.get("cache") or os.path.join(system.user_folder("cache"), "offload"),
         trace=values.get("trace"),
         interpret=values.get("interpret", False),
+        arena_size=values.get("arena_size"),
         origins=origins,
     )
 
@@ -66,6 +70,14 @@ def _parse_threads(value: object) -> int:
     if not (text.isdecimal() and int(text) <= MAX_THREADS):
         raise ValueError(f"give a whole number from 1 to {MAX_THREADS}, or 0 for every CPU")
     return int(text)
+
+
+def _parse_size(value: object) -> int:
+    text = str(value).upper().removesuffix("B").removesuffix("I")
+    number, shift = (text[:-1].strip(), _SHIFTS[text[-1]]) if text[-1:] in _SHIFTS else (text, 0)
+    if not (number.isdecimal() and int(number) > 0):
+        raise ValueError("give a whole number of bytes, or one with K, M or G, such as 8G")
+    return int(number) << shift
 
 
 def _parse_folder(value: object) -> str:
@@ -95,6 +107,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "cache": _parse_folder,
     "trace": _parse_trace,
     "interpret": _parse_switch,
+    "arena_size": _parse_size,
 }
 
 

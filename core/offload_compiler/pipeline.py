@@ -240,6 +240,10 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
     )
 
 
+def place(kernel: ir.Kernel) -> ir.Kernel:
+    return run_passes((_PLACEMENT, *_FOR_STORAGE), kernel)
+
+
 def optimise(kernel: ir.Kernel) -> ir.Kernel:
     kernel = run_passes(OPTIMISATIONS, kernel)
     if (placed := _PLACEMENT(kernel)) is kernel:  # more sizes may be known by now

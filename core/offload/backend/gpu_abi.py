@@ -20,3 +20,12 @@ FAULT_SIGNAL = FAULT_WORDS
 MESSAGE_WORDS = 1 << 21
 CURSOR, DROPPED, FIRST_MESSAGE = range(3)
 """A message is its site, its number of values, and the values. After the last, a site of -1."""
+
+ARENA, ARENA_SIZE = "arena", "arena_size"
+"""The buffer that a kernel allocates from. Ahead of its first block it starts as zeros: the bytes
+that have been taken, and then for each class of size the tops of so many stacks."""
+ARENA_CLASSES, ARENA_STACKS, ARENA_FIRST_STACK = 128, 512, 256
+ARENA_FIRST_BLOCK = ARENA_FIRST_STACK + ARENA_CLASSES * ARENA_STACKS * WORD
+ARENA_ALLOWANCE, ARENA_OVERHEAD = 512, 64
+"""The bytes that a work-item may allocate before it looks for dead blocks; and the most that a
+block takes beyond five quarters of its size."""

@@ -259,7 +259,7 @@ def version_of(call: Call) -> Executable:
 def place_of(call: Call) -> int | None:
     """Which of the native code's ways would launch it."""
     executable, (device, timeline) = call.found.executable, call.on
-    if executable.handle is None or executable.sends_messages:
+    if executable.handle is None or executable.sends_messages or executable.reserve_arena:
         return None
     if isinstance(device.context, KernelContext):
         return layout.ON_HOST if timeline is None else layout.ON_HOST_QUEUE

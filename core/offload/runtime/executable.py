@@ -8,6 +8,7 @@ import numpy as np
 from offload.backend import Fault, Grid, Stream
 from offload.errors import CompileError, KernelError, LaunchError
 from offload.runtime import reports
+from offload.runtime.allocator import Allocation
 from offload.runtime.launch import Launch, pointer_to, submit_launch
 from offload.runtime.reports import Inbox, Site
 from offload.runtime.state import DeviceState, Placement
@@ -26,6 +27,8 @@ class Executable:
     """As the host runs it: a launch raises its own faults, and sends messages as they come."""
 
     shared_bytes = 0
+    reserve_arena: Callable[[Launch, int], Allocation] | None = None
+    """Set if it allocates from a buffer that each launch must bring."""
     without_premises: Callable[[frozenset[str]], Any]
     """Set if its code has premises: gives the Executable for a launch that breaks these."""
 
@@ -54,7 +57,7 @@ class Executable:
                 )
         if 0 not in grid.shape:
             kernel = _Sending(self, dict(functions)) if self.sends_messages else self
-            submit_launch(on, kernel, grid, arguments, self.written)
+            submit_launch(on, kernel, grid, arguments, self.written, None, self.reserve_arena)
 
     def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """As the parameters of the kernel's IR."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from offload.backend import Grid, Pointer, Stream, gpu_abi
 from offload.errors import KernelError
-from offload.runtime import grids
+from offload.runtime import arenas, grids
+from offload.runtime.allocator import Allocation
 from offload.runtime.executable import Executable
 from offload.runtime.fault_box import FaultBox
 from offload.runtime.launch import Launch, start_kernel
@@ -37,6 +39,9 @@ class DeviceExecutable(Executable):
         """What its code takes for granted, each with the word that says whether that holds."""
         self._weaker: DeviceExecutable | None = None
         self._has_declined = False
+        self._forecast: Mapping[str, Any] = facts.get("arena", {})
+        if self._forecast:
+            self.reserve_arena = self._reserve_arena
 
     @property
     def latest(self) -> "DeviceExecutable":
@@ -65,6 +70,25 @@ class DeviceExecutable(Executable):
         self._weaker = self._weaker or self.without_premises(broken)
         return words, self._weaker
 
+    def _need(self, launch: Launch) -> arenas.Need:
+        device = launch.on.device
+        words = self.prologue.run(launch.arguments, self.parts(launch.grid, device)[0][1])
+        return arenas.Need.of(self._forecast, words, device)
+
+    def _reserve_arena(self, launch: Launch, given: int) -> Allocation:
+        group = math.prod(launch.grid.group or ())
+        work_items = math.prod(launch.grid.group_counts) * group
+        return arenas.reserve(launch.on, self._need(launch), work_items, group, given)
+
+    def _parts_with_room(self, launch: Launch) -> list[tuple[Grid, dict[str, int]]]:
+        """So few work-items in each that the arena would suffice if all were resident."""
+        grid, device = launch.grid._replace(shared_bytes=self.shared_bytes), launch.on.device
+        assert launch.arena is not None
+        assert self._sizes is not None
+        most = self._need(launch).most_at_once(launch.arena, math.prod(grid.shape))
+        grid = grids.with_group(grid, device, (min(self._sizes[0], most), self._sizes[1]))
+        return list(_split(grid, device, most))
+
     def load_for(self, launch: Launch) -> None:
         if self.prologue.steps and (weaker := self._run_prologue(launch)[1]):
             weaker.load_for(launch)
@@ -82,6 +106,9 @@ class DeviceExecutable(Executable):
                 weaker.run(stream, launch, inbox)
                 return
             given = {s: as_number(words[s], f) for s, f in self.parameters if s in words} | given
+        if launch.arena is not None:
+            given |= {gpu_abi.ARENA: launch.arena, gpu_abi.ARENA_SIZE: launch.arena.size}
+            parts = self._parts_with_room(launch)
         if self.can_fail:
             box, ticket = _fault_box(launch.on, stream)
             tag = box.tag(ticket, self.explain, signals=self.signals)
@@ -91,6 +118,8 @@ class DeviceExecutable(Executable):
             given[gpu_abi.MESSAGES] = messages.pointer
             stream.write(messages.pointer, _NO_MESSAGES.ctypes.data, _NO_MESSAGES.nbytes)
         for part, position in parts:
+            if launch.arena is not None:
+                arenas.clear(stream, launch.arena)
             values = given | position
             arguments = [_as(f, values[s]) for s, f in self.parameters]
             start_kernel(launch, functools.partial(stream.launch, self.handle, part, arguments))
@@ -134,9 +163,15 @@ def _as(format: str, value: Any) -> Any:
         return np.float32(value) if format == "f" else value
 
 
-def _split(grid: Grid, device: DeviceState) -> Iterator[tuple[Grid, dict[str, int]]]:
+def _split(
+    grid: Grid, device: DeviceState, most_work_items: int = grids.MOST_WORK_ITEMS
+) -> Iterator[tuple[Grid, dict[str, int]]]:
     assert grid.group is not None
-    counts, limits = grid.group_counts, grids.most_groups(grid, device)
+    counts, limits = grid.group_counts, list(grids.most_groups(grid, device))
+    most_groups = most_work_items // math.prod(grid.group)
+    for axis in reversed(range(len(limits))):
+        limits[axis] = max(min(limits[axis], counts[axis], most_groups), 1)
+        most_groups //= limits[axis]
     for firsts in itertools.product(*map(range, [0] * len(counts), counts, limits)):
         position, shape = {}, []
         for axis, size in enumerate(grid.group):

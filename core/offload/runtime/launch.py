@@ -7,7 +7,7 @@ import numpy as np
 
 from offload.backend import Grid, Memory, Pointer, Stream
 from offload.errors import LaunchError
-from offload.runtime.allocator import Loan
+from offload.runtime.allocator import Allocation, Loan
 from offload.runtime.array import Array, region_of
 from offload.runtime.byte_order import NativeCopies
 from offload.runtime.host_arrays import HostArray, is_swapped
@@ -40,6 +40,7 @@ class Launch(NamedTuple):
     loans: Sequence[Loan]
     staging: Staging | None
     native_copies: NativeCopies | None = None
+    arena: Pointer | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -90,8 +91,9 @@ def submit_launch(
     arguments: Sequence[Any],
     written: Container[int],
     variables: Loan | None = None,
+    reserve_arena: Callable[[Launch, int], Allocation] | None = None,
 ) -> None:
-    """`arguments` are scalars, NumPy arrays and Arrays."""
+    """`arguments` are scalars, NumPy arrays and Arrays. `reserve_arena` is told their bytes."""
     placed = [region_of(a, on.timeline) if isinstance(a, Array) else a for a in arguments]
     uses: list[Use] = [
         (a.allocation, at in written) for at, a in enumerate(placed) if isinstance(a, Region)
@@ -109,6 +111,11 @@ def submit_launch(
         placed = [staging.placed.get(*pair) for pair in enumerate(placed)]
     loans = [allocation for allocation, _ in uses if isinstance(allocation, Loan)]
     launch = Launch(kernel, grid, kernel.pack(placed), on, loans, staging, native)
+    if reserve_arena is not None:
+        arrays = (a.layout if isinstance(a, Region) else a for a in placed)
+        arena = reserve_arena(launch, sum(getattr(array, "nbytes", 0) for array in arrays))
+        launch = launch._replace(arena=Pointer(arena.memory, 0, arena.bin[0]))
+        uses.append((arena, True))
     submit(on, launch, uses, on_host=not launch.is_plain)
 
 

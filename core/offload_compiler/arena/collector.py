@@ -6,6 +6,7 @@ is followed by its *owner*: the block that it keeps alive, or 0 if it is to an a
 
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
@@ -25,40 +26,53 @@ what is live. So collecting takes a fixed share of the time, and large arrays ar
 
 
 class Supply(ABC):
-    """Where blocks come from. Its methods write code; `arena` is the address of its state."""
+    """Where blocks come from. Its methods write code."""
 
+    arena_words: int
     least_allowance: int
     """The bytes that a work-item may allocate between collections, however little is live."""
 
     @abstractmethod
-    def acquire(self, code: Code, arena: Word, size: Word) -> Word:
+    def arena(self, code: Code, kernel: ir.Kernel) -> list[Word]:
+        """What the other two need to know of the work-item and its launch."""
+
+    @abstractmethod
+    def acquire(self, code: Code, arena: Sequence[Word], size: Word, /) -> Word:
         """The address of so many bytes, a multiple of 16; or 0 if there are none."""
 
     @abstractmethod
-    def release(self, code: Code, arena: Word, address: Word, size: Word) -> None:
+    def release(self, code: Code, arena: Sequence[Word], address: Word, size: Word, /) -> None:
         """Take back what `acquire` gave for that size."""
+
+
+def size_class(code: Code, size: Word | int) -> tuple[Word, Word]:
+    """Its number, from 0 for 64 bytes, and its size. There are four for each power of two."""
+    last = code.op("max", size, 64) - 1
+    shift = code.op("sub", 61, code.op("leading_zeros", last))
+    quarters = last >> shift
+    return (shift - 3) * 4 + quarters - 7, (quarters + 1) << shift
 
 
 class Collector(NamedTuple):
     allocate: ir.Function
-    """(arena, newest, size, pointers) -> the block, which is now the newest; or 0."""
+    """(newest, size, pointers, *arena) -> the block, which is now the newest; or 0."""
     mark: ir.Function
     """(pending, owner) -> pending."""
     collect: ir.Function
-    """(arena, newest, pending) -> newest, and the allowance until the next collection."""
+    """(newest, pending, *arena) -> newest, and the allowance until the next collection."""
 
 
 @functools.cache
 def collector_for(supply: Supply) -> Collector:
     return Collector(
-        routine("arena.allocate", functools.partial(_allocate, supply)),
-        routine("arena.mark", _mark_root),
-        routine("arena.collect", functools.partial(_collect, supply)),
+        routine("arena.allocate", 3 + supply.arena_words, functools.partial(_allocate, supply)),
+        routine("arena.mark", 2, _mark_root),
+        routine("arena.collect", 2 + supply.arena_words, functools.partial(_collect, supply)),
     )
 
 
 def _allocate(
-    supply: Supply, code: Code, arena: Word, newest: Word, size: Word, pointers: Word
+    supply: Supply, code: Code, newest: Word, size: Word, pointers: Word, *arena: Word
 ) -> list[Word]:
     made = code.variable(0)
     with code.block() as leave:
@@ -83,7 +97,7 @@ def _mark_root(code: Code, first: Word, block: Word) -> list[Word]:
     return [pending]
 
 
-def _collect(supply: Supply, code: Code, arena: Word, newest: Word, first: Word) -> list[Word]:
+def _collect(supply: Supply, code: Code, newest: Word, first: Word, *arena: Word) -> list[Word]:
     pending, allowance = code.variable(first), code.variable(0)
     with code.loop() as leave:
         leave((block := pending.get()).equals(NONE_PENDING))

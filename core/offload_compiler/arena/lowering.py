@@ -33,14 +33,14 @@ from offload_compiler.passes.rewrite import ShadowRewriter
 def lower_allocations(kernel: ir.Kernel, supply: Supply) -> ir.Kernel:
     if "allocate" not in names_in(kernel.function):
         return kernel
-    return promote_arrays(_Lowering(kernel.function, supply).kernel(kernel))
+    return promote_arrays(_Lowering(kernel, supply).kernel(kernel))
 
 
 class _Lowering(ShadowRewriter):
-    def __init__(self, function: ir.Function, supply: Supply) -> None:
+    def __init__(self, kernel: ir.Kernel, supply: Supply) -> None:
         super().__init__()
-        self._function, self._supply, self._code = function, supply, Code(self.builder)
-        self._collector = collector_for(supply)
+        self._kernel, self._supply, self._code = kernel, supply, Code(self.builder)
+        self._collector, function = collector_for(supply), kernel.function
         self._origins, self._live = origins_of(function), live_across_allocations(function)
         self._owners: dict[ir.Value, ir.Value] = {}
 
@@ -48,13 +48,13 @@ class _Lowering(ShadowRewriter):
         code = self._code
         self.define(function.params, function.params)
         with self.builder.block() as body:
-            self._arena = Word(code, self.builder.op("arena", type=I64))
+            self._arena = self._supply.arena(code, self._kernel)
             self._newest = code.variable(0)
             self._allowance = code.variable(self._supply.least_allowance)
             self.block(function.body)
             if self.builder.reachable:
                 self.builder.jump(body, [], self._newest.equals(0).value)
-                code.invoke(self._collector.collect, self._arena, self._newest, NONE_PENDING)
+                code.invoke(self._collector.collect, self._newest, NONE_PENDING, *self._arena)
                 self.builder.jump(body)
         return ir.Function(function.name, function.params, body)
 
@@ -101,10 +101,10 @@ class _Lowering(ShadowRewriter):
             pending = Word(code, value_of(NONE_PENDING))
             for pointer in self._live[op]:
                 (pending,) = code.invoke(collector.mark, pending, Word(code, self._owner(pointer)))
-            kept, renewed = code.invoke(collector.collect, self._arena, self._newest, pending)
+            kept, renewed = code.invoke(collector.collect, self._newest, pending, *self._arena)
             self._newest.set(kept)
             allowance.set(renewed)
-        (block,) = code.invoke(collector.allocate, self._arena, self._newest, size, pointers)
+        (block,) = code.invoke(collector.allocate, self._newest, size, pointers, *self._arena)
         self.builder.check(block.equals(0).value, op.allocation.site, [size.value])
         self._newest.set(block)
         self.values[op.result] = code.pointer(block)

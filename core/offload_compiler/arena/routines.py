@@ -5,7 +5,6 @@ Every value is an int64, addresses included.
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -136,11 +135,10 @@ class Code:
             counter.set(counter + step)
 
 
-def routine(name: str, write: Callable[..., list[Word]]) -> ir.Function:
-    """`write` takes the Code and then the function's parameters, and gives its results."""
+def routine(name: str, count: int, write: Callable[..., list[Word]]) -> ir.Function:
+    """`write` takes the Code and then so many parameters, and gives the function's results."""
     builder = ir.Builder()
-    code, count = Code(builder), len(inspect.signature(write).parameters) - 1
-    params = [ir.Value(I64) for _ in range(count)]
+    code, params = Code(builder), [ir.Value(I64) for _ in range(count)]
     with builder.block() as body:
         results = write(code, *(Word(code, param) for param in params))
         builder.jump(body, [result.value for result in results])

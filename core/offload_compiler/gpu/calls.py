@@ -8,10 +8,11 @@ from collections import Counter
 
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
+from offload_compiler.analysis.pointers import is_allocated, origins_of
 from offload_compiler.passes.generalise import share_specialisations
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.pool_storage import has_array_variables
-from offload_compiler.pipeline import Analysis, optimise
+from offload_compiler.pipeline import Analysis, optimise, place
 
 _SMALL = 48
 
@@ -23,11 +24,21 @@ def with_helpers(analysis: Analysis) -> ir.Kernel:
     kernel = inline_calls(kernel.with_function(function), policy)
     if not any(policy.kept.values()) or has_array_variables(kernel.function):
         return analysis.kernel
-    kernel = optimise(kernel)
+    kernel = optimise(place(_with_blocks_in_view(kernel)))
     # A call hides which of its results are the same for a whole group.
     waiting_at = across_group(kernel.function).waiting_at
     collectives = (op for op in ir.operations([kernel.function.body]) if op.name in ir.COLLECTIVES)
     return analysis.kernel if any(waiting_at[op] for op in collectives) else kernel
+
+
+def _with_blocks_in_view(kernel: ir.Kernel) -> ir.Kernel:
+    """Inline the helpers that are given allocated memory, so that it can be placed."""
+    origins = origins_of(kernel.function)
+    calls = (op for op in ir.operations([kernel.function.body]) if op.name == "call")
+    given = {op.callee for op in calls if any(is_allocated(o) for a in op.args for o in origins(a))}
+    if not given:
+        return kernel
+    return _with_blocks_in_view(inline_calls(kernel, lambda f: None if f in given else f))
 
 
 class _Policy:
@@ -52,6 +63,8 @@ class _Policy:
             return None
         if any(param.type is ir.types.PRIVATE for param in callee.params):
             return None  # its address would keep the array out of registers
+        if any(result.type.is_pointer for result in callee.body.results):
+            return None  # nothing would tell what it is to
         flat = optimise(inline_calls(self._kernel.with_function(callee), self)).function
         flat.callers = self._sites[callee]
         names = [op.name for op in ir.operations([flat.body])]

@@ -32,11 +32,14 @@ class Prologue:
         self.premises: dict[str, Word] = {}
         self.added: dict[int, Word] = {}
         """For each parameter that the kernel has gained, the word that it is given."""
+        self.arena: dict[str, Any] = {}
+        """The forecast of what a work-item allocates, if it does."""
         self.can_compute = functools.cache(self._can_compute)
         self.word = functools.cache(self._compute)
 
     def facts(self) -> dict[str, Any]:
-        return {"prologue": list(self._steps), "premises": self.premises} if self._steps else {}
+        steps = {"prologue": list(self._steps), "premises": self.premises} if self._steps else {}
+        return steps | ({"arena": self.arena} if self.arena else {})
 
     def may_assume(self, name: str) -> bool:
         return self._waived.isdisjoint((name, EVERY_PREMISE))

@@ -3,11 +3,13 @@
 %1 = allocate %n, 0             %1 = invoke<arena.allocate> (arena), ...
 """
 
+from collections.abc import Sequence
+
 from offload_compiler import ir
-from offload_compiler.arena.collector import HEADER_BYTES, Supply
+from offload_compiler.arena.collector import HEADER_BYTES, Supply, size_class
 from offload_compiler.arena.lowering import lower_allocations
 from offload_compiler.arena.routines import WORD, Code, Word
-from offload_compiler.ir.types import GLOBAL
+from offload_compiler.ir.types import GLOBAL, I64
 from offload_host.plan.arena import (
     CURSOR,
     FOLLOWING,
@@ -20,7 +22,7 @@ from offload_host.plan.arena import (
     SPARE_PIECES,
 )
 
-_CHUNK, _LARGEST_IN_CHUNKS, _SMALLEST = 1 << 16, 1 << 13, 64
+_CHUNK, _LARGEST_IN_CHUNKS = 1 << 16, 1 << 13
 _LINE = 64
 
 
@@ -29,19 +31,21 @@ def use_thread_arena(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _size_class(code: Code, size: Word | int) -> tuple[Word, Word]:
-    """The offset of its free list, and its size. There are four for each power of two."""
-    last = code.op("max", size, _SMALLEST) - 1
-    shift = code.op("sub", 61, code.op("leading_zeros", last))
-    steps = last >> shift
-    return (shift * 4 + steps) * WORD + FREE_LISTS, (steps + 1) << shift
+    """The offset of its free list, and its size."""
+    number, rounded = size_class(code, size)
+    return number * WORD + FREE_LISTS, rounded
 
 
 class _ThreadSupply(Supply):
+    arena_words = 1
     least_allowance = 1 << 14
     """So that garbage stays in the nearest cache."""
 
-    def acquire(self, code: Code, arena: Word, size: Word) -> Word:
-        free_list, rounded = _size_class(code, size)
+    def arena(self, code: Code, kernel: ir.Kernel) -> list[Word]:
+        return [Word(code, code.builder.op("arena", type=I64))]
+
+    def acquire(self, code: Code, words: Sequence[Word], size: Word) -> Word:
+        (arena,), (free_list, rounded) = words, _size_class(code, size)
         is_large, found = rounded > _LARGEST_IN_CHUNKS, code.variable(arena[free_list])
         with code.block() as leave:
             with code.when(found.differs(0)):
@@ -56,8 +60,8 @@ class _ThreadSupply(Supply):
             arena[CURSOR] = found + rounded
         return found.get()
 
-    def release(self, code: Code, arena: Word, address: Word, size: Word) -> None:
-        free_list, rounded = _size_class(code, size)
+    def release(self, code: Code, words: Sequence[Word], address: Word, size: Word) -> None:
+        (arena,), (free_list, rounded) = words, _size_class(code, size)
         address[0] = arena[free_list]
         arena[free_list] = address
         with code.when(rounded > _LARGEST_IN_CHUNKS):
