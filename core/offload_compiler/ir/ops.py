@@ -66,6 +66,8 @@ class Definition(NamedTuple):
 
 FUSED = "fused"
 """The attribute of a float's sum that may take a product unrounded, even in default math."""
+NO_WRAP = "no_wrap"
+"""That of a sum or a product of integers, none of them negative, which is known to fit."""
 
 POINTER_BYTES = 16
 """What a pointer takes in a block."""
@@ -74,8 +76,8 @@ _E, _U, _S, _Row = Effect, Uniformity, Scope, Definition
 
 _ROWS: dict[str, Definition] = {
     # Integers wrap. The minimum and maximum of floats are Python's.
-    "add sub": _Row("N N -> N", info=str | None),
-    "mul min max": _Row("N N -> N"),
+    "add sub mul": _Row("N N -> N", info=str | None),
+    "min max": _Row("N N -> N"),
     "neg abs": _Row("N -> N"),
     "lt le gt ge eq ne": _Row("N N -> bool"),
     # Division floors, and gives 0 for a zero divisor. Shifts take the count modulo the width.
@@ -142,6 +144,19 @@ _ROWS: dict[str, Definition] = {
     "barrier": _Row("->", _E.BARRIER, _U.UNIFORM, _S.GROUP, Site),
     "group_sum group_min group_max": _Row("N -> N", _E.BARRIER, _U.UNIFORM, _S.GROUP, Site),
     "group_scan": _Row("N -> N", _E.BARRIER, _U.VARIES, _S.GROUP, Site),
+    # A GPU's passes make these. The condition itself, which nearly always holds.
+    "likely": _Row("bool -> bool"),
+    # What the launch gives the kernel beside its arguments, by its name in `gpu_abi`.
+    "parameter": _Row("-> any", scope=_S.KERNEL, info=str),
+    # The hardware's own numbers. The attribute is 0 for the axis that varies fastest.
+    "local_index group_index": _Row("-> I", _E.PURE, _U.VARIES, _S.KERNEL, int),
+    # Records a fault's Site and words, unless another fault came first. The work-item goes on.
+    "report": _Row("index ... ->", _E.SERIAL, cost=20),
+    # A shuffle of 32 bits and a ballot, each with the mask of the lanes that get there.
+    "read_lane": _Row("I I uint64 -> I", _E.EXCHANGE, _U.VARIES, _S.SUBGROUP),
+    "vote": _Row("bool uint64 -> uint64", _E.EXCHANGE, _U.UNIFORM, _S.SUBGROUP),
+    # 32 bits from the lane whose number differs by the attribute's bit. The whole warp gets there.
+    "swap_lanes": _Row("I -> I", _E.EXCHANGE, _U.VARIES, _S.SUBGROUP, int),
     # The rest are made by the passes of a target that runs work-items in loops and vectors.
     # The least, the greatest or the sum of the active lanes.
     "across": _Row("I -> I", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL, str),
