@@ -36,8 +36,7 @@ from offload.launch.variant import Variant  # noqa: E402
 from offload_compiler.api.kernel import definition_of  # noqa: E402
 from offload_compiler.api.specialise import Specialiser  # noqa: E402
 from offload_compiler.building.targets import find_targets  # noqa: E402
-from offload_compiler.gpu.frame import Frame  # noqa: E402
-from offload_compiler.llvm.scalar import index  # noqa: E402
+from offload_compiler.gpu.lowering.reports import Reports  # noqa: E402
 
 DEVICE_LIBRARY = HERE.parents[1] / ".tools/rocm-device-libs/lib/amdgcn/bitcode"
 PEERS = {
@@ -148,8 +147,9 @@ class Absent:
         self.description = SimpleNamespace(arch=arch)
 
 
-def report_in_one_store(frame, site, words):
-    frame.b.store(index(site), frame.parameter(gpu_abi.FAULT, "P"))
+def report_in_one_store(reports, words):
+    site = words[0]
+    reports.place(reports.hidden(gpu_abi.FAULT), site.type).store(site)
 
 
 def ours(arch, case, folder):
@@ -170,7 +170,7 @@ def ours(arch, case, folder):
         return in_cubin((folder / "ours").read_bytes(), arch)[ENTRY]
 
     with mock.patch.object(
-        Frame, "report_fault", autospec=True, side_effect=report_in_one_store
+        Reports, "report", autospec=True, side_effect=report_in_one_store
     ) as report:
         brief = measure()
     return measure()._replace(instructions=brief.instructions) if report.called else brief

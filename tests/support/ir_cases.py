@@ -14,6 +14,7 @@ from typing import NamedTuple
 from offload_compiler import pipeline
 from offload_compiler.gpu import pipeline as gpu
 from offload_compiler.gpu.prologue import Prologue
+from offload_compiler.gpu.traits import Traits
 from offload_compiler.ir.parser import parse_kernel
 from offload_compiler.ir.printer import format_kernel
 from offload_compiler.ir.verifier import verify
@@ -23,7 +24,7 @@ from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.plan.variant import Form
 
 FOLDER = Path(__file__).parents[1] / "compiler" / "passes"
-PASSES = {each.name: each for each in (*pipeline.PASSES, *host.PASSES, *gpu.PASSES)}
+PASSES = {each.name: each for each in (*pipeline.PASSES, *host.PASSES, *gpu.PASSES, *gpu.LOWERINGS)}
 FISSION = "host.barrier-fission"
 AVX2 = cpu.Level("avx2", "x86-64-v3", "", 256, True, True, has_masks=False, needs=())
 
@@ -42,6 +43,12 @@ class Case(NamedTuple):
     def lanes(self):
         return 1 if "in scalar code" in self.title else 8
 
+    @property
+    def traits(self):
+        traits = Traits()
+        traits.names_lanes = traits.swaps_lanes = traits.has_addresses = "as NVIDIA's" in self.title
+        return traits
+
     def run(self):
         """The text that the pass makes, or None if it changes nothing."""
         kernel = parse_kernel(self.before)
@@ -50,6 +57,8 @@ class Case(NamedTuple):
             results = [part for part, _ in split_at_barriers(kernel)]
         elif PASSES[self.name] in gpu.PASSES:
             results = [PASSES[self.name](kernel, Prologue(kernel))]
+        elif PASSES[self.name] in gpu.LOWERINGS:
+            results = [PASSES[self.name](kernel, self.traits)]
         else:
             each = PASSES[self.name]
             takes_form = each in host.PASSES and each not in (*host.BEFORE_PLANNING, host.LEADER)

@@ -21,7 +21,7 @@ OVER_THE_LIMIT = {
     | {"pic_push", "smith_waterman"},
 }
 """Of one and a half times the instructions. The manual says why."""
-MOST_ON_AVERAGE = {"sm_90": 1.15, "gfx90a": 1.22}
+MOST_ON_AVERAGE = {"sm_90": 1.15, "gfx90a": 1.19}
 
 
 @pytest.mark.parametrize(("arch", "compiler"), [("sm_90", "nvcc"), ("gfx90a", "clang")])

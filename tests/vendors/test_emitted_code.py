@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from backends import SUITE
-from offload_compiler.gpu.finish import Source
+from offload_compiler.gpu.source import Source
 from offload_cuda.target import CudaTarget
 from offload_rocm.architectures import GENERIC_OF
 from offload_rocm.target import RocmTarget

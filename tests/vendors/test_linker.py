@@ -5,7 +5,7 @@ import io
 from elftools.elf.elffile import ELFFile
 
 import offload_rocm.dialect
-from offload_compiler.gpu.finish import Source
+from offload_compiler.gpu.source import Source
 from offload_compiler.linker import link
 from offload_rocm.target import RocmTarget
 from tools import run_tool

@@ -119,7 +119,7 @@ def _rewrite(member: Member, plugin: Plugin, unit: str) -> bytes:
 
 
 def _finish(bitcode: Member, chosen: Chosen, unit: str) -> list[bytes]:
-    from offload_compiler.gpu.finish import Source
+    from offload_compiler.gpu.source import Source
 
     source, target = Source(bytes(bitcode.data)), chosen.target
     package = functools.partial(target.package, source, fat.options_of(bitcode))

@@ -3,6 +3,7 @@
 This module imports no LLVM, so a warm start can ask a target for its identity.
 """
 
-from offload_compiler.gpu.target import Emitted, GpuTarget
+from offload_compiler.gpu.source import Emitted
+from offload_compiler.gpu.target import GpuTarget
 
 __all__ = ["Emitted", "GpuTarget"]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from offload_compiler import ir
+from offload_compiler.gpu.traits import Traits
 from offload_compiler.llvm.builder import Builder, Module, Operand
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3
@@ -11,7 +12,7 @@ ROUGHLY = "afn arcp contract"
 FLUSHES_SUBNORMALS = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
 
 
-class Dialect(ABC):
+class Dialect(Traits, ABC):
     convention: str
     """Of kernels."""
     stack_space = 0
@@ -19,31 +20,18 @@ class Dialect(ABC):
     device_scope: str
     group_scope: str
     """LLVM's names for whom an atomic is atomic to."""
-    keeps_calls = True
-    """Whether large helpers stay functions, for LLVM's cost model to decide on."""
     has_halves = True
     """Whether LLVM converts float16 here."""
-    adds_floats_atomically = True
-    names_lanes = False
-    """Whether a shuffle or a ballot is told which lanes take part, in 64 bits."""
-    swaps_lanes = False
-    """Whether it has `swap`."""
     fuses = True
     """Whether the code generator makes an fma of a product and a sum that allow it."""
     fast_attributes: Sequence[str] = ()
     """Of functions in fast math."""
-    has_addresses = False
-    """Whether the host knows each pointer as an address."""
-    aligns_vectors = False
-    """Whether a load of several numbers must lie at a multiple of its whole size."""
     device_atomics: Sequence[str] = ()
-    """The metadata that makes an atomic faster, and wrong on any but the device's own memory."""
+    """With `has_device_atomics`: the metadata that is wrong on any but the device's own memory."""
     points_with_offsets = False
     """Whether a kernel takes each pointer as a buffer and an offset into it."""
     names_shared_by_kernel = False
     """Whether the name of a shared variable must start with its kernel's, and a dot."""
-    ends_with_barrier = False
-    """Whether a kernel that a group may leave early needs one at its usual end."""
     largest_static_shared: int | None = None
     """Past this, shared memory is asked for at the launch."""
 
@@ -80,7 +68,7 @@ class Dialect(ABC):
         """64 bits."""
 
     def swap(self, b: Builder, value: Operand, distance: int) -> Operand:
-        """32 bits from the lane whose number differs by that bit. All 32 lanes get here."""
+        """32 bits from the lane whose number differs by that bit. All of a warp get here."""
         raise NotImplementedError
 
     def estimate(self, b: Builder, function: str, x: Operand) -> Operand:

@@ -5,7 +5,7 @@ from typing import Any
 
 from offload.backend.target import Measure
 from offload_compiler.gpu import inlining
-from offload_compiler.gpu.target import GpuTarget, Options
+from offload_compiler.gpu.source import Options, Steps
 from offload_compiler.pipeline import Analysis
 
 Row = dict[str, Any]
@@ -15,7 +15,7 @@ _NOTABLE = 0.75
 
 
 def explain(
-    target: GpuTarget, kernels: Mapping[str, Analysis], options: Options, measure: Measure
+    target: Steps, kernels: Mapping[str, Analysis], options: Options, measure: Measure
 ) -> dict[str, Row]:
     compiled, rows = target.compile(kernels, options), {}
     measured = measure(compiled.code)
@@ -28,7 +28,7 @@ def explain(
 
 
 def _causes(
-    target: GpuTarget, analysis: Analysis, options: Options, measure: Measure, row: Row
+    target: Steps, analysis: Analysis, options: Options, measure: Measure, row: Row
 ) -> list[Row]:
     """The calls without which the kernel would take much less, the greatest saving first."""
     if not row.keys() >= {"registers", "scratch", "occupancy"}:

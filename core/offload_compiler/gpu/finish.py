@@ -3,27 +3,20 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from offload_compiler import ir
 from offload_compiler.gpu.dialect import Dialect
 from offload_compiler.gpu.function import CallSites
 from offload_compiler.gpu.kernel import add_kernel
 from offload_compiler.gpu.pipeline import prepare
 from offload_compiler.gpu.prologue import EVERY_PREMISE
-from offload_compiler.gpu.target import Emitted, GpuTarget, Options
+from offload_compiler.gpu.source import Emitted, Options, Source, Steps
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, for_any_machine
 from offload_compiler.pipeline import Analysis
 from offload_compiler.worker import in_child
 
 DUMP_VARIABLE = "OFFLOAD_DUMP"
-
-
-class Source(NamedTuple):
-    module: str | bytes
-    """Our own IR as text, or bitcode from anywhere."""
-    externals: tuple[ir.External, ...] = ()
 
 
 def lower_module(
@@ -56,7 +49,7 @@ def _bitcode(source: Source, triple: str) -> bytes:
 
 
 def emit_safely(
-    target: GpuTarget, source: Source, options: Options, *, listings: bool, apart: bool
+    target: Steps, source: Source, options: Options, *, listings: bool, apart: bool
 ) -> Emitted:
     folder = os.environ.get(DUMP_VARIABLE)
     listings = listings or bool(folder)

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from offload.errors import CompileError
-from offload_compiler.gpu.finish import Source
-from offload_compiler.gpu.target import GpuTarget, Options
+from offload_compiler.gpu.source import Options, Source, Steps
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, set_option
 from offload_compiler.worker import in_child
 
@@ -21,7 +20,7 @@ _NUMBERED = re.compile(r"^(?:attributes )?([#!]\d+) = (.*)", re.MULTILINE)
 
 
 def calls_left(
-    target: GpuTarget, bitcode: bytes, kernels: Iterable[str], options: Options
+    target: Steps, bitcode: bytes, kernels: Iterable[str], options: Options
 ) -> dict[str, list[dict[str, Any]]]:
     """For each kernel, its calls and those of the functions that it reaches."""
     text = in_child(_optimised, target, bitcode, options).result
@@ -38,7 +37,7 @@ def calls_left(
     return left
 
 
-def _optimised(target: GpuTarget, bitcode: bytes, options: Options) -> str:
+def _optimised(target: Steps, bitcode: bytes, options: Options) -> str:
     set_option("-inline-remark-attribute")  # the inliner's verdict stays on each call
     set_option("-inline-cost-full")  # or it stops counting at the threshold
     try:

@@ -1,15 +1,11 @@
 """A function being built for a GPU: its hidden parameters, and what it turns out to need."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from offload.backend import gpu_abi
 from offload_compiler import ir
-from offload_compiler.analysis.cache import per_function
 from offload_compiler.gpu.dialect import GLOBAL_SPACE, SHARED_SPACE, Dialect
 from offload_compiler.llvm import builder as llvm
-from offload_compiler.llvm.builder import Operand, constant
-from offload_compiler.llvm.scalar import index
+from offload_compiler.llvm.builder import Operand
 
 GLOBAL_POINTER = llvm.pointer(GLOBAL_SPACE)
 
@@ -59,46 +55,3 @@ class Frame:
             "shared_bytes": self.shared_bytes,
             "dynamic_shared_bytes": self.shared_bytes if self._dynamic else 0,
         }
-
-    def report_fault(self, site: int, words: Sequence[Operand]) -> None:
-        """It makes no call, so that a check costs a kernel no stack and few registers."""
-        b, record = self.b, self.parameter(gpu_abi.FAULT, "P")
-        claimed = b.atomic("xchg", record, constant(llvm.I32, 1), "monotonic")
-        with b.when(b.compare("eq", claimed, 0)):
-            tag = self.parameter(gpu_abi.TAG)
-            self._store_words(record, gpu_abi.FAULT_TAG, [tag, index(site), *words])
-            if self.dialect.has_addresses:
-                signal = b.load(llvm.I64, b.offset(record, gpu_abi.FAULT_SIGNAL * gpu_abi.WORD))
-                b.store(constant(llvm.I32, 1), b.convert("inttoptr", signal, GLOBAL_POINTER))
-
-    def send_message(self, site: int, words: Sequence[Operand]) -> None:
-        b, buffer, done = self.b, self.parameter(gpu_abi.MESSAGES, "P"), self.b.label()
-        size, room = len(words) + 2, gpu_abi.MESSAGE_WORDS - gpu_abi.FIRST_MESSAGE
-        # Looking first keeps the cursor from wrapping.
-        with b.when(b.compare("ult", b.load(llvm.I32, buffer, "monotonic"), room)):
-            start = b.atomic("add", buffer, constant(llvm.I32, size), "monotonic")
-            place = b.offset(buffer, b.resize(start, llvm.I64), gpu_abi.WORD)
-            with b.when(b.compare("ule", start, room - size)):
-                head = [index(site), index(len(words))]
-                self._store_words(place, gpu_abi.FIRST_MESSAGE, [*head, *words])
-                b.branch(done)
-            with b.when(b.compare("ult", start, room)):
-                self._store_words(place, gpu_abi.FIRST_MESSAGE, [index(-1)])
-        dropped = b.offset(buffer, gpu_abi.DROPPED * gpu_abi.WORD)
-        b.atomic("add", dropped, constant(llvm.I32, 1), "monotonic")
-        b.start(done)
-
-    def _store_words(self, pointer: Operand, first: int, words: Sequence[Operand]) -> None:
-        for number, word in enumerate(words, start=first):
-            self.b.store(word, self.b.offset(pointer, number * gpu_abi.WORD))
-
-
-def can_fail(op: ir.Op) -> bool:
-    if op.name == "call":
-        return _callee_can_fail(op.callee)
-    return op.name == "check" or (op.name in ir.ACCESSES and op.access.site is not None)
-
-
-@per_function
-def _callee_can_fail(function: ir.Function) -> bool:
-    return any(map(can_fail, ir.operations([function.body])))

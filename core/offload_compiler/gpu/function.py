@@ -1,14 +1,12 @@
-"""Lowers what a kernel and its helpers have in common: memory, atomics and calls."""
+"""Prints what a lowered kernel and its helpers have in common, as LLVM IR."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from offload.backend import gpu_abi
-from offload.backend.target import SMALL
-from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.gpu.dialect import GLOBAL_SPACE, SHARED_SPACE
-from offload_compiler.gpu.frame import Frame, can_fail
+from offload_compiler.gpu.frame import Frame
+from offload_compiler.gpu.lowering.base import ALIGNED, RELAXED
 from offload_compiler.ir import types
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import Arithmetic, register_type
@@ -16,7 +14,6 @@ from offload_compiler.llvm.builder import Operand, constant
 from offload_compiler.llvm.scalar import ScalarLowering
 
 _RELAXED, _ESTIMATE = "monotonic", "_estimate"
-_NEAR = 1 << 20
 _MANY_CALLERS, _GROWTH = 5, 12_000
 """The calls of one helper share this much of LLVM's cost: five of its usual threshold for a GPU."""
 
@@ -46,19 +43,26 @@ class FunctionLowering(ScalarLowering):
         return super().operand(value)
 
     def fault(self, site: int, words: Sequence[Operand]) -> None:
-        self.frame.report_fault(site, words)
-        self.give_up()
+        raise AssertionError("a check was not lowered")
 
-    def give_up(self) -> None:
-        """After a fault has been reported."""
-        self.b.finish()
+    def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
+        assert op.name == "fence", f"{op.name} was not lowered, or is outside the kernel"
+        self.dialect.fence(self.b)
+        return None
+
+    def jump(self, jump: ir.Jump) -> None:
+        if jump.when is not None and (hint := jump.when.source) and hint.name == "likely":
+            self.assign(jump.target.results, jump.args)
+            self.b.branch_if(self.operand(jump.when), self.ends[jump.target], likely=True)
+        else:
+            super().jump(jump)
 
     def element(self, op: ir.Op) -> Operand:
         """Axis by axis, as C would, so that LLVM finds neighbours at constant distances."""
         b, at = self.b, ir.Address.of(op)
         pointer = b.offset(self.operand(at.base), self.operand(at.offset))
         for axis, stride in enumerate(at.strides):
-            index = self.checked_index(op, axis)
+            index = self.operand(at.indices[axis])
             if isinstance(stride, ir.Const) and stride.value > 0:
                 if at.base.type is types.SHARED:  # it is small
                     index = b.resize(index, llvm.I32)
@@ -73,45 +77,18 @@ class FunctionLowering(ScalarLowering):
         """Whether an index that is in bounds fits 32 bits."""
         return self.ranges.fits(ir.Address.of(op).extents[axis], types.I32)
 
-    def checked_index(
-        self, op: ir.Op, axis: int, report: Callable[[ir.Op], None] | None = None
-    ) -> Operand:
-        """In 32 bits where they are enough. A wrap takes no branch, which would split the loop."""
-        b, at = self.b, ir.Address.of(op)
-        index, extent = self.operand(at.indices[axis]), self.operand(at.extents[axis])
-        if self.is_in_bounds(op, axis):
-            return index
-        may_wrap = not self.ranges.is_nonnegative(at.indices[axis])
-        if self.ranges[at.extents[axis]][1] <= SMALL:
-            if self.ranges.fits(at.indices[axis], types.I32):
-                index, extent = b.resize(index, llvm.I32), b.resize(extent, llvm.I32)
-            elif may_wrap:
-                index, extent = self._shortened(at.indices[axis]), b.resize(extent, llvm.I32)
-        if may_wrap:
-            from_end = b.binary("add", index, extent)
-            # Unsigned, the one of the two that is in bounds is the lesser.
-            index = b.intrinsic("umin", index, from_end)
-        if op.access.site is not None:
-            with b.when(b.compare("uge", index, extent), rarely=True):
-                (report or self.index_fault)(op)
-        return b.resize(index, llvm.I64)
-
-    def _shortened(self, index: ir.Value) -> Operand:
-        """In 32 bits, and still far out of bounds if it does not fit. Neighbours share the test."""
-        b = self.b
-        match index.source:
-            case ir.Op(name="add" | "sub" as name, args=[base, ir.Const() as step]) if (
-                abs(step.value) < _NEAR
-            ):
-                pass
-            case _:
-                name, base, step = "add", index, ir.Const(index.type, 0)
-        short = b.resize(wide := self.operand(base), llvm.I32)
-        is_cut = b.compare("ne", b.resize(short, llvm.I64, signed=True), wide)
-        return b.binary(name, b.select(is_cut, types.I32.min, short), step.value)
-
     def op(self, op: ir.Op) -> None:
-        if op.name in ("add", "sub", "mul") and op.result.type.is_signed and self._is_exact(op):
+        if op.name == "likely":
+            self.values[op.result] = self.operand(op.args[0])
+        elif op.name in ("cast", "bitcast") and op.result.type.is_pointer:
+            address = self.operand(op.args[0])
+            self.values[op.result] = self.b.convert("inttoptr", address, self.type_of(op.result))
+        elif op.name == "bitcast" and op.args[0].type.is_pointer:
+            self.values[op.result] = self.b.convert("ptrtoint", self.operand(op.args[0]), llvm.I64)
+        elif op.info == ir.NO_WRAP:
+            left, right = map(self.operand, op.args)
+            self.values[op.result] = self.b.binary(op.name, left, right, "nuw nsw")
+        elif op.name in ("add", "sub", "mul") and op.result.type.is_signed and self._is_exact(op):
             left, right = map(self.operand, op.args)
             is_unsigned = all(map(self.ranges.is_nonnegative, (*op.args, op.result)))
             self.values[op.result] = self.b.binary(
@@ -157,81 +134,36 @@ class FunctionLowering(ScalarLowering):
         )
 
     def access(self, op: ir.Op, values: Sequence[Operand] | None = None) -> Operand | None:
-        self.b.aligned = self.kernel.aligned
-        result = super().access(op, values)
-        self.b.aligned = True
-        return result
+        b, is_shared = self.b, op.args[0].type is types.SHARED
+        b.aligned = self.kernel.aligned or op.access.hint == ALIGNED
+        b.scope = self.dialect.group_scope if is_shared else self.dialect.device_scope
+        if op.access.hint == RELAXED:
+            return b.load(register_type(op.element), self.element(op), _RELAXED)
+        return super().access(op, values)
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:
         b, kind, element = self.b, op.access.atomic, op.element
-        is_shared = op.args[0].type is types.SHARED
-        if not (self.kernel.aligned or self._is_of_plain_array(op)):
-            raise CompileError(
-                f"{':'.join(map(str, op.where or ()))}: on a GPU, work-items cannot update one "
-                "field of packed records; make their dtype with align=True"
-            )
-        b.aligned = True
         if element.bits == 64:
             self.frame.needs.add("int64 atomics")
-        b.scope = self.dialect.group_scope if is_shared else self.dialect.device_scope
-        # The instruction flushes subnormals on some GPUs.
-        adds_floats = self.dialect.adds_floats_atomically and self.kernel.math != "strict"
         is_own = op.args[0] in self.frame.on_device
         b.atomic_metadata = self.dialect.device_atomics if is_own else ()
-        if element.bits < 32:
-            old = self._atomic_within_word(op, pointer, values)
-        elif element.is_integer and kind in ("min", "max"):
-            old = b.atomic(kind if element.is_signed else f"u{kind}", pointer, values[0], _RELAXED)
-        elif element.is_float and kind == "add" and adds_floats:
-            old = b.atomic("fadd", pointer, values[0], _RELAXED)
-        else:
-            old = super().atomic(op, pointer, values)
-        b.scope, b.atomic_metadata = self.dialect.device_scope, ()
-        return old
-
-    def _is_of_plain_array(self, op: ir.Op) -> bool:
-        base, size, params = op.args[0], op.element.size, self.kernel.function.params
-        if base.source is not None and base.source.name == "storage":
-            return bool(base.source.storage.unit == size)
-        return any(params[a.position] is base and a.itemsize == size for a in self.kernel.arrays)
-
-    def _atomic_within_word(
-        self, op: ir.Op, pointer: Operand, values: Sequence[Operand]
-    ) -> Operand:
-        """GPUs have no atomics on bytes, so this swaps the 32 bits around the element."""
-        b, type = self.b, values[0].type
-        lead = b.binary("and", b.convert("ptrtoint", pointer, llvm.I64), 3)
-        word = b.offset(pointer, b.binary("mul", lead, -1))
-        shift = b.binary("shl", b.resize(lead, llvm.I32), 3)
-        seen, retry = b.variable(llvm.I32), b.label()
-        b.set(seen, b.load(llvm.I32, word, _RELAXED))
-        b.start(retry)
-        expected = b.get(seen)
-        old = b.resize(b.binary("lshr", expected, shift), type)
-        change = b.resize(b.binary("xor", old, self.updated(op, old, values)), llvm.I32)
-        wanted = b.binary("xor", expected, b.binary("shl", change, shift))
-        b.set(seen, found := b.compare_and_swap(word, expected, wanted, _RELAXED))
-        b.branch_if(b.compare("ne", found, expected), retry)
-        return old
+        if element.is_float:
+            return b.atomic("fadd", pointer, values[0], _RELAXED)
+        if kind in ("min", "max"):
+            return b.atomic(kind if element.is_signed else f"u{kind}", pointer, values[0], _RELAXED)
+        return super().atomic(op, pointer, values)
 
     def call(self, op: ir.Op, args: Sequence[Operand]) -> list[Operand]:
-        """The results come back in registers, after whether the helper failed, if it can."""
-        b, fails = self.b, can_fail(op)
-        fields = [llvm.I1] * fails + [self.type_of(result) for result in op.results]
+        """The results come back in registers."""
+        b, fields = self.b, [self.type_of(result) for result in op.results]
         if op.callee not in b.module.helpers:
-            self._define(op.callee, fields, fails=fails)
-        reporting = [(gpu_abi.FAULT, "P"), (gpu_abi.TAG, "q")] if fails else []
-        passed = [*args, *(self.frame.parameter(*hidden) for hidden in reporting)]
+            self._define(op.callee, fields)
         name = b.module.helpers[op.callee]
-        whole = b.call(name, llvm.structure(fields) if fields else llvm.VOID, passed)
+        whole = b.call(name, llvm.structure(fields) if fields else llvm.VOID, args)
         self.calls.mark(b, op, name)
-        results = [b.field(whole, position, type) for position, type in enumerate(fields)]
-        if fails:
-            with b.when(results.pop(0), rarely=True):
-                self.give_up()
-        return results
+        return [b.field(whole, position, type) for position, type in enumerate(fields)]
 
-    def _define(self, callee: ir.Function, fields: Sequence[llvm.Type], *, fails: bool) -> None:
+    def _define(self, callee: ir.Function, fields: Sequence[llvm.Type]) -> None:
         module = self.b.module
         readable = callee.name if callee.name.isascii() and callee.name.isidentifier() else "helper"
         name = module.helpers[callee] = f"{readable}__{len(module.helpers)}"
@@ -242,24 +174,12 @@ class FunctionLowering(ScalarLowering):
         result = llvm.structure(fields) if fields else llvm.VOID
         params = [self.type_of(param) for param in callee.params]
         b = llvm.Builder(module, name, result, params, attributes, linkage="internal")
-        args, frame = list(b.params), Frame(b, self.dialect)
+        frame = Frame(b, self.dialect)
         frame.needs = self.frame.needs
-        if fails:
-            frame.parameter(gpu_abi.FAULT, "P")
-            frame.parameter(gpu_abi.TAG)
         with self.calls.inside(name):
-            helper = _Helper(frame, self.kernel._replace(function=callee, known={}), self.calls)
-            results = [constant(llvm.I1, 0)] * fails + helper.lower(args)
+            kernel = self.kernel._replace(function=callee, known={})
+            results = FunctionLowering(frame, kernel, self.calls).lower(b.params)
         b.finish(b.assemble(results) if results else None)
-
-
-class _Helper(FunctionLowering):
-    def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
-        raise AssertionError(f"{op.name} in a function that was kept apart")
-
-    def give_up(self) -> None:
-        zeros = [constant(self.type_of(result), 0) for result in self.function.body.results]
-        self.b.finish(self.b.assemble([constant(llvm.I1, 1), *zeros]))
 
 
 class CallSites:

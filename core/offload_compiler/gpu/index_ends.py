@@ -7,7 +7,7 @@ from typing import NamedTuple
 from offload_compiler import ir
 from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import comparisons_implied, ranges_of
-from offload_compiler.gpu.frame import can_fail
+from offload_compiler.gpu.failing import can_fail
 from offload_compiler.ir.types import BOOL, I64
 
 

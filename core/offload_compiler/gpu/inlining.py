@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from offload_compiler import ir
-from offload_compiler.gpu.finish import Source
 from offload_compiler.gpu.function import CallSites
-from offload_compiler.gpu.target import Emitted, GpuTarget, Options
+from offload_compiler.gpu.source import Emitted, Options, Source, Steps
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.codegen import set_option
 from offload_compiler.passes.manager import run_passes
@@ -62,9 +61,7 @@ class _Numbered(CallSites):
         b.annotate(f"!dbg !DILocation(line: {len(self.calls)}, scope: {self._current})")
 
 
-def calls_not_inlined(
-    target: GpuTarget, analysis: Analysis, options: Options
-) -> list[dict[str, Any]]:
+def calls_not_inlined(target: Steps, analysis: Analysis, options: Options) -> list[dict[str, Any]]:
     numbered = _Numbered()
     source, _ = target.lower({"kernel": analysis}, options, numbered, is_whole=False)
     if not numbered.calls:
@@ -81,7 +78,7 @@ def calls_not_inlined(
     return calls
 
 
-def _emit_with_remarks(target: GpuTarget, source: Source, options: Options) -> Emitted:
+def _emit_with_remarks(target: Steps, source: Source, options: Options) -> Emitted:
     set_option("-pass-remarks-missed=inline")
     return target.emit(source, options, listings=True)
 

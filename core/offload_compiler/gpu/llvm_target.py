@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from offload.backend import LlvmTarget, Member, Target
 from offload.backend.target import Facts, Packed
 from offload.cache import package_fingerprint
-from offload_compiler.gpu.target import Emitted, GpuTarget, Options
+from offload_compiler.gpu.source import Emitted, Options, Source
+from offload_compiler.gpu.target import GpuTarget
 from offload_compiler.version import compiler_version
 
 if TYPE_CHECKING:
     from offload_compiler.gpu.dialect import Dialect
-    from offload_compiler.gpu.finish import Source
 
 
 class _Adapter(GpuTarget):

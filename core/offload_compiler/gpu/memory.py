@@ -10,8 +10,8 @@ from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import used_values
 from offload_compiler.analysis.writes import written_parameters
-from offload_compiler.gpu.dialect import Dialect
 from offload_compiler.gpu.prologue import Prologue, Word
+from offload_compiler.gpu.traits import Traits
 
 _APART = "apart"
 _MOST_PAIRS = 64
@@ -28,14 +28,14 @@ class Memory(NamedTuple):
     """Those with atomics that are neither pinned nor managed."""
 
 
-def assume_of_memory(kernel: ir.Kernel, dialect: Dialect, prologue: Prologue) -> Memory:
+def assume_of_memory(kernel: ir.Kernel, traits: Traits, prologue: Prologue) -> Memory:
     """The kernel's calls must have been inlined."""
-    if not dialect.has_addresses:
+    if not traits.has_addresses:
         return Memory()
     params, used = kernel.function.params, used_values(kernel.function)
     arrays = [array for array in kernel.arrays if params[array.position] in used]
-    multiples = dict(_aligned(kernel, arrays, prologue)) if dialect.aligns_vectors else {}
-    on_device = _on_device(kernel, prologue) if dialect.device_atomics else ()
+    multiples = dict(_aligned(kernel, arrays, prologue)) if traits.aligns_vectors else {}
+    on_device = _on_device(kernel, prologue) if traits.has_device_atomics else ()
     return Memory(frozenset(_unaliased(kernel, arrays, prologue)), multiples, frozenset(on_device))
 
 

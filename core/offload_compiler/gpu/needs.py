@@ -1,4 +1,4 @@
-"""Which of the kinds of arithmetic that some devices lack a lowered kernel really uses."""
+"""What a kernel needs of a device: memory, and the kinds of arithmetic that some lack."""
 
 import os
 import re
@@ -8,6 +8,11 @@ from offload_compiler import ir
 from offload_compiler.llvm import builder as llvm
 
 _ROUNDS = re.compile(r"= fdiv [a-z ]*float |@\"?llvm\.sqrt\.f32")
+
+
+def storages(kernel: ir.Kernel, space: ir.Type) -> list[ir.Storage]:
+    made = (op for op in ir.operations([kernel.function.body]) if op.name == "storage")
+    return list({op.storage: None for op in made if op.result.type is space})
 
 
 def arithmetic_needs(kernel: ir.Kernel, functions: Sequence[llvm.Builder]) -> set[str]:

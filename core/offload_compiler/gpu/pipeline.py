@@ -2,14 +2,24 @@
 
 from typing import NamedTuple
 
+from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.gpu.calls import with_helpers
-from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.lowering.atomics import Atomics
+from offload_compiler.gpu.lowering.collectives import Collectives
+from offload_compiler.gpu.lowering.containment import lower_faults
+from offload_compiler.gpu.lowering.convergence import Convergence
+from offload_compiler.gpu.lowering.index_checks import IndexChecks
+from offload_compiler.gpu.lowering.neighbouring_checks import NeighbouringChecks
+from offload_compiler.gpu.lowering.positions import Positions
+from offload_compiler.gpu.lowering.reports import Reports
 from offload_compiler.gpu.memory import Memory, assume_of_memory
+from offload_compiler.gpu.needs import storages
 from offload_compiler.gpu.passes.launch_checks import check_at_launch
 from offload_compiler.gpu.passes.launch_constants import hoist_launch_constants
 from offload_compiler.gpu.passes.loop_versioning import version_loops
 from offload_compiler.gpu.prologue import Prologue
+from offload_compiler.gpu.traits import Traits
 from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.pipeline import FOR_GPUS, Analysis
 
@@ -18,6 +28,19 @@ PASSES: tuple[Pass[Prologue], ...] = (
     Pass("gpu.launch-constants", hoist_launch_constants),
     Pass("gpu.loop-versioning", version_loops),
 )
+LOWERINGS: tuple[Pass[Traits], ...] = (
+    Pass("gpu.index-checks", IndexChecks.run, is_required=True),
+    Pass("gpu.neighbouring-checks", NeighbouringChecks.run),
+    Pass("gpu.faults", lower_faults, is_required=True),
+    Pass("gpu.convergence", Convergence.run, is_required=True),
+    Pass("gpu.collectives", Collectives.run, is_required=True),
+    Pass("gpu.atomics", Atomics.run, is_required=True),
+    Pass("gpu.reports", Reports.run, is_required=True),
+    Pass("gpu.positions", Positions.run, is_required=True),
+)
+"""After these, an emitter only prints."""
+
+_LARGEST_PRIVATE = 1 << 16
 
 
 class Prepared(NamedTuple):
@@ -26,9 +49,18 @@ class Prepared(NamedTuple):
     memory: Memory
 
 
-def prepare(analysis: Analysis, dialect: Dialect) -> Prepared:
-    check_names("gpu", PASSES)
-    kernel = with_helpers(analysis) if dialect.keeps_calls else analysis.kernel
+def prepare(analysis: Analysis, traits: Traits) -> Prepared:
+    check_names("gpu", [*PASSES, *LOWERINGS])
+    kernel = with_helpers(analysis) if traits.keeps_calls else analysis.kernel
     prologue = Prologue(kernel, analysis.waived)
-    memory = assume_of_memory(analysis.kernel, dialect, prologue)
+    memory = assume_of_memory(analysis.kernel, traits, prologue)
     return Prepared(run_passes(FOR_GPUS, run_passes(PASSES, kernel, prologue)), prologue, memory)
+
+
+def lower(kernel: ir.Kernel, traits: Traits) -> ir.Kernel:
+    if (size := sum(each.size for each in storages(kernel, ir.types.PRIVATE))) > _LARGEST_PRIVATE:
+        raise CompileError(
+            f"the private arrays of {kernel.function.name} take {size:,} bytes, and a GPU allows "
+            f"{_LARGEST_PRIVATE:,} in all; pass an array as an argument"
+        )
+    return run_passes(LOWERINGS, kernel, traits)

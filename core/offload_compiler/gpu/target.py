@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from offload.backend import Member
 from offload.backend.formats import read_bitcode
@@ -12,20 +12,12 @@ from offload.backend.target import ENTRY, Compiled, Convention, Facts, Measure, 
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload.images import fat
+from offload_compiler.gpu.source import Emitted, Options, Source
 from offload_compiler.version import compiler_version
 
 if TYPE_CHECKING:
     from offload_compiler.gpu.dialect import Dialect
-    from offload_compiler.gpu.finish import Source
     from offload_compiler.gpu.function import CallSites
-
-Options = Mapping[str, Any]
-
-
-class Emitted(NamedTuple):
-    code: bytes
-    llvm: str = ""
-    assembly: str = ""
 
 
 class GpuTarget(Target):
@@ -102,8 +94,6 @@ class GpuTarget(Target):
         return emit_safely(self, source, options, listings=listings, apart=apart)
 
     def finish_bitcode(self, member: Member) -> bytes:
-        from offload_compiler.gpu.finish import Source
-
         return self.finish(Source(bytes(member.data)), fat.options_of(member)).code
 
     def compile(self, kernels: Mapping[str, Any], options: Options) -> Compiled:

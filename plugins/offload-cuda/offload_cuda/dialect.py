@@ -7,8 +7,7 @@ from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.gpu import Emitted
 from offload_compiler.gpu.dialect import FLUSHES_SUBNORMALS, ROUGHLY, Dialect
-from offload_compiler.gpu.finish import Source
-from offload_compiler.gpu.target import Options
+from offload_compiler.gpu.source import Options, Source
 from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction, set_option
 from offload_cuda import ptx

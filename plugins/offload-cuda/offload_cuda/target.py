@@ -8,13 +8,13 @@ from offload.backend import Member
 from offload.backend.target import Packed
 from offload.errors import CompileError
 from offload_compiler.gpu import Emitted, GpuTarget
-from offload_compiler.gpu.target import Options
+from offload_compiler.gpu.source import Options
 from offload_cuda import ptxas, resources
 from offload_cuda.architectures import ANY, Sm
 
 if TYPE_CHECKING:
     from offload_compiler.gpu.dialect import Dialect
-    from offload_compiler.gpu.finish import Source
+    from offload_compiler.gpu.source import Source
 
 # The oldest PTX that serves each, since a driver refuses a version newer than its own.
 _PTX_VERSIONS = {70: 63, 72: 63, 75: 63, 80: 70, 86: 71, 87: 74, 89: 78, 90: 78}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from offload_compiler.gpu import Emitted
 from offload_compiler.gpu.dialect import Dialect
-from offload_compiler.gpu.finish import Source
+from offload_compiler.gpu.source import Source
 from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, Type, constant
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed
 

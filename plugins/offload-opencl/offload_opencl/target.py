@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from offload.backend.target import Packed
 from offload.errors import CompileError
 from offload_compiler.gpu import Emitted, GpuTarget
-from offload_compiler.gpu.target import Options
+from offload_compiler.gpu.source import Options
 from offload_opencl.images import ARCH
 
 if TYPE_CHECKING:
     from offload_compiler.gpu.dialect import Dialect
-    from offload_compiler.gpu.finish import Source
+    from offload_compiler.gpu.source import Source
 
 
 class OpenCLTarget(GpuTarget):

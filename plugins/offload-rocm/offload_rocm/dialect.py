@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from offload.errors import CompileError
 from offload_compiler.gpu import Emitted
 from offload_compiler.gpu.dialect import FLUSHES_SUBNORMALS, ROUGHLY, Dialect
-from offload_compiler.gpu.finish import Source
-from offload_compiler.gpu.target import Options
+from offload_compiler.gpu.source import Options, Source
 from offload_compiler.linker import Relocator, link
 from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, constant
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed, is_instruction
@@ -23,7 +22,7 @@ _XOR_MASK, _WHOLE_LANE = 10, 0x1F
 class AmdDialect(Dialect):
     convention, device_scope, group_scope = "protected amdgpu_kernel", "agent", "workgroup"
     stack_space, constant_space = 5, 4
-    has_addresses = names_lanes = swaps_lanes = True
+    has_addresses = has_device_atomics = names_lanes = swaps_lanes = True
     fast_attributes = (FLUSHES_SUBNORMALS,)
     device_atomics = (
         "amdgpu.no.fine.grained.memory",

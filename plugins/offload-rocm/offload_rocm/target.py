@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from offload.backend import Member
 from offload.errors import CompileError, did_you_mean
 from offload_compiler.gpu import Emitted, GpuTarget
-from offload_compiler.gpu.target import Options
+from offload_compiler.gpu.source import Options
 from offload_rocm import resources
 from offload_rocm.architectures import ANY, PROCESSORS, TargetId
 
 if TYPE_CHECKING:
     from offload_compiler.gpu.dialect import Dialect
-    from offload_compiler.gpu.finish import Source
+    from offload_compiler.gpu.source import Source
 
 _SUPPORTED = [name for name in PROCESSORS.values() if name[3] in "91"]
 _WITH_SRAMECC = ("gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx9-4", "gfx125")

@@ -18,6 +18,7 @@ from offload_compiler.gpu.prologue import Prologue
 from offload_compiler.ir.types import I32
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.simplify import simplify
 
 _SCALARS, _LENGTHS, _DIVISORS = "scalars", "lengths", "divisors"
 
@@ -93,4 +94,8 @@ def _with_usual_scalars(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
                 _DIVISORS, [prologue.step("lt", prologue.constant(0), prologue.word(param))]
             )
             known[at] = (1, ranges_of(kernel)[param][1])
-    return kernel if known == kernel.known else Rewriter().kernel(kernel._replace(known=known))
+    if known == kernel.known:
+        return kernel
+    kernel = Rewriter().kernel(kernel._replace(known=known))
+    # The checks of a divisor for 0 and -1 can now be decided.
+    return kernel if divisors.isdisjoint(params) else remove_dead_code(simplify(kernel))
