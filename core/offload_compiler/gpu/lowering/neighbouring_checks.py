@@ -15,7 +15,7 @@ from offload_compiler import ir
 from offload_compiler.gpu.lowering.base import Lowering
 from offload_compiler.gpu.traits import Traits
 
-_MOST_CHECKS, _FARTHEST = 4, 16
+_MOST_CHECKS, _FARTHEST = 8, 16
 """What a check reports stays in registers until the exit, and what it tests from there on."""
 
 
