@@ -28,6 +28,8 @@ what is live. So collecting takes a fixed share of the time, and large arrays ar
 class Supply(ABC):
     """Where blocks come from. Its methods write code."""
 
+    call: str
+    """The operation that calls a function with effects, on its target."""
     arena_words: int
     least_allowance: int
     """The bytes that a work-item may allocate between collections, however little is live."""

@@ -54,9 +54,14 @@ class _Lowering(ShadowRewriter):
             self.block(function.body)
             if self.builder.reachable:
                 self.builder.jump(body, [], self._newest.equals(0).value)
-                code.invoke(self._collector.collect, self._newest, NONE_PENDING, *self._arena)
+                self._call(self._collector.collect, self._newest, NONE_PENDING, *self._arena)
                 self.builder.jump(body)
         return ir.Function(function.name, function.params, body)
+
+    def _call(self, callee: ir.Function, *args: Word | int) -> list[Word]:
+        types = [result.type for result in callee.body.results]
+        results = self.builder.emit(self._supply.call, [*map(value_of, args)], types, callee)
+        return [Word(self._code, result) for result in results]
 
     def _is_mixed(self, value: ir.Value) -> bool:
         return value.type is GLOBAL and len(set(map(is_allocated, self._origins(value)))) > 1
@@ -100,11 +105,11 @@ class _Lowering(ShadowRewriter):
         with code.when(allowance < 0):
             pending = Word(code, value_of(NONE_PENDING))
             for pointer in self._live[op]:
-                (pending,) = code.invoke(collector.mark, pending, Word(code, self._owner(pointer)))
-            kept, renewed = code.invoke(collector.collect, self._newest, pending, *self._arena)
+                (pending,) = self._call(collector.mark, pending, Word(code, self._owner(pointer)))
+            kept, renewed = self._call(collector.collect, self._newest, pending, *self._arena)
             self._newest.set(kept)
             allowance.set(renewed)
-        (block,) = code.invoke(collector.allocate, self._newest, size, pointers, *self._arena)
+        (block,) = self._call(collector.allocate, self._newest, size, pointers, *self._arena)
         self.builder.check(block.equals(0).value, op.allocation.site, [size.value])
         self._newest.set(block)
         self.values[op.result] = code.pointer(block)

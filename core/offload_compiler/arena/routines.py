@@ -14,6 +14,7 @@ from offload_compiler.ir.types import BOOL, GLOBAL, I64, PRIVATE
 from offload_compiler.passes.promote import promote_arrays
 
 WORD = 8
+_PLAIN = ir.Access(I64, 0, None)
 
 
 def _operator(name: str) -> Callable[[Word, Word | int], Word]:
@@ -57,14 +58,14 @@ class Variable(Word):
     @property
     def value(self) -> ir.Value:
         place = [self._value, ir.Const(I64, 0)]
-        return self.code.builder.emit("load", place, [I64], ir.Access(I64, 0, None))[0]
+        return self.code.builder.emit("load", place, [I64], _PLAIN)[0]
 
     def get(self) -> Word:
         return Word(self.code, self.value)
 
     def set(self, word: Word | int) -> None:
         args = [self._value, ir.Const(I64, 0), value_of(word)]
-        self.code.builder.emit("store", args, [], ir.Access(I64, 0, None))
+        self.code.builder.emit("store", args, [], _PLAIN)
 
 
 def value_of(word: Word | int) -> ir.Value:
@@ -89,18 +90,18 @@ class Code:
         return Word(self, self.builder.op("bitcast", pointer, type=I64))
 
     def access(
-        self, name: str, address: Word, offset: Word | int, *operands: Word | int, atomic: str = ""
+        self,
+        name: str,
+        address: Word,
+        offset: Word | int,
+        *operands: Word | int,
+        info: ir.Access = _PLAIN,
     ) -> Word:
         """A store gives its address."""
         args = [self.pointer(address), *map(value_of, (offset, *operands))]
         types = [] if name == "store" else [I64]
-        results = self.builder.emit(name, args, types, ir.Access(I64, 0, None, atomic))
+        results = self.builder.emit(name, args, types, info)
         return Word(self, results[0]) if results else address
-
-    def invoke(self, callee: ir.Function, *args: Word | int) -> list[Word]:
-        types = [result.type for result in callee.body.results]
-        results = self.builder.emit("invoke", [*map(value_of, args)], types, callee)
-        return [Word(self, result) for result in results]
 
     @contextmanager
     def block(self) -> Iterator[Callable[..., None]]:

@@ -15,6 +15,7 @@ from offload_compiler.gpu.lowering.positions import Positions
 from offload_compiler.gpu.lowering.reports import Reports
 from offload_compiler.gpu.memory import Memory, assume_of_memory
 from offload_compiler.gpu.needs import storages
+from offload_compiler.gpu.passes.arena import use_device_arena
 from offload_compiler.gpu.passes.launch_checks import check_at_launch
 from offload_compiler.gpu.passes.launch_constants import hoist_launch_constants
 from offload_compiler.gpu.passes.loop_versioning import version_loops
@@ -24,6 +25,7 @@ from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.pipeline import FOR_GPUS, Analysis
 
 PASSES: tuple[Pass[Prologue], ...] = (
+    Pass("gpu.arena", use_device_arena, is_required=True),
     Pass("gpu.launch-checks", check_at_launch),
     Pass("gpu.launch-constants", hoist_launch_constants),
     Pass("gpu.loop-versioning", version_loops),

@@ -27,6 +27,8 @@ class Positions(Lowering[Traits]):
     def body(self, body: ir.Block) -> None:
         grid = self.source.grid
         self._type = I32 if grid.small else I64
+        has_arena = any(op.info == gpu_abi.ARENA for op in ir.operations([body]))
+        self._is_one_part = self.traits.has_long_grids and not has_arena
         if grid.group is None:
             is_past = (
                 self._position("global_id", axis).bits >= self._position("global_size", axis).bits
@@ -56,7 +58,7 @@ class Positions(Lowering[Traits]):
                 return self.given("local_index", self._type, dimension)
             case "group_id":
                 number = self.given("group_index", self._type, dimension)
-                if grid.small and dimension == 0 and self.traits.has_long_grids:
+                if grid.small and dimension == 0 and self._is_one_part:
                     return number
                 return number.apply("add", self._given(gpu_abi.FIRST_GROUP, axis), info=ir.NO_WRAP)
         group, size = self._position("group_id", axis), self._position("group_size", axis)

@@ -1,6 +1,6 @@
 """Give allocations their memory from one buffer, which the launch's work-items share with no lock.
 
-    %1 = allocate %n, 0             %1 = invoke<arena.allocate> (parameter<arena>), ...
+    %1 = allocate %n, 0             %1 = call<arena.allocate> (parameter<arena>), ...
 
 Fresh memory is taken with one atomic sum. What is given back waits on a stack for its class of
 size, where any work-item may find it, so only those that are resident hold memory. The launch is
@@ -20,6 +20,7 @@ from offload_compiler.analysis.uses import names_in
 from offload_compiler.arena.collector import Supply, size_class
 from offload_compiler.arena.lowering import lower_allocations
 from offload_compiler.arena.routines import WORD, Code, Word
+from offload_compiler.gpu.lowering.base import ALIGNED, RELAXED
 from offload_compiler.gpu.prologue import Prologue
 from offload_compiler.ir.types import GLOBAL, I64
 
@@ -29,6 +30,8 @@ compare-and-swap fails if the same block has been taken and put back meanwhile."
 _LAST_WITH_ALL_STACKS = 24
 """The class of 4 KiB. Larger blocks have fewer stacks, so that less memory lies idle on them."""
 _SCATTER = 37
+_SUM, _SWAP = (ir.Access(I64, 0, None, name, hint=ALIGNED) for name in ("add", "cas"))
+_FRESH = ir.Access(I64, 0, None, hint=RELAXED)
 
 
 def use_device_arena(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
@@ -69,7 +72,7 @@ def _size(value: ir.Value, prologue: Prologue) -> int | str | None:
 
 def _read(address: Word) -> Word:
     """A plain load might give what a cache has kept."""
-    return address.code.access("atomic", address, 0, 0, atomic="add")
+    return address.code.access("load", address, 0, info=_FRESH)
 
 
 def _stack(code: Code, arena: Sequence[Word], number: Word) -> Word:
@@ -82,13 +85,13 @@ def _stack(code: Code, arena: Sequence[Word], number: Word) -> Word:
 def _swap_top(stack: Word, seen: Word, place: Word) -> Word:
     """Gives what was there."""
     following = ((seen | _PLACE) + 1) | (place & _PLACE)
-    return stack.code.access("atomic", stack, 0, seen, following, atomic="cas")
+    return stack.code.access("atomic", stack, 0, seen, following, info=_SWAP)
 
 
 class _DeviceSupply(Supply):
     """Its arena is the buffer's address and size, and a number that chooses among the stacks."""
 
-    arena_words = 3
+    call, arena_words = "call", 3
     least_allowance = gpu_abi.ARENA_ALLOWANCE
 
     def arena(self, code: Code, kernel: ir.Kernel) -> list[Word]:
@@ -114,7 +117,7 @@ class _DeviceSupply(Supply):
                     leave()
             # Looking first keeps a request that is too large from failing those that fit.
             leave(base[0] + rounded > room)
-            used = code.access("atomic", base, 0, rounded, atomic="add")
+            used = code.access("atomic", base, 0, rounded, info=_SUM)
             leave(used + rounded > room)
             found.set(base + used + gpu_abi.ARENA_FIRST_BLOCK)
         return found.get()

@@ -37,7 +37,7 @@ def _size_class(code: Code, size: Word | int) -> tuple[Word, Word]:
 
 
 class _ThreadSupply(Supply):
-    arena_words = 1
+    call, arena_words = "invoke", 1
     least_allowance = 1 << 14
     """So that garbage stays in the nearest cache."""
 

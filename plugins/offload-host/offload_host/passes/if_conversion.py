@@ -13,7 +13,8 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.overflow_checks import checks_overflow
-from offload_compiler.ir.types import BOOL
+from offload_compiler.analysis.uses import names_in
+from offload_compiler.ir.types import BOOL, GLOBAL
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.flatten import Arrivals, Predicator
 from offload_compiler.passes.rewrite import Rewriter
@@ -26,7 +27,7 @@ _LOAD = 3
 def convert_ifs(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     if not any(ir.loops([kernel.function.body])):
         return kernel
-    converter = _Converter()
+    converter = _Converter(kernel)
     converted = converter.kernel(_TailSplicer().kernel(kernel))
     return remove_dead_code(converted) if converter.has_converted else kernel
 
@@ -59,8 +60,10 @@ def _follows_data(loop: ir.Loop) -> set[ir.Value]:
 
 
 class _Converter(Predicator):
-    def __init__(self) -> None:
+    def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
+        self._sound = set(kernel.function.params) if "arena" in names_in(kernel.function) else None
+        """Where there is an arena, any other global pointer may be null."""
         self.has_converted = False
         self._erratic: set[ir.Value] = set()
         self._inside: set[ir.Statement] = set()
@@ -108,7 +111,7 @@ class _Converter(Predicator):
                 if statement.when is not None and statement.when not in self._erratic:
                     return None
                 gain += BRANCH * (statement.when is not None)
-            elif isinstance(statement, ir.Op) and _can_run_early(statement, defined):
+            elif isinstance(statement, ir.Op) and self._can_run_early(statement, defined):
                 gain -= _LOAD if statement.name == "load" else ir.OPS[statement.name].cost
             else:
                 return None
@@ -133,12 +136,13 @@ class _Converter(Predicator):
         else:
             super().speculated(statement, active)
 
-
-def _can_run_early(op: ir.Op, defined: set[ir.Value]) -> bool:
-    """A load's array must be sound whichever way the branches go, and its extents true."""
-    if op.name != "load":
-        return (op.name in ir.PURE and op.name != "assume") or checks_overflow(op)
-    at, access = ir.Address.of(op), op.access
-    is_bounded = access.site is not None or len(access.proven) == access.rank
-    array = (at.base, at.offset, *at.extents, *at.strides)
-    return is_bounded and not access.ordered and defined.isdisjoint(array)
+    def _can_run_early(self, op: ir.Op, defined: set[ir.Value]) -> bool:
+        """A load's array must be sound whichever way the branches go, and its extents true."""
+        if op.name != "load":
+            return (op.name in ir.PURE and op.name != "assume") or checks_overflow(op)
+        at, access = ir.Address.of(op), op.access
+        if self._sound is not None and at.base.type is GLOBAL and at.base not in self._sound:
+            return False
+        is_bounded = access.site is not None or len(access.proven) == access.rank
+        array = (at.base, at.offset, *at.extents, *at.strides)
+        return is_bounded and not access.ordered and defined.isdisjoint(array)
