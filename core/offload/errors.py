@@ -96,6 +96,10 @@ class KernelRuntimeError(KernelError, RuntimeError):
     pass
 
 
+class KernelRecursionError(KernelError, RecursionError):
+    pass
+
+
 class KernelAssertionError(KernelError, AssertionError):
     pass
 

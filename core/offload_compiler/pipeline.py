@@ -27,6 +27,7 @@ from offload_compiler.interrupts import keeping_interrupts
 from offload_compiler.ir.types import PRIVATE
 from offload_compiler.passes.atomic_updates import make_updates_atomic
 from offload_compiler.passes.canonicalise import canonicalise_loops
+from offload_compiler.passes.catch import catch_faults
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.drop_out import drop_out
@@ -43,6 +44,7 @@ from offload_compiler.passes.placement import place_blocks
 from offload_compiler.passes.pool_storage import pool_storage
 from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.prove_arithmetic import prove_arithmetic
+from offload_compiler.passes.recursion import lower_recursion
 from offload_compiler.passes.reductions import recognise_reductions
 from offload_compiler.passes.simplify import simplify
 from offload_compiler.passes.unroll import unroll_loops
@@ -53,6 +55,11 @@ _UNSIGNED_INTS: Pass[()] = Pass("unsigned-ints", compute_unsigned, is_required=T
 _FLOAT_RANGE: Pass[()] = Pass("float-range", guard_float_range, is_required=True)
 _WAIVE_OVERFLOW: Pass[()] = Pass("waive-overflow", waive_overflow, is_required=True)
 """These three settle the front end's marks, while calls are still calls."""
+_CONTROL: tuple[Pass[()], ...] = (
+    Pass("catch", catch_faults, is_required=True),
+    Pass("recursion", lower_recursion, is_required=True),
+)
+"""They inline the kernels that need them."""
 _PLACEMENT: Pass[()] = Pass("placement", place_blocks)
 _FOR_STORAGE: tuple[Pass[()], ...] = (
     Pass("move-arrays", move_arrays, is_required=True),
@@ -92,6 +99,7 @@ PASSES = (
     _FLOAT_RANGE,
     _UNSIGNED_INTS,
     _WAIVE_OVERFLOW,
+    *_CONTROL,
     *LOWERINGS,
     _DROP_OUT,
     *OPTIMISATIONS,
@@ -224,6 +232,7 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
     )
     waived = waived_sites(_UNSIGNED_INTS(with_calls)) if unit.interpreted else frozenset()
     with_calls = _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(with_calls)))
+    with_calls = run_passes(_CONTROL, with_calls)
     kernel = run_passes(LOWERINGS, with_calls)
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)

@@ -9,7 +9,7 @@ from differential import define
 HEAD = """\
 import math, random, numpy as np, offload as ol
 TABLE, LARGE, ITEMS = np.ones(3), np.ones(10**4), [1, 2]
-def spin(n): return spin(n - 1) if n else 0
+def spin(n): return spin(n - 1) if n else np.ones(2) @ n
 def kernel(x, n):
     i = ol.global_id()
 """
@@ -56,7 +56,7 @@ REFUSED = [
     ("ITEMS[0] = 1", "is captured", "list()"),
     ("x[i] = 'a' + 'b'", "str", "text can only be printed"),
     ("x[i] = len(str(i))", "str()", "text can only be printed"),
-    ("try: pass\nexcept Exception: pass", "try", "with if"),
+    ("try: pass\nexcept* Exception: pass", "except*", "a plain except"),
     ("with x: pass", "with", "outside"),
     ("import os", "import", "top of the module"),
     ("f = lambda: f(); f()", "calls itself", "as a loop"),
@@ -135,10 +135,9 @@ def test_the_caret_is_under_the_fault():
     assert str(refusal("é = x[i / 2]")).splitlines()[1:3] == ["    é = x[i / 2]", "          ^^^^^"]
 
 
-def test_recursion_shows_the_chain_of_calls():
+def test_a_refusal_in_a_helper_shows_the_chain_of_calls():
     error = refusal("x[i] = spin(n)")
     assert error.lineno == 3
-    assert "write it as a loop" in str(error)
     assert f"called from kernel at {error.filename}:6" in str(error)
 
 

@@ -129,8 +129,9 @@ class Captures:
             return f"{bits} {own_operator(value)}"
         if (name := builtin_name(value)) is not None:
             return name
-        if (base := raised_as(value)) is not None:
-            return f"exception {value.__name__} {base}"
+        if raised_as(value) is not None:
+            bases = self._describe(value.__bases__)
+            return f"exception {self._number(value)[0]} {value.__name__} {bases}"
         if isinstance(value, types.FunctionType):
             return self._describe_function(value)
         if isinstance(value, Helper):

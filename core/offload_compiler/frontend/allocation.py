@@ -35,8 +35,12 @@ def allocate(
     for extent in map(index, extents):
         overflows = builder.op("mul_overflows", size, extent, type=BOOL)
         size = builder.op("select", overflows, index(I64.max), builder.op("mul", size, extent))
-    cure = _CURE if frame.unit.backend == "host" else _CURE_ON_A_GPU
-    problem = ("the kernel has no memory left for ", (size, "", ","), f" bytes; {cure}")
-    site, _ = frame.register("MemoryError", *problem)
-    info = Allocation(site, min(unit or itemsize, 8) or 1)
+    info = Allocation(memory_site(frame), min(unit or itemsize, 8) or 1)
     return builder.emit("allocate", [size, index(pointers)], [GLOBAL], info)[0]
+
+
+def memory_site(frame: Frame) -> int:
+    """Where an allocation here reports the size that there is no memory for."""
+    cure = _CURE if frame.unit.backend == "host" else _CURE_ON_A_GPU
+    problem = ("the kernel has no memory left for ", (ir.Value(I64), "", ","), f" bytes; {cure}")
+    return frame.register("MemoryError", *problem)[0]

@@ -12,6 +12,8 @@ from offload_compiler.stdlib import sequences
 
 def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
     with frame.at(target):
+        if not isinstance(target, ast.Name):  # an earlier target may have been one
+            frame.prepare_to_catch()
         if isinstance(target, ast.Name):
             value = numba_rules.typed(frame, value) if frame.numba else value
             value = overflow.assigned(frame, target.id, value)

@@ -12,6 +12,7 @@ from offload_compiler.analysis.ranges import LARGEST_AXIS
 from offload_compiler.api.extents import MoreWanted, Wanted
 from offload_compiler.api.layouts import Whole
 from offload_compiler.frontend import values
+from offload_compiler.frontend.exceptions import resolve_clauses
 from offload_compiler.frontend.frame import Restart, Translation, Unit
 from offload_compiler.frontend.functions import translate
 from offload_compiler.frontend.kinds import jagged
@@ -57,6 +58,7 @@ class Entry:
             }
             unit.origins = {inner[v]: (at,) for v, at in self._extents.items() if v in inner}
             translation = self._settled(unit, function, list(inner.values()), arguments)
+            resolve_clauses(unit)
             self._builder.emit("call", args, info=translation.function)
             self._builder.jump(body)
         return ir.Function(function.__name__, self.params, body), translation

@@ -1,7 +1,7 @@
 """`try` and `raise`. The pass `catch` sends each check that is caught to its handlers.
 
-Before each statement in a `try` stands a jump to the handlers that is never taken. It gives them the
-variables as they are there, and the pass puts a copy of it in the place of each check.
+Before each statement in a `try` stands a jump to the handlers that is never taken. It gives them
+the variables as they are there, and the pass puts a copy of it in the place of each check.
 """
 
 import ast
@@ -51,7 +51,9 @@ def resolve_clauses(unit: Unit) -> None:
         for site, number in unit.sites.items()
     }
     for classes, clause in unit.clauses.items():
-        clause.sites = frozenset(n for n, kind in raised.items() if kind and issubclass(kind, classes))
+        clause.sites = frozenset(
+            n for n, kind in raised.items() if kind and issubclass(kind, classes)
+        )
 
 
 def _class_named(kind: str) -> type | None:
@@ -167,14 +169,18 @@ class Exceptions:
     def _forget(self, handler: ast.ExceptHandler) -> None:
         """The exception is no value. Python also deletes its name when the handler ends."""
         frame, nodes = self._frame, [node for part in handler.body for node in ast.walk(part)]
-        raised = {p for node in nodes if isinstance(node, ast.Raise) for p in (node.exc, node.cause)}
+        raised = {
+            p for node in nodes if isinstance(node, ast.Raise) for p in (node.exc, node.cause)
+        }
         for node in nodes:
             if isinstance(node, ast.Name) and node.id == handler.name and node not in raised:
                 problem = f"the exception {node.id!r} can only be raised again in a kernel"
                 raise frame.error(node, problem, "tell exceptions apart by their classes")
         if (old := frame.variables.get(handler.name or "")) is not None:
             kept = old.value.value if isinstance(old.value, MaybeBound) else old.value
-            frame.variables[str(handler.name)] = old._replace(value=MaybeBound(boolean(False), kept))
+            frame.variables[str(handler.name)] = old._replace(
+                value=MaybeBound(boolean(False), kept)
+            )
 
     def _classes(self, handler: ast.ExceptHandler) -> tuple[type, ...]:
         frame, written = self._frame, handler.type
@@ -182,7 +188,9 @@ class Exceptions:
             named = [Static(BaseException) if written is None else evaluate(frame, written)]
             for each in named:
                 named += each.items if isinstance(each, Struct) and each.kind is tuple else ()
-            leaves = [each for each in named if not (isinstance(each, Struct) and each.kind is tuple)]
+            leaves = [
+                each for each in named if not (isinstance(each, Struct) and each.kind is tuple)
+            ]
             classes = [each.item for each in leaves if isinstance(each, Static)]
             if len(classes) < len(leaves) or not all(map(_is_exception, classes)):
                 raise Refusal("except takes classes of exception", "name one, or a tuple of them")
@@ -218,14 +226,16 @@ class Exceptions:
             _enter_finally(frame, last, 0)
         if not frame.builder.reachable:
             return
-        way, fault, result = (frame.variables.pop(name, None) for name in kept)
-        assert way is not None and fault is not None
+        way, fault = frame.variables.pop(_WAY), frame.variables.pop(_FAULT)
+        result = frame.variables.pop(_RETURNED, None)
         handled, self._handled = self._handled, []
         self._run(node.finalbody)
         self._handled = handled
         frame.prepare_to_catch()
         frame.builder.emit("reraise", [scalar(fault.value, "")])
-        value = result and (result.value.value if isinstance(result.value, MaybeBound) else result.value)
+        value = result and (
+            result.value.value if isinstance(result.value, MaybeBound) else result.value
+        )
         for detour in (each for each in detours if each.is_taken):
             is_it = frame.builder.op("eq", scalar(way.value, ""), integer(detour.number))
             if value is not None or detour.to is not returns:

@@ -370,6 +370,7 @@ def _named(frame: Frame, node: ast.NamedExpr) -> AnyValue:
         problem = f":= cannot assign to {node.target.id!r}, which a nested function reads"
         raise Refusal(problem, "use an assignment statement")
     frame.variables[node.target.id] = Binding(closures.on_store(frame, value), node)
+    frame.prepare_to_catch()
     return value
 
 

@@ -1,7 +1,9 @@
 """The user's conversions and stores, which fail where Python or NumPy refuses a number."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from offload_compiler import ir
 from offload_compiler.frontend import mixed, overflow
@@ -67,8 +69,24 @@ def _to_integer(frame: Frame, value: ir.Value, type: ir.Type, *, must_fit: bool)
     )
     name = "a 64-bit integer" if type is INT else str(type)
     cure = "test it first, or bring it within range with min() and max()"
-    frame.fail_if(failed, "conversion", "cannot convert ", value, f" to {name}; {cure}")
+    parts = ("cannot convert ", value, f" to {name}; {cure}")
+    if frame.unit.watched:
+        _fail_by_class(frame, value, failed, parts, is_unbounded=type is INT)
+    else:
+        frame.fail_if(failed, "conversion", *parts)
     if type is I32 or type.bits < 32:
         how = "cast" if isinstance(value, ir.Const) else "truncate"
         value = builder.op(how, value, type=I32)
     return builder.cast(value, type)
+
+
+def _fail_by_class(
+    frame: Frame, value: ir.Value, failed: ir.Value, parts: tuple[Any, ...], *, is_unbounded: bool
+) -> None:
+    """For a handler, which must know the class that one check would leave to the host to tell."""
+    op = frame.builder.op
+    frame.fail_if(op("ne", value, value), "ValueError", *parts)
+    is_infinite = op("eq", op("abs", value), ir.Const(value.type, math.inf))
+    frame.fail_if(is_infinite if is_unbounded else failed, "OverflowError", *parts)
+    if is_unbounded:
+        frame.builder.check(failed, *frame.register_limit("conversion", *parts))

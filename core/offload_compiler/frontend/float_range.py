@@ -55,7 +55,7 @@ def _mark(frame: Frame, name: str, result: ir.Value, args: Sequence[ir.Value]) -
     excuse = frame.builder.cast(
         functools.reduce(functools.partial(op, "or"), reasons), ir.types.BOOL
     )
-    site, _ = frame.register("OverflowError", problem(name, type.name))
+    site, _ = frame.register_limit("OverflowError", problem(name, type.name))
     is_decay = name in ("exp", "exp2") and _sign(args[0]) == -1
     ways = boolean(not is_decay), boolean(name in _MAY_VANISH)
     frame.builder.emit("narrow_math", [result, excuse, *ways], info=site)

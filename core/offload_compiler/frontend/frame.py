@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from offload.backend.target import GridKind
 from offload.errors import CompileError, located_error
 from offload.launch.variant import Extent
 from offload_compiler import ir
+from offload_compiler.api.callables import raised_as
 from offload_compiler.api.captures import Captures, Scope
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.blame import Misuse, WrittenCall
@@ -25,9 +26,6 @@ from offload_compiler.frontend.values import (
     leaves,
     places_without_memory,
 )
-
-if TYPE_CHECKING:
-    from offload_compiler.frontend.merge import Merge
 
 MOST_REPORTED_VALUES = 32
 ROOM = 1024
@@ -75,7 +73,15 @@ class Unit:
         self.extra_handlers: Mapping[str, Handler] = {}
         self.sites: dict[ir.Site, int] = {}
         self.translations: dict[Hashable, Translation] = {}
-        self.stack: list[Hashable] = []
+        self.stack: list[Any] = []
+        """The Activation of each function that is being translated."""
+        self.procedures = 0
+        """How many recursive functions there have been."""
+        self.clauses: dict[tuple[type, ...], ir.Clause] = {}
+        self.raised: dict[int, type | None] = {}
+        """The class of each site that its kind does not name. None where nothing catches it."""
+        self.watched: frozenset[type] = frozenset()
+        """Those of Python's errors for floats that a handler is waiting for."""
         self.list_types: dict[Hashable, Sequence[AnyValue]] = {}
         """For each place that makes a list whose numbers are assigned: samples of them."""
         self.list_items: dict[Hashable, dict[object, AnyValue]] = {}
@@ -119,6 +125,8 @@ class Translation(NamedTuple):
     """For a nested function, the outer variables that it gets."""
     writes: Counter[ir.Type]
     is_numbas: bool
+    is_recursive: bool = False
+    """Whether it stands for one that was unfinished at the call. Only its notes are that one's."""
 
 
 class Note(NamedTuple):
@@ -141,6 +149,8 @@ class Note(NamedTuple):
     """The special methods that it calls, by name."""
     overflow_sites: frozenset[int] = frozenset()
     """Where its arithmetic reports an overflow."""
+    raises: frozenset[type] = frozenset()
+    """The errors that it raises as Python does, in place of giving inf or nan."""
 
 
 class Binding(NamedTuple):
@@ -148,9 +158,19 @@ class Binding(NamedTuple):
     origin: Located
 
 
+class Exit(Protocol):
+    """Where a `return`, a `break` or a `continue` leads."""
+
+    def leave(self, when: ir.Value | None = None, result: AnyValue | None = None) -> None: ...
+
+
 class LoopExits(NamedTuple):
-    after: Merge
-    again: Merge
+    after: Exit
+    again: Exit
+
+
+Landing = Callable[[ir.Value | None, AnyValue | None], None]
+"""Leaves for a `try`'s handlers under a condition, with a fault."""
 
 
 def is_ours(function: Any) -> bool:
@@ -197,6 +217,9 @@ class Frame:
         """The expressions whose items are taken at once, and so may be generators."""
         self.node: Located = source.definition
         self.loops: list[LoopExits] = []
+        self.returns: Exit
+        self.landings: list[tuple[ir.Clause, Landing]] = []
+        """For each `try` around the statement in hand, from the outside in."""
         self.loop_depth = 0
         self.postponed: list[CompileError] = []
         """Uses of None in a loop. They stand unless a later line gives the next round a value."""
@@ -340,17 +363,32 @@ class Frame:
             described[0] = call.named_in(first)
         return ir.Site(kind, *self._blame(self.node), tuple(described))
 
-    def register(self, kind: str, *parts: Any) -> tuple[int, list[ir.Value]]:
+    def register(self, kind: str | type, *parts: Any) -> tuple[int, list[ir.Value]]:
         """The number of a new site, and the values that it reports."""
+        if isinstance(kind, type):
+            number, reported = self.register(raised_as(kind) or "Exception", *parts)
+            self.unit.raised[number] = kind
+            return number, reported
         values = [p[0] if isinstance(p, tuple) else p for p in parts if not isinstance(p, str)]
         if len(values) > MOST_REPORTED_VALUES:
             raise Refusal(f"a message takes at most {MOST_REPORTED_VALUES} values", "split it")
         sites = self.unit.sites
         return sites.setdefault(self.site(kind, *parts), len(sites)), values
 
-    def fail_if(self, failed: ir.Value, kind: str, *parts: Any) -> None:
+    def register_limit(self, kind: str, *parts: Any) -> tuple[int, list[ir.Value]]:
+        """The same, where Python would go on. No handler may make another value of it."""
+        number, reported = self.register(kind, *parts)
+        self.unit.raised[number] = None
+        return number, reported
+
+    def fail_if(self, failed: ir.Value, kind: str | type, *parts: Any) -> None:
         if not isinstance(failed, ir.Const) or failed.value:
             self.builder.check(failed, *self.register(kind, *parts))
+
+    def prepare_to_catch(self) -> None:
+        """From here on, the handlers around get the variables as they are now."""
+        for clause, leave in () if self.hidden else self.landings:
+            leave(*self.builder.emit("catch", [], [ir.types.WEAK_BOOL, ir.types.I64], clause))
 
     def call(self, callee: Any, /, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
         return self.unit.call(self, callee, args, kwargs)

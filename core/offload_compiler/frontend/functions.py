@@ -1,6 +1,7 @@
 """Functions. Each is translated once for each combination of argument types and constants."""
 
 import ast
+import functools
 import types as python_types
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from offload_compiler.frontend import (
     derivatives,
     numba_overloads,
     numba_rules,
+    python_errors,
     vocabulary,  # noqa: F401
 )
 from offload_compiler.frontend.builtins import mixed_calls
@@ -26,6 +28,7 @@ from offload_compiler.frontend.kinds import closures, instances
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
 from offload_compiler.frontend.numba_ufuncs import call_vectorized
+from offload_compiler.frontend.recursion import Activation, Unsettled
 from offload_compiler.frontend.source import Source, find_source
 from offload_compiler.frontend.statements import Body
 from offload_compiler.frontend.values import (
@@ -44,6 +47,7 @@ from offload_compiler.frontend.values import (
     describe,
     extents_in,
     from_python,
+    is_fixed,
     leaves,
     rebuild,
     skeleton,
@@ -52,6 +56,9 @@ from offload_compiler.frontend.values import (
 
 Keywords = Mapping[str, AnyValue]
 
+_MOST_FORMS = 16
+"""Of the arguments of one function on the stack, as where it takes a tuple apart item by item."""
+
 comprehensions.register()
 
 
@@ -59,9 +66,11 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
     if isinstance(callee, Closure):
         return _call_closure(frame, callee, args, kwargs)
     if isinstance(callee, closures.Recursion):
-        raise _recursion(callee.__name__)
+        return _call_itself(frame, callee, args, kwargs)
     if (name := builtin_name(callee)) is not None:
-        return mixed_calls.call_builtin(frame, name, args, kwargs)
+        result = mixed_calls.call_builtin(frame, name, args, kwargs)
+        python_errors.after_call(frame, name, callee, args)
+        return result
     if is_value_class(callee):
         return classes.construct(frame, callee, args, kwargs)
     if is_mutable_class(callee):
@@ -116,13 +125,6 @@ class _Callee(NamedTuple):
         return source if self.nested is None else source.of(self.nested.definition)
 
 
-def _recursion(name: str) -> Refusal:
-    return Refusal(
-        f"{name}() calls itself, and a kernel cannot use recursion",
-        "write it as a loop, with a list for a stack",
-    )
-
-
 @contextmanager
 def _called_from(frame: Frame) -> Iterator[None]:
     try:
@@ -141,9 +143,6 @@ def _call_helper(
     kwargs: Keywords,
     inline: bool | None = None,
 ) -> AnyValue:
-    # Ours can meet themselves, in an element of their own operand or in a key, and still end.
-    if _Callee(function) in frame.unit.stack and not is_ours(function):
-        raise _recursion(function.__name__)
     with _called_from(frame):
         source = _Callee(function).source(frame.unit)
     scope, arguments = frame.unit.captures.scope(function), source.definition.args
@@ -167,9 +166,47 @@ def _call_closure(
     )
 
 
+def _call_itself(
+    frame: Frame, itself: closures.Recursion, args: Sequence[AnyValue], kwargs: Keywords
+) -> AnyValue:
+    """A nested function keeps the defaults and the outer variables of its first call."""
+    for activation in reversed(frame.unit.stack):
+        if (nested := activation.callee.nested) and nested.definition is itself.definition:
+            arguments = nested.definition.args
+            bound = _bind(itself.__name__, arguments, args, kwargs, nested.defaults)
+            if None in bound.values():
+                raise Refusal(
+                    f"{itself.__name__}() is nested, and leaves out an argument as it calls itself",
+                    "pass them all",
+                )
+            values = {**bound, **{name: activation.samples[name] for name in nested.known}}
+            if (error := activation.conflict_with(frame, values)) is not None:
+                raise error
+            if all(is_fixed(leaf) for name in nested.known for leaf in leaves(values[name])):
+                return activation.call(frame, values)
+    raise Refusal(f"{itself.__name__}() cannot call itself from here", "define it at the top level")
+
+
+def _recursive_call(frame: Frame, callee: _Callee, bound: Keywords) -> AnyValue | None:
+    """None unless the callee is being translated, for arguments that these can merge with."""
+    # Ours can meet themselves, in an element of their own operand or in a key, and still end.
+    if is_ours(callee.function):
+        return None
+    conflicts = []
+    for activation in (each for each in reversed(frame.unit.stack) if each.callee == callee):
+        if (error := activation.conflict_with(frame, bound)) is None:
+            return activation.call(frame, bound)
+        conflicts.append(error)
+    if len(conflicts) >= _MOST_FORMS:
+        raise conflicts[-1]
+    return None
+
+
 def _call_bound(
     frame: Frame, callee: _Callee, bound: Keywords, inline: bool | None = None
 ) -> AnyValue:
+    if (result := _recursive_call(frame, callee, bound)) is not None:
+        return result
     unit = frame.unit
     parts = [leaf for value in bound.values() for leaf in leaves(value)]
     origins = [frame.origins_of(part) if part.type.is_integer else () for part in parts]
@@ -177,6 +214,7 @@ def _call_bound(
         callee,
         unit.library_depth > 0,
         unit.numba,
+        unit.watched,
         unit.derivative_order,
         unit.blamed and unit.blamed[1],
         tuple(map(skeleton, bound.values())),
@@ -192,10 +230,12 @@ def _call_bound(
         fresh = iter(inner)
         values = {name: rebuild(value, fresh) for name, value in bound.items()}
         params = [part for part in inner if not isinstance(part, ir.Const)]
+        calls = sum(activation.calls for activation in unit.stack)
         with _called_from(frame):
             translation = translate(unit, callee.function, params, values, nested=callee.nested)
         results = composites(translation.result or NONE)
-        if not any(isinstance(result, Elementwise) for result in results):  # which would go stale
+        is_open = calls != sum(activation.calls for activation in unit.stack)  # it calls a caller
+        if not is_open and not any(isinstance(result, Elementwise) for result in results):
             unit.translations[key] = translation
     translation.function.inline = inline
     if not unit.library_depth:
@@ -254,24 +294,37 @@ def translate(
     is_kernel: bool = False,
     nested: Nested | None = None,
 ) -> Translation:
-    source, writes = _Callee(function, nested).source(unit), unit.writes.copy()
-    frame = Frame(unit, source, function)
-    frame.local_names |= nested.cells if nested else set()
-    frame.argument_types = tuple(map(describe, arguments.values()))
-    frame.argument_leaves = leaves(as_tuple(*arguments.values()))
-    if isinstance(source.definition, ast.AsyncFunctionDef):
-        raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
-    unit.stack.append(_Callee(function, nested))
+    callee, watched = _Callee(function, nested), unit.watched
+    activation, writes = Activation(callee, arguments, watched), unit.writes.copy()
+    pending, wanted = unit.pending_refusal, dict(unit.wanted_extents)
+    unit.stack.append(activation)
     try:
-        with merging(frame) as returns:
-            for name, value in arguments.items():
-                value = numba_rules.typed(frame, value) if frame.numba else value
-                frame.variables[name] = Binding(value, source.definition)
-            Body(frame, returns, is_kernel=is_kernel).run(source.body)
-            with frame.at(source.body[-1]):
-                returns.leave(result=NONE)
+        while True:
+            frame = _frame_for(unit, callee, arguments)
+            activation.translation = Translation(
+                ir.Function(frame.source.name, params, ir.Block()),
+                None,
+                function,
+                frame.scope,
+                frame.source,
+                frame.notes,
+                frame.local_names,
+                nested.known if nested else None,
+                writes,
+                bool(frame.numba),
+                is_recursive=True,
+            )
+            try:
+                result = activation.translate(frame, functools.partial(_body, frame, is_kernel))
+                break
+            except Unsettled as unsettled:
+                if unsettled.activation is not activation:
+                    raise
+                unit.pending_refusal, unit.wanted_extents = pending, dict(wanted)
+                unit.watched = activation.watched
     finally:
         unit.stack.pop()
+        unit.watched = watched
     if frame.postponed:
         raise frame.postponed[0]
     if is_kernel and unit.pending_refusal:
@@ -281,18 +334,31 @@ def translate(
         raise unit.pending_refusal or frame.error(read, problem, "give it a value first")
     (body,) = frame.builder.statements
     assert isinstance(body, ir.Block)
-    result = returns.bindings[RESULT].value if RESULT in returns.bindings else None
-    compiled = ir.Function(source.name, params, body)
-    cells = nested.known if nested else None
-    return Translation(
-        compiled,
-        result,
-        function,
-        frame.scope,
-        source,
-        frame.notes,
-        frame.local_names,
-        cells,
-        unit.writes - writes,
-        bool(frame.numba),
+    return activation.translation._replace(
+        function=ir.Function(frame.source.name, params, body),
+        result=result and result.value,
+        writes=unit.writes - writes,
+        is_recursive=False,
     )
+
+
+def _frame_for(unit: Unit, callee: _Callee, arguments: Keywords) -> Frame:
+    frame = Frame(unit, source := callee.source(unit), callee.function)
+    frame.local_names |= callee.nested.cells if callee.nested else set()
+    frame.argument_types = tuple(map(describe, arguments.values()))
+    frame.argument_leaves = leaves(as_tuple(*arguments.values()))
+    if isinstance(source.definition, ast.AsyncFunctionDef):
+        raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
+    return frame
+
+
+def _body(frame: Frame, is_kernel: bool, arguments: Keywords) -> Binding | None:
+    source = frame.source
+    with merging(frame) as returns:
+        for name, value in arguments.items():
+            value = numba_rules.typed(frame, value) if frame.numba else value
+            frame.variables[name] = Binding(value, source.definition)
+        Body(frame, returns, is_kernel=is_kernel).run(source.body)
+        with frame.at(source.body[-1]):
+            returns.leave(result=NONE)
+    return returns.bindings.get(RESULT)

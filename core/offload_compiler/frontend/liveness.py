@@ -34,16 +34,27 @@ class Liveness:
         self.at_head: dict[ast.stmt, Names] = {}
         """For a loop: at the start of each round."""
         self.at_else: dict[ast.stmt, Names] = {}
+        self.at_handlers: dict[ast.stmt, Names] = {}
+        self.at_finally: dict[ast.stmt, Names] = {}
+        self._if_raised: Names = frozenset()
+        """What the handlers and the `finally` blocks around a statement may read."""
         self._loops: list[ast.stmt] = []
         self._before_all(body, frozenset())
         if cells := scopes.cells(body):
-            for table in (self.after, self.at_head, self.at_else):
+            for table in (
+                self.after,
+                self.at_head,
+                self.at_else,
+                self.at_handlers,
+                self.at_finally,
+            ):
                 table.update({node: names | cells for node, names in table.items()})
 
     def _before_all(self, statements: Sequence[ast.stmt], live: Names) -> Names:
+        live |= self._if_raised
         for statement in reversed(statements):
             self.after[statement] = live
-            live = self._before(statement, live)
+            live = self._before(statement, live) | self._if_raised
         return live
 
     def _before(self, node: ast.stmt, live: Names) -> Names:
@@ -53,6 +64,8 @@ class Liveness:
                 return _read_by(node.test) | arms
             case ast.While() | ast.For():
                 return self._before_loop(node, live)
+            case ast.Try():
+                return self._before_try(node, live)
             case ast.Break():
                 return self.after[self._loops[-1]]
             case ast.Continue():
@@ -69,12 +82,29 @@ class Liveness:
                 return _read_by(node) | _overwritten([node.target]) | live
         return _read_by(node) | live
 
+    def _before_try(self, node: ast.Try, live: Names) -> Names:
+        outer = self._if_raised
+        if node.finalbody:
+            if_raised = self._before_all(node.finalbody, frozenset())
+            ways = [
+                table[loop] for loop in self._loops[-1:] for table in (self.after, self.at_head)
+            ]
+            self.at_finally[node] = self._before_all(node.finalbody, live.union(*ways))
+            live, self._if_raised = live | if_raised, if_raised
+        self.after[node] = live
+        self.at_else[node] = self._before_all(node.orelse, live)
+        handlers = [self._before_all(handler.body, live) for handler in node.handlers]
+        self._if_raised = self.at_handlers[node] = self._if_raised.union(*handlers)
+        live = self._before_all(node.body, self.at_else[node])
+        self._if_raised = outer
+        return live.union(*(_read_by(handler.type) for handler in node.handlers if handler.type))
+
     def _before_loop(self, node: ast.While | ast.For, live: Names) -> Names:
         head = self.at_else[node] = self._before_all(node.orelse, live)
         if isinstance(node, ast.While):
             is_endless = isinstance(node.test, ast.Constant) and node.test.value
             head = frozenset() if is_endless else head | _read_by(node.test)
-        head |= self.at_head.get(node, frozenset())
+        head |= self.at_head.get(node, frozenset()) | self._if_raised
         self._loops.append(node)
         while True:
             self.at_head[node] = head

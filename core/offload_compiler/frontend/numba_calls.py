@@ -6,6 +6,7 @@ else, or is for CUDA, is translated here by `numba_rules`, with all that it call
 
 import contextlib
 import inspect
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -47,7 +48,8 @@ def call_numba(
 ) -> AnyValue:
     given = [*args, *kwargs.values()]
     takes_numbers = all(isinstance(value, ir.Value) for value in given)
-    if takes_numbers and not (frame.numba or is_for_cuda(dispatcher)):
+    is_caught = bool(frame.unit.watched)  # the class of its error would not be known in time
+    if takes_numbers and not (frame.numba or is_caught or is_for_cuda(dispatcher)):
         with contextlib.suppress(_NotScalar):
             return _link(frame, dispatcher, args, kwargs)
     returned = None
@@ -163,7 +165,8 @@ def _link(
     pairs = zip(values, signature.args, strict=True)
     operands = [cast(frame, value, _our_type(wanted)) for value, wanted in pairs]
     symbol, text = compiled.fndesc.llvm_func_name, compiled.library.get_llvm_str()
-    if "@NRT_MemInfo_alloc" in text:
+    # Recursion there would run on the thread's own stack, with no limit.
+    if "@NRT_MemInfo_alloc" in text or ".numba.unresolved$" in text or _calls_itself(text):
         raise _NotScalar
     external = ir.External(symbol, text, frame.site("external", name))
     status, *results = frame.builder.emit(
@@ -177,6 +180,12 @@ def _link(
     frame.fail_if(failed, "numba", str(len(known) - 1), *operands)
 
     return _for_python(frame, as_tuple(*results) if is_tuple else results[0] if results else NONE)
+
+
+def _calls_itself(module: str) -> bool:
+    """Whether any function in this LLVM IR does."""
+    definitions = re.findall(r"^define [^@]*(@[^(]+\()(.*?)^}", module, re.MULTILINE | re.DOTALL)
+    return any(name in body for name, body in definitions)
 
 
 def _compiled(numba: Any, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import overflow
+from offload_compiler.frontend import overflow, python_errors
 from offload_compiler.frontend.convert import adopt, cast, working_type
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import AnyValue, Refusal, boolean, integer
@@ -121,6 +121,7 @@ def binary(
     symbol, ufunc, instruction = BINARY[name]
     builder = frame.builder
     type = _operand_type(name, symbol, ufunc, left, right)
+    python_errors.before_operator(frame, name, left, right)
     if type is INT and name == "pow" and isinstance(right, ir.Const) and right.exact < 0:
         type = FLOAT
     if type is INT and name in ("floordiv", "mod", "lshift", "rshift", "pow"):
@@ -235,7 +236,10 @@ def _integer_power(frame: Frame, base: ir.Value, exponent: ir.Value) -> ir.Value
     if frame.checked:
         is_negative = builder.op("lt", exponent, ir.Const(type, 0))
         problem = "an integer cannot be raised to the negative power "
-        frame.fail_if(is_negative, "ValueError", problem, exponent, "; convert it to a float")
+        register = frame.register_limit if type.weak else frame.register  # Python gives a float
+        builder.check(
+            is_negative, *register("ValueError", problem, exponent, "; convert it to a float")
+        )
     return call_library(frame, LibraryCall("integer_power", type, type), base, exponent)
 
 

@@ -104,7 +104,8 @@ def _note(frame: Frame, site: int) -> None:
 def unwrapped(frame: Frame, value: ir.Value, failed: ir.Value, *parts: Any) -> ir.Value:
     if not _may_hold(failed):
         return value
-    site, reported = frame.register("OverflowError", *parts)
+    register = frame.register_limit if value.type is INT else frame.register
+    site, reported = register("OverflowError", *parts)
     _note(frame, site)
     return frame.builder.op("unwrapped", value, failed, *reported, type=value.type, info=site)
 
@@ -143,7 +144,7 @@ def is_too_wide(value: ir.Value) -> bool:
 
 def from_unsigned(frame: Frame, value: ir.Value) -> ir.Value:
     """The Python int that a uint64 holds."""
-    site, _ = frame.register("OverflowError", value, f" overflows int64{_CURE_FOR_INTS}")
+    site, _ = frame.register_limit("OverflowError", value, f" overflows int64{_CURE_FOR_INTS}")
     _note(frame, site)
     return frame.builder.op("signed", value, type=INT, info=site)
 

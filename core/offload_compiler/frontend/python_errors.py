@@ -1,4 +1,4 @@
-"""Where Python raises for floats, a kernel gives inf or nan, unless a handler waits for the error."""
+"""Where Python raises for floats, a kernel gives inf or nan, unless a handler is waiting."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,10 +16,31 @@ from offload_compiler.frontend.values import (
 from offload_compiler.stdlib import python_errors
 
 _CLASSES = {"zero": ZeroDivisionError, "domain": ValueError, "overflow": OverflowError}
-_MAY_RAISE = (
-    "acos acosh asin atanh cos cosh exp exp2 expm1 fma fmod gamma ldexp lgamma log log10 log1p log2 "
-    "pow sin sinh sqrt tan"
-).split()
+_MAY_RAISE = [
+    "acos",
+    "acosh",
+    "asin",
+    "atanh",
+    "cos",
+    "cosh",
+    "exp",
+    "exp2",
+    "expm1",
+    "fma",
+    "fmod",
+    "gamma",
+    "ldexp",
+    "lgamma",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "pow",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+]
 _NEVER_RAISE = ("cmath.isfinite", "cmath.isinf", "cmath.isnan", "cmath.phase", "cmath.sqrt")
 
 
@@ -65,7 +86,14 @@ def after_call(frame: Frame, name: str, function: Any, args: Sequence[AnyValue])
     if module == "math" and short in _MAY_RAISE and args:
         count = 1 if short == "ldexp" else len(args)
         given = [*(frame.call_unnoted(float, arg) for arg in args[:count]), *args[count:]]
-        _check(frame, python_errors.of_math, Static(short), Static(function), *given, waiting=[*_CLASSES])
+        _check(
+            frame,
+            python_errors.of_math,
+            Static(short),
+            Static(function),
+            *given,
+            waiting=[*_CLASSES],
+        )
 
 
 def _unmodelled(what: str) -> Refusal:

@@ -41,7 +41,7 @@ class Unsettled(Exception):
 
 
 class Activation:
-    """A function, while it is being translated. A fixed leaf of a sample is the same in all calls."""
+    """A function that is being translated. A fixed leaf of a sample is the same in all calls."""
 
     def __init__(self, callee: Hashable, arguments: Arguments, watched: frozenset[type]) -> None:
         self.callee = callee
@@ -55,7 +55,9 @@ class Activation:
         self._result: Binding | None = None
         self._procedure: ir.Procedure | None = None
 
-    def translate(self, frame: Frame, body: Callable[[Arguments], Binding | None]) -> Binding | None:
+    def translate(
+        self, frame: Frame, body: Callable[[Arguments], Binding | None]
+    ) -> Binding | None:
         """`body` translates the function's statements, and gives its result if it ever returns."""
         if self._procedure is None:
             return body(self._arguments)
@@ -88,7 +90,7 @@ class Activation:
         too_deep, _ = frame.register_limit("RecursionError", too_deep_in(str(name)))
         if (procedure := self._procedure) is None:
             number = frame.unit.procedures = frame.unit.procedures + 1
-            self._procedure = ir.Procedure(number, too_deep, memory_site(frame, ir.Value(ir.types.I64)))
+            self._procedure = ir.Procedure(number, too_deep, memory_site(frame))
         if procedure is None or self._outline() != before:
             raise Unsettled(self)
         sample = self._result and self._result.value
@@ -122,7 +124,9 @@ class Activation:
             raise Unsettled(self)
         args = _converted(frame, sample, result.value)
         types = [arg.type for arg in args]
-        return _filled(sample, iter(frame.builder.emit("end_procedure", args, types, self._procedure)))
+        return _filled(
+            sample, iter(frame.builder.emit("end_procedure", args, types, self._procedure))
+        )
 
 
 def too_deep_in(name: str) -> str:
@@ -137,7 +141,9 @@ def _widened(frame: Frame, sample: AnyValue, value: AnyValue) -> AnyValue | None
     if (types := common_types([before, after])) is None:
         return None
     triples = zip(leaves(before), leaves(after), types, strict=True)
-    return rebuild(before, (a if is_fixed(a) and is_same(a, b) else ir.Value(t) for a, b, t in triples))
+    return rebuild(
+        before, (a if is_fixed(a) and is_same(a, b) else ir.Value(t) for a, b, t in triples)
+    )
 
 
 def _converted(frame: Frame, sample: AnyValue, value: AnyValue) -> Sequence[ir.Value]:

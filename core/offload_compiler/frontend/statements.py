@@ -8,26 +8,24 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from offload_compiler import ir
-from offload_compiler.api.callables import raised_as
-from offload_compiler.frontend import dispatch, fitting, members, mixed, numba_rules, overflow
+from offload_compiler.frontend import dispatch, fitting, members, numba_rules, overflow
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
+from offload_compiler.frontend.exceptions import Exceptions, fail
 from offload_compiler.frontend.expressions import (
     BINARY_NAMES,
-    captured,
     evaluate,
     evaluate_for_items,
     item_at,
     keys,
     test,
 )
-from offload_compiler.frontend.frame import Binding, Frame, LoopExits, Unreachable
+from offload_compiler.frontend.frame import Binding, Exit, Frame, LoopExits, Unreachable
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.kinds import closures
 from offload_compiler.frontend.liveness import Liveness, assigned_in
 from offload_compiler.frontend.loops import has_item, settle, would_wrap
 from offload_compiler.frontend.merge import Merge, merging, only_if
-from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -37,14 +35,12 @@ from offload_compiler.frontend.values import (
     MaybeBound,
     Refusal,
     Static,
-    as_tuple,
     boolean,
     shape_of,
 )
 
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
-    ast.Try: ("try", "test for the condition with if"),
-    ast.TryStar: ("try", "test for the condition with if"),
+    ast.TryStar: ("except*", "use a plain except"),
     ast.With: ("with", "move it outside the kernel"),
     ast.Import: ("import", "import at the top of the module"),
     ast.ImportFrom: ("import", "import at the top of the module"),
@@ -59,9 +55,10 @@ class Body:
 
     def __init__(self, frame: Frame, returns: Merge, *, is_kernel: bool) -> None:
         self._frame = frame
-        self._returns = returns
+        frame.returns = returns
         self._is_kernel = is_kernel
         self._liveness = Liveness(frame.source.body)
+        self._exceptions = Exceptions(frame, self._liveness, self.run)
         frame.unit.has_bare_return |= any(
             isinstance(node, ast.Return) and (is_kernel or node.value is None)
             for statement in frame.source.body
@@ -78,6 +75,7 @@ class Body:
                     if (translate := _TRANSLATORS.get(type(node))) is None:
                         what, cure = _UNSUPPORTED.get(type(node), ("this statement", "remove it"))
                         raise Refusal(f"{what} cannot be used in a kernel", cure)
+                    frame.prepare_to_catch()
                     translate(self, node)
 
     def _pass(self, node: ast.Pass) -> None:
@@ -149,7 +147,7 @@ class Body:
         if isinstance(condition, ir.Const):
             self.run(node.body if condition.value else node.orelse)
         elif len(node.body) == 1 and (exit := self._exit_of(node.body[0])) is not None:
-            exit.leave(condition, NONE if exit is self._returns else None)
+            exit.leave(condition, NONE if exit is frame.returns else None)
             self.run(node.orelse)
         else:
             self._branch(node, condition)
@@ -173,11 +171,12 @@ class Body:
                 self.run(node.body)
             after.leave()
 
-    def _exit_of(self, node: ast.stmt) -> Merge | None:
+    def _exit_of(self, node: ast.stmt) -> Exit | None:
         if isinstance(node, ast.Break | ast.Continue):
             loop = self._frame.loops[-1]
             return loop.after if isinstance(node, ast.Break) else loop.again
-        return self._returns if isinstance(node, ast.Return) and node.value is None else None
+        is_bare = isinstance(node, ast.Return) and node.value is None
+        return self._frame.returns if is_bare else None
 
     def _leave_loop(self, node: ast.Break | ast.Continue) -> None:
         exit = self._exit_of(node)
@@ -188,7 +187,7 @@ class Body:
         value = NONE if node.value is None else evaluate(self._frame, node.value)
         if self._is_kernel and not (isinstance(value, Static) and value.item is None):
             raise Refusal("a kernel cannot return a value", "write the result to an array")
-        self._returns.leave(result=closures.on_return(self._frame, value))
+        self._frame.returns.leave(result=closures.on_return(self._frame, value))
 
     def _define(self, node: ast.FunctionDef) -> None:
         frame = self._frame
@@ -227,6 +226,7 @@ class Body:
         item: AnyValue | Iteration = NONE
         with builder.loop([*counters, *carried.inits()]) as loop, suppress(Unreachable):
             carried.bind(loop.params[len(counters) :])
+            frame.prepare_to_catch()
             if isinstance(node, ast.While):
                 exhausted.leave(builder.op("not", test(frame, node.test)))
             elif iteration is not None:
@@ -263,22 +263,13 @@ class Body:
             frame.fail_if(failed, "AssertionError", "assertion failed")
         elif not isinstance(failed, ir.Const) or failed.value:
             with only_if(frame, failed):
-                self._fail("AssertionError", evaluate(frame, node.msg))
+                fail(frame, AssertionError, evaluate(frame, node.msg))
 
     def _raise(self, node: ast.Raise) -> None:
-        frame, call = self._frame, node.exc
-        kind = call and captured(frame, call.func if isinstance(call, ast.Call) else call)
-        if not (isinstance(kind, Static) and (base := raised_as(kind.item))) or node.cause:
-            raise Refusal("a kernel cannot raise that", "name a class of Exception, with no `from`")
-        args = [evaluate(frame, arg) for arg in call.args] if isinstance(call, ast.Call) else []
-        name = kind.item.__name__
-        message = args[0] if len(args) == 1 else as_tuple(*args) if args else Static(name)
-        self._fail(base, message, *[f"{name}: "] * (bool(args) and name != base))
+        self._exceptions.raise_(node)
 
-    def _fail(self, kind: str, message: AnyValue, *label: str) -> None:
-        message = mixed.plain(self._frame, message)
-        parts = parts_of(message, "s" if isinstance(message, ir.Value) else "")
-        self._frame.fail_if(boolean(True), kind, *label, *parts)
+    def _try(self, node: ast.Try) -> None:
+        self._exceptions.try_(node)
 
 
 _TRANSLATORS: dict[type, Callable[[Body, Any], None]] = {
@@ -297,4 +288,5 @@ _TRANSLATORS: dict[type, Callable[[Body, Any], None]] = {
     ast.Return: Body._return,
     ast.Assert: Body._assert,
     ast.Raise: Body._raise,
+    ast.Try: Body._try,
 }

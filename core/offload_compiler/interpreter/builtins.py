@@ -1,6 +1,5 @@
 """What the interpreter calls in place of built-ins whose meaning differs in a kernel."""
 
-import builtins
 import functools
 import math
 from collections.abc import Callable
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.api.callables import raised_as
 from offload_compiler.frontend import operators
 from offload_compiler.frontend.values import AnyValue
 from offload_compiler.interpreter import groups, memory, numbers
@@ -62,13 +60,6 @@ def _numpy_binary(name: str, left: Any, right: Any) -> Any:
 def extreme(choose: Callable[..., Any], like: AnyValue | None, *values: Any, **default: Any) -> Any:
     items = values if values[1:] else values[0]
     return choose((numbers.conform(item, like) for item in items), **default)
-
-
-def error(kind: type[Exception], *args: Any) -> Exception:
-    base: type[Exception] = getattr(builtins, raised_as(kind) or "Exception")
-    if kind is base:
-        return base(*args)
-    return base(f"{kind.__name__}: {Exception(*args)}" if args else kind.__name__)
 
 
 def scalar_method(name: str, value: Any, *args: Any, **kwargs: Any) -> Any:

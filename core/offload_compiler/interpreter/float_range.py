@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.frontend.float_range import problem
+from offload_compiler.interpreter.limits import TooLarge
 
 
 class Shadowed:
@@ -61,5 +62,5 @@ def settled(value: Any, dtype: Any = float) -> Any:
         with np.errstate(all="ignore"):
             kind = dtype if np.dtype(dtype).kind == "f" else float
             if np.isfinite(np.asarray(value.python).real.astype(kind)):
-                raise OverflowError(problem(*value.origin))
+                raise TooLarge(problem(*value.origin))
     return bare(value)

@@ -18,7 +18,7 @@ from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox, kernel_error
 from offload.runtime.state import finish
 from offload_compiler.api.layouts import Whole
-from offload_compiler.interpreter import groups, jagged, numbers
+from offload_compiler.interpreter import control, groups, jagged, numbers
 from offload_compiler.interpreter.groups import WorkItem, running
 from offload_compiler.interpreter.mirror import on_the_host
 from offload_compiler.interpreter.rewrite import Rewriter
@@ -63,7 +63,7 @@ class Interpreted(Executable):
         source = sources[frame.f_code].source
         kind = next(k.__name__ for k in type(error).__mro__ if k.__name__ in KERNEL_ERRORS)
         excerpt = "    " + source.lines[line - 1].strip()
-        return kernel_error(kind, source.filename, line, excerpt, str(error) or "assertion failed")
+        return kernel_error(kind, source.filename, line, excerpt, control.message_of(error))
 
 
 def _argument(part: Signature, flat: Iterator[Any]) -> Any:

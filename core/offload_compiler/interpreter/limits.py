@@ -1,4 +1,4 @@
-"""The errors of a kernel where Python would go on. Catching one would give a value that it has not."""
+"""The errors of a kernel where Python would go on. No handler catches them."""
 
 
 class Limit(Exception):

@@ -29,6 +29,7 @@ from offload_compiler.frontend.values import (
     complex_class,
 )
 from offload_compiler.interpreter.float_range import Shadowed, bare, settled, shadowed
+from offload_compiler.interpreter.limits import NotAnInteger, TooLarge
 from offload_compiler.ir import types
 from offload_compiler.stdlib.math import find
 
@@ -113,12 +114,13 @@ def convert(value: Any, type: ir.Type, *, is_stored: bool = False) -> Any:
         limits = type if must_fit or type.bits >= 32 else types.I32
         if not limits.min - 1 < float(value) < limits.max + 1:
             error = ValueError if math.isnan(value) else OverflowError
+            error = TooLarge if type.weak and math.isfinite(value) else error
             raise error(f"cannot convert {value} to {'a 64-bit integer' if type.weak else type}")
     elif overflow != "wrap" and not type.min <= int(value) <= type.max:
         if type.weak and is_waived:
             return int(value)
         if type.weak:
-            raise OverflowError(f"{value} overflows int64")
+            raise TooLarge(f"{value} overflows int64")
         if must_fit:
             raise OverflowError(f"the integer {value} does not fit {type}")
     return cast(int(value), type)
@@ -202,7 +204,8 @@ def check_overflow(name: str, result: Any, *operands: Any) -> Any:
     if fits:
         return result
     shown, dtype = ", ".join(map(str, operands)), getattr(result, "dtype", "int64")
-    raise OverflowError(f"{name}({shown}) overflows {dtype}")
+    error = TooLarge if type(result) is int and not is_strict else OverflowError
+    raise error(f"{name}({shown}) overflows {dtype}")
 
 
 def _on_python_ints(name: str, *operands: int) -> Any:
@@ -252,7 +255,7 @@ def _unchecked(name: str, left: Any, right: Any) -> Any:
     if name == "truediv" or not are_integers:
         return float(apply(np.float64(left), np.float64(right)))
     if name == "pow" and right < 0:
-        raise ValueError(f"an integer cannot be raised to the negative power {right}")
+        raise NotAnInteger(f"an integer cannot be raised to the negative power {right}")
     return _on_python_ints(name, left, right)
 
 

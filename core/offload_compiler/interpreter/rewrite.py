@@ -10,6 +10,7 @@ import copy
 import functools
 import inspect
 import itertools
+import operator
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from offload_compiler.frontend import scopes
 from offload_compiler.frontend.distribute import ByClasses
 from offload_compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
 from offload_compiler.frontend.frame import Note, Translation
+from offload_compiler.frontend.kinds.closures import Recursion
 from offload_compiler.frontend.kinds.records import Reflected
 from offload_compiler.frontend.operators import LibraryCall
 from offload_compiler.frontend.values import (
@@ -40,7 +42,7 @@ from offload_compiler.frontend.values import (
     Struct,
     View,
 )
-from offload_compiler.interpreter import builtins, memory, numbers
+from offload_compiler.interpreter import builtins, control, memory, numbers
 from offload_compiler.stdlib import sequences
 
 _TABLE, _HOLDER, _KEY = "_offload", "_offload_holder", "_offload_key"
@@ -55,10 +57,13 @@ class Rewriter:
 
     def function(self, translation: Translation) -> Callable[..., Any]:
         """A generator function, if it can reach a barrier or a group operation."""
-        if id(translation) not in self._functions:
-            function = self._functions[id(translation)] = _Function(self, translation).build()
+        key = id(translation.notes)
+        if translation.is_recursive:
+            return control.one_call_deeper(lambda: self._functions[key], translation.source.name)
+        if key not in self._functions:
+            function = self._functions[key] = _Function(self, translation).build()
             self.sources[function.__code__] = translation
-        return self._functions[id(translation)]
+        return self._functions[key]
 
 
 def _drop_annotations(arguments: ast.arguments) -> None:
@@ -115,6 +120,7 @@ class _Function(ast.NodeTransformer):
         }
         self._notes = {copies[id(node)]: note for node, note in notes.items() if id(node) in copies}
         self._locals = translation.local_names
+        self._handled: list[str | None] = []
 
     def build(self) -> types.FunctionType:
         source, scope = self._translation.source, self._translation.scope
@@ -232,10 +238,19 @@ class _Function(ast.NodeTransformer):
     def _binary(self, node: ast.BinOp | ast.AugAssign, left: ast.expr, right: ast.expr) -> ast.expr:
         name = ast.Constant(BINARY_NAMES[type(node.op)])
         apply = numbers.binary if isinstance(node, ast.BinOp) else numbers.in_place
-        left, right = self._converted(node, [left, right])
-        return self._own_callee(node, [left, right]) or self._call(
-            self._checking(node, apply), name, left, right
+        operands = self._converted(node, [left, right])
+        if self._note(node).raises:
+            operands = self._tried(
+                node, getattr(operator, f"__{BINARY_NAMES[type(node.op)]}__"), operands
+            )
+        return self._own_callee(node, operands) or self._call(
+            self._checking(node, apply), name, *operands
         )
+
+    def _tried(self, node: ast.AST, function: object, args: list[ast.expr]) -> list[ast.expr]:
+        watched = self._object(self._note(node).raises)
+        call = self._call(control.tried, self._object(function), watched, *args)
+        return [ast.Starred(call, ast.Load())]
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         return self._object(node.value) if callable(node.value) else node
@@ -325,9 +340,25 @@ class _Function(ast.NodeTransformer):
         return functools.partial(memory.Indexed, methods) if methods else None
 
     def visit_Raise(self, node: ast.Raise) -> ast.stmt:
-        if (call := node.exc) is not None:
+        call, node.cause = node.exc, None
+        if call is not None and not (isinstance(call, ast.Name) and call.id in self._handled):
             parts = [call.func, *call.args] if isinstance(call, ast.Call) else [call]
-            node.exc = ast.copy_location(self._call(builtins.error, *map(self.visit, parts)), call)
+            node.exc = ast.copy_location(self._call(control.error, *map(self.visit, parts)), call)
+        return node
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self._handled.append(node.name)
+        self.generic_visit(node)
+        self._handled.pop()
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.stmt:
+        self.generic_visit(node)
+        if node.handlers:
+            passing = ast.ExceptHandler(self._object(control.UNCAUGHT), None, [ast.Raise()])
+            node.handlers.insert(0, passing)
+        if node.finalbody:
+            node.finalbody = [ast.If(self._call(control.is_stopping), [ast.Pass()], node.finalbody)]
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
@@ -367,6 +398,8 @@ class _Function(ast.NodeTransformer):
         if callee is None and isinstance(func, ast.Attribute):
             return self._method_call(node, func, args, keywords)
         name = (builtin_name(callee.item) if isinstance(callee, Static) else None) or ""
+        if note.raises and isinstance(callee, Static):
+            args = self._tried(node, callee.item, args)
         is_keyed = any(keyword.arg == "key" for keyword in node.keywords)
         if name in ("builtins.min", "builtins.max") and isinstance(callee, Static) and not is_keyed:
             return self._call(
@@ -379,7 +412,8 @@ class _Function(ast.NodeTransformer):
             return ast.Yield(ast.Tuple([ast.Constant(collective), given[0]], ast.Load()))
         if name in sequences.WITH_A_KEY and is_keyed:  # which takes a generator's items as a list
             args = [self._call(_listed, arg) for arg in args]
-        receiver = [self.visit(func)] if isinstance(callee, Struct | Closure) else []
+        is_itself = isinstance(callee, Static) and isinstance(callee.item, Recursion)
+        receiver = [self.visit(func)] if is_itself or isinstance(callee, Struct | Closure) else []
         if (own := self._own_callee(node, [*receiver, *args], keywords)) is not None:
             if note.returned is not None:
                 own = self._call(memory.converted, own, self._object(note.returned))

@@ -84,6 +84,23 @@ class Allocation(NamedTuple):
     """The size of the numbers that the block holds."""
 
 
+class Clause:
+    """The classes that an `except` names."""
+
+    def __init__(self, sites: frozenset[int] = frozenset()) -> None:
+        self.sites = sites
+        """Those that raise one of them. The front end fills them in last of all."""
+
+
+class Procedure(NamedTuple):
+    """A recursive function. See `analysis/procedures.py`."""
+
+    number: int
+    too_deep: int
+    no_memory: int
+    """The two Sites at which its stack may fail."""
+
+
 class External(NamedTuple):
     """A native function. With no symbol, the first argument is its address."""
 
@@ -124,7 +141,7 @@ class Function:
 
 
 _Records = Access | Allocation | Bounds | External | Function | Site | Slot | Storage
-Info = _Records | bytes | int | str | None
+Info = _Records | Clause | Procedure | bytes | int | str | None
 
 
 class _InfoAs(Generic[T]):
@@ -147,10 +164,12 @@ class Op:
     allocation = _InfoAs(Allocation)
     bounds = _InfoAs(Bounds)
     callee = _InfoAs(Function)
+    clause = _InfoAs(Clause)
     data = _InfoAs(bytes)
     external = _InfoAs(External)
     number = _InfoAs(int)
     operator = _InfoAs(str)
+    procedure = _InfoAs(Procedure)
     site = _InfoAs(Site)
     slot = _InfoAs(Slot)
     storage = _InfoAs(Storage)

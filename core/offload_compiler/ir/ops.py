@@ -9,8 +9,10 @@ from offload_compiler.ir.nodes import (
     Access,
     Allocation,
     Bounds,
+    Clause,
     External,
     Function,
+    Procedure,
     Site,
     Slot,
     Storage,
@@ -68,6 +70,10 @@ FUSED = "fused"
 """The attribute of a float's sum that may take a product unrounded, even in default math."""
 NO_WRAP = "no_wrap"
 """That of a sum or a product of integers, none of them negative, which is known to fit."""
+
+NO_FAULT = -1
+MOST_CALLS = 10_000
+"""How deep recursion may go."""
 
 POINTER_BYTES = 16
 """What a pointer takes in a block."""
@@ -137,6 +143,14 @@ _ROWS: dict[str, Definition] = {
     # What allocations are lowered to: the arena's address, and calls of its functions.
     "arena": _Row("-> index", scope=_S.KERNEL),
     "invoke": _Row("... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, Function, cost=20),
+    # For `try`, until the pass `catch`. It gives whether a later check has failed, and its fault.
+    "catch": _Row("-> bool index", _E.SERIAL, _U.VARIES, _S.KERNEL, Clause),
+    "is_caught": _Row("index -> bool", _E.SERIAL, _U.VARIES, _S.KERNEL, Clause),
+    "reraise": _Row("index ->", _E.SERIAL, scope=_S.KERNEL),
+    # For recursion, until the pass of that name.
+    "procedure recurse end_procedure": _Row(
+        "... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, Procedure
+    ),
     # Cooperation
     "shuffle": _Row("N index -> N", _E.EXCHANGE, _U.VARIES, _S.SUBGROUP),
     "ballot": _Row("bool -> uint64", _E.EXCHANGE, _U.UNIFORM, _S.SUBGROUP),

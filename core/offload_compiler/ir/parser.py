@@ -13,6 +13,7 @@ from offload_compiler.ir.nodes import (
     ArrayParameter,
     Block,
     Bounds,
+    Clause,
     Const,
     External,
     For,
@@ -22,6 +23,7 @@ from offload_compiler.ir.nodes import (
     Kernel,
     Loop,
     Op,
+    Procedure,
     Site,
     Slot,
     Statement,
@@ -200,6 +202,8 @@ class _Parser:
             return self._slots.setdefault(name, Slot(values[0].type, "uniform" in options, bounds))
         readers: dict[object, Callable[[str], Info]] = {
             Bounds: _bounds,
+            Clause: lambda sites: Clause(frozenset(_numbers(sites))),
+            Procedure: lambda _: Procedure(int(name), *_numbers(options["sites"])),
             External: lambda symbol: External(symbol or None),
             Function: self._functions.__getitem__,
             Site: lambda _: Site("collective", "<ir>", self.line_number, ""),

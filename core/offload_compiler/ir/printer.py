@@ -9,6 +9,7 @@ from offload_compiler.ir.nodes import (
     Allocation,
     Block,
     Bounds,
+    Clause,
     Const,
     External,
     For,
@@ -18,6 +19,7 @@ from offload_compiler.ir.nodes import (
     Kernel,
     Loop,
     Op,
+    Procedure,
     Site,
     Slot,
     Statement,
@@ -145,6 +147,10 @@ class _Printer:
                 return f"site={info.site} unit={info.unit}"
             case Bounds():
                 return f"{info.low}..{info.high}"
+            case Clause():
+                return _listed(sorted(info.sites))
+            case Procedure():
+                return f"{info.number} sites={info.too_deep},{info.no_memory}"
             case Function():
                 return self._functions[info]
             case External():

@@ -152,7 +152,9 @@ class _Catcher(Rewriter):
         return functools.reduce(functools.partial(op, "or"), tests)
 
     def _landing_for(self, site: int) -> _Landing | None:
-        return next((each for each in reversed(self._landings.values()) if site in each.sites), None)
+        return next(
+            (each for each in reversed(self._landings.values()) if site in each.sites), None
+        )
 
     def _fail_if(self, failed: ir.Value, site: int, shown: Sequence[ir.Value]) -> None:
         if (landing := self._landing_for(site)) is None:
@@ -205,20 +207,21 @@ class _Catcher(Rewriter):
             self.statements(rest)
             self._returned = outer
             return
-        own = [op for op in inside if op.info == start.info]
-        end = rest[-1] if own and own[-1] is rest[-1] and own[-1].name != "recurse" else None
+        last, number = rest[-1], start.procedure.number
+        end = last if isinstance(last, ir.Op) and last.name == "end_procedure" else None
+        own = [o for o in inside if isinstance(o.info, ir.Procedure) and o.info.number == number]
         unused = [builder.const(result.type, 0) for op in own[:1] for result in op.results]
         with self._scope(), builder.block() as ended:
             self._landings[ended] = _Landing(sites, ended, [*unused, None])
             self.statements(rest[:-1] if end else rest)
-            if isinstance(end, ir.Op) and builder.reachable:
+            if end and builder.reachable:
                 builder.jump(ended, [*self.all(end.args), _NO_FAULT])
         for jump in builder.jumps_to(ended):
             jump.args += self._shown(self._faults.get(jump.args[-1]), sites)
             ended.results = [ir.Value(arg.type) for arg in jump.args]
         if builder.reachable:
             closing = ir.Op("end_procedure", [], start.info, exact=False)
-            results = end.results if isinstance(end, ir.Op) else [ir.Value(v.type) for v in unused]
+            results = end.results if end else [ir.Value(v.type) for v in unused]
             self._call(closing, ended.results, results)
             if end is None:  # it never returns, so there was a fault
                 builder.check(_ALWAYS, start.procedure.too_deep)

@@ -52,6 +52,9 @@ STEPS = frozenset({"floor", "ceil", "trunc", "rint"})
 _REASONS = {
     "bitcast": "reads the bits of",
     "atomic": "makes an atomic update with",
+    "procedure": "gives a recursive function",
+    "recurse": "gives a recursive function",
+    "end_procedure": "returns from a recursive function",
     "external": "calls compiled code on",
 }
 

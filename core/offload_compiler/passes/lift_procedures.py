@@ -1,4 +1,4 @@
-"""Takes a procedure, and those within it, out of their places, and finds what each call must keep."""
+"""Takes a procedure, and those within it, out of their places, and finds what each call keeps."""
 
 from __future__ import annotations
 
@@ -101,7 +101,10 @@ class Lifted:
             if isinstance(statement, ir.Jump):
                 statement.when = statement.when and resolved(statement.when)
             if isinstance(statement, ir.For):
-                statement.start, statement.stop = resolved(statement.start), resolved(statement.stop)
+                statement.start, statement.stop = (
+                    resolved(statement.start),
+                    resolved(statement.stop),
+                )
             if isinstance(statement, ir.Loop):
                 statement.inits = list(map(resolved, statement.inits))
                 statement.nexts = statement.nexts and list(map(resolved, statement.nexts))

@@ -1,4 +1,4 @@
-"""Turn recursion into loops over a stack in run-time memory, so that no target needs one of its own.
+"""Turn recursion into loops over a stack in run-time memory, which every target has.
 
     %n = procedure %first          loop (%n, %depth) = (%first, 0):            once for each call
       leave(1) if %n == 0            push %n; again(%n - 1, %depth + 1) if %n != 0
@@ -6,8 +6,8 @@
       leave(%n * %r)                   leave(%r) if %depth == 0
     end_procedure                      pop %n; again(%n * %r, %depth - 1)
 
-What follows each call is copied into the second loop, as far as the next call or the return. A frame
-holds only the values that this needs. A third loop around both makes the stack larger when it is full.
+What follows each call is copied into the second loop, as far as the next call or the return. A
+frame holds only the values that this needs. A third loop around both enlarges a stack that is full.
 """
 
 import copy
@@ -18,6 +18,8 @@ from typing import NamedTuple
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
 from offload_compiler.analysis.procedures import end_of, uses
+from offload_compiler.ir.nodes import Allocation
+from offload_compiler.ir.ops import POINTER_BYTES
 from offload_compiler.ir.types import BOOL, GLOBAL, I64, SHARED
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.inline import inline_calls
@@ -107,7 +109,7 @@ class _Machine(Rewriter):
         numbers, pointers = (max((c[key] for c in counts), default=0) for key in (False, True))
         columns = (
             _Column(I64, _WORD, numbers + self._has_labels),
-            _Column(GLOBAL, ir.POINTER_BYTES, pointers),
+            _Column(GLOBAL, POINTER_BYTES, pointers),
         )
         self._columns = [column for column in columns if column.width]
         self._stack: Sequence[ir.Value] = ()
@@ -178,7 +180,9 @@ class _Machine(Rewriter):
     def jump(self, jump: ir.Jump) -> None:
         if any(jump.target is procedure.body for procedure in self._lifted.procedures):
             results = self._results.packed(self.all(jump.args))
-            self.builder.jump(self.blocks[jump.target], results, jump.when and self.value(jump.when))
+            self.builder.jump(
+                self.blocks[jump.target], results, jump.when and self.value(jump.when)
+            )
         else:
             super().jump(jump)
 
@@ -250,8 +254,11 @@ class _Machine(Rewriter):
         made: list[ir.Value] = []
         for element, size, width in self._columns:
             count = builder.op("mul", room, _index(width))
-            args = [builder.op("mul", count, _index(size)), count if element is GLOBAL else _index(0)]
-            made += builder.emit("allocate", args, [GLOBAL], ir.Allocation(site, _WORD))
+            args = [
+                builder.op("mul", count, _index(size)),
+                count if element is GLOBAL else _index(0),
+            ]
+            made += builder.emit("allocate", args, [GLOBAL], Allocation(site, _WORD))
         return made
 
     def _grown(self, room: ir.Value) -> list[ir.Value]:

@@ -5,6 +5,7 @@ time that it is read, and with no `nonlocal` they cannot change before it is sto
 """
 
 import ast
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from offload_compiler import ir
@@ -25,11 +26,18 @@ from offload_compiler.frontend.values import (
 )
 
 
+@functools.lru_cache(maxsize=1024)
+def _itself(definition: ast.FunctionDef | ast.Lambda) -> Static:
+    """One for each, since values of Static merge by identity."""
+    return Static(Recursion(definition))
+
+
 class Recursion:
     """What a nested function sees under its own name."""
 
-    def __init__(self, name: str) -> None:
-        self.__name__ = name
+    def __init__(self, definition: ast.FunctionDef | ast.Lambda) -> None:
+        self.definition = definition
+        self.__name__ = getattr(definition, "name", "a lambda")
 
 
 def define(
@@ -77,7 +85,7 @@ def on_read(frame: Frame, value: AnyValue, around: tuple[ast.AST, ...] = ()) -> 
     def close(closure: Closure) -> AnyValue:
         definition = closure.kind.definition
         if definition in around:
-            return Static(Recursion(getattr(definition, "name", "a lambda")))
+            return _itself(definition)
         seen = {**frame.variables, **frame.hidden}
         bindings = {n: binding for n in sorted(closure.kind.cells) if (binding := seen.get(n))}
         inside = (*around, definition)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import operators
+from offload_compiler.frontend import operators, python_errors
 from offload_compiler.frontend.builtins.registry import BUILTINS, Takes, register
 from offload_compiler.frontend.convert import cast, to_complex, truth
 from offload_compiler.frontend.frame import Frame, Handler
@@ -64,6 +64,7 @@ def _multiply(frame: Frame, left: Complex, right: Complex) -> Complex:
 
 def binary(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
     op, (z, w) = frame.builder.op, _common(frame, [left, right])
+    python_errors.before_operator(frame, name, left, right)
     if name in ("add", "sub"):
         return Complex(None, (op(name, z.items[0], w.items[0]), op(name, z.items[1], w.items[1])))
     if name == "mul":

@@ -131,7 +131,7 @@ def _choice(value: AnyValue, name: str, *allowed: object) -> Any:
 def _solve_in_place(frame: Frame, a: View, b: View) -> View:
     sides = b if b.shape[1:] else arrays.subview(frame, b, [_WHOLE, Static(None)])
     is_singular = _run(frame, elimination.solve, a, sides, is_exact=True)
-    frame.fail_if(truth(frame, is_singular), "ValueError", "the matrix is singular")
+    frame.fail_if(truth(frame, is_singular), np.linalg.LinAlgError, "the matrix is singular")
     return b
 
 
@@ -174,7 +174,9 @@ def _cholesky(frame: Frame, a: AnyValue, /, *, upper: AnyValue = _FALSE) -> AnyV
     def work(matrix: View, _: Static) -> AnyValue:
         lower = _transposed(matrix) if _choice(upper, "upper", False, True) else matrix
         has_failed = _run(frame, elimination.cholesky, lower, is_exact=True)
-        frame.fail_if(truth(frame, has_failed), "ValueError", "the matrix is not positive definite")
+        frame.fail_if(
+            truth(frame, has_failed), np.linalg.LinAlgError, "the matrix is not positive definite"
+        )
         return matrix
 
     return _for_each_matrix(frame, a, work, is_square=True)

@@ -81,12 +81,14 @@ def decompose(columns: Any) -> tuple[Any, Any, Any]:
     scale, (height, width) = scale_of(columns), columns.shape
     for at in np.ndindex(height, width):
         if not np.isfinite(columns[at]):
-            raise ValueError("the singular values did not converge: the matrix holds inf or nan")
+            raise np.linalg.LinAlgError(
+                "the singular values did not converge: the matrix holds inf or nan"
+            )
         columns[at] = divided(columns[at], scale)
     turns, sweeps = np.eye(width, dtype=columns.dtype), 0
     while _sweep_columns(columns, turns):
         if (sweeps := sweeps + 1) == _MOST_SWEEPS:
-            raise ValueError("the singular values did not converge")
+            raise np.linalg.LinAlgError("the singular values did not converge")
     values = np.empty(width, columns.real.dtype)
     for k in range(width):
         span = length(columns[:, k])

@@ -41,7 +41,9 @@ def eigh(given: Any, is_upper: bool, kind: Any) -> Any:
     a = mirrored(adjoint(given) if is_upper else given)
     unordered, turns, has_converged = diagonalise(still(a))
     if not has_converged:
-        raise ValueError("the eigenvalues did not converge; the matrix may hold inf or nan")
+        raise np.linalg.LinAlgError(
+            "the eigenvalues did not converge; the matrix may hold inf or nan"
+        )
     order = np.argsort(unordered)
     values, vectors = unordered[order].copy(), turns[:, order].copy()
     if derivative_order():
