@@ -1,0 +1,1 @@
+"""`ol.jit`: a function stays a Python program, and its regions are outlined into kernels."""

@@ -1,0 +1,208 @@
+"""The decorator `jit`."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import inspect
+import operator
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from offload.errors import CompileError
+from offload.runtime import session as sessions
+from offload.runtime.places import Place as Where
+from offload.runtime.places import check_place
+from offload_compiler.api import pickling
+from offload_compiler.api.helpers import Helper, remember_source
+from offload_compiler.api.kernel import check_modes
+from offload_compiler.jit.kernels import Options
+from offload_compiler.jit.placing import PLAIN_CLASSES, call_at, host_for
+from offload_compiler.jit.program import PLACE, Program, with_first_parameter
+from offload_compiler.jit.report import Inspection, Report
+from offload_compiler.jit.surroundings import Surroundings, plain_function
+from offload_compiler.jit.syntax import PREFIX, statements
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Jitted(Helper, Generic[P, R]):
+    """Made by `@ol.jit`. In a kernel it is a helper."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: types.FunctionType, on: Where, options: Options) -> None:
+        self._function, self._inline, self._bodies = function, None, ()
+        self._on, self._options = on, options
+        self._call: Callable[..., Any] = self._call_anywhere
+        self._session: object = None
+        functools.update_wrapper(self, function)
+        self.__no_type_check__ = True
+        remember_source(function)
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    else:  # so that no Python runs ahead of the program
+        __call__ = property(operator.attrgetter("_call"))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
+        """What becomes of each line, and why. It runs the function, on copies of the arguments."""
+        report = Report(around := Surroundings(self._function))
+        program = Program(around, self._options, report, _callee)
+        args, kwargs = _copied((args, kwargs))
+        call_at(self._on, program, args, kwargs)
+        return report.finish()
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return Program(Surroundings(self._function), self._options, None, _callee)
+
+    def _call_anywhere(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (session := sessions.current()).settings.interpret:
+            return self._function(*args, **kwargs)
+        if session is not self._session:
+            self._call, self._session = self._entry(session), session
+        return call_at(self._on, self._program, args, kwargs)
+
+    def _entry(self, session: Any) -> Callable[..., Any]:
+        """The program for the usual call, which first sees that it is one."""
+        program, place = self._program, host_for(self._on)
+        if place is None or self._function.__code__.co_flags & _SUSPENDS:
+            return self._call_anywhere
+        around, own = program.around, program.around.definition.args
+        tests = [f"{PREFIX}type({name}) not in {PREFIX}plain" for name in around.parameters]
+        given = [each.arg for each in (*own.posonlyargs, *own.args)]
+        given += [f"*{own.vararg.arg}"] if own.vararg else []
+        given += [f"{each.arg}={each.arg}" for each in own.kwonlyargs]
+        given += [f"**{own.kwarg.arg}"] if own.kwarg else []
+        text = f"if {' or '.join([f'{PREFIX}session.closed', *tests])}: "
+        text += f"return {PREFIX}elsewhere({', '.join(given)})"
+        added = {"type": type, "plain": PLAIN_CLASSES, "session": session}
+        added = {PREFIX + k: v for k, v in (added | {"elsewhere": self._call_anywhere}).items()}
+        body: list[ast.stmt] = statements(text, around.definition) + program.body
+        return program.make(with_first_parameter(around, body, None), added | {PLACE: place})
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name; or whole, where cloudpickle is in use and a worker could not import it."""
+        found: Any = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        if found is self and not pickling.is_sent_whole(self._function):
+            return self.__qualname__
+        arguments = (self._function, self._on, self._options)
+        return pickling.reduce_wrapper(Jitted, self._function, arguments)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return f"<ol.jit {self.__qualname__}{inspect.signature(self._function)}>"
+
+
+class _Method(functools.partial[Any]):
+    """A Jitted, bound to an instance."""
+
+    def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
+        return self.func.inspect(*self.args, *args, **kwargs)  # type: ignore[attr-defined, no-any-return]
+
+    def __getattr__(self, name: str) -> Any:
+        return self.args[0] if name == "__self__" else getattr(self.func, name)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Method and other.func is self.func and other.args[0] is self.args[0]
+
+    def __hash__(self) -> int:
+        return hash((id(self.func), id(self.args[0])))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.args[0], self.__name__)
+
+
+def _callee(function: Any, options: Options, namespace: dict[str, Any]) -> Program | None:
+    """The program that runs a call in its caller's place, if any.
+
+    A plain function of the caller's module has one too, so that one decorator is enough.
+    """
+    if isinstance(function, Jitted):
+        return function._program if function._on is None else None
+    if type(function) is not types.FunctionType or function.__globals__ is not namespace:
+        return None
+    return _program_of_helper(function, function.__code__, options._replace(is_strict=False))
+
+
+@functools.lru_cache(256)
+def _program_of_helper(function: Any, _: types.CodeType, options: Options) -> Program | None:
+    try:
+        return Program(Surroundings(function), options, None, _callee)
+    except CompileError:  # it has no source
+        return None
+
+
+def _copied(value: Any) -> Any:
+    """Arrays that share memory still do."""
+    memo: dict[int, Any] = {}
+    for array in (each for part in value for each in (part.values() if type(part) is dict else part)):
+        if type(array) is np.ndarray and type(base := array.base) is np.ndarray and base.flags.forc:
+            whole = copy.deepcopy(base, memo)
+            offset, buffer = array.ctypes.data - base.ctypes.data, whole.ravel("K").view(np.uint8)
+            memo[id(array)] = np.ndarray(array.shape, array.dtype, buffer, offset, array.strides)
+    return copy.deepcopy(value, memo)
+
+
+@overload
+def jit(
+    function: Callable[P, R],
+    /,
+    *,
+    on: Where = None,
+    math: str = "default",
+    checked: bool = True,
+    overflow: str = "default",
+) -> Jitted[P, R]: ...
+
+
+@overload
+def jit(
+    *, on: Where = None, math: str = "default", checked: bool = True, overflow: str = "default"
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+
+
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    on: Where = None,
+    math: str = "default",
+    checked: bool = True,
+    overflow: str = "default",
+) -> Any:
+    """Compile a function's loops and array expressions, and run them in parallel where they can.
+
+    It returns what the function returns, and changes its arguments as the function does. It runs
+    on `on`, else on the device of its Array arguments, else on the default device. The other
+    options are those of `kernel`.
+    """
+    check_modes(math, overflow)
+    check_place(on)
+
+    def decorate(given: Any) -> Jitted[..., Any]:
+        if isinstance(given, types.MethodType):
+            return decorate(given.__func__).__get__(given.__self__)  # type: ignore[no-any-return]
+        if isinstance(given, staticmethod | classmethod):
+            return type(given)(decorate(given.__func__))  # type: ignore[return-value]
+        if (plain := plain_function(given)) is None:
+            raise CompileError(f"ol.jit takes a function that is written in Python, not {given!r}")
+        return Jitted(plain, on, Options(math, bool(checked), overflow))
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,213 @@
+"""Brings into a region what no kernel takes: the attributes of objects, and containers of numbers.
+
+Each gives another outline, whose inputs are one step plainer, and the code around its run.
+"""
+
+import ast
+import inspect
+import types
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.errors import LaunchError
+from offload.launch.arguments import Arguments
+from offload_compiler.api.callables import is_constant
+from offload_compiler.jit import flow
+from offload_compiler.jit.outlines import Outline
+from offload_compiler.jit.results import KEPT
+from offload_compiler.jit.syntax import clone, find, statements, walk
+from offload_compiler.stdlib.results import CLASSES, NONE
+
+Values = tuple[Any, ...]
+Run = Callable[[Any, Values], list[Any] | None]
+"""Takes the place and the inputs. Gives the exit and the outputs, or None for Python to run it."""
+
+UNBOUND: Any = type("Unbound", (), {})()
+"""For an input that has no value yet."""
+_DOT = "\N{MIDDLE DOT}"
+_NUMBERS = frozenset(CLASSES[1:NONE])
+_MOST_ITEMS_AS_TUPLE = 64
+
+
+def adapted(outline: Outline, values: Values, region_of: Callable[[Outline], Run]) -> Run | None:
+    """None if there is nothing to adapt."""
+    for position, (name, value) in enumerate(zip(outline.inputs, values, strict=True)):
+        if value is UNBOUND:
+            return _without(outline, position, region_of)
+        if _is_taken(value) or name in flow.assigns(*outline.body):
+            continue
+        if (members := _members_used(outline, name, value)) is not None:
+            return _unpacking(outline, position, members, region_of)
+        if type(value) in (list, set, dict):
+            return _copying(outline, position, region_of)
+    return None
+
+
+def _is_taken(value: Any) -> bool:
+    try:
+        Arguments("", is_constant).add("", value)
+    except LaunchError:
+        return isinstance(value, np.ndarray | int)  # the launch will say what is wrong with it
+    return True
+
+
+def _others(items: Sequence[Any], position: int) -> tuple[Any, ...]:
+    return (*items[:position], *items[position + 1 :])
+
+
+def _without(outline: Outline, position: int, region_of: Callable[[Outline], Run]) -> Run:
+    run = region_of(outline._replace(inputs=_others(outline.inputs, position)))
+    return lambda place, values: run(place, _others(values, position))
+
+
+def _uses(outline: Outline, name: str) -> list[tuple[ast.AST, ast.Name]]:
+    """Each mention, after the node that holds it."""
+    return [
+        (node, child)
+        for node in walk([*outline.prologue, *outline.body])
+        for child in ast.iter_child_nodes(node)
+        if isinstance(child, ast.Name) and child.id == name
+    ]
+
+
+def _members_used(outline: Outline, name: str, value: Any) -> dict[ast.AST, str] | None:
+    """If it is only ever `name.member`, or for a dict `name["member"]`."""
+    found: dict[ast.AST, str] = {}
+    for holder, mention in _uses(outline, name):
+        if isinstance(holder, ast.Attribute) and _is_data(value, holder):
+            found[holder] = holder.attr
+        elif type(value) is dict and isinstance(holder, ast.Subscript) and holder.value is mention:
+            key = getattr(holder.slice, "value", None)
+            if not (isinstance(key, str) and f"_{key}".isidentifier() and key in value):
+                return None
+            found[holder] = key
+        else:
+            return None
+    return found
+
+
+def _is_data(holder: Any, node: ast.Attribute) -> bool:
+    """Whether reading it once, and writing it at the end, runs none of the class's code."""
+    kind: Any = type(holder)
+    is_stored = not isinstance(node.ctx, ast.Load)
+    if is_stored and kind.__setattr__ not in (object.__setattr__, types.SimpleNamespace.__setattr__):
+        return False
+    of_class = inspect.getattr_static(kind, node.attr, None)
+    is_field = isinstance(of_class, types.MemberDescriptorType) or (
+        not is_stored and node.attr in getattr(kind, "_fields", ())
+    )
+    exists = inspect.getattr_static(holder, node.attr, UNBOUND) is not UNBOUND
+    return exists and (is_field or not hasattr(of_class, "__get__"))
+
+
+def _unpacking(
+    outline: Outline,
+    position: int,
+    uses: dict[ast.AST, str],
+    region_of: Callable[[Outline], Run],
+) -> Run:
+    root = outline.inputs[position]
+    names = {member: f"{root}{_DOT}{member}" for member in uses.values()}
+    is_dict = any(isinstance(node, ast.Subscript) for node in uses)
+    read, write = (dict.__getitem__, dict.__setitem__) if is_dict else (getattr, setattr)
+
+    def change(node: Any) -> Any:
+        return ast.copy_location(ast.Name(names[uses[node]], node.ctx), node) if node in uses else None
+
+    body = clone(outline.body, change)
+    stored = [member for member, name in names.items() if name in flow.assigns(*body)]
+    new = frozenset(names[member] for member in stored)
+    run = region_of(
+        outline._replace(
+            prologue=clone(outline.prologue, change),
+            body=body,
+            inputs=(*_others(outline.inputs, position), *names.values()),
+            outputs=(*outline.outputs, *(names[member] for member in stored)),
+            needed=tuple(each | new for each in outline.needed),
+            eager=outline.eager | new,
+        )
+    )
+    first = 1 + len(outline.outputs)
+
+    def unpacked(place: Any, values: Values) -> list[Any] | None:
+        holder, others = values[position], _others(values, position)
+        if any(holder is other for other in others):  # a store would be seen under both names
+            return None
+        try:
+            members = [read(holder, member) for member in names]  # type: ignore[operator]
+        except (AttributeError, KeyError):
+            return None
+        if (taken := run(place, (*others, *members))) is not None and stored:
+            for member, value in zip(stored, taken[first:], strict=False):
+                if value is not KEPT:
+                    write(holder, member, value)  # type: ignore[operator]
+            del taken[first : first + len(stored)]
+        return taken
+
+    return unpacked
+
+
+def _is_read_only(holder: ast.AST, mention: ast.Name, outline: Outline) -> bool:
+    if isinstance(holder, ast.Subscript):
+        return isinstance(holder.ctx, ast.Load)
+    if isinstance(holder, ast.Attribute):
+        return holder.attr in ("get", "items", "keys", "values", "index", "count")
+    is_loop = isinstance(holder, ast.For | ast.comprehension) and holder.iter is mention
+    return is_loop or isinstance(holder, ast.Compare) or bool(outline.around.builtin(holder).startswith(("builtins", "numpy", "math")))
+
+
+def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run]) -> Run:
+    """The kernel works on a copy of its own, which then replaces the contents."""
+    name, runs = outline.inputs[position], dict[Hashable, Run]()
+    uses = _uses(outline, name)
+    calls = {call.func for call in find(ast.Call, outline.body)}
+    only_appends = all(getattr(node, "attr", "") == "append" and node in calls for node, _ in uses)
+    is_changed = not all(_is_read_only(*use, outline) for use in uses)
+    first, as_tuple = 1 + len(outline.outputs), region_of(outline)
+
+    def region_for(kind: type, classes: Sequence[type]) -> Run:
+        columns = [f"{name}{_DOT}{number}" for number in range(len(classes))]
+        items = [
+            f"{each.__name__}({column}[k])" if each.__module__ == "builtins" else f"{column}[k]"
+            for each, column in zip(classes, columns, strict=True)
+        ]
+        inside = f"{': '.join(items)} for k in range(len({columns[0]}))" if items else ""
+        text = f"[{inside}]" if kind is list else f"{{{inside}}}" if items else f"{kind.__name__}()"
+        changed = frozenset([name] * is_changed)
+        return region_of(
+            outline._replace(
+                prologue=statements(f"{name} = {text}", outline.first) + outline.prologue,
+                inputs=(*_others(outline.inputs, position), *columns),
+                outputs=(*outline.outputs, *changed),
+                needed=tuple(each | changed for each in outline.needed),
+            )
+        )
+
+    def copied(place: Any, values: Values) -> list[Any] | None:
+        container, others = values[position], _others(values, position)
+        if is_changed and (outline.is_in_try or any(container is other for other in others)):
+            return None
+        parts = [container, container.values()] if type(container) is dict else [container]
+        parts = [] if only_appends or not container else parts
+        classes = [set(map(type, part)) for part in parts]
+        if not all(len(each) == 1 and each <= _NUMBERS for each in classes):
+            if is_changed or type(container) is not list or len(container) > _MOST_ITEMS_AS_TUPLE:
+                return None
+            return as_tuple(place, (*others[:position], tuple(container), *others[position:]))
+        kinds = tuple(each.pop() for each in classes)
+        try:
+            columns = [np.fromiter(*each, len(container)) for each in zip(parts, kinds, strict=True)]
+        except OverflowError:
+            return None
+        if kinds not in runs:
+            runs[kinds] = region_for(type(container), kinds)
+        if (taken := runs[kinds](place, (*others, *columns))) is not None and is_changed:
+            if (new := taken.pop(first)) is not KEPT:
+                if not only_appends:
+                    container.clear()
+                (container.extend if type(container) is list else container.update)(new)
+        return taken
+
+    return copied

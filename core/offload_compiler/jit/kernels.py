@@ -1,0 +1,194 @@
+"""Writes a region's kernels: one that runs it in order, and one for each nest of parallel loops.
+
+A nest becomes the code of one work-item:
+
+    for i in prange(1, n):             def relax(integers, floats, n, u):
+        total += u[i]                      i = 1 + global_id(0)
+                                           total = 0.0
+                                           total += u[i]
+                                           reduce_into(integers, floats, total, add)
+"""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload_compiler.api import intrinsics
+from offload_compiler.api.definition import Definition, Rounds
+from offload_compiler.api.helpers import give_syntax
+from offload_compiler.api.kernel import Kernel
+from offload_compiler.jit import flow
+from offload_compiler.jit.flow import Names
+from offload_compiler.jit.nests import Nest, bounds_of, counter_of
+from offload_compiler.jit.outlines import Outline
+from offload_compiler.jit.results import REDUCTIONS
+from offload_compiler.jit.syntax import (
+    PREFIX,
+    SCOPES,
+    clone,
+    expression,
+    find,
+    jumps_in,
+    literal,
+    statements,
+    with_children,
+)
+from offload_compiler.stdlib import results
+
+_WORDS = f"{PREFIX}words"
+_TOOLS: dict[str, Any] = {
+    f"{PREFIX}{tool.__name__}": tool
+    for tool in (
+        *(results.put, results.put_number, results.reduce_into, results.is_first_to_leave),
+        *(intrinsics.global_id, intrinsics.global_size, int, range, type),
+    )
+} | {f"{PREFIX}{kind}": reduction.combine for kind, reduction in REDUCTIONS.items()}
+
+
+class Options(NamedTuple):
+    math: str
+    checked: bool
+    overflow: str
+    is_strict: bool = True
+    """False for a plain function that an `ol.jit` one calls. Any of its loops may stay Python."""
+
+
+def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
+    """It takes the words, if it has results, and then the inputs."""
+    at, eager = outline.first, outputs & outline.eager
+    known = set(outline.inputs) | flow.assigns(*outline.prologue)
+    unsure = outputs - known - eager
+
+    def after_assigning(node: ast.AST, names: Names) -> list[ast.stmt]:
+        is_set = not isinstance(node, ast.Delete)
+        lines = [f"{PREFIX}has_{name} = {is_set}" for name in sorted(names & unsure)]
+        lines += [_put(outline, name, "put_number") for name in sorted(names & eager) if is_set]
+        return statements("\n".join(lines), node)
+
+    def leave(node: ast.AST, number: int) -> list[ast.stmt]:
+        lines = [f"{_WORDS}[{results.EXIT}] = {number}"] * bool(number)
+        for name in outline.outputs:
+            if name in outputs & outline.needed[number] - eager:
+                lines.append(f"if {PREFIX}has_{name}: " * (name in unsure) + _put(outline, name))
+        return statements("\n".join([*lines, "return"]), node)
+
+    def change(node: Any) -> Any:
+        if isinstance(node, ast.Return):
+            return leave(node, literal(node.value))
+        if isinstance(node, ast.NamedExpr) and (name := node.target.id) in unsure | eager:
+            note = f"{PREFIX}has_{name} := True"
+            note = _put(outline, name, "put_number") if name in eager else note
+            return expression(f"(X, ({note}))[0]", node, X=copy(node))
+        if isinstance(node, ast.For):
+            loop = copy(node)
+            loop.body[:0] = after_assigning(node, flow.assigns(node.target))
+            return loop
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Delete):
+            targets = getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
+            is_bare = getattr(node, "value", True) is None
+            return [copy(node), *([] if is_bare else after_assigning(node, flow.assigns(*targets)))]
+        if isinstance(node, ast.Match):
+            match = copy(node)
+            for case in match.cases:
+                case.body[:0] = after_assigning(node, flow.assigns(case.pattern))
+            return match
+        return clone(node) if isinstance(node, SCOPES) else None
+
+    def copy(node: Any) -> Any:
+        return with_children(node, lambda child: clone(child, change))
+
+    flags = statements("\n".join(f"{PREFIX}has_{name} = False" for name in sorted(unsure)), at)
+    body = [*clone(outline.prologue), *flags, *clone(outline.body, change), *leave(at, 0)]
+    words = [_WORDS] * has_results(outline, outputs)
+    return _kernel(outline, words, body, options, Rounds.ONE)
+
+
+def has_results(outline: Outline, outputs: Names) -> bool:
+    return bool(outputs or outline.needed[1:])
+
+
+def _put(outline: Outline, name: str, how: str = "put") -> str:
+    slot = results.HEADER + results.SLOT * outline.outputs.index(name)
+    return f"{PREFIX}{how}({_WORDS}, {slot}, {name})"
+
+
+def in_parallel(
+    outline: Outline, nest: Nest, starts: Mapping[str, Any], options: Options
+) -> Kernel:
+    """It takes the words, if it has results, two cells for each reduction, and the inputs.
+
+    `starts` are the values that the reduced variables have at this call.
+    """
+    at, lines = outline.first, list[str]()
+    # Bounds first, since the body may assign the variables in them.
+    counters = [each for axis, loop in enumerate(nest.loops) for each in _counter(axis, loop)]
+
+    def leave(node: Any) -> Any:
+        if not isinstance(node, ast.Return):
+            return clone(node) if isinstance(node, SCOPES) else None
+        number = literal(node.value)
+        puts = [_put(outline, n, "put_number") for n in outline.outputs if n in outline.needed[number]]
+        text = f"if {PREFIX}is_first_to_leave({_WORDS}, {number}): PUTS\nreturn"
+        return statements(text, node, PUTS=statements("\n".join(puts), node))
+
+    rounds = clone(nest.body, leave)
+    if jumps_in(rounds):
+        rounds = statements(f"for {PREFIX}once in {PREFIX}range(1): BODY", at, BODY=rounds)
+    cells, identities = [], []
+    for name, kind in nest.reductions.items():
+        cells += [pair := f"{PREFIX}{name}_integers, {PREFIX}{name}_floats"]
+        identities += _identity(name, kind, starts[name])
+        is_exact = kind not in ("sum", "product")
+        rules = f"{nest.may_reorder or is_exact}, {kind == 'sum'}"
+        lines.append(f"{PREFIX}reduce_into({pair}, {name}, {PREFIX}{kind}, {rules})")
+    if nest.last:
+        ends = (f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})" for k in range(len(nest.loops)))
+        puts = "; ".join(_put(outline, name, "put_number") for name in sorted(nest.last))
+        lines.append(f"if {' and '.join(ends)}: {puts}")
+    body = [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
+    own = [_WORDS] * has_results(outline, nest.last) + [n for p in cells for n in p.split(", ")]
+    kind = Rounds.PROMISED if nest.is_promised else Rounds.UNPROVED
+    return _kernel(outline, own, body + statements("\n".join(lines), at), options, kind)
+
+
+def _counter(axis: int, loop: ast.For) -> list[ast.stmt]:
+    start, _, step = bounds_of(loop)
+    text = f"{PREFIX}global_id({axis})" + f" * {PREFIX}int(STEP)" * (step is not None)
+    text += f" + {PREFIX}int(START)" * (start is not None)
+    return statements(f"{counter_of(loop)} = {text}", loop, START=clone(start), STEP=clone(step))
+
+
+def _identity(name: str, kind: str, start: Any) -> list[str]:
+    """A constant, where it can be: a Python number that is none keeps float32 from staying so."""
+    if (identity := REDUCTIONS[kind].identity) is not None:
+        return [f"{name} = {PREFIX}type({name})({identity})"]
+    if type(start) is float and np.isinf(limit := REDUCTIONS[kind].first_float):
+        return [f"{name} = {'-' * (limit < 0)}1e999"]
+    return []
+
+
+def extents_of(outline: Outline, nest: Nest) -> Callable[..., tuple[range, ...]]:
+    """Gives each loop's range, from the inputs."""
+    ranges = [
+        ast.copy_location(ast.Call(expression(f"{PREFIX}range", loop), loop.iter.args, []), loop)  # type: ignore[attr-defined]
+        for loop in nest.loops
+    ]
+    result = ast.copy_location(ast.Tuple(ranges, ast.Load()), outline.first)
+    constants = [each for each in outline.prologue if not find(ast.comprehension, [each])]
+    body = clone(constants) + statements("return X", outline.first, X=clone(result))
+    return outline.around.make(outline.around.define(outline.inputs, body, outline.first), _TOOLS)
+
+
+def _kernel(
+    outline: Outline, own: Sequence[str], body: list[ast.stmt], options: Options, rounds: Rounds
+) -> Kernel:
+    around = outline.around
+    syntax = around.define([*own, *outline.inputs], body, outline.first)
+    function = around.make(syntax, _TOOLS)
+    function.__name__ = outline.name
+    give_syntax(function.__code__, syntax, around.lines)
+    by_backend = {"host": {"lanes": 1}} if rounds is Rounds.ONE else {}
+    definition = Definition(function, options.checked, options.math, by_backend, options.overflow)
+    return Kernel(definition._replace(rounds=rounds, own_arrays=len(own)), None)

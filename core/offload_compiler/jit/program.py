@@ -1,0 +1,284 @@
+"""Rewrites a function into its host program, in which each region is tried before its statements.
+
+for i in range(n):             taken = region.run(place, (n, x))
+    total += x[i]              if taken is None:
+                                   for i in range(n): ...
+                               elif taken[1] is not KEPT:
+                                   total = taken[1]
+"""
+
+import ast
+import builtins
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.api.callables import is_constant
+from offload_compiler.jit import flow
+from offload_compiler.jit.flow import Liveness, Names, Ways
+from offload_compiler.jit.kernels import Options
+from offload_compiler.jit.launches import RAISED
+from offload_compiler.jit.nests import is_of_sizes
+from offload_compiler.jit.outlines import (
+    VALUE,
+    Outline,
+    can_be_outlined,
+    nested_functions,
+    with_exits,
+)
+from offload_compiler.jit.regions import Region
+from offload_compiler.jit.report import Report
+from offload_compiler.jit.results import KEPT
+from offload_compiler.jit.surroundings import UNKNOWN, Surroundings, plain_function
+from offload_compiler.jit.syntax import (
+    FUNCTIONS,
+    LOOPS,
+    PREFIX,
+    SCOPES,
+    clone,
+    expression,
+    find,
+    jumps_in,
+    literal,
+    replaced,
+    root_of,
+    statements,
+    walk,
+    with_children,
+)
+
+PLACE, _TAKEN = f"{PREFIX}place", f"{PREFIX}taken"
+_CONTAINERS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+_LOOKS_AT_VARIABLES = (locals, vars, eval, exec)
+
+
+class Program:
+    """`body` reads the variable PLACE, and the names in `added`."""
+
+    def __init__(self, around: Surroundings, options: Options, report: Report | None) -> None:
+        self.around, self._options, self._report = around, options, report
+        self.added: dict[str, Any] = {f"{PREFIX}kept": KEPT, f"{PREFIX}locals": builtins.locals}
+        self._nested, self._liveness = nested_functions(around), Liveness()
+        self._tries = 0
+        self._bounds: dict[ast.stmt, ast.stmt] = {}
+        source = clone(around.body, self._with_bounds_apart)
+        closures = find((*FUNCTIONS, ast.ClassDef), source) + _kept_generators(source)
+        self._cells = flow.reads(*closures) & around.locals
+        always = self._cells
+        if any(around.callee(call) in _LOOKS_AT_VARIABLES for call in find(ast.Call, source)):
+            always = around.locals
+        self._always = always
+        self._liveness.before(source, flow.NO_NAMES, Ways(raised=around.declared))
+        declarations = find(ast.Global | ast.Nonlocal, source)
+        calls = (plain_function(around.callee(call)) for call in find(ast.Call, source))
+        if around.function in calls and can_be_outlined(source):
+            self.body = declarations + self._region(source, {}, self._block(source))
+        else:
+            self.body = declarations + self._block(source)
+
+    def _name(self, kind: str, value: Any) -> str:
+        self.added[name := f"{PREFIX}{kind}{len(self.added)}"] = value
+        return name
+
+    def _with_bounds_apart(self, node: Any) -> Any:
+        """A range's bounds are evaluated by Python, and perhaps again by a kernel.
+
+        So any that are more than arithmetic get a variable.
+        """
+        if isinstance(node, SCOPES):
+            return node
+        if not (isinstance(node, ast.For) and self.around.is_counted(node)):
+            return None
+        loop: Any = with_children(node, lambda child: clone(child, self._with_bounds_apart))
+        ahead: list[ast.stmt] = []
+        if not all(is_of_sizes(self.around, bound) for bound in loop.iter.args):
+            for number, bound in enumerate(loop.iter.args):
+                if literal(bound) is None:
+                    name = f"{PREFIX}bound{node.lineno}_{number}"
+                    ahead += statements(f"{name} = X", bound, X=bound)
+                    loop.iter.args[number] = expression(name, bound)
+                    self.around.locals |= {name}
+        return [*ahead, loop]
+
+    def _block(self, body: Sequence[ast.stmt], constants: dict[str, Any] | None = None) -> list[Any]:
+        """`constants` are the variables that hold literals at its start."""
+        rewritten, constants, start = list[ast.stmt](), dict(constants or {}), 0
+        while start < len(body):
+            ends = list(self._spans(body, start))
+            taken = body[start : max(ends, default=start + 1)]
+            inside = self._statement(taken[0], constants)
+            done = 1
+            for end in ends:
+                inside += self._block(body[start + done : end], self._after(taken[:done], constants))
+                inside, done = self._region(body[start:end], constants, inside), end - start
+            rewritten += inside
+            constants, start = self._after(taken, constants), start + len(taken)
+        return rewritten
+
+    def _after(self, body: Sequence[ast.stmt], constants: dict[str, Any]) -> dict[str, Any]:
+        for node in body:
+            changed = flow.assigns(node)
+            constants = {name: value for name, value in constants.items() if name not in changed}
+            for name, value in _literals_assigned(node):
+                if name not in self._always | self.around.declared:
+                    constants[name] = value
+        return constants
+
+    def _spans(self, body: Sequence[ast.stmt], start: int) -> Iterator[int]:
+        """Where regions may end that start by making a container, so that it stays in the kernel."""
+        match body[start]:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if self._is_container(value):
+                users = [n for n in range(start + 1, len(body)) if name in flow.reads(body[n])]
+                if loops := [n for n in users if find(LOOPS, [body[n]])]:
+                    for last in sorted({loops[-1], users[-1]}):
+                        span = body[start : last + 1]
+                        is_serial = not any(map(self.around.is_prange, find(ast.For, span)))
+                        if is_serial and can_be_outlined(span) and not jumps_in(span):
+                            yield last + 1
+
+    def _is_container(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.BinOp):
+            return self._is_container(node.left)
+        return isinstance(node, _CONTAINERS) or self.around.callee(node) in (list, dict, set)
+
+    def _statement(self, node: Any, constants: dict[str, Any]) -> list[ast.stmt]:
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            return statements("pass", node)
+        if isinstance(node, SCOPES):
+            return [node]
+        is_try = isinstance(node, ast.Try | ast.TryStar)
+        self._tries += is_try
+        rewritten = self.in_python(node)
+        self._tries -= is_try
+        if isinstance(node, LOOPS) and can_be_outlined([node]) and not jumps_in([node]):
+            return self._region([node], constants, rewritten)
+        return rewritten
+
+    def in_python(self, node: Any) -> list[ast.stmt]:
+        """One statement, with the regions in its blocks."""
+        return [with_children(node, self.part)]
+
+    def part(self, part: Any) -> Any:
+        if isinstance(part, list):
+            is_block = part and isinstance(part[0], ast.stmt)
+            return self._block(part) if is_block else [self.part(item) for item in part]
+        if isinstance(part, ast.expr):
+            return self.expression(part)
+        return with_children(part, self.part) if isinstance(part, ast.AST) else part
+
+    def expression(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, SCOPES):
+            return node
+        copy = with_children(node, self.part)
+        if isinstance(copy, ast.Call) and plain_function(self.around.callee(node)):
+            copy.func = expression(f"{PLACE}.callee(F, {PREFIX}options)", node.func, F=copy.func)
+            self.added[f"{PREFIX}options"] = self._options, self.around.function.__globals__
+        return copy
+
+    def _region(
+        self, source: Sequence[ast.stmt], constants: dict[str, Any], otherwise: list[ast.stmt]
+    ) -> list[ast.stmt]:
+        at, is_loop = source[0], len(source) == 1 and isinstance(source[0], LOOPS)
+        body, tails = with_exits(source, computes_returns=not is_loop)
+        outline = self._outline(source, body, tails, constants)
+        region = self._name("region", Region(outline, self._options, self._report))
+        lines = [
+            f"if {_TAKEN}[{1 + number}] is not {PREFIX}kept: {name} = {_TAKEN}[{1 + number}]"
+            for number, name in enumerate(outline.outputs)
+        ]
+        lines.append(f"if {_TAKEN}[0] == {RAISED}: raise {_TAKEN}.pop()")
+        after = statements("\n".join(lines), at)
+        for number, tail in enumerate(tails, start=1):
+            after += statements(f"if {_TAKEN}[0] == {number}: TAIL", tail, TAIL=self.in_python(tail))
+        inputs = "".join(f"{name}, " for name in outline.inputs)
+        return statements(
+            f"try: {_TAKEN} = ({inputs})\n"
+            f"except {self._name('error', NameError)}: {_TAKEN} = {region}.bound({PREFIX}locals())\n"
+            f"{_TAKEN} = {region}.run({PLACE}, {_TAKEN})\n"
+            f"if {_TAKEN} is None: OTHERWISE\n"
+            "else: AFTER",
+            at,
+            OTHERWISE=otherwise,
+            AFTER=after,
+        )
+
+    def _outline(
+        self,
+        source: Sequence[ast.stmt],
+        body: list[ast.stmt],
+        tails: Sequence[ast.stmt],
+        constants: dict[str, Any],
+    ) -> Outline:
+        around, assigned = self.around, flow.assigns(*body)
+        prologue, read = list[ast.stmt](), flow.exposed(body)
+        while wanted := sorted(read & self._nested.keys() - flow.assigns(*prologue)):
+            prologue += [self._nested[name] for name in wanted]
+            read |= flow.reads(*prologue)
+        known = {name: constants[name] for name in sorted(read & constants.keys())}
+        for name, value in known.items():
+            number = ast.copy_location(ast.Constant(value), body[0])
+            prologue += statements(f"{name} = X", body[0], X=number)
+        read -= flow.assigns(*prologue)
+        stored = {root_of(n) for n in find(ast.Subscript, body) if isinstance(n.ctx, ast.Store)}
+        inputs = sorted(name for name in read if name in stored or self._is_passed(name))
+        eager = self._liveness.raised[source[-1]]
+        needed = [self._liveness.after[source[-1]], *(flow.reads(tail) | eager for tail in tails)]
+        needed = [names | self._always for names in needed]
+        outputs = sorted(assigned & flow.NO_NAMES.union(*needed))
+        outside: Names = frozenset(name for name in stored if name and name not in around.locals)
+        shared = assigned & (self._cells | around.declared) | outside
+        is_in_try = self._tries > 0
+        return Outline(
+            around, known, prologue, body, (*inputs,), (*outputs,), (*needed,), eager, shared, is_in_try
+        )
+
+    def _is_passed(self, name: str) -> bool:
+        """Else the kernel captures it, as a constant."""
+        if name in self.around.locals | self.around.declared or name == VALUE:
+            return True
+        value = self.around.look_up(name)
+        if value is UNKNOWN or callable(value) or isinstance(value, types.ModuleType):
+            return False
+        is_table = type(value) is dict and not all(map(np.isscalar, value.values()))
+        return not ((name.isupper() and _is_fixed(value)) or is_constant(value) and value is not None or is_table and name.isupper())
+
+
+def _is_fixed(value: Any) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return all(map(_is_fixed, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float | complex | np.generic) or is_constant(value)
+
+
+def _kept_generators(body: Sequence[ast.stmt]) -> list[ast.AST]:
+    """Those that may read their variables later."""
+    consumed = {call.args[0] for call in find(ast.Call, body) if call.args}
+    return [node for node in find(ast.GeneratorExp, body) if node not in consumed]
+
+
+def _literals_assigned(node: ast.stmt) -> Iterator[tuple[str, Any]]:
+    for target in node.targets if isinstance(node, ast.Assign) else ():
+        pairs = [(target, value := node.value)]  # type: ignore[attr-defined]
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            is_plain = not any(isinstance(n, ast.Starred) for n in walk([node]))
+            pairs = list(zip(target.elts, value.elts, strict=False)) if is_plain else []
+        for name, item in pairs:
+            if isinstance(name, ast.Name) and flow.bindings(node).count(name.id) == 1:
+                if literal(item) is not None:
+                    yield name.id, literal(item)
+
+
+def with_first_parameter(around: Surroundings, body: list[ast.stmt], name: str | None) -> Any:
+    """A definition with the function's own parameters, after that one."""
+    at, own = around.definition, around.definition.args
+
+    def bare(node: Any) -> Any:
+        return replaced(node, annotation=None) if isinstance(node, ast.arg) else None
+
+    arguments = clone(replaced(own, defaults=[], kw_defaults=[None] * len(own.kwonlyargs)), bare)
+    arguments.posonlyargs[:0] = [ast.copy_location(ast.arg(name), at)] if name else []
+    definition = replaced(around.define([], body, at), args=arguments)
+    if isinstance(at, ast.AsyncFunctionDef):
+        return ast.copy_location(ast.AsyncFunctionDef(**dict(ast.iter_fields(definition))), at)
+    return definition

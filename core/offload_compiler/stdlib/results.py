@@ -1,0 +1,132 @@
+"""How a region of an `ol.jit` function hands its variables to Python. `jit/results.py` reads them.
+
+`words` holds a header, a slot for each variable, and then a stream of slots for all that is not a
+number. A slot is the code of a class, and two words.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.api.bits import bitcast
+from offload_compiler.api.callables import mark_intrinsic
+from offload_compiler.api.intrinsics import atomic_cas
+
+INTEGERS = (
+    *(bool, int, np.bool_, np.int8, np.int16, np.int32, np.int64),
+    *(np.uint8, np.uint16, np.uint32, np.uint64),
+)
+REALS = (float, np.float16, np.float32, np.float64)
+COMPLEXES = (complex, np.complex64, np.complex128)
+CLASSES = (object, *INTEGERS, *REALS, *COMPLEXES, type(None), np.ndarray, tuple, list, dict, set)
+"""A class's code is its place here. The first is for a variable that was not assigned."""
+BOOL, INT, UINT64, FLOAT, COMPLEX, NONE, ARRAY, TUPLE, LIST, DICT, SET = map(
+    CLASSES.index,
+    (bool, int, np.uint64, float, complex, type(None), np.ndarray, tuple, list, dict, set),
+)
+AS_FLOAT = 32
+"""Added to the code of an integer whose word is a float's."""
+EXIT, CALLBACK, CURSOR, HEADER = range(4)
+SLOT = 3
+
+
+def class_code(value: Any) -> int:
+    """A constant. For a number whose class differs among paths, that of one that holds it."""
+    raise NotImplementedError
+
+
+def hand_over(callback: int, array: Any = None) -> None:
+    """Lets Python take the stream so far, and see an array while its memory lasts."""
+    raise NotImplementedError
+
+
+def require(condition: bool, problem: str) -> None:
+    """A CompileError, unless the constant is true."""
+    raise NotImplementedError
+
+
+for _primitive in (class_code, hand_over, require):
+    mark_intrinsic(_primitive, f"results.{_primitive.__name__}")
+
+
+def put(words: Any, at: int, value: Any) -> None:
+    if value is None or class_code(value) < NONE:
+        put_number(words, at, value)
+    else:
+        words[at] = TUPLE
+        _stream(words, value)
+
+
+def put_number(words: Any, at: int, value: Any) -> None:
+    if value is None:
+        words[at] = NONE
+        return
+    code = class_code(value)
+    require(code < NONE, "only numbers can leave this loop")
+    own = _own_code(value)
+    if code >= FLOAT:
+        words[at] = own + AS_FLOAT * (own < FLOAT)
+        words[at + 1] = bitcast(np.float64(value.real), np.int64)
+        words[at + 2] = bitcast(np.float64(value.imag), np.int64)
+    else:
+        words[at], words[at + 1] = own, np.int64(value)
+
+
+def _own_code(value: Any) -> int:
+    if isinstance(value, np.generic):
+        return sum(  # type: ignore[no-any-return]
+            [code * isinstance(value, kind) for code, kind in _NUMPYS]
+        )
+    if isinstance(value, int):
+        return BOOL if isinstance(value, bool) else INT
+    return FLOAT if isinstance(value, float) else COMPLEX
+
+
+_NUMPYS = tuple(each for each in enumerate(CLASSES) if issubclass(each[1], np.generic))
+
+
+def _next_slot(words: Any) -> int:
+    if words[CURSOR] + SLOT > len(words):
+        hand_over(words[CALLBACK])
+    words[CURSOR] += SLOT
+    return int(words[CURSOR]) - SLOT
+
+
+def _stream(words: Any, value: Any) -> None:
+    at = _next_slot(words)
+    if value is None or class_code(value) < NONE:
+        put_number(words, at, value)
+        return
+    code = words[at] = class_code(value)
+    if code == ARRAY:
+        hand_over(words[CALLBACK], value)
+        return
+    words[at + 1] = len(value)
+    if code == TUPLE:
+        _ = [_stream(words, value[k]) for k in range(len(value))]  # type: ignore[func-returns-value]
+    elif code == DICT:
+        for pair in value.items():
+            _stream(words, pair)
+    else:
+        for item in sorted(value) if code == SET else value:
+            _stream(words, item)
+
+
+def is_first_to_leave(words: Any, exit: int) -> bool:
+    return bool(atomic_cas(words, EXIT, 0, exit) == 0)
+
+
+def reduce_into(
+    integers: Any, floats: Any, value: Any, combine: Any, may_be_float: bool, may_be_complex: bool
+) -> None:
+    """Each class has a cell of its own, so the one that changes tells the result's."""
+    code = class_code(value)
+    require(code < NONE and code != UINT64, "such a variable cannot be reduced")
+    require(code < FLOAT or may_be_float, "it sums floats, whose order is kept")
+    require(code < COMPLEX or may_be_complex, "complex numbers can only be summed")
+    if code < FLOAT:
+        integers[code] = combine(integers[code], np.int64(value))
+    else:
+        floats[2 * (code - FLOAT)] = combine(floats[2 * (code - FLOAT)], value.real)
+        if code >= COMPLEX:
+            floats[2 * (code - FLOAT) + 1] += value.imag
