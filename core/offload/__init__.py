@@ -33,6 +33,8 @@ _EXPORTS = {
         "Array1D Array2D Array3D Array4D c64 c128 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"
     ),
     "offload_compiler.building.build": "build",
+    "offload_compiler.jit.function": "jit",
+    "offload_compiler.jit.loops": "prange",
     "offload.programs.program": "Program load",
     "offload.runtime.array": "Array",
     "offload.runtime.device": "Device",

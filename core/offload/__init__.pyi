@@ -93,5 +93,7 @@ from offload_compiler.api.types import u16 as u16
 from offload_compiler.api.types import u32 as u32
 from offload_compiler.api.types import u64 as u64
 from offload_compiler.building.build import build as build
+from offload_compiler.jit.function import jit as jit
+from offload_compiler.jit.loops import prange as prange
 
 __version__: str

@@ -39,6 +39,10 @@ class LaunchError(OffloadError, ValueError, TypeError):
     """A shape or an argument does not suit the operation."""
 
 
+class RaceError(LaunchError):
+    """A launch's result would depend on the order of its work-items."""
+
+
 class SymbolError(OffloadError, KeyError):
     """A program has no kernel or variable of that name."""
 

@@ -11,6 +11,7 @@ from offload.races.evaluation import Launch
 from offload.races.footprint import (
     ATOMIC,
     DATA,
+    EXCLUSIVE,
     FIRST_ROUND,
     GROUP,
     LOCAL,
@@ -61,6 +62,8 @@ def _is_absorbed(footprint: Footprint, first: Access, second: Access) -> bool:
 def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
     """Whether they race if two work-items meet there, and no data decide if they do."""
     kinds = first.kind, second.kind
+    if EXCLUSIVE in kinds:
+        return True
     do_not_commute = UPDATE in kinds and {first.operator, second.operator} == {SUM, PRODUCT}
     if WRITE not in kinds and kinds.count(READ) != 1 and not do_not_commute:
         return False

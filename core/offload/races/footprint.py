@@ -24,6 +24,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 READ, WRITE, UPDATE, ATOMIC = "reads", "writes", "updates", "atomically changes"
+EXCLUSIVE = "changes"
+"""Any change of an element that no other work-item may touch, whatever the data."""
 SUM, PRODUCT, EXTREME, BITS = "add", "multiply", "extreme", "bits"
 """The families of updates. Within one, their order does not count."""
 FIRST_ROUND = -1

@@ -55,7 +55,9 @@ class Prover(Judge):
         scalars = (at for at in self.words if self.is_scalar(at) and type(words[at]) is int)
         signs = {at: (words[at] > 0) - (words[at] < 0) for at in scalars}
         if (found := self._families.get(family := (*twins.items(), None, *signs.values()))) is None:
-            found = self._families[family] = self._survey.of_family(len(grid.shape), None, twins, signs)
+            found = self._families[family] = self._survey.of_family(
+                len(grid.shape), None, twins, signs
+            )
         pairs = dict.fromkeys([*found.open, *self._survey.irregular_pairs(irregular)])
         found = found._replace(open=list(pairs))
         if not found.open:
@@ -67,7 +69,7 @@ class Prover(Judge):
             if key not in self._proofs and len(self._proofs) < _MOST_PROOFS:
                 self._proofs[key] = self._survey.of_sizes(found, grid, known, Counter())
             if not (found := self._proofs.get(key, found)).open:
-                return Verdict(found.shared, is_general=False, words=deciding)
+                return Verdict(found.shared, is_general=False, words=deciding * (known is words))
         first, second = (self._survey.footprint.accesses[number] for number in found.open[0])
         lines = sorted({access.where[1] for access in (first, second)})
         raise Dependent(

@@ -22,7 +22,6 @@ from offload.runtime.executable import Executable
 if TYPE_CHECKING:
     from offload.races.conflicts import Pair
     from offload.races.survey import Findings, Survey
-    from offload.races.witness import Witness
 
 FORMAT = 1
 """Of the facts that a Judge is made from, which fat images store."""
@@ -37,7 +36,8 @@ class Verdict(NamedTuple):
     is_general: bool
     """Whether it holds for any sizes, while no array overlaps another in a new way, no integer
     changes its sign, and the work-items are still one, more than one, or LARGE."""
-    race: Witness | None = None
+    race: Any = None
+    """A Witness, or what a Prover doubts."""
     words: Sequence[int] = ()
     """The parameters whose values it rests on."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from offload.errors import LaunchError
+from offload.errors import RaceError
 from offload.races.footprint import READ, WRITE, Access, Footprint
 from offload.races.placement import Footing
 from offload.races.witness import Witness
@@ -13,7 +13,7 @@ Named = tuple[str, Footing]
 
 def race_error(
     kernel: str, footprint: Footprint, race: Witness, arrays: Mapping[int, Named], group: object
-) -> LaunchError:
+) -> RaceError:
     accesses = [footprint.accesses[number] for number in race.pair]
     lines = [f"{kernel} has a race, so its result would depend on the order of its work-items"]
     for access, ids, address in zip(accesses, race.ids, race.addresses, strict=True):
@@ -28,7 +28,7 @@ def race_error(
         who = ids[0] if len(ids) == 1 else ids
         lines += [f"{filename}:{line}: work-item {who} {access.kind} {element}", f"    {text}"]
     lines.append(_cure(accesses[0], accesses[1], arrays, _are_of_one_group(race, group)))
-    return LaunchError("\n".join(line for line in lines if line.strip()))
+    return RaceError("\n".join(line for line in lines if line.strip()))
 
 
 def _are_of_one_group(race: Witness, group: object) -> bool:

@@ -24,9 +24,13 @@ def facts_of_rounds(kernel: ir.Kernel, own_arrays: int, *, needs_proof: bool) ->
         else:
             accesses.append(access)
     footprint = Footprint(footprint.terms, footprint.loops, accesses)
-    facts = summarise(footprint, kernel.grid.rank, None, {a.position: a.rank for a in kernel.arrays})
+    facts = summarise(
+        footprint, kernel.grid.rank, None, {a.position: a.rank for a in kernel.arrays}
+    )
     if needs_proof:
-        facts["obstacle"] = next(filter(None, map(_obstacle, ir.operations([kernel.function.body]))), "")
+        facts["obstacle"] = next(
+            filter(None, map(_obstacle, ir.operations([kernel.function.body]))), ""
+        )
     return facts
 
 
@@ -38,6 +42,10 @@ def _obstacle(op: ir.Op) -> str:
         return "it passes an array to a function that is not inlined"
     is_pointer = op.name == "store" and op.args[-1].type is GLOBAL
     source = op.args[-1].source if is_pointer else None
-    if is_pointer and (source is None or source.name != "allocate") and not isinstance(op.args[-1], ir.Const):
+    if (
+        is_pointer
+        and (source is None or source.name != "allocate")
+        and not isinstance(op.args[-1], ir.Const)
+    ):
         return "it keeps an array in a container"
     return ""

@@ -1,9 +1,18 @@
 """A kernel as it was defined."""
 
+import enum
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _LIBRARY = "offload_compiler."
+
+
+class Rounds(enum.Enum):
+    """What the work-items are, in a region of an `ol.jit` function."""
+
+    ONE = "there is one, which runs it all"
+    PROMISED = "the rounds of a prange"
+    UNPROVED = "the rounds of a loop that is launched only if they are independent"
 
 
 class Definition(NamedTuple):
@@ -16,6 +25,10 @@ class Definition(NamedTuple):
     overflow: str = "default"
     is_interpretable: bool = True
     """False for a kernel that the interpreter itself launches."""
+    rounds: Rounds | None = None
+    """For a region of an `ol.jit` function."""
+    own_arrays: int = 0
+    """How many of a region's first arguments take its results."""
 
 
 def is_judged(function: Any) -> bool:

@@ -1,5 +1,6 @@
 """Functions that kernels call: `@ol.function`'s controls, and the source of each."""
 
+import ast
 import functools
 import linecache
 import types
@@ -9,6 +10,8 @@ from typing import Any
 
 first_seen_sources: MutableMapping[types.CodeType, list[str]] = weakref.WeakKeyDictionary()
 """Source files as they were when a kernel was defined; they may be edited while a job runs."""
+given_syntax: dict[int, tuple[ast.FunctionDef, list[str]]] = {}
+"""By the id of code that was compiled from a tree: that tree, and the lines that it points to."""
 
 
 class Helper:
@@ -57,6 +60,11 @@ def stand_in_for(function: types.FunctionType, wrapper: Any) -> None:
     functools.update_wrapper(wrapper, function, updated=())
     # beartype's import hook replaces a callable by its __call__, and leaves that be if so marked.
     wrapper.__call__, wrapper.__no_type_check__ = wrapper, True
+
+
+def give_syntax(code: types.CodeType, definition: ast.FunctionDef, lines: list[str]) -> None:
+    given_syntax[id(code)] = definition, lines
+    weakref.finalize(code, given_syntax.pop, id(code))
 
 
 def remember_source(function: types.FunctionType) -> None:

@@ -248,9 +248,7 @@ def kernel(
     for each. Integer overflow is an error where Python would give another value or NumPy would
     warn; with `overflow="wrap"` it never is, and with "raise" it always is.
     """
-    for name, given, modes in (("math", math, MATH_MODES), ("overflow", overflow, OVERFLOW_MODES)):
-        if given not in modes:
-            raise CompileError(f"{name}={given!r} is not a mode; {did_you_mean(str(given), modes)}")
+    check_modes(math, overflow)
     options = {} if options is None else options
     if not isinstance(options, Mapping) or not all(
         isinstance(v, Mapping) for v in options.values()
@@ -286,6 +284,12 @@ def function(
         return Helper(_plain_function(given, "function"), inline)
 
     return decorate if body is None else decorate(body)
+
+
+def check_modes(math: str, overflow: str) -> None:
+    for name, given, modes in (("math", math, MATH_MODES), ("overflow", overflow, OVERFLOW_MODES)):
+        if given not in modes:
+            raise CompileError(f"{name}={given!r} is not a mode; {did_you_mean(str(given), modes)}")
 
 
 def _plain_function(given: object, decorator: str) -> types.FunctionType:

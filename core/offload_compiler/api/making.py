@@ -10,15 +10,16 @@ from offload.backend import Grid
 from offload.backend.in_process import KernelContext
 from offload.backend.target import ENTRY, Target, python_kernel
 from offload.cache import Entry, cache_in
-from offload.errors import LaunchError
+from offload.errors import CompileError, LaunchError
 from offload.launch.signature import Aggregate, Constant
 from offload.launch.variant import Bounds, Variant
+from offload.races.independence import Prover
 from offload.races.judge import Judge
 from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.state import DeviceState
 from offload.trace import log, traced
 from offload_compiler.api.captures import Captures
-from offload_compiler.api.definition import Definition, is_judged
+from offload_compiler.api.definition import Definition, Rounds, is_judged
 from offload_compiler.api.extents import (
     MoreWanted,
     Rows,
@@ -103,6 +104,7 @@ class Maker:
             definition.checked,
             definition.math,
             definition.overflow,
+            definition.rounds,
             variant.grid,
             device.plugin.name,
             target,
@@ -130,6 +132,14 @@ class Maker:
         if "wanted" in facts:
             wanted = {(position, axis): limit for position, axis, limit in facts["wanted"]}
             raise MoreWanted(wanted, facts["rows"] and [(at, axis) for at, axis in facts["rows"]])
+        if "refusal" in facts:
+            refusal = CompileError(facts["refusal"])
+            refusal.filename, refusal.lineno = facts["where"]
+            raise refusal
+        if "is_unproved" in facts:  # of an earlier launch, and perhaps not of this one
+            assert launch is not None
+            (judge or self._judge(facts["races"])).prove(*launch)  # type: ignore[attr-defined]
+            return self.obtain(use, captures, f"{key}\nproved", launch)
         check_needs(name, facts, device)
         module = device.context.load(
             python_kernel(facts["kind"], device.description.arch, entry.code)
@@ -151,9 +161,23 @@ class Maker:
         if facts.get("premises"):
             executable.without_premises = weaker
         if "races" in facts:
-            judge = judge or Judge(name, facts["races"])
+            judge = judge or self._judge(facts["races"])
             judge.version = version
         return Code(executable, judge)
+
+    def _judge(self, facts: dict[str, Any]) -> Judge:
+        kind = Prover if self._definition.rounds is Rounds.UNPROVED else Judge
+        return kind(self._definition.function.__name__, facts)
+
+    def _races(self, analysis: Analysis) -> dict[str, Any]:
+        if (rounds := self._definition.rounds) is None:
+            return analysis.races()
+        from offload_compiler.analysis.rounds import facts_of_rounds
+
+        needs_proof = rounds is Rounds.UNPROVED
+        return facts_of_rounds(
+            analysis.kernel, self._definition.own_arrays, needs_proof=needs_proof
+        )
 
     def interpret(self, use: Use, captures: Captures) -> Code:
         """Its work-items take turns, so it loses no update."""
@@ -176,6 +200,7 @@ class Maker:
         from offload_compiler.pipeline import compiling
 
         variant, function, judge = use.variant, self._definition.function, None
+        rounds = self._definition.rounds
         metadata: dict[str, Any] = {}
         with compiling(function.__name__):
             try:
@@ -183,11 +208,18 @@ class Maker:
             except MoreWanted as more:  # kept, so that a warm start needs no compiler to learn it
                 wanted = [(*at, limit) for at, limit in more.wanted.items()]
                 return Entry(b"", {"wanted": wanted, "rows": more.rows}), [], None
+            except CompileError as error:  # likewise, since Python may run a region instead
+                if rounds is None:
+                    raise
+                where = error.filename, error.lineno
+                return Entry(b"", {"refusal": str(error), "where": where}), [], None
             shared = use.shared or frozenset()
-            if launch is not None and is_judged(function):
-                metadata["races"] = analysis.races()
-                judge = Judge(function.__name__, metadata["races"])
-                shared = judge.decide(*launch).shared
+            if launch is not None and (rounds is not Rounds.ONE if rounds else is_judged(function)):
+                metadata["races"] = self._races(analysis)
+                verdict = (judge := self._judge(metadata["races"])).decide(*launch)
+                if rounds is Rounds.UNPROVED and verdict.race is not None:
+                    return Entry(b"", metadata | {"is_unproved": True}), [], judge
+                shared = verdict.shared
             analysis = analysis.with_atomic(shared)
             compiled = target_of(variant.device).compile({ENTRY: analysis}, self._options(variant))
         metadata |= {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
@@ -198,7 +230,7 @@ class Maker:
         from offload_compiler.pipeline import Request, analyse
         from offload_compiler.stdlib.math import find
 
-        (function, checked, math, _, overflow, _), variant = self._definition, use.variant
+        (function, checked, math, _, overflow, *_), variant = self._definition, use.variant
         backend, signature = variant.device.plugin.name, dict(variant.signature)
         fixed, unused, self._unused = constants_in(use.bounds), self._unused, None
         asked = variant, captures.fingerprint, tuple(use.wanted.items()), tuple(fixed.items())

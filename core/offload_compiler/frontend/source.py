@@ -18,7 +18,7 @@ from offload import system
 from offload.backend.quiet import ignoring
 from offload.errors import CompileError
 from offload_compiler.api.bytecode import is_temporary, nested_code
-from offload_compiler.api.helpers import first_seen_sources
+from offload_compiler.api.helpers import first_seen_sources, given_syntax
 from offload_compiler.frontend.patterns import without_match
 
 _GIVEN_AT_IMPORT = (SyntaxWarning, DeprecationWarning)
@@ -61,6 +61,8 @@ class Source(NamedTuple):
 
 def find_source(code: types.CodeType, namespace: Mapping[str, Any]) -> Source:
     """`namespace` is the function's globals."""
+    if (given := given_syntax.get(id(code))) is not None:
+        return Source(code.co_filename, given[1], "", given[0], []).of(given[0])
     if (source := _find_source(code, code.co_filename)) is not None:
         return source
     problem = _why_it_differs(code, namespace.get("__loader__"))

@@ -11,6 +11,7 @@ from offload_compiler.frontend.builtins import (
     numpy_arrays,
     numpy_calls,
     python_builtins,
+    results,
 )
 from offload_compiler.frontend.builtins.registry import BUILTINS
 from offload_compiler.frontend.kinds import (

@@ -152,7 +152,9 @@ def _program_of_helper(function: Any, _: types.CodeType, options: Options) -> Pr
 def _copied(value: Any) -> Any:
     """Arrays that share memory still do."""
     memo: dict[int, Any] = {}
-    for array in (each for part in value for each in (part.values() if type(part) is dict else part)):
+    for array in (
+        each for part in value for each in (part.values() if type(part) is dict else part)
+    ):
         if type(array) is np.ndarray and type(base := array.base) is np.ndarray and base.flags.forc:
             whole = copy.deepcopy(base, memo)
             offset, buffer = array.ctypes.data - base.ctypes.data, whole.ravel("K").view(np.uint8)

@@ -92,7 +92,10 @@ def _is_data(holder: Any, node: ast.Attribute) -> bool:
     """Whether reading it once, and writing it at the end, runs none of the class's code."""
     kind: Any = type(holder)
     is_stored = not isinstance(node.ctx, ast.Load)
-    if is_stored and kind.__setattr__ not in (object.__setattr__, types.SimpleNamespace.__setattr__):
+    if is_stored and kind.__setattr__ not in (
+        object.__setattr__,
+        types.SimpleNamespace.__setattr__,
+    ):
         return False
     of_class = inspect.getattr_static(kind, node.attr, None)
     is_field = isinstance(of_class, types.MemberDescriptorType) or (
@@ -114,7 +117,9 @@ def _unpacking(
     read, write = (dict.__getitem__, dict.__setitem__) if is_dict else (getattr, setattr)
 
     def change(node: Any) -> Any:
-        return ast.copy_location(ast.Name(names[uses[node]], node.ctx), node) if node in uses else None
+        return (
+            ast.copy_location(ast.Name(names[uses[node]], node.ctx), node) if node in uses else None
+        )
 
     body = clone(outline.body, change)
     stored = [member for member, name in names.items() if name in flow.assigns(*body)]
@@ -155,7 +160,11 @@ def _is_read_only(holder: ast.AST, mention: ast.Name, outline: Outline) -> bool:
     if isinstance(holder, ast.Attribute):
         return holder.attr in ("get", "items", "keys", "values", "index", "count")
     is_loop = isinstance(holder, ast.For | ast.comprehension) and holder.iter is mention
-    return is_loop or isinstance(holder, ast.Compare) or bool(outline.around.builtin(holder).startswith(("builtins", "numpy", "math")))
+    return (
+        is_loop
+        or isinstance(holder, ast.Compare)
+        or bool(outline.around.builtin(holder).startswith(("builtins", "numpy", "math")))
+    )
 
 
 def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run]) -> Run:
@@ -198,7 +207,9 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
             return as_tuple(place, (*others[:position], tuple(container), *others[position:]))
         kinds = tuple(each.pop() for each in classes)
         try:
-            columns = [np.fromiter(*each, len(container)) for each in zip(parts, kinds, strict=True)]
+            columns = [
+                np.fromiter(*each, len(container)) for each in zip(parts, kinds, strict=True)
+            ]
         except OverflowError:
             return None
         if kinds not in runs:

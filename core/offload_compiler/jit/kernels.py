@@ -119,7 +119,7 @@ def in_parallel(
 ) -> Kernel:
     """It takes the words, if it has results, two cells for each reduction, and the inputs.
 
-    `starts` are the values that the reduced variables have at this call.
+    `starts` are the classes of the reduced variables, ahead of the loop.
     """
     at, lines = outline.first, list[str]()
     # Bounds first, since the body may assign the variables in them.
@@ -129,7 +129,9 @@ def in_parallel(
         if not isinstance(node, ast.Return):
             return clone(node) if isinstance(node, SCOPES) else None
         number = literal(node.value)
-        puts = [_put(outline, n, "put_number") for n in outline.outputs if n in outline.needed[number]]
+        puts = [
+            _put(outline, n, "put_number") for n in outline.outputs if n in outline.needed[number]
+        ]
         text = f"if {PREFIX}is_first_to_leave({_WORDS}, {number}): PUTS\nreturn"
         return statements(text, node, PUTS=statements("\n".join(puts), node))
 
@@ -144,7 +146,10 @@ def in_parallel(
         rules = f"{nest.may_reorder or is_exact}, {kind == 'sum'}"
         lines.append(f"{PREFIX}reduce_into({pair}, {name}, {PREFIX}{kind}, {rules})")
     if nest.last:
-        ends = (f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})" for k in range(len(nest.loops)))
+        ends = (
+            f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})"
+            for k in range(len(nest.loops))
+        )
         puts = "; ".join(_put(outline, name, "put_number") for name in sorted(nest.last))
         lines.append(f"if {' and '.join(ends)}: {puts}")
     body = [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
@@ -164,7 +169,7 @@ def _identity(name: str, kind: str, start: Any) -> list[str]:
     """A constant, where it can be: a Python number that is none keeps float32 from staying so."""
     if (identity := REDUCTIONS[kind].identity) is not None:
         return [f"{name} = {PREFIX}type({name})({identity})"]
-    if type(start) is float and np.isinf(limit := REDUCTIONS[kind].first_float):
+    if start is float and np.isinf(limit := REDUCTIONS[kind].first_float):
         return [f"{name} = {'-' * (limit < 0)}1e999"]
     return []
 

@@ -67,7 +67,11 @@ class ParallelLaunch:
             if name in slots and name not in nest.last
         ]
         self._reduced = [
-            (slots.get(name), outline.inputs.index(name) if name in given else None, constants.get(name))
+            (
+                slots.get(name),
+                outline.inputs.index(name) if name in given else None,
+                constants.get(name),
+            )
             for name in nest.reductions
         ]
         self._spare: list[tuple[Outbox | None, list[Cells], list[Any]]] = []
@@ -132,8 +136,10 @@ class ParallelLaunch:
         )
         if is_opaque or written & read or not written <= given.keys() - flow.assigns(*body):
             return False
-        if any(isinstance(node, ast.Subscript) or root_of(node) not in self._nest.reductions
-               for node in updates):
+        if any(
+            isinstance(node, ast.Subscript) or root_of(node) not in self._nest.reductions
+            for node in updates
+        ):
             return False
         others = [v for name, v in given.items() if name in read and not np.isscalar(v)]
         return all(type(v) is np.ndarray for v in others) and not any(

@@ -23,10 +23,10 @@ VALUE = f"{PREFIX}value"
 _TRIES = (ast.Try, ast.TryStar)
 
 
-
-
 class Outline(NamedTuple):
     around: Surroundings
+    constants: dict[str, Any]
+    """The variables that hold a literal at its start."""
     prologue: list[ast.stmt]
     """Gives the kernel its own copy of constants, of nested functions and of containers."""
     body: list[ast.stmt]

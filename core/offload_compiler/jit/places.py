@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.device import Device
+from offload.runtime.selection import device as find_device
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit.widths import Widths
 
@@ -18,8 +19,9 @@ class Place:
 
     widest_float: type = np.float64
 
-    def __init__(self, host: Device) -> None:
-        self.host = host
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.host = device if device.platform.name == "host" else find_device("host")
 
     def is_wide(self, widths: Widths) -> bool:
         return (
@@ -39,4 +41,4 @@ class Place:
     def run_in_parallel(
         self, kernel: Kernel, shape: tuple[int, ...], own: Sequence[Any], values: Sequence[Any]
     ) -> None:
-        kernel.over(shape, on=self.host)(*own, *values)
+        kernel.over(shape, on=self.device)(*own, *values)

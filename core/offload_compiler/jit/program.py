@@ -9,8 +9,9 @@ for i in range(n):             taken = region.run(place, (n, x))
 
 import ast
 import builtins
+import functools
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,15 +55,20 @@ _CONTAINERS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetC
 _LOOKS_AT_VARIABLES = (locals, vars, eval, exec)
 
 
+Callee = Callable[[Any, Options, dict[str, Any]], "Program | None"]
+
+
 class Program:
     """`body` reads the variable PLACE, and the names in `added`."""
 
-    def __init__(self, around: Surroundings, options: Options, report: Report | None) -> None:
+    def __init__(
+        self, around: Surroundings, options: Options, report: Report | None, callee: Callee
+    ) -> None:
+        self._callee = callee
         self.around, self._options, self._report = around, options, report
         self.added: dict[str, Any] = {f"{PREFIX}kept": KEPT, f"{PREFIX}locals": builtins.locals}
         self._nested, self._liveness = nested_functions(around), Liveness()
         self._tries = 0
-        self._bounds: dict[ast.stmt, ast.stmt] = {}
         source = clone(around.body, self._with_bounds_apart)
         closures = find((*FUNCTIONS, ast.ClassDef), source) + _kept_generators(source)
         self._cells = flow.reads(*closures) & around.locals
@@ -77,6 +83,21 @@ class Program:
             self.body = declarations + self._region(source, {}, self._block(source))
         else:
             self.body = declarations + self._block(source)
+
+    @functools.cached_property
+    def placed(self) -> types.FunctionType:
+        """It takes the place, and then the function's own arguments."""
+        return self.make(with_first_parameter(self.around, self.body, PLACE), {})
+
+    def make(self, definition: Any, added: dict[str, Any]) -> types.FunctionType:
+        made, function = self.around.make(definition, self.added | added), self.around.function
+        made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        return made
+
+    def _in_place(self, place: Any, function: Any) -> Any:
+        """What to call for `function`, so that it runs where its caller does."""
+        program = self._callee(function, self._options, self.around.function.__globals__)
+        return function if program is None else types.MethodType(program.placed, place)
 
     def _name(self, kind: str, value: Any) -> str:
         self.added[name := f"{PREFIX}{kind}{len(self.added)}"] = value
@@ -102,7 +123,9 @@ class Program:
                     self.around.locals |= {name}
         return [*ahead, loop]
 
-    def _block(self, body: Sequence[ast.stmt], constants: dict[str, Any] | None = None) -> list[Any]:
+    def _block(
+        self, body: Sequence[ast.stmt], constants: dict[str, Any] | None = None
+    ) -> list[Any]:
         """`constants` are the variables that hold literals at its start."""
         rewritten, constants, start = list[ast.stmt](), dict(constants or {}), 0
         while start < len(body):
@@ -111,7 +134,9 @@ class Program:
             inside = self._statement(taken[0], constants)
             done = 1
             for end in ends:
-                inside += self._block(body[start + done : end], self._after(taken[:done], constants))
+                inside += self._block(
+                    body[start + done : end], self._after(taken[:done], constants)
+                )
                 inside, done = self._region(body[start:end], constants, inside), end - start
             rewritten += inside
             constants, start = self._after(taken, constants), start + len(taken)
@@ -171,10 +196,12 @@ class Program:
     def expression(self, node: ast.expr) -> ast.expr:
         if isinstance(node, SCOPES):
             return node
+        if self.around.callee(node) is super and not node.args:  # type: ignore[attr-defined]
+            return expression(f"super(__class__, {self.around.parameters[0]})", node)
         copy = with_children(node, self.part)
         if isinstance(copy, ast.Call) and plain_function(self.around.callee(node)):
-            copy.func = expression(f"{PLACE}.callee(F, {PREFIX}options)", node.func, F=copy.func)
-            self.added[f"{PREFIX}options"] = self._options, self.around.function.__globals__
+            copy.func = expression(f"{PREFIX}in_place({PLACE}, F)", node.func, F=copy.func)
+            self.added[f"{PREFIX}in_place"] = self._in_place
         return copy
 
     def _region(
@@ -191,7 +218,9 @@ class Program:
         lines.append(f"if {_TAKEN}[0] == {RAISED}: raise {_TAKEN}.pop()")
         after = statements("\n".join(lines), at)
         for number, tail in enumerate(tails, start=1):
-            after += statements(f"if {_TAKEN}[0] == {number}: TAIL", tail, TAIL=self.in_python(tail))
+            after += statements(
+                f"if {_TAKEN}[0] == {number}: TAIL", tail, TAIL=self.in_python(tail)
+            )
         inputs = "".join(f"{name}, " for name in outline.inputs)
         return statements(
             f"try: {_TAKEN} = ({inputs})\n"
@@ -231,7 +260,16 @@ class Program:
         shared = assigned & (self._cells | around.declared) | outside
         is_in_try = self._tries > 0
         return Outline(
-            around, known, prologue, body, (*inputs,), (*outputs,), (*needed,), eager, shared, is_in_try
+            around,
+            known,
+            prologue,
+            body,
+            (*inputs,),
+            (*outputs,),
+            (*needed,),
+            eager,
+            shared,
+            is_in_try,
         )
 
     def _is_passed(self, name: str) -> bool:
@@ -242,7 +280,13 @@ class Program:
         if value is UNKNOWN or callable(value) or isinstance(value, types.ModuleType):
             return False
         is_table = type(value) is dict and not all(map(np.isscalar, value.values()))
-        return not ((name.isupper() and _is_fixed(value)) or is_constant(value) and value is not None or is_table and name.isupper())
+        return not (
+            (name.isupper() and _is_fixed(value))
+            or is_constant(value)
+            and value is not None
+            or is_table
+            and name.isupper()
+        )
 
 
 def _is_fixed(value: Any) -> bool:

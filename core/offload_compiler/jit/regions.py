@@ -76,8 +76,14 @@ class _Form:
         for node in find(ast.AugAssign, outline.body):
             if isinstance(node.target, ast.Name):
                 rebound.remove(node.target.id)
-        in_place = {name for name in given if name not in rebound and np.ndim(given[name]) > 0
-                    or name not in rebound and isinstance(given[name], np.ndarray)}
+        in_place = {
+            name
+            for name in given
+            if name not in rebound
+            and np.ndim(given[name]) > 0
+            or name not in rebound
+            and isinstance(given[name], np.ndarray)
+        }
         self._outputs = frozenset(outline.outputs) - in_place
         self._is_prange = outline.around.is_prange(outline.first) and not outline.body[1:]
         self._parallel: list[ParallelLaunch] = []
@@ -99,7 +105,9 @@ class _Form:
     @functools.cached_property
     def _in_order(self) -> InOrderLaunch:
         kernel = kernels.in_order(self._outline, self._outputs, self._options)
-        return InOrderLaunch(self._outline, kernel, kernels.has_results(self._outline, self._outputs))
+        return InOrderLaunch(
+            self._outline, kernel, kernels.has_results(self._outline, self._outputs)
+        )
 
     def run(self, place: Place, values: Values) -> list[Any] | None:
         if self._stale:
@@ -238,11 +246,14 @@ def _seen_by_helpers(outline: Outline, values: Values) -> str:
 
 def _works_on_elements(outline: Outline, values: Values) -> bool:
     """Whether it is an innermost loop that reads elements in turn, and takes no array whole."""
-    loop, ranks = outline.first, {
-        name: value.ndim
-        for name, value in zip(outline.inputs, values, strict=True)
-        if type(value) is np.ndarray and value.dtype.kind in "biufc"
-    }
+    loop, ranks = (
+        outline.first,
+        {
+            name: value.ndim
+            for name, value in zip(outline.inputs, values, strict=True)
+            if type(value) is np.ndarray and value.dtype.kind in "biufc"
+        },
+    )
     if outline.body[1:] or not isinstance(loop, LOOPS) or find(LOOPS, loop.body):
         return False
     varying, reads = flow.assigns(loop), False

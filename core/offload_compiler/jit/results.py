@@ -24,6 +24,7 @@ from offload_compiler.stdlib.results import (
     HEADER,
     NONE,
     SLOT,
+    TUPLE,
     UINT64,
 )
 
@@ -51,11 +52,16 @@ class Outbox:
         self.words[CURSOR] = self._first
         self._streamed: list[HostArray] = []
         self._arrays: list[tuple[int, HostArray, HostArray | None]] = []
-        self._given: Sequence[Any] = ()
+        self.given: Sequence[Any] = ()
+        """The launch's arguments. An array that comes back may be one of them, or a view."""
         self._failure: BaseException | None = None
 
-    def expect_views_of(self, arguments: Sequence[Any]) -> None:
-        self._given = arguments
+    def take_numbers(self) -> list[Any]:
+        """As `take`, where the stream is unused or was cut short."""
+        for at in self._slots:
+            if self._integers[at] == TUPLE:
+                self._integers[at] = 0
+        return self.take()
 
     def take(self) -> list[Any]:
         """The number of the exit, and the variables. It is then ready for another launch."""
@@ -69,7 +75,7 @@ class Outbox:
             else:
                 stream = stream or self._stream()
                 taken.append(next(stream))
-        integers[0], self._given = 0, ()
+        integers[0], self.given = 0, ()
         return taken
 
     def _receive(self, dtype: bytes | None, block: int, offset: int, rank: int, *axes: int) -> int:
@@ -79,7 +85,7 @@ class Outbox:
                 return 0
             described = np.lib.format.descr_to_dtype(ast.literal_eval(dtype.decode()))
             seen = _at(block + offset, described, axes[:rank], axes[MOST_AXES : MOST_AXES + rank])
-            if (view := _view_among(_arrays_in(self._given), seen)) is not None:
+            if (view := _view_among(_arrays_in(self.given), seen)) is not None:
                 self._arrays.append((0, view, None))
             else:
                 self._arrays.append((block, seen, seen.copy(order="K")))
@@ -109,7 +115,7 @@ class Outbox:
                 return next(arrays)
             return CLASSES[code]([item() for _ in range(integers[at + 1])])
 
-        return iter(item, KEPT) if not words.size else (item() for _ in integers)
+        return (item() for _ in integers)
 
 
 def _number(code: int, integers: Any, floats: Any, at: int) -> Any:
@@ -118,7 +124,9 @@ def _number(code: int, integers: Any, floats: Any, at: int) -> Any:
     kind: Any = CLASSES[code % AS_FLOAT]
     if code < FLOAT:
         return kind(integers[at + 1] % (1 << 64) if code == UINT64 else integers[at + 1])
-    return kind(complex(floats[at + 1], floats[at + 2]) if COMPLEX <= code < NONE else floats[at + 1])
+    return kind(
+        complex(floats[at + 1], floats[at + 2]) if COMPLEX <= code < NONE else floats[at + 1]
+    )
 
 
 class _Memory:
@@ -142,7 +150,9 @@ def _arrays_in(values: Sequence[Any]) -> Iterator[HostArray]:
 
 
 def _place(array: HostArray) -> object:
-    strides = [stride * (extent > 1) for extent, stride in zip(array.shape, array.strides, strict=True)]
+    strides = [
+        stride * (extent > 1) for extent, stride in zip(array.shape, array.strides, strict=True)
+    ]
     return array.__array_interface__["data"][0], array.shape, strides, array.dtype
 
 

@@ -103,7 +103,9 @@ class Surroundings:
 
     def _original(self, constant: Any) -> Any:
         """A nested function keeps its own code, by which its source and its name are found."""
-        if not isinstance(constant, types.CodeType) or constant.co_name.endswith(("comp>", "expr>")):
+        if not isinstance(constant, types.CodeType) or constant.co_name.endswith(
+            ("comp>", "expr>")
+        ):
             return constant
         nested = (c for c in self.function.__code__.co_consts if isinstance(c, types.CodeType))
         return next((code for code in nested if _outline(code) == _outline(constant)), constant)

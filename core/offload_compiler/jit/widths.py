@@ -30,7 +30,20 @@ _OF_INTEGERS: dict[str, Any] = {"builtins.int": int, "builtins.min": min, "built
 _PRODUCTS = ("dot", "matmul", "inner", "vdot", "tensordot")
 _LOOK_UPS = ("searchsorted", "interp", "digitize", "shape", "size", "ndim", "item")
 _CREATORS = ("empty", "zeros", "ones", "full", "ndarray")
-_FOLDS = ("sum", "prod", "mean", "std", "var", "min", "max", "any", "all", "argmin", "argmax", "norm")
+_FOLDS = (
+    "sum",
+    "prod",
+    "mean",
+    "std",
+    "var",
+    "min",
+    "max",
+    "any",
+    "all",
+    "argmin",
+    "argmax",
+    "norm",
+)
 
 
 class Shape(NamedTuple):
@@ -68,7 +81,10 @@ def magnitude(value: Any) -> Any:
 
 
 def widths_of(
-    around: Surroundings, body: Sequence[ast.stmt], variables: dict[str, Any], own: Sequence[ast.AST]
+    around: Surroundings,
+    body: Sequence[ast.stmt],
+    variables: dict[str, Any],
+    own: Sequence[ast.AST],
 ) -> Widths:
     """`own` are loops that are not steps themselves."""
     estimate = _Estimate(around, {k: sketch(v) for k, v in variables.items()}, Widths(), own, ())
@@ -129,7 +145,9 @@ class _Estimate:
                 self._variables[counter_of(loop)] = bounds[0] + count // 2 * bounds[2]
         else:
             items = self._value(loop.iter)
-            count, row = (items.extents[0], items.extents[1:]) if type(items) is Shape else (count, ())
+            count, row = (
+                (items.extents[0], items.extents[1:]) if type(items) is Shape else (count, ())
+            )
             self._assign(loop.target, Shape(row) if row else None)
         rounds, widths = count * self.run(loop.body), self.widths
         if loop not in self._own and self._around.is_prange(loop):
@@ -159,7 +177,11 @@ class _Estimate:
             case ast.Tuple() | ast.List():
                 return tuple(map(self._value, node.elts))
             case ast.Attribute() if type(array := self._value(node.value)) is Shape:
-                facts = {"shape": array.extents, "size": array.size, "T": Shape(array.extents[::-1])}
+                facts = {
+                    "shape": array.extents,
+                    "size": array.size,
+                    "T": Shape(array.extents[::-1]),
+                }
                 return facts.get(node.attr, array if node.attr in ("real", "imag") else None)
             case ast.Subscript():
                 return self._item(self._value(node.value), indices_of(node))

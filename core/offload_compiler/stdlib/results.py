@@ -69,20 +69,18 @@ def put_number(words: Any, at: int, value: Any) -> None:
         words[at + 1] = bitcast(np.float64(value.real), np.int64)
         words[at + 2] = bitcast(np.float64(value.imag), np.int64)
     else:
-        words[at], words[at + 1] = own, np.int64(value)
+        words[at], words[at + 1] = own, np.int64(value) if code == UINT64 else int(value)
 
 
 def _own_code(value: Any) -> int:
     if isinstance(value, np.generic):
-        return sum(  # type: ignore[no-any-return]
-            [code * isinstance(value, kind) for code, kind in _NUMPYS]
-        )
+        return sum(tuple(k * isinstance(value, CLASSES[k]) for k in _NUMPYS))
     if isinstance(value, int):
         return BOOL if isinstance(value, bool) else INT
     return FLOAT if isinstance(value, float) else COMPLEX
 
 
-_NUMPYS = tuple(each for each in enumerate(CLASSES) if issubclass(each[1], np.generic))
+_NUMPYS = tuple(code for code, kind in enumerate(CLASSES) if issubclass(kind, np.generic))
 
 
 def _next_slot(words: Any) -> int:
@@ -103,7 +101,7 @@ def _stream(words: Any, value: Any) -> None:
         return
     words[at + 1] = len(value)
     if code == TUPLE:
-        _ = [_stream(words, value[k]) for k in range(len(value))]  # type: ignore[func-returns-value]
+        _ = tuple(_stream(words, item) for item in value)  # type: ignore[func-returns-value]
     elif code == DICT:
         for pair in value.items():
             _stream(words, pair)
@@ -125,7 +123,7 @@ def reduce_into(
     require(code < FLOAT or may_be_float, "it sums floats, whose order is kept")
     require(code < COMPLEX or may_be_complex, "complex numbers can only be summed")
     if code < FLOAT:
-        integers[code] = combine(integers[code], np.int64(value))
+        integers[code] = combine(integers[code], int(value))
     else:
         floats[2 * (code - FLOAT)] = combine(floats[2 * (code - FLOAT)], value.real)
         if code >= COMPLEX:

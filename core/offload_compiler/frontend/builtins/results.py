@@ -21,11 +21,13 @@ from offload_compiler.frontend.values import (
 from offload_compiler.ir import types
 from offload_compiler.stdlib.results import CLASSES
 
+_SYNONYMS: dict[type, type] = {np.longlong: np.int64, np.ulonglong: np.uint64}
+
 
 @builtin("results.class_code")
 def _class_code(frame: Frame, value: AnyValue, /) -> AnyValue:
     kind = kind_of(value).python_class(value)
-    kind = np.dtype(kind.__name__.replace("longlong", "int64")).type if "longl" in kind.__name__ else kind
+    kind = _SYNONYMS.get(kind, kind)
     if kind not in CLASSES:
         raise Refusal(
             f"{describe(value)} is assigned in a compiled loop, and cannot be used after it",
@@ -49,8 +51,13 @@ def _hand_over(frame: Frame, callback: AnyValue, array: AnyValue | None = None, 
     if array is not None:
         view = nd.own_memory(frame, array)  # type: ignore[arg-type]
         text = repr(np.lib.format.dtype_to_descr(view.dtype)).encode() + b"\0"
-        args = [Table(types.CONSTANT, text, hash(text)), view.base, view.offset]
+        block = _table(frame, view.base.value) if isinstance(view.base, Table) else view.base
+        args = [_table(frame, text), block, view.offset]
         args += [integer(len(view.shape)), *[*view.shape, *zeros][:MOST_AXES]]
         args += [*view.strides, *zeros][:MOST_AXES]
     frame.builder.emit("external", [scalar(callback, ""), *args], [types.INT], ir.External(None))
     return NONE
+
+
+def _table(frame: Frame, data: bytes) -> ir.Value:
+    return frame.builder.op("table", type=types.CONSTANT, info=data)

@@ -1,0 +1,389 @@
+"""An `ol.jit` function gives what the plain one does."""
+
+import copy
+import math
+import types
+
+import numpy as np
+import pytest
+
+import offload as ol
+
+X = np.linspace(-1, 2, 50) ** 3
+TABLE = np.arange(20_000.0)
+scale = 2.0
+
+
+def assert_same(ours, theirs):
+    assert type(ours) is type(theirs), (ours, theirs)
+    if isinstance(ours, tuple | list):
+        assert len(ours) == len(theirs)
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    elif isinstance(ours, dict):
+        assert_same(list(ours.items()), list(theirs.items()))
+    elif isinstance(ours, types.SimpleNamespace):
+        assert_same(vars(ours), vars(theirs))
+    elif isinstance(ours, np.ndarray | np.generic | float | complex):
+        np.testing.assert_allclose(
+            ours, theirs, rtol=1e-6 if "32" in str(np.result_type(ours)) else 1e-12, strict=True
+        )
+    else:
+        assert ours == theirs
+
+
+def check(function, *args, how=None):
+    """`how`: what becomes of its first loop."""
+    jitted = ol.jit(function)
+    ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    assert_same(jitted(*ours), function(*theirs))
+    assert_same(ours, theirs)
+    if how is not None:
+        report = jitted.inspect(*args)
+        loops = [n for n in report.lines.values() if n.text.split()[0] in ("for", "while")]
+        assert loops[0].how == how, report
+
+
+def relax(u, sweeps):
+    new = u.copy()
+    for _ in range(sweeps):
+        change = 0.0
+        for i in ol.prange(1, len(u) - 1):
+            new[i] = 0.5 * (u[i - 1] + u[i + 1])
+            change = max(change, abs(new[i] - u[i]))
+        u, new = new, u
+    return u, change
+
+
+@pytest.mark.parametrize(("size", "how"), [(50, "in order"), (5000, "Python")])
+def test_time_loop_is_native_only_while_its_steps_are_small(size, how):
+    check(relax, np.sin(np.arange(size)), 3, how=how)
+
+
+@pytest.mark.parametrize("size", [50, 5000])
+def test_swapped_arrays_keep_their_identity(size):
+    u, jitted = np.sin(np.arange(size)), ol.jit(relax)
+    assert jitted(u, 2)[0] is u
+    assert not np.shares_memory(jitted(u, 1)[0], u)
+
+
+def test_views_that_leave_a_loop_are_views():
+    @ol.jit
+    def first_positive(m):
+        for row in m:
+            if row[0] > 0:
+                return row[1:], row
+
+    m = np.array([[0.0, 1, 2], [3, 4, 5]])
+    tail, row = first_positive(m)
+    row[2] = -1
+    assert tail.tolist() == [4, -1]
+    assert m[1, 2] == -1
+
+
+def test_new_arrays_that_leave_a_loop_still_share_memory():
+    @ol.jit
+    def last(n):
+        for i in range(n):
+            whole = np.full(4, i)
+            same, part = whole, whole[1::2]
+        return whole, same, part
+
+    whole, same, part = last(3)
+    part[:] = 7
+    assert whole is same
+    assert whole.tolist() == [2, 7, 2, 7]
+
+
+def reductions(x, k):
+    total, product, least, bits, z, count = 1.5, 1, math.inf, 0, 0j, 0
+    for i in ol.prange(len(x)):
+        total = total + x[i] - 1
+        product *= 1 + x[i] / 100
+        if x[i] < least:
+            least = x[i]
+        if k[i] % 2:
+            bits |= k[i]
+            count += 1
+            continue
+        z += x[i] * 1j
+    return total, product, least, bits, z, count, i
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_reductions_have_pythons_values_and_types(dtype):
+    check(reductions, X.astype(dtype), np.arange(50, dtype=np.int32), how="parallel")
+
+
+def test_arrays_are_reduced():
+    def column_sums(m):
+        sums = np.zeros(m.shape[1])
+        for i in ol.prange(len(m)):
+            sums += m[i]
+        return sums
+
+    check(column_sums, X.reshape(10, 5), how="parallel")
+
+
+def test_plain_float_sum_keeps_its_order():
+    def total(x):
+        s = 0.0
+        for i in range(len(x)):
+            s += x[i]
+        return s
+
+    x = np.random.default_rng(0).normal(size=5000) * 10.0 ** np.arange(-10, 10).repeat(250)
+    assert ol.jit(total)(x) == total(x)
+    assert "floats" in ol.jit(total).inspect(x)
+
+
+def shift(source, target):
+    for i in range(len(target)):
+        target[i] = source[i] + 1
+
+
+def test_overlap_is_tested_at_each_call():
+    jitted = ol.jit(shift)
+    for _ in range(3):
+        for pick in (lambda a: (a[:99], a[101:]), lambda a: (a[:-1], a[1:]), lambda a: (a, a)):
+            ours, theirs = np.zeros(200), np.zeros(200)
+            jitted(*pick(ours)), shift(*pick(theirs))
+            assert (ours == theirs).all()
+    assert "parallel" in jitted.inspect(ours[:99], ours[101:])
+    assert "overlap" in jitted.inspect(ours[:-1], ours[1:])
+
+
+def test_dependence_through_a_helper_is_found():
+    def before(x, i):
+        return x[i - 1]
+
+    def running(x):
+        for i in range(1, len(x)):
+            x[i] += before(x, i)
+
+    check(running, X, how="in order")
+
+
+def test_racing_prange_is_refused_with_its_lines():
+    @ol.jit
+    def smooth(u):
+        for i in ol.prange(1, len(u)):
+            u[i] = u[i - 1]
+
+    with pytest.raises(ol.LaunchError, match=r"(?s)race.*u\[i\] = u\[i - 1\]"):
+        smooth(X.copy())
+
+
+def after_loops(x, n):
+    found = last = "never"
+    for i in range(n):
+        last = x[i] * 2
+        if x[i] > 1:
+            found = i
+            break
+    else:
+        i = -1
+    return found, last, i
+
+
+@pytest.mark.parametrize("n", [0, 5, 50])
+def test_variables_after_a_loop(n):
+    check(after_loops, X, n, how="in order")
+
+
+def test_variable_that_no_round_set_is_unbound():
+    with pytest.raises(UnboundLocalError):
+        ol.jit(relax)(X.copy(), 0)
+
+
+def test_variable_may_be_unbound_at_the_start():
+    def differences(x):
+        for i in range(len(x)):
+            now = x[i]
+            if i:
+                x[i] = now - earlier  # noqa: F821
+            earlier = now  # noqa: F841
+
+    check(differences, X, how="in order")
+
+
+class Negative(Exception):
+    def __init__(self, where):
+        self.where = where
+
+
+@pytest.mark.parametrize("loop", ["range", "prange"])
+def test_own_exception_has_its_class_and_line(loop):
+    def in_range(x):
+        for i in range(len(x)):
+            if x[i] < 0:
+                raise Negative(where=i)
+
+    def in_prange(x):
+        for i in ol.prange(len(x)):
+            if x[i] < 0:
+                raise Negative(where=i)
+
+    x, function = np.ones(100), locals()[f"in_{loop}"]
+    x[37] = -1
+    with pytest.raises(Negative) as caught:
+        ol.jit(function)(x)
+    assert caught.value.where == 37
+    assert caught.traceback[-1].lineno + 1 == function.__code__.co_firstlineno + 3
+
+
+def test_rounds_before_a_bad_index_are_done():
+    target = np.zeros(51)
+    with pytest.raises(IndexError, match="target.i. = source"):
+        ol.jit(shift)(X, target)
+    assert target.tolist() == [*(X + 1), 0]
+
+
+def test_handler_sees_the_variables():
+    def guarded(x):
+        total = 0.0
+        try:
+            for i in range(100):
+                total += x[i]
+        except IndexError:
+            return total, i
+
+    check(guarded, X, how=None)
+
+
+def test_any_python_between_regions(capsys):
+    def steps(x, log):
+        for step in range(2):
+            log[f"step {step}"] = sorted(map(str, x[:2]))
+            for i in range(len(x)):
+                x[i] *= scale
+        return f"{x.sum():.3}"
+
+    check(steps, X, {}, how="Python")
+
+
+def test_loop_over_elements_never_stays_python_in_silence():
+    @ol.jit
+    def parse(x):
+        for i in range(len(x)):
+            x[i] = float(repr(x[i] + 1)[11:-1])
+
+    with pytest.raises(ol.CompileError, match=r"(?s)repr.*must compile it"):
+        parse(X.copy())
+
+
+def test_large_global_array_is_read_and_written(monkeypatch):
+    def bump():
+        for i in range(len(TABLE)):
+            TABLE[i] += scale
+
+    jitted, before = ol.jit(bump), TABLE.copy()
+    for value in range(8):
+        monkeypatch.setitem(globals(), "scale", float(value))
+        jitted()
+    assert (before + 28 == TABLE).all()
+
+
+def test_attributes_and_containers():
+    def advance(state, weights, out, settings):
+        for i in range(len(weights)):
+            state.time += settings["step"]
+            state.grid.u[i] *= weights[i]
+            out.append(state.time)
+
+    state = types.SimpleNamespace(time=0.0, grid=types.SimpleNamespace(u=X))
+    check(advance, state, [1.5, 2.5, 3.0], ["first"], {"step": 0.25}, how="in order")
+
+
+def test_list_made_ahead_of_a_loop_stays_in_the_kernel():
+    def peaks(x):
+        found = []
+        for i in range(1, len(x) - 1):
+            if x[i - 1] < x[i] > x[i + 1]:
+                found.append((i, x[i]))
+        return found
+
+    check(peaks, np.sin(np.arange(500.0)), how="in order")
+
+
+def test_closures_keywords_and_defaults():
+    def make(power):
+        def weigh(x, /, factor=2, *more, offset=1.0, **named):
+            def weight(v):
+                return factor * v**power + offset
+
+            out = np.empty_like(x)
+            for i in range(len(x)):
+                out[i] = weight(x[i])
+            return out, more, named
+
+        return weigh
+
+    for power in (2, 3):
+        check(make(power), X, how="parallel")
+    assert_same(ol.jit(make(2))(X, 3, 4, offset=0.5, a=1), make(2)(X, 3, 4, offset=0.5, a=1))
+
+
+def test_methods():
+    class Base:
+        def size(self):
+            return 3
+
+    class Field(Base):
+        def __init__(self):
+            self.__u = np.ones(20)
+
+        @ol.jit
+        def grown(self, by):
+            for i in ol.prange(super().size()):
+                self.__u[i] += by
+            return self.__u
+
+    assert Field().grown(by=2).sum() == 26
+    assert "parallel" in Field().grown.inspect(2)
+
+
+def test_nonlocal_variable_is_assigned():
+    count = 0
+
+    @ol.jit
+    def tally(x):
+        nonlocal count
+        for value in x:
+            count += int(value > 0)
+
+    tally(X), tally(X)
+    assert count == 2 * (X > 0).sum()
+
+
+def test_generator():
+    def sums(m):
+        for row in m:
+            total = 0.0
+            for value in row:
+                total += value
+            yield total
+
+    assert list(ol.jit(sums)(X.reshape(5, 10))) == list(sums(X.reshape(5, 10)))
+
+
+def test_python_ints_may_grow_where_no_array_is_at_stake():
+    def factorial(n):
+        product = 1
+        for k in range(2, n + 1):
+            product *= k
+        return product
+
+    check(factorial, 10)
+    check(factorial, 30)
+
+
+def test_it_is_a_helper_in_a_kernel():
+    total = ol.jit(lambda row: sum(row[k] for k in ol.prange(len(row))))
+
+    @ol.kernel
+    def row_sums(m, out):
+        out[ol.global_id()] = total(m[ol.global_id()])
+
+    row_sums.over(5)(X.reshape(5, 10), out := np.empty(5))
+    np.testing.assert_allclose(out, X.reshape(5, 10).sum(axis=1))
