@@ -202,7 +202,7 @@ def test_variable_may_be_unbound_at_the_start():
             now = x[i]
             if i:
                 x[i] = now - earlier  # noqa: F821
-            earlier = now  # noqa: F841
+            earlier = now
 
     check(differences, X, how="in order")
 
@@ -234,7 +234,7 @@ def test_own_exception_has_its_class_and_line(loop):
 
 def test_rounds_before_a_bad_index_are_done():
     target = np.zeros(51)
-    with pytest.raises(IndexError, match="target.i. = source"):
+    with pytest.raises(IndexError, match=r"target.i. = source"):
         ol.jit(shift)(X, target)
     assert target.tolist() == [*(X + 1), 0]
 

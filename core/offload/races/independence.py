@@ -29,7 +29,7 @@ class Dependent(Exception):
 
 
 class Prover(Judge):
-    """Its footprint's stores are EXCLUSIVE. Where `Judge` needs a witness to refuse, this doubts."""
+    """Its footprint's stores are EXCLUSIVE. A `Judge` refuses by a witness, and this by doubt."""
 
     def __init__(self, name: str, facts: dict[str, Any]) -> None:
         super().__init__(name, facts)

@@ -214,11 +214,11 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
             return None
         if kinds not in runs:
             runs[kinds] = region_for(type(container), kinds)
-        if (taken := runs[kinds](place, (*others, *columns))) is not None and is_changed:
-            if (new := taken.pop(first)) is not KEPT:
-                if not only_appends:
-                    container.clear()
-                (container.extend if type(container) is list else container.update)(new)
+        taken = runs[kinds](place, (*others, *columns))
+        if taken is not None and is_changed and (new := taken.pop(first)) is not KEPT:
+            if not only_appends:
+                container.clear()
+            (container.extend if type(container) is list else container.update)(new)
         return taken
 
     return copied

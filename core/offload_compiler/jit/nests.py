@@ -24,12 +24,21 @@ from offload_compiler.jit.syntax import (
 
 _MOST_AXES = 3
 _OPERATORS: dict[type, str] = {
-    **{ast.Add: "sum", ast.Sub: "sum", ast.Mult: "product", ast.Div: "product"},
-    **{ast.BitOr: "or", ast.BitAnd: "and", ast.BitXor: "xor"},
+    ast.Add: "sum",
+    ast.Sub: "sum",
+    ast.Mult: "product",
+    ast.Div: "product",
+    ast.BitOr: "or",
+    ast.BitAnd: "and",
+    ast.BitXor: "xor",
 }
 _EXTREMES = {
-    **{"builtins.max": "max", "builtins.min": "min", "numpy.fmax": "max", "numpy.fmin": "min"},
-    **{"numpy.maximum": "maximum", "numpy.minimum": "minimum"},
+    "builtins.max": "max",
+    "builtins.min": "min",
+    "numpy.fmax": "max",
+    "numpy.fmin": "min",
+    "numpy.maximum": "maximum",
+    "numpy.minimum": "minimum",
 }
 _OF_SIZES = ("builtins.len", "builtins.int", "builtins.min", "builtins.max", "builtins.abs")
 

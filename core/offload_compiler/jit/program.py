@@ -67,6 +67,7 @@ class Program:
         self._callee = callee
         self.around, self._options, self._report = around, options, report
         self.added: dict[str, Any] = {f"{PREFIX}kept": KEPT, f"{PREFIX}locals": builtins.locals}
+        self.added[f"{PREFIX}unbound"] = NameError
         self._nested, self._liveness = nested_functions(around), Liveness()
         self._tries = 0
         source = clone(around.body, self._with_bounds_apart)
@@ -152,7 +153,7 @@ class Program:
         return constants
 
     def _spans(self, body: Sequence[ast.stmt], start: int) -> Iterator[int]:
-        """Where regions may end that start by making a container, so that it stays in the kernel."""
+        """The ends of regions that start by making a container, which so stays in the kernel."""
         match body[start]:
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if self._is_container(value):
                 users = [n for n in range(start + 1, len(body)) if name in flow.reads(body[n])]
@@ -224,7 +225,7 @@ class Program:
         inputs = "".join(f"{name}, " for name in outline.inputs)
         return statements(
             f"try: {_TAKEN} = ({inputs})\n"
-            f"except {self._name('error', NameError)}: {_TAKEN} = {region}.bound({PREFIX}locals())\n"
+            f"except {PREFIX}unbound: {_TAKEN} = {region}.bound({PREFIX}locals())\n"
             f"{_TAKEN} = {region}.run({PLACE}, {_TAKEN})\n"
             f"if {_TAKEN} is None: OTHERWISE\n"
             "else: AFTER",
@@ -279,14 +280,7 @@ class Program:
         value = self.around.look_up(name)
         if value is UNKNOWN or callable(value) or isinstance(value, types.ModuleType):
             return False
-        is_table = type(value) is dict and not all(map(np.isscalar, value.values()))
-        return not (
-            (name.isupper() and _is_fixed(value))
-            or is_constant(value)
-            and value is not None
-            or is_table
-            and name.isupper()
-        )
+        return not (name.isupper() and _is_fixed(value))  # the others are expected to change
 
 
 def _is_fixed(value: Any) -> bool:
@@ -308,9 +302,9 @@ def _literals_assigned(node: ast.stmt) -> Iterator[tuple[str, Any]]:
             is_plain = not any(isinstance(n, ast.Starred) for n in walk([node]))
             pairs = list(zip(target.elts, value.elts, strict=False)) if is_plain else []
         for name, item in pairs:
-            if isinstance(name, ast.Name) and flow.bindings(node).count(name.id) == 1:
-                if literal(item) is not None:
-                    yield name.id, literal(item)
+            is_once = flow.bindings(node).count(getattr(name, "id", "")) == 1
+            if isinstance(name, ast.Name) and is_once and literal(item) is not None:
+                yield name.id, literal(item)
 
 
 def with_first_parameter(around: Surroundings, body: list[ast.stmt], name: str | None) -> Any:

@@ -1,9 +1,8 @@
 """Runs a region: in parallel, in order in compiled code, or by leaving it to Python."""
 
 import ast
-import contextlib
 import functools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -76,14 +75,7 @@ class _Form:
         for node in find(ast.AugAssign, outline.body):
             if isinstance(node.target, ast.Name):
                 rebound.remove(node.target.id)
-        in_place = {
-            name
-            for name in given
-            if name not in rebound
-            and np.ndim(given[name]) > 0
-            or name not in rebound
-            and isinstance(given[name], np.ndarray)
-        }
+        in_place = {name for name in given.keys() - rebound if is_array(given[name])}
         self._outputs = frozenset(outline.outputs) - in_place
         self._is_prange = outline.around.is_prange(outline.first) and not outline.body[1:]
         self._parallel: list[ParallelLaunch] = []
@@ -193,6 +185,10 @@ class _Form:
     def _note(self, how: str, why: str) -> None:
         if self._report is not None:
             self._report.note(self._outline, how, why)
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and not isinstance(value, np.generic)
 
 
 def _first_line(error: Exception) -> str:

@@ -23,8 +23,12 @@ from offload_compiler.jit.syntax import FUNCTIONS, indices_of
 
 _UNKNOWN_ROUNDS, _ROUNDS_OF_A_WHILE, _DEEPEST = 4, 16, 4
 _ARITHMETIC: dict[type, Any] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
-    **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.RShift: operator.rshift},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.RShift: operator.rshift,
 }
 _OF_INTEGERS: dict[str, Any] = {"builtins.int": int, "builtins.min": min, "builtins.max": max}
 _PRODUCTS = ("dot", "matmul", "inner", "vdot", "tensordot")
@@ -263,7 +267,7 @@ class _Estimate:
             args = [Shape((args[0].size, args[1].size))]
         if "linalg" in name and short != "norm" and type(first) is Shape:
             self._note_library(first.size * first.extents[-1])
-        if short in _LOOK_UPS or name.startswith("builtins.") and short != "abs":
+        if short in _LOOK_UPS or (name.startswith("builtins.") and short != "abs"):
             return None
         result = self._elementwise(args)
         return None if short in _FOLDS and len(args) + len(node.keywords) == 1 else result

@@ -50,6 +50,8 @@ def _hand_over(frame: Frame, callback: AnyValue, array: AnyValue | None = None, 
     args: list[ir.Value] = [*zeros[:4], *zeros, *zeros]
     if array is not None:
         view = nd.own_memory(frame, array)  # type: ignore[arg-type]
+        if view.base.type is types.PRIVATE:
+            raise Refusal("an array that a compiled loop makes cannot be used after it")
         text = repr(np.lib.format.dtype_to_descr(view.dtype)).encode() + b"\0"
         block = _table(frame, view.base.value) if isinstance(view.base, Table) else view.base
         args = [_table(frame, text), block, view.offset]
