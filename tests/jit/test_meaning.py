@@ -387,3 +387,14 @@ def test_it_is_a_helper_in_a_kernel():
 
     row_sums.over(5)(X.reshape(5, 10), out := np.empty(5))
     np.testing.assert_allclose(out, X.reshape(5, 10).sum(axis=1))
+
+
+@pytest.mark.parametrize("start", [0.1, 1e9 + 0.5])
+def test_python_number_that_meets_float32_keeps_its_class(start):
+    def highest(x, best):
+        for value in x:
+            if value > best:
+                best = value
+        return best
+
+    check(highest, X.astype(np.float32), start)

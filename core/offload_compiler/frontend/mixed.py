@@ -55,7 +55,7 @@ _NARROWER: dict[type, tuple[type, ...]] = {
     **dict.fromkeys((complex, np.complex128), (np.complex64,)),
 }
 _CONTAINERS = tuple(
-    f"offload_compiler.stdlib.{name}" for name in ("sequences", "dicts", "sets", "heaps")
+    f"offload_compiler.stdlib.{name}" for name in ("sequences", "dicts", "sets", "heaps", "results")
 )
 
 

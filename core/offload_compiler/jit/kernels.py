@@ -144,7 +144,8 @@ def in_parallel(
         identities += _identity(name, kind, starts[name])
         is_exact = kind not in ("sum", "product")
         rules = f"{nest.may_reorder or is_exact}, {kind == 'sum'}"
-        lines.append(f"{PREFIX}reduce_into({pair}, {name}, {PREFIX}{kind}, {rules})")
+        combine = f"lambda a, b: {PREFIX}{kind}(a, b)"  # the user's own code checks its overflow
+        lines.append(f"{PREFIX}reduce_into({pair}, {name}, {combine}, {rules})")
     if nest.last:
         ends = (
             f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})"
