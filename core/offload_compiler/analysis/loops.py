@@ -1,7 +1,11 @@
-"""How many rounds a counted loop runs."""
+"""How many rounds a counted loop runs, and what is the same in all of them."""
+
+import functools
+from collections.abc import Callable
 
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import Ranges
+from offload_compiler.analysis.uses import defined_in
 
 
 def split_constant(value: ir.Value, ranges: Ranges) -> tuple[ir.Value | None, int]:
@@ -39,3 +43,17 @@ def most_rounds(loop: ir.Loop, ranges: Ranges) -> int | None:
             if base is param and step:
                 spans.append((high - low) // abs(step) + 1)
     return min(spans, default=None)
+
+
+def invariants_of(loop: ir.Loop) -> Callable[[ir.Value], bool]:
+    """Says whether a value can be computed ahead of the loop, by pure operations."""
+    inside = defined_in(loop)
+
+    @functools.cache
+    def is_invariant(value: ir.Value) -> bool:
+        if value not in inside:
+            return True
+        op = value.source
+        return op is not None and op.name in ir.PURE and all(map(is_invariant, op.args))
+
+    return is_invariant

@@ -1,5 +1,6 @@
 """The base of the passes: copies a function through a Builder, which folds as it goes."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
@@ -68,6 +69,19 @@ class Rewriter:
         else:
             results = [self.type(result) for result in op.results]
             self.define(op.results, self.builder.emit(op.name, args, results, op.info))
+
+    def ahead(self, values: Iterable[ir.Value]) -> list[ir.Value]:
+        """Compute now what pure operations make of values that have been copied already."""
+
+        @functools.cache
+        def computed(value: ir.Value) -> ir.Value:
+            if (op := value.source) is None or value in self.values:
+                return self.value(value)
+            args = [*map(computed, op.args)]
+            self.builder.exact = op.exact
+            return self.builder.op(op.name, *args, type=value.type, info=op.info)
+
+        return [*map(computed, values)]
 
     def annotated(self, op: ir.Op, access: ir.Access) -> None:
         """Copy an access, with another attribute."""

@@ -11,9 +11,10 @@ code that was compiled without it, which wraps and reports as usual.
 from collections import defaultdict
 
 from offload_compiler import ir
+from offload_compiler.analysis.index_ends import Index, IndexEnds, as_proven
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import used_values
-from offload_compiler.gpu.index_ends import Index, IndexEnds, as_proven
+from offload_compiler.gpu.failing import provable
 from offload_compiler.gpu.prologue import Prologue
 from offload_compiler.ir.types import I32
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -27,7 +28,7 @@ def check_at_launch(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
     function, ends = kernel.function, IndexEnds(kernel, prologue.can_compute)
     names = {param: f"indices {position}" for position, param in enumerate(function.params)}
     by_array: defaultdict[str, list[Index]] = defaultdict(list)
-    for index in ends.indices(function.body.body):
+    for index in provable(function, ends.indices(function.body.body)):
         if prologue.may_assume(name := names.get(index.access.args[0], "indices")):
             by_array[name].append(index)
     for name, indices in by_array.items():

@@ -5,13 +5,13 @@ for j in range(start[i], start[i + 1]):     if 0 <= start[i] and start[i + 1] <=
                                             else: the loop as it was
 """
 
-import functools
 from collections.abc import Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.index_ends import IndexEnds, as_proven
+from offload_compiler.analysis.loops import invariants_of
 from offload_compiler.analysis.ranges import ranges_of
-from offload_compiler.analysis.uses import defined_in
-from offload_compiler.gpu.index_ends import IndexEnds, as_proven
+from offload_compiler.gpu.failing import provable
 from offload_compiler.gpu.prologue import Prologue
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
@@ -33,16 +33,8 @@ def _plan(kernel: ir.Kernel, loop: ir.Loop) -> _Plan | None:
         return None
     if any(ir.OPS[op.name].scope in (ir.Scope.GROUP, ir.Scope.SUBGROUP) for op in operations):
         return None  # those that must meet could be in different copies
-    inside, ranges = defined_in(loop), ranges_of(kernel)
-
-    @functools.cache
-    def is_invariant(value: ir.Value) -> bool:
-        op = value.source
-        is_pure = op is not None and op.name in ir.PURE and all(map(is_invariant, op.args))
-        return value not in inside or is_pure
-
-    ends = IndexEnds(kernel, is_invariant)
-    indices = list(ends.indices([loop]))
+    ends, ranges = IndexEnds(kernel, invariants_of(loop)), ranges_of(kernel)
+    indices = provable(kernel.function, ends.indices([loop]))
     in_doubt = sum(
         not ranges.is_in_bounds(op, axis)
         for op in operations
@@ -68,17 +60,9 @@ class _Versioner(Rewriter):
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
         if plan := self._plans[loop]:
             builder, (conditions, self._accesses) = self.builder, plan
-
-            @functools.cache
-            def computed(value: ir.Value) -> ir.Value:
-                if (op := value.source) is None or value in self.values:
-                    return self.value(value)
-                builder.exact = op.exact
-                return builder.op(op.name, *map(computed, op.args), type=value.type, info=op.info)
-
             with builder.block() as in_doubt:
-                for condition in conditions:
-                    builder.jump(in_doubt, when=builder.op("not", computed(condition)))
+                for condition in self.ahead(conditions):
+                    builder.jump(in_doubt, when=builder.op("not", condition))
                 if builder.reachable:
                     super().loop(loop, inits)
             self._accesses = {}

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from offload_compiler import ir
 from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import comparisons_implied, ranges_of
-from offload_compiler.gpu.failing import can_fail
 from offload_compiler.ir.types import BOOL, I64
 
 
@@ -37,13 +36,15 @@ class Index(NamedTuple):
 
 
 class IndexEnds:
-    def __init__(self, kernel: ir.Kernel, is_fixed: Callable[[ir.Value], bool]) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, is_fixed: Callable[[ir.Value], bool], *, are_reached: bool = False
+    ) -> None:
+        """`are_reached`: only ends that follow from counters, by operations that keep their order.
+
+        Those that tests, choices and remainders give are bounds, which may well be out of reach.
+        """
         self._grid, self._ranges, self._is_fixed = kernel.grid, ranges_of(kernel), is_fixed
-        operations = list(ir.operations([kernel.function.body]))
-        self._outlives_faults = any(map(can_fail, operations)) and any(
-            op.name in ir.COLLECTIVES for op in operations
-        )
-        """Then an access with no check may be reached though the one that it trusts has failed."""
+        self._are_reached = are_reached
         self._builder = ir.Builder()
         self._op = functools.cache(self._builder.op)
         self._constant = functools.cache(functools.partial(ir.Builder.const, I64))
@@ -62,7 +63,8 @@ class IndexEnds:
                 yield from self.indices(statement.round)
             elif not isinstance(statement, ir.Op):
                 yield from self.indices(statement.body)
-                jumps = (s for s in ir.walk(statement.body) if isinstance(s, ir.Jump))
+                inside = () if self._are_reached else ir.walk(statement.body)
+                jumps = (s for s in inside if isinstance(s, ir.Jump))
                 if len(arrivals := [jump for jump in jumps if jump.target is statement]) == 1:
                     self._learn(arrivals[0].when, holds=True)
             elif statement.name in ir.ACCESSES:
@@ -79,14 +81,18 @@ class IndexEnds:
             if high is not None:
                 key = high.value, extent
                 highs[key] = max(high.constant, highs.get(key, high.constant))
-        pairs = [(Term(None, -1), Term(*low)) for low in lows.items()]
-        pairs += [(Term(value, constant), extent) for (value, extent), constant in highs.items()]
-        found = (self._op("lt", *map(self._value, pair), type=BOOL) for pair in pairs)
+        limits: dict[Term, ir.Value] = {}
+        for (value, extent), constant in highs.items():  # columns share an index
+            high, limit = Term(value, constant), self._value(extent)
+            limits[high] = self._op("min", limits[high], limit) if high in limits else limit
+        pairs = [(self._constant(-1), self._value(Term(*low))) for low in lows.items()]
+        pairs += [(self._value(high), limit) for high, limit in limits.items()]
+        found = (self._op("lt", *pair, type=BOOL) for pair in pairs)
         return [condition for condition in found if not isinstance(condition, ir.Const)]
 
     def _of_access(self, op: ir.Op) -> Iterator[Index]:
         at, is_checked = ir.Address.of(op), op.access.site is not None
-        for axis, index in enumerate(at.indices if is_checked or not self._outlives_faults else ()):
+        for axis, index in enumerate(at.indices):
             if self._ranges.is_in_bounds(op, axis):
                 continue
             (low, high), (extent, longest) = self._ends(index), self._ends(at.extents[axis])
@@ -103,7 +109,7 @@ class IndexEnds:
         self._limited, self._found = {**self._limited, value: ends}, {}
 
     def _learn(self, condition: ir.Value | None, *, holds: bool) -> None:
-        if condition is None:
+        if condition is None or self._are_reached:
             return
         for name, left, right in comparisons_implied(condition, holds=holds):
             lesser, greater = (left, right) if name in ("lt", "le") else (right, left)
@@ -199,7 +205,12 @@ class IndexEnds:
             return None, None
         left, right = op.args[-2:]
         (low, high), (least, greatest), zero = self._ends(left), self._ends(right), Term(None)
+        is_loose = name in ("select", "mod", "and") or None in (low, high, least, greatest)
+        if is_loose and self._are_reached:
+            return None, None
         match name:
+            case "floordiv" if self._ranges[right][0] > 0:
+                return self._of_corners(name, (low, high), (least, greatest))
             case "select":
                 return apply("min", low, least), apply("max", high, greatest)
             case "min":
@@ -225,13 +236,16 @@ class IndexEnds:
             case "mul" if self._is_count(left) and self._is_count(right):
                 return apply("mul", low, least), apply("mul", high, greatest)
             case "mul" | "floordiv" if name == "mul" or least == greatest:
-                corners = [apply(name, a, b) for a in (low, high) for b in (least, greatest)]
-                first, second = (
-                    functools.reduce(functools.partial(apply, pick), dict.fromkeys(corners))
-                    for pick in ("min", "max")
-                )
-                return first, second
+                return self._of_corners(name, (low, high), (least, greatest))
         return None, None
+
+    def _of_corners(self, name: str, left: Ends, right: Ends) -> Ends:
+        corners = dict.fromkeys(self._apply(name, a, b) for a in left for b in right)
+        low, high = (
+            functools.reduce(functools.partial(self._apply, pick), corners)
+            for pick in ("min", "max")
+        )
+        return low, high
 
     def _is_count(self, value: ir.Value) -> bool:
         return self._ranges.is_nonnegative(value)
