@@ -9,8 +9,10 @@ _ROOT = PurePosixPath("/sys/fs/cgroup")
 _VERSION_1 = ("cpu.cfs_quota_us", "cpu.cfs_period_us")
 
 
-def usable_cpus() -> int:
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+def usable_cpus(process: int = 0) -> int:
+    """By default for this one. Another must be of our control group."""
+    has_masks = hasattr(os, "sched_getaffinity")
+    count = len(os.sched_getaffinity(process)) if has_masks else os.cpu_count()
     return min([count or 1, *_quotas()])
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from offload.backend.driver import Context, Grid
 from offload.backend.target import Target
+from offload.ranks import LOCAL, local_rank, share_of_cpus
 
 CALL_WORDS = ("run", "pool", "is_brief", "entry", "units", "grain", "scratch_size")
 HEADER_WORDS = 7
@@ -31,3 +32,11 @@ class KernelContext(Context):
     @abstractmethod
     def core(self) -> AbstractContextManager[object]:
         """Held by a queue's thread while it runs kernels, so that only so many do at once."""
+
+
+def threads_by_label(threads: int) -> dict[str | None, int]:
+    """The host's devices. A rank that has the node to itself needs none of its own."""
+    found = {None: threads, "serial": 1}
+    if (rank := local_rank()) is not None and rank.of > 1:
+        found[LOCAL] = min(threads, share_of_cpus(rank))
+    return found

@@ -1,5 +1,6 @@
 """Finding devices by filter and by image, touching no platform before its turn."""
 
+import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from offload.discovery.filters import Filter, FilterSpec, Term, parse_filter
 from offload.discovery.image import Contents, ImageSource, contents_of
 from offload.discovery.registry import Plugin, installed
 from offload.errors import BackendError, NoDeviceError
+from offload.ranks import LOCAL, local_rank
 from offload.runtime import session as sessions
 from offload.runtime.device import Device
 from offload.runtime.platform import PlatformState, platform_of
@@ -133,6 +135,20 @@ class Search:
             warn_once(platform)
 
     def _matching(self, term: Term) -> Iterator[DeviceState]:
+        if term.selector == LOCAL:
+            yield from self._for_this_rank(term)
+        else:
+            yield from self._selected(term)
+
+    def _for_this_rank(self, term: Term) -> list[DeviceState]:
+        """The device that a backend has made for it, or else its turn among all that match."""
+        rank, every = local_rank(), self._selected(term._replace(selector=None))
+        if rank is None:
+            return list(itertools.islice(every, 1))
+        found = list(self._selected(term)) or list(every)
+        return found and [found[rank.number % len(found)]]
+
+    def _selected(self, term: Term) -> Iterator[DeviceState]:
         listed: list[DeviceState] = []
         for plugin in term.plugins():
             for found in self._devices_of(plugin):

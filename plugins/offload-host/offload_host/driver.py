@@ -20,7 +20,7 @@ from offload.backend import (
     Stream,
     is_python_kernel,
 )
-from offload.backend.in_process import KernelContext
+from offload.backend.in_process import KernelContext, threads_by_label
 from offload.backend.loader import Library
 from offload.backend.probing import usable_cpus
 from offload.errors import BackendError
@@ -54,11 +54,10 @@ class HostDriver(Driver):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._level = cpu.default_level()
-        self._threads = (settings.threads, 1)
+        self._threads = threads_by_label(settings.threads)
 
     def devices(self) -> Sequence[DeviceDescription]:
         whole = DeviceDescription(cpu.model_name(), "cpu", self._level.arch, system.memory_bytes())
-        serial = whole._replace(label="serial", named_only=True)
         details = {
             "vendor": cpu.vendor(),
             "driver_version": offload.__version__,
@@ -66,13 +65,13 @@ class HostDriver(Driver):
             "vector_bits": self._level.vector_bits,
         }
         return [
-            device._replace(details={"threads": threads, **details})
-            for device, threads in zip((whole, serial), self._threads, strict=True)
+            whole._replace(label=label, named_only=bool(label), details={"threads": n, **details})
+            for label, n in self._threads.items()
         ]
 
     def open(self, index: int) -> KernelContext:
         target = HostTarget(self._level, cpu.levels().values())
-        return HostContext(target, self._threads[index], self._settings.cache)
+        return HostContext(target, [*self._threads.values()][index], self._settings.cache)
 
 
 class HostContext(KernelContext):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from offload.errors import BackendError, NoDeviceError
+from offload.ranks import local_rank
 from offload.runtime.device import Device
 from offload.runtime.selection import devices
 from offload.streams.executors.parcels import Parcel
@@ -108,9 +109,10 @@ def _name() -> str:
 
 
 def _process_number() -> int:
-    """A pool numbers its processes in a row, and the ids of other launchers' mostly are so."""
-    number = re.search(r"\d+$", multiprocessing.current_process().name)
-    return int(number[0]) if number else os.getpid()
+    """A pool and MPI number their processes in a row, and other launchers' ids mostly are so."""
+    if number := re.search(r"\d+$", multiprocessing.current_process().name):
+        return int(number[0])
+    return rank.number if (rank := local_rank()) else os.getpid()
 
 
 def _with_devices_here(layout: Layout) -> tuple[Layout, dict[str, list[Device]]]:

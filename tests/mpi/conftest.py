@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from tools import missing
+
+ON_LOOPBACK = ("-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1")
+PRELUDE = """\
+import numpy as np
+import offload as ol
+from mpi4py import MPI
+comm = ol.mpi.wrap(MPI.COMM_WORLD)
+rank, other = comm.rank, 1 - comm.rank
+def fails(kind, action):
+    try: action()
+    except kind as error: return str(error)
+    raise SystemExit(f"no {kind.__name__}")
+"""
+
+
+@pytest.fixture
+def mpiexec(tmp_path):
+    """Runs Python with these words on two ranks, which talk through shared memory alone."""
+    if not (program := Path(sys.prefix, "bin/mpiexec")).exists():
+        missing("PyPI's mpich")
+
+    def run(*words, ranks=2, **variables):
+        quiet = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "MPIEXEC_TIMEOUT": 300}
+        result = subprocess.run(
+            [program, *ON_LOOPBACK, "-n", str(ranks), sys.executable, *map(str, words)],
+            env=os.environ | {name: str(value) for name, value in (quiet | variables).items()},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert not result.stderr
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture
+def on_ranks(mpiexec, tmp_path):
+    """Runs a script. A rank that fails ends the other, which would wait for it."""
+
+    def run(script, **variables):
+        (tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(script))
+        return mpiexec("-m", "mpi4py", "script.py", **variables)
+
+    return run
