@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -19,9 +20,10 @@ def launched(monkeypatch):
         masks = lambda process: range(launchers if process else own)  # noqa: E731
         monkeypatch.setattr(os, "sched_getaffinity", masks, raising=False)
         ol.shutdown()
-        ol.init()
+        sessions.enter_context(ol.init())
 
-    return launch
+    with contextlib.ExitStack() as sessions:
+        yield launch
 
 
 @pytest.mark.parametrize(

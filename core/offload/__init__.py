@@ -45,6 +45,7 @@ _EXPORTS = {
     "offload.runtime.queue": "Event Queue",
     "offload.runtime.selection": "device devices",
 }
+_PACKAGES = ("mpi", "streams")
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 # A star import must not hide Python's own min, max and sum.
@@ -52,8 +53,8 @@ __all__ = sorted(_MODULE_OF.keys() - {"max", "min", "sum"})
 
 
 def __getattr__(name: str) -> object:
-    if name == "streams":
-        return __import__("offload.streams", fromlist=["run"])
+    if name in _PACKAGES:
+        return __import__(f"offload.{name}", fromlist=["__all__"])
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'offload' has no attribute {name!r}")
     package, _, within = _MODULE_OF[name].partition(".")
@@ -68,7 +69,7 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*_MODULE_OF, "__version__", "streams"]
+    return [*_MODULE_OF, "__version__", *_PACKAGES]
 
 
 def _before_fork() -> None:

@@ -1,3 +1,4 @@
+from offload import mpi as mpi
 from offload import streams as streams
 from offload.discovery.image import Image as Image
 from offload.errors import BackendError as BackendError

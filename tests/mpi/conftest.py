@@ -8,7 +8,7 @@ import pytest
 
 from tools import missing
 
-ON_LOOPBACK = ("-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1")
+ON_LOOPBACK = {"UCX_TLS": "self,sm", "UCX_NET_DEVICES": "lo", "FI_PROVIDER": "shm"}
 PRELUDE = """\
 import numpy as np
 import offload as ol
@@ -24,15 +24,33 @@ def fails(kind, action):
 
 @pytest.fixture
 def mpiexec(tmp_path):
-    """Runs Python with these words on two ranks, which talk through shared memory alone."""
-    if not (program := Path(sys.prefix, "bin/mpiexec")).exists():
+    """Runs Python with these words on ranks that listen on no network.
+
+    MPICH's usual launcher would. This one only forks, so it is given the other's variables.
+    """
+    if not (program := Path(sys.prefix, "bin/mpiexec.gforker")).exists():
         missing("PyPI's mpich")
 
     def run(*words, ranks=2, **variables):
-        quiet = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "MPIEXEC_TIMEOUT": 300}
+        numbered = (
+            "sh",
+            "-c",
+            'MPI_LOCALRANKID=$PMI_RANK MPI_LOCALNRANKS=$PMI_SIZE exec "$@"',
+            "sh",
+        )
         result = subprocess.run(
-            [program, *ON_LOOPBACK, "-n", str(ranks), sys.executable, *map(str, words)],
-            env=os.environ | {name: str(value) for name, value in (quiet | variables).items()},
+            [
+                program,
+                "-maxtime",
+                "40",
+                "-n",
+                str(ranks),
+                *numbered,
+                sys.executable,
+                *map(str, words),
+            ],
+            env=os.environ
+            | {name: str(value) for name, value in (ON_LOOPBACK | variables).items()},
             cwd=tmp_path,
             capture_output=True,
             text=True,

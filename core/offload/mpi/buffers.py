@@ -25,7 +25,7 @@ class Staged:
     """A dense copy on the host, in pinned memory if the array's device has any."""
 
     def __init__(self, array: Array | HostArray, use: Use) -> None:
-        self._array = array
+        self._array, self.use = array, use
         self._copy: Any
         if isinstance(array, np.ndarray) or "pinned" not in array.device.memory_kinds:
             self._copy = self.memory = np.empty(array.shape, array.dtype)
@@ -43,7 +43,8 @@ class Staged:
             ours[received:] = theirs[received:]
 
     def deliver(self) -> None:
-        _assign(self._array, self._copy)
+        if self.use is not Use.READ:
+            _assign(self._array, self._copy)
 
     def deliver_or_spoil(self) -> None:
         """Where nothing can be raised, an error is left for whoever reads the array next."""

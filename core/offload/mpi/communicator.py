@@ -5,6 +5,7 @@ import functools
 import inspect
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from offload.backend import dlpack
 from offload.errors import LaunchError
 from offload.mpi.buffers import Staged, Use, as_buffer
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import HostArray
 
 Comm = TypeVar("Comm")
 
@@ -67,7 +69,7 @@ def _subclass(base: type, reaches: frozenset[int]) -> type:
     methods: dict[str, Any] = {"__module__": __name__, "__doc__": base.__doc__}
     for name in dir(base):
         method = inspect.getattr_static(base, name)
-        if not (name[0].isupper() and callable(method)):
+        if not (name[0].isupper() and callable(method)) or name.endswith("_buffer"):
             continue
         signature = inspect.signature(method)
         if not signature.parameters.keys().isdisjoint(_BUFFERS):
@@ -104,34 +106,62 @@ class _Call:
         return method
 
     def _run(self, comm: Any, given: dict[str, Any]) -> Any:
-        arriving: list[tuple[Staged, Any, Use]] = []
-        for name in given.keys() & _BUFFERS:
-            spec = given[name]
-            array, *rest = spec if isinstance(spec, list | tuple) and spec else [spec]
-            if not isinstance(array, Array | np.ndarray):
-                continue
-            if self._name.endswith("_init"):
-                self._check_persistent(array)
-                continue
-            use = self._use_of(name, comm, given, is_plain=not rest)
-            buffer = self._buffer_for(array, name, use, given)
-            if isinstance(staged := buffer, Staged):
-                buffer = staged.memory.view()
-                if use is not Use.READ and self._receives(given):
-                    arriving.append((staged, buffer, use))
-            given[name] = [buffer, *rest] if rest else buffer
+        copies = self._put_buffers(comm, given)
+        if copies and not self._waits and "op" in self._parameters:
+            return self._start_reduction(comm, given, [staged for staged, _ in copies])
+        arriving = [(staged, buffer) for staged, buffer in copies if staged.use is not Use.READ]
         if arriving and "status" in self._parameters and given.get("status") is None:
             given["status"] = _mpi().Status()
         result = self._method(comm, **given)
-        for staged, buffer, use in arriving:
+        for staged, buffer in arriving:
             if not self._waits:
                 # A request lets go of its buffer as it completes, whichever call completes it.
                 weakref.finalize(buffer, staged.deliver_or_spoil).atexit = False
                 continue
-            if use is Use.WRITE and "status" in given:
+            if staged.use is Use.WRITE and "status" in given:
                 staged.keep_from(given["status"].Get_count())
             staged.deliver()
         return result
+
+    def _put_buffers(self, comm: Any, given: dict[str, Any]) -> list[tuple[Staged, HostArray]]:
+        """In place of the arrays. Returns those that are copies, each with what MPI is given."""
+        copies = []
+        for name in given.keys() & _BUFFERS:
+            spec = given[name]
+            array, *rest = spec if isinstance(spec, list | tuple) and spec else [spec]
+            if isinstance(array, Array) and self._name.endswith("_init"):
+                raise LaunchError(
+                    f"{self._name} cannot take an Array, since starting its request would not wait "
+                    "for the array's queue; use a call that starts at once, such as Isend"
+                )
+            if isinstance(array, Array | np.ndarray) and not self._name.endswith("_init"):
+                use = self._use_of(name, comm, given, is_plain=not rest)
+                if isinstance(buffer := self._buffer_for(array, name, use, given), Staged):
+                    copies.append((buffer, buffer.memory.view()))
+                    buffer = copies[-1][1]
+                given[name] = [buffer, *rest] if rest else buffer
+        return copies
+
+    def _start_reduction(self, comm: Any, given: dict[str, Any], copies: list[Staged]) -> Any:
+        """Its request holds no buffer, so a thread waits for it, and completes one of ours."""
+        if _mpi().Query_thread() < _mpi().THREAD_MULTIPLE:
+            raise LaunchError(
+                f"{self._name} of an array that must be copied needs MPI.THREAD_MULTIPLE; leave "
+                "mpi4py.rc.thread_level as it is, or use the call that waits"
+            )
+        theirs, ours = self._method(comm, **given), _mpi().Grequest.Start()
+
+        def finish() -> None:
+            try:
+                theirs.Wait()
+                for staged in copies:
+                    staged.deliver_or_spoil()
+            finally:
+                completed.Complete()
+
+        completed = _mpi().Grequest(ours)  # the caller may free its own
+        threading.Thread(target=finish, name="offload-mpi", daemon=True).start()
+        return ours
 
     def _buffer_for(self, array: Any, name: str, use: Use, given: dict[str, Any]) -> Any:
         partners = [given.get(role) for role in self._partners_of(name)]
@@ -142,9 +172,6 @@ class _Call:
     def _partners_of(self, name: str) -> list[str]:
         roles = {"sendbuf": ("dest",), "recvbuf": ("source",), "buf": ("dest", "source")}[name]
         return [role for role in roles if role in self._parameters]
-
-    def _receives(self, given: dict[str, Any]) -> bool:
-        return bool(given.get("source") != _mpi().PROC_NULL)
 
     def _use_of(self, name: str, comm: Any, given: dict[str, Any], *, is_plain: bool) -> Use:
         """`is_plain`: no count or datatype picks a part of the array."""
@@ -161,10 +188,3 @@ class _Call:
         # A status tells how much of a message came.
         is_measured = self._waits and self._partners_of(name) == ["source"]
         return Use.WRITE if is_measured or self._operation in _FILLING else Use.UPDATE
-
-    def _check_persistent(self, array: Any) -> None:
-        if isinstance(array, Array):
-            raise LaunchError(
-                f"{self._name} cannot take an Array, since starting its request would not wait for "
-                "the array's queue; use the call that returns a request at once, such as Isend"
-            )
