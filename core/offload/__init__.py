@@ -35,6 +35,7 @@ _EXPORTS = {
     "offload_compiler.building.build": "build",
     "offload_compiler.jit.function": "jit",
     "offload_compiler.jit.loops": "prange",
+    "offload_tools.profile.recording": "Profile profile",
     "offload.programs.program": "Program load",
     "offload.runtime.array": "Array",
     "offload.runtime.device": "Device",

@@ -98,3 +98,5 @@ from offload_compiler.jit.function import jit as jit
 from offload_compiler.jit.loops import prange as prange
 
 __version__: str
+from offload_tools.profile.recording import Profile as Profile
+from offload_tools.profile.recording import profile as profile

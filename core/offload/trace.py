@@ -103,12 +103,11 @@ def enabled() -> bool:
     return _sink is not None
 
 
-def span(name: str, start: float, end: float, number: int, lane: str) -> None:
-    """The times are `perf_counter`'s."""
+def span(name: str, start: float, end: float, place: str, number: int | None = None) -> None:
+    """The times are `perf_counter`'s. A place with a number has a lane of its own."""
     if _sink is not None:
-        _sink.write(
-            name, f" in {lane}", int(start * 1e9), int(end * 1e9), (_FIRST_LANE + number, lane)
-        )
+        lane = None if number is None else (_FIRST_LANE + number, place)
+        _sink.write(name, f" in {place}", int(start * 1e9), int(end * 1e9), lane)
 
 
 def traced(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:

@@ -11,10 +11,12 @@ from offload.errors import CompileError, located_error
 from offload.launch.signature import Signature
 from offload.launch.variant import Extent
 from offload.races.survey import summarise
+from offload.runtime import timing
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.footprint import footprint_of
 from offload_compiler.analysis.rows import row_axes
+from offload_compiler.analysis.traffic import traffic_of
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.api.captures import Captures
@@ -154,6 +156,7 @@ class Analysis(NamedTuple):
             "sites": list(self.kernel.sites),
             "written": self.written,
             "uses_atomics": self.uses_atomics,
+            "traffic": traffic_of(self.kernel),
             "atomic_updates": sorted(self.shared),
         }
 
@@ -172,7 +175,7 @@ class Analysis(NamedTuple):
 @contextmanager
 def compiling(name: str) -> Iterator[None]:
     """Allows deep recursion: a long sum is a deep tree, and each level takes several frames."""
-    with keeping_interrupts(), _lock:
+    with timing.compiling(timing.Subject(name)), keeping_interrupts(), _lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _EXTRA_RECURSION)
         try:

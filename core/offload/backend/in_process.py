@@ -1,9 +1,9 @@
 """What the host's plugin, which ships with the core, offers beyond the versioned contract."""
 
-from abc import abstractmethod
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 from offload.backend.driver import Context, Grid
 from offload.backend.target import Target
@@ -16,6 +16,29 @@ REPORT_WORDS = 33
 gives 0, or a status for `KernelContext.failure`. `is_brief`: it surely ends within microseconds."""
 
 
+class Traffic(NamedTuple):
+    """An array that a kernel reads, or one that it writes."""
+
+    position: int
+    """Of its pointer, among the parameters of the kernel's IR."""
+    rank: int
+    itemsize: int
+    each: int
+    """The most bytes that a work-item moves. 0 if it has a loop over them."""
+
+
+class Meter(ABC):
+    """Adds up the direct calls of one kernel."""
+
+    @abstractmethod
+    def take(self) -> tuple[int, float, int, float]:
+        """Since the last time: launches, seconds, bytes, and its part of the host's busy time."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Direct calls that are made from now on do without it."""
+
+
 class KernelContext(Context):
     """A context that runs Python kernels, in place on any memory of the host."""
 
@@ -24,6 +47,10 @@ class KernelContext(Context):
     @abstractmethod
     def direct_calls(self, kernel: Any) -> Callable[[Grid], bytes | None]:
         """For a grid, all of a call but its arguments; None while that would need a compiler."""
+
+    @abstractmethod
+    def meter(self, kernel: Any, traffic: Sequence[Traffic]) -> Meter:
+        """The direct calls of the kernel that are made from now on go through it."""
 
     @abstractmethod
     def failure(self, status: int, report: bytes) -> BaseException:

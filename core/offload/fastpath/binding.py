@@ -32,7 +32,7 @@ class FastPath:
     """For one kernel, kind of grid and place."""
 
     def __init__(self) -> None:
-        self._plans: dict[Hashable, tuple[Plan | None, object]] = {}
+        self._plans: dict[tuple[Hashable, ...], tuple[Plan | None, object]] = {}
         """The newest first, each with what keeps the id in its key from being reused."""
         self._latest: Plan | None = None
         self._native: Any = None
@@ -71,14 +71,15 @@ class FastPath:
         given = (*call.args, *call.kwargs.values(), *arguments.values, *arguments.adapted.values())
         names = tuple(guard.expected for guard in arguments.guards)
         code = id(found.guards), id(version_of(call))
-        key = (*code, tuple(map(type, given)), tuple(call.kwargs), names)
+        epoch = call.on.device.session.epoch
+        key = (epoch, *code, tuple(map(type, given)), tuple(call.kwargs), names)
         if key in self._plans:
             return
         try:
             plan = Plan(call, place)
         except Unsuitable:
             plan = None
-        live = [(k, v) for k, v in self._plans.items() if not (v[0] and v[0].device.session.closed)]
+        live = [(k, v) for k, v in self._plans.items() if k[0] is epoch]
         self._plans = dict([(key, (plan, found)), *live[: _MOST_PLANS - 1]])
 
     def _bind(self, plan: Plan, route: Route, otherwise: object) -> Binding | None:

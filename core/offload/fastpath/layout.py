@@ -50,7 +50,7 @@ PLAN = words(
     ),
     *("arrays", "array_count", "inputs", "input_count", "admitted", "admit", "large"),
     *("none", "false", "true", "missing", "billion", "allocation_type"),
-    *("claim", "await_access", "prune", "failure", "fail_later"),
+    *("claim", "await_access", "prune", "failure", "fail_later", "start_timing"),
     *ATTRIBUTES,
 )
 GUARD = words("holder", "key", "expected", "is_item")

@@ -477,6 +477,9 @@ def _on_gpu(address: int, plan: Any, binding: Any) -> int:
     """`Timeline.submit`, where nothing is ahead of the launch."""
     call = at(address, CALL)
     timeline, status = call.timeline, 1
+    stop = plan.start_timing and c_call("PyObject_CallOneArg", plan.start_timing, timeline)
+    if plan.start_timing and not _hold(call, stop):
+        return 0
     number = _integer(_attribute(timeline, plan.submitted)) + 1
     ticket = c_call("PyLong_FromLongLong", number)
     is_next = _integer(_attribute(timeline, plan.issued)) + 1 == number
@@ -497,10 +500,19 @@ def _on_gpu(address: int, plan: Any, binding: Any) -> int:
         c_call("Py_DecRef", ticket)
         return _DECLINED
     result = offload_note_uses(address, ticket)
+    if result and stop and not _stop_timing(call, stop, binding.grid):
+        c_call("Py_DecRef", result)
+        return 0
     if result == 0 or number % plan.tasks_per_marker:
         return result
     c_call("Py_DecRef", result)
     return _call_method(timeline, plan.retire_finished, 0, 0)
+
+
+def _stop_timing(call: Any, stop: int, grid: int) -> bool:
+    first = call.words + FRONT_WORDS * WORD
+    given = _hold(call, c_call("PyBytes_FromStringAndSize", first, call.out - first))
+    return bool(given and _call(stop, given, grid))
 
 
 def _put_front(call: Any, plan: Any, setup: Any, ticket: int) -> bool:

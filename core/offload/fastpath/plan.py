@@ -4,12 +4,12 @@ import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
-from offload.backend import Fault, gpu_abi
+from offload.backend import Fault, Grid, gpu_abi
 from offload.backend.in_process import KernelContext
 from offload.backend.target import MISSING, SMALL, Guard, Parameter
 from offload.discovery.adapters import adapter_for
@@ -26,13 +26,14 @@ from offload.launch.signature import (
 )
 from offload.launch.variant import Call
 from offload.races.judge import LARGE
+from offload.runtime import timing
 from offload.runtime.allocator import Allocation
 from offload.runtime.array import REGION, Array
 from offload.runtime.executable import Executable
 from offload.runtime.fault_box import TAG_PER_TICKET
 from offload.runtime.gpu_executable import DeviceExecutable
 from offload.runtime.prologue import CONSTANT
-from offload.runtime.state import state_of
+from offload.runtime.state import DeviceState, Placement, state_of
 from offload.runtime.timeline import TASKS_PER_MARKER, Timeline
 
 _POSITIONS = (gpu_abi.SIZE, gpu_abi.GROUP_SIZE, gpu_abi.FIRST_GROUP)
@@ -54,9 +55,12 @@ class Plan:
 
     def __init__(self, call: Call, place: int) -> None:
         self.device, self.executable, self.place = call.on.device, version_of(call), place
+        self.epoch = self.device.session.epoch  # first, since the next line raises once it closes
         self.context = self.device.context
         self.direct_call: Any = None
         if isinstance(self.context, KernelContext):
+            code = self.executable
+            timing.meter(code.subject, self.device, code.handle, code.traffic)
             self.direct_call = self.context.direct_calls(self.executable.handle)
         self._kept: list[object] = []
         self._leaves = leaves(part for _, part in call.variant.signature)
@@ -77,6 +81,8 @@ class Plan:
         self._kept += [value for value, source in arguments if "default" in source]
         guards, picks = self._guards(call), self._picks()
         objects = _OBJECTS | {"failure": functools.partial(_failure, self.context, self.executable)}
+        if timing.is_profiling():
+            objects["start_timing"] = functools.partial(_start_timing, self.executable, self.device)
         self.record = record(
             layout.PLAN,
             place=place,
@@ -106,8 +112,10 @@ class Plan:
         return ctypes.addressof(table)
 
     def _guards(self, call: Call) -> list[bytes]:
-        states = ("closed",) if self.device.driver.survives_fork else ("closed", "forked")
-        guards = [Guard(vars(self.device.session), state, False, is_item=True) for state in states]
+        session = vars(self.device.session)
+        guards = [Guard(session, "epoch", self.epoch, is_item=True)]
+        if not self.device.driver.survives_fork:
+            guards.append(Guard(session, "forked", False, is_item=True))
         guards += [*call.found.guards, *call.arguments.guards]
         if any(guard.is_item and type(guard.holder) is not dict for guard in guards):
             raise Unsuitable
@@ -302,6 +310,16 @@ def _admit(
                 inputs["decides"][[at in verdict.words for at in inputs["position"].tolist()]] = 1
             return bool(verdict.is_general)
     return None
+
+
+def _start_timing(
+    executable: Executable, device: DeviceState, timeline: Timeline
+) -> Callable[[bytes, Grid], None]:
+    """Of a GPU's launch. The result ends it, given the words of its arguments."""
+    stop = timing.start(executable.subject, Placement(device, timeline), timeline.stream)
+    return lambda words, grid: stop(
+        timing.bytes_moved(executable.traffic, memoryview(words).cast("q"), grid.shape)
+    )
 
 
 def _claim(allocation: Allocation, timeline: Timeline | None) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from offload.backend import Argument, Grid, Stream
 from offload.errors import LaunchError, printable
-from offload.runtime import grids
+from offload.runtime import grids, timing
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array, is_read_only, layout_of
 from offload.runtime.device import Device
@@ -150,7 +151,7 @@ class ForeignLauncher(NamedTuple):
         written = {position for position, value in enumerate(values) if _is_writable(value)}
         for position in written:
             announce_write(args[position], placement_of(place))
-        runnable = _Runnable(kernel._handle, cooperative)
+        runnable = _Runnable(kernel._handle, cooperative, timing.Subject(printable(kernel.name)))
         submit_launch(placement_of(place), runnable, grid, values, written, kernel._variables)
 
     def __repr__(self) -> str:
@@ -160,8 +161,8 @@ class ForeignLauncher(NamedTuple):
 class _Runnable:
     blocks = False
 
-    def __init__(self, handle: Any, cooperative: bool) -> None:
-        self._handle, self._cooperative = handle, cooperative
+    def __init__(self, handle: Any, cooperative: bool, subject: timing.Subject) -> None:
+        self._handle, self._cooperative, self._subject = handle, cooperative, subject
 
     def pack(self, arguments: Sequence[Any]) -> Sequence[Any]:
         return [
@@ -182,7 +183,8 @@ class _Runnable:
         if self._cooperative and launch.on.timeline and stream is not launch.on.timeline.stream:
             raise NotImplementedError  # not every driver captures one, so the core replays it
         start = stream.launch_cooperative if self._cooperative else stream.launch
-        start_kernel(launch, lambda: start(self._handle, launch.grid, arguments))
+        call = functools.partial(start, self._handle, launch.grid, arguments)
+        timing.run(self._subject, 0, launch.on, lambda _: start_kernel(launch, call), stream)
 
 
 def _check_resident(grid: Grid, device: DeviceState, kernel: Any) -> None:

@@ -26,6 +26,7 @@ from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.grids import check_group, make_grid
 from offload.runtime.places import Place, Shape, resolve_place
 from offload.runtime.state import DeviceState, Placed, Placement, state_of
+from offload.runtime.timing import Subject
 
 
 class StoredKernel:
@@ -161,7 +162,9 @@ class _Bound(Launchable):
 
     def _load(self, facts: dict[str, Any], copies: bool) -> Executable:
         check_needs(self.__name__, facts, self._device)
-        make = functools.partial(make_executable, self._device, self._module)
+        make = functools.partial(
+            make_executable, Subject(self.__name__), self._device, self._module
+        )
         found = make(facts["symbol"], facts)
         if general := facts.get("general"):
             found.without_premises = lambda _: make(general["symbol"], facts | general)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from offload.backend import Fault, Grid, Stream
+from offload.backend.in_process import Traffic
 from offload.errors import CompileError, KernelError, LaunchError
-from offload.runtime import reports
+from offload.runtime import reports, timing
 from offload.runtime.allocator import Allocation
 from offload.runtime.launch import Launch, pointer_to, submit_launch
 from offload.runtime.reports import Inbox, Site
@@ -29,6 +30,8 @@ class Executable:
     shared_bytes = 0
     reserve_arena: Callable[[Launch, int], Allocation] | None = None
     """Set if it allocates from a buffer that each launch must bring."""
+    subject = timing.Subject("kernel")
+    """What traces and profiles call it."""
     without_premises: Callable[[frozenset[str]], Any]
     """Set if its code has premises: gives the Executable for a launch that breaks these."""
 
@@ -39,6 +42,7 @@ class Executable:
         self.sites = [Site(*site) for site in metadata["sites"]]
         self.written: frozenset[int] = frozenset(metadata["written"])
         self.uses_atomics: bool = metadata["uses_atomics"]
+        self.traffic = [Traffic(*row) for row in metadata.get("traffic", ())]
         self.sends_messages = any(site.kind in ("print", "host_call") for site in self.sites)
         self.blocks = self.sends_messages
         self._numba_functions = numba_functions
@@ -73,12 +77,18 @@ class Executable:
         return flat
 
     def load_for(self, launch: Launch) -> None:
-        pass
+        timing.meter(self.subject, launch.on.device, self.handle, self.traffic)
+
+    def timed(self, stream: Stream, launch: Launch, start: Callable[[Stream], None]) -> None:
+        if not timing.is_on():
+            return start(stream)
+        size = timing.bytes_moved(self.traffic, launch.arguments, launch.grid.shape)
+        return timing.run(self.subject, size, launch.on, start, stream)
 
     def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
         flat = launch.arguments if inbox is None else [*launch.arguments, inbox]
         try:
-            stream.launch(self.handle, launch.grid, flat)
+            self.timed(stream, launch, lambda _: stream.launch(self.handle, launch.grid, flat))
         except Fault as fault:
             raise self.explain(fault) from None
 
@@ -122,9 +132,16 @@ def check_needs(name: str, facts: dict[str, Any], device: DeviceState) -> None:
 
 
 def make_executable(
-    device: DeviceState, module: Any, symbol: str, facts: dict[str, Any], numba: Sequence[Any] = ()
+    subject: timing.Subject,
+    device: DeviceState,
+    module: Any,
+    symbol: str,
+    facts: dict[str, Any],
+    numba: Sequence[Any] = (),
 ) -> Executable:
     kind = Executable
     if facts["convention"] == "device":
         from offload.runtime.gpu_executable import DeviceExecutable as kind
-    return kind(device.context.find_kernel(module, symbol), facts, numba)
+    made = kind(device.context.find_kernel(module, symbol), facts, numba)
+    made.subject = subject
+    return made

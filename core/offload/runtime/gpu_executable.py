@@ -117,12 +117,14 @@ class DeviceExecutable(Executable):
             messages = scratch(device, (gpu_abi.MESSAGE_WORDS,), np.dtype(np.int64))
             given[gpu_abi.MESSAGES] = messages.pointer
             stream.write(messages.pointer, _NO_MESSAGES.ctypes.data, _NO_MESSAGES.nbytes)
+        starts = []
         for part, position in parts:
             if launch.arena is not None:
                 arenas.clear(stream, launch.arena)
             values = given | position
             arguments = [_as(f, values[s]) for s, f in self.parameters]
-            start_kernel(launch, functools.partial(stream.launch, self.handle, part, arguments))
+            starts.append(functools.partial(stream.launch, self.handle, part, arguments))
+        self.timed(stream, launch, lambda _: start_kernel(launch, *starts))
         faults = []
         if box is not None and timeline is None:
             faults = box.take()

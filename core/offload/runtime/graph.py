@@ -9,15 +9,16 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
+from offload import trace
 from offload.backend import Context, Fault, Stream
 from offload.errors import LaunchError
+from offload.runtime import timing
 from offload.runtime.allocator import Allocation
 from offload.runtime.host_arrays import Table
 from offload.runtime.launch import Launch
 from offload.runtime.state import Placed, Placement, placement_of
 from offload.runtime.submit import Use, announce_write, submit
 from offload.runtime.timeline import Task, Timeline, refuse_wait
-from offload.trace import traced
 
 
 class _Step(NamedTuple):
@@ -96,8 +97,9 @@ class Graph:
     def __init__(self, queue: Placed, capture: Capture) -> None:
         self._queue, self._capture = queue, capture
         self._built: weakref.WeakKeyDictionary[Timeline, list[_Step]] = weakref.WeakKeyDictionary()
+        self._epoch: object = None
 
-    @traced("Graph.launch")
+    @trace.traced("Graph.launch")
     def launch(self, on: Placed | None = None) -> None:
         """Replay it, asynchronously, on the queue that captured it or another of its device."""
         home = placement_of(self._queue)
@@ -114,6 +116,8 @@ class Graph:
                     "record the graph again, or give the kernel the array as an argument"
                 )
         timeline, uses = place.timeline, list(self._capture.uses.items())
+        if self._epoch is not (epoch := home.device.session.epoch):
+            self._built, self._epoch = weakref.WeakKeyDictionary(), epoch
         if (outer := timeline.own_capture()) is not None:
             steps = self._capture.steps
             outer.tables.update(self._capture.tables)
@@ -144,6 +148,9 @@ def _build(steps: list[_Step], on: Placement, timeline: Timeline) -> list[_Step]
     for task, _ in steps:
         if isinstance(task, Launch):
             task.kernel.load_for(task._replace(on=on))
+    # Only the host can time each command of its own graph, and then only in sum.
+    if trace.enabled() or (timing.is_profiling() and timeline.device_stream is not None):
+        return steps
     while start < len(steps):
         graph, count = _record(context, steps[start:], on)
         if count:

@@ -59,11 +59,11 @@ class Launch(NamedTuple):
     def _run_staged(self, stream: Stream) -> None:
         if self.staging is None:
             return self.kernel.run(stream, self)
-        copies = self.staging.copy_in(stream)
+        copies = self.staging.copy_in(stream, self.on)
         try:
             return self.kernel.run(stream, self)
         finally:
-            self.staging.copy_back(stream)
+            self.staging.copy_back(stream, self.on)
             finish(stream)
             del copies
 
@@ -73,9 +73,10 @@ class Launch(NamedTuple):
         return self.is_plain
 
 
-def start_kernel(launch: Launch, start: Callable[[], None]) -> None:
+def start_kernel(launch: Launch, *starts: Callable[[], None]) -> None:
     """A GPU's driver allocates the work-items' private memory at a launch, and may find none."""
-    launch.on.device.use().allocator.with_room(start, "hold this kernel's private memory")
+    for start in starts:
+        launch.on.device.use().allocator.with_room(start, "hold this kernel's private memory")
 
 
 def pointer_to(array: Region | HostArray) -> Pointer:

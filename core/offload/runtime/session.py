@@ -23,6 +23,8 @@ class Session:
         """Each backend that may not be used, with what excluded it."""
         self.closed = False
         self.forked = False
+        self.epoch = object()
+        """Replaced as it closes, or a profile begins or ends. Native launches are for one."""
         self.lock = threading.RLock()
         """Held while something is initialised, so that racing threads do it once."""
         self.timelines: set[Timeline] = set()
@@ -51,7 +53,7 @@ class Session:
 
     def _close(self) -> None:
         with self.lock:
-            self.closed = True
+            self.closed, self.epoch = True, object()
         problems = []
         for timeline in list(self.timelines):
             problems += [f"nothing waited for queued work that raised {e}" for e in timeline.stop()]

@@ -3,7 +3,9 @@
 Arrays that overlap share one block on the device, so they overlap there in the same way.
 """
 
+import functools
 import itertools
+import operator
 from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
@@ -12,14 +14,17 @@ from numpy.lib.array_utils import byte_bounds
 from offload.backend import Pointer, Stream
 from offload.backend.target import alignment_of
 from offload.errors import LaunchError
+from offload.runtime import timing
 from offload.runtime.array import Array
 from offload.runtime.host_arrays import HostArray
 from offload.runtime.layout import Layout
-from offload.runtime.state import DeviceState, finish
+from offload.runtime.state import DeviceState, Placement, finish
 from offload.runtime.transfer import Region, scratch
 
 _ALIGNMENT = 16
 _MOST_WORK = 1000
+_ARGUMENT_IN = timing.Subject("argument to the device", is_kernel=False)
+_ARGUMENT_OUT = timing.Subject("argument to the host", is_kernel=False)
 
 
 class Block:
@@ -67,34 +72,37 @@ class Staging:
         self._packed[position] = array
         self.placed[position] = scratch(self._device, array.shape, array.dtype)
 
-    def copy_in(self, stream: Stream) -> object:
+    def copy_in(self, stream: Stream, on: Placement) -> object:
         """Returns what must stay alive until the stream has finished."""
-        for block, pointer in self._spans:
-            if block.end > block.start:
-                stream.write(pointer, block.start, block.end - block.start)
         copies = {position: np.ascontiguousarray(a) for position, a in self._packed.items()}
-        for position, copy in copies.items():
-            stream.write(self.placed[position].pointer, copy.ctypes.data, copy.nbytes)
+        writes = [(at, b.start, b.end - b.start) for b, at in self._spans if b.end > b.start]
+        writes += [(self.placed[n].pointer, c.ctypes.data, c.nbytes) for n, c in copies.items()]
+        for destination, address, size in writes:
+            write = operator.methodcaller("write", destination, address, size)
+            timing.run(_ARGUMENT_IN, size, on, write, stream)
         return copies
 
-    def copy_back(self, stream: Stream) -> None:
+    def copy_back(self, stream: Stream, on: Placement) -> None:
         """Only the written arrays' own elements: another thread may own the bytes between."""
         arrays = {p: a for block, _ in self._spans for p, a in block.arrays.items()} | self._packed
         for position, array in arrays.items():
-            if position not in self._written or not array.size:
-                continue
-            _, allocation, layout = self.placed[position]
-            first, end = layout.span()
-            source = Pointer(allocation.memory, first)
-            if array.flags.forc and position not in self._packed:
-                stream.read(array.ctypes.data, source, array.nbytes)
-                continue
-            span = np.empty(end - first, np.uint8)
-            stream.read(span.ctypes.data, source, span.size)
-            finish(stream)
-            array[...] = np.ndarray(
-                array.shape, array.dtype, span, layout.offset - first, layout.strides
-            )
+            if position in self._written and array.size:
+                read = functools.partial(self._read, position, array)
+                timing.run(_ARGUMENT_OUT, array.nbytes, on, read, stream)
+
+    def _read(self, position: int, array: HostArray, stream: Stream) -> None:
+        _, allocation, layout = self.placed[position]
+        first, end = layout.span()
+        source = Pointer(allocation.memory, first)
+        if array.flags.forc and position not in self._packed:
+            stream.read(array.ctypes.data, source, array.nbytes)
+            return
+        span = np.empty(end - first, np.uint8)
+        stream.read(span.ctypes.data, source, span.size)
+        finish(stream)
+        array[...] = np.ndarray(
+            array.shape, array.dtype, span, layout.offset - first, layout.strides
+        )
 
 
 def is_aligned(address: int, array: Array | HostArray) -> bool:

@@ -1,11 +1,13 @@
 """Running a task on a queue or a device, in the right order with the memory that it uses."""
 
+import functools
 import math
 from collections.abc import Sequence
 
 from offload.backend import AsynchronousStream
 from offload.discovery.adapters import mark_written
 from offload.errors import LaunchError
+from offload.runtime import timing
 from offload.runtime.allocator import Allocation, Loan
 from offload.runtime.state import DeviceState, Placement
 from offload.runtime.timeline import Task, Timeline
@@ -25,11 +27,15 @@ def submit(
     if any(write and allocation.memory.read_only for allocation, write in uses):
         raise LaunchError("cannot write to a read-only array; copy it with device.array() first")
     device, timeline = on
+    capture = timeline and timeline.own_capture()
+    if timing.is_on() and capture is None and hasattr(task, "transfer"):
+        name, size = task.transfer()
+        task = functools.partial(timing.run, timing.Subject(name, is_kernel=False), size, on, task)
     if timeline is None:
         for allocation, write in uses:
             allocation.await_access(write)
         device.run(task)
-    elif (capture := timeline.own_capture()) is not None:
+    elif capture is not None:
         capture.add(task, uses, on_host)
     else:
         device.check(device.public)

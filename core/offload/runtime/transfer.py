@@ -101,6 +101,13 @@ class Copy(NamedTuple):
     def is_within_devices(self) -> bool:
         return self.is_direct and all(isinstance(side, Region) for side in self[:2])
 
+    def transfer(self) -> tuple[str, int]:
+        """What a profile calls it, and its bytes."""
+        into, out_of = map(_device_of, self[:2])
+        goal = "the host" if into is None else "another device" if out_of else "the device"
+        name = "copy" if into is out_of else f"copy to {goal}"
+        return name, round(self.seconds * _BYTES_PER_SECOND)
+
     def __call__(self, stream: Stream) -> None:
         destination, source, is_direct, _ = self
         if is_direct and isinstance(destination, Region) and not isinstance(source, Region):
@@ -122,6 +129,11 @@ class Copy(NamedTuple):
         )
 
 
+def _device_of(side: Region | HostArray) -> DeviceState | None:
+    is_on_host = not isinstance(side, Region) or side.allocation.memory.host_address is not None
+    return None if is_on_host else side.device  # type: ignore[union-attr]
+
+
 class Fill(NamedTuple):
     destination: Region
     value: HostArray
@@ -130,6 +142,9 @@ class Fill(NamedTuple):
     @property
     def seconds(self) -> float:
         return self.destination.layout.nbytes / _BYTES_PER_SECOND
+
+    def transfer(self) -> tuple[str, int]:
+        return "fill", self.destination.layout.nbytes
 
     def __call__(self, stream: Stream) -> None:
         if not self.record(stream):

@@ -73,7 +73,7 @@ class Scheduler:
         end, is_lost = time.perf_counter(), isinstance(error, BackendError)
         if trace.enabled():
             lane = f"stream {stream.number} on {stream.backend}"
-            trace.span(f"event {item[0]}", start, end, stream.number + 1, lane)
+            trace.span(f"event {item[0]}", start, end, lane, stream.number + 1)
         if not is_lost:
             self.tally.add(item[0], stream.backend, item[1], result, error)
         with self.lock:

@@ -15,6 +15,7 @@ from offload.launch.signature import Aggregate, Constant
 from offload.launch.variant import Bounds, Variant
 from offload.races.independence import Prover
 from offload.races.judge import Judge
+from offload.runtime import timing
 from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.state import DeviceState
 from offload.trace import log, traced
@@ -116,6 +117,19 @@ class Maker:
         self, use: Use, captures: Captures, key: str, launch: FirstLaunch | None = None
     ) -> Code:
         """`launch` is for a first version. The others say in `use` what they are."""
+        code = self._definition.function.__code__
+        subject = timing.Subject(repr(self), f"{code.co_filename}:{code.co_firstlineno}")
+        with timing.compiling(subject):
+            return self._obtain(use, captures, key, launch, subject)
+
+    def _obtain(
+        self,
+        use: Use,
+        captures: Captures,
+        key: str,
+        launch: FirstLaunch | None,
+        subject: timing.Subject,
+    ) -> Code:
         variant = use.variant
         device, settings = variant.device, variant.device.session.settings
         cache = cache_in(settings.cache)
@@ -144,8 +158,9 @@ class Maker:
         module = device.context.load(
             python_kernel(facts["kind"], device.description.arch, entry.code)
         )
-        executable = make_executable(device, module, ENTRY, facts, numba_functions)
         use = use._replace(shared=(own := frozenset(facts["atomic_updates"])))
+        subject = subject._replace(analyse=functools.partial(self._analyse_again, use, captures))
+        executable = make_executable(subject, device, module, ENTRY, facts, numba_functions)
 
         def weaker(broken: frozenset[str]) -> Executable:
             other = use._replace(waived=use.waived | broken)
@@ -225,6 +240,12 @@ class Maker:
         metadata |= {"kind": compiled.kind, **analysis.metadata(), **compiled.facts[ENTRY]}
         metadata["convention"] = target_of(variant.device).convention(compiled.facts[ENTRY])
         return Entry(compiled.code, metadata), analysis.numba_functions, judge
+
+    def _analyse_again(self, use: Use, captures: Captures) -> Analysis:
+        from offload_compiler.pipeline import compiling
+
+        with compiling(repr(self)):
+            return self._analyse(use, captures).with_atomic(use.shared or frozenset())
 
     def _analyse(self, use: Use, captures: Captures, *, interpreted: bool = False) -> Analysis:
         from offload_compiler.pipeline import Request, analyse

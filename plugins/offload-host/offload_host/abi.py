@@ -67,3 +67,11 @@ SEAT = spread("pool", "lock", "asleep")
 
 CALL = words(*in_process.CALL_WORDS)
 """A direct call: this, which ends in a WORK, then the header and the arguments."""
+
+METER = words(
+    *("run", "pool", "activity", "rows", "row_count"), *("launches", "nanoseconds", "bytes", "busy")
+)
+"""A kernel's, for profiles. Its rows are TRAFFIC."""
+TRAFFIC = words(*in_process.Traffic._fields)
+ACTIVITY = words("running", "since")
+"""How many metered calls are running, and since when there has been one."""

@@ -20,7 +20,7 @@ from offload.backend import (
     Stream,
     is_python_kernel,
 )
-from offload.backend.in_process import KernelContext, threads_by_label
+from offload.backend.in_process import KernelContext, Meter, Traffic, threads_by_label
 from offload.backend.loader import Library
 from offload.backend.probing import usable_cpus
 from offload.errors import BackendError
@@ -28,6 +28,7 @@ from offload_host import abi, cpu
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.graph import HostGraph
 from offload_host.kernel import HostKernel, Work, address_of, failure, header, pack_arguments
+from offload_host.meter import HostMeter
 from offload_host.pool import Pool, holding_gil
 from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
@@ -129,6 +130,11 @@ class HostContext(KernelContext):
 
     def direct_calls(self, kernel: HostKernel) -> Callable[[Grid], bytes | None]:
         return kernel.direct_calls(self._threads, self._pools)
+
+    def meter(self, kernel: HostKernel, traffic: Sequence[Traffic]) -> Meter:
+        kernel.meter = kernel.meter or HostMeter(load_part("meter", self._cache), traffic)
+        kernel.meter.is_on = True
+        return kernel.meter
 
     def failure(self, status: int, report: bytes) -> BaseException:
         return failure(status, report)

@@ -1,34 +1,62 @@
-"""How a kernel is vectorised, for `offload report`."""
+"""How a kernel is vectorised, for `offload report` and for profiles."""
 
 import os
 from typing import Any
 
 from offload_compiler import ir
+from offload_compiler.analysis.divergence import VARYING
+from offload_host import cpu
 from offload_host.options import Options
-from offload_host.passes.uniform_loops import make_loops_uniform
-from offload_host.pipeline import prepare
+from offload_host.pipeline import prepare, variants_of
 from offload_host.plan import strategy
-from offload_host.plan.lanes import speculating
+from offload_host.plan.lanes import Lanes, lanes_of
 from offload_host.plan.profile import profile
-from offload_host.plan.variant import Form
 
 _BY_LANE = ir.SERIAL | {"call"}
+_KINDS = ("gathers", "scatters", "by_lane")
 
 
 def explain(kernel: ir.Kernel, options: Options) -> dict[str, Any]:
-    kernel = prepare(kernel)
-    width = strategy.lanes_for(kernel, profile(kernel), options)
-    found: dict[str, set[ir.Where]] = {"gathers": set(), "scatters": set(), "by_lane": set()}
-    if width > 1:
-        kernel = make_loops_uniform(kernel, Form(options.cpu, width))
-        lanes = speculating(kernel)
-        for op in ir.operations([kernel.function.body]):
-            if op.where and op.name in _BY_LANE:
-                found["by_lane"].add(op.where)
-            elif op.where and op.name in ("load", "store") and not lanes.is_contiguous(op):
-                found["gathers" if op.name == "load" else "scatters"].add(op.where)
+    prepared = prepare(kernel)
+    width = strategy.lanes_for(prepared, profile(prepared), options)
+    found = irregular_lines(kernel, options._replace(lanes=width)) if width > 1 else {}
     lines = {
-        kind: [f"{os.path.basename(file)}:{line}" for file, line in sorted(places)]
-        for kind, places in found.items()
+        kind: [f"{os.path.basename(file)}:{line}" for file, line in sorted(found.get(kind, ()))]
+        for kind in _KINDS
     }
     return {"cpu": options.cpu.name, "vector_width": width, **lines}
+
+
+def irregular_lines(kernel: ir.Kernel, options: Options | None = None) -> dict[str, set[ir.Where]]:
+    """Where neighbouring work-items do not access neighbours: costly in a vector or a warp.
+
+    By default it is given vectors even if it would be scalar code, since these lines are why.
+    """
+    level = cpu.default_level()
+    options = options or Options(level, level.vector_bits // 32)
+    found: dict[str, set[ir.Where]] = {kind: set() for kind in _KINDS}
+    for phase in variants_of(kernel, options)[0].phases:
+        if phase.is_for_leader:
+            continue
+        usual = phase.speculative or phase.general
+        for op in ir.operations([usual.function.body]):
+            if op.where and op.name in _BY_LANE:
+                found["by_lane"].add(op.where)
+            elif op.where and op.name in ("load", "store") and not _is_dense(op, lanes_of(usual)):
+                found["gathers" if op.name == "load" else "scatters"].add(op.where)
+    return found
+
+
+def _is_dense(op: ir.Op, lanes: Lanes) -> bool:
+    """Whether the lanes take one element, or a run of them."""
+    at = ir.Address.of(op)
+    step = lanes.stride(at.offset)
+    for index, size in zip(at.indices, at.strides, strict=True):
+        stride = lanes.stride(index)
+        if step is VARYING or stride is VARYING or not lanes.is_uniform(size):
+            return False
+        if stride and not isinstance(size, ir.Const):
+            return False
+        step += stride * size.value if isinstance(size, ir.Const) else 0
+    runs = () if at.base.type is ir.types.PRIVATE else (op.element.size, -op.element.size)
+    return lanes.is_uniform(at.base) and step in (0, *runs)

@@ -12,6 +12,7 @@ from offload.backend import Fault, Grid, Pointer
 from offload.backend.loader import Library
 from offload.errors import OutOfMemoryError
 from offload_host import abi
+from offload_host.meter import HostMeter
 
 _ONES = (1, 1, 1)
 _WORD = struct.Struct("q")
@@ -50,6 +51,7 @@ class _Variant(NamedTuple):
 class HostKernel:
     def __init__(self, library: Library, name: str) -> None:
         self._library = library
+        self.meter: HostMeter | None = None
         described = np.zeros(len(abi.VARIANTS), abi.VARIANT)
         library.function(name, 1)(described.ctypes.data)
         self._variants = [_Variant(*row) for row in described.tolist() if row[0]]
@@ -72,6 +74,8 @@ class HostKernel:
             if not (is_brief := units < grain and not scratch) and not pools:
                 return None
             run, pool = pools[0].entry if pools else (0, 0)
+            if self.meter is not None and self.meter.is_on:
+                run, pool, entry = self.meter.reroute(run, pool, entry, is_brief)
             call = _CALL.pack(run, pool, is_brief, entry, units, grain, scratch)
             return call + (_HEADER.pack(1, 1, shape[0], 1, 1, 1, 0) if is_flat else header(grid))
 

@@ -1,0 +1,1 @@
+"""Where a program's time goes: `ol.profile` and `offload profile`."""
