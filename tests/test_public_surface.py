@@ -69,7 +69,9 @@ def _flags():
 
 def surface():
     helpers = [importlib.import_module(f"offload.backend.{name}") for name in HELPERS]
-    modules = {module: _own_names(module) for module in (ol.streams, backend, errors, *helpers)}
+    modules = {
+        module: _own_names(module) for module in (ol.mpi, ol.streams, backend, errors, *helpers)
+    }
     modules[ol] = [name for name in dir(ol) if not name.startswith("_")]
     modules[backend] = [name for name in backend.__all__ if name != "Target"]  # it may change
     modules[hooks] = [name for name in vars(hooks) if name.startswith("offload_")]

@@ -35,6 +35,8 @@ def environment(tmp_path):
     return os.environ | {
         "PATH": os.pathsep.join(map(str, (programs, Path(sys.executable).parent, os.defpath))),
         "PYTHONPATH": str(tmp_path / "site"),
+        "UCX_TLS": "self,sm",  # so that MPI listens on no network
+        "FI_PROVIDER": "shm",
         "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": ON_LOOPBACK,
         "DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS": "['--host', '127.0.0.1', '--no-dashboard']",
     }

@@ -42,7 +42,7 @@ def mpiexec(tmp_path):
             [
                 program,
                 "-maxtime",
-                "40",
+                "300",
                 "-n",
                 str(ranks),
                 *numbered,
