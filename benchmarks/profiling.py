@@ -56,9 +56,8 @@ def main():
             (seconds_each(way, queue), seconds_each(way, queue, ol.profile)) for _ in range(ROUNDS)
         ]
         plain, profiled = np.min(pairs, axis=0)
-        print(
-            f"{name:12} {plain * 1e6:6.1f} us, profiled {profiled * 1e6:6.1f} us: {profiled / plain - 1:+.1%}"
-        )
+        times = f"{plain * 1e6:6.1f} us, profiled {profiled * 1e6:6.1f} us"
+        print(f"{name:12} {times}: {profiled / plain - 1:+.1%}")
 
 
 if __name__ == "__main__":
