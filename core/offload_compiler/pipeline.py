@@ -48,6 +48,7 @@ from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.prove_arithmetic import prove_arithmetic
 from offload_compiler.passes.recursion import lower_recursion
 from offload_compiler.passes.reductions import recognise_reductions
+from offload_compiler.passes.regions import mark_regions
 from offload_compiler.passes.simplify import simplify
 from offload_compiler.passes.unroll import unroll_loops
 from offload_compiler.passes.unsigned_ints import compute_unsigned
@@ -74,6 +75,7 @@ LOWERINGS: tuple[Pass[()], ...] = (
     Pass("hoist-old-values", hoist_old_values, is_required=True),
 )
 OPTIMISATIONS: tuple[Pass[()], ...] = (
+    Pass("regions", mark_regions),
     Pass("thread-jumps", thread_jumps),
     Pass("prove-arithmetic", prove_arithmetic),  # while the branches still tell what holds
     Pass("flatten", flatten_branches),

@@ -4,15 +4,21 @@ from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.ir.types import CONSTANT
+from offload_compiler.ir.types import CONSTANT, GLOBAL
 
 _Key = ir.Value | int
+_Space = tuple[ir.Type, int]
+
+
+def _space_of(op: ir.Op) -> _Space:
+    type = op.args[0].type
+    return type, op.access.region if type is GLOBAL else 0
 
 
 class Place(NamedTuple):
     """An element. Two with equal fields are the same one."""
 
-    space: ir.Type
+    space: _Space
     element: ir.Type
     is_checked: bool
     """Or proven."""
@@ -27,12 +33,15 @@ class Place(NamedTuple):
         keys = [int(v.value) if isinstance(v, ir.Const) else v for v in args[: 2 + 3 * rank]]
         column = keys.pop(1 + rank) if rank else None
         is_checked = op.access.site is not None or len(op.access.proven) == rank
-        return cls(args[0].type, op.element, is_checked, tuple(keys), column)
+        return cls(_space_of(op), op.element, is_checked, tuple(keys), column)
 
     def may_overlap(self, other: "Place") -> bool:
-        """Address spaces and the constant columns of one row are apart."""
-        if self.space is not other.space:
+        """Address spaces, regions, a block's fields and the constant columns of a row are apart."""
+        if self.space != other.space:
             return False
+        match self.row, other.row:
+            case (base, int(offset)), (other_base, int(start)) if base is other_base:
+                return -self.element.size < offset - start < other.element.size
         first, second, stride = self.column, other.column, self.row[-1]
         if not (isinstance(first, int) and isinstance(second, int) and isinstance(stride, int)):
             return True
@@ -63,12 +72,12 @@ class Contents:
     def forget_what_changes(self, op: ir.Op) -> None:
         """Whatever its arguments are. An atomic may also be how a work-item waits for another."""
         if op.name == "store" or (op.name == "atomic" and op.access.hint):
-            base = op.args[0]
-            self._keep(lambda place: place.space is not base.type or self._is_apart(place, base))
+            base, space = op.args[0], _space_of(op)
+            self._keep(lambda place: place.space != space or self._is_apart(place, base))
         elif op.name == "allocate":
             return
         elif op.name in ir.CLOBBERS or (op.name == "load" and op.access.ordered):
-            self._keep(lambda place: place.space is CONSTANT)
+            self._keep(lambda place: place.space[0] is CONSTANT)
 
     def _is_apart(self, place: Place, base: _Key) -> bool:
         own = place.row[0]

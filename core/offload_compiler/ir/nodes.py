@@ -66,6 +66,8 @@ class Access(NamedTuple):
     one; or `copied`, where there is."""
     overflow: int | None = None
     """For an atomic sum of integers on the host: the Site that reports it if it overflows."""
+    region: int = 0
+    """Accesses of global memory with different numbers never overlap."""
 
 
 class Storage:

@@ -255,4 +255,5 @@ def _access(op: Op, rank: int, options: dict[str, str]) -> Access:
         frozenset(_numbers(options.get("proven_if_idle", ""))),
         options.get("hint", ""),
         int(options["overflow"]) if "overflow" in options else None,
+        int(options.get("region", 0)),
     )

@@ -182,3 +182,5 @@ def _describe(access: Access) -> Iterator[str]:
         yield f"hint={access.hint}"
     if access.overflow is not None:
         yield f"overflow={access.overflow}"
+    if access.region:
+        yield f"region={access.region}"

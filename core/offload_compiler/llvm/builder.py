@@ -328,8 +328,13 @@ class Builder:
 
     @contextmanager
     def accessing(self, region: str | None) -> Iterator[None]:
-        """Plain loads and stores in here overlap none that are made for another region."""
-        kind = f'!{{!"{region}", !{{!"memory"}}}}'
+        """Plain loads and stores in here overlap none that are made for another region.
+
+        A region named `whole/part` lies within `whole`.
+        """
+        kind = '!{!"memory"}'
+        for name in (region or "").split("/"):
+            kind = f'!{{!"{name}", {kind}}}'
         outer, self._alias_tag = (
             self._alias_tag,
             f", !tbaa !{{{kind}, {kind}, i64 0}}" * bool(region),

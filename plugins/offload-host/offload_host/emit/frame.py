@@ -32,7 +32,7 @@ class Frame:
         """For some pointer parameters: whether the thread has an array of its own behind it."""
         self.originals: dict[ir.Value, Operand] = {}
         """And the pointers that they were given."""
-        self.arena = index(0)
+        self.arena: Operand | None = None
         """The address of the thread's, if the kernel allocates."""
         self.until_poll = b.variable(llvm.I64)
         self.needs_fence = False

@@ -72,7 +72,10 @@ class WorkItemLowering(ScalarLowering):
         base, params = op.args[0], self.function.params
         if base.source is not None and base.source.name == "storage":
             return self.frame.scratch.name_of(base.source.storage)
-        return f"array {params.index(base)}" if self.kernel.disjoint and base in params else None
+        if self.kernel.disjoint and base in params:
+            return f"region 0/array {params.index(base)}"
+        has_regions = self.frame.arena is not None and base.type is ir.types.GLOBAL
+        return f"region {op.access.region}" if has_regions else None
 
     def checked_index(
         self, op: ir.Op, axis: int, report: Callable[[ir.Op], None] | None = None

@@ -49,5 +49,7 @@ class _Flattener(Rewriter):
         base, _, index, _, stride = self.all(op.args)
         flat = self.builder.op("add", self.value(self._starts[op]), index)
         args = [base, ir.Const(I64, 0), flat, ir.Const(I64, I32.max), stride]
-        access = ir.Access(op.element, 1, None, ordered=op.access.ordered, proven=frozenset([0]))
+        access = op.access._replace(
+            site=None, proven=frozenset([0]), proven_if_idle=frozenset(), hint=""
+        )
         self.define(op.results, self.builder.emit("load", args, [op.result.type], access))
