@@ -84,7 +84,6 @@ def test_memory_out_of_reach_is_not_exported():
         (lambda d: d.array(np.ma.array([1], mask=[1])), "lose its mask"),
         (lambda d: d.zeros(2)[2], "out of bounds"),
         (lambda d: d.zeros(2)[0, 0], "too many indices"),
-        (lambda d: d.zeros(2)[[0]], "integers and slices"),
         (lambda d: d.zeros(2)[::0], "step"),
         (lambda d: d.zeros(2)[:1.5], "takes integers"),
         (lambda d: d.zeros(2, np.uint8).fill(300), "cannot fill uint8 with 300"),

@@ -14,8 +14,9 @@ from offload.backend import Argument, Grid, Stream
 from offload.errors import LaunchError, printable
 from offload.runtime import grids, timing
 from offload.runtime.allocator import Loan
-from offload.runtime.array import Array, is_read_only, layout_of
+from offload.runtime.array import Array, layout_of
 from offload.runtime.device import Device
+from offload.runtime.elements import is_read_only
 from offload.runtime.host_arrays import in_native_order
 from offload.runtime.launch import Launch, pointer_to, start_kernel, submit_launch
 from offload.runtime.places import Place, Shape, resolve_place

@@ -31,6 +31,7 @@ Bin = tuple[int, str]
 Uses = dict[Timeline, int]
 """For each queue, the ticket of its last task on a block."""
 _NONE: Uses = {}
+_ADOPTED: Bin = (0, "device")
 
 
 @functools.lru_cache(1024)
@@ -169,6 +170,12 @@ class Allocator:
             exact = (max(size, 1), kind)
             return Allocation(self, exact, self._allocate_in_need(exact))
 
+    def adopt(self, memory: Memory) -> Allocation:
+        """Memory that is freed with its last reference. It is kept while queued work uses it."""
+        while self._busy.get(_ADOPTED) and self._take(_ADOPTED, set()):
+            pass
+        return Allocation(self, _ADOPTED, memory)
+
     def settle(self, allocation: Allocation, timeline: Timeline | None) -> None:
         with self._lock, contextlib.suppress(MemoryError):
             earlier = _pending(allocation.earlier or _NONE)
@@ -191,7 +198,10 @@ class Allocator:
             for timeline, ticket in notes.items() if notes else ():
                 if ticket > timeline.completed and ticket > uses.get(timeline, 0):
                     uses[timeline] = ticket
-        if id(memory) not in self._blocks:  # after a shutdown
+        if allocation.bin is _ADOPTED:
+            if uses:
+                self._busy[_ADOPTED].append((memory, uses))
+        elif id(memory) not in self._blocks:  # after a shutdown
             if self._after_last_view is not None and not sys.is_finalizing():
                 self._release_viewed(memory, self._after_last_view)
         elif allocation.exports is not None:

@@ -12,11 +12,11 @@ from offload.compiler_access import compiler_module
 from offload.discovery import adapters
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
+from offload.runtime.array_methods import Methods
+from offload.runtime.elements import REGION, host_view, layout_of, region_of, summary
 from offload.runtime.host_arrays import HostArray, check_meaning, in_native_order
-from offload.runtime.layout import Layout
 from offload.runtime.state import DeviceState, Placed, Placement, placement_of
-from offload.runtime.submit import Use, announce_write, submit
-from offload.runtime.timeline import Timeline
+from offload.runtime.submit import Use, announce_write, recording_queue, submit
 from offload.runtime.transfer import Copy, Fill, Prefetch, Region
 from offload.trace import traced
 
@@ -24,58 +24,20 @@ if TYPE_CHECKING:  # only to name what users hold
     from offload.runtime.device import Device
     from offload.runtime.queue import Queue
 
-REGION = "_region"
-"""The attribute that native code reads in place of calling `region_of`."""
+__all__ = ["REGION", "Array", "layout_of", "region_of"]
 
 _DLPACK_HOST = (1, 0)
 _DLPACK_NO_STREAM = -1
+_BRIEF_BYTES = 1 << 16
 
 
-class Array:
-    """Made by `Device.empty`, `.zeros` and `.array`. Indexing gives a view, never a copy."""
+class Array(Methods):
+    """An array in a device's memory, with NumPy's operators, indexing and usual methods.
 
-    __slots__ = ("__weakref__", "_region")
+    Made by `Device.empty`, `.zeros` and `.array`.
+    """
 
-    def __init__(self, region: Region) -> None:
-        self._region = region
-
-    @property
-    def device(self) -> Device:
-        return self._region.device.public  # type: ignore[no-any-return]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._region.layout.dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._region.layout.shape
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        return self._region.layout.strides
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return self._region.layout.size
-
-    @property
-    def nbytes(self) -> int:
-        return self._region.layout.nbytes
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise LaunchError("an Array with no axes has no length; read it with .numpy()")
-        return self.shape[0]
-
-    def __getitem__(self, key: object) -> Array:
-        device, allocation, layout = self._region
-        device.check(self)
-        return Array(Region(device, allocation, layout.view(key)))
+    __slots__ = ()
 
     @traced("Array.numpy")
     def numpy(self) -> HostArray:
@@ -85,13 +47,16 @@ class Array:
             region.allocation.await_access(False)
             return region.brief_view().copy()
         result = np.empty(self.shape, self.dtype)
-        self._copy(result, self, None)
+        self._copy(result, self, self.device)
         return result
 
     @traced("Array.fill")
     def fill(self, value: object, on: Queue | Device | None = None) -> None:
         """Set every element: asynchronously if `on` is a queue."""
-        place = self._place(on)
+        place = self._place(on := on or self._default_place())
+        if isinstance(value, Array) and not value.shape and on is recording_queue(self._state):
+            self[...] = value  # read at each replay
+            return
         region = region_of(self, place.timeline)
         element = np.zeros((), self.dtype)
         check_meaning(value)
@@ -102,7 +67,7 @@ class Array:
         except (TypeError, ValueError, OverflowError) as error:
             raise LaunchError(f"cannot fill {self.dtype} with {value!r}: {error}") from None
         if region.device is place.device and self.size and _takes_kernels(place.device, region):
-            compiler_module("algorithms.strided").fill(self, element, on or self.device)
+            compiler_module("algorithms.strided").fill(self, element, on)
         elif self.size:
             is_direct = region.device is place.device and region.layout.is_dense
             fill = Fill(region.unowned(), element, is_direct)
@@ -113,10 +78,12 @@ class Array:
         """Move managed memory to a device, or to the host: asynchronously if `on` is a queue."""
         place, (home, allocation, _) = self._place(on), self._region
         if not isinstance(allocation, Loan) and allocation.bin[1] != "managed":
-            raise LaunchError(f'only managed memory moves; make {self!r} with memory="managed"')
+            raise LaunchError(
+                f'only managed memory moves; make {summary(self)} with memory="managed"'
+            )
         to_host = place.device.context.shares_host_memory
         if not (to_host or place.device.plugin is home.plugin):
-            raise LaunchError(f"{self!r} cannot move to {place.device.term}; copy it there")
+            raise LaunchError(f"{summary(self)} cannot move to {place.device.term}; copy it there")
         if self.size:
             task: Any = Prefetch(region_of(self, place.timeline), to_host)
             task = functools.partial(_run_at, home, task) if to_host else task
@@ -125,16 +92,19 @@ class Array:
     @traced("Array.copy_to")
     def copy_to(self, other: Array | HostArray, on: Queue | Device | None = None) -> None:
         """Copy into an Array on any device, or a NumPy array, of the same shape and dtype."""
+        if type(other) is Array and _copy_at_once(other, self, on):
+            return
         destination = self._counterpart(other)
         if isinstance(destination, np.ndarray) and not destination.flags.writeable:
             raise LaunchError("cannot copy into a read-only array; pass a writable one")
-        announce_write(other, self._place(on))
+        announce_write(other, self._place(on := on or self._default_place()))
         self._copy(destination, self, on)
 
     @traced("Array.copy_from")
     def copy_from(self, other: Array | HostArray, on: Queue | Device | None = None) -> None:
         """Copy from an Array on any device, or a NumPy array, of the same shape and dtype."""
-        self._copy(self, self._counterpart(other), on)
+        if not (type(other) is Array and _copy_at_once(self, other, on)):
+            self._copy(self, self._counterpart(other), on or self._default_place())
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         """Pending work is awaited here. Later work is ordered with the consumer's `stream`."""
@@ -144,7 +114,7 @@ class Array:
         if wanted == _DLPACK_HOST and options.get("copy") is not False:
             return self.numpy().__dlpack__(**options)
         if wanted not in (None, where):
-            raise BufferError(f"cannot export {self!r} to the DLPack device {wanted}")
+            raise BufferError(f"cannot export {summary(self)} to the DLPack device {wanted}")
         view = self.device.array(self) if options.pop("copy", None) else Array(self._region)
         return dlpack.export_tensor(view._lend(stream), where, **options)
 
@@ -157,7 +127,7 @@ class Array:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         where = self._region.device.context.dlpack_device
         if where is None or where[0] != dlpack.CUDA:
-            raise AttributeError(f"{self!r} is not on a CUDA device")
+            raise AttributeError(f"{summary(self)} is not on a CUDA device")
         return {**dlpack.interface_of(self._lend(None)), "stream": None}
 
     @property
@@ -195,7 +165,7 @@ class Array:
         return view
 
     def _refuse_export(self) -> NoReturn:
-        raise BufferError(f"the host cannot reach {self!r} without a copy; use .numpy()")
+        raise BufferError(f"the host cannot reach {summary(self)} without a copy; use .numpy()")
 
     def _counterpart(self, other: object) -> Array | HostArray:
         found: Array | HostArray | None = self._region.device.backend.adopt(other)
@@ -208,19 +178,21 @@ class Array:
             )
         return found
 
+    def _default_place(self) -> Any:
+        return recording_queue(self._state) or self.device
+
     def _place(self, on: Placed | None) -> Placement:
         if not isinstance(on, Placed | None):
             raise LaunchError(f"on= takes a Queue or a Device, not {on!r}")
         return Placement(self._region.device) if on is None else placement_of(on)
 
-    def _copy(self, destination: Any, source: Any, on: Placed | None) -> None:
+    def _copy(self, destination: Any, source: Any, on: Placed) -> None:
         device, timeline = place = self._place(on)
         sides = [
             region_of(s, timeline) if isinstance(s, Array) else s for s in (destination, source)
         ]
         if not self.size:
             return
-        on = on or self.device
         if _takes_kernels(device, *sides):
             strided = compiler_module("algorithms.strided", "a strided copy")
             if strided.copy(destination, source, on):
@@ -239,27 +211,27 @@ class Array:
         submit(place, copy, uses, on_host, copy.seconds)
 
     def __reduce__(self) -> NoReturn:
-        raise LaunchError(f"{self!r} belongs to this process and its device; send .numpy() instead")
-
-    def __repr__(self) -> str:
-        return f"<Array {self.dtype} {self.shape} on {self._region.device.term}>"
-
-
-def region_of(array: Array, timeline: Timeline | None = None) -> Region:
-    """Its elements, for work on that queue or, with None, on the host."""
-    region = array._region
-    region.device.check(array)
-    if region.allocation.earlier is not None:
-        region.allocation.claim(None if timeline is None or timeline.own_capture() else timeline)
-    return region
+        raise LaunchError(
+            f"{summary(self)} belongs to this process and its device; send .numpy() instead"
+        )
 
 
-def layout_of(array: Array) -> Layout:
-    return array._region.layout
-
-
-def is_read_only(array: Array) -> bool:
-    return array._region.allocation.memory.read_only
+def _copy_at_once(destination: Array, source: Array, on: object) -> bool:
+    """On a host queue that has nothing to do, a brief copy is in order here and now."""
+    if not isinstance(on, Placed) or (target := host_view(destination)) is None:
+        return False
+    device, timeline = placement_of(on)
+    if timeline is None or timeline.capture is not None or not timeline.is_spent():
+        return False
+    if not (device.public is destination.device is source.device and target.flags.writeable):
+        return False
+    origin = host_view(source)
+    if origin is None or (origin.shape, origin.dtype) != (target.shape, target.dtype):
+        return False
+    if target.nbytes > _BRIEF_BYTES:
+        return False
+    target[...] = origin
+    return True
 
 
 def _takes_kernels(device: DeviceState, *sides: Any) -> bool:

@@ -116,7 +116,7 @@ class Device(Placed):
         self, shape: int | Sequence[int], dtype: DTypeLike = float, *, memory: str = "device"
     ) -> Array:
         array = self.empty(shape, dtype, memory=memory)
-        array.fill(0)
+        array.fill(0, self)
         return array
 
     @traced("Device.array")
@@ -139,7 +139,7 @@ class Device(Placed):
                 raise LaunchError(f"cannot make an array of this data: {error}") from None
             source = source.astype(as_dtype(source.dtype), copy=False)
         array = self.empty(source.shape, source.dtype, memory=memory)
-        array.copy_from(source)
+        array.copy_from(source, self)
         return array
 
     @traced("Device.trim")

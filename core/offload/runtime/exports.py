@@ -5,18 +5,21 @@ import weakref
 
 from offload.backend import AsynchronousStream
 
+_Views = weakref.WeakValueDictionary[int, object]
+"""By their ids, since an array has no hash."""
+
 
 class Exports:
     """Of one block. A library drops its view when it has queued its work, not when that ends."""
 
     def __init__(self) -> None:
-        self._views: dict[object, tuple[AsynchronousStream, weakref.WeakSet[object]]] = {}
+        self._views: dict[object, tuple[AsynchronousStream, _Views]] = {}
         """By the handle of each stream."""
         self._lock = threading.RLock()
 
     def add(self, stream: AsynchronousStream, view: object) -> None:
         with self._lock:
-            self._views.setdefault(stream.handle, (stream, weakref.WeakSet()))[1].add(view)
+            self._views.setdefault(stream.handle, (stream, _Views()))[1][id(view)] = view
 
     def is_viewed(self) -> bool:
         return any(views for _, views in list(self._views.values()))

@@ -10,6 +10,7 @@ from offload.errors import LaunchError
 from offload.runtime.allocator import Allocation, Loan
 from offload.runtime.array import Array, region_of
 from offload.runtime.byte_order import NativeCopies
+from offload.runtime.elements import summary
 from offload.runtime.host_arrays import HostArray, is_swapped
 from offload.runtime.staging import Staging
 from offload.runtime.state import DeviceState, Placement, finish
@@ -126,8 +127,8 @@ def _out_of_reach(device: DeviceState, arguments: Sequence[Any]) -> dict[int, Ho
         if isinstance(argument, Region) and argument.device is not device:
             if (view := argument.host_view()) is None:
                 raise LaunchError(
-                    f"{Array(argument)!r} is out of reach of {device.term}; launch on its own "
-                    "device, or copy it over with device.array()"
+                    f"{summary(Array(argument))} is out of reach of {device.term}; launch on its "
+                    "own device, or copy it over with device.array()"
                 )
             argument = view
         if isinstance(argument, np.ndarray) and not is_host:

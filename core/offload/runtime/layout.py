@@ -9,8 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offload.errors import LaunchError, OutOfMemoryError, ViewError
+from offload.errors import LaunchError, OutOfMemoryError, ViewError, did_you_mean
 from offload.runtime.host_arrays import in_native_order
+
+BASIC_INDICES = frozenset([int, slice, type(None), type(...), np.int64, np.int32])
+"""The commonest types of them."""
+
+
+def is_basic(key: object) -> bool:
+    """Whether an index is made of those that select a view."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return BASIC_INDICES.issuperset(map(type, parts)) or all(
+        type(part) in BASIC_INDICES or _is_integer(part) for part in parts
+    )
+
+
+def _is_integer(part: object) -> bool:
+    is_array = hasattr(part, "__len__")
+    return hasattr(part, "__index__") and not is_array and not isinstance(part, bool | np.bool_)
 
 
 class Layout(NamedTuple):
@@ -38,6 +54,12 @@ class Layout(NamedTuple):
     def is_dense(self) -> bool:
         return self._dense_tail()[0] == 0
 
+    @property
+    def repeats(self) -> bool:
+        """Whether it is broadcast, so that several indices lead to one element."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return 0 in self.strides and self.size > 0 and any(n > 1 and not s for n, s in pairs)
+
     def span(self) -> tuple[int, int]:
         """The offsets of the first byte, and of the one after the last. Not for empty layouts."""
         reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
@@ -61,9 +83,34 @@ class Layout(NamedTuple):
             size *= self.shape[axis]
         return axis, size
 
+    def fields(self, key: str | list[str]) -> "Layout":
+        """Of records: one field, or records of several."""
+        known = self.dtype.fields or {}
+        for name in [key] if isinstance(key, str) else key:
+            if name not in known:
+                raise LaunchError(f"no field of name {name}; {did_you_mean(name, known)}")
+        if not isinstance(key, str):
+            return self._replace(dtype=self.dtype[key])
+        field, start = known[key][:2]
+        dtype, shape, strides, _ = Layout.dense(field.shape, field.base)
+        return Layout(dtype, self.shape + shape, self.strides + strides, self.offset + start)
+
+    def retyped(self, dtype: np.dtype[Any]) -> "Layout":
+        old, new = self.dtype.itemsize, dtype.itemsize
+        if old == new:
+            return self._replace(dtype=dtype)
+        is_packed = self.shape and (self.strides[-1] == old or self.shape[-1] == 1 or not self.size)
+        if not is_packed or self.shape[-1] * old % new:
+            raise LaunchError(
+                f"to view {self.dtype} as {dtype}, the last axis must be contiguous and hold whole "
+                f"elements; the shape is {self.shape}, and the strides are {self.strides}"
+            )
+        shape = (*self.shape[:-1], self.shape[-1] * old // new)
+        return Layout(dtype, shape, (*self.strides[:-1], new), self.offset)
+
     def view(self, key: object) -> "Layout":
         """NumPy's basic indexing."""
-        parts = list(key) if isinstance(key, tuple) else [key]
+        parts: list[Any] = list(key) if isinstance(key, tuple) else [key]
         spare = len(self.shape) - sum(part is not None and part is not ... for part in parts)
         ellipses = [place for place, part in enumerate(parts) if part is ...]
         if spare < 0 or len(ellipses) > 1:
@@ -86,15 +133,10 @@ class Layout(NamedTuple):
                     ) from None
                 kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
                 offset += stride * chosen.start if chosen else 0
-            elif isinstance(part, int | np.integer) and not isinstance(part, bool):
-                if not -extent <= part < extent:
-                    raise ViewError(f"index {part} is out of bounds for shape {self.shape}")
-                offset += stride * (int(part) % extent)
+            elif -extent <= (index := operator.index(part)) < extent:
+                offset += stride * (index % extent)
             else:
-                raise ViewError(
-                    f"an Array takes integers and slices, not {type(part).__name__}; "
-                    "index the result of .numpy() instead"
-                )
+                raise ViewError(f"index {index} is out of bounds for shape {self.shape}")
         return Layout(self.dtype, tuple(n for n, _ in kept), tuple(s for _, s in kept), offset)
 
 

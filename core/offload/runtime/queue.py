@@ -13,6 +13,7 @@ from offload.backend import AsynchronousStream, Stream, dlpack
 from offload.errors import LaunchError
 from offload.runtime.graph import Capture, Graph
 from offload.runtime.state import DeviceState, Placed, Placement
+from offload.runtime.submit import capturing
 from offload.runtime.timeline import Marker, Task, Timeline, refuse_wait
 from offload.trace import traced
 
@@ -74,17 +75,19 @@ class Queue(Lease):
 
     @contextlib.contextmanager
     def capture(self) -> Iterator[Graph]:
-        """Within `with`, record this thread's launches, fills and copies here, and run none."""
+        """Within `with`, record this thread's work here and on the device's Arrays; run none."""
         self._device.check(self)
         timeline, capture = self._timeline, Capture()
         with timeline.lock:
             if timeline.capture is not None:
                 raise LaunchError(f"{self!r} is capturing already; end that `with` block first")
             timeline.capture = capture
+        capturing.append(self)
         try:
             with capture:
                 yield Graph(self, capture)
         finally:
+            capturing.remove(self)
             timeline.capture = None
 
     @traced("Queue.record")

@@ -3,17 +3,30 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from offload.backend import AsynchronousStream
 from offload.discovery.adapters import mark_written
 from offload.errors import LaunchError
 from offload.runtime import timing
 from offload.runtime.allocator import Allocation, Loan
-from offload.runtime.state import DeviceState, Placement
+from offload.runtime.state import DeviceState, Placement, placement_of
 from offload.runtime.timeline import Task, Timeline
 
 Use = tuple[Allocation, bool]
 """An allocation, and whether the task writes it."""
+
+capturing: list[Any] = []
+"""The queues on which some thread is capturing a graph."""
+
+
+def recording_queue(device: DeviceState) -> Any:
+    """The queue that takes the caller's operations on this device's arrays, or None."""
+    for queue in capturing[::-1]:
+        owner, timeline = placement_of(queue)
+        if owner is device and timeline is not None and timeline.own_capture() is not None:
+            return queue
+    return None
 
 
 def submit(

@@ -15,6 +15,7 @@ from offload.runtime.state import DeviceState, finish
 _BYTES_PER_SECOND = 1e9
 """A cautious guess, for telling which copies are brief."""
 _ALL_MEMORY: Any = memoryview((ctypes.c_char * sys.maxsize).from_address(1))
+_NOTHING = np.dtype([])
 
 
 class Region(NamedTuple):
@@ -45,6 +46,15 @@ class Region(NamedTuple):
         if isinstance(self.allocation, Loan):
             return self
         return Region(self.device, Loan(self.allocation.memory, None), self.layout)
+
+
+def model_of(layout: Layout) -> HostArray:
+    """For NumPy to make views of. Its elements have no bytes, so that none is ever read."""
+    return np.ndarray(layout.shape, _NOTHING, _ALL_MEMORY, sys.maxsize // 2, layout.strides)
+
+
+def address_of(array: HostArray) -> int:
+    return array.__array_interface__["data"][0]  # type: ignore[no-any-return]
 
 
 def scratch(device: DeviceState, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Region:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.algorithms import tiles
-from offload_compiler.algorithms.operands import Job, accumulator_type, fetch
+from offload_compiler.algorithms.operands import Job, accumulator_type
 from offload_compiler.algorithms.views import Data
 from offload_compiler.api.intrinsics import (
     barrier,
@@ -24,7 +24,7 @@ PER_WORK_ITEM = 16
 BLOCK = GROUP * PER_WORK_ITEM
 
 
-@kernel(math="strict")
+@kernel(math="strict", overflow="wrap")
 def sum_blocks(data: Any, totals: Any) -> None:
     first, total = group_id() * BLOCK + local_id(), totals.dtype.type(0)
     if (group_id() + 1) * BLOCK <= len(data):
@@ -66,11 +66,11 @@ def reduce_blocks(job: Job, data: Data, fold: Kernel, dtype: Any) -> Any:
         folded = job.scratch(blocks, dtype)
         fold.over(blocks * GROUP, group=GROUP, on=job.place)(data, folded)
         if blocks == 1:
-            return fetch(folded)[0]
+            return folded.reshape(())
         data = folded
 
 
-@kernel(math="strict")
+@kernel(math="strict", overflow="wrap")
 def _scan_blocks(data: Any, totals: Any, out: Any) -> None:
     """`totals` holds the cumulative sum at the end of each block."""
     kind, start = totals.dtype.type, group_id() * BLOCK

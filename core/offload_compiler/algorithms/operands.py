@@ -17,8 +17,9 @@ from offload.runtime.places import Place, Shape, check_place
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
-from offload.runtime.state import placement_of
-from offload_compiler.algorithms import views
+from offload.runtime.state import placement_of, state_of
+from offload.runtime.submit import announce_write, capturing, recording_queue
+from offload_compiler.algorithms import strided, views
 from offload_compiler.algorithms.partners import as_kind_of
 from offload_compiler.algorithms.views import Data
 from offload_compiler.api.kernel import Kernel
@@ -47,6 +48,8 @@ class Job:
         place: Queue | Device
         if on is None:
             place = first.device if isinstance(first, Array) else _find(None, sessions.current())
+            if capturing and isinstance(first, Array):
+                place = recording_queue(state_of(place)) or place
         elif isinstance(on, Queue | Device):
             place = on
         else:
@@ -113,6 +116,10 @@ class Job:
         timeline = placement_of(self.place).timeline
         return timeline and timeline.own_capture()
 
+    @property
+    def is_recorded(self) -> bool:
+        return self._capture() is not None
+
     def flat(self, given: Any, kinds: str = REAL) -> Data:
         """An input with one axis, in the order of its elements."""
         data = self.take(given, kinds)
@@ -146,16 +153,19 @@ class Job:
         return self.reshape(data, tuple(map(math.prod, parts)))
 
     def reshape(self, data: Data, shape: tuple[int, ...]) -> Data:
-        if isinstance(data, np.ndarray):
-            return data.reshape(shape)
-        view = views.reshaped(data, shape)
-        return views.reshaped(self.copy(data), shape) if view is None else view
+        try:
+            return data.reshape(shape, copy=False)
+        except ValueError:
+            return self.copy(data).reshape(shape)
 
     def copy(self, data: Data) -> Data:
         if isinstance(data, np.ndarray):
             return data.copy()
         dense = self.device.empty(data.shape, data.dtype)
-        data.copy_to(dense, on=self.place)
+        if self.is_recorded and data.device is self.device and data.size:
+            strided.copy_within(dense, data, self.place)  # the host replays only kernels natively
+        else:
+            data.copy_to(dense, on=self.place)
         return dense
 
     def scratch(self, shape: Shape, dtype: Any) -> Data:
@@ -191,6 +201,29 @@ class Job:
         return (
             data if like is None or isinstance(like, np.ndarray | Array) else as_kind_of(like, data)
         )
+
+    def give_reduced(self, result: Any, out: Any) -> Any:
+        """In `out` if there is one. Else a result with no axes is read, as a NumPy scalar."""
+        if out is None:
+            if result.ndim:
+                return self.give(result)
+            return result if isinstance(result, np.generic) else fetch(result)[()]
+        target = adopt(out)
+        if target is None or (target.shape, target.dtype) != (result.shape, result.dtype):
+            given = type(out).__name__ if target is None else f"{target.dtype} {target.shape}"
+            raise self.refuse(f"gives {result.dtype} {result.shape}, and out= is {given}")
+        if isinstance(target, Array) and isinstance(result, Array) and self.is_recorded:
+            target[...] = result
+        elif isinstance(target, Array):
+            target.copy_from(
+                result if isinstance(result, Array) else np.asarray(result), self.place
+            )
+        elif isinstance(result, Array):
+            result.copy_to(target, self.place if self.is_recorded else self.device)
+        else:
+            target[...] = result
+        announce_write(out, placement_of(self.place))
+        return out
 
 
 def fetch(data: Data) -> np.ndarray[Any, Any]:

@@ -18,7 +18,6 @@ from offload_compiler.algorithms.operands import (
     Axis,
     Job,
     accumulator_type,
-    fetch,
     sum_type,
 )
 from offload_compiler.algorithms.views import Data
@@ -74,7 +73,7 @@ def _fold(
         if fold.finds_index and initial is not None:
             initial = (_zero(fold.dtype), initial)
         level = fold_segments(job, (data, None), bounds, fold, initial, dtype)
-        return job.give(level[fold.finds_index])
+        return level[fold.finds_index]
     axes = job.axes(axis, data.shape, several=fold.commutes and not fold.finds_index)
     shape = tuple(extent for n, extent in enumerate(data.shape) if n not in axes)
     if data.size:
@@ -91,15 +90,11 @@ def _fold(
     else:
         result = job.scratch(shape, np.int64 if fold.finds_index else dtype)
         job.fill(result, 0 if initial is None else initial)
-    return job.give(result) if shape else fetch(result)[()]
+    return result
 
 
 def _zero(dtype: np.dtype[Any]) -> Any:
     return np.zeros((), dtype)[()]
-
-
-def _from_numpy(job: Job, result: Any) -> Any:
-    return job.give(result) if isinstance(result, np.ndarray) else result
 
 
 def _numpy_is_faster(job: Job, data: Data, axis: Axis, threads: int = 1) -> bool:
@@ -130,31 +125,30 @@ def _convert(job: Job, name: str, value: Any, dtype: np.dtype[Any]) -> Any:
     raise job.refuse(f"takes as {name} a value that {dtype} can hold, not {value!r}")
 
 
-@untraced
-def sum(array: Any, *, axis: Axis = None, offsets: Any = None, on: Place = None) -> Any:
-    """The sum, of the type that `np.sum` gives: of all elements, along axes or by segments."""
-    job = Job("ol.sum", array, on)
-    data = job.take(array, SUMMED)
-    dtype, working = sum_type(data.dtype), accumulator_type(data.dtype)
+def total(job: Job, data: Data, axis: Axis, offsets: Any, dtype: np.dtype[Any]) -> Any:
+    """Like the three below, it leaves its result where it was computed."""
+    working = accumulator_type(dtype)
     if offsets is None and job.suits_numpy(data):
         axes = axis if axis is None else job.axes(axis, data.shape, several=True)
         with np.errstate(all="ignore"):
-            total = np.add.reduce(data, axes, working.type)
-            return _from_numpy(job, total if dtype is working else total.astype(dtype))
-    if offsets is None and axis is None and _suits_blocks(job, data):
-        total = blocks.reduce_blocks(job, job.flat(data), blocks.sum_blocks, working)
-        return dtype.type(total)
+            found = np.add.reduce(data, axes, working.type)
+            return found if dtype is working else found.astype(dtype)
+    if offsets is None and axis is None and _suits_blocks(job, data) and dtype.char not in "eFD":
+        return blocks.reduce_blocks(job, job.flat(data), blocks.sum_blocks, working)
     fold = Fold(np.add, working, commutes=True)
     return _fold(job, data, axis, offsets, fold, _zero(working), dtype)
 
 
-def _extreme(job: Job, array: Any, axis: Axis, offsets: Any, initial: Any, op: np.ufunc) -> Any:
-    data = job.take(array, ORDERED)
+def product(job: Job, data: Data, axis: Axis, dtype: np.dtype[Any]) -> Any:
+    fold = Fold(np.multiply, accumulator_type(dtype), commutes=True)
+    return _fold(job, data, axis, None, fold, None if data.size else fold.kind(1), dtype)
+
+
+def extreme(job: Job, data: Data, axis: Axis, offsets: Any, initial: Any, op: np.ufunc) -> Any:
     if initial is not None:
         initial = _convert(job, "initial=", initial, data.dtype)
     elif offsets is None and _numpy_is_faster(job, data, axis):
-        axes = axis if axis is None else job.axes(axis, data.shape, several=True)
-        return _from_numpy(job, op.reduce(data, axes))
+        return op.reduce(data, axis if axis is None else job.axes(axis, data.shape, several=True))
     elif offsets is None and axis is None and _suits_blocks(job, data):
         by_blocks = blocks.min_blocks if op is np.minimum else blocks.max_blocks
         return blocks.reduce_blocks(job, job.flat(data), by_blocks, data.dtype)
@@ -163,32 +157,55 @@ def _extreme(job: Job, array: Any, axis: Axis, offsets: Any, initial: Any, op: n
     return _fold(job, data, axis, offsets, fold, initial, data.dtype)
 
 
-@untraced
-def min(
-    array: Any, *, axis: Axis = None, offsets: Any = None, initial: Any = None, on: Place = None
-) -> Any:
-    """The least element, or nan if there is one. `initial` counts as one more element."""
-    return _extreme(Job("ol.min", array, on), array, axis, offsets, initial, np.minimum)
-
-
-@untraced
-def max(
-    array: Any, *, axis: Axis = None, offsets: Any = None, initial: Any = None, on: Place = None
-) -> Any:
-    """The greatest element, or nan if there is one. `initial` counts as one more element."""
-    return _extreme(Job("ol.max", array, on), array, axis, offsets, initial, np.maximum)
-
-
-def _find(job: Job, array: Any, axis: int | None, offsets: Any, empty: Any, op: Any) -> Any:
-    data = job.take(array, ORDERED)
+def find(job: Job, data: Data, axis: int | None, offsets: Any, empty: Any, is_least: bool) -> Any:
     if empty is not None:
         empty = _convert(job, "empty=", empty, np.dtype(np.int64))
     if offsets is None and _numpy_is_faster(job, data, axis, threads=3):
         along = axis if axis is None else job.axes(axis, data.shape)[0]
         if along in (None, data.ndim - 1) or job.suits_numpy(data):  # else NumPy would transpose
-            return _from_numpy(job, (data.argmin if op is _first_least else data.argmax)(along))
+            return (data.argmin if is_least else data.argmax)(along)
+    op = _first_least if is_least else _first_greatest
     fold = Fold(op, data.dtype, commutes=True, finds_index=True)
     return _fold(job, data, axis, offsets, fold, empty, data.dtype)
+
+
+@untraced
+def sum(
+    array: Any, *, axis: Axis = None, offsets: Any = None, out: Any = None, on: Place = None
+) -> Any:
+    """The sum, of the type that `np.sum` gives: of all elements, along axes or by segments."""
+    data = (job := Job("ol.sum", array, on)).take(array, SUMMED)
+    return job.give_reduced(total(job, data, axis, offsets, sum_type(data.dtype)), out)
+
+
+@untraced
+def min(
+    array: Any,
+    *,
+    axis: Axis = None,
+    offsets: Any = None,
+    initial: Any = None,
+    out: Any = None,
+    on: Place = None,
+) -> Any:
+    """The least element, or nan if there is one. `initial` counts as one more element."""
+    data = (job := Job("ol.min", array, on)).take(array, ORDERED)
+    return job.give_reduced(extreme(job, data, axis, offsets, initial, np.minimum), out)
+
+
+@untraced
+def max(
+    array: Any,
+    *,
+    axis: Axis = None,
+    offsets: Any = None,
+    initial: Any = None,
+    out: Any = None,
+    on: Place = None,
+) -> Any:
+    """The greatest element, or nan if there is one. `initial` counts as one more element."""
+    data = (job := Job("ol.max", array, on)).take(array, ORDERED)
+    return job.give_reduced(extreme(job, data, axis, offsets, initial, np.maximum), out)
 
 
 @untraced
@@ -198,10 +215,12 @@ def argmin(
     axis: int | None = None,
     offsets: Any = None,
     empty: int | None = None,
+    out: Any = None,
     on: Place = None,
 ) -> Any:
     """The index of the first least element or nan. It counts from the start of its segment."""
-    return _find(Job("ol.argmin", array, on), array, axis, offsets, empty, _first_least)
+    data = (job := Job("ol.argmin", array, on)).take(array, ORDERED)
+    return job.give_reduced(find(job, data, axis, offsets, empty, is_least=True), out)
 
 
 @untraced
@@ -211,10 +230,12 @@ def argmax(
     axis: int | None = None,
     offsets: Any = None,
     empty: int | None = None,
+    out: Any = None,
     on: Place = None,
 ) -> Any:
     """The index of the first greatest element or nan. It counts from the start of its segment."""
-    return _find(Job("ol.argmax", array, on), array, axis, offsets, empty, _first_greatest)
+    data = (job := Job("ol.argmax", array, on)).take(array, ORDERED)
+    return job.give_reduced(find(job, data, axis, offsets, empty, is_least=False), out)
 
 
 @untraced
@@ -225,6 +246,7 @@ def reduce(
     *,
     axis: int | None = None,
     offsets: Any = None,
+    out: Any = None,
     on: Place = None,
 ) -> Any:
     """`functools.reduce(op, a, initial)`, for an associative `op`. It need not commute."""
@@ -238,4 +260,4 @@ def reduce(
         raise job.refuse(f"takes as initial a value like {data.dtype}'s, not {initial!r}") from None
     dtype = closed_type(job, op, common)
     start = _convert(job, "initial", initial, dtype)
-    return _fold(job, data, axis, offsets, Fold(op, dtype), start, dtype)
+    return job.give_reduced(_fold(job, data, axis, offsets, Fold(op, dtype), start, dtype), out)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from offload.errors import LaunchError
 from offload.runtime.places import Place
 from offload_compiler.algorithms import views
 from offload_compiler.algorithms.blocks import cumsum_into
@@ -91,6 +92,11 @@ def _select(job: Job, mask: Data, data: Data | None) -> Data:
     dtype = np.int64 if data is None else data.dtype
     if not len(mask):
         return job.result(0, dtype)
+    if job.is_recorded:
+        raise LaunchError(
+            "the size of a mask's selection depends on the data, which a queue that is capturing "
+            "cannot record; use np.where(), or assign one value to a[mask]"
+        )
     words = _as_bits(job, mask)
     stretches = count_stretches(job, len(mask), _MOST_STRETCHES)
     ends = job.scratch(stretches, np.int64)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from offload.races.placement import Footing
 from offload.runtime.array import Array, layout_of, region_of
+from offload.runtime.elements import with_layout
 from offload.runtime.layout import Layout
 from offload.runtime.state import placement_of
-from offload_compiler.algorithms.views import first_element, may_overlap
+from offload_compiler.algorithms.views import may_overlap
 from offload_compiler.api.definition import Definition
 from offload_compiler.api.intrinsics import global_id
 from offload_compiler.api.kernel import Kernel
@@ -48,7 +50,7 @@ def copy(destination: Any, source: Any, on: Any) -> bool:
     device, timeline = placement_of(on)
     sides = [isinstance(s, Array) and s.device is device.public for s in (destination, source)]
     if all(sides) and not may_overlap(destination, source):
-        _copy_within(destination, source, on)
+        copy_within(destination, source, on)
         return True
     if not all(sides) and not any(map(_is_sparse, (destination, source))):
         return False
@@ -56,7 +58,7 @@ def copy(destination: Any, source: Any, on: Any) -> bool:
         return False  # only its own device could gather it, and that is not in this queue's order
     dense = device.public.empty(source.shape, source.dtype)
     if sides[1]:
-        _copy_within(dense, source, on)
+        copy_within(dense, source, on)
     else:
         dense.copy_from(source.device.array(source) if _is_sparse(source) else source, on)
     dense.copy_to(destination, on)
@@ -70,25 +72,28 @@ def _is_sparse(side: Any) -> bool:
     return end - first > _SHORT_SPAN
 
 
-def _copy_within(destination: Array, source: Array, on: Any) -> None:
-    arrays, unit = [destination, source], _word_for(destination, source)
-    count = destination.dtype.itemsize // unit.itemsize
-    layouts = [
-        Layout(unit, (*shape, count), (*strides, unit.itemsize), offset)
-        for _, shape, strides, offset in map(layout_of, arrays)
-    ]
-    for target, origin in _boxes(arrays, layouts, on):
+def copy_within(destination: Array, source: Array, on: Any) -> None:
+    """They have one device, shape and dtype, and do not overlap."""
+    arrays = as_words(destination, source)
+    for target, origin in _boxes(arrays, list(map(layout_of, arrays)), on):
         _COPY.over(target.shape, on=on)(target, origin)
+
+
+def as_words(*arrays: Array) -> list[Array]:
+    """Arrays of one dtype as unsigned integers, with a last axis for the words of an element."""
+    unit = _word_for(*arrays)
+    count, words = arrays[0].dtype.itemsize // unit.itemsize, []
+    for array in arrays:
+        _, shape, strides, offset = layout_of(array)
+        layout = Layout(unit, (*shape, count), (*strides, unit.itemsize), offset)
+        words.append(with_layout(array, layout))
+    return words
 
 
 def _word_for(*arrays: Array) -> np.dtype[Any]:
     """The widest that every element is made of, and aligned to."""
-    steps = (step for a in arrays for step in (a.dtype.itemsize, _address(a), *a.strides))
+    steps = (step for a in arrays for step in (a.dtype.itemsize, Footing.of(a).start, *a.strides))
     return np.dtype(f"u{math.gcd(_WIDEST, *steps)}")
-
-
-def _address(array: Array) -> int:
-    return first_element(array)[1]
 
 
 def _boxes(arrays: list[Array], layouts: list[Layout], on: Any) -> Iterator[list[Array]]:

@@ -1,11 +1,12 @@
 """Other views of the same memory, alike for NumPy's arrays and for a device's."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from offload.races.placement import Footing
 from offload.runtime.array import Array, region_of
 from offload.runtime.layout import Layout
 
@@ -49,34 +50,19 @@ def transpose(data: Data, order: Sequence[int]) -> Data:
     return restride(data, [data.shape[n] for n in order], [data.strides[n] for n in order])
 
 
-def reshaped(array: Array, shape: Sequence[int]) -> Data | None:
-    """None if that takes a copy."""
-    model = as_strided(np.empty(1, array.dtype), array.shape, array.strides)  # never read
-    try:
-        return restride(array, shape, model.reshape(shape, copy=False).strides)
-    except ValueError:
-        return None
+def axes_by_stride(data: Data) -> list[int]:
+    """From the slowest to the fastest. A broadcast array has no such order, so it takes C's."""
+    axes, strides = range(data.ndim), data.strides
+    return list(axes) if 0 in strides else sorted(axes, key=lambda axis: -abs(strides[axis]))
 
 
-def first_element(data: Data) -> tuple[Hashable, int]:
-    """The address space that it lies in, and its address there."""
-    if isinstance(data, np.ndarray):
-        return None, data.__array_interface__["data"][0]
-    region = region_of(data)
-    memory, offset = region.allocation.memory, region.layout.offset
-    if memory.host_address is not None:
-        return None, memory.host_address + offset
-    if type(memory.handle) is int:
-        return data.device, memory.handle + offset
-    return (data.device, memory.handle), offset
+def is_same(first: Data, second: Data) -> bool:
+    """Whether they are the same elements, in the same order."""
+    return Footing.of(first) == Footing.of(second)
 
 
 def may_overlap(first: Data, second: Data) -> bool:
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return np.may_share_memory(first, second)
-    if not (first.size and second.size):
+    are_numpys = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
+    if are_numpys and not np.may_share_memory(first, second):
         return False
-    (space, start), (other_space, other_start) = first_element(first), first_element(second)
-    low, high = Layout(first.dtype, first.shape, first.strides, start).span()
-    other_low, other_high = Layout(second.dtype, second.shape, second.strides, other_start).span()
-    return space == other_space and low < other_high and other_low < high
+    return Footing.of(first).overlaps(Footing.of(second))

@@ -74,14 +74,21 @@ def _position(rank: Any) -> Any:
     return global_id(0), global_id(1), global_id(2)
 
 
-@functools.lru_cache(512)
+@functools.lru_cache(4096)
 def kernel_for(
-    function: Any, rank: int, inputs: tuple[int | None, ...], outputs: Ranks, math: str
+    function: Any,
+    rank: int,
+    inputs: tuple[int | None, ...],
+    outputs: Ranks,
+    math: str,
+    checked: bool = True,
 ) -> Kernel:
+    """It takes a tuple of the operands, and then the result or a tuple of those."""
     read, store = _reader(inputs), storer(outputs)
 
     def elementwise(operands: Any, targets: Any) -> None:
         at = _position(rank)
         store(targets, at, function(*read(operands, at)))
 
-    return kernel(elementwise, math=math)
+    elementwise.__name__ = function.__name__  # for profiles
+    return kernel(elementwise, math=math, checked=checked)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from offload.launch.arguments import MOST_AXES
+from offload.runtime.array import Array
 from offload_compiler.algorithms import views
 from offload_compiler.algorithms.elementwise.core_axes import Shape
 from offload_compiler.algorithms.elementwise.kernels import Ranks, kernel_for
@@ -22,6 +23,13 @@ def broadcast_strides(data: Data, core: int, shape: Shape) -> list[int]:
     own = data.ndim - core
     strides = [s if n != 1 else 0 for n, s in zip(data.shape[:own], data.strides, strict=False)]
     return [0] * (len(shape) - own) + strides
+
+
+def apart(job: Job, data: Any, target: Data, has_core_axes: bool = False) -> Any:
+    """A copy, if writing the target could change what is yet to be read."""
+    if not isinstance(data, np.ndarray | Array) or not views.may_overlap(data, target):
+        return data
+    return data if views.is_same(data, target) and not has_core_axes else job.copy(data)
 
 
 def _merged(shape: Shape, strides: Sequence[list[int]]) -> list[Axis]:
@@ -43,6 +51,7 @@ def launch(
     operands: Sequence[Any],
     cores: Sequence[int | None],
     outputs: Ranks,
+    checked: bool = True,
 ) -> None:
     """`operands` are the inputs and then the results. A scalar has None for its core axes."""
     count = len(operands) - (len(outputs) if isinstance(outputs, tuple) else 1)
@@ -68,7 +77,7 @@ def launch(
             data, (*own, *data.shape[first:]), (*steps, *data.strides[first:])
         )
 
-    kernel = kernel_for(function, rank, tuple(ranks[:count]), outputs, math)
+    kernel = kernel_for(function, rank, tuple(ranks[:count]), outputs, math, checked)
     launcher = kernel.over(tuple(extents[outer:]), on=job.place)
     for index in np.ndindex(*extents[:outer]) if outer else [()]:
         parts = [

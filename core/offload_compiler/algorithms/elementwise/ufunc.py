@@ -148,7 +148,7 @@ class Ufunc(Helper):
         ]
         for n, own in enumerate(given):
             if own is targets[n]:
-                inputs = [_apart(job, a, own, bool(self._axes)) for a in inputs]
+                inputs = [loops.apart(job, a, own, bool(self._axes)) for a in inputs]
         if 0 not in shape:
             ranks = tuple(map(len, plan.cores))
             arrays = [
@@ -289,16 +289,6 @@ def _allocate(job: Job, inputs: Sequence[Any], shape: Shape, dtype: np.dtype[Any
         if full and all(isinstance(a, np.ndarray) and a.flags.fnc for a in full):
             return views.transpose(job.result(shape[::-1], dtype), range(len(shape))[::-1])
     return job.result(shape, dtype)
-
-
-def _apart(job: Job, data: Any, target: Data, has_core_axes: bool) -> Any:
-    """A copy, if writing the target could change what is yet to be read."""
-    if not isinstance(data, np.ndarray | Array) or not views.may_overlap(data, target):
-        return data
-    places = [
-        (views.first_element(a), a.shape, a.strides, a.dtype.itemsize) for a in (data, target)
-    ]
-    return data if places[0] == places[1] and not has_core_axes else job.copy(data)
 
 
 def _deliver(job: Job, target: Data, own: Data, out: Any) -> Any:
