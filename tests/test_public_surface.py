@@ -46,10 +46,12 @@ def _describe(name, value):
     if issubclass(value, BaseException):
         yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
     yield from (f"{name}[{n}] is {field}" for n, field in enumerate(getattr(value, "_fields", ())))
-    for member in {*vars(value), *inspect.get_annotations(value)}:
+    owners = value.__mro__[:-1] if value is ol.Array else [value]
+    members = {name: member for owner in owners[::-1] for name, member in vars(owner).items()}
+    for member in {*members, *inspect.get_annotations(value)}:
         is_protocol = re.fullmatch(r"__(dlpack\w*|cuda\w+|array|await|enter|getitem|len)__", member)
         if not member.startswith("_") or is_protocol:
-            yield from _describe(f"{name}.{member}", vars(value).get(member))
+            yield from _describe(f"{name}.{member}", members.get(member))
 
 
 def _own_names(module):

@@ -141,7 +141,22 @@ def _arguments(args: Iterable[object], kwargs: dict[str, Any]) -> str:
     return ", ".join([*map(_brief, args), *(f"{k}={_brief(v)}" for k, v in kwargs.items())])
 
 
-def _brief(value: Any) -> str:
-    if type(value).__name__ == "ndarray":
-        return f"ndarray({value.dtype}, shape={value.shape})"
-    return repr(value) if type(value).__module__.startswith("offload") else reprlib.repr(value)
+class _Brief(reprlib.Repr):
+    """Its methods go by the names of types. None reads an array's elements."""
+
+    def repr_ndarray(self, array: Any, level: int) -> str:
+        return f"ndarray({array.dtype}, shape={array.shape})"
+
+    def repr_Array(self, array: Any, level: int) -> str:
+        if type(array).__module__ != "offload.runtime.array":
+            return self.repr_instance(array, level)
+        return f"<Array {array.dtype} {array.shape} on {array.device.info['filter']}>"
+
+    def repr_instance(self, value: Any, level: int) -> str:
+        if type(value).__module__.startswith("offload"):
+            return repr(value)
+        is_function = callable(value) and hasattr(value, "__name__")
+        return value.__name__ if is_function else super().repr_instance(value, level)
+
+
+_brief = _Brief().repr

@@ -36,8 +36,13 @@ _INT64 = (-(1 << 63), (1 << 63) - 1)
 
 class Arguments:
     def __init__(
-        self, kernel_name: str, is_constant: Callable[[object], bool] = lambda _: False
+        self,
+        kernel_name: str,
+        is_constant: Callable[[object], bool] = lambda _: False,
+        reads_axisless: bool = False,
     ) -> None:
+        """`reads_axisless`: the code is built for scalars, so the host reads arrays of no axes."""
+        self._reads_axisless = reads_axisless
         self._is_constant = is_constant
         self._kernel_name = kernel_name
         self.values: list[Any] = []
@@ -73,6 +78,8 @@ class Arguments:
         elif isinstance(value, np.void):
             return self._add(name, np.asarray(value), annotation)
         elif (array := value if type(value) is np.ndarray else adopt(value)) is not None:
+            if self._reads_axisless and not array.shape and not array.dtype.names:
+                return self._add(name, np.asarray(array)[()], annotation)
             parameter, value = self._array(name, array), array
         elif annotation is not None:
             raise self.refuse(name, f"must be {annotation}, not {type(value).__name__}")
@@ -176,6 +183,8 @@ class Arguments:
         raise self.refuse(name, f"is a {type(value).__name__}, which a kernel cannot take; {cure}")
 
     def _conform(self, name: str, value: Any, given: Parameter, wanted: Annotation) -> Parameter:
+        if given.rank == 0 and wanted.rank is None and wanted.dtype is not None:
+            return self._conform_axisless(name, given, wanted, wanted.dtype)
         is_array = given.rank is not None
         has_other_dtype = wanted.dtype is not None and wanted.dtype != given.dtype
         if given.rank != wanted.rank or (
@@ -194,6 +203,17 @@ class Arguments:
             if given.dtype.kind == "f" or not low <= int(value) <= high:
                 raise self.refuse(name, f"must be {wanted}, which cannot hold {value!r}")
         return converted
+
+    def _conform_axisless(
+        self, name: str, given: Parameter, wanted: Annotation, dtype: np.dtype[Any]
+    ) -> Parameter:
+        """Its value is not known here, so the annotation must hold any of its dtype."""
+        if given.dtype == dtype and dtype.char not in _NUMBER_CODES:
+            return given
+        are_real = {given.dtype.char, dtype.char} <= _NUMBER_CODES
+        if not (are_real and (dtype.kind == "f" or np.can_cast(given.dtype, dtype))):
+            raise self.refuse(name, f"must be {wanted}, not {given.dtype}; convert it with astype")
+        return given._replace(becomes=(dtype, wanted.weak))
 
 
 def accepted_integers(parameter: Parameter) -> tuple[int, int]:

@@ -113,7 +113,8 @@ class _Bound(Launchable):
         """By the first overload among those that convert the fewest scalars."""
         named, fits, refusals = list(named), [], []
         for number, declared in enumerate(self._overloads):
-            arguments, pairs = Arguments(self.__name__), zip(named, declared, strict=True)
+            arguments = Arguments(self.__name__, reads_axisless=True)
+            pairs = zip(named, declared, strict=True)
             try:
                 parts = tuple([(n, arguments.add(n, v, d.annotation)) for (n, v), d in pairs])
                 fits.append((arguments.conversions, number, arguments, parts))

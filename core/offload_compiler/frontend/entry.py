@@ -102,7 +102,20 @@ class Entry:
         if isinstance(part, Constant):
             return from_python(part.item)
         self._count += 1
-        return self._scalar(part) if part.rank is None else self._array(part, part.rank)
+        if part.rank is None:
+            return self._scalar(part)
+        view = self._array(part, part.rank)
+        return view if part.becomes is None else self._converted(view, _type(*part.becomes))
+
+    def _converted(self, view: View, wanted: ir.Type) -> ir.Value:
+        """The number in an array with no axes, for a parameter that is annotated as a scalar."""
+        element, address = (
+            _type(view.dtype, False),
+            ir.Address(view.base, view.offset, (), (), (), ()),
+        )
+        access = ir.Access(element, 0, None, "")
+        (number,) = self._builder.emit("load", address.flatten(), [element], access)
+        return self._builder.cast(number, wanted)
 
     def _scalar(self, parameter: Parameter) -> AnyValue:
         if parameter.dtype.kind in "Mm":

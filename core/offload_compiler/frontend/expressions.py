@@ -10,6 +10,7 @@ from offload_compiler import ir
 from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import (
+    axisless,
     calls,
     classes,
     dispatch,
@@ -97,6 +98,8 @@ def evaluate(frame: Frame, node: ast.expr) -> AnyValue:
             what, cure = _UNSUPPORTED.get(type(node), ("this expression", "simplify it"))
             raise Refusal(f"{what} cannot be used in a kernel", cure)
         value = translate(frame, node)
+        if node not in frame.kept_as_arrays:
+            value = axisless.as_number(frame, value)
         if frame.numba:
             value = numba_rules.typed(frame, value)
         if frame.unit.interpreted:
@@ -178,6 +181,7 @@ def evaluate_for_items(frame: Frame, node: ast.expr) -> AnyValue:
     """What is about to be indexed or looped over."""
     if isinstance(node, ast.Attribute):
         frame.consumed.add(node)
+    frame.kept_as_arrays.add(node)
     return present(frame, evaluate(frame, node))
 
 
@@ -401,6 +405,8 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
     name = builtin_name(function.item) if isinstance(function, Static) else None
     if name in ITERATORS and node in frame.consumed:
         return Static(ITERATORS[name](frame, node))
+    if axisless.may_write(name):
+        frame.kept_as_arrays.update(node.args, (keyword.value for keyword in node.keywords))
     if name in _CONSUMERS:
         frame.consumed.update(node.args[:1])
     args, kwargs = arguments(frame, node)

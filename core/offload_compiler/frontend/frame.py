@@ -213,6 +213,8 @@ class Frame:
         self.argument_leaves: Sequence[ir.Value] = ()
         self.field = ""
         """Of a dataclass, while its default is made."""
+        self.kept_as_arrays: set[ast.expr] = set()
+        """Where an array with no axes does not stand for its number."""
         self.consumed: set[ast.expr] = set()
         """The expressions whose items are taken at once, and so may be generators."""
         self.node: Located = source.definition

@@ -14,6 +14,7 @@ from offload_compiler.api.classes import is_mutable_class, is_value_class
 from offload_compiler.api.derivative import Derivative
 from offload_compiler.api.helpers import Helper, backends_with_a_body, body_for, inlining_of
 from offload_compiler.frontend import (
+    axisless,
     classes,
     comprehensions,
     derivatives,
@@ -356,6 +357,7 @@ def _body(frame: Frame, is_kernel: bool, arguments: Keywords) -> Binding | None:
     source = frame.source
     with merging(frame) as returns:
         for name, value in arguments.items():
+            value = axisless.as_parameter(frame, name, value)
             value = numba_rules.typed(frame, value) if frame.numba else value
             frame.variables[name] = Binding(value, source.definition)
         Body(frame, returns, is_kernel=is_kernel).run(source.body)

@@ -76,8 +76,9 @@ def _argument(part: Signature, flat: Iterator[Any]) -> Any:
     if isinstance(part, Constant):
         return part.item
     value = next(flat)
-    if part.rank is not None:
+    if part.rank is not None and part.becomes is None:
         return value
+    value = value[()] if part.rank == 0 else value
     if part.dtype.kind in "Mm":
         return value.view(part.dtype)
     dtype, weak = part.becomes or (part.dtype, part.weak)

@@ -62,7 +62,7 @@ def test_a_graph_is_captured_into_another(device):
         lambda queue, array, event: queue.wait(event),
         lambda queue, array, event: queue.call(print),
         lambda queue, array, event: array.numpy(),
-        lambda queue, array, event: array.fill(0),
+        lambda queue, array, event: array.fill(0, on=array.device),
         lambda queue, array, event: queue.capture().__enter__(),
     ],
     ids=["synchronize", "record", "wait", "call", "read", "write", "capture"],
