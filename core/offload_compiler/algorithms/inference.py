@@ -114,11 +114,11 @@ def _translate(function: Any, signature: Any, values: list[Any], backend: str) -
 
 def _describe(value: Any) -> Result:
     from offload_compiler import ir
-    from offload_compiler.frontend import mixed, values
+    from offload_compiler.frontend import list_types, mixed, values
 
     if value is None:
         return Result(None, (), None, "nothing")
-    description = values.describe(value)
+    description = values.describe(value := list_types.snapshots(value))
     if isinstance(value, values.Time):
         return Result(value.kind, (), None, description)
     if isinstance(value, values.Mixed):
@@ -128,8 +128,10 @@ def _describe(value: Any) -> Result:
         return Result(dtype, (), None, description, type(dtype.type().item()) if is_weak else None)
     if isinstance(value, values.Struct) and values.is_sequence(value):
         return Result(None, (), tuple(map(_describe, value.items)), description, value.kind)
-    if isinstance(value, values.MutableList):
-        value = value.items[0]
+    if isinstance(value, list_types.List) and (item := _describe(value.kind.root.item)).dtype:
+        is_known = isinstance(length := value.first_length, ir.Const)
+        size = int(length.value) if is_known and not value.kind.root.is_resized else None
+        return Result(item.dtype, (size, *item.shape), None, description)
     if not isinstance(value, values.View | values.Elementwise):
         return Result(None, (), None, description)
     shape = tuple(int(n.value) if isinstance(n, ir.Const) else None for n in values.shape_of(value))

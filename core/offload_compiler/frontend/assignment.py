@@ -6,7 +6,8 @@ from offload_compiler.frontend import fitting, members, numba_rules, overflow
 from offload_compiler.frontend.expressions import evaluate, item_at
 from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.kinds import closures, lists
-from offload_compiler.frontend.values import AnyValue, GrowingList, Refusal, integer
+from offload_compiler.frontend.list_types import List, known_items
+from offload_compiler.frontend.values import AnyValue, Refusal, integer
 from offload_compiler.stdlib import sequences
 
 
@@ -30,7 +31,7 @@ def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
 
 def _unpack(frame: Frame, targets: list[ast.expr], value: AnyValue) -> None:
     star = next((n for n, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
-    if star is not None and isinstance(value, GrowingList):
+    if star is not None and isinstance(value, List) and known_items(value) is None:
         after = len(targets) - star - 1
         items = list(
             members.unpack(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
-from offload_compiler.frontend import signatures
+from offload_compiler.frontend import members, signatures
 from offload_compiler.frontend.blame import Misuse, spelling
 from offload_compiler.frontend.builtins import aggregates, numpy_calls
 from offload_compiler.frontend.builtins.registry import BUILTINS, Builtin, Takes, register_sources
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.kinds import sets
 from offload_compiler.frontend.kinds.protocol import Keywords, kind_of
+from offload_compiler.frontend.list_types import snapshots
 from offload_compiler.frontend.merge import not_none
 from offload_compiler.frontend.values import (
     NONE,
@@ -24,7 +24,14 @@ from offload_compiler.stdlib import heaps, sequences
 
 register_sources("builtins", sequences)
 register_sources("heapq", heaps)
-TAKE_NONE = ("builtins.bool", "builtins.isinstance", "builtins.print", "builtins.type")
+TAKE_NONE = (
+    "primitive.hash_of",
+    "primitive.is_same_key",
+    "builtins.bool",
+    "builtins.isinstance",
+    "builtins.print",
+    "builtins.type",
+)
 FOR_LOOPS = (
     *(f"builtins.{name}" for name in ("enumerate", "zip", "reversed")),
     *("itertools.product", "itertools.combinations", "numpy.ndindex", "numpy.ndenumerate"),
@@ -36,6 +43,10 @@ _CURES = {
 
 
 def call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
+    if (
+        name.startswith(("numpy.", "offload.")) and "matched_" not in name
+    ):  # which keep no list, and change none
+        args, kwargs = [*map(snapshots, args)], {key: snapshots(v) for key, v in kwargs.items()}
     with frame.speaking_of(name, args, kwargs):
         if name == "primitive.refuse":
             _refuse(frame, *args)
@@ -56,7 +67,7 @@ def _call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Key
     if name in sequences.WITH_A_KEY and not is_none(kwargs.get("key", NONE)):
         return aggregates.with_a_key(frame, name, *args, **kwargs)
     if name == "builtins.sorted":
-        args = [aggregates.kept(frame, sets.unordered(arg)) for arg in args]
+        args = [aggregates.kept(frame, members.in_any_order(frame, arg)) for arg in args]
     found = BUILTINS.get(name, Builtin())
     if found.sources:
         return frame.natively(lambda: _call_composed(frame, name, args, kwargs))
@@ -88,5 +99,5 @@ def call_value(
 def call_method(
     frame: Frame, receiver: AnyValue, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
-    args = [aggregates.kept(frame, arg) for arg in args]
-    return kind_of(receiver).call_method(frame, receiver, name, args, kwargs)
+    args, kind = [aggregates.kept(frame, arg) for arg in args], kind_of(receiver)
+    return kind.call_method(frame, receiver, name, args, kwargs)

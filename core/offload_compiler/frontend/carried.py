@@ -1,10 +1,12 @@
 """The variables that a loop carries from round to round. Their types settle by iteration."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.frontend import mixed
 from offload_compiler.frontend.frame import Binding, Frame
+from offload_compiler.frontend.list_types import versions_in
 from offload_compiler.frontend.merge import (
     align,
     arrived,
@@ -18,15 +20,22 @@ from offload_compiler.frontend.values import (
     generalised,
     is_fixed,
     leaves,
+    outline,
     rebuild,
     skeleton,
 )
 
 
+class Loop(NamedTuple):
+    node: Hashable
+    reads: Iterable[str]
+    """All the variables on which the types in it may depend."""
+
+
 class Carried:
     """`_shapes` has a sample of each variable. A fixed leaf in one is the same in every round."""
 
-    def __init__(self, frame: Frame, names: Iterable[str]) -> None:
+    def __init__(self, frame: Frame, names: Iterable[str], loop: Loop | None = None) -> None:
         self._frame = frame
         self._names = sorted(names)
         self._entry = dict(frame.variables)
@@ -37,7 +46,26 @@ class Carried:
             if name in self._entry
             for value, origin in [self._entry[name]]
         }
+        self._loop = loop
+        self._shapes |= frame.settled_loops.get(self._situation(), {}) if loop else {}
         self._mixed = {name: mixed.count_in(shape.value) for name, shape in self._shapes.items()}
+
+    def _situation(self) -> Hashable:
+        assert self._loop is not None
+        frame, names = self._frame, sorted(self._entry.keys() & {*self._loop.reads, *self._names})
+        values = [self._entry[name].value for name in names]
+        return (
+            self._loop.node,
+            frame.loop_depth,
+            *names,
+            *map(outline, values),
+            versions_in(*values),
+        )
+
+    def remember(self) -> None:
+        """When a loop around this one is translated again, this one need not settle again."""
+        if self._loop is not None:
+            self._frame.settled_loops[self._situation()] = self._shapes
 
     def inits(self) -> list[ir.Value]:
         self._frame.variables = dict(self._entry)

@@ -134,9 +134,7 @@ def construct(frame: Frame, kind: type, args: Sequence[AnyValue], kwargs: Keywor
     given = _bind(kind, made, args, kwargs)
     for field, factory in made.factories:
         if field not in given:
-            outer, frame.field = frame.field, f"{frame.field}.{field}"
             given[field] = frame.call_special("factory", factory)
-            frame.field = outer
     defaults = dict(made.defaults)
     for field in (*made.positional, *made.keyword_only, *fields):
         if field not in given and field not in defaults:

@@ -14,7 +14,7 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.kinds import dicts, lists, sets
 from offload_compiler.frontend.merge import all_or_any, choose
-from offload_compiler.frontend.values import NONE, AnyValue, Dict, Refusal, Static
+from offload_compiler.frontend.values import NONE, AnyValue, Iteration, Refusal, Static
 
 Until = Callable[[AnyValue], ir.Value] | None
 _Node = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -34,6 +34,22 @@ class _Comprehension(loops.Generator):
                 raise frame.error(
                     inner, f"{what} cannot be used in a comprehension", "write a loop"
                 )
+        self._outermost = iterate(frame, node.generators[0].iter)
+
+    def _iteration_of(self, clause: ast.comprehension) -> Iteration:
+        is_outermost = clause is self._node.generators[0]
+        return self._outermost if is_outermost else iterate(self._frame, clause.iter)
+
+    def iteration(self) -> Iteration | None:
+        clause, *inner = self._node.generators
+
+        def element(counter: ir.Value) -> AnyValue | Iteration:
+            if isinstance(item := self._outermost.item(counter), Iteration):
+                return item
+            with self._bound(clause, item):
+                return evaluate(self._frame, self._element)
+
+        return None if inner or clause.ifs else self._outermost._replace(item=element)
 
     @contextmanager
     def _bound(self, clause: ast.comprehension, item: AnyValue) -> Iterator[None]:
@@ -51,9 +67,9 @@ class _Comprehension(loops.Generator):
         tests = [lambda node=node: test(self._frame, node) for node in clause.ifs]
         return all_or_any(self._frame, tests, is_and=True)
 
-    def items(self) -> list[AnyValue]:
+    def items(self, most: int = loops.MOST_UNROLLED) -> list[AnyValue]:
         frame, found, rounds = self._frame, [], []
-        for _ in self._rounds(self._node.generators):
+        for _ in loops.at_most(most, self._rounds(self._node.generators, most)):
             # The interpreter's notes go by node, and may differ from round to round.
             element = copy.deepcopy(self._element) if frame.unit.interpreted else self._element
             found.append(evaluate(frame, element))
@@ -62,9 +78,9 @@ class _Comprehension(loops.Generator):
             frame.note(rounds=rounds)
         return found
 
-    def _rounds(self, clauses: Sequence[ast.comprehension]) -> Iterator[None]:
+    def _rounds(self, clauses: Sequence[ast.comprehension], most: int) -> Iterator[None]:
         clause, *inner = clauses
-        for item in loops.unrolled(self._frame, iterate(self._frame, clause.iter)):
+        for item in loops.unrolled(self._frame, self._iteration_of(clause), most):
             with self._bound(clause, item):
                 if not isinstance(is_kept := self._is_kept(clause), ir.Const):
                     raise Refusal(
@@ -72,7 +88,7 @@ class _Comprehension(loops.Generator):
                         "make a list of them",
                     )
                 if is_kept.value:
-                    yield from self._rounds(inner) if inner else [None]
+                    yield from self._rounds(inner, most) if inner else [None]
 
     def fold(self, state: AnyValue, step: loops.Step, until: Until = None) -> AnyValue:
         frame = self._frame
@@ -87,20 +103,13 @@ class _Comprehension(loops.Generator):
                     is_kept = self._is_kept(clauses[0])
                     return choose(frame, is_kept, lambda: run(clauses[1:], now), lambda: now)
 
-            return loops.fold(frame, iterate(frame, clauses[0].iter), state, visit, until)
+            return loops.fold(frame, self._iteration_of(clauses[0]), state, visit, until)
 
         return run(self._node.generators, state)
 
 
-class _Iterator(loops.Generator):
-    def __init__(self, frame: Frame, node: ast.Call) -> None:
-        self._frame, self._iteration = frame, iterate(frame, node)
-
-    def items(self) -> list[AnyValue]:
-        return list(loops.unrolled(self._frame, self._iteration))
-
-    def fold(self, state: AnyValue, step: loops.Step, until: Until = None) -> AnyValue:
-        return loops.fold(self._frame, self._iteration, state, step, until)
+def _iterator(frame: Frame, node: ast.Call) -> loops.Generator:
+    return loops.Items(frame, iterate(frame, node))
 
 
 def _translate(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> AnyValue:
@@ -112,12 +121,7 @@ def _translate(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> AnyValue:
             "a generator expression cannot be kept",
             "pass it straight to sum(), min(), max(), any(), all(), list() or set()",
         )
-    start = frame.builder.checkpoint()
-    try:
-        return lists.make(frame, comprehension.items())
-    except Refusal:  # of its length: what an element refuses is a CompileError by now
-        frame.builder.roll_back(start)
-    return lists.gathered(frame, comprehension.fold)
+    return lists.of_generator(frame, comprehension)
 
 
 def _set(frame: Frame, node: ast.SetComp) -> AnyValue:
@@ -125,11 +129,11 @@ def _set(frame: Frame, node: ast.SetComp) -> AnyValue:
 
 
 def _dict(frame: Frame, node: ast.DictComp) -> AnyValue:
-    made = dicts.make(frame)
+    made = dicts.empty(frame)
 
     def put(state: AnyValue, pair: AnyValue) -> AnyValue:
-        assert isinstance(made, Dict)
-        dicts.set_item(frame, made, *members.unpack(frame, pair))
+        key, value = members.unpack(frame, pair)
+        members.set_item(frame, made, [key], value)
         return state
 
     _Comprehension(frame, node).fold(NONE, put)
@@ -139,5 +143,5 @@ def _dict(frame: Frame, node: ast.DictComp) -> AnyValue:
 def register() -> None:
     """Expressions cannot import this, which needs `for` loops and so needs them."""
     TRANSLATORS.update(dict.fromkeys((ast.ListComp, ast.GeneratorExp), _translate))
-    ITERATORS.update(dict.fromkeys(FOR_LOOPS, _Iterator))
+    ITERATORS.update(dict.fromkeys(FOR_LOOPS, _iterator))
     TRANSLATORS.update({ast.SetComp: _set, ast.DictComp: _dict})

@@ -3,6 +3,7 @@
 import inspect
 import linecache
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from offload_compiler.frontend import mixed
 from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.derivative_rules import LibraryRules, emitting_into
 from offload_compiler.frontend.frame import Frame, Handler, Note, is_ours
+from offload_compiler.frontend.kinds import list_memory
+from offload_compiler.frontend.list_types import List, snapshots, types_in
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Elementwise,
+    Field,
     Mixed,
     Refusal,
     Static,
@@ -45,7 +49,8 @@ def call(
     note, unit = frame.notes.get(frame.node, Note()), frame.unit
     unit.derivative_order += 1
     try:
-        return _by_argument(frame, callee, args, kwargs)
+        named = {key: _read_only(frame, value) for key, value in kwargs.items()}
+        return _by_argument(frame, callee, [_read_only(frame, arg) for arg in args], named)
     except Refusal as refusal:
         if is_ours(frame.function) and unit.blamed is None:
             raise _at_definition(callee, refusal) from None
@@ -53,6 +58,19 @@ def call(
     finally:
         unit.derivative_order -= 1
         frame.notes[frame.node] = note  # so that the interpreter calls the Derivative itself
+
+
+def _read_only(frame: Frame, value: AnyValue) -> AnyValue:
+    """The function is finished at once, and so cannot wait for the layout of the caller's lists."""
+    if isinstance(value := snapshots(value), Struct):
+        return replace(value, items=tuple(_read_only(frame, item) for item in value.items))
+    if isinstance(value, Field):
+        return _read_only(frame, value.read(frame))
+    if isinstance(value, List):
+        return frame.call_unnoted(np.array, value)
+    if types_in(value):
+        raise Refusal(f"a derivative cannot take {describe(value)}", "pass arrays or tuples")
+    return value
 
 
 def _by_argument(
@@ -113,13 +131,14 @@ def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Han
     builder.where = frame.builder.where
     with emitting_into(frame, builder), builder.block() as block:
         plain = transform(
-            body(variable),
+            snapshots(body(variable)),
             lambda v: _in_one_type(frame, v, variable) if isinstance(v, Mixed) else v,
         )
         result = _as_floats(frame, plain, callee)
         outputs = [leaf for leaf in leaves(result) if _is_computed(leaf)]
         builder.jump(block, outputs)
     block.results = [ir.Value(output.type) for output in outputs]
+    list_memory.finish(block)
     statements = list(ir.walk([block]))
     defined = {variable, *(value for each in statements for value in ir.outputs(each))}
     used = dict.fromkeys(value for each in statements for value in ir.inputs(each))

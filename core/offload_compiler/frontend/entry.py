@@ -51,7 +51,7 @@ class Entry:
             outer = {name: self._argument(part) for name, part in signature.items()}
             parts = dict.fromkeys(v for value in outer.values() for v in leaves(value))
             args = [v for v in parts if not isinstance(v, ir.Const)]
-            inner: dict[ir.Value, ir.Value] = {arg: values.Parameter(arg.type) for arg in args}
+            inner: dict[ir.Value, ir.Value] = {arg: _own_parameter(arg.type) for arg in args}
             arguments = {
                 name: rebuild(value, (inner.get(leaf, leaf) for leaf in leaves(value)))
                 for name, value in outer.items()
@@ -75,7 +75,6 @@ class Entry:
                 return translate(unit, function, params, arguments, is_kernel=True)
             except Restart:
                 unit.translations.clear()
-                unit.pending_refusal = None
             finally:  # a refusal too may go away with what is wanted
                 self._ask_for(unit.wanted_extents)
 
@@ -151,3 +150,9 @@ def _type(dtype: Any, weak: bool) -> ir.Type:
     type = types.WEAK[dtype.kind] if weak else types.of_dtype(dtype)
     assert type is not None
     return type
+
+
+def _own_parameter(type: ir.Type) -> values.Parameter:
+    made = values.Parameter(type)
+    made.argument = None if type.is_float else made
+    return made

@@ -25,7 +25,7 @@ from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.kinds import closures, dicts, lists, sets
 from offload_compiler.frontend.kinds.protocol import kind_of
-from offload_compiler.frontend.list_items import is_list
+from offload_compiler.frontend.list_types import as_it_stands
 from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
@@ -38,7 +38,6 @@ from offload_compiler.frontend.values import (
     Lookup,
     MaybeBound,
     Refusal,
-    Set,
     Slice,
     Static,
     Struct,
@@ -82,7 +81,7 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
 _CONSUMERS = (
     *(
         f"builtins.{name}"
-        for name in ("sum", "min", "max", "any", "all", "tuple", "list", "set", "sorted")
+        for name in ("sum", "min", "max", "any", "all", "tuple", "list", "set", "dict", "sorted")
     ),
     "math.prod",
 )
@@ -103,7 +102,7 @@ def evaluate(frame: Frame, node: ast.expr) -> AnyValue:
         if frame.numba:
             value = numba_rules.typed(frame, value)
         if frame.unit.interpreted:
-            frame.note(value=value)
+            frame.note(value=as_it_stands(value))
         return value
 
 
@@ -398,7 +397,7 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
         is_method = isinstance(callee, ast.Attribute) and captured(frame, callee) is None
     if is_method and isinstance(callee, ast.Attribute):
         receiver = present(frame, evaluate(frame, callee.value))
-        if (is_list(receiver) or isinstance(receiver, Set)) and callee.attr in ("extend", "update"):
+        if callee.attr in ("extend", "update") and not isinstance(receiver, Struct | Static):
             frame.consumed.update(node.args)
         return calls.call_method(frame, receiver, callee.attr, *arguments(frame, node))
     function = evaluate(frame, callee)

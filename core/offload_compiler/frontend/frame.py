@@ -17,6 +17,7 @@ from offload_compiler.api.callables import raised_as
 from offload_compiler.api.captures import Captures, Scope
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.blame import Misuse, WrittenCall
+from offload_compiler.frontend.list_types import Change, ListType
 from offload_compiler.frontend.source import Located, Source
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -82,12 +83,7 @@ class Unit:
         """The class of each site that its kind does not name. None where nothing catches it."""
         self.watched: frozenset[type] = frozenset()
         """Those of Python's errors for floats that a handler is waiting for."""
-        self.list_types: dict[Hashable, Sequence[AnyValue]] = {}
-        """For each place that makes a list whose numbers are assigned: samples of them."""
-        self.list_items: dict[Hashable, dict[object, AnyValue]] = {}
-        """For each place that makes a list that grows: a sample of each kind of item."""
-        self.pending_refusal: CompileError | None = None
-        """It stands unless the translation starts again."""
+        self.list_changes: list[Change] = []
         self.with_memory: set[Hashable] = set()
         """The places whose array expressions are computed at once, however long they are."""
         self.writes: Counter[ir.Type] = Counter()
@@ -210,11 +206,16 @@ class Frame:
         self.hidden: Mapping[str, Binding | None] = {}
         """The variables whose names a comprehension is using for its own."""
         self.argument_types: tuple[str, ...] = ()
-        self.argument_leaves: Sequence[ir.Value] = ()
-        self.field = ""
-        """Of a dataclass, while its default is made."""
         self.kept_as_arrays: set[ast.expr] = set()
         """Where an array with no axes does not stand for its number."""
+        self.arguments: Mapping[ir.Value, ir.Value] = {}
+        """Its parameter for each of the kernel's own that it gets."""
+        self.occurrences: Counter[Hashable] = Counter()
+        self.list_types: dict[Hashable, ListType] = {}
+        self.translations: dict[Hashable, Translation] = {}
+        """Of the functions that give it new lists, for which each call needs its own."""
+        self.settled_loops: dict[Hashable, Mapping[str, Binding]] = {}
+        self.is_merging_items = False
         self.consumed: set[ast.expr] = set()
         """The expressions whose items are taken at once, and so may be generators."""
         self.node: Located = source.definition
@@ -346,12 +347,6 @@ class Frame:
         self.note(is_native=True)
         return result
 
-    def refuse_unless_it_grows(self, problem: str) -> Unreachable:
-        """For a list that is too short. A later line of a loop may yet be seen to add to it."""
-        self.unit.pending_refusal = self.unit.pending_refusal or self.error(self.node, problem)
-        self.builder.reachable = False
-        return Unreachable()
-
     def site(self, kind: str, *parts: Any) -> ir.Site:
         """A part is text, an ir.Value, or a value with its conversion and its format."""
         described = []
@@ -419,6 +414,16 @@ class Frame:
         finally:
             self.unit.library_depth -= 1
             self.builder.exact = exact
+
+    def occurrence(self, *which: Hashable) -> Hashable:
+        """New at each call, but the same again when a loop is translated again.
+
+        By position, since a comprehension's nodes are copies.
+        """
+        node = self.node
+        key = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset, *which
+        self.occurrences[key] += 1
+        return key, self.occurrences[key]
 
     def place(self) -> Hashable:
         """The same in each translation. By position, since a comprehension's nodes are copies."""

@@ -3,7 +3,7 @@
 import ast
 import functools
 import types as python_types
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -25,7 +25,8 @@ from offload_compiler.frontend import (
 )
 from offload_compiler.frontend.builtins import mixed_calls
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
-from offload_compiler.frontend.kinds import closures, instances
+from offload_compiler.frontend.kinds import closures, instances, list_memory
+from offload_compiler.frontend.list_types import arguments_in, now, types_in, versions_in
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
 from offload_compiler.frontend.numba_ufuncs import call_vectorized
@@ -210,8 +211,9 @@ def _call_bound(
         return result
     unit = frame.unit
     parts = [leaf for value in bound.values() for leaf in leaves(value)]
+    parts += filter(None, dict.fromkeys(map(frame.arguments.get, arguments_in(*bound.values()))))
     origins = [frame.origins_of(part) if part.type.is_integer else () for part in parts]
-    key = (
+    key: Hashable = (
         callee,
         unit.library_depth > 0,
         unit.numba,
@@ -219,25 +221,36 @@ def _call_bound(
         unit.derivative_order,
         unit.blamed and unit.blamed[1],
         tuple(map(skeleton, bound.values())),
-        tuple(getattr(part, "site", None) for v in bound.values() for part in composites(v)),
+        versions_in(*bound.values()),
+        tuple(getattr(part, "argument", None) for part in parts),
         tuple((p.type, repr(p.exact)) if isinstance(p, ir.Const) else p.type for p in parts),
         tuple(origins),
     )
-    if (translation := unit.translations.get(key)) is not None:
+    own_key = key, frame.occurrence("call")
+    if (translation := unit.translations.get(key) or frame.translations.get(own_key)) is not None:
         unit.writes += translation.writes
     else:
-        inner = [part if isinstance(part, ir.Const) else Parameter(part.type) for part in parts]
+        inner = [
+            part
+            if isinstance(part, ir.Const)
+            else Parameter(part.type, getattr(part, "argument", None))
+            for part in parts
+        ]
         unit.origins |= {part: found for part, found in zip(inner, origins, strict=True) if found}
         fresh = iter(inner)
         values = {name: rebuild(value, fresh) for name, value in bound.items()}
         params = [part for part in inner if not isinstance(part, ir.Const)]
-        calls = sum(activation.calls for activation in unit.stack)
+        calls, start = sum(activation.calls for activation in unit.stack), now()
         with _called_from(frame):
             translation = translate(unit, callee.function, params, values, nested=callee.nested)
-        results = composites(translation.result or NONE)
+        results = composites(result := translation.result or NONE)
         is_open = calls != sum(activation.calls for activation in unit.stack)  # it calls a caller
+        if any(type.born > start for type in types_in(result)):
+            kept, key = frame.translations, own_key
+        else:
+            kept = unit.translations
         if not is_open and not any(isinstance(result, Elementwise) for result in results):
-            unit.translations[key] = translation
+            kept[key] = translation
     translation.function.inline = inline
     if not unit.library_depth:
         frame.note(callee=translation)
@@ -297,11 +310,14 @@ def translate(
 ) -> Translation:
     callee, watched = _Callee(function, nested), unit.watched
     activation, writes = Activation(callee, arguments, watched), unit.writes.copy()
-    pending, wanted = unit.pending_refusal, dict(unit.wanted_extents)
+    wanted = dict(unit.wanted_extents)
     unit.stack.append(activation)
     try:
         while True:
             frame = _frame_for(unit, callee, arguments)
+            frame.arguments = {
+                p.argument: p for p in params if isinstance(p, Parameter) and p.argument
+            }
             activation.translation = Translation(
                 ir.Function(frame.source.name, params, ir.Block()),
                 None,
@@ -321,20 +337,20 @@ def translate(
             except Unsettled as unsettled:
                 if unsettled.activation is not activation:
                     raise
-                unit.pending_refusal, unit.wanted_extents = pending, dict(wanted)
+                unit.wanted_extents = dict(wanted)
                 unit.watched = activation.watched
     finally:
         unit.stack.pop()
         unit.watched = watched
     if frame.postponed:
         raise frame.postponed[0]
-    if is_kernel and unit.pending_refusal:
-        raise unit.pending_refusal
     for read in frame.unbound_reads:
         problem = f"{read.id!r} is read before it is assigned"
-        raise unit.pending_refusal or frame.error(read, problem, "give it a value first")
+        raise frame.error(read, problem, "give it a value first")
     (body,) = frame.builder.statements
     assert isinstance(body, ir.Block)
+    if not unit.stack:
+        list_memory.finish(body)
     return activation.translation._replace(
         function=ir.Function(frame.source.name, params, body),
         result=result and result.value,
@@ -347,7 +363,6 @@ def _frame_for(unit: Unit, callee: _Callee, arguments: Keywords) -> Frame:
     frame = Frame(unit, source := callee.source(unit), callee.function)
     frame.local_names |= callee.nested.cells if callee.nested else set()
     frame.argument_types = tuple(map(describe, arguments.values()))
-    frame.argument_leaves = leaves(as_tuple(*arguments.values()))
     if isinstance(source.definition, ast.AsyncFunctionDef):
         raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
     return frame

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.api.callables import builtin_name
-from offload_compiler.frontend import members, overflow
+from offload_compiler.frontend import loops, members, overflow
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.expressions import (
     arguments,
@@ -22,6 +22,7 @@ from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.loops import counted
 from offload_compiler.frontend.values import (
     AnyValue,
+    Holds,
     Iteration,
     Refusal,
     Static,
@@ -85,18 +86,19 @@ class _Pool(NamedTuple):
     length: ir.Value
     item: Callable[[ir.Value], AnyValue]
     """At each position."""
-    holds: Callable[[ir.Value], ir.Value] | None = None
+    holds: Holds | None = None
     """As an Iteration's."""
 
 
 def _reversed(frame: Frame, iteration: Iteration) -> Iteration:
-    op, (length, item, holds) = frame.builder.op, _by_position(frame, iteration)
+    op, (length, item, own) = frame.builder.op, _by_position(frame, iteration)
     last = op("sub", length, integer(1))
-    return counted(
-        length,
-        lambda at: item(op("sub", last, at)),
-        holds and (lambda at: op("and", op("lt", at, length), holds(op("sub", last, at)))),
-    )
+
+    def holds(at: ir.Value) -> ir.Value | None:
+        found = own and own(op("sub", last, at))
+        return found and op("and", op("lt", at, length), found)
+
+    return counted(length, lambda at: item(op("sub", last, at)), holds)
 
 
 def _of_itertools(frame: Frame, node: ast.Call, name: str) -> Iteration:
@@ -190,23 +192,19 @@ def _zip(frame: Frame, node: ast.Call) -> Iteration:
             frame.fail_if(builder.op("ne", length, parts[0].length), "ValueError", *message)
     shortest = functools.reduce(lambda a, b: builder.op("min", a, b), (p.length for p in parts))
 
-    def holds(at: ir.Value) -> ir.Value:
-        each = (
-            part.holds(at) if part.holds else builder.op("lt", at, part.length) for part in parts
-        )
+    def holds(at: ir.Value) -> ir.Value | None:
+        if not any(found := [part.holds and part.holds(at) for part in parts]):
+            return None
+        each = (own or builder.op("lt", at, p.length) for own, p in zip(found, parts, strict=True))
         return functools.reduce(functools.partial(builder.op, "and"), each)
 
-    return counted(
-        shortest,
-        lambda at: as_tuple(*(part.item(at) for part in parts)),
-        holds if any(part.holds for part in parts) else None,
-    )
+    return counted(shortest, lambda at: as_tuple(*(part.item(at) for part in parts)), holds)
 
 
 def _by_position(frame: Frame, iteration: Iteration) -> _Pool:
     op = frame.builder.op
     start, _, step, item, holds = iteration
-    length = ranges.length(frame, iteration)
+    length = loops.length(frame, iteration)
 
     def item_at(position: ir.Value) -> AnyValue:
         if isinstance(found := item(op("add", start, op("mul", position, step))), Iteration):

@@ -10,7 +10,7 @@ Names = frozenset[str]
 
 
 @functools.lru_cache(maxsize=4096)
-def _read_by(node: ast.AST) -> Names:
+def read_by(node: ast.AST) -> Names:
     return frozenset(scopes.free_names([node]))
 
 
@@ -61,7 +61,7 @@ class Liveness:
         match node:
             case ast.If():
                 arms = self._before_all(node.body, live) | self._before_all(node.orelse, live)
-                return _read_by(node.test) | arms
+                return read_by(node.test) | arms
             case ast.While() | ast.For():
                 return self._before_loop(node, live)
             case ast.Try():
@@ -71,16 +71,16 @@ class Liveness:
             case ast.Continue():
                 return self.at_head[self._loops[-1]]
             case ast.Return() | ast.Raise():
-                return _read_by(node)
+                return read_by(node)
             case ast.Assign():
-                return _read_by(node) | (live - _overwritten(node.targets))
+                return read_by(node) | (live - _overwritten(node.targets))
             case ast.AnnAssign(value=ast.expr()):
-                return _read_by(node) | (live - _overwritten([node.target]))
+                return read_by(node) | (live - _overwritten([node.target]))
             case ast.FunctionDef():
-                return _read_by(node) | (live - {node.name})
+                return read_by(node) | (live - {node.name})
             case ast.AugAssign():
-                return _read_by(node) | _overwritten([node.target]) | live
-        return _read_by(node) | live
+                return read_by(node) | _overwritten([node.target]) | live
+        return read_by(node) | live
 
     def _before_try(self, node: ast.Try, live: Names) -> Names:
         outer = self._if_raised
@@ -97,22 +97,22 @@ class Liveness:
         self._if_raised = self.at_handlers[node] = self._if_raised.union(*handlers)
         live = self._before_all(node.body, self.at_else[node])
         self._if_raised = outer
-        return live.union(*(_read_by(handler.type) for handler in node.handlers if handler.type))
+        return live.union(*(read_by(handler.type) for handler in node.handlers if handler.type))
 
     def _before_loop(self, node: ast.While | ast.For, live: Names) -> Names:
         head = self.at_else[node] = self._before_all(node.orelse, live)
         if isinstance(node, ast.While):
             is_endless = isinstance(node.test, ast.Constant) and node.test.value
-            head = frozenset() if is_endless else head | _read_by(node.test)
+            head = frozenset() if is_endless else head | read_by(node.test)
         head |= self.at_head.get(node, frozenset()) | self._if_raised
         self._loops.append(node)
         while True:
             self.at_head[node] = head
             body = self._before_all(node.body, head)
             if isinstance(node, ast.For):
-                body = (body - _overwritten([node.target])) | _read_by(node.target)
+                body = (body - _overwritten([node.target])) | read_by(node.target)
             if body <= head:
                 break
             head |= body
         self._loops.pop()
-        return head | _read_by(node.iter) if isinstance(node, ast.For) else head
+        return head | read_by(node.iter) if isinstance(node, ast.For) else head

@@ -16,21 +16,16 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import mixed
 from offload_compiler.frontend.convert import adopt
-from offload_compiler.frontend.frame import Binding, Frame, Restart, Unreachable
+from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.kinds.protocol import kinds_of
-from offload_compiler.frontend.list_items import is_list, let_grow
 from offload_compiler.frontend.values import (
-    NONE,
     AnyValue,
     Axisless,
     Composite,
-    Form,
     Maybe,
     MaybeBound,
     Mixed,
-    MutableList,
     Refusal,
-    Struct,
     blank,
     boolean,
     describe,
@@ -112,61 +107,6 @@ def not_none(frame: Frame, value: AnyValue) -> AnyValue:
     return value.items[1]
 
 
-def _held_number(item: AnyValue) -> AnyValue | None:
-    if isinstance(item, Maybe):
-        return _held_number(item.items[1])
-    item = item.kind.like if isinstance(item, MutableList) else item
-    return item if is_real(item) else None
-
-
-def is_real(value: AnyValue) -> bool:
-    return isinstance(value.narrow if isinstance(value, Mixed) else value, ir.Value)
-
-
-def common_form(frame: Frame, numbers: Sequence[AnyValue]) -> Form | None:
-    """Of a number that can stand for each of these."""
-    numbers = lifted(frame, numbers)
-    types = common_types(numbers)
-    return None if types is None else Form(rebuild(numbers[0], map(ir.Value, types)))
-
-
-def widen_lists(frame: Frame, values: Sequence[AnyValue], *more: AnyValue) -> None:
-    """If these lists can be made mutable, or wider, to hold one form: note that, and restart."""
-    known = frame.unit.list_types
-    found = [v for v in values if isinstance(v, MutableList | Struct) and v.site is not None]
-    if len(found) < len(values):
-        return
-    held = [
-        _held_number(part)
-        for each in found
-        for part in ([each] if isinstance(each, MutableList) else each.items)
-    ]
-    if None in held:
-        return
-    earlier = [sample for each in found for sample in known.get(each.site, ())]
-    numbers = [*earlier, *filter(None, held), *more]
-    if (form := common_form(frame, numbers)) is None:
-        return
-    if any(common_form(frame, known.get(each.site) or [NONE]) != form for each in found):
-        samples = mixed.samples(frame, numbers, earlier)
-        known.update((each.site, samples) for each in found)
-        raise Restart
-
-
-def _reconcile_lists(frame: Frame, values: Sequence[AnyValue]) -> None:
-    if any(isinstance(value, MutableList) for value in values):
-        widen_lists(frame, values)
-    if len(holders := [v for v in values if is_list(v)]) == len(values):
-        lengths = {len(v.items) if isinstance(v, Struct) else None for v in holders}
-        if (len(lengths) > 1 or None in lengths) and common_types(values) is None:
-            let_grow(frame, holders)
-        if None in lengths:
-            return
-    if len(structs := [v for v in values if isinstance(v, Composite)]) == len(values):
-        for column in zip(*(struct.items for struct in structs), strict=False):
-            _reconcile_lists(frame, column)
-
-
 def _cure(first: AnyValue, second: AnyValue) -> str:
     if shape_of(first) and shape_of(second):
         return "give them as many axes, and start each in the dtype that holds them all"
@@ -175,7 +115,7 @@ def _cure(first: AnyValue, second: AnyValue) -> str:
     return "give it one type on every path: convert one side, as in ol.i64(x)"
 
 
-def _first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
+def first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
     pairs = ((first, second) for second in range(len(values)) for first in range(second))
     return next(((a, b) for a, b in pairs if common_types([values[a], values[b]]) is None), (0, -1))
 
@@ -183,8 +123,8 @@ def _first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
 def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
     values = [_bound_value(binding.value) for binding in bindings]
     frame.give_memory(*values)
-    _reconcile_lists(frame, values := lifted(frame, values))
-    earlier, later = sorted(_first_conflict(values), key=lambda at: bindings[at].origin.lineno)
+    values = lifted(frame, values)
+    earlier, later = sorted(first_conflict(values), key=lambda at: bindings[at].origin.lineno)
     line, origin = bindings[earlier].origin.lineno, bindings[later].origin
     problem = (
         f"{name if name == RESULT else repr(name)} is {describe(values[later])} here, but "
@@ -199,8 +139,7 @@ def unify(frame: Frame, values: Sequence[AnyValue], what: str) -> list[AnyValue]
     merged = common_types(values := lifted(frame, values))
     if merged is None:
         frame.give_memory(*values)
-        _reconcile_lists(frame, values)
-        first, second = (values[at] for at in _first_conflict(values))
+        first, second = (values[at] for at in first_conflict(values))
         problem = f"{what} would be {describe(first)} or {describe(second)}"
         raise Refusal(problem, _cure(first, second))
     return [
@@ -278,17 +217,23 @@ class Merge:
         for name in dict.fromkeys(name for edge in edges for name in edge.bindings):
             self.bindings[name] = self._merge(name, edges)
 
+    def _is_older(self, leaf: ir.Value) -> bool:
+        return leaf.serial < self._block.serial
+
     def _merge(self, name: str, edges: list[_Edge]) -> Binding:
         frame = self._frame
         bindings = [edge.bindings.get(name) for edge in edges]
         present = [binding for binding in bindings if binding is not None]
+        is_shared = all(binding is present[0] for binding in bindings)
+        if is_shared and all(self._is_older(leaf) for leaf in leaves(present[0].value)):
+            return present[0]
         values = align(frame, bindings)
         if (types := common_types(values)) is None:
             raise conflict(frame, name, present)
         merged = []
         for type, column in zip(types, zip(*map(leaves, values), strict=True), strict=True):
             first = column[0]
-            if first.serial < self._block.serial and all(is_same(first, v) for v in column):
+            if self._is_older(first) and all(is_same(first, v) for v in column):
                 merged.append(first)
                 continue
             for edge, leaf, binding in zip(edges, column, bindings, strict=True):

@@ -13,8 +13,7 @@ from __future__ import annotations
 import ast
 import cmath
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -27,7 +26,6 @@ from offload_compiler.frontend.values import (
     Complex,
     Composite,
     Fit,
-    Form,
     Mixed,
     boolean,
     complex_class,
@@ -80,6 +78,8 @@ class Deferred(ir.Value):
 
 def keeps_python_numbers(frame: Frame) -> bool:
     """Not in our own NumPy and math functions, whose results are never Python's numbers."""
+    if frame.is_merging_items:
+        return True
     if frame.unit.library_depth or frame.numba:
         return False
     return not is_ours(frame.function) or frame.function.__module__ in _CONTAINERS
@@ -298,11 +298,6 @@ def truth(frame: Frame, number: Mixed, test: Callable[[Frame, Plain], ir.Value])
     return result
 
 
-def narrowed(value: AnyValue) -> AnyValue:
-    """With each Mixed in it as its narrow number alone."""
-    return transform(value, lambda part: part.narrow if isinstance(part, Mixed) else part)
-
-
 def usual(number: Mixed) -> Plain:
     """A sample of the type for an array of these: the narrow one, unless an integer needs more."""
     lost = [case for case in number.kind if case.constant and case.fit is Fit.UNKNOWN]
@@ -314,25 +309,6 @@ def count_in(value: AnyValue) -> int:
     return sum(isinstance(part, Mixed) for part in composites(value))
 
 
-def real_numbers_in(frame: Frame, value: AnyValue) -> list[AnyValue]:
-    """Its leaves, but that a Mixed is left whole, or as its real and imaginary parts."""
-    if isinstance(value, Mixed):
-        is_complex = isinstance(value.narrow, Complex)
-        return [part(frame, value, at) for at in range(2)] if is_complex else [value]
-    if isinstance(value, Composite):
-        return [number for item in value.items for number in real_numbers_in(frame, item)]
-    return [*leaves(value)]
-
-
-def assembled(frame: Frame, like: AnyValue, numbers: Iterator[AnyValue]) -> AnyValue:
-    """The inverse of `real_numbers_in`, where `like` has no Mixed."""
-    if isinstance(like, Complex):
-        return _complex(frame, next(numbers), next(numbers))
-    if isinstance(like, Composite):
-        return replace(like, items=tuple(assembled(frame, item, numbers) for item in like.items))
-    return next(numbers)
-
-
 def part(frame: Frame, number: Mixed, at: int) -> Numeric:
     """The real one, or the imaginary one."""
 
@@ -340,18 +316,6 @@ def part(frame: Frame, number: Mixed, at: int) -> Numeric:
         return [*leaves(value), ir.Builder.const(leaves(value)[0].type, 0)][at]
 
     return make(frame, of(number.narrow), (p._replace(value=of(p.value)) for p in paths(number)))
-
-
-def _complex(frame: Frame, *parts: AnyValue) -> Numeric:
-    """Of two real numbers of one narrow type, which are Python's on the same paths."""
-    assert are_numeric(parts)
-    narrow = Complex(None, (leaves(parts[0])[0], leaves(parts[1])[0]))
-    flags = [p.flag for each in parts[:1] if isinstance(each, Mixed) for p in paths(each) if p.flag]
-    if not flags:
-        return narrow
-    wide = (leaves(as_class(frame, each, float))[0] for each in parts)
-    flag = functools.reduce(functools.partial(frame.builder.op, "or"), flags)
-    return make(frame, narrow, [Path(flag, _like(constant(0j), wide), Fit.UNKNOWN)])
 
 
 def with_constants_only(value: AnyValue) -> AnyValue:
@@ -364,25 +328,6 @@ def with_constants_only(value: AnyValue) -> AnyValue:
         return Mixed(cases, part.items[: 1 + len(cases)]) if cases else part.narrow
 
     return transform(value, change)
-
-
-def samples(
-    frame: Frame, values: Sequence[AnyValue], earlier: Sequence[AnyValue]
-) -> list[AnyValue]:
-    """What a list is to remember of the numbers that it holds, for the next translation.
-
-    The first narrow number starts a guess: that the Python numbers are all constants.
-    """
-
-    def is_pythons(value: AnyValue) -> bool:
-        return isinstance(value, ir.Value) and value.type.weak
-
-    if keeps_python_numbers(frame) and all(map(is_pythons, earlier)):
-        if not all(map(is_pythons, values)):
-            values = [v for v in values if isinstance(v, ir.Const) or not is_pythons(v)]
-        values = [with_constants_only(value) for value in values]
-    found = {(Form(v), repr(v.exact) if isinstance(v, ir.Const) else ""): v for v in values}
-    return list(found.values())
 
 
 def in_one_form(frame: Frame, numbers: Sequence[Numeric]) -> Sequence[AnyValue]:

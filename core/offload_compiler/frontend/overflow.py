@@ -15,8 +15,6 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Composite,
     Elementwise,
-    GrowingList,
-    MutableList,
     Selection,
     View,
     boolean,
@@ -32,8 +30,6 @@ _CURE_FOR_INTS = f"; {_TOO_WIDE}: use a float, or mask the result, as with & 0xF
 
 
 def holds_an_array(value: AnyValue) -> bool:
-    if isinstance(value, MutableList | GrowingList):  # of numbers, which it keeps in arrays
-        return False
     parts = value.items if isinstance(value, Composite) else ()
     return isinstance(value, View | Elementwise | Selection) or any(map(holds_an_array, parts))
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from offload_compiler import ir
 from offload_compiler.frontend.allocation import memory_site
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unreachable
+from offload_compiler.frontend.list_types import is_outdated, now
 from offload_compiler.frontend.merge import (
     RESULT,
     arrived,
@@ -61,6 +62,7 @@ class Activation:
         """`body` translates the function's statements, and gives its result if it ever returns."""
         if self._procedure is None:
             return body(self._arguments)
+        start = now()
         with merging(frame) as whole:
             with frame.at(frame.source.definition):
                 inits = self._passed(frame, self._arguments)
@@ -70,6 +72,8 @@ class Activation:
             if result is not None:
                 with frame.at(result.origin):
                     whole.leave(result=self._returned(frame, result))
+        if is_outdated(frame.unit.list_changes, start):
+            raise Unsettled(self)
         return whole.bindings.get(RESULT)
 
     def conflict_with(self, frame: Frame, arguments: Arguments) -> Exception | None:

@@ -37,14 +37,35 @@ class Composite:
     kind: Any
     items: tuple[AnyValue, ...]
 
+    @property
+    def is_sequence(self) -> bool:
+        """Whether it is a tuple or a list."""
+        return False
+
+    def structure(self) -> Hashable:
+        """What two of one class must share to merge."""
+        return self.kind  # type: ignore[no-any-return]
+
+    def generalised(self) -> AnyValue:
+        return replace(self, items=tuple(map(generalised, self.items)))
+
+    def describe(self) -> str:
+        return str(self.kind)
+
+    def cure(self) -> str:
+        """For where it cannot be used."""
+        return ""
+
 
 @dataclass(frozen=True, eq=False)
 class Struct(Composite):
-    """A tuple, a NamedTuple, a frozen dataclass, or a list that nothing changes."""
+    """A tuple, a NamedTuple, a dataclass, or a list that the kernel can only read."""
 
     kind: type
-    site: Hashable = None
-    """For a list, where the kernel makes it."""
+
+    @property
+    def is_sequence(self) -> bool:
+        return issubclass(self.kind, tuple | list)
 
 
 class Form:
@@ -59,36 +80,6 @@ class Form:
 
     def __hash__(self) -> int:
         return hash(self._outline)
-
-
-@dataclass(frozen=True, eq=False)
-class MutableList(Composite):
-    """A list of real numbers of one form. Its items are a private array for each leaf of one."""
-
-    kind: Form
-    items: tuple[View, ...]
-    site: Hashable
-
-
-@dataclass(frozen=True, eq=False)
-class GrowingList(Composite):
-    """After the array of its count comes, for each leaf of an item, an array or the leaf itself."""
-
-    kind: Form
-    site: Hashable
-
-    def item(self, load: Callable[[View, ir.Type], ir.Value]) -> AnyValue:
-        slots = zip(self.items[1:], leaves(self.kind.like), strict=True)
-        parts = (load(v, leaf.type) if isinstance(v, View) else leaves(v)[0] for v, leaf in slots)
-        return rebuild(self.kind.like, parts)
-
-
-@dataclass(frozen=True, eq=False)
-class Dict(Composite):
-    """One that a kernel makes, or a view of one. Its items: keys, their chains, and values."""
-
-    kind: str = "a dict"
-    items: tuple[AnyValue, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,14 +241,6 @@ class Bounds(Composite):
 
 
 @dataclass(frozen=True, eq=False)
-class Set(Composite):
-    """Its items are a list that holds each of its own once, and their chains."""
-
-    kind: str = "a set"
-    items: tuple[AnyValue, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
 class Flat(Composite):
     """`a.flat`. Its items are the array and its size."""
 
@@ -304,7 +287,12 @@ class Column(Elementwise):
 class Parameter(ir.Value):
     """Of the function that is being translated."""
 
-    __slots__ = ()
+    __slots__ = ("argument",)
+
+    def __init__(self, type: ir.Type, argument: Parameter | None = None) -> None:
+        super().__init__(type)
+        self.argument = argument
+        """The kernel's own that it is in every call, if it is one. Floats are not followed."""
 
 
 def is_fixed(leaf: ir.Value) -> bool:
@@ -319,9 +307,9 @@ def blank(like: AnyValue) -> AnyValue:
 
 def generalised(value: AnyValue) -> AnyValue:
     """Numbers are expected to change. An array's place and extents are worth hoping to keep."""
-    has_memory = isinstance(value, Either | Jagged | Column | GrowingList)
+    has_memory = isinstance(value, Either | Jagged | Column)
     if isinstance(value, Composite) and not has_memory:
-        return replace(value, items=tuple(map(generalised, value.items)))
+        return value.generalised()
     if isinstance(value, MaybeBound):
         return MaybeBound(ir.Value(value.is_bound.type), generalised(value.value))
     keeps = not isinstance(value, ir.Value)
@@ -457,9 +445,7 @@ def shape_of(value: AnyValue) -> tuple[ir.Value, ...]:
 
 def is_sequence(value: AnyValue) -> bool:
     """Whether it is a tuple or a list."""
-    return isinstance(value, MutableList | GrowingList) or (
-        isinstance(value, Struct) and issubclass(value.kind, tuple | list)
-    )
+    return isinstance(value, Composite) and value.is_sequence
 
 
 def composites(value: AnyValue) -> Iterator[Composite]:
@@ -522,7 +508,7 @@ def skeleton(value: AnyValue) -> object:
     """All of a value but its leaves, in a form that can be hashed."""
     match value:
         case Composite():
-            return type(value), value.kind, tuple(map(skeleton, value.items))
+            return type(value), value.structure(), tuple(map(skeleton, value.items))
         case View():
             memory = value.base.value if isinstance(value.base, Table) else value.base.type
             return "view", value.dtype, len(value.shape), memory
@@ -534,6 +520,15 @@ def skeleton(value: AnyValue) -> object:
     return "scalar"
 
 
+def outline(value: AnyValue) -> Hashable:
+    """Its skeleton, with its leaves' types and which of them are fixed at what."""
+    parts = (
+        (v.type, repr(v.exact) if isinstance(v, ir.Const) else v if is_fixed(v) else None)
+        for v in leaves(value)
+    )
+    return skeleton(value), *parts
+
+
 def describe(value: AnyValue) -> str:
     """A value's type, for messages."""
     match value:
@@ -541,10 +536,6 @@ def describe(value: AnyValue) -> str:
             return f"a {kind.__name__}"
         case Struct(kind=kind) if kind is list:
             return f"a list of {len(value.items)}"
-        case MutableList():
-            return f"a list of {describe(value.kind.like)}"
-        case GrowingList():
-            return f"a growing list of {describe(value.kind.like)}"
         case Lookup():
             return "a dict"
         case Member():
@@ -563,7 +554,7 @@ def describe(value: AnyValue) -> str:
             name = "" if value.kind is tuple else value.kind.__name__
             return f"{name}({', '.join(map(describe, value.items))})"
         case Composite():
-            return str(value.kind)
+            return value.describe()
         case View():
             space = "" if value.base.type is types.GLOBAL else value.base.type.name.split()[0] + " "
             if value.dtype.names and not value.shape:
@@ -582,7 +573,7 @@ def describe(value: AnyValue) -> str:
 
 def unusable(value: AnyValue, problem: str) -> Refusal:
     """A refusal, with the cure for the kind of value that it is about."""
-    cure = ""
+    cure = value.cure() if isinstance(value, Composite) else ""
     if isinstance(value, Selection):
         cure = "some of its values may be missing: loop over it, or reduce it, as with np.sum()"
     elif isinstance(value, Maybe):
@@ -591,8 +582,8 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
         cure = "it is a Python number on some paths: convert it, as with float() or ol.f32()"
     elif isinstance(value, Time):
         cure = "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
-    elif isinstance(value, Set | Flat):
-        cure = "use sorted()" if isinstance(value, Set) else "use .ravel()"
+    elif isinstance(value, Flat):
+        cure = "use .ravel()"
     elif isinstance(value, Axisless):
         cure = "convert it, as with float()"
     elif isinstance(value, Jagged):
@@ -666,11 +657,14 @@ def as_dtype(value: AnyValue) -> np.dtype[Any]:
     raise Refusal(f"{describe(value)} is not a dtype of kernels", "use one such as ol.f32")
 
 
+Holds = Callable[[ir.Value], ir.Value | None]
+
+
 class Iteration(NamedTuple):
     start: ir.Value
     stop: ir.Value
     step: ir.Value
     item: Callable[[ir.Value], AnyValue | Iteration]
     """For a value of the counter: the item, or a loop within this one."""
-    holds: Callable[[ir.Value], ir.Value] | None = None
-    """Whether it has an item there, if the loop itself can move the stop."""
+    holds: Holds | None = None
+    """Whether it has an item there, if the loop itself can move the stop. None if it has not."""

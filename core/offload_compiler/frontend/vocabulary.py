@@ -20,7 +20,6 @@ from offload_compiler.frontend.kinds import (
     complexes,
     dicts,
     enums,
-    growing,
     instances,
     jagged,
     lists,

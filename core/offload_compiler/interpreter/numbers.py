@@ -15,14 +15,13 @@ from offload_compiler.api.classes import is_mutable_class
 from offload_compiler.frontend.convert import working_type
 from offload_compiler.frontend.float_range import MAY_STRAY
 from offload_compiler.frontend.frame import Note, Translation, is_ours
+from offload_compiler.frontend.list_types import Listed
 from offload_compiler.frontend.mixed import PYTHONS
 from offload_compiler.frontend.operators import LibraryCall
 from offload_compiler.frontend.values import (
     AnyValue,
     Axisless,
     Complex,
-    Dict,
-    GrowingList,
     Maybe,
     Mixed,
     Struct,
@@ -141,12 +140,8 @@ def conform(value: Any, like: AnyValue | None) -> Any:
         return _conform_mixed(value[()] if isinstance(value, np.ndarray) else value, like)
     if isinstance(like, Axisless):
         return conform(value[()], like.items[0])
-    if isinstance(like, GrowingList):  # in place, since others may hold it
-        value[:] = [conform(item, like.kind.like) for item in value]
-    if isinstance(like, Dict) and isinstance(value, dict):
-        value.update(zip(list(value), conform(list(value.values()), like.items[-1]), strict=True))
-    if isinstance(like, Struct) and like.kind is list:
-        return list(map(conform, value, like.items))
+    if isinstance(like, Struct) and like.kind is list:  # which others may hold
+        return value
     if isinstance(like, Struct) and not is_mutable_class(like.kind):
         items = map(conform, contents(value), like.items)
         return assemble(like.kind, list(items))
@@ -165,6 +160,17 @@ def conform(value: Any, like: AnyValue | None) -> Any:
             return value  # an int as it was written, perhaps past 64 bits
         return adopt(value, like.type) if is_weak or not like.type.weak else value
     return value
+
+
+def conform_items(value: Any, like: AnyValue | None) -> Any:
+    """A copy of its lists, for a function that reads their items and keeps none."""
+    if isinstance(like, Maybe) and value is not None:
+        return conform_items(value, like.items[1])
+    if isinstance(like, Listed) and like.items:
+        return [conform_items(item, like.items[0]) for item in value]
+    if isinstance(like, Struct) and like.kind in (list, tuple):
+        return like.kind(map(conform_items, value, like.items))
+    return conform(value, like)
 
 
 def _conform_mixed(value: Any, like: Mixed) -> Any:

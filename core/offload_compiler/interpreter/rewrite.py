@@ -32,10 +32,8 @@ from offload_compiler.frontend.values import (
     Axisless,
     Closure,
     Complex,
-    Dict,
     Either,
     Flat,
-    GrowingList,
     Maybe,
     Mixed,
     Static,
@@ -178,7 +176,7 @@ class _Function(ast.NodeTransformer):
                 and is_read
                 and isinstance(
                     like,
-                    ir.Value | Struct | Complex | Mixed | Maybe | Axisless | GrowingList | Dict,
+                    ir.Value | Struct | Complex | Mixed | Maybe | Axisless,
                 )
             ):
                 result = self._call(
@@ -391,7 +389,7 @@ class _Function(ast.NodeTransformer):
         return [ast.copy_location(step, node) for step in steps]
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        func, note = node.func, self._note(node)
+        func, note, given = node.func, self._note(node), list(node.args)
         args = self._converted(node, [self.visit(arg) for arg in node.args])
         keywords = [self.visit(keyword) for keyword in node.keywords]
         callee: AnyValue | None = self._note(func).value
@@ -400,6 +398,14 @@ class _Function(ast.NodeTransformer):
         name = (builtin_name(callee.item) if isinstance(callee, Static) else None) or ""
         if note.raises and isinstance(callee, Static):
             args = self._tried(node, callee.item, args)
+        if name.startswith("numpy.") or name in ("builtins.sum", "math.prod"):
+            likes = (self._object(self._note(arg).value) for arg in given)
+            args = [
+                arg
+                if isinstance(arg, ast.Starred)
+                else self._call(numbers.conform_items, arg, like)
+                for arg, like in zip(args, likes, strict=True)
+            ]
         is_keyed = any(keyword.arg == "key" for keyword in node.keywords)
         if name in ("builtins.min", "builtins.max") and isinstance(callee, Static) and not is_keyed:
             return self._call(
@@ -408,8 +414,8 @@ class _Function(ast.NodeTransformer):
                 keywords=keywords,
             )
         if (collective := name.removeprefix("offload.")) in ir.COLLECTIVES:
-            given = [*args, *(keyword.value for keyword in keywords), ast.Constant(None)]
-            return ast.Yield(ast.Tuple([ast.Constant(collective), given[0]], ast.Load()))
+            values = [*args, *(keyword.value for keyword in keywords), ast.Constant(None)]
+            return ast.Yield(ast.Tuple([ast.Constant(collective), values[0]], ast.Load()))
         if name in sequences.WITH_A_KEY and is_keyed:  # which takes a generator's items as a list
             args = [self._call(_listed, arg) for arg in args]
         is_itself = isinstance(callee, Static) and isinstance(callee.item, Recursion)

@@ -28,6 +28,8 @@ class Builder:
         self.exact = False
         self.where: Where | None = None
         self._jumps: dict[Block, list[Jump]] = {}
+        self._targets: list[Block] = []
+        """Of each jump, in order."""
 
     const = staticmethod(constant)
 
@@ -64,6 +66,7 @@ class Builder:
         jump = Jump(target, args, None if isinstance(when, Const) else when)
         self.statements.append(jump)
         self._jumps[target].append(jump)
+        self._targets.append(target)
         self.reachable = jump.when is not None
         return jump
 
@@ -108,13 +111,14 @@ class Builder:
         finally:
             self.statements, self.reachable = saved
 
-    def checkpoint(self) -> tuple[int, dict[Block, int]]:
-        return len(self.statements), {block: len(jumps) for block, jumps in self._jumps.items()}
+    def checkpoint(self) -> tuple[int, int]:
+        return len(self.statements), len(self._targets)
 
-    def roll_back(self, checkpoint: tuple[int, dict[Block, int]]) -> None:
-        length, counts = checkpoint
+    def roll_back(self, checkpoint: tuple[int, int]) -> None:
+        length, jumps = checkpoint
         del self.statements[length:]
-        self._jumps = {block: self._jumps[block][:count] for block, count in counts.items()}
+        while len(self._targets) > jumps:
+            self._jumps[self._targets.pop()].pop()
         self.reachable = True
 
     @contextmanager

@@ -11,21 +11,31 @@ def _position(keys: Any, chains: Any, key: Any) -> int:
     return at
 
 
-def item_at(items: Any, position: int) -> Any:
-    return items[position]
+def require_unchanged(keys: Any, chains: Any, count: int) -> None:
+    if len(keys) != count or hashing.count(keys, chains) != count:
+        raise RuntimeError("the dict changed size during the loop")
 
 
 def get_item(keys: Any, chains: Any, values: Any, key: Any) -> Any:
     return values[_position(keys, chains, key)]
 
 
+def _add(keys: Any, chains: Any, values: Any, key: Any, value: Any) -> None:
+    keys.append(key)
+    values.append(value)
+    hashing.link(keys, chains)
+
+
 def set_item(keys: Any, chains: Any, values: Any, key: Any, value: Any) -> None:
     if (at := hashing.find(keys, chains, key)) < 0:
-        keys.append(key)
-        values.append(value)
-        hashing.catch_up(keys, chains)
+        _add(keys, chains, values, key, value)
     else:
         values[at] = value
+
+
+def update(keys: Any, chains: Any, values: Any, other: Any, /) -> None:
+    for key, value in other.items() if isinstance(other, dict) else other:
+        set_item(keys, chains, values, key, value)
 
 
 def get(keys: Any, chains: Any, values: Any, key: Any, default: Any = None, /) -> Any:
@@ -34,20 +44,20 @@ def get(keys: Any, chains: Any, values: Any, key: Any, default: Any = None, /) -
 
 
 def setdefault(keys: Any, chains: Any, values: Any, key: Any, default: Any, /) -> Any:
-    if hashing.find(keys, chains, key) < 0:
-        set_item(keys, chains, values, key, default)
-    return get_item(keys, chains, values, key)
+    if (at := hashing.find(keys, chains, key)) < 0:
+        _add(keys, chains, values, key, default)
+    return values[at]  # which -1 finds too
 
 
 def pop(keys: Any, chains: Any, values: Any, key: Any, /, *default: Any) -> Any:
-    if default and hashing.find(keys, chains, key) < 0:
+    if (at := hashing.find(keys, chains, key)) < 0:
+        if not default:
+            raise KeyError("the dict lacks the key")
         (value,) = default
         return value
-    at = _position(keys, chains, key)
-    keys.pop(at)
-    hashing.forget(chains)
-    hashing.catch_up(keys, chains)
-    return values.pop(at)
+    value = values[at]
+    hashing.remove(keys, chains, at, values)
+    return value
 
 
 def clear(keys: Any, chains: Any, values: Any, /) -> None:
@@ -56,4 +66,4 @@ def clear(keys: Any, chains: Any, values: Any, /) -> None:
     hashing.forget(chains)
 
 
-METHODS = {method.__name__: method for method in (clear, get, pop, setdefault)}
+METHODS = {method.__name__: method for method in (clear, get, pop, setdefault, update)}

@@ -58,6 +58,26 @@ def along(function: Callable[..., Any], a: Any, axis: Any, *more: Any) -> Any:
     raise NotImplementedError
 
 
+# For lists, sets and dicts.
+
+
+@_primitive
+def shorten(items: Any, length: int) -> None:
+    """Drops a list's items from there on."""
+    raise NotImplementedError
+
+
+@_primitive
+def hash_of(key: Any) -> Any:
+    """A uint64, which is the same for equal keys of any types."""
+    raise NotImplementedError
+
+
+@_primitive
+def is_same_key(first: Any, second: Any) -> bool:
+    raise NotImplementedError
+
+
 # For code that is being differentiated. `math/tangents.py` has the last three's bodies.
 
 

@@ -3,10 +3,14 @@
 import operator
 from typing import Any
 
+from offload_compiler.stdlib.primitives import shorten
+
 __all__ = ["sorted"]
 
 _RUN = 16
 """So many items are sorted by insertion, before runs are merged."""
+_MOST_ITEMS = 1 << 62
+"""Far more than fit in memory, and few enough to count."""
 
 
 def count(items: Any, value: Any, /) -> int:
@@ -54,14 +58,38 @@ def starred(items: Any, before: int, after: int) -> Any:
     return *first, items[before : len(items) - after], *last
 
 
+def set_part(items: Any, start: int, length: int, step: int, values: Any) -> None:
+    new = list(values)  # they may be the list itself
+    if len(new) == length:
+        for k in range(length):
+            items[start + k * step] = new[k]
+    elif step == 1:
+        rest = items[start + length :]
+        shorten(items, start)
+        extend(items, new)
+        extend(items, rest)
+    else:
+        raise ValueError(f"cannot assign {len(new)} items to a slice of {length} with a step")
+
+
+def delete_part(items: Any, start: int, length: int, step: int) -> None:
+    first = kept = start if step > 0 else start + (length - 1) * step
+    if length > 0:
+        for at in range(first, len(items)):
+            if (at - first) % step or (at - first) // abs(step) >= length:
+                items[kept] = items[at]
+                kept += 1
+        shorten(items, kept)
+
+
 def joined(left: Any, right: Any) -> Any:
-    items = list(left)
-    extend(items, right)
-    return items
+    before = len(left)
+    return [left[k] if k < before else right[k - before] for k in range(before + len(right))]
 
 
-def repeated(items: Any, times: Any) -> Any:
-    return [item for _ in range(times) for item in items]
+def repeated(items: Any, times: int) -> Any:
+    total = len(items) * min(times, _MOST_ITEMS // max(len(items), 1))
+    return [items[k % len(items)] for k in range(total)]
 
 
 def extend(items: Any, values: Any, /) -> None:

@@ -8,7 +8,7 @@ from offload_compiler.stdlib import hashing
 def add(items: Any, chains: Any, item: Any, /) -> None:
     if hashing.find(items, chains, item) < 0:
         items.append(item)
-        hashing.catch_up(items, chains)
+        hashing.link(items, chains)
 
 
 def update(items: Any, chains: Any, values: Any, /) -> None:
@@ -18,16 +18,13 @@ def update(items: Any, chains: Any, values: Any, /) -> None:
 
 def discard(items: Any, chains: Any, item: Any, /) -> None:
     if (at := hashing.find(items, chains, item)) >= 0:
-        items[at] = items[-1]
-        items.pop()
-        hashing.forget(chains)
-        hashing.catch_up(items, chains)
+        hashing.remove(items, chains, at)
 
 
 def remove(items: Any, chains: Any, item: Any, /) -> None:
-    if hashing.find(items, chains, item) < 0:
+    if (at := hashing.find(items, chains, item)) < 0:
         raise KeyError("the set lacks the item")
-    discard(items, chains, item)
+    hashing.remove(items, chains, at)
 
 
 def clear(items: Any, chains: Any, /) -> None:

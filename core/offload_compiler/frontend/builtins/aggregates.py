@@ -11,8 +11,8 @@ from offload_compiler import ir
 from offload_compiler.frontend import dispatch, loops, members, mixed, overflow
 from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import truth
-from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.kinds.sets import unordered
+from offload_compiler.frontend.frame import Frame, Unreachable
+from offload_compiler.frontend.list_types import is_list
 from offload_compiler.frontend.merge import all_or_any, choose, select, unify
 from offload_compiler.frontend.values import (
     NONE,
@@ -76,7 +76,7 @@ def _extreme(
     frame: Frame, *values: AnyValue, name: str, default: AnyValue | None = None
 ) -> AnyValue:
     if len(values) == 1:
-        values = (unordered(values[0]),)
+        values = (members.in_any_order(frame, values[0]),)
     else:
         values = tuple(kept(frame, value) for value in values)
     if len(values) == 1 and (fold := members.as_loop(frame, values[0])) is not None:
@@ -85,7 +85,10 @@ def _extreme(
     if default is not None and len(values) != 1:
         raise Refusal(f"{name}() takes a default only with one sequence")
     if not items and default is None:
-        raise frame.refuse_unless_it_grows(f"{name}() needs a value")
+        if not is_list(values[0] if values else NONE):
+            raise Refusal(f"{name}() needs a value")
+        frame.fail_if(boolean(True), "ValueError", f"{name}() got no items")
+        raise Unreachable
     if not items and default is not None:
         return default
     best = functools.reduce(functools.partial(_better, frame, name), items)

@@ -10,7 +10,7 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.classes import is_kernel_class
-from offload_compiler.frontend import arrays, classes, dispatch, fitting, operators, overflow
+from offload_compiler.frontend import classes, dispatch, fitting, operators, overflow
 from offload_compiler.frontend.builtins.math_calls import round_exactly, round_to
 from offload_compiler.frontend.builtins.registry import builtin, register
 from offload_compiler.frontend.convert import (
@@ -20,16 +20,16 @@ from offload_compiler.frontend.convert import (
     working_type,
 )
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.kinds import dicts, growing, lists
+from offload_compiler.frontend.kinds import lists
 from offload_compiler.frontend.kinds.protocol import kind_of
-from offload_compiler.frontend.members import as_loop, get_attribute, python_class, unpack
+from offload_compiler.frontend.list_types import is_list
+from offload_compiler.frontend.members import get_attribute, python_class, unpack
 from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Bounds,
     Complex,
-    GrowingList,
     Refusal,
     Static,
     Struct,
@@ -38,7 +38,6 @@ from offload_compiler.frontend.values import (
     as_tuple,
     boolean,
     describe,
-    generalised,
     integer,
     is_none,
     leaves,
@@ -112,25 +111,12 @@ def _slice(frame: Frame, *bounds: AnyValue) -> AnyValue:
 
 @builtin("builtins.list")
 def _list(frame: Frame, values: AnyValue = _NO_ITEMS, /) -> AnyValue:
-    start = frame.builder.checkpoint()
-    try:
-        return lists.make(frame, unpack(frame, values))
-    except Refusal:  # of its length, if it is something to loop over
-        frame.builder.roll_back(start)
-        if (fold := as_loop(frame, values)) is None:
-            raise
-    return lists.gathered(frame, fold)
+    return lists.of(frame, values)
 
 
 @builtin("numba.typed_list")
 def _typed_list(frame: Frame, item_type: AnyValue, allocated: AnyValue = _ZERO) -> AnyValue:
-    zero = arrays.convert(frame, _ZERO, as_dtype(item_type))
-    return growing.empty(frame, generalised(zero), site=None)
-
-
-@builtin("numba.typed_dict")
-def _typed_dict(frame: Frame, key_type: AnyValue, value_type: AnyValue) -> AnyValue:
-    return dicts.of_lists(frame, _typed_list(frame, key_type), _typed_list(frame, value_type))
+    return lists.empty(frame, "typed", as_dtype(item_type))
 
 
 @builtin("offload.matched_argument")
@@ -145,7 +131,7 @@ def _matched_argument(
 
 @builtin("offload.matched_items")
 def _matched_items(frame: Frame, subject: AnyValue) -> AnyValue:
-    return subject if isinstance(subject, GrowingList) else _tuple(frame, subject)
+    return subject if is_list(subject) else _tuple(frame, subject)
 
 
 @builtin("builtins.type")

@@ -22,6 +22,7 @@ from offload_compiler.frontend.values import (
     Static,
     boolean,
     composites,
+    describe,
     transform,
 )
 
@@ -105,6 +106,10 @@ def on_return(frame: Frame, value: AnyValue) -> AnyValue:
 
 
 class Closures(Kind[Closure], of=[Closure]):
+    def check_item(self, value: Closure) -> None:
+        """It would miss what is assigned later to the variables that it reads."""
+        raise Refusal(f"cannot keep {describe(value)} in this list", "keep it in a tuple")
+
     def truth(self, frame: Frame, value: Closure) -> ir.Value:
         return boolean(True)
 

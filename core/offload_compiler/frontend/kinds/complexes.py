@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import operators, python_errors
+from offload_compiler.frontend import members, operators, python_errors
 from offload_compiler.frontend.builtins.registry import BUILTINS, Takes, register
 from offload_compiler.frontend.convert import cast, to_complex, truth
 from offload_compiler.frontend.frame import Frame, Handler
@@ -198,6 +198,9 @@ class Complexes(number.AnyNumber[Complex], of=[Complex]):
 
     def python_class(self, value: Complex) -> type:
         return complex_class(value)
+
+    def hash(self, frame: Frame, value: Complex) -> ir.Value:
+        return members.hash_together(frame, value.items[::-1])  # so as a real one's, if it is real
 
     def truth(self, frame: Frame, value: Complex) -> ir.Value:
         return frame.builder.op("or", *(truth(frame, each) for each in value.items))

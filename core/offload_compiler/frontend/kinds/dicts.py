@@ -1,26 +1,31 @@
-"""Dicts that a kernel makes."""
+"""Dicts that a kernel makes, and their views."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import loops, members
-from offload_compiler.frontend.builtins.registry import register
+from offload_compiler.frontend import members
+from offload_compiler.frontend.builtins import aggregates
+from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.kinds import growing, lists
-from offload_compiler.frontend.kinds.protocol import Keywords, Kind
+from offload_compiler.frontend.kinds import lists, tables
+from offload_compiler.frontend.kinds.protocol import Keywords
+from offload_compiler.frontend.loops import counted
 from offload_compiler.frontend.values import (
     AnyValue,
-    Dict,
+    Composite,
     Iteration,
     Key,
     Lookup,
     Refusal,
     Static,
+    as_dtype,
     as_tuple,
     composites,
-    scalar,
     shape_of,
 )
 from offload_compiler.stdlib import dicts, hashing, sequences
@@ -28,122 +33,124 @@ from offload_compiler.stdlib import dicts, hashing, sequences
 _VIEWS = {name: f"a dict's {name}" for name in ("keys", "values", "items")}
 
 
-def of_lists(frame: Frame, keys: AnyValue, values: AnyValue) -> Dict:
-    """Both are empty."""
-    return Dict(items=(keys, growing.chains(frame), values))
+@dataclass(frozen=True, eq=False)
+class Dict(Composite):
+    """Its items are its keys, their chains, and its values."""
+
+    kind: str = "a dict"
+    items: tuple[AnyValue, ...] = ()
 
 
-def make(frame: Frame, pairs: Sequence[tuple[AnyValue, AnyValue]] = ()) -> Dict | Lookup:
+@dataclass(frozen=True, eq=False)
+class _View(Composite):
+    """Its items are its dict's."""
+
+    kind: str
+
+
+def empty(
+    frame: Frame, keys: np.dtype[Any] | None = None, values: np.dtype[Any] | None = None
+) -> Dict:
+    return Dict(items=(*tables.new_keys(frame, keys), lists.empty(frame, "values", values)))
+
+
+def make(frame: Frame, pairs: Sequence[tuple[AnyValue, AnyValue]]) -> Dict | Lookup:
     """One whose keys are text is like a captured one."""
     texts = {key.item: value for key, value in pairs if isinstance(key, Static)}
     if pairs and all(isinstance(key, Static) and isinstance(key.item, str) for key, _ in pairs):
         return Lookup(tuple(texts), tuple(texts.values()))
-    made = of_lists(frame, lists.make(frame, [], "keys"), lists.make(frame, [], "values"))
+    made = empty(frame)
     for key, value in pairs:
-        set_item(frame, made, key, value)
+        members.set_item(frame, made, [key], value)
     return made
 
 
-def _dict(frame: Frame, **values: AnyValue) -> AnyValue:
-    return make(frame, [(Static(key), value) for key, value in values.items()])
+@builtin("builtins.dict")
+def _dict(frame: Frame, other: AnyValue | None = None, /, **values: AnyValue) -> AnyValue:
+    if other is None:
+        return make(frame, [(Static(key), value) for key, value in values.items()])
+    if values:
+        raise Refusal("dict() takes a dict or pairs, or else keywords, in a kernel")
+    frame.call_unnoted(dicts.update, *(made := empty(frame)).items, aggregates.kept(frame, other))
+    return made
 
 
-def is_whole(value: AnyValue) -> bool:
-    return isinstance(value, Dict) and value.kind == Dict.kind
+@builtin("numba.typed_dict")
+def _typed_dict(frame: Frame, key_type: AnyValue, value_type: AnyValue) -> AnyValue:
+    return empty(frame, as_dtype(key_type), as_dtype(value_type))
 
 
-def get_item(frame: Frame, holder: Dict, key: AnyValue) -> AnyValue:
-    return frame.call_unnoted(dicts.get_item, *holder.items, key)
-
-
-def set_item(frame: Frame, holder: Dict, key: AnyValue, value: AnyValue) -> None:
-    parts = [key, *(item for part in composites(key) for item in part.items)]
-    if any(isinstance(part, Static) or shape_of(part) for part in parts):
-        raise Refusal(
-            "the keys of a dict that changes are numbers, or tuples of them",
-            "use an Enum or an integer code",
-        )
-    frame.call_unnoted(dicts.set_item, *holder.items, key, value)
-
-
-def contains(frame: Frame, holder: Dict, item: AnyValue) -> AnyValue:
-    if holder.kind == _VIEWS["items"]:
-        raise Refusal("`in` takes a dict, its keys or its values in a kernel", "test the key")
-    keys, chains, values = holder.items
-    if holder.kind == _VIEWS["values"]:
-        return frame.call_unnoted(sequences.contains, values, item)
-    return frame.call_unnoted(hashing.contains, keys, chains, item)
-
-
-def call_method(frame: Frame, holder: Dict, name: str, *args: AnyValue) -> AnyValue:
-    if name in _VIEWS and not args:
-        return replace(holder, kind=_VIEWS[name])
-    if name not in dicts.METHODS:
-        raise Refusal(
-            f"a dict has no such {name}() in a kernel",
-            f"it has {', '.join(sorted([*_VIEWS, *dicts.METHODS]))}",
-        )
-    return frame.call_unnoted(dicts.METHODS[name], *holder.items, *args)
-
-
-def iteration(frame: Frame, holder: Dict) -> Iteration:
-    op, count = frame.builder.op, scalar(frame.call_unnoted(len, holder), "")
+def _iteration(frame: Frame, holder: Dict | _View) -> Iteration:
+    op, (keys, chains, values) = frame.builder.op, holder.items
+    frame.call_unnoted(hashing.close_up, keys, chains, values)
+    count = members.length(frame, keys)
 
     def item(at: ir.Value) -> AnyValue:
-        key, value = (frame.call_unnoted(dicts.item_at, each, at) for each in holder.items[::2])
-        by_kind = {_VIEWS["values"]: value, _VIEWS["items"]: as_tuple(key, value)}
-        return by_kind.get(holder.kind, key)
+        wanted = {_VIEWS["values"]: [values], _VIEWS["items"]: [keys, values]}.get(
+            holder.kind, [keys]
+        )
+        with frame.unchecked():
+            found = [members.get_item(frame, each, [at]) for each in wanted]
+        return as_tuple(*found) if found[1:] else found[0]
 
     def holds(at: ir.Value) -> ir.Value:
-        has_changed = op("ne", scalar(frame.call_unnoted(len, holder), ""), count)
-        frame.fail_if(has_changed, "RuntimeError", "the dict changed size during the loop")
+        frame.call_unnoted(dicts.require_unchanged, keys, chains, count)
         return op("lt", at, count)
 
-    return loops.counted(count, item, holds)
+    return counted(count, item, holds)
 
 
-register({"builtins.dict": _dict})
-
-
-class Dicts(Kind[Dict], of=[Dict]):
+class Dicts(tables.Tables[Dict], of=[Dict]):
     takes_one_key = True
 
     def python_class(self, value: Dict) -> type:
-        return dict if is_whole(value) else super().python_class(value)
-
-    def truth(self, frame: Frame, value: Dict) -> ir.Value:
-        return truth(frame, self.length(frame, value))
-
-    def length(self, frame: Frame, value: Dict) -> ir.Value:
-        return members.length(frame, value.items[0])
+        return dict
 
     def call_method(
         self, frame: Frame, value: Dict, name: str, args: Sequence[AnyValue], kwargs: Keywords
     ) -> AnyValue:
-        if kwargs or not is_whole(value):
-            return super().call_method(frame, value, name, args, kwargs)
-        return call_method(frame, value, name, *args)
+        if name in _VIEWS and not (args or kwargs):
+            return _View(_VIEWS[name], value.items)
+        if name == "copy" and not (args or kwargs):
+            return _dict(frame, value)
+        if name not in dicts.METHODS:
+            raise Refusal(
+                f"a dict has no such {name}() in a kernel",
+                f"it has {', '.join(sorted([*_VIEWS, *dicts.METHODS, 'copy']))}",
+            )
+        return frame.call_unnoted(dicts.METHODS[name], *value.items, *args, **kwargs)
 
     def get_item(self, frame: Frame, value: Dict, keys: Sequence[Key]) -> AnyValue:
-        if not is_whole(value):
-            return super().get_item(frame, value, keys)
-        return get_item(frame, value, members.only_key(keys))
+        return frame.call_unnoted(dicts.get_item, *value.items, members.only_key(keys))
 
     def set_item(self, frame: Frame, value: Dict, keys: Sequence[Key], new: AnyValue) -> None:
-        if not is_whole(value):
-            super().set_item(frame, value, keys, new)
-        set_item(frame, value, members.only_key(keys), new)
+        key = members.only_key(keys)
+        parts = [key, *(item for part in composites(key) for item in part.items)]
+        if any(isinstance(part, Static) or shape_of(part) for part in parts):
+            raise Refusal(
+                "the keys of a dict that changes are numbers, or tuples of them",
+                "use an Enum or an integer code",
+            )
+        frame.call_unnoted(dicts.set_item, *value.items, key, new)
 
     def delete_item(self, frame: Frame, value: Dict, keys: Sequence[Key]) -> None:
-        if not is_whole(value):
-            super().delete_item(frame, value, keys)
-        call_method(frame, value, "pop", members.only_key(keys))
-
-    def contains(self, frame: Frame, value: Dict, item: AnyValue) -> ir.Value:
-        return truth(frame, contains(frame, value, item))
+        frame.call_unnoted(dicts.pop, *value.items, members.only_key(keys))
 
     def iterate(self, frame: Frame, value: Dict) -> Iteration:
-        return iteration(frame, value)
+        return _iteration(frame, value)
 
     def snapshot(self, frame: Frame, value: Dict) -> AnyValue:
-        return frame.call_unnoted(sequences.copy, value)
+        return lists.of(frame, value)
+
+
+class _Views(tables.Tables[_View], of=[_View]):
+    def contains(self, frame: Frame, value: _View, item: AnyValue) -> ir.Value:
+        if value.kind == _VIEWS["keys"]:
+            return super().contains(frame, value, item)
+        return truth(frame, frame.call_unnoted(sequences.contains, value, item))
+
+    def iterate(self, frame: Frame, value: _View) -> Iteration:
+        return _iteration(frame, value)
+
+    def snapshot(self, frame: Frame, value: _View) -> AnyValue:
+        return lists.of(frame, value)

@@ -11,6 +11,9 @@ class Members(Kind[Member], of=[Member]):
     def python_class(self, value: Member) -> type:
         return value.kind
 
+    def hash(self, frame: Frame, value: Member) -> ir.Value:
+        return members.hash_of(frame, value.items[0])
+
     def truth(self, frame: Frame, value: Member) -> ir.Value:
         return boolean(True)
 

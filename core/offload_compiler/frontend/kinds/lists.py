@@ -1,167 +1,272 @@
-"""Lists. One is like a tuple, until the kernel is seen to change it.
+"""Lists. One is like a tuple until the kernel changes it, and from then on it is read from memory.
 
-Then the translation starts again. If only its numbers are assigned, the place that makes the list
-makes a private array, of the form that all its values merge to. Otherwise see `growing`.
+`list_types` follows that, `list_items` finds the form of the items, and `list_memory` stores them.
 """
 
 import operator
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import ClassVar
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
 
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, dispatch, loops, members
-from offload_compiler.frontend.convert import truth
+from offload_compiler.frontend import arrays, dispatch, loops, members, mixed
+from offload_compiler.frontend.builtins.registry import builtin
+from offload_compiler.frontend.convert import adopt, truth
 from offload_compiler.frontend.frame import Frame, Handler, Unreachable
-from offload_compiler.frontend.kinds import growing, tuples
-from offload_compiler.frontend.kinds.protocol import Keywords, Kind
-from offload_compiler.frontend.list_items import List, is_list
-from offload_compiler.frontend.merge import (
-    arrived,
-    common_form,
-    is_real,
-    is_same,
-    lifted,
-    lifted_by_item,
-    not_none,
-    present,
-    widen_lists,
-)
+from offload_compiler.frontend.kinds import list_items, list_memory, tuples
+from offload_compiler.frontend.kinds.protocol import Keywords, Kind, kind_of
+from offload_compiler.frontend.list_types import List, ListType, is_list, known_items
+from offload_compiler.frontend.loops import SHORT, Fold, Generator, counted
+from offload_compiler.frontend.merge import common_types, lifted, not_none, present
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
-    Form,
-    GrowingList,
+    Composite,
     Iteration,
     Key,
-    Maybe,
-    MutableList,
     Refusal,
     Slice,
     Static,
     Struct,
     boolean,
-    constant_integer,
+    composites,
     describe,
     integer,
     is_none,
     leaves,
     rebuild,
+    scalar,
     shape_of,
+    transform,
 )
-from offload_compiler.ir.types import plain
+from offload_compiler.ir.types import GLOBAL, INT, WEAK_BOOL
 from offload_compiler.stdlib import sequences
 
+MOST_UNROLLED = 128
+"""A longer list is filled by a loop."""
+_ZERO, _ONE = integer(0), integer(1)
 
-def site_of(frame: Frame, *which: object) -> Hashable:
+
+def make(frame: Frame, items: Sequence[AnyValue], which: Hashable = "") -> List:
     """`which` tells apart the lists that one expression makes."""
-    return frame.place(), frame.field, *which
-
-
-def make(frame: Frame, items: Sequence[AnyValue], *which: object) -> AnyValue:
-    site = site_of(frame, *which)
-    if (grown := growing.make(frame, items, site)) is not None:
-        return grown
-    if known := frame.unit.list_types.get(site, ()):
-        items = [not_none(frame, item) for item in items]
-    form = common_form(frame, [*known, *items]) if known and all(map(is_real, items)) else None
-    if form is None or not items:
-        return Struct(list, tuple(items), site)
-    columns = (arrays.allocate(frame, [len(items)], leaf.type.dtype) for leaf in leaves(form.like))
-    made = MutableList(form, tuple(columns), site)
-
-    def put(_: AnyValue, index: AnyValue, number: AnyValue = items[0]) -> AnyValue:
-        for column, part in zip(made.items, _parts(frame, form, number), strict=True):
-            arrays.initialise(frame, column, [index], part)
-        return NONE
-
-    if all(_are_same(item, items[0]) for item in items):
-        loops.fold(frame, loops.counted(integer(len(items)), lambda at: at), NONE, put)
-    else:
-        for index, number in enumerate(items):
-            put(NONE, integer(index), number)
+    made, items = _unmade(
+        frame, list_items.new_type(frame, which), [_as_item(frame, v) for v in items]
+    )
+    list_memory.create(frame, made, integer(len(items)), items)
     return made
 
 
-def _are_same(first: AnyValue, second: AnyValue) -> bool:
-    return Form(first) == Form(second) and all(map(is_same, leaves(first), leaves(second)))
+def _unmade(
+    frame: Frame, type: ListType, items: Sequence[AnyValue]
+) -> tuple[List, Sequence[AnyValue]]:
+    is_uniform = len(items) > MOST_UNROLLED and all(item is items[0] for item in items)
+    list_items.start_with(frame, type, items[:1] if is_uniform else items)
+    if is_uniform:
+        list_items.put_in_memory(frame, type)
+    has_items = not (is_uniform or type.root.is_changed)
+    length = _ZERO if type.root.is_resized else integer(len(items))
+    return List(type, (ir.Value(GLOBAL), length, *(items if has_items else ())), has_items), items
 
 
-def _parts(frame: Frame, form: Form, number: AnyValue) -> list[ir.Value]:
-    """What goes into each column."""
-    pairs = zip(leaves(lifted(frame, [form.like, number])[1]), leaves(form.like), strict=True)
-    return [frame.builder.cast(arrived(frame, v, to.type), plain(to.type)) for v, to in pairs]
+def empty(frame: Frame, which: Hashable, dtype: np.dtype[Any] | None = None) -> List:
+    """One that is about to grow. With a dtype, its items are converted to that."""
+    list_items.let_change(frame, type := list_items.new_type(frame, which, dtype), is_resized=True)
+    if dtype is not None:
+        list_items.admit(frame, type, [arrays.convert(frame, _ZERO, dtype)])
+    made, _ = _unmade(frame, type, ())
+    list_memory.create(frame, made, _ZERO)
+    return made
 
 
-def gathered(frame: Frame, fold: loops.Fold) -> AnyValue:
-    """Of a length that is known only at run time."""
-    return growing.gathered(frame, fold, site_of(frame, "gathered"))
+def _of_captured(frame: Frame, captured: Struct) -> List:
+    """It is made only where its address is computed."""
+    (type := list_items.new_type(frame, "captured")).is_captured = True
+    items = [_as_item(frame, item, is_deferred=True) for item in captured.items]
+    made, _ = _unmade(frame, type, items)
+
+    def address() -> ir.Value:
+        own = replace(made, items=(ir.Value(GLOBAL), *made.items[1:]))
+        parts = [rebuild(item, map(mixed.computed, leaves(item))) for item in items]
+        list_memory.create(frame, own, integer(len(items)), parts)
+        return own.address
+
+    return replace(made, items=(mixed.Deferred(GLOBAL, address), *made.items[1:]))
 
 
-def _access(
-    frame: Frame, name: str, holder: MutableList, index: AnyValue, parts: Sequence[ir.Value] = ()
-) -> list[ir.Value]:
-    """Of each column. The first checks the index."""
-    at, found = arrays.as_index(frame, index), list[ir.Value]()
-    for n, column in enumerate(holder.items):
-        with frame.unchecked() if n else nullcontext():
-            found += arrays.access(frame, name, column, [at], parts[n : n + 1])
-    return found
+def _as_item(frame: Frame, item: AnyValue, *, is_deferred: bool = False) -> AnyValue:
+    """With a list of the kernel's own for each that is captured, so that the two can meet."""
+
+    def is_captured(part: Composite) -> bool:
+        return isinstance(part, Struct) and part.kind is list
+
+    if not any(map(is_captured, composites(item))):
+        return item
+    item = transform(item, lambda v: _of_captured(frame, v) if is_captured(v) else v)
+    return item if is_deferred else rebuild(item, map(mixed.computed, leaves(item)))
 
 
-def get_item(frame: Frame, holder: MutableList | GrowingList, index: AnyValue) -> AnyValue:
-    if isinstance(holder, GrowingList):
-        return growing.get_item(frame, holder, index)
-    loaded, like = _access(frame, "load", holder, index), holder.kind.like
-    pairs = zip(loaded, leaves(like), strict=True)
-    return rebuild(like, (frame.builder.cast(part, leaf.type) for part, leaf in pairs))
+def _admitted(frame: Frame, holder: List, item: AnyValue) -> AnyValue:
+    if (dtype := holder.kind.dtype) is not None:
+        item = present(frame, item)
+        is_real = isinstance(item, ir.Value) and dtype.kind in "biuf"
+        return (
+            adopt(frame, scalar(item, ""), arrays.type_of(dtype))
+            if is_real
+            else arrays.convert(frame, item, dtype)
+        )
+    list_items.admit(frame, holder.kind, [item := _as_item(frame, item)])
+    return item
+
+
+def gathered(frame: Frame, fold: Fold) -> List:
+    """Of the items that a loop gives."""
+    made = empty(frame, "gathered")
+    fold(NONE, lambda _, item: append(frame, made, item))
+    return made
+
+
+class _Irregular(Exception):
+    """The loop does not give one item for each of a number of rounds that is known ahead."""
+
+
+def _filled(frame: Frame, iteration: Iteration) -> List:
+    op, count = frame.builder.op, loops.length(frame, iteration)
+    list_items.put_in_memory(frame, type := list_items.new_type(frame, "filled"))
+    frame.want_constants(count, up_to=SHORT)
+    list_memory.create(frame, made := List(type, (ir.Value(GLOBAL), count), False), count)
+
+    def put(state: AnyValue, position: AnyValue) -> AnyValue:
+        at = scalar(position, "")
+        counter = op("add", iteration.start, op("mul", at, iteration.step))
+        if (iteration.holds and iteration.holds(counter)) or isinstance(
+            item := iteration.item(counter), Iteration
+        ):
+            raise _Irregular
+        list_memory.store(frame, made, at, _admitted(frame, made, item), is_in_range=True)
+        return state
+
+    loops.fold(frame, counted(count, lambda at: at), NONE, put)
+    return made
+
+
+def of_generator(frame: Frame, generator: Generator) -> List:
+    """In the cheapest way that its length allows."""
+    start, variables = frame.builder.checkpoint(), dict(frame.variables)
+    with suppress(Refusal):  # of its length: what an element refuses is a CompileError by now
+        return make(frame, generator.items(MOST_UNROLLED))
+    frame.builder.roll_back(start)
+    if (iteration := generator.iteration()) is not None:
+        with suppress(_Irregular):
+            return _filled(frame, iteration)
+        frame.builder.roll_back(start)
+        frame.variables = variables
+    return gathered(frame, generator.fold)
+
+
+def of(frame: Frame, values: AnyValue) -> List:
+    """`list(values)`."""
+    if isinstance(values, Static) and isinstance(values.item, Generator):
+        return of_generator(frame, values.item)
+    kind = kind_of(values)
+    if kind.has_fixed_items(values) or (iteration := kind.iterate(frame, values)) is None:
+        return make(frame, members.unpack(frame, values))
+    return of_generator(frame, loops.Items(frame, iteration._replace(holds=None)))
+
+
+def length(frame: Frame, holder: List | Struct) -> ir.Value:
+    if isinstance(holder, Struct):
+        return integer(len(holder.items))
+    if (type := holder.kind.root).is_resized and type.item is not None:
+        return list_memory.length(frame, holder)
+    return _ZERO if type.used().is_resized else holder.first_length
+
+
+def get_item(
+    frame: Frame, holder: List | Struct, index: AnyValue, *, is_in_range: bool = False
+) -> AnyValue:
+    if isinstance(index, ir.Value) and index.type is WEAK_BOOL:
+        index = frame.builder.cast(index, INT)
+    at, items = arrays.as_index(frame, index), known_items(holder)
+    if isinstance(at, ir.Const) and items is not None and not -len(items) <= at.value < len(items):
+        problem = f"index {at.value} is out of range for a list of {len(items)}"
+        frame.fail_if(boolean(True), "IndexError", problem)
+        raise Unreachable
+    if isinstance(holder, List):
+        is_long = items is not None and len(items) > SHORT and not isinstance(at, ir.Const)
+        if items is None or (is_long and not all(isinstance(v, ir.Const) for v in items)):
+            list_items.put_in_memory(frame, holder.kind)
+            return list_memory.load(frame, holder, at, is_in_range=is_in_range)
+    return tuples.item_at(frame, items or (), at, "list")
 
 
 def as_it_is_now(frame: Frame, value: AnyValue) -> AnyValue:
-    """A mutable list's items, as a list that nothing changes. Any other value as it is."""
-    if isinstance(value, GrowingList):
-        raise Refusal(
-            "this needs a length that is known at compile time, and the list's is not",
-            "loop over the list, or index it",
-        )
-    if not isinstance(value, MutableList):
+    """A list's items, as a Struct. Any other value as it is."""
+    if not isinstance(value, List):
         return value
-    length = constant_integer(value.items[0].shape[0], "the length of a list")
-    return Struct(list, tuple(get_item(frame, value, integer(index)) for index in range(length)))
+    if (items := known_items(value)) is None:
+        frame.want_constants(count := length(frame, value))
+        if not isinstance(count, ir.Const):
+            raise Refusal(
+                "this needs a length that is known at compile time, and the list's is not",
+                "loop over the list, or index it",
+            )
+        positions = map(integer, range(count.value))
+        items = tuple(get_item(frame, value, at, is_in_range=True) for at in positions)
+    return Struct(list, items)
 
 
-def set_item(frame: Frame, holder: List, keys: Sequence[Key], value: AnyValue) -> None:
-    if len(keys) != 1 or isinstance(index := keys[0], Slice):
-        raise Refusal("a list's items are assigned one at a time in a kernel", "write a loop")
-    if isinstance(holder, Struct) and holder.site is not None and not holder.items:
-        frame.fail_if(boolean(True), "IndexError", "there are no items to assign")
-        raise Unreachable
-    number = value.items[1] if isinstance(value, Maybe) else value
-    if is_real(number) and not isinstance(holder, GrowingList):
-        form = holder.kind if isinstance(holder, MutableList) else None
-        if form is None or common_form(frame, [form.like, number]) != form:
-            widen_lists(frame, [holder], number)
-        else:
-            assert isinstance(holder, MutableList)
-            parts = _parts(frame, form, not_none(frame, value))
-            _access(frame, "store", holder, index, parts)
-            return
-    growing.set_item(frame, holder, index, value)
+def _changing(frame: Frame, holder: List | Struct, *, is_resized: bool) -> List:
+    if isinstance(holder, Struct):
+        raise list_items.cannot_change()
+    list_items.let_change(frame, holder.kind, is_resized=is_resized)
+    return holder
 
 
-def _on_lists_of_any_length(
-    frame: Frame, name: str, left: AnyValue, right: AnyValue
-) -> AnyValue | None:
-    is_growing = isinstance(left, GrowingList) or isinstance(right, GrowingList)
-    if name == "add" and is_growing and is_list(left) and is_list(right):
-        return frame.call_unnoted(sequences.joined, left, right)
-    is_count = isinstance(right, ir.Value) and right.type.is_integer
-    if name == "mul" and is_list(left) and is_count:
-        frame.want_constants(*leaves(right))
-        if is_growing or not isinstance(right, ir.Const):
-            return frame.call_unnoted(sequences.repeated, left, right)
-    return None
+def set_item(frame: Frame, holder: List | Struct, index: AnyValue, item: AnyValue) -> None:
+    holder = _changing(frame, holder, is_resized=False)
+    list_memory.store(frame, holder, arrays.as_index(frame, index), _admitted(frame, holder, item))
+
+
+def append(frame: Frame, holder: List | Struct, item: AnyValue, /) -> AnyValue:
+    holder = _changing(frame, holder, is_resized=True)
+    list_memory.append(frame, holder, _admitted(frame, holder, item))
+    return NONE
+
+
+def _pop(frame: Frame, holder: List | Struct, index: AnyValue | None = None, /) -> AnyValue:
+    op, holder = frame.builder.op, _changing(frame, holder, is_resized=True)
+    if index is not None:
+        return tuples.in_python(sequences.pop)(frame, holder, index)
+    last = op("sub", length(frame, holder), _ONE)
+    frame.fail_if(op("lt", last, _ZERO), "IndexError", "pop from an empty list")
+    item = list_memory.load(frame, holder, last, is_in_range=True)
+    list_memory.shorten(frame, holder, last)
+    return item
+
+
+@builtin("primitive.shorten")
+def _shorten(frame: Frame, holder: List | Struct, count: AnyValue, /) -> AnyValue:
+    list_memory.shorten(frame, _changing(frame, holder, is_resized=True), scalar(count, ""))
+    return NONE
+
+
+def _repeated(frame: Frame, holder: List | Struct, times: AnyValue) -> AnyValue | None:
+    if not (isinstance(times, ir.Value) and times.type.is_integer):
+        return None
+    items, count = known_items(holder), arrays.as_index(frame, times)
+    if (
+        items is not None
+        and isinstance(count, ir.Const)
+        and len(items) * count.value <= MOST_UNROLLED
+    ):
+        return make(frame, items * max(count.value, 0) if items else ())
+    if items is not None and len(items) == 1:
+        return _filled(frame, counted(count, lambda _: items[0]))
+    return frame.call_unnoted(sequences.repeated, holder, count)
 
 
 def not_in_place(name: str, left: AnyValue, right: AnyValue) -> Refusal:
@@ -172,35 +277,37 @@ def not_in_place(name: str, left: AnyValue, right: AnyValue) -> Refusal:
     )
 
 
-def _pop(frame: Frame, holder: List, index: AnyValue | None = None, /) -> AnyValue:
-    if index is None:
-        return growing.pop(frame, holder)
-    return tuples.in_python(sequences.pop)(frame, holder, index)
-
-
-class Lists(Kind[List], of=[list, MutableList, GrowingList]):
+class Lists(Kind[List | Struct], of=[list, List]):
+    holds_lists = True
     methods: ClassVar[Mapping[str, Handler]] = {
         **{name: tuples.in_python(each) for name, each in sequences.OF_LISTS.items()},
-        "append": growing.append,
+        "append": append,
         "pop": _pop,
-        "clear": growing.clear,
+        "clear": lambda frame, holder, /: _shorten(frame, holder, _ZERO),
     }
 
-    def python_class(self, value: List) -> type:
+    def python_class(self, value: List | Struct) -> type:
         return list
 
-    def truth(self, frame: Frame, value: List) -> ir.Value:
-        return truth(frame, self.length(frame, value))
+    def truth(self, frame: Frame, value: List | Struct) -> ir.Value:
+        return truth(frame, length(frame, value))
 
-    def length(self, frame: Frame, value: List) -> ir.Value:
-        if isinstance(value, GrowingList):
-            return growing.length(frame, value)
-        return (
-            value.items[0].shape[0] if isinstance(value, MutableList) else integer(len(value.items))
+    def hash(self, frame: Frame, value: List | Struct) -> ir.Value:
+        frame.fail_if(
+            boolean(True), "TypeError", "a list cannot be a key, or in a set; make it a tuple"
         )
+        raise Unreachable
+
+    def length(self, frame: Frame, value: List | Struct) -> ir.Value:
+        return length(frame, value)
 
     def call_method(
-        self, frame: Frame, value: List, name: str, args: Sequence[AnyValue], kwargs: Keywords
+        self,
+        frame: Frame,
+        value: List | Struct,
+        name: str,
+        args: Sequence[AnyValue],
+        kwargs: Keywords,
     ) -> AnyValue:
         if name == "sort" and "key" in kwargs:
             frame.note(receiver=value)
@@ -209,65 +316,74 @@ class Lists(Kind[List], of=[list, MutableList, GrowingList]):
             raise Refusal(f"a list has no {name}()", did_you_mean(name, self.methods))
         return super().call_method(frame, value, name, args, kwargs)
 
-    def get_item(self, frame: Frame, value: List, keys: Sequence[Key]) -> AnyValue:
+    def get_item(self, frame: Frame, value: List | Struct, keys: Sequence[Key]) -> AnyValue:
         if not isinstance(key := tuples.one_key(keys), Slice):
-            if isinstance(value, Struct):
-                return tuples.item_at(frame, value.items, key, "list")
             return get_item(frame, value, key)
         is_known = all(bound is None or isinstance(bound, ir.Const) for bound in key)
-        if isinstance(value, GrowingList) or not is_known:
-            span = arrays.resolve_slice(frame, key, self.length(frame, value))
-            return frame.call_unnoted(sequences.part, value, *span)
-        return make(frame, tuples.sliced(self.unpack(frame, value, None), key))
+        if is_known and (items := known_items(value)) is not None:
+            return make(frame, tuples.sliced(items, key))
+        return frame.call_unnoted(sequences.part, value, *self._span(frame, value, key))
 
-    def set_item(self, frame: Frame, value: List, keys: Sequence[Key], new: AnyValue) -> None:
-        set_item(frame, value, keys, new)
+    def set_item(
+        self, frame: Frame, value: List | Struct, keys: Sequence[Key], new: AnyValue
+    ) -> None:
+        if isinstance(key := tuples.one_key(keys), Slice):
+            frame.call_unnoted(sequences.set_part, value, *self._span(frame, value, key), new)
+        else:
+            set_item(frame, value, key, new)
 
-    def delete_item(self, frame: Frame, value: List, keys: Sequence[Key]) -> None:
-        if len(keys) != 1 or isinstance(index := keys[0], Slice):
-            return super().delete_item(frame, value, keys)
-        frame.call_unnoted(sequences.pop, value, arrays.as_index(frame, index))
-        return None
+    def delete_item(self, frame: Frame, value: List | Struct, keys: Sequence[Key]) -> None:
+        if isinstance(key := tuples.one_key(keys), Slice):
+            frame.call_unnoted(sequences.delete_part, value, *self._span(frame, value, key))
+        else:
+            frame.call_unnoted(sequences.pop, value, arrays.as_index(frame, key))
 
-    def contains(self, frame: Frame, value: List, item: AnyValue) -> ir.Value:
-        if isinstance(value, GrowingList):
-            return truth(frame, frame.call_unnoted(sequences.contains, value, item))
-        return tuples.has_among(frame, self.unpack(frame, value, None), item)
+    def _span(self, frame: Frame, value: List | Struct, key: Slice) -> Sequence[ir.Value]:
+        return arrays.resolve_slice(frame, key, length(frame, value))
 
-    def iterate(self, frame: Frame, value: List) -> Iteration:
-        if isinstance(value, GrowingList):
-            return growing.iteration(frame, value)
-        return members.by_index(frame, value)
+    def contains(self, frame: Frame, value: List | Struct, item: AnyValue) -> ir.Value:
+        if (items := known_items(value)) is not None:
+            return tuples.has_among(frame, items, item)
+        return truth(frame, frame.call_unnoted(sequences.contains, value, item))
 
-    def has_fixed_items(self, value: List) -> bool:
-        return not isinstance(value, GrowingList)
+    def iterate(self, frame: Frame, value: List | Struct) -> Iteration:
+        """As in Python, it sees what the loop adds or removes."""
 
-    def unpack(self, frame: Frame, value: List, count: int | None) -> Sequence[AnyValue]:
-        if isinstance(value, GrowingList) and count is not None:
+        def holds(at: ir.Value) -> ir.Value | None:
+            count = length(frame, value)
+            is_resized = isinstance(value, List) and value.kind.root.is_resized
+            return frame.builder.op("lt", at, count) if is_resized else None
+
+        return counted(
+            length(frame, value), lambda at: get_item(frame, value, at, is_in_range=True), holds
+        )
+
+    def has_fixed_items(self, value: List | Struct) -> bool:
+        return known_items(value) is not None
+
+    def unpack(self, frame: Frame, value: List | Struct, count: int | None) -> Sequence[AnyValue]:
+        if count is not None and not known_items(value):
             return members.unpack_by_index(frame, value, count)
         now = as_it_is_now(frame, value)
         assert isinstance(now, Struct)
         return now.items
 
-    def snapshot(self, frame: Frame, value: List) -> AnyValue:
-        if isinstance(value, GrowingList):
-            return frame.call_unnoted(sequences.copy, value)
-        return as_it_is_now(frame, value)
+    def snapshot(self, frame: Frame, value: List | Struct) -> AnyValue:
+        return of(frame, value)
 
     def binary(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
         if name == "mul" and is_list(right):
             left, right = right, left
-        if (
-            grown := _on_lists_of_any_length(frame, name, left, right := present(frame, right))
-        ) is not None:
-            return grown
-        left, right = as_it_is_now(frame, left), as_it_is_now(frame, right)
-        if not (isinstance(left, Struct) and left.kind is list):
+        if name == "mul" and is_list(left):
+            return _repeated(frame, left, present(frame, right))
+        if not (name == "add" and is_list(left) and is_list(right)):
             return None
-        items = tuples.joined_or_repeated(frame, name, left, right)
-        return None if items is None else make(frame, items)
+        first, second = known_items(left), known_items(right)
+        if first is None or second is None:
+            return frame.call_unnoted(sequences.joined, left, right)
+        return make(frame, first + second)
 
-    def in_place(self, frame: Frame, name: str, left: List, right: AnyValue) -> AnyValue:
+    def in_place(self, frame: Frame, name: str, left: List | Struct, right: AnyValue) -> AnyValue:
         if name != "add" or shape_of(right):
             raise not_in_place(name, left, right)
         frame.call_unnoted(sequences.extend, left, not_none(frame, right))
@@ -275,16 +391,44 @@ class Lists(Kind[List], of=[list, MutableList, GrowingList]):
 
     def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
         if not (is_list(left) and is_list(right)):
-            are_unlike = all(
-                is_list(v) or isinstance(v, Struct) or is_none(v) for v in (left, right)
-            )
+            are_unlike = all(isinstance(v, List | Struct) or is_none(v) for v in (left, right))
             return boolean(name == "ne") if are_unlike and name in ("eq", "ne") else None
-        if GrowingList in (type(left), type(right)):
-            test = Static(getattr(operator, name))
-            return frame.call_unnoted(sequences.compare, left, right, test)
-        return tuples.compare_items(
-            frame, name, *(self.unpack(frame, v, None) for v in (left, right))
-        )
+        first, second = known_items(left), known_items(right)
+        if first is None or second is None:
+            return frame.call_unnoted(
+                sequences.compare, left, right, Static(getattr(operator, name))
+            )
+        return tuples.compare_items(frame, name, first, second)
 
     def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
-        return lifted_by_item(frame, values) if isinstance(values[0], Struct) else None
+        if len(given := [value for value in values if is_list(value)]) < len(values):
+            return None
+        if (
+            all(isinstance(value, Struct) for value in given)
+            and (found := _by_item(frame, [v.items for v in given])) is not None
+        ):
+            return [Struct(list, items) for items in found]
+        holders = [v if isinstance(v, List) else _of_captured(frame, v) for v in given]
+        if len({holder.kind.dtype for holder in holders}) > 1:
+            return None
+        list_items.unite(frame, (holder.kind for holder in holders))
+        if (
+            all(holder.has_items for holder in holders)
+            and (found := _by_item(frame, [v.first_items for v in holders])) is not None
+        ):
+            pairs = zip(holders, found, strict=True)
+            return [replace(holder, items=(*holder.items[:2], *items)) for holder, items in pairs]
+        list_items.put_in_memory(frame, holders[0].kind)
+        return [List(holder.kind, holder.items[:2], False) for holder in holders]
+
+
+def _by_item(
+    frame: Frame, rows: Sequence[tuple[AnyValue, ...]]
+) -> list[tuple[AnyValue, ...]] | None:
+    """None unless they can merge item by item."""
+    if len(set(map(len, rows))) > 1:
+        return None
+    columns = [lifted(frame, column) for column in zip(*rows, strict=True)]
+    if any(common_types(column) is None for column in columns):
+        return None
+    return [tuple(column[n] for column in columns) for n in range(len(rows))]

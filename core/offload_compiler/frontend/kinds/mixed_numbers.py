@@ -39,6 +39,9 @@ class MixedNumbers(Kind[Mixed], of=[Mixed]):
     def python_class(self, value: Mixed) -> type:
         return mixed.class_of(value.narrow)
 
+    def hash(self, frame: Frame, value: Mixed) -> ir.Value:
+        return members.hash_of(frame, mixed.exact(frame, value))
+
     def truth(self, frame: Frame, value: Mixed) -> ir.Value:
         return mixed.truth(frame, value, truth)
 

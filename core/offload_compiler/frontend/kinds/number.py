@@ -24,7 +24,7 @@ from offload_compiler.frontend.values import (
     integer,
     leaves,
 )
-from offload_compiler.ir.types import INT, WEAK_BOOL
+from offload_compiler.ir.types import I64, INT, U64, WEAK_BOOL
 
 N = TypeVar("N", bound=Number)
 
@@ -76,6 +76,15 @@ class Reals(AnyNumber[ir.Value], of=[ir.Value]):
 
     def python_class(self, value: ir.Value) -> type:
         return mixed.class_of(value)
+
+    def hash(self, frame: Frame, value: ir.Value) -> ir.Value:
+        """A whole float's is its integer's."""
+        op, cast = frame.builder.op, frame.builder.cast
+        if not value.type.is_float:
+            return cast(cast(value, I64), U64)
+        whole = cast(wide := cast(value, ir.types.F64), I64)
+        is_whole = op("eq", cast(whole, wide.type), wide)
+        return op("select", is_whole, cast(whole, U64), op("bitcast", wide, type=U64))
 
     def truth(self, frame: Frame, value: ir.Value) -> ir.Value:
         if isinstance(value, ir.Const):

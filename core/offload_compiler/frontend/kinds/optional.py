@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, mixed
+from offload_compiler.frontend import dispatch, members, mixed
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import Kind
@@ -44,6 +44,10 @@ def _in_order(left: AnyValue, right: AnyValue) -> tuple[Maybe, AnyValue]:
 
 class Optionals(Kind[Maybe], of=[Maybe]):
     priority = 9
+
+    def hash(self, frame: Frame, value: Maybe) -> ir.Value:
+        code = members.hash_of(frame, value.items[1])
+        return frame.builder.op("select", value.items[0], code, members.NO_HASH)
 
     def truth(self, frame: Frame, value: Maybe) -> ir.Value:
         is_present, held = value.items

@@ -40,6 +40,8 @@ class Kind(Generic[V]):
     """Each takes the Frame, the value, and then the call's own arguments."""
     takes_one_key: ClassVar[bool] = False
     """Whether `value[a, b]` has one key, which is a tuple."""
+    holds_lists: ClassVar[bool] = False
+    """Whether it takes a list as itself. Otherwise one whose items are known comes as a Struct."""
 
     def __init_subclass__(cls, of: Sequence[type] = ()) -> None:
         super().__init_subclass__()
@@ -111,6 +113,19 @@ class Kind(Generic[V]):
     def snapshot(self, frame: Frame, value: V) -> AnyValue:
         """A sequence of its items, which later writes cannot change."""
         return value
+
+    def in_any_order(self, frame: Frame, value: V) -> AnyValue:
+        """Something to loop over, for a use to which the order makes no difference."""
+        return value
+
+    # As an item of a container, which stores its leaves
+
+    def check_item(self, value: V) -> None:
+        """Refuse it if its leaves are not all there is to it."""
+
+    def hash(self, frame: Frame, value: V) -> ir.Value:
+        """A uint64, which is the same for all values that equal it, of any kind."""
+        raise Refusal(f"{describe(value)} cannot be a key, or in a set", "use numbers or tuples")
 
     # Operators, by their names in the module `operator`. With None, the other operand is asked.
 

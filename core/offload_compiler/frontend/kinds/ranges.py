@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from offload_compiler import ir
-from offload_compiler.frontend import operators, overflow
+from offload_compiler.frontend import loops, operators
 from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.frame import Frame
@@ -81,22 +81,6 @@ def iteration(value: Range) -> Iteration:
     return Iteration(start, stop, step, lambda counter: counter)
 
 
-def length(frame: Frame, counter: Iteration) -> ir.Value:
-    op, cast = frame.builder.op, frame.builder.cast
-    start, stop, step, *_ = counter
-    rises = op("gt", step, integer(0))
-    low, high = op("select", rises, start, stop), op("select", rises, stop, start)
-    count = op("sub", high, low)
-    if not (isinstance(step, ir.Const) and abs(step.value) == 1):
-        last = op("floordiv", cast(op("sub", count, integer(1)), U64), cast(op("abs", step), U64))
-        count = op("add", cast(last, INT), integer(1))
-    count = op("select", op("lt", low, high), count, integer(0))
-    if overflow.keeps_ints_exact(frame):
-        is_too_long = op("lies_outside", count, type=WEAK_BOOL, info=ir.Bounds(0, INT.max))
-        frame.fail_if(is_too_long, "OverflowError", "the length of the range overflows int64")
-    return count
-
-
 register({"builtins.range": _make})
 
 
@@ -106,7 +90,7 @@ class Ranges(Kind[Range], of=[Range]):
         return ends.get(name) or super().get_attribute(frame, value, name)
 
     def length(self, frame: Frame, value: Range) -> ir.Value:
-        return length(frame, iteration(value))
+        return loops.length(frame, iteration(value))
 
     def iterate(self, frame: Frame, value: Range) -> Iteration:
         return iteration(value)
@@ -118,7 +102,7 @@ class Ranges(Kind[Range], of=[Range]):
         if len(keys) != 1 or isinstance(key := keys[0], Slice):
             return super().get_item(frame, value, keys)
         op, counter = frame.builder.op, iteration(value)
-        index = checked_index(frame, key, length(frame, counter))
+        index = checked_index(frame, key, loops.length(frame, counter))
         return op("add", counter.start, op("mul", index, counter.step))
 
     def contains(self, frame: Frame, value: Range, item: AnyValue) -> ir.Value:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.api.classes import Generated
-from offload_compiler.frontend import classes, dispatch
+from offload_compiler.frontend import classes, dispatch, members
 from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import instances, tuples
 from offload_compiler.frontend.kinds.protocol import Keywords, Kind, kind_of
-from offload_compiler.frontend.list_items import is_list
 from offload_compiler.frontend.values import (
     AnyValue,
     Iteration,
@@ -66,7 +65,7 @@ def _compare_by_class(
     if method is not None:
         return _call_operator(frame, name, value, other, is_reflected=is_reflected)
     if is_sequence(value):
-        if isinstance(other, Struct) and is_sequence(other) and is_list(value) == is_list(other):
+        if classes.is_tuple(value) and isinstance(other, Struct) and classes.is_tuple(other):
             return tuples.compare_items(frame, name, value.items, other.items)
         return None
     if name == "ne" and (equal := _compare_by_class(frame, "eq", value, other, is_reflected)):
@@ -111,6 +110,14 @@ class Records(tuples.Tuples, of=[Struct]):
     """What the class leaves to `tuple`, if it is one, is as for a tuple."""
 
     priority = 2
+    holds_lists = True
+
+    def hash(self, frame: Frame, value: Struct) -> ir.Value:
+        if instances.is_instance(value):
+            return Kind.hash(self, frame, value)
+        if isinstance(equal := classes.special(frame, value, "__eq__"), Generated):
+            return members.hash_together(frame, classes.fields_of(frame, value, equal.fields))
+        return members.NO_HASH if equal else super().hash(frame, value)
 
     def truth(self, frame: Frame, value: Struct) -> ir.Value:
         if (own := classes.call_special(frame, "__bool__", value)) is not None:

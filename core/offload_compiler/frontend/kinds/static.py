@@ -8,6 +8,7 @@ from offload_compiler import ir
 from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.classes import is_kernel_class
 from offload_compiler.api.freezing import Unreadable
+from offload_compiler.frontend import members
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import optional, records
 from offload_compiler.frontend.kinds.protocol import Keywords, Kind
@@ -50,6 +51,9 @@ class Statics(Kind[Static], of=[Static]):
 
     def python_class(self, value: Static) -> type:
         return type(value.item) if _is_plain(value) else super().python_class(value)
+
+    def hash(self, frame: Frame, value: Static) -> ir.Value:
+        return members.NO_HASH if _is_comparable(value) else super().hash(frame, value)
 
     def truth(self, frame: Frame, value: Static) -> ir.Value:
         return boolean(value.item) if _is_plain(value) else super().truth(frame, value)

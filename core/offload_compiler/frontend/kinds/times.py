@@ -25,9 +25,15 @@ from offload_compiler.frontend.values import (
     from_python,
     scalar,
 )
-from offload_compiler.ir.types import BOOL, F64, I64
+from offload_compiler.ir.types import BOOL, F64, I64, U64
 
 _ZERO = ir.Const(I64, 0)
+_FINEST_IN = {
+    **{unit: 1000**n for n, unit in enumerate(("as", "fs", "ps", "ns", "us", "ms", "s"))},
+    **{unit: seconds * 10**18 for unit, seconds in (("m", 60), ("h", 3600), ("D", 86400))},
+    "W": 7 * 86400 * 10**18,
+    "Y": 12,
+}
 _GENERIC = Static("generic")
 
 
@@ -131,6 +137,12 @@ class Times(number.AnyNumber[Time], of=[Time]):
 
     def python_class(self, value: Time) -> type:
         return value.kind.type
+
+    def hash(self, frame: Frame, value: Time) -> ir.Value:
+        """Its count of the finest unit, in as many bits as fit."""
+        unit, steps = np.datetime_data(value.kind)
+        factor = frame.builder.const(U64, steps * _FINEST_IN.get(unit, 1))
+        return frame.builder.op("mul", frame.builder.cast(value.items[0], U64), factor)
 
     def truth(self, frame: Frame, value: Time) -> ir.Value:
         is_span = value.kind.kind == "m"

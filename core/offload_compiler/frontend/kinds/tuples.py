@@ -11,6 +11,7 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays, classes, dispatch, members
 from offload_compiler.frontend.frame import Frame, Handler, Unreachable
 from offload_compiler.frontend.kinds.protocol import Kind
+from offload_compiler.frontend.list_types import List
 from offload_compiler.frontend.merge import (
     all_or_any,
     choose,
@@ -49,15 +50,14 @@ def item_at(frame: Frame, items: Sequence[AnyValue], key: AnyValue, what: str) -
     if isinstance(index, ir.Const) and -len(items) <= index.value < len(items):
         return items[int(index.value)]
     if isinstance(index, ir.Const):
-        problem = f"the index is out of range for a {what} of {len(items)}"
-        raise frame.refuse_unless_it_grows(problem) if what == "list" else Refusal(problem)
+        raise Refusal(f"the index is out of range for a {what} of {len(items)}")
     if not items:  # as in a loop over them, which never gets here
         frame.fail_if(boolean(True), "IndexError", "there are no items to index")
         raise Unreachable
-    return _choose_item(frame, unify(frame, items, "an item chosen at run time"), index)
+    return _choose_item(frame, unify(frame, items, "an item chosen at run time"), index, what)
 
 
-def _choose_item(frame: Frame, items: list[AnyValue], index: ir.Value) -> AnyValue:
+def _choose_item(frame: Frame, items: list[AnyValue], index: ir.Value, what: str) -> AnyValue:
     builder, count = frame.builder, len(items)
     constants = [item for item in items if isinstance(item, ir.Const)]
     if len(constants) == count > _LONGEST_CHAIN_OF_SELECTS:
@@ -70,7 +70,7 @@ def _choose_item(frame: Frame, items: list[AnyValue], index: ir.Value) -> AnyVal
         too_low = builder.op("lt", index, integer(-count))
         failed = builder.op("or", too_low, builder.op("ge", index, integer(count)))
         frame.fail_if(
-            failed, "IndexError", "index ", index, f" is out of range for a tuple of {count}"
+            failed, "IndexError", "index ", index, f" is out of range for a {what} of {count}"
         )
     is_negative = builder.op("lt", index, integer(0))
     index = builder.op("select", is_negative, builder.op("add", index, integer(count)), index)
@@ -93,7 +93,7 @@ def sliced(items: Sequence[AnyValue], key: Slice) -> Sequence[AnyValue]:
     return items[slice(*bounds)]
 
 
-def joined_or_repeated(
+def _joined_or_repeated(
     frame: Frame, name: str, left: Struct, right: AnyValue
 ) -> Sequence[AnyValue] | None:
     if name == "add" and isinstance(right, Struct) and right.kind is left.kind:
@@ -124,7 +124,7 @@ def compare_items(
         )
 
     # A class's own method may fail or write, so it must not run for the pairs that follow.
-    if pairs and any(isinstance(item, Struct) for pair in pairs for item in pair):
+    if pairs and any(isinstance(item, Struct | List) for pair in pairs for item in pair):
         rest = functools.partial(compare_items, frame, name, left[1:], right[1:])
         equal = dispatch.condition(frame, "eq", *pairs[0])
         return choose(frame, equal, rest, functools.partial(decided_by, *pairs[0]))
@@ -156,6 +156,9 @@ class Tuples(Kind[Struct], of=[tuple]):
 
     def python_class(self, value: Struct) -> type:
         return value.kind
+
+    def hash(self, frame: Frame, value: Struct) -> ir.Value:
+        return members.hash_together(frame, value.items)
 
     def truth(self, frame: Frame, value: Struct) -> ir.Value:
         return boolean(value.items)
@@ -189,7 +192,7 @@ class Tuples(Kind[Struct], of=[tuple]):
             left, right = right, left
         if not (isinstance(left, Struct) and left.kind is tuple):
             return None
-        items = joined_or_repeated(frame, name, left, present(frame, right))
+        items = _joined_or_repeated(frame, name, left, present(frame, right))
         return None if items is None else as_tuple(*items)
 
     def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:

@@ -18,14 +18,14 @@ from offload_compiler.frontend import arrays, classes, fitting, loops
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.kinds import growing, lists
+from offload_compiler.frontend.kinds import lists
+from offload_compiler.frontend.list_types import List, known_items
 from offload_compiler.frontend.merge import choose, is_same, present
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Elementwise,
     Formula,
-    GrowingList,
     Number,
     Range,
     Refusal,
@@ -331,8 +331,8 @@ def as_array(frame: Frame, value: AnyValue, kind: np.dtype[Any] | None = None) -
         return as_array(frame, frame.call_unnoted(np.arange, *value.items, dtype=Static(kind)))
     if not is_sequence(value):
         raise unusable(value, f"this takes an array of numbers, not {describe(value)}")
-    if isinstance(value, GrowingList):
-        return _of_growing(frame, value, kind)
+    if isinstance(value, List) and known_items(value) is None:
+        return _of_list(frame, value, kind)
     sizes, items = _flatten(frame, value)
     made = arrays.allocate(frame, sizes, _holding(items) if kind is None else kind)
     _put_all(frame, made, [], items)
@@ -353,11 +353,9 @@ def shape_as_array(frame: Frame, value: AnyValue) -> Indices:
     return shape_of(as_array(frame, value) if is_listed else value)
 
 
-def _of_growing(frame: Frame, rows: GrowingList, kind: np.dtype[Any] | None) -> Array:
-    if (numbers := growing.numbers(frame, rows)) is not None:
-        wanted = numbers.dtype if kind is None else kind
-        return as_array(frame, apply(frame, lambda f, v: arrays.convert(f, v, wanted), numbers))
-    count, row = growing.length(frame, rows), functools.partial(growing.get_item, frame, rows)
+def _of_list(frame: Frame, rows: List, kind: np.dtype[Any] | None) -> Array:
+    count = lists.length(frame, rows)
+    row = functools.partial(lists.get_item, frame, rows, is_in_range=True)
     with frame.dry_run():
         sizes, items = _flatten(frame, row(integer(0)))
     made = empty(frame, [count, *map(integer, sizes)], _holding(items) if kind is None else kind)

@@ -1,0 +1,59 @@
+"""What sets and dicts share. Each starts with its keys and their chains: see `stdlib.hashing`."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from offload_compiler import ir
+from offload_compiler.frontend import dispatch, members, mixed
+from offload_compiler.frontend.builtins.registry import builtin
+from offload_compiler.frontend.convert import truth
+from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.kinds import lists
+from offload_compiler.frontend.kinds.protocol import Kind
+from offload_compiler.frontend.merge import lifted_by_item
+from offload_compiler.frontend.values import AnyValue, Composite, Form, as_tuple, leaves, scalar
+from offload_compiler.ir.types import I32
+from offload_compiler.stdlib import hashing
+
+T = TypeVar("T", bound=Composite)
+
+
+def new_keys(frame: Frame, dtype: np.dtype[Any] | None = None) -> tuple[AnyValue, AnyValue]:
+    """The list of holes is not known to grow, so that where none is made no code looks for one."""
+    links = (lists.empty(frame, "links", I32.dtype) for _ in range(2))
+    return lists.empty(frame, "keys", dtype), as_tuple(*links, lists.make(frame, [], "holes"))
+
+
+@builtin("primitive.hash_of")
+def _hash_of(frame: Frame, key: AnyValue, /) -> AnyValue:
+    return members.hash_of(frame, key)
+
+
+@builtin("primitive.is_same_key")
+def _is_same_key(frame: Frame, first: AnyValue, second: AnyValue, /) -> AnyValue:
+    """NumPy rounds a Python number that meets a narrow float, and Python's hashes do not."""
+    are_equal = dispatch.condition(frame, "eq", first, second)
+    both = as_tuple(first, second)
+    may_round = any(leaf.type.is_float and leaf.type.bits < 64 for leaf in leaves(both))
+    if not may_round or (Form(first) == Form(second) and not mixed.count_in(both)):
+        return are_equal
+    op, hashes = frame.builder.op, (members.hash_of(frame, key) for key in (first, second))
+    return op("and", are_equal, op("eq", *hashes))
+
+
+class Tables(Kind[T]):
+    holds_lists = True
+
+    def truth(self, frame: Frame, value: T) -> ir.Value:
+        return truth(frame, self.length(frame, value))
+
+    def length(self, frame: Frame, value: T) -> ir.Value:
+        return scalar(frame.call_unnoted(hashing.count, *value.items[:2]), "")
+
+    def contains(self, frame: Frame, value: T, item: AnyValue) -> ir.Value:
+        return truth(frame, frame.call_unnoted(hashing.contains, *value.items[:2], item))
+
+    def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
+        return lifted_by_item(frame, values)
