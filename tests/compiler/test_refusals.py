@@ -14,29 +14,24 @@ def kernel(x, n):
     i = ol.global_id()
 """
 REFUSED = [
-    ("v = []; v.append(np.zeros(2))", "cannot put a 1-D private array", "rows of np.empty()"),
-    ("v = [[k] for k in range(i)]; v[0][0] = 1", "kept in one that grows", "list()"),
-    ("v, w = [], [i]; v.append(w); w[0] = 1", "cannot put a list", "keep a count"),
-    ("v, w = [], []; v.append(w); w.append(1)", "cannot put a growing list", "keep a count"),
+    ("v = [1]; v.append((1, 2))", "both int and (int, int)", "of one kind"),
+    ("v = [x, 1]; v.pop()", "cannot keep both", "of one kind"),
+    ("v = [0]; v[0] = x", "int and a 1-D array", "of one kind"),
+    ("v = []; v.append(lambda: n)", "cannot keep the function", "a tuple"),
+    ("v = ITEMS if n else []; v.append(1)", "may be such a one", "list()"),
+    ("v = None\nfor _ in x: v = (v,)\nx[0] = v is None", "more deeply nested", "a list"),
+    ("v = {x}", "cannot be a key", "tuples"),
     ("for _ in x: v = None; x[0] = v + 1", "does not take None", "every path"),
     ("TABLE[i:] = TABLE[: len(x) * i]", "cannot write to a captured array", "as an argument"),
     ("TABLE[x.astype(int)] = TABLE[: len(x) * i]", "write to a captured array", "as an argument"),
-    ("v = {i: []}; v[i].append(1)", "kept in one that grows", "list()"),
-    ("v = [1]; v.append((1, 2))", "cannot put (int, int)", "of one kind"),
-    ("v = [x]; v.append(TABLE)", "cannot put", "of one argument"),
-    ("v = [x, 1]; v.pop()", "cannot change", "of one kind"),
     ("v = [1]; v.push(2)", "has no push()", ""),
-    ("v = [1]; x[i] = v[1]", "out of range for a list of 1", ""),
-    ("x[i] = max([])", "needs a value", ""),
     ("v = [1]; v *= 2", "has no *=", "a = a * b"),
-    ("v = [1]; del v[:]", "cannot delete", "one item"),
     ("v = tuple([k for k in range(i)])", "known at compile time", "a list"),
     ("v = [k for k in range(i)]; np.zeros(v)", "known at compile time", "index it"),
     ("v = tuple(k for k in (1, 2) if k > i)", "depends on a condition", "a list"),
     ("v = list(zip())", "zip() cannot be called", "for ... in"),
     ("ITEMS.append(1)", "is captured", "list()"),
     ("v = (k for k in x)", "cannot be kept", "sum()"),
-    ("v = [0]; v[0] = x", "cannot put a 1-D array", "np.empty"),
     ("f = lambda v: n; x[i] = f(n := 2)", "a nested function reads", "statement"),
     ("v = x.flat", "indexed or looped over", ".ravel()"),
     ("x.flat[:2] = 1", "one integer", ".ravel()"),
@@ -47,7 +42,6 @@ REFUSED = [
     ("x[i] = (x[i] > 0) is True", "Python's own bools", ""),
     ("v = {}; v['a'] = 1", "are numbers", "an Enum"),
     ("v = {'a': 1}; v['a'] = 2", "its keys are text", "mutable dataclass"),
-    ("v = {}; v[1] = np.zeros(2)", "cannot put", "np.empty()"),
     ("{1: 2}.popitem()", "no such popitem()", "setdefault"),
     ("raise SystemExit", "cannot raise that", "a class of Exception"),
     ("min(1, **x)", "** takes a dict", "name each"),
@@ -117,17 +111,6 @@ def test_an_array_sized_by_the_data_has_a_limit(made):
     kernel.over(1)(x := np.full(2000, 1024.0), 0)
     assert x[1] == 2048
     with pytest.raises(ValueError, match=r"at most 1,024 elements.*a slice of it"):
-        kernel.over(1)(x + 1, 0)
-
-
-@pytest.mark.parametrize("made", ["list({})", "set({})", "{{k: 1 for k in {}}}"])
-@pytest.mark.parametrize("checked", [True, False])
-def test_what_grows_has_a_limit(made, checked):
-    source = HEAD + f"    x[1] = len({made.format('range(int(x[0]))')})"
-    kernel = ol.kernel(define(source), checked=checked)
-    kernel.over(1)(x := np.full(2, 1024.0) * [1, 0], 0)
-    assert x[1] == 1024
-    with pytest.raises(ValueError, match=r"room for 1024 items.*keep a count"):
         kernel.over(1)(x + 1, 0)
 
 

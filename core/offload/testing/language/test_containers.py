@@ -230,6 +230,8 @@ def changed_in_its_loop(n):
     ("function", "n", "error", "words"),
     [
         (emptied, 2, IndexError, "out of"),
+        (lambda n: [n][1], 0, IndexError, "out of range for a list of 1"),
+        (lambda n: max([]) if n else 0, 1, ValueError, "no items"),
         (emptied, 3, IndexError, "empty list"),
         (lambda n: {1: 2}[n], 0, KeyError, "lacks the key"),
         (lambda n: len({[n]}), 0, TypeError, "make it a tuple"),

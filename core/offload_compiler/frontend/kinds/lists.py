@@ -32,6 +32,7 @@ from offload_compiler.frontend.values import (
     Slice,
     Static,
     Struct,
+    as_tuple,
     boolean,
     composites,
     describe,
@@ -413,13 +414,19 @@ class Lists(Kind[List | Struct], of=[list, List]):
             return None
         list_items.unite(frame, (holder.kind for holder in holders))
         if (
-            all(holder.has_items for holder in holders)
+            all(map(_may_keep_its_items, holders))
             and (found := _by_item(frame, [v.first_items for v in holders])) is not None
         ):
             pairs = zip(holders, found, strict=True)
             return [replace(holder, items=(*holder.items[:2], *items)) for holder, items in pairs]
         list_items.put_in_memory(frame, holders[0].kind)
         return [List(holder.kind, holder.items[:2], False) for holder in holders]
+
+
+def _may_keep_its_items(holder: List) -> bool:
+    """Not a link of a chain, which would be one longer in each round of a loop."""
+    inner = (part for part in composites(as_tuple(*holder.first_items)) if isinstance(part, List))
+    return holder.has_items and all(part.kind.root is not holder.kind.root for part in inner)
 
 
 def _by_item(

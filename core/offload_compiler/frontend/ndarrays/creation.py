@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays
+from offload_compiler.frontend import arrays, loops
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.kinds import ranges
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import assignment, axes, shapes
 from offload_compiler.frontend.ndarrays import expressions as nd
@@ -127,7 +126,7 @@ def _arange(
     first, last, stride = (arrays.as_index(frame, number) for number in whole)
     is_zero = frame.builder.op("eq", stride, _ZERO)
     frame.fail_if(is_zero, "ValueError", "the step of arange() cannot be zero")
-    length = ranges.length(frame, Iteration(first, last, stride, lambda at: at))
+    length = loops.length(frame, Iteration(first, last, stride, lambda at: at))
     is_too_long = frame.builder.op("lt", length, _ZERO)
     frame.fail_if(is_too_long, "ValueError", "the length of arange() passes 64 bits")
 
