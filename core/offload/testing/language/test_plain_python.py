@@ -253,14 +253,15 @@ def test_a_mutable_dataclass_is_shared_by_all_that_hold_it():
     np.testing.assert_allclose(out, list(map(work, rows)), rtol=1e-14)
 
 
-def test_a_field_that_holds_an_array_cannot_be_replaced():
+def test_a_field_that_holds_an_array_can_be_replaced():
     @ol.kernel
     def replace(x):
-        walker = Walker(x)
+        same = walker = Walker(x)
         walker.position = x[1:]
+        same.position[0] = len(same.position)
 
-    with pytest.raises(ol.CompileError, match=r"\.position\[:\] = "):
-        replace.over(1)(np.zeros(2))
+    replace.over(1)(x := np.zeros(3))
+    assert x.tolist() == [0, 2, 0]
 
 
 def list_methods(n):
