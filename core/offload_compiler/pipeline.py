@@ -27,6 +27,11 @@ from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import ROOM, Translation, Unit
 from offload_compiler.interrupts import keeping_interrupts
 from offload_compiler.ir.types import PRIVATE
+from offload_compiler.lower.fusion import fuse_maps
+from offload_compiler.lower.in_place import assign_in_place
+from offload_compiler.lower.memories import separate_memories
+from offload_compiler.lower.plain_loops import make_loops_plain
+from offload_compiler.lower.selections import fuse_filters
 from offload_compiler.passes.atomic_updates import make_updates_atomic
 from offload_compiler.passes.canonicalise import canonicalise_loops
 from offload_compiler.passes.catch import catch_faults
@@ -68,8 +73,16 @@ _FOR_STORAGE: tuple[Pass[()], ...] = (
     Pass("move-arrays", move_arrays, is_required=True),
     Pass("pool-storage", pool_storage, is_required=True),
 )
+ON_ARRAYS: tuple[Pass[()], ...] = (
+    Pass("separate-memories", separate_memories, is_required=True),
+    Pass("fuse-maps", fuse_maps),
+    Pass("fuse-filters", fuse_filters),
+    Pass("in-place", assign_in_place),
+    Pass("plain-loops", make_loops_plain, is_required=True),
+)
 LOWERINGS: tuple[Pass[()], ...] = (
     Pass("inline", inline_calls, is_required=True),
+    *ON_ARRAYS,
     _PLACEMENT,
     *_FOR_STORAGE,
     Pass("hoist-old-values", hoist_old_values, is_required=True),
@@ -255,7 +268,7 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
 
 
 def place(kernel: ir.Kernel) -> ir.Kernel:
-    return run_passes((_PLACEMENT, *_FOR_STORAGE), kernel)
+    return run_passes((*ON_ARRAYS, _PLACEMENT, *_FOR_STORAGE), kernel)
 
 
 def optimise(kernel: ir.Kernel) -> ir.Kernel:

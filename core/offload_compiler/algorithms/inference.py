@@ -132,11 +132,10 @@ def _describe(value: Any) -> Result:
         is_known = isinstance(length := value.first_length, ir.Const)
         size = int(length.value) if is_known and not value.kind.root.is_resized else None
         return Result(item.dtype, (size, *item.shape), None, description)
-    if not isinstance(value, values.View | values.Elementwise):
+    if not isinstance(value, values.View):
         return Result(None, (), None, description)
     shape = tuple(int(n.value) if isinstance(n, ir.Const) else None for n in values.shape_of(value))
-    element = value.dtype if isinstance(value, values.View) else value.kind.dtype
-    return Result(element, shape, None, description)
+    return Result(value.dtype, shape, None, description)
 
 
 def closed_type(job: Job, op: Callable[..., Any], dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -1,5 +1,6 @@
 """Arrays: elements, views, slices and the fields of records."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 from offload.backend.target import alignment_of
 from offload.errors import did_you_mean
 from offload_compiler import ir
-from offload_compiler.frontend import classes, fitting, mixed, time_units
+from offload_compiler.frontend import allocation, classes, fitting, mixed, time_units
 from offload_compiler.frontend.convert import to_complex
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.values import (
@@ -26,6 +27,7 @@ from offload_compiler.frontend.values import (
     Time,
     View,
     as_tuple,
+    boolean,
     constant_integer,
     dense_view,
     describe,
@@ -79,9 +81,11 @@ def access(
     results = [] if name == "store" else [element or INT]
     base = view.base
     if name in ("store", "atomic"):
-        if isinstance(base, Table):
+        if base.type is types.CONSTANT:
             raise Refusal("a kernel cannot write to a captured array", "pass it as an argument")
-        frame.unit.writes[base.type] += 1
+        if not view.is_writeable:
+            problem = "a diagonal is read-only; use np.fill_diagonal(), or write to its .copy()"
+            frame.fail_if(boolean(True), "ValueError", problem)
     if isinstance(base, Table):
         base = frame.builder.op("table", type=base.type, info=base.value)
     address = ir.Address(base, view.offset, indices, extents, strides, operands)
@@ -98,19 +102,39 @@ def allocate(
             f"a {name} array of {size:,} bytes is over the limit of {LARGEST_STORAGE[space]:,}",
             "make it smaller, or pass an array as an argument",
         )
-    unit = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-    if dtype.names:
-        unit = (space is types.PRIVATE and alignment_of(dtype)) or 1
+    unit = 1 if dtype.names and space is types.SHARED else _unit(dtype)
     base = frame.builder.op("storage", type=space, info=ir.Storage(max(size, unit), unit))
     return dense_view(base, dtype, sizes)
 
 
+def _unit(dtype: np.dtype[Any]) -> int:
+    """The size of the numbers in it."""
+    return (
+        (alignment_of(dtype) or 1) if dtype.names else dtype.itemsize // (1 + (dtype.kind == "c"))
+    )
+
+
+def new(frame: Frame, shape: Sequence[ir.Value], dtype: np.dtype[Any]) -> View:
+    """Its elements are not set. No extent may be negative."""
+    base = allocation.allocate(frame, shape, dtype.itemsize, unit=_unit(dtype))
+    return View(dtype, base, integer(0), tuple(shape), dense_strides(frame, shape, dtype.itemsize))
+
+
+def size(frame: Frame, shape: Sequence[ir.Value]) -> ir.Value:
+    return functools.reduce(functools.partial(frame.builder.op, "mul"), shape or [integer(1)])
+
+
+def dense_strides(frame: Frame, shape: Sequence[ir.Value], itemsize: int) -> tuple[ir.Value, ...]:
+    strides: list[ir.Value] = [integer(itemsize)]
+    for extent in shape[:0:-1]:
+        strides.insert(0, frame.builder.op("mul", strides[0], extent))
+    return tuple(strides)
+
+
 def initialise(frame: Frame, view: View, indices: Sequence[AnyValue], value: AnyValue) -> None:
-    """Set an element of a new array, which nothing else can be reading."""
-    writes = frame.unit.writes.copy()
+    """Set an element of a new array, at indices that are in bounds."""
     with frame.unchecked():
         set_item(frame, view, indices, value)
-    frame.unit.writes = writes
 
 
 def _listed(values: Sequence[ir.Value]) -> list[Any]:
@@ -175,7 +199,8 @@ def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
             axis = View(view.dtype, view.base, offset, rest, (stride,))
             (offset,) = access(frame, "locate", axis, [as_index(frame, key)])
     kept += zip(view.shape[len(keys) :], view.strides[len(keys) :], strict=True)
-    return View(view.dtype, view.base, offset, tuple(n for n, _ in kept), tuple(s for _, s in kept))
+    shape, strides = tuple(n for n, _ in kept), tuple(s for _, s in kept)
+    return replace(view, offset=offset, shape=shape, strides=strides)
 
 
 def resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ...]:
@@ -227,7 +252,7 @@ def field(frame: Frame, view: View, name: str) -> View:
     inner = dense_view(view.base, dtype.base, dtype.shape)
     offset = frame.builder.op("add", view.offset, integer(position))
     shape, strides = view.shape + inner.shape, view.strides + inner.strides
-    return replace(inner, offset=offset, shape=shape, strides=strides)
+    return replace(view, dtype=inner.dtype, offset=offset, shape=shape, strides=strides)
 
 
 def parts_of_complex(frame: Frame, view: View) -> tuple[View, View]:

@@ -16,12 +16,9 @@ from offload_compiler.frontend.ndarrays import reductions
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
-    Elementwise,
-    Selection,
     Static,
     Struct,
     View,
-    composites,
     is_none,
 )
 from offload_compiler.stdlib import other_forms
@@ -33,25 +30,16 @@ _GIVE_NUMPYS = ("numpy.array", "numpy.asarray", "numpy.ascontiguousarray")
 _IN_FLOAT64 = ("numpy.mean", "numpy.std", "numpy.var")
 
 
-def marks_in(value: AnyValue) -> tuple[bool, ...]:
-    """For each array in it, whether it is Awkward's."""
-    parts = (value, *(item for part in composites(value) for item in part.items))
-    return tuple(nd.is_awkward(part) for part in parts if isinstance(part, nd.Array))
-
-
 def marked(value: AnyValue, is_awkward: bool = True) -> AnyValue:
     if isinstance(value, View):
         return replace(value, dtype=nd.with_mark(value.dtype, is_awkward))
-    if isinstance(value, Elementwise):
-        dtype = nd.with_mark(value.kind.dtype, is_awkward)
-        return replace(value, kind=value.kind._replace(dtype=dtype))
-    if isinstance(value, Selection | Struct):
+    if isinstance(value, Struct):
         return replace(value, items=tuple(marked(item, is_awkward) for item in value.items))
     return value
 
 
 def _is_awkward(value: AnyValue) -> bool:
-    if isinstance(value, Selection | Struct):
+    if isinstance(value, Struct):
         return any(map(_is_awkward, value.items))
     return nd.is_awkward(value)
 
@@ -62,8 +50,7 @@ def call(
     if not any(map(_is_awkward, args)):
         return dispatch(frame, name, args, kwargs)
     plain, first = [marked(arg, False) for arg in args], args[0]
-    numbers = first.items[1] if isinstance(first, Selection) else first
-    if isinstance(numbers, nd.Array) and nd.dtype(numbers).kind == "f":
+    if isinstance(first, View) and first.dtype.kind == "f":
         if name in ("numpy.argmin", "numpy.argmax"):
             return reductions.first_best(frame, plain[0], kwargs.get("axis", NONE), name=name[-3:])
         if name in _IN_FLOAT64 and is_none(kwargs.get("dtype", NONE)):

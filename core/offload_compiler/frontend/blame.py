@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 from offload_compiler.frontend.values import (
     AnyValue,
-    Elementwise,
     Refusal,
     View,
     describe,
-    shape_of,
 )
 
 _CURE = "convert the arguments, or write it as a loop"
@@ -49,7 +47,6 @@ def spelling(name: str) -> str:
 
 
 def _kind(value: AnyValue) -> str:
-    if isinstance(value, View | Elementwise) and shape_of(value):
-        dtype = value.dtype if isinstance(value, View) else value.kind.dtype
-        return f"a {len(shape_of(value))}-D array of {dtype}"
+    if isinstance(value, View) and value.shape:
+        return f"a {len(value.shape)}-D array of {value.dtype}"
     return describe(value)

@@ -16,7 +16,6 @@ from offload_compiler.frontend.values import (
     RANDOM_CURE,
     AnyValue,
     Refusal,
-    Selection,
     Static,
     is_none,
 )
@@ -82,12 +81,7 @@ def _call_builtin(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Key
 
 
 def _call_composed(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
-    frame.give_memory(*(arg for arg in (*args, *kwargs.values()) if isinstance(arg, Selection)))
-    writes = frame.unit.writes.copy()
-    result = frame.call_for_the_user(BUILTINS[name].sources[Takes.ANYTHING], *args, **kwargs)
-    if not name.startswith("heapq.heap"):  # others write only what nothing else has seen
-        frame.unit.writes = writes
-    return result
+    return frame.call_for_the_user(BUILTINS[name].sources[Takes.ANYTHING], *args, **kwargs)
 
 
 def call_value(

@@ -39,7 +39,6 @@ class Carried:
         self._frame = frame
         self._names = sorted(names)
         self._entry = dict(frame.variables)
-        self._at_start, self._has_doubted = (frame.unit.writes.copy(), 0), False
         self._shapes = {
             name: Binding(derived_from(frame, generalised(value), [value]), origin)
             for name in self._names
@@ -69,7 +68,6 @@ class Carried:
 
     def inits(self) -> list[ir.Value]:
         self._frame.variables = dict(self._entry)
-        self._at_start = self._frame.unit.writes.copy(), self._frame.unit.expression_uses
         return self.flatten()
 
     def bind(self, params: Iterable[ir.Value]) -> None:
@@ -116,7 +114,7 @@ class Carried:
                 (weakly if is_adopted else others)[name] = Binding(shape, new.origin)
         # A wider type, or a conflict, may come only of a number that is still weak.
         self._shapes |= guessed or weakly or others
-        if guessed or weakly or others or self._may_have_outdated_arrays():
+        if guessed or weakly or others:
             return True
         if failed:
             raise conflict(frame, *failed[0])
@@ -132,16 +130,6 @@ class Carried:
         hopeful = new._replace(value=mixed.with_constants_only(new.value))
         before, after = align(frame, [self._entry.get(name), hopeful])
         return [derived_from(frame, generalised(before), [before]), after]
-
-    def _may_have_outdated_arrays(self) -> bool:
-        """Whether the round used an array expression, and wrote. One more round tells if it may."""
-        unit = self._frame.unit
-        writes, uses = self._at_start
-        is_in_doubt = (
-            unit.writes != writes and unit.expression_uses > uses and not self._has_doubted
-        )
-        self._has_doubted |= is_in_doubt
-        return is_in_doubt
 
 
 def _is_adopted(first: ir.Type, second: ir.Type, merged: ir.Type) -> bool:

@@ -20,7 +20,6 @@ from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
-    Elementwise,
     Field,
     Mixed,
     Refusal,
@@ -168,10 +167,9 @@ def _as_floats(frame: Frame, value: AnyValue, callee: Derivative) -> AnyValue:
         return Struct(value.kind, tuple(_as_floats(frame, item, callee) for item in value.items))
     if isinstance(value, Complex):
         return value
-    if isinstance(value, View | Elementwise) and nd.dtype(value).kind in "fc":
-        nd.check_current(frame, value)
-        return nd.in_memory(frame, value)
-    if isinstance(value, View | Elementwise) and nd.dtype(value).kind in "biu":
+    if isinstance(value, View) and value.dtype.kind in "fc":
+        return value
+    if isinstance(value, View) and value.dtype.kind in "biu":
         return nd.filled(frame, shape_of(value), integer(0), types.F64.dtype)
     raise Refusal(
         f"{callee.__name__}() cannot be found: the function gives {describe(value)}",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -25,7 +24,6 @@ from offload_compiler.frontend.values import (
     as_tuple,
     is_none,
     leaves,
-    places_without_memory,
 )
 
 MOST_REPORTED_VALUES = 32
@@ -41,7 +39,7 @@ class Unreachable(Exception):
 
 
 class Restart(Exception):
-    """The kernel must be translated again, with what has been learnt of its lists and arrays."""
+    """The kernel must be translated again, with what has been learnt of its lists."""
 
 
 class Unit:
@@ -84,12 +82,6 @@ class Unit:
         self.watched: frozenset[type] = frozenset()
         """Those of Python's errors for floats that a handler is waiting for."""
         self.list_changes: list[Change] = []
-        self.with_memory: set[Hashable] = set()
-        """The places whose array expressions are computed at once, however long they are."""
-        self.writes: Counter[ir.Type] = Counter()
-        """How many writes to each space have been translated."""
-        self.expression_uses = 0
-        """How often an array expression with no memory has been used."""
         self.origins: dict[ir.Value, tuple[Extent, ...]] = {}
         """For a value that follows from the arguments' extents alone: which those are."""
         self.wanted_extents: dict[Extent, int] = {}
@@ -119,7 +111,6 @@ class Translation(NamedTuple):
     local_names: set[str]
     cells: tuple[str, ...] | None
     """For a nested function, the outer variables that it gets."""
-    writes: Counter[ir.Type]
     is_numbas: bool
     is_recursive: bool = False
     """Whether it stands for one that was unfinished at the call. Only its notes are that one's."""
@@ -236,8 +227,6 @@ class Frame:
         try:
             yield
         except Refusal as refusal:
-            if refusal.about is not None:
-                self.give_memory(refusal.about)
             is_misuse = isinstance(refusal, Misuse)
             error = self.error(node, refusal.problem, refusal.cure, is_misuse=is_misuse)
             if self.loop_depth and is_none(refusal.about):
@@ -431,21 +420,17 @@ class Frame:
         ends = [(n.lineno, n.col_offset, n.end_lineno, n.end_col_offset) for n in nodes]
         return self.function, *ends, self.argument_types
 
-    def give_memory(self, *values: AnyValue) -> None:
-        """Start again, if any of these has an array expression that can be given memory."""
-        places = {place for value in values for place in places_without_memory(value)}
-        if not places <= self.unit.with_memory:
-            self.unit.with_memory |= places
-            raise Restart
-
-    def want_constants(self, *values: ir.Value, up_to: int | None = None) -> None:
+    def want_constants(
+        self, *values: ir.Value, up_to: int | None = None, of_scalars: bool = False
+    ) -> None:
         """Ask for code that is specialised on the arguments from which these values come.
 
-        With `up_to`, it is only faster so: then only on arrays' extents, and only if that small.
+        With `up_to`, it is only faster so: then only if that small, and only on arrays' extents
+        unless `of_scalars`.
         """
         wanted = self.unit.wanted_extents
         for extents in map(self.origins_of, values):
-            if up_to is None or all(axis >= 0 for _, axis in extents):
+            if up_to is None or of_scalars or all(axis >= 0 for _, axis in extents):
                 wanted |= {at: max(wanted.get(at, 0), up_to or _LONGEST_AXIS) for at in extents}
 
     def origins_of(self, *values: ir.Value) -> tuple[Extent, ...]:

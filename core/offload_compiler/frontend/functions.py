@@ -38,7 +38,6 @@ from offload_compiler.frontend.values import (
     RANDOM_CURE,
     AnyValue,
     Closure,
-    Elementwise,
     Lookup,
     Nested,
     Parameter,
@@ -227,9 +226,7 @@ def _call_bound(
         tuple(origins),
     )
     own_key = key, frame.occurrence("call")
-    if (translation := unit.translations.get(key) or frame.translations.get(own_key)) is not None:
-        unit.writes += translation.writes
-    else:
+    if (translation := unit.translations.get(key) or frame.translations.get(own_key)) is None:
         inner = [
             part
             if isinstance(part, ir.Const)
@@ -243,13 +240,12 @@ def _call_bound(
         calls, start = sum(activation.calls for activation in unit.stack), now()
         with _called_from(frame):
             translation = translate(unit, callee.function, params, values, nested=callee.nested)
-        results = composites(result := translation.result or NONE)
         is_open = calls != sum(activation.calls for activation in unit.stack)  # it calls a caller
-        if any(type.born > start for type in types_in(result)):
+        if any(type.born > start for type in types_in(translation.result or NONE)):
             kept, key = frame.translations, own_key
         else:
             kept = unit.translations
-        if not is_open and not any(isinstance(result, Elementwise) for result in results):
+        if not is_open:
             kept[key] = translation
     translation.function.inline = inline
     if not unit.library_depth:
@@ -309,7 +305,7 @@ def translate(
     nested: Nested | None = None,
 ) -> Translation:
     callee, watched = _Callee(function, nested), unit.watched
-    activation, writes = Activation(callee, arguments, watched), unit.writes.copy()
+    activation = Activation(callee, arguments, watched)
     wanted = dict(unit.wanted_extents)
     unit.stack.append(activation)
     try:
@@ -327,7 +323,6 @@ def translate(
                 frame.notes,
                 frame.local_names,
                 nested.known if nested else None,
-                writes,
                 bool(frame.numba),
                 is_recursive=True,
             )
@@ -354,7 +349,6 @@ def translate(
     return activation.translation._replace(
         function=ir.Function(frame.source.name, params, body),
         result=result and result.value,
-        writes=unit.writes - writes,
         is_recursive=False,
     )
 

@@ -26,6 +26,7 @@ from offload_compiler.frontend.values import (
     MaybeBound,
     Mixed,
     Refusal,
+    Table,
     blank,
     boolean,
     describe,
@@ -46,6 +47,8 @@ def common_type(*types: ir.Type) -> ir.Type | None:
     """None for integers that have only a float in common."""
     if all(type is types[0] for type in types):
         return types[0]
+    if types[0].is_pointer:  # the pass `separate-memories` tells them apart again
+        return ir.types.GLOBAL
     if all(type.weak for type in types):
         return max(types, key=lambda type: "bif".index(type.kind))
     dtype = np.result_type(*(t.dtype.type(0).item() if t.weak else t.dtype for t in types))
@@ -63,7 +66,7 @@ def common_types(values: Sequence[AnyValue]) -> list[ir.Type] | None:
 
 
 def lifted(frame: Frame, values: Sequence[AnyValue]) -> list[AnyValue]:
-    """Each in the form that can hold them all: Mixed, complex, perhaps None, or in two memories.
+    """Each in the form that can hold them all: Mixed, complex, or perhaps None.
 
     A leaf of one must go through `arrived`.
     """
@@ -87,6 +90,10 @@ def lifted_by_item(frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValu
 
 def arrived(frame: Frame, leaf: ir.Value, type: ir.Type, when: ir.Value | None = None) -> ir.Value:
     """A lifted leaf, in the type that it has after the merge."""
+    if isinstance(leaf, Table):
+        leaf = frame.builder.op("table", type=leaf.type, info=leaf.value)
+    elif isinstance(leaf, ir.Const) and type.is_pointer:  # which stands for no array yet
+        return ir.Const(type, 0)
     return adopt(frame, mixed.computed(leaf), type, when)
 
 
@@ -122,7 +129,6 @@ def first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
 
 def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
     values = [_bound_value(binding.value) for binding in bindings]
-    frame.give_memory(*values)
     values = lifted(frame, values)
     earlier, later = sorted(first_conflict(values), key=lambda at: bindings[at].origin.lineno)
     line, origin = bindings[earlier].origin.lineno, bindings[later].origin
@@ -138,7 +144,6 @@ def unify(frame: Frame, values: Sequence[AnyValue], what: str) -> list[AnyValue]
     """The values, converted to one type."""
     merged = common_types(values := lifted(frame, values))
     if merged is None:
-        frame.give_memory(*values)
         first, second = (values[at] for at in first_conflict(values))
         problem = f"{what} would be {describe(first)} or {describe(second)}"
         raise Refusal(problem, _cure(first, second))

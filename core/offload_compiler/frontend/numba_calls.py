@@ -25,7 +25,6 @@ from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
-    Elementwise,
     Maybe,
     Refusal,
     Struct,
@@ -95,7 +94,7 @@ def _as_declared(
     def fits(value: AnyValue, wanted: Any) -> bool:
         if isinstance(value, ir.Value | Complex):
             return scalar_type(wanted) is not None
-        if not isinstance(value, View | Elementwise):
+        if not isinstance(value, View):
             return False
         is_alike = getattr(wanted, "ndim", None) == len(shape_of(value))
         return is_alike and numba.from_dtype(nd.dtype(value)) == wanted.dtype

@@ -14,6 +14,7 @@ from offload_compiler.frontend.values import (
     Refusal,
     Static,
     Struct,
+    View,
     describe,
     dtype_of,
     shape_of,
@@ -74,7 +75,7 @@ def _type_of(value: AnyValue, is_literal: bool) -> Any:
         return numba.types.literal(dtype_of(value).type(value.value).item())
     if isinstance(value, ir.Value | Complex):
         return numba.from_dtype(dtype_of(value))
-    if isinstance(value, nd.Array):
+    if isinstance(value, View):
         return numba.types.Array(numba.from_dtype(nd.dtype(value)), len(shape_of(value)), "A")
     if isinstance(value, Struct) and issubclass(value.kind, tuple):
         items = [_type_of(item, is_literal) for item in value.items]

@@ -18,7 +18,7 @@ from offload_compiler.frontend.convert import cast, to_complex
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Complex, Refusal, dtype_of, leaves
+from offload_compiler.frontend.values import AnyValue, Complex, Refusal, View, dtype_of, leaves
 from offload_compiler.ir.types import F32, F64, I64, INT, U64, plain
 
 _BITWISE = ("and", "or", "xor", "invert")
@@ -38,9 +38,9 @@ def typed(frame: Frame, value: AnyValue) -> AnyValue:
 
 def _dtypes(values: Sequence[AnyValue]) -> list[np.dtype[Any]] | None:
     """None unless all are numbers or arrays."""
-    if not all(isinstance(value, ir.Value | Complex | nd.Array) for value in values):
+    if not all(isinstance(value, ir.Value | Complex | View) for value in values):
         return None
-    return [nd.dtype(v) if isinstance(v, nd.Array) else dtype_of(v) for v in values]
+    return [nd.dtype(v) if isinstance(v, View) else dtype_of(v) for v in values]
 
 
 def converted(frame: Frame, values: Sequence[AnyValue], dtypes: Sequence[Any]) -> list[AnyValue]:

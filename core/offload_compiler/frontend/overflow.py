@@ -13,9 +13,8 @@ from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame, Note
 from offload_compiler.frontend.values import (
     AnyValue,
+    Column,
     Composite,
-    Elementwise,
-    Selection,
     View,
     boolean,
     integer,
@@ -31,7 +30,7 @@ _CURE_FOR_INTS = f"; {_TOO_WIDE}: use a float, or mask the result, as with & 0xF
 
 def holds_an_array(value: AnyValue) -> bool:
     parts = value.items if isinstance(value, Composite) else ()
-    return isinstance(value, View | Elementwise | Selection) or any(map(holds_an_array, parts))
+    return isinstance(value, View | Column) or any(map(holds_an_array, parts))
 
 
 @contextmanager

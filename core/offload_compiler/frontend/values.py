@@ -27,7 +27,7 @@ class Refusal(Exception):
         self.problem = problem
         self.cure = cure
         self.about = about
-        """A value that may do once it has memory, or a None that a loop may yet replace."""
+        """A None that a loop may yet replace."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,43 +187,6 @@ class Closure(Composite):
     kind: Nested
 
 
-class Formula(NamedTuple):
-    element: Callable[..., AnyValue]
-    """Takes the Frame, the indices and the operands."""
-    dtype: np.dtype[Any]
-    writes: tuple[tuple[ir.Type, int], ...]
-    """How often each space that it reads had been written when it was made."""
-    is_regular: bool
-    """Whether an element depends only on the operands' elements at its own place."""
-    finish: str = ""
-    """The function of ours that makes it far sooner, in place, from a copy of its operand."""
-    place: Hashable = None
-    """Where the kernel makes it, if it can be given memory there."""
-
-    def __str__(self) -> str:
-        return f"an array expression of {self.dtype}"
-
-
-@dataclass(frozen=True, eq=False)
-class Elementwise(Composite):
-    """An array that has no memory: each element is computed where it is used.
-
-    Its first item is its shape, and the others are the formula's operands.
-    """
-
-    kind: Formula
-
-
-@dataclass(frozen=True, eq=False)
-class Selection(Composite):
-    """`a[mask]`, whose length only a loop can tell. Its items are the mask and the array."""
-
-    kind: str = "a selection by a mask"
-    items: tuple[AnyValue, ...] = ()
-    place: Hashable = None
-    """As a Formula's."""
-
-
 @dataclass(frozen=True, eq=False)
 class Range(Composite):
     """Its items are its start, its stop and its step."""
@@ -257,14 +220,6 @@ class Axisless(Composite):
 
 
 @dataclass(frozen=True, eq=False)
-class Either(Elementwise):
-    """An array that lies in one memory on one path, and in another on the next.
-
-    After its shape come the position of the view that it is, and a view for each memory.
-    """
-
-
-@dataclass(frozen=True, eq=False)
 class Maybe(Composite):
     """None on some paths. Its items are whether it is not, and then its value."""
 
@@ -280,8 +235,8 @@ class Jagged(Composite):
 
 
 @dataclass(frozen=True, eq=False)
-class Column(Elementwise):
-    """A list of a jagged array whose numbers are not side by side. Its items are a list's."""
+class Column(Jagged):
+    """A list of numbers that are not side by side. NumPy's functions and operators gather it."""
 
 
 class Parameter(ir.Value):
@@ -307,7 +262,7 @@ def blank(like: AnyValue) -> AnyValue:
 
 def generalised(value: AnyValue) -> AnyValue:
     """Numbers are expected to change. An array's place and extents are worth hoping to keep."""
-    has_memory = isinstance(value, Either | Jagged | Column)
+    has_memory = isinstance(value, Jagged)
     if isinstance(value, Composite) and not has_memory:
         return value.generalised()
     if isinstance(value, MaybeBound):
@@ -342,6 +297,7 @@ class View:
     offset: ir.Value
     shape: tuple[ir.Value, ...]
     strides: tuple[ir.Value, ...]
+    is_writeable: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -438,8 +394,6 @@ def complex_class(value: Complex) -> type:
 
 def shape_of(value: AnyValue) -> tuple[ir.Value, ...]:
     """Empty for what is no array."""
-    if isinstance(value, Elementwise):
-        return value.items[0].items  # type: ignore[union-attr, return-value]
     return value.shape if isinstance(value, View) else ()
 
 
@@ -456,14 +410,6 @@ def composites(value: AnyValue) -> Iterator[Composite]:
         yield value
         for item in value.items:
             yield from composites(item)
-
-
-def places_without_memory(value: AnyValue) -> set[Hashable]:
-    """Where its array expressions and selections are made."""
-    if isinstance(value, Elementwise | Selection):
-        return {value.place if isinstance(value, Selection) else value.kind.place} - {None}
-    parts = value.items if isinstance(value, Composite) else ()
-    return {place for part in parts for place in places_without_memory(part)}
 
 
 def transform(value: AnyValue, change: Callable[[Composite], AnyValue]) -> AnyValue:
@@ -496,7 +442,8 @@ def rebuild(like: AnyValue, parts: Iterator[ir.Value]) -> AnyValue:
         case View():
             base, offset = next(parts), next(parts)
             shape = tuple([next(parts) for _ in like.shape])
-            return View(like.dtype, base, offset, shape, tuple([next(parts) for _ in like.shape]))
+            strides = tuple([next(parts) for _ in like.shape])
+            return View(like.dtype, base, offset, shape, strides, like.is_writeable)
         case MaybeBound():
             return MaybeBound(next(parts), rebuild(like.value, parts))
         case Static():
@@ -510,8 +457,7 @@ def skeleton(value: AnyValue) -> object:
         case Composite():
             return type(value), value.structure(), tuple(map(skeleton, value.items))
         case View():
-            memory = value.base.value if isinstance(value.base, Table) else value.base.type
-            return "view", value.dtype, len(value.shape), memory
+            return "view", value.dtype, len(value.shape), value.is_writeable
         case MaybeBound():
             return "maybe", skeleton(value.value)
         case Static():
@@ -546,8 +492,6 @@ def describe(value: AnyValue) -> str:
             return describe(value.narrow)
         case Maybe():
             return f"{describe(value.items[1])} or None"
-        case Either():
-            return " or ".join(map(describe, value.items[2:]))
         case Closure():
             return f"the function {getattr(value.kind.definition, 'name', 'lambda')}"
         case Struct():
@@ -574,9 +518,7 @@ def describe(value: AnyValue) -> str:
 def unusable(value: AnyValue, problem: str) -> Refusal:
     """A refusal, with the cure for the kind of value that it is about."""
     cure = value.cure() if isinstance(value, Composite) else ""
-    if isinstance(value, Selection):
-        cure = "some of its values may be missing: loop over it, or reduce it, as with np.sum()"
-    elif isinstance(value, Maybe):
+    if isinstance(value, Maybe):
         cure = "it may be None: give it a value on every path, or test it with `is None`"
     elif isinstance(value, Mixed):
         cure = "it is a Python number on some paths: convert it, as with float() or ol.f32()"
@@ -588,7 +530,7 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
         cure = "convert it, as with float()"
     elif isinstance(value, Jagged):
         cure = "loop over it, index it, or take a field"
-    elif isinstance(value, View | Elementwise):
+    elif isinstance(value, View):
         cure = "index the array, or reduce it, as with np.sum() or np.any()"
     elif isinstance(value, Complex):
         cure = "take its .real or abs(), or use cmath's or NumPy's function"
@@ -612,7 +554,7 @@ def unusable(value: AnyValue, problem: str) -> Refusal:
         elif value.item is None:
             cure = "if it comes from a helper, return a value on every path"
             return Refusal(problem, cure, about=value)
-    return Refusal(problem, cure, about=value if isinstance(value, Selection) else None)
+    return Refusal(problem, cure)
 
 
 def scalar(value: AnyValue, what: str) -> ir.Value:

@@ -9,6 +9,8 @@ from collections import Counter
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.pointers import is_allocated, origins_of
+from offload_compiler.lower.memories import mixes_spaces
+from offload_compiler.lower.plain_loops import make_loops_plain
 from offload_compiler.passes.generalise import share_specialisations
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.pool_storage import has_array_variables
@@ -19,16 +21,24 @@ _SMALL = 48
 
 def with_helpers(analysis: Analysis) -> ir.Kernel:
     kernel = analysis.with_calls
+    if mixes_spaces(kernel.function):
+        return analysis.kernel
     function = share_specialisations(kernel.function)
     policy = _Policy(kernel, function)
     kernel = inline_calls(kernel.with_function(function), policy)
     if not any(policy.kept.values()) or has_array_variables(kernel.function):
         return analysis.kernel
     kernel = optimise(place(_with_blocks_in_view(kernel)))
+    if _count_allocations(kernel) > _count_allocations(analysis.kernel):  # a call hinders fusion
+        return analysis.kernel
     # A call hides which of its results are the same for a whole group.
     waiting_at = across_group(kernel.function).waiting_at
     collectives = (op for op in ir.operations([kernel.function.body]) if op.name in ir.COLLECTIVES)
     return analysis.kernel if any(waiting_at[op] for op in collectives) else kernel
+
+
+def _count_allocations(kernel: ir.Kernel) -> int:
+    return sum(op.name == "allocate" for op in ir.operations([kernel.function.body]))
 
 
 def _with_blocks_in_view(kernel: ir.Kernel) -> ir.Kernel:
@@ -65,7 +75,8 @@ class _Policy:
             return None  # its address would keep the array out of registers
         if any(result.type.is_pointer for result in callee.body.results):
             return None  # nothing would tell what it is to
-        flat = optimise(inline_calls(self._kernel.with_function(callee), self)).function
+        inlined = inline_calls(self._kernel.with_function(callee), self)
+        flat = optimise(make_loops_plain(inlined)).function
         flat.callers = self._sites[callee]
         names = [op.name for op in ir.operations([flat.body])]
         returns = any(

@@ -32,7 +32,6 @@ from offload_compiler.frontend.values import (
     Axisless,
     Closure,
     Complex,
-    Either,
     Flat,
     Maybe,
     Mixed,
@@ -332,7 +331,7 @@ class _Function(ast.NodeTransformer):
 
     def _indexer(self, node: ast.Subscript) -> Callable[..., Any] | None:
         """What to wrap the indexed value in."""
-        if isinstance(self._note(node.value).value, View | Either | Flat):
+        if isinstance(self._note(node.value).value, View | Flat):
             return self._checking(node, memory.Cell)
         methods = {n: self._rewriter.function(t) for n, t in self._note(node).methods.items()}
         return functools.partial(memory.Indexed, methods) if methods else None

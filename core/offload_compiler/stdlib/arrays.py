@@ -17,46 +17,6 @@ def cumprod(values: Any) -> None:
         values[k] *= values[k - 1]
 
 
-def element_of_cumsum(values: Any, at: int, kind: Any) -> Any:
-    total = values[0].astype(kind)
-    for k in range(1, at + 1):
-        total += values[k].astype(kind)
-    return total
-
-
-def element_of_cumprod(values: Any, at: int, kind: Any) -> Any:
-    total = values[0].astype(kind)
-    for k in range(1, at + 1):
-        total *= values[k].astype(kind)
-    return total
-
-
-def element_of_sort(values: Any, at: int, kind: Any) -> Any:
-    """Quickselect that moves nothing: it narrows the range of the values that it may be."""
-    low = high = pivot = values[at]
-    has_low = has_high = False
-    first, end = 0, len(values)
-    while True:
-        below = equal = 0
-        for value in values:
-            below += int(is_before(value, pivot))
-            equal += int(not (is_before(value, pivot) or is_before(pivot, value)))
-        if below <= at < below + equal:
-            return pivot
-        if at < below:
-            high, has_high, end = pivot, True, below
-        else:
-            low, has_low, first = pivot, True, below + equal
-        skipped, has_moved = (end - first) // 2, False
-        for value in values:
-            if (is_before(low, value) or not has_low) and (is_before(value, high) or not has_high):
-                pivot, has_moved, skipped = value, True, skipped - 1
-                if skipped < 0:
-                    break
-        if not has_moved:  # only a race can do that
-            return pivot
-
-
 def _has_nan(z: Any) -> int:
     return 2 * int(z.real != z.real) + int(z.imag != z.imag)
 

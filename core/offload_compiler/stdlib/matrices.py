@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.stdlib.primitives import Count, flat, refuse, typed
+from offload_compiler.stdlib.primitives import Count, flat, last_diagonal, refuse, typed
 
 __all__ = [
     "diag",
@@ -19,25 +19,16 @@ __all__ = [
 ]
 
 
-def _on_the_diagonal(a: Any, offset: int, axis1: Any, axis2: Any) -> Any:
-    """Along the first axis."""
+def diagonal(a: Any, offset: Count = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     if np.ndim(a) < 2:
         refuse("an array with fewer than two axes")
-    turned = np.moveaxis(a, (axis1, axis2), (0, 1))
-    rows, columns = turned.shape[:2]
-    offset = min(max(offset, -rows), columns)
-    first_row, first_column = max(-offset, 0), max(offset, 0)
-    places = np.arange(min(rows - first_row, columns - first_column))
-    return turned[places + first_row, places + first_column]
-
-
-def diagonal(a: Any, offset: Count = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
-    """A copy, where NumPy gives a view that cannot be written."""
-    return np.moveaxis(_on_the_diagonal(a, offset, axis1, axis2).copy(), 0, -1)
+    turned = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    offset = max(offset, -turned.shape[-2])
+    return last_diagonal(turned[..., max(-offset, 0) :, max(offset, 0) :])
 
 
 def trace(a: Any, offset: Count = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
-    return np.sum(_on_the_diagonal(a, offset, axis1, axis2), 0, dtype)
+    return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 def diag(v: Any, k: Count = 0) -> Any:
@@ -56,7 +47,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
         refuse("an array with fewer than two axes")
     if a.ndim > 2 and min(a.shape) != max(a.shape):
         raise ValueError("with more than two axes, all must be as long")
-    values = flat(np.asarray(val, a.dtype))
+    values = flat(np.array(val, a.dtype))
     for k in range(min(a.shape) if len(values) else 0):
         a[(k,) * a.ndim] = values[k % len(values)]
 

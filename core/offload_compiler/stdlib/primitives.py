@@ -38,6 +38,12 @@ def flat(a: Any) -> Any:
 
 
 @_primitive
+def last_diagonal(a: Any) -> Any:
+    """A view that cannot be written, with the last two axes as one."""
+    raise NotImplementedError
+
+
+@_primitive
 def normalised(axis: Any, ndim: int) -> int:
     """An axis, counted from the first."""
     raise NotImplementedError

@@ -18,8 +18,8 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Number,
-    Selection,
     Static,
+    View,
     as_dtype,
     dtype_of,
     leaves,
@@ -28,7 +28,7 @@ from offload_compiler.frontend.values import (
 
 def _example(value: AnyValue) -> Any:
     """What stands for it in NumPy's promotion."""
-    if isinstance(value := value.items[1] if isinstance(value, Selection) else value, nd.Array):
+    if isinstance(value, View):
         return nd.dtype(value)
     if not isinstance(value, Number):
         return as_dtype(value)

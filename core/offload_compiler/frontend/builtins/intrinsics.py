@@ -8,6 +8,8 @@ from offload_compiler.frontend import arrays, fitting, overflow
 from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.ndarrays import creation
+from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -66,29 +68,26 @@ def _position(frame: Frame, axis: AnyValue = _FIRST_AXIS, *, name: str) -> AnyVa
 
 
 def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> AnyValue:
-    if name == "shared":
-        _group(frame, name)
-    extents = shape.items if isinstance(shape, Struct) else [shape]
-    frame.want_constants(*(extent for extent in extents if isinstance(extent, ir.Value)))
-    sizes = [constant_integer(extent, f"the shape of a {name} array") for extent in extents]
-    element = as_dtype(dtype)
-    if not 1 <= len(sizes) <= MOST_AXES or min(sizes) < 1:
-        raise Refusal(
-            f"a {name} array needs 1 to {MOST_AXES} axes of at least 1, not {tuple(sizes)}"
-        )
-    space = types.SHARED if name == "shared" else types.PRIVATE
-    return arrays.allocate(frame, sizes, element, space)
+    given, element = shape.items if isinstance(shape, Struct) else [shape], as_dtype(dtype)
+    extents = [arrays.as_index(frame, extent, f"the shape of a {name} array") for extent in given]
+    known = tuple(extent.value for extent in extents if isinstance(extent, ir.Const))
+    if not 1 <= len(extents) <= MOST_AXES or min(known, default=1) < 1:
+        raise Refusal(f"a {name} array needs 1 to {MOST_AXES} axes of at least 1, not {known}")
+    if name == "private":
+        return nd.empty(frame, creation.checked_shape(frame, extents), element)
+    _group(frame, name)
+    frame.want_constants(*extents)
+    sizes = [constant_integer(extent, "the shape of a shared array") for extent in extents]
+    return arrays.allocate(frame, sizes, element, types.SHARED)
 
 
 def _barrier(frame: Frame) -> AnyValue:
     _group(frame, "barrier")
-    frame.unit.writes.update((types.GLOBAL, types.SHARED))
     frame.builder.emit("barrier", [], info=frame.site("collective"))
     return NONE
 
 
 def _fence(frame: Frame) -> AnyValue:
-    frame.unit.writes.update((types.GLOBAL, types.SHARED))
     frame.builder.emit("fence", [])
     return NONE
 
@@ -117,7 +116,6 @@ def _group_operation(frame: Frame, v: AnyValue, *, name: str) -> AnyValue:
     if result.is_bool and name in ("group_sum", "group_scan"):
         result = INT if result.weak else types.I64
     working = {types.F16: types.F32}.get(result, types.U8 if result.is_bool else result)
-    frame.unit.writes.update((types.GLOBAL, types.SHARED))
     overflow.check_group_sum(frame, name, value)
     (combined,) = frame.builder.emit(
         name, [cast(frame, value, working)], [working], frame.site("collective")

@@ -13,7 +13,7 @@ from offload_compiler.frontend.distribute import Operation, distribute
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import not_none
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Maybe, Mixed, Refusal, Static, dtype_of
+from offload_compiler.frontend.values import AnyValue, Maybe, Mixed, Refusal, Static, View, dtype_of
 
 _MODULES = {"builtins": builtins, "math": math, "cmath": cmath, "numpy": np, "operator": operator}
 _ON_NUMBERS = (
@@ -94,7 +94,7 @@ def _plain(frame: Frame, name: str, number: Mixed, among: Sequence[AnyValue]) ->
         return mixed.as_class(frame, number, float)
     named = [getattr(np, name.removeprefix("numpy."), None)]
     named += [value.item for value in among if isinstance(value, Static)]
-    dtypes = [nd.dtype(value) for value in among if isinstance(value, nd.Array)]
+    dtypes = [nd.dtype(value) for value in among if isinstance(value, View)]
     dtypes += [
         np.dtype(item)
         for item in named

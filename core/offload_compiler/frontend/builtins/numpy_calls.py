@@ -26,11 +26,9 @@ from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
-    Either,
     Number,
     Range,
     Refusal,
-    Selection,
     Static,
     Struct,
     Time,
@@ -40,7 +38,6 @@ from offload_compiler.frontend.values import (
     dtype_of,
     is_none,
     is_sequence,
-    shape_of,
 )
 from offload_compiler.stdlib import (
     arithmetic,
@@ -74,11 +71,11 @@ def _keywords(name: str) -> tuple[frozenset[str], frozenset[str]]:
 
 
 def call(frame: Frame, name: str, given: Sequence[AnyValue], named: Keywords) -> AnyValue:
-    args = [present(frame, arg) for arg in given]
+    args = [jagged.gathered(frame, present(frame, arg)) for arg in given]
     if name == "numpy.where" and len(args) == 1:
         name = "numpy.nonzero"
     own, shared = _keywords(name)
-    kwargs = {key: present(frame, value) for key, value in named.items()}
+    kwargs = {key: jagged.gathered(frame, present(frame, value)) for key, value in named.items()}
     args, kwargs = signatures.fitted(name, own | shared, args, kwargs)
     options = {key: kwargs.pop(key) for key in shared & kwargs.keys()}
     if (handler := BUILTINS[name].handlers.get(Takes.TYPES)) is not None:
@@ -111,7 +108,7 @@ def _on_arrays(
     result = awkward_rules.call(frame, name, args, kwargs, _dispatch)
     if not is_none(keepdims):
         result = axes.kept(frame, result, args[0], kwargs.get("axis", NONE), keepdims)
-    return result if is_none(out) else _stored(frame, out, result)
+    return result if is_none(out) else store_result(frame, out, result)
 
 
 def _dispatch(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
@@ -119,7 +116,7 @@ def _dispatch(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyword
         return signatures.apply(frame, handler, name, args, kwargs)
     if Takes.ARRAYS in BUILTINS[name].sources:
         return _call_composed(frame, name, args, kwargs)
-    if name in ("numpy.real", "numpy.imag") and args and isinstance(args[0], View | Either):
+    if name in ("numpy.real", "numpy.imag") and args and isinstance(args[0], View):
         return get_attribute(frame, args[0], name.removeprefix("numpy."))
     if name in _SEVERAL_RESULTS:
         return as_tuple(*(_on_each(frame, name, args, kwargs, part) for part in (0, 1)))
@@ -184,8 +181,7 @@ def _other_form(name: str, args: Sequence[AnyValue]) -> Any:
 
 
 def _call_composed(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords) -> AnyValue:
-    frame.give_memory(*(arg for arg in (*args, *kwargs.values()) if isinstance(arg, Selection)))
-    function, writes = BUILTINS[name].sources[Takes.ARRAYS], frame.unit.writes.copy()
+    function = BUILTINS[name].sources[Takes.ARRAYS]
 
     def converted(key: str, value: AnyValue) -> AnyValue:
         is_count = function.__annotations__.get(key) is Count
@@ -194,10 +190,7 @@ def _call_composed(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Ke
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     args = [*map(converted, names, args), *args[len(names) :]]
     kwargs = {key: converted(key, value) for key, value in kwargs.items()}
-    result = frame.call_for_the_user(function, *args, **kwargs)
-    if name != "numpy.fill_diagonal":  # the others write only what nothing else has seen
-        frame.unit.writes = writes
-    return result
+    return frame.call_for_the_user(function, *args, **kwargs)
 
 
 def _as_count(frame: Frame, value: AnyValue, what: str) -> AnyValue:
@@ -219,12 +212,6 @@ def _as_count(frame: Frame, value: AnyValue, what: str) -> AnyValue:
     )
 
 
-def _stored(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
-    if isinstance(result, Number) and shape_of(out):
-        result = nd.defer(frame, shape_of(out), lambda _, at, number: number, result)
-    return store_result(frame, out, result)
-
-
 def apply_ufunc(
     frame: Frame,
     ufunc: np.ufunc,
@@ -239,4 +226,4 @@ def apply_ufunc(
     if others := kwargs.keys() - {"out"}:
         raise Refusal(f"{name}() does not take {others.pop()}= in a kernel", "leave it out")
     result = nd.apply(frame, on_numbers, *args)
-    return _stored(frame, kwargs["out"], result) if kwargs else result
+    return store_result(frame, kwargs["out"], result) if kwargs else result

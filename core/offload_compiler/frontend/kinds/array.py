@@ -1,7 +1,8 @@
-"""Arrays and their records, selections by a mask, and `.flat`. `ndarrays` does the work."""
+"""Arrays and their records, and `.flat`. `ndarrays` does the work."""
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,27 +24,22 @@ from offload_compiler.frontend.ndarrays import (
     flat,
     indexing,
     ordering,
-    reductions,
 )
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.ndarrays.memories import in_any_memory, in_its_memory
 from offload_compiler.frontend.values import (
     AnyValue,
-    Either,
-    Elementwise,
     Flat,
     Iteration,
     Key,
     Mixed,
+    Number,
     Refusal,
-    Selection,
     Static,
     View,
     as_tuple,
     describe,
     dtype_of,
     integer,
-    scalar,
     shape_of,
     unusable,
 )
@@ -56,42 +52,36 @@ ARRAY_ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "strides", "T"
 _METHODS = creation.METHODS | ordering.METHODS
 
 
-def _array_attribute(frame: Frame, array: nd.Array, name: str) -> AnyValue:
-    shape, dtype = shape_of(array), nd.dtype(array)
-    if isinstance(array, Either) and name in ("strides", "real", "imag"):
-        return in_its_memory(frame, array, lambda view: _array_attribute(frame, view, name))
+def _array_attribute(frame: Frame, array: View, name: str) -> AnyValue:
+    shape, dtype = array.shape, array.dtype
     fields = dtype.names or ()
-    if isinstance(array, View) and name in fields and (not shape or name not in ARRAY_ATTRIBUTES):
+    if name in fields and (not shape or name not in ARRAY_ATTRIBUTES):
         return arrays.read(frame, arrays.field(frame, array, name))
     match name:
         case "shape":
             return as_tuple(*shape)
         case "strides":
-            return as_tuple(*nd.own_memory(frame, array).strides)
+            return as_tuple(*array.strides)
         case "flat":
-            return Flat(items=(array, _array_attribute(frame, array, "size")))
+            return Flat(items=(array, arrays.size(frame, shape)))
         case "ndim":
             return integer(len(shape))
         case "size":
-            one: ir.Value = integer(1)
-            return functools.reduce(lambda a, b: frame.builder.op("mul", a, b), shape, one)
+            return arrays.size(frame, shape)
         case "dtype":
             return Static(dtype)
         case "itemsize":
             return integer(dtype.itemsize)
         case "nbytes":
-            count = scalar(_array_attribute(frame, array, "size"), "")
-            return frame.builder.op("mul", count, integer(dtype.itemsize))
+            return arrays.size(frame, [*shape, integer(dtype.itemsize)])
         case "T":
             return frame.call(np.transpose, array)
         case "real" if dtype.kind != "c":
             return array
-        case "real" | "imag" if isinstance(array, View) and dtype.kind == "c":
+        case "real" | "imag" if dtype.kind == "c":
             return arrays.parts_of_complex(frame, array)[name == "imag"]
-        case "real" | "imag":
-            return nd.apply(
-                frame, functools.partial(complexes.part, position=name == "imag"), array
-            )
+        case "imag":
+            return nd.apply(frame, functools.partial(complexes.part, position=1), array)
     raise Refusal(
         f"{describe(array)} has no attribute {name!r} in a kernel",
         did_you_mean(name, (*fields, *ARRAY_ATTRIBUTES)),
@@ -117,16 +107,10 @@ def _to_store(frame: Frame, value: AnyValue, dtype: np.dtype[Any]) -> AnyValue:
 
 def store_result(frame: Frame, out: AnyValue, result: AnyValue) -> AnyValue:
     """As a ufunc does, which will not put floats among integers."""
-    if not isinstance(out, nd.Array) or not isinstance(result, nd.Array):
+    if not (isinstance(out, View) and out.shape and isinstance(result, View | Number)):
         raise unusable(out, f"cannot write {describe(result)} to {describe(out)}")
-    if not np.can_cast(nd.dtype(result), nd.dtype(out), "same_kind"):
-        problem = f"the result is {nd.dtype(result)}, and the array holds {nd.dtype(out)}"
-        cure = "keep its .real" if nd.dtype(result).kind == "c" else "convert with .astype()"
-        raise Refusal(problem, f"make a new array, as in a = a * b, or {cure}")
-    if isinstance(out, Either):
-        in_its_memory(frame, out, lambda view: assignment.assign(frame, view, result))
-    else:
-        assignment.assign(frame, nd.own_memory(frame, out), result)
+    assignment.require_same_kind(nd.dtype(result), out.dtype)
+    assignment.assign(frame, out, result)
     return out
 
 
@@ -140,7 +124,7 @@ def _are_for_numpy(
     return not any(classes.special(frame, side, f"__{method}__") for side, method in pairs)
 
 
-class _Operand(Kind[A]):
+class Operands(Kind[A]):
     """What NumPy's operators and methods take."""
 
     priority = 4
@@ -151,8 +135,7 @@ class _Operand(Kind[A]):
         if not nd.is_array(value):
             return super().call_method(frame, value, name, args, kwargs)
         if name in _METHODS:
-            given = [value, *args]
-            frame.give_memory(*(arg for arg in given if isinstance(arg, Selection)))
+            given = [value if isinstance(value, View) else nd.as_array(frame, value), *args]
             return frame.natively(
                 lambda: signatures.apply(frame, _METHODS[name], name, given, kwargs)
             )
@@ -180,59 +163,52 @@ class _Operand(Kind[A]):
             return None
         return nd.apply(frame, lambda frame, a, b: dispatch.compare(frame, name, a, b), left, right)
 
-    def in_place(self, frame: Frame, name: str, left: A, right: AnyValue) -> AnyValue | None:
-        if not nd.is_array(left):
-            return None
-        return store_result(frame, left, dispatch.binary(frame, name, left, right))
 
-
-class Arrays(_Operand[nd.Array], of=[View, Elementwise]):
+class Arrays(Operands[View], of=[View]):
     """With no axes, a View is one record."""
 
-    def python_class(self, value: nd.Array) -> type:
+    def python_class(self, value: View) -> type:
         return np.ndarray if shape_of(value) or not nd.dtype(value).names else np.void
 
-    def get_attribute(self, frame: Frame, value: nd.Array, name: str) -> AnyValue:
+    def get_attribute(self, frame: Frame, value: View, name: str) -> AnyValue:
         return _array_attribute(frame, value, name)
 
-    def set_attribute(self, frame: Frame, value: nd.Array, name: str, new: AnyValue) -> None:
-        if not (isinstance(value, View) and value.dtype.names):
+    def set_attribute(self, frame: Frame, value: View, name: str, new: AnyValue) -> None:
+        if not (value.dtype.names):
             return super().set_attribute(frame, value, name, new)
         field = arrays.field(frame, value, name)
         return assignment.assign(frame, field, _to_store(frame, new, field.dtype))
 
     def call_method(
-        self, frame: Frame, value: nd.Array, name: str, args: Sequence[AnyValue], kwargs: Keywords
+        self, frame: Frame, value: View, name: str, args: Sequence[AnyValue], kwargs: Keywords
     ) -> AnyValue:
         if name == "item" and not kwargs:
             return frame.natively(lambda: frame.call_for_the_user(other_forms.item, value, *args))
         return super().call_method(frame, value, name, args, kwargs)
 
-    def length(self, frame: Frame, value: nd.Array) -> ir.Value:
+    def length(self, frame: Frame, value: View) -> ir.Value:
         return shape_of(value)[0] if shape_of(value) else super().length(frame, value)
 
-    def get_item(self, frame: Frame, value: nd.Array, keys: Sequence[Key]) -> AnyValue:
+    def get_item(self, frame: Frame, value: View, keys: Sequence[Key]) -> AnyValue:
         return indexing.get_item(frame, value, keys)
 
-    def set_item(self, frame: Frame, value: nd.Array, keys: Sequence[Key], new: AnyValue) -> None:
+    def set_item(self, frame: Frame, value: View, keys: Sequence[Key], new: AnyValue) -> None:
         indexing.set_item(frame, value, keys, _to_store(frame, new, nd.dtype(value)))
 
-    def is_part_of(self, value: nd.Array, item: AnyValue) -> bool:
-        if isinstance(value, View) and isinstance(item, View):
-            return item.base is value.base
-        return isinstance(value, Either) and isinstance(item, Either)
+    def is_part_of(self, value: View, item: AnyValue) -> bool:
+        return isinstance(item, View) and item.base is value.base
 
-    def contains(self, frame: Frame, value: nd.Array, item: AnyValue) -> ir.Value:
+    def contains(self, frame: Frame, value: View, item: AnyValue) -> ir.Value:
         if not shape_of(value):
             return super().contains(frame, value, item)
         is_found = frame.call(np.any, dispatch.compare(frame, "eq", value, item))
         return frame.builder.cast(truth(frame, is_found), WEAK_BOOL)
 
-    def iterate(self, frame: Frame, value: nd.Array) -> Iteration | None:
+    def iterate(self, frame: Frame, value: View) -> Iteration | None:
         return members.by_index(frame, value) if shape_of(value) else None
 
-    def unpack(self, frame: Frame, value: nd.Array, count: int | None) -> Sequence[AnyValue]:
-        if isinstance(value, View) and not value.shape:
+    def unpack(self, frame: Frame, value: View, count: int | None) -> Sequence[AnyValue]:
+        if not value.shape:
             return [
                 arrays.get_item(frame, value, [Static(name)]) for name in value.dtype.names or ()
             ]
@@ -240,25 +216,27 @@ class Arrays(_Operand[nd.Array], of=[View, Elementwise]):
             (count,) = nd.sizes_of(frame, shape_of(value)[:1])
         return members.unpack_by_index(frame, value, count)
 
-    def snapshot(self, frame: Frame, value: nd.Array) -> AnyValue:
+    def snapshot(self, frame: Frame, value: View) -> AnyValue:
         """Rows stay views, as in Python."""
-        if isinstance(value, View) and len(value.shape) == 1 and not value.dtype.names:
-            return nd.apply(frame, lambda _, number: number, value)
+        if len(value.shape) == 1 and not value.dtype.names:
+            return nd.spread(frame, value.shape, value, value.dtype)
         return value
 
+    def in_place(self, frame: Frame, name: str, left: View, right: AnyValue) -> AnyValue | None:
+        if not left.shape:
+            return None
+        right = not_none(frame, right)
+        if name == "matmul" or not _are_for_numpy(frame, name, f"r{name}", left, right):
+            return store_result(frame, left, dispatch.binary(frame, name, left, right))
+        right = mixed.beside(frame, right, [left.dtype]) if isinstance(right, Mixed) else right
+        assignment.update(frame, left, right, functools.partial(dispatch.binary, frame, name))
+        return left
+
     def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
-        are_views = all(isinstance(value, View | Either) for value in values)
-        return in_any_memory(values) if are_views else None
-
-
-class Selections(_Operand[Selection], of=[Selection]):
-    def get_attribute(self, frame: Frame, value: Selection, name: str) -> AnyValue:
-        if name not in ("size", "shape"):
-            return super().get_attribute(frame, value, name)
-        return frame.call(len, value) if name == "size" else as_tuple(frame.call(len, value))
-
-    def length(self, frame: Frame, value: Selection) -> ir.Value:
-        return scalar(reductions.length(frame, value), "")
+        views = [value for value in values if isinstance(value, View)]
+        if len(views) < len(values) or all(view.is_writeable for view in views):
+            return None
+        return [replace(view, is_writeable=False) for view in views]
 
 
 class Flats(Kind[Flat], of=[Flat]):

@@ -7,29 +7,29 @@ made, so reading its items needs no further check.
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from offload.errors import did_you_mean
 from offload_compiler import ir
 from offload_compiler.api import layouts
 from offload_compiler.frontend import arrays, members
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import array
-from offload_compiler.frontend.kinds.protocol import Kind
+from offload_compiler.frontend.kinds.protocol import Kind, kind_of
 from offload_compiler.frontend.merge import choose
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.ndarrays import sweeps
 from offload_compiler.frontend.ndarrays.indexing import checked_index
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Column,
     Composite,
-    Elementwise,
-    Formula,
     Iteration,
     Jagged,
     Key,
     Maybe,
     Refusal,
-    Selection,
     Slice,
     Static,
     Struct,
@@ -53,7 +53,7 @@ def whole(builder: ir.Builder, layout: AnyValue) -> AnyValue:
 
 def lengths(value: AnyValue) -> tuple[ir.Value, ...]:
     """That of a list. Empty for any other value."""
-    is_list = isinstance(value, Column) or (isinstance(value, Jagged) and value.kind == _LIST)
+    is_list = isinstance(value, Jagged) and value.kind == _LIST
     return (leaves(value)[0],) if is_list else ()
 
 
@@ -85,12 +85,8 @@ def _list(builder: ir.Builder, length: ir.Value, start: ir.Value, layout: AnyVal
         return replace(layout, dtype=dtype, offset=offset, shape=shape)
     items = (as_tuple(length), start, layout)
     if isinstance(numbers := _beneath(layout, layouts.Indexed), View) and len(numbers.shape) == 1:
-        return Column(Formula(_number, nd.with_mark(numbers.dtype, True), (), False), items)
+        return Column(_LIST, items)
     return Jagged(_LIST, items)
-
-
-def _number(frame: Frame, at: nd.Indices, start: ir.Value, layout: AnyValue) -> AnyValue:
-    return _item(frame, layout, frame.builder.op("add", start, at[0]))
 
 
 def _index(frame: Frame, indices: AnyValue, at: ir.Value) -> ir.Value:
@@ -223,20 +219,22 @@ def without_none(frame: Frame, value: AnyValue) -> AnyValue:
     """A list of numbers of which some are missing, as Awkward's reductions take it."""
     if not (isinstance(value, Jagged) and lengths(value)):
         return value
-    if not isinstance(_beneath(value.items[-1], layouts.Indexed, *_OPTIONS), View):
+    start, layout = _parts(value)
+    numbers = _beneath(layout, layouts.Indexed, *_OPTIONS)
+    if not (isinstance(numbers, View) and len(numbers.shape) == 1):
         return value
 
-    def part(position: int) -> AnyValue:
-        def formula(frame: Frame, at: nd.Indices, start: ir.Value, layout: AnyValue) -> AnyValue:
-            item = _number(frame, at, start, layout)
-            return (item.items if isinstance(item, Maybe) else (boolean(True), item))[position]
+    def candidate(at: sweeps.Indices) -> sweeps.Candidate:
+        item = _item(frame, layout, frame.builder.op("add", start, at[0]))
+        is_present, number = item.items if isinstance(item, Maybe) else (boolean(True), item)
+        return is_present, lambda: number
 
-        return nd.defer(frame, lengths(value), formula, *_parts(value))
+    return sweeps.filtered(frame, lengths(value), candidate, nd.with_mark(numbers.dtype, True))
 
-    numbers = part(1)
-    assert isinstance(numbers, Elementwise)
-    marked = numbers.kind._replace(dtype=nd.with_mark(numbers.kind.dtype, True))
-    return Selection(items=(part(0), replace(numbers, kind=marked)))
+
+def gathered(frame: Frame, value: AnyValue) -> AnyValue:
+    """An array, if it is a list of numbers that lie apart."""
+    return nd.as_array(frame, value) if isinstance(value, Column) else value
 
 
 class Jaggeds(Kind[Jagged], of=[Jagged]):
@@ -260,12 +258,21 @@ class Jaggeds(Kind[Jagged], of=[Jagged]):
         return members.unpack_by_index(frame, value, count)
 
 
-class Columns(array.Arrays, of=[Column]):
-    """But for a slice with no step, one is an array like any other."""
+class Columns(array.Operands[Jagged], Jaggeds, of=[Column]):
+    """It is gathered for all that a list cannot do."""
 
-    def get_item(self, frame: Frame, value: nd.Array, keys: Sequence[Key]) -> AnyValue:
-        is_sliced = len(keys) == 1 and isinstance(keys[0], Slice) and keys[0].step is None
-        return get_item(frame, value, keys) if is_sliced else super().get_item(frame, value, keys)
+    def python_class(self, value: Jagged) -> type:
+        return np.ndarray
 
-    def iterate(self, frame: Frame, value: nd.Array) -> Iteration:
-        return iteration(frame, value)
+    def get_attribute(self, frame: Frame, value: Jagged, name: str) -> AnyValue:
+        return members.get_attribute(frame, gathered(frame, value), name)
+
+    def get_item(self, frame: Frame, value: Jagged, keys: Sequence[Key]) -> AnyValue:
+        match keys:
+            case [ir.Value() | Slice(step=None)]:
+                return get_item(frame, value, keys)
+        return members.get_item(frame, gathered(frame, value), keys)
+
+    def contains(self, frame: Frame, value: Jagged, item: AnyValue) -> ir.Value:
+        numbers = gathered(frame, value)
+        return kind_of(numbers).contains(frame, numbers, item)

@@ -12,7 +12,7 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import number
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Mixed, Struct
+from offload_compiler.frontend.values import AnyValue, Mixed, Struct, View
 
 
 def _are_mixed(*operands: AnyValue) -> bool:
@@ -29,7 +29,7 @@ def _distributed(
         return distribute(
             frame, Operation(name, apply, getattr(operator, f"__{name}__")), *operands
         )
-    dtypes = [nd.dtype(each) for each in operands if isinstance(each, nd.Array)]
+    dtypes = [nd.dtype(each) for each in operands if isinstance(each, View)]
     return apply(*(mixed.beside(frame, v, dtypes) if isinstance(v, Mixed) else v for v in operands))
 
 

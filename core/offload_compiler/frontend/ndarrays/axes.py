@@ -8,10 +8,11 @@ from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.kinds import lists
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.ndarrays.sweeps import Indices, generate
 from offload_compiler.frontend.values import (
+    NONE,
     AnyValue,
     Key,
-    Selection,
     Slice,
     Static,
     Struct,
@@ -22,6 +23,8 @@ from offload_compiler.frontend.values import (
     is_none,
     shape_of,
 )
+
+_WHOLE = Slice(None, None, None)
 
 
 def known(frame: Frame, value: AnyValue, what: str) -> int:
@@ -58,10 +61,10 @@ def several(frame: Frame, axis: AnyValue, rank: int) -> list[int]:
 
 def rank_of(frame: Frame, value: AnyValue) -> int:
     with frame.dry_run():
-        return 1 if isinstance(value, Selection) else len(nd.shape_as_array(frame, value))
+        return len(nd.shape_as_array(frame, value))
 
 
-def interleaved(along: Sequence[int], inner: nd.Indices, outer: nd.Indices) -> list[ir.Value]:
+def interleaved(along: Sequence[int], inner: Indices, outer: Indices) -> list[ir.Value]:
     """Indices that have `inner` on the axes `along`, which rise, and `outer` on the others."""
     found = list(outer)
     for axis, index in zip(along, inner, strict=True):
@@ -79,26 +82,19 @@ def kept(
         return as_tuple(*(kept(frame, item, a, axis, keepdims) for item in result.items))
     gone = sorted(several(frame, axis, rank))
     gone = [each + len(shape_of(result)) + len(gone) - rank for each in gone]
-
-    def formula(frame: Frame, at: nd.Indices, result: AnyValue) -> AnyValue:
-        return nd.element(frame, result, [k for n, k in enumerate(at) if n not in gone])
-
-    shape = interleaved(gone, [integer(1)] * len(gone), shape_of(result))
-    return nd.generate(frame, shape, formula, result)
+    if not isinstance(result, View):
+        return generate(frame, [integer(1)] * len(gone), lambda _: result)
+    axes = range(len(result.shape) + len(gone))
+    return arrays.subview(frame, result, [NONE if n in gone else _WHOLE for n in axes])
 
 
-def _part(frame: Frame, array: nd.Array, along: Sequence[int], outer: nd.Indices) -> AnyValue:
-    if isinstance(array, View):
-        keys: list[Key] = [*outer]
-        for axis in along:
-            keys.insert(axis, Slice(None, None, None))
-        with frame.unchecked():
-            return arrays.subview(frame, array, keys)
-
-    def formula(frame: Frame, at: nd.Indices, array: AnyValue, *outer: ir.Value) -> AnyValue:
-        return nd.element(frame, array, interleaved(along, at, outer))
-
-    return nd.generate(frame, [shape_of(array)[axis] for axis in along], formula, array, *outer)
+def part(frame: Frame, array: View, along: Sequence[int], outer: Indices) -> View:
+    """That lies along these axes, which rise, at these indices on the others."""
+    keys: list[Key] = [*outer]
+    for axis in along:
+        keys.insert(axis, _WHOLE)
+    with frame.unchecked():
+        return arrays.subview(frame, array, keys)
 
 
 def _along(
@@ -112,15 +108,13 @@ def _along(
         raise Misuse("the axes cannot be an empty tuple in a kernel", "leave the call out")
     leading = shape_of(more[0]) if more else ()
 
-    def formula(frame: Frame, at: nd.Indices, array: nd.Array, *more: AnyValue) -> AnyValue:
+    def formula(at: Indices) -> AnyValue:
         numbers = [nd.element(frame, each, at[: len(leading)]) for each in more]
-        part, writes = _part(frame, array, along, at[len(leading) :]), frame.unit.writes.copy()
-        result = frame.call_for_the_user(function.item, part, *numbers)
-        frame.unit.writes = writes  # it writes only what nothing else has seen
-        return result
+        line = part(frame, array, along, at[len(leading) :])
+        return frame.call_for_the_user(function.item, line, *numbers)
 
     others = [extent for n, extent in enumerate(shape) if n not in along]
-    return nd.generate(frame, [*leading, *others], formula, array, *more)
+    return generate(frame, [*leading, *others], formula)
 
 
 def _normalised(frame: Frame, axis: AnyValue, rank: ir.Const) -> AnyValue:

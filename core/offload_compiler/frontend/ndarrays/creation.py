@@ -14,6 +14,7 @@ from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import assignment, axes, shapes
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.ndarrays.sweeps import Indices, generate
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -41,16 +42,23 @@ def _dtype(given: AnyValue, default: Any) -> np.dtype[Any]:
     return nd.with_mark(np.dtype(default) if is_none(given) else as_dtype(given), False)
 
 
-def on_new_arrays(frame: Frame, name: str, *args: AnyValue) -> AnyValue:
-    """Calls one of our functions, which writes only arrays that nothing else has seen."""
-    writes = frame.unit.writes.copy()
-    result = frame.call_library(f"array.{name}", *args)
-    frame.unit.writes = writes
-    return result
+def checked_shape(frame: Frame, extents: Indices) -> Indices:
+    """For a new array."""
+    if (sizes := nd.known_sizes(extents)) is not None and min(sizes, default=0) < 0:
+        raise Misuse(f"an array cannot have the shape {tuple(sizes)}")
+    nd.hope_to_know(frame, extents)
+    for extent in extents:
+        is_negative = frame.builder.op("lt", extent, _ZERO)
+        frame.fail_if(is_negative, "ValueError", "an array cannot have an extent of ", extent)
+    return extents
+
+
+def _shape(frame: Frame, shape: AnyValue) -> Indices:
+    return checked_shape(frame, shapes.extents(frame, shape))
 
 
 def _empty(frame: Frame, shape: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    if not (extents := shapes.extents(frame, shape)):
+    if not (extents := _shape(frame, shape)):
         return _full(frame, shape, _ZERO, Static(_dtype(dtype, float)))
     return nd.empty(frame, extents, _dtype(dtype, float))
 
@@ -62,13 +70,11 @@ def _constant(
 
 
 def _full(frame: Frame, shape: AnyValue, fill_value: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    extents, value = shapes.extents(frame, shape), nd.operand(frame, fill_value)
-    kind = _dtype(dtype, nd.dtype(value) if isinstance(value, nd.Array) else dtype_of(value))
-    if isinstance(value, nd.Array):
-        made, writes = nd.empty(frame, extents, kind), frame.unit.writes.copy()
-        assignment.assign(frame, made, _astype(frame, value, Static(kind)))
-        frame.unit.writes = writes  # nothing else has seen it
-        return made
+    extents, value = _shape(frame, shape), nd.operand(frame, fill_value)
+    kind = _dtype(dtype, nd.dtype(value))
+    if isinstance(value, View):
+        extents = assignment.fitted(frame, extents, value, f"an array with {len(extents)} axes")
+        return nd.filled(frame, extents, _astype(frame, value, Static(kind)), kind)
     if not kind.names:
         is_pythons_int = isinstance(value, ir.Value) and value.type is ir.types.INT
         value = (nd.stored if is_pythons_int else cast)(frame, value, kind)
@@ -79,7 +85,7 @@ def _like(
     frame: Frame, a: AnyValue, dtype: AnyValue = NONE, *, shape: AnyValue = NONE, make: Handler
 ) -> AnyValue:
     like = a if isinstance(a, Number) or shape_of(a) else nd.as_array(frame, a)
-    kind = _dtype(dtype, nd.dtype(like) if isinstance(like, nd.Array) else dtype_of(like))
+    kind = _dtype(dtype, nd.dtype(like))
     return make(frame, as_tuple(*shape_of(like)) if is_none(shape) else shape, dtype=Static(kind))
 
 
@@ -97,10 +103,10 @@ def _full_like(
 def eye(
     frame: Frame, N: AnyValue, M: AnyValue = NONE, k: AnyValue = _ZERO, dtype: AnyValue = NONE
 ) -> View:
-    op, shape = frame.builder.op, shapes.extents(frame, as_tuple(N, N if is_none(M) else M))
+    op, shape = frame.builder.op, _shape(frame, as_tuple(N, N if is_none(M) else M))
     shift = arrays.as_index(frame, k, "the diagonal")
-    ones = nd.defer(frame, shape, lambda _, at: op("eq", op("add", at[0], shift), at[1]))
-    return nd.copy(frame, ones, _dtype(dtype, float))
+    kind = _dtype(dtype, float)
+    return generate(frame, shape, lambda at: op("eq", op("add", at[0], shift), at[1]), kind)
 
 
 def _identity(frame: Frame, n: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
@@ -130,11 +136,8 @@ def _arange(
     is_too_long = frame.builder.op("lt", length, _ZERO)
     frame.fail_if(is_too_long, "ValueError", "the length of arange() passes 64 bits")
 
-    def term(frame: Frame, at: nd.Indices, start: ir.Value, step: ir.Value) -> AnyValue:
-        op = frame.builder.op
-        return arrays.convert(frame, op("add", start, op("mul", at[0], step)), kind)
-
-    return nd.generate(frame, [length], term, first, stride)
+    op = frame.builder.op
+    return generate(frame, [length], lambda at: op("add", first, op("mul", at[0], stride)), kind)
 
 
 def _arange_of_floats(frame: Frame, bounds: list[ir.Value], kind: np.dtype[Any]) -> AnyValue:
@@ -180,7 +183,7 @@ def _array(
 
 
 def _asarray(frame: Frame, a: AnyValue, dtype: AnyValue = NONE) -> AnyValue:
-    if isinstance(a, nd.Array) and _dtype(dtype, nd.dtype(a)) == nd.dtype(a):
+    if isinstance(a, View) and _dtype(dtype, nd.dtype(a)) == nd.dtype(a):
         return a
     return _astype(frame, a, dtype) if shape_of(a) else _array(frame, a, dtype)
 
@@ -199,15 +202,15 @@ def _astype(frame: Frame, x: AnyValue, dtype: AnyValue, *, copy: AnyValue = _TRU
     kind = as_dtype(dtype)
     if isinstance(x, Number):
         return cast(frame, x, kind)
-    if not axes.known(frame, copy, "copy") and isinstance(x, nd.Array) and nd.dtype(x) == kind:
+    if not axes.known(frame, copy, "copy") and isinstance(x, View) and nd.dtype(x) == kind:
         return x
     return nd.apply(frame, lambda frame, number: cast(frame, number, kind), x)
 
 
-def _fill(frame: Frame, a: nd.Array, value: AnyValue, /) -> AnyValue:
+def _fill(frame: Frame, a: View, value: AnyValue, /) -> AnyValue:
     dtype_of(value := present(frame, value))
     number = value if nd.dtype(a).names else nd.stored(frame, value, nd.dtype(a))
-    assignment.assign(frame, nd.own_memory(frame, a), number)
+    assignment.assign(frame, a, number)
     return NONE
 
 
@@ -233,7 +236,7 @@ _FUNCTIONS: dict[str, Handler] = {
 HANDLERS = {f"numpy.{name}": handler for name, handler in _FUNCTIONS.items()}
 PRIMITIVES: dict[str, Handler] = {"primitive.typed": _typed}
 METHODS: dict[str, Handler] = {
-    "fill": shapes.on_a_view(_fill),
+    "fill": _fill,
     "flatten": shapes.flatten,
 }
 """Those that no function of NumPy stands for."""

@@ -1,8 +1,6 @@
-"""Indexing by masks and by arrays of indices, and the elements of an array expression."""
+"""Indexing by masks and by arrays of indices."""
 
-import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeGuard
 
 import numpy as np
@@ -14,14 +12,18 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import only_if
 from offload_compiler.frontend.ndarrays import assignment
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.ndarrays.memories import in_its_memory
+from offload_compiler.frontend.ndarrays.sweeps import (
+    Candidate,
+    Indices,
+    filtered,
+    for_each,
+    generate,
+)
 from offload_compiler.frontend.values import (
     AnyValue,
-    Either,
     Key,
     Number,
     Refusal,
-    Selection,
     Slice,
     View,
     describe,
@@ -37,11 +39,8 @@ def _is_array_key(key: Key) -> TypeGuard[AnyValue]:
     return not isinstance(key, Slice) and (nd.is_array(key) or is_sequence(key))
 
 
-def _with_an_array_key(
-    frame: Frame, array: nd.Array, keys: Sequence[Key]
-) -> tuple[nd.Array, nd.Array] | None:
+def _with_an_array_key(frame: Frame, array: View, keys: Sequence[Key]) -> tuple[View, View] | None:
     """If a key is an array: what the other keys select, whose first axis is that key's; and it."""
-    frame.give_memory(*(key for key in keys if isinstance(key, Selection)))
     found = [key for key in keys if _is_array_key(key)]
     if not (found and shape_of(array)):
         return None
@@ -54,7 +53,7 @@ def _with_an_array_key(
                 "index twice, as in a.T[k].T, or write a loop",
             )
         others = [*keys[:place], Slice(None, None, None), *keys[place + 1 :]]
-        array = arrays.subview(frame, nd.own_memory(frame, array), others)
+        array = arrays.subview(frame, array, others)
     key = nd.as_array(frame, found[0])
     if nd.dtype(key).kind == "b" and len(shape_of(key)) == 1 < len(shape_of(array)):
         nd.require_equal(frame, shape_of(array)[0], *shape_of(key))
@@ -63,8 +62,8 @@ def _with_an_array_key(
 
 
 def _with_array_keys(
-    frame: Frame, array: nd.Array, keys: Sequence[Key]
-) -> tuple[nd.Array, list[AnyValue]] | None:
+    frame: Frame, array: View, keys: Sequence[Key]
+) -> tuple[View, list[AnyValue]] | None:
     """If several of the first keys are arrays: what the slices behind them select, and those."""
     first = [key for key in keys if not isinstance(key, Slice)]
     slices = keys[len(first) :]
@@ -73,19 +72,18 @@ def _with_array_keys(
         return None
     if len(keys) > len(shape_of(array)):
         raise Refusal(f"{len(keys)} indices are too many for {describe(array)}")
-    frame.give_memory(*(key for key in first if isinstance(key, Selection)))
     if slices:
         whole = [Slice(None, None, None)] * len(first)
-        array = arrays.subview(frame, nd.own_memory(frame, array), [*whole, *slices])
+        array = arrays.subview(frame, array, [*whole, *slices])
     for axis, key in enumerate(first):
         first[axis] = key = nd.operand(frame, key)
-        if isinstance(key, nd.Array) and len(shape_of(key)) == 1 and nd.dtype(key).kind == "b":
+        if isinstance(key, View) and len(shape_of(key)) == 1 and nd.dtype(key).kind == "b":
             nd.require_equal(frame, shape_of(array)[axis], *shape_of(key))
             first[axis] = frame.call_unnoted(np.flatnonzero, key)
     return array, first
 
 
-def _check_mask(frame: Frame, array: nd.Array, mask: nd.Array) -> None:
+def _check_mask(frame: Frame, array: View, mask: View) -> None:
     if len(shape_of(mask)) != len(shape_of(array)):
         raise Refusal("a mask needs one axis, or as many as its array, in a kernel")
     for pair in zip(shape_of(array), shape_of(mask), strict=True):
@@ -106,83 +104,61 @@ def _shape_at(frame: Frame, array: AnyValue, keys: Sequence[AnyValue]) -> list[i
     return [*nd.broadcast(frame, *map(shape_of, keys)), *shape_of(array)[len(keys) :]]
 
 
-def _place(frame: Frame, at: nd.Indices, array: AnyValue, keys: Sequence[AnyValue]) -> nd.Indices:
+def _place(frame: Frame, at: Indices, array: AnyValue, keys: Sequence[AnyValue]) -> Indices:
     """In the array, of an element of what keys on its first axes select."""
     rank, pairs = max(len(shape_of(key)) for key in keys), zip(keys, shape_of(array), strict=False)
     first = [checked_index(frame, nd.element(frame, key, at[:rank]), n) for key, n in pairs]
     return [*first, *at[rank:]]
 
 
-def _gather(frame: Frame, array: nd.Array, keys: Sequence[AnyValue]) -> AnyValue:
-    def element(frame: Frame, at: nd.Indices, array: AnyValue, *keys: AnyValue) -> AnyValue:
+def _gather(frame: Frame, array: View, keys: Sequence[AnyValue]) -> AnyValue:
+    def element(at: Indices) -> AnyValue:
         return nd.element(frame, array, _place(frame, at, array, keys))
 
-    return nd.generate(frame, _shape_at(frame, array, keys), element, array, *keys)
+    return nd.marked_like(generate(frame, _shape_at(frame, array, keys), element), array, *keys)
 
 
-def _itself(frame: Frame, number: AnyValue) -> AnyValue:
-    return number
+def _selected(frame: Frame, array: View, mask: View) -> AnyValue:
+    def candidate(at: Indices) -> Candidate:
+        return truth(frame, nd.element(frame, mask, at)), lambda: nd.element(frame, array, at)
+
+    _check_mask(frame, array, mask)
+    return nd.marked_like(filtered(frame, array.shape, candidate, array.dtype), array, mask)
 
 
-def _row(frame: Frame, at: nd.Indices, array: AnyValue, *first: ir.Value) -> AnyValue:
-    return nd.element(frame, array, [*first, *at])
-
-
-def _taken_along(frame: Frame, array: nd.Array, keys: Sequence[Key], axis: int) -> AnyValue:
+def _taken_along(frame: Frame, array: View, keys: Sequence[Key], axis: int) -> AnyValue:
     """For slices, and one line of indices that is not the first key."""
-    view = nd.own_memory(frame, array)
     with frame.unnoted():
-        turned, first = frame.call(np.swapaxes, view, integer(0), integer(axis)), [*keys]
+        turned, first = frame.call(np.swapaxes, array, integer(0), integer(axis)), [*keys]
         first[0], first[axis] = keys[axis], keys[0]
-        taken = get_item(frame, nd.own_memory(frame, nd.as_array(frame, turned)), first)
+        taken = get_item(frame, nd.as_array(frame, turned), first)
         return frame.call(np.swapaxes, taken, integer(0), integer(axis))
 
 
-def get_item(frame: Frame, array: nd.Array, keys: Sequence[Key]) -> AnyValue:
-    nd.check_current(frame, array)
+def get_item(frame: Frame, array: View, keys: Sequence[Key]) -> AnyValue:
     shape = shape_of(array)
     if points := _with_array_keys(frame, array, keys):
         return _gather(frame, nd.as_array(frame, points[0]), points[1])
     if nd.holds_records(array) and len(keys) == 1 and _is_array_key(keys[0]):
-        frame.give_memory(*[key for key in keys if isinstance(key, Selection)])
         return frame.call_unnoted(selections.records_at, array, nd.as_array(frame, keys[0]))
     match [(axis, key) for axis, key in enumerate(keys) if not isinstance(key, Slice)]:
-        case [(axis, key)] if 0 < axis < len(shape) and (shape_of(key) or is_sequence(key)):
+        case [(axis, key)] if 0 < axis < len(shape) and _is_array_key(key):
             if len(shape_of(key := nd.as_array(frame, key))) == 1:
                 return _taken_along(frame, array, [*keys[:axis], key, *keys[axis + 1 :]], axis)
     if pair := _with_an_array_key(frame, array, keys):
         array, key = nd.as_array(frame, pair[0]), pair[1]
-        if nd.dtype(key).kind != "b":
-            return _gather(frame, array, [key])
-        _check_mask(frame, array, key)
-        # NumPy copies, so a later write must not show.
-        if frame.place() not in frame.unit.with_memory:
-            key, array = (nd.as_array(frame, nd.apply(frame, _itself, a)) for a in (key, array))
-        return nd.selected(frame, key, array)
-    if isinstance(array, View):
-        return arrays.get_item(frame, array, keys)
-    numbers = [key for key in keys if isinstance(key, ir.Value)]
-    if isinstance(array, Either) and not len(keys) == len(numbers) == len(shape):
-        return in_its_memory(frame, array, lambda view: arrays.get_item(frame, view, keys))
-    if not len(keys) == len(numbers) <= len(shape):
-        return arrays.get_item(frame, nd.own_memory(frame, array), keys)
-    first = [checked_index(frame, *pair) for pair in zip(numbers, shape, strict=False)]
-    if len(first) == len(shape):
-        return nd.element(frame, array, first)
-    row = nd.defer(frame, shape[len(first) :], _row, array, *first)
-    return replace(row, kind=row.kind._replace(place=array.kind.place))  # it is a view of that
+        return (
+            _selected(frame, array, key) if key.dtype.kind == "b" else _gather(frame, array, [key])
+        )
+    return arrays.get_item(frame, array, keys)
 
 
-def set_item(frame: Frame, array: nd.Array, keys: Sequence[Key], value: AnyValue) -> None:
-    if isinstance(array, Either):
-        in_its_memory(frame, array, lambda view: set_item(frame, view, keys, value))
-        return
-    view = nd.own_memory(frame, array)
+def set_item(frame: Frame, view: View, keys: Sequence[Key], value: AnyValue) -> None:
     if points := _with_array_keys(frame, view, keys):
-        _scatter(frame, nd.own_memory(frame, points[0]), points[1], value)
+        _scatter(frame, *points, value)
     elif pair := _with_an_array_key(frame, view, keys):
-        target, key = nd.own_memory(frame, pair[0]), pair[1]
-        if nd.dtype(key).kind == "b":
+        target, key = pair
+        if key.dtype.kind == "b":
             _set_selected(frame, target, key, value)
         else:
             _scatter(frame, target, [key], value)
@@ -195,32 +171,26 @@ def set_item(frame: Frame, array: nd.Array, keys: Sequence[Key], value: AnyValue
 def _scatter(frame: Frame, view: View, keys: Sequence[AnyValue], value: AnyValue) -> None:
     """NumPy reads the indices and the value before it writes."""
     value, shape = nd.operand(frame, value), _shape_at(frame, view, keys)
-    if len(shape_of(value)) > len(shape):
-        raise Refusal(f"cannot assign {describe(value)} to a selection with {len(shape)} axes")
-    for own, wanted in zip(shape_of(value)[::-1], shape[::-1], strict=False):
-        if not (isinstance(own, ir.Const) and own.value == 1):
-            nd.require_equal(frame, own, wanted)
-    keys = [assignment.apart_from(frame, view, key) for key in keys]
+    shape = [*assignment.fitted(frame, shape, value, f"a selection with {len(shape)} axes")]
+    value, *keys = (assignment.apart_from(frame, view, each) for each in (value, *keys))
 
-    def put(value: AnyValue, at: nd.Indices) -> None:
+    def put(at: Indices) -> None:
         place, number = _place(frame, at, view, keys), nd.element(frame, value, at)
         with frame.unchecked():
             arrays.set_item(frame, view, place, number)
 
-    assignment.write_in_any_order(
-        frame, view, value, lambda safe: nd.for_each(frame, shape, functools.partial(put, safe))
-    )
+    for_each(frame, shape, put)
 
 
-def _set_selected(frame: Frame, view: View, mask: nd.Array, value: AnyValue) -> None:
+def _set_selected(frame: Frame, view: View, mask: View, value: AnyValue) -> None:
     _check_mask(frame, view, mask)
     if not isinstance(value, Number):
-        with frame.unnoted():
-            frame.call_for_the_user(selections.put_selected, view, mask, value)
+        frame.call_unnoted(selections.put_selected, view, mask, value)
         return
+    chosen = assignment.apart_from(frame, view, mask)
 
-    def put(at: nd.Indices, mask: AnyValue) -> None:
-        with only_if(frame, truth(frame, nd.element(frame, mask, at))), frame.unchecked():
+    def put(at: Indices) -> None:
+        with only_if(frame, truth(frame, nd.element(frame, chosen, at))), frame.unchecked():
             arrays.set_item(frame, view, at, value)
 
-    assignment.write_safely(frame, view, mask, put)
+    for_each(frame, view.shape, put)

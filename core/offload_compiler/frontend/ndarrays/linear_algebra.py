@@ -24,14 +24,12 @@ from offload_compiler.frontend.ndarrays.summation import working
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
-    Selection,
     Slice,
     Static,
     Struct,
     View,
     as_tuple,
     boolean,
-    dtype_of,
     from_python,
     integer,
     is_none,
@@ -53,34 +51,34 @@ _TRUE, _FALSE, _LOWER, _REDUCED = boolean(True), boolean(False), Static("L"), St
 _UNSET = Static(Ellipsis)
 
 
-def _matrices(frame: Frame, a: AnyValue) -> nd.Array:
+def _matrices(frame: Frame, a: AnyValue) -> View:
     array = nd.as_array(frame, a)
     if len(shape_of(array)) < 2:
         raise Misuse("this takes a matrix or a stack of them, not a vector")
     return array
 
 
-def _result_type(*operands: nd.Array) -> np.dtype[Any]:
+def _result_type(*operands: View) -> np.dtype[Any]:
     kinds = [inexact(nd.dtype(operand)) for operand in operands]
     if np.float16 in kinds:
         raise Misuse("NumPy's linear algebra lacks float16", "convert it with .astype(ol.f32)")
     return np.result_type(*kinds)
 
 
-def _copy(frame: Frame, array: nd.Array, kind: np.dtype[Any], *shape: ir.Value) -> View:
+def _copy(frame: Frame, array: View, kind: np.dtype[Any], *shape: ir.Value) -> View:
     """To work on, for a result of this type."""
     wide = kind if frame.unit.math == "fast" else np.result_type(kind, np.float64)
     return nd.filled(frame, shape or shape_of(array), array, wide)
 
 
-def _side(frame: Frame, matrix: nd.Array) -> ir.Value:
+def _side(frame: Frame, matrix: View) -> ir.Value:
     rows, columns = shape_of(matrix)
     if isinstance(rows, ir.Const) and isinstance(columns, ir.Const) and rows.value != columns.value:
         raise Misuse(f"the matrix is not square: it has {rows.value} by {columns.value} elements")
     return nd.require_equal(frame, rows, columns)
 
 
-def _square(frame: Frame, matrix: nd.Array, kind: np.dtype[Any]) -> View:
+def _square(frame: Frame, matrix: View, kind: np.dtype[Any]) -> View:
     return _copy(frame, matrix, kind, *[_side(frame, matrix)] * 2)
 
 
@@ -88,22 +86,18 @@ def _rounded(frame: Frame, value: AnyValue, kind: np.dtype[Any]) -> AnyValue:
     """Its floats, to the precision of this type."""
     if isinstance(value, Struct):
         return replace(value, items=tuple(_rounded(frame, item, kind) for item in value.items))
-    own = nd.dtype(value) if isinstance(value, nd.Array) else dtype_of(value)
+    own = nd.dtype(value)
     wanted = {"c": kind, "f": np.finfo(kind).dtype}.get(own.kind, own)
-    if not isinstance(value, nd.Array):
+    if not isinstance(value, View):
         return arrays.convert(frame, value, wanted)
     return value if wanted == own else nd.copy(frame, value, wanted)
 
 
 def _run(frame: Frame, function: Any, *args: AnyValue, is_exact: bool = False) -> AnyValue:
-    """It writes only arrays that nothing else has seen. The eliminations need no checks."""
-    writes = frame.unit.writes.copy()
+    """The eliminations need no checks."""
     if is_exact:
-        result = frame.call_library(f"linalg.elimination.{function.__name__}", *args)
-    else:
-        result = frame.call_for_the_user(function, *args)
-    frame.unit.writes = writes
-    return result
+        return frame.call_library(f"linalg.elimination.{function.__name__}", *args)
+    return frame.call_for_the_user(function, *args)
 
 
 def _for_each_matrix(
@@ -113,7 +107,7 @@ def _for_each_matrix(
     array = _matrices(frame, a)
     kind = _result_type(array)
 
-    def one(matrix: nd.Array) -> AnyValue:
+    def one(matrix: View) -> AnyValue:
         copy = (_square if is_square else _copy)(frame, matrix, kind)
         return _rounded(frame, work(copy, Static(np.finfo(kind).dtype)), kind)
 
@@ -135,13 +129,13 @@ def _solve_in_place(frame: Frame, a: View, b: View) -> View:
     return b
 
 
-def _right_side(frame: Frame, b: nd.Array, height: ir.Value, kind: np.dtype[Any]) -> View:
+def _right_side(frame: Frame, b: View, height: ir.Value, kind: np.dtype[Any]) -> View:
     rows, *others = shape_of(b)
     return _copy(frame, b, kind, nd.require_equal(frame, rows, height), *others)
 
 
 def _solve(frame: Frame, a: AnyValue, b: AnyValue) -> AnyValue:
-    def one(a: nd.Array, b: nd.Array) -> AnyValue:
+    def one(a: View, b: View) -> AnyValue:
         matrix = _square(frame, a, kind)
         x = _solve_in_place(frame, matrix, _right_side(frame, b, matrix.shape[0], kind))
         return _rounded(frame, x, kind)
@@ -183,7 +177,7 @@ def _cholesky(frame: Frame, a: AnyValue, /, *, upper: AnyValue = _FALSE) -> AnyV
 
 
 def _matrix_power(frame: Frame, a: AnyValue, n: AnyValue) -> AnyValue:
-    def one(matrix: nd.Array) -> AnyValue:
+    def one(matrix: View) -> AnyValue:
         copy = nd.filled(frame, [_side(frame, matrix)] * 2, matrix, nd.dtype(matrix))
         return _run(frame, elimination.matrix_power, copy, exponent)
 
@@ -301,8 +295,8 @@ def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE
     def size(frame: Frame, number: AnyValue) -> AnyValue:
         return dispatch.unary(frame, "abs", arrays.convert(frame, number, kind))
 
-    whole = nd.at_least_1d(frame, x.items[1] if isinstance(x, Selection) else x)
-    x, rank = (x, 1) if isinstance(x, Selection) else (whole, len(shape_of(whole)))
+    x = whole = nd.at_least_1d(frame, x)
+    rank = len(whole.shape)
     kind, along = inexact(nd.dtype(whole)), axes.several(frame, axis, rank)
     if len(along) not in (1, 2) and not (is_none(ord) and is_none(axis)):
         raise Misuse(f"a norm is over one or two axes, not {len(along)}", "give axis=")
@@ -313,7 +307,7 @@ def _norm(frame: Frame, x: AnyValue, ord: AnyValue = NONE, axis: AnyValue = NONE
         order = scalar(ord, "the order of a vector's norm")
         return frame.call_for_the_user(norms.of_vectors, nd.apply(frame, size, x), order, axis)
 
-    def of_a_matrix(matrix: nd.Array) -> AnyValue:
+    def of_a_matrix(matrix: View) -> AnyValue:
         floats = nd.apply(frame, lambda frame, number: arrays.convert(frame, number, kind), matrix)
         return _run(frame, norms.of_a_matrix, floats, ord)
 

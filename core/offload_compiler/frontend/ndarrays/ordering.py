@@ -1,26 +1,23 @@
 """NumPy's functions that sort an array, search it, or run along it."""
 
 import functools
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from offload_compiler import ir
 from offload_compiler.frontend import arrays
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.ndarrays import axes, shapes
+from offload_compiler.frontend.ndarrays import axes
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.ndarrays.creation import on_new_arrays
+from offload_compiler.frontend.ndarrays.sweeps import Indices, for_each, generate
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
-    Slice,
     Static,
+    View,
     as_dtype,
     boolean,
-    dtype_of,
     integer,
     is_none,
     scalar,
@@ -31,35 +28,14 @@ from offload_compiler.stdlib import other_forms, primitives, rearrangements
 _LAST, _LEFT = integer(-1), Static("left")
 
 
-def _line(frame: Frame, a: AnyValue, what: str) -> nd.Array:
+def _line(frame: Frame, a: AnyValue, what: str) -> View:
     if (rank := len(shape_of(array := nd.as_array(frame, a)))) != 1:
         raise Misuse(f"{what} must have one axis, not {rank}", "loop over the rows")
     return array
 
 
-def _dtype(value: AnyValue) -> np.dtype[Any]:
-    return nd.dtype(value) if isinstance(value, nd.Array) else dtype_of(value)
-
-
 def _in_type(frame: Frame, value: AnyValue, kind: np.dtype[Any]) -> AnyValue:
     return frame.call(primitives.typed, value, Static(kind))
-
-
-def _finished(frame: Frame, line: nd.Array, name: str, kind: np.dtype[Any]) -> AnyValue:
-    """What our function of that name makes of a copy. Without memory, it finds each element."""
-    frame.want_constants(*shape_of(line))
-    sizes = nd.known_sizes(shape_of(line))
-    fits = sizes and sizes[0] * kind.itemsize <= arrays.LARGEST_STORAGE[ir.types.PRIVATE]
-    if fits or frame.place() in frame.unit.with_memory:
-        on_new_arrays(frame, name, values := nd.copy(frame, line, kind))
-        return values
-
-    def formula(frame: Frame, at: nd.Indices, line: AnyValue) -> AnyValue:
-        found = frame.call_library(f"array.element_of_{name}", line, at[0], Static(kind))
-        return arrays.convert(frame, found, kind)
-
-    lazy = nd.defer(frame, shape_of(line), formula, line)
-    return replace(lazy, kind=lazy.kind._replace(finish=name, place=frame.place()))
 
 
 def _on_lines(
@@ -69,23 +45,15 @@ def _on_lines(
     array = nd.as_array(frame, frame.call(primitives.flat, a) if is_none(axis) else a)
     kind = nd.dtype(array) if kind is None else kind
     along = 0 if is_none(axis) else axes.one(frame, axis, len(shape_of(array)))
-    if len(shape_of(array)) == 1:
-        return _finished(frame, array, name, kind)
-    made, writes = nd.copy(frame, array, kind), frame.unit.writes.copy()
-    _in_place(frame, name, made, along)
-    frame.unit.writes = writes  # nothing else has seen it
+    _in_place(frame, name, made := nd.copy(frame, array, kind), along)
     return made
 
 
-def _in_place(frame: Frame, name: str, array: nd.Array, axis: int) -> None:
-    view = nd.own_memory(frame, array)
+def _in_place(frame: Frame, name: str, view: View, axis: int) -> None:
+    def on_a_line(at: Indices) -> None:
+        frame.call_library(f"array.{name}", axes.part(frame, view, [axis], at))
 
-    def on_a_line(at: nd.Indices) -> None:
-        with frame.unchecked():
-            line = arrays.subview(frame, view, [*at[:axis], Slice(None, None, None), *at[axis:]])
-        frame.call_library(f"array.{name}", line)
-
-    nd.for_each(frame, [*view.shape[:axis], *view.shape[axis + 1 :]], on_a_line)
+    for_each(frame, [*view.shape[:axis], *view.shape[axis + 1 :]], on_a_line)
 
 
 def _sort(
@@ -133,15 +101,11 @@ def _running(
 
 
 def _for_each_number(frame: Frame, x: AnyValue, name: str, *more: AnyValue) -> AnyValue:
-    def formula(frame: Frame, at: nd.Indices, x: AnyValue, *more: AnyValue) -> AnyValue:
+    def formula(at: Indices) -> AnyValue:
         return frame.call_library(f"array.{name}", nd.element(frame, x, at), *more)
 
     x = nd.operand(frame, x)
-    return (
-        nd.generate(frame, shape_of(x), formula, x, *more)
-        if shape_of(x)
-        else formula(frame, [], x, *more)
-    )
+    return generate(frame, shape_of(x), formula) if shape_of(x) else formula([])
 
 
 def _searchsorted(frame: Frame, a: AnyValue, v: AnyValue, side: AnyValue = _LEFT) -> AnyValue:
@@ -149,7 +113,7 @@ def _searchsorted(frame: Frame, a: AnyValue, v: AnyValue, side: AnyValue = _LEFT
         raise Misuse('the side is "left" or "right"')
     values: AnyValue = _line(frame, a, "what is searched")
     wanted = frame.call(primitives.typed, v)  # NumPy makes an array of it, so it is not weak
-    if (kind := nd.promoted(_dtype(values), _dtype(wanted))).kind == "c":
+    if (kind := nd.promoted(nd.dtype(values), nd.dtype(wanted))).kind == "c":
         values, wanted = (_in_type(frame, each, kind) for each in (values, wanted))
     return _for_each_number(frame, wanted, "searchsorted", values, boolean(side.item == "right"))
 
@@ -162,8 +126,8 @@ def _interp(
     left: AnyValue = NONE,
     right: AnyValue = NONE,
 ) -> AnyValue:
-    points, values = (nd.in_memory(frame, _line(frame, *each)) for each in ((xp, "xp"), (fp, "fp")))
-    if {_dtype(x := nd.operand(frame, x)).kind, points.dtype.kind} & set("cMm"):
+    points, values = _line(frame, xp, "xp"), _line(frame, fp, "fp")
+    if {nd.dtype(x := nd.operand(frame, x)).kind, points.dtype.kind} & set("cMm"):
         raise Misuse("x and xp must be real numbers")
     if values.dtype.kind == "c":
         return frame.call_for_the_user(other_forms.interp, x, points, values, left, right)
@@ -187,7 +151,7 @@ HANDLERS: dict[str, Handler] = {
     "numpy.interp": _interp,
 }
 METHODS: dict[str, Handler] = {
-    "sort": shapes.on_a_view(_sort_in_place),
-    "partition": shapes.on_a_view(_partition_in_place),
+    "sort": _sort_in_place,
+    "partition": _partition_in_place,
 }
 """Those that change the array, where NumPy's function of the name gives a new one."""

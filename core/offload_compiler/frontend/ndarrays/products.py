@@ -13,12 +13,13 @@ from offload_compiler.frontend.kinds import complexes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.flat import unravelled
 from offload_compiler.frontend.ndarrays.summation import accumulate, working
-from offload_compiler.frontend.values import AnyValue, dtype_of, integer, shape_of
+from offload_compiler.frontend.ndarrays.sweeps import Indices, generate, over
+from offload_compiler.frontend.values import AnyValue, View, dtype_of, integer, shape_of
 
 _Factors = Callable[[ir.Value], Sequence[AnyValue]]
 
 
-def _common_type(*operands: nd.Array) -> np.dtype[Any]:
+def _common_type(*operands: View) -> np.dtype[Any]:
     for kind in map(nd.dtype, operands):
         if kind.kind not in "biufc":
             raise Misuse(f"this product does not take {kind} in a kernel", "pass numbers")
@@ -29,39 +30,37 @@ def _sum_of_products(
     frame: Frame, length: ir.Value, factors: _Factors, kind: np.dtype[Any]
 ) -> AnyValue:
     def terms(state: AnyValue, step: loops.Step) -> AnyValue:
-        def visit(now: AnyValue, k: nd.Indices) -> AnyValue:
+        def visit(now: AnyValue, k: Indices) -> AnyValue:
             pair = (arrays.convert(frame, factor, working(kind)) for factor in factors(k[0]))
             product = dispatch.binary(frame, "mul", *pair)
-            with frame.fusing():  # but not the formulas of the factors
+            with frame.fusing():
                 return step(now, product)
 
-        return nd.over(frame, [length], state, visit)
+        return over(frame, [length], state, visit)
 
     return arrays.convert(frame, accumulate(frame, terms, working(kind), length=length), kind)
 
 
 def _contracted(
     frame: Frame,
-    a: nd.Array,
-    b: nd.Array,
-    shape: nd.Indices,
-    split: Callable[[nd.Indices], tuple[nd.Indices, nd.Indices]],
+    a: View,
+    b: View,
+    shape: Indices,
+    split: Callable[[Indices], tuple[Indices, Indices]],
 ) -> AnyValue:
     """Over the last axis of `a` and the rows of `b`. `split` gives each one's other indices."""
     has_columns, kind = len(shape_of(b)) > 1, _common_type(a, b)
     length = nd.require_equal(frame, shape_of(a)[-1], shape_of(b)[-1 - has_columns])
 
-    def formula(frame: Frame, at: nd.Indices, a: AnyValue, b: AnyValue, n: ir.Value) -> AnyValue:
+    def formula(at: Indices) -> AnyValue:
         def factors(k: ir.Value) -> Sequence[AnyValue]:
             right = [*of_b[:-1], k, of_b[-1]] if has_columns else [k]
             return nd.element(frame, a, [*of_a, k]), nd.element(frame, b, right)
 
         of_a, of_b = split(at)
-        return _sum_of_products(frame, n, factors, kind)
+        return _sum_of_products(frame, length, factors, kind)
 
-    if shape:
-        return nd.generate(frame, shape, formula, a, b, length)
-    return formula(frame, [], a, b, length)
+    return nd.marked_like(generate(frame, shape, formula), a, b) if shape else formula([])
 
 
 def _matmul(frame: Frame, x1: AnyValue, x2: AnyValue, /) -> AnyValue:
@@ -94,7 +93,7 @@ def _at_position(frame: Frame, array: AnyValue, position: ir.Value) -> AnyValue:
 
 def _vdot(frame: Frame, a: AnyValue, b: AnyValue, /) -> AnyValue:
     first, second = nd.at_least_1d(frame, a), nd.at_least_1d(frame, b)
-    length = nd.require_equal(frame, *(nd.size(frame, shape_of(v)) for v in (first, second)))
+    length = nd.require_equal(frame, *(arrays.size(frame, shape_of(v)) for v in (first, second)))
 
     def factors(k: ir.Value) -> Sequence[AnyValue]:
         left = complexes.conjugate(frame, _at_position(frame, first, k))
@@ -104,16 +103,16 @@ def _vdot(frame: Frame, a: AnyValue, b: AnyValue, /) -> AnyValue:
 
 
 def _outer(frame: Frame, a: AnyValue, b: AnyValue) -> AnyValue:
-    def product(frame: Frame, at: nd.Indices, *operands: AnyValue) -> AnyValue:
+    def product(at: Indices) -> AnyValue:
         pair = (_at_position(frame, v, k) for v, k in zip(operands, at, strict=True))
         return dispatch.binary(frame, "mul", *pair)
 
     operands = nd.at_least_1d(frame, a), nd.at_least_1d(frame, b)
-    return nd.generate(frame, [nd.size(frame, shape_of(v)) for v in operands], product, *operands)
+    return generate(frame, [arrays.size(frame, shape_of(v)) for v in operands], product)
 
 
 def _cross(frame: Frame, a: AnyValue, b: AnyValue) -> AnyValue:
-    def component(frame: Frame, at: nd.Indices, *vectors: AnyValue) -> AnyValue:
+    def component(at: Indices) -> AnyValue:
         def term(*places: ir.Value) -> AnyValue:
             pairs = zip(vectors, places, strict=True)
             factors = (nd.element(frame, v, [*at[:-1], k]) for v, k in pairs)
@@ -134,7 +133,7 @@ def _cross(frame: Frame, a: AnyValue, b: AnyValue) -> AnyValue:
             )
         nd.require_equal(frame, length, integer(3))
     stack = nd.broadcast(frame, *(shape_of(vector)[:-1] for vector in vectors))
-    return nd.generate(frame, [*stack, integer(3)], component, *vectors)
+    return generate(frame, [*stack, integer(3)], component)
 
 
 HANDLERS: dict[str, Handler] = {

@@ -1,7 +1,7 @@
-"""NumPy's reductions, over an array, a selection from it, or some axes. They run in C's order."""
+"""NumPy's reductions, over an array or some of its axes. They run in C's order."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +13,13 @@ from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.kinds import complexes
 from offload_compiler.frontend.merge import select
-from offload_compiler.frontend.ndarrays import axes
+from offload_compiler.frontend.ndarrays import axes, sweeps
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.summation import Elements, accumulate, working
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
-    Refusal,
-    Selection,
     Static,
     Struct,
     as_dtype,
@@ -29,7 +27,6 @@ from offload_compiler.frontend.values import (
     integer,
     is_none,
     scalar,
-    shape_of,
 )
 from offload_compiler.ir.types import BOOL, F64, I64, WEAK_BOOL
 
@@ -41,9 +38,7 @@ class _Numbers(NamedTuple):
 
     fold: Elements
     dtype: np.dtype[Any]
-    most: ir.Value
-    is_selection: bool = False
-    """Whether there may be fewer than `most`."""
+    length: ir.Value
 
     def mapped(self, function: Callable[[AnyValue], AnyValue]) -> "_Numbers":
         def fold(state: AnyValue, step: loops.Step) -> AnyValue:
@@ -54,7 +49,7 @@ class _Numbers(NamedTuple):
     def total(
         self, frame: Frame, dtype: np.dtype[Any], name: str = "add", start: AnyValue | None = None
     ) -> AnyValue:
-        return accumulate(frame, self.fold, dtype, name, length=self.most, start=start)
+        return accumulate(frame, self.fold, dtype, name, length=self.length, start=start)
 
 
 Reduction = Callable[..., AnyValue]
@@ -71,9 +66,7 @@ def _total(
 
 
 def _count(frame: Frame, numbers: _Numbers) -> AnyValue:
-    if not numbers.is_selection:
-        return frame.builder.cast(numbers.most, I64)
-    return numbers.mapped(lambda _: integer(1)).total(frame, I64.dtype)
+    return frame.builder.cast(numbers.length, I64)
 
 
 def _of_truths(frame: Frame, numbers: _Numbers, *, result: ir.Type, name: str) -> AnyValue:
@@ -184,39 +177,22 @@ def _peak_to_peak(frame: Frame, numbers: _Numbers) -> AnyValue:
 def _reduce(
     frame: Frame, a: AnyValue, axis: AnyValue = NONE, *more: AnyValue, reduction: Reduction
 ) -> AnyValue:
-    nd.check_current(frame, a)
-    mask, a = a.items if isinstance(a, Selection) else (None, a)
     array = nd.at_least_1d(frame, a)
-    shape = shape_of(array)
-    along = sorted(axes.several(frame, axis, rank := len(shape) if mask is None else 1))
-    if len(along) == rank:
-        fold = functools.partial(nd.fold_selected, frame, mask, array)
-        numbers = _Numbers(fold, nd.dtype(array), nd.size(frame, shape), mask is not None)
-        return reduction(frame, numbers, *more)
-    if mask is not None:
-        raise Refusal("the axes of a selection cannot be an empty tuple", about=a)
-    formula = functools.partial(_along, along=along, reduction=reduction)
-    others = [extent for n, extent in enumerate(shape) if n not in along]
-    return nd.generate(frame, others, formula, array, *more)
+    along = sorted(axes.several(frame, axis, len(array.shape)))
+    extents = [array.shape[axis] for axis in along]
+    length = arrays.size(frame, extents)
 
+    def reduced(outer: sweeps.Indices) -> AnyValue:
+        def fold(state: AnyValue, step: loops.Step) -> AnyValue:
+            def visit(now: AnyValue, inner: sweeps.Indices) -> AnyValue:
+                return step(now, nd.element(frame, array, axes.interleaved(along, inner, outer)))
 
-def _along(
-    frame: Frame,
-    at: nd.Indices,
-    array: nd.Array,
-    *more: AnyValue,
-    along: Sequence[int],
-    reduction: Reduction,
-) -> AnyValue:
-    extents = [shape_of(array)[axis] for axis in along]
+            return sweeps.over(frame, extents, state, visit)
 
-    def fold(state: AnyValue, step: loops.Step) -> AnyValue:
-        def visit(now: AnyValue, index: nd.Indices) -> AnyValue:
-            return step(now, nd.element(frame, array, axes.interleaved(along, index, at)))
+        return reduction(frame, _Numbers(fold, array.dtype, length), *more)
 
-        return nd.over(frame, extents, state, visit)
-
-    return reduction(frame, _Numbers(fold, nd.dtype(array), nd.size(frame, extents)), *more)
+    others = [extent for axis, extent in enumerate(array.shape) if axis not in along]
+    return sweeps.generate(frame, others, reduced) if others else reduced([])
 
 
 def _sum(
@@ -269,10 +245,6 @@ def first_best(
     if not is_none(axis):
         axes.known(frame, axis, "the axis")
     return _reduce(frame, a, axis, reduction=reduction)
-
-
-def length(frame: Frame, selection: Selection) -> AnyValue:
-    return frame.builder.cast(scalar(_reduce(frame, selection, reduction=_count), ""), ir.types.INT)
 
 
 _partial = functools.partial

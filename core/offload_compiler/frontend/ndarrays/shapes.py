@@ -1,6 +1,7 @@
 """NumPy's functions that give an array another shape, as a view wherever NumPy gives one."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 from offload_compiler import ir
@@ -11,12 +12,11 @@ from offload_compiler.frontend.merge import choose, is_same
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays import flat
 from offload_compiler.frontend.ndarrays.axes import listed, one, rank_of, several
-from offload_compiler.frontend.ndarrays.memories import in_its_memory
+from offload_compiler.frontend.ndarrays.sweeps import SHORT_AXIS, Indices, generate
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Axisless,
-    Either,
     Jagged,
     Number,
     Refusal,
@@ -52,42 +52,42 @@ def extents(frame: Frame, shape: AnyValue) -> list[ir.Value]:
 
 
 def _shape(frame: Frame, a: AnyValue) -> AnyValue:
-    if isinstance(a, Jagged):
+    if isinstance(a, Jagged) and not nd.is_array(a):
         raise unusable(a, f"{describe(a)} has no shape")
     return as_tuple(*nd.shape_as_array(frame, a))
 
 
 def _ndim(frame: Frame, a: AnyValue) -> AnyValue:
-    if isinstance(a, Jagged):
+    if isinstance(a, Jagged) and not nd.is_array(a):
         raise unusable(a, f"{describe(a)} has no shape")
     return integer(rank_of(frame, a))
 
 
 def _size(frame: Frame, a: AnyValue, axis: AnyValue = NONE) -> AnyValue:
     shape = leaves(_shape(frame, a))
-    return nd.size(frame, [shape[each] for each in several(frame, axis, len(shape))])
+    return arrays.size(frame, [shape[each] for each in several(frame, axis, len(shape))])
 
 
-def _may_not_hold(frame: Frame, shape: nd.Indices, size: ir.Value) -> ir.Value:
+def _may_not_hold(frame: Frame, shape: Indices, size: ir.Value) -> ir.Value:
     """Whether a shape is not one of so many elements. A product that wraps is never right."""
     op = frame.builder.op
-    is_wrong = op("ne", size, nd.size(frame, shape))
+    is_wrong = op("ne", size, arrays.size(frame, shape))
     for extent in shape:
         is_wrong = op("or", is_wrong, op("lt", extent, _ZERO))
     if len(shape) < 2:
         return is_wrong
-    estimate = nd.size(frame, [frame.builder.cast(extent, F32) for extent in shape])
+    estimate = arrays.size(frame, [frame.builder.cast(extent, F32) for extent in shape])
     return op("or", is_wrong, op("gt", estimate, ir.Const(F32, 2.0**63)))
 
 
 def _reshape(frame: Frame, a: AnyValue, shape: AnyValue) -> AnyValue:
-    op, view = frame.builder.op, nd.own_memory(frame, nd.at_least_1d(frame, a))
-    wanted, size = extents(frame, shape), nd.size(frame, view.shape)
+    op, view = frame.builder.op, nd.at_least_1d(frame, a)
+    wanted, size = extents(frame, shape), arrays.size(frame, view.shape)
     free = [
         n for n, extent in enumerate(wanted) if isinstance(extent, ir.Const) and extent.value < 0
     ]
     for axis in free[:1]:
-        others = nd.size(frame, [*wanted[:axis], *wanted[axis + 1 :]])
+        others = arrays.size(frame, [*wanted[:axis], *wanted[axis + 1 :]])
         problem = "the extent -1 cannot be worked out beside one of 0"
         frame.fail_if(op("eq", others, _ZERO), "ValueError", problem)
         wanted[axis] = op("floordiv", size, others)
@@ -96,12 +96,47 @@ def _reshape(frame: Frame, a: AnyValue, shape: AnyValue) -> AnyValue:
     if not wanted:
         return Axisless(items=(nd.element(frame, view, [_ZERO] * len(view.shape)),))
     if len(view.shape) == 1:
-        strides = [op("mul", n, view.strides[0]) for n in nd.dense_strides(frame, wanted, 1)]
+        strides = [op("mul", n, view.strides[0]) for n in arrays.dense_strides(frame, wanted, 1)]
         return replace(view, shape=tuple(wanted), strides=tuple(strides))
-    frame.fail_if(_is_scattered(frame, view), "ValueError", _SCATTERED)
-    return replace(
-        view, shape=tuple(wanted), strides=nd.dense_strides(frame, wanted, view.dtype.itemsize)
-    )
+    dense = _dense(frame, view, lambda: _needs_a_copy(frame, view, wanted))
+    strides = arrays.dense_strides(frame, wanted, view.dtype.itemsize)
+    return replace(dense, shape=tuple(wanted), strides=strides)
+
+
+def _dense(frame: Frame, view: View, is_copied: Callable[[], ir.Value]) -> View:
+    """It, or a copy where NumPy makes one.
+
+    Whole rows of an argument are taken to be contiguous, or each work-item might copy them all.
+    """
+    op, is_scattered = frame.builder.op, _is_scattered(frame, view)
+    if isinstance(is_scattered, ir.Const) and not is_scattered.value:
+        return view
+    is_whole = is_same(view.strides[-1], integer(view.dtype.itemsize))
+    if is_whole and all(map(is_fixed, view.shape[1:])) and not isinstance(is_scattered, ir.Const):
+        frame.fail_if(is_scattered, "ValueError", _SCATTERED)
+        return view
+    copies = op("and", is_scattered, is_copied())
+    frame.fail_if(op("and", is_scattered, op("not", copies)), "ValueError", _SCATTERED)
+    chosen = choose(frame, copies, lambda: nd.copy(frame, view), lambda: view)
+    assert isinstance(chosen, View)
+    return chosen
+
+
+def _needs_a_copy(frame: Frame, view: View, wanted: Indices) -> ir.Value:
+    """Whether a new axis runs across a gap between two old ones."""
+    op, ends = frame.builder.op, arrays.dense_strides(frame, wanted, 1)
+    found: ir.Value = boolean(False)
+    count: ir.Value = _ONE
+    reach: ir.Value = _ZERO
+    for extent, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
+        is_long = op("gt", extent, _ONE)
+        tests = [is_long, op("ne", stride, reach), *(op("ne", count, end) for end in ends)]
+        found = op("or", found, functools.reduce(functools.partial(op, "and"), tests))
+        count, reach = (
+            op("mul", count, extent),
+            op("select", is_long, op("mul", stride, extent), reach),
+        )
+    return found
 
 
 def _is_same_product(a: ir.Value, b: ir.Value) -> bool:
@@ -111,64 +146,62 @@ def _is_same_product(a: ir.Value, b: ir.Value) -> bool:
 
 
 def _is_scattered(frame: Frame, view: View) -> ir.Value:
-    op, dense = frame.builder.op, nd.dense_strides(frame, view.shape, view.dtype.itemsize)
+    op, dense = frame.builder.op, arrays.dense_strides(frame, view.shape, view.dtype.itemsize)
     found: ir.Value = boolean(False)
     for extent, stride, tight in zip(view.shape, view.strides, dense, strict=True):
         if not _is_same_product(stride, tight):
             found = op("or", found, op("and", op("gt", extent, _ONE), op("ne", stride, tight)))
-    return found
-
-
-def _at_position(frame: Frame, at: nd.Indices, array: nd.Array) -> AnyValue:
-    return nd.element(frame, array, flat.unravelled(frame, at[0], shape_of(array)))
+    return op("and", found, op("gt", arrays.size(frame, view.shape), _ZERO))
 
 
 def _ravel(frame: Frame, a: AnyValue) -> AnyValue:
-    """NumPy copies what is not contiguous. What is only read serves either way."""
-    view = nd.own_memory(frame, nd.at_least_1d(frame, a))
-    if isinstance(is_scattered := _is_scattered(frame, view), ir.Const):
-        return _reshape(frame, nd.copy(frame, view) if is_scattered.value else view, integer(-1))
-    is_cut = not all(map(is_fixed, view.shape[1:]))
-    if (is_cut or len(view.shape) == 1) and frame.place() not in frame.unit.with_memory:
-        size = nd.size(frame, view.shape)
-        return nd.until_needed(frame, nd.defer(frame, [size], _at_position, view))
-    if is_cut:
-        copied = functools.partial(flatten, frame, view)
-        return choose(frame, is_scattered, copied, lambda: _reshape(frame, view, integer(-1)))
-    frame.fail_if(is_scattered, "ValueError", _SCATTERED)
-    return _reshape(frame, view, integer(-1))
+    """NumPy copies what is not contiguous."""
+    view = _dense(frame, nd.at_least_1d(frame, a), lambda: boolean(True))
+    return _as_a_line(frame, view)
+
+
+def _as_a_line(frame: Frame, dense: View) -> View:
+    size, step = arrays.size(frame, dense.shape), integer(dense.dtype.itemsize)
+    return replace(dense, shape=(size,), strides=(step,))
 
 
 def flatten(frame: Frame, a: AnyValue, order: AnyValue = _IN_ROWS) -> AnyValue:
     if not (isinstance(order, Static) and order.item == "C"):
         raise Misuse("flatten() does not take order= in a kernel", "flatten its .T for order F")
-    return _reshape(frame, nd.copy(frame, nd.at_least_1d(frame, a)), integer(-1))
+    return _as_a_line(frame, nd.copy(frame, nd.at_least_1d(frame, a)))
 
 
 def _flat(frame: Frame, a: AnyValue) -> AnyValue:
-    if len(shape := shape_of(array := nd.at_least_1d(frame, a))) == 1:
+    if len((array := nd.at_least_1d(frame, a)).shape) == 1:
         return array
-    if nd.is_small(frame, shape):
+    if isinstance(is_scattered := _is_scattered(frame, array), ir.Const) and not is_scattered.value:
+        return _as_a_line(frame, array)
+    frame.want_constants(*array.shape, up_to=SHORT_AXIS)
+    if nd.known_sizes(array.shape) is not None:
         return flatten(frame, array)
-    return nd.until_needed(frame, nd.defer(frame, [nd.size(frame, shape)], _at_position, array))
+
+    def element(at: Indices) -> AnyValue:
+        return nd.element(frame, array, flat.unravelled(frame, at[0], array.shape))
+
+    return generate(frame, [arrays.size(frame, array.shape)], element, array.dtype)
 
 
 def _transpose(frame: Frame, a: AnyValue, axes: AnyValue = NONE) -> AnyValue:
     if isinstance(a, Number):
         return a
-    if not is_none(axes):
-        view = _view(frame, a)
-        return _permuted(view, several(frame, axes, len(view.shape)))
-    if isinstance(a, View):
-        return replace(a, shape=a.shape[::-1], strides=a.strides[::-1])
-    array = nd.as_array(frame, a)
-    return nd.generate(
-        frame, shape_of(array)[::-1], lambda f, at, x: nd.element(f, x, at[::-1]), array
-    )
+    rank = len((view := _view(frame, a)).shape)
+    return _permuted(view, [*range(rank)][::-1] if is_none(axes) else several(frame, axes, rank))
+
+
+def _diagonal(frame: Frame, a: AnyValue) -> AnyValue:
+    view, op = _view(frame, a), frame.builder.op
+    shape, strides = (*view.shape[:-2], op("min", *view.shape[-2:])), view.strides[:-2]
+    step = op("add", *view.strides[-2:])
+    return replace(view, shape=shape, strides=(*strides, step), is_writeable=False)
 
 
 def _view(frame: Frame, a: AnyValue) -> View:
-    return a if nd.holds_records(a) else nd.in_memory(frame, nd.as_array(frame, a))
+    return a if isinstance(a, View) else nd.as_array(frame, a)
 
 
 def _swapaxes(frame: Frame, a: AnyValue, axis1: AnyValue, axis2: AnyValue) -> AnyValue:
@@ -215,18 +248,6 @@ def _flip(frame: Frame, m: AnyValue, axis: AnyValue = NONE) -> AnyValue:
     return arrays.subview(frame, view, keys)
 
 
-def on_a_view(handler: Handler) -> Handler:
-    """For what gives a view of its argument or changes it, and so needs its very memory."""
-
-    @functools.wraps(handler)
-    def handle(frame: Frame, *args: AnyValue, **kwargs: AnyValue) -> AnyValue:
-        if args and isinstance(args[0], Either):
-            return in_its_memory(frame, args[0], lambda v: handler(frame, v, *args[1:], **kwargs))
-        return handler(frame, *args, **kwargs)
-
-    return handle
-
-
 _FUNCTIONS: dict[str, Handler] = {
     "reshape": _reshape,
     "ravel": _ravel,
@@ -236,6 +257,6 @@ _FUNCTIONS: dict[str, Handler] = {
     "expand_dims": _expand_dims,
     "flip": _flip,
 }
-HANDLERS = {f"numpy.{name}": on_a_view(handler) for name, handler in _FUNCTIONS.items()}
+HANDLERS = {f"numpy.{name}": handler for name, handler in _FUNCTIONS.items()}
 HANDLERS |= {"numpy.shape": _shape, "numpy.ndim": _ndim, "numpy.size": _size}
-PRIMITIVES: dict[str, Handler] = {"primitive.flat": _flat}
+PRIMITIVES: dict[str, Handler] = {"primitive.flat": _flat, "primitive.last_diagonal": _diagonal}

@@ -1,0 +1,1 @@
+"""From operations on whole arrays to plain loops. These passes decide which arrays need memory."""
