@@ -24,7 +24,7 @@ from offload_compiler.api.extents import Rows, Wanted
 from offload_compiler.frontend import functions
 from offload_compiler.frontend.arrays import LARGEST_STORAGE
 from offload_compiler.frontend.entry import Entry
-from offload_compiler.frontend.frame import ROOM, Translation, Unit
+from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.interrupts import keeping_interrupts
 from offload_compiler.ir.types import PRIVATE
 from offload_compiler.lower.fusion import fuse_maps
@@ -124,7 +124,6 @@ PASSES = (
     *FOR_GPUS,
 )
 
-_MOST_PRIVATE, _LEAST_ROOM = LARGEST_STORAGE[PRIVATE], 32
 _EXTRA_RECURSION = 4000
 _lock = forks.awaited_lock()
 """A child forked in mid-compilation would inherit LLVM's locks taken, and its state half made."""
@@ -217,22 +216,6 @@ def analyse_for_any_launch(request: Request) -> Analysis:
 
 
 def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
-    """A GPU limits a work-item's arrays in all, so there those of unknown size may get less."""
-    analysis = _analyse(request, wanted_grids, room := ROOM)
-    size = 0 if request.backend == "host" else _private_bytes(analysis.kernel)
-    while size > _MOST_PRIVATE and room > _LEAST_ROOM:
-        analysis, before = _analyse(request, wanted_grids, room := room // 2), size
-        if (size := _private_bytes(analysis.kernel)) == before:
-            break
-    return analysis
-
-
-def _private_bytes(kernel: ir.Kernel) -> int:
-    made = (op for op in ir.operations([kernel.function.body]) if op.name == "storage")
-    return sum(each.size for each in {op.storage for op in made if op.result.type is PRIVATE})
-
-
-def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -> Analysis:
     def library(name: str) -> Any:
         return request.library(name, request.math, request.backend)
 
@@ -241,7 +224,7 @@ def _analyse(request: Request, wanted_grids: list[GridKind] | None, room: int) -
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
     unit.math = request.math
-    unit.overflow, unit.room = request.overflow, room
+    unit.overflow = request.overflow
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)

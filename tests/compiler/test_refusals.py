@@ -61,9 +61,9 @@ REFUSED = [
     ("TABLE[i] = 1", "captured array", "as an argument"),
     ("x[i] = LARGE[i]", "cannot capture an array", "as an argument"),
     ("x[i / 2] = 1", "must be an integer, not float64", "//"),
-    ("x[i] = x + 1", "1-D private array", "index the array"),
+    ("x[i] = x + 1", "1-D array", "index the array"),
     ("v = np.arange(3); v *= 0.5", "holds int64", "astype"),
-    ("v = x[:2] if i else np.zeros(2)", "private array of float64", "the dtype that holds"),
+    ("v = x[:2] if i else np.zeros(2)", "array of float64", "the dtype that holds"),
     ("v = np.ones(2); v *= 1j", "the result is complex128", "keep its .real"),
     ("x[i] = np.random.default_rng(1).normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = np.random.RandomState(i).rand()", "cannot be called", "ol.random_uniform"),
@@ -72,8 +72,6 @@ REFUSED = [
     ("x[i] = np.random.normal()", "cannot be called", "ol.random_uniform"),
     ("x[i] = random.random()", "cannot be called", "ol.random_uniform"),
     ("x[i] = ol.u64(i) if n else ol.i32(1)", "uint64", "int32"),
-    ("v = ol.private(i, ol.f32)", "known at compile time", "captured constant"),
-    ("v = ol.private(10**9, ol.f32)", "over the limit", "smaller"),
     ("x[i] = ol.global_id(1)", "axis 1 does not exist", "more axes"),
     ("x[i] = missing", "'missing' is not defined", ""),
     ("x[i] = x[i] << 1", "<< does not take float32", "convert"),
@@ -106,12 +104,10 @@ def test_unsupported_python(body, problem, hint):
 @pytest.mark.parametrize(
     "made", ["np.ones(int(x[0]))", "np.ones((1, int(x[0])))[0]", "np.flatnonzero(x[: int(x[0])])"]
 )
-def test_an_array_sized_by_the_data_has_a_limit(made):
+def test_an_array_sized_by_the_data_may_be_long(made):
     kernel = ol.kernel(define(HEAD + f"    v = {made}\n    v[-1] = 2\n    x[1] = v[-1] * len(v)"))
-    kernel.over(1)(x := np.full(2000, 1024.0), 0)
-    assert x[1] == 2048
-    with pytest.raises(ValueError, match=r"at most 1,024 elements.*a slice of it"):
-        kernel.over(1)(x + 1, 0)
+    kernel.over(1)(x := np.full(200_000, 1e5), 0)
+    assert x[1] == 2e5
 
 
 def test_the_caret_is_under_the_fault():

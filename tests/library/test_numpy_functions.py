@@ -104,7 +104,6 @@ def test_an_error_speaks_of_the_users_call(call, error, message):
     assert "offload_compiler" not in str(caught.value)
 
 
-@pytest.mark.xfail(raises=ValueError, strict=True, reason="such an array holds 1,024 elements")
 def test_a_result_whose_size_depends_on_the_data_may_be_long():
     @ol.kernel
     def count(x, out):
@@ -114,7 +113,6 @@ def test_a_result_whose_size_depends_on_the_data_may_be_long():
     assert out[0] == 1999
 
 
-@pytest.mark.xfail(raises=ol.CompileError, strict=True, reason="the rows need a known shape")
 def test_rows_whose_length_depends_on_the_data_make_an_array():
     @ol.kernel
     def add(x, out):

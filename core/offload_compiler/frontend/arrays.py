@@ -39,7 +39,7 @@ from offload_compiler.frontend.values import (
 from offload_compiler.ir import types
 from offload_compiler.ir.types import INT, U64
 
-LARGEST_STORAGE = {types.SHARED: 1 << 20, types.PRIVATE: 1 << 16}
+_LARGEST_SHARED = 1 << 20
 _LONGEST_STEP = 1 << 61
 
 
@@ -93,17 +93,14 @@ def access(
     return frame.builder.emit(name, address.flatten(), results, info)
 
 
-def allocate(
-    frame: Frame, sizes: Sequence[int], dtype: np.dtype[Any], space: ir.Type = types.PRIVATE
-) -> View:
-    name, size = space.name.split()[0], math.prod(sizes) * dtype.itemsize
-    if size > LARGEST_STORAGE[space]:
+def shared(frame: Frame, sizes: Sequence[int], dtype: np.dtype[Any]) -> View:
+    if (size := math.prod(sizes) * dtype.itemsize) > _LARGEST_SHARED:
         raise Refusal(
-            f"a {name} array of {size:,} bytes is over the limit of {LARGEST_STORAGE[space]:,}",
+            f"a shared array of {size:,} bytes is over the limit of {_LARGEST_SHARED:,}",
             "make it smaller, or pass an array as an argument",
         )
-    unit = 1 if dtype.names and space is types.SHARED else _unit(dtype)
-    base = frame.builder.op("storage", type=space, info=ir.Storage(max(size, unit), unit))
+    unit = 1 if dtype.names else _unit(dtype)
+    base = frame.builder.op("storage", type=types.SHARED, info=ir.Storage(max(size, unit), unit))
     return dense_view(base, dtype, sizes)
 
 

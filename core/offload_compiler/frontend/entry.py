@@ -13,7 +13,7 @@ from offload_compiler.api.extents import MoreWanted, Wanted
 from offload_compiler.api.layouts import Whole
 from offload_compiler.frontend import values
 from offload_compiler.frontend.exceptions import resolve_clauses
-from offload_compiler.frontend.frame import Restart, Translation, Unit
+from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.frontend.functions import translate
 from offload_compiler.frontend.kinds import jagged
 from offload_compiler.frontend.values import (
@@ -57,26 +57,14 @@ class Entry:
                 for name, value in outer.items()
             }
             unit.origins = {inner[v]: (at,) for v, at in self._extents.items() if v in inner}
-            translation = self._settled(unit, function, list(inner.values()), arguments)
+            try:
+                translation = translate(unit, function, [*inner.values()], arguments, is_kernel=True)
+            finally:  # a refusal too may go away with what is wanted
+                self._ask_for(unit.wanted_extents)
             resolve_clauses(unit)
             self._builder.emit("call", args, info=translation.function)
             self._builder.jump(body)
         return ir.Function(function.__name__, self.params, body), translation
-
-    def _settled(
-        self,
-        unit: Unit,
-        function: python_types.FunctionType,
-        params: list[ir.Value],
-        arguments: Mapping[str, AnyValue],
-    ) -> Translation:
-        while True:
-            try:
-                return translate(unit, function, params, arguments, is_kernel=True)
-            except Restart:
-                unit.translations.clear()
-            finally:  # a refusal too may go away with what is wanted
-                self._ask_for(unit.wanted_extents)
 
     def _ask_for(self, extents: Wanted) -> None:
         if (wanted := self._wanted) is not None and (

@@ -27,7 +27,6 @@ from offload_compiler.frontend.values import (
 )
 
 MOST_REPORTED_VALUES = 32
-ROOM = 1024
 _LONGEST_AXIS = 1 << 20
 
 Handler = Callable[..., AnyValue]
@@ -36,10 +35,6 @@ Handler = Callable[..., AnyValue]
 
 class Unreachable(Exception):
     """Nothing after this point of the statement can run."""
-
-
-class Restart(Exception):
-    """The kernel must be translated again, with what has been learnt of its lists."""
 
 
 class Unit:
@@ -62,8 +57,6 @@ class Unit:
         self.overflow = "wrap"
         self.derivative_order = 0
         """How many derivatives are being taken of what is translated."""
-        self.room = ROOM
-        """The elements that are set aside for a list or an array whose size depends on the data."""
         self.aligned = True
         self.has_bare_return = False
         self.wanted_grids: list[GridKind] = []
@@ -196,7 +189,6 @@ class Frame:
         )
         self.hidden: Mapping[str, Binding | None] = {}
         """The variables whose names a comprehension is using for its own."""
-        self.argument_types: tuple[str, ...] = ()
         self.kept_as_arrays: set[ast.expr] = set()
         """Where an array with no axes does not stand for its number."""
         self.arguments: Mapping[ir.Value, ir.Value] = {}
@@ -413,12 +405,6 @@ class Frame:
         key = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset, *which
         self.occurrences[key] += 1
         return key, self.occurrences[key]
-
-    def place(self) -> Hashable:
-        """The same in each translation. By position, since a comprehension's nodes are copies."""
-        nodes = [self.node, *(self.unit.blamed or ())[1:]]
-        ends = [(n.lineno, n.col_offset, n.end_lineno, n.end_col_offset) for n in nodes]
-        return self.function, *ends, self.argument_types
 
     def want_constants(
         self, *values: ir.Value, up_to: int | None = None, of_scalars: bool = False

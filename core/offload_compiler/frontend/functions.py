@@ -356,7 +356,6 @@ def translate(
 def _frame_for(unit: Unit, callee: _Callee, arguments: Keywords) -> Frame:
     frame = Frame(unit, source := callee.source(unit), callee.function)
     frame.local_names |= callee.nested.cells if callee.nested else set()
-    frame.argument_types = tuple(map(describe, arguments.values()))
     if isinstance(source.definition, ast.AsyncFunctionDef):
         raise frame.error(source.definition, "a kernel cannot be async", "use a plain def")
     return frame

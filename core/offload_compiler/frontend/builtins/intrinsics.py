@@ -4,6 +4,7 @@ import functools
 
 from offload.launch.arguments import MOST_AXES
 from offload_compiler import ir
+from offload_compiler.analysis.pointers import is_allocated
 from offload_compiler.frontend import arrays, fitting, overflow
 from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import cast, truth
@@ -78,7 +79,7 @@ def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> An
     _group(frame, name)
     frame.want_constants(*extents)
     sizes = [constant_integer(extent, "the shape of a shared array") for extent in extents]
-    return arrays.allocate(frame, sizes, element, types.SHARED)
+    return arrays.shared(frame, sizes, element)
 
 
 def _barrier(frame: Frame) -> AnyValue:
@@ -97,12 +98,17 @@ def _group_sort(frame: Frame, keys: AnyValue, values: AnyValue = NONE) -> AnyVal
     lengths = []
     for array in [keys] if is_none(values) else [keys, values]:
         is_line = isinstance(array, View) and len(array.shape) == 1 and array.dtype.kind in "biuf"
-        if not (is_line and isinstance(array, View) and array.base.type is not types.PRIVATE):
+        if not (is_line and isinstance(array, View) and not is_allocated(array.base)):
             raise Refusal(
                 f"group_sort() takes shared arrays of real numbers, not {describe(array)}",
                 "give it one axis of ol.shared(), or of an argument",
             )
         lengths.append(array.shape[0])
+        if array.base.type is types.GLOBAL:  # a helper's argument may be a new array all the same
+            address = frame.builder.cast(array.base, types.I64)
+            ends = [_group_operation(frame, address, name=f"group_{n}") for n in ("min", "max")]
+            differs = frame.builder.op("ne", *(scalar(end, "") for end in ends))
+            frame.fail_if(differs, "ValueError", "group_sort() needs a shared array")
     differ = frame.builder.op("ne", lengths[0], lengths[-1])
     frame.fail_if(differ, "ValueError", lengths[0], " keys have ", lengths[-1], " values")
     _barrier(frame)
