@@ -22,11 +22,9 @@ from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.api.captures import Captures
 from offload_compiler.api.extents import Rows, Wanted
 from offload_compiler.frontend import functions
-from offload_compiler.frontend.arrays import LARGEST_STORAGE
 from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.interrupts import keeping_interrupts
-from offload_compiler.ir.types import PRIVATE
 from offload_compiler.lower.fusion import fuse_maps
 from offload_compiler.lower.in_place import assign_in_place
 from offload_compiler.lower.memories import separate_memories

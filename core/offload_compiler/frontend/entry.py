@@ -58,7 +58,9 @@ class Entry:
             }
             unit.origins = {inner[v]: (at,) for v, at in self._extents.items() if v in inner}
             try:
-                translation = translate(unit, function, [*inner.values()], arguments, is_kernel=True)
+                translation = translate(
+                    unit, function, [*inner.values()], arguments, is_kernel=True
+                )
             finally:  # a refusal too may go away with what is wanted
                 self._ask_for(unit.wanted_extents)
             resolve_clauses(unit)

@@ -44,7 +44,6 @@ from offload_compiler.frontend.values import (
     Refusal,
     Static,
     as_tuple,
-    composites,
     describe,
     extents_in,
     from_python,
