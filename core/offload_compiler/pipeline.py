@@ -143,6 +143,7 @@ class Request(NamedTuple):
     """The extents that were asked for so far. None if the code is for any arguments."""
     extents: Mapping[Extent, int] = {}
     """Those that are constants."""
+    shared_bytes: int = 0
 
 
 class Analysis(NamedTuple):
@@ -221,7 +222,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     unit = Unit(request.captures, request.grid, request.backend, library, functions.call)
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
-    unit.math = request.math
+    unit.math, unit.shared_bytes = request.math, request.shared_bytes
     unit.overflow = request.overflow
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)

@@ -1,6 +1,7 @@
 import ctypes
 import gc
 import math
+import pickle
 import threading
 import warnings
 
@@ -235,6 +236,53 @@ def test_the_arithmetic_of_numba_cuda(mode):
     np.testing.assert_allclose(out, expected, rtol=3e-7)
     assert out[0] == np.float32(out[0])
     assert out[2] != np.float32(out[2])
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_counters_that_go_round(dtype, mode):
+    @ol.kernel
+    def count(counters, seen):
+        i = cuda.grid(1)
+        seen[0, i] = cuda.atomic.inc(counters, 0, 6)
+        seen[1, i] = cuda.atomic.dec(counters, 1, 9)
+        seen[2, i] = cuda.ffs(dtype(i))
+
+    count.over(100)(counters := np.array([0, 50], dtype), seen := np.zeros((3, 100), int))
+    assert counters.tolist() == [100 % 7, 0]
+    assert sorted(seen[0]) == sorted(np.arange(100) % 7)
+    assert sorted(seen[1]) == sorted([50, *(9 - np.arange(99) % 10)])
+    assert seen[2].tolist() == [(i & -i).bit_length() for i in range(100)]
+
+
+def test_the_shared_memory_of_a_launch_survives_pickling():
+    launch = pickle.loads(pickle.dumps(measures.over(1, group=1, shared_bytes=40)))
+    launch(out := np.zeros(1))
+    assert out[0] == 10
+
+
+@ol.kernel
+def measures(out):
+    out[0] = len(cuda.shared.array(0, numba.float32))
+
+
+def test_recursion_in_numbas_code_has_our_limit():
+    @numba.njit
+    def depth(n):
+        return 0 if n == 0 else 1 + depth(n - 1)
+
+    assert each(depth, 500).tolist() == [500]
+    with pytest.raises(RecursionError):
+        each(depth, 10**8)
+
+
+def test_a_try_catches_what_numbas_function_raises(mode):
+    def guarded(x):
+        try:
+            return polar(x)[0]
+        except ValueError:
+            return -1
+
+    assert each(guarded, [0.0, -3.0]).tolist() == [2, -1]
 
 
 def test_atomic_extremes_that_skip_nan(mode):

@@ -16,6 +16,10 @@ LONGEST_ROW = 32
 """On each axis."""
 MOST_SHAPES_OF_ROWS = 4
 """Past these, a kernel has one more piece of code, for any rows."""
+MOST_SIZES = 4
+"""Past these, a kernel has one more piece of code, for any sizes."""
+LONGEST_NEEDED = 1 << 20
+"""The limit of an extent that may have to be a constant, where others only make faster code."""
 
 
 class MoreWanted(Exception):
@@ -25,8 +29,48 @@ class MoreWanted(Exception):
         self.wanted, self.rows = wanted, rows
 
 
+class Sizes:
+    """What one variant of a kernel is specialised on, and the sizes that have code of their own."""
+
+    def __init__(self) -> None:
+        self.wanted: Wanted = {}
+        self.rows: Rows | None = None
+        self.generality = 2
+        """2 while general code needs no constant, 1 while it needs only some, and then 0."""
+        self._constants: list[dict[Extent, int]] = []
+        self._shapes_of_rows: list[Bounds] = []
+
+    def want(self, more: MoreWanted) -> None:
+        if more.wanted != self.wanted:  # the code so far is under other keys
+            self._constants = []
+        self.wanted, self.rows = more.wanted, self.rows if more.rows is None else more.rows
+
+    def bounds_for(self, values: Sequence[Any]) -> tuple[Bounds, bool]:
+        """What code for these arguments may assume, and whether that is all that it wants."""
+        bounds = exact = bounds_for(self.wanted, values)
+        constants = constants_in(exact)
+        is_special = any(value != 1 for value in constants.values())
+        if is_special and self.generality and not _admits(self._constants, constants, MOST_SIZES):
+            bounds = _general_bounds(self.wanted, exact, keeps_needed=self.generality == 1)
+            constants = constants_in(bounds)
+        is_exact = bounds is exact
+        if self.rows:
+            rows = _bounds_of_rows(self.rows, values)
+            if _admits(self._shapes_of_rows, rows, MOST_SHAPES_OF_ROWS):
+                bounds = {
+                    **bounds,
+                    **{at: ends for at, ends in rows.items() if at not in constants},
+                }
+        return bounds, is_exact
+
+
+def _admits(seen: list[Any], new: object, most: int) -> bool:
+    if new not in seen and len(seen) < most:
+        seen.append(new)
+    return new in seen
+
+
 def bounds_for(wanted: Wanted, values: Sequence[Any]) -> Bounds:
-    """What code for these arguments may assume."""
     bounds = {}
     for (position, axis), limit in sorted(wanted.items()):
         actual = int(values[position]) if axis < 0 else values[position].shape[axis]
@@ -34,7 +78,18 @@ def bounds_for(wanted: Wanted, values: Sequence[Any]) -> Bounds:
     return bounds
 
 
-def bounds_of_rows(rows: Rows, values: Sequence[Any]) -> Bounds:
+def _general_bounds(wanted: Wanted, exact: Bounds, *, keeps_needed: bool) -> Bounds:
+    """For code that serves many sizes. It still knows an extent of 1, which broadcasts."""
+    bounds = {}
+    for at, (low, high) in exact.items():
+        is_kept = low == 1 or (keeps_needed and wanted[at] == LONGEST_NEEDED)
+        bounds[at] = (
+            (low, high) if is_kept else (2, sys.maxsize) if low > 1 else (-sys.maxsize - 1, 0)
+        )
+    return bounds
+
+
+def _bounds_of_rows(rows: Rows, values: Sequence[Any]) -> Bounds:
     """Short trailing extents, and the strides that follow from them where the rows are dense."""
     bounds = {}
     for position, first in rows:

@@ -60,7 +60,10 @@ def group_count(axis: int = 0) -> int:
 
 @intrinsic
 def shared(shape: int | tuple[int, ...], dtype: Any) -> Any:
-    """An array for each group. Its elements start out unset."""
+    """An array for each group. Its elements start out unset.
+
+    With a length of 0 it is all the memory that the launch asks for with `shared_bytes`.
+    """
     _outside()
 
 

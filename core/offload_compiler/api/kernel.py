@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import numbers
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -63,15 +64,23 @@ class Kernel(Launchable, Generic[Body]):
         self._definition = definition
         self._targets = targets
         self._specialiser = Specialiser(definition)
+        self._by_shared_bytes: dict[int, Kernel[Body]] = {}
+        self._unsized: Kernel[Body] | None = None
+        """The user's own, if this is its copy for one size of shared memory."""
         super().__init__()
         stand_in_for(definition.function, self)
 
     def over(  # type: ignore[override]
-        self, shape: Shape, *, group: Shape | None = None, on: Place = None
+        self, shape: Shape, *, group: Shape | None = None, on: Place = None, shared_bytes: int = 0
     ) -> Launcher[Body]:
-        """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
+        """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously.
+
+        `shared_bytes` is the size of `ol.shared(0, dtype)`.
+        """
         found: Any
-        if "torch" in sys.modules:
+        if shared_bytes:
+            found = self._with_shared(shared_bytes).over(shape, group=group, on=on)
+        elif "torch" in sys.modules:
             if dynamo.is_tracing():
                 return dynamo.launcher(self, shape, group, on)  # type: ignore[return-value]
             found = Launchable.over(self, shape, group=group, on=on)
@@ -82,10 +91,25 @@ class Kernel(Launchable, Generic[Body]):
             found = self._launchers.get((None, shape, None, int)) or Launchable.over(self, shape)
         return found  # type: ignore[no-any-return]
 
+    def _with_shared(self, size: int) -> Kernel[Body]:
+        if not isinstance(size, numbers.Integral) or size < 0:
+            raise LaunchError(f"shared_bytes is a number of bytes, not {size!r}")
+        if (sized := self._by_shared_bytes.get(size)) is None:
+            sized = Kernel(self._definition._replace(shared_bytes=int(size)), self._targets)
+            self._by_shared_bytes[size], sized._unsized = sized, self
+        return sized
+
     def inspect(
-        self, *args: Any, shape: Shape | None = None, group: Shape | None = None, on: Place = None
+        self,
+        *args: Any,
+        shape: Shape | None = None,
+        group: Shape | None = None,
+        on: Place = None,
+        shared_bytes: int = 0,
     ) -> Listing:
         """Our IR, LLVM's and the assembly, for a launch with these arguments. Nothing runs."""
+        if shared_bytes:
+            return self._with_shared(shared_bytes).inspect(*args, shape=shape, group=group, on=on)
         launcher = Launchable.over(
             self, (group or 1) if shape is None else shape, group=group, on=on
         )
@@ -165,6 +189,8 @@ class Kernel(Launchable, Generic[Body]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name; or whole, where cloudpickle is in use and a worker could not import it."""
+        if self._unsized is not None:
+            return Kernel._with_shared, (self._unsized, self._definition.shared_bytes)
         pickler = sys.modules.get("cloudpickle")
         if pickler is None or not (
             self.__module__ == "__main__" or "<locals>" in self.__qualname__

@@ -106,6 +106,7 @@ class Maker:
             definition.math,
             definition.overflow,
             definition.rounds,
+            definition.shared_bytes,
             variant.grid,
             device.plugin.name,
             target,
@@ -271,6 +272,7 @@ class Maker:
                 overflow,
                 use.wanted,
                 fixed,
+                shared_bytes=self._definition.shared_bytes,
             )
         )
         if use.rows is None and analysis.rows and not interpreted:

@@ -125,6 +125,28 @@ def _compare_and_swap(array: Any, old: Any, value: Any) -> Any:
     return ol.atomic_cas(array, 0, old, value)
 
 
+def _stepping(step: Any) -> Any:
+    def update(array: Any, index: Any, limit: Any) -> Any:
+        old, limit = array.dtype.type(0), array.dtype.type(limit)
+        while (found := ol.atomic_cas(array, index, old, step(old, limit))) != old:
+            old = found
+        return old
+
+    return update
+
+
+def _up_to(old: Any, limit: Any) -> Any:
+    return old - old if old >= limit else old + 1
+
+
+def _down_from(old: Any, limit: Any) -> Any:
+    return limit if old == 0 or old > limit else old - 1
+
+
+def _first_set_bit(x: Any) -> Any:
+    return bits.trailing_zeros(x) + 1 if x else 0
+
+
 def _count_in_group(predicate: Any) -> Any:
     return ol.group_sum(np.int32(bool(predicate)))
 
@@ -157,6 +179,7 @@ _OF_CUDA: dict[str, Any] = {
     "cbrt": math.cbrt,
     "popc": bits.popcount,
     "clz": bits.leading_zeros,
+    "ffs": _first_set_bit,
     "threadfence": ol.fence,
     "threadfence_block": ol.fence,
     "local.array": ol.private,
@@ -164,6 +187,8 @@ _OF_CUDA: dict[str, Any] = {
     "const.array_like": np.asarray,
     "atomic.add": ol.atomic_add,
     "atomic.sub": _atomic_sub,
+    "atomic.inc": _stepping(_up_to),
+    "atomic.dec": _stepping(_down_from),
     "atomic.min": ol.atomic_min,
     "atomic.max": ol.atomic_max,
     "atomic.nanmin": _replacing_nan(ol.atomic_min),

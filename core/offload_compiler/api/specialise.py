@@ -7,18 +7,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from offload.backend import Grid
+from offload.errors import CompileError
 from offload.launch.arguments import Arguments
-from offload.launch.variant import Bounds, Specialisation, Variant
+from offload.launch.variant import Specialisation, Variant
 from offload.runtime.state import DeviceState
 from offload_compiler.api.captures import guards_hold
 from offload_compiler.api.definition import Definition
 from offload_compiler.api.extents import (
-    MOST_SHAPES_OF_ROWS,
     MoreWanted,
-    Rows,
-    Wanted,
-    bounds_for,
-    bounds_of_rows,
+    Sizes,
     constants_in,
 )
 from offload_compiler.api.making import Code, FirstLaunch, Maker, Use
@@ -32,8 +29,7 @@ _CHANGES_BEFORE_WARNING = 5
 class Specialiser:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._wanted: dict[Variant, tuple[Wanted, Rows | None]] = {}
-        self._shapes_of_rows: dict[Variant, list[Bounds]] = {}
+        self._sizes: dict[Variant, Sizes] = {}
         self._maker = Maker(definition)
         self._by_variant: dict[Hashable, Specialisation] = {}
         self._by_key: dict[tuple[str, DeviceState], Code] = {}
@@ -51,25 +47,19 @@ class Specialiser:
         return self._with_extents(self._maker.written, variant, values)
 
     def _with_extents(self, work: Callable[[Use], T], variant: Variant, values: Sequence[Any]) -> T:
-        wanted, rows = self._wanted.get(variant, ({}, None)) if self._wanted else ({}, None)
+        if (sizes := self._sizes.get(variant)) is None:
+            _remember(self._sizes, variant, sizes := Sizes())
         while True:
-            bounds = bounds_for(wanted, values)
-            if rows:
-                bounds = {**bounds, **self._admitted(variant, bounds_of_rows(rows, values), bounds)}
+            wanted, rows, generality = sizes.wanted, sizes.rows, sizes.generality
+            bounds, is_exact = sizes.bounds_for(values)
             try:
                 return work(Use(variant, wanted, rows, bounds))
             except MoreWanted as more:
-                wanted, rows = more.wanted, rows if more.rows is None else more.rows
-                _remember(self._wanted, variant, (wanted, rows))
-
-    def _admitted(self, variant: Variant, rows: Bounds, needed: Bounds) -> Bounds:
-        """What is assumed of these rows, while the kernel has not met too many kinds."""
-        if (seen := self._shapes_of_rows.get(variant)) is None:
-            _remember(self._shapes_of_rows, variant, seen := [])
-        if rows not in seen and len(seen) < MOST_SHAPES_OF_ROWS:
-            seen.append(rows)
-        fixed = constants_in(needed)
-        return {at: ends for at, ends in rows.items() if at not in fixed} if rows in seen else {}
+                sizes.want(more)
+            except CompileError:
+                if is_exact:
+                    raise
+                sizes.generality = generality - 1
 
     def _find(self, use: Use, launch: FirstLaunch) -> Specialisation:
         variant, slot = use.variant, (use.variant, *use.bounds.items())

@@ -15,6 +15,7 @@ from offload.launch.variant import Extent
 from offload_compiler import ir
 from offload_compiler.api.callables import raised_as
 from offload_compiler.api.captures import Captures, Scope
+from offload_compiler.api.extents import LONGEST_NEEDED
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.blame import Misuse, WrittenCall
 from offload_compiler.frontend.list_types import Change, ListType
@@ -28,7 +29,6 @@ from offload_compiler.frontend.values import (
 )
 
 MOST_REPORTED_VALUES = 32
-_LONGEST_AXIS = 1 << 20
 
 Handler = Callable[..., AnyValue]
 """Translates a call of a built-in. It takes the Frame, then the call's own arguments."""
@@ -58,6 +58,9 @@ class Unit:
         self.overflow = "wrap"
         self.derivative_order = 0
         """How many derivatives are being taken of what is translated."""
+        self.shared_bytes = 0
+        self.launchs_storage: ir.Storage | None = None
+        """The shared memory of so many bytes, which the launch asks for."""
         self.aligned = True
         self.has_bare_return = False
         self.wanted_grids: list[GridKind] = []
@@ -418,7 +421,7 @@ class Frame:
         wanted = self.unit.wanted_extents
         for extents in map(self.origins_of, values):
             if up_to is None or of_scalars or all(axis >= 0 for _, axis in extents):
-                wanted |= {at: max(wanted.get(at, 0), up_to or _LONGEST_AXIS) for at in extents}
+                wanted |= {at: max(wanted.get(at, 0), up_to or LONGEST_NEEDED) for at in extents}
 
     def origins_of(self, *values: ir.Value) -> tuple[Extent, ...]:
         """Empty if one also depends on anything else."""

@@ -12,6 +12,7 @@ from offload_compiler.frontend.builtins import (
     numpy_calls,
     python_builtins,
     results,
+    rounding,
 )
 from offload_compiler.frontend.builtins.registry import BUILTINS
 from offload_compiler.frontend.kinds import (

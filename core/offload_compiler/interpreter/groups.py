@@ -57,6 +57,14 @@ def shared(shape: Any, dtype: Any) -> Any:
     return arrays[key]
 
 
+def of_the_launch(size: int, length: int, dtype: Any) -> Any:
+    """An array at the start of the shared memory whose size the launch gives."""
+    arrays = running.item.shared
+    if of_the_launch not in arrays:
+        arrays[of_the_launch] = unset_array(size, np.uint8)
+    return np.ndarray(length, dtype, arrays[of_the_launch])
+
+
 def host_call(name: str, *scalars: Any) -> None:
     assert running.item.inbox is not None
     running.item.inbox.post(name, *scalars)

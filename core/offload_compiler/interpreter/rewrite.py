@@ -39,7 +39,7 @@ from offload_compiler.frontend.values import (
     Struct,
     View,
 )
-from offload_compiler.interpreter import builtins, control, memory, numbers
+from offload_compiler.interpreter import builtins, control, groups, memory, numbers
 from offload_compiler.stdlib import sequences
 
 _TABLE, _HOLDER, _KEY = "_offload", "_offload_holder", "_offload_key"
@@ -411,6 +411,12 @@ class _Function(ast.NodeTransformer):
                 functools.partial(builtins.extreme, callee.item, note.value),
                 *args,
                 keywords=keywords,
+            )
+        if isinstance(note.callee, ir.Storage) and isinstance(view := note.value, View):
+            assert isinstance(length := view.shape[0], ir.Const)
+            size = note.callee.size
+            return self._call(
+                functools.partial(groups.of_the_launch, size, length.value, view.dtype)
             )
         if (collective := name.removeprefix("offload.")) in ir.COLLECTIVES:
             values = [*args, *(keyword.value for keyword in keywords), ast.Constant(None)]

@@ -73,8 +73,10 @@ class Access(NamedTuple):
 class Storage:
     """The memory of one `ol.shared` or `ol.private`."""
 
-    def __init__(self, size: int, unit: int) -> None:
+    def __init__(self, size: int, unit: int, *, is_the_launchs: bool = False) -> None:
         self.size = size
+        self.is_the_launchs = is_the_launchs
+        """Whether it is one for the whole kernel, wherever that asks for it."""
         self.unit = unit
         """The size of the numbers that it holds."""
 

@@ -117,6 +117,12 @@ class _Inliner(Rewriter):
         super().__init__()
         self._kept_apart = policy
         self._caller: ir.Where | None = None
+        self._ahead = ir.Builder()
+
+    def function(self, function: ir.Function) -> ir.Function:
+        copy = super().function(function)
+        copy.body.body[:0] = self._ahead.statements
+        return copy
 
     def parameters(self, params: Sequence[ir.Value]) -> Sequence[ir.Value]:
         return [ir.Value(plain(param.type)) for param in params]
@@ -132,7 +138,11 @@ class _Inliner(Rewriter):
     def op(self, op: ir.Op) -> None:
         # The lines of our own library would tell the author nothing.
         self.builder.where = where = op.where or self._caller
-        if op.name == "storage":  # each call of a helper has arrays of its own
+        if op.name == "storage" and op.storage.is_the_launchs:
+            if not self._ahead.statements:
+                self._ahead.op("storage", type=op.result.type, info=op.storage)
+            self.define(op.results, ir.outputs(self._ahead.statements[0]))
+        elif op.name == "storage":  # each call of a helper has arrays of its own
             info = ir.Storage(op.storage.size, op.storage.unit)
             self.values[op.result] = self.builder.op("storage", type=op.result.type, info=info)
         elif op.name == "call" and (apart := self._kept_apart(op.callee)) is not None:

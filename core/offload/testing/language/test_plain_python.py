@@ -305,6 +305,22 @@ def test_python_rounds_a_float_by_its_exact_value(digits):
     assert_same(actual, [round(value, digits) for value in values.tolist()])
 
 
+@pytest.mark.parametrize(
+    ("convert", "values"),
+    [
+        (float, [2.675, -0.5, 1234.5, 1e-3, 1e300, np.inf]),
+        (int, [25, 35, -25, -151, 10**15 + 500]),
+        (np.float32, [2.675, -0.5, 1234.5]),
+        (np.int32, [25, 35, -151]),
+    ],
+)
+def test_the_digits_may_be_known_only_at_run_time(convert, values):
+    values, digits = np.repeat(values, 6), np.tile([-3, -1, 0, 1, 2, 17], len(values))
+    actual = each(lambda x, n: round(convert(x), n), values, digits)
+    pairs = zip(values.tolist(), digits.tolist(), strict=True)
+    assert_same(actual, [round(convert(value), n) for value, n in pairs])
+
+
 class NotBracketed(ValueError):
     def __init__(self, *reasons):
         self.reasons = reasons

@@ -141,3 +141,28 @@ def test_a_chosen_private_array_is_read_at_each_work_items_own_index():
 
     run.over((3, 9))(limits := np.arange(27) % 5, 10, out := np.zeros((27, 2), int))
     assert out[:, 1].tolist() == [i % 4 + (3 if n <= 2 else 10) for i, n in enumerate(limits)]
+
+
+def first_half():
+    return ol.shared(0, ol.i32)[: ol.group_size()]
+
+
+@ol.kernel
+def reverses_two_arrays(counts, weights, lengths):
+    i, at, last = ol.global_id(), ol.local_id(), ol.group_size() - 1
+    floats = ol.shared(0, ol.f64)
+    first_half()[at], floats[-1 - at] = counts[i], weights[i]
+    ol.barrier()
+    counts[i], weights[i] = ol.shared(0, ol.i32)[last - at], floats[-1 - last + at]
+    lengths[i] = len(floats)
+
+
+@pytest.mark.parametrize(("group", "size"), [(4, 48), (8, 100)])
+def test_shared_arrays_of_length_0_are_the_memory_that_the_launch_asks_for(group, size):
+    counts, weights, lengths = np.arange(16, dtype=np.int32), np.arange(16) / 4, np.zeros(16)
+    reverses_two_arrays.over(16, group=group, shared_bytes=size)(counts, weights, lengths)
+    expected = np.arange(16).reshape(-1, group)[:, ::-1].ravel()
+    np.testing.assert_array_equal([counts, 4 * weights], [expected, expected])
+    assert set(lengths) == {size // 8}
+    with pytest.raises(ol.CompileError, match="shared_bytes="):
+        reverses_two_arrays.over(16, group=group)(counts, weights, lengths)

@@ -1,6 +1,10 @@
 """offload's own functions: positions, storage, atomics, group operations and bits."""
 
 import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from offload.launch.arguments import MOST_AXES
 from offload_compiler import ir
@@ -72,6 +76,8 @@ def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> An
     given, element = shape.items if isinstance(shape, Struct) else [shape], as_dtype(dtype)
     extents = [arrays.as_index(frame, extent, f"the shape of a {name} array") for extent in given]
     known = tuple(extent.value for extent in extents if isinstance(extent, ir.Const))
+    if name == "shared" and known == (0,) and len(extents) == 1:
+        return _launchs_shared_array(frame, element)
     if not 1 <= len(extents) <= MOST_AXES or min(known, default=1) < 1:
         raise Refusal(f"a {name} array needs 1 to {MOST_AXES} axes of at least 1, not {known}")
     if name == "private":
@@ -80,6 +86,26 @@ def _storage(frame: Frame, shape: AnyValue, dtype: AnyValue, *, name: str) -> An
     frame.want_constants(*extents)
     sizes = [constant_integer(extent, "the shape of a shared array") for extent in extents]
     return arrays.shared(frame, sizes, element)
+
+
+def _launchs_shared_array(frame: Frame, dtype: np.dtype[Any]) -> View:
+    """As in CUDA, all such arrays start at the same place."""
+    unit, _ = frame.unit, _group(frame, "shared")
+    if not unit.shared_bytes:
+        raise Refusal(
+            "a shared array of length 0 takes its size from the launch, which gives none",
+            "launch with kernel.over(shape, group=..., shared_bytes=...), or give it a length",
+        )
+    with frame.dry_run():  # for its limit, and for the size of its numbers
+        made = arrays.shared(frame, [unit.shared_bytes // dtype.itemsize], dtype)
+    assert made.base.source is not None
+    own, size = made.base.source.storage.unit, unit.shared_bytes + -unit.shared_bytes % 8
+    storage = unit.launchs_storage = unit.launchs_storage or ir.Storage(
+        size, own, is_the_launchs=True
+    )
+    storage.unit = storage.unit if storage.unit == own else 1
+    frame.note(callee=storage)
+    return replace(made, base=frame.builder.op("storage", type=types.SHARED, info=storage))
 
 
 def _barrier(frame: Frame) -> AnyValue:

@@ -11,14 +11,12 @@ from offload_compiler.frontend.arrays import as_index
 from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.operators import LibraryCall, binary, call_library, numpy_types
+from offload_compiler.frontend.operators import LibraryCall, call_library, numpy_types
 from offload_compiler.frontend.values import (
     AnyValue,
     Refusal,
     Struct,
     as_tuple,
-    boolean,
-    constant_integer,
     leaves,
     scalar,
 )
@@ -46,7 +44,6 @@ _NUMPY = {
 _ARITY = {"hypot": 2, "fmod": 2, "copysign": 2, "nextafter": 2, "atan2": 2, "power": 2, "fma": 3}
 _TO_INTEGERS = ("floor", "ceil", "trunc")
 _BILLIONTH, _NOTHING = ir.Const(FLOAT, 1e-9), ir.Const(FLOAT, 0.0)
-_NO_DIGITS = ir.Const(INT, 0)
 _PRIMITIVES = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")
 _ESTIMATES = [name for name in ir.OPS if name.endswith("_estimate")]
 
@@ -95,38 +92,6 @@ def _clip(frame: Frame, a: AnyValue, a_min: AnyValue, a_max: AnyValue) -> AnyVal
     for value in values:
         type = (numpy_types(np.maximum, type, value.type) or (type,))[0]
     return _call(frame, LibraryCall("clip", type, type), values)
-
-
-def round_to(frame: Frame, a: AnyValue, decimals: AnyValue = _NO_DIGITS) -> AnyValue:
-    """As NumPy does, by scaling."""
-    (value,), digits = typed(frame, [a], "round()"), constant_integer(decimals, "the digits")
-    if not value.type.is_float and digits >= 0:
-        return value
-    if not digits:
-        return _numpy(frame, value, name="rint", ufunc=np.rint)
-    scale, names = _scale_for(digits), ("mul", "truediv")
-    forth, back = names if digits > 0 else names[::-1]
-    with frame.unnoted():
-        whole = _numpy(frame, binary(frame, forth, value, scale), name="rint", ufunc=np.rint)
-    return cast(frame, binary(frame, back, scalar(whole, ""), scale), value.type)
-
-
-def round_exactly(frame: Frame, number: ir.Value, ndigits: AnyValue) -> AnyValue:
-    """As Python does for its own numbers."""
-    digits = constant_integer(ndigits, "the digits")
-    if not number.type.is_float:
-        if digits < 0:
-            raise Refusal("round() takes no digits below zero for an int", "use np.round(x, n)")
-        return fitting.converted(frame, number, INT)
-    args = (cast(frame, each, types.F64) for each in (number, _scale_for(digits)))
-    rounded = frame.call_library("round_to_decimals", *args, boolean(digits >= 0))
-    return cast(frame, scalar(rounded, ""), FLOAT)
-
-
-def _scale_for(digits: int) -> ir.Const:
-    if abs(digits) > 22:  # no greater power of ten is exact
-        raise Refusal(f"round() takes up to 22 digits in a kernel, not {digits}", "scale it")
-    return ir.Const(FLOAT, 10.0 ** abs(digits))
 
 
 def _sinc(frame: Frame, x: AnyValue) -> AnyValue:
@@ -246,7 +211,5 @@ register(
         "math.isclose": _isclose,
         "numpy.sinc": _sinc,
         "numpy.clip": _clip,
-        "numpy.round": round_to,
-        "numpy.around": round_to,
     }
 )

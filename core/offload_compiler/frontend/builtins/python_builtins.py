@@ -11,8 +11,8 @@ from offload_compiler import ir
 from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.classes import is_kernel_class
 from offload_compiler.frontend import classes, dispatch, fitting, operators, overflow
-from offload_compiler.frontend.builtins.math_calls import round_exactly, round_to
 from offload_compiler.frontend.builtins.registry import builtin, register
+from offload_compiler.frontend.builtins.rounding import round_exactly, round_to
 from offload_compiler.frontend.convert import (
     to_complex,
     truth,

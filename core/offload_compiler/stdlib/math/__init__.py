@@ -23,7 +23,7 @@ _MODULES = {
     "hyperbolic": "sinh cosh tanh asinh acosh atanh",
     "error_function": "erf erfc",
     "special": "gamma lgamma sinc logaddexp",
-    "parts": "frexp ldexp modf gcd isclose round_to_decimals",
+    "parts": "frexp ldexp modf gcd isclose round_to_decimals round_quotient power_of_ten",
     "tangents": "frozen slope chain",
 }
 _APPROXIMATED = ("erf", "log")

@@ -9,6 +9,8 @@ from offload_compiler.api.bits import bitcast
 from offload_compiler.stdlib.math.floats import bits_of, fraction_bits, pick, power_of_two
 from offload_compiler.stdlib.math.primitives import copysign, fma, rint, trunc
 
+_SQUARES = (1e1, 1e2, 1e4, 1e8, 1e16)
+
 
 def frexp(x: Any) -> tuple[Any, Any]:
     if not 0 < abs(x) < math.inf:
@@ -56,3 +58,17 @@ def round_to_decimals(x: Any, scale: Any, is_fraction: Any) -> Any:
     if abs(scaled - whole) == 0.5 and lost != 0:
         whole = copysign(scaled + copysign(np.float64(0.5), lost), x)
     return whole / scale if is_fraction else whole * scale
+
+
+def round_quotient(n: Any, scale: Any) -> Any:
+    """Of integers, to the nearest, and from a half to the even one."""
+    whole, rest = n // scale, n % scale
+    return whole + (2 * rest + (whole & 1) > scale)
+
+
+def power_of_ten(count: Any) -> Any:
+    """Exact, for up to 22."""
+    power = np.float64(1)
+    for bit in range(5):
+        power = power * _SQUARES[bit] if count >> bit & 1 else power
+    return power
