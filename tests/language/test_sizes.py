@@ -71,5 +71,5 @@ def test_the_fast_path_serves_sizes_that_it_has_not_seen(monkeypatch):
         check(launch, n)
     assert not general
     check(launch, 1)
-    with pytest.raises(ValueError, match="negative"):
+    with pytest.raises(ValueError, match="-1"):
         check(launch, -1)

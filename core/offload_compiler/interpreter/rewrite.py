@@ -413,8 +413,8 @@ class _Function(ast.NodeTransformer):
                 keywords=keywords,
             )
         if isinstance(note.callee, ir.Storage) and isinstance(view := note.value, View):
-            assert isinstance(length := view.shape[0], ir.Const)
-            size = note.callee.size
+            size, length = note.callee.size, view.shape[0]
+            assert isinstance(length, ir.Const)
             return self._call(
                 functools.partial(groups.of_the_launch, size, length.value, view.dtype)
             )
