@@ -15,6 +15,7 @@ import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from offload.errors import KernelError
 from plain_python import KINDS, generate
 
 _HOST_OPTIONS = [{}, {}, {}, {}, {"lanes": 1}, *NATIVE_WIDTHS[:2]]
+_DISABLE = "OFFLOAD_DISABLE_PASSES"
+_SWITCHED_OFF = [*[""] * 8, *["fuse-maps,fuse-filters,in-place"] * 2, "placement"]
+"""Then each array is computed at once in memory of its own, or all that memory is the arena's."""
 _SEEDS_FOR_A_PROCESS = 250
 _DEVICES = {
     "cuda": "cuda",
@@ -39,11 +43,13 @@ AGREED, RAISED_TOO, RAISED_ON_OVERFLOW = "agreed", "raised as CPython did", "rai
 REFUSED_UNREACHED = "refused for a constant that does not fit, on a line that never ran"
 
 
-def check(seed, on="host", kinds=KINDS, most_statements=5):
+def check(seed, on="host", kinds=KINDS, most_statements=5, always=()):
     """Returns how the kernel ended. Raises on a mismatch."""
-    case = generate(seed, 1 + seed % most_statements, kinds)
+    case = generate(seed, 1 + seed % most_statements, kinds, always)
     try:
-        return _compare(case, seed, on)
+        disabled = os.environ.get(_DISABLE) or _SWITCHED_OFF[seed % len(_SWITCHED_OFF)]
+        with mock.patch.dict(os.environ, {_DISABLE: disabled}):
+            return _compare(case, seed, on)
     except Exception as error:
         error.add_note(f"seed {seed}, {case.shape} in groups of {case.group}:\n{case.source}")
         raise
@@ -61,7 +67,7 @@ def _compare(case, seed, on):
     actual = case.arguments(function.__globals__)
     kernel = ol.kernel(
         function,
-        checked=bool(errors or may_overflow or seed % 6),
+        checked=bool(errors or may_overflow or seed % 6 or "try:" in case.source),
         math=case.math,
         options={"host": _HOST_OPTIONS[seed % len(_HOST_OPTIONS)]},
         **{"overflow": "wrap"} if wraps else {},
@@ -138,6 +144,7 @@ def _arguments():
     parser.add_argument("--jobs", type=int, default=1, help="how many processes compile at once")
     parser.add_argument("--statements", type=int, default=5, help="the most that are drawn")
     parser.add_argument("--without", action="append", default=[], choices=KINDS)
+    parser.add_argument("--always", action="append", default=[], choices=KINDS)
     return parser.parse_args()
 
 
@@ -149,6 +156,7 @@ def main():
         on=_DEVICES.get(given.backend, given.on),
         kinds=[kind for kind in KINDS if kind not in given.without],
         most_statements=given.statements,
+        always=given.always,
     )
     size = min(_SEEDS_FOR_A_PROCESS, -(-given.count // given.jobs))
     batches = [seeds[at : at + size] for at in range(0, given.count, size)]

@@ -113,8 +113,8 @@ def run(source, shape, group, make_arguments, more_builtins=()):
         try:
             with np.errstate(all="ignore"):
                 namespace["kernel"](*arguments)
-        except (IndexError, OverflowError, ValueError) as error:
-            errors.add(type(error))
+        except (LookupError, ArithmeticError, ValueError, AssertionError) as error:
+            errors.add(next(k for k in type(error).__mro__ if k.__name__ in vars(builtins)))
 
     def take_turns(position, together):
         with together.turn:

@@ -1,5 +1,6 @@
 """What a module defines ahead of its kernel: classes, closures and helpers."""
 
+from plain_python.control import Recursive
 from plain_python.expressions import Expressions, Function, Record, Row, is_float
 from plain_python.statements import Body
 
@@ -133,3 +134,24 @@ def define_helper(module):
     body.emit(f"return {body.of_type(result)}")
     module.lines += [f"def {name}({', '.join(parameters)}):", *body.lines]
     module.functions.append(Function(name, kinds, result))
+
+
+def define_recursive(module):
+    """One function that calls itself, or two that call either."""
+    pick = module.random.choice
+    for _ in range(pick([1, 1, 2])):
+        second = pick([module.any_type(), Row(False, module.stored), "growing"])
+        result = pick([module.number_type(), module.number_type(), Row(True, module.private)])
+        module.recursive.append(
+            Recursive(module.fresh("descend"), [module.number_type(), second], result)
+        )
+    for name, kinds, result in module.recursive:
+        parameters = {module.fresh("grown" if kind == "growing" else "v"): kind for kind in kinds}
+        body = Body(module, {"left": int, **parameters}, result)
+        body.emit("if left <= 0:", f"    return {body.of_type(result)}")
+        for step in module.random.sample(
+            [body.recur, body.statement, body.statement], pick([2, 3])
+        ):
+            step()
+        body.emit(f"return {body.of_type(result)}")
+        module.lines += [f"def {name}(left, {', '.join(parameters)}):", *body.lines]

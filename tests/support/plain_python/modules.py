@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plain_python import definitions
+from plain_python import containers, control, definitions, long_arrays
 from plain_python.expressions import FLOATS, INTEGERS, WIDTH, Expressions, Record, Row, is_float
 from plain_python.hazards import UPDATES
 from plain_python.statements import REPORTS, Body
@@ -58,7 +58,8 @@ def negated(function):
     return wrapper"""
 _MOST_RESULTS = 5
 _COUNTED = (np.int16, np.int32, np.int64, np.uint32, np.uint64, np.float32, np.float64)
-KINDS = ("merges", "overflows", "conversions", "cancellations", "float32-math", "updates")
+_OF_NUMBERS = ("merges", "overflows", "conversions", "cancellations", "float32-math", "updates")
+KINDS = (*_OF_NUMBERS, "exceptions", "recursion", "containers", "arrays")
 _OF_FLOATS = ("cancellations", "float32-math")
 
 
@@ -73,16 +74,19 @@ class Case(NamedTuple):
 
 
 class Module:
-    def __init__(self, seed, kinds):
+    def __init__(self, seed, kinds, always):
         self.random = random.Random(seed)
         self.has_floats = self.chance(0.6)
         self.has_packed_records = self.chance(0.25)
         """Then it has no atomics, since a GPU takes only one or the other."""
         self.lines, self.records, self.functions = [_START], [], []
+        self.lines += [control.HELPERS, containers.HELPERS, long_arrays.HELPERS]
+        self.recursive = []
         self.inputs = {name: self.element_type() for name in ("a", "b")}
         self.stored, self.private = self.element_type(), self.element_type()
         self.tallied = self.random.choice([np.int32, np.int64])
-        self.kinds = {kind for kind in KINDS if self.chance(0.3) and kind in kinds}
+        drawn = {kind for kind in KINDS if self.chance(0.3 if kind in _OF_NUMBERS else 0.15)}
+        self.kinds = drawn.intersection(kinds) | set(always)
         self.kinds -= {*_OF_FLOATS * (not self.has_floats), *["updates"] * self.has_packed_records}
         self.is_strict = self.has_floats and "cancellations" not in self.kinds and self.chance(0.7)
         self.counted = self.random.choice(_COUNTED)
@@ -106,8 +110,8 @@ class Module:
         return self.random.choice([*numbers, Row(True, self.private), *self.records])
 
 
-def generate(seed, statements, kinds=KINDS):
-    module = Module(seed, kinds)
+def generate(seed, statements, kinds=KINDS, always=()):
+    module = Module(seed, kinds, always)
     pick, chance = module.random.choice, module.chance
     for define in (
         definitions.define_class,
@@ -116,6 +120,8 @@ def generate(seed, statements, kinds=KINDS):
     ):
         if chance(0.4):
             define(module)
+    if "recursion" in module.kinds:
+        definitions.define_recursive(module)
     group = pick([3, 4, 8, 12]) if chance(0.15) else None
     shape = (group * pick([1, 2]),) if group else pick([(1,), (7,), (19,), (37,), (3, 9), (5, 4)])
     given = pick([int, *module.records])
@@ -128,6 +134,8 @@ def generate(seed, statements, kinds=KINDS):
     for kind in (module.number_type(), pick([row, module.any_type(), module.any_type()])):
         body.declare(kind)
     body.fill(statements)
+    if module.recursive:
+        body.recur()
     names = [name for name in body.variables if name.startswith("v")]
     for column, name in enumerate(names[:2] + names[2:][2 - _MOST_RESULTS :]):
         kind = body.variables[name]

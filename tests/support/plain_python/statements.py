@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from plain_python.containers import Containers
+from plain_python.control import Control
 from plain_python.expressions import (
     WIDTH,
     Expression,
@@ -13,13 +15,14 @@ from plain_python.expressions import (
     spelling,
 )
 from plain_python.hazards import Hazards
+from plain_python.long_arrays import LongArrays
 from plain_python.merges import Merges
 
 _ROWS = {"mine", "also"}
 REPORTS = 6
 
 
-class Body(Expressions, Merges, Hazards):
+class Body(Expressions, Merges, Hazards, Control, Containers, LongArrays):
     def __init__(self, module, variables, result=None, group=None):
         super().__init__(module, variables)
         self.result, self.group = result, group
@@ -54,7 +57,7 @@ class Body(Expressions, Merges, Hazards):
             (0.7 * nests, self.match),
             (2 * nests, self.branch),
             (4 * nests, self.loop),
-            (2 * (self.in_loop or bool(self.group)) + 0.5, self.leave),
+            ((2 * (self.in_loop or bool(self.group)) + 0.5) * (not self.is_final), self.leave),
             (1 * ("i" in self.variables and not self.module.has_packed_records), self.scatter),
             (6 * self.is_together, self.cooperate),
         ]
@@ -64,8 +67,13 @@ class Body(Expressions, Merges, Hazards):
             (4 * is_kernel * ("overflows" in kinds), self.overflow),
             (4 * is_kernel * ("conversions" in kinds), self.convert),
             (4 * is_kernel * ("cancellations" in kinds), self.cancel),
-            (4 * is_kernel * ("float32-math" in kinds), self.leave_range),
+            (4 * is_kernel * ("float32-math" in kinds and not self.is_guarded), self.leave_range),
             (6 * is_kernel * ("updates" in kinds), self.update),
+            (12 * nests * ("exceptions" in kinds), self.attempt),
+            (8 * self.is_guarded, self.risk),
+            (12 * (self.depth < 3 and bool(self.module.recursive)), self.recur),
+            (12 * ("containers" in kinds), self.containers),
+            (12 * ("arrays" in kinds), self.long_arrays),
         ]
         weights, actions = zip(*ways, strict=True)
         self.module.random.choices(actions, weights)[0]()
