@@ -70,7 +70,7 @@ class Containers:
         item, counter = self._made(kind.item), self.module.fresh("k")
         clause = f"for {counter} in range({number} % 3 + 1)"
         forms = {
-            "list": [f"[{item}]", f"[{item}] * 2", f"add_to([], {item})", f"[{item} {clause}]"],
+            "list": [f"[{item}]", f"([{item}] * 2)", f"add_to([], {item})", f"[{item} {clause}]"],
             "dict": [f"{{0: {item}}}", f"put({{}}, 0, {item})", f"{{{counter}: {item} {clause}}}"],
             "pair": [f"({number}, {item})"],
         }
