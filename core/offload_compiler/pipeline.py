@@ -144,6 +144,8 @@ class Request(NamedTuple):
     extents: Mapping[Extent, int] = {}
     """Those that are constants."""
     shared_bytes: int = 0
+    may_assume_apart: bool = False
+    """Whether a launch whose arrays overlap can be given other code."""
 
 
 class Analysis(NamedTuple):
@@ -233,7 +235,9 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     waived = waived_sites(_UNSIGNED_INTS(with_calls)) if unit.interpreted else frozenset()
     with_calls = _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(with_calls)))
     with_calls = run_passes(_CONTROL, with_calls)
-    kernel = run_passes(LOWERINGS, with_calls)
+    offer = with_calls._replace(apart="offered") if request.may_assume_apart else with_calls
+    if (kernel := run_passes(LOWERINGS, offer)).apart == "assumed":
+        with_calls = with_calls._replace(apart="assumed")
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)
     kernel = _with_groups_together(kernel, may_drop_out=unit.has_bare_return)

@@ -43,6 +43,7 @@ class Verdict(NamedTuple):
 
 
 _ALONE = Verdict(frozenset(), is_general=True)
+_UNSUITED = Verdict(frozenset(), is_general=False, race="the code is for arrays that are apart")
 
 
 class Judge:
@@ -83,8 +84,19 @@ class Judge:
         named = {row[0]: (arguments.names[n], p._replace(start=at)) for row, n, p, at in rows}
         raise race_error(self._name, self._survey.footprint, verdict.race, named, grid.group)
 
+    def suits(self, values: Sequence[Any]) -> bool:
+        """False if the code takes each written array to overlap no other, and one does."""
+        if not self._facts.get("assumes_apart"):
+            return True
+        if _own_their_memory(arrays := [values[place] for place in self._places]):
+            return True
+        twins, irregular = self._overlaps([*map(Footing.of, arrays)])
+        return not twins and all(first == second for first, second in irregular)
+
     def decide(self, grid: Grid, values: Sequence[Any]) -> Verdict:
         """`values`: the scalars and the arrays."""
+        if not self.suits(values):
+            return _UNSUITED
         if 0 in grid.shape or math.prod(grid.shape + (grid.group or ())) == 1:
             return _ALONE
         arrays = [values[place] for place in self._places]

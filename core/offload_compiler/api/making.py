@@ -46,6 +46,8 @@ class Use(NamedTuple):
     """The premises of a GPU's code that a launch has broken."""
     shared: frozenset[int] | None = None
     """The updates that are atomic. None for those that the launch at hand needs."""
+    may_overlap: bool = False
+    """Whether it is for launches whose arrays overlap, since the usual code is not."""
 
 
 class Code(NamedTuple):
@@ -232,6 +234,7 @@ class Maker:
             shared = use.shared or frozenset()
             if launch is not None and (rounds is not Rounds.ONE if rounds else is_judged(function)):
                 metadata["races"] = self._races(analysis)
+                metadata["races"]["assumes_apart"] = analysis.kernel.apart == "assumed"
                 verdict = (judge := self._judge(metadata["races"])).decide(*launch)
                 if rounds is Rounds.UNPROVED and verdict.race is not None:
                     return Entry(b"", metadata | {"is_unproved": True}), [], judge
@@ -255,8 +258,10 @@ class Maker:
         (function, checked, math, _, overflow, *_), variant = self._definition, use.variant
         backend, signature = variant.device.plugin.name, dict(variant.signature)
         fixed, unused, self._unused = constants_in(use.bounds), self._unused, None
+        rounds = self._definition.rounds  # the judge is what sees where the arrays lie
+        is_placed = rounds not in (Rounds.ONE, Rounds.UNPROVED) if rounds else is_judged(function)
         asked = variant, captures.fingerprint, tuple(use.wanted.items()), tuple(fixed.items())
-        if unused is not None and unused[0] == asked:
+        if unused is not None and unused[0] == asked and not use.may_overlap:
             return unused[1]
         analysis = analyse(
             Request(
@@ -273,6 +278,7 @@ class Maker:
                 use.wanted,
                 fixed,
                 shared_bytes=self._definition.shared_bytes,
+                may_assume_apart=is_placed and not use.may_overlap,
             )
         )
         if use.rows is None and analysis.rows and not interpreted:

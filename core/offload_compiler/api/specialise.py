@@ -62,12 +62,18 @@ class Specialiser:
                 sizes.generality = generality - 1
 
     def _find(self, use: Use, launch: FirstLaunch) -> Specialisation:
-        variant, slot = use.variant, (use.variant, *use.bounds.items())
+        found = self._find_for(use, launch)
+        if found.judge is not None and not found.judge.suits(launch[1]):
+            return self._find_for(use._replace(may_overlap=True), launch)
+        return found
+
+    def _find_for(self, use: Use, launch: FirstLaunch) -> Specialisation:
+        variant, slot = use.variant, (use.variant, use.may_overlap, *use.bounds.items())
         previous = self._by_variant.get(slot)
         if previous is not None and guards_hold(previous.guards):
             return previous
         captures = self._maker.snapshot(variant)
-        extents = sorted(use.wanted.items()), use.rows, constants_in(use.bounds)
+        extents = sorted(use.wanted.items()), use.rows, constants_in(use.bounds), use.may_overlap
         key = f"{self._maker.key(variant, captures)}\n{extents}"
         # The interpreter runs the very functions that it was given, and not equal ones.
         is_interpreted = self._maker.is_interpreted(variant)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from offload.backend.target import GridKind
 from offload_compiler.ir.types import BOOL, Type
@@ -326,6 +326,8 @@ class Kernel(NamedTuple):
     arrays: Sequence[ArrayParameter] = ()
     disjoint: bool = False
     """Whether each array that it writes is known to overlap no other."""
+    apart: Literal["", "offered", "assumed"] = ""
+    """Whether a launch that breaks that can get other code, and whether a pass has relied on it."""
 
     def with_function(self, function: Function) -> Kernel:
         return self if function is self.function else self._replace(function=function)

@@ -108,7 +108,10 @@ class _Parser:
         known = {n: self._known[p] for n, p in enumerate(function.params) if p in self._known}
         math = options.get("math", "default")
         is_aligned, is_disjoint = "packed" not in options, "disjoint" in options
-        return Kernel(function, grid, math, [], known, is_aligned, arrays, is_disjoint)
+        kernel = Kernel(function, grid, math, [], known, is_aligned, arrays, is_disjoint)
+        if "apart" not in options:
+            return kernel
+        return kernel._replace(apart="assumed" if options["apart"] == "assumed" else "offered")
 
     def _take(self) -> str:
         if not self._lines:

@@ -38,7 +38,7 @@ def format_kernel(kernel: Kernel) -> str:
     grid, words = kernel.grid, [f"kernel rank={kernel.grid.rank}"]
     words += [f"group={_listed(grid.group)}"] if grid.group else []
     words += ["large"] * (not grid.small) + ["packed"] * (not kernel.aligned)
-    words += ["disjoint"] * kernel.disjoint
+    words += ["disjoint"] * kernel.disjoint + [f"apart={kernel.apart}"] * bool(kernel.apart)
     words += [f"math={kernel.math}"] * (kernel.math != "default")
     words += [f"array={_listed(array)}" for array in kernel.arrays]
     known = {kernel.function.params[position]: pair for position, pair in kernel.known.items()}

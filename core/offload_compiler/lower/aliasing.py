@@ -46,7 +46,7 @@ class Aliasing:
             if op.name != "store":
                 self._others += [] if only_reads(op) else [self._order.start[op]]
             elif not self.gives_an_element(op):
-                for region in self.regions(op):
+                for region in self.regions(op) | self.regions(op, are_apart=True):
                     self._stores[region].append(self._order.start[op])
 
     def gives_an_element(self, store: ir.Op) -> bool:
@@ -58,14 +58,18 @@ class Aliasing:
                 return is_next and is_allocated(base) and not self._order.defines(axis, base)
         return False
 
-    def regions(self, access: ir.Op) -> set[Hashable]:
-        """Two accesses that have none in common do not overlap."""
+    def regions(self, access: ir.Op, *, are_apart: bool = False) -> set[Hashable]:
+        """Two accesses with none in common do not overlap. `are_apart` is about the arguments."""
         if self._is_blind:
             return {_ARGUMENTS}
         return {
-            _ARGUMENTS if origin.source is None else origin
+            _ARGUMENTS if origin.source is None and not are_apart else origin
             for origin in self._origins(access.args[0])
         }
+
+    def may_meet(self, first: ir.Op, second: ir.Op, *, are_apart: bool = False) -> bool:
+        one, other = (self.regions(each, are_apart=are_apart) for each in (first, second))
+        return not one.isdisjoint(other)
 
     def is_local_to(self, statement: ir.Statement, access: ir.Op) -> bool:
         """Whether it reaches only memory that the statement allocates."""
@@ -76,9 +80,11 @@ class Aliasing:
             for region in self.regions(access)
         )
 
-    def may_change(self, loads: Iterable[ir.Op], first: int, last: int) -> bool:
+    def may_change(
+        self, loads: Iterable[ir.Op], first: int, last: int, *, are_apart: bool = False
+    ) -> bool:
         """Whether what they read may be written from one position up to another."""
-        regions = {region for load in loads for region in self.regions(load)}
+        regions = {region for load in loads for region in self.regions(load, are_apart=are_apart)}
         writes = [self._others, *(self._stores.get(region, []) for region in regions)]
         return bool(regions) and any(_has_any(each, first, last) for each in writes)
 

@@ -26,14 +26,14 @@ _ZERO = ir.Const(I64, 0)
 def fuse_maps(kernel: ir.Kernel) -> ir.Kernel:
     if not (producers := producers_in(kernel.function, MAP, longer_than=_MOST_LEFT_ALONE)):
         return kernel
-    plan = Planner(kernel.function, producers)
+    plan = Planner(kernel, producers)
     if not (plan.fused or plan.unread):
         return kernel
-    return remove_dead_code(Fuser(plan, kernel.math).kernel(kernel))
+    return remove_dead_code(Fuser(plan).kernel(plan.kernel))
 
 
 class Fuser(Rewriter):
-    def __init__(self, plan: Planner, math: str) -> None:
+    def __init__(self, plan: Planner) -> None:
         super().__init__()
         self.is_fusing = True
         self._schedule, self._unread = plan.schedule(), {producer.block for producer in plan.unread}
@@ -44,6 +44,7 @@ class Fuser(Rewriter):
         self._at_hand: dict[Hashable, dict[ir.Op, ir.Value]] = {}
         """For a map and some indices: what each of its stores would have stored."""
         stored = (store.args[-1].source for producer in plan.fused for store in producer.stores)
+        math = plan.kernel.math
         self._rounded = {op for op in stored if op and op.name == "mul" and math == "default"}
         """A running sum must not take these unrounded, since it could not from memory."""
 

@@ -40,8 +40,8 @@ class _Hazard(NamedTuple):
 def assign_in_place(kernel: ir.Kernel) -> ir.Kernel:
     if not (producers := producers_in(kernel.function, MAP, longer_than=_MOST_COPIED)):
         return kernel
-    plan = _Planner(kernel.function, producers)
-    return remove_dead_code(_Versioner(plan, kernel.math).kernel(kernel)) if plan.fused else kernel
+    plan = _Planner(kernel, producers)
+    return remove_dead_code(_Versioner(plan).kernel(plan.kernel)) if plan.fused else kernel
 
 
 def _layout(access: ir.Op) -> list[tuple[ir.Value, ir.Value, ir.Value]]:
@@ -58,11 +58,11 @@ def _view(access: ir.Op) -> list[ir.Value]:
 
 
 class _Planner(Planner):
-    def __init__(self, function: ir.Function, producers: Sequence[Producer]) -> None:
+    def __init__(self, kernel: ir.Kernel, producers: Sequence[Producer]) -> None:
         self.values: defaultdict[ir.Statement, list[Producer]] = defaultdict(list)
         """For each assignment, the maps that are fused into it, from the last to the first."""
         self.hazards: defaultdict[ir.Statement, dict[Hashable, _Hazard]] = defaultdict(dict)
-        super().__init__(function, producers)
+        super().__init__(kernel, producers)
         self.unread = []
 
     def is_undisturbed(self, producer: Producer, uses: Sequence[Use]) -> bool:
@@ -78,9 +78,9 @@ class _Planner(Planner):
             return False
         assert isinstance(block, ir.Block)
         effects = [op for op in ir.operations([block]) if not only_reads(op)]
-        if any(op.name != "store" for op in effects) or self.aliasing.may_change(
-            producer.sources, order.end[producer.block], order.start[block]
-        ):
+        between = order.end[producer.block], order.start[block]
+        may_change = functools.partial(self.aliasing.may_change, producer.sources, *between)
+        if any(op.name != "store" for op in effects) or self.may_alias(may_change):
             return False
         hazards = [
             _Hazard(
@@ -88,7 +88,7 @@ class _Planner(Planner):
             )
             for load in producer.sources
             for store in effects
-            if self.aliasing.regions(load) & self.aliasing.regions(store)
+            if self.may_alias(functools.partial(self.aliasing.may_meet, load, store))
         ]
         views = (
             (v, each.within) for each in hazards for v in (*_view(each.load), *_view(each.store))
@@ -125,8 +125,8 @@ class _Planner(Planner):
 
 
 class _Versioner(Fuser):
-    def __init__(self, plan: _Planner, math: str) -> None:
-        super().__init__(plan, math)
+    def __init__(self, plan: _Planner) -> None:
+        super().__init__(plan)
         self._plan = plan
 
     def block(self, block: ir.Block) -> None:

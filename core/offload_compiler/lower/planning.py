@@ -5,8 +5,9 @@ beats keeping it. What it reads must stay as it is meanwhile. If an element can 
 must still be computed, before anything else can be seen to happen.
 """
 
+import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
@@ -34,8 +35,10 @@ class Use(NamedTuple):
 
 
 class Planner:
-    def __init__(self, function: ir.Function, producers: Sequence[Producer]) -> None:
-        self.order, self.aliasing = order_of(function), aliasing_of(function)
+    def __init__(self, kernel: ir.Kernel, producers: Sequence[Producer]) -> None:
+        self.order, self.aliasing = order_of(kernel.function), aliasing_of(kernel.function)
+        self.kernel = kernel
+        """With what the plan assumes of its arguments."""
         self.fused: dict[Producer, list[Use]] = {}
         self.unread: list[Producer] = []
         """Those that still run, for the sake of their checks."""
@@ -55,7 +58,17 @@ class Planner:
 
     def is_undisturbed(self, producer: Producer, uses: Sequence[Use]) -> bool:
         first, last = self.order.end[producer.block], max((use.last for use in uses), default=0)
-        return not self.aliasing.may_change(producer.sources, first, last)
+        may_change = functools.partial(self.aliasing.may_change, producer.sources, first, last)
+        return not self.may_alias(may_change)
+
+    def may_alias(self, test: Callable[..., bool]) -> bool:
+        """The test's answer. Where that helps, and is allowed, the arguments are taken as apart."""
+        if not test(are_apart=False):
+            return False
+        if not self.kernel.apart or test(are_apart=True):
+            return True
+        self.kernel = self.kernel._replace(apart="assumed")
+        return False
 
     def _decide(self, producer: Producer) -> None:
         depth, places = len(self.order.loops_around[producer.block]), {}
