@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from offload_compiler import pipeline
 from offload_compiler.gpu import pipeline as gpu
+from offload_compiler.gpu.printing.traits import PrinterTraits
 from offload_compiler.gpu.prologue import Prologue
 from offload_compiler.gpu.traits import Traits
 from offload_compiler.ir.parser import parse_kernel
@@ -24,7 +25,8 @@ from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.plan.variant import Form
 
 FOLDER = Path(__file__).parents[1] / "compiler" / "passes"
-PASSES = {each.name: each for each in (*pipeline.PASSES, *host.PASSES, *gpu.PASSES, *gpu.LOWERINGS)}
+LOWERINGS = (*gpu.LOWERINGS, *gpu.FOR_PRINTERS)
+PASSES = {each.name: each for each in (*pipeline.PASSES, *host.PASSES, *gpu.PASSES, *LOWERINGS)}
 FISSION = "host.barrier-fission"
 AVX2 = cpu.Level("avx2", "x86-64-v3", "", 256, True, True, has_masks=False, needs=())
 
@@ -45,8 +47,14 @@ class Case(NamedTuple):
 
     @property
     def traits(self):
+        if (lacks := self.title.partition(", lacking ")[2]) or PASSES[
+            self.name
+        ] in gpu.FOR_PRINTERS:
+            return PrinterTraits(frozenset(lacks.split(" and ")))
         traits = Traits()
-        traits.names_lanes = traits.swaps_lanes = traits.has_addresses = "as NVIDIA's" in self.title
+        traits.names_lanes = traits.swaps_lanes = traits.signals_faults = (
+            "as NVIDIA's" in self.title
+        )
         return traits
 
     def run(self):
@@ -57,7 +65,7 @@ class Case(NamedTuple):
             results = [part for part, _ in split_at_barriers(kernel)]
         elif PASSES[self.name] in gpu.PASSES:
             results = [PASSES[self.name](kernel, Prologue(kernel))]
-        elif PASSES[self.name] in gpu.LOWERINGS:
+        elif PASSES[self.name] in LOWERINGS:
             results = [PASSES[self.name](kernel, self.traits)]
         else:
             each = PASSES[self.name]

@@ -12,6 +12,7 @@ from offload.backend.driver import (
     Borrowed,
     Context,
     DeviceDescription,
+    DirectCall,
     DirectEnqueue,
     DirectLaunch,
     Driver,
@@ -23,7 +24,14 @@ from offload.backend.driver import (
     Unavailable,
 )
 from offload.backend.hooks import Fit, hookimpl
-from offload.backend.target import LlvmDialect, LlvmModule, LlvmTarget, Target, is_python_kernel
+from offload.backend.target import (
+    LlvmDialect,
+    LlvmModule,
+    LlvmTarget,
+    PrinterTarget,
+    Target,
+    is_python_kernel,
+)
 from offload.images.member import Argument, Kernels, Member, Part
 from offload.settings import Settings
 
@@ -33,6 +41,7 @@ __all__ = [
     "Borrowed",
     "Context",
     "DeviceDescription",
+    "DirectCall",
     "DirectEnqueue",
     "DirectLaunch",
     "Driver",
@@ -47,6 +56,7 @@ __all__ = [
     "Memory",
     "Part",
     "Pointer",
+    "PrinterTarget",
     "Settings",
     "Stream",
     "Target",

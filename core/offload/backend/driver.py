@@ -45,7 +45,8 @@ class DeviceDescription(NamedTuple):
     """Along one axis of a launch."""
     max_shared_bytes: int = 1 << 20
     lacks: frozenset[str] = frozenset()
-    """Any of "float64", "int64 atomics", "subgroups", "exact float32" and "float32 subnormals"."""
+    """Any of "float64", "int64 atomics", "subgroups", "exact float32", "float32 subnormals",
+    "float64 subnormals" and "infinities and nan"; and whatever else its PrinterTarget lacks."""
 
 
 class Memory(NamedTuple):
@@ -117,6 +118,11 @@ class DirectEnqueue(NamedTuple):
     """Keeps it alive."""
 
 
+DirectCall = Callable[[bytes], None]
+"""The same as a function of the parameters: a word of 8 bytes each, with an address for a pointer.
+It needs a context that `has_addresses`, and has no `dlpack_device`."""
+
+
 class Stream(ABC):
     """Runs each operation before returning. The core makes a queue of it with a thread."""
 
@@ -140,7 +146,7 @@ class Stream(ABC):
         None is a null pointer. Raise LaunchError if the device refuses the launch.
         """
 
-    def direct_launch(self, kernel: Any, grid: Grid) -> DirectLaunch | DirectEnqueue:
+    def direct_launch(self, kernel: Any, grid: Grid) -> DirectLaunch | DirectEnqueue | DirectCall:
         """Must, with `has_direct_launch`: how native code can repeat a launch on this stream."""
         raise NotImplementedError
 
@@ -219,6 +225,10 @@ class Context(ABC):
     """Whether `Stream.copy` takes the memory of the backend's other devices too."""
     has_cooperative_launch = False
     """Whether a kernel may synchronise its whole grid. It needs `resident_groups`."""
+    has_addresses = False
+    """Whether each Memory's handle is an int, the address by which kernels reach it."""
+    compiles_each_group = False
+    """Whether a kernel is compiled again for each size of group. The core then chooses few."""
     handle: Any = None
     """May: what the vendor's own library calls this context."""
     dlpack_device: tuple[int, int] | None = None
@@ -243,6 +253,14 @@ class Context(ABC):
     @abstractmethod
     def create_stream(self) -> Stream:
         """Must: a new stream."""
+
+    def describe(self, listed: DeviceDescription) -> DeviceDescription:
+        """May: the device's description, with what only running code on it has shown."""
+        return listed
+
+    def required_group(self, kernel: Any) -> tuple[int, int, int] | None:
+        """May: the one group that a foreign kernel runs in. The last axis varies fastest."""
+        return None
 
     def find_variable(self, module: Any, name: str) -> tuple[Memory, int]:
         """May: a global variable and its size, or raise LookupError."""

@@ -96,7 +96,7 @@ class Kernel(NamedTuple):
 
 
 class GpuContext(Context):
-    copies_between_devices = True
+    copies_between_devices = has_addresses = True
 
     def __init__(self, api: Api, dlpack_device: tuple[int, int], has_managed: bool) -> None:
         self.api, self.dlpack_device, self.index = api, dlpack_device, dlpack_device[1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pluggy
 
 from offload.backend.driver import Driver
-from offload.backend.target import Facts, LlvmTarget, Target
+from offload.backend.target import Facts, LlvmTarget, PrinterTarget, Target
 from offload.images.member import Member, Part
 from offload.settings import Settings
 
@@ -64,5 +64,5 @@ def offload_resources(member: Member, arch: str) -> Facts | None:
 
 
 @_hookspec
-def offload_target(arch: str) -> LlvmTarget | Target | None:
+def offload_target(arch: str) -> LlvmTarget | PrinterTarget | Target | None:
     """May, with a `builds` trait: the compiler of Python kernels for an architecture."""

@@ -1,12 +1,13 @@
 """How Python kernels are compiled and called.
 
-The versioned contract is `LlvmTarget`, with `LlvmDialect`, `LlvmModule` and `is_python_kernel`.
+The versioned contract is `LlvmTarget`, with `LlvmDialect` and `LlvmModule`; `PrinterTarget`, with
+`offload.backend.lowered`; and `is_python_kernel`.
 `Target` is what the compiler makes of one. A plugin that derives from it, or from
 `offload_compiler.gpu.GpuTarget`, sees the compiler's own types, which may change.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -16,6 +17,8 @@ from offload.images.member import Member
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from offload.backend import lowered
 
 ENTRY = "kernel"
 """The name under which `find_kernel` finds a compiled Python kernel."""
@@ -123,26 +126,53 @@ class LlvmModule(NamedTuple):
     """The symbols that `Context.find_kernel` will be asked for."""
 
 
-class LlvmTarget(ABC):
-    """The compiler for one architecture. It must pickle, since it may run in another process."""
-
+class _PluginTarget:
     kind: str
     """Must: what `Member.kind` calls its code."""
-    dialect: LlvmDialect
-    """Must."""
 
     def __init__(self, arch: str) -> None:
         self.arch = arch
-
-    @abstractmethod
-    def emit(self, module: LlvmModule, options: Options) -> bytes:
-        """Must: code for `Context.load`, or raise CompileError."""
 
     def identity(self, options: Options) -> str:
         """Should: all that decides the code beyond the plugin's source. Refuses bad options."""
         if options:
             raise CompileError(f"{self.arch} takes no options; leave out {', '.join(options)}")
         return self.arch
+
+
+class PrinterTarget(_PluginTarget, ABC):
+    """The compiler for one architecture, which prints lowered kernels with no LLVM.
+
+    Its driver's context must say that it `has_addresses`.
+    """
+
+    triple: str
+    """Must: what a fat image says that its code is for."""
+    lacks: frozenset[str] = frozenset()
+    """Should: what of `lowered.EMULATED` it is not to be given."""
+
+    @abstractmethod
+    def emit(self, module: "lowered.Module", options: Options) -> bytes:
+        """Must: code for `Context.load`, or raise CompileError."""
+
+    def assembly(self, module: "lowered.Module", options: Options) -> str:
+        """May: the same code as text, for `inspect`."""
+        return ""
+
+    def lesser(self) -> Sequence["PrinterTarget"]:
+        """May: targets that lack more and more. A fat image also gets the code that they need."""
+        return ()
+
+
+class LlvmTarget(_PluginTarget, ABC):
+    """The compiler for one architecture. It must pickle, since it may run in another process."""
+
+    dialect: LlvmDialect
+    """Must."""
+
+    @abstractmethod
+    def emit(self, module: LlvmModule, options: Options) -> bytes:
+        """Must: code for `Context.load`, or raise CompileError."""
 
     def assembly(self, module: LlvmModule, options: Options) -> str:
         """May: the same code as text, for `inspect`."""

@@ -45,6 +45,7 @@ KNOWN_BACKENDS = (
     KnownBackend(
         "opencl", "SPIR-V", (), {"magic.03022307": "spirv", "triple.spirv64": "bitcode"}, ("spirv",)
     ),
+    KnownBackend("vulkan", "Vulkan", (), {"spirv.shader": "spirv"}, ("vulkan",)),
 )
 BY_NAME = {name: known for known in KNOWN_BACKENDS for name in (known.name, *known.aliases)}
 BY_CLAIM = {claim: known for known in KNOWN_BACKENDS for claim in known.claims}

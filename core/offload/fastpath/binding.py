@@ -7,7 +7,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from offload import trace
-from offload.backend import DirectLaunch, Grid, gpu_abi
+from offload.backend import DirectEnqueue, DirectLaunch, Grid, gpu_abi
 from offload.backend.addresses import address_of
 from offload.fastpath import layout, library
 from offload.fastpath.plan import FRONT, Plan, Unsuitable, place_of, version_of
@@ -111,12 +111,14 @@ def _on_gpu(plan: Plan, grid: Grid, timeline: Timeline, otherwise: object) -> Bi
     front, buffer = dict(position), 0
     if box is not None:
         front[gpu_abi.TAG] = box.tag(0, executable.explain, signals=executable.signals)
-        if isinstance(direct, DirectLaunch):
+        if not isinstance(direct, DirectEnqueue):
             front[gpu_abi.FAULT] = address_of(box.pointer)
         else:
             front[gpu_abi.FAULT], buffer = box.pointer.offset, box.pointer.memory.handle.int_ptr
     if isinstance(direct, DirectLaunch):
         words = [*direct[:4], *direct.leading]
+    elif not isinstance(direct, DirectEnqueue):
+        words = [id(direct)]
     else:
         sizes = [n for axes in (part.shape, part.group) for n in (*axes[::-1], 1, 1)[:3]]
         words = [*direct[:5], len(part.shape), buffer, *sizes]

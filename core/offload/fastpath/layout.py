@@ -29,7 +29,7 @@ def record(layout: np.dtype[Any], **fields: int) -> bytes:
     return pack([fields.get(name, 0) for name in layout.names or ()])
 
 
-ON_HOST, ON_HOST_QUEUE, ON_STREAM, ON_OPENCL_QUEUE = range(4)
+ON_HOST, ON_HOST_QUEUE, ON_STREAM, ON_OPENCL_QUEUE, BY_CALL = range(5)
 
 ATTRIBUTES = (
     *("region", "memory", "earlier", "reads", "writes", "int_ptr", "latest", "capture"),
@@ -98,6 +98,7 @@ FRONT_WORDS = 11
 STREAM_SETUP = words(
     "launch", "get_current", "set_current", "current", leading=9, front=FRONT_WORDS
 )
+CALL_SETUP = words("function", front=FRONT_WORDS)
 OPENCL_SETUP = words(
     *("set_argument", "enqueue", "flush", "queue", "kernel", "rank", "fault_buffer"),
     shape=3,

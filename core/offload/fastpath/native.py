@@ -14,6 +14,7 @@ from offload.fastpath import layout
 from offload.fastpath.layout import (
     BINDING,
     BUFFERS,
+    CALL_SETUP,
     CHECK,
     COMMAND,
     FRONT_WORDS,
@@ -321,7 +322,7 @@ def _read_array(call: Any, check: Any, item: int) -> bool:
             return False
         words_at(call.out + BUFFERS)[0] = _integer(buffer)
     else:
-        out[0] += _integer(memory.handle if plan.place == layout.ON_STREAM else memory.host_address)
+        out[0] += _integer(memory.handle if plan.place >= layout.ON_STREAM else memory.host_address)
         words_at(call.out + BUFFERS)[0] = memory.host_address == plan.none  # for the prologue
     for axis in range(rank):
         out[1 + axis] = _integer(words_at(view.shape + _ITEMS)[axis])
@@ -483,7 +484,10 @@ def _on_gpu(address: int, plan: Any, binding: Any) -> int:
     number = _integer(_attribute(timeline, plan.submitted)) + 1
     ticket = c_call("PyLong_FromLongLong", number)
     is_next = _integer(_attribute(timeline, plan.issued)) + 1 == number
-    if ticket and is_next and _attribute(timeline, plan.is_stopping) == plan.false:
+    may_go = ticket != 0 and is_next and _attribute(timeline, plan.is_stopping) == plan.false
+    if may_go and plan.place == layout.BY_CALL:
+        status = _launch_by_call(call, plan, at(binding.setup + _BYTES, CALL_SETUP), number)
+    elif may_go:
         thread, setup = c_call("PyEval_SaveThread"), binding.setup + _BYTES
         if plan.place == layout.ON_STREAM:
             status = _launch_on_stream(call, plan, at(setup, STREAM_SETUP), number)
@@ -541,6 +545,18 @@ def _launch_on_stream(call: Any, plan: Any, setup: Any, ticket: int) -> int:
     if is_another:
         c_call(setup.set_current, words_at(current)[0])
     return int(np.int32(status))
+
+
+def _launch_by_call(call: Any, plan: Any, setup: Any, ticket: int) -> int:
+    """What the driver's function raises is passed on."""
+    gathered = call.words + BUFFERS
+    if not _put_front(call, plan, setup, ticket):
+        return 1
+    for position in range(plan.pick_count):
+        pick = at(plan.picks + position * PICK.itemsize, PICK)
+        words_at(gathered)[position] = words_at(call.words + pick.offset)[0]
+    packed = _hold(call, c_call("PyBytes_FromStringAndSize", gathered, plan.pick_count * WORD))
+    return int(packed == 0 or _call(setup.function, packed, 0) == 0)
 
 
 def _enqueue(call: Any, plan: Any, address: int, ticket: int) -> int:

@@ -272,7 +272,9 @@ def place_of(call: Call) -> int | None:
     if isinstance(device.context, KernelContext):
         return layout.ON_HOST if timeline is None else layout.ON_HOST_QUEUE
     if timeline and timeline.stream.has_direct_launch and isinstance(executable, DeviceExecutable):
-        return layout.ON_STREAM if device.context.dlpack_device else layout.ON_OPENCL_QUEUE
+        if device.context.dlpack_device:
+            return layout.ON_STREAM
+        return layout.BY_CALL if device.context.has_addresses else layout.ON_OPENCL_QUEUE
     return None
 
 

@@ -5,13 +5,14 @@ A plugin lists the claims that it answers to as the names of entry points:
     section.<name>     that section of an ELF file, which is then a container and not host code
     elf.<machine>      an ELF file with that e_machine, in decimal
     triple.<arch>      LLVM bitcode, or a container's part, whose triple starts so
+    spirv.shader       SPIR-V for Vulkan. That for OpenCL goes by its magic
     magic.<hex>        a file that starts with those bytes, up to 32 of them
     text.<token>       a text file whose first word, after comments, is that token
 """
 
 import re
 
-from offload.images import bitcode, elf
+from offload.images import bitcode, elf, spirv
 
 _LONGEST_MAGIC = 32
 _FIRST_WORD = re.compile(
@@ -26,6 +27,8 @@ def claims_of(data: memoryview) -> list[str]:
         return [f"elf.{elf.read_header(data).machine}", *magic]
     if data[:4] in bitcode.MAGICS:
         return [triple_claim(bitcode.read_triple(data)), *magic]
+    if spirv.is_shader(data):
+        return ["spirv.shader"]
     word = _FIRST_WORD.match(data)
     return [*magic, f"text.{word[1].decode()}"] if word else magic
 

@@ -67,6 +67,8 @@ class ForeignKernel:
         device = state_of(place := resolve_place(on, self._device.public))
         kernel = self if device is self._device else self._elsewhere(device)
         grid = grids.make_grid(shape, group)._replace(shared_bytes=_size(shared_bytes, device))
+        if (required := device.context.required_group(kernel._handle)) is not None:
+            grid = _in_its_own_group(grid, required, self.name)
         grids.check_group(grid, device)
         if not device.context.shares_host_memory:
             sizes = grids.group_sizes(device, kernel._handle, grid.shared_bytes)
@@ -186,6 +188,17 @@ class _Runnable:
         start = stream.launch_cooperative if self._cooperative else stream.launch
         call = functools.partial(start, self._handle, launch.grid, arguments)
         timing.run(self._subject, 0, launch.on, lambda _: start_kernel(launch, call), stream)
+
+
+def _in_its_own_group(grid: Grid, required: tuple[int, int, int], name: str) -> Grid:
+    rank = len(grid.shape)
+    if math.prod(required[:-rank]) == 1 and grid.group in (None, required[-rank:]):
+        return grid._replace(group=required[-rank:])
+    shown = required[next((axis for axis in range(2) if required[axis] > 1), 2) :]
+    raise LaunchError(
+        f"{printable(name)} was compiled for groups of {shown}; leave out group=, and give a shape "
+        f"of {len(shown)} or more axes"
+    )
 
 
 def _check_resident(grid: Grid, device: DeviceState, kernel: Any) -> None:

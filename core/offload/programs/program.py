@@ -84,6 +84,8 @@ class Program:
         plugin = device.plugin
         self._image = image
         self._device = device
+        if image.fits(plugin, device.description.arch):
+            device.use()  # which may show that it lacks more than it had said
         self._units = [
             _Unit(members, device) for members in image.ranked(plugin, device.description.arch)
         ]

@@ -11,7 +11,6 @@ from collections.abc import Callable
 import numpy as np
 
 from offload.backend import Fault, Stream, gpu_abi
-from offload.backend.gpu_driver import GpuContext
 from offload.runtime.state import DeviceState, finish
 from offload.runtime.timeline import Timeline
 from offload.runtime.transfer import scratch
@@ -34,11 +33,11 @@ class FaultBox:
         self._empty = np.zeros(gpu_abi.FAULT_SIGNAL + 1, np.int64)
         self._signal: ctypes.c_int | None = None
         self._all_signal = True
-        if isinstance(device.context, GpuContext):
+        if device.context.has_addresses and "pinned" in device.context.memory_kinds:
             self._pinned = device.use().allocator.allocate(gpu_abi.WORD, "pinned")
             self._pinned.claim(None)
-            self._empty[gpu_abi.FAULT_SIGNAL] = address = self._pinned.memory.handle
-            self._signal = ctypes.c_int.from_address(address)
+            self._empty[gpu_abi.FAULT_SIGNAL] = self._pinned.memory.handle
+            self._signal = ctypes.c_int.from_address(self._pinned.memory.host_address or 0)
         self._kernels: dict[Explain, int] = {}
         self.latest = self._seen = 0
         self._lock, self._numbering = threading.Lock(), threading.Lock()

@@ -88,7 +88,14 @@ def with_group(grid: Grid, device: DeviceState, sizes: tuple[int, int]) -> Grid:
     group: list[int] = []
     for extent, limit in zip(grid.shape[::-1], facts.max_group_shape[::-1], strict=False):
         size = min(best // math.prod(group), limit, max(extent, 1))
-        if size < extent and size >= _SUBGROUP:  # equal groups leave fewer lanes idle in the last
+        if (
+            device.context.compiles_each_group
+        ):  # a power of two, and the slowest axis takes the rest
+            is_last = len(group) + 1 == len(grid.shape)
+            size = min(
+                best // math.prod(group), limit, best if is_last else 1 << (size - 1).bit_length()
+            )
+        elif size < extent and size >= _SUBGROUP:  # equal groups leave fewer lanes idle in the last
             even = -(-extent // -(-extent // size))
             size = min(size, even + -even % _SUBGROUP)
         group.insert(0, size)

@@ -95,6 +95,7 @@ class DeviceState:
                 allocator = Allocator(context, self.description.memory_bytes, self.term)
                 self.session.on_close(self.plugin.name, lambda: self._close(context, allocator))
                 _in_use.add(self)
+                self.description = context.describe(self.description)
                 return Resources(context, allocator, context.create_stream())
             except Exception as error:
                 self._failure = error

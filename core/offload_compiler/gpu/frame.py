@@ -50,7 +50,7 @@ class Frame:
     def facts(self) -> dict[str, Any]:
         return {
             "parameters": list(self.parameters),
-            "signals": self.dialect.has_addresses,
+            "signals": self.dialect.signals_faults,
             "needs": sorted(self.needs),
             "shared_bytes": self.shared_bytes,
             "dynamic_shared_bytes": self.shared_bytes if self._dynamic else 0,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from offload.backend import LlvmTarget, Member, Target
+from offload.backend import LlvmTarget, Member, PrinterTarget, Target
 from offload.backend.target import Facts, Packed
 from offload.cache import package_fingerprint
+from offload_compiler.gpu.printer_target import PrinterAdapter
 from offload_compiler.gpu.source import Emitted, Options, Source
 from offload_compiler.gpu.target import GpuTarget
 from offload_compiler.version import compiler_version
@@ -56,5 +57,7 @@ class _Adapter(GpuTarget):
         return []
 
 
-def as_target(offered: Target | LlvmTarget) -> Target:
+def as_target(offered: Target | LlvmTarget | PrinterTarget) -> Target:
+    if isinstance(offered, PrinterTarget):
+        return PrinterAdapter(offered)
     return _Adapter(offered) if isinstance(offered, LlvmTarget) else offered

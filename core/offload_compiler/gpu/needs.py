@@ -26,6 +26,25 @@ def arithmetic_needs(kernel: ir.Kernel, functions: Sequence[llvm.Builder]) -> se
     return needs
 
 
+def float_needs(kernel: ir.Kernel) -> set[str]:
+    """For a target whose arithmetic is emulated where it is inexact, but for these."""
+    computed = {
+        value.type
+        for op in _reached(kernel.function)
+        if op.name not in ("load", "store", "select", "bitcast")
+        for value in (*op.args, *op.results)
+        if value.type in (ir.types.F32, ir.types.F64)
+    }
+    needs = {f"{type} subnormals" for type in computed if kernel.math == "strict"}
+    return needs | ({"infinities and nan"} if computed and kernel.math != "fast" else set())
+
+
+def _reached(function: ir.Function) -> list[ir.Op]:
+    own = list(ir.operations([function.body]))
+    callees = {op.callee for op in own if op.name == "call"}
+    return own + [op for callee in callees for op in _reached(callee)]
+
+
 def lines_with_float64(kernel: ir.Kernel) -> list[str]:
     """Where it comes in, if no array of the kernel holds it: that is seldom meant."""
     lines: dict[str, None] = {}

@@ -1,6 +1,7 @@
 """The passes that follow the shared ones on a GPU."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from offload.errors import CompileError
 from offload_compiler import ir
@@ -10,6 +11,7 @@ from offload_compiler.gpu.lowering.collectives import Collectives
 from offload_compiler.gpu.lowering.containment import lower_faults
 from offload_compiler.gpu.lowering.convergence import Convergence
 from offload_compiler.gpu.lowering.index_checks import IndexChecks
+from offload_compiler.gpu.lowering.locks import Locks
 from offload_compiler.gpu.lowering.neighbouring_checks import NeighbouringChecks
 from offload_compiler.gpu.lowering.positions import Positions
 from offload_compiler.gpu.lowering.reports import Reports
@@ -19,7 +21,10 @@ from offload_compiler.gpu.passes.arena import use_device_arena
 from offload_compiler.gpu.passes.launch_checks import check_at_launch
 from offload_compiler.gpu.passes.launch_constants import hoist_launch_constants
 from offload_compiler.gpu.passes.loop_versioning import version_loops
-from offload_compiler.gpu.prologue import Prologue
+from offload_compiler.gpu.printing.arithmetic import Arithmetic
+from offload_compiler.gpu.printing.traits import PrinterTraits
+from offload_compiler.gpu.printing.words import Words
+from offload_compiler.gpu.prologue import EVERY_PREMISE, Prologue
 from offload_compiler.gpu.traits import Traits
 from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.pipeline import FOR_GPUS, Analysis
@@ -36,11 +41,17 @@ LOWERINGS: tuple[Pass[Traits], ...] = (
     Pass("gpu.faults", lower_faults, is_required=True),
     Pass("gpu.convergence", Convergence.run, is_required=True),
     Pass("gpu.collectives", Collectives.run, is_required=True),
+    Pass("gpu.locks", Locks.run, is_required=True),
     Pass("gpu.atomics", Atomics.run, is_required=True),
     Pass("gpu.reports", Reports.run, is_required=True),
     Pass("gpu.positions", Positions.run, is_required=True),
 )
-"""After these, an emitter only prints."""
+"""After these, an emitter of LLVM IR only prints."""
+FOR_PRINTERS: tuple[Pass[PrinterTraits], ...] = (
+    Pass("gpu.words", Words.run, is_required=True),
+    Pass("gpu.arithmetic", Arithmetic.run, is_required=True),
+)
+"""And after these, any other."""
 
 _LARGEST_PRIVATE = 1 << 16
 
@@ -52,11 +63,33 @@ class Prepared(NamedTuple):
 
 
 def prepare(analysis: Analysis, traits: Traits) -> Prepared:
-    check_names("gpu", [*PASSES, *LOWERINGS])
+    check_names("gpu", [*PASSES, *LOWERINGS, *FOR_PRINTERS])
     kernel = with_helpers(analysis) if traits.keeps_calls else analysis.kernel
     prologue = Prologue(kernel, analysis.waived)
     memory = assume_of_memory(analysis.kernel, traits, prologue)
     return Prepared(run_passes(FOR_GPUS, run_passes(PASSES, kernel, prologue)), prologue, memory)
+
+
+def each_version(
+    kernels: Mapping[str, Analysis],
+    traits: Traits,
+    add: Callable[[str, Prepared], dict[str, Any]],
+    *,
+    is_whole: bool,
+) -> dict[str, dict[str, Any]]:
+    """The facts that `add` gives for each symbol.
+
+    `is_whole`: nothing can be compiled later, so each kernel gets a version with no premise.
+    """
+    facts = {}
+    for name, analysis in kernels.items():
+        own = facts[name] = add(name, prepare(analysis, traits))
+        if is_whole and own.get("premises"):
+            plain = prepare(analysis._replace(waived=frozenset({EVERY_PREMISE})), traits)
+            general = add(symbol := f"{name}__general", plain)
+            own["general"] = {"symbol": symbol, "prologue": [], "premises": {}} | general
+            own["needs"] = sorted({*own["needs"], *general["needs"]})
+    return facts
 
 
 def lower(kernel: ir.Kernel, traits: Traits) -> ir.Kernel:

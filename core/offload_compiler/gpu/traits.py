@@ -13,6 +13,8 @@ class Traits:
     """Whether each 32 work-items in a row can swap values."""
     has_addresses = False
     """Whether the host knows each pointer as an address."""
+    signals_faults = False
+    """Whether a fault also sets a word of the host's memory, if its record has the address."""
     aligns_vectors = False
     """Whether a load of several numbers must lie at a multiple of its whole size."""
     has_device_atomics = False
@@ -25,3 +27,7 @@ class Traits:
     def has_atomic_sum(self, type: ir.Type, space: ir.Type) -> bool:
         """Of floats of this type, through a pointer of that one."""
         return self.adds_floats_atomically
+
+    def has_wide_atomics(self) -> bool:
+        """Whether those of 64 bits may stay. If a device then lacks them, it is refused."""
+        return True

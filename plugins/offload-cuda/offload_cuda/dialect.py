@@ -20,7 +20,7 @@ _FROM_THE_DRIVER = ("vprintf", "malloc", "free", "__assertfail")
 
 class PtxDialect(Dialect):
     convention, device_scope, group_scope = "ptx_kernel", "device", "block"
-    has_addresses = aligns_vectors = names_lanes = swaps_lanes = True
+    has_addresses = signals_faults = aligns_vectors = names_lanes = swaps_lanes = True
     fast_attributes = (FLUSHES_SUBNORMALS,)
     largest_static_shared = 48 << 10
 

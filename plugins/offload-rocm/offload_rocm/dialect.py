@@ -22,7 +22,7 @@ _XOR_MASK, _WHOLE_LANE = 10, 0x1F
 class AmdDialect(Dialect):
     convention, device_scope, group_scope = "protected amdgpu_kernel", "agent", "workgroup"
     stack_space, constant_space = 5, 4
-    has_addresses = has_device_atomics = names_lanes = swaps_lanes = True
+    has_addresses = signals_faults = has_device_atomics = names_lanes = swaps_lanes = True
     fast_attributes = (FLUSHES_SUBNORMALS,)
     device_atomics = (
         "amdgpu.no.fine.grained.memory",

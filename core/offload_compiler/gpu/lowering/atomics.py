@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from offload.errors import CompileError
 from offload_compiler import ir
-from offload_compiler.gpu.lowering.base import ALIGNED, Lowering, Place
+from offload_compiler.gpu.lowering.base import ALIGNED, Lowering, Place, is_aligned
 from offload_compiler.gpu.traits import Traits
 from offload_compiler.ir import types
 from offload_compiler.ir.expression import Expression
@@ -27,6 +27,14 @@ def updated(operator: str, old: Expression, values: Sequence[Expression]) -> Exp
     return old.apply(operator, values[0])
 
 
+def check_aligned(atomic: ir.Op, kernel: ir.Kernel) -> None:
+    if not is_aligned(atomic, kernel):
+        raise CompileError(
+            f"{':'.join(map(str, atomic.where or ()))}: on a GPU, work-items cannot update one "
+            "field of packed records; make their dtype with align=True"
+        )
+
+
 class Atomics(Lowering[Traits]):
     concerns = frozenset({"atomic"})
 
@@ -34,20 +42,9 @@ class Atomics(Lowering[Traits]):
         if op.name != "atomic":
             super().op(op)
             return
-        if not (self.source.aligned or op.access.hint == ALIGNED or self._is_of_plain_array(op)):
-            raise CompileError(
-                f"{':'.join(map(str, op.where or ()))}: on a GPU, work-items cannot update one "
-                "field of packed records; make their dtype with align=True"
-            )
+        check_aligned(op, self.source)
         self.builder.exact = True
         self.replace(op, self._old_value(op))
-
-    def _is_of_plain_array(self, op: ir.Op) -> bool:
-        base, size, params = op.args[0], op.element.size, self.source.function.params
-        if base.source is not None and base.source.name == "storage":
-            return bool(base.source.storage.unit == size)
-        arrays = () if self.is_helper else self.source.arrays
-        return any(params[a.position] is base and a.itemsize == size for a in arrays)
 
     def _old_value(self, op: ir.Op) -> Expression:
         at, element, operator = ir.Address.of(op), op.element, op.access.atomic

@@ -26,6 +26,16 @@ def names_reached(function: ir.Function) -> frozenset[str]:
     return names_in(function).union(*(names_reached(op.callee) for op in calls))
 
 
+def is_aligned(access: ir.Op, kernel: ir.Kernel) -> bool:
+    """Whether its address is surely a multiple of its size."""
+    base, size, params = access.args[0], access.element.size, kernel.function.params
+    if kernel.aligned or access.access.hint in (ALIGNED, RELAXED):
+        return True
+    if base.source is not None and base.source.name == "storage":
+        return bool(base.source.storage.unit == size)
+    return any(params[a.position] is base and a.itemsize == size for a in kernel.arrays)
+
+
 def escapes(statements: Sequence[ir.Statement]) -> list[ir.Block]:
     """The blocks around these statements that they may leave."""
     inside = dict.fromkeys(ir.walk(statements))
@@ -164,7 +174,7 @@ class Lowering(Rewriter, Writer, Generic[T]):
 
     def helper(self, callee: ir.Function) -> ir.Function:
         if callee not in self.helpers:
-            kernel = self.source._replace(function=callee, known={})
+            kernel = self.source._replace(function=callee, known={}, arrays=())
             self.helpers[callee] = self.for_helper(kernel).lowered()
         return self.helpers[callee]
 

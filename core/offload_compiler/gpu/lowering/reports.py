@@ -47,9 +47,10 @@ class Reports(Lowering[Traits]):
         with self.when(self.place(record, U32).atomic("exchange", 1).eq(0)):
             tag = self.hidden(gpu_abi.TAG)
             self._store(record, tag.like(gpu_abi.FAULT_TAG), [tag, *words])
-            if self.traits.has_addresses:
+            if self.traits.signals_faults:
                 signal = self.place(record, U64, gpu_abi.FAULT_SIGNAL * gpu_abi.WORD).load()
-                self.place(signal.view(GLOBAL), U32).store(1)
+                with self.when(signal.ne(0) | self.traits.has_addresses):
+                    self.place(signal.view(GLOBAL), U32).store(1)
 
     def _send(self, site: int, words: Sequence[Expression]) -> None:
         buffer = self.given("parameter", GLOBAL, gpu_abi.MESSAGES)

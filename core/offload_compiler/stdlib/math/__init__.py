@@ -28,7 +28,7 @@ _MODULES = {
 }
 _APPROXIMATED = ("erf", "log")
 _ESTIMATED = ("sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "erf", "power")
-_HAVE_ESTIMATES = ("cuda", "rocm", "opencl")
+_HAVE_ESTIMATES = ("cuda", "rocm", "opencl", "vulkan")
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 

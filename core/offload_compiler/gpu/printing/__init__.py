@@ -1,0 +1,1 @@
+"""The further passes for a target with no LLVM, which leave only `offload.backend.lowered`."""
