@@ -7,6 +7,9 @@ from offload_compiler import ir
 from offload_compiler.analysis.ranges import Ranges
 from offload_compiler.analysis.uses import defined_in
 
+RARE = "rare"
+"""The hint of a load in a loop that seldom runs, as one that moves a list to more room."""
+
 
 def split_constant(value: ir.Value, ranges: Ranges) -> tuple[ir.Value | None, int]:
     """The value as another plus a constant, with no wrapping. None stands for zero."""
@@ -57,3 +60,13 @@ def invariants_of(loop: ir.Loop) -> Callable[[ir.Value], bool]:
         return op is not None and op.name in ir.PURE and all(map(is_invariant, op.args))
 
     return is_invariant
+
+
+def is_rare(statement: ir.Statement) -> bool:
+    """Whether it is a loop with that hint, or the block of one. Its code should be short."""
+    if isinstance(statement, ir.Block):
+        return len(statement.body) == 1 and is_rare(statement.body[0])
+    body = statement.body if isinstance(statement, ir.Loop) else ()
+    return any(
+        isinstance(op, ir.Op) and op.name == "load" and op.access.hint == RARE for op in body
+    )

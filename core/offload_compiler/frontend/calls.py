@@ -26,6 +26,7 @@ register_sources("heapq", heaps)
 TAKE_NONE = (
     "primitive.hash_of",
     "primitive.is_same_key",
+    "primitive.put_at",
     "builtins.bool",
     "builtins.isinstance",
     "builtins.print",

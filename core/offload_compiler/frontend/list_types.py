@@ -10,15 +10,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeGuard
-
-import numpy as np
+from typing import NamedTuple, TypeGuard
 
 from offload_compiler import ir
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Composite,
+    Form,
     Parameter,
     Struct,
     composites,
@@ -52,10 +51,10 @@ def is_outdated(changes: Sequence[Change], start: int) -> bool:
 class ListType:
     """Only the `root` of those that have been united is up to date."""
 
-    def __init__(self, changes: list[Change], dtype: np.dtype[Any] | None = None) -> None:
+    def __init__(self, changes: list[Change], declared: Form | None = None) -> None:
         self._changes, self._parent = changes, self
         self.born, self._last_used, self.version = now(), 0, 0
-        self.dtype = dtype
+        self.declared = declared
         """If it has one, items are converted to that, as in Numba's typed lists."""
         self.is_captured = self.is_an_item = False
         self.is_in_memory = self.is_changed = self.is_resized = False

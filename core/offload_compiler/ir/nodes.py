@@ -63,7 +63,7 @@ class Access(NamedTuple):
     """Those for which that holds even in the lanes of a vector that are off."""
     hint: str = ""
     """`prefetch`; `non_temporal`, to pass the caches; `privatised`, to go to a copy if there is
-    one; or `copied`, where there is."""
+    one; `copied`, where there is; or `rare`, in a loop that seldom runs."""
     overflow: int | None = None
     """For an atomic sum of integers on the host: the Site that reports it if it overflows."""
     region: int = 0

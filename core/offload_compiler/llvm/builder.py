@@ -431,6 +431,13 @@ class Builder:
     def branch(self, label: str) -> None:
         self._terminate(f"br label %{label}")
 
+    def repeat_plainly(self, label: str) -> None:
+        """Ends a round of a loop that is neither to be vectorised nor unrolled."""
+        own = f"!{len(self.module.definitions)}"
+        wishes = '!{!"llvm.loop.vectorize.width", i32 1}, !{!"llvm.loop.interleave.count", i32 1}'
+        self.module.metadata(f'distinct !{{{own}, {wishes}, !{{!"llvm.loop.unroll.disable"}}}}')
+        self._terminate(f"br label %{label}, !llvm.loop {own}")
+
     def branch_if(self, condition: Operand, label: str, *, likely: bool | None = None) -> None:
         """Otherwise go on."""
         rest = self.label()

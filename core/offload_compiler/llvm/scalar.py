@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.loops import is_rare
 from offload_compiler.analysis.overflow_checks import overflow_test_in
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.llvm import builder as llvm
@@ -24,6 +25,7 @@ class ScalarLowering(ABC):
         self.values: dict[ir.Value, Operand] = {}
         self.slots: dict[ir.Value, Variable] = {}
         self.ends: dict[ir.Block, str] = {}
+        self._likely: set[ir.Jump | None] = set()
 
     @abstractmethod
     def special(self, op: ir.Op, args: Sequence[Operand]) -> Operand | None:
@@ -72,6 +74,7 @@ class ScalarLowering(ABC):
     def block(self, block: ir.Block) -> None:
         self.ends[block] = self.b.label()
         self.declare(block.results)
+        self._likely.add(_guard_of_rare_loop(block))
         self.statements(block.body)
         self.b.start(self.ends[block])
         self.fetch(block.results)
@@ -81,7 +84,8 @@ class ScalarLowering(ABC):
         if jump.when is None:
             self.b.branch(self.ends[jump.target])
         else:
-            self.b.branch_if(self.operand(jump.when), self.ends[jump.target])
+            likely = jump in self._likely or None
+            self.b.branch_if(self.operand(jump.when), self.ends[jump.target], likely=likely)
 
     def loop(self, loop: ir.Loop) -> None:
         head = self.b.label()
@@ -105,7 +109,7 @@ class ScalarLowering(ABC):
                 flags = "nuw " * rises_from_zero + "nsw"
                 following = self.b.binary("add", self.operand(loop.counter), loop.step, flags)
                 self.b.set(self.slots[loop.counter], following)
-            self.b.branch(head)
+            (self.b.repeat_plainly if is_rare(loop) else self.b.branch)(head)
 
     def enter_loop(self, loop: ir.Loop) -> None:  # noqa: B027
         """At the start of each round."""
@@ -310,3 +314,12 @@ def half_of_padded(b: llvm.Builder, count: Operand) -> Operand:
     zeros = b.intrinsic("ctlz", b.binary("sub", count, 1), constant(llvm.I1, 0))
     length = b.binary("sub", constant(count.type, count.type.bits), zeros)
     return b.binary("lshr", b.binary("shl", constant(count.type, 1), length), 1)
+
+
+def _guard_of_rare_loop(block: ir.Block) -> ir.Jump | None:
+    guard = None
+    for statement in block.body:
+        if is_rare(statement):
+            return guard
+        guard = statement if isinstance(statement, ir.Jump) else guard
+    return None

@@ -1,69 +1,59 @@
-"""The methods of dicts, in the kernel language. A dict is a list of keys and one of values."""
+"""The methods of dicts, in the kernel language. An entry of the table is a key and its value."""
 
 from typing import Any
 
 from offload_compiler.stdlib import hashing
+from offload_compiler.stdlib.primitives import item_at, put_at
 
 
-def _position(keys: Any, chains: Any, key: Any) -> int:
-    if (at := hashing.find(keys, chains, key)) < 0:
-        raise KeyError("the dict lacks the key")
-    return at
+def key_of(entry: Any) -> Any:
+    return entry[0]
 
 
-def require_unchanged(keys: Any, chains: Any, count: int) -> None:
-    if len(keys) != count or hashing.count(keys, chains) != count:
+def require_unchanged(table: Any, count: int) -> None:
+    if len(table[0]) != count or hashing.count(table) != count:
         raise RuntimeError("the dict changed size during the loop")
 
 
-def get_item(keys: Any, chains: Any, values: Any, key: Any) -> Any:
-    return values[_position(keys, chains, key)]
+def get_item(table: Any, key: Any) -> Any:
+    if (at := hashing.find(table, key)) < 0:
+        raise KeyError("the dict lacks the key")
+    return item_at(table[0], at)[1]
 
 
-def _add(keys: Any, chains: Any, values: Any, key: Any, value: Any) -> None:
-    keys.append(key)
-    values.append(value)
-    hashing.link(keys, chains)
-
-
-def set_item(keys: Any, chains: Any, values: Any, key: Any, value: Any) -> None:
-    if (at := hashing.find(keys, chains, key)) < 0:
-        _add(keys, chains, values, key, value)
+def set_item(table: Any, key: Any, value: Any) -> None:
+    if (at := hashing.find(table, key)) < 0:
+        hashing.add(table, (key, value))
     else:
-        values[at] = value
+        put_at(table[0], at, (item_at(table[0], at)[0], value))
 
 
-def update(keys: Any, chains: Any, values: Any, other: Any, /) -> None:
+def update(table: Any, other: Any, /) -> None:
     for key, value in other.items() if isinstance(other, dict) else other:
-        set_item(keys, chains, values, key, value)
+        set_item(table, key, value)
 
 
-def get(keys: Any, chains: Any, values: Any, key: Any, default: Any = None, /) -> Any:
-    at = hashing.find(keys, chains, key)
-    return default if at < 0 else values[at]
+def get(table: Any, key: Any, default: Any = None, /) -> Any:
+    at = hashing.find(table, key)
+    return default if at < 0 else item_at(table[0], at)[1]
 
 
-def setdefault(keys: Any, chains: Any, values: Any, key: Any, default: Any, /) -> Any:
-    if (at := hashing.find(keys, chains, key)) < 0:
-        _add(keys, chains, values, key, default)
-    return values[at]  # which -1 finds too
+def setdefault(table: Any, key: Any, default: Any, /) -> Any:
+    if (at := hashing.find(table, key)) < 0:
+        hashing.add(table, (key, default))
+        at = len(table[0]) - 1
+    return item_at(table[0], at)[1]
 
 
-def pop(keys: Any, chains: Any, values: Any, key: Any, /, *default: Any) -> Any:
-    if (at := hashing.find(keys, chains, key)) < 0:
+def pop(table: Any, key: Any, /, *default: Any) -> Any:
+    if (at := hashing.find(table, key)) < 0:
         if not default:
             raise KeyError("the dict lacks the key")
         (value,) = default
         return value
-    value = values[at]
-    hashing.remove(keys, chains, at, values)
+    value = item_at(table[0], at)[1]
+    hashing.remove(table, at)
     return value
 
 
-def clear(keys: Any, chains: Any, values: Any, /) -> None:
-    keys.clear()
-    values.clear()
-    hashing.forget(chains)
-
-
-METHODS = {method.__name__: method for method in (clear, get, pop, setdefault, update)}
+METHODS = {method.__name__: method for method in (hashing.clear, get, pop, setdefault, update)}

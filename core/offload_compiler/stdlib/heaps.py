@@ -2,23 +2,25 @@
 
 from typing import Any
 
+from offload_compiler.stdlib.primitives import item_at, put_at
+
 __all__ = ["heapify", "heappop", "heappush", "heappushpop", "heapreplace", "nlargest", "nsmallest"]
 
 
 def _rise(heap: Any, item: Any, hole: int, top: int) -> None:
-    while hole > top and item < heap[(hole - 1) // 2]:
-        heap[hole] = heap[(hole - 1) // 2]
+    while hole > top and item < item_at(heap, (hole - 1) // 2):
+        put_at(heap, hole, item_at(heap, (hole - 1) // 2))
         hole = (hole - 1) // 2
-    heap[hole] = item
+    put_at(heap, hole, item)
 
 
 def _settle(heap: Any, item: Any, top: int) -> None:
     """The hole sinks to a leaf first, since most items belong near one."""
     hole, size = top, len(heap)
     while (child := 2 * hole + 1) < size:
-        if child + 1 < size and not heap[child] < heap[child + 1]:
+        if child + 1 < size and not item_at(heap, child) < item_at(heap, child + 1):
             child += 1
-        heap[hole] = heap[child]
+        put_at(heap, hole, item_at(heap, child))
         hole = child
     _rise(heap, item, hole, top)
 

@@ -1,4 +1,4 @@
-"""What our versions of NumPy's functions ask of the front end. They never run in Python."""
+"""What our versions of NumPy's functions ask of the front end."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn, TypeVar
@@ -64,7 +64,25 @@ def along(function: Callable[..., Any], a: Any, axis: Any, *more: Any) -> Any:
     raise NotImplementedError
 
 
-# For lists, sets and dicts.
+# For lists, sets and dicts. The interpreter runs the first two.
+
+
+@_primitive
+def item_at(items: Any, position: int) -> Any:
+    """`items[position]`, which is known to be in range and not to count from the end."""
+    return items[position]
+
+
+@_primitive
+def put_at(items: Any, position: int, item: Any) -> None:
+    """The same, for `items[position] = item`."""
+    items[position] = item
+
+
+@_primitive
+def refill(items: Any, length: int, item: Any) -> None:
+    """`items[:] = [item] * length`, for a list of numbers."""
+    raise NotImplementedError
 
 
 @_primitive

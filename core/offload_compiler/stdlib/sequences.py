@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from offload_compiler.stdlib.primitives import shorten
+from offload_compiler.stdlib.primitives import item_at, put_at, shorten
 
 __all__ = ["sorted"]
 
@@ -135,11 +135,11 @@ def reverse(items: Any, /) -> None:
 
 def _sort_runs(items: Any, is_before: Any) -> None:
     for k in range(1, len(items)):
-        item, at = items[k], k
-        while at % _RUN > 0 and is_before(item, items[at - 1]):
-            items[at] = items[at - 1]
+        item, at = item_at(items, k), k
+        while at % _RUN > 0 and is_before(item, item_at(items, at - 1)):
+            put_at(items, at, item_at(items, at - 1))
             at -= 1
-        items[at] = item
+        put_at(items, at, item)
 
 
 def _merge_runs(items: Any, is_before: Any) -> None:
@@ -149,12 +149,12 @@ def _merge_runs(items: Any, is_before: Any) -> None:
             left, middle = start, min(start + width, length)
             right, stop = middle, min(middle + width, length)
             for k in range(start, stop):
-                first, second = spare[left], spare[min(right, stop - 1)]
+                first, second = item_at(spare, left), item_at(spare, min(right, stop - 1))
                 takes_right = right < stop and (left == middle or is_before(second, first))
-                items[k] = second if takes_right else first
+                put_at(items, k, second if takes_right else first)
                 left, right = left + (not takes_right), right + takes_right
         for k in range(length):
-            spare[k] = items[k]
+            put_at(spare, k, item_at(items, k))
         width *= 2
 
 

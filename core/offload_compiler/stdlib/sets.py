@@ -1,35 +1,33 @@
-"""The methods of sets, in the kernel language. A set is a list that holds each item once."""
+"""The methods of sets, in the kernel language. An entry of the table is an item."""
 
 from typing import Any
 
 from offload_compiler.stdlib import hashing
 
 
-def add(items: Any, chains: Any, item: Any, /) -> None:
-    if hashing.find(items, chains, item) < 0:
-        items.append(item)
-        hashing.link(items, chains)
+def key_of(entry: Any) -> Any:
+    return entry
 
 
-def update(items: Any, chains: Any, values: Any, /) -> None:
+def add(table: Any, item: Any, /) -> None:
+    if hashing.find(table, item) < 0:
+        hashing.add(table, item)
+
+
+def update(table: Any, values: Any, /) -> None:
     for value in values:
-        add(items, chains, value)
+        add(table, value)
 
 
-def discard(items: Any, chains: Any, item: Any, /) -> None:
-    if (at := hashing.find(items, chains, item)) >= 0:
-        hashing.remove(items, chains, at)
+def discard(table: Any, item: Any, /) -> None:
+    if (at := hashing.find(table, item)) >= 0:
+        hashing.remove(table, at)
 
 
-def remove(items: Any, chains: Any, item: Any, /) -> None:
-    if (at := hashing.find(items, chains, item)) < 0:
+def remove(table: Any, item: Any, /) -> None:
+    if (at := hashing.find(table, item)) < 0:
         raise KeyError("the set lacks the item")
-    hashing.remove(items, chains, at)
-
-
-def clear(items: Any, chains: Any, /) -> None:
-    items.clear()
-    hashing.forget(chains)
+    hashing.remove(table, at)
 
 
 def copy(items: Any, /) -> Any:
@@ -50,5 +48,5 @@ def difference(items: Any, other: Any, /) -> Any:
     return {item for item in items if item not in other}
 
 
-CHANGING = {method.__name__: method for method in (add, clear, discard, remove, update)}
+CHANGING = {method.__name__: method for method in (add, hashing.clear, discard, remove, update)}
 MAKING = {method.__name__: method for method in (copy, difference, intersection, union)}

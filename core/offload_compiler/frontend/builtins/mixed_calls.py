@@ -23,7 +23,7 @@ _ON_NUMBERS = (
 _OPERATORS = {"builtins.abs": "abs", "builtins.pow": "pow", "numpy.absolute": "abs"}
 _KEEPING = (
     *(f"builtins.{name}" for name in ("sum", "min", "max", "all", "any")),
-    *("math.prod", "primitive.hash_of", "primitive.is_same_key"),
+    *("math.prod", "primitive.hash_of", "primitive.is_same_key", "primitive.put_at"),
     *("builtins.bool", "builtins.dict", "heapq.heappush", "heapq.heappushpop", "heapq.heapreplace"),
 )
 _OF_ONE_TYPE = (

@@ -34,7 +34,6 @@ from offload_compiler.frontend.values import (
     Static,
     Struct,
     Time,
-    as_dtype,
     as_tuple,
     boolean,
     describe,
@@ -116,7 +115,7 @@ def _list(frame: Frame, values: AnyValue = _NO_ITEMS, /) -> AnyValue:
 
 @builtin("numba.typed_list")
 def _typed_list(frame: Frame, item_type: AnyValue, allocated: AnyValue = _ZERO) -> AnyValue:
-    return lists.empty(frame, "typed", as_dtype(item_type))
+    return lists.empty(frame, "typed", lists.of_dtype(frame, item_type))
 
 
 @builtin("offload.matched_argument")

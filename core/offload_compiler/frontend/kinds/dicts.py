@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import members
@@ -23,7 +20,6 @@ from offload_compiler.frontend.values import (
     Lookup,
     Refusal,
     Static,
-    as_dtype,
     as_tuple,
     composites,
     shape_of,
@@ -35,8 +31,6 @@ _VIEWS = {name: f"a dict's {name}" for name in ("keys", "values", "items")}
 
 @dataclass(frozen=True, eq=False)
 class Dict(Composite):
-    """Its items are its keys, their chains, and its values."""
-
     kind: str = "a dict"
     items: tuple[AnyValue, ...] = ()
 
@@ -48,10 +42,8 @@ class _View(Composite):
     kind: str
 
 
-def empty(
-    frame: Frame, keys: np.dtype[Any] | None = None, values: np.dtype[Any] | None = None
-) -> Dict:
-    return Dict(items=(*tables.new_keys(frame, keys), lists.empty(frame, "values", values)))
+def empty(frame: Frame, like: AnyValue | None = None) -> Dict:
+    return Dict(items=tables.new_table(frame, dicts.key_of, like))
 
 
 def make(frame: Frame, pairs: Sequence[tuple[AnyValue, AnyValue]]) -> Dict | Lookup:
@@ -71,31 +63,26 @@ def _dict(frame: Frame, other: AnyValue | None = None, /, **values: AnyValue) ->
         return make(frame, [(Static(key), value) for key, value in values.items()])
     if values:
         raise Refusal("dict() takes a dict or pairs, or else keywords, in a kernel")
-    frame.call_unnoted(dicts.update, *(made := empty(frame)).items, aggregates.kept(frame, other))
+    tables.call(frame, dicts.update, made := empty(frame), aggregates.kept(frame, other))
     return made
 
 
 @builtin("numba.typed_dict")
 def _typed_dict(frame: Frame, key_type: AnyValue, value_type: AnyValue) -> AnyValue:
-    return empty(frame, as_dtype(key_type), as_dtype(value_type))
+    return empty(frame, as_tuple(*(lists.of_dtype(frame, each) for each in (key_type, value_type))))
 
 
 def _iteration(frame: Frame, holder: Dict | _View) -> Iteration:
-    op, (keys, chains, values) = frame.builder.op, holder.items
-    frame.call_unnoted(hashing.close_up, keys, chains, values)
-    count = members.length(frame, keys)
+    tables.call(frame, hashing.close_up, holder)
+    count = members.length(frame, entries := holder.items[0])
 
     def item(at: ir.Value) -> AnyValue:
-        wanted = {_VIEWS["values"]: [values], _VIEWS["items"]: [keys, values]}.get(
-            holder.kind, [keys]
-        )
-        with frame.unchecked():
-            found = [members.get_item(frame, each, [at]) for each in wanted]
-        return as_tuple(*found) if found[1:] else found[0]
+        key, value = members.unpack(frame, entry := lists.item_at(frame, entries, at))
+        return {_VIEWS["values"]: value, _VIEWS["items"]: entry}.get(holder.kind, key)
 
     def holds(at: ir.Value) -> ir.Value:
-        frame.call_unnoted(dicts.require_unchanged, keys, chains, count)
-        return op("lt", at, count)
+        tables.call(frame, dicts.require_unchanged, holder, count)
+        return frame.builder.op("lt", at, count)
 
     return counted(count, item, holds)
 
@@ -118,10 +105,10 @@ class Dicts(tables.Tables[Dict], of=[Dict]):
                 f"a dict has no such {name}() in a kernel",
                 f"it has {', '.join(sorted([*_VIEWS, *dicts.METHODS, 'copy']))}",
             )
-        return frame.call_unnoted(dicts.METHODS[name], *value.items, *args, **kwargs)
+        return tables.call(frame, dicts.METHODS[name], value, *args, **kwargs)
 
     def get_item(self, frame: Frame, value: Dict, keys: Sequence[Key]) -> AnyValue:
-        return frame.call_unnoted(dicts.get_item, *value.items, members.only_key(keys))
+        return tables.call(frame, dicts.get_item, value, members.only_key(keys))
 
     def set_item(self, frame: Frame, value: Dict, keys: Sequence[Key], new: AnyValue) -> None:
         key = members.only_key(keys)
@@ -131,10 +118,10 @@ class Dicts(tables.Tables[Dict], of=[Dict]):
                 "the keys of a dict that changes are numbers, or tuples of them",
                 "use an Enum or an integer code",
             )
-        frame.call_unnoted(dicts.set_item, *value.items, key, new)
+        tables.call(frame, dicts.set_item, value, key, new)
 
     def delete_item(self, frame: Frame, value: Dict, keys: Sequence[Key]) -> None:
-        frame.call_unnoted(dicts.pop, *value.items, members.only_key(keys))
+        tables.call(frame, dicts.pop, value, members.only_key(keys))
 
     def iterate(self, frame: Frame, value: Dict) -> Iteration:
         return _iteration(frame, value)

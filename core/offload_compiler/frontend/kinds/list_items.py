@@ -3,9 +3,6 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame
@@ -16,6 +13,7 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Composite,
+    Form,
     Parameter,
     Refusal,
     Struct,
@@ -42,10 +40,10 @@ def cannot_change() -> Refusal:
     )
 
 
-def new_type(frame: Frame, which: Hashable = "", dtype: np.dtype[Any] | None = None) -> ListType:
+def new_type(frame: Frame, which: Hashable = "", declared: Form | None = None) -> ListType:
     """A loop's later translations get the same one, and so start from what the first found."""
-    if (site := frame.occurrence(which, dtype)) not in frame.list_types:
-        frame.list_types[site] = ListType(frame.unit.list_changes, dtype)
+    if (site := frame.occurrence(which, declared)) not in frame.list_types:
+        frame.list_types[site] = ListType(frame.unit.list_changes, declared)
     return frame.list_types[site].root
 
 
@@ -152,7 +150,7 @@ def let_change(frame: Frame, type: ListType, *, is_resized: bool) -> None:
 
 
 def unite(frame: Frame, types: Iterable[ListType]) -> None:
-    """For lists that meet. They must have one dtype, or none."""
+    """For lists that meet. They must have one declared form, or none."""
     oldest, *others = sorted({type.root for type in types}, key=lambda type: type.born)
     for other in others:
         if (other := other.root) is (oldest := oldest.root):

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.analysis.loops import RARE
 from offload_compiler.frontend.allocation import POINTER_BYTES, allocate
 from offload_compiler.frontend.frame import Frame, Unreachable
 from offload_compiler.frontend.kinds.list_items import merging_items
@@ -88,6 +89,7 @@ class _Layout:
         column: _Column,
         stored: ir.Value | None = None,
         check: _Check | None = None,
+        hint: str = "",
     ) -> Sequence[ir.Value]:
         """With no check, the index is known to be in range and not negative."""
         offset = frame.builder.op("mul", block.room, integer(self._starts[column]))
@@ -95,9 +97,8 @@ class _Layout:
         address = ir.Address(
             block.base, offset, [at], [block.length], [integer(column.size)], operands
         )
-        info = ir.Access(
-            column.type, 1, check and check.site, proven=frozenset(() if check else [0])
-        )
+        proven = frozenset(() if check else [0])
+        info = ir.Access(column.type, 1, check and check.site, proven=proven, hint=hint)
         if stored is None:
             return frame.builder.emit("load", address.flatten(), [column.type], info)
         return frame.builder.emit("store", address.flatten(), [], info)
@@ -311,7 +312,7 @@ def _grow(frame: Frame, holder: List, layout: _Layout, old: _Block) -> None:
 
     def copy_item(at: ir.Value) -> None:
         for column in layout.columns:
-            layout.access(frame, new, at, column, *layout.access(frame, old, at, column))
+            layout.access(frame, new, at, column, *layout.access(frame, old, at, column, hint=RARE))
 
     _for_each(frame, old.length, copy_item)
     _write(frame, holder, 0, new.base)
@@ -326,6 +327,18 @@ def append(frame: Frame, holder: List, item: AnyValue) -> None:
                 _grow(frame, holder, layout, old)
         _write(frame, holder, _LENGTH, frame.builder.op("add", old.length, _ONE))
         layout.store(frame, layout.block_of(frame, holder), old.length, item)
+
+    _Pending(frame, holder, emit)
+
+
+def refill(frame: Frame, holder: List, count: ir.Value, item: AnyValue) -> None:
+    def emit(frame: Frame, layout: _Layout) -> None:
+        with only_if(frame, frame.builder.op("gt", count, _count(frame, holder, _ROOM))):
+            _write(frame, holder, 0, layout.allocate(frame, count))
+            _write(frame, holder, _ROOM, count)
+        _write(frame, holder, _LENGTH, count)
+        block = layout.block_of(frame, holder)
+        _for_each(frame, count, lambda at: layout.store(frame, block, at, item))
 
     _Pending(frame, holder, emit)
 

@@ -7,9 +7,7 @@ import operator
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import ClassVar, TypeGuard
 
 from offload.errors import did_you_mean
 from offload_compiler import ir
@@ -26,16 +24,20 @@ from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Composite,
+    Form,
     Iteration,
     Key,
     Refusal,
     Slice,
     Static,
     Struct,
+    as_dtype,
     as_tuple,
     boolean,
     composites,
     describe,
+    dtype_of,
+    generalised,
     integer,
     is_none,
     leaves,
@@ -54,32 +56,33 @@ _ZERO, _ONE = integer(0), integer(1)
 
 def make(frame: Frame, items: Sequence[AnyValue], which: Hashable = "") -> List:
     """`which` tells apart the lists that one expression makes."""
-    made, items = _unmade(
-        frame, list_items.new_type(frame, which), [_as_item(frame, v) for v in items]
-    )
+    items = [_as_item(frame, item) for item in items]
+    made = _unmade(frame, list_items.new_type(frame, which), items)
     list_memory.create(frame, made, integer(len(items)), items)
     return made
 
 
-def _unmade(
-    frame: Frame, type: ListType, items: Sequence[AnyValue]
-) -> tuple[List, Sequence[AnyValue]]:
+def _unmade(frame: Frame, type: ListType, items: Sequence[AnyValue]) -> List:
     is_uniform = len(items) > MOST_UNROLLED and all(item is items[0] for item in items)
     list_items.start_with(frame, type, items[:1] if is_uniform else items)
     if is_uniform:
         list_items.put_in_memory(frame, type)
     has_items = not (is_uniform or type.root.is_changed)
     length = _ZERO if type.root.is_resized else integer(len(items))
-    return List(type, (ir.Value(GLOBAL), length, *(items if has_items else ())), has_items), items
+    return List(type, (ir.Value(GLOBAL), length, *(items if has_items else ())), has_items)
 
 
-def empty(frame: Frame, which: Hashable, dtype: np.dtype[Any] | None = None) -> List:
-    """One that is about to grow. With a dtype, its items are converted to that."""
-    list_items.let_change(frame, type := list_items.new_type(frame, which, dtype), is_resized=True)
-    if dtype is not None:
-        list_items.admit(frame, type, [arrays.convert(frame, _ZERO, dtype)])
-    made, _ = _unmade(frame, type, ())
-    list_memory.create(frame, made, _ZERO)
+def of_dtype(frame: Frame, dtype: AnyValue) -> AnyValue:
+    """A sample, for `empty`."""
+    return generalised(arrays.convert(frame, _ZERO, as_dtype(dtype)))
+
+
+def empty(frame: Frame, which: Hashable, like: AnyValue | None = None) -> List:
+    """One that is about to grow. If `like` is given, its items are converted to that."""
+    type = list_items.new_type(frame, which, like and Form(like))
+    list_items.let_change(frame, type, is_resized=True)
+    list_items.admit(frame, type, [like] if like else [])
+    list_memory.create(frame, made := _unmade(frame, type, ()), _ZERO)
     return made
 
 
@@ -87,7 +90,7 @@ def _of_captured(frame: Frame, captured: Struct) -> List:
     """It is made only where its address is computed."""
     (type := list_items.new_type(frame, "captured")).is_captured = True
     items = [_as_item(frame, item, is_deferred=True) for item in captured.items]
-    made, _ = _unmade(frame, type, items)
+    made = _unmade(frame, type, items)
 
     def address() -> ir.Value:
         own = replace(made, items=(ir.Value(GLOBAL), *made.items[1:]))
@@ -110,15 +113,18 @@ def _as_item(frame: Frame, item: AnyValue, *, is_deferred: bool = False) -> AnyV
     return item if is_deferred else rebuild(item, map(mixed.computed, leaves(item)))
 
 
+def _converted(frame: Frame, item: AnyValue, like: AnyValue) -> AnyValue:
+    if isinstance(like, Struct):
+        pairs = zip(members.unpack(frame, item), like.items, strict=True)
+        return as_tuple(*(_converted(frame, *pair) for pair in pairs))
+    if isinstance(item := present(frame, item), ir.Value) and isinstance(like, ir.Value):
+        return adopt(frame, item, like.type)
+    return arrays.convert(frame, item, dtype_of(like))
+
+
 def _admitted(frame: Frame, holder: List, item: AnyValue) -> AnyValue:
-    if (dtype := holder.kind.dtype) is not None:
-        item = present(frame, item)
-        is_real = isinstance(item, ir.Value) and dtype.kind in "biuf"
-        return (
-            adopt(frame, scalar(item, ""), arrays.type_of(dtype))
-            if is_real
-            else arrays.convert(frame, item, dtype)
-        )
+    if (form := holder.kind.declared) is not None:
+        return _converted(frame, item, form.like)
     list_items.admit(frame, holder.kind, [item := _as_item(frame, item)])
     return item
 
@@ -227,9 +233,16 @@ def _changing(frame: Frame, holder: List | Struct, *, is_resized: bool) -> List:
     return holder
 
 
-def set_item(frame: Frame, holder: List | Struct, index: AnyValue, item: AnyValue) -> None:
-    holder = _changing(frame, holder, is_resized=False)
-    list_memory.store(frame, holder, arrays.as_index(frame, index), _admitted(frame, holder, item))
+def set_item(
+    frame: Frame,
+    holder: List | Struct,
+    index: AnyValue,
+    item: AnyValue,
+    *,
+    is_in_range: bool = False,
+) -> None:
+    holder, at = _changing(frame, holder, is_resized=False), arrays.as_index(frame, index)
+    list_memory.store(frame, holder, at, _admitted(frame, holder, item), is_in_range=is_in_range)
 
 
 def append(frame: Frame, holder: List | Struct, item: AnyValue, /) -> AnyValue:
@@ -247,6 +260,36 @@ def _pop(frame: Frame, holder: List | Struct, index: AnyValue | None = None, /) 
     item = list_memory.load(frame, holder, last, is_in_range=True)
     list_memory.shorten(frame, holder, last)
     return item
+
+
+def _is_of_numbers(holder: AnyValue) -> TypeGuard[List]:
+    """Then no method of an item's class can reach the list, and shorten it under our own code."""
+    if not isinstance(holder, List) or (like := holder.kind.root.item) is None:
+        return False
+    return not any(leaf.type.is_pointer for leaf in leaves(like))
+
+
+@builtin("primitive.item_at")
+def item_at(frame: Frame, holder: AnyValue, position: AnyValue, /) -> AnyValue:
+    if _is_of_numbers(holder):
+        return get_item(frame, holder, position, is_in_range=True)
+    return members.get_item(frame, holder, [position])
+
+
+@builtin("primitive.put_at")
+def _put_at(frame: Frame, holder: AnyValue, position: AnyValue, item: AnyValue, /) -> AnyValue:
+    if _is_of_numbers(holder):
+        set_item(frame, holder, position, item, is_in_range=True)
+    else:
+        members.set_item(frame, holder, [position], item)
+    return NONE
+
+
+@builtin("primitive.refill")
+def _refill(frame: Frame, holder: List, count: ir.Value, item: AnyValue, /) -> AnyValue:
+    holder = _changing(frame, holder, is_resized=True)
+    list_memory.refill(frame, holder, count, _admitted(frame, holder, item))
+    return NONE
 
 
 @builtin("primitive.shorten")
@@ -410,7 +453,7 @@ class Lists(Kind[List | Struct], of=[list, List]):
         ):
             return [Struct(list, items) for items in found]
         holders = [v if isinstance(v, List) else _of_captured(frame, v) for v in given]
-        if len({holder.kind.dtype for holder in holders}) > 1:
+        if len({holder.kind.declared for holder in holders}) > 1:
             return None
         list_items.unite(frame, (holder.kind for holder in holders))
         if (

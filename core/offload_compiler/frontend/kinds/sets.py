@@ -17,8 +17,6 @@ _OPERATORS = {"or": "union", "and": "intersection", "sub": "difference"}
 
 @dataclass(frozen=True, eq=False)
 class Set(Composite):
-    """Its items are its keys and their chains."""
-
     kind: str = "a set"
     items: tuple[AnyValue, ...] = ()
 
@@ -27,8 +25,8 @@ class Set(Composite):
 
 
 def make(frame: Frame, values: Sequence[AnyValue] | loops.Fold) -> Set:
-    made = Set(items=tables.new_keys(frame))
-    add = functools.partial(frame.call_unnoted, sets.add, *made.items)
+    made = Set(items=tables.new_table(frame, sets.key_of))
+    add = functools.partial(tables.call, frame, sets.add, made)
     if callable(values):
         values(NONE, lambda _, item: add(item))
     else:
@@ -50,7 +48,7 @@ class Sets(tables.Tables[Set], of=[Set]):
         return set
 
     def in_any_order(self, frame: Frame, value: Set) -> AnyValue:
-        frame.call_unnoted(hashing.close_up, *value.items)
+        tables.call(frame, hashing.close_up, value)
         return value.items[0]
 
     def call_method(
@@ -64,7 +62,7 @@ class Sets(tables.Tables[Set], of=[Set]):
         if name in sets.MAKING:
             return frame.call_unnoted(method, self.in_any_order(frame, value), *args, **kwargs)
         given = [members.in_any_order(frame, arg) for arg in args] if name == "update" else args
-        return frame.call_unnoted(method, *value.items, *given, **kwargs)
+        return tables.call(frame, method, value, *given, **kwargs)
 
     def binary(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
         if isinstance(left, Set) and isinstance(right, Set) and name in _OPERATORS:

@@ -1,9 +1,7 @@
-"""What sets and dicts share. Each starts with its keys and their chains: see `stdlib.hashing`."""
+"""What sets and dicts share. The items of each are the parts of a table: see `stdlib.hashing`."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
-
-import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, members, mixed
@@ -13,17 +11,32 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import lists
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.merge import lifted_by_item
-from offload_compiler.frontend.values import AnyValue, Composite, Form, as_tuple, leaves, scalar
+from offload_compiler.frontend.values import (
+    AnyValue,
+    Composite,
+    Form,
+    Static,
+    as_tuple,
+    leaves,
+    scalar,
+)
 from offload_compiler.ir.types import I32
 from offload_compiler.stdlib import hashing
 
 T = TypeVar("T", bound=Composite)
 
 
-def new_keys(frame: Frame, dtype: np.dtype[Any] | None = None) -> tuple[AnyValue, AnyValue]:
+def new_table(frame: Frame, key_of: Any, like: AnyValue | None = None) -> tuple[AnyValue, ...]:
     """The list of holes is not known to grow, so that where none is made no code looks for one."""
-    links = (lists.empty(frame, "links", I32.dtype) for _ in range(2))
-    return lists.empty(frame, "keys", dtype), as_tuple(*links, lists.make(frame, [], "holes"))
+    slots, holes = lists.empty(frame, "slots", ir.Value(I32)), lists.make(frame, [], "holes")
+    return lists.empty(frame, "entries", like), slots, holes, Static(key_of)
+
+
+def call(
+    frame: Frame, function: Any, holder: Composite, /, *args: AnyValue, **kwargs: AnyValue
+) -> AnyValue:
+    """One of ours that takes the table first."""
+    return frame.call_unnoted(function, as_tuple(*holder.items), *args, **kwargs)
 
 
 @builtin("primitive.hash_of")
@@ -50,10 +63,10 @@ class Tables(Kind[T]):
         return truth(frame, self.length(frame, value))
 
     def length(self, frame: Frame, value: T) -> ir.Value:
-        return scalar(frame.call_unnoted(hashing.count, *value.items[:2]), "")
+        return scalar(call(frame, hashing.count, value), "")
 
     def contains(self, frame: Frame, value: T, item: AnyValue) -> ir.Value:
-        return truth(frame, frame.call_unnoted(hashing.contains, *value.items[:2], item))
+        return truth(frame, call(frame, hashing.contains, value, item))
 
     def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
         return lifted_by_item(frame, values)

@@ -19,7 +19,7 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function, per_kernel
-from offload_compiler.analysis.loops import most_rounds
+from offload_compiler.analysis.loops import is_rare, most_rounds
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.ir.types import BOOL, I32, I64
 from offload_compiler.passes.rewrite import Rewriter
@@ -60,6 +60,8 @@ class _Costs:
         return total
 
     def _of_loop(self, loop: ir.Loop) -> int:
+        if is_rare(loop):  # it is one light pass over memory, which the loops around it have filled
+            return 1
         cost, rounds = 1 + self._of(loop.body), most_rounds(loop, ranges_of(self._kernel))
         if rounds is not None and rounds * cost <= _BRIEF:
             return rounds * cost
