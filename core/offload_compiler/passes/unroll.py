@@ -12,7 +12,7 @@ folds away, and the array can be promoted to registers.
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.analysis.loops import most_rounds, trip_count
+from offload_compiler.analysis.loops import is_rare, most_rounds, trip_count
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.ir.types import BOOL, CONSTANT, GLOBAL, PRIVATE
 from offload_compiler.passes.promote import MOST_PROMOTED
@@ -75,7 +75,7 @@ class _Unroller(Rewriter):
         size = rounds * self._size(loop.body)
         if _indexes_registers(loop):
             return size <= (_LARGE if rounds <= _REGISTERS else _LARGE // 4)
-        inner = ir.loops(loop.body)
+        inner = (each for each in ir.loops(loop.body) if not is_rare(each))
         is_flat = all(isinstance(each, ir.For) and self.is_worthwhile(each) for each in inner)
         return rounds <= 1 or (is_flat and rounds <= _FEW_ROUNDS and size <= _SMALL)
 
