@@ -1,0 +1,327 @@
+"""Runs a formula: in one sweep if its operands are large arrays, and else as Python would."""
+
+import ast
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offload.races.placement import Footing
+from offload.runtime.host_arrays import HostArray
+from offload_compiler.api.kernel import Kernel
+from offload_compiler.jit import sweeps
+from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED, Formula, name_of
+from offload_compiler.jit.places import Place
+from offload_compiler.jit.report import PARALLEL, PYTHON, Report
+from offload_compiler.jit.sweeps import Shape, Step
+from offload_compiler.jit.syntax import PREFIX, clone, literal, replaced, statements
+
+_WEAK = (int, float, complex)
+_NUMBERS = (*_WEAK, np.number, np.bool_)
+_BASIC = frozenset([slice, int, type(None), type(...), np.int64, np.int32, np.intp])
+_MOST_PLANS, _REPEATS_WORTH_SAVING = 64, 4
+_ndarray = np.ndarray
+HOLDER, KEY = f"{PREFIX}holder", f"{PREFIX}key"
+
+
+class _Plan(NamedTuple):
+    """For leaves and a target of certain layouts."""
+
+    operands: Callable[..., tuple[Any, ...]] | None
+    """From the leaves to the kernel's, if they differ: what is small is computed ahead."""
+    classes: tuple[type, ...]
+    ranges: Sequence[tuple[int, range]]
+    arrays: Sequence[int]
+    reshaped: Sequence[tuple[int, Shape | None, Shape | None]]
+    kernel: Kernel
+    grid: Shape
+    new: tuple[Shape, np.dtype[Any], Shape | None]
+    """The result's shape in the order of its memory, its dtype, and how to transpose that."""
+
+
+class Fused:
+    """`statement` is the one that stores the result, on the names HOLDER, KEY and VALUE."""
+
+    def __init__(
+        self, formula: Formula, statement: ast.stmt, math_mode: str, report: Report | None
+    ) -> None:
+        self._formula, self._statement = formula, statement
+        self._math, self._report = math_mode, report
+        self._leaves = formula.leaves
+        self._is_update = isinstance(statement, ast.AugAssign)
+        self._steps = sum(node.operation not in (LEAF, CONSTANT, MASKED) for node in formula.nodes)
+        self._steps += not isinstance(statement, ast.Return | ast.AugAssign)
+        self._plans: dict[Hashable, _Plan | None] = {}
+        self._splits: dict[tuple[int, ...], Callable[..., tuple[Any, ...]]] = {}
+
+    def value(self, place: Place, *leaves: Any) -> Any:
+        if place.may_sweep(leaves, self._steps):
+            result = self._sweep(place, leaves, None)
+            if result is not None:
+                return result
+        return self._plain(*place.seen(leaves))
+
+    def update(self, place: Place, holder: Any, *leaves: Any) -> Any:
+        """For `holder += ...`."""
+        is_done = (
+            type(holder) is _ndarray
+            and place.may_sweep((holder, *leaves), self._steps)
+            and self._sweep(place, (*leaves, holder), holder) is not None
+        )
+        return holder if is_done else self._plain(*place.seen(leaves), place.changed(holder))
+
+    def store(self, place: Place, *leaves: Any) -> None:
+        """The last two are what is stored in, and the key."""
+        holder, key, given = leaves[-2], leaves[-1], leaves[:-2]
+        if type(holder) is _ndarray and (target := basic_view(holder, key)) is not None:
+            operands = (*given, target) if self._is_update else given
+            is_large = place.may_sweep((target, *given), self._steps)
+            if is_large and self._sweep(place, operands, target) is not None:
+                return
+        self._plain(*place.seen(given), place.changed(holder), *place.seen((key,)))
+
+    def store_where(self, place: Place, *leaves: Any) -> None:
+        """For `holder[mask] = ...`. The last is the holder."""
+        holder, given = leaves[-1], leaves[:-1]
+        is_large = type(holder) is _ndarray and place.may_sweep((holder,), self._steps + 1)
+        if not (is_large and self._sweep(place, given, holder) is not None):
+            self._plain(*place.seen(given), place.changed(holder))
+
+    def _sweep(self, place: Place, leaves: Sequence[Any], target: HostArray | None) -> Any:
+        """None if there is no kernel for these. Then nothing has been written."""
+        key = tuple(
+            [
+                (v.shape, v.strides, v.dtype) if type(v) is _ndarray else type(v)
+                for v in (*leaves, target)
+            ]
+        )
+        try:
+            plan = self._plans[key]
+        except KeyError:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = self._plan(place, leaves, target)
+            self._note(plan)
+        if plan is None or not (target is None or target.flags.writeable):
+            return None
+        operands = list(leaves if plan.operands is None else plan.operands(*leaves))
+        if plan.operands is not None and tuple(map(type, operands)) != plan.classes:
+            return None  # as a power of integers may be
+        for position, allowed in plan.ranges:
+            if operands[position] not in allowed:
+                return None
+        if target is None:
+            shape, dtype, order = plan.new
+            result = place.empty(shape, dtype)
+            result = result if order is None else result.transpose(order)
+        elif overlapping := _overlapping(operands, plan.arrays, target):
+            return self._sweep_apart(place, leaves, [operands[n] for n in overlapping], target)
+        else:
+            result = target
+        operands.append(result)
+        for position, order, merged in plan.reshaped:
+            view = operands[position] if order is None else operands[position].transpose(order)
+            operands[position] = view if merged is None else view.reshape(merged)
+        place.run_in_parallel(plan.kernel, plan.grid, (), operands)
+        return result
+
+    def _sweep_apart(
+        self, place: Place, leaves: Sequence[Any], overlapping: Sequence[Any], target: HostArray
+    ) -> Any:
+        """Where the sweep would change what it has yet to read."""
+        if sum(each.size for each in overlapping) <= target.size:
+            copies = {id(each): place.copy(each) for each in overlapping}
+            return self._sweep(place, [copies.get(id(leaf), leaf) for leaf in leaves], target)
+        is_whole = self._formula.mask is None
+        result = place.empty(target.shape, target.dtype) if is_whole else place.copy(target)
+        if self._sweep(place, leaves, result) is None:
+            return None
+        place.at(target)[...] = result
+        return target
+
+    def _plan(self, place: Place, leaves: Sequence[Any], target: HostArray | None) -> _Plan | None:
+        nodes, mask = self._formula.nodes, self._formula.mask
+        if (shapes := self._shapes(leaves, target)) is None:
+            return None
+        shape = shapes[-1] if target is None else target.shape
+        size, is_late = math.prod(shape), list[bool]()
+        for node, own in zip(nodes, shapes, strict=True):
+            is_large = place.keeps_arrays or math.prod(own) * _REPEATS_WORTH_SAVING > size
+            is_late.append(bool(node.operands and own and is_large))
+        used = {len(nodes) - 1, *(() if mask is None else (mask,))}
+        used.update(n for node, late in zip(nodes, is_late, strict=True) if late for n in node.operands)
+        kept = [n for n in range(len(nodes)) if is_late[n] or n in used]
+        given = tuple(n for n in kept if not is_late[n] and nodes[n].operation is not CONSTANT)
+        split = None if list(given) == self._leaves else self._split(given)
+        operands = leaves if split is None else split(*leaves)
+        values, steps = dict(zip(given, operands, strict=True)), list[Step]()
+        for number in kept:
+            node = nodes[number]
+            if is_late[number]:
+                steps.append(Step(node.operation, tuple(map(kept.index, node.operands))))
+            elif number not in values:
+                steps.append(Step(CONSTANT, (), repr(literal(node.syntax)).replace("inf", "1e999")))
+            elif type(value := values[number]) is _ndarray and value.ndim:
+                steps.append(Step(LEAF, (0,), value.dtype))
+            elif isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64):
+                steps.append(Step(LEAF, (), type(value) if type(value) in _WEAK else np.result_type(value)))
+            else:
+                return None
+        if not size or (formula := sweeps.typed(tuple(steps))) is None:
+            return None
+        at_mask, stored = None if mask is None else kept.index(mask), formula.kinds[-1]
+        if at_mask is not None and formula.kinds[at_mask] != np.dtype(bool):
+            return None
+        arrays = [n for n, value in enumerate(operands) if type(value) is _ndarray]
+        order = _order_of([operands[n] for n in arrays], shape)
+        new = tuple(shape[axis] for axis in order), stored, tuple(map(order.index, range(len(shape))))
+        if target is None:
+            target = np.empty(new[0], stored).transpose(new[2])
+        elif not self._fits(steps[-1], stored, target):
+            return None
+        layout = sweeps.lay_out([*(operands[n] for n in arrays), target])
+        places = [kept.index(number) for number in given]
+        name = f"{self._formula.around.function.__name__}:{self._statement.lineno}"
+        changes = zip([*arrays, len(operands)], layout.orders, layout.shapes, strict=True)
+        return _Plan(
+            split,
+            tuple(map(type, operands)),
+            [(places.index(at), allowed) for at, allowed in formula.ranges.items()],
+            arrays,
+            [change for change in changes if change[1:] != (None, None)],
+            sweeps.sweep(name, tuple(steps), layout.axes, target.dtype, at_mask, self._math),
+            sweeps.grid_of(layout.extents),
+            (new[0], stored, None if order == sorted(order) else new[2]),
+        )
+
+    def _shapes(self, leaves: Sequence[Any], target: HostArray | None) -> list[Shape] | None:
+        """Of the nodes. What a mask selects from counts whole. None if NumPy must judge them."""
+        nodes, mask = self._formula.nodes, self._formula.mask
+        if not all(type(v) is _ndarray or isinstance(v, _NUMBERS) for v in leaves):
+            return None
+        given = {n: getattr(v, "shape", ()) for n, v in zip(self._leaves, leaves, strict=True)}
+        shapes: list[Shape] = []
+        is_whole: list[bool] = []  # whether it is an array that no mask has selected from
+        for number, node in enumerate(nodes):
+            own = {given.get(number, ()), *(shapes[each] for each in node.operands)} - {()}
+            is_masked = node.operation is MASKED
+            if is_masked and (target is None or [shapes[n] for n in node.operands] != [target.shape] * 2):
+                return None
+            try:
+                shapes.append(own.pop() if len(own) == 1 else np.broadcast_shapes(*own))
+            except ValueError:
+                return None
+            is_whole.append(not is_masked and any([given.get(number), *(is_whole[n] for n in node.operands)]))
+        if target is None:
+            return shapes if shapes[-1] else None
+        if mask is not None and (shapes[mask] != target.shape or is_whole[-1]):
+            return None
+        pairs = zip(shapes[-1][::-1], target.shape[::-1], strict=False)
+        fits = len(shapes[-1]) <= target.ndim and all(own in (1, n) for own, n in pairs)
+        return shapes if fits and target.ndim else None
+
+    def _fits(self, last: Step, kind: Any, target: HostArray) -> bool:
+        """Whether NumPy stores it with no error and no warning, in elements that are apart."""
+        dtype = target.dtype
+        if dtype.kind not in "biufc" or dtype.char in "gG" or not Footing.of(target).has_elements_apart():
+            return False
+        if last.operation in (LEAF, CONSTANT) and not last.operands:  # a number, which may not fit
+            is_exact = np.dtype(kind) == dtype and kind is not int
+            return is_exact or dtype.kind in "fc" and np.dtype(kind).kind != "c" or (kind is int and dtype == np.int64)
+        if self._is_update:
+            return bool(np.can_cast(kind, dtype, "same_kind"))
+        return bool(kind.kind != "c" or dtype.kind == "c")
+
+    def _split(self, wanted: tuple[int, ...]) -> Callable[..., tuple[Any, ...]]:
+        if wanted not in self._splits:
+            result = f"return ({''.join(f'{name_of(number)}, ' for number in wanted)})"
+            self._splits[wanted] = self._function(statements(result, self._statement), self._leaves)
+        return self._splits[wanted]
+
+    @functools.cached_property
+    def _plain(self) -> Callable[..., Any]:
+        """What the user wrote."""
+        statement, nodes, leaves = self._statement, self._formula.nodes, self._leaves
+        root, more = len(nodes) - 1, [HOLDER] * (not isinstance(statement, ast.Return))
+        if self._is_update:  # its last leaf is the old value, and its last step the update
+            root, leaves = nodes[-1].operands[1], leaves[:-1]
+        value = ast.copy_location(ast.Name(name_of(root), ast.Load()), statement)
+        body = [replaced(statement, value=value)]
+        if isinstance(getattr(statement, "target", None), ast.Name):
+            body += statements(f"return {HOLDER}", statement)
+        elif more and self._formula.mask is None:
+            more.append(KEY)
+        return self._function(body, leaves, more)
+
+    def _function(
+        self, body: list[ast.stmt], leaves: Sequence[int], more: Sequence[str] = ()
+    ) -> Callable[..., Any]:
+        """Each node's name stands for its syntax. One that is used again gets a variable."""
+        nodes, seen = self._formula.nodes, set[int]()
+        numbers = {name_of(number): number for number in range(len(nodes))}
+        uses = [each for node in nodes for each in node.operands] + [self._formula.mask]
+
+        def fill(name: Any) -> Any:
+            number = numbers.get(name.id) if isinstance(name, ast.Name) else None
+            if number is None or nodes[number].operation is LEAF or number in seen:
+                return None
+            syntax = clone(nodes[number].syntax, fill)
+            if uses.count(number) < 2 or nodes[number].operation is CONSTANT:
+                return syntax
+            seen.add(number)
+            named = ast.NamedExpr(replaced(name, ctx=ast.Store()), syntax)
+            return ast.copy_location(named, syntax)
+
+        def in_order(node: Any) -> Any:  # Python evaluates an assignment's value first
+            if not isinstance(node, ast.Assign):
+                return fill(node)
+            value = clone(node.value, fill)
+            return replaced(node, value=value, targets=clone(node.targets, fill))
+
+        around, parameters = self._formula.around, [*map(name_of, leaves), *more]
+        return around.make(around.define(parameters, clone(body, in_order), self._statement), {})
+
+    def _note(self, plan: _Plan | None) -> None:
+        if self._report is not None:
+            lines = self._formula.first_line, self._statement.end_lineno or 0
+            if plan is None:
+                self._report.note_lines(*lines, PYTHON, "NumPy computes it: no kernel takes these")
+            else:
+                self._report.note_lines(*lines, PARALLEL, "one sweep over the arrays")
+
+
+def basic_view(array: HostArray, key: Any) -> HostArray | None:
+    """If the key selects a view. One element gets an axis."""
+    parts = key if type(key) is tuple else (key,)
+    if not _BASIC.issuperset(map(type, parts)):
+        return None
+    view = array[key]
+    return view if type(view) is _ndarray and view.ndim else array[(*parts, None)]
+
+
+def _overlapping(operands: Sequence[Any], arrays: Sequence[int], target: HostArray) -> list[int]:
+    """Those that share memory with the target, other than element for element."""
+    owner, found = target if target.base is None else target.base, []
+    has_own = type(owner) is _ndarray and owner.base is None
+    for position in arrays:
+        array = operands[position]
+        other = array if array.base is None else array.base
+        is_apart = has_own and other is not owner and type(other) is _ndarray and other.base is None
+        if is_apart or array is target or not np.may_share_memory(array, target):
+            continue
+        ours, theirs = Footing.of(array), Footing.of(target)
+        if ours != theirs and (array.size < target.size or ours.overlaps(theirs)):
+            found.append(position)
+    return found
+
+
+def _order_of(arrays: Sequence[HostArray], shape: Shape) -> list[int]:
+    """The result's axes from the slowest to the fastest: as the operands', if they agree."""
+    orders = {
+        tuple(sorted(range(len(shape)), key=lambda axis: -abs(array.strides[axis])))
+        for array in arrays
+        if array.shape == shape and 0 not in array.strides
+    }
+    return list(orders.pop() if len(orders) == 1 else range(len(shape)))

@@ -1,0 +1,260 @@
+"""Rewrites what stays in Python, so that its array expressions are fused and its calls placed."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.jit import flow, products
+from offload_compiler.jit.flow import Names
+from offload_compiler.jit.formulas import (
+    LEAF,
+    UFUNCS,
+    Formula,
+    as_broadcast,
+    as_column,
+    as_row,
+    is_pure,
+    name_of,
+    parts_of,
+    uses_as_leaf,
+)
+from offload_compiler.jit.fused import HOLDER, KEY, Fused
+from offload_compiler.jit.kernels import Options
+from offload_compiler.jit.report import Report
+from offload_compiler.jit.surroundings import UNKNOWN, Surroundings, plain_function
+from offload_compiler.jit.syntax import (
+    PREFIX,
+    SCOPES,
+    chain_of,
+    clone,
+    expression,
+    find,
+    replaced,
+    statements,
+    walk,
+    with_children,
+)
+
+PLACE = f"{PREFIX}place"
+TOOLS: dict[str, Any] = {
+    f"{PREFIX}{tool.__name__}": tool
+    for tool in (as_column, as_row, products.multiply, products.multiply_scaled, type, np.ndarray)
+} | {f"{PREFIX}keys": np.s_}
+_SET_ERRORS = ("numpy.errstate", "numpy.seterr")
+
+
+class Statements:
+    """For the host. `block` rewrites the statements that another one holds."""
+
+    def __init__(
+        self,
+        around: Surroundings,
+        options: Options,
+        report: Report | None,
+        name: Callable[[str, Any], str],
+        block: Callable[[Sequence[ast.stmt]], list[ast.stmt]],
+    ) -> None:
+        self.around, self._options, self._report = around, options, report
+        self._name, self._block = name, block
+        self._pending: dict[ast.stmt, dict[str, Formula]] = {}
+        """For a statement, the variables that it computes in place of the earlier ones."""
+        self._own: dict[str, Formula] = {}
+        calls = find(ast.Call, around.body)
+        self.may_fuse = not any(around.builtin(call) in _SET_ERRORS for call in calls)
+
+    def forward(self, body: Sequence[ast.stmt], live: Sequence[Names]) -> list[ast.stmt] | None:
+        """If only one later formula needs the first statement's result: what is left of it.
+
+        `live` are the variables that are needed after each statement.
+        """
+        match body[0]:
+            case ast.Assign(targets=[ast.Name(id=name)]) if self._is_formula(body[0]):
+                pass
+            case _:
+                return None
+        for node, after in zip(body[1:], live[1:], strict=True):
+            if name in flow.reads(node):
+                is_last = name not in after or isinstance(node, ast.Assign) and name in flow.assigns(node)
+                others = [part for part in ast.iter_child_nodes(node) if part is not node.value]  # type: ignore[attr-defined]
+                if not self._is_formula(node) or not is_last or name in flow.reads(*others):
+                    return None
+                if name in flow.assigns(node) - flow.assigns(*getattr(node, "targets", ())):
+                    return None
+                if not uses_as_leaf(self.around, node.value, name):  # type: ignore[attr-defined]
+                    return None
+                return self._postpone(body[0], name, node)
+            is_plain = isinstance(node, ast.Assign) and not find(ast.Subscript | ast.Attribute, node.targets)
+            if not (is_plain and is_pure(self.around, node)) or name in flow.assigns(node):
+                return None
+        return None
+
+    def _is_formula(self, node: ast.stmt) -> bool:
+        if not (self.may_fuse and isinstance(node, ast.Assign | ast.AugAssign | ast.Return)):
+            return False
+        return bool(node.value and parts_of(self.around, node.value)) and is_pure(self.around, node)
+
+    def _postpone(self, node: Any, name: str, user: ast.stmt) -> list[ast.stmt]:
+        """Its leaves are still evaluated in their turn."""
+        formula, kept = Formula(self.around, self._pending.pop(node, {})), []
+        formula.add(node.value)
+        for number in formula.leaves:
+            leaf = formula.nodes[number].syntax
+            held = f"{PREFIX}leaf{node.lineno}_{node.col_offset}_{number}"
+            kept += statements(f"{held} = X", leaf, X=self.expression(leaf))
+            formula.nodes[number] = formula.nodes[number]._replace(syntax=expression(held, leaf))
+        self._pending.setdefault(user, {})[name] = formula
+        return kept
+
+    def statement(self, node: Any) -> list[ast.stmt]:
+        outer, self._own = self._own, self._pending.get(node, {})
+        try:
+            return self._store(node) or [with_children(node, self.part)]
+        finally:
+            self._own = outer
+
+    def part(self, part: Any) -> Any:
+        if isinstance(part, list):
+            is_block = part and isinstance(part[0], ast.stmt)
+            return self._block(part) if is_block else [self.part(item) for item in part]
+        if isinstance(part, ast.expr):
+            return self.expression(part)
+        if isinstance(part, ast.pattern):
+            return part
+        return with_children(part, self.part) if isinstance(part, ast.AST) else part
+
+    def expression(self, node: ast.expr) -> ast.expr:
+        if self.around.callee(node) is super and not node.args:  # type: ignore[attr-defined]
+            return expression(f"super(__class__, {self.around.parameters[0]})", node)
+        if self.may_fuse and (parts_of(self.around, node) or as_broadcast(self.around, node)):
+            return self._value(node)
+        return self.other(node)
+
+    def other(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, SCOPES):
+            return node
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
+            return self._product(node)
+        copy = with_children(node, self.part)
+        if isinstance(copy, ast.Call) and self._may_have_program(copy.func):
+            copy.func = expression(f"{PREFIX}in_place({PLACE}, F)", copy.func, F=copy.func)
+        return copy
+
+    def _may_have_program(self, callee: ast.expr) -> bool:
+        if (known := self.around.resolve(callee)) is not UNKNOWN:
+            return plain_function(known) is not None
+        chain = chain_of(callee) or ("",)
+        return chain[0] in self.around.locals and not hasattr(np.ndarray, chain[-1]) and not hasattr(list, chain[-1])
+
+    def _product(self, node: ast.BinOp) -> ast.expr:
+        match node.left:
+            case ast.BinOp(op=ast.Mult()) if self._options.math != "strict" and is_pure(self.around, node.right):
+                parts, tool = [node.left.left, node.left.right, node.right], "multiply_scaled"
+            case _:
+                parts, tool = [node.left, node.right], "multiply"
+        return self._call(f"{PREFIX}{tool}", [self.expression(part) for part in parts], node)
+
+    def _call(self, function: str, args: Sequence[ast.expr], at: Any) -> ast.expr:
+        return ast.copy_location(ast.Call(expression(function, at), list(args), []), at)
+
+    def _fuse(
+        self, formula: Formula, statement: ast.stmt, method: str, before: Sequence[Any], after: Sequence[Any]
+    ) -> ast.expr:
+        leaves = [formula.nodes[number].syntax for number in formula.leaves]
+        leaves = leaves[: -1 if isinstance(statement, ast.AugAssign) else None]
+        fused = Fused(formula, statement, self._options.math, self._report)
+        outer, self._own = self._own, {}
+        args = [expression(PLACE, statement), *before, *map(self.expression, leaves), *after]
+        self._own = outer
+        return self._call(self._name("fused", getattr(fused, method)), args, statement)
+
+    def _formula(self, node: ast.expr, key: ast.expr | None = None) -> tuple[Formula, int]:
+        formula = Formula(self.around, self._own)
+        if key is not None:
+            formula.add_mask(key)
+        return formula, formula.add(node, is_whole=is_pure(self.around, node) or _is_first_alone(self.around, node))
+
+    def _value(self, node: ast.expr) -> ast.expr:
+        formula, _ = self._formula(node)
+        if not formula.leaves:
+            return node
+        (statement,) = statements("return X", node, X=node)
+        fused = self._fuse(formula, statement, "value", (), ())
+        return self.unless_numbers(formula, fused, node)
+
+    def unless_numbers(self, formula: Formula, fused: ast.expr, node: ast.expr) -> ast.expr:
+        """Arithmetic on variables that hold no arrays costs next to what it did."""
+        leaves = [each.syntax for each in formula.nodes if each.operation is LEAF]
+        if flow.reads(node) & self._own.keys() or not all(type(n) is ast.Name for n in leaves):
+            return fused
+        test = " or ".join(f"{PREFIX}type({leaf.id}) is {PREFIX}ndarray" for leaf in leaves)  # type: ignore[attr-defined]
+        return expression(f"FUSED if {test} else PLAIN", node, FUSED=fused, PLAIN=clone(node))
+
+    def _store(self, node: ast.stmt) -> list[ast.stmt] | None:
+        if not (self.may_fuse and isinstance(node, ast.Assign | ast.AugAssign)):
+            return None
+        target, *others = getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
+        is_update = isinstance(node, ast.AugAssign)
+        if others or (is_update and type(node.op) not in UFUNCS):  # type: ignore[union-attr]
+            return None
+        if not isinstance(target, ast.Subscript):
+            return self._update(node, target) if is_update and chain_of(target) else None
+        if not is_update and self._may_be_mask(target) and is_pure(self.around, node):
+            return self._store_where(node, target)
+        if not self.is_worth_a_sweep(node, target):
+            return None
+        formula = self._updating(node) if is_update else self._formula(node.value)[0]
+        (statement,) = statements(f"{HOLDER}[{KEY}] = 0", node)
+        if is_update:
+            statement = replaced(node, target=statement.targets[0])  # type: ignore[attr-defined]
+        key = replaced(target, value=expression(f"{PREFIX}keys", target), ctx=ast.Load())
+        key.slice = self.expression(key.slice)
+        call = self._fuse(formula, statement, "store", (), (self.expression(target.value), key))
+        return statements("X", node, X=call)
+
+    def is_worth_a_sweep(self, node: Any, target: ast.Subscript) -> bool:
+        """Else its value is computed first, by itself."""
+        is_view = any(isinstance(n, ast.Slice) or getattr(n, "value", 0) is ... for n in walk([target.slice]))
+        has_steps = isinstance(node, ast.AugAssign) or parts_of(self.around, node.value)
+        return is_view and bool(has_steps) and is_pure(self.around, node)
+
+    def _updating(self, node: Any) -> Formula:
+        formula, value = self._formula(node.value)
+        old = formula.leaf(expression(HOLDER, node))
+        like = ast.copy_location(ast.BinOp(node.target, node.op, node.value), node)
+        formula.apply(UFUNCS[type(node.op)], [old, value], like)
+        return formula
+
+    def _update(self, node: Any, target: ast.expr) -> list[ast.stmt]:
+        old = clone(replaced(target, ctx=ast.Load()))
+        statement = replaced(node, target=ast.copy_location(ast.Name(HOLDER, ast.Store()), target))
+        call = self._fuse(self._updating(node), statement, "update", (self.expression(old),), ())
+        return [ast.copy_location(ast.Assign([self.expression(target)], call), node)]
+
+    def _may_be_mask(self, target: ast.Subscript) -> bool:
+        key = target.slice
+        is_test = isinstance(key, ast.Compare | ast.Name) or isinstance(
+            getattr(key, "op", None), ast.BitAnd | ast.BitOr | ast.Invert
+        )
+        return is_test and chain_of(target.value) is not None
+
+    def _store_where(self, node: Any, target: ast.Subscript) -> list[ast.stmt]:
+        formula, value = self._formula(node.value, target.slice)
+        if value != len(formula.nodes) - 1:  # it is the mask, or a part of that
+            formula.leaf(node.value)
+        assert formula.mask is not None
+        (statement,) = statements(f"{HOLDER}[{name_of(formula.mask)}] = 0", node)
+        call = self._fuse(formula, statement, "store_where", (), (self.expression(target.value),))
+        if not isinstance(key := target.slice, ast.Name):
+            return statements("X", node, X=call)
+        text = f"if {PREFIX}type({key.id}) is {PREFIX}ndarray: FUSED\nelse: PLAIN"
+        return statements(text, node, FUSED=call, PLAIN=[with_children(node, self.part)])
+
+
+def _is_first_alone(around: Surroundings, node: ast.expr) -> bool:
+    """Whether only its first leaf has effects, which all the operations then come after."""
+    if (parts := parts_of(around, node)) is None:
+        return True
+    first, *others = parts[1]
+    return is_pure(around, *others) and _is_first_alone(around, first)
