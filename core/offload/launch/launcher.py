@@ -13,7 +13,7 @@ import numpy as np
 
 from offload import trace
 from offload.backend import Grid
-from offload.backend.target import SMALL, GridKind
+from offload.backend.target import SMALL, GridKind, Guard
 from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
 from offload.launch.signature import Signature
@@ -214,6 +214,13 @@ def variant_for(
 ) -> tuple[Variant, list[Any]]:
     _, variant, arguments = launcher._route.prepare(args, kwargs)
     return variant, arguments.values
+
+
+def written_by(launcher: Launcher, args: tuple[Any, ...]) -> tuple[list[Any], list[Guard]]:
+    """The arrays that such a launch may write, for as long as the guards hold. Nothing runs."""
+    route, (_, variant, arguments) = launcher._route, launcher._route.prepare(args, {})
+    found = route.kernel._specialise(variant, arguments, route.grid)
+    return [arguments.values[position] for position in found.executable.written], found.guards
 
 
 def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:

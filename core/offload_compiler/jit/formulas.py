@@ -69,7 +69,9 @@ def as_row(value: Any) -> Any:
 def is_pure(around: Surroundings, *nodes: ast.AST) -> bool:
     """Whether evaluating them changes no array and no variable."""
     for node in walk(nodes):
-        if isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom):
+        if isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom | ast.Dict):
+            return False
+        if isinstance(node, ast.List) and not node.elts:  # each one is another
             return False
         if isinstance(node, ast.Call) and not _only_reads(around, node):
             return False

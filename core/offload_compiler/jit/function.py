@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import copy
 import functools
 import inspect
@@ -22,16 +21,14 @@ from offload_compiler.api import pickling
 from offload_compiler.api.helpers import Helper, remember_source
 from offload_compiler.api.kernel import check_modes
 from offload_compiler.jit.kernels import Options
-from offload_compiler.jit.placing import PLAIN_CLASSES, call_at, host_for
-from offload_compiler.jit.program import PLACE, Program, with_first_parameter
+from offload_compiler.jit.placing import Programs
 from offload_compiler.jit.report import Inspection, Report
+from offload_compiler.jit.shadows import PLAIN_CLASSES, host_for
 from offload_compiler.jit.surroundings import Surroundings, plain_function
 from offload_compiler.jit.syntax import PREFIX, statements
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Jitted(Helper, Generic[P, R]):
@@ -62,28 +59,30 @@ class Jitted(Helper, Generic[P, R]):
     def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
         """What becomes of each line, and why. It runs the function, on copies of the arguments."""
         report = Report(around := Surroundings(self._function))
-        program = Program(around, self._options, report, _callee)
-        args, kwargs = _copied((args, kwargs))
-        call_at(self._on, program, args, kwargs)
+        Programs(around, self._options, report).call(self._on, *_copied((args, kwargs)))
         return report.finish()
 
     @functools.cached_property
-    def _program(self) -> Program:
-        return Program(Surroundings(self._function), self._options, None, _callee)
+    def programs(self) -> Programs | None:
+        """None if it has a place of its own."""
+        return self._programs if self._on is None else None
+
+    @functools.cached_property
+    def _programs(self) -> Programs:
+        return Programs(Surroundings(self._function), self._options, None)
 
     def _call_anywhere(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := sessions.current()).settings.interpret:
             return self._function(*args, **kwargs)
         if session is not self._session:
             self._call, self._session = self._entry(session), session
-        return call_at(self._on, self._program, args, kwargs)
+        return self._programs.call(self._on, args, kwargs)
 
     def _entry(self, session: Any) -> Callable[..., Any]:
         """The program for the usual call, which first sees that it is one."""
-        program, place = self._program, host_for(self._on)
-        if place is None or self._function.__code__.co_flags & _SUSPENDS:
+        if (place := host_for(self._on)) is None or self._programs.suspends:
             return self._call_anywhere
-        around, own = program.around, program.around.definition.args
+        around, own = self._programs.around, self._programs.around.definition.args
         tests = [f"{PREFIX}type({name}) not in {PREFIX}plain" for name in around.parameters]
         given = [each.arg for each in (*own.posonlyargs, *own.args)]
         given += [f"*{own.vararg.arg}"] if own.vararg else []
@@ -93,8 +92,7 @@ class Jitted(Helper, Generic[P, R]):
         text += f"return {PREFIX}elsewhere({', '.join(given)})"
         added = {"type": type, "plain": PLAIN_CLASSES, "session": session}
         added = {PREFIX + k: v for k, v in (added | {"elsewhere": self._call_anywhere}).items()}
-        body: list[ast.stmt] = statements(text, around.definition) + program.body
-        return program.make(with_first_parameter(around, body, None), added | {PLACE: place})
+        return self._programs.for_one_place(place, statements(text, around.definition), added)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name; or whole, where cloudpickle is in use and a worker could not import it."""
@@ -127,26 +125,6 @@ class _Method(functools.partial[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.args[0], self.__name__)
-
-
-def _callee(function: Any, options: Options, namespace: dict[str, Any]) -> Program | None:
-    """The program that runs a call in its caller's place, if any.
-
-    A plain function of the caller's module has one too, so that one decorator is enough.
-    """
-    if isinstance(function, Jitted):
-        return function._program if function._on is None else None
-    if type(function) is not types.FunctionType or function.__globals__ is not namespace:
-        return None
-    return _program_of_helper(function, function.__code__, options._replace(is_strict=False))
-
-
-@functools.lru_cache(256)
-def _program_of_helper(function: Any, _: types.CodeType, options: Options) -> Program | None:
-    try:
-        return Program(Surroundings(function), options, None, _callee)
-    except CompileError:  # it has no source
-        return None
 
 
 def _copied(value: Any) -> Any:

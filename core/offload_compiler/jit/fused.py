@@ -151,7 +151,9 @@ class Fused:
             is_large = place.keeps_arrays or math.prod(own) * _REPEATS_WORTH_SAVING > size
             is_late.append(bool(node.operands and own and is_large))
         used = {len(nodes) - 1, *(() if mask is None else (mask,))}
-        used.update(n for node, late in zip(nodes, is_late, strict=True) if late for n in node.operands)
+        used.update(
+            n for node, late in zip(nodes, is_late, strict=True) if late for n in node.operands
+        )
         kept = [n for n in range(len(nodes)) if is_late[n] or n in used]
         given = tuple(n for n in kept if not is_late[n] and nodes[n].operation is not CONSTANT)
         split = None if list(given) == self._leaves else self._split(given)
@@ -166,7 +168,9 @@ class Fused:
             elif type(value := values[number]) is _ndarray and value.ndim:
                 steps.append(Step(LEAF, (0,), value.dtype))
             elif isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64):
-                steps.append(Step(LEAF, (), type(value) if type(value) in _WEAK else np.result_type(value)))
+                steps.append(
+                    Step(LEAF, (), type(value) if type(value) in _WEAK else np.result_type(value))
+                )
             else:
                 return None
         if not size or (formula := sweeps.typed(tuple(steps))) is None:
@@ -176,7 +180,11 @@ class Fused:
             return None
         arrays = [n for n, value in enumerate(operands) if type(value) is _ndarray]
         order = _order_of([operands[n] for n in arrays], shape)
-        new = tuple(shape[axis] for axis in order), stored, tuple(map(order.index, range(len(shape))))
+        new = (
+            tuple(shape[axis] for axis in order),
+            stored,
+            tuple(map(order.index, range(len(shape)))),
+        )
         if target is None:
             target = np.empty(new[0], stored).transpose(new[2])
         elif not self._fits(steps[-1], stored, target):
@@ -207,13 +215,17 @@ class Fused:
         for number, node in enumerate(nodes):
             own = {given.get(number, ()), *(shapes[each] for each in node.operands)} - {()}
             is_masked = node.operation is MASKED
-            if is_masked and (target is None or [shapes[n] for n in node.operands] != [target.shape] * 2):
+            if is_masked and (
+                target is None or [shapes[n] for n in node.operands] != [target.shape] * 2
+            ):
                 return None
             try:
                 shapes.append(own.pop() if len(own) == 1 else np.broadcast_shapes(*own))
             except ValueError:
                 return None
-            is_whole.append(not is_masked and any([given.get(number), *(is_whole[n] for n in node.operands)]))
+            is_whole.append(
+                not is_masked and any([given.get(number), *(is_whole[n] for n in node.operands)])
+            )
         if target is None:
             return shapes if shapes[-1] else None
         if mask is not None and (shapes[mask] != target.shape or is_whole[-1]):
@@ -225,11 +237,19 @@ class Fused:
     def _fits(self, last: Step, kind: Any, target: HostArray) -> bool:
         """Whether NumPy stores it with no error and no warning, in elements that are apart."""
         dtype = target.dtype
-        if dtype.kind not in "biufc" or dtype.char in "gG" or not Footing.of(target).has_elements_apart():
+        if (
+            dtype.kind not in "biufc"
+            or dtype.char in "gG"
+            or not Footing.of(target).has_elements_apart()
+        ):
             return False
         if last.operation in (LEAF, CONSTANT) and not last.operands:  # a number, which may not fit
             is_exact = np.dtype(kind) == dtype and kind is not int
-            return is_exact or dtype.kind in "fc" and np.dtype(kind).kind != "c" or (kind is int and dtype == np.int64)
+            return (
+                is_exact
+                or (dtype.kind in "fc" and np.dtype(kind).kind != "c")
+                or (kind is int and dtype == np.int64)
+            )
         if self._is_update:
             return bool(np.can_cast(kind, dtype, "same_kind"))
         return bool(kind.kind != "c" or dtype.kind == "c")

@@ -13,6 +13,8 @@ import numpy as np
 
 from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
+from offload.launch.signature import contents, field_names
+from offload.runtime.array import Array
 from offload_compiler.api.callables import is_constant
 from offload_compiler.jit import flow
 from offload_compiler.jit.outlines import Outline
@@ -222,3 +224,20 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
         return taken
 
     return copied
+
+
+def types_of(values: Values) -> Hashable:
+    """All that a kernel's code, or its refusal, may rest on."""
+    return tuple(map(_type_of, values))
+
+
+def _type_of(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.writeable
+    if isinstance(value, int):
+        return type(value), value.bit_length() < 64
+    if type(value) is Array:
+        return value.dtype, value.ndim
+    if isinstance(value, tuple) or field_names(type(value)) is not None:
+        return type(value), types_of(contents(value))
+    return value if is_constant(value) else type(value)  # type: ignore[no-any-return]

@@ -1,57 +1,144 @@
-"""Chooses where a call runs."""
+"""A function's host programs, and how a call finds the one for its place."""
 
+import ast
 import functools
+import inspect
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from offload.launch.signature import contents, field_names
-from offload.runtime.array import Array
-from offload.runtime.device import Device
+from offload.errors import CompileError
 from offload.runtime.places import Place as Where
-from offload.runtime.queue import Queue
-from offload.runtime.selection import device as find_device
-from offload.runtime.state import state_of
+from offload_compiler.api.helpers import Helper
+from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.program import Program
+from offload_compiler.jit.report import Report
+from offload_compiler.jit.shadows import call_at, host_for
+from offload_compiler.jit.statements import PLACE, Statements
+from offload_compiler.jit.surroundings import Surroundings
+from offload_compiler.jit.syntax import PREFIX
+from offload_compiler.jit.watching import WatchedStatements
 
-PLAIN_CLASSES: set[type] = {np.ndarray, int, float}
-"""Those that are known to hold no Array."""
-_MOST_PLAIN_CLASSES = 256
-
-
-def host_for(on: Where) -> Place | None:
-    """The place of a call that has no Array arguments, if it is on the host."""
-    device = _device(on)
-    return _place_on(device) if state_of(device).plugin.name == "host" else None
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def _device(on: Where) -> Device:
-    return on.device if isinstance(on, Queue) else on if isinstance(on, Device) else find_device(on)
+class Programs:
+    def __init__(self, around: Surroundings, options: Options, report: Report | None) -> None:
+        self.around, self._options, self._report = around, options, report
+        self.suspends = bool(around.function.__code__.co_flags & _SUSPENDS)
+        """Then other code runs between its steps, so its arrays must stay with the host."""
+        self._added = {f"{PREFIX}in_place": self._in_place}
+
+    @functools.cached_property
+    def _for_host(self) -> Program:
+        return Program(self.around, self._options, self._report, Statements)
+
+    @functools.cached_property
+    def _on_host(self) -> types.FunctionType:
+        return self._for_host.make(PLACE, [], self._added)
+
+    @functools.cached_property
+    def _on_device(self) -> types.FunctionType:
+        program = Program(self.around, self._options, self._report, WatchedStatements)
+        return program.make(PLACE, [], self._added)
+
+    def at(self, place: Place) -> types.FunctionType:
+        """It takes the place, and then the function's own arguments."""
+        return self._on_device if place.keeps_arrays else self._on_host
+
+    def for_one_place(
+        self, place: Place, ahead: list[ast.stmt], added: dict[str, Any]
+    ) -> Callable[..., Any]:
+        return self._for_host.make(None, ahead, self._added | added | {PLACE: place})
+
+    def call(self, on: Where, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.suspends:
+            return self._on_host(host_for(on) or host_for("host"), *args, **kwargs)
+        return call_at(on, lambda place, a, k: self.at(place)(place, *a, **k), args, kwargs)
+
+    def _in_place(self, place: Place, function: Any) -> Any:
+        """What to call for `function`, so that it runs where its caller does.
+
+        A plain function of the caller's module gets a program too, so one decorator is enough.
+        """
+        kind = type(function)
+        if kind is types.FunctionType:
+            if function.__globals__ is not self.around.function.__globals__:
+                return function
+            program = _of_helper(function, self._options, place)
+        elif isinstance(function, Helper):
+            programs = getattr(function, "programs", None)
+            program = None if programs is None or programs.suspends else programs.at(place)
+        elif kind is types.MethodType or isinstance(function, functools.partial):
+            is_method = kind is types.MethodType
+            inner = function.__func__ if is_method else function.func
+            if (placed := self._in_place(place, inner)) is inner:
+                return function
+            if is_method:
+                return functools.partial(placed, function.__self__)
+            return functools.partial(placed, *function.args, **function.keywords)
+        else:
+            return function
+        return function if program is None else types.MethodType(program, place)
 
 
-@functools.lru_cache(16)
-def _place_on(device: Device) -> Place:
-    return Place(device)
+def _of_helper(function: Any, options: Options, place: Place) -> types.FunctionType | None:
+    """Closures of one code share a program, unless they hold other functions or constants."""
+    code, cells = function.__code__, function.__closure__
+    if cells is None:
+        programs = _programs_of(code, function, options)
+        return programs and programs.at(place)
+    own = dict(zip(code.co_freevars, cells, strict=True))
+    try:
+        held = {name: cell.cell_contents for name, cell in own.items()}
+    except ValueError:  # one is not set yet
+        return None
+    fixed = tuple((n, v) for n, v in held.items() if callable(v) or isinstance(v, types.ModuleType))
+    if not all(type(value).__hash__ for _, value in fixed):
+        return None
+    if (
+        programs := _programs_of_closure(code, _Same(function.__globals__), fixed, options)
+    ) is None:
+        return None
+    shared = programs.at(place)
+    pairs = zip(shared.__code__.co_freevars, shared.__closure__ or (), strict=True)
+    closure = tuple(own.get(name, cell) for name, cell in pairs)
+    bound = types.FunctionType(
+        shared.__code__, shared.__globals__, None, function.__defaults__, closure
+    )
+    bound.__kwdefaults__ = function.__kwdefaults__
+    return bound
 
 
-def arrays_in(values: Iterable[Any]) -> Iterator[Array]:
-    for value in values:
-        if (kind := type(value)) in PLAIN_CLASSES:
-            continue
-        if kind is Array:
-            yield value
-        elif kind is dict or kind is list:
-            yield from arrays_in(value.values() if kind is dict else value[:1] and value)
-        elif isinstance(value, tuple) or field_names(kind) is not None:
-            yield from arrays_in(contents(value))
-        elif len(PLAIN_CLASSES) < _MOST_PLAIN_CLASSES:
-            PLAIN_CLASSES.add(kind)
+class _Same:
+    """A key that stands for one object."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.item is self.item
+
+    def __hash__(self) -> int:
+        return id(self.item)
 
 
-def call_at(on: Where, program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    given = next(arrays_in((*args, *kwargs.values())), None)
-    device = given.device if on is None and given is not None else _device(on)
-    return types.MethodType(program.placed, _place_on(device))(*args, **kwargs)
+@functools.lru_cache(256)
+def _programs_of_closure(
+    code: types.CodeType, namespace: _Same, fixed: tuple[tuple[str, Any], ...], options: Options
+) -> Programs | None:
+    known = dict(fixed)
+    cells = (types.CellType(known[n]) if n in known else types.CellType() for n in code.co_freevars)
+    template = types.FunctionType(code, namespace.item, None, None, tuple(cells))
+    return _programs_of(code, template, options)
+
+
+@functools.lru_cache(256)
+def _programs_of(code: types.CodeType, function: Any, options: Options) -> Programs | None:
+    if code.co_flags & _SUSPENDS:
+        return None
+    try:
+        return Programs(Surroundings(function), options._replace(is_strict=False), None)
+    except CompileError:  # it has no source
+        return None

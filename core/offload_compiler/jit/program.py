@@ -9,9 +9,9 @@ for i in range(n):             taken = region.run(place, (n, x))
 
 import ast
 import builtins
-import functools
+import itertools
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from offload_compiler.jit.outlines import (
 from offload_compiler.jit.regions import Region
 from offload_compiler.jit.report import Report
 from offload_compiler.jit.results import KEPT
+from offload_compiler.jit.statements import PLACE, Statements
 from offload_compiler.jit.surroundings import UNKNOWN, Surroundings, plain_function
 from offload_compiler.jit.syntax import (
     FUNCTIONS,
@@ -50,55 +51,45 @@ from offload_compiler.jit.syntax import (
     with_children,
 )
 
-PLACE, _TAKEN = f"{PREFIX}place", f"{PREFIX}taken"
+_TAKEN = f"{PREFIX}taken"
+_LONGEST_RUN = 32
 _CONTAINERS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _LOOKS_AT_VARIABLES = (locals, vars, eval, exec)
-
-
-Callee = Callable[[Any, Options, dict[str, Any]], "Program | None"]
 
 
 class Program:
     """`body` reads the variable PLACE, and the names in `added`."""
 
     def __init__(
-        self, around: Surroundings, options: Options, report: Report | None, callee: Callee
+        self, around: Surroundings, options: Options, report: Report | None, kind: type[Statements]
     ) -> None:
-        self._callee = callee
         self.around, self._options, self._report = around, options, report
-        self.added: dict[str, Any] = {f"{PREFIX}kept": KEPT, f"{PREFIX}locals": builtins.locals}
+        self.added = {f"{PREFIX}kept": KEPT, f"{PREFIX}locals": builtins.locals, **kind.tools}
         self.added[f"{PREFIX}unbound"] = NameError
+        self._python = kind(around, options, report, self._name, self._block)
         self._nested, self._liveness = nested_functions(around), Liveness()
         self._tries = 0
         source = clone(around.body, self._with_bounds_apart)
         closures = find((*FUNCTIONS, ast.ClassDef), source) + _kept_generators(source)
         self._cells = flow.reads(*closures) & around.locals
-        always = self._cells
-        if any(around.callee(call) in _LOOKS_AT_VARIABLES for call in find(ast.Call, source)):
-            always = around.locals
-        self._always = always
+        callees = [around.callee(call) for call in find(ast.Call, source)]
+        looks = any(callee is each for callee in callees for each in _LOOKS_AT_VARIABLES)
+        self._always = around.locals if looks else self._cells
         self._liveness.before(source, flow.NO_NAMES, Ways(raised=around.declared))
-        declarations = find(ast.Global | ast.Nonlocal, source)
-        calls = (plain_function(around.callee(call)) for call in find(ast.Call, source))
-        if around.function in calls and can_be_outlined(source):
-            self.body = declarations + self._region(source, {}, self._block(source))
-        else:
-            self.body = declarations + self._block(source)
+        self.body = self._block(source)
+        if around.function in map(plain_function, callees) and can_be_outlined(source):
+            self.body = self._region(source, {}, self.body)
+        self.declarations: list[ast.stmt] = find(ast.Global | ast.Nonlocal, source)
 
-    @functools.cached_property
-    def placed(self) -> types.FunctionType:
-        """It takes the place, and then the function's own arguments."""
-        return self.make(with_first_parameter(self.around, self.body, PLACE), {})
-
-    def make(self, definition: Any, added: dict[str, Any]) -> types.FunctionType:
-        made, function = self.around.make(definition, self.added | added), self.around.function
+    def make(
+        self, first: str | None, ahead: list[ast.stmt], added: dict[str, Any]
+    ) -> types.FunctionType:
+        """It takes the parameter `first`, if any, and then the function's own."""
+        body = [*self.declarations, *ahead, *self.body]
+        definition, function = _definition(self.around, body, first), self.around.function
+        made = self.around.make(definition, self.added | added)
         made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         return made
-
-    def _in_place(self, place: Any, function: Any) -> Any:
-        """What to call for `function`, so that it runs where its caller does."""
-        program = self._callee(function, self._options, self.around.function.__globals__)
-        return function if program is None else types.MethodType(program.placed, place)
 
     def _name(self, kind: str, value: Any) -> str:
         self.added[name := f"{PREFIX}{kind}{len(self.added)}"] = value
@@ -132,7 +123,9 @@ class Program:
         while start < len(body):
             ends = list(self._spans(body, start))
             taken = body[start : max(ends, default=start + 1)]
-            inside = self._statement(taken[0], constants)
+            inside = self._forward(body, start)
+            if inside is None:
+                inside = self._statement(taken[0], constants)
             done = 1
             for end in ends:
                 inside += self._block(
@@ -142,6 +135,17 @@ class Program:
             rewritten += inside
             constants, start = self._after(taken, constants), start + len(taken)
         return rewritten
+
+    def _forward(self, body: Sequence[ast.stmt], start: int) -> list[ast.stmt] | None:
+        """No region may start between a formula and the later one that takes it in."""
+        first, liveness = body[start], self._liveness
+        if flow.assigns(first) & (self._always | liveness.raised[first]):
+            return None
+        run = list(itertools.takewhile(self._starts_no_span, body[start : start + _LONGEST_RUN]))
+        return self._python.forward(run, [liveness.after[n] for n in run]) if run else None
+
+    def _starts_no_span(self, node: ast.stmt) -> bool:
+        return not (isinstance(node, ast.Assign) and self._is_container(node.value))
 
     def _after(self, body: Sequence[ast.stmt], constants: dict[str, Any]) -> dict[str, Any]:
         for node in body:
@@ -176,34 +180,11 @@ class Program:
             return [node]
         is_try = isinstance(node, ast.Try | ast.TryStar)
         self._tries += is_try
-        rewritten = self.in_python(node)
+        rewritten = self._python.statement(node)
         self._tries -= is_try
         if isinstance(node, LOOPS) and can_be_outlined([node]) and not jumps_in([node]):
             return self._region([node], constants, rewritten)
         return rewritten
-
-    def in_python(self, node: Any) -> list[ast.stmt]:
-        """One statement, with the regions in its blocks."""
-        return [with_children(node, self.part)]
-
-    def part(self, part: Any) -> Any:
-        if isinstance(part, list):
-            is_block = part and isinstance(part[0], ast.stmt)
-            return self._block(part) if is_block else [self.part(item) for item in part]
-        if isinstance(part, ast.expr):
-            return self.expression(part)
-        return with_children(part, self.part) if isinstance(part, ast.AST) else part
-
-    def expression(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, SCOPES):
-            return node
-        if self.around.callee(node) is super and not node.args:  # type: ignore[attr-defined]
-            return expression(f"super(__class__, {self.around.parameters[0]})", node)
-        copy = with_children(node, self.part)
-        if isinstance(copy, ast.Call) and plain_function(self.around.callee(node)):
-            copy.func = expression(f"{PREFIX}in_place({PLACE}, F)", node.func, F=copy.func)
-            self.added[f"{PREFIX}in_place"] = self._in_place
-        return copy
 
     def _region(
         self, source: Sequence[ast.stmt], constants: dict[str, Any], otherwise: list[ast.stmt]
@@ -220,7 +201,7 @@ class Program:
         after = statements("\n".join(lines), at)
         for number, tail in enumerate(tails, start=1):
             after += statements(
-                f"if {_TAKEN}[0] == {number}: TAIL", tail, TAIL=self.in_python(tail)
+                f"if {_TAKEN}[0] == {number}: TAIL", tail, TAIL=self._python.statement(tail)
             )
         inputs = "".join(f"{name}, " for name in outline.inputs)
         return statements(
@@ -278,7 +259,9 @@ class Program:
         if name in self.around.locals | self.around.declared or name == VALUE:
             return True
         value = self.around.look_up(name)
-        if value is UNKNOWN or callable(value) or isinstance(value, types.ModuleType):
+        if value is UNKNOWN:
+            return name in self.around.function.__code__.co_freevars
+        if callable(value) or isinstance(value, types.ModuleType):
             return False
         return not (name.isupper() and _is_fixed(value))  # the others are expected to change
 
@@ -307,7 +290,7 @@ def _literals_assigned(node: ast.stmt) -> Iterator[tuple[str, Any]]:
                 yield name.id, literal(item)
 
 
-def with_first_parameter(around: Surroundings, body: list[ast.stmt], name: str | None) -> Any:
+def _definition(around: Surroundings, body: list[ast.stmt], name: str | None) -> Any:
     """A definition with the function's own parameters, after that one."""
     at, own = around.definition, around.definition.args
 

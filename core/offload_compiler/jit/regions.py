@@ -9,16 +9,18 @@ import numpy as np
 
 from offload.errors import CompileError, KernelError, LaunchError, RaceError
 from offload.races.independence import Dependent
+from offload.runtime.array import Array
 from offload_compiler.api.bytecode import nested_code
 from offload_compiler.api.captures import Captures
 from offload_compiler.jit import flow, kernels
-from offload_compiler.jit.inputs import UNBOUND, Run, Values, adapted
+from offload_compiler.jit.inputs import UNBOUND, Run, Values, adapted, types_of
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.launches import InOrderLaunch, ParallelLaunch
 from offload_compiler.jit.nests import InOrder, nests_of
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.report import COMPILED, PARALLEL, PYTHON, Report
+from offload_compiler.jit.shadows import arrays_in, with_arrays
 from offload_compiler.jit.surroundings import UNKNOWN
 from offload_compiler.jit.syntax import (
     FACTS_OF_ARRAYS,
@@ -54,7 +56,13 @@ class Region:
 
     def _form(self, values: Values) -> Run:
         options, report = self._options, self._report
-        run = adapted(self._outline, values, lambda other: Region(other, options, report).run)
+        is_for_arrays = next(arrays_in(values), None) is not None
+        run = with_arrays(self.run) if is_for_arrays else None
+        run = run or adapted(
+            self._outline, values, lambda other: Region(other, options, report).run
+        )
+        if is_for_arrays and Array not in map(type, values):  # their classes do not tell
+            return run  # type: ignore[return-value]
         if len(self._forms) >= _MOST_REMEMBERED:
             self._forms.clear()
         run = self._forms[tuple(map(type, values))] = (
@@ -104,12 +112,12 @@ class _Form:
     def run(self, place: Place, values: Values) -> list[Any] | None:
         if self._stale:
             return self._refused(CompileError(self._stale), values)
-        if self._refusals and (problem := self._refusals.get(_types_of(values))) is not None:
+        if self._refusals and (problem := self._refusals.get(types_of(values))) is not None:
             return self._note(PYTHON, problem)
         widths = None if self._widths is None or self._is_prange else self._estimate(values)
         is_wide, why = widths is not None and place.is_wide(widths), self._why_in_order
         for launch in self._parallel:
-            if launch.failures and (found := launch.failures.get(_types_of(values))) is not None:
+            if launch.failures and (found := launch.failures.get(types_of(values))) is not None:
                 why = found
                 continue
             try:
@@ -127,14 +135,16 @@ class _Form:
             except (CompileError, LaunchError, Dependent) as error:
                 why = _first_line(error)
                 if not (isinstance(error, Dependent) and error.rests_on_overlap):
-                    _remember(launch.failures, _types_of(values), why)
+                    _remember(launch.failures, types_of(values), why)
             except KernelError:
                 # Run again in order, it fails in the first round that would, with the rest done.
-                if not launch.is_repeatable(values):
+                if place.keeps_arrays or not launch.is_repeatable(values):
                     raise
                 is_wide = False
                 break
             else:
+                if self._outline.shared:  # a helper's snapshot reads the host's memory
+                    place.release()
                 if self._report is not None:
                     self._report.note(self._outline, PARALLEL, launch.description, launch.loops)
                 return taken
@@ -170,7 +180,7 @@ class _Form:
     def _refused(self, error: Exception, values: Values) -> None:
         is_owed = self._is_prange or _works_on_elements(self._outline, values)
         if not (is_owed and self._options.is_strict):
-            _remember(self._refusals, _types_of(values), problem := _first_line(error))
+            _remember(self._refusals, types_of(values), problem := _first_line(error))
             return self._note(PYTHON, problem)
         what = "a prange" if self._is_prange else "a loop over single elements"
         filename, line = self._outline.around.filename, self._outline.first.lineno
@@ -194,20 +204,6 @@ def is_array(value: Any) -> bool:
 def _first_line(error: Exception) -> str:
     text, filename = str(error).partition("\n")[0], getattr(error, "filename", None)
     return text.replace(f"{filename}:", "line ", 1)
-
-
-def _types_of(values: Values) -> Hashable:
-    """All that a refusal may rest on."""
-    return tuple(
-        (value.dtype, value.ndim, value.flags.writeable)
-        if isinstance(value, np.ndarray)
-        else _types_of(value)
-        if isinstance(value, tuple)
-        else value.bit_length() < 64
-        if isinstance(value, int)
-        else getattr(value, "__code__", None) or (id(value) if callable(value) else type(value))
-        for value in values
-    )
 
 
 def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:

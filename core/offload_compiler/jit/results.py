@@ -84,7 +84,9 @@ class Outbox:
                 self._flush()
                 return 0
             described = np.lib.format.descr_to_dtype(ast.literal_eval(dtype.decode()))
-            seen = _at(block + offset, described, axes[:rank], axes[MOST_AXES : MOST_AXES + rank])
+            seen = memory_at(
+                block + offset, described, axes[:rank], axes[MOST_AXES : MOST_AXES + rank]
+            )
             if (view := _view_among(_arrays_in(self.given), seen)) is not None:
                 self._arrays.append((0, view, None))
             else:
@@ -134,7 +136,7 @@ class _Memory:
         self.__array_interface__, self.owner = interface, owner
 
 
-def _at(address: int, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> HostArray:
+def memory_at(address: int, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> HostArray:
     if 0 in shape:
         return np.empty(shape, dtype)
     facts = {"version": 3, "data": (address, False), "shape": shape, "strides": strides}
@@ -174,7 +176,7 @@ def view_of(owner: HostArray, address: int, like: Any) -> HostArray:
         offset, buffer = address - flat.ctypes.data, flat.ravel(order="K").view(np.uint8)
         view: HostArray = np.ndarray(like.shape, like.dtype, buffer, offset, like.strides)
     else:
-        facts = _at(address, like.dtype, like.shape, like.strides).__array_interface__
+        facts = memory_at(address, like.dtype, like.shape, like.strides).__array_interface__
         view = np.asarray(_Memory(facts, owner)).view(like.dtype)
     view.flags.writeable &= owner.flags.writeable
     return view

@@ -1,7 +1,7 @@
 """Rewrites what stays in Python, so that its array expressions are fused and its calls placed."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,15 +38,18 @@ from offload_compiler.jit.syntax import (
 )
 
 PLACE = f"{PREFIX}place"
-TOOLS: dict[str, Any] = {
-    f"{PREFIX}{tool.__name__}": tool
-    for tool in (as_column, as_row, products.multiply, products.multiply_scaled, type, np.ndarray)
-} | {f"{PREFIX}keys": np.s_}
 _SET_ERRORS = ("numpy.errstate", "numpy.seterr")
 
 
 class Statements:
     """For the host. `block` rewrites the statements that another one holds."""
+
+    tools: Mapping[str, Any] = {
+        f"{PREFIX}{tool.__name__}": tool
+        for tool in (products.multiply, products.multiply_scaled, type, np.ndarray)
+    } | {f"{PREFIX}keys": np.s_, f"{PREFIX}as_column": as_column, f"{PREFIX}as_row": as_row}
+    """What the rewritten statements refer to."""
+    always_fuses = False
 
     def __init__(
         self,
@@ -62,7 +65,9 @@ class Statements:
         """For a statement, the variables that it computes in place of the earlier ones."""
         self._own: dict[str, Formula] = {}
         calls = find(ast.Call, around.body)
-        self.may_fuse = not any(around.builtin(call) in _SET_ERRORS for call in calls)
+        self.may_fuse = self.always_fuses or not any(
+            around.builtin(c) in _SET_ERRORS for c in calls
+        )
 
     def forward(self, body: Sequence[ast.stmt], live: Sequence[Names]) -> list[ast.stmt] | None:
         """If only one later formula needs the first statement's result: what is left of it.
@@ -76,16 +81,22 @@ class Statements:
                 return None
         for node, after in zip(body[1:], live[1:], strict=True):
             if name in flow.reads(node):
-                is_last = name not in after or isinstance(node, ast.Assign) and name in flow.assigns(node)
+                if not self._is_formula(node):
+                    return None
+                is_last = name not in after or (
+                    isinstance(node, ast.Assign) and name in flow.assigns(node)
+                )
                 others = [part for part in ast.iter_child_nodes(node) if part is not node.value]  # type: ignore[attr-defined]
-                if not self._is_formula(node) or not is_last or name in flow.reads(*others):
+                if not is_last or name in flow.reads(*others):
                     return None
                 if name in flow.assigns(node) - flow.assigns(*getattr(node, "targets", ())):
                     return None
                 if not uses_as_leaf(self.around, node.value, name):  # type: ignore[attr-defined]
                     return None
                 return self._postpone(body[0], name, node)
-            is_plain = isinstance(node, ast.Assign) and not find(ast.Subscript | ast.Attribute, node.targets)
+            is_plain = isinstance(node, ast.Assign) and not find(
+                ast.Subscript | ast.Attribute, node.targets
+            )
             if not (is_plain and is_pure(self.around, node)) or name in flow.assigns(node):
                 return None
         return None
@@ -108,7 +119,7 @@ class Statements:
         return kept
 
     def statement(self, node: Any) -> list[ast.stmt]:
-        outer, self._own = self._own, self._pending.get(node, {})
+        outer, self._own = self._own, self._pending.pop(node, {})
         try:
             return self._store(node) or [with_children(node, self.part)]
         finally:
@@ -145,11 +156,17 @@ class Statements:
         if (known := self.around.resolve(callee)) is not UNKNOWN:
             return plain_function(known) is not None
         chain = chain_of(callee) or ("",)
-        return chain[0] in self.around.locals and not hasattr(np.ndarray, chain[-1]) and not hasattr(list, chain[-1])
+        return (
+            chain[0] in self.around.locals
+            and not hasattr(np.ndarray, chain[-1])
+            and not hasattr(list, chain[-1])
+        )
 
     def _product(self, node: ast.BinOp) -> ast.expr:
         match node.left:
-            case ast.BinOp(op=ast.Mult()) if self._options.math != "strict" and is_pure(self.around, node.right):
+            case ast.BinOp(op=ast.Mult()) if self._options.math != "strict" and is_pure(
+                self.around, node.right
+            ):
                 parts, tool = [node.left.left, node.left.right, node.right], "multiply_scaled"
             case _:
                 parts, tool = [node.left, node.right], "multiply"
@@ -159,7 +176,12 @@ class Statements:
         return ast.copy_location(ast.Call(expression(function, at), list(args), []), at)
 
     def _fuse(
-        self, formula: Formula, statement: ast.stmt, method: str, before: Sequence[Any], after: Sequence[Any]
+        self,
+        formula: Formula,
+        statement: ast.stmt,
+        method: str,
+        before: Sequence[Any],
+        after: Sequence[Any],
     ) -> ast.expr:
         leaves = [formula.nodes[number].syntax for number in formula.leaves]
         leaves = leaves[: -1 if isinstance(statement, ast.AugAssign) else None]
@@ -173,7 +195,9 @@ class Statements:
         formula = Formula(self.around, self._own)
         if key is not None:
             formula.add_mask(key)
-        return formula, formula.add(node, is_whole=is_pure(self.around, node) or _is_first_alone(self.around, node))
+        return formula, formula.add(
+            node, is_whole=is_pure(self.around, node) or _is_first_alone(self.around, node)
+        )
 
     def _value(self, node: ast.expr) -> ast.expr:
         formula, _ = self._formula(node)
@@ -215,7 +239,9 @@ class Statements:
 
     def is_worth_a_sweep(self, node: Any, target: ast.Subscript) -> bool:
         """Else its value is computed first, by itself."""
-        is_view = any(isinstance(n, ast.Slice) or getattr(n, "value", 0) is ... for n in walk([target.slice]))
+        is_view = any(
+            isinstance(n, ast.Slice) or getattr(n, "value", 0) is ... for n in walk([target.slice])
+        )
         has_steps = isinstance(node, ast.AugAssign) or parts_of(self.around, node.value)
         return is_view and bool(has_steps) and is_pure(self.around, node)
 
@@ -230,7 +256,11 @@ class Statements:
         old = clone(replaced(target, ctx=ast.Load()))
         statement = replaced(node, target=ast.copy_location(ast.Name(HOLDER, ast.Store()), target))
         call = self._fuse(self._updating(node), statement, "update", (self.expression(old),), ())
-        return [ast.copy_location(ast.Assign([self.expression(target)], call), node)]
+        fused = [ast.copy_location(ast.Assign([self.expression(target)], call), node)]
+        if self.always_fuses or self._own or not isinstance(target, ast.Name):
+            return fused  # type: ignore[return-value]
+        text = f"if {PREFIX}type({target.id}) is {PREFIX}ndarray: FUSED\nelse: PLAIN"
+        return statements(text, node, FUSED=fused, PLAIN=[with_children(node, self.part)])
 
     def _may_be_mask(self, target: ast.Subscript) -> bool:
         key = target.slice
@@ -246,7 +276,7 @@ class Statements:
         assert formula.mask is not None
         (statement,) = statements(f"{HOLDER}[{name_of(formula.mask)}] = 0", node)
         call = self._fuse(formula, statement, "store_where", (), (self.expression(target.value),))
-        if not isinstance(key := target.slice, ast.Name):
+        if self._own or not isinstance(key := target.slice, ast.Name):
             return statements("X", node, X=call)
         text = f"if {PREFIX}type({key.id}) is {PREFIX}ndarray: FUSED\nelse: PLAIN"
         return statements(text, node, FUSED=call, PLAIN=[with_children(node, self.part)])

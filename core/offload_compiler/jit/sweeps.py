@@ -174,7 +174,9 @@ def sweep(
 
     leaves = [number for number, step in enumerate(steps) if step.operation is LEAF]
     for number in leaves:
-        lines.append(f"v{number} = a{number}" + (f"[{at(next(own))}]" if steps[number].operands else ""))
+        lines.append(
+            f"v{number} = a{number}" + (f"[{at(next(own))}]" if steps[number].operands else "")
+        )
     store = f"target[{at(next(own))}] = convert(v{len(steps) - 1})"
     lines += [*formula.lines, store if mask is None else f"if v{mask}: {store}"]
     head = f"def sweep({''.join(f'a{number}, ' for number in leaves)}target):"

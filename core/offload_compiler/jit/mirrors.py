@@ -1,0 +1,139 @@
+"""A device's copies of the host's arrays, and which side of each is current."""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from offload.runtime.array import Array
+from offload.runtime.elements import layout_of, with_layout
+from offload.runtime.host_arrays import HostArray
+from offload.runtime.layout import Layout
+from offload.runtime.queue import Queue
+from offload.runtime.transfer import address_of
+from offload_compiler.jit.results import memory_at
+
+_ALIGNMENT = 16
+_BYTE = np.dtype(np.uint8)
+
+
+class Mirror:
+    """Of one stretch of the host's memory."""
+
+    def __init__(self, owners: Sequence[HostArray], forget: Any) -> None:
+        starts, ends = zip(*map(byte_bounds, owners), strict=True)
+        self.start, self.end = min(starts), max(ends)
+        self.owners = [weakref.ref(owner, forget) for owner in owners]
+        """The arrays that lie there. It lasts no longer than they do."""
+        self.block: Array | None = None
+        """The same bytes on the device."""
+        self.is_on_host, self.is_on_device = True, False
+        self.is_unset = False
+        self.filling: Any = None
+        """The value of every element, if nothing has changed them since they were made."""
+        self.is_known_outside = False
+        """Whether a library may have kept it."""
+
+    def view(self, array: HostArray) -> Array:
+        assert self.block is not None
+        offset = layout_of(self.block).offset + address_of(array) - self.start
+        return with_layout(self.block, Layout(array.dtype, array.shape, array.strides, offset))
+
+    def living(self) -> list[HostArray]:
+        return [owner for reference in self.owners if (owner := reference()) is not None]
+
+
+def bytes_of(arrays: Sequence[Array]) -> Array:
+    """All that these views of one allocation reach."""
+    starts, ends = zip(*(layout_of(array).span() for array in arrays), strict=True)
+    return with_layout(arrays[0], Layout(_BYTE, (max(ends) - min(starts),), (1,), min(starts)))
+
+
+class Mirrors:
+    """For one call."""
+
+    def __init__(self, queue: Queue, arguments: Sequence[HostArray]) -> None:
+        self.queue, self._arguments = queue, sorted(arguments, key=lambda array: -array.nbytes)
+        self.all: list[Mirror] = []
+
+        def forget(_: object, everyone: list[Mirror] = self.all) -> None:
+            everyone[:] = [mirror for mirror in everyone if mirror.living()]
+
+        self._forget = forget
+
+    def touching(self, array: HostArray) -> list[Mirror]:
+        if not (self.all and array.size):
+            return []
+        start, end = byte_bounds(array)
+        return [each for each in self.all[:] if each.start < end and start < each.end]
+
+    def of(self, array: HostArray) -> Mirror:
+        """The one that holds it, which is made if need be. The array must have elements."""
+        (start, end), found = byte_bounds(array), self.touching(array)
+        if found and found[0].start <= start and end <= found[0].end:
+            return found[0]
+        owners = [self._owner(array, start, end)]
+        for other in self.touching(owners[0]):  # they become one, so as to overlap there too
+            self.to_host(other)
+            owners += other.living()
+            self.all.remove(other)
+        self.all.append(mirror := Mirror(owners, self._forget))
+        return mirror
+
+    def _owner(self, array: HostArray, start: int, end: int) -> HostArray:
+        """An argument may be a small part of an array, whose rest is no business of this call."""
+        for argument in self._arguments:
+            if (bounds := byte_bounds(argument))[0] <= start and end <= bounds[1]:
+                return argument
+        while isinstance(array.base, np.ndarray):
+            array = array.base
+        return array
+
+    def adopt(self, shadow: HostArray, block: Array) -> Mirror:
+        """`shadow` is new, and is to stand for what the device has."""
+        self.all.append(mirror := Mirror([shadow], self._forget))
+        mirror.block, mirror.is_on_host, mirror.is_on_device = block, False, True
+        return mirror
+
+    def to_device(self, mirror: Mirror) -> None:
+        if mirror.is_on_device:
+            return
+        size, lead = mirror.end - mirror.start, mirror.start % _ALIGNMENT
+        if mirror.block is None:
+            mirror.block = self.queue.device.empty(lead + size, _BYTE)[lead:]
+        if mirror.filling is not None:
+            for owner in mirror.living():
+                mirror.view(owner.ravel("K")).fill(mirror.filling, self.queue)
+        elif not mirror.is_unset:
+            mirror.block.copy_from(memory_at(mirror.start, _BYTE, (size,), (1,)), self.queue.device)
+        mirror.is_on_device = True
+
+    def to_host(self, mirror: Mirror) -> None:
+        """Only the owners' own elements: another thread may own the bytes between."""
+        if mirror.is_on_host:
+            return
+        assert mirror.block is not None
+        self.queue.synchronize()
+        first, *others = owners = mirror.living() or [None]
+        if first is not None and not others and first.flags.forc and first.flags.writeable:
+            mirror.block.copy_to(first.ravel("K").view(_BYTE), self.queue.device)
+        elif first is not None:
+            whole = mirror.block.numpy()
+            for owner in (each for each in owners if each is not None and each.flags.writeable):
+                offset = address_of(owner) - mirror.start
+                owner[...] = np.ndarray(owner.shape, owner.dtype, whole, offset, owner.strides)
+        mirror.is_on_host = True
+
+    def read_on_host(self, mirrors: Iterable[Mirror]) -> None:
+        for mirror in list(mirrors):
+            self.to_host(mirror)
+
+    def write_on_host(self, mirrors: Iterable[Mirror]) -> None:
+        for mirror in list(mirrors):
+            self.to_host(mirror)
+            mirror.is_on_device, mirror.is_unset, mirror.filling = False, False, None
+
+    def wrote_on_device(self, mirror: Mirror) -> None:
+        mirror.is_on_host, mirror.is_unset, mirror.filling = False, False, None
