@@ -19,7 +19,7 @@ from offload_compiler.api.callables import is_constant
 from offload_compiler.jit import flow
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.results import KEPT
-from offload_compiler.jit.syntax import clone, find, statements, walk
+from offload_compiler.jit.syntax import clone, expression, find, replaced, statements, walk
 from offload_compiler.stdlib.results import CLASSES, NONE
 
 Values = tuple[Any, ...]
@@ -178,12 +178,20 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
     is_changed = not all(_is_read_only(*use, outline) for use in uses)
     first, as_tuple = 1 + len(outline.outputs), region_of(outline)
 
+    def is_by_item(use: tuple[Any, ast.Name]) -> bool:
+        holder, mention = use
+        if isinstance(holder, ast.Subscript) and holder.value is mention:
+            return isinstance(holder.ctx, ast.Load) and not isinstance(holder.slice, ast.Slice)
+        return outline.around.callee(holder) is len
+
     def region_for(kind: type, classes: Sequence[type]) -> Run:
         columns = [f"{name}{_DOT}{number}" for number in range(len(classes))]
         items = [
             f"{each.__name__}({column}[k])" if each.__module__ == "builtins" else f"{column}[k]"
             for each, column in zip(classes, columns, strict=True)
         ]
+        if kind is list and classes and all(map(is_by_item, uses)):
+            return region_of(_by_item(outline, position, classes[0]))
         inside = f"{': '.join(items)} for k in range(len({columns[0]}))" if items else ""
         text = f"[{inside}]" if kind is list else f"{{{inside}}}" if items else f"{kind.__name__}()"
         changed = frozenset([name] * is_changed)
@@ -224,6 +232,22 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
         return taken
 
     return copied
+
+
+def _by_item(outline: Outline, position: int, kind: type) -> Outline:
+    """An array stands for a list that is only indexed, so the loop may still be parallel."""
+    name = outline.inputs[position]
+
+    def change(node: Any) -> Any:
+        if not (isinstance(node, ast.Subscript) and getattr(node.value, "id", "") == name):
+            return None
+        item = replaced(node, value=clone(node.value), slice=clone(node.slice, change))
+        is_pythons = kind.__module__ == "builtins"
+        return expression(f"{kind.__name__}(X)", node, X=item) if is_pythons else item
+
+    inputs = (*_others(outline.inputs, position), name)
+    body, prologue = clone(outline.body, change), clone(outline.prologue, change)
+    return outline._replace(prologue=prologue, body=body, inputs=inputs)
 
 
 def types_of(values: Values) -> Hashable:

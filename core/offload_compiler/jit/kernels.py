@@ -29,7 +29,6 @@ from offload_compiler.jit.syntax import (
     SCOPES,
     clone,
     expression,
-    find,
     jumps_in,
     literal,
     statements,
@@ -182,8 +181,7 @@ def extents_of(outline: Outline, nest: Nest) -> Callable[..., tuple[range, ...]]
         for loop in nest.loops
     ]
     result = ast.copy_location(ast.Tuple(ranges, ast.Load()), outline.first)
-    constants = [each for each in outline.prologue if not find(ast.comprehension, [each])]
-    body = clone(constants) + statements("return X", outline.first, X=clone(result))
+    body = clone(outline.prologue) + statements("return X", outline.first, X=clone(result))
     return outline.around.make(outline.around.define(outline.inputs, body, outline.first), _TOOLS)
 
 

@@ -92,6 +92,11 @@ def can_be_outlined(body: Sequence[ast.stmt]) -> bool:
     return not any(node.finalbody and find(ast.Return, [node]) for node in find(_TRIES, body))
 
 
+def makes_container(node: ast.stmt) -> bool:
+    """Of the statements of a prologue, those that are neither a constant nor a function."""
+    return isinstance(node, ast.Assign) and not isinstance(node.value, ast.Constant | ast.Lambda)
+
+
 def nested_functions(around: Surroundings) -> dict[str, ast.stmt]:
     """Those that a kernel can define for itself, since their names never mean anything else."""
     counts, found = flow.bindings(*around.body), {}

@@ -13,11 +13,11 @@ _SAFE_FACTORS = 1e-8, 1e8
 def multiply(left: Any, right: Any) -> Any:
     """A stack times one matrix is one product, where NumPy would make one for each."""
     are_plain = type(left) is np.ndarray and type(right) is np.ndarray
-    if are_plain and left.ndim > 2 and right.ndim == 2 and left.flags.c_contiguous:
-        if left.shape[-1] == len(right):
-            rows = left.reshape(math.prod(left.shape[:-1]), len(right))
-            return (rows @ right).reshape(*left.shape[:-1], right.shape[1])
-    return left @ right
+    is_stack = are_plain and left.ndim > 2 and right.ndim == 2 and left.flags.c_contiguous
+    if not (is_stack and left.shape[-1] == len(right)):
+        return left @ right
+    rows = left.reshape(math.prod(left.shape[:-1]), len(right))
+    return (rows @ right).reshape(*left.shape[:-1], right.shape[1])
 
 
 def multiply_scaled(first: Any, second: Any, right: Any) -> Any:

@@ -17,7 +17,7 @@ from offload_compiler.jit.inputs import UNBOUND, Run, Values, adapted, types_of
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.launches import InOrderLaunch, ParallelLaunch
 from offload_compiler.jit.nests import InOrder, nests_of
-from offload_compiler.jit.outlines import Outline
+from offload_compiler.jit.outlines import Outline, makes_container
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.report import COMPILED, PARALLEL, PYTHON, Report
 from offload_compiler.jit.shadows import arrays_in, with_arrays
@@ -91,6 +91,8 @@ class _Form:
         try:
             if outline.body[1:] or not isinstance(outline.first, LOOPS):
                 raise InOrder("it fills a container, or calls itself")
+            if any(map(makes_container, outline.prologue)):
+                raise InOrder("it works on a list, a set or a dict")
             if outline.is_in_try and not self._is_prange:
                 raise InOrder("a handler may look at what the rounds before an exception did")
             live = self._outputs & outline.needed[0]

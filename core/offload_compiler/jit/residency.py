@@ -163,7 +163,7 @@ class Residency(Place):
             return result
         if not (result.shape and result.size):
             return result.numpy()[()]
-        dtype, shape, strides, offset = layout = layout_of(result)
+        dtype, shape, strides, _ = layout = layout_of(result)
         start, end = layout.span()
         if end - start != result.nbytes or min(strides) < 0:
             return self._shadow(result.copy())

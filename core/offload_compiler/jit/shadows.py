@@ -79,7 +79,7 @@ def with_arrays(run: Run) -> Run:
 
 def call_at(on: Where, work: Work, args: Values, kwargs: dict[str, Any]) -> Any:
     given = (*args, *kwargs.values())
-    arrays = [array for array in arrays_in(g for g in given if type(g) is not dict)]
+    arrays = list(arrays_in(each for each in given if type(each) is not dict))
     device = arrays[0].device if on is None and arrays else _device(on)
     if isinstance(on, Queue):
         on.synchronize()

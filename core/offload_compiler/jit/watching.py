@@ -1,7 +1,7 @@
 """For a device: rewrites what stays in Python so that it asks before it touches an array.
 
-Most of it touches none: it takes views, reads shapes, and passes arrays on. What NumPy would compute
-from an array that only the device has, the device computes.
+Most of it touches none: it takes views, reads shapes, and passes arrays on. What NumPy would
+compute from an array that only the device has, the device computes.
 """
 
 import ast

@@ -7,13 +7,13 @@ from offload_compiler import ir
 from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of
-from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Refusal,
     Static,
     Table,
+    View,
     describe,
     integer,
     scalar,
@@ -44,14 +44,11 @@ def _require(frame: Frame, condition: ir.Const, problem: Static, /) -> AnyValue:
 
 
 @builtin("results.hand_over")
-def _hand_over(frame: Frame, callback: AnyValue, array: AnyValue | None = None, /) -> AnyValue:
+def _hand_over(frame: Frame, callback: AnyValue, view: View | None = None, /) -> AnyValue:
     """Calls `callback(dtype, block, offset, rank, *shape, *strides)`."""
     zeros = [integer(0)] * MOST_AXES
     args: list[ir.Value] = [*zeros[:4], *zeros, *zeros]
-    if array is not None:
-        view = nd.own_memory(frame, array)  # type: ignore[arg-type]
-        if view.base.type is types.PRIVATE:
-            raise Refusal("an array that a compiled loop makes cannot be used after it")
+    if view is not None:
         text = repr(np.lib.format.dtype_to_descr(view.dtype)).encode() + b"\0"
         block = _table(frame, view.base.value) if isinstance(view.base, Table) else view.base
         args = [_table(frame, text), block, view.offset]

@@ -1,0 +1,258 @@
+"""Random whole functions, run by CPython and through `ol.jit`: `whole_functions.py FIRST COUNT`.
+
+Their numbers are small whole ones, so that no order of a sum changes a bit. Compared are the
+results and their classes, the arguments afterwards, which arrays are one or share memory, and an
+exception's class and line.
+"""
+
+import argparse
+import itertools
+import linecache
+import random
+import traceback
+
+import numpy as np
+
+VECTORS, SCALARS = ["a", "b", "c"], ["s", "t"]
+PRELUDE = """import math
+import numpy as np
+
+
+class Stop(Exception):
+    pass
+
+
+def bump(x, by):
+    x[1:] += by
+    return x[0]
+
+
+def mixed(x, y):
+    return (x + 2 * y) % 7
+
+
+def smoothed(x):
+    out = x.copy()
+    for i in prange(1, len(x) - 1):
+        out[i] = (x[i - 1] + x[i + 1]) % 13
+    return out
+
+
+def function(a, b, m, k, n, s, box):
+    c, t, count, log = np.ones(n), 1.0, 0, []
+"""
+
+
+class Writer:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.depth = 0
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def vector(self):
+        return self.pick(*VECTORS)
+
+    def number(self, *terms):
+        terms = (*terms, *terms, "s", "t", "3.0", "box.x", "m[1, 2]")
+        one, other, third = (self.pick(*terms) for _ in range(3))
+        return self.pick(
+            f"({one} + {other}) % 11",
+            f"({one} * {other} - {third}) % 13",
+            f"mixed({one}, {other})",
+            f"abs({one} - {other})",
+        )
+
+    def part(self):
+        return self.vector() + self.pick("[1:-1]", "[2:]", "[:-2]", "[-2:0:-1]")
+
+    def arrays(self, leaf):
+        x, y, z = leaf(), leaf(), self.pick(leaf(), "s", "2")
+        return self.pick(
+            f"({x} + {y} * {z}) % 11",
+            f"np.where({x} > {y}, {x} - {y}, {z})",
+            f"np.minimum({x} ** 2, abs({y} - {z}) + 1)",
+            f"np.floor({x} / 2) + (t + 1) * {y} % 5",
+        )
+
+    def whole_arrays(self):
+        x, y = self.vector(), self.vector()
+        return self.pick(
+            [f"{self.part()} = {self.arrays(self.part)}"],
+            [f"{self.part()} += {self.arrays(self.part)}"],
+            [f"{x} = {self.arrays(self.vector)}"],
+            [f"{x} -= {self.arrays(self.vector)}"],
+            [f"w = {self.arrays(self.vector)}", f"{x} = (w * w + {y}) % 17"],
+            [f"w = {x} * 2 + 1", f"{x}[0] = 5", f"{y} = w - {x}"],
+            [f"{x}, {y} = {y}, {x}"],
+            [f"{x} = {y}[::-1]"],
+            [f"{x}[{x} > 4] = {y}[{x} > 4] * 2 % 5"],
+            [f"w = {y} < 3", f"{x}[w] = s"],
+            [f"{x}[k[:3]] = {y}[:3]"],
+            [f"{x}[2] += {y}[3]"],
+            ["m[:] = (m + np.add.outer(m[:, 1], m[2])) % 9"],
+            ["m[1:, ::2] = (m[:-1, 1::2] * 2 + m[0, :3]) % 7"],
+            [f"s = ({x} * {y}).sum() % 5"],
+            [f"t = bump({x}, 2) + {x}[1]"],
+            [f"{x} = {y} * 2 + bump({y}, 1)"],
+            [f"{x} = smoothed({y})"],
+            [f"box.u, {x} = {x}, box.u"],
+            [f"log.append(repr({x}[:2].tolist()))"],
+            [f"{x}.sort()"],
+        )
+
+    def promised(self):
+        x, y = self.vector(), self.vector()
+        body = self.pick(
+            [f"w[i] = {self.number(f'{x}[i]', f'{y}[i - 1]')}"],
+            [f"total += {x}[i] % 3", f"w[i] = {y}[k[i]]"],
+            [f"if {x}[i] > 3:", "    count += 1", "    continue", f"total = total - {y}[i]"],
+            [f"total = max(total, {x}[i] - i % 3)"],
+            [f"w[k[i]] += {x}[i]"],
+            [f"last = {x}[i] * 2", "w[i] = last"],
+        )
+        head = ["w, total, last = np.zeros(n), s, 0.0", f"for i in prange({self.bounds()}):"]
+        return [*head, *indented(body), f"{self.vector()} = w", "t = (total + last) % 9"]
+
+    def bounds(self):
+        return self.pick("n", "1, n", "n - 1, 0, -1", "1, n, 2", "int(k[0]), len(a)", "0")
+
+    def plain(self):
+        x, y = self.vector(), self.vector()
+        index = self.pick("i", "i", "i - 1", "n - 1 - i", "k[i]", "i // 2", "0")
+        value = self.number(f"{x}[i]", f"{y}[{index}]")
+        steps = [
+            [f"{x}[i] = {value}"],
+            [f"{x}[{index}] = {value}"],
+            [f"box.u[i] += {y}[i] % 2"],
+            [f"s = {value}"],
+            [f"box.x = {value}"],
+            [f"count += int({x}[i] > 2)"],
+            [f"t = max(t, {x}[i])"],
+            [f"if {x}[i] > 9:", "    " + self.pick("break", "continue", "return i, s, a")],
+            [f"if {x}[i] > 11:", "    " + self.pick("raise Stop(i)", "assert i < 5, f'at {i}'")],
+            ["if i % 1000 == 3:", f"    log.append({x}[i])"],
+        ]
+        body = [line for step in self.random.sample(steps, self.pick(1, 1, 2)) for line in step]
+        ending = self.pick([], [], [], ["else:", "    t = 2.0"], ["count += i"])
+        return ["i = -1", f"for i in range({self.bounds()}):", *indented(body), *ending]
+
+    def nest(self):
+        other = self.pick("m[i, j]", "m[i - 1, j]", "m[i, j - 1]", "m[0, j]", "a[i + j]")
+        return [
+            f"for i in range({self.pick('', '1, ')}len(m)):",
+            *self.pick([], ["    r = b[i] % 3"]),
+            "    for j in range(m.shape[1]):",
+            f"        m[i, j] = {self.number(other)}",
+        ]
+
+    def compound(self):
+        self.depth += 1
+        body, step = indented(self.block(self.pick(1, 2, 3))), f"step{self.depth}"
+        self.depth -= 1
+        return self.pick(
+            [f"for {step} in range(3):", *body],
+            [f"{step} = 0", f"while {step} < 2:", f"    {step} += 1", *body],
+            ["if a[1] > b[2]:", *body],
+            ["try:", *body, "except (Stop, AssertionError):", "    count += 100"],
+        )
+
+    def block(self, length):
+        kinds = [self.whole_arrays] * 3 + [self.promised, self.plain, self.plain, self.nest]
+        kinds += [self.compound] * 2 * (self.depth < 2)
+        return [line for _ in range(length) for line in self.pick(*kinds)()]
+
+    def source(self):
+        body = [*self.block(self.pick(2, 3, 4)), "return a, b, c, c[1:], s, t, count, log"]
+        return PRELUDE + "\n".join(indented(body)) + "\n"
+
+
+def indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+class Box:
+    pass
+
+
+def arguments(seed):
+    generator, pick = np.random.default_rng(seed), random.Random(seed).choice
+    n = pick([12, 12, 17_000])
+    pool = generator.integers(0, 10, 3 * n).astype(float)
+    a, b = pick(
+        [
+            (pool[:n].copy(), pool[n : 2 * n].copy()),
+            (pool[:n], pool[n : 2 * n]),
+            (pool[:n], pool[1 : n + 1]),
+            (pool[:n],) * 2,
+            (pool[: 2 * n : 2], pool[1 : 2 * n : 2]),
+        ]
+    )
+    m = generator.integers(0, 10, (n // 3, 6)).astype(float, order=pick("CCF"))
+    box = Box()
+    box.x, box.u = np.float64(2), np.ones(n)
+    return a, b, m, generator.integers(0, n, n), n, np.float64(2), box
+
+
+def outcome(function, seed, filename):
+    """All that a caller can see, as plain values."""
+    given, raised = arguments(seed), None
+    try:
+        result = function(*given)
+    except Exception as error:
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == filename
+        ]
+        if type(error).__name__ not in ("Stop", "AssertionError"):
+            raise
+        result, raised = (), (type(error).__name__, error.args, lines[-1])
+    values = [*result, *given[:4], given[-1].x, given[-1].u]
+    arrays = [value for value in values if isinstance(value, np.ndarray)]
+    sharing = [(x is y, np.shares_memory(x, y)) for x, y in itertools.combinations(arrays, 2)]
+    return {"raised": raised, "sharing": sharing, **dict(enumerate(map(described, values)))}
+
+
+def described(value):
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tolist()
+    if isinstance(value, list):
+        return [described(item) for item in value]
+    # Where a Python float and a float64 meet, a kernel has the latter.
+    return "float" if isinstance(value, float) else type(value).__name__, value
+
+
+def loaded(source, filename, prange):
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+    namespace = {"prange": prange, "__name__": "whole"}
+    exec(compile(source, filename, "exec"), namespace)
+    return namespace["function"]
+
+
+def difference(seed, on=None):
+    """None if there is none."""
+    import offload as ol
+
+    source, filename = Writer(seed).source(), f"whole_{seed}.py"
+    expected = outcome(loaded(source, filename, range), seed, filename)
+    try:
+        found = outcome(ol.jit(loaded(source, filename, ol.prange), on=on), seed, filename)
+    except Exception:
+        return f"seed {seed}:\n{source[len(PRELUDE) :]}{traceback.format_exc(-3)}"
+    if wrong := [key for key in expected if expected[key] != found.get(key)]:
+        shown = [str(each.get(wrong[0]))[:300] for each in (expected, found)]
+        body = source[len(PRELUDE) :]
+        return f"seed {seed}: {wrong} differ\n{body}Python: {shown[0]}\nol.jit: {shown[1]}"
+    return None
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--on", help="a filter, such as opencl")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+    failures = [print(text, flush=True) for s in seeds if (text := difference(s, options.on))]
+    print(f"{len(failures)} of {options.count} differ")
+    raise SystemExit(bool(failures))
