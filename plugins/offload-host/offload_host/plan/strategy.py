@@ -3,6 +3,7 @@
 import math
 
 from offload_compiler import ir
+from offload_compiler.analysis.loops import is_rare
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import names_in
 from offload_host import cpu
@@ -15,6 +16,7 @@ from offload_host.plan.variant import Form
 _CYCLES_WORTH_A_THREAD = 12_000
 _MOST_LANES = 64
 MANY_CHECKS = 48
+_CHECKS_WORTH_A_GROWTH = 10
 _LONG_CHAIN = 40
 _LANES_TO_HIDE_LOADS = 16
 _USUAL_ROW, _USUAL_GROUP = 16, 256
@@ -152,11 +154,15 @@ def _neon_registers(work: Profile, *, is_chain: bool) -> int:
 
 
 def is_large(kernel: ir.Kernel) -> bool:
-    """Each check is a cold path, and LLVM's time grows faster than their number."""
+    """Each check is a cold path, and LLVM's time grows faster than their number.
+
+    A place where a list can grow is a far longer one.
+    """
     accesses = (op for op in ir.operations([kernel.function.body]) if op.name in ir.ACCESSES)
     is_in_bounds = ranges_of(kernel).is_in_bounds
     checked = [op for op in accesses if not all(is_in_bounds(op, n) for n in range(op.access.rank))]
-    return len(checked) > MANY_CHECKS
+    growths = sum(map(is_rare, ir.loops([kernel.function.body])))
+    return len(checked) + _CHECKS_WORTH_A_GROWTH * growths > MANY_CHECKS
 
 
 def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:
