@@ -33,6 +33,7 @@ def isolated(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
         patch.setenv("OFFLOAD_CACHE", str(folder / "cache"))
         patch.setenv("OFFLOAD_THREADS", "3")
+        patch.setenv("OFFLOAD_TUNE", "0")  # it would start processes at moments of its own
         patch.setenv("OFFLOAD_VERIFY_PASSES", "all")
         patch.setenv("OCL_ICD_VENDORS", str(folder))  # only the tests of OpenCL name a driver
         site = toy_plugins.install(toy_plugins.SOUND, folder / "toys")

@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     """None leaves it to each launch."""
     origins: dict[str, str]
     """Where each setting that the user gave came from: a variable's name or a file's path."""
+    tune: bool = True
 
 
 def read_settings() -> Settings:
@@ -54,6 +55,7 @@ def read_settings() -> Settings:
         interpret=values.get("interpret", False),
         arena_size=values.get("arena_size"),
         origins=origins,
+        tune=values.get("tune", True),
     )
 
 
@@ -107,6 +109,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "cache": _parse_folder,
     "trace": _parse_trace,
     "interpret": _parse_switch,
+    "tune": _parse_switch,
     "arena_size": _parse_size,
 }
 

@@ -56,6 +56,34 @@ def python_command(module: str, *words: str, orphaned: bool = False) -> list[str
     return [sys.executable, "-P", "-c", f"{start}; import {module} as m; m.main()", *words]
 
 
+def output_of_python(module: str, *words: str, given: bytes = b"") -> bytes:
+    """Of a module's `main`, in a process that the program neither sees nor waits for at its end."""
+    import subprocess
+    import tempfile
+    import threading
+
+    command = python_command(module, *words, orphaned=True)
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OFFLOAD_TRACE": ""}
+    source, sink = os.pipe()  # a file object would warn if Python exits while it is read
+    try:
+        try:
+            with tempfile.TemporaryFile() as stdin:
+                stdin.write(given)
+                stdin.seek(0)
+                child = subprocess.Popen(
+                    command, stdin=stdin, stdout=sink, stderr=subprocess.DEVNULL, env=environment
+                )
+        finally:
+            os.close(sink)
+        threading.Thread(None, child.wait, "offload-child", daemon=True).start()
+        output = b"".join(iter(lambda: os.read(source, 1 << 16), b""))
+    finally:
+        os.close(source)
+    if not output:
+        raise OSError(f"{module} failed in another process")
+    return output
+
+
 def user_folder(purpose: str) -> str:
     """For "cache" or "config"."""
     if named := os.environ.get(f"XDG_{purpose.upper()}_HOME"):

@@ -17,7 +17,7 @@ from offload_compiler.ir.verifier import InvalidIR
 from offload_compiler.passes.manager import Pass, run_passes
 from offload_host.compile_kernels import describe
 from offload_host.options import Options
-from offload_host.pipeline import variants_of
+from offload_host.pipeline import prepare, variant_of, variants_of
 
 CASES = [case for name in ir_cases.names() for case in ir_cases.cases_of(name)]
 OPTIMISATIONS = [name for name, each in PASSES.items() if not each.is_required]
@@ -42,6 +42,7 @@ def test_switching_off_an_optimisation_changes_what_is_emitted(name, monkeypatch
     def emitted(case):
         kernel = pipeline.optimise(parse_kernel(case.before))
         for_host = [describe(variants_of(kernel, Options(AVX2, n))) for n in (case.lanes, None)]
+        for_host.append(describe([variant_of(prepare(kernel), case.form)]))
         on_gpus = run_passes(gpu.PASSES, kernel, Prologue(kernel))
         for_gpus = format_kernel(gpu.lower(run_passes(pipeline.FOR_GPUS, on_gpus), case.traits))
         return format_kernel(kernel), for_gpus, for_host

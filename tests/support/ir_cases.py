@@ -6,6 +6,7 @@ and what must come out. To write the outputs afresh, and then review them:
     python tests/support/ir_cases.py [PASS ...]
 """
 
+import ast
 import re
 import sys
 from pathlib import Path
@@ -46,6 +47,12 @@ class Case(NamedTuple):
         return 1 if "in scalar code" in self.title else 8
 
     @property
+    def form(self):
+        """A title may end in choices of the schedule, such as `with packs=True`."""
+        choices = re.findall(r"(\w+)=(\S+)", self.title.partition(", with ")[2])
+        return Form(AVX2, self.lanes, **{name: ast.literal_eval(text) for name, text in choices})
+
+    @property
     def traits(self):
         if (lacks := self.title.partition(", lacking ")[2]) or PASSES[
             self.name
@@ -70,7 +77,7 @@ class Case(NamedTuple):
         else:
             each = PASSES[self.name]
             takes_form = each in host.PASSES and each not in (*host.BEFORE_PLANNING, host.LEADER)
-            results = [each(kernel, Form(AVX2, self.lanes)) if takes_form else each(kernel)]
+            results = [each(kernel, self.form) if takes_form else each(kernel)]
         for result in results:
             verify(result.function)
         text = "".join(map(format_kernel, results))

@@ -112,30 +112,11 @@ def _obtain(folder: str) -> None:
 
 
 def _compile_elsewhere(folder: str) -> bytes:
-    import subprocess
-
     if not all(map(importlib.util.find_spec, ("offload_compiler", "llvmlite"))):
         raise LookupError("it is in no cache, and there is no compiler to run")
     with contextlib.suppress(OSError):
         os.makedirs(folder, mode=0o700, exist_ok=True)
-    command = system.python_command(__name__, folder, orphaned=True)
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OFFLOAD_TRACE": ""}
-    source, sink = os.pipe()  # a file object would warn if Python exits while it is read
-    try:
-        try:
-            quiet = subprocess.DEVNULL
-            child = subprocess.Popen(
-                command, stdin=quiet, stdout=sink, stderr=quiet, env=environment
-            )
-        finally:
-            os.close(sink)
-        threading.Thread(None, child.wait, "offload-fast-path", daemon=True).start()
-        code = b"".join(iter(lambda: os.read(source, 1 << 16), b""))
-    finally:
-        os.close(source)
-    if not code:
-        raise LookupError("compiling it failed")
-    return code
+    return system.output_of_python(__name__, folder)
 
 
 @functools.cache

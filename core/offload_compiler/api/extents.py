@@ -32,7 +32,8 @@ class MoreWanted(Exception):
 class Sizes:
     """What one variant of a kernel is specialised on, and the sizes that have code of their own."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, follows_strides: bool) -> None:
+        self._follows_strides = follows_strides
         self.wanted: Wanted = {}
         self.rows: Rows | None = None
         self.generality = 2
@@ -54,13 +55,10 @@ class Sizes:
             bounds = _general_bounds(self.wanted, exact, keeps_needed=self.generality == 1)
             constants = constants_in(bounds)
         is_exact = bounds is exact
-        if self.rows:
-            rows = _bounds_of_rows(self.rows, values)
-            if _admits(self._shapes_of_rows, rows, MOST_SHAPES_OF_ROWS):
-                bounds = {
-                    **bounds,
-                    **{at: ends for at, ends in rows.items() if at not in constants},
-                }
+        strides = _bounds_of_strides(values) if self._follows_strides else {}
+        layouts = {**strides, **_bounds_of_rows(self.rows or (), values)}
+        if layouts and _admits(self._shapes_of_rows, layouts, MOST_SHAPES_OF_ROWS):
+            bounds = {**bounds, **{at: ends for at, ends in layouts.items() if at not in constants}}
         return bounds, is_exact
 
 
@@ -103,6 +101,19 @@ def _bounds_of_rows(rows: Rows, values: Sequence[Any]) -> Bounds:
             pitch = array.dtype.itemsize * math.prod(array.shape[axis:])
             if is_dense := is_dense and array.strides[axis - 1] == pitch:
                 bounds[position, rank + axis - 1] = (pitch, pitch)
+    return bounds
+
+
+def _bounds_of_strides(values: Sequence[Any]) -> Bounds:
+    """Of each array whose rows are not dense, the stride of the axis that is, or nearly so."""
+    bounds = {}
+    for position, array in enumerate(values):
+        strides = getattr(array, "strides", ())
+        if strides and strides[-1] != (size := array.dtype.itemsize):
+            steps = [(abs(n), axis) for axis, n in enumerate(strides) if array.shape[axis] > 1]
+            axis = min(steps, default=(0, 0))[1]
+            if steps and strides[axis] in (size, -size, 2 * size):
+                bounds[position, len(strides) + axis] = (strides[axis], strides[axis])
     return bounds
 
 

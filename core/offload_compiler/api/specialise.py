@@ -12,7 +12,7 @@ from offload.launch.arguments import Arguments
 from offload.launch.variant import Specialisation, Variant
 from offload.runtime.state import DeviceState
 from offload_compiler.api.captures import guards_hold
-from offload_compiler.api.definition import Definition
+from offload_compiler.api.definition import Definition, is_judged
 from offload_compiler.api.extents import (
     MoreWanted,
     Sizes,
@@ -48,7 +48,9 @@ class Specialiser:
 
     def _with_extents(self, work: Callable[[Use], T], variant: Variant, values: Sequence[Any]) -> T:
         if (sizes := self._sizes.get(variant)) is None:
-            _remember(self._sizes, variant, sizes := Sizes())
+            # The library's own kernels meet every layout, and would be compiled for each.
+            sizes = Sizes(follows_strides=is_judged(self._definition.function))
+            _remember(self._sizes, variant, sizes)
         while True:
             wanted, rows, generality = sizes.wanted, sizes.rows, sizes.generality
             bounds, is_exact = sizes.bounds_for(values)

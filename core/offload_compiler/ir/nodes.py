@@ -143,6 +143,9 @@ class Function:
         self.analyses: dict[Hashable, object] = {}
         """What has been found out about it."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"analyses": {}}
+
 
 _Records = Access | Allocation | Bounds | External | Function | Site | Slot | Storage
 Info = _Records | Clause | Procedure | bytes | int | str | None

@@ -196,6 +196,11 @@ _ROWS: dict[str, Definition] = {
     "load_row": _Row("address -> ...", _E.READ, info=Access),
     "store_row": _Row("address ... ->", _E.WRITE, info=Access),
     "atomic_row": _Row("address ... ->", _E.SERIAL, info=Access, cost=20),
+    # Whether the thread has the copy of this vector's panel, and that from now on it has.
+    "is_packed": _Row("-> bool", _E.READ, scope=_S.KERNEL),
+    "note_packed": _Row("->", _E.CONTROL, scope=_S.KERNEL),
+    # Of the line at so many bytes from the pointer, which need not exist.
+    "prefetch": _Row("pointer index ->", _E.CONTROL, scope=_S.KERNEL),
     # Counts so much work, and now and then lets a signal stop the launch.
     "poll": _Row("index ->", _E.CONTROL, scope=_S.KERNEL),
 }

@@ -25,6 +25,13 @@ class Type:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+
+def _named(name: str) -> Type:
+    return BY_NAME[name]
+
 
 _BY_DTYPE = {
     np.dtype(code): Type(np.dtype(code).name, code)

@@ -2,7 +2,7 @@
 
 A kernel's variant is `int64 run(arguments, begin, end, fault, scratch)`. It runs the units from
 `begin` to `end`, and returns 0, or 1 after writing a site and its values to `fault`. A unit is a
-group, or `lanes` work-items along the last axis.
+group, or `lanes` work-items along one axis.
 
 Fat images hold kernels that were built for these layouts, so what a kernel sees must not change.
 They hold the native runtime too, which only an offload that knows its revision uses.
@@ -40,14 +40,23 @@ def offset_of(layout: np.dtype[np.void], field: str) -> int:
 
 
 VARIANTS = ("vector", "scalar")
-"""A kernel's own symbol is `void describe(VARIANT[2])`."""
+"""A kernel's own symbol is `void describe(DESCRIPTION *)`."""
 VARIANT = words("entry", "lanes", "grain", "scratch_size")
 """`entry` is 0 if the variant was not built. `grain`: the fewest units worth giving to a thread."""
+DESCRIPTION = np.dtype(
+    [
+        ("variants", VARIANT, len(VARIANTS)),
+        *((name, np.int64) for name in ("lanes_axis", "has_groups", "outermost_axis")),
+    ]
+)
+"""`lanes_axis` is counted back from the last. Images before format 3 write only the variants."""
 
 HEADER_WORDS = in_process.HEADER_WORDS
 """Ahead of the arguments: the shape and the group, each padded in front to three axes, and the
 messenger."""
 MESSENGER_WORD = 6
+STAYS_IN_CACHE = 1
+"""In place of a messenger: what the launch stores is about to be read, however large it is."""
 FAULT_WORDS = in_process.REPORT_WORDS
 POLL_WORD, JOB_WORD = FAULT_WORDS, FAULT_WORDS + 1
 """After the fault's words lie a function, which says whether to stop, and its argument: the JOB.
@@ -67,6 +76,8 @@ SEAT = spread("pool", "lock", "asleep")
 
 CALL = words(*in_process.CALL_WORDS)
 """A direct call: this, which ends in a WORK, then the header and the arguments."""
+TILE = words("entry", "arguments", "first")
+"""In place of the header, for a call that runs a launch's units from `first` on."""
 
 METER = words(
     *("run", "pool", "activity", "rows", "row_count"), *("launches", "nanoseconds", "bytes", "busy")
@@ -75,3 +86,23 @@ METER = words(
 TRAFFIC = words(*in_process.Traffic._fields)
 ACTIVITY = words("running", "since")
 """How many metered calls are running, and since when there has been one."""
+
+TUNER = words(
+    *("run", "pool", "dispatch", "spent", "patience", "wake", "wakes"),
+    *("size_words", "size_count", "schedules", "kinds"),
+)
+"""A kernel's. Until there is a `dispatch`, the pool only adds up the time that it has `spent`."""
+WAKES = words("started", "is_stopped")
+MOST_SCHEDULES, MOST_KINDS, MOST_SAMPLES = 10, 16, 24
+SCHEDULE = words(*VARIANT.names or (), "lanes_axis", "has_groups")
+"""Number 0 is the kernel's own, and has no record."""
+KIND = np.dtype(
+    [
+        *((name, np.int64) for name in ("key", "state", "chosen", "spent", "random")),
+        *((name, np.int64, MOST_SCHEDULES) for name in ("wanted", "taken")),
+        ("samples", np.int64, (MOST_SCHEDULES, MOST_SAMPLES)),
+    ]
+)
+"""Of launch: the trials of those whose extents and strides are alike."""
+WATCHING, WAITING, TRYING, TIMING, SETTLED = range(5)
+"""A kind is WAITING for Python, and TIMING while one launch has taken the next trial."""

@@ -1,20 +1,46 @@
 """Compiles kernels for the host: plans them, transforms them, and emits them."""
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 
 from offload.backend.target import ENTRY
 from offload_compiler import ir
 from offload_compiler.ir.printer import format_kernel
+from offload_host import cpu
 from offload_host.emit.finish import loadable
 from offload_host.emit.module import emit_module
 from offload_host.options import Options
 from offload_host.pipeline import variants_of
 from offload_host.plan.variant import Variant
+from offload_host.scheduling.reach import reaches
+from offload_host.tuning.recipe import Recipe, with_recipe
 
 
 def compile_kernels(kernels: Mapping[str, ir.Kernel], options: Options) -> bytes:
     planned = {symbol: variants_of(kernel, options) for symbol, kernel in kernels.items()}
-    return loadable(emit_module(planned, options.cpu), options.cpu)
+    return compile_planned(planned, options.cpu)
+
+
+def compile_planned(planned: Mapping[str, Sequence[Variant]], level: cpu.Level) -> bytes:
+    return loadable(emit_module(planned, level), level)
+
+
+def compile_tunable(kernel: ir.Kernel, options: Options) -> bytes:
+    """With a recipe, unless the user chose the schedule or another might change a result."""
+    variants = variants_of(kernel, options)
+    code = compile_planned({ENTRY: variants}, options.cpu)
+    operations = list(ir.operations([kernel.function.body]))
+    if options.lanes is not None or any(map(_is_tied_to_lanes, operations)):
+        return code
+    sizes = [a.position + 1 + n for a in kernel.arrays for n in range(2 * a.rank)]
+    pickled = pickle.dumps((kernel._replace(sites=()), variants[0].form))
+    return with_recipe(code, Recipe(sizes, len(operations), reaches(variants[0]), pickled))
+
+
+def _is_tied_to_lanes(op: ir.Op) -> bool:
+    """Or to this process, as an address of Numba's is."""
+    adds_floats = op.name in ir.COLLECTIVES and any(arg.type.is_float for arg in op.args)
+    return adds_floats or op.name in ir.SUBGROUP_OPS or op.name in ("external", "message")
 
 
 def listings(kernel: ir.Kernel, options: Options) -> dict[str, str]:
@@ -30,7 +56,7 @@ def describe(variants: Sequence[Variant]) -> str:
 def _versions(variants: Sequence[Variant]) -> Iterator[str]:
     for variant in variants:
         for number, phase in enumerate(variant.phases):
-            words = [f"{variant.form.lanes} lanes" if variant.form.lanes > 1 else "scalar"]
+            words = [str(variant.form)]
             words += [f"phase {number}"] * (len(variant.phases) > 1)
             words += [f"after {phase.collective.name}"] if phase.collective else []
             words += ["leader only"] * phase.is_for_leader

@@ -1,6 +1,7 @@
 """The host's driver. Its streams are synchronous; the core gives each queue a thread."""
 
 import ctypes
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,11 +28,20 @@ from offload.errors import BackendError
 from offload_host import abi, cpu
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.graph import HostGraph
-from offload_host.kernel import HostKernel, Work, address_of, failure, header, pack_arguments
+from offload_host.kernel import (
+    HostKernel,
+    TunerMaker,
+    Work,
+    address_of,
+    failure,
+    header,
+    pack_arguments,
+)
 from offload_host.meter import HostMeter
 from offload_host.pool import Pool, holding_gil
 from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
+from offload_host.tuning.recipe import Reach, Recipe, split_recipe
 
 _ALIGNMENT = 64
 _GRAINS_WORTH_COMPILING_FOR = 1000
@@ -46,6 +56,7 @@ _ENTRY = ctypes.CFUNCTYPE(
     ctypes.c_char_p,
     ctypes.c_void_p,
 )
+_runner = functools.cache(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 4))
 _MESSENGER = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)
 
 
@@ -72,17 +83,22 @@ class HostDriver(Driver):
 
     def open(self, index: int) -> KernelContext:
         target = HostTarget(self._level, cpu.levels().values())
-        return HostContext(target, [*self._threads.values()][index], self._settings.cache)
+        return HostContext(target, [*self._threads.values()][index], self._settings)
+
+
+class _Kernels(Library):
+    reaches: Sequence[Reach] | None = None
+    make_tuner: TunerMaker | None = None
 
 
 class HostContext(KernelContext):
     memory_kinds = frozenset({"device", "pinned", "managed"})
     shares_host_memory = True
 
-    def __init__(self, target: HostTarget, threads: int, cache: str) -> None:
+    def __init__(self, target: HostTarget, threads: int, settings: Settings) -> None:
         self.target = target
         self._threads = threads
-        self._cache = cache
+        self._cache, self._tunes = settings.cache, settings.tune
         self._pools: list[Pool] = []
         self._grains_without_pool = 0.0
 
@@ -96,18 +112,23 @@ class HostContext(KernelContext):
     def release(self, memory: Memory) -> None:
         """NumPy frees the block when the last array that was exported from it is gone."""
 
-    def load(self, member: Member) -> Library | SharedObject:
+    def load(self, member: Member) -> _Kernels | SharedObject:
         if not is_python_kernel(member):
             return SharedObject(member)
         adopt_parts(member.details)
-        return Library(bytes(member.data))
+        code, recipe = split_recipe(bytes(member.data))
+        library = _Kernels(code)
+        library.reaches = recipe.reaches if recipe else None
+        if recipe is not None and self._tunes:
+            library.make_tuner = functools.partial(self._tuner, code, recipe)
+        return library
 
-    def find_kernel(self, module: Library | SharedObject, name: str) -> HostKernel | CFunction:
-        return (
-            module.function(name) if isinstance(module, SharedObject) else HostKernel(module, name)
-        )
+    def find_kernel(self, module: _Kernels | SharedObject, name: str) -> HostKernel | CFunction:
+        if isinstance(module, SharedObject):
+            return module.function(name)
+        return HostKernel(module, name, module.reaches, module.make_tuner)
 
-    def find_variable(self, module: Library | SharedObject, name: str) -> tuple[Memory, int]:
+    def find_variable(self, module: _Kernels | SharedObject, name: str) -> tuple[Memory, int]:
         if not isinstance(module, SharedObject):
             raise LookupError(name)
         return module.variable(name)
@@ -115,7 +136,7 @@ class HostContext(KernelContext):
     def create_stream(self) -> Stream:
         return HostStream(self)
 
-    def variable_names(self, module: Library | SharedObject) -> Sequence[str]:
+    def variable_names(self, module: _Kernels | SharedObject) -> Sequence[str]:
         return list(module.variables) if isinstance(module, SharedObject) else ()
 
     def resident_groups(self, kernel: Any, group_size: int, shared_bytes: int) -> int:
@@ -123,8 +144,8 @@ class HostContext(KernelContext):
 
     def begin_capture(self) -> Stream | None:
         try:
-            self._pool()
-            return HostGraph(load_part("replay", self._cache), self.direct_calls)
+            pool, replay = self._pool(), load_part("replay", self._cache)
+            return HostGraph(replay, self.direct_calls, pool, self._threads)
         except (BackendError, ImportError):  # an old fat image, with no compiler installed
             return None
 
@@ -147,7 +168,8 @@ class HostContext(KernelContext):
         fault = ctypes.create_string_buffer(abi.FAULT_WORDS * abi.WORD)
         if self._pools or self._is_pool_worthwhile(work):
             pool = self._pool()
-            status = pool.run(pool.address, work.pack(), arguments, fault)
+            run, first = pool.entry if work.units < work.grain else kernel.entry_on(pool)
+            status = _runner(run)(first, work.pack(), arguments, fault)
         else:
             status = _ENTRY(work.entry)(arguments, 0, work.units, fault, None)
         if status != abi.DONE:
@@ -162,6 +184,14 @@ class HostContext(KernelContext):
         self._grains_without_pool += work.units / work.grain
         is_brief = work.grain > 1 and self._grains_without_pool < _GRAINS_WORTH_COMPILING_FOR
         return not is_brief or work.scratch_size > 0 or bool(cached_part("pool", self._cache))
+
+    def _tuner(self, code: bytes, recipe: Recipe, pool: Pool) -> Any:
+        from offload_host.tuning.tuner import Tuner
+
+        try:
+            return Tuner(code, recipe, pool, self._threads, self._cache)
+        except LookupError:  # the pool came with an earlier release's image
+            return None
 
     def _pool(self) -> Pool:
         if not self._pools:  # threads that race here all use the first; the others start nothing

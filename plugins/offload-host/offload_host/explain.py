@@ -8,17 +8,15 @@ from offload_compiler.analysis.divergence import VARYING
 from offload_host import cpu
 from offload_host.options import Options
 from offload_host.pipeline import prepare, variants_of
-from offload_host.plan import strategy
 from offload_host.plan.lanes import Lanes, lanes_of
-from offload_host.plan.profile import profile
+from offload_host.scheduling import choice
 
 _BY_LANE = ir.SERIAL | {"call"}
 _KINDS = ("gathers", "scatters", "by_lane")
 
 
 def explain(kernel: ir.Kernel, options: Options) -> dict[str, Any]:
-    prepared = prepare(kernel)
-    width = strategy.lanes_for(prepared, profile(prepared), options)
+    width = choice.forms_for(prepare(kernel), options)[0].lanes
     found = irregular_lines(kernel, options._replace(lanes=width)) if width > 1 else {}
     lines = {
         kind: [f"{os.path.basename(file)}:{line}" for file, line in sorted(found.get(kind, ()))]

@@ -4,7 +4,7 @@ import ctypes
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,12 @@ from offload.backend.loader import Library
 from offload.errors import OutOfMemoryError
 from offload_host import abi
 from offload_host.meter import HostMeter
+from offload_host.pool import Pool
+from offload_host.skewing import Sweep, Touched
+from offload_host.tuning.recipe import Reach
+
+if TYPE_CHECKING:
+    from offload_host.tuning.tuner import Tuner
 
 _ONES = (1, 1, 1)
 _WORD = struct.Struct("q")
@@ -22,6 +28,9 @@ _WORK = struct.Struct("4q")
 _FAULT = struct.Struct(f"{abi.FAULT_WORDS}q")
 _LEAST_VECTOR_FILL = 4
 """Vectors lose to scalar code when they would be emptier than one lane in this many."""
+
+
+TunerMaker = Callable[[Pool], "Tuner | None"]
 
 
 class Work(NamedTuple):
@@ -40,32 +49,52 @@ class _Variant(NamedTuple):
     lanes: int
     grain: int
     scratch_size: int
+    axis: int
+    """The lanes', as a negative index."""
 
     def units(self, grid: Grid) -> int:
         shape, group, _ = grid
         if group is None:
-            return math.prod(shape[:-1]) * -(-shape[-1] // self.lanes)
+            along = shape[self.axis]
+            return along and math.prod(shape) // along * -(-along // self.lanes)
         return -(-shape[0] // group[0]) if len(shape) == 1 else math.prod(grid.group_counts)
 
 
 class HostKernel:
-    def __init__(self, library: Library, name: str) -> None:
+    def __init__(
+        self,
+        library: Library,
+        name: str,
+        reaches: Sequence[Reach] | None = None,
+        make_tuner: TunerMaker | None = None,
+    ) -> None:
         self._library = library
         self.meter: HostMeter | None = None
-        described = np.zeros(len(abi.VARIANTS), abi.VARIANT)
+        self._reaches, self._make_tuner = reaches, make_tuner
+        self._tuner: Tuner | None = None
+        described = np.zeros((), abi.DESCRIPTION)
         library.function(name, 1)(described.ctypes.data)
-        self._variants = [_Variant(*row) for row in described.tolist() if row[0]]
+        axis, rows = -1 - int(described["lanes_axis"]), described["variants"].tolist()
+        self._outermost = int(described["outermost_axis"])
+        self._variants = [_Variant._make((*row, axis)) for row in rows if row[0]]
         self._only = self._variants[0] if len(self._variants) == 1 else None
 
     def work(self, grid: Grid, threads: int) -> Work:
         variant = self._choose(grid, threads)
         return Work(variant.entry, variant.units(grid), variant.grain, variant.scratch_size)
 
+    def entry_on(self, pool: Pool) -> tuple[int, int]:
+        """The function that runs a launch which is not brief, and its first argument."""
+        if (make := self._make_tuner) is not None:
+            self._make_tuner = None
+            self._tuner = make(pool)
+        return pool.entry if self._tuner is None else self._tuner.entry
+
     def direct_calls(self, threads: int, pools: Sequence[Any]) -> Callable[[Grid], bytes | None]:
         """None for a grid that needs the pool, while there is none. Each new size pays for this."""
 
         def direct_call(grid: Grid) -> bytes | None:
-            entry, lanes, grain, scratch = variant = self._only or self._choose(grid, threads)
+            entry, lanes, grain, scratch, _ = variant = self._only or self._choose(grid, threads)
             shape, group, _ = grid
             if is_flat := len(shape) == 1 and group is None:
                 units = -(-shape[0] // lanes)
@@ -73,7 +102,7 @@ class HostKernel:
                 units = variant.units(grid)
             if not (is_brief := units < grain and not scratch) and not pools:
                 return None
-            run, pool = pools[0].entry if pools else (0, 0)
+            run, pool = (0, 0) if is_brief else self.entry_on(pools[0])
             if self.meter is not None and self.meter.is_on:
                 run, pool, entry = self.meter.reroute(run, pool, entry, is_brief)
             call = _CALL.pack(run, pool, is_brief, entry, units, grain, scratch)
@@ -81,10 +110,32 @@ class HostKernel:
 
         return direct_call
 
+    def sweep(self, grid: Grid, arguments: bytes, threads: int) -> Sweep | None:
+        """None if the launch cannot be run a few rows at a time."""
+        is_metered = self.meter is not None and self.meter.is_on
+        if not self._reaches or is_metered or self._choose(grid, threads) is not self._variants[0]:
+            return None
+        words, arrays = np.frombuffer(arguments, np.int64).tolist(), []
+        for reach in self._reaches:
+            address, *sizes = words[reach.position : reach.position + 1 + 2 * reach.rank]
+            is_own = all(sizes[at] == size for at, size in reach.provided)
+            shape, strides = sizes[: reach.rank], sizes[reach.rank :]
+            if 0 not in shape:
+                known = reach if is_own else reach._replace(axis=-1)
+                arrays.append(Touched(known, address, shape, strides))
+        step = self._variants[0].lanes if len(grid.shape) == 1 else 1
+        return Sweep(grid.shape[self._outermost], step, arrays)
+
+    def units_before(self, row: int, grid: Grid) -> int:
+        shape = list(grid.shape)
+        shape[self._outermost] = row
+        return self._variants[0].units(grid._replace(shape=tuple(shape)))
+
     def _choose(self, grid: Grid, threads: int) -> _Variant:
         variant, fallback = self._variants[0], self._variants[-1]
         if variant is not fallback:
-            is_narrow = grid.shape[-1] * _LEAST_VECTOR_FILL < variant.lanes and grid.shape[-1] < 8
+            along = grid.shape[variant.axis]
+            is_narrow = along * _LEAST_VECTOR_FILL < variant.lanes and along < 8
             # A few long work-items do better on a thread each than together in one vector.
             is_few = variant.grain == 1 and math.prod(grid.shape) <= 2 * threads
             variant = fallback if is_narrow or is_few else variant

@@ -4,23 +4,28 @@ from offload_compiler import ir
 from offload_compiler.passes.manager import Pass, check_names, observe, run_passes
 from offload_host.options import Options
 from offload_host.passes.arena import use_thread_arena
+from offload_host.passes.axis_order import order_axes
 from offload_host.passes.balanced_loops import require_balance
 from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.passes.checked_sums import fold_checks_into_sums
+from offload_host.passes.combined_updates import combine_updates
 from offload_host.passes.disjoint_arrays import assume_disjoint
 from offload_host.passes.early_checks import check_early
 from offload_host.passes.flat_views import flatten_views
 from offload_host.passes.guard_widening import widen_guards
+from offload_host.passes.idle_rounds import skip_idle_rounds
 from offload_host.passes.idle_vectors import skip_idle_vectors
 from offload_host.passes.if_conversion import convert_ifs
 from offload_host.passes.inline_loops import inline_loops
 from offload_host.passes.invariant_loads import hoist_loads
 from offload_host.passes.inverse_roots import refine_powers
 from offload_host.passes.leaders import keep_to_leader
+from offload_host.passes.lookahead import look_ahead
 from offload_host.passes.loop_versioning import version_loops
 from offload_host.passes.narrow import narrow_vectors
 from offload_host.passes.non_temporal import mark_non_temporal
 from offload_host.passes.own_copies import assume_copies
+from offload_host.passes.packing import pack_panels
 from offload_host.passes.polling import insert_polls, unpolled_cost
 from offload_host.passes.prefetch import mark_prefetches
 from offload_host.passes.privatisation import privatise_accumulators
@@ -38,6 +43,7 @@ from offload_host.plan.jagged import weigh_stretches
 from offload_host.plan.profile import profile
 from offload_host.plan.rows import rows_to_jam
 from offload_host.plan.variant import Form, Phase, Variant
+from offload_host.scheduling import choice
 
 _Passes = tuple[Pass[Form], ...]
 
@@ -47,6 +53,10 @@ BEFORE_PLANNING: tuple[Pass[()], ...] = (
     Pass("host.checked-sums", fold_checks_into_sums),
     Pass("host.privatisation", privatise_accumulators),
     Pass("host.non-temporal", mark_non_temporal),
+)
+BEFORE_FISSION: _Passes = (
+    Pass("host.axis-order", order_axes, is_required=True),
+    Pass("host.lookahead", look_ahead),
 )
 # The kernel is then split at its barriers, and these start the versions of each phase.
 LEADER = Pass("host.leader", keep_to_leader)
@@ -72,11 +82,14 @@ ASSUMPTIONS: _Passes = (
 )
 """For speculative versions."""
 IF_CONVERSION = Pass("host.if-conversion", convert_ifs)
-SCALAR: _Passes = (RECIPROCALS, POLLING, IF_CONVERSION)
+IDLE_ROUNDS = Pass("host.idle-rounds", skip_idle_rounds)
+PACKING = Pass("host.packing", pack_panels)
+SCALAR: _Passes = (RECIPROCALS, IDLE_ROUNDS, POLLING, IF_CONVERSION)
 VECTOR: _Passes = (
     Pass("host.uniform-loops", make_loops_uniform),
     Pass("host.inverse-roots", refine_powers),
     RECIPROCALS,
+    Pass("host.combined-updates", combine_updates),
     Pass("host.row-accesses", combine_rows),
     Pass("host.flat-views", flatten_views),
     NARROW,
@@ -85,6 +98,7 @@ VECTOR: _Passes = (
 SPECULATIVE: _Passes = (
     Pass("host.balanced-loops", require_balance),
     *ASSUMPTIONS,
+    PACKING,
     Pass("host.prefetch", mark_prefetches),
     *VECTOR,
 )
@@ -98,12 +112,14 @@ class _Fission:
 
 PASSES = (
     *BEFORE_PLANNING,
+    *BEFORE_FISSION,
     LEADER,
     SERIAL_STRIDES,
     SPECULATION,
     IDLE_VECTORS,
     UNROLL_AND_JAM,
     *SPECULATIVE,
+    IDLE_ROUNDS,
     IF_CONVERSION,
 )
 
@@ -116,23 +132,26 @@ def prepare(kernel: ir.Kernel) -> ir.Kernel:
 def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
     """The main one first."""
     kernel = prepare(kernel)
-    work, variants = profile(kernel), []
-    parts = split_at_barriers(kernel)
+    first, *others = choice.forms_for(kernel, options)
+    return [variant_of(kernel, first), *(variant_of(kernel, f, is_main=False) for f in others)]
+
+
+def variant_of(kernel: ir.Kernel, form: Form, *, is_main: bool = True) -> Variant:
+    """Of a kernel that has been prepared."""
+    kernel = run_passes(BEFORE_FISSION, kernel, form)
+    work, parts = profile(kernel), split_at_barriers(kernel)
     for part, _ in parts:
         observe(_Fission.name, part, is_changed=part is not kernel)
-    is_cycle = len(parts) > 1 and work.has_loops
     has_barriers = len(parts) > 1
-    for number, form in enumerate(strategy.forms_for(kernel, work, options)):
-        phases = [
-            _versions(part, form, is_main=number == 0, has_barriers=has_barriers)._replace(
-                collective=collective, poll_cost=unpolled_cost(part) if is_cycle else 0
-            )
-            for part, collective in parts
-        ]
-        name = "vector" if form.lanes > 1 else "scalar"
-        grain = strategy.grain(kernel, work, form.lanes)
-        variants.append(Variant(name, form, kernel, phases, grain, work.by_lane))
-    return variants
+    phases = [
+        _versions(part, form, is_main=is_main, has_barriers=has_barriers)._replace(
+            collective=collective,
+            poll_cost=unpolled_cost(part) if has_barriers and work.has_loops else 0,
+        )
+        for part, collective in parts
+    ]
+    name, grain = "vector" if form.lanes > 1 else "scalar", strategy.grain(kernel, work, form.lanes)
+    return Variant(name, form, kernel, phases, grain, work.by_lane)
 
 
 def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, has_barriers: bool) -> Phase:
@@ -142,11 +161,15 @@ def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, has_barriers: boo
         led = SERIAL_STRIDES(kernel, form)
     if form.lanes == 1 or led is not kernel:
         phase = _scalar(led, scalar_form) if is_main else Phase(POLLING(led, scalar_form))
+        if is_main and led is kernel and (jammed := UNROLL_AND_JAM(kernel, form)) is not kernel:
+            jammed = run_passes((*ASSUMPTIONS, *SCALAR), jammed, form)
+            return phase._replace(jammed=jammed, rows=rows_to_jam(kernel, form))
         return phase._replace(is_for_leader=led is not kernel)
 
     def speculative(start: Pass[Form]) -> ir.Kernel | None:
         version = start(kernel, form)
-        return None if version is kernel else run_passes(SPECULATIVE, version, form)
+        own = form._replace(packs=form.packs and start is UNROLL_AND_JAM)  # there is one panel
+        return None if version is kernel else run_passes(SPECULATIVE, version, own)
 
     if form.is_chosen and has_barriers and strategy.is_jagged_nest(kernel):
         phase = _scalar(kernel, scalar_form)
@@ -154,8 +177,12 @@ def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, has_barriers: boo
     usual, jammed = speculative(SPECULATION), speculative(UNROLL_AND_JAM)
     if usual and form.is_chosen and weigh_stretches(kernel, form.level, form.lanes):
         return _scalar(kernel, scalar_form)._replace(speculative=usual, is_lane_by_lane=True)
-    rows = rows_to_jam(kernel, form.lanes, form.level.vector_bits) if jammed else 1
-    if usual and strategy.is_large(kernel) and not strategy.needs_lanes(kernel):
+    rows = rows_to_jam(kernel, form) if jammed else 1
+    if (
+        usual
+        and (form.ends_in_scalar or strategy.is_large(kernel))
+        and not strategy.needs_lanes(kernel)
+    ):
         return Phase(POLLING(kernel, scalar_form), usual, jammed, rows, is_lane_by_lane=True)
     return Phase(run_passes(VECTOR, kernel, form), usual, jammed, rows)
 

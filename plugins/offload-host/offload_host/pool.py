@@ -19,7 +19,6 @@ class Pool:
 
     def __init__(self, library: Library, threads: int) -> None:
         self.library = library
-        self.run = library.function("offload_run", 4)
         self._threads = threads
         self._state = np.zeros((), abi.POOL)
         self._seats = np.zeros(threads, abi.SEAT)

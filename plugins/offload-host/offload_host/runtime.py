@@ -22,17 +22,28 @@ _PARTS = ("pool", "replay")
 def load_part(name: str, folder: str) -> Library:
     """`name` is that of a module in `offload_host.native`."""
     with _lock:
-        if (library := cached_part(name, folder)) is None:
-            entry = Entry(_compile(_PACKAGE + name, cpu.levels()[cpu.BASELINE]), {})
-            cache_in(folder).put(_key(name), entry)
-            library = _load(name, entry)
-        return library
+        return _loaded.get(name) or adopt_part(name, code_of_part(name, folder))
+
+
+def code_of_part(name: str, folder: str) -> bytes:
+    if (entry := cache_in(folder).get(_key(name))) is None:
+        entry = Entry(_compile(_PACKAGE + name, cpu.levels()[cpu.BASELINE]), {})
+        cache_in(folder).put(_key(name), entry)
+    return entry.code
+
+
+def adopt_part(name: str, code: bytes) -> Library:
+    with _lock:
+        if name not in _loaded:
+            keep_for_good(library := Library(code))
+            _loaded[name] = library
+        return _loaded[name]
 
 
 def cached_part(name: str, folder: str) -> Library | None:
     with _lock:
         if name not in _loaded and (entry := cache_in(folder).get(_key(name))) is not None:
-            _load(name, entry)
+            adopt_part(name, entry.code)
         return _loaded.get(name)
 
 
@@ -52,7 +63,7 @@ def adopt_parts(strings: Mapping[str, str]) -> None:
         for name in _PARTS:
             for key in _stored_as(name):
                 if name not in _loaded and key in strings:
-                    _load(name, Entry(zlib.decompress(base64.b64decode(strings[key])), {}))
+                    adopt_part(name, zlib.decompress(base64.b64decode(strings[key])))
 
 
 def _stored_as(name: str) -> list[str]:
@@ -63,12 +74,6 @@ def _key(name: str) -> str:
     """With no compiler's version in it, since none may be installed."""
     versions = f"{in_process.CALL_WORDS} {package_fingerprint('offload_host')}"
     return f"{name} {cpu.levels()[cpu.BASELINE].triple} {versions}"
-
-
-def _load(name: str, entry: Entry) -> Library:
-    library = _loaded[name] = Library(entry.code)
-    keep_for_good(library)
-    return library
 
 
 @traced("compile_runtime")

@@ -5,7 +5,7 @@ from typing import Any
 
 from offload import system
 from offload.backend import Member
-from offload.backend.target import Compiled, Convention, Facts, Measure, Packed, Target
+from offload.backend.target import ENTRY, Compiled, Convention, Facts, Measure, Packed, Target
 from offload.cache import package_fingerprint
 from offload.errors import CompileError, did_you_mean
 from offload_host import cpu, images, runtime
@@ -28,10 +28,14 @@ class HostTarget(Target):
         return "direct"
 
     def compile(self, kernels: Mapping[str, Any], options: Mapping[str, Any]) -> Compiled:
-        from offload_host.compile_kernels import compile_kernels
+        from offload_host.compile_kernels import compile_kernels, compile_tunable
 
-        code = compile_kernels(
-            {name: k.kernel for name, k in kernels.items()}, self._parse(options)
+        lowered, chosen = self.lower(kernels, options)[0], self._parse(options)
+        is_for_launch = lowered.keys() == {ENTRY}
+        code = (
+            compile_tunable(lowered[ENTRY], chosen)
+            if is_for_launch
+            else compile_kernels(lowered, chosen)
         )
         return Compiled("host", code, {name: {} for name in kernels})
 

@@ -8,7 +8,7 @@ from offload_host.emit.addresses import Addresses
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.rows import interleave, pieces
 from offload_host.emit.vectors import Vectors
-from offload_host.plan.atomics import REDUCTIONS, may_regroup
+from offload_host.plan.atomics import REDUCTIONS, may_combine
 
 _LANES_AT_ONCE = 8
 """Their addresses are loaded first, since a load may wait for the address of an earlier store."""
@@ -23,7 +23,7 @@ class Atomics:
         v, at, kind = self._vectors, ir.Address.of(op), op.access.atomic
         is_unused = used_values(v.scalar.function).isdisjoint(op.results)
         is_one_address = all(map(v.lanes.is_uniform, op.args[: -len(at.operands)]))
-        can_combine = may_regroup(op, v.scalar.kernel) and (op.element.is_integer or kind == "add")
+        can_combine = may_combine(op, v.scalar.kernel)
         needs_no_lock = at.base in v.scalar.frame.has_copy or at.base.type is SHARED
         if is_unused and is_one_address and can_combine and op.name == "atomic":
             self._combine(op)

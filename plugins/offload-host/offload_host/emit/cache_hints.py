@@ -16,10 +16,13 @@ _BEYOND_CACHES = 32 << 20
 
 
 def prefetch(b: llvm.Builder, pointer: Operand, size: int) -> None:
-    to_read, into_all_caches, of_data = (constant(llvm.I32, n) for n in (0, 3, 1))
     for offset in range(0, size, _LINE):
-        ahead = b.offset(pointer, _AHEAD + offset)
-        b.call("llvm.prefetch.p0", llvm.VOID, [ahead, to_read, into_all_caches, of_data])
+        prefetch_line(b, b.offset(pointer, _AHEAD + offset))
+
+
+def prefetch_line(b: llvm.Builder, pointer: Operand) -> None:
+    to_read, into_all_caches, of_data = (constant(llvm.I32, n) for n in (0, 3, 1))
+    b.call("llvm.prefetch.p0", llvm.VOID, [pointer, to_read, into_all_caches, of_data])
 
 
 def store_non_temporal(frame: Frame, vector: Operand, pointer: Operand) -> None:
@@ -31,6 +34,9 @@ def store_non_temporal(frame: Frame, vector: Operand, pointer: Operand) -> None:
         return
     work_items = functools.reduce(functools.partial(b.binary, "mul"), frame.shape)
     is_large = b.compare("uge", work_items, _BEYOND_CACHES // size)
+    is_large = b.binary(
+        "and", is_large, b.compare("eq", frame.messenger(), 0)
+    )  # abi.STAYS_IN_CACHE
     must_be_zero = b.select(is_large, _PIECE - 1, index(-1))
     address = b.convert("ptrtoint", pointer, llvm.I64)
     passes_caches = b.compare("eq", b.binary("and", address, must_be_zero), 0)

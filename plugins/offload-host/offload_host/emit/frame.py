@@ -38,6 +38,11 @@ class Frame:
         self.needs_fence = False
         """Whether some stores are non-temporal, and so not ordered with the others."""
         self.shape = [self._word(llvm.I64, axis) for axis in range(3)]
+        if axes := variant.form.axes:
+            self.shape[-len(axes) :] = [self.shape[axis - len(axes)] for axis in axes]
+        self.packed = b.variable(llvm.I64)
+        """Where on the last axis the panel starts whose copy is at hand."""
+        b.set(self.packed, -1)
         sizes = enumerate(kernel.grid.group or (), start=6 - kernel.grid.rank)
         self.group = [index(size) if size else self._word(llvm.I64, at) for at, size in sizes]
         self.params = [

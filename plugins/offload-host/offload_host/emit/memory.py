@@ -13,6 +13,7 @@ from offload_host.emit.addresses import Addresses, Place
 from offload_host.emit.cache_hints import prefetch, store_non_temporal
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.vectors import Vectors
+from offload_host.plan.lanes import dense_axis
 
 
 class Memory:
@@ -71,6 +72,9 @@ class Memory:
         is_run = abs(place.step) == element.size and not place.terms and not pointer.type.lanes
         is_run &= place.pitch is None
         if not (is_run or place.terms or pointer.type.lanes or v.mask):
+            if op.name == "load" and place.pitch is None and place.step == 2 * element.size:
+                self._load_every_other(op, pointer)
+                return
             self._access_evenly_spaced(
                 op, pointer, b.binary("add", place.pitch or index(0), place.step)
             )
@@ -103,7 +107,7 @@ class Memory:
             v.values[op.result] = v.arithmetic.from_memory(ordered(stored), element)
         else:
             stored = ordered(v.arithmetic.to_memory(v.vector(at.operands[0]), element))
-            is_widened = op.access.rank - 1 in op.access.proven_if_idle
+            is_widened = dense_axis(op) in op.access.proven_if_idle
             if is_forwards and is_widened and op.access.hint == "non_temporal":
                 store_non_temporal(v.scalar.frame, stored, pointer)
             elif is_plain:
@@ -124,6 +128,14 @@ class Memory:
         at, axes = ir.Address.of(op), range(op.access.rank)
         is_direct = at.base.source is None and isinstance(at.offset, ir.Const)
         return bool(axes) and is_direct and op.access.proven_if_idle.issuperset(axes)
+
+    def _load_every_other(self, op: ir.Op, first: Operand) -> None:
+        """The two loads overlap by an element, so that neither passes the last lane's."""
+        v, b, type = self._vectors, self._b, memory_type(op.element).times(self._vectors.width)
+        second = b.offset(first, (v.width - 1) * op.element.size)
+        picks = [2 * lane + (2 * lane >= v.width) for lane in range(v.width)]
+        both = b.concatenate([b.load(type, first), b.load(type, second)])
+        v.values[op.result] = v.arithmetic.from_memory(b.shuffle(both, picks), op.element)
 
     def _access_evenly_spaced(self, op: ir.Op, first: Operand, step: Operand) -> None:
         """Plain loads and stores beat gathers and scatters, whose addresses must be vectors."""

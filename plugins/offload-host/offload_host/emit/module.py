@@ -39,4 +39,13 @@ def _add_kernel(
         for field, value in facts.items():
             place = start + abi.offset_of(abi.VARIANT, field)
             describe.store(value, describe.offset(describe.params[0], place))
+    axes, grid = variants[0].form.axes, variants[0].kernel.grid
+    whole = {
+        "lanes_axis": len(axes) - 1 - axes[-1] if axes else 0,
+        "has_groups": bool(grid.group),
+        "outermost_axis": axes[0] if axes else 0,
+    }
+    for field, number in whole.items():
+        place = abi.offset_of(abi.DESCRIPTION, field)
+        describe.store(index(int(number)), describe.offset(describe.params[0], place))
     describe.finish()

@@ -47,8 +47,8 @@ def _rows(
     first_row = b.binary("udiv", begin, counts[-1])
     with b.counting(first_row, units_along(b, end, counts[-1])) as row:
         leading = [row]
-        if len(counts) == 3:
-            leading = [b.binary("udiv", row, counts[1]), b.binary("urem", row, counts[1])]
+        for count in reversed(counts[1:-1]):
+            leading[:1] = [b.binary(name, leading[0], count) for name in ("udiv", "urem")]
         before = b.binary("mul", row, counts[-1])
         first = b.intrinsic("usub.sat", begin, before)
         yield leading, first, b.intrinsic("umin", b.binary("sub", end, before), counts[-1])
@@ -61,7 +61,17 @@ def _over_work_items(frame: Frame, phase: Phase) -> None:
     if height > 1:  # the chunk's share of the units becomes the same share of the jammed rows
         counts[-2] = units_along(b, shape[-2], index(height))
         chunk = [_scaled(b, unit, counts[-2], shape[-2]) for unit in chunk]
+    across, width = counts[-1], index(frame.form.panel // lanes)
+    if frame.form.panel:  # and the same share of the panels, the last of which may be narrower
+        panels = units_along(b, across, width)
+        chunk = [_scaled(b, unit, b.binary("mul", panels, width), across) for unit in chunk]
+        counts[-2:] = panels, counts[-2], width
     with _rows(b, chunk[0], chunk[1], counts) as (leading, first, end):
+        if frame.form.panel:
+            start = b.binary("mul", leading.pop(-2), width)
+            first, end = (
+                b.intrinsic("umin", b.binary("add", start, n), across) for n in (first, end)
+            )
         if height > 1:
             leading[-1] = b.binary("mul", leading[-1], height)
         with b.counting(b.binary("mul", first, lanes), b.binary("mul", end, lanes), lanes) as x:

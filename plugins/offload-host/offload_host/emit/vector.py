@@ -7,6 +7,7 @@ from offload_compiler.llvm.arithmetic import memory_type
 from offload_compiler.llvm.builder import Operand
 from offload_host.emit.atomics import Atomics
 from offload_host.emit.checks import check
+from offload_host.emit.contraction import contracted
 from offload_host.emit.control_flow import ControlFlow
 from offload_host.emit.conversions import is_truncation, truncate
 from offload_host.emit.estimates import estimate
@@ -84,6 +85,8 @@ class VectorLowering:
             return v.spread(v.arithmetic.lower(op, [v.operand(first)], v.ranges), stride)
         if is_truncation(op):
             return truncate(self._frame, op, v.vector(first), v.any)
+        if (fused := contracted(v.arithmetic, v.scalar.kernel, op, v.vector)) is not None:
+            return fused
         args = [v.vector(arg) for arg in op.args[1:]]
         is_one_choice = op.name == "select" and stride == 0
         args.insert(0, v.operand(first) if is_one_choice else v.vector(first))

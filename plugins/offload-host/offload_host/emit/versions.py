@@ -18,7 +18,7 @@ def emit_phase(
 
     `left`: the work-items from here to the row's end, unless the vector is sure to be full.
     """
-    if phase.is_for_leader or frame.form.lanes == 1:
+    if phase.is_for_leader:
         _one_work_item(frame, phase, position)
         return
     if phase.jammed is None:
@@ -75,6 +75,9 @@ def _opaque(b: llvm.Builder, value: Operand) -> Operand:
 
 def _one_vector(frame: Frame, phase: Phase, position: Position, left: Operand | None) -> None:
     b, lanes = frame.b, frame.form.lanes
+    if lanes == 1:
+        _one_work_item(frame, phase, position)
+        return
     done, mask = b.label(), None
     if phase.speculative is not None:
         _speculate(frame, phase.speculative, position, left, done, b.label())
@@ -103,6 +106,9 @@ def _speculate(
     b = frame.b
     if left is not None and frame.grid.group:
         b.branch_if(b.compare("slt", left, frame.form.lanes), restart, likely=False)
-    VectorLowering(frame, kernel, position, None, restart).lower()
+    if frame.form.lanes == 1:
+        WorkItemLowering(frame, kernel, position, restart).lower(frame.params)
+    else:
+        VectorLowering(frame, kernel, position, None, restart).lower()
     b.branch(done)
     b.start(restart)

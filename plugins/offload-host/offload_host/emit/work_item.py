@@ -10,6 +10,8 @@ from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import ScalarLowering, index
 from offload_host import abi
 from offload_host.emit import polling
+from offload_host.emit.cache_hints import prefetch_line
+from offload_host.emit.contraction import contracted
 from offload_host.emit.conversions import is_truncation, truncate
 from offload_host.emit.frame import Frame
 from offload_host.emit.overlap import all_of
@@ -52,6 +54,8 @@ class WorkItemLowering(ScalarLowering):
     def op(self, op: ir.Op) -> None:
         if is_truncation(op):
             self.values[op.result] = truncate(self.frame, op, self.operand(op.args[0]))
+        elif (fused := contracted(self.arithmetic, self.kernel, op, self.operand)) is not None:
+            self.values[op.result] = fused
         elif op.name == "unpredictable":
             self.values[op.result] = self.operand(op.args[0])
         elif op.name in ir.ACCESSES:
@@ -167,6 +171,12 @@ class WorkItemLowering(ScalarLowering):
                 return frame.are_disjoint
             case "has_copies":
                 return all_of(b, list(frame.has_copy.values()))
+            case "is_packed":
+                return b.compare("eq", b.get(frame.packed), self.position.global_id[-1])
+            case "note_packed":
+                b.set(frame.packed, self.position.global_id[-1])
+            case "prefetch":
+                prefetch_line(b, b.offset(*args))
             case "poll":
                 polling.spend(frame, args[0])
             case "message":

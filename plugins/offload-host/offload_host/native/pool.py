@@ -30,11 +30,13 @@ from offload_host.abi import (
     POLL_WORD,
     POOL,
     SEAT,
+    TUNER,
     WORD,
     WORK,
     offset_of,
     words,
 )
+from offload_host.native.waking import wake
 
 SPINS = 1500
 CHUNKS_PER_THREAD = 32
@@ -67,6 +69,20 @@ def offload_run(pool_address: int, work_address: int, arguments: int, fault: int
     if job.status == INTERRUPTED:
         words_at(fault)[0] = job.raised
     return int(job.status)
+
+
+@exported
+def offload_run_watched(address: int, work: int, arguments: int, fault: int) -> int:
+    """The same for a kernel that has a tuner, which it wakes once the kernel has run for long."""
+    tuner = at(address, TUNER)
+    if dispatch := ordered("load", tuner, "dispatch"):
+        return int(c_call(dispatch, address, work, arguments, fault))
+    start = nanoseconds(at(tuner.pool, POOL).clock)
+    status = offload_run(tuner.pool, work, arguments, fault)
+    spent = nanoseconds(at(tuner.pool, POOL).clock) - start
+    if 0 < tuner.patience - ordered("add", tuner, "spent", spent) <= spent:
+        wake(address)
+    return status
 
 
 @exported

@@ -1,7 +1,7 @@
 """A graph: direct calls one after another."""
 
 from offload_compiler.api.native import at, c_call, exported, words_at
-from offload_host.abi import CALL, DONE, FAULT_WORDS, WORD, offset_of
+from offload_host.abi import CALL, DONE, FAULT_WORDS, TILE, WORD, offset_of
 
 WORK = offset_of(CALL, "entry")
 
@@ -20,3 +20,10 @@ def offload_replay(calls: int, first: int, count: int, report: int) -> int:
             words_at(report + FAULT_WORDS * WORD)[0] = number
             return int(status)
     return DONE
+
+
+@exported
+def offload_run_tile(address: int, begin: int, end: int, fault: int, scratch: int) -> int:
+    tile = at(address, TILE)
+    first = tile.first
+    return int(c_call(tile.entry, tile.arguments, first + begin, first + end, fault, scratch))

@@ -55,7 +55,7 @@ class _Widener(Rewriter):
                 guards.discard(statement)
             elif isinstance(statement, ir.Jump):
                 when = statement.when
-                if when is not None and tests_indices(when) and not self._is_at_edges(when):
+                if when is not None and tests_indices(when) and not self._is_harmless(when):
                     guards.add(statement.target)
             elif isinstance(statement, ir.Op) and statement.name in ir.ACCESSES and not guards:
                 at = ir.Address.of(statement)
@@ -73,6 +73,18 @@ class _Widener(Rewriter):
             and low > -FAR_FROM_WRAPPING
             and 0 <= high < FAR_FROM_WRAPPING
         )
+
+    def _is_harmless(self, condition: ir.Value) -> bool:
+        """A test of a work-item's own element says nothing of where the arrays end."""
+        match condition.source:
+            case ir.Op(name="not", args=[rest]):
+                return self._is_harmless(rest)
+            case ir.Op(args=[value, ir.Const()]) as op if op.name in ir.COMPARISONS:
+                while (load := value.source) is not None and load.name == "cast":
+                    value = load.args[0]
+                if load is not None and load.name == "load" and self._lanes.is_run(load):
+                    return True
+        return self._is_at_edges(condition)
 
     def _is_at_edges(self, condition: ir.Value) -> bool:
         op = condition.source

@@ -6,7 +6,7 @@
 
 from offload_compiler import ir
 from offload_compiler.passes.rewrite import annotate
-from offload_host.plan.lanes import lanes_of
+from offload_host.plan.lanes import dense_axis, lanes_of
 from offload_host.plan.variant import Form
 
 _MOST_ROWS = 12
@@ -17,10 +17,15 @@ def mark_prefetches(kernel: ir.Kernel, form: Form) -> ir.Kernel:
     firsts: dict[tuple[object, ...], ir.Op] = {}
     for op in ir.operations([kernel.function.body]):
         is_plain = op.name in ("load", "store") and not op.access.hint
-        if is_plain and op.access.rank - 1 in op.access.proven_if_idle:
+        if is_plain and (axis := dense_axis(op)) is not None and axis in op.access.proven_if_idle:
             at, lanes = ir.Address.of(op), lanes_of(kernel)
-            if lanes.is_run(op) and lanes.stride(at.indices[-1]) == 1 and not lanes.waiting_at[op]:
-                row = (i.value if isinstance(i, ir.Const) else i for i in at.indices[:-1])
+            if (
+                lanes.is_run(op)
+                and lanes.stride(at.indices[axis]) == 1
+                and not lanes.waiting_at[op]
+            ):
+                others = (*at.indices[:axis], *at.indices[axis + 1 :])
+                row = (i.value if isinstance(i, ir.Const) else i for i in others)
                 firsts.setdefault((at.base, *row), op)
     if len(firsts) > _MOST_ROWS:
         return kernel

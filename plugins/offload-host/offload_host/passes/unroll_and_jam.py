@@ -20,7 +20,7 @@ from offload_host.plan.variant import Form
 
 
 def unroll_and_jam(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    count = rows_to_jam(kernel, form.lanes, form.level.vector_bits)
+    count = rows_to_jam(kernel, form)
     return kernel if count == 1 else as_speculative(_Jammer(kernel, count).kernel(kernel), form)
 
 

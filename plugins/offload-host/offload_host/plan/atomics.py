@@ -14,6 +14,13 @@ def may_regroup(atomic: ir.Op, kernel: ir.Kernel) -> bool:
     return kind in REDUCTIONS and element is not ir.types.F16 and not is_rounded
 
 
+def may_combine(atomic: ir.Op, kernel: ir.Kernel) -> bool:
+    """Into one term for all lanes. The least of floats depends on their order."""
+    return may_regroup(atomic, kernel) and (
+        atomic.element.is_integer or atomic.access.atomic == "add"
+    )
+
+
 def identity(kind: str, type: ir.Type) -> float:
     if type.is_float:
         return {"add": -0.0, "min": math.inf, "max": -math.inf}[kind]

@@ -28,6 +28,16 @@ def speculating(kernel: ir.Kernel) -> "Lanes":
     return Lanes(kernel, speculates=True)
 
 
+def dense_axis(op: ir.Op) -> int | None:
+    """The last axis of an access along which elements are known to be neighbours."""
+    size = op.access.element.size if op.access.element else 0
+    strides = enumerate(ir.Address.of(op).strides)
+    dense = (
+        n for n, stride in strides if isinstance(stride, ir.Const) and abs(stride.value) == size
+    )
+    return max(dense, default=None)
+
+
 class Lanes(Divergence):
     def __init__(self, kernel: ir.Kernel, *, speculates: bool) -> None:
         self._axis = kernel.grid.rank - 1
@@ -43,14 +53,13 @@ class Lanes(Divergence):
         """Whether the lanes of some loop may run it for different numbers of rounds."""
 
     def is_run(self, op: ir.Op) -> bool:
-        """Whether an access takes neighbouring elements, along its last axis."""
-        at = ir.Address.of(op)
-        if not at.indices or op.name not in _ONE_ELEMENT or at.base.type is ir.types.PRIVATE:
+        """Whether an access takes neighbouring elements, along its dense axis."""
+        at, axis = ir.Address.of(op), dense_axis(op)
+        if axis is None or op.name not in _ONE_ELEMENT or at.base.type is ir.types.PRIVATE:
             return False
-        size, step = at.strides[-1], self.stride(at.indices[-1])
-        fixed = (at.base, at.offset, *at.indices[:-1], *at.extents, *at.strides)
-        is_dense = isinstance(size, ir.Const) and abs(size.value) == op.element.size
-        return is_dense and step in (1, -1) and all(map(self.is_uniform, fixed))
+        step, others = self.stride(at.indices[axis]), [*at.indices[:axis], *at.indices[axis + 1 :]]
+        fixed = (at.base, at.offset, *others, *at.extents, *at.strides)
+        return step in (1, -1) and all(map(self.is_uniform, fixed))
 
     def is_contiguous(self, op: ir.Op) -> bool:
         """Whether a load or a store needs no gather or scatter."""

@@ -10,7 +10,7 @@ from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
 from offload_compiler.ir.types import I32, PRIVATE, U64
-from offload_host.plan.lanes import Lanes, speculating
+from offload_host.plan.lanes import Lanes, dense_axis, speculating
 from offload_host.plan.neighbours import followers_in_rows
 
 _ROUNDS_PER_LOOP = 8
@@ -59,7 +59,7 @@ def profile(kernel: ir.Kernel) -> Profile:
     walking = {loop: found for loop in lanes.loops if (found := _walks(loop, lanes))}
     walks = {op for found in walking.values() for op in found}
     followers = followers_in_rows(kernel, lanes)
-    for op, weight in _weighted(kernel.function.body.body, 1):
+    for op, weight in weighted_operations(kernel):
         if op.name in ir.SERIAL:
             counts["by_lane"] += weight
         elif op.name in ("load", "store"):
@@ -127,6 +127,11 @@ def _searches(loop: ir.Loop, lanes: Lanes) -> bool:
     return any(op and op.name == "storage" and op.storage.size >= _LONG_PRIVATE for op in made)
 
 
+def weighted_operations(kernel: ir.Kernel) -> Iterator[tuple[ir.Op, int]]:
+    """Each with about how often a work-item does it."""
+    return _weighted(kernel.function.body.body, 1)
+
+
 def _weighted(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple[ir.Op, int]]:
     for statement in statements:
         if isinstance(statement, ir.Op):
@@ -177,7 +182,7 @@ def _walks(loop: ir.Loop, lanes: Lanes) -> list[ir.Op]:
         for op in accesses
         if op.access.rank
         and not lanes.is_contiguous(op)
-        and follows_counter(ir.Address.of(op).indices[-1])
+        and follows_counter(ir.Address.of(op).indices[-1 if (a := dense_axis(op)) is None else a])
     ]
 
 

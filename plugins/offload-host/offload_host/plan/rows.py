@@ -6,6 +6,7 @@ from offload_compiler import ir
 from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
 from offload_host.plan.lanes import speculating
+from offload_host.plan.variant import Form
 
 _CHAINS = 8
 """Vector registers that keep two units with a latency of four busy."""
@@ -13,31 +14,38 @@ _MOST_OPERATIONS = 80
 _NOT_JAMMED = ir.SUBGROUP_OPS | {"message", "external", "call", "invoke"}
 
 
-def rows_to_jam(kernel: ir.Kernel, lanes: int, vector_bits: int) -> int:
+def rows_to_jam(kernel: ir.Kernel, form: Form) -> int:
     """1 if there is nothing to gain."""
-    grid, operations = kernel.grid, list(ir.operations([kernel.function.body]))
-    if lanes == 1 or grid.rank == 1 or not (grid.fixed_group if grid.group else grid.small):
+    if not (bits := carried_beside_shared_loads(kernel)):
         return 1
+    most = max(_CHAINS // math.ceil(bits * form.lanes / form.level.vector_bits), 1)
+    rows = form.rows or (1 << most.bit_length() - 1 if form.lanes > 1 else 1)
+    return math.gcd(rows, kernel.grid.group[-2] if kernel.grid.group else 0)
+
+
+@per_kernel
+def carried_beside_shared_loads(kernel: ir.Kernel) -> int:
+    """In bits, for each row. 0 if rows cannot run at once, or would share no load in a loop."""
+    grid, operations = kernel.grid, list(ir.operations([kernel.function.body]))
+    if grid.rank == 1 or not (grid.fixed_group if grid.group else grid.small):
+        return 0
     is_private = any(value.type is ir.types.PRIVATE for op in operations for value in op.results)
     if is_private or len(operations) > _MOST_OPERATIONS:
-        return 1
+        return 0
     if not _NOT_JAMMED.isdisjoint(op.name for op in operations):
-        return 1
+        return 0
     across, rows = speculating(kernel), rows_of(kernel)
     for statement in ir.walk([kernel.function.body]):
         is_parting = isinstance(statement, ir.Jump) and rows.parts(statement)
         if is_parting and statement not in across.may_guess:
-            return 1
+            return 0
     carried_bits = 0
     for loop in across.loops:
         loads = [s.result for s in ir.operations(loop.body) if s.name == "load"]
         if any(rows.is_uniform(load) and not across.is_uniform(load) for load in loads):
             own = (param.type.bits for param in loop.params if not rows.is_uniform(param))
             carried_bits = max(carried_bits, sum(own))
-    if not carried_bits or across.diverges_in_loops:
-        return 1
-    most = max(_CHAINS // math.ceil(carried_bits * lanes / vector_bits), 1)
-    return math.gcd(1 << most.bit_length() - 1, grid.group[-2] if grid.group else 0)
+    return 0 if across.diverges_in_loops else carried_bits
 
 
 class Rows(Divergence):

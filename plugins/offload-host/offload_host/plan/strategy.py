@@ -26,16 +26,6 @@ _CACHE_WAYS = 8
 _ARITHMETIC_WORTH_A_WALK = 12
 
 
-def forms_for(kernel: ir.Kernel, work: Profile, options: Options) -> list[Form]:
-    """The main one, and scalar code too if the launch may turn out too narrow for vectors."""
-    level = options.cpu
-    mask_bits = 1 if level.has_masks else max(work.usual_type.bits, 32)
-    main = Form(level, lanes_for(kernel, work, options), mask_bits, options.lanes is None)
-    may_not_fill = kernel.grid.group is None and (work.has_loops or kernel.grid.rank > 1)
-    needs_scalar = main.lanes > 1 and may_not_fill and options.lanes is None
-    return [main, main._replace(lanes=1)] if needs_scalar else [main]
-
-
 def lanes_for(kernel: ir.Kernel, work: Profile, options: Options) -> int:
     lanes = options.lanes or _choose_lanes(kernel, work, options.cpu)
     if (group := kernel.grid.group) is None:
@@ -69,7 +59,7 @@ def _choose_lanes(kernel: ir.Kernel, work: Profile, level: cpu.Level) -> int:
     has_flat_atomics = "atomic" in operations and kernel.grid.rank == 1 and not kernel.grid.group
     registers = _registers(work, level, has_flat_atomics=has_flat_atomics)
     lanes = max(level.vector_bits // bits * registers, level.vector_bits // 32)
-    if lanes > level.vector_bits // 16 and rows_to_jam(kernel, lanes, level.vector_bits) > 1:
+    if lanes > level.vector_bits // 16 and rows_to_jam(kernel, Form(level, lanes)) > 1:
         lanes //= 2  # more rows share more loads than a longer vector would
     return min(lanes, _MOST_LANES)
 

@@ -7,7 +7,7 @@ from offload_host import cpu
 
 
 class Form(NamedTuple):
-    """How work-items are laid out on the CPU."""
+    """How a launch's work-items are laid out on the CPU. No choice here changes a result."""
 
     level: cpu.Level
     lanes: int
@@ -15,7 +15,31 @@ class Form(NamedTuple):
     mask_bits: int = 1
     """Of each lane of a mask."""
     is_chosen: bool = True
-    """False if the user asked for so many lanes, and so for vectors everywhere."""
+    """False where vectors are wanted everywhere, even in phases and loops that they suit ill."""
+    axes: tuple[int, ...] = ()
+    """The launch's axes from the outermost to the lanes' own, if not as they are given."""
+    rows: int = 0
+    """How many run at once, where they share loads. 0 for as many as keep the CPU busy."""
+    panel: int = 0
+    """Go down all the rows for so many work-items of each, and then on to the next such panel."""
+    packs: bool = False
+    """Whether what the rows of a panel share is first copied together."""
+    combines: bool = False
+    """Whether a vector tests if its lanes update one element."""
+    skips: bool = False
+    """Whether a search tests blocks of rounds, with vectors along its loop."""
+    looks_ahead: bool = False
+    """Whether later work-items' gathers are prefetched."""
+    ends_in_scalar: bool = False
+    """Whether the last, partial vector of a row goes lane by lane."""
+
+    def __str__(self) -> str:
+        words = [f"{self.lanes} lanes" if self.lanes > 1 else "scalar"]
+        words += [f"axes {self.axes}"] * bool(self.axes)
+        words += [f"{self.rows} rows"] * (self.rows > 1)
+        words += [f"panels of {self.panel}"] * bool(self.panel)
+        flags = ("packs", "combines", "skips", "looks_ahead", "ends_in_scalar")
+        return ", ".join([*words, *(f.replace("_", " ") for f in flags if getattr(self, f))])
 
     def is_always_full(self, kernel: ir.Kernel) -> bool:
         """Whether every vector is sure to have a work-item in each lane."""

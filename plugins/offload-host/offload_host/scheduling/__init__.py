@@ -1,0 +1,1 @@
+"""Which schedules a kernel could have, and which it starts with."""

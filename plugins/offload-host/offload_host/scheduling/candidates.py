@@ -1,0 +1,72 @@
+"""The schedules that are worth timing beside a kernel's first, the likeliest first."""
+
+from collections.abc import Iterator
+
+from offload_compiler import ir
+from offload_compiler.analysis.uses import names_in
+from offload_host.passes.combined_updates import combinable
+from offload_host.passes.idle_rounds import searches
+from offload_host.passes.lookahead import Foresight
+from offload_host.plan.profile import profile
+from offload_host.plan.rows import carried_beside_shared_loads
+from offload_host.plan.variant import Form
+from offload_host.scheduling.axes import orders_of_axes, renumbered
+from offload_host.scheduling.choice import schedule_for
+
+_MOST_LANES = 64
+_PANEL = 64
+_SCALAR_ROWS = 4
+
+
+def candidates(kernel: ir.Kernel, first: Form) -> list[Form]:
+    """`kernel` has its axes in the launch's order."""
+    ordered = renumbered(kernel, first.axes)
+    found = [*_transformed(ordered, first), *_resized(ordered, first)]
+    for axes in orders_of_axes(kernel):
+        if axes != first.axes:
+            found.append(schedule_for(kernel, first.level, axes))
+            break
+    if group := kernel.grid.group:
+        found = [form for form in found if form.lanes <= (group[-1] or _MOST_LANES)]
+    return [form for form in dict.fromkeys(found) if form != first]
+
+
+def _transformed(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
+    """Those with a transformation that pays for some data, and costs for other."""
+    level, work, scalar = first.level, profile(kernel), first._replace(lanes=1)
+    register = level.vector_bits // max(work.usual_type.bits, 16)
+    if bits := carried_beside_shared_loads(kernel):
+        yield from _blocked(kernel, first, bits)
+    elif kernel.grid.rank > 1 and work.gathers and not kernel.grid.group:
+        yield first._replace(panel=max(_PANEL, first.lanes))
+    if searches(kernel):
+        yield scalar._replace(skips=True)
+    if combinable(kernel):
+        yield first._replace(lanes=max(register, level.vector_bits // 32), combines=True)
+    if Foresight(kernel).gathers:
+        yield scalar._replace(looks_ahead=True)
+    if kernel.grid.rank > 1 and work.gathers and first.lanes > 1 and not work.has_loops:
+        yield first._replace(lanes=max(min(first.lanes, 16), 2), ends_in_scalar=True)
+
+
+def _blocked(kernel: ir.Kernel, first: Form, bits: int) -> Iterator[Form]:
+    """Blocks of accumulators that fill half of the registers, as a matrix product wants."""
+    level, across = first.level, max(first.level.vector_bits // bits, 1)
+    registers = 16 if level.has_masks or level.arch == "aarch64" else 8
+    for vectors in (4, 2):
+        lanes = min(1 << (across * vectors).bit_length() - 1, _MOST_LANES)
+        blocked = first._replace(lanes=lanes, rows=registers // vectors)
+        if lanes > 1:
+            yield blocked if kernel.grid.group else blocked._replace(panel=lanes, packs=True)
+    if profile(kernel).walks:
+        yield first._replace(lanes=1, rows=_SCALAR_ROWS)
+
+
+def _resized(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
+    level = first.level
+    usual = first.lanes if first.lanes > 1 else level.vector_bits // 32
+    widths = [1, usual, usual // 2, usual * 2, usual // 4] + [usual * 4] * (usual <= 8)
+    if "arena" not in names_in(kernel.function):
+        yield from (first._replace(lanes=n) for n in widths if n == 1 or 4 <= n <= _MOST_LANES)
+    if first.lanes > 1 and profile(kernel).jagged_depth:
+        yield first._replace(is_chosen=False)

@@ -1,0 +1,41 @@
+"""The other process: compiles a kernel's candidates from its recipe."""
+
+import pickle
+import sys
+import time
+
+from offload.backend.target import ENTRY
+from offload.cache import Entry, cache_in
+from offload_compiler import ir
+from offload_host import abi, runtime
+from offload_host.compile_kernels import compile_planned
+from offload_host.pipeline import prepare, variant_of
+from offload_host.plan.variant import Form
+from offload_host.scheduling.candidates import candidates
+
+_DEEPEST = 5000
+_SECONDS, _AT_LEAST = 0.9, 3
+"""No more candidates are begun after so much of the CPU's time, once there are so many."""
+
+
+def compile_candidates(kernel: ir.Kernel, first: Form) -> dict[str, bytes]:
+    """The code of each, by its schedule in words."""
+    codes: dict[str, bytes] = {}
+    end = time.process_time() + _SECONDS
+    kernel = prepare(kernel)
+    for form in candidates(kernel, first)[: abi.MOST_SCHEDULES - 1]:
+        if len(codes) >= _AT_LEAST and time.process_time() > end:
+            break
+        codes[str(form)] = compile_planned({ENTRY: [variant_of(kernel, form)]}, form.level)
+    return codes
+
+
+def main() -> None:
+    """The codes go into the cache too, for the program may end before they are ready."""
+    folder, key, recipe = sys.argv[1], sys.argv[2], sys.stdin.buffer.read()
+    sys.setrecursionlimit(_DEEPEST)
+    kernel, first = pickle.loads(recipe)
+    codes = compile_candidates(kernel, first)
+    native = runtime.code_of_part("tuner", folder)
+    cache_in(folder).put(key, Entry(pickle.dumps(codes), {}))
+    sys.stdout.buffer.write(pickle.dumps((native, codes)))

@@ -1,0 +1,49 @@
+"""What follows a kernel's code in the cache: all that it takes to run it in other ways."""
+
+import json
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_END = struct.Struct("<II8s")  # the sizes of the recipe's two parts, and a mark
+_MARK = b"schedule"
+
+
+class Reach(NamedTuple):
+    """The rows of an array that a work-item may touch, counted from its outermost id."""
+
+    position: int
+    rank: int
+    itemsize: int
+    is_written: bool
+    axis: int = -1
+    """Negative if it may touch any."""
+    lowest: int = 0
+    highest: int = 0
+    provided: Sequence[tuple[int, int]] = ()
+    """What some of the array's extents and strides must be, or else it was seen through a view."""
+
+
+class Recipe(NamedTuple):
+    size_words: Sequence[int]
+    """The positions of the arrays' extents and strides among the arguments."""
+    operations: int
+    reaches: Sequence[Reach] | None
+    pickled: bytes
+    """The kernel's IR and its first schedule."""
+
+
+def with_recipe(code: bytes, recipe: Recipe) -> bytes:
+    facts = json.dumps(recipe[:-1]).encode()
+    return code + facts + recipe.pickled + _END.pack(len(facts), len(recipe.pickled), _MARK)
+
+
+def split_recipe(data: bytes) -> tuple[bytes, Recipe | None]:
+    if not data.endswith(_MARK):
+        return data, None
+    end = len(data) - _END.size
+    facts_size, pickled_size, _ = _END.unpack_from(data, end)
+    middle = end - pickled_size
+    size_words, operations, rows = json.loads(data[middle - facts_size : middle])
+    reaches = rows and [Reach(*row) for row in rows]
+    return data[: middle - facts_size], Recipe(size_words, operations, reaches, data[middle:end])

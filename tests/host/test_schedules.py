@@ -1,0 +1,136 @@
+"""Every schedule of a kernel gives the same bits, and timing finds and keeps the fastest."""
+
+import numpy as np
+import pytest
+
+import offload as ol
+from offload_host.scheduling import choice
+from offload_host.scheduling.candidates import candidates
+from offload_host.tuning.trials import next_round
+
+rng = np.random.default_rng(0)
+
+
+def product(a, b, out):
+    i, j, total = ol.global_id(0), ol.global_id(1), 0.0
+    for k in range(a.shape[1]):
+        total += a[i, k] * b[j, k]
+    out[i, j] = total
+
+
+def nearest(x, sites, out):
+    i, best, at = ol.global_id(), np.inf, -1
+    for j in range(1, len(sites) + 3):  # past the end, unless it has left
+        if j == len(sites) or sites[j] == 0.5:
+            break
+        if (distance := abs(x[i] - sites[j - 1])) < best:
+            best, at = distance, j
+    out[i] = at
+
+
+def counted(days, table, out):
+    i = ol.global_id()
+    out[days[i] - 2] += table[days[i]]
+
+
+def turned(a, step, out):
+    i, j, k = ol.global_id(0), ol.global_id(1), ol.global_id(2)
+    out[k, j, i] = a[i, j, k] + step[i]
+
+
+CASES = {
+    product: ((37, 70), rng.random((37, 45)), rng.random((70, 45)), np.zeros((37, 70))),
+    nearest: ((50,), rng.random(50), rng.random(333), np.zeros(50, int)),
+    counted: ((999,), np.sort(rng.integers(9, size=999)), np.arange(9), np.zeros(9, int)),
+    turned: ((67, 3, 70), rng.random((67, 3, 70)), rng.random(134)[::2], np.zeros((70, 3, 67))),
+}
+WANTED = {product: "packs", nearest: "skips", counted: "combines", turned: "panels"}
+
+
+@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+def test_each_schedule_gives_the_first_ones_bits(function, monkeypatch, tmp_path):
+    (shape, *given, out), first_forms, others, results = CASES[function], choice.forms_for, [], []
+
+    def forms_for(kernel, options):
+        if results:
+            return [others[len(results) - 1]]
+        forms = first_forms(kernel, options)
+        found = candidates(kernel, forms[0])
+        others[:] = [form for form in found if str(form).count(",")] + found[-1:]
+        return forms
+
+    monkeypatch.setattr(choice, "forms_for", forms_for)
+    while len(results) <= len(others):
+        monkeypatch.setenv("OFFLOAD_CACHE", str(tmp_path / str(len(results))))
+        with ol.init():
+            ol.kernel(function).over(shape)(*given, result := out.copy())
+        results.append(result)
+    assert WANTED[function] in " ".join(map(str, others))
+    assert results[0].any()
+    assert all(result.tobytes() == results[0].tobytes() for result in results)
+
+
+@pytest.fixture
+def session():
+    """The tests start their own."""
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
+def test_the_lanes_follow_the_dense_axis(layout):
+    @ol.kernel
+    def doubled(a, out):
+        out[ol.global_id(0), ol.global_id(1)] = 2 * a[ol.global_id(0), ol.global_id(1)]
+
+    a, out = map(layout, (rng.random((70, 50)), np.zeros((70, 50))))
+    with ol.init():
+        title = doubled.inspect(a, out, shape=a.shape).ir.partition("\n")[0]
+        doubled.over(a.shape)(a, out)
+    assert ("axes (1, 0)" in title) == a.flags.f_contiguous
+    assert (out == 2 * a).all()
+
+
+@pytest.mark.parametrize(
+    ("samples", "chosen", "wanted"),
+    [
+        ([[], []], 0, {0, 1}),
+        ([[100, 90], [200, 210]], 0, set()),
+        ([[100, 90], [200, 210], [50, 60]], 0, {0, 2}),
+        ([[100, 90, 95, 99], [200, 210], [50, 60, 55, 52]], 2, set()),
+        ([[100, 90, 95, 99], [98, 89, 94, 97]], 0, set()),
+        ([[100, 90, 95, 99], [10, 120, 130, 125]], 0, set()),
+    ],
+)
+def test_a_schedule_wins_only_by_a_clear_and_steady_gain(samples, chosen, wanted):
+    found = next_round(samples)
+    assert (found.chosen, set(found.wanted)) == (chosen, wanted)
+
+
+SEARCH = """
+    import time, numpy as np
+    from offload_host.tuning import tuner
+
+    @ol.kernel
+    def first_above(x, table, found):
+        for j in range(len(table)):
+            if table[j] > x[ol.global_id()]:
+                found[ol.global_id()] = j
+                return
+
+    table, found = np.arange(20_000.0), np.zeros(640, int)
+    x = np.where(np.arange(640) % 8 == 0, 19_000.5, 0.5)  # most lanes would wait for one
+
+    def winners():
+        first_above.over(len(x))(x, table, found)
+        assert (found == x + 0.5).all()
+        return [name for each in tuner._tuners.values() for name in each.winners().values()]
+"""
+
+
+def test_timing_settles_on_real_launches_and_a_warm_start_knows_the_winner(python, tmp_path):
+    variables = {"OFFLOAD_TUNE": 1, "OFFLOAD_THREADS": 1, "OFFLOAD_CACHE": tmp_path / "cache"}
+    settle = "    while not winners(): time.sleep(0.005)\n    time.sleep(0.2)\n    print(winners())"
+    cold = python(SEARCH + settle, **variables).stdout
+    warm = python(SEARCH + "    print(winners())\n    assert not imported('llvmlite')", **variables)
+    assert warm.stdout == cold
+    off = python(SEARCH + "    print(winners())", **variables | {"OFFLOAD_TUNE": 0})
+    assert off.stdout == "[]\n"

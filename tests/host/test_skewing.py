@@ -1,0 +1,92 @@
+"""A graph that is run tile by tile gives the bits of its launches one by one."""
+
+import numpy as np
+import pytest
+
+import offload as ol
+from offload_host import skewing
+
+
+@ol.kernel
+def guarded(old, new):
+    i, j = ol.global_id(0), ol.global_id(1)
+    if 1 < i < len(old) - 1:
+        new[i, j] = 0.3 * (old[i - 2, j] + old[i + 1, j] + new[i, j])
+
+
+@ol.kernel
+def periodic(old, new):
+    i, j = ol.global_id(0), ol.global_id(1)
+    new[i, j] = 0.5 * (old[i - 1, j] + old[i, j])
+
+
+@ol.kernel
+def mirrored(old, new):
+    i, j = ol.global_id(0), ol.global_id(1)
+    new[i, j] = old[len(old) - 1 - i, j] + 1
+
+
+@ol.kernel
+def flat(old, new):
+    new[ol.global_id()] += old[ol.global_id() + 1] / 3
+
+
+@pytest.fixture
+def pieces(monkeypatch):
+    found, interleaved = [], skewing.interleaved
+    monkeypatch.setattr(skewing, "_BYTES_FOR_A_THREAD", 2000)
+    monkeypatch.setattr(skewing, "interleaved", lambda *a: found.extend(interleaved(*a)) or found)
+    return found
+
+
+def replayed(steps, start):
+    queue, results = ol.device("host").queue(), []
+    for is_captured in (False, True):
+        results.append(arrays := start.copy())
+        if is_captured:
+            with queue.capture() as graph:
+                steps(queue, arrays)
+            graph.launch()
+        else:
+            steps(queue, arrays)
+        queue.synchronize()
+    assert results[0].tobytes() == results[1].tobytes()
+
+
+@pytest.mark.parametrize(("kernel", "is_tiled"), [(guarded, 1), (periodic, 0), (mirrored, 0)])
+def test_only_launches_whose_rows_are_near_each_other_are_tiled(kernel, is_tiled, pieces):
+    def steps(queue, pair):
+        for step in range(6):
+            kernel.over(pair.shape[1:], on=queue)(pair[step % 2], pair[1 - step % 2])
+
+    replayed(steps, np.random.default_rng(0).random((2, 900, 20)))
+    assert (len(pieces) > 60) == is_tiled
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_views_that_overlap_anyhow_keep_their_order(seed, pieces):
+    def steps(queue, pair):
+        rng = np.random.default_rng(seed)
+        for step in range(8):
+            old, new = (pair[n % 2][rng.integers(40) :] for n in (step, step + 1))
+            if rng.random() < 0.5:
+                flat.over(15_000, on=queue)(old[rng.integers(99) :], new)
+            else:
+                old, new = (each[:16_000].reshape(800, 20) for each in (old, new))
+                guarded.over((rng.integers(700, 800), 20), on=queue)(old, new)
+            if rng.random() < 0.3:
+                flat.over(15_000, on=queue)(pair[step % 2], pair[1 - step % 2][5:])
+
+    replayed(steps, np.random.default_rng(0).random((2, 17_000)))
+    assert any(piece.rows for piece in pieces)
+
+
+def test_a_fault_in_a_tile_has_its_line_and_the_later_launches_run(pieces):
+    queue, (x, y, z) = ol.device("host").queue(), np.ones((3, 20_000))
+    with queue.capture() as graph:
+        flat.over(len(x), on=queue)(x, y)
+        flat.over(len(x) - 1, on=queue)(x, z)
+    with pytest.raises(IndexError, match=r"test_skewing.py:\d+.* 20000"):
+        graph.launch(), queue.synchronize()
+    assert len(pieces) > 2
+    assert (z[:-1] == 1 + 1 / 3).all()
