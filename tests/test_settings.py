@@ -36,6 +36,7 @@ def test_an_argument_beats_the_environment(with_toys):
         ("threads = -1", "give a whole number"),
         ("threads = ", "not valid TOML"),
         ("trace = 'out.txt'", "ends in .json"),
+        ("arena_size = 'much'", "such as 8G"),
         ("version = 2", "format version 2"),
     ],
 )
