@@ -101,9 +101,7 @@ def test_a_fault_frees_what_the_launch_held(python):
     python(script)
 
 
-@pytest.mark.parametrize(
-    ("backend", "million"), [("opencl", 1_000_000), ("cuda", 20_000)]
-)
+@pytest.mark.parametrize(("backend", "million"), [("opencl", 1_000_000), ("cuda", 20_000)])
 def test_a_small_arena_suffices_on_a_device(backend, million, python, backend_environment):
     script = f"""{KERNELS}
         run_all({backend!r}, {million})
