@@ -15,7 +15,7 @@ from offload import backend, cli, errors, settings
 from offload.backend import hooks
 
 HERE = Path(__file__).resolve().parent
-HELPERS = ("addresses", "dlpack", "formats", "probing")
+HELPERS = ("lowered", "addresses", "dlpack", "formats", "probing")
 
 
 def _shown():
@@ -46,7 +46,8 @@ def _describe(name, value):
     if issubclass(value, BaseException):
         yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
     yield from (f"{name}[{n}] is {field}" for n, field in enumerate(getattr(value, "_fields", ())))
-    owners = value.__mro__[:-1] if value is ol.Array else [value]
+    hidden_bases = [base for base in value.__mro__[1:] if base.__name__ == "_PluginTarget"]
+    owners = value.__mro__[:-1] if value is ol.Array else [value, *hidden_bases]
     members = {name: member for owner in owners[::-1] for name, member in vars(owner).items()}
     for member in {*members, *inspect.get_annotations(value)}:
         is_protocol = re.fullmatch(r"__(dlpack\w*|cuda\w+|array|await|enter|getitem|len)__", member)

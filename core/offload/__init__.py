@@ -42,6 +42,7 @@ _EXPORTS = {
     "offload.runtime.graph": "Graph",
     "offload.discovery.image": "Image",
     "offload.runtime.lifecycle": "ALL init shutdown",
+    "offload.runtime.owners": "owner_of",
     "offload.runtime.platform": "Platform platforms",
     "offload.runtime.queue": "Event Queue",
     "offload.runtime.selection": "device devices",

@@ -16,6 +16,7 @@ from offload.runtime.graph import Graph as Graph
 from offload.runtime.lifecycle import ALL as ALL
 from offload.runtime.lifecycle import init as init
 from offload.runtime.lifecycle import shutdown as shutdown
+from offload.runtime.owners import owner_of as owner_of
 from offload.runtime.platform import Platform as Platform
 from offload.runtime.platform import platforms as platforms
 from offload.runtime.queue import Event as Event

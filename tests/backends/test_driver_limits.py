@@ -22,20 +22,31 @@ def test_a_launch_frees_cached_blocks_for_private_memory(on_backend):
     script = """
         from standins import model
 
-        def launch_in_little_room(*words, launch=driver.cuLaunchKernel):
-            model.require(max(block.size for block in driver.blocks.values()) < 1 << 20, model.OUT_OF_MEMORY)
-            launch(*words)
-
         @ol.kernel
         def store(x):
-            x[0] = 1
+            kept = ol.private(4000, ol.f64)
+            for k in range(4000):
+                kept[k] = k + 1
+            x[0] = kept[int(x[0])]
 
-        driver.cuLaunchKernel = launch_in_little_room
-        held, x = device.empty(1 << 20), device.zeros(1)
+        x = device.zeros(1)
+        held = [device.empty(model.CAPACITY // 16, np.uint8) for _ in range(15)]
         assert "private memory" in fails(ol.OutOfMemoryError, lambda: store.over(1)(x))
-        del held
+        held.pop()
         store.over(1)(x)
         assert x.numpy()[0] == 1
+    """
+    on_backend("cuda", script)
+
+
+def test_the_driver_refuses_a_long_parameter_list_in_older_ptx(on_backend):
+    script = """
+        def load(version):
+            head = f".version {version}\\n.target sm_80\\n.address_size 64\\n"
+            return ol.load((head + ".visible .entry k(.param .b8 p[4800]) { ret; }").encode(), on=device)
+
+        assert "parameter space" in fails(ol.ImageError, lambda: load("8.0"))
+        assert load("8.1").kernels == ("k",)
     """
     on_backend("cuda", script)
 

@@ -44,10 +44,10 @@ def test_it_installs_and_runs(installer, source, extra, checkout, wheels, tmp_pa
     shutil.copytree(checkout / "examples", tmp_path / "examples")
     assert "matches plain NumPy" in run("python", "examples/clue.py", cwd=tmp_path, env=clean)
     listed = json.loads(run("offload", "plugins", "--json", cwd=tmp_path, env=clean))
-    expected = {"[all]": ["cuda", "opencl", "rocm"], "": []}.get(extra, [extra[1:-1]])
+    expected = {"[all]": ["cuda", "opencl", "rocm", "vulkan"], "": []}.get(extra, [extra[1:-1]])
     assert sorted(plugin["name"] for plugin in listed) == sorted(["host", *expected])
     if expected:
-        run("offload", "inspect", checkout / "tests/images/data" / SAMPLES[expected[-1]], env=clean)
+        run("offload", "inspect", checkout / "tests/images/data" / SAMPLES[expected[0]], env=clean)
 
 
 def test_every_project_and_pin_has_the_same_version():

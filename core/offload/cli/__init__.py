@@ -26,7 +26,7 @@ _COMMANDS = {
     "new-plugin": "write a small working backend, to start your own from",
 }
 _DESCRIPTION = """\
-Run kernels on CPUs and on NVIDIA, AMD and OpenCL devices.
+Run kernels on CPUs and on NVIDIA, AMD, OpenCL and Vulkan devices.
 
 offload devices                                   what is here
 offload doctor                                    does it all work?

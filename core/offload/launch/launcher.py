@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
@@ -47,6 +48,8 @@ class Launchable(ABC):
         self._launchers: dict[Any, Launcher] = {}
         self._fast_paths: dict[Any, Any] = {}
         self._launches = 0
+        self._routes: weakref.WeakSet[Route] | None = weakref.WeakSet() if stored else None
+        """Known only for a kernel from a fat image, which can be unloaded."""
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
@@ -115,6 +118,8 @@ class Route:
         is_small = (shape[0] if len(shape) == 1 else max(shape)) <= SMALL
         self.kind = (len(shape), group, is_small, place, self.timeline is None)
         self.call: Callable[..., None] = self.launch
+        if kernel._routes is not None:
+            kernel._routes.add(self)
         if (fast_path := kernel._fast_paths.get(self.kind)) is not None:
             fast_path.attach(self)
 
@@ -207,6 +212,13 @@ class Launcher:
 
     def __repr__(self) -> str:
         return repr(self._route)
+
+
+def forget_code(kernel: Launchable) -> None:
+    """Send all of a stored kernel's launchers back to the general path."""
+    kernel._fast_paths.clear()
+    for route in list(kernel._routes or ()):
+        route.call, route.plan, route.bindings = route.launch, None, Route.bindings
 
 
 def variant_for(

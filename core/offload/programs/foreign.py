@@ -12,6 +12,7 @@ import numpy as np
 
 from offload.backend import Argument, Grid, Stream
 from offload.errors import LaunchError, printable
+from offload.programs.residence import Residence
 from offload.runtime import grids, timing
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array, layout_of
@@ -42,6 +43,7 @@ class ForeignKernel:
         handle: Any,
         variables: Loan,
         elsewhere: Callable[[DeviceState], ForeignKernel],
+        residence: Residence,
     ) -> None:
         self.name = name
         self.parameters = parameters
@@ -50,6 +52,11 @@ class ForeignKernel:
         self._handle = handle
         self._variables = variables
         self._elsewhere = elsewhere
+        self._residence = residence
+        residence.on_end(self._let_go)
+
+    def _let_go(self) -> None:
+        self._handle = None
 
     def over(
         self,
@@ -64,6 +71,7 @@ class ForeignKernel:
 
         `cooperative`: all the groups run at once, so that the kernel may synchronise them.
         """
+        self._residence.check()
         device = state_of(place := resolve_place(on, self._device.public))
         kernel = self if device is self._device else self._elsewhere(device)
         grid = grids.make_grid(shape, group)._replace(shared_bytes=_size(shared_bytes, device))
@@ -141,12 +149,15 @@ class ForeignLauncher(NamedTuple):
 
     def occupancy(self, *args: Any) -> grids.Occupancy:
         """The groups that suit the kernel, whatever its arguments. Nothing runs."""
+        self.kernel._residence.check()
         return grids.occupancy(self.grid, self.kernel._device, self.kernel._handle)
 
     @traced("launch")
     def __call__(self, *args: Any) -> None:
         kernel, grid, place, cooperative = self
         kernel._device.check(kernel)
+        handle = kernel._handle  # first, since another thread may be unloading it
+        kernel._residence.check()
         values = kernel._bind(args)
         if 0 in grid.shape:
             return
@@ -154,7 +165,7 @@ class ForeignLauncher(NamedTuple):
         written = {position for position, value in enumerate(values) if _is_writable(value)}
         for position in written:
             announce_write(args[position], placement_of(place))
-        runnable = _Runnable(kernel._handle, cooperative, timing.Subject(printable(kernel.name)))
+        runnable = _Runnable(handle, cooperative, timing.Subject(printable(kernel.name)))
         submit_launch(placement_of(place), runnable, grid, values, written, kernel._variables)
 
     def __repr__(self) -> str:

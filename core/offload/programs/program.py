@@ -12,6 +12,7 @@ from offload.discovery.image import Contents, ImageSource, contents_of
 from offload.errors import ImageError, LaunchError, SymbolError, did_you_mean, printable
 from offload.forks import RenewedLock
 from offload.programs.foreign import ForeignKernel
+from offload.programs.residence import Residence
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
 from offload.runtime.device import Device
@@ -91,6 +92,7 @@ class Program:
         ]
         self._kernels: dict[str, Any] = {}
         self._elsewhere: dict[DeviceState, Program] = {}
+        self._residence = Residence(image.origin.name)
         if not self._units:
             raise Search.refusal(image, device)
         if len(self._units) == 1:  # a library's many units wait until they are needed
@@ -103,11 +105,13 @@ class Program:
     @property
     def kernels(self) -> tuple[str, ...]:
         """The names, as the image spells them."""
+        self._residence.check()
         return tuple(sorted({name for unit in self._units for name in unit.member.kernels}))
 
     @property
     def variables(self) -> dict[str, int]:
         """The size in bytes of each global variable, by its name."""
+        self._residence.check()
         context, sizes = self._device.context, dict[str, int]()
         for module in (unit.module() for unit in self._units):
             for name in context.variable_names(module):
@@ -118,6 +122,7 @@ class Program:
     def __getitem__(self, name: str) -> Any:
         """A kernel, by its symbol or by its C++ name, as in "scale<float>"."""
         self._device.check(self)
+        self._residence.check()
         if not isinstance(name, str):
             raise SymbolError(f"a kernel's name is text, not {name!r}")
         if name not in self._kernels:
@@ -138,6 +143,7 @@ class Program:
     @traced("Program.variable")
     def variable(self, name: str, dtype: DTypeLike, shape: int | Sequence[int] = ()) -> Array:
         """A global variable, as an Array over its very memory."""
+        self._residence.check()
         layout = Layout.dense(as_shape(shape, "a variable's shape"), as_dtype(dtype))
         context = self._device.context
         for unit in self._units if isinstance(name, str) and "\0" not in name else ():
@@ -157,19 +163,40 @@ class Program:
             f"{self._image.origin.name} has no variable {name!r}; it must be exported"
         )
 
+    @traced("Program.unload")
+    def unload(self) -> None:
+        """Give its code back to the driver, on every device. Its kernels then refuse to launch.
+
+        Work that is already queued, graphs and arrays of its variables keep what they need.
+        """
+        self._residence.end()
+        for program in self._elsewhere.values():
+            program.unload()
+        self._units, self._kernels, self._elsewhere = [], {}, {}
+
+    def __enter__(self) -> Program:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.unload()
+
     def _make_kernel(self, unit: _Unit, symbol: str) -> Any:
         module = unit.module()
         if is_python_kernel(unit.member):
             from offload.programs.stored import StoredKernel
 
-            return StoredKernel(symbol, unit.member, module, self._device, self._kernel_on)
+            return StoredKernel(
+                symbol, unit.member, module, self._device, self._kernel_on, self._residence
+            )
         try:
             handle = self._device.context.find_kernel(module, symbol)
         except LookupError:
             raise SymbolError(f"{self._device.term} finds no kernel {symbol!r} in it") from None
         elsewhere = functools.partial(self._kernel_on, symbol)
         parameters = unit.member.parameters[symbol]
-        return ForeignKernel(symbol, parameters, self._device, handle, unit.globals, elsewhere)
+        return ForeignKernel(
+            symbol, parameters, self._device, handle, unit.globals, elsewhere, self._residence
+        )
 
     def _kernel_on(self, symbol: str, device: DeviceState) -> Any:
         if device not in self._elsewhere:

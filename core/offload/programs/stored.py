@@ -14,9 +14,10 @@ from offload.backend.target import SMALL
 from offload.errors import LaunchError
 from offload.images import fat
 from offload.launch.arguments import Arguments
-from offload.launch.launcher import Launchable, Launcher
+from offload.launch.launcher import Launchable, Launcher, forget_code
 from offload.launch.signature import Signature, leaves
 from offload.launch.variant import Specialisation, Variant
+from offload.programs.residence import Residence
 from offload.programs.signatures import Declared
 from offload.races.judge import FORMAT, Judge
 from offload.races.placement import Footing
@@ -39,6 +40,7 @@ class StoredKernel:
         module: Any,
         device: DeviceState,
         elsewhere: Callable[[str, DeviceState], StoredKernel],
+        residence: Residence,
     ) -> None:
         stored = fat.signatures_of(member)[name]
         self.__name__ = name
@@ -51,9 +53,18 @@ class StoredKernel:
         self.__signature__ = inspect.Signature(
             [inspect.Parameter(d.name, d.kind, default=d.default) for d in self._overloads[0]]
         )
+        self._residence = residence
+        residence.on_end(self._let_go)
+
+    def _let_go(self) -> None:
+        for bound in self._bound.values():
+            bound._module, bound._loaded = None, {}
+            forget_code(bound)
+        self._module = None
 
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
+        self._residence.check()
         place = resolve_place(on, self._device.public)
         if (device := state_of(place)) is not self._device:
             return self._elsewhere(self.__name__, device).over(shape, group=group, on=place)
@@ -103,6 +114,7 @@ class _Bound(Launchable):
         super().__init__(kernel._details)
         self._overloads, self._parameters = kernel._overloads, kernel.__signature__
         self._device, self._module, self._versions = kernel._device, kernel._module, versions
+        self._residence = kernel._residence
         self._numbers: dict[Any, int] = {}
         self._loaded: dict[tuple[int, bool], Specialisation] = {}
 
@@ -132,6 +144,7 @@ class _Bound(Launchable):
         return arguments, parts
 
     def _specialise(self, variant: Variant, arguments: Arguments, grid: Grid) -> Specialisation:
+        self._residence.check()
         parts: list[Any] = list(leaves(each for _, each in variant.signature))
         copies = any(each.rank is not None and not each.unit_stride for each in parts)
         number = self._numbers[variant.signature]

@@ -25,6 +25,15 @@ if TYPE_CHECKING:
 
     from offload.runtime.platform import Platform
 
+_USUAL_ALIGNMENT, _MOST_ALIGNMENT = 64, 1 << 30
+
+
+def _checked(alignment: Any) -> int:
+    is_whole = isinstance(alignment, int | np.integer) and not isinstance(alignment, bool)
+    if not (is_whole and 0 < alignment <= _MOST_ALIGNMENT and int(alignment).bit_count() == 1):
+        raise LaunchError(f"alignment is a power of two up to 2**30, in bytes, not {alignment!r}")
+    return int(alignment)
+
 
 class Device(Placed):
     """Found with `ol.device()` or `ol.devices()`."""
@@ -95,12 +104,17 @@ class Device(Placed):
 
     @traced("Device.empty")
     def empty(
-        self, shape: int | Sequence[int], dtype: DTypeLike = float, *, memory: str = "device"
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = float,
+        *,
+        memory: str = "device",
+        alignment: int | None = None,
     ) -> Array:
-        """An array whose elements are not set."""
-        return Array(self._allocate(shape, dtype, memory))
+        """An array whose elements are not set. Its address is a multiple of `alignment`, or of 64."""
+        return Array(self._allocate(shape, dtype, memory, alignment))
 
-    def _allocate(self, shape: Any, dtype: Any, memory: str) -> Region:
+    def _allocate(self, shape: Any, dtype: Any, memory: str, alignment: Any = None) -> Region:
         context, allocator, _ = self._state.use()
         if memory not in context.memory_kinds:
             raise LaunchError(
@@ -108,22 +122,45 @@ class Device(Placed):
                 + did_you_mean(str(memory), context.memory_kinds)
             )
         layout, size = dense_layout(shape, dtype)
+        if alignment is not None and _checked(alignment) > _USUAL_ALIGNMENT:
+            allocation = allocator.allocate(size + int(alignment), memory)
+            allocation.claim(None)  # or its first use might give it another block
+            if not (starts := self._state.addresses_of(allocation.memory)):
+                raise LaunchError(
+                    f"the {memory} memory of {self._state.term} has no addresses, and is aligned "
+                    f"to {_USUAL_ALIGNMENT} bytes; leave out alignment="
+                )
+            return Region(
+                self._state, allocation, layout._replace(offset=-starts[0] % int(alignment))
+            )
         # Region's own constructor is Python, and takes a fifth of the time here.
         return tuple.__new__(Region, (self._state, allocator.allocate(size, memory), layout))
 
     @traced("Device.zeros")
     def zeros(
-        self, shape: int | Sequence[int], dtype: DTypeLike = float, *, memory: str = "device"
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = float,
+        *,
+        memory: str = "device",
+        alignment: int | None = None,
     ) -> Array:
-        array = self.empty(shape, dtype, memory=memory)
+        array = self.empty(shape, dtype, memory=memory, alignment=alignment)
         array.fill(0, self)
         return array
 
     @traced("Device.array")
-    def array(self, data: Any, dtype: DTypeLike | None = None, *, memory: str = "device") -> Array:
+    def array(
+        self,
+        data: Any,
+        dtype: DTypeLike | None = None,
+        *,
+        memory: str = "device",
+        alignment: int | None = None,
+    ) -> Array:
         """A copy of an Array, a NumPy or DLPack array, or anything that NumPy converts."""
         if type(data) is np.ndarray and dtype is None and self._state.use()[0].shares_host_memory:
-            region = self._allocate(data.shape, data.dtype, memory)
+            region = self._allocate(data.shape, data.dtype, memory, alignment)
             region.allocation.claim(None)
             region.brief_view()[...] = data
             return Array(region)
@@ -138,7 +175,7 @@ class Device(Placed):
             except (TypeError, ValueError, OverflowError) as error:
                 raise LaunchError(f"cannot make an array of this data: {error}") from None
             source = source.astype(as_dtype(source.dtype), copy=False)
-        array = self.empty(source.shape, source.dtype, memory=memory)
+        array = self.empty(source.shape, source.dtype, memory=memory, alignment=alignment)
         array.copy_from(source, self)
         return array
 

@@ -96,6 +96,12 @@ def summary(array: Elements) -> str:
     return f"<Array {array.dtype} {array.shape} on {array._state.term}>"
 
 
+def region_held(array: Elements) -> Region | None:
+    """None for one that another thread is still making."""
+    is_made = REGION in vars(array) or getattr(array, "_view", None) is not None
+    return array._region if is_made else None
+
+
 def region_of(array: Elements, timeline: Timeline | None = None) -> Region:
     """Its elements, for work on that queue or, with None, on the host."""
     array._state.check(array)

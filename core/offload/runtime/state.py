@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from offload import system
-from offload.backend import AsynchronousStream, Context, DeviceDescription, Driver, Stream
+from offload.backend import AsynchronousStream, Context, DeviceDescription, Driver, Memory, Stream
 from offload.discovery.registry import Plugin
 from offload.errors import BackendError, describe
 from offload.runtime.allocator import Allocator, Loan
@@ -79,6 +79,11 @@ class DeviceState:
     @property
     def context(self) -> Context:
         return self.use().context
+
+    def addresses_of(self, memory: Memory) -> list[int]:
+        """Where it starts: for kernels if they use addresses, and for the host if it can."""
+        own = [memory.handle] if self.context.has_addresses else []
+        return own + ([] if memory.host_address is None else [memory.host_address])
 
     def run(self, task: Task) -> None:
         stream = self.use().stream

@@ -62,7 +62,7 @@ def build(
     groups: Mapping[str, Shape] | None = None,
     progress: Progress | None = None,
 ) -> bytes:
-    """A fat image of annotated kernels, for architectures, "host" and "spirv64".
+    """A fat image of annotated kernels, for architectures, "host", "spirv64" and "vulkan".
 
     `options` go by backend, and override a kernel's own. A kernel takes any group; `groups` gives
     some, by name, one that they are specialised for instead.

@@ -58,8 +58,8 @@ def builder_of(name: str) -> Plugin:
     if (known := hints.backend_for_target(name)) is not None:
         raise CompileError(f"cannot compile for {name}: {known.advice}")
     raise CompileError(
-        f"no installed plugin compiles for {name!r}; a target is host, spirv64, or an architecture "
-        "such as aarch64, sm_90 or gfx90a"
+        f"no installed plugin compiles for {name!r}; a target is host, spirv64, vulkan, or an "
+        "architecture such as aarch64, sm_90 or gfx90a"
     )
 
 

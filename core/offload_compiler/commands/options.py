@@ -17,7 +17,7 @@ def add_targets(parser: argparse.ArgumentParser, *, required: bool) -> None:
         action="extend",
         default=[],
         required=required,
-        help="host, spirv64, or an architecture such as sm_90 or gfx90a",
+        help="host, spirv64, vulkan, or an architecture such as sm_90 or gfx90a",
     )
 
 

@@ -1,14 +1,20 @@
 """Finding and describing OpenCL's devices."""
 
+import ctypes
+import functools
 import os
+import sys
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
+from offload import system
 from offload.backend import DeviceDescription, Unavailable
 from offload_opencl.images import ARCH
 
 _ROUNDS_EXACTLY = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+_PCI_BUS_INFO = 0x410F
 _EXTENSIONS = {
     "int64 atomics": ("cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"),
     "subgroups": ("cl_khr_subgroup_shuffle", "cl_khr_subgroup_ballot"),
@@ -107,4 +113,18 @@ def _pci_address(device: Any) -> str | None:
         return f"{domain:04x}:{bus:02x}:{slot:02x}"
     if (place := _ask(device, "topology_amd", None)) is not None:
         return f"0000:{place.bus & 0xFF:02x}:{place.device:02x}"
+    if "cl_khr_pci_bus_info" in device.extensions.split():  # which pyopencl does not ask for
+        numbers, handle = (ctypes.c_uint32 * 4)(), ctypes.c_void_p(device.int_ptr)
+        size = ctypes.c_size_t(ctypes.sizeof(numbers))
+        if library().clGetDeviceInfo(handle, _PCI_BUS_INFO, size, numbers, None) == 0:
+            return "{:04x}:{:02x}:{:02x}".format(*numbers)
     return None
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Through pyopencl's own module, which may have brought a loader with it."""
+    module = Path(sys.modules["pyopencl._cl"].__file__ or "")
+    if system.IS_WINDOWS:  # where a module does not pass on what it imports
+        module = next(module.parents[1].glob("pyopencl.libs/opencl*.dll"), Path("OpenCL.dll"))
+    return ctypes.CDLL(str(module))

@@ -3,18 +3,15 @@
 import ctypes
 import functools
 import operator
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from offload import system
 from offload.backend import (
     AsynchronousStream,
     DirectEnqueue,
@@ -23,6 +20,7 @@ from offload.backend import (
     Pointer,
 )
 from offload.errors import BackendError, LaunchError, printable
+from offload_opencl.devices import library
 
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -224,10 +222,5 @@ def _host(address: int, size: int) -> Any:
 
 @functools.cache
 def _entry_points() -> list[int]:
-    """Through pyopencl's own module, which may have brought a loader with it."""
-    module = Path(sys.modules["pyopencl._cl"].__file__ or "")
-    if system.IS_WINDOWS:  # where a module does not pass on what it imports
-        module = next(module.parents[1].glob("pyopencl.libs/opencl*.dll"), Path("OpenCL.dll"))
-    library = ctypes.CDLL(str(module))
     names = ("clSetKernelArg", "clEnqueueNDRangeKernel", "clFlush")
-    return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names]
+    return [ctypes.cast(library()[name], ctypes.c_void_p).value or 0 for name in names]

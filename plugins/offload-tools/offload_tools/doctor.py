@@ -24,7 +24,18 @@ from offload.settings import Settings, read_settings
 from offload.system import python_command
 
 _SECONDS_PER_BACKEND = 120
-_VARIABLES = ("OFFLOAD_", "CUDA_", "HIP_", "HSA_", "ROCM_", "ROCR_", "OCL_", "POCL_", "LD_LIBRARY")
+_VARIABLES = (
+    "OFFLOAD_",
+    "CUDA_",
+    "HIP_",
+    "HSA_",
+    "ROCM_",
+    "ROCR_",
+    "OCL_",
+    "POCL_",
+    "VK_",
+    "LD_LIBRARY",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -304,6 +304,10 @@ class Cuda(Model):
     def cuLaunchKernel(self, function, *rest):
         shape, (shared_bytes, stream, pointers, extra) = rest[:6], rest[6:]
         require(not extra and shared_bytes <= self._dynamic_shared(self.get(function, "function")))
+        # The driver reserves a frame for every thread that the card can hold, whatever the launch.
+        if frame := self.get(function, "function").kernel.frame_bytes:
+            needed = (frame + 512) * 2048 * model.UNITS
+            require(self.used() + needed <= model.CAPACITY, model.OUT_OF_MEMORY)
         self.launch(function, shape, shared_bytes, stream, pointers, LIMITS)
 
     def cuLaunchCooperativeKernel(self, function, *rest):

@@ -80,6 +80,7 @@ class Kernel(NamedTuple):
     hidden: Any = ()
     """The offset and the name of each argument that the runtime adds."""
     lanes: int = 32
+    frame_bytes: int = 0
 
 
 class Stream:
@@ -165,11 +166,13 @@ class Model:
 
     # Memory
 
+    def used(self):
+        return sum(block.size for block in self.blocks.values() if block.device == self.device())
+
     def allocate(self, size, kind):
         device = self.device()
         require(size > 0)
-        used = sum(block.size for block in self.blocks.values() if block.device == device)
-        require(used + size <= CAPACITY, OUT_OF_MEMORY)
+        require(self.used() + size <= CAPACITY, OUT_OF_MEMORY)
         pages = mmap.mmap(-1, size)
         pages.write(b"\xa5" * min(size, 1 << 20))
         address = ctypes.addressof(ctypes.c_char.from_buffer(pages))

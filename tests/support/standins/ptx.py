@@ -51,6 +51,9 @@ class Translator:
         self.addresses = {}
         """For each variable in scope, its address in its own space, in C."""
         self.sites = itertools.count(1)
+        version = float(re.search(r"\.version (\S+)", text)[1])
+        self.most_parameter_bytes = 4352 if version < 8.1 else 32764
+        self.frames = []
         text = re.sub(
             r"//.*|^\s*\.(version|target|address_size|loc|file)\b.*", "", text, flags=re.M
         )
@@ -71,6 +74,7 @@ class Translator:
             self.shared[name] = size
             self.addresses[name] = f"shared_{c_name(name)}"
         else:
+            self.frames += [size] * (space == "local")
             self.addresses[name] = f"(uint64_t){c_name(name)}"
             self.source.append(
                 f"char {c_name(name)}[{size}] __attribute__((aligned({alignment})));"
@@ -90,6 +94,7 @@ class Translator:
                 layout.append((size := size + -size % alignment, length))
                 self.source.append(f"char *{c_name(parameter)} = block + {size};")
                 size += length
+        self.frames = []
         depth, at, start = int(end == "{"), 0, len(self.source)
         while depth:
             if not (found := STATEMENT.match(text, at)):
@@ -109,10 +114,12 @@ class Translator:
                 offset += length + -length % 16
         if offset > 48 << 10:
             raise Invalid(f"{name} uses too much shared data")
+        if size > self.most_parameter_bytes:
+            raise Invalid(f"{name} uses too much parameter space")
         self.source[start:start] = places
         limit = re.search(r"\.(?:maxntid|reqntid)([\d\s,]+)", directives)
         most = math.prod(map(int, limit[1].split(","))) if limit else 1024
-        self.kernels[name] = Kernel(0, layout, size, offset, most)
+        self.kernels[name] = Kernel(0, layout, size, offset, most, frame_bytes=sum(self.frames))
 
     def statement(self, text):
         if text in "{}":
