@@ -75,7 +75,7 @@ class Array(NamedTuple):
 
     number: int
     is_shared: bool
-    type: Literal["uint32", "uint64"]
+    type: Literal["uint8", "uint16", "uint32", "uint64"]
     length: int
 
 

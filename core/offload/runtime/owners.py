@@ -39,7 +39,6 @@ def owner_of(address: int) -> Owner | None:
         if layout.size and not device.session.closed:
             first, end = layout.span()
             kind = None if isinstance(allocation, Loan) else allocation.bin[1]
-            kind = kind and (kind if kind in device.context.memory_kinds else "device")
             for start in device.addresses_of(allocation.memory):
                 if first <= address - start < end:
                     offset = address - start - layout.offset

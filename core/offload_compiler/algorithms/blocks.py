@@ -24,7 +24,7 @@ PER_WORK_ITEM = 16
 BLOCK = GROUP * PER_WORK_ITEM
 
 
-@kernel(math="strict", overflow="wrap")
+@kernel(overflow="wrap")
 def sum_blocks(data: Any, totals: Any) -> None:
     first, total = group_id() * BLOCK + local_id(), totals.dtype.type(0)
     if (group_id() + 1) * BLOCK <= len(data):
@@ -70,7 +70,7 @@ def reduce_blocks(job: Job, data: Data, fold: Kernel, dtype: Any) -> Any:
         data = folded
 
 
-@kernel(math="strict", overflow="wrap")
+@kernel(overflow="wrap")
 def _scan_blocks(data: Any, totals: Any, out: Any) -> None:
     """`totals` holds the cumulative sum at the end of each block."""
     kind, start = totals.dtype.type, group_id() * BLOCK

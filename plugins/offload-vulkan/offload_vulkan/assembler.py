@@ -8,9 +8,9 @@ from offload_vulkan.spirv import Capability, Decoration, Instruction, StorageCla
 
 _PHYSICAL_STORAGE_BUFFER_64, _VULKAN_MEMORY_MODEL = 5348, 3
 _ENABLED_BY = {
-    "float64": Capability.Float64,
-    "uint8": Capability.StorageBuffer8BitAccess,
-    "uint16": Capability.StorageBuffer16BitAccess,
+    "float64": (Capability.Float64,),
+    "uint8": (Capability.Int8, Capability.StorageBuffer8BitAccess),
+    "uint16": (Capability.Int16, Capability.StorageBuffer16BitAccess),
 }
 
 
@@ -67,7 +67,7 @@ class Assembler:
                 self._known[name] = self.unique("TypeFloat", None, width_of(name))
             else:
                 self._known[name] = self.unique("TypeInt", None, width_of(name), 0)
-            self.capabilities.add(_ENABLED_BY.get(name, Capability.Shader))
+            self.capabilities.update(_ENABLED_BY.get(name, ()))
         return self._known[name]
 
     def pointer(self, storage: StorageClass, pointee: int) -> int:

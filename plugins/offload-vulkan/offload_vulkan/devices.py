@@ -24,7 +24,12 @@ _FEATURES = {
     "float64": ("shaderFloat64",),
     "int64 atomics": ("shaderBufferInt64Atomics", "shaderSharedInt64Atomics"),
     "float32 atomics": ("shaderBufferFloat32AtomicAdd",),
-    "small integers": ("storageBuffer8BitAccess", "storageBuffer16BitAccess"),
+    "small integers": (
+        "storageBuffer8BitAccess",
+        "storageBuffer16BitAccess",
+        "shaderInt8",
+        "shaderInt16",
+    ),
 }
 _COSTLY = ("bufferDeviceAddressCaptureReplay", "bufferDeviceAddressMultiDevice")
 _VENDORS = {0x1002: "AMD", 0x10DE: "NVIDIA", 0x8086: "Intel", 0x13B5: "Arm", 0x5143: "Qualcomm"}

@@ -59,6 +59,9 @@ class Words(Lowering[PrinterTraits]):
         super().body(body)
 
     def _unit(self, accesses: Sequence[ir.Op]) -> int:
+        sizes = {op.element.size for op in accesses}
+        if len(sizes) == 1 and min(sizes) < 4 and self.traits.has("small integers"):
+            return min(sizes) if all(is_aligned(op, self.source) for op in accesses) else 1
         wide = [op for op in accesses if op.element.size == 8 and is_aligned(op, self.source)]
         is_wide = len(wide) == len(accesses) or any(op.name == "atomic" for op in wide)
         return 8 if is_wide else 4
