@@ -36,6 +36,7 @@ def isolated(tmp_path_factory):
         patch.setenv("OFFLOAD_TUNE", "0")  # it would start processes at moments of its own
         patch.setenv("OFFLOAD_VERIFY_PASSES", "all")
         patch.setenv("OCL_ICD_VENDORS", str(folder))  # only the tests of OpenCL name a driver
+        patch.setenv("VK_DRIVER_FILES", str(folder / "none.json"))
         site = toy_plugins.install(toy_plugins.SOUND, folder / "toys")
         patch.syspath_prepend(site)
         yield site
@@ -124,7 +125,7 @@ def on_backend(python, backend_environment):
 
     def run(name, script, **variables):
         start = f"import numpy as np\ndevice = ol.device({name!r})\n"
-        if name != "opencl":
+        if name in ("cuda", "rocm"):
             start += f"from standins.{'cuda' if name == 'cuda' else 'hip'} import driver\n"
         return python(start + textwrap.dedent(script), **backend_environment(name) | variables)
 

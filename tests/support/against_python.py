@@ -37,6 +37,7 @@ _DEVICES = {
     "rocm": "rocm",
     "opencl": "opencl",
     "pocl": "opencl",
+    "vulkan": "vulkan",
     "interpreter": "host",
 }
 AGREED, RAISED_TOO, RAISED_ON_OVERFLOW = "agreed", "raised as CPython did", "raised on an overflow"

@@ -1,4 +1,4 @@
-"""A driver for each backend: stand-ins for CUDA and HIP, and a real one for OpenCL."""
+"""A driver for each backend: stand-ins for CUDA and HIP, and real ones for OpenCL and Vulkan."""
 
 import json
 import sys
