@@ -22,7 +22,11 @@ def missing(what):
 def find_tool(name):
     """The system's own serves only where any version would. The others' versions are chosen."""
     from_wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin")
-    folders = [os.environ["PATH"]] if name in _ANY_VERSION else [TOOLS / "llvm/bin", TOOLS / "vulkan/bin", *from_wheels]
+    folders = (
+        [os.environ["PATH"]]
+        if name in _ANY_VERSION
+        else [TOOLS / "llvm/bin", TOOLS / "vulkan/bin", *from_wheels]
+    )
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or missing(name)
 
 

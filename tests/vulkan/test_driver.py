@@ -33,7 +33,9 @@ def test_structures_are_laid_out_as_in_the_headers(headers, tmp_path):
             path = field
             if name.endswith("2") and field not in ("sType", "pNext"):
                 is_limit = field.startswith(("max", "min", "timestamp"))
-                path = ("features." if "Features" in name else "properties." + "limits." * is_limit) + field
+                path = (
+                    "features." if "Features" in name else "properties." + "limits." * is_limit
+                ) + field
             lines.append(f"offsetof(Vk{name}, {path}) == {getattr(kind, field).offset}")
             lines.append(f"sizeof(((Vk{name} *)0)->{path}) == {ctypes.sizeof(type)}")
     for name, signature in api.SIGNATURES.items():
@@ -48,7 +50,13 @@ def test_structures_are_laid_out_as_in_the_headers(headers, tmp_path):
 def test_spirvs_numbers_are_the_specifications(headers):
     text = (headers / "spirv/unified1/spirv.h").read_text()
     theirs = {name: int(number) for name, number in re.findall(r"Spv(\w+) = (\d+),", text)}
-    kinds = (spirv.Capability, spirv.StorageClass, spirv.Decoration, spirv.BuiltIn, spirv.ExecutionMode)
+    kinds = (
+        spirv.Capability,
+        spirv.StorageClass,
+        spirv.Decoration,
+        spirv.BuiltIn,
+        spirv.ExecutionMode,
+    )
     ours = {f"{kind.__name__}{each.name}": each.value for kind in kinds for each in kind}
     ours |= {f"Op{name}": number for name, number in spirv.OP.items()}
     assert ours == {name: theirs[name] for name in ours}
@@ -66,7 +74,9 @@ def test_a_software_driver_is_no_gpu_and_is_loaded_only_when_named(python, backe
 
 
 def test_with_no_driver_it_is_absent(python, backend_environment, tmp_path):
-    script = 'assert "no Vulkan driver loads" in fails(ol.NoDeviceError, lambda: ol.device("vulkan"))'
+    script = (
+        'assert "no Vulkan driver loads" in fails(ol.NoDeviceError, lambda: ol.device("vulkan"))'
+    )
     python(script, **backend_environment("vulkan") | {"VK_DRIVER_FILES": tmp_path / "none.json"})
 
 

@@ -68,7 +68,9 @@ def test_float64_in_integers_has_the_hosts_bits(on_vulkan):
     on_vulkan(NUMBERS + script, lacks="float64")
 
 
-@pytest.mark.parametrize("lacks", ["exact division", "exact division,fused multiply-add,exact conversions"])
+@pytest.mark.parametrize(
+    "lacks", ["exact division", "exact division,fused multiply-add,exact conversions"]
+)
 def test_inexact_instructions_are_made_exact(lacks, on_vulkan):
     script = """
     @ol.kernel

@@ -73,7 +73,12 @@ def test_what_cannot_be_launched_is_refused_by_name(glsl, on_vulkan):
 
 def test_each_kind_of_spirv_has_its_own_backend(glsl):
     shader, kernel = ol.Image.read(glsl(SAXPY)), ol.Image.read(sample("opencl.spv"))
-    assert [each.runs_on(a) for each in (shader, kernel) for a in ("vulkan", "spirv64")] == [True, False, False, True]
+    assert [each.runs_on(a) for each in (shader, kernel) for a in ("vulkan", "spirv64")] == [
+        True,
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_damaged_shader_is_an_image_error(glsl):

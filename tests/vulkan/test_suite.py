@@ -28,7 +28,9 @@ def validated(command, backend_environment, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("part", [LONGEST_MODULES, f"not ({LONGEST_MODULES})"], ids=["long", "rest"])
+@pytest.mark.parametrize(
+    "part", [LONGEST_MODULES, f"not ({LONGEST_MODULES})"], ids=["long", "rest"]
+)
 def test_the_suite_passes(part, validated):
     output = validated(*SUITE, "offload.testing", *ON_VULKAN, "-rs", "-k", part)
     assert " passed" in output
@@ -37,10 +39,14 @@ def test_the_suite_passes(part, validated):
 
 def test_groups_and_atomics_pass_with_everything_emulated(validated):
     chosen = "test_cooperation or test_storage"
-    assert " passed" in validated(*SUITE, "offload.testing", *ON_VULKAN, "-k", chosen, lacks=EVERYTHING)
+    assert " passed" in validated(
+        *SUITE, "offload.testing", *ON_VULKAN, "-k", chosen, lacks=EVERYTHING
+    )
 
 
-@pytest.mark.parametrize(("lacks", "first", "count"), [("", 0, 20), (EVERYTHING, 20, 5)], ids=["native", "emulated"])
+@pytest.mark.parametrize(
+    ("lacks", "first", "count"), [("", 0, 20), (EVERYTHING, 20, 5)], ids=["native", "emulated"]
+)
 def test_random_kernels_agree(lacks, first, count, validated):
     for program, words in ((differential, [4]), (against_python, ["--statements=2"])):
         output = validated(program.__file__, first, count, *words, "--on=vulkan", lacks=lacks)
