@@ -20,7 +20,8 @@ def validated(command, backend_environment, tmp_path):
         own = {"OFFLOAD_DUMP": tmp_path / "dump", "OFFLOAD_VULKAN_LACKS": lacks}
         output = command(*words, **backend_environment(driver) | own).stdout
         assert "Validation" not in output
-        assert (modules := list(Path(own["OFFLOAD_DUMP"]).glob("*.spirv")))
+        modules = list(Path(own["OFFLOAD_DUMP"]).glob("*.spirv"))
+        assert modules
         for path in modules:
             run_tool("spirv-val", "--target-env", "vulkan1.2", path)
         return output

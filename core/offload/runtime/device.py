@@ -111,7 +111,7 @@ class Device(Placed):
         memory: str = "device",
         alignment: int | None = None,
     ) -> Array:
-        """An array whose elements are not set. Its address is a multiple of `alignment`, or of 64."""
+        """An array whose elements are not set. Its address is a multiple of `alignment`."""
         return Array(self._allocate(shape, dtype, memory, alignment))
 
     def _allocate(self, shape: Any, dtype: Any, memory: str, alignment: Any = None) -> Region:

@@ -180,7 +180,7 @@ def _by_atomic_updates(analysis: Analysis) -> list[tuple[str, Analysis, dict[str
 def _analyses(
     kernel: Kernel, parameters: Sequence[Declared], backend: str, group: Shape | None
 ) -> dict[str, Analysis]:
-    function, checked, mode, _, overflow, _ = definition_of(kernel)
+    function, checked, mode, _, overflow, *_ = definition_of(kernel)
     signature = {declared.name: declared.compiled_for for declared in parameters}
     captures, sizes = Captures(), None if group is None else as_shape(group, "a group")
     if sizes is not None and not (1 <= len(sizes) <= 3 and 0 < math.prod(sizes) <= LARGEST_GROUP):
