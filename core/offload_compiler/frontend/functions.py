@@ -169,22 +169,29 @@ def _call_closure(
 def _call_itself(
     frame: Frame, itself: closures.Recursion, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
-    """A nested function keeps the defaults and the outer variables of its first call."""
+    """A nested function keeps the outer variables of its first call."""
     for activation in reversed(frame.unit.stack):
         if (nested := activation.callee.nested) and nested.definition is itself.definition:
             arguments = nested.definition.args
             bound = _bind(itself.__name__, arguments, args, kwargs, nested.defaults)
-            if None in bound.values():
-                raise Refusal(
-                    f"{itself.__name__}() is nested, and leaves out an argument as it calls itself",
-                    "pass them all",
-                )
+            bound = {name: v or _literal_default(arguments, name) for name, v in bound.items()}
             values = {**bound, **{name: activation.samples[name] for name in nested.known}}
             if (error := activation.conflict_with(frame, values)) is not None:
                 raise error
             if all(is_fixed(leaf) for name in nested.known for leaf in leaves(values[name])):
                 return activation.call(frame, values)
     raise Refusal(f"{itself.__name__}() cannot call itself from here", "define it at the top level")
+
+
+def _literal_default(arguments: ast.arguments, name: str) -> AnyValue:
+    """Any other was computed in a frame that the call cannot see."""
+    try:
+        return from_python(ast.literal_eval(closures.written_defaults(arguments)[name]))
+    except ValueError:
+        raise Refusal(
+            f"a nested function that calls itself cannot leave out {name!r}",
+            "pass it, or make its default a literal",
+        ) from None
 
 
 def _recursive_call(frame: Frame, callee: _Callee, bound: Keywords) -> AnyValue | None:

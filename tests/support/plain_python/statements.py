@@ -62,6 +62,7 @@ class Body(Expressions, Merges, Hazards, Control, Containers, LongArrays):
             (6 * self.is_together, self.cooperate),
         ]
         is_kernel, kinds = "i" in self.variables, self.module.kinds
+        heavy = 12 if self.budget >= 0 or self.depth == 1 else 1
         ways += [
             (8 * nests * ("merges" in kinds), self.merge),
             (4 * is_kernel * ("overflows" in kinds), self.overflow),
@@ -69,11 +70,11 @@ class Body(Expressions, Merges, Hazards, Control, Containers, LongArrays):
             (4 * is_kernel * ("cancellations" in kinds), self.cancel),
             (4 * is_kernel * ("float32-math" in kinds and not self.is_guarded), self.leave_range),
             (6 * is_kernel * ("updates" in kinds), self.update),
-            (12 * nests * ("exceptions" in kinds), self.attempt),
+            (heavy * nests * ("exceptions" in kinds), self.attempt),
             (8 * self.is_guarded, self.risk),
-            (12 * (self.depth < 3 and bool(self.module.recursive)), self.recur),
-            (12 * ("containers" in kinds), self.containers),
-            (12 * ("arrays" in kinds), self.long_arrays),
+            (heavy * (self.depth < 3 and bool(self.module.recursive)), self.recur),
+            (heavy * ("containers" in kinds), self.containers),
+            (heavy * ("arrays" in kinds), self.long_arrays),
         ]
         weights, actions = zip(*ways, strict=True)
         self.module.random.choices(actions, weights)[0]()

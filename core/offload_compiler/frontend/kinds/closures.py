@@ -48,7 +48,13 @@ def define(
         raise Refusal("a nested function cannot be decorated", "define it outside the kernel")
     if isinstance(node, ast.Lambda) and any(isinstance(n, ast.NamedExpr) for n in ast.walk(node)):
         raise Refusal(":= cannot be used in a lambda or a case's guard", "use an if statement")
-    arguments = node.args
+    defaults = {name: evaluate(value) for name, value in written_defaults(node.args).items()}
+    cells = frozenset(scopes.read_from_outside(node) & frame.local_names)
+    nested = Nested(node, frame.function, cells, tuple(defaults), (), len(frame.unit.stack))
+    return on_read(frame, Closure(nested, tuple(defaults.values())))
+
+
+def written_defaults(arguments: ast.arguments) -> dict[str, ast.expr]:
     positional = [*arguments.posonlyargs, *arguments.args]
     written = [
         *zip(
@@ -56,10 +62,7 @@ def define(
         ),
         *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
     ]
-    defaults = {name.arg: evaluate(value) for name, value in written if value is not None}
-    cells = frozenset(scopes.read_from_outside(node) & frame.local_names)
-    nested = Nested(node, frame.function, cells, tuple(defaults), (), len(frame.unit.stack))
-    return on_read(frame, Closure(nested, tuple(defaults.values())))
+    return {name.arg: value for name, value in written if value is not None}
 
 
 def carried(closure: Closure) -> tuple[Mapping[str, AnyValue], Mapping[str, AnyValue]]:
