@@ -40,7 +40,7 @@ def test_every_pass_has_a_file_in_which_it_changes_something():
 @pytest.mark.parametrize("name", OPTIMISATIONS)
 def test_switching_off_an_optimisation_changes_what_is_emitted(name, monkeypatch):
     def emitted(case):
-        kernel = pipeline.optimise(parse_kernel(case.before))
+        kernel = pipeline.optimise(run_passes(pipeline.ON_ARRAYS, parse_kernel(case.before)))
         for_host = [describe(variants_of(kernel, Options(AVX2, n))) for n in (case.lanes, None)]
         for_host.append(describe([variant_of(prepare(kernel), case.form)]))
         on_gpus = run_passes(gpu.PASSES, kernel, Prologue(kernel))

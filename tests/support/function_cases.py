@@ -168,6 +168,8 @@ numpy("pad", "m, 1, constant_values=((1, 2), (3, 4))", "c, [(0, 1)]", "x, -1", "
 numpy("repeat", "x, 2", "m[0], many", "m, (1, 0, 2), axis=0", "m, two, 1", "s, 3", "x, b", "x, -1")
 numpy("repeat", "m.F(2)", "m[0], np.full(4, many)", "m[0], np.full(4, 2**61)")
 numpy("tile", "x, 2", "m[0], many", "m, two", "m[0], (2, two)", "s, 3", "m, (2, 1, 1)", "x, -1")
+numpy("indices", "(2, 3)", "(two, 1, 3), dtype=T", "(two,), sparse=True", "(2, -1)")
+numpy("meshgrid", "m[0], q[0]", "m[0], (1, 2), s, indexing='ij'", "m, q[0], sparse=True", "x")
 numpy("tri", "3, dtype=T", "two, M=4, k=two", "3, 4, -1")
 numpy("tril triu", "m", "m, two", "m, k=-1", "c", "m[0]", "m, many")
 numpy("tril_indices triu_indices", "3", "two, k=two, m=5", "4, -1")

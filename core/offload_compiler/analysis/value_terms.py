@@ -47,7 +47,10 @@ class ValueTerms:
             return terms.unknown() if ir.OPS[name].scope is ir.Scope.SUBGROUP else terms.mix(())
         if (source := op.args[0].type).is_pointer:
             array = terms.value_of(args[0])
-            return terms.make("word", info=array) if array is not None and array >= 0 else args[0]
+            if array is None or array < 0:
+                return args[0]
+            is_argument = array < len(self._kernel.function.params)
+            return terms.make("word", info=array) if is_argument else terms.unknown()
         if source.is_float or type.is_float:
             return self._of_floats(op, args)
         if name in ir.COMPARISONS:

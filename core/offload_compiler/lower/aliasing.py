@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from itertools import permutations
 
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
@@ -68,6 +69,10 @@ class Aliasing:
         }
 
     def may_meet(self, first: ir.Op, second: ir.Op, *, are_apart: bool = False) -> bool:
+        """Of two accesses whose pointers are at hand in one place."""
+        for old, new in permutations((first.args[0], second.args[0])):
+            if is_allocated(new) and self._order.is_older(old, new):
+                return False
         one, other = (self.regions(each, are_apart=are_apart) for each in (first, second))
         return not one.isdisjoint(other)
 

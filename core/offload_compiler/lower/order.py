@@ -57,6 +57,9 @@ class Order:
     def defines(self, statement: ir.Statement, value: ir.Value) -> bool:
         return self.start[statement] <= self._defined.get(value, -1) < self.end[statement]
 
+    def is_older(self, value: ir.Value, other: ir.Value) -> bool:
+        return self._defined.get(value, -1) < self._defined.get(other, -1)
+
     def may_leave(self, first: ir.Statement, last: ir.Statement) -> bool:
         """Whether a jump leaves the statements from one to the other, which stand in one list."""
         low, high = (

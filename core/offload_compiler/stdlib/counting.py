@@ -17,6 +17,9 @@ __all__ = [
     "unique",
 ]
 
+_FEW_TESTS = 64
+"""More are sorted, and searched by bisection."""
+
 
 def _differ(a: Any, b: Any, equal_nan: Any) -> Any:
     return a != b and not (equal_nan and a != a and b != b)
@@ -63,6 +66,9 @@ def unique(
 def _is_among(element: Any, tests: Any) -> Any:
     if np.ndim(element) == 0:
         return np.any(tests == element)
+    if tests.dtype.kind == element.dtype.kind != "c" and len(tests) > _FEW_TESTS:
+        ordered = np.sort(tests)
+        return ordered[np.minimum(np.searchsorted(ordered, element), len(tests) - 1)] == element
     return np.any(element[..., None] == tests, -1)
 
 
@@ -76,12 +82,12 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
     values, others = unique(ar1), flat(ar2)
-    return typed(values[isin(values, others)].copy(), np.result_type(values, others))
+    return typed(values[isin(values, others)], np.result_type(values, others))
 
 
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
     values = np.array(flat(ar1)) if assume_unique else unique(ar1)
-    return values[~isin(values, ar2)].copy()
+    return values[~isin(values, ar2)]
 
 
 def bincount(x: Any, weights: Any = None, minlength: Count = 0) -> Any:

@@ -37,7 +37,7 @@ def diff(a: Any, n: Count = 1, axis: Any = -1, prepend: Any = None, append: Any 
         a = np.concatenate((*before, a, *after), axis)
     if n == 1:
         return _apart(a, axis)
-    differences = _apart(a, axis).copy()
+    differences = _apart(a, axis)
     for _ in range(min(n - 1, differences.shape[axis])):
         earlier = _neighbours(differences, axis)[1]
         earlier[...] = _apart(differences, axis)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from offload_compiler.stdlib.math.primitives import is_constant
 from offload_compiler.stdlib.primitives import Count, flat, normalised, refuse, typed
 
 __all__ = [
@@ -58,6 +59,8 @@ _KINDS = {"b": 0, "u": 1, "i": 2, "f": 3, "c": 4}
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     if axis is None:
         return concatenate([flat(a) for a in arrays], dtype=dtype)
+    if not is_constant(len(arrays)):
+        return _joined_in_a_loop(arrays, axis, dtype)
     parts = [typed(a) for a in arrays]
     axis = normalised(axis, np.ndim(parts[0]))
     sizes = [np.shape(part)[min(axis, part.ndim - 1)] for part in parts]
@@ -65,6 +68,20 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     made = np.empty(_replaced(parts[0].shape, axis, sum(sizes)), kind)
     # A comprehension is unrolled, so the parts may differ in type.
     _ = [_place(made, axis, sum(sizes[:k]), parts[k]) for k in range(len(parts))]
+    return made
+
+
+def _joined_in_a_loop(arrays: Any, axis: Any, dtype: Any) -> Any:
+    """They are all of one type."""
+    if len(arrays) == 0:
+        raise ValueError("there are no arrays to join")
+    first, start = typed(arrays[0]), 0
+    axis = normalised(axis, first.ndim)
+    length = sum(np.shape(part)[axis] for part in arrays)
+    made = np.empty(_replaced(first.shape, axis, length), first.dtype if dtype is None else dtype)
+    for part in arrays:
+        _place(made, axis, start, typed(part))
+        start += np.shape(part)[axis]
     return made
 
 
@@ -157,7 +174,7 @@ def _insert_at(a: Any, positions: Any, added: Any, axis: int) -> Any:
     if given not in (1, count):
         raise ValueError("there must be one value, or one for each position")
     places = typed(positions, np.int64)
-    places = np.where(places < 0, places + length, places).copy()
+    places = np.where(places < 0, places + length, places)
     made = np.empty(_replaced(a.shape, axis, length + count), a.dtype)
     target, old, new = (
         np.swapaxes(made, 0, axis),

@@ -27,8 +27,8 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     length = longer if mode == "same" else longer + shorter - 1 - 2 * skipped
     made = np.empty(length, np.result_type(a, v))
     for k in range(skipped, skipped + length):
-        places = np.arange(max(k - len(v) + 1, 0), min(k + 1, len(a)))
-        made[k - skipped] = np.dot(a[places], v[k - places])
+        start, stop = max(k - len(v) + 1, 0), min(k + 1, len(a))
+        made[k - skipped] = np.dot(a[start:stop], v[k + 1 - stop : k + 1 - start][::-1])
     return made
 
 

@@ -23,4 +23,4 @@ def kron(a: Any, b: Any) -> Any:
     axes = max(np.ndim(a), np.ndim(b))
     left, right = with_axes(a, axes), with_axes(b, axes)
     blocks = left[(slice(None), None) * axes] * right[(None, slice(None)) * axes]
-    return blocks.copy().reshape(tuple(left.shape[k] * right.shape[k] for k in range(axes)))
+    return blocks.reshape(tuple(left.shape[k] * right.shape[k] for k in range(axes)))

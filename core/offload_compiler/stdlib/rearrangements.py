@@ -21,6 +21,7 @@ __all__ = [
     "tile",
 ]
 
+_RUN = 32
 _TOO_LONG = 2.0**62
 """A length that is computed in floats is tested against this, since an integer might wrap."""
 
@@ -49,7 +50,7 @@ def roll(a: Any, shift: Count, axis: Any = None) -> Any:
     if axis is None:
         line = flat(a)
         rolled = line[_rolled_places(len(line), typed(shift))]
-        return rolled if np.ndim(a) == 1 else rolled.copy().reshape(np.shape(a))
+        return rolled if np.ndim(a) == 1 else rolled.reshape(np.shape(a))
     a = typed(a)
     axes = typed(
         [normalised(k, a.ndim) for k in axis] if np.ndim(axis) else normalised(axis, a.ndim)
@@ -71,7 +72,7 @@ def take(a: Any, indices: Count, axis: Any = None, *, mode: Any = "raise") -> An
         refuse("that mode=", 'use "raise", "wrap" or "clip"')
     if a.ndim == 1:
         return a[places]
-    taken, new = np.moveaxis(a, axis, 0)[places].copy(), range(places.ndim)
+    taken, new = np.moveaxis(a, axis, 0)[places], range(places.ndim)
     return np.moveaxis(taken, tuple(new), tuple(axis + k for k in new))
 
 
@@ -118,7 +119,7 @@ def pad(
     if mode != "constant":
         if constant_values is not None:
             refuse('constant_values= with another mode than "constant"')
-        return _picked(a, [_sources(a.shape[k], widths[k], mode) for k in range(a.ndim)]).copy()
+        return _picked(a, [_sources(a.shape[k], widths[k], mode) for k in range(a.ndim)])
     padded = np.empty(tuple(a.shape[k] + sum(widths[k]) for k in range(a.ndim)), a.dtype)
     padded[tuple(slice(widths[k][0], widths[k][0] + a.shape[k]) for k in range(a.ndim))] = a
     values = 0 if constant_values is None else constant_values
@@ -170,12 +171,31 @@ def _sources(length: Any, widths: Any, mode: Any) -> Any:
 
 
 def _order(line: Any, order: Any) -> None:
+    """Runs are sorted by insertion, and then merged."""
     for k in range(len(line)):
         at = k
-        while at > 0 and is_before(line[k], line[order[at - 1]]):
+        while at & (_RUN - 1) > 0 and is_before(line[k], line[order[at - 1]]):
             order[at] = order[at - 1]
             at -= 1
         order[at] = k
+    if len(line) > _RUN:
+        spare, width = np.empty_like(order), _RUN
+        while width < len(line):
+            _merge(line, order, spare, width)
+            _merge(line, spare, order, 2 * width)
+            width *= 4
+
+
+def _merge(line: Any, source: Any, target: Any, width: int) -> None:
+    for start in range(0, len(line), 2 * width):
+        left, middle = start, min(start + width, len(line))
+        right, stop = middle, min(middle + width, len(line))
+        for k in range(start, stop):
+            first, second = source[left], source[min(right, stop - 1)]
+            if right < stop and (left == middle or is_before(line[second], line[first])):
+                target[k], right = second, right + 1
+            else:
+                target[k], left = first, left + 1
 
 
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:

@@ -12,7 +12,7 @@ __all__ = ["argwhere", "extract", "flatnonzero", "ix_", "nonzero"]
 
 def flatnonzero(a: Any) -> Any:
     line = flat(a)
-    return np.asarray(np.arange(len(line))[line.astype(np.bool_)])
+    return np.arange(len(line))[line.astype(np.bool_)]
 
 
 def nonzero(a: Any) -> Any:

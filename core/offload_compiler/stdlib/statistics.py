@@ -245,16 +245,16 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
     if ddof is not None and ddof % 1:
         raise ValueError("ddof must be a whole number")
     centred = np.array(rows, np.result_type(rows, np.float64))
-    centred -= np.mean(centred, 1).copy()[:, None]
+    centred -= np.mean(centred, 1)[:, None]
     freedom = max(rows.shape[1] - ((0 if bias else 1) if ddof is None else int(ddof)), 0)
-    matrix = (centred @ np.conjugate(centred).T / freedom).copy()
+    matrix = centred @ np.conjugate(centred).T / freedom
     return matrix[0, 0] if is_constant(len(matrix)) and len(matrix) == 1 else matrix
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
     if np.ndim(matrix := cov(x, y, rowvar)) == 0:
         return matrix / matrix
-    spreads = np.sqrt(np.diag(matrix).real).copy()
+    spreads = np.sqrt(np.diag(matrix).real)
     ratios = matrix / spreads[:, None] / spreads
     if np.iscomplexobj(ratios):
         clipped = from_parts(np.clip(ratios.real, -1, 1), np.clip(ratios.imag, -1, 1))

@@ -12,6 +12,7 @@ from offload_compiler.frontend.ndarrays import (
 from offload_compiler.stdlib import (
     counting,
     differences,
+    grids,
     joining,
     layout,
     matrices,
@@ -33,6 +34,7 @@ register_sources(
     "numpy",
     counting,
     differences,
+    grids,
     joining,
     layout,
     matrices,

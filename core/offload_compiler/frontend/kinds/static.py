@@ -15,15 +15,20 @@ from offload_compiler.frontend.kinds.protocol import Keywords, Kind
 from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.values import (
     AnyValue,
+    Key,
     Mixed,
     Refusal,
+    Slice,
     Static,
+    as_tuple,
     boolean,
     describe,
     from_python,
+    integer,
     is_none,
     skeleton,
 )
+from offload_compiler.stdlib import grids
 
 
 class Facts:
@@ -84,6 +89,20 @@ class Statics(Kind[Static], of=[Static]):
         if is_kernel_class(value.item):
             return records.call_member(frame, value, name, args, kwargs)
         return super().call_method(frame, value, name, args, kwargs)
+
+    def get_item(self, frame: Frame, value: Static, keys: Sequence[Key]) -> AnyValue:
+        if value.item is not np.mgrid and value.item is not np.ogrid:
+            return super().get_item(frame, value, keys)
+        spans = [
+            as_tuple(key.start or integer(0), key.stop, key.step or integer(1))
+            for key in keys
+            if isinstance(key, Slice) and key.stop is not None
+        ]
+        if not spans or len(spans) < len(keys):
+            raise Refusal("a grid takes slices, each with a stop", "write np.mgrid[0:n, 0:m]")
+        if len(spans) == 1:
+            return frame.call_unnoted(grids.of_a_slice, *spans[0].items)
+        return frame.call_unnoted(grids.mgrid if value.item is np.mgrid else grids.ogrid, *spans)
 
     def unpack(self, frame: Frame, value: Static, count: int | None) -> Sequence[AnyValue]:
         is_generator = isinstance(value.item, Generator)

@@ -1,7 +1,6 @@
 """NumPy's functions that give an array another shape, as a view wherever NumPy gives one."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import replace
 
 from offload_compiler import ir
@@ -38,7 +37,7 @@ from offload_compiler.ir.types import F32
 
 _ZERO, _ONE = integer(0), integer(1)
 _WHOLE, _IN_ROWS = Slice(None, None, None), Static("C")
-_SCATTERED = "a kernel reshapes only contiguous arrays; call .copy() first"
+_SCATTERED = "a kernel reshapes an argument only if it is contiguous; call .copy() first"
 
 
 def extents(frame: Frame, shape: AnyValue) -> list[ir.Value]:
@@ -98,28 +97,38 @@ def _reshape(frame: Frame, a: AnyValue, shape: AnyValue) -> AnyValue:
     if len(view.shape) == 1:
         strides = [op("mul", n, view.strides[0]) for n in arrays.dense_strides(frame, wanted, 1)]
         return replace(view, shape=tuple(wanted), strides=tuple(strides))
-    dense = _dense(frame, view, lambda: _needs_a_copy(frame, view, wanted))
-    strides = arrays.dense_strides(frame, wanted, view.dtype.itemsize)
-    return replace(dense, shape=tuple(wanted), strides=strides)
+    if _is_taken_as_dense(frame, view):
+        strides = arrays.dense_strides(frame, wanted, view.dtype.itemsize)
+        return replace(view, shape=tuple(wanted), strides=strides)
+    view = _copied_if(frame, view, _needs_a_copy(frame, view, wanted))
+    steps = [_step_over(frame, view, count) for count in arrays.dense_strides(frame, wanted, 1)]
+    return replace(view, shape=tuple(wanted), strides=tuple(steps))
 
 
-def _dense(frame: Frame, view: View, is_copied: Callable[[], ir.Value]) -> View:
-    """It, or a copy where NumPy makes one.
-
-    Whole rows of an argument are taken to be contiguous, or each work-item might copy them all.
-    """
-    op, is_scattered = frame.builder.op, _is_scattered(frame, view)
-    if isinstance(is_scattered, ir.Const) and not is_scattered.value:
-        return view
-    is_whole = is_same(view.strides[-1], integer(view.dtype.itemsize))
-    if is_whole and all(map(is_fixed, view.shape[1:])) and not isinstance(is_scattered, ir.Const):
+def _is_taken_as_dense(frame: Frame, view: View) -> bool:
+    """Whole rows of an argument must be contiguous, or each work-item might copy them all."""
+    if isinstance(is_scattered := _is_scattered(frame, view), ir.Const):
+        return not is_scattered.value
+    is_in_rows = is_same(view.strides[-1], integer(view.dtype.itemsize))
+    if is_whole := is_in_rows and all(map(is_fixed, view.shape[1:])):
         frame.fail_if(is_scattered, "ValueError", _SCATTERED)
-        return view
-    copies = op("and", is_scattered, is_copied())
-    frame.fail_if(op("and", is_scattered, op("not", copies)), "ValueError", _SCATTERED)
-    chosen = choose(frame, copies, lambda: nd.copy(frame, view), lambda: view)
+    return is_whole
+
+
+def _copied_if(frame: Frame, view: View, condition: ir.Value) -> View:
+    chosen = choose(frame, condition, lambda: nd.copy(frame, view), lambda: view)
     assert isinstance(chosen, View)
     return chosen
+
+
+def _step_over(frame: Frame, view: View, count: ir.Value) -> ir.Value:
+    """The bytes from an element to the one that is so many later, where that is always the same."""
+    op, inner = frame.builder.op, arrays.dense_strides(frame, view.shape, 1)
+    step: ir.Value = _ZERO
+    for extent, stride, size in zip(view.shape[::-1], view.strides[::-1], inner[::-1], strict=True):
+        is_along = op("and", op("gt", extent, _ONE), op("eq", op("mod", count, size), _ZERO))
+        step = op("select", is_along, op("mul", stride, op("floordiv", count, size)), step)
+    return step
 
 
 def _needs_a_copy(frame: Frame, view: View, wanted: Indices) -> ir.Value:
@@ -156,7 +165,8 @@ def _is_scattered(frame: Frame, view: View) -> ir.Value:
 
 def _ravel(frame: Frame, a: AnyValue) -> AnyValue:
     """NumPy copies what is not contiguous."""
-    view = _dense(frame, nd.at_least_1d(frame, a), lambda: boolean(True))
+    if not _is_taken_as_dense(frame, view := nd.at_least_1d(frame, a)):
+        view = _copied_if(frame, view, _is_scattered(frame, view))
     return _as_a_line(frame, view)
 
 

@@ -24,7 +24,7 @@ def divided(x: Any, real: Any) -> Any:
 
 
 def adjoint(a: Any) -> Any:
-    return np.conjugate(a).copy().T if np.iscomplexobj(a) else a.T
+    return np.conjugate(a).T if np.iscomplexobj(a) else a.T
 
 
 def product(a: Any, b: Any) -> Any:

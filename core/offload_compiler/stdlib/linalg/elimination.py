@@ -164,7 +164,7 @@ def matrix_power(base: Any, n: Any) -> Any:
     product, left, is_first = np.eye(len(base), dtype=base.dtype), abs(n), True
     while left:
         if left & 1:  # the identity's zeros would make nan of inf
-            product[:], is_first = base if is_first else (product @ base).copy(), False
+            product[:], is_first = base if is_first else product @ base, False
         if left := left >> 1:
-            base[:] = (base @ base).copy()
+            base[:] = base @ base
     return product

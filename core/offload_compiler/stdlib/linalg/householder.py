@@ -61,7 +61,7 @@ def _factorise(work: Any, width: Any) -> Any:
 def qr(a: Any, mode: str) -> Any:
     height = len(a) if mode == "complete" else min(a.shape)
     turns = _factorise(a, height)
-    triangle = np.triu(a[:height]).copy()
+    triangle = np.triu(a[:height])
     return triangle if mode == "r" else QRResult(turns, triangle)
 
 

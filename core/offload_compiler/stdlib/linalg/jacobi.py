@@ -96,4 +96,4 @@ def decompose(columns: Any) -> tuple[Any, Any, Any]:
         for row in range(height if span > 0 else 0):
             columns[row, k] = divided(columns[row, k], span)
     order = np.argsort(-values)
-    return columns[:, order].copy(), values[order].copy(), turns[:, order].copy()
+    return columns[:, order], values[order], turns[:, order]

@@ -38,9 +38,9 @@ def _ties(values: Any, kind: Any) -> Any:
 
 def _breaking_ties(rates: Any, groups: Any) -> Any:
     """The rotation within each group that makes `rates` diagonal there, and ascending."""
-    values, turns, _ = diagonalise(np.where(groups[:, None] == groups, rates, 0).copy())
+    values, turns, _ = diagonalise(np.where(groups[:, None] == groups, rates, 0))
     order = np.argsort(values)
-    return turns[:, order[np.argsort(groups[order])]].copy()
+    return turns[:, order[np.argsort(groups[order])]]
 
 
 def _subspaces(values: Any, change: Any, groups: Any) -> Any:
@@ -49,7 +49,7 @@ def _subspaces(values: Any, change: Any, groups: Any) -> Any:
     basis = np.eye(count, dtype=change.dtype)
     for _ in range(derivative_order()):
         pushed = product(change, basis)
-        within = product(basis, np.where(groups[:, None] == groups, pushed, 0).copy())
+        within = product(basis, np.where(groups[:, None] == groups, pushed, 0))
         for row, column in np.ndindex(count, count):
             if groups[row] != groups[column]:
                 gap = values[column] - values[row]
@@ -79,56 +79,56 @@ def _eigenvectors(values: Any, change: Any, groups: Any) -> tuple[Any, Any, Any]
 
 def eigenpairs(values: Any, vectors: Any, change: Any, kind: Any) -> tuple[Any, Any]:
     groups = _ties(values, kind)
-    rates = product(adjoint(vectors), product(slope(change).copy(), vectors))
+    rates = product(adjoint(vectors), product(slope(change), vectors))
     aligned = product(vectors, _breaking_ties(rates, groups))
     turned = product(adjoint(aligned), product(change, aligned))
     basis, shifts, doubts = _eigenvectors(values, turned, groups)
     if derivative_order() > 2:
         shifts += doubts
-    return (values + shifts).copy(), (product(aligned, basis) + doubts).copy()
+    return values + shifts, product(aligned, basis) + doubts
 
 
 def _of_gram(stretched: Any, moved: Any) -> Any:
     """How the columns' products with each other change, when `moved` is added to them."""
-    half = product(adjoint((stretched + moved / 2).copy()), moved)
-    return (half + adjoint(half)).copy()
+    half = product(adjoint(stretched + moved / 2), moved)
+    return half + adjoint(half)
 
 
 def singular_triples(left: Any, values: Any, right: Any, change: Any, kind: Any) -> Any:
     """The directions of U, the columns of U * s, V, and the doubt of each."""
     scale = scale_of(values)  # so that squares stay within range
-    sizes = np.where(values > _noise(values), values / scale, 0).copy()
-    groups, change, stretched = _ties(sizes, kind), (change / scale).copy(), (left * sizes).copy()
+    sizes = np.where(values > _noise(values), values / scale, 0)
+    groups, change, stretched = _ties(sizes, kind), change / scale, left * sizes
     # Values that are zero grow with what the change adds outside the range.
-    heading, span = product(slope(change).copy(), right), np.where(sizes > 0, left, 0).copy()
-    outside = (heading - product(span, product(adjoint(span), heading))).copy()
-    half = product(adjoint(np.where(sizes > 0, stretched, outside).copy()), heading)
-    turns = _breaking_ties((-half - adjoint(half)).copy(), groups)
+    heading, span = product(slope(change), right), np.where(sizes > 0, left, 0)
+    outside = heading - product(span, product(adjoint(span), heading))
+    half = product(adjoint(np.where(sizes > 0, stretched, outside)), heading)
+    turns = _breaking_ties(-half - adjoint(half), groups)
     stretched, aligned = product(stretched, turns), product(right, turns)
 
     moved = product(change, aligned)
-    basis, _, doubts = _eigenvectors((sizes * sizes).copy(), _of_gram(stretched, moved), groups)
-    columns = product((stretched + moved).copy(), basis)
+    basis, _, doubts = _eigenvectors(sizes * sizes, _of_gram(stretched, moved), groups)
+    columns = product(stretched + moved, basis)
     directions, noise = columns.copy(), _noise(sizes) * scale_of(heading)
     for k in range(len(sizes)):
         if sizes[k] == 0:
-            growth = slope(columns[:, k]).copy()
+            growth = slope(columns[:, k])
             directions[:, k] = np.where(np.any(np.abs(growth) > noise), growth, 0)
             is_fixed_by_the_others = k == len(left) - 1 and not np.iscomplexobj(left)
             if derivative_order() > 1 and not is_fixed_by_the_others:
                 doubts[k] += unknown_if_moving(np.sum(np.abs(columns[:, k])))
-    return directions, (columns * scale).copy(), product(aligned, basis), doubts
+    return directions, columns * scale, product(aligned, basis), doubts
 
 
 def inverse_factors(left: Any, values: Any, right: Any, change: Any, is_kept: Any) -> Any:
     """L and R such that the pseudo-inverse of the kept part is R @ adjoint(L). Ties do no harm."""
     scale = scale_of(values)
-    sizes, groups = (values / scale).copy(), is_kept.astype(np.int64).copy()
-    stretched, moved = (left * sizes).copy(), product((change / scale).copy(), right)
-    basis = _subspaces((sizes * sizes).copy(), _of_gram(stretched, moved), groups)
+    sizes, groups = values / scale, is_kept.astype(np.int64)
+    stretched, moved = left * sizes, product(change / scale, right)
+    basis = _subspaces(sizes * sizes, _of_gram(stretched, moved), groups)
     basis[:] = np.where(is_kept, basis / sizes, 0)
-    columns = product((stretched + moved).copy(), basis)
+    columns = product(stretched + moved, basis)
     gram = product(adjoint(columns), columns)
     for k in range(len(gram)):
         gram[k, k] += not is_kept[k]
-    return columns, (product(product(right, basis), np.linalg.inv(gram)) / scale).copy()
+    return columns, product(product(right, basis), np.linalg.inv(gram)) / scale

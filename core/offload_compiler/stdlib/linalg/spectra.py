@@ -24,12 +24,12 @@ class SVDResult(NamedTuple):
 
 def still(a: Any) -> Any:
     """What to factorise."""
-    return frozen(a).copy() if derivative_order() else a
+    return frozen(a) if derivative_order() else a
 
 
 def change_of(a: Any) -> Any:
     """Zero, with the derivatives of `a`."""
-    return (a - frozen(a)).copy() if np.ndim(a) else a - frozen(a)
+    return a - frozen(a)
 
 
 def upright(a: Any) -> Any:
@@ -45,7 +45,7 @@ def eigh(given: Any, is_upper: bool, kind: Any) -> Any:
             "the eigenvalues did not converge; the matrix may hold inf or nan"
         )
     order = np.argsort(unordered)
-    values, vectors = unordered[order].copy(), turns[:, order].copy()
+    values, vectors = unordered[order], turns[:, order]
     if derivative_order():
         values, vectors = perturbation.eigenpairs(values, vectors, change_of(a), kind)
     for k in range(len(a) if np.iscomplexobj(a) else 0):  # LAPACK's begin with a real number
@@ -72,7 +72,7 @@ def _of_upright(a: Any, width: Any, kind: Any) -> Any:
         if derivative_order() > 2:
             values[k] += doubts[k]
         basis[:, k] += doubts[k]
-    return basis, values, (moved + doubts).copy()
+    return basis, values, moved + doubts
 
 
 def singular_values(a: Any, kind: Any) -> Any:
