@@ -18,6 +18,7 @@ from offload_compiler.frontend.values import (
     Axisless,
     Jagged,
     Number,
+    Parameter,
     Refusal,
     Slice,
     Static,
@@ -27,7 +28,6 @@ from offload_compiler.frontend.values import (
     describe,
     dtype_of,
     integer,
-    is_fixed,
     is_none,
     leaves,
     shape_of,
@@ -110,7 +110,8 @@ def _is_taken_as_dense(frame: Frame, view: View) -> bool:
     if isinstance(is_scattered := _is_scattered(frame, view), ir.Const):
         return not is_scattered.value
     is_in_rows = is_same(view.strides[-1], integer(view.dtype.itemsize))
-    if is_whole := is_in_rows and all(map(is_fixed, view.shape[1:])):
+    are_uncut = all(isinstance(n, Parameter) and n.argument is not None for n in view.shape[1:])
+    if is_whole := is_in_rows and are_uncut:
         frame.fail_if(is_scattered, "ValueError", _SCATTERED)
     return is_whole
 
