@@ -31,8 +31,8 @@ _NUMPYS = """
     log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor maximum minimum
     multiply negative nextafter not_equal positive pow real reciprocal remainder round sign signbit
     sin sinh sqrt square subtract tan tanh trunc
-    broadcast_arrays broadcast_to concat expand_dims flip moveaxis permute_dims repeat reshape roll
-    squeeze stack tile unstack meshgrid tril triu take take_along_axis
+    broadcast_to concat expand_dims flip moveaxis permute_dims repeat reshape roll
+    squeeze stack tile unstack tril triu take take_along_axis
     matmul matrix_transpose tensordot vecdot linalg
     argmax argmin count_nonzero nonzero searchsorted where
     unique_all unique_counts unique_inverse unique_values
@@ -138,6 +138,14 @@ def linspace(
     endpoint: Any = True,
 ) -> Array:
     return _uploaded(np.linspace(start, stop, num, endpoint=endpoint, dtype=dtype), device)
+
+
+def broadcast_arrays(*arrays: Any) -> list[Any]:
+    return list(np.broadcast_arrays(*arrays))
+
+
+def meshgrid(*arrays: Any, indexing: Any = "xy") -> list[Any]:
+    return list(np.meshgrid(*arrays, indexing=indexing))
 
 
 def clip(x: Array, /, min: Any = None, max: Any = None) -> Any:
