@@ -27,6 +27,7 @@ from offload.runtime.submit import recording_queue
 from offload.runtime.transfer import model_of
 
 _OPTIONS = frozenset([int, bool, float, tuple, str, type, type(None)])
+_VIEWING = BASIC_INDICES | {str}
 _SCALARS = (int, float, complex, np.generic)
 
 
@@ -91,10 +92,11 @@ class Methods(Operators):
                 if kind is int:
                     return sharing(self, view[key, ...])
                 if kind is tuple and BASIC_INDICES.issuperset(map(type, key)):
-                    part = view[key]
-                    return sharing(self, part if type(part) is np.ndarray else view[(*key, ...)])
+                    return sharing(self, view[key if ... in key else (*key, ...)])
             except (IndexError, TypeError, ValueError):
                 pass  # the same error on every device follows
+            if (indices := self._indices_at_hand(key)) is not None and at_hand(self) is not None:
+                return fresh(self, view[indices])
         if is_basic(key):
             return with_layout(self, layout_of(self).view(key))
         if self.dtype.names and (isinstance(key, str) or _are_names(key)):
@@ -102,14 +104,24 @@ class Methods(Operators):
         return call(self, operator.getitem, (self, key), {})  # type: ignore[no-any-return]
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
-        if type(key) in BASIC_INDICES or is_basic(key) or isinstance(key, str):
+        if type(key) in _VIEWING or (type(key) is not type(self) and is_basic(key)):
             view = at_hand(self, True)
             if view is not None and (plain := operand_at_hand(self, value)) is not None:
                 view[key] = plain
             else:
                 self[key]._assign(value)
+        elif (
+            (indices := self._indices_at_hand(key)) is not None
+            and (plain := operand_at_hand(self, value)) is not None
+            and (view := at_hand(self, True)) is not None
+        ):
+            view[indices] = plain
         else:
             call(self, operator.setitem, (self, key, value), {})
+
+    def _indices_at_hand(self, key: Any) -> Any:
+        is_array = type(key) is type(self) or type(key) is np.ndarray
+        return operand_at_hand(self, key) if is_array else None
 
     def _assign(self, value: Any) -> None:
         """The drivers' own fills and copies need no compiler. A graph does better with kernels."""
@@ -170,6 +182,10 @@ class Methods(Operators):
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Self:
         """A view where the strides allow, and else a copy."""
+        if (whole := self._view) is not None and order == "C" and not copy:
+            part = whole.reshape(*shape) if whole.flags.c_contiguous else None
+            if part is not None and not self._state.session.closed:
+                return sharing(self, part)
         order = self._own_order() if order == "A" else order
         try:
             view = self._viewed(lambda view: view.reshape(*shape, order=order, copy=False))

@@ -51,12 +51,13 @@ def has_kernels(array: Elements) -> bool:
 def substitute(value: Any, change: Callable[[Any], Any]) -> Any:
     """With each array in it changed, ours or NumPy's."""
     kind = type(value)
+    if kind is tuple or kind is list:
+        items = [change(v) if isinstance(v, _ARRAYS) else substitute(v, change) for v in value]
+        return items if kind is list else tuple(items)
     if kind in _LEAVES:
         return value
     if isinstance(value, _ARRAYS):
         return change(value)
-    if kind is tuple or kind is list:
-        return kind([substitute(item, change) for item in value])
     if kind is dict:
         return {key: substitute(item, change) for key, item in value.items()}
     if isinstance(value, Sequence):
@@ -86,7 +87,7 @@ def call(like: Elements, function: Function, args: tuple[Any, ...], kwargs: dict
         given.clear()
     for array, _ in given:
         if array is like:
-            return _returned(like, function(*plain, **named), given)
+            return _returned(like, function(*plain, **named), given, is_on_host=True)
     home = leader(like, (args, kwargs))
     if has_kernels(home):
         return operations().call(home, function, args, kwargs)
@@ -142,7 +143,7 @@ def call_on_host(
                 array.copy_from(view, array.device)
     is_made_like = not any(isinstance(array, Elements) for array in arrays.values())
     given = [(None if is_made_like else array, views[key]) for key, array in arrays.items()]
-    return _returned(like, result, given)
+    return _returned(like, result, given, state_of(like.device).context.shares_host_memory)
 
 
 def _stand_ins(arrays: list[Any]) -> tuple[dict[int, HostArray], list[tuple[Any, HostArray]]]:
@@ -175,13 +176,15 @@ def _stand_ins(arrays: list[Any]) -> tuple[dict[int, HostArray], list[tuple[Any,
     return views, mirrored
 
 
-def _returned(like: Elements, result: Any, given: list[tuple[Any, HostArray]]) -> Any:
+def _returned(
+    like: Elements, result: Any, given: list[tuple[Any, HostArray]], is_on_host: bool
+) -> Any:
     """`given` has each array that the call got, with what stood in for it."""
     kind = type(result)
     if kind is not np.ndarray and not isinstance(result, np.generic):
         if not isinstance(result, list | tuple):
             return result
-        items = [_returned(like, item, given) for item in result]
+        items = [_returned(like, item, given, is_on_host) for item in result]
         return kind(*items) if hasattr(kind, "_fields") else kind(items)
     dtype, is_own = result.dtype, result.base is None
     if dtype.kind not in _HELD or dtype.hasobject:
@@ -196,6 +199,6 @@ def _returned(like: Elements, result: Any, given: list[tuple[Any, HostArray]]) -
             if isinstance(array, Elements) and np.may_share_memory(result, view):
                 start = layout_of(array).offset + address_of(result) - address_of(view)
                 return with_layout(array, Layout(dtype, result.shape, result.strides, start))
-    if is_own and dtype.isnative and state_of(like.device).context.shares_host_memory:
+    if is_own and dtype.isnative and is_on_host:
         return fresh(like, result)
     return like.device.array(result)

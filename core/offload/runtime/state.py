@@ -53,6 +53,8 @@ class DeviceState:
         """Its `Device`."""
         self.resources: Resources | None = None
         self.idle_fault_boxes: list[Any] = []
+        self.idle_queues: list[Any] = []
+        """For operations that wait for their own work."""
         self.pinned: dict[range, Loan] = {}
         """Stretches of the host's memory, each with the work that is queued on it."""
         self._index = index

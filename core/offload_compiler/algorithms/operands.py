@@ -1,8 +1,9 @@
 """What the operations share: where they run, and how their inputs and results get there."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from offload.errors import LaunchError, ViewError
 from offload.runtime import session as sessions
-from offload.runtime.array import Array
+from offload.runtime.array import Array, region_of
 from offload.runtime.device import Device
 from offload.runtime.host_arrays import Table, check_meaning, in_native_order
 from offload.runtime.places import Place, Shape, check_place
@@ -188,6 +189,27 @@ class Job:
 
     def run(self, kernel: Kernel, shape: Shape, *args: Any) -> None:
         kernel.over(shape, on=self.place)(*args)
+
+    @contextlib.contextmanager
+    def on_a_queue(self, inputs: Sequence[Any], out: Array) -> Iterator[None]:
+        """For launches on just these Arrays, still synchronous: a GPU's fast path needs a queue."""
+        if self.threads or self.place is not self.device:
+            yield
+            return
+        for array in (*inputs, out):
+            if isinstance(array, Array):
+                region_of(array).allocation.await_access(array is out)
+        idle = state_of(self.device).idle_queues
+        try:
+            queue = idle.pop()
+        except IndexError:
+            queue = self.device.queue()
+        try:
+            with queue as self.place:
+                yield
+        finally:
+            self.place = self.device
+        idle.append(queue)
 
     def give(self, data: Data) -> Any:
         """A result, as the kind of array that the caller gave."""

@@ -41,7 +41,8 @@ def map_into(job: Job, function: Element, out: Array, operands: Sequence[Any]) -
     if out.size:
         inputs = [loops.apart(job, operand, out) for operand in operands]
         cores = [None if isinstance(each, np.generic) else 0 for each in (*inputs, out)]
-        loops.launch(job, function, "default", out.shape, [*inputs, out], cores, 0, checked=False)
+        with job.on_a_queue(inputs, out):
+            loops.launch(job, function, "default", out.shape, [*inputs, out], cores, 0, False)
     return out
 
 

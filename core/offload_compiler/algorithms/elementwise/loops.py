@@ -14,6 +14,7 @@ from offload_compiler.algorithms.operands import Job
 from offload_compiler.algorithms.views import Data
 
 _MOST_LAUNCH_AXES = 3
+_ARRAYS = (np.ndarray, Array)
 
 Axis = tuple[int, list[int]]
 """An extent, and each array's stride along it."""
@@ -27,7 +28,7 @@ def broadcast_strides(data: Data, core: int, shape: Shape) -> list[int]:
 
 def apart(job: Job, data: Any, target: Data, has_core_axes: bool = False) -> Any:
     """A copy, if writing the target could change what is yet to be read."""
-    if not isinstance(data, np.ndarray | Array) or not views.may_overlap(data, target):
+    if not isinstance(data, _ARRAYS) or not views.may_overlap(data, target):
         return data
     return data if views.is_same(data, target) and not has_core_axes else job.copy(data)
 

@@ -23,6 +23,8 @@ class Profile(NamedTuple):
 
     arithmetic: int
     """On values that differ among the lanes."""
+    longest_chain: int
+    """The most of that arithmetic in which each step waits for the last, loops aside."""
     runs: int
     gathers: int
     walks: int
@@ -74,6 +76,7 @@ def profile(kernel: ir.Kernel) -> Profile:
     carried = [[p for p in _carried(loop) if lanes.stride(p) is VARYING] for loop in lanes.loops]
     return Profile(
         arithmetic=counts["arithmetic"],
+        longest_chain=_longest_chain(kernel, lanes),
         runs=counts["runs"],
         gathers=counts["gathers"],
         walks=counts["walks"],
@@ -95,6 +98,27 @@ def profile(kernel: ir.Kernel) -> Profile:
         ),
         searches=any(_searches(loop, lanes) for loop in lanes.loops),
     )
+
+
+def _longest_chain(kernel: ir.Kernel, lanes: Lanes) -> int:
+    ready: dict[ir.Value, int] = {}
+
+    def visit(statements: Sequence[ir.Statement]) -> int:
+        latest = 0
+        for statement in statements:
+            if isinstance(statement, ir.Op) and statement.results:
+                is_work = statement.name in ir.PURE and lanes.stride(statement.result) is VARYING
+                done = max((ready.get(arg, 0) for arg in statement.args), default=0)
+                done += ir.OPS[statement.name].cost * is_work
+            elif isinstance(statement, ir.Block):
+                done = visit(statement.body)
+            else:
+                continue
+            ready.update(dict.fromkeys(statement.results, done))
+            latest = max(latest, done)
+        return latest
+
+    return visit(kernel.function.body.body)
 
 
 def _feeding(values: Sequence[ir.Value], loop: ir.Loop) -> set[ir.Op]:

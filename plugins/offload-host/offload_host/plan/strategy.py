@@ -18,6 +18,8 @@ _MOST_LANES = 64
 MANY_CHECKS = 48
 _CHECKS_WORTH_A_GROWTH = 10
 _LONG_CHAIN = 40
+_WIDE = 8
+"""So many operations at a time, on average, keep every pipe busy."""
 _LANES_TO_HIDE_LOADS = 16
 _USUAL_ROW, _USUAL_GROUP = 16, 256
 """Of a group whose size comes with the launch."""
@@ -127,6 +129,8 @@ def _registers(work: Profile, level: cpu.Level, *, has_flat_atomics: bool) -> in
         return 1 if level.vector_bits >= 512 else 2
     if work.gathers * 20 >= work.arithmetic + work.runs:
         return 1
+    if not work.has_loops and work.arithmetic >= _WIDE * max(work.longest_chain, _LONG_CHAIN):
+        return 1  # one work-item's own steps overlap, and their values already fill the registers
     spare = 4 if level.has_masks else 2
     if work.carried > 4 * spare:  # a second register for each would leave none to compute in
         return 1
