@@ -4,10 +4,11 @@ import operator
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
+import offload as ol
 from array_cases import DTYPES, SHAPES, agree, examples, operands
 
 pytestmark = pytest.mark.usefixtures("no_host_calls")
@@ -146,53 +147,53 @@ def test_products(device):
     check()
 
 
-def with_axis(function, *args, **kwargs):
-    return lambda x, axis: function(x, *args, axis=axis, **kwargs)
+SIZED_BY_DATA = """
+    x.tolist(), x.tobytes(), str(x); 3 in x; x.item(); x.item(n); bool(x); float(x), f"{x:.1f}"
+    np.repeat(x.ravel(), np.arange(x.size) % 3); np.sort(x, axis); np.argsort(x, axis, "stable")
+    np.unique(x); np.unique(x, True, True, True); np.unique_counts(x[..., :0]); np.nonzero(x)
+    np.searchsorted(np.sort(x, None), x, "right" if axis else "left"); np.flatnonzero(x); x.sort()
+    np.allclose(x, x + 1e-9); np.array_equal(x, x + 0); np.concatenate([x, np.array(x), x], axis)
+"""
+RECORDABLE = """
+    x.T; x.mT; x.reshape(-1); x.reshape(2, -1, order="F"); np.reshape(x, (1, 4)); x.ravel()
+    x.flatten("F"); x.copy(), np.copy(x); x.astype("i4"); x.view("i8"); x.view("u1"); x.real, x.imag
+    list(x), len(x); np.flip(x, axis); np.squeeze(x, axis); np.moveaxis(x, n, -1); np.diagonal(x)
+    np.array_split(x, 2, n); np.unstack(x); np.atleast_2d(x)
+    np.broadcast_arrays(x, x[..., None, :1]); x == 2**70
+    np.zeros_like(x), np.ones_like(x, "i1"), np.full_like(x, 2.5); np.stack([x, x], n)
+    np.hstack([x, x]); np.vstack([x, x]); np.append(x, x, axis); np.roll(x, -2, axis)
+    np.tile(x, (2, 1, 2)); np.repeat(x, 2, axis); np.take(x, [[0, -1]], axis); np.meshgrid(x, x, x)
+    np.diff(x, 2, n, prepend=1.0); np.tril(np.atleast_2d(x), n); np.triu(np.atleast_2d(x), n)
+    np.take_along_axis(x, x.argmax(n, keepdims=True), n); np.where(x > 0, x, -1); x.clip(-1, 2)
+    np.round(x / 3, 1); np.isclose(x, 1); np.linalg.norm(x, axis=axis); np.count_nonzero(x, axis)
+    np.add.reduce(x, axis); np.maximum.accumulate(x, n); np.add.outer(x, x); divmod(x, 3); x.trace()
+    np.multiply(x, 2, out=x, where=x > 0); np.add.at(x, [0, 0, -1], 1.5); np.outer(x, x); x**0.5
+    np.cumulative_sum(x, axis=axis, include_initial=True); np.vdot(x, x); np.ptp(x, axis)
+    x.__setitem__(x > 0, -1.5); x.__setitem__(np.s_[..., ::2], x[..., :1]); x.fill(x.sum()); -abs(x)
+"""
 
 
-OF_ONE_ARRAY = {
-    "T": lambda x, axis: (x.T, x.mT),
-    "reshape": lambda x, axis: (x.reshape(-1), x.reshape(2, -1, order="F"), np.reshape(x, (1, 4))),
-    "ravel": lambda x, axis: (x.ravel(), x.flatten("F"), np.ravel(x, "F")),
-    "copy": lambda x, axis: (x.copy(), x.astype("i4"), np.copy(x), x.view("i8"), x.real, x.imag),
-    "reading": lambda x, axis: (x.tolist(), x.tobytes(), str(x), 3 in x, list(x), len(x)),
-    "item": lambda x, axis: x.item() if axis is None else x.item(axis),
-    "truth": lambda x, axis: (bool(x), float(x), f"{x:.1f}"),
-    "views": lambda x, axis: (np.flip(x, axis), np.squeeze(x, axis), np.moveaxis(x, 0, -1)),
-    "split": lambda x, axis: (np.array_split(x, 2, axis or 0), np.unstack(x), np.diagonal(x)),
-    "broadcast": lambda x, axis: (np.atleast_2d(x), np.broadcast_arrays(x, x[..., None, :1])),
-    "like": lambda x, axis: (np.zeros_like(x), np.ones_like(x, "i1"), np.full_like(x, 2.5)),
-    "concatenate": lambda x, axis: np.concatenate([x, np.asarray(x), x], axis),
-    "stack": lambda x, axis: (np.stack([x, x], axis or 0), np.hstack([x, x]), np.vstack([x, x])),
-    "roll": with_axis(np.roll, -2),
-    "tile": lambda x, axis: np.tile(x, (2, 1, 2)),
-    "repeat": lambda x, axis: (np.repeat(x, 2, axis), np.repeat(x.ravel(), np.arange(x.size) % 3)),
-    "take": lambda x, axis: np.take(x.ravel() if not x.size else x, [[0, -1]], axis),
-    "diff": lambda x, axis: np.diff(x, 2, axis or 0, prepend=1.0),
-    "triangles": lambda x, axis: (np.tril(np.atleast_2d(x), axis or 0), np.triu(np.atleast_2d(x))),
-    "sort": lambda x, axis: (np.sort(x, axis), np.argsort(x, axis, kind="stable")),
-    "along": lambda x, axis: np.take_along_axis(x, x.argmax(axis or 0, keepdims=True), axis or 0),
-    "unique": lambda x, axis: (np.unique(x), np.unique(x, True, True, True)),
-    "searchsorted": lambda x, axis: np.searchsorted(
-        np.sort(x, None), x, "right" if axis else "left"
-    ),
-    "where": lambda x, axis: (np.where(x > 0, x, -1), x.clip(-1, 2), np.nonzero(x)),
-    "close": lambda x, axis: (np.allclose(x, x + 1e-9), np.array_equal(x, x + 0), np.round(x, 1)),
-    "norm": lambda x, axis: (
-        np.linalg.norm(x, axis=axis),
-        np.count_nonzero(x, axis, keepdims=True),
-    ),
-    "methods": lambda x, axis: (np.add.reduce(x, axis), np.add.outer(x, x), divmod(x, 3)),
-    "masked": lambda x, axis: np.multiply(x, 2, out=x, where=x > 0),
-    "at": lambda x, axis: np.add.at(x, [0, 0, -1], 1.5),
-}
+def calls(text):
+    return [call.strip() for line in text.strip().splitlines() for call in line.split(";")]
 
 
-@pytest.mark.parametrize("name", OF_ONE_ARRAY)
-def test_functions(device, name):
-    @examples(device, 20, 6)
+def check_call(device, call, settings, recorded=False):
+    @settings
     @given(operands(), AXES)
+    @example((np.array([[2.0, -1, 0], [3, 3, -4]]), lambda whole: whole.T), 1)
     def check(a, axis):
-        agree(device, lambda x: OF_ONE_ARRAY[name](x, axis), a)
+        names = {"np": np, "axis": axis, "n": axis or 0}
+        agree(device, lambda x: eval(call, names | {"x": x}), a, recorded=recorded)
 
     check()
+
+
+@pytest.mark.parametrize("call", calls(SIZED_BY_DATA) + calls(RECORDABLE))
+def test_functions(device, call):
+    check_call(device, call, examples(device, 10, 4))
+
+
+@pytest.mark.parametrize("call", calls(RECORDABLE))
+def test_functions_in_a_graph(call):
+    """There even the host uses kernels."""
+    check_call(device := ol.device("host"), call, examples(device, 1, 1), recorded=True)

@@ -1,6 +1,7 @@
 """Every ufunc and conversion that has a kernel, for every dtype, at the values that are hard."""
 
 import itertools
+import os
 import warnings
 
 import numpy as np
@@ -8,9 +9,10 @@ import pytest
 
 from array_cases import DTYPES, assert_close, hard_values
 from offload_compiler.algorithms.elementwise import expressions
-from offload_compiler.algorithms.elementwise.expressions import Step
 from offload_compiler.algorithms.elementwise.kernels import kernel_for
 
+SOME = DTYPES if os.environ.get("EVERY_TARGET") else ["?", "i1", "u8", "i8", "f4"]
+"""All of them take a minute, most of it for complex numbers."""
 UFUNCS = sorted({f for f in vars(np).values() if isinstance(f, np.ufunc)}, key=str)
 
 
@@ -43,7 +45,7 @@ def pairs(first, second):
     return [np.ascontiguousarray(each).ravel() for each in grid]
 
 
-@pytest.mark.parametrize("dtype", [*map(np.dtype, DTYPES)], ids=str)
+@pytest.mark.parametrize("dtype", [*map(np.dtype, SOME)], ids=str)
 def test_ufuncs_give_numpys_elements(dtype):
     x, y = pairs(dtype, dtype)
     chosen, functions, dtypes = [], [], []
@@ -100,20 +102,3 @@ def test_signed_and_unsigned_integers_compare_exactly():
     )
     for ufunc, found in zip(chosen, run([(f, 2) for f in made], "???", x, y), strict=True):
         assert (found == ufunc(x, y)).all()
-
-
-def test_a_fused_expression_has_numpys_type_and_values():
-    x, k = np.linspace(-2, 2, 9, dtype="f4"), np.arange(9, dtype="i1")
-    steps = (
-        Step(np.multiply, (0, 2)),
-        Step(np.greater, (3, 1)),
-        Step(np.where, (4, 3, 1)),
-        Step(np.clip, (5, 0, 2)),
-        Step(np.dtype("f8"), (6,)),
-    )
-    dtype, function = expressions.fuse(steps, (x.dtype, k.dtype, float))
-    out = np.empty(9, dtype)
-    kernel_for(function, 1, (1, 1, None), 0, "default").over(9)((x, k, 3.1), out)
-    expected = np.clip(np.where(x * 3.1 > k, x * 3.1, k), x, 3.1).astype("f8")
-    np.testing.assert_array_equal(out, expected, strict=True)
-    assert expressions.fuse((Step(np.heaviside, (0, 0)),), (x.dtype,)) is None

@@ -53,6 +53,21 @@ def test_avx2_gets_a_width_that_suits_its_gathers(function, form):
     assert kernel.inspect(np.arange(9), np.ones(9), np.ones(9)).ir.startswith(f"# {form}")
 
 
+@pytest.mark.skipif("avx2" not in cpu.levels(), reason="needs a CPU with AVX2")
+@pytest.mark.parametrize(("is_one_chain", "form"), [(False, "8 lanes"), (True, "16 lanes")])
+def test_long_straight_code_takes_longer_vectors_only_to_hide_a_chain(is_one_chain, form):
+    @ol.kernel(options={"host": {"cpu": "avx2"}})
+    def work(x, out):
+        i = ol.global_id()
+        if is_one_chain:
+            out[i] = np.sin(np.exp(np.log(x[0, i])))
+        else:
+            m = np.array([[x[5 * row + column, i] for column in range(5)] for row in range(5)])
+            out[i] = (m @ (m + 1) @ m.T).sum()
+
+    assert work.inspect(np.ones((25, 99)), np.ones(99)).ir.startswith(f"# {form}")
+
+
 @pytest.mark.parametrize(
     ("length", "step", "is_in_registers"),
     [(20, math.exp, True), (40, abs, True), (40, math.exp, False)],

@@ -91,6 +91,8 @@ def agree(device, function, *given, recorded=False):
             return call(ours)
         with (queue := device.queue()).capture() as graph:
             result = call(ours)
+        unrun = [array.numpy() for array in ours]
+        assert all(np.array_equal(a, block) for a, (block, _) in zip(unrun, given, strict=True))
         graph.launch()
         queue.synchronize()
         return result

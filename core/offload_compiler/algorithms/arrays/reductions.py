@@ -261,7 +261,9 @@ def _reduce(
 
 @implements(np.ufunc.accumulate)
 def _accumulate(job: Job, ufunc: Any, array: Any, *, axis: int = 0) -> Any:
-    if ufunc not in (np.add, np.multiply, np.minimum, np.maximum) or not array.ndim:
+    if not array.ndim:
+        raise LaunchError("cannot accumulate on an array with no axes")
+    if ufunc not in (np.add, np.multiply, np.minimum, np.maximum):
         raise NoKernel
     if ufunc.identity is None and array.dtype.kind == "c":
         raise NoKernel

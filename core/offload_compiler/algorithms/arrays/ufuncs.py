@@ -105,7 +105,8 @@ def _ufunc(
     dtype: Any = None,
     casting: Any = "same_kind",
 ) -> Any:
-    if ufunc.nout != 1 or ufunc.signature:
+    is_numpy_as_fast = job.is_direct and job.threads == 1  # and it needs no compilation
+    if ufunc.nout != 1 or ufunc.signature or is_numpy_as_fast:
         raise NoKernel
     operands, (out,) = [_operand(job, value) for value in args], out or (None,)
     kinds, mask = _kinds(operands), None if where is True else _mask(job, where)

@@ -6,7 +6,7 @@ divided by zero gives 0, and every conversion wraps or saturates.
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -140,58 +140,3 @@ def loop_of(operation: Any, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
     joined = kinds[1:] if operation is np.where else kinds
     common = np.result_type(*(kind if isinstance(kind, np.dtype) else kind() for kind in joined))
     return (np.dtype(bool) if operation is np.where else common, common, common, common)
-
-
-class Step(NamedTuple):
-    """One operation of an expression, whose values are its leaves and then its steps' results."""
-
-    operation: Any
-    """A ufunc of one result, `np.where`, `np.clip`, or a dtype to convert to."""
-    operands: tuple[int, ...]
-
-
-@functools.lru_cache(512)
-def fuse(steps: tuple[Step, ...], leaves: tuple[Kind, ...]) -> tuple[DType, Element] | None:
-    """The last step's dtype, and its function of the leaves. None if a step has no kernel."""
-    kinds, functions = list(leaves), []
-    for operation, operands in steps:
-        own = tuple(kinds[number] for number in operands)
-        given = tuple(map(np.dtype, own))
-        if isinstance(operation, np.dtype):
-            loop: tuple[DType, ...] = (operation,)
-        else:
-            loop = loop_of(operation, own)
-        if not all(dtype.kind in "biufc" and dtype.char not in "gG" for dtype in (*given, *loop)):
-            return None
-        if isinstance(operation, np.ufunc) and not has_element_function(operation, loop):
-            return None
-        if isinstance(operation, np.dtype):
-            functions.append(converter(own[0], operation))
-        else:
-            functions.append(element_function(operation, own, loop, loop[-1]))
-        kinds.append(loop[-1])
-    rest: Element = _last
-    for function, (_, operands) in zip(functions[::-1], steps[::-1], strict=True):
-        rest = _then(function, operands, rest)
-
-    def expression(*values: Any) -> Any:
-        return rest(values)
-
-    return kinds[-1], expression
-
-
-def _last(values: Any) -> Any:
-    return values[-1]
-
-
-def _then(function: Element, operands: tuple[int, ...], rest: Element) -> Element:
-    def step(values: Any) -> Any:
-        if len(operands) == 1:
-            result = function(values[operands[0]])
-        elif len(operands) == 2:
-            result = function(values[operands[0]], values[operands[1]])
-        else:
-            result = function(values[operands[0]], values[operands[1]], values[operands[2]])
-        return rest((*values, result))
-
-    return step
