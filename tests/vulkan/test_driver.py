@@ -134,19 +134,20 @@ def test_a_graph_is_one_submission_and_launches_take_the_fast_path(on_vulkan, fa
     on_vulkan(script)
 
 
-def test_a_lost_device_is_a_backend_error_and_can_be_opened_again(on_vulkan):
+def test_a_lost_device_is_a_backend_error_and_can_be_opened_again(python, backend_environment):
     script = f"""{SAXPY}
         from offload.runtime.state import state_of
+        import numpy as np
         x = np.ones(9)
-        saxpy.over(9, on=device)(1.0, x, x)
-        vk = state_of(device).context._device.vk
-        vk.WaitSemaphores = vk.QueueSubmit = lambda *args: -4
-        assert "lost the device" in fails(ol.BackendError, lambda: saxpy.over(9, on=device)(1.0, x, x))
-        ol.shutdown()
+        with ol.init():
+            saxpy.over(9, on="vulkan")(1.0, x, x)
+            vk = state_of(ol.device("vulkan")).context._device.vk
+            vk.WaitSemaphores = vk.QueueSubmit = lambda *args: -4
+            assert "lost the device" in fails(ol.BackendError, lambda: saxpy.over(9, on="vulkan")(1.0, x, x))
         saxpy.over(9, on="vulkan")(1.0, x, x)
         assert (x == 4).all()
     """
-    on_vulkan(script)
+    assert not python(script, **backend_environment("vulkan")).stdout
 
 
 def test_more_groups_than_one_dispatch_takes(on_vulkan):

@@ -26,19 +26,32 @@ NUMBERS = """
 """
 
 
-def test_lavapipes_own_shortcomings_are_found(on_vulkan):
+def test_lavapipe_flushes_subnormals_and_strict_kernels_keep_them(on_vulkan):
     script = """
-        @ol.kernel(math="strict")
-        def double(x):
-            x[0] *= 2
+    @ol.kernel(math="strict")
+    def each(x, y, z, out, singles, doubles):
+        i = ol.global_id()
+        a, b, c = x[i], y[i], z[i]
+        out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = a + b, a * b, a / b, np.sqrt(a), ol.fma(a, b, c)
+        out[5, i], out[6, i], out[7, i], out[8, i] = np.floor(a), -abs(a), min(a, b), ol.fma(a, b, type(a)(3))
+        out[9, i], out[10, i], out[11, i] = (a < b) + 2 * (a == 0) + 4 * bool(b), a - c, max(a, type(a)(-1))
+        singles[i], doubles[i] = a, a
 
-        for dtype in ("float32", "float64"):
-            assert f"needs {dtype} subnormals, which vulkan:0 lacks" in fails(
-                ol.CompileError, lambda: double.over(1, on=device)(np.ones(1, dtype))
-            )
-        assert (device.arch, device.info["lacks"]) == ("vulkan", ["float32 subnormals", "float64 subnormals"])
+    def results(given, on):
+        out = [np.zeros((12, 6000), given[0].dtype), np.zeros(6000, "f4"), np.zeros(6000)]
+        each.over(6000, on=on)(*given, *out)
+        return out
+
+    for dtype in (np.float32, np.float64):
+        x, y, z = numbers(dtype)
+        x[4500:5000] = np.linspace(-1, 1, 500) ** 9 * 1e-37
+        x[5000:5500], y[5000:5500] = (each[1500:2000] * np.finfo(dtype).smallest_normal ** 0.52 for each in (x, y))
+        z[5000:5500] = -(x * y)[5000:5500]
+        for pair in zip(results((x, y, z), device), results((x, y, z), "host")):
+            assert_same(*pair)
+    assert device.info["lacks"] == ["float32 subnormals", "float64 subnormals"]
     """
-    on_vulkan(script)
+    on_vulkan(NUMBERS + script)
 
 
 def test_float64_in_integers_has_the_hosts_bits(on_vulkan):
@@ -58,10 +71,6 @@ def test_float64_in_integers_has_the_hosts_bits(on_vulkan):
         each.over(6000, on=on)(*numbers(np.float64), *out)
         return out
 
-    device.handle
-    from offload.runtime.state import state_of
-    state = state_of(device)  # no float32 is computed on, only converted
-    state.description = state.description._replace(lacks=state.description.lacks - {"float32 subnormals"})
     for pair in zip(results(device), results("host")):
         assert_same(*pair)
     """
@@ -114,7 +123,7 @@ def test_float32_programs_run_with_no_float64_or_wide_atomics(on_vulkan):
         carry.over(1000, on=device)(sums := np.zeros(2, int))
         assert sums.tolist() == [1500 * 10**9, -1500 * 10**9]
         assert (ol.histogram(device.array(x), 4, (0, 1))[0].numpy() == 750).all()
-        assert device.arch == "vulkan:float64-:int64_atomics-:float32_atomics-"
+        assert device.arch.startswith("vulkan:float64-:int64_atomics-:float32_atomics-")
     """
     on_vulkan(script, lacks="float64,int64 atomics,float32 atomics")
 

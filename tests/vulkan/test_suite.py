@@ -35,7 +35,7 @@ def validated(command, backend_environment, tmp_path):
 def test_the_suite_passes(part, validated):
     output = validated(*SUITE, "offload.testing", *ON_VULKAN, "-rs", "-k", part)
     assert " passed" in output
-    assert all("subnormals, which" in line for line in output.splitlines() if "SKIPPED" in line)
+    assert "which vulkan:0 lacks" not in output
 
 
 def test_groups_and_atomics_pass_with_everything_emulated(validated):

@@ -45,8 +45,8 @@ class DeviceDescription(NamedTuple):
     """Along one axis of a launch."""
     max_shared_bytes: int = 1 << 20
     lacks: frozenset[str] = frozenset()
-    """Any of "float64", "int64 atomics", "subgroups", "exact float32", "float32 subnormals",
-    "float64 subnormals" and "infinities and nan"; and whatever else its PrinterTarget lacks."""
+    """Any of "float64", "int64 atomics", "subgroups", "exact float32", "float32 subnormals" and
+    "infinities and nan"; and whatever else its PrinterTarget lacks."""
 
 
 class Memory(NamedTuple):

@@ -49,8 +49,11 @@ EMULATED = (
     "fused multiply-add",
     "exact division",
     "exact conversions",
+    "float32 subnormals",
+    "float64 subnormals",
 )
-"""What a target may lack, and is then given no instruction that relies on."""
+"""What a target may lack, and is then given no instruction that relies on. Only strict kernels
+rely on subnormals."""
 LONG_LOOPS = "long loops"
 """A target that lacks these must itself stop a kernel whose loop is cut short."""
 LOCK_BYTES = 4096

@@ -21,7 +21,6 @@ _CURES = {
     "subgroups": "use shared memory or group operations",
     "exact float32": 'its division, square root or subnormals are inexact; use math="default"',
     "float32 subnormals": 'it flushes them to zero; use math="default"',
-    "float64 subnormals": 'it flushes them to zero; use math="default"',
     "infinities and nan": 'its driver may lose them; use math="fast", or another driver',
 }
 

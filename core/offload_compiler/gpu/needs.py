@@ -27,16 +27,14 @@ def arithmetic_needs(kernel: ir.Kernel, functions: Sequence[llvm.Builder]) -> se
 
 
 def float_needs(kernel: ir.Kernel) -> set[str]:
-    """For a target whose arithmetic is emulated where it is inexact, but for these."""
-    computed = {
-        value.type
+    """For a target whose arithmetic is emulated wherever else it is inexact."""
+    computes = any(
+        value.type.is_float
         for op in _reached(kernel.function)
         if op.name not in ("load", "store", "select", "bitcast")
         for value in (*op.args, *op.results)
-        if value.type in (ir.types.F32, ir.types.F64)
-    }
-    needs = {f"{type} subnormals" for type in computed if kernel.math == "strict"}
-    return needs | ({"infinities and nan"} if computed and kernel.math != "fast" else set())
+    )
+    return {"infinities and nan"} if computes and kernel.math != "fast" else set()
 
 
 def _reached(function: ir.Function) -> list[ir.Op]:

@@ -67,7 +67,7 @@ def check(status: int, name: str) -> int:
     if status == _DEVICE_LOST:
         raise BackendError(
             f"Vulkan has lost the device, in vk{name}: a kernel may have run past the system's "
-            "time limit, or used a bad address; call ol.shutdown() to start again"
+            "time limit, or used a bad address; start again, in a new process or `with ol.init()`"
         )
     if status < 0:
         raise BackendError(f"vk{name} fails with VK_ERROR_{_ERRORS.get(status, status)}")

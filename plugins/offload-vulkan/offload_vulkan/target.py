@@ -6,9 +6,9 @@ from offload.backend import PrinterTarget, lowered
 from offload.errors import CompileError
 from offload_vulkan import architectures
 
-_INEXACT = frozenset({"exact division"})
+_INEXACT = frozenset({"exact division", "float32 subnormals", "float64 subnormals"})
 _INTEGRATED = _INEXACT | {"float64", "int64 atomics", "float32 atomics"}
-"""Vulkan lets any GPU divide inexactly, and many that share a chip with their CPU lack these."""
+"""Vulkan lets any GPU divide inexactly and flush. Many on a CPU's chip lack these too."""
 
 
 class VulkanTarget(PrinterTarget):

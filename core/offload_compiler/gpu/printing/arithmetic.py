@@ -19,12 +19,20 @@ from offload_compiler.gpu.lowering.base import Lowering
 from offload_compiler.gpu.printing import soft_floats
 from offload_compiler.gpu.printing.integers import Native, on_integers, outside
 from offload_compiler.gpu.printing.soft_floats import Format, SoftFloats
+from offload_compiler.gpu.printing.subnormals import Subnormals
 from offload_compiler.gpu.printing.traits import PrinterTraits
 from offload_compiler.ir.expression import Expression
 from offload_compiler.ir.fold import fold
 from offload_compiler.ir.types import BOOL, F16, F32, F64, I32, I64, U32, U64
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+_ON_FLOATS = ir.COMPARISONS | {"add", "sub", "mul", "div", "fma", "sqrt", "cast", *_ROUNDINGS}
+_ON_FLOATS |= {"min", "max", "neg", "abs"}
+_IN_INTEGERS_WITHOUT = {
+    "div": "exact division",
+    "sqrt": "exact division",
+    "fma": "fused multiply-add",
+}
 _Rule = Callable[[str, Sequence[Expression], ir.Type, ir.Info, Native], Expression]
 
 
@@ -55,6 +63,7 @@ class Arithmetic(Lowering[PrinterTraits]):
 
     def lowered(self) -> ir.Function:
         self.builder = _RuledBuilder(self._apply)
+        self._subnormals: dict[ir.Type, Subnormals] = {}
         return super().lowered()
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
@@ -74,8 +83,33 @@ class Arithmetic(Lowering[PrinterTraits]):
             self.replace(op, args[known[0]].apply("lies_outside", type=BOOL, info=known[1]))
         elif op.info == ir.FUSED and (fused := self._fused(op)) is not None:
             self.replace(op, fused)
+        elif self.source.math == "strict" and (gradual := self._gradual(op, args)) is not None:
+            self.replace(op, gradual)
         else:
             super().op(op)
+
+    def _gradual(self, op: ir.Op, args: Sequence[Expression]) -> Expression | None:
+        """If the device would flush subnormals, and the operation is not in integers anyway."""
+        types = {value.type for value in (*op.args, *op.results)}
+        if (
+            op.name not in _ON_FLOATS
+            or types.isdisjoint((F32, F64))
+            or not all(map(self._has, types))
+        ):
+            return None
+        type = F32 if F32 in types else F64
+        if _IN_INTEGERS_WITHOUT.get(op.name) in self.traits.lacks or self.traits.has(
+            f"{type} subnormals"
+        ):
+            return None
+        if type not in self._subnormals:
+            self._subnormals[type] = Subnormals(self, type, self._in_integers)
+        return self._subnormals[type].compute(op, args) if args[0].type.is_float else None
+
+    def _in_integers(self, name: str, args: Sequence[Expression]) -> Expression:
+        type = args[0].type
+        called = ("whole", type, args, name) if name in _ROUNDINGS else (name, type, args)
+        return self._as_float(self._soft(*called), type)
 
     def _fused(self, op: ir.Op) -> Expression | None:
         type = op.result.type
@@ -174,10 +208,7 @@ class Arithmetic(Lowering[PrinterTraits]):
         if name == "sub" and not is_native:
             return x + -y
 
-        def soft() -> Expression:
-            called = ("whole", type, args, name) if name in _ROUNDINGS else (name, type, args)
-            return self._as_float(self._soft(*called), type)
-
+        soft = functools.partial(self._in_integers, name, args)
         if not is_native or (name in _ROUNDINGS and not self._rounds("conversions")):
             return soft()
         if name == "fma" and self.builder.exact and not self.traits.has("fused multiply-add"):

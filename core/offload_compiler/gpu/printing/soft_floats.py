@@ -102,7 +102,7 @@ def wide_product(first: Expression, second: Expression) -> _Pair:
 
 def compare(name: str, x: Expression, y: Expression, format: Format) -> Expression:
     def key(z: Expression) -> Expression:
-        size = _size(z, format).to(I64)
+        size = _size(z, format).to(I64 if z.type is U64 else I32)
         return (z & format.sign).ne(0).choose(-size, size)
 
     are_numbers = _size(x, format).apply("max", _size(y, format)) <= format.infinity
