@@ -1,5 +1,6 @@
 """A stream: command buffers on one of the device's queues, counted by a timeline semaphore."""
 
+import contextlib
 import ctypes
 import threading
 from collections import deque
@@ -266,6 +267,8 @@ class VulkanStream(Commands, AsynchronousStream):
 
     def close(self) -> None:
         with self._lock:
+            with contextlib.suppress(BackendError):  # a lost device uses nothing any more
+                self._await(self._semaphore, self._submitted)
             self._in_flight.clear()
             self._halves.clear()
             del self._pool
