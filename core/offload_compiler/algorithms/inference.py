@@ -129,8 +129,8 @@ def _describe(value: Any) -> Result:
     if isinstance(value, values.Struct) and values.is_sequence(value):
         return Result(None, (), tuple(map(_describe, value.items)), description, value.kind)
     if isinstance(value, list_types.List) and (item := _describe(value.kind.root.item)).dtype:
-        is_known = isinstance(length := value.first_length, ir.Const)
-        size = int(length.value) if is_known and not value.kind.root.is_resized else None
+        length, may_differ = value.first_length, value.kind.root.is_resized
+        size = int(length.value) if isinstance(length, ir.Const) and not may_differ else None
         return Result(item.dtype, (size, *item.shape), None, description)
     if not isinstance(value, values.View):
         return Result(None, (), None, description)

@@ -1,12 +1,13 @@
 """The variables that a loop carries from round to round. Their types settle by iteration."""
 
+import ast
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.frontend import mixed
 from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.list_types import versions_in
+from offload_compiler.frontend.liveness import read_by
 from offload_compiler.frontend.merge import (
     align,
     arrived,
@@ -26,16 +27,11 @@ from offload_compiler.frontend.values import (
 )
 
 
-class Loop(NamedTuple):
-    node: Hashable
-    reads: Iterable[str]
-    """All the variables on which the types in it may depend."""
-
-
 class Carried:
     """`_shapes` has a sample of each variable. A fixed leaf in one is the same in every round."""
 
-    def __init__(self, frame: Frame, names: Iterable[str], loop: Loop | None = None) -> None:
+    def __init__(self, frame: Frame, names: Iterable[str], loop: ast.AST | None = None) -> None:
+        """`loop` is the syntax that, with the variables that it reads, decides all the types."""
         self._frame = frame
         self._names = sorted(names)
         self._entry = dict(frame.variables)
@@ -45,16 +41,18 @@ class Carried:
             if name in self._entry
             for value, origin in [self._entry[name]]
         }
-        self._loop = loop
-        self._shapes |= frame.settled_loops.get(self._situation(), {}) if loop else {}
+        self._loop = loop if frame.loop_depth else None
+        self._shapes |= frame.settled_loops.get(self._situation(), {}) if self._loop else {}
         self._mixed = {name: mixed.count_in(shape.value) for name, shape in self._shapes.items()}
 
     def _situation(self) -> Hashable:
         assert self._loop is not None
-        frame, names = self._frame, sorted(self._entry.keys() & {*self._loop.reads, *self._names})
+        frame = self._frame
+        reads = self._entry if frame.syntax.defines_functions else read_by(self._loop)
+        names = sorted(self._entry.keys() & {*reads, *self._names})
         values = [self._entry[name].value for name in names]
         return (
-            self._loop.node,
+            self._loop,
             frame.loop_depth,
             *names,
             *map(outline, values),

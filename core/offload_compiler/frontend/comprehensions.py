@@ -103,7 +103,9 @@ class _Comprehension(loops.Generator):
                     is_kept = self._is_kept(clauses[0])
                     return choose(frame, is_kept, lambda: run(clauses[1:], now), lambda: now)
 
-            return loops.fold(frame, self._iteration_of(clauses[0]), state, visit, until)
+            return loops.fold(
+                frame, self._iteration_of(clauses[0]), state, visit, until, self._node
+            )
 
         return run(self._node.generators, state)
 

@@ -6,7 +6,7 @@ from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of, kinds_of
 from offload_compiler.frontend.merge import not_none
-from offload_compiler.frontend.values import AnyValue, Maybe, describe, scalar, unusable
+from offload_compiler.frontend.values import AnyValue, Maybe, Refusal, describe, scalar, unusable
 from offload_compiler.ir.types import WEAK_BOOL
 
 SYMBOLS = {"matmul": "@", **{name: entry.symbol for name, entry in operators.BINARY.items()}}
@@ -69,3 +69,11 @@ def is_identical(frame: Frame, left: AnyValue, right: AnyValue) -> ir.Value:
         if (result := kind.is_identical(frame, left, right)) is not None:
             return result
     raise unusable(left, "`is` takes None, a type or Python's own bools in a kernel; use ==")
+
+
+def not_in_place(name: str, left: AnyValue, right: AnyValue) -> Refusal:
+    symbol = SYMBOLS[name]
+    return Refusal(
+        f"{describe(left)} has no {symbol}= with {describe(right)} in a kernel",
+        f"make a new one, as in a = a {symbol} b",
+    )

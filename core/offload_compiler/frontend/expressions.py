@@ -369,7 +369,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> AnyValue:
 
 def _named(frame: Frame, node: ast.NamedExpr) -> AnyValue:
     value = evaluate(frame, node.value)
-    if frame.defines_functions and node.target.id in scopes.cells(frame.source.body):
+    if frame.syntax.defines_functions and node.target.id in scopes.cells(frame.source.body):
         problem = f":= cannot assign to {node.target.id!r}, which a nested function reads"
         raise Refusal(problem, "use an assignment statement")
     frame.variables[node.target.id] = Binding(closures.on_store(frame, value), node)

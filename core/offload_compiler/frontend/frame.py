@@ -16,10 +16,10 @@ from offload_compiler import ir
 from offload_compiler.api.callables import raised_as
 from offload_compiler.api.captures import Captures, Scope
 from offload_compiler.api.extents import LONGEST_NEEDED
-from offload_compiler.frontend import scopes
 from offload_compiler.frontend.blame import Misuse, WrittenCall
 from offload_compiler.frontend.list_types import Change, ListType
 from offload_compiler.frontend.source import Located, Source
+from offload_compiler.frontend.syntax import syntax_of
 from offload_compiler.frontend.values import (
     AnyValue,
     Refusal,
@@ -184,13 +184,8 @@ class Frame:
         """The variables that were started in an unsigned type."""
         self.may_fuse = False
         self.variables: dict[str, Binding] = {}
-        self.local_names = {
-            *scopes.parameters(source.definition.args),
-            *scopes.assigned(source.body),
-        }
-        self.defines_functions = any(
-            isinstance(node, scopes.FUNCTIONS) for part in source.body for node in ast.walk(part)
-        )
+        self.syntax = syntax_of(source)
+        self.local_names = set(self.syntax.local_names)
         self.hidden: Mapping[str, Binding | None] = {}
         """The variables whose names a comprehension is using for its own."""
         self.kept_as_arrays: set[ast.expr] = set()

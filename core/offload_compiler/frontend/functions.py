@@ -26,6 +26,7 @@ from offload_compiler.frontend import (
 from offload_compiler.frontend.builtins import mixed_calls
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
 from offload_compiler.frontend.kinds import closures, instances, list_memory
+from offload_compiler.frontend.kinds.closures import Closure, Nested
 from offload_compiler.frontend.list_types import arguments_in, now, types_in, versions_in
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
@@ -37,9 +38,7 @@ from offload_compiler.frontend.values import (
     NONE,
     RANDOM_CURE,
     AnyValue,
-    Closure,
     Lookup,
-    Nested,
     Parameter,
     Refusal,
     Static,

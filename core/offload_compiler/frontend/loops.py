@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -140,8 +141,9 @@ def fold(
     state: AnyValue,
     step: Step,
     until: Callable[[AnyValue], ir.Value] | None = None,
+    node: ast.AST | None = None,
 ) -> AnyValue:
-    """The state after a loop, which ends early if `until` holds for it."""
+    """The state after a loop, which ends early if `until` holds. See `Carried` for `node`."""
     builder, outer, name = frame.builder, dict(frame.variables), "the result so far"
 
     def translate_once(done: Merge) -> bool:
@@ -165,9 +167,10 @@ def fold(
         return True
 
     frame.variables[name] = Binding(state, frame.node)
-    carried = Carried(frame, [name])
+    carried = Carried(frame, [name], node)
     with merging(frame, [name]) as done:
         settle(frame, lambda: translate_once(done))
+    carried.remember()
     result, frame.variables = frame.variables.get(name), outer
     if result is None:
         raise Unreachable

@@ -39,11 +39,8 @@ class Source(NamedTuple):
 
     def of(self, definition: _Definition) -> "Source":
         """That of a function in the same file."""
-        body = definition.body
-        if isinstance(body, ast.expr):
-            body = [ast.copy_location(ast.Return(body), body)]
         name = getattr(definition, "name", "<lambda>")
-        return self._replace(name=name, definition=definition, body=without_match(body))
+        return self._replace(name=name, definition=definition, body=_body_of(definition))
 
     def excerpt(self, node: Located) -> str:
         """The node's first line, with carets under it."""
@@ -57,6 +54,14 @@ class Source(NamedTuple):
     def text(self, node: ast.expr) -> str:
         text = ast.unparse(node)
         return text if len(text) <= 40 else text[:37] + "..."
+
+
+@functools.lru_cache(maxsize=512)
+def _body_of(definition: _Definition) -> list[ast.stmt]:
+    body = definition.body
+    return without_match(
+        [ast.copy_location(ast.Return(body), body)] if isinstance(body, ast.expr) else body
+    )
 
 
 def find_source(code: types.CodeType, namespace: Mapping[str, Any]) -> Source:

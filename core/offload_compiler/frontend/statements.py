@@ -10,7 +10,7 @@ from typing import Any
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, fitting, members, numba_rules, overflow
 from offload_compiler.frontend.assignment import store
-from offload_compiler.frontend.carried import Carried, Loop
+from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.exceptions import Exceptions, fail
 from offload_compiler.frontend.expressions import (
     BINARY_NAMES,
@@ -23,7 +23,7 @@ from offload_compiler.frontend.expressions import (
 from offload_compiler.frontend.frame import Binding, Exit, Frame, LoopExits, Unreachable
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.kinds import closures
-from offload_compiler.frontend.liveness import Liveness, assigned_in, read_by
+from offload_compiler.frontend.liveness import assigned_in
 from offload_compiler.frontend.loops import has_item, settle, would_wrap
 from offload_compiler.frontend.merge import Merge, merging, only_if
 from offload_compiler.frontend.values import (
@@ -57,12 +57,10 @@ class Body:
         self._frame = frame
         frame.returns = returns
         self._is_kernel = is_kernel
-        self._liveness = Liveness(frame.source.body)
+        self._liveness = frame.syntax.liveness
         self._exceptions = Exceptions(frame, self._liveness, self.run)
         frame.unit.has_bare_return |= any(
-            isinstance(node, ast.Return) and (is_kernel or node.value is None)
-            for statement in frame.source.body
-            for node in ast.walk(statement)
+            is_kernel or node.value is None for node in frame.syntax.returns
         )
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
@@ -210,8 +208,7 @@ class Body:
         frame = self._frame
         head = node.target if isinstance(node, ast.For) else node.test
         names = self._liveness.at_head[node] & assigned_in([head, *node.body])
-        reads = frame.variables if frame.defines_functions else read_by(node)
-        carried = Carried(frame, names, Loop(node, list(reads)) if frame.loop_depth else None)
+        carried = Carried(frame, names, node)
         settle(frame, lambda: self._rounds(node, iteration, carried, after, exhausted))
         carried.remember()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import enum
 import math
 from abc import ABC, abstractmethod
@@ -67,6 +66,19 @@ class Struct(Composite):
     def is_sequence(self) -> bool:
         return issubclass(self.kind, tuple | list)
 
+    def describe(self) -> str:
+        if is_mutable_class(self.kind):
+            return f"a {self.kind.__name__}"
+        if self.kind is list:
+            return f"a list of {len(self.items)}"
+        name = "" if self.kind is tuple else self.kind.__name__
+        return f"{name}({', '.join(map(describe, self.items))})"
+
+    def cure(self) -> str:
+        ignored = ", ".join(name for name in _NEVER_CALLED if hasattr(self.kind, name))
+        advice = "call a method of your own instead"
+        return ignored and f"a kernel does not call {self.kind.__name__}'s {ignored}; {advice}"
+
 
 class Form:
     """A value that stands for all those with its structure and its types."""
@@ -89,6 +101,9 @@ class Lookup(Composite):
     kind: tuple[Any, ...]
     """Its keys."""
 
+    def describe(self) -> str:
+        return "a dict"
+
 
 @dataclass(frozen=True, eq=False)
 class Member(Composite):
@@ -96,6 +111,12 @@ class Member(Composite):
 
     kind: type[enum.Enum]
     items: tuple[ir.Value]
+
+    def describe(self) -> str:
+        return f"a {self.kind.__name__}"
+
+    def cure(self) -> str:
+        return "take its .value, or make it an IntEnum"
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +126,12 @@ class Complex(Composite):
     kind: None
     items: tuple[ir.Value, ir.Value]
 
+    def describe(self) -> str:
+        return complex_class(self).__name__
+
+    def cure(self) -> str:
+        return "take its .real or abs(), or use cmath's or NumPy's function"
+
 
 @dataclass(frozen=True, eq=False)
 class Time(Composite):
@@ -112,6 +139,9 @@ class Time(Composite):
 
     kind: np.dtype[Any]
     items: tuple[ir.Value]
+
+    def cure(self) -> str:
+        return "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
 
 
 class Fit(enum.IntEnum):
@@ -155,6 +185,12 @@ class Mixed(Composite):
         """Whether the narrow number has the right value on every path."""
         return all(case.fit <= Fit.EXACT for case in self.kind)
 
+    def describe(self) -> str:
+        return describe(self.narrow)
+
+    def cure(self) -> str:
+        return "it is a Python number on some paths: convert it, as with float() or ol.f32()"
+
 
 @dataclass(frozen=True, eq=False)
 class Field(Composite, ABC):
@@ -162,29 +198,6 @@ class Field(Composite, ABC):
 
     @abstractmethod
     def read(self, frame: Any) -> AnyValue: ...
-
-
-class Nested(NamedTuple):
-    """A function that is defined inside another."""
-
-    definition: ast.FunctionDef | ast.Lambda
-    outermost: Any
-    """The Python function whose source holds it."""
-    cells: frozenset[str]
-    """The variables of the functions around it that it reads."""
-    defaults: tuple[str, ...]
-    """The parameters that have one."""
-    known: tuple[str, ...]
-    """Those of its cells whose values it carries."""
-    depth: int | None
-    """The place on the stack of calls of the function that defines it, until that returns."""
-
-
-@dataclass(frozen=True, eq=False)
-class Closure(Composite):
-    """Its items are its defaults, and then the known cells."""
-
-    kind: Nested
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +223,9 @@ class Flat(Composite):
     kind: str = "an array's .flat"
     items: tuple[AnyValue, ...] = ()
 
+    def cure(self) -> str:
+        return "use .ravel()"
+
 
 @dataclass(frozen=True, eq=False)
 class Axisless(Composite):
@@ -217,6 +233,9 @@ class Axisless(Composite):
 
     kind: str = "an array with no axes"
     items: tuple[AnyValue, ...] = ()
+
+    def cure(self) -> str:
+        return "convert it, as with float()"
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,12 +245,24 @@ class Maybe(Composite):
     kind: None
     items: tuple[ir.Value, AnyValue]
 
+    def describe(self) -> str:
+        return f"{describe(self.items[1])} or None"
+
+    def cure(self) -> str:
+        return "it may be None: give it a value on every path, or test it with `is None`"
+
 
 @dataclass(frozen=True, eq=False)
 class Jagged(Composite):
     """A list or a record of a jagged array. Its last item is the layout that it is a part of."""
 
     kind: str
+
+    def generalised(self) -> AnyValue:
+        return rebuild(self, (v if is_fixed(v) else ir.Value(v.type) for v in leaves(self)))
+
+    def cure(self) -> str:
+        return "loop over it, index it, or take a field"
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,8 +293,7 @@ def blank(like: AnyValue) -> AnyValue:
 
 def generalised(value: AnyValue) -> AnyValue:
     """Numbers are expected to change. An array's place and extents are worth hoping to keep."""
-    has_memory = isinstance(value, Jagged)
-    if isinstance(value, Composite) and not has_memory:
+    if isinstance(value, Composite):
         return value.generalised()
     if isinstance(value, MaybeBound):
         return MaybeBound(ir.Value(value.is_bound.type), generalised(value.value))
@@ -478,25 +508,6 @@ def outline(value: AnyValue) -> Hashable:
 def describe(value: AnyValue) -> str:
     """A value's type, for messages."""
     match value:
-        case Struct(kind=kind) if is_mutable_class(kind):
-            return f"a {kind.__name__}"
-        case Struct(kind=kind) if kind is list:
-            return f"a list of {len(value.items)}"
-        case Lookup():
-            return "a dict"
-        case Member():
-            return f"a {value.kind.__name__}"
-        case Complex():
-            return complex_class(value).__name__
-        case Mixed():
-            return describe(value.narrow)
-        case Maybe():
-            return f"{describe(value.items[1])} or None"
-        case Closure():
-            return f"the function {getattr(value.kind.definition, 'name', 'lambda')}"
-        case Struct():
-            name = "" if value.kind is tuple else value.kind.__name__
-            return f"{name}({', '.join(map(describe, value.items))})"
         case Composite():
             return value.describe()
         case View():
@@ -518,28 +529,8 @@ def describe(value: AnyValue) -> str:
 def unusable(value: AnyValue, problem: str) -> Refusal:
     """A refusal, with the cure for the kind of value that it is about."""
     cure = value.cure() if isinstance(value, Composite) else ""
-    if isinstance(value, Maybe):
-        cure = "it may be None: give it a value on every path, or test it with `is None`"
-    elif isinstance(value, Mixed):
-        cure = "it is a Python number on some paths: convert it, as with float() or ol.f32()"
-    elif isinstance(value, Time):
-        cure = "divide a difference by np.timedelta64(1, unit), or use .astype(np.int64)"
-    elif isinstance(value, Flat):
-        cure = "use .ravel()"
-    elif isinstance(value, Axisless):
-        cure = "convert it, as with float()"
-    elif isinstance(value, Jagged):
-        cure = "loop over it, index it, or take a field"
-    elif isinstance(value, View):
+    if isinstance(value, View):
         cure = "index the array, or reduce it, as with np.sum() or np.any()"
-    elif isinstance(value, Complex):
-        cure = "take its .real or abs(), or use cmath's or NumPy's function"
-    elif isinstance(value, Member):
-        cure = "take its .value, or make it an IntEnum"
-    elif isinstance(value, Struct):
-        if ignored := [name for name in _NEVER_CALLED if hasattr(value.kind, name)]:
-            cure = f"a kernel does not call {value.kind.__name__}'s {', '.join(ignored)}"
-            cure += "; call a method of your own instead"
     elif isinstance(value, Static):
         if isinstance(value.item, Unreadable):
             return Refusal(*value.item)

@@ -6,6 +6,7 @@ from offload_compiler.frontend.builtins import (
     aggregates,
     dtypes,
     intrinsics,
+    list_primitives,
     math_calls,
     mixed_calls,
     numpy_arrays,

@@ -24,13 +24,12 @@ from offload_compiler.frontend import scopes
 from offload_compiler.frontend.distribute import ByClasses
 from offload_compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
 from offload_compiler.frontend.frame import Note, Translation
-from offload_compiler.frontend.kinds.closures import Recursion
+from offload_compiler.frontend.kinds.closures import Closure, Recursion
 from offload_compiler.frontend.kinds.records import Reflected
 from offload_compiler.frontend.operators import LibraryCall
 from offload_compiler.frontend.values import (
     AnyValue,
     Axisless,
-    Closure,
     Complex,
     Flat,
     Maybe,

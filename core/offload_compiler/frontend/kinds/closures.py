@@ -7,6 +7,8 @@ time that it is read, and with no `nonlocal` they cannot change before it is sto
 import ast
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.frontend import scopes
@@ -15,9 +17,7 @@ from offload_compiler.frontend.kinds.protocol import Keywords, Kind
 from offload_compiler.frontend.merge import lifted_by_item
 from offload_compiler.frontend.values import (
     AnyValue,
-    Closure,
     Composite,
-    Nested,
     Refusal,
     Static,
     boolean,
@@ -31,6 +31,32 @@ from offload_compiler.frontend.values import (
 def _itself(definition: ast.FunctionDef | ast.Lambda) -> Static:
     """One for each, since values of Static merge by identity."""
     return Static(Recursion(definition))
+
+
+class Nested(NamedTuple):
+    """A function that is defined inside another."""
+
+    definition: ast.FunctionDef | ast.Lambda
+    outermost: Any
+    """The Python function whose source holds it."""
+    cells: frozenset[str]
+    """The variables of the functions around it that it reads."""
+    defaults: tuple[str, ...]
+    """The parameters that have one."""
+    known: tuple[str, ...]
+    """Those of its cells whose values it carries."""
+    depth: int | None
+    """The place on the stack of calls of the function that defines it, until that returns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(Composite):
+    """Its items are its defaults, and then the known cells."""
+
+    kind: Nested
+
+    def describe(self) -> str:
+        return f"the function {getattr(self.kind.definition, 'name', 'lambda')}"
 
 
 class Recursion:
@@ -75,7 +101,7 @@ def _with_own(frame: Frame, value: AnyValue, change: Callable[[Closure], AnyValu
     def is_own(part: Composite) -> bool:
         return isinstance(part, Closure) and part.kind.depth == len(frame.unit.stack)
 
-    if not (frame.defines_functions and any(map(is_own, composites(value)))):
+    if not (frame.syntax.defines_functions and any(map(is_own, composites(value)))):
         return value
     return transform(value, lambda p: change(p) if isinstance(p, Closure) and is_own(p) else p)
 

@@ -24,7 +24,7 @@ from offload_compiler.frontend.values import (
     composites,
     shape_of,
 )
-from offload_compiler.stdlib import dicts, hashing, sequences
+from offload_compiler.stdlib import dicts, hashing, primitives, sequences
 
 _VIEWS = {name: f"a dict's {name}" for name in ("keys", "values", "items")}
 
@@ -77,7 +77,9 @@ def _iteration(frame: Frame, holder: Dict | _View) -> Iteration:
     count = members.length(frame, entries := holder.items[0])
 
     def item(at: ir.Value) -> AnyValue:
-        key, value = members.unpack(frame, entry := lists.item_at(frame, entries, at))
+        key, value = members.unpack(
+            frame, entry := frame.call_unnoted(primitives.item_at, entries, at)
+        )
         return {_VIEWS["values"]: value, _VIEWS["items"]: entry}.get(holder.kind, key)
 
     def holds(at: ir.Value) -> ir.Value:

@@ -90,7 +90,8 @@ def _common_form(frame: Frame, samples: Sequence[AnyValue]) -> AnyValue:
     ]
     if any(v.type.is_pointer and v.type is not GLOBAL and not is_fixed(v) for v in parts):
         raise Refusal(
-            "a list that changes cannot hold a shared array", "keep a .copy() of it, or its index"
+            "a list that changes cannot hold shared arrays, or several captured ones",
+            "keep a .copy() of each, or its index",
         )
     return rebuild(items[0], iter(parts))
 

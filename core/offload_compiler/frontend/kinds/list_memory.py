@@ -123,7 +123,7 @@ class _Check(NamedTuple):
 
 def _checks(
     frame: Frame, block: _Block, at: ir.Value, check: _Check | None, count: int
-) -> list[_Check | None]:
+) -> Sequence[_Check | None]:
     """For so many accesses at one index. The first reports it, or else this does."""
     if check is None:
         return [None] * count
@@ -312,7 +312,8 @@ def _grow(frame: Frame, holder: List, layout: _Layout, old: _Block) -> None:
 
     def copy_item(at: ir.Value) -> None:
         for column in layout.columns:
-            layout.access(frame, new, at, column, *layout.access(frame, old, at, column, hint=RARE))
+            (part,) = layout.access(frame, old, at, column, hint=RARE)
+            layout.access(frame, new, at, column, part)
 
     _for_each(frame, old.length, copy_item)
     _write(frame, holder, 0, new.base)
@@ -384,7 +385,9 @@ def finish(body: ir.Block) -> None:
     layouts = {type: _Layout(type, found) for type, found in columns.items()}
     for run in runs:
         statements: list[ir.Statement] = []
-        for each in run:
-            is_pending = isinstance(each, _Pending)
-            statements += each.finished(layouts[each.holder.kind.root]) if is_pending else [each]
+        for statement in run:
+            if isinstance(statement, _Pending):
+                statements += statement.finished(layouts[statement.holder.kind.root])
+            else:
+                statements.append(statement)
         run[:] = statements

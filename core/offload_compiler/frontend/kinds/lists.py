@@ -12,7 +12,6 @@ from typing import ClassVar, TypeGuard
 from offload.errors import did_you_mean
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, dispatch, loops, members, mixed
-from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.convert import adopt, truth
 from offload_compiler.frontend.frame import Frame, Handler, Unreachable
 from offload_compiler.frontend.kinds import list_items, list_memory, tuples
@@ -35,7 +34,6 @@ from offload_compiler.frontend.values import (
     as_tuple,
     boolean,
     composites,
-    describe,
     dtype_of,
     generalised,
     integer,
@@ -79,7 +77,7 @@ def of_dtype(frame: Frame, dtype: AnyValue) -> AnyValue:
 
 def empty(frame: Frame, which: Hashable, like: AnyValue | None = None) -> List:
     """One that is about to grow. If `like` is given, its items are converted to that."""
-    type = list_items.new_type(frame, which, like and Form(like))
+    type = list_items.new_type(frame, which, None if like is None else Form(like))
     list_items.let_change(frame, type, is_resized=True)
     list_items.admit(frame, type, [like] if like else [])
     list_memory.create(frame, made := _unmade(frame, type, ()), _ZERO)
@@ -104,7 +102,7 @@ def _of_captured(frame: Frame, captured: Struct) -> List:
 def _as_item(frame: Frame, item: AnyValue, *, is_deferred: bool = False) -> AnyValue:
     """With a list of the kernel's own for each that is captured, so that the two can meet."""
 
-    def is_captured(part: Composite) -> bool:
+    def is_captured(part: Composite) -> TypeGuard[Struct]:
         return isinstance(part, Struct) and part.kind is list
 
     if not any(map(is_captured, composites(item))):
@@ -122,7 +120,7 @@ def _converted(frame: Frame, item: AnyValue, like: AnyValue) -> AnyValue:
     return arrays.convert(frame, item, dtype_of(like))
 
 
-def _admitted(frame: Frame, holder: List, item: AnyValue) -> AnyValue:
+def admitted(frame: Frame, holder: List, item: AnyValue) -> AnyValue:
     if (form := holder.kind.declared) is not None:
         return _converted(frame, item, form.like)
     list_items.admit(frame, holder.kind, [item := _as_item(frame, item)])
@@ -153,7 +151,7 @@ def _filled(frame: Frame, iteration: Iteration) -> List:
             item := iteration.item(counter), Iteration
         ):
             raise _Irregular
-        list_memory.store(frame, made, at, _admitted(frame, made, item), is_in_range=True)
+        list_memory.store(frame, made, at, admitted(frame, made, item), is_in_range=True)
         return state
 
     loops.fold(frame, counted(count, lambda at: at), NONE, put)
@@ -226,7 +224,7 @@ def as_it_is_now(frame: Frame, value: AnyValue) -> AnyValue:
     return Struct(list, items)
 
 
-def _changing(frame: Frame, holder: List | Struct, *, is_resized: bool) -> List:
+def changing(frame: Frame, holder: List | Struct, *, is_resized: bool) -> List:
     if isinstance(holder, Struct):
         raise list_items.cannot_change()
     list_items.let_change(frame, holder.kind, is_resized=is_resized)
@@ -241,18 +239,18 @@ def set_item(
     *,
     is_in_range: bool = False,
 ) -> None:
-    holder, at = _changing(frame, holder, is_resized=False), arrays.as_index(frame, index)
-    list_memory.store(frame, holder, at, _admitted(frame, holder, item), is_in_range=is_in_range)
+    holder, at = changing(frame, holder, is_resized=False), arrays.as_index(frame, index)
+    list_memory.store(frame, holder, at, admitted(frame, holder, item), is_in_range=is_in_range)
 
 
 def append(frame: Frame, holder: List | Struct, item: AnyValue, /) -> AnyValue:
-    holder = _changing(frame, holder, is_resized=True)
-    list_memory.append(frame, holder, _admitted(frame, holder, item))
+    holder = changing(frame, holder, is_resized=True)
+    list_memory.append(frame, holder, admitted(frame, holder, item))
     return NONE
 
 
 def _pop(frame: Frame, holder: List | Struct, index: AnyValue | None = None, /) -> AnyValue:
-    op, holder = frame.builder.op, _changing(frame, holder, is_resized=True)
+    op, holder = frame.builder.op, changing(frame, holder, is_resized=True)
     if index is not None:
         return tuples.in_python(sequences.pop)(frame, holder, index)
     last = op("sub", length(frame, holder), _ONE)
@@ -262,39 +260,8 @@ def _pop(frame: Frame, holder: List | Struct, index: AnyValue | None = None, /) 
     return item
 
 
-def _is_of_numbers(holder: AnyValue) -> TypeGuard[List]:
-    """Then no method of an item's class can reach the list, and shorten it under our own code."""
-    if not isinstance(holder, List) or (like := holder.kind.root.item) is None:
-        return False
-    return not any(leaf.type.is_pointer for leaf in leaves(like))
-
-
-@builtin("primitive.item_at")
-def item_at(frame: Frame, holder: AnyValue, position: AnyValue, /) -> AnyValue:
-    if _is_of_numbers(holder):
-        return get_item(frame, holder, position, is_in_range=True)
-    return members.get_item(frame, holder, [position])
-
-
-@builtin("primitive.put_at")
-def _put_at(frame: Frame, holder: AnyValue, position: AnyValue, item: AnyValue, /) -> AnyValue:
-    if _is_of_numbers(holder):
-        set_item(frame, holder, position, item, is_in_range=True)
-    else:
-        members.set_item(frame, holder, [position], item)
-    return NONE
-
-
-@builtin("primitive.refill")
-def _refill(frame: Frame, holder: List, count: ir.Value, item: AnyValue, /) -> AnyValue:
-    holder = _changing(frame, holder, is_resized=True)
-    list_memory.refill(frame, holder, count, _admitted(frame, holder, item))
-    return NONE
-
-
-@builtin("primitive.shorten")
-def _shorten(frame: Frame, holder: List | Struct, count: AnyValue, /) -> AnyValue:
-    list_memory.shorten(frame, _changing(frame, holder, is_resized=True), scalar(count, ""))
+def shorten(frame: Frame, holder: List | Struct, count: AnyValue, /) -> AnyValue:
+    list_memory.shorten(frame, changing(frame, holder, is_resized=True), scalar(count, ""))
     return NONE
 
 
@@ -313,21 +280,13 @@ def _repeated(frame: Frame, holder: List | Struct, times: AnyValue) -> AnyValue 
     return frame.call_unnoted(sequences.repeated, holder, count)
 
 
-def not_in_place(name: str, left: AnyValue, right: AnyValue) -> Refusal:
-    symbol = dispatch.SYMBOLS[name]
-    return Refusal(
-        f"{describe(left)} has no {symbol}= with {describe(right)} in a kernel",
-        f"make a new one, as in a = a {symbol} b",
-    )
-
-
 class Lists(Kind[List | Struct], of=[list, List]):
     holds_lists = True
     methods: ClassVar[Mapping[str, Handler]] = {
         **{name: tuples.in_python(each) for name, each in sequences.OF_LISTS.items()},
         "append": append,
         "pop": _pop,
-        "clear": lambda frame, holder, /: _shorten(frame, holder, _ZERO),
+        "clear": lambda frame, holder, /: shorten(frame, holder, _ZERO),
     }
 
     def python_class(self, value: List | Struct) -> type:
@@ -429,7 +388,7 @@ class Lists(Kind[List | Struct], of=[list, List]):
 
     def in_place(self, frame: Frame, name: str, left: List | Struct, right: AnyValue) -> AnyValue:
         if name != "add" or shape_of(right):
-            raise not_in_place(name, left, right)
+            raise dispatch.not_in_place(name, left, right)
         frame.call_unnoted(sequences.extend, left, not_none(frame, right))
         return left
 

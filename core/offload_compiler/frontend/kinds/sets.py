@@ -4,10 +4,10 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from offload_compiler.frontend import loops, members
+from offload_compiler.frontend import dispatch, loops, members
 from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.kinds import lists, tables
+from offload_compiler.frontend.kinds import tables
 from offload_compiler.frontend.kinds.protocol import Keywords
 from offload_compiler.frontend.values import NONE, AnyValue, Composite, Refusal
 from offload_compiler.stdlib import hashing, sets
@@ -71,6 +71,6 @@ class Sets(tables.Tables[Set], of=[Set]):
 
     def in_place(self, frame: Frame, name: str, left: Set, right: AnyValue) -> AnyValue:
         if not (isinstance(right, Set) and name == "or"):
-            raise lists.not_in_place(name, left, right)
+            raise dispatch.not_in_place(name, left, right)
         self.call_method(frame, left, "update", [right], {})
         return left
