@@ -56,3 +56,11 @@ def test_no_module_reads_anothers_underscore_names(folder):
     found = {str(path.relative_to(ROOT)): reaches(path.read_text()) for path in sources(folder)}
     assert found
     assert {name: names for name, names in found.items() if names} == {}
+
+
+def test_the_front_end_lists_every_kind_and_every_file_of_builtins():
+    from offload_compiler.frontend import vocabulary
+
+    folder = Path(vocabulary.__file__).parent
+    files = {path.stem for part in ("kinds", "builtins") for path in (folder / part).glob("*.py")}
+    assert files - vars(vocabulary).keys() == {"__init__", "protocol", "registry"}

@@ -24,6 +24,8 @@ from offload_compiler.frontend.kinds import (
     enums,
     instances,
     jagged,
+    list_items,
+    list_memory,
     lists,
     lookups,
     mixed_numbers,
@@ -33,6 +35,7 @@ from offload_compiler.frontend.kinds import (
     records,
     sets,
     static,
+    tables,
     times,
     tuples,
 )
