@@ -331,10 +331,22 @@ def _overlapping(operands: Sequence[Any], arrays: Sequence[int], target: HostArr
         is_apart = has_own and other is not owner and type(other) is _ndarray and other.base is None
         if is_apart or array is target or not np.may_share_memory(array, target):
             continue
-        ours, theirs = Footing.of(array), Footing.of(target)
-        if ours != theirs and (array.size < target.size or ours.overlaps(theirs)):
+        is_small = array.size < target.size  # then a copy costs less than a closer look
+        if is_small or (
+            not _is_same(array, target) and Footing.of(array).overlaps(Footing.of(target))
+        ):
             found.append(position)
     return found
+
+
+def _is_same(first: HostArray, second: HostArray) -> bool:
+    is_alike = (first.shape, first.strides, first.dtype) == (
+        second.shape,
+        second.strides,
+        second.dtype,
+    )
+    corner = (slice(1),) * first.ndim  # far quicker than their addresses
+    return is_alike and bool(np.may_share_memory(first[corner], second[corner]))
 
 
 def _order_of(arrays: Sequence[HostArray], shape: Shape) -> list[int]:

@@ -41,7 +41,7 @@ _TOOLS: dict[str, Any] = {
     f"{PREFIX}{tool.__name__}": tool
     for tool in (
         *(results.put, results.put_number, results.reduce_into, results.is_first_to_leave),
-        *(intrinsics.global_id, intrinsics.global_size, int, range, type),
+        *(intrinsics.global_id, intrinsics.global_size, int, range, type, Exception),
     )
 } | {f"{PREFIX}{kind}": reduction.combine for kind, reduction in REDUCTIONS.items()}
 
@@ -101,7 +101,7 @@ def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
     flags = statements("\n".join(f"{PREFIX}has_{name} = False" for name in sorted(unsure)), at)
     body = [*clone(outline.prologue), *flags, *clone(outline.body, change), *leave(at, 0)]
     words = [_WORDS] * has_results(outline, outputs)
-    return _kernel(outline, words, body, options, Rounds.ONE)
+    return _kernel(outline, words, body, options, Rounds.ONE, is_scalar=True)
 
 
 def has_results(outline: Outline, outputs: Names) -> bool:
@@ -114,7 +114,7 @@ def _put(outline: Outline, name: str, how: str = "put") -> str:
 
 
 def in_parallel(
-    outline: Outline, nest: Nest, starts: Mapping[str, Any], options: Options
+    outline: Outline, nest: Nest, starts: Mapping[str, Any], options: Options, *, is_scalar: bool
 ) -> Kernel:
     """It takes the words, if it has results, two cells for each reduction, and the inputs.
 
@@ -155,7 +155,9 @@ def in_parallel(
     body = [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
     own = [_WORDS] * has_results(outline, nest.last) + [n for p in cells for n in p.split(", ")]
     kind = Rounds.PROMISED if nest.is_promised else Rounds.UNPROVED
-    return _kernel(outline, own, body + statements("\n".join(lines), at), options, kind)
+    return _kernel(
+        outline, own, body + statements("\n".join(lines), at), options, kind, is_scalar=is_scalar
+    )
 
 
 def _counter(axis: int, loop: ast.For) -> list[ast.stmt]:
@@ -174,25 +176,32 @@ def _identity(name: str, kind: str, start: Any) -> list[str]:
     return []
 
 
-def extents_of(outline: Outline, nest: Nest) -> Callable[..., tuple[range, ...]]:
-    """Gives each loop's range, from the inputs."""
+def extents_of(outline: Outline, nest: Nest) -> Callable[..., tuple[range, ...] | None]:
+    """Gives each loop's range, from the inputs. An error is left to be raised in its turn."""
     ranges = [
         ast.copy_location(ast.Call(expression(f"{PREFIX}range", loop), loop.iter.args, []), loop)  # type: ignore[attr-defined]
         for loop in nest.loops
     ]
     result = ast.copy_location(ast.Tuple(ranges, ast.Load()), outline.first)
     body = clone(outline.prologue) + statements("return X", outline.first, X=clone(result))
+    body = statements(f"try: BODY\nexcept {PREFIX}Exception: return None", outline.first, BODY=body)
     return outline.around.make(outline.around.define(outline.inputs, body, outline.first), _TOOLS)
 
 
 def _kernel(
-    outline: Outline, own: Sequence[str], body: list[ast.stmt], options: Options, rounds: Rounds
+    outline: Outline,
+    own: Sequence[str],
+    body: list[ast.stmt],
+    options: Options,
+    rounds: Rounds,
+    *,
+    is_scalar: bool,
 ) -> Kernel:
     around = outline.around
     syntax = around.define([*own, *outline.inputs], body, outline.first)
     function = around.make(syntax, _TOOLS)
     function.__name__ = outline.name
     give_syntax(function.__code__, syntax, around.lines)
-    by_backend = {"host": {"lanes": 1}} if rounds is Rounds.ONE else {}
+    by_backend = {"host": {"lanes": 1}} if is_scalar else {}
     definition = Definition(function, options.checked, options.math, by_backend, options.overflow)
     return Kernel(definition._replace(rounds=rounds, own_arrays=len(own)), None)

@@ -1,6 +1,5 @@
 """Launches a region's kernel, and gathers its results."""
 
-import ast
 import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -12,14 +11,16 @@ from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit import flow, kernels
 from offload_compiler.jit.inputs import Values
 from offload_compiler.jit.kernels import Options
-from offload_compiler.jit.nests import Nest, counter_of
+from offload_compiler.jit.nests import Nest, bounds_of, counter_of
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.results import KEPT, REDUCTIONS, Cells, Outbox
-from offload_compiler.jit.syntax import find, root_of
+from offload_compiler.jit.shortcuts import Shortcut, reading
 
 RAISED = -1
 """In place of an exit's number. The exception then follows the outputs."""
+Lines = tuple[list[str], list[str]]
+"""For a shortcut: those that launch, and those that gather the results."""
 
 
 class InOrderLaunch:
@@ -48,18 +49,31 @@ class InOrderLaunch:
         self._spare.append(outbox)
         return taken
 
+    def written_out(self, shortcut: Shortcut, place: Place, taken: Sequence[Any]) -> Lines | None:
+        if self._is_eager:
+            return None
+        launcher = shortcut.refer(self._kernel.over(1, on=place.device))
+        if not self._has_results:
+            return [f"{launcher}(*values)"], [f"return [0{', KEPT' * self._count}]"]
+        shortcut.names["spare"] = self._spare
+        launch = ["try: box = spare.pop()", "except IndexError: return general(place, values)"]
+        launch += ["box.given = values", f"{launcher}(box.words, {shortcut.inputs})"]
+        return launch, reading(taken)
+
 
 class ParallelLaunch:
     def __init__(
         self, outline: Outline, nest: Nest, given: Mapping[str, Any], options: Options
     ) -> None:
-        self._outline, self._options, self.loops = outline, options, nest.loops
+        self._outline, self._options = outline, options
+        self.has_long_rows = False
+        """Whether vectors had better run along a round's own arrays than across the rounds."""
         self.ranges = kernels.extents_of(outline, nest)
         self.failures: dict[Hashable, str] = {}
         """Why it cannot serve, by the inputs' types."""
         constants = outline.constants
         self._starts = {n: type(given.get(n, constants.get(n))) for n in nest.reductions}
-        self._nest, self._has_results = nest, kernels.has_results(outline, nest.last)
+        self.nest, self._has_results = nest, kernels.has_results(outline, nest.last)
         slots = {name: 1 + number for number, name in enumerate(outline.outputs)}
         self._counters = [
             (slots[name], axis)
@@ -78,11 +92,13 @@ class ParallelLaunch:
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
-        return kernels.in_parallel(self._outline, self._nest, self._starts, self._options)
+        return kernels.in_parallel(
+            self._outline, self.nest, self._starts, self._options, is_scalar=self.has_long_rows
+        )
 
     @property
     def description(self) -> str:
-        nest = self._nest
+        nest = self.nest
         text = "a prange" if nest.is_promised else "its rounds are proved independent"
         if nest.loops[1:]:
             text += f"; one launch over {', '.join(map(counter_of, nest.loops))}"
@@ -115,33 +131,45 @@ class ParallelLaunch:
 
     def _new_cells(self, place: Place) -> tuple[Outbox | None, list[Cells], list[Any]]:
         outbox = Outbox(len(self._outline.outputs)) if self._has_results else None
-        cells = [Cells(REDUCTIONS[k], place.widest_float) for k in self._nest.reductions.values()]
+        cells = [Cells(REDUCTIONS[k], place.widest_float) for k in self.nest.reductions.values()]
         own = [outbox.front] if outbox else []
         return outbox, cells, own + [a for each in cells for a in (each.integers, each.floats)]
 
-    def is_repeatable(self, values: Values) -> bool:
-        """Whether a plain loop only fills arrays from others, so that it can start again."""
-        body, around = self._nest.body, self._outline.around
-        if any(map(around.is_prange, self.loops)):
-            return False
-        items: list[ast.Subscript] = find(ast.Subscript, body)
-        filled = [item.value for item in items if isinstance(item.ctx, ast.Store)]
-        updates = [node.target for node in find(ast.AugAssign, body)]
-        written = set(map(root_of, filled))
-        read = {n.id for n in find(ast.Name, body) if n not in filled} | {*map(root_of, updates)}
-        given = dict(zip(self._outline.inputs, values, strict=True))
-        is_opaque = any(
-            not around.builtin(call).startswith(("math.", "builtins.", "numpy.")) or call.keywords
-            for call in find(ast.Call, body)
-        )
-        if is_opaque or written & read or not written <= given.keys() - flow.assigns(*body):
-            return False
-        if any(
-            isinstance(node, ast.Subscript) or root_of(node) not in self._nest.reductions
-            for node in updates
-        ):
-            return False
-        others = [v for name, v in given.items() if name in read and not np.isscalar(v)]
-        return all(type(v) is np.ndarray for v in others) and not any(
-            np.may_share_memory(given[name], other) for name in written if name for other in others
-        )
+    def written_out(
+        self, shortcut: Shortcut, place: Place, ranges: Sequence[range]
+    ) -> Lines | None:
+        if self._has_results or not all(ranges):
+            return None
+        launcher = shortcut.refer(self._kernel.over(tuple(map(len, ranges)), on=place.device))
+        shortcut.tests += self._tests_of_ranges(shortcut, ranges)
+        items = ["0"] + ["KEPT"] * len(self._outline.outputs)
+        for slot, axis in self._counters:
+            items[slot] = shortcut.refer(ranges[axis][-1])
+        if not self._reduced:
+            return [f"{launcher}(*values)"], [f"return [{', '.join(items)}]"]
+        shortcut.names["spare"], gather = self._spare, []
+        launch = ["try: cells = spare.pop()", "except IndexError: return general(place, values)"]
+        for number, (slot, position, constant) in enumerate(self._reduced):
+            before = shortcut.refer(constant) if position is None else f"v{position}"
+            gather.append(f"r{number} = cells[1][{number}].take({before})")
+            if slot is not None:
+                items[slot] = f"r{number}"
+        gather += ["spare.append(cells)", f"return [{', '.join(items)}]"]
+        return [*launch, f"{launcher}(*cells[2], {shortcut.inputs})"], gather
+
+    def _tests_of_ranges(self, shortcut: Shortcut, ranges: Sequence[range]) -> list[str]:
+        """That they are the same again: by the inputs in their bounds, if those are all."""
+        outline, tests = self._outline, []
+        bounds = [bound for loop in self.nest.loops for bound in bounds_of(loop) if bound]
+        given = dict(zip(outline.inputs, enumerate(shortcut.values), strict=True))
+        for name in sorted(flow.reads(*bounds) - outline.constants.keys() - {"len", "min", "max"}):
+            number, value = given.get(name, (0, None))
+            if type(value) is not int and not (type(value) is np.ndarray and value.ndim):
+                return [
+                    f"{shortcut.refer(self.ranges)}({shortcut.inputs}) == {shortcut.refer(ranges)}"
+                ]
+            if type(value) is int:
+                tests.append(f"v{number} == {shortcut.refer(value)}")
+            else:
+                tests.append(f"v{number}.shape == {shortcut.refer(value.shape)}")
+        return tests

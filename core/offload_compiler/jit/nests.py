@@ -5,20 +5,23 @@ It settles the variables. For arrays it only spots what is hopeless: the proof i
 
 import ast
 from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from offload_compiler.jit import flow
 from offload_compiler.jit.flow import Names
 from offload_compiler.jit.surroundings import Surroundings
 from offload_compiler.jit.syntax import (
     LOOPS,
+    PREFIX,
     are_equal,
     find,
     indices_of,
     is_extent,
     jumps_in,
     literal,
+    replaced,
     root_of,
+    statements,
     walk,
 )
 
@@ -81,6 +84,34 @@ def is_of_sizes(around: Surroundings, node: ast.expr) -> bool:
         or isinstance(each, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom)
         for each in walk([node])
     )
+
+
+def as_counted(around: Surroundings, loop: Any, arrays: Container[str]) -> Any:
+    """A loop over those arrays, or over their `enumerate` or `zip`, as one over a range."""
+    counter, lengths = f"{PREFIX}round", list[str]()
+
+    def item(node: ast.expr) -> str | None:
+        if isinstance(node, ast.Name) and node.id in arrays:
+            lengths.append(f"len({node.id})")
+            return f"{node.id}[{counter}]"
+        if (
+            not isinstance(node, ast.Call)
+            or node.keywords
+            or None in (items := [*map(item, node.args)])
+        ):
+            return None
+        if around.callee(node) is enumerate and len(items) == 1:
+            return f"({counter}, {items[0]})"
+        return f"({', '.join(map(str, items))},)" if around.callee(node) is zip and items else None
+
+    are_builtins = all(around.resolve(ast.Name(f.__name__)) is f for f in (range, len, min))
+    if not (isinstance(loop, ast.For) and are_builtins and (text := item(loop.iter))):
+        return loop
+    count = lengths[0] if len(lengths) == 1 else f"min({', '.join(lengths)})"
+    (counted,) = statements(
+        f"for {counter} in range({count}):\n T = {text}\n BODY", loop, T=loop.target, BODY=loop.body
+    )
+    return replaced(counted, orelse=loop.orelse)
 
 
 def nests_of(

@@ -16,6 +16,9 @@ _WIDE_PRANGE, _WIDE_LOOP, _WIDE_ARRAYS, _WIDE_PRODUCT = 2048, 16384, 16384, 3276
 """The work that repays the microseconds of a step that Python starts."""
 _SAVED_ELEMENTS, _FEWEST_ELEMENTS, _ELEMENTS_FOR_THREADS = 8192, 1024, 1 << 17
 """What a sweep must spare NumPy's temporaries, or else share among threads, to be worth making."""
+_MOST_OPERATIONS = 250
+"""On arrays, in one kernel. More would take many seconds to compile."""
+_LONG_FORMULA = 12
 _ndarray = np.ndarray
 
 
@@ -35,18 +38,21 @@ class Place:
         return (
             widths.prange >= _WIDE_PRANGE
             or widths.loop >= _WIDE_LOOP
+            or widths.arrays >= _WIDE_ARRAYS
             or self.is_for_libraries(widths)
         )
 
     def is_for_libraries(self, widths: Widths) -> bool:
         """Whether even independent rounds had better take turns."""
-        return widths.library >= _WIDE_PRODUCT or widths.arrays >= _WIDE_ARRAYS
+        return widths.library >= _WIDE_PRODUCT or widths.operations > _MOST_OPERATIONS
 
     def may_sweep(self, operands: Sequence[Any], steps: int) -> bool:
         if steps < 2 and not self._has_threads:
             return False
         size = broadcast_size(operands)
         is_shared = self._has_threads and size >= _ELEMENTS_FOR_THREADS
+        if steps >= _LONG_FORMULA:  # NumPy's calls alone cost more
+            return size > 0
         return is_shared or (size >= _FEWEST_ELEMENTS and size * (steps - 1) >= _SAVED_ELEMENTS)
 
     def run_in_order(self, kernel: Kernel, own: Sequence[Any], values: Sequence[Any]) -> None:

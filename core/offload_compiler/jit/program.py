@@ -197,7 +197,8 @@ class Program:
             f"if {_TAKEN}[{1 + number}] is not {PREFIX}kept: {name} = {_TAKEN}[{1 + number}]"
             for number, name in enumerate(outline.outputs)
         ]
-        lines.append(f"if {_TAKEN}[0] == {RAISED}: raise {_TAKEN}.pop()")
+        if outline.eager or _targets_of(body):
+            lines.append(f"if {_TAKEN}[0] == {RAISED}: raise {_TAKEN}.pop()")
         after = statements("\n".join(lines), at)
         for number, tail in enumerate(tails, start=1):
             after += statements(
@@ -264,6 +265,12 @@ class Program:
         if callable(value) or isinstance(value, types.ModuleType):
             return False
         return not (name.isupper() and _is_fixed(value))  # the others are expected to change
+
+
+def _targets_of(body: Sequence[ast.stmt]) -> list[ast.AST]:
+    return [
+        node for node in find(ast.Attribute | ast.Subscript, body) if type(node.ctx) is ast.Store
+    ]
 
 
 def _is_fixed(value: Any) -> bool:

@@ -33,7 +33,7 @@ class Report:
         if how != PYTHON:
             self.note_lines(first, last, how, "")
             for inner in find(LOOPS, outline.body):
-                if how == PARALLEL and inner not in launched:
+                if how == PARALLEL and inner.lineno not in [loop.lineno for loop in launched]:
                     self._notes[inner.lineno] = how, "each work-item runs this loop in order"
         self._notes[first] = how, why
 

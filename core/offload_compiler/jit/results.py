@@ -45,8 +45,9 @@ class Outbox:
         self.words = np.zeros(self._first + SLOT * _STREAMED_SLOTS, np.int64)
         self.front = self.words[: self._first]
         """All that numbers need."""
-        self._integers: Any = self.words.data
-        self._floats: Any = self.words.view(np.float64).data
+        self.integers: Any = self.words.data
+        self.reals = self.words.view(np.float64)
+        self.floats: Any = self.reals.data
         self._callback = _Callback(self._receive)
         self.words[CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value
         self.words[CURSOR] = self._first
@@ -59,19 +60,19 @@ class Outbox:
     def take_numbers(self) -> list[Any]:
         """As `take`, where the stream is unused or was cut short."""
         for at in self._slots:
-            if self._integers[at] == TUPLE:
-                self._integers[at] = 0
+            if self.integers[at] == TUPLE:
+                self.integers[at] = 0
         return self.take()
 
     def take(self) -> list[Any]:
         """The number of the exit, and the variables. It is then ready for another launch."""
-        integers, taken, stream = self._integers, [self._integers[0]], None
+        integers, taken, stream = self.integers, [self.integers[0]], None
         for at in self._slots:
             code, integers[at] = integers[at], 0
             if FLOAT <= code < COMPLEX:
-                taken.append(CLASSES[code](self._floats[at + 1]))
+                taken.append(CLASSES[code](self.floats[at + 1]))
             elif code <= NONE or code >= AS_FLOAT:
-                taken.append(_number(code, integers, self._floats, at))
+                taken.append(_number(code, integers, self.floats, at))
             else:
                 stream = stream or self._stream()
                 taken.append(next(stream))

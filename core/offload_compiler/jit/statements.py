@@ -9,7 +9,6 @@ import numpy as np
 from offload_compiler.jit import flow, products
 from offload_compiler.jit.flow import Names
 from offload_compiler.jit.formulas import (
-    LEAF,
     UFUNCS,
     Formula,
     as_broadcast,
@@ -64,6 +63,7 @@ class Statements:
         self._pending: dict[ast.stmt, dict[str, Formula]] = {}
         """For a statement, the variables that it computes in place of the earlier ones."""
         self._own: dict[str, Formula] = {}
+        self._held: list[str] = []
         calls = find(ast.Call, around.body)
         self.may_fuse = self.always_fuses or not any(
             around.builtin(c) in _SET_ERRORS for c in calls
@@ -204,16 +204,37 @@ class Statements:
         if not formula.leaves:
             return node
         (statement,) = statements("return X", node, X=node)
-        fused = self._fuse(formula, statement, "value", (), ())
-        return self.unless_numbers(formula, fused, node)
+        leaves = [formula.nodes[number].syntax for number in formula.leaves]
+        are_items = not any(
+            isinstance(each, ast.Slice)
+            or (isinstance(each, ast.Call) and self.around.callee(each) is not len)
+            for each in walk(leaves)
+        )
+        if self.always_fuses or self._own or not (are_items and is_pure(self.around, node)):
+            return self._fuse(formula, statement, "value", (), ())
+        return self._unless_numbers(formula, statement, node)
 
-    def unless_numbers(self, formula: Formula, fused: ast.expr, node: ast.expr) -> ast.expr:
-        """Arithmetic on variables that hold no arrays costs next to what it did."""
-        leaves = [each.syntax for each in formula.nodes if each.operation is LEAF]
-        if flow.reads(node) & self._own.keys() or not all(type(n) is ast.Name for n in leaves):
-            return fused
-        test = " or ".join(f"{PREFIX}type({leaf.id}) is {PREFIX}ndarray" for leaf in leaves)  # type: ignore[attr-defined]
-        return expression(f"FUSED if {test} else PLAIN", node, FUSED=fused, PLAIN=clone(node))
+    def _unless_numbers(self, formula: Formula, statement: ast.stmt, node: ast.expr) -> ast.expr:
+        """Arithmetic on what turn out to be no arrays costs next to what it did."""
+        tests, holes, held = [], {}, {}
+        for number in formula.leaves:
+            leaf = formula.nodes[number].syntax
+            name = held[ast.unparse(leaf)] = getattr(leaf, "id", f"{PREFIX}item{len(self._held)}")
+            if isinstance(leaf, ast.Name):
+                tests.append(f"({PREFIX}type({name}) is {PREFIX}ndarray)")
+            else:
+                self._held.append(name)
+                holes[f"X{number}"] = self.expression(leaf)
+                tests.append(f"({PREFIX}type({name} := X{number}) is {PREFIX}ndarray)")
+            formula.nodes[number] = formula.nodes[number]._replace(syntax=expression(name, leaf))
+
+        def by_name(part: Any) -> Any:
+            name = held.get(ast.unparse(part)) if isinstance(part, ast.expr) else None
+            return name and expression(name, part)
+
+        text = f"FUSED if {(' | ' if holes else ' or ').join(tests)} else PLAIN"
+        fused = self._fuse(formula, statement, "value", (), ())
+        return expression(text, node, FUSED=fused, PLAIN=clone(node, by_name), **holes)
 
     def _store(self, node: ast.stmt) -> list[ast.stmt] | None:
         if not (self.may_fuse and isinstance(node, ast.Assign | ast.AugAssign)):

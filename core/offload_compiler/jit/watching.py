@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.api.callables import builtin_name
-from offload_compiler.jit.formulas import Formula
 from offload_compiler.jit.residency import Opaque, Residency, arrays_within
 from offload_compiler.jit.statements import PLACE, Statements
 from offload_compiler.jit.syntax import (
@@ -218,9 +217,6 @@ class WatchedStatements(Statements):
         for tool in (call, attribute, items, unpacked, released, product)
     }
     always_fuses = True
-
-    def unless_numbers(self, formula: Formula, fused: ast.expr, node: ast.expr) -> ast.expr:
-        return fused
 
     def is_worth_a_sweep(self, node: Any, target: ast.Subscript) -> bool:
         return isinstance(node, ast.AugAssign) or super().is_worth_a_sweep(node, target)

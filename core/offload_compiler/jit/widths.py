@@ -32,6 +32,7 @@ _ARITHMETIC: dict[type, Any] = {
 }
 _OF_INTEGERS: dict[str, Any] = {"builtins.int": int, "builtins.min": min, "builtins.max": max}
 _PRODUCTS = ("dot", "matmul", "inner", "vdot", "tensordot")
+_ORDERINGS = ("sort", "argsort", "partition", "median", "percentile", "quantile", "unique")
 _LOOK_UPS = ("searchsorted", "interp", "digitize", "shape", "size", "ndim", "item")
 _CREATORS = ("empty", "zeros", "ones", "full", "ndarray")
 _FOLDS = (
@@ -63,6 +64,8 @@ class Widths:
 
     def __init__(self) -> None:
         self.prange = self.loop = self.arrays = self.library = 0
+        self.operations = 0
+        """How many there are on arrays, in all its statements and those of its helpers."""
         self.has_steps = False
         """Whether any sizes could make one of them more than 0."""
 
@@ -207,6 +210,7 @@ class _Estimate:
             return None
         padded = [(1,) * (max(map(len, shapes)) - len(each)) + each for each in shapes]
         result = Shape(tuple(map(max, zip(*padded, strict=True))))
+        self.widths.operations += 1
         self.widths.arrays, self.widths.has_steps = max(self.widths.arrays, result.size), True
         return result
 
@@ -267,6 +271,8 @@ class _Estimate:
             args = [Shape((args[0].size, args[1].size))]
         if "linalg" in name and short != "norm" and type(first) is Shape:
             self._note_library(first.size * first.extents[-1])
+        if short in _ORDERINGS and type(first) is Shape:
+            self._note_library(first.size * first.size.bit_length())
         if short in _LOOK_UPS or (name.startswith("builtins.") and short != "abs"):
             return None
         result = self._elementwise(args)
