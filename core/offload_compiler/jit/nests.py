@@ -43,6 +43,7 @@ _EXTREMES = {
     "numpy.maximum": "maximum",
     "numpy.minimum": "minimum",
 }
+_GROWING = ("append", "extend", "insert", "add", "update", "pop", "setdefault")
 _OF_SIZES = ("builtins.len", "builtins.int", "builtins.min", "builtins.max", "builtins.abs")
 
 
@@ -238,6 +239,9 @@ def _check_arrays(
     calls = find(ast.Call, loop.body)
     if any(around.builtin(call) == "builtins.print" for call in calls):
         raise InOrder("it prints")
+    for call in calls:
+        if getattr(call.func, "attr", "") in _GROWING and root_of(call.func) in around.locals - own:
+            raise InOrder(f"every round calls {ast.unparse(call.func)}()")
     if whole := [name for name in own if name in in_place]:
         raise InOrder(f"every round updates all of {min(whole)!r}")
     if not (stores or has_result or any(not around.builtin(call) for call in calls)):
