@@ -99,14 +99,14 @@ class Builder:
         self.reachable = False
 
     @contextmanager
-    def before(self, statements: list[Statement], jump: Jump) -> Iterator[None]:
-        """Go back, to add statements ahead of a jump."""
+    def before(self, statements: list[Statement], later: Statement) -> Iterator[None]:
+        """Go back, to add statements ahead of one of these."""
         saved = self.statements, self.reachable
         self.statements, self.reachable = [], True
         try:
             yield
             if self.statements:
-                place = statements.index(jump)
+                place = statements.index(later)
                 statements[place:place] = self.statements
         finally:
             self.statements, self.reachable = saved

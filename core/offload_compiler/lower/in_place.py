@@ -149,7 +149,7 @@ class _Versioner(Fuser):
             builder.jump(done)
 
     def _all(self, conditions: Sequence[ir.Value]) -> ir.Value:
-        return functools.reduce(functools.partial(self.builder.op, "and"), conditions, _TRUE)
+        return functools.reduce(functools.partial(self.builder.op, "and"), [_TRUE, *conditions])
 
     def _test(self, name: str, first: ir.Value, second: ir.Value) -> ir.Value:
         return self.builder.op(name, first, second, type=BOOL)

@@ -71,7 +71,8 @@ class Order:
     def number(self, value: ir.Value) -> Hashable:
         """The same for values that are computed alike from the same ones."""
         if isinstance(value, ir.Const):
-            return value.value
+            known: Hashable = value.value
+            return known
         if (op := value.source) is None or not (op.name in ir.PURE or op.name == "locate"):
             return value
         if value not in self._numbers:

@@ -7,7 +7,7 @@ must still be computed, before anything else can be seen to happen.
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
@@ -42,7 +42,7 @@ class Planner:
         self.fused: dict[Producer, list[Use]] = {}
         self.unread: list[Producer] = []
         """Those that still run, for the sake of their checks."""
-        self._owners = {axis: producer for producer in producers for axis in producer.axes}
+        self._owners: dict[ir.Loop, Producer] = {axis: producer for producer in producers for axis in producer.axes}
         self._costs: dict[Producer, float] = {}
         self._pure: set[Producer] = set()
         """Those that read no memory, if their own sources are fused too."""
@@ -71,7 +71,8 @@ class Planner:
         return False
 
     def _decide(self, producer: Producer) -> None:
-        depth, places = len(self.order.loops_around[producer.block]), {}
+        depth = len(self.order.loops_around[producer.block])
+        places: dict[Hashable, Use] = {}
         for load, read in producer.reads.items():
             indices, loops = (
                 read.indices(ir.Address.of(load).indices),

@@ -72,7 +72,7 @@ def _lines(spans: Any) -> Any:
     kind = np.result_type(
         0, *[n for start, stop, step in spans for n in (start, stop, _real(step))]
     )
-    return [_line(*spans[k], kind) for k in range(len(spans))]
+    return [_line(start, stop, step, kind) for start, stop, step in spans]
 
 
 def of_a_slice(start: Any, stop: Any, step: Any) -> Any:

@@ -98,8 +98,8 @@ def _reshape(frame: Frame, a: AnyValue, shape: AnyValue) -> AnyValue:
         strides = [op("mul", n, view.strides[0]) for n in arrays.dense_strides(frame, wanted, 1)]
         return replace(view, shape=tuple(wanted), strides=tuple(strides))
     if _is_taken_as_dense(frame, view):
-        strides = arrays.dense_strides(frame, wanted, view.dtype.itemsize)
-        return replace(view, shape=tuple(wanted), strides=strides)
+        dense = arrays.dense_strides(frame, wanted, view.dtype.itemsize)
+        return replace(view, shape=tuple(wanted), strides=dense)
     view = _copied_if(frame, view, _needs_a_copy(frame, view, wanted))
     steps = [_step_over(frame, view, count) for count in arrays.dense_strides(frame, wanted, 1)]
     return replace(view, shape=tuple(wanted), strides=tuple(steps))
