@@ -157,3 +157,19 @@ def test_a_small_array_that_starts_as_an_arguments_row_stays_out_of_the_arena():
     assert "storage" not in ir
     ol.kernel(step).over(20)(*given)
     assert (given[0] == 2**20).all()
+
+
+def test_a_kalman_filter_of_three_states_lies_in_registers():
+    def update(states, covariances, F, H, measured):
+        i = ol.global_id()
+        x, C = states[i].copy(), covariances[i].copy()
+        for z in measured[i]:
+            x, C = F @ x, F @ C @ F.T + 0.01 * np.eye(3)
+            gain = C @ H.T @ np.linalg.inv(H @ C @ H.T + np.eye(2))
+            x, C = x + gain @ (z - H @ x), C - gain @ H @ C
+        states[i], covariances[i] = x, C
+
+    shapes = (50, 3), (50, 3, 3), (3, 3), (2, 3), (50, 40, 2)
+    ir = ol.kernel(update).inspect(*map(np.ones, shapes)).ir
+    assert "allocate" not in ir
+    assert "storage" not in ir

@@ -42,7 +42,9 @@ class Planner:
         self.fused: dict[Producer, list[Use]] = {}
         self.unread: list[Producer] = []
         """Those that still run, for the sake of their checks."""
-        self._owners: dict[ir.Loop, Producer] = {axis: producer for producer in producers for axis in producer.axes}
+        self._owners: dict[ir.Loop, Producer] = {
+            axis: producer for producer in producers for axis in producer.axes
+        }
         self._costs: dict[Producer, float] = {}
         self._pure: set[Producer] = set()
         """Those that read no memory, if their own sources are fused too."""
