@@ -40,13 +40,13 @@ def test_no_more_work_items_run_at_once_than_have_room(backend, on_backend):
 def test_the_setting_that_the_error_names_cures_it(on_backend):
     script = f"""{KERNELS}
         try:
-            by_data.over(2, on=device)(out := np.zeros(2), np.array([5, 300_000_000]))
+            by_data.over(2, on=device)(out := np.zeros(2), np.array([5, 600_000_000]))
             print(out)
         except ol.OutOfMemoryError as error:
             print(error)
     """
     assert "raise OFFLOAD_ARENA_SIZE" in on_backend("cuda", script).stdout
-    assert on_backend("cuda", script, OFFLOAD_ARENA_SIZE="400 MiB").stdout == "[1. 1.]\n"
+    assert on_backend("cuda", script, OFFLOAD_ARENA_SIZE="800 MiB").stdout == "[1. 1.]\n"
 
 
 def test_launches_share_one_arena_and_arrays_can_have_its_memory(on_backend):

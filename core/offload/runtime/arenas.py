@@ -19,8 +19,11 @@ from offload.runtime.allocator import Allocation
 from offload.runtime.state import DeviceState, Placement
 
 _LEAST, _LARGEST = 1 << 22, 1 << 36
-_FOR_ANY_LAUNCH, _FOR_A_WORK_ITEM, _FOR_A_BYTE_GIVEN = 1 << 26, 1 << 16, 32
-"""A guess at what the data may need."""
+_FOR_ANY_LAUNCH, _FOR_A_RESIDENT, _FOR_A_BYTE_GIVEN = 3 << 26, 1 << 13, 32
+"""A guess at what the data may need. Only the resident work-items' part of it is in use at once."""
+_RESIDENTS_OF_A_UNIT, _LEAST_PART = 2048, 1 / 8
+_USUAL_UNITS, _WAVES = 64, 2
+"""A part of a launch should fill the device so many times."""
 _USUAL_SHARE, _LARGEST_SHARE = 1 / 4, 3 / 4
 """Of the device's memory. The second is for a launch that is known to need more."""
 _MOST_PARTS_IN_DOUBT = 256
@@ -73,10 +76,14 @@ def reserve(on: Placement, need: Need, work_items: int, group: int, given: int) 
 def _size(device: DeviceState, need: Need, work_items: int, group: int, given: int) -> int:
     if (chosen := device.session.settings.arena_size) is not None:
         return min(max(chosen, _LEAST), _LARGEST)
-    wanted = need.possible * work_items
+    units: Any = device.description.details.get("compute_units", _USUAL_UNITS)
+    residents = min(work_items, units * _RESIDENTS_OF_A_UNIT)
+    wanted = need.possible * min(work_items, _WAVES * residents)
     if not need.is_complete:
-        guess = _FOR_ANY_LAUNCH + _FOR_A_WORK_ITEM * work_items + _FOR_A_BYTE_GIVEN * given
-        wanted = 2 * wanted + guess
+        in_use = int(given * max(residents / work_items, _LEAST_PART))
+        wanted = (
+            2 * wanted + _FOR_ANY_LAUNCH + _FOR_A_RESIDENT * residents + _FOR_A_BYTE_GIVEN * in_use
+        )
     memory = device.description.memory_bytes
     usual = min(_power_of_two(wanted), int(_USUAL_SHARE * memory), _ceilings.get(device, _LARGEST))
     least = min(_power_of_two(need.possible * group), int(_LARGEST_SHARE * memory))

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.cache import per_function
 from offload_compiler.analysis.pointers import is_allocated, origins_of
 
 
+@per_function
 def live_across_allocations(function: ir.Function) -> dict[ir.Op, list[ir.Value]]:
     """Oldest first."""
     liveness = _Liveness(function)

@@ -60,6 +60,8 @@ class Collector(NamedTuple):
     """(newest, size, pointers, *arena) -> the block, which is now the newest; or 0."""
     mark: ir.Function
     """(pending, owner) -> pending."""
+    mark_some: ir.Function
+    """(pending, owners, chosen) -> pending. Of a row of owners, those whose bit is set."""
     collect: ir.Function
     """(newest, pending, *arena) -> newest, and the allowance until the next collection."""
 
@@ -69,6 +71,7 @@ def collector_for(supply: Supply) -> Collector:
     return Collector(
         routine("arena.allocate", 3 + supply.arena_words, functools.partial(_allocate, supply)),
         routine("arena.mark", 2, _mark_root),
+        routine("arena.mark_some", 3, _mark_some),
         routine("arena.collect", 2 + supply.arena_words, functools.partial(_collect, supply)),
     )
 
@@ -96,6 +99,15 @@ def _mark(code: Code, pending: Variable, block: Word) -> None:
 
 def _mark_root(code: Code, first: Word, block: Word) -> list[Word]:
     _mark(code, pending := code.variable(first), block)
+    return [pending]
+
+
+def _mark_some(code: Code, first: Word, owners: Word, chosen: Word) -> list[Word]:
+    pending, left = code.variable(first), code.variable(chosen)
+    with code.loop() as leave:
+        leave(left.equals(0))
+        _mark(code, pending, owners[code.op("trailing_zeros", left) * WORD])
+        left.set(left & (left - 1))
     return [pending]
 
 

@@ -8,9 +8,11 @@
                                     check %block == 0
 
 Blocks never move, and nothing is counted when a pointer is copied or stored. A pointer that may be
-to a block or to an argument travels with its owner.
+to a block or to an argument travels with its owner. One that is live at many allocations would make
+the code quadratic, so its owner is noted once, in a block called the *frame*, and named by a bit.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from offload_compiler import ir
@@ -24,10 +26,17 @@ from offload_compiler.arena.collector import (
     Supply,
     collector_for,
 )
-from offload_compiler.arena.routines import Code, Word, value_of
+from offload_compiler.arena.routines import WORD, Code, Word, value_of
 from offload_compiler.ir.types import GLOBAL, I64
 from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.rewrite import ShadowRewriter
+
+_MOST_MARKS, _BITS = 10, 64
+
+
+def framed_pointers(function: ir.Function) -> list[ir.Value]:
+    counts = Counter(value for live in live_across_allocations(function).values() for value in live)
+    return [value for value, count in counts.items() if count > _MOST_MARKS]
 
 
 def lower_allocations(kernel: ir.Kernel, supply: Supply) -> ir.Kernel:
@@ -43,6 +52,12 @@ class _Lowering(ShadowRewriter):
         self._collector, function = collector_for(supply), kernel.function
         self._origins, self._live = origins_of(function), live_across_allocations(function)
         self._owners: dict[ir.Value, ir.Value] = {}
+        self._slots = {value: slot for slot, value in enumerate(framed_pointers(function))}
+        self._defined_ahead = {
+            first: loop.params
+            for loop in ir.loops([function.body])
+            for first in (loop.round if isinstance(loop, ir.For) else loop.body)[:1]
+        }
 
     def function(self, function: ir.Function) -> ir.Function:
         code = self._code
@@ -51,6 +66,9 @@ class _Lowering(ShadowRewriter):
             self._arena = self._supply.arena(code, self._kernel)
             self._newest = code.variable(0)
             self._allowance = code.variable(self._supply.least_allowance)
+            if self._slots:
+                size = Word(code, value_of(WORD * len(self._slots)))
+                self._frame = self._new_block(size, 0, next(iter(self._live)).allocation.site)
             self.block(function.body)
             if self.builder.reachable:
                 self.builder.jump(body, [], self._newest.equals(0).value)
@@ -86,6 +104,16 @@ class _Lowering(ShadowRewriter):
         super().define(old, new[: len(old)])
         self._owners.update(zip(filter(self._is_mixed, old), new[len(old) :], strict=True))
 
+    def statements(self, statements: Sequence[ir.Statement]) -> None:
+        for statement in statements:
+            self._note(self._defined_ahead.get(statement, ()))
+            super().statements([statement])
+            self._note(() if isinstance(statement, ir.Loop) else ir.outputs(statement))
+
+    def _note(self, values: Sequence[ir.Value]) -> None:
+        for value in filter(self._slots.__contains__, values if self.builder.reachable else ()):
+            self._frame[WORD * self._slots[value]] = Word(self._code, self._owner(value))
+
     def op(self, op: ir.Op) -> None:
         if op.name == "allocate":
             self._allocate(op)
@@ -99,20 +127,35 @@ class _Lowering(ShadowRewriter):
             super().op(op)
 
     def _allocate(self, op: ir.Op) -> None:
-        code, collector, allowance = self._code, self._collector, self._allowance
+        code, allowance = self._code, self._allowance
         size, pointers = (Word(code, arg) for arg in self.all(op.args))
         allowance.set(allowance - size - HEADER_BYTES)
         with code.when(allowance < 0):
-            pending = Word(code, value_of(NONE_PENDING))
-            for pointer in self._live[op]:
-                (pending,) = self._call(collector.mark, pending, Word(code, self._owner(pointer)))
-            kept, renewed = self._call(collector.collect, self._newest, pending, *self._arena)
+            pending = self._mark(self._live[op])
+            kept, renewed = self._call(self._collector.collect, self._newest, pending, *self._arena)
             self._newest.set(kept)
             allowance.set(renewed)
-        (block,) = self._call(collector.allocate, self._newest, size, pointers, *self._arena)
-        self.builder.check(block.equals(0).value, op.allocation.site, [size.value])
+        self.values[op.result] = code.pointer(self._new_block(size, pointers, op.allocation.site))
+
+    def _new_block(self, size: Word, pointers: Word | int, site: int) -> Word:
+        (block,) = self._call(self._collector.allocate, self._newest, size, pointers, *self._arena)
+        self.builder.check(block.equals(0).value, site, [size.value])
         self._newest.set(block)
-        self.values[op.result] = code.pointer(block)
+        return block
+
+    def _mark(self, live: Sequence[ir.Value]) -> Word:
+        code, collector, masks = self._code, self._collector, Counter[int]()
+        pending = Word(code, value_of(NONE_PENDING))
+        if self._slots:
+            (pending,) = self._call(collector.mark, pending, self._frame)
+        for pointer in live:
+            if (slot := self._slots.get(pointer)) is None:
+                (pending,) = self._call(collector.mark, pending, Word(code, self._owner(pointer)))
+            else:
+                masks[slot - slot % _BITS] |= 1 << slot % _BITS
+        for first, mask in masks.items():
+            (pending,) = self._call(collector.mark_some, pending, self._frame + WORD * first, mask)
+        return pending
 
     def _access_pointer(self, op: ir.Op) -> None:
         builder, access = self.builder, op.access._replace(element=I64)

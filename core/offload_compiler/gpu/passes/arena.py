@@ -18,7 +18,7 @@ from offload_compiler.analysis.lifetimes import live_across_allocations
 from offload_compiler.analysis.pointers import is_allocated, origins_of
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.arena.collector import Supply, size_class
-from offload_compiler.arena.lowering import lower_allocations
+from offload_compiler.arena.lowering import framed_pointers, lower_allocations
 from offload_compiler.arena.routines import WORD, Code, Word
 from offload_compiler.gpu.lowering.base import ALIGNED, RELAXED
 from offload_compiler.gpu.prologue import Prologue
@@ -50,6 +50,9 @@ def _forecast(function: ir.Function, prologue: Prologue) -> dict[str, Any]:
         copies |= Counter(w for ops in held for w in {sizes[o] for o in ops if o in sizes})
     waiting_at = across_group(function).waiting_at
     by_all = {word for op, word in sizes.items() if set(waiting_at[op]) <= {function.body}}
+    if framed := framed_pointers(function):
+        by_all.add(frame := prologue.constant(WORD * len(framed)))
+        copies[frame] += 1
     has_slots = any(not isinstance(op.args[1], ir.Const) or op.args[1].value for op in live)
     return {
         "blocks": [(word, count, word in by_all) for word, count in copies.items()],
