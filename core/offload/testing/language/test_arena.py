@@ -89,13 +89,11 @@ def lists_in_a_dict(row, i, n):
     return total
 
 
-@pytest.mark.parametrize(
-    "work",
-    [
-        *(carried, three_generations, kept_by_a_view, needed_after_an_early_exit),
-        *(kept_only_by_a_list, outlives_its_list, lists_in_a_dict),
-    ],
-)
+WORKS = [carried, three_generations, kept_by_a_view, needed_after_an_early_exit]
+WORKS += [kept_only_by_a_list, outlives_its_list, lists_in_a_dict]
+
+
+@pytest.mark.parametrize("work", WORKS)
 def test_a_block_lasts_while_anything_can_reach_it(work, size):
     @ol.kernel
     def run(rows, lengths, out):
