@@ -1,4 +1,4 @@
-"""Makes the host collect at every allocation and spoil what it frees, so a lost block shows at once.
+"""Makes the host collect at every allocation and spoil what it frees, so a lost block shows.
 
 python tests/support/eager_collector.py FIRST_SEED COUNT
 """
