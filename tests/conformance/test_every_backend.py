@@ -7,7 +7,10 @@ import differential
 from backends import LONGEST_MODULES, SUITE
 
 SMALL = "--offload-small"
-COMPILED_ONLY = "test_math or weights_of_another_shape or sums_do_not_drift or sums_have_one_order"
+COMPILED_ONLY = (
+    "test_math or weights_of_another_shape or sums_do_not_drift or sums_have_one_order"
+    " or running_out_names_the_line"
+)
 """The interpreter leaves these to NumPy."""
 
 

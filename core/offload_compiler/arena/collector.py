@@ -67,13 +67,16 @@ class Collector(NamedTuple):
 
 
 @functools.cache
-def collector_for(supply: Supply) -> Collector:
-    return Collector(
+def collector_for(supply: Supply, *, may_inline: bool) -> Collector:
+    collector = Collector(
         routine("arena.allocate", 3 + supply.arena_words, functools.partial(_allocate, supply)),
         routine("arena.mark", 2, _mark_root),
         routine("arena.mark_some", 3, _mark_some),
         routine("arena.collect", 2 + supply.arena_words, functools.partial(_collect, supply)),
     )
+    for function in collector:
+        function.inline = None if may_inline else False
+    return collector
 
 
 def _allocate(

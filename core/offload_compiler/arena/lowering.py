@@ -32,6 +32,8 @@ from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.rewrite import ShadowRewriter
 
 _MOST_MARKS, _BITS = 10, 64
+_MOST_INLINED = 2
+"""Allocations in a kernel. A GPU's compiler would copy the collector to each of a hundred."""
 
 
 def framed_pointers(function: ir.Function) -> list[ir.Value]:
@@ -49,8 +51,9 @@ class _Lowering(ShadowRewriter):
     def __init__(self, kernel: ir.Kernel, supply: Supply) -> None:
         super().__init__()
         self._kernel, self._supply, self._code = kernel, supply, Code(self.builder)
-        self._collector, function = collector_for(supply), kernel.function
+        function = kernel.function
         self._origins, self._live = origins_of(function), live_across_allocations(function)
+        self._collector = collector_for(supply, may_inline=len(self._live) <= _MOST_INLINED)
         self._owners: dict[ir.Value, ir.Value] = {}
         self._slots = {value: slot for slot, value in enumerate(framed_pointers(function))}
         self._defined_ahead = {
