@@ -128,6 +128,23 @@ def test_float32_programs_run_with_no_float64_or_wide_atomics(on_vulkan):
     on_vulkan(script, lacks="float64,int64 atomics,float32 atomics")
 
 
+def test_memory_is_allocated_at_run_time_with_no_wide_atomics(on_vulkan):
+    script = """
+        @ol.kernel
+        def collatz(longest):
+            i = ol.global_id()
+            path = [i + 1]
+            while path[-1] != 1:
+                path.append(path[-1] // 2 if path[-1] % 2 == 0 else 3 * path[-1] + 1)
+            longest[i] = max(path) + len(path)
+
+        collatz.over(300, on=device)(found := np.zeros(300, int))
+        collatz.over(300, on="host")(expected := np.zeros(300, int))
+        assert (found == expected).all()
+    """
+    on_vulkan(script, lacks="int64 atomics")
+
+
 def test_a_device_with_no_subgroups_refuses_them(on_vulkan):
     script = """
         @ol.kernel
@@ -153,7 +170,7 @@ def test_an_older_mesa_fuses_exactly_and_cuts_no_loop_short_in_silence(python, b
         device, (ours, theirs) = ol.device("vulkan"), np.float32([np.linspace(0, 1, 20)] * 2)
         iterate.over(20, on=device)(ours, 500)
         iterate.over(20, on="host")(theirs, 500)
-        assert (ours == theirs).all() and device.info["lacks"] == ["fused multiply-add", "long loops"]
+        assert (ours == theirs).all() and {"fused multiply-add", "long loops"} <= {*device.info["lacks"]}
         assert "needs long loops" in fails(ol.BackendError, lambda: iterate.over(20, on=device)(ours, 70_000))
         iterate.over(20, on=device)(ours, 5)
     """

@@ -123,6 +123,8 @@ class PhysicalDevice:
         operations, widest = p["subgroupSupportedOperations"], p["maxSubgroupSize"]
         has["subgroups"] = not _BASIC_BALLOT_AND_SHUFFLE & ~operations
         has["subgroups"] &= max(widest, p["subgroupSize"]) <= 64
+        for width in (32, 64)[: 1 + has["float64"]]:  # unless promised, they may go at any time
+            has[f"float{width} subnormals"] = bool(p[f"shaderDenormPreserveFloat{width}"])
         return frozenset(name for name, is_there in has.items() if not is_there) | self._pretended
 
     def describe(self) -> DeviceDescription:

@@ -73,7 +73,7 @@ class Buffers:
                 buffer, offset, bin = self.new(size, kind), 0, None
             else:
                 free = self._free[bin := (size, kind)]
-                if not free:
+                while not free:
                     count = max(_PIECES, _LARGEST_SHARED // _PIECES // size)
                     free[self.new(count * size, kind)] = list(range(0, count * size, size))[::-1]
                 buffer, offsets = free.popitem()

@@ -73,11 +73,12 @@ def test_powers_with_a_shorter_way_are_as_good(dtype):
 
 @FLOATS
 @pytest.mark.parametrize("name", EXACT)
-def test_rounding_and_classification_are_numpys(name, dtype):
-    function = getattr(np, name)
+def test_rounding_and_classification_are_numpys(name, dtype, device):
+    function, lacks = getattr(np, name), device.info["lacks"]
+    mode = "strict" if f"{np.dtype(dtype)} subnormals" in lacks else "default"  # that keeps them
     arguments = special_arguments(dtype, function.nin)
     with np.errstate(all="ignore"):
-        assert_same(each(function, *arguments, dtype=dtype), function(*arguments))
+        assert_same(each(function, *arguments, dtype=dtype, math=mode), function(*arguments))
 
 
 def mixture(x):

@@ -12,7 +12,7 @@ from offload.backend.lowered import LOCK_BYTES
 from offload_compiler import ir
 from offload_compiler.analysis.uses import used_values
 from offload_compiler.gpu.lowering.atomics import check_aligned, updated
-from offload_compiler.gpu.lowering.base import Lowering, Place
+from offload_compiler.gpu.lowering.base import RELAXED, Lowering, Place
 from offload_compiler.gpu.traits import Traits
 from offload_compiler.ir.expression import Expression
 from offload_compiler.ir.types import GLOBAL, I64, PRIVATE, U32, U64
@@ -22,7 +22,8 @@ LOCKS = "locks"
 
 
 def _is_wide(op: ir.Op) -> bool:
-    return op.name == "atomic" and op.element.bits == 64 and op.args[0].type is not PRIVATE
+    is_atomic = op.name == "atomic" or (op.name == "load" and op.access.hint == RELAXED)
+    return is_atomic and op.element.bits == 64 and op.args[0].type is not PRIVATE
 
 
 def _wide_atomics(function: ir.Function) -> list[tuple[ir.Op, bool]]:
@@ -33,7 +34,7 @@ def _wide_atomics(function: ir.Function) -> list[tuple[ir.Op, bool]]:
 
 
 class Locks(Lowering[Traits]):
-    concerns = frozenset({"atomic"})
+    concerns = frozenset({"atomic", "load"})
     _only_carries: bool
 
     def has_work(self) -> bool:
@@ -78,13 +79,14 @@ class Locks(Lowering[Traits]):
         with self.builder.block() as done, self.builder.loop([]) as loop:
             with self.builder.block() as tried:
                 is_held = lock.atomic("exchange", 1).ne(0)
-                self.leave(tried, self.number(U32, 0), values[0], when=is_held)
+                self.leave(tried, self.number(U32, 0), self.number(op.element, 0), when=is_held)
                 self.builder.emit("fence", [])
                 halves = [half.load(is_atomic=True).to(U64) for half in (low, high)]
                 old = (halves[0] | halves[1] << 32).view(op.element)
-                new = updated(op.access.atomic, old, values).bits
-                low.atomic("exchange", new.to(U32))
-                high.atomic("exchange", (new >> 32).to(U32))
+                if op.name == "atomic":
+                    new = updated(op.access.atomic, old, values).bits
+                    low.atomic("exchange", new.to(U32))
+                    high.atomic("exchange", (new >> 32).to(U32))
                 self.builder.emit("fence", [])
                 # No compiler knows that this gives 1, so none moves the work out of the loop.
                 self.leave(tried, lock.atomic("exchange", 0), old)

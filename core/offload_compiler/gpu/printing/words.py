@@ -10,6 +10,7 @@ and the arrays that one variable may point into become one. Packed records go by
 from collections import defaultdict
 from collections.abc import Sequence
 
+from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.gpu.lowering.base import RELAXED, Lowering, Place, is_aligned
 from offload_compiler.gpu.printing.traits import PrinterTraits
@@ -93,7 +94,11 @@ class Words(Lowering[PrinterTraits]):
         """`unit` is the only size that this memory has instructions for, if there is only one."""
         element, values = op.element, list(map(self.of, ir.Address.of(op).operands))
         if op.name == "atomic":
-            assert unit in (None, element.size), "atomics of two sizes in one shared array"
+            if unit not in (None, element.size):
+                raise CompileError(
+                    f"{':'.join(map(str, op.where or ()))}: on this device, one shared array cannot "
+                    "take atomics of 64 bits and narrower ones; make an array for each field"
+                )
             self.replace(op, self.place(base, element, offset).atomic(op.access.atomic, *values))
             return
         size = min(element.size, unit or 8) if is_aligned(op, self.source) else 1
