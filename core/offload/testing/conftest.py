@@ -26,6 +26,11 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("device", terms, indirect=True, scope="session")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    items[:] = items[:: max(config.getoption("offload_every", 1), 1)]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def device(request):
     """The device under test, which is the default one too."""

@@ -11,3 +11,6 @@ def pytest_addoption(parser):
     group.addoption(
         "--offload-small", action="store_true", help="use small inputs, for a simulated device"
     )
+    group.addoption(
+        "--offload-every", type=int, default=1, metavar="N", help="run only each Nth test"
+    )

@@ -96,8 +96,8 @@ class Words(Lowering[PrinterTraits]):
         if op.name == "atomic":
             if unit not in (None, element.size):
                 raise CompileError(
-                    f"{':'.join(map(str, op.where or ()))}: on this device, one shared array cannot "
-                    "take atomics of 64 bits and narrower ones; make an array for each field"
+                    f"{':'.join(map(str, op.where or ()))}: on this device, one shared array "
+                    "cannot take atomics of 64 bits and narrower ones; make an array for each field"
                 )
             self.replace(op, self.place(base, element, offset).atomic(op.access.atomic, *values))
             return
