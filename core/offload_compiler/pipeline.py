@@ -78,13 +78,13 @@ ON_ARRAYS: tuple[Pass[()], ...] = (
     Pass("in-place", assign_in_place),
     Pass("plain-loops", make_loops_plain, is_required=True),
 )
-LOWERINGS: tuple[Pass[()], ...] = (
-    Pass("inline", inline_calls, is_required=True),
-    *ON_ARRAYS,
+_TO_LOOPS: tuple[Pass[()], ...] = (Pass("inline", inline_calls, is_required=True), *ON_ARRAYS)
+_TO_MEMORY: tuple[Pass[()], ...] = (
     _PLACEMENT,
     *_FOR_STORAGE,
     Pass("hoist-old-values", hoist_old_values, is_required=True),
 )
+LOWERINGS = (*_TO_LOOPS, *_TO_MEMORY)
 OPTIMISATIONS: tuple[Pass[()], ...] = (
     Pass("regions", mark_regions),
     Pass("thread-jumps", thread_jumps),
@@ -146,6 +146,8 @@ class Request(NamedTuple):
     shared_bytes: int = 0
     may_assume_apart: bool = False
     """Whether a launch whose arrays overlap can be given other code."""
+    mark: Callable[[ir.Kernel], ir.Kernel] | None = None
+    """An instrument's pass."""
 
 
 class Analysis(NamedTuple):
@@ -236,7 +238,9 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     with_calls = _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(with_calls)))
     with_calls = run_passes(_CONTROL, with_calls)
     offer = with_calls._replace(apart="offered") if request.may_assume_apart else with_calls
-    if (kernel := run_passes(LOWERINGS, offer)).apart == "assumed":
+    kernel = run_passes(_TO_LOOPS, offer)
+    kernel = run_passes(_TO_MEMORY, request.mark(kernel) if request.mark else kernel)
+    if kernel.apart == "assumed":
         with_calls = with_calls._replace(apart="assumed")
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)

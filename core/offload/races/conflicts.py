@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from offload.races import polynomials as poly
@@ -61,6 +61,14 @@ def _is_absorbed(footprint: Footprint, first: Access, second: Access) -> bool:
 
 def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
     """Whether they race if two work-items meet there, and no data decide if they do."""
+    return are_unordered(footprint, first, second) and all(
+        not footprint.varies[access.offset] & DATA and _may_be_certain(footprint, access.guard)
+        for access in (first, second)
+    )
+
+
+def are_unordered(footprint: Footprint, first: Access, second: Access) -> bool:
+    """Whether they race if two work-items meet there, unless they happen to store the same."""
     kinds = first.kind, second.kind
     if EXCLUSIVE in kinds:
         return True
@@ -73,10 +81,7 @@ def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
         return False
     if kinds == (READ, ATOMIC) and second.operator != "add":  # a look before the atomic decides
         return False
-    return not _store_the_same(footprint, first, second, DATA) and all(
-        not footprint.varies[access.offset] & DATA and _may_be_certain(footprint, access.guard)
-        for access in (first, second)
-    )
+    return not _store_the_same(footprint, first, second, DATA)
 
 
 def _store_the_same(footprint: Footprint, first: Access, second: Access, agreed: int) -> bool:
@@ -94,7 +99,18 @@ def _may_be_certain(footprint: Footprint, term: int) -> bool:
     return name in ("either", "reached", "select") or not footprint.varies[term] & DATA
 
 
-def pairs_of(footprint: Footprint, first: int, second: int, *, is_regular: bool) -> Iterator[Pair]:
+def _decide_a_launch(footprint: Footprint, first: Access, second: Access) -> bool:
+    return are_updates(footprint, first, second) or may_be_refused(footprint, first, second)
+
+
+def pairs_of(
+    footprint: Footprint,
+    first: int,
+    second: int,
+    *,
+    is_regular: bool,
+    matter: Callable[[Footprint, Access, Access], bool] = _decide_a_launch,
+) -> Iterator[Pair]:
     """Those that matter, for two arrays. `is_regular`: they are one, and its elements are apart."""
     numbers = [
         [n for n, access in enumerate(footprint.accesses) if access.array == array]
@@ -105,7 +121,7 @@ def pairs_of(footprint: Footprint, first: int, second: int, *, is_regular: bool)
         a, b = (footprint.accesses[number] for number in sorted(pair))
         if (is_one and pair[0] > pair[1]) or (is_regular and a.owner == b.owner is not None):
             continue
-        if are_updates(footprint, a, b) or may_be_refused(footprint, a, b):
+        if matter(footprint, a, b):
             yield min(pair), max(pair)
 
 
@@ -120,10 +136,13 @@ class Meetings:
     ) -> None:
         """`strides`: for a family, the words that hold each array's."""
         self._footprint, self._launches, self._strides = footprint, launches, strides or {}
-        self._efforts = {True: _ALL_FOR_UPDATES, False: _ALL_FOR_RACES}
+        self.renew_effort()
         self._solutions: dict[str, Solution | None] = {}
         self._rank = len(launches.grid.shape) if isinstance(launches, Launch) else launches.rank
         self._has_barriers = any(i.barrier for a in footprint.accesses for i in a.intervals)
+
+    def renew_effort(self) -> None:
+        self._efforts = {True: _ALL_FOR_UPDATES, False: _ALL_FOR_RACES}
 
     @property
     def effort_spent(self) -> int:

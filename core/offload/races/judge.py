@@ -107,8 +107,7 @@ class Judge:
         if self._facts["is_settled"] and not twins and not irregular:
             return self._usual
         words = self._words_of(values, placed)
-        scalars = (at for at in self.words if self.is_scalar(at) and type(words[at]) is int)
-        signs = {at: (words[at] > 0) - (words[at] < 0) for at in scalars}
+        signs = self._signs(words)
         family: tuple[Hashable, ...] = (grid.group, *twins.items(), None, *signs.values())
         if (general := self._families.get(family)) is None:
             general = self._survey.of_family(len(grid.shape), grid.group, twins, signs)
@@ -125,6 +124,10 @@ class Judge:
         if not general.open:
             return Verdict(general.shared, is_general=not irregular)
         return self._of_launch(self._of_sizes(general, grid, words, efforts), grid, words, efforts)
+
+    def _signs(self, words: Sequence[Any]) -> dict[int, int]:
+        scalars = (at for at in self.words if self.is_scalar(at) and type(words[at]) is int)
+        return {at: (words[at] > 0) - (words[at] < 0) for at in scalars}
 
     def _key(
         self, found: Findings, grid: Grid, words: Sequence[Any], at: Sequence[int]

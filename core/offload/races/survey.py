@@ -71,6 +71,20 @@ class Survey:
         self._lack_proofs: set[Pair] = set()
         self._written = {access.array for access in footprint.accesses if access.kind != READ}
 
+    def meetings_in_family(
+        self,
+        rank: int,
+        group: tuple[int, ...] | None,
+        twins: Mapping[int, int],
+        signs: Mapping[int, int],
+    ) -> Meetings:
+        """`twins`: for each array that is given twice, the first one."""
+        ranks, footprint = self._ranks, self.footprint
+        extents = frozenset(at + 1 + axis for at in ranks for axis in range(ranks[at]))
+        aliases = {at + n: twins[at] + n for at in twins for n in range(1 + 2 * ranks[at])}
+        strides = {at: range(at + 1 + ranks[at], at + 1 + 2 * ranks[at]) for at in ranks}
+        return Meetings(footprint, Family(rank, group, extents, aliases, signs), strides)
+
     def of_family(
         self,
         rank: int,
@@ -78,12 +92,7 @@ class Survey:
         twins: Mapping[int, int],
         signs: Mapping[int, int],
     ) -> Findings:
-        """`twins`: for each array that is given twice, the first one."""
-        ranks, footprint = self._ranks, self.footprint
-        extents = frozenset(at + 1 + axis for at in ranks for axis in range(ranks[at]))
-        aliases = {at + n: twins[at] + n for at in twins for n in range(1 + 2 * ranks[at])}
-        strides = {at: range(at + 1 + ranks[at], at + 1 + 2 * ranks[at]) for at in ranks}
-        meetings = Meetings(footprint, Family(rank, group, extents, aliases, signs), strides)
+        footprint, meetings = self.footprint, self.meetings_in_family(rank, group, twins, signs)
         arrays = sorted({access.array for access in footprint.accesses})
         shared: set[int] = set()
         left: list[Pair] = []

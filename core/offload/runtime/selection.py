@@ -20,6 +20,13 @@ from offload.trace import traced
 Images = ImageSource | Sequence[ImageSource] | None
 
 _MOST_REASONS = 4
+_is_kept_to_host = False
+
+
+def keep_to_host() -> None:
+    """From now on, whatever device is asked for is the host's, unless an image needs another."""
+    global _is_kept_to_host
+    _is_kept_to_host = True
 
 
 def devices(filter: FilterSpec = None, *, image: Images = None) -> Iterator[Device]:
@@ -75,6 +82,9 @@ class Search:
     """One pass over the platforms, which remembers why it passed each over."""
 
     def __init__(self, chosen: Filter, image: Images | Contents) -> None:
+        if _is_kept_to_host and image is None:
+            terms = (term if term.name == "host" else Term("host") for term in chosen.wanted)
+            chosen = Filter(chosen.text, tuple(terms) or (Term("host"),), ())
         self._filter = chosen
         sources: Any = image if isinstance(image, list | tuple) else [image] * (image is not None)
         self._images = [

@@ -83,6 +83,13 @@ def active() -> Session | None:
     return _current
 
 
+def finish_queued_work() -> None:
+    """What is queued now. Its failures are left for whoever waits."""
+    for timeline in list(_current.timelines) if _current else ():
+        if timeline.can_drain():
+            timeline.drain()
+
+
 def current() -> Session:
     """The session, started if need be, in which case it lasts until exit."""
     if (session := _current) is not None:

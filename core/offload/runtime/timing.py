@@ -85,10 +85,7 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def _set_listeners(listeners: tuple[Listener, ...]) -> None:
     global _listeners
-    session = sessions.active()
-    for timeline in list(session.timelines) if session else ():
-        if timeline.can_drain():
-            timeline.drain()
+    sessions.finish_queued_work()
     for clock in list(_clocks.values()):
         clock.read(waits=True)
     for meter, (subject, device) in list(_meters.items()):
@@ -98,7 +95,7 @@ def _set_listeners(listeners: tuple[Listener, ...]) -> None:
     _listeners = listeners
     while _meters and not listeners:
         _meters.popitem()[0].stop()
-    if session is not None:
+    if (session := sessions.active()) is not None:
         session.epoch = object()
 
 

@@ -56,11 +56,19 @@ def footprint_of(kernel: ir.Kernel, with_folders: bool = True) -> Footprint:
     return Footprint(terms, loops, accesses)
 
 
+def accessing_ops(kernel: ir.Kernel) -> list[ir.Op]:
+    """That of each access in its footprint."""
+    tracer = _Tracer(kernel, with_folders=True)
+    tracer.visit([kernel.function.body])
+    return tracer.sources
+
+
 class _Tracer:
     def __init__(self, kernel: ir.Kernel, with_folders: bool) -> None:
         self._kernel, self._with_folders, function = kernel, with_folders, kernel.function
         self.terms = terms = Terms()
         self.accesses: list[Access] = []
+        self.sources: list[ir.Op] = []
         self._values, self._ranges = ValueTerms(kernel, terms), ranges_of(kernel)
         self._loop_numbers = {loop: n for n, loop in enumerate(ir.loops([function.body]))}
         self.loops = [Loop(terms.false, False, None, ())] * len(self._loop_numbers)
@@ -303,6 +311,7 @@ class _Tracer:
             first, last = span[0], span[-1]
         filename, line = op.where or ("<unknown>", 0)
         text = linecache.getline(filename, line).strip()
+        self.sources.append(op)
         self.accesses.append(
             Access(
                 kind,

@@ -18,7 +18,7 @@ from offload_compiler.analysis.recurrences import Recurrence, unconverted
 from offload_compiler.analysis.uses import users_of
 
 _COMPUTING = ir.PURE | {"check", "call"}
-_REPEATABLE = _COMPUTING | {"load", "locate"}
+_REPEATABLE = _COMPUTING | {"load", "notify", "locate"}
 
 
 class Update(NamedTuple):

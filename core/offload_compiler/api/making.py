@@ -19,6 +19,7 @@ from offload.runtime import timing
 from offload.runtime.executable import Executable, check_needs, make_executable
 from offload.runtime.state import DeviceState
 from offload.trace import log, traced
+from offload_compiler.api import instruments
 from offload_compiler.api.captures import Captures
 from offload_compiler.api.definition import Definition, Rounds, is_judged
 from offload_compiler.api.extents import (
@@ -27,6 +28,7 @@ from offload_compiler.api.extents import (
     Wanted,
     constants_in,
 )
+from offload_compiler.api.instruments import Instrument
 from offload_compiler.switches import switches
 from offload_compiler.version import compiler_version
 
@@ -123,7 +125,21 @@ class Maker:
         code = self._definition.function.__code__
         subject = timing.Subject(repr(self), f"{code.co_filename}:{code.co_firstlineno}")
         with timing.compiling(subject):
+            if instruments.current is not None:
+                return self._instrumented(instruments.current, use, captures, subject)
             return self._obtain(use, captures, key, launch, subject)
+
+    def _instrumented(
+        self, instrument: Instrument, use: Use, captures: Captures, subject: timing.Subject
+    ) -> Code:
+        from offload_compiler.pipeline import compiling
+
+        with compiling(subject.name):
+            analysis, options = self._analyse(use, captures), self._options(use.variant)
+            judged = is_judged(self._definition.function)
+            return Code(
+                *instrument.code_for(subject, use.variant, analysis, options, is_judged=judged)
+            )
 
     def _obtain(
         self,
@@ -279,6 +295,7 @@ class Maker:
                 fixed,
                 shared_bytes=self._definition.shared_bytes,
                 may_assume_apart=is_placed and not use.may_overlap,
+                mark=instruments.current and instruments.current.mark,
             )
         )
         if use.rows is None and analysis.rows and not interpreted:

@@ -134,6 +134,9 @@ _ROWS: dict[str, Definition] = {
     # `check` stops the launch where its first argument is true, and reports the others. If that
     # argument is a constant, nothing follows. The attribute of both is the number of a Site.
     "check": _Row("bool ... ->", _E.CHECK, info=int),
+    # Where its first argument is true, it gives the others' address to a C function, which is at
+    # the attribute. The work-item sees no effect, so that may happen twice. Only the host has it.
+    "notify": _Row("bool ... ->", _E.CHECK, scope=_S.KERNEL, info=int),
     "message": _Row("... ->", _E.SERIAL, scope=_S.KERNEL, info=int, cost=1000),
     # The front end's mark on what a `math` function gives in a narrow type, for `float-range`:
     # whether Python has no finite answer either, whether it may overflow, and may underflow.

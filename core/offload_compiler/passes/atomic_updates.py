@@ -24,15 +24,19 @@ _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1}
 
 
 def make_updates_atomic(kernel: ir.Kernel, shared: Container[int] | None = None) -> ir.Kernel:
+    chosen = chosen_updates(kernel, shared)
+    return remove_dead_code(UpdateRewriter(kernel, chosen).kernel(kernel)) if chosen else kernel
+
+
+def chosen_updates(kernel: ir.Kernel, shared: Container[int] | None) -> list[Update]:
     """`shared`: their numbers among the kernel's updates; by default, all."""
     updates = updates_in(kernel.function)
     chosen = [update for n, update in enumerate(updates) if shared is None or n in shared]
     loads = {update.load for update in chosen}
-    chosen = [update for update in updates if update.load in loads]  # each builds on the last
-    return remove_dead_code(_Rewriter(kernel, chosen).kernel(kernel)) if chosen else kernel
+    return [update for update in updates if update.load in loads]  # each builds on the last
 
 
-class _Rewriter(Rewriter):
+class UpdateRewriter(Rewriter):
     def __init__(self, kernel: ir.Kernel, updates: Sequence[Update]) -> None:
         super().__init__()
         self._kernel = kernel
@@ -41,7 +45,7 @@ class _Rewriter(Rewriter):
         self._moved = {op for op in steps if isinstance(op, ir.Op) and op.name == "check"}
         needed = {u.load for u in updates if u.hazards or u.may_move or not u.is_straight}
         unused = loads_only_for_updates(kernel.function) - needed
-        self._dropped = unused.intersection(update.load for update in updates)
+        self.dropped = unused.intersection(update.load for update in updates)
         self._own: set[ir.Statement] = set()
         """The statements around the one that is being copied, at its own depth."""
 
@@ -53,7 +57,7 @@ class _Rewriter(Rewriter):
     def op(self, op: ir.Op) -> None:
         if op in self._updates:
             self._update(self._updates[op])
-        elif op in self._dropped:
+        elif op in self.dropped:
             if op.access.site is not None:  # what follows may rely on its check
                 self._locate(op, op.access.site)
             self.values[op.result] = self.builder.op("cast", _unset(self.builder), type=op.element)

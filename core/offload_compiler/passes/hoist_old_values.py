@@ -21,7 +21,7 @@ from offload_compiler.analysis.updates import only_reads
 from offload_compiler.ir.types import GLOBAL, SHARED
 from offload_compiler.passes.rewrite import Rewriter
 
-_ADDRESSING = ir.PURE | {"check", "load", "locate"}
+_ADDRESSING = ir.PURE | {"check", "notify", "load", "locate"}
 
 
 class _Hoist(NamedTuple):
@@ -32,8 +32,17 @@ class _Hoist(NamedTuple):
 
 
 def hoist_old_values(kernel: ir.Kernel) -> ir.Kernel:
+    return _Hoister(hoists).kernel(kernel) if (hoists := _hoists_in(kernel)) else kernel
+
+
+def stores_with_hoists(kernel: ir.Kernel) -> set[ir.Op]:
+    """Each will get a load with its own attribute, also on the paths that read nothing."""
+    return {store for hoist in _hoists_in(kernel).values() for store in hoist.loads}
+
+
+def _hoists_in(kernel: ir.Kernel) -> dict[ir.Block, _Hoist]:
     body = kernel.function.body
-    hoists = {
+    return {
         block: hoist
         for holder in ir.walk([body])
         if isinstance(holder, ir.Block | ir.Loop)
@@ -41,7 +50,6 @@ def hoist_old_values(kernel: ir.Kernel) -> ir.Kernel:
         if isinstance(block, ir.Block) and block.results
         if (hoist := _find(block, holder.body, at + 1))
     }
-    return _Hoister(hoists).kernel(kernel) if hoists else kernel
 
 
 def _find(block: ir.Block, among: Sequence[ir.Statement], start: int) -> _Hoist | None:

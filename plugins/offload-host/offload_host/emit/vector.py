@@ -48,6 +48,9 @@ class VectorLowering:
             v.values[op.result] = self._guess(op)
         elif op.name in ir.SERIAL or (op.name == "call" and not is_uniform):
             lane_by_lane(v, op)
+        elif op.name == "notify":
+            with b.when(v.any(v.among_active(v.vector(op.args[0]))), rarely=True):
+                lane_by_lane(v, op)
         elif op.name == "require":
             self._require(op.args[0])
         elif op.name == "require_below":

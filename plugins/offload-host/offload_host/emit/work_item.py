@@ -179,6 +179,13 @@ class WorkItemLowering(ScalarLowering):
                 prefetch_line(b, b.offset(*args))
             case "poll":
                 polling.spend(frame, args[0])
+            case "notify":
+                with b.when(args[0], rarely=True):
+                    words = b.reserve(abi.WORD * len(args), abi.WORD)
+                    self._store_words(args[1:], words)
+                    b.call(
+                        b.convert("inttoptr", index(op.number), llvm.POINTER), llvm.VOID, [words]
+                    )
             case "message":
                 words = b.reserve(abi.WORD * max(len(args), 1), abi.WORD)
                 self._store_words(self.words(op.args), words)
