@@ -51,7 +51,7 @@ class Judge:
     """Gives the code in which at least these updates are atomic. Its owner sets it."""
 
     def __init__(self, name: str, facts: Mapping[str, Any]) -> None:
-        self._name, self._facts = name, facts
+        self._name, self._facts = self.made_from = name, facts
         self.arrays: Sequence[Sequence[int]] = facts["arrays"]
         """Those that are accessed: the position of the pointer, the rank, and if it is written."""
         self.words: Sequence[int] = facts["words"]

@@ -21,8 +21,8 @@ _MOST_EFFORT, _EFFORT_OF_A_LAUNCH = 600_000, 200
 class SuspiciousJudge(Judge):
     """Beside the atomic updates, its versions name the watched accesses, as `~number`."""
 
-    def __init__(self, name: str, facts: Mapping[str, Any]) -> None:
-        super().__init__(name, facts)
+    def __init__(self, plain: Judge) -> None:
+        super().__init__(*plain.made_from)
         self.footprint = self._survey.footprint
         self._watched: frozenset[int] = frozenset()
         """It only grows, so that there are few versions."""

@@ -56,8 +56,8 @@ def footprint_of(kernel: ir.Kernel, with_folders: bool = True) -> Footprint:
     return Footprint(terms, loops, accesses)
 
 
-def accessing_ops(kernel: ir.Kernel) -> list[ir.Op]:
-    """That of each access in its footprint."""
+def accessing_ops(kernel: ir.Kernel) -> dict[tuple[int, str], list[ir.Op]]:
+    """Those of its footprint's accesses, in their order, for each array and kind."""
     tracer = _Tracer(kernel, with_folders=True)
     tracer.visit([kernel.function.body])
     return tracer.sources
@@ -68,7 +68,7 @@ class _Tracer:
         self._kernel, self._with_folders, function = kernel, with_folders, kernel.function
         self.terms = terms = Terms()
         self.accesses: list[Access] = []
-        self.sources: list[ir.Op] = []
+        self.sources: dict[tuple[int, str], list[ir.Op]] = {}
         self._values, self._ranges = ValueTerms(kernel, terms), ranges_of(kernel)
         self._loop_numbers = {loop: n for n, loop in enumerate(ir.loops([function.body]))}
         self.loops = [Loop(terms.false, False, None, ())] * len(self._loop_numbers)
@@ -311,7 +311,7 @@ class _Tracer:
             first, last = span[0], span[-1]
         filename, line = op.where or ("<unknown>", 0)
         text = linecache.getline(filename, line).strip()
-        self.sources.append(op)
+        self.sources.setdefault((array, kind), []).append(op)
         self.accesses.append(
             Access(
                 kind,

@@ -24,8 +24,7 @@ class Instrument(Protocol):
         variant: Variant,
         analysis: Analysis,
         options: Mapping[str, Any],
-        *,
-        is_judged: bool,
+        judge: Judge | None,
     ) -> tuple[Executable, Judge | None]:
         """In place of the cache and the target."""
 

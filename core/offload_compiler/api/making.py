@@ -136,10 +136,8 @@ class Maker:
 
         with compiling(subject.name):
             analysis, options = self._analyse(use, captures), self._options(use.variant)
-            judged = is_judged(self._definition.function)
-            return Code(
-                *instrument.code_for(subject, use.variant, analysis, options, is_judged=judged)
-            )
+            judge = self._judge(self._races(analysis)) if self._is_judged() else None
+            return Code(*instrument.code_for(subject, use.variant, analysis, options, judge))
 
     def _obtain(
         self,
@@ -199,6 +197,10 @@ class Maker:
             judge.version = version
         return Code(executable, judge)
 
+    def _is_judged(self) -> bool:
+        rounds = self._definition.rounds
+        return rounds is not Rounds.ONE if rounds else is_judged(self._definition.function)
+
     def _judge(self, facts: dict[str, Any]) -> Judge:
         kind = Prover if self._definition.rounds is Rounds.UNPROVED else Judge
         return kind(self._definition.function.__name__, facts)
@@ -248,7 +250,7 @@ class Maker:
                 where = error.filename, error.lineno
                 return Entry(b"", {"refusal": str(error), "where": where}), [], None
             shared = use.shared or frozenset()
-            if launch is not None and (rounds is not Rounds.ONE if rounds else is_judged(function)):
+            if launch is not None and self._is_judged():
                 metadata["races"] = self._races(analysis)
                 metadata["races"]["assumes_apart"] = analysis.kernel.apart == "assumed"
                 verdict = (judge := self._judge(metadata["races"])).decide(*launch)

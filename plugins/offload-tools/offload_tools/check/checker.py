@@ -66,26 +66,28 @@ class Checker:
         variant: Variant,
         analysis: Analysis,
         options: Mapping[str, Any],
-        *,
-        is_judged: bool,
+        judge: Judge | None,
     ) -> tuple[Executable, Judge | None]:
         self.kernels.add(subject)
         kernel, device = analysis.kernel, variant.device
         named = (name for each in variant.signature for name in _arrays_in(*each))
         arrays = dict(zip(kernel.arrays, named, strict=True))
-        judge = SuspiciousJudge(subject.name, analysis.races()) if is_judged else None
+        footprint = Footprint([], [], [])
+        if type(judge) is Judge:  # any other kind admits a launch only with a proof
+            footprint = (judge := SuspiciousJudge(judge)).footprint
+        watched = Watched(subject.name, footprint, arrays, [*shared_arrays(kernel).values()])
 
         @functools.cache
         def version(numbers: frozenset[int]) -> Executable:
-            atomic, watched = {n for n in numbers if n >= 0}, sorted(~n for n in numbers if n < 0)
+            atomic, doubted = {n for n in numbers if n >= 0}, sorted(~n for n in numbers if n < 0)
             with compiling(subject.name):
-                watch = self._watch(subject, kernel, arrays, judge, watched)
-                ops = accessing_ops(kernel) if watched else []
+                watch = Watch(self._shadow, watched, doubted, self._note)
+                ops = _ops_of(kernel, footprint) if doubted else []
                 sites = {ops[number]: site for number, site in watch.sites.items()}
                 names = {array.position: name for array, name in arrays.items()}
                 orders = Orders(self._library, self._reads, names, atomic, sites, watch.address)
                 checked = instrument(kernel, orders)
-                is_serial = bool(watched) or _has_global_atomics(checked)
+                is_serial = bool(doubted) or _has_global_atomics(checked)
                 made = analysis._replace(
                     kernel=without_locks(checked) if is_serial else checked,
                     uses_atomics=analysis.uses_atomics or bool(atomic),
@@ -103,17 +105,11 @@ class Checker:
         judge.version = version
         return Executable(None, analysis.metadata()), judge  # every launch asks the judge instead
 
-    def _watch(
-        self,
-        subject: Subject,
-        kernel: ir.Kernel,
-        arrays: Mapping[ir.ArrayParameter, str],
-        judge: SuspiciousJudge | None,
-        numbers: list[int],
-    ) -> Watch:
-        footprint = judge.footprint if judge else Footprint([], [], [])
-        watched = Watched(subject.name, footprint, arrays, [*shared_arrays(kernel).values()])
-        return Watch(self._shadow, watched, numbers, self._note)
+
+def _ops_of(kernel: ir.Kernel, footprint: Footprint) -> list[ir.Op]:
+    """For each access. The footprint of a region leaves out some arrays' reads and writes."""
+    found = {key: iter(ops) for key, ops in accessing_ops(kernel).items()}
+    return [next(found[access.array, access.kind]) for access in footprint.accesses]
 
 
 def _has_global_atomics(kernel: ir.Kernel) -> bool:

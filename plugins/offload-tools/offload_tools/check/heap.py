@@ -21,6 +21,7 @@ _SET_HANDLER, _GET_HANDLER = 304, 305
 _CAPSULE = b"mem_handler"
 _PACKAGES = ("offload", "numpy", "runpy")
 _FOLDERS = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (np, offload))
+"""Memory that these make for themselves has no line worth showing."""
 
 
 class _Handler(ctypes.Structure):
@@ -63,7 +64,7 @@ class Heap:
         Allocator.allocate = poisoned  # type: ignore[method-assign,assignment]
 
     def made_at(self, address: int) -> Line | None:
-        blocks = self._blocks
+        blocks = self._blocks.copy()  # each temporary below changes it
         around = blocks[(blocks["start"] <= address) & (address < blocks["start"] + blocks["size"])]
         if not len(around):
             return None

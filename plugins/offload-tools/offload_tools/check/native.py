@@ -121,11 +121,23 @@ def offload_visit(
             _meet(state, other, ours, address)
     if kind == WRITES and not (is_rival and is_same_store):
         cell.writer, cell.value = ours, value
-    elif first < oldest or (_kind_of(state, first) == kind and _is_ordered(first, ours, group)):
+    elif _is_spare(state, first, ours, oldest, group):
         cell.first = ours
-    elif second < oldest or (_kind_of(state, second) == kind and _is_ordered(second, ours, group)) or _kind_of(state, first) == _kind_of(state, second) != kind:
+    elif _is_spare(state, second, ours, oldest, group) or _are_alike(state, first, second, kind):
         cell.second = ours
     return 0
+
+
+def _is_spare(state: int, theirs: int, ours: int, oldest: int, group: int) -> bool:
+    """Whether whatever would race with that visit will race with ours too."""
+    if theirs < oldest:
+        return True
+    return _kind_of(state, theirs) == _kind_of(state, ours) and _is_ordered(theirs, ours, group)
+
+
+def _are_alike(state: int, first: int, second: int, kind: int) -> bool:
+    """And not of this kind, which would then tell more than the second does."""
+    return _kind_of(state, first) == _kind_of(state, second) != kind
 
 
 def _kind_of(state: int, visit: int) -> int:
