@@ -1,3 +1,7 @@
+from pathlib import Path
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples/euler_ranks.py"
+
 STREAMS = """
 import numpy as np
 import offload as ol
@@ -32,3 +36,7 @@ def test_streams_run_on_ranks_that_take_gpus_in_turn(mpiexec, tmp_path, backend_
     (tmp_path / "script.py").write_text(STREAMS)
     output = mpiexec("-m", "mpi4py", "script.py", ranks=3, **backend_environment("cuda"))
     assert output == "[(1, 'cuda:1'), (2, 'cuda:0')]\n"
+
+
+def test_the_split_solver_has_the_bits_of_one_domain(mpiexec):
+    assert mpiexec("-m", "mpi4py", EXAMPLE).endswith("2 ranks and one domain differ by 0.0\n")

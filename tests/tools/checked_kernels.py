@@ -223,4 +223,4 @@ def own_arrays(keys, out):
 
 
 nothing = device.empty(1)  # made
-ol.sum(nothing)  # unset
+nothing + 1  # unset

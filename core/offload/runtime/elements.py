@@ -26,6 +26,8 @@ REGION = "_region"
 """The attribute that native code reads in place of calling `region_of`."""
 FEW = 1 << 18
 """Up to so many elements, NumPy is done on the host before a launch would repay its planning."""
+needs_kernel: Callable[[HostArray], bool] | None = None
+"""A tool's test for the views that NumPy is not to compute on, however few their elements."""
 
 E = TypeVar("E", bound="Elements")
 _new = object.__new__
@@ -162,7 +164,7 @@ def at_hand(array: Elements, write: bool = False) -> HostArray | None:
         for notes in (allocation.writes, allocation.reads):
             for timeline in list(notes):
                 timeline.forget_if_spent(notes)
-    return view
+    return None if needs_kernel and allocation and needs_kernel(view) else view
 
 
 def fresh(like: E, result: Any) -> E:

@@ -11,17 +11,20 @@ import numpy as np
 from numpy._core._multiarray_umath import _ARRAY_API
 
 import offload
+import offload_compiler
 from offload.backend.loader import Library, keep_for_good
+from offload.runtime import elements
 from offload.runtime.allocator import Allocation, Allocator
+from offload.runtime.host_arrays import HostArray
 from offload_tools.check.findings import Line
-from offload_tools.check.layout import BLOCK, BLOCKS, HEAP
+from offload_tools.check.layout import BLOCK, BLOCKS, HEAP, POISON
 
 _SET_HANDLER, _GET_HANDLER = 304, 305
 """Their places in NumPy's C API, which its ABI fixes."""
+_POISON_BYTES = POISON.to_bytes(4, "little")
 _CAPSULE = b"mem_handler"
 _PACKAGES = ("offload", "numpy", "runpy")
-_FOLDERS = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (np, offload))
-"""Memory that these make for themselves has no line worth showing."""
+_FOLDERS = tuple(each.__path__[0] + os.sep for each in (np, offload, offload_compiler))
 
 
 class _Handler(ctypes.Structure):
@@ -62,6 +65,7 @@ class Heap:
             return allocation
 
         Allocator.allocate = poisoned  # type: ignore[method-assign,assignment]
+        elements.needs_kernel = _may_hold_poison
 
     def made_at(self, address: int) -> Line | None:
         blocks = self._blocks.copy()  # each temporary below changes it
@@ -70,7 +74,7 @@ class Heap:
             return None
         latest = around[around["serial"].argmax()]
         filename = ctypes.cast(int(latest["code"]), ctypes.py_object).value.co_filename
-        return None if filename.startswith(_FOLDERS) else (filename, int(latest["line"]))
+        return (filename, int(latest["line"])) if is_users(filename) else None
 
     def _serve_numpy(self) -> None:
         api = ctypes.cast(_open_capsule(_ARRAY_API, None), ctypes.POINTER(_Address))
@@ -99,6 +103,15 @@ class Heap:
             frame = users_frame(sys._getframe())
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(code := frame.f_code))
             self._note(self._state.ctypes.data, start, size, id(code), frame.f_lineno)
+
+
+def _may_hold_poison(view: HostArray) -> bool:
+    """Then an Array's operation must be a kernel, whose loads are checked."""
+    return _POISON_BYTES in view.tobytes()
+
+
+def is_users(filename: str) -> bool:
+    return not filename.startswith(_FOLDERS)
 
 
 def users_frame(frame: FrameType) -> FrameType:

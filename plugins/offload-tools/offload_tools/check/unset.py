@@ -18,7 +18,7 @@ from offload_compiler import ir
 from offload_compiler.ir import types
 from offload_compiler.ir.types import BOOL, I64
 from offload_tools.check.findings import Access, Finding, Line, element_of, work_item_of
-from offload_tools.check.heap import Heap, users_frame
+from offload_tools.check.heap import Heap, is_users, users_frame
 from offload_tools.check.layout import COMMON_BITS, LEAST_RUN, POISON, READ_SITE, UNSET_READ
 
 _Report = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64))
@@ -86,13 +86,14 @@ class UnsetReads:
                 element = element_of(name, array.index_at(offset))
                 made_at = self._heap.made_at(base + offset)
         who = work_item_of(ids[: read.rank])
-        access = Access(read.line or _scripts_line(), who, "reads", element)
+        line = read.line if read.line and is_users(read.line[0]) else _scripts_line()
+        access = Access(line, who, "reads", element)
         cure = "set it before it is read, or make it with zeros()"
         self._report(Finding("unset", read.kernel, [access], cure, made_at))
 
 
 def _scripts_line() -> Line:
-    """For a kernel of our own, which has no line to show: where the script is now."""
+    """For a kernel of our own, whose lines would tell nothing: where the script is now."""
     frame = users_frame(sys._current_frames()[threading.main_thread().ident or 0])
     return frame.f_code.co_filename, frame.f_lineno
 
