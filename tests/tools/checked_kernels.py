@@ -212,7 +212,7 @@ def short_tile(out):
 def own_arrays(keys, out):
     i = ol.global_id()
     few = ol.private(3, np.float64)  # made
-    many = np.empty(300 + keys[i] % 2, np.int32)  # made
+    many = np.empty(300 + keys[i] % 2, np.int32)
     few[0], few[1], many[:] = 1, 2, 0
     many[0] = few[0] + few[1]
     if i == 5:

@@ -2,6 +2,8 @@ import json
 import re
 from pathlib import Path
 
+import checked_races
+
 KERNELS = Path(__file__).with_name("checked_kernels.py")
 
 
@@ -54,3 +56,7 @@ def test_the_status_says_whether_anything_was_found(command, tmp_path):
     racing = command("-m", "offload", "check", "a.py", 0, status=1).stdout
     for item in (0, 1):
         assert f"a.py:7: work-item {item} writes out[0]\n    out[keys[ol.global_id()]] =" in racing
+
+
+def test_it_agrees_with_brute_force_on_random_kernels():
+    assert 3 < checked_races.run(0, 20) < 17

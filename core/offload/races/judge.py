@@ -88,7 +88,7 @@ class Judge:
         """False if the code takes each written array to overlap no other, and one does."""
         if not self._facts.get("assumes_apart"):
             return True
-        if _own_their_memory(arrays := [values[place] for place in self._places]):
+        if own_their_memory(arrays := [values[place] for place in self._places]):
             return True
         twins, irregular = self._overlaps([*map(Footing.of, arrays)])
         return not twins and all(first == second for first, second in irregular)
@@ -100,7 +100,7 @@ class Judge:
         if 0 in grid.shape or math.prod(grid.shape + (grid.group or ())) == 1:
             return _ALONE
         arrays = [values[place] for place in self._places]
-        if self._facts["is_settled"] and _own_their_memory(arrays):
+        if self._facts["is_settled"] and own_their_memory(arrays):
             return self._usual
         placed = list(map(Footing.of, arrays))
         twins, irregular = self._overlaps(placed)
@@ -202,7 +202,7 @@ class Judge:
         return not any(at <= word <= at + 2 * rank for at, rank in self._ranks.items())
 
 
-def _own_their_memory(arrays: Sequence[Any]) -> bool:
+def own_their_memory(arrays: Sequence[Any]) -> bool:
     """Then they are apart, which is found far sooner than their addresses."""
     for array in arrays:
         if type(array) is not np.ndarray or array.base is not None or not array.flags.owndata:

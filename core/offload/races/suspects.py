@@ -11,7 +11,7 @@ from offload.backend import Grid
 from offload.races.conflicts import Meetings, Pair, are_unordered, pairs_of
 from offload.races.evaluation import Launch
 from offload.races.footprint import READ
-from offload.races.judge import Judge, Verdict
+from offload.races.judge import Judge, Verdict, own_their_memory
 from offload.races.placement import Footing
 
 _MOST_EFFORT, _EFFORT_OF_A_LAUNCH = 600_000, 200
@@ -34,14 +34,25 @@ class SuspiciousJudge(Judge):
         verdict = super().decide(grid, values)
         if verdict.race is not None or math.prod(grid.shape + (grid.group or ())) <= 1:
             return verdict
+        arrays = [values[place] for place in self._places]
+        if not (
+            own_their_memory(arrays) and self._watches_all(self._doubts_of_family(grid, {}, {}))
+        ):
+            verdict = self._reconsider(verdict, grid, values)
+        return verdict._replace(shared=verdict.shared | {~number for number in self._watched})
+
+    def _watches_all(self, pairs: Iterable[Pair]) -> bool:
+        return all(map(self._watched.issuperset, pairs))
+
+    def _reconsider(self, verdict: Verdict, grid: Grid, values: Sequence[Any]) -> Verdict:
         placed = [Footing.of(values[place]) for place in self._places]
         (twins, irregular), words = self._overlaps(placed), self._words_of(values, placed)
         doubts = [*self._doubts_of_family(grid, twins, self._signs(words))]
         doubts += (pair for each in irregular for pair in self._pairs(*each, is_regular=False))
         if doubts := [pair for pair in doubts if not self._watched.issuperset(pair)]:
             self._try_launch(doubts, grid, words)
-            verdict = verdict._replace(is_general=False, words=self.words)
-        return verdict._replace(shared=verdict.shared | {~number for number in self._watched})
+            return verdict._replace(is_general=False, words=self.words)
+        return verdict
 
     def _doubts_of_family(
         self, grid: Grid, twins: Mapping[int, int], signs: Mapping[int, int]

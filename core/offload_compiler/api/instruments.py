@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class Instrument(Protocol):
     def mark(self, kernel: ir.Kernel) -> ir.Kernel:
-        """Runs once calls are inlined, while every access of the source is still there."""
+        """Runs once calls and array operations are loops, before any array is in registers."""
 
     def code_for(
         self,

@@ -206,12 +206,13 @@ class Maker:
         return kind(self._definition.function.__name__, facts)
 
     def _races(self, analysis: Analysis) -> dict[str, Any]:
+        apart = {"assumes_apart": analysis.kernel.apart == "assumed"}
         if (rounds := self._definition.rounds) is None:
-            return analysis.races()
+            return analysis.races() | apart
         from offload_compiler.analysis.rounds import facts_of_rounds
 
         needs_proof = rounds is Rounds.UNPROVED
-        return facts_of_rounds(
+        return apart | facts_of_rounds(
             analysis.kernel, self._definition.own_arrays, needs_proof=needs_proof
         )
 
@@ -252,7 +253,6 @@ class Maker:
             shared = use.shared or frozenset()
             if launch is not None and self._is_judged():
                 metadata["races"] = self._races(analysis)
-                metadata["races"]["assumes_apart"] = analysis.kernel.apart == "assumed"
                 verdict = (judge := self._judge(metadata["races"])).decide(*launch)
                 if rounds is Rounds.UNPROVED and verdict.race is not None:
                     return Entry(b"", metadata | {"is_unproved": True}), [], judge

@@ -16,13 +16,17 @@ _KINDS = ("gathers", "scatters", "by_lane")
 
 
 def explain(kernel: ir.Kernel, options: Options) -> dict[str, Any]:
-    width = choice.forms_for(prepare(kernel), options)[0].lanes
+    width = vector_width(kernel, options)
     found = irregular_lines(kernel, options._replace(lanes=width)) if width > 1 else {}
     lines = {
         kind: [f"{os.path.basename(file)}:{line}" for file, line in sorted(found.get(kind, ()))]
         for kind in _KINDS
     }
     return {"cpu": options.cpu.name, "vector_width": width, **lines}
+
+
+def vector_width(kernel: ir.Kernel, options: Options | None = None) -> int:
+    return choice.forms_for(prepare(kernel), options or Options(cpu.default_level(), None))[0].lanes
 
 
 def irregular_lines(kernel: ir.Kernel, options: Options | None = None) -> dict[str, set[ir.Where]]:

@@ -8,7 +8,8 @@ from offload_compiler.llvm.builder import constant
 from offload_host.emit.vectors import Vectors
 
 
-def lane_by_lane(vectors: Vectors, op: ir.Op) -> None:
+def lane_by_lane(vectors: Vectors, op: ir.Op, mask: llvm.Operand | None = None) -> None:
+    """`mask` picks some of the active lanes, and at least one."""
     b, arithmetic = vectors.b, vectors.arithmetic
     spilled = {}
     for arg in dict.fromkeys(op.args):
@@ -20,7 +21,7 @@ def lane_by_lane(vectors: Vectors, op: ir.Op) -> None:
         b.store(constant(memory_type(result.type).times(vectors.width), 0), buffer)
 
     pending, again = b.variable(llvm.I64), b.label()
-    b.set(pending, b.resize(vectors.bits(vectors.active()), llvm.I64))
+    b.set(pending, b.resize(vectors.bits(mask or vectors.active()), llvm.I64))
     b.start(again)
     left = b.get(pending)
     lane = vectors.scalar.lane = b.intrinsic("cttz", left, constant(llvm.I1, 1))

@@ -49,8 +49,8 @@ class VectorLowering:
         elif op.name in ir.SERIAL or (op.name == "call" and not is_uniform):
             lane_by_lane(v, op)
         elif op.name == "notify":
-            with b.when(v.any(v.among_active(v.vector(op.args[0]))), rarely=True):
-                lane_by_lane(v, op)
+            with b.when(v.any(mask := v.among_active(v.vector(op.args[0]))), rarely=True):
+                lane_by_lane(v, op, mask)
         elif op.name == "require":
             self._require(op.args[0])
         elif op.name == "require_below":

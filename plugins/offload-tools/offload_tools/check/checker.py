@@ -8,7 +8,7 @@ from offload.backend.loader import Library, keep_for_good
 from offload.backend.target import ENTRY, Parameter, python_kernel
 from offload.launch.signature import Aggregate, Signature, field_names
 from offload.launch.variant import Variant
-from offload.races.footprint import Footprint
+from offload.races.footprint import WRITE, Footprint
 from offload.races.judge import Judge
 from offload.races.suspects import SuspiciousJudge
 from offload.runtime import selection
@@ -22,6 +22,7 @@ from offload_compiler.ir.types import GLOBAL
 from offload_compiler.pipeline import Analysis, compiling
 from offload_host import cpu
 from offload_host.compile_runtime import compile_part
+from offload_host.explain import vector_width
 from offload_tools.check.findings import Finding
 from offload_tools.check.heap import Heap
 from offload_tools.check.instrumenting import Orders, instrument, shared_arrays, without_locks
@@ -35,7 +36,7 @@ class Checker:
         with compiling("the checks"):
             code = compile_part("offload_tools.check.native", cpu.levels()[cpu.BASELINE])
         self._library = Library(code)
-        self._heap, self._shadow = Heap(self._library), Shadow(self._library)
+        self._heap, self._shadow = Heap(self._library), Shadow()
         self._reads = UnsetReads(self._library, self._heap, self._note)
         self._findings: dict[object, Finding] = {}
         self.kernels: set[Subject] = set()
@@ -83,7 +84,10 @@ class Checker:
             with compiling(subject.name):
                 watch = Watch(self._shadow, watched, doubted, self._note)
                 ops = _ops_of(kernel, footprint) if doubted else []
-                sites = {ops[number]: site for number, site in watch.sites.items()}
+                sites = {
+                    ops[n]: (site, footprint.accesses[n].kind == WRITE)
+                    for n, site in watch.sites.items()
+                }
                 names = {array.position: name for array, name in arrays.items()}
                 orders = Orders(self._library, self._reads, names, atomic, sites, watch.address)
                 checked = instrument(kernel, orders)
@@ -92,7 +96,9 @@ class Checker:
                     kernel=without_locks(checked) if is_serial else checked,
                     uses_atomics=analysis.uses_atomics or bool(atomic),
                 )
-                compiled = target_of(device).compile({ENTRY: made}, options)
+                # The checks' arithmetic is no reason for vectors.
+                scalar = {"lanes": 1} if doubted and vector_width(kernel) == 1 else {}
+                compiled = target_of(device).compile({ENTRY: made}, {**scalar, **options})
             facts = {**made.metadata(), **compiled.facts[ENTRY], "convention": "direct"}
             module = device.context.load(
                 python_kernel(compiled.kind, device.description.arch, compiled.code)

@@ -21,7 +21,7 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.rewrite import annotate
 from offload_host.plan.atomics import REDUCTIONS
-from offload_tools.check.layout import SHARED_ROOM, SHARED_START
+from offload_tools.check import layout
 from offload_tools.check.own_arrays import HOISTED
 from offload_tools.check.unset import Read, Source, UnsetReads, bits_of, offset_of
 
@@ -33,8 +33,8 @@ class Orders(NamedTuple):
     """Of the arrays, by the position of their pointers."""
     atomic: Collection[int]
     """The updates that must be."""
-    sites: Mapping[ir.Op, int]
-    """The accesses to watch."""
+    sites: Mapping[ir.Op, tuple[int, bool]]
+    """The accesses to watch: each one's site, and whether it is a plain store."""
     watch: int
     """The address of their WATCH."""
 
@@ -144,20 +144,23 @@ class _Instrumenter(UpdateRewriter):
         builder, code = self.builder, self._code
         located = ir.Access(None, *op.access[1:3], proven=op.access.proven)
         offset = Word(code, builder.emit("locate", self._place(op), [I64], located)[0])
-        if op.args[0].type is SHARED:
-            address = (
-                offset + SHARED_START + SHARED_ROOM * [*self._shared].index(self._storage_of(op))
-            )
+        address = offset + Word(code, builder.cast(self.value(op.args[0]), I64))
+        scale, is_shared = op.element.size.bit_length() - 1, op.args[0].type is SHARED
+        if is_shared:
+            key = offset + layout.SHARED_ROOM * [*self._shared].index(self._storage_of(op))
         else:
-            address = offset + Word(code, builder.cast(self.value(op.args[0]), I64))
-        value: Word | int = 0
-        if op.name == "store":
-            value = Word(code, builder.cast(bits_of(builder, self.value(op.args[-1])), I64))
-        scale = op.element.size.bit_length() - 1
-        site, epoch = self._orders.sites[op], self._epoch or 0
-        self._call(
-            "offload_visit", self._orders.watch, site, address, scale, value, *self._who(), epoch
-        )
+            key = address & (1 << layout.ADDRESS_BITS) - 1
+        key = key >> scale | scale << layout.ADDRESS_BITS | layout.IS_SHARED * is_shared
+        visit, leader = (number << layout.SERIAL for number in self._who())
+        if self._epoch is not None:
+            visit |= code.op("min", self._epoch, layout.LAST_EPOCH) << layout.SITE_BITS
+        site, stores = self._orders.sites[op]
+        words = self._orders.watch, key, address, visit | site, leader
+        if stores:
+            value = builder.cast(bits_of(builder, self.value(op.args[-1])), I64)
+            self._call("offload_visit_to_store", *words, Word(code, value))
+        else:
+            self._call("offload_visit", *words)
 
     def _who(self) -> tuple[Word, Word]:
         """The work-item's number, in the order in which groups run, and that of its leader."""

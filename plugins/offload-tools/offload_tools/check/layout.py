@@ -21,19 +21,27 @@ HEAP = words("malloc", "blocks", "serial")
 """`malloc` is NumPy's own."""
 
 READS, WRITES, UPDATES = range(3)
-WATCH = words("first_serial", "directory", "sites", "kinds", "settled", "report", "is_short")
-"""Of a launch. `kinds` has a byte for each site, and `settled` one for each two of them.
+WATCH = words("floor", "directory", "new_page", "sites", "kinds", "settled", "report")
+"""Of a launch. `kinds` has a byte for each site, and `settled` one for each two of them."""
 
-A work-item's serial is its number plus `first_serial`, so all lower ones are of earlier launches.
-"""
-CELL = words("value", "writer", "first", "second")
-"""Of an element: what was last stored, and three visits. A visit is a serial, epoch and site."""
 SITE_BITS, EPOCH_BITS, SERIAL_BITS = 12, 18, 33
-"""An epoch counts the barriers that a work-item has passed."""
+"""A visit is a work-item's serial, its epoch and the site. An epoch counts the barriers passed.
 
-PAGE_BITS, TABLE_BITS, ADDRESS_BITS = 16, 14, 48
-TABLES = 1 << ADDRESS_BITS - TABLE_BITS - PAGE_BITS
-"""The directory has so many for each size of element. Each lists the cells of its pages."""
-SIZES = 4
-SHARED_START, SHARED_ROOM = (1 << ADDRESS_BITS) - (1 << 32), 1 << 24
-"""Shared arrays are given addresses of their own, since each group's is another."""
+A kernel gives its work-item's number as the serial, and `floor` is added to that. So all lower
+visits are of earlier launches, and the shadow need not be cleared.
+"""
+SERIAL = SITE_BITS + EPOCH_BITS
+LAST_EPOCH = (1 << EPOCH_BITS) - 1
+CROWDED = (1 << SITE_BITS) - 1
+"""An element's shadow is one word: its only visit, or one with this site if it has a CELL."""
+CELL = words("value", "writer", "first", "second")
+"""What was last stored, and three visits."""
+
+ADDRESS_BITS = 48
+IS_SHARED, IS_CELL = 4 << ADDRESS_BITS, 8 << ADDRESS_BITS
+"""An element's key is its address over its size; above that, the size's logarithm and these."""
+SHARED_ROOM = 1 << 24
+"""Shared arrays take addresses so far apart in their keys, since each group's real one differs."""
+PAGE_BITS, TABLE_BITS = 16, 17
+TABLES = 2 * IS_CELL >> TABLE_BITS + PAGE_BITS
+"""The directory lists so many. Each lists its pages, which have the shadows of elements."""

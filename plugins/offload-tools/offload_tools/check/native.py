@@ -8,26 +8,27 @@ from offload_tools.check.layout import (
     BLOCK,
     BLOCKS,
     CELL,
-    EPOCH_BITS,
+    CROWDED,
     HEAP,
+    IS_CELL,
+    IS_SHARED,
+    LAST_EPOCH,
     PAGE_BITS,
     POISON,
     READ_SITE,
-    SHARED_START,
+    SERIAL,
     SITE_BITS,
     TABLE_BITS,
-    TABLES,
     UNSET_READ,
     WATCH,
     WRITES,
 )
 
 _WORD = 8
-_BYTE = np.dtype([("value", np.uint8)])
+_BYTE, _TWO_BYTES, _FOUR_BYTES = (np.dtype([("value", f"u{size}")]) for size in (1, 2, 4))
 _POISON_WORD = (POISON << 32 | POISON) - (1 << 64)
 _SMALLEST_PAGE = 4096
-_LAST_SITE, _LAST_EPOCH = (1 << SITE_BITS) - 1, (1 << EPOCH_BITS) - 1
-_SERIAL = SITE_BITS + EPOCH_BITS
+_LAST_PAGE, _LAST_ELEMENT = (1 << TABLE_BITS) - 1, (1 << PAGE_BITS) - 1
 
 
 # Unset memory
@@ -91,46 +92,97 @@ def _byte(address: int) -> int:
     return int(at(address, _BYTE).value)
 
 
-# Races
+# Races. Groups run one after another, so a visit from the leader's serial on is of this group.
 
 
 @exported
-def offload_visit(
-    state: int, site: int, address: int, scale: int, value: int, item: int, leader: int, epoch: int
-) -> int:
-    """`scale`: the logarithm of the element's size. `leader`: the first of the item's group.
+def offload_visit(state: int, key: int, address: int, visit: int, leader: int) -> int:
+    """Comes ahead of a load or an update. `leader`: a visit by the first of the group."""
+    if not _is_alone(state, key, visit, leader):
+        offload_visit_cell(state, key, address, visit, leader, 0)
+    return 0
 
-    Groups run one after another, so a visit with a serial from the leader's on is of this group.
-    """
+
+@exported
+def offload_visit_to_store(
+    state: int, key: int, address: int, visit: int, leader: int, value: int
+) -> int:
+    """It stores the value too, so that the next lane of a vector finds it there."""
+    if not _is_alone(state, key, visit, leader):
+        offload_visit_cell(state, key, address, visit, leader, value)
+    scale = key >> ADDRESS_BITS & 3
+    if scale == 3:
+        words_at(address)[0] = value
+    elif scale == 2:
+        at(address, _FOUR_BYTES).value = np.uint32(value)
+    elif scale == 1:
+        at(address, _TWO_BYTES).value = np.uint16(value)
+    else:
+        at(address, _BYTE).value = np.uint8(value)
+    return 0
+
+
+def _is_alone(state: int, key: int, visit: int, leader: int) -> bool:
+    """Then the visit has been noted. This is all that most accesses take."""
     watch = at(state, WATCH)
-    if (found := _cell_of(watch.directory, address, scale)) == 0:
-        watch.is_short = 1
+    table = words_at(watch.directory)[key >> TABLE_BITS + PAGE_BITS]
+    page = table and words_at(table)[key >> PAGE_BITS & _LAST_PAGE]
+    if page == 0 or words_at(page)[key & _LAST_ELEMENT] >= _oldest(state, key, leader):
+        return False
+    words_at(page)[key & _LAST_ELEMENT] = watch.floor + visit
+    return True
+
+
+def _oldest(state: int, key: int, leader: int) -> int:
+    return int(at(state, WATCH).floor + (leader if key & IS_SHARED else 0))
+
+
+@exported
+def offload_visit_cell(
+    state: int, key: int, address: int, visit: int, leader: int, value: int
+) -> int:
+    watch = at(state, WATCH)
+    if (found := _shadow_of(state, key, _WORD)) == 0:
         return 0
-    cell, kind = at(found, CELL), _byte(watch.kinds + site)
-    group = watch.first_serial + leader << _SERIAL
-    oldest = group if address >= SHARED_START else watch.first_serial << _SERIAL
-    ours = watch.first_serial + item << _SERIAL | min(epoch, _LAST_EPOCH) << SITE_BITS | site
+    ours, group, only = watch.floor + visit, watch.floor + leader, words_at(found)[0]
+    if only < _oldest(state, key, leader) or only == ours:
+        words_at(found)[0] = ours
+        return 0
+    if (place := _shadow_of(state, key | IS_CELL, CELL.itemsize)) == 0:
+        return 0
+    cell, kind = at(place, CELL), _kind_of(state, ours)
+    if only & CROWDED != CROWDED:
+        words_at(found)[0] = only | CROWDED
+        has_stored = _kind_of(state, only) == WRITES
+        cell.writer, cell.first, cell.second = only * has_stored, only * (not has_stored), 0
+        cell.value = _held_at(address, key >> ADDRESS_BITS & 3)
     writer, first, second = cell.writer, cell.first, cell.second
     is_same_store = kind == WRITES and value == cell.value
-    is_rival = writer >= oldest and not _is_ordered(writer, ours, group)
+    is_rival = writer != 0 and not _is_ordered(writer, ours, group)
     if is_rival and not is_same_store:
-        _meet(state, writer, ours, address)
+        _meet(state, writer, ours, key, address)
     for other in (first, second):
-        is_exempt = other < oldest or (is_same_store and _kind_of(state, other) == WRITES)
+        is_exempt = other == 0 or (is_same_store and _kind_of(state, other) == WRITES)
         if not (is_exempt or _is_ordered(other, ours, group)):
-            _meet(state, other, ours, address)
+            _meet(state, other, ours, key, address)
     if kind == WRITES and not (is_rival and is_same_store):
         cell.writer, cell.value = ours, value
-    elif _is_spare(state, first, ours, oldest, group):
+    elif _is_spare(state, first, ours, group):
         cell.first = ours
-    elif _is_spare(state, second, ours, oldest, group) or _are_alike(state, first, second, kind):
+    elif _is_spare(state, second, ours, group) or _are_alike(state, first, second, kind):
         cell.second = ours
     return 0
 
 
-def _is_spare(state: int, theirs: int, ours: int, oldest: int, group: int) -> bool:
+def _held_at(address: int, scale: int) -> int:
+    if scale >= 2:
+        return int(words_at(address)[0]) if scale == 3 else int(at(address, _FOUR_BYTES).value)
+    return int(at(address, _TWO_BYTES).value) if scale == 1 else _byte(address)
+
+
+def _is_spare(state: int, theirs: int, ours: int, group: int) -> bool:
     """Whether whatever would race with that visit will race with ours too."""
-    if theirs < oldest:
+    if theirs == 0:
         return True
     return _kind_of(state, theirs) == _kind_of(state, ours) and _is_ordered(theirs, ours, group)
 
@@ -141,47 +193,34 @@ def _are_alike(state: int, first: int, second: int, kind: int) -> bool:
 
 
 def _kind_of(state: int, visit: int) -> int:
-    return _byte(at(state, WATCH).kinds + (visit & _LAST_SITE))
+    return _byte(at(state, WATCH).kinds + (visit & CROWDED))
 
 
 def _is_ordered(theirs: int, ours: int, group: int) -> bool:
     """Past the last epoch that can be told, a group's accesses are trusted."""
-    epoch = ours >> SITE_BITS & _LAST_EPOCH
-    has_barrier = theirs >> SITE_BITS & _LAST_EPOCH != epoch or epoch == _LAST_EPOCH
-    return theirs >> _SERIAL == ours >> _SERIAL or (theirs >= group and has_barrier)
+    epoch = ours >> SITE_BITS & LAST_EPOCH
+    has_barrier = theirs >> SITE_BITS & LAST_EPOCH != epoch or epoch == LAST_EPOCH
+    return theirs >> SERIAL == ours >> SERIAL or (theirs >= group and has_barrier)
 
 
-def _meet(state: int, theirs: int, ours: int, address: int) -> None:
+def _meet(state: int, theirs: int, ours: int, key: int, address: int) -> None:
     """Python says once for each two sites whether that is a race."""
     watch = at(state, WATCH)
-    settled = at(watch.settled + (theirs & _LAST_SITE) * watch.sites + (ours & _LAST_SITE), _BYTE)
+    settled = at(watch.settled + (theirs & CROWDED) * watch.sites + (ours & CROWDED), _BYTE)
     if settled.value == 0:
         settled.value = 1
-        c_call(watch.report, theirs, ours, address)
+        c_call(watch.report, theirs - watch.floor, ours - watch.floor, key, address)
 
 
-def _cell_of(directory: int, address: int, scale: int) -> int:
+def _shadow_of(state: int, key: int, size: int) -> int:
     """0 if there is no memory for it."""
-    page_number = (address & (1 << ADDRESS_BITS) - 1) >> PAGE_BITS
-    table = _made(directory, scale * TABLES + (page_number >> TABLE_BITS), _WORD << TABLE_BITS)
-    size = CELL.itemsize << PAGE_BITS - scale
-    page = table and _made(table, page_number & (1 << TABLE_BITS) - 1, size)
-    return page and page + ((address & (1 << PAGE_BITS) - 1) >> scale) * CELL.itemsize
+    directory = at(state, WATCH).directory
+    table = _made(state, directory, key >> TABLE_BITS + PAGE_BITS, _WORD << TABLE_BITS)
+    page = table and _made(state, table, key >> PAGE_BITS & _LAST_PAGE, size << PAGE_BITS)
+    return page and page + (key & _LAST_ELEMENT) * size
 
 
-def _made(table: int, number: int, size: int) -> int:
+def _made(state: int, table: int, number: int, size: int) -> int:
     if words_at(table)[number] == 0:
-        words_at(table)[number] = c_call("calloc", 1, size)
+        words_at(table)[number] = c_call(at(state, WATCH).new_page, size)
     return int(words_at(table)[number])
-
-
-@exported
-def offload_forget(directory: int, count: int) -> int:
-    """Frees every cell."""
-    for number in range(count):
-        if table := words_at(directory)[number]:
-            for page in range(1 << TABLE_BITS):
-                c_call("free", words_at(table)[page])
-            c_call("free", table)
-            words_at(directory)[number] = 0
-    return 0

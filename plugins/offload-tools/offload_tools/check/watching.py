@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload.backend import Grid, Stream
-from offload.backend.loader import Library
 from offload.errors import LaunchError, OutOfMemoryError
 from offload.races import footprint as kinds
 from offload.races.conflicts import are_unordered
 from offload.races.footprint import Footprint
 from offload.races.placement import Footing
 from offload.runtime.executable import Executable
+from offload.runtime.host_arrays import HostArray
 from offload.runtime.launch import Launch
 from offload.runtime.reports import Inbox
 from offload.runtime.selection import device
@@ -26,27 +26,49 @@ from offload_tools.check import layout
 from offload_tools.check.findings import Access, Finding, element_of, work_item_of
 
 _KINDS = {kinds.READ: layout.READS, kinds.WRITE: layout.WRITES}
-_Report = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-_SERIAL = layout.SITE_BITS + layout.EPOCH_BITS
+_Report = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+_NewPage = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+_CHUNK_BYTES, _ALIGNMENT = 1 << 25, 64
+"""NumPy asks for huge pages for so much."""
 
 
 class Shadow:
-    """The cells of all memory. One launch has them at a time."""
+    """Of all memory. One launch has it at a time."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.directory = np.zeros(layout.SIZES * layout.TABLES, np.int64)
-        self._forget, self._next = library.function("offload_forget", 2), 1
+        self.directory = np.zeros(layout.TABLES, np.int64)
+        self.new_page = _NewPage(self._new_page)
+        self.is_short = False
+        self._start_afresh()
 
-    def serials(self, count: int) -> int:
-        """The first of so many that no cell holds."""
-        if count >= 1 << layout.SERIAL_BITS:
-            raise LaunchError(f"{count:,} work-items are too many to check; use a smaller input")
-        if self._next + count > 1 << layout.SERIAL_BITS:
-            self._forget(self.directory.ctypes.data, len(self.directory))
-            self._next = 1
-        first, self._next = self._next, self._next + count
-        return first
+    def _start_afresh(self) -> None:
+        self._chunks: list[HostArray] = []
+        self._next_serial, self._spare = 1, range(0)
+
+    def floor_for(self, work_items: int) -> int:
+        """Above every visit so far."""
+        if work_items >= 1 << layout.SERIAL_BITS:
+            raise LaunchError(
+                f"{work_items:,} work-items are too many to check; use a smaller input"
+            )
+        if self._next_serial + work_items > 1 << layout.SERIAL_BITS:
+            self.directory[:] = 0
+            self._start_afresh()
+        first, self._next_serial = self._next_serial, self._next_serial + work_items
+        return first << layout.SERIAL
+
+    def _new_page(self, size: int) -> int:
+        if len(self._spare) < size:
+            try:
+                self._chunks.append(np.zeros(_CHUNK_BYTES + _ALIGNMENT, np.uint8))
+            except MemoryError:
+                self.is_short = True
+                return 0
+            start = self._chunks[-1].ctypes.data
+            self._spare = range(start := start + -start % _ALIGNMENT, start + _CHUNK_BYTES)
+        page, self._spare = self._spare.start, self._spare[size:]
+        return page
 
 
 class Watched(NamedTuple):
@@ -79,7 +101,7 @@ class Watch:
             meaning += (a.value,) * _is_one_value(kernel.footprint, a)
             self.sites[number] = meanings.setdefault(meaning, len(meanings))
             self._numbers += [number] * (len(meanings) > len(self._numbers))
-        if (count := len(meanings)) > 1 << layout.SITE_BITS:
+        if (count := len(meanings)) > layout.CROWDED:
             raise LaunchError(f"{kernel.name} has too many lines to check; split it")
         accesses = (kernel.footprint.accesses[number] for number in self._numbers)
         self._kinds = np.array([_KINDS.get(a.kind, layout.UPDATES) for a in accesses], np.uint8)
@@ -87,14 +109,11 @@ class Watch:
             np.zeros((count, count), np.uint8),
             _Report(self._on_meeting),
         )
-        tables = (
-            shadow.directory.ctypes.data,
-            count,
-            self._kinds.ctypes.data,
-            self._settled.ctypes.data,
-        )
-        callback = ctypes.cast(self._callback, ctypes.c_void_p).value
-        self._state = np.array((0, *tables, callback, 0), layout.WATCH)
+        self._state = state = np.zeros((), layout.WATCH)
+        state["directory"], state["sites"] = shadow.directory.ctypes.data, count
+        state["kinds"], state["settled"] = self._kinds.ctypes.data, self._settled.ctypes.data
+        for name, function in (("new_page", shadow.new_page), ("report", self._callback)):
+            state[name] = ctypes.cast(function, ctypes.c_void_p).value
         self.address: int = self._state.ctypes.data
         self._launch: Launch | None = None
 
@@ -102,41 +121,42 @@ class Watch:
         grid = launch.grid
         count = math.prod(grid.group_counts) * math.prod(grid.group or ())
         with self._shadow.lock:
-            self._state["first_serial"], self._launch = self._shadow.serials(count), launch
+            self._state["floor"], self._launch = self._shadow.floor_for(count), launch
             try:
                 start()
             finally:
                 self._launch = None
-        if self._state["is_short"]:
+        if self._shadow.is_short:
             raise OutOfMemoryError(
-                f"there is no memory left to check {self._kernel.name}, which takes 32 bytes for "
-                "each element that may be raced for; use a smaller input"
+                f"there is no memory left to check {self._kernel.name}, which takes 8 to 40 bytes "
+                "for each element that may be raced for; use a smaller input"
             )
 
-    def _on_meeting(self, theirs: int, ours: int, address: int) -> None:
+    def _on_meeting(self, theirs: int, ours: int, key: int, address: int) -> None:
         footprint, launch = self._kernel.footprint, self._launch
-        numbers = [self._numbers[visit & (1 << layout.SITE_BITS) - 1] for visit in (theirs, ours)]
+        numbers = [self._numbers[visit & layout.CROWDED] for visit in (theirs, ours)]
         first, second = (footprint.accesses[number] for number in sorted(numbers))
         if launch is None or not are_unordered(footprint, first, second):
             return
-        items = [(visit >> _SERIAL) - int(self._state["first_serial"]) for visit in (theirs, ours)]
+        items = [visit >> layout.SERIAL for visit in (theirs, ours)]
         ids = [_ids_of(item, launch.grid) for item in items]
+        shared, index = divmod(key % (1 << layout.ADDRESS_BITS), layout.SHARED_ROOM // first.size)
         accesses = []
         for number, own in zip(numbers, ids, strict=True):
             access = footprint.accesses[number]
-            element = self._element(access.array, address, access.size, launch.arguments)
+            element = f"element {index} of a shared array"
+            if access.array >= 0:
+                element = self._element(access.array, address, launch.arguments)
             line = access.where[0], access.where[1]
             accesses.append(Access(line, work_item_of(own), access.kind, element))
         size = math.prod(launch.grid.group or (1,))
         are_together = items[0] // size == items[1] // size
         cure = _cure({first.kind, second.kind}, are_together=are_together)
-        made_at = self._kernel.shared[_shared_place(address)[0]] if first.array < 0 else None
+        made_at = self._kernel.shared[shared] if first.array < 0 else None
         self._report(Finding("race", self._kernel.name, accesses, cure, made_at))
 
-    def _element(self, position: int, address: int, size: int, words: Sequence[Any]) -> str:
+    def _element(self, position: int, address: int, words: Sequence[Any]) -> str:
         """A site may stand for several arrays, where a variable chooses among them."""
-        if position < 0:
-            return f"element {_shared_place(address)[1] // size} of a shared array"
         arrays = sorted(self._kernel.arrays, key=lambda array: array.position != position)
         for array in arrays:
             pointer, *rest = words[array.position :][: 1 + 2 * array.rank]
@@ -151,10 +171,6 @@ class Watch:
 def _is_one_value(footprint: Footprint, access: kinds.Access) -> bool:
     """Whether all work-items store the same there, so that it is no race with itself."""
     return access.kind == kinds.WRITE and not footprint.varies[access.value or 0] & ~kinds.DATA
-
-
-def _shared_place(address: int) -> tuple[int, int]:
-    return divmod(address - layout.SHARED_START, layout.SHARED_ROOM)
 
 
 def _ids_of(item: int, grid: Grid) -> list[int]:
@@ -182,7 +198,8 @@ class OnOneThread(Executable):
     def __init__(self, inner: Executable, facts: dict[str, Any], watch: Watch) -> None:
         super().__init__(None, facts)
         self.blocks, self._inner, self._watch = True, inner, watch
+        self._serial = state_of(device("host:serial"))
 
     def run(self, stream: Stream, launch: Launch, inbox: Inbox | None = None) -> None:
-        serial = state_of(device("host:serial")).use().stream
+        serial = self._serial.use().stream
         self._watch.run(launch, lambda: self._inner.run(serial, launch, inbox))
