@@ -20,7 +20,7 @@ STATEMENTS = {
 
 
 def program(seed):
-    """Its lines, and the pairs of them that race."""
+    """Its lines, the pairs of accesses that race, and whether the result shows that."""
     rng = random.Random(seed)
     group, is_shared = rng.choice([(None, False), (8, False), (8, True), (24, True)])
     size, dtype = rng.choice([40, 200, 2000]), rng.choice(["uint8", "int16", "float32", "int64"])
@@ -60,15 +60,20 @@ def program(seed):
             return False
         return first != second or (first == "writes" and value != rival)
 
-    pairs = (pair for pair in itertools.combinations(accesses, 2) if race(*pair))
-    return lines, {frozenset((access[0], access[2]) for access in pair) for pair in pairs}
+    def is_overwritten(access):
+        return any(a[0] > access[0] and a[1:4] == ("writes", *access[2:4]) for a in accesses)
+
+    pairs = [pair for pair in itertools.combinations(accesses, 2) if race(*pair)]
+    hidden = [(a, b) for a, b in pairs if a[1] == b[1] and any(map(is_overwritten, (a, b)))]
+    return lines, {frozenset((a[0], a[2]) for a in pair) for pair in pairs}, pairs != hidden
 
 
 def run(first, count):
     """Returns how many raced. All that is reported must be so, and each of those be named."""
-    lines, starts, races = ["import numpy as np", "import offload as ol"], {}, {}
+    lines, starts, races, racing = ["import numpy as np", "import offload as ol"], {}, {}, set()
     for seed in range(first, first + count):
-        own, races[f"kernel_{seed}"] = program(seed)
+        own, races[f"kernel_{seed}"], shows = program(seed)
+        racing |= {f"kernel_{seed}"} if shows else set()
         starts[f"kernel_{seed}"] = len(lines) + 1
         lines += own
     with tempfile.TemporaryDirectory() as folder:
@@ -81,7 +86,6 @@ def run(first, count):
         name = finding["kernel"]
         places = ((a["where"].rpartition(":")[2], a["work_item"]) for a in finding["accesses"])
         assert {(int(line) - starts[name], item) for line, item in places} in races[name], finding
-    racing = {name for name in races if races[name]}
     assert not (missed := racing - {finding["kernel"] for finding in findings}), missed
     return len(racing)
 

@@ -40,7 +40,7 @@ def compile_tunable(kernel: ir.Kernel, options: Options) -> bytes:
 def _is_tied_to_lanes(op: ir.Op) -> bool:
     """Or to this process, as an address of Numba's is."""
     adds_floats = op.name in ir.COLLECTIVES and any(arg.type.is_float for arg in op.args)
-    return adds_floats or op.name in ir.SUBGROUP_OPS or op.name in ("external", "message")
+    return adds_floats or op.name in ir.SUBGROUP_OPS or op.name in ("external", "message", "notify")
 
 
 def listings(kernel: ir.Kernel, options: Options) -> dict[str, str]:

@@ -20,7 +20,8 @@ def run(arguments: argparse.Namespace) -> int:
     from offload_tools.check.checker import Checker
 
     scripts.check_script(arguments.script)
-    os.environ["OFFLOAD_INTERPRET"] = "0"
+    # Checked code holds addresses of this process, so no other may compile or keep it.
+    os.environ.update(OFFLOAD_INTERPRET="0", OFFLOAD_TUNE="0")
     checker = Checker()
     checker.start()
     status = scripts.run_script(arguments)
