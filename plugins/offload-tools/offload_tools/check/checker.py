@@ -16,6 +16,7 @@ from offload.runtime.executable import Executable, make_executable
 from offload.runtime.timing import Subject
 from offload_compiler import ir
 from offload_compiler.analysis.footprint import accessing_ops
+from offload_compiler.analysis.uses import names_in
 from offload_compiler.api import instruments
 from offload_compiler.api.making import target_of
 from offload_compiler.ir.types import GLOBAL
@@ -96,8 +97,7 @@ class Checker:
                     kernel=without_locks(checked) if is_serial else checked,
                     uses_atomics=analysis.uses_atomics or bool(atomic),
                 )
-                # The checks' arithmetic is no reason for vectors.
-                scalar = {"lanes": 1} if doubted and vector_width(kernel) == 1 else {}
+                scalar = {"lanes": 1} if _is_better_as_scalar(kernel, footprint, doubted) else {}
                 compiled = target_of(device).compile({ENTRY: made}, {**scalar, **options})
             facts = {**made.metadata(), **compiled.facts[ENTRY], "convention": "direct"}
             module = device.context.load(
@@ -116,6 +116,13 @@ def _ops_of(kernel: ir.Kernel, footprint: Footprint) -> list[ir.Op]:
     """For each access. The footprint of a region leaves out some arrays' reads and writes."""
     found = {key: iter(ops) for key, ops in accessing_ops(kernel).items()}
     return [next(found[access.array, access.kind]) for access in footprint.accesses]
+
+
+def _is_better_as_scalar(kernel: ir.Kernel, footprint: Footprint, watched: list[int]) -> bool:
+    """Visits go lane by lane, and their arithmetic is no reason for vectors."""
+    if not watched or not ir.SUBGROUP_OPS.isdisjoint(names_in(kernel.function)):
+        return False
+    return any(footprint.accesses[n].loops for n in watched) or vector_width(kernel) == 1
 
 
 def _has_global_atomics(kernel: ir.Kernel) -> bool:
