@@ -40,7 +40,7 @@ def submit(
     if any(write and allocation.memory.read_only for allocation, write in uses):
         raise LaunchError("cannot write to a read-only array; copy it with device.array() first")
     device, timeline = on
-    capture = timeline and timeline.own_capture()
+    capture = None if timeline is None else timeline.own_capture()
     if timing.is_on() and capture is None and hasattr(task, "transfer"):
         name, size = task.transfer()
         task = functools.partial(timing.run, timing.Subject(name, is_kernel=False), size, on, task)

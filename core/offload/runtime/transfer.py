@@ -140,8 +140,9 @@ class Copy(NamedTuple):
 
 
 def _device_of(side: Region | HostArray) -> DeviceState | None:
-    is_on_host = not isinstance(side, Region) or side.allocation.memory.host_address is not None
-    return None if is_on_host else side.device  # type: ignore[union-attr]
+    if isinstance(side, Region) and side.allocation.memory.host_address is None:
+        return side.device
+    return None
 
 
 class Fill(NamedTuple):

@@ -4,7 +4,7 @@ from collections import Counter
 
 from offload.backend.in_process import Traffic
 from offload_compiler import ir
-from offload_compiler.analysis.writes import origins_of
+from offload_compiler.analysis.pointers import origins_of
 
 _DIRECTIONS = {"load": ("in",), "store": ("out",), "atomic": ("in", "out")}
 

@@ -297,7 +297,7 @@ class Maker:
                 fixed,
                 shared_bytes=self._definition.shared_bytes,
                 may_assume_apart=is_placed and not use.may_overlap,
-                mark=instruments.current and instruments.current.mark,
+                mark=instruments.current.mark if instruments.current else None,
             )
         )
         if use.rows is None and analysis.rows and not interpreted:

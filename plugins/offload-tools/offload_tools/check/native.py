@@ -58,7 +58,7 @@ def offload_malloc(heap: int, size: int) -> int:
     if start := c_call(at(heap, HEAP).malloc, 0, size + 2 * _WORD):
         offload_poison(start, size + _WORD)
         if frame := c_call("PyEval_GetFrame"):
-            line = np.int32(c_call("PyFrame_GetLineNumber", frame))
+            line = int(np.int32(c_call("PyFrame_GetLineNumber", frame)))
             offload_note_block(heap, start, size, c_call("PyFrame_GetCode", frame), line)
     return int(start)
 

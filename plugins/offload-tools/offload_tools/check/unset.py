@@ -75,7 +75,7 @@ class UnsetReads:
         builder.emit("notify", args, info=self._suspect)
 
     def _on_read(self, words: Sequence[int]) -> None:
-        count = len(UNSET_READ)
+        count = len(UNSET_READ.names or ())
         site, base, offset, *ids = words[:count]
         read, _ = self._reads[site]
         element, made_at = f"element {offset // read.size} of {read.own}", read.made_at

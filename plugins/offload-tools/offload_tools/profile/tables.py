@@ -28,7 +28,7 @@ def as_text(summary: Summary) -> str:
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         pads = [str.ljust] * words + [str.rjust] * (len(header) - words)
         lines = (
-            "  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip()
+            "  ".join(pad(cell, n) for pad, cell, n in zip(pads, row, widths, strict=True)).rstrip()
             for row in (header, *rows)
         )
         parts.append("\n".join(map(printable, lines)))
@@ -63,6 +63,7 @@ def _headline(summary: Summary) -> str:
 def _tables(summary: Summary) -> Iterator[_Table]:
     kernels, copies = summary["kernels"], summary["copies"]
     names = _names(kernels)
+    rows: list[tuple[str, ...]]
     if kernels:
         header = ("kernel", "device", "launches", "time", "share", "each", "GB/s", "compiling")
         rows = [
