@@ -18,6 +18,8 @@ from typing import NamedTuple
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
 from offload_compiler.analysis.procedures import end_of, uses
+from offload_compiler.analysis.split_updates import split_update
+from offload_compiler.analysis.uses import names_in
 from offload_compiler.ir.nodes import Allocation
 from offload_compiler.ir.ops import POINTER_BYTES
 from offload_compiler.ir.types import BOOL, GLOBAL, I64, SHARED
@@ -48,6 +50,7 @@ class _Finder(Rewriter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
         self._kernel = kernel
+        self._has_many = not ir.POSITIONS.isdisjoint(names_in(kernel.function))
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
         start = 0
@@ -57,7 +60,7 @@ class _Finder(Rewriter):
                 start = end_of(statements, at) + 1
                 if self.builder.reachable:
                     lifted = Lifted(statement, statements[at + 1 : start])
-                    _Machine(self, self._kernel, lifted).run()
+                    _Machine(self, self._kernel, lifted, has_many=self._has_many).run()
         super().statements(statements[start:])
 
 
@@ -95,12 +98,15 @@ class _Column(NamedTuple):
 
 
 class _Machine(Rewriter):
-    def __init__(self, outer: Rewriter, kernel: ir.Kernel, lifted: Lifted) -> None:
+    def __init__(
+        self, outer: Rewriter, kernel: ir.Kernel, lifted: Lifted, *, has_many: bool
+    ) -> None:
+        """`has_many`: whether the kernel is written for more than one work-item."""
         super().__init__()
         self.builder, self.values, self.blocks = outer.builder, outer.values, outer.blocks
         self._kernel, self._lifted, self._calls = kernel, lifted, list(lifted.calls)
         self._kept = {op: lifted.kept_by(call) for op, call in lifted.calls.items()}
-        self._refuse_what_cannot_recur()
+        self._refuse_what_cannot_recur(has_many=has_many)
         self._params = _Union([*p.params, *p.captured] for p in lifted.procedures)
         self._results = _Union(procedure.body.results for procedure in lifted.procedures)
         self._has_labels = len(self._calls) > 1
@@ -280,7 +286,7 @@ class _Machine(Rewriter):
                 loop.nexts = []
         return [larger, *made]
 
-    def _refuse_what_cannot_recur(self) -> None:
+    def _refuse_what_cannot_recur(self, *, has_many: bool) -> None:
         lifted = self._lifted
         operations = list(ir.operations([procedure.body for procedure in lifted.procedures]))
         for op in operations:
@@ -294,6 +300,12 @@ class _Machine(Rewriter):
                 "a recursive function cannot make a shared array, or change which shared or "
                 "captured array it is given",
                 "pass the same one in each call, with the positions that differ",
+            )
+        if has_many and split_update(operations, set(kept), self._kernel.function.params):
+            raise self._refusal(
+                "an element is read before a recursive call and updated after it, which would lose "
+                "the updates of other work-items",
+                "make the call first, as in v = f(n - 1) and then a[k] += v",
             )
         if len(operations) * len(self._calls) > _MOST_COPIED:
             raise self._refusal(

@@ -220,6 +220,18 @@ def test_what_is_raised_again_keeps_its_line_and_its_values(device):
     assert marks.numpy().tolist() == [11]
 
 
+def test_no_update_is_lost_in_a_try():
+    @ol.kernel
+    def count(keys, counts):
+        try:
+            counts[keys[ol.global_id()]] += 1
+        except IndexError:
+            counts[0] += 1
+
+    count.over(600)(np.arange(600) % 6, counts := np.zeros(4, int))
+    assert counts.tolist() == [300, 100, 100, 100]
+
+
 def test_numpys_scalars_raise_what_a_handler_can_catch():
     def product_or_quotient(a, b):
         try:

@@ -100,14 +100,41 @@ def new_arrays(n):
 def nested(n):
     seen, weight = [0] * 7, n + 1
 
-    def visit(node):
+    def visit(node, times=1):
         if node >= 0:
-            seen[node] += weight
-            visit(LEFT[node])
+            seen[node] += weight * times
+            visit(LEFT[node], 3)
             visit(RIGHT[node])
 
     visit(n % 7)
     return sum(seen)
+
+
+def _merge_sort(items):
+    if len(items) < 2:
+        return items
+    left, right = _merge_sort(items[: len(items) // 2]), _merge_sort(items[len(items) // 2 :])
+    merged = []
+    while left and right:
+        merged.append((left if left[0] <= right[0] else right).pop(0))
+    return merged + left + right
+
+
+def new_lists(n):
+    return sum(k * item for k, item in enumerate(_merge_sort([k * k % 7 for k in range(n)])))
+
+
+def _subsets(k, chosen, found):
+    if k == 0:
+        found.append(chosen)
+        return
+    _subsets(k - 1, chosen, found)
+    _subsets(k - 1, [*chosen, k], found)
+
+
+def lists_of_lists(n):
+    _subsets(n, [], found := [])
+    return sum(at * sum(subset) for at, subset in enumerate(found))
 
 
 class Span(NamedTuple):
@@ -168,6 +195,8 @@ def with_exceptions(n):
         in_place,
         new_arrays,
         nested,
+        new_lists,
+        lists_of_lists,
         method,
         shrinking_tuples,
         with_exceptions,
@@ -200,6 +229,34 @@ def endless(n):
 def test_one_with_no_end_raises():
     with pytest.raises(RecursionError):
         each(endless, 0)
+
+
+def add_sizes(sizes, node):
+    for child in (LEFT[node], RIGHT[node]):
+        if child >= 0:
+            sizes[node] += add_sizes(sizes, child)
+    return sizes[node] + 1
+
+
+def count_visits(visits, node):
+    if node >= 0:
+        count_visits(visits, LEFT[node])
+        visits[node] += 1
+        count_visits(visits, RIGHT[node])
+
+
+def test_no_update_is_lost():
+    @ol.kernel
+    def own_row(sizes):
+        add_sizes(sizes[ol.global_id()], 0)
+
+    own_row.over(3)(sizes := np.zeros((3, 7), int))
+    assert sizes.tolist() == [[6, 3, 1, 0, 1, 0, 0]] * 3
+    shared = ol.kernel(lambda visits: count_visits(visits, ol.global_id() % 2))
+    shared.over(200)(visits := np.zeros(7, int))
+    assert visits.tolist() == [100, 200, 100, 200, 200, 100, 200]
+    with pytest.raises(ol.CompileError, match="make the call first"):
+        ol.kernel(lambda sizes: print(add_sizes(sizes, ol.global_id()))).over(2)(sizes[0])
 
 
 def ever_longer(n, *more):
