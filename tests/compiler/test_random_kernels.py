@@ -7,8 +7,18 @@ import against_python
 import differential
 import offload as ol
 import oracle
-from offload_compiler.frontend import dispatch, fitting, float_range, mixed, overflow
+from offload_compiler.frontend import (
+    dispatch,
+    exceptions,
+    fitting,
+    float_range,
+    mixed,
+    overflow,
+    recursion,
+)
+from offload_compiler.frontend.kinds import lists
 from offload_compiler.interpreter import numbers
+from offload_compiler.lower.aliasing import Aliasing
 from offload_compiler.pipeline import Analysis
 from plain_python import KINDS, generate
 
@@ -62,12 +72,16 @@ def test_the_oracle_notices_a_mistake_of_the_front_end(monkeypatch, tmp_path):
 
 KERNEL = ol.kernel
 BROKEN_RULES = {
-    "merges": (r"\bm\d+ = ", mixed, "keeps_python_numbers", lambda _: False),
+    "merges": (r"\bm\d+ = .*0\.1", mixed, "keeps_python_numbers", lambda _: False),
     "overflows": (r"loud\d", overflow, "keeps_ints_exact", lambda _: False),
     "conversions": ("", fitting, "_to_integer", lambda f, v, type, **_: f.builder.cast(v, type)),
     "cancellations": (r"equal\d", ol, "kernel", lambda f, **o: KERNEL(f, **o | {"math": "fast"})),
-    "float32-math": (r"rough\[", float_range, "MAY_STRAY", ()),
+    "float32-math": (r"12 / 4\n.*math.log\(math", float_range, "MAY_STRAY", ()),
     "updates": (r"counts\[", Analysis, "with_atomic", lambda analysis, _: analysis),
+    "exceptions": (r"100 // unknown", exceptions, "_class_named", lambda _: None),
+    "recursion": (r"\(left - 1", recursion, "is_same", lambda *_: True),
+    "containers": (r"\n    nest\d+\[.*len.*\] = ", lists, "set_item", lambda *_, **__: None),
+    "arrays": (r"(array\d+)\[:\] \S*= .*\1\[::-1\]", Aliasing, "may_meet", lambda *_, **__: False),
 }
 
 
@@ -78,7 +92,7 @@ def test_the_oracle_notices_a_broken_rule(kind, monkeypatch, tmp_path):
     monkeypatch.setattr(*patch)
 
     def shows(seed):
-        case = generate(seed, 1, [kind])
+        case = generate(seed, 1, [kind], [kind])
         if kind == "conversions":
             return oracle.run(case.source, case.shape, case.group, case.arguments).errors
         return re.search(pattern, case.source)
@@ -88,7 +102,10 @@ def test_the_oracle_notices_a_broken_rule(kind, monkeypatch, tmp_path):
         ol.init(),
         pytest.raises(AssertionError, match=r"expected|only CPython|only the compiled|unreported"),
     ):
-        [against_python.check(seed, kinds=[kind], most_statements=1) for seed in seeds]
+        [
+            against_python.check(seed, kinds=[kind], most_statements=1, always=[kind])
+            for seed in seeds
+        ]
 
 
 def test_the_oracle_imports_nothing_of_offload(command):

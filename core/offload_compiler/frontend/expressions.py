@@ -25,7 +25,7 @@ from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.kinds import closures, dicts, lists, sets
 from offload_compiler.frontend.kinds.protocol import kind_of
-from offload_compiler.frontend.list_types import as_it_stands
+from offload_compiler.frontend.list_types import List, as_it_stands, known_items
 from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
@@ -48,6 +48,7 @@ from offload_compiler.frontend.values import (
     unusable,
 )
 from offload_compiler.ir.types import WEAK_BOOL
+from offload_compiler.stdlib import sequences
 
 BINARY_NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -274,7 +275,28 @@ def _tuple(frame: Frame, node: ast.Tuple) -> AnyValue:
 
 
 def _list(frame: Frame, node: ast.List) -> AnyValue:
-    return lists.make(frame, sequence(frame, node.elts))
+    items: list[AnyValue] = []
+    for at, part in enumerate(node.elts):
+        if not isinstance(part, ast.Starred):
+            items.append(evaluate(frame, part))
+            continue
+        frame.consumed.add(part.value)
+        value = evaluate(frame, part.value)
+        if isinstance(value, List) and known_items(value) is None:
+            return _grown(frame, lists.make(frame, items), value, node.elts[at + 1 :])
+        items += members.unpack(frame, value)
+    return lists.make(frame, items)
+
+
+def _grown(frame: Frame, made: List, first: AnyValue, rest: Sequence[ast.expr]) -> AnyValue:
+    """A list display, from the first part whose length is known only at run time."""
+    frame.call_unnoted(sequences.OF_LISTS["extend"], made, first)
+    for part in rest:
+        if isinstance(part, ast.Starred):
+            frame.call_unnoted(sequences.OF_LISTS["extend"], made, evaluate(frame, part.value))
+        else:
+            lists.append(frame, made, evaluate(frame, part))
+    return made
 
 
 def _set(frame: Frame, node: ast.Set) -> AnyValue:

@@ -100,6 +100,7 @@ class Containers:
         if text in self.variables:
             forms += [[f"{text} = {self._made(kind)}"]]
             forms += [[f"{text} = {text}[::-1][:3] + [{item}]"]] * (kind.holder == "list")
+            forms += [[f"{text} = [{item}, *{text}[:3], {item}]"]] * (kind.holder == "list")
         return self.pick(forms)
 
     def _digest(self, text, kind):
