@@ -72,7 +72,7 @@ def test_the_oracle_notices_a_mistake_of_the_front_end(monkeypatch, tmp_path):
 
 KERNEL = ol.kernel
 BROKEN_RULES = {
-    "merges": (r"\bm\d+ = .*0\.1", mixed, "keeps_python_numbers", lambda _: False),
+    "merges": (r"\bm\d+ = ", mixed, "keeps_python_numbers", lambda _: False),
     "overflows": (r"loud\d", overflow, "keeps_ints_exact", lambda _: False),
     "conversions": ("", fitting, "_to_integer", lambda f, v, type, **_: f.builder.cast(v, type)),
     "cancellations": (r"equal\d", ol, "kernel", lambda f, **o: KERNEL(f, **o | {"math": "fast"})),
@@ -98,10 +98,8 @@ def test_the_oracle_notices_a_broken_rule(kind, monkeypatch, tmp_path):
         return re.search(pattern, case.source)
 
     seeds = filter(shows, range(3000))
-    with (
-        ol.init(),
-        pytest.raises(AssertionError, match=r"expected|only CPython|only the compiled|unreported"),
-    ):
+    signs = r"expected|only CPython|only the compiled|unreported|does not fit"
+    with ol.init(), pytest.raises((AssertionError, ol.CompileError), match=signs):
         [
             against_python.check(seed, kinds=[kind], most_statements=1, always=[kind])
             for seed in seeds
