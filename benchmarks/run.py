@@ -30,6 +30,7 @@ from offload_host import cpu  # noqa: E402
 APART = {
     "notation": ("NumPy's and Awkward's notation", ["-m", "notation"]),
     "spellings": ("Spellings of a loop", ["spellings.py"]),
+    "graphs": ("Graphs beyond the caches", ["graphs.py"]),
     "updates": ("Shared updates", ["updates.py"]),
     "launches": ("Ways of launching", ["launches.py"]),
     "arrays": ("Whole arrays", ["whole_arrays.py"]),
@@ -37,6 +38,7 @@ APART = {
 }
 """Programs that run on one thread: each one's heading, and Python's arguments."""
 PARTS = ("applications", "table", "avx2", "everyday", "scale", "overheads", "streams", *APART)
+SUMMARIES = {"geometric mean": statistics.geometric_mean, "median": statistics.median, "worst": min}
 COMPUTE_BOUND = ("black_scholes", "nbody", "mandelbrot", "matmul")
 THREAD_COUNTS = tuple(dict.fromkeys((1, usable_cpus())))
 
@@ -134,19 +136,20 @@ def print_scaling(results):
         print(f"\nOur speed on {THREAD_COUNTS[-1]} threads over one: {', '.join(gains)}.")
 
 
-def applications_table(level):
+def applications_table(level, sets):
     """Returns the ratios by title, on one thread."""
-    columns = {f"{n} thread{'s' * (n > 1)}": timing.measure(n, {}) for n in THREAD_COUNTS}
+    columns = {f"{n} thread{'s' * (n > 1)}": timing.measure(n, {}, sets) for n in THREAD_COUNTS}
     if level == "avx512":
-        columns["AVX2, 1 thread"] = timing.measure(1, throughput.LIMITED_TO_AVX2)
+        columns["AVX2, 1 thread"] = timing.measure(1, throughput.LIMITED_TO_AVX2, sets)
     first = next(iter(columns.values()))
     print_head("Applications, over Numba", "work", "offload", *columns)
     for name in first:
         rows = list(zip(*(column[name] for column in columns.values()), strict=True))
         for row in rows:
             print_row(row[0].title, as_time(min(row[0].ours)), *(f"{t.ratio:.2f}" for t in row))
-        means = (statistics.geometric_mean(t.ratio for t in c[name]) for c in columns.values())
-        print_row(f"*geometric mean of {name}*", "", *(f"*{mean:.2f}*" for mean in means))
+        for label, measure in SUMMARIES.items():
+            found = (measure([t.ratio for t in column[name]]) for column in columns.values())
+            print_row(f"*{label} of {name}*", "", *(f"*{ratio:.2f}*" for ratio in found))
     timings = [timed for found in first.values() for timed in found]
     compiling = [timed.compiling for timed in timings]
     print(f"\nOur first run takes {statistics.geometric_mean(compiling):.2f} of Numba's,", end=" ")
@@ -205,7 +208,7 @@ def overheads_table():
 
 
 def parse_arguments():
-    known = (*PARTS, *workloads.ALL, *everyday.ALL)
+    known = (*PARTS, "held_out", *workloads.ALL, *everyday.ALL)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     parser.add_argument("--tools", nargs="+", choices=list(MODULES)[1:], default=list(MODULES)[1:])
@@ -220,7 +223,8 @@ def main():
     options, level = parse_arguments(), cpu.default_level().name
     names, tools = options.names or PARTS, ["offload", *options.tools]
     print(f"{cpu.model_name()}, {level}, Python {sys.version.split()[0]}, {time.strftime('%Y-%m')}")
-    over_numba = applications_table(level) if "applications" in names else {}
+    sets = () if "applications" in names else ("held_out",)
+    over_numba = applications_table(level, sets) if {"applications", "held_out"} & {*names} else {}
     if chosen := [name for name in workloads.ALL if name in names or "table" in names]:
         rows = main_table(chosen, tools, "")
         over_numba |= {t: speed_ratio(times, "Numba") for t, times in rows if "Numba" in times}

@@ -10,16 +10,17 @@ import numpy as np
 from applications import (
     analysis,
     bodies,
-    fifth_batch,
-    first_batch,
-    fourth_batch,
+    formulas,
+    grids,
+    held_out,
     in_numba,
+    indirect,
     miniapps,
     pixel_clustering,
     reconstruction_in_numba,
-    second_batch,
-    sixth_batch,
-    third_batch,
+    recurrences,
+    sums,
+    updates,
     vertex_finding,
 )
 
@@ -91,13 +92,14 @@ def _defined_in(module):
 
 
 SETS = {
+    "held_out": _defined_in(held_out),
     "miniapps": _defined_in(miniapps),
     "analysis": _defined_in(analysis),
     "reconstruction": {"vertices": vertices, "pixels": pixels},
-    "first_batch": _defined_in(first_batch),
-    "second_batch": _defined_in(second_batch),
-    "third_batch": _defined_in(third_batch),
-    "fourth_batch": _defined_in(fourth_batch),
-    "fifth_batch": _defined_in(fifth_batch),
-    "sixth_batch": _defined_in(sixth_batch),
+    "grids": _defined_in(grids),
+    "formulas": _defined_in(formulas),
+    "sums": _defined_in(sums),
+    "recurrences": _defined_in(recurrences),
+    "indirect": _defined_in(indirect),
+    "updates": _defined_in(updates),
 }

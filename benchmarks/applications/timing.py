@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 ROUNDS, FEWEST_ROUNDS, ENOUGH_SECONDS = 15, 4, 2
-WARM_UP_SECONDS = 0.2
+WARM_UP_SECONDS = 2
+"""Of launches of each of our kernels, in which timing settles its schedule."""
 SETTLE_SECONDS = 0.005
 """Lets the other tool's threads stop spinning."""
 
@@ -40,7 +41,7 @@ def _agree(ours, theirs):
 
 
 def time_contest(contest, rounds=ROUNDS):
-    initial = [array.copy() for array in contest.arrays]
+    initial = [array.copy("K") for array in contest.arrays]
 
     def seconds(run):
         for array, values in zip(contest.arrays, initial, strict=True):
@@ -55,10 +56,12 @@ def time_contest(contest, rounds=ROUNDS):
         expected = expected or [array.copy() for array in contest.result()]
         if not all(map(_agree, contest.result(), expected)):
             raise ValueError(f"the results of {contest.title} differ")
-    end = time.perf_counter() + WARM_UP_SECONDS
-    while time.perf_counter() < end:
-        for run in contest.ours:
+    for run in contest.ours:
+        end = time.perf_counter() + WARM_UP_SECONDS
+        while time.perf_counter() < end:
             seconds(run)
+        if not all(map(_agree, contest.result(), expected)):
+            raise ValueError(f"the results of {contest.title} differ once it is tuned")
 
     def turn(run):
         time.sleep(SETTLE_SECONDS)
@@ -72,18 +75,16 @@ def time_contest(contest, rounds=ROUNDS):
     return Timing(contest.title, least[split:], least[:split], first[split] / first[0])
 
 
-def _time_all(environment):
+def _time_all(environment, sets):
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(environment, OFFLOAD_CACHE=cache)
         from applications.contests import SETS  # only now, since Numba reads the environment
 
-        return {
-            name: [time_contest(make()) for make in made.values()] for name, made in SETS.items()
-        }
+        return {n: [time_contest(make()) for make in SETS[n].values()] for n in sets or SETS}
 
 
-def measure(threads, environment):
+def measure(threads, environment, sets=()):
     """The timings by set."""
     counts = dict.fromkeys(("OFFLOAD_THREADS", "NUMBA_NUM_THREADS"), str(threads))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_time_all, environment | counts).result()
+        return pool.submit(_time_all, environment | counts, sets).result()
