@@ -58,7 +58,7 @@ def profile(kernel: ir.Kernel) -> Profile:
     lanes, ranges = speculating(kernel), ranges_of(kernel)
     counts: Counter[str] = Counter()
     types: Counter[ir.Type] = Counter()
-    walking = {loop: found for loop in lanes.loops if (found := _walks(loop, lanes))}
+    walking = {loop: found for loop in lanes.loops if (found := walks_of(loop, lanes))}
     walks = {op for found in walking.values() for op in found}
     followers = followers_in_rows(kernel, lanes)
     for op, weight in weighted_operations(kernel):
@@ -187,7 +187,7 @@ def _counting(loop: ir.Loop) -> list[ir.Op]:
     return implied
 
 
-def _walks(loop: ir.Loop, lanes: Lanes) -> list[ir.Op]:
+def walks_of(loop: ir.Loop, lanes: Lanes) -> list[ir.Op]:
     """A loop that starts where a gather says may overlap its neighbours', and is not counted."""
     if not isinstance(loop, ir.For) or loop.step != 1 or _is_gathered(loop.start, lanes):
         return []
