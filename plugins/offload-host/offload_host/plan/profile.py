@@ -9,13 +9,11 @@ from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
-from offload_compiler.ir.types import I32, PRIVATE, U64
+from offload_compiler.ir.types import I32
 from offload_host.plan.lanes import Lanes, dense_axis, speculating
 from offload_host.plan.neighbours import followers_in_rows
 
 _ROUNDS_PER_LOOP = 8
-_LONG_WAIT = 8
-_LONG_PRIVATE = 2048
 
 
 class Profile(NamedTuple):
@@ -23,34 +21,15 @@ class Profile(NamedTuple):
 
     arithmetic: int
     """On values that differ among the lanes."""
-    longest_chain: int
-    """The most of that arithmetic in which each step waits for the last, loops aside."""
     runs: int
     gathers: int
     walks: int
     """Those gathers in which each work-item steps through a stretch of its own."""
-    stretches: int
-    """The most that a work-item walks in one loop."""
     by_lane: int
     has_loops: bool
-    diverges_in_loops: bool
-    carried: int
-    """The most values that differ among the lanes and last from one round of a loop to the next."""
-    only_sums: bool
-    """Whether no round of a loop waits for the last, but to add to it."""
-    walks_are_vectors: bool
-    """Whether LLVM could vectorise each of the loops that walk."""
-    walks_wait: bool
-    """Whether one has slow arithmetic, and a recurrence or a branch that keeps it scalar."""
     jagged_depth: int
     """How deep loops of differing lengths nest, from one over a work-item's own range inwards."""
     usual_type: ir.Type
-    chases: bool
-    """Whether a round of a loop gathers from where the last round's gather pointed."""
-    draws_in_loops: bool
-    """Whether one carries a product of 64 bits, as a random generator's state is."""
-    searches: bool
-    """Whether a loop of unknown length gathers from a long private array, as a heap's do."""
 
 
 @per_kernel
@@ -58,8 +37,7 @@ def profile(kernel: ir.Kernel) -> Profile:
     lanes, ranges = speculating(kernel), ranges_of(kernel)
     counts: Counter[str] = Counter()
     types: Counter[ir.Type] = Counter()
-    walking = {loop: found for loop in lanes.loops if (found := walks_of(loop, lanes))}
-    walks = {op for found in walking.values() for op in found}
+    walks = {op for loop in lanes.loops for op in walks_of(loop, lanes)}
     followers = followers_in_rows(kernel, lanes)
     for op, weight in weighted_operations(kernel):
         if op.name in ir.SERIAL:
@@ -73,82 +51,16 @@ def profile(kernel: ir.Kernel) -> Profile:
             if not (value := (op.args or op.results)[-1]).type.is_bool:
                 is_narrowed = value.type.is_integer and value.type.bits == 64
                 types[I32 if is_narrowed and ranges.fits(value, I32) else value.type] += weight
-    carried = [[p for p in _carried(loop) if lanes.stride(p) is VARYING] for loop in lanes.loops]
     return Profile(
         arithmetic=counts["arithmetic"],
-        longest_chain=_longest_chain(kernel, lanes),
         runs=counts["runs"],
         gathers=counts["gathers"],
         walks=counts["walks"],
-        stretches=max((len({op.args[0] for op in ops}) for ops in walking.values()), default=0),
         by_lane=counts["by_lane"],
         has_loops=bool(lanes.loops),
-        diverges_in_loops=lanes.diverges_in_loops,
-        carried=max(map(len, carried), default=0),
-        only_sums=all(can_be_vectorised(loop, "fast") for loop in lanes.loops),
-        walks_are_vectors=all(can_be_vectorised(loop, kernel.math) for loop in walking),
-        walks_wait=any(map(_waits, walking)),
         jagged_depth=_jagged_depth(kernel.function.body.body, lanes, is_inside=False),
         usual_type=max(types, key=lambda type: (types[type], type.bits), default=I32),
-        chases=any(_chases(loop, lanes) for loop in lanes.loops),
-        draws_in_loops=any(
-            op.name == "mul" and op.result.type is U64 and lanes.stride(op.result) is VARYING
-            for loop in lanes.loops
-            for op in _feeding(loop.nexts or (), loop)
-        ),
-        searches=any(_searches(loop, lanes) for loop in lanes.loops),
     )
-
-
-def _longest_chain(kernel: ir.Kernel, lanes: Lanes) -> int:
-    ready: dict[ir.Value, int] = {}
-
-    def visit(statements: Sequence[ir.Statement]) -> int:
-        latest = 0
-        for statement in statements:
-            if isinstance(statement, ir.Op) and statement.results:
-                is_work = statement.name in ir.PURE and lanes.stride(statement.result) is VARYING
-                done = max((ready.get(arg, 0) for arg in statement.args), default=0)
-                done += ir.OPS[statement.name].cost * is_work
-            elif isinstance(statement, ir.Block):
-                done = visit(statement.body)
-            else:
-                continue
-            ready.update(dict.fromkeys(statement.results, done))
-            latest = max(latest, done)
-        return latest
-
-    return visit(kernel.function.body.body)
-
-
-def _feeding(values: Sequence[ir.Value], loop: ir.Loop) -> set[ir.Op]:
-    """The operations of the loop that the values are computed from, in one round."""
-    inside, found, pending = defined_in(loop), set[ir.Op](), list(values)
-    while pending:
-        value = pending.pop()
-        if value in inside and (op := value.source) is not None and op not in found:
-            found.add(op)
-            pending += op.args
-    return found
-
-
-def _chases(loop: ir.Loop, lanes: Lanes) -> bool:
-    carried = {param for param in loop.params if param.type.is_integer}
-    nexts = [n for n in loop.nexts or () if n.type.is_integer]
-    return any(
-        not carried.isdisjoint(arg for each in _feeding(op.results, loop) for arg in each.args)
-        for op in _feeding(nexts, loop)
-        if op.name == "load" and not lanes.is_contiguous(op)
-    )
-
-
-def _searches(loop: ir.Loop, lanes: Lanes) -> bool:
-    if isinstance(loop, ir.For) or lanes.partial.isdisjoint(loop.body):
-        return False
-    loads = (op for op in ir.operations(loop.body) if op.name == "load")
-    arrays = (op.args[0] for op in loads if not lanes.is_contiguous(op))
-    made = (array.source for array in arrays if array.type is PRIVATE)
-    return any(op and op.name == "storage" and op.storage.size >= _LONG_PRIVATE for op in made)
 
 
 def weighted_operations(kernel: ir.Kernel) -> Iterator[tuple[ir.Op, int]]:
@@ -166,10 +78,6 @@ def _weighted(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple
             yield from _weighted(
                 [*_counting(statement), *statement.body], weight * _ROUNDS_PER_LOOP
             )
-
-
-def _carried(loop: ir.Loop) -> list[ir.Value]:
-    return [loop.counter, *loop.params] if isinstance(loop, ir.For) else loop.params
 
 
 def _counting(loop: ir.Loop) -> list[ir.Op]:
@@ -248,15 +156,6 @@ def _recurs_in_memory(loop: ir.Loop) -> bool:
             places[op.name].add((op.args[0], ir.Address.of(op).indices[-1]))
     stored = {base for base, _ in places["store"]}
     return any(base in stored for base, _ in places["load"] - places["store"])
-
-
-def _waits(loop: ir.Loop) -> bool:
-    reductions = loop.reductions if isinstance(loop, ir.For) else {}
-    recurs = any(param.type.is_float and param not in reductions for param in loop.params)
-    branches = any(isinstance(statement, ir.Block) for statement in loop.body)
-    pure = (op for op in ir.operations(loop.body) if op.name in ir.PURE)
-    is_slow = sum(ir.OPS[op.name].cost for op in pure if op.result.type.is_float) >= _LONG_WAIT
-    return is_slow and (recurs or branches or _recurs_in_memory(loop))
 
 
 def _jagged_depth(statements: Sequence[ir.Statement], lanes: Lanes, *, is_inside: bool) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from offload_compiler import ir
-from offload_compiler.analysis.uses import names_in
 from offload_host.passes.combined_updates import combinable
 from offload_host.passes.idle_rounds import searches
 from offload_host.passes.lookahead import Foresight
@@ -11,10 +10,12 @@ from offload_host.plan.profile import profile
 from offload_host.plan.rows import carried_beside_shared_loads
 from offload_host.plan.variant import Form
 from offload_host.scheduling.axes import orders_of_axes, renumbered
-from offload_host.scheduling.choice import schedule_for
+from offload_host.scheduling.choice import most_lanes, prices_of_widths, schedule_for
 
 _MOST_LANES = 64
 _PANEL = 64
+_TOO_DEAR = 6
+"""A launch that tries a schedule priced at so many times the first would be felt."""
 _SCALAR_ROWS = 4
 
 
@@ -26,9 +27,7 @@ def candidates(kernel: ir.Kernel, first: Form) -> list[Form]:
         if axes != first.axes:
             found.append(schedule_for(kernel, first.level, axes))
             break
-    if group := kernel.grid.group:
-        found = [form for form in found if form.lanes <= (group[-1] or _MOST_LANES)]
-    return [form for form in dict.fromkeys(found) if form != first]
+    return [f for f in dict.fromkeys(found) if f != first and f.lanes <= most_lanes(kernel)]
 
 
 def _transformed(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
@@ -46,7 +45,9 @@ def _transformed(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
     if Foresight(kernel).gathers:
         yield scalar._replace(looks_ahead=True)
     if kernel.grid.rank > 1 and work.gathers and first.lanes > 1 and not work.has_loops:
-        yield first._replace(lanes=max(min(first.lanes, 16), 2), ends_in_scalar=True)
+        yield first._replace(
+            lanes=min(max(first.lanes, 16), level.vector_bits // 16), ends_in_scalar=True
+        )
 
 
 def _blocked(kernel: ir.Kernel, first: Form, bits: int) -> Iterator[Form]:
@@ -63,10 +64,11 @@ def _blocked(kernel: ir.Kernel, first: Form, bits: int) -> Iterator[Form]:
 
 
 def _resized(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
-    level = first.level
-    usual = first.lanes if first.lanes > 1 else level.vector_bits // 32
-    widths = [1, usual, usual // 2, usual * 2, usual // 4] + [usual * 4] * (usual <= 8)
-    if "arena" not in names_in(kernel.function):
-        yield from (first._replace(lanes=n) for n in widths if n == 1 or 4 <= n <= _MOST_LANES)
+    prices = prices_of_widths(kernel, first.level)
+    affordable = _TOO_DEAR * prices.get(first.lanes, min(prices.values()))
+    cheapest = [n for n in sorted(prices, key=prices.__getitem__) if prices[n] < affordable]
+    # Scalar code comes early, since data that no price foresees most often favours it.
+    for lanes in sorted(cheapest, key=lambda lanes: lanes > 1):
+        yield first._replace(lanes=lanes)
     if first.lanes > 1 and profile(kernel).jagged_depth:
         yield first._replace(is_chosen=False)

@@ -1,12 +1,22 @@
 """The schedule that a kernel starts with."""
 
 from offload_compiler import ir
+from offload_compiler.analysis.uses import names_in
 from offload_host import cpu
 from offload_host.options import Options
+from offload_host.plan.jagged import lanes_for_stretches, weigh_stretches
 from offload_host.plan.profile import profile
-from offload_host.plan.strategy import lanes_for
+from offload_host.plan.strategy import is_jagged_nest, needs_lanes
 from offload_host.plan.variant import Form
 from offload_host.scheduling.axes import orders_of_axes, renumbered
+from offload_host.scheduling.prices import price
+from offload_host.scheduling.workload import workload
+
+WIDTHS = (1, 4, 8, 16, 32, 64)
+_USUAL_ROW = 16
+"""Of a group whose size comes with the launch."""
+_NEAR_ENOUGH = 1.02
+"""Of widths that cost about the same, the narrowest compiles soonest and idles least."""
 
 
 def forms_for(kernel: ir.Kernel, options: Options) -> list[Form]:
@@ -21,7 +31,30 @@ def schedule_for(
     kernel: ir.Kernel, level: cpu.Level, axes: tuple[int, ...], lanes: int | None = None
 ) -> Form:
     kernel = renumbered(kernel, axes)
-    work = profile(kernel)
-    mask_bits = 1 if level.has_masks else max(work.usual_type.bits, 32)
-    width = lanes_for(kernel, work, Options(level, lanes))
+    mask_bits = 1 if level.has_masks else max(profile(kernel).usual_type.bits, 32)
+    width = min(lanes or _cheapest_width(kernel, level), most_lanes(kernel))
     return Form(level, width, mask_bits, lanes is None, axes)
+
+
+def most_lanes(kernel: ir.Kernel) -> int:
+    group = kernel.grid.group
+    return 1 << ((group[-1] or _USUAL_ROW) - 1).bit_length() if group else WIDTHS[-1]
+
+
+def prices_of_widths(kernel: ir.Kernel, level: cpu.Level) -> dict[int, float]:
+    if "arena" in names_in(kernel.function):  # each lane would gather from blocks of its own
+        return {1: price(workload(kernel), 1, level)}
+    widths = (n for n in WIDTHS if n <= min(most_lanes(kernel), level.vector_bits // 8))
+    return {lanes: price(workload(kernel), lanes, level) for lanes in widths}
+
+
+def _cheapest_width(kernel: ir.Kernel, level: cpu.Level) -> int:
+    if needs_lanes(kernel):
+        return level.vector_bits // 32
+    width, names = lanes_for_stretches(level), names_in(kernel.function)
+    if "arena" not in names and (stretches := weigh_stretches(kernel, level, width)):
+        return width if all(costs.may_pay(width) for costs in stretches.values()) else 1
+    if ir.COLLECTIVES.isdisjoint(names) and is_jagged_nest(kernel):  # else it is judged by phase
+        return 1
+    prices = prices_of_widths(kernel, level)
+    return min(n for n, each in prices.items() if each <= _NEAR_ENOUGH * min(prices.values()))

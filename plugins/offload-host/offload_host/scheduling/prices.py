@@ -6,7 +6,6 @@ from typing import NamedTuple
 from offload_host import cpu
 from offload_host.scheduling.workload import Round, Workload
 
-
 _FIRST_CACHE = 1 << 14
 
 
@@ -91,7 +90,11 @@ def _vector(work: Round, lanes: int, level: cpu.Level, rates: Rates) -> float:
     }
     crowding = 1 + rates.ways * max(lanes - 8, 0)
     by_lane = {"gather": rates.gather, "walk": rates.walk * crowding, "update": rates.update}
-    by_lane |= {"row": rates.row * crowding, "gather_store": rates.scatter, "walk_store": rates.scatter * crowding}
+    by_lane |= {
+        "row": rates.row * crowding,
+        "gather_store": rates.scatter,
+        "walk_store": rates.scatter * crowding,
+    }
     for (kind, bits), count in work.by_all.items():
         if kind in by_lane:
             times, rate = float(lanes), by_lane[kind]
@@ -100,7 +103,10 @@ def _vector(work: Round, lanes: int, level: cpu.Level, rates: Rates) -> float:
         elif kind == "uniform":
             times, rate = 1, rates.scalar
         else:
-            times, rate = max(32 * lanes / level.vector_bits, 1), rates.mask / (1 + (kind == "check"))
+            times, rate = (
+                max(32 * lanes / level.vector_bits, 1),
+                rates.mask / (1 + (kind == "check")),
+            )
         busy, operations = busy + count * times * rate, operations + count * times
     registers = 32 if level.has_masks or level.arch == "aarch64" else 16
     needed = work.live_bits * lanes / level.vector_bits + 4

@@ -57,7 +57,7 @@ class Workload(NamedTuple):
 def workload(kernel: ir.Kernel) -> Workload:
     made = (op for op in ir.operations([kernel.function.body]) if op.name == "storage")
     private = sum(each.size for each in {op.storage for op in made if op.result.type is PRIVATE})
-    return Workload(_Survey(kernel).body(), kernel.grid.rank > 1, private)
+    return Workload(_Survey(kernel).body(), kernel.grid.rank > 1 and not kernel.grid.group, private)
 
 
 class _Survey:
@@ -87,7 +87,11 @@ class _Survey:
         return found
 
     def _count(
-        self, found: Round, statements: Sequence[ir.Statement], reached: float, own: list[ir.Statement]
+        self,
+        found: Round,
+        statements: Sequence[ir.Statement],
+        reached: float,
+        own: list[ir.Statement],
     ) -> None:
         for statement in statements:
             own.append(statement)

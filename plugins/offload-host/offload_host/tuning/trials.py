@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from offload_host.abi import MOST_SAMPLES
 
-_FIRST_SAMPLES, _LEAST_SAMPLES = 2, 4
-_HOPELESS = 1.3
-"""A schedule is out once its best time is so many times the best of all."""
+_HOPELESS = {1: 2.5, 2: 1.3}
+"""After so many samples, a schedule is out if its best time is so many times the best of all."""
+_LEAST_SAMPLES = 4
 _FINAL_NANOSECONDS = 250e6
 _GAIN = 0.96
 """Of the first schedule's time. A smaller gain may be noise."""
@@ -23,17 +23,15 @@ class Round(NamedTuple):
 
 def next_round(samples: Sequence[Sequence[int]]) -> Round:
     """`samples` has each schedule's times so far. The first schedule is the one to beat."""
-    if not samples[0]:
-        return Round(0, dict.fromkeys(range(len(samples)), _FIRST_SAMPLES))
-    if len(samples[0]) == _FIRST_SAMPLES:
+    if not (taken := len(samples[0])):
+        return Round(0, dict.fromkeys(range(len(samples)), 1))
+    if taken in _HOPELESS:
         best = [min(times) for times in samples]
-        left = [n for n, time in enumerate(best) if time < _HOPELESS * min(best)]
-        if left == [0]:
-            return Round(0, {})
-        left = sorted({0, *left})
-        count = int(_FINAL_NANOSECONDS / sum(best[number] for number in left))
-        return Round(0, dict.fromkeys(left, min(max(count, _LEAST_SAMPLES), MOST_SAMPLES)))
-    finalists = [n for n, times in enumerate(samples) if len(times) == len(samples[0])]
+        left = {0, *(n for n, time in enumerate(best) if time < _HOPELESS[taken] * min(best))}
+        affordable = int(_FINAL_NANOSECONDS / sum(best[number] for number in left))
+        count = min(max(affordable, _LEAST_SAMPLES), MOST_SAMPLES) if taken > 1 else 2
+        return Round(0, dict.fromkeys(sorted(left), count) if left != {0} else {})
+    finalists = [n for n, times in enumerate(samples) if len(times) == taken]
     winner = min(finalists, key=lambda number: statistics.median(samples[number]))
     # Launches may differ in their work, so one lucky measure is not enough.
     measures = (min, statistics.median)
