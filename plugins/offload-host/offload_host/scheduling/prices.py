@@ -10,52 +10,70 @@ _FIRST_CACHE = 1 << 14
 
 
 class Rates(NamedTuple):
-    """In cycles, unless they say otherwise."""
+    """In cycles, unless they say otherwise. Fitted to the benchmarks' times at each width."""
 
-    scalar: float = 0.3
+    scalar: float = 0.21
     """For each unit in the table of operations. `vector` is the same for a register."""
-    vector: float = 0.4
-    scalar_access: float = 0.5
-    scalar_divide: float = 0.5
-    vector_divide: float = 0.8
-    wide_product: float = 1.0
-    run: float = 0.8
-    gather: float = 1.5
+    vector: float = 0.22
+    scalar_access: float = 0.61
+    scalar_divide: float = 0.74
+    vector_divide: float = 0.56
+    wide_product: float = 1.2
+    run: float = 1.6
+    gather: float = 1.0
     """For each lane, as are `walk`, `scatter` and `update`."""
-    walk: float = 1.2
-    scatter: float = 2.0
-    update: float = 3.0
-    mask: float = 1.5
+    walk: float = 1.5
+    scatter: float = 1.4
+    update: float = 4.6
+    mask: float = 1.8
     """To split the lanes and see if any is left."""
-    misprediction: float = 4.0
+    misprediction: float = 1.9
     """Its cost times its odds, at a branch on data."""
-    loop_end: float = 12.0
-    unevenness: float = 0.15
+    loop_end: float = 9.9
+    unevenness: float = 0.094
     """How much longer the longest lane runs, for each doubling of the lanes."""
-    spill: float = 1.0
+    spill: float = 0.29
     """How much slower a round is if it has twice as many values as registers."""
-    window: float = 100.0
+    window: float = 200.0
     """The operations that a CPU looks ahead, and so overlaps with those of the next round."""
-    rounds: float = 16.0
+    rounds: float = 29.0
     """Of a loop whose length is not known."""
-    llvm_gain: float = 4.0
-    overhead: float = 3.0
+    llvm_gain: float = 3.9
+    overhead: float = 2.6
     """For each vector, and each round."""
-    ways: float = 0.05
+    ways: float = 0.051
     """How much slower walks get for each lane beyond the ways of the cache."""
-    row: float = 0.5
+    row: float = 0.65
     """For each lane, to shuffle a further element of its row into place."""
-    row_end: float = 0.01
+    row_end: float = 0.021
     """How much a row's last, partial vector adds, for each lane."""
-    miss: float = 0.2
+    miss: float = 0.19
     """How much slower it gets for each doubling of private arrays that overfill the cache."""
 
 
-RATES = {True: Rates(), False: Rates()}
+_WITH_MASKS = Rates()
+_WITHOUT_MASKS = Rates(
+    scalar=0.1,
+    scalar_access=0.85,
+    vector_divide=0.29,
+    run=0.66,
+    gather=1.4,
+    update=3.6,
+    mask=1.3,
+    misprediction=3.2,
+    loop_end=12.0,
+    unevenness=0.37,
+    rounds=21.0,
+    llvm_gain=3.5,
+    overhead=3.1,
+    row=0.53,
+    row_end=0.014,
+)
+"""Fitted with AVX2, and used for NEON too."""
 
 
-def price(work: Workload, lanes: int, level: cpu.Level, rates: Rates | None = None) -> float:
-    rates = rates or RATES[level.has_masks]
+def price(work: Workload, lanes: int, level: cpu.Level) -> float:
+    rates = _WITH_MASKS if level.has_masks else _WITHOUT_MASKS
     if lanes == 1:
         return _scalar(work.body, rates)
     row_ends = 1 + rates.row_end * lanes * work.has_rows

@@ -9,6 +9,8 @@ from offload_host.abi import MOST_SAMPLES
 _HOPELESS = {1: 2.5, 2: 1.3}
 """After so many samples, a schedule is out if its best time is so many times the best of all."""
 _LEAST_SAMPLES = 4
+_COLD_NANOSECONDS = 100_000
+"""What a first sample may lose in bringing its code in."""
 _FINAL_NANOSECONDS = 250e6
 _GAIN = 0.96
 """Of the first schedule's time. A smaller gain may be noise."""
@@ -27,7 +29,8 @@ def next_round(samples: Sequence[Sequence[int]]) -> Round:
         return Round(0, dict.fromkeys(range(len(samples)), 1))
     if taken in _HOPELESS:
         best = [min(times) for times in samples]
-        left = {0, *(n for n, time in enumerate(best) if time < _HOPELESS[taken] * min(best))}
+        limit = _HOPELESS[taken] * min(best) + _COLD_NANOSECONDS * (taken == 1)
+        left = {0, *(number for number, time in enumerate(best) if time < limit)}
         affordable = int(_FINAL_NANOSECONDS / sum(best[number] for number in left))
         count = min(max(affordable, _LEAST_SAMPLES), MOST_SAMPLES) if taken > 1 else 2
         return Round(0, dict.fromkeys(sorted(left), count) if left != {0} else {})
