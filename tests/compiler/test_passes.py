@@ -42,7 +42,7 @@ def test_switching_off_an_optimisation_changes_what_is_emitted(name, monkeypatch
     def emitted(case):
         kernel = pipeline.optimise(run_passes(pipeline.ON_ARRAYS, parse_kernel(case.before)))
         for_host = [describe(variants_of(kernel, Options(AVX2, n))) for n in (case.lanes, None)]
-        for_host.append(describe([variant_of(prepare(kernel), case.form)]))
+        for_host.append(describe([variant_of(prepare(kernel), case.schedule)]))
         on_gpus = run_passes(gpu.PASSES, kernel, Prologue(kernel))
         for_gpus = format_kernel(gpu.lower(run_passes(pipeline.FOR_GPUS, on_gpus), case.traits))
         return format_kernel(kernel), for_gpus, for_host

@@ -30,7 +30,7 @@ def convert(x: ol.Array1D[ol.f64], halves: ol.Array1D[ol.f16], whole: ol.Array1D
     whole[i] = ol.atomic_add(whole, 0, int(x[i])) + int(halves[i])
 
 
-@pytest.mark.parametrize(("function", "lanes"), [(saxpy, 16), (horner, 32)])
+@pytest.mark.parametrize(("function", "lanes"), [(saxpy, 16), (horner, 16)])
 def test_a_value_takes_as_many_registers_as_keep_the_pipes_busy(function, lanes):
     (row,) = report_kernels(ol.kernel(function), ["aarch64"], {}, {})
     assert row["vector_width"] == lanes

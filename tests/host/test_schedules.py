@@ -49,17 +49,22 @@ WANTED = {product: "packs", nearest: "skips", counted: "combines", turned: "pane
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_each_schedule_gives_the_first_ones_bits(function, monkeypatch, tmp_path):
-    (shape, *given, out), first_forms, others, results = CASES[function], choice.forms_for, [], []
+    (shape, *given, out), first_schedules, others, results = (
+        CASES[function],
+        choice.schedules_for,
+        [],
+        [],
+    )
 
-    def forms_for(kernel, options):
+    def schedules_for(kernel, options):
         if results:
             return [others[len(results) - 1]]
-        forms = first_forms(kernel, options)
-        found = candidates(kernel, forms[0])
-        others[:] = [form for form in found if str(form).count(",")] + found[-1:]
-        return forms
+        schedules = first_schedules(kernel, options)
+        found = candidates(kernel, schedules[0])
+        others[:] = [schedule for schedule in found if str(schedule).count(",")] + found[-1:]
+        return schedules
 
-    monkeypatch.setattr(choice, "forms_for", forms_for)
+    monkeypatch.setattr(choice, "schedules_for", schedules_for)
     while len(results) <= len(others):
         monkeypatch.setenv("OFFLOAD_CACHE", str(tmp_path / str(len(results))))
         with ol.init():

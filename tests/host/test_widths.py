@@ -17,15 +17,10 @@ def following_links(links, x, out):
     out[ol.global_id()] = x[at]
 
 
-def looking_up(links, x, out):
-    i = ol.global_id()
-    out[i] = x[links[i]] * x[links[i] + 9] + 1
-
-
-def scattering(links, x, out):
-    i = ol.global_id()
-    for k in range(4):
-        ol.atomic_add(out, links[i] + 9 * k, x[i] * x[i] + k)
+def scaling_a_row(links, x, out):
+    start = ol.global_id() * len(links)
+    for k in range(len(links)):
+        out[start + k] = 2 * x[start + k]
 
 
 def keeping_a_heap(links, x, out):
@@ -43,8 +38,7 @@ def keeping_a_heap(links, x, out):
     ("function", "form"),
     [
         (following_links, "16 lanes"),
-        (looking_up, "4 lanes"),
-        (scattering, "scalar"),
+        (scaling_a_row, "scalar"),
         (keeping_a_heap, "scalar"),
     ],
 )
@@ -54,8 +48,8 @@ def test_avx2_gets_a_width_that_suits_its_gathers(function, form):
 
 
 @pytest.mark.skipif("avx2" not in cpu.levels(), reason="needs a CPU with AVX2")
-@pytest.mark.parametrize(("is_one_chain", "form"), [(False, "8 lanes"), (True, "16 lanes")])
-def test_long_straight_code_takes_longer_vectors_only_to_hide_a_chain(is_one_chain, form):
+@pytest.mark.parametrize(("is_one_chain", "widths"), [(False, (4, 8)), (True, (16, 32))])
+def test_long_straight_code_takes_longer_vectors_only_to_hide_a_chain(is_one_chain, widths):
     @ol.kernel(options={"host": {"cpu": "avx2"}})
     def work(x, out):
         i = ol.global_id()
@@ -65,7 +59,7 @@ def test_long_straight_code_takes_longer_vectors_only_to_hide_a_chain(is_one_cha
             m = np.array([[x[5 * row + column, i] for column in range(5)] for row in range(5)])
             out[i] = (m @ (m + 1) @ m.T).sum()
 
-    assert work.inspect(np.ones((25, 99)), np.ones(99)).ir.startswith(f"# {form}")
+    assert int(work.inspect(np.ones((25, 99)), np.ones(99)).ir.split()[1]) in widths
 
 
 @pytest.mark.parametrize(

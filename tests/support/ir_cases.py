@@ -23,7 +23,7 @@ from offload_compiler.ir.verifier import verify
 from offload_host import cpu
 from offload_host import pipeline as host
 from offload_host.passes.barrier_fission import split_at_barriers
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 FOLDER = Path(__file__).parents[1] / "compiler" / "passes"
 LOWERINGS = (*gpu.LOWERINGS, *gpu.FOR_PRINTERS)
@@ -47,10 +47,12 @@ class Case(NamedTuple):
         return 1 if "in scalar code" in self.title else 8
 
     @property
-    def form(self):
+    def schedule(self):
         """A title may end in choices of the schedule, such as `with packs=True`."""
         choices = re.findall(r"(\w+)=(\S+)", self.title.partition(", with ")[2])
-        return Form(AVX2, self.lanes, **{name: ast.literal_eval(text) for name, text in choices})
+        return Schedule(
+            AVX2, self.lanes, **{name: ast.literal_eval(text) for name, text in choices}
+        )
 
     @property
     def traits(self):
@@ -76,8 +78,11 @@ class Case(NamedTuple):
             results = [PASSES[self.name](kernel, self.traits)]
         else:
             each = PASSES[self.name]
-            takes_form = each in host.PASSES and each not in (*host.BEFORE_PLANNING, host.LEADER)
-            results = [each(kernel, self.form) if takes_form else each(kernel)]
+            takes_schedule = each in host.PASSES and each not in (
+                *host.BEFORE_PLANNING,
+                host.LEADER,
+            )
+            results = [each(kernel, self.schedule) if takes_schedule else each(kernel)]
         for result in results:
             verify(result.function)
         text = "".join(map(format_kernel, results))

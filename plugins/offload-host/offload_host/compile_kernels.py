@@ -33,7 +33,7 @@ def compile_tunable(kernel: ir.Kernel, options: Options) -> bytes:
     if options.lanes is not None or any(map(_is_tied_to_lanes, operations)):
         return code
     sizes = [a.position + 1 + n for a in kernel.arrays for n in range(2 * a.rank)]
-    pickled = pickle.dumps((kernel._replace(sites=()), variants[0].form))
+    pickled = pickle.dumps((kernel._replace(sites=()), variants[0].schedule))
     return with_recipe(code, Recipe(sizes, len(operations), reaches(variants[0]), pickled))
 
 
@@ -56,7 +56,7 @@ def describe(variants: Sequence[Variant]) -> str:
 def _versions(variants: Sequence[Variant]) -> Iterator[str]:
     for variant in variants:
         for number, phase in enumerate(variant.phases):
-            words = [str(variant.form)]
+            words = [str(variant.schedule)]
             words += [f"phase {number}"] * (len(variant.phases) > 1)
             words += [f"after {phase.collective.name}"] if phase.collective else []
             words += ["leader only"] * phase.is_for_leader

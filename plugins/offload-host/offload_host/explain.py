@@ -26,7 +26,9 @@ def explain(kernel: ir.Kernel, options: Options) -> dict[str, Any]:
 
 
 def vector_width(kernel: ir.Kernel, options: Options | None = None) -> int:
-    return choice.forms_for(prepare(kernel), options or Options(cpu.default_level(), None))[0].lanes
+    return choice.schedules_for(prepare(kernel), options or Options(cpu.default_level(), None))[
+        0
+    ].lanes
 
 
 def irregular_lines(kernel: ir.Kernel, options: Options | None = None) -> dict[str, set[ir.Where]]:

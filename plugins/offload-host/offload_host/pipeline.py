@@ -42,10 +42,10 @@ from offload_host.plan import strategy
 from offload_host.plan.jagged import weigh_stretches
 from offload_host.plan.profile import profile
 from offload_host.plan.rows import rows_to_jam
-from offload_host.plan.variant import Form, Phase, Variant
+from offload_host.plan.variant import Phase, Schedule, Variant
 from offload_host.scheduling import choice
 
-_Passes = tuple[Pass[Form], ...]
+_Passes = tuple[Pass[Schedule], ...]
 
 BEFORE_PLANNING: tuple[Pass[()], ...] = (
     Pass("host.inline-loops", inline_loops, is_required=True),
@@ -132,63 +132,68 @@ def prepare(kernel: ir.Kernel) -> ir.Kernel:
 def variants_of(kernel: ir.Kernel, options: Options) -> list[Variant]:
     """The main one first."""
     kernel = prepare(kernel)
-    first, *others = choice.forms_for(kernel, options)
+    first, *others = choice.schedules_for(kernel, options)
     return [variant_of(kernel, first), *(variant_of(kernel, f, is_main=False) for f in others)]
 
 
-def variant_of(kernel: ir.Kernel, form: Form, *, is_main: bool = True) -> Variant:
+def variant_of(kernel: ir.Kernel, schedule: Schedule, *, is_main: bool = True) -> Variant:
     """Of a kernel that has been prepared."""
-    kernel = run_passes(BEFORE_FISSION, kernel, form)
+    kernel = run_passes(BEFORE_FISSION, kernel, schedule)
     work, parts = profile(kernel), split_at_barriers(kernel)
     for part, _ in parts:
         observe(_Fission.name, part, is_changed=part is not kernel)
     has_barriers = len(parts) > 1
     phases = [
-        _versions(part, form, is_main=is_main, has_barriers=has_barriers)._replace(
+        _versions(part, schedule, is_main=is_main, has_barriers=has_barriers)._replace(
             collective=collective,
             poll_cost=unpolled_cost(part) if has_barriers and work.has_loops else 0,
         )
         for part, collective in parts
     ]
-    name, grain = "vector" if form.lanes > 1 else "scalar", strategy.grain(kernel, work, form.lanes)
-    return Variant(name, form, kernel, phases, grain, work.by_lane)
+    name, grain = (
+        "vector" if schedule.lanes > 1 else "scalar",
+        strategy.grain(kernel, work, schedule.lanes),
+    )
+    return Variant(name, schedule, kernel, phases, grain, work.by_lane)
 
 
-def _versions(kernel: ir.Kernel, form: Form, *, is_main: bool, has_barriers: bool) -> Phase:
+def _versions(kernel: ir.Kernel, schedule: Schedule, *, is_main: bool, has_barriers: bool) -> Phase:
     """A variant other than the main one is for odd shapes, and not worth much time to compile."""
-    led, scalar_form = LEADER(kernel), form._replace(lanes=1)
+    led, scalar = LEADER(kernel), schedule._replace(lanes=1)
     if led is kernel:
-        led = SERIAL_STRIDES(kernel, form)
-    if form.lanes == 1 or led is not kernel:
-        phase = _scalar(led, scalar_form) if is_main else Phase(POLLING(led, scalar_form))
-        if is_main and led is kernel and (jammed := UNROLL_AND_JAM(kernel, form)) is not kernel:
-            jammed = run_passes((*ASSUMPTIONS, *SCALAR), jammed, form)
-            return phase._replace(jammed=jammed, rows=rows_to_jam(kernel, form))
+        led = SERIAL_STRIDES(kernel, schedule)
+    if schedule.lanes == 1 or led is not kernel:
+        phase = _scalar(led, scalar) if is_main else Phase(POLLING(led, scalar))
+        if is_main and led is kernel and (jammed := UNROLL_AND_JAM(kernel, schedule)) is not kernel:
+            jammed = run_passes((*ASSUMPTIONS, *SCALAR), jammed, schedule)
+            return phase._replace(jammed=jammed, rows=rows_to_jam(kernel, schedule))
         return phase._replace(is_for_leader=led is not kernel)
 
-    def speculative(start: Pass[Form]) -> ir.Kernel | None:
-        version = start(kernel, form)
-        own = form._replace(packs=form.packs and start is UNROLL_AND_JAM)  # there is one panel
+    def speculative(start: Pass[Schedule]) -> ir.Kernel | None:
+        version = start(kernel, schedule)
+        own = schedule._replace(
+            packs=schedule.packs and start is UNROLL_AND_JAM
+        )  # there is one panel
         return None if version is kernel else run_passes(SPECULATIVE, version, own)
 
-    if form.is_chosen and has_barriers and strategy.is_jagged_nest(kernel):
-        phase = _scalar(kernel, scalar_form)
+    if schedule.is_chosen and has_barriers and strategy.is_jagged_nest(kernel):
+        phase = _scalar(kernel, scalar)
         return phase._replace(speculative=speculative(IDLE_VECTORS), is_lane_by_lane=True)
     usual, jammed = speculative(SPECULATION), speculative(UNROLL_AND_JAM)
-    if usual and form.is_chosen and weigh_stretches(kernel, form.level, form.lanes):
-        return _scalar(kernel, scalar_form)._replace(speculative=usual, is_lane_by_lane=True)
-    rows = rows_to_jam(kernel, form) if jammed else 1
+    if usual and schedule.is_chosen and weigh_stretches(kernel, schedule.level, schedule.lanes):
+        return _scalar(kernel, scalar)._replace(speculative=usual, is_lane_by_lane=True)
+    rows = rows_to_jam(kernel, schedule) if jammed else 1
     if (
         usual
-        and (form.ends_in_scalar or strategy.is_large(kernel))
+        and (schedule.ends_in_scalar or strategy.is_large(kernel))
         and not strategy.needs_lanes(kernel)
     ):
-        return Phase(POLLING(kernel, scalar_form), usual, jammed, rows, is_lane_by_lane=True)
-    return Phase(run_passes(VECTOR, kernel, form), usual, jammed, rows)
+        return Phase(POLLING(kernel, scalar), usual, jammed, rows, is_lane_by_lane=True)
+    return Phase(run_passes(VECTOR, kernel, schedule), usual, jammed, rows)
 
 
-def _scalar(kernel: ir.Kernel, form: Form) -> Phase:
-    if strategy.is_large(kernel) or (usual := SPECULATION(kernel, form)) is kernel:
-        return Phase(run_passes((LOOP_VERSIONING, *SCALAR), kernel, form))
-    usual = run_passes((*ASSUMPTIONS, *SCALAR), usual, form)
-    return Phase(POLLING(kernel, form), scalar_speculative=usual)
+def _scalar(kernel: ir.Kernel, schedule: Schedule) -> Phase:
+    if strategy.is_large(kernel) or (usual := SPECULATION(kernel, schedule)) is kernel:
+        return Phase(run_passes((LOOP_VERSIONING, *SCALAR), kernel, schedule))
+    usual = run_passes((*ASSUMPTIONS, *SCALAR), usual, schedule)
+    return Phase(POLLING(kernel, schedule), scalar_speculative=usual)

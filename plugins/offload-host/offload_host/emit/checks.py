@@ -72,4 +72,4 @@ def _any_bit(b: llvm.Builder, vector: Operand) -> Operand:
 
 
 def _per_register(v: Vectors, test: ir.Op) -> int:
-    return v.scalar.frame.form.level.vector_bits // test.args[0].type.bits
+    return v.scalar.frame.schedule.level.vector_bits // test.args[0].type.bits

@@ -19,7 +19,7 @@ def unit_counts(frame: Frame) -> list[Operand]:
     b, shape = frame.b, frame.shape[-frame.grid.rank :]
     if frame.group:
         return [units_along(b, *pair) for pair in zip(shape, frame.group, strict=True)]
-    return [*shape[:-1], units_along(b, shape[-1], index(frame.form.lanes))]
+    return [*shape[:-1], units_along(b, shape[-1], index(frame.schedule.lanes))]
 
 
 class Chunks:

@@ -21,7 +21,7 @@ def truncate(
 ) -> Operand:
     """A vector goes through 32 bits, which most CPUs convert to far faster."""
     b, usual = frame.b, llvm.I32 if value.type.lanes else llvm.I64
-    if frame.form.level.arch == "aarch64":  # whose instruction saturates, at any width
+    if frame.schedule.level.arch == "aarch64":  # whose instruction saturates, at any width
         wide = llvm.I64.like(value)
         return b.call(f"llvm.fptosi.sat.{wide.suffix}.{value.type.suffix}", wide, [value])
     result = b.variable(llvm.I64.like(value))

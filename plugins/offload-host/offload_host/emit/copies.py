@@ -52,7 +52,7 @@ def own_copies(frame: Frame, kernel: ir.Kernel, weight: int) -> Iterator[None]:
         yield
         return
     b, given, chunks = frame.b, list(frame.params), Chunks(frame)
-    sizes = frame.group or [index(frame.form.lanes)]
+    sizes = frame.group or [index(frame.schedule.lanes)]
     per_unit = functools.reduce(functools.partial(b.binary, "mul"), sizes, index(max(weight, 1)))
     work = b.binary("mul", chunks.share(), per_unit)
     copies = [_copy(frame, kernel, *pair, given, work) for pair in privatised.items()]
@@ -124,7 +124,9 @@ def _merge(
     """With locks, since other launches may be at the array too. A wide one costs no more."""
     b, element, size = lowering.b, op.element, op.element.size
     type, nothing = register_type(element), identity(op.access.atomic, element)
-    width = _WIDEST_LOCK // size if may_widen and lowering.frame.form.level.vector_bits > 128 else 0
+    width = (
+        _WIDEST_LOCK // size if may_widen and lowering.frame.schedule.level.vector_bits > 128 else 0
+    )
     whole, done = llvm.integer(8 * _WIDEST_LOCK), b.variable(llvm.I64)
     head, finished = b.label(), b.label()
     b.set(done, 0)

@@ -15,13 +15,13 @@ from offload_host.plan.variant import Variant
 
 class Frame:
     def __init__(self, module: llvm.Module, name: str, variant: Variant) -> None:
-        kernel, level = variant.kernel, variant.form.level
+        kernel, level = variant.kernel, variant.schedule.level
         params = [llvm.POINTER, llvm.I64, llvm.I64, llvm.POINTER, llvm.POINTER]
         b = self.b = llvm.Builder(
             module, name, llvm.I64, params, finish.attributes(level), (0, 3, 4)
         )
         self._arguments, self.begin, self.end, self.fault, memory = b.params
-        self.form, self.grid = variant.form, kernel.grid
+        self.schedule, self.grid = variant.schedule, kernel.grid
         self.scratch = Scratch(b, memory, variant)
         self.arithmetic = Arithmetic(
             b, kernel.math, halves_in_hardware=level.converts_halves, is_cpu=True
@@ -38,7 +38,7 @@ class Frame:
         self.needs_fence = False
         """Whether some stores are non-temporal, and so not ordered with the others."""
         self.shape = [self._word(llvm.I64, axis) for axis in range(3)]
-        if axes := variant.form.axes:
+        if axes := variant.schedule.axes:
             self.shape[-len(axes) :] = [self.shape[axis - len(axes)] for axis in axes]
         self.packed = b.variable(llvm.I64)
         """Where on the last axis the panel starts whose copy is at hand."""

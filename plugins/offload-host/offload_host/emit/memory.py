@@ -119,7 +119,7 @@ class Memory:
 
     def _has_instruction(self, op: ir.Op) -> bool:
         """A gather or scatter that is worth using. For the rest, LLVM would branch on each lane."""
-        level = self._vectors.scalar.frame.form.level
+        level = self._vectors.scalar.frame.schedule.level
         is_own = op.name == "load" and op.args[0].type is PRIVATE
         return op.element.size >= 4 and (level.has_masks or (level.has_gathers and is_own))
 

@@ -17,7 +17,8 @@ def emit_module(kernels: Mapping[str, Sequence[Variant]], level: cpu.Level) -> O
     for symbol, variants in kernels.items():
         _add_kernel(module, symbol, variants, level)
     has_scalar = any(
-        main.form.lanes == 1 or main.phases[0].scalar_speculative for main, *_ in kernels.values()
+        main.schedule.lanes == 1 or main.phases[0].scalar_speculative
+        for main, *_ in kernels.values()
     )
     return finish.optimise(module, level, Effort(level=2, vectorise_loops=has_scalar))
 
@@ -32,14 +33,14 @@ def _add_kernel(
         start = abi.VARIANTS.index(variant.name) * abi.VARIANT.itemsize
         facts = {
             "entry": llvm.Operand(llvm.POINTER, f'@"{frame.b.name}"'),
-            "lanes": index(variant.form.lanes),
+            "lanes": index(variant.schedule.lanes),
             "grain": index(variant.grain),
             "scratch_size": index(frame.scratch.size),
         }
         for field, value in facts.items():
             place = start + abi.offset_of(abi.VARIANT, field)
             describe.store(value, describe.offset(describe.params[0], place))
-    axes, grid = variants[0].form.axes, variants[0].kernel.grid
+    axes, grid = variants[0].schedule.axes, variants[0].kernel.grid
     whole = {
         "lanes_axis": len(axes) - 1 - axes[-1] if axes else 0,
         "has_groups": bool(grid.group),

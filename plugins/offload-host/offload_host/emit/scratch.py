@@ -24,7 +24,7 @@ class UniformSlot(NamedTuple):
 
 class Scratch:
     def __init__(self, b: llvm.Builder, memory: Operand, variant: Variant) -> None:
-        grid, lanes = variant.kernel.grid, variant.form.lanes
+        grid, lanes = variant.kernel.grid, variant.schedule.lanes
         self._b, self._memory, self._lanes = b, memory, lanes
         self.size = 0
         """The bytes that the runtime must provide."""

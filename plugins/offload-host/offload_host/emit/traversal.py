@@ -55,19 +55,19 @@ def _rows(
 
 
 def _over_work_items(frame: Frame, phase: Phase) -> None:
-    b, lanes, shape = frame.b, frame.form.lanes, frame.shape[-frame.grid.rank :]
+    b, lanes, shape = frame.b, frame.schedule.lanes, frame.shape[-frame.grid.rank :]
     counts = unit_counts(frame)
     chunk, height = [frame.begin, frame.end], phase.rows
     if height > 1:  # the chunk's share of the units becomes the same share of the jammed rows
         counts[-2] = units_along(b, shape[-2], index(height))
         chunk = [_scaled(b, unit, counts[-2], shape[-2]) for unit in chunk]
-    across, width = counts[-1], index(frame.form.panel // lanes)
-    if frame.form.panel:  # and the same share of the panels, the last of which may be narrower
+    across, width = counts[-1], index(frame.schedule.panel // lanes)
+    if frame.schedule.panel:  # and the same share of the panels, the last of which may be narrower
         panels = units_along(b, across, width)
         chunk = [_scaled(b, unit, b.binary("mul", panels, width), across) for unit in chunk]
         counts[-2:] = panels, counts[-2], width
     with _rows(b, chunk[0], chunk[1], counts) as (leading, first, end):
-        if frame.form.panel:
+        if frame.schedule.panel:
             start = b.binary("mul", leading.pop(-2), width)
             first, end = (
                 b.intrinsic("umin", b.binary("add", start, n), across) for n in (first, end)
@@ -114,7 +114,7 @@ def _over_groups(frame: Frame, phases: Sequence[Phase], group: tuple[int, ...]) 
 def _run_group(
     frame: Frame, phase: Phase, group: tuple[int, ...], group_id: Sequence[Operand]
 ) -> None:
-    b, lanes, sizes = frame.b, frame.form.lanes, frame.group
+    b, lanes, sizes = frame.b, frame.schedule.lanes, frame.group
     is_led, height = phase.is_for_leader, phase.rows
     steps = [1, height, lanes][-len(group) :]
     with ExitStack() as loops:
@@ -133,6 +133,6 @@ def _run_group(
                 private_set = b.binary("add", earlier, b.binary("udiv", local, step))
         shape = frame.shape[-len(group) :]
         position = Position(global_id, shape, local_id, group_id, in_group, private_set)
-        is_full = frame.form.is_always_full(phase.general)
+        is_full = frame.schedule.is_always_full(phase.general)
         left = None if is_full else b.binary("sub", sizes[-1], local_id[-1])
         emit_phase(frame, phase, position, left, index(height))

@@ -64,7 +64,7 @@ class VectorLowering:
         elif op.name == "across":
             v.values[op.result] = v.reduce(op.operator, op.args[0])
         elif op.name == "inverse_root_estimate":
-            v.values[op.result] = estimate(b, v.vector(op.args[0]), self._frame.form.level)
+            v.values[op.result] = estimate(b, v.vector(op.args[0]), self._frame.schedule.level)
         elif op.name in ("ballot", "shuffle"):
             v.values[op.result] = self._exchange(op)
         elif len(op.results) == 1 and v.lanes.stride(op.result) is VARYING:

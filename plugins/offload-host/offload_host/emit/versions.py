@@ -74,7 +74,7 @@ def _opaque(b: llvm.Builder, value: Operand) -> Operand:
 
 
 def _one_vector(frame: Frame, phase: Phase, position: Position, left: Operand | None) -> None:
-    b, lanes = frame.b, frame.form.lanes
+    b, lanes = frame.b, frame.schedule.lanes
     if lanes == 1:
         _one_work_item(frame, phase, position)
         return
@@ -105,8 +105,8 @@ def _speculate(
     """Goes to `done`, or else on from `restart`."""
     b = frame.b
     if left is not None and frame.grid.group:
-        b.branch_if(b.compare("slt", left, frame.form.lanes), restart, likely=False)
-    if frame.form.lanes == 1:
+        b.branch_if(b.compare("slt", left, frame.schedule.lanes), restart, likely=False)
+    if frame.schedule.lanes == 1:
         WorkItemLowering(frame, kernel, position, restart).lower(frame.params)
     else:
         VectorLowering(frame, kernel, position, None, restart).lower()

@@ -139,7 +139,7 @@ class WorkItemLowering(ScalarLowering):
             case "lane_id":
                 return index(0)
             case "subgroup_size":
-                return index(frame.form.lanes)
+                return index(frame.schedule.lanes)
             case "shuffle":
                 return args[0]
             case "ballot":
@@ -197,7 +197,7 @@ class WorkItemLowering(ScalarLowering):
     def pointer(self, op: ir.Op, offset: Operand) -> Operand:
         if op.args[0].type is ir.types.PRIVATE and self.lane is not None:
             b, within = self.b, self.b.binary("mul", self.lane, op.element.size)
-            offset = b.binary("add", b.binary("mul", offset, self.frame.form.lanes), within)
+            offset = b.binary("add", b.binary("mul", offset, self.frame.schedule.lanes), within)
         return super().pointer(op, offset)
 
     def slot_pointer(self, op: ir.Op) -> Operand:

@@ -8,9 +8,9 @@ Every later pass takes the last axis to be the innermost. Emission reorders the 
 """
 
 from offload_compiler import ir
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 from offload_host.scheduling.axes import renumbered
 
 
-def order_axes(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    return renumbered(kernel, form.axes)
+def order_axes(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    return renumbered(kernel, schedule.axes)

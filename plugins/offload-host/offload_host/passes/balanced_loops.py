@@ -14,14 +14,14 @@ from offload_compiler.ir.types import BOOL, I32
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.jagged import MISPREDICTION, SHORT, Costs, weigh_stretches
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _MOST_PRODUCT = 1 << 24
 """Of a length and a cost, so that a sum over the lanes fits 32 bits."""
 
 
-def require_balance(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    costs = weigh_stretches(kernel, form.level, form.lanes) if form.is_chosen else {}
+def require_balance(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    costs = weigh_stretches(kernel, schedule.level, schedule.lanes) if schedule.is_chosen else {}
     return remove_dead_code(_Balancer(costs).kernel(kernel)) if costs else kernel
 
 

@@ -16,7 +16,7 @@ from offload_compiler.ir.types import BOOL, U64
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.atomics import may_combine
 from offload_host.plan.lanes import lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
 def combinable(kernel: ir.Kernel) -> set[ir.Op]:
@@ -31,8 +31,8 @@ def combinable(kernel: ir.Kernel) -> set[ir.Op]:
     return found
 
 
-def combine_updates(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    chosen = combinable(kernel) if form.combines else set()
+def combine_updates(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    chosen = combinable(kernel) if schedule.combines else set()
     return _Combiner(kernel, chosen).kernel(kernel) if chosen else kernel
 
 

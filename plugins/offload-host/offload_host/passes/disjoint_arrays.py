@@ -17,14 +17,14 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.simplify import simplify
 from offload_host.passes.speculation import requiring
 from offload_host.plan.lanes import lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def assume_disjoint(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def assume_disjoint(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     if not (late := list(_loads_after_writes(kernel))):
         return kernel
     assumed = remove_dead_code(simplify(kernel._replace(disjoint=True)))
-    if form.lanes > 1 and all(map(lanes_of(kernel).is_run, late)):
+    if schedule.lanes > 1 and all(map(lanes_of(kernel).is_run, late)):
         gains = _count_loads(assumed) < _count_loads(kernel)
         return requiring(assumed, "are_disjoint") if gains else kernel
     return requiring(assumed, "are_disjoint")

@@ -19,10 +19,10 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
 from offload_host.plan.restarts import has_an_effect
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def check_early(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def check_early(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     body = kernel.function.body.body
     ahead = list(itertools.takewhile(lambda statement: not has_an_effect(statement, kernel), body))
     checker = _Checker(kernel, ahead, body[len(ahead) :])

@@ -13,10 +13,10 @@ from offload_compiler.ir.types import GLOBAL, I32, I64
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def flatten_views(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def flatten_views(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     loads = (op for op in ir.operations([kernel.function.body]) if op.name == "load")
     starts = {op: start for op in loads if (start := _start_of_slice(kernel, op))}
     return remove_dead_code(_Flattener(starts).kernel(kernel)) if starts else kernel

@@ -18,7 +18,7 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
 from offload_host.plan.guards import tests_indices
 from offload_host.plan.lanes import FAR_FROM_WRAPPING, lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _LEAST_CHECKS = 2
 _VECTORS_WORTH_IT = 4
@@ -28,9 +28,9 @@ _Index = tuple[ir.Op, int]
 """An access and one of its axes."""
 
 
-def widen_guards(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def widen_guards(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     group = kernel.grid.group
-    if group and 0 < group[-1] < _VECTORS_WORTH_IT * form.lanes:
+    if group and 0 < group[-1] < _VECTORS_WORTH_IT * schedule.lanes:
         return kernel
     widener = _Widener(kernel)
     if len(widener.indices) < (_LEAST_CHECKS if group else 1):

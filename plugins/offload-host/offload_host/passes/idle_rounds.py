@@ -21,7 +21,7 @@ from offload_compiler.ir.types import BOOL, I64, PRIVATE, U64
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import FAR_FROM_WRAPPING
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _BLOCK = 32
 _TRUE, _FALSE = ir.Const(BOOL, True), ir.Const(BOOL, False)
@@ -40,8 +40,8 @@ def searches(kernel: ir.Kernel) -> list[ir.For]:
     return found
 
 
-def skip_idle_rounds(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    chosen = searches(kernel) if form.skips else []
+def skip_idle_rounds(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    chosen = searches(kernel) if schedule.skips else []
     return remove_dead_code(_Skipper(chosen).kernel(kernel)) if chosen else kernel
 
 

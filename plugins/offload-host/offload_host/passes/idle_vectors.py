@@ -16,15 +16,15 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.passes.speculation import as_speculative
 from offload_host.plan.lanes import speculating
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def skip_idle_vectors(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def skip_idle_vectors(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     lanes = speculating(kernel)
     early = {loop for loop in lanes.loops if isinstance(loop, ir.For) and loop in lanes.may_restart}
     if not early:
         return kernel
-    return remove_dead_code(as_speculative(_Skipper(early).kernel(kernel), form))
+    return remove_dead_code(as_speculative(_Skipper(early).kernel(kernel), schedule))
 
 
 class _Skipper(Rewriter):

@@ -19,12 +19,12 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.flatten import Arrivals, Predicator
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.jagged import BRANCH
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _LOAD = 3
 
 
-def convert_ifs(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def convert_ifs(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     if not any(ir.loops([kernel.function.body])):
         return kernel
     converter = _Converter(kernel)

@@ -20,13 +20,13 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
 from offload_host.plan.guards import tests_indices
 from offload_host.plan.restarts import before_effects
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _MOST_LOADS = 32
 """More would only move to the stack."""
 
 
-def hoist_loads(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def hoist_loads(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     hoisted: dict[ir.Loop, list[ir.Op]] = {}
     moved: set[ir.Op] = set()
     for loop in ir.loops([kernel.function.body]):

@@ -18,7 +18,7 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.estimators import ESTIMATORS
 from offload_host.plan.lanes import lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _POWERS = (3, 5)
 
@@ -31,9 +31,9 @@ class _Product(NamedTuple):
     power: int
 
 
-def refine_powers(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    estimator = ESTIMATORS.get(form.level.llvm_cpu)
-    if kernel.math != "fast" or estimator is None or form.lanes % estimator.lanes:
+def refine_powers(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    estimator = ESTIMATORS.get(schedule.level.llvm_cpu)
+    if kernel.math != "fast" or estimator is None or schedule.lanes % estimator.lanes:
         return kernel
     statements = list(ir.walk([kernel.function.body]))
     roots = [s for s in statements if isinstance(s, ir.Op) and s.name == "sqrt"]

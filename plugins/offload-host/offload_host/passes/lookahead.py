@@ -14,7 +14,7 @@ from offload_compiler import ir
 from offload_compiler.ir.types import BOOL, GLOBAL, I64, U64
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import speculating
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _DISTANCE = 32
 _MOST_PREFETCHES = 6
@@ -62,8 +62,8 @@ class Foresight:
         return is_read or any(map(self._reads, op.args))
 
 
-def look_ahead(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    if not form.looks_ahead or not (foresight := Foresight(kernel)).gathers:
+def look_ahead(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    if not schedule.looks_ahead or not (foresight := Foresight(kernel)).gathers:
         return kernel
     return _Prefetcher(kernel, foresight).kernel(kernel)
 

@@ -18,13 +18,13 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
 from offload_host.plan.guards import tests_indices
 from offload_host.plan.restarts import before_effects, is_speculative
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def version_loops(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def version_loops(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     if not any(isinstance(loop, ir.For) for loop in ir.loops([kernel.function.body])):
         return kernel
-    plan = _Plan(kernel, may_copy=form.lanes == 1)
+    plan = _Plan(kernel, may_copy=schedule.lanes == 1)
     return remove_dead_code(simplify(_Hoister(plan).kernel(kernel))) if plan.hoisted else kernel
 
 

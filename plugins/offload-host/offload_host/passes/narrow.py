@@ -10,10 +10,10 @@ from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.ir.types import I32
 from offload_compiler.passes.narrow import narrow_integers
 from offload_host.plan.lanes import lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def narrow_vectors(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def narrow_vectors(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     lanes, ranges = lanes_of(kernel), ranges_of(kernel)
 
     def tests_a_wide_number(op: ir.Op | None) -> bool:

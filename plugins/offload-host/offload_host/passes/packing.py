@@ -21,17 +21,17 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_host.passes.speculation import requiring
 from offload_host.plan.lanes import lanes_of
 from offload_host.plan.restarts import before_effects
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _PANEL_BYTES = 1 << 20
 
 
-def pack_panels(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    if not form.packs:
+def pack_panels(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    if not schedule.packs:
         return kernel
     for loop in ir.loops(kernel.function.body.body):
         if isinstance(loop, ir.For) and (loads := _shared_by_rows(kernel, loop)):
-            packed = remove_dead_code(_Packer(loop, loads, form.lanes).kernel(kernel))
+            packed = remove_dead_code(_Packer(loop, loads, schedule.lanes).kernel(kernel))
             is_assumed = kernel.disjoint
             return (
                 packed if is_assumed else requiring(packed._replace(disjoint=True), "are_disjoint")

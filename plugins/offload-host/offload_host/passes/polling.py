@@ -24,7 +24,7 @@ from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.ir.types import BOOL, I32, I64
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _LIGHT, _HEAVY, _BRIEF, _STRIP = 1 << 7, 1 << 10, 1 << 14, 1 << 22
 """Amounts of work, in the units of the table of operations."""
@@ -32,8 +32,8 @@ _ROUNDS_IN_LIBRARY = 2
 """Its loops are for rare arguments, and take a few dozen rounds at most."""
 
 
-def insert_polls(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    return _Poller(kernel, form).kernel(kernel) if _costs_of(kernel).long else kernel
+def insert_polls(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    return _Poller(kernel, schedule).kernel(kernel) if _costs_of(kernel).long else kernel
 
 
 def unpolled_cost(kernel: ir.Kernel) -> int:
@@ -87,10 +87,10 @@ def _widened_from(value: ir.Value) -> Sequence[ir.Value]:
 
 
 class _Poller(Rewriter):
-    def __init__(self, kernel: ir.Kernel, form: Form) -> None:
+    def __init__(self, kernel: ir.Kernel, schedule: Schedule) -> None:
         super().__init__()
         self._long, self._ranges = _costs_of(kernel).long, ranges_of(kernel)
-        self._lanes = lanes_of(kernel) if form.lanes > 1 else None
+        self._lanes = lanes_of(kernel) if schedule.lanes > 1 else None
 
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
         if (cost := self._long.get(loop)) is None:

@@ -7,13 +7,13 @@
 from offload_compiler import ir
 from offload_compiler.passes.rewrite import annotate
 from offload_host.plan.lanes import dense_axis, lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _MOST_ROWS = 12
 """More are mostly a stencil's, and already in the cache: prefetches would crowd out the loads."""
 
 
-def mark_prefetches(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def mark_prefetches(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     firsts: dict[tuple[object, ...], ir.Op] = {}
     for op in ir.operations([kernel.function.body]):
         is_plain = op.name in ("load", "store") and not op.access.hint

@@ -17,12 +17,12 @@ from offload_compiler.ir.types import BOOL, F64, I64, U64
 from offload_compiler.llvm.arithmetic import EXACT_IN_DOUBLES
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _JUST_UNDER_ONE = 1 - 2.0**-50
 
 
-def multiply_by_reciprocals(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def multiply_by_reciprocals(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     params = set(kernel.function.params)
 
     @functools.cache
@@ -37,7 +37,7 @@ def multiply_by_reciprocals(kernel: ir.Kernel, form: Form) -> ir.Kernel:
         dividend, divisor = op.args
         if isinstance(divisor, ir.Const) or is_fixed(dividend) or not is_fixed(divisor):
             return False
-        if form.lanes == 1:
+        if schedule.lanes == 1:
             return dividend.type.is_integer
         lanes, reach = lanes_of(kernel), max(map(abs, ranges_of(kernel)[dividend]))
         is_in_doubles = lanes.stride(op.result) is VARYING and reach < EXACT_IN_DOUBLES

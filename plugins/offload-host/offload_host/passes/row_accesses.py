@@ -16,10 +16,10 @@ from offload_compiler.ir.types import BOOL, I64, U64
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import lanes_of
 from offload_host.plan.neighbours import Member, find_rows
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def combine_rows(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def combine_rows(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     rows = find_rows(kernel, lanes_of(kernel))
     return _Combiner(kernel, rows).kernel(kernel) if rows else kernel
 

@@ -17,18 +17,18 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_host.passes.leaders import as_the_first, only_leader_acts
 from offload_host.plan.lanes import Lanes, lanes_of
 from offload_host.plan.strategy import gains_little_from_vectors
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def serialise_strides(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def serialise_strides(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     group, lanes = kernel.grid.fixed_group, lanes_of(kernel)
-    if group is None or len(group) > 1 or not form.is_chosen:
+    if group is None or len(group) > 1 or not schedule.is_chosen:
         return kernel
     counted = (loop for loop in lanes.loops if isinstance(loop, ir.For) and loop.step == group[0])
     strided = {loop for loop in counted if _is_shared_out(kernel, loop, lanes)}
     if not strided or not only_leader_acts(_Remover(strided, lanes).kernel(kernel)):
         return kernel
-    if form.lanes > 1 and not gains_little_from_vectors(kernel):
+    if schedule.lanes > 1 and not gains_little_from_vectors(kernel):
         return kernel
     return as_the_first(_Serialiser(strided, lanes).kernel(kernel))
 

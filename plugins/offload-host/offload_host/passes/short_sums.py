@@ -19,14 +19,14 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import FAR_FROM_WRAPPING
 from offload_host.plan.restarts import before_effects
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _OF_SUMS = frozenset({"add_overflows", "sub_overflows"})
 _USUAL_ROUNDS = 1024
 """A lower limit would send too many launches to the general version."""
 
 
-def assume_short_sums(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def assume_short_sums(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     if _OF_SUMS.isdisjoint(names_in(kernel.function)) or not any(ir.loops([kernel.function.body])):
         return kernel
     wanted = dict(_limits_by_test(kernel))

@@ -18,20 +18,20 @@ from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.prove_arithmetic import prove_arithmetic
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.restarts import before_effects
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _KEEP_MAGNITUDE = frozenset({"add", "sub", "mul", "neg", "min", "max", "select", "cast"})
 _ARITHMETIC = ("add", "sub", "mul")
 
 
-def assume_small_indices(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def assume_small_indices(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     users, early, chosen = users_of(kernel.function), before_effects(kernel), set()
     for value in _sources_of_indices(kernel):
         if (op := value.source) is None or op not in early or plain(value.type) is not I64:
             continue
         is_converted = op.name == "cast" and plain(op.args[0].type) in (F32, F64)
         is_related = any(isinstance(s, ir.Op) and s.name in _ARITHMETIC for s in users[value])
-        if is_converted or (op.name == "load" and (is_related or form.lanes > 1)):
+        if is_converted or (op.name == "load" and (is_related or schedule.lanes > 1)):
             chosen.add(op)
     if not chosen:
         return kernel
@@ -40,7 +40,7 @@ def assume_small_indices(kernel: ir.Kernel, form: Form) -> ir.Kernel:
         for op in chosen
         if op.name == "cast" and all(user in chosen for user in _conversions(users[op.args[0]]))
     }
-    return remove_checks(prove_arithmetic(_Assumer(chosen, reals, form).kernel(kernel)))
+    return remove_checks(prove_arithmetic(_Assumer(chosen, reals, schedule).kernel(kernel)))
 
 
 def _conversions(users: set[ir.Statement]) -> list[ir.Op]:
@@ -69,10 +69,10 @@ def _sources_of_indices(kernel: ir.Kernel) -> set[ir.Value]:
 
 
 class _Assumer(Rewriter):
-    def __init__(self, chosen: set[ir.Op], reals: set[ir.Value], form: Form) -> None:
+    def __init__(self, chosen: set[ir.Op], reals: set[ir.Value], schedule: Schedule) -> None:
         super().__init__()
         self._reals = reals
-        self._chosen, self._width = chosen, I32 if form.lanes > 1 else I64
+        self._chosen, self._width = chosen, I32 if schedule.lanes > 1 else I64
 
     def op(self, op: ir.Op) -> None:
         if op.name == "lies_outside" and op.args[0] in self._reals and op.bounds.high == I64.max:

@@ -16,18 +16,18 @@ from offload_compiler import ir
 from offload_compiler.ir.types import BOOL, GLOBAL, I64
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.lanes import Lanes, speculating
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def speculate(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def speculate(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     """Only where a second version is worth its time to compile."""
-    if form.lanes == 1:
+    if schedule.lanes == 1:
         gains = any(op.name in ir.ACCESSES for op in ir.operations([kernel.function.body]))
     else:
         lanes = speculating(kernel)
         is_masked_anyway = lanes.diverges_in_loops and not _gathers_in_loops(lanes)
-        gains = bool(lanes.guesses) or not (form.is_always_full(kernel) or is_masked_anyway)
-    return as_speculative(kernel, form) if gains else kernel
+        gains = bool(lanes.guesses) or not (schedule.is_always_full(kernel) or is_masked_anyway)
+    return as_speculative(kernel, schedule) if gains else kernel
 
 
 def _gathers_in_loops(lanes: Lanes) -> bool:
@@ -37,8 +37,8 @@ def _gathers_in_loops(lanes: Lanes) -> bool:
     return any(op.args[0].type is GLOBAL and not lanes.is_contiguous(op) for op in accesses)
 
 
-def as_speculative(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    return _Marker(kernel, form).kernel(kernel)
+def as_speculative(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    return _Marker(kernel, schedule).kernel(kernel)
 
 
 def requiring(kernel: ir.Kernel, fact: str) -> ir.Kernel:
@@ -54,9 +54,9 @@ def requiring(kernel: ir.Kernel, fact: str) -> ir.Kernel:
 
 
 class _Marker(Rewriter):
-    def __init__(self, kernel: ir.Kernel, form: Form) -> None:
+    def __init__(self, kernel: ir.Kernel, schedule: Schedule) -> None:
         super().__init__()
-        self._kernel, self._form = kernel, form
+        self._kernel, self._form = kernel, schedule
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
         builder, grid = self.builder, self._kernel.grid

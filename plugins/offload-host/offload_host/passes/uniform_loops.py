@@ -18,31 +18,32 @@ from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.jagged import are_consecutive
 from offload_host.plan.lanes import Lanes, lanes_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _GATHERED_LANE, _SHORTEST_ROUND = 4, 24
 """In vector operations."""
 
 
-def make_loops_uniform(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def make_loops_uniform(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     counted = (loop for loop in ir.loops([kernel.function.body]) if isinstance(loop, ir.For))
     found = {loop: gathers for loop in counted if (gathers := _gain(loop, lanes_of(kernel)))}
     worth = {
-        loop: 1 + gathers * form.lanes * _GATHERED_LANE // _round(loop, lanes_of(kernel), form)
+        loop: 1
+        + gathers * schedule.lanes * _GATHERED_LANE // _round(loop, lanes_of(kernel), schedule)
         for loop, gathers in found.items()
     }
     return _Uniter(worth, ranges_of(kernel)).kernel(kernel) if worth else kernel
 
 
-def _round(loop: ir.For, lanes: Lanes, form: Form) -> int:
+def _round(loop: ir.For, lanes: Lanes, schedule: Schedule) -> int:
     """Its arithmetic, which the union repeats more often."""
     varying = (
         op.result
         for op in ir.operations(loop.round)
         if op.name in ir.PURE and op.result.type.is_float and not lanes.is_uniform(op.result)
     )
-    bits = sum(value.type.bits for value in varying) * form.lanes
-    return max(bits // form.level.vector_bits, _SHORTEST_ROUND)
+    bits = sum(value.type.bits for value in varying) * schedule.lanes
+    return max(bits // schedule.level.vector_bits, _SHORTEST_ROUND)
 
 
 def _gain(loop: ir.For, lanes: Lanes) -> int:

@@ -16,12 +16,12 @@ from offload_compiler.ir.types import BOOL, I64
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.passes.speculation import as_speculative
 from offload_host.plan.rows import rows_of, rows_to_jam
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 
-def unroll_and_jam(kernel: ir.Kernel, form: Form) -> ir.Kernel:
-    count = rows_to_jam(kernel, form)
-    return kernel if count == 1 else as_speculative(_Jammer(kernel, count).kernel(kernel), form)
+def unroll_and_jam(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
+    count = rows_to_jam(kernel, schedule)
+    return kernel if count == 1 else as_speculative(_Jammer(kernel, count).kernel(kernel), schedule)
 
 
 class _Jammer(Rewriter):

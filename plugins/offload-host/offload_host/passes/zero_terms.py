@@ -18,7 +18,7 @@ from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 from offload_host.plan.restarts import before_effects
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _KEEP_INF_AND_NAN = ("add", "sub", "mul", "neg")
 _COST_OF_A_REQUIRE = 4
@@ -29,7 +29,7 @@ class _Term(NamedTuple):
     factor: ir.Value
 
 
-def drop_zero_terms(kernel: ir.Kernel, form: Form) -> ir.Kernel:
+def drop_zero_terms(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     early, dropper = before_effects(kernel), _Dropper()
     for run in _straight_lines(kernel.function.body):
         if run[0] in early and (terms := dict(_zero_terms(run))):

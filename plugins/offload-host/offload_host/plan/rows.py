@@ -6,7 +6,7 @@ from offload_compiler import ir
 from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
 from offload_host.plan.lanes import speculating
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 
 _CHAINS = 8
 """Vector registers that keep two units with a latency of four busy."""
@@ -14,12 +14,12 @@ _MOST_OPERATIONS = 80
 _NOT_JAMMED = ir.SUBGROUP_OPS | {"message", "external", "call", "invoke"}
 
 
-def rows_to_jam(kernel: ir.Kernel, form: Form) -> int:
+def rows_to_jam(kernel: ir.Kernel, schedule: Schedule) -> int:
     """1 if there is nothing to gain."""
     if not (bits := carried_beside_shared_loads(kernel)):
         return 1
-    most = max(_CHAINS // math.ceil(bits * form.lanes / form.level.vector_bits), 1)
-    rows = form.rows or (1 << most.bit_length() - 1 if form.lanes > 1 else 1)
+    most = max(_CHAINS // math.ceil(bits * schedule.lanes / schedule.level.vector_bits), 1)
+    rows = schedule.rows or (1 << most.bit_length() - 1 if schedule.lanes > 1 else 1)
     return math.gcd(rows, kernel.grid.group[-2] if kernel.grid.group else 0)
 
 

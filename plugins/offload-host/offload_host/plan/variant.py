@@ -6,7 +6,7 @@ from offload_compiler import ir
 from offload_host import cpu
 
 
-class Form(NamedTuple):
+class Schedule(NamedTuple):
     """How a launch's work-items are laid out on the CPU. No choice here changes a result."""
 
     level: cpu.Level
@@ -82,7 +82,7 @@ class Variant(NamedTuple):
     """One of the functions that the runtime may call for a chunk of a launch."""
 
     name: str
-    form: Form
+    schedule: Schedule
     kernel: ir.Kernel
     """Before it was split into phases."""
     phases: list[Phase]

@@ -8,7 +8,7 @@ from offload_host.passes.idle_rounds import searches
 from offload_host.passes.lookahead import Foresight
 from offload_host.plan.profile import profile
 from offload_host.plan.rows import carried_beside_shared_loads
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 from offload_host.scheduling.axes import orders_of_axes, renumbered
 from offload_host.scheduling.choice import most_lanes, prices_of_widths, schedule_for
 
@@ -19,7 +19,7 @@ _TOO_DEAR = 6
 _SCALAR_ROWS = 4
 
 
-def candidates(kernel: ir.Kernel, first: Form) -> list[Form]:
+def candidates(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
     """`kernel` has its axes in the launch's order."""
     ordered = renumbered(kernel, first.axes)
     found = [*_transformed(ordered, first), *_resized(ordered, first)]
@@ -30,7 +30,7 @@ def candidates(kernel: ir.Kernel, first: Form) -> list[Form]:
     return [f for f in dict.fromkeys(found) if f != first and f.lanes <= most_lanes(kernel)]
 
 
-def _transformed(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
+def _transformed(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:
     """Those with a transformation that pays for some data, and costs for other."""
     level, work, scalar = first.level, profile(kernel), first._replace(lanes=1)
     register = level.vector_bits // max(work.usual_type.bits, 16)
@@ -50,7 +50,7 @@ def _transformed(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
         )
 
 
-def _blocked(kernel: ir.Kernel, first: Form, bits: int) -> Iterator[Form]:
+def _blocked(kernel: ir.Kernel, first: Schedule, bits: int) -> Iterator[Schedule]:
     """Blocks of accumulators that fill half of the registers, as a matrix product wants."""
     level, across = first.level, max(first.level.vector_bits // bits, 1)
     registers = 16 if level.has_masks or level.arch == "aarch64" else 8
@@ -63,7 +63,7 @@ def _blocked(kernel: ir.Kernel, first: Form, bits: int) -> Iterator[Form]:
         yield first._replace(lanes=1, rows=_SCALAR_ROWS)
 
 
-def _resized(kernel: ir.Kernel, first: Form) -> Iterator[Form]:
+def _resized(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:
     prices = prices_of_widths(kernel, first.level)
     affordable = _TOO_DEAR * prices.get(first.lanes, min(prices.values()))
     cheapest = [n for n in sorted(prices, key=prices.__getitem__) if prices[n] < affordable]

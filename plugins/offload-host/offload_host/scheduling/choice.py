@@ -7,7 +7,7 @@ from offload_host.options import Options
 from offload_host.plan.jagged import lanes_for_stretches, weigh_stretches
 from offload_host.plan.profile import profile
 from offload_host.plan.strategy import is_jagged_nest, needs_lanes
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 from offload_host.scheduling.axes import orders_of_axes, renumbered
 from offload_host.scheduling.prices import price
 from offload_host.scheduling.workload import workload
@@ -19,7 +19,7 @@ _NEAR_ENOUGH = 1.02
 """Of widths that cost about the same, the narrowest compiles soonest and idles least."""
 
 
-def forms_for(kernel: ir.Kernel, options: Options) -> list[Form]:
+def schedules_for(kernel: ir.Kernel, options: Options) -> list[Schedule]:
     """The main one, and scalar code too if the launch may turn out too narrow for vectors."""
     main = schedule_for(kernel, options.cpu, orders_of_axes(kernel)[0], options.lanes)
     may_not_fill = kernel.grid.group is None and (profile(kernel).has_loops or kernel.grid.rank > 1)
@@ -29,11 +29,11 @@ def forms_for(kernel: ir.Kernel, options: Options) -> list[Form]:
 
 def schedule_for(
     kernel: ir.Kernel, level: cpu.Level, axes: tuple[int, ...], lanes: int | None = None
-) -> Form:
+) -> Schedule:
     kernel = renumbered(kernel, axes)
     mask_bits = 1 if level.has_masks else max(profile(kernel).usual_type.bits, 32)
     width = min(lanes or _cheapest_width(kernel, level), most_lanes(kernel))
-    return Form(level, width, mask_bits, lanes is None, axes)
+    return Schedule(level, width, mask_bits, lanes is None, axes)
 
 
 def most_lanes(kernel: ir.Kernel) -> int:
@@ -54,7 +54,9 @@ def _cheapest_width(kernel: ir.Kernel, level: cpu.Level) -> int:
     width, names = lanes_for_stretches(level), names_in(kernel.function)
     if "arena" not in names and (stretches := weigh_stretches(kernel, level, width)):
         return width if all(costs.may_pay(width) for costs in stretches.values()) else 1
-    if ir.COLLECTIVES.isdisjoint(names) and is_jagged_nest(kernel):  # else it is judged by phase
-        return 1
+    if is_jagged_nest(kernel):  # with barriers, only the phases that are so do without vectors
+        return (
+            1 if ir.COLLECTIVES.isdisjoint(names) or "arena" in names else level.vector_bits // 32
+        )
     prices = prices_of_widths(kernel, level)
     return min(n for n, each in prices.items() if each <= _NEAR_ENOUGH * min(prices.values()))

@@ -10,7 +10,7 @@ from offload_compiler import ir
 from offload_host import abi, runtime
 from offload_host.compile_kernels import compile_planned
 from offload_host.pipeline import prepare, variant_of
-from offload_host.plan.variant import Form
+from offload_host.plan.variant import Schedule
 from offload_host.scheduling.candidates import candidates
 
 _DEEPEST = 5000
@@ -18,15 +18,17 @@ _SECONDS, _AT_LEAST = 0.9, 3
 """No more candidates are begun after so much of the CPU's time, once there are so many."""
 
 
-def compile_candidates(kernel: ir.Kernel, first: Form) -> dict[str, bytes]:
+def compile_candidates(kernel: ir.Kernel, first: Schedule) -> dict[str, bytes]:
     """The code of each, by its schedule in words."""
     codes: dict[str, bytes] = {}
     end = time.process_time() + _SECONDS
     kernel = prepare(kernel)
-    for form in candidates(kernel, first)[: abi.MOST_SCHEDULES - 1]:
+    for schedule in candidates(kernel, first)[: abi.MOST_SCHEDULES - 1]:
         if len(codes) >= _AT_LEAST and time.process_time() > end:
             break
-        codes[str(form)] = compile_planned({ENTRY: [variant_of(kernel, form)]}, form.level)
+        codes[str(schedule)] = compile_planned(
+            {ENTRY: [variant_of(kernel, schedule)]}, schedule.level
+        )
     return codes
 
 
