@@ -200,6 +200,7 @@ def test_fault_on_a_device_is_raised_within_its_try(on_backend):
             except IndexError as error:
                 return error.lineno
 
-        assert gather(np.ones(3), np.array([0, 1, 7])) == gather.__wrapped__.__code__.co_firstlineno + 4
+        line = gather(np.ones(3), np.array([0, 1, 7]))
+        assert line == gather.__wrapped__.__code__.co_firstlineno + 4
     """
     on_backend("opencl", script)

@@ -1,6 +1,7 @@
 """Random whole functions agree with CPython."""
 
 import pytest
+
 import whole_functions
 
 

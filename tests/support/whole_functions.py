@@ -85,6 +85,7 @@ class Writer:
             [f"{x} -= {self.arrays(self.vector)}"],
             [f"w = {self.arrays(self.vector)}", f"{x} = (w * w + {y}) % 17"],
             [f"w = {x} * 2 + 1", f"{x}[0] = 5", f"{y} = w - {x}"],
+            [f"w = {x} - {y}", "z = w * w + s", f"{x} = {y} + 1", f"{y} = (z + w * {x}) % 7"],
             [f"{x}, {y} = {y}, {x}"],
             [f"{x} = {y}[::-1]"],
             [f"{x}[{x} > 4] = {y}[{x} > 4] * 2 % 5"],
@@ -135,6 +136,12 @@ class Writer:
             ["if i % 1000 == 3:", f"    log.append({x}[i])"],
         ]
         body = [line for step in self.random.sample(steps, self.pick(1, 1, 2)) for line in step]
+        if self.pick(0, 0, 0, 1):
+            return [
+                f"for i, (v, z) in enumerate(zip({x}, {y})):",
+                *indented(body),
+                "count += int(v)",
+            ]
         ending = self.pick([], [], [], ["else:", "    t = 2.0"], ["count += i"])
         return ["i = -1", f"for i in range({self.bounds()}):", *indented(body), *ending]
 

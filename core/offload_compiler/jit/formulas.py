@@ -169,13 +169,16 @@ class Formula:
         return len(self.nodes) - 1
 
     def _include(self, other: "Formula") -> int:
-        first, self.first_line = len(self.nodes), min(self.first_line, other.first_line)
+        """What two pending variables have in common is included once."""
+        self.first_line, numbers = min(self.first_line, other.first_line), list[int]()
         for node in other.nodes:
-            if node.operands:
-                self.apply(node.operation, [first + each for each in node.operands], node.syntax)
-            else:
-                self.nodes.append(node)
-        return len(self.nodes) - 1
+            operands = [numbers[each] for each in node.operands]
+            syntax = _on(node.syntax, operands) if operands else node.syntax
+            if (key := f"included {ast.unparse(syntax)}") not in self._known:
+                self._known[key] = len(self.nodes)
+                self.nodes.append(Node(node.operation, tuple(operands), syntax))
+            numbers.append(self._known[key])
+        return numbers[-1]
 
 
 def _on(like: ast.expr, operands: Sequence[int]) -> ast.expr:

@@ -10,6 +10,7 @@ import numpy as np
 
 from offload.races.placement import Footing
 from offload.runtime.host_arrays import HostArray
+from offload_compiler.algorithms import views
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit import sweeps
 from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED, Formula, name_of
@@ -179,7 +180,7 @@ class Fused:
         if at_mask is not None and formula.kinds[at_mask] != np.dtype(bool):
             return None
         arrays = [n for n, value in enumerate(operands) if type(value) is _ndarray]
-        order = _order_of([operands[n] for n in arrays], shape)
+        order = self._order_of(values, shapes) if target is None else [*range(len(shape))]
         new = (
             tuple(shape[axis] for axis in order),
             stored,
@@ -233,6 +234,18 @@ class Fused:
         pairs = zip(shapes[-1][::-1], target.shape[::-1], strict=False)
         fits = len(shapes[-1]) <= target.ndim and all(own in (1, n) for own, n in pairs)
         return shapes if fits and target.ndim else None
+
+    def _order_of(self, values: dict[int, Any], shapes: Sequence[Shape]) -> list[int]:
+        """The result's axes from the slowest to the fastest: each step's are its operands'."""
+        usual, orders = tuple(range(len(shapes[-1]))), list[Shape | None]()
+        for number, node in enumerate(self._formula.nodes):
+            found = {orders[each] for each in node.operands} - {None}
+            if type(array := values.get(number)) is _ndarray and array.shape == shapes[-1]:
+                is_dense = 0 not in array.strides
+                found = {tuple(views.axes_by_stride(array))} if is_dense else set()
+            is_whole = shapes[number] == shapes[-1] and bool(found or node.operands)
+            orders.append((found.pop() if len(found) == 1 else usual) if is_whole else None)
+        return list(orders[-1] or usual)
 
     def _fits(self, last: Step, kind: Any, target: HostArray) -> bool:
         """Whether NumPy stores it with no error and no warning, in elements that are apart."""
@@ -347,13 +360,3 @@ def _is_same(first: HostArray, second: HostArray) -> bool:
     )
     corner = (slice(1),) * first.ndim  # far quicker than their addresses
     return is_alike and bool(np.may_share_memory(first[corner], second[corner]))
-
-
-def _order_of(arrays: Sequence[HostArray], shape: Shape) -> list[int]:
-    """The result's axes from the slowest to the fastest: as the operands', if they agree."""
-    orders = {
-        tuple(sorted(range(len(shape)), key=lambda axis: -abs(array.strides[axis])))
-        for array in arrays
-        if array.shape == shape and 0 not in array.strides
-    }
-    return list(orders.pop() if len(orders) == 1 else range(len(shape)))

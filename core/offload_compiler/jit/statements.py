@@ -1,6 +1,7 @@
 """Rewrites what stays in Python, so that its array expressions are fused and its calls placed."""
 
 import ast
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -74,48 +75,63 @@ class Statements:
 
         `live` are the variables that are needed after each statement.
         """
+
+        @functools.cache
+        def users_of(first: int) -> list[int]:
+            users = self._users(body[first:], live[first:])
+            found = [first + number for number in users]
+            return found if len(set(map(end_of, found))) == 1 else []
+
+        def end_of(number: int) -> int:
+            """The statement that computes it in the end."""
+            return end_of(users[0]) if (users := users_of(number)) else number
+
+        users = [body[number] for number in users_of(0)]
+        return self._postpone(body[0], users) if users else None
+
+    def _users(self, body: Sequence[Any], live: Sequence[Names]) -> list[int]:
+        """The formulas that read the first one's result, if no array changes before the last."""
         match body[0]:
             case ast.Assign(targets=[ast.Name(id=name)]) if self._is_formula(body[0]):
-                pass
+                users = []
             case _:
-                return None
-        for node, after in zip(body[1:], live[1:], strict=True):
+                return []
+        for number, node in enumerate(body[1:], start=1):
+            is_rebound = name in flow.assigns(*getattr(node, "targets", ()))
             if name in flow.reads(node):
-                if not self._is_formula(node):
-                    return None
-                is_last = name not in after or (
-                    isinstance(node, ast.Assign) and name in flow.assigns(node)
-                )
-                others = [part for part in ast.iter_child_nodes(node) if part is not node.value]  # type: ignore[attr-defined]
-                if not is_last or name in flow.reads(*others):
-                    return None
-                if name in flow.assigns(node) - flow.assigns(*getattr(node, "targets", ())):
-                    return None
-                if not uses_as_leaf(self.around, node.value, name):  # type: ignore[attr-defined]
-                    return None
-                return self._postpone(body[0], name, node)
-            is_plain = isinstance(node, ast.Assign) and not find(
-                ast.Subscript | ast.Attribute, node.targets
+                if not (self._is_formula(node) and uses_as_leaf(self.around, node.value, name)):
+                    return []
+                others = [part for part in ast.iter_child_nodes(node) if part is not node.value]
+                if name in flow.reads(*others) or (name in flow.assigns(node) and not is_rebound):
+                    return []
+                users.append(number)
+                if is_rebound or name not in live[number]:
+                    return users
+            is_plain = isinstance(node, ast.Assign) and all(
+                type(t) is ast.Name for t in node.targets
             )
-            if not (is_plain and is_pure(self.around, node)) or name in flow.assigns(node):
-                return None
-        return None
+            if is_rebound or not (is_plain and is_pure(self.around, node)):
+                return []
+        return []
 
     def _is_formula(self, node: ast.stmt) -> bool:
         if not (self.may_fuse and isinstance(node, ast.Assign | ast.AugAssign | ast.Return)):
             return False
         return bool(node.value and parts_of(self.around, node.value)) and is_pure(self.around, node)
 
-    def _postpone(self, node: Any, name: str, user: ast.stmt) -> list[ast.stmt]:
+    def _postpone(self, node: Any, users: Sequence[ast.stmt]) -> list[ast.stmt]:
         """Its leaves are still evaluated in their turn."""
         formula, kept = Formula(self.around, self._pending.pop(node, {})), []
         formula.add(node.value)
         for number in formula.leaves:
             leaf = formula.nodes[number].syntax
+            if getattr(leaf, "id", "").startswith(f"{PREFIX}leaf"):  # of an earlier one
+                continue
             held = f"{PREFIX}leaf{node.lineno}_{node.col_offset}_{number}"
             kept += statements(f"{held} = X", leaf, X=self.expression(leaf))
             formula.nodes[number] = formula.nodes[number]._replace(syntax=expression(held, leaf))
-        self._pending.setdefault(user, {})[name] = formula
+        for user in users:
+            self._pending.setdefault(user, {})[node.targets[0].id] = formula
         return kept
 
     def statement(self, node: Any) -> list[ast.stmt]:
