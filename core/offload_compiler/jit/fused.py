@@ -54,6 +54,8 @@ class Fused:
         self._is_update = isinstance(statement, ast.AugAssign)
         self._steps = sum(node.operation not in (LEAF, CONSTANT, MASKED) for node in formula.nodes)
         self._steps += not isinstance(statement, ast.Return | ast.AugAssign)
+        self.place_of_target: int | None = None
+        """Among the leaves, if one is spelled as the target is."""
         self._plans: dict[Hashable, _Plan | None] = {}
         self._splits: dict[tuple[int, ...], Callable[..., tuple[Any, ...]]] = {}
 
@@ -78,6 +80,8 @@ class Fused:
         holder, key, given = leaves[-2], leaves[-1], leaves[:-2]
         if type(holder) is _ndarray and (target := basic_view(holder, key)) is not None:
             operands = (*given, target) if self._is_update else given
+            if (at := self.place_of_target) is not None:  # which spares a test of overlap
+                operands = (*operands[:at], target, *operands[at + 1 :])
             is_large = place.may_sweep((target, *given), self._steps)
             if is_large and self._sweep(place, operands, target) is not None:
                 return
@@ -90,7 +94,14 @@ class Fused:
         if not (is_large and self._sweep(place, given, holder) is not None):
             self._plain(*place.seen(given), place.changed(holder))
 
-    def _sweep(self, place: Place, leaves: Sequence[Any], target: HostArray | None) -> Any:
+    def _sweep(
+        self,
+        place: Place,
+        leaves: Sequence[Any],
+        target: HostArray | None,
+        *,
+        is_apart: bool = False,
+    ) -> Any:
         """None if there is no kernel for these. Then nothing has been written."""
         key = tuple(
             [
@@ -117,7 +128,7 @@ class Fused:
             shape, dtype, order = plan.new
             result = place.empty(shape, dtype)
             result = result if order is None else result.transpose(order)
-        elif overlapping := _overlapping(operands, plan.arrays, target):
+        elif not is_apart and (overlapping := _overlapping(operands, plan.arrays, target)):
             return self._sweep_apart(place, leaves, [operands[n] for n in overlapping], target)
         else:
             result = target
@@ -132,12 +143,15 @@ class Fused:
         self, place: Place, leaves: Sequence[Any], overlapping: Sequence[Any], target: HostArray
     ) -> Any:
         """Where the sweep would change what it has yet to read."""
-        if sum(each.size for each in overlapping) <= target.size:
+        are_leaves = {*map(id, overlapping)} <= {*map(id, leaves)}
+        if are_leaves and sum(each.size for each in overlapping) <= target.size:
             copies = {id(each): place.copy(each) for each in overlapping}
-            return self._sweep(place, [copies.get(id(leaf), leaf) for leaf in leaves], target)
+            return self._sweep(
+                place, [copies.get(id(leaf), leaf) for leaf in leaves], target, is_apart=True
+            )
         is_whole = self._formula.mask is None
         result = place.empty(target.shape, target.dtype) if is_whole else place.copy(target)
-        if self._sweep(place, leaves, result) is None:
+        if self._sweep(place, leaves, result, is_apart=True) is None:
             return None
         place.at(target)[...] = result
         return target

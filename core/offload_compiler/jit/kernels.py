@@ -36,6 +36,7 @@ from offload_compiler.jit.syntax import (
 )
 from offload_compiler.stdlib import results
 
+_SHORT_ROW, _SMALL_ARRAY = 32, 256
 _WORDS = f"{PREFIX}words"
 _TOOLS: dict[str, Any] = {
     f"{PREFIX}{tool.__name__}": tool
@@ -52,6 +53,8 @@ class Options(NamedTuple):
     overflow: str
     is_strict: bool = True
     """False for a plain function that an `ol.jit` one calls. Any of its loops may stay Python."""
+    largest_array: int = 0
+    """About how many elements the largest array expression in a region has."""
 
 
 def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
@@ -101,7 +104,7 @@ def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
     flags = statements("\n".join(f"{PREFIX}has_{name} = False" for name in sorted(unsure)), at)
     body = [*clone(outline.prologue), *flags, *clone(outline.body, change), *leave(at, 0)]
     words = [_WORDS] * has_results(outline, outputs)
-    return _kernel(outline, words, body, options, Rounds.ONE, is_scalar=True)
+    return _kernel(outline, words, body, options, Rounds.ONE)
 
 
 def has_results(outline: Outline, outputs: Names) -> bool:
@@ -114,7 +117,7 @@ def _put(outline: Outline, name: str, how: str = "put") -> str:
 
 
 def in_parallel(
-    outline: Outline, nest: Nest, starts: Mapping[str, Any], options: Options, *, is_scalar: bool
+    outline: Outline, nest: Nest, starts: Mapping[str, Any], options: Options
 ) -> Kernel:
     """It takes the words, if it has results, two cells for each reduction, and the inputs.
 
@@ -155,9 +158,7 @@ def in_parallel(
     body = [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
     own = [_WORDS] * has_results(outline, nest.last) + [n for p in cells for n in p.split(", ")]
     kind = Rounds.PROMISED if nest.is_promised else Rounds.UNPROVED
-    return _kernel(
-        outline, own, body + statements("\n".join(lines), at), options, kind, is_scalar=is_scalar
-    )
+    return _kernel(outline, own, body + statements("\n".join(lines), at), options, kind)
 
 
 def _counter(axis: int, loop: ast.For) -> list[ast.stmt]:
@@ -189,19 +190,16 @@ def extents_of(outline: Outline, nest: Nest) -> Callable[..., tuple[range, ...] 
 
 
 def _kernel(
-    outline: Outline,
-    own: Sequence[str],
-    body: list[ast.stmt],
-    options: Options,
-    rounds: Rounds,
-    *,
-    is_scalar: bool,
+    outline: Outline, own: Sequence[str], body: list[ast.stmt], options: Options, rounds: Rounds
 ) -> Kernel:
     around = outline.around
     syntax = around.define([*own, *outline.inputs], body, outline.first)
     function = around.make(syntax, _TOOLS)
     function.__name__ = outline.name
     give_syntax(function.__code__, syntax, around.lines)
+    # Vectors run across the rounds, unless each has long arrays of its own to run along.
+    is_scalar = rounds is Rounds.ONE or options.largest_array > _SHORT_ROW
     by_backend = {"host": {"lanes": 1}} if is_scalar else {}
     definition = Definition(function, options.checked, options.math, by_backend, options.overflow)
+    definition = definition._replace(is_for_any_size=options.largest_array > _SMALL_ARRAY)
     return Kernel(definition._replace(rounds=rounds, own_arrays=len(own)), None)

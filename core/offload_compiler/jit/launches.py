@@ -66,8 +66,6 @@ class ParallelLaunch:
         self, outline: Outline, nest: Nest, given: Mapping[str, Any], options: Options
     ) -> None:
         self._outline, self._options = outline, options
-        self.has_long_rows = False
-        """Whether vectors had better run along a round's own arrays than across the rounds."""
         self.ranges = kernels.extents_of(outline, nest)
         self.failures: dict[Hashable, str] = {}
         """Why it cannot serve, by the inputs' types."""
@@ -92,9 +90,7 @@ class ParallelLaunch:
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
-        return kernels.in_parallel(
-            self._outline, self.nest, self._starts, self._options, is_scalar=self.has_long_rows
-        )
+        return kernels.in_parallel(self._outline, self.nest, self._starts, self._options)
 
     @property
     def description(self) -> str:

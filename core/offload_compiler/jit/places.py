@@ -38,13 +38,16 @@ class Place:
         return (
             widths.prange >= _WIDE_PRANGE
             or widths.loop >= _WIDE_LOOP
-            or widths.arrays >= _WIDE_ARRAYS
             or self.is_for_libraries(widths)
         )
 
     def is_for_libraries(self, widths: Widths) -> bool:
         """Whether even independent rounds had better take turns."""
-        return widths.library >= _WIDE_PRODUCT or widths.operations > _MOST_OPERATIONS
+        return (
+            widths.library >= _WIDE_PRODUCT
+            or widths.arrays >= _WIDE_ARRAYS
+            or widths.operations > _MOST_OPERATIONS
+        )
 
     def may_sweep(self, operands: Sequence[Any], steps: int) -> bool:
         if steps < 2 and not self._has_threads:

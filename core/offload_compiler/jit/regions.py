@@ -33,7 +33,7 @@ from offload_compiler.jit.syntax import (
 )
 from offload_compiler.jit.widths import Widths, magnitude, widths_of
 
-_MOST_REMEMBERED, _SHORT_ROW = 256, 32
+_MOST_REMEMBERED = 256
 _FEWEST_ROUNDS = 8
 """Fewer do not fill a vector, and share large steps among threads worse than those steps do."""
 
@@ -86,6 +86,9 @@ class _Form:
         in_place = {name for name in given.keys() - rebound if is_array(given[name])}
         self._outputs = frozenset(outline.outputs) - in_place
         self._is_prange = outline.around.is_prange(outline.first) and not outline.body[1:]
+        self._widths: dict[Hashable, Widths] | None = {}
+        if (widths := self._estimate(values)) is not None:
+            self._options = region.options._replace(largest_array=widths.arrays)
         self._parallel: list[ParallelLaunch] = []
         self._why_in_order = ""
         try:
@@ -93,13 +96,9 @@ class _Form:
                 self._parallel.insert(0, ParallelLaunch(outline, nest, given, self._options))
         except InOrder as reason:
             self._why_in_order = str(reason)
-        self._widths: dict[Hashable, Widths] | None = {}
         self._refusals: dict[Hashable, str] = {}
         self._stale = seen_by_helpers(outline, values)
         self._runs = 0
-        if (widths := self._estimate(values)) is not None:
-            for launch in self._parallel:
-                launch.has_long_rows = max(widths.arrays, widths.library) > _SHORT_ROW
         if self._is_prange:
             self._widths = None
 

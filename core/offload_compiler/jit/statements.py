@@ -198,10 +198,14 @@ class Statements:
         method: str,
         before: Sequence[Any],
         after: Sequence[Any],
+        target: ast.expr | None = None,
     ) -> ast.expr:
         leaves = [formula.nodes[number].syntax for number in formula.leaves]
         leaves = leaves[: -1 if isinstance(statement, ast.AugAssign) else None]
         fused = Fused(formula, statement, self._options.math, self._report)
+        texts = [ast.unparse(leaf) for leaf in leaves]
+        if target is not None and (text := ast.unparse(target)) in texts:
+            fused.place_of_target = texts.index(text)
         outer, self._own = self._own, {}
         args = [expression(PLACE, statement), *before, *map(self.expression, leaves), *after]
         self._own = outer
@@ -271,7 +275,9 @@ class Statements:
             statement = replaced(node, target=statement.targets[0])  # type: ignore[attr-defined]
         key = replaced(target, value=expression(f"{PREFIX}keys", target), ctx=ast.Load())
         key.slice = self.expression(key.slice)
-        call = self._fuse(formula, statement, "store", (), (self.expression(target.value), key))
+        call = self._fuse(
+            formula, statement, "store", (), (self.expression(target.value), key), target
+        )
         return statements("X", node, X=call)
 
     def is_worth_a_sweep(self, node: Any, target: ast.Subscript) -> bool:

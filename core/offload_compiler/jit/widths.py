@@ -219,6 +219,7 @@ class _Estimate:
             return self._elementwise([left, right])
         extents = (*left.extents[:-1], *right.extents[1:][-1:])
         self._note_library(math.prod(extents) * left.extents[-1])
+        self._elementwise([left])
         return Shape(extents) if extents else None
 
     def _note_library(self, work: int) -> None:
