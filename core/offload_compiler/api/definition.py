@@ -29,8 +29,6 @@ class Definition(NamedTuple):
     """For a region of an `ol.jit` function."""
     own_arrays: int = 0
     """How many of a region's first arguments take its results."""
-    is_for_any_size: bool = False
-    """Whether to do without code for short axes, which unrolls all the loops along them."""
     shared_bytes: int = 0
     """Of the shared array whose size comes with the launch."""
 

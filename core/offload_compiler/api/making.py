@@ -110,7 +110,6 @@ class Maker:
             definition.math,
             definition.overflow,
             definition.rounds,
-            definition.is_for_any_size,
             definition.shared_bytes,
             variant.grid,
             device.plugin.name,
@@ -294,18 +293,14 @@ class Maker:
                 find,
                 interpreted,
                 overflow,
-                None if self._definition.is_for_any_size else use.wanted,
+                use.wanted,
                 fixed,
                 shared_bytes=self._definition.shared_bytes,
                 may_assume_apart=is_placed and not use.may_overlap,
                 mark=instruments.current.mark if instruments.current else None,
             )
         )
-        if (
-            use.rows is None
-            and analysis.rows
-            and not (interpreted or self._definition.is_for_any_size)
-        ):
+        if use.rows is None and analysis.rows and not interpreted:
             self._unused = asked, analysis
             raise MoreWanted(use.wanted, analysis.rows)
         return analysis

@@ -36,7 +36,7 @@ from offload_compiler.jit.syntax import (
 )
 from offload_compiler.stdlib import results
 
-_SHORT_ROW, _SMALL_ARRAY = 32, 256
+_SHORT_ROW = 32
 _WORDS = f"{PREFIX}words"
 _TOOLS: dict[str, Any] = {
     f"{PREFIX}{tool.__name__}": tool
@@ -201,5 +201,4 @@ def _kernel(
     is_scalar = rounds is Rounds.ONE or options.largest_array > _SHORT_ROW
     by_backend = {"host": {"lanes": 1}} if is_scalar else {}
     definition = Definition(function, options.checked, options.math, by_backend, options.overflow)
-    definition = definition._replace(is_for_any_size=options.largest_array > _SMALL_ARRAY)
     return Kernel(definition._replace(rounds=rounds, own_arrays=len(own)), None)
