@@ -22,6 +22,11 @@ def each(function, *inputs, dtype=np.float64, on=None, **settings):
     return out
 
 
+def keeping_subnormals(dtype):
+    """The mildest `math` that does so on the default device."""
+    return "strict" if f"{np.dtype(dtype)} subnormals" in ol.device().info["lacks"] else "default"
+
+
 def assert_same(actual, expected):
     """Equal, with nan matching nan and the signs of zeros told apart."""
     with np.errstate(invalid="ignore"):  # AArch64 flags the cast of a signalling nan

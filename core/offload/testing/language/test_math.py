@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from offload.testing.evaluating import assert_same, each
+from offload.testing.evaluating import assert_same, each, keeping_subnormals
 
 accuracy = pytest.importorskip("offload.testing.accuracy", reason="needs mpmath: the testing extra")
 
@@ -73,9 +73,8 @@ def test_powers_with_a_shorter_way_are_as_good(dtype):
 
 @FLOATS
 @pytest.mark.parametrize("name", EXACT)
-def test_rounding_and_classification_are_numpys(name, dtype, device):
-    function, lacks = getattr(np, name), device.info["lacks"]
-    mode = "strict" if f"{np.dtype(dtype)} subnormals" in lacks else "default"  # that keeps them
+def test_rounding_and_classification_are_numpys(name, dtype):
+    function, mode = getattr(np, name), keeping_subnormals(dtype)
     arguments = special_arguments(dtype, function.nin)
     with np.errstate(all="ignore"):
         assert_same(each(function, *arguments, dtype=dtype, math=mode), function(*arguments))

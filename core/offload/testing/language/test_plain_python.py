@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from offload.testing.evaluating import assert_same, each
+from offload.testing.evaluating import assert_same, each, keeping_subnormals
 
 TABLE = np.arange(12).reshape(3, 4) ** 2
 LARGE = np.zeros(10**5)
@@ -147,7 +147,7 @@ def parts_of_numbers(n):
     ],
 )
 def test_it_computes_what_python_does(function):
-    computed = each(lambda n: function(int(n)), np.arange(7))
+    computed = each(lambda n: function(int(n)), np.arange(7), math=keeping_subnormals(float))
     assert computed.tolist() == list(map(function, range(7)))
 
 
