@@ -285,3 +285,17 @@ def test_spirv_takes_a_helpers_result_beside_arithmetic_on_constants(on_backend)
         assert out.tolist() == [1 << 60] * 8
     """
     on_backend("opencl", script)
+
+
+def test_a_load_that_is_only_checked_needs_no_pointer(on_backend):
+    script = """
+        @ol.kernel
+        def touch(x, places, out):
+            _ = x[places[0]]
+            out[0] = 1
+
+        touch.over(1, on=device)(np.zeros(3), np.array([2]), out := np.zeros(1))
+        assert out[0] == 1
+        fails(IndexError, lambda: touch.over(1, on=device)(np.zeros(3), np.array([3]), out))
+    """
+    on_backend("cuda", script)

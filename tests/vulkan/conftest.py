@@ -8,7 +8,9 @@ def on_vulkan(on_backend):
     """Runs a script on lavapipe. The validation layer must find nothing to say."""
 
     def run(script, lacks="", **variables):
-        result = on_backend("vulkan", script, OFFLOAD_VULKAN_LACKS=lacks, **variables)
+        result = on_backend(
+            "vulkan", script, OFFLOAD_VULKAN_LACKS=lacks, GALLIVM_PERF="nopt", **variables
+        )
         assert "Validation" not in result.stdout, result.stdout
         return result
 

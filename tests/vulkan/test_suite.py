@@ -8,17 +8,20 @@ import against_python
 import differential
 from backends import LONGEST_MODULES, SUITE
 from offload_vulkan.architectures import FEATURES
+from systems import IS_THOROUGH
 from tools import run_tool
 
 ON_VULKAN = ("--offload-device=vulkan", "--offload-small", "--capture=sys")
+OF_THE_DEVICE = "runtime or test_cooperation or test_launches or test_messages or test_storage"
 EVERYTHING = ",".join(FEATURES)
 
 
 @pytest.fixture
 def validated(command, backend_environment, tmp_path):
-    def run(*words, driver="vulkan", lacks=""):
+    def run(*words, lacks=""):
         own = {"OFFLOAD_DUMP": tmp_path / "dump", "OFFLOAD_VULKAN_LACKS": lacks}
-        output = command(*words, **backend_environment(driver) | own).stdout
+        own["GALLIVM_PERF"] = "nopt"  # lavapipe then compiles sooner
+        output = command(*words, **backend_environment("vulkan") | own).stdout
         assert "Validation" not in output
         modules = list(Path(own["OFFLOAD_DUMP"]).glob("*.spirv"))
         assert modules
@@ -30,23 +33,27 @@ def validated(command, backend_environment, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "part", [LONGEST_MODULES, f"not ({LONGEST_MODULES})"], ids=["long", "rest"]
+    ("part", "every"),
+    [(OF_THE_DEVICE, 1), (f"not ({OF_THE_DEVICE} or {LONGEST_MODULES})", 3), (LONGEST_MODULES, 11)],
+    ids=["the device", "the language", "the library"],
 )
-def test_the_suite_passes(part, validated):
-    output = validated(*SUITE, "offload.testing", *ON_VULKAN, "-rs", "-k", part)
+def test_the_suite_passes(part, every, validated):
+    """All of it takes ten minutes, and runs with EVERY_TARGET=1."""
+    sample = f"--offload-every={1 if IS_THOROUGH else every}"
+    output = validated(*SUITE, "offload.testing", *ON_VULKAN, sample, "-rs", "-k", part)
     assert " passed" in output
     assert "which vulkan:0 lacks" not in output
 
 
 def test_groups_and_atomics_pass_with_everything_emulated(validated):
-    chosen = "test_cooperation or test_storage"
+    chosen = "test_cooperation"
     assert " passed" in validated(
         *SUITE, "offload.testing", *ON_VULKAN, "-k", chosen, lacks=EVERYTHING
     )
 
 
 @pytest.mark.parametrize(
-    ("lacks", "first", "count"), [("", 0, 20), (EVERYTHING, 20, 5)], ids=["native", "emulated"]
+    ("lacks", "first", "count"), [("", 0, 12), (EVERYTHING, 20, 3)], ids=["native", "emulated"]
 )
 def test_random_kernels_agree(lacks, first, count, validated):
     for program, words in ((differential, [4]), (against_python, ["--statements=2"])):

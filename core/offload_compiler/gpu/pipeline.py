@@ -26,6 +26,7 @@ from offload_compiler.gpu.printing.traits import PrinterTraits
 from offload_compiler.gpu.printing.words import Words
 from offload_compiler.gpu.prologue import EVERY_PREMISE, Prologue
 from offload_compiler.gpu.traits import Traits
+from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.pipeline import FOR_GPUS, Analysis
 
@@ -98,4 +99,5 @@ def lower(kernel: ir.Kernel, traits: Traits) -> ir.Kernel:
             f"the private arrays of {kernel.function.name} take {size:,} bytes, and a GPU allows "
             f"{_LARGEST_PRIVATE:,} in all; pass an array as an argument"
         )
-    return run_passes(LOWERINGS, kernel, traits)
+    # A load that was kept only for its check goes now, since its array may not be passed.
+    return remove_dead_code(run_passes(LOWERINGS, kernel, traits))

@@ -38,7 +38,7 @@ def describe(
     found: dict[str, Unprinted] = {}
 
     def add(symbol: str, prepared: Prepared) -> dict[str, Any]:
-        kernel = remove_dead_code(lower(prepared.kernel, traits))
+        kernel = lower(prepared.kernel, traits)
         function, used = kernel.function, used_values(kernel.function)
         given: dict[Source, ir.Type] = {
             n: p.type for n, p in enumerate(function.params) if p in used
@@ -66,7 +66,7 @@ def as_module(
     """`are_lowered`: `describe` was given these very traits."""
     exporter = Exporter(traits)
     for name, (prepared, sources, kernel) in kernels.items():
-        kernel = kernel if are_lowered else remove_dead_code(lower(prepared, traits))
+        kernel = kernel if are_lowered else lower(prepared, traits)
         kernel = remove_dead_code(run_passes(FOR_PRINTERS, kernel, traits))
         exporter.add(name, kernel.function, sources)
     return exporter.module()
