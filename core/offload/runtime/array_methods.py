@@ -192,7 +192,7 @@ class Methods(Operators):
         except ValueError:
             if copy is False:
                 raise
-            model_of(Layout(self.dtype, self.shape, (0,) * self.ndim)).reshape(*shape, order=order)
+            model_of(Layout(self.dtype, self.shape, (0,) * self.ndim)).reshape(*shape)
             return self.copy(order).reshape(*shape, order=order, copy=False)
         return view.copy(order) if copy else view
 
@@ -268,7 +268,8 @@ class Methods(Operators):
         """Itself if it is on that `Device`, and else a copy there."""
         if stream is not None or type(device) is not type(self.device):
             raise LaunchError(f"to_device() takes a Device and no stream, not {stream or device!r}")
-        return self if device is self.device else device.array(self)
+        moved: Any = self if device is self.device else device.array(self)
+        return moved  # type: ignore[no-any-return]
 
     def _own_order(self) -> str:
         is_fortrans = layout_of(self.T).is_dense and not layout_of(self).is_dense

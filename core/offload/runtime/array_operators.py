@@ -29,7 +29,7 @@ _MAKING_VIEWS = frozenset(
 def _declines(other: object) -> bool:
     """By NumPy's rules, whether the other operand's reflected method is to have the turn."""
     if hasattr(type(other), "__array_ufunc__"):
-        return other.__array_ufunc__ is None  # type: ignore[attr-defined]
+        return other.__array_ufunc__ is None
     return bool(getattr(other, "__array_priority__", 0) > 0)
 
 

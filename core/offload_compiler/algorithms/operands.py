@@ -203,7 +203,7 @@ class Job:
         try:
             queue = idle.pop()
         except IndexError:
-            queue = self.device.queue()
+            queue = state_of(self.device).public.queue()
         try:
             with queue as self.place:
                 yield

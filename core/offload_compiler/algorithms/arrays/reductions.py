@@ -244,7 +244,7 @@ def _register_running(op: np.ufunc, classic: Any, standard: Any) -> None:
 
 _register_running(np.add, np.cumsum, np.cumulative_sum)
 _register_running(np.multiply, np.cumprod, np.cumulative_prod)
-_REDUCTIONS = {np.add: _sum, np.multiply: _prod, np.minimum: _min, np.maximum: _max}
+_REDUCTIONS: dict[Any, Any] = {np.add: _sum, np.multiply: _prod, np.minimum: _min, np.maximum: _max}
 _REDUCTIONS |= {np.logical_and: _all, np.logical_or: _any}
 
 

@@ -33,7 +33,7 @@ from offload_compiler.algorithms.operands import Job
 _WEAK = (int, float, complex)
 _SCALARS = (*_WEAK, np.generic)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+_POWERS: dict[Any, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
 
 def map_into(job: Job, function: Element, out: Array, operands: Sequence[Any]) -> Any:
