@@ -115,6 +115,13 @@ def test_a_broadcast_view_is_read_only(device):
             write()
 
 
+def test_an_array_is_a_key_by_identity_and_an_element_is_none(device):
+    a = device.zeros(2)
+    assert {a: 1, a.copy(): 2}[a] == 1
+    with pytest.raises(TypeError, match="item"):
+        assert a[0] in {0, 1}
+
+
 def test_records_and_times(device):
     given = np.array([(1, [2.0, 3.0]), (4, [5.0, 6.0])], [("n", "i1"), ("v", "f8", 2)])
     records = device.array(given)

@@ -88,6 +88,7 @@ def test_its_links_lead_somewhere(page):
         ("mandelbrot", "area 1.5"),  # the set's own is 1.507
         ("adl", "1: missing energy              99"),
         ("heat", "heat kept 1.0000"),
+        ("euler", "density is from 0.138 to 1.75"),
         ("peak_fit", "mean   125.01"),
         ("decays", "width at half height 2.50 GeV"),
     ],

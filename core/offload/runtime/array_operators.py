@@ -93,7 +93,6 @@ def _as_zeros(array: Any) -> Any:
 
 class Operators(Elements):
     __slots__ = ()
-    __hash__ = None  # type: ignore[assignment]
 
     __add__, __radd__, __iadd__ = _arithmetic("add", np.add)
     __sub__, __rsub__, __isub__ = _arithmetic("sub", np.subtract)
@@ -114,6 +113,12 @@ class Operators(Elements):
     __ne__: Any = _equality(operator.ne, np.not_equal)
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    def __hash__(self) -> int:
+        """By identity. One with no axes would pass for its number, and match no key in silence."""
+        if not self.shape:
+            raise TypeError("an Array with no axes has no hash; use .item()")
+        return object.__hash__(self)
 
     def __divmod__(self, other: Any, /) -> Any:
         return NotImplemented if _declines(other) else np.divmod(self, other)  # type: ignore[call-overload]

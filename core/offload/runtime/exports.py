@@ -6,7 +6,7 @@ import weakref
 from offload.backend import AsynchronousStream
 
 _Views = weakref.WeakValueDictionary[int, object]
-"""By their ids, since an array has no hash."""
+"""By their ids, since arrays compare by their elements."""
 
 
 class Exports:
