@@ -31,6 +31,7 @@ APART = {
     "notation": ("NumPy's and Awkward's notation", ["-m", "notation"]),
     "spellings": ("Spellings of a loop", ["spellings.py"]),
     "graphs": ("Graphs beyond the caches", ["graphs.py"]),
+    "functions": ("Whole functions", ["whole_functions.py"]),
     "updates": ("Shared updates", ["updates.py"]),
     "launches": ("Ways of launching", ["launches.py"]),
     "arrays": ("Whole arrays", ["whole_arrays.py"]),

@@ -100,9 +100,10 @@ class Jitted(Helper, Generic[P, R]):
         for name in self.__qualname__.split("."):
             found = getattr(found, name, None)
         if found is self and not pickling.is_sent_whole(self._function):
-            return self.__qualname__
+            return str(self.__qualname__)
         arguments = (self._function, self._on, self._options)
-        return pickling.reduce_wrapper(Jitted, self._function, arguments)  # type: ignore[no-any-return]
+        reduced: tuple[Any, ...] = pickling.reduce_wrapper(Jitted, self._function, arguments)
+        return reduced
 
     def __repr__(self) -> str:
         return f"<ol.jit {self.__qualname__}{inspect.signature(self._function)}>"

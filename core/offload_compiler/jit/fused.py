@@ -3,7 +3,7 @@
 import ast
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ class Fused:
         self._steps += not isinstance(statement, ast.Return | ast.AugAssign)
         self.place_of_target: int | None = None
         """Among the leaves, if one is spelled as the target is."""
-        self._plans: dict[Hashable, _Plan | None] = {}
+        self._plans: dict[Any, _Plan | None] = {}
         self._splits: dict[tuple[int, ...], Callable[..., tuple[Any, ...]]] = {}
 
     def value(self, place: Place, *leaves: Any) -> Any:

@@ -143,13 +143,13 @@ def _unpacking(
         if any(holder is other for other in others):  # a store would be seen under both names
             return None
         try:
-            members = [read(holder, member) for member in names]  # type: ignore[operator]
+            members = [read(holder, member) for member in names]
         except (AttributeError, KeyError):
             return None
         if (taken := run(place, (*others, *members))) is not None and stored:
             for member, value in zip(stored, taken[first:], strict=False):
                 if value is not KEPT:
-                    write(holder, member, value)  # type: ignore[operator]
+                    write(holder, member, value)
             del taken[first : first + len(stored)]
         return taken
 
@@ -255,7 +255,7 @@ def types_of(values: Values) -> Hashable:
     return tuple(map(_type_of, values))
 
 
-def _type_of(value: Any) -> Hashable:
+def _type_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.writeable
     if isinstance(value, int):
@@ -264,4 +264,4 @@ def _type_of(value: Any) -> Hashable:
         return value.dtype, value.ndim
     if isinstance(value, tuple) or field_names(type(value)) is not None:
         return type(value), types_of(contents(value))
-    return value if is_constant(value) else type(value)  # type: ignore[no-any-return]
+    return value if is_constant(value) else type(value)

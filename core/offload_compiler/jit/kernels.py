@@ -157,8 +157,8 @@ def in_parallel(
         lines.append(f"if {' and '.join(ends)}: {puts}")
     body = [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
     own = [_WORDS] * has_results(outline, nest.last) + [n for p in cells for n in p.split(", ")]
-    kind = Rounds.PROMISED if nest.is_promised else Rounds.UNPROVED
-    return _kernel(outline, own, body + statements("\n".join(lines), at), options, kind)
+    promise = Rounds.PROMISED if nest.is_promised else Rounds.UNPROVED
+    return _kernel(outline, own, body + statements("\n".join(lines), at), options, promise)
 
 
 def _counter(axis: int, loop: ast.For) -> list[ast.stmt]:
@@ -179,7 +179,7 @@ def _identity(name: str, kind: str, start: Any) -> list[str]:
 
 def extents_of(outline: Outline, nest: Nest) -> Callable[..., tuple[range, ...] | None]:
     """Gives each loop's range, from the inputs. An error is left to be raised in its turn."""
-    ranges = [
+    ranges: list[ast.expr] = [
         ast.copy_location(ast.Call(expression(f"{PREFIX}range", loop), loop.iter.args, []), loop)  # type: ignore[attr-defined]
         for loop in nest.loops
     ]

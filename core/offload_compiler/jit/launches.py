@@ -145,11 +145,11 @@ class ParallelLaunch:
             return [f"{launcher}(*values)"], [f"return [{', '.join(items)}]"]
         shortcut.names["spare"], gather = self._spare, []
         launch = ["try: cells = spare.pop()", "except IndexError: return general(place, values)"]
-        for number, (slot, position, constant) in enumerate(self._reduced):
+        for number, (output, position, constant) in enumerate(self._reduced):
             before = shortcut.refer(constant) if position is None else f"v{position}"
             gather.append(f"r{number} = cells[1][{number}].take({before})")
-            if slot is not None:
-                items[slot] = f"r{number}"
+            if output is not None:
+                items[output] = f"r{number}"
         gather += ["spare.append(cells)", f"return [{', '.join(items)}]"]
         return [*launch, f"{launcher}(*cells[2], {shortcut.inputs})"], gather
 
@@ -167,5 +167,5 @@ class ParallelLaunch:
             if type(value) is int:
                 tests.append(f"v{number} == {shortcut.refer(value)}")
             else:
-                tests.append(f"v{number}.shape == {shortcut.refer(value.shape)}")
+                tests.append(f"v{number}.shape == {shortcut.refer(np.shape(value))}")
         return tests

@@ -116,12 +116,12 @@ class Mirrors:
             return
         assert mirror.block is not None
         self.queue.synchronize()
-        first, *others = owners = mirror.living() or [None]
-        if first is not None and not others and first.flags.forc and first.flags.writeable:
-            mirror.block.copy_to(first.ravel("K").view(_BYTE), self.queue.device)
-        elif first is not None:
+        owners = mirror.living()
+        if len(owners) == 1 and owners[0].flags.forc and owners[0].flags.writeable:
+            mirror.block.copy_to(owners[0].ravel("K").view(_BYTE), self.queue.device)
+        elif owners:
             whole = mirror.block.numpy()
-            for owner in (each for each in owners if each is not None and each.flags.writeable):
+            for owner in (each for each in owners if each.flags.writeable):
                 offset = address_of(owner) - mirror.start
                 owner[...] = np.ndarray(owner.shape, owner.dtype, whole, offset, owner.strides)
         mirror.is_on_host = True

@@ -74,7 +74,7 @@ def counter_of(loop: ast.For) -> str:
 def bounds_of(loop: ast.For) -> tuple[ast.expr | None, ast.expr, ast.expr | None]:
     """Its start, its stop and its step."""
     args = loop.iter.args  # type: ignore[attr-defined]
-    return (None, args[0], None) if len(args) == 1 else (*args, None)[:3]
+    return (None, args[0], None) if len(args) == 1 else (args[0], args[1], [*args, None][2])
 
 
 def is_of_sizes(around: Surroundings, node: ast.expr) -> bool:

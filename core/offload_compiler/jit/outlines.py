@@ -104,7 +104,7 @@ def nested_functions(around: Surroundings) -> dict[str, ast.stmt]:
         definition = getattr(node, "value", node)
         if isinstance(definition, FUNCTIONS) and len(names := flow.bindings(node)) == 1:
             defaults = (*definition.args.defaults, *definition.args.kw_defaults)
-            is_plain = not (flow.reads(*defaults) or getattr(node, "decorator_list", ()))
+            is_plain = not flow.reads(*defaults, *getattr(node, "decorator_list", []))
             is_only = counts.count(names[0]) == 1 and names[0] not in around.parameters
             is_closed = not any(isinstance(n, ast.Nonlocal | ast.Global) for n in walk([node]))
             if is_plain and is_only and is_closed and names[0] in around.locals:

@@ -43,7 +43,7 @@ class Programs:
         program = Program(self.around, self._options, self._report, WatchedStatements)
         return program.make(PLACE, [], self._added)
 
-    def at(self, place: Place) -> types.FunctionType:
+    def at(self, place: Place) -> Any:
         """It takes the place, and then the function's own arguments."""
         return self._on_device if place.keeps_arrays else self._on_host
 
@@ -83,12 +83,12 @@ class Programs:
         return function if program is None else types.MethodType(program, place)
 
 
-def _of_helper(function: Any, options: Options, place: Place) -> types.FunctionType | None:
+def _of_helper(function: Any, options: Options, place: Place) -> Any:
     """Closures of one code share a program, unless they hold other functions or constants."""
     code, cells = function.__code__, function.__closure__
     if cells is None:
         programs = _programs_of(code, function, options)
-        return programs and programs.at(place)
+        return None if programs is None else programs.at(place)
     own = dict(zip(code.co_freevars, cells, strict=True))
     try:
         held = {name: cell.cell_contents for name, cell in own.items()}

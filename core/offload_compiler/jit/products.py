@@ -27,7 +27,7 @@ def multiply_scaled(first: Any, second: Any, right: Any) -> Any:
         type(left) is type(right) is np.ndarray
         and isinstance(factor, int | float | np.floating)
         and left.size >= _LARGE
-        and _SAFE_FACTORS[0] <= abs(factor) <= _SAFE_FACTORS[1]
+        and _SAFE_FACTORS[0] <= abs(float(factor)) <= _SAFE_FACTORS[1]
         and left.dtype.char in "fdFD"
         and np.result_type(left, factor) == left.dtype == right.dtype
         and left.ndim >= 2

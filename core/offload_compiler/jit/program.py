@@ -176,7 +176,7 @@ class Program:
     def _statement(self, node: Any, constants: dict[str, Any]) -> list[ast.stmt]:
         if isinstance(node, ast.Global | ast.Nonlocal):
             return statements("pass", node)
-        if isinstance(node, SCOPES):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return [node]
         is_try = isinstance(node, ast.Try | ast.TryStar)
         self._tries += is_try

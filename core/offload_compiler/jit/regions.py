@@ -129,7 +129,7 @@ class _Form:
         if self._stale:
             return self._refused(CompileError(self._stale), values)
         if self._refusals and (problem := self._refusals.get(types_of(values))) is not None:
-            return self._note(PYTHON, problem)
+            return self._leave_to_python(problem)
         widths = self._estimate(values)
         is_wide, why = widths is not None and place.is_wide(widths), self._why_in_order
         is_general = True  # whether the inputs' types and sizes alone decide
@@ -168,7 +168,9 @@ class _Form:
                 self._offer_shortcut(launch, place, values, ranges, recover)
                 return taken
         if is_wide:
-            return self._note(PYTHON, f"its steps are large, so each is a launch or a call; {why}")
+            return self._leave_to_python(
+                f"its steps are large, so each is a launch or a call; {why}"
+            )
         return self._run_in_order(place, values, why, is_general=is_general)
 
     def _run_in_order(
@@ -194,10 +196,10 @@ class _Form:
             raise error
         return self._run_in_order(place, values, "a round has failed")
 
-    def _after_fault(self, error: KernelError, _: Place, values: Values) -> None:
+    def _after_fault(self, error: KernelError, _: Place, values: Values) -> list[Any] | None:
         if not (isinstance(error, OverflowError) and has_no_effect(self._outline, values)):
             raise error
-        return self._note(PYTHON, "an integer passed 64 bits")
+        return self._leave_to_python("an integer passed 64 bits")
 
     def _offer_shortcut(
         self, launch: Any, place: Place, values: Values, detail: Any, recover: Any
@@ -211,7 +213,7 @@ class _Form:
             return
         shortcut = Shortcut(place, values, by_dtype=has_failed, by_size=self._widths is not None)
         if (lines := launch.written_out(shortcut, place, detail)) is not None:
-            self._region.run = shortcut.make(*lines, self._region.run_any, recover)
+            self._region.run = shortcut.make(lines[0], lines[1], self._region.run_any, recover)
 
     def _estimate(self, values: Values) -> Widths | None:
         if (known := self._widths) is None:
@@ -225,12 +227,12 @@ class _Form:
                 self._widths = None
         return widths
 
-    def _refused(self, error: Exception, values: Values) -> None:
+    def _refused(self, error: Exception, values: Values) -> list[Any] | None:
         self._region.run = self._region.run_any
         is_owed = self._is_prange or works_on_elements(self._outline, values)
         if not (is_owed and self._options.is_strict):
             _remember(self._refusals, types_of(values), problem := _first_line(error))
-            return self._note(PYTHON, problem)
+            return self._leave_to_python(problem)
         what = "a prange" if self._is_prange else "a loop over single elements"
         filename, line = self._outline.around.filename, self._outline.first.lineno
         refusal = CompileError(
@@ -241,9 +243,10 @@ class _Form:
         refusal.lineno = getattr(error, "lineno", None) or line
         raise refusal from None
 
-    def _note(self, how: str, why: str) -> None:
+    def _leave_to_python(self, why: str) -> list[Any] | None:
         if self._report is not None:
-            self._report.note(self._outline, how, why)
+            self._report.note(self._outline, PYTHON, why)
+        return None
 
 
 def is_array(value: Any) -> bool:

@@ -269,4 +269,4 @@ class _Items:
             place.mirrors.wrote_on_device(place.mirrors.of(view))
 
     def __delitem__(self, key: Any) -> None:
-        del self._array[key]
+        del self._array[key]  # type: ignore[attr-defined]  # NumPy says that it cannot

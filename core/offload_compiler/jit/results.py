@@ -49,7 +49,7 @@ class Outbox:
         self.reals = self.words.view(np.float64)
         self.floats: Any = self.reals.data
         self._callback = _Callback(self._receive)
-        self.words[CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self.words[CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         self.words[CURSOR] = self._first
         self._streamed: list[HostArray] = []
         self._arrays: list[tuple[int, HostArray, HostArray | None]] = []
@@ -141,7 +141,8 @@ def memory_at(address: int, dtype: Any, shape: Sequence[int], strides: Sequence[
     if 0 in shape:
         return np.empty(shape, dtype)
     facts = {"version": 3, "data": (address, False), "shape": shape, "strides": strides}
-    return np.asarray(_Memory(facts | {"typestr": f"V{dtype.itemsize}"})).view(dtype)
+    raw = np.asarray(_Memory(facts | {"typestr": f"V{dtype.itemsize}"}))
+    return raw.view(np.dtype(dtype))
 
 
 def _arrays_in(values: Sequence[Any]) -> Iterator[HostArray]:
@@ -251,4 +252,4 @@ class Cells:
             value, integers[code] = int(integers[code]), first_integer
         else:
             return before
-        return self._combine(before, CLASSES[code](value))  # type: ignore[call-arg]
+        return self._combine(before, CLASSES[code](value))

@@ -67,7 +67,7 @@ class Shortcut:
         ]
         namespace = self.names | {"general": general, "recover": recover}
         exec(_compiled("\n".join(lines)), namespace)
-        return namespace["run"]  # type: ignore[no-any-return]
+        return namespace["run"]
 
 
 def reading(taken: Sequence[Any]) -> list[str]:

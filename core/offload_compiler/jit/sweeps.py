@@ -188,7 +188,8 @@ def sweep(
 
 
 def _compiled(lines: list[str], tools: dict[str, Any]) -> types.FunctionType:
-    tree, namespace = ast.parse("\n".join(lines)), tools | {"__name__": __name__}
+    tree = ast.parse("\n".join(lines))
+    namespace: dict[str, Any] = tools | {"__name__": __name__}
     exec(compile(tree, "<array expression>", "exec"), namespace)
     function: types.FunctionType = namespace["sweep"]
     give_syntax(function.__code__, tree.body[0], lines)  # type: ignore[arg-type]

@@ -54,7 +54,8 @@ def statements(text: str, at: Any, **holes: Any) -> list[ast.stmt]:
             return holes[node.id]
         return ast.copy_location(with_children(node, lambda child: clone(child, fill)), at)
 
-    return clone(_parse(text).body, fill)
+    parsed: list[ast.stmt] = _parse(text).body
+    return clone(parsed, fill)
 
 
 def expression(text: str, at: Any, **holes: Any) -> ast.expr:

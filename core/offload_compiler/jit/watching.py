@@ -8,7 +8,7 @@ import ast
 import inspect
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
@@ -50,8 +50,8 @@ _HAVE_KERNELS = frozenset([np.linalg.norm]) | _functions("""
 _ONLY_READ = frozenset(
     [print, float, int, complex, bool, abs, min, max, sum, round, repr, str, format]
 )
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
-_ITERATORS = (enumerate, zip, list, tuple)
+_DICT_VIEWS = (KeysView, ValuesView, ItemsView)
+_ITERATORS: tuple[Any, ...] = (enumerate, zip, list, tuple)
 _CHANGE_AN_ARGUMENT = _functions("copyto put putmask place fill_diagonal put_along_axis nditer")
 _METHODS_IN_PLACE = ("sort", "put", "partition", "resize", "clip", "take")
 """Or with other parameters than the function of their name."""
@@ -72,7 +72,7 @@ def call(place: Residency, in_place: Any, function: Any, /, *args: Any, **kwargs
         if function in _READ_NO_ELEMENT:
             return function(*args, **kwargs)
         if function in _ITERATORS:
-            lazily = (a if isinstance(a, int) else items(place, a) for a in args)
+            lazily: Any = (a if isinstance(a, int) else items(place, a) for a in args)
             return function(*lazily, **kwargs)
         if function in _ONLY_READ:
             place.queue.synchronize()
@@ -93,7 +93,7 @@ def _call_numpy(place: Residency, function: Any, args: Any, kwargs: Any) -> Any:
     if len(args) > (function.nin if isinstance(function, np.ufunc) else _position_of_out(function)):
         return function(*place.changed(args), **place.seen(kwargs))
     if function in _HAVE_KERNELS or isinstance(function, np.ufunc):
-        given = [*(first if type(first) in (list, tuple) else ()), *args]
+        given = [*(first if isinstance(first, list | tuple) else ()), *args]
         arrays = [each for each in given if type(each) is np.ndarray]
         is_there = any(place.is_resident(a, is_alone=function is not np.copy) for a in arrays)
         are_plain = all(a.dtype.kind in "biufc" and a.size and a.ndim for a in arrays)
@@ -175,7 +175,7 @@ def items(place: Residency, iterable: Any, depth: int = 0) -> Any:
     has_rows = type(iterable) is np.ndarray and iterable.ndim > 1
     return (
         iterable
-        if is_inert or has_rows or type(iterable) in _DICT_VIEWS
+        if is_inert or has_rows or isinstance(iterable, _DICT_VIEWS)
         else _each(place, iterable)
     )
 

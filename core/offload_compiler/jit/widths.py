@@ -22,6 +22,8 @@ from offload_compiler.jit.surroundings import Surroundings, plain_function
 from offload_compiler.jit.syntax import FUNCTIONS, indices_of
 
 _UNKNOWN_ROUNDS, _ROUNDS_OF_A_WHILE, _DEEPEST = 4, 16, 4
+_COST_OF_A_CHAIN = 40
+"""A kernel adds the terms of two vectors' product one by one, and the library many at once."""
 _ARITHMETIC: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -218,7 +220,7 @@ class _Estimate:
         if type(left) is not Shape or type(right) is not Shape:
             return self._elementwise([left, right])
         extents = (*left.extents[:-1], *right.extents[1:][-1:])
-        self._note_library(math.prod(extents) * left.extents[-1])
+        self._note_library(math.prod(extents or [_COST_OF_A_CHAIN]) * left.extents[-1])
         self._elementwise([left])
         return Shape(extents) if extents else None
 
@@ -247,7 +249,7 @@ class _Estimate:
 
     def _length(self, node: ast.Slice, extent: int) -> int:
         parts = [node.lower, node.upper, node.step]
-        bounds = [part and self._value(part) for part in parts]
+        bounds: list[Any] = [part and self._value(part) for part in parts]
         if any(part and type(bound) is not int for part, bound in zip(parts, bounds, strict=True)):
             return min(extent, _UNKNOWN_ROUNDS) if node.lower and node.upper else extent
         return len(range(extent)[bounds[0] : bounds[1] : bounds[2] or None])

@@ -18,7 +18,18 @@ INTEGERS = (
 )
 REALS = (float, np.float16, np.float32, np.float64)
 COMPLEXES = (complex, np.complex64, np.complex128)
-CLASSES = (object, *INTEGERS, *REALS, *COMPLEXES, type(None), np.ndarray, tuple, list, dict, set)
+CLASSES: tuple[Any, ...] = (
+    object,
+    *INTEGERS,
+    *REALS,
+    *COMPLEXES,
+    type(None),
+    np.ndarray,
+    tuple,
+    list,
+    dict,
+    set,
+)
 """A class's code is its place here. The first is for a variable that was not assigned."""
 BOOL, INT, UINT64, FLOAT, COMPLEX, NONE, ARRAY, TUPLE, LIST, DICT, SET = map(
     CLASSES.index,
