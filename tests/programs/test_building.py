@@ -105,6 +105,24 @@ def test_damage_and_later_versions_are_refused_by_name(monkeypatch):
         ol.Image.read(newer)
 
 
+def descend(x):
+    try:
+        return x[0] + descend(2 * x[1:])
+    except IndexError:
+        return 0.0
+
+
+def test_one_stored_version_serves_every_size():
+    @ol.kernel
+    def weigh(x: ol.Array1D[ol.f64], out: ol.Array1D[ol.f64]):
+        out[0] = descend(np.ones(len(x)) + x)
+
+    stored = ol.load(ol.build(weigh, "host"))["weigh"]
+    for size in (0, 1, 3, 50):
+        stored.over(1)(np.zeros(size), out := np.ones(1))
+        assert out[0] == 2**size - 1
+
+
 def test_arguments_are_the_originals():
     @ol.kernel
     def mix(

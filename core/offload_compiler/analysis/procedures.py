@@ -9,7 +9,7 @@
 What lies between may use any value from before. So the graph of functions has no cycles.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.reachability import reachable
@@ -23,6 +23,19 @@ def uses(function: ir.Function, name: str) -> bool:
         return [op.callee for op in ir.operations([caller.body]) if op.name == "call"]
 
     return any(name in names_in(each) for each in reachable([function], callees))
+
+
+def around_procedures(
+    statements: Sequence[ir.Statement],
+) -> Iterator[tuple[Sequence[ir.Statement], ir.Op | None, Sequence[ir.Statement]]]:
+    """What comes before each, its start and the rest of it; and last, what follows them all."""
+    after = 0
+    for at, statement in enumerate(statements):
+        if at >= after and isinstance(statement, ir.Op) and statement.name == "procedure":
+            end = end_of(statements, at) + 1
+            yield statements[after:at], statement, statements[at + 1 : end]
+            after = end
+    yield statements[after:], None, ()
 
 
 def end_of(statements: Sequence[ir.Statement], start: int) -> int:

@@ -184,7 +184,7 @@ class Exceptions:
 
     def _classes(self, handler: ast.ExceptHandler) -> tuple[type, ...]:
         frame, written = self._frame, handler.type
-        with frame.at(written or handler):
+        with frame.at(written or handler.body[0]):
             named = [Static(BaseException) if written is None else evaluate(frame, written)]
             for each in named:
                 named += each.items if isinstance(each, Struct) and each.kind is tuple else ()
@@ -272,7 +272,7 @@ class Exceptions:
 
 def _end_here(frame: Frame) -> None:
     """After a `reraise` that is sure to have a fault."""
-    frame.builder.check(boolean(True), *frame.register_limit("RuntimeError", "a fault was lost"))
+    frame.give_up_if(boolean(True), "RuntimeError", "a fault was lost")
 
 
 def _is_exception(item: object) -> bool:

@@ -362,6 +362,11 @@ class Frame:
         if not isinstance(failed, ir.Const) or failed.value:
             self.builder.check(failed, *self.register(kind, *parts))
 
+    def give_up_if(self, failed: ir.Value, kind: str, *parts: Any) -> None:
+        """At a limit of the kernel's own."""
+        if not isinstance(failed, ir.Const) or failed.value:
+            self.builder.check(failed, *self.register_limit(kind, *parts))
+
     def prepare_to_catch(self) -> None:
         """From here on, the handlers around get the variables as they are now."""
         for clause, leave in () if self.hidden else self.landings:

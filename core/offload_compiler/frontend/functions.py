@@ -169,6 +169,7 @@ def _call_itself(
     frame: Frame, itself: closures.Recursion, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
     """A nested function keeps the outer variables of its first call."""
+    activation: Activation
     for activation in reversed(frame.unit.stack):
         if (nested := activation.callee.nested) and nested.definition is itself.definition:
             arguments = nested.definition.args
@@ -199,6 +200,7 @@ def _recursive_call(frame: Frame, callee: _Callee, bound: Keywords) -> AnyValue 
     if is_ours(callee.function):
         return None
     conflicts = []
+    activation: Activation
     for activation in (each for each in reversed(frame.unit.stack) if each.callee == callee):
         if (error := activation.conflict_with(frame, bound)) is None:
             return activation.call(frame, bound)

@@ -99,7 +99,7 @@ def length(frame: Frame, counter: Iteration) -> ir.Value:
     count = op("select", op("lt", low, high), count, integer(0))
     if overflow.keeps_ints_exact(frame):
         is_too_long = op("lies_outside", count, type=WEAK_BOOL, info=ir.Bounds(0, INT.max))
-        frame.fail_if(is_too_long, "OverflowError", "the length of the range overflows int64")
+        frame.give_up_if(is_too_long, "OverflowError", "the length of the range overflows int64")
     return count
 
 

@@ -236,10 +236,8 @@ def _integer_power(frame: Frame, base: ir.Value, exponent: ir.Value) -> ir.Value
     if frame.checked:
         is_negative = builder.op("lt", exponent, ir.Const(type, 0))
         problem = "an integer cannot be raised to the negative power "
-        register = frame.register_limit if type.weak else frame.register  # Python gives a float
-        builder.check(
-            is_negative, *register("ValueError", problem, exponent, "; convert it to a float")
-        )
+        fail_if = frame.give_up_if if type.weak else frame.fail_if  # Python gives a float
+        fail_if(is_negative, "ValueError", problem, exponent, "; convert it to a float")
     return call_library(frame, LibraryCall("integer_power", type, type), base, exponent)
 
 

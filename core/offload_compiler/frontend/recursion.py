@@ -5,7 +5,8 @@ brings something wider, the function is translated again. At first a call is tak
 so that the base cases give the result its form.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from offload_compiler import ir
 from offload_compiler.frontend.allocation import memory_site
@@ -44,7 +45,7 @@ class Unsettled(Exception):
 class Activation:
     """A function that is being translated. A fixed leaf of a sample is the same in all calls."""
 
-    def __init__(self, callee: Hashable, arguments: Arguments, watched: frozenset[type]) -> None:
+    def __init__(self, callee: Any, arguments: Arguments, watched: frozenset[type]) -> None:
         self.callee = callee
         self.samples = dict(arguments)
         self.watched = watched
@@ -90,8 +91,10 @@ class Activation:
         for name, value in arguments.items():
             self.samples[name] = _widened(frame, self.samples[name], value) or value
         self.watched |= frame.unit.watched
-        name = self.translation and self.translation.source.name
-        too_deep, _ = frame.register_limit("RecursionError", too_deep_in(str(name)))
+        assert self.translation is not None
+        too_deep, _ = frame.register_limit(
+            "RecursionError", too_deep_in(self.translation.source.name)
+        )
         if (procedure := self._procedure) is None:
             number = frame.unit.procedures = frame.unit.procedures + 1
             self._procedure = ir.Procedure(number, too_deep, memory_site(frame))

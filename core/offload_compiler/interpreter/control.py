@@ -17,6 +17,7 @@ from offload_compiler.interpreter.limits import Limit, TooDeep
 UNCAUGHT = (Limit, MemoryError, GeneratorExit, KeyboardInterrupt)
 """What no handler of a kernel catches, and no `finally` block sees."""
 _CALLS_FOR_A_THREAD = 32
+_RAISED = "raised by a kernel"
 
 
 def error(kind: type[Exception], *args: Any) -> Exception:
@@ -29,12 +30,12 @@ def error(kind: type[Exception], *args: Any) -> Exception:
     return made
 
 
-_RAISED = "raised by a kernel"
+def is_from_a_raise(error: Exception) -> bool:
+    return _RAISED in getattr(error, "__notes__", ())
 
 
 def message_of(error: Exception) -> str:
-    is_ours = _RAISED in getattr(error, "__notes__", ())
-    return str(error.args[0] if is_ours else error) or "assertion failed"
+    return str(error.args[0] if is_from_a_raise(error) else error) or "assertion failed"
 
 
 def is_stopping() -> bool:

@@ -50,7 +50,10 @@ class Interpreted(Executable):
                     _run_grid(lambda: self._function(*args, **kwargs), launch.grid, inbox)
             except Exception as error:
                 kinds = {kind.__name__ for kind in type(error).__mro__[:-3]}  # up to Exception
-                if (kinds and kinds.isdisjoint(KERNEL_ERRORS)) or isinstance(error, OffloadError):
+                is_unknown = kinds and kinds.isdisjoint(KERNEL_ERRORS)
+                if (is_unknown or isinstance(error, OffloadError)) and not control.is_from_a_raise(
+                    error
+                ):
                     raise
                 raise self._locate(error) from error
 

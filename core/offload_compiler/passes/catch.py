@@ -12,19 +12,17 @@ each call of it ends in turn.
 """
 
 import functools
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.analysis.procedures import end_of, uses
+from offload_compiler.analysis.procedures import around_procedures, uses
 from offload_compiler.ir.types import BOOL, I64
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.slots import Slot, slots_for
 
-_Slot = tuple[ir.Type, int]
-"""For a reported value: its type, and how many of that type come before it."""
 _ALWAYS, _NO_FAULT = ir.Const(BOOL, True), ir.Const(I64, ir.NO_FAULT)
 
 
@@ -45,18 +43,10 @@ def _report_of(op: ir.Op) -> tuple[int, Sequence[ir.Value]] | None:
     return None
 
 
-def _slots_for(values: Sequence[ir.Value]) -> list[_Slot]:
-    seen, slots = Counter[ir.Type](), []
-    for value in values:
-        slots.append((value.type, seen[value.type]))
-        seen[value.type] += 1
-    return slots
-
-
 class _Fault(NamedTuple):
     sites: frozenset[int]
     """Those that it may be."""
-    shown: Mapping[_Slot, ir.Value]
+    shown: Mapping[Slot, ir.Value]
 
 
 class _Landing(NamedTuple):
@@ -70,7 +60,7 @@ class _Catcher(Rewriter):
     def __init__(self, function: ir.Function) -> None:
         super().__init__()
         reports = filter(None, map(_report_of, ir.operations([function.body])))
-        self._slots = {site: _slots_for(shown) for site, shown in reports}
+        self._slots = {site: slots_for(shown) for site, shown in reports}
         self._landings: dict[ir.Block, _Landing] = {}
         """By their targets, with the innermost last."""
         self._faults: dict[ir.Value, _Fault] = {}
@@ -84,14 +74,10 @@ class _Catcher(Rewriter):
         self._landings = outer
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
-        start = 0
-        for at, statement in enumerate(statements):
-            if at >= start and isinstance(statement, ir.Op) and statement.name == "procedure":
-                super().statements(statements[start:at])
-                start = end_of(statements, at) + 1
-                if self.builder.reachable:
-                    self._procedure(statement, statements[at + 1 : start])
-        super().statements(statements[start:])
+        for before, start, rest in around_procedures(statements):
+            super().statements(before)
+            if start is not None and self.builder.reachable:
+                self._procedure(start, rest)
 
     def block(self, block: ir.Block) -> None:
         with self._scope(), self.builder.block() as self.blocks[block]:
@@ -115,7 +101,7 @@ class _Catcher(Rewriter):
             super().loop(loop, inits)
 
     def jump(self, jump: ir.Jump) -> None:
-        catch = jump.when and jump.when.source
+        catch = jump.when.source if jump.when else None
         if catch is None or catch.name != "catch":
             super().jump(jump)
             return
@@ -185,7 +171,7 @@ class _Catcher(Rewriter):
                 self._fail_if(self._is_site(fault, site), site, shown)
             self.builder.jump(done)
 
-    def _all_slots(self, sites: frozenset[int]) -> list[_Slot]:
+    def _all_slots(self, sites: frozenset[int]) -> list[Slot]:
         return list(dict.fromkeys(slot for site in sorted(sites) for slot in self._slots[site]))
 
     def _shown(self, fault: _Fault | None, sites: frozenset[int]) -> list[ir.Value]:

@@ -138,7 +138,7 @@ class Lifted:
         return [
             value
             for each in ir.walk(statements)
-            for value in (self.arguments(each) if each in self._callees else ir.inputs(each))  # type: ignore[arg-type]
+            for value in (self.arguments(each) if each in self._callees else ir.inputs(each))
             if value in self._own
         ]
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
-from offload_compiler.analysis.procedures import end_of, uses
+from offload_compiler.analysis.procedures import around_procedures, uses
 from offload_compiler.analysis.split_updates import split_update
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.ir.nodes import Allocation
@@ -27,6 +27,7 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.lift_procedures import Call, Lifted, Path
 from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.slots import slots_for
 
 _FIRST_ROOM = 32
 """In frames."""
@@ -53,39 +54,26 @@ class _Finder(Rewriter):
         self._has_many = not ir.POSITIONS.isdisjoint(names_in(kernel.function))
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
-        start = 0
-        for at, statement in enumerate(statements):
-            if at >= start and isinstance(statement, ir.Op) and statement.name == "procedure":
-                super().statements(statements[start:at])
-                start = end_of(statements, at) + 1
-                if self.builder.reachable:
-                    lifted = Lifted(statement, statements[at + 1 : start])
-                    _Machine(self, self._kernel, lifted, has_many=self._has_many).run()
-        super().statements(statements[start:])
+        for before, start, rest in around_procedures(statements):
+            super().statements(before)
+            if start is not None and self.builder.reachable:
+                _Machine(self, self._kernel, Lifted(start, rest), has_many=self._has_many).run()
 
 
 class _Union:
     """Variables that hold any one of several lists of values."""
 
     def __init__(self, lists: Iterable[Sequence[ir.Value]]) -> None:
-        self._slots = list(dict.fromkeys(slot for each in lists for slot in self._slots_for(each)))
+        self._slots = list(dict.fromkeys(slot for each in lists for slot in slots_for(each)))
         self.types = [type for type, _ in self._slots]
 
-    @staticmethod
-    def _slots_for(values: Sequence[ir.Value]) -> list[tuple[ir.Type, int]]:
-        seen, slots = Counter[ir.Type](), []
-        for value in values:
-            slots.append((value.type, seen[value.type]))
-            seen[value.type] += 1
-        return slots
-
     def packed(self, values: Sequence[ir.Value]) -> list[ir.Value]:
-        given = dict(zip(self._slots_for(values), values, strict=True))
+        given = dict(zip(slots_for(values), values, strict=True))
         return [given.get(slot) or ir.Builder.const(slot[0], 0) for slot in self._slots]
 
     def unpacked(self, held: Sequence[ir.Value], like: Sequence[ir.Value]) -> list[ir.Value]:
         by_slot = dict(zip(self._slots, held, strict=True))
-        return [by_slot.get(s) or ir.Builder.const(s[0], 0) for s in self._slots_for(like)]
+        return [by_slot.get(s) or ir.Builder.const(s[0], 0) for s in slots_for(like)]
 
 
 class _Column(NamedTuple):

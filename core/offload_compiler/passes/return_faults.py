@@ -9,29 +9,19 @@ function f(%x):                     function f(%x):
 """
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
 from offload_compiler.ir.types import BOOL, I32
 from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.slots import Slot, slots_for
 
-_Slot = tuple[ir.Type, int]
-"""A result for a reported value: its type, and how many of that type come before it."""
 _NO_FAULT = ir.Const(I32, -1)
 
 
 def return_faults(function: ir.Function, is_eligible: Callable[[ir.Function], bool]) -> ir.Function:
     """What an eligible function calls must be eligible too."""
     return _Copies(is_eligible).of(function, False)
-
-
-def _slots_of(check: ir.Op) -> list[_Slot]:
-    seen, slots = Counter[ir.Type](), []
-    for value in check.args[1:]:
-        slots.append((value.type, seen[value.type]))
-        seen[value.type] += 1
-    return slots
 
 
 class _Copies:
@@ -42,16 +32,16 @@ class _Copies:
     def _copy(self, function: ir.Function, returns_faults: bool) -> ir.Function:
         return _Returner(self, function, returns_faults=returns_faults).copy()
 
-    def _find_sites(self, function: ir.Function) -> dict[int, list[_Slot]]:
-        found: dict[int, list[_Slot]] = {}
+    def _find_sites(self, function: ir.Function) -> dict[int, list[Slot]]:
+        found: dict[int, list[Slot]] = {}
         for op in ir.operations([function.body]):
             if op.name == "check":
-                found[op.number] = _slots_of(op)
+                found[op.number] = slots_for(op.args[1:])
             elif op.name == "call":
                 found |= self.sites(op.callee)
         return found
 
-    def slots(self, function: ir.Function) -> list[_Slot]:
+    def slots(self, function: ir.Function) -> list[Slot]:
         return list(dict.fromkeys(slot for each in self.sites(function).values() for slot in each))
 
 
@@ -66,11 +56,11 @@ class _Returner(Rewriter):
             copy.body.results += [ir.Value(value.type) for value in self._fault(_NO_FAULT, {})]
         return copy
 
-    def _fault(self, site: ir.Value, shown: dict[_Slot, ir.Value]) -> list[ir.Value]:
+    def _fault(self, site: ir.Value, shown: dict[Slot, ir.Value]) -> list[ir.Value]:
         slots = self._copies.slots(self._function)
         return [site, *(shown.get(slot) or self.builder.const(slot[0], 0) for slot in slots)]
 
-    def _fail_if(self, failed: ir.Value, site: ir.Value, shown: dict[_Slot, ir.Value]) -> None:
+    def _fail_if(self, failed: ir.Value, site: ir.Value, shown: dict[Slot, ir.Value]) -> None:
         body = self._function.body
         unused = [self.builder.const(result.type, 0) for result in body.results]
         self.builder.jump(self.blocks[body], [*unused, *self._fault(site, shown)], failed)
@@ -83,7 +73,7 @@ class _Returner(Rewriter):
     def op(self, op: ir.Op) -> None:
         if op.name == "check" and self._returns_faults:
             failed, *shown = self.all(op.args)
-            by_slot = dict(zip(_slots_of(op), shown, strict=True))
+            by_slot = dict(zip(slots_for(op.args[1:]), shown, strict=True))
             self._fail_if(failed, ir.Const(I32, op.number), by_slot)
         elif op.name == "call":
             self._call(op)

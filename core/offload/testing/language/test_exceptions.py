@@ -1,6 +1,7 @@
 """`try` and `raise`, each piece beside CPython running the same function."""
 
 import cmath
+import contextlib
 import math
 
 import numpy as np
@@ -257,6 +258,16 @@ def test_no_handler_catches_what_python_would_have_computed():
 
     with pytest.raises(OverflowError, match="overflows int64"):
         each(cube, 10**7)
+
+    def added(n):
+        try:
+            return (np.ones(n) + np.ones(3)).sum()
+        except ValueError:
+            return 0.0
+
+    assert each(added, [2, 3]).tolist() == [0, 6]
+    with contextlib.suppress(ValueError):  # the interpreter leaves it to NumPy
+        assert each(added, 1).tolist() == [6]
 
 
 def shows_the_error(n):

@@ -146,7 +146,7 @@ def _gcd(frame: Frame, *integers: AnyValue, is_numpy: bool) -> AnyValue:
         return result
     if type is types.I64 and overflow.keeps_ints_exact(frame):
         is_least = frame.builder.op("eq", result, ir.Const(type, type.min))
-        frame.fail_if(is_least, "OverflowError", "gcd() gives 2**63, which overflows int64")
+        frame.give_up_if(is_least, "OverflowError", "gcd() gives 2**63, which overflows int64")
     return fitting.converted(frame, result, INT)
 
 

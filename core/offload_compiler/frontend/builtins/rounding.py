@@ -69,12 +69,9 @@ def _scale_for(frame: Frame, digits: ir.Value) -> ir.Value:
 def _require_within(frame: Frame, digits: ir.Value, most: int) -> None:
     problem = f"round() takes up to {most} digits in a kernel, not "
     failed = frame.builder.op("lies_outside", digits, type=WEAK_BOOL, info=ir.Bounds(-most, most))
-    if not isinstance(failed, ir.Const):
-        frame.builder.check(
-            failed, *frame.register_limit("ValueError", problem, digits, "; scale it")
-        )
-    elif failed.value and isinstance(digits, ir.Const):
+    if isinstance(digits, ir.Const) and abs(digits.value) > most:
         raise Refusal(f"{problem}{digits.value}", "scale it")
+    frame.give_up_if(failed, "ValueError", problem, digits, "; scale it")
 
 
 register({"numpy.round": round_to, "numpy.around": round_to})

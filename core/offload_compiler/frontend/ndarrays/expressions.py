@@ -281,7 +281,12 @@ def require_equal(frame: Frame, first: ir.Value, second: ir.Value) -> ir.Value:
         raise Misuse(f"the arrays do not match: their lengths are {first.value} and {second.value}")
     message = ("the arrays do not match: their lengths are ", first, " and ", second)
     cure = "; an axis is broadcast only if the compiler knows that its length is 1"
-    frame.fail_if(frame.builder.op("ne", first, second), "ValueError", *message, cure)
+    op = frame.builder.op
+    if ValueError in frame.unit.watched:  # where NumPy would broadcast, no handler may run
+        has_one = op("or", *(op("eq", extent, integer(1)) for extent in (first, second)))
+        frame.give_up_if(op("and", op("ne", first, second), has_one), "ValueError", *message, cure)
+        cure = ""
+    frame.fail_if(op("ne", first, second), "ValueError", *message, cure)
     return second if isinstance(second, ir.Const) else first
 
 

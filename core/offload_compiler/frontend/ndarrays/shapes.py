@@ -112,7 +112,7 @@ def _is_taken_as_dense(frame: Frame, view: View) -> bool:
     is_in_rows = is_same(view.strides[-1], integer(view.dtype.itemsize))
     are_uncut = all(isinstance(n, Parameter) and n.argument is not None for n in view.shape[1:])
     if is_whole := is_in_rows and are_uncut:
-        frame.fail_if(is_scattered, "ValueError", _SCATTERED)
+        frame.give_up_if(is_scattered, "ValueError", _SCATTERED)
     return is_whole
 
 
