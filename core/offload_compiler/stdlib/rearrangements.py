@@ -21,7 +21,7 @@ __all__ = [
     "tile",
 ]
 
-_RUN = 32
+_RUN, _LONGEST_UNMERGED = 4, 32
 _TOO_LONG = 2.0**62
 """A length that is computed in floats is tested against this, since an integer might wrap."""
 
@@ -172,14 +172,15 @@ def _sources(length: Any, widths: Any, mode: Any) -> Any:
 
 def _order(line: Any, order: Any) -> None:
     """Runs are sorted by insertion, and then merged."""
-    for k in range(len(line)):
+    width = _RUN if len(line) > _LONGEST_UNMERGED else _LONGEST_UNMERGED
+    for k, value in enumerate(line):
         at = k
-        while at & (_RUN - 1) > 0 and is_before(line[k], line[order[at - 1]]):
+        while at & (width - 1) > 0 and is_before(value, line[order[at - 1]]):
             order[at] = order[at - 1]
             at -= 1
         order[at] = k
-    if len(line) > _RUN:
-        spare, width = np.empty_like(order), _RUN
+    if len(line) > _LONGEST_UNMERGED:
+        spare = np.empty_like(order)
         while width < len(line):
             _merge(line, order, spare, width)
             _merge(line, spare, order, 2 * width)
@@ -192,10 +193,10 @@ def _merge(line: Any, source: Any, target: Any, width: int) -> None:
         right, stop = middle, min(middle + width, len(line))
         for k in range(start, stop):
             first, second = source[left], source[min(right, stop - 1)]
-            if right < stop and (left == middle or is_before(line[second], line[first])):
-                target[k], right = second, right + 1
-            else:
-                target[k], left = first, left + 1
+            is_less = bool(is_before(line[second], line[first]))
+            takes_right = (right < stop) & ((left == middle) | is_less)  # no branch to mispredict
+            target[k] = second if takes_right else first
+            left, right = left + (not takes_right), right + takes_right
 
 
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
