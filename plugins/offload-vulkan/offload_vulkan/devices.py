@@ -146,8 +146,8 @@ class PhysicalDevice:
                 "subgroup_size": p["subgroupSize"],
                 "max_allocation_bytes": p["maxMemoryAllocationSize"],
             },
-            max_group_shape=tuple(p["maxComputeWorkGroupSize"])[::-1],  # type: ignore[arg-type]
-            max_group_counts=tuple(p["maxComputeWorkGroupCount"])[::-1],  # type: ignore[arg-type]
+            max_group_shape=tuple(p["maxComputeWorkGroupSize"])[::-1],
+            max_group_counts=tuple(p["maxComputeWorkGroupCount"])[::-1],
             max_work_items=(1 << 31) - 1,
             max_shared_bytes=p["maxComputeSharedMemorySize"],
             lacks=lacks,
@@ -165,7 +165,10 @@ def _pretended() -> frozenset[str]:
 def find(vk: Functions, instance: int) -> list[PhysicalDevice]:
     """Cards first, and software last. Of two drivers for one card, the first."""
     handles = vk.listed("EnumeratePhysicalDevices", ctypes.c_void_p, instance)
-    found, usable = [PhysicalDevice(vk, handle) for handle in handles], {}
+    found, usable = (
+        [PhysicalDevice(vk, handle) for handle in handles],
+        dict[object, PhysicalDevice](),
+    )
     for device in found:
         if not device.problem:
             usable.setdefault((device.identity, device.is_software and device.name), device)

@@ -163,7 +163,9 @@ class Instructions:
 
     def _estimate(self, function: str, x: int) -> int:
         def number(value: float) -> int:
-            return self.module.constant(*struct.unpack("I", struct.pack("f", value)), "float32")
+            return self.module.constant(
+                int.from_bytes(struct.pack("<f", value), "little"), "float32"
+            )
 
         if function == "reciprocal":
             return self.make("FDiv", "float32", number(1), x)

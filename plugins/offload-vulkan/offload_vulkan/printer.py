@@ -4,6 +4,7 @@ What passes along a jump goes through a variable, which every driver turns into 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from offload.backend import lowered
@@ -120,7 +121,7 @@ class _Function(Instructions):
             elif isinstance(node, Take):
                 self._fetch(node.block.results, self._results[node.block.label])
             elif isinstance(node, If):
-                branches = (lambda n=n: self._nodes(n) for n in (node.then, node.otherwise))  # type: ignore[misc]
+                branches = (partial(self._nodes, each) for each in (node.then, node.otherwise))
                 self._if(self.id_of(node.condition), *branches)
             elif isinstance(node, Break):
                 self._break(node.label, is_first=True)
@@ -179,7 +180,7 @@ class _Function(Instructions):
         self._open.pop()
         for label in own.passed_on:
             is_leaving = self.make("Load", "bool", self._leaving[label])
-            self._if(is_leaving, lambda label=label: self._break(label, is_first=False))  # type: ignore[misc]
+            self._if(is_leaving, partial(self._break, label, is_first=False))
 
     def _loop(self, round: Callable[[], None], merge: int) -> None:
         header, body, again = (self.module.new() for _ in range(3))

@@ -192,7 +192,7 @@ class VulkanStream(Commands, AsynchronousStream):
         staged = self.stage(size * count)
         ctypes.memmove(staged.host_address, source, size * count)
         rows = [(staged.offset + n * size, first[1] + n * pitch, size) for n in range(count)]
-        regions = (c_uint64 * 3 * count)(*rows)  # as VkBufferCopy has them
+        regions = s.array_of(c_uint64 * 3, rows)  # as VkBufferCopy has them
         self.vk.call("CmdCopyBuffer", commands, staged.place[0], first[0], count, regions)
 
     def read(self, host_address: int, source: Pointer, size: int) -> None:

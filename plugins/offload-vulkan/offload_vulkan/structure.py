@@ -101,7 +101,7 @@ class _Structurer:
                 assert isinstance(leave, Leave)
                 assert leave.when is not None
                 found += [Enter(statement), *self.nodes(statement.body[:at], frozenset(), depth)]
-                arrival = [Give(leave.label, leave.values), Take(statement)]
+                arrival: list[Node] = [Give(leave.label, leave.values), Take(statement)]
                 if depth < _DEEPEST and any(each.label in tail for each in _leaves(rest_inside)):
                     rest = [*arrival, *self.nodes(pending[::-1], tail, depth + 1)]
                     return [*found, If(leave.when, rest, self.nodes(rest_inside, tail, depth + 1))]

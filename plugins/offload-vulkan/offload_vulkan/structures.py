@@ -44,7 +44,7 @@ def _structure(name: str, s_type: int | None, **fields: Any) -> Any:
 
 def _sparse(name: str, s_type: int, size: int, **fields: tuple[int, Any]) -> Any:
     """Of a long structure, only the fields that we read, each with its offset."""
-    listed, end = {}, 16
+    listed, end = dict[str, Any](), 16
     for field, (offset, type) in (*fields.items(), ("_end", (size, c_char * 0))):
         listed |= {f"_before_{field}": c_char * (offset - end), field: type}
         end = offset + ctypes.sizeof(type)

@@ -33,7 +33,7 @@ def _scattered(salt: int) -> _Numbers:
     mixed = np.arange(salt * COUNT, (salt + 1) * COUNT, dtype=np.uint64) * np.uint64(
         0x9E3779B97F4A7C15
     )
-    return (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray((mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9))
 
 
 def _of_floats(type: Any) -> Iterator[Trial]:

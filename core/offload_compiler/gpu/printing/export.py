@@ -110,7 +110,7 @@ class Exporter:
                 self._op(statement)
             elif isinstance(statement, ir.Jump):
                 values = list(map(self._operand, statement.args))
-                when = statement.when and self._operand(statement.when)
+                when = None if statement.when is None else self._operand(statement.when)
                 self._out.append(lowered.Leave(self._labels[statement.target], values, when))
             elif isinstance(statement, ir.Block):
                 self._out.append(self._block(statement))
