@@ -64,3 +64,47 @@ def test_the_front_end_lists_every_kind_and_every_file_of_builtins():
     folder = Path(vocabulary.__file__).parent
     files = {path.stem for part in ("kinds", "builtins") for path in (folder / part).glob("*.py")}
     assert files - vars(vocabulary).keys() == {"__init__", "protocol", "registry"}
+
+
+def _imports(path, modules):
+    """All of our modules that a file imports, late or not. Those for type checkers do not run."""
+    pending = [ast.parse(path.read_text())]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            pending += node.orelse
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in modules)
+        elif isinstance(node, ast.ImportFrom) and node.module in modules:
+            parts = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (part if part in modules else node.module for part in parts)
+        else:
+            pending += ast.iter_child_nodes(node)
+
+
+def circles(imports):
+    """The sets of modules of which each leads to every other."""
+    reached = {}
+    for start in imports:
+        found, new = set(), {start}
+        while new := {name for each in new for name in imports[each]} - found:
+            found |= new
+        reached[start] = found
+    return {frozenset(n for n in found if start in reached[n]) for start, found in reached.items()}
+
+
+def test_the_rule_sees_a_circle():
+    assert frozenset("bcd") in circles({"a": "b", "b": "c", "c": "d", "d": "be", "e": ""})
+
+
+def test_no_circle_of_imports_has_over_three_modules():
+    paths = {
+        ".".join(path.relative_to(folder.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for folder in PACKAGES
+        for path in sources(folder)
+    }
+    imports = {name: set(_imports(path, paths)) for name, path in paths.items()}
+    assert "offload.fastpath.binding" in imports["offload.launch.launcher"]  # a late one
+    assert [sorted(circle) for circle in circles(imports) if len(circle) > 3] == []

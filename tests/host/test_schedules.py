@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import offload as ol
+import other_schedules
 from offload_host.scheduling import choice
 from offload_host.scheduling.candidates import candidates
 from offload_host.tuning.trials import next_round
@@ -73,6 +74,12 @@ def test_each_schedule_gives_the_first_ones_bits(function, monkeypatch, tmp_path
     assert WANTED[function] in " ".join(map(str, others))
     assert results[0].any()
     assert all(result.tobytes() == results[0].tobytes() for result in results)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_loops_agree_with_cpython_under_any_schedule(seed):
+    with ol.init():
+        other_schedules.check(seed)
 
 
 @pytest.fixture

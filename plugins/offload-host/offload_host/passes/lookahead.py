@@ -63,7 +63,8 @@ class Foresight:
 
 
 def look_ahead(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
-    if not schedule.looks_ahead or not (foresight := Foresight(kernel)).gathers:
+    is_wanted = schedule.looks_ahead and schedule.lanes == 1
+    if not is_wanted or not (foresight := Foresight(kernel)).gathers:
         return kernel
     return _Prefetcher(kernel, foresight).kernel(kernel)
 
