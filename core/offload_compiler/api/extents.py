@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offload.launch.variant import Bounds, Extent
+from offload.runtime.host_arrays import is_swapped
 
 Wanted = Mapping[Extent, int]
 """The greatest value of each extent that is worth code of its own."""
@@ -109,7 +110,8 @@ def _bounds_of_strides(values: Sequence[Any]) -> Bounds:
     bounds = {}
     for position, array in enumerate(values):
         strides = getattr(array, "strides", ())
-        if strides and strides[-1] != (size := array.dtype.itemsize):
+        # A kernel is given a dense copy of an array of the other byte order.
+        if strides and strides[-1] != (size := array.dtype.itemsize) and not is_swapped(array):
             steps = [(abs(n), axis) for axis, n in enumerate(strides) if array.shape[axis] > 1]
             axis = min(steps, default=(0, 0))[1]
             if steps and strides[axis] in (size, -size, 2 * size):
