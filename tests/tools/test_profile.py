@@ -181,3 +181,19 @@ def test_the_trace_shows_when_queued_work_ran(backend, python, backend_environme
     asked = [e for e in events if e["name"] == "launch"]
     assert all(a["ts"] < r["ts"] + r["dur"] + 1e5 for a, r in zip(asked, ran, strict=False))
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1 for a, b in itertools.pairwise(ran))
+
+
+def test_a_region_is_a_kernel():
+    @ol.jit
+    def total(x):
+        found = 0.0
+        for i in ol.prange(len(x)):
+            found += x[i]
+        return found
+
+    x = np.ones(100_000)
+    for _ in range(5):
+        total(x)
+    with ol.profile() as profile:
+        assert [total(x) for _ in range(100)] == [len(x)] * 100
+    assert [row["launches"] for name, row in rows(profile).items() if "total" in name] == [100]
