@@ -5,6 +5,8 @@ Each rank has a slab of rows. In the end rank 0 solves the whole too, and compar
 mpiexec -n 2 python -m mpi4py examples/euler_ranks.py [--on gpu:local] [--plot OUT.png]
 """
 
+from typing import Any
+
 import numpy as np
 from mpi4py import MPI
 
@@ -16,7 +18,7 @@ SIDE, STEPS = 96, 40
 
 
 class Slab:
-    def __init__(self, comm, state, dx, dy, on):
+    def __init__(self, comm: MPI.Cartcomm, state: Any, dx: float, dy: float, on: str) -> None:
         device, (_, nx, ny) = ol.device(on), state.shape
         self.comm, self.queue, self.dx, self.dy = comm, device.queue(), dx, dy
         self.below, self.above = comm.Shift(0, 1)  # PROC_NULL at the domain's ends
@@ -25,7 +27,7 @@ class Slab:
         self.fx = device.empty((4, nx + 1, ny), state.dtype)
         self.fy = device.empty((4, nx, ny + 1), state.dtype)
 
-    def start_exchange(self, q):
+    def start_exchange(self, q: Any) -> list[MPI.Request]:
         q[:, :, :GHOSTS] = q[:, :, GHOSTS, None]
         q[:, :, -GHOSTS:] = q[:, :, -GHOSTS - 1, None]
         if self.below == MPI.PROC_NULL:
@@ -39,15 +41,15 @@ class Slab:
             self.comm.Isend(q[:, -2 * GHOSTS : -GHOSTS], self.above),
         ]
 
-    def convert(self, q, rows):
+    def convert(self, q: Any, rows: slice) -> None:
         primitives.over(q[:, rows].shape[1:], on=self.queue)(q[:, rows], self.w[:, rows])
 
-    def cross_faces(self, first, end):
+    def cross_faces(self, first: int, end: int) -> None:
         """Face `i` needs the rows from `i` to `i + 5`, counted with the halo."""
         fx = self.fx[:, first:end]
         fluxes.over(fx.shape[1:], on=self.queue)(self.w[:, first:], fx, 0)
 
-    def stage(self, q, out, weight, dt):
+    def stage(self, q: Any, out: Any, weight: float, dt: ol.Array) -> None:
         faces, requests = self.fx.shape[1], self.start_exchange(q)
 
         self.convert(q, slice(GHOSTS, -GHOSTS))
@@ -64,7 +66,7 @@ class Slab:
             inner(self.q), inner(q), self.fx, self.fy, inner(out), weight, dt, self.dx, self.dy
         )
 
-    def step(self):
+    def step(self) -> None:
         fastest = rate(*inner(self.q), self.dx, self.dy).max()
         self.comm.Allreduce(MPI.IN_PLACE, fastest, MPI.MAX)
         dt = COURANT / fastest
@@ -73,7 +75,7 @@ class Slab:
         self.stage(self.between, self.q, 1 / 3, dt)
 
 
-def main():
+def main() -> None:
     options, world = parse_arguments(__doc__), MPI.COMM_WORLD
     if world.size > SIDE // (2 * GHOSTS):
         raise SystemExit(
