@@ -35,6 +35,13 @@ def sines_on_the_pool(kernels):
     assert "any_system_kernels.py:" in raises(IndexError, lambda: kernels["mix"].over(4)(x, x[:3]))
 
 
+def kernels_allocate(kernels):
+    launch = kernels["last_of_ramps"].over(3)
+    assert "bytes" in raises(ol.OutOfMemoryError, lambda: launch(np.array([1, 1 << 42, 1])))
+    launch(lengths := np.array([5, 100_000, 2000]))
+    assert lengths.tolist() == [4, 100_000, 2001]
+
+
 def threads_meet(kernels):
     flags = np.zeros(2, np.int64)
     launch = threading.Thread(target=kernels["meet"].over(3, group=1), args=(flags,))
@@ -115,6 +122,7 @@ def main(image=None):
         sys.modules["llvmlite"] = sys.modules["offload_compiler"] = None
         kernels = ol.load(image, on="host")
     sines_on_the_pool(kernels)
+    kernels_allocate(kernels)
     threads_meet(kernels)
     ctrl_c_ends_a_launch_and_a_wait(kernels)
     launches_take_the_fast_path(kernels)

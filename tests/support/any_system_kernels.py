@@ -27,3 +27,10 @@ def meet(flags: ol.Array1D[ol.i64]):
 @ol.kernel
 def greet(number: ol.i32):
     print("kernel says", number)
+
+
+@ol.kernel
+def last_of_ramps(lengths: ol.Array1D[ol.i64]):
+    i = ol.global_id()
+    ramps = [np.arange(lengths[i]) + k for k in range(i + 1)]
+    lengths[i] = ramps[-1][-1]
