@@ -65,3 +65,24 @@ def test_launches_share_one_arena_and_arrays_can_have_its_memory(on_backend):
         assert (out.numpy() == 1).all()
     """
     on_backend("cuda", script)
+
+
+def test_a_dict_takes_no_frame_and_an_image_of_it_needs_no_compiler(on_backend):
+    script = """
+        @ol.kernel
+        def distinct(labels: ol.Array2D[ol.i64], out: ol.Array1D[ol.i64]):
+            counts = {}
+            for label in labels[ol.global_id()]:
+                counts[label] = counts.get(label, 0) + 1
+            out[ol.global_id()] = len(counts)
+
+        labels, out = np.arange(6000).reshape(2, 3000) % [[7], [2500]], np.zeros(2, np.int64)
+        if os.path.exists("distinct.fat"):
+            ol.load("distinct.fat", on=device)["distinct"].over(2)(labels, out)
+            assert out.tolist() == [7, 2500] and not imported("llvmlite")
+        else:
+            assert ".local" not in distinct.inspect(labels, out, on=device).assembly
+            open("distinct.fat", "wb").write(ol.build([distinct], [device.arch]))
+    """
+    for _ in range(2):
+        on_backend("cuda", script)

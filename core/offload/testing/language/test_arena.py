@@ -201,3 +201,33 @@ def test_queues_and_graphs_allocate_at_once(device):
     last = np.arange(40) + np.arange(40) % 3 - 1
     assert one.numpy().tolist() == (3 * (2 * last + 300)).tolist()
     assert other.numpy().tolist() == (3 * (last + 300)).tolist()
+
+
+def test_a_derivative_follows_a_list_of_new_arrays():
+    def power_sum(x, n):
+        powers = [np.ones(n)]
+        for _ in range(n):
+            powers.append(powers[-1] * x)
+        return powers[-1][0] + powers[2][-1]
+
+    slope = ol.derivative(power_sum)
+
+    @ol.kernel
+    def run(counts, out):
+        i = ol.global_id()
+        out[i] = slope(2.0, counts[i])
+
+    run.over(3)(counts := np.array([2, 5, 40]), out := np.zeros(3))
+    assert out.tolist() == (counts * 2.0 ** (counts - 1) + 4).tolist()
+
+
+def test_an_update_through_a_list_is_not_lost_and_a_block_has_no_race():
+    @ol.kernel
+    def count(total, n):
+        arrays = [np.zeros(n, np.int64) for _ in range(n)]
+        arrays.append(total)
+        for array in arrays:
+            array[0] += 1
+
+    count.over(20_000)(total := np.zeros(1, np.int64), 2)
+    assert total[0] == 20_000
