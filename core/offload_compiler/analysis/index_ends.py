@@ -85,7 +85,7 @@ class IndexEnds:
         for (value, extent), constant in highs.items():  # columns share an index
             high, limit = Term(value, constant), self._value(extent)
             limits[high] = self._op("min", limits[high], limit) if high in limits else limit
-        pairs = [(self._constant(-1), self._value(Term(*low))) for low in lows.items()]
+        pairs = [(self._value(Term(None, -1)), self._value(Term(*low))) for low in lows.items()]
         pairs += [(self._value(high), limit) for high, limit in limits.items()]
         found = (self._op("lt", *pair, type=BOOL) for pair in pairs)
         return [condition for condition in found if not isinstance(condition, ir.Const)]

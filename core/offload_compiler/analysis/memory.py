@@ -41,7 +41,7 @@ class Place(NamedTuple):
             return False
         match self.row, other.row:
             case (base, int(offset)), (other_base, int(start)) if base is other_base:
-                return -self.element.size < offset - start < other.element.size
+                return bool(-self.element.size < offset - start < other.element.size)
         first, second, stride = self.column, other.column, self.row[-1]
         if not (isinstance(first, int) and isinstance(second, int) and isinstance(stride, int)):
             return True

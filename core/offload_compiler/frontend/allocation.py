@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.ir import ops
-from offload_compiler.ir.nodes import Allocation
 from offload_compiler.ir.types import BOOL, GLOBAL, I64
 
 POINTER_BYTES = ops.POINTER_BYTES
@@ -35,7 +34,7 @@ def allocate(
     for extent in map(index, extents):
         overflows = builder.op("mul_overflows", size, extent, type=BOOL)
         size = builder.op("select", overflows, index(I64.max), builder.op("mul", size, extent))
-    info = Allocation(memory_site(frame), min(unit or itemsize, 8) or 1)
+    info = ir.Allocation(memory_site(frame), min(unit or itemsize, 8) or 1)
     return builder.emit("allocate", [size, index(pointers)], [GLOBAL], info)[0]
 
 

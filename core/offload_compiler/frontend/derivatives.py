@@ -188,8 +188,7 @@ def _in_one_type(frame: Frame, number: Mixed, variable: ir.Value) -> AnyValue:
 def _check_interpretable(function: ir.Function) -> None:
     """The interpreter runs a derivative as a launch of its own."""
     for op in ir.operations([function.body]):
-        is_private = op.name == "storage" and op.result.type is types.PRIVATE
-        is_own = is_private or op.name in ("message", "external")
+        is_own = op.name in ("allocate", "message", "external")
         if ir.OPS[op.name].scope is not ir.Scope.FUNCTION and not is_own:
             raise NotDifferentiable(
                 f"the interpreter cannot use {op.name} in it",

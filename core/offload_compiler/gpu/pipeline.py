@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.gpu.calls import with_helpers
 from offload_compiler.gpu.lowering.atomics import Atomics
@@ -16,7 +15,6 @@ from offload_compiler.gpu.lowering.neighbouring_checks import NeighbouringChecks
 from offload_compiler.gpu.lowering.positions import Positions
 from offload_compiler.gpu.lowering.reports import Reports
 from offload_compiler.gpu.memory import Memory, assume_of_memory
-from offload_compiler.gpu.needs import storages
 from offload_compiler.gpu.passes.arena import use_device_arena
 from offload_compiler.gpu.passes.launch_checks import check_at_launch
 from offload_compiler.gpu.passes.launch_constants import hoist_launch_constants
@@ -53,8 +51,6 @@ FOR_PRINTERS: tuple[Pass[PrinterTraits], ...] = (
     Pass("gpu.arithmetic", Arithmetic.run, is_required=True),
 )
 """And after these, any other."""
-
-_LARGEST_PRIVATE = 1 << 16
 
 
 class Prepared(NamedTuple):
@@ -94,10 +90,5 @@ def each_version(
 
 
 def lower(kernel: ir.Kernel, traits: Traits) -> ir.Kernel:
-    if (size := sum(each.size for each in storages(kernel, ir.types.PRIVATE))) > _LARGEST_PRIVATE:
-        raise CompileError(
-            f"the private arrays of {kernel.function.name} take {size:,} bytes, and a GPU allows "
-            f"{_LARGEST_PRIVATE:,} in all; pass an array as an argument"
-        )
     # A load that was kept only for its check goes now, since its array may not be passed.
     return remove_dead_code(run_passes(LOWERINGS, kernel, traits))

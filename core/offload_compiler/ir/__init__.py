@@ -12,6 +12,7 @@ from offload_compiler.ir.builder import Builder
 from offload_compiler.ir.nodes import (
     Access,
     Address,
+    Allocation,
     ArrayParameter,
     Block,
     Bounds,
@@ -79,6 +80,7 @@ __all__ = [
     "WRITES",
     "Access",
     "Address",
+    "Allocation",
     "ArrayParameter",
     "Block",
     "Bounds",

@@ -22,7 +22,7 @@ from offload_compiler.ir.types import GLOBAL, PRIVATE
 from offload_compiler.passes.promote import promote_blocks
 from offload_compiler.passes.rewrite import Rewriter
 
-LARGEST_STORAGE = 1 << 16
+_LARGEST_STORAGE = 1 << 16
 """For a work-item, in all."""
 _LARGEST_BOUND = 1 << 10
 """Of a size that varies."""
@@ -36,7 +36,7 @@ def place_blocks(kernel: ir.Kernel) -> ir.Kernel:
         kernel = promoted
     operations = ir.operations([kernel.function.body])
     stored = {op.storage for op in operations if op.name == "storage" and op.result.type is PRIVATE}
-    room = LARGEST_STORAGE - sum(storage.size for storage in stored)
+    room = _LARGEST_STORAGE - sum(storage.size for storage in stored)
     placed: dict[ir.Value, int] = {}
     for cost, sizes in sorted(_candidates(kernel), key=lambda candidate: candidate[0]):
         if (room := room - cost) >= 0:
@@ -60,7 +60,7 @@ def _size(kernel: ir.Kernel, op: ir.Op) -> int | None:
     """At most, if that is small enough."""
     size, unit = op.args[0], op.allocation.unit
     if isinstance(size, ir.Const):
-        low, high, limit = size.value, size.value, LARGEST_STORAGE
+        low, high, limit = size.value, size.value, _LARGEST_STORAGE
     else:
         (low, high), limit = ranges_of(kernel)[size], _LARGEST_BOUND
     return max(high + -high % unit, unit) if low >= 0 and high <= limit else None

@@ -15,7 +15,7 @@ from offload.backend import gpu_abi
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.lifetimes import live_across_allocations
-from offload_compiler.analysis.pointers import is_allocated, origins_of
+from offload_compiler.analysis.pointers import origins_of
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.arena.collector import Supply, size_class
 from offload_compiler.arena.lowering import framed_pointers, lower_allocations
@@ -43,13 +43,14 @@ def use_device_arena(kernel: ir.Kernel, prologue: Prologue) -> ir.Kernel:
 def _forecast(function: ir.Function, prologue: Prologue) -> dict[str, Any]:
     """See `offload.runtime.arenas`."""
     live, origins = live_across_allocations(function), origins_of(function)
-    sizes = {op: word for op in live if (word := _size(op.args[0], prologue)) is not None}
+    sizes = {op.result: word for op in live if (word := _size(op.args[0], prologue)) is not None}
     copies: Counter[int | str] = Counter()
     for op, pointers in live.items():
-        held = [[op], *([o.source for o in origins(p) if is_allocated(o)] for p in pointers)]
-        copies |= Counter(w for ops in held for w in {sizes[o] for o in ops if o in sizes})
+        held = ({sizes[o] for o in origins(p) if o in sizes} for p in (op.result, *pointers))
+        copies |= Counter(word for words in held for word in words)
     waiting_at = across_group(function).waiting_at
-    by_all = {word for op, word in sizes.items() if set(waiting_at[op]) <= {function.body}}
+    reached = (op.result for op in live if set(waiting_at[op]) <= {function.body})
+    by_all = {sizes[block] for block in reached if block in sizes}
     if framed := framed_pointers(function):
         by_all.add(frame := prologue.constant(WORD * len(framed)))
         copies[frame] += 1
