@@ -206,3 +206,13 @@ def test_nested_loops_do_not_double_the_translations(translated):
     kernel.over(1)(x := np.float32([2]))
     assert x[0] == 3
     assert depth <= max(translated.values()) <= 3 * depth
+
+
+def test_work_items_keep_their_short_lists_apart_though_vectors_are_asked_for():
+    @ol.kernel(options={"host": {"lanes": 8}})
+    def gather(out):
+        i = ol.global_id()
+        out[i] = digest([k * i for k in range(3 * i) if k % 2])
+
+    gather.over(100, on="host")(out := np.zeros(100, np.int64))
+    assert out.tolist() == [digest([k * i for k in range(3 * i) if k % 2]) for i in range(100)]

@@ -14,8 +14,8 @@ from offload_compiler.arena.routines import WORD, Code, Variable, Word, routine
 from offload_compiler.ir.ops import POINTER_BYTES
 
 HEADER_BYTES = 4 * WORD
-_NEXT, _SIZE, _POINTERS, _MARK = range(-HEADER_BYTES, 0, WORD)
-"""`_MARK` is 0, or else the next of the marked blocks whose pointers are yet to be followed."""
+_NEXT, _SIZE, _POINTERS, MARK = range(-HEADER_BYTES, 0, WORD)
+"""`MARK` is 0, or else the next of the marked blocks whose pointers are yet to be followed."""
 NONE_PENDING = 1
 OWNER = WORD
 LARGEST_BLOCK = 1 << 46
@@ -31,12 +31,17 @@ class Supply(ABC):
     call: str
     """The operation that calls a function with effects, on its target."""
     arena_words: int
+    reserved_bytes = 0
     least_allowance: int
     """The bytes that a work-item may allocate between collections, however little is live."""
 
     @abstractmethod
     def arena(self, code: Code, kernel: ir.Kernel) -> list[Word]:
         """What the other two need to know of the work-item and its launch."""
+
+    def reserved(self, code: Code, arena: Sequence[Word], kernel: ir.Kernel) -> list[Word]:
+        """Blocks of `reserved_bytes` that a work-item finds ready. They are always marked."""
+        return []
 
     @abstractmethod
     def acquire(self, code: Code, arena: Sequence[Word], size: Word, /) -> Word:
@@ -88,15 +93,15 @@ def _allocate(
         start = supply.acquire(code, arena, size + HEADER_BYTES)
         leave(start.equals(0))
         made.set(block := start + HEADER_BYTES)
-        block[_NEXT], block[_SIZE], block[_POINTERS], block[_MARK] = newest, size, pointers, 0
+        block[_NEXT], block[_SIZE], block[_POINTERS], block[MARK] = newest, size, pointers, 0
         with code.counting(0, pointers * POINTER_BYTES, POINTER_BYTES) as slot:
             block[slot] = block[slot + OWNER] = 0
     return [made]
 
 
 def _mark(code: Code, pending: Variable, block: Word) -> None:
-    with code.when(block.differs(0)), code.when(block[_MARK].equals(0)):
-        block[_MARK] = pending
+    with code.when(block.differs(0)), code.when(block[MARK].equals(0)):
+        block[MARK] = pending
         pending.set(block)
 
 
@@ -118,7 +123,7 @@ def _collect(supply: Supply, code: Code, newest: Word, first: Word, *arena: Word
     pending, allowance = code.variable(first), code.variable(0)
     with code.loop() as leave:
         leave((block := pending.get()).equals(NONE_PENDING))
-        pending.set(block[_MARK])
+        pending.set(block[MARK])
         slots = block[_POINTERS] * POINTER_BYTES
         allowance.set(allowance + _WORTH_A_MARK + slots + (block[_SIZE] >> _SPARE_SHIFT))
         with code.counting(0, slots, POINTER_BYTES) as slot:
@@ -127,9 +132,9 @@ def _collect(supply: Supply, code: Code, newest: Word, first: Word, *arena: Word
     with code.loop() as leave:
         leave((block := unswept.get()).equals(0))
         unswept.set(block[_NEXT])
-        is_dead = block[_MARK].equals(0)
+        is_dead = block[MARK].equals(0)
         with code.when(code.op("not", is_dead)):
-            block[_MARK], block[_NEXT] = 0, kept
+            block[MARK], block[_NEXT] = 0, kept
             kept.set(block)
         with code.when(is_dead):
             supply.release(code, arena, block - HEADER_BYTES, block[_SIZE] + HEADER_BYTES)

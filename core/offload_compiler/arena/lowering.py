@@ -10,6 +10,9 @@
 Blocks never move, and nothing is counted when a pointer is copied or stored. A pointer that may be
 to a block or to an argument travels with its owner. One that is live at many allocations would make
 the code quadratic, so its owner is noted once, in a block called the *frame*, and named by a bit.
+
+A small block of numbers first comes from those that the supply reserves, one to an allocation.
+So a work-item with a few short lists calls nothing.
 """
 
 from collections import Counter
@@ -47,6 +50,12 @@ def lower_allocations(kernel: ir.Kernel, supply: Supply) -> ir.Kernel:
     return promote_arrays(_Lowering(kernel, supply).kernel(kernel))
 
 
+def _may_be_small(op: ir.Op, limit: int) -> bool:
+    size, pointers = op.args
+    is_large = isinstance(size, ir.Const) and size.value > limit
+    return isinstance(pointers, ir.Const) and not pointers.value and not is_large
+
+
 class _Lowering(ShadowRewriter):
     def __init__(self, kernel: ir.Kernel, supply: Supply) -> None:
         super().__init__()
@@ -69,6 +78,7 @@ class _Lowering(ShadowRewriter):
             self._arena = self._supply.arena(code, self._kernel)
             self._newest = code.variable(0)
             self._allowance = code.variable(self._supply.least_allowance)
+            self._reserve()
             if self._slots:
                 size = Word(code, value_of(WORD * len(self._slots)))
                 self._frame = self._new_block(size, 0, next(iter(self._live)).allocation.site)
@@ -78,6 +88,13 @@ class _Lowering(ShadowRewriter):
                 self._call(self._collector.collect, self._newest, NONE_PENDING, *self._arena)
                 self.builder.jump(body)
         return ir.Function(function.name, function.params, body)
+
+    def _reserve(self) -> None:
+        """A block is always for the same allocation, since they may lie in different regions."""
+        blocks = self._supply.reserved(self._code, self._arena, self._kernel)
+        wanting = [op for op in self._live if _may_be_small(op, self._supply.reserved_bytes)]
+        pairs = zip(wanting, blocks, strict=False) if len(wanting) <= len(blocks) else ()
+        self._reserved = {op: (block, self._code.variable(0)) for op, block in pairs}
 
     def _call(self, callee: ir.Function, *args: Word | int) -> list[Word]:
         types = [result.type for result in callee.body.results]
@@ -130,6 +147,18 @@ class _Lowering(ShadowRewriter):
             super().op(op)
 
     def _allocate(self, op: ir.Op) -> None:
+        code = self._code
+        if op not in self._reserved:
+            self.values[op.result] = code.pointer(self._from_supply(op))
+            return
+        reserved, is_taken = self._reserved[op]
+        made, size = code.variable(reserved), Word(code, self.value(op.args[0]))
+        with code.when(is_taken.differs(0) | (size < 0) | (size > self._supply.reserved_bytes)):
+            made.set(self._from_supply(op))
+        is_taken.set(1)
+        self.values[op.result] = code.pointer(made)
+
+    def _from_supply(self, op: ir.Op) -> Word:
         code, allowance = self._code, self._allowance
         size, pointers = (Word(code, arg) for arg in self.all(op.args))
         allowance.set(allowance - size - HEADER_BYTES)
@@ -138,7 +167,7 @@ class _Lowering(ShadowRewriter):
             kept, renewed = self._call(self._collector.collect, self._newest, pending, *self._arena)
             self._newest.set(kept)
             allowance.set(renewed)
-        self.values[op.result] = code.pointer(self._new_block(size, pointers, op.allocation.site))
+        return self._new_block(size, pointers, op.allocation.site)
 
     def _new_block(self, size: Word, pointers: Word | int, site: int) -> Word:
         (block,) = self._call(self._collector.allocate, self._newest, size, pointers, *self._arena)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from offload_compiler import ir
 from offload_compiler.analysis.uses import names_in
+from offload_compiler.arena.collector import MARK, NONE_PENDING
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.scalar import index
 from offload_host import abi
@@ -18,7 +19,9 @@ def own_arena(frame: Frame, kernel: ir.Kernel) -> Iterator[None]:
         yield
         return
     b = frame.b
-    state = b.reserve(arena.SIZE)
+    state = b.reserve(arena.RESERVED[-1] + arena.RESERVED_BYTES, 64)
+    for block in arena.RESERVED:
+        b.store(index(NONE_PENDING), b.offset(state, block + MARK))
     with b.counting(index(0), index(arena.SIZE), abi.WORD) as offset:
         b.store(index(0), b.offset(state, offset))
     frame.arena = b.convert("ptrtoint", state, llvm.I64)

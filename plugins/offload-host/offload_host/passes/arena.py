@@ -18,6 +18,8 @@ from offload_host.plan.arena import (
     HOLDER,
     LIMIT,
     PIECES,
+    RESERVED,
+    RESERVED_BYTES,
     SIZE,
     SPARE_PIECES,
 )
@@ -38,11 +40,16 @@ def _size_class(code: Code, size: Word | int) -> tuple[Word, Word]:
 
 class _ThreadSupply(Supply):
     call, arena_words = "invoke", 1
+    reserved_bytes = RESERVED_BYTES
     least_allowance = 1 << 14
     """So that garbage stays in the nearest cache."""
 
     def arena(self, code: Code, kernel: ir.Kernel) -> list[Word]:
         return [Word(code, code.builder.op("arena", type=I64))]
+
+    def reserved(self, code: Code, arena: Sequence[Word], kernel: ir.Kernel) -> list[Word]:
+        """None for a group, whose work-items take turns."""
+        return [] if kernel.grid.group else [arena[0] + offset for offset in RESERVED]
 
     def acquire(self, code: Code, words: Sequence[Word], size: Word) -> Word:
         (arena,), (free_list, rounded) = words, _size_class(code, size)

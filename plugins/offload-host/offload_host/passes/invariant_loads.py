@@ -95,13 +95,16 @@ def _is_always_there(kernel: ir.Kernel, at: ir.Address) -> bool:
 
 
 def _spares(kernel: ir.Kernel, clobber: ir.Op, load: ir.Op) -> bool:
+    if clobber.name == "invoke":  # of the arena, which writes to no argument
+        return True
     if clobber.name not in ("store", "atomic") or clobber.access.ordered:
         return False
     if clobber.name == "atomic" and not clobber.access.hint:
         return False
     written = clobber.args[0]
     is_another = written is not load.args[0] and written in kernel.function.params
-    return written.type is not GLOBAL or (kernel.disjoint and is_another)
+    is_own = written.type is not GLOBAL or clobber.access.region > 0
+    return is_own or (kernel.disjoint and is_another)
 
 
 class _Hoister(Rewriter):

@@ -12,14 +12,13 @@ def is_speculative(kernel: ir.Kernel) -> bool:
 
 
 def has_an_effect(statement: ir.Statement, kernel: ir.Kernel) -> bool:
-    """With no barrier to keep them for, private arrays are filled anew by a restart."""
-    return any(
-        op.name in ir.WRITES
-        and not (
-            op.name == "store" and op.args[0].type is ir.types.PRIVATE and not kernel.grid.group
-        )
-        for op in ir.operations([statement])
-    )
+    """With no barrier to keep them for, a work-item's own arrays are filled anew by a restart."""
+
+    def is_own(op: ir.Op) -> bool:
+        return op.name == "store" and (op.args[0].type is ir.types.PRIVATE or op.access.region > 0)
+
+    writes = (op for op in ir.operations([statement]) if op.name in ir.WRITES)
+    return any(kernel.grid.group or not is_own(op) for op in writes)
 
 
 @per_kernel

@@ -11,7 +11,7 @@ from offload_host.plan.variant import Schedule
 _CHAINS = 8
 """Vector registers that keep two units with a latency of four busy."""
 _MOST_OPERATIONS = 80
-_NOT_JAMMED = ir.SUBGROUP_OPS | {"message", "external", "call", "invoke"}
+_NOT_JAMMED = ir.SUBGROUP_OPS | {"message", "external", "call", "arena"}
 
 
 def rows_to_jam(kernel: ir.Kernel, schedule: Schedule) -> int:

@@ -38,6 +38,8 @@ def schedule_for(
 
 def most_lanes(kernel: ir.Kernel) -> int:
     group = kernel.grid.group
+    if not group and "arena" in names_in(kernel.function):  # whose reserved blocks serve one
+        return 1
     return 1 << ((group[-1] or _USUAL_ROW) - 1).bit_length() if group else WIDTHS[-1]
 
 
