@@ -35,6 +35,7 @@ APART = {
     "updates": ("Shared updates", ["updates.py"]),
     "launches": ("Ways of launching", ["launches.py"]),
     "arrays": ("Whole arrays", ["whole_arrays.py"]),
+    "allocating": ("Memory at run time", ["allocating.py"]),
     "growth": ("How compile time grows", ["compile_growth.py"]),
 }
 """Programs that run on one thread: each one's heading, and Python's arguments."""

@@ -18,11 +18,11 @@ def session():
 def agrees(work, lanes=None):
     @ol.kernel(options={"host": {"lanes": lanes}} if lanes else {})
     def run(rows, n, out):
-        i = ol.global_id()
+        i = ol.local_id() if lanes else ol.global_id()
         out[i] = work(rows[i], i, n + i)
 
     rows, out = np.arange(55).reshape(11, 5), np.zeros(11, np.int64)
-    run.over(11)(rows, 8, out)
+    run.over(11, group=11 if lanes else None)(rows, 8, out)  # only a group is given vectors
     return out.tolist() == [work(rows[i], i, 8 + i) for i in range(11)]
 
 
