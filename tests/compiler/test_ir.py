@@ -42,6 +42,10 @@ def test_bad_text_is_refused_with_its_line(line, message):
 COUNT = "for %j: int64 from 0 to %n with (%s: float32 reduce add) = (%x):"
 
 
+def axis(head, *lines):
+    return ["b:", f"  {head}", *(f"    {s}" for s in ("leave b() if done", *lines)), "leave end()"]
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
@@ -57,6 +61,13 @@ COUNT = "for %j: int64 from 0 to %n with (%s: float32 reduce add) = (%x):"
         (["b:", "  %1: int64 = neg %n", "  leave b()", "message<0> %1"], "out of its scope"),
         (["loop with (%s: int64) = (0):", "  again(%x)"], "the end of a round gives"),
         (["loop:", "  message<0>"], "`again` must be where"),
+        (axis("reduce %j: int64 from 1 to %n:", "again()"), "must count from 0 by 1"),
+        (axis("reduce %j: int64 from 0 to %n:", "leave b()"), "only at the start of a round"),
+        (axis("map %j: int64 from 0 to %n with (%s: float32) = (%x):", "again(%s)"), "carries no"),
+        (
+            axis("map %j: int64 from 0 to %n:", "store (%a + 0)[%j of %n by 4], %x", "again()"),
+            "storing its element in a new array",
+        ),
         ([COUNT, "  message<0>", "  leave end() if done"], "must begin by leaving"),
         (
             [COUNT, "  leave end() if done", "  %1: float32 = mul %s, %x", "  again(%1)"],
