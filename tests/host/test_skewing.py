@@ -81,6 +81,18 @@ def test_views_that_overlap_anyhow_keep_their_order(seed, pieces):
     assert any(piece.rows for piece in pieces)
 
 
+def test_a_launch_is_compared_with_few_others_however_long_the_graph(pieces, monkeypatch):
+    pairs, lag = [], skewing._lag
+    monkeypatch.setattr(skewing, "_lag", lambda *pair: pairs.append(pair) or lag(*pair))
+
+    def steps(queue, pair):
+        for _ in range(200):
+            flat.over(4000, on=queue)(*pair)
+
+    replayed(steps, np.ones((2, 4001)))
+    assert 0 < len(pairs) < 200 * 20
+
+
 def test_a_fault_in_a_tile_has_its_line_and_the_later_launches_run(pieces):
     queue, (x, y, z) = ol.device("host").queue(), np.ones((3, 20_000))
     with queue.capture() as graph:

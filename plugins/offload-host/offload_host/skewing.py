@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 from offload_host.tuning.recipe import Reach
 
-_BYTES_FOR_A_THREAD = 1 << 19
-"""What a tile may keep in the cache."""
+_BYTES_FOR_A_THREAD, _BYTES_FOR_ALL = 1 << 19, 1 << 22
+"""What a tile may keep in a core's own cache, and in the one that they share."""
+_LEAST_ROWS = 10
 _LEAST_TILES = 8
+_LONGEST_RUN = 24
+"""More launches would save little more traffic, and each is compared with all before it."""
 
 
 class Touched(NamedTuple):
@@ -45,13 +48,14 @@ class Touched(NamedTuple):
         return 0 if axis < 0 else self.reach.itemsize * math.prod(self.shape) // self.shape[axis]
 
 
-class Sweep(NamedTuple):
+class Sweep:
     """A launch, as a pass over the rows of its outermost axis."""
 
-    rows: int
-    step: int
-    """It can stop only after a multiple of so many rows."""
-    arrays: Sequence[Touched]
+    def __init__(self, rows: int, step: int, arrays: Sequence[Touched]) -> None:
+        """It can stop only after a multiple of `step` rows."""
+        self.rows, self.step, self.arrays = rows, step, arrays
+        self.spans = [array.span() for array in arrays]
+        self.stretches = {(*s, a.row_bytes) for s, a in zip(self.spans, arrays, strict=True)}
 
 
 class Piece(NamedTuple):
@@ -62,16 +66,18 @@ class Piece(NamedTuple):
 
 def interleaved(sweeps: Sequence[Sweep | None], threads: int) -> Iterator[Piece]:
     """None stands for a launch that cannot be divided."""
-    start, room = 0, _BYTES_FOR_A_THREAD * threads
+    start = 0
     while start < len(sweeps):
-        run = _longest_run(sweeps[start:], room)
-        height = room // max(_row_bytes([sweep for sweep, _ in run]), 1)
-        if len(run) < 2 or max(sweep.rows for sweep, _ in run) < _LEAST_TILES * height:
+        room = _BYTES_FOR_A_THREAD * threads
+        if (first := sweeps[start]) is not None:  # long rows, such as planes, need the next cache
+            room = max(room, min(_LEAST_ROWS * _row_bytes([first]), _BYTES_FOR_ALL))
+        run = _longest_run(sweeps[start : start + _LONGEST_RUN], room)
+        if len(run) < 2:
             yield Piece(start, None)
-            start += 1
-            continue
-        yield from _tiles(run, start, max(height - run[-1][1], height // 2, 1))
-        start += len(run)
+        else:
+            height = room // _row_bytes([sweep for sweep, _ in run])
+            yield from _tiles(run, start, max(height - run[-1][1], height // 2, 1))
+        start += max(len(run), 1)
 
 
 def _longest_run(sweeps: Sequence[Sweep | None], room: int) -> list[tuple[Sweep, int]]:
@@ -91,26 +97,24 @@ def _longest_run(sweeps: Sequence[Sweep | None], room: int) -> list[tuple[Sweep,
 
 
 def _is_large(sweep: Sweep, room: int) -> bool:
-    return sweep.rows * _row_bytes([sweep]) > room
+    return sweep.rows * _row_bytes([sweep]) > _LEAST_TILES * room
 
 
 def _row_bytes(sweeps: Sequence[Sweep]) -> int:
-    arrays = sorted((*a.span(), a.row_bytes) for sweep in sweeps for a in sweep.arrays)
+    arrays = sorted({stretch for sweep in sweeps for stretch in sweep.stretches})
     total = end = 0
     for low, high, size in arrays:  # views of one array count once
         total, end = total + size * (low >= end), max(end, high)
-    return total
+    return max(total, 1)
 
 
 def _lag(first: Sweep, second: Sweep) -> float:
     """By how many rows a work-item of `first` may be past one of `second` that it must precede."""
     lags = [
         _lag_of_arrays(a, b) + first.step - 1
-        for a in first.arrays
-        for b in second.arrays
-        if (a.reach.is_written or b.reach.is_written)
-        and a.span()[0] < b.span()[1]
-        and b.span()[0] < a.span()[1]
+        for a, (start, end) in zip(first.arrays, first.spans, strict=True)
+        for b, (low, high) in zip(second.arrays, second.spans, strict=True)
+        if start < high and low < end and (a.reach.is_written or b.reach.is_written)
     ]
     return max(lags, default=0)
 
