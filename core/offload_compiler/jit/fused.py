@@ -85,7 +85,10 @@ class Fused:
             is_large = place.may_sweep((target, *given), self._steps)
             if is_large and self._sweep(place, operands, target) is not None:
                 return
-        self._plain(*place.seen(given), place.changed(holder), *place.seen((key,)))
+        if (nodes := self._formula.nodes)[1:]:
+            self._plain(*place.seen(given), place.changed(holder), *place.seen((key,)))
+        else:
+            place.at(holder)[key] = given[0] if given else literal(nodes[0].syntax)
 
     def store_where(self, place: Place, *leaves: Any) -> None:
         """For `holder[mask] = ...`. The last is the holder."""
@@ -207,6 +210,7 @@ class Fused:
         layout = sweeps.lay_out([*(operands[n] for n in arrays), target])
         places = [kept.index(number) for number in given]
         name = f"{self._formula.around.function.__name__}:{self._statement.lineno}"
+        name = name if nodes[1:] else "assignment"  # so that all lines share one
         changes = zip([*arrays, len(operands)], layout.orders, layout.shapes, strict=True)
         return _Plan(
             split,

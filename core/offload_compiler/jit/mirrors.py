@@ -57,20 +57,41 @@ class Mirrors:
     def __init__(self, queue: Queue, arguments: Sequence[HostArray]) -> None:
         self.queue, self._arguments = queue, sorted(arguments, key=lambda array: -array.nbytes)
         self.all: list[Mirror] = []
+        self._by_owner: dict[int, Mirror] = {}
+        """By the id of an array that lies wholly in one, which spares most lookups its bounds."""
+        everyone, by_owner = self.all, self._by_owner
 
-        def forget(_: object, everyone: list[Mirror] = self.all) -> None:
+        def forget(_: object) -> None:
+            by_owner.clear()
             everyone[:] = [mirror for mirror in everyone if mirror.living()]
+            by_owner.update((id(owner), each) for each in everyone for owner in each.living())
 
         self._forget = forget
+
+    def _known(self, array: HostArray) -> Mirror | None:
+        return self._by_owner.get(id(array)) or self._by_owner.get(id(array.base))
+
+    def _add(self, owners: Sequence[HostArray]) -> Mirror:
+        self.all.append(mirror := Mirror(owners, self._forget))
+        self._by_owner.update(dict.fromkeys(map(id, owners), mirror))
+        return mirror
+
+    def clear(self) -> None:
+        self.all.clear()
+        self._by_owner.clear()
 
     def touching(self, array: HostArray) -> list[Mirror]:
         if not (self.all and array.size):
             return []
+        if (known := self._known(array)) is not None:
+            return [known]
         start, end = byte_bounds(array)
         return [each for each in self.all[:] if each.start < end and start < each.end]
 
     def of(self, array: HostArray) -> Mirror:
         """The one that holds it, which is made if need be. The array must have elements."""
+        if (known := self._known(array)) is not None:
+            return known
         (start, end), found = byte_bounds(array), self.touching(array)
         if found and found[0].start <= start and end <= found[0].end:
             return found[0]
@@ -79,8 +100,7 @@ class Mirrors:
             self.to_host(other)
             owners += other.living()
             self.all.remove(other)
-        self.all.append(mirror := Mirror(owners, self._forget))
-        return mirror
+        return self._add(owners)
 
     def _owner(self, array: HostArray, start: int, end: int) -> HostArray:
         """An argument may be a small part of an array, whose rest is no business of this call."""
@@ -93,7 +113,7 @@ class Mirrors:
 
     def adopt(self, shadow: HostArray, block: Array) -> Mirror:
         """`shadow` is new, and is to stand for what the device has."""
-        self.all.append(mirror := Mirror([shadow], self._forget))
+        mirror = self._add([shadow])
         mirror.block, mirror.is_on_host, mirror.is_on_device = block, False, True
         return mirror
 

@@ -85,10 +85,11 @@ class Residency(Place):
         self.widest_float = np.float32 if "float64" in self.device.info["lacks"] else np.float64
 
     def is_wide(self, widths: Widths) -> bool:
-        return widths.prange > 0 or max(widths.loop, widths.arrays, widths.library) >= _WORTH_A_TRIP
+        is_large = max(widths.loop, widths.arrays) >= _WORTH_A_TRIP
+        return widths.prange > 0 or is_large or self.is_for_libraries(widths)
 
     def is_for_libraries(self, widths: Widths) -> bool:
-        return max(widths.arrays, widths.library) >= 16 * _WORTH_A_TRIP
+        return widths.arrays >= 16 * _WORTH_A_TRIP or super().is_for_libraries(widths)
 
     def may_sweep(self, operands: Sequence[Any], steps: int) -> bool:
         size = broadcast_size(operands)

@@ -189,7 +189,7 @@ class _Shadows:
             block = whole = None  # type: ignore[assignment]
             if isinstance(place, Residency):
                 place.mirrors.read_on_host(place.mirrors.all)
-                place.mirrors.all.clear()
+                place.mirrors.clear()
 
 
 def _from_aligned(block: Array) -> Array:

@@ -285,7 +285,11 @@ class Statements:
         is_view = any(
             isinstance(n, ast.Slice) or getattr(n, "value", 0) is ... for n in walk([target.slice])
         )
-        has_steps = isinstance(node, ast.AugAssign) or parts_of(self.around, node.value)
+        has_steps = (
+            self.always_fuses
+            or isinstance(node, ast.AugAssign)
+            or parts_of(self.around, node.value)
+        )
         return is_view and bool(has_steps) and is_pure(self.around, node)
 
     def _updating(self, node: Any) -> Formula:
