@@ -77,7 +77,7 @@ def relax(u, sweeps):
     return u
 
 
-@program(RANDOM.random(50_000), 60)
+@program(np.pad(RANDOM.random(50_000), 1), 40)
 def conjugate_gradients(b, steps):
     x, r, p, ap = np.zeros_like(b), b.copy(), b.copy(), np.zeros_like(b)
     rr = np.sum(r * r)
