@@ -59,7 +59,9 @@ class Faults(Lowering[Traits]):
     def _exit(self, checks: list[ir.Op]) -> None:
         # A later condition may rest on an earlier one's being false, so this is no plain `or`.
         conditions = [self.of(check.args[0]) for check in checks]
-        failed = functools.reduce(lambda first, second: first.choose(True, second), conditions)
+        failed = conditions[-1]  # if that is certain, nothing follows
+        if not failed.known:
+            failed = functools.reduce(lambda first, second: first.choose(True, second), conditions)
         with self.when(failed, rarely=True):
             word = functools.cache(lambda value: self.of(value).bits.to(U64))
             chosen: list[Expression] = []
