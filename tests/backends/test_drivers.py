@@ -299,3 +299,20 @@ def test_a_load_that_is_only_checked_needs_no_pointer(on_backend):
         fails(IndexError, lambda: touch.over(1, on=device)(np.zeros(3), np.array([3]), out))
     """
     on_backend("cuda", script)
+
+
+def test_a_fat_image_sums_and_scans_any_group_with_shuffles(on_backend):
+    script = """
+        @ol.kernel
+        def fold(x: ol.Array1D[ol.i64], out: ol.Array2D[ol.i64]):
+            i = ol.global_id()
+            out[0, i], out[1, i] = ol.group_sum(x[i]), ol.group_scan(x[i])
+
+        image = ol.Image.read(ol.build(fold, "sm_80"))
+        assert b"shfl.sync" in next(bytes(m.data) for m in image.members if m.kind == "ptx")
+        for size in (1, 7, 32, 45, 200):
+            x, out = np.arange(2 * size).reshape(2, size) ** 2, np.zeros((2, 2 * size), int)
+            ol.load(image, on=device)["fold"].over(2 * size, group=size)(x.ravel(), out)
+            assert (out == [x.sum(1).repeat(size), x.cumsum(1).ravel()]).all()
+    """
+    on_backend("cuda", script)
