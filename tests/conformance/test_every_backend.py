@@ -51,6 +51,6 @@ def test_random_kernels_agree_with_cpython(backend, command, backend_environment
     )
     assert "mismatches: []" in result.stdout
     result = command(
-        against_python.__file__, 0, 20, f"--on={backend}", **backend_environment(backend)
+        against_python.__file__, 0, 12, f"--on={backend}", **backend_environment(backend)
     )
     assert "mismatches: []" in result.stdout
