@@ -169,8 +169,8 @@ def _call_itself(
     frame: Frame, itself: closures.Recursion, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
     """A nested function keeps the outer variables of its first call."""
-    activation: Activation
-    for activation in reversed(frame.unit.stack):
+    stack: list[Activation] = frame.unit.stack
+    for activation in reversed(stack):
         if (nested := activation.callee.nested) and nested.definition is itself.definition:
             arguments = nested.definition.args
             bound = _bind(itself.__name__, arguments, args, kwargs, nested.defaults)
@@ -200,8 +200,8 @@ def _recursive_call(frame: Frame, callee: _Callee, bound: Keywords) -> AnyValue 
     if is_ours(callee.function):
         return None
     conflicts = []
-    activation: Activation
-    for activation in (each for each in reversed(frame.unit.stack) if each.callee == callee):
+    stack: list[Activation] = frame.unit.stack
+    for activation in (each for each in reversed(stack) if each.callee == callee):
         if (error := activation.conflict_with(frame, bound)) is None:
             return activation.call(frame, bound)
         conflicts.append(error)
