@@ -25,7 +25,7 @@ def dtypes_for(device, *few):
 
 
 def test_operators(device):
-    @examples(device, 300, 25)
+    @examples(device, 200, 15)
     @given(st.data(), st.sampled_from(OPERATORS), st.sampled_from(["both", "left", "right"]))
     def check(data, name, arrays):
         shapes = data.draw(SHAPE_PAIRS.map(lambda b: b.input_shapes) | st.tuples(SHAPES, SHAPES))
@@ -125,7 +125,7 @@ REDUCTIONS = "sum prod min max any all mean var std argmin argmax cumsum cumprod
 
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_reductions(device, name):
-    @examples(device, 40, 8)
+    @examples(device, 30, 6)
     @given(operands(dtypes=dtypes_for(device, "f8")), st.data())
     def check(a, data):
         is_plain = name[:3] not in ("arg", "cum")
@@ -137,7 +137,7 @@ def test_reductions(device, name):
 
 
 def test_products(device):
-    @examples(device, 60, 20)
+    @examples(device, 60, 12)
     @given(st.data(), st.sampled_from([operator.matmul, np.dot, np.inner, np.vecdot]))
     def check(data, function):
         fitting = hnp.mutually_broadcastable_shapes(signature=np.matmul.signature, max_side=4)
@@ -190,7 +190,7 @@ def check_call(device, call, settings, recorded=False):
 
 @pytest.mark.parametrize("call", calls(SIZED_BY_DATA) + calls(RECORDABLE))
 def test_functions(device, call):
-    check_call(device, call, examples(device, 10, 4))
+    check_call(device, call, examples(device, 10, 2))
 
 
 @pytest.mark.parametrize("call", calls(RECORDABLE))

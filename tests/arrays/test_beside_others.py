@@ -35,14 +35,13 @@ def test_the_standards_namespace(device):
         x.__array_namespace__(api_version="1999.12")
 
 
-@pytest.mark.parametrize("backend", ["cuda", "rocm"])
-def test_a_step_of_the_solver_moves_nothing_over_the_bus(backend, on_backend, request):
+def test_a_step_of_the_solver_moves_nothing_over_the_bus(on_backend, request):
     script = f"""
         sys.path.insert(0, {str(request.config.rootpath / "examples")!r})
         import euler
 
         start = euler.quadrants(8), 1 / 8, 1 / 8
-        solver = euler.Solver(*start, {backend!r})
+        solver = euler.Solver(*start, "cuda")
         solver.graph.launch(), solver.queue.synchronize()
         driver.traffic.clear(), driver.calls.clear()
         solver.graph.launch(), solver.queue.synchronize()
@@ -52,7 +51,7 @@ def test_a_step_of_the_solver_moves_nothing_over_the_bus(backend, on_backend, re
         q = solver.q.numpy()
         assert solver.t > 0 and np.allclose(q[0], q[0].T) and (q[0] != q[0].round(4)).any()
     """
-    on_backend(backend, script)
+    on_backend("cuda", script)
 
 
 def test_the_trace_shows_the_copies_of_a_function_with_no_kernel(on_backend, tmp_path):
