@@ -140,9 +140,11 @@ def make_executable(
     facts: dict[str, Any],
     numba: Sequence[Any] = (),
 ) -> Executable:
-    kind = Executable
+    kind: type[Executable] = Executable
     if facts["convention"] == "device":
-        from offload.runtime.gpu_executable import DeviceExecutable as kind
+        from offload.runtime.gpu_executable import DeviceExecutable
+
+        kind = DeviceExecutable
     made = kind(device.context.find_kernel(module, symbol), facts, numba)
     made.subject = subject
     return made

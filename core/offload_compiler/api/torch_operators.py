@@ -20,7 +20,7 @@ from offload.runtime.queue import Queue
 from offload_compiler.api.framework_operands import as_array
 from offload_compiler.api.kernel import written_arrays
 
-_DTYPES = module_for("torch").DTYPES
+_DTYPES: dict[Any, np.dtype[Any]] = module_for("torch").DTYPES
 _TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 _CARRIERS = {"b": torch.bool, "i": torch.int64, "f": torch.float64, "c": torch.complex128}

@@ -76,7 +76,7 @@ class HostKernel:
         library.function(name, 1)(described.ctypes.data)
         axis, rows = -1 - int(described["lanes_axis"]), described["variants"].tolist()
         self._outermost = int(described["outermost_axis"])
-        self._variants = [_Variant(*row, axis=axis) for row in rows if row[0]]
+        self._variants = [_Variant(*[*row, axis]) for row in rows if row[0]]
         self._only = self._variants[0] if len(self._variants) == 1 else None
 
     def work(self, grid: Grid, threads: int) -> Work:

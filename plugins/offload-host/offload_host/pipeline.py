@@ -164,9 +164,9 @@ def _versions(kernel: ir.Kernel, schedule: Schedule, *, is_main: bool, has_barri
         led = SERIAL_STRIDES(kernel, schedule)
     if schedule.lanes == 1 or led is not kernel:
         phase = _scalar(led, scalar) if is_main else Phase(POLLING(led, scalar))
-        if is_main and led is kernel and (jammed := UNROLL_AND_JAM(kernel, schedule)) is not kernel:
-            jammed = run_passes((*ASSUMPTIONS, *SCALAR), jammed, schedule)
-            return phase._replace(jammed=jammed, rows=rows_to_jam(kernel, schedule))
+        if is_main and led is kernel and (joint := UNROLL_AND_JAM(kernel, schedule)) is not kernel:
+            joint = run_passes((*ASSUMPTIONS, *SCALAR), joint, schedule)
+            return phase._replace(jammed=joint, rows=rows_to_jam(kernel, schedule))
         return phase._replace(is_for_leader=led is not kernel)
 
     def speculative(start: Pass[Schedule]) -> ir.Kernel | None:

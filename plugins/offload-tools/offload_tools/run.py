@@ -100,7 +100,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output is not None:
         results.check_output(arguments.output, make)
     shape = (arguments.on or None, arguments.number_of_streams, arguments.number_of_threads)
-    cluster = contextlib.nullcontext(None)
+    cluster: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(None)
     if arguments.scheduler is not None or arguments.workers is not None:
         from offload.streams.executors.cluster import connected
 

@@ -176,7 +176,7 @@ class WorkItemLowering(ScalarLowering):
             case "note_packed":
                 b.set(frame.packed, self.position.global_id[-1])
             case "prefetch":
-                prefetch_line(b, b.offset(*args))
+                prefetch_line(b, b.offset(args[0], args[1]))
             case "poll":
                 polling.spend(frame, args[0])
             case "notify":

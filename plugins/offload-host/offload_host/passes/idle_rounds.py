@@ -106,7 +106,7 @@ class _Test:
                 value = self._value(jump.args[position])
                 merged = value and merged and b.op("select", taken, value, merged)
             self._values |= {result: merged} if merged else {}
-        return functools.reduce(lambda any_, each: b.op("or", any_, each[0]), arrivals, _FALSE)
+        return functools.reduce(functools.partial(b.op, "or"), [_FALSE, *(t for t, _ in arrivals)])
 
     def _compute(self, op: ir.Op) -> bool:
         """False if it may have an effect."""
