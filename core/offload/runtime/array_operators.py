@@ -26,7 +26,7 @@ _MAKING_VIEWS = frozenset(
 )
 
 
-def _declines(other: object) -> bool:
+def _declines(other: Any) -> bool:
     """By NumPy's rules, whether the other operand's reflected method is to have the turn."""
     if hasattr(type(other), "__array_ufunc__"):
         return other.__array_ufunc__ is None
@@ -36,7 +36,7 @@ def _declines(other: object) -> bool:
 def _unary(ufunc: np.ufunc) -> Unary:
     def method(self: Elements) -> Any:
         view = at_hand(self)
-        return ufunc(self) if view is None else fresh(self, ufunc(view))  # type: ignore[call-overload]
+        return ufunc(self) if view is None else fresh(self, ufunc(view))
 
     return method
 

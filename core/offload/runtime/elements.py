@@ -55,7 +55,7 @@ class Elements:
     _region = _RegionOfView()
 
     def __init__(self, region: Region) -> None:
-        self._region = region  # type: ignore[assignment]
+        self._region = region
         self._state = region[0]
         self._allocation: Allocation | None = region[1]
         self._view: HostArray | None = None

@@ -79,7 +79,7 @@ def call(like: Elements, function: Function, args: tuple[Any, ...], kwargs: dict
         elif type(array) is not type(like) or (view := at_hand(array, True)) is None:  # type: ignore[assignment]
             raise _Elsewhere
         given.append((array, view))
-        return view  # type: ignore[no-any-return]
+        return view
 
     try:
         plain, named = substitute(args, take), kwargs and substitute(kwargs, take)

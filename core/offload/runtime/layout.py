@@ -85,7 +85,7 @@ class Layout(NamedTuple):
 
     def fields(self, key: str | list[str]) -> "Layout":
         """Of records: one field, or records of several."""
-        known = self.dtype.fields or {}
+        known: Any = self.dtype.fields or {}
         for name in [key] if isinstance(key, str) else key:
             if name not in known:
                 raise LaunchError(f"no field of name {name}; {did_you_mean(name, known)}")
