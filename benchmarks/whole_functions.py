@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 
 import numba
 import numpy as np
@@ -214,6 +215,7 @@ def main():
         making = f"from offload.fastpath import library; library.compile_into({cache!r})"
         subprocess.run([sys.executable, "-c", making], check=True)
         numba.set_num_threads(1)
+        warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
         for warm in (ol.jit(total), numba.njit(total)):  # each imports its compiler
             warm(np.ones(1, np.float32))
         compare(sys.argv[1:] or PROGRAMS)
