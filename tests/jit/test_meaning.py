@@ -398,3 +398,13 @@ def test_python_number_that_meets_float32_keeps_its_class(start):
         return best
 
     check(highest, X.astype(np.float32), start)
+
+
+def test_products_of_slices():
+    def substitute(m, x):
+        for i in range(1, len(x)):
+            x[i] -= m[i, :i] @ x[:i] + np.dot(np.flip(x[:i]), m[:i, 0]) + (m[:2, :i] @ x[:i])[1]
+
+    check(substitute, np.outer(X, X) / 500, X, how="in order")
+    with pytest.raises(ValueError, match=r"m\[i, :i\] @ x"):
+        ol.jit(substitute)(np.ones((50, 20)), X.copy())

@@ -24,17 +24,19 @@ from offload_compiler.jit.flow import Names
 from offload_compiler.jit.nests import Nest, bounds_of, counter_of
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.results import REDUCTIONS
+from offload_compiler.jit.surroundings import Surroundings
 from offload_compiler.jit.syntax import (
     PREFIX,
     SCOPES,
     clone,
     expression,
+    find,
     jumps_in,
     literal,
     statements,
     with_children,
 )
-from offload_compiler.stdlib import results
+from offload_compiler.stdlib import chains, results
 
 _SHORT_ROW = 32
 _WORDS = f"{PREFIX}words"
@@ -42,6 +44,7 @@ _TOOLS: dict[str, Any] = {
     f"{PREFIX}{tool.__name__}": tool
     for tool in (
         *(results.put, results.put_number, results.reduce_into, results.is_first_to_leave),
+        chains.dot,
         *(intrinsics.global_id, intrinsics.global_size, int, range, type, Exception),
     )
 } | {f"{PREFIX}{kind}": reduction.combine for kind, reduction in REDUCTIONS.items()}
@@ -189,10 +192,36 @@ def extents_of(outline: Outline, nest: Nest) -> Callable[..., tuple[range, ...] 
     return outline.around.make(outline.around.define(outline.inputs, body, outline.first), _TOOLS)
 
 
+def _with_chains(around: Surroundings, body: list[ast.stmt]) -> list[ast.stmt]:
+    """For products of slices. Those of expressions are left to be fused."""
+
+    def change(node: Any) -> Any:
+        match node:
+            case ast.BinOp(op=ast.MatMult()):
+                sides, written = [node.left, node.right], "_a @ _b"
+            case ast.Call(args=[_, _], keywords=[]) if around.callee(node) is np.dot:
+                sides, written = node.args, "DOT(_a, _b)"
+            case _:
+                return None
+        sliced = [isinstance(side, ast.Subscript) and find(ast.Slice, [side]) for side in sides]
+        are_views = all(
+            is_cut or isinstance(side, ast.Name) or around.callee(side) is np.flip
+            for side, is_cut in zip(sides, sliced, strict=True)
+        )
+        if not (are_views and any(sliced)):
+            return None
+        first, second = clone(sides, change)
+        text = f"{PREFIX}dot(A, B, lambda _a, _b: {written})"
+        return expression(text, node, A=first, B=second, DOT=getattr(node, "func", None))
+
+    return clone(body, change)
+
+
 def _kernel(
     outline: Outline, own: Sequence[str], body: list[ast.stmt], options: Options, rounds: Rounds
 ) -> Kernel:
     around = outline.around
+    body = body if options.math == "strict" else _with_chains(around, body)
     syntax = around.define([*own, *outline.inputs], body, outline.first)
     function = around.make(syntax, _TOOLS)
     function.__name__ = outline.name

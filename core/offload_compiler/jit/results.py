@@ -142,7 +142,8 @@ def memory_at(address: int, dtype: Any, shape: Sequence[int], strides: Sequence[
         return np.empty(shape, dtype)
     facts = {"version": 3, "data": (address, False), "shape": shape, "strides": strides}
     raw = np.asarray(_Memory(facts | {"typestr": f"V{dtype.itemsize}"}))
-    return raw.view(np.dtype(dtype))
+    view: HostArray = raw.view(dtype)
+    return view
 
 
 def _arrays_in(values: Sequence[Any]) -> Iterator[HostArray]:

@@ -22,8 +22,8 @@ from offload_compiler.jit.surroundings import Surroundings, plain_function
 from offload_compiler.jit.syntax import FUNCTIONS, indices_of
 
 _UNKNOWN_ROUNDS, _ROUNDS_OF_A_WHILE, _DEEPEST = 4, 16, 4
-_COST_OF_A_CHAIN = 40
-"""A kernel adds the terms of two vectors' product one by one, and the library many at once."""
+_COST_OF_A_TERM = 16
+"""A kernel adds the terms of a sum one by one, and NumPy many at once."""
 _ARITHMETIC: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -220,7 +220,7 @@ class _Estimate:
         if type(left) is not Shape or type(right) is not Shape:
             return self._elementwise([left, right])
         extents = (*left.extents[:-1], *right.extents[1:][-1:])
-        self._note_library(math.prod(extents or [_COST_OF_A_CHAIN]) * left.extents[-1])
+        self._note_library(math.prod(extents) * left.extents[-1])
         self._elementwise([left])
         return Shape(extents) if extents else None
 
@@ -274,6 +274,8 @@ class _Estimate:
             args = [Shape((args[0].size, args[1].size))]
         if "linalg" in name and short != "norm" and type(first) is Shape:
             self._note_library(first.size * first.extents[-1])
+        if short in ("sum", "mean", "std", "var") and type(first) is Shape:
+            self._note_library(first.size * _COST_OF_A_TERM)
         if short in _ORDERINGS and type(first) is Shape:
             self._note_library(first.size * first.size.bit_length())
         if short in _LOOK_UPS or (name.startswith("builtins.") and short != "abs"):
