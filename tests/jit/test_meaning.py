@@ -408,3 +408,63 @@ def test_products_of_slices():
     check(substitute, np.outer(X, X) / 500, X, how="in order")
     with pytest.raises(ValueError, match=r"m\[i, :i\] @ x"):
         ol.jit(substitute)(np.ones((50, 20)), X.copy())
+
+
+class Spring:
+    def __init__(self):
+        self.stiffness, self.time = 2.0, 0.0
+
+    @property
+    def softness(self):
+        return 1 / self.stiffness
+
+    def force(self, x, offset=1):
+        return (offset - x) / self.softness + self.time
+
+
+def test_methods_and_properties_in_a_loop():
+    def forces(x):
+        spring = Spring()
+        for i in range(len(x)):
+            x[i] = spring.force(x[i])
+
+    def in_time(x):
+        spring = Spring()
+        for i in range(len(x)):
+            x[i] = spring.force(x[i], 2)
+            spring.time = i * 0.5
+        return spring.time
+
+    check(forces, X, how="parallel")
+    check(in_time, X, how="in order")
+
+
+def test_nested_function_sees_the_last_rounds_variable():
+    def delay(x, y):
+        def earlier():
+            return held
+
+        held = 0.0
+        for i in range(len(x)):
+            y[i] = earlier()
+            held = x[i]
+
+    check(delay, X, np.zeros(50), how="in order")
+
+
+@pytest.mark.parametrize("limit", [1, 100])
+def test_status_is_text(limit):
+    def search(x, limit):
+        status = "not found"
+        for i in range(len(x)):
+            if x[i] * 2 > limit:
+                status = "found"
+                break
+        return status
+
+    check(search, X, limit, how="in order")
+
+
+def test_read_only_array_gets_numpys_error():
+    with pytest.raises(ValueError, match="destination is read-only"):
+        ol.jit(shift)(X, np.broadcast_to(1.0, 50))

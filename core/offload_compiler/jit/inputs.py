@@ -17,9 +17,10 @@ from offload.launch.signature import contents, field_names
 from offload.runtime.array import Array
 from offload_compiler.api.callables import is_constant
 from offload_compiler.jit import flow
+from offload_compiler.jit.methods import with_methods
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.results import KEPT
-from offload_compiler.jit.syntax import clone, expression, find, replaced, statements, walk
+from offload_compiler.jit.syntax import DOT, clone, expression, find, replaced, statements, walk
 from offload_compiler.stdlib.results import CLASSES, NONE
 
 Values = tuple[Any, ...]
@@ -28,7 +29,6 @@ Run = Callable[[Any, Values], list[Any] | None]
 
 UNBOUND: Any = type("Unbound", (), {})()
 """For an input that has no value yet."""
-_DOT = "\N{MIDDLE DOT}"
 _NUMBERS = frozenset(CLASSES[1:NONE])
 _MOST_ITEMS_AS_TUPLE = 64
 
@@ -40,6 +40,8 @@ def adapted(outline: Outline, values: Values, region_of: Callable[[Outline], Run
             return _without(outline, position, region_of)
         if _is_taken(value) or name in flow.assigns(*outline.body):
             continue
+        if (other := with_methods(outline, name, value)) is not None:
+            return region_of(other)
         if (members := _members_used(outline, name, value)) is not None:
             return _unpacking(outline, position, members, region_of)
         if type(value) in (list, set, dict):
@@ -114,7 +116,7 @@ def _unpacking(
     region_of: Callable[[Outline], Run],
 ) -> Run:
     root = outline.inputs[position]
-    names = {member: f"{root}{_DOT}{member}" for member in uses.values()}
+    names = {member: f"{root}{DOT}{member}" for member in uses.values()}
     is_dict = any(isinstance(node, ast.Subscript) for node in uses)
     read, write = (dict.__getitem__, dict.__setitem__) if is_dict else (getattr, setattr)
 
@@ -185,7 +187,7 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
         return outline.around.callee(holder) is len
 
     def region_for(kind: type, classes: Sequence[type]) -> Run:
-        columns = [f"{name}{_DOT}{number}" for number in range(len(classes))]
+        columns = [f"{name}{DOT}{number}" for number in range(len(classes))]
         items = [
             f"{each.__name__}({column}[k])" if each.__module__ == "builtins" else f"{column}[k]"
             for each, column in zip(classes, columns, strict=True)

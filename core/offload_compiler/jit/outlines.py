@@ -86,6 +86,28 @@ def with_exits(
     return clone(list(body), change), tails
 
 
+def with_texts_numbered(body: list[ast.stmt]) -> tuple[list[ast.stmt], dict[str, list[str]]]:
+    """A variable that is only given literal text, as a status is, gets its number among these."""
+    given: dict[str, list[ast.Assign]] = {}
+    for node in find(ast.Assign, body):
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=str())):
+                given.setdefault(name, []).append(node)
+    read, bound = flow.reads(*body), flow.bindings(*body)
+    given = {
+        k: nodes for k, nodes in given.items() if k not in read and bound.count(k) == len(nodes)
+    }
+    numbers = {node.value: number for nodes in given.values() for number, node in enumerate(nodes)}
+
+    def change(node: Any) -> Any:
+        return replaced(node, value=numbers[node]) if node in numbers else None
+
+    texts = {
+        name: [ast.literal_eval(node.value) for node in nodes] for name, nodes in given.items()
+    }
+    return clone(body, change), texts
+
+
 def can_be_outlined(body: Sequence[ast.stmt]) -> bool:
     if find(ast.Yield | ast.YieldFrom | ast.Await | ast.AsyncFor | ast.AsyncWith, body):
         return False

@@ -28,6 +28,7 @@ from offload_compiler.jit.outlines import (
     can_be_outlined,
     nested_functions,
     with_exits,
+    with_texts_numbered,
 )
 from offload_compiler.jit.regions import Region
 from offload_compiler.jit.report import Report
@@ -191,10 +192,16 @@ class Program:
     ) -> list[ast.stmt]:
         at, is_loop = source[0], len(source) == 1 and isinstance(source[0], LOOPS)
         body, tails = with_exits(source, computes_returns=not is_loop)
+        body, texts = with_texts_numbered(body)
         outline = self._outline(source, body, tails, constants)
         region = self._name("region", Region(outline, self._options, self._report))
         lines = [
-            f"if {_TAKEN}[{1 + number}] is not {PREFIX}kept: {name} = {_TAKEN}[{1 + number}]"
+            f"if {_TAKEN}[{1 + number}] is not {PREFIX}kept: {name} = "
+            + (
+                f"{texts[name]}[{_TAKEN}[{1 + number}]]"
+                if name in texts
+                else f"{_TAKEN}[{1 + number}]"
+            )
             for number, name in enumerate(outline.outputs)
         ]
         if outline.eager or _targets_of(body):

@@ -32,6 +32,7 @@ from offload_compiler.jit.syntax import (
     find,
 )
 from offload_compiler.jit.widths import Widths, magnitude, widths_of
+from offload_compiler.stdlib import results
 
 _MOST_REMEMBERED = 256
 _FEWEST_ROUNDS = 8
@@ -108,6 +109,8 @@ class _Form:
             raise InOrder("it fills a container, or calls itself")
         if any(map(makes_container, outline.prologue)):
             raise InOrder("it works on a list, a set or a dict")
+        if seen := flow.reads(*outline.prologue) & flow.assigns(*outline.body) - in_place:
+            raise InOrder(f"a nested function reads {min(seen)!r}, which the rounds assign")
         if outline.is_in_try and not self._is_prange:
             raise InOrder("a handler may look at what the rounds before an exception did")
         loop = as_counted(outline.around, outline.first, in_place)
@@ -230,11 +233,14 @@ class _Form:
     def _refused(self, error: Exception, values: Values) -> list[Any] | None:
         self._region.run = self._region.run_any
         is_owed = self._is_prange or works_on_elements(self._outline, values)
+        is_owed &= not (isinstance(error, LaunchError) and "read-only" in str(error))
         if not (is_owed and self._options.is_strict):
             _remember(self._refusals, types_of(values), problem := _first_line(error))
             return self._leave_to_python(problem)
         what = "a prange" if self._is_prange else "a loop over single elements"
         filename, line = self._outline.around.filename, self._outline.first.lineno
+        if getattr(error, "filename", None) == results.__file__:  # the user has no line there
+            error = CompileError(f"{filename}:{line}: {_first_line(error).partition(': ')[2]}")
         refusal = CompileError(
             f"{error}\nthe loop at {filename}:{line} is {what}, so ol.jit must compile it; to run "
             "it in Python, move it to a function that is not given to ol.jit"

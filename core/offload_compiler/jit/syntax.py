@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 PREFIX = "_ol_"
 """Of every name that is added to a user's function."""
+DOT = "\N{MIDDLE DOT}"
+"""Joins the name of an object and that of its member into one name."""
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 SCOPES = (*FUNCTIONS, ast.ClassDef, *COMPREHENSIONS)
