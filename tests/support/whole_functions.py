@@ -216,8 +216,17 @@ def outcome(function, seed, filename):
         result, raised = (), (type(error).__name__, error.args, lines[-1])
     values = [*result, *given[:4], given[-1].x, given[-1].u]
     arrays = [value for value in values if isinstance(value, np.ndarray)]
-    sharing = [(x is y, np.shares_memory(x, y)) for x, y in itertools.combinations(arrays, 2)]
-    return {"raised": raised, "sharing": sharing, **dict(enumerate(map(described, values)))}
+    pairs = list(itertools.combinations(arrays, 2))
+    sharing = [
+        (np.shares_memory(x, y), x.__array_interface__ == y.__array_interface__) for x, y in pairs
+    ]
+    identical = {number for number, (x, y) in enumerate(pairs) if x is y}
+    return {
+        "raised": raised,
+        "sharing": sharing,
+        "identical": identical,
+        **dict(enumerate(map(described, values))),
+    }
 
 
 def described(value):
@@ -246,6 +255,7 @@ def difference(seed, on=None):
         found = outcome(ol.jit(loaded(source, filename, ol.prange), on=on), seed, filename)
     except Exception:
         return f"seed {seed}:\n{source[len(PRELUDE) :]}{traceback.format_exc(-3)}"
+    found["identical"] &= expected["identical"]  # a view of all of an array may be that array
     if wrong := [key for key in expected if expected[key] != found.get(key)]:
         shown = [str(each.get(wrong[0]))[:300] for each in (expected, found)]
         body = source[len(PRELUDE) :]

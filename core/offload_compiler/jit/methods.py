@@ -27,7 +27,7 @@ def with_methods(outline: Outline, root: str, holder: Any) -> Outline | None:
             continue
         member, name = inspect.getattr_static(holder, node.attr, None), f"{root}{DOT}{node.attr}"
         is_property = type(member) is property
-        function = plain_function(member.fget if is_property else member)  # type: ignore[union-attr]
+        function = plain_function(member.fget if is_property else member)
         if function is None or node.attr in getattr(holder, "__dict__", ()):
             continue
         if name not in defined:
