@@ -8,6 +8,8 @@ import pytest
 
 import offload as ol
 from offload_host import cpu
+from offload_host.scheduling import choice
+from offload_host.scheduling.workload import workload
 
 
 def following_links(links, x, out):
@@ -77,3 +79,22 @@ def test_a_long_private_array_is_not_worth_unrolling_a_heavy_loop(length, step, 
 
     text = ol.kernel(sweep, options={"host": {"lanes": 1}}).inspect(np.ones(1), np.ones(1)).ir
     assert ("private pointer" not in text) == is_in_registers
+
+
+def test_a_view_whose_offset_follows_the_lanes_is_priced_as_a_run(monkeypatch):
+    @ol.kernel
+    def momentum(q, out):
+        i, j = ol.global_id(0), ol.global_id(1)
+        state = q[:, i, j]
+        out[i, j] = state[0] * state[1]
+
+    kinds, schedules_for = set(), choice.schedules_for
+
+    def noting(kernel, options):
+        kinds.update(kind for kind, _ in workload(kernel).body.by_all)
+        return schedules_for(kernel, options)
+
+    monkeypatch.setattr(choice, "schedules_for", noting)
+    momentum.inspect(np.ones((2, 40, 50)), np.ones((40, 50)), shape=(40, 50))
+    assert "run" in kinds
+    assert "gather" not in kinds

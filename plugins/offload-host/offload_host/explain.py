@@ -4,11 +4,10 @@ import os
 from typing import Any
 
 from offload_compiler import ir
-from offload_compiler.analysis.divergence import VARYING
 from offload_host import cpu
 from offload_host.options import Options
 from offload_host.pipeline import prepare, variants_of
-from offload_host.plan.lanes import Lanes, lanes_of
+from offload_host.plan.lanes import lanes_of
 from offload_host.scheduling import choice
 
 _BY_LANE = ir.SERIAL | {"call"}
@@ -46,21 +45,6 @@ def irregular_lines(kernel: ir.Kernel, options: Options | None = None) -> dict[s
         for op in ir.operations([usual.function.body]):
             if op.where and op.name in _BY_LANE:
                 found["by_lane"].add(op.where)
-            elif op.where and op.name in ("load", "store") and not _is_dense(op, lanes_of(usual)):
+            elif op.where and op.name in ("load", "store") and not lanes_of(usual).is_dense(op):
                 found["gathers" if op.name == "load" else "scatters"].add(op.where)
     return found
-
-
-def _is_dense(op: ir.Op, lanes: Lanes) -> bool:
-    """Whether the lanes take one element, or a run of them."""
-    at = ir.Address.of(op)
-    step = lanes.stride(at.offset)
-    for index, size in zip(at.indices, at.strides, strict=True):
-        stride = lanes.stride(index)
-        if step is VARYING or stride is VARYING or not lanes.is_uniform(size):
-            return False
-        if stride and not isinstance(size, ir.Const):
-            return False
-        step += stride * size.value if isinstance(size, ir.Const) else 0
-    runs = () if at.base.type is ir.types.PRIVATE else (op.element.size, -op.element.size)
-    return lanes.is_uniform(at.base) and step in (0, *runs)

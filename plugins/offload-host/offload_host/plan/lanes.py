@@ -66,6 +66,20 @@ class Lanes(Divergence):
         place = op.args[: len(op.args) - (op.name == "store")]
         return self.is_run(op) or all(map(self.is_uniform, place))
 
+    def is_dense(self, op: ir.Op) -> bool:
+        """Whether the lanes take one element, or a run of them, also through a view's offset."""
+        at = ir.Address.of(op)
+        step = self.stride(at.offset)
+        for index, size in zip(at.indices, at.strides, strict=True):
+            stride = self.stride(index)
+            if step is VARYING or stride is VARYING or not self.is_uniform(size):
+                return False
+            if stride and not isinstance(size, ir.Const):
+                return False
+            step += stride * size.value if isinstance(size, ir.Const) else 0
+        runs = () if at.base.type is ir.types.PRIVATE else (op.element.size, -op.element.size)
+        return self.is_uniform(at.base) and step in (0, *runs)
+
     def ends_together(self, loop: ir.For) -> bool:
         """Also where the ends move together from lane to lane, as in `range(i - r, i + r)`."""
         ends = (loop.start, loop.stop)

@@ -130,7 +130,7 @@ class _Survey:
             is_own = op.args[0].type is PRIVATE and all(map(lanes.is_uniform, op.args[1:-1]))
             if op.name == "load" and lanes.is_uniform(op.result):
                 return "uniform", 0
-            if is_own or lanes.is_contiguous(op):
+            if is_own or lanes.is_dense(op):
                 return "run", op.element.bits
             if op in self._followers:
                 return "row", 0
@@ -173,7 +173,7 @@ class _Survey:
 
     def _latency(self, op: ir.Op) -> int:
         if op.name == "load":
-            return _LATENCY_OF_LOAD if self._lanes.is_contiguous(op) else _LATENCY_OF_GATHER
+            return _LATENCY_OF_LOAD if self._lanes.is_dense(op) else _LATENCY_OF_GATHER
         is_slow = op.name == "mul" or (op.result.type.is_float and op.name != "select")
         cost = ir.OPS[op.name].cost
         return 2 * cost if cost > 1 else _LATENCY_OF_FLOATS if is_slow else 1
