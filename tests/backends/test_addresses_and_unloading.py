@@ -66,3 +66,21 @@ def test_unloading_frees_the_module_and_its_kernels_refuse(on_backend, fast_path
         assert (x.numpy() >= 18).all()
     """
     on_backend("cuda", script)
+
+
+@pytest.mark.parametrize("memory", ["pinned", "managed"])
+def test_a_numpy_view_outlives_a_shutdown(python, backend_environment, memory):
+    script = f"""
+        import numpy as np
+        from offload.backend.gpu_driver import GpuContext
+
+        released, release = [], GpuContext.release
+        GpuContext.release = lambda self, block: released.append(block.handle) or release(self, block)
+        with ol.init():
+            view = np.asarray(ol.device("cuda").array(np.arange(1 << 20), memory={memory!r}))[1:]
+        address = view.ctypes.data - 8
+        assert address not in released and view[-1] == len(view)
+        del view
+        assert address in released
+    """
+    python(script, **backend_environment("cuda"))

@@ -169,3 +169,15 @@ def test_doctor_and_clue_run(command, backend_environment):
     report = command("-m", "offload", "doctor", **variables, OFFLOAD_PLATFORMS="vulkan").stdout
     assert re.search(r"vulkan:0 .* passed", report)
     assert "matches plain NumPy" in command(clue.__file__, "--on", "vulkan", **variables).stdout
+
+
+def test_a_numpy_view_outlives_a_shutdown(python, backend_environment):
+    script = """
+        import numpy as np
+
+        with ol.init():
+            view = np.asarray(ol.device("vulkan").array(np.arange(1 << 23), memory="pinned"))
+        assert view.sum() == np.arange(1 << 23).sum()
+        del view
+    """
+    assert "Validation" not in python(script, **backend_environment("vulkan")).stdout

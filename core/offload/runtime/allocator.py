@@ -10,6 +10,7 @@ import functools
 import gc
 import sys
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -151,6 +152,8 @@ class Allocator:
         """By the id of each block that has been exported."""
         self._returned: defaultdict[Bin, list[_Block]] = defaultdict(list)
         """Those that are freed, but may still have another library's work."""
+        self.host_views = weakref.WeakKeyDictionary[object, Memory]()
+        """The pinned and managed blocks that NumPy arrays lie in, by those arrays' bases."""
         self._after_last_view: Callable[[], None] | None = None
 
     def allocate(self, size: int, kind: str) -> Allocation:
@@ -244,6 +247,8 @@ class Allocator:
         """Release every block. Those that another library views, and the context, last as long."""
         exported, blocks = self._exported, self.disown()
         self._exported = {key: each for key, each in exported.items() if each.is_viewed()}
+        for key in {*map(id, self.host_views.values())}.intersection(map(id, blocks)):
+            self._exported[key] = exported.get(key) or Exports()
         try:
             for memory in blocks:
                 if id(memory) not in self._exported:

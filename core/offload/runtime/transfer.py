@@ -69,6 +69,9 @@ class _Exported:
     def __init__(self, region: Region, address: int) -> None:
         layout = region.layout
         self._allocation = region.allocation
+        resources = region.device.resources
+        if resources is not None and not resources.context.shares_host_memory:
+            resources.allocator.host_views[self] = region.allocation.memory
         self.__array_interface__ = {
             "version": 3,
             "data": (address + layout.offset, region.allocation.memory.read_only),
