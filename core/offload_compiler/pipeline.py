@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from offload import forks
@@ -15,6 +16,12 @@ from offload.runtime import timing
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.footprint import footprint_of
+from offload_compiler.analysis.interrupted_updates import (
+    Interruptions,
+    interruptions_in,
+    refuse_plain_stores,
+    refuse_shared_update,
+)
 from offload_compiler.analysis.rows import row_axes
 from offload_compiler.analysis.traffic import traffic_of
 from offload_compiler.analysis.uses import names_in
@@ -30,7 +37,7 @@ from offload_compiler.lower.in_place import assign_in_place
 from offload_compiler.lower.memories import separate_memories
 from offload_compiler.lower.plain_loops import make_loops_plain
 from offload_compiler.lower.selections import fuse_filters
-from offload_compiler.passes.atomic_updates import make_updates_atomic
+from offload_compiler.passes.atomic_updates import chosen_updates, make_updates_atomic
 from offload_compiler.passes.canonicalise import canonicalise_loops
 from offload_compiler.passes.catch import catch_faults
 from offload_compiler.passes.checks import remove_checks
@@ -148,6 +155,7 @@ class Request(NamedTuple):
     """Whether a launch whose arrays overlap can be given other code."""
     mark: Callable[[ir.Kernel], ir.Kernel] | None = None
     """An instrument's pass."""
+    fails_before_assigning: bool = False
 
 
 class Analysis(NamedTuple):
@@ -166,6 +174,7 @@ class Analysis(NamedTuple):
     """The premises that its code for a GPU must do without."""
     shared: frozenset[int] = frozenset()
     """The updates that have been made atomic."""
+    interruptions: Interruptions = MappingProxyType({})
 
     def metadata(self) -> dict[str, Any]:
         """What a launch on any device must know."""
@@ -185,6 +194,8 @@ class Analysis(NamedTuple):
     def with_atomic(self, shared: frozenset[int]) -> "Analysis":
         if not shared:
             return self
+        for update in chosen_updates(self.kernel, shared):
+            refuse_shared_update(update, self.interruptions)
         kernel = _ATOMIC_UPDATES(self.kernel, shared)
         return self._replace(kernel=kernel, with_calls=kernel, uses_atomics=True, shared=shared)
 
@@ -233,18 +244,20 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     sites = list(unit.sites)
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
-    )
+    )._replace(fails_before_assigning=request.fails_before_assigning)
     waived = waived_sites(_UNSIGNED_INTS(with_calls)) if unit.interpreted else frozenset()
     with_calls = _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(with_calls)))
     with_calls = run_passes(_CONTROL, with_calls)
     offer = with_calls._replace(apart="offered") if request.may_assume_apart else with_calls
     kernel = run_passes(_TO_LOOPS, offer)
+    interruptions = interruptions_in(kernel.function)
     kernel = run_passes(_TO_MEMORY, request.mark(kernel) if request.mark else kernel)
     if kernel.apart == "assumed":
         with_calls = with_calls._replace(apart="assumed")
     written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)
     kernel = _with_groups_together(kernel, may_drop_out=unit.has_bare_return)
+    refuse_plain_stores(kernel, interruptions)
     return Analysis(
         kernel,
         written,
@@ -254,6 +267,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
         with_calls,
         (request.overflow, request.checked, request.math, waived),
         [(entry.array_of_pointer[array.position], axis) for array, axis in row_axes(kernel)],
+        interruptions=interruptions,
     )
 
 

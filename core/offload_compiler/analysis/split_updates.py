@@ -3,20 +3,47 @@
 No atomic can stand for one, since the call itself may write to the element meanwhile.
 """
 
-from collections.abc import Container, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.pointers import origins_of
 from offload_compiler.analysis.reachability import reachable
 from offload_compiler.ir.types import SHARED
 
+Sources = Mapping[ir.Value, Sequence[ir.Value]]
+
+
+def sources_in(function: ir.Function) -> Sources:
+    """What each variable may be given, by a jump, a loop or a call, or through a container."""
+    found: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+    params: dict[int, Sequence[ir.Value]] = {}
+    for statement in ir.walk([function.body]):
+        pairs: Iterable[tuple[ir.Value, ir.Value]] = ()
+        if not isinstance(statement, ir.Op):
+            pairs = ir.transfers(statement)
+        elif statement.name in ("procedure", "recurse"):
+            if statement.name == "procedure":
+                params[statement.procedure.number] = statement.results
+            pairs = zip(statement.args, params[statement.procedure.number], strict=True)
+        elif statement.name == "load" and statement.element.is_pointer:
+            found[statement.result] += origins_of(function)(statement.result)
+        for source, variable in pairs:
+            found[variable].append(source)
+    return found
+
 
 def split_update(
-    operations: Sequence[ir.Op], kept: Container[ir.Value], arguments: Container[ir.Value]
+    operations: Sequence[ir.Op],
+    kept: Container[ir.Value],
+    arguments: Container[ir.Value],
+    sources: Sources,
 ) -> ir.Op | None:
     """The store of one that work-items may share, if there is any."""
     for store in operations:
-        if store.name != "store" or not (
-            store.args[0] in arguments or store.args[0].type is SHARED
+        if store.name != "store" or not any(
+            value.type is SHARED or (value.type.is_pointer and value in arguments)
+            for value in _history(store.args[0], sources)
         ):
             continue
         for value in reachable([store.args[-1]], _operands)[1:]:
@@ -24,13 +51,18 @@ def split_update(
             is_old = (
                 load is not None and load.name == "load" and _are_same(load.args, store.args[:-1])
             )
-            if is_old and _is_kept(value, store, kept) and not _is_in_its_own_row(store):
+            if is_old and _is_kept(value, store, kept) and not _is_in_its_own_row(store, sources):
                 return store
     return None
 
 
 def _operands(value: ir.Value) -> Sequence[ir.Value]:
     return value.source.args if value.source and value.source.name in ir.PURE else ()
+
+
+def _history(value: ir.Value, sources: Sources) -> list[ir.Value]:
+    """It, and all that it may have been made of."""
+    return reachable([value], lambda each: [*_operands(each), *sources.get(each, ())])
 
 
 def _is_kept(old: ir.Value, store: ir.Op, kept: Container[ir.Value]) -> bool:
@@ -50,9 +82,23 @@ def _are_same(first: Sequence[ir.Value], second: Sequence[ir.Value]) -> bool:
     return len(first) == len(second) and all(map(is_same, first, second))
 
 
-def _is_in_its_own_row(access: ir.Op) -> bool:
-    at = ir.Address.of(access)
-    sources = [value.source for value in reachable([at.offset], _operands) if value.source]
-    return any(index.source and index.source.name in ir.POSITIONS for index in at.indices) or any(
-        op.name == "locate" and _is_in_its_own_row(op) for op in sources
-    )
+def _is_in_its_own_row(access: ir.Op, sources: Sources) -> bool:
+    known: dict[ir.Value, bool] = {}
+
+    def is_own_place(op: ir.Op) -> bool:
+        at = ir.Address.of(op)
+        ids = (index.source.name in ir.POSITIONS for index in at.indices if index.source)
+        return any(ids) or is_own(at.offset)
+
+    def is_own(offset: ir.Value) -> bool:
+        if offset not in known:
+            known[offset] = True  # passing it on to itself changes nothing
+            if (op := offset.source) is not None and op.name == "locate":
+                known[offset] = is_own_place(op)
+            elif given := op.args[1:] if op and op.name == "select" else sources.get(offset):
+                known[offset] = all(map(is_own, given))
+            else:
+                known[offset] = any(map(is_own, _operands(offset)))
+        return known[offset]
+
+    return is_own_place(access)

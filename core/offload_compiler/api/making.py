@@ -298,6 +298,7 @@ class Maker:
                 shared_bytes=self._definition.shared_bytes,
                 may_assume_apart=is_placed and not use.may_overlap,
                 mark=instruments.current.mark if instruments.current else None,
+                fails_before_assigning=rounds is not None,
             )
         )
         if use.rows is None and analysis.rows and not interpreted:

@@ -331,6 +331,8 @@ class Kernel(NamedTuple):
     """Whether each array that it writes is known to overlap no other."""
     apart: Literal["", "offered", "assumed"] = ""
     """Whether a launch that breaks that can get other code, and whether a pass has relied on it."""
+    fails_before_assigning: bool = False
+    """Whether an array must stay as it was if an element of the value assigned to it fails."""
 
     def with_function(self, function: Function) -> Kernel:
         return self if function is self.function else self._replace(function=function)

@@ -40,6 +40,7 @@ class _Plan(NamedTuple):
     grid: Shape
     new: tuple[Shape, np.dtype[Any], Shape | None]
     """The result's shape in the order of its memory, its dtype, and how to transpose that."""
+    may_fail: bool
 
 
 class Fused:
@@ -131,6 +132,8 @@ class Fused:
             shape, dtype, order = plan.new
             result = place.empty(shape, dtype)
             result = result if order is None else result.transpose(order)
+        elif not is_apart and plan.may_fail:
+            return self._sweep_aside(place, leaves, target)
         elif not is_apart and (overlapping := _overlapping(operands, plan.arrays, target)):
             return self._sweep_apart(place, leaves, [operands[n] for n in overlapping], target)
         else:
@@ -152,6 +155,10 @@ class Fused:
             return self._sweep(
                 place, [copies.get(id(leaf), leaf) for leaf in leaves], target, is_apart=True
             )
+        return self._sweep_aside(place, leaves, target)
+
+    def _sweep_aside(self, place: Place, leaves: Sequence[Any], target: HostArray) -> Any:
+        """Into a new array, so that the target stays as it is until all is computed."""
         is_whole = self._formula.mask is None
         result = place.empty(target.shape, target.dtype) if is_whole else place.copy(target)
         if self._sweep(place, leaves, result, is_apart=True) is None:
@@ -221,6 +228,7 @@ class Fused:
             sweeps.sweep(name, tuple(steps), layout.axes, target.dtype, at_mask, self._math),
             sweeps.grid_of(layout.extents),
             (new[0], stored, None if order == sorted(order) else new[2]),
+            sweeps.may_fail(steps, formula.kinds),
         )
 
     def _shapes(self, leaves: Sequence[Any], target: HostArray | None) -> list[Shape] | None:

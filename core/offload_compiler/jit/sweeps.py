@@ -85,6 +85,17 @@ def typed(steps: tuple[Step, ...]) -> Typed | None:
     return Typed(tuple(lines), tuple(functions), tuple(kinds), ranges)
 
 
+def may_fail(steps: Sequence[Step], kinds: Sequence[Kind]) -> bool:
+    """Whether only some elements may raise: an array of integer exponents may hold one below 0."""
+    return any(
+        step.operation is np.power
+        and np.dtype(kind).kind == "i"
+        and np.dtype(kinds[step.operands[1]]).kind == "i"
+        and bool(steps[step.operands[1]].operands)
+        for step, kind in zip(steps, kinds, strict=True)
+    )
+
+
 def _as_power(exponent: Step, dtype: np.dtype[Any]) -> np.ufunc | None:
     value = ast.literal_eval(exponent.detail) if exponent.operation is CONSTANT else None
     return _POWERS.get(value) if dtype.kind in "fc" or value == 2 else None  # type: ignore[arg-type]

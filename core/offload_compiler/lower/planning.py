@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.ir.array_loops import ASSIGN
 from offload_compiler.lower.aliasing import aliasing_of
 from offload_compiler.lower.order import order_of
 from offload_compiler.lower.producers import Producer, is_one
@@ -146,12 +147,15 @@ class Planner:
         order, use = self.order, uses[0]
         if not (use.is_hoisted and _is_once(use)):
             return False
+        roles = [getattr(loop, "role", "") for loop in use.loops]
+        if self.kernel.fails_before_assigning and ASSIGN in roles:
+            return False
         counters = [index for index in use.indices if not isinstance(index, ir.Const)]
         blocks = [order.parent[loop] for loop in use.loops]
         holders = [order.parent[producer.block], *use.loops[:-1]]
         return (
             len(set(counters)) == len(counters)
-            and all(getattr(loop, "role", "") for loop in use.loops)
+            and all(roles)
             and [order.parent[block] for block in blocks] == holders
             and not order.may_leave(producer.block, blocks[0])
             and not self.aliasing.has_effects(order.end[producer.block], order.start[blocks[0]])

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from offload.errors import CompileError, located_error
 from offload_compiler import ir
 from offload_compiler.analysis.procedures import around_procedures, uses
-from offload_compiler.analysis.split_updates import split_update
+from offload_compiler.analysis.split_updates import Sources, sources_in, split_update
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.ir.nodes import Allocation
 from offload_compiler.ir.ops import POINTER_BYTES
@@ -51,13 +51,14 @@ class _Finder(Rewriter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
         self._kernel = kernel
-        self._has_many = not ir.POSITIONS.isdisjoint(names_in(kernel.function))
+        has_many = not ir.POSITIONS.isdisjoint(names_in(kernel.function))
+        self._sources = sources_in(kernel.function) if has_many else None
 
     def statements(self, statements: Sequence[ir.Statement]) -> None:
         for before, start, rest in around_procedures(statements):
             super().statements(before)
             if start is not None and self.builder.reachable:
-                _Machine(self, self._kernel, Lifted(start, rest), has_many=self._has_many).run()
+                _Machine(self, self._kernel, Lifted(start, rest), self._sources).run()
 
 
 class _Union:
@@ -87,14 +88,14 @@ class _Column(NamedTuple):
 
 class _Machine(Rewriter):
     def __init__(
-        self, outer: Rewriter, kernel: ir.Kernel, lifted: Lifted, *, has_many: bool
+        self, outer: Rewriter, kernel: ir.Kernel, lifted: Lifted, sources: Sources | None
     ) -> None:
-        """`has_many`: whether the kernel is written for more than one work-item."""
+        """`sources`: None if the kernel is written for one work-item."""
         super().__init__()
         self.builder, self.values, self.blocks = outer.builder, outer.values, outer.blocks
         self._kernel, self._lifted, self._calls = kernel, lifted, list(lifted.calls)
         self._kept = {op: lifted.kept_by(call) for op, call in lifted.calls.items()}
-        self._refuse_what_cannot_recur(has_many=has_many)
+        self._refuse_what_cannot_recur(sources)
         self._params = _Union([*p.params, *p.captured] for p in lifted.procedures)
         self._results = _Union(procedure.body.results for procedure in lifted.procedures)
         self._has_labels = len(self._calls) > 1
@@ -274,7 +275,7 @@ class _Machine(Rewriter):
                 loop.nexts = []
         return [larger, *made]
 
-    def _refuse_what_cannot_recur(self, *, has_many: bool) -> None:
+    def _refuse_what_cannot_recur(self, sources: Sources | None) -> None:
         lifted = self._lifted
         operations = list(ir.operations([procedure.body for procedure in lifted.procedures]))
         for op in operations:
@@ -289,7 +290,8 @@ class _Machine(Rewriter):
                 "captured array it is given",
                 "pass the same one in each call, with the positions that differ",
             )
-        if has_many and split_update(operations, set(kept), self._kernel.function.params):
+        arguments = self._kernel.function.params
+        if sources is not None and split_update(operations, set(kept), arguments, sources):
             raise self._refusal(
                 "an element is read before a recursive call and updated after it, which would lose "
                 "the updates of other work-items",
