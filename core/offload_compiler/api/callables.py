@@ -73,7 +73,12 @@ def is_constant(value: object) -> bool:
 def is_numba_function(value: object) -> bool:
     dispatchers = sys.modules.get("numba.core.dispatcher")
     is_jitted = dispatchers is not None and isinstance(value, dispatchers.Dispatcher)
-    return is_jitted or is_for_cuda(value) or is_vectorized(value)
+    return is_jitted or is_for_cuda(value) or is_vectorized(value) or is_generalised(value)
+
+
+def is_for_cpu(value: object) -> bool:
+    """Whether it is from `numba.jit` or `numba.njit`."""
+    return _is_numbas(value, "CPUDispatcher")
 
 
 def is_vectorized(value: object) -> bool:
@@ -81,8 +86,15 @@ def is_vectorized(value: object) -> bool:
     return _is_numbas(value, "DUFunc")
 
 
+def is_generalised(value: object) -> bool:
+    """Whether it is from `numba.guvectorize`."""
+    return _is_numbas(value, "GUFunc")
+
+
 def dispatcher_of(numba_function: Any) -> Any:
     """What holds its source. A ufunc's has no public name, and pickling drops `__wrapped__`."""
+    if is_generalised(numba_function):
+        return numba_function.gufunc_builder.nb_func
     return getattr(numba_function, "_dispatcher", numba_function)
 
 

@@ -30,6 +30,7 @@ from offload_compiler.api.classes import (
     is_value_class,
 )
 from offload_compiler.api.freezing import Unreadable, freeze
+from offload_compiler.api.generators import as_draw, is_generator
 from offload_compiler.api.helpers import Helper, body_for, inlining_of, own_bodies
 
 
@@ -39,6 +40,14 @@ def _in_our_terms(value: Any) -> Any:
     from offload_compiler.api.numba_names import equivalent  # only Numba's users pay for it
 
     return equivalent(value)
+
+
+def _is_overloaded(function: types.FunctionType) -> bool:
+    if "numba.core.typing.templates" not in sys.modules:
+        return False
+    from offload_compiler.api.numba_names import is_overloaded
+
+    return is_overloaded(function)
 
 
 class Scope(NamedTuple):
@@ -57,6 +66,8 @@ class Captures:
         """Each captured value's fingerprint by name, to say which one keeps changing."""
         self.is_portable = True
         """Whether the fingerprint means the same in another process."""
+        self.generators: dict[int, Any] = {}
+        """Of random numbers, by their ids."""
         self._scopes: dict[types.FunctionType, Scope] = {}
         self._members: dict[type, dict[str, Any]] = {}
         self._unread: dict[tuple[type, str], type] = {}
@@ -127,6 +138,11 @@ class Captures:
         if isinstance(value, int | float):
             bits = hex(value) if isinstance(value, int) else struct.pack("d", value).hex()
             return f"{bits} {own_operator(value)}"
+        if (draw := as_draw(value)) is not None:
+            return f"{self._describe(draw[0])}.{draw[1]}"
+        if is_generator(value):
+            self.generators[id(value)] = value
+            return f"{type(value).__name__} {self._number(value)[0]}"
         if (name := builtin_name(value)) is not None:
             return name
         if raised_as(value) is not None:
@@ -134,6 +150,8 @@ class Captures:
             return f"exception {self._number(value)[0]} {value.__name__} {bases}"
         if isinstance(value, types.FunctionType):
             return self._describe_function(value)
+        if isinstance(value, Helper) and value.dispatcher is not None:
+            return self._describe(value.dispatcher)
         if isinstance(value, Helper):
             self._guard(value, "_bodies", bodies := own_bodies(value))
             return f"helper{self._describe((body_for(value, ''), inlining_of(value), bodies))}"
@@ -163,6 +181,7 @@ class Captures:
     def _describe_function(self, function: types.FunctionType) -> str:
         number, is_new = self._number(function)
         if is_new:
+            self.is_portable &= not _is_overloaded(function)  # those bodies are not described
             code, defaults = function.__code__, function.__defaults__
             keywords = function.__kwdefaults__
             frozen = {key: self._frozen(default) for key, default in (keywords or {}).items()}

@@ -17,6 +17,9 @@ given_syntax: dict[int, tuple[ast.FunctionDef, list[str]]] = {}
 class Helper:
     """A function with `@ol.function`'s controls. It can still be called from plain Python."""
 
+    dispatcher: Any = None
+    """The function of Numba's whose meaning it keeps."""
+
     def __init__(self, function: types.FunctionType, inline: bool | None) -> None:
         self._function = function
         self._inline = inline

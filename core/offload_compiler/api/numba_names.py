@@ -16,6 +16,7 @@ from offload_compiler.api import intrinsics as ol
 from offload_compiler.api.callables import mark_intrinsic
 
 _NUMBER_TYPES = ("Boolean", "Integer", "Float", "Complex")
+_REGISTRIES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 
 
 def scalar_type(value: Any) -> Any:
@@ -23,6 +24,30 @@ def scalar_type(value: Any) -> Any:
     kind = type(value)
     is_theirs = kind.__name__ in _NUMBER_TYPES and kind.__module__.startswith("numba.")
     return np.sctypeDict.get(value.name) if is_theirs else None
+
+
+def declared_types(dispatcher: Any) -> dict[str, np.dtype[Any]]:
+    """Its `locals=`. Only a number is converted by one."""
+    kinds = {name: scalar_type(kind) for name, kind in getattr(dispatcher, "locals", {}).items()}
+    return {name: np.dtype(kind) for name, kind in kinds.items() if kind is not None}
+
+
+def overloads_of(function: FunctionType) -> list[Any]:
+    """Numba's templates for it."""
+    return [
+        template
+        for home in _REGISTRIES
+        if home in sys.modules
+        for value, type in sys.modules[home].builtin_registry.globals
+        if value is function
+        for template in getattr(type, "templates", ())
+    ]
+
+
+def is_overloaded(function: FunctionType) -> bool:
+    """Whether Numba's code gets another body for it. `register_jitable` gives its own."""
+    pickers = (getattr(each, "_overload_func", None) for each in overloads_of(function))
+    return any(getattr(pick, "__name__", "") != "ov_wrap" for pick in pickers)
 
 
 def equivalent(value: Any) -> Any:
@@ -49,8 +74,8 @@ mark_intrinsic(_empty_dict, "numba.typed_dict")
 _OF_TYPED = {"List": list, "Dict": dict, "List.empty_list": _empty_list, "Dict.empty": _empty_dict}
 
 
-def _thread_count() -> int:
-    """A work-item runs all of a `prange` itself."""
+def thread_count() -> int:
+    """A work-item runs all of a `prange` itself. A region of `ol.jit` is given the number."""
     return 1
 
 
@@ -73,7 +98,7 @@ _OF_INTRINSICS = {
 }
 
 
-def _thread_id() -> int:
+def thread_id() -> int:
     return 0
 
 
@@ -239,7 +264,7 @@ def _equivalents(has_cuda: bool) -> dict[int, Any]:
     numba = sys.modules["numba"]
     found: dict[int, Any] = {id(numba.prange): range, id(numba.pndindex): np.ndindex}
     found[id(numba.literal_unroll)] = tuple
-    found |= {id(numba.get_num_threads): _thread_count, id(numba.get_thread_id): _thread_id}
+    found |= {id(numba.get_num_threads): thread_count, id(numba.get_thread_id): thread_id}
     found[id(numba.set_num_threads)] = _set_thread_count
     for name, ours in _OF_CUDA.items() if has_cuda else ():
         theirs: Any = sys.modules["numba.cuda"]

@@ -53,6 +53,12 @@ def _words(seed: Any, index: Any, draw: Any) -> Words:
     return philox((*_halves(index), *_halves(draw)), _halves(seed))
 
 
+def random_bits(seed: Any, index: Any, draw: Any) -> Any:
+    """A uint64."""
+    words = _words(seed, index, draw)
+    return np.uint64(words[0]) << np.uint64(32) | np.uint64(words[1])
+
+
 def _fraction(high: Any, low: Any, dtype: Any) -> Any:
     """In [0, 1), with as many random bits as the type holds."""
     if isinstance(dtype(0), np.float64):

@@ -16,7 +16,7 @@ def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
         if not isinstance(target, ast.Name):  # an earlier target may have been one
             frame.prepare_to_catch()
         if isinstance(target, ast.Name):
-            value = numba_rules.typed(frame, value) if frame.numba else value
+            value = numba_rules.assigned(frame, target.id, value) if frame.numba else value
             value = overflow.assigned(frame, target.id, value)
             frame.variables[target.id] = Binding(closures.on_store(frame, value), target)
         elif isinstance(target, ast.Subscript):

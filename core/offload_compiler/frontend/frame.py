@@ -87,6 +87,8 @@ class Unit:
         self.library_calls: dict[ir.Function, tuple[str, Sequence[ir.Value]]] = {}
         """For each translation of a library function: its name, and one call's arguments."""
         self.numba_functions: list[Any] = []
+        self.declared: dict[Any, Mapping[str, Any]] = {}
+        """For each of Numba's functions, the dtypes of its `locals=`."""
         self.blamed: tuple[Source, Located] | None = None
         """While one of NumPy's functions is translated from our source: the user's call of it."""
         self.written: WrittenCall | None = None
@@ -174,6 +176,9 @@ class Frame:
         self.raises_on_overflow = unit.overflow == "raise" and not unit.library_depth
         self.numba = "" if is_ours(function) else unit.numba
         """Empty unless Numba's rules hold here."""
+        self.declared = unit.declared.get(function, {})
+        self.ambient: dict[str, AnyValue] = {}
+        """What it has from its region, and hands on to the user's functions that it calls."""
         self.checks_numbers = self.checked and not (self.numba or is_ours(function))
         """Whether this is the user's own Python, where a number that does not fit is an error."""
         self.is_scalar_arithmetic = False

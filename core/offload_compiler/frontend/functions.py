@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 
 from offload.errors import CompileError
 from offload_compiler import ir
-from offload_compiler.api.callables import builtin_name, is_numba_function, is_vectorized
+from offload_compiler.api.callables import (
+    builtin_name,
+    is_generalised,
+    is_numba_function,
+    is_vectorized,
+)
 from offload_compiler.api.classes import is_mutable_class, is_value_class
 from offload_compiler.api.derivative import Derivative
 from offload_compiler.api.helpers import Helper, backends_with_a_body, body_for, inlining_of
@@ -23,14 +28,14 @@ from offload_compiler.frontend import (
     python_errors,
     vocabulary,  # noqa: F401
 )
-from offload_compiler.frontend.builtins import mixed_calls
+from offload_compiler.frontend.builtins import ambient, mixed_calls
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
 from offload_compiler.frontend.kinds import closures, instances, list_memory
 from offload_compiler.frontend.kinds.closures import Closure, Nested
 from offload_compiler.frontend.list_types import arguments_in, now, types_in, versions_in
 from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba
-from offload_compiler.frontend.numba_ufuncs import call_vectorized
+from offload_compiler.frontend.numba_ufuncs import call_generalised, call_vectorized
 from offload_compiler.frontend.recursion import Activation, Unsettled
 from offload_compiler.frontend.source import Source, find_source
 from offload_compiler.frontend.statements import Body
@@ -66,6 +71,10 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         return _call_closure(frame, callee, args, kwargs)
     if isinstance(callee, closures.Recursion):
         return _call_itself(frame, callee, args, kwargs)
+    if frame.ambient and (provided := ambient.call(frame, callee, args, kwargs)) is not None:
+        return provided
+    if isinstance(callee, Helper) and callee.dispatcher is not None:
+        callee = callee.dispatcher
     if (name := builtin_name(callee)) is not None:
         result = mixed_calls.call_builtin(frame, name, args, kwargs)
         python_errors.after_call(frame, name, callee, args)
@@ -76,6 +85,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         return instances.make(frame, classes.construct(frame, callee, args, kwargs))
     if is_vectorized(callee):
         return call_vectorized(frame, callee, args, kwargs)
+    if is_generalised(callee):
+        return call_generalised(frame, callee, args, kwargs)
     if is_numba_function(callee):
         return call_numba(frame, callee, args, kwargs)
     if isinstance(callee, Derivative):
@@ -176,6 +187,7 @@ def _call_itself(
             bound = _bind(itself.__name__, arguments, args, kwargs, nested.defaults)
             bound = {name: v or _literal_default(arguments, name) for name, v in bound.items()}
             values = {**bound, **{name: activation.samples[name] for name in nested.known}}
+            values |= frame.ambient
             if (error := activation.conflict_with(frame, values)) is not None:
                 raise error
             if all(is_fixed(leaf) for name in nested.known for leaf in leaves(values[name])):
@@ -213,6 +225,8 @@ def _recursive_call(frame: Frame, callee: _Callee, bound: Keywords) -> AnyValue 
 def _call_bound(
     frame: Frame, callee: _Callee, bound: Keywords, inline: bool | None = None
 ) -> AnyValue:
+    if not is_ours(callee.function):
+        bound = {**bound, **frame.ambient}
     if (result := _recursive_call(frame, callee, bound)) is not None:
         return result
     unit = frame.unit
@@ -223,6 +237,8 @@ def _call_bound(
         callee,
         unit.library_depth > 0,
         unit.numba,
+        *unit.declared.get(callee.function, {}).items(),
+        tuple(bound),
         unit.watched,
         unit.derivative_order,
         unit.blamed and unit.blamed[1],
@@ -372,8 +388,11 @@ def _body(frame: Frame, is_kernel: bool, arguments: Keywords) -> Binding | None:
     source = frame.source
     with merging(frame) as returns:
         for name, value in arguments.items():
+            if ambient.is_key(name):
+                frame.ambient[name] = value
+                continue
             value = axisless.as_parameter(frame, name, value)
-            value = numba_rules.typed(frame, value) if frame.numba else value
+            value = numba_rules.assigned(frame, name, value) if frame.numba else value
             frame.variables[name] = Binding(value, source.definition)
         Body(frame, returns, is_kernel=is_kernel).run(source.body)
         with frame.at(source.body[-1]):

@@ -16,7 +16,7 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.api.callables import is_for_cuda
-from offload_compiler.api.numba_names import scalar_type
+from offload_compiler.api.numba_names import declared_types, scalar_type
 from offload_compiler.frontend import arrays, numba_rules
 from offload_compiler.frontend.convert import cast
 from offload_compiler.frontend.frame import Frame
@@ -48,7 +48,7 @@ def call_numba(
     given = [*args, *kwargs.values()]
     takes_numbers = all(isinstance(value, ir.Value) for value in given)
     is_caught = bool(frame.unit.watched)  # the class of its error would not be known in time
-    if takes_numbers and not (frame.numba or is_caught or is_for_cuda(dispatcher)):
+    if takes_numbers and not (frame.numba or frame.ambient or is_caught or is_for_cuda(dispatcher)):
         with contextlib.suppress(_NotScalar):
             return _link(frame, dispatcher, args, kwargs)
     returned = None
@@ -71,10 +71,11 @@ def translate(
     kwargs: Mapping[str, AnyValue],
 ) -> AnyValue:
     function, unit = dispatcher.py_func, frame.unit
-    if getattr(dispatcher, "locals", None):
+    unit.declared[function] = declared_types(dispatcher)
+    if unit.declared[function] and unit.interpreted:
         raise Refusal(
             f"Numba's {function.__name__}() declares the types of its variables",
-            "convert them in its body instead",
+            "to interpret it, convert them in its body instead",
         )
     outer, unit.numba = unit.numba, error_model
     try:

@@ -7,6 +7,7 @@ from typing import Any
 
 from offload.errors import describe as describe_error
 from offload_compiler import ir
+from offload_compiler.api.numba_names import is_overloaded, overloads_of
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.values import (
     AnyValue,
@@ -20,20 +21,19 @@ from offload_compiler.frontend.values import (
     shape_of,
 )
 
-_REGISTRIES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 _CURE = "call a plain function that has the body you want"
 
 
 def implementation(
     function: FunctionType, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
 ) -> FunctionType:
-    name, templates = function.__name__, _templates(function)
+    name, templates = function.__name__, overloads_of(function)
     # Numba has no public name for it. Should this one go, calls are refused.
     pickers: list[Any] = [getattr(each, "_overload_func", None) for each in templates]
     if None in pickers:
         raise Refusal(f"Numba has machine code of its own for {name}()", _CURE)
     # `register_jitable` gives the function itself for all types, also those that we cannot name.
-    if all(pick.__name__ == "ov_wrap" for pick in pickers):
+    if not is_overloaded(function):
         return function
     if len({each.metadata.get("target") for each in templates}) > 1:
         raise Refusal(f"{name}() has overloads for several of Numba's targets", _CURE)
@@ -50,17 +50,6 @@ def implementation(
                 return found
     shown = ", ".join(map(describe, (*args, *kwargs.values())))
     raise Refusal(f"no @overload of {name}() gives a function for {shown}", reason)
-
-
-def _templates(function: FunctionType) -> list[Any]:
-    return [
-        template
-        for home in _REGISTRIES
-        if home in sys.modules
-        for value, type in sys.modules[home].builtin_registry.globals
-        if value is function
-        for template in type.templates
-    ]
 
 
 def _type_of(value: AnyValue, is_literal: bool) -> Any:

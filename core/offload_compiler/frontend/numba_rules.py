@@ -36,6 +36,13 @@ def typed(frame: Frame, value: AnyValue) -> AnyValue:
     return cast(frame, value, U64 if is_past_signed else plain(value.type))
 
 
+def assigned(frame: Frame, name: str, value: AnyValue) -> AnyValue:
+    """What a variable holds, once it is given that."""
+    if name in frame.declared and isinstance(value, ir.Value | Complex):
+        return arrays.convert(frame, value, frame.declared[name])
+    return typed(frame, value)
+
+
 def _dtypes(values: Sequence[AnyValue]) -> list[np.dtype[Any]] | None:
     """None unless all are numbers or arrays."""
     if not all(isinstance(value, ir.Value | Complex | View) for value in values):

@@ -1,6 +1,10 @@
-"""Calls of `@numba.vectorize` functions: the body, with Numba's types, for each element."""
+"""Calls of `@numba.vectorize` functions: the body, with Numba's types, for each element.
+
+A `@guvectorize` function's body is called as it stands.
+"""
 
 import contextlib
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +18,18 @@ from offload_compiler.frontend.builtins import numpy_calls
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.members import python_class
 from offload_compiler.frontend.merge import present
-from offload_compiler.frontend.values import AnyValue, Complex, Refusal, describe, dtype_of, leaves
+from offload_compiler.frontend.values import (
+    NONE,
+    AnyValue,
+    Complex,
+    Refusal,
+    View,
+    describe,
+    dtype_of,
+    integer,
+    leaves,
+    shape_of,
+)
 
 
 def call_vectorized(
@@ -51,6 +66,49 @@ def call_vectorized(
     if dtypes and is_from_numba:  # else the interpreter would let NumPy pick the signature
         frame.note(conversions=tuple(dtypes))
     return result
+
+
+def call_generalised(
+    frame: Frame, function: Any, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+) -> AnyValue:
+    """As in Numba's own code: once, with the outputs given."""
+    name, layout = function.__name__, function.signature
+    cores = [re.findall(r"\w+", core) for core in re.findall(r"\((.*?)\)", layout)]
+    count = layout.partition("->")[0].count("(")
+    ranks = [len(core) or int(at >= count) for at, core in enumerate(cores)]
+    given = [len(v.shape) if isinstance(v, View) else 0 if _is_number(v) else None for v in args]
+    if kwargs or given != ranks or frame.unit.interpreted:
+        raise Refusal(
+            f"Numba's {name}(), which is {layout}, does not broadcast or make its outputs here",
+            "loop over the other axes, and pass each output; one with no axes as out[i : i + 1]",
+        )
+    extents: dict[str, ir.Value] = {}
+    for core, value in zip(cores, args, strict=True):
+        for axis, extent in zip(core or [""], shape_of(value), strict=False):
+            wanted = extents.setdefault(axis, extent) if axis else integer(1)
+            problem = f"the core dimensions of {name}() do not fit {layout}"
+            frame.fail_if(frame.builder.op("ne", extent, wanted), "ValueError", problem)
+    if not function.is_dynamic:
+        args = _as_a_loop_takes(frame, function, args)
+    numba_calls.translate(frame, dispatcher_of(function), "numpy", args, {})
+    return NONE
+
+
+def _as_a_loop_takes(frame: Frame, function: Any, args: Sequence[AnyValue]) -> list[AnyValue]:
+    for loop in function.types:
+        pairs = list(zip(args, map(np.dtype, loop.replace("->", "")), strict=True))
+        if all(
+            v.dtype == dtype
+            if isinstance(v, View)
+            else np.can_cast(dtype_of(v), dtype, "same_kind")
+            for v, dtype in pairs
+        ):
+            dtypes = [None if isinstance(v, View) else dtype for v, dtype in pairs]
+            return numba_rules.converted(frame, args, dtypes)
+    raise Refusal(
+        f"no signature of Numba's {function.__name__}() takes {', '.join(map(describe, args))}",
+        "convert them, or remove its signatures",
+    )
 
 
 def _is_number(value: AnyValue) -> bool:

@@ -4,6 +4,7 @@
 from offload_compiler.frontend import calls, derivative_rules, derivatives
 from offload_compiler.frontend.builtins import (
     aggregates,
+    ambient,
     dtypes,
     intrinsics,
     list_primitives,
@@ -22,6 +23,7 @@ from offload_compiler.frontend.kinds import (
     complexes,
     dicts,
     enums,
+    generators,
     instances,
     jagged,
     list_items,

@@ -18,9 +18,11 @@ from offload.runtime import session as sessions
 from offload.runtime.places import Place as Where
 from offload.runtime.places import check_place
 from offload_compiler.api import pickling
+from offload_compiler.api.callables import is_for_cpu, is_numba_function
 from offload_compiler.api.helpers import Helper, remember_source
 from offload_compiler.api.kernel import check_modes
 from offload_compiler.jit.kernels import Options
+from offload_compiler.jit.numba_dialect import dialect_of
 from offload_compiler.jit.placing import Programs
 from offload_compiler.jit.report import Inspection, Report
 from offload_compiler.jit.shadows import PLAIN_CLASSES, host_for
@@ -37,13 +39,15 @@ class Jitted(Helper, Generic[P, R]):
     __name__: str
     __qualname__: str
 
-    def __init__(self, function: types.FunctionType, on: Where, options: Options) -> None:
+    def __init__(
+        self, function: types.FunctionType, on: Where, options: Options, dispatcher: Any = None
+    ) -> None:
         self._function, self._inline, self._bodies = function, None, ()
         self._on, self._options = on, options
         self._call: Callable[..., Any] = self._call_anywhere
         self._session: object = None
         functools.update_wrapper(self, function)
-        self.__no_type_check__ = True
+        self.dispatcher, self.__no_type_check__ = dispatcher, True
         remember_source(function)
 
     if TYPE_CHECKING:
@@ -58,8 +62,10 @@ class Jitted(Helper, Generic[P, R]):
 
     def inspect(self, *args: Any, **kwargs: Any) -> Inspection:
         """What becomes of each line, and why. It runs the function, on copies of the arguments."""
-        report = Report(around := Surroundings(self._function))
-        Programs(around, self._options, report).call(self._on, *_copied((args, kwargs)))
+        report = Report(around := Surroundings(self._function, self._options.dialect))
+        Programs(around, self._options, report, self.dispatcher).call(
+            self._on, *_copied((args, kwargs))
+        )
         return report.finish()
 
     @functools.cached_property
@@ -69,11 +75,27 @@ class Jitted(Helper, Generic[P, R]):
 
     @functools.cached_property
     def _programs(self) -> Programs:
-        return Programs(Surroundings(self._function), self._options, None)
+        return Programs(
+            Surroundings(self._function, self._options.dialect),
+            self._options,
+            None,
+            self.dispatcher,
+        )
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """So that Numba's own code can call it. Numba then compiles it."""
+        numba = sys.modules["numba"]
+        return numba.typeof(self.dispatcher or numba.njit(self._function))
+
+    @property
+    def py_func(self) -> types.FunctionType:
+        """The plain function, by Numba's name for it."""
+        return self._function
 
     def _call_anywhere(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := sessions.current()).settings.interpret:
-            return self._function(*args, **kwargs)
+            return (self.dispatcher or self._function)(*args, **kwargs)
         if session is not self._session:
             self._call, self._session = self._entry(session), session
         return self._programs.call(self._on, args, kwargs)
@@ -92,7 +114,8 @@ class Jitted(Helper, Generic[P, R]):
         text += f"return {PREFIX}elsewhere({', '.join(given)})"
         added = {"type": type, "plain": PLAIN_CLASSES, "session": session}
         added = {PREFIX + k: v for k, v in (added | {"elsewhere": self._call_anywhere}).items()}
-        return self._programs.for_one_place(place, statements(text, around.definition), added)
+        ahead = statements(text, around.definition)
+        return self._programs.for_one_place(place, ahead, added) or self._call_anywhere
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name; or whole, where cloudpickle is in use and a worker could not import it."""
@@ -101,7 +124,7 @@ class Jitted(Helper, Generic[P, R]):
             found = getattr(found, name, None)
         if found is self and not pickling.is_sent_whole(self._function):
             return str(self.__qualname__)
-        arguments = (self._function, self._on, self._options)
+        arguments = (self._function, self._on, self._options, self.dispatcher)
         reduced: tuple[Any, ...] = pickling.reduce_wrapper(Jitted, self._function, arguments)
         return reduced
 
@@ -184,6 +207,14 @@ def jit(
             return type(given)(decorate(given.__func__))  # type: ignore[return-value]
         if (plain := plain_function(given)) is None:
             raise CompileError(f"ol.jit takes a function that is written in Python, not {given!r}")
-        return Jitted(plain, on, Options(math, bool(checked), overflow))
+        if is_numba_function(given) and not is_for_cpu(given):
+            raise CompileError(
+                f"ol.jit takes an @njit function, and {plain.__name__} is a ufunc or is for CUDA; "
+                "give it the function that calls this one"
+            )
+        dispatcher = given if is_for_cpu(given) else getattr(given, "dispatcher", None)
+        dialect = dispatcher and dialect_of(dispatcher)
+        options = Options(math, bool(checked), overflow, dialect=dialect)
+        return Jitted(plain, on, options, dispatcher if dialect else None)
 
     return decorate if function is None else decorate(function)

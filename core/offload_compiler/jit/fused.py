@@ -14,6 +14,7 @@ from offload_compiler.algorithms import views
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit import sweeps
 from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED, Formula, name_of
+from offload_compiler.jit.numba_arithmetic import agrees_with_numpy
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.report import PARALLEL, PYTHON, Report
 from offload_compiler.jit.sweeps import Shape, Step
@@ -197,6 +198,13 @@ class Fused:
                     Step(LEAF, (), type(value) if type(value) in _WEAK else np.result_type(value))
                 )
             else:
+                return None
+        if self._formula.around.dialect is not None:
+            kinds = [step[2] for step in steps if step.operation is LEAF]
+            kinds += [
+                type(literal(nodes[n].syntax)) for n in kept if nodes[n].operation is CONSTANT
+            ]
+            if not agrees_with_numpy(kinds):
                 return None
         if not size or (formula := sweeps.typed(tuple(steps))) is None:
             return None

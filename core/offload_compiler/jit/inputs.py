@@ -5,6 +5,7 @@ Each gives another outline, whose inputs are one step plainer, and the code arou
 
 import ast
 import inspect
+import sys
 import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from offload.launch.arguments import Arguments
 from offload.launch.signature import contents, field_names
 from offload.runtime.array import Array
 from offload_compiler.api.callables import is_constant
+from offload_compiler.api.numba_names import scalar_type
 from offload_compiler.jit import flow
 from offload_compiler.jit.methods import with_methods
 from offload_compiler.jit.outlines import Outline
@@ -44,6 +46,8 @@ def adapted(outline: Outline, values: Values, region_of: Callable[[Outline], Run
             return region_of(other)
         if (members := _members_used(outline, name, value)) is not None:
             return _unpacking(outline, position, members, region_of)
+        if str(type(value).__module__).startswith("numba.typed."):
+            return _untyping(outline, position, region_of)
         if type(value) in (list, set, dict):
             return _copying(outline, position, region_of)
     return None
@@ -234,6 +238,36 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
         return taken
 
     return copied
+
+
+def _untyping(outline: Outline, position: int, region_of: Callable[[Outline], Run]) -> Run:
+    """One of Numba's typed containers goes in as Python's, with items of its types."""
+    run, uses = region_of(outline), _uses(outline, outline.inputs[position])
+    is_changed = not all(_is_read_only(*use, outline) for use in uses)
+
+    def items_of(items: Any, kind: Any) -> list[Any]:
+        return list(items if (number := scalar_type(kind)) is None else map(number, items))
+
+    def untyped(place: Any, values: Values) -> list[Any] | None:
+        typed = values[position]
+        if is_changed and any(typed is other for other in _others(values, position)):
+            return None
+        kind = sys.modules["numba"].typeof(typed) if len(typed) else None
+        own: Any = items_of(typed, getattr(kind, "dtype", None)) if kind else []
+        if hasattr(typed, "keys"):
+            keys = items_of(typed, kind.key_type) if kind else []
+            own = dict(
+                zip(keys, items_of(typed.values(), kind.value_type) if kind else [], strict=True)
+            )
+        taken = run(place, (*values[:position], own, *values[position + 1 :]))
+        if taken is not None and is_changed:
+            if kind:
+                typed.clear()
+            for item in own.items() if type(own) is dict else own:
+                typed.__setitem__(*item) if type(own) is dict else typed.append(item)
+        return taken
+
+    return untyped
 
 
 def _by_item(outline: Outline, position: int, kind: type) -> Outline:

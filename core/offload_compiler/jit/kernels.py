@@ -22,7 +22,8 @@ from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit import flow
 from offload_compiler.jit.flow import Names
 from offload_compiler.jit.nests import Nest, bounds_of, counter_of
-from offload_compiler.jit.outlines import Outline
+from offload_compiler.jit.numba_dialect import Dialect
+from offload_compiler.jit.outlines import Outline, Preamble
 from offload_compiler.jit.results import REDUCTIONS
 from offload_compiler.jit.surroundings import Surroundings
 from offload_compiler.jit.syntax import (
@@ -36,7 +37,7 @@ from offload_compiler.jit.syntax import (
     statements,
     with_children,
 )
-from offload_compiler.stdlib import chains, results
+from offload_compiler.stdlib import ambient, chains, results
 
 _SHORT_ROW = 32
 _WORDS = f"{PREFIX}words"
@@ -45,7 +46,8 @@ _TOOLS: dict[str, Any] = {
     for tool in (
         *(results.put, results.put_number, results.reduce_into, results.is_first_to_leave),
         chains.dot,
-        *(intrinsics.global_id, intrinsics.global_size, int, range, type, Exception),
+        *(intrinsics.global_id, intrinsics.global_size, int, range, Exception),
+        *(ambient.converted_like, ambient.take_numbas_types),
     )
 } | {f"{PREFIX}{kind}": reduction.combine for kind, reduction in REDUCTIONS.items()}
 
@@ -58,6 +60,8 @@ class Options(NamedTuple):
     """False for a plain function that an `ol.jit` one calls. Any of its loops may stay Python."""
     largest_array: int = 0
     """About how many elements the largest array expression in a region has."""
+    dialect: Dialect | None = None
+    """For one of Numba's functions."""
 
 
 def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
@@ -174,7 +178,7 @@ def _counter(axis: int, loop: ast.For) -> list[ast.stmt]:
 def _identity(name: str, kind: str, start: Any) -> list[str]:
     """A constant, where it can be: a Python number that is none keeps float32 from staying so."""
     if (identity := REDUCTIONS[kind].identity) is not None:
-        return [f"{name} = {PREFIX}type({name})({identity})"]
+        return [f"{name} = {PREFIX}converted_like({name}, {identity})"]
     if start is float and np.isinf(limit := REDUCTIONS[kind].first_float):
         return [f"{name} = {'-' * (limit < 0)}1e999"]
     return []
@@ -217,17 +221,29 @@ def _with_chains(around: Surroundings, body: list[ast.stmt]) -> list[ast.stmt]:
     return clone(body, change)
 
 
+def _in_dialect(outline: Outline) -> list[ast.stmt]:
+    """In Numba's parallel loops a division by zero raises nothing."""
+    if (dialect := outline.around.dialect) is None:
+        return []
+    model = "numpy" if outline.around.is_prange(outline.first) else dialect.error_model
+    given = [repr(model), *(f"{name}={dtype!r}" for name, dtype in dialect.declared)]
+    return statements(f"{PREFIX}take_numbas_types({', '.join(given)})", outline.first)
+
+
 def _kernel(
     outline: Outline, own: Sequence[str], body: list[ast.stmt], options: Options, rounds: Rounds
 ) -> Kernel:
-    around = outline.around
+    around, preamble = outline.around, outline.preamble or Preamble([], {}, "", False)
     body = body if options.math == "strict" else _with_chains(around, body)
+    body = [*_in_dialect(outline), *clone(preamble.body), *body]
     syntax = around.define([*own, *outline.inputs], body, outline.first)
-    function = around.make(syntax, _TOOLS)
+    function = around.make(syntax, _TOOLS | preamble.tools, is_for_kernel=True)
     function.__name__ = outline.name
     give_syntax(function.__code__, syntax, around.lines)
     # Vectors run across the rounds, unless each has long arrays of its own to run along.
-    is_scalar = rounds is Rounds.ONE or options.largest_array > _SHORT_ROW
+    is_scalar = (
+        rounds is Rounds.ONE or preamble.has_long_rounds or options.largest_array > _SHORT_ROW
+    )
     by_backend = {"host": {"lanes": 1}} if is_scalar else {}
     definition = Definition(function, options.checked, options.math, by_backend, options.overflow)
     return Kernel(definition._replace(rounds=rounds, own_arrays=len(own)), None)

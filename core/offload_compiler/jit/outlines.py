@@ -23,6 +23,15 @@ VALUE = f"{PREFIX}value"
 _TRIES = (ast.Try, ast.TryStar)
 
 
+class Preamble(NamedTuple):
+    """What a kernel does first, and Python never does."""
+
+    body: list[ast.stmt]
+    tools: dict[str, Any]
+    why_in_order: str
+    has_long_rounds: bool
+
+
 class Outline(NamedTuple):
     around: Surroundings
     constants: dict[str, Any]
@@ -40,6 +49,7 @@ class Outline(NamedTuple):
     shared: Names
     """The names through which a helper could see what it changes."""
     is_in_try: bool
+    preamble: Preamble | None = None
 
     @property
     def first(self) -> ast.stmt:

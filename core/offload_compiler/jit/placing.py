@@ -9,8 +9,17 @@ from typing import Any
 
 from offload.errors import CompileError
 from offload.runtime.places import Place as Where
+from offload_compiler.api.callables import is_for_cpu
 from offload_compiler.api.helpers import Helper
 from offload_compiler.jit.kernels import Options
+from offload_compiler.jit.numba_arithmetic import for_python
+from offload_compiler.jit.numba_dialect import (
+    Dialect,
+    dialect_of,
+    has_signatures,
+    is_jitable_as_it_stands,
+    with_signatures,
+)
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.program import Program
 from offload_compiler.jit.report import Report
@@ -24,7 +33,10 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 
 
 class Programs:
-    def __init__(self, around: Surroundings, options: Options, report: Report | None) -> None:
+    def __init__(
+        self, around: Surroundings, options: Options, report: Report | None, dispatcher: Any = None
+    ) -> None:
+        self._declared = dispatcher if has_signatures(dispatcher) else None
         self.around, self._options, self._report = around, options, report
         self.suspends = bool(around.function.__code__.co_flags & _SUSPENDS)
         """Then other code runs between its steps, so its arrays must stay with the host."""
@@ -35,13 +47,17 @@ class Programs:
         return Program(self.around, self._options, self._report, Statements)
 
     @functools.cached_property
-    def _on_host(self) -> types.FunctionType:
-        return self._for_host.make(PLACE, [], self._added)
+    def _on_host(self) -> Any:
+        return self._finished(self._for_host)
 
     @functools.cached_property
-    def _on_device(self) -> types.FunctionType:
+    def _on_device(self) -> Any:
         program = Program(self.around, self._options, self._report, WatchedStatements)
-        return program.make(PLACE, [], self._added)
+        return self._finished(program)
+
+    def _finished(self, program: Program) -> Any:
+        made = program.make(PLACE, [], self._added)
+        return made if self._declared is None else with_signatures(self._declared, made)
 
     def at(self, place: Place) -> Any:
         """It takes the place, and then the function's own arguments."""
@@ -49,27 +65,35 @@ class Programs:
 
     def for_one_place(
         self, place: Place, ahead: list[ast.stmt], added: dict[str, Any]
-    ) -> Callable[..., Any]:
-        return self._for_host.make(None, ahead, self._added | added | {PLACE: place})
+    ) -> Callable[..., Any] | None:
+        if self._declared is not None:
+            return None
+        made = self._for_host.make(None, ahead, self._added | added | {PLACE: place})
+        return made if self.around.dialect is None else _from_python(made)
 
     def call(self, on: Where, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.suspends:
             return self._on_host(host_for(on) or host_for("host"), *args, **kwargs)
-        return call_at(on, lambda place, a, k: self.at(place)(place, *a, **k), args, kwargs)
+        result = call_at(on, lambda place, a, k: self.at(place)(place, *a, **k), args, kwargs)
+        return result if self.around.dialect is None else for_python(result)
 
     def _in_place(self, place: Place, function: Any) -> Any:
         """What to call for `function`, so that it runs where its caller does.
 
-        A plain function of the caller's module gets a program too, so one decorator is enough.
+        A function of the caller's module gets a program too, so one decorator is enough.
         """
         kind = type(function)
         if kind is types.FunctionType:
-            if function.__globals__ is not self.around.function.__globals__:
+            is_jitable = (dialect := self.around.dialect) and is_jitable_as_it_stands(function)
+            if not (is_jitable or function.__globals__ is self.around.function.__globals__):
                 return function
-            program = _of_helper(function, self._options, place)
-        elif isinstance(function, Helper):
-            programs = getattr(function, "programs", None)
+            inherited = Dialect(dialect.error_model) if dialect and is_jitable else None
+            program = _of_helper(function, self._options._replace(dialect=inherited), place)
+        elif isinstance(function, Helper) or is_for_cpu(function):
+            programs = self._of_jitted(function)
             program = None if programs is None or programs.suspends else programs.at(place)
+            if program and programs and programs.around.dialect and not self.around.dialect:
+                program = _from_python(program)
         elif kind is types.MethodType or isinstance(function, functools.partial):
             is_method = kind is types.MethodType
             inner = function.__func__ if is_method else function.func
@@ -81,6 +105,29 @@ class Programs:
         else:
             return function
         return function if program is None else types.MethodType(program, place)
+
+    def _of_jitted(self, function: Any) -> "Programs | None":
+        if isinstance(function, Helper):
+            return getattr(function, "programs", None)
+        if function.py_func.__globals__ is not self.around.function.__globals__:
+            return None
+        return _programs_of_numbas(function, self._options)
+
+
+def _from_python(program: Callable[..., Any]) -> Callable[..., Any]:
+    """For one of Numba's functions, which hands Python its own numbers."""
+    return lambda *args, **kwargs: for_python(program(*args, **kwargs))
+
+
+@functools.lru_cache(256)
+def _programs_of_numbas(dispatcher: Any, caller: Options) -> Programs | None:
+    options = caller._replace(is_strict=False, dialect=dialect_of(dispatcher, caller.dialect))
+    try:
+        return Programs(
+            Surroundings(dispatcher.py_func, options.dialect), options, None, dispatcher
+        )
+    except CompileError:  # it has no source
+        return None
 
 
 def _of_helper(function: Any, options: Options, place: Place) -> Any:
@@ -139,6 +186,8 @@ def _programs_of(code: types.CodeType, function: Any, options: Options) -> Progr
     if code.co_flags & _SUSPENDS:
         return None
     try:
-        return Programs(Surroundings(function), options._replace(is_strict=False), None)
+        return Programs(
+            Surroundings(function, options.dialect), options._replace(is_strict=False), None
+        )
     except CompileError:  # it has no source
         return None

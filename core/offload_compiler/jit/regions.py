@@ -11,6 +11,7 @@ from offload.errors import CompileError, KernelError, LaunchError, RaceError
 from offload.races.independence import Dependent
 from offload.runtime.array import Array
 from offload_compiler.jit import flow, kernels
+from offload_compiler.jit.ambient import with_ambient
 from offload_compiler.jit.effects import (
     has_no_effect,
     is_repeatable,
@@ -33,6 +34,7 @@ from offload_compiler.jit.syntax import (
 )
 from offload_compiler.jit.widths import Widths, magnitude, widths_of
 from offload_compiler.stdlib import results
+from offload_compiler.stdlib.draws.engines import NOT_DRAWN
 
 _MOST_REMEMBERED = 256
 _FEWEST_ROUNDS = 8
@@ -60,7 +62,11 @@ class Region:
 
     def _form(self, values: Values) -> Run:
         if next(arrays_in(values), None) is None:
-            run = adapted(self.outline, values, self._other) or _Form(self, values).run
+            run = (
+                adapted(self.outline, values, self._other)
+                or with_ambient(self.outline, values, self._other, self.report)
+                or _Form(self, values).run
+            )
         elif Array in map(type, values):
             run = with_arrays(self.run_any)
         else:  # the classes do not tell these from others
@@ -105,6 +111,8 @@ class _Form:
 
     def _nests(self, given: dict[str, Any], in_place: set[str]) -> Iterator[Nest]:
         outline = self._outline
+        if outline.preamble and outline.preamble.why_in_order:
+            raise InOrder(outline.preamble.why_in_order)
         if outline.body[1:] or not isinstance(outline.first, LOOPS):
             raise InOrder("it fills a container, or calls itself")
         if any(map(makes_container, outline.prologue)):
@@ -232,7 +240,9 @@ class _Form:
 
     def _refused(self, error: Exception, values: Values) -> list[Any] | None:
         self._region.run = self._region.run_any
-        is_owed = self._is_prange or works_on_elements(self._outline, values)
+        is_owed = self._is_prange or (
+            works_on_elements(self._outline, values) and NOT_DRAWN not in str(error)
+        )
         is_owed &= not (isinstance(error, LaunchError) and "read-only" in str(error))
         if not (is_owed and self._options.is_strict):
             _remember(self._refusals, types_of(values), problem := _first_line(error))

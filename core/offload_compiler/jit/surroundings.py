@@ -13,6 +13,7 @@ from offload_compiler.api.helpers import Helper, body_for
 from offload_compiler.frontend.source import find_source
 from offload_compiler.jit import flow
 from offload_compiler.jit.loops import prange
+from offload_compiler.jit.numba_dialect import Dialect, Rewriter
 from offload_compiler.jit.syntax import (
     FUNCTIONS,
     chain_of,
@@ -27,7 +28,8 @@ UNKNOWN: Any = object()
 
 
 class Surroundings:
-    def __init__(self, function: types.FunctionType) -> None:
+    def __init__(self, function: types.FunctionType, dialect: Dialect | None = None) -> None:
+        self.dialect = dialect
         code = function.__code__
         source = find_source(code, function.__globals__)
         self.function, self.filename, self.lines = function, source.filename, source.lines
@@ -58,7 +60,8 @@ class Surroundings:
             if not isinstance(value, types.ModuleType) and builtin_name(value) is None:
                 return UNKNOWN
             value = getattr(value, attribute, UNKNOWN)
-        return value
+        is_serial = self.dialect is not None and not self.dialect.is_parallel
+        return range if is_serial and value is sys.modules["numba"].prange else value
 
     def callee(self, node: ast.AST) -> Any:
         return self.resolve(node.func) if isinstance(node, ast.Call) else UNKNOWN
@@ -86,8 +89,13 @@ class Surroundings:
         assert isinstance(definition, ast.FunctionDef)
         return replaced(definition, name=name or self.function.__name__)
 
-    def make(self, definition: ast.FunctionDef, added: Mapping[str, Any]) -> types.FunctionType:
+    def make(
+        self, definition: ast.FunctionDef, added: Mapping[str, Any], *, is_for_kernel: bool = False
+    ) -> types.FunctionType:
         """A function that sees what this one does, and the `added` names."""
+        if self.dialect is not None and not is_for_kernel:
+            rewriter = Rewriter(self.dialect, self.resolve)
+            definition, added = rewriter.rewritten(definition), {**added, **rewriter.tools}
         cells = self._cells | {name: types.CellType(value) for name, value in added.items()}
         inner = replaced(definition, name="<jit>")  # under its own name it would call itself
         outer = self.define(list(cells), [inner], definition)
