@@ -170,35 +170,59 @@ def test_what_is_not_modelled_runs_in_python_but_not_in_a_prange():
 
 
 @ol.jit
-def rounds(g, out):
+def rounds(g, draw, out):
     for i in ol.prange(len(out)):
-        out[i, 0], out[i, 1], out[i, 2] = g.random(), g.normal(1, 2), g.integers(3, 9)
-        out[i, 3], out[i, 4] = g.poisson(3 + 97 * (i & 1)), g.binomial(10 + 990 * (i & 1), 0.7)
-        out[i, 5] = g.gamma(0.5 + 2 * (i & 1))
+        out[i] = draw(g, i & 1)
     return out
 
 
-def test_the_rounds_of_a_prange_have_the_right_distributions():
-    stats = pytest.importorskip("scipy.stats")
-    out = rounds(generator := np.random.default_rng(5), np.zeros((40_000, 6)))
-    assert first_loop(rounds, generator, out).how == "parallel"
+def sum_of_two(g, _):
+    return g.random() + g.random()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        sum_of_two,
+        lambda g, odd: g.normal(1, 2) if odd else g.integers(3, 9),
+        lambda g, odd: g.poisson(3 + 97 * odd),
+        lambda g, odd: g.binomial(10 + 990 * odd, 0.7),
+        lambda g, odd: g.gamma(0.5 + 2 * odd),
+    ],
+    ids=["uniform", "normal and integers", "poisson", "binomial", "gamma"],
+)
+def test_the_rounds_of_a_prange_are_independent_and_rightly_distributed(draw):
+    out, count = rounds(np.random.default_rng(5), draw, np.zeros(40_000)), 20_000
     other = np.random.default_rng(6)
     for odd in (0, 1):
-        wanted = [other.random(20_000), other.normal(1, 2, 20_000), other.integers(3, 9, 20_000)]
-        wanted += [other.poisson(3 + 97 * odd, 20_000), other.binomial(10 + 990 * odd, 0.7, 20_000)]
-        for got, sample in zip(
-            out[odd::2].T, [*wanted, other.gamma(0.5 + 2 * odd, 1, 20_000)], strict=True
-        ):
-            assert stats.ks_2samp(got, sample, method="asymp").pvalue > 1e-4
-    between = np.corrcoef([out[:-1, 0], out[1:, 0], out[:-1, 1], out[:-1, 2]]) - np.eye(4)
-    assert abs(between).max() < 0.025
+        got, wanted = np.sort(out[odd::2]), np.sort([draw(other, odd) for _ in range(count)])
+        ranks = [np.searchsorted(sample, wanted) / count for sample in (got, wanted)]
+        assert abs(ranks[0] - ranks[1]).max() < 0.022  # Kolmogorov and Smirnov's, for 1 in 10,000
+    assert abs(np.corrcoef(out[::2], out[1::2])[0, 1]) < 0.03
 
 
 def test_a_round_depends_only_on_the_seed_and_its_index():
     generator = np.random.default_rng(5)
-    first, second = (rounds(generator, np.zeros((1000, 6))) for _ in range(2))
-    np.testing.assert_array_equal(rounds(np.random.default_rng(5), np.zeros((7, 6))), first[:7])
-    assert not np.isin(first[:, 0], second[:, 0]).any()
+    first, second = (rounds(generator, sum_of_two, np.zeros(40_000)) for _ in range(2))
+    few = rounds(np.random.default_rng(5), sum_of_two, np.zeros(7))
+    np.testing.assert_array_equal(few, first[:7])
+    assert not np.isin(first, second).any()
+    assert first_loop(rounds, generator, sum_of_two, first).how == "parallel"
+
+
+def test_a_device_repeats_the_hosts_streams(on_backend):
+    script = """
+        def draw(out):
+            np.random.seed(4)
+            for i in ol.prange(len(out)):
+                out[i] = np.random.random() + np.random.randint(9) + np.random.normal()
+            return out
+
+        there, here = (ol.jit(draw, on=on)(np.zeros(999)) for on in (device, "host"))
+        np.testing.assert_allclose(there, here, rtol=0, atol=1e-13)
+        assert len(set(here)) == 999
+    """
+    on_backend("opencl", script)
 
 
 def test_a_prange_has_its_streams_in_a_short_outer_loop_and_when_it_runs_in_order():
