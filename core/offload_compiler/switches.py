@@ -1,5 +1,6 @@
 """What the environment asks of the passes. A warm start reads this, so it imports no compiler."""
 
+import functools
 import os
 from typing import NamedTuple
 
@@ -15,5 +16,9 @@ class Switches(NamedTuple):
 
 def switches() -> Switches:
     """Each variable holds names with commas between them, or `all`."""
-    lists = (os.environ.get(variable, "") for variable in (DISABLE, DUMP, VERIFY))
+    return _parse(*[os.environ.get(variable, "") for variable in (DISABLE, DUMP, VERIFY)])
+
+
+@functools.lru_cache(maxsize=1)
+def _parse(*lists: str) -> Switches:
     return Switches(*(frozenset(names.replace(",", " ").split()) for names in lists))

@@ -32,9 +32,11 @@ class Ranges:
             self._visit(kernel.function.body.body)
 
     def __getitem__(self, value: ir.Value) -> Range:
+        if found := self._ranges.get(value):
+            return found
         if isinstance(value, ir.Const):
             return int(value.value), int(value.value)
-        return self._ranges.get(value) or (value.type.min, value.type.max)
+        return value.type.min, value.type.max
 
     def fits(self, value: ir.Value, type: ir.Type) -> bool:
         low, high = self[value]
@@ -73,7 +75,7 @@ class Ranges:
     def _visit(self, statements: Sequence[ir.Statement]) -> None:
         for statement in statements:
             if isinstance(statement, ir.Op):
-                if len(statement.results) == 1 and (result := statement.result).type.is_integer:
+                if len(statement.results) == 1 and (result := statement.results[0]).type.is_integer:
                     self._ranges[result] = clip(self._of_operation(statement), result.type)
             elif isinstance(statement, ir.Jump):
                 for result, arg in zip(statement.target.results, statement.args, strict=True):
@@ -107,8 +109,10 @@ class Ranges:
 
     def _include(self, value: ir.Value, bounds: Range) -> bool:
         old = self._ranges.get(value)
+        if old and old[0] <= bounds[0] and bounds[1] <= old[1]:
+            return False
         self._ranges[value] = union(old, bounds) if old else bounds
-        return self._ranges[value] != old
+        return True
 
     def _of_counter(self, loop: ir.Loop, param: ir.Value, following: ir.Value) -> Range | None:
         """The range of `param ± step`, where the loop goes on only while `param` is in a limit."""
@@ -145,7 +149,7 @@ class Ranges:
         if op.name not in ir.PURE or op.args[0].type.is_float:
             return None
         (low, high), (least, greatest) = self[op.args[0]], self[op.args[-1]]
-        bits = op.result.type.bits
+        bits = op.results[0].type.bits
         match op.name:
             case "cast" | "wrapped" | "whole":
                 return low, high

@@ -37,7 +37,7 @@ class Builder:
         """A pure operation. By default its type is that of its last argument."""
         if type is None:
             type = types.WEAK_BOOL if name in COMPARISONS else args[-1].type
-        return fold(name, args, type, info) or self.emit(name, args, (type,), info)[0]
+        return fold(name, args, type, info) or self._append(name, args, type, info)
 
     def cast(self, value: Value, type: Type) -> Value:
         return self.op("cast", value, type=type)
@@ -51,6 +51,14 @@ class Builder:
         if self.reachable:
             self.statements.append(op)
         return op.results
+
+    def _append(self, name: str, args: Sequence[Value], type: Type, info: Info) -> Value:
+        """`emit` for one result, which is most of what a pass does."""
+        op = Op(name, args, info, self.exact)
+        op.where, op.results = self.where, [result := Value(type, op)]
+        if self.reachable:
+            self.statements.append(op)
+        return result
 
     def check(self, failed: Value, site: int, values: Sequence[Value] = ()) -> None:
         if not isinstance(failed, Const) or failed.value:

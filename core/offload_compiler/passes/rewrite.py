@@ -39,7 +39,7 @@ class Rewriter:
         return value if isinstance(value, ir.Const) else self.values[value]
 
     def all(self, values: Iterable[ir.Value]) -> list[ir.Value]:
-        return [self.value(value) for value in values]
+        return [*map(self.value, values)]
 
     def define(self, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
         self.values.update(zip(old, new, strict=True))
@@ -61,9 +61,8 @@ class Rewriter:
     def op(self, op: ir.Op) -> None:
         args = self.all(op.args)
         if op.name in ir.PURE:
-            self.values[op.result] = self.builder.op(
-                op.name, *args, type=self.type(op.result), info=op.info
-            )
+            old = op.results[0]
+            self.values[old] = self.builder.op(op.name, *args, type=self.type(old), info=op.info)
         elif op.name == "check":
             self.builder.check(args[0], op.number, args[1:])
         else:
