@@ -31,6 +31,7 @@ from offload_compiler.api.extents import Rows, Wanted
 from offload_compiler.frontend import functions
 from offload_compiler.frontend.entry import Entry
 from offload_compiler.frontend.frame import Translation, Unit
+from offload_compiler.garbage import collecting_seldom
 from offload_compiler.interrupts import keeping_interrupts
 from offload_compiler.lower.fusion import fuse_maps
 from offload_compiler.lower.in_place import assign_in_place
@@ -203,7 +204,7 @@ class Analysis(NamedTuple):
 @contextmanager
 def compiling(name: str) -> Iterator[None]:
     """Allows deep recursion: a long sum is a deep tree, and each level takes several frames."""
-    with timing.compiling(timing.Subject(name)), keeping_interrupts(), _lock:
+    with timing.compiling(timing.Subject(name)), keeping_interrupts(), _lock, collecting_seldom():
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _EXTRA_RECURSION)
         try:

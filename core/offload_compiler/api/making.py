@@ -29,6 +29,7 @@ from offload_compiler.api.extents import (
     constants_in,
 )
 from offload_compiler.api.instruments import Instrument
+from offload_compiler.garbage import collecting_seldom
 from offload_compiler.switches import switches
 from offload_compiler.version import compiler_version
 
@@ -231,6 +232,7 @@ class Maker:
             return Code(executable, judge)
 
     @traced("compile")
+    @collecting_seldom()  # while the compiler is imported, too
     def _compile(
         self, use: Use, captures: Captures, launch: FirstLaunch | None
     ) -> tuple[Entry, list[Any], Judge | None]:
