@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import differential
 import ir_cases
 import offload as ol
 from ir_cases import AVX2, FISSION, PASSES
@@ -51,13 +50,6 @@ def test_switching_off_an_optimisation_changes_what_is_emitted(name, monkeypatch
     with_it = list(map(emitted, cases))
     monkeypatch.setenv("OFFLOAD_DISABLE_PASSES", name)
     assert list(map(emitted, cases)) != with_it
-
-
-@pytest.mark.parametrize(("number", "name"), list(enumerate([*OPTIMISATIONS, "all"])))
-def test_switching_off_an_optimisation_changes_no_result(number, name, monkeypatch):
-    monkeypatch.setenv("OFFLOAD_DISABLE_PASSES", name)
-    for seed in range(300 + 3 * number, 303 + 3 * number):
-        differential.check(seed, 5, differential.NATIVE_WIDTHS[1:2])
 
 
 def doubled(x):

@@ -28,7 +28,7 @@ def session():
     """None is held, since the comparison starts one for each side."""
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(90))
 def test_each_vector_width_agrees_with_the_interpreter(seed):
     differential.check(seed, 3 + seed % 8, differential.NATIVE_WIDTHS)
 

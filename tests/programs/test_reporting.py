@@ -85,7 +85,10 @@ def test_a_large_helper_is_not_copied_twenty_times(target, kind):
         return next(len(member.data) for member in members if member.kind == kind)
 
     assert size(twenty) < 2.5 * size(once)
-    found = row(twenty, target)
+
+
+def test_each_call_that_is_not_inlined_is_reported():
+    found = row(twenty)
     assert not found["leaf"]
     calls = [call for call in found["not_inlined"] if call["function"] == "large"]
     assert len(calls) == 20

@@ -50,6 +50,12 @@ def checked_shape(frame: Frame, extents: Indices) -> Indices:
     for extent in extents:
         is_negative = frame.builder.op("lt", extent, _ZERO)
         frame.fail_if(is_negative, "ValueError", "an array cannot have an extent of ", extent)
+    # Fusion may leave it with no memory, and so with nothing else that would notice.
+    size, *others = [frame.builder.cast(extent, ir.types.INT) for extent in extents] or [_ZERO]
+    for extent in others:
+        wraps = frame.builder.op("mul_overflows", size, extent, type=ir.types.BOOL)
+        frame.fail_if(wraps, "ValueError", "an array of this shape is too large; make it smaller")
+        size = frame.builder.op("mul", size, extent)
     return extents
 
 
