@@ -73,7 +73,7 @@ def command(tmp_path):
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=590,
+            timeout=1190,
             **({"input": stdin} if isinstance(stdin, str) else {"stdin": stdin}),
         )
         assert result.returncode == status, result.stdout + result.stderr

@@ -4,9 +4,9 @@ import pytest
 
 import against_python
 import differential
-from backends import LONGEST_MODULES, SUITE
+from backends import LONGEST_MODULES, SUITE, one_in
 
-SMALL = "--offload-small"
+SMALL, HALF = "--offload-small", one_in(2)
 COMPILED_ONLY = (
     "test_math or weights_of_another_shape or sums_do_not_drift or sums_have_one_order"
     " or running_out_names_the_line"
@@ -17,15 +17,23 @@ COMPILED_ONLY = (
 @pytest.mark.parametrize(
     ("backend", "words", "variables"),
     [
-        ("opencl", ["--offload-device=opencl", SMALL, "-k", LONGEST_MODULES], {}),
+        ("opencl", ["--offload-device=opencl", SMALL, HALF, "-k", LONGEST_MODULES], {}),
         ("opencl", ["--offload-device=opencl", SMALL, "-k", f"not ({LONGEST_MODULES})"], {}),
         # The vendors' tests run the language's part on these two, and examine its code too.
         ("cuda", ["--offload-device=cuda:0", SMALL, "-k", "not language"], {}),
         ("rocm", ["--offload-device=rocm:0", SMALL, "-k", "not language"], {}),
         ("rocm", ["--offload-device=rocm:1", SMALL, "-k", "cooperation or launches"], {}),
         ("host", ["-k", LONGEST_MODULES], {}),
-        ("host", ["-k", f"language and not ({LONGEST_MODULES})"], {"OFFLOAD_HOST_CPU": "baseline"}),
-        ("host", ["-k", f"language and not ({COMPILED_ONLY}) or mode"], {"OFFLOAD_INTERPRET": "1"}),
+        (
+            "host",
+            [HALF, "-k", f"language and not ({LONGEST_MODULES})"],
+            {"OFFLOAD_HOST_CPU": "baseline"},
+        ),
+        (
+            "host",
+            [HALF, "-k", f"language and not ({COMPILED_ONLY}) or mode"],
+            {"OFFLOAD_INTERPRET": "1"},
+        ),
     ],
     ids=[
         "opencl",

@@ -1,6 +1,7 @@
 """A driver for each backend: stand-ins for CUDA and HIP, and real ones for OpenCL and Vulkan."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -61,3 +62,8 @@ LONGEST_MODULES = (
     " or test_numpy_functions or test_exceptions or test_recursion or test_nesting or test_arena"
 )
 """Of the suite. On the host, the README's test command leaves these to `tox -e conformance`."""
+
+
+def one_in(count):
+    """The suite's option for a sample of its tests. With EVERY_TARGET=1 all of them run."""
+    return f"--offload-every={1 if os.environ.get('EVERY_TARGET') else count}"

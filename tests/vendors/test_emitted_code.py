@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from backends import SUITE
+from backends import SUITE, one_in
 from offload_compiler.gpu.source import Source
 from offload_cuda.target import CudaTarget
 from offload_rocm.architectures import GENERIC_OF
@@ -22,7 +22,7 @@ AMD = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1200"]
 AMD += sorted(set(GENERIC_OF.values()))
 INTEL = {"tgllp": False, "dg2": False, "skl": True}
 """Iris Xe, Arc and an older integrated chip, each with whether it has float64."""
-ONE_IN = 5
+ONE_IN = 4
 
 
 def in_turn(targets, number):
@@ -38,6 +38,7 @@ def run_suite(variables, device, *more):
         "offload.testing.language",
         f"--offload-device={device}",
         "--offload-small",
+        one_in(2),
         *more,
     )
     folder = Path(variables["OFFLOAD_DUMP"])

@@ -6,9 +6,8 @@ import pytest
 
 import against_python
 import differential
-from backends import LONGEST_MODULES, SUITE
+from backends import LONGEST_MODULES, SUITE, one_in
 from offload_vulkan.architectures import FEATURES
-from systems import IS_THOROUGH
 from tools import run_tool
 
 ON_VULKAN = ("--offload-device=vulkan", "--offload-small", "--capture=sys")
@@ -39,8 +38,7 @@ def validated(command, backend_environment, tmp_path):
 )
 def test_the_suite_passes(part, every, validated):
     """All of it takes ten minutes, and runs with EVERY_TARGET=1."""
-    sample = f"--offload-every={1 if IS_THOROUGH else every}"
-    output = validated(*SUITE, "offload.testing", *ON_VULKAN, sample, "-rs", "-k", part)
+    output = validated(*SUITE, "offload.testing", *ON_VULKAN, one_in(every), "-rs", "-k", part)
     assert " passed" in output
     assert "which vulkan:0 lacks" not in output
 
