@@ -85,7 +85,8 @@ class Jitted(Helper, Generic[P, R]):
     @functools.cached_property
     def _numba_type_(self) -> Any:
         """So that Numba's own code can call it. Numba then compiles it."""
-        numba = sys.modules["numba"]
+        if (numba := sys.modules.get("numba")) is None:
+            raise AttributeError("_numba_type_")
         return numba.typeof(self.dispatcher or numba.njit(self._function))
 
     @property

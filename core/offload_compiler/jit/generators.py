@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ from offload_compiler.stdlib.draws.engines import (
     TWISTER,
 )
 
+_REENTRANT = type(threading.RLock())
 _WORDS_OF_A_BINOMIAL = 32
 """NumPy's `binomial_t`, with room to spare."""
 
@@ -65,10 +67,14 @@ def _addresses(kind: str) -> HostArray:
 def lent(generators: Sequence[Any]) -> Iterator[list[HostArray]]:
     """The words of each. Afterwards it stands where the draws from them have left it."""
     with contextlib.ExitStack() as stack:
+        numpys = (each for each in generators if type(each).__name__ != PYTHONS)
+        locks = sorted({_bit_generator_of(each).lock for each in numpys}, key=id)
+        # Reading and setting a state may take the lock, which older releases cannot enter twice.
+        for lock in (each for each in locks if type(each) is _REENTRANT):
+            stack.enter_context(lock)
         distinct = {id(each): each for each in generators}
         words = {at: stack.enter_context(_words_of(each)) for at, each in distinct.items()}
-        numpys = (each for each in generators if type(each).__name__ != PYTHONS)
-        for lock in sorted({_bit_generator_of(each).lock for each in numpys}, key=id):
+        for lock in locks:
             stack.enter_context(lock)
         yield [words[id(each)] for each in generators]
 

@@ -143,7 +143,8 @@ class Rewriter:
         copy, first = self._copy(node), 3 * is_watched
         spelled = node.args[2] if is_watched else node.func
         callee = self._resolve(spelled)
-        name, version = builtin_name(callee) or "", None
+        name = builtin_name(callee) or ""
+        version: Callable[..., Any] | None = None
         if name.startswith("numpy.") or ast.unparse(spelled).rstrip("')").endswith(
             ("astype", "view")
         ):
