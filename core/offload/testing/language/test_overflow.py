@@ -376,7 +376,8 @@ def test_a_range_too_long_to_count_has_no_length():
     ],
 )
 def test_a_size_that_would_wrap_is_an_error(work):
-    with pytest.raises((ValueError, ol.CompileError), match=r"shape|long|large|room|most"):
+    errors = (ValueError, ol.CompileError, ol.OutOfMemoryError)
+    with pytest.raises(errors, match=r"shape|long|large|memory|most"):
         each(lambda n: work(np.arange(8.0), int(n)), 2**61 + 1)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, loops
+from offload_compiler.frontend.allocation import memory_site
 from offload_compiler.frontend.blame import Misuse
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
@@ -54,7 +55,7 @@ def checked_shape(frame: Frame, extents: Indices) -> Indices:
     size, *others = [frame.builder.cast(extent, ir.types.INT) for extent in extents] or [_ZERO]
     for extent in others:
         wraps = frame.builder.op("mul_overflows", size, extent, type=ir.types.BOOL)
-        frame.fail_if(wraps, "ValueError", "an array of this shape is too large; make it smaller")
+        frame.builder.check(wraps, memory_site(frame), [ir.Const(ir.types.I64, ir.types.I64.max)])
         size = frame.builder.op("mul", size, extent)
     return extents
 
