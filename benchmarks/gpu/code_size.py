@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import types
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -143,7 +144,8 @@ class Absent:
     """As much of a device as compiling for it takes."""
 
     def __init__(self, arch):
-        self.plugin, self.context = find_targets(arch)[0].plugin, None
+        self.plugin = find_targets(arch)[0].plugin
+        self.context = types.SimpleNamespace(shares_host_memory=False)
         self.description = SimpleNamespace(arch=arch)
 
 

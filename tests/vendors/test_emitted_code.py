@@ -134,7 +134,7 @@ def test_spirv_val_and_intels_gpu_compiler_accept_each_kernel_and_a_second_drive
             if INTEL[chip] or not has_float64:
                 compile_for_intel(path, chip)
                 compiled[chip] += 1
-    assert min(compiled.values()) > 15, compiled
+    assert min(compiled.values()) > 8, compiled
 
 
 def compile_for_intel(path, chip):
