@@ -13,7 +13,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import types
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -145,7 +144,7 @@ class Absent:
 
     def __init__(self, arch):
         self.plugin = find_targets(arch)[0].plugin
-        self.context = types.SimpleNamespace(shares_host_memory=False)
+        self.context = SimpleNamespace(shares_host_memory=False)
         self.description = SimpleNamespace(arch=arch)
 
 
