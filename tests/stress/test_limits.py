@@ -80,11 +80,21 @@ def test_a_launch_past_the_limits_is_refused(shape, group, message):
         add_one.over(shape, group=group)(np.ones(8), np.ones(8))
 
 
-@pytest.mark.parametrize("make", [ol.shared, ol.private])
-@pytest.mark.parametrize("size", [1 << 20, 1 << 62, (1 << 32, 1 << 32), -1])
+@pytest.mark.parametrize(
+    ("make", "size"),
+    [*((ol.shared, size) for size in [1 << 20, 1 << 62, (1 << 32, 1 << 32), -1]), (ol.private, -1)],
+)
 def test_a_kernels_own_array_past_the_limits_is_refused(make, size):
     with pytest.raises(ol.CompileError, match=r"smaller|at least|positive|negative"):
         with_arrays.over(1, group=1)(np.zeros(1), make, lambda: size)
+
+
+@pytest.mark.parametrize("size", [1 << 62, (1 << 32, 1 << 32)])
+def test_a_private_array_is_limited_only_by_memory(size):
+    with_arrays.over(1)(out := np.zeros(1), ol.private, lambda: 1 << 20)
+    assert out[0] == 1
+    with pytest.raises(ol.OutOfMemoryError, match="make it smaller"):
+        with_arrays.over(1)(out, ol.private, lambda: size)
 
 
 def test_the_largest_private_arrays_in_the_largest_group():

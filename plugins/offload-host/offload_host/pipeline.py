@@ -152,7 +152,7 @@ def variant_of(kernel: ir.Kernel, schedule: Schedule, *, is_main: bool = True) -
     ]
     name, grain = (
         "vector" if schedule.lanes > 1 else "scalar",
-        strategy.grain(kernel, work, schedule.lanes),
+        strategy.grain(kernel, work, schedule),
     )
     return Variant(name, schedule, kernel, phases, grain, work.by_lane)
 

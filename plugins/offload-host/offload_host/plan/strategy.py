@@ -7,6 +7,7 @@ from offload_compiler.analysis.loops import is_rare
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import names_in
 from offload_host.plan.profile import Profile, profile
+from offload_host.plan.variant import Schedule
 
 _CYCLES_WORTH_A_THREAD = 12_000
 MANY_CHECKS = 48
@@ -45,10 +46,13 @@ def is_large(kernel: ir.Kernel) -> bool:
     return len(checked) + _CHECKS_WORTH_A_GROWTH * growths > MANY_CHECKS
 
 
-def grain(kernel: ir.Kernel, work: Profile, lanes: int) -> int:
+def grain(kernel: ir.Kernel, work: Profile, schedule: Schedule) -> int:
     """The fewest units worth giving to a thread. A loop, or foreign code, may run for any time."""
     if work.has_loops or "external" in names_in(kernel.function):
         return 1
-    per_vector = 2 + work.arithmetic + 2 * work.runs + lanes * (work.gathers + 20 * work.by_lane)
+    lanes = schedule.lanes
+    registers = max(lanes * work.usual_type.bits // schedule.level.vector_bits, 1)
+    whole = registers * (2 + work.arithmetic + 2 * work.runs)
+    per_vector = whole + lanes * (work.gathers + 20 * work.by_lane)
     vectors = (math.prod(kernel.grid.group) or _USUAL_GROUP) // lanes if kernel.grid.group else 1
     return max(2, _CYCLES_WORTH_A_THREAD // (per_vector * max(vectors, 1)))
