@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import offload as ol
 from backends import SUITE, one_in
 from offload_compiler.gpu.source import Source
 from offload_cuda.target import CudaTarget
@@ -155,3 +156,13 @@ def compile_for_intel(path, chip):
         [root / "bin/ocloc", *words], env=variables, capture_output=True, text=True
     )
     assert "Build succeeded" in result.stdout, (path, chip, result.stdout, result.stderr)
+
+
+def test_intels_gpu_compiler_takes_a_choice_among_constants(tmp_path):
+    def chosen(x: ol.Array1D[ol.i64]):
+        n = x[ol.global_id()]
+        x[ol.global_id()] = -1 if n == 3 or n == 5 else x[n]
+
+    (member,) = ol.Image.read(ol.build(ol.kernel(chosen), "spirv64")).members
+    (tmp_path / "chosen.spirv").write_bytes(member.data)
+    compile_for_intel(tmp_path / "chosen.spirv", "tgllp")

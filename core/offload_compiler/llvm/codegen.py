@@ -30,6 +30,7 @@ class Machine(NamedTuple):
 class Effort(NamedTuple):
     level: int
     vectorise_loops: bool = False
+    lowers_switches: bool = False
 
 
 def _is_native(machine: Machine) -> bool:
@@ -91,6 +92,8 @@ class Parsed:
             manager.add_sroa_pass()
             manager.add_simplify_cfg_pass()
             manager.add_global_dead_code_eliminate_pass()
+        if effort.lowers_switches:
+            manager.add_lower_switch_pass()
         manager.run(self._module, passes)
 
     def set_flag(self, name: str, value: int) -> None:

@@ -73,7 +73,8 @@ def _builtin(b: Builder, name: str, signature: str, result: Type, *args: Operand
 def emit_spirv(source: Source, listings: bool) -> Emitted:
     """The driver optimises. LLVM's own passes make types and intrinsics that SPIR-V lacks."""
     module = Parsed(*source, _MACHINE, level=0)
-    module.optimise(Effort(level=0))
+    # Intel's GPU compiler crashes on a switch that has two cases for one block.
+    module.optimise(Effort(level=0, lowers_switches=True))
     module.check_imports(lambda name: name.startswith(("llvm.", "_Z", "__spirv")))
     # The back end drops the truncation in zext(trunc x), unless something stands between them.
     text = _TRUNCATION.sub(r"%t.\1 = \2\n%\1 = freeze \3 %t.\1", module.text())

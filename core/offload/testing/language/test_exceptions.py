@@ -106,10 +106,13 @@ def with_finally(n):
 
 def finally_decides(n):
     try:
-        return 10 // (n - 3)
-    finally:
-        if n in (3, 5):
-            return -1  # noqa: B012
+        try:
+            return 10 // (n - 3)
+        finally:
+            if n in (3, 5):
+                raise LookupError
+    except LookupError:
+        return -1
 
 
 def raised_again(n):
