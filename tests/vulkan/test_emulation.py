@@ -54,6 +54,21 @@ def test_lavapipe_flushes_subnormals_and_strict_kernels_keep_them(on_vulkan):
     on_vulkan(NUMBERS + script)
 
 
+def test_a_number_that_is_narrowed_and_widened_again_is_rounded(on_vulkan):
+    script = """
+    @ol.kernel
+    def rounded(x, out):
+        i = ol.global_id()
+        out[0, i], out[1, i] = np.float32(x[i] / 3), np.float16(np.float32(x[i] / 3))
+        out[2, i], out[3, i] = np.int64(x[i] / 3), np.int64(np.float32(i + 2**25))
+
+    x, ours, theirs = np.arange(1.0, 9), *np.zeros((2, 4, 8))
+    rounded.over(8, on="vulkan")(x, ours), rounded.over(8, on="host")(x, theirs)
+    assert (ours == theirs).all(), (ours, theirs)
+    """
+    on_vulkan(script)
+
+
 def test_float64_in_integers_has_the_hosts_bits(on_vulkan):
     script = """
     @ol.kernel(math="strict", overflow="wrap")

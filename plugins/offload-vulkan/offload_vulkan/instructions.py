@@ -156,7 +156,9 @@ class Instructions:
 
     def _converted(self, value: int, source: str, type: str) -> int:
         if op := _CONVERSIONS.get(source[0] + type[0]):
-            return self.make(op, type, value)
+            # Or a driver may drop a rounding that is widened again at once.
+            self.module.decorate(result := self.make(op, type, value), Decoration.NoContraction)
+            return result
         if width_of(source) == width_of(type):
             return value
         return self.make("SConvert" if source[0] == "i" else "UConvert", type, value)
