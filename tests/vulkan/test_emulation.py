@@ -69,6 +69,21 @@ def test_a_number_that_is_narrowed_and_widened_again_is_rounded(on_vulkan):
     on_vulkan(script)
 
 
+def test_a_division_with_a_constant_zero_has_its_sign_or_is_nan(on_vulkan):
+    script = """
+    @ol.kernel
+    def divided(x, out):
+        i = ol.global_id()
+        out[0, i], out[1, i] = 0.0 / x[i], x[i] / 0.0
+
+    for dtype in (np.float32, np.float64):
+        x, ours, theirs = np.array([-2, np.nan, 0, 3], dtype), *np.zeros((2, 2, 4), dtype)
+        divided.over(4, on="vulkan")(x, ours), divided.over(4, on="host")(x, theirs)
+        assert str(ours) == str(theirs), (ours, theirs)
+    """
+    on_vulkan(script)
+
+
 def test_float64_in_integers_has_the_hosts_bits(on_vulkan):
     script = """
     @ol.kernel(math="strict", overflow="wrap")

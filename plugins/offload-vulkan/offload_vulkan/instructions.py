@@ -126,6 +126,8 @@ class Instructions:
     def _value(self, instruction: lowered.Instruction, type: str, args: list[int]) -> int:
         name, _, operands, attribute, _, is_loose = instruction
         source = operands[0].type if operands else type
+        if name == "div" and type[0] == "f" and not is_loose:
+            args = [self._hidden(*args, type=type), self._hidden(*args[::-1], type=type)]
         if (op := _PLAIN[source[0]].get(name)) or name in _GLSL:
             result = self.make(op, type, *args) if op else self._glsl(name, type, *args)
             if type[0] == "f" and not is_loose:
@@ -150,6 +152,12 @@ class Instructions:
                 whole = self.make("Load", vector, self._interface.input(_POSITIONS[name], vector))
                 return self.make("CompositeExtract", type, whole, int(attribute or 0))
         return self._among_lanes(name, type, args)
+
+    def _hidden(self, value: int, other: int, *, type: str) -> int:
+        """An operand of a division, but no constant: lavapipe takes 0 / x to be 0, even for nan."""
+        is_nan = self.make("FUnordNotEqual", "bool", other, other)
+        self.module.decorate(is_nan, Decoration.NoContraction)
+        return self.make("Select", type, is_nan, other, value)
 
     def _glsl(self, name: str, type: str, *args: int) -> int:
         return self.make("ExtInst", type, self.module.glsl, _GLSL[name], *args)
