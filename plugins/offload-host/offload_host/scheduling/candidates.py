@@ -10,9 +10,8 @@ from offload_host.plan.profile import profile
 from offload_host.plan.rows import carried_beside_shared_loads
 from offload_host.plan.variant import Schedule
 from offload_host.scheduling.axes import orders_of_axes, renumbered
-from offload_host.scheduling.choice import most_lanes, prices_of_widths, schedule_for
+from offload_host.scheduling.choice import WIDTHS, most_lanes, prices_of_widths, schedule_for
 
-_MOST_LANES = 64
 _PANEL = 64
 _TOO_DEAR = 6
 """A launch that tries a schedule priced at so many times the first would be felt."""
@@ -55,7 +54,7 @@ def _blocked(kernel: ir.Kernel, first: Schedule, bits: int) -> Iterator[Schedule
     level, across = first.level, max(first.level.vector_bits // bits, 1)
     registers = 16 if level.has_masks or level.arch == "aarch64" else 8
     for vectors in (4, 2):
-        lanes = min(1 << (across * vectors).bit_length() - 1, _MOST_LANES)
+        lanes = min(1 << (across * vectors).bit_length() - 1, WIDTHS[-1])
         blocked = first._replace(lanes=lanes, rows=registers // vectors)
         if lanes > 1:
             yield blocked if kernel.grid.group else blocked._replace(panel=lanes, packs=True)

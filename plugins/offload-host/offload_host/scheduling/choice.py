@@ -54,11 +54,11 @@ def _cheapest_width(kernel: ir.Kernel, level: cpu.Level) -> int:
     if needs_lanes(kernel):
         return level.vector_bits // 32
     width, names = lanes_for_stretches(level), names_in(kernel.function)
-    if "arena" not in names and (stretches := weigh_stretches(kernel, level, width)):
+    if "arena" in names:
+        return 1
+    if stretches := weigh_stretches(kernel, level, width):
         return width if all(costs.may_pay(width) for costs in stretches.values()) else 1
     if is_jagged_nest(kernel):  # with barriers, only the phases that are so do without vectors
-        return (
-            1 if ir.COLLECTIVES.isdisjoint(names) or "arena" in names else level.vector_bits // 32
-        )
+        return 1 if ir.COLLECTIVES.isdisjoint(names) else level.vector_bits // 32
     prices = prices_of_widths(kernel, level)
     return min(n for n, each in prices.items() if each <= _NEAR_ENOUGH * min(prices.values()))
