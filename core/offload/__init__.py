@@ -10,8 +10,8 @@ __version__ = "0.2.0+src"
 
 _EXPORTS = {
     "offload.errors": (
-        "BackendError CompileError ImageError LaunchError NoDeviceError OffloadError "
-        "OutOfMemoryError"
+        "BackendError CompileError GradientError ImageError LaunchError NoDeviceError "
+        "OffloadError OutOfMemoryError"
     ),
     "offload_compiler.algorithms.reduce": "argmax argmin max min reduce sum",
     "offload_compiler.algorithms.scan": "cumsum scan",

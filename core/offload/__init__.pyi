@@ -3,6 +3,7 @@ from offload import streams as streams
 from offload.discovery.image import Image as Image
 from offload.errors import BackendError as BackendError
 from offload.errors import CompileError as CompileError
+from offload.errors import GradientError as GradientError
 from offload.errors import ImageError as ImageError
 from offload.errors import LaunchError as LaunchError
 from offload.errors import NoDeviceError as NoDeviceError

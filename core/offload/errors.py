@@ -65,6 +65,10 @@ class CompileError(OffloadError, TypeError, ValueError):
     lineno: int | None = None
 
 
+class GradientError(CompileError):
+    """A value that matters to a gradient goes through something that has no rule."""
+
+
 class KernelError(OffloadError):
     """A fault inside a running kernel."""
 

@@ -1,0 +1,11 @@
+import pytest
+
+import offload as ol
+
+
+@pytest.fixture(params=["host", "opencl"])
+def device(request, backend_environment, monkeypatch):
+    """The host, and a device with memory of its own."""
+    if request.param == "opencl":
+        monkeypatch.setenv("OCL_ICD_VENDORS", backend_environment("opencl")["OCL_ICD_VENDORS"])
+    return ol.device(request.param)
