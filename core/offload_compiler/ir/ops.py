@@ -68,6 +68,8 @@ class Definition(NamedTuple):
 
 FUSED = "fused"
 """The attribute of a float's sum that may take a product unrounded, even in default math."""
+JOINS = "joins"
+"""That of the addition of a block of terms to the total, in a sum whose order is free."""
 NO_WRAP = "no_wrap"
 """That of a sum or a product of integers, none of them negative, which is known to fit."""
 
@@ -175,8 +177,8 @@ _ROWS: dict[str, Definition] = {
     # 32 bits from the lane whose number differs by the attribute's bit. The whole warp gets there.
     "swap_lanes": _Row("I -> I", _E.EXCHANGE, _U.VARIES, _S.SUBGROUP, int),
     # The rest are made by the passes of a target that runs work-items in loops and vectors.
-    # The least, the greatest or the sum of the active lanes.
-    "across": _Row("I -> I", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL, str),
+    # The active lanes, combined by the operation that the attribute names.
+    "across": _Row("N -> N", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL, str),
     # A value that crosses a barrier. A further argument is the distance to another work-item's.
     "save": _Row("T ... ->", _E.WRITE, scope=_S.KERNEL, info=Slot),
     "restore": _Row("... -> T", _E.READ, _U.STORED, _S.KERNEL, Slot),
@@ -202,6 +204,15 @@ _ROWS: dict[str, Definition] = {
     # Whether the thread has the copy of this vector's panel, and that from now on it has.
     "is_packed": _Row("-> bool", _E.READ, scope=_S.KERNEL),
     "note_packed": _Row("->", _E.CONTROL, scope=_S.KERNEL),
+    # The work-item leaves these values in its thread's queue. A later vector resumes it, and gets
+    # each by its number. A loop does so where its active lanes are few.
+    "defer": _Row("... ->", _E.SERIAL, scope=_S.KERNEL),
+    "resume": _Row("-> any", _E.READ, _U.VARIES, _S.KERNEL, int),
+    "are_few": _Row("-> bool", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL),
+    # Where a vector holds so many rounds of one work-item's loop: each lane's number. And whether
+    # a condition holds in any active lane; a jump on that takes the idle lanes along.
+    "round_lane": _Row("-> index", _E.PURE, _U.VARIES, _S.KERNEL, int),
+    "in_any_round": _Row("bool -> bool", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL),
     # Of the line at so many bytes from the pointer, which need not exist.
     "prefetch": _Row("pointer index ->", _E.CONTROL, scope=_S.KERNEL),
     # Counts so much work, and now and then lets a signal stop the launch.
