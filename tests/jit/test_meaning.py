@@ -95,6 +95,59 @@ def test_new_arrays_that_leave_a_loop_still_share_memory():
     assert whole.tolist() == [2, 7, 2, 7]
 
 
+def whole_view(x):
+    return x[:]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [whole_view, lambda x: x[...], lambda x: x.T, lambda x: x.ravel(), lambda x: x.reshape(-1)],
+)
+def test_view_of_a_whole_array_is_another_object(view):
+    @ol.jit
+    def views(x, pair):
+        for _ in range(2):
+            own = np.ones(3)
+            found = x, view(x), pair[0], view(pair[0]), own, view(own)
+        return found
+
+    x, pair = X.copy(), (X.copy(),)
+    found = views(x, pair)
+    assert "in order" in views.inspect(x, pair)
+    assert found[0] is x
+    assert found[2] is pair[0]
+    for array, its_view in zip(found[::2], found[1::2], strict=True):
+        assert its_view is not array
+        assert np.shares_memory(its_view, array)
+
+
+def ints_or_floats(x, big):
+    best, total, steps, sentinel, kept = 0, 0, [], 100_000_000_000_000_000_000, 0.0
+    for i in range(len(x)):
+        best, sentinel = max(best, x[i]), min(sentinel, x[i] * 1e30)
+        mixed = big + i if x[i] < 0 else 0.5
+        steps.append(mixed * 2 + 1)
+        if x[i] > 0:
+            total += x[i]
+            kept = x[i]
+    return best, total, steps, mixed // 3, float(sentinel), kept
+
+
+def sum_from_int(x):
+    total, last = 0, 0.5
+    for i in ol.prange(len(x)):
+        last = i if x[i] < 0 else x[i]
+        if x[i] > 0:
+            total += x[i]
+    return total, last
+
+
+@pytest.mark.parametrize("x", [X, X[:10], X[::-1]])
+def test_integer_that_meets_a_float_keeps_its_value_and_class(x):
+    check(ints_or_floats, x, 2**60 + 1, how="in order")
+    check(sum_from_int, x, how="parallel")
+
+
 def reductions(x, k):
     total, product, least, bits, z, count = 1.5, 1, math.inf, 0, 0j, 0
     for i in ol.prange(len(x)):

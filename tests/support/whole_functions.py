@@ -31,6 +31,10 @@ def mixed(x, y):
     return (x + 2 * y) % 7
 
 
+def either(x, y, is_first):
+    return x if is_first else y[:]
+
+
 def smoothed(x):
     out = x.copy()
     for i in prange(1, len(x) - 1):
@@ -39,7 +43,7 @@ def smoothed(x):
 
 
 def function(a, b, m, k, n, s, box):
-    c, t, count, log = np.ones(n), 1.0, 0, []
+    c, t, count, level, log = np.ones(n), 1.0, 0, 0, []
 """
 
 
@@ -87,7 +91,8 @@ class Writer:
             [f"w = {x} * 2 + 1", f"{x}[0] = 5", f"{y} = w - {x}"],
             [f"w = {x} - {y}", "z = w * w + s", f"{x} = {y} + 1", f"{y} = (z + w * {x}) % 7"],
             [f"{x}, {y} = {y}, {x}"],
-            [f"{x} = {y}[::-1]"],
+            [f"{x} = {y}{self.pick('[::-1]', '[:]', '[...]', '.T', '.reshape(-1)', '')}"],
+            [f"{x} = either({x}, {y}, s > 4)"],
             [f"{x}[{x} > 4] = {y}[{x} > 4] * 2 % 5"],
             [f"w = {y} < 3", f"{x}[w] = s"],
             [f"{x}[k[:3]] = {y}[:3]"],
@@ -131,6 +136,8 @@ class Writer:
             [f"box.x = {value}"],
             [f"count += int({x}[i] > 2)"],
             [f"t = max(t, {x}[i])"],
+            [f"level = {self.pick('i', 'k[i]', 'level + 1', '0')} if {x}[i] > 4 else {y}[i] / 2"],
+            [f"level = max(level, {x}[i] - 8) * 2 % 7"],
             [f"if {x}[i] > 9:", "    " + self.pick("break", "continue", "return i, s, a")],
             [f"if {x}[i] > 11:", "    " + self.pick("raise Stop(i)", "assert i < 5, f'at {i}'")],
             ["if i % 1000 == 3:", f"    log.append({x}[i])"],
@@ -171,7 +178,7 @@ class Writer:
         return [line for _ in range(length) for line in self.pick(*kinds)()]
 
     def source(self):
-        body = [*self.block(self.pick(2, 3, 4)), "return a, b, c, c[1:], s, t, count, log"]
+        body = [*self.block(self.pick(2, 3, 4)), "return a, b, c, c[1:], s, t, count, level, log"]
         return PRELUDE + "\n".join(indented(body)) + "\n"
 
 
@@ -234,8 +241,8 @@ def described(value):
         return value.dtype, value.shape, value.tolist()
     if isinstance(value, list):
         return [described(item) for item in value]
-    # Where a Python float and a float64 meet, a kernel has the latter.
-    return "float" if isinstance(value, float) else type(value).__name__, value
+    # Where a Python number and NumPy's of the same type meet, a kernel has the latter.
+    return np.result_type(value) if isinstance(value, int | float | np.number) else None, value
 
 
 def loaded(source, filename, prange):
@@ -255,7 +262,6 @@ def difference(seed, on=None):
         found = outcome(ol.jit(loaded(source, filename, ol.prange), on=on), seed, filename)
     except Exception:
         return f"seed {seed}:\n{source[len(PRELUDE) :]}{traceback.format_exc(-3)}"
-    found["identical"] &= expected["identical"]  # a view of all of an array may be that array
     if wrong := [key for key in expected if expected[key] != found.get(key)]:
         shown = [str(each.get(wrong[0]))[:300] for each in (expected, found)]
         body = source[len(PRELUDE) :]

@@ -27,6 +27,7 @@ TAKE_NONE = (
     "primitive.hash_of",
     "primitive.is_same_key",
     "primitive.put_at",
+    "results.identified",
     "builtins.bool",
     "builtins.isinstance",
     "builtins.print",

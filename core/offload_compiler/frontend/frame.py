@@ -95,6 +95,8 @@ class Unit:
         """The user's call of a built-in, while it is translated."""
         self.numba = ""
         """While one of Numba's functions is translated, its error model: python or numpy."""
+        self.keeps_integers = False
+        """Whether an integer that meets a float stays one on its own path, as Python will see."""
 
 
 class Translation(NamedTuple):

@@ -6,6 +6,7 @@ all that arithmetic with another float32 or a store to one needs. So in most ker
 the flag, and it is dropped. `distribute` has the operations that do read it.
 
 A case may also be a 64-bit NumPy number that an operation made of a Python one, as np.sqrt does.
+In a region of `ol.jit` that hands numbers to Python, an integer that meets a float is a case too.
 """
 
 from __future__ import annotations
@@ -46,9 +47,10 @@ MOST_CONSTANTS = 3
 """Of one class, after a merge. Any more become one case, whose value is found at run time."""
 
 _SHORT_FLOATS = (np.float16, np.float32, np.complex64)
+_DOUBLES = (float, np.float64)
 _SHORT = (np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64, *_SHORT_FLOATS)
 _NARROWER: dict[type, tuple[type, ...]] = {
-    **dict.fromkeys((bool, int, np.int64), _SHORT),
+    **dict.fromkeys((bool, int, np.int64), (*_SHORT, *_DOUBLES)),
     **dict.fromkeys((float, np.float64), _SHORT_FLOATS),
     **dict.fromkeys((complex, np.complex128), (np.complex64,)),
 }
@@ -194,10 +196,11 @@ def constant_of(case: Case) -> Any:
 
 
 def _case(value: Plain, fit: Fit, narrow: type) -> Case:
-    if (item := known(value)) is not None:
-        text = repr(_in_python(item))
-        return Case(class_of(value), fit_of(item, narrow), text)
-    return Case(class_of(value), min(fit, Fit.EXACT) if class_of(value) is bool else fit)
+    """A float64 counts as exact, since no type that an integer could meet it in is wider."""
+    kind, item = class_of(value), known(value)
+    fit = fit if item is None else fit_of(item, narrow)
+    fit = min(fit, Fit.EXACT) if kind is bool or narrow in _DOUBLES else fit
+    return Case(kind, fit) if item is None else Case(kind, fit, repr(_in_python(item)))
 
 
 def make(frame: Frame, narrow: Plain, others: Iterable[Path]) -> Numeric:
@@ -249,6 +252,8 @@ def as_class(frame: Frame, number: Numeric, kind: type) -> Plain:
 
 def exact(frame: Frame, number: Mixed) -> Plain:
     """For a use that takes one type: the narrow one if no value is lost, and else a wide one."""
+    if class_of(number.narrow) is float:
+        return number.narrow
     return _checked(frame, number, dtype_of(number).type)
 
 
@@ -339,9 +344,13 @@ def in_one_form(frame: Frame, numbers: Sequence[Numeric]) -> Sequence[AnyValue]:
     pythons = [case.kind for cases in owns for case in cases if case.kind in PYTHONS]
     if (narrow := common_class(*dict.fromkeys([*kinds, *pythons]))) is None:
         return numbers
+    if narrow not in _DOUBLES:
+        pairs = zip(numbers, kinds, strict=True)
+        numbers = [narrow_of(number) if kind in _DOUBLES else number for number, kind in pairs]
+    are_kept = keeps_python_numbers(frame) and (frame.unit.keeps_integers or narrow not in _DOUBLES)
     cases = [
         _case(path.value, path.fit, narrow)
-        for number in (numbers if keeps_python_numbers(frame) else ())
+        for number in (numbers if are_kept else ())
         for path in _arriving(number, narrow)
     ]
     if not cases:
@@ -357,7 +366,7 @@ def in_one_form(frame: Frame, numbers: Sequence[Numeric]) -> Sequence[AnyValue]:
 def _arriving(number: Numeric, narrow: type) -> list[Path]:
     """The paths on which it must not become `narrow`."""
     found = paths(number) if isinstance(number, Mixed) else []
-    if not isinstance(number, Mixed) and class_of(number) in PYTHONS:
+    if not isinstance(number, Mixed) and (class_of(number) in PYTHONS or narrow in _DOUBLES):
         found = [Path(boolean(True), number, Fit.UNKNOWN)]
     return [path for path in found if is_narrower(narrow, than=class_of(path.value))]
 

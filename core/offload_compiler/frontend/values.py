@@ -6,7 +6,7 @@ import enum
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -328,6 +328,14 @@ class View:
     shape: tuple[ir.Value, ...]
     strides: tuple[ir.Value, ...]
     is_writeable: bool = True
+    identity: ir.Value | None = field(default=None, init=False)
+    """Tells Python's objects apart, in a region of `ol.jit`. A view that is made of it has none."""
+
+    def identified(self, identity: ir.Value | None) -> View:
+        """Python's same object, if the number is the same and not 0."""
+        made = View(self.dtype, self.base, self.offset, self.shape, self.strides, self.is_writeable)
+        object.__setattr__(made, "identity", identity)
+        return made
 
 
 @dataclass(frozen=True, eq=False)
@@ -456,7 +464,8 @@ def leaves(value: AnyValue) -> list[ir.Value]:
         case Composite():
             return [leaf for item in value.items for leaf in leaves(item)]
         case View():
-            return [value.base, value.offset, *value.shape, *value.strides]
+            parts = [value.base, value.offset, *value.shape, *value.strides]
+            return parts if value.identity is None else [*parts, value.identity]
         case MaybeBound():
             return [value.is_bound, *leaves(value.value)]
         case Static():
@@ -473,7 +482,8 @@ def rebuild(like: AnyValue, parts: Iterator[ir.Value]) -> AnyValue:
             base, offset = next(parts), next(parts)
             shape = tuple([next(parts) for _ in like.shape])
             strides = tuple([next(parts) for _ in like.shape])
-            return View(like.dtype, base, offset, shape, strides, like.is_writeable)
+            view = View(like.dtype, base, offset, shape, strides, like.is_writeable)
+            return view if like.identity is None else view.identified(next(parts))
         case MaybeBound():
             return MaybeBound(next(parts), rebuild(like.value, parts))
         case Static():
@@ -487,7 +497,7 @@ def skeleton(value: AnyValue) -> object:
         case Composite():
             return type(value), value.structure(), tuple(map(skeleton, value.items))
         case View():
-            return "view", value.dtype, len(value.shape), value.is_writeable
+            return "view", value.dtype, len(value.shape), value.is_writeable, not value.identity
         case MaybeBound():
             return "maybe", skeleton(value.value)
         case Static():

@@ -10,6 +10,7 @@ A nest becomes the code of one work-item:
 """
 
 import ast
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from offload_compiler.jit import flow
 from offload_compiler.jit.flow import Names
 from offload_compiler.jit.nests import Nest, bounds_of, counter_of
 from offload_compiler.jit.numba_dialect import Dialect
-from offload_compiler.jit.outlines import Outline, Preamble
+from offload_compiler.jit.outlines import Outline, Preamble, makes_container
 from offload_compiler.jit.results import REDUCTIONS
 from offload_compiler.jit.surroundings import Surroundings
 from offload_compiler.jit.syntax import (
@@ -34,7 +35,9 @@ from offload_compiler.jit.syntax import (
     find,
     jumps_in,
     literal,
+    replaced,
     statements,
+    walk,
     with_children,
 )
 from offload_compiler.stdlib import ambient, chains, results
@@ -45,7 +48,7 @@ _TOOLS: dict[str, Any] = {
     f"{PREFIX}{tool.__name__}": tool
     for tool in (
         *(results.put, results.put_number, results.reduce_into, results.is_first_to_leave),
-        chains.dot,
+        *(results.keep_integers, results.identified, chains.dot),
         *(intrinsics.global_id, intrinsics.global_size, int, range, Exception),
         *(ambient.converted_like, ambient.take_numbas_types),
     )
@@ -67,8 +70,8 @@ class Options(NamedTuple):
 def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
     """It takes the words, if it has results, and then the inputs."""
     at, eager = outline.first, outputs & outline.eager
-    known = set(outline.inputs) | flow.assigns(*outline.prologue)
-    unsure = outputs - known - eager
+    unsure = outputs - flow.assigns(*filter(makes_container, outline.prologue)) - eager
+    sources, sites = _sources_of(outline.body, outputs), itertools.count(-2, -1)
 
     def after_assigning(node: ast.AST, names: Names) -> list[ast.stmt]:
         is_set = not isinstance(node, ast.Delete)
@@ -97,7 +100,10 @@ def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
         if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Delete):
             targets = getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
             is_bare = getattr(node, "value", True) is None
-            return [copy(node), *([] if is_bare else after_assigning(node, flow.assigns(*targets)))]
+            made, names = copy(node), flow.assigns(*targets)
+            if isinstance(node, ast.Assign) and names & sources:
+                made.value = identified(made.value)
+            return [made, *([] if is_bare else after_assigning(node, names))]
         if isinstance(node, ast.Match):
             match = copy(node)
             for case in match.cases:
@@ -105,13 +111,38 @@ def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
             return match
         return clone(node) if isinstance(node, SCOPES) else None
 
+    def identified(node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Tuple):
+            return replaced(node, elts=list(map(identified, node.elts)))
+        if isinstance(node, ast.Call | ast.Subscript | ast.Attribute | ast.BinOp):
+            return expression(f"{PREFIX}identified(X, {next(sites)})", node, X=node)
+        return node
+
     def copy(node: Any) -> Any:
         return with_children(node, lambda child: clone(child, change))
 
-    flags = statements("\n".join(f"{PREFIX}has_{name} = False" for name in sorted(unsure)), at)
-    body = [*clone(outline.prologue), *flags, *clone(outline.body, change), *leave(at, 0)]
+    lines = [f"{PREFIX}keep_integers()"] * bool(outputs)
+    for number, name in enumerate(outline.inputs, start=1):
+        lines += [f"{name} = {PREFIX}identified({name}, {number})"] * (name in sources)
+    lines += [f"{PREFIX}has_{name} = False" for name in sorted(unsure)]
+    body = [*statements("\n".join(lines), at), *clone(outline.prologue)]
+    body += [*clone(outline.body, change), *leave(at, 0)]
     words = [_WORDS] * has_results(outline, outputs)
     return _kernel(outline, words, body, options, Rounds.ONE)
+
+
+def _sources_of(body: Sequence[ast.stmt], outputs: Names) -> Names:
+    """The variables whose very objects may become outputs, or parts of them."""
+    computed = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Slice, ast.AugAssign)
+    steps = [
+        {node.id for node in walk(parts, computed) if isinstance(node, ast.Name)}
+        for each in find((ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Expr, ast.For), body)
+        for parts in [[each.target, each.iter] if isinstance(each, ast.For) else [each]]
+    ]
+    found = outputs
+    while more := flow.NO_NAMES.union(*(step for step in steps if step & found)) - found:
+        found |= more
+    return found
 
 
 def has_results(outline: Outline, outputs: Names) -> bool:
@@ -162,7 +193,9 @@ def in_parallel(
         )
         puts = "; ".join(_put(outline, name, "put_number") for name in sorted(nest.last))
         lines.append(f"if {' and '.join(ends)}: {puts}")
-    body = [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
+    shows_integers = bool(nest.last) or int in starts.values()
+    body = statements(f"{PREFIX}keep_integers()" * shows_integers, at)
+    body += [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
     own = [_WORDS] * has_results(outline, nest.last) + [n for p in cells for n in p.split(", ")]
     promise = Rounds.PROMISED if nest.is_promised else Rounds.UNPROVED
     return _kernel(outline, own, body + statements("\n".join(lines), at), options, promise)

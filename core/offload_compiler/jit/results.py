@@ -22,10 +22,12 @@ from offload_compiler.stdlib.results import (
     CURSOR,
     FLOAT,
     HEADER,
+    INPUT,
     NONE,
     SLOT,
     TUPLE,
     UINT64,
+    WITHIN_AN_INPUT,
 )
 
 KEPT: Any = object()
@@ -34,6 +36,16 @@ _STREAMED_SLOTS = 1024
 _Callback = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_char_p, *[ctypes.c_int64] * (3 + 2 * MOST_AXES)
 )
+
+
+class _Handed(NamedTuple):
+    """An array that a kernel has shown."""
+
+    block: int
+    seen: HostArray
+    """Where it lay. Unless that is in an input, the memory may be gone."""
+    copy: HostArray | None
+    """None if it lies in an input."""
 
 
 class Outbox:
@@ -52,7 +64,7 @@ class Outbox:
         self.words[CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         self.words[CURSOR] = self._first
         self._streamed: list[HostArray] = []
-        self._arrays: list[tuple[int, HostArray, HostArray | None]] = []
+        self._arrays: list[_Handed] = []
         self.given: Sequence[Any] = ()
         """The launch's arguments. An array that comes back may be one of them, or a view."""
         self._failure: BaseException | None = None
@@ -73,6 +85,8 @@ class Outbox:
                 taken.append(CLASSES[code](self.floats[at + 1]))
             elif code <= NONE or code >= AS_FLOAT:
                 taken.append(_number(code, integers, self.floats, at))
+            elif code == INPUT:
+                taken.append(self.given[integers[at + 1] - 1])
             else:
                 stream = stream or self._stream()
                 taken.append(next(stream))
@@ -89,9 +103,9 @@ class Outbox:
                 block + offset, described, axes[:rank], axes[MOST_AXES : MOST_AXES + rank]
             )
             if (view := _view_among(_arrays_in(self.given), seen)) is not None:
-                self._arrays.append((0, view, None))
+                self._arrays.append(_Handed(0, view, None))
             else:
-                self._arrays.append((block, seen, seen.copy(order="K")))
+                self._arrays.append(_Handed(block, seen, seen.copy(order="K")))
         except BaseException as error:  # it cannot pass through the kernel
             self._failure = self._failure or error
             self.words[CURSOR] = self._first
@@ -108,14 +122,22 @@ class Outbox:
         words, arrays = np.concatenate(self._streamed), iter(_sharing_as_before(self._arrays))
         self._streamed, self._arrays = [], []
         integers, floats = words.tolist(), words.view(np.float64).data
-        slots = iter(range(0, len(words), SLOT))
+        slots, objects = iter(range(0, len(words), SLOT)), dict[object, HostArray]()
+
+        def array(identity: int) -> Any:
+            place, found = next(arrays)
+            if identity > 0:
+                return self.given[identity - 1]
+            if identity == WITHIN_AN_INPUT:
+                return next((a for a in _arrays_in(self.given) if _place(a) == place), found)
+            return objects.setdefault((identity, place), found)
 
         def item() -> Any:
             code = integers[at := next(slots)]
             if code <= NONE or code >= AS_FLOAT:
                 return _number(code, integers, floats, at)
             if code == ARRAY:
-                return next(arrays)
+                return array(integers[at + 1])
             return CLASSES[code]([item() for _ in range(integers[at + 1])])
 
         return (item() for _ in integers)
@@ -155,18 +177,16 @@ def _arrays_in(values: Sequence[Any]) -> Iterator[HostArray]:
 
 
 def _place(array: HostArray) -> object:
-    strides = [
-        stride * (extent > 1) for extent, stride in zip(array.shape, array.strides, strict=True)
-    ]
+    strides = tuple(s * (n > 1) for n, s in zip(array.shape, array.strides, strict=True))
     return array.__array_interface__["data"][0], array.shape, strides, array.dtype
 
 
 def _view_among(arrays: Iterator[HostArray], seen: HostArray) -> HostArray | None:
-    """One of them, or a view of one, if that is where `seen` lies."""
+    """A view of one of them, if that is where `seen` lies."""
     low, high = byte_bounds(seen)
     holders = [a for a in arrays if byte_bounds(a)[0] <= low and high <= byte_bounds(a)[1]]
     if same := [array for array in holders if _place(array) == _place(seen)]:
-        return same[0]
+        return same[0].view()
     return view_of(holders[0], seen.ctypes.data, seen) if holders else None
 
 
@@ -185,22 +205,22 @@ def view_of(owner: HostArray, address: int, like: Any) -> HostArray:
     return view
 
 
-def _sharing_as_before(arrays: Sequence[tuple[int, HostArray, HostArray | None]]) -> list[Any]:
-    """The copies. Those of one block become views of one again. Its memory is not read."""
+def _sharing_as_before(arrays: Sequence[_Handed]) -> list[tuple[object, HostArray]]:
+    """Where each lay, and its copy. Those of one block become views of one again."""
     found = [seen if copy is None else copy for _, seen, copy in arrays]
     blocks: dict[int, list[int]] = {}
     for number, (block, seen, copy) in enumerate(arrays):
         if copy is not None and seen.size:
             blocks.setdefault(block, []).append(number)
     for members in (each for each in blocks.values() if each[1:]):
-        lows, highs = zip(*(byte_bounds(arrays[number][1]) for number in members), strict=True)
-        whole, made = np.empty(max(highs) - min(lows), np.uint8), dict[str, HostArray]()
+        lows, highs = zip(*(byte_bounds(arrays[number].seen) for number in members), strict=True)
+        whole = np.empty(max(highs) - min(lows), np.uint8)
         for number in members:
-            seen = arrays[number][1]
+            seen = arrays[number].seen
             view = view_of(whole, whole.ctypes.data + seen.ctypes.data - min(lows), seen)
             view[...] = found[number]
-            found[number] = made.setdefault(repr(_place(seen)), view)
-    return found
+            found[number] = view
+    return [(_place(each.seen), array) for each, array in zip(arrays, found, strict=True)]
 
 
 class Reduction(NamedTuple):

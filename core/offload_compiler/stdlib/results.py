@@ -35,6 +35,10 @@ BOOL, INT, UINT64, FLOAT, COMPLEX, NONE, ARRAY, TUPLE, LIST, DICT, SET = map(
     CLASSES.index,
     (bool, int, np.uint64, float, complex, type(None), np.ndarray, tuple, list, dict, set),
 )
+INPUT = len(CLASSES)
+"""The code of an array that is one of the inputs. Its word counts those from 1."""
+WITHIN_AN_INPUT = -1
+"""The identity of an array in a tuple or a record that is an input. New ones have lesser ones."""
 AS_FLOAT = 32
 """Added to the code of an integer whose word is a float's."""
 EXIT, CALLBACK, CURSOR, HEADER = range(4)
@@ -56,13 +60,30 @@ def require(condition: bool, problem: str) -> None:
     raise NotImplementedError
 
 
-for _primitive in (class_code, hand_over, require):
+def keep_integers() -> None:
+    """From here on, an integer that meets a float stays an integer on its own path."""
+    raise NotImplementedError
+
+
+def identified(value: Any, identity: int) -> Any:
+    """With that identity for each array in it that has none."""
+    raise NotImplementedError
+
+
+def identity_of(array: Any) -> int:
+    """0 if it has none."""
+    raise NotImplementedError
+
+
+for _primitive in (class_code, hand_over, require, keep_integers, identified, identity_of):
     mark_intrinsic(_primitive, f"results.{_primitive.__name__}")
 
 
 def put(words: Any, at: int, value: Any) -> None:
     if value is None or class_code(value) < NONE:
         put_number(words, at, value)
+    elif class_code(value) == ARRAY and identity_of(value) > 0:
+        words[at], words[at + 1] = INPUT, identity_of(value)
     else:
         words[at] = TUPLE
         _stream(words, value)
@@ -75,7 +96,9 @@ def put_number(words: Any, at: int, value: Any) -> None:
     code = class_code(value)
     require(code < NONE, "only numbers can leave this loop")
     own = _own_code(value)
-    if code >= FLOAT:
+    if code >= FLOAT and own < FLOAT and abs(float(value.real)) < 2.0**63:
+        words[at], words[at + 1] = own, np.int64(value.real)
+    elif code >= FLOAT:
         words[at] = own + AS_FLOAT * (own < FLOAT)
         words[at + 1] = bitcast(np.float64(value.real), np.int64)
         words[at + 2] = bitcast(np.float64(value.imag), np.int64)
@@ -108,6 +131,7 @@ def _stream(words: Any, value: Any) -> None:
         return
     code = words[at] = class_code(value)
     if code == ARRAY:
+        words[at + 1] = identity_of(value)
         hand_over(words[CALLBACK], value)
         return
     words[at + 1] = len(value)
@@ -126,16 +150,16 @@ def is_first_to_leave(words: Any, exit: int) -> bool:
 
 
 def reduce_into(
-    integers: Any, floats: Any, value: Any, combine: Any, may_be_float: bool, may_be_complex: bool
+    integers: Any, floats: Any, value: Any, combine: Any, may_be_float: bool, is_sum: bool
 ) -> None:
     """Each class has a cell of its own, so the one that changes tells the result's."""
     code = class_code(value)
     require(code < NONE and code != UINT64, "such a variable cannot be reduced")
     require(code < FLOAT or may_be_float, "it sums floats, whose order is kept")
-    require(code < COMPLEX or may_be_complex, "complex numbers can only be summed")
+    require(code < COMPLEX or is_sum, "complex numbers can only be summed")
     if code < FLOAT:
         integers[code] = combine(integers[code], int(value))
-    else:
+    elif not (is_sum and isinstance(value, int) and value == 0):  # so an int may stay one
         floats[2 * (code - FLOAT)] = combine(floats[2 * (code - FLOAT)], value.real)
         if code >= COMPLEX:
             floats[2 * (code - FLOAT) + 1] += value.imag

@@ -25,6 +25,7 @@ _KEEPING = (
     *(f"builtins.{name}" for name in ("sum", "min", "max", "all", "any")),
     *("math.prod", "primitive.hash_of", "primitive.is_same_key", "primitive.put_at"),
     *("builtins.bool", "builtins.dict", "heapq.heappush", "heapq.heappushpop", "heapq.heapreplace"),
+    "results.identified",
 )
 _OF_ONE_TYPE = (
     *("numpy.result_type", "offload.bitcast", "offload.shuffle"),

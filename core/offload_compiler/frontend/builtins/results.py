@@ -1,5 +1,7 @@
 """The primitives of `stdlib/results.py`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from offload.launch.arguments import MOST_AXES
@@ -10,16 +12,19 @@ from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Maybe,
     Refusal,
     Static,
+    Struct,
     Table,
     View,
+    constant_integer,
     describe,
     integer,
     scalar,
 )
 from offload_compiler.ir import types
-from offload_compiler.stdlib.results import CLASSES
+from offload_compiler.stdlib.results import CLASSES, WITHIN_AN_INPUT
 
 _SYNONYMS: dict[type, type] = {np.longlong: np.int64, np.ulonglong: np.uint64}
 
@@ -34,6 +39,30 @@ def _class_code(frame: Frame, value: AnyValue, /) -> AnyValue:
             "keep numbers, arrays, or tuples and lists of those",
         )
     return integer(CLASSES.index(kind))
+
+
+@builtin("results.keep_integers")
+def _keep_integers(frame: Frame) -> AnyValue:
+    frame.unit.keeps_integers = True
+    return NONE
+
+
+@builtin("results.identified")
+def _identified(frame: Frame, value: AnyValue, number: ir.Value, /) -> AnyValue:
+    op = frame.builder.op
+    if isinstance(value, Struct | Maybe):
+        inner = integer(WITHIN_AN_INPUT) if constant_integer(number, "") > 0 else number
+        return replace(value, items=tuple(_identified(frame, v, inner) for v in value.items))
+    if not isinstance(value, View):
+        return value
+    if (own := value.identity) is not None:
+        number = op("select", op("eq", own, integer(0), type=types.WEAK_BOOL), number, own)
+    return value.identified(number)
+
+
+@builtin("results.identity_of")
+def _identity_of(frame: Frame, view: View, /) -> AnyValue:
+    return view.identity or integer(0)
 
 
 @builtin("results.require")

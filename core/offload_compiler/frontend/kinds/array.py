@@ -234,9 +234,14 @@ class Arrays(Operands[View], of=[View]):
 
     def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
         views = [value for value in values if isinstance(value, View)]
-        if len(views) < len(values) or all(view.is_writeable for view in views):
+        is_writeable = all(view.is_writeable for view in views)
+        unknown = integer(0) if any(view.identity for view in views) else None
+        if len(views) < len(values) or (is_writeable and unknown is None):
             return None
-        return [replace(view, is_writeable=False) for view in views]
+        return [
+            replace(view, is_writeable=is_writeable).identified(view.identity or unknown)
+            for view in views
+        ]
 
 
 class Flats(Kind[Flat], of=[Flat]):
