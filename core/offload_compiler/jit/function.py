@@ -133,6 +133,10 @@ class Jitted(Helper, Generic[P, R]):
         return f"<ol.jit {self.__qualname__}{inspect.signature(self._function)}>"
 
 
+def settings_of(jitted: Jitted[..., Any]) -> tuple[Where, Options]:
+    return jitted._on, jitted._options
+
+
 class _Method(functools.partial[Any]):
     """A Jitted, bound to an instance."""
 

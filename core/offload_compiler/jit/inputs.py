@@ -223,9 +223,7 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
             return as_tuple(place, (*others[:position], tuple(container), *others[position:]))
         kinds = tuple(each.pop() for each in classes)
         try:
-            columns = [
-                np.fromiter(*each, len(container)) for each in zip(parts, kinds, strict=True)
-            ]
+            columns = [place.column(*each) for each in zip(parts, kinds, strict=True)]
         except OverflowError:
             return None
         if kinds not in runs:

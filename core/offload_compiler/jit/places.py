@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,9 @@ class Place:
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> HostArray:
         return np.empty(shape, dtype)
+
+    def column(self, numbers: Collection[Any], kind: type) -> HostArray:
+        return np.fromiter(numbers, kind, len(numbers))
 
     def copy(self, array: HostArray) -> HostArray:
         return array.copy("K")

@@ -87,7 +87,7 @@ class Program:
     ) -> types.FunctionType:
         """It takes the parameter `first`, if any, and then the function's own."""
         body = [*self.declarations, *ahead, *self.body]
-        definition, function = _definition(self.around, body, first), self.around.function
+        definition, function = definition_with(self.around, body, first), self.around.function
         made = self.around.make(definition, self.added | added)
         made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         return made
@@ -304,7 +304,7 @@ def _literals_assigned(node: ast.stmt) -> Iterator[tuple[str, Any]]:
                 yield name.id, literal(item)
 
 
-def _definition(around: Surroundings, body: list[ast.stmt], name: str | None) -> Any:
+def definition_with(around: Surroundings, body: list[ast.stmt], name: str | None) -> Any:
     """A definition with the function's own parameters, after that one."""
     at, own = around.definition, around.definition.args
 

@@ -18,6 +18,7 @@ from offload_compiler.jit.effects import (
     seen_by_helpers,
     works_on_elements,
 )
+from offload_compiler.jit.flow import Names
 from offload_compiler.jit.inputs import UNBOUND, Run, Values, adapted, types_of
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.launches import InOrderLaunch, ParallelLaunch
@@ -42,6 +43,9 @@ _FEWEST_ROUNDS = 8
 
 
 class Region:
+    takes_arrays = False
+    """Whether its launches take Arrays as they are, and not their shadows."""
+
     def __init__(self, outline: Outline, options: Options, report: Report | None) -> None:
         self.outline, self.options, self.report = outline, options, report
         self._forms: dict[tuple[type, ...], Run] = {}
@@ -60,8 +64,15 @@ class Region:
         )
         return tuple(UNBOUND if value is UNKNOWN else value for value in found)
 
+    def in_order(self, outputs: Names, options: Options) -> InOrderLaunch:
+        kernel = kernels.in_order(self.outline, outputs, options)
+        return InOrderLaunch(self.outline, kernel, kernels.has_results(self.outline, outputs))
+
+    def in_parallel(self, nest: Nest, given: Mapping[str, Any], options: Options) -> ParallelLaunch:
+        return ParallelLaunch(self.outline, nest, given, options)
+
     def _form(self, values: Values) -> Run:
-        if next(arrays_in(values), None) is None:
+        if self.takes_arrays or next(arrays_in(values), None) is None:
             run = (
                 adapted(self.outline, values, self._other)
                 or with_ambient(self.outline, values, self._other, self.report)
@@ -75,7 +86,7 @@ class Region:
         return run
 
     def _other(self, outline: Outline) -> Run:
-        region = Region(outline, self.options, self.report)
+        region = type(self)(outline, self.options, self.report)
         return lambda place, values: region.run(place, values)
 
 
@@ -100,7 +111,7 @@ class _Form:
         self._why_in_order = ""
         try:
             for nest in self._nests(given, in_place):
-                self._parallel.insert(0, ParallelLaunch(outline, nest, given, self._options))
+                self._parallel.insert(0, region.in_parallel(nest, given, self._options))
         except InOrder as reason:
             self._why_in_order = str(reason)
         self._refusals: dict[Hashable, str] = {}
@@ -131,10 +142,7 @@ class _Form:
 
     @functools.cached_property
     def _in_order(self) -> InOrderLaunch:
-        kernel = kernels.in_order(self._outline, self._outputs, self._options)
-        return InOrderLaunch(
-            self._outline, kernel, kernels.has_results(self._outline, self._outputs)
-        )
+        return self._region.in_order(self._outputs, self._options)
 
     def run(self, place: Place, values: Values) -> list[Any] | None:
         if self._stale:

@@ -93,9 +93,8 @@ class Surroundings:
         self, definition: ast.FunctionDef, added: Mapping[str, Any], *, is_for_kernel: bool = False
     ) -> types.FunctionType:
         """A function that sees what this one does, and the `added` names."""
-        if self.dialect is not None and not is_for_kernel:
-            rewriter = Rewriter(self.dialect, self.resolve)
-            definition, added = rewriter.rewritten(definition), {**added, **rewriter.tools}
+        if not is_for_kernel:
+            definition, added = self.for_python(definition, added)
         cells = self._cells | {name: types.CellType(value) for name, value in added.items()}
         inner = replaced(definition, name="<jit>")  # under its own name it would call itself
         outer = self.define(list(cells), [inner], definition)
@@ -108,6 +107,15 @@ class Surroundings:
         )
         closure = tuple(cells[name] for name in code.co_freevars)
         return types.FunctionType(code, self.function.__globals__, None, None, closure)
+
+    def for_python(
+        self, definition: ast.FunctionDef, added: Mapping[str, Any]
+    ) -> tuple[ast.FunctionDef, Mapping[str, Any]]:
+        """The last rewriting of what Python runs."""
+        if self.dialect is None:
+            return definition, added
+        rewriter = Rewriter(self.dialect, self.resolve)
+        return rewriter.rewritten(definition), {**added, **rewriter.tools}
 
     def _original(self, constant: Any) -> Any:
         """A nested function keeps its own code, by which its source and its name are found."""

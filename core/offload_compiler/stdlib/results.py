@@ -95,7 +95,7 @@ def put_number(words: Any, at: int, value: Any) -> None:
         return
     code = class_code(value)
     require(code < NONE, "only numbers can leave this loop")
-    own = _own_code(value)
+    own = own_code(value)
     if code >= FLOAT and own < FLOAT and abs(float(value.real)) < 2.0**63:
         words[at], words[at + 1] = own, np.int64(value.real)
     elif code >= FLOAT:
@@ -106,7 +106,7 @@ def put_number(words: Any, at: int, value: Any) -> None:
         words[at], words[at + 1] = own, np.int64(value) if code == UINT64 else int(value)
 
 
-def _own_code(value: Any) -> int:
+def own_code(value: Any) -> int:
     if isinstance(value, np.generic):
         return sum(tuple(k * isinstance(value, CLASSES[k]) for k in _NUMPYS))
     if isinstance(value, int):
