@@ -31,11 +31,20 @@ def flat(old, new):
     new[ol.global_id()] += old[ol.global_id() + 1] / 3
 
 
-@pytest.fixture
-def pieces(monkeypatch):
-    found, interleaved = [], skewing.interleaved
-    monkeypatch.setattr(skewing, "_BYTES_FOR_A_THREAD", 2000)
-    monkeypatch.setattr(skewing, "interleaved", lambda *a: found.extend(interleaved(*a)) or found)
+@pytest.fixture(params=[1, 5])
+def runs(request, monkeypatch):
+    """Those that are planned, for caches so small that these arrays overfill them."""
+    found, runs_of = [], skewing.runs_of.__wrapped__
+
+    def plan(sweeps, _):
+        found.extend(planned := runs_of(sweeps, request.param))
+        assert all((run.bands > 1) == (request.param > 1) for run in planned)
+        return planned
+
+    for name, size in {"_ELEMENTWISE_TILE": 2000, "_TILE": 1000, "_LAGS_IN_A_BAND": 2}.items():
+        monkeypatch.setattr(skewing, name, size)
+    monkeypatch.setattr(skewing, "is_large", lambda *_: True)
+    monkeypatch.setattr(skewing, "runs_of", plan)
     return found
 
 
@@ -54,17 +63,17 @@ def replayed(steps, start):
 
 
 @pytest.mark.parametrize(("kernel", "is_tiled"), [(guarded, 1), (periodic, 0), (mirrored, 0)])
-def test_only_launches_whose_rows_are_near_each_other_are_tiled(kernel, is_tiled, pieces):
+def test_only_launches_whose_rows_are_near_each_other_are_tiled(kernel, is_tiled, runs):
     def steps(queue, pair):
         for step in range(6):
             kernel.over(pair.shape[1:], on=queue)(pair[step % 2], pair[1 - step % 2])
 
     replayed(steps, np.random.default_rng(0).random((2, 900, 20)))
-    assert (len(pieces) > 60) == is_tiled
+    assert [len(run.lags) for run in runs] == [6] * is_tiled
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_views_that_overlap_anyhow_keep_their_order(seed, pieces):
+def test_views_that_overlap_anyhow_keep_their_order(seed, runs):
     def steps(queue, pair):
         rng = np.random.default_rng(seed)
         for step in range(8):
@@ -78,27 +87,38 @@ def test_views_that_overlap_anyhow_keep_their_order(seed, pieces):
                 flat.over(15_000, on=queue)(pair[step % 2], pair[1 - step % 2][5:])
 
     replayed(steps, np.random.default_rng(0).random((2, 17_000)))
-    assert any(piece.rows for piece in pieces)
+    assert runs
 
 
-def test_a_launch_is_compared_with_few_others_however_long_the_graph(pieces, monkeypatch):
+@pytest.mark.parametrize("columns", [20, 64, 77])
+def test_a_flat_launch_advances_with_the_rows_of_the_others(columns, runs):
+    def steps(queue, pair):
+        for _ in range(3):
+            guarded.over(pair.shape[1:], on=queue)(*pair)
+            flat.over(pair[0].size - 1, on=queue)(pair[1].ravel(), pair[0].ravel())
+
+    replayed(steps, np.random.default_rng(0).random((2, 500, columns)))
+    assert [list(run.stretches) for run in runs] == [[1, columns] * 3]
+
+
+def test_a_launch_is_compared_with_few_others_however_long_the_graph(runs, monkeypatch):
     pairs, lag = [], skewing._lag
     monkeypatch.setattr(skewing, "_lag", lambda *pair: pairs.append(pair) or lag(*pair))
 
     def steps(queue, pair):
-        for _ in range(200):
-            flat.over(4000, on=queue)(*pair)
+        for step in range(200):
+            flat.over(4000 - step, on=queue)(*pair)
 
     replayed(steps, np.ones((2, 4001)))
     assert 0 < len(pairs) < 200 * 20
 
 
-def test_a_fault_in_a_tile_has_its_line_and_the_later_launches_run(pieces):
+def test_a_fault_in_a_tile_has_its_line_and_the_later_launches_run(runs):
     queue, (x, y, z) = ol.device("host").queue(), np.ones((3, 20_000))
     with queue.capture() as graph:
         flat.over(len(x), on=queue)(x, y)
         flat.over(len(x) - 1, on=queue)(x, z)
     with pytest.raises(IndexError, match=r"test_skewing.py:\d+.* 20000"):
         graph.launch(), queue.synchronize()
-    assert len(pieces) > 2
+    assert runs
     assert (z[:-1] == 1 + 1 / 3).all()

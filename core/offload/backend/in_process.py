@@ -1,7 +1,7 @@
 """What the host's plugin, which ships with the core, offers beyond the versioned contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -47,6 +47,17 @@ class KernelContext(Context):
     @abstractmethod
     def direct_calls(self, kernel: Any) -> Callable[[Grid], bytes | None]:
         """For a grid, all of a call but its arguments; None while that would need a compiler."""
+
+    @abstractmethod
+    def fate(self, kernel: Any, grid: Grid, arguments: Sequence[Any]) -> Hashable | None:
+        """For a launch that would gain by running together with others, and else None.
+
+        If a launch of the kernel with the same fate has not failed, this one cannot.
+        """
+
+    @abstractmethod
+    def run_together(self, launches: Sequence[tuple[Any, Grid, Sequence[Any]]]) -> None:
+        """As if one after another. None of them may fail. A signal is handled afterwards."""
 
     @abstractmethod
     def meter(self, kernel: Any, traffic: Sequence[Traffic]) -> Meter:

@@ -47,6 +47,7 @@ DESCRIPTION = np.dtype(
     [
         ("variants", VARIANT, len(VARIANTS)),
         *((name, np.int64) for name in ("lanes_axis", "has_groups", "outermost_axis")),
+        ("runs_rows_in_order", np.int64),
     ]
 )
 """`lanes_axis` is counted back from the last. Images before format 3 write only the variants."""
@@ -76,8 +77,19 @@ SEAT = spread("pool", "lock", "asleep")
 
 CALL = words(*in_process.CALL_WORDS)
 """A direct call: this, which ends in a WORK, then the header and the arguments."""
-TILE = words("entry", "arguments", "first")
-"""In place of the header, for a call that runs a launch's units from `first` on."""
+RUN = words("run", "pool", "run_wedges", "stages", "count", "rows", "height", "bands", "lag")
+"""Launches that advance together. `lag` is the last one's, which is the greatest."""
+STAGE = np.dtype(
+    [
+        *((name, np.int64) for name in ("entry", "arguments", "lag", "stretch", "extent", "units")),
+        *((name, np.int64) for name in ("step", "shift", "across", "is_timed", "status")),
+        ("report", np.int64, FAULT_WORDS),
+        ("spent", np.int64),
+        ("apart", np.int64, 7),
+    ]
+)
+"""A launch in a RUN. It stops at multiples of `step` outermost ids, and each `1 << shift` of those
+are `across` units. What threads write to `spent` stays out of the lines that they read."""
 
 METER = words(
     *("run", "pool", "activity", "rows", "row_count"), *("launches", "nanoseconds", "bytes", "busy")
@@ -92,7 +104,7 @@ TUNER = words(
     *("size_words", "size_count", "schedules", "kinds"),
 )
 """A kernel's. Until there is a `dispatch`, the pool only adds up the time that it has `spent`."""
-WAKES = words("started", "is_stopped")
+WAKES = words("started", "is_stopped", "arrived")
 MOST_SCHEDULES, MOST_KINDS, MOST_SAMPLES = 10, 16, 24
 SCHEDULE = words(*VARIANT.names or (), "lanes_axis", "has_groups")
 """Number 0 is the kernel's own, and has no record."""

@@ -12,6 +12,7 @@ from offload_host.emit.module import emit_module
 from offload_host.options import Options
 from offload_host.pipeline import variants_of
 from offload_host.plan.variant import Variant
+from offload_host.scheduling.faults import safety
 from offload_host.scheduling.reach import reaches
 from offload_host.tuning.recipe import Recipe, with_recipe
 
@@ -34,7 +35,9 @@ def compile_tunable(kernel: ir.Kernel, options: Options) -> bytes:
         return code
     sizes = [a.position + 1 + n for a in kernel.arrays for n in range(2 * a.rank)]
     pickled = pickle.dumps((kernel._replace(sites=()), variants[0].schedule))
-    return with_recipe(code, Recipe(sizes, len(operations), reaches(variants[0]), pickled))
+    rows = reaches(variants[0])
+    recipe = Recipe(sizes, len(operations), rows, safety(variants[0]) if rows else None, pickled)
+    return with_recipe(code, recipe)
 
 
 def _is_tied_to_lanes(op: ir.Op) -> bool:

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,9 @@ from offload.backend.in_process import KernelContext, Meter, Traffic, threads_by
 from offload.backend.loader import Library
 from offload.backend.probing import usable_cpus
 from offload.errors import BackendError
-from offload_host import abi, cpu
+from offload_host import abi, cpu, skewing
 from offload_host.foreign import CFunction, SharedObject
-from offload_host.graph import HostGraph
+from offload_host.graph import HostGraph, can_skew
 from offload_host.kernel import (
     HostKernel,
     TunerMaker,
@@ -41,7 +41,7 @@ from offload_host.meter import HostMeter
 from offload_host.pool import Pool, holding_gil
 from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
-from offload_host.tuning.recipe import Reach, Recipe, split_recipe
+from offload_host.tuning.recipe import Recipe, split_recipe
 
 _ALIGNMENT = 64
 _GRAINS_WORTH_COMPILING_FOR = 1000
@@ -87,7 +87,7 @@ class HostDriver(Driver):
 
 
 class _Kernels(Library):
-    reaches: Sequence[Reach] | None = None
+    recipe: Recipe | None = None
     make_tuner: TunerMaker | None = None
 
 
@@ -118,7 +118,7 @@ class HostContext(KernelContext):
         adopt_parts(member.details)
         code, recipe = split_recipe(bytes(member.data))
         library = _Kernels(code)
-        library.reaches = recipe.reaches if recipe else None
+        library.recipe = recipe
         if recipe is not None and self._tunes:
             library.make_tuner = functools.partial(self._tuner, code, recipe)
         return library
@@ -126,7 +126,7 @@ class HostContext(KernelContext):
     def find_kernel(self, module: _Kernels | SharedObject, name: str) -> HostKernel | CFunction:
         if isinstance(module, SharedObject):
             return module.function(name)
-        return HostKernel(module, name, module.reaches, module.make_tuner)
+        return HostKernel(module, name, module.recipe, module.make_tuner)
 
     def find_variable(self, module: _Kernels | SharedObject, name: str) -> tuple[Memory, int]:
         if not isinstance(module, SharedObject):
@@ -151,6 +151,19 @@ class HostContext(KernelContext):
 
     def direct_calls(self, kernel: HostKernel) -> Callable[[Grid], bytes | None]:
         return kernel.direct_calls(self._threads, self._pools)
+
+    def fate(self, kernel: HostKernel, grid: Grid, arguments: Sequence[Any]) -> Hashable | None:
+        sweep = kernel.sweep(grid, words := pack_arguments(arguments), self._threads)
+        if sweep is None or not skewing.is_large(sweep, self._threads):
+            return None
+        return kernel.fate(grid, words) if can_skew(load_part("replay", self._cache)) else None
+
+    def run_together(self, launches: Sequence[tuple[Any, Grid, Sequence[Any]]]) -> None:
+        replay = load_part("replay", self._cache)
+        graph = HostGraph(replay, self.direct_calls, self._pool(), self._threads)
+        for launch in launches:
+            graph.launch(*launch)
+        graph.end_capture().run_whole()
 
     def meter(self, kernel: HostKernel, traffic: Sequence[Traffic]) -> Meter:
         kernel.meter = kernel.meter or HostMeter(load_part("meter", self._cache), traffic)

@@ -2,26 +2,19 @@
 
 import ctypes
 import struct
+import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from offload.backend import Fault, Grid, Pointer, Stream
 from offload.backend.loader import Library
 from offload_host import abi, skewing
-from offload_host.kernel import HostKernel, failure, header, pack_arguments
+from offload_host.kernel import HostKernel, failure, pack_arguments
 from offload_host.pool import Pool
+from offload_host.tiled_run import Recorded, TiledRun
 
 _REPORT = abi.FAULT_WORDS * abi.WORD
 _Report = ctypes.c_char * (_REPORT + abi.WORD)
-_TILE_CALL = struct.Struct(f"{(abi.CALL.itemsize + abi.TILE.itemsize) // abi.WORD}q")
-
-
-class _Recorded(NamedTuple):
-    kernel: HostKernel
-    """It keeps its code loaded."""
-    grid: Grid
-    arguments: bytes
-    call: bytes
 
 
 class HostGraph(Stream):
@@ -30,13 +23,10 @@ class HostGraph(Stream):
     def __init__(
         self, replay: Library, direct_calls: Callable[[Any], Any], pool: Pool, threads: int
     ) -> None:
-        self._replay, self._direct_calls = replay.function("offload_replay", 4), direct_calls
-        self._pool, self._threads = pool, threads
-        try:
-            self._run_tile = replay.address("offload_run_tile")
-        except LookupError:  # it came with an earlier release's image
-            self._run_tile = 0
-        self._recorded: list[_Recorded] = []
+        self._library, self._replay = replay, replay.function("offload_replay", 4)
+        self._direct_calls, self._pool, self._threads = direct_calls, pool, threads
+        self._recorded: list[Recorded] = []
+        self._tiled: list[TiledRun] = []
         self._buffers: list[Any] = []
         self._launch_of_call: list[int] = []
         self._addresses = b""
@@ -50,51 +40,67 @@ class HostGraph(Stream):
     def launch(self, kernel: Any, grid: Grid, arguments: Sequence[Any]) -> None:
         if not isinstance(kernel, HostKernel) or not (call := self._direct_calls(kernel)(grid)):
             raise NotImplementedError
-        self._recorded.append(_Recorded(kernel, grid, pack_arguments(arguments), call))
+        self._recorded.append(Recorded(kernel, grid, pack_arguments(arguments), call))
 
     def end_capture(self) -> "HostGraph":
-        sweeps = [
-            each.kernel.sweep(each.grid, each.arguments, self._threads) if self._run_tile else None
-            for each in self._recorded
-        ]
-        headers = [
-            sweep and self._kept(header(each.grid, abi.STAYS_IN_CACHE) + each.arguments)
-            for each, sweep in zip(self._recorded, sweeps, strict=True)
-        ]
-        calls = []
-        for number, rows in skewing.interleaved(sweeps, self._threads):
-            each = self._recorded[number]
-            call = (
-                each.call + each.arguments
-                if rows is None
-                else self._tile(each, rows, headers[number])
-            )
-            calls.append(self._kept(call))
+        recorded, calls, number = self._recorded, [], 0
+        sweeps = (each.kernel.sweep(each.grid, each.arguments, self._threads) for each in recorded)
+        plans = skewing.runs_of(tuple(sweeps), self._threads) if can_skew(self._library) else ()
+        starts = {plan.first: plan for plan in plans}
+        while number < len(recorded):
             self._launch_of_call.append(number)
+            if (plan := starts.get(number)) is not None:
+                self._tiled.append(TiledRun(plan, recorded, self._library, self._pool))
+                calls.append(self._tiled[-1].address)
+            else:
+                call = recorded[number].call + recorded[number].arguments
+                self._buffers.append(ctypes.create_string_buffer(call))
+                calls.append(ctypes.addressof(self._buffers[-1]))
+            number += 1 if plan is None else len(plan.lags)
         self._addresses = struct.pack(f"{len(calls)}Q", *calls)
         return self
 
-    def _kept(self, data: bytes) -> int:
-        self._buffers.append(buffer := ctypes.create_string_buffer(data))
-        return ctypes.addressof(buffer)
-
-    def _tile(self, launch: _Recorded, rows: tuple[int, int], arguments: Any) -> bytes:
-        entry, _, grain, scratch = launch.kernel.work(launch.grid, self._threads)
-        first, end = (launch.kernel.units_before(row, launch.grid) for row in rows)
-        work = self._run_tile, end - first, grain, scratch
-        return _TILE_CALL.pack(*self._pool.entry, False, *work, entry, arguments, first)
-
     def run(self) -> None:
         """As on a queue, the launches after a fault still run. The first launch's is raised."""
+        self._run(self._replay)
+
+    def run_whole(self) -> None:
+        """For launches that cannot fail. Ctrl-C waits, so that it finds none half done."""
+        if threading.current_thread() is not threading.main_thread():
+            return self.run()
+        whole, pool = self._library.function("offload_replay_whole", 4), self._pool.address
+        return self._run(
+            lambda calls, start, end, report: (
+                self._replay(calls, start, end, report)
+                if start
+                else whole(calls, end, report, pool)
+            )
+        )
+
+    def _run(self, replay: Callable[[bytes, int, int, Any], int]) -> None:
         report, start, errors = _Report(), 0, dict[int, BaseException]()
-        while status := self._replay(self._addresses, start, len(self._launch_of_call), report):
-            error = failure(status, report.raw[:_REPORT])
-            if status == abi.INTERRUPTED:
-                raise error
-            (call,) = struct.unpack_from("q", report, _REPORT)
-            if isinstance(error, Fault):
-                error.launch = self._launch_of_call[call]
-            errors.setdefault(self._launch_of_call[call], error)
-            start = call + 1
+        for run in self._tiled:
+            run.prepare()
+        try:
+            while status := replay(self._addresses, start, len(self._launch_of_call), report):
+                error = failure(status, report.raw[:_REPORT])
+                if status == abi.INTERRUPTED:
+                    raise error
+                (call,) = struct.unpack_from("q", report, _REPORT)
+                errors[self._launch_of_call[call]], start = error, call + 1
+        finally:
+            for run in self._tiled:
+                errors |= {number: failure(abi.FAULTED, told) for number, told in run.take_faults()}
         if errors:
-            raise errors[min(errors)]
+            if isinstance(error := errors[min(errors)], Fault):
+                error.launch = min(errors)
+            raise error
+        for run in self._tiled:
+            run.note_times()
+
+
+def can_skew(replay: Library) -> bool:
+    try:
+        return bool(replay.address("offload_run_skewed"))
+    except LookupError:  # it came with an earlier release's image
+        return False

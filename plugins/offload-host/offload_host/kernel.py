@@ -1,23 +1,25 @@
-"""A loaded kernel, and how a launch of it divides into units of work."""
+"""A loaded kernel, and the calls that launch it."""
 
 import ctypes
+import functools
+import itertools
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from offload.backend import Fault, Grid, Pointer
 from offload.backend.loader import Library
 from offload.errors import OutOfMemoryError
 from offload_host import abi
+from offload_host.description import Code, describe
 from offload_host.meter import HostMeter
 from offload_host.pool import Pool
-from offload_host.skewing import Sweep, Touched
-from offload_host.tuning.recipe import Reach
+from offload_host.skewing import STEP, Sweep, Touched
+from offload_host.tuning.recipe import Recipe
 
 if TYPE_CHECKING:
+    from offload_host.tuning.tiles import TileTrials
     from offload_host.tuning.tuner import Tuner
 
 _ONES = (1, 1, 1)
@@ -44,40 +46,24 @@ class Work(NamedTuple):
         return _WORK.pack(*self)
 
 
-class _Variant(NamedTuple):
-    entry: int
-    lanes: int
-    grain: int
-    scratch_size: int
-    axis: int
-    """The lanes', as a negative index."""
-
-    def units(self, grid: Grid) -> int:
-        shape, group, _ = grid
-        if group is None:
-            along = shape[self.axis]
-            return along and math.prod(shape) // along * -(-along // self.lanes)
-        return -(-shape[0] // group[0]) if len(shape) == 1 else math.prod(grid.group_counts)
-
-
 class HostKernel:
     def __init__(
         self,
         library: Library,
         name: str,
-        reaches: Sequence[Reach] | None = None,
+        recipe: Recipe | None = None,
         make_tuner: TunerMaker | None = None,
     ) -> None:
         self._library = library
         self.meter: HostMeter | None = None
-        self._reaches, self._make_tuner = reaches, make_tuner
+        self._recipe, self._make_tuner = recipe, make_tuner
         self._tuner: Tuner | None = None
-        described = np.zeros((), abi.DESCRIPTION)
-        library.function(name, 1)(described.ctypes.data)
-        axis, rows = -1 - int(described["lanes_axis"]), described["variants"].tolist()
-        self._outermost = int(described["outermost_axis"])
-        self._variants = [_Variant(*[*row, axis]) for row in rows if row[0]]
-        self._only = self._variants[0] if len(self._variants) == 1 else None
+        self._variants, _, row_axis = describe(library, name)
+        self.main, self.row_axis = self._variants[0], row_axis or 0
+        self._only = self.main if len(self._variants) == 1 else None
+        self._sweep = functools.lru_cache(16)(functools.partial(_sweep, recipe, self.row_axis))
+        reaches = (recipe and recipe.reaches) or ()
+        self._array_words = [r.position + n for r in reaches for n in range(1 + 2 * r.rank)]
 
     def work(self, grid: Grid, threads: int) -> Work:
         variant = self._choose(grid, threads)
@@ -113,25 +99,28 @@ class HostKernel:
     def sweep(self, grid: Grid, arguments: bytes, threads: int) -> Sweep | None:
         """None if the launch cannot be run a few rows at a time."""
         is_metered = self.meter is not None and self.meter.is_on
-        if not self._reaches or is_metered or self._choose(grid, threads) is not self._variants[0]:
+        if not self._array_words or is_metered or STEP % self.main.lanes:
             return None
-        words, arrays = np.frombuffer(arguments, np.int64).tolist(), []
-        for reach in self._reaches:
-            address, *sizes = words[reach.position : reach.position + 1 + 2 * reach.rank]
-            is_own = all(sizes[at] == size for at, size in reach.provided)
-            shape, strides = sizes[: reach.rank], sizes[reach.rank :]
-            if 0 not in shape:
-                known = reach if is_own else reach._replace(axis=-1)
-                arrays.append(Touched(known, address, shape, strides))
-        step = self._variants[0].lanes if len(grid.shape) == 1 else 1
-        return Sweep(grid.shape[self._outermost], step, arrays)
+        if self._choose(grid, threads) is not self.main:
+            return None
+        words = memoryview(arguments).cast("q")
+        return self._sweep(grid.shape, *[words[at] for at in self._array_words])
 
-    def units_before(self, row: int, grid: Grid) -> int:
-        shape = list(grid.shape)
-        shape[self._outermost] = row
-        return self._variants[0].units(grid._replace(shape=tuple(shape)))
+    def fate(self, grid: Grid, arguments: bytes) -> Hashable | None:
+        """Launches that agree in this all fail, or none does. None where the data may decide."""
+        if self._recipe is None or (safety := self._recipe.safety) is None:
+            return None
+        words, shape = memoryview(arguments).cast("q"), grid.shape
+        for axis, shift, extent in safety.margins:
+            if not -words[extent] <= shift <= words[extent] - shape[axis]:
+                return None
+        return shape, *[words[at] for at in safety.words]
 
-    def _choose(self, grid: Grid, threads: int) -> _Variant:
+    def tile_trials(self, grid: Grid, arguments: bytes, pool: Pool) -> "TileTrials | None":
+        self.entry_on(pool)
+        return self._tuner and self._tuner.for_tiles(grid, arguments, self.row_axis)
+
+    def _choose(self, grid: Grid, threads: int) -> Code:
         variant, fallback = self._variants[0], self._variants[-1]
         if variant is not fallback:
             along = grid.shape[variant.axis]
@@ -140,6 +129,19 @@ class HostKernel:
             is_few = variant.grain == 1 and math.prod(grid.shape) <= 2 * threads
             variant = fallback if is_narrow or is_few else variant
         return variant
+
+
+def _sweep(recipe: Recipe | None, row_axis: int, extents: tuple[int, ...], *given: int) -> Sweep:
+    """`given` are the address, the shape and the strides of each array in turn."""
+    words, arrays = iter(given), []
+    for reach in (recipe and recipe.reaches) or ():
+        address, *sizes = itertools.islice(words, 1 + 2 * reach.rank)
+        is_own = all(sizes[at] == size for at, size in reach.provided)
+        shape, strides = tuple(sizes[: reach.rank]), tuple(sizes[reach.rank :])
+        if 0 not in shape:
+            known = reach if is_own else reach._replace(axis=-1)
+            arrays.append(Touched(known, address, shape, strides))
+    return Sweep(extents[row_axis], len(extents) == 1, tuple(arrays))
 
 
 def header(grid: Grid, messenger: int = 0) -> bytes:

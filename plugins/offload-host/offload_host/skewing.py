@@ -1,21 +1,30 @@
-"""Runs a graph's launches tile by tile, so that each finds the last one's rows in the cache.
+"""Plans how launches run tile by tile, so that each finds the last one's rows in the cache.
 
 All advance through their rows together, each so far behind the earlier ones that what it reads is
 written, and what it overwrites has been read. No element sees its operations in another order.
+Threads take a band of rows each. They leave a wedge at each border, and fill those in afterwards.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from offload_host.tuning.recipe import Reach
 
-_BYTES_FOR_A_THREAD, _BYTES_FOR_ALL = 1 << 19, 1 << 22
-"""What a tile may keep in a core's own cache, and in the one that they share."""
-_LEAST_ROWS = 10
-_LEAST_TILES = 8
-_LONGEST_RUN = 24
+STEP = 64
+"""A launch of one axis can stop only between vectors, and the lanes of each divide this."""
+LONGEST_RUN = 32
 """More launches would save little more traffic, and each is compared with all before it."""
+
+_LEAST_BYTES = 1 << 22
+"""For each thread. The cores' own caches keep much of a smaller launch as it is."""
+_ELEMENTWISE_TILE, _TILE, _WINDOW = 1 << 14, 1 << 18, 1 << 22
+"""The bytes of a thread in each level of the cache: for a tile that needs no rows of the last, for
+any other, and for all the rows between the first launch and the last."""
+_BANDS_FOR_A_THREAD = 4
+_LAGS_IN_A_BAND = 8
+"""A wedge takes two, and comes from memory again."""
 
 
 class Touched(NamedTuple):
@@ -23,8 +32,8 @@ class Touched(NamedTuple):
 
     reach: Reach
     address: int
-    shape: Sequence[int]
-    strides: Sequence[int]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
 
     def span(self, without: int = -1) -> tuple[int, int]:
         """The address of its first byte and of the one after its last, leaving an axis out."""
@@ -48,95 +57,140 @@ class Touched(NamedTuple):
         return 0 if axis < 0 else self.reach.itemsize * math.prod(self.shape) // self.shape[axis]
 
 
-class Sweep:
-    """A launch, as a pass over the rows of its outermost axis."""
+class Sweep(NamedTuple):
+    """A launch, as a pass along its outermost axis."""
 
-    def __init__(self, rows: int, step: int, arrays: Sequence[Touched]) -> None:
-        """It can stop only after a multiple of `step` rows."""
-        self.rows, self.step, self.arrays = rows, step, arrays
-        self.spans = [array.span() for array in arrays]
-        self.stretches = {(*s, a.row_bytes) for s, a in zip(self.spans, arrays, strict=True)}
+    extent: int
+    is_flat: bool
+    """Whether that is its only axis."""
+    arrays: tuple[Touched, ...]
 
-
-class Piece(NamedTuple):
-    launch: int
-    rows: tuple[int, int] | None
-    """None for all of it."""
+    @property
+    def size(self) -> int:
+        """The bytes that it passes."""
+        return self.extent * _bytes_in_a_row([_Stage(self, 1)])
 
 
-def interleaved(sweeps: Sequence[Sweep | None], threads: int) -> Iterator[Piece]:
+class Run(NamedTuple):
+    """Launches that advance together."""
+
+    first: int
+    stretches: Sequence[int]
+    """For each launch: how many of its outermost ids make a row."""
+    lags: Sequence[int]
+    """How many rows each stays behind the front."""
+    rows: int
+    height: int
+    """Of a tile."""
+    bands: int
+
+
+class _Stage:
+    def __init__(self, sweep: Sweep, stretch: int) -> None:
+        self.sweep, self.stretch = sweep, stretch
+        self.rows = -(-sweep.extent // stretch)
+        self.spans = [array.span() for array in sweep.arrays]
+
+    def ids(self, array: Touched) -> tuple[int, int]:
+        """The least and the greatest index that row 0 may give the array's axis."""
+        early = STEP - 1 if self.sweep.is_flat and self.stretch % STEP else 0
+        return array.reach.lowest - early, array.reach.highest + self.stretch - 1
+
+
+@functools.lru_cache(32)
+def runs_of(sweeps: tuple[Sweep | None, ...], threads: int) -> list[Run]:
     """None stands for a launch that cannot be divided."""
-    start = 0
+    stage, lag = functools.cache(_Stage), functools.cache(_lag)
+    runs, start = [], 0
     while start < len(sweeps):
-        room = _BYTES_FOR_A_THREAD * threads
-        if (first := sweeps[start]) is not None:  # long rows, such as planes, need the next cache
-            room = max(room, min(_LEAST_ROWS * _row_bytes([first]), _BYTES_FOR_ALL))
-        run = _longest_run(sweeps[start : start + _LONGEST_RUN], room)
-        if len(run) < 2:
-            yield Piece(start, None)
-        else:
-            height = room // _row_bytes([sweep for sweep, _ in run])
-            yield from _tiles(run, start, max(height - run[-1][1], height // 2, 1))
-        start += max(len(run), 1)
+        window = list(_large(sweeps[start : start + LONGEST_RUN], threads))
+        stretch = _row_length(window)
+        stages, lags = list[_Stage](), list[int]()
+        for new in (stage(sweep, stretch if sweep.is_flat else 1) for sweep in window):
+            behind = max(
+                (own + lag(old, new) for old, own in zip(stages, lags, strict=True)), default=0
+            )
+            if behind * _LAGS_IN_A_BAND * threads > new.rows:
+                break
+            if stages[1:] and behind * _bytes_in_a_row([*{*stages, new}]) > _WINDOW:
+                break
+            stages.append(new)
+            lags.append(int(behind))
+        if stages[1:]:
+            runs.append(_run(start, stages, lags, threads))
+        start += max(len(stages), 1)
+    return runs
 
 
-def _longest_run(sweeps: Sequence[Sweep | None], room: int) -> list[tuple[Sweep, int]]:
-    """The first few, each with how many rows it stays behind the front."""
-    run: list[tuple[Sweep, int]] = []
+def _large(sweeps: Sequence[Sweep | None], threads: int) -> Iterator[Sweep]:
     for sweep in sweeps:
-        if sweep is None or not _is_large(sweep, room):
-            break
-        lag = max((behind + _lag(earlier, sweep) for earlier, behind in run), default=0)
-        lag = max(lag, run[-1][1] if run else 0)
-        if len(run) > 1 and lag * _row_bytes([sweep, *(each for each, _ in run)]) > room:
-            break
-        if lag >= sweep.rows // _LEAST_TILES:
-            break
-        run.append((sweep, int(lag)))
-    return run
+        if sweep is None or not is_large(sweep, threads):
+            return
+        yield sweep
 
 
-def _is_large(sweep: Sweep, room: int) -> bool:
-    return sweep.rows * _row_bytes([sweep]) > _LEAST_TILES * room
+@functools.lru_cache(128)
+def is_large(sweep: Sweep, threads: int) -> bool:
+    return sweep.size >= _LEAST_BYTES * threads
 
 
-def _row_bytes(sweeps: Sequence[Sweep]) -> int:
-    arrays = sorted({stretch for sweep in sweeps for stretch in sweep.stretches})
+def _row_length(sweeps: Sequence[Sweep]) -> int:
+    """In elements. A flat launch most likely runs over all the rows of another's arrays."""
+    arrays = (array for sweep in sweeps if not sweep.is_flat for array in sweep.arrays)
+    pitches = (a.strides[a.reach.axis] // a.reach.itemsize for a in arrays if a.reach.axis >= 0)
+    return next((pitch for pitch in pitches if pitch > 0), STEP)
+
+
+def _run(first: int, stages: Sequence[_Stage], lags: Sequence[int], threads: int) -> Run:
+    rows = max(stage.rows for stage in stages)
+    height = max((_TILE if lags[-1] else _ELEMENTWISE_TILE) // _bytes_in_a_row([*{*stages}]), 1)
+    for_each = min(rows // max(_LAGS_IN_A_BAND * lags[-1] * threads, 1), _BANDS_FOR_A_THREAD)
+    bands = max(for_each * threads, 1) if threads > 1 else 1
+    return Run(first, [stage.stretch for stage in stages], lags, rows, height, bands)
+
+
+def _bytes_in_a_row(stages: Sequence[_Stage]) -> int:
+    arrays = {
+        (*span, array.row_bytes * stage.stretch)
+        for stage in stages
+        for span, array in zip(stage.spans, stage.sweep.arrays, strict=True)
+    }
     total = end = 0
-    for low, high, size in arrays:  # views of one array count once
+    for low, high, size in sorted(arrays):  # views of one array count once
         total, end = total + size * (low >= end), max(end, high)
     return max(total, 1)
 
 
-def _lag(first: Sweep, second: Sweep) -> float:
-    """By how many rows a work-item of `first` may be past one of `second` that it must precede."""
+def _lag(first: _Stage, second: _Stage) -> float:
+    """How many rows may lie between two work-items, one of each, whose order matters."""
     lags = [
-        _lag_of_arrays(a, b) + first.step - 1
-        for a, (start, end) in zip(first.arrays, first.spans, strict=True)
-        for b, (low, high) in zip(second.arrays, second.spans, strict=True)
+        _lag_of_arrays(first, a, second, b)
+        for a, (start, end) in zip(first.sweep.arrays, first.spans, strict=True)
+        for b, (low, high) in zip(second.sweep.arrays, second.spans, strict=True)
         if start < high and low < end and (a.reach.is_written or b.reach.is_written)
     ]
-    return max(lags, default=0)
+    return max([0, *lags])
 
 
-def _lag_of_arrays(a: Touched, b: Touched) -> float:
+def _lag_of_arrays(first: _Stage, a: Touched, second: _Stage, b: Touched) -> float:
     if a.reach.axis < 0 or b.reach.axis < 0:
         return math.inf
-    within = b.reach.highest - a.reach.lowest
-    if a[1:] == b[1:] and a.reach[1:3] == b.reach[1:3] and a.reach.axis == b.reach.axis:
-        return within if a.has_own_elements else math.inf
-    pitch = a.strides[a.reach.axis]
-    if pitch <= 0 or pitch != b.strides[b.reach.axis]:
-        return math.inf
-    return within + (b.span(b.reach.axis)[1] - a.span(a.reach.axis)[0] - 1) // pitch
+    is_same = a[1:] == b[1:] and (a.reach.itemsize, a.reach.axis) == (
+        b.reach.itemsize,
+        b.reach.axis,
+    )
+    if is_same and first.stretch == second.stretch and a.has_own_elements:
+        pitch, (start, end), (low, high) = first.stretch, first.ids(a), second.ids(b)
+    else:
+        pitch = a.strides[a.reach.axis] * first.stretch
+        if pitch <= 0 or pitch != b.strides[b.reach.axis] * second.stretch:
+            return math.inf
+        (start, end), (low, high) = _bytes_of_first_row(first, a), _bytes_of_first_row(second, b)
+    return max(high - start, end - low) // pitch
 
 
-def _tiles(run: Sequence[tuple[Sweep, int]], first: int, height: int) -> Iterator[Piece]:
-    done = [0] * len(run)
-    for front in range(height, max(sweep.rows + lag for sweep, lag in run) + height, height):
-        for number, (sweep, lag) in enumerate(run):
-            end = front - lag
-            end = sweep.rows if end >= sweep.rows else end - end % sweep.step
-            if end > done[number]:
-                yield Piece(first + number, (done[number], end))
-                done[number] = end
+def _bytes_of_first_row(stage: _Stage, array: Touched) -> tuple[int, int]:
+    """The least and the greatest address."""
+    (least, greatest), axis = stage.ids(array), array.reach.axis
+    start, end = array.span(axis)
+    return start + least * array.strides[axis], end - 1 + greatest * array.strides[axis]

@@ -90,3 +90,8 @@ class Variant(NamedTuple):
     """The fewest units worth giving to a thread."""
     atomics: int
     """About how many a work-item does."""
+
+    @property
+    def runs_rows_in_order(self) -> bool:
+        """Whether any run of whole rows along its outermost axis is a run of its units."""
+        return not (self.kernel.grid.group or self.schedule.panel or self.phases[0].rows > 1)

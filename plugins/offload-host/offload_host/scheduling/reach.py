@@ -17,8 +17,7 @@ from offload_host.tuning.recipe import Reach
 def reaches(variant: Variant) -> list[Reach] | None:
     """None if the variant's units are not whole rows in order, or it has effects of other kinds."""
     kernel, names = variant.kernel, names_in(variant.kernel.function)
-    is_in_order = not (kernel.grid.group or variant.schedule.panel or variant.phases[0].rows > 1)
-    if not is_in_order or names & (ir.SERIAL | {"fence", "arena"}):
+    if not variant.runs_rows_in_order or names & (ir.SERIAL | {"fence", "arena", "call"}):
         return None
     users, params, may_wrap = users_of(kernel.function), kernel.function.params, _may_wrap(kernel)
     found = []

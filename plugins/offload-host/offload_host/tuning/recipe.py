@@ -24,11 +24,28 @@ class Reach(NamedTuple):
     """What some of the array's extents and strides must be, or else it was seen through a view."""
 
 
+class Margin(NamedTuple):
+    """Holds if every id along a launch's axis, plus `shift`, is an index into an extent."""
+
+    axis: int
+    shift: int
+    extent: int
+    """Its position among the arguments."""
+
+
+class Safety(NamedTuple):
+    """A launch cannot fail if its margins hold, and one of that shape and these words has not."""
+
+    words: Sequence[int]
+    margins: Sequence[Margin]
+
+
 class Recipe(NamedTuple):
     size_words: Sequence[int]
     """The positions of the arrays' extents and strides among the arguments."""
     operations: int
     reaches: Sequence[Reach] | None
+    safety: Safety | None
     pickled: bytes
     """The kernel's IR and its first schedule."""
 
@@ -44,6 +61,8 @@ def split_recipe(data: bytes) -> tuple[bytes, Recipe | None]:
     end = len(data) - _END.size
     facts_size, pickled_size, _ = _END.unpack_from(data, end)
     middle = end - pickled_size
-    size_words, operations, rows = json.loads(data[middle - facts_size : middle])
-    reaches = rows and [Reach(*row) for row in rows]
-    return data[: middle - facts_size], Recipe(size_words, operations, reaches, data[middle:end])
+    size_words, operations, rows, told = json.loads(data[middle - facts_size : middle])
+    reaches = rows and [Reach(*[*row[:-1], tuple(map(tuple, row[-1]))]) for row in rows]
+    safety = told and Safety(told[0], [Margin(*row) for row in told[1]])
+    recipe = Recipe(size_words, operations, reaches, safety, data[middle:end])
+    return data[: middle - facts_size], recipe

@@ -1,0 +1,98 @@
+"""Launches that advance together, as the records that native code runs them by."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from offload.backend import Grid
+from offload.backend.loader import Library
+from offload_host import abi, skewing
+from offload_host.description import Code
+from offload_host.kernel import HostKernel, header
+from offload_host.pool import Pool
+
+if TYPE_CHECKING:
+    from offload_host.tuning.tiles import TileTrials
+
+
+class Recorded(NamedTuple):
+    kernel: HostKernel
+    """It keeps its code loaded."""
+    grid: Grid
+    arguments: bytes
+    call: bytes
+
+
+class TiledRun:
+    def __init__(
+        self, plan: skewing.Run, launches: Sequence[Recorded], replay: Library, pool: Pool
+    ) -> None:
+        self._launches = launches = launches[plan.first : plan.first + len(plan.lags)]
+        self._first = plan.first
+        self._arguments = [
+            np.frombuffer(header(each.grid, abi.STAYS_IN_CACHE) + each.arguments, np.int64)
+            for each in launches
+        ]
+        self._stages = stages = np.zeros(len(launches), abi.STAGE)
+        stages["arguments"] = [words.ctypes.data for words in self._arguments]
+        stages["stretch"], stages["lag"] = plan.stretches, plan.lags
+        self._run = run = np.zeros((), abi.RUN)
+        run["run"], run["pool"] = pool.entry
+        run["run_wedges"] = replay.address("offload_run_wedges")
+        run["stages"], run["count"], run["lag"] = stages.ctypes.data, len(stages), plan.lags[-1]
+        run["rows"], run["height"], run["bands"] = plan.rows, plan.height, plan.bands
+        self._call = call = np.zeros((), abi.CALL)
+        call["run"], call["pool"] = replay.address("offload_run_skewed"), run.ctypes.data
+        call["entry"] = replay.address("offload_run_bands")
+        call["units"], call["grain"] = plan.bands, 1
+        self.address: int = call.ctypes.data
+        """Of its direct call."""
+        alike: defaultdict[tuple[HostKernel, Grid], list[int]] = defaultdict(list)
+        for number, each in enumerate(launches):
+            alike[each.kernel, each.grid].append(number)
+        self._unsettled: dict[TileTrials, list[list[int]]] = {}
+        for (kernel, grid), numbers in alike.items():
+            self._use(kernel.main, numbers)
+            if trials := kernel.tile_trials(grid, launches[numbers[0]].arguments, pool):
+                self._unsettled.setdefault(trials, []).append(numbers)
+        self._timed: list[tuple[TileTrials, int, list[int]]] = []
+
+    def prepare(self) -> None:
+        """Gives each launch the schedule that is on trial, or has won."""
+        self._timed = []
+        for trials, groups in list(self._unsettled.items()):
+            number, code, is_settled = trials.draw()
+            numbers = [each for group in groups for each in group]
+            for group in groups:
+                self._use(code or self._launches[group[0]].kernel.main, group)
+            self._stages["is_timed"][numbers], self._stages["spent"][numbers] = not is_settled, 0
+            if is_settled:
+                del self._unsettled[trials]
+            else:
+                self._timed.append((trials, number, numbers))
+
+    def note_times(self) -> None:
+        for trials, number, stages in self._timed:
+            spent = self._stages["spent"][stages].tolist()
+            trials.note(number, int(statistics.median(spent)), sum(spent))
+
+    def take_faults(self) -> Iterator[tuple[int, bytes]]:
+        """The number of each launch that has failed, and its report."""
+        for number in np.flatnonzero(self._stages["status"]).tolist():
+            self._stages["status"][number] = abi.DONE
+            yield self._first + number, self._stages["report"][number].tobytes()
+
+    def _use(self, code: Code, numbers: list[int]) -> None:
+        """For launches of one kernel and grid."""
+        kernel, grid, *_ = self._launches[numbers[0]]
+        extent, units = grid.shape[kernel.row_axis], code.units(grid)
+        if len(grid.shape) == 1:
+            step, shift, across = skewing.STEP, code.lanes.bit_length() - 1, 1
+        else:
+            step, shift, across = 1, 0, units // extent
+        fields = ["entry", "extent", "units", "step", "shift", "across"]
+        self._stages[fields][numbers] = (code.entry, extent, units, step, shift, across)
+        self._call["scratch_size"] = max(int(self._call["scratch_size"]), code.scratch_size)
