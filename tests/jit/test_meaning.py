@@ -217,6 +217,29 @@ def test_dependence_through_a_helper_is_found():
     check(running, X, how="in order")
 
 
+def scattered(x, k):
+    for i, j in enumerate(k):
+        x[j] += i
+
+
+def gathered(x, k):
+    for i in range(len(k)):
+        j = k[i]
+        x[i] = x[j] + 1
+
+
+def guarded(x, k):
+    for i in range(len(k)):
+        half = i // 2
+        if k[i] > 0:
+            x[half] += x[i]
+
+
+@pytest.mark.parametrize("function", [scattered, gathered, guarded])
+def test_rounds_that_the_data_may_bring_together_run_in_order(function):
+    check(function, X, np.arange(50) % 3, how="in order")
+
+
 def test_racing_prange_is_refused_with_its_lines():
     @ol.jit
     def smooth(u):

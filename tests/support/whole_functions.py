@@ -132,6 +132,8 @@ class Writer:
             [f"{x}[i] = {value}"],
             [f"{x}[{index}] = {value}"],
             [f"box.u[i] += {y}[i] % 2"],
+            ["j = k[i]", f"{x}[j] {self.pick('=', '+=')} {y}[i] % 3"],
+            [f"if {y}[i] > 2:", f"    {x}[i // 2] += {x}[i] % 3"],
             [f"s = {value}"],
             [f"box.x = {value}"],
             [f"count += int({x}[i] > 2)"],

@@ -60,7 +60,12 @@ def _is_absorbed(footprint: Footprint, first: Access, second: Access) -> bool:
 
 
 def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
-    """Whether they race if two work-items meet there, and no data decide if they do."""
+    """Whether they race if two work-items meet there, and no data decide if they do.
+
+    A loop that needs a proof is refused for whatever the data might decide, too.
+    """
+    if EXCLUSIVE in (first.kind, second.kind):
+        return True
     return are_unordered(footprint, first, second) and all(
         not footprint.varies[access.offset] & DATA and _may_be_certain(footprint, access.guard)
         for access in (first, second)
@@ -70,8 +75,6 @@ def may_be_refused(footprint: Footprint, first: Access, second: Access) -> bool:
 def are_unordered(footprint: Footprint, first: Access, second: Access) -> bool:
     """Whether they race if two work-items meet there, unless they happen to store the same."""
     kinds = first.kind, second.kind
-    if EXCLUSIVE in kinds:
-        return True
     do_not_commute = UPDATE in kinds and {first.operator, second.operator} == {SUM, PRODUCT}
     if WRITE not in kinds and kinds.count(READ) != 1 and not do_not_commute:
         return False
