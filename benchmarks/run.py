@@ -36,7 +36,7 @@ APART = {
     "launches": ("Ways of launching", ["launches.py"]),
     "arrays": ("Whole arrays", ["whole_arrays.py"]),
     "allocating": ("Memory at run time", ["allocating.py"]),
-    "growth": ("How compile time grows", ["compile_growth.py"]),
+    "growth": ("How compile time grows", ["compile_time.py"]),
 }
 """Programs that run on one thread: each one's heading, and Python's arguments."""
 PARTS = ("applications", "table", "avx2", "everyday", "scale", "overheads", "streams", *APART)

@@ -36,6 +36,7 @@ from offload_compiler.interrupts import keeping_interrupts
 from offload_compiler.lower.fusion import fuse_maps
 from offload_compiler.lower.in_place import assign_in_place
 from offload_compiler.lower.memories import separate_memories
+from offload_compiler.lower.memory_order import check_memory_order
 from offload_compiler.lower.plain_loops import make_loops_plain
 from offload_compiler.lower.selections import fuse_filters
 from offload_compiler.passes.atomic_updates import chosen_updates, make_updates_atomic
@@ -65,10 +66,11 @@ from offload_compiler.passes.unroll import unroll_loops
 from offload_compiler.passes.unsigned_ints import compute_unsigned
 from offload_compiler.passes.waive_overflow import waive_overflow, waived_sites
 
+_MEMORY_ORDER: Pass[()] = Pass("memory-order", check_memory_order, is_required=True)
 _UNSIGNED_INTS: Pass[()] = Pass("unsigned-ints", compute_unsigned, is_required=True)
 _FLOAT_RANGE: Pass[()] = Pass("float-range", guard_float_range, is_required=True)
 _WAIVE_OVERFLOW: Pass[()] = Pass("waive-overflow", waive_overflow, is_required=True)
-"""These three settle the front end's marks, while calls are still calls."""
+"""These four settle the front end's marks, while calls are still calls."""
 _CONTROL: tuple[Pass[()], ...] = (
     Pass("catch", catch_faults, is_required=True),
     Pass("recursion", lower_recursion, is_required=True),
@@ -119,6 +121,7 @@ _DROP_OUT: Pass[()] = Pass("drop-out", drop_out, is_required=True)
 _ATOMIC_UPDATES = Pass("atomic-updates", make_updates_atomic, is_required=True)
 """After OPTIMISATIONS, for the updates that a launch's work-items may share."""
 PASSES = (
+    _MEMORY_ORDER,
     _FLOAT_RANGE,
     _UNSIGNED_INTS,
     _WAIVE_OVERFLOW,
@@ -246,6 +249,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
     )._replace(fails_before_assigning=request.fails_before_assigning)
+    with_calls = _MEMORY_ORDER(with_calls)
     waived = waived_sites(_UNSIGNED_INTS(with_calls)) if unit.interpreted else frozenset()
     with_calls = _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(with_calls)))
     with_calls = run_passes(_CONTROL, with_calls)

@@ -6,6 +6,7 @@ import pytest
 import differential
 import offload as ol
 from differential import define
+from offload_compiler.frontend.carried import Carried
 from offload_host.plan import strategy
 
 
@@ -62,3 +63,26 @@ def test_such_a_tree_still_reports_an_overflow_with_its_operands():
 def test_one_that_must_be_inlined_is_refused_with_the_cure():
     with pytest.raises(ol.CompileError, match=r"calls in f\d+\(\) are inlined.*calls in a loop"):
         tree("x + a[0]", 14).over(1)(np.zeros(1))
+
+
+def nested_sums(depth):
+    lines = [line for k in range(depth) for line in (f"s{k} = 0.0", "for _ in range(n):")]
+    lines = [" " * (place // 2) + line for place, line in enumerate(lines)]
+    lines.append(f"{' ' * depth}s{depth} = x[0]" + "".join(f" + s{k}" for k in range(depth)))
+    return [*lines, *(f"{' ' * k}s{k - 1} += s{k}" for k in range(depth, 0, -1)), "x[1] = s0"]
+
+
+def nested_extremes(depth):
+    return [f"x[1] = {'max(' * depth}x[0]{' for _ in range(n))' * depth}"]
+
+
+@pytest.mark.parametrize("lines", [nested_sums, nested_extremes])
+def test_a_further_level_of_loops_does_not_double_the_translation(lines, monkeypatch):
+    rounds, widen = [], Carried.widen
+    monkeypatch.setattr(Carried, "widen", lambda self: rounds.append(self) or widen(self))
+    plain = define("def kernel(x, n):\n" + "".join(f" {line}\n" for line in lines(11)))
+    x, expected = np.float32([[0.3, 0], [0.3, 0]])
+    ol.kernel(plain).over(1)(x, 1)
+    plain(expected, 1)
+    assert x.tolist() == expected.tolist()
+    assert 11 < len(rounds) < 2**10

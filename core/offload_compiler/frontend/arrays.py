@@ -225,7 +225,26 @@ def resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value,
     distance = op("sub", op("select", rises, stop, start), op("select", rises, start, stop))
     size = op("min", op("abs", op("max", step, integer(-_LONGEST_STEP))), integer(_LONGEST_STEP))
     length = op("floordiv", op("add", distance, op("sub", size, one)), size)
-    return start, op("max", length, zero), step
+    length = op("max", length, zero)
+    return start, op("min", length, one) if _spans_one(key) else length, step
+
+
+def _spans_one(key: Slice) -> bool:
+    """Whether it is as `k : k + 1`, which is written to be broadcast."""
+    if not (isinstance(key.start, ir.Value) and isinstance(key.stop, ir.Value)):
+        return False
+    (first, low), (second, high) = _less_a_constant(key.start), _less_a_constant(key.stop)
+    return first is second and high - low == 1 and key.step is None
+
+
+def _less_a_constant(value: ir.Value) -> tuple[ir.Value, int]:
+    match value.source:
+        case ir.Op(name="unwrapped" | "cast", args=[inner, *_]) if inner.type.is_integer:
+            return _less_a_constant(inner) if inner.type.bits == value.type.bits else (value, 0)
+        case ir.Op(name="add" | "sub" as name, args=[inner, ir.Const(value=number)]):
+            rest, constant = _less_a_constant(inner)
+            return rest, constant + (number if name == "add" else -number)
+    return value, 0
 
 
 def _field_name(view: View, key: Key) -> str:

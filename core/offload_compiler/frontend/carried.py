@@ -1,7 +1,8 @@
 """The variables that a loop carries from round to round. Their types settle by iteration."""
 
 import ast
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.frontend import mixed
@@ -18,6 +19,7 @@ from offload_compiler.frontend.merge import (
 )
 from offload_compiler.frontend.values import (
     AnyValue,
+    Mixed,
     generalised,
     is_fixed,
     leaves,
@@ -25,6 +27,39 @@ from offload_compiler.frontend.values import (
     rebuild,
     skeleton,
 )
+
+_DEEP = 5
+
+
+class Situation(NamedTuple):
+    """All that decides the types within some syntax."""
+
+    node: ast.AST
+    setting: Hashable
+    outlines: tuple[tuple[str, Hashable, bool], ...]
+    """Of each variable, with whether it is a Python number."""
+
+    def leads_to(self, later: "Situation", variables: Mapping[str, Binding]) -> bool:
+        """Whether all that has changed is that Python's numbers have met narrow ones."""
+        return self.setting == later.setting and all(
+            before == after or (is_pythons and isinstance(variables[name].value, Mixed))
+            for (name, before, is_pythons), (_, after, _) in zip(
+                self.outlines, later.outlines, strict=True
+            )
+        )
+
+
+def situation(
+    frame: Frame, node: ast.AST, variables: Mapping[str, Binding], carried: Iterable[str] = ()
+) -> Situation:
+    reads = variables if frame.syntax.defines_functions else read_by(node)
+    values = {name: variables[name].value for name in sorted(variables.keys() & {*reads, *carried})}
+    outlines = (
+        (name, outline(value), isinstance(value, ir.Value) and value.type.weak)
+        for name, value in values.items()
+    )
+    setting = (frame.loop_depth, *values, versions_in(*values.values()))
+    return Situation(node, setting, tuple(outlines))
 
 
 class Carried:
@@ -42,27 +77,22 @@ class Carried:
             for value, origin in [self._entry[name]]
         }
         self._loop = loop if frame.loop_depth else None
-        self._shapes |= frame.settled_loops.get(self._situation(), {}) if self._loop else {}
+        self._shapes |= self._settled_before(self._loop) if self._loop else {}
         self._mixed = {name: mixed.count_in(shape.value) for name, shape in self._shapes.items()}
 
-    def _situation(self) -> Hashable:
-        assert self._loop is not None
-        frame = self._frame
-        reads = self._entry if frame.syntax.defines_functions else read_by(self._loop)
-        names = sorted(self._entry.keys() & {*reads, *self._names})
-        values = [self._entry[name].value for name in names]
-        return (
-            self._loop,
-            frame.loop_depth,
-            *names,
-            *map(outline, values),
-            versions_in(*values),
-        )
+    def _settled_before(self, loop: ast.AST) -> Mapping[str, Binding]:
+        frame, now = self._frame, situation(self._frame, loop, self._entry, self._names)
+        if now in frame.settled_loops or frame.loop_depth < _DEEP:
+            return frame.settled_loops.get(now, {})
+        # Types only widen from there, and starting afresh would double the work at each level.
+        last = next((s for s in reversed(frame.settled_loops) if s.node is loop), None)
+        return frame.settled_loops[last] if last and last.leads_to(now, self._entry) else {}
 
     def remember(self) -> None:
         """When a loop around this one is translated again, this one need not settle again."""
         if self._loop is not None:
-            self._frame.settled_loops[self._situation()] = self._shapes
+            now = situation(self._frame, self._loop, self._entry, self._names)
+            self._frame.settled_loops[now] = self._shapes
 
     def inits(self) -> list[ir.Value]:
         self._frame.variables = dict(self._entry)

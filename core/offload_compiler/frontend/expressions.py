@@ -29,6 +29,7 @@ from offload_compiler.frontend.list_types import List, as_it_stands, known_items
 from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
+from offload_compiler.frontend.ndarrays import memory_order
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -41,6 +42,7 @@ from offload_compiler.frontend.values import (
     Slice,
     Static,
     Struct,
+    View,
     as_tuple,
     from_python,
     is_none,
@@ -235,11 +237,14 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
             with fitting.storing(frame, value):
                 members.set_item(frame, holder, place, value)
 
-        return Item(
-            lambda: members.get_item(frame, holder, place),
-            store,
-            lambda got: kind_of(holder).is_part_of(holder, got),
-        )
+        def load() -> AnyValue:
+            got = members.get_item(frame, holder, place)
+            if not isinstance(holder, View):
+                return got
+            arrays = [key for key in place if isinstance(key, View)]
+            return memory_order.of_operator(frame, got, [holder, *arrays])
+
+        return Item(load, store, lambda got: kind_of(holder).is_part_of(holder, got))
     if any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice])):
         raise classes.unmodelled(holder.kind, f"{own[0]} with a slice", "pass it numbers")
     key = evaluate(frame, node.slice)
@@ -421,7 +426,11 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
         receiver = present(frame, evaluate(frame, callee.value))
         if callee.attr in ("extend", "update") and not isinstance(receiver, Struct | Static):
             frame.consumed.update(node.args)
-        return calls.call_method(frame, receiver, callee.attr, *arguments(frame, node))
+        args, kwargs = arguments(frame, node)
+        result = calls.call_method(frame, receiver, callee.attr, args, kwargs)
+        if not isinstance(receiver, View):
+            return result
+        return memory_order.of_call(frame, callee.attr, result, [receiver, *args], callee.value)
     function = evaluate(frame, callee)
     name = builtin_name(function.item) if isinstance(function, Static) else None
     if name in ITERATORS and node in frame.consumed:
@@ -431,10 +440,15 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
     if name in _CONSUMERS:
         frame.consumed.update(node.args[:1])
     args, kwargs = arguments(frame, node)
-    if not (frame.numba and name and isinstance(function, Static)):
+    if not (name and isinstance(function, Static)):
         return calls.call_value(frame, function, args, kwargs)
-    args = numba_rules.arguments(frame, function.item, name, args)
-    return numba_rules.result(frame, name, args, calls.call_value(frame, function, args, kwargs))
+    if frame.numba:
+        args = numba_rules.arguments(frame, function.item, name, args)
+    result = calls.call_value(frame, function, args, kwargs)
+    if name.startswith("numpy.") or name in ("builtins.abs", "builtins.sum", "builtins.pow"):
+        first = next(iter(node.args), None)
+        memory_order.of_call(frame, name, result, [*args, *kwargs.values()], first)
+    return numba_rules.result(frame, name, args, result) if frame.numba else result
 
 
 def _f_string(frame: Frame, node: ast.JoinedStr) -> AnyValue:

@@ -203,7 +203,9 @@ class Frame:
         self.list_types: dict[Hashable, ListType] = {}
         self.translations: dict[Hashable, Translation] = {}
         """Of the functions that give it new lists, for which each call needs its own."""
-        self.settled_loops: dict[Hashable, Mapping[str, Binding]] = {}
+        self.settled_loops: dict[Any, Mapping[str, Binding]] = {}
+        self.samples: dict[Hashable, AnyValue] = {}
+        """Both by `Situation`. A sample is an item of a generator, for its types."""
         self.is_merging_items = False
         self.consumed: set[ast.expr] = set()
         """The expressions whose items are taken at once, and so may be generators."""

@@ -143,6 +143,10 @@ _ROWS: dict[str, Definition] = {
     # The front end's mark on what a `math` function gives in a narrow type, for `float-range`:
     # whether Python has no finite answer either, whether it may overflow, and may underflow.
     "narrow_math": _Row("F bool bool bool ->", _E.CHECK, info=int),
+    # Its marks for `memory-order`. The first: a new array, one whose order NumPy would give it,
+    # whether that order is unknown, and its strides. The second: a use that depends on the order.
+    "ordered_like": _Row("any any bool ... ->", _E.CHECK, info=int),
+    "order_matters": _Row("any ->", _E.CHECK, info=str),
     "call": _Row("... -> ...", _E.CALL, info=Function),
     "external": _Row("... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, External, cost=1000),
     # What allocations are lowered to: the arena's address, and calls of its functions.

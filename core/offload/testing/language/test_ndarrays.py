@@ -114,6 +114,15 @@ def test_assignments_that_overlap(length):
     compare(work, drawn(COUNT, length))
 
 
+def test_a_slice_of_one_is_broadcast_wherever_it_starts():
+    def work(i, m, out):
+        k = i % 3 + 1
+        out[i] = (m[k : k + 1] + 1) * m + m[:, k - 1 : k]
+        out[i, 1:] = m[k + 1 : k + 2]
+
+    compare(work, drawn(5, 40), np.zeros((COUNT, 5, 40)))
+
+
 def test_searching_and_interpolating():
     def work(i, x, xp, fp, out):
         out[i, 0] = np.searchsorted(xp, x[i]) + 100 * np.searchsorted(xp, xp[i], side="right")

@@ -1,5 +1,6 @@
 """Python's own `sum`, `min`, `max`, `any` and `all`, and `math.prod`."""
 
+import ast
 import functools
 import operator
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, loops, members, mixed, overflow
 from offload_compiler.frontend.builtins.registry import register
+from offload_compiler.frontend.carried import situation
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Unreachable
 from offload_compiler.frontend.list_types import is_list
@@ -80,7 +82,7 @@ def _extreme(
     else:
         values = tuple(kept(frame, value) for value in values)
     if len(values) == 1 and (fold := members.as_loop(frame, values[0])) is not None:
-        return _extreme_of_loop(frame, fold, name, default)
+        return _extreme_of_loop(frame, fold, _sample(frame, values[0], fold), name, default)
     items = members.unpack(frame, values[0]) if len(values) == 1 else values
     if default is not None and len(values) != 1:
         raise Refusal(f"{name}() takes a default only with one sequence")
@@ -111,8 +113,19 @@ def _without_losers(frame: Frame, name: str, best: Mixed, items: Sequence[AnyVal
     return mixed.make(frame, best.narrow, filter(may_win, mixed.paths(best)))
 
 
+def _sample(frame: Frame, values: AnyValue, fold: loops.Fold) -> AnyValue | None:
+    """A generator's is kept, or each level of a nest would double the work."""
+    if not (_is_generator(values) and frame.loop_depth and isinstance(frame.node, ast.Call)):
+        return loops.sample(frame, fold)
+    if (key := situation(frame, frame.node, frame.variables)) in frame.samples:
+        return frame.samples[key]
+    if isinstance(found := loops.sample(frame, fold), ir.Value | Mixed):
+        frame.samples[key] = found
+    return found
+
+
 def _extreme_of_loop(
-    frame: Frame, fold: loops.Fold, name: str, default: AnyValue | None
+    frame: Frame, fold: loops.Fold, like: AnyValue | None, name: str, default: AnyValue | None
 ) -> AnyValue:
     def step(state: AnyValue, item: AnyValue) -> AnyValue:
         assert isinstance(state, Struct)
@@ -122,7 +135,7 @@ def _extreme_of_loop(
             boolean(True), choose(frame, has_any, lambda: better(best, other), lambda: other)
         )
 
-    like = loops.sample(frame, fold) or default or _ZERO
+    like = like or default or _ZERO
     blanks = (
         v if v.type.is_pointer and isinstance(v, ir.Const) else ir.Builder.const(v.type, 0)
         for v in leaves(like)

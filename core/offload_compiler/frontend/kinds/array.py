@@ -1,7 +1,7 @@
 """Arrays and their records, and `.flat`. `ndarrays` does the work."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from offload_compiler.frontend.ndarrays import (
     creation,
     flat,
     indexing,
+    memory_order,
     ordering,
 )
 from offload_compiler.frontend.ndarrays import expressions as nd
@@ -61,6 +62,7 @@ def _array_attribute(frame: Frame, array: View, name: str) -> AnyValue:
         case "shape":
             return as_tuple(*shape)
         case "strides":
+            memory_order.note_use(frame, array, "strides")
             return as_tuple(*array.strides)
         case "flat":
             return Flat(items=(array, arrays.size(frame, shape)))
@@ -124,6 +126,10 @@ def _are_for_numpy(
     return not any(classes.special(frame, side, f"__{method}__") for side, method in pairs)
 
 
+def _operated(frame: Frame, function: Callable[..., AnyValue], *operands: AnyValue) -> AnyValue:
+    return memory_order.of_operator(frame, nd.apply(frame, function, *operands), operands)
+
+
 class Operands(Kind[A]):
     """What NumPy's operators and methods take."""
 
@@ -149,19 +155,19 @@ class Operands(Kind[A]):
     def unary(self, frame: Frame, name: str, value: A) -> AnyValue | None:
         if not nd.is_array(value):
             return None
-        return nd.apply(frame, lambda frame, number: dispatch.unary(frame, name, number), value)
+        return _operated(frame, lambda frame, number: dispatch.unary(frame, name, number), value)
 
     def binary(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
         if not _are_for_numpy(frame, name, f"r{name}", left, right):
             return None
         if name == "matmul":
             return frame.call(np.matmul, left, right)
-        return nd.apply(frame, lambda frame, a, b: dispatch.binary(frame, name, a, b), left, right)
+        return _operated(frame, lambda frame, a, b: dispatch.binary(frame, name, a, b), left, right)
 
     def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
         if not _are_for_numpy(frame, name, dispatch.REFLECTED[name], left, right):
             return None
-        return nd.apply(frame, lambda frame, a, b: dispatch.compare(frame, name, a, b), left, right)
+        return _operated(frame, lambda at, a, b: dispatch.compare(at, name, a, b), left, right)
 
 
 class Arrays(Operands[View], of=[View]):

@@ -77,7 +77,7 @@ def fitted(frame: Frame, shape: Indices, value: AnyValue, target: str) -> Indice
         raise Refusal(f"cannot assign {describe(value)} to {target}")
     for axis, extent in enumerate(own, start=len(shape) - len(own)):
         if not nd.is_one(extent):
-            extents[axis] = nd.require_equal(frame, extents[axis], extent)
+            extents[axis] = nd.fit(frame, extents[axis], extent)
     return extents
 
 

@@ -124,11 +124,16 @@ def element(frame: Frame, value: AnyValue, indices: Indices) -> AnyValue:
 def own_indices(shape: Indices, indices: Indices) -> list[ir.Value]:
     """In an array of this shape, which is broadcast."""
     pairs = zip(shape, indices[len(indices) - len(shape) :], strict=True)
-    return [integer(0) if is_one(extent) else index for extent, index in pairs]
+    return [integer(0) if is_at_most_one(extent) else index for extent, index in pairs]
 
 
 def is_one(extent: ir.Value) -> bool:
     return isinstance(extent, ir.Const) and extent.value == 1
+
+
+def is_at_most_one(extent: ir.Value) -> bool:
+    source = extent.source
+    return is_one(extent) or bool(source and source.name == "min" and is_one(source.args[1]))
 
 
 def spread(frame: Frame, shape: Indices, value: AnyValue, kind: np.dtype[Any]) -> View:
@@ -294,10 +299,18 @@ def broadcast(frame: Frame, *shapes: Indices) -> list[ir.Value]:
     result: list[ir.Value] = []
     for axis in range(-max(map(len, shapes)), 0):
         extents = [s[axis] for s in shapes if len(s) >= -axis and not is_one(s[axis])]
-        result.append(
-            functools.reduce(functools.partial(require_equal, frame), extents or [integer(1)])
-        )
+        extents.sort(key=is_at_most_one)
+        result.append(functools.reduce(functools.partial(fit, frame), extents or [integer(1)]))
     return result
+
+
+def fit(frame: Frame, target: ir.Value, extent: ir.Value) -> ir.Value:
+    """The length of an axis over which one of `extent` is broadcast."""
+    if is_same(target, extent) or not is_at_most_one(extent):
+        return require_equal(frame, target, extent)
+    op = frame.builder.op
+    require_equal(frame, target, op("select", op("eq", extent, integer(1)), target, extent))
+    return target
 
 
 def apply(frame: Frame, function: Callable[..., AnyValue], *values: AnyValue) -> View:
