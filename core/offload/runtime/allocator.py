@@ -6,6 +6,7 @@ One that was exported is handed out only after the other library's work.
 """
 
 import contextlib
+import copy
 import functools
 import gc
 import sys
@@ -44,7 +45,10 @@ def _bin_size(size: int) -> int:
 class Allocation:
     """A block in use."""
 
-    __slots__ = ("_allocator", "bin", "earlier", "exports", "memory", "reads", "writes")
+    __slots__ = (
+        *("__weakref__", "_allocator", "_original"),
+        *("bin", "earlier", "exports", "memory", "reads", "writes"),
+    )
 
     def __init__(
         self, allocator: "Allocator", bin: Bin, memory: Memory, earlier: Uses | None = None
@@ -57,6 +61,19 @@ class Allocation:
         self.exports: Exports | None = None
         self.bin = bin
         self._allocator = allocator
+        self._original: Allocation | None = None
+
+    @property
+    def base(self) -> object:
+        """As a NumPy array's: what the memory belongs to, if not to this."""
+        is_adopted = self._original is None and getattr(self, "bin", None) is _ADOPTED
+        return self.memory.handle if is_adopted else self._original
+
+    def alias(self) -> "Allocation":
+        """Another object for the same block, once it is claimed. Their work is ordered as one's."""
+        alias = copy.copy(self)
+        alias._original = self
+        return alias
 
     def claim(self, timeline: Timeline | None) -> None:
         """Comes before `memory` is read, for work on that queue or, with None, on the host."""
@@ -92,7 +109,10 @@ class Allocation:
         return streams
 
     def __del__(self) -> None:
-        self._allocator.give_back(self)
+        if self._original is None:
+            self._allocator.give_back(self)
+        elif self.exports is not None:
+            self._original.exports, self._original.__class__ = self.exports, _Exported
 
 
 class _Exported(Allocation):
@@ -108,7 +128,7 @@ class Loan(Allocation):
 
     def __init__(self, memory: Memory, owner: object) -> None:
         self.memory, self.reads, self.writes, self.earlier = memory, {}, {}, None
-        self._owner, self.exports = owner, None
+        self._owner, self.exports, self._original = owner, None, None
         self.find_stream: Callable[[], AsynchronousStream] | None = None
         """Gives the stream on which the owner would now queue work."""
         self.ready: tuple[AsynchronousStream, Any] | None = None
@@ -225,7 +245,7 @@ class Allocator:
     def forget_exports(self, allocation: Allocation) -> None:
         with self._lock:
             if allocation.exports is not None and not allocation.exports.streams():
-                del self._exported[id(allocation.memory)]
+                self._exported.pop(id(allocation.memory), None)  # an alias may have come first
                 allocation.exports, allocation.__class__ = None, Allocation
 
     def trim(self) -> None:

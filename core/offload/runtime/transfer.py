@@ -68,7 +68,7 @@ def scratch(device: DeviceState, shape: tuple[int, ...], dtype: np.dtype[Any]) -
 class _Exported:
     def __init__(self, region: Region, address: int) -> None:
         layout = region.layout
-        self._allocation = region.allocation
+        self.base = region.allocation
         resources = region.device.resources
         if resources is not None and not resources.context.shares_host_memory:
             resources.allocator.host_views[self] = region.allocation.memory

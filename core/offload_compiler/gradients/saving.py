@@ -1,0 +1,152 @@
+"""Copy on write. What a later sweep needs is left where it is, until something overwrites it.
+
+Then only the part that is overwritten is saved, as an `Undo`. Going backwards, each puts its part
+back: into a copy of the buffer, since the program's own memory stays as the program left it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
+from offload_compiler.gradients.levels import NOWHERE, Level, like
+from offload_compiler.gradients.stores import Store, bare, copied, dressed
+
+
+class Undo:
+    __slots__ = ("key", "old", "ref")
+
+    def __init__(self, level: Level, ref: Ref, array: Any, key: Any = ...) -> None:
+        self.ref = ref
+        if key is ...:
+            self.key, self.old = key, copied(level, array)
+        else:
+            self.key, self.old = snapshot(key), level.get_item(bare(array), key, NOWHERE)
+
+    def back(self, sweep: Any) -> None:
+        sweep.values.restore(self)
+
+
+def snapshot(key: Any) -> Any:
+    if isinstance(key, tuple | list):
+        return like(key, map(snapshot, key))
+    return key.copy() if isinstance(key, ARRAYS) else key
+
+
+class Needs(dict[Buffer, list[int]]):
+    """For each buffer, the span in which elements are needed as they are now."""
+
+    def add(self, ref: Ref) -> None:
+        low, high = ref.start + ref.form.low, ref.start + ref.form.high
+        if (span := self.get(ref.buffer)) is None:
+            self[ref.buffer] = [low, high]
+            return
+        if low < span[0]:
+            span[0] = low
+        if high > span[1]:
+            span[1] = high
+
+    def are_hit(self, ref: Ref, key: Any = ...) -> bool:
+        """Whether a write needs an Undo. They are taken to be met by it."""
+        if (span := self.get(ref.buffer)) is None:
+            return False
+        form = ref.form
+        low, high = ref.start + form.low, ref.start + form.high
+        if high <= span[0] or span[1] <= low:
+            return False
+        if form.is_dense and key is ...:
+            if low <= span[0] and span[1] <= high:
+                del self[ref.buffer]
+            elif low <= span[0]:
+                span[0] = high
+            elif span[1] <= high:
+                span[1] = low
+        return True
+
+
+class Nested:
+    """Tuples, lists and dicts as they were, with a Ref for each array."""
+
+    __slots__ = ("refs", "structure")
+
+    def __init__(self, structure: Any, refs: list[Ref]) -> None:
+        self.structure, self.refs = structure, refs
+
+
+def replaced(value: Any, is_leaf: Any, change: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return like(value, [replaced(item, is_leaf, change) for item in value])
+    if type(value) is dict:
+        return {name: replaced(item, is_leaf, change) for name, item in value.items()}
+    return change(value) if is_leaf(value) else value
+
+
+def frozen(value: Any, ref_of: Any, arrays: list[tuple[Ref, Any]]) -> Any:
+    """Adds the arrays within it to `arrays`."""
+    refs: list[Ref] = []
+
+    def note(array: Any) -> Ref:
+        refs.append(ref_of(array))
+        arrays.append((refs[-1], array))
+        return refs[-1]
+
+    structure = replaced(value, is_tracked, note)
+    return Nested(structure, refs) if refs else structure
+
+
+class Values:
+    """What the buffers hold, at the point that a sweep has come to."""
+
+    def __init__(self, level: Level, stores: dict[Buffer, Store]) -> None:
+        self._level, self.stores = level, stores
+        self._private: set[Buffer] = set()
+
+    def view(self, ref: Ref) -> Any:
+        return self.stores[ref.buffer].view(ref)
+
+    def of(self, place: Any) -> Any:
+        """An operand, of the type that the program gave."""
+        if type(place) is Ref:
+            value, form = self.stores[place.buffer].view(place), place.form
+            return value if form.device is None else dressed(value, form)
+        if type(place) is Nested:
+            return replaced(place.structure, lambda item: type(item) is Ref, self.of)
+        return place
+
+    def to_write(self, ref: Ref) -> Any:
+        buffer = ref.buffer
+        if buffer not in self._private:
+            if (store := self.stores.get(buffer)) is None:
+                self.stores[buffer] = Store.for_view(self._level, ref)
+            else:
+                self.stores[buffer] = store.copy(self._level, buffer)
+            self._private.add(buffer)
+        return self.stores[buffer].view(ref)
+
+    def restore(self, undo: Undo) -> None:
+        ref = undo.ref
+        if undo.key is ... and ref.is_whole:
+            self.stores[ref.buffer] = Store(undo.old, ref)
+            self._private.discard(ref.buffer)
+        else:
+            self._level.set_item(self.to_write(ref), undo.key, undo.old, NOWHERE)
+
+    def create(self, ref: Ref, array: Any) -> None:
+        """Takes a result that was computed again."""
+        buffer, form, array = ref.buffer, ref.form, bare(array)
+        is_alike = array.strides == form.strides and isinstance(array, np.ndarray) != bool(
+            form.remote
+        )
+        is_all = form.high - form.low == buffer.high - buffer.low
+        if is_alike and is_all and (form.remote or array.flags.writeable):
+            self.stores[buffer] = Store(array, ref)
+            self._private.add(buffer)
+        else:
+            self.drop(buffer)
+            self._level.set_item(self.to_write(ref), ..., array, NOWHERE)
+
+    def drop(self, buffer: Buffer) -> None:
+        self.stores.pop(buffer, None)
+        self._private.discard(buffer)

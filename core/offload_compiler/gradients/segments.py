@@ -1,0 +1,207 @@
+"""Checkpoints: a run that is not known to be long, in about the square root of its states.
+
+A tape begins by keeping all that the way back needs. Once that is more than a few dozen steps
+touch, it goes on in segments that keep only their inputs, and are run again one at a time. Each
+ends when it would keep as much as all checkpoints so far, so the k-th is k states long, and n
+steps take about sqrt(2n) checkpoints and a last segment of that length.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from typing import Any
+
+from offload_compiler.gradients.buffers import Buffer, Ref, span_of
+from offload_compiler.gradients.levels import Level
+from offload_compiler.gradients.saving import Needs, Undo
+from offload_compiler.gradients.steps import Step, Sweep, Write, refs_in
+from offload_compiler.gradients.stores import Store, viewed_to_copy
+
+LEAST_KEPT = 1 << 20
+"""So many bytes are kept in any case."""
+_STEPS_KEPT, _MOST_KEPT = 64, 64 << 20
+"""And what so many steps touch, up to so many bytes."""
+_BUFFERS_KEPT = 8
+"""And the largest buffers, which a program is likely to hold itself."""
+_LEAST_SEGMENT = 1 << 17
+_RECORD_BYTES = 300
+
+
+class Log:
+    """A tape's steps, and the memory that they need."""
+
+    def __init__(self, level: Level) -> None:
+        self._level = level
+        self.steps: list[Any] = []
+        """The latest segment's."""
+        self.stores: dict[Buffer, Store] = {}
+        self.replays = False
+        """Whether the latest segment is to be run again, so that passive steps count too."""
+        self._first = self.steps
+        self._segments: list[tuple[list[Step], list[Undo]]] = []
+        self._needs = Needs()
+        self.weight, self.limit = 0, LEAST_KEPT
+        """The bytes that the latest segment needs on the way back, and where it may end."""
+        self._checkpoints = 0
+        self._born: set[Buffer] = set()
+        self._weighed: set[Buffer] = set()
+        self._saved: dict[Buffer, int] = {}
+        self._covered: dict[Buffer, tuple[int, int]] = {}
+        """The spans that the latest segment has saved in one piece."""
+
+    def need(self, ref: Ref, array: Any) -> None:
+        """The way back reads it as it is now."""
+        buffer = ref.buffer
+        if self.replays:
+            if buffer not in self._weighed:
+                self._weighed.add(buffer)
+                self.weight += buffer.size if buffer in self._born else 0
+            self.need_to_replay(ref, array)
+            return
+        self._needs.add(ref)
+        if buffer not in self.stores:
+            self.stores[buffer] = Store.around(array, ref)
+            self.weight += buffer.size
+
+    def need_to_replay(self, ref: Ref, array: Any) -> None:
+        buffer = ref.buffer
+        if buffer in self._born or (buffer in self._covered and self._is_covered(ref)):
+            return
+        self._needs.add(ref)
+        if buffer not in self.stores:
+            self.stores[buffer] = Store.around(array, ref)
+            self._checkpoints += min(buffer.size, self.limit)
+
+    def bear(self, ref: Ref) -> None:
+        """A replay will make it."""
+        self._born.add(ref.buffer)
+
+    def overwrite(self, ref: Ref, array: Any, key: Any = ...) -> None:
+        """Comes before the write."""
+        if not self.replays:
+            if self._needs.are_hit(ref, key):
+                self.steps.append(undo := Undo(self._level, ref, array, key))
+                self.weight += undo.old.nbytes
+            return
+        buffer = ref.buffer
+        if buffer in self._weighed:
+            self.weight += ref.form.nbytes
+        if buffer in self._born or self._is_covered(ref) or not self._needs.are_hit(ref, key):
+            return
+        size = self._saved.get(buffer, 0) + _RECORD_BYTES + (key is ...) * ref.form.nbytes
+        if 2 * size < buffer.high - buffer.low:
+            undo = self._checkpoint(ref, array, key)
+            self._saved[buffer] = size + (key is not ...) * undo.old.nbytes
+        else:
+            self._save_whole(buffer)
+
+    def abandon(self, buffer: Buffer) -> None:
+        """Its memory is about to be written under another Buffer."""
+        if buffer in self._needs:
+            self._save_whole(buffer)
+
+    def _save_whole(self, buffer: Buffer) -> None:
+        span = span_of(buffer, buffer.low, buffer.high)
+        array = viewed_to_copy(self._level, self.stores[buffer].afresh(buffer), span)
+        self._needs.pop(buffer, None)
+        if self.replays:
+            self._checkpoint(span, array, ...)
+            self._covered[buffer] = buffer.low, buffer.high
+        else:
+            self.steps.append(Undo(self._level, span, array))
+
+    def _checkpoint(self, ref: Ref, array: Any, key: Any) -> Undo:
+        self._segments[-1][1].append(undo := Undo(self._level, ref, array, key))
+        self._checkpoints += undo.old.nbytes
+        return undo
+
+    def _is_covered(self, ref: Ref) -> bool:
+        low, high = self._covered.get(ref.buffer, (0, 0))
+        return low <= ref.start + ref.form.low and ref.start + ref.form.high <= high
+
+    def review(self) -> None:
+        """Between two steps, once the weight is past the limit: ends the segment if it is time."""
+        widest = max(map(_bytes_touched, self.steps[-32:]), default=0)
+        if self.replays:
+            allowed = max(self._checkpoints, 4 * widest)
+        else:
+            allowed = 4 * widest + min(_STEPS_KEPT * widest, _MOST_KEPT)
+            allowed += sum(heapq.nlargest(_BUFFERS_KEPT, (buffer.size for buffer in self.stores)))
+        if self.weight <= allowed:
+            self.limit = max(allowed, self.weight + self.weight // 4)
+            return
+        self.steps, self.replays = [], True
+        self._segments.append((self.steps, []))
+        self.weight, self.limit = 0, max(self._checkpoints, _LEAST_SEGMENT)
+        self._born, self._weighed, self._saved, self._covered = set(), set(), {}, {}
+
+    def detach(self) -> None:
+        """Copies what it reads in the program's memory, which may change from here on."""
+        for buffer, store in self.stores.items():
+            self.stores[buffer] = store.copy(self._level, buffer)
+
+    def close(self) -> None:
+        self._needs.clear()
+        self._born, self._weighed = set(), set()
+
+    def go_back(self, sweep: Sweep, is_last: bool) -> None:
+        """The last time, it frees each record as it passes."""
+        segments = self._segments if is_last else list(self._segments)
+        while segments:
+            steps, checkpoint = segments.pop()
+            for undo in reversed(checkpoint):
+                sweep.values.restore(undo)
+            _unwind(_replayed(steps, sweep), sweep)
+            for undo in reversed(checkpoint):  # earlier segments need what the replay overwrote
+                sweep.values.restore(undo)
+            if is_last:
+                steps.clear()
+        _unwind(self._first if is_last else list(self._first), sweep)
+
+
+def _bytes_touched(step: Any) -> int:
+    if type(step) is Undo:
+        return 0
+    refs = itertools.chain(step.inputs(), step.needed(), step.written(), step.created())
+    return sum({(ref.buffer, ref.start): ref.form.nbytes for ref in refs}.values())
+
+
+def _unwind(steps: list[Any], sweep: Sweep) -> None:
+    while steps:
+        steps.pop().back(sweep)
+
+
+def _replayed(steps: list[Step], sweep: Sweep) -> list[Any]:
+    """Runs them again. Gives them with an Undo for each write that the way back must undo."""
+    values, needs, result = sweep.values, Needs(), list[Any]()
+    for step, spent in zip(steps, _spent_results(steps), strict=True):
+        for ref in step.needed():
+            needs.add(ref)
+        result.append(step)
+        for ref in step.written():
+            key = values.of(step.key) if type(step) is Write else ...
+            if needs.are_hit(ref, key):
+                result.append(Undo(sweep.level, ref, values.view(ref), key))
+        step.run(sweep)
+        for ref in step.needed_results():
+            needs.add(ref)
+        for buffer in spent:
+            values.drop(buffer)
+    return result
+
+
+def _spent_results(steps: list[Step]) -> list[list[Buffer]]:
+    """For each step, the results that no later one reads, forwards or backwards."""
+    made = {ref.buffer for step in steps for ref in step.created()}
+    if not made:
+        return [[]] * len(steps)
+    for step in steps:
+        made.difference_update(ref.buffer for ref in step.needed())
+        made.difference_update(ref.buffer for ref in step.needed_results())
+    spent = []
+    for step in reversed(steps):
+        refs = refs_in((*step.inputs(), *step.written(), *step.created()))
+        spent.append(last := [ref.buffer for ref in refs if ref.buffer in made])
+        made.difference_update(last)
+    return spent[::-1]

@@ -1,0 +1,275 @@
+"""The records of a tape. Each can go backwards, and most can be run again.
+
+An operand's *place* is its Ref, or else the value itself.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from offload.runtime.array import Array
+from offload_compiler.gradients.buffers import Buffer, Ref
+from offload_compiler.gradients.levels import (
+    NO_KEYWORDS,
+    PLAIN,
+    REPLACE,
+    Level,
+    Refusal,
+    Traced,
+    like,
+)
+from offload_compiler.gradients.primitives import RESULT, NoRule, Rule, Site, Wanted
+from offload_compiler.gradients.saving import Nested, Values
+from offload_compiler.gradients.shadows import Shadows, is_zero
+from offload_compiler.gradients.stores import Store, dressed
+
+
+class Sweep:
+    """One way back through a tape. All that it computes goes through `level`."""
+
+    def __init__(self, level: Level, traced: Traced, stores: dict[Buffer, Store]) -> None:
+        self.level, self.traced = level, traced
+        self.values, self.shadows = Values(level, stores), Shadows(level)
+
+
+class Step:
+    __slots__ = ()
+
+    def back(self, sweep: Sweep) -> None:
+        """Turns the cotangents of the state after it into those of the state before."""
+
+    def run(self, sweep: Sweep) -> None:
+        """Does again what it did to arrays."""
+
+    def needed(self) -> Iterable[Ref]:
+        """What `back` reads, as it was before the step."""
+        return ()
+
+    def needed_results(self) -> Iterable[Ref]:
+        return ()
+
+    def inputs(self) -> Iterable[Ref]:
+        """What `run` reads."""
+        return ()
+
+    def written(self) -> Iterable[Ref]:
+        return ()
+
+    def created(self) -> Iterable[Ref]:
+        """The results that `run` makes."""
+        return ()
+
+
+def refs_in(places: Iterable[Any]) -> Iterator[Ref]:
+    for place in places:
+        if type(place) is Ref:
+            yield place
+        elif type(place) is Nested:
+            yield from place.refs
+
+
+class Call(Step):
+    """Of a function with a Rule. For several results, `result` is a list or a tuple of places."""
+
+    __slots__ = ("kwargs", "places", "result", "rule", "site", "wanted")
+
+    def __init__(
+        self, rule: Rule, wanted: Wanted, places: Any, kwargs: Any, result: Any, site: Site
+    ) -> None:
+        self.rule, self.wanted, self.site = rule, wanted, site
+        self.places, self.kwargs, self.result = places, kwargs, result
+
+    def back(self, sweep: Sweep) -> None:
+        shadows, result = sweep.shadows, self.result
+        if isinstance(result, tuple | list):
+            g: Any = tuple([self._cotangent(shadows, place) for place in result])
+            if any(part is not None for part in g):
+                self._pull(sweep, g)
+        elif (g := self._cotangent(shadows, result)) is not None:
+            self._pull(sweep, g)
+        for ref in self._results():
+            sweep.values.drop(ref.buffer)
+
+    def _cotangent(self, shadows: Shadows, place: Any) -> Any:
+        g = shadows.take(place)
+        if g is None or type(place) is not Ref:
+            return g
+        return dressed(g, place.form) if place.form.floats else None
+
+    def _pull(self, sweep: Sweep, g: Any) -> None:
+        rule, values, wanted = self.rule, sweep.values, self.wanted
+        if rule.vjp is None or True not in wanted:
+            return
+        needed = rule.needed(wanted)[1]
+        args = [
+            place.form.stand_in if type(place) is Ref and n not in needed else values.of(place)
+            for n, place in enumerate(self.places)
+        ]
+        read = values.of if RESULT in needed else _stand_in
+        result = self.result
+        result = (
+            like(result, map(read, result)) if isinstance(result, tuple | list) else read(result)
+        )
+        vjp = rule.vjp if sweep.level is PLAIN else sweep.traced(rule.vjp)
+        try:
+            cotangents = vjp(g, wanted, result, *args, **values.of(self.kwargs))
+        except NoRule as error:
+            if is_zero(sweep.level, g):
+                return
+            raise self.site.error(error.cause, error.cure) from None
+        for place, is_wanted, cotangent in zip(self.places, wanted, cotangents, strict=False):
+            if is_wanted and cotangent is not None:
+                sweep.shadows.add(place, cotangent)
+
+    def run(self, sweep: Sweep) -> None:
+        if not self.created():
+            return
+        values = sweep.values
+        args = [values.of(place) for place in self.places]
+        result = sweep.level.apply(self.rule, args, values.of(self.kwargs), self.site)
+        if type(self.result) is Ref:
+            values.create(self.result, result)
+            return
+        for place, item in zip(self.result, result, strict=True):
+            if type(place) is Ref:
+                values.create(place, item)
+
+    def needed(self) -> Iterable[Ref]:
+        if True not in self.wanted:
+            return ()
+        needed = self.rule.needed(self.wanted)[1]
+        kept = (p for n, p in enumerate(self.places) if n in needed or type(p) is Nested)
+        return refs_in((*kept, self.kwargs))
+
+    def needed_results(self) -> Iterable[Ref]:
+        return self._results() if RESULT in self.rule.needed(self.wanted)[1] else ()
+
+    def inputs(self) -> Iterable[Ref]:
+        return refs_in((*self.places, self.kwargs)) if self.created() else ()
+
+    def created(self) -> Iterable[Ref]:
+        return self._results() if self.rule.replays else ()
+
+    def _results(self) -> Iterable[Ref]:
+        result = self.result
+        if type(result) is Ref:
+            return (result,)
+        return [p for p in result if type(p) is Ref] if isinstance(result, tuple | list) else ()
+
+
+def _stand_in(place: Any) -> Any:
+    return place.form.stand_in if type(place) is Ref else place
+
+
+class Write(Step):
+    """`target[key] = value`, or with a sign `+=` or `-=`. The key is `...`, or a fancy index."""
+
+    __slots__ = ("is_wanted", "key", "sign", "site", "target", "value")
+
+    def __init__(
+        self, target: Ref, key: Any, value: Any, sign: int, is_wanted: bool, site: Site
+    ) -> None:
+        self.target, self.key, self.value, self.sign = target, key, value, sign
+        self.is_wanted, self.site = is_wanted, site
+
+    def back(self, sweep: Sweep) -> None:
+        shadows, target = sweep.shadows, self.target
+        if not shadows.has(target.buffer) or (self.sign != REPLACE and not self.is_wanted):
+            return
+        if self.key is not ...:
+            g = self._gathered(sweep)
+        else:
+            g = shadows.clear(target) if self.sign == REPLACE else shadows.keep(target)
+        if self.is_wanted and g is not None:
+            g = sweep.level.apply(_NEGATIVE, (g,), NO_KEYWORDS, self.site) if self.sign < 0 else g
+            shadows.add(self.value, g)
+
+    def _gathered(self, sweep: Sweep) -> Any:
+        level = sweep.level
+        shadow, key, g = sweep.shadows.view(self.target), sweep.values.of(self.key), None
+        nothing = np.zeros((), shadow.dtype)
+        if self.is_wanted:
+            g = level.get_item(shadow, key, self.site)
+            if self.sign == REPLACE and np.ndim(g) and not _is_mask(key):
+                level.set_item(g, _overwritten(shadow, key, g.shape), nothing, self.site)
+        if self.sign == REPLACE:
+            level.set_item(shadow, key, nothing, self.site)
+        return g
+
+    def run(self, sweep: Sweep) -> None:
+        values = sweep.values
+        target = dressed(values.to_write(self.target), self.target.form)
+        sweep.level.write(target, values.of(self.key), values.of(self.value), self.sign, self.site)
+
+    def needed(self) -> Iterable[Ref]:
+        return refs_in((self.key,))
+
+    def inputs(self) -> Iterable[Ref]:
+        return refs_in((self.key, self.value, None if self.sign == REPLACE else self.target))
+
+    def written(self) -> Iterable[Ref]:
+        return (self.target,)
+
+
+def _is_mask(key: Any) -> bool:
+    return isinstance(key, np.ndarray | Array) and key.dtype.kind == "b"
+
+
+def _overwritten(array: Any, key: Any, shape: tuple[int, ...]) -> Any:
+    """Which of the values that are assigned to these elements give way to a later one."""
+    tickets: Any = np.arange(math.prod(shape)).reshape(shape)
+    if isinstance(array, Array):
+        tickets, last = array.device.array(tickets), array.device.empty(array.shape, np.int64)
+    else:
+        last = np.empty(array.shape, np.int64)
+    last[key] = tickets
+    return last[key] != tickets
+
+
+def _negated_cotangent(g: Any, *rest: Any) -> Any:
+    return (-g,)
+
+
+_NEGATIVE = Rule(np.negative, _negated_cotangent, None, ())
+
+
+class Activation(Step):
+    """Before this the buffer was passive, so its shadow is of no more use."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+
+    def back(self, sweep: Sweep) -> None:
+        sweep.shadows.drop(self.buffer)
+
+
+class Join(Step):
+    """An argument that was set apart becomes part of its memory's own buffer."""
+
+    __slots__ = ("alias", "main")
+
+    def __init__(self, main: Ref, alias: Ref) -> None:
+        self.main, self.alias = main, alias
+
+    def back(self, sweep: Sweep) -> None:
+        if (g := sweep.shadows.clear(self.main)) is not None:
+            sweep.shadows.add(self.alias, g)
+
+
+class Taint(Step):
+    __slots__ = ("place", "refusal")
+
+    def __init__(self, place: Any, refusal: Refusal) -> None:
+        self.place, self.refusal = place, refusal
+
+    def back(self, sweep: Sweep) -> None:
+        shadows, place = sweep.shadows, self.place
+        g = shadows.read(place) if type(place) is Ref else shadows.numbers.get(id(place))
+        if not is_zero(sweep.level, g):
+            raise self.refusal.error()

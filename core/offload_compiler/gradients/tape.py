@@ -1,0 +1,241 @@
+"""Reverse mode: records what a function does to active values, and then goes back through it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.runtime.array import Array
+from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
+from offload_compiler.gradients.differentiating import (
+    AS_SETTING,
+    OVERLAPPING,
+    SEQUENCES,
+    Differentiating,
+    check_plain,
+    target_of,
+)
+from offload_compiler.gradients.levels import (
+    NO_KEYWORDS,
+    NUMBERS,
+    PLAIN,
+    REPLACE,
+    Refusal,
+    Traced,
+    current,
+    like,
+)
+from offload_compiler.gradients.primitives import RESULT, Rule, Site
+from offload_compiler.gradients.saving import frozen
+from offload_compiler.gradients.segments import Log
+from offload_compiler.gradients.steps import Activation, Call, Join, Sweep, Taint, Write
+from offload_compiler.gradients.stores import as_number, copied, dressed, zeros
+
+_CONTAINERS = (tuple, list, dict)
+_Arrays = list[tuple[Ref, Any]]
+
+
+class Tape(Differentiating):
+    def __init__(self, traced: Traced) -> None:
+        super().__init__(traced)
+        self.log = Log(self.outer)
+        self._watched: list[Any] = []
+        self._outputs: list[Any] = []
+        self._again = False
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        self.log.close()
+        if error[0] is not None:  # its traceback may hold this tape for long
+            self.log = Log(PLAIN)
+
+    def watch(self, value: Any) -> Any:
+        """What to give the function in place of an argument whose gradient is wanted."""
+        value = self._set_apart(value)
+        if type(value) in NUMBERS:
+            self.numbers[id(value)] = value
+        self._watched.append(self.buffers.ref(value) if is_tracked(value) else value)
+        return value
+
+    def finish(self, outputs: Sequence[Any], again: bool = False) -> None:
+        """With `again`, `pull` may come many times, and after the program's arrays have changed."""
+        self._outputs = [
+            None if not self.is_own(x) else x if type(x) in NUMBERS else self.buffers.ref(x)
+            for x in outputs
+        ]
+        self._again = again
+        if again:
+            self.log.detach()
+
+    def pull(self, cotangents: Sequence[Any]) -> list[Any]:
+        """From one for each output, or None, to one for each argument that was watched."""
+        stores = dict(self.log.stores) if self._again else self.log.stores
+        sweep = Sweep(current() or PLAIN, self.traced, stores)
+        try:
+            with np.errstate(all="ignore"):
+                for place, cotangent in zip(self._outputs, cotangents, strict=True):
+                    if place is not None and cotangent is not None:
+                        sweep.shadows.add(place, cotangent)
+                self.log.go_back(sweep, not self._again)
+                return [_gradient(sweep, place) for place in self._watched]
+        finally:
+            stores.clear()
+            if not self._again:
+                self.log = Log(PLAIN)
+
+    def apply(self, rule: Rule, args: Any, kwargs: Mapping[str, Any], site: Site) -> Any:
+        log = self.log
+        wanted = tuple([self.is_own(value) for value in args])
+        if rule.vjp is None:
+            wanted = (False,) * len(args)
+        elif kwargs or not NUMBERS.issuperset(map(type, args)):
+            settings = [value for value in args if isinstance(value, _CONTAINERS)]
+            if (settings or kwargs) and self._has_own_within((settings, kwargs)):
+                result = self.outer.apply(rule, args, kwargs, site)
+                self.spoil(result, Refusal(site, *AS_SETTING))
+                return result
+        is_wanted = True in wanted
+        if not (is_wanted or log.replays):
+            return self.outer.apply(rule, args, kwargs, site)
+        if log.weight > log.limit:
+            log.review()
+        arrays: _Arrays = []
+        nested: _Arrays = []
+        places = tuple([self._place(value, arrays, nested) for value in args])
+        keywords = frozen(dict(kwargs), self.buffers.ref, nested) if kwargs else NO_KEYWORDS
+        if not all(type(array) in (np.ndarray, Array) for _, array in arrays):
+            if not is_wanted:
+                return self.outer.apply(rule, args, kwargs, site)
+            for _, array in arrays:
+                check_plain(array, site)
+        result = self.outer.apply(rule, args, kwargs, site)
+        wanted, needed = rule.needed(wanted)
+        if type(result) in NUMBERS:
+            if not is_wanted:
+                return result
+            self.numbers[id(result)] = outcome = result
+            made: _Arrays = []
+        else:
+            result, outcome, made = self._take_results(result, arrays + nested, is_wanted)
+            if outcome is None:
+                return result
+        if log.replays and rule.replays and made:
+            for ref, array in arrays + nested:
+                log.need_to_replay(ref, array)
+            for ref, _ in made:
+                log.bear(ref)
+        if is_wanted:
+            for position in needed:
+                if 0 <= position < len(places) and type(ref := places[position]) is Ref:
+                    log.need(ref, args[position])
+            for ref, array in nested + made if RESULT in needed else nested:
+                log.need(ref, array)
+        log.steps.append(Call(rule, wanted, places, keywords, outcome, site))
+        return result
+
+    def _place(self, value: Any, arrays: _Arrays, nested: _Arrays) -> Any:
+        if isinstance(value, ARRAYS):
+            if not is_tracked(value):
+                return value
+            arrays.append((ref := self.buffers.ref(value), value))
+            return ref
+        return frozen(value, self.buffers.ref, nested) if isinstance(value, _CONTAINERS) else value
+
+    def _take_results(
+        self, result: Any, operands: _Arrays, is_wanted: bool
+    ) -> tuple[Any, Any, _Arrays]:
+        """The result; its place, or None if there is nothing to record; and its new arrays."""
+        result, places = self._own_results(result, [array for _, array in operands])
+        is_several = isinstance(result, SEQUENCES)
+        items, made = result if is_several else (result,), []
+        for place, item in zip(places, items, strict=True):
+            if type(place) is Ref:
+                place.buffer.is_active = is_wanted and bool(place.form.floats)
+                made.append((place, item))
+            elif place is not None and is_wanted:
+                self.numbers[id(place)] = place
+        if not is_several:
+            return result, places[0], made
+        if not any(place is not None for place in places):
+            return result, None, made
+        kept = [None if is_tracked(item) else item for item in items]
+        pairs = zip(places, kept, strict=True)
+        return result, like(result, [item if p is None else p for p, item in pairs]), made
+
+    def write(self, array: Any, key: Any, value: Any, sign: int, site: Site) -> None:
+        is_wanted = self.is_own(value)
+        is_spoilt = isinstance(value, SEQUENCES) and self._has_own_within(value)
+        if not (is_tracked(array) and (is_wanted or is_spoilt or self.buffers.find(array))):
+            return self.outer.write(array, key, value, sign, site)
+        target, index = target_of(array, key)
+        if not is_tracked(target):
+            return self.outer.write(array, key, value, sign, site)
+        log = self.log
+        if log.weight > log.limit:
+            log.review()
+        ref = self.to_write(target)
+        arrays: _Arrays = []
+        indices: _Arrays = []
+        place, where = self._place(value, arrays, arrays), self._place(index, indices, indices)
+        is_wanted = is_wanted and bool(ref.form.floats)
+        if is_wanted or ref.buffer.is_active:
+            for each in (array, value):
+                check_plain(each, site)
+            for each, held in indices:
+                log.need(each, held)
+        if log.replays:
+            for each, held in arrays + indices + [(ref, target)] * (sign != REPLACE):
+                log.need_to_replay(each, held)
+        # The step comes first, so that on the way back it finds an index that it overwrote.
+        position = len(log.steps)
+        log.overwrite(ref, target, index)
+        self.outer.write(array, key, value, sign, site)
+        step = Write(ref, where, place, sign, is_wanted, site)
+        if ref.buffer.is_active or is_wanted or log.replays:
+            log.steps.insert(position, step)
+        if is_wanted:
+            self.activate(ref.buffer, position)
+        if is_spoilt:
+            self.spoil(target, Refusal(site, *AS_SETTING))
+        elif is_wanted and ref.form.overlaps:
+            self.spoil(target, Refusal(site, *OVERLAPPING))
+        return None
+
+    def activate(self, buffer: Buffer, position: int) -> None:
+        """From the step at that position on."""
+        if not buffer.is_active:
+            buffer.is_active = True
+            self.log.steps.insert(position, Activation(buffer))
+
+    def _spoil_number(self, number: Any, refusal: Refusal) -> None:
+        self.numbers[id(number)] = number
+        self.log.steps.append(Taint(number, refusal))
+
+    def _spoil_array(self, ref: Ref, refusal: Refusal) -> None:
+        self.activate(ref.buffer, len(self.log.steps))
+        self.log.steps.append(Taint(ref, refusal))
+
+    def _join(self, main: Buffer, aliases: list[Ref]) -> None:
+        log = self.log
+        for buffer in (main, *(alias.buffer for alias in aliases)):
+            log.abandon(buffer)
+        for alias in reversed(aliases):
+            if alias.buffer.is_active:
+                self.activate(main, len(log.steps))
+                log.steps.append(Join(Ref(main, alias.start, alias.form), alias))
+
+
+def _gradient(sweep: Sweep, place: Any) -> Any:
+    level = sweep.level
+    if type(place) is Ref:
+        form, g = place.form, sweep.shadows.read(place)
+        if g is None:
+            g = zeros(level, form.shape, form.dtype, form.remote)
+        elif not (place.is_whole and place.buffer in sweep.shadows.stores):
+            g = copied(level, g)
+        return dressed(g, form)
+    if type(place) not in NUMBERS:
+        return np.zeros_like(place)
+    return as_number(level, sweep.shadows.numbers.get(id(place), 0.0), place)
