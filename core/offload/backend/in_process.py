@@ -56,8 +56,8 @@ class KernelContext(Context):
         """
 
     @abstractmethod
-    def run_together(self, launches: Sequence[tuple[Any, Grid, Sequence[Any]]]) -> None:
-        """As if one after another. None of them may fail. A signal is handled afterwards."""
+    def together(self, launches: Sequence[tuple[Any, Grid, Sequence[Any]]]) -> Callable[[], None]:
+        """Runs launches that cannot fail as if in turn: once, and ahead of any signal's handler."""
 
     @abstractmethod
     def meter(self, kernel: Any, traffic: Sequence[Traffic]) -> Meter:

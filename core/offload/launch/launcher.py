@@ -235,6 +235,16 @@ def written_by(launcher: Launcher, args: tuple[Any, ...]) -> tuple[list[Any], li
     return [arguments.values[position] for position in found.executable.written], found.guards
 
 
+def checked_launch(
+    launcher: Launcher, args: tuple[Any, ...]
+) -> tuple[Specialisation, Grid, list[Any]]:
+    """The code, the grid and the arguments of a launch that is not refused. Nothing runs."""
+    route, (place, variant, arguments) = launcher._route, launcher._route.prepare(args, {})
+    found = route.kernel._specialise(variant, arguments, route.grid)
+    _check_written(arguments, found.executable, place)
+    return found, route.grid, arguments.values
+
+
 def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:
     return kernel.over(grid.shape, group=grid.group, on=on)
 

@@ -220,6 +220,13 @@ def comparisons_implied(
     condition: ir.Value, *, holds: bool
 ) -> Iterator[tuple[str, ir.Value, ir.Value]]:
     """The orderings of integers that follow from a condition's being true, or false."""
+    for source, is_true in tests_implied(condition, holds=holds):
+        if source.name in _NEGATED:
+            yield source.name if is_true else _NEGATED[source.name], source.args[0], source.args[1]
+
+
+def tests_implied(condition: ir.Value, *, holds: bool) -> Iterator[tuple[ir.Op, bool]]:
+    """The comparisons of integers whose outcomes follow from a condition's."""
     facts = [(condition, holds)]
     while facts:
         condition, holds = facts.pop()
@@ -229,8 +236,8 @@ def comparisons_implied(
             facts.append((source.args[0], not holds))
         elif source.name == ("and" if holds else "or"):
             facts += [(arg, holds) for arg in source.args]
-        elif source.name in _NEGATED and source.args[0].type.is_integer:
-            yield source.name if holds else _NEGATED[source.name], source.args[0], source.args[1]
+        elif source.name in ir.COMPARISONS and source.args[0].type.is_integer:
+            yield source, holds
 
 
 def union(first: Range, second: Range) -> Range:

@@ -28,6 +28,8 @@ class Place:
     widest_float: type = np.float64
     keeps_arrays = False
     """Whether it has copies of arrays, which Python must ask for before it touches them."""
+    takes_shortcuts = True
+    """Whether a region may launch its kernel there without asking it."""
 
     def __init__(self, device: Device) -> None:
         self.device = device

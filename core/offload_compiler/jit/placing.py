@@ -11,6 +11,8 @@ from offload.errors import CompileError
 from offload.runtime.places import Place as Where
 from offload_compiler.api.callables import is_for_cpu
 from offload_compiler.api.helpers import Helper
+from offload_compiler.jit import time_loops
+from offload_compiler.jit.deferral import Deferral
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.numba_arithmetic import for_python
 from offload_compiler.jit.numba_dialect import (
@@ -40,11 +42,28 @@ class Programs:
         self.around, self._options, self._report = around, options, report
         self.suspends = bool(around.function.__code__.co_flags & _SUSPENDS)
         """Then other code runs between its steps, so its arrays must stay with the host."""
-        self._added = {f"{PREFIX}in_place": self._in_place}
+        self._added = {f"{PREFIX}in_place": self._in_place, **time_loops.TOOLS}
+
+    @functools.cached_property
+    def _plain(self) -> Program:
+        return Program(self.around, self._options, self._report, Statements)
 
     @functools.cached_property
     def _for_host(self) -> Program:
-        return Program(self.around, self._options, self._report, Statements)
+        return self._plain.with_body(time_loops.with_time_loops(self._plain))
+
+    @functools.cached_property
+    def _deferring(self) -> Any:
+        if self._declared is None:
+            return self._finished(
+                self._plain.with_body(time_loops.for_deferring_caller(self._plain))
+            )
+
+        def promptly(place: Deferral, /, *args: Any, **kwargs: Any) -> Any:
+            place.release()  # converting an argument may read it
+            return self._on_host(place.plain, *args, **kwargs)
+
+        return promptly
 
     @functools.cached_property
     def _on_host(self) -> Any:
@@ -61,6 +80,8 @@ class Programs:
 
     def at(self, place: Place) -> Any:
         """It takes the place, and then the function's own arguments."""
+        if type(place) is Deferral:
+            return self._deferring
         return self._on_device if place.keeps_arrays else self._on_host
 
     def for_one_place(

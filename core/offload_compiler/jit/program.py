@@ -9,6 +9,7 @@ for i in range(n):             taken = region.run(place, (n, x))
 
 import ast
 import builtins
+import copy
 import itertools
 import types
 from collections.abc import Iterator, Sequence
@@ -52,7 +53,7 @@ from offload_compiler.jit.syntax import (
     with_children,
 )
 
-_TAKEN = f"{PREFIX}taken"
+TAKEN = f"{PREFIX}taken"
 _LONGEST_RUN = 32
 _CONTAINERS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _LOOKS_AT_VARIABLES = (locals, vars, eval, exec)
@@ -91,6 +92,11 @@ class Program:
         made = self.around.make(definition, self.added | added)
         made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         return made
+
+    def with_body(self, body: list[ast.stmt]) -> "Program":
+        other = copy.copy(self)
+        other.body = body
+        return other
 
     def _name(self, kind: str, value: Any) -> str:
         self.added[name := f"{PREFIX}{kind}{len(self.added)}"] = value
@@ -196,27 +202,27 @@ class Program:
         outline = self._outline(source, body, tails, constants)
         region = self._name("region", Region(outline, self._options, self._report))
         lines = [
-            f"if {_TAKEN}[{1 + number}] is not {PREFIX}kept: {name} = "
+            f"if {TAKEN}[{1 + number}] is not {PREFIX}kept: {name} = "
             + (
-                f"{texts[name]}[{_TAKEN}[{1 + number}]]"
+                f"{texts[name]}[{TAKEN}[{1 + number}]]"
                 if name in texts
-                else f"{_TAKEN}[{1 + number}]"
+                else f"{TAKEN}[{1 + number}]"
             )
             for number, name in enumerate(outline.outputs)
         ]
         if outline.eager or _targets_of(body):
-            lines.append(f"if {_TAKEN}[0] == {RAISED}: raise {_TAKEN}.pop()")
+            lines.append(f"if {TAKEN}[0] == {RAISED}: raise {TAKEN}.pop()")
         after = statements("\n".join(lines), at)
         for number, tail in enumerate(tails, start=1):
             after += statements(
-                f"if {_TAKEN}[0] == {number}: TAIL", tail, TAIL=self._python.statement(tail)
+                f"if {TAKEN}[0] == {number}: TAIL", tail, TAIL=self._python.statement(tail)
             )
         inputs = "".join(f"{name}, " for name in outline.inputs)
         return statements(
-            f"try: {_TAKEN} = ({inputs})\n"
-            f"except {PREFIX}unbound: {_TAKEN} = {region}.bound({PREFIX}locals())\n"
-            f"{_TAKEN} = {region}.run({PLACE}, {_TAKEN})\n"
-            f"if {_TAKEN} is None: OTHERWISE\n"
+            f"try: {TAKEN} = ({inputs})\n"
+            f"except {PREFIX}unbound: {TAKEN} = {region}.bound({PREFIX}locals())\n"
+            f"{TAKEN} = {region}.run({PLACE}, {TAKEN})\n"
+            f"if {TAKEN} is None: OTHERWISE\n"
             "else: AFTER",
             at,
             OTHERWISE=otherwise,

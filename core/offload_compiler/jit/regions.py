@@ -227,6 +227,8 @@ class _Form:
         self._runs += 1
         if self._runs < 2 or self._runs & self._runs - 1 or place.keeps_arrays or self._report:
             return
+        if not place.takes_shortcuts:
+            return
         has_failed = bool(self._refusals) or any(each.failures for each in self._parallel)
         if has_failed and not all(type(v) is np.ndarray or np.isscalar(v) for v in values):
             return

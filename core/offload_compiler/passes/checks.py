@@ -9,11 +9,12 @@ That is known from ranges, from the loops and tests around an access, and from t
 The same facts decide comparisons, and with them the checks that are written as such.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.loops import split_constant
-from offload_compiler.analysis.ranges import comparisons_implied, ranges_of
+from offload_compiler.analysis.ranges import comparisons_implied, ranges_of, tests_implied
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.passes.rewrite import Rewriter
 
@@ -35,6 +36,8 @@ class _Prover:
         self._slack: dict[_Pair, list[int]] = {}
         """For `a` and `b`: ever smaller constants for which `a < b + constant` holds here."""
         self._learnt: list[_Pair] = []
+        statements = ir.walk([kernel.function.body])
+        self._jumps = Counter[object](s.target for s in statements if isinstance(s, ir.Jump))
         self.accesses: dict[ir.Op, ir.Access] = {}
         self.outcomes: dict[ir.Op, bool] = {}
 
@@ -48,7 +51,7 @@ class _Prover:
                     self._decide(statement)
             elif isinstance(statement, ir.Jump):
                 if statement.when is not None:
-                    self._learn_from(statement.when)
+                    self._learn_from(statement.when, holds=False)
             elif isinstance(statement, ir.For):
                 if statement.step > 0:
                     self._learn(statement.counter, statement.stop, 0)
@@ -57,6 +60,9 @@ class _Prover:
                 self.visit(statement.round)
             else:
                 self.visit(statement.body)
+                for jump in statement.body if self._jumps[statement] == 1 else ():  # an `else`
+                    if isinstance(jump, ir.Jump) and jump.target is statement and jump.when:
+                        self._learn_from(jump.when, holds=True)
         while len(self._learnt) > outer:
             self._slack[self._learnt.pop()].pop()
 
@@ -83,9 +89,15 @@ class _Prover:
             if any(self._is_below(*fact) for fact in _facts(op.result, holds=outcome)):
                 self.outcomes[op] = outcome
 
-    def _learn_from(self, not_taken: ir.Value) -> None:
-        for fact in _facts(not_taken, holds=False):
+    def _learn_from(self, condition: ir.Value, *, holds: bool) -> None:
+        for fact in _facts(condition, holds=holds):
             self._learn(*fact)
+        for test, is_true in tests_implied(condition, holds=holds):
+            if test.name == ("ne" if is_true else "eq"):  # of two that differ, the lesser is below
+                for lesser, greater in (test.args, test.args[::-1]):
+                    is_ordered = self._ranges[lesser][1] <= self._ranges[greater][0]
+                    if is_ordered or self._is_below(lesser, greater, 1):
+                        self._learn(lesser, greater, 0)
 
     def _difference(self, lesser: ir.Value, greater: ir.Value) -> tuple[_Pair, int]:
         (a, left), (b, right) = (split_constant(value, self._ranges) for value in (lesser, greater))

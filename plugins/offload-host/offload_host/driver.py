@@ -158,12 +158,12 @@ class HostContext(KernelContext):
             return None
         return kernel.fate(grid, words) if can_skew(load_part("replay", self._cache)) else None
 
-    def run_together(self, launches: Sequence[tuple[Any, Grid, Sequence[Any]]]) -> None:
+    def together(self, launches: Sequence[tuple[Any, Grid, Sequence[Any]]]) -> Callable[[], None]:
         replay = load_part("replay", self._cache)
         graph = HostGraph(replay, self.direct_calls, self._pool(), self._threads)
         for launch in launches:
             graph.launch(*launch)
-        graph.end_capture().run_whole()
+        return graph.end_capture().run_once
 
     def meter(self, kernel: HostKernel, traffic: Sequence[Traffic]) -> Meter:
         kernel.meter = kernel.meter or HostMeter(load_part("meter", self._cache), traffic)

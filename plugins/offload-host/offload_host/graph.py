@@ -29,7 +29,7 @@ class HostGraph(Stream):
         self._tiled: list[TiledRun] = []
         self._buffers: list[Any] = []
         self._launch_of_call: list[int] = []
-        self._addresses = b""
+        self._addresses, self._left = b"", ctypes.c_int64()
 
     def write(self, destination: Pointer, host_address: int, size: int) -> None:
         raise NotImplementedError
@@ -58,31 +58,16 @@ class HostGraph(Stream):
                 calls.append(ctypes.addressof(self._buffers[-1]))
             number += 1 if plan is None else len(plan.lags)
         self._addresses = struct.pack(f"{len(calls)}Q", *calls)
+        self._left.value = len(calls)
         return self
 
     def run(self) -> None:
         """As on a queue, the launches after a fault still run. The first launch's is raised."""
-        self._run(self._replay)
-
-    def run_whole(self) -> None:
-        """For launches that cannot fail. Ctrl-C waits, so that it finds none half done."""
-        if threading.current_thread() is not threading.main_thread():
-            return self.run()
-        whole, pool = self._library.function("offload_replay_whole", 4), self._pool.address
-        return self._run(
-            lambda calls, start, end, report: (
-                self._replay(calls, start, end, report)
-                if start
-                else whole(calls, end, report, pool)
-            )
-        )
-
-    def _run(self, replay: Callable[[bytes, int, int, Any], int]) -> None:
         report, start, errors = _Report(), 0, dict[int, BaseException]()
         for run in self._tiled:
             run.prepare()
         try:
-            while status := replay(self._addresses, start, len(self._launch_of_call), report):
+            while status := self._replay(self._addresses, start, len(self._launch_of_call), report):
                 error = failure(status, report.raw[:_REPORT])
                 if status == abi.INTERRUPTED:
                     raise error
@@ -95,6 +80,20 @@ class HostGraph(Stream):
             if isinstance(error := errors[min(errors)], Fault):
                 error.launch = min(errors)
             raise error
+        for run in self._tiled:
+            run.note_times()
+
+    def run_once(self) -> None:
+        """For launches that cannot fail. Ctrl-C waits, so that it finds none half done."""
+        if not self._left.value:
+            return
+        for run in self._tiled:
+            run.prepare()
+        is_main, report = threading.current_thread() is threading.main_thread(), _Report()
+        replay = self._library.function("offload_replay_once", 4)
+        pool = self._pool.address * is_main
+        if status := replay(self._addresses, ctypes.byref(self._left), report, pool):
+            raise failure(status, report.raw[:_REPORT])
         for run in self._tiled:
             run.note_times()
 

@@ -19,7 +19,7 @@ LONGEST_RUN = 32
 
 _LEAST_BYTES = 1 << 22
 """For each thread. The cores' own caches keep much of a smaller launch as it is."""
-_ELEMENTWISE_TILE, _TILE, _WINDOW = 1 << 14, 1 << 18, 1 << 22
+_ELEMENTWISE_TILE, _TILE, _WINDOW = 1 << 14, 1 << 19, 1 << 22
 """The bytes of a thread in each level of the cache: for a tile that needs no rows of the last, for
 any other, and for all the rows between the first launch and the last."""
 _BANDS_FOR_A_THREAD = 4

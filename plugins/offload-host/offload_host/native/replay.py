@@ -40,12 +40,14 @@ def offload_replay(calls: int, first: int, count: int, report: int) -> int:
 
 
 @exported
-def offload_replay_whole(calls: int, count: int, report: int, pool_address: int) -> int:
-    """For the main thread. A signal's handler waits until all is done."""
+def offload_replay_once(calls: int, left: int, report: int, pool_address: int) -> int:
+    """Clears the count at `left`. The main thread gives its pool, which then handles no signal."""
+    count, words_at(left)[0] = words_at(left)[0], 0
     pool = at(pool_address, POOL)
-    main_thread = ordered("exchange", pool, "main_thread", 0)
+    main_thread = ordered("exchange", pool, "main_thread", 0) if pool_address else 0
     status = offload_replay(calls, 0, count, report)
-    pool.main_thread = main_thread
+    if pool_address:
+        pool.main_thread = main_thread
     return status
 
 

@@ -48,14 +48,13 @@ def _only_reads(use: ir.Statement, pointer: ir.Value) -> bool:
 
 
 def _is_whole(op: ir.Op, array: ir.ArrayParameter, params: Sequence[ir.Value]) -> bool:
-    """Whether it indexes the array itself, at most with a field's offset, and is kept in bounds.
+    """Whether it indexes the array itself, at most with a field's offset.
 
     Its constant strides are compared with the array's at the launch.
     """
     at, access = ir.Address.of(op), op.access
-    is_bounded = access.site is not None or len(access.proven) == access.rank
     is_own = isinstance(at.offset, ir.Const) and 0 <= at.offset.value < array.itemsize
-    if not (is_bounded and is_own and access.rank == array.rank):
+    if not (is_own and access.rank == array.rank):
         return False
     own = params[array.position + 1 :]
     sizes = zip((*at.extents, *at.strides), own, strict=False)
