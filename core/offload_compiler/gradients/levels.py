@@ -74,7 +74,10 @@ class Level:
         else:
             operator.isub(array, value)
 
-    def launch(self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site) -> None:
+    def launch(
+        self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False
+    ) -> None:
+        """With `eager`, a kernel that has no derivative is refused before it runs."""
         launcher(*args, **kwargs)
 
     def mark(self, value: Any, refusal: Refusal, sources: list[Any]) -> None:
@@ -109,7 +112,7 @@ class Refusal:
 def like(sequence: Any, items: Iterable[Any]) -> Any:
     """A list, a tuple or a named tuple, as `sequence` is."""
     kind = type(sequence)
-    return kind._make(items) if hasattr(kind, "_make") else kind(items)
+    return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 
 PLAIN = Level()
