@@ -25,6 +25,8 @@ _REGISTERS = 32
 _GROWTH = 8000
 """Of a whole kernel. Like `_SMALL` and `_LARGE`, it is in operations."""
 _SIZE_OF_A_CHECK = 4
+_MOST_COPIES_OF_LOOPS = 20
+"""That stay loops. Each is versioned and optimised by itself, for a tenth of a second."""
 
 
 def unroll_loops(kernel: ir.Kernel) -> ir.Kernel:
@@ -73,11 +75,24 @@ class _Unroller(Rewriter):
         if rounds is None or rounds > _MANY_ROUNDS:
             return False
         size = rounds * self._size(loop.body)
+        if rounds > 1 and rounds * self._loops_left(loop.body) > _MOST_COPIES_OF_LOOPS:
+            return False
         if _indexes_registers(loop):
             return size <= (_LARGE if rounds <= _REGISTERS else _LARGE // 4)
         inner = (each for each in ir.loops(loop.body) if not is_rare(each))
         is_flat = all(isinstance(each, ir.For) and self.is_worthwhile(each) for each in inner)
         return rounds <= 1 or (is_flat and rounds <= _FEW_ROUNDS and size <= _SMALL)
+
+    def _loops_left(self, statements: Sequence[ir.Statement]) -> int:
+        count = 0
+        for statement in statements:
+            if isinstance(statement, ir.For) and self.is_worthwhile(statement):
+                rounds = most_rounds(statement, self._ranges) or 0
+                count += rounds * self._loops_left(statement.body)
+            elif isinstance(statement, ir.Block | ir.Loop):
+                is_kept = isinstance(statement, ir.Loop) and not is_rare(statement)
+                count += is_kept + self._loops_left(statement.body)
+        return count
 
     def _size(self, statements: Sequence[ir.Statement]) -> int:
         size = 0
