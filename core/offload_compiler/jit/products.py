@@ -36,6 +36,12 @@ def multiply_scaled(first: Any, second: Any, right: Any) -> Any:
     )
     if not is_worthwhile:
         return multiply(first * second, right)
-    product = multiply(left, right)
+    with np.errstate(over="ignore", invalid="ignore"):
+        product = multiply(left, right)
+        limits, greatest = np.finfo(product.dtype), abs(product).max(initial=0)
+    if (
+        not limits.tiny / limits.eps**2 < greatest < np.inf
+    ):  # the factor might have kept it in range
+        return multiply(first * second, right)
     product *= factor
     return product

@@ -21,6 +21,7 @@ from offload_compiler.jit.formulas import (
     uses_as_leaf,
 )
 from offload_compiler.jit.fused import HOLDER, KEY, Fused
+from offload_compiler.jit.histograms import histogram
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.report import Report
 from offload_compiler.jit.surroundings import UNKNOWN, Surroundings, plain_function
@@ -46,7 +47,7 @@ class Statements:
 
     tools: Mapping[str, Any] = {
         f"{PREFIX}{tool.__name__}": tool
-        for tool in (products.multiply, products.multiply_scaled, type, np.ndarray)
+        for tool in (products.multiply, products.multiply_scaled, histogram, type, np.ndarray)
     } | {f"{PREFIX}keys": np.s_, f"{PREFIX}as_column": as_column, f"{PREFIX}as_row": as_row}
     """What the rewritten statements refer to."""
     always_fuses = False
@@ -164,7 +165,10 @@ class Statements:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
             return self._product(node)
         copy = with_children(node, self.part)
-        if isinstance(copy, ast.Call) and self._may_have_program(copy.func):
+        if isinstance(copy, ast.Call) and self.around.callee(copy) is np.histogram:
+            copy.func = expression(f"{PREFIX}histogram", copy.func)
+            copy.args.insert(0, expression(PLACE, copy))
+        elif isinstance(copy, ast.Call) and self._may_have_program(copy.func):
             copy.func = expression(f"{PREFIX}in_place({PLACE}, F)", copy.func, F=copy.func)
         return copy
 

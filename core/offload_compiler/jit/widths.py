@@ -24,6 +24,8 @@ from offload_compiler.jit.syntax import FUNCTIONS, indices_of
 _UNKNOWN_ROUNDS, _ROUNDS_OF_A_WHILE, _DEEPEST = 4, 16, 4
 _COST_OF_A_TERM = 16
 """A kernel adds the terms of a sum one by one, and NumPy many at once."""
+_FOLDED = 1024
+"""An array that is only folded along axes counts as no larger."""
 _ARITHMETIC: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -254,7 +256,18 @@ class _Estimate:
             return min(extent, _UNKNOWN_ROUNDS) if node.lower and node.upper else extent
         return len(range(extent)[bounds[0] : bounds[1] : bounds[2] or None])
 
+    def _along(self, array: Shape, axis: ast.expr, before: int) -> Shape | None:
+        """A fold along axes. NumPy would store its operand first, and is slow along short ones."""
+        axes, rank, widths = self._value(axis), len(array.extents), self.widths
+        axes = {n % rank for n in (axes if type(axes) is tuple else [axes]) if type(n) is int}
+        widths.loop, widths.has_steps = max(widths.loop, array.size), True
+        widths.arrays = max(before, min(widths.arrays, _FOLDED))
+        widths.operations += 1
+        left = tuple(extent for at, extent in enumerate(array.extents) if at not in axes)
+        return self._elementwise([Shape(left)]) if left else None
+
     def _call(self, node: ast.Call) -> Any:
+        before = self.widths.arrays
         args, name = list(map(self._value, node.args)), self._around.builtin(node)
         if (function := plain_function(self._around.callee(node))) is not None:
             return self._enter(function, args)
@@ -274,6 +287,9 @@ class _Estimate:
             args = [Shape((args[0].size, args[1].size))]
         if "linalg" in name and short != "norm" and type(first) is Shape:
             self._note_library(first.size * first.extents[-1])
+        axis = next((each.value for each in node.keywords if each.arg == "axis"), None)
+        if short in _FOLDS and axis and not node.keywords[1:] and type(first) is Shape:
+            return self._along(first, axis, before)
         if short in ("sum", "mean", "std", "var") and type(first) is Shape:
             self._note_library(first.size * _COST_OF_A_TERM)
         if short in _ORDERINGS and type(first) is Shape:
@@ -284,7 +300,7 @@ class _Estimate:
         return None if short in _FOLDS and len(args) + len(node.keywords) == 1 else result
 
     def _enter(self, function: types.FunctionType, args: Sequence[Any]) -> Any:
-        if function in self._callers or self._callers[_DEEPEST:]:
+        if function in self._callers[1:] or self._callers[_DEEPEST:]:
             return None
         if (around := _surroundings(function)) is None:
             return None

@@ -239,6 +239,12 @@ class Builder:
         first = first if isinstance(first, Operand) else constant(second.type, first)
         return self._value(second.type, f"select {condition}, {first}, {second}")
 
+    def select_unpredictably(self, condition: Operand, first: Operand, second: Operand) -> Operand:
+        """Else x86's back end may make a branch of it."""
+        return self._value(
+            second.type, f"select {condition}, {first}, {second}, !unpredictable !{{}}"
+        )
+
     def convert(self, opcode: str, value: Operand, type: Type) -> Operand:
         """`type` takes the value's lanes."""
         type = type.like(value)

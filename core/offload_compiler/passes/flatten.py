@@ -6,7 +6,7 @@
   leave block1(%1)
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.overflow_checks import checks_overflow
@@ -16,6 +16,9 @@ from offload_compiler.passes.rewrite import Rewriter
 _BUDGET = 16
 _FREE = ("not", "bitcast", *ir.OVERFLOW_TESTS)
 
+_PERIODS = frozenset((1 << bits) - 1 for bits in range(5, 32))
+_ROUNDING = ("add", "sub", "mul")
+
 _Arrival = tuple[ir.Value, list[ir.Value]]
 Arrivals = dict[ir.Block, list[_Arrival]]
 
@@ -23,6 +26,25 @@ Arrivals = dict[ir.Block, list[_Arrival]]
 def flatten_branches(kernel: ir.Kernel) -> ir.Kernel:
     blocks = (s for s in ir.walk(kernel.function.body.body) if isinstance(s, ir.Block))
     return _Flattener().kernel(kernel) if any(map(_is_flat, blocks)) else kernel
+
+
+def _is_periodic(block: ir.Block) -> bool:
+    """Whether it computes on floats once in many rounds, under a test such as `count & 31 == 0`.
+
+    The CPU foresees that branch, and a select would make every round wait for those floats.
+    """
+    jump = next((each for each in ir.walk(block.body) if isinstance(each, ir.Jump)), None)
+    test = jump and jump.when and jump.when.source
+    test = test.args[0].source if test and test.name == "not" else test
+    match test and test.name in ("eq", "ne") and test.args:
+        case [ir.Value(source=ir.Op(name="and", args=[_, ir.Const() as mask])), ir.Const()]:
+            is_seldom = not mask.type.is_bool and mask.value in _PERIODS
+            return is_seldom and any(op.name in _ROUNDING for op in _on_floats(block))
+    return False
+
+
+def _on_floats(block: ir.Block) -> Iterator[ir.Op]:
+    return (op for op in ir.operations(block.body) if any(r.type.is_float for r in op.results))
 
 
 def _is_flat(block: ir.Block) -> bool:
@@ -39,7 +61,7 @@ def _is_flat(block: ir.Block) -> bool:
             return False
         if cost > _BUDGET:
             return False
-    return True
+    return not _is_periodic(block)
 
 
 class Predicator(Rewriter):

@@ -56,6 +56,8 @@ class WorkItemLowering(ScalarLowering):
             self.values[op.result] = truncate(self.frame, op, self.operand(op.args[0]))
         elif (fused := contracted(self.arithmetic, self.kernel, op, self.operand)) is not None:
             self.values[op.result] = fused
+        elif op.name == "select" and op.result.type.is_integer:
+            self.values[op.result] = self.b.select_unpredictably(*map(self.operand, op.args))
         elif op.name == "unpredictable":
             self.values[op.result] = self.operand(op.args[0])
         elif op.name in ir.ACCESSES:
