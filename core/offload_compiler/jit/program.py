@@ -80,7 +80,7 @@ class Program:
         self._liveness.before(source, flow.NO_NAMES, Ways(raised=around.declared))
         self.body = self._block(source)
         if around.function in map(plain_function, callees) and can_be_outlined(source):
-            self.body = self._region(source, {}, self.body)
+            self.body = self._region(self._as_one_call(source), {}, self.body)
         self.declarations: list[ast.stmt] = find(ast.Global | ast.Nonlocal, source)
 
     def make(
@@ -97,6 +97,27 @@ class Program:
         other = copy.copy(self)
         other.body = body
         return other
+
+    def _as_one_call(self, source: list[ast.stmt]) -> list[ast.stmt]:
+        """For a function that calls itself. The kernel would else hold its body once more."""
+        around, own = self.around, self.around.definition.args
+        if (
+            own.vararg
+            or own.kwarg
+            or find((ast.Raise, ast.Assert, ast.Global, ast.Nonlocal), source)
+        ):
+            return source
+        calls = find(ast.Call, source)
+        callee = next(c.func for c in calls if plain_function(around.callee(c)) is around.function)
+        given = [each.arg for each in (*own.posonlyargs, *own.args)]
+        given += [f"{each.arg}={each.arg}" for each in own.kwonlyargs]
+        call = statements(f"return F({', '.join(given)})", source[0], F=callee)
+        call[0].end_lineno, call[0].end_col_offset = (
+            source[-1].end_lineno,
+            source[-1].end_col_offset,
+        )
+        self._liveness.before(call, flow.NO_NAMES, Ways())
+        return call
 
     def _name(self, kind: str, value: Any) -> str:
         self.added[name := f"{PREFIX}{kind}{len(self.added)}"] = value

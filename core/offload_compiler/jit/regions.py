@@ -33,7 +33,7 @@ from offload_compiler.jit.syntax import (
     LOOPS,
     find,
 )
-from offload_compiler.jit.widths import Widths, magnitude, widths_of
+from offload_compiler.jit.widths import Widths, magnitude, spans_among, widths_of
 from offload_compiler.stdlib import results
 from offload_compiler.stdlib.draws.engines import NOT_DRAWN
 
@@ -104,6 +104,7 @@ class _Form:
         in_place = {name for name in given.keys() - rebound if is_array(given[name])}
         self._outputs = frozenset(outline.outputs) - in_place
         self._is_prange = outline.around.is_prange(outline.first) and not outline.body[1:]
+        self._spans = spans_among(outline.around, outline.inputs, values)
         self._widths: dict[Hashable, Widths] | None = {}
         if (widths := self._estimate(values)) is not None:
             self._options = region.options._replace(largest_array=widths.arrays)
@@ -239,7 +240,8 @@ class _Form:
     def _estimate(self, values: Values) -> Widths | None:
         if (known := self._widths) is None:
             return None
-        if (widths := known.get(key := tuple(map(magnitude, values)))) is None:
+        key = (*map(magnitude, values), *(magnitude(values[b] - values[a]) for a, b in self._spans))
+        if (widths := known.get(key)) is None:
             outline, given = self._outline, dict(zip(self._outline.inputs, values, strict=True))
             body = [*outline.prologue, *outline.body]
             own = [] if outline.body[1:] else [outline.first]

@@ -19,7 +19,7 @@ import numpy as np
 from offload.errors import CompileError
 from offload_compiler.jit.nests import bounds_of, counter_of, may_be_parallel
 from offload_compiler.jit.surroundings import Surroundings, plain_function
-from offload_compiler.jit.syntax import FUNCTIONS, indices_of
+from offload_compiler.jit.syntax import FUNCTIONS, find, indices_of
 
 _UNKNOWN_ROUNDS, _ROUNDS_OF_A_WHILE, _DEEPEST = 4, 16, 4
 _COST_OF_A_TERM = 16
@@ -89,6 +89,17 @@ def magnitude(value: Any) -> Any:
     if type(value) is np.ndarray:
         return value.size.bit_length()
     return value.bit_length() >> 1 if type(value) is int else None
+
+
+def spans_among(
+    around: Surroundings, names: Sequence[str], values: Sequence[Any]
+) -> list[tuple[int, int]]:
+    """The pairs of integers that bound a slice or a range, whose distance so matters too."""
+    places = {name: at for at, name in enumerate(names) if type(values[at]) is int}
+    ends = [(node.lower, node.upper) for node in find(ast.Slice, around.body)]
+    ends += [bounds_of(loop)[:2] for loop in find(ast.For, around.body) if around.is_counted(loop)]
+    named = {(getattr(start, "id", ""), getattr(stop, "id", "")) for start, stop in ends}
+    return sorted((places[a], places[b]) for a, b in named if a in places and b in places)
 
 
 def widths_of(
