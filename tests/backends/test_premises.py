@@ -136,3 +136,45 @@ def test_a_fat_image_has_code_for_a_launch_that_breaks_its_premises(backend, on_
         assert "index 3" in fails(IndexError, lambda: launcher(np.arange(3.0), out, 2))
     """
     on_backend(backend, script)
+
+
+@EVERY
+def test_neighbours_in_a_group_take_neighbours_in_memory(backend, with_fast_path):
+    script = """
+        from offload.runtime.gpu_executable import DeviceExecutable
+        groups, parts = [], DeviceExecutable.parts
+        DeviceExecutable.parts = lambda *a: groups.append((p := parts(*a))[0][0].group) or p
+
+        @ol.kernel
+        def label(x, out):
+            i, j, k = ol.global_id(0), ol.global_id(1), ol.global_id(2)
+            out[i, j, k] = x[i, j, k] + 100 * i + j / ol.global_size(1) + 0.001 * k
+
+        @ol.kernel
+        def swapped(out: ol.Array2D[ol.f64]):
+            out[ol.global_id(1), ol.global_id(0)] = ol.global_id(0) + 1
+
+        shape = (70, 4, 3)
+        i, j, k = np.indices(shape)
+        expected = 1 + 100 * i + j / 4 + 0.001 * k
+        x, out = (device.array(np.ones(shape[::-1])).T for _ in range(2))
+        for _ in range(5):
+            slow.clear(), label.over(shape, on=queue)(x, out)
+        assert not slow and np.allclose(out.numpy(), expected, 0, 1e-9) and groups[-1][-1] >= 70
+        label.over((71, 4, 3), on=queue)(x, out)
+        assert "index (70," in fails(IndexError, queue.synchronize)
+
+        # The first arrives as it is, and the second, which has wide gaps, as a dense copy.
+        for out in (np.zeros(shape, order="F"), np.zeros((70, 20, 3), order="F")[:, ::5]):
+            label.over(shape, on=device)(np.ones(shape, order="F"), out)
+            assert np.allclose(out, expected, 0, 1e-9)
+
+        swapped.over((70, 3), on=device)(out := np.zeros((3, 70)))
+        assert (out == np.arange(1, 71)).all() and groups[-1][-1] >= 70
+        stored = ol.load(ol.build(swapped, [device.info["arch"]]), on=device)["swapped"]
+        stored.over((69, 3))(out := np.zeros((3, 69)))
+        assert (out == np.arange(1, 70)).all() and groups[-1][-1] >= 69
+        swapped.over((70, 3), group=(10, 3), on=device)(out := np.zeros((3, 70)))
+        assert (out == np.arange(1, 71)).all() and groups[-1] == (10, 3)
+    """
+    with_fast_path(backend, script)

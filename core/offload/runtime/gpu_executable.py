@@ -31,6 +31,7 @@ class DeviceExecutable(Executable):
         self.signals: bool = facts.get("signals", False)
         self.narrowed = frozenset(s for s, f in self.parameters if f == "f" and isinstance(s, int))
         """The parameters of its IR that it takes as float32, whatever float they are."""
+        self._axes: Sequence[int] = facts.get("axes", ())
         self._sizes: tuple[int, int] | None = None
         self.shared_bytes = facts["dynamic_shared_bytes"]
         self._parts: dict[Grid, list[tuple[Grid, dict[str, int]]]] = {}
@@ -51,11 +52,15 @@ class DeviceExecutable(Executable):
     def parts(self, grid: Grid, device: DeviceState) -> list[tuple[Grid, dict[str, int]]]:
         """The launches that make up one, each with what it is told of the whole."""
         if (parts := self._parts.get(grid)) is None:
-            whole = grid._replace(shared_bytes=self.shared_bytes)
+            whole = self._as_compiled(grid)
             self._sizes = self._sizes or grids.group_sizes(device, self.handle, self.shared_bytes)
             parts = list(_split(grids.with_group(whole, device, self._sizes), device))
             self._parts = {grid: parts} if len(self._parts) > 64 else {**self._parts, grid: parts}
         return parts
+
+    def _as_compiled(self, grid: Grid) -> Grid:
+        shape = tuple([grid.shape[axis] for axis in self._axes]) or grid.shape
+        return grid._replace(shape=shape, shared_bytes=self.shared_bytes)
 
     def launch(self, on: Placement, grid: Grid, arguments: Sequence[Any]) -> None:
         if 0 not in grid.shape:
@@ -82,7 +87,7 @@ class DeviceExecutable(Executable):
 
     def _parts_with_room(self, launch: Launch) -> list[tuple[Grid, dict[str, int]]]:
         """So few work-items in each that the arena would suffice if all were resident."""
-        grid, device = launch.grid._replace(shared_bytes=self.shared_bytes), launch.on.device
+        grid, device = self._as_compiled(launch.grid), launch.on.device
         assert launch.arena is not None
         assert self._sizes is not None
         most = self._need(launch).most_at_once(launch.arena, math.prod(grid.shape))

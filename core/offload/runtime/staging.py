@@ -16,9 +16,9 @@ from offload.backend.target import alignment_of
 from offload.errors import LaunchError
 from offload.runtime import timing
 from offload.runtime.array import Array
-from offload.runtime.host_arrays import HostArray
+from offload.runtime.host_arrays import HostArray, is_swapped
 from offload.runtime.layout import Layout
-from offload.runtime.state import DeviceState, Placement, finish
+from offload.runtime.state import DeviceState, Placement, finish, state_of
 from offload.runtime.transfer import Region, scratch
 
 _ALIGNMENT = 16
@@ -50,7 +50,7 @@ class Staging:
                 self._place_span(block)
                 continue
             for position, array in block.arrays.items():
-                if is_aligned(array.ctypes.data, array) and _is_compact(array):
+                if _is_copied_whole(array):
                     self._place_span(blocks_of({position: array})[0])
                 else:
                     self._place_packed(position, array)
@@ -103,6 +103,19 @@ class Staging:
         array[...] = np.ndarray(
             array.shape, array.dtype, span, layout.offset - first, layout.strides
         )
+
+
+def keeps_strides(device: DeviceState, array: Array | HostArray) -> bool:
+    """Whether a kernel there is sure to see them, and not those of a dense copy."""
+    if is_swapped(array):
+        return False
+    if device.context.shares_host_memory:
+        return True
+    return state_of(array.device) is device if isinstance(array, Array) else _is_copied_whole(array)
+
+
+def _is_copied_whole(array: HostArray) -> bool:
+    return is_aligned(array.ctypes.data, array) and _is_compact(array)
 
 
 def is_aligned(address: int, array: Array | HostArray) -> bool:

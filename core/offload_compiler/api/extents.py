@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offload.launch.variant import Bounds, Extent
-from offload.runtime.host_arrays import is_swapped
+from offload.runtime.staging import keeps_strides
+from offload.runtime.state import DeviceState
 
 Wanted = Mapping[Extent, int]
 """The greatest value of each extent that is worth code of its own."""
@@ -33,8 +34,8 @@ class MoreWanted(Exception):
 class Sizes:
     """What one variant of a kernel is specialised on, and the sizes that have code of their own."""
 
-    def __init__(self, *, follows_strides: bool) -> None:
-        self._follows_strides = follows_strides
+    def __init__(self, device: DeviceState, *, follows_strides: bool) -> None:
+        self._device, self._follows_strides = device, follows_strides
         self.wanted: Wanted = {}
         self.rows: Rows | None = None
         self.generality = 2
@@ -56,7 +57,7 @@ class Sizes:
             bounds = _general_bounds(self.wanted, exact, keeps_needed=self.generality == 1)
             constants = constants_in(bounds)
         is_exact = bounds is exact
-        strides = _bounds_of_strides(values) if self._follows_strides else {}
+        strides = _bounds_of_strides(values, self._device) if self._follows_strides else {}
         layouts = {**strides, **_bounds_of_rows(self.rows or (), values)}
         if layouts and _admits(self._shapes_of_rows, layouts, MOST_SHAPES_OF_ROWS):
             bounds = {**bounds, **{at: ends for at, ends in layouts.items() if at not in constants}}
@@ -105,13 +106,16 @@ def _bounds_of_rows(rows: Rows, values: Sequence[Any]) -> Bounds:
     return bounds
 
 
-def _bounds_of_strides(values: Sequence[Any]) -> Bounds:
+def _bounds_of_strides(values: Sequence[Any], device: DeviceState) -> Bounds:
     """Of each array whose rows are not dense, the stride of the axis that is, or nearly so."""
     bounds = {}
     for position, array in enumerate(values):
         strides = getattr(array, "strides", ())
-        # A kernel is given a dense copy of an array of the other byte order.
-        if strides and strides[-1] != (size := array.dtype.itemsize) and not is_swapped(array):
+        if (
+            strides
+            and strides[-1] != (size := array.dtype.itemsize)
+            and keeps_strides(device, array)
+        ):
             steps = [(abs(n), axis) for axis, n in enumerate(strides) if array.shape[axis] > 1]
             axis = min(steps, default=(0, 0))[1]
             if steps and strides[axis] in (size, -size, 2 * size):

@@ -48,9 +48,8 @@ class Specialiser:
 
     def _with_extents(self, work: Callable[[Use], T], variant: Variant, values: Sequence[Any]) -> T:
         if (sizes := self._sizes.get(variant)) is None:
-            # Other devices may get a dense copy. The library's own kernels meet every layout.
-            is_in_place = variant.device.context.shares_host_memory
-            sizes = Sizes(follows_strides=is_in_place and is_judged(self._definition.function))
+            # The library's own kernels meet every layout.
+            sizes = Sizes(variant.device, follows_strides=is_judged(self._definition.function))
             _remember(self._sizes, variant, sizes)
         while True:
             wanted, rows, generality = sizes.wanted, sizes.rows, sizes.generality

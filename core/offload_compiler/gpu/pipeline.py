@@ -16,6 +16,7 @@ from offload_compiler.gpu.lowering.positions import Positions
 from offload_compiler.gpu.lowering.reports import Reports
 from offload_compiler.gpu.memory import Memory, assume_of_memory
 from offload_compiler.gpu.passes.arena import use_device_arena
+from offload_compiler.gpu.passes.axis_order import order_axes
 from offload_compiler.gpu.passes.launch_checks import check_at_launch
 from offload_compiler.gpu.passes.launch_constants import hoist_launch_constants
 from offload_compiler.gpu.passes.loop_versioning import version_loops
@@ -29,6 +30,7 @@ from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.pipeline import FOR_GPUS, Analysis
 
 PASSES: tuple[Pass[Prologue], ...] = (
+    Pass("gpu.axis-order", order_axes),
     Pass("gpu.arena", use_device_arena, is_required=True),
     Pass("gpu.launch-checks", check_at_launch),
     Pass("gpu.launch-constants", hoist_launch_constants),
@@ -62,7 +64,7 @@ class Prepared(NamedTuple):
 def prepare(analysis: Analysis, traits: Traits) -> Prepared:
     check_names("gpu", [*PASSES, *LOWERINGS, *FOR_PRINTERS])
     kernel = with_helpers(analysis) if traits.keeps_calls else analysis.kernel
-    prologue = Prologue(kernel, analysis.waived)
+    prologue = Prologue(kernel, analysis.waived, analysis.kernel)
     memory = assume_of_memory(analysis.kernel, traits, prologue)
     return Prepared(run_passes(FOR_GPUS, run_passes(PASSES, kernel, prologue)), prologue, memory)
 

@@ -25,7 +25,16 @@ _ON_FLOATS = ir.COMPARISONS | {"add", "sub", "mul", "div", "sqrt", "neg", "abs",
 
 
 class Prologue:
-    def __init__(self, kernel: ir.Kernel, waived: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self,
+        kernel: ir.Kernel,
+        waived: frozenset[str] = frozenset(),
+        inlined: ir.Kernel | None = None,
+    ) -> None:
+        self.inlined = inlined or kernel
+        """The kernel with no calls left, which shows all that it does."""
+        self.axes: tuple[int, ...] = ()
+        """The launch's, from the slowest to the fastest, if the code has them in another order."""
         self._positions = {param: at for at, param in enumerate(kernel.function.params)}
         self._waived = frozenset({EVERY_PREMISE}) if len(waived) > _MOST_WAIVED else waived
         self._steps: dict[tuple[Any, ...], int] = {}
@@ -38,7 +47,10 @@ class Prologue:
         self.word = functools.cache(self._compute)
 
     def facts(self) -> dict[str, Any]:
-        steps = {"prologue": list(self._steps), "premises": self.premises} if self._steps else {}
+        steps: dict[str, Any] = (
+            {"prologue": list(self._steps), "premises": self.premises} if self._steps else {}
+        )
+        steps |= {"axes": self.axes} if self.axes else {}
         return steps | ({"arena": self.arena} if self.arena else {})
 
     def may_assume(self, name: str) -> bool:

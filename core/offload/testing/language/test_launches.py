@@ -34,6 +34,18 @@ def test_exactly_the_shape_runs(shape):
     assert out.sum() == math.prod(shape)
 
 
+def test_the_ids_keep_their_axes_whichever_way_the_array_lies(device):
+    @ol.kernel
+    def label(out):
+        i, j, k = ol.global_id(0), ol.global_id(1), ol.global_id(2)
+        out[i, j, k] = 1000 * i + 10 * j + k + 100_000 * ol.global_size(1)
+
+    out = device.zeros((3, 5, 71), np.int32).T
+    label.over((70, 4, 2))(out)
+    expected = np.tensordot([1000, 10, 1], np.indices((70, 4, 2)), 1) + 400_000
+    assert np.array_equal(out.numpy(), np.pad(expected, (0, 1)))
+
+
 def test_more_groups_than_one_launch_takes(device):
     out = device.zeros((70_000, 1), np.int8)
     count.over(out.shape, group=(1, 1))(out)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from offload_compiler import ir
+from offload_compiler.analysis.axes import dense_axis
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.ir.types import PRIVATE
 from offload_compiler.llvm import builder as llvm
@@ -13,7 +14,6 @@ from offload_host.emit.addresses import Addresses, Place
 from offload_host.emit.cache_hints import prefetch, store_non_temporal
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.vectors import Vectors
-from offload_host.plan.lanes import dense_axis
 
 
 class Memory:

@@ -5,8 +5,9 @@
 """
 
 from offload_compiler import ir
+from offload_compiler.analysis.axes import dense_axis
 from offload_compiler.passes.rewrite import annotate
-from offload_host.plan.lanes import dense_axis, lanes_of
+from offload_host.plan.lanes import lanes_of
 from offload_host.plan.variant import Schedule
 
 _MOST_ROWS = 12

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.axes import dense_axis
 from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
 from offload_compiler.analysis.ranges import ranges_of
@@ -26,16 +27,6 @@ def lanes_of(kernel: ir.Kernel) -> "Lanes":
 def speculating(kernel: ir.Kernel) -> "Lanes":
     """As they would be in a speculative version of the kernel."""
     return Lanes(kernel, speculates=True)
-
-
-def dense_axis(op: ir.Op) -> int | None:
-    """The last axis of an access along which elements are known to be neighbours."""
-    size = op.access.element.size if op.access.element else 0
-    strides = enumerate(ir.Address.of(op).strides)
-    dense = (
-        n for n, stride in strides if isinstance(stride, ir.Const) and abs(stride.value) == size
-    )
-    return max(dense, default=None)
 
 
 class Lanes(Divergence):

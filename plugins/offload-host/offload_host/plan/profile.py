@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.analysis.axes import ROUNDS_PER_LOOP, dense_axis
 from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
 from offload_compiler.ir.types import I32
-from offload_host.plan.lanes import Lanes, dense_axis, speculating
+from offload_host.plan.lanes import Lanes, speculating
 from offload_host.plan.neighbours import followers_in_rows
-
-_ROUNDS_PER_LOOP = 8
 
 
 class Profile(NamedTuple):
@@ -75,9 +74,7 @@ def _weighted(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple
         elif isinstance(statement, ir.Block):
             yield from _weighted(statement.body, weight)
         elif isinstance(statement, ir.Loop):
-            yield from _weighted(
-                [*_counting(statement), *statement.body], weight * _ROUNDS_PER_LOOP
-            )
+            yield from _weighted([*_counting(statement), *statement.body], weight * ROUNDS_PER_LOOP)
 
 
 def _counting(loop: ir.Loop) -> list[ir.Op]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from offload_compiler import ir
+from offload_compiler.analysis.axes import orders_of_axes
+from offload_compiler.passes.renumber_axes import renumbered
 from offload_host.passes.combined_updates import combinable
 from offload_host.passes.idle_rounds import searches
 from offload_host.passes.lookahead import Foresight
 from offload_host.plan.profile import profile
 from offload_host.plan.rows import carried_beside_shared_loads
 from offload_host.plan.variant import Schedule
-from offload_host.scheduling.axes import orders_of_axes, renumbered
 from offload_host.scheduling.choice import WIDTHS, most_lanes, prices_of_widths, schedule_for
 
 _PANEL = 64

@@ -1,14 +1,15 @@
 """The schedule that a kernel starts with."""
 
 from offload_compiler import ir
+from offload_compiler.analysis.axes import orders_of_axes
 from offload_compiler.analysis.uses import names_in
+from offload_compiler.passes.renumber_axes import renumbered
 from offload_host import cpu
 from offload_host.options import Options
 from offload_host.plan.jagged import lanes_for_stretches, weigh_stretches
 from offload_host.plan.profile import profile
 from offload_host.plan.strategy import is_jagged_nest, needs_lanes
 from offload_host.plan.variant import Schedule
-from offload_host.scheduling.axes import orders_of_axes, renumbered
 from offload_host.scheduling.prices import price
 from offload_host.scheduling.workload import workload
 

@@ -1,11 +1,23 @@
 """In which order a launch's axes walk through memory best."""
 
+from collections.abc import Iterator, Sequence
+
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
 from offload_compiler.ir.types import GLOBAL
-from offload_compiler.passes.rewrite import Rewriter
-from offload_host.plan.lanes import dense_axis
-from offload_host.plan.profile import weighted_operations
+
+ROUNDS_PER_LOOP = 8
+"""A guess, for weighing what is in one against what is not."""
+
+
+def dense_axis(op: ir.Op) -> int | None:
+    """The last axis of an access along which elements are known to be neighbours."""
+    size = op.access.element.size if op.access.element else 0
+    strides = enumerate(ir.Address.of(op).strides)
+    dense = (
+        n for n, stride in strides if isinstance(stride, ir.Const) and abs(stride.value) == size
+    )
+    return max(dense, default=None)
 
 
 def orders_of_axes(kernel: ir.Kernel) -> list[tuple[int, ...]]:
@@ -21,29 +33,23 @@ def orders_of_axes(kernel: ir.Kernel) -> list[tuple[int, ...]]:
     return [() if order == own else order for order in orders]
 
 
-def renumbered(kernel: ir.Kernel, axes: tuple[int, ...]) -> ir.Kernel:
-    class Renumberer(Rewriter):
-        def op(self, op: ir.Op) -> None:
-            if op.name in ("global_id", "global_size"):
-                place = axes.index(op.number)
-                self.values[op.result] = self.builder.op(op.name, type=op.result.type, info=place)
-            else:
-                super().op(op)
-
-    return Renumberer().kernel(kernel) if axes else kernel
-
-
 def _distance(kernel: ir.Kernel, axis: int) -> int:
     """How far the accesses move in all when this id rises by one: 0 for the next element."""
 
     def seed(steps: Divergence, op: ir.Op) -> Stride:
         return int(op.info == axis) if op.name in ir.POSITIONS else steps.derive(op)
 
-    steps, total = Divergence(kernel.function, seed), 0
-    for op, weight in weighted_operations(kernel):
-        if op.name in ir.ACCESSES and op.name != "locate" and op.args[0].type is GLOBAL:
-            total += weight * _reach(op, steps) * (1 + (op.name != "load"))
-    return total
+    steps, accesses = Divergence(kernel.function, seed), _accesses(kernel.function.body.body, 1)
+    return sum(weight * _reach(op, steps) * (1 + (op.name != "load")) for op, weight in accesses)
+
+
+def _accesses(statements: Sequence[ir.Statement], weight: int) -> Iterator[tuple[ir.Op, int]]:
+    for each in statements:
+        if isinstance(each, ir.Block | ir.Loop):
+            rounds = ROUNDS_PER_LOOP if isinstance(each, ir.Loop) else 1
+            yield from _accesses(each.body, weight * rounds)
+        elif isinstance(each, ir.Op) and each.name in ir.ACCESSES - {"locate"}:
+            yield from [(each, weight)] * (each.args[0].type is GLOBAL)
 
 
 def _reach(op: ir.Op, steps: Divergence) -> int:
