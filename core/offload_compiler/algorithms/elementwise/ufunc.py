@@ -61,7 +61,7 @@ class Ufunc(Helper):
             functools.update_wrapper(self, function, updated=())
         if "beartype" not in sys.modules:  # it is for that alone, and torch.compile refuses it
             del vars(self)["__call__"]
-        self._given, self._math = function, math
+        self._given, self.math = function, math
         self._axes = None if signature is None else core_axes.parse(signature)
         self.signature = self._axes and str(self._axes)
         self._derivatives: dict[int, Ufunc] = {}
@@ -126,7 +126,7 @@ class Ufunc(Helper):
                 "of scalars; detach its inputs, or give the framework a gradient of your own"
             )
         if wrt not in self._derivatives:
-            self._derivatives[wrt] = Ufunc(derivative(self, wrt), None, self._math)
+            self._derivatives[wrt] = Ufunc(derivative(self, wrt), None, self.math)
         return self._derivatives[wrt]
 
     def compute(self, args: Sequence[Any], out: Any = None, on: Place = None) -> Any:
@@ -156,7 +156,7 @@ class Ufunc(Helper):
                 for a, n in zip(inputs, cores, strict=True)
             ]
             outputs = ranks if plan.is_tuple else ranks[0]
-            loops.launch(job, self, self._math, shape, inputs + targets, [*arrays, *ranks], outputs)
+            loops.launch(job, self, self.math, shape, inputs + targets, [*arrays, *ranks], outputs)
         results = [_deliver(job, *each) for each in zip(targets, given, outs, strict=True)]
         return tuple(results) if plan.is_tuple else results[0]
 
@@ -183,7 +183,7 @@ class Ufunc(Helper):
         if result.dtype is None or result.shape or result.dtype.names:
             return None
         target = np.empty(first.shape, result.dtype)
-        kernel = kernel_for(self, 1, tuple(ranks), 0, self._math)
+        kernel = kernel_for(self, 1, tuple(ranks), 0, self.math)
         job.run(kernel, target.size, tuple(operands), target.ravel())
         return target
 
@@ -214,7 +214,7 @@ class Ufunc(Helper):
         if named is self and not pickling.is_sent_whole(self):
             return self.__qualname__
         return pickling.reduce_wrapper(
-            Ufunc, self._given, (self._given, self.signature, self._math)
+            Ufunc, self._given, (self._given, self.signature, self.math)
         )
 
     def __repr__(self) -> str:

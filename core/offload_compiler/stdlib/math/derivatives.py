@@ -3,6 +3,7 @@
 Each takes the function's results and then its arguments, and gives, for each result in turn, the
 partial derivative by each argument. The other functions are differentiated as they are written.
 A rule is itself differentiated for a second derivative, so that must not cancel either.
+Those that use only NumPy also serve whole arrays, in `gradients/rules/`.
 """
 
 import cmath
@@ -42,7 +43,7 @@ def log_of_2(y: Any, x: Any, base: Any) -> Any:
 
 @_rule()
 def atan2(y: Any, rise: Any, run: Any) -> Any:
-    length = math.hypot(rise, run)
+    length = np.hypot(rise, run)
     return run / length / length, -rise / length / length
 
 
@@ -90,13 +91,13 @@ def frexp(fraction: Any, exponent: Any, x: Any) -> Any:
 
 
 def _logistic(x: Any) -> Any:
-    decay = math.exp(x if x < 0 else -x)
-    return (decay if x < 0 else type(x)(1)) / (1 + decay)
+    decay = np.exp(np.where(x < 0, x, -x))
+    return np.where(x < 0, decay, 1) / (1 + decay)
 
 
 def _one_less_square(x: Any) -> Any:
     """The product keeps its digits near 1, and the derivative of the difference near 0."""
-    return 1 - x * x if abs(x) < 0.5 else (1 - x) * (1 + x)
+    return np.where(abs(x) < 0.5, 1 - x * x, (1 - x) * (1 + x))
 
 
 RULES.update(
@@ -106,23 +107,23 @@ RULES.update(
     sqrt=lambda y, x: (0.5 / y,),
     exp=lambda y, x: (y,),
     exp2=lambda y, x: (y * _LN2,),
-    expm1=lambda y, x: (math.exp(x),),
+    expm1=lambda y, x: (np.exp(x),),
     log=lambda y, x: (1 / x,),
     log2=lambda y, x: (1 / (x * _LN2),),
     log10=lambda y, x: (1 / (x * _LN10),),
     log1p=lambda y, x: (1 / (1 + x),),
     cbrt=lambda y, x: (1 / (3 * y * y),),
-    sin=lambda y, x: (math.cos(x),),
-    cos=lambda y, x: (-math.sin(x),),
+    sin=lambda y, x: (np.cos(x),),
+    cos=lambda y, x: (-np.sin(x),),
     tan=lambda y, x: (1 + y * y,),
-    asin=lambda y, x: (1 / math.sqrt(_one_less_square(x)),),
-    acos=lambda y, x: (-1 / math.sqrt(_one_less_square(x)),),
+    asin=lambda y, x: (1 / np.sqrt(_one_less_square(x)),),
+    acos=lambda y, x: (-1 / np.sqrt(_one_less_square(x)),),
     atan=lambda y, x: (1 / (1 + x * x),),
-    sinh=lambda y, x: (math.cosh(x),),
-    cosh=lambda y, x: (math.sinh(x),),
+    sinh=lambda y, x: (np.cosh(x),),
+    cosh=lambda y, x: (np.sinh(x),),
     tanh=lambda y, x: (1 - y * y if abs(x) < 1 else _far_tanh(math.exp(-2 * abs(x))),),
-    asinh=lambda y, x: (1 / math.hypot(x, 1),),
-    acosh=lambda y, x: (1 / (math.sqrt(x - 1) * math.sqrt(x + 1)),),
+    asinh=lambda y, x: (1 / np.hypot(x, 1),),
+    acosh=lambda y, x: (1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),),
     atanh=lambda y, x: (1 / _one_less_square(x),),
     erf=lambda y, x: (_ERF * math.exp(-x * x),),
     erfc=lambda y, x: (-_ERF * math.exp(-x * x),),

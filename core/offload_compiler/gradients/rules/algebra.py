@@ -1,0 +1,186 @@
+"""What rules are written with. All of it works on numbers, NumPy's arrays and `Array`s."""
+
+import cmath
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from offload.runtime.array import Array
+from offload_compiler.gradients.primitives import NoRule, Wanted
+from offload_compiler.gradients.rules.declaring import constant, crosswise, plain, primitive
+from offload_compiler.gradients.rules.operands import holds_active
+from offload_compiler.gradients.rules.registry import Args, Caller, Keywords, Level, register
+
+Axes = tuple[int, ...]
+
+_REAL = (float, int, np.floating)
+
+
+@plain
+def is_complex(value: Any) -> bool:
+    kind = type(value)
+    return kind is complex or (hasattr(kind, "dtype") and value.dtype.kind == "c")
+
+
+@plain
+def shape_of(value: Any) -> tuple[int, ...]:
+    return getattr(value, "shape", ())
+
+
+@plain
+def dtype_of(value: Any) -> np.dtype[Any]:
+    return value.dtype if hasattr(value, "dtype") else np.dtype(type(value))  # type: ignore[no-any-return]
+
+
+@plain
+def axes_of(value: Any, axis: Any) -> Axes:
+    count = len(shape_of(value))
+    return tuple(range(count)) if axis is None or not count else normalize_axis_tuple(axis, count)
+
+
+@plain
+def count_along(value: Any, axis: Any) -> int:
+    return math.prod(value.shape[n] for n in axes_of(value, axis))
+
+
+@plain
+def along(axis: int, key: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, key) if axis >= 0 else (..., key, *[slice(None)] * (-1 - axis))
+
+
+def conj(value: Any) -> Any:
+    return value.conjugate() if is_complex(value) else value
+
+
+def real(value: Any) -> Any:
+    return value.real if is_complex(value) else value
+
+
+def adjoint(matrices: Any) -> Any:
+    return conj(matrices).mT
+
+
+def as_array(value: Any) -> Any:
+    """One that is on a device stays there."""
+    return value if isinstance(value, Array) else np.asarray(value)
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    if not hasattr(value, "dtype"):
+        return dtype.type(value)
+    return value if value.dtype == dtype else value.astype(dtype)
+
+
+def beside(value: Any, like: Any) -> Any:
+    """On the device of `like`, if that has one."""
+    if isinstance(like, Array) and not (isinstance(value, Array) and value.device is like.device):
+        return like.device.array(value)
+    return value
+
+
+def zeros(shape: Any, like: Any) -> Any:
+    if isinstance(like, Array):
+        return like.device.zeros(shape, like.dtype)
+    return np.zeros(shape, dtype_of(like))
+
+
+def total(terms: list[Any]) -> Any:
+    """Of those that are not None."""
+    found = None
+    for term in terms:
+        if term is not None:
+            found = term if found is None else found + term
+    return found
+
+
+def unreduced(reduced: Any, operand: Any, axis: Any) -> Any:
+    """With an axis of length 1 for each that a reduction took from `operand`."""
+    if not shape_of(reduced):
+        return reduced
+    axes = axes_of(operand, axis)
+    return reduced.reshape([1 if n in axes else extent for n, extent in enumerate(operand.shape)])
+
+
+def as_rows(array: Any, axis: Any) -> Any:
+    """With those axes merged into one, which comes last."""
+    axes = sorted(axes_of(array, axis))
+    others = [n for n in range(array.ndim) if n not in axes]
+    shape = [array.shape[n] for n in others]
+    return array.transpose(others + axes).reshape([*shape, count_along(array, axis)])
+
+
+def as_reduced(result: Any, array: Any, axis: Any, keepdims: bool) -> Any:
+    """From the result of reducing `as_rows`, with any axes before its own."""
+    if not keepdims:
+        return result
+    axes, shape = axes_of(array, axis), shape_of(result)
+    kept = [1 if n in axes else extent for n, extent in enumerate(array.shape)]
+    return np.reshape(result, [*shape[: len(shape) - array.ndim + len(axes)], *kept])
+
+
+def frozen(value: Any) -> Any:
+    """With no derivative."""
+    return value
+
+
+register(frozen, lambda level, site, args, kwargs: level.constant(*args))
+
+
+def passive(value: Any, what: str) -> Any:
+    """For an argument by which a model has no derivative."""
+    return value
+
+
+def _refuse_active(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
+    if holds_active(level, args[0]):
+        raise NoRule(f"there is no gradient by {args[1]}", "pass it through ol.stop_gradient")
+    return args[0]
+
+
+register(passive, _refuse_active)
+
+
+def _has_nan(values: Any) -> bool:
+    if type(values) is np.ndarray:
+        flat = values.ravel("K")
+        return bool(np.isnan(np.vdot(flat, flat)))  # in one pass, and with no new array
+    return cmath.isnan(values.sum() if isinstance(values, Array) else values)
+
+
+def chain(a: Any, b: Any) -> Any:
+    """The product, in which a zero outweighs inf and nan.
+
+    So what `np.where` did not choose adds nothing, nor does a root of what does not change.
+    """
+    product = a * b
+    if (isinstance(b, _REAL) and b and math.isfinite(b)) or not _has_nan(product):
+        return product
+    return np.where((a == 0) | (b == 0), 0, product)
+
+
+def chained_tangent(tangents: Any, result: Any, a: Any, b: Any) -> Any:
+    da, db = tangents
+    return total([None if da is None else chain(da, b), None if db is None else chain(db, a)])
+
+
+@primitive(chain, needs=crosswise, jvp=chained_tangent)
+def of_product(g: Any, wanted: Wanted, result: Any, a: Any, b: Any, /) -> Any:
+    return chain(g, conj(b)) if wanted[0] else None, chain(g, conj(a)) if wanted[1] else None
+
+
+def summed_at(places: Any, values: Any, count: int) -> Any:
+    """`count` sums, to which each value adds at its place. Both have one axis."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return np.bincount(places, values, count).astype(np.float64, copy=False)
+    sums = zeros(count, values)
+    np.add.at(sums, places, values)
+    return sums
+
+
+def one_hot(places: Any, count: int) -> Any:
+    return places[..., None] == np.arange(count)
+
+
+constant(one_hot)

@@ -1,0 +1,86 @@
+"""Sorts and partitions. Equal elements keep their order."""
+
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.gradients.primitives import Wanted
+from offload_compiler.gradients.rules.algebra import shape_of
+from offload_compiler.gradients.rules.declaring import (
+    constant,
+    method,
+    modelled,
+    named,
+    primitive,
+    procedure,
+)
+
+
+def _ranks(a: Any, axis: Any) -> Any:
+    return np.argsort(np.argsort(a, axis, stable=True), axis or 0)
+
+
+constant(_ranks, *named(np, "argpartition argsort lexsort searchsorted"))
+
+
+def _sorted_tangent(tangents: Any, result: Any, a: Any, axis: Any = -1, *_: Any, **__: Any) -> Any:
+    return np.take_along_axis(tangents[0], np.argsort(a, axis, stable=True), axis)
+
+
+@primitive(np.sort, needs=[0], jvp=_sorted_tangent)
+def _of_sort(
+    g: Any,
+    wanted: Wanted,
+    result: Any,
+    a: Any,
+    /,
+    axis: Any = -1,
+    kind: Any = None,
+    *,
+    stable: Any = None,
+) -> Any:
+    return (np.take_along_axis(g, _ranks(a, axis), axis).reshape(shape_of(a)),)
+
+
+@primitive(np.partition)
+def _of_partition(
+    g: Any, wanted: Wanted, result: Any, a: Any, /, kth: Any, axis: Any = -1, kind: Any = None
+) -> Any:
+    """`argpartition` may arrange the elements otherwise, so they are matched by their ranks."""
+    in_order = np.take_along_axis(g, np.argsort(result, axis, stable=True), axis)
+    return _of_sort(in_order, wanted, result, a, axis)
+
+
+@modelled(np.sort_complex)
+def _sort_complex(a: Any, /) -> Any:
+    return np.sort(a)
+
+
+@procedure(method("sort"))
+def _sort_in_place(a: Any, /, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+    a[...] = np.sort(a, axis, kind, stable=stable)
+
+
+@procedure(method("partition"))
+def _partition_in_place(a: Any, /, kth: Any, axis: int = -1) -> None:
+    a[...] = np.partition(a, kth, axis)
+
+
+def _first_of_each(a: Any, axis: Any) -> Any:
+    return np.unique(a, return_index=True, axis=axis)[1]
+
+
+constant(_first_of_each)
+
+
+@modelled(np.unique)
+def _unique(
+    ar: Any,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+) -> Any:
+    others = [None] * (bool(return_index) + bool(return_inverse) + bool(return_counts))
+    return np.take(ar, _first_of_each(ar, axis), axis), *others
