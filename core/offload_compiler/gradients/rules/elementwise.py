@@ -43,7 +43,6 @@ from offload_compiler.gradients.rules.registry import (
     Keywords,
     Level,
     name_of,
-    register,
 )
 from offload_compiler.stdlib.math.derivatives import RULES
 
@@ -54,19 +53,6 @@ def declare(functions: Iterable[Any], count: int, vjp: Function, jvp: Function, 
     """For functions of `count` elements. Their rules need not know a ufunc's keywords."""
     for function in functions:
         define(function, _handler(Rule(function, vjp, jvp, needs), count, needs))
-
-
-def declare_variadic(functions: Iterable[Any], vjp: Function, jvp: Function, needs: Any) -> None:
-    def declare_one(rule: Rule) -> None:
-        register(
-            rule.run,
-            lambda level, site, args, kwargs: level.apply(
-                rule, operands(level, site, args), kwargs, site
-            ),
-        )
-
-    for function in functions:
-        declare_one(Rule(function, vjp, jvp, needs))
 
 
 def _handler(rule: Rule, count: int, needs: Any) -> Any:

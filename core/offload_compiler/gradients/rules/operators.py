@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.gradients.primitives import Wanted
+from offload_compiler.gradients.primitives import Rule, Wanted
 from offload_compiler.gradients.rules import elementwise, products
-from offload_compiler.gradients.rules.algebra import dtype_of, plain, total
+from offload_compiler.gradients.rules.algebra import dtype_of, total
 from offload_compiler.gradients.rules.declaring import (
     LINEAR,
     all_plain,
@@ -18,7 +18,7 @@ from offload_compiler.gradients.rules.declaring import (
     primitive,
     procedure,
 )
-from offload_compiler.gradients.rules.operands import ARRAYS, SCALARS, operand
+from offload_compiler.gradients.rules.operands import ARRAYS, operand
 from offload_compiler.gradients.rules.registry import (
     Args,
     Caller,
@@ -31,7 +31,7 @@ from offload_compiler.gradients.rules.registry import (
 __all__ = ["elementwise", "products"]  # whose rules the forms in place use
 
 constant(*named(operator, "and_ eq floordiv ge gt invert le lshift lt ne or_ rshift xor"))
-all_plain([int, bool, round, operator.not_, operator.truth, operator.index])
+all_plain([int, round, operator.not_])
 
 
 def _in_place(name: str, ufunc: np.ufunc, sign: int = 0) -> None:
@@ -93,35 +93,17 @@ def _of_complex(g: Any, wanted: Wanted, result: Any, real: Any = 0, imag: Any = 
     return (g, g * -1j)[: len(wanted)]
 
 
-def _sum_of(*numbers: Any) -> Any:
-    return sum(numbers[1:], numbers[0])
-
-
 def _exact_sum_of(*numbers: Any) -> Any:
     return math.fsum(numbers)
 
 
-elementwise.declare_variadic(
-    [_sum_of, _exact_sum_of],
+_EXACT_SUM = Rule(
+    _exact_sum_of,
     lambda g, wanted, result, *numbers: (g,) * len(numbers),
     lambda tangents, result, *numbers: total(tangents),
     (),
 )
-
-
-@plain
-def _are_numbers(items: list[Any]) -> bool:
-    return frozenset(SCALARS).issuperset(map(type, items))
-
-
-@procedure(sum)
-def _sum(iterable: Any, start: Any = 0) -> Any:
-    items = [start, *iterable]
-    if _are_numbers(items):
-        return _sum_of(*items)
-    for item in items[1:]:
-        start = start + item
-    return start
+register(_exact_sum_of, lambda level, site, args, kwargs: level.apply(_EXACT_SUM, args, {}, site))
 
 
 @procedure(math.fsum)
