@@ -213,9 +213,7 @@ class Ufunc(Helper):
         named = getattr(sys.modules.get(self.__module__), self.__qualname__, None)
         if named is self and not pickling.is_sent_whole(self):
             return self.__qualname__
-        return pickling.reduce_wrapper(
-            Ufunc, self._given, (self._given, self.signature, self.math)
-        )
+        return pickling.reduce_wrapper(Ufunc, self._given, (self._given, self.signature, self.math))
 
     def __repr__(self) -> str:
         return f"<elementwise {self.__name__}{f' {self._axes}' if self._axes else ''}>"
