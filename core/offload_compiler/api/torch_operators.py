@@ -5,7 +5,6 @@ table here, and Python's numbers travel as tensors, which keeps them out of the 
 """
 
 import contextlib
-import dataclasses
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,26 +16,28 @@ from offload.discovery.adapters import module_for
 from offload.errors import LaunchError
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
+from offload_compiler.api import forms
 from offload_compiler.api.framework_operands import as_array
 from offload_compiler.api.kernel import written_arrays
 
 _DTYPES: dict[Any, np.dtype[Any]] = module_for("torch").DTYPES
-_TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
+TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 _CARRIERS = {"b": torch.bool, "i": torch.int64, "f": torch.float64, "c": torch.complex128}
+_LEAVES = (torch.Tensor, np.ndarray, int, float, complex)
 _TENSOR, _SCALAR = "t", "s"
-_TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
+TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 """The operators wait for their stream, which no CUDA graph can hold."""
 
-_table: dict[str, Any] = {}
+table: dict[str, Any] = {}
 
 
-def _remember(entry: Any) -> str:
+def remember(entry: Any) -> str:
     """No other process has the handle, or PyTorch's caches could give it another's code."""
-    for handle, known in _table.items():
+    for handle, known in table.items():
         if known == entry:
             return handle
-    _table[handle := uuid.uuid4().hex] = entry
+    table[handle := uuid.uuid4().hex] = entry
     return handle
 
 
@@ -64,7 +65,7 @@ def _as_operand(name: str, value: Any) -> Any:
     if isinstance(value, torch.Tensor | int | float | complex):
         return value
     data = as_array(name, value)
-    if data.dtype not in _TORCH_DTYPES:
+    if data.dtype not in TORCH_DTYPES:
         raise LaunchError(
             f"{name}() cannot take {data.dtype} beside a tensor, since PyTorch lacks that type; "
             "pass numbers in its place, or NumPy's arrays throughout"
@@ -82,10 +83,10 @@ def _as_operand(name: str, value: Any) -> Any:
 def _unpack(letter: str, tensor: Any) -> Any:
     if letter == _TENSOR:
         return tensor.detach()
-    return _numpy_dtype(tensor).type(tensor.item()) if letter == _SCALAR else tensor.item()
+    return numpy_dtype(tensor).type(tensor.item()) if letter == _SCALAR else tensor.item()
 
 
-def _numpy_dtype(tensor: Any) -> np.dtype[Any]:
+def numpy_dtype(tensor: Any) -> np.dtype[Any]:
     if tensor.dtype not in _DTYPES:
         raise LaunchError(f"kernels lack {tensor.dtype}; convert the tensor, as with .float()")
     return _DTYPES[tensor.dtype]
@@ -119,7 +120,7 @@ def _allocate(ufunc: Any, kinds: str, tensors: Sequence[Any]) -> list[Any]:
         examples.append(
             _NUMBERS[letter](1)
             if is_number
-            else np.broadcast_to(_numpy_dtype(tensor).type(1), shape)
+            else np.broadcast_to(numpy_dtype(tensor).type(1), shape)
         )
     plan = ufunc.plan(examples)
     try:
@@ -131,7 +132,7 @@ def _allocate(ufunc: Any, kinds: str, tensors: Sequence[Any]) -> list[Any]:
         ) from None
     device = next((t.device for t in tensors if t.device.type != "cpu"), "cpu")
     return [
-        torch.empty(loop + core, dtype=_TORCH_DTYPES[dtype], device=device)
+        torch.empty(loop + core, dtype=TORCH_DTYPES[dtype], device=device)
         for core, dtype in zip(plan.cores, plan.dtypes, strict=True)
     ]
 
@@ -175,7 +176,7 @@ class _Function(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     def forward(ufunc: Any, on: Any, kinds: str, *tensors: Any) -> Any:
         if all(type(t) in (torch.Tensor, torch.nn.Parameter) and not t.is_meta for t in tensors):
             return tuple(_compute(ufunc, on, kinds, tensors))
-        return tuple(_below_autograd(_remember((ufunc, on)), kinds, tensors))
+        return tuple(_below_autograd(remember((ufunc, on)), kinds, tensors))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -225,19 +226,19 @@ def _below_autograd(handle: str, kinds: str, tensors: Sequence[Any]) -> Any:
 
 def _with_autograd(handle: str, kinds: str, tensors: Sequence[Any]) -> Any:
     """`torch.library.register_autograd` has no forward mode, and drops a tangent in silence."""
-    if any(map(_is_differentiated, tensors)):
+    if any(map(is_differentiated, tensors)):
         return list(_call_in_graph(handle, kinds, *tensors))
     return _below_autograd(handle, kinds, tensors)
 
 
 torch.library.define(
-    "offload::elementwise", "(str handle, str kinds, Tensor[] args) -> Tensor[]", tags=_TAGS
+    "offload::elementwise", "(str handle, str kinds, Tensor[] args) -> Tensor[]", tags=TAGS
 )
 torch.library.impl(
-    "offload::elementwise", "default", lambda handle, *args: _compute(*_table[handle], *args)
+    "offload::elementwise", "default", lambda handle, *args: _compute(*table[handle], *args)
 )
 torch.library.register_fake(
-    "offload::elementwise", lambda handle, *args: _allocate(_table[handle][0], *args)
+    "offload::elementwise", lambda handle, *args: _allocate(table[handle][0], *args)
 )
 torch.library.impl("offload::elementwise", "Autograd", _with_autograd)
 
@@ -279,7 +280,7 @@ def _deliver(ufunc: Any, results: Sequence[Any], outs: Sequence[Any]) -> Any:
     return tuple(delivered) if len(delivered) > 1 else delivered[0]
 
 
-def _is_differentiated(tensor: Any) -> bool:
+def is_differentiated(tensor: Any) -> bool:
     return (tensor.requires_grad and torch.is_grad_enabled()) or _has_tangent(tensor)
 
 
@@ -290,7 +291,7 @@ def _has_tangent(tensor: Any) -> bool:
 def apply(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
     if out is not None:
         given = [value for value in (*args, *_outs(out)) if isinstance(value, torch.Tensor)]
-        if not any(map(_is_differentiated, given)):
+        if not any(map(is_differentiated, given)):
             with _place(given, on) as place:
                 return ufunc.compute(args, out, place)
     kinds, tensors = _pack_all([_as_operand(ufunc.__name__, value) for value in args])
@@ -299,18 +300,18 @@ def apply(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
 def _handle_of_function(ufunc: Any, on: Any) -> str:
-    return _remember((ufunc, on))
+    return remember((ufunc, on))
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator, unused-ignore]
 def _call_in_graph(handle: str, kinds: str, *tensors: Any) -> Any:
     """`torch.func` cannot transform the bare operator."""
-    ufunc, on = _table[handle]
+    ufunc, on = table[handle]
     return _differentiable(ufunc, on, kinds, tensors)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]
-def _outside_graph(function: Any, args: Any, kwargs: Any) -> Any:
+def outside_graph(function: Any, args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
@@ -319,7 +320,7 @@ def traced_call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
     if not all(
         [_is_traceable(value) for value in args] + [isinstance(o, torch.Tensor) for o in outs]
     ):
-        return _outside_graph(ufunc, args, {"out": out, "on": on})
+        return outside_graph(ufunc, args, {"out": out, "on": on})
     kinds, tensors = _pack_all(args)
     results = _call_in_graph(_handle_of_function(ufunc, on), kinds, *tensors)
     delivered = _deliver(ufunc, results, outs)
@@ -336,36 +337,8 @@ _NO_GRADIENT = (
 )
 
 
-def _flatten(value: Any, leaves: list[Any], constants: list[Any]) -> Any:
-    """Its form: None for a leaf, a constant's position, or a class and its items' forms."""
-    if isinstance(value, torch.Tensor | np.ndarray | int | float | complex):
-        leaves.append(value)
-        return None
-    if isinstance(value, tuple):
-        return type(value), tuple([_flatten(item, leaves, constants) for item in value])
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        items = [getattr(value, field.name) for field in dataclasses.fields(value)]
-        return type(value), tuple([_flatten(item, leaves, constants) for item in items])
-    constants.append(value)
-    return len(constants) - 1
-
-
-def _restore(form: Any, leaves: Iterator[Any], constants: Any) -> Any:
-    if form is None:
-        return next(leaves)
-    if isinstance(form, int):
-        return constants[form]
-    kind, items = form[0], [_restore(part, leaves, constants) for part in form[1]]
-    if issubclass(kind, tuple):
-        return tuple.__new__(kind, items)
-    value = object.__new__(kind)
-    for field, item in zip(dataclasses.fields(kind), items, strict=True):
-        object.__setattr__(value, field.name, item)
-    return value
-
-
 def _arguments(form: Any, names: Any, leaves: Any, constants: Any) -> tuple[Any, dict[str, Any]]:
-    args, values = _restore(form, iter(leaves), constants)
+    args, values = forms.restore(form, iter(leaves), constants)
     return args, dict(zip(names, values, strict=True))
 
 
@@ -381,7 +354,7 @@ def _handle_of_launch(kernel: Any, on: Any, call: Any, types: Any, *constants: A
     ]
     written = written_arrays(kernel, rank, group, *_arguments(form, names, examples, constants))
     roles = "".join("w" if any(e is array for array in written) else "r" for e in examples)
-    return f"{_remember((kernel, on, call, constants, roles))}:{roles}"
+    return f"{remember((kernel, on, call, constants, roles))}:{roles}"
 
 
 def _example(letter: str, dtype: Any, own: Any, shape: Any) -> Any:
@@ -391,7 +364,7 @@ def _example(letter: str, dtype: Any, own: Any, shape: Any) -> Any:
 
 
 def _launch(handle: str, shape: Any, read: Any, written: Any) -> None:
-    kernel, on, (form, names, kinds, _, group), constants, roles = _table[handle]
+    kernel, on, (form, names, kinds, _, group), constants, roles = table[handle]
     if any(map(_has_tangent, (*read, *written))):
         raise LaunchError(_NO_GRADIENT)
     sources = {"r": iter(read), "w": iter(written)}
@@ -404,7 +377,7 @@ def _launch(handle: str, shape: Any, read: Any, written: Any) -> None:
 torch.library.define(
     "offload::launch",
     "(str handle, SymInt[] shape, Tensor[] read, Tensor(a!)[] written) -> ()",
-    tags=_TAGS,
+    tags=TAGS,
 )
 torch.library.impl("offload::launch", "default", _launch)
 torch.library.register_fake("offload::launch", lambda *args: None)
@@ -423,9 +396,9 @@ def _plain_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwarg
 def traced_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwargs: Any) -> None:
     leaves: list[Any] = []
     constants: list[Any] = []
-    form = _flatten((args, tuple(kwargs.values())), leaves, constants)
+    form = forms.flatten((args, tuple(kwargs.values())), _LEAVES, torch.Tensor, leaves, constants)
     if not all([_is_traceable(leaf) for leaf in leaves]):  # noqa: C419
-        _outside_graph(_plain_launch, (kernel, shape, group, on, args, kwargs), {})
+        outside_graph(_plain_launch, (kernel, shape, group, on, args, kwargs), {})
         return
     kinds, tensors = _pack_all(leaves)
     # Dynamo shows a NumPy scalar as an array with no axes.
@@ -435,7 +408,7 @@ def traced_launch(kernel: Any, shape: Any, group: Any, on: Any, args: Any, kwarg
             for letter, leaf in zip(kinds, leaves, strict=True)
         ]
     )
-    if any(_is_differentiated(tensor) for tensor in tensors):
+    if any(is_differentiated(tensor) for tensor in tensors):
         raise LaunchError(_NO_GRADIENT)
     extents = list(shape) if isinstance(shape, tuple | list) else [shape]
     call = (form, tuple(kwargs), kinds, len(extents), group)

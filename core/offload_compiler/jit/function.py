@@ -9,7 +9,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from offload.errors import CompileError
 from offload.runtime import session as sessions
 from offload.runtime.places import Place as Where
 from offload.runtime.places import check_place
-from offload_compiler.api import pickling
+from offload_compiler.api import dynamo, pickling
 from offload_compiler.api.callables import is_for_cpu, is_numba_function
 from offload_compiler.api.helpers import Helper, remember_source
 from offload_compiler.api.kernel import check_modes
@@ -25,7 +25,7 @@ from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.numba_dialect import dialect_of
 from offload_compiler.jit.placing import Programs
 from offload_compiler.jit.report import Inspection, Report
-from offload_compiler.jit.shadows import PLAIN_CLASSES, host_for
+from offload_compiler.jit.shadows import PLAIN_CLASSES, framework_of, host_for
 from offload_compiler.jit.surroundings import Surroundings, plain_function
 from offload_compiler.jit.syntax import PREFIX, statements
 
@@ -50,12 +50,10 @@ class Jitted(Helper, Generic[P, R]):
         self.dispatcher, self.__no_type_check__ = dispatcher, True
         remember_source(function)
 
-    if TYPE_CHECKING:
-
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
-
-    else:  # so that no Python runs ahead of the program
-        __call__ = property(operator.attrgetter("_call"))
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if dynamo.is_tracing():
+            return dynamo.call_function(self, args, kwargs)  # type: ignore[no-any-return]
+        return self._call(*args, **kwargs)  # type: ignore[no-any-return]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -99,6 +97,9 @@ class Jitted(Helper, Generic[P, R]):
             return (self.dispatcher or self._function)(*args, **kwargs)
         if session is not self._session:
             self._call, self._session = self._entry(session), session
+        self.__class__ = Jitted if "torch" in sys.modules else _Direct
+        if (take_over := framework_of((*args, *kwargs.values()))) is not None:
+            return take_over(self, args, kwargs)
         return self._programs.call(self._on, args, kwargs)
 
     def _entry(self, session: Any) -> Callable[..., Any]:
@@ -131,6 +132,12 @@ class Jitted(Helper, Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<ol.jit {self.__qualname__}{inspect.signature(self._function)}>"
+
+
+class _Direct(Jitted[P, R]):
+    """No Python runs ahead of its program, and so `torch.compile` cannot read its call."""
+
+    __call__ = property(operator.attrgetter("_call"))  # type: ignore[assignment]
 
 
 def settings_of(jitted: Jitted[..., Any]) -> tuple[Where, Options]:

@@ -19,6 +19,8 @@ from offload.runtime.queue import Queue
 from offload.runtime.selection import device as find_device
 from offload.runtime.state import state_of
 from offload.runtime.transfer import address_of
+from offload_compiler.algorithms.partners import hook
+from offload_compiler.api import forms
 from offload_compiler.jit.inputs import Run, Values
 from offload_compiler.jit.mirrors import bytes_of
 from offload_compiler.jit.places import Place
@@ -62,8 +64,25 @@ def arrays_in(values: Iterable[Any], kind: Any = Array) -> Iterator[Any]:
             yield from arrays_in((v for v in value.values() if type(v) is not dict), kind)
         elif isinstance(value, tuple) or field_names(own) is not None:
             yield from arrays_in(contents(value), kind)
-        elif own is not Array and len(PLAIN_CLASSES) < _MOST_PLAIN_CLASSES:
+        elif own is not Array and len(PLAIN_CLASSES) < _MOST_PLAIN_CLASSES and not _taker(own):
             PLAIN_CLASSES.add(own)
+
+
+def framework_of(values: Iterable[Any]) -> Any:
+    """What takes over the call, if an argument is or holds a framework's array."""
+    for value in values:
+        if type(value) in (list, dict) or isinstance(value, tuple) or field_names(type(value)):
+            items = forms.items_of(value)
+            found = framework_of(items[:1] if type(value) is list else items)
+        else:
+            found = type(value) not in PLAIN_CLASSES and _taker(type(value))
+        if found:
+            return found
+    return None
+
+
+def _taker(kind: Any) -> Any:
+    return hook(kind, "call")
 
 
 def with_arrays(run: Run) -> Run:

@@ -23,8 +23,8 @@ _NUMBERS = (int, float, complex, np.generic)
 def convert(value: Any) -> Any:
     if isinstance(value, jax.core.Tracer):
         raise LaunchError(
-            "JAX is tracing this array, so it has no memory yet; use ol.elementwise, or launch "
-            "inside jax.pure_callback"
+            "JAX is tracing this array, so it has no memory yet; launch inside a function "
+            "with @ol.jit, or use ol.elementwise"
         )
     return value
 
@@ -66,6 +66,12 @@ def apply(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
 
     function.defjvp(with_tangents, symbolic_zeros=True)
     return function(*(args[n] for n in places))
+
+
+def call(function: Any, args: Any, kwargs: Any) -> Any:
+    from offload_partners import jax_functions  # which loads the gradients
+
+    return jax_functions.call(function, args, kwargs)
 
 
 def _is_traced(value: Any) -> bool:

@@ -123,3 +123,9 @@ def apply(ufunc: Any, args: Any, out: Any, on: Any) -> Any:
     from offload_compiler.api import torch_operators  # which registers operators
 
     return torch_operators.apply(ufunc, args, out, on)
+
+
+def call(function: Any, args: Any, kwargs: Any) -> Any:
+    from offload_compiler.gradients import torch_functions  # which registers an operator
+
+    return torch_functions.call(function, args, kwargs)

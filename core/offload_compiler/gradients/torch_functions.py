@@ -1,0 +1,194 @@
+"""An `ol.jit` function as PyTorch's operator `offload::function`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx.experimental.symbolic_shapes import guard_int
+
+from offload.runtime.array import Array
+from offload_compiler.api import forms
+from offload_compiler.api.framework_operands import as_array
+from offload_compiler.api.torch_operators import (
+    TAGS,
+    TORCH_DTYPES,
+    is_differentiated,
+    numpy_dtype,
+    outside_graph,
+    remember,
+    table,
+)
+from offload_compiler.gradients.operators import (
+    Call,
+    Operator,
+    Pullback,
+    Pushforward,
+    Spec,
+    call_with,
+)
+
+
+def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    tensors, constants = list[Any](), list[Any]()
+    given = (args, tuple(kwargs.items()))
+    form = forms.flatten(given, torch.Tensor, torch.Tensor, tensors, constants)
+    specs = [Spec(tuple(tensor.shape), numpy_dtype(tensor)) for tensor in tensors]
+    operator = Call(function, form, constants, specs)
+    if torch._C._are_functorch_transforms_active() or not all(map(_is_plain, tensors)):
+        return operator.returned(_Function.apply(operator, *tensors))
+    return _in_place(operator, function, form, tensors, constants)
+
+
+def _is_plain(tensor: Any) -> bool:
+    return _has_memory(tensor) and not is_differentiated(tensor)
+
+
+def _has_memory(tensor: Any) -> bool:
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
+
+
+def _in_place(
+    operator: Call, function: Any, form: forms.Form, tensors: list[Any], constants: list[Any]
+) -> Any:
+    """With no gradient to record, it gets the tensors' own memory, and may change that."""
+    arrays = [as_array(function.__name__, tensor.detach()) for tensor in tensors]
+    watched = [(tensor, tensor.detach().clone()) for tensor in tensors if not tensor.is_inference()]
+    try:
+        result = call_with(function, form, arrays, constants)
+    finally:
+        for tensor, before in watched:
+            if not torch.allclose(tensor, before, rtol=0, atol=0, equal_nan=True):
+                torch.autograd.graph.increment_version(tensor)
+    own = {id(array): tensor for array, tensor in zip(arrays, tensors, strict=True)}
+    values, result_form, others = operator.note(result)
+    device = _device_of(tensors)
+    converted = (own[id(v)] if id(v) in own else _as_tensor(v).to(device) for v in values)
+    return forms.restore(result_form, converted, others)
+
+
+def _as_tensor(value: Any) -> Any:
+    if isinstance(value, Array):
+        return torch.from_dlpack(value)
+    array = np.asarray(value)
+    is_shareable = array.flags.writeable and all(stride >= 0 for stride in array.strides)
+    return torch.from_numpy(array if is_shareable else array.copy())
+
+
+def _device_of(tensors: Sequence[Any]) -> Any:
+    return next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), "cpu")
+
+
+def _compute(operator: Operator, tensors: Sequence[Any]) -> list[Any]:
+    results = operator.run([tensor.numpy(force=True) for tensor in tensors])
+    return [torch.from_numpy(result).to(_device_of(tensors)) for result in results]
+
+
+def _allocate(operator: Operator, tensors: Sequence[Any]) -> list[Any]:
+    return [
+        torch.empty(shape, dtype=TORCH_DTYPES[dtype], device=_device_of(tensors))
+        for shape, dtype in operator.results
+    ]
+
+
+class _Function(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    @staticmethod
+    def forward(operator: Operator, *tensors: Any) -> Any:
+        if all(map(_has_memory, tensors)):
+            return tuple(_compute(operator, tensors))
+        return tuple(torch.ops.offload.function(remember(operator), list(tensors)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.operator, *tensors = inputs
+        # Copies, so that the caller may go on to change a result in place.
+        saved = (*tensors, *(result.detach().clone() for result in output))
+        ctx.save_for_backward(*saved)
+        ctx.save_for_forward(*saved)
+        pairs = zip(output, ctx.operator.results, strict=True)
+        ctx.mark_non_differentiable(*(result for result, spec in pairs if not spec.has_derivative))
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        needed = ctx.needs_input_grad[1:]
+        pullback = Pullback(ctx.operator, _positions(needed), _positions(map(_is_given, grads)))
+        if not pullback.outputs:
+            return None, *(None for _ in needed)
+        found = _Function.apply(pullback, *ctx.saved_tensors, *filter(_is_given, grads))
+        return None, *_spread(found, pullback.chosen, len(needed))
+
+    @staticmethod
+    def jvp(ctx: Any, _: Any, *tangents: Any) -> Any:
+        pushforward = Pushforward(ctx.operator, _positions(map(_is_given, tangents)))
+        found = _Function.apply(pushforward, *ctx.saved_tensors, *filter(_is_given, tangents))
+        return _spread(found, pushforward.outputs, len(ctx.operator.results))
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, operator: Operator, *tensors: Any) -> Any:
+        pairs = list(zip(tensors, axes[1:], strict=True))
+        rows = [
+            _Function.apply(
+                operator, *(t if axis is None else t.select(axis, n) for t, axis in pairs)
+            )
+            for n in range(info.batch_size)
+        ]
+        if not rows:
+            empty = _allocate(operator, tensors)
+            return tuple(each.unsqueeze(0)[:0] for each in empty), (0,) * len(empty)
+        return tuple(map(torch.stack, zip(*rows, strict=True))), (0,) * len(rows[0])
+
+
+def _is_given(tensor: Any) -> bool:
+    return tensor is not None
+
+
+def _positions(flags: Any) -> list[int]:
+    return [position for position, flag in enumerate(flags) if flag]
+
+
+def _spread(values: Sequence[Any], positions: Sequence[int], count: int) -> tuple[Any, ...]:
+    return tuple(map(dict(zip(positions, values, strict=True)).get, range(count)))
+
+
+torch.library.define("offload::function", "(str handle, Tensor[] args) -> Tensor[]", tags=TAGS)
+torch.library.impl("offload::function", "default", lambda key, args: _compute(table[key], args))
+torch.library.register_fake("offload::function", lambda key, args: _allocate(table[key], args))
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator, unused-ignore]
+def _call_in_graph(handle: str, *tensors: Any) -> Any:
+    return _Function.apply(table[handle], *tensors)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
+def _traced(function: Any, form: Any, types: Any, numbers: Any, *constants: Any) -> Any:
+    """Its handle, and the form and constants of its result. None if it cannot be an operator."""
+    try:
+        specs = [Spec(shape, numpy_dtype(torch.empty(0, dtype=dtype))) for shape, dtype in types]
+        outcome = (operator := Call(function, form, constants, specs, numbers)).expect()
+    except Exception:  # the plain call, outside the graph, may work; or else tells what is wrong
+        return None
+    return remember(operator), outcome.form, outcome.constants
+
+
+def traced_call(function: Any, args: Any, kwargs: Any) -> Any:
+    """What `torch.compile` reads. Floats travel as tensors, and ints as constants."""
+    leaves: list[Any] = []
+    constants: list[Any] = []
+    given, kinds = (args, tuple(kwargs.items())), (torch.Tensor, np.ndarray, float)
+    form = forms.flatten(given, kinds, torch.Tensor, leaves, constants)
+    has_tensor = any([isinstance(leaf, torch.Tensor) for leaf in leaves])  # noqa: C419
+    if not (has_tensor and all([c is None or isinstance(c, int | str) for c in constants])):  # noqa: C419
+        return outside_graph(function, args, kwargs)
+    numbers = tuple([isinstance(leaf, float) for leaf in leaves])
+    tensors = [
+        torch.full((), leaf, dtype=torch.float64) if is_number else torch.as_tensor(leaf)
+        for leaf, is_number in zip(leaves, numbers, strict=True)
+    ]
+    types = tuple([(tuple([guard_int(n) for n in t.shape]), t.dtype) for t in tensors])
+    constants = [guard_int(c) if type(c) is int else c for c in constants]
+    traced = _traced(function, form, types, numbers, *constants)
+    if traced is None:
+        return outside_graph(function, args, kwargs)
+    return forms.restore(traced[1], iter(_call_in_graph(traced[0], *tensors)), traced[2])
