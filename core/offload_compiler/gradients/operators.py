@@ -127,11 +127,11 @@ class Call(Operator):
         return [np.array(value, order="C") for value in self._learn(operands, live)]
 
     def evaluate(self, *operands: Any) -> Sequence[Any]:
-        return _taken_apart(self._call(operands, [_snapshot(c) for c in self._constants]))[0]
+        return taken_apart(self._call(operands, [_snapshot(c) for c in self._constants]))[0]
 
     def note(self, result: Any) -> tuple[list[Any], forms.Form, list[Any]]:
         """Takes a result apart, and remembers its shapes for a later trace."""
-        values, form, others = _taken_apart(result)
+        values, form, others = taken_apart(result)
         self.outcome = Outcome(tuple(map(spec_of, values)), form, tuple(others))
         if all(isinstance(other, _PLAIN) for other in others):
             if len(known := _outcomes.setdefault(self._function, {})) >= _MOST_OUTCOMES:
@@ -155,7 +155,7 @@ class Call(Operator):
             return call_with(self._function, self._form, leaves, constants)
 
 
-def _taken_apart(result: Any) -> tuple[list[Any], forms.Form, list[Any]]:
+def taken_apart(result: Any) -> tuple[list[Any], forms.Form, list[Any]]:
     values, others = list[Any](), list[Any]()
     return values, forms.flatten(result, _DATA, _DATA, values, others), others
 

@@ -1,11 +1,12 @@
 """An `ol.jit` function as PyTorch's operator `offload::function`."""
 
 from collections.abc import Sequence
+from operator import index
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import guard_int
 
 from offload.runtime.array import Array
 from offload_compiler.api import forms
@@ -26,7 +27,11 @@ from offload_compiler.gradients.operators import (
     Pushforward,
     Spec,
     call_with,
+    taken_apart,
 )
+
+_forms = SimpleNamespace()
+"""Of each handle's result. Dynamo reads an attribute afresh, and a dict only once in a trace."""
 
 
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -57,11 +62,10 @@ def _in_place(
     try:
         result = call_with(function, form, arrays, constants)
     finally:
-        for tensor, before in watched:
-            if not torch.allclose(tensor, before, rtol=0, atol=0, equal_nan=True):
-                torch.autograd.graph.increment_version(tensor)
+        changed = [now for now, old in watched if not torch.allclose(now, old, 0, 0, True)]
+        torch.autograd.graph.increment_version(changed)
     own = {id(array): tensor for array, tensor in zip(arrays, tensors, strict=True)}
-    values, result_form, others = operator.note(result)
+    values, result_form, others = taken_apart(result) if changed else operator.note(result)
     device = _device_of(tensors)
     converted = (own[id(v)] if id(v) in own else _as_tensor(v).to(device) for v in values)
     return forms.restore(result_form, converted, others)
@@ -163,17 +167,18 @@ def _call_in_graph(handle: str, *tensors: Any) -> Any:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
 def _traced(function: Any, form: Any, types: Any, numbers: Any, *constants: Any) -> Any:
-    """Its handle, and the form and constants of its result. None if it cannot be an operator."""
+    """Its handle, or None if it cannot be an operator."""
     try:
         specs = [Spec(shape, numpy_dtype(torch.empty(0, dtype=dtype))) for shape, dtype in types]
         outcome = (operator := Call(function, form, constants, specs, numbers)).expect()
     except Exception:  # the plain call, outside the graph, may work; or else tells what is wrong
         return None
-    return remember(operator), outcome.form, outcome.constants
+    setattr(_forms, handle := remember(operator), (outcome.form, outcome.constants))
+    return handle
 
 
 def traced_call(function: Any, args: Any, kwargs: Any) -> Any:
-    """What `torch.compile` reads. Floats travel as tensors, and ints as constants."""
+    """What `torch.compile` reads. Floats travel as tensors; `index` makes constants of sizes."""
     leaves: list[Any] = []
     constants: list[Any] = []
     given, kinds = (args, tuple(kwargs.items())), (torch.Tensor, np.ndarray, float)
@@ -186,9 +191,10 @@ def traced_call(function: Any, args: Any, kwargs: Any) -> Any:
         torch.full((), leaf, dtype=torch.float64) if is_number else torch.as_tensor(leaf)
         for leaf, is_number in zip(leaves, numbers, strict=True)
     ]
-    types = tuple([(tuple([guard_int(n) for n in t.shape]), t.dtype) for t in tensors])
-    constants = [guard_int(c) if type(c) is int else c for c in constants]
-    traced = _traced(function, form, types, numbers, *constants)
-    if traced is None:
+    types = tuple([(tuple([index(n) for n in t.shape]), t.dtype) for t in tensors])
+    constants = [index(c) if type(c) is int else c for c in constants]
+    handle = _traced(function, form, types, numbers, *constants)
+    if handle is None:
         return outside_graph(function, args, kwargs)
-    return forms.restore(traced[1], iter(_call_in_graph(traced[0], *tensors)), traced[2])
+    result_form, others = getattr(_forms, handle)
+    return forms.restore(result_form, iter(_call_in_graph(handle, *tensors)), others)
