@@ -1,37 +1,22 @@
-"""Ctrl-C asks a run to drain, so it must not land in the middle of the run's accounts."""
+from contextlib import AbstractContextManager
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import FrameType
-
+from offload.interrupts import intercepting
 from offload.streams.tally import LeaveAtOnce, Tally
 
 
-@contextmanager
-def draining_at_ctrl_c(tally: Tally) -> Iterator[None]:
+def draining_at_ctrl_c(tally: Tally) -> AbstractContextManager[None]:
     """The first Ctrl-C stops the tally, and the second raises LeaveAtOnce."""
-    previous, is_second = signal.getsignal(signal.SIGINT), False
-    if threading.current_thread() is not threading.main_thread() or not callable(previous):
-        yield
-        return
+    is_second = False
 
-    def handle(number: int, frame: FrameType | None) -> None:
+    def react(error: BaseException) -> None:
         nonlocal is_second
-        try:
-            previous(number, frame)
-        except KeyboardInterrupt as interrupt:
-            if is_second:
-                raise LeaveAtOnce from None
-            is_second = True
-            tally.stop(interrupt)
-            if tally.waits_for_input:  # which may never come
-                raise
+        if not isinstance(error, KeyboardInterrupt):
+            raise error
+        if is_second:
+            raise LeaveAtOnce from None
+        is_second = True
+        tally.stop(error)
+        if tally.waits_for_input:  # which may never come
+            raise error
 
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        if signal.getsignal(signal.SIGINT) is handle:
-            signal.signal(signal.SIGINT, previous)
+    return intercepting(react)

@@ -137,7 +137,7 @@ class Jitted(Helper, Generic[P, R]):
 class _Direct(Jitted[P, R]):
     """No Python runs ahead of its program, and so `torch.compile` cannot read its call."""
 
-    __call__ = property(operator.attrgetter("_call"))  # type: ignore[assignment]
+    __call__ = property(operator.attrgetter("_call"))
 
 
 def settings_of(jitted: Jitted[..., Any]) -> tuple[Where, Options]:

@@ -459,9 +459,6 @@ class Builder:
     def finish(self, value: Operand | None = None) -> None:
         self._terminate(f"ret {value or 'void'}")
 
-    def unreachable(self) -> None:
-        self._terminate("unreachable")
-
     def _terminate(self, text: str) -> None:
         if self.is_open:
             self._lines.append(text)

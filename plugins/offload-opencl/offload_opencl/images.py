@@ -1,6 +1,6 @@
 """SPIR-V modules for OpenCL, and bitcode."""
 
-from offload.backend import Argument, Fit, Kernels, Member
+from offload.backend import Argument, Fit, Kernels, Member, spirv_words
 from offload.backend.formats import BITCODE_MAGICS, read_bitcode
 from offload.errors import ImageError
 from offload_opencl import spirv
@@ -51,7 +51,7 @@ def _kernels(module: spirv.Module) -> Kernels:
         elif op == Op.FUNCTION:
             functions[operands[1]] = operands[3]
         elif op == Op.ENTRY_POINT:
-            names[spirv.text(operands[2:])] = operands[1]
+            names[spirv_words.text(operands[2:])] = operands[1]
     if not functions.keys() >= set(names.values()):
         raise ImageError("its SPIR-V is truncated or corrupted: a kernel has no body")
     listed = {name: signatures[functions[function]] for name, function in names.items()}

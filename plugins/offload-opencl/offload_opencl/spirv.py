@@ -1,20 +1,15 @@
-"""The words of a SPIR-V module."""
+"""The instructions of a SPIR-V module."""
 
-import array
 import enum
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.errors import ImageError
+from offload.backend import spirv_words
 
-MAGIC = 0x07230203
 PHYSICAL_32, PHYSICAL_64 = 1, 2
 CONSTANT, LOCAL, CROSS_WORKGROUP, PRIVATE = 0, 4, 5, 7
 """Storage classes."""
-
-_HEADER_WORDS = 5
-_LARGEST = 1 << 28
 
 
 class Op(enum.IntEnum):
@@ -54,12 +49,7 @@ class Module(NamedTuple):
     instructions: list[Instruction]
 
     def encode(self) -> bytes:
-        words = array.array("I", [MAGIC, self.version[0] << 16 | self.version[1] << 8, 0])
-        words.extend((self.bound, 0))
-        for op, operands in self.instructions:
-            words.append(len(operands) + 1 << 16 | op)
-            words.extend(operands)
-        return words.tobytes()
+        return spirv_words.encode(*self)
 
 
 class Additions:
@@ -79,28 +69,6 @@ class Additions:
         return made
 
 
-def parse(data: memoryview) -> Module:
-    if len(data) > _LARGEST:
-        raise ImageError(f"its SPIR-V is over the limit of {_LARGEST >> 20} MiB")
-    if len(data) % 4 or len(data) < 4 * _HEADER_WORDS:
-        raise ImageError("its SPIR-V is truncated")
-    words = array.array("I", bytes(data))
-    if words[0] != MAGIC:
-        words.byteswap()
-    instructions, at = [], _HEADER_WORDS
-    while at < len(words):
-        count, op = divmod(words[at], 1 << 16)
-        if count == 0 or at + count > len(words):
-            raise ImageError("its SPIR-V is truncated or corrupted: an instruction does not fit")
-        instructions.append(Instruction(op, words[at + 1 : at + count]))
-        at += count
-    return Module((words[1] >> 16 & 0xFF, words[1] >> 8 & 0xFF), words[3], instructions)
-
-
-def text(words: Sequence[int]) -> str:
-    return array.array("I", words).tobytes().partition(b"\0")[0].decode(errors="replace")
-
-
-def literal(name: str) -> list[int]:
-    encoded = name.encode()
-    return list(array.array("I", encoded + bytes(4 - len(encoded) % 4)))
+def parse(data: bytes | memoryview) -> Module:
+    version, bound, found = spirv_words.decode(data)
+    return Module(version, bound, [Instruction(*each) for each in found])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from offload.backend import spirv_words
 from offload_opencl import spirv
 from offload_opencl.spirv import Instruction, Op
 
@@ -28,7 +29,7 @@ def add_accessors(data: memoryview) -> tuple[bytes, dict[str, int]]:
         for accessor, step in zip(accessors(name), (1, -1), strict=True):
             function, buffer, label = next(ids), next(ids), next(ids)
             uses = [variable] if module.version >= (1, 4) else []
-            entry = [_KERNEL_MODEL, function, *spirv.literal(accessor), *uses]
+            entry = [_KERNEL_MODEL, function, *spirv_words.literal(accessor), *uses]
             entries.append(Instruction(Op.ENTRY_POINT, entry))
             functions += [
                 Instruction(Op.FUNCTION, [void, function, 0, signature]),
@@ -49,9 +50,9 @@ def _variables(declarations: Sequence[Instruction]) -> Iterator[tuple[str, int, 
     layouts: dict[int, tuple[int, int]] = {}  # size and alignment
     for op, operands in declarations:
         if op == Op.NAME:
-            names[operands[0]] = spirv.text(operands[1:])
+            names[operands[0]] = spirv_words.text(operands[1:])
         elif op == Op.DECORATE and operands[1] == _LINKAGE:
-            names[operands[0]] = spirv.text(operands[2:])
+            names[operands[0]] = spirv_words.text(operands[2:])
         elif op == Op.DECORATE and operands[1] == _PACKED:
             packed.add(operands[0])
         elif op == Op.CONSTANT:

@@ -8,6 +8,7 @@ strings within it.
 import base64
 from collections.abc import Iterable, Iterator
 
+from offload.backend import spirv_words
 from offload.backend.lowered import LOCK_BYTES
 from offload_vulkan import spirv
 
@@ -31,7 +32,7 @@ def notes(relies_on: Iterable[str], constants: bytes) -> Iterator[str]:
 
 
 def _noted(module: spirv.Module, start: str) -> list[str]:
-    strings = (spirv.text(operands[1:]) for operands in module.each("String"))
+    strings = (spirv_words.text(operands[1:]) for operands in module.each("String"))
     return [text.removeprefix(start) for text in strings if text.startswith(start)]
 
 

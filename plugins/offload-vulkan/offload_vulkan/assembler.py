@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
+from offload.backend import spirv_words
 from offload_vulkan import spirv
 from offload_vulkan.spirv import Capability, Decoration, Instruction, StorageClass
 
@@ -88,11 +89,14 @@ class Assembler:
     def finish(self, strings: Sequence[str]) -> spirv.Module:
         instructions = [
             *(Instruction("Capability", [each]) for each in sorted(self.capabilities)),
-            *(Instruction("Extension", spirv.literal(each)) for each in sorted(self.extensions)),
-            Instruction("ExtInstImport", [self.glsl, *spirv.literal("GLSL.std.450")]),
+            *(
+                Instruction("Extension", spirv_words.literal(each))
+                for each in sorted(self.extensions)
+            ),
+            Instruction("ExtInstImport", [self.glsl, *spirv_words.literal("GLSL.std.450")]),
             Instruction("MemoryModel", [_PHYSICAL_STORAGE_BUFFER_64, _VULKAN_MEMORY_MODEL]),
             *self.entry_points,
-            *(Instruction("String", [self.new(), *spirv.literal(each)]) for each in strings),
+            *(Instruction("String", [self.new(), *spirv_words.literal(each)]) for each in strings),
             *self._decorations,
             *self._declarations,
             *self.code,

@@ -18,6 +18,7 @@ from offload.backend import (
     Unavailable,
     is_python_kernel,
     lowered,
+    spirv_words,
 )
 from offload.errors import BackendError
 from offload_vulkan import abi, api, architectures, devices, pipelines, spirv, trials
@@ -162,7 +163,7 @@ class VulkanContext(Context):
 
     def _load_ours(self, module: spirv.Module) -> _Module:
         names, constants = (
-            (spirv.text(w[2:]) for w in module.each("EntryPoint")),
+            (spirv_words.text(w[2:]) for w in module.each("EntryPoint")),
             abi.constants_of(module),
         )
         owned = pipelines.create_module(

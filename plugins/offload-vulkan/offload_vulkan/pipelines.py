@@ -5,6 +5,7 @@ import struct
 from collections.abc import Sequence
 from ctypes import c_uint32, c_uint64
 
+from offload.backend import spirv_words
 from offload.errors import BackendError, ImageError, LaunchError
 from offload_vulkan import abi, spirv
 from offload_vulkan import structures as s
@@ -43,7 +44,7 @@ def with_exact_modes(module: spirv.Module, physical: PhysicalDevice) -> spirv.Mo
     listed = list(module.instructions)
     if Capability.GroupNonUniform in declared and physical.features["shaderMaximalReconvergence"]:
         modes.append((ExecutionMode.MaximallyReconvergesKHR,))
-        extension = Instruction("Extension", spirv.literal("SPV_KHR_maximal_reconvergence"))
+        extension = Instruction("Extension", spirv_words.literal("SPV_KHR_maximal_reconvergence"))
         listed.insert(len(declared), extension)
     end = 1 + max(at for at, (op, _) in enumerate(listed) if op == "EntryPoint")
     entries = [words[1] for words in module.each("EntryPoint")]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from offload.backend import lowered
+from offload.backend import lowered, spirv_words
 from offload_vulkan import abi, spirv
 from offload_vulkan.assembler import Assembler
 from offload_vulkan.instructions import Instructions, Interface
@@ -26,7 +26,7 @@ def print_module(given: lowered.Module, lacks: frozenset[str]) -> spirv.Module:
         shared = function.add_arrays(kernel.arrays)
         function.print(id, (), kernel.body, watches_loops)
         used = [interface.pushed, *interface.built_in.values(), *shared]
-        entry = [spirv.GL_COMPUTE, id, *spirv.literal(kernel.name), *used]
+        entry = [spirv.GL_COMPUTE, id, *spirv_words.literal(kernel.name), *used]
         module.entry_points.append(Instruction("EntryPoint", entry))
     return module.finish(list(abi.notes(given.relies_on, given.constants)))
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.backend import Argument
+from offload.backend import Argument, spirv_words
 from offload.errors import ImageError
 from offload_vulkan import spirv
 from offload_vulkan.spirv import BuiltIn, Decoration, ExecutionMode, StorageClass
@@ -122,6 +122,6 @@ def shaders_in(module: spirv.Module) -> dict[str, Shader]:
     reader, found = _Reader(module), {}
     for model, function, *rest in module.each("EntryPoint"):
         if model == spirv.GL_COMPUTE:
-            name = spirv.text(rest)
-            found[name] = reader.shader(function, rest[len(spirv.literal(name)) :])
+            name = spirv_words.text(rest)
+            found[name] = reader.shader(function, rest[len(spirv_words.literal(name)) :])
     return found

@@ -1,15 +1,10 @@
-"""The words of a SPIR-V module, and the specification's numbers for what we use of it."""
+"""The instructions of a SPIR-V module, and the specification's numbers for what we use of it."""
 
-import array
 import enum
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from offload.errors import ImageError
-
-MAGIC = 0x07230203
-_HEADER_WORDS = 5
-_LARGEST = 1 << 28
+from offload.backend import spirv_words
 
 _OPCODES = """
     7 String; 10 Extension ExtInstImport ExtInst; 14 MemoryModel EntryPoint ExecutionMode
@@ -118,11 +113,8 @@ class Module(NamedTuple):
     instructions: list[Instruction]
 
     def encode(self) -> bytes:
-        words = [MAGIC, self.version[0] << 16 | self.version[1] << 8, 0, self.bound, 0]
-        for op, operands in self.instructions:
-            words.append(len(operands) + 1 << 16 | (OP.get(op) or int(op)))
-            words += operands
-        return array.array("I", words).tobytes()
+        numbered = ((OP.get(op) or int(op), operands) for op, operands in self.instructions)
+        return spirv_words.encode(self.version, self.bound, numbered)
 
     def listing(self) -> str:
         """An instruction a line, with its operands as they are encoded."""
@@ -134,27 +126,7 @@ class Module(NamedTuple):
 
 
 def parse(data: bytes | memoryview) -> Module:
-    if len(data) > _LARGEST:
-        raise ImageError(f"its SPIR-V is over the limit of {_LARGEST >> 20} MiB")
-    if len(data) % 4 or len(data) < 4 * _HEADER_WORDS:
-        raise ImageError("its SPIR-V is truncated")
-    words = array.array("I", bytes(data))
-    if words[0] != MAGIC:
-        words.byteswap()
-    instructions, at = [], _HEADER_WORDS
-    while at < len(words):
-        count, op = divmod(words[at], 1 << 16)
-        if count == 0 or at + count > len(words):
-            raise ImageError("its SPIR-V is truncated or corrupted: an instruction does not fit")
-        instructions.append(Instruction(NAMES.get(op) or str(op), words[at + 1 : at + count]))
-        at += count
-    return Module((words[1] >> 16 & 0xFF, words[1] >> 8 & 0xFF), words[3], instructions)
-
-
-def text(words: Sequence[int]) -> str:
-    return array.array("I", words).tobytes().partition(b"\0")[0].decode(errors="replace")
-
-
-def literal(name: str) -> list[int]:
-    encoded = name.encode()
-    return list(array.array("I", encoded + bytes(4 - len(encoded) % 4)))
+    version, bound, found = spirv_words.decode(data)
+    return Module(
+        version, bound, [Instruction(NAMES.get(op) or str(op), operands) for op, operands in found]
+    )
