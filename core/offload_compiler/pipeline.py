@@ -162,6 +162,12 @@ class Request(NamedTuple):
     fails_before_assigning: bool = False
 
 
+class Translated(NamedTuple):
+    kernel: ir.Kernel
+    unit: Unit
+    translation: Translation
+
+
 class Analysis(NamedTuple):
     kernel: ir.Kernel
     written: list[int]
@@ -234,6 +240,14 @@ def analyse_for_any_launch(request: Request) -> Analysis:
 
 
 def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
+    return lower(request, translate(request, wanted_grids))
+
+
+def translate(
+    request: Request, wanted_grids: list[GridKind] | None = None, derivatives: int = 0
+) -> Translated:
+    """`derivatives`: how many will be taken of it."""
+
     def library(name: str) -> Any:
         return request.library(name, request.math, request.backend)
 
@@ -242,24 +256,39 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
     unit.wanted_grids = [] if wanted_grids is None else wanted_grids
     unit.checked, unit.interpreted = request.checked, request.interpreted
     unit.math, unit.shared_bytes = request.math, request.shared_bytes
-    unit.overflow = request.overflow
+    unit.overflow, unit.derivative_order = request.overflow, derivatives
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)
     with_calls = ir.Kernel(
         function, request.grid, request.math, sites, entry.known, unit.aligned, entry.arrays
     )._replace(fails_before_assigning=request.fails_before_assigning)
-    with_calls = _MEMORY_ORDER(with_calls)
+    return Translated(_MEMORY_ORDER(with_calls), unit, translation)
+
+
+def settle_marks(kernel: ir.Kernel) -> ir.Kernel:
+    return _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(kernel)))
+
+
+def simplest_form(kernel: ir.Kernel, unit: Unit) -> ir.Kernel:
+    """Of a kernel with no marks: after all the passes that every target shares."""
+    lowered = run_passes((*_CONTROL, *LOWERINGS), kernel)
+    return _with_groups_together(lowered, may_drop_out=unit.has_bare_return)
+
+
+def lower(request: Request, translated: Translated, *, is_derived: bool = False) -> Analysis:
+    """`is_derived`: its statements are not the user's, though they have the user's lines."""
+    with_calls, unit, translation = translated
+    array_of_pointer = {at: n for n, at in enumerate(with_calls.argument_positions())}
     waived = waived_sites(_UNSIGNED_INTS(with_calls)) if unit.interpreted else frozenset()
-    with_calls = _WAIVE_OVERFLOW(_UNSIGNED_INTS(_FLOAT_RANGE(with_calls)))
-    with_calls = run_passes(_CONTROL, with_calls)
+    with_calls = run_passes(_CONTROL, settle_marks(with_calls))
     offer = with_calls._replace(apart="offered") if request.may_assume_apart else with_calls
     kernel = run_passes(_TO_LOOPS, offer)
-    interruptions = interruptions_in(kernel.function)
+    interruptions = {} if is_derived else interruptions_in(kernel.function)
     kernel = run_passes(_TO_MEMORY, request.mark(kernel) if request.mark else kernel)
     if kernel.apart == "assumed":
         with_calls = with_calls._replace(apart="assumed")
-    written = [entry.array_of_pointer[at] for at in written_parameters(kernel.function)]
+    written = [array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)
     kernel = _with_groups_together(kernel, may_drop_out=unit.has_bare_return)
     refuse_plain_stores(kernel, interruptions)
@@ -271,7 +300,7 @@ def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Ana
         unit.numba_functions,
         with_calls,
         (request.overflow, request.checked, request.math, waived),
-        [(entry.array_of_pointer[array.position], axis) for array, axis in row_axes(kernel)],
+        [(array_of_pointer[array.position], axis) for array, axis in row_axes(kernel)],
         interruptions=interruptions,
     )
 

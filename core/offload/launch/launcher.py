@@ -8,7 +8,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -243,6 +243,27 @@ def checked_launch(
     found = route.kernel._specialise(variant, arguments, route.grid)
     _check_written(arguments, found.executable, place)
     return found, route.grid, arguments.values
+
+
+class Described(NamedTuple):
+    kernel: Launchable
+    grid: Grid
+    on: Place
+    variant: Variant
+    values: list[Any]
+    found: Specialisation
+
+
+def described(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Described:
+    """All that is known of a launch before it starts. Nothing runs."""
+    route, (_, variant, arguments) = launcher._route, launcher._route.prepare(args, kwargs)
+    found = route.kernel._specialise(variant, arguments, route.grid)
+    return Described(route.kernel, route.grid, launcher._on, variant, arguments.values, found)
+
+
+def leaves_of(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """The scalars and the arrays among the arguments, as the kernel gets them."""
+    return launcher._route.kernel._split(args, kwargs)[0].values
 
 
 def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:

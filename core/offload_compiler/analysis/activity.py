@@ -17,7 +17,7 @@ def active_values(
     for statement in ir.walk([function.body]):
         if (
             isinstance(statement, ir.Op)
-            and statement.name == "call"
+            and statement.name in ("call", "apply")
             and is_constant(statement.callee)
         ):
             continue

@@ -34,7 +34,7 @@ from offload_compiler.switches import switches
 from offload_compiler.version import compiler_version
 
 if TYPE_CHECKING:
-    from offload_compiler.pipeline import Analysis
+    from offload_compiler.pipeline import Analysis, Request
 
 FirstLaunch = tuple[Grid, Sequence[Any]]
 
@@ -272,41 +272,42 @@ class Maker:
             return self._analyse(use, captures).with_atomic(use.shared or frozenset())
 
     def _analyse(self, use: Use, captures: Captures, *, interpreted: bool = False) -> Analysis:
-        from offload_compiler.pipeline import Request, analyse
-        from offload_compiler.stdlib.math import find
+        from offload_compiler.pipeline import analyse
 
-        (function, checked, math, _, overflow, *_), variant = self._definition, use.variant
-        backend, signature = variant.device.plugin.name, dict(variant.signature)
         fixed, unused, self._unused = constants_in(use.bounds), self._unused, None
-        rounds = self._definition.rounds  # the judge is what sees where the arrays lie
-        is_placed = rounds not in (Rounds.ONE, Rounds.UNPROVED) if rounds else is_judged(function)
-        asked = variant, captures.fingerprint, tuple(use.wanted.items()), tuple(fixed.items())
+        asked = use.variant, captures.fingerprint, tuple(use.wanted.items()), tuple(fixed.items())
         if unused is not None and unused[0] == asked and not use.may_overlap:
             return unused[1]
-        analysis = analyse(
-            Request(
-                function,
-                signature,
-                captures,
-                variant.grid,
-                backend,
-                checked,
-                math,
-                find,
-                interpreted,
-                overflow,
-                use.wanted,
-                fixed,
-                shared_bytes=self._definition.shared_bytes,
-                may_assume_apart=is_placed and not use.may_overlap,
-                mark=instruments.current.mark if instruments.current else None,
-                fails_before_assigning=rounds is not None,
-            )
-        )
+        analysis = analyse(self.request(use, captures)._replace(interpreted=interpreted))
         if use.rows is None and analysis.rows and not interpreted:
             self._unused = asked, analysis
             raise MoreWanted(use.wanted, analysis.rows)
         return analysis
+
+    def request(self, use: Use, captures: Captures) -> Request:
+        from offload_compiler.pipeline import Request
+        from offload_compiler.stdlib.math import find
+
+        (function, checked, math, _, overflow, *_), variant = self._definition, use.variant
+        rounds = self._definition.rounds  # the judge is what sees where the arrays lie
+        is_placed = rounds not in (Rounds.ONE, Rounds.UNPROVED) if rounds else is_judged(function)
+        return Request(
+            function,
+            dict(variant.signature),
+            captures,
+            variant.grid,
+            variant.device.plugin.name,
+            checked,
+            math,
+            find,
+            overflow=overflow,
+            wanted=use.wanted,
+            extents=constants_in(use.bounds),
+            shared_bytes=self._definition.shared_bytes,
+            may_assume_apart=is_placed and not use.may_overlap,
+            mark=instruments.current.mark if instruments.current else None,
+            fails_before_assigning=rounds is not None,
+        )
 
     def __repr__(self) -> str:
         return str(self._definition.function.__name__)

@@ -37,8 +37,6 @@ class Entry:
         self._wanted, self._fixed = wanted, fixed
         self.params: list[ir.Value] = []
         self.known: dict[int, tuple[int, int]] = {}
-        self.array_of_pointer: dict[int, int] = {}
-        """For each pointer parameter's position: that of its array among the plain arguments."""
         self.arrays: list[ir.ArrayParameter] = []
         self._builder = ir.Builder()
         self._count = 0
@@ -115,7 +113,6 @@ class Entry:
         return self._extent(value, -1) if value.type.is_integer else value
 
     def _array(self, parameter: Parameter, rank: int) -> View:
-        self.array_of_pointer[len(self.params)] = self._count - 1
         self.arrays.append(ir.ArrayParameter(len(self.params), rank, parameter.dtype.itemsize))
         base = self._parameter(types.GLOBAL)
         bounds = (0, SMALL if parameter.small else LARGEST_AXIS)

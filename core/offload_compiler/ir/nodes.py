@@ -334,6 +334,11 @@ class Kernel(NamedTuple):
     fails_before_assigning: bool = False
     """Whether an array must stay as it was if an element of the value assigned to it fails."""
 
+    def argument_positions(self) -> list[int]:
+        """Among the parameters, of each scalar and each array."""
+        axes = {a.position + 1 + n for a in self.arrays for n in range(2 * a.rank)}
+        return [position for position in range(len(self.function.params)) if position not in axes]
+
     def with_function(self, function: Function) -> Kernel:
         return self if function is self.function else self._replace(function=function)
 

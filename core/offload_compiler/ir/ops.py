@@ -147,6 +147,8 @@ _ROWS: dict[str, Definition] = {
     # whether that order is unknown, and its strides. The second: a use that depends on the order.
     "ordered_like": _Row("any any bool ... ->", _E.CHECK, info=int),
     "order_matters": _Row("any ->", _E.CHECK, info=str),
+    # A math function, while a kernel is differentiated.
+    "apply": _Row("... -> any", info=Function, cost=20),
     "call": _Row("... -> ...", _E.CALL, info=Function),
     "external": _Row("... -> ...", _E.SERIAL, _U.VARIES, _S.KERNEL, External, cost=1000),
     # What allocations are lowered to: the arena's address, and calls of its functions.

@@ -83,6 +83,10 @@ def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Funct
             "such an array in place of one of its own",
             "make the array inside the function, and copy into it",
         )
+    return Differentiator(function, active, rules).derivative(function, by)
+
+
+def _following_roots(function: ir.Function, active: set[ir.Value], rules: Rules) -> set[ir.Value]:
     roots = [
         result
         for op in ir.operations([function.body])
@@ -90,16 +94,14 @@ def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Funct
         for result in op.results
         if result in active
     ]
-    steep = active_values(function, roots, rules.is_constant)
-    return _Differentiator(active, steep, rules).derivative(function, by)
+    return active_values(function, roots, rules.is_constant)
 
 
-class _Differentiator(ShadowRewriter):
-    def __init__(self, active: set[ir.Value], steep: set[ir.Value], rules: Rules) -> None:
+class Differentiator(ShadowRewriter):
+    def __init__(self, function: ir.Function, active: set[ir.Value], rules: Rules) -> None:
         super().__init__()
         self._active = active
-        self._steep = steep
-        """Those that follow from a root."""
+        self._steep = _following_roots(function, active, rules)
         self._rules = rules
         self._tangents: dict[ir.Value, ir.Value] = {}
 

@@ -1,0 +1,1 @@
+"""The derivatives of one kernel, as passes over the IR. `deriving.py` lists them."""

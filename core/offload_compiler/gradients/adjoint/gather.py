@@ -1,0 +1,222 @@
+"""Turns updates at a work-item's id plus a constant into those of one element for each work-item.
+
+    %a[%i] += f(%i)                     %t = f(%i) if %i < %n else 0
+    %a[%i + 1] += g(%i)                 %t += g(%i - 1) if %i - 1 >= 0
+                                        %a[%i] += %t
+
+The launch grows by a *halo*, and each work-item computes the terms that its neighbours would have
+added to its element. Each term is still added once, whatever its address turns out to be, and the
+judge still decides what is atomic. The kernel must read nothing that it writes.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
+
+from offload_compiler import ir
+from offload_compiler.gradients.adjoint.indices import as_sum, axes_of
+from offload_compiler.gradients.adjoint.pruning import prune
+from offload_compiler.gradients.adjoint.structure import may_move
+from offload_compiler.gradients.adjoint.tree import (
+    FALSE,
+    TRUE,
+    Body,
+    Branch,
+    Copier,
+    Repeat,
+    TreeBuilder,
+    index,
+    key_of,
+    operations,
+    zero,
+)
+from offload_compiler.ir.types import BOOL, I64
+
+Shift = tuple[int, ...]
+
+
+def _constants(update: ir.Op, rank: int) -> Shift | None:
+    """What it adds to each id, if it has them all among its indices."""
+    found: dict[int, int] = {}
+    for axis in axes_of(update):
+        terms, constant = as_sum(axis.place)
+        ids = [t.source.number for t in terms if t.source and t.source.name == "global_id"]
+        if len(ids) == 1:
+            found.setdefault(ids[0], constant)
+    return tuple(found[axis] for axis in range(rank)) if len(found) == rank else None
+
+
+def shifts_in(body: Body, arrays: Container[ir.Value], rank: int) -> dict[ir.Op, Shift]:
+    """Of the updates of those arrays that are stencils. Each counts from its array's least."""
+    by_array: defaultdict[ir.Value, dict[ir.Op, Shift | None]] = defaultdict(dict)
+    for op in operations(body.steps):
+        if op.name == "atomic" and op.args[0] in arrays:
+            by_array[op.args[0]][op] = _constants(op, rank)
+    shifts: dict[ir.Op, Shift] = {}
+    for updates in by_array.values():
+        known = {op: each for op, each in updates.items() if each is not None}
+        if len(known) == len(updates) and len(set(known.values())) > 1:
+            least = [*map(min, zip(*known.values(), strict=True))]
+            shifts |= {op: tuple(map(int.__sub__, each, least)) for op, each in known.items()}
+    return shifts
+
+
+def halo_of(shifts: Iterable[Shift]) -> Shift:
+    return tuple(map(max, zip(*shifts, strict=True)))
+
+
+class _Term(NamedTuple):
+    update: ir.Op
+    address: Sequence[ir.Value]
+    amount: ir.Value
+    is_added: ir.Value
+
+
+def gather(body: Body, shifts: dict[ir.Op, Shift], halo: Shift, params: Sequence[ir.Value]) -> Body:
+    """An update with no shift is left where it is. A shift need not lie within the halo."""
+    shifts = {op: tuple(map(min, shift, halo)) for op, shift in shifts.items()}
+    shifter = _Shifter(shifts, halo, params)
+    builder = shifter.builder
+    for shift in sorted({*shifts.values(), shifter.unshifted}):
+        shifter.copy_for(shift, body)
+    for term in shifter.terms.values():
+        with builder.only_if(term.is_added):
+            builder.where = term.update.where
+            builder.emit(
+                "atomic", [*term.address, term.amount], [term.amount.type], term.update.info
+            )
+    prune(builder.current, params)
+    return builder.current
+
+
+class _Shifter(Copier):
+    """Arithmetic on ids and parameters goes ahead of all branches, where equal addresses meet."""
+
+    def __init__(self, shifts: dict[ir.Op, Shift], halo: Shift, params: Sequence[ir.Value]) -> None:
+        super().__init__(TreeBuilder())
+        self._shifts, self._halo, self._root = shifts, halo, self.builder.current
+        self._shift = self.unshifted = (0,) * len(halo)
+        self._at_root = set(params)
+        self._known: dict[object, ir.Value] = {}
+        self._loops = 0
+        self.terms: dict[object, _Term] = {}
+
+    def copy_for(self, shift: Shift, body: Body) -> None:
+        self._shift, is_inside = shift, list[ir.Value]()
+        for axis, (own, most) in enumerate(zip(shift, self._halo, strict=True)):
+            source, size = self._position("global_id", axis), self._position("global_size", axis)
+            is_inside += [self._early("ge", [source, index(0)], BOOL)] * (own > 0)
+            is_inside += [self._early("lt", [source, size], BOOL)] * (own < most)
+        condition: ir.Value = TRUE
+        for each in is_inside:
+            condition = self._early("and", [condition, each], BOOL)
+        own_body = Body()
+        own_body.steps = body.steps
+        self._arms(condition, (own_body, Body()))
+
+    def _is_early(self, values: Iterable[ir.Value]) -> bool:
+        return all(isinstance(value, ir.Const) or value in self._at_root for value in values)
+
+    def _early(
+        self, name: str, args: Sequence[ir.Value], type: ir.Type, info: ir.Info = None
+    ) -> ir.Value:
+        if (key := (name, type, info, *map(key_of, args))) not in self._known:
+            with self.builder.inside(self._root):
+                self._known[key] = self.builder.op(name, *args, type=type, info=info)
+            self._at_root.add(self._known[key])
+        return self._known[key]
+
+    def _plus(self, terms: Sequence[ir.Value], constant: int) -> ir.Value:
+        total: ir.Value = index(0)
+        for term in (
+            *sorted(terms, key=lambda term: term.serial),
+            self.builder.const(I64, constant),
+        ):
+            total = self._early("add", [total, term], I64)
+        return total
+
+    def _position(self, name: str, axis: int) -> ir.Value:
+        less = self._shift if name == "global_id" else self._halo
+        return self._plus([self._early(name, (), I64, axis)], -less[axis])
+
+    def op(self, op: ir.Op) -> None:
+        args = self.all(op.args)
+        if op.name in ("global_id", "global_size"):
+            self.values[op.result] = self._position(op.name, op.number)
+        elif op.name == "assume":
+            self.values[op.result] = args[0]
+        elif op.name == "atomic" and self._is_early(args[:1]):
+            if self._shifts.get(op, self.unshifted) == self._shift:
+                self._update(op, args)
+        elif not (may_move(op) and self._is_early(args)):
+            super().op(op)
+        elif op.name == "locate":
+            access = op.access._replace(proven=frozenset())
+            self.values[op.result] = self._early(op.name, args, I64, access)
+        else:
+            info = None if op.info == ir.NO_WRAP else op.info
+            value = self._early(op.name, args, op.result.type, info)
+            self.values[op.result] = self._plus(*as_sum(value)) if value.type is I64 else value
+
+    def _update(self, op: ir.Op, args: Sequence[ir.Value]) -> None:
+        if self._loops or not self._is_early(args[:-1]):
+            super().op(op)
+        else:
+            self._add((op.element, *map(key_of, args[:-1])), _Term(op, args[:-1], args[-1], TRUE))
+
+    def _logic(self, name: str, *args: ir.Value) -> ir.Value:
+        if self._is_early(args):
+            return self._early(name, args, BOOL)
+        return self.builder.op(name, *args, type=BOOL)
+
+    def _add(self, key: object, term: _Term) -> None:
+        if (earlier := self.terms.get(key)) is not None:
+            access = term.update.access
+            update = ir.Op(
+                "atomic",
+                (),
+                access._replace(proven=access.proven & earlier.update.access.proven),
+                False,
+            )
+            update.where = term.update.where
+            amount = self.builder.op("add", earlier.amount, term.amount)
+            term = _Term(
+                update, term.address, amount, self._logic("or", earlier.is_added, term.is_added)
+            )
+        self.terms[key] = term
+
+    def repeat(self, loop: Repeat) -> Repeat:
+        self._loops += 1
+        copy = super().repeat(loop)
+        self._loops -= 1
+        return copy
+
+    def branch(self, branch: Branch) -> None:
+        self.define(branch.results, self._arms(self.value(branch.condition), branch.arms))
+
+    def _arms(self, condition: ir.Value, arms: Sequence[Body]) -> list[ir.Value]:
+        """Each term of an arm is handed out, with whether it was added."""
+        outer, copies, found = self.terms, (Body(), Body()), list[dict[object, _Term]]()
+        for arm, copy in zip(arms, copies, strict=True):
+            self.terms = {}
+            with self.builder.inside(copy):
+                copy.yields = self.body(arm)
+            found.append(self.terms)
+        self.terms, both, count = outer, found[0] | found[1], len(arms[0].yields)
+        flags = {key: [own[key].is_added if key in own else FALSE for own in found] for key in both}
+        for side, (copy, own) in enumerate(zip(copies, found, strict=True)):
+            for key, like in both.items():
+                copy.yields += (
+                    own[key].amount if key in own else zero(like.amount.type),
+                    flags[key][side],
+                )
+        given = self.builder.branch(condition, *copies)
+        for (key, like), amount, is_added in zip(
+            both.items(), given[count::2], given[count + 1 :: 2], strict=True
+        ):
+            if self._is_early([condition, *flags[key]]):  # which the judge can then follow
+                first, second = flags[key]
+                second = self._logic("and", self._logic("not", condition), second)
+                is_added = self._logic("or", self._logic("and", condition, first), second)
+            self._add(key, like._replace(amount=amount, is_added=is_added))
+        return given[:count]

@@ -1,0 +1,157 @@
+"""Splits an adjoint into launches whose updates need no atomics.
+
+The shadows of stencils' inputs are gathered in one. Inputs that overlap get a launch each. All of
+those read the outputs' shadows, so the last launch is the one that changes them.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+from offload_compiler import ir
+from offload_compiler.gradients.adjoint.adjoint import Adjoint
+from offload_compiler.gradients.adjoint.gather import gather, halo_of, shifts_in
+from offload_compiler.gradients.adjoint.indices import as_sum
+from offload_compiler.gradients.adjoint.memory import WRITING
+from offload_compiler.gradients.adjoint.reverse import Problem
+from offload_compiler.gradients.adjoint.tree import (
+    Body,
+    Branch,
+    Construct,
+    Repeat,
+    bodies,
+    is_same,
+    operations,
+    walk,
+)
+from offload_compiler.gradients.adjoint.writes import OWN
+from offload_compiler.gradients.derivations import Part
+
+_WORTH_OF_AN_ATOMIC = 40
+_WIDEST_HALO = 16
+_Path = Mapping[Construct, Body]
+"""The constructs around a step, each with its body that holds the step."""
+
+
+def parts_of(
+    problem: Problem,
+    whole: Adjoint,
+    shadows: Mapping[int, ir.Value],
+    overlaps: Sequence[Sequence[int]],
+    params: Sequence[ir.Value],
+) -> list[Part]:
+    """`shadows`: the pointers of the inputs' shadows, by their leaves."""
+    if not _is_separable(problem, whole):
+        return [Part()]
+    groups = [[leaf for leaf in group if leaf in shadows] for group in overlaps]
+    turns = [
+        {group[n] for group in groups if group[n:]}
+        for n in range(1, max(map(len, groups), default=0))
+    ]
+    chosen = [(turn, ()) for turn in turns] if not _has_loops(whole.body) else []
+    left = {leaf: shadows[leaf] for leaf in shadows.keys() - set().union(*groups)}
+    parts = [
+        Part((*sorted(shadows.keys() - own),), False, halo)
+        for own, halo in [*chosen, *_stencils(problem, whole, left, params)]
+    ]
+    done = {leaf for part in parts for leaf in shadows if leaf not in part.muted}
+    return [*parts, Part((*sorted(done),))]
+
+
+def _has_loops(body: Body) -> bool:
+    return any(isinstance(step, Repeat) for step in walk(body.steps))
+
+
+def _stencils(
+    problem: Problem, whole: Adjoint, shadows: Mapping[int, ir.Value], params: Sequence[ir.Value]
+) -> Iterator[tuple[set[int], tuple[int, ...]]]:
+    """Their leaves and the halo, if gathering repays computing the terms again."""
+    shifts = shifts_in(whole.body, set(shadows.values()), problem.rank)
+    if shifts and max(halo := halo_of(shifts.values())) <= _WIDEST_HALO:
+        extra = _cost(gather(whole.body, shifts, halo, params)) - _cost(whole.body)
+        if extra <= _WORTH_OF_AN_ATOMIC * len(shifts):
+            bases = {op.args[0] for op in shifts}
+            yield {leaf for leaf, shadow in shadows.items() if shadow in bases}, halo
+
+
+def _cost(body: Body) -> int:
+    """A loop is taken to have ten rounds."""
+    total = 0
+    for step in body.steps:
+        if not isinstance(step, ir.Op):
+            total += sum(map(_cost, bodies(step))) * (10 if isinstance(step, Repeat) else 1)
+        elif step.name != "atomic" and any(result.type.is_float for result in step.results):
+            total += (
+                2
+                if step.name == "apply" and step.callee.name == "chain"
+                else ir.OPS[step.name].cost
+            )
+    return total
+
+
+def _is_separable(problem: Problem, whole: Adjoint) -> bool:
+    """Whether no cotangent depends on a change that the adjoint makes to an argument's shadow."""
+    replay, memory = whole.replay, whole.replay.memory
+    if any(memory.is_outside(op.args[0]) for op in replay.writes):
+        return False
+    paths = dict(_paths(problem.body, {}))
+    accesses: defaultdict[ir.Value, list[ir.Op]] = defaultdict(list)
+    for op in operations(problem.body.steps):
+        is_output = op.name in ("load", *WRITING) and op not in problem.inputs
+        if is_output and op.args[0] in problem.activity and memory.of(op) in memory.arguments:
+            accesses[memory.of(op)].append(op)
+    for ops in accesses.values():
+        writes, loads = (
+            [op for op in ops if op.name != "load"],
+            [op for op in ops if op.name == "load"],
+        )
+        if any(memory.position[w] < memory.reach(load).stop for w in writes for load in loads):
+            return False
+        stores = [op for op in writes if op.name == "store"]
+        if not all(op.access.hint == OWN and _moves_each_round(op, paths[op]) for op in stores):
+            return False
+        pairs = (pair for pair in itertools.combinations(writes, 2) if {*pair} & {*stores})
+        if not all(_are_apart(a, b) or _exclude(paths[a], paths[b]) for a, b in pairs):
+            return False
+    return True
+
+
+def _paths(body: Body, around: _Path) -> Iterator[tuple[ir.Op, _Path]]:
+    for step in body.steps:
+        if isinstance(step, ir.Op):
+            yield step, around
+            continue
+        for inner in bodies(step):
+            yield from _paths(inner, {**around, step: inner})
+
+
+def _moves_each_round(store: ir.Op, path: _Path) -> bool:
+    places: Container[object] = [as_sum(place).terms for place in ir.Address.of(store).indices]
+    return all((loop.counter,) in places for loop in path if isinstance(loop, Repeat))
+
+
+def _exclude(first: _Path, second: _Path) -> bool:
+    """Whether a work-item gets to only one of them."""
+    for construct, body in first.items():
+        if not isinstance(construct, Branch) or construct not in second:
+            return False
+        if second[construct] is not body:
+            return True
+    return False
+
+
+def _are_apart(first: ir.Op, second: ir.Op) -> bool:
+    """Two fields of one element, or two columns of one array."""
+    one, other = ir.Address.of(first), ir.Address.of(second)
+    (terms, start), (same, further) = as_sum(one.offset), as_sum(other.offset)
+    if one.base is not other.base or terms != same or len(one.indices) != len(other.indices):
+        return False
+    if not all(map(is_same, one.strides, other.strides)):
+        return False
+    if start != further:
+        is_clear = abs(start - further) >= max(first.element.size, second.element.size)
+        return is_clear and all(map(is_same, one.indices, other.indices))
+    return any(
+        isinstance(a, ir.Const) and isinstance(b, ir.Const) and 0 <= a.value != b.value >= 0
+        for a, b in zip(one.indices, other.indices, strict=True)
+    )

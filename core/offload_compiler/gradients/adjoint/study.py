@@ -1,0 +1,141 @@
+"""Finds out what the tape must know of a kernel. The answers are plain data, for the cache."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from offload_compiler import ir
+from offload_compiler.analysis.activity import active_values
+from offload_compiler.analysis.pointers import origins_of
+from offload_compiler.analysis.uses import used_values
+from offload_compiler.gradients.adjoint.adjoint import Adjoint
+from offload_compiler.gradients.adjoint.deriving import (
+    Program,
+    Reversible,
+    aliases,
+    leaf_parameters,
+)
+from offload_compiler.gradients.adjoint.memory import WRITING
+from offload_compiler.gradients.adjoint.obstacles import (
+    is_ordered,
+    obstacle,
+    obstacles_in,
+    of_a_ticket,
+)
+from offload_compiler.gradients.adjoint.parts import parts_of
+from offload_compiler.gradients.adjoint.serial import has_groups
+from offload_compiler.gradients.adjoint.tree import operations
+from offload_compiler.gradients.adjoint.writes import facts_of_writes
+from offload_compiler.gradients.derivations import Part, Setting
+from offload_compiler.gradients.effects import Effects, Obstacle
+
+
+def contention(program: Program) -> dict[str, Any]:
+    return facts_of_writes(program.kernel)
+
+
+def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str, Any]:
+    shadowed = _shadowed(program, setting, active)
+    kernel, tree = program.kernel, Reversible(program, setting, shadowed)
+    ordered = (op for op in operations(tree.body.steps) if is_ordered(op))
+    if any(op.args[0] in tree.activity for op in ordered) and not has_groups(kernel):
+        setting = setting._replace(contended=(), is_alone=True, is_serial=True)
+        tree = Reversible(program, setting, shadowed)
+    leaves, memory, whole = leaf_parameters(kernel), tree.memory, tree.adjoint(Part())
+    ops = list(ir.operations([kernel.function.body]))
+    written = _reached(kernel, (op for op in ops if op.name in WRITING))
+    read = _reached(kernel, (op for op in ops if op.name in ("load", "atomic")))
+    activated = written.intersection(shadowed)
+    reasons = obstacles_in(tree.body, memory, tree.activity)
+    for op in ops:
+        if op.name == "bitcast" and op.args[0].type.is_pointer and activated:
+            reason = obstacle(
+                op, "this hands an array to compiled code", "wrap the launch in ol.custom_vjp"
+            )
+            reasons = dict.fromkeys(memory.arguments, reason) | reasons
+    tangent_tainted = {
+        n: reasons[memory[leaves[n]]] for n in written if memory[leaves[n]] in reasons
+    }
+    tainted = tangent_tainted
+    if (ticket := _ticket(whole)) is not None:
+        tainted = dict.fromkeys(activated, ticket) | tainted
+    touched = {
+        memory.of(op) for op in (*whole.reads, *whole.replay.writes) if op.name in ir.ACCESSES
+    }
+    needed = frozenset(n for n in read | written if memory[leaves[n]] in touched)
+    used = used_values(kernel.function)
+    has_tickets = not setting.is_alone and any(
+        op.name == "atomic" and op.result in used for op in ops
+    )
+    covered = frozenset(n for n in written - read if _is_covered(tree, leaves[n]))
+    effects = Effects(
+        read,
+        written,
+        covered,
+        activated,
+        needed,
+        shadowed,
+        tainted,
+        tangent_tainted,
+        not has_tickets,
+        tree.windows.by_leaf,
+    )
+    parts = [Part()] if activated else []
+    if activated and not (setting.is_alone or has_groups(kernel)):
+        problem, given = tree.problem(Part()), tree.parameters.given
+        inputs = {
+            n: given[leaves[n]]
+            for n in shadowed
+            if any(op.args[0] is leaves[n] for op in problem.inputs)
+        }
+        parts = parts_of(
+            problem, whole, inputs, setting.overlaps, tree.parameters.kernel.function.params
+        )
+    return {
+        "effects": effects.as_data(),
+        "is_serial": setting.is_serial,
+        "parts": parts,
+        "spoiled": [n for n in sorted(written) if memory[leaves[n]] in whole.replay.cached],
+    }
+
+
+def _shadowed(program: Program, setting: Setting, active: Sequence[int]) -> tuple[int, ...]:
+    kernel, leaves = program.kernel, leaf_parameters(program.kernel)
+    seeds = {leaves[n] for n in active if leaves[n].type.is_float or leaves[n].type.is_pointer}
+    while True:
+        found = active_values(kernel.function, seeds, program.library.is_constant)
+        met = (group for group in aliases(kernel, setting) if not found.isdisjoint(group))
+        if not (more := {array for group in met for array in group} - found):
+            return tuple(number for number, leaf in enumerate(leaves) if leaf in found)
+        seeds |= more
+
+
+def _reached(kernel: ir.Kernel, accesses: Iterable[ir.Op]) -> frozenset[int]:
+    origins = {origin for op in accesses for origin in origins_of(kernel.function)(op.args[0])}
+    return frozenset(n for n, leaf in enumerate(leaf_parameters(kernel)) if leaf in origins)
+
+
+def _ticket(whole: Adjoint) -> Obstacle | None:
+    """The first of the values that it reads which another run may not give again."""
+    unsure = (
+        op for op in whole.reads if op.name == "atomic" or (op.name == "load" and op.access.ordered)
+    )
+    return next(map(of_a_ticket, unsure), None)
+
+
+def _is_covered(tree: Reversible, array: ir.Value) -> bool:
+    """Whether each work-item stores the whole element that its ids name."""
+    kernel, params = tree.kernel, tree.kernel.function.params
+    (own,) = (each for each in kernel.arrays if params[each.position] is array)
+    size = 0
+    stores = (s for s in tree.body.steps if isinstance(s, ir.Op) and s.name == "store")
+    for store in (op for op in stores if op.args[0] is array and array in tree.direct):
+        at, axes = ir.Address.of(store), own.axes(params)
+        ids = [place.source and (place.source.name, place.source.info) for place in at.indices]
+        is_own = ids == [("global_id", axis) for axis in range(kernel.grid.rank)]
+        if (
+            is_own
+            and [*at.extents] == [extent for extent, _ in axes]
+            and isinstance(at.offset, ir.Const)
+        ):
+            size += store.element.size * (at.offset.value == size)
+    return size == own.itemsize

@@ -1,0 +1,40 @@
+"""Plain values that say which derivative of a kernel is wanted. They are parts of caches' keys."""
+
+from typing import Literal, NamedTuple
+
+Write = tuple[str, int, int]
+"""A file, a line and an array. Another translation of the kernel has the same ones."""
+
+
+class Setting(NamedTuple):
+    """What is known of the launches."""
+
+    overlaps: tuple[tuple[int, ...], ...] = ()
+    """Groups of leaves that may share memory. One by itself shares it among its own elements."""
+    is_apart: bool = True
+    """Whether no written leaf is among those."""
+    contended: tuple[Write, ...] = ()
+    is_alone: bool = False
+    """Whether there is one work-item."""
+    is_serial: bool = False
+    """Whether one work-item takes the turns of them all. It then gets the grid's extents."""
+    has_long_windows: bool = True
+    """Whether two indices of a window are never one, through counting from the end."""
+
+
+class Part(NamedTuple):
+    """One of the launches that make up an adjoint."""
+
+    muted: tuple[int, ...] = ()
+    """The inputs whose shadows are left to another."""
+    is_last: bool = True
+    """The others only read the outputs' shadows, and only add to the inputs'."""
+    halo: tuple[int, ...] = ()
+    """If it gathers: how many more work-items it has along each axis."""
+
+
+class Derivation(NamedTuple):
+    mode: Literal["primal", "adjoint", "tangent"]
+    setting: Setting
+    shadowed: tuple[int, ...] = ()
+    part: Part = Part()

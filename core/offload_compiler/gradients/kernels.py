@@ -1,0 +1,253 @@
+"""The derivatives of one launch: what the tape must know of it, and the launches that give them.
+
+A *leaf* is one of the scalars and arrays among the arguments, or its position among them. A shadow
+has its array's shape and strides, and shadows overlap as their arrays do.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.launch.launcher import Described, Launcher, described, leaves_of
+from offload.races.judge import Judge, own_their_memory
+from offload.races.placement import Footing
+from offload.runtime.array import Array
+from offload.runtime.executable import Executable
+from offload_compiler.api.captures import guards_hold
+from offload_compiler.api.extents import constants_in
+from offload_compiler.api.kernel import Kernel, definition_of
+from offload_compiler.gradients.derivations import Derivation, Part, Setting, Write
+from offload_compiler.gradients.derived import DerivedKernel, Origin
+from offload_compiler.gradients.effects import Effects, Obstacle
+
+__all__ = ["LaunchDerivative", "leaves_of"]
+
+Leaves = Sequence[Any]
+Launch = Callable[[Launcher, Leaves], object]
+
+_origins: weakref.WeakKeyDictionary[Executable, dict[object, Origin]] = weakref.WeakKeyDictionary()
+
+
+def _launch(launcher: Launcher, args: Leaves) -> None:
+    launcher(*args)
+
+
+def _is_array(leaf: object) -> bool:
+    return isinstance(leaf, np.ndarray | Array)
+
+
+class LaunchDerivative:
+    """Make it when the launch runs: it keeps the values that the kernel has captured by then."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        active: Collection[int],
+    ) -> None:
+        launch = described(launcher, args, kwargs)
+        leaves, found = launch.values, launch.found
+        self._launch = launch._replace(values=[])
+        self._guards, self._written = found.guards, found.executable.written
+        self._arrays = [number for number, leaf in enumerate(leaves) if _is_array(leaf)]
+        self._constants = [*constants_in(found.bounds).items()]
+        self._is_flat = not kwargs and [*map(id, args)] == [*map(id, leaves)]
+        self._overlaps = _overlaps(leaves, self._arrays)
+        self._judge: Judge | None = None
+        self._shapes: list[tuple[int, tuple[int, ...]]] = []
+        self._parts: list[Part] = []
+        self._spoiled: list[int] = []
+        self._origin = _origin_of(launch)
+        if self._origin is None:
+            self.effects = _without_source(launch, self._arrays, bool(active))
+        else:
+            self._study(self._origin, leaves, sorted(active))
+
+    def _study(self, origin: Origin, leaves: Leaves, active: list[int]) -> None:
+        shape, group, _ = self._launch.grid
+        is_apart = all(self._written.isdisjoint(each) for each in self._overlaps)
+        setting = Setting(self._overlaps, is_apart, is_alone=math.prod(shape + (group or ())) <= 1)
+
+        def ask(name: str, *given: Any) -> Any:
+            def work() -> Any:
+                from offload_compiler.gradients.adjoint import study
+
+                return getattr(study, name)(origin.program(origin.order + 1, is_apart), *given)
+
+            return origin.remembered((name, is_apart, *given), work)
+
+        if not setting.is_alone:
+            facts = ask("contention")
+            self._writes: list[Write] = [(*write,) for write in facts["writes"]]
+            judge = Judge(origin.definition.function.__name__, facts)
+            self._contended = judge.decide(self._launch.grid, leaves).shared
+            self._judge = None if facts["is_settled"] and is_apart else judge
+            setting = setting._replace(
+                contended=(*(self._writes[n] for n in sorted(self._contended)),)
+            )
+        self._plain_setting = setting
+        answer = ask("study", setting, active)
+        windows = Effects.from_data(answer["effects"]).windows.items()
+        if any(leaves[n].shape[w.axis] < len(_hull(w.read, w.written)) for n, w in windows):
+            answer = ask("study", setting := setting._replace(has_long_windows=False), active)
+        if answer["is_serial"]:
+            setting = setting._replace(contended=(), is_alone=True, is_serial=True)
+        effects, self._setting = Effects.from_data(answer["effects"]), setting
+        self._shapes = [(n, leaves[n].shape) for n in {*effects.covered, *effects.windows}]
+        covered = frozenset(n for n in effects.covered if leaves[n].shape == shape)
+        self.effects = effects._replace(covered=covered)
+        self._parts = [
+            Part((*muted,), is_last, (*halo,)) for muted, is_last, halo in answer["parts"]
+        ]
+        self._spoiled = answer["spoiled"]
+        self._layouts = [
+            (n, leaf) for n, leaf in enumerate(effects.shadowed) if leaf in self._arrays
+        ]
+
+    def holds(self, leaves: Leaves, *, apart: bool = False) -> bool:
+        """Whether it serves another launch of the same launcher, with the same signature.
+
+        `apart`: no two of the arrays overlap, and none overlaps itself.
+        """
+        if self._guards and not guards_hold(self._guards):
+            return False
+        for (leaf, axis), constant in self._constants:
+            value = leaves[leaf]
+            if (value if axis < 0 else (*value.shape, *value.strides)[axis]) != constant:
+                return False
+        for leaf, shape in self._shapes:
+            if leaves[leaf].shape != shape:
+                return False
+        if self._overlaps != (() if apart else _overlaps(leaves, self._arrays)):
+            return False
+        judge = self._judge
+        return judge is None or judge.decide(self._launch.grid, leaves).shared == self._contended
+
+    def run(self, leaves: Leaves, launch: Launch = _launch) -> None:
+        """The launch itself, once more. It prints nothing."""
+        is_silent = not self._launch.found.executable.sends_messages
+        if self._origin is None or (self._is_flat and is_silent and guards_hold(self._guards)):
+            launch(self._original, leaves)
+        else:
+            launch(self._primal, leaves)
+
+    def backward(self, leaves: Leaves, shadows: Leaves, launch: Launch = _launch) -> None:
+        """Turn the cotangents of the arrays after the launch into those of the leaves before it.
+
+        `leaves` are as they were before it, and stay so. One that is not needed may be any array
+        of its shape. A scalar's shadow is a vector of float64, to whose sum its cotangent is added.
+        """
+        self._check_layouts(leaves, shadows, self.effects.needed)
+        saved = [(leaves[leaf], leaves[leaf].copy()) for leaf in self._spoiled]
+        args = (*leaves, *self._extents, *shadows)
+        for launcher in self._adjoints:
+            launch(launcher, args)
+        for array, before in saved:
+            array[...] = before
+
+    def forward(self, leaves: Leaves, tangents: Leaves, launch: Launch = _launch) -> None:
+        """Run the launch, and with it carry the tangents forward. That of a scalar is a number."""
+        if not self.effects.activated:
+            launch(self._original if self._is_flat else self._loud_primal, leaves)
+            return
+        self._check_layouts(leaves, tangents, self._arrays)
+        pairs = zip(self.effects.shadowed, tangents, strict=True)
+        typed = [t if _is_array(leaves[n]) else type(leaves[n])(t) for n, t in pairs]
+        launch(self._tangent, (*leaves, *self._extents, *typed))
+
+    def _check_layouts(self, leaves: Leaves, shadows: Leaves, read: Collection[int]) -> None:
+        for number, leaf in self._layouts if self._origin else ():
+            array, shadow = leaves[leaf], shadows[number]
+            if leaf in read and array.strides != shadow.strides and array.size:
+                axes = zip(array.shape, array.strides, shadow.strides, strict=True)
+                if any(extent > 1 and own != other for extent, own, other in axes):
+                    raise ValueError(f"a shadow has strides {shadow.strides}, not {array.strides}")
+
+    @functools.cached_property
+    def _extents(self) -> tuple[int, ...]:
+        return self._launch.grid.shape if self._origin and self._setting.is_serial else ()
+
+    @functools.cached_property
+    def _place(self) -> Any:
+        """On the host each launch ends before the call does, since its arrays are NumPy's views."""
+        device = self._launch.variant.device
+        return device.term if device.plugin.name == "host" else self._launch.on or device.term
+
+    @functools.cached_property
+    def _original(self) -> Launcher:
+        kernel, (shape, group, _), *_ = self._launch
+        return kernel.over(shape, group=group, on=self._place)
+
+    @functools.cached_property
+    def _primal(self) -> Launcher:
+        return self._over(Derivation("primal", self._plain_setting))
+
+    @functools.cached_property
+    def _loud_primal(self) -> Launcher:
+        return self._over(Derivation("tangent", self._plain_setting))
+
+    @functools.cached_property
+    def _tangent(self) -> Launcher:
+        return self._over(Derivation("tangent", self._setting, self.effects.shadowed))
+
+    @functools.cached_property
+    def _adjoints(self) -> list[Launcher]:
+        shadowed = self.effects.shadowed
+        return [self._over(Derivation("adjoint", self._setting, shadowed, p)) for p in self._parts]
+
+    def _over(self, derivation: Derivation) -> Launcher:
+        assert self._origin is not None
+        (shape, group, _), halo = self._launch.grid, derivation.part.halo
+        if derivation.setting.is_serial:
+            shape, group = (1,), None
+        elif halo and 0 not in shape:
+            shape, group = tuple(map(sum, zip(shape, halo, strict=True))), None
+        return self._origin.derived(derivation).over(shape, group=group, on=self._place)
+
+
+def _hull(first: range, second: range) -> range:
+    ends = [end for each in (first, second) if each for end in (each.start, each.stop)]
+    return range(min(ends), max(ends))
+
+
+def _origin_of(launch: Described) -> Origin | None:
+    """None for a kernel with no source."""
+    kernel, variant, found = launch.kernel, launch.variant, launch.found
+    if not isinstance(kernel, Kernel | DerivedKernel):
+        return None
+    known = _origins.setdefault(found.executable, {})
+    if variant not in known:
+        known[variant] = (
+            Origin.of(definition_of(kernel), variant, found.bounds)
+            if isinstance(kernel, Kernel)
+            else kernel.as_origin(variant)
+        )
+    return known[variant]
+
+
+def _without_source(launch: Described, arrays: Sequence[int], is_active: bool) -> Effects:
+    problem = f"{launch.kernel.__name__} was loaded from an image, which has no derivative"
+    reason = Obstacle("", 0, problem, "launch it from its source, or wrap it in ol.custom_vjp")
+    written, none = launch.found.executable.written, frozenset[int]()
+    tainted = dict.fromkeys(written if is_active else (), reason)
+    return Effects(frozenset(arrays), written, none, none, none, (), tainted, tainted, False, {})
+
+
+def _overlaps(leaves: Leaves, arrays: Sequence[int]) -> tuple[tuple[int, ...], ...]:
+    if own_their_memory([leaves[number] for number in arrays]):
+        return ()
+    placed = {number: Footing.of(leaves[number]) for number in arrays}
+    groups: list[set[int]] = []
+    for number, array in placed.items():
+        met = {other for other in placed if other < number and array.overlaps(placed[other])}
+        if met or not array.has_elements_apart():
+            joined = {number, *met}.union(*(group for group in groups if group & met))
+            groups = [*(group for group in groups if not group & met), joined]
+    return tuple(sorted(tuple(sorted(group)) for group in groups))

@@ -1,0 +1,419 @@
+"""The adjoint and the tangent of one launch, against differences of that launch."""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import offload as ol
+from launch_gradients import check
+
+N = 24
+ON_VECTORS, IN_GROUPS, IN_ORDER = [], [], []
+
+
+def case(table):
+    def register(function):
+        table.append(pytest.param(ol.kernel(function), id=function.__name__))
+        return function
+
+    return register
+
+
+def vectors():
+    rng = np.random.default_rng(1)
+    return rng.uniform(0.5, 1.5, N), rng.uniform(0.5, 1.5, N), rng.integers(0, N, N), 0.7
+
+
+@case(ON_VECTORS)
+def formula(x, y, k, s):
+    i = ol.global_id()
+    y[i] = s * x[i] ** 2 / (1 + math.exp(-x[i])) - math.sqrt(x[i]) + abs(min(x[i], 1.0) - s)
+
+
+@case(ON_VECTORS)
+def branches_and_exits(x, y, k, s):
+    i = ol.global_id()
+    v = x[i]
+    if v > 1.3:
+        return
+    if v > 1:
+        v = math.log(v - 1) * y[i]
+        if k[i] % 2:
+            y[i] = v
+            return
+    elif v < 0.7:
+        v = math.sqrt(0.7 - v)
+    y[i] = v * s
+
+
+@case(ON_VECTORS)
+def in_place(x, y, k, s):
+    i = ol.global_id()
+    x[i] = x[i] * x[i]
+    y[i] += x[i] * s
+    x[i] = math.sin(y[i]) * x[i]
+
+
+@case(ON_VECTORS)
+def sum_then_squared(x, y, k, s):
+    i, total = ol.global_id(), 0.0
+    for j in range(len(x)):
+        if j != i:
+            total += x[j] * x[i] * s
+    y[i] = total**2
+
+
+@case(ON_VECTORS)
+def product_in_a_while_loop(x, y, k, s):
+    i, p = ol.global_id(), 1.0
+    while p < 20:
+        p *= 1 + x[i] * s
+    y[i] = p
+
+
+@case(ON_VECTORS)
+def long_recurrence(x, y, k, s):
+    i = ol.global_id()
+    q, p = x[i], y[i]
+    for _ in range(700 * k[i]):
+        p -= 1e-4 * s * math.sin(q)
+        q += 1e-4 * p
+    y[i] = q * p
+
+
+@case(ON_VECTORS)
+def nested_loops_with_breaks(x, y, k, s):
+    i, v = ol.global_id(), 1.0
+    for a in range(k[i], 0, -2):
+        for b in range(a):
+            if x[b] > 1.4:
+                break
+            if x[b] < 0.6:
+                continue
+            v = math.cos(v) * x[b] + s
+            if v > 1.75:
+                y[i] = v * v
+                return
+        else:
+            v *= x[a]
+    y[i] = v
+
+
+@case(ON_VECTORS)
+def loop_over_memory(x, y, k, s):
+    i = ol.global_id()
+    for _ in range(k[i]):
+        y[i] = math.sin(y[i] * x[i]) + s
+        x[i] *= 0.99
+
+
+@case(ON_VECTORS)
+def while_over_memory(x, y, k, s):
+    i = ol.global_id()
+    while y[i] < 3:
+        y[i] *= 1 + 0.02 * x[i]
+
+
+@case(ON_VECTORS)
+def gather_and_scatter(x, y, k, s):
+    i = ol.global_id()
+    y[k[i]] += x[k[k[i]]] * x[i - 3] * s
+    ol.atomic_add(y, i // 2, x[i] ** 3)
+
+
+@case(ON_VECTORS)
+def one_value_stored_by_many(x, y, k, s):
+    y[ol.global_id() // 4] = x[0] * s
+
+
+@case(ON_VECTORS)
+def shared_extremes(x, y, k, s):
+    i = ol.global_id()
+    y[0] = max(y[0], 2 * x[i] * s)
+    ol.atomic_min(y, 1 + k[i] % 3, x[i] * x[i])
+
+
+@case(ON_VECTORS)
+def shared_product(x, y, k, s):
+    y[k[ol.global_id()]] *= x[ol.global_id()] * s
+
+
+@case(ON_VECTORS)
+def private_arrays(x, y, k, s):
+    i, own = ol.global_id(), ol.private(N, np.float64)
+    for j in range(N):
+        own[j] = x[j] * s
+    for j in range(1, k[i]):
+        own[j] *= own[k[j]] / (1 + own[j - 1])
+    y[i] = own[k[i] // 2]
+
+
+@case(ON_VECTORS)
+def arrays_of_any_size(x, y, k, s):
+    i = ol.global_id()
+    v = x[: k[i] + 1] * s
+    for _ in range(k[i] % 5):
+        v = v + 0.1 * np.sin(v[::-1] * v.sum())
+    y[i] = v @ v
+
+
+@case(ON_VECTORS)
+def temporaries_in_a_loop(x, y, k, s):
+    i, total = ol.global_id(), 0.0
+    for j in range(k[i]):
+        total += np.cumsum(np.sort(x[: j + 2] * s))[j] ** 2
+    y[i] = total
+
+
+@case(ON_VECTORS)
+def lists_and_dicts(x, y, k, s):
+    i, items, table = ol.global_id(), [s], {}
+    for j in range(2 * N + k[i]):
+        items.append(math.sin(items[j // 2]) * x[j % N])
+        table[k[j % N]] = table.get(k[j % N], 0.5) * items.pop() + s
+        items.append(table[k[j % N]])
+    rows = [np.full(2 + j, items[j]) for j in range(k[i])]
+    y[i] = sum(table.values()) + sum(row[1] * row[0] for row in rows)
+
+
+def _descend(x, n, v):
+    if n < 2:
+        return v * x[n]
+    return math.sin(_descend(x, n - 1, v * x[n % N])) * (_descend(x, n - 40, v) if n > 40 else v)
+
+
+@case(ON_VECTORS)
+def recursion(x, y, k, s):
+    i = ol.global_id()
+    y[i] = _descend(x, 3 * k[i], s)
+
+
+@case(ON_VECTORS)
+def exceptions(x, y, k, s):
+    i, v = ol.global_id(), s
+    try:
+        v *= x[i]
+        v *= x[2 * k[i]] * math.log(x[i] - 0.8)
+    except IndexError:
+        v += x[0] * v
+    except ValueError:
+        v *= v
+    y[i] = v
+
+
+@case(ON_VECTORS)
+def complex_numbers(x, y, k, s):
+    i = ol.global_id()
+    z = cmath.exp(complex(x[i], s)) / cmath.sqrt(complex(y[i], x[k[i]]))
+    y[i] = abs(z) * (z**2).imag
+
+
+@case(ON_VECTORS)
+def random_draws(x, y, k, s):
+    i, v = ol.global_id(), y[ol.global_id()]
+    for step in range(k[i]):
+        v *= 1 + 0.1 * x[i] * ol.random_normal(7, i * N + step)
+    y[i] = v
+
+
+_slope = ol.derivative(lambda t, a: math.exp(t * a) * t)
+
+
+@case(ON_VECTORS)
+def derivative_inside(x, y, k, s):
+    y[ol.global_id()] = _slope(x[ol.global_id()], s)
+
+
+@case(ON_VECTORS)
+def linear_algebra(x, y, k, s):
+    i = ol.global_id()
+    off = x[k[i]] - x[k[i]] * (i % 2)
+    a = np.array([[x[i] + 2, off], [off, s]])
+    y[i] = np.linalg.eigvalsh(a)[0] * np.linalg.det(a) + np.linalg.solve(a, x[:2])[1]
+
+
+@pytest.mark.parametrize("kernel", ON_VECTORS)
+def test_a_kernel_on_vectors(kernel, device):
+    check(kernel.over(N, on=device), *vectors())
+
+
+@case(IN_GROUPS)
+def tree_of_products(x, y, k, s):
+    own, tile, half = ol.local_id(), ol.shared(8, np.float64), 4
+    tile[own] = x[ol.global_id()] * s
+    ol.barrier()
+    while half:
+        if own < half:
+            tile[own] *= tile[own + half]
+        ol.barrier()
+        half //= 2
+    y[ol.global_id()] *= tile[0]
+
+
+@case(IN_GROUPS)
+def tiles(x, y, k, s):
+    i, tile, total = ol.global_id(), ol.shared(8, np.float64), 0.0
+    for start in range(0, len(x), 8):
+        tile[ol.local_id()] = x[start + ol.local_id()] * s
+        ol.barrier()
+        for j in range(min(8, len(x) - start)):
+            total += math.sin(tile[j] * x[i])
+        ol.barrier()
+    y[i] = total
+
+
+@case(IN_GROUPS)
+def shared_sums_and_one_value(x, y, k, s):
+    i, bins, v = ol.global_id(), ol.shared(3, np.float64), 1.0
+    for turn in range(k[0] % 3 + 2):
+        bins[2] = x[turn]
+        if ol.local_id() < 2:
+            bins[ol.local_id()] = s
+        ol.barrier()
+        bins[k[i] % 2] += 0.1 * x[i] * v
+        ol.barrier()
+        v = math.sin(v * bins[i % 2] * bins[2])
+        ol.barrier()
+    y[i] = v
+
+
+@case(IN_GROUPS)
+def collectives(x, y, k, s):
+    i = ol.global_id()
+    v = x[i] / ol.group_sum(x[i] * s) + ol.group_scan(x[i] * y[i]) ** 2
+    for _ in range(k[0] % 3 + 2):
+        v = math.sin(v) * ol.group_max(v) / 30 + ol.group_min(x[i] * v)
+    y[i] = v
+
+
+@case(IN_GROUPS)
+def early_return_before_a_barrier(x, y, k, s):
+    i, tile = ol.global_id(), ol.shared(8, np.float64)
+    if i >= len(x) - 3:
+        return
+    tile[ol.local_id()] = x[i] ** 2
+    ol.barrier()
+    y[i] = tile[ol.local_id() // 2] * ol.group_sum(x[i] * s)
+
+
+@case(IN_GROUPS)
+def shuffles(x, y, k, s):
+    i = ol.global_id()
+    y[i] = ol.shuffle(x[i] * s, ol.lane_id() ^ 1) * ol.shuffle(x[i], ol.lane_id() & ~1)
+
+
+@pytest.mark.parametrize("kernel", IN_GROUPS)
+def test_a_kernel_in_groups(kernel, device):
+    check(kernel.over(N, group=8, on=device), *vectors())
+
+
+@case(IN_ORDER)
+def time_steps_with_swapped_arrays(x, y, k, s):
+    for _ in range(k[0] + 5):
+        for i in range(1, len(x) - 1):
+            y[i] = x[i] + 0.1 * s * (x[i - 1] - x[i]) * x[i + 1]
+        x, y = y, x
+
+
+@case(IN_ORDER)
+def sweep_with_tickets(x, y, k, s):
+    for i in range(1, len(x)):
+        x[k[i]] = x[i - 1] * x[k[i]] / 2 + ol.atomic_add(y, k[i], x[i]) * s
+        k[i - 1] = (k[i] * 7 + 1) % N
+
+
+@pytest.mark.parametrize("kernel", IN_ORDER)
+def test_one_work_item(kernel, device):
+    check(kernel.over(1, on=device), *vectors())
+
+
+@ol.kernel
+def twice(a, b, c):
+    i = ol.global_id()
+    a[i] = b[i] * c[i]
+    c[i] = a[i] * b[i] + math.sin(b[i])
+
+
+@pytest.mark.parametrize("pattern", [(0, 0, 1), (0, 1, 1), (0, 0, 0), (0, 1, 0)])
+def test_aliased_arguments(pattern, device):
+    x, y, *_ = vectors()
+    check(twice.over(N, on=device), x, y, views=lambda *roots: [roots[n] for n in pattern])
+
+
+class Model(NamedTuple):
+    weights: np.ndarray
+    gain: complex
+
+
+@ol.kernel
+def on_records(model, particles, z):
+    i = ol.global_id()
+    particle = particles[i]
+    particle["v"] += model.weights[particle["kind"]] * particle["x"]
+    particle["x"] += particle["v"] * model.gain.imag
+    z[i] *= z[i] * model.gain * particle["x"]
+
+
+def test_tuples_records_and_complex_arrays(device):
+    x, y, k, _ = vectors()
+    particles = np.zeros(N, [("x", "f8"), ("kind", "i8"), ("v", "f8")])
+    particles["x"], particles["kind"], particles["v"] = x, k, y
+
+    def views(weights, real, imaginary, *rest):
+        return Model(weights, complex(real, imaginary)), *rest
+
+    check(on_records.over(N, on=device), x, 0.3, 0.4, particles, x + 1j * y, views=views)
+
+
+@ol.kernel
+def wave(old, u, new, c):
+    i, j = ol.global_id(0) + 1, ol.global_id(1) + 1
+    around = u[i + 1, j] + u[i - 1, j] + u[i, j + 1] + u[i, j - 1] - 4 * u[i, j]
+    new[i, j] = 2 * u[i, j] - old[i, j] + c[i, j] ** 2 * around
+
+
+@ol.kernel
+def guarded(old, u, new, c):
+    i, j = ol.global_id(0), ol.global_id(1)
+    if 0 < i < u.shape[0] - 1 and j > 0:
+        new[i, j] = u[i - 1, j] * u[i + 1, j - 1] - new[i, j] * (c[i, j - 1] + c[i, j])
+    else:
+        new[i, j] = u[i, j]
+
+
+@ol.kernel
+def wrapping(old, u, new, c):
+    i, j = ol.global_id(0), ol.global_id(1)
+    new[i, j] += u[i - 1, j] * u[i, j - 2] * c[(i + 1) % u.shape[0], j] * c[i, j]
+
+
+@pytest.mark.parametrize(("kernel", "margin"), [(wave, 2), (guarded, 0), (wrapping, 0)])
+def test_stencils(kernel, margin, device):
+    fields = np.random.default_rng(2).normal(size=(4, 9, 37))
+    check(kernel.over((9 - margin, 37 - margin), on=device), fields, views=lambda u: [*u])
+
+
+@ol.kernel
+def on_one_array(u, n):
+    i = ol.global_id() + 1
+    u[n + 2, i] = u[n + 1, i - 1] * u[n + 1, i + 1] - u[n, i]
+
+
+def test_a_step_within_one_array(device):
+    u = np.random.default_rng(2).normal(size=(5, N))
+    found = check(on_one_array.over(N - 2, on=device), u, views=lambda u: (u, 1))
+    assert found.effects.windows == {0: (0, 1, range(2), range(2, 3))}
+
+
+@ol.kernel
+def of_views(left, middle, right, out):
+    i = ol.global_id()
+    out[i] = left[i] * right[i] - middle[i] ** 2
+
+
+def test_inputs_that_overlap(device):
+    x, y, *_ = vectors()
+    check(of_views.over(N - 2, on=device), x, y, views=lambda x, y: (x[:-2], x[1:-1], x[2:], y))
