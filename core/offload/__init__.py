@@ -21,6 +21,7 @@ _EXPORTS = {
     "offload_compiler.algorithms.elementwise.derivative": "derivative",
     "offload_compiler.algorithms.elementwise.ufunc": "elementwise",
     "offload_compiler.api.bits": "bitcast fma leading_zeros popcount trailing_zeros",
+    "offload_compiler.api.custom_rules": "custom_vjp stop_gradient",
     "offload_compiler.api.intrinsics": (
         "atomic_add atomic_and atomic_cas atomic_exchange atomic_max atomic_min atomic_or "
         "atomic_xor ballot barrier fence global_id global_size group_count group_id group_max "
@@ -33,6 +34,7 @@ _EXPORTS = {
         "Array1D Array2D Array3D Array4D c64 c128 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64"
     ),
     "offload_compiler.building.build": "build",
+    "offload_compiler.gradients.functions": "grad jvp value_and_grad vjp",
     "offload_compiler.jit.function": "jit",
     "offload_compiler.jit.loops": "prange",
     "offload_tools.profile.recording": "Profile profile",

@@ -44,6 +44,8 @@ from offload_compiler.api.bits import fma as fma
 from offload_compiler.api.bits import leading_zeros as leading_zeros
 from offload_compiler.api.bits import popcount as popcount
 from offload_compiler.api.bits import trailing_zeros as trailing_zeros
+from offload_compiler.api.custom_rules import custom_vjp as custom_vjp
+from offload_compiler.api.custom_rules import stop_gradient as stop_gradient
 from offload_compiler.api.intrinsics import atomic_add as atomic_add
 from offload_compiler.api.intrinsics import atomic_and as atomic_and
 from offload_compiler.api.intrinsics import atomic_cas as atomic_cas
@@ -96,6 +98,10 @@ from offload_compiler.api.types import u16 as u16
 from offload_compiler.api.types import u32 as u32
 from offload_compiler.api.types import u64 as u64
 from offload_compiler.building.build import build as build
+from offload_compiler.gradients.functions import grad as grad
+from offload_compiler.gradients.functions import jvp as jvp
+from offload_compiler.gradients.functions import value_and_grad as value_and_grad
+from offload_compiler.gradients.functions import vjp as vjp
 from offload_compiler.jit.function import jit as jit
 from offload_compiler.jit.loops import prange as prange
 

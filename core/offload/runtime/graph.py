@@ -141,6 +141,11 @@ class Graph:
         )
 
 
+def capture_of(graph: Graph) -> tuple[Capture, Any]:
+    """With the queue that captured it."""
+    return graph._capture, graph._queue
+
+
 def _build(steps: list[_Step], on: Placement, timeline: Timeline) -> list[_Step]:
     """For each queue, since a launch names its queue's record of faults."""
     built: list[_Step] = []

@@ -64,8 +64,8 @@ def derivative_in_kernel(f: Callable[..., Any], wrt: int) -> Derivative:
     return _shared(f, wrt)
 
 
-def check_differentiable(f: Callable[..., Any], wrt: int) -> None:
-    if not (callable(f) and is_constant(f)):
+def check_differentiable(f: Callable[..., Any], wrt: int, *, needs_kernel: bool = True) -> None:
+    if needs_kernel and not (callable(f) and is_constant(f)):
         raise CompileError(f"ol.derivative() takes a function that a kernel can call, not {f!r}")
     if isinstance(wrt, bool) or not isinstance(wrt, int) or wrt < 0:
         raise CompileError(f"wrt is the position of an argument, counted from 0; not {wrt!r}")

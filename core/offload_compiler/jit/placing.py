@@ -165,9 +165,7 @@ def _of_helper(function: Any, options: Options, place: Place) -> Any:
     fixed = tuple((n, v) for n, v in held.items() if callable(v) or isinstance(v, types.ModuleType))
     if not all(type(value).__hash__ for _, value in fixed):
         return None
-    if (
-        programs := _programs_of_closure(code, _Same(function.__globals__), fixed, options)
-    ) is None:
+    if (programs := _programs_of_closure(code, Same(function.__globals__), fixed, options)) is None:
         return None
     shared = programs.at(place)
     pairs = zip(shared.__code__.co_freevars, shared.__closure__ or (), strict=True)
@@ -179,14 +177,14 @@ def _of_helper(function: Any, options: Options, place: Place) -> Any:
     return bound
 
 
-class _Same:
+class Same:
     """A key that stands for one object."""
 
     def __init__(self, item: Any) -> None:
         self.item = item
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.item is self.item
+        return isinstance(other, Same) and other.item is self.item
 
     def __hash__(self) -> int:
         return id(self.item)
@@ -194,7 +192,7 @@ class _Same:
 
 @functools.lru_cache(256)
 def _programs_of_closure(
-    code: types.CodeType, namespace: _Same, fixed: tuple[tuple[str, Any], ...], options: Options
+    code: types.CodeType, namespace: Same, fixed: tuple[tuple[str, Any], ...], options: Options
 ) -> Programs | None:
     known = dict(fixed)
     cells = (types.CellType(known[n]) if n in known else types.CellType() for n in code.co_freevars)

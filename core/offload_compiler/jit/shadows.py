@@ -36,11 +36,11 @@ _per_thread = threading.local()
 
 def host_for(on: Where) -> Place | None:
     """The place of a call that has no Array arguments, if it is the host."""
-    is_host = state_of(device := _device(on)).context.shares_host_memory
+    is_host = state_of(device := device_of(on)).context.shares_host_memory
     return _host_place(device) if is_host and not isinstance(on, Queue) else None
 
 
-def _device(on: Where) -> Device:
+def device_of(on: Where) -> Device:
     return on.device if isinstance(on, Queue) else on if isinstance(on, Device) else find_device(on)
 
 
@@ -99,7 +99,7 @@ def with_arrays(run: Run) -> Run:
 def call_at(on: Where, work: Work, args: Values, kwargs: dict[str, Any]) -> Any:
     given = (*args, *kwargs.values())
     arrays = list(arrays_in(each for each in given if type(each) is not dict))
-    device = arrays[0].device if on is None and arrays else _device(on)
+    device = arrays[0].device if on is None and arrays else device_of(on)
     if isinstance(on, Queue):
         on.synchronize()
     is_host = state_of(device).context.shares_host_memory

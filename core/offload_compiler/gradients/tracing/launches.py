@@ -1,0 +1,153 @@
+"""Hands launches to the tape, but for those that have no derivative."""
+
+import gc
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.errors import KernelError
+from offload.launch.launcher import Launcher, kernel_of, written_by
+from offload.runtime.allocator import Loan
+from offload.runtime.array import Array
+from offload.runtime.byte_order import NativeCopies
+from offload.runtime.graph import Graph, capture_of
+from offload.runtime.layout import Layout
+from offload.runtime.staging import Staging
+from offload.runtime.state import state_of
+from offload.runtime.submit import capturing
+from offload.runtime.transfer import Region
+from offload_compiler.api.kernel import Kernel
+from offload_compiler.gradients.levels import PLAIN, Level, current, suspended
+from offload_compiler.gradients.tracing.opaque import Watch, holds_floats, is_writable
+from offload_compiler.gradients.tracing.reach import Reach
+from offload_compiler.gradients.tracing.scopes import here
+from offload_compiler.gradients.tracing.sites import Site
+
+_HOLD_NO_FUNCTION = frozenset([np.ndarray, Array, int, float, bool, np.float64, np.float32])
+_MOST_REMEMBERED = 256
+_WORD = np.dtype(np.float32)
+_FAILED = "the gradient would go through a launch that failed", "test for that case ahead of it"
+_OF_AN_IMAGE = (
+    "the gradient would go through a kernel of an image, which has no source",
+    "launch the kernel from its source, or give the call a rule with ol.custom_vjp",
+)
+_OF_A_GRAPH = (
+    "the gradient would go through a graph that was captured before it was asked for",
+    "launch the kernels themselves, or capture the graph within the function",
+)
+
+
+def captured(level: Level, kernel: Any, args: Iterable[Any]) -> list[Any]:
+    """The active values that a kernel, or a function among its arguments, takes as constants."""
+    scope, found = here.scope, list[Any]()
+    for holder in (kernel, *_functions_in(args)):
+        if (reach := scope.captures.get(id(holder))) is None or not reach.holds():
+            if len(scope.captures) >= _MOST_REMEMBERED:
+                scope.captures.clear()
+            reach = scope.captures[id(holder)] = Reach(scope, [holder])
+            if not reach.sources(level):
+                reach.numbers.clear()  # only a new number can be active
+        if reach.arrays or reach.numbers:
+            found += reach.sources(level)
+    return found
+
+
+def _functions_in(values: Iterable[Any]) -> list[Any]:
+    """With the classes of records, for their methods."""
+    found = []
+    for value in values:
+        if (kind := type(value)) in _HOLD_NO_FUNCTION:
+            continue
+        if callable(value) and not isinstance(value, tuple):
+            found.append(value)
+        elif isinstance(value, tuple):
+            found += [kind, *_functions_in(value)]
+        elif hasattr(kind, "__dataclass_fields__"):
+            found += [kind, *_functions_in(getattr(value, n) for n in kind.__dataclass_fields__)]
+    return found
+
+
+def record(
+    level: Level,
+    site: Site,
+    launcher: Any,
+    args: Any,
+    kwargs: Mapping[str, Any],
+    *,
+    eager: bool = False,
+) -> None:
+    """For a kernel that captures nothing active."""
+    if level is not PLAIN and type(level).launch is Level.launch:
+        raise site.error("the tape records no launches yet", "")
+    try:
+        level.launch(launcher, args, kwargs, site, eager)
+    except KernelError:  # a handler may go on with what it has written
+        watch = Watch(level, site, _FAILED, [args, kwargs])
+        for array in filter(holds_floats, written_by(launcher, args, kwargs)[0]):
+            if watch.sources:
+                watch.taint(array)
+        raise
+
+
+def launch(site: Site, launcher: Launcher, /, *args: Any, **kwargs: Any) -> None:
+    level, kernel = current(), kernel_of(launcher)
+    if capturing and (recording := here.scope.graphs.get(None)) is not None:
+        recording.append((site, launcher, args, kwargs))
+        return launcher(*args, **kwargs)
+    if not isinstance(kernel, Kernel):
+        why = _OF_AN_IMAGE
+    elif captured(level, kernel, (*args, *kwargs.values()) if kwargs else args):
+        why = (
+            f"{kernel.__name__} takes from around it a value that the gradient depends on",
+            "pass that value to the kernel as an argument",
+        )
+    else:
+        return record(level, site, launcher, args, kwargs)
+    watch = Watch(level, site, why, [args, kwargs], kernel)
+    written = written_by(launcher, args, kwargs)[0]
+    return _run_unseen(level, watch, written, lambda: launcher(*args, **kwargs))
+
+
+def launch_foreign(site: Site, launcher: Any, /, *args: Any) -> None:
+    """It may write any of its arrays."""
+    watch = Watch(level := current(), site, _OF_AN_IMAGE, args)
+    written = list(filter(is_writable, watch.reach.arrays))
+    _run_unseen(level, watch, written, lambda: launcher(*args))
+
+
+def launch_graph(site: Site, graph: Graph, /, on: Any = None) -> None:
+    if (launches := here.scope.graphs.get(graph)) is not None:
+        for own_site, launcher, given, keywords in launches:
+            launch(own_site, launcher, *given, **keywords)
+        return
+    (capture, queue), level = capture_of(graph), current()
+    read, written = list[Any](), list(filter(is_writable, _host_arrays_in(capture.steps)))
+    for allocation, is_written in capture.uses.items():
+        if isinstance(allocation, Loan):  # whose extent is not known
+            raise site.error(*_OF_A_GRAPH)
+        layout = Layout(_WORD, (allocation.bin[0] // _WORD.itemsize,), (_WORD.itemsize,))
+        (written if is_written else read).append(Array(Region(state_of(queue), allocation, layout)))
+
+    def replay() -> None:
+        graph.launch(on)
+        (on or queue).synchronize()
+
+    _run_unseen(level, Watch(level, site, _OF_A_GRAPH, [read, written]), written, replay)
+
+
+def _host_arrays_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, tuple | list | dict | Staging | NativeCopies):
+        for part in gc.get_referents(value):
+            yield from _host_arrays_in(part)
+
+
+def _run_unseen(level: Level, watch: Watch, written: Sequence[Any], run: Any) -> None:
+    try:
+        with level.unseen(written), suspended():
+            run()
+    finally:
+        for array in filter(holds_floats, written if watch.sources else ()):
+            watch.taint(array)

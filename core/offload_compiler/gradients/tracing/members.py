@@ -1,0 +1,261 @@
+"""Items and attributes: reading, assigning and updating them."""
+
+import collections
+import functools
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from offload.runtime.array import Array
+from offload_compiler.gradients.levels import current
+from offload_compiler.gradients.rules import find
+from offload_compiler.gradients.tracing.calls import (
+    SCALARS,
+    are_plain,
+    as_plain,
+    by_rule,
+    callee,
+    has_own,
+    is_traceable,
+    special,
+    stands_in_for,
+)
+from offload_compiler.gradients.tracing.devices import as_resident
+from offload_compiler.gradients.tracing.following import tool
+from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
+from offload_compiler.gradients.tracing.places import Items
+from offload_compiler.gradients.tracing.scopes import here
+from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.jit.syntax import FACTS_OF_ARRAYS
+
+_GET_ITEM, _SET_ITEM, _GET, _SET = map(find, (operator.getitem, operator.setitem, getattr, setattr))
+_BASIC = frozenset([slice, int, type(None), type(...)])
+_NUMERIC = SCALARS | {np.ndarray, Array, np.void}
+_COMPUTED = frozenset(["real", "imag", "T", "mT", "flat"])
+_RAW = frozenset(["data", "ctypes", "__array_interface__", "__cuda_array_interface__", "handle"])
+_ONLY_BIND = (
+    *(types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType),
+    *(types.ClassMethodDescriptorType, types.MemberDescriptorType, staticmethod, classmethod),
+    type(collections.namedtuple("Record", "field").field),  # type: ignore[attr-defined]
+)
+_BY_VALUE = (
+    "the gradient would go through a value that was looked up by an active number",
+    "compute it each time, or pass the key through ol.stop_gradient",
+)
+_MISSING: Any = object()
+
+
+def _is_indexable(holder: Any) -> bool:
+    return type(holder) in _NUMERIC and are_plain((holder,))
+
+
+@tool
+@stands_in_for(operator.getitem)
+def item(site: Site, holder: Any, key: Any, /) -> Any:
+    kind = type(holder)
+    if kind is tuple or kind is list or current() is None:
+        return holder[key]
+    if (kind is np.ndarray or kind is Array) and _is_basic(key):
+        view = holder[key]
+        if kind is Array and here.scope.keeps_arrays:
+            return view if key is ... else as_resident(site, None, view)
+        if type(view) is kind or holder.dtype.kind in "iubO":
+            return view
+    if kind is np.void and type(key) is int and holder.dtype.names:
+        key = holder.dtype.names[key]
+    if _is_indexable(holder := as_plain(holder) if isinstance(holder, np.ndarray) else holder):
+        if are_plain((key,)):
+            return by_rule(site, operator.getitem, _GET_ITEM, (holder, key), {})
+    elif kind is np.ndarray or kind is range or isinstance(holder, type):
+        return holder[key]
+    elif kind is dict:
+        return looked_up(site, key, holder[key])
+    elif (method := special(site, holder, "__getitem__")) is not None:
+        return method(key)
+    return run_opaque(site, operator.getitem, (holder, key), {})
+
+
+def _is_basic(key: Any) -> bool:
+    return type(key) in _BASIC or (type(key) is tuple and _BASIC.issuperset(map(type, key)))
+
+
+def looked_up(site: Site, key: Any, found: Any) -> Any:
+    """A memo may hold what was computed from an equal number, in another call."""
+    if type(key) is int or (type(key) is str and not here.scope.marks):
+        return found
+    watch = Watch(current(), site, _BY_VALUE, [key])
+    return watch.disowned(found) if watch.sources else found
+
+
+@stands_in_for(operator.setitem)
+def set_item(site: Site, holder: Any, key: Any, value: Any, /) -> None:
+    if type(holder) is dict or current() is None:
+        holder[key] = value
+    elif type(holder) is list:
+        holder[key] = callee(site, list)(value) if type(key) is slice else value
+    elif _is_indexable(holder := as_plain(holder) if isinstance(holder, np.ndarray) else holder):
+        if are_plain((key, value := as_plain(value))):
+            by_rule(site, operator.setitem, _SET_ITEM, (holder, key, value), {})
+        else:
+            run_opaque(site, operator.setitem, (holder, key, value), {})
+    elif (method := special(site, holder, "__setitem__")) is not None:
+        method(key, value)
+    else:
+        holder[key] = value
+
+
+@stands_in_for(operator.delitem)
+def _delete_item(site: Site, holder: Any, key: Any, /) -> None:
+    if has_own(holder, "__delitem__"):
+        special(site, holder, "__delitem__")(key)  # type: ignore[misc]
+    else:
+        del holder[key]
+
+
+@tool
+def items_of(site: Site, holder: Any) -> Any:
+    return holder if type(holder) is dict else Items(site, holder)
+
+
+@tool
+def item_update(site: Site, holder: Any, key: Any) -> Callable[[Any, Any], None]:
+    old = item(site, holder, key)
+
+    def update(operate: Any, value: Any) -> None:
+        new = operate(site, old, value)
+        is_view = type(old) is type(holder) and type(old) in (np.ndarray, Array) and _is_basic(key)
+        if not (is_view and new is old):
+            set_item(site, holder, key, new)
+
+    return update
+
+
+def _member_of(kind: type, name: str) -> Any:
+    for owner in kind.__mro__:
+        if name in (members := vars(owner)):
+            return members[name]
+    return _MISSING
+
+
+@tool
+def attribute(site: Site, holder: Any, name: str) -> Any:
+    kind = type(holder)
+    if kind is types.ModuleType or current() is None:
+        return getattr(holder, name)
+    if kind in _NUMERIC:
+        if name in _COMPUTED and _is_indexable(holder):
+            return by_rule(site, getattr, _GET, (holder, name), {})
+        if name in _RAW:
+            return run_opaque(site, getattr, (holder, name), {})
+        return getattr(holder, name)
+    if isinstance(holder, type):
+        return getattr(holder, name)
+    try:
+        if has_own(holder, "__getattribute__"):
+            return special(site, holder, "__getattribute__")(name)  # type: ignore[misc]
+        return plain_attribute(site, holder, name)
+    except AttributeError:
+        if (fallback := special(site, holder, "__getattr__")) is None:
+            raise
+    return fallback(name)
+
+
+def plain_attribute(site: Site, holder: Any, name: str, /) -> Any:
+    """As `object.__getattribute__`."""
+    kind = type(holder)
+    if kind is super:
+        bases = holder.__self_class__.__mro__
+        later = (vars(each) for each in bases[bases.index(holder.__thisclass__) + 1 :])
+        member = next((members[name] for members in later if name in members), _MISSING)
+        if type(member) is not property or isinstance(holder.__self__, type):
+            return getattr(holder, name)
+        return callee(site, member.fget)(holder.__self__)
+    member, read = _member_of(kind, name), _member_of(kind, "__getattribute__")
+    read = read if type(read) is types.WrapperDescriptorType else object.__getattribute__
+    if type(member) in _ONLY_BIND or not hasattr(type(member), "__get__"):
+        return read(holder, name)
+    if isinstance(member, property) and is_traceable(member.fget):
+        return callee(site, member.fget)(holder)
+    if not hasattr(type(member), "__set__") and name in (own := getattr(holder, "__dict__", {})):
+        return own[name]
+    if type(member) is functools.cached_property and is_traceable(member.func):
+        value = vars(holder)[name] = callee(site, member.func)(holder)
+        return value
+    if has_own(member, "__get__"):
+        return special(site, member, "__get__")(holder, kind)  # type: ignore[misc]
+    if callable(member) or name in FACTS_OF_ARRAYS or name in ("__dict__", "__class__"):
+        return read(holder, name)
+    return run_opaque(site, getattr, (holder, name), {}, _of_a_property(kind, name))
+
+
+def _of_a_property(kind: type, name: str) -> tuple[str, str]:
+    cause = f"the gradient would go through {kind.__name__}.{name}, which has no rule"
+    return cause, "compute it with NumPy's functions, or give that a rule with ol.custom_vjp"
+
+
+@stands_in_for(getattr)
+def _getattr(site: Site, holder: Any, name: str, default: Any = _MISSING, /) -> Any:
+    try:
+        return attribute(site, holder, name)
+    except AttributeError:
+        if default is _MISSING:
+            raise
+    return default
+
+
+@stands_in_for(hasattr)
+def _hasattr(site: Site, holder: Any, name: str, /) -> bool:
+    return _getattr(site, holder, name, site) is not site
+
+
+@stands_in_for(setattr)
+def set_attribute(site: Site, holder: Any, name: str, value: Any, /) -> None:
+    if current() is None or isinstance(holder, type | types.ModuleType):
+        setattr(holder, name, value)
+    elif type(holder) in _NUMERIC and are_plain((holder, value)):
+        by_rule(site, setattr, _SET, (holder, name, value), {})
+    elif isinstance(holder, np.ndarray | np.void | Array):
+        run_opaque(site, setattr, (holder, name, value), {})
+    else:
+        special(site, holder, "__setattr__")(name, value)  # type: ignore[misc]
+
+
+def set_plain_attribute(site: Site, holder: Any, name: str, value: Any, /) -> None:
+    """As `object.__setattr__`."""
+    member, store = _member_of(type(holder), name), _member_of(type(holder), "__setattr__")
+    store = store if type(store) is types.WrapperDescriptorType else object.__setattr__
+    if type(member) in _ONLY_BIND or not hasattr(type(member), "__set__"):
+        store(holder, name, value)
+    elif isinstance(member, property) and is_traceable(member.fset):
+        callee(site, member.fset)(holder, value)
+    elif has_own(member, "__set__"):
+        special(site, member, "__set__")(holder, value)  # type: ignore[misc]
+    else:
+        run_opaque(site, store.__get__(holder), (name, value), {})
+
+
+class _Attributes:
+    """Stands for a holder whose attribute is assigned or deleted."""
+
+    __slots__ = ("_of",)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        set_attribute(*self._of, name, value)  # type: ignore[attr-defined]
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._of[1], name)  # type: ignore[attr-defined]
+
+
+@tool
+def attributes_of(site: Site, holder: Any) -> Any:
+    object.__setattr__(stand_in := _Attributes(), "_of", (site, holder))
+    return stand_in
+
+
+@tool
+def attribute_update(site: Site, holder: Any, name: str) -> Callable[[Any, Any], None]:
+    old = attribute(site, holder, name)
+    return lambda operate, value: set_attribute(site, holder, name, operate(site, old, value))

@@ -1,0 +1,77 @@
+"""Where a function's regions and formulas run, under a gradient."""
+
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from offload.runtime.device import Device
+from offload.runtime.host_arrays import HostArray
+from offload.runtime.selection import device as find_device
+from offload_compiler.api.kernel import Kernel
+from offload_compiler.gradients.levels import PLAIN, current
+from offload_compiler.gradients.tracing.following import tool
+from offload_compiler.gradients.tracing.launches import record
+from offload_compiler.gradients.tracing.scopes import here
+from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.jit.places import Place
+from offload_compiler.jit.widths import Widths
+
+_WIDE_STEP = 2048
+"""An adjoint within one kernel must log what each step overwrites, so it repays launches sooner."""
+
+
+class Recording(Place):
+    """For one site. Its launches are those of formulas; a region's take another way."""
+
+    takes_shortcuts = False
+
+    def __init__(self, device: Device, site: Site) -> None:
+        super().__init__(device)
+        self.site = site
+
+    def is_wide(self, widths: Widths) -> bool:
+        return super().is_wide(widths) or max(widths.loop, widths.arrays) >= _WIDE_STEP
+
+    def run_in_parallel(
+        self, kernel: Kernel, shape: tuple[int, ...], own: Sequence[Any], values: Sequence[Any]
+    ) -> None:
+        launcher = kernel.over(shape, on="host")  # a formula's arrays are NumPy's
+        record(current() or PLAIN, self.site, launcher, (*own, *values), {})
+
+    def column(self, numbers: Collection[Any], kind: type) -> HostArray:
+        if any(map((current() or PLAIN).is_active, numbers)):
+            return self.site.callee(np.array)(list(numbers), kind)  # type: ignore[no-any-return]
+        return super().column(numbers, kind)
+
+    def copy(self, array: HostArray) -> HostArray:
+        return self.site.callee(array.copy)("K")  # type: ignore[no-any-return]
+
+    def at(self, holder: Any) -> Any:
+        return Items(self.site, holder)
+
+
+class Items:
+    """Stands for a holder whose items are assigned or deleted."""
+
+    __slots__ = ("_holder", "_site")
+
+    def __init__(self, site: Site, holder: Any) -> None:
+        self._site, self._holder = site, holder
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._site.callee(operator.setitem)(self._holder, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        self._site.callee(operator.delitem)(self._holder, key)
+
+
+@tool
+def place(site: Site) -> Recording:
+    scope = here.scope
+    if (device := scope.device) is None:
+        device = scope.device = find_device()
+    if (found := site.places.get(device)) is None:
+        site.places = {device: (found := Recording(device, site))}
+    return found  # type: ignore[no-any-return]

@@ -1,0 +1,166 @@
+"""All that code which is not traced can get at, from the values that it is given."""
+
+import enum
+import functools
+import gc
+import logging
+import os
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from offload.launch.launcher import Launcher, kernel_of
+from offload.runtime.array import Array
+from offload.runtime.elements import region_of
+from offload_compiler.api.bytecode import nested_code
+from offload_compiler.api.callables import dispatcher_of, is_numba_function
+from offload_compiler.api.helpers import Helper, body_for, own_bodies
+from offload_compiler.api.kernel import Kernel, definition_of
+from offload_compiler.gradients.levels import Level
+from offload_compiler.gradients.tracing.scopes import Scope, module_of
+
+NUMBERS = (float, complex, np.inexact)
+"""Those that may be active."""
+ARRAYS = (np.ndarray, Array)
+CONTAINERS = (tuple, list, dict, set, frozenset)
+INERT = (
+    *(int, type(None), type(...), range, slice, np.integer, np.bool_, np.dtype, np.ufunc),
+    *(np.datetime64, enum.Enum, logging.Logger, types.ModuleType, types.CodeType),
+    *(types.FrameType, types.TracebackType, type(np.sum), type(NotImplemented)),
+)
+_COMMONEST = frozenset([int, bool, type(None), slice])
+_MISSING = object()
+
+
+class Reach:
+    def __init__(self, scope: Scope, roots: Iterable[Any] = ()) -> None:
+        self._scope = scope
+        self.seen: dict[int, Any] = {}
+        self.numbers: list[Any] = []
+        self.arrays: list[Any] = []
+        self.tokens: list[float] = []
+        """Those of the marked objects and files."""
+        self._variables: list[tuple[Any, str, Any]] = []
+        self._is_fixed = True
+        self.add(roots)
+
+    def add(self, roots: Iterable[Any]) -> None:
+        pending, seen, marks = list(roots), self.seen, self._scope.marks
+        while pending:
+            value = pending.pop()
+            if type(value) in _COMMONEST or id(value) in seen:
+                continue
+            seen[id(value)] = value
+            if isinstance(value, NUMBERS):
+                self.numbers.append(value)
+                continue
+            if marks and (mark := marks.get(id(value)) or marks.get(path_of(value))):
+                self.tokens.append(mark[1])
+            pending += self._leads_of(value)
+
+    def sources(self, level: Level) -> list[Any]:
+        """Those of its values that are active."""
+        return list(filter(level.is_active, (*self.tokens, *self.numbers, *self.arrays)))
+
+    def holds(self) -> bool:
+        """Whether the same roots would surely lead to the same values again."""
+        return self._is_fixed and all(
+            (holder.get(name, _MISSING) if name else _contents(holder)) is value
+            for holder, name, value in self._variables
+        )
+
+    def _leads_of(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, np.void | np.ndarray):
+            return self._of_array(np.asarray(value))
+        if type(value) is Array:
+            self.arrays.append(value)
+            return ()
+        if isinstance(value, (str, bytes, *INERT)):
+            return ()
+        if type(value) is types.FunctionType:
+            return list(self._of_function(value))
+        if isinstance(value, type):
+            return self._of_class(value)
+        if (inner := _within_ours(value)) is not None:
+            return inner
+        self._is_fixed &= isinstance(value, tuple | frozenset | types.BuiltinFunctionType)
+        if isinstance(value, np.flatiter | np.nditer):  # the collector is not told of these
+            return [value.base] if isinstance(value, np.flatiter) else value.operands
+        return [value.obj] if type(value) is memoryview else gc.get_referents(value)
+
+    def _of_array(self, array: Any) -> Iterable[Any]:
+        if not array.dtype.hasobject:
+            self.arrays.append(array)
+            return ()
+        self._is_fixed = False
+        return array.ravel().tolist()  # type: ignore[no-any-return]
+
+    def _of_class(self, kind: type) -> Iterable[Any]:
+        if not self._scope.owns(str(kind.__module__)):
+            return ()
+        return [*kind.__bases__, *vars(kind).values()]
+
+    def _of_function(self, function: types.FunctionType) -> Iterator[Any]:
+        yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        yield from vars(function).values()
+        for cell in function.__closure__ or ():
+            self._variables.append((cell, "", value := _contents(cell)))
+            yield None if value is _MISSING else value
+        if not self._scope.owns(module_of(function)):
+            return
+        names, namespaces = _names_in(function.__code__), [function.__globals__]
+        for namespace in namespaces:
+            for name in namespace.keys() & names:
+                self._variables.append((namespace, name, value := namespace[name]))
+                is_own = isinstance(value, types.ModuleType) and self._scope.owns(value.__name__)
+                if is_own and not any(vars(value) is each for each in namespaces):
+                    namespaces.append(vars(value))
+                yield value
+
+
+def _within_ours(value: Any) -> list[Any] | None:
+    """Of offload's objects and Numba's, only the functions that they wrap matter."""
+    if isinstance(value, Launcher):
+        return [kernel_of(value)]
+    if isinstance(value, Kernel):
+        return [definition_of(value).function]
+    if isinstance(value, Helper):
+        return [body_for(value, ""), own_bodies(value)]
+    if is_numba_function(value):
+        return [dispatcher_of(value).py_func]
+    if (module := str(type(value).__module__)).startswith(("offload", "numba.core")):
+        is_open = module.partition(".")[0] not in ("offload", "offload_compiler", "numba")
+        is_open |= ".gradients.rules." in module
+        return None if is_open else [getattr(value, "__dict__", {}).get("__wrapped__")]
+    return None
+
+
+def _contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _MISSING
+
+
+@functools.lru_cache(1024)
+def _names_in(code: types.CodeType) -> frozenset[str]:
+    return frozenset(name for each in nested_code(code) for name in each.co_names)
+
+
+def path_of(value: Any) -> str | None:
+    """Of what may name a file, without the suffix that a library may add."""
+    name = getattr(value, "name", None) if hasattr(type(value), "fileno") else value
+    if not isinstance(name, str | os.PathLike):
+        return None
+    return os.path.splitext(os.path.abspath(os.fsdecode(name)))[0]
+
+
+def owner_of(array: Any) -> object:
+    """The same for all views of one block of memory, as far as NumPy tells."""
+    if type(array) is Array:
+        return region_of(array).allocation
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
