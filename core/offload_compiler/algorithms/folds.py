@@ -22,6 +22,9 @@ _TERMS = 16
 _WIDE = {"host": {"lanes": _STRANDS}}
 """So that memory is read in order."""
 
+_ROWS_AT_ONCE, _ROWS, _LINE_BYTES = 4, 4 * _TERMS, 1 << 14
+"""Of a block, whose running line stays in the first cache."""
+
 Level = tuple[Data, Data | None]
 
 
@@ -101,6 +104,29 @@ def _fold_strands(source: Any, target: Any, op: Any, kind: Any, adder: Any) -> N
     _store(target, (row, block * _STRANDS + strand), folded)
 
 
+@kernel(checked=False, options=SERIAL)
+def _fold_blocks(source: Any, target: Any, op: Any, kind: Any, width: Any) -> None:
+    """A CPU fetches a few long rows sooner than a piece of each of many."""
+    outer, block, first = global_id(0), global_id(1), global_id(2) * width
+    start, stop = block * _ROWS, min(block * _ROWS + _ROWS, source.shape[1])
+    columns, alone = (
+        range(first, min(first + width, source.shape[2])),
+        (stop - start - 1) % _ROWS_AT_ONCE,
+    )
+    for column in columns:
+        target[outer, block, column] = kind(source[outer, start, column])
+    for row in range(start + 1, start + 1 + alone):
+        for column in columns:
+            folded = kind(source[outer, row, column])
+            target[outer, block, column] = op(target[outer, block, column], folded)
+    for row in range(start + 1 + alone, stop, _ROWS_AT_ONCE):
+        for column in columns:
+            folded = kind(source[outer, row, column])
+            for step in range(1, _ROWS_AT_ONCE):
+                folded = kind(op(folded, kind(source[outer, row + step, column])))
+            target[outer, block, column] = op(target[outer, block, column], folded)
+
+
 # The rest run the caller's function, and so keep their checks.
 @kernel(options={"host": {"lanes": 16}})
 def _fold_runs(source: Any, target: Any, op: Any, kind: Any, initial: Any) -> None:
@@ -160,6 +186,16 @@ def fold_runs(job: Job, level: Level, fold: Fold, initial: Any = None, dtype: An
     return target
 
 
+def _blocks_of(job: Job, data: Data, fold: Fold) -> Level:
+    """Like `fold_runs`, for the host."""
+    (outer, length, inner), width = data.shape, _LINE_BYTES // fold.dtype.itemsize
+    target = job.scratch((outer, blocks := -(-length // _ROWS), inner), fold.dtype)
+    job.run(
+        _fold_blocks, (outer, blocks, -(-inner // width)), data, target, fold.op, fold.kind, width
+    )
+    return target, None
+
+
 def fold_pieces(job: Job, level: Level, fold: Fold, pieces: segments.Pieces) -> Level:
     target = _level(job, fold, pieces.origins.shape)
     places = job.upload(pieces.bounds), job.upload(pieces.origins)
@@ -191,8 +227,10 @@ def fold_columns(job: Job, data: Data, fold: Fold, initial: Any, dtype: Any) -> 
         return fold_segments(job, level, np.arange(outer + 1) * length, fold, initial, dtype)
     if inner == 1:
         level = (views.transpose(data, (2, 1, 0)), None)
+    has_long_rows = level[0].shape[2] >= 2 * _STRANDS and level[0].strides[2] == data.dtype.itemsize
+    in_blocks = has_long_rows and isinstance(fold.op, np.ufunc) and fold.dtype.kind in "iuf"
     while level[0].shape[1] > RUN:
-        level = fold_runs(job, level, fold)
+        level = _blocks_of(job, level[0], fold) if in_blocks else fold_runs(job, level, fold)
     return fold_runs(job, level, fold, initial, dtype)
 
 
