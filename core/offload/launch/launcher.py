@@ -241,6 +241,11 @@ def written_by(
     return [arguments.values[position] for position in found.executable.written], found.guards
 
 
+def route_of(launcher: Launcher) -> Route:
+    """Its `call` launches soonest, for as long as the launcher lives."""
+    return launcher._route
+
+
 def checked_launch(
     launcher: Launcher, args: tuple[Any, ...]
 ) -> tuple[Specialisation, Grid, list[Any]]:

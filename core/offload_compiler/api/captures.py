@@ -4,13 +4,14 @@ The compiler reads captured values from the snapshot alone, and the cache's key 
 fingerprint, so cached code cannot be stale. The guards tell when a new snapshot is needed.
 """
 
+import contextlib
 import functools
 import hashlib
 import inspect
 import struct
 import sys
 import types
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,10 @@ from offload_compiler.api.classes import (
 from offload_compiler.api.freezing import Unreadable, freeze
 from offload_compiler.api.generators import as_draw, is_generator
 from offload_compiler.api.helpers import Helper, body_for, inlining_of, own_bodies
+
+
+GENERATED = "_ol_"
+"""Starts the names by which generated code calls our own functions. Nothing rebinds those."""
 
 
 def _in_our_terms(value: Any) -> Any:
@@ -77,6 +82,8 @@ class Captures:
         self._numbers: dict[int, int] = {}
         self._parts: list[str] = []
         self._guarded: set[tuple[int, str]] = set()
+        self._is_fixed = False
+        """Whether what is being described is ours, and reached from generated code."""
 
     @property
     def fingerprint(self) -> str:
@@ -178,7 +185,19 @@ class Captures:
         is_new = id(definition) not in self._numbers
         return self._numbers.setdefault(id(definition), len(self._numbers)), is_new
 
+    @contextlib.contextmanager
+    def _fixed_if(self, is_fixed: bool) -> Iterator[None]:
+        outer, self._is_fixed = self._is_fixed, is_fixed
+        try:
+            yield
+        finally:
+            self._is_fixed = outer
+
     def _describe_function(self, function: types.FunctionType) -> str:
+        with self._fixed_if(self._is_fixed and _is_ours(function)):
+            return self._describe_with_scope(function)
+
+    def _describe_with_scope(self, function: types.FunctionType) -> str:
         number, is_new = self._number(function)
         if is_new:
             self.is_portable &= not _is_overloaded(function)  # those bodies are not described
@@ -202,7 +221,8 @@ class Captures:
             self._parts.append(f"function {number} = {text} {all_defaults}")
             for chain, value in scope.values.items():
                 name = ".".join(chain)
-                described = self.named[f"{name!r} in {code.co_name}"] = self._describe(value)
+                with self._fixed_if(self._is_fixed or (_is_generated(name) and _is_ours(value))):
+                    described = self.named[f"{name!r} in {code.co_name}"] = self._describe(value)
                 self._parts.append(f"{number}.{name} = {described}")
         return f"function {number}"
 
@@ -258,7 +278,8 @@ class Captures:
 
     def _follow(self, function: types.FunctionType, chain: Chain) -> tuple[Chain, Any]:
         """As much of the chain as leads through containers, and the value that it ends on."""
-        value = self._look_up(function, chain[0])
+        with self._fixed_if(self._is_fixed or _is_generated(chain[0])):
+            value = self._look_up(function, chain[0])
         for length, attribute in enumerate(chain[1:], start=1):
             if not isinstance(ours := _in_our_terms(value), type):  # a class keeps its methods
                 value = ours
@@ -296,9 +317,18 @@ class Captures:
         return Unreadable(f"name {name!r} is not defined") if value is MISSING else value
 
     def _guard(self, holder: Any, key: str, expected: Any, *, is_item: bool = False) -> None:
-        if (id(holder), key) not in self._guarded:
+        if not self._is_fixed and (id(holder), key) not in self._guarded:
             self._guarded.add((id(holder), key))
             self.guards.append(Guard(holder, key, expected, is_item))
+
+
+def _is_generated(name: str) -> bool:
+    return name.startswith(GENERATED)
+
+
+def _is_ours(value: object) -> bool:
+    is_function = isinstance(value, types.FunctionType)
+    return is_function and str(value.__globals__.get("__name__")).startswith("offload_compiler.")  # type: ignore[attr-defined]
 
 
 def guards_hold(guards: list[Guard]) -> bool:

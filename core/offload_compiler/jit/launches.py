@@ -52,9 +52,9 @@ class InOrderLaunch:
     def written_out(self, shortcut: Shortcut, place: Place, taken: Sequence[Any]) -> Lines | None:
         if self._is_eager:
             return None
-        launcher = shortcut.refer(self._kernel.over(1, on=place.device))
+        launcher = shortcut.calling(self._kernel.over(1, on=place.device))
         if not self._has_results:
-            return [f"{launcher}(*values)"], [f"return [0{', KEPT' * self._count}]"]
+            return [f"{launcher}({shortcut.inputs})"], [f"return [0{', KEPT' * self._count}]"]
         shortcut.names["spare"] = self._spare
         launch = ["try: box = spare.pop()", "except IndexError: return general(place, values)"]
         launch += ["box.given = values", f"{launcher}(box.words, {shortcut.inputs})"]
@@ -136,13 +136,13 @@ class ParallelLaunch:
     ) -> Lines | None:
         if self._has_results or not all(ranges):
             return None
-        launcher = shortcut.refer(self._kernel.over(tuple(map(len, ranges)), on=place.device))
+        launcher = shortcut.calling(self._kernel.over(tuple(map(len, ranges)), on=place.device))
         shortcut.tests += self._tests_of_ranges(shortcut, ranges)
         items = ["0"] + ["KEPT"] * len(self._outline.outputs)
         for slot, axis in self._counters:
             items[slot] = shortcut.refer(ranges[axis][-1])
         if not self._reduced:
-            return [f"{launcher}(*values)"], [f"return [{', '.join(items)}]"]
+            return [f"{launcher}({shortcut.inputs})"], [f"return [{', '.join(items)}]"]
         shortcut.names["spare"], gather = self._spare, []
         launch = ["try: cells = spare.pop()", "except IndexError: return general(place, values)"]
         for number, (output, position, constant) in enumerate(self._reduced):

@@ -254,22 +254,26 @@ class Cells:
         self.floats: HostArray = np.full(2 * (NONE - FLOAT), reduction.first_float, float_type)
         self._blanks = self.integers.tobytes(), self.floats.tobytes()
         self._first = reduction.first_integer, reduction.first_float
-        self._usual = CLASSES.index(np.float64)
+        self._usual: tuple[Any, int, Any, Any] = (self.integers.data, 0, self._first[0], int)
+        """The cell that changed last, with what it starts from and its class."""
 
     def take(self, before: Any) -> Any:
         """The variable's new value. They are then ready for another launch."""
+        cells, at, first, kind = self._usual
+        if (value := cells[at]) != first:
+            cells[at] = first
+            return self._combine(before, kind(value))
         floats, integers, (first_integer, first_float) = self.floats, self.integers, self._first
         if floats.tobytes() != self._blanks[1]:
-            at = 2 * (self._usual - FLOAT)
-            if self._usual >= COMPLEX or floats[at] == first_float:
-                bits = f"i{floats.itemsize}"
-                at = int(np.argmax(floats.view(bits) != np.frombuffer(self._blanks[1], bits))) & ~1
-                self._usual = FLOAT + at // 2
-            code = self._usual
+            bits = f"i{floats.itemsize}"
+            at = int(np.argmax(floats.view(bits) != np.frombuffer(self._blanks[1], bits))) & ~1
+            if (code := FLOAT + at // 2) < COMPLEX:
+                self._usual = floats.data, at, first_float, CLASSES[code]
             value = floats[at] if code < COMPLEX else complex(floats[at], floats[at + 1])
             floats.fill(first_float)
         elif integers.tobytes() != self._blanks[0]:
             code = int((integers != first_integer).argmax())
+            self._usual = integers.data, code, first_integer, CLASSES[code]
             value, integers[code] = int(integers[code]), first_integer
         else:
             return before

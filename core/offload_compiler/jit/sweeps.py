@@ -21,6 +21,7 @@ from offload_compiler.api.helpers import give_syntax
 from offload_compiler.api.intrinsics import global_id
 from offload_compiler.api.kernel import Kernel, kernel
 from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED
+from offload_compiler.jit.syntax import PREFIX
 
 Shape = tuple[int, ...]
 
@@ -79,7 +80,9 @@ def typed(steps: tuple[Step, ...]) -> Typed | None:
                 elif int(steps[each].detail) not in known:
                     return None
         given = tuple(kinds[each] for each in operands)
-        lines.append(f"v{number} = f{len(functions)}({', '.join(f'v{n}' for n in operands)})")
+        lines.append(
+            f"v{number} = {PREFIX}f{len(functions)}({', '.join(f'v{n}' for n in operands)})"
+        )
         functions.append(element_function(operation, given, loop, loop[-1]))
         kinds.append(loop[-1])
     return Typed(tuple(lines), tuple(functions), tuple(kinds), ranges)
@@ -176,7 +179,7 @@ def sweep(
     formula, rank, own = typed(steps), max(len(axes[-1]), 1), iter(axes)
     assert formula is not None
     folded = max(rank - _MOST_LAUNCH_AXES, 0)
-    lines = [f"i{folded + axis} = global_id({axis})" for axis in range(rank - folded)]
+    lines = [f"i{folded + axis} = {PREFIX}id({axis})" for axis in range(rank - folded)]
     for axis in range(folded, 0, -1):
         lines.append(f"i{axis - 1}, i{axis} = divmod(i{axis}, target.shape[{axis}])")
 
@@ -188,11 +191,11 @@ def sweep(
         lines.append(
             f"v{number} = a{number}" + (f"[{at(next(own))}]" if steps[number].operands else "")
         )
-    store = f"target[{at(next(own))}] = convert(v{len(steps) - 1})"
+    store = f"target[{at(next(own))}] = {PREFIX}convert(v{len(steps) - 1})"
     lines += [*formula.lines, store if mask is None else f"if v{mask}: {store}"]
     head = f"def sweep({''.join(f'a{number}, ' for number in leaves)}target):"
     tools = {f"f{number}": each for number, each in enumerate(formula.functions)}
-    tools |= {"global_id": global_id, "convert": converter(formula.kinds[-1], stored)}
+    tools |= {"id": global_id, "convert": converter(formula.kinds[-1], stored)}
     function = _compiled([head, *(f"    {line}" for line in lines)], tools)
     function.__name__ = name
     return kernel(function, math=math_mode, checked=False)
@@ -200,7 +203,8 @@ def sweep(
 
 def _compiled(lines: list[str], tools: dict[str, Any]) -> types.FunctionType:
     tree = ast.parse("\n".join(lines))
-    namespace: dict[str, Any] = tools | {"__name__": __name__}
+    namespace: dict[str, Any] = {PREFIX + name: tool for name, tool in tools.items()}
+    namespace["__name__"] = __name__
     exec(compile(tree, "<array expression>", "exec"), namespace)
     function: types.FunctionType = namespace["sweep"]
     give_syntax(function.__code__, tree.body[0], lines)  # type: ignore[arg-type]

@@ -5,9 +5,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from offload_compiler.api.captures import GENERATED
+
 T = TypeVar("T")
 
-PREFIX = "_ol_"
+PREFIX = GENERATED
 """Of every name that is added to a user's function."""
 DOT = "\N{MIDDLE DOT}"
 """Joins the name of an object and that of its member into one name."""
