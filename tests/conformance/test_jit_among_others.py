@@ -204,3 +204,30 @@ def test_fault_on_a_device_is_raised_within_its_try(on_backend):
         assert line == gather.__wrapped__.__code__.co_firstlineno + 4
     """
     on_backend("opencl", script)
+
+
+SUMS = """
+def sums(m, big):
+    total, z, count, wide, nothing = 0.5, 0j, 0, 0, 0
+    for i in ol.prange(len(m)):
+        for j in range(m.shape[1]):
+            total += m[i, j]
+            z += m[i, j] * 1j
+            count += m[i, j] > 3
+            wide += big if i == j == 3 else -j
+            if m[i, j] < 0:
+                nothing += m[i, j]
+    return total, z, count, wide, nothing, i
+
+m = np.arange(13 * 21, dtype=np.float32).reshape(13, 21) % 7
+jitted = ol.jit(sums, on=device)
+sys.stderr = sys.stdout
+assert repr(jitted(m, 2**61)) == repr(sums(m, 2**61)), jitted(m, 2**61)
+"""
+
+
+@pytest.mark.parametrize("backend", ["cuda", "opencl"])
+def test_sums_are_formed_within_groups_first(on_backend, backend):
+    dumped = on_backend(backend, SUMS, OFFLOAD_DUMP_PASSES="inline").stdout
+    assert dumped.rpartition("after inline")[2].count("group_sum") == 6
+    assert "rank=1" not in dumped

@@ -24,9 +24,8 @@ def facts_of_rounds(kernel: ir.Kernel, own_arrays: int, *, needs_proof: bool) ->
         else:
             accesses.append(access)
     footprint = Footprint(footprint.terms, footprint.loops, accesses)
-    facts = summarise(
-        footprint, kernel.grid.rank, None, {a.position: a.rank for a in kernel.arrays}
-    )
+    rank, group, _ = kernel.grid
+    facts = summarise(footprint, rank, group, {a.position: a.rank for a in kernel.arrays})
     if needs_proof:
         facts["obstacle"] = next(
             filter(None, map(_obstacle, ir.operations([kernel.function.body]))), ""

@@ -49,6 +49,7 @@ _TOOLS: dict[str, Any] = {
     for tool in (
         *(results.put, results.put_number, results.reduce_into, results.is_first_to_leave),
         *(results.keep_integers, results.identified, chains.dot),
+        *(results.add_within_group, intrinsics.local_id),
         *(intrinsics.global_id, intrinsics.global_size, int, range, Exception),
         *(ambient.converted_like, ambient.take_numbas_types),
     )
@@ -155,13 +156,18 @@ def _put(outline: Outline, name: str, how: str = "put") -> str:
 
 
 def in_parallel(
-    outline: Outline, nest: Nest, starts: Mapping[str, Any], options: Options
+    outline: Outline,
+    nest: Nest,
+    starts: Mapping[str, Any],
+    options: Options,
+    *,
+    has_groups: bool = False,
 ) -> Kernel:
     """It takes the words, if it has results, two cells for each reduction, and the inputs.
 
     `starts` are the classes of the reduced variables, ahead of the loop.
     """
-    at, lines = outline.first, list[str]()
+    at, lines, axes = outline.first, list[str](), range(len(nest.loops))
     # Bounds first, since the body may assign the variables in them.
     counters = [each for axis, loop in enumerate(nest.loops) for each in _counter(axis, loop)]
 
@@ -185,16 +191,20 @@ def in_parallel(
         is_exact = kind not in ("sum", "product")
         rules = f"{nest.may_reorder or is_exact}, {kind == 'sum'}"
         combine = f"lambda a, b: {PREFIX}{kind}(a, b)"  # the user's own code checks its overflow
-        lines.append(f"{PREFIX}reduce_into({pair}, {name}, {combine}, {rules})")
+        if has_groups and kind == "sum":
+            is_leader = " and ".join(f"{PREFIX}local_id({k}) == 0" for k in axes)
+            rules = f"{nest.may_reorder}, {is_leader}"
+            lines.append(f"{PREFIX}add_within_group({pair}, {name}, {combine}, {rules})")
+        else:
+            lines.append(f"{PREFIX}reduce_into({pair}, {name}, {combine}, {rules})")
     if nest.last:
-        ends = (
-            f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})"
-            for k in range(len(nest.loops))
-        )
+        ends = (f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})" for k in axes)
         puts = "; ".join(_put(outline, name, "put_number") for name in sorted(nest.last))
         lines.append(f"if {' and '.join(ends)}: {puts}")
     shows_integers = bool(nest.last) or int in starts.values()
     body = statements(f"{PREFIX}keep_integers()" * shows_integers, at)
+    is_beyond = " or ".join(f"{PREFIX}global_id({k}) >= {PREFIX}global_size({k})" for k in axes)
+    body += statements(f"if {is_beyond}: return" * has_groups, at)
     body += [*clone(outline.prologue), *counters, *statements("\n".join(identities), at), *rounds]
     own = [_WORDS] * has_results(outline, nest.last) + [n for p in cells for n in p.split(", ")]
     promise = Rounds.PROMISED if nest.is_promised else Rounds.UNPROVED

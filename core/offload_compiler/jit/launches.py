@@ -14,8 +14,10 @@ from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.nests import Nest, bounds_of, counter_of
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.places import Place
+from offload_compiler.jit.residency import Residency
 from offload_compiler.jit.results import KEPT, REDUCTIONS, Cells, Outbox
 from offload_compiler.jit.shortcuts import Shortcut, reading
+from offload_compiler.stdlib.results import GROUPS
 
 RAISED = -1
 """In place of an exit's number. The exception then follows the outputs."""
@@ -72,6 +74,7 @@ class ParallelLaunch:
         constants = outline.constants
         self._starts = {n: type(given.get(n, constants.get(n))) for n in nest.reductions}
         self.nest, self._has_results = nest, kernels.has_results(outline, nest.last)
+        self._sums = "sum" in nest.reductions.values()
         slots = {name: 1 + number for number, name in enumerate(outline.outputs)}
         self._counters = [
             (slots[name], axis)
@@ -91,6 +94,11 @@ class ParallelLaunch:
     @functools.cached_property
     def _kernel(self) -> Kernel:
         return kernels.in_parallel(self._outline, self.nest, self._starts, self._options)
+
+    @functools.cached_property
+    def _in_groups(self) -> Kernel:
+        outline, nest = self._outline, self.nest
+        return kernels.in_parallel(outline, nest, self._starts, self._options, has_groups=True)
 
     @property
     def description(self) -> str:
@@ -112,7 +120,10 @@ class ParallelLaunch:
             except IndexError:
                 spare = self._new_cells(place)
             outbox, cells, own = spare
-            place.run_in_parallel(self._kernel, shape, own, values)
+            if self._sums and isinstance(place, Residency):
+                place.run_in_parallel(self._in_groups, shape, own, values, GROUPS[len(shape)])
+            else:
+                place.run_in_parallel(self._kernel, shape, own, values)
             taken = taken if outbox is None else outbox.take_numbers()
             for each, (slot, position, constant) in zip(cells, self._reduced, strict=True):
                 result = each.take(constant if position is None else values[position])

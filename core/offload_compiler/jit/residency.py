@@ -181,12 +181,17 @@ class Residency(Place):
         launcher(*own, *values)
 
     def run_in_parallel(
-        self, kernel: Kernel, shape: tuple[int, ...], own: Sequence[Any], values: Sequence[Any]
+        self,
+        kernel: Kernel,
+        shape: tuple[int, ...],
+        own: Sequence[Any],
+        values: Sequence[Any],
+        group: tuple[int, ...] | None = None,
     ) -> None:
         placed, arrays = self._placed(values), _arrays_among(values)
         # Results, and whatever has stayed with the host, are needed as soon as it returns.
         waits = bool(own or _arrays_among(placed))
-        launcher = kernel.over(shape, on=self.device if waits else self.queue)
+        launcher = kernel.over(shape, group=group, on=self.device if waits else self.queue)
         written = [arrays[n] for n in _written_by(kernel, launcher, own, placed)]
         if not all(array.flags.writeable for array in written):
             raise LaunchError(f"{kernel.__name__} writes an array that is read-only; pass a copy")

@@ -10,7 +10,7 @@ import numpy as np
 
 from offload_compiler.api.bits import bitcast
 from offload_compiler.api.callables import mark_intrinsic
-from offload_compiler.api.intrinsics import atomic_cas
+from offload_compiler.api.intrinsics import atomic_cas, group_sum
 
 INTEGERS = (
     *(bool, int, np.bool_, np.int8, np.int16, np.int32, np.int64),
@@ -43,6 +43,10 @@ AS_FLOAT = 32
 """Added to the code of an integer whose word is a float's."""
 EXIT, CALLBACK, CURSOR, HEADER = range(4)
 SLOT = 3
+GROUPS = {1: (128,), 2: (8, 16), 3: (2, 4, 16)}
+"""For a launch of each rank that adds within its groups."""
+_GREATEST_TERM = 1 << 55
+"""A group's sum of these cannot overflow."""
 
 
 def class_code(value: Any) -> int:
@@ -149,13 +153,41 @@ def is_first_to_leave(words: Any, exit: int) -> bool:
     return bool(atomic_cas(words, EXIT, 0, exit) == 0)
 
 
+def _reduced_code(value: Any, may_be_float: bool) -> int:
+    code = class_code(value)
+    require(code < NONE and code != UINT64, "such a variable cannot be reduced")
+    require(code < FLOAT or may_be_float, "it sums floats, whose order is kept")
+    return code
+
+
+def add_within_group(
+    integers: Any, floats: Any, value: Any, add: Any, may_be_float: bool, is_leader: bool
+) -> None:
+    """On a GPU, where the updates of one cell would take turns."""
+    code = _reduced_code(value, may_be_float)
+    if code < FLOAT:
+        is_small = -_GREATEST_TERM < int(value) < _GREATEST_TERM
+        total = group_sum(int(value) if is_small else 0)
+        if not is_small:
+            integers[code] = add(integers[code], int(value))
+        if is_leader:
+            integers[code] = add(integers[code], total)
+        return
+    is_still_zero = isinstance(value, int) and value == 0  # so an int may stay one
+    real = group_sum(floats.dtype.type(-0.0 if is_still_zero else value.real))
+    if is_leader:
+        floats[2 * (code - FLOAT)] += real
+    if code >= COMPLEX:
+        imaginary = group_sum(floats.dtype.type(value.imag))
+        if is_leader:
+            floats[2 * (code - FLOAT) + 1] += imaginary
+
+
 def reduce_into(
     integers: Any, floats: Any, value: Any, combine: Any, may_be_float: bool, is_sum: bool
 ) -> None:
     """Each class has a cell of its own, so the one that changes tells the result's."""
-    code = class_code(value)
-    require(code < NONE and code != UINT64, "such a variable cannot be reduced")
-    require(code < FLOAT or may_be_float, "it sums floats, whose order is kept")
+    code = _reduced_code(value, may_be_float)
     require(code < COMPLEX or is_sum, "complex numbers can only be summed")
     if code < FLOAT:
         integers[code] = combine(integers[code], int(value))
