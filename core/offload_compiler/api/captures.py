@@ -34,7 +34,6 @@ from offload_compiler.api.freezing import Unreadable, freeze
 from offload_compiler.api.generators import as_draw, is_generator
 from offload_compiler.api.helpers import Helper, body_for, inlining_of, own_bodies
 
-
 GENERATED = "_ol_"
 """Starts the names by which generated code calls our own functions. Nothing rebinds those."""
 
