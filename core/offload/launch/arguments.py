@@ -50,6 +50,8 @@ class Arguments:
         self.names: list[str] = []
         self.adapted: dict[int, Any] = {}
         """By position, the other library's value that an adapter made one of them from."""
+        self.split: dict[int, Any] = {}
+        """By the position of its real part, each number that is passed as a complex one."""
         self.conversions = 0
         """How many numbers an annotation gives another type."""
         self.guards: list[Guard] = []
@@ -95,6 +97,7 @@ class Arguments:
         return LaunchError(f"the argument {name!r} of {self._kernel_name} {problem}")
 
     def _complex(self, name: str, value: Any, wanted: Annotation | None) -> Signature:
+        self.split[len(self.values)] = value
         if wanted is not None:
             if wanted.dtype is None or not wanted.is_complex:
                 raise self.refuse(name, f"must be {wanted}, not {type(value).__name__}")

@@ -228,6 +228,18 @@ def variant_for(
     return variant, arguments.values
 
 
+def arguments_of(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+    return launcher._route.kernel._split(args, kwargs)[0]
+
+
+def finish_work_of(launcher: Launcher) -> None:
+    """Waits for its queue, if it has one."""
+    if (timeline := launcher._route.timeline) is not None:
+        timeline.run_deferred()
+        if not timeline.is_spent():
+            timeline.wait(timeline.submitted)
+
+
 def kernel_of(launcher: Launcher) -> Launchable:
     return launcher._route.kernel
 

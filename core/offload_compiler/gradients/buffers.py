@@ -209,6 +209,12 @@ class Buffers:
                 return self._meet(array, owner, top, address, form)
         return self._within(entry, address, form)
 
+    def ref_if_tracked(self, array: Any) -> Ref | None:
+        own = self.known.get(id(array))
+        if own is not None and (ref := own.ref) is not None and ref.form.shape == array.shape:
+            return ref
+        return self.ref(array) if array.size and not array.dtype.hasobject else None
+
     def forget(self, array: Any) -> None:
         if (entry := self.known.get(id(array))) is not None:
             entry.ref = None

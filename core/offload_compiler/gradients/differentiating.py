@@ -33,6 +33,7 @@ AS_SETTING = (
     "this argument has no derivative",
     "pass it by position, or wrap it in ol.stop_gradient()",
 )
+INTERRUPTED = ("this launch ended in an exception", "let the exception out, or avoid it")
 OVERLAPPING = ("this writes to a view whose elements overlap", "write to a copy of it")
 
 
@@ -166,6 +167,9 @@ class Differentiating(Level, ABC):
             return ref
         self._join(main, self.buffers.join(ref.buffer))
         return self.buffers.ref(array)
+
+    def activate(self, buffer: Buffer) -> None:
+        buffer.is_active = True
 
     def _set_apart(self, value: Any) -> Any:
         """What stands for an argument: the same value, and yet no other way leads to it."""

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
-from offload_compiler.gradients.buffers import Buffer, Ref
+from offload_compiler.gradients.buffers import Buffer, Form, Ref
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
+    NOWHERE,
     PLAIN,
     REPLACE,
     Level,
@@ -34,6 +35,15 @@ class Sweep:
     def __init__(self, level: Level, traced: Traced, stores: dict[Buffer, Store]) -> None:
         self.level, self.traced = level, traced
         self.values, self.shadows = Values(level, stores), Shadows(level)
+        self._spares: dict[Form, Any] = {}
+
+    def spare(self, ref: Ref) -> Any:
+        """An array of that form, for a kernel that takes one and does not touch it."""
+        form = ref.form
+        if (spare := self._spares.get(form)) is None:
+            ref = Ref(Buffer(0, 0, form), 0, form)
+            spare = self._spares[form] = Store.for_view(PLAIN, ref).view(ref)
+        return spare
 
 
 class Step:
@@ -235,6 +245,21 @@ def _negated_cotangent(g: Any, *rest: Any) -> Any:
 
 
 _NEGATIVE = Rule(np.negative, _negated_cotangent, None, ())
+
+
+class Outcome(Step):
+    """What a step left in an array, where the step cannot be run again."""
+
+    __slots__ = ("kept", "target")
+
+    def __init__(self, target: Ref, kept: Any) -> None:
+        self.target, self.kept = target, kept
+
+    def run(self, sweep: Sweep) -> None:
+        sweep.level.set_item(sweep.values.to_write(self.target), ..., self.kept, NOWHERE)
+
+    def written(self) -> Iterable[Ref]:
+        return (self.target,)
 
 
 class Activation(Step):

@@ -11,12 +11,14 @@ import numpy as np
 from offload_compiler.gradients.buffers import Buffer, Ref, is_tracked, real_parts
 from offload_compiler.gradients.differentiating import (
     AS_SETTING,
+    INTERRUPTED,
     OVERLAPPING,
     SEQUENCES,
     Differentiating,
     check_plain,
     target_of,
 )
+from offload_compiler.gradients.launch_plans import launching, planned, refusals_of
 from offload_compiler.gradients.levels import (
     NOWHERE,
     NUMBERS,
@@ -214,6 +216,38 @@ class Tangents(Differentiating):
         elif buffer.is_active and sign == REPLACE:
             self.outer.write(self.shadow(ref), index, np.zeros((), ref.form.dtype), sign, site)
         return None
+
+    def launch(
+        self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False
+    ) -> None:
+        plan, leaves, places = planned(self, launcher, args, kwargs, site)
+        if not plan.active:
+            return self.outer.launch(launcher, args, kwargs, site, eager)
+        refusals = refusals_of(plan.derivative.effects.tangent_tainted, site, eager)
+        read = [leaves[n] for n in plan.active if n in plan.read or n not in plan.arrays]
+        if inherited := next(filter(None, map(self.refusal_of, read)), None):
+            refusals = dict.fromkeys(plan.activated, inherited) | refusals
+        tangents = [self._tangent_of_leaf(leaves[n], places[n]) for n in plan.shadowed]
+        try:
+            plan.derivative.forward(leaves, tangents, **launching(self.outer, site))
+            plan.end(launcher)
+        except Exception:
+            refusals = dict.fromkeys(plan.written, Refusal(site, *INTERRUPTED))
+            raise
+        finally:
+            for n in plan.activated:
+                self.activate(places[n].buffer)
+            for n, refusal in refusals.items():
+                self.spoil(leaves[n], refusal)
+        return None
+
+    def _tangent_of_leaf(self, leaf: Any, place: Any) -> Any:
+        if type(place) is Ref:
+            return self.shadow(place)
+        if type(leaf) not in NUMBERS:  # an array with no elements
+            return leaf
+        tangent = self.tangent_of(leaf)
+        return type(leaf)(0) if tangent is None or type(tangent) is Refusal else tangent
 
     def _spoil_number(self, number: Any, refusal: Refusal) -> None:
         self._keep(number, refusal)

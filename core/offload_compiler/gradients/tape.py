@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from offload.errors import GradientError
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
 from offload_compiler.gradients.differentiating import (
     AS_SETTING,
+    INTERRUPTED,
     OVERLAPPING,
     SEQUENCES,
     Differentiating,
     check_plain,
     target_of,
 )
+from offload_compiler.gradients.launch_plans import Launch, Plan, planned, refusals_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NUMBERS,
@@ -30,7 +33,7 @@ from offload_compiler.gradients.levels import (
 from offload_compiler.gradients.primitives import RESULT, Rule, Site
 from offload_compiler.gradients.saving import frozen
 from offload_compiler.gradients.segments import Log
-from offload_compiler.gradients.steps import Activation, Call, Join, Sweep, Taint, Write
+from offload_compiler.gradients.steps import Activation, Call, Join, Outcome, Sweep, Taint, Write
 from offload_compiler.gradients.stores import as_number, copied, dressed, zeros
 
 _CONTAINERS = (tuple, list, dict)
@@ -203,18 +206,57 @@ class Tape(Differentiating):
             self.spoil(target, Refusal(site, *OVERLAPPING))
         return None
 
-    def activate(self, buffer: Buffer, position: int) -> None:
-        """From the step at that position on."""
+    def launch(
+        self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False
+    ) -> None:
+        log = self.log
+        if log.weight > log.limit:
+            log.review()
+        plan, leaves, places = planned(self, launcher, args, kwargs, site)
+        refusals = plan.tainted and refusals_of(plan.tainted, site, eager)
+        for n in plan.activated:
+            self.activate(places[n].buffer)
+        for n in plan.needed:
+            log.need(*plan.reading(places, leaves, n))
+        for n in plan.read if log.replays and plan.replays else ():
+            log.need_to_replay(*plan.reading(places, leaves, n))
+        position = len(log.steps)
+        for n in plan.written:
+            log.overwrite(*plan.writing(places, leaves, n))
+        try:
+            self.outer.launch(launcher, args, kwargs, site, eager)
+            plan.end(launcher)
+        except GradientError:  # an outer level's, before anything ran
+            raise
+        except Exception:
+            self._keep_outcome(plan, places, leaves)
+            for n in plan.written if plan.active else ():
+                self.spoil(leaves[n], Refusal(site, *INTERRUPTED))
+            raise
+        if plan.active or log.replays:
+            log.steps.insert(position, Launch(plan, tuple(places), site))
+        if not plan.replays:
+            self._keep_outcome(plan, places, leaves)
+        for n, refusal in refusals.items():
+            self.spoil(leaves[n], refusal)
+
+    def _keep_outcome(self, plan: Plan, places: list[Any], leaves: list[Any]) -> None:
+        for n in plan.written if self.log.replays else ():
+            ref, array = plan.writing(places, leaves, n)
+            self.log.steps.append(Outcome(ref, copied(self.outer, array)))
+
+    def activate(self, buffer: Buffer, position: int | None = None) -> None:
+        """From the step at that position on, or from the next."""
         if not buffer.is_active:
-            buffer.is_active = True
-            self.log.steps.insert(position, Activation(buffer))
+            buffer.is_active, steps = True, self.log.steps
+            steps.insert(len(steps) if position is None else position, Activation(buffer))
 
     def _spoil_number(self, number: Any, refusal: Refusal) -> None:
         self.numbers[id(number)] = number
         self.log.steps.append(Taint(number, refusal))
 
     def _spoil_array(self, ref: Ref, refusal: Refusal) -> None:
-        self.activate(ref.buffer, len(self.log.steps))
+        self.activate(ref.buffer)
         self.log.steps.append(Taint(ref, refusal))
 
     def _join(self, main: Buffer, aliases: list[Ref]) -> None:
@@ -223,7 +265,7 @@ class Tape(Differentiating):
             log.abandon(buffer)
         for alias in reversed(aliases):
             if alias.buffer.is_active:
-                self.activate(main, len(log.steps))
+                self.activate(main)
                 log.steps.append(Join(Ref(main, alias.start, alias.form), alias))
 
 

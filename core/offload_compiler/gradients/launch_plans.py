@@ -1,0 +1,283 @@
+"""A launch as a step: its arguments as places, and what was worked out for the last one like it."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from offload.launch.arguments import Arguments
+from offload.launch.launcher import arguments_of, finish_work_of
+from offload.launch.signature import contents, field_names
+from offload.runtime.array import Array
+from offload_compiler.gradients.buffers import Ref, form_of, is_tracked
+from offload_compiler.gradients.differentiating import Differentiating
+from offload_compiler.gradients.kernels import LaunchDerivative
+from offload_compiler.gradients.levels import NO_KEYWORDS, NUMBERS, PLAIN, Level, Refusal
+from offload_compiler.gradients.primitives import Rule, Site
+from offload_compiler.gradients.steps import Step, Sweep
+from offload_compiler.gradients.stores import Store, as_number, zeros
+
+_MOST_PLANS = 512
+_CELLS_ON_A_DEVICE = 256
+"""A number's cotangent is added up in so many cells, so that few work-items meet in one."""
+_SCALARS = NUMBERS | {int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")}
+_DOUBLE = np.dtype(np.float64)
+_READ, _WRITTEN = 2, 3
+"""The fields of a window."""
+
+
+def _imaginary_cotangent(g: Any, *rest: Any) -> tuple[Any]:
+    return (g * 1j,)
+
+
+_IMAGINARY = Rule(lambda number: number.imag, _imaginary_cotangent, None, ())
+
+
+class Plan:
+    """For launches of one launcher whose arguments agree in their forms and their activity."""
+
+    def __init__(
+        self, derivative: LaunchDerivative, places: list[Any], active: frozenset[int], held: object
+    ) -> None:
+        """`held`: the objects whose ids it is found by."""
+        self._held = held
+        self.derivative, effects = derivative, derivative.effects
+        self.active = active
+        self.arrays = [n for n, place in enumerate(places) if type(place) is Ref]
+        self.read, self.written, self.needed, self.activated = (
+            [n for n in self.arrays if n in positions]
+            for positions in (effects.read, effects.written, effects.needed, effects.activated)
+        )
+        self.shadowed: tuple[int, ...] = effects.shadowed
+        self.windows, self.tainted = effects.windows, effects.tainted
+        self.replays: bool = effects.replays
+        self.remote = next(filter(None, (places[n].form.remote for n in self.arrays)), None)
+        self.is_on_device = all(places[n].form.remote for n in self.arrays)
+
+    def suits(self, leaves: list[Any], places: list[Any]) -> bool:
+        for n in self.written:
+            if places[n].buffer.twin is not None:
+                return False
+        is_apart = len({places[n].buffer for n in self.arrays}) == len(self.arrays)
+        if not is_apart:
+            refs = [places[n] for n in self.arrays]
+            is_apart = not any(itertools.starmap(Ref.meets, itertools.combinations(refs, 2)))
+        return self.derivative.holds(leaves, apart=is_apart) and (
+            is_apart or not self.woken(places)
+        )
+
+    def woken(self, places: list[Any]) -> list[Ref]:
+        """Passive arrays into which the kernel writes active values through another argument."""
+        return [
+            places[n]
+            for n in self.activated
+            if not places[n].buffer.is_active
+            and any(m != n and places[m].meets(places[n]) for m in self.arrays)
+        ]
+
+    def end(self, launcher: Any) -> None:
+        """The host is to see what a queued launch did, wherever it can read the memory itself."""
+        if not self.is_on_device:
+            finish_work_of(launcher)
+
+    def part(self, places: Any, position: int, access: int) -> Ref:
+        """The rows of an array that a launch may read, or write."""
+        ref: Ref = places[position]
+        if (window := self.windows.get(position)) is None or not (rows := window[access]):
+            return ref
+        axis, form, base = window[0], ref.form, int(places[window[1]])
+        first, last = base + rows[0], base + rows[-1]
+        if last < 0:
+            first, last = first + form.shape[axis], last + form.shape[axis]
+        if first < 0 or first >= form.shape[axis]:
+            return ref
+        length = min(last + 1, form.shape[axis]) - first
+        shape = (*form.shape[:axis], length, *form.shape[axis + 1 :])
+        start = ref.start + first * form.strides[axis]
+        return Ref(ref.buffer, start, form_of(form.dtype, shape, form.strides, form.device))
+
+    def reading(self, places: Any, leaves: Any, position: int) -> tuple[Ref, Any]:
+        if position in self.windows:
+            return self._narrowed(places, leaves, position, _READ)
+        return places[position], leaves[position]
+
+    def writing(self, places: Any, leaves: Any, position: int) -> tuple[Ref, Any]:
+        if position in self.windows:
+            return self._narrowed(places, leaves, position, _WRITTEN)
+        return places[position], leaves[position]
+
+    def _narrowed(self, places: Any, leaves: Any, position: int, access: int) -> tuple[Ref, Any]:
+        ref = self.part(places, position, access)
+        return ref, Store.around(leaves[position], places[position]).view(ref)
+
+    def reads(self, places: Any, positions: list[int]) -> list[Ref]:
+        return [self.part(places, n, _READ) for n in positions]
+
+    def writes(self, places: Any) -> list[Ref]:
+        return [self.part(places, n, _WRITTEN) for n in self.written]
+
+
+_plans: dict[tuple[Any, ...], Plan] = {}
+
+
+def planned(
+    level: Differentiating, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site
+) -> tuple[Plan, Any, list[Any]]:
+    """The plan, the launch's leaves, and their places. It joins the twins that are written."""
+    key: list[Any] = [launcher, *kwargs]
+    leaves: list[Any] = []
+    places: list[Any] = []
+    others: list[Any] = []
+    _describe(level, (*args, *kwargs.values()) if kwargs else args, key, leaves, places, others)
+    plan = _plans.get(known := tuple(key))
+    if plan is not None and plan.suits(leaves, places):
+        return plan, leaves, places
+
+    arguments = arguments_of(launcher, tuple(args), dict(kwargs))
+    is_direct = not kwargs and _are_same(leaves, arguments.values)
+    if not is_direct:
+        leaves = _with_active_parts(level, arguments, site)
+        places = [level.buffers.ref(leaf) if is_tracked(leaf) else leaf for leaf in leaves]
+    active = frozenset(n for n, leaf in enumerate(leaves) if level.is_own(leaf))
+    if not is_direct:
+        plan = _plans.get(known := (known, active))
+        if plan is not None and plan.suits(leaves, places):
+            return plan, leaves, places
+
+    plan = Plan(LaunchDerivative(launcher, args, kwargs, active), places, active, others)
+    twins = [leaves[n] for n in plan.written if places[n].buffer.twin is not None]
+    woken = [] if twins else plan.woken(places)
+    for leaf in twins:
+        level.to_write(leaf)
+    for ref in woken:
+        level.activate(ref.buffer)
+    if twins or woken:
+        return planned(level, launcher, args, kwargs, site)
+    if not arguments.adapted and not any(hasattr(other, "dtype") for other in others):
+        if len(_plans) >= _MOST_PLANS:
+            _plans.clear()
+        _plans[known] = plan
+    return plan, leaves, places
+
+
+def _describe(
+    level: Differentiating,
+    values: Any,
+    key: list[Any],
+    leaves: list[Any],
+    places: list[Any],
+    others: list[Any],
+) -> None:
+    """Adds to the lists."""
+    for value in values:
+        kind, place = type(value), value
+        if kind in _SCALARS:
+            key += kind, id(value) in level.numbers
+        elif kind is np.ndarray or kind is Array:
+            if (place := level.buffers.ref_if_tracked(value)) is None:
+                key += value.dtype, value.shape
+                place = value
+            else:
+                key += place.form, place.buffer.is_active
+        else:
+            if isinstance(value, tuple) or field_names(kind) is not None:
+                key += kind, len(inside := contents(value))
+                _describe(level, inside, key, leaves, places, others)
+            else:
+                key += None, id(value)
+                others.append(value)
+            continue
+        leaves.append(value)
+        places.append(place)
+
+
+def _are_same(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
+
+
+def _with_active_parts(level: Differentiating, arguments: Arguments, site: Site) -> list[Any]:
+    """A complex number is two leaves, which are new objects."""
+    leaves = list(arguments.values)
+    for position, number in arguments.split.items():
+        if level.is_active(number):
+            leaves[position] = as_number(level, number, leaves[position])
+            if isinstance(number, complex | np.complexfloating):
+                part = level.apply(_IMAGINARY, (number,), NO_KEYWORDS, site)
+                leaves[position + 1] = as_number(level, part, leaves[position + 1])
+    return leaves
+
+
+class Launch(Step):
+    __slots__ = ("places", "plan", "site")
+
+    def __init__(self, plan: Plan, places: tuple[Any, ...], site: Site) -> None:
+        self.plan, self.places, self.site = plan, places, site
+
+    def back(self, sweep: Sweep) -> None:
+        plan, places, shadows = self.plan, self.places, sweep.shadows
+        for n in plan.written:
+            if n in plan.shadowed and shadows.has(places[n].buffer):
+                break
+        else:
+            return
+        leaves, given, numbers = list(places), [], []
+        for n in plan.shadowed:
+            if type(place := places[n]) is Ref:
+                leaves[n] = shadow = shadows.view(place)
+            elif isinstance(place, np.ndarray | Array):  # it has no elements
+                shadow = place
+            else:
+                cells = (_CELLS_ON_A_DEVICE if plan.remote else 1,)
+                numbers.append((place, shadow := zeros(sweep.level, cells, _DOUBLE, plan.remote)))
+            given.append(shadow)
+        for n in plan.needed:
+            leaves[n] = sweep.values.view(places[n])
+        for n in plan.arrays:
+            if leaves[n] is places[n]:
+                leaves[n] = sweep.spare(places[n])
+        plan.derivative.backward(leaves, given, **launching(sweep.level, self.site))
+        for number, shadow in numbers:
+            shadows.add(number, shadow)
+
+    def run(self, sweep: Sweep) -> None:
+        plan, places, values = self.plan, self.places, sweep.values
+        if not plan.replays:
+            return
+        leaves = list(places)
+        for n in plan.written:
+            values.to_write(places[n])
+        for n in plan.arrays:
+            is_used = n in plan.read or n in plan.written
+            leaves[n] = values.view(places[n]) if is_used else sweep.spare(places[n])
+        plan.derivative.run(leaves, **launching(sweep.level, self.site))
+
+    def needed(self) -> list[Ref]:
+        return self.plan.reads(self.places, self.plan.needed)
+
+    def inputs(self) -> list[Ref]:
+        return self.plan.reads(self.places, self.plan.read) if self.plan.replays else []
+
+    def written(self) -> list[Ref]:
+        return self.plan.writes(self.places) if self.plan.replays else []
+
+
+def launching(level: Level, site: Site) -> dict[str, Any]:
+    """The keyword by which a derivative's own launches go through a level."""
+    if level is PLAIN:
+        return {}
+    return {"launch": lambda launcher, args: level.launch(launcher, args, NO_KEYWORDS, site)}
+
+
+def refusals_of(obstacles: Mapping[int, Any], site: Site, eager: bool) -> dict[int, Refusal]:
+    """For each written array that gets no derivative, why not."""
+    found = {
+        position: Refusal(site, f"{file}:{line}: {problem}" if file else problem, cure)
+        for position, (file, line, problem, cure) in obstacles.items()
+    }
+    if eager and found:
+        raise next(iter(found.values())).error()
+    return found
