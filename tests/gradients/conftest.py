@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 import offload as ol
@@ -9,3 +11,18 @@ def device(request, backend_environment, monkeypatch):
     if request.param == "opencl":
         monkeypatch.setenv("OCL_ICD_VENDORS", backend_environment("opencl")["OCL_ICD_VENDORS"])
     return ol.device(request.param)
+
+
+@pytest.fixture
+def peak_bytes():
+    """The most that Python and NumPy have allocated at once, during a call."""
+
+    def measure(function):
+        tracemalloc.start()
+        try:
+            function()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return measure

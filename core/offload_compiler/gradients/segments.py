@@ -130,7 +130,10 @@ class Log:
             allowed += sum(heapq.nlargest(_BUFFERS_KEPT, (buffer.size for buffer in self.stores)))
         if self.weight <= allowed:
             self.limit = max(allowed, self.weight + self.weight // 4)
-            return
+        else:
+            self.begin_segment()
+
+    def begin_segment(self) -> None:
         self.steps, self.replays = [], True
         self._segments.append((self.steps, []))
         self.weight, self.limit = 0, max(self._checkpoints, _LEAST_SEGMENT)

@@ -1,0 +1,1 @@
+"""Four programs whose gradients are timed, once for each tool. All compute in float64."""
