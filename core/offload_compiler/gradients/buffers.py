@@ -95,9 +95,11 @@ form_of = functools.lru_cache(4096)(Form)
 class Buffer:
     __slots__ = ("floats", "high", "is_active", "low", "remote", "shadow", "size", "taint", "twin")
 
-    def __init__(self, size: int, start: int, form: Form) -> None:
-        self.size, self.remote, self.floats = size, form.remote, form.floats
-        self.low, self.high = start + form.low, start + form.high
+    def __init__(
+        self, size: int, low: int, high: int, remote: Device | None, floats: frozenset[Any]
+    ) -> None:
+        self.size, self.remote, self.floats = size, remote, floats
+        self.low, self.high = low, high
         """The span of the views that were seen, which is all that a shadow or a copy needs."""
         self.is_active = False
         self.twin: Buffer | None = None
@@ -127,6 +129,12 @@ class Ref:
             and self.start + self.form.low < other.start + other.form.high
             and other.start + other.form.low < self.start + self.form.high
         )
+
+
+def first_view(size: int, start: int, form: Form) -> Ref:
+    """Of a new Buffer."""
+    buffer = Buffer(size, start + form.low, start + form.high, form.remote, form.floats)
+    return Ref(buffer, start, form)
 
 
 def span_of(buffer: Buffer, low: int, high: int) -> Ref:
@@ -167,6 +175,9 @@ class Buffers:
     def close(self) -> None:
         for table in (self.known, self._foreign, self._aliases, self.twins):
             table.clear()
+
+    def alive(self) -> set[Buffer]:
+        return {entry.buffer for entry in list(self.known.values())}
 
     def find(self, array: Any) -> Buffer | None:
         """None for memory that this level has not met."""
@@ -246,7 +257,7 @@ class Buffers:
     def _set_apart(self, array: Any, alias: Any) -> None:
         ref = self.ref(array)
         main = ref.buffer.twin or ref.buffer
-        own = Ref(Buffer(ref.form.nbytes, ref.start, ref.form), ref.start, ref.form)
+        own = first_view(ref.form.nbytes, ref.start, ref.form)
         own.buffer.twin = main.twin = main
         self.twins.setdefault(main, []).append(own)
         self._aliases.append((array, alias))
@@ -286,7 +297,7 @@ class Buffers:
         else:
             start = address % ALIGNMENT
             size = owner.bin[0] if type(owner) is Allocation else top.nbytes
-            ref, origin = Ref(Buffer(size, start, form), start, form), address - start
+            ref, origin = first_view(size, start, form), address - start
         if is_foreign:
             self._foreign.append((_extent(whole), whole, self._enter(whole, ref.buffer, origin)))
         elif owner is not array:

@@ -18,6 +18,7 @@ from offload_compiler.gradients.levels import (
     NOWHERE,
     NUMBERS,
     PLAIN,
+    SEQUENCES,
     Level,
     Refusal,
     Traced,
@@ -28,7 +29,6 @@ from offload_compiler.gradients.levels import (
 from offload_compiler.gradients.primitives import Rule, Scattered, Site
 from offload_compiler.gradients.stores import as_number, bare, copied, dressed
 
-SEQUENCES = (tuple, list)
 AS_SETTING = (
     "this argument has no derivative",
     "pass it by position, or wrap it in ol.stop_gradient()",

@@ -23,6 +23,7 @@ NUMBERS = frozenset(
     [float, complex, *(np.dtype(code).type for code in np.typecodes["AllFloat"])],
 )
 """The types of the numbers that can be active."""
+SEQUENCES = (tuple, list)
 NO_KEYWORDS: Mapping[str, Any] = MappingProxyType({})
 REPLACE = 0
 """As a write's sign: the value takes the elements' place, and is not added to them."""
@@ -60,7 +61,7 @@ class Level:
         result = rule.run(*args, **kwargs) if kwargs else rule.run(*args)
         if type(result) in NUMBERS:
             return -(-result)  # noqa: B002 (a new object, since a number is active by identity)
-        if isinstance(result, tuple | list):
+        if isinstance(result, SEQUENCES):
             return like(result, [-(-x) if type(x) in NUMBERS else x for x in result])  # noqa: B002
         return result
 
@@ -111,7 +112,10 @@ class Refusal:
 
 def like(sequence: Any, items: Iterable[Any]) -> Any:
     """A list, a tuple or a named tuple, as `sequence` is."""
-    kind = type(sequence)
+    return sequence_of(type(sequence), items)
+
+
+def sequence_of(kind: Any, items: Iterable[Any]) -> Any:
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
-from offload_compiler.gradients.levels import NOWHERE, Level, like
+from offload_compiler.gradients.levels import NOWHERE, SEQUENCES, Level, like
 from offload_compiler.gradients.stores import Store, bare, copied, dressed
 
 
@@ -30,7 +30,7 @@ class Undo:
 
 
 def snapshot(key: Any) -> Any:
-    if isinstance(key, tuple | list):
+    if isinstance(key, SEQUENCES):
         return like(key, map(snapshot, key))
     return key.copy() if isinstance(key, ARRAYS) else key
 
@@ -76,7 +76,7 @@ class Nested:
 
 
 def replaced(value: Any, is_leaf: Any, change: Any) -> Any:
-    if isinstance(value, tuple | list):
+    if isinstance(value, SEQUENCES):
         return like(value, [replaced(item, is_leaf, change) for item in value])
     if type(value) is dict:
         return {name: replaced(item, is_leaf, change) for name, item in value.items()}

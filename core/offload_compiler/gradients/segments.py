@@ -12,8 +12,9 @@ import heapq
 import itertools
 from typing import Any
 
-from offload_compiler.gradients.buffers import Buffer, Ref, span_of
+from offload_compiler.gradients.buffers import Buffer, Buffers, Ref, span_of
 from offload_compiler.gradients.levels import Level
+from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.saving import Needs, Undo
 from offload_compiler.gradients.steps import Step, Sweep, Write, refs_in
 from offload_compiler.gradients.stores import Store, viewed_to_copy
@@ -31,15 +32,15 @@ _RECORD_BYTES = 300
 class Log:
     """A tape's steps, and the memory that they need."""
 
-    def __init__(self, level: Level) -> None:
-        self._level = level
+    def __init__(self, level: Level, buffers: Buffers) -> None:
+        self._level, self._buffers = level, buffers
         self.steps: list[Any] = []
         """The latest segment's."""
         self.stores: dict[Buffer, Store] = {}
         self.replays = False
         """Whether the latest segment is to be run again, so that passive steps count too."""
         self._first = self.steps
-        self._segments: list[tuple[list[Step], list[Undo]]] = []
+        self._segments: list[tuple[list[Step] | Packed, list[Undo]]] = []
         self._needs = Needs()
         self.weight, self.limit = 0, LEAST_KEPT
         """The bytes that the latest segment needs on the way back, and where it may end."""
@@ -134,6 +135,9 @@ class Log:
             self.begin_segment()
 
     def begin_segment(self) -> None:
+        if self.replays:
+            temporaries = self._born - self._buffers.alive()
+            self._segments[-1] = Packed(self.steps, temporaries), self._segments[-1][1]
         self.steps, self.replays = [], True
         self._segments.append((self.steps, []))
         self.weight, self.limit = 0, max(self._checkpoints, _LEAST_SEGMENT)
@@ -155,11 +159,9 @@ class Log:
             steps, checkpoint = segments.pop()
             for undo in reversed(checkpoint):
                 sweep.values.restore(undo)
-            _unwind(_replayed(steps, sweep), sweep)
+            _unwind(_replayed(steps if isinstance(steps, list) else steps.steps(), sweep), sweep)
             for undo in reversed(checkpoint):  # earlier segments need what the replay overwrote
                 sweep.values.restore(undo)
-            if is_last:
-                steps.clear()
         _unwind(self._first if is_last else list(self._first), sweep)
 
 

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
-from offload_compiler.gradients.buffers import Buffer, Form, Ref
+from offload_compiler.gradients.buffers import Buffer, Form, Ref, first_view
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NOWHERE,
     PLAIN,
     REPLACE,
+    SEQUENCES,
     Level,
     Refusal,
     Traced,
@@ -41,7 +42,7 @@ class Sweep:
         """An array of that form, for a kernel that takes one and does not touch it."""
         form = ref.form
         if (spare := self._spares.get(form)) is None:
-            ref = Ref(Buffer(0, 0, form), 0, form)
+            ref = first_view(0, 0, form)
             spare = self._spares[form] = Store.for_view(PLAIN, ref).view(ref)
         return spare
 
@@ -95,7 +96,7 @@ class Call(Step):
 
     def back(self, sweep: Sweep) -> None:
         shadows, result = sweep.shadows, self.result
-        if isinstance(result, tuple | list):
+        if isinstance(result, SEQUENCES):
             g: Any = tuple([self._cotangent(shadows, place) for place in result])
             if any(part is not None for part in g):
                 self._pull(sweep, g)
@@ -121,9 +122,7 @@ class Call(Step):
         ]
         read = values.of if RESULT in needed else _stand_in
         result = self.result
-        result = (
-            like(result, map(read, result)) if isinstance(result, tuple | list) else read(result)
-        )
+        result = like(result, map(read, result)) if isinstance(result, SEQUENCES) else read(result)
         vjp = rule.vjp if sweep.level is PLAIN else sweep.traced(rule.vjp)
         try:
             cotangents = vjp(g, wanted, result, *args, **values.of(self.kwargs))
@@ -168,7 +167,7 @@ class Call(Step):
         result = self.result
         if type(result) is Ref:
             return (result,)
-        return [p for p in result if type(p) is Ref] if isinstance(result, tuple | list) else ()
+        return [p for p in result if type(p) is Ref] if isinstance(result, SEQUENCES) else ()
 
 
 def _stand_in(place: Any) -> Any:

@@ -14,7 +14,6 @@ from offload_compiler.gradients.differentiating import (
     AS_SETTING,
     INTERRUPTED,
     OVERLAPPING,
-    SEQUENCES,
     Differentiating,
     check_plain,
     target_of,
@@ -25,6 +24,7 @@ from offload_compiler.gradients.levels import (
     NUMBERS,
     PLAIN,
     REPLACE,
+    SEQUENCES,
     Refusal,
     Traced,
     current,
@@ -43,7 +43,7 @@ _Arrays = list[tuple[Ref, Any]]
 class Tape(Differentiating):
     def __init__(self, traced: Traced) -> None:
         super().__init__(traced)
-        self.log = Log(self.outer)
+        self.log = Log(self.outer, self.buffers)
         self._watched: list[Any] = []
         self._outputs: list[Any] = []
         self._again = False
@@ -52,7 +52,7 @@ class Tape(Differentiating):
         super().__exit__(*error)
         self.log.close()
         if error[0] is not None:  # its traceback may hold this tape for long
-            self.log = Log(PLAIN)
+            self.log = Log(PLAIN, self.buffers)
 
     def watch(self, value: Any) -> Any:
         """What to give the function in place of an argument whose gradient is wanted."""
@@ -86,7 +86,7 @@ class Tape(Differentiating):
         finally:
             stores.clear()
             if not self._again:
-                self.log = Log(PLAIN)
+                self.log = Log(PLAIN, self.buffers)
 
     def apply(self, rule: Rule, args: Any, kwargs: Mapping[str, Any], site: Site) -> Any:
         log = self.log
