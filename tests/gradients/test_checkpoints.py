@@ -1,5 +1,6 @@
 """Long runs keep about the square root of their states, and get the same gradient."""
 
+import os
 import random
 import subprocess
 import sys
@@ -7,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from slopes import check
 
 import offload as ol
 from offload_compiler.gradients import segments
+from slopes import check
 
 STEPS = 10_000
 
@@ -120,8 +121,10 @@ before = peak()
 ol.grad(t.swapped)(x, 3000)
 print((peak() - before) / x.nbytes)
 """
+    here = Path(__file__).parent
+    environment = os.environ | {"PYTHONPATH": f"{here}:{here.parent / 'support'}"}
     command = [sys.executable, "-c", script]
-    states = subprocess.check_output(command, cwd=Path(__file__).parent, text=True, timeout=200)
+    states = subprocess.check_output(command, env=environment, text=True, timeout=200)
     assert float(states) < 8 * 3000**0.5
 
 

@@ -7,10 +7,10 @@ import weakref
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
-from slopes import check, slope
 
 import offload as ol
 from offload_compiler.gradients.levels import current
+from slopes import check, slope
 
 X = np.linspace(0.3, 1.7, 12)
 WEIGHTS = np.cos(np.arange(12.0))

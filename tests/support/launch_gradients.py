@@ -83,7 +83,10 @@ def check(launcher, *roots, views=lambda *roots: roots, step=STEP, tolerance=1e-
             leaves[n] = (
                 np.full_like(leaf, np.nan) if _parts(leaf) and not leaf.dtype.names else leaf
             )
+    saved = {n: leaves[n].copy() for n in derivative.spoiled}
     derivative.backward(leaves, [given[n] for n in effects.shadowed])
+    for n, before in saved.items():
+        leaves[n][...] = before
     found = sum(_dot(shadows[n], directions[n]) for n in arrays)
     found += sum(cell.sum() * flat(directions)[n] for n, cell in cells.items())
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)

@@ -93,7 +93,10 @@ form_of = functools.lru_cache(4096)(Form)
 
 
 class Buffer:
-    __slots__ = ("floats", "high", "is_active", "low", "remote", "shadow", "size", "taint", "twin")
+    __slots__ = (
+        *("floats", "high", "is_active", "is_written", "low"),
+        *("remote", "shadow", "size", "taint", "twin"),
+    )
 
     def __init__(
         self, size: int, low: int, high: int, remote: Device | None, floats: frozenset[Any]
@@ -101,7 +104,7 @@ class Buffer:
         self.size, self.remote, self.floats = size, remote, floats
         self.low, self.high = low, high
         """The span of the views that were seen, which is all that a shadow or a copy needs."""
-        self.is_active = False
+        self.is_active = self.is_written = False
         self.twin: Buffer | None = None
         """While arguments have Buffers of their own for this memory: the one that they join."""
         self.shadow: Any = None
@@ -125,7 +128,7 @@ class Ref:
     def meets(self, other: Ref) -> bool:
         """Whether their spans do."""
         return (
-            self.buffer is other.buffer
+            (self.buffer.twin or self.buffer) is (other.buffer.twin or other.buffer)
             and self.start + self.form.low < other.start + other.form.high
             and other.start + other.form.low < self.start + self.form.high
         )

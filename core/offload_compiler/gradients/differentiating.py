@@ -90,6 +90,10 @@ class Differentiating(Level, ABC):
         buffer = self.buffers.find(array)
         return (buffer is not None and buffer.is_active) or self.outer.holds_active(array)
 
+    def was_written(self, array: Any) -> bool:
+        buffer = self.buffers.find(array)
+        return (buffer is not None and buffer.is_written) or self.outer.was_written(array)
+
     def follows(self, array: Any) -> bool:
         return self.buffers.find(array) is not None or self.outer.follows(array)
 
@@ -98,6 +102,8 @@ class Differentiating(Level, ABC):
         self.outer.forget(array)
 
     def get_item(self, array: Any, key: Any, site: Site) -> Any:
+        if type(array) is np.void and type(key) is int:
+            key = array.dtype.names[key]  # type: ignore[index]
         if type(key) is slice or (type(array) is Array and type(key) is int):
             return array[key]
         if is_viewing(key):
@@ -163,10 +169,11 @@ class Differentiating(Level, ABC):
     def to_write(self, array: Any) -> Ref:
         """From a write on, arguments that share memory are one variable, as in a plain call."""
         ref = self.buffers.ref(array)
-        if (main := ref.buffer.twin) is None:
-            return ref
-        self._join(main, self.buffers.join(ref.buffer))
-        return self.buffers.ref(array)
+        if (main := ref.buffer.twin) is not None:
+            self._join(main, self.buffers.join(ref.buffer))
+            ref = self.buffers.ref(array)
+        ref.buffer.is_written = True
+        return ref
 
     def activate(self, buffer: Buffer) -> None:
         buffer.is_active = True

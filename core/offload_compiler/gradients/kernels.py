@@ -63,7 +63,7 @@ class LaunchDerivative:
         self._judge: Judge | None = None
         self._shapes: list[tuple[int, tuple[int, ...]]] = []
         self._parts: list[Part] = []
-        self._spoiled: list[int] = []
+        self.spoiled: list[int] = []
         self._origin = _origin_of(launch)
         if self._origin is None:
             self.effects = _without_source(launch, self._arrays, bool(active))
@@ -106,10 +106,7 @@ class LaunchDerivative:
         self._parts = [
             Part((*muted,), is_last, (*halo,)) for muted, is_last, halo in answer["parts"]
         ]
-        self._spoiled = answer["spoiled"]
-        self._layouts = [
-            (n, leaf) for n, leaf in enumerate(effects.shadowed) if leaf in self._arrays
-        ]
+        self.spoiled = answer["spoiled"]
 
     def holds(self, leaves: Leaves, *, apart: bool = False) -> bool:
         """Whether it serves another launch of the same launcher, with the same signature.
@@ -141,34 +138,22 @@ class LaunchDerivative:
     def backward(self, leaves: Leaves, shadows: Leaves, launch: Launch = _launch) -> None:
         """Turn the cotangents of the arrays after the launch into those of the leaves before it.
 
-        `leaves` are as they were before it, and stay so. One that is not needed may be any array
-        of its shape. A scalar's shadow is a vector of float64, to whose sum its cotangent is added.
+        `leaves` are as they were before it, and stay so but for those in `spoiled`. One that is not
+        needed may be any array of its shape. A scalar's shadow is a vector of float64, to whose sum
+        its cotangent is added. A shadow has its array's strides.
         """
-        self._check_layouts(leaves, shadows, self.effects.needed)
-        saved = [(leaves[leaf], leaves[leaf].copy()) for leaf in self._spoiled]
         args = (*leaves, *self._extents, *shadows)
         for launcher in self._adjoints:
             launch(launcher, args)
-        for array, before in saved:
-            array[...] = before
 
     def forward(self, leaves: Leaves, tangents: Leaves, launch: Launch = _launch) -> None:
         """Run the launch, and with it carry the tangents forward. That of a scalar is a number."""
         if not self.effects.activated:
             launch(self._original if self._is_flat else self._loud_primal, leaves)
             return
-        self._check_layouts(leaves, tangents, self._arrays)
         pairs = zip(self.effects.shadowed, tangents, strict=True)
         typed = [t if _is_array(leaves[n]) else type(leaves[n])(t) for n, t in pairs]
         launch(self._tangent, (*leaves, *self._extents, *typed))
-
-    def _check_layouts(self, leaves: Leaves, shadows: Leaves, read: Collection[int]) -> None:
-        for number, leaf in self._layouts if self._origin else ():
-            array, shadow = leaves[leaf], shadows[number]
-            if leaf in read and array.strides != shadow.strides and array.size:
-                axes = zip(array.shape, array.strides, shadow.strides, strict=True)
-                if any(extent > 1 and own != other for extent, own, other in axes):
-                    raise ValueError(f"a shadow has strides {shadow.strides}, not {array.strides}")
 
     @functools.cached_property
     def _extents(self) -> tuple[int, ...]:

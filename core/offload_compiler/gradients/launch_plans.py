@@ -12,16 +12,18 @@ import numpy as np
 from offload.launch.arguments import Arguments
 from offload.launch.launcher import arguments_of, finish_work_of
 from offload.launch.signature import contents, field_names
+from offload.runtime import session as sessions
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import Ref, form_of, is_tracked
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.kernels import LaunchDerivative
 from offload_compiler.gradients.levels import NO_KEYWORDS, NUMBERS, PLAIN, Level, Refusal
 from offload_compiler.gradients.primitives import Rule, Site
+from offload_compiler.gradients.saving import Undo
 from offload_compiler.gradients.steps import Step, Sweep
 from offload_compiler.gradients.stores import Store, as_number, zeros
 
-_MOST_PLANS = 512
+_MOST_KEYS, _PLANS_PER_KEY = 512, 4
 _CELLS_ON_A_DEVICE = 256
 """A number's cotangent is added up in so many cells, so that few work-items meet in one."""
 _SCALARS = NUMBERS | {int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")}
@@ -41,10 +43,15 @@ class Plan:
     """For launches of one launcher whose arguments agree in their forms and their activity."""
 
     def __init__(
-        self, derivative: LaunchDerivative, places: list[Any], active: frozenset[int], held: object
+        self,
+        launcher: Any,
+        derivative: LaunchDerivative,
+        places: list[Any],
+        active: frozenset[int],
+        held: object,
     ) -> None:
         """`held`: the objects whose ids it is found by."""
-        self._held = held
+        self._launcher, self._held = launcher, held
         self.derivative, effects = derivative, derivative.effects
         self.active = active
         self.arrays = [n for n, place in enumerate(places) if type(place) is Ref]
@@ -52,23 +59,26 @@ class Plan:
             [n for n in self.arrays if n in positions]
             for positions in (effects.read, effects.written, effects.needed, effects.activated)
         )
+        self.spoiled = [n for n in self.arrays if n in derivative.spoiled]
         self.shadowed: tuple[int, ...] = effects.shadowed
         self.windows, self.tainted = effects.windows, effects.tainted
         self.replays: bool = effects.replays
         self.remote = next(filter(None, (places[n].form.remote for n in self.arrays)), None)
+        self._may_be_apart = not any(places[n].form.overlaps for n in self.arrays)
         self.is_on_device = all(places[n].form.remote for n in self.arrays)
 
     def suits(self, leaves: list[Any], places: list[Any]) -> bool:
         for n in self.written:
             if places[n].buffer.twin is not None:
                 return False
-        is_apart = len({places[n].buffer for n in self.arrays}) == len(self.arrays)
-        if not is_apart:
-            refs = [places[n] for n in self.arrays]
-            is_apart = not any(itertools.starmap(Ref.meets, itertools.combinations(refs, 2)))
-        return self.derivative.holds(leaves, apart=is_apart) and (
-            is_apart or not self.woken(places)
-        )
+        if self._may_be_apart:
+            memories = {(buffer := places[n].buffer).twin or buffer for n in self.arrays}
+            if len(memories) == len(self.arrays):
+                return self.derivative.holds(leaves, apart=True)
+            pairs = itertools.combinations([places[n] for n in self.arrays], 2)
+            if not any(itertools.starmap(Ref.meets, pairs)):
+                return self.derivative.holds(leaves, apart=True)
+        return self.derivative.holds(leaves) and not self.woken(places)
 
     def woken(self, places: list[Any]) -> list[Ref]:
         """Passive arrays into which the kernel writes active values through another argument."""
@@ -79,17 +89,21 @@ class Plan:
             and any(m != n and places[m].meets(places[n]) for m in self.arrays)
         ]
 
-    def end(self, launcher: Any) -> None:
+    def end(self) -> None:
         """The host is to see what a queued launch did, wherever it can read the memory itself."""
         if not self.is_on_device:
-            finish_work_of(launcher)
+            finish_work_of(self._launcher)
 
     def part(self, places: Any, position: int, access: int) -> Ref:
         """The rows of an array that a launch may read, or write."""
         ref: Ref = places[position]
         if (window := self.windows.get(position)) is None or not (rows := window[access]):
             return ref
-        axis, form, base = window[0], ref.form, int(places[window[1]])
+        axis, form, base = (
+            window.axis,
+            ref.form,
+            0 if window.leaf is None else int(places[window.leaf]),
+        )
         first, last = base + rows[0], base + rows[-1]
         if last < 0:
             first, last = first + form.shape[axis], last + form.shape[axis]
@@ -121,21 +135,22 @@ class Plan:
         return [self.part(places, n, _WRITTEN) for n in self.written]
 
 
-_plans: dict[tuple[Any, ...], Plan] = {}
+_plans: dict[tuple[Any, ...], list[Plan]] = {}
+"""For each key, the latest few."""
 
 
 def planned(
     level: Differentiating, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site
 ) -> tuple[Plan, Any, list[Any]]:
     """The plan, the launch's leaves, and their places. It joins the twins that are written."""
-    key: list[Any] = [launcher, *kwargs]
+    key: list[Any] = [launcher, sessions.active(), *kwargs]
     leaves: list[Any] = []
     places: list[Any] = []
     others: list[Any] = []
     _describe(level, (*args, *kwargs.values()) if kwargs else args, key, leaves, places, others)
-    plan = _plans.get(known := tuple(key))
-    if plan is not None and plan.suits(leaves, places):
-        return plan, leaves, places
+    for plan in _plans.get(known := tuple(key), ()):
+        if plan.suits(leaves, places):
+            return plan, leaves, places
 
     arguments = arguments_of(launcher, tuple(args), dict(kwargs))
     is_direct = not kwargs and _are_same(leaves, arguments.values)
@@ -144,11 +159,11 @@ def planned(
         places = [level.buffers.ref(leaf) if is_tracked(leaf) else leaf for leaf in leaves]
     active = frozenset(n for n, leaf in enumerate(leaves) if level.is_own(leaf))
     if not is_direct:
-        plan = _plans.get(known := (known, active))
-        if plan is not None and plan.suits(leaves, places):
-            return plan, leaves, places
+        for plan in _plans.get(known := (known, active), ()):
+            if plan.suits(leaves, places):
+                return plan, leaves, places
 
-    plan = Plan(LaunchDerivative(launcher, args, kwargs, active), places, active, others)
+    plan = Plan(launcher, LaunchDerivative(launcher, args, kwargs, active), places, active, others)
     twins = [leaves[n] for n in plan.written if places[n].buffer.twin is not None]
     woken = [] if twins else plan.woken(places)
     for leaf in twins:
@@ -158,9 +173,9 @@ def planned(
     if twins or woken:
         return planned(level, launcher, args, kwargs, site)
     if not arguments.adapted and not any(hasattr(other, "dtype") for other in others):
-        if len(_plans) >= _MOST_PLANS:
+        if len(_plans) >= _MOST_KEYS:
             _plans.clear()
-        _plans[known] = plan
+        _plans[known] = [plan, *_plans.get(known, ())][:_PLANS_PER_KEY]
     return plan, leaves, places
 
 
@@ -234,12 +249,18 @@ class Launch(Step):
                 cells = (_CELLS_ON_A_DEVICE if plan.remote else 1,)
                 numbers.append((place, shadow := zeros(sweep.level, cells, _DOUBLE, plan.remote)))
             given.append(shadow)
+        saved = plan.spoiled and [_lent(sweep, places[n]) for n in plan.spoiled]
         for n in plan.needed:
+            leaves[n] = sweep.values.view(places[n])
+        for n in plan.spoiled:
             leaves[n] = sweep.values.view(places[n])
         for n in plan.arrays:
             if leaves[n] is places[n]:
                 leaves[n] = sweep.spare(places[n])
         plan.derivative.backward(leaves, given, **launching(sweep.level, self.site))
+        plan.end()
+        for undo in saved:
+            undo.back(sweep)
         for number, shadow in numbers:
             shadows.add(number, shadow)
 
@@ -254,6 +275,7 @@ class Launch(Step):
             is_used = n in plan.read or n in plan.written
             leaves[n] = values.view(places[n]) if is_used else sweep.spare(places[n])
         plan.derivative.run(leaves, **launching(sweep.level, self.site))
+        plan.end()
 
     def needed(self) -> list[Ref]:
         return self.plan.reads(self.places, self.plan.needed)
@@ -263,6 +285,11 @@ class Launch(Step):
 
     def written(self) -> list[Ref]:
         return self.plan.writes(self.places) if self.plan.replays else []
+
+
+def _lent(sweep: Sweep, ref: Ref) -> Undo:
+    """For an adjoint that writes the array, as the kernel did."""
+    return Undo(sweep.level, ref, sweep.values.to_write(ref))
 
 
 def launching(level: Level, site: Site) -> dict[str, Any]:

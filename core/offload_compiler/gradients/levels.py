@@ -53,6 +53,10 @@ class Level:
         """Whether its memory is active, whatever its own dtype."""
         return False
 
+    def was_written(self, array: Any) -> bool:
+        """Whether any level saw a write to its memory, since it met that."""
+        return False
+
     def follows(self, array: Any) -> bool:
         """Whether any level must hear of a write to it."""
         return False

@@ -221,6 +221,8 @@ class Tangents(Differentiating):
         self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False
     ) -> None:
         plan, leaves, places = planned(self, launcher, args, kwargs, site)
+        for n in plan.written:
+            places[n].buffer.is_written = True
         if not plan.active:
             return self.outer.launch(launcher, args, kwargs, site, eager)
         refusals = refusals_of(plan.derivative.effects.tangent_tainted, site, eager)
@@ -230,7 +232,7 @@ class Tangents(Differentiating):
         tangents = [self._tangent_of_leaf(leaves[n], places[n]) for n in plan.shadowed]
         try:
             plan.derivative.forward(leaves, tangents, **launching(self.outer, site))
-            plan.end(launcher)
+            plan.end()
         except Exception:
             refusals = dict.fromkeys(plan.written, Refusal(site, *INTERRUPTED))
             raise

@@ -222,10 +222,11 @@ class Tape(Differentiating):
             log.need_to_replay(*plan.reading(places, leaves, n))
         position = len(log.steps)
         for n in plan.written:
+            places[n].buffer.is_written = True
             log.overwrite(*plan.writing(places, leaves, n))
         try:
             self.outer.launch(launcher, args, kwargs, site, eager)
-            plan.end(launcher)
+            plan.end()
         except GradientError:  # an outer level's, before anything ran
             raise
         except Exception:

@@ -18,7 +18,7 @@ from offload.runtime.state import state_of
 from offload.runtime.submit import capturing
 from offload.runtime.transfer import Region
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.gradients.levels import PLAIN, Level, current, suspended
+from offload_compiler.gradients.levels import Level, current, suspended
 from offload_compiler.gradients.tracing.opaque import Watch, holds_floats, is_writable
 from offload_compiler.gradients.tracing.reach import Reach
 from offload_compiler.gradients.tracing.scopes import here
@@ -78,8 +78,6 @@ def record(
     eager: bool = False,
 ) -> None:
     """For a kernel that captures nothing active."""
-    if level is not PLAIN and type(level).launch is Level.launch:
-        raise site.error("the tape records no launches yet", "")
     try:
         level.launch(launcher, args, kwargs, site, eager)
     except KernelError:  # a handler may go on with what it has written
