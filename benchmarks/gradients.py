@@ -16,9 +16,8 @@ import numpy as np
 os.environ["OFFLOAD_THREADS"] = "1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 
-from differentiable import in_offload, problems
-
 import offload as ol
+from differentiable import in_offload, problems
 
 ROUNDS, WARM_SECONDS = 5, 1.0
 PROGRAMS = {
