@@ -257,6 +257,7 @@ def translate(
     unit.checked, unit.interpreted = request.checked, request.interpreted
     unit.math, unit.shared_bytes = request.math, request.shared_bytes
     unit.overflow, unit.derivative_order = request.overflow, derivatives
+    unit.is_region = request.fails_before_assigning
     entry = Entry(request.wanted, request.extents)
     function, translation = entry.translate(unit, request.function, request.signature)
     sites = list(unit.sites)

@@ -36,6 +36,8 @@ def check(function, *args, how=None):
 def test_what_python_runs_has_numbas_types():
     @njit
     def between_loops(x, small, n):
+        while n < 0:  # with no loop it would be compiled whole
+            n += 1
         wrapped = n * 6364136223846793005 + 1
         stored = np.zeros(2, numba.uint8)
         stored[0] = 300 + n
@@ -223,3 +225,82 @@ def test_it_keeps_its_types_wherever_it_is_called_from():
     assert_same(plain(X), (wanted, float(wanted[1])))
     assert njit(lambda x: times_a_tenth(x))(X[1]) == wanted[1]
     assert pickle.loads(pickle.dumps(times_a_tenth)) is times_a_tenth
+
+
+def test_a_function_with_no_loop_is_one_call():
+    @njit
+    def either(a, b):
+        found = a > b
+        if found is False:
+            a = 0.5
+        return a
+
+    check(either, 2, 1)
+    assert "Python" not in ol.jit(either).inspect(2, 1)
+
+
+def test_narrow_arrays_wrap_where_no_other_step_takes_the_result():
+    @njit
+    def negated(x):
+        for _ in range(1):
+            first = np.argmin(-x)
+            doubled = x + x
+        return first, doubled
+
+    check(negated, np.array([1, -128, 100], np.int8), how="in order")
+
+
+def test_a_loop_may_name_a_variable_that_was_never_assigned():
+    def total(x, makes, uses):
+        if makes:
+            weights = 2 * x
+        found = 0.0
+        for i in range(len(x)):
+            found += weights[i] if uses else x[i]
+        return found
+
+    jitted = ol.jit(total)
+    assert jitted(X, False, False) == total(X, False, False)
+    with pytest.raises(UnboundLocalError, match="weights"):
+        jitted(X, False, True)
+
+
+@numba.extending.intrinsic
+def negative(_, x):
+    return x(x), lambda context, builder, signature, args: builder.fneg(args[0])
+
+
+def test_numba_compiles_a_loop_that_no_kernel_can_be_made_of():
+    @njit
+    def search(x, limit):
+        last = np.float32(9)
+        for i in range(len(x)):
+            if x[i] > limit:
+                return last * x[0], -i
+            last = negative(x[i]) * x[i]
+        return last * x[1], len(x)
+
+    jitted = ol.jit(search)
+    for limit in (0.0, 1.5, 3.0):
+        assert_same(jitted(X, limit), search(X, limit))
+    assert "Numba" in {line.how for line in jitted.inspect(X, 1.5).lines.values()}
+
+
+def test_calls_of_numbas_functions_are_kept_on_disk(monkeypatch):
+    def make(error_model):
+        inverse = njit(error_model=error_model)(lambda value: 1 / value)
+
+        def total(x):
+            found = 0.0
+            for value in x:
+                found += inverse(value)
+            return found
+
+        return ol.jit(total)
+
+    x = np.arange(3.0)
+    assert make("numpy")(x) == math.inf
+    with pytest.raises(ZeroDivisionError):
+        make("python")(x)
+    monkeypatch.delattr("offload_compiler.pipeline.analyse")
+    assert make("numpy")(x) == math.inf

@@ -70,6 +70,8 @@ class Captures:
         """Each captured value's fingerprint by name, to say which one keeps changing."""
         self.is_portable = True
         """Whether the fingerprint means the same in another process."""
+        self.identities: list[int] = []
+        """Of Numba's functions. Code that Numba has compiled rests on more than the fingerprint."""
         self.generators: dict[int, Any] = {}
         """Of random numbers, by their ids."""
         self._scopes: dict[types.FunctionType, Scope] = {}
@@ -174,10 +176,22 @@ class Captures:
             extras = self._describe_extras(kind, extra_attributes(value))
             return self._describe_class(kind) + self._describe(contents(value)) + extras
         if is_numba_function(value):
-            self.is_portable = False  # Numba froze its captures and its options, unknown to us
-            self._guard(value, "__class__", type(value))  # keeps the id from being reused
-            return f"numba {id(value)} {self._describe(dispatcher_of(value).py_func)}"
+            return self._describe_numbas(value)
+        if type(value).__name__ == "StencilFunc":
+            options = repr(sorted(value.options.items()))
+            return f"stencil {options} {self._describe(value.kernel_ir.func_id.func)}"
         return f"<{type(value).__name__}>"  # the compiler refuses any use of it
+
+    def _describe_numbas(self, function: Any) -> str:
+        from offload_compiler.api.numba_names import settings_of
+
+        number, is_new = self._number(function)
+        if is_new:
+            self._guard(function, "__class__", type(function))  # keeps the id from being reused
+            self.identities.append(id(function))
+            source = self._describe(dispatcher_of(function).py_func)
+            self._parts.append(f"numba {number} = {settings_of(function)} {source}")
+        return f"numba {number}"
 
     def _number(self, definition: object) -> tuple[int, bool]:
         """A definition's place in the order of discovery, and whether it is new."""

@@ -156,7 +156,7 @@ class Maker:
         if switches().dumped or not captures.is_portable or (entry := cache.get(key)) is None:
             log("compiling %s %s", self, variant)
             entry, numba_functions, judge = self._compile(use, captures, launch)
-            if captures.is_portable:
+            if captures.is_portable and not numba_functions:
                 cache.put(key, entry)
         else:
             log("%s %s is in the cache %s", self, variant, cache.folder)
@@ -275,7 +275,7 @@ class Maker:
         from offload_compiler.pipeline import analyse
 
         fixed, unused, self._unused = constants_in(use.bounds), self._unused, None
-        asked = use.variant, captures.fingerprint, tuple(use.wanted.items()), tuple(fixed.items())
+        asked = use.variant, captures.fingerprint, captures.identities, dict(use.wanted), fixed
         if unused is not None and unused[0] == asked and not use.may_overlap:
             return unused[1]
         analysis = analyse(self.request(use, captures)._replace(interpreted=interpreted))

@@ -13,7 +13,7 @@ import numpy as np
 
 from offload_compiler.api import bits
 from offload_compiler.api import intrinsics as ol
-from offload_compiler.api.callables import mark_intrinsic
+from offload_compiler.api.callables import dispatcher_of, mark_intrinsic
 
 _NUMBER_TYPES = ("Boolean", "Integer", "Float", "Complex")
 _REGISTRIES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
@@ -30,6 +30,37 @@ def declared_types(dispatcher: Any) -> dict[str, np.dtype[Any]]:
     """Its `locals=`. Only a number is converted by one."""
     kinds = {name: scalar_type(kind) for name, kind in getattr(dispatcher, "locals", {}).items()}
     return {name: np.dtype(kind) for name, kind in kinds.items() if kind is not None}
+
+
+class Stencil:
+    """What `numba.stencil` makes, with none of the work that Numba does then."""
+
+    def __init__(self, function: FunctionType, **options: Any) -> None:
+        self.function, self.options = function, options
+
+
+def as_stencil(value: Any) -> Stencil | None:
+    kind = type(value)
+    if kind.__name__ == "StencilFunc" and kind.__module__.startswith("numba."):
+        return Stencil(value.kernel_ir.func_id.func, **value.options)
+    return value if kind is Stencil else None
+
+
+def settings_of(function: Any) -> str:
+    """All that one of Numba's functions means to a translation, but for its source."""
+    dispatcher = dispatcher_of(function)
+    signatures = () if getattr(dispatcher, "_can_compile", True) else dispatcher.nopython_signatures
+    is_fixed = getattr(function, "_frozen", False) or not getattr(function, "is_dynamic", True)
+    parts = (
+        sys.modules["numba"].__version__,
+        type(function).__name__,
+        dispatcher.targetoptions.get("error_model"),
+        declared_types(dispatcher),
+        signatures,
+        is_fixed and function.types,
+        getattr(function, "signature", None),
+    )
+    return repr(parts)
 
 
 def overloads_of(function: FunctionType) -> list[Any]:

@@ -10,7 +10,6 @@ from offload.backend import Grid
 from offload.errors import CompileError
 from offload.launch.arguments import Arguments
 from offload.launch.variant import Specialisation, Variant
-from offload.runtime.state import DeviceState
 from offload_compiler.api.captures import guards_hold
 from offload_compiler.api.definition import Definition, is_judged
 from offload_compiler.api.extents import (
@@ -32,7 +31,7 @@ class Specialiser:
         self._sizes: dict[Variant, Sizes] = {}
         self._maker = Maker(definition)
         self._by_variant: dict[Hashable, Specialisation] = {}
-        self._by_key: dict[tuple[str, DeviceState], Code] = {}
+        self._by_key: dict[Hashable, Code] = {}
         self._changes = 0
 
     def find(self, variant: Variant, arguments: Arguments, grid: Grid) -> Specialisation:
@@ -79,7 +78,8 @@ class Specialiser:
         key = f"{self._maker.key(variant, captures)}\n{extents}"
         # The interpreter runs the very functions that it was given, and not equal ones.
         is_interpreted = self._maker.is_interpreted(variant)
-        code = None if is_interpreted else self._by_key.get((key, variant.device))
+        own_key = key, variant.device, *captures.identities
+        code = None if is_interpreted else self._by_key.get(own_key)
         if code is None:
             if previous is not None and not is_interpreted:
                 self._note_change(previous.captured, captures.named)
@@ -87,7 +87,7 @@ class Specialiser:
                 code = self._maker.interpret(use, captures)
             else:
                 code = self._maker.obtain(use, captures, key, launch)
-            _remember(self._by_key, (key, variant.device), code)
+            _remember(self._by_key, own_key, code)
         executable, judge = code
         found = Specialisation(executable, captures.guards, captures.named, use.bounds, judge)
         _remember(self._by_variant, slot, found)

@@ -87,6 +87,8 @@ class Unit:
         self.library_calls: dict[ir.Function, tuple[str, Sequence[ir.Value]]] = {}
         """For each translation of a library function: its name, and one call's arguments."""
         self.numba_functions: list[Any] = []
+        self.is_region = False
+        """Whether it is one of an `ol.jit` function."""
         self.declared: dict[Any, Mapping[str, Any]] = {}
         """For each of Numba's functions, the dtypes of its `locals=`."""
         self.blamed: tuple[Source, Located] | None = None

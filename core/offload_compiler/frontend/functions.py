@@ -18,6 +18,7 @@ from offload_compiler.api.callables import (
 from offload_compiler.api.classes import is_mutable_class, is_value_class
 from offload_compiler.api.derivative import Derivative
 from offload_compiler.api.helpers import Helper, backends_with_a_body, body_for, inlining_of
+from offload_compiler.api.numba_names import as_stencil
 from offload_compiler.frontend import (
     axisless,
     classes,
@@ -34,7 +35,7 @@ from offload_compiler.frontend.kinds import closures, instances, list_memory
 from offload_compiler.frontend.kinds.closures import Closure, Nested
 from offload_compiler.frontend.list_types import arguments_in, now, types_in, versions_in
 from offload_compiler.frontend.merge import RESULT, merging
-from offload_compiler.frontend.numba_calls import call_numba
+from offload_compiler.frontend.numba_calls import call_numba, call_stencil
 from offload_compiler.frontend.numba_ufuncs import call_generalised, call_vectorized
 from offload_compiler.frontend.recursion import Activation, Unsettled
 from offload_compiler.frontend.source import Source, find_source
@@ -89,6 +90,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         return call_generalised(frame, callee, args, kwargs)
     if is_numba_function(callee):
         return call_numba(frame, callee, args, kwargs)
+    if (stencil := as_stencil(callee)) is not None:
+        return call_stencil(frame, stencil, args, kwargs)
     if isinstance(callee, Derivative):
         return derivatives.call(frame, callee, args, kwargs)
     if isinstance(callee, Helper):

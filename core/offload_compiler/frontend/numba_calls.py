@@ -1,7 +1,8 @@
 """Calls of Numba's functions.
 
-Numba itself compiles an `@njit` function of numbers, and we link its IR. One that takes anything
-else, or is for CUDA, is translated here by `numba_rules`, with all that it calls.
+For a kernel, Numba itself compiles an `@njit` function of numbers, and we link its IR. One that
+takes anything else, or is for CUDA, is translated here by `numba_rules`, with all that it calls.
+A region of `ol.jit` links only what cannot be translated, since linked code is not kept on disk.
 """
 
 import contextlib
@@ -14,13 +15,16 @@ from typing import Any
 
 import numpy as np
 
+from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.api.callables import is_for_cuda
-from offload_compiler.api.numba_names import declared_types, scalar_type
+from offload_compiler.api.numba_names import Stencil, declared_types, scalar_type
 from offload_compiler.frontend import arrays, numba_rules
 from offload_compiler.frontend.convert import cast
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.numba_overloads import type_of
+from offload_compiler.frontend.numba_stencils import sweep_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -48,9 +52,26 @@ def call_numba(
     given = [*args, *kwargs.values()]
     takes_numbers = all(isinstance(value, ir.Value) for value in given)
     is_caught = bool(frame.unit.watched)  # the class of its error would not be known in time
-    if takes_numbers and not (frame.numba or frame.ambient or is_caught or is_for_cuda(dispatcher)):
+    may_link = takes_numbers and not (frame.ambient or is_caught or is_for_cuda(dispatcher))
+    if may_link and not (frame.numba or frame.unit.is_region):
         with contextlib.suppress(_NotScalar):
-            return _link(frame, dispatcher, args, kwargs)
+            return _for_python(frame, _link(frame, dispatcher, args, kwargs))
+        may_link = False
+    try:
+        result = _translate_as_declared(frame, dispatcher, args, kwargs)
+    except CompileError as refusal:
+        if not may_link or frame.unit.interpreted or frame.unit.captures.generators:
+            raise
+        try:
+            result = _link(frame, dispatcher, args, kwargs)
+        except (_NotScalar, Refusal):
+            raise refusal from None
+    return result if frame.numba else _for_python(frame, result)
+
+
+def _translate_as_declared(
+    frame: Frame, dispatcher: Any, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+) -> AnyValue:
     returned = None
     if not getattr(dispatcher, "_can_compile", True):
         args, kwargs, returned = _as_declared(frame, dispatcher, args, kwargs)
@@ -60,7 +81,17 @@ def call_numba(
     if (declared := scalar_type(returned)) is not None:
         result = arrays.convert(frame, result, np.dtype(declared))
         frame.note(returned=np.dtype(declared))
-    return result if frame.numba else _for_python(frame, result)
+    return result
+
+
+def call_stencil(
+    frame: Frame, stencil: Stencil, args: Sequence[AnyValue], kwargs: Mapping[str, AnyValue]
+) -> AnyValue:
+    if kwargs.keys() - {"out"} or frame.unit.interpreted:
+        raise Refusal("a stencil takes no keyword but out=, and is not interpreted")
+    kinds = [type_of(value, is_literal=False) for value in args]
+    sweep = sweep_of(stencil, kinds, has_out=bool(kwargs), lifts=False)
+    return translate(frame, sweep, frame.unit.numba or "python", [*args, *kwargs.values()], {})
 
 
 def translate(
@@ -179,7 +210,7 @@ def _link(
     known.append(dispatcher)
     frame.fail_if(failed, "numba", str(len(known) - 1), *operands)
 
-    return _for_python(frame, as_tuple(*results) if is_tuple else results[0] if results else NONE)
+    return as_tuple(*results) if is_tuple else results[0] if results else NONE
 
 
 def _calls_itself(module: str) -> bool:

@@ -40,8 +40,8 @@ def implementation(
     reason = _CURE
     for template, pick in zip(templates, pickers, strict=True):
         for is_literal in (template.prefer_literal, not template.prefer_literal):
-            positional = [_type_of(value, is_literal) for value in args]
-            named = {key: _type_of(value, is_literal) for key, value in kwargs.items()}
+            positional = [type_of(value, is_literal) for value in args]
+            named = {key: type_of(value, is_literal) for key, value in kwargs.items()}
             try:
                 found = pick(*positional, **named)
             except Exception as error:  # which is how an overload declines with a reason
@@ -52,7 +52,7 @@ def implementation(
     raise Refusal(f"no @overload of {name}() gives a function for {shown}", reason)
 
 
-def _type_of(value: AnyValue, is_literal: bool) -> Any:
+def type_of(value: AnyValue, is_literal: bool) -> Any:
     numba = sys.modules["numba"]
     if isinstance(value, Static) and isinstance(value.item, str | None):
         return (
@@ -67,8 +67,9 @@ def _type_of(value: AnyValue, is_literal: bool) -> Any:
     if isinstance(value, View):
         return numba.types.Array(numba.from_dtype(nd.dtype(value)), len(shape_of(value)), "A")
     if isinstance(value, Struct) and issubclass(value.kind, tuple):
-        items = [_type_of(item, is_literal) for item in value.items]
+        items = [type_of(item, is_literal) for item in value.items]
         return numba.types.BaseTuple.from_types(items, value.kind)
     raise Refusal(
-        f"Numba's type for {describe(value)} is unknown, so no @overload is chosen", _CURE
+        f"Numba's type for {describe(value)} is unknown, and an @overload or @stencil needs it",
+        _CURE,
     )

@@ -7,12 +7,14 @@
 Each rule converts an operation's operands, after which NumPy's rules give Numba's result.
 """
 
+import ast
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.api.callables import is_vectorized
 from offload_compiler.frontend import arrays
 from offload_compiler.frontend.convert import cast, to_complex
 from offload_compiler.frontend.frame import Frame
@@ -71,7 +73,8 @@ def operands(frame: Frame, name: str, *given: AnyValue, is_stored: bool = False)
     if any(map(nd.is_array, values)):
         result = np.result_type(*dtypes)
         is_narrow = result.kind in "iu" and result.itemsize < 8
-        if is_narrow and not is_stored and name not in ("truediv", "and", "or", "xor"):
+        may_wrap = is_narrow and not is_stored and name not in ("truediv", "and", "or", "xor")
+        if may_wrap and _may_be_fused(frame):
             raise Refusal(f"in Numba, whether an array of {result} wraps depends on its use", _CURE)
         return _for_a_ufunc(frame, values, dtypes)
     if name in _DIVISIONS and frame.numba == "python":
@@ -89,6 +92,16 @@ def operands(frame: Frame, name: str, *given: AnyValue, is_stored: bool = False)
     is_unsigned = set(kinds[0] if name.endswith("shift") else kinds) == {"u"}
     wide = F64 if name == "truediv" else U64 if is_unsigned else I64
     return converted(frame, values, [wide.dtype] * len(values))
+
+
+def _may_be_fused(frame: Frame) -> bool:
+    """Numba computes the steps of an array expression in 64 bits, and only its result wraps."""
+    nodes = ast.walk(frame.source.definition)
+    user = next((node for node in nodes if frame.node in ast.iter_child_nodes(node)), None)
+    if isinstance(user, ast.Call):
+        callee = frame.scope.values.get(tuple(ast.unparse(user.func).split(".")))
+        return callee is None or isinstance(callee, np.ufunc) or is_vectorized(callee)
+    return not isinstance(user, ast.Assign | ast.Return | ast.Subscript | ast.Attribute | ast.Tuple)
 
 
 def widened(frame: Frame, result: AnyValue) -> AnyValue:

@@ -62,7 +62,7 @@ def with_ambient(
     functions = [at for at, value in enumerate(values) if callable(value) and is_constant(value)]
     if not (given or functions or _may_need(outline)):
         return None
-    first = _needs_of(outline, values)
+    first = needs_of(outline, values)
     if not (given or functions or first.generators or first.counts_threads):
         return None
     known: dict[Values, tuple[_Needs, Run]] = {}
@@ -72,7 +72,7 @@ def with_ambient(
         if (found := known.get(key)) is None or not guards_hold(found[0].captures.guards):
             if len(known) >= _MOST_REMEMBERED:
                 known.clear()
-            needs = _needs_of(outline, values)
+            needs = needs_of(outline, values)
             found = known[key] = needs, _provided(outline, needs, given, values, region_of, report)
         return found[1](place, values)
 
@@ -84,7 +84,7 @@ def _may_need(outline: Outline) -> bool:
     return any("andom" in name or not name for name in map(outline.around.builtin, calls))
 
 
-def _needs_of(outline: Outline, values: Values) -> _Needs:
+def needs_of(outline: Outline, values: Values) -> _Needs:
     around, captures = outline.around, Captures()
     syntax = around.define(outline.inputs, [*outline.prologue, *outline.body], outline.first)
     captures.add(own := around.make(syntax, {}, is_for_kernel=True))

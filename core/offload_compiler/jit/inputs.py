@@ -20,9 +20,20 @@ from offload_compiler.api.callables import is_constant
 from offload_compiler.api.numba_names import scalar_type
 from offload_compiler.jit import flow
 from offload_compiler.jit.methods import with_methods
+from offload_compiler.jit.numba_dialect import is_typed_container
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.results import KEPT
-from offload_compiler.jit.syntax import DOT, clone, expression, find, replaced, statements, walk
+from offload_compiler.jit.syntax import (
+    DOT,
+    PREFIX,
+    SCOPES,
+    clone,
+    expression,
+    find,
+    replaced,
+    statements,
+    walk,
+)
 from offload_compiler.stdlib.results import CLASSES, NONE
 
 Values = tuple[Any, ...]
@@ -46,7 +57,7 @@ def adapted(outline: Outline, values: Values, region_of: Callable[[Outline], Run
             return region_of(other)
         if (members := _members_used(outline, name, value)) is not None:
             return _unpacking(outline, position, members, region_of)
-        if str(type(value).__module__).startswith("numba.typed."):
+        if is_typed_container(value):
             return _untyping(outline, position, region_of)
         if type(value) in (list, set, dict):
             return _copying(outline, position, region_of)
@@ -66,7 +77,22 @@ def _others(items: Sequence[Any], position: int) -> tuple[Any, ...]:
 
 
 def _without(outline: Outline, position: int, region_of: Callable[[Outline], Run]) -> Run:
-    run = region_of(outline._replace(inputs=_others(outline.inputs, position)))
+    """The region may never read it, as where one test guards both its assignment and its use."""
+    name, body = outline.inputs[position], outline.body
+    outline = outline._replace(inputs=_others(outline.inputs, position))
+
+    def change(node: Any) -> Any:
+        is_it = isinstance(node, ast.Name) and node.id == name
+        return expression(f"{PREFIX}lacking_{name}()", node) if is_it else None
+
+    is_only_read = name not in flow.assigns(*body) and not any(
+        isinstance(node, SCOPES) and name in ast.unparse(node) for node in walk(body)
+    )
+    if is_only_read and name in outline.around.locals:
+        text = f"def {PREFIX}lacking_{name}(): raise UnboundLocalError('{name} has no value')"
+        prologue = statements(text, outline.first) + outline.prologue
+        outline = outline._replace(prologue=prologue, body=clone(body, change))
+    run = region_of(outline)
     return lambda place, values: run(place, _others(values, position))
 
 

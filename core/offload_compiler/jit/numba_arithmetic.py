@@ -15,6 +15,7 @@ import numpy as np
 _PYTHONS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 _AS_PYTHONS = frozenset(_PYTHONS.values())
 _WIDE = frozenset(map(np.dtype, _PYTHONS))
+_REALS: dict[type, type] = {int: int, float: float, np.int64: int, np.float64: float}
 _DIVISIONS, _BITWISE = ("truediv", "floordiv", "mod"), ("and_", "or_", "xor")
 _HALF = 1 << 63
 _quietly = functools.partial(np.errstate, all="ignore")
@@ -34,6 +35,8 @@ def plain(value: Any) -> Any:
 
 def converted(value: Any, kind: Any) -> Any:
     """As Numba casts a number. Anything else stays."""
+    if type(value) is float and kind is np.float64:
+        return value
     if (number := _typed(value)) is None or isinstance(number, np.ndarray):
         return value
     with _quietly():
@@ -73,9 +76,9 @@ def binary(name: str, error_model: str, *, in_place: bool = False) -> Callable[[
     is_simple, is_division = name in ("add", "sub", "mul"), name in _DIVISIONS
 
     def operate(left: Any, right: Any) -> Any:
-        if type(left) in (int, float) and type(right) in (int, float):  # noqa: SIM102
+        if type(left) in _REALS and type(right) in _REALS:  # noqa: SIM102
             if is_simple or (is_division and right):
-                result = pure(left, right)
+                result = pure(_REALS[type(left)](left), _REALS[type(right)](right))
                 return (result + _HALF) % (2 * _HALF) - _HALF if type(result) is int else result
         if (first := _typed(left)) is None or (second := _typed(right)) is None:
             return apply(left, right)

@@ -7,7 +7,7 @@ import ast
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.numba_names import (
+    Stencil,
     declared_types,
     is_overloaded,
     overloads_of,
@@ -50,7 +51,8 @@ _OPERATORS: dict[type, str] = {
     ast.UAdd: "pos",
     ast.Invert: "invert",
 }
-_ONLY_FOR_NUMBA = ("_Intrinsic", "StencilFunc")
+_MOST_REMEMBERED = 256
+_known_types: dict[Hashable, Any] = {}
 
 
 class Dialect(NamedTuple):
@@ -108,7 +110,8 @@ class Rewriter:
             case ast.Call():
                 return self._of_builtin(node)
             case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()):
-                callee = self._resolve(node)
+                if (callee := self._resolve(node)) is sys.modules["numba"].stencil:
+                    return self._refer(_stencil, node)
                 return self._refer(_ByNumba(callee), node) if _needs_numba(callee) else None
         return None
 
@@ -172,12 +175,17 @@ def _cast(kind: Any, value: Any = 0) -> Any:
     return arithmetic.converted(value, kind) if isinstance(value, int | np.integer) else kind(value)
 
 
+def _stencil(function: Any = "constant", **options: Any) -> Any:
+    make = functools.partial(Stencil, **options)
+    return make if isinstance(function, str) else make(function)
+
+
 def _needs_numba(callee: Any) -> bool:
     """Whether Python cannot call it, or would not get the body that Numba's code gets."""
     if type(callee) is FunctionType:
         is_numbas = str(callee.__module__).startswith("numba.")
         return not (is_numbas or builtin_name(callee)) and is_overloaded(callee)
-    return type(callee).__name__ in _ONLY_FOR_NUMBA
+    return type(callee).__name__ == "_Intrinsic"
 
 
 @functools.lru_cache(256)
@@ -206,10 +214,32 @@ def has_signatures(dispatcher: Any) -> bool:
     return dispatcher is not None and not getattr(dispatcher, "_can_compile", True)
 
 
+def is_typed_container(value: Any) -> bool:
+    return str(type(value).__module__).startswith("numba.typed.")
+
+
+def types_of(values: Sequence[Any]) -> tuple[Any, ...]:
+    """Numba's. Its `typeof` takes many microseconds, so the usual answers are remembered."""
+    return tuple(map(_type_of, values))
+
+
+def _type_of(value: Any) -> Any:
+    key: Hashable = type(value)
+    if key is np.ndarray:
+        key = value.dtype, value.ndim, value.flags.num
+    elif not (key in (float, bool, complex) or (key is int and value.bit_length() < 64)):
+        return sys.modules["numba"].typeof(value)
+    if (found := _known_types.get(key)) is None:
+        if len(_known_types) >= _MOST_REMEMBERED:
+            _known_types.clear()
+        found = _known_types[key] = sys.modules["numba"].typeof(value)
+    return found
+
+
 def with_signatures(dispatcher: Any, program: Callable[..., Any]) -> Callable[..., Any]:
     """The program takes a place first. Numbers get the types of the signature that Numba picks."""
-    numba, parameters = sys.modules["numba"], inspect.signature(dispatcher.py_func)
-    context = dispatcher.typingctx
+    parameters, context = inspect.signature(dispatcher.py_func), dispatcher.typingctx
+    count = len(parameters.parameters)
 
     @functools.lru_cache(64)
     def pick(given: tuple[Any, ...]) -> Any:
@@ -221,17 +251,19 @@ def with_signatures(dispatcher: Any, program: Callable[..., Any]) -> Callable[..
         return found
 
     def declared(place: Any, /, *args: Any, **kwargs: Any) -> Any:
-        (bound := parameters.bind(*args, **kwargs)).apply_defaults()
-        signature = pick(tuple(map(numba.typeof, bound.args)))
-        result = program(place, *map(_as_declared, bound.args, signature.args))
-        return _as_declared(result, signature.return_type)
+        if kwargs or len(args) != count:
+            (bound := parameters.bind(*args, **kwargs)).apply_defaults()
+            args = bound.args
+        signature = pick(types_of(args))
+        result = program(place, *map(as_declared, args, signature.args))
+        return as_declared(result, signature.return_type)
 
     return declared
 
 
-def _as_declared(value: Any, declared: Any) -> Any:
+def as_declared(value: Any, declared: Any) -> Any:
     declared = getattr(declared, "type", declared)  # of an Optional
     if isinstance(value, tuple) and hasattr(declared, "types"):
-        return tuple.__new__(type(value), map(_as_declared, value, declared.types))
+        return tuple.__new__(type(value), map(as_declared, value, declared.types))
     kind = scalar_type(declared)
     return value if kind is None else arithmetic.converted(value, kind)

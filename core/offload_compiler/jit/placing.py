@@ -11,6 +11,8 @@ from offload.errors import CompileError
 from offload.runtime.places import Place as Where
 from offload_compiler.api.callables import is_for_cpu
 from offload_compiler.api.helpers import Helper
+from offload_compiler.api.numba_names import Stencil, as_stencil
+from offload_compiler.frontend.numba_stencils import closure_of, sweep_of
 from offload_compiler.jit import time_loops
 from offload_compiler.jit.deferral import Deferral
 from offload_compiler.jit.kernels import Options
@@ -20,6 +22,7 @@ from offload_compiler.jit.numba_dialect import (
     dialect_of,
     has_signatures,
     is_jitable_as_it_stands,
+    types_of,
     with_signatures,
 )
 from offload_compiler.jit.places import Place
@@ -123,9 +126,20 @@ class Programs:
             if is_method:
                 return functools.partial(placed, function.__self__)
             return functools.partial(placed, *function.args, **function.keywords)
+        elif (stencil := as_stencil(function)) is not None:
+            return functools.partial(self._sweep, place, stencil)
         else:
             return function
         return function if program is None else types.MethodType(program, place)
+
+    def _sweep(self, place: Place, stencil: Stencil, /, *args: Any, out: Any = None) -> Any:
+        args += tuple(closure_of(stencil.function).values())
+        sweep = sweep_of(stencil, types_of(args), has_out=out is not None, lifts=True)
+        caller = self.around.dialect or Dialect("python")
+        dialect = Dialect("numpy" if caller.is_parallel else caller.error_model)
+        programs = _programs_of_numbas(sweep, self._options._replace(dialect=dialect))
+        assert programs is not None
+        return programs.at(place)(place, *args, *[out] * (out is not None))
 
     def _of_jitted(self, function: Any) -> "Programs | None":
         if isinstance(function, Helper):

@@ -23,6 +23,7 @@ from offload_compiler.jit.flow import Liveness, Names, Ways
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.launches import RAISED
 from offload_compiler.jit.nests import is_of_sizes
+from offload_compiler.jit.numba_regions import NumbasRegion
 from offload_compiler.jit.outlines import (
     VALUE,
     Outline,
@@ -79,7 +80,9 @@ class Program:
         self._always = around.locals if looks else self._cells
         self._liveness.before(source, flow.NO_NAMES, Ways(raised=around.declared))
         self.body = self._block(source)
-        if around.function in map(plain_function, callees) and can_be_outlined(source):
+        is_one_step = around.dialect and kind is Statements and not find(LOOPS, source)
+        is_recursive = around.function in map(plain_function, callees)
+        if (is_one_step or is_recursive) and can_be_outlined(source):
             self.body = self._region(self._as_one_call(source), {}, self.body)
         self.declarations: list[ast.stmt] = find(ast.Global | ast.Nonlocal, source)
 
@@ -221,7 +224,8 @@ class Program:
         body, tails = with_exits(source, computes_returns=not is_loop)
         body, texts = with_texts_numbered(body)
         outline = self._outline(source, body, tails, constants)
-        region = self._name("region", Region(outline, self._options, self._report))
+        kind = Region if self.around.dialect is None else NumbasRegion
+        region = self._name("region", kind(outline, self._options, self._report))
         lines = [
             f"if {TAKEN}[{1 + number}] is not {PREFIX}kept: {name} = "
             + (

@@ -74,8 +74,8 @@ class Region:
     def _form(self, values: Values) -> Run:
         if self.takes_arrays or next(arrays_in(values), None) is None:
             run = (
-                adapted(self.outline, values, self._other)
-                or with_ambient(self.outline, values, self._other, self.report)
+                adapted(self.outline, values, self.adapted_to)
+                or with_ambient(self.outline, values, self.adapted_to, self.report)
                 or _Form(self, values).run
             )
         elif Array in map(type, values):
@@ -85,7 +85,7 @@ class Region:
         _remember(self._forms, tuple(map(type, values)), run)
         return run
 
-    def _other(self, outline: Outline) -> Run:
+    def adapted_to(self, outline: Outline) -> Run:
         region = type(self)(outline, self.options, self.report)
         return lambda place, values: region.run(place, values)
 
@@ -125,6 +125,8 @@ class _Form:
         outline = self._outline
         if outline.preamble and outline.preamble.why_in_order:
             raise InOrder(outline.preamble.why_in_order)
+        if not find(LOOPS, outline.body):
+            raise InOrder("it has no loop, so it is one call")
         if outline.body[1:] or not isinstance(outline.first, LOOPS):
             raise InOrder("it fills a container, or calls itself")
         if any(map(makes_container, outline.prologue)):

@@ -8,7 +8,7 @@ from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.surroundings import Surroundings
 from offload_compiler.jit.syntax import LOOPS, find
 
-PARALLEL, COMPILED, PYTHON = "parallel", "in order", "Python"
+PARALLEL, COMPILED, PYTHON, BY_NUMBA = "parallel", "in order", "Python", "Numba"
 
 
 class Line(NamedTuple):
@@ -36,6 +36,9 @@ class Report:
                 if how == PARALLEL and inner.lineno not in [loop.lineno for loop in launched]:
                     self._notes[inner.lineno] = how, "each work-item runs this loop in order"
         self._notes[first] = how, why
+
+    def reason_at(self, outline: Outline) -> str:
+        return self._notes.get(outline.first.lineno, ("", ""))[1]
 
     def note_lines(self, first: int, last: int, how: str, why: str) -> None:
         self._notes.update(dict.fromkeys(range(first, last + 1), (how, "")))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from offload_compiler.api.numba_names import as_stencil
 from offload_compiler.jit import flow, products
 from offload_compiler.jit.flow import Names
 from offload_compiler.jit.formulas import (
@@ -174,7 +175,9 @@ class Statements:
 
     def _may_have_program(self, callee: ast.expr) -> bool:
         if (known := self.around.resolve(callee)) is not UNKNOWN:
-            return plain_function(known) is not None
+            return plain_function(known) is not None or as_stencil(known) is not None
+        if isinstance(callee, ast.Call):  # as in `numba.stencil(lambda a: a[1])(x)`
+            return self.around.dialect is not None
         chain = chain_of(callee) or ("",)
         return (
             chain[0] in self.around.locals

@@ -241,7 +241,7 @@ class _Guard:
         later = expression(_LATER, node)
         match node.func:
             case ast.Attribute(value=ast.Name(id=name) as region, attr="run"):
-                if type(self._added.get(name)) is Region:
+                if isinstance(self._added.get(name), Region):
                     return expression(f"{_LATER}.run(R, X)", node, R=region, X=node.args[1])
             case ast.Name(id=name):
                 if getattr(self._added.get(name), "__func__", None) in (Fused.store, Fused.update):

@@ -107,7 +107,8 @@ class Reals(AnyNumber[ir.Value], of=[ir.Value]):
         return super().call_method(frame, value, name, args, kwargs)
 
     def is_identical(self, frame: Frame, left: AnyValue, right: AnyValue) -> ir.Value | None:
-        are_bools = all(isinstance(v, ir.Value) and v.type is WEAK_BOOL for v in (left, right))
+        bools = (WEAK_BOOL, ir.types.plain(WEAK_BOOL) if frame.numba else None)
+        are_bools = all(isinstance(v, ir.Value) and v.type in bools for v in (left, right))
         return dispatch.condition(frame, "eq", left, right) if are_bools else None
 
     def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:
