@@ -74,6 +74,12 @@ def random_uniform(seed: Any, index: Any, draw: Any = 0, dtype: Any = np.float32
     return _fraction(words[0], words[1], dtype)
 
 
+def uniform_pair(seed: Any, index: Any, draw: Any) -> tuple[Any, Any]:
+    """Two float64 in [0, 1), for the price of one."""
+    words = _words(seed, index, draw)
+    return _fraction(words[0], words[1], np.float64), _fraction(words[2], words[3], np.float64)
+
+
 def random_normal(seed: Any, index: Any, draw: Any = 0, dtype: Any = np.float32) -> Any:
     """A number from the standard normal distribution, by Box and Muller's method."""
     words = _words(seed, index, draw)

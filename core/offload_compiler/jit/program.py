@@ -83,7 +83,8 @@ class Program:
         is_one_step = around.dialect and kind is Statements and not find(LOOPS, source)
         is_recursive = around.function in map(plain_function, callees)
         if (is_one_step or is_recursive) and can_be_outlined(source):
-            self.body = self._region(self._as_one_call(source), {}, self.body)
+            whole = self._as_one_call(source) if is_recursive else source
+            self.body = self._region(whole, {}, self.body)
         self.declarations: list[ast.stmt] = find(ast.Global | ast.Nonlocal, source)
 
     def make(

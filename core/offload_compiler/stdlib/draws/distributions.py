@@ -18,6 +18,7 @@ from offload_compiler.stdlib.draws.engines import (
     of_c,
     of_numpy,
     power,
+    two_uniforms,
     uniform,
     up_to,
 )
@@ -69,9 +70,26 @@ def gamma(e: Engine, shape: float) -> float:
         return float(of_numpy(e, "standard_gamma", np.float64, shape))
     if shape == 0.0:
         return 0.0
+    if e.kind == ROUND:
+        return _gamma_of_a_round(e, shape)
     if shape == 1.0:
         return exponential(e)
     return _gamma_below_one(e, shape) if shape < 1.0 else _gamma_above_one(e, shape)
+
+
+def _gamma_of_a_round(e: Engine, shape: float) -> float:
+    """By Marsaglia and Tsang's method, which scales a number down for a shape below one."""
+    if not math.isfinite(shape):
+        return shape
+    shifted = shape + (2.0 / 3.0 if shape < 1.0 else -1.0 / 3.0)
+    spread = 1.0 / math.sqrt(9 * shifted)
+    while True:
+        x, (u, spare) = normal(e), two_uniforms(e)
+        root = 1.0 + spread * x
+        cube = root * root * root
+        if root > 0.0 and log(e, 1.0 - u) < 0.5 * x * x + shifted * (1.0 - cube + log(e, cube)):
+            break
+    return shifted * cube * (exp(e, log(e, 1.0 - spare) / shape) if shape < 1.0 else 1.0)
 
 
 def _gamma_below_one(e: Engine, shape: float) -> float:
@@ -121,17 +139,33 @@ def beta(e: Engine, a: float, b: float) -> float:
 def poisson(e: Engine, mean: float) -> int:
     if e.kind != ROUND:
         return int(of_numpy(e, "poisson", np.int64, mean))
-    count = 0
-    while mean > _SMALL_MEAN:  # the time of a late arrival settles all those before it
-        arrivals = int(0.875 * mean)
-        if (time := _gamma_above_one(e, float(arrivals))) > mean:
-            return count + binomial(e, arrivals - 1, mean / time)
-        count, mean = count + arrivals, mean - time
-    left, mass, found = uniform(e), math.exp(-mean), 0
-    while left > mass > 0.0:
+    width = 0.931 + 2.53 * math.sqrt(mean)  # the constants are of Hörmann's transformed rejection
+    bend = 0.02483 * width - 0.059
+    while True:
+        u, v = two_uniforms(e)
+        if mean <= _SMALL_MEAN:
+            break
+        edge = 0.5 - abs(u - 0.5)
+        count = np.floor((np.divide(2 * bend, edge) + width) * (u - 0.5) + mean + 0.43)
+        if not 0 <= count < 2.0**63:
+            continue
+        if edge >= 0.07 and v <= 0.9277 - 3.6224 / (width - 2):
+            return int(count)
+        hat = v * (1.1239 + 1.1328 / (width - 3.4)) / (bend / (edge * edge) + width)
+        if log(e, hat * math.sqrt(math.tau * (count + 1))) <= _log_of_scaled_mass(count, mean):
+            return int(count)
+    mass, found = math.exp(-mean), 0
+    while u > mass > 0.0:
         found += 1
-        left, mass = left - mass, mass * mean / found
-    return count + found
+        u, mass = u - mass, mass * mean / found
+    return found
+
+
+def _log_of_scaled_mass(count: float, mean: float) -> float:
+    """Poisson's, times the root of 2π(count + 1). By Stirling's series, with nothing to cancel."""
+    n = count + 1
+    series = (1 / 12 - (1 / 360 - 1 / (1260 * n * n)) / (n * n)) / n
+    return float(n - mean - count * np.log1p((n - mean) / mean) - series)
 
 
 def binomial(e: Engine, n: int, p: float) -> int:

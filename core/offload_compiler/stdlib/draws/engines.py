@@ -8,7 +8,7 @@ import numpy as np
 from offload_compiler.api.bits import bitcast, leading_zeros
 from offload_compiler.api.callables import mark_intrinsic
 from offload_compiler.api.intrinsics import private
-from offload_compiler.api.random import random_bits, random_normal, random_uniform
+from offload_compiler.api.random import random_bits, random_normal, random_uniform, uniform_pair
 
 MODERN, LEGACY, PYTHONS, ROUND = "Generator", "RandomState", "Random", "round"
 """The first three go on from such an object's own state. The last is for a round of a prange."""
@@ -88,6 +88,12 @@ def uniform(e: Engine) -> float:
         high = _twisted(e) >> 5
         return (high * 2.0**26 + (_twisted(e) >> 6)) * 2.0**-53
     return float(call_address(e.words[PLACES["next_double"]], np.float64, e.words[STATE]))
+
+
+def two_uniforms(e: Engine) -> tuple[float, float]:
+    """For a round. Each place that draws holds a copy of Philox, so the fewer the sooner made."""
+    first, second = uniform_pair(*_position(e))
+    return float(first), float(second)
 
 
 def uniform32(e: Engine) -> float:
