@@ -4,6 +4,7 @@ from offload_compiler import ir
 from offload_compiler.analysis.uses import used_values
 from offload_compiler.ir.types import SHARED
 from offload_compiler.llvm.builder import constant
+from offload_host.emit import accumulators
 from offload_host.emit.addresses import Addresses
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.rows import interleave, pieces
@@ -25,12 +26,16 @@ class Atomics:
         is_one_address = all(map(v.lanes.is_uniform, op.args[: -len(at.operands)]))
         can_combine = may_combine(op, v.scalar.kernel)
         needs_no_lock = at.base in v.scalar.frame.has_copy or at.base.type is SHARED
+        done = self._b.label()
+        if op.name == "atomic" and op.access.hint == "privatised":
+            accumulators.gather(v, op, done)
         if is_unused and is_one_address and can_combine and op.name == "atomic":
             self._combine(op)
         elif is_unused and needs_no_lock and v.lanes.is_uniform(at.base) and kind in REDUCTIONS:
             self._accumulate(op)
         else:
             lane_by_lane(v, op)
+        self._b.start(done)
 
     def _combine(self, op: ir.Op) -> None:
         """One atomic for all lanes, unless their sum itself might overflow."""

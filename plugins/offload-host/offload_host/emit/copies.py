@@ -17,6 +17,7 @@ from offload_compiler.llvm.arithmetic import literal, register_type
 from offload_compiler.llvm.builder import Operand
 from offload_compiler.llvm.scalar import index
 from offload_host import abi
+from offload_host.emit import accumulators
 from offload_host.emit.chunks import Chunks
 from offload_host.emit.frame import Frame
 from offload_host.emit.overlap import all_of, are_disjoint
@@ -94,9 +95,12 @@ def _copy(
     with b.when(has_copy), b.counting(index(0), count) as number:
         b.store(nothing, b.offset(copy, number, element.size))
 
+    gathered = accumulators.start(frame, kernel, array, op)
+
     def merge() -> None:
         with b.when(has_copy):
             lowering = _Merging(frame, kernel, Position((), ()))
+            accumulators.finish(lowering, op, gathered, copy, count)
             is_plain = array.itemsize == element.size and op.access.overflow is None
             _merge(lowering, op, copy, original, count, may_widen=is_plain)
             b.call("free", llvm.VOID, [copy])

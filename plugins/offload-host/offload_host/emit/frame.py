@@ -32,6 +32,8 @@ class Frame:
         """For some pointer parameters: whether the thread has an array of its own behind it."""
         self.originals: dict[ir.Value, Operand] = {}
         """And the pointers that they were given."""
+        self.accumulators: dict[tuple[ir.Value, int], llvm.Variable] = {}
+        """For some elements of those arrays."""
         self.arena: Operand | None = None
         """The address of the thread's, if the kernel allocates."""
         self.until_poll = b.variable(llvm.I64)
