@@ -51,6 +51,44 @@ def test_temporaries_take_no_memory():
     assert peak < 1.5 * x.nbytes
 
 
+def test_repeated_sweep_sees_what_has_changed():
+    def update(a, b, column, s):
+        a[1:] = b[1:] * s + np.sqrt(column[1:]) * a[1:]
+
+    def cases(m):
+        other = m[:150] + 1
+        yield from [(m[:150], other, other[:, :1], 2)] * 2
+        yield m[1:], m[:-1], other[:, :1], 2
+        yield m[:150], other, m[1:, :1], 2
+        yield m[:150], other, other[:, :1], 2**70
+        yield m[:150], other.astype(np.float32), other[:, :1], 0.1
+        yield from [(m[:150], other, m[1:, :1], 0.5)] * 4
+        yield m[1:], m[:-1], m[:-1, :1], 0.5
+
+    jitted, (ours, theirs) = ol.jit(update), np.stack([np.vstack([M, M[0]])] * 2)
+    for mine, plain in zip(cases(ours), cases(theirs), strict=True):
+        jitted(*mine), update(*plain)
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_large_histogram_is_numpys():
+    def counts(x, w):
+        return *np.histogram(x, 100), np.histogram(x, bins=7, range=(0.1, 0.5), weights=w)[0]
+
+    x, w = np.round(GENERATOR.random((2, 70_000)) * [[1], [9]], 2)
+    for found, expected in zip(ol.jit(counts)(x, w // 1), counts(x, w // 1), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+    with pytest.raises(ValueError, match="not finite"):
+        ol.jit(counts)(np.append(x, np.nan), w)
+
+
+@pytest.mark.parametrize(("factor", "size"), [(1e-8, 1e20), (1e8, 1e-24)])
+def test_scaled_product_keeps_its_range(factor, size):
+    m = (M * size).astype(np.float32)
+    product = ol.jit(lambda m, x: factor * m @ x)(m, m[0])
+    np.testing.assert_allclose(product, factor * m @ m[0], rtol=1e-5)
+
+
 def test_overlap_is_resolved_as_numpy_does():
     def in_place(a):
         a[1:] = a[:-1] * 2 + a[1:]

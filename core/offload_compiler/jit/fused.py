@@ -4,18 +4,18 @@ import ast
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from offload.races.placement import Footing
 from offload.runtime.host_arrays import HostArray
 from offload_compiler.algorithms import views
-from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit import sweeps
 from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED, Formula, name_of
 from offload_compiler.jit.numba_arithmetic import agrees_with_numpy
-from offload_compiler.jit.places import Place
+from offload_compiler.jit.places import Place, broadcast_size
+from offload_compiler.jit.plans import Plan, Repeat, overlapping_among, written_out
 from offload_compiler.jit.report import PARALLEL, PYTHON, Report
 from offload_compiler.jit.sweeps import Shape, Step
 from offload_compiler.jit.syntax import PREFIX, clone, literal, replaced, statements
@@ -24,24 +24,10 @@ _WEAK = (int, float, complex)
 _NUMBERS = (*_WEAK, np.number, np.bool_)
 _BASIC = frozenset([slice, int, type(None), type(...), np.int64, np.int32, np.intp])
 _MOST_PLANS, _REPEATS_WORTH_SAVING = 64, 4
+_WORTH_A_PLAN = 1 << 18
+"""So many operations on elements repay a plan that serves once."""
 _ndarray = np.ndarray
 HOLDER, KEY = f"{PREFIX}holder", f"{PREFIX}key"
-
-
-class _Plan(NamedTuple):
-    """For leaves and a target of certain layouts."""
-
-    operands: Callable[..., tuple[Any, ...]] | None
-    """From the leaves to the kernel's, if they differ: what is small is computed ahead."""
-    classes: tuple[type, ...]
-    ranges: Sequence[tuple[int, range]]
-    arrays: Sequence[int]
-    reshaped: Sequence[tuple[int, Shape | None, Shape | None]]
-    kernel: Kernel
-    grid: Shape
-    new: tuple[Shape, np.dtype[Any], Shape | None]
-    """The result's shape in the order of its memory, its dtype, and how to transpose that."""
-    may_fail: bool
 
 
 class Fused:
@@ -58,10 +44,16 @@ class Fused:
         self._steps += not isinstance(statement, ast.Return | ast.AugAssign)
         self.place_of_target: int | None = None
         """Among the leaves, if one is spelled as the target is."""
-        self._plans: dict[Any, _Plan | None] = {}
+        self._plans: dict[Any, Plan | None] = {}
         self._splits: dict[tuple[int, ...], Callable[..., tuple[Any, ...]]] = {}
+        self._unplanned: Any = None
+        """The last key that came when there was no room for its plan."""
+        self._runs = 0
+        self._repeat: Repeat | None = None
 
     def value(self, place: Place, *leaves: Any) -> Any:
+        if self._repeat and (result := self._repeat(place, leaves, None)) is not None:
+            return result
         if place.may_sweep(leaves, self._steps):
             result = self._sweep(place, leaves, None)
             if result is not None:
@@ -70,6 +62,8 @@ class Fused:
 
     def update(self, place: Place, holder: Any, *leaves: Any) -> Any:
         """For `holder += ...`."""
+        if self._repeat and self._repeat(place, (*leaves, holder), holder) is not None:
+            return holder
         is_done = (
             type(holder) is _ndarray
             and place.may_sweep((holder, *leaves), self._steps)
@@ -84,6 +78,8 @@ class Fused:
             operands = (*given, target) if self._is_update else given
             if (at := self.place_of_target) is not None:  # which spares a test of overlap
                 operands = (*operands[:at], target, *operands[at + 1 :])
+            if self._repeat and self._repeat(place, operands, target) is not None:
+                return
             is_large = place.may_sweep((target, *given), self._steps)
             if is_large and self._sweep(place, operands, target) is not None:
                 return
@@ -95,6 +91,8 @@ class Fused:
     def store_where(self, place: Place, *leaves: Any) -> None:
         """For `holder[mask] = ...`. The last is the holder."""
         holder, given = leaves[-1], leaves[:-1]
+        if self._repeat and self._repeat(place, given, holder) is not None:
+            return
         is_large = type(holder) is _ndarray and place.may_sweep((holder,), self._steps + 1)
         if not (is_large and self._sweep(place, given, holder) is not None):
             self._plain(*place.seen(given), place.changed(holder))
@@ -106,8 +104,12 @@ class Fused:
         target: HostArray | None,
         *,
         is_apart: bool = False,
+        originals: Sequence[Any] | None = None,
     ) -> Any:
-        """None if there is no kernel for these. Then nothing has been written."""
+        """None if there is no kernel for these. Then nothing has been written.
+
+        `originals` are the leaves, where some of these are copies.
+        """
         key = tuple(
             [
                 (v.shape, v.strides, v.dtype) if type(v) is _ndarray else type(v)
@@ -117,7 +119,11 @@ class Fused:
         try:
             plan = self._plans[key]
         except KeyError:
-            if len(self._plans) >= _MOST_PLANS:
+            if len(self._plans) >= _MOST_PLANS:  # as where arrays shrink from round to round
+                is_new, self._unplanned = key != self._unplanned, key
+                is_small = broadcast_size(leaves) * self._steps < _WORTH_A_PLAN
+                if is_new and is_small and type(place) is Place:
+                    return None
                 self._plans.clear()
             plan = self._plans[key] = self._plan(place, leaves, target)
             self._note(plan)
@@ -135,7 +141,7 @@ class Fused:
             result = result if order is None else result.transpose(order)
         elif not is_apart and plan.may_fail:
             return self._sweep_aside(place, leaves, target)
-        elif not is_apart and (overlapping := _overlapping(operands, plan.arrays, target)):
+        elif not is_apart and (overlapping := overlapping_among(operands, plan.arrays, target)):
             return self._sweep_apart(place, leaves, [operands[n] for n in overlapping], target)
         else:
             result = target
@@ -144,6 +150,12 @@ class Fused:
             view = operands[position] if order is None else operands[position].transpose(order)
             operands[position] = view if merged is None else view.reshape(merged)
         place.run_in_parallel(plan.kernel, plan.grid, (), operands)
+        if type(place) is Place and (originals or not is_apart):
+            self._runs += 1
+            if self._runs > 1 and not self._runs & self._runs - 1:  # ever more seldom
+                given = originals or leaves
+                copied = [at for at, leaf in enumerate(leaves) if leaf is not given[at]]
+                self._repeat = written_out(plan, place, given, target, copied)
         return result
 
     def _sweep_apart(
@@ -153,9 +165,8 @@ class Fused:
         are_leaves = {*map(id, overlapping)} <= {*map(id, leaves)}
         if are_leaves and sum(each.size for each in overlapping) <= target.size:
             copies = {id(each): place.copy(each) for each in overlapping}
-            return self._sweep(
-                place, [copies.get(id(leaf), leaf) for leaf in leaves], target, is_apart=True
-            )
+            apart = [copies.get(id(leaf), leaf) for leaf in leaves]
+            return self._sweep(place, apart, target, is_apart=True, originals=leaves)
         return self._sweep_aside(place, leaves, target)
 
     def _sweep_aside(self, place: Place, leaves: Sequence[Any], target: HostArray) -> Any:
@@ -167,7 +178,7 @@ class Fused:
         place.at(target)[...] = result
         return target
 
-    def _plan(self, place: Place, leaves: Sequence[Any], target: HostArray | None) -> _Plan | None:
+    def _plan(self, place: Place, leaves: Sequence[Any], target: HostArray | None) -> Plan | None:
         nodes, mask = self._formula.nodes, self._formula.mask
         if (shapes := self._shapes(leaves, target)) is None:
             return None
@@ -227,7 +238,7 @@ class Fused:
         name = f"{self._formula.around.function.__name__}:{self._statement.lineno}"
         name = name if nodes[1:] else "assignment"  # so that all lines share one
         changes = zip([*arrays, len(operands)], layout.orders, layout.shapes, strict=True)
-        return _Plan(
+        return Plan(
             split,
             tuple(map(type, operands)),
             [(places.index(at), allowed) for at, allowed in formula.ranges.items()],
@@ -350,7 +361,7 @@ class Fused:
         around, parameters = self._formula.around, [*map(name_of, leaves), *more]
         return around.make(around.define(parameters, clone(body, in_order), self._statement), {})
 
-    def _note(self, plan: _Plan | None) -> None:
+    def _note(self, plan: Plan | None) -> None:
         if self._report is not None:
             lines = self._formula.first_line, self._statement.end_lineno or 0
             if plan is None:
@@ -366,31 +377,3 @@ def basic_view(array: HostArray, key: Any) -> HostArray | None:
         return None
     view = array[key]
     return view if type(view) is _ndarray and view.ndim else array[(*parts, None)]
-
-
-def _overlapping(operands: Sequence[Any], arrays: Sequence[int], target: HostArray) -> list[int]:
-    """Those that share memory with the target, other than element for element."""
-    owner, found = target if target.base is None else target.base, []
-    has_own = type(owner) is _ndarray and owner.base is None
-    for position in arrays:
-        array = operands[position]
-        other = array if array.base is None else array.base
-        is_apart = has_own and other is not owner and type(other) is _ndarray and other.base is None
-        if is_apart or array is target or not np.may_share_memory(array, target):
-            continue
-        is_small = array.size < target.size  # then a copy costs less than a closer look
-        if is_small or (
-            not _is_same(array, target) and Footing.of(array).overlaps(Footing.of(target))
-        ):
-            found.append(position)
-    return found
-
-
-def _is_same(first: HostArray, second: HostArray) -> bool:
-    is_alike = (first.shape, first.strides, first.dtype) == (
-        second.shape,
-        second.strides,
-        second.dtype,
-    )
-    corner = (slice(1),) * first.ndim  # far quicker than their addresses
-    return is_alike and bool(np.may_share_memory(first[corner], second[corner]))

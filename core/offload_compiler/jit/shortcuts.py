@@ -27,20 +27,11 @@ _READINGS: dict[type, str] = {
 _NAMES = {"REFUSALS": (CompileError, LaunchError, Dependent), "KernelError": KernelError}
 
 
-class Shortcut:
-    """Its text refers to the inputs as v0, v1 and so on."""
+class Writer:
+    """Of a function, which refers to objects by names."""
 
-    def __init__(self, place: Any, values: Values, *, by_dtype: bool, by_size: bool) -> None:
-        self.values = values
-        self.inputs = "".join(f"v{number}, " for number in range(len(values)))
-        self.tests, self.names = ["place is home"], {"home": place, "KEPT": KEPT, **_NAMES}
-        for number, value in enumerate(values):
-            self.tests.append(f"type(v{number}) is {self.refer(type(value))}")
-            if by_dtype and type(value) is np.ndarray:
-                self.tests.append(f"v{number}.dtype is {self.refer(value.dtype)}")
-            if by_size and (size := magnitude(value)) is not None:
-                own = ".bit_length() >> 1" if type(value) is int else ".size.bit_length()"
-                self.tests.append(f"v{number}{own} == {self.refer(size)}")
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
 
     def refer(self, value: Any) -> str:
         self.names[name := f"c{len(self.names)}"] = value
@@ -49,6 +40,27 @@ class Shortcut:
     def calling(self, launcher: Launcher) -> str:
         self.refer(launcher)  # which keeps its route in use
         return f"{self.refer(route_of(launcher))}.call"
+
+    def function(self, parameters: str, lines: Sequence[str]) -> Callable[..., Any]:
+        exec(_compiled("\n    ".join([f"def run({parameters}):", *lines])), self.names)
+        return self.names["run"]  # type: ignore[no-any-return]
+
+
+class Shortcut(Writer):
+    """Its text refers to the inputs as v0, v1 and so on."""
+
+    def __init__(self, place: Any, values: Values, *, by_dtype: bool, by_size: bool) -> None:
+        super().__init__({"home": place, "KEPT": KEPT, **_NAMES})
+        self.values = values
+        self.inputs = "".join(f"v{number}, " for number in range(len(values)))
+        self.tests = ["place is home"]
+        for number, value in enumerate(values):
+            self.tests.append(f"type(v{number}) is {self.refer(type(value))}")
+            if by_dtype and type(value) is np.ndarray:
+                self.tests.append(f"v{number}.dtype is {self.refer(value.dtype)}")
+            if by_size and (size := magnitude(value)) is not None:
+                own = ".bit_length() >> 1" if type(value) is int else ".size.bit_length()"
+                self.tests.append(f"v{number}{own} == {self.refer(size)}")
 
     def make(
         self,
@@ -59,20 +71,18 @@ class Shortcut:
     ) -> Run:
         """`general` serves any other call. `recover` takes a fault, the place and the inputs."""
         lines = [
-            "def run(place, values):",
-            f"    {self.inputs or '_'} = values",
-            f"    if not ({' and '.join(self.tests)}): return general(place, values)",
-            "    try:",
-            *(f"        {line}" for line in launch),
-            "    except REFUSALS: pass",
-            "    except KernelError as error: return recover(error, place, values)",
-            "    else:",
-            *(f"        {line}" for line in gather),
-            "    return general(place, values)",
+            f"{self.inputs or '_'} = values",
+            f"if not ({' and '.join(self.tests)}): return general(place, values)",
+            "try:",
+            *(f"    {line}" for line in launch),
+            "except REFUSALS: pass",
+            "except KernelError as error: return recover(error, place, values)",
+            "else:",
+            *(f"    {line}" for line in gather),
+            "return general(place, values)",
         ]
-        namespace = self.names | {"general": general, "recover": recover}
-        exec(_compiled("\n".join(lines)), namespace)
-        return namespace["run"]
+        self.names |= {"general": general, "recover": recover}
+        return self.function("place, values", lines)
 
 
 def reading(taken: Sequence[Any]) -> list[str]:

@@ -22,7 +22,7 @@ from offload_compiler.jit.surroundings import Surroundings, plain_function
 from offload_compiler.jit.syntax import FUNCTIONS, find, indices_of
 
 _UNKNOWN_ROUNDS, _ROUNDS_OF_A_WHILE, _DEEPEST = 4, 16, 4
-_COST_OF_A_TERM = 16
+_COST_OF_A_TERM = 4
 """A kernel adds the terms of a sum one by one, and NumPy many at once."""
 _FOLDED = 1024
 """An array that is only folded along axes counts as no larger."""

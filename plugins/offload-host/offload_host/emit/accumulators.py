@@ -70,6 +70,7 @@ def finish(
     lowering: WorkItemLowering, first: ir.Op, numbers: Sequence[int], copy: Operand, count: Operand
 ) -> None:
     b, type = lowering.b, first.element
+    lowering.values[first.args[0]] = copy
     for number in numbers:
         parts = b.get(lowering.frame.accumulators[first.args[0], number])
         with b.when(b.compare("ugt", count, number)):
