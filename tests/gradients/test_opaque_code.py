@@ -234,6 +234,19 @@ def an_array_of_objects(x):
 
 
 @refused
+def a_ufunc_of_pythons(x):
+    scaled = np.frompyfunc(lambda t: t * x[0], 1, 1)
+    return scaled(T)[1]  # here
+
+
+@refused
+def executed_text(x):
+    out = np.zeros(1)
+    exec("out[0] = x[0]")  # here
+    return out[0]
+
+
+@refused
 def a_masked_array(x):
     return (np.ma.masked_less(T, 1) * x).sum()  # here
 

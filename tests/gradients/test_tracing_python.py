@@ -9,6 +9,7 @@ import heapq
 import itertools
 import math
 import operator
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -235,6 +236,8 @@ def classes(x):
 def special_methods(x):
     lazy = Lazy(x.copy())
     lazy[1] = lazy.ab
+    vector = Vector(x[0], x[1])
+    lazy[0] = weakref.proxy(vector).slope
     return lazy[2] * float(lazy) + sum(lazy) + getattr(lazy, "a", 0) + next(reversed(lazy))
 
 

@@ -4,6 +4,7 @@ import collections
 import functools
 import operator
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,7 @@ from offload_compiler.gradients.tracing.devices import as_resident
 from offload_compiler.gradients.tracing.following import tool
 from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
 from offload_compiler.gradients.tracing.places import Items
+from offload_compiler.gradients.tracing.reach import behind_proxy
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
 from offload_compiler.jit.syntax import FACTS_OF_ARRAYS
@@ -151,6 +153,8 @@ def attribute(site: Site, holder: Any, name: str) -> Any:
         if name in _RAW:
             return run_opaque(site, getattr, (holder, name), {})
         return getattr(holder, name)
+    if kind in weakref.ProxyTypes and (target := behind_proxy(holder)) is not None:
+        return attribute(site, target, name)
     if isinstance(holder, type):
         return getattr(holder, name)
     try:

@@ -163,6 +163,7 @@ def run_opaque(
     why = why or (f"the gradient would go through {_name_of(function)}, which has no rule", _CURE)
     watch, changed = Watch(level, site, why, given, function), []
     only_reads = package in _WRITE_NO_ARRAY and isinstance(receiver, (type, str, *INERT))
+    only_reads &= not any(function is each for each in (eval, exec, setattr))
     writable = [] if only_reads else list(filter(is_writable, watch.reach.arrays))
     watch.remember(writable)
     if package in _CONCURRENT:

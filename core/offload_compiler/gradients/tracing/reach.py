@@ -6,6 +6,7 @@ import gc
 import logging
 import os
 import types
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -53,7 +54,7 @@ class Reach:
             if type(value) in _COMMONEST or id(value) in seen:
                 continue
             seen[id(value)] = value
-            if isinstance(value, NUMBERS):
+            if issubclass(type(value), NUMBERS):
                 self.numbers.append(value)
                 continue
             if marks and (mark := marks.get(id(value)) or marks.get(path_of(value))):
@@ -72,11 +73,15 @@ class Reach:
         )
 
     def _leads_of(self, value: Any) -> Iterable[Any]:
+        if type(value) in weakref.ProxyTypes:
+            return [behind_proxy(value)]
         if isinstance(value, np.void | np.ndarray):
             return self._of_array(np.asarray(value))
         if type(value) is Array:
             self.arrays.append(value)
             return ()
+        if isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+            return gc.get_referents(value)
         if isinstance(value, (str, bytes, *INERT)):
             return ()
         if type(value) is types.FunctionType:
@@ -135,6 +140,13 @@ def _within_ours(value: Any) -> list[Any] | None:
         is_open |= ".gradients.rules." in module
         return None if is_open else [getattr(value, "__dict__", {}).get("__wrapped__")]
     return None
+
+
+def behind_proxy(proxy: Any) -> Any:
+    try:
+        return proxy.__repr__.__self__
+    except ReferenceError:
+        return None
 
 
 def _contents(cell: types.CellType) -> Any:
