@@ -92,7 +92,7 @@ class Gradient:
         self._positions = positions
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        given: dict[Any, Any] = dict(enumerate(args)) | kwargs  # type: ignore[operator]
+        given: dict[Any, Any] = dict(enumerate(args)) | kwargs
         keys = [self._key_of(position, given) for position in self._positions]
         for position, key in zip(self._positions, keys, strict=True):
             given[key] = self._checked(position, given[key])

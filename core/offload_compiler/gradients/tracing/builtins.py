@@ -41,6 +41,7 @@ _TAKE_ITERABLES = frozenset(["extend", "extendleft", "__iadd__", "__init__"])
 _LOOK_UP = frozenset(["get", "pop", "setdefault", "__getitem__"])
 _COMPUTE = frozenset(["__repr__", "__str__", "__format__", "__reduce__", "__reduce_ex__"])
 
+_function: Any
 leave_alone(
     *(range, prange, slice, issubclass, type, id, callable, super, object),
     *(globals, locals, vars, dir, delattr, operator.is_, operator.is_not, operator.index),

@@ -56,6 +56,7 @@ def call_on(site: Site, device: Device, run: Callable[..., Any], args: Any, kwar
     """New arrays come out as Arrays if an argument is one, and else as NumPy's."""
     given = (*args, *kwargs.values())
     arrays, numpys = list(arrays_in(given)), list(arrays_in(given, np.ndarray))
+    inner: dict[int, Any]
     if is_host(device):
         inner = {id(each): np.asarray(each) for each in arrays if host_view(each) is not None}
         keeps_arrays = False

@@ -18,7 +18,8 @@ from offload.runtime.state import state_of
 from offload.runtime.submit import capturing
 from offload.runtime.transfer import Region
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.gradients.levels import Level, current, suspended
+from offload_compiler.gradients.differentiating import Differentiating
+from offload_compiler.gradients.levels import PLAIN, Level, current, suspended
 from offload_compiler.gradients.tracing.opaque import Watch, holds_floats, is_writable
 from offload_compiler.gradients.tracing.reach import Reach
 from offload_compiler.gradients.tracing.scopes import here
@@ -38,7 +39,7 @@ _OF_A_GRAPH = (
 )
 
 
-def captured(level: Level, kernel: Any, args: Iterable[Any]) -> list[Any]:
+def captured(level: Differentiating, kernel: Any, args: Iterable[Any]) -> list[Any]:
     """The active values that a kernel, or a function among its arguments, takes as constants."""
     scope, found = here.scope, list[Any]()
     for holder in (kernel, *_functions_in(args)):
@@ -69,7 +70,7 @@ def _functions_in(values: Iterable[Any]) -> list[Any]:
 
 
 def record(
-    level: Level,
+    level: Any,
     site: Site,
     launcher: Any,
     args: Any,
@@ -142,7 +143,7 @@ def _host_arrays_in(value: Any) -> Iterator[Any]:
             yield from _host_arrays_in(part)
 
 
-def _run_unseen(level: Level, watch: Watch, written: Sequence[Any], run: Any) -> None:
+def _run_unseen(level: Differentiating, watch: Watch, written: Sequence[Any], run: Any) -> None:
     try:
         with level.unseen(written), suspended():
             run()

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
-from offload_compiler.gradients.levels import Level, current, suspended
+from offload_compiler.gradients.differentiating import Differentiating
+from offload_compiler.gradients.levels import current, suspended
 from offload_compiler.gradients.tracing.reach import (
     ARRAYS,
     CONTAINERS,
@@ -33,7 +34,7 @@ _WAITS = frozenset(["join", "result", "wait", "get", "shutdown", "sleep", "__exi
 
 
 def _bytes_of(array: Any) -> bytes:
-    return (array.numpy() if type(array) is Array else array).tobytes()  # type: ignore[no-any-return]
+    return (array.numpy() if type(array) is Array else array).tobytes()
 
 
 def is_writable(array: Any) -> bool:
@@ -49,7 +50,7 @@ class Watch:
 
     def __init__(
         self,
-        level: Level,
+        level: Differentiating,
         site: Site,
         why: tuple[str, str],
         given: Sequence[Any],
@@ -194,7 +195,12 @@ def run_opaque(
 
 
 def _taint_what_was_filled(
-    level: Level, watch: Watch, package: str, given: Sequence[Any], result: Any, outputs: list[Any]
+    level: Differentiating,
+    watch: Watch,
+    package: str,
+    given: Sequence[Any],
+    result: Any,
+    outputs: list[Any],
 ) -> None:
     """What a call is meant to write, though at this point it may have left the same bytes."""
     if package in _FOREIGN:
@@ -220,11 +226,11 @@ def _mark_what_was_told(watch: Watch, package: str, given: Sequence[Any]) -> Non
 
 
 def _may_exist(value: Any, path: str) -> bool:
-    names = [getattr(value, "name", value) if isinstance(value, io.IOBase) else value]
+    names: list[Any] = [getattr(value, "name", value) if isinstance(value, io.IOBase) else value]
     return any(map(os.path.isfile, [*names, *(path + end for end in (".npy", ".npz", ".mat"))]))
 
 
-def _prepare_for_other_threads(level: Level, site: Site, writable: Sequence[Any]) -> None:
+def _prepare_for_other_threads(level: Differentiating, site: Site, writable: Sequence[Any]) -> None:
     """They may write at any time, so the tape must keep now what it needs of these arrays."""
     for array in writable:
         if 0 not in array.strides and not level.is_active(array):

@@ -74,4 +74,4 @@ def place(site: Site) -> Recording:
         device = scope.device = find_device()
     if (found := site.places.get(device)) is None:
         site.places = {device: (found := Recording(device, site))}
-    return found  # type: ignore[no-any-return]
+    return found

@@ -12,7 +12,8 @@ from offload.launch.launcher import written_by
 from offload.runtime.array import Array
 from offload.runtime.selection import device as find_device
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.gradients.levels import PLAIN, Level, current
+from offload_compiler.gradients.differentiating import Differentiating
+from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.tracing import outputs
 from offload_compiler.gradients.tracing.chunks import Chunks
 from offload_compiler.gradients.tracing.launches import captured, record
@@ -43,6 +44,8 @@ class RecordedRegion(Region):
         return _Parallel(self, nest, given, options)
 
     def run_any(self, place: Place, values: Values) -> list[Any] | None:
+        if current() is None:  # in a generator that has outlived its gradient
+            return None
         if (marks := here.scope.marks) and any(id(value) in marks for value in values):
             return None  # a copy of it would be clean
         return super().run_any(place, values)
@@ -68,11 +71,11 @@ def _device_for(place: Place, values: Values, *, is_in_order: bool) -> Any:
 
 def _record(place: Recording, launcher: Any, args: Sequence[Any]) -> None:
     """A refusal comes before any effect, so that Python can run the region instead."""
-    level = current() or PLAIN
+    level = current()
     record(level, place.site, launcher, tuple(args), {}, eager=True)
 
 
-def _check_captures(level: Level, kernel: Kernel, values: Values) -> None:
+def _check_captures(level: Differentiating, kernel: Kernel, values: Sequence[Any]) -> None:
     if captured(level, kernel, values):
         raise GradientError("a helper takes from around it a value that the gradient depends on")
 
@@ -94,7 +97,7 @@ class _Parallel:
         device = _device_for(place, values, is_in_order=False)
 
         def launch(kernel: Kernel, shape: Any, own: Sequence[Any], given: Sequence[Any]) -> None:
-            _check_captures(current() or PLAIN, kernel, given)
+            _check_captures(current(), kernel, given)
             copies.extend(each.copy() for each in own)  # the tape keeps them
             _record(place, kernel.over(shape, on=device), (*copies, *given))
             for each, copy in zip(own, copies, strict=True):
@@ -110,8 +113,9 @@ class _Parallel:
         cells = copies[len(copies) - 2 * len(self.nest.reductions) :]
         for number, (name, kind) in enumerate(self.nest.reductions.items() if copies else ()):
             if isinstance(taken[slot := self._slots.get(name, 0)], NUMBERS):
-                pair, before = cells[2 * number : 2 * number + 2], self._before(name, values)
-                taken[slot] = outputs.reduced(place.site, kind, *pair, before)
+                integers, floats = cells[2 * number : 2 * number + 2]
+                before = self._before(name, values)
+                taken[slot] = outputs.reduced(place.site, kind, integers, floats, before)
         return taken
 
     def _before(self, name: str, values: Values) -> Any:
@@ -131,7 +135,7 @@ class _InOrder:
         )
 
     def __call__(self, place: Recording, values: Values) -> list[Any]:
-        level: Level = current() or PLAIN
+        level: Differentiating = current()
         reach = Reach(here.scope, [values])
         if not reach.sources(level):
             return self._run_passive(level, place, values)
@@ -149,10 +153,10 @@ class _InOrder:
         self._gives_more.add(types_of(values))
         return self._run_twice(place, values, reach.arrays)
 
-    def _run_passive(self, level: Level, place: Recording, values: Values) -> list[Any]:
+    def _run_passive(self, level: Differentiating, place: Recording, values: Values) -> list[Any]:
         def launch(kernel: Kernel, shape: Any, own: Sequence[Any], given: Sequence[Any]) -> None:
             _check_captures(level, kernel, given)
-            launcher = kernel.over(shape, on=_device_for(place, (), is_in_order=True))
+            launcher: Any = kernel.over(shape, on=_device_for(place, (), is_in_order=True))
             with level.unseen(written_by(launcher, (*own, *given))[0][len(own) :]):
                 launcher(*own, *given)
 
@@ -180,7 +184,7 @@ class _InOrder:
         first = HEADER + SLOT * len(self._outline.outputs)
 
         def launch(kernel: Kernel, shape: Any, own: Sequence[Any], given: Sequence[Any]) -> None:
-            _check_captures(current() or PLAIN, kernel, given)
+            _check_captures(current(), kernel, given)
             words = [np.zeros(first, np.int64) for _ in own]
             try:
                 launcher = kernel.over(shape, on=_device_for(place, values, is_in_order=True))
@@ -209,7 +213,7 @@ class _InOrder:
             raise GradientError(NOT_A_NUMBER)
 
         def launch(kernel: Kernel, shape: Any, own: Sequence[Any], given: Sequence[Any]) -> None:
-            launcher = kernel.over(shape, on=_device_for(place, (), is_in_order=True))
+            launcher: Any = kernel.over(shape, on=_device_for(place, (), is_in_order=True))
             written = written_by(launcher, (*own, *given))[0][len(own) :]
             before = [each.copy() for each in written if each.flags.writeable]
             try:
