@@ -1,12 +1,11 @@
 """Hands launches to the tape, but for those that have no derivative."""
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from offload.errors import KernelError
 from offload.launch.launcher import Launcher, kernel_of, written_by
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
@@ -19,7 +18,7 @@ from offload.runtime.submit import capturing
 from offload.runtime.transfer import Region
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.gradients.differentiating import Differentiating
-from offload_compiler.gradients.levels import PLAIN, Level, current, suspended
+from offload_compiler.gradients.levels import current, suspended
 from offload_compiler.gradients.tracing.opaque import Watch, holds_floats, is_writable
 from offload_compiler.gradients.tracing.reach import Reach
 from offload_compiler.gradients.tracing.scopes import here
@@ -28,7 +27,6 @@ from offload_compiler.gradients.tracing.sites import Site
 _HOLD_NO_FUNCTION = frozenset([np.ndarray, Array, int, float, bool, np.float64, np.float32])
 _MOST_REMEMBERED = 256
 _WORD = np.dtype(np.float32)
-_FAILED = "the gradient would go through a launch that failed", "test for that case ahead of it"
 _OF_AN_IMAGE = (
     "the gradient would go through a kernel of an image, which has no source",
     "launch the kernel from its source, or give the call a rule with ol.custom_vjp",
@@ -69,26 +67,6 @@ def _functions_in(values: Iterable[Any]) -> list[Any]:
     return found
 
 
-def record(
-    level: Any,
-    site: Site,
-    launcher: Any,
-    args: Any,
-    kwargs: Mapping[str, Any],
-    *,
-    eager: bool = False,
-) -> None:
-    """For a kernel that captures nothing active."""
-    try:
-        level.launch(launcher, args, kwargs, site, eager)
-    except KernelError:  # a handler may go on with what it has written
-        watch = Watch(level, site, _FAILED, [args, kwargs])
-        for array in filter(holds_floats, written_by(launcher, args, kwargs)[0]):
-            if watch.sources:
-                watch.taint(array)
-        raise
-
-
 def launch(site: Site, launcher: Launcher, /, *args: Any, **kwargs: Any) -> None:
     level, kernel = current(), kernel_of(launcher)
     if capturing and (recording := here.scope.graphs.get(None)) is not None:
@@ -102,7 +80,7 @@ def launch(site: Site, launcher: Launcher, /, *args: Any, **kwargs: Any) -> None
             "pass that value to the kernel as an argument",
         )
     else:
-        return record(level, site, launcher, args, kwargs)
+        return level.launch(launcher, args, kwargs, site)  # type: ignore[no-any-return]
     watch = Watch(level, site, why, [args, kwargs], kernel)
     written = written_by(launcher, args, kwargs)[0]
     return _run_unseen(level, watch, written, lambda: launcher(*args, **kwargs))

@@ -12,7 +12,6 @@ from offload.runtime.selection import device as find_device
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.gradients.levels import PLAIN, current
 from offload_compiler.gradients.tracing.following import tool
-from offload_compiler.gradients.tracing.launches import record
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
 from offload_compiler.jit.places import Place
@@ -38,7 +37,7 @@ class Recording(Place):
         self, kernel: Kernel, shape: tuple[int, ...], own: Sequence[Any], values: Sequence[Any]
     ) -> None:
         launcher = kernel.over(shape, on="host")  # a formula's arrays are NumPy's
-        record(current() or PLAIN, self.site, launcher, (*own, *values), {})
+        (current() or PLAIN).launch(launcher, (*own, *values), {}, self.site)
 
     def column(self, numbers: Collection[Any], kind: type) -> HostArray:
         if any(map((current() or PLAIN).is_active, numbers)):

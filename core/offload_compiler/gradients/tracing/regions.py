@@ -16,7 +16,7 @@ from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.tracing import outputs
 from offload_compiler.gradients.tracing.chunks import Chunks
-from offload_compiler.gradients.tracing.launches import captured, record
+from offload_compiler.gradients.tracing.launches import captured
 from offload_compiler.gradients.tracing.places import Recording
 from offload_compiler.gradients.tracing.reach import NUMBERS, Reach
 from offload_compiler.gradients.tracing.scopes import here
@@ -71,8 +71,7 @@ def _device_for(place: Place, values: Values, *, is_in_order: bool) -> Any:
 
 def _record(place: Recording, launcher: Any, args: Sequence[Any]) -> None:
     """A refusal comes before any effect, so that Python can run the region instead."""
-    level = current()
-    record(level, place.site, launcher, tuple(args), {}, eager=True)
+    current().launch(launcher, tuple(args), {}, place.site, eager=True)
 
 
 def _check_captures(level: Differentiating, kernel: Kernel, values: Sequence[Any]) -> None:
