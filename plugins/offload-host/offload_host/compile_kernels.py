@@ -16,6 +16,9 @@ from offload_host.scheduling.faults import safety
 from offload_host.scheduling.reach import reaches
 from offload_host.tuning.recipe import Recipe, with_recipe
 
+_PLAIN = ir.PURE - {"storage"} | {"load", "store", "check"}
+_MOST_FUSED = 64
+
 
 def compile_kernels(kernels: Mapping[str, ir.Kernel], options: Options) -> bytes:
     planned = {symbol: variants_of(kernel, options) for symbol, kernel in kernels.items()}
@@ -36,8 +39,18 @@ def compile_tunable(kernel: ir.Kernel, options: Options) -> bytes:
     sizes = [a.position + 1 + n for a in kernel.arrays for n in range(2 * a.rank)]
     pickled = pickle.dumps((kernel._replace(sites=()), variants[0].schedule))
     rows = reaches(variants[0])
-    recipe = Recipe(sizes, len(operations), rows, safety(variants[0]) if rows else None, pickled)
+    family = f"{kernel.math} {options.cpu.name}" if _suits_fusion(kernel, operations) else ""
+    recipe = Recipe(
+        sizes, len(operations), rows, safety(variants[0]) if rows else None, family, pickled
+    )
     return with_recipe(code, recipe)
+
+
+def _suits_fusion(kernel: ir.Kernel, operations: Sequence[ir.Op]) -> bool:
+    """Whether it mostly moves data, and rounds alike whatever is computed ahead of it."""
+    is_plain = all(op.name in _PLAIN and op.info != ir.FUSED for op in operations)
+    is_light = len(operations) <= _MOST_FUSED and not any(ir.loops(kernel.function.body.body))
+    return is_plain and is_light and kernel.math != "fast"
 
 
 def _is_tied_to_lanes(op: ir.Op) -> bool:

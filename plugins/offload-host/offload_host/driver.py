@@ -2,9 +2,10 @@
 
 import ctypes
 import functools
+import hashlib
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,8 +25,10 @@ from offload.backend import (
 from offload.backend.in_process import KernelContext, Meter, Traffic, threads_by_label
 from offload.backend.loader import Library
 from offload.backend.probing import usable_cpus
+from offload.backend.target import ENTRY
 from offload.errors import BackendError
 from offload_host import abi, cpu, skewing
+from offload_host.chains import Chain
 from offload_host.foreign import CFunction, SharedObject
 from offload_host.graph import HostGraph, can_skew
 from offload_host.kernel import (
@@ -43,7 +46,11 @@ from offload_host.runtime import adopt_parts, cached_part, load_part
 from offload_host.target import HostTarget
 from offload_host.tuning.recipe import Recipe, split_recipe
 
+if TYPE_CHECKING:
+    from offload_host.tuning.fusions import Fusion
+
 _ALIGNMENT = 64
+_MOST_FUSIONS = 64
 _GRAINS_WORTH_COMPILING_FOR = 1000
 _BYTES_WORTH_RELEASING_GIL = 1 << 18
 """Less is copied sooner than a thread that has lost the GIL is woken."""
@@ -89,6 +96,7 @@ class HostDriver(Driver):
 class _Kernels(Library):
     recipe: Recipe | None = None
     make_tuner: TunerMaker | None = None
+    digest: Callable[[], str] = str
 
 
 class HostContext(KernelContext):
@@ -100,6 +108,7 @@ class HostContext(KernelContext):
         self._threads = threads
         self._cache, self._tunes = settings.cache, settings.tune
         self._pools: list[Pool] = []
+        self._fusions: dict[Chain, Fusion] = {}
         self._grains_without_pool = 0.0
 
     def allocate(self, size: int, kind: str) -> Memory:
@@ -116,17 +125,20 @@ class HostContext(KernelContext):
         if not is_python_kernel(member):
             return SharedObject(member)
         adopt_parts(member.details)
-        code, recipe = split_recipe(bytes(member.data))
+        return self._load_kernels(bytes(member.data))
+
+    def _load_kernels(self, data: bytes) -> _Kernels:
+        code, recipe = split_recipe(data)
         library = _Kernels(code)
-        library.recipe = recipe
+        library.recipe, library.digest = recipe, functools.partial(_digest, data)
         if recipe is not None and self._tunes:
-            library.make_tuner = functools.partial(self._tuner, code, recipe)
+            library.make_tuner = functools.partial(self._tuner, data, recipe)
         return library
 
     def find_kernel(self, module: _Kernels | SharedObject, name: str) -> HostKernel | CFunction:
         if isinstance(module, SharedObject):
             return module.function(name)
-        return HostKernel(module, name, module.recipe, module.make_tuner)
+        return HostKernel(module, name, module.recipe, module.make_tuner, module.digest)
 
     def find_variable(self, module: _Kernels | SharedObject, name: str) -> tuple[Memory, int]:
         if not isinstance(module, SharedObject):
@@ -144,8 +156,7 @@ class HostContext(KernelContext):
 
     def begin_capture(self) -> Stream | None:
         try:
-            pool, replay = self._pool(), load_part("replay", self._cache)
-            return HostGraph(replay, self.direct_calls, pool, self._threads)
+            return self._graph()
         except (BackendError, ImportError):  # an old fat image, with no compiler installed
             return None
 
@@ -159,8 +170,7 @@ class HostContext(KernelContext):
         return kernel.fate(grid, words) if can_skew(load_part("replay", self._cache)) else None
 
     def together(self, launches: Sequence[tuple[Any, Grid, Sequence[Any]]]) -> Callable[[], None]:
-        replay = load_part("replay", self._cache)
-        graph = HostGraph(replay, self.direct_calls, self._pool(), self._threads)
+        graph = self._graph(cannot_fail=True)
         for launch in launches:
             graph.launch(*launch)
         return graph.end_capture().run_once
@@ -198,13 +208,30 @@ class HostContext(KernelContext):
         is_brief = work.grain > 1 and self._grains_without_pool < _GRAINS_WORTH_COMPILING_FOR
         return not is_brief or work.scratch_size > 0 or bool(cached_part("pool", self._cache))
 
-    def _tuner(self, code: bytes, recipe: Recipe, pool: Pool) -> Any:
+    def _tuner(self, data: bytes, recipe: Recipe, pool: Pool) -> Any:
         from offload_host.tuning.tuner import Tuner
 
         try:
-            return Tuner(code, recipe, pool, self._threads, self._cache)
+            return Tuner(_digest(data), recipe, pool, self._threads, self._cache)
         except LookupError:  # the pool came with an earlier release's image
             return None
+
+    def _graph(self, *, cannot_fail: bool = False) -> HostGraph:
+        pool, replay = self._pool(), load_part("replay", self._cache)
+        fusion_of = self._fusion_of if self._tunes else None
+        return HostGraph(replay, self.direct_calls, pool, self._threads, fusion_of, cannot_fail)
+
+    def _fusion_of(self, chain: Chain) -> "Fusion":
+        from offload_host.tuning.fusions import Fusion
+
+        if (found := self._fusions.get(chain)) is None:
+            if len(self._fusions) >= _MOST_FUSIONS:
+                self._fusions.clear()
+            found = self._fusions[chain] = Fusion(chain, self._load_fused, self._cache)
+        return found
+
+    def _load_fused(self, data: bytes) -> Any:
+        return self.find_kernel(self._load_kernels(data), ENTRY)
 
     def _pool(self) -> Pool:
         if not self._pools:  # threads that race here all use the first; the others start nothing
@@ -236,6 +263,10 @@ class HostStream(Stream):
 
     def launch_graph(self, graph: HostGraph) -> None:
         graph.run()
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def _renew_cores() -> None:

@@ -53,11 +53,15 @@ class HostKernel:
         name: str,
         recipe: Recipe | None = None,
         make_tuner: TunerMaker | None = None,
+        digest: Callable[[], str] = str,
     ) -> None:
+        """`digest` tells its code from any other."""
         self._library = library
         self.meter: HostMeter | None = None
         self._recipe, self._make_tuner = recipe, make_tuner
         self._tuner: Tuner | None = None
+        self.digest, self.pickled = digest, recipe.pickled if recipe else b""
+        self.family, self.operations = (recipe.family, recipe.operations) if recipe else ("", 0)
         self._variants, _, row_axis = describe(library, name)
         self.main, self.row_axis = self._variants[0], row_axis or 0
         self._only = self.main if len(self._variants) == 1 else None
@@ -139,7 +143,7 @@ def _sweep(recipe: Recipe | None, row_axis: int, extents: tuple[int, ...], *give
         is_own = all(sizes[at] == size for at, size in reach.provided)
         shape, strides = tuple(sizes[: reach.rank]), tuple(sizes[reach.rank :])
         if 0 not in shape:
-            known = reach if is_own else reach._replace(axis=-1)
+            known = reach if is_own else reach._replace(axis=-1, own=())
             arrays.append(Touched(known, address, shape, strides))
     return Sweep(extents[row_axis], len(extents) == 1, tuple(arrays))
 

@@ -35,6 +35,7 @@ from offload_host.passes.serial_strides import serialise_strides
 from offload_host.passes.short_sums import assume_short_sums
 from offload_host.passes.small_indices import assume_small_indices
 from offload_host.passes.speculation import speculate
+from offload_host.passes.store_forwarding import forward_stores
 from offload_host.passes.uniform_loops import make_loops_uniform
 from offload_host.passes.unroll_and_jam import unroll_and_jam
 from offload_host.passes.zero_terms import drop_zero_terms
@@ -54,6 +55,8 @@ BEFORE_PLANNING: tuple[Pass[()], ...] = (
     Pass("host.privatisation", privatise_accumulators),
     Pass("host.non-temporal", mark_non_temporal),
 )
+STORE_FORWARDING: Pass[()] = Pass("host.store-forwarding", forward_stores)
+"""Ahead of all, for launches that have been fused."""
 BEFORE_FISSION: _Passes = (
     Pass("host.axis-order", order_axes, is_required=True),
     Pass("host.lookahead", look_ahead),
@@ -111,6 +114,7 @@ class _Fission:
 
 
 PASSES = (
+    STORE_FORWARDING,
     *BEFORE_PLANNING,
     *BEFORE_FISSION,
     LEADER,

@@ -24,6 +24,9 @@ class Recorded(NamedTuple):
     grid: Grid
     arguments: bytes
     call: bytes
+    number: int
+    """Among the graph's launches."""
+    awaits_fusion: bool = False
 
 
 class TiledRun:
@@ -31,7 +34,6 @@ class TiledRun:
         self, plan: skewing.Run, launches: Sequence[Recorded], replay: Library, pool: Pool
     ) -> None:
         self._launches = launches = launches[plan.first : plan.first + len(plan.lags)]
-        self._first = plan.first
         self._arguments = [
             np.frombuffer(header(each.grid, abi.STAYS_IN_CACHE) + each.arguments, np.int64)
             for each in launches
@@ -56,7 +58,10 @@ class TiledRun:
         self._unsettled: dict[TileTrials, list[list[int]]] = {}
         for (kernel, grid), numbers in alike.items():
             self._use(kernel.main, numbers)
-            if trials := kernel.tile_trials(grid, launches[numbers[0]].arguments, pool):
+            first = launches[numbers[0]]
+            if not first.awaits_fusion and (
+                trials := kernel.tile_trials(grid, first.arguments, pool)
+            ):
                 self._unsettled.setdefault(trials, []).append(numbers)
         self._timed: list[tuple[TileTrials, int, list[int]]] = []
 
@@ -83,7 +88,7 @@ class TiledRun:
         """The number of each launch that has failed, and its report."""
         for number in np.flatnonzero(self._stages["status"]).tolist():
             self._stages["status"][number] = abi.DONE
-            yield self._first + number, self._stages["report"][number].tobytes()
+            yield self._launches[number].number, self._stages["report"][number].tobytes()
 
     def _use(self, code: Code, numbers: list[int]) -> None:
         """For launches of one kernel and grid."""

@@ -35,9 +35,8 @@ def reaches(variant: Variant) -> list[Reach] | None:
         axes = (axis for axis in range(array.rank) if all(axis in each for each in shifts))
         if uses and (axis := next(axes, None)) is not None:
             moves = [each[axis] for each in shifts]
-            found.append(
-                Reach(*array, is_written, axis, min(moves), max(moves), _constants(accesses))
-            )
+            reach = Reach(*array, is_written, axis, min(moves), max(moves), _constants(accesses))
+            found.append(reach._replace(own=_own_elements(variant, accesses)))
         elif uses:
             found.append(Reach(*array, is_written))
     return found
@@ -66,8 +65,19 @@ def _constants(accesses: Sequence[ir.Op]) -> list[tuple[int, int]]:
     return sorted({(at, n.value) for each in sizes for at, n in each if isinstance(n, ir.Const)})
 
 
-def _shifts(op: ir.Op, kernel: ir.Kernel) -> Iterator[tuple[int, int]]:
-    """The array's own axes whose index is the outermost id plus a constant."""
+def _own_elements(variant: Variant, accesses: Sequence[ir.Op]) -> list[tuple[int, int]]:
+    kernel, found = variant.kernel, []
+    order = variant.schedule.axes or range(kernel.grid.rank)
+    for number in map(order.index, range(kernel.grid.rank)):
+        common = set.intersection(*({*_shifts(op, kernel, number)} for op in accesses))
+        if not common or min(common)[1] < 0:
+            return []
+        found.append(min(common))
+    return found
+
+
+def _shifts(op: ir.Op, kernel: ir.Kernel, number: int = 0) -> Iterator[tuple[int, int]]:
+    """The array's own axes whose index is that id, by default the outermost, plus a constant."""
     at, params = ir.Address.of(op), kernel.function.params
     array = next((a for a in kernel.arrays if params[a.position] is at.base), None)
     if array is None or array.rank != len(at.indices):
@@ -75,8 +85,8 @@ def _shifts(op: ir.Op, kernel: ir.Kernel) -> Iterator[tuple[int, int]]:
     for axis, (own_extent, _) in enumerate(array.axes(params)):
         base, shift = split_constant(at.indices[axis], ranges_of(kernel))
         op_of_base = base and base.source
-        is_outermost = op_of_base and (op_of_base.name, op_of_base.info) == ("global_id", 0)
-        if is_outermost and at.extents[axis] is own_extent:
+        is_that_id = op_of_base and (op_of_base.name, op_of_base.info) == ("global_id", number)
+        if is_that_id and at.extents[axis] is own_extent:
             yield axis, shift
 
 

@@ -3,7 +3,7 @@
 import json
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _END = struct.Struct("<II8s")  # the sizes of the recipe's two parts, and a mark
 _MARK = b"schedule"
@@ -22,6 +22,9 @@ class Reach(NamedTuple):
     highest: int = 0
     provided: Sequence[tuple[int, int]] = ()
     """What some of the array's extents and strides must be, or else it was seen through a view."""
+    own: Sequence[tuple[int, int]] = ()
+    """If a work-item keeps to elements of its own: for each id, the axis that it indexes and the
+    constant that is added to it."""
 
 
 class Margin(NamedTuple):
@@ -46,6 +49,8 @@ class Recipe(NamedTuple):
     operations: int
     reaches: Sequence[Reach] | None
     safety: Safety | None
+    family: str
+    """Only kernels of one may be fused. Empty if this one is not to be."""
     pickled: bytes
     """The kernel's IR and its first schedule."""
 
@@ -61,8 +66,12 @@ def split_recipe(data: bytes) -> tuple[bytes, Recipe | None]:
     end = len(data) - _END.size
     facts_size, pickled_size, _ = _END.unpack_from(data, end)
     middle = end - pickled_size
-    size_words, operations, rows, told = json.loads(data[middle - facts_size : middle])
-    reaches = rows and [Reach(*[*row[:-1], tuple(map(tuple, row[-1]))]) for row in rows]
+    size_words, operations, rows, told, family = json.loads(data[middle - facts_size : middle])
+    reaches = rows and [Reach(*map(_frozen, row)) for row in rows]
     safety = told and Safety(told[0], [Margin(*row) for row in told[1]])
-    recipe = Recipe(size_words, operations, reaches, safety, data[middle:end])
+    recipe = Recipe(size_words, operations, reaches, safety, family, data[middle:end])
     return data[: middle - facts_size], recipe
+
+
+def _frozen(item: Any) -> Any:
+    return tuple(map(_frozen, item)) if isinstance(item, list) else item

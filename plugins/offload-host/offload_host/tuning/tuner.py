@@ -3,7 +3,6 @@
 import atexit
 import ctypes
 import functools
-import hashlib
 import pickle
 import threading
 import time
@@ -37,11 +36,11 @@ _counting = threading.Lock()
 
 
 class Tuner:
-    def __init__(self, code: bytes, recipe: Recipe, pool: Pool, threads: int, folder: str) -> None:
+    def __init__(self, digest: str, recipe: Recipe, pool: Pool, threads: int, folder: str) -> None:
         """Raises LookupError for the pool of an earlier release's image, which watches nothing."""
         self.entry = (pool.library.address("offload_run_watched"), 0)
         self._recipe, self._folder, self._pool = recipe, folder, pool
-        self._key = f"schedules {hashlib.sha256(code + recipe.pickled).hexdigest()}"
+        self._key = f"schedules {digest}"
         self._winners_key = f"{self._key} {_model_name()} {threads}"
         self._lock = threading.Lock()
         self._size_words = np.array(recipe.size_words, np.int64)
