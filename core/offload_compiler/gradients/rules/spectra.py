@@ -325,7 +325,7 @@ def _refused(values: Any, why: str) -> Any:
     return values.copy()
 
 
-@primitive(_refused, needs=())
+@primitive(_refused, needs=(), jvp=lambda tangents, result, values, why: np.nan)
 def _of_refused(g: Any, wanted: Wanted, result: Any, values: Any, /, why: str) -> Any:
     raise NoRule(why, "work with the eigenvalues and the vectors of x.T @ x")
 

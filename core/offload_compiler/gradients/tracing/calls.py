@@ -51,6 +51,7 @@ _PLAIN_BASES = (
 _FOLLOWED = (
     *("offload_compiler.gradients.", "offload_compiler.jit.numba_"),
     *("offload_compiler.jit.formulas", "offload_compiler.api.forms", "contextlib"),
+    "offload_compiler.stdlib.math.derivatives",
 )
 _NO_SOURCE = (
     "the gradient would go through {}(), whose source cannot be found",
