@@ -85,13 +85,13 @@ def moved(values, *steps):
 def loss_of(function):
     """Each element has a weight of its own, and the Hessian has a part from every first rule."""
 
+    def term(n, leaf):
+        weights = np.cos(n + np.arange(np.size(leaf))).reshape(np.shape(leaf))
+        mixed = leaf.real + 0.7 * leaf.imag if np.iscomplexobj(leaf) else leaf
+        return np.sum(weights * mixed * (1 + 0.1 * mixed))
+
     def loss(*args):
-        total = 0.0
-        for n, leaf in enumerate(floats_in(function(*copies(args)))):
-            weights = np.cos(n + np.arange(np.size(leaf))).reshape(np.shape(leaf))
-            mixed = leaf.real + 0.7 * leaf.imag if np.iscomplexobj(leaf) else leaf
-            total = total + np.sum(weights * mixed * (1 + 0.1 * mixed))
-        return total
+        return sum(map(term, range(99), floats_in(function(*copies(args)))))
 
     return loss
 

@@ -137,7 +137,7 @@ def _of_tall_qr(by_q: Any, by_r: Any, q: Any, r: Any) -> Any:
     sizes = abs(diagonal(r))
     if np.any(sizes <= noise_in(sizes)):
         raise NoRule("qr() has no gradient where its columns are dependent", "use np.linalg.svd")
-    mixed = np.triu(by_r) @ adjoint(r) - adjoint(by_q) @ q
+    mixed = r @ adjoint(np.triu(by_r)) - adjoint(by_q) @ q
     return adjoint(np.linalg.solve(r, adjoint(by_q + q @ mirrored(mixed))))
 
 
