@@ -8,11 +8,11 @@ import warnings
 
 import numpy as np
 import pytest
-import rule_cases
-from rule_cases import SHAPES
 
 import offload as ol
+import rule_cases
 from offload_compiler.gradients.rules import registry
+from rule_cases import SHAPES
 
 EVERY_TARGET = bool(os.environ.get("EVERY_TARGET"))
 
@@ -251,9 +251,27 @@ def test_every_rule_has_a_case():
 
 
 OPERATORS = {
-    **{"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv"},
-    **{"Mod": "mod", "Pow": "pow", "MatMult": "matmul", "LShift": "lshift", "RShift": "rshift"},
-    **{"BitAnd": "and", "BitOr": "or", "BitXor": "xor", "Invert": "invert", "Not": "not"},
-    **{"UAdd": "pos", "USub": "neg", "Eq": "eq", "NotEq": "ne"},
-    **{"Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge"},
+    "Add": "add",
+    "Sub": "sub",
+    "Mult": "mul",
+    "Div": "truediv",
+    "FloorDiv": "floordiv",
+    "Mod": "mod",
+    "Pow": "pow",
+    "MatMult": "matmul",
+    "LShift": "lshift",
+    "RShift": "rshift",
+    "BitAnd": "and",
+    "BitOr": "or",
+    "BitXor": "xor",
+    "Invert": "invert",
+    "Not": "not",
+    "UAdd": "pos",
+    "USub": "neg",
+    "Eq": "eq",
+    "NotEq": "ne",
+    "Lt": "lt",
+    "LtE": "le",
+    "Gt": "gt",
+    "GtE": "ge",
 }

@@ -9,8 +9,16 @@ import numpy as np
 
 SHAPES = {
     **dict.fromkeys("stq"),  # Python's numbers
-    **{"u": (3,), "v": (5,), "w": (5,), "m": (3, 4), "n": (3, 4), "k": (5, 3)},
-    **{"a": (3, 3), "b": (3, 3), "c": (2, 3, 4), "d": (2, 3, 3)},
+    "u": (3,),
+    "v": (5,),
+    "w": (5,),
+    "m": (3, 4),
+    "n": (3, 4),
+    "k": (5, 3),
+    "a": (3, 3),
+    "b": (3, 3),
+    "c": (2, 3, 4),
+    "d": (2, 3, 3),
 }
 PREAMBLE = """
 import cmath, math, operator
