@@ -91,7 +91,7 @@ def test_a_value_that_goes_round_the_rule_is_refused():
         return ol.custom_vjp(lambda y: x * y, lambda g, result, y: g * x)(x)
 
     def held(x):
-        return ol.custom_vjp(lambda box: box.value, lambda g, result, box: (None,))(Holder(x))
+        return ol.custom_vjp(lambda box: 2 * box.value, lambda g, result, box: (None,))(Holder(x))
 
     for f in (captured, held):
         with pytest.raises(ol.GradientError, match="only for the numbers and arrays"):

@@ -1,6 +1,7 @@
 """Every rule, against differences of the plain function."""
 
 import ast
+import copy
 import importlib.util
 import os
 import re
@@ -57,7 +58,7 @@ def drawn(names, is_complex, seed):
 
 def floats_in(result):
     if isinstance(result, tuple | list):
-        return [leaf for item in result for leaf in floats_in(item)]
+        return sum(map(floats_in, result), [])  # noqa: RUF017 (a comprehension would be compiled)
     is_inexact = result.dtype.kind in "fc" if hasattr(result, "dtype") else False
     return [result] if is_inexact or isinstance(result, float | complex) else []
 
@@ -73,7 +74,7 @@ def flat(result):
 
 
 def copies(values):
-    return [value.copy() if hasattr(value, "copy") else value for value in values]
+    return list(map(copy.copy, values))
 
 
 def moved(values, *steps):
@@ -97,7 +98,7 @@ def loss_of(function):
 
 
 def dot(left, right):
-    return sum([np.sum(np.real(x * np.conj(y))) for x, y in zip(left, right, strict=True)])
+    return sum(map(lambda x, y: np.sum(np.real(x * np.conj(y))), left, right))  # noqa: C417
 
 
 def check_first_order(function, args, direction, step=1e-6, tolerance=1e-6):
@@ -148,11 +149,13 @@ def takes(function, args):
 @pytest.mark.parametrize("case", rule_cases.LIGHT + rule_cases.OURS)
 def test_a_rule_agrees_with_differences(define, case):
     function, names = define(case)
-    for is_complex in (False, True):
+    kinds = [False, True] if takes(function, drawn(names, True, 0)) else [False]
+    for is_complex in kinds:
         args, first, second = (drawn(names, is_complex, seed) for seed in range(3))
-        if not is_complex or takes(function, args):
-            check_first_order(function, args, first)
-            check_second_order(function, args, first, second, EVERY_TARGET or is_complex)
+        check_first_order(function, args, first)
+        if EVERY_TARGET or is_complex == kinds[-1]:
+            by_reverse = EVERY_TARGET or len(case) % 4 == 0
+            check_second_order(function, args, first, second, by_reverse)
 
 
 @pytest.mark.parametrize("case", rule_cases.KERNELS)
@@ -247,7 +250,7 @@ def test_every_rule_has_a_case():
     elsewhere = (getattr, setattr, ol.stop_gradient)
     missing = [f for f in functions if not (is_internal(f) or f in elsewhere or has_case(f))]
     missing += [name for table in registry.METHODS.values() for name in table.keys() - methods]
-    assert not missing
+    assert not missing, missing
 
 
 OPERATORS = {

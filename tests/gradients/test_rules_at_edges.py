@@ -131,10 +131,11 @@ def test_a_smooth_function_of_a_special_matrix_has_two_derivatives(f, a):
         (projected, turned(1, 1, 2, 2)),
         (ground_state, turned(0, 1, 1, 1)),
         (rotation, np.eye(4)),
+        (lambda a: la.svd(a[:, :2])[0][0, 1], WEIGHTS),
         (lambda a: np.sum(la.eigvals(a) ** 2).real, np.eye(4)),
     ],
 )
-def test_a_function_that_treats_equal_values_alike_has_a_gradient(f, a):
+def test_a_function_that_no_choice_of_vectors_changes_has_a_gradient(f, a):
     np.testing.assert_allclose(ol.grad(f)(a), by_differences(f, a), 1e-6, 1e-6)
 
 

@@ -72,7 +72,7 @@ _STEPS = "ceil floor trunc isfinite isinf isnan"
 
 ELEMENTS = [
     *each("np.?(v)", f"{_ROOTS} {_REAL} deg2rad rad2deg square reciprocal negative positive"),
-    *each("np.?(v - 0.5)", "abs fabs sign angle real imag conj sinc modf frexp"),
+    *each("np.?(v - 0.5)", "abs fabs sign angle real imag conj modf frexp"),
     *each("math.?(s)", f"{_ROOTS} {_REAL} erf erfc gamma lgamma fabs modf frexp"),
     *each("cmath.?(s)", f"{_ROOTS} phase polar"),
     *each("?(1 + s)", "np.acosh math.acosh cmath.acosh"),
@@ -105,7 +105,7 @@ ELEMENTS = [
     -v, +v, abs(v - 0.5), -s, abs(s - 1), operator.abs(s), pow(s, t), divmod(s, 0.11)
     v**2, v**3, v**-1, v**0, v**1, v**0.5, v ** np.arange(5), 2**v, (v - 1) ** 2.0
     (s - 1) ** t, cmath.log(s, t), cmath.rect(s, t), complex(s, t), complex(s)
-    float(s), float(v[1]), ol.fma(s, t, q)
+    float(s), float(v[1]), ol.fma(s, t, q), np.sinc(v.real - 0.5)
     s.real, s.imag, s.conjugate(), v[0].real, v[0].T, v[0][()], v[0][None], v[0].sum()
     math.hypot(s, t, q), math.fsum(v), math.prod([s, t, q]), sum(v), max(v), min(s, t)
     np.copysign(v - 0.5, w - 0.5), np.heaviside(np.arange(5.0) - 2, v)
@@ -296,7 +296,6 @@ LINALG = [
     {_SPD}la.cholesky(x), la.cholesky(x, upper=True)
     la.eigvalsh(d), la.eigvalsh(a, "U"), la.eigh(a.real), la.eigvals(d), la.svd(a.real)
     x, y = la.eig(d); x, y * np.exp(x)[..., None, :] @ la.inv(y), abs(y)
-    x, y, z = la.svd(k); x[:, :3] * y**2 @ z
     la.lstsq(k, v), la.lstsq(m, n), la.lstsq(k, k * k)[1], la.pinv(a, hermitian=True)
     la.pinv(np.outer(v, u), 1e-12), la.pinv(k * [1, 1, 0.01], 0.03), la.qr(m, "complete")
     """),

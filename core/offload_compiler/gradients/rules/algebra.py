@@ -120,26 +120,18 @@ def as_reduced(result: Any, array: Any, axis: Any, keepdims: bool) -> Any:
     return np.reshape(result, [*shape[: len(shape) - array.ndim + len(axes)], *kept])
 
 
-def frozen(value: Any) -> Any:
-    """With no derivative."""
-    return value
+def _is_active(value: Any) -> bool:
+    return False
 
 
-register(frozen, lambda level, site, args, kwargs: level.constant(*args))
+register(_is_active, lambda level, site, args, kwargs: holds_active(level, args))
 
 
 def passive(value: Any, what: str) -> Any:
     """For an argument by which a model has no derivative."""
+    if _is_active(value):
+        raise NoRule(f"there is no gradient by {what}", "pass it through ol.stop_gradient")
     return value
-
-
-def _refuse_active(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
-    if holds_active(level, args[0]):
-        raise NoRule(f"there is no gradient by {args[1]}", "pass it through ol.stop_gradient")
-    return args[0]
-
-
-register(passive, _refuse_active)
 
 
 def _has_nan(values: Any) -> bool:

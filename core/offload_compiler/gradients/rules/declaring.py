@@ -132,7 +132,7 @@ def following(definition: Function, function: Any, *, gives_value: bool) -> Hand
                 found = site.follow(definition, fitted, options)
         except GradientError:
             raise
-        except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
             # If the call is a bad one, the function itself now runs, and says so in its own words.
             raise NoRule(
                 f"{name_of(function)} has no gradient for these arguments ({error})",

@@ -57,7 +57,7 @@ def _compress(a: Any, condition: Any, axis: Any = None, out: Any = None) -> Any:
 
 _HANDLERS = {name: handler_of(getattr(np, name)) for name in _LIKE_FUNCTIONS.split()}
 _HANDLERS |= {name: handler_of(function) for name, function in OWN_METHODS.items()}
-for _name in "abs add getitem matmul mod mul neg pos pow setitem sub truediv".split():  # noqa: SIM905
+for _name in ("getitem", "setitem"):
     _HANDLERS[f"__{_name}__"] = handler_of(getattr(operator, _name))
 
 for _kind in (*ARRAYS, *SCALARS):

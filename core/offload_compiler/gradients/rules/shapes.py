@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.lib import stride_tricks
 
+from offload.runtime.array import Array
 from offload_compiler.gradients.primitives import NoRule, Rule, Wanted
 from offload_compiler.gradients.rules.algebra import (
     along,
     as_array,
+    beside,
     shape_of,
     zeros,
 )
@@ -52,6 +54,8 @@ def _viewing(function: Function, count: int | None) -> None:
             v if type(v) in ARRAYS else handler_of(np.asarray)(level, site, (v,), {})
             for v in operands(level, site, args[:count])
         ]
+        if (leader := next((v for v in arrays if type(v) is Array), None)) is not None:
+            arrays = [site.follow(beside, (array, leader), {}) for array in arrays]
         result = function(*arrays, *args[len(arrays) :], **kwargs)
         views = result if isinstance(result, list | tuple) else [result]
         for array, view in zip(arrays * len(views), views, strict=False):
@@ -110,11 +114,14 @@ def _order_of(a: Any, order: str) -> str:
     """The order must not depend on a cotangent's layout, which is its own."""
     if order in ("C", "F"):
         return order
-    steps = [s for n, s in zip(shape_of(a), getattr(a, "strides", ()), strict=True) if n > 1]
-    if steps == sorted(steps, reverse=True) and min(steps, default=1) > 0:
-        return "C"
-    if isinstance(a, np.ndarray) and a.flags.f_contiguous:
-        return "F"
+    strides = getattr(a, "strides", ())
+    axes = [(step, n) for n, step in zip(shape_of(a), strides, strict=True) if n > 1]
+    steps = [step for step, _ in axes]
+    if order == "A":
+        dense = [a.dtype.itemsize * math.prod(n for _, n in axes[:k]) for k in range(len(axes))]
+        return "F" if steps == dense else "C"
+    if order == "K" and min(steps, default=1) > 0 and sorted(steps) in (steps, steps[::-1]):
+        return "C" if sorted(steps) == steps[::-1] else "F"
     raise NoRule(f"order={order!r} has no gradient for this layout", "give 'C' or 'F'")
 
 

@@ -313,7 +313,7 @@ def _svdvals(x: Any, /) -> Any:
     tall = x if x.shape[-2] >= x.shape[-1] else adjoint(x)
     rows, count = tall.shape[-2:]
     if rows > _MOST_ROWS:
-        return _refused(_thin_svd(x)[1], _AT_TIES[0])
+        return _refused(_thin_svd(x)[1], (_AT_TIES[0], "take the eigenvalues of x.T @ x"))
     lower = np.pad(tall, [(0, 0)] * (x.ndim - 2) + [(count, 0), (0, rows)])
     return np.linalg.eigvalsh(lower)[..., : -count - 1 : -1]
 
@@ -321,13 +321,13 @@ def _svdvals(x: Any, /) -> Any:
 _MOST_ROWS = 2048
 
 
-def _refused(values: Any, why: str) -> Any:
+def _refused(values: Any, why: tuple[str, str]) -> Any:
     return values.copy()
 
 
 @primitive(_refused, needs=(), jvp=lambda tangents, result, values, why: np.nan)
-def _of_refused(g: Any, wanted: Wanted, result: Any, values: Any, /, why: str) -> Any:
-    raise NoRule(why, "work with the eigenvalues and the vectors of x.T @ x")
+def _of_refused(g: Any, wanted: Wanted, result: Any, values: Any, /, why: tuple[str, str]) -> Any:
+    raise NoRule(*why)
 
 
 def _completed(vectors: Any, count: int) -> Any:
@@ -335,7 +335,7 @@ def _completed(vectors: Any, count: int) -> Any:
     missing = count - vectors.shape[-1]
     if not missing:
         return vectors
-    why = "the further vectors of full_matrices=True have no gradient"
+    why = "the further singular vectors have no gradient", "pass full_matrices=False"
     return np.concatenate([vectors, _refused(np.repeat(vectors[..., :1], missing, -1), why)], -1)
 
 

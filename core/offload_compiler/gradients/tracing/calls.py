@@ -17,6 +17,7 @@ from offload.runtime.graph import Graph
 from offload.runtime.state import Placed
 from offload.runtime.submit import capturing
 from offload_compiler.api.callables import is_for_cpu
+from offload_compiler.api.custom_rules import CustomVjp, stop_gradient
 from offload_compiler.api.helpers import Helper, body_for
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.gradients.levels import current
@@ -185,7 +186,7 @@ def as_plain(value: Any) -> Any:
 
 
 def call_by_rule(site: Site, function: Any, handler: Any, /, *args: Any, **kwargs: Any) -> Any:
-    takes_anything = str(getattr(type(function), "__module__", "")).startswith(_FOLLOWED[0])
+    takes_anything = type(function) is CustomVjp or function is stop_gradient
     takes_anything |= str(getattr(function, "__module__", "")).startswith(_FOLLOWED[0])
     owner = getattr(function, "__self__", None)
     others = (owner,) if type(owner) is np.ndarray else ()
