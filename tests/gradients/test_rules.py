@@ -98,7 +98,7 @@ def loss_of(function):
 
 
 def dot(left, right):
-    return sum(map(lambda x, y: np.sum(np.real(x * np.conj(y))), left, right))  # noqa: C417
+    return sum(map(lambda x, y: np.sum(np.real(x * np.conj(y))), left, right))
 
 
 def check_first_order(function, args, direction, step=1e-6, tolerance=1e-6):
