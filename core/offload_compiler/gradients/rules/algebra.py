@@ -11,7 +11,7 @@ from offload.runtime.array import Array
 from offload_compiler.gradients.primitives import NoRule, Wanted
 from offload_compiler.gradients.rules.declaring import constant, crosswise, plain, primitive
 from offload_compiler.gradients.rules.operands import holds_active
-from offload_compiler.gradients.rules.registry import Args, Caller, Keywords, Level, register
+from offload_compiler.gradients.rules.registry import register
 
 Axes = tuple[int, ...]
 
