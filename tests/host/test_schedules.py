@@ -1,5 +1,8 @@
 """Every schedule of a kernel gives the same bits, and timing finds and keeps the fastest."""
 
+import math
+import re
+
 import numpy as np
 import pytest
 
@@ -39,13 +42,40 @@ def turned(a, step, out):
     out[k, j, i] = a[i, j, k] + step[i]
 
 
+def drained(level, rate, out):
+    i = ol.global_id()
+    left, step, spent = level[i], rate[i] * rate[0], 0.0
+    while left > 0:
+        left, spent = left - 1, spent + step  # the product stays unrounded, if it did at first
+    out[i] = spent
+
+
+def mended(x, out):
+    i = ol.global_id()
+    out[i] = np.log(x[i - 1]) if x[i] < 0.1 else x[i]
+
+
+def smoothed(a, out):
+    i, j = ol.global_id(0), ol.global_id(1)
+    out[i, j] += a[i, j] + a[i + 1, j] * a[i + 2, j + 1]
+
+
+def projected(a, x, out):
+    out[ol.global_id()] = np.dot(a[ol.global_id()], x)
+
+
 CASES = {
+    drained: ((333,), 3 / rng.random(333), rng.random(333), np.zeros(333)),
+    mended: ((999,), rng.random(999), np.zeros(999)),
+    smoothed: ((9, 37), rng.random((11, 38)), rng.random((9, 37))),
+    projected: ((9,), rng.random((9, 777)), rng.random(777), np.zeros(9)),
     product: ((37, 70), rng.random((37, 45)), rng.random((70, 45)), np.zeros((37, 70))),
     nearest: ((50,), rng.random(50), rng.random(333), np.zeros(50, int)),
     counted: ((999,), np.sort(rng.integers(9, size=999)), np.arange(9), np.zeros(9, int)),
     turned: ((67, 3, 70), rng.random((67, 3, 70)), rng.random(134)[::2], np.zeros((70, 3, 67))),
 }
 WANTED = {product: "packs", nearest: "skips", counted: "combines", turned: "panels"}
+WANTED |= {drained: "refills", mended: "compacts", smoothed: "4 rows|masked", projected: "^8 lanes"}
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
@@ -57,12 +87,14 @@ def test_each_schedule_gives_the_first_ones_bits(function, monkeypatch, tmp_path
         [],
     )
 
+    wanted = WANTED[function]
+
     def schedules_for(kernel, options):
         if results:
             return [others[len(results) - 1]]
         schedules = first_schedules(kernel, options)
         found = candidates(kernel, schedules[0])
-        others[:] = [schedule for schedule in found if str(schedule).count(",")] + found[-1:]
+        others[:] = [schedule for schedule in found if re.search(wanted, str(schedule))]
         return schedules
 
     monkeypatch.setattr(choice, "schedules_for", schedules_for)
@@ -71,12 +103,12 @@ def test_each_schedule_gives_the_first_ones_bits(function, monkeypatch, tmp_path
         with ol.init():
             ol.kernel(function).over(shape)(*given, result := out.copy())
         results.append(result)
-    assert WANTED[function] in " ".join(map(str, others))
+    assert len(others) > wanted.count("|")
     assert results[0].any()
     assert all(result.tobytes() == results[0].tobytes() for result in results)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_loops_agree_with_cpython_under_any_schedule(seed):
     with ol.init():
         other_schedules.check(seed)
@@ -85,6 +117,28 @@ def test_random_loops_agree_with_cpython_under_any_schedule(seed):
 @pytest.fixture
 def session():
     """The tests start their own."""
+
+
+@pytest.mark.parametrize("length", [65, 255, 256, 257, 100_003])
+def test_a_long_sum_runs_in_vectors_and_stays_accurate(length):
+    kernel, out = ol.kernel(projected), np.zeros(2, np.float32)
+    a, x = np.full((2, length), 0.1, np.float32), np.ones(length, np.float32)
+    with ol.init():
+        assert "round_lane<16>" in kernel.inspect(a, x, out).ir
+        kernel.over(2)(a, x, out)
+    assert out == pytest.approx(math.fsum(a[0].tolist()), rel=4e-7)
+
+
+def test_a_rows_last_vector_does_not_repeat_what_is_done_in_place():
+    @ol.kernel
+    def doubled(a, out):
+        out[ol.global_id(0), ol.global_id(1)] = 2 * a[ol.global_id(0), ol.global_id(1)]
+
+    a = np.ones((3, 69))
+    with ol.init():
+        assert "overlapping ends" in doubled.inspect(a, a.copy(), shape=a.shape).ir
+        doubled.over(a.shape)(a, a)
+    assert (a == 2).all()
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])

@@ -8,8 +8,8 @@ import pytest
 
 import offload as ol
 from offload_host import cpu
+from offload_host.plan.profile import profile
 from offload_host.scheduling import choice
-from offload_host.scheduling.workload import workload
 
 
 def following_links(links, x, out):
@@ -91,7 +91,7 @@ def test_a_view_whose_offset_follows_the_lanes_is_priced_as_a_run(monkeypatch):
     kinds, schedules_for = set(), choice.schedules_for
 
     def noting(kernel, options):
-        kinds.update(kind for kind, _ in workload(kernel).body.by_all)
+        kinds.update(kind for kind, _ in profile(kernel).body.by_all)
         return schedules_for(kernel, options)
 
     monkeypatch.setattr(choice, "schedules_for", noting)

@@ -55,7 +55,7 @@ class Divergence:
         is_index = all(v.type.is_integer and v.type.bits == 64 for v in (op.result, op.args[-1]))
         if not is_index or VARYING in strides:
             return VARYING
-        stride = _linear_stride(op, [stride or 0 for stride in strides])
+        stride = linear_stride(op, [stride or 0 for stride in strides])
         return stride if stride is not None and abs(stride) < _LARGEST_STRIDE else VARYING
 
     def ends_together(self, loop: ir.For) -> bool:
@@ -99,7 +99,8 @@ class Divergence:
     def _visit_jump(self, jump: ir.Jump) -> None:
         target = jump.target
         crossed = self._path[self._path.index(target) + 1 :]
-        if self.splits(jump) or any(construct in self._waiting for construct in crossed):
+        passes_others = any(construct in self._waiting for construct in crossed)
+        if self.splits(jump) or (passes_others and not _takes_all_along(jump)):
             self._changed |= target not in self.gathering
             self.gathering.add(target)
             self.partial.add(jump)
@@ -131,6 +132,10 @@ class Divergence:
         return False
 
 
+def _takes_all_along(jump: ir.Jump) -> bool:
+    return bool(jump.when and jump.when.source and jump.when.source.name == "in_any_round")
+
+
 def _is_per_work_item(op: ir.Op) -> bool:
     uniformity = ir.OPS[op.name].uniformity
     if op.name == "call":
@@ -146,7 +151,7 @@ def _has_per_work_item(function: ir.Function) -> bool:
     return any(map(_is_per_work_item, ir.operations([function.body])))
 
 
-def _linear_stride(op: ir.Op, strides: list[int]) -> Stride:
+def linear_stride(op: ir.Op, strides: list[int]) -> Stride:
     constants = [arg.value if isinstance(arg, ir.Const) else None for arg in op.args]
     match op.name, strides, constants:
         case "cast", [stride], _:

@@ -143,7 +143,7 @@ class Ranges:
         if op.name == "unwrapped":
             return self[op.args[0]]
         if op.name == "across":
-            return None if op.info == "add" else self[op.args[0]]
+            return self[op.args[0]] if op.info in ("min", "max") else None
         if op.name == "select":
             return union(self[op.args[1]], self[op.args[2]])
         if op.name not in ir.PURE or op.args[0].type.is_float:
@@ -202,6 +202,8 @@ class Ranges:
                 return 1, LARGEST_GROUP
             case "lane_id":
                 return 0, 63
+            case "round_lane":
+                return 0, op.number - 1
             case "subgroup_size":
                 return 1, 64
             case "restore":

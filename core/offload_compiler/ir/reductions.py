@@ -1,6 +1,10 @@
-"""What makes a loop's parameter a reduction."""
+"""What makes a loop's parameter a reduction, and how a long sum keeps its accuracy."""
 
-from offload_compiler.ir.nodes import For, Op, Value, inputs, walk
+import math
+
+from offload_compiler.ir.builder import Builder
+from offload_compiler.ir.nodes import Const, For, Op, Value, inputs, walk
+from offload_compiler.ir.ops import JOINS
 
 _COMMUTING = frozenset({"add", "min", "max", "and", "or", "xor"})
 
@@ -28,3 +32,12 @@ def reduction_operator(loop: For, param: Value) -> str | None:
     if is_only_carried and len(operators) == 1 and operators <= _COMMUTING:
         return operators.pop()
     return None
+
+
+def add_with_error(builder: Builder, total: Value, block: Value) -> tuple[Value, Value]:
+    """Their rounded sum, and its error by Dekker's method."""
+    op = builder.op
+    rounded = op("add", total, block, info=JOINS)
+    is_finite = op("lt", op("abs", rounded), Const(rounded.type, math.inf))
+    error = op("sub", block, op("sub", rounded, total))
+    return rounded, op("select", is_finite, error, Const(rounded.type, 0.0))

@@ -9,6 +9,7 @@ from offload_host.passes.balanced_loops import require_balance
 from offload_host.passes.barrier_fission import split_at_barriers
 from offload_host.passes.checked_sums import fold_checks_into_sums
 from offload_host.passes.combined_updates import combine_updates
+from offload_host.passes.deferral import defer_lanes, resume_lanes
 from offload_host.passes.disjoint_arrays import assume_disjoint
 from offload_host.passes.early_checks import check_early
 from offload_host.passes.flat_views import flatten_views
@@ -20,7 +21,9 @@ from offload_host.passes.inline_loops import inline_loops
 from offload_host.passes.invariant_loads import hoist_loads
 from offload_host.passes.inverse_roots import refine_powers
 from offload_host.passes.leaders import keep_to_leader
+from offload_host.passes.long_sums import split_long_sums
 from offload_host.passes.lookahead import look_ahead
+from offload_host.passes.loop_vectors import vectorise_loops
 from offload_host.passes.loop_versioning import version_loops
 from offload_host.passes.narrow import narrow_vectors
 from offload_host.passes.non_temporal import mark_non_temporal
@@ -31,6 +34,7 @@ from offload_host.passes.prefetch import mark_prefetches
 from offload_host.passes.privatisation import privatise_accumulators
 from offload_host.passes.reciprocals import multiply_by_reciprocals
 from offload_host.passes.row_accesses import combine_rows
+from offload_host.passes.row_ends import mask_row_ends
 from offload_host.passes.serial_strides import serialise_strides
 from offload_host.passes.short_sums import assume_short_sums
 from offload_host.passes.small_indices import assume_small_indices
@@ -42,6 +46,7 @@ from offload_host.passes.zero_terms import drop_zero_terms
 from offload_host.plan import strategy
 from offload_host.plan.jagged import weigh_stretches
 from offload_host.plan.profile import profile
+from offload_host.plan.repeats import may_repeat
 from offload_host.plan.rows import rows_to_jam
 from offload_host.plan.variant import Phase, Schedule, Variant
 from offload_host.scheduling import choice
@@ -51,6 +56,7 @@ _Passes = tuple[Pass[Schedule], ...]
 BEFORE_PLANNING: tuple[Pass[()], ...] = (
     Pass("host.inline-loops", inline_loops, is_required=True),
     Pass("host.arena", use_thread_arena, is_required=True),
+    Pass("host.long-sums", split_long_sums, is_required=True),
     Pass("host.checked-sums", fold_checks_into_sums),
     Pass("host.privatisation", privatise_accumulators),
     Pass("host.non-temporal", mark_non_temporal),
@@ -67,6 +73,9 @@ SERIAL_STRIDES = Pass("host.serial-strides", serialise_strides)
 SPECULATION = Pass("host.speculation", speculate)
 IDLE_VECTORS = Pass("host.idle-vectors", skip_idle_vectors)
 UNROLL_AND_JAM = Pass("host.unroll-and-jam", unroll_and_jam)
+DEFERRAL = Pass("host.deferral", defer_lanes)
+ROW_ENDS = Pass("host.row-ends", mask_row_ends, is_required=True)
+RESUMPTION = Pass("host.resumption", resume_lanes, is_required=True)
 
 LOOP_VERSIONING = Pass("host.loop-versioning", version_loops)
 POLLING = Pass("host.polling", insert_polls, is_required=True)
@@ -87,7 +96,8 @@ ASSUMPTIONS: _Passes = (
 IF_CONVERSION = Pass("host.if-conversion", convert_ifs)
 IDLE_ROUNDS = Pass("host.idle-rounds", skip_idle_rounds)
 PACKING = Pass("host.packing", pack_panels)
-SCALAR: _Passes = (RECIPROCALS, IDLE_ROUNDS, POLLING, IF_CONVERSION)
+LOOP_VECTORS = Pass("host.loop-vectors", vectorise_loops)
+SCALAR: _Passes = (RECIPROCALS, IDLE_ROUNDS, POLLING, IF_CONVERSION, LOOP_VECTORS)
 VECTOR: _Passes = (
     Pass("host.uniform-loops", make_loops_uniform),
     Pass("host.inverse-roots", refine_powers),
@@ -122,9 +132,13 @@ PASSES = (
     SPECULATION,
     IDLE_VECTORS,
     UNROLL_AND_JAM,
+    DEFERRAL,
+    RESUMPTION,
+    ROW_ENDS,
     *SPECULATIVE,
     IDLE_ROUNDS,
     IF_CONVERSION,
+    LOOP_VECTORS,
 )
 
 
@@ -163,7 +177,7 @@ def variant_of(kernel: ir.Kernel, schedule: Schedule, *, is_main: bool = True) -
 
 def _versions(kernel: ir.Kernel, schedule: Schedule, *, is_main: bool, has_barriers: bool) -> Phase:
     """A variant other than the main one is for odd shapes, and not worth much time to compile."""
-    led, scalar = LEADER(kernel), schedule._replace(lanes=1)
+    led, scalar = LEADER(kernel), schedule.for_one_lane()
     if led is kernel:
         led = SERIAL_STRIDES(kernel, schedule)
     if schedule.lanes == 1 or led is not kernel:
@@ -172,28 +186,36 @@ def _versions(kernel: ir.Kernel, schedule: Schedule, *, is_main: bool, has_barri
             joint = run_passes((*ASSUMPTIONS, *SCALAR), joint, schedule)
             return phase._replace(jammed=joint, rows=rows_to_jam(kernel, schedule))
         return phase._replace(is_for_leader=led is not kernel)
-
-    def speculative(start: Pass[Schedule]) -> ir.Kernel | None:
-        version = start(kernel, schedule)
-        own = schedule._replace(
-            packs=schedule.packs and start is UNROLL_AND_JAM
-        )  # there is one panel
-        return None if version is kernel else run_passes(SPECULATIVE, version, own)
-
+    if (deferring := DEFERRAL(kernel, schedule)) is not kernel:
+        resumed = run_passes(VECTOR, RESUMPTION(kernel, schedule), schedule)
+        return _vector(kernel, deferring, schedule)._replace(resumed=resumed)
     if schedule.is_chosen and has_barriers and strategy.is_jagged_nest(kernel):
-        phase = _scalar(kernel, scalar)
-        return phase._replace(speculative=speculative(IDLE_VECTORS), is_lane_by_lane=True)
-    usual, jammed = speculative(SPECULATION), speculative(UNROLL_AND_JAM)
+        idle = _speculative(IDLE_VECTORS, kernel, schedule)
+        return _scalar(kernel, scalar)._replace(speculative=idle, is_lane_by_lane=True)
+    return _vector(kernel, kernel, schedule)
+
+
+def _speculative(start: Pass[Schedule], kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel | None:
+    version = start(kernel, schedule)
+    own = schedule._replace(packs=schedule.packs and start is UNROLL_AND_JAM)  # there is one panel
+    return None if version is kernel else run_passes(SPECULATIVE, version, own)
+
+
+def _vector(kernel: ir.Kernel, in_vectors: ir.Kernel, schedule: Schedule) -> Phase:
+    """`in_vectors` is the kernel, or a form of it that defers lanes."""
+    scalar, usual = schedule.for_one_lane(), _speculative(SPECULATION, in_vectors, schedule)
     if usual and schedule.is_chosen and weigh_stretches(kernel, schedule.level, schedule.lanes):
         return _scalar(kernel, scalar)._replace(speculative=usual, is_lane_by_lane=True)
+    jammed = _speculative(UNROLL_AND_JAM, kernel, schedule) if in_vectors is kernel else None
     rows = rows_to_jam(kernel, schedule) if jammed else 1
-    if (
-        usual
-        and (schedule.ends_in_scalar or strategy.is_large(kernel))
-        and not strategy.needs_lanes(kernel)
-    ):
-        return Phase(POLLING(kernel, scalar), usual, jammed, rows, is_lane_by_lane=True)
-    return Phase(run_passes(VECTOR, kernel, schedule), usual, jammed, rows)
+    is_lane_by_lane = schedule.ends == "scalar" or strategy.is_large(kernel)
+    if usual and is_lane_by_lane and not strategy.needs_lanes(kernel):
+        phase = Phase(POLLING(kernel, scalar), usual, jammed, rows, is_lane_by_lane=True)
+    else:
+        phase = Phase(run_passes(VECTOR, in_vectors, schedule), usual, jammed, rows)
+    if usual and schedule.ends == "masked" and not kernel.grid.group:
+        return phase._replace(masked=ROW_ENDS(usual, schedule))
+    return phase._replace(overlaps=schedule.ends == "overlapping" and may_repeat(kernel))
 
 
 def _scalar(kernel: ir.Kernel, schedule: Schedule) -> Phase:

@@ -1,4 +1,4 @@
-"""Sums and products of the numbers that a loop gives, in one order on every device.
+"""Sums and products of the numbers that a loop gives.
 
 A float's sum is taken in blocks, and what is lost when a block joins the total starts the next
 block. So the error does not grow with the length, as NumPy's hardly does. It is still one loop, and
@@ -23,6 +23,7 @@ from offload_compiler.frontend.values import (
     rebuild,
     scalar,
 )
+from offload_compiler.ir.reductions import add_with_error
 
 BLOCK = 32
 
@@ -77,11 +78,6 @@ def _in_blocks(frame: Frame, elements: Elements, first: AnyValue, add: loops.Ste
 
 
 def _joined(frame: Frame, total: AnyValue, block: AnyValue) -> Struct:
-    """Their rounded sum, and its error by Dekker's method."""
-    op, sums, errors = frame.builder.op, [], []
-    for large, small in zip(leaves(total), leaves(block), strict=True):
-        sums.append(rounded := op("add", large, small))
-        is_finite = op("lt", op("abs", rounded), ir.Const(rounded.type, np.inf))
-        error = op("sub", small, op("sub", rounded, large))
-        errors.append(op("select", is_finite, error, ir.Const(rounded.type, 0.0)))
+    pairs = zip(leaves(total), leaves(block), strict=True)
+    sums, errors = zip(*(add_with_error(frame.builder, *pair) for pair in pairs), strict=True)
     return as_tuple(rebuild(total, iter(sums)), rebuild(total, iter(errors)))

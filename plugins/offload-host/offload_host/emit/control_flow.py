@@ -18,8 +18,7 @@ from offload_host.plan.tallies import counts_rounds
 class ControlFlow:
     def __init__(self, vectors: Vectors, lower_op: Callable[[ir.Op], None]) -> None:
         self._vectors, self._b, self._lower_op = vectors, vectors.b, lower_op
-        self._slots: dict[ir.Value, Variable] = {}
-        self._ends: dict[ir.Block, str] = {}
+        self._slots, self._ends = vectors.scalar.slots, vectors.scalar.ends
         self._tallies: dict[ir.Value, Tally] = {}
         self._arrived: dict[ir.Block, Variable] = {}
 

@@ -9,6 +9,7 @@ from offload_compiler.llvm.scalar import index
 from offload_host import abi
 from offload_host.emit import finish
 from offload_host.emit.overlap import are_disjoint
+from offload_host.emit.queue import Queue
 from offload_host.emit.scratch import Scratch
 from offload_host.plan.variant import Variant
 
@@ -36,6 +37,8 @@ class Frame:
         """For some elements of those arrays."""
         self.arena: Operand | None = None
         """The address of the thread's, if the kernel allocates."""
+        self.queue: Queue
+        """Only if the variant defers work-items."""
         self.until_poll = b.variable(llvm.I64)
         self.needs_fence = False
         """Whether some stores are non-temporal, and so not ordered with the others."""
@@ -52,7 +55,8 @@ class Frame:
             for position, param in enumerate(kernel.function.params, start=abi.HEADER_WORDS)
         ]
         self.are_disjoint = llvm.constant(llvm.I1, 0)
-        if any(version.disjoint for phase in variant.phases for version in phase.versions):
+        versions = (version for phase in variant.phases for version in phase.versions)
+        if variant.phases[0].overlaps or any(version.disjoint for version in versions):
             self.are_disjoint = are_disjoint(
                 b, kernel, self.params, written_parameters(kernel.function)
             )

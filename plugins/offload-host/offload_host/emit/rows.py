@@ -8,10 +8,9 @@ from offload_compiler.llvm.arithmetic import memory_type
 from offload_compiler.llvm.builder import Operand, constant
 from offload_host.emit.addresses import Addresses, Place
 from offload_host.emit.vectors import Vectors
+from offload_host.plan.neighbours import MOST_INTERLEAVED
 
 _PIECE_BYTES = 16
-_MOST_INTERLEAVED = 4
-"""The shuffles of a dense block grow with the square of a row's length."""
 
 
 def pieces(count: int, element: ir.Type) -> Iterator[range]:
@@ -39,10 +38,16 @@ class Rows:
         count, element = len(columns or op.results), op.element
         if self._is_dense(place, count, element):
             first = b.offset(v.operand(op.args[0]), place.offset)
-            if columns:
-                b.store(interleave(b, columns), first)
+            type = memory_type(element).times(count * v.width)
+            mask = v.mask and b.shuffle(v.mask, [n // count for n in range(type.lanes)])
+            if not columns:
+                self._split(
+                    op.results, b.masked_load(type, first, mask) if mask else b.load(type, first)
+                )
+            elif mask:
+                b.masked_store(interleave(b, columns), first, mask)
             else:
-                self._split(op.results, b.load(memory_type(element).times(count * v.width), first))
+                b.store(interleave(b, columns), first)
             return
         pointers = list(
             map(self._addresses.each_lane(op, place, count * element.size), range(v.width))
@@ -57,8 +62,10 @@ class Rows:
                 self._split([op.results[n] for n in piece], self._load(element, len(piece), moved))
 
     def _is_dense(self, place: Place, count: int, element: ir.Type) -> bool:
-        is_even = not place.terms and place.pitch is None and self._vectors.mask is None
-        return is_even and place.step == count * element.size and count <= _MOST_INTERLEAVED
+        v = self._vectors
+        is_whole = v.mask is None or v.scalar.frame.schedule.level.has_masks
+        is_even = is_whole and not place.terms and place.pitch is None
+        return is_even and place.step == count * element.size and count <= MOST_INTERLEAVED
 
     def _load(self, element: ir.Type, length: int, pointers: Sequence[Operand]) -> Operand:
         """So many elements from each, end to end. Up to a word, they move as one number."""

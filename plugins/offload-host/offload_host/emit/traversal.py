@@ -14,6 +14,7 @@ from offload_host.emit.chunks import unit_counts, units_along
 from offload_host.emit.collectives import lower_collective
 from offload_host.emit.copies import own_copies
 from offload_host.emit.frame import Frame
+from offload_host.emit.queue import Queue
 from offload_host.emit.versions import emit_phase
 from offload_host.emit.work_item import Position
 from offload_host.plan.variant import Phase, Variant
@@ -66,6 +67,8 @@ def _over_work_items(frame: Frame, phase: Phase) -> None:
         panels = units_along(b, across, width)
         chunk = [_scaled(b, unit, b.binary("mul", panels, width), across) for unit in chunk]
         counts[-2:] = panels, counts[-2], width
+    if phase.resumed is not None:
+        frame.queue = Queue(b, lanes, b.binary("sub", frame.end, frame.begin))
     with _rows(b, chunk[0], chunk[1], counts) as (leading, first, end):
         if frame.schedule.panel:
             start = b.binary("mul", leading.pop(-2), width)
@@ -75,9 +78,18 @@ def _over_work_items(frame: Frame, phase: Phase) -> None:
         if height > 1:
             leading[-1] = b.binary("mul", leading[-1], height)
         with b.counting(b.binary("mul", first, lanes), b.binary("mul", end, lanes), lanes) as x:
+            if phase.overlaps:
+                x = b.intrinsic("umin", x, _start_of_last_vector(frame))
             position, left = Position([*leading, x], shape), b.binary("sub", shape[-1], x)
             rows_left = b.binary("sub", shape[-2], leading[-1]) if leading else index(1)
             emit_phase(frame, phase, position, left, rows_left)
+
+
+def _start_of_last_vector(frame: Frame) -> Operand:
+    """If it is to be full. In a row shorter than a vector that is negative, and so no limit."""
+    b = frame.b
+    start = b.binary("sub", frame.shape[-1], frame.schedule.lanes)
+    return b.select(frame.are_disjoint, start, index(-1))
 
 
 def _scaled(b: llvm.Builder, value: Operand, times: Operand, over: Operand) -> Operand:

@@ -19,27 +19,26 @@ from offload_host.emit.vectors import Vectors
 from offload_host.emit.work_item import Position, WorkItemLowering
 
 
+def lower_vector(
+    frame: Frame, kernel: ir.Kernel, position: Position, mask: Operand | None, restart: str = ""
+) -> None:
+    vectors = Vectors(
+        WorkItemLowering(frame, kernel, position), frame.schedule.lanes, mask, restart
+    )
+    vectors.values.update(zip(kernel.function.params, frame.params, strict=True))
+    VectorLowering(vectors).block(kernel.function.body)
+
+
 class VectorLowering:
-    def __init__(
-        self,
-        frame: Frame,
-        kernel: ir.Kernel,
-        position: Position,
-        mask: Operand | None,
-        restart: str = "",
-    ) -> None:
-        self._frame, self._b, self._function = frame, frame.b, kernel.function
-        self._vectors = Vectors(WorkItemLowering(frame, kernel, position), mask, restart)
-        self._memory, self._atomics = Memory(self._vectors), Atomics(self._vectors)
-        self._rows = Rows(self._vectors)
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors, self._frame, self._b = vectors, vectors.scalar.frame, vectors.b
+        self._memory, self._atomics, self._rows = Memory(vectors), Atomics(vectors), Rows(vectors)
 
-    def lower(self) -> None:
-        v = self._vectors
-        v.values.update(zip(self._function.params, self._frame.params, strict=True))
-        ControlFlow(v, self._op).statements([self._function.body])
+    def block(self, block: ir.Block) -> None:
+        ControlFlow(self.vectors, self.op).statements([block])
 
-    def _op(self, op: ir.Op) -> None:
-        v, b = self._vectors, self._b
+    def op(self, op: ir.Op) -> None:
+        v, b = self.vectors, self._b
         is_uniform = all(map(v.lanes.is_uniform, op.args))
         if op.name in ir.ACCESSES:
             with b.accessing(v.scalar.region(op)):
@@ -63,6 +62,13 @@ class VectorLowering:
             b.set(self._frame.scratch.uniform(op.slot).following, self._any_lane(op.args[0]))
         elif op.name == "across":
             v.values[op.result] = v.reduce(op.operator, op.args[0])
+        elif op.name == "in_any_round":
+            v.values[op.result] = self._holds_in_any(op.args[0])
+        elif op.name == "are_few":
+            v.values[op.result] = self._frame.queue.are_few(v.bits(v.active()))
+        elif op.name == "resume":
+            stored = self._frame.queue.taken(op.number, memory_type(op.result.type), v.active())
+            v.values[op.result] = v.arithmetic.from_memory(stored, op.result.type)
         elif op.name == "inverse_root_estimate":
             v.values[op.result] = estimate(b, v.vector(op.args[0]), self._frame.schedule.level)
         elif op.name in ("ballot", "shuffle"):
@@ -81,7 +87,7 @@ class VectorLowering:
             self._memory.lower(op)
 
     def _compute(self, op: ir.Op) -> Operand:
-        v = self._vectors
+        v = self.vectors
         first = op.args[0]
         stride = v.lanes.stride(first)
         if op.name == "cast" and stride and op.result.type.is_integer:
@@ -97,7 +103,7 @@ class VectorLowering:
 
     def _guess(self, op: ir.Op) -> Operand:
         """Compute it for the first and the last lane, and start again if the guess is wrong."""
-        v = self._vectors
+        v = self.vectors
         b, position = self._b, v.lanes.guesses[op]
         args = [v.operand(arg) for arg in op.args]
         linear, other = args[position], args[1 - position]
@@ -126,14 +132,19 @@ class VectorLowering:
         return at_first
 
     def _require(self, condition: ir.Value) -> None:
-        v = self._vectors
+        v = self.vectors
         failed = self._b.invert(v.operand(condition))
         if not v.lanes.is_uniform(condition):
             failed = v.any(v.among_active(failed))
         v.restart_unless(self._b.invert(failed))
 
+    def _holds_in_any(self, condition: ir.Value) -> Operand:
+        v = self.vectors
+        holds = v.operand(condition)
+        return holds if v.lanes.is_uniform(condition) else v.any(v.among_active(holds))
+
     def _slot(self, op: ir.Op) -> None:
-        v = self._vectors
+        v = self.vectors
         b, type, pointer = self._b, op.slot.type, v.scalar.slot_pointer(op)
         if op.name == "restore":
             stored = b.load(memory_type(type).times(v.width), pointer)
@@ -149,11 +160,11 @@ class VectorLowering:
 
     def _any_lane(self, value: ir.Value) -> Operand:
         """Of a value that a whole group shares. Lane 0 is on wherever a barrier is reached."""
-        operand = self._vectors.operand(value)
+        operand = self.vectors.operand(value)
         return self._b.extract(operand, 0) if operand.type.lanes else operand
 
     def _exchange(self, op: ir.Op) -> Operand:
-        v = self._vectors
+        v = self.vectors
         b, source = self._b, v.vector(op.args[0])
         if op.name == "ballot":
             return b.resize(v.bits(v.among_active(source)), llvm.I64)

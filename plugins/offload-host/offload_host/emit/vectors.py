@@ -20,14 +20,16 @@ from offload_host.plan.lanes import lanes_of
 
 
 class Vectors:
-    def __init__(self, scalar: WorkItemLowering, mask: Operand | None, restart: str) -> None:
+    def __init__(
+        self, scalar: WorkItemLowering, width: int, mask: Operand | None, restart: str
+    ) -> None:
         """`restart` is the label of the version that a speculative one falls back on."""
         schedule = scalar.frame.schedule
         self.scalar = scalar
         """Lowers what is done once for all the lanes, or for one of them."""
         self.b, self.arithmetic, self.ranges = scalar.b, scalar.arithmetic, scalar.ranges
         self.values, self.operand = scalar.values, scalar.operand
-        self.lanes, self.width = lanes_of(scalar.kernel), schedule.lanes
+        self.lanes, self.width = lanes_of(scalar.kernel), width
         self.mask = mask
         """None while all lanes are known to be on."""
         self.masks = Masks(self.b, self.width, schedule.mask_bits, schedule.level.vector_bits)

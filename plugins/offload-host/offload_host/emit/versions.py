@@ -5,8 +5,9 @@ from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.builder import Operand, constants
 from offload_compiler.llvm.scalar import index
 from offload_host.emit.frame import Frame
-from offload_host.emit.vector import VectorLowering
-from offload_host.emit.work_item import Position, WorkItemLowering
+from offload_host.emit.rounds import scalar_lowering
+from offload_host.emit.vector import lower_vector
+from offload_host.emit.work_item import Position
 from offload_host.plan.strategy import is_large
 from offload_host.plan.variant import Phase
 
@@ -23,6 +24,9 @@ def emit_phase(
         return
     if phase.jammed is None:
         _one_vector(frame, phase, position, left)
+        if phase.resumed is not None:
+            with frame.queue.after_a_unit() as mask:
+                lower_vector(frame, phase.resumed, position, mask)
         return
     b, apart, done = frame.b, frame.b.label(), frame.b.label()
     b.branch_if(b.compare("slt", rows_left, phase.rows), apart, likely=False)
@@ -55,7 +59,7 @@ def _one_work_item(
     b, done = frame.b, frame.b.label()
 
     def lower(version: ir.Kernel, restart: str = "") -> None:
-        lowering = WorkItemLowering(frame, version, position, restart)
+        lowering = scalar_lowering(frame, version, position, restart)
         lowering.lane = lane
         lowering.lower(frame.params)
 
@@ -78,20 +82,28 @@ def _one_vector(frame: Frame, phase: Phase, position: Position, left: Operand | 
     if lanes == 1:
         _one_work_item(frame, phase, position)
         return
-    done, mask = b.label(), None
+    done = b.label()
     if phase.speculative is not None:
         _speculate(frame, phase.speculative, position, left, done, b.label())
+    if phase.masked is not None and left is not None:
+        b.branch_if(b.compare("sge", left, lanes), general := b.label())
+        lower_vector(frame, phase.masked, position, _within_row(frame, left), general)
+        b.branch(done)
+        b.start(general)
     if phase.is_lane_by_lane:
         count = index(lanes) if left is None else b.intrinsic("umin", left, index(lanes))
         with b.counting(index(0), count) as lane:
             _one_work_item(frame, phase, _moved(frame, position, -1, lane), lane)
         b.start(done)
         return
-    if left is not None:
-        count = b.resize(b.intrinsic("umin", left, index(lanes)), llvm.I32)
-        mask = b.compare("slt", constants(llvm.I32, range(lanes)), b.splat(count, lanes))
-    VectorLowering(frame, phase.general, position, mask).lower()
+    lower_vector(frame, phase.general, position, left and _within_row(frame, left))
     b.start(done)
+
+
+def _within_row(frame: Frame, left: Operand) -> Operand:
+    b, lanes = frame.b, frame.schedule.lanes
+    count = b.resize(b.intrinsic("umin", left, index(lanes)), llvm.I32)
+    return b.compare("slt", constants(llvm.I32, range(lanes)), b.splat(count, lanes))
 
 
 def _speculate(
@@ -107,8 +119,8 @@ def _speculate(
     if left is not None and frame.grid.group:
         b.branch_if(b.compare("slt", left, frame.schedule.lanes), restart, likely=False)
     if frame.schedule.lanes == 1:
-        WorkItemLowering(frame, kernel, position, restart).lower(frame.params)
+        scalar_lowering(frame, kernel, position, restart).lower(frame.params)
     else:
-        VectorLowering(frame, kernel, position, None, restart).lower()
+        lower_vector(frame, kernel, position, None, restart)
     b.branch(done)
     b.start(restart)

@@ -76,6 +76,8 @@ class WorkItemLowering(ScalarLowering):
     def region(self, op: ir.Op) -> str | None:
         """A name for the memory that it accesses, if no other name's overlaps it."""
         base, params = op.args[0], self.function.params
+        if base.source and base.source.name == "cast" and base.source.args[0].type.is_pointer:
+            base = base.source.args[0]  # a private array, as a vector of rounds sees it
         if base.source is not None and base.source.name == "storage":
             return self.frame.scratch.name_of(base.source.storage)
         if self.kernel.disjoint and base in params:
@@ -177,6 +179,8 @@ class WorkItemLowering(ScalarLowering):
                 return b.compare("eq", b.get(frame.packed), self.position.global_id[-1])
             case "note_packed":
                 b.set(frame.packed, self.position.global_id[-1])
+            case "defer":
+                frame.queue.add([*map(self.arithmetic.to_memory, args, (a.type for a in op.args))])
             case "prefetch":
                 prefetch_line(b, b.offset(args[0], args[1]))
             case "poll":

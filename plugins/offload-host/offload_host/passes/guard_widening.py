@@ -142,15 +142,19 @@ class _Widener(Rewriter):
         high: ir.Value = ir.Const(I64, FAR_FROM_WRAPPING)
         if self._kernel.grid.group is None:
             high = op("global_size", type=I64, info=self._axis)
+        limits: dict[ir.Value, ir.Value] = {}
         for index, limit in self._extremes():
-            first, extent = self._at_zero(index), self._at_zero(limit)
+            extent = self._at_zero(limit)
+            limits[index] = op("min", limits[index], extent) if index in limits else extent
+        is_within: ir.Value = ir.Const(BOOL, True)
+        for index, extent in limits.items():
+            first = self._at_zero(index)
             if self._slope(index):
-                low, high = (
-                    op("max", low, op("neg", first)),
-                    op("min", high, op("sub", extent, first)),
-                )
+                low = op("max", low, op("neg", first))
+                high = op("min", high, op("sub", extent, first))
             else:
                 unsigned = (self.builder.cast(value, U64) for value in (first, extent))
-                high = op("select", op("lt", *unsigned, type=BOOL), high, zero)
+                is_within = op("and", is_within, op("lt", *unsigned, type=BOOL))
+        high = op("select", is_within, high, zero)  # last, so that the rest serves all rows
         position = op("sub", op("global_id", type=I64, info=self._axis), low)
         self.builder.emit("require_below", [position, op("max", op("sub", high, low), zero)])

@@ -95,7 +95,7 @@ def _is_always_there(kernel: ir.Kernel, at: ir.Address) -> bool:
 
 
 def _spares(kernel: ir.Kernel, clobber: ir.Op, load: ir.Op) -> bool:
-    if clobber.name == "invoke":  # of the arena, which writes to no argument
+    if clobber.name in ("invoke", "defer"):  # the arena and the queue lie in no argument
         return True
     if clobber.name not in ("store", "atomic") or clobber.access.ordered:
         return False

@@ -10,8 +10,8 @@ A counted loop is strip-mined, so that its rounds stay free of calls and LLVM ca
                                      again(%to)
 
 One that takes a light step along an array ends about as soon as a call of NumPy on it would, so it
-polls once, ahead. Any other polls in each round. One that is sure to be brief counts as part of
-what is around it.
+polls once, ahead, as does one of few rounds. Any other polls in each round. One that is sure to be
+brief counts as part of what is around it.
 """
 
 import itertools
@@ -28,6 +28,7 @@ from offload_host.plan.variant import Schedule
 
 _LIGHT, _HEAVY, _BRIEF, _STRIP = 1 << 7, 1 << 10, 1 << 14, 1 << 22
 """Amounts of work, in the units of the table of operations."""
+_FEW_ROUNDS = 1 << 12
 _ROUNDS_IN_LIBRARY = 2
 """Its loops are for rare arguments, and take a few dozen rounds at most."""
 
@@ -95,7 +96,7 @@ class _Poller(Rewriter):
     def loop(self, loop: ir.Loop, inits: Sequence[ir.Value]) -> None:
         if (cost := self._long.get(loop)) is None:
             super().loop(loop, inits)
-        elif isinstance(loop, ir.For) and cost <= _LIGHT and self._steps_along_an_array(loop):
+        elif isinstance(loop, ir.For) and self._ends_soon(loop, cost):
             op, (start, stop) = self.builder.op, self.all([loop.start, loop.stop])
             length = self.builder.cast(op("sub", op("max", start, stop), start), I64)
             self.builder.emit("poll", [op("mul", length, ir.Const(I64, cost))])
@@ -112,13 +113,17 @@ class _Poller(Rewriter):
                 if self.builder.reachable and loop.nexts is not None:
                     copy.nexts = self.all(loop.nexts)
 
-    def _steps_along_an_array(self, loop: ir.For) -> bool:
-        """In every round, and in bounds."""
+    def _ends_soon(self, loop: ir.For, cost: int) -> bool:
         lanes, ends = self._lanes, (loop.start, loop.stop)
         if loop.step != 1 or any(inner in self._long for inner in ir.loops(loop.body)):
             return False
         if lanes is not None and not all(map(lanes.is_uniform, ends)):
             return False
+        is_one_strip = self._ranges.most_rounds(loop) <= min(_STRIP // cost, _FEW_ROUNDS)
+        return is_one_strip or (cost <= _LIGHT and self._steps_along_an_array(loop))
+
+    def _steps_along_an_array(self, loop: ir.For) -> bool:
+        """In every round, and in bounds."""
         for op in itertools.takewhile(lambda s: isinstance(s, ir.Op), loop.round):
             if isinstance(op, ir.Op) and op.name in ir.ACCESSES:
                 at = ir.Address.of(op)

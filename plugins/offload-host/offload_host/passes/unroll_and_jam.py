@@ -5,8 +5,9 @@
                                               total0 += a[row, k] * shared
                                               total1 += a[row + 1, k] * shared
 
-That saves loads, and gives the CPU independent chains. The result is a speculative version: it
-requires the rows to agree on each branch.
+That saves loads, and gives the CPU independent chains. So it does in a stencil, whose rows read
+each other's neighbours. The result is a speculative version: it requires the rows to agree on each
+branch.
 """
 
 from collections.abc import Sequence
@@ -57,6 +58,8 @@ class _Jammer(Rewriter):
 
     def _copy(self, op: ir.Op, row: int) -> Sequence[ir.Value]:
         builder, args = self.builder, [self._in_row(arg, row) for arg in op.args]
+        if op.name in ("add", "sub") and (shifted := self._shifted(op, args)) is not None:
+            return [shifted]
         if op.name in ir.PURE:
             result = builder.op(op.name, *args, type=op.result.type, info=op.info)
             is_position = op.name in ir.POSITIONS
@@ -67,6 +70,22 @@ class _Jammer(Rewriter):
         if op.name in ("save", "restore") and row:
             args.append(ir.Const(I64, row * self._row_length))
         return builder.emit(op.name, args, [result.type for result in op.results], op.info)
+
+    def _shifted(self, op: ir.Op, args: Sequence[ir.Value]) -> ir.Value | None:
+        """A position plus one constant, so that `(y + 1) + 1` is seen to be `y + 2`."""
+        match args:
+            case [ir.Const() as term, value] if op.name == "add":
+                shift = term.value
+            case [value, ir.Const() as term]:
+                shift = term.value if op.name == "add" else -term.value
+            case _:
+                return None
+        match value.source:
+            case ir.Op(name="add", args=[root, ir.Const() as earlier]):
+                value, shift = root, shift + earlier.value
+        if value.source is None or value.source.name not in ir.POSITIONS:
+            return None
+        return self.builder.op("add", value, self.builder.const(I64, shift))
 
     def jump(self, jump: ir.Jump) -> None:
         builder, when = self.builder, jump.when and self.value(jump.when)

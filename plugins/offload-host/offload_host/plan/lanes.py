@@ -12,6 +12,7 @@ from offload_compiler.analysis.axes import dense_axis
 from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
 from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.uses import names_in
 from offload_host.plan.restarts import before_effects, is_speculative
 
 FAR_FROM_WRAPPING = 1 << 62
@@ -20,6 +21,8 @@ _ONE_ELEMENT = ("load", "store", "atomic")
 
 @per_kernel
 def lanes_of(kernel: ir.Kernel) -> "Lanes":
+    if "round_lane" in names_in(kernel.function):
+        return _LanesOfRounds(kernel, speculates=False)
     return speculating(kernel) if is_speculative(kernel) else Lanes(kernel, speculates=False)
 
 
@@ -59,17 +62,21 @@ class Lanes(Divergence):
 
     def is_dense(self, op: ir.Op) -> bool:
         """Whether the lanes take one element, or a run of them, also through a view's offset."""
+        runs = () if op.args[0].type is ir.types.PRIVATE else (op.element.size, -op.element.size)
+        return self.pitch(op) in (0, *runs)
+
+    def pitch(self, op: ir.Op) -> Stride:
+        """The bytes from each lane's element to the next one's."""
         at = ir.Address.of(op)
         step = self.stride(at.offset)
         for index, size in zip(at.indices, at.strides, strict=True):
             stride = self.stride(index)
             if step is VARYING or stride is VARYING or not self.is_uniform(size):
-                return False
+                return VARYING
             if stride and not isinstance(size, ir.Const):
-                return False
+                return VARYING
             step += stride * size.value if isinstance(size, ir.Const) else 0
-        runs = () if at.base.type is ir.types.PRIVATE else (op.element.size, -op.element.size)
-        return self.is_uniform(at.base) and step in (0, *runs)
+        return step if self.is_uniform(at.base) else VARYING
 
     def ends_together(self, loop: ir.For) -> bool:
         """Also where the ends move together from lane to lane, as in `range(i - r, i + r)`."""
@@ -116,6 +123,15 @@ class Lanes(Divergence):
             return VARYING
         self.guesses[op] = position
         return strides[position] if op.name in ("min", "max", "mod") else 0
+
+
+class _LanesOfRounds(Lanes):
+    """In scalar code, where the lanes are rounds of one work-item's loop."""
+
+    def _stride_of(self, op: ir.Op) -> Stride:
+        if op.name == "round_lane":
+            return 1
+        return 0 if all(map(self.is_uniform, op.args)) else super()._stride_of(op)
 
 
 def _is_short(divisor: ir.Value) -> bool:

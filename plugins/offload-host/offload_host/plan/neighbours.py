@@ -10,6 +10,9 @@ from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.ir.types import PRIVATE
 from offload_host.plan.lanes import Lanes
 
+MOST_INTERLEAVED = 4
+"""The shuffles of a dense block grow with the square of a row's length."""
+
 
 class Member(NamedTuple):
     op: ir.Op

@@ -51,7 +51,7 @@ def grain(kernel: ir.Kernel, work: Profile, schedule: Schedule) -> int:
     if work.has_loops or "external" in names_in(kernel.function):
         return 1
     lanes = schedule.lanes
-    registers = max(lanes * work.usual_type.bits // schedule.level.vector_bits, 1)
+    registers = max(lanes * work.usual_bits // schedule.level.vector_bits, 1)
     whole = registers * (2 + work.arithmetic + 2 * work.runs)
     per_vector = whole + lanes * (work.gathers + 20 * work.by_lane)
     vectors = (math.prod(kernel.grid.group) or _USUAL_GROUP) // lanes if kernel.grid.group else 1

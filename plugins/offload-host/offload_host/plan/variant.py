@@ -1,6 +1,6 @@
 """The plan of a kernel's code: all that emission needs, as plain values."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from offload_compiler import ir
 from offload_host import cpu
@@ -18,6 +18,8 @@ class Schedule(NamedTuple):
     """False where vectors are wanted everywhere, even in phases and loops that they suit ill."""
     axes: tuple[int, ...] = ()
     """The launch's axes from the outermost to the lanes' own, if not as they are given."""
+    along: int = 0
+    """In scalar code: the registers in a vector of an inner loop's rounds. 0 leaves it to LLVM."""
     rows: int = 0
     """How many run at once, where they share loads. 0 for as many as keep the CPU busy."""
     panel: int = 0
@@ -30,16 +32,27 @@ class Schedule(NamedTuple):
     """Whether a search tests blocks of rounds, with vectors along its loop."""
     looks_ahead: bool = False
     """Whether later work-items' gathers are prefetched."""
-    ends_in_scalar: bool = False
-    """Whether the last, partial vector of a row goes lane by lane."""
+    refills: bool = False
+    """Whether the last lanes in an uneven loop wait for others, to go on in a full vector."""
+    compacts: bool = False
+    """Whether those that take a costly branch do."""
+    ends: Literal["", "overlapping", "masked", "scalar"] = ""
+    """The last vector of a row may move back to be full, keep the speculative version under a
+    mask, or go lane by lane. Otherwise it runs the general version."""
 
     def __str__(self) -> str:
         words = [f"{self.lanes} lanes" if self.lanes > 1 else "scalar"]
         words += [f"axes {self.axes}"] * bool(self.axes)
+        words += [f"{self.along} along loops"] * (self.along > 0 and self.lanes == 1)
         words += [f"{self.rows} rows"] * (self.rows > 1)
         words += [f"panels of {self.panel}"] * bool(self.panel)
-        flags = ("packs", "combines", "skips", "looks_ahead", "ends_in_scalar")
+        words += [f"{self.ends} ends"] * (bool(self.ends) and self.lanes > 1)
+        flags = ("packs", "combines", "skips", "looks_ahead", "refills", "compacts")
         return ", ".join([*words, *(f.replace("_", " ") for f in flags if getattr(self, f))])
+
+    def for_one_lane(self) -> "Schedule":
+        """Of scalar code within it. Among other lanes, its private arrays are not dense."""
+        return self._replace(lanes=1, along=self.along * (self.lanes == 1))
 
     def is_always_full(self, kernel: ir.Kernel) -> bool:
         """Whether every vector is sure to have a work-item in each lane."""
@@ -61,8 +74,14 @@ class Phase(NamedTuple):
     jammed: ir.Kernel | None = None
     rows: int = 1
     """How many the jammed version runs at once."""
+    overlaps: bool = False
+    """Whether a row's last vector moves back until it is full, if no arrays overlap."""
     scalar_speculative: ir.Kernel | None = None
     """Tried for each work-item, where the general version is scalar code."""
+    masked: ir.Kernel | None = None
+    """The speculative version, for a vector that the row does not fill."""
+    resumed: ir.Kernel | None = None
+    """Goes on with the work-items that the other versions defer."""
     is_lane_by_lane: bool = False
     """Whether the general version is scalar code, run for each lane of the vector in turn."""
     is_for_leader: bool = False

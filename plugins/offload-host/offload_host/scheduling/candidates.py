@@ -8,8 +8,10 @@ from offload_compiler.passes.renumber_axes import renumbered
 from offload_host.passes.combined_updates import combinable
 from offload_host.passes.idle_rounds import searches
 from offload_host.passes.lookahead import Foresight
+from offload_host.plan.deferral import costly_branch, uneven_loop
 from offload_host.plan.profile import profile
-from offload_host.plan.rows import carried_beside_shared_loads
+from offload_host.plan.rounds import vector_loops
+from offload_host.plan.rows import carried_beside_shared_loads, reads_neighbouring_rows
 from offload_host.plan.variant import Schedule
 from offload_host.scheduling.choice import WIDTHS, most_lanes, prices_of_widths, schedule_for
 
@@ -17,6 +19,7 @@ _PANEL = 64
 _TOO_DEAR = 6
 """A launch that tries a schedule priced at so many times the first would be felt."""
 _SCALAR_ROWS = 4
+_STENCIL_ROWS = (4, 2)
 
 
 def candidates(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
@@ -33,21 +36,36 @@ def candidates(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
 def _transformed(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:
     """Those with a transformation that pays for some data, and costs for other."""
     level, work, scalar = first.level, profile(kernel), first._replace(lanes=1)
-    register = level.vector_bits // max(work.usual_type.bits, 16)
+    register = level.vector_bits // max(work.usual_bits, 16)
     if bits := carried_beside_shared_loads(kernel):
         yield from _blocked(kernel, first, bits)
     elif kernel.grid.rank > 1 and work.gathers and not kernel.grid.group:
         yield first._replace(panel=max(_PANEL, first.lanes))
+    elif reads_neighbouring_rows(kernel):
+        yield from (first._replace(lanes=register, rows=rows) for rows in _STENCIL_ROWS)
+    yield from _deferring(kernel, first, register)
+    if vector_loops(kernel):
+        yield from (scalar._replace(along=registers) for registers in (1, 2))
     if searches(kernel):
         yield scalar._replace(skips=True)
     if combinable(kernel):
         yield first._replace(lanes=max(register, level.vector_bits // 32), combines=True)
     if Foresight(kernel).gathers:
         yield scalar._replace(looks_ahead=True)
-    if kernel.grid.rank > 1 and work.gathers and first.lanes > 1 and not work.has_loops:
-        yield first._replace(
-            lanes=min(max(first.lanes, 16), level.vector_bits // 16), ends_in_scalar=True
-        )
+    if kernel.grid.rank > 1 and first.lanes > 1 and not (first.ends or kernel.grid.group):
+        yield first._replace(ends="masked")
+        if work.gathers and not (work.has_loops or level.has_masks):
+            lanes = min(max(first.lanes, 16), level.vector_bits // 16)
+            yield first._replace(lanes=lanes, ends="scalar")
+
+
+def _deferring(kernel: ir.Kernel, first: Schedule, register: int) -> Iterator[Schedule]:
+    """Their vectors stay full, so they may be wide enough to hide a chain."""
+    wide = first._replace(lanes=min(4 * register, WIDTHS[-1]), is_chosen=False)
+    if uneven_loop(kernel):
+        yield from (wide._replace(lanes=n, refills=True) for n in (wide.lanes // 2, wide.lanes))
+    if costly_branch(kernel):
+        yield wide._replace(compacts=True)
 
 
 def _blocked(kernel: ir.Kernel, first: Schedule, bits: int) -> Iterator[Schedule]:
@@ -70,5 +88,7 @@ def _resized(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:
     # Scalar code comes early, since data that no price foresees most often favours it.
     for lanes in sorted(cheapest, key=lambda lanes: lanes > 1):
         yield first._replace(lanes=lanes)
+    if first.lanes == 1 and vector_loops(kernel):
+        yield first._replace(along=0)
     if first.lanes > 1 and profile(kernel).jagged_depth:
         yield first._replace(is_chosen=False)

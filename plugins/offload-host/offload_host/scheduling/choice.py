@@ -1,5 +1,7 @@
 """The schedule that a kernel starts with."""
 
+import math
+
 from offload_compiler import ir
 from offload_compiler.analysis.axes import orders_of_axes
 from offload_compiler.analysis.uses import names_in
@@ -8,6 +10,7 @@ from offload_host import cpu
 from offload_host.options import Options
 from offload_host.plan.jagged import lanes_for_stretches, weigh_stretches
 from offload_host.plan.profile import profile
+from offload_host.plan.repeats import may_repeat
 from offload_host.plan.strategy import is_jagged_nest, needs_lanes
 from offload_host.plan.variant import Schedule
 from offload_host.scheduling.prices import price
@@ -16,8 +19,8 @@ from offload_host.scheduling.workload import workload
 WIDTHS = (1, 4, 8, 16, 32, 64)
 _USUAL_ROW = 16
 """Of a group whose size comes with the launch."""
-_NEAR_ENOUGH = 1.02
-"""Of widths that cost about the same, the narrowest compiles soonest and idles least."""
+_WORTH_DOUBLING = 1.06
+"""What a vector of twice the registers must gain: it compiles more slowly, and idles more."""
 
 
 def schedules_for(kernel: ir.Kernel, options: Options) -> list[Schedule]:
@@ -32,9 +35,10 @@ def schedule_for(
     kernel: ir.Kernel, level: cpu.Level, axes: tuple[int, ...], lanes: int | None = None
 ) -> Schedule:
     kernel = renumbered(kernel, axes)
-    mask_bits = 1 if level.has_masks else max(profile(kernel).usual_type.bits, 32)
+    mask_bits = 1 if level.has_masks else max(profile(kernel).usual_bits, 32)
     width = min(lanes or _cheapest_width(kernel, level), most_lanes(kernel))
-    return Schedule(level, width, mask_bits, lanes is None, axes)
+    ends = "overlapping" if may_repeat(kernel) else ""
+    return Schedule(level, width, mask_bits, lanes is None, axes, along=1, ends=ends)
 
 
 def most_lanes(kernel: ir.Kernel) -> int:
@@ -62,4 +66,10 @@ def _cheapest_width(kernel: ir.Kernel, level: cpu.Level) -> int:
     if is_jagged_nest(kernel):  # with barriers, only the phases that are so do without vectors
         return 1 if ir.COLLECTIVES.isdisjoint(names) else level.vector_bits // 32
     prices = prices_of_widths(kernel, level)
-    return min(n for n, each in prices.items() if each <= _NEAR_ENOUGH * min(prices.values()))
+    return first_width(prices, level.vector_bits // profile(kernel).usual_bits)
+
+
+def first_width(prices: dict[int, float], register: int) -> int:
+    """Timing widens it later, if the kernel runs for long enough to repay that."""
+    doublings = {lanes: math.log2(max(lanes / register, 1)) for lanes in prices}
+    return min(prices, key=lambda lanes: prices[lanes] * _WORTH_DOUBLING ** doublings[lanes])
