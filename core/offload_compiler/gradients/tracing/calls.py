@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import math
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -20,7 +21,7 @@ from offload_compiler.api.callables import is_for_cpu
 from offload_compiler.api.custom_rules import CustomVjp, stop_gradient
 from offload_compiler.api.helpers import Helper, body_for
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.gradients.levels import current
+from offload_compiler.gradients.levels import PLAIN, current
 from offload_compiler.gradients.primitives import NoRule
 from offload_compiler.gradients.rules import find
 from offload_compiler.gradients.tracing import launches
@@ -83,7 +84,8 @@ def way_for(*kinds: type) -> Callable[[Way], Way]:
 
 @tool
 def callee(site: Site, function: Any) -> Any:
-    if current() is None:
+    is_over = type(function) is types.MethodType and type(function.__self__) is Kernel
+    if is_over or current() is None:
         return function
     if (known := _STAND_INS.get(id(function))) is not None:
         return function if known[1] is None else types.MethodType(known[1], site)
@@ -135,8 +137,6 @@ def _of_function(site: Site, function: Any) -> Any:
 @way_for(types.MethodType)
 def _of_method(site: Site, method: Any) -> Any:
     owner, function = method.__self__, method.__func__
-    if isinstance(owner, Kernel):
-        return method
     if isinstance(owner, Graph) and function is Graph.launch:
         return functools.partial(launches.launch_graph, site, owner)
     if is_traceable(function) or type(function) is not types.FunctionType:
@@ -186,9 +186,14 @@ def as_plain(value: Any) -> Any:
 
 
 def call_by_rule(site: Site, function: Any, handler: Any, /, *args: Any, **kwargs: Any) -> Any:
-    takes_anything = type(function) is CustomVjp or function is stop_gradient
-    takes_anything |= str(getattr(function, "__module__", "")).startswith(_FOLLOWED[0])
     owner = getattr(function, "__self__", None)
+    is_of_numbers = owner is math or type(function) is np.ufunc
+    if is_of_numbers and not kwargs and SCALARS.issuperset(map(type, args)):
+        if not any(map((current() or PLAIN).is_active, args)):
+            return function(*args)
+        return by_rule(site, function, handler, args, kwargs)
+    takes_anything = function is stop_gradient or type(function) is CustomVjp
+    takes_anything |= str(getattr(function, "__module__", "")).startswith(_FOLLOWED[0])
     others = (owner,) if type(owner) is np.ndarray else ()
     if not (takes_anything or are_plain((*args, *kwargs.values(), *others))):
         args = tuple(map(as_plain, args))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from offload.errors import CompileError, GradientError
+from offload_compiler.gradients.tracing.following import untraced
 from offload_compiler.jit import flow, kernels
 from offload_compiler.jit.inputs import Run, Values
 from offload_compiler.jit.nests import Nest
@@ -44,7 +45,7 @@ class Chunks:
         ):
             return
         self._rounds = kernels.extents_of(
-            outline, Nest([loop], [], {}, flow.NO_NAMES, False, False)
+            untraced(outline), Nest([loop], [], {}, flow.NO_NAMES, False, False)
         )
         self._constants = {k: v for k, v in outline.constants.items() if k in self._carried}
         self._names = (*outline.inputs, *self._constants)

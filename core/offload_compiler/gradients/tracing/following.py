@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from offload.errors import CompileError
 from offload_compiler.gradients.tracing.rewriting import TOOL, Rewriter
+from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.placing import Same
 from offload_compiler.jit.program import definition_with
 from offload_compiler.jit.surroundings import Surroundings
@@ -43,6 +44,11 @@ class Traced(Surroundings):
         first = next(iter(self.parameters), None)
         rewriter = Rewriter(lambda node: self.name_of_site(node, names), first)
         return rewriter.rewritten(definition), names
+
+
+def untraced(outline: Outline) -> Outline:
+    """For what only computes its extents."""
+    return outline._replace(around=Surroundings(outline.around.function, outline.around.dialect))
 
 
 def template_of(code: types.CodeType, namespace: Same, known: Mapping[str, Any]) -> Any:

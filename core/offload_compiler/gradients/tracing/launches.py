@@ -37,10 +37,11 @@ _OF_A_GRAPH = (
 )
 
 
-def captured(level: Differentiating, kernel: Any, args: Iterable[Any]) -> list[Any]:
+def captured(level: Differentiating, kernel: Any, args: Sequence[Any]) -> list[Any]:
     """The active values that a kernel, or a function among its arguments, takes as constants."""
     scope, found = here.scope, list[Any]()
-    for holder in (kernel, *_functions_in(args)):
+    are_data = _HOLD_NO_FUNCTION.issuperset(map(type, args))
+    for holder in (kernel,) if are_data else (kernel, *_functions_in(args)):
         if (reach := scope.captures.get(id(holder))) is None or not reach.holds():
             if len(scope.captures) >= _MOST_REMEMBERED:
                 scope.captures.clear()

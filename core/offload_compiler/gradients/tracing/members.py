@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
+from offload_compiler.gradients.differentiating import target_of
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.rules import find
 from offload_compiler.gradients.tracing.calls import (
@@ -25,10 +26,11 @@ from offload_compiler.gradients.tracing.calls import (
     stands_in_for,
 )
 from offload_compiler.gradients.tracing.devices import as_resident
-from offload_compiler.gradients.tracing.following import tool
+from offload_compiler.gradients.tracing.following import TOOLS, tool
 from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
 from offload_compiler.gradients.tracing.places import Items
 from offload_compiler.gradients.tracing.reach import behind_proxy
+from offload_compiler.gradients.tracing.rewriting import TOOL
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
 from offload_compiler.jit.syntax import FACTS_OF_ARRAYS
@@ -36,6 +38,7 @@ from offload_compiler.jit.syntax import FACTS_OF_ARRAYS
 _GET_ITEM, _SET_ITEM, _GET, _SET = map(find, (operator.getitem, operator.setitem, getattr, setattr))
 _BASIC = frozenset([slice, int, type(None), type(...)])
 _NUMERIC = SCALARS | {np.ndarray, Array, np.void}
+_REALS = frozenset([int, float, np.float32, np.float64])
 _COMPUTED = frozenset(["real", "imag", "T", "mT", "flat"])
 _RAW = frozenset(["data", "ctypes", "__array_interface__", "__cuda_array_interface__", "handle"])
 _ONLY_BIND = (
@@ -58,14 +61,16 @@ def _is_indexable(holder: Any) -> bool:
 @stands_in_for(operator.getitem)
 def item(site: Site, holder: Any, key: Any, /) -> Any:
     kind = type(holder)
-    if kind is tuple or kind is list or current() is None:
+    if kind is tuple or kind is list or (level := current()) is None:
         return holder[key]
-    if (kind is np.ndarray or kind is Array) and _is_basic(key):
+    if kind is np.ndarray and _is_basic(key):
         view = holder[key]
-        if kind is Array and here.scope.keeps_arrays:
-            return view if key is ... else as_resident(site, None, view)
-        if type(view) is kind or holder.dtype.kind in "iubO":
+        if type(view) is kind or holder.dtype.kind in "iubO" or not level.is_active(holder):
             return view
+        return level.get_item(holder, key, site)
+    if kind is Array and _is_basic(key):
+        view = holder[key]
+        return as_resident(site, None, view) if here.scope.keeps_arrays and key is not ... else view
     if kind is np.void and type(key) is int and holder.dtype.names:
         key = holder.dtype.names[key]
     if _is_indexable(holder := as_plain(holder) if isinstance(holder, np.ndarray) else holder):
@@ -94,8 +99,10 @@ def looked_up(site: Site, key: Any, found: Any) -> Any:
 
 @stands_in_for(operator.setitem)
 def set_item(site: Site, holder: Any, key: Any, value: Any, /) -> None:
-    if type(holder) is dict or current() is None:
+    if type(holder) is dict or (level := current()) is None:
         holder[key] = value
+    elif _is_plain_store(holder, key, value):
+        level.set_item(holder, key, value, site)
     elif type(holder) is list:
         holder[key] = callee(site, list)(value) if type(key) is slice else value
     elif _is_indexable(holder := as_plain(holder) if isinstance(holder, np.ndarray) else holder):
@@ -107,6 +114,26 @@ def set_item(site: Site, holder: Any, key: Any, value: Any, /) -> None:
         method(key, value)
     else:
         holder[key] = value
+
+
+def _is_plain_store(holder: Any, key: Any, value: Any) -> bool:
+    is_real = type(value) in _REALS or (type(value) is np.ndarray and value.dtype.kind == "f")
+    return is_real and type(holder) is np.ndarray and holder.dtype.kind == "f" and _is_basic(key)
+
+
+@tool
+def assign_item(site: Site, value: Any, holder: Any, key: Any) -> None:
+    set_item(site, holder, key, value)
+
+
+@tool
+def add_to_item(site: Site, holder: Any, key: Any, value: Any, name: str) -> None:
+    """An element that is only added to need be neither read nor saved."""
+    if (level := current()) is not None and _is_plain_store(holder, key, value):
+        view = target_of(holder, key)[0]
+        level.add_into(view, value, 1 if name == "iadd" else -1, site)
+    else:
+        item_update(site, holder, key)(TOOLS[TOOL + name], value)
 
 
 @stands_in_for(operator.delitem)
@@ -153,10 +180,14 @@ def attribute(site: Site, holder: Any, name: str) -> Any:
         if name in _RAW:
             return run_opaque(site, getattr, (holder, name), {})
         return getattr(holder, name)
+    if (kind, name) in (plain := here.scope.plain_attributes):
+        return getattr(holder, name)
     if kind in weakref.ProxyTypes and (target := behind_proxy(holder)) is not None:
         return attribute(site, target, name)
     if isinstance(holder, type):
         return getattr(holder, name)
+    if _runs_no_python(kind, name):
+        plain.add((kind, name))
     try:
         if has_own(holder, "__getattribute__"):
             return special(site, holder, "__getattribute__")(name)  # type: ignore[misc]
@@ -165,6 +196,13 @@ def attribute(site: Site, holder: Any, name: str) -> Any:
         if (fallback := special(site, holder, "__getattr__")) is None:
             raise
     return fallback(name)
+
+
+def _runs_no_python(kind: type, name: str) -> bool:
+    member, read = type(_member_of(kind, name)), type(_member_of(kind, "__getattribute__"))
+    is_usual = read is types.WrapperDescriptorType and not hasattr(kind, "__getattr__")
+    only_binds = member in _ONLY_BIND or not hasattr(member, "__get__")
+    return is_usual and only_binds and kind is not super and kind not in weakref.ProxyTypes
 
 
 def plain_attribute(site: Site, holder: Any, name: str, /) -> Any:

@@ -67,10 +67,10 @@ class Reach:
 
     def holds(self) -> bool:
         """Whether the same roots would surely lead to the same values again."""
-        return self._is_fixed and all(
-            (holder.get(name, _MISSING) if name else _contents(holder)) is value
-            for holder, name, value in self._variables
-        )
+        for holder, name, value in self._variables:
+            if (holder.get(name, _MISSING) if name else _contents(holder)) is not value:
+                return False
+        return self._is_fixed
 
     def _leads_of(self, value: Any) -> Iterable[Any]:
         if type(value) in weakref.ProxyTypes:
@@ -118,7 +118,8 @@ class Reach:
         names, namespaces = _names_in(function.__code__), [function.__globals__]
         for namespace in namespaces:
             for name in namespace.keys() & names:
-                self._variables.append((namespace, name, value := namespace[name]))
+                if not isinstance(value := namespace[name], types.ModuleType):
+                    self._variables.append((namespace, name, value))
                 is_own = isinstance(value, types.ModuleType) and self._scope.owns(value.__name__)
                 if is_own and not any(vars(value) is each for each in namespaces):
                     namespaces.append(vars(value))

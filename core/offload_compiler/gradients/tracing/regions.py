@@ -16,6 +16,7 @@ from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.tracing import outputs
 from offload_compiler.gradients.tracing.chunks import Chunks
+from offload_compiler.gradients.tracing.following import untraced
 from offload_compiler.gradients.tracing.launches import captured
 from offload_compiler.gradients.tracing.places import Recording
 from offload_compiler.gradients.tracing.reach import NUMBERS, Reach
@@ -28,7 +29,7 @@ from offload_compiler.jit.launches import InOrderLaunch, ParallelLaunch
 from offload_compiler.jit.nests import Nest
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.regions import Region
-from offload_compiler.jit.shadows import arrays_in
+from offload_compiler.jit.shadows import PLAIN_CLASSES, arrays_in
 from offload_compiler.jit.syntax import walk
 from offload_compiler.stdlib.recorded_results import NOT_A_NUMBER, put_real, put_reals
 from offload_compiler.stdlib.results import HEADER, SLOT
@@ -64,8 +65,9 @@ class _Launcher:
 
 
 def _device_for(place: Place, values: Values, *, is_in_order: bool) -> Any:
-    if (array := next(arrays_in(values), None)) is not None:
-        return array.device
+    if not PLAIN_CLASSES.issuperset(map(type, values)):
+        for array in arrays_in(values):
+            return array.device
     return find_device("host") if is_in_order else place.device
 
 
@@ -88,7 +90,7 @@ class _Parallel:
         own = outputs.with_reals(outline, put_real) if self._has_reals else outline
         self._launch = launch = ParallelLaunch(own, nest, given, options)
         self.nest, self.failures, self.description = nest, launch.failures, launch.description
-        self.ranges = kernels.extents_of(outline, nest) if self._has_reals else launch.ranges
+        self.ranges = kernels.extents_of(untraced(outline), nest)
         self._slots = {name: slot for slot, name in enumerate(outline.outputs, start=1)}
 
     def __call__(self, place: Recording, values: Values, ranges: Any, shape: Any) -> list[Any]:
@@ -103,7 +105,8 @@ class _Parallel:
                 each[...] = copy
 
         launcher: Any = _Launcher(launch)
-        launcher.widest_float = np.float32 if "float64" in device.info["lacks"] else np.float64
+        if self.nest.reductions and "float64" in device.info["lacks"]:
+            launcher.widest_float = np.float32
         reals = [np.zeros(HEADER + SLOT * len(self._slots))] if self._has_reals else []
         taken = self._launch(launcher, (*values, *reals), ranges, shape)
         if self._has_reals and not taken[0]:

@@ -15,6 +15,7 @@ from offload_compiler.jit.syntax import (
     PREFIX,
     clone,
     expression,
+    find,
     literal,
     replaced,
     root_of,
@@ -258,6 +259,10 @@ class Rewriter(ast.NodeTransformer):
         is_spelled_out = isinstance(node.value, ast.Tuple) and not any(
             type(part) is tuple for pattern in patterns for part in pattern or ()
         )
+        match node.targets:
+            case [ast.Subscript() as target]:
+                parts = self.visit(node.value), self.visit(target.value), self._key(target.slice)
+                return statements("X", node, X=self._tool("assign_item", node, *parts))
         if is_spelled_out or not any(patterns):
             return self.generic_visit(node)
         if not node.targets[1:]:
@@ -279,6 +284,12 @@ class Rewriter(ast.NodeTransformer):
             value = self._tool(name, node, old, self.visit(node.value))
             return ast.copy_location(ast.Assign([target], value), node)
         holder = self.visit(target.value)
+        is_sum = name in ("iadd", "isub") and not find(
+            ast.Call | ast.Yield | ast.Await, [node.value]
+        )
+        if is_sum and isinstance(target, ast.Subscript):  # the value can then be computed first
+            parts = holder, self._key(target.slice), self.visit(node.value), name
+            return statements("X", node, X=self._tool("add_to_item", node, *parts))
         if isinstance(target, ast.Subscript):
             update = self._tool("item_update", node, holder, self._key(target.slice))
         else:

@@ -30,6 +30,7 @@ class Scope:
         self.pending: list[Any] = []
         """The watches of calls that other threads are still working on."""
         self.callees: dict[Any, Any] = {}
+        self.plain_attributes: set[tuple[type, str]] = set()
         self.captures: dict[Any, Any] = {}
         self.graphs: dict[Any, list[Any]] = {}
 
