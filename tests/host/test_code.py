@@ -93,3 +93,17 @@ def test_work_items_run_on_several_threads_without_the_gil():
     arrived, flags[1] = flags[0], 1
     launch.join()
     assert arrived == 3 == int(os.environ["OFFLOAD_THREADS"])
+
+
+def test_a_value_that_some_lanes_load_is_not_lost_to_their_store():
+    @ol.kernel
+    def take(a, wanted, out):
+        i = ol.global_id()
+        value = out[i]
+        if wanted[i] % 2:
+            value, a[i] = a[i], 0.0
+        out[i] = value
+
+    a, out = np.ones(64), np.full(64, 5.0)
+    take.over(64, on="host")(a, np.arange(64), out)
+    assert out.tolist() == [5, 1] * 32

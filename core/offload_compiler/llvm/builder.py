@@ -370,7 +370,9 @@ class Builder:
         """A gather if `pointer` is a vector. Other lanes are zero."""
         name = "gather" if pointer.type.lanes else "load"
         symbol = f"llvm.masked.{name}.{type.suffix}.{pointer.type.suffix}"
-        return self.call(symbol, type, [pointer, constant(I32, 1), mask, constant(type, 0)])
+        loaded = self.call(symbol, type, [pointer, constant(I32, 1), mask, constant(type, 0)])
+        # LLVM 22 moves a masked load down to a select on its mask, even past a store to its place.
+        return loaded if pointer.type.lanes else self.freeze(loaded)
 
     def masked_store(self, value: Operand, pointer: Operand, mask: Operand) -> None:
         name = "scatter" if pointer.type.lanes else "store"
