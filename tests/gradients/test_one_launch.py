@@ -231,7 +231,7 @@ def derivative_inside(x, y, k, s):
 def linear_algebra(x, y, k, s):
     i = ol.global_id()
     off = x[k[i]] - x[k[i]] * (i % 2)
-    a = np.array([[x[i] + 2, off], [off, s]])
+    a = np.array([[x[i] + 2, off], [off, s + 3]])
     y[i] = np.linalg.eigvalsh(a)[0] * np.linalg.det(a) + np.linalg.solve(a, x[:2])[1]
 
 

@@ -19,7 +19,6 @@ from offload.launch.launcher import Launchable
 from offload.launch.signature import Signature
 from offload.launch.variant import Bounds, Specialisation, Variant
 from offload.runtime.device import Device
-from offload.runtime.selection import device as find_device
 from offload_compiler.api.captures import Captures
 from offload_compiler.api.definition import Definition
 from offload_compiler.api.extents import constants_in
@@ -127,7 +126,8 @@ class DerivedKernel(Launchable):
         return found.for_launch(grid, arguments)
 
     def _default_device(self) -> Device:
-        return find_device(self._origin.variant.device.term)
+        device: Device = self._origin.variant.device.public
+        return device
 
     def __repr__(self) -> str:
         return f"<Kernel {self.__name__}>"

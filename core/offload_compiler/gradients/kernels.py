@@ -14,11 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from offload.launch.launcher import Described, Launcher, described, leaves_of
+from offload.launch.launcher import Described, Launchable, Launcher, Route, described, leaves_of
 from offload.races.judge import Judge, own_their_memory
 from offload.races.placement import Footing
 from offload.runtime.array import Array
 from offload.runtime.executable import Executable
+from offload.runtime.grids import make_grid
+from offload.runtime.places import Shape
+from offload.runtime.queue import Lease
+from offload.runtime.state import placement_of
 from offload_compiler.api.captures import guards_hold
 from offload_compiler.api.extents import constants_in
 from offload_compiler.api.kernel import Kernel, definition_of
@@ -159,16 +163,16 @@ class LaunchDerivative:
     def _extents(self) -> tuple[int, ...]:
         return self._launch.grid.shape if self._origin and self._setting.is_serial else ()
 
-    @functools.cached_property
-    def _place(self) -> Any:
-        """On the host each launch ends before the call does, since its arrays are NumPy's views."""
-        device = self._launch.variant.device
-        return device.term if device.plugin.name == "host" else self._launch.on or device.term
+    def _launcher(self, kernel: Launchable, shape: Shape, group: Shape | None) -> Launcher:
+        """On the host a launch ends before the call does, since its arrays are NumPy's views."""
+        device, on = self._launch.variant.device, self._launch.on
+        if isinstance(on, Lease) and device.plugin.name != "host":
+            return Launcher(Route(kernel, make_grid(shape, group), placement_of(on)), on)
+        return kernel.over(shape, group=group, on=device.public)
 
     @functools.cached_property
     def _original(self) -> Launcher:
-        kernel, (shape, group, _), *_ = self._launch
-        return kernel.over(shape, group=group, on=self._place)
+        return self._launcher(self._launch.kernel, *self._launch.grid[:2])
 
     @functools.cached_property
     def _primal(self) -> Launcher:
@@ -194,7 +198,7 @@ class LaunchDerivative:
             shape, group = (1,), None
         elif halo and 0 not in shape:
             shape, group = tuple(map(sum, zip(shape, halo, strict=True))), None
-        return self._origin.derived(derivation).over(shape, group=group, on=self._place)
+        return self._launcher(self._origin.derived(derivation), shape, group)
 
 
 def _hull(first: range, second: range) -> range:

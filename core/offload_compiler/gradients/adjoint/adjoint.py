@@ -41,7 +41,7 @@ def adjoint_of(
     problem: Problem, memory: Memory, params: list[ir.Value], cells: Mapping[ir.Value, Cells]
 ) -> Adjoint:
     """What it reads decides which writes are replayed, and these may read more."""
-    dependences, needed = Dependences(problem.body, memory), set[ir.Op]()
+    dependences, needed = Dependences(problem.body, memory), set(problem.shadows.loads)
     while True:
         reversal = Reversal(problem, replay := Replay(problem.body, memory, needed))
         for scalar, cotangent in reversal.of_parameters.items():
@@ -83,7 +83,6 @@ def _agree_on_steering(body: Body) -> None:
         for source, target in (*pairs, *transfers(step)):
             followers.setdefault(source, []).append(target)
     kept = [op.result for op in operations(body.steps) if op.name == "load" and op.access.region]
-    kept += [v for s in walk(body.steps) if isinstance(s, Branch) for v in s.results]
     _vote(body, set(reachable(kept, lambda value: followers.get(value, ()))), TreeBuilder())
 
 

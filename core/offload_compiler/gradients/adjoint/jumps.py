@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.gradients.adjoint.tree import Body, Branch, Repeat, results
+from offload_compiler.gradients.adjoint.tree import Body, Branch, Repeat, operations, results
+from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.rewrite import Rewriter
 
 
@@ -50,8 +51,14 @@ class _Writer(Rewriter):
     def _repeat(self, loop: Repeat) -> None:
         builder, start, inits = self.builder, self.value(loop.start), self.all(loop.inits)
         with builder.block() as done:
-            if loop.stop is None:
-                with builder.loop([*inits, start]) as plain:
+            if loop.stop is None or any(op.name in ir.COLLECTIVES for op in operations([loop])):
+                with builder.loop([*inits, start]) as plain:  # no counted loop holds a barrier
+                    if loop.stop is not None:
+                        test = "ge" if loop.step > 0 else "le"
+                        is_done = builder.op(
+                            test, plain.params[-1], self.value(loop.stop), type=BOOL
+                        )
+                        builder.jump(done, plain.params, is_done)
                     plain.nexts = self._round(loop, plain.params, done)
             else:
                 with builder.counted(start, self.value(loop.stop), loop.step, inits) as counted:

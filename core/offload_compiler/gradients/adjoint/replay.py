@@ -66,7 +66,7 @@ class Replay:
     def may_change(self, step: Step, load: ir.Op) -> bool:
         """Whether the step may change what the load would give."""
         place = self.memory.of(load)
-        return any(
+        return place in self._last_write and any(
             self.memory.of(op) is place
             if op in self.writes
             else op.name in ir.COLLECTIVES and place in self._outside

@@ -105,9 +105,8 @@ class SplitScope(Scope):
         if step.name != "load":
             return step.name == "locate" or (step.name in ir.PURE and step.name != "storage")
         replay = self._replay
-        if replay.is_final(step):
-            return True
+        if replay.memory.of(step) in replay.cached:
+            return replay.is_final(step)
         place = self._places[whole]
         between = self.body.steps[min(place, self.done) : max(place, self.done)]
-        is_cached = replay.memory.of(step) in replay.cached
-        return not (is_cached or any(replay.may_change(each, step) for each in between))
+        return not any(replay.may_change(each, step) for each in between)

@@ -36,6 +36,8 @@ class Shadows:
         self._active, self._shadows, self._builder = active, dict(given), TreeBuilder()
         self.makers: set[ir.Op] = set()
         """The operations that make a shadow, which `clear` must follow."""
+        self.loads: set[ir.Op] = set()
+        """Those that read the pointer to one."""
         self._visit(body)
 
     def __getitem__(self, pointer: ir.Value) -> ir.Value:
@@ -87,8 +89,8 @@ class Shadows:
         builder.where = op.where
         made = builder.emit(op.name, args, [result.type for result in op.results], info)
         self._shadows.update(zip(op.results, made, strict=True))
-        if op.name in ("storage", "allocate") and made[0].source is not None:
-            self.makers.add(made[0].source)
+        if op.name != "store" and op.name != "select":
+            (self.loads if op.name == "load" else self.makers).add(builder.last)
 
 
 def clear(builder: TreeBuilder, pointer: ir.Value, rank: int) -> None:
