@@ -70,6 +70,7 @@ _VALUES = {
     "place": ("row[k]", "row[k]", "row[k + 1]", "later[k]", "row[n - k]", "row[2 * k % 50]"),
     "near": (
         *(f"a[i + {y}, j + {x}]" for y in range(3) for x in range(3)),
+        *("flat[2 * j + 1]", "flat[2 * j]", "flat[3 * j - 4]"),
         "b[i - 1, j]",
         "b[j, i]",
     ),
@@ -126,7 +127,7 @@ def _stencil(rng):
         "trios[i, j, 0], trios[i, j, 1], trios[i, j, 2] = total, trios[i, j, 2], j",
         "if total > 0:\n    out[i, j] = 5000 // (int({near}) + 99)",
     )
-    return f"total = {terms}\n{rng.choice(stores)}\n"
+    return f"flat = rows[0, 0, : n + 40]\ntotal = {terms}\n{rng.choice(stores)}\n"
 
 
 def source(rng, family):

@@ -133,6 +133,11 @@ class VectorLowering:
 
     def _require(self, condition: ir.Value) -> None:
         v = self.vectors
+        match condition.source:
+            case ir.Op(name="lt", args=[index, limit]) if index.type is ir.types.U64:
+                if (stride := v.lanes.stride(index)) and v.lanes.is_uniform(limit):
+                    v.restart_unless(v.ends_are_below(v.operand(index), stride, v.operand(limit)))
+                    return
         failed = self._b.invert(v.operand(condition))
         if not v.lanes.is_uniform(condition):
             failed = v.any(v.among_active(failed))

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.divergence import linear_stride
 from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.ir.types import BOOL, GLOBAL, I64, U64
@@ -20,7 +21,7 @@ from offload_host.plan.guards import tests_indices
 from offload_host.plan.lanes import FAR_FROM_WRAPPING, lanes_of
 from offload_host.plan.variant import Schedule
 
-_LEAST_CHECKS = 2
+_LEAST_CHECKS, _STEEPEST = 2, 16
 _VECTORS_WORTH_IT = 4
 """In a row of a group."""
 
@@ -93,7 +94,7 @@ class _Widener(Rewriter):
         return op in self._lanes.guesses and op.name not in ("eq", "ne")
 
     def _find_slope(self, value: ir.Value) -> int | None:
-        """1 for the position plus something fixed, 0 for what is fixed along a row."""
+        """k for k times the position plus something fixed, so 0 for what is fixed along a row."""
         if isinstance(value, ir.Const) or value in self._kernel.function.params:
             return 0
         if (op := value.source) is None or op.name not in ir.PURE or op.name == "lane_id":
@@ -103,8 +104,10 @@ class _Widener(Rewriter):
         slopes = [self._slope(arg) for arg in op.args]
         if all(slope == 0 for slope in slopes):
             return 0
-        is_shift = slopes == [1, 0] or (slopes == [0, 1] and op.name == "add")
-        return 1 if op.name in ("add", "sub") and is_shift else None
+        if None in slopes or op.name not in ("add", "sub", "mul"):
+            return None
+        slope = linear_stride(op, [each or 0 for each in slopes])
+        return slope if slope is not None and 0 < slope <= _STEEPEST else None
 
     def _compute_at_zero(self, value: ir.Value) -> ir.Value:
         if (op := value.source) is None:
@@ -149,9 +152,12 @@ class _Widener(Rewriter):
         is_within: ir.Value = ir.Const(BOOL, True)
         for index, extent in limits.items():
             first = self._at_zero(index)
-            if self._slope(index):
-                low = op("max", low, op("neg", first))
-                high = op("min", high, op("sub", extent, first))
+            if slope := self._slope(index):
+                step, room = ir.Const(I64, slope), op("sub", extent, first)
+                low = op("max", low, op("neg", op("floordiv", first, step)))
+                high = op(
+                    "min", high, op("floordiv", op("add", room, ir.Const(I64, slope - 1)), step)
+                )
             else:
                 unsigned = (self.builder.cast(value, U64) for value in (first, extent))
                 is_within = op("and", is_within, op("lt", *unsigned, type=BOOL))
