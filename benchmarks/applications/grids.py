@@ -253,3 +253,15 @@ def qubit_gate(pair, amplitudes, gate, target):
     zero, one = amplitudes[low], amplitudes[high]
     amplitudes[low] = gate[0, 0] * zero + gate[0, 1] * one
     amplitudes[high] = gate[1, 0] * zero + gate[1, 1] * one
+
+
+def bayer_data(rng, rows=900, columns=1200):
+    raw = rng.integers(4096, size=(2 * rows, 2 * columns), dtype=np.uint16)
+    return (rows, columns), (raw, np.zeros((rows, columns), np.uint16))
+
+
+@application("brightness of a camera's mosaic", bayer_data)
+def mosaic(y, x, raw, light):
+    green = np.int32(raw[2 * y, 2 * x + 1]) + np.int32(raw[2 * y + 1, 2 * x])
+    red, blue = np.int32(raw[2 * y, 2 * x]), np.int32(raw[2 * y + 1, 2 * x + 1])
+    light[y, x] = (77 * red + 75 * green + 29 * blue) >> 8

@@ -13,16 +13,19 @@ from applications.bodies import add, application, scratch, seeded, uniform
 f32 = np.float32
 
 
-def bayer_data(rng, rows=900, columns=1200):
-    raw = rng.integers(4096, size=(2 * rows, 2 * columns), dtype=np.uint16)
-    return (rows, columns), (raw, np.zeros((rows, columns), np.uint16))
+def frame_data(rng, rows=400, columns=530):
+    counts = rng.integers(-50, 9000, size=(3 * rows, 3 * columns), dtype=np.int16)
+    dark = rng.integers(200, size=(rows, columns), dtype=np.uint8)
+    return (rows, columns), (counts, dark, np.zeros((rows, columns), np.int32))
 
 
-@application("brightness of a camera's mosaic", bayer_data)
-def mosaic(y, x, raw, light):
-    green = np.int32(raw[2 * y, 2 * x + 1]) + np.int32(raw[2 * y + 1, 2 * x])
-    red, blue = np.int32(raw[2 * y, 2 * x]), np.int32(raw[2 * y + 1, 2 * x + 1])
-    light[y, x] = (77 * red + 75 * green + 29 * blue) >> 8
+@application("binning a detector's frame three by three", frame_data)
+def binning(y, x, counts, dark, binned):
+    total = 0
+    for down in range(3):
+        for across in range(3):
+            total += int(counts[3 * y + down, 3 * x + across])
+    binned[y, x] = max(total - 9 * int(dark[y, x]), 0)
 
 
 def wind_data(rng, shape=(96, 80, 40)):
