@@ -326,3 +326,11 @@ def test_a_function_with_no_source_says_so():
     exec("def made(x): return x * x", namespace)
     with pytest.raises(ol.GradientError, match=r"made\(\), whose source cannot be found"):
         ol.grad(namespace["made"])(2.0)
+
+
+def test_an_elementwise_function_that_captures_an_active_value_is_not_taken_as_constant():
+    def loss(x):
+        return ol.elementwise(lambda t: t * x[0])(T).sum()
+
+    with pytest.raises(ol.GradientError):
+        ol.grad(loss)(X.copy())

@@ -255,3 +255,23 @@ def test_it_runs_where_jit_would(device):
     on_device = ol.grad(ol.jit(relax))(device.array(x), device.array(out))
     assert on_device.device is device
     assert on_device.numpy() == pytest.approx(gradient)
+
+
+def test_the_data_stay_on_the_device(on_backend):
+    script = """
+        def spread(x, steps):
+            u, new = x * 1, np.zeros(len(x))
+            for _ in range(steps):
+                for i in ol.prange(1, len(u) - 1):
+                    new[i] = x[i] * (u[i - 1] + u[i + 1]) / 2
+                u, new = new, u
+            return np.sum(u * u)
+
+        x = np.ones(4096)
+        gradient = ol.grad(ol.jit(spread, on=device))(x, 12)
+        assert type(gradient) is np.ndarray and np.isclose(gradient[2000], 26)
+        print(*(driver.traffic[way] / x.nbytes for way in ("up", "down")))
+    """
+    up, down = map(float, on_backend("cuda", script).stdout.split())
+    assert up < 1.5
+    assert down < 2.5

@@ -90,6 +90,7 @@ def test_its_links_lead_somewhere(page):
         ("heat", "heat kept 1.0000"),
         ("euler", "density is from 0.138 to 1.75"),
         ("peak_fit", "mean   125.01"),
+        ("wave_inversion", "misfit 8.765 -> 0.00"),
         ("decays", "width at half height 2.50 GeV"),
     ],
 )
