@@ -1,5 +1,6 @@
 import dataclasses
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -145,3 +146,58 @@ def test_rules_and_stops_hold_inside_a_kernel():
     expected = np.rint(X) + X
     np.testing.assert_allclose(ol.grad(f)(X), expected)
     assert ol.jvp(f, (X,), (np.ones(3),))[1] == pytest.approx(expected.sum())
+
+
+@ol.custom_vjp
+def growth(z, table, rate=2.0):
+    return np.exp(rate * z) * table[0], z.real
+
+
+@growth.vjp
+def growth(g, result, z, table, rate):
+    slope = rate * growth(z, table, rate)[0]
+    return g[0] * np.conj(slope) + g[1], None, None
+
+
+@ol.kernel
+def grow(x, table, out):
+    i = ol.global_id()
+    value, part = growth(x[i] * (1 + 0.5j), table)
+    out[i] = value.imag * part
+
+
+def test_a_rule_in_a_kernel_has_a_second_derivative():
+    def by_kernel(x):
+        grow.over(len(x))(x, np.full(1, 3.0), out := np.empty_like(x))
+        return out.sum()
+
+    def by_numpy(x):
+        return np.sum(3 * np.exp(2 * x) * np.sin(x) * x)
+
+    found, expected = (ol.jvp(ol.grad(f), (X,), (X,)) for f in (by_kernel, by_numpy))
+    np.testing.assert_allclose(found, expected)
+
+
+def test_a_derivative_follows_the_rule_as_it_now_stands():
+    cube = ol.custom_vjp(lambda x: x**3, lambda g, result, x: g * result)
+    assert ol.derivative(cube)(2.0) == 8
+    assert ol.derivative(ol.derivative(cube))(2.0) == 8
+    cube.vjp(lambda g, result, x: -g)
+    assert ol.derivative(cube)(2.0) == -1
+
+
+@pytest.mark.parametrize(
+    ("rule", "problem"),
+    [
+        (lambda g, y, x: min(g, 0.5), "must be linear in the cotangent"),
+        (lambda g, y, x: (g, g), r"returns \(float, float\) for \(float\)"),
+        (None, "has no rule yet"),
+    ],
+)
+def test_a_kernel_refuses_a_rule_that_it_cannot_follow(rule, problem):
+    with pytest.raises(ol.CompileError, match=problem):
+        ol.derivative(ol.custom_vjp(lambda x: 2 * x, rule))(2.0)
+
+
+def test_a_function_with_a_rule_pickles():
+    assert pickle.loads(pickle.dumps(ol.custom_vjp(np.sin, np.multiply))).rule is np.multiply

@@ -30,6 +30,7 @@ from offload_compiler.api.classes import (
     is_plain_enum,
     is_value_class,
 )
+from offload_compiler.api.custom_rules import CustomVjp
 from offload_compiler.api.freezing import Unreadable, freeze
 from offload_compiler.api.generators import as_draw, is_generator
 from offload_compiler.api.helpers import Helper, body_for, inlining_of, own_bodies
@@ -162,6 +163,12 @@ class Captures:
             return self._describe(value.dispatcher)
         if isinstance(value, Helper):
             self._guard(value, "_bodies", bodies := own_bodies(value))
+            if isinstance(value, CustomVjp):
+                self._guard(value, "rule", value.rule)
+                number, is_new = self._number(value)  # its rule may call it
+                if not is_new:
+                    return f"custom {number}"
+                bodies = (*bodies, ("rule", value.rule))  # type: ignore[arg-type]
             return f"helper{self._describe((body_for(value, ''), inlining_of(value), bodies))}"
         if type(value) in (property, staticmethod, classmethod):
             function = value.fget if isinstance(value, property) else value.__func__

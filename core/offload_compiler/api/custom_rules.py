@@ -1,6 +1,7 @@
 """`ol.custom_vjp` and `ol.stop_gradient`, as plain Python and kernels see them."""
 
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -36,6 +37,12 @@ class CustomVjp(Helper):
         self.rule = rule
         return self if getattr(rule, "__name__", None) == self.__name__ else rule
 
+    def __reduce__(self) -> Any:
+        named = getattr(sys.modules.get(self.__module__), self.__name__, None)
+        if named is self and (self.__module__ != "__main__" or "cloudpickle" not in sys.modules):
+            return self.__name__
+        return custom_vjp, (self.function,), {"rule": self.rule}
+
     def __get__(self, owner: object, kind: type | None = None) -> Any:
         return self if owner is None else types.MethodType(self, owner)
 
@@ -56,6 +63,19 @@ def custom_vjp(f: Function, rule: Function | None = None) -> CustomVjp:
     if rule is not None:
         wrapped.vjp(rule)
     return wrapped
+
+
+def by_position(
+    function: Function, args: Any, kwargs: Any, convert: Function = lambda default: default
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """With the defaults, so that a rule always gets as many arguments."""
+    if not inspect.isfunction(function):
+        return tuple(args), dict(kwargs)
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    for name, parameter in bound.signature.parameters.items():
+        if name not in bound.arguments and parameter.default is not parameter.empty:
+            bound.arguments[name] = convert(parameter.default)
+    return bound.args, bound.kwargs
 
 
 def stop_gradient(x: T) -> T:

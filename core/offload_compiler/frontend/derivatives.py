@@ -2,7 +2,7 @@
 
 import inspect
 import linecache
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -125,32 +125,45 @@ def _at_definition(callee: Derivative, refusal: Refusal) -> CompileError:
     return located_error(filename, line, excerpt, refusal.problem, refusal.cure)
 
 
-def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Handler) -> AnyValue:
-    variable, builder = ir.Value(point.type), ir.Builder()
+def as_one_function(
+    frame: Frame, name: str, variables: Sequence[ir.Value], body: Callable[[], AnyValue]
+) -> tuple[ir.Function, AnyValue, list[ir.Value]]:
+    """What `body` emits, with no calls but the library's; its result; and what else it reads.
+
+    The parameters stand for `variables`, and then for those.
+    """
+    builder = ir.Builder()
     builder.where = frame.builder.where
     with emitting_into(frame, builder), builder.block() as block:
-        plain = transform(
-            snapshots(body(variable)),
-            lambda v: _in_one_type(frame, v, variable) if isinstance(v, Mixed) else v,
-        )
-        result = _as_floats(frame, plain, callee)
+        result = body()
         outputs = [leaf for leaf in leaves(result) if _is_computed(leaf)]
         builder.jump(block, outputs)
     block.results = [ir.Value(output.type) for output in outputs]
     list_memory.finish(block)
     statements = list(ir.walk([block]))
-    defined = {variable, *(value for each in statements for value in ir.outputs(each))}
+    defined = {*variables, *(value for each in statements for value in ir.outputs(each))}
     used = dict.fromkeys(value for each in statements for value in ir.inputs(each))
     free = [value for value in used if value not in defined and not isinstance(value, ir.Const)]
-
-    unit = frame.unit
-    whole = ir.Kernel(ir.Function(callee.__name__, [variable, *free], block), unit.grid, "", (), {})
+    whole = ir.Kernel(ir.Function(name, [*variables, *free], block), frame.unit.grid, "", (), {})
     rules = LibraryRules(frame)
-    flat = inline_calls(whole, lambda f: f if rules.knows(f) else None).function
-    if unit.interpreted:
+    return inline_calls(whole, lambda f: f if rules.knows(f) else None).function, result, free
+
+
+def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Handler) -> AnyValue:
+    variable = ir.Value(point.type)
+
+    def in_floats() -> AnyValue:
+        plain = transform(
+            snapshots(body(variable)),
+            lambda v: _in_one_type(frame, v, variable) if isinstance(v, Mixed) else v,
+        )
+        return _as_floats(frame, plain, callee)
+
+    flat, result, free = as_one_function(frame, callee.__name__, [variable], in_floats)
+    if frame.unit.interpreted:
         _check_interpretable(flat)
-    found = differentiate(flat, flat.params[0], rules)
-    results = frame.builder.emit("call", [point, *free], [o.type for o in outputs], found)
+    found = differentiate(flat, flat.params[0], LibraryRules(frame))
+    results = frame.builder.emit("call", [point, *free], [r.type for r in flat.body.results], found)
     tangents = iter(results)
     return rebuild(result, (next(tangents) if _is_computed(v) else v for v in leaves(result)))
 

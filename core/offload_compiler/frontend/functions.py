@@ -16,6 +16,7 @@ from offload_compiler.api.callables import (
     is_vectorized,
 )
 from offload_compiler.api.classes import is_mutable_class, is_value_class
+from offload_compiler.api.custom_rules import CustomVjp
 from offload_compiler.api.derivative import Derivative
 from offload_compiler.api.helpers import Helper, backends_with_a_body, body_for, inlining_of
 from offload_compiler.api.numba_names import as_stencil
@@ -23,6 +24,7 @@ from offload_compiler.frontend import (
     axisless,
     classes,
     comprehensions,
+    custom_rules,
     derivatives,
     numba_overloads,
     numba_rules,
@@ -94,6 +96,8 @@ def call(frame: Frame, callee: Any, args: Sequence[AnyValue], kwargs: Keywords) 
         return call_stencil(frame, stencil, args, kwargs)
     if isinstance(callee, Derivative):
         return derivatives.call(frame, callee, args, kwargs)
+    if isinstance(callee, CustomVjp) and frame.unit.derivative_order:
+        return custom_rules.call(frame, callee, args, kwargs)
     if isinstance(callee, Helper):
         body, backend = body_for(callee, frame.unit.backend), frame.unit.backend
         others = backends_with_a_body(callee)
@@ -216,7 +220,8 @@ def _recursive_call(frame: Frame, callee: _Callee, bound: Keywords) -> AnyValue 
         return None
     conflicts = []
     stack: list[Activation] = frame.unit.stack
-    for activation in (each for each in reversed(stack) if each.callee == callee):
+    order = frame.unit.derivative_order  # a rule that meets itself at a lower one ends there
+    for activation in (a for a in reversed(stack) if a.callee == callee and a.order <= order):
         if (error := activation.conflict_with(frame, bound)) is None:
             return activation.call(frame, bound)
         conflicts.append(error)
@@ -331,7 +336,7 @@ def translate(
     nested: Nested | None = None,
 ) -> Translation:
     callee, watched = _Callee(function, nested), unit.watched
-    activation = Activation(callee, arguments, watched)
+    activation = Activation(callee, arguments, watched, unit.derivative_order)
     wanted = dict(unit.wanted_extents)
     unit.stack.append(activation)
     try:

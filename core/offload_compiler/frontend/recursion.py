@@ -45,8 +45,12 @@ class Unsettled(Exception):
 class Activation:
     """A function that is being translated. A fixed leaf of a sample is the same in all calls."""
 
-    def __init__(self, callee: Any, arguments: Arguments, watched: frozenset[type]) -> None:
+    def __init__(
+        self, callee: Any, arguments: Arguments, watched: frozenset[type], order: int
+    ) -> None:
         self.callee = callee
+        self.order = order
+        """How many derivatives are being taken of it."""
         self.samples = dict(arguments)
         self.watched = watched
         self.calls = 0

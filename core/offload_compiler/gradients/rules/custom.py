@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.api.custom_rules import CustomVjp, mapped, stop_gradient
+from offload_compiler.api.custom_rules import CustomVjp, by_position, mapped, stop_gradient
 from offload_compiler.gradients.levels import suspended
 from offload_compiler.gradients.primitives import NoRule, Rule, Wanted
 from offload_compiler.gradients.rules.algebra import shape_of
@@ -152,21 +152,9 @@ def _described(value: Any) -> str:
 _CUSTOM = Rule(_run, _vjp, replays=False)
 
 
-def _by_position(function: Any, args: Args, kwargs: Keywords) -> tuple[Args, Keywords]:
-    """With the defaults, so that a rule always has as many arguments."""
-    try:
-        parameters = inspect.signature(function)
-    except ValueError:  # some built-ins have none
-        return args, kwargs
-    bound = parameters.bind(*args, **kwargs)
-    if inspect.isfunction(function):
-        bound.apply_defaults()
-    return bound.args, bound.kwargs
-
-
 def _handler(custom: CustomVjp) -> Handler:
     def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
-        args, kwargs = _by_position(custom.function, args, kwargs)
+        args, kwargs = by_position(custom.function, args, kwargs)
         use = _Use(custom, args, kwargs)
         leaves = use.given.leaves()
         hidden = site.reached([custom.function, kwargs, *use.given.others])
