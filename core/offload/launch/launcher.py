@@ -54,7 +54,7 @@ class Launchable(ABC):
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
         # A queue keeps its own launchers, since remembering it here would keep it alive.
-        if is_queued := type(on) is Queue:
+        if has_queue := type(on) is Queue:
             table, key = launchers_of(on), (self, shape, group, type(shape))
         else:
             table, key = self._launchers, (on, shape, group, type(shape))  # type: ignore[assignment]
@@ -63,7 +63,7 @@ class Launchable(ABC):
                 return known  # type: ignore[no-any-return]
         except TypeError:  # a list is no key
             table, key = {}, (self, 0, 0, int)
-        if is_queued:
+        if has_queue:
             on, where = lease_of(on), placement_of(on)  # type: ignore[arg-type,assignment]
         else:
             check_place(on)
@@ -232,12 +232,15 @@ def arguments_of(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, An
     return launcher._route.kernel._split(args, kwargs)[0]
 
 
+def is_queued(launcher: Launcher) -> bool:
+    return launcher._route.timeline is not None
+
+
 def finish_work_of(launcher: Launcher) -> None:
-    """Waits for its queue, if it has one."""
-    if (timeline := launcher._route.timeline) is not None:
-        timeline.run_deferred()
-        if not timeline.is_spent():
-            timeline.wait(timeline.submitted)
+    """Waits for its queue."""
+    (timeline := launcher._route.timeline).run_deferred()
+    if not timeline.is_spent():
+        timeline.wait(timeline.submitted)
 
 
 def kernel_of(launcher: Launcher) -> Launchable:

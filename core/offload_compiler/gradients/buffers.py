@@ -19,6 +19,7 @@ from offload.runtime.allocator import Allocation, Loan
 from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload.runtime.elements import host_view, region_of
+from offload.runtime.host_arrays import HostArray
 from offload.runtime.layout import Layout
 from offload.runtime.state import state_of
 from offload.runtime.transfer import Region
@@ -228,6 +229,17 @@ class Buffers:
         if own is not None and (ref := own.ref) is not None and ref.form.shape == array.shape:
             return ref
         return self.ref(array) if array.size and not array.dtype.hasobject else None
+
+    def ref_if_new(self, array: HostArray) -> Ref | None:
+        """For an array that owns memory which this level has not met, as most results do."""
+        if array.base is not None or id(array) in self.known or self._foreign:
+            return None
+        if not (array.size and array.flags.owndata) or (dtype := array.dtype).hasobject:
+            return None
+        form, address = form_of(dtype, array.shape, array.strides, None), address_of(array)
+        ref = first_view(form.nbytes, address % ALIGNMENT, form)
+        self._enter(array, ref.buffer, address - ref.start).ref = ref
+        return ref
 
     def forget(self, array: Any) -> None:
         if (entry := self.known.get(id(array))) is not None:

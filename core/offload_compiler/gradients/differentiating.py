@@ -11,7 +11,7 @@ import numpy as np
 
 from offload.runtime.array import Array
 from offload.runtime.host_arrays import is_plain_array
-from offload.runtime.layout import is_basic
+from offload.runtime.layout import BASIC_INDICES, is_basic
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Buffers, Ref, is_tracked, real_parts
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
@@ -29,6 +29,8 @@ from offload_compiler.gradients.levels import (
 from offload_compiler.gradients.primitives import Rule, Scattered, Site
 from offload_compiler.gradients.stores import as_number, bare, copied, dressed
 
+INERT = frozenset([int, bool, str, type(None), type(...), slice, type, np.int64, np.bool_])
+"""The commonest types that neither are active nor hold what is."""
 AS_SETTING = (
     "this argument has no derivative",
     "pass it by position, or wrap it in ol.stop_gradient()",
@@ -74,14 +76,16 @@ class Differentiating(Level, ABC):
 
     def is_own(self, value: Any) -> bool:
         """Whether it is active in this level."""
-        if type(value) in NUMBERS:
+        if (kind := type(value)) in NUMBERS:
             return id(value) in self.numbers
-        if not isinstance(value, ARRAYS) or (buffer := self.buffers.find(value)) is None:
+        if kind is not np.ndarray and (kind in INERT or not isinstance(value, ARRAYS)):
             return False
-        return buffer.is_active and bool(real_parts(value.dtype)) and value.size > 0
+        if (buffer := self.buffers.find(value)) is None or not buffer.is_active:
+            return False
+        return bool(real_parts(value.dtype)) and value.size > 0
 
     def is_active(self, value: object) -> bool:
-        return self.is_own(value) or self.outer.is_active(value)
+        return self.is_own(value) or (self.outer is not PLAIN and self.outer.is_active(value))
 
     def is_tainted(self, value: object) -> bool:
         return self.outer.is_tainted(value)
@@ -104,13 +108,10 @@ class Differentiating(Level, ABC):
     def get_item(self, array: Any, key: Any, site: Site) -> Any:
         if type(array) is np.void and type(key) is int:
             key = array.dtype.names[key]  # type: ignore[index]
-        if type(key) is slice or (type(array) is Array and type(key) is int):
-            return array[key]
-        if is_viewing(key):
-            item = array[key]
-            if type(item) not in NUMBERS or not self.is_active(array):
-                return item
-        return self.apply(_GET_ITEM, (array, key), NO_KEYWORDS, site)
+        if not is_viewing(key):
+            return self.apply(_GET_ITEM, (array, key), NO_KEYWORDS, site)
+        item = array[key]
+        return self.element(array, key) if type(item) in NUMBERS else item
 
     def constant(self, value: Any) -> Any:
         """A copy that is passive in every level."""
@@ -227,11 +228,16 @@ class Differentiating(Level, ABC):
         """Their derivatives become the main buffer's. Where they overlap, the first one's do."""
 
 
+def settings_of(args: Any, kwargs: Mapping[str, Any]) -> list[Any]:
+    """The arguments that can have no derivative."""
+    return [*kwargs.values(), *[value for value in args if isinstance(value, tuple | list | dict)]]
+
+
 def leaves_in(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, SEQUENCES):
             yield from leaves_in(value)
-        elif isinstance(value, Mapping):
+        elif isinstance(value, dict):
             yield from leaves_in(value.values())
         else:
             yield value
@@ -239,22 +245,27 @@ def leaves_in(values: Iterable[Any]) -> Iterator[Any]:
 
 def is_viewing(key: Any) -> bool:
     """Whether an index selects a view, or one element."""
-    if type(key) is list:
+    if (kind := type(key)) in BASIC_INDICES or kind is str:
+        return True
+    if kind is list:
         return bool(key) and all(type(name) is str for name in key)
-    return type(key) is str or is_basic(key)
+    return is_basic(key)
 
 
 def target_of(array: Any, key: Any) -> tuple[Any, Any]:
     """What a write goes to: a view and `...`, or else the array and its fancy index."""
+    kind = type(key)
     if type(array) is np.void:
         array = np.asarray(array)
-        key = array.dtype.names[key] if type(key) is int else key
+        key, kind = (array.dtype.names[key], str) if kind is int else (key, kind)
+    if kind is int:
+        return array[key, ...], ...
     if key is ... or not is_viewing(key):
         return array, key
-    if type(key) in (slice, str, list):
+    if kind is slice or kind is str or kind is list:
         return array[key], ...
     parts = key if isinstance(key, tuple) else (key,)
-    return array[parts if any(part is ... for part in parts) else (*parts, ...)], ...
+    return array[parts if ... in parts else (*parts, ...)], ...
 
 
 def check_plain(array: Any, site: Site) -> None:

@@ -112,10 +112,10 @@ class LaunchDerivative:
         ]
         self.spoiled = answer["spoiled"]
 
-    def holds(self, leaves: Leaves, *, apart: bool = False) -> bool:
+    def holds(self, leaves: Leaves, *, overlap_alike: bool = False) -> bool:
         """Whether it serves another launch of the same launcher, with the same signature.
 
-        `apart`: no two of the arrays overlap, and none overlaps itself.
+        `overlap_alike`: its arrays are known to overlap as those of one that it has served.
         """
         if self._guards and not guards_hold(self._guards):
             return False
@@ -126,7 +126,7 @@ class LaunchDerivative:
         for leaf, shape in self._shapes:
             if leaves[leaf].shape != shape:
                 return False
-        if self._overlaps != (() if apart else _overlaps(leaves, self._arrays)):
+        if not overlap_alike and self._overlaps != _overlaps(leaves, self._arrays):
             return False
         judge = self._judge
         return judge is None or judge.decide(self._launch.grid, leaves).shared == self._contended
@@ -156,7 +156,7 @@ class LaunchDerivative:
             launch(self._original if self._is_flat else self._loud_primal, leaves)
             return
         pairs = zip(self.effects.shadowed, tangents, strict=True)
-        typed = [t if _is_array(leaves[n]) else type(leaves[n])(t) for n, t in pairs]
+        typed = [_typed_as(leaves[leaf], tangent) for leaf, tangent in pairs]
         launch(self._tangent, (*leaves, *self._extents, *typed))
 
     @functools.cached_property
@@ -199,6 +199,11 @@ class LaunchDerivative:
         elif halo and 0 not in shape:
             shape, group = tuple(map(sum, zip(shape, halo, strict=True))), None
         return self._launcher(self._origin.derived(derivation), shape, group)
+
+
+def _typed_as(leaf: Any, tangent: Any) -> Any:
+    """The same object where it can be, since an outer level knows a number by that."""
+    return tangent if _is_array(leaf) or type(tangent) is type(leaf) else type(leaf)(tangent)
 
 
 def _hull(first: range, second: range) -> range:

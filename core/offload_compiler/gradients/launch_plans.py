@@ -1,8 +1,7 @@
-"""A launch as a step: its arguments as places, and what was worked out for the last one like it."""
+"""A launch's arguments as places, and what was worked out for the last one like it."""
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Mapping
 from typing import Any
@@ -10,25 +9,23 @@ from typing import Any
 import numpy as np
 
 from offload.launch.arguments import Arguments
-from offload.launch.launcher import arguments_of, finish_work_of
+from offload.launch.launcher import arguments_of, finish_work_of, is_queued
 from offload.launch.signature import contents, field_names
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
-from offload_compiler.gradients.buffers import Ref, form_of, is_tracked
+from offload_compiler.gradients.buffers import Buffer, Ref, form_of, is_tracked
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.kernels import LaunchDerivative
-from offload_compiler.gradients.levels import NO_KEYWORDS, NUMBERS, PLAIN, Level, Refusal
+from offload_compiler.gradients.levels import NO_KEYWORDS, NUMBERS
 from offload_compiler.gradients.primitives import Rule, Site
-from offload_compiler.gradients.saving import Undo
-from offload_compiler.gradients.steps import Step, Sweep
-from offload_compiler.gradients.stores import Store, as_number, zeros
+from offload_compiler.gradients.stores import Store, as_number
 
-_MOST_KEYS, _PLANS_PER_KEY = 512, 4
-_CELLS_ON_A_DEVICE = 256
-"""A number's cotangent is added up in so many cells, so that few work-items meet in one."""
+Sharing = tuple[int, ...]
+"""Which arrays lie in the memory of an earlier one, and how far from it."""
+
+_MOST_KEYS, _PLANS_PER_KEY, _MOST_SHARINGS = 256, 4, 64
 _SCALARS = NUMBERS | {int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")}
-_DOUBLE = np.dtype(np.float64)
-_READ, _WRITTEN = 2, 3
+READ, WRITTEN = 2, 3
 """The fields of a window."""
 
 
@@ -64,21 +61,22 @@ class Plan:
         self.windows, self.tainted = effects.windows, effects.tainted
         self.replays: bool = effects.replays
         self.remote = next(filter(None, (places[n].form.remote for n in self.arrays)), None)
-        self._may_be_apart = not any(places[n].form.overlaps for n in self.arrays)
-        self.is_on_device = all(places[n].form.remote for n in self.arrays)
+        self._sharings: set[Sharing] = set()
+        self.covered = [n for n in self.arrays if n in effects.covered]
+        is_on_device = all(places[n].form.remote for n in self.arrays)
+        self._is_awaited = is_queued(launcher) and not is_on_device
 
-    def suits(self, leaves: list[Any], places: list[Any]) -> bool:
+    def suits(self, leaves: list[Any], places: list[Any], sharing: Sharing) -> bool:
         for n in self.written:
             if places[n].buffer.twin is not None:
                 return False
-        if self._may_be_apart:
-            memories = {(buffer := places[n].buffer).twin or buffer for n in self.arrays}
-            if len(memories) == len(self.arrays):
-                return self.derivative.holds(leaves, apart=True)
-            pairs = itertools.combinations([places[n] for n in self.arrays], 2)
-            if not any(itertools.starmap(Ref.meets, pairs)):
-                return self.derivative.holds(leaves, apart=True)
-        return self.derivative.holds(leaves) and not self.woken(places)
+        if sharing in self._sharings:
+            return self.derivative.holds(leaves, overlap_alike=True)
+        if not self.derivative.holds(leaves) or self.woken(places):
+            return False
+        if len(self._sharings) < _MOST_SHARINGS:
+            self._sharings.add(sharing)
+        return True
 
     def woken(self, places: list[Any]) -> list[Ref]:
         """Passive arrays into which the kernel writes active values through another argument."""
@@ -91,7 +89,7 @@ class Plan:
 
     def end(self) -> None:
         """The host is to see what a queued launch did, wherever it can read the memory itself."""
-        if not self.is_on_device:
+        if self._is_awaited:
             finish_work_of(self._launcher)
 
     def part(self, places: Any, position: int, access: int) -> Ref:
@@ -99,11 +97,8 @@ class Plan:
         ref: Ref = places[position]
         if (window := self.windows.get(position)) is None or not (rows := window[access]):
             return ref
-        axis, form, base = (
-            window.axis,
-            ref.form,
-            0 if window.leaf is None else int(places[window.leaf]),
-        )
+        axis, form = window.axis, ref.form
+        base = 0 if window.leaf is None else int(places[window.leaf])
         first, last = base + rows[0], base + rows[-1]
         if last < 0:
             first, last = first + form.shape[axis], last + form.shape[axis]
@@ -116,12 +111,12 @@ class Plan:
 
     def reading(self, places: Any, leaves: Any, position: int) -> tuple[Ref, Any]:
         if position in self.windows:
-            return self._narrowed(places, leaves, position, _READ)
+            return self._narrowed(places, leaves, position, READ)
         return places[position], leaves[position]
 
     def writing(self, places: Any, leaves: Any, position: int) -> tuple[Ref, Any]:
         if position in self.windows:
-            return self._narrowed(places, leaves, position, _WRITTEN)
+            return self._narrowed(places, leaves, position, WRITTEN)
         return places[position], leaves[position]
 
     def _narrowed(self, places: Any, leaves: Any, position: int, access: int) -> tuple[Ref, Any]:
@@ -129,10 +124,10 @@ class Plan:
         return ref, Store.around(leaves[position], places[position]).view(ref)
 
     def reads(self, places: Any, positions: list[int]) -> list[Ref]:
-        return [self.part(places, n, _READ) for n in positions]
+        return [self.part(places, n, READ) for n in positions]
 
     def writes(self, places: Any) -> list[Ref]:
-        return [self.part(places, n, _WRITTEN) for n in self.written]
+        return [self.part(places, n, WRITTEN) for n in self.written]
 
 
 _plans: dict[tuple[Any, ...], list[Plan]] = {}
@@ -149,7 +144,7 @@ def planned(
     others: list[Any] = []
     _describe(level, (*args, *kwargs.values()) if kwargs else args, key, leaves, places, others)
     for plan in _plans.get(known := tuple(key), ()):
-        if plan.suits(leaves, places):
+        if plan.suits(leaves, places, _sharing(plan.arrays, places)):
             return plan, leaves, places
 
     arguments = arguments_of(launcher, tuple(args), dict(kwargs))
@@ -160,7 +155,7 @@ def planned(
     active = frozenset(n for n, leaf in enumerate(leaves) if level.is_own(leaf))
     if not is_direct:
         for plan in _plans.get(known := (known, active), ()):
-            if plan.suits(leaves, places):
+            if plan.suits(leaves, places, _sharing(plan.arrays, places)):
                 return plan, leaves, places
 
     plan = Plan(launcher, LaunchDerivative(launcher, args, kwargs, active), places, active, others)
@@ -210,6 +205,16 @@ def _describe(
         places.append(place)
 
 
+def _sharing(positions: list[int], places: list[Any]) -> Sharing:
+    firsts: dict[Buffer, int] = {}
+    found: list[int] = []
+    for n in positions:
+        buffer = places[n].buffer
+        if (first := firsts.setdefault(buffer.twin or buffer, n)) != n:
+            found += n, first, places[n].start - places[first].start
+    return tuple(found)
+
+
 def _are_same(first: list[Any], second: list[Any]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
@@ -224,87 +229,3 @@ def _with_active_parts(level: Differentiating, arguments: Arguments, site: Site)
                 part = level.apply(_IMAGINARY, (number,), NO_KEYWORDS, site)
                 leaves[position + 1] = as_number(level, part, leaves[position + 1])
     return leaves
-
-
-class Launch(Step):
-    __slots__ = ("places", "plan", "site")
-
-    def __init__(self, plan: Plan, places: tuple[Any, ...], site: Site) -> None:
-        self.plan, self.places, self.site = plan, places, site
-
-    def back(self, sweep: Sweep) -> None:
-        plan, places, shadows = self.plan, self.places, sweep.shadows
-        for n in plan.written:
-            if n in plan.shadowed and shadows.has(places[n].buffer):
-                break
-        else:
-            return
-        leaves, given, numbers = list(places), [], []
-        for n in plan.shadowed:
-            if type(place := places[n]) is Ref:
-                leaves[n] = shadow = shadows.view(place)
-            elif isinstance(place, np.ndarray | Array):  # it has no elements
-                shadow = place
-            else:
-                cells = (_CELLS_ON_A_DEVICE if plan.remote else 1,)
-                numbers.append((place, shadow := zeros(sweep.level, cells, _DOUBLE, plan.remote)))
-            given.append(shadow)
-        saved = plan.spoiled and [_lent(sweep, places[n]) for n in plan.spoiled]
-        for n in plan.needed:
-            leaves[n] = sweep.values.view(places[n])
-        for n in plan.spoiled:
-            leaves[n] = sweep.values.view(places[n])
-        for n in plan.arrays:
-            if leaves[n] is places[n]:
-                leaves[n] = sweep.spare(places[n])
-        plan.derivative.backward(leaves, given, **launching(sweep.level, self.site))
-        plan.end()
-        for undo in saved:
-            undo.back(sweep)
-        for number, shadow in numbers:
-            shadows.add(number, shadow)
-
-    def run(self, sweep: Sweep) -> None:
-        plan, places, values = self.plan, self.places, sweep.values
-        if not plan.replays:
-            return
-        leaves = list(places)
-        for n in plan.written:
-            values.to_write(places[n])
-        for n in plan.arrays:
-            is_used = n in plan.read or n in plan.written
-            leaves[n] = values.view(places[n]) if is_used else sweep.spare(places[n])
-        plan.derivative.run(leaves, **launching(sweep.level, self.site))
-        plan.end()
-
-    def needed(self) -> list[Ref]:
-        return self.plan.reads(self.places, self.plan.needed)
-
-    def inputs(self) -> list[Ref]:
-        return self.plan.reads(self.places, self.plan.read) if self.plan.replays else []
-
-    def written(self) -> list[Ref]:
-        return self.plan.writes(self.places) if self.plan.replays else []
-
-
-def _lent(sweep: Sweep, ref: Ref) -> Undo:
-    """For an adjoint that writes the array, as the kernel did."""
-    return Undo(sweep.level, ref, sweep.values.to_write(ref))
-
-
-def launching(level: Level, site: Site) -> dict[str, Any]:
-    """The keyword by which a derivative's own launches go through a level."""
-    if level is PLAIN:
-        return {}
-    return {"launch": lambda launcher, args: level.launch(launcher, args, NO_KEYWORDS, site)}
-
-
-def refusals_of(obstacles: Mapping[int, Any], site: Site, eager: bool) -> dict[int, Refusal]:
-    """For each written array that gets no derivative, why not."""
-    found = {
-        position: Refusal(site, f"{file}:{line}: {problem}" if file else problem, cure)
-        for position, (file, line, problem, cure) in obstacles.items()
-    }
-    if eager and found:
-        raise next(iter(found.values())).error()
-    return found

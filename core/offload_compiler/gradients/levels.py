@@ -94,6 +94,10 @@ class Level:
     def get_item(self, array: Any, key: Any, site: Site) -> Any:
         return array[key]
 
+    def element(self, array: Any, key: Any) -> Any:
+        """`get_item`, for integers that select one float of a NumPy array."""
+        return array[key]
+
     def set_item(self, array: Any, key: Any, value: Any, site: Site) -> None:
         self.write(array, key, value, REPLACE, site)
 

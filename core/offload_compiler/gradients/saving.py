@@ -121,7 +121,7 @@ class Values:
             if (store := self.stores.get(buffer)) is None:
                 self.stores[buffer] = Store.for_view(self._level, ref)
             else:
-                self.stores[buffer] = store.copy(self._level, buffer)
+                self.stores[buffer] = store.copy(self._level)
             self._private.add(buffer)
         return self.stores[buffer].view(ref)
 

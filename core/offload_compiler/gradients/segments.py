@@ -13,11 +13,11 @@ import itertools
 from typing import Any
 
 from offload_compiler.gradients.buffers import Buffer, Buffers, Ref, span_of
-from offload_compiler.gradients.levels import Level
+from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
 from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.saving import Needs, Undo
-from offload_compiler.gradients.steps import Step, Sweep, Write, refs_in
-from offload_compiler.gradients.stores import Store, viewed_to_copy
+from offload_compiler.gradients.steps import Call, Step, Sweep, Write, refs_in
+from offload_compiler.gradients.stores import EMPTY, Store, viewed_to_copy
 
 LEAST_KEPT = 1 << 20
 """So many bytes are kept in any case."""
@@ -78,6 +78,15 @@ class Log:
         """A replay will make it."""
         self._born.add(ref.buffer)
 
+    def cover(self, ref: Ref) -> None:
+        """Before a step that writes all of it. If that is a new array, a replay can make it."""
+        buffer, form = ref.buffer, ref.form
+        is_new = not (buffer.is_written or buffer.is_active or buffer in self.stores)
+        if is_new and form.is_dense and form.nbytes == buffer.size and buffer not in self._born:
+            made = (form.shape, form.dtype, form.remote)
+            self.steps.append(Call(EMPTY, (False,) * len(made), made, NO_KEYWORDS, ref, NOWHERE))
+            self._born.add(buffer)
+
     def overwrite(self, ref: Ref, array: Any, key: Any = ...) -> None:
         """Comes before the write."""
         if not self.replays:
@@ -104,7 +113,7 @@ class Log:
 
     def _save_whole(self, buffer: Buffer) -> None:
         span = span_of(buffer, buffer.low, buffer.high)
-        array = viewed_to_copy(self._level, self.stores[buffer].afresh(buffer), span)
+        array = viewed_to_copy(self._level, self.stores[buffer].afresh(), span)
         self._needs.pop(buffer, None)
         if self.replays:
             self._checkpoint(span, array, ...)
@@ -146,7 +155,7 @@ class Log:
     def detach(self) -> None:
         """Copies what it reads in the program's memory, which may change from here on."""
         for buffer, store in self.stores.items():
-            self.stores[buffer] = store.copy(self._level, buffer)
+            self.stores[buffer] = store.copy(self._level)
 
     def close(self) -> None:
         self._needs.clear()

@@ -43,7 +43,8 @@ class Shadows:
 
     def view(self, ref: Ref) -> Any:
         """To be written."""
-        return (self.stores.get(ref.buffer) or self._open(ref)).view(ref)
+        store = self.stores.get(ref.buffer) or self._open(ref)
+        return store.array if ref is store.ref else store.view(ref)
 
     def read(self, ref: Ref) -> Any:
         """None for zero. It holds until the buffer's shadow is next written."""
@@ -71,8 +72,13 @@ class Shadows:
             return self.take(ref)
         if not self.has(ref.buffer):
             return None
-        g = copied(self._level, view := self.view(ref))
-        self._level.set_item(view, ..., np.zeros((), ref.form.dtype), NOWHERE)
+        view, form = self.view(ref), ref.form
+        if self._level is PLAIN and form.remote is None and not form.dtype.names:
+            g = view.copy() if form.shape else view[()]
+            view.fill(0)
+        else:
+            g = copied(self._level, view)
+            self._level.set_item(view, ..., np.zeros((), form.dtype), NOWHERE)
         return g
 
     def add(self, place: Any, cotangent: Any) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import Buffer, Form, Ref, first_view
+from offload_compiler.gradients.differentiating import target_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NOWHERE,
@@ -99,9 +100,9 @@ class Call(Step):
         if isinstance(result, SEQUENCES):
             g: Any = tuple([self._cotangent(shadows, place) for place in result])
             if any(part is not None for part in g):
-                self._pull(sweep, g)
+                self._pull_back(sweep, g)
         elif (g := self._cotangent(shadows, result)) is not None:
-            self._pull(sweep, g)
+            self._pull_back(sweep, g)
         for ref in self._results():
             sweep.values.drop(ref.buffer)
 
@@ -111,7 +112,7 @@ class Call(Step):
             return g
         return dressed(g, place.form) if place.form.floats else None
 
-    def _pull(self, sweep: Sweep, g: Any) -> None:
+    def _pull_back(self, sweep: Sweep, g: Any) -> None:
         rule, values, wanted = self.rule, sweep.values, self.wanted
         if rule.vjp is None or True not in wanted:
             return
@@ -123,16 +124,8 @@ class Call(Step):
         read = values.of if RESULT in needed else _stand_in
         result = self.result
         result = like(result, map(read, result)) if isinstance(result, SEQUENCES) else read(result)
-        vjp = rule.vjp if sweep.level is PLAIN else sweep.traced(rule.vjp)
-        try:
-            cotangents = vjp(g, wanted, result, *args, **values.of(self.kwargs))
-        except NoRule as error:
-            if is_zero(sweep.level, g):
-                return
-            raise self.site.error(error.cause, error.cure) from None
-        for place, is_wanted, cotangent in zip(self.places, wanted, cotangents, strict=False):
-            if is_wanted and cotangent is not None:
-                sweep.shadows.add(place, cotangent)
+        keywords = values.of(self.kwargs)
+        _pull(sweep, rule, (g, wanted, result, *args), keywords, self.places, self.site)
 
     def run(self, sweep: Sweep) -> None:
         if not self.created():
@@ -172,6 +165,54 @@ class Call(Step):
 
 def _stand_in(place: Any) -> Any:
     return place.form.stand_in if type(place) is Ref else place
+
+
+class Arithmetic(Step):
+    """A Call of numbers alone, with a number for its result."""
+
+    __slots__ = ("operands", "result", "rule", "site", "wanted")
+
+    def __init__(self, rule: Rule, wanted: Wanted, operands: Any, result: Any, site: Site) -> None:
+        self.rule, self.wanted, self.site = rule, wanted, site
+        self.operands, self.result = operands, result
+
+    def back(self, sweep: Sweep) -> None:
+        if (g := sweep.shadows.numbers.pop(id(self.result), None)) is not None:
+            args = (g, self.wanted, self.result, *self.operands)
+            _pull(sweep, self.rule, args, NO_KEYWORDS, self.operands, self.site)
+
+
+def _pull(sweep: Sweep, rule: Rule, args: Any, kwargs: Any, places: Any, site: Site) -> None:
+    """`args` are the vjp's."""
+    vjp: Any = rule.vjp
+    try:
+        vjp = vjp if sweep.level is PLAIN else sweep.traced(vjp)
+        cotangents = vjp(*args, **kwargs) if kwargs else vjp(*args)
+    except NoRule as error:
+        if is_zero(sweep.level, args[0]):
+            return
+        raise site.error(error.cause, error.cure) from None
+    for place, is_wanted, cotangent in zip(places, args[1], cotangents, strict=False):
+        if is_wanted and cotangent is not None:
+            sweep.shadows.add(place, cotangent)
+
+
+class Element(Step):
+    """A number that was read from an array."""
+
+    __slots__ = ("key", "number", "source")
+
+    def __init__(self, source: Ref, key: Any, number: Any) -> None:
+        self.source, self.key, self.number = source, key, number
+
+    def back(self, sweep: Sweep) -> None:
+        if (g := sweep.shadows.numbers.pop(id(self.number), None)) is None:
+            return
+        shadow = sweep.shadows.view(self.source)
+        if sweep.level is PLAIN:
+            shadow[self.key] += g
+        else:
+            sweep.level.add_into(target_of(shadow, self.key)[0], g, 1, NOWHERE)
 
 
 class Write(Step):

@@ -47,7 +47,7 @@ def _fit(value: Any, shape: Shape | None, kind: Any, remote: Device | None) -> A
             value = np.reshape(value, np.shape(value)[len(given) - len(shape or ()) :])
     if shape is None:
         return kind(value[()] if isinstance(value, np.ndarray) else value)
-    result = np.empty(shape, dtype) if remote is None else remote.empty(shape, dtype)
+    result = _empty(shape, dtype, remote)
     result[...] = value
     return result
 
@@ -66,7 +66,11 @@ def _sum_of_tangents(tangents: Any, result: Any, first: Any, second: Any) -> Any
     return tangents[0] + tangents[1]
 
 
-ZEROS = Rule(_zeros)
+def _empty(shape: Shape, dtype: np.dtype[Any], remote: Device | None) -> Any:
+    return np.empty(shape, dtype) if remote is None else remote.empty(shape, dtype)
+
+
+ZEROS, EMPTY = Rule(_zeros), Rule(_empty)
 FIT = Rule(_fit, _same_cotangent, _same_tangent, ())
 """Its transpose is a fit too, which the levels give whatever a rule returns."""
 ADD = Rule(lambda first, second: first + second, _same_cotangent, _sum_of_tangents, ())
@@ -88,7 +92,8 @@ def as_number(level: Level, value: Any, like: Any) -> Any:
 
 def copied(level: Level, array: Any) -> Any:
     """Dense, in C's order."""
-    array = bare(array)
+    if type(array) is not np.ndarray:
+        array = bare(array)
     if level is PLAIN:
         return array.copy()
     return fitted(level, array, array.shape, array.dtype, remote_of(array))
@@ -118,10 +123,10 @@ class Store:
     It reaches as far as the buffer's span does when it first gives another view.
     """
 
-    __slots__ = ("_bytes", "_low", "array", "form", "start")
+    __slots__ = ("_bytes", "_low", "array", "form", "ref", "start")
 
     def __init__(self, array: Any, ref: Ref) -> None:
-        self.array, self.start, self.form = array, ref.start, ref.form
+        self.array, self.ref, self.start, self.form = array, ref, ref.start, ref.form
         self._bytes: Any = None
         self._low = 0
 
@@ -161,12 +166,12 @@ class Store:
             self._open(ref.buffer)
         return np.ndarray(form.shape, form.dtype, self._bytes, ref.start - self._low, form.strides)
 
-    def afresh(self, buffer: Buffer) -> Store:
+    def afresh(self) -> Store:
         """For a buffer whose span may yet grow."""
-        return Store(self.array, Ref(buffer, self.start, self.form))
+        return Store(self.array, self.ref)
 
-    def copy(self, level: Level, buffer: Buffer) -> Store:
-        own = Ref(buffer, self.start, self.form)
+    def copy(self, level: Level) -> Store:
+        own, buffer = self.ref, self.ref.buffer
         if own.is_whole and self.start == buffer.low:
             return Store(copied(level, self.array), own)
         result = Store.of_zeros(level, buffer, buffer.low, buffer.high)

@@ -15,9 +15,11 @@ from offload_compiler.gradients.differentiating import (
     OVERLAPPING,
     Differentiating,
     check_plain,
+    settings_of,
     target_of,
 )
-from offload_compiler.gradients.launch_plans import launching, planned, refusals_of
+from offload_compiler.gradients.launch_plans import planned
+from offload_compiler.gradients.launch_steps import launching, refusals_of
 from offload_compiler.gradients.levels import (
     NOWHERE,
     NUMBERS,
@@ -102,14 +104,14 @@ class Tangents(Differentiating):
             low = old.start if buffer.low >= old.start else min(buffer.low, old.start - size)
             high = end if buffer.high <= end else max(buffer.high, end + size)
             buffer.shadow = Store.of_zeros(self.outer, buffer, low, high)
-            move(self.outer, buffer.shadow, old, Ref(buffer, old.start, old.form))
+            move(self.outer, buffer.shadow, old, old.ref)
         return buffer.shadow.view(ref)
 
     def apply(self, rule: Rule, args: Any, kwargs: Mapping[str, Any], site: Site) -> Any:
         result = self.outer.apply(rule, args, kwargs, site)
         if rule.vjp is None and rule.jvp is None:
             return result
-        if self._has_own_within((kwargs, [x for x in args if isinstance(x, tuple | list | dict)])):
+        if self._has_own_within(settings_of(args, kwargs)):
             self.spoil(result, Refusal(site, *AS_SETTING))
             return result
         wanted = tuple(map(self.is_own, args))
@@ -130,6 +132,15 @@ class Tangents(Differentiating):
             if place is not None and tangent is not None:
                 self._set(place, tangent)
         return result
+
+    def element(self, array: Any, key: Any) -> Any:
+        number = self.outer.element(array, key)
+        if self.is_own(array):
+            ref = self.buffers.ref(array)
+            self._set(
+                number, ref.buffer.taint or self.outer.get_item(self.shadow(ref), key, NOWHERE)
+            )
+        return number
 
     def _push(
         self, rule: Rule, wanted: Wanted, result: Any, args: Any, kwargs: Any, site: Site

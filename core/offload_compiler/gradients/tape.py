@@ -12,13 +12,16 @@ from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
 from offload_compiler.gradients.differentiating import (
     AS_SETTING,
+    INERT,
     INTERRUPTED,
     OVERLAPPING,
     Differentiating,
     check_plain,
+    settings_of,
     target_of,
 )
-from offload_compiler.gradients.launch_plans import Launch, Plan, planned, refusals_of
+from offload_compiler.gradients.launch_plans import Plan, planned
+from offload_compiler.gradients.launch_steps import Launch, refusals_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NUMBERS,
@@ -33,10 +36,21 @@ from offload_compiler.gradients.levels import (
 from offload_compiler.gradients.primitives import RESULT, Rule, Site
 from offload_compiler.gradients.saving import frozen
 from offload_compiler.gradients.segments import Log
-from offload_compiler.gradients.steps import Activation, Call, Join, Outcome, Sweep, Taint, Write
+from offload_compiler.gradients.steps import (
+    Activation,
+    Arithmetic,
+    Call,
+    Element,
+    Join,
+    Outcome,
+    Sweep,
+    Taint,
+    Write,
+)
 from offload_compiler.gradients.stores import as_number, copied, dressed, zeros
 
 _CONTAINERS = (tuple, list, dict)
+_PLAIN_TYPES = NUMBERS | {np.ndarray, Array}
 _Arrays = list[tuple[Ref, Any]]
 
 
@@ -89,37 +103,46 @@ class Tape(Differentiating):
                 self.log = Log(PLAIN, self.buffers)
 
     def apply(self, rule: Rule, args: Any, kwargs: Mapping[str, Any], site: Site) -> Any:
-        log = self.log
-        wanted = tuple([self.is_own(value) for value in args])
+        numbers, flags, are_numbers, may_hide = self.numbers, [], not kwargs, bool(kwargs)
+        for value in args:
+            if (kind := type(value)) in NUMBERS:
+                flags.append(id(value) in numbers)
+            elif kind in INERT:
+                flags.append(False)
+            else:
+                flags.append(self.is_own(value))
+                are_numbers, may_hide = False, may_hide or isinstance(value, _CONTAINERS)
         if rule.vjp is None:
-            wanted = (False,) * len(args)
-        elif kwargs or not NUMBERS.issuperset(map(type, args)):
-            settings = [value for value in args if isinstance(value, _CONTAINERS)]
-            if (settings or kwargs) and self._has_own_within((settings, kwargs)):
-                result = self.outer.apply(rule, args, kwargs, site)
-                self.spoil(result, Refusal(site, *AS_SETTING))
-                return result
-        is_wanted = True in wanted
+            flags = [False] * len(flags)
+        elif may_hide and self._has_own_within(settings_of(args, kwargs)):
+            result = self.outer.apply(rule, args, kwargs, site)
+            self.spoil(result, Refusal(site, *AS_SETTING))
+            return result
+        log, is_wanted = self.log, True in flags
         if not (is_wanted or log.replays):
             return self.outer.apply(rule, args, kwargs, site)
+        wanted, needed = rule.needed(tuple(flags))
+        result = self.outer.apply(rule, args, kwargs, site)
+        if type(result) in NUMBERS:
+            if not is_wanted:
+                return result
+            numbers[id(result)] = result
+            if are_numbers:
+                log.steps.append(Arithmetic(rule, wanted, tuple(args), result, site))
+                return result
         if log.weight > log.limit:
             log.review()
         arrays: _Arrays = []
         nested: _Arrays = []
         places = tuple([self._place(value, arrays, nested) for value in args])
         keywords = frozen(dict(kwargs), self.buffers.ref, nested) if kwargs else NO_KEYWORDS
-        if not all(type(array) in (np.ndarray, Array) for _, array in arrays):
-            if not is_wanted:
-                return self.outer.apply(rule, args, kwargs, site)
-            for _, array in arrays:
+        for _, array in arrays:
+            if type(array) is not np.ndarray and type(array) is not Array:
+                if not is_wanted:
+                    return result
                 check_plain(array, site)
-        result = self.outer.apply(rule, args, kwargs, site)
-        wanted, needed = rule.needed(wanted)
         if type(result) in NUMBERS:
-            if not is_wanted:
-                return result
-            self.numbers[id(result)] = outcome = result
-            made: _Arrays = []
+            outcome, made = result, _Arrays()
         else:
             result, outcome, made = self._take_results(result, arrays + nested, is_wanted)
             if outcome is None:
@@ -138,11 +161,18 @@ class Tape(Differentiating):
         log.steps.append(Call(rule, wanted, places, keywords, outcome, site))
         return result
 
+    def element(self, array: Any, key: Any) -> Any:
+        number = self.outer.element(array, key)
+        if (buffer := self.buffers.find(array)) is not None and buffer.is_active:
+            self.numbers[id(number)] = number
+            self.log.steps.append(Element(self.buffers.ref(array), key, number))
+        return number
+
     def _place(self, value: Any, arrays: _Arrays, nested: _Arrays) -> Any:
         if isinstance(value, ARRAYS):
-            if not is_tracked(value):
+            if (ref := self.buffers.ref_if_tracked(value)) is None:
                 return value
-            arrays.append((ref := self.buffers.ref(value), value))
+            arrays.append((ref, value))
             return ref
         return frozen(value, self.buffers.ref, nested) if isinstance(value, _CONTAINERS) else value
 
@@ -150,6 +180,9 @@ class Tape(Differentiating):
         self, result: Any, operands: _Arrays, is_wanted: bool
     ) -> tuple[Any, Any, _Arrays]:
         """The result; its place, or None if there is nothing to record; and its new arrays."""
+        if type(result) is np.ndarray and (ref := self.buffers.ref_if_new(result)) is not None:
+            ref.buffer.is_active = is_wanted and bool(ref.form.floats)
+            return result, ref, [(ref, result)]
         result, places = self._own_results(result, [array for _, array in operands])
         is_several = isinstance(result, SEQUENCES)
         items, made = result if is_several else (result,), []
@@ -168,43 +201,55 @@ class Tape(Differentiating):
         return result, like(result, [item if p is None else p for p, item in pairs]), made
 
     def write(self, array: Any, key: Any, value: Any, sign: int, site: Site) -> None:
-        is_wanted = self.is_own(value)
-        is_spoilt = isinstance(value, SEQUENCES) and self._has_own_within(value)
-        if not (is_tracked(array) and (is_wanted or is_spoilt or self.buffers.find(array))):
+        arrays: _Arrays = []
+        if type(value) in NUMBERS:
+            place, is_wanted, is_spoilt = value, id(value) in self.numbers, False
+        else:
+            place = self._place(value, arrays, arrays)
+            is_wanted = type(place) is Ref and place.buffer.is_active and bool(place.form.floats)
+            is_spoilt = isinstance(value, SEQUENCES) and self._has_own_within(value)
+        if not (is_wanted or is_spoilt or self.buffers.find(array)):
             return self.outer.write(array, key, value, sign, site)
         target, index = target_of(array, key)
         if not is_tracked(target):
             return self.outer.write(array, key, value, sign, site)
-        log = self.log
+        log, ref = self.log, self.buffers.ref(target)
         if log.weight > log.limit:
             log.review()
-        ref = self.to_write(target)
-        arrays: _Arrays = []
-        indices: _Arrays = []
-        place, where = self._place(value, arrays, arrays), self._place(index, indices, indices)
-        is_wanted = is_wanted and bool(ref.form.floats)
-        if is_wanted or ref.buffer.is_active:
-            for each in (array, value):
-                check_plain(each, site)
-            for each, held in indices:
-                log.need(each, held)
+        if ref.buffer.twin is not None:
+            ref = self.to_write(target)
+            arrays.clear()
+            place = self._place(value, arrays, arrays)
+            is_wanted = self.is_own(value)
+        buffer, is_wanted = ref.buffer, is_wanted and bool(ref.form.floats)
+        is_undone = is_wanted or buffer.is_active
+        if is_undone and not _PLAIN_TYPES.issuperset((type(array), type(value))):
+            check_plain(array, site)
+            check_plain(value, site)
+        where = index if index is ... else self._index(index, arrays, is_undone)
         if log.replays:
-            for each, held in arrays + indices + [(ref, target)] * (sign != REPLACE):
+            for each, held in arrays if sign == REPLACE else (*arrays, (ref, target)):
                 log.need_to_replay(each, held)
+            if sign == REPLACE and index is ...:
+                log.cover(ref)
         # The step comes first, so that on the way back it finds an index that it overwrote.
-        position = len(log.steps)
+        position, buffer.is_written = len(log.steps), True
         log.overwrite(ref, target, index)
         self.outer.write(array, key, value, sign, site)
-        step = Write(ref, where, place, sign, is_wanted, site)
-        if ref.buffer.is_active or is_wanted or log.replays:
-            log.steps.insert(position, step)
-        if is_wanted:
-            self.activate(ref.buffer, position)
-        if is_spoilt:
-            self.spoil(target, Refusal(site, *AS_SETTING))
-        elif is_wanted and ref.form.overlaps:
-            self.spoil(target, Refusal(site, *OVERLAPPING))
+        if is_undone or log.replays:
+            log.steps.insert(position, Write(ref, where, place, sign, is_wanted, site))
+        if is_wanted and not buffer.is_active:
+            self.activate(buffer, position)
+        if is_spoilt or (is_wanted and ref.form.overlaps):
+            self.spoil(target, Refusal(site, *(AS_SETTING if is_spoilt else OVERLAPPING)))
         return None
+
+    def _index(self, index: Any, arrays: _Arrays, is_needed: bool) -> Any:
+        """Its place. Adds its arrays to `arrays`."""
+        count, place = len(arrays), self._place(index, arrays, arrays)
+        for ref, array in arrays[count:] if is_needed else ():
+            self.log.need(ref, array)
+        return place
 
     def launch(
         self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False
@@ -214,12 +259,16 @@ class Tape(Differentiating):
             log.review()
         plan, leaves, places = planned(self, launcher, args, kwargs, site)
         refusals = plan.tainted and refusals_of(plan.tainted, site, eager)
-        for n in plan.activated:
-            self.activate(places[n].buffer)
         for n in plan.needed:
             log.need(*plan.reading(places, leaves, n))
-        for n in plan.read if log.replays and plan.replays else ():
-            log.need_to_replay(*plan.reading(places, leaves, n))
+        if log.replays and plan.replays:
+            for n in plan.read:
+                log.need_to_replay(*plan.reading(places, leaves, n))
+            for n in plan.covered:
+                log.cover(places[n])
+        for n in plan.activated:
+            if not places[n].buffer.is_active:
+                self.activate(places[n].buffer)
         position = len(log.steps)
         for n in plan.written:
             places[n].buffer.is_written = True
@@ -238,8 +287,8 @@ class Tape(Differentiating):
             log.steps.insert(position, Launch(plan, tuple(places), site))
         if not plan.replays:
             self._keep_outcome(plan, places, leaves)
-        for n, refusal in refusals.items():
-            self.spoil(leaves[n], refusal)
+        for n in refusals:
+            self.spoil(leaves[n], refusals[n])
 
     def _keep_outcome(self, plan: Plan, places: list[Any], leaves: list[Any]) -> None:
         for n in plan.written if self.log.replays else ():

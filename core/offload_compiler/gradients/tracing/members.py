@@ -65,9 +65,8 @@ def item(site: Site, holder: Any, key: Any, /) -> Any:
         return holder[key]
     if kind is np.ndarray and _is_basic(key):
         view = holder[key]
-        if type(view) is kind or holder.dtype.kind in "iubO" or not level.is_active(holder):
-            return view
-        return level.get_item(holder, key, site)
+        is_float = type(view) is not kind and holder.dtype.kind in "fc"
+        return level.element(holder, key) if is_float else view
     if kind is Array and _is_basic(key):
         view = holder[key]
         return as_resident(site, None, view) if here.scope.keeps_arrays and key is not ... else view
