@@ -163,6 +163,21 @@ def other_numbers(x):
     return float(fractions.Fraction(x[0]) * 2) + float(decimal.Decimal(x[1]))  # here
 
 
+class Metres(float):
+    pass
+
+
+@refused
+def a_subclass_of_float(x):
+    return Metres(x[0]) * 2  # here
+
+
+@refused
+def a_ratio_of_integers(x):
+    above, below = float(x[0]).as_integer_ratio()  # here
+    return above / below
+
+
 @refused
 def a_file(x):
     np.save("state", x)

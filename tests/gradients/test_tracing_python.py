@@ -319,6 +319,24 @@ def structured(x):
 
 
 @case
+def numpys_objects(x):
+    cubes = np.vectorize(lambda v, k: v**k if v > 0 else -v)(x, 3)
+    joined = np.r_[1, x, 0:2, x[0]] @ np.r_[cubes, x] + np.c_[x, x * x].prod()
+    return joined + sum(v * v * i for (i,), v in np.ndenumerate(x)) + math.fsum(v**3 for v in x)
+
+
+@functools.singledispatch
+def measure(value):
+    return value * value
+
+
+@case
+def dispatch_and_conversions(x):
+    fields = dataclasses.asdict(Spring(x[0], x[2]))
+    return measure(fields["rate"]) + fields["mass"] * type("Unit", (float,), {})(3)
+
+
+@case
 def complex_numbers(x):
     z = complex(x[0], x[1]) * (x[2] + 1j * x[3])
     return z.real * z.imag + abs(z.conjugate() ** 2)

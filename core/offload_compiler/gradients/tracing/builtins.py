@@ -234,6 +234,15 @@ def _of_getter(site: Site, getter: Any) -> Any:
     return lambda holder: tuple(read(holder, k) for k in keys) if others else read(holder, first)
 
 
+@way_for(operator.methodcaller)
+def _of_caller(site: Site, caller: Any) -> Any:
+    kind, given = caller.__reduce__()
+    if kind is not operator.methodcaller:  # it has keywords
+        return None
+    name, *args = given
+    return lambda holder: callee(site, members.attribute(site, holder, name))(*args)
+
+
 @way_for(types.MethodDescriptorType, types.WrapperDescriptorType)
 def _of_unbound(site: Site, method: Any) -> Any:
     return lambda holder, /, *args, **kwargs: callee(site, method.__get__(holder))(*args, **kwargs)
@@ -251,6 +260,8 @@ def _of_builtin_method(site: Site, method: Any) -> Any:
         return lambda items: method(iterable(site, each) for each in iterable(site, items))
     elif isinstance(owner, ARRAYS) and not isinstance(owner, Array) and owner.dtype.hasobject:
         return method if name == "__setitem__" and owner.ndim == 1 else None
+    if name == "as_integer_ratio" and current().is_active(owner):
+        raise site.error("integers cannot carry this number's gradient", "use ol.stop_gradient")
     if name == "__setattr__":
         return functools.partial(members.set_plain_attribute, site, owner)
     if name == "__getattribute__":

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import math
 import types
@@ -47,7 +46,7 @@ _WAYS: dict[type, list[Way]] = {}
 SCALARS = frozenset([bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdgFDG")])
 _ALWAYS_PLAIN = SCALARS | {Array, type(None), slice, type(...), type, range}
 _PLAIN_BASES = (
-    *(*INERT, type, Placed, np.generic, float, complex, np.random.Generator, Helper),
+    *(*INERT, type, Placed, np.generic, np.random.Generator, Helper),
     *(types.FunctionType, types.BuiltinFunctionType, types.MethodType, functools.partial),
 )
 _FOLLOWED = (
@@ -55,6 +54,7 @@ _FOLLOWED = (
     *("offload_compiler.jit.formulas", "offload_compiler.api.forms", "contextlib"),
     "offload_compiler.stdlib.math.derivatives",
 )
+_OF_RECORDS = ("replace", "asdict", "astuple")
 _NO_SOURCE = (
     "the gradient would go through {}(), whose source cannot be found",
     "define it in a file, or give it a rule with ol.custom_vjp",
@@ -122,7 +122,14 @@ def _of_function(site: Site, function: Any) -> Any:
         return function
     scope, module = here.scope, module_of(function)
     is_numpys_own = module.startswith("numpy.") and function.__name__.startswith("_")
-    if module.startswith(_FOLLOWED) or is_numpys_own or function is dataclasses.replace:
+    is_of_records = module == "dataclasses" and function.__name__.lstrip("_").startswith(
+        _OF_RECORDS
+    )
+    if module == "functools" and hasattr(function, "dispatch"):
+        return lambda *args, **kwargs: callee(site, function.dispatch(type(args[0])))(
+            *args, **kwargs
+        )
+    if module.startswith(_FOLLOWED) or is_numpys_own or is_of_records:
         made = followed(function)
         return made and types.MethodType(made, site)
     if not scope.owns(module):
@@ -170,7 +177,7 @@ def are_plain(values: Any) -> bool:
         elif isinstance(value, tuple | list):
             if not are_plain(value):
                 return False
-        elif isinstance(value, str | bytes):
+        elif isinstance(value, str | bytes | float | complex):
             if id(value) in here.scope.marks:
                 return False
         elif not isinstance(value, _PLAIN_BASES):

@@ -14,6 +14,7 @@ from offload_compiler.gradients.tracing import (  # noqa: F401
     classes,
     iteration,
     members,
+    numpy_objects,
     operators,
     placing,
 )

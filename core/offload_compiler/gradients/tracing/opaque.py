@@ -2,6 +2,7 @@
 
 import io
 import math
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
+from offload_compiler.gradients import levels
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current, suspended
 from offload_compiler.gradients.tracing.reach import (
@@ -90,7 +92,9 @@ class Watch:
             return type(value)(map(self.disowned, value))
         if isinstance(value, ARRAYS) and holds_floats(value):
             return self.taint(value.copy())
-        return self.taint(value, fresh=True) if isinstance(value, NUMBERS) else self.result(value)
+        return (
+            self.taint(value, fresh=True) if type(value) in levels.NUMBERS else self.result(value)
+        )
 
     def settle(self) -> None:
         for array, before in self._before:
@@ -102,7 +106,7 @@ class Watch:
         """A number may be a library's constant, which must not be tainted for all its users."""
         if id(value) in self._given or isinstance(value, (type, *INERT, *ARRAYS)):
             return value
-        if type(value) in (float, complex) or isinstance(value, np.inexact):
+        if type(value) in levels.NUMBERS:
             return self.taint(value, fresh=True)
         if type(value) is tuple:
             return tuple(map(self._renewed, value))
@@ -122,7 +126,9 @@ class Watch:
             if not is_view:
                 self.taint(array)
         for key, value in after.seen.items():
-            if key not in known and isinstance(value, str | bytes | bytearray) and len(value) > 1:
+            is_text = isinstance(value, str | bytes | bytearray) and len(value) > 1
+            is_number = isinstance(value, numbers.Number) and not isinstance(value, INERT)
+            if key not in known and (is_text or (is_number and type(value) not in levels.NUMBERS)):
                 self.mark(value)
 
 

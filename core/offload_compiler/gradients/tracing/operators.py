@@ -58,7 +58,7 @@ def _binary(function: Any, name: str, *, in_place: bool = False) -> Callable[...
             site.callee(left.extend)(right)
             return left
         operands = as_plain(left), as_plain(right)
-        if any(isinstance(each, np.ndarray | np.inexact | Array) for each in operands):
+        if any(isinstance(each, np.ndarray | np.inexact | Array | float) for each in operands):
             if in_place and type(left) not in _NUMERIC:
                 return TOOLS[TOOL + name](site, left, right)
             if are_plain(operands):

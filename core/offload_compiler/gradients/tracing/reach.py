@@ -19,7 +19,7 @@ from offload_compiler.api.bytecode import nested_code
 from offload_compiler.api.callables import dispatcher_of, is_numba_function
 from offload_compiler.api.helpers import Helper, body_for, own_bodies
 from offload_compiler.api.kernel import Kernel, definition_of
-from offload_compiler.gradients.levels import Level
+from offload_compiler.gradients import levels
 from offload_compiler.gradients.tracing.scopes import Scope, module_of
 
 NUMBERS = (float, complex, np.inexact)
@@ -54,14 +54,14 @@ class Reach:
             if type(value) in _COMMONEST or id(value) in seen:
                 continue
             seen[id(value)] = value
-            if issubclass(type(value), NUMBERS):
+            if type(value) in levels.NUMBERS:
                 self.numbers.append(value)
                 continue
             if marks and (mark := marks.get(id(value)) or marks.get(path_of(value))):
                 self.tokens.append(mark[1])
             pending += self._leads_of(value)
 
-    def sources(self, level: Level) -> list[Any]:
+    def sources(self, level: levels.Level) -> list[Any]:
         """Those of its values that are active."""
         return list(filter(level.is_active, (*self.tokens, *self.numbers, *self.arrays)))
 

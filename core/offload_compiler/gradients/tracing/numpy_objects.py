@@ -1,0 +1,71 @@
+"""NumPy's objects that iterate, call back or take brackets."""
+
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.gradients.tracing.calls import stands_in_for, way_for
+from offload_compiler.gradients.tracing.opaque import run_opaque
+from offload_compiler.gradients.tracing.sites import Site
+
+
+def _enumerated(array: Any) -> Iterator[tuple[Any, Any]]:
+    for index in np.ndindex(array.shape):
+        yield index, array[index]
+
+
+@stands_in_for(np.ndenumerate)
+def _ndenumerate(site: Site, arr: Any) -> Any:
+    return site.following(_enumerated)(site.callee(np.asarray)(arr))
+
+
+def _each_element(function: Any, *args: Any) -> Any:
+    """As in NumPy, the first result decides the dtype."""
+    arrays = np.broadcast_arrays(*args)
+    results = [function(*row) for row in zip(*[np.ravel(a) for a in arrays], strict=True)]
+    if isinstance(results[0], tuple):
+        return tuple([_gathered(list(each), arrays[0]) for each in zip(*results, strict=True)])
+    return _gathered(results, arrays[0])
+
+
+def _gathered(results: list[Any], like: Any) -> Any:
+    return np.array(results, np.asarray(results[0]).dtype).reshape(like.shape)
+
+
+@way_for(np.vectorize)
+def _of_vectorized(site: Site, function: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_usual = not (kwargs or function.signature or function.excluded or function.otypes)
+        if is_usual and args and all(map(np.size, args)) and site.reached([function, args]):
+            return site.follow(_each_element, (function.pyfunc, *args), {})
+        return run_opaque(site, function, args, kwargs)
+
+    return call
+
+
+def _joined(as_columns: bool, *parts: Any) -> Any:
+    """Python's numbers count less towards the dtype than arrays of them would."""
+    arrays = [np.r_[part] if type(part) is slice else np.atleast_1d(part) for part in parts]
+    kinds = [
+        p if type(p) in (int, float, complex) else a for p, a in zip(parts, arrays, strict=True)
+    ]
+    whole = np.column_stack(arrays) if as_columns else np.concatenate(arrays)
+    return whole.astype(np.result_type(*kinds), copy=False)
+
+
+@way_for(types.MethodType)
+def _of_concatenator(site: Site, method: Any) -> Any:
+    owner = method.__self__
+    if not ((owner is np.r_ or owner is np.c_) and method.__name__ == "__getitem__"):
+        return None
+
+    def item(key: Any) -> Any:
+        parts = key if type(key) is tuple else (key,)
+        is_usual = str not in map(type, parts) and max(map(np.ndim, parts), default=3) < 3
+        if is_usual and site.reached(parts):
+            return site.follow(_joined, (owner is np.c_, *parts), {})
+        return run_opaque(site, method, (key,), {})
+
+    return item
