@@ -203,6 +203,8 @@ def test_derivative_goes_over_a_gradient():
     along = ol.derivative(lambda t: ol.grad(weighted)(X + t * X, power=3))(0.0)
     assert along == pytest.approx(12 * X * X)
     assert ol.grad(lambda t: ol.derivative(lambda u: u**3 * t)(t))(2.0) == 36
+    by_pair = ol.derivative(lambda p: p[0] ** 2 * p[1])
+    assert ol.grad(lambda t: by_pair((t, 3))[1] + by_pair(p=(1.0, 2.0))[0] * t)(2.0) == 8
 
 
 def test_a_jit_function_can_take_one():

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -13,13 +14,14 @@ from offload.errors import GradientError
 from offload.runtime.array import Array
 from offload_compiler.api import pickling
 from offload_compiler.api.captures import Captures
-from offload_compiler.api.derivative import Derivative
+from offload_compiler.api.derivative import Derivative, positional
 from offload_compiler.gradients import forms
 from offload_compiler.gradients.forms import Loan, describe, has_floats, leaves_of
 from offload_compiler.gradients.tangents import Tangents
 from offload_compiler.gradients.tape import Tape
 from offload_compiler.gradients.tracing import entry, scopes
 from offload_compiler.gradients.tracing.calls import leave_alone, way_for
+from offload_compiler.gradients.tracing.opaque import run_opaque
 from offload_compiler.gradients.tracing.reach import Reach
 from offload_compiler.gradients.tracing.sites import Site
 
@@ -245,22 +247,34 @@ def takes_gradients(function: Any) -> bool:
 
 
 def derivative_at(derivative: Derivative, /, *args: Any) -> Any:
-    wrt = derivative.wrt
-    if wrt >= len(args) or np.ndim(args[wrt]):
+    """By a tuple it gives a tuple, as in a kernel."""
+    wrt, count = derivative.wrt, itertools.count()
+    if wrt >= len(args) or any(map(np.ndim, leaves_of(args[wrt]))):
         raise GradientError(
-            f"{derivative.__name__} is by its argument {wrt}, which must be a number here; for a "
-            "derivative along an array, use ol.jvp"
+            f"{derivative.__name__} is by its argument {wrt}, which must be a number or a tuple of "
+            "them; for a derivative along an array, use ol.jvp"
         )
-    value = args[wrt] if has_floats(args[wrt]) else float(args[wrt])
-    primals = [value if position == wrt else each for position, each in enumerate(args)]
-    return jvp(derivative.function, primals, [1.0 if n == wrt else None for n in range(len(args))])[
-        1
-    ]
+    point = forms.mapped(lambda leaf: leaf if has_floats(leaf) else float(leaf), args[wrt])
+
+    def partial_derivative(_: Any) -> Any:
+        chosen, places = next(count), itertools.count()
+        tangents: list[Any] = [None] * len(args)
+        tangents[wrt] = forms.mapped(lambda _: 1.0 if next(places) == chosen else None, point)
+        return jvp(derivative.function, (*args[:wrt], point, *args[wrt + 1 :]), tangents)[1]
+
+    return forms.mapped(partial_derivative, point)
 
 
 @way_for(Derivative)
 def _of_derivative(site: Site, derivative: Any) -> Any:
-    return functools.partial(derivative_at, derivative)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not site.reached([derivative, args, kwargs]):
+            return run_opaque(site, derivative, args, kwargs)
+        if kwargs:
+            args = positional(derivative.__name__, derivative.parameters, args, kwargs)
+        return derivative_at(derivative, *args)
+
+    return call
 
 
 @way_for(Gradient, Pullback)

@@ -74,8 +74,8 @@ class Watch:
     def taint(self, value: Any, *, fresh: bool = False) -> Any:
         return self._level.taint(value, self._site, *self._why, self.sources, fresh=fresh)
 
-    def mark(self, holder: Any, key: Any = None) -> None:
-        self._scope.marks[key or id(holder)] = holder, self.taint(0.0, fresh=True)
+    def mark(self, holder: Any) -> None:
+        self._scope.marks[id(holder)] = holder, self.taint(0.0, fresh=True)
 
     def result(self, value: Any) -> Any:
         """What the code gave. It may as well have left things in what it reached."""
@@ -228,7 +228,7 @@ def _mark_what_was_told(watch: Watch, package: str, given: Sequence[Any]) -> Non
             watch.mark(value)
         is_named = package != "builtins" or isinstance(value, io.IOBase)
         if is_named and (path := path_of(value)) and _may_exist(value, path):
-            watch.mark(value, path)
+            here.scope.files[path] = watch.taint(0.0, fresh=True)
 
 
 def _may_exist(value: Any, path: str) -> bool:

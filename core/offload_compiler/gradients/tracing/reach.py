@@ -48,7 +48,7 @@ class Reach:
         self.add(roots)
 
     def add(self, roots: Iterable[Any]) -> None:
-        pending, seen, marks = list(roots), self.seen, self._scope.marks
+        pending, seen, marks, files = list(roots), self.seen, self._scope.marks, self._scope.files
         while pending:
             value = pending.pop()
             if type(value) in _COMMONEST or id(value) in seen:
@@ -57,8 +57,10 @@ class Reach:
             if type(value) in levels.NUMBERS:
                 self.numbers.append(value)
                 continue
-            if marks and (mark := marks.get(id(value)) or marks.get(path_of(value))):
-                self.tokens.append(mark[1])
+            if id(value) in marks:
+                self.tokens.append(marks[id(value)][1])
+            if files and (path := path_of(value)) in files:
+                self.tokens.append(files[path])
             pending += self._leads_of(value)
 
     def sources(self, level: levels.Level) -> list[Any]:

@@ -24,9 +24,11 @@ class Scope:
         self.options = _DEFAULTS
         self.packages: set[str] = set()
         """Those that count as the user's own, though they be installed."""
-        self.marks: dict[Any, tuple[Any, float]] = {}
-        """By its id, an object that was made from active values, such as text or a spline; by its
-        path, a file. With each goes a tainted number that stands for what it holds."""
+        self.marks: dict[int, tuple[Any, float]] = {}
+        """By its id, an object that was made from active values, such as text or a spline. With it
+        goes a tainted number, its token, which stands for what it holds."""
+        self.files: dict[str | None, float] = {}
+        """The tokens of the files that active values were written to."""
         self.pending: list[Any] = []
         """The watches of calls that other threads are still working on."""
         self.callees: dict[Any, Any] = {}
