@@ -49,6 +49,7 @@ def distances(x):
         (lambda x: math.sqrt(x[0]), [0], [np.inf]),
         (lambda x: np.where(x > 0, x * np.log(x), 0).sum(), [-1, 0, 1], [0, 0, 1]),
         (lambda x: np.where(x != 0, np.sin(x) / x, 1).sum() + np.sinc(x).sum(), [0], [0]),
+        (lambda x: abs(x[0] + 1j * x[1]), [3e-310, 4e-310], [0.6, 0.8]),
         (lambda x: np.nansum(x * x), [np.nan, 2], [0, 4]),
         (lambda x: np.tanh(x).sum() + np.logaddexp(0, x).sum(), [-800, 800], [0, 1]),
         (lambda x: distances(x.reshape(2, 2)), [0, 0, 3, 4], [-1.2, -1.6, 1.2, 1.6]),
@@ -75,6 +76,11 @@ def test_the_square_of_a_length_has_its_curvature_at_zero(f, hessian):
     np.testing.assert_allclose(ol.jvp(ol.grad(f), (np.zeros(4),), (V,))[1], hessian @ V)
     with pytest.raises(ol.GradientError, match="length of zero"):
         ol.grad(lambda x: ol.grad(f)(x) @ V)(np.zeros(4))
+
+
+def test_an_entropy_has_a_gradient_in_the_far_tails():
+    gradient = ol.grad(lambda p: np.sum(p * np.log(p)))(np.array([1e-310]))
+    assert gradient == pytest.approx(1 + math.log(1e-310))
 
 
 def test_a_length_itself_has_no_curvature_at_zero():

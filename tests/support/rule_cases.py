@@ -157,7 +157,7 @@ VALUES = [
     (v + 1j * w).view(float), (m + 0j).view(float).view(complex)
     rng(1).normal(u, s, (2, 3)), rng(1).uniform(high=2 + s, size=2), rng(1).uniform(u, 2)
     rng(1).lognormal(s, t), rng(1).gamma(2.0, u), rng(1).permutation(m), s * rng(1).permutation(3)
-    np.random.RandomState(1).normal(scale=u)
+    np.random.RandomState(1).normal(scale=u), rng(1).choice(v, 7), s * rng(1).choice(5)
     """),
     *each("rng(1).?(u, s)", "gumbel laplace logistic"),
     *each("rng(1).?(u)", "exponential rayleigh"),
@@ -185,6 +185,7 @@ SHAPING = [
     m.T.flatten("A"), m.T.ravel("K"), m.flatten("F"), m.reshape((4, 3)), np.reshape(s, (1, 1))
     c.swapaxes(0, 1), c[:1].squeeze(), m.diagonal(1), m.real, m.imag, m.conj()
     np.concatenate([m, u], None), np.concatenate(c, -1), np.stack([m, n], axis=-1)
+    np.r_[u, s, 2], np.c_[u, m], np.r_[v]
     np.append(m, s), np.append(m, n, 0), np.block([[a, m], [u, s, t, s, 1]])
     np.concatenate([v[:2], w[:3]], out=v); v
     np.roll(m, 5), np.roll(c, (1, -1), (0, 2)), np.flip(m, 1), np.triu(c, 1), np.diag(u, -1)
@@ -212,6 +213,9 @@ SHAPING = [
     """),
 ]
 
+_SERIES = """
+polynomial.poly chebyshev.cheb legendre.leg laguerre.lag hermite.herm hermite_e.herme
+"""
 _REDUCTIONS = "sum mean prod max min var std"
 REDUCTIONS = [
     *each("np.?(c), c.?(1), np.?(c, (0, 2), keepdims=True), np.?(a=[s, t])", _REDUCTIONS),
@@ -250,10 +254,12 @@ REDUCTIONS = [
     np.trapezoid(m, dx=s), np.trapezoid(m, u, axis=0), np.trapezoid(m, n)
     np.interp(4 * m.real - 0.5, np.cumsum(v.real), w), np.interp(s.real, [0, 1], [s, t])
     np.interp(4 * v.real, [1, 2], w[:2], s, t), np.interp(9 * v.real, 2 * u.real, w[:3], period=2)
-    np.polyval(u, m), np.polyval([s, 2, t], q), np.polynomial.polynomial.polyval(v, m)
+    np.polyval(u, m), np.polyval([s, 2, t], q), np.polymul(u, v), np.polyint(u, 2)
     np.polyfit(v, w, 2), np.polyfit(v, k, 1, w=w.real), np.vander(u, 4), np.vander(u, None, True)
     np.polyder(v, 2), np.polyadd(u, v), np.polysub(u, s)
     """),
+    *each("np.polynomial.?val(v, m), np.polynomial.?val(s, [t, 2, s])", _SERIES),
+    *each("np.polynomial.?vander(u, 3)", _SERIES),
     *each("np.convolve(v, u, '?'), np.convolve(m[0], v, '?')", "full same valid"),
     *each("np.correlate(v, m[0], '?'), np.correlate(m[0], v, mode='?')", "full same valid"),
     *each("fft.?(m), fft.?(m, 5, 0, 'ortho')", "fft ifft rfft irfft hfft ihfft"),

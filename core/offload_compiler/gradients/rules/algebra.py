@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from offload.runtime.array import Array
 from offload_compiler.gradients.primitives import NoRule, Wanted
-from offload_compiler.gradients.rules.declaring import constant, crosswise, plain, primitive
+from offload_compiler.gradients.rules.declaring import crosswise, plain, primitive
 from offload_compiler.gradients.rules.operands import holds_active
 from offload_compiler.gradients.rules.registry import register
 
@@ -120,21 +120,21 @@ def as_reduced(result: Any, array: Any, axis: Any, keepdims: bool) -> Any:
     return np.reshape(result, [*shape[: len(shape) - array.ndim + len(axes)], *kept])
 
 
-def _is_active(value: Any) -> bool:
+def is_active(value: Any) -> bool:
     return False
 
 
-register(_is_active, lambda level, site, args, kwargs: holds_active(level, args))
+register(is_active, lambda level, site, args, kwargs: holds_active(level, args))
 
 
 def passive(value: Any, what: str) -> Any:
     """For an argument by which a model has no derivative."""
-    if _is_active(value):
+    if is_active(value):
         raise NoRule(f"there is no gradient by {what}", "pass it through ol.stop_gradient")
     return value
 
 
-def _has_nan(values: Any) -> bool:
+def has_nan(values: Any) -> bool:
     if type(values) is np.ndarray:
         flat = values.ravel("K")
         return bool(np.isnan(np.vdot(flat, flat)))  # in one pass, and with no new array
@@ -147,7 +147,7 @@ def chain(a: Any, b: Any) -> Any:
     So what `np.where` did not choose adds nothing, nor does a root of what does not change.
     """
     product = a * b
-    if (isinstance(b, _REAL) and b and math.isfinite(b)) or not _has_nan(product):
+    if (isinstance(b, _REAL) and b and math.isfinite(b)) or not has_nan(product):
         return product
     return np.where((a == 0) | (b == 0), 0, product)
 
@@ -169,10 +169,3 @@ def summed_at(places: Any, values: Any, count: int) -> Any:
     sums = zeros(count, values)
     np.add.at(sums, places, values)
     return sums
-
-
-def one_hot(places: Any, count: int) -> Any:
-    return places[..., None] == np.arange(count)
-
-
-constant(one_hot)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.gradients.primitives import NoRule, Rule, Wanted
-from offload_compiler.gradients.rules.algebra import as_array
+from offload_compiler.gradients.rules.algebra import as_array, is_active
 from offload_compiler.gradients.rules.declaring import Function, always_following, plain
 from offload_compiler.gradients.rules.operands import holds_active, operands
 from offload_compiler.gradients.rules.registry import (
@@ -77,6 +77,17 @@ def _permutation(generator: Any, x: Any) -> Any:
     return as_array(x)[_shuffled_numbers(generator, len(x))]
 
 
+@plain
+def _chosen_numbers(generator: Any, count: Any, size: Any, replace: Any, p: Any) -> Any:
+    return generator.choice(count, size, replace, p)
+
+
+def _choice(generator: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    if not (np.ndim(a) and is_active(a)):
+        return _chosen_numbers(generator, a, size, replace, p)
+    return as_array(a)[_chosen_numbers(generator, len(a), size, replace, p)]
+
+
 _DRAWS = {
     **{
         name: _draw(name, _shifted, loc=0.0, scale=1.0)
@@ -86,6 +97,7 @@ _DRAWS = {
     "gamma": _draw("gamma", _scaled_by_second, shape=None, scale=1.0),
     "lognormal": _draw("lognormal", _exponentiated, mean=0.0, sigma=1.0),
     "uniform": _draw("uniform", _between, low=0.0, high=1.0),
+    "choice": always_following(_choice, np.random.Generator.choice),
     "permutation": always_following(_permutation, np.random.Generator.permutation),
 }
 METHODS[np.random.Generator] = METHODS[np.random.RandomState] = _DRAWS

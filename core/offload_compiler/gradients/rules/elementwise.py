@@ -19,6 +19,7 @@ from offload_compiler.gradients.rules.algebra import (
     chained_tangent,
     conj,
     dtype_of,
+    has_nan,
     is_complex,
     of_product,
     shape_of,
@@ -162,8 +163,11 @@ _scaling([np.rad2deg, *_everywhere("degrees")], lambda g: g * (180 / math.pi))
 
 
 def _over(g: Any, divisor: Any) -> Any:
-    """As `chain`: zero over anything is zero."""
-    return chain(g, 1 / divisor)
+    """As `chain`. The reciprocal of a subnormal divisor would overflow."""
+    quotient = g / divisor
+    if not has_nan(quotient):
+        return quotient
+    return np.where((g == 0) | np.isinf(divisor), 0, quotient)
 
 
 def _of_quotient(g: Any, wanted: Wanted, result: Any, a: Any, b: Any) -> Any:
@@ -178,7 +182,7 @@ def _quotient_tangent(tangents: Any, result: Any, a: Any, b: Any) -> Any:
 
 
 declare(
-    [np.divide, operator.truediv],
+    [np.divide, operator.truediv, _over],
     2,
     _of_quotient,
     _quotient_tangent,
@@ -242,12 +246,32 @@ def _divmod(x1: Any, x2: Any, /) -> Any:
 
 # The functions whose derivatives kernels use too
 
-for _name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan atan sinh cosh".split():  # noqa: SIM905
+for _name in "sqrt cbrt exp exp2 expm1 log1p sin cos tan atan sinh cosh".split():  # noqa: SIM905
     by_partials(_everywhere(_name), RULES[_name])
 for _name in ("atanh", "erf", "erfc", "gamma", "lgamma"):
     by_partials(_everywhere(_name), RULES[_name])
-by_partials(_everywhere("log"), RULES["log"])
 by_partials(_everywhere("tanh"), lambda y, x: (1 / np.cosh(x)) ** 2)
+
+
+def _logarithm(name: str, base: float) -> None:
+    """It divides, so that x * log(x) has a gradient in a Gaussian's far tails."""
+
+    def rate(change: Any, x: Any, result: Any) -> Any:
+        quotient = _over(change, cast(x, dtype_of(result)))
+        return quotient if base == math.e else quotient / math.log(base)
+
+    declare(
+        _everywhere(name),
+        1,
+        lambda g, wanted, result, x: (rate(g, conj(x), result),),
+        lambda tangents, result, x: rate(tangents[0], x, result),
+        [0],
+    )
+
+
+_logarithm("log", math.e)
+_logarithm("log2", 2)
+_logarithm("log10", 10)
 
 
 def _inverse(name: str, slope: Function) -> None:

@@ -3,11 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import polynomial
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 from offload_compiler.gradients.primitives import NoRule, Wanted
-from offload_compiler.gradients.rules.algebra import along, as_array, axes_of, conj, shape_of
-from offload_compiler.gradients.rules.declaring import composite, crosswise, modelled, primitive
+from offload_compiler.gradients.rules.algebra import along, as_array, axes_of, conj
+from offload_compiler.gradients.rules.declaring import (
+    composite,
+    crosswise,
+    modelled,
+    named,
+    primitive,
+)
 
 
 @composite(np.diff)
@@ -110,10 +116,17 @@ def _polyval(p: Any, x: Any, /) -> Any:
     return value
 
 
-@modelled(polynomial.polyval)
-def _rising_polyval(x: Any, c: Any, /, tensor: bool = True) -> Any:
-    c = np.atleast_1d(c)
-    return np.polyval(c.reshape(c.shape + (1,) * len(shape_of(x)) * tensor)[::-1], x)
+# NumPy's own source for these is a recurrence, which can be followed as it stands.
+for _module, _prefix in {
+    polynomial: "poly",
+    chebyshev: "cheb",
+    legendre: "leg",
+    laguerre: "lag",
+    hermite: "herm",
+    hermite_e: "herme",
+}.items():
+    for _function in named(_module, f"{_prefix}val {_prefix}vander"):
+        composite(_function)(_function)
 
 
 @modelled(np.vander)
@@ -147,3 +160,18 @@ def _polyadd(a1: Any, a2: Any, /) -> Any:
 @modelled(np.polysub)
 def _polysub(a1: Any, a2: Any, /) -> Any:
     return _polyadd(a1, -a2)
+
+
+@modelled(np.polymul)
+def _polymul(a1: Any, a2: Any, /) -> Any:
+    for each in (a1, a2):
+        if np.size(each) > 1 and np.ravel(each)[0] == 0:
+            raise NoRule("polymul() drops a leading zero, and its gradient", "use np.convolve")
+    return np.convolve(a1, a2)
+
+
+@modelled(np.polyint)
+def _polyint(p: Any, /, m: int = 1) -> Any:
+    for _ in range(m):
+        p = np.append(p / np.arange(len(p), 0, -1), 0)
+    return p

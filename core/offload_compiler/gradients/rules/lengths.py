@@ -36,8 +36,18 @@ from offload_compiler.gradients.rules.registry import Args, Caller, Keywords, Le
 from offload_compiler.gradients.tape import Tape
 
 
+def _divided(values: Any, length: Any) -> Any:
+    """NumPy's complex division overflows for a subnormal length."""
+    if is_complex(values):
+        return values.real / length + 1j * (values.imag / length)
+    return values / length
+
+
 def _radial(g: Any, side: Any, length: Any) -> Any:
-    return chain(side / (length + (length == 0)), g)
+    divisor = length + (length == 0)
+    if np.size(side) > np.size(length):  # a root of a sum of squares is not subnormal
+        return chain(side, g / divisor)
+    return chain(_divided(side, divisor), g)
 
 
 def _no_second_derivative() -> NoRule:
@@ -51,7 +61,7 @@ def _radial_tangent(tangents: Any, result: Any, g: Any, side: Any, length: Any) 
     dg, dside, dlength = [0 if tangent is None else tangent for tangent in tangents]
     is_corner = length == 0
     divisor = length + is_corner
-    smooth = (chain(side, dg) + chain(dside, g) - chain(result, dlength)) / divisor
+    smooth = _divided(chain(side, dg) + chain(dside, g) - chain(result, dlength), divisor)
     if not np.any(is_corner):
         return smooth
     if np.any(is_corner & (dside != 0) & ((g != 0) | (dlength == 0))):

@@ -1,5 +1,6 @@
 """Solutions, inverses, determinants and triangular factors, of stacks of matrices."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -83,9 +84,9 @@ def _regularising(a: Any) -> tuple[Any, int]:
     columns = np.abs(a / rows).max(-2, keepdims=True, initial=0)
     scales = rows * (columns + (columns == 0))
     least = np.finfo(a.dtype).eps ** (1 / 3)
-    # No singular value passes the order, so a large determinant proves that none is small.
-    if np.all(np.abs(np.linalg.det(a / scales)) > least * math.factorial(min(a.shape[-1], 99))):
-        return None, 0
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if np.all(np.abs(np.linalg.inv(a / scales)) < 1 / least):
+            return None, 0
     left, values, right = np.linalg.svd(a / scales)
     is_small = values < least
     shift = (left * (4 * least * is_small)[..., None, :]).astype(a.dtype) @ right

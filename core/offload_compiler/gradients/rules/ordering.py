@@ -16,15 +16,30 @@ from offload_compiler.gradients.rules.declaring import (
 )
 
 
+def stable_order(a: Any, axis: Any) -> Any:
+    """NumPy's other sort is several times faster, and as good if no elements are equal."""
+    if type(a) is np.ndarray:
+        order = np.argsort(a, axis)
+        ordered = np.moveaxis(np.take_along_axis(a, order, axis), axis or 0, 0)
+        if np.all(ordered[:-1] < ordered[1:]):
+            return order
+    return np.argsort(a, axis, stable=True)
+
+
 def _ranks(a: Any, axis: Any) -> Any:
-    return np.argsort(np.argsort(a, axis, stable=True), axis or 0)
+    order, axis = stable_order(a, axis), axis or 0
+    if type(order) is not np.ndarray:
+        return np.argsort(order, axis)
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.indices(order.shape, sparse=True)[axis], axis)
+    return ranks
 
 
-constant(_ranks, *named(np, "argpartition argsort lexsort searchsorted"))
+constant(stable_order, _ranks, *named(np, "argpartition argsort lexsort searchsorted"))
 
 
 def _sorted_tangent(tangents: Any, result: Any, a: Any, axis: Any = -1, *_: Any, **__: Any) -> Any:
-    return np.take_along_axis(tangents[0], np.argsort(a, axis, stable=True), axis)
+    return np.take_along_axis(tangents[0], stable_order(a, axis), axis)
 
 
 @primitive(np.sort, needs=[0], jvp=_sorted_tangent)
@@ -47,7 +62,7 @@ def _of_partition(
     g: Any, wanted: Wanted, result: Any, a: Any, /, kth: Any, axis: Any = -1, kind: Any = None
 ) -> Any:
     """`argpartition` may arrange the elements otherwise, so they are matched by their ranks."""
-    in_order = np.take_along_axis(g, np.argsort(result, axis, stable=True), axis)
+    in_order = np.take_along_axis(g, stable_order(result, axis), axis)
     return _of_sort(in_order, wanted, result, a, axis)
 
 

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.gradients.primitives import Wanted
+from offload_compiler.gradients.primitives import Scattered, Wanted
 from offload_compiler.gradients.rules.algebra import (
     as_rows,
     axes_of,
     count_along,
-    one_hot,
     shape_of,
     unreduced,
 )
@@ -77,13 +76,14 @@ def mean_of_some(
 
 
 def _first_extremes(a: Any, axis: Any, is_greatest: bool) -> Any:
-    """A mask, which is true once in each stretch that is reduced."""
-    if not shape_of(a):
-        return np.True_
+    """An index of `a`, which selects the result with its reduced axes left out."""
     rows, axes = as_rows(a, axis), sorted(axes_of(a, axis))
-    hits = one_hot(np.argmax(rows, -1) if is_greatest else np.argmin(rows, -1), rows.shape[-1])
-    order = [n for n in range(a.ndim) if n not in axes] + axes
-    return hits.reshape([a.shape[n] for n in order]).transpose(np.argsort(order).tolist())
+    flat = np.argmax(rows, -1) if is_greatest else np.argmin(rows, -1)
+    others, found = list(np.indices(rows.shape[:-1], sparse=True)), []
+    for n in reversed(range(a.ndim)):
+        found.append(flat % a.shape[n] if n in axes else others.pop())
+        flat = flat // a.shape[n] if n in axes else flat
+    return tuple(found[::-1])
 
 
 constant(_first_extremes)
@@ -94,14 +94,18 @@ def _extreme(functions: list[Function], of_two: np.ufunc, skipping: Function) ->
     worst = -np.inf if is_greatest else np.inf
 
     def jvp(tangents: Any, result: Any, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-        chosen = np.where(_first_extremes(a, axis, is_greatest), tangents[0], 0)
-        return np.sum(chosen, axis, keepdims=keepdims)
+        if not axes_of(a, axis):
+            return tangents[0]
+        return np.reshape(tangents[0][_first_extremes(a, axis, is_greatest)], shape_of(result))
 
     @primitive(*functions, needs=[0], jvp=jvp)
     def vjp(
         g: Any, wanted: Wanted, result: Any, a: Any, /, axis: Any = None, *, keepdims: bool = False
     ) -> Any:
-        return (np.where(_first_extremes(a, axis, is_greatest), unreduced(g, a, axis), 0),)
+        if not (axes := axes_of(a, axis)):
+            return (g,)
+        chosen = _first_extremes(a, axis, is_greatest)
+        return (Scattered(chosen, np.reshape(g, shape_of(chosen[axes[0]]))),)
 
     @modelled(*functions)
     def of_some(

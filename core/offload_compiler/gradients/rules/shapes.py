@@ -34,6 +34,7 @@ from offload_compiler.gradients.rules.operands import (
     operands,
 )
 from offload_compiler.gradients.rules.registry import (
+    METHODS,
     Args,
     Caller,
     Keywords,
@@ -286,3 +287,28 @@ def _of_tril(g: Any, wanted: Wanted, result: Any, m: Any, /, k: int = 0) -> Any:
 @primitive(np.triu, needs=(), jvp=LINEAR)
 def _of_triu(g: Any, wanted: Wanted, result: Any, m: Any, /, k: int = 0) -> Any:
     return (np.triu(g, k),)
+
+
+def _bracketed(joiner: Any, function: Function) -> None:
+    """As `np.r_[a, b]`."""
+
+    def index(key: Any) -> Any:
+        return joiner[key]
+
+    @modelled(index)
+    def model(key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(part, str | slice) for part in parts):
+            raise NoRule(
+                "np.r_ and np.c_ have no gradient with slices or text", "use np.concatenate"
+            )
+        return function(parts)
+
+    def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
+        return handler_of(index)(level, site, args[1:], kwargs)
+
+    METHODS[type(joiner)] = {"__getitem__": handle}
+
+
+_bracketed(np.r_, lambda parts: np.concatenate([np.atleast_1d(part) for part in parts]))
+_bracketed(np.c_, np.column_stack)

@@ -24,6 +24,7 @@ from offload_compiler.gradients.rules.declaring import (
     plain,
     primitive,
 )
+from offload_compiler.gradients.rules.ordering import stable_order
 from offload_compiler.gradients.rules.reductions import mean_of_some
 
 __all__ = ["lengths"]  # whose rules for var and std come before the models here
@@ -115,8 +116,9 @@ def _nanmean(
 
 def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool) -> Any:
     """Every method interpolates between two neighbours in order. Nans are sorted last."""
-    ordered = np.sort(as_rows(a := as_array(a), axis))
-    counts, fractions = np.sum(ordered == ordered, -1, keepdims=True), np.ravel(q)
+    rows = as_rows(a := as_array(a), axis)
+    order, fractions = stable_order(rows, -1), np.ravel(q)
+    counts = np.sum(rows == rows, -1, keepdims=True)
     last = np.maximum(counts - 1, 0)
     if method == "linear":
         positions = last * fractions
@@ -124,11 +126,12 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool) -> Any:
         positions = _positions(counts, passive(fractions, f"q with method={method!r}"), method)
     lower = np.minimum(np.floor(positions).astype(np.intp), np.maximum(last - 1, 0))
     below, above = [
-        np.take_along_axis(ordered, n, -1) for n in (lower, np.minimum(lower + 1, last))
+        np.take_along_axis(rows, np.take_along_axis(order, n, -1), -1)
+        for n in (lower, np.minimum(lower + 1, last))
     ]
     share = positions - lower
     found = np.moveaxis(below * (1 - share) + above * share, -1, 0)
-    return as_reduced(found.reshape(shape_of(q) + ordered.shape[:-1]), a, axis, keepdims)
+    return as_reduced(found.reshape(shape_of(q) + rows.shape[:-1]), a, axis, keepdims)
 
 
 def _positions(counts: Any, fractions: Any, method: Any) -> Any:
