@@ -43,6 +43,8 @@ from offload_compiler.jit.syntax import (
 from offload_compiler.stdlib import ambient, chains, results
 
 _SHORT_ROW = 32
+_BINDINGS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.NamedExpr, ast.Expr, ast.For, ast.Match)
+_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Slice, ast.AugAssign)
 _WORDS = f"{PREFIX}words"
 _TOOLS: dict[str, Any] = {
     f"{PREFIX}{tool.__name__}": tool
@@ -134,12 +136,11 @@ def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
 
 def _sources_of(body: Sequence[ast.stmt], outputs: Names) -> Names:
     """The variables whose very objects may become outputs, or parts of them."""
-    computed = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Slice, ast.AugAssign)
-    steps = [
-        {node.id for node in walk(parts, computed) if isinstance(node, ast.Name)}
-        for each in find((ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Expr, ast.For), body)
-        for parts in [[each.target, each.iter] if isinstance(each, ast.For) else [each]]
-    ]
+    steps = []
+    for each in find(_BINDINGS, body):
+        parts = [each.target, each.iter] if isinstance(each, ast.For) else [each]
+        computed = () if find(ast.List, parts) else _ARITHMETIC
+        steps.append({node.id for node in walk(parts, computed) if isinstance(node, ast.Name)})
     found = outputs
     while more := flow.NO_NAMES.union(*(step for step in steps if step & found)) - found:
         found |= more
