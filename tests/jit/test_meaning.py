@@ -142,10 +142,39 @@ def sum_from_int(x):
     return total, last
 
 
+def whole_or_not(x, k):
+    total, best = 0, 0.5
+    for i in ol.prange(len(x)):
+        total += 1 if x[i] < 0 else 0.5
+        best = max(best, k[i])
+    return total, best
+
+
 @pytest.mark.parametrize("x", [X, X[:10], X[::-1]])
 def test_integer_that_meets_a_float_keeps_its_value_and_class(x):
     check(ints_or_floats, x, 2**60 + 1, how="in order")
     check(sum_from_int, x, how="parallel")
+    check(whole_or_not, x, np.arange(50) + 2**53, how="parallel")
+
+
+@pytest.mark.parametrize("length", [0, 3])
+def test_containers_that_leave_a_loop_are_one_where_they_were(length):
+    @ol.jit
+    def collect(x, given):
+        for _ in range(2):
+            own, other, seen = [], [], set()
+            for value in x:
+                own.append(value), other.append(value), given.append(1), seen.add(1)
+            same, rows, again, both = own, [own, other, own], given, (seen, seen)
+        return own, other, same, rows, again, both
+
+    given = [0]
+    own, other, same, rows, again, both = collect(X[:length], given)
+    assert "Python" not in [n.how for n in collect.inspect(X, [0]).lines.values()][:-1]
+    assert own is same is rows[0] is rows[2]
+    assert own is not other is rows[1]
+    assert again is given
+    assert both[0] is both[1]
 
 
 def reductions(x, k):

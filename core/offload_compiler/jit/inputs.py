@@ -259,9 +259,24 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
             if not only_appends:
                 container.clear()
             (container.extend if type(container) is list else container.update)(new)
+            if not only_appends:
+                taken[1:] = [_with_original(each, new, container) for each in taken[1:]]
         return taken
 
     return copied
+
+
+def _with_original(value: Any, copy: Any, original: Any) -> Any:
+    """An output may be the kernel's copy of a container, or hold it."""
+    if value is copy:
+        return original
+    if type(value) is tuple:
+        return tuple(_with_original(item, copy, original) for item in value)
+    if type(value) in (list, dict):
+        for key, item in list(value.items() if type(value) is dict else enumerate(value)):
+            if type(item) not in _NUMBERS:
+                value[key] = _with_original(item, copy, original)
+    return value
 
 
 def _untyping(outline: Outline, position: int, region_of: Callable[[Outline], Run]) -> Run:

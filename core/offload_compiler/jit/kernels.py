@@ -153,7 +153,8 @@ def has_results(outline: Outline, outputs: Names) -> bool:
 
 def _put(outline: Outline, name: str, how: str = "put") -> str:
     slot = results.HEADER + results.SLOT * outline.outputs.index(name)
-    return f"{PREFIX}{how}({_WORDS}, {slot}, {name})"
+    is_alone = ", True" * (how == "put" and not outline.outputs[1:])
+    return f"{PREFIX}{how}({_WORDS}, {slot}, {name}{is_alone})"
 
 
 def in_parallel(
@@ -202,7 +203,9 @@ def in_parallel(
         ends = (f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})" for k in axes)
         puts = "; ".join(_put(outline, name, "put_number") for name in sorted(nest.last))
         lines.append(f"if {' and '.join(ends)}: {puts}")
-    shows_integers = bool(nest.last) or int in starts.values()
+    shows_integers = bool(nest.last) or any(
+        starts[name] is int or kind in ("min", "max") for name, kind in nest.reductions.items()
+    )
     body = statements(f"{PREFIX}keep_integers()" * shows_integers, at)
     is_beyond = " or ".join(f"{PREFIX}global_id({k}) >= {PREFIX}global_size({k})" for k in axes)
     body += statements(f"if {is_beyond}: return" * has_groups, at)

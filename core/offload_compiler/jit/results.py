@@ -122,7 +122,7 @@ class Outbox:
         words, arrays = np.concatenate(self._streamed), iter(_sharing_as_before(self._arrays))
         self._streamed, self._arrays = [], []
         integers, floats = words.tolist(), words.view(np.float64).data
-        slots, objects = iter(range(0, len(words), SLOT)), dict[object, HostArray]()
+        slots, objects = iter(range(0, len(words), SLOT)), dict[object, Any]()
 
         def array(identity: int) -> Any:
             place, found = next(arrays)
@@ -138,7 +138,8 @@ class Outbox:
                 return _number(code, integers, floats, at)
             if code == ARRAY:
                 return array(integers[at + 1])
-            return CLASSES[code]([item() for _ in range(integers[at + 1])])
+            made = CLASSES[code]([item() for _ in range(integers[at + 1])])
+            return objects.setdefault((integers[at + 2], code), made) if integers[at + 2] else made
 
         return (item() for _ in integers)
 
@@ -261,9 +262,13 @@ class Cells:
         """The variable's new value. They are then ready for another launch."""
         cells, at, first, kind = self._usual
         if (value := cells[at]) != first:
-            cells[at] = first
-            return self._combine(before, kind(value))
+            before, cells[at] = self._combine(before, kind(value)), first
         floats, integers, (first_integer, first_float) = self.floats, self.integers, self._first
+        if integers.tobytes() != self._blanks[0]:
+            for code in np.flatnonzero(integers != first_integer).tolist():
+                self._usual = integers.data, code, first_integer, CLASSES[code]
+                value, integers[code] = int(integers[code]), first_integer
+                before = self._combine(before, CLASSES[code](value))
         if floats.tobytes() != self._blanks[1]:
             bits = f"i{floats.itemsize}"
             at = int(np.argmax(floats.view(bits) != np.frombuffer(self._blanks[1], bits))) & ~1
@@ -271,10 +276,5 @@ class Cells:
                 self._usual = floats.data, at, first_float, CLASSES[code]
             value = floats[at] if code < COMPLEX else complex(floats[at], floats[at + 1])
             floats.fill(first_float)
-        elif integers.tobytes() != self._blanks[0]:
-            code = int((integers != first_integer).argmax())
-            self._usual = integers.data, code, first_integer, CLASSES[code]
-            value, integers[code] = int(integers[code]), first_integer
-        else:
-            return before
-        return self._combine(before, CLASSES[code](value))
+            before = self._combine(before, CLASSES[code](value))
+        return before

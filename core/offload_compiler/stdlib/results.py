@@ -39,6 +39,7 @@ INPUT = len(CLASSES)
 """The code of an array that is one of the inputs. Its word counts those from 1."""
 WITHIN_AN_INPUT = -1
 """The identity of an array in a tuple or a record that is an input. New ones have lesser ones."""
+INT64 = CLASSES.index(np.int64)
 AS_FLOAT = 32
 """Added to the code of an integer whose word is a float's."""
 EXIT, CALLBACK, CURSOR, HEADER = range(4)
@@ -74,8 +75,8 @@ def identified(value: Any, identity: int) -> Any:
     raise NotImplementedError
 
 
-def identity_of(array: Any) -> int:
-    """0 if it has none."""
+def identity_of(value: Any) -> int:
+    """Of an array, or 0 if it has none. A list's, a set's or a dict's is its address."""
     raise NotImplementedError
 
 
@@ -83,14 +84,15 @@ for _primitive in (class_code, hand_over, require, keep_integers, identified, id
     mark_intrinsic(_primitive, f"results.{_primitive.__name__}")
 
 
-def put(words: Any, at: int, value: Any) -> None:
+def put(words: Any, at: int, value: Any, is_alone: bool = False) -> None:
+    """`is_alone`: no other output can be the same container, which may so stay in registers."""
     if value is None or class_code(value) < NONE:
         put_number(words, at, value)
     elif class_code(value) == ARRAY and identity_of(value) > 0:
         words[at], words[at + 1] = INPUT, identity_of(value)
     else:
         words[at] = TUPLE
-        _stream(words, value)
+        _stream(words, value, is_alone)
 
 
 def put_number(words: Any, at: int, value: Any) -> None:
@@ -128,7 +130,7 @@ def _next_slot(words: Any) -> int:
     return int(words[CURSOR]) - SLOT
 
 
-def _stream(words: Any, value: Any) -> None:
+def _stream(words: Any, value: Any, is_alone: bool = False) -> None:
     at = _next_slot(words)
     if value is None or class_code(value) < NONE:
         put_number(words, at, value)
@@ -138,7 +140,7 @@ def _stream(words: Any, value: Any) -> None:
         words[at + 1] = identity_of(value)
         hand_over(words[CALLBACK], value)
         return
-    words[at + 1] = len(value)
+    words[at + 1], words[at + 2] = len(value), 0 if is_alone else identity_of(value)
     if code == TUPLE:
         _ = tuple(_stream(words, item) for item in value)  # type: ignore[func-returns-value]
     elif code == DICT:
@@ -160,6 +162,16 @@ def _reduced_code(value: Any, may_be_float: bool) -> int:
     return code
 
 
+def _reduce_if_whole(integers: Any, value: Any, combine: Any, is_sum: bool) -> bool:
+    """For a float that is an integer on some paths."""
+    is_pythons, is_numpys = isinstance(value, int), isinstance(value, np.int64)
+    if is_pythons and not (is_sum and value == 0):
+        integers[INT] = combine(integers[INT], int(value.real))
+    if is_numpys:
+        integers[INT64] = combine(integers[INT64], int(value.real))
+    return is_pythons or is_numpys
+
+
 def add_within_group(
     integers: Any, floats: Any, value: Any, add: Any, may_be_float: bool, is_leader: bool
 ) -> None:
@@ -173,8 +185,8 @@ def add_within_group(
         if is_leader:
             integers[code] = add(integers[code], total)
         return
-    is_still_zero = isinstance(value, int) and value == 0  # so an int may stay one
-    real = group_sum(floats.dtype.type(-0.0 if is_still_zero else value.real))
+    is_whole = _reduce_if_whole(integers, value, add, True)
+    real = group_sum(floats.dtype.type(-0.0 if is_whole else value.real))
     if is_leader:
         floats[2 * (code - FLOAT)] += real
     if code >= COMPLEX:
@@ -186,12 +198,12 @@ def add_within_group(
 def reduce_into(
     integers: Any, floats: Any, value: Any, combine: Any, may_be_float: bool, is_sum: bool
 ) -> None:
-    """Each class has a cell of its own, so the one that changes tells the result's."""
+    """Each class has a cell of its own, so those that change tell the result's."""
     code = _reduced_code(value, may_be_float)
     require(code < COMPLEX or is_sum, "complex numbers can only be summed")
     if code < FLOAT:
         integers[code] = combine(integers[code], int(value))
-    elif not (is_sum and isinstance(value, int) and value == 0):  # so an int may stay one
+    elif not _reduce_if_whole(integers, value, combine, is_sum):
         floats[2 * (code - FLOAT)] = combine(floats[2 * (code - FLOAT)], value.real)
         if code >= COMPLEX:
             floats[2 * (code - FLOAT) + 1] += value.imag

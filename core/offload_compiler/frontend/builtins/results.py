@@ -9,6 +9,7 @@ from offload_compiler import ir
 from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of
+from offload_compiler.frontend.list_types import List
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -18,6 +19,7 @@ from offload_compiler.frontend.values import (
     Struct,
     Table,
     View,
+    composites,
     constant_integer,
     describe,
     integer,
@@ -61,8 +63,13 @@ def _identified(frame: Frame, value: AnyValue, number: ir.Value, /) -> AnyValue:
 
 
 @builtin("results.identity_of")
-def _identity_of(frame: Frame, view: View, /) -> AnyValue:
-    return view.identity or integer(0)
+def _identity_of(frame: Frame, value: AnyValue, /) -> AnyValue:
+    if isinstance(value, View):
+        return value.identity or integer(0)
+    first = next((part for part in composites(value) if isinstance(part, List)), None)
+    if first is None or isinstance(value, Struct):
+        return integer(0)
+    return frame.builder.cast(frame.builder.cast(first.address, types.I64), types.INT)
 
 
 @builtin("results.require")
