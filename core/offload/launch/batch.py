@@ -27,7 +27,7 @@ class Batch:
 
     def __init__(self, context: KernelContext) -> None:
         self._context = context
-        self._launches: list[tuple[Any, Grid, Sequence[Any]]] = []
+        self.launches: list[tuple[Any, Grid, Sequence[Any]]] = []
         self._arrays: list[HostArray] = []
         self._seconds = 0.0
         self._run_once: Callable[[], None] | None = None
@@ -58,9 +58,9 @@ class Batch:
         if self._run_once or self._seconds + seconds > _LONGEST_SECONDS:
             self.run()
         self._arrays += [value for value in values if type(value) is np.ndarray]
-        self._launches.append((executable.handle, grid, arguments))
+        self.launches.append((executable.handle, grid, arguments))
         self._seconds += seconds
-        if len(self._launches) >= _MOST_LAUNCHES:
+        if len(self.launches) >= _MOST_LAUNCHES:
             self.run()
         return True
 
@@ -69,8 +69,9 @@ class Batch:
 
     def run(self) -> None:
         """If Ctrl-C ends it, another call does what is left."""
-        if self._launches:
-            self._run_once = self._run_once or self._context.together(self._launches)
+        if self.launches:
+            self._run_once = self._run_once or self._context.together(self.launches)
             self._run_once()
-            self.lonely = 0 if self._launches[1:] else self.lonely + 1
-            self._launches, self._arrays, self._seconds, self._run_once = [], [], 0.0, None
+            self.lonely = 0 if self.launches[1:] else self.lonely + 1
+            del self.launches[:]  # no call, at which a signal's handler could run
+            self._arrays, self._seconds, self._run_once = [], 0.0, None

@@ -24,8 +24,8 @@ from offload_compiler.jit.regions import Region
 LARGE_BYTES = 1 << 23
 """A smaller launch takes too little time to repay the planning, and the last cache holds it."""
 _SMALL_BYTES = 1 << 18
-_PATIENCE = 8
-"""It gives up once so many launches in a row have had to run alone."""
+_MOST_ALONE, _MOST_SMALL = 8, 200
+"""It gives up once so many large launches in a row have run alone, or so many steps were small."""
 _MOST_TEMPORARIES, _MOST_AXES = 2, 3
 _NUMBERS = frozenset([bool, int, float, complex, type(None)]) | {
     np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
@@ -46,6 +46,10 @@ class Deferral(Place):
         context = state_of(plain.device).context
         assert isinstance(context, KernelContext)
         self.plain, self._batch = plain, Batch(context)
+        self.waiting = self._batch.launches
+        self.instead: Place | None = None
+        """The plain place, once it has given up."""
+        self._small = 0
         self._prompt: set[Region] = set()
         """Those whose launches cannot wait."""
         self._running: tuple[Region, Values] | None = None
@@ -67,7 +71,7 @@ class Deferral(Place):
             self.release()
 
     def run(self, region: Region, values: Values) -> list[Any] | None:
-        if self._has_given_up or region in self._prompt or not all(map(_is_plain, values)):
+        if self.instead or self._gives_up() or region in self._prompt or not all(map(_is_plain, values)):
             self.release()
             return region.run(self.plain, values)
         self._running = region, values
@@ -78,7 +82,7 @@ class Deferral(Place):
 
     def callee(self, in_place: Callable[[Place, Any], Any], function: Any) -> Any:
         """A helper's program asks as its caller does. Any other function may touch anything."""
-        if self._has_given_up or (placed := in_place(self, function)) is function:
+        if self.instead or (placed := in_place(self, function)) is function:
             self.release()
             return in_place(self.plain, function)
         return placed
@@ -95,16 +99,20 @@ class Deferral(Place):
     def unpacked(self, value: Any) -> Any:
         return value if type(value) is tuple else self.changed(value)
 
-    @property
-    def _has_given_up(self) -> bool:
-        return self._batch.lonely >= _PATIENCE
+    def _gives_up(self) -> bool:
+        """Asked once for each step."""
+        self._small += 1
+        if self._batch.lonely >= _MOST_ALONE or self._small > _MOST_SMALL:
+            self.release()
+            self.instead = self.plain
+        return self.instead is not None
 
     def may_sweep(self, operands: Sequence[Any], steps: int) -> bool:
         """NumPy works out ahead what a formula makes of its smaller arrays."""
         size, self._lent = broadcast_size(operands), 0
         self.admit((), [a for a in operands if type(a) is _ndarray and a.size < size], ())
         is_large = any(type(a) is _ndarray and a.nbytes >= LARGE_BYTES for a in operands)
-        return (is_large and not self._has_given_up) or super().may_sweep(operands, steps)
+        return (not self._gives_up() and is_large) or super().may_sweep(operands, steps)
 
     def run_in_order(self, kernel: Kernel, own: Sequence[Any], values: Sequence[Any]) -> None:
         self._be_prompt()
@@ -116,9 +124,11 @@ class Deferral(Place):
         # What a region has added to its inputs, Python reads as soon as the launch is over.
         has_more = own or (self._running is not None and values is not self._running[1])
         launcher = kernel.over(shape, on=self.device)
-        if has_more or self._has_given_up or not self._batch.take(launcher, values):
+        if has_more or self.instead or not self._batch.take(launcher, values):
             self._be_prompt()
             launcher(*own, *values)
+        else:
+            self._small = 0
 
     def _be_prompt(self) -> None:
         self.release()
@@ -154,7 +164,7 @@ class Deferral(Place):
 
     def assign(self, holder: Any, key: Any, value: Any) -> None:
         is_copy = type(holder) is type(value) is _ndarray and value.nbytes >= LARGE_BYTES
-        target = basic_view(holder, key) if is_copy and not self._has_given_up else None
+        target = basic_view(holder, key) if is_copy and not self.instead else None
         if target is not None and _is_plain_copy(value, target):
             steps, axes = (sweeps.Step(LEAF, (0,), value.dtype),), (tuple(range(value.ndim)),) * 2
             kernel = sweeps.sweep("assignment", steps, axes, value.dtype, None, "default")

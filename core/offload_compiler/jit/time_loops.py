@@ -210,9 +210,10 @@ class _Guard:
     def _ask(self, uses: _Uses, at: ast.stmt, is_understood: bool) -> list[ast.stmt]:
         kinds = uses.viewed, uses.indexed, uses.numbers
         if not is_understood:
-            return statements(f"{_LATER}.release()", at)
+            return statements(f"if {_LATER}.waiting: {_LATER}.release()", at)
         listed = ", ".join(f"({''.join(f'{name}, ' for name in sorted(kind))})" for kind in kinds)
-        text = f"try: {_LATER}.admit({listed})\nexcept {PREFIX}unbound: {_LATER}.release()"
+        text = f"if {_LATER}.waiting:\n try: {_LATER}.admit({listed})\n"
+        text += f" except {PREFIX}unbound: {_LATER}.release()"
         return statements(text, at) if any(kinds) else []
 
     def _step(self, node: Any, uses: _Uses) -> ast.stmt | None:
@@ -238,7 +239,7 @@ class _Guard:
         given = [*node.args, *(each.value for each in node.keywords)]
         if not (all(each.arg for each in node.keywords) and all(map(uses.value, given))):
             return None
-        later = expression(_LATER, node)
+        later = expression(f"{_LATER}.instead or {_LATER}", node)
         match node.func:
             case ast.Attribute(value=ast.Name(id=name) as region, attr="run"):
                 if isinstance(self._added.get(name), Region):
