@@ -2,7 +2,7 @@
 
 Their numbers are small whole ones, so that no order of a sum changes a bit. Compared are the
 results and their classes, the arguments afterwards, which arrays are one or share memory, and an
-exception's class and line.
+exception's class and line. With `--in-tiles` each is a time loop, whose arrays count as large.
 """
 
 import argparse
@@ -179,8 +179,21 @@ class Writer:
         kinds += [self.compound] * 2 * (self.depth < 2)
         return [line for _ in range(length) for line in self.pick(*kinds)()]
 
-    def source(self):
-        body = [*self.block(self.pick(2, 3, 4)), "return a, b, c, c[1:], s, t, count, level, log"]
+    def time_loop(self):
+        """Steps that may wait for each other, around statements of any kind."""
+        x, y = self.vector(), self.vector()
+        steps = [
+            [f"{x}[1:-1] = ({y}[2:] + {y}[:-2] * 2) % 11"],
+            [f"{y}[1:] += {x}[:-1] % 3 - 1"],
+            [f"{x} *= -1"],
+            ["for i in range(1, n - 1):", f"    c[i] = ({x}[i - 1] + {y}[i + 1]) % 7"],
+        ]
+        body = [*self.pick(*steps), *self.pick(*steps), *self.block(1), *self.pick(*steps)]
+        return ["for time in range(4):", *indented(body)]
+
+    def source(self, in_tiles=False):
+        steps = self.time_loop() if in_tiles else self.block(self.pick(2, 3, 4))
+        body = [*steps, "return a, b, c, c[1:], s, t, count, level, log"]
         return PRELUDE + "\n".join(indented(body)) + "\n"
 
 
@@ -192,9 +205,9 @@ class Box:
     pass
 
 
-def arguments(seed):
+def arguments(seed, in_tiles=False):
     generator, pick = np.random.default_rng(seed), random.Random(seed).choice
-    n = pick([12, 12, 17_000])
+    n = 17_000 if in_tiles else pick([12, 12, 17_000])
     pool = generator.integers(0, 10, 3 * n).astype(float)
     a, b = pick(
         [
@@ -211,9 +224,9 @@ def arguments(seed):
     return a, b, m, generator.integers(0, n, n), n, np.float64(2), box
 
 
-def outcome(function, seed, filename):
+def outcome(function, seed, filename, in_tiles=False):
     """All that a caller can see, as plain values."""
-    given, raised = arguments(seed), None
+    given, raised = arguments(seed, in_tiles), None
     try:
         result = function(*given)
     except Exception as error:
@@ -254,14 +267,24 @@ def loaded(source, filename, prange):
     return namespace["function"]
 
 
-def difference(seed, on=None):
+def shrink_caches():
+    from offload_compiler.jit import deferral
+    from offload_host import skewing
+
+    deferral.LARGE_BYTES, skewing._LEAST_BYTES = 100_000, 1000
+    skewing._TILE = skewing._ELEMENTWISE_TILE = 4000
+
+
+def difference(seed, on=None, in_tiles=False):
     """None if there is none."""
     import offload as ol
 
-    source, filename = Writer(seed).source(), f"whole_{seed}.py"
-    expected = outcome(loaded(source, filename, range), seed, filename)
+    source, filename = Writer(seed).source(in_tiles), f"whole_{seed}.py"
+    expected = outcome(loaded(source, filename, range), seed, filename, in_tiles)
     try:
-        found = outcome(ol.jit(loaded(source, filename, ol.prange), on=on), seed, filename)
+        found = outcome(
+            ol.jit(loaded(source, filename, ol.prange), on=on), seed, filename, in_tiles
+        )
     except Exception:
         return f"seed {seed}:\n{source[len(PRELUDE) :]}{traceback.format_exc(-3)}"
     if wrong := [key for key in expected if expected[key] != found.get(key)]:
@@ -276,8 +299,12 @@ if __name__ == "__main__":
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--on", help="a filter, such as opencl")
+    parser.add_argument("--in-tiles", action="store_true")
     options = parser.parse_args()
+    if options.in_tiles:
+        shrink_caches()
     seeds = range(options.first, options.first + options.count)
-    failures = [print(text, flush=True) for s in seeds if (text := difference(s, options.on))]
+    texts = (difference(seed, options.on, options.in_tiles) for seed in seeds)
+    failures = [print(text, flush=True) for text in texts if text]
     print(f"{len(failures)} of {options.count} differ")
     raise SystemExit(bool(failures))

@@ -71,7 +71,12 @@ class Deferral(Place):
             self.release()
 
     def run(self, region: Region, values: Values) -> list[Any] | None:
-        if self.instead or self._gives_up() or region in self._prompt or not all(map(_is_plain, values)):
+        if (
+            self.instead
+            or self._gives_up()
+            or region in self._prompt
+            or not all(map(_is_plain, values))
+        ):
             self.release()
             return region.run(self.plain, values)
         self._running = region, values

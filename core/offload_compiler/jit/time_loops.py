@@ -199,7 +199,8 @@ class _Guard:
             self.arrays |= uses.viewed
             return [*self._ask(uses, node, True), step]
         uses = _Uses(self._around, self._added, self._inert)
-        if flow.assigns(node) == {TAKEN} and isinstance(node.value, ast.Tuple):  # a region's inputs
+        is_tuple = isinstance(node, ast.Assign) and isinstance(node.value, ast.Tuple)
+        if is_tuple and flow.assigns(node) == {TAKEN}:  # a region's inputs
             self.arrays |= flow.reads(node)
             return [node]
         return [*self._ask(uses, node, _is_understood(node, uses)), node]
