@@ -8,6 +8,7 @@ import time
 import numpy as np
 
 import offload as ol
+from settling import settle
 
 STEPS, ROUNDS = 16, 5
 
@@ -45,6 +46,8 @@ def ratio(kernel, shape, margin):
 
     with queue.capture() as graph:
         steps()
+    for run in (steps, graph.launch):
+        settle(lambda run=run: (run(), queue.synchronize()))
     best, results = {}, []
     for run in [steps, graph.launch] * ROUNDS:
         pair[...] = start

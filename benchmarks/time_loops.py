@@ -10,8 +10,9 @@ import numpy as np
 
 import offload as ol
 from offload_compiler.jit import deferral
+from settling import settle
 
-STEPS, ROUNDS, SETTLING_SECONDS = 32, 3, 2
+STEPS, ROUNDS = 32, 3
 
 
 def smooth(old, new):
@@ -59,9 +60,7 @@ def ratio(function, shape=(4000, 3000)):
         jitted(*arrays)
 
     for run in (one_by_one, together):
-        end = time.perf_counter() + SETTLING_SECONDS
-        while time.perf_counter() < end:
-            run()
+        settle(run)
     for run in [one_by_one, together] * ROUNDS:
         arrays[...] = start
         began = time.perf_counter()

@@ -55,7 +55,7 @@ class Ready:
     def __init__(self, context, chain):
         kernels, schedules = zip(*(pickle.loads(k.pickled) for k in chain.kernels), strict=True)
         fused = fuse(kernels, dict(chain.same))
-        self.kernel = context._load_fused(compile_tunable(fused, Options(schedules[0].level, None)))
+        self.result = context._load_fused(compile_tunable(fused, Options(schedules[0].level, None)))
 
     def note(self, nanoseconds):
         pass
@@ -158,7 +158,7 @@ STEPS = """
 
     def is_settled():
         graph.launch(), queue.synchronize()
-        winners = [each.winners_in_tiles() for each in tuner._tuners.values()]
+        winners = [each.in_tiles.winners for each in tuner._tuners.values()]
         return not built[0]._awaited and sum(map(len, winners)) == 2
 """
 

@@ -47,7 +47,6 @@ DESCRIPTION = np.dtype(
     [
         ("variants", VARIANT, len(VARIANTS)),
         *((name, np.int64) for name in ("lanes_axis", "has_groups", "outermost_axis")),
-        ("runs_rows_in_order", np.int64),
     ]
 )
 """`lanes_axis` is counted back from the last. Images before format 3 write only the variants."""

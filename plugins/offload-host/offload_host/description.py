@@ -32,8 +32,7 @@ class Description(NamedTuple):
     variants: list[Code]
     """The main one first."""
     has_groups: bool
-    row_axis: int | None
-    """The launch's axis whose rows the main variant's units are, whole and in order."""
+    outermost_axis: int
 
 
 def describe(library: Library, name: str) -> Description:
@@ -41,5 +40,4 @@ def describe(library: Library, name: str) -> Description:
     library.function(name, 1)(told.ctypes.data)
     axis = -1 - int(told["lanes_axis"])
     variants = [Code(*[*row, axis]) for row in told["variants"].tolist() if row[0]]
-    row_axis = int(told["outermost_axis"]) if told["runs_rows_in_order"] else None
-    return Description(variants, bool(told["has_groups"]), row_axis)
+    return Description(variants, bool(told["has_groups"]), int(told["outermost_axis"]))

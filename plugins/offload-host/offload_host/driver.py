@@ -222,12 +222,12 @@ class HostContext(KernelContext):
         return HostGraph(replay, self.direct_calls, pool, self._threads, fusion_of, cannot_fail)
 
     def _fusion_of(self, chain: Chain) -> "Fusion":
-        from offload_host.tuning.fusions import Fusion
+        from offload_host.tuning.fusions import fusion_of
 
         if (found := self._fusions.get(chain)) is None:
             if len(self._fusions) >= _MOST_FUSIONS:
                 self._fusions.clear()
-            found = self._fusions[chain] = Fusion(chain, self._load_fused, self._cache)
+            found = self._fusions[chain] = fusion_of(chain, self._load_fused, self._cache)
         return found
 
     def _load_fused(self, data: bytes) -> Any:

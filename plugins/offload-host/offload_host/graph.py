@@ -71,7 +71,7 @@ class HostGraph(Stream):
 
     def run(self) -> None:
         """As on a queue, the launches after a fault still run. The first launch's is raised."""
-        if any(each.kernel or each.has_failed for each in self._awaited) and self._has_passed:
+        if any(each.result or each.has_failed for each in self._awaited) and self._has_passed:
             self._plan()
         report, start, errors = _Report(), 0, dict[int, BaseException]()
         began = self._prepare()
@@ -130,7 +130,7 @@ class HostGraph(Stream):
             members = self._recorded[start : start + length]
             if fusion is None or fusion.has_failed:
                 yield from members
-            elif (kernel := fusion.kernel) is not None and self._has_passed:
+            elif (kernel := fusion.result) is not None and self._has_passed:
                 grid, arguments = members[0].grid, b"".join(each.arguments for each in members)
                 yield Recorded(kernel, grid, arguments, self._direct_calls(kernel)(grid), start)
             else:

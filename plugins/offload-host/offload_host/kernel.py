@@ -19,7 +19,7 @@ from offload_host.skewing import STEP, Sweep, Touched
 from offload_host.tuning.recipe import Recipe
 
 if TYPE_CHECKING:
-    from offload_host.tuning.tiles import TileTrials
+    from offload_host.tuning.tiles import TileTuner
     from offload_host.tuning.tuner import Tuner
 
 _ONES = (1, 1, 1)
@@ -62,8 +62,8 @@ class HostKernel:
         self._tuner: Tuner | None = None
         self.digest, self.pickled = digest, recipe.pickled if recipe else b""
         self.family, self.operations = (recipe.family, recipe.operations) if recipe else ("", 0)
-        self._variants, _, row_axis = describe(library, name)
-        self.main, self.row_axis = self._variants[0], row_axis or 0
+        self._variants, _, self.row_axis = describe(library, name)
+        self.main = self._variants[0]
         self._only = self.main if len(self._variants) == 1 else None
         self._sweep = functools.lru_cache(16)(functools.partial(_sweep, recipe, self.row_axis))
         reaches = (recipe and recipe.reaches) or ()
@@ -120,9 +120,9 @@ class HostKernel:
                 return None
         return shape, *[words[at] for at in safety.words]
 
-    def tile_trials(self, grid: Grid, arguments: bytes, pool: Pool) -> "TileTrials | None":
+    def tile_tuner(self, pool: Pool) -> "TileTuner | None":
         self.entry_on(pool)
-        return self._tuner and self._tuner.for_tiles(grid, arguments, self.row_axis)
+        return self._tuner and self._tuner.in_tiles
 
     def _choose(self, grid: Grid, threads: int) -> Code:
         variant, fallback = self._variants[0], self._variants[-1]

@@ -1,6 +1,5 @@
 """Launches that advance together, as the records that native code runs them by."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -55,34 +54,25 @@ class TiledRun:
         alike: defaultdict[tuple[HostKernel, Grid], list[int]] = defaultdict(list)
         for number, each in enumerate(launches):
             alike[each.kernel, each.grid].append(number)
-        self._unsettled: dict[TileTrials, list[list[int]]] = {}
+        self._unsettled: dict[TileTrials, list[int]] = {}
         for (kernel, grid), numbers in alike.items():
             self._use(kernel.main, numbers)
             first = launches[numbers[0]]
-            if not first.awaits_fusion and (
-                trials := kernel.tile_trials(grid, first.arguments, pool)
-            ):
-                self._unsettled.setdefault(trials, []).append(numbers)
-        self._timed: list[tuple[TileTrials, int, list[int]]] = []
+            tuner = None if first.awaits_fusion else kernel.tile_tuner(pool)
+            if tuner and (trials := tuner.trials(grid, first.arguments, len(numbers))):
+                self._unsettled[trials] = numbers
 
     def prepare(self) -> None:
         """Gives each launch the schedule that is on trial, or has won."""
-        self._timed = []
-        for trials, groups in list(self._unsettled.items()):
-            number, code, is_settled = trials.draw()
-            numbers = [each for group in groups for each in group]
-            for group in groups:
-                self._use(code or self._launches[group[0]].kernel.main, group)
-            self._stages["is_timed"][numbers], self._stages["spent"][numbers] = not is_settled, 0
-            if is_settled:
+        for trials, numbers in list(self._unsettled.items()):
+            if is_settled := trials.is_settled:
                 del self._unsettled[trials]
-            else:
-                self._timed.append((trials, number, numbers))
+            self._use(trials.draw() or self._launches[numbers[0]].kernel.main, numbers)
+            self._stages["is_timed"][numbers], self._stages["spent"][numbers] = not is_settled, 0
 
     def note_times(self) -> None:
-        for trials, number, stages in self._timed:
-            spent = self._stages["spent"][stages].tolist()
-            trials.note(number, int(statistics.median(spent)), sum(spent))
+        for trials, numbers in self._unsettled.items():
+            trials.note(int(self._stages["spent"][numbers].sum()), len(numbers))
 
     def take_faults(self) -> Iterator[tuple[int, bytes]]:
         """The number of each launch that has failed, and its report."""

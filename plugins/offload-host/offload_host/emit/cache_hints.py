@@ -29,7 +29,8 @@ def store_non_temporal(frame: Frame, vector: Operand, pointer: Operand) -> None:
     """Past the cache, if the launch writes more than any would keep."""
     b, size = frame.b, vector.type.bits // 8
     # Arm's cores see for themselves that whole lines are written, and then fetch none.
-    if size * vector.type.lanes < _LINE or frame.schedule.level.arch != "x86_64":
+    is_worthwhile = frame.schedule.level.arch == "x86_64" and not frame.schedule.is_cached
+    if size * vector.type.lanes < _LINE or not is_worthwhile:
         b.store(vector, pointer)
         return
     work_items = functools.reduce(functools.partial(b.binary, "mul"), frame.shape)

@@ -45,7 +45,6 @@ def _add_kernel(
         "lanes_axis": len(axes) - 1 - axes[-1] if axes else 0,
         "has_groups": bool(grid.group),
         "outermost_axis": axes[0] if axes else 0,
-        "runs_rows_in_order": variants[0].runs_rows_in_order,
     }
     for field, number in whole.items():
         place = abi.offset_of(abi.DESCRIPTION, field)

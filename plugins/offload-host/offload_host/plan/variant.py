@@ -36,6 +36,8 @@ class Schedule(NamedTuple):
     """Whether the last lanes in an uneven loop wait for others, to go on in a full vector."""
     compacts: bool = False
     """Whether those that take a costly branch do."""
+    is_cached: bool = False
+    """Whether its arrays are taken to be in the cache, where prefetches only crowd out loads."""
     ends: Literal["", "overlapping", "masked", "scalar"] = ""
     """The last vector of a row may move back to be full, keep the speculative version under a
     mask, or go lane by lane. Otherwise it runs the general version."""
@@ -47,6 +49,7 @@ class Schedule(NamedTuple):
         words += [f"{self.rows} rows"] * (self.rows > 1)
         words += [f"panels of {self.panel}"] * bool(self.panel)
         words += [f"{self.ends} ends"] * (bool(self.ends) and self.lanes > 1)
+        words += ["in the cache"] * self.is_cached
         flags = ("packs", "combines", "skips", "looks_ahead", "refills", "compacts")
         return ", ".join([*words, *(f.replace("_", " ") for f in flags if getattr(self, f))])
 
@@ -113,4 +116,5 @@ class Variant(NamedTuple):
     @property
     def runs_rows_in_order(self) -> bool:
         """Whether any run of whole rows along its outermost axis is a run of its units."""
-        return not (self.kernel.grid.group or self.schedule.panel or self.phases[0].rows > 1)
+        joins_outermost = self.phases[0].rows > 1 and self.kernel.grid.rank == 2
+        return not (self.kernel.grid.group or self.schedule.panel or joins_outermost)

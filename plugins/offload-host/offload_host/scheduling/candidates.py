@@ -20,6 +20,8 @@ _TOO_DEAR = 6
 """A launch that tries a schedule priced at so many times the first would be felt."""
 _SCALAR_ROWS = 4
 _STENCIL_ROWS = (4, 2)
+_MOST_IN_TILES = 5
+"""Each trial there takes a whole run of launches."""
 
 
 def candidates(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
@@ -31,6 +33,18 @@ def candidates(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
             found.append(schedule_for(kernel, first.level, axes))
             break
     return [f for f in dict.fromkeys(found) if f != first and f.lanes <= most_lanes(kernel)]
+
+
+def candidates_in_tiles(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
+    """For a launch that finds its rows in the cache. They keep the order of the axes."""
+    ordered, cached = renumbered(kernel, first.axes), first._replace(is_cached=True)
+    widths = [n for n in (2 * first.lanes, 4 * first.lanes) if n in WIDTHS[1:]]
+    found = [cached, *(cached._replace(lanes=n) for n in widths[:1])]
+    if kernel.grid.rank > 2 and reads_neighbouring_rows(ordered):
+        found += [cached._replace(rows=rows) for rows in _STENCIL_ROWS]
+    found += [cached._replace(lanes=n) for n in widths[1:]]
+    others = (each for each in candidates(kernel, first) if not (each.panel or each.rows))
+    return [*found, *(each for each in others if each.axes == first.axes)][:_MOST_IN_TILES]
 
 
 def _transformed(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:

@@ -11,24 +11,26 @@ from offload_host import abi, runtime
 from offload_host.compile_kernels import compile_planned
 from offload_host.pipeline import prepare, variant_of
 from offload_host.plan.variant import Schedule
-from offload_host.scheduling.candidates import candidates
+from offload_host.scheduling.candidates import candidates, candidates_in_tiles
 
 _DEEPEST = 5000
 _SECONDS, _AT_LEAST = 0.9, 3
 """No more candidates are begun after so much of the CPU's time, once there are so many."""
 
 
-def compile_candidates(kernel: ir.Kernel, first: Schedule) -> dict[str, bytes]:
+def compile_candidates(
+    kernel: ir.Kernel, first: Schedule, *, in_tiles: bool = False
+) -> dict[str, bytes]:
     """The code of each, by its schedule in words."""
     codes: dict[str, bytes] = {}
     end = time.process_time() + _SECONDS
     kernel = prepare(kernel)
-    for schedule in candidates(kernel, first)[: abi.MOST_SCHEDULES - 1]:
+    schedules = (candidates_in_tiles if in_tiles else candidates)(kernel, first)
+    for schedule in schedules[: abi.MOST_SCHEDULES - 1]:
         if len(codes) >= _AT_LEAST and time.process_time() > end:
             break
-        codes[str(schedule)] = compile_planned(
-            {ENTRY: [variant_of(kernel, schedule)]}, schedule.level
-        )
+        if (variant := variant_of(kernel, schedule)).runs_rows_in_order or not in_tiles:
+            codes[str(schedule)] = compile_planned({ENTRY: [variant]}, schedule.level)
     return codes
 
 
@@ -37,7 +39,7 @@ def main() -> None:
     folder, key, recipe = sys.argv[1], sys.argv[2], sys.stdin.buffer.read()
     sys.setrecursionlimit(_DEEPEST)
     kernel, first = pickle.loads(recipe)
-    codes = compile_candidates(kernel, first)
-    native = runtime.code_of_part("tuner", folder)
+    codes = compile_candidates(kernel, first, in_tiles=(in_tiles := sys.argv[3:] == ["tiles"]))
+    output = codes if in_tiles else (runtime.code_of_part("tuner", folder), codes)
     cache_in(folder).put(key, Entry(pickle.dumps(codes), {}))
-    sys.stdout.buffer.write(pickle.dumps((native, codes)))
+    sys.stdout.buffer.write(pickle.dumps(output))

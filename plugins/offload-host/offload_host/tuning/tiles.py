@@ -1,50 +1,99 @@
-"""Times a kernel's schedules where it runs tile by tile, in the cache. There another may win."""
+"""Times a kernel's schedules where it runs tile by tile. In the cache, others win than outside."""
 
-from collections.abc import Callable, Mapping
+import functools
+import pickle
+from collections.abc import Mapping
 
-from offload_host.description import Code
+from offload import system
+from offload.backend import Grid
+from offload.backend.loader import Library
+from offload.backend.target import ENTRY
+from offload.cache import Entry, cache_in
+from offload.trace import log
+from offload_host import abi
+from offload_host.description import Code, describe
 from offload_host.tuning import trials
+from offload_host.tuning.background import Background
+from offload_host.tuning.recipe import Recipe
+
+_CHILD = "offload_host.tuning.compile_candidates"
+
+_Candidates = dict[str, tuple[Code, Library]]
+
+
+class TileTuner:
+    def __init__(self, digest: str, recipe: Recipe, machine: str, folder: str) -> None:
+        self._size_words, self._cache = recipe.size_words, cache_in(folder)
+        key = f"schedules in tiles {digest}"
+        self._winners_key = f"{key} {machine}"
+        known, codes = self._cache.get(self._winners_key), self._cache.get(key)
+        make = functools.partial(_compiled, folder, key, recipe.pickled)
+        self.candidates = Background(make, codes and _loaded(codes.code))
+        self.winners: dict[str, str] = dict(known.metadata) if known and codes else {}
+        """For each kind of run that is settled, the schedule in words, or "" for the first."""
+        self._trials: dict[str, _Samples] = {}
+
+    def trials(self, grid: Grid, arguments: bytes, launches: int) -> "TileTrials | None":
+        """For a run that has so many launches like this one."""
+        words = memoryview(arguments).cast("q")
+        sizes = (launches, *grid.shape, *(words[at] for at in self._size_words))
+        kind = str([size.bit_length() for size in sizes])
+        if kind not in self._trials and len(self._trials) >= abi.MOST_KINDS:
+            return None
+        return TileTrials(self, kind, self._trials.setdefault(kind, _Samples()))
+
+    def settle(self, kind: str, name: str) -> None:
+        log("%s wins in tiles", name or "the first schedule")
+        self.winners[kind] = name
+        self._cache.put(self._winners_key, Entry(b"", dict(self.winners)))
+
+
+class _Samples:
+    def __init__(self) -> None:
+        self.times: list[list[int]] = []
+        self.wanted: Mapping[int, int] = {}
+
+    def lacking(self) -> list[int]:
+        return [n for n, count in self.wanted.items() if len(self.times[n]) < count]
 
 
 class TileTrials:
-    """For one kind of launch. Each run of its launches is a trial. No call here waits."""
+    """For one kind of run. Each run is a trial, and no call here waits."""
 
-    def __init__(
-        self, candidates: Callable[[int], Mapping[int, Code] | None], settled: Callable[[], None]
-    ) -> None:
-        """`candidates` is told the nanoseconds of each run, until it has them, by their numbers."""
-        self._ask, self._settled = candidates, settled
-        self.winner: tuple[int, Code | None] | None = None
-        self._codes: list[tuple[int, Code | None]] = [(0, None)]
-        self._samples: list[list[int]] = []
-        self._wanted: Mapping[int, int] = {}
+    def __init__(self, tuner: TileTuner, kind: str, samples: _Samples) -> None:
+        self._tuner, self._kind, self._samples, self._drawn = tuner, kind, samples, 0
 
-    @classmethod
-    def won_by(cls, number: int, code: Code | None) -> "TileTrials":
-        found = cls(lambda _: None, lambda: None)
-        found.winner = number, code
-        return found
+    @property
+    def is_settled(self) -> bool:
+        return self._kind in self._tuner.winners or self._tuner.candidates.has_failed
 
-    def draw(self) -> tuple[int, Code | None, bool]:
-        """Which trial this is, its code unless that is the first schedule's, and whether it won."""
-        if self.winner is not None:
-            return 0, self.winner[1], True
-        lacking = [n for n, count in self._wanted.items() if len(self._samples[n]) < count]
-        trial = min(lacking, key=lambda n: len(self._samples[n]), default=0)
-        return trial, self._codes[trial][1], False
+    def draw(self) -> Code | None:
+        """For the next run. None for the first schedule."""
+        found, samples = self._tuner.candidates.result or {}, self._samples
+        self._drawn = min(samples.lacking(), key=lambda n: len(samples.times[n]), default=0)
+        name = self._tuner.winners.get(self._kind, ["", *found][self._drawn])
+        return found[name][0] if name in found else None
 
-    def note(self, trial: int, each: int, total: int) -> None:
-        """With the nanoseconds of a usual launch in the run, and of them all."""
-        if not self._samples:
-            if (found := self._ask(total)) is None:
-                return
-            self._codes = [(0, None), *found.items()]
-            self._samples = [[] for _ in self._codes]
-        elif len(self._samples[trial]) < self._wanted.get(trial, 0):
-            self._samples[trial].append(each)
-        is_over = all(len(self._samples[n]) >= count for n, count in self._wanted.items())
-        if is_over and self.winner is None:
-            chosen, self._wanted = trials.next_round(self._samples, total // max(each, 1))
-            if not self._wanted:
-                self.winner = self._codes[chosen]
-                self._settled()
+    def note(self, nanoseconds: int, launches: int) -> None:
+        """Of that run's launches."""
+        candidates, samples = self._tuner.candidates, self._samples
+        if candidates.result is None:
+            candidates.note(nanoseconds)
+            return
+        names = ["", *candidates.result]
+        samples.times = samples.times or [[] for _ in names]
+        if self._drawn in samples.lacking():
+            samples.times[self._drawn].append(nanoseconds // launches)
+        if not (samples.lacking() or self.is_settled):
+            chosen, samples.wanted = trials.next_round(samples.times, launches)
+            if not samples.wanted:
+                self._tuner.settle(self._kind, names[chosen])
+
+
+def _compiled(folder: str, key: str, pickled: bytes) -> _Candidates:
+    return _loaded(system.output_of_python(_CHILD, folder, key, "tiles", given=pickled))
+
+
+def _loaded(codes: bytes) -> _Candidates:
+    libraries = {name: Library(code) for name, code in pickle.loads(codes).items()}
+    return {name: (describe(each, ENTRY).variants[0], each) for name, each in libraries.items()}

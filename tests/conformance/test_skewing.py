@@ -1,10 +1,17 @@
 """A graph that is run tile by tile gives the bits of its launches one by one."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import offload as ol
+from offload.backend.loader import Library
+from offload.backend.target import ENTRY
 from offload_host import skewing
+from offload_host.description import describe
+from offload_host.tiled_run import TiledRun
+from offload_host.tuning.compile_candidates import compile_candidates
 
 
 @ol.kernel
@@ -99,6 +106,34 @@ def test_a_flat_launch_advances_with_the_rows_of_the_others(columns, runs):
 
     replayed(steps, np.random.default_rng(0).random((2, 500, columns)))
     assert [list(run.stretches) for run in runs] == [[1, columns] * 3]
+
+
+@pytest.mark.parametrize("shape", [(30_000,), (700, 37), (90, 7, 21)])
+def test_each_schedule_for_tiles_runs_each_work_item_once(shape, runs, monkeypatch):
+    def along(old, new):
+        i, j, k = ol.global_id(0), ol.global_id(len(shape) // 2), ol.global_id(len(shape) - 1)
+        at = [(i,), (i, k), (i, j, k)][len(shape) - 1]
+        new[at] += old[at] + old[(i + 1, *at[1:])]
+        if len(shape) == 3:
+            new[at] += old[i, j + 1, k] + old[i, j + 2, k]
+
+    def steps(queue, pair):
+        for step in range(4):
+            kernel.over([n - 2 for n in shape], on=queue)(pair[step % 2], pair[1 - step % 2])
+
+    def use(run, _, numbers):
+        nonlocal codes
+        codes = codes or compile_candidates(
+            *pickle.loads(run._launches[0][0].pickled), in_tiles=True
+        )
+        drawn.append(Library([*codes.values()][len(drawn)]))
+        plain_use(run, describe(drawn[-1], ENTRY).variants[0], numbers)
+
+    kernel, codes, drawn, plain_use = ol.kernel(along), None, [], TiledRun._use
+    monkeypatch.setattr(TiledRun, "_use", use)
+    while codes is None or len(drawn) < len(codes):
+        replayed(steps, np.random.default_rng(0).random((2, *shape)))
+    assert len(runs) == len(codes) > 2
 
 
 def test_a_launch_is_compared_with_few_others_however_long_the_graph(runs, monkeypatch):
