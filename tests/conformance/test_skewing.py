@@ -113,27 +113,26 @@ def test_each_schedule_for_tiles_runs_each_work_item_once(shape, runs, monkeypat
     def along(old, new):
         i, j, k = ol.global_id(0), ol.global_id(len(shape) // 2), ol.global_id(len(shape) - 1)
         at = [(i,), (i, k), (i, j, k)][len(shape) - 1]
-        new[at] += old[at] + old[(i + 1, *at[1:])]
+        total = old[at] + old[(i + 1, *at[1:])] + old[(i + 2, *at[1:])]
         if len(shape) == 3:
-            new[at] += old[i, j + 1, k] + old[i, j + 2, k]
+            total += old[i, j + 1, k] + old[i, j + 2, k]
+        new[at] += total
 
     def steps(queue, pair):
         for step in range(4):
             kernel.over([n - 2 for n in shape], on=queue)(pair[step % 2], pair[1 - step % 2])
 
     def use(run, _, numbers):
-        nonlocal codes
-        codes = codes or compile_candidates(
-            *pickle.loads(run._launches[0][0].pickled), in_tiles=True
-        )
-        drawn.append(Library([*codes.values()][len(drawn)]))
-        plain_use(run, describe(drawn[-1], ENTRY).variants[0], numbers)
+        recipe = pickle.loads(run._launches[0].kernel.pickled)
+        libraries.extend(map(Library, compile_candidates(*recipe, in_tiles=True).values()))
+        plain_use(run, [describe(each, ENTRY).variants[0] for each in libraries], numbers)
+        run._stages["is_timed"] = True
 
-    kernel, codes, drawn, plain_use = ol.kernel(along), None, [], TiledRun._use
+    kernel, libraries, plain_use = ol.kernel(along), [], TiledRun._use
     monkeypatch.setattr(TiledRun, "_use", use)
-    while codes is None or len(drawn) < len(codes):
-        replayed(steps, np.random.default_rng(0).random((2, *shape)))
-    assert len(runs) == len(codes) > 2
+    monkeypatch.setattr(skewing, "_TILE", 6000)
+    replayed(steps, np.random.default_rng(0).random((2, *shape)))
+    assert len(libraries) > 2
 
 
 def test_a_launch_is_compared_with_few_others_however_long_the_graph(runs, monkeypatch):

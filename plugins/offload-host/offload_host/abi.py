@@ -78,17 +78,19 @@ CALL = words(*in_process.CALL_WORDS)
 """A direct call: this, which ends in a WORK, then the header and the arguments."""
 RUN = words("run", "pool", "run_wedges", "stages", "count", "rows", "height", "bands", "lag")
 """Launches that advance together. `lag` is the last one's, which is the greatest."""
+MOST_IN_TILES = 7
+CHOICE = words("entry", "units", "shift", "across", "spent", "rows")
+"""A schedule for tiles. Each `1 << shift` of the outermost ids are `across` of its `units`."""
 STAGE = np.dtype(
     [
-        *((name, np.int64) for name in ("entry", "arguments", "lag", "stretch", "extent", "units")),
-        *((name, np.int64) for name in ("step", "shift", "across", "is_timed", "status")),
+        *((name, np.int64) for name in ("arguments", "lag", "stretch", "extent", "step")),
+        *((name, np.int64) for name in ("count", "is_timed", "status")),
+        ("choices", CHOICE, MOST_IN_TILES),
         ("report", np.int64, FAULT_WORDS),
-        ("spent", np.int64),
-        ("apart", np.int64, 7),
     ]
 )
-"""A launch in a RUN. It stops at multiples of `step` outermost ids, and each `1 << shift` of those
-are `across` units. What threads write to `spent` stays out of the lines that they read."""
+"""A launch in a RUN. It stops at multiples of `step` outermost ids. Its tiles take the first
+`count` choices in turn."""
 
 METER = words(
     *("run", "pool", "activity", "rows", "row_count"), *("launches", "nanoseconds", "bytes", "busy")

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -42,7 +41,7 @@ from offload_host.kernel import (
 )
 from offload_host.meter import HostMeter
 from offload_host.pool import Pool, holding_gil
-from offload_host.runtime import adopt_parts, cached_part, load_part
+from offload_host.runtime import adopt_parts, cached_part, digest_of, load_part
 from offload_host.target import HostTarget
 from offload_host.tuning.recipe import Recipe, split_recipe
 
@@ -130,7 +129,7 @@ class HostContext(KernelContext):
     def _load_kernels(self, data: bytes) -> _Kernels:
         code, recipe = split_recipe(data)
         library = _Kernels(code)
-        library.recipe, library.digest = recipe, functools.partial(_digest, data)
+        library.recipe, library.digest = recipe, functools.partial(digest_of, data)
         if recipe is not None and self._tunes:
             library.make_tuner = functools.partial(self._tuner, data, recipe)
         return library
@@ -212,7 +211,7 @@ class HostContext(KernelContext):
         from offload_host.tuning.tuner import Tuner
 
         try:
-            return Tuner(_digest(data), recipe, pool, self._threads, self._cache)
+            return Tuner(digest_of(data), recipe, pool, self._threads, self._cache)
         except LookupError:  # the pool came with an earlier release's image
             return None
 
@@ -263,10 +262,6 @@ class HostStream(Stream):
 
     def launch_graph(self, graph: HostGraph) -> None:
         graph.run()
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def _renew_cores() -> None:

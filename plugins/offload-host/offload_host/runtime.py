@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import hashlib
 import threading
 import zlib
 from collections.abc import Mapping
@@ -64,6 +65,11 @@ def adopt_parts(strings: Mapping[str, str]) -> None:
             for key in _stored_as(name):
                 if name not in _loaded and key in strings:
                     adopt_part(name, zlib.decompress(base64.b64decode(strings[key])))
+
+
+def digest_of(code: bytes) -> str:
+    """For the keys of what this release compiles from a kernel's recipe."""
+    return f"{hashlib.sha256(code).hexdigest()} {package_fingerprint('offload_host')}"
 
 
 def _stored_as(name: str) -> list[str]:

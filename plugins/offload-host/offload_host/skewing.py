@@ -22,6 +22,8 @@ _LEAST_BYTES = 1 << 22
 _ELEMENTWISE_TILE, _TILE, _WINDOW = 1 << 14, 1 << 19, 1 << 22
 """The bytes of a thread in each level of the cache: for a tile that needs no rows of the last, for
 any other, and for all the rows between the first launch and the last."""
+_ROWS_AT_ONCE = 4
+"""The most that a schedule for a stencil runs together."""
 _BANDS_FOR_A_THREAD = 4
 _LAGS_IN_A_BAND = 8
 """A wedge takes two, and comes from memory again."""
@@ -144,6 +146,7 @@ def _row_length(sweeps: Sequence[Sweep]) -> int:
 def _run(first: int, stages: Sequence[_Stage], lags: Sequence[int], threads: int) -> Run:
     rows = max(stage.rows for stage in stages)
     height = max((_TILE if lags[-1] else _ELEMENTWISE_TILE) // _bytes_in_a_row([*{*stages}]), 1)
+    height -= height % _ROWS_AT_ONCE * (height > _ROWS_AT_ONCE)
     for_each = min(rows // max(_LAGS_IN_A_BAND * lags[-1] * threads, 1), _BANDS_FOR_A_THREAD)
     bands = max(for_each * threads, 1) if threads > 1 else 1
     return Run(first, [stage.stretch for stage in stages], lags, rows, height, bands)

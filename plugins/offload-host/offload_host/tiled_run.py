@@ -56,7 +56,7 @@ class TiledRun:
             alike[each.kernel, each.grid].append(number)
         self._unsettled: dict[TileTrials, list[int]] = {}
         for (kernel, grid), numbers in alike.items():
-            self._use(kernel.main, numbers)
+            self._use([None], numbers)
             first = launches[numbers[0]]
             tuner = None if first.awaits_fusion else kernel.tile_tuner(pool)
             if tuner and (trials := tuner.trials(grid, first.arguments, len(numbers))):
@@ -67,12 +67,13 @@ class TiledRun:
         for trials, numbers in list(self._unsettled.items()):
             if is_settled := trials.is_settled:
                 del self._unsettled[trials]
-            self._use(trials.draw() or self._launches[numbers[0]].kernel.main, numbers)
-            self._stages["is_timed"][numbers], self._stages["spent"][numbers] = not is_settled, 0
+            self._use(trials.draw(), numbers)
+            self._stages["is_timed"][numbers] = not is_settled
 
     def note_times(self) -> None:
         for trials, numbers in self._unsettled.items():
-            trials.note(int(self._stages["spent"][numbers].sum()), len(numbers))
+            choices = self._stages["choices"][numbers]
+            trials.note(*(choices[field].sum(axis=0).tolist() for field in ("spent", "rows")))
 
     def take_faults(self) -> Iterator[tuple[int, bytes]]:
         """The number of each launch that has failed, and its report."""
@@ -80,14 +81,14 @@ class TiledRun:
             self._stages["status"][number] = abi.DONE
             yield self._launches[number].number, self._stages["report"][number].tobytes()
 
-    def _use(self, code: Code, numbers: list[int]) -> None:
-        """For launches of one kernel and grid."""
+    def _use(self, codes: Sequence[Code | None], numbers: list[int]) -> None:
+        """For launches of one kernel and grid. None stands for its first schedule."""
         kernel, grid, *_ = self._launches[numbers[0]]
-        extent, units = grid.shape[kernel.row_axis], code.units(grid)
-        if len(grid.shape) == 1:
-            step, shift, across = skewing.STEP, code.lanes.bit_length() - 1, 1
-        else:
-            step, shift, across = 1, 0, units // extent
-        fields = ["entry", "extent", "units", "step", "shift", "across"]
-        self._stages[fields][numbers] = (code.entry, extent, units, step, shift, across)
-        self._call["scratch_size"] = max(int(self._call["scratch_size"]), code.scratch_size)
+        extent, is_flat, stages = grid.shape[kernel.row_axis], len(grid.shape) == 1, self._stages
+        for turn, code in enumerate(code or kernel.main for code in codes):
+            units = code.units(grid)
+            shift, across = (code.lanes.bit_length() - 1, 1) if is_flat else (0, units // extent)
+            stages["choices"][numbers, turn] = (code.entry, units, shift, across, 0, 0)
+            self._call["scratch_size"] = max(int(self._call["scratch_size"]), code.scratch_size)
+        step = skewing.STEP if is_flat else 1
+        stages[["extent", "step", "count"]][numbers] = (extent, step, len(codes))

@@ -29,7 +29,7 @@ def store_non_temporal(frame: Frame, vector: Operand, pointer: Operand) -> None:
     """Past the cache, if the launch writes more than any would keep."""
     b, size = frame.b, vector.type.bits // 8
     # Arm's cores see for themselves that whole lines are written, and then fetch none.
-    is_worthwhile = frame.schedule.level.arch == "x86_64" and not frame.schedule.is_cached
+    is_worthwhile = frame.schedule.level.arch == "x86_64" and not frame.schedule.in_tiles
     if size * vector.type.lanes < _LINE or not is_worthwhile:
         b.store(vector, pointer)
         return

@@ -59,6 +59,11 @@ def _over_work_items(frame: Frame, phase: Phase) -> None:
     b, lanes, shape = frame.b, frame.schedule.lanes, frame.shape[-frame.grid.rank :]
     counts = unit_counts(frame)
     chunk, height = [frame.begin, frame.end], phase.rows
+    if height > 1 and frame.schedule.in_tiles and len(shape) == 2:
+        top, bottom = (b.binary("udiv", unit, counts[-1]) for unit in chunk)
+        with b.counting(top, bottom, height) as row:
+            _along_row(frame, phase, [row], (index(0), counts[-1]), b.binary("sub", bottom, row))
+        return
     if height > 1:  # the chunk's share of the units becomes the same share of the jammed rows
         counts[-2] = units_along(b, shape[-2], index(height))
         chunk = [_scaled(b, unit, counts[-2], shape[-2]) for unit in chunk]
@@ -77,12 +82,19 @@ def _over_work_items(frame: Frame, phase: Phase) -> None:
             )
         if height > 1:
             leading[-1] = b.binary("mul", leading[-1], height)
-        with b.counting(b.binary("mul", first, lanes), b.binary("mul", end, lanes), lanes) as x:
-            if phase.overlaps:
-                x = b.intrinsic("umin", x, _start_of_last_vector(frame))
-            position, left = Position([*leading, x], shape), b.binary("sub", shape[-1], x)
-            rows_left = b.binary("sub", shape[-2], leading[-1]) if leading else index(1)
-            emit_phase(frame, phase, position, left, rows_left)
+        rows_left = b.binary("sub", shape[-2], leading[-1]) if leading else index(1)
+        _along_row(frame, phase, leading, (first, end), rows_left)
+
+
+def _along_row(
+    frame: Frame, phase: Phase, leading: list[Operand], units: Sequence[Operand], rows_left: Operand
+) -> None:
+    b, lanes, shape = frame.b, frame.schedule.lanes, frame.shape[-frame.grid.rank :]
+    with b.counting(b.binary("mul", units[0], lanes), b.binary("mul", units[1], lanes), lanes) as x:
+        if phase.overlaps:
+            x = b.intrinsic("umin", x, _start_of_last_vector(frame))
+        position, left = Position([*leading, x], shape), b.binary("sub", shape[-1], x)
+        emit_phase(frame, phase, position, left, rows_left)
 
 
 def _start_of_last_vector(frame: Frame) -> Operand:

@@ -5,6 +5,7 @@ from typing import Any
 from offload_compiler.api.native import at, c_call, exported, nanoseconds, ordered, stack, words_at
 from offload_host.abi import (
     CALL,
+    CHOICE,
     DONE,
     FAULT_WORDS,
     FAULTED,
@@ -20,7 +21,7 @@ from offload_host.abi import (
 )
 
 WORK_OF_CALL = offset_of(CALL, "entry")
-REPORT_OF_STAGE = offset_of(STAGE, "report")
+CHOICES, REPORT = (offset_of(STAGE, field) for field in ("choices", "report"))
 
 
 @exported
@@ -95,40 +96,43 @@ def offload_advance(
     address: int, low: int, high: int, inwards: int, fault: int, scratch: int
 ) -> int:
     """Each launch takes the rows from `low` to `high`, with both ends moved by its lag."""
-    run, front = at(address, RUN), max(low, 0)
+    run, front, turn = at(address, RUN), max(low, 0), 0
     while front < high + (1 - inwards) * run.lag:
         for number in range(run.count):
             stage = run.stages + number * STAGE.itemsize
             lag = at(stage, STAGE).lag
             first = max(front - lag, low + inwards * lag, 0)
             end = min(front + run.height - lag, high - inwards * lag)
-            if status := _tile(run, stage, first, end, fault, scratch):
+            if status := _tile(run, stage, turn, first, end, fault, scratch):
                 return status
         if c_call(words_at(fault)[POLL_WORD], words_at(fault)[JOB_WORD]):
             return INTERRUPTED
-        front += run.height
+        front, turn = front + run.height, turn + 1
     return DONE
 
 
-def _tile(run: Any, address: int, first: int, end: int, fault: int, scratch: int) -> int:
+def _tile(run: Any, address: int, turn: int, first: int, end: int, fault: int, scratch: int) -> int:
     """A launch keeps its first fault, and the others go on."""
     stage = at(address, STAGE)
-    begin, stop = _units_before(stage, first), _units_before(stage, end)
+    number = turn % stage.count if stage.is_timed else 0
+    choice = at(address + CHOICES + number * CHOICE.itemsize, CHOICE)
+    begin, stop = _units_before(stage, choice, first), _units_before(stage, choice, end)
     if begin >= stop:
         return DONE
     start = nanoseconds(at(run.pool, POOL).clock) if stage.is_timed else 0
-    status = c_call(stage.entry, stage.arguments, begin, stop, fault, scratch)
+    status = c_call(choice.entry, stage.arguments, begin, stop, fault, scratch)
     if stage.is_timed:
-        ordered("add", stage, "spent", nanoseconds(at(run.pool, POOL).clock) - start)
+        ordered("add", choice, "spent", nanoseconds(at(run.pool, POOL).clock) - start)
+        ordered("add", choice, "rows", end - first)
     if status != FAULTED:
         return int(status)
     if ordered("exchange", stage, "status", FAULTED) == DONE:
-        c_call("memcpy", address + REPORT_OF_STAGE, fault, FAULT_WORDS * WORD)
+        c_call("memcpy", address + REPORT, fault, FAULT_WORDS * WORD)
     return DONE
 
 
-def _units_before(stage: Any, row: int) -> Any:
+def _units_before(stage: Any, choice: Any, row: int) -> Any:
     ids = row * stage.stretch
     if ids >= stage.extent:
-        return stage.units
-    return ((ids & -stage.step) >> stage.shift) * stage.across
+        return choice.units
+    return ((ids & -stage.step) >> choice.shift) * choice.across

@@ -36,8 +36,8 @@ class Schedule(NamedTuple):
     """Whether the last lanes in an uneven loop wait for others, to go on in a full vector."""
     compacts: bool = False
     """Whether those that take a costly branch do."""
-    is_cached: bool = False
-    """Whether its arrays are taken to be in the cache, where prefetches only crowd out loads."""
+    in_tiles: bool = False
+    """Whether it is only for a graph's tiles. Those are whole rows, and lie in the cache."""
     ends: Literal["", "overlapping", "masked", "scalar"] = ""
     """The last vector of a row may move back to be full, keep the speculative version under a
     mask, or go lane by lane. Otherwise it runs the general version."""
@@ -49,7 +49,7 @@ class Schedule(NamedTuple):
         words += [f"{self.rows} rows"] * (self.rows > 1)
         words += [f"panels of {self.panel}"] * bool(self.panel)
         words += [f"{self.ends} ends"] * (bool(self.ends) and self.lanes > 1)
-        words += ["in the cache"] * self.is_cached
+        words += ["in tiles"] * self.in_tiles
         flags = ("packs", "combines", "skips", "looks_ahead", "refills", "compacts")
         return ", ".join([*words, *(f.replace("_", " ") for f in flags if getattr(self, f))])
 
@@ -117,4 +117,5 @@ class Variant(NamedTuple):
     def runs_rows_in_order(self) -> bool:
         """Whether any run of whole rows along its outermost axis is a run of its units."""
         joins_outermost = self.phases[0].rows > 1 and self.kernel.grid.rank == 2
+        joins_outermost &= not self.schedule.in_tiles
         return not (self.kernel.grid.group or self.schedule.panel or joins_outermost)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from offload_compiler import ir
 from offload_compiler.analysis.axes import orders_of_axes
 from offload_compiler.passes.renumber_axes import renumbered
+from offload_host.abi import MOST_IN_TILES
 from offload_host.passes.combined_updates import combinable
 from offload_host.passes.idle_rounds import searches
 from offload_host.passes.lookahead import Foresight
@@ -20,8 +21,6 @@ _TOO_DEAR = 6
 """A launch that tries a schedule priced at so many times the first would be felt."""
 _SCALAR_ROWS = 4
 _STENCIL_ROWS = (4, 2)
-_MOST_IN_TILES = 5
-"""Each trial there takes a whole run of launches."""
 
 
 def candidates(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
@@ -37,14 +36,15 @@ def candidates(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
 
 def candidates_in_tiles(kernel: ir.Kernel, first: Schedule) -> list[Schedule]:
     """For a launch that finds its rows in the cache. They keep the order of the axes."""
-    ordered, cached = renumbered(kernel, first.axes), first._replace(is_cached=True)
+    ordered, cached = renumbered(kernel, first.axes), first._replace(in_tiles=True)
     widths = [n for n in (2 * first.lanes, 4 * first.lanes) if n in WIDTHS[1:]]
     found = [cached, *(cached._replace(lanes=n) for n in widths[:1])]
-    if kernel.grid.rank > 2 and reads_neighbouring_rows(ordered):
+    if reads_neighbouring_rows(ordered):
         found += [cached._replace(rows=rows) for rows in _STENCIL_ROWS]
+        found += [cached._replace(lanes=n, rows=_STENCIL_ROWS[-1]) for n in widths[:1]]
     found += [cached._replace(lanes=n) for n in widths[1:]]
     others = (each for each in candidates(kernel, first) if not (each.panel or each.rows))
-    return [*found, *(each for each in others if each.axes == first.axes)][:_MOST_IN_TILES]
+    return [*found, *(each for each in others if each.axes == first.axes)][: MOST_IN_TILES - 1]
 
 
 def _transformed(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:

@@ -2,7 +2,7 @@
 
 import functools
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from offload import system
 from offload.backend import Grid
@@ -17,6 +17,8 @@ from offload_host.tuning.background import Background
 from offload_host.tuning.recipe import Recipe
 
 _CHILD = "offload_host.tuning.compile_candidates"
+_NEVER = 1 << 60
+"""The time of a schedule that got no turn, in a run of few tiles."""
 
 _Candidates = dict[str, tuple[Code, Library]]
 
@@ -58,34 +60,36 @@ class _Samples:
 
 
 class TileTrials:
-    """For one kind of run. Each run is a trial, and no call here waits."""
+    """For one kind of run, whose tiles take the schedules in turn. No call here waits."""
 
     def __init__(self, tuner: TileTuner, kind: str, samples: _Samples) -> None:
-        self._tuner, self._kind, self._samples, self._drawn = tuner, kind, samples, 0
+        self._tuner, self._kind, self._samples = tuner, kind, samples
+        self._drawn = [0]
 
     @property
     def is_settled(self) -> bool:
         return self._kind in self._tuner.winners or self._tuner.candidates.has_failed
 
-    def draw(self) -> Code | None:
-        """For the next run. None for the first schedule."""
-        found, samples = self._tuner.candidates.result or {}, self._samples
-        self._drawn = min(samples.lacking(), key=lambda n: len(samples.times[n]), default=0)
-        name = self._tuner.winners.get(self._kind, ["", *found][self._drawn])
-        return found[name][0] if name in found else None
+    def draw(self) -> list[Code | None]:
+        """For the next run. None stands for the first schedule."""
+        found, winner = self._tuner.candidates.result or {}, self._tuner.winners.get(self._kind)
+        self._drawn = self._samples.lacking() or [0]
+        names = [["", *found][n] for n in self._drawn] if winner is None else [winner]
+        return [found[name][0] if name in found else None for name in names]
 
-    def note(self, nanoseconds: int, launches: int) -> None:
-        """Of that run's launches."""
-        candidates, samples = self._tuner.candidates, self._samples
+    def note(self, nanoseconds: Sequence[int], rows: Sequence[int]) -> None:
+        """What each of those took in that run, and for how many rows."""
+        candidates, samples, count = self._tuner.candidates, self._samples, len(self._drawn)
         if candidates.result is None:
-            candidates.note(nanoseconds)
+            candidates.note(nanoseconds[0])
             return
-        names = ["", *candidates.result]
+        names, all_rows = ["", *candidates.result], sum(rows[:count])
         samples.times = samples.times or [[] for _ in names]
-        if self._drawn in samples.lacking():
-            samples.times[self._drawn].append(nanoseconds // launches)
+        if self._drawn == samples.lacking():
+            for number, spent, own in zip(self._drawn, nanoseconds, rows, strict=False):
+                samples.times[number].append(spent * all_rows // own if own else _NEVER)
         if not (samples.lacking() or self.is_settled):
-            chosen, samples.wanted = trials.next_round(samples.times, launches)
+            chosen, samples.wanted = trials.next_round(samples.times)
             if not samples.wanted:
                 self._tuner.settle(self._kind, names[chosen])
 

@@ -23,18 +23,15 @@ class Round(NamedTuple):
     """How many times each schedule is to have been timed."""
 
 
-def next_round(samples: Sequence[Sequence[int]], launches: int = 1) -> Round:
-    """`samples` has each schedule's times so far, each from so many launches.
-
-    The first schedule is the one to beat.
-    """
+def next_round(samples: Sequence[Sequence[int]]) -> Round:
+    """`samples` has each schedule's times so far. The first schedule is the one to beat."""
     if not (taken := len(samples[0])):
         return Round(0, dict.fromkeys(range(len(samples)), 1))
     if taken in _HOPELESS:
         best = [min(times) for times in samples]
         limit = _HOPELESS[taken] * min(best) + _COLD_NANOSECONDS * (taken == 1)
         left = {0, *(number for number, time in enumerate(best) if time < limit)}
-        affordable = int(_FINAL_NANOSECONDS / launches / sum(best[number] for number in left))
+        affordable = int(_FINAL_NANOSECONDS / sum(best[number] for number in left))
         count = min(max(affordable, _LEAST_SAMPLES), MOST_SAMPLES) if taken > 1 else 2
         return Round(0, dict.fromkeys(sorted(left), count) if left != {0} else {})
     finalists = [n for n, times in enumerate(samples) if len(times) == taken]
