@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import offload as ol
+import random_gradients
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
@@ -169,3 +170,8 @@ def test_a_trace_takes_its_shapes_from_an_earlier_call_and_checks_them():
     assert jax.jit(large)(jnp.array([-1.0, 3])).tolist() == [3]
     with pytest.raises(Exception, match="must not depend on the values"):
         jax.jit(large)(jnp.array([-1.0, 0])).block_until_ready()
+
+
+@pytest.mark.parametrize("seed", [2, 5])
+def test_a_random_program_has_the_gradient_that_jax_finds(seed):
+    assert random_gradients.check(seed, with_jax=True)

@@ -332,8 +332,8 @@ def traced_call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
 # Launches
 
 _NO_GRADIENT = (
-    "a kernel has no gradient, and this tensor requires one or has a tangent; launch it inside a "
-    "torch.autograd.Function, or pass tensor.detach()"
+    "a kernel has no gradient, and this tensor requires one or has a tangent; launch it inside an "
+    "ol.jit function or a torch.autograd.Function, or pass tensor.detach()"
 )
 
 

@@ -78,7 +78,8 @@ def convert(tensor: Any) -> Any:
         if torch.is_grad_enabled():
             raise LaunchError(
                 "a kernel has no gradient, and this tensor requires one; use ol.elementwise, "
-                "launch inside a torch.autograd.Function, or pass tensor.detach()"
+                "launch inside an ol.jit function or a torch.autograd.Function, or pass "
+                "tensor.detach()"
             )
         tensor = tensor.detach()
     if tensor.is_cuda:  # as AMD's are too
