@@ -184,9 +184,8 @@ class _Vectors(Rewriter):
             self.define([loop.counter, *loop.params], [b.op("add", first, self._lane), *parts])
             self.statements([s for s in loop.body if s is not loop.exit])
             b.jump(done, self.all(loop.nexts or ()) if b.reachable else ())
-        self.blocks[loop.exit.target] = done
-        results = [ir.Value(part.type) for part in parts]
-        self.close_block(loop.exit.target, results)
+        self.blocks[done], results = done, [ir.Value(part.type) for part in parts]
+        self.close_block(done, results)
         return self.all(results)
 
     def op(self, op: ir.Op) -> None:

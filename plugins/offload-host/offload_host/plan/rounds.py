@@ -125,7 +125,8 @@ class Rounds:
         is_index = all(plain(each.type) is I64 for each in (value, op.args[-1]))
         if VARYING in strides or not is_index:
             return VARYING
-        return linear_stride(op, [stride or 0 for stride in strides])
+        stride = linear_stride(op, [stride or 0 for stride in strides])
+        return stride if stride is not VARYING and abs(stride) <= I32.max else VARYING
 
     def _find_if_affine(self, value: ir.Value) -> bool:
         """Whether it is a multiple of the counter, plus what can be computed ahead of the loop."""

@@ -56,7 +56,7 @@ def _transformed(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:
     elif kernel.grid.rank > 1 and work.gathers and not kernel.grid.group:
         yield first._replace(panel=max(_PANEL, first.lanes))
     elif reads_neighbouring_rows(kernel):
-        yield from (first._replace(lanes=register, rows=rows) for rows in _STENCIL_ROWS)
+        yield from (first._replace(lanes=max(register, 4), rows=rows) for rows in _STENCIL_ROWS)
     yield from _deferring(kernel, first, register)
     if vector_loops(kernel):
         yield from (scalar._replace(along=registers) for registers in (1, 2))
