@@ -79,7 +79,6 @@ def _versions(variants: Sequence[Variant]) -> Iterator[str]:
             versions = {
                 f"{phase.rows} rows jammed": phase.jammed,
                 "speculative": phase.speculative,
-                "speculative, masked": phase.masked,
                 "speculative, for one work-item": phase.scalar_speculative,
                 "general, lane by lane" if phase.is_lane_by_lane else "general": phase.general,
                 "resumed": phase.resumed,

@@ -34,7 +34,6 @@ from offload_host.passes.prefetch import mark_prefetches
 from offload_host.passes.privatisation import privatise_accumulators
 from offload_host.passes.reciprocals import multiply_by_reciprocals
 from offload_host.passes.row_accesses import combine_rows
-from offload_host.passes.row_ends import mask_row_ends
 from offload_host.passes.serial_strides import serialise_strides
 from offload_host.passes.short_sums import assume_short_sums
 from offload_host.passes.small_indices import assume_small_indices
@@ -74,7 +73,6 @@ SPECULATION = Pass("host.speculation", speculate)
 IDLE_VECTORS = Pass("host.idle-vectors", skip_idle_vectors)
 UNROLL_AND_JAM = Pass("host.unroll-and-jam", unroll_and_jam)
 DEFERRAL = Pass("host.deferral", defer_lanes)
-ROW_ENDS = Pass("host.row-ends", mask_row_ends, is_required=True)
 RESUMPTION = Pass("host.resumption", resume_lanes, is_required=True)
 
 LOOP_VERSIONING = Pass("host.loop-versioning", version_loops)
@@ -134,7 +132,6 @@ PASSES = (
     UNROLL_AND_JAM,
     DEFERRAL,
     RESUMPTION,
-    ROW_ENDS,
     *SPECULATIVE,
     IDLE_ROUNDS,
     IF_CONVERSION,
@@ -213,8 +210,6 @@ def _vector(kernel: ir.Kernel, in_vectors: ir.Kernel, schedule: Schedule) -> Pha
         phase = Phase(POLLING(kernel, scalar), usual, jammed, rows, is_lane_by_lane=True)
     else:
         phase = Phase(run_passes(VECTOR, in_vectors, schedule), usual, jammed, rows)
-    if usual and schedule.ends == "masked" and not kernel.grid.group:
-        return phase._replace(masked=ROW_ENDS(usual, schedule))
     return phase._replace(overlaps=schedule.ends == "overlapping" and may_repeat(kernel))
 
 

@@ -53,7 +53,7 @@ class VectorLowering:
         elif op.name == "require":
             self._require(op.args[0])
         elif op.name == "require_below":
-            v.restart_unless(v.ends_are_below(v.operand(op.args[0]), 1, v.operand(op.args[1])))
+            v.restart_unless(v.all_are_below(v.operand(op.args[0]), 1, v.operand(op.args[1])))
         elif op.name == "check" and not is_uniform:
             check(v, op)
         elif op.name in ("save", "restore") and not op.slot.is_uniform:

@@ -76,13 +76,17 @@ class Vectors:
         )
         return narrow if stride is VARYING else self.spread(narrow, stride)
 
+    def all_are_below(self, first: Operand, stride: int, limit: Operand) -> Operand:
+        """Whether every lane is in 0..limit, even those that are off."""
+        b, span = self.b, stride * (self.width - 1)
+        lowest = first if stride >= 0 else b.binary("add", first, span)
+        return b.compare("ult", lowest, b.intrinsic("usub.sat", limit, index(abs(span))))
+
     def ends_are_below(self, first: Operand, stride: int, limit: Operand) -> Operand:
         """Whether the first and the last active lane are in 0..limit, and so all between."""
         b = self.b
         if self.mask is None:
-            span = stride * (self.width - 1)
-            lowest = first if stride >= 0 else b.binary("add", first, span)
-            return b.compare("ult", lowest, b.intrinsic("usub.sat", limit, index(abs(span))))
+            return self.all_are_below(first, stride, limit)
         bits, defined = b.resize(self.bits(self.mask), llvm.I64), constant(llvm.I1, 1)
         ends = (
             b.intrinsic("cttz", bits, defined),

@@ -85,9 +85,11 @@ def _one_vector(frame: Frame, phase: Phase, position: Position, left: Operand | 
     done = b.label()
     if phase.speculative is not None:
         _speculate(frame, phase.speculative, position, left, done, b.label())
-    if phase.masked is not None and left is not None:
+    if phase.speculative and left and frame.schedule.ends == "masked" and not frame.grid.group:
         b.branch_if(b.compare("sge", left, lanes), general := b.label())
-        lower_vector(frame, phase.masked, position, _within_row(frame, left), general)
+        behind = b.binary("sub", left, lanes)
+        is_new = b.invert(_first_lanes(frame, b.binary("sub", index(0), behind)))
+        lower_vector(frame, phase.speculative, _moved(frame, position, -1, behind), is_new, general)
         b.branch(done)
         b.start(general)
     if phase.is_lane_by_lane:
@@ -96,13 +98,13 @@ def _one_vector(frame: Frame, phase: Phase, position: Position, left: Operand | 
             _one_work_item(frame, phase, _moved(frame, position, -1, lane), lane)
         b.start(done)
         return
-    lower_vector(frame, phase.general, position, left and _within_row(frame, left))
+    lower_vector(frame, phase.general, position, left and _first_lanes(frame, left))
     b.start(done)
 
 
-def _within_row(frame: Frame, left: Operand) -> Operand:
+def _first_lanes(frame: Frame, most: Operand) -> Operand:
     b, lanes = frame.b, frame.schedule.lanes
-    count = b.resize(b.intrinsic("umin", left, index(lanes)), llvm.I32)
+    count = b.resize(b.intrinsic("umin", most, index(lanes)), llvm.I32)
     return b.compare("slt", constants(llvm.I32, range(lanes)), b.splat(count, lanes))
 
 

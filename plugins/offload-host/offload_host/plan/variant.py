@@ -39,8 +39,8 @@ class Schedule(NamedTuple):
     in_tiles: bool = False
     """Whether it is only for a graph's tiles. Those are whole rows, and lie in the cache."""
     ends: Literal["", "overlapping", "masked", "scalar"] = ""
-    """The last vector of a row may move back to be full, keep the speculative version under a
-    mask, or go lane by lane. Otherwise it runs the general version."""
+    """The last vector of a row may move back until it is full, and then repeat some work-items or
+    mask them; or it may go lane by lane. Otherwise it runs the general version."""
 
     def __str__(self) -> str:
         words = [f"{self.lanes} lanes" if self.lanes > 1 else "scalar"]
@@ -81,8 +81,6 @@ class Phase(NamedTuple):
     """Whether a row's last vector moves back until it is full, if no arrays overlap."""
     scalar_speculative: ir.Kernel | None = None
     """Tried for each work-item, where the general version is scalar code."""
-    masked: ir.Kernel | None = None
-    """The speculative version, for a vector that the row does not fill."""
     resumed: ir.Kernel | None = None
     """Goes on with the work-items that the other versions defer."""
     is_lane_by_lane: bool = False
