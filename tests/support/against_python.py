@@ -5,6 +5,7 @@ python tests/support/against_python.py FIRST_SEED COUNT [--on=FILTER | --backend
 
 import argparse
 import collections
+import contextlib
 import functools
 import gc
 import multiprocessing
@@ -25,6 +26,7 @@ import overflows
 from backends import environment_for
 from differential import NATIVE_WIDTHS, define, same_bits
 from offload.errors import KernelError
+from other_schedules import transformed
 from plain_python import KINDS, generate
 
 _HOST_OPTIONS = [{}, {}, {}, {}, {"lanes": 1}, *NATIVE_WIDTHS[:2]]
@@ -49,7 +51,9 @@ def check(seed, on="host", kinds=KINDS, most_statements=5, always=()):
     case = generate(seed, 1 + seed % most_statements, kinds, always)
     try:
         disabled = os.environ.get(_DISABLE) or _SWITCHED_OFF[seed % len(_SWITCHED_OFF)]
-        with mock.patch.dict(os.environ, {_DISABLE: disabled}):
+        is_transformed = seed % len(_HOST_OPTIONS) in (1, 2)
+        schedule = transformed(seed) if is_transformed else contextlib.nullcontext()
+        with mock.patch.dict(os.environ, {_DISABLE: disabled}), schedule:
             return _compare(case, seed, on)
     except Exception as error:
         error.add_note(f"seed {seed}, {case.shape} in groups of {case.group}:\n{case.source}")

@@ -19,6 +19,7 @@ import numpy as np
 import offload as ol
 from differential import define
 from offload_host.scheduling import choice
+from offload_host.scheduling.candidates import candidates
 
 _SEARCHING = (
     "total += {value} * {value}",
@@ -153,6 +154,18 @@ def schedule(rng, family, first):
         ends=rng.choice(("", "overlapping", "overlapping", "masked", "masked", "scalar")),
         **{name: rng.random() < 0.6 for name in names},
     )
+
+
+def transformed(seed):
+    """In here, a kernel starts with one of its candidates that changes more than the width."""
+    first_schedules = choice.schedules_for
+
+    def drawn(kernel, options):
+        first, *_ = schedules = first_schedules(kernel, options)
+        others = [s for s in candidates(kernel, first) if s._replace(lanes=first.lanes) != first]
+        return [random.Random(seed).choice(others)] if others else schedules
+
+    return mock.patch.object(choice, "schedules_for", drawn)
 
 
 def check(seed):
