@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 import types
 
 import numpy as np
@@ -568,6 +569,24 @@ def test_status_is_text(limit):
         return status
 
     check(search, X, limit, how="in order")
+
+
+def halves(x, low, high):
+    if high - low < 2:
+        return x[low:high].sum()
+    return halves(x, low, (low + high) // 2) + halves(x, (low + high) // 2, high)
+
+
+def test_recursion_is_native_wherever_its_slices_are_short():
+    """The ends of a short slice are as great as those of a long one."""
+    x, jitted, calls = np.arange(60_000.0), ol.jit(halves), []
+    assert jitted(x, 0, len(x)) == x.sum()
+    sys.setprofile(lambda frame, event, _: calls.append((event, frame.f_code.co_name)))
+    try:
+        jitted(x, 0, len(x))
+    finally:
+        sys.setprofile(None)
+    assert 1 < calls.count(("call", "halves")) < 100
 
 
 def test_read_only_array_gets_numpys_error():
