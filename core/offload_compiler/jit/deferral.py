@@ -128,7 +128,7 @@ class Deferral(Place):
     ) -> None:
         # What a region has added to its inputs, Python reads as soon as the launch is over.
         has_more = own or (self._running is not None and values is not self._running[1])
-        launcher = kernel.over(shape, on=self.device)
+        launcher: Any = kernel.over(shape, on=self.device)
         if has_more or self.instead or not self._batch.take(launcher, values):
             self._be_prompt()
             launcher(*own, *values)

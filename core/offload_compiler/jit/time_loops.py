@@ -224,7 +224,7 @@ class _Guard:
                 if self._around.dialect or not (uses.value(target) and uses.value(node.value)):
                     return None
                 holder = expression(f"{_LATER}.at(X)", target, X=target.value)
-                return replaced(node, targets=[replaced(target, value=holder)])  # type: ignore[no-any-return]
+                return replaced(node, targets=[replaced(target, value=holder)])
             case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call()):
                 call = self._call(node.value, uses) if _are_names(names) else None
                 call = call and expression(f"{_LATER}.unpacked(X)", node, X=call)
@@ -234,7 +234,7 @@ class _Guard:
                 call = self._call(node.value, uses)
             case _:
                 return None
-        return call and replaced(node, value=call)
+        return None if call is None else replaced(node, value=call)
 
     def _call(self, node: Any, uses: _Uses) -> ast.expr | None:
         given = [*node.args, *(each.value for each in node.keywords)]

@@ -122,7 +122,7 @@ class HostKernel:
 
     def tile_tuner(self, pool: Pool) -> "TileTuner | None":
         self.entry_on(pool)
-        return self._tuner and self._tuner.in_tiles
+        return None if self._tuner is None else self._tuner.in_tiles
 
     def _choose(self, grid: Grid, threads: int) -> Code:
         variant, fallback = self._variants[0], self._variants[-1]
