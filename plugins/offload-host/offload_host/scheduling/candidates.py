@@ -57,6 +57,8 @@ def _transformed(kernel: ir.Kernel, first: Schedule) -> Iterator[Schedule]:
         yield first._replace(panel=max(_PANEL, first.lanes))
     elif reads_neighbouring_rows(kernel):
         yield from (first._replace(lanes=max(register, 4), rows=rows) for rows in _STENCIL_ROWS)
+    if work.jagged_depth:  # the soonest compiled, and the best where the CPU foresees the lengths
+        yield scalar._replace(along=0)
     yield from _deferring(kernel, first, register)
     if vector_loops(kernel):
         yield from (scalar._replace(along=registers) for registers in (1, 2))
