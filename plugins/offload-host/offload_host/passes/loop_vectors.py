@@ -24,9 +24,7 @@ from offload_host.passes.narrow import narrow_vectors
 from offload_host.passes.round_addresses import RoundAddresses
 from offload_host.plan.atomics import identity
 from offload_host.plan.rounds import VectorLoop, vector_loops
-from offload_host.plan.variant import Schedule
-
-_WIDEST = 64
+from offload_host.plan.variant import WIDEST, Schedule
 
 
 def vectorise_loops(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
@@ -39,9 +37,8 @@ class _Splitter(Rewriter):
     def __init__(self, chosen: dict[ir.Loop, VectorLoop], schedule: Schedule) -> None:
         super().__init__()
         self._chosen, self._schedule = chosen, schedule
-        self._loads = {
-            op for plan in chosen.values() for op in plan.rounds.loop.body if _is_load(op)
-        }
+        direct = (each for loop in chosen for each in loop.body if isinstance(each, ir.Op))
+        self._loads = {op for op in direct if op.name == "load"}
 
     def op(self, op: ir.Op) -> None:
         if op in self._loads:  # so that LLVM neither vectorises nor unrolls what is left
@@ -80,10 +77,6 @@ class _Splitter(Rewriter):
         self.statements(loop.header)
 
 
-def _is_load(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Op) and statement.name == "load"
-
-
 class _Vectors(Rewriter):
     """Builds the vectors of one loop, in the function that `outer` is building."""
 
@@ -104,15 +97,14 @@ class _Vectors(Rewriter):
         self._masks_the_last = schedule.level.has_masks or (
             schedule.level.has_gathers and min(sizes, default=4) >= 4
         )
-        doubts = any(rounds.may_fail(op) for op in rounds.operations) or any(
-            map(rounds.doubtful_axes, rounds.accesses)
-        )
+        may_fail = any(map(rounds.may_fail, rounds.operations))
+        may_give_up = may_fail or plan.pairs or any(map(rounds.doubtful_axes, rounds.accesses))
         self._short = {link for each in plan.short_sums() for link in each.links}
         most = I32.max // max((each.growth or 1 for each in plan.short_sums()), default=1)
         is_long = self._short and ranges.most_rounds(rounds.loop) > most
         self._most_rounds = most // self.width * self.width if is_long else None
         """Before the short parts must be added up."""
-        self.runs_all = self._masks_the_last and not (doubts or plan.pairs or is_long)
+        self.runs_all = self._masks_the_last and not (may_give_up or is_long)
         self._lane: ir.Value
         self._way_out: tuple[ir.Block, Sequence[ir.Value]]
         self._dead_end: tuple[ir.Block, Sequence[ir.Value]]
@@ -129,13 +121,9 @@ class _Vectors(Rewriter):
     def run(self, first: ir.Value, carried: Sequence[ir.Value]) -> list[ir.Value]:
         """Gives the first round that has not run, and what is carried into it."""
         b, kinds = self.builder, [each.operator for each in self._plan.sums]
-        self._lane, types = (
-            b.op("round_lane", type=I64, info=self.width),
-            [*map(self.type, self._loop.params)],
-        )
-        parts: Sequence[ir.Value] = [
-            b.const(t, identity(k, t)) for k, t in zip(kinds, types, strict=True)
-        ]
+        self._lane = b.op("round_lane", type=I64, info=self.width)
+        types = [*map(self.type, self._loop.params)]
+        parts: Sequence[ir.Value] = [*map(b.const, types, map(identity, kinds, types))]
         with b.block() as ended:
             b.jump(ended, [first, *parts], b.op("not", self._is_safe))
             reached, *parts = self._whole_vectors(ended, first, parts)
@@ -243,4 +231,4 @@ def _width(plan: VectorLoop, schedule: Schedule) -> int:
     registers = schedule.along * (2 if plan.sums else 1)  # a sum waits for its last term
     most = most_rounds(rounds.loop, ranges_of(rounds.kernel)) or 1
     wanted = registers * schedule.level.vector_bits // plan.usual_bits()
-    return min(wanted, _WIDEST, 1 << (most - 1).bit_length())
+    return min(wanted, WIDEST, 1 << (most - 1).bit_length())

@@ -8,12 +8,12 @@ from offload_compiler.analysis.divergence import Stride
 from offload_compiler.analysis.loops import split_constant
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.ir.types import GLOBAL
+from offload_host.plan.variant import WIDEST
 
 Pair = tuple[ir.Op, ir.Op]
 """Two accesses in the order of the program, at least one of which writes."""
 
 _MOST_PAIRS = 48
-_WIDEST = 64
 
 
 def dependences(
@@ -40,7 +40,7 @@ def dependences(
             if _keys(first.indices) == _keys(second.indices) and _is_own(first, stride):
                 continue
             is_irregular = any(index in cycles or stride(index) is None for index in indices)
-            if is_irregular or 0 < _lead(kernel, first, second, stride) < _WIDEST:
+            if is_irregular or 0 < _lead(kernel, first, second, stride) < WIDEST:
                 return None
         found[tuple((_keys(_place(op)), op.element) for op in pair)] = pair
     return None if len(found) > _MOST_PAIRS else list(found.values())

@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple
 from offload_compiler import ir
 from offload_host import cpu
 
+WIDEST = 64
+"""The most lanes in a vector, since a mask is read as one word."""
+
 
 class Schedule(NamedTuple):
     """How a launch's work-items are laid out on the CPU. No choice here changes a result."""
