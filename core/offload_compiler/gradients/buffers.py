@@ -27,6 +27,7 @@ from offload_compiler.gradients.windows import address_of, window
 
 ARRAYS = (np.ndarray, Array, np.void)
 ALIGNMENT = 64
+MOST_VIEWS = 24
 _BYTE = np.dtype(np.uint8)
 _Extent = tuple[object, int, int]
 
@@ -153,13 +154,15 @@ def span_of(buffer: Buffer, low: int, high: int) -> Ref:
 class _Known(weakref.ref[Any]):
     """An object whose memory has a Buffer, for as long as it lives."""
 
-    __slots__ = ("buffer", "key", "origin", "ref")
+    __slots__ = ("buffer", "key", "origin", "ref", "views")
     buffer: Buffer
     key: int
     origin: int
     """The address that offsets in the buffer count from."""
     ref: Ref | None
     """Its own, if it is an array."""
+    views: dict[tuple[Any, ...], Ref] | None
+    """The first few, which a time loop makes again and again."""
 
 
 class Buffers:
@@ -228,7 +231,16 @@ class Buffers:
         own = self.known.get(id(array))
         if own is not None and (ref := own.ref) is not None and ref.form.shape == array.shape:
             return ref
-        return self.ref(array) if array.size and not array.dtype.hasobject else None
+        if type(array) is not np.ndarray or (base := self.known.get(id(array.base))) is None:
+            return self.ref(array) if array.size and not array.dtype.hasobject else None
+        if base.views is None:
+            base.views = {}
+        key = (address_of(array), array.shape, array.strides, array.dtype)
+        if (ref := base.views.get(key)) is None and array.size and not array.dtype.hasobject:
+            ref = self._within(base, key[0], form_of(key[3], key[1], key[2], None))
+            if len(base.views) < MOST_VIEWS:
+                base.views[key] = ref
+        return ref
 
     def ref_if_new(self, array: HostArray) -> Ref | None:
         """For an array that owns memory which this level has not met, as most results do."""
@@ -264,7 +276,7 @@ class Buffers:
         main, aliases = buffer.twin, self.twins.pop(buffer.twin)
         for entry in list(self.known.values()):
             if entry.buffer.twin is main:
-                entry.buffer, entry.ref = main, None
+                entry.buffer, entry.ref, entry.views = main, None, None
         for each in (main, *(alias.buffer for alias in aliases)):
             each.twin = None
         return aliases
@@ -336,7 +348,8 @@ class Buffers:
 
     def _enter(self, holder: Any, buffer: Buffer, origin: int) -> _Known:
         entry = self.known[id(holder)] = _Known(holder, self._forget)
-        entry.key, entry.buffer, entry.origin, entry.ref = id(holder), buffer, origin, None
+        entry.key, entry.buffer, entry.origin = id(holder), buffer, origin
+        entry.ref = entry.views = None
         return entry
 
     def _overlapping(self, array: Any) -> _Known | None:

@@ -59,7 +59,8 @@ class LaunchDerivative:
         launch = described(launcher, args, kwargs)
         leaves, found = launch.values, launch.found
         self._launch = launch._replace(values=[])
-        self._guards, self._written = found.guards, found.executable.written
+        self._guards = [guard for guard in found.guards if not _is_our_own(guard.holder)]
+        self._written = found.executable.written
         self._arrays = [number for number, leaf in enumerate(leaves) if _is_array(leaf)]
         self._constants = [*constants_in(found.bounds).items()]
         self._is_flat = not kwargs and [*map(id, args)] == [*map(id, leaves)]
@@ -204,6 +205,12 @@ class LaunchDerivative:
 def _typed_as(leaf: Any, tangent: Any) -> Any:
     """The same object where it can be, since an outer level knows a number by that."""
     return tangent if _is_array(leaf) or type(tangent) is type(leaf) else type(leaf)(tangent)
+
+
+def _is_our_own(holder: object) -> bool:
+    """One `**` brings a hundred guards of the compiler's library, which no program changes."""
+    names = holder if type(holder) is dict else getattr(holder, "__globals__", {})
+    return str(names.get("__name__")).startswith("offload_compiler.stdlib.")
 
 
 def _hull(first: range, second: range) -> range:

@@ -90,7 +90,11 @@ class Log:
     def overwrite(self, ref: Ref, array: Any, key: Any = ...) -> None:
         """Comes before the write."""
         if not self.replays:
-            if self._needs.are_hit(ref, key):
+            if not self._needs.are_hit(ref, key):
+                return
+            if key is ... and not ref.form.is_dense and _is_most_of_a_buffer(ref):
+                self._save_whole(ref.buffer)
+            else:
                 self.steps.append(undo := Undo(self._level, ref, array, key))
                 self.weight += undo.old.nbytes
             return
@@ -112,14 +116,17 @@ class Log:
             self._save_whole(buffer)
 
     def _save_whole(self, buffer: Buffer) -> None:
-        span = span_of(buffer, buffer.low, buffer.high)
-        array = viewed_to_copy(self._level, self.stores[buffer].afresh(), span)
+        if not (store := self.stores[buffer]).ref.is_whole:
+            span = span_of(buffer, buffer.low, buffer.high)
+            store = self.stores[buffer] = Store(store.afresh().view(span), span)
+        span, array = store.ref, viewed_to_copy(self._level, store, store.ref)
         self._needs.pop(buffer, None)
         if self.replays:
             self._checkpoint(span, array, ...)
             self._covered[buffer] = buffer.low, buffer.high
         else:
             self.steps.append(Undo(self._level, span, array))
+            self.weight += span.form.nbytes
 
     def _checkpoint(self, ref: Ref, array: Any, key: Any) -> Undo:
         self._segments[-1][1].append(undo := Undo(self._level, ref, array, key))
@@ -172,6 +179,13 @@ class Log:
             for undo in reversed(checkpoint):  # earlier segments need what the replay overwrote
                 sweep.values.restore(undo)
         _unwind(self._first if is_last else list(self._first), sweep)
+
+
+def _is_most_of_a_buffer(ref: Ref) -> bool:
+    """Then all of that is copied faster, and is put back with no copy."""
+    return len(ref.buffer.floats) == 1 and 4 * ref.form.nbytes > 3 * (
+        ref.buffer.high - ref.buffer.low
+    )
 
 
 def _bytes_touched(step: Any) -> int:

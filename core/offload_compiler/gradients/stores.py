@@ -16,7 +16,15 @@ from offload.runtime.elements import at_hand, fresh, layout_of, with_layout
 from offload.runtime.layout import Layout
 from offload.runtime.state import state_of
 from offload.runtime.transfer import Region
-from offload_compiler.gradients.buffers import ALIGNMENT, Buffer, Form, Ref, is_host, span_of
+from offload_compiler.gradients.buffers import (
+    ALIGNMENT,
+    MOST_VIEWS,
+    Buffer,
+    Form,
+    Ref,
+    is_host,
+    span_of,
+)
 from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, PLAIN, Level
 from offload_compiler.gradients.primitives import Rule
 from offload_compiler.gradients.windows import address_of, window
@@ -123,12 +131,13 @@ class Store:
     It reaches as far as the buffer's span does when it first gives another view.
     """
 
-    __slots__ = ("_bytes", "_low", "array", "form", "ref", "start")
+    __slots__ = ("_bytes", "_low", "_views", "array", "form", "ref", "start")
 
     def __init__(self, array: Any, ref: Ref) -> None:
         self.array, self.ref, self.start, self.form = array, ref, ref.start, ref.form
         self._bytes: Any = None
         self._low = 0
+        self._views: dict[Ref, Any] | None = None
 
     @classmethod
     def around(cls, array: Any, ref: Ref) -> Store:
@@ -156,9 +165,18 @@ class Store:
         return cls.of_zeros(level, ref.buffer, ref.buffer.low, ref.buffer.high)
 
     def view(self, ref: Ref) -> Any:
-        form = ref.form
-        if form is self.form and ref.start == self.start:
+        if ref.form is self.form and ref.start == self.start:
             return self.array
+        if self._views is None:
+            self._views = {}
+        if (view := self._views.get(ref)) is None:
+            view = self._new_view(ref)
+            if len(self._views) < MOST_VIEWS:
+                self._views[ref] = view
+        return view
+
+    def _new_view(self, ref: Ref) -> Any:
+        form = ref.form
         if form.remote is not None:
             offset = layout_of(self.array).offset + ref.start - self.start
             return with_layout(self.array, Layout(form.dtype, form.shape, form.strides, offset))

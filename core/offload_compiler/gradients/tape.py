@@ -211,9 +211,9 @@ class Tape(Differentiating):
         if not (is_wanted or is_spoilt or self.buffers.find(array)):
             return self.outer.write(array, key, value, sign, site)
         target, index = target_of(array, key)
-        if not is_tracked(target):
+        if (ref := self.buffers.ref_if_tracked(target)) is None:
             return self.outer.write(array, key, value, sign, site)
-        log, ref = self.log, self.buffers.ref(target)
+        log = self.log
         if log.weight > log.limit:
             log.review()
         if ref.buffer.twin is not None:
