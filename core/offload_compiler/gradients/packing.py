@@ -13,12 +13,11 @@ from typing import Any
 
 from offload_compiler.gradients.buffers import Buffer, Ref
 from offload_compiler.gradients.levels import SEQUENCES, sequence_of
-from offload_compiler.gradients.saving import Nested
+from offload_compiler.gradients.primitives import Record
 from offload_compiler.gradients.steps import Step
 
 _NEW, _REF, _NEW_BUFFER, _OLD_BUFFER, _SEQUENCE, _DICT, _RECORD = range(-7, 0)
 """Any other code is a position in the table."""
-_RECORDS = (Step, Nested)
 _FLAGS = frozenset([bool])
 
 
@@ -54,7 +53,7 @@ class _Writer:
                 ages[value] = len(ages)
                 codes += _NEW_BUFFER, value.size, value.low, value.high
                 self.put((value.remote, value.floats))
-            elif isinstance(value, _RECORDS):
+            elif isinstance(value, Record):
                 codes.append(_RECORD)
                 self.put([kind, *[getattr(value, name) for name in kind.__slots__]])
             elif isinstance(value, SEQUENCES) and not _FLAGS.issuperset(map(type, value)):

@@ -37,8 +37,14 @@ class NoRule(Exception):
         self.cause, self.cure = cause, cure
 
 
+class Record:
+    """All of it is in its slots, so a long run can pack it with the steps that hold it."""
+
+    __slots__: tuple[str, ...] = ()
+
+
 class Scattered(NamedTuple):
-    """A cotangent that is zero but for `values` at `index`. Repeated indices add up."""
+    """A cotangent that is zero but for `values` at `key`. Repeated indices add up."""
 
     key: Any
     values: Any

@@ -12,6 +12,7 @@ import numpy as np
 
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
 from offload_compiler.gradients.levels import NOWHERE, SEQUENCES, Level, like
+from offload_compiler.gradients.primitives import Record
 from offload_compiler.gradients.stores import Store, bare, copied, dressed
 
 
@@ -66,7 +67,7 @@ class Needs(dict[Buffer, list[int]]):
         return True
 
 
-class Nested:
+class Nested(Record):
     """Tuples, lists and dicts as they were, with a Ref for each array."""
 
     __slots__ = ("refs", "structure")
@@ -101,7 +102,8 @@ class Values:
 
     def __init__(self, level: Level, stores: dict[Buffer, Store]) -> None:
         self._level, self.stores = level, stores
-        self._private: set[Buffer] = set()
+        self.private: set[Buffer] = set()
+        """Those whose stores are this sweep's own to write."""
 
     def view(self, ref: Ref) -> Any:
         return self.stores[ref.buffer].view(ref)
@@ -117,19 +119,19 @@ class Values:
 
     def to_write(self, ref: Ref) -> Any:
         buffer = ref.buffer
-        if buffer not in self._private:
+        if buffer not in self.private:
             if (store := self.stores.get(buffer)) is None:
                 self.stores[buffer] = Store.for_view(self._level, ref)
             else:
                 self.stores[buffer] = store.copy(self._level)
-            self._private.add(buffer)
+            self.private.add(buffer)
         return self.stores[buffer].view(ref)
 
     def restore(self, undo: Undo) -> None:
         ref = undo.ref
         if undo.key is ... and ref.is_whole:
             self.stores[ref.buffer] = Store(undo.old, ref)
-            self._private.discard(ref.buffer)
+            self.private.discard(ref.buffer)
         else:
             self._level.set_item(self.to_write(ref), undo.key, undo.old, NOWHERE)
 
@@ -142,11 +144,11 @@ class Values:
         is_all = form.high - form.low == buffer.high - buffer.low
         if is_alike and is_all and (form.remote or array.flags.writeable):
             self.stores[buffer] = Store(array, ref)
-            self._private.add(buffer)
+            self.private.add(buffer)
         else:
             self.drop(buffer)
             self._level.set_item(self.to_write(ref), ..., array, NOWHERE)
 
     def drop(self, buffer: Buffer) -> None:
         self.stores.pop(buffer, None)
-        self._private.discard(buffer)
+        self.private.discard(buffer)

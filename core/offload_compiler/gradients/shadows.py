@@ -11,7 +11,7 @@ from offload.runtime.device import Device
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Form, Ref, form_of, real_parts
 from offload_compiler.gradients.differentiating import is_viewing, target_of
 from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, PLAIN, Level
-from offload_compiler.gradients.primitives import Scattered
+from offload_compiler.gradients.primitives import Scattered, Wanted
 from offload_compiler.gradients.stores import (
     ADD,
     Store,
@@ -103,6 +103,11 @@ class Shadows:
                 self._lent[buffer] = place, total if form.shape else self._of_no_axes(total, form)
             else:
                 self._add_into(self.view(place), cotangent, form)
+
+    def add_each(self, places: Any, wanted: Wanted, cotangents: Any) -> None:
+        for place, is_wanted, cotangent in zip(places, wanted, cotangents, strict=False):
+            if is_wanted and cotangent is not None:
+                self.add(place, cotangent)
 
     def _of_no_axes(self, number: Any, form: Form) -> Any:
         return fitted(self._level, number, (), form.dtype, form.remote)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
-from offload_compiler.gradients.buffers import Buffer, Form, Ref, first_view
+from offload_compiler.gradients.buffers import ARRAYS, Buffer, Form, Ref, first_view
 from offload_compiler.gradients.differentiating import target_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
@@ -25,10 +25,10 @@ from offload_compiler.gradients.levels import (
     Traced,
     like,
 )
-from offload_compiler.gradients.primitives import RESULT, NoRule, Rule, Site, Wanted
+from offload_compiler.gradients.primitives import RESULT, NoRule, Record, Rule, Site, Wanted
 from offload_compiler.gradients.saving import Nested, Values
 from offload_compiler.gradients.shadows import Shadows, is_zero
-from offload_compiler.gradients.stores import Store, dressed
+from offload_compiler.gradients.stores import Store, bare, copied, dressed, may_share
 
 
 class Sweep:
@@ -48,7 +48,7 @@ class Sweep:
         return spare
 
 
-class Step:
+class Step(Record):
     __slots__ = ()
 
     def back(self, sweep: Sweep) -> None:
@@ -125,7 +125,12 @@ class Call(Step):
         result = self.result
         result = like(result, map(read, result)) if isinstance(result, SEQUENCES) else read(result)
         keywords = values.of(self.kwargs)
-        _pull(sweep, rule, (g, wanted, result, *args), keywords, self.places, self.site)
+        cotangents = _pulled(sweep, rule, (g, wanted, result, *args), keywords, self.site)
+        if needed and values.private:  # a rule may return what it was given, and that may change
+            refs = (*self.needed(), *self.needed_results())
+            given = [values.view(ref) for ref in refs if ref.buffer in values.private]
+            cotangents = [_apart(sweep.level, each, given) for each in cotangents]
+        sweep.shadows.add_each(self.places, wanted, cotangents)
 
     def run(self, sweep: Sweep) -> None:
         if not self.created():
@@ -179,22 +184,25 @@ class Arithmetic(Step):
     def back(self, sweep: Sweep) -> None:
         if (g := sweep.shadows.numbers.pop(id(self.result), None)) is not None:
             args = (g, self.wanted, self.result, *self.operands)
-            _pull(sweep, self.rule, args, NO_KEYWORDS, self.operands, self.site)
+            cotangents = _pulled(sweep, self.rule, args, NO_KEYWORDS, self.site)
+            sweep.shadows.add_each(self.operands, self.wanted, cotangents)
 
 
-def _pull(sweep: Sweep, rule: Rule, args: Any, kwargs: Any, places: Any, site: Site) -> None:
+def _pulled(sweep: Sweep, rule: Rule, args: Any, kwargs: Any, site: Site) -> Any:
     """`args` are the vjp's."""
     vjp: Any = rule.vjp
     try:
         vjp = vjp if sweep.level is PLAIN else sweep.traced(vjp)
-        cotangents = vjp(*args, **kwargs) if kwargs else vjp(*args)
+        return vjp(*args, **kwargs) if kwargs else vjp(*args)
     except NoRule as error:
         if is_zero(sweep.level, args[0]):
-            return
+            return ()
         raise site.error(error.cause, error.cure) from None
-    for place, is_wanted, cotangent in zip(places, args[1], cotangents, strict=False):
-        if is_wanted and cotangent is not None:
-            sweep.shadows.add(place, cotangent)
+
+
+def _apart(level: Level, value: Any, others: list[Any]) -> Any:
+    is_shared = isinstance(value, ARRAYS) and any(may_share(bare(value), other) for other in others)
+    return copied(level, value) if is_shared else value
 
 
 class Element(Step):

@@ -12,7 +12,7 @@ import numpy as np
 from offload.runtime.allocator import Allocation
 from offload.runtime.array import Array
 from offload.runtime.device import Device
-from offload.runtime.elements import at_hand, fresh, layout_of, with_layout
+from offload.runtime.elements import at_hand, fresh, layout_of, region_of, with_layout
 from offload.runtime.layout import Layout
 from offload.runtime.state import state_of
 from offload.runtime.transfer import Region
@@ -118,6 +118,13 @@ def bare(value: Any) -> Any:
             return view
         return np.asarray(value) if is_host(value.device) else value
     return np.asarray(value) if isinstance(value, np.ndarray | np.void) else value
+
+
+def may_share(first: Any, second: Any) -> bool:
+    """Of two bare arrays."""
+    if isinstance(first, Array) and isinstance(second, Array):
+        return region_of(first).allocation is region_of(second).allocation
+    return type(first) is type(second) and bool(np.may_share_memory(first, second))
 
 
 def dressed(value: Any, form: Form) -> Any:

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from offload.errors import GradientError
-from offload_compiler.gradients.primitives import NoRule, Rule, Wanted
+from offload_compiler.gradients.primitives import NoRule, Record, Rule, Wanted
 from offload_compiler.gradients.rules.operands import (
     ARRAYS,
     flattened,
@@ -147,8 +147,10 @@ def following(definition: Function, function: Any, *, gives_value: bool) -> Hand
     return handle
 
 
-class _Call:
+class _Call(Record):
     """A call whose numbers and arrays have been taken out, to be the operands of a step."""
+
+    __slots__ = ("form", "function", "skipped")
 
     def __init__(self, function: Function, form: Any) -> None:
         self.function, self.form, self.skipped = function, form, 0
