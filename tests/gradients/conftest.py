@@ -3,6 +3,7 @@ import tracemalloc
 import pytest
 
 import offload as ol
+from offload_compiler.gradients import segments
 
 
 @pytest.fixture(params=["host", "opencl"])
@@ -26,3 +27,19 @@ def peak_bytes():
             tracemalloc.stop()
 
     return measure
+
+
+@pytest.fixture
+def many_segments(monkeypatch):
+    """A segment ends after about every so many steps."""
+
+    def every(count):
+        monkeypatch.setattr(segments, "LEAST_KEPT", -1)
+        monkeypatch.setattr(segments.Log, "review", lambda log: cut(log, count))
+
+    def cut(log, count):
+        if len(log.steps) >= count:
+            log.begin_segment()
+        log.limit = -1
+
+    return every

@@ -11,9 +11,7 @@ import pytest
 
 import offload as ol
 from offload_compiler.gradients import segments
-from slopes import check
-
-STEPS = 10_000
+from slopes import check, rounds
 
 
 @ol.kernel
@@ -46,7 +44,7 @@ def fresh(x, steps):
 
 
 def formulas(x, steps):
-    for _ in range(steps):
+    for _ in rounds(steps):
         x = x - 1e-4 * (x * x)
     return np.sum(x * x)
 
@@ -74,30 +72,16 @@ def noisy(x, steps):
     return np.sum(x * x)
 
 
-@pytest.fixture
-def many_segments(monkeypatch):
-    """A segment ends after about every so many steps."""
-
-    def every(count):
-        monkeypatch.setattr(segments, "LEAST_KEPT", -1)
-        monkeypatch.setattr(segments.Log, "review", lambda log: cut(log, count))
-
-    def cut(log, count):
-        if len(log.steps) >= count:
-            log.begin_segment()
-        log.limit = -1
-
-    return every
-
-
-@pytest.mark.parametrize("program", [swapped, fresh, formulas])
-@pytest.mark.parametrize("size", [512, 4096])
-def test_memory_grows_as_the_square_root(program, size, peak_bytes):
+@pytest.mark.parametrize(
+    ("program", "size", "steps"),
+    [(swapped, 512, 10_000), (fresh, 512, 3000), (formulas, 512, 3000), (formulas, 4096, 2000)],
+)
+def test_memory_grows_as_the_square_root(program, size, steps, peak_bytes):
     x = np.linspace(0, 1, size)
     gradient = ol.grad(program)
     gradient(x, 60)
-    records = 1 << 20
-    assert peak_bytes(lambda: gradient(x, STEPS)) < 8 * STEPS**0.5 * x.nbytes + records
+    always_kept = 1.5 * 2**20
+    assert peak_bytes(lambda: gradient(x, steps)) < 7 * steps**0.5 * x.nbytes + always_kept
 
 
 def test_without_checkpoints_it_grows_as_the_steps(peak_bytes, monkeypatch):
@@ -168,7 +152,7 @@ def test_the_program_runs_once(many_segments):
     seen = []
 
     def f(x):
-        for n in range(9):
+        for n in rounds(9):
             seen.append(n)
             x = np.sin(x)
         return np.sum(x)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import offload as ol
 from offload_compiler.gradients.levels import current
-from slopes import check, slope
+from slopes import check, rounds, slope
 
 X = np.linspace(0.3, 1.7, 12)
 WEIGHTS = np.cos(np.arange(12.0))
@@ -48,7 +48,7 @@ def masked(x):
 
 def index_changed_later(x):
     index, total = np.array([0, 1, 2]), 0.0
-    for _ in range(3):
+    for _ in rounds(3):
         total = total + np.sum(x[index] ** 3)
         index += 2
     return total
@@ -134,14 +134,14 @@ def host_array_and_its_view(x):
 
 def addresses_reused(x):
     total = 0.0
-    for n in range(6):
+    for n in rounds(6):
         total = total + np.sum(x * 2.0) if n % 2 else total + np.sum(np.full(12, 2.0) * x)
     return total * total
 
 
 def element_by_element(x):
-    for i in range(1, 12):
-        x[i] = x[i] * x[i - 1] - np.sin(x[i - 1])
+    for i in rounds(11):
+        x[i + 1] = x[i + 1] * x[i] - np.sin(x[i])
     return x[-1]
 
 

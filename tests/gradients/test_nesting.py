@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from slopes import rounds
 
 import offload as ol
 
@@ -64,7 +65,7 @@ def test_a_product_with_the_hessian_on_a_device(device):
 
 def test_forward_mode_lets_go_of_numbers(peak_bytes):
     def f(x):
-        for _ in range(30_000):
+        for _ in rounds(30_000):
             x = x * 1.00001
         return x
 

@@ -1,11 +1,18 @@
 """Derivatives along one direction, by differences of the untouched function."""
 
+import collections
+
 import numpy as np
 import pytest
 
 import offload as ol
 
 STEP = 1e-6
+
+
+def rounds(count):
+    """For a loop that is to stay in Python, so that the tape gets each of its operations."""
+    return collections.deque(range(count))
 
 
 def slope(function, x, direction):
