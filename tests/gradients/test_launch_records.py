@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 import pytest
-from slopes import check
 
 import offload as ol
 from offload_compiler.gradients.kernels import LaunchDerivative
+from slopes import check
 
 X = np.linspace(0.3, 1.2, 8)
 SCALE = 2.0

@@ -12,7 +12,7 @@ import numpy as np
 from offload.runtime.array import Array
 from offload.runtime.host_arrays import is_plain_array
 from offload.runtime.layout import BASIC_INDICES, is_basic
-from offload_compiler.gradients.buffers import ARRAYS, Buffer, Buffers, Ref, is_tracked, real_parts
+from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked, real_parts
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NOWHERE,
@@ -26,6 +26,7 @@ from offload_compiler.gradients.levels import (
     like,
     make_current,
 )
+from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.primitives import Rule, Scattered, Site
 from offload_compiler.gradients.stores import as_number, bare, copied, dressed
 

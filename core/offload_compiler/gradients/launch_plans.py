@@ -25,8 +25,7 @@ Sharing = tuple[int, ...]
 
 _MOST_KEYS, _PLANS_PER_KEY, _MOST_SHARINGS = 256, 4, 64
 _SCALARS = NUMBERS | {int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")}
-READ, WRITTEN = 2, 3
-"""The fields of a window."""
+READ, WRITTEN = False, True
 
 
 def _imaginary_cotangent(g: Any, *rest: Any) -> tuple[Any]:
@@ -92,10 +91,11 @@ class Plan:
         if self._is_awaited:
             finish_work_of(self._launcher)
 
-    def part(self, places: Any, position: int, access: int) -> Ref:
+    def part(self, places: Any, position: int, is_written: bool) -> Ref:
         """The rows of an array that a launch may read, or write."""
         ref: Ref = places[position]
-        if (window := self.windows.get(position)) is None or not (rows := window[access]):
+        window = self.windows.get(position)
+        if window is None or not (rows := window.written if is_written else window.read):
             return ref
         axis, form = window.axis, ref.form
         base = 0 if window.leaf is None else int(places[window.leaf])
@@ -119,8 +119,10 @@ class Plan:
             return self._narrowed(places, leaves, position, WRITTEN)
         return places[position], leaves[position]
 
-    def _narrowed(self, places: Any, leaves: Any, position: int, access: int) -> tuple[Ref, Any]:
-        ref = self.part(places, position, access)
+    def _narrowed(
+        self, places: Any, leaves: Any, position: int, is_written: bool
+    ) -> tuple[Ref, Any]:
+        ref = self.part(places, position, is_written)
         return ref, Store.around(leaves[position], places[position]).view(ref)
 
     def reads(self, places: Any, positions: list[int]) -> list[Ref]:
@@ -158,7 +160,13 @@ def planned(
             if plan.suits(leaves, places, _sharing(plan.arrays, places)):
                 return plan, leaves, places
 
-    plan = Plan(launcher, LaunchDerivative(launcher, args, kwargs, active), places, active, others)
+    plan = Plan(
+        launcher,
+        LaunchDerivative(launcher, tuple(args), dict(kwargs), active),
+        places,
+        active,
+        others,
+    )
     twins = [leaves[n] for n in plan.written if places[n].buffer.twin is not None]
     woken = [] if twins else plan.woken(places)
     for leaf in twins:

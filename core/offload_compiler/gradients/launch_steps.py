@@ -44,10 +44,8 @@ class Launch(Step):
                 cells = (_CELLS_ON_A_DEVICE if plan.remote else 1,)
                 numbers.append((place, shadow := zeros(sweep.level, cells, _DOUBLE, plan.remote)))
             given.append(shadow)
-        saved = plan.spoiled and [_lent(sweep, plan.part(places, n, WRITTEN)) for n in plan.spoiled]
-        for n in plan.needed:
-            leaves[n] = sweep.values.view(places[n])
-        for n in plan.spoiled:
+        saved = [_lent(sweep, plan.part(places, n, WRITTEN)) for n in plan.spoiled]
+        for n in plan.needed + plan.spoiled:
             leaves[n] = sweep.values.view(places[n])
         for n in plan.arrays:
             if leaves[n] is places[n]:

@@ -8,7 +8,6 @@ derivatives have derivatives, and no level mistakes another's perturbation for i
 from __future__ import annotations
 
 import contextlib
-import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
@@ -75,9 +74,9 @@ class Level:
         elif key is not ...:
             np.add.at(array, key, value)
         elif sign > 0:
-            operator.iadd(array, value)
+            array += value
         else:
-            operator.isub(array, value)
+            array -= value
 
     def launch(
         self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False

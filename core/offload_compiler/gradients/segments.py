@@ -12,8 +12,9 @@ import heapq
 import itertools
 from typing import Any
 
-from offload_compiler.gradients.buffers import Buffer, Buffers, Ref, span_of
+from offload_compiler.gradients.buffers import Buffer, Ref, span_of
 from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
+from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.saving import Needs, Undo
 from offload_compiler.gradients.steps import Call, Step, Sweep, Write, refs_in

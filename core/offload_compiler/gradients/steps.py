@@ -280,6 +280,7 @@ def _is_mask(key: Any) -> bool:
 def _overwritten(array: Any, key: Any, shape: tuple[int, ...]) -> Any:
     """Which of the values that are assigned to these elements give way to a later one."""
     tickets: Any = np.arange(math.prod(shape)).reshape(shape)
+    last: Any
     if isinstance(array, Array):
         tickets, last = array.device.array(tickets), array.device.empty(array.shape, np.int64)
     else:

@@ -123,12 +123,11 @@ class Tangents(Differentiating):
         result, places = self._own_results(result, args)
         if all(place is None for place in places):
             return result
-        found = next(filter(None, map(self.refusal_of, args)), None)
-        found = found or self._push(rule, wanted, result, args, kwargs, site)
-        is_several = isinstance(result, SEQUENCES) and type(found) is not Refusal
-        for place, tangent in zip(
-            places, found if is_several else [found] * len(places), strict=True
-        ):
+        refusal = next(filter(None, map(self.refusal_of, args)), None)
+        found: Any = refusal or self._push(rule, wanted, result, args, kwargs, site)
+        if type(found) is Refusal or not isinstance(result, SEQUENCES):
+            found = [found] * len(places)
+        for place, tangent in zip(places, found, strict=True):
             if place is not None and tangent is not None:
                 self._set(place, tangent)
         return result

@@ -258,7 +258,7 @@ class Tape(Differentiating):
         if log.weight > log.limit:
             log.review()
         plan, leaves, places = planned(self, launcher, args, kwargs, site)
-        refusals = plan.tainted and refusals_of(plan.tainted, site, eager)
+        refusals = refusals_of(plan.tainted, site, eager) if plan.tainted else {}
         for n in plan.needed:
             log.need(*plan.reading(places, leaves, n))
         if log.replays and plan.replays:
