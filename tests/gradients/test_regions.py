@@ -148,20 +148,31 @@ def test_a_helper_that_captures_an_active_value_is_still_right():
     assert ol.grad(loss)(X[:5]) == pytest.approx(by_differences(loss, X[:5]), rel=1e-6)
 
 
-@pytest.mark.parametrize("rounds", [range, ol.prange])
-def test_draws_are_made_once(rounds):
+@pytest.mark.parametrize(
+    ("rounds", "kind"),
+    [
+        (range, np.random.default_rng),
+        (range, np.random.RandomState),
+        (ol.prange, np.random.default_rng),
+    ],
+)
+def test_draws_are_made_once(rounds, kind, steps):
     @ol.jit
     def noisy(x, rng, drawn):
         total = 0.0
         for i in rounds(len(x)):
             drawn[i] = rng.random()
-            total += drawn[i] * x[i] ** 2
+            total += drawn[i] * rng.lognormal(x[i], 0.1) * rng.poisson(3)
         return total
 
-    rng, other, drawn = np.random.default_rng(1), np.random.default_rng(1), np.zeros(len(X))
+    rng, other, drawn, expected = kind(1), kind(1), np.zeros(len(X)), np.zeros(len(X))
     value, gradient = ol.value_and_grad(noisy)(X, rng, drawn)
-    assert gradient == pytest.approx(2 * drawn * X)
-    assert (value, rng.random()) == (pytest.approx(noisy(X, other, drawn)), other.random())
+    assert (value, rng.random()) == (pytest.approx(noisy(X, other, expected)), other.random())
+    assert drawn.tolist() == expected.tolist()
+    assert gradient == pytest.approx(
+        by_differences(lambda x: noisy(x, kind(1), drawn), X), abs=1e-7
+    )
+    assert steps["launch"] == 1
 
 
 def test_a_function_of_numbas_keeps_its_types():

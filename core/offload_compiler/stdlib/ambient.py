@@ -5,7 +5,7 @@ from typing import Any
 from offload_compiler.api.callables import mark_intrinsic
 
 
-def generator(interface: str, engine: str, words: Any) -> Any:
+def generator(interface: str, engine: str, words: Any, log: Any = None) -> Any:
     """It has the methods of the class that `interface` names. See `draws/engines.py`."""
     raise NotImplementedError
 

@@ -36,8 +36,12 @@ class RandomGenerator(Composite):
 
 
 @builtin("ambient.generator")
-def _generator(frame: Frame, interface: Static, engine: Static, words: View, /) -> AnyValue:
-    return RandomGenerator(interface.item, (Struct(Engine, (engine, words)),))
+def _generator(
+    frame: Frame, interface: Static, engine: Static, words: View, log: AnyValue | None = None, /
+) -> AnyValue:
+    return RandomGenerator(
+        interface.item, (Struct(Engine, (engine, words, Static(None) if log is None else log)),)
+    )
 
 
 @builtin("draws.call_address")

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from offload.errors import CompileError, GradientError
+from offload.errors import CompileError
 from offload_compiler.gradients.tracing.following import untraced
 from offload_compiler.jit import flow, kernels
 from offload_compiler.jit.inputs import Run, Values
@@ -26,12 +26,20 @@ _NARROWEST_STEP = 8
 _WORTH_A_LAUNCH = 256
 
 
+class TooLate(Exception):
+    """A refusal after a region has had effects, so that Python cannot start it again."""
+
+
+def is_chunk(outline: Outline) -> bool:
+    return _BOUNDS[0] in outline.inputs
+
+
 class Chunks:
     def __init__(self, outline: Outline, region_of: Callable[[Outline], Run]) -> None:
         self._outline, self._steps = outline, dict[Any, int]()
         loop: Any = outline.first
         self._run: Run | None = None
-        self._is_chunk = _BOUNDS[0] in outline.inputs
+        self._is_chunk = is_chunk(outline)
         assigned, known = flow.assigns(*outline.body), {*outline.inputs, *outline.constants}
         self._carried = flow.exposed(outline.body) & assigned
         if (
@@ -80,7 +88,9 @@ class Chunks:
             part = rounds[first : first + length]
             found = self._run(place, (*variables.values(), part.start, part.stop, part.step))
             if found is None:
-                raise (GradientError if first else CompileError)("a part of this loop was refused")
+                raise (TooLate if first else CompileError)(
+                    "a later part of this loop has no adjoint"
+                )
             for slot, name in enumerate(self._outputs, start=1):
                 if found[slot] is not KEPT:
                     taken[slot] = found[slot]

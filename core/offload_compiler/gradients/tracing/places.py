@@ -1,20 +1,25 @@
 """Where a function's regions and formulas run, under a gradient."""
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from offload.errors import GradientError
 from offload.runtime.device import Device
 from offload.runtime.host_arrays import HostArray
 from offload.runtime.selection import device as find_device
 from offload_compiler.api.kernel import Kernel
+from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import PLAIN, current
 from offload_compiler.gradients.tracing.following import tool
+from offload_compiler.gradients.tracing.launches import captured
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.jit.inputs import Values
 from offload_compiler.jit.places import Place
+from offload_compiler.jit.shadows import PLAIN_CLASSES, arrays_in
 from offload_compiler.jit.widths import Widths
 
 _WIDE_STEP = 2048
@@ -74,3 +79,32 @@ def place(site: Site) -> Recording:
     if (found := site.places.get(device)) is None:
         site.places = {device: (found := Recording(device, site))}
     return found
+
+
+class Launching:
+    """Stands for a place, so that a launch's own way of taking its results still serves."""
+
+    widest_float = np.float64
+
+    def __init__(self, launch: Callable[[Kernel, Any, Sequence[Any], Sequence[Any]], None]) -> None:
+        self.run_in_parallel = launch
+
+    def run_in_order(self, kernel: Kernel, own: Sequence[Any], values: Sequence[Any]) -> None:
+        self.run_in_parallel(kernel, 1, own, values)
+
+
+def device_for(place: Place, values: Values, *, is_in_order: bool) -> Any:
+    if not PLAIN_CLASSES.issuperset(map(type, values)):
+        for array in arrays_in(values):
+            return array.device
+    return find_device("host") if is_in_order else place.device
+
+
+def record(place: Recording, launcher: Any, args: Sequence[Any]) -> None:
+    """A refusal comes before any effect, so that Python can run the region instead."""
+    current().launch(launcher, tuple(args), {}, place.site, eager=True)
+
+
+def check_captures(level: Differentiating, kernel: Kernel, values: Sequence[Any]) -> None:
+    if captured(level, kernel, values):
+        raise GradientError("a helper takes from around it a value that the gradient depends on")

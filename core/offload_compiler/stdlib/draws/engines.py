@@ -9,12 +9,14 @@ from offload_compiler.api.bits import bitcast, leading_zeros
 from offload_compiler.api.callables import mark_intrinsic
 from offload_compiler.api.intrinsics import private
 from offload_compiler.api.random import random_bits, random_normal, random_uniform, uniform_pair
+from offload_compiler.stdlib.results import require
 
 MODERN, LEGACY, PYTHONS, ROUND = "Generator", "RandomState", "Random", "round"
 """The first three go on from such an object's own state. The last is for a round of a prange."""
 
 NOT_DRAWN = "is not drawn in compiled code"
 """Ends a refusal that leaves a plain loop to Python."""
+_BY_ITS_SHAPE = "a log would lose the derivative by this distribution's shape"
 
 OF_NUMPY = (
     *("standard_uniform_f", "standard_normal", "standard_normal_f", "standard_exponential"),
@@ -32,9 +34,22 @@ TWISTER = 624
 _KEY, _INDEX, _COUNT = range(3)
 
 
+class Writing(NamedTuple):
+    """A log of what NumPy's C functions give, for a gradient, which must repeat the draws."""
+
+    items: list[Any]
+
+
+class Reading(NamedTuple):
+    """Such a log, whose first word counts the items that have been read."""
+
+    words: Any
+
+
 class Engine(NamedTuple):
     kind: str
     words: Any
+    log: Writing | Reading | None
 
 
 def call_address(address: int, result: type, *args: Any) -> Any:
@@ -45,12 +60,25 @@ def call_address(address: int, result: type, *args: Any) -> Any:
 mark_intrinsic(call_address, "draws.call_address")
 
 
+def _logged(e: Engine, name: str, result: type, *args: Any) -> Any:
+    is_float = isinstance(result(0), np.floating)
+    if isinstance(e.log, Reading):
+        e.log.words[0] += 1
+        word = e.log.words[e.log.words[0]]
+        return result(bitcast(word, np.float64)) if is_float else bitcast(word, result)
+    value = call_address(e.words[PLACES[name]], result, *args)
+    if isinstance(e.log, Writing):
+        e.log.items.append(bitcast(np.float64(value) if is_float else value, np.int64))
+    return value
+
+
 def of_numpy(e: Engine, name: str, result: type, *args: Any) -> Any:
-    return call_address(e.words[PLACES[name]], result, e.words[BITGEN], *args)
+    require(e.log is None or (name != "standard_gamma" and name != "beta"), _BY_ITS_SHAPE)
+    return _logged(e, name, result, e.words[BITGEN], *args)
 
 
 def of_c(e: Engine, name: str, ours: Any, *args: float) -> float:
-    if e.kind == ROUND:
+    if e.kind == ROUND or e.log is not None:
         return float(ours(*args))
     return float(call_address(e.words[PLACES[name]], np.float64, *args))
 
@@ -87,7 +115,7 @@ def uniform(e: Engine) -> float:
     if e.kind == PYTHONS:
         high = _twisted(e) >> 5
         return (high * 2.0**26 + (_twisted(e) >> 6)) * 2.0**-53
-    return float(call_address(e.words[PLACES["next_double"]], np.float64, e.words[STATE]))
+    return float(_logged(e, "next_double", np.float64, e.words[STATE]))
 
 
 def two_uniforms(e: Engine) -> tuple[float, float]:
