@@ -14,7 +14,6 @@ from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.nests import Nest, bounds_of, counter_of
 from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.places import Place
-from offload_compiler.jit.residency import Residency
 from offload_compiler.jit.results import KEPT, REDUCTIONS, Cells, Outbox
 from offload_compiler.jit.shortcuts import Shortcut, reading
 from offload_compiler.stdlib.results import GROUPS
@@ -120,8 +119,9 @@ class ParallelLaunch:
             except IndexError:
                 spare = self._new_cells(place)
             outbox, cells, own = spare
-            if self._sums and isinstance(place, Residency):
-                place.run_in_parallel(self._in_groups, shape, own, values, GROUPS[len(shape)])
+            if self._sums and place.keeps_arrays:
+                device: Any = place
+                device.run_in_parallel(self._in_groups, shape, own, values, GROUPS[len(shape)])
             else:
                 place.run_in_parallel(self._kernel, shape, own, values)
             taken = taken if outbox is None else outbox.take_numbers()

@@ -19,7 +19,7 @@ def are_drawn(outline: Outline) -> bool:
     return outline.preamble is not None and bool(outline.preamble.why_in_order)
 
 
-def _put(words: Any, at: int, value: Any) -> None:
+def _put(words: Any, at: int, value: Any, is_alone: bool = False) -> None:
     results.put(words, at, np.array(value.items) if isinstance(value, Writing) else value)
 
 

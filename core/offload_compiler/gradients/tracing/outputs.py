@@ -26,7 +26,8 @@ def with_reals(outline: Outline, put: Callable[..., None]) -> Outline:
     lines = []
     for name, way in ways.items():
         tools[tool := f"{PREFIX}{name}_as_floats"] = way
-        lines.append(f"def {PREFIX}{name}(words, at, value): {tool}(words, {_REALS}, at, value)")
+        head = f"def {PREFIX}{name}(words, at, value, is_alone=False):"
+        lines.append(f"{head} {tool}(words, {_REALS}, at, value)")
     body = [*preamble.body, *statements("\n".join(lines), outline.first)]
     return outline._replace(
         inputs=(*outline.inputs, _REALS), preamble=preamble._replace(body=body, tools=tools)
@@ -50,17 +51,18 @@ def tie_numbers(site: Site, reals: HostArray, taken: list[Any], slots: Sequence[
 
 def reduced(site: Site, kind: str, integers: HostArray, floats: HostArray, before: Any) -> Any:
     """A float variable's new value, from its cells. They may have come back to where they began."""
-    reduction, value = REDUCTIONS[kind], None
+    reduction = REDUCTIONS[kind]
+    combine, value = site.callee(reduction.combine), before
+    for code in np.flatnonzero(integers != reduction.first_integer).tolist():
+        value = combine(value, CLASSES[code](integers[code]))
     bits, blank = floats.view(f"i{floats.itemsize}"), floats.dtype.type(reduction.first_float)
     if (changed := np.flatnonzero(bits != blank.view(bits.dtype))).size:
         at = int(changed[0]) & ~1
-        value = number_at(site, floats, at, CLASSES[FLOAT + at // 2])
-    elif (changed := np.flatnonzero(integers != reduction.first_integer)).size:
-        value = CLASSES[changed[0]](integers[changed[0]])
-    elif kind in ("sum", "product"):
+        return combine(value, number_at(site, floats, at, CLASSES[FLOAT + at // 2]))
+    if kind in ("sum", "product"):
         fold = site.callee(np.sum if kind == "sum" else np.prod)
-        value = site.callee(float)(fold(floats[::2]))
-    return before if value is None else site.callee(reduction.combine)(before, value)
+        return combine(value, site.callee(float)(fold(floats[::2])))
+    return value
 
 
 def count_floats(value: Any) -> int:
@@ -90,9 +92,11 @@ class Stream:
                 if is_new:
                     self._site.callee(operator.setitem)(part, ..., floats)
         elif isinstance(value, dict):
-            return {key: self.tied(item) for key, item in value.items()}
-        elif isinstance(value, tuple | list):
-            return type(value)(map(self.tied, value))
+            value.update({key: self.tied(item) for key, item in value.items()})
+        elif isinstance(value, list):
+            value[:] = map(self.tied, value)
+        elif isinstance(value, tuple):
+            return tuple(map(self.tied, value))
         return value
 
     def _parts(self, array: HostArray) -> Iterator[tuple[HostArray, HostArray]]:

@@ -84,9 +84,9 @@ def place(site: Site) -> Recording:
 class Launching:
     """Stands for a place, so that a launch's own way of taking its results still serves."""
 
-    widest_float = np.float64
+    widest_float, keeps_arrays = np.float64, False
 
-    def __init__(self, launch: Callable[[Kernel, Any, Sequence[Any], Sequence[Any]], None]) -> None:
+    def __init__(self, launch: Callable[..., None]) -> None:
         self.run_in_parallel = launch
 
     def run_in_order(self, kernel: Kernel, own: Sequence[Any], values: Sequence[Any]) -> None:

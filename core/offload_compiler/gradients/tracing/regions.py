@@ -1,11 +1,12 @@
 """A region under a gradient. It is still one launch, whose results the tape can follow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from offload_compiler.api.kernel import Kernel
+from offload_compiler.gradients.buffers import is_host
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.tracing import outputs
 from offload_compiler.gradients.tracing.chunks import TooLate, is_chunk
@@ -70,16 +71,17 @@ class _Parallel:
         copies: list[Any] = []
         device = device_for(place, values, is_in_order=False)
 
-        def launch(kernel: Kernel, shape: Any, own: Sequence[Any], given: Sequence[Any]) -> None:
+        def launch(kernel: Kernel, shape: Any, own: Any, given: Any, group: Any = None) -> None:
             check_captures(current(), kernel, given)
             copies.extend(each.copy() for each in own)  # the tape keeps them
-            record(place, kernel.over(shape, on=device), (*copies, *given))
+            record(place, kernel.over(shape, group=group, on=device), (*copies, *given))
             for each, copy in zip(own, copies, strict=True):
                 each[...] = copy
 
         launcher: Any = Launching(launch)
-        if self.nest.reductions and "float64" in device.info["lacks"]:
-            launcher.widest_float = np.float32
+        if self.nest.reductions and not is_host(device):
+            launcher.keeps_arrays = True
+            launcher.widest_float = np.float32 if "float64" in device.info["lacks"] else np.float64
         reals = [np.zeros(HEADER + SLOT * len(self._slots))] if self._has_reals else []
         taken = self._launch(launcher, (*values, *reals), ranges, shape)
         if self._has_reals and not taken[0]:
