@@ -248,7 +248,8 @@ def test_dependence_through_a_helper_is_found():
 
 
 def scattered(x, k):
-    for i, j in enumerate(k):
+    for i, value in enumerate(k):
+        j = value % 2
         x[j] += i
 
 

@@ -246,7 +246,7 @@ def _check_arrays(
         raise InOrder(f"every round updates all of {min(whole)!r}")
     if not (stores or has_result or any(not around.builtin(call) for call in calls)):
         raise InOrder("it stores nothing")
-    varying = _following(loop.body, counter)
+    varying, loaded = _following(loop.body, counter), _loaded(loop.body, in_place)
     for store in stores:
         if (array := root_of(store)) in own:
             continue
@@ -254,7 +254,9 @@ def _check_arrays(
             raise InOrder(f"every round writes {ast.unparse(store)}")
         picks = [i for i in indices_of(store) if flow.reads(i) & varying]
         if picks and all(
-            any(not is_extent(each) for each in find(ast.Subscript, [index])) for index in picks
+            getattr(index, "id", None) in loaded
+            or any(not is_extent(each) for each in find(ast.Subscript, [index]))
+            for index in picks
         ):
             raise InOrder(f"the arrays' contents decide which rounds write {ast.unparse(store)}")
         for other in accesses if bounds_of(loop)[2] is None or _is_unit(loop) else ():
@@ -274,6 +276,19 @@ def _following(body: Sequence[ast.stmt], counter: str) -> Names:
         if not isinstance(node, ast.While) and flow.reads(*parts) & found:
             found |= flow.assigns(*parts)
     return found
+
+
+def _loaded(body: Sequence[ast.stmt], arrays: Container[str]) -> Names:
+    """The variables that are given an array's element as it is."""
+    assignments: list[ast.Assign] = find(ast.Assign, body)
+    return flow.assigns(
+        *(
+            node
+            for node in assignments
+            if isinstance(node.value, ast.Subscript)
+            and getattr(node.value.value, "id", "") in arrays
+        )
+    )
 
 
 def _are_neighbours(store: ast.Subscript, other: ast.Subscript, counter: str, own: Names) -> bool:

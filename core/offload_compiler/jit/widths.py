@@ -255,6 +255,8 @@ class _Estimate:
                 extents, left = extents + left[:kept], left[kept:]
             elif left and isinstance(key, ast.Slice):
                 extents.append(self._length(key, left.pop(0)))
+            elif type(key) is Shape and key.extents == tuple(left[: len(key.extents)]):  # a mask
+                extents, left = [*extents, key.size], left[len(key.extents) :]
             elif left:
                 extents += key.extents if type(key) is Shape else ()
                 del left[: len(key) if type(key) is tuple else 1]
