@@ -49,7 +49,7 @@ from offload_compiler.passes.flatten import flatten_branches
 from offload_compiler.passes.fuse_sums import fuse_running_sums
 from offload_compiler.passes.guard_float_range import guard_float_range
 from offload_compiler.passes.hoist_old_values import hoist_old_values
-from offload_compiler.passes.inline import inline_calls
+from offload_compiler.passes.inline import inline_calls, refuse_many_copies
 from offload_compiler.passes.jumps import thread_jumps
 from offload_compiler.passes.manager import Pass, check_names, run_passes
 from offload_compiler.passes.move_arrays import move_arrays
@@ -160,6 +160,8 @@ class Request(NamedTuple):
     mark: Callable[[ir.Kernel], ir.Kernel] | None = None
     """An instrument's pass."""
     fails_before_assigning: bool = False
+    may_go_to_numba: bool = False
+    """If it is of one of Numba's functions: whether a refusal would lose it no threads."""
 
 
 class Translated(NamedTuple):
@@ -240,7 +242,10 @@ def analyse_for_any_launch(request: Request) -> Analysis:
 
 
 def analyse(request: Request, wanted_grids: list[GridKind] | None = None) -> Analysis:
-    return lower(request, translate(request, wanted_grids))
+    translated = translate(request, wanted_grids)
+    if request.may_go_to_numba and translated.unit.numba and not request.captures.generators:
+        refuse_many_copies(translated[0].function)
+    return lower(request, translated)
 
 
 def translate(

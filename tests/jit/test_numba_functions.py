@@ -266,8 +266,56 @@ def test_a_loop_may_name_a_variable_that_was_never_assigned():
 
 
 @numba.extending.intrinsic
-def negative(_, x):
+def flipped(_, x):
     return x(x), lambda context, builder, signature, args: builder.fneg(args[0])
+
+
+@njit
+def negative(x, i):
+    return flipped(x[i])
+
+
+@numba.extending.intrinsic
+def on_the_stack(_):
+    def emit(context, builder, signature, args):
+        return numba.core.cgutils.alloca_once(builder, context.get_value_type(numba.float64), 4)
+
+    return numba.types.CPointer(numba.float64)(), emit
+
+
+@ol.jit
+@njit(inline="always")
+def scratch():
+    return numba.carray(on_the_stack(), 4)
+
+
+def test_a_function_that_holds_an_intrinsic_is_numbas_whole():
+    @ol.jit
+    @njit
+    def total(x):
+        first, second = scratch(), scratch()
+        for i in range(4):
+            first[i], second[i] = x[i], 10
+        return first.sum() + second.sum()
+
+    assert total(np.arange(4.0)) == 46
+    assert {line.how for line in total.inspect(np.arange(4.0)).lines.values()} == {"Numba"}
+
+
+def test_numba_keeps_the_calls_that_would_be_slow_to_inline(monkeypatch):
+    monkeypatch.setattr("offload_compiler.passes.inline._SLOW", 0)
+    once = njit(lambda x: x[0] * x[1] + x[2])
+    thrice = njit(lambda x: once(x) + once(x) + once(x))
+    often = njit(lambda x: thrice(x) + thrice(x) + thrice(x) + thrice(x) + thrice(x) + thrice(x))
+
+    @njit
+    def loop(x):
+        found = 0.0
+        for _ in range(2):
+            found += often(x)
+        return found
+
+    check(loop, np.arange(3.0), how="Numba")
 
 
 def test_numba_compiles_a_loop_that_no_kernel_can_be_made_of():
@@ -277,7 +325,7 @@ def test_numba_compiles_a_loop_that_no_kernel_can_be_made_of():
         for i in range(len(x)):
             if x[i] > limit:
                 return last * x[0], -i
-            last = negative(x[i]) * x[i]
+            last = negative(x, i) * x[i]
         return last * x[1], len(x)
 
     jitted = ol.jit(search)

@@ -307,6 +307,7 @@ class Maker:
             may_assume_apart=is_placed and not use.may_overlap,
             mark=instruments.current.mark if instruments.current else None,
             fails_before_assigning=rounds is not None,
+            may_go_to_numba=rounds in (Rounds.ONE, Rounds.UNPROVED),
         )
 
     def __repr__(self) -> str:

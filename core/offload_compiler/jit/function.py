@@ -87,6 +87,12 @@ class Jitted(Helper, Generic[P, R]):
             raise AttributeError("_numba_type_")
         return numba.typeof(self.dispatcher or numba.njit(self._function))
 
+    def __getattr__(self, name: str) -> Any:
+        """What it has as one of Numba's functions. Numba itself reads `targetoptions`."""
+        if name.startswith("_") or self.dispatcher is None:
+            raise AttributeError(f"an ol.jit function has no attribute {name!r}")
+        return getattr(self.dispatcher, name)
+
     @property
     def py_func(self) -> types.FunctionType:
         """The plain function, by Numba's name for it."""

@@ -11,13 +11,16 @@ for i in range(n):            def region(n, x):
 import ast
 import functools
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from offload.backend.quiet import ignoring
 from offload.errors import CompileError
+from offload_compiler.api.callables import is_for_cpu
+from offload_compiler.api.captures import Captures
+from offload_compiler.api.helpers import Helper
 from offload_compiler.jit import flow
 from offload_compiler.jit.ambient import needs_of
 from offload_compiler.jit.inputs import UNBOUND, Run, Values
@@ -176,6 +179,27 @@ class NumbasRegion(Region):
         flags = [f"{PREFIX}has_{n}, {n} = False, None" for n in outline.outputs if n not in sure]
         ahead = [*clone(outline.prologue), *statements("\n".join(flags), outline.first)]
         return [*ahead, *clone(outline.body, change), *leave(outline.first, 0)]
+
+
+def whole_by_numba(dispatcher: Any) -> Callable[..., Any] | None:
+    """Its program, if it holds an `@intrinsic`, whose result may point into the caller's stack."""
+    captures, functions = Captures(), [dispatcher.py_func]
+    for function in functions:
+        for value in captures.scope(function).values.values():
+            if type(value).__name__ == "_Intrinsic":
+                return functools.partial(_call_whole, dispatcher)
+            callee = value.dispatcher if isinstance(value, Helper) else value
+            inline = callee.targetoptions.get("inline") if is_for_cpu(callee) else None
+            if inline not in (None, "never") and callee.py_func not in functions:
+                functions.append(callee.py_func)
+    return None
+
+
+def _call_whole(dispatcher: Any, place: Place, /, *args: Any, **kwargs: Any) -> Any:
+    place.release()
+    result = dispatcher(*args, **kwargs)
+    compiled = dispatcher.overloads.get(types_of(args))
+    return result if compiled is None else as_declared(result, compiled.signature.return_type)
 
 
 def _is_long(value: Any) -> bool:

@@ -25,9 +25,10 @@ from offload_compiler.jit.numba_dialect import (
     types_of,
     with_signatures,
 )
+from offload_compiler.jit.numba_regions import whole_by_numba
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.program import Program
-from offload_compiler.jit.report import Report
+from offload_compiler.jit.report import BY_NUMBA, Report
 from offload_compiler.jit.shadows import call_at, host_for
 from offload_compiler.jit.statements import PLACE, Statements
 from offload_compiler.jit.surroundings import Surroundings
@@ -42,6 +43,10 @@ class Programs:
         self, around: Surroundings, options: Options, report: Report | None, dispatcher: Any = None
     ) -> None:
         self._declared = dispatcher if has_signatures(dispatcher) else None
+        self._by_numba = whole_by_numba(dispatcher) if dispatcher and around.dialect else None
+        if self._by_numba and report is not None:
+            first, last = around.body[0].lineno, around.body[-1].end_lineno or 0
+            report.note_lines(first, last, BY_NUMBA, "the function holds an @intrinsic")
         self.around, self._options, self._report = around, options, report
         self.suspends = bool(around.function.__code__.co_flags & _SUSPENDS)
         """Then other code runs between its steps, so its arrays must stay with the host."""
@@ -83,6 +88,8 @@ class Programs:
 
     def at(self, place: Place) -> Any:
         """It takes the place, and then the function's own arguments."""
+        if self._by_numba is not None:
+            return self._by_numba
         if type(place) is Deferral:
             return self._deferring
         return self._on_device if place.keeps_arrays else self._on_host
@@ -90,7 +97,7 @@ class Programs:
     def for_one_place(
         self, place: Place, ahead: list[ast.stmt], added: dict[str, Any]
     ) -> Callable[..., Any] | None:
-        if self._declared is not None:
+        if self._declared is not None or self._by_numba is not None:
             return None
         made = self._for_host.make(None, ahead, self._added | added | {PLACE: place})
         return made if self.around.dialect is None else _from_python(made)

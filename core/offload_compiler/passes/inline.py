@@ -22,6 +22,7 @@ Policy = Callable[[ir.Function], ir.Function | None]
 
 _LARGEST = 40_000
 """Operations, after inlining. LLVM takes about a minute for so many."""
+_SLOW = 10_000
 _SIZES_KEPT = (math.inf, 1000, 32)
 
 
@@ -53,6 +54,15 @@ def default_policy(function: ir.Function) -> Policy:
         f"inlined, and the limit is {limit:,}; make repeated calls in a loop, or let the helpers "
         "take and return only numbers, with no indexing, so that they can stay functions"
     )
+
+
+def refuse_many_copies(function: ir.Function) -> None:
+    """For a kernel that another compiler can take, which keeps its calls."""
+    once = sum(len(_own_operations(each)) for each in _call_graph(function))
+    if (size := _KeepLarge(math.inf).size(function)) > max(_SLOW, 3 * once):
+        raise CompileError(
+            f"inlining its calls makes {size:,} operations of {once:,}, which is slow to compile"
+        )
 
 
 def _own_operations(function: ir.Function) -> list[ir.Op]:
