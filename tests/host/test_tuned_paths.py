@@ -58,7 +58,7 @@ def test_a_loop_that_breaks_early_may_have_a_bound_that_overflows(kernel):
         kernel(early, 1).over(1)(np.ones(8), np.zeros(1), (1 << 62) + 1)
 
 
-def test_a_scalar_loop_with_hoisted_checks_is_vectorised():
+def test_a_scalar_loop_with_hoisted_checks_is_vectorised_by_llvm():
     @ol.kernel(math="fast")
     def row_sums(a, out):
         row, total = ol.global_id(), 0.0
@@ -66,7 +66,7 @@ def test_a_scalar_loop_with_hoisted_checks_is_vectorised():
             total += a[row, column]
         out[row] = total
 
-    assert "across<add>" in row_sums.inspect(whole_numbers(2, 99), np.ones(2)).ir
+    assert "vector.reduce.fadd" in row_sums.inspect(whole_numbers(2, 99), np.ones(2)).llvm
 
 
 def shifted(x, out, shift):

@@ -147,7 +147,7 @@ def schedule(rng, family, first):
     return first._replace(
         lanes=lanes,
         axes=rng.choice(((), (1, 0))),
-        along=rng.choice((1, 1, 2)),
+        along=rng.choice((1, 2)),
         rows=rng.choice((0, 2, 4)),
         panel=panel,
         packs=lanes > 1 and panel == lanes,

@@ -28,7 +28,9 @@ from offload_host.plan.variant import WIDEST, Schedule
 
 
 def vectorise_loops(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
-    if schedule.lanes > 1 or not schedule.along or not (chosen := vector_loops(kernel)):
+    found = vector_loops(kernel) if schedule.lanes == 1 and schedule.along else {}
+    chosen = {loop: v for loop, v in found.items() if schedule.along > 1 or v.is_beyond_llvm()}
+    if not chosen:
         return kernel
     return narrow_vectors(remove_dead_code(_Splitter(chosen, schedule).kernel(kernel)), schedule)
 

@@ -153,6 +153,13 @@ class VectorLoop(NamedTuple):
         )
         return [each for each in wide if each.growth and each.growth * _SHORT_ROUNDS <= I32.max]
 
+    def is_beyond_llvm(self) -> bool:
+        """LLVM gives a straight line good vectors of its own, and unrolls them."""
+        rounds, simple = self.rounds, ir.PURE | {"load", "store"}
+        is_straight = all(isinstance(s, ir.Op) and s.name in simple for s in rounds.loop.round)
+        has_checks = any(map(rounds.doubtful_axes, rounds.accesses))
+        return not is_straight or has_checks or bool(rounds.cycles or self.short_sums())
+
     def usual_bits(self) -> int:
         """Of the widest numbers that a vector holds."""
         rounds, ranges = self.rounds, ranges_of(self.rounds.kernel)

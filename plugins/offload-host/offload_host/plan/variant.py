@@ -22,7 +22,8 @@ class Schedule(NamedTuple):
     axes: tuple[int, ...] = ()
     """The launch's axes from the outermost to the lanes' own, if not as they are given."""
     along: int = 0
-    """In scalar code: the registers in a vector of an inner loop's rounds. 0 leaves it to LLVM."""
+    """In scalar code: the registers in a vector of an inner loop's rounds. 0 leaves all loops to
+    LLVM, and 1 the straight ones."""
     rows: int = 0
     """How many run at once, where they share loads. 0 for as many as keep the CPU busy."""
     panel: int = 0
