@@ -37,8 +37,8 @@ def schedule_for(
     kernel = renumbered(kernel, axes)
     mask_bits = 1 if level.has_masks else max(profile(kernel).usual_bits, 32)
     width = min(lanes or _cheapest_width(kernel, level), most_lanes(kernel))
-    ends = "overlapping" if may_repeat(kernel) else ""
-    return Schedule(level, width, mask_bits, lanes is None, axes, along=1, ends=ends)
+    schedule = Schedule(level, width, mask_bits, lanes is None, axes, along=1)
+    return schedule._replace(ends="overlapping") if may_repeat(kernel) else schedule
 
 
 def most_lanes(kernel: ir.Kernel) -> int:
