@@ -13,11 +13,12 @@ from offload_compiler.frontend.values import NONE, AnyValue, integer, leaves, re
 from offload_compiler.passes.differentiate import Call, total
 from offload_compiler.stdlib.math.derivatives import RULES
 
+CHAINS = ("chain", "chain_past_a_root")
 _CONSTANT = ("frozen", "slope")
 _LEVEL_OFF = ("exp", "exp2", "expm1", "power", "tanh", "atan", "atan2", "erf", "erfc", "logaddexp")
 """They can be finite at an infinite argument, whose tangent may be anything."""
 
-_STEEP = ("sqrt", "cbrt", "power", "asin", "acos", "acosh", "chain")
+_STEEP = ("sqrt", "cbrt", "power", "asin", "acos", "acosh", *CHAINS)
 
 Values = Sequence[ir.Value]
 Tangents = Sequence[ir.Value | None]
@@ -39,7 +40,7 @@ class LibraryRules:
 
     def knows(self, callee: ir.Function) -> bool:
         name = self._calls.get(callee, ("",))[0]
-        return bool(callee.body.results) and (name in RULES or name in (*_CONSTANT, "chain"))
+        return bool(callee.body.results) and (name in RULES or name in (*_CONSTANT, *CHAINS))
 
     def is_constant(self, callee: ir.Function) -> bool:
         return self._calls[callee][0] in _CONSTANT
@@ -69,7 +70,7 @@ class LibraryRules:
         with emitting_into(self._frame, builder):
             if name == "slope":
                 return [self._library("frozen", tangents[0] or zeros[0])], zeros
-            if name == "chain":
+            if name in CHAINS:
                 return call.results, [self._of_chain(args, tangents)]
             own = [*callee.params, *callee.body.results]
             ours, given = (

@@ -20,6 +20,8 @@ class Setting(NamedTuple):
     """Whether one work-item takes the turns of them all. It then gets the grid's extents."""
     has_long_windows: bool = True
     """Whether two indices of a window are never one, through counting from the end."""
+    has_rings: bool = True
+    """Whether the indices that wrap round an axis do so at the grid's extent."""
 
 
 class Part(NamedTuple):

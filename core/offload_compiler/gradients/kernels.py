@@ -102,6 +102,13 @@ class LaunchDerivative:
         windows = Effects.from_data(answer["effects"]).windows.items()
         if any(leaves[n].shape[w.axis] < len(_hull(w.read, w.written)) for n, w in windows):
             answer = ask("study", setting := setting._replace(has_long_windows=False), active)
+        periods = [(shape[axis], at) for axis, at in answer["periods"]]
+        if any(
+            size != (at if isinstance(at, int) else _extent(leaves, *at)) for size, at in periods
+        ):
+            answer = ask("study", setting := setting._replace(has_rings=False), active)
+        else:
+            self._constants += [((*at,), size) for size, at in periods if not isinstance(at, int)]
         if answer["is_serial"]:
             setting = setting._replace(contended=(), is_alone=True, is_serial=True)
         effects, self._setting = Effects.from_data(answer["effects"]), setting
@@ -120,9 +127,8 @@ class LaunchDerivative:
         """
         if self._guards and not guards_hold(self._guards):
             return False
-        for (leaf, axis), constant in self._constants:
-            value = leaves[leaf]
-            if (value if axis < 0 else (*value.shape, *value.strides)[axis]) != constant:
+        for at, constant in self._constants:
+            if _extent(leaves, *at) != constant:
                 return False
         for leaf, shape in self._shapes:
             if leaves[leaf].shape != shape:
@@ -211,6 +217,11 @@ def _is_our_own(holder: object) -> bool:
     """One `**` brings a hundred guards of the compiler's library, which no program changes."""
     names = holder if type(holder) is dict else getattr(holder, "__globals__", {})
     return str(names.get("__name__")).startswith("offload_compiler.stdlib.")
+
+
+def _extent(leaves: Leaves, leaf: int, axis: int) -> Any:
+    value = leaves[leaf]
+    return value if axis < 0 else (*value.shape, *value.strides)[axis]
 
 
 def _hull(first: range, second: range) -> range:

@@ -22,15 +22,16 @@ _ORDERINGS = ("lt", "le", "gt", "ge")
 _Pair = tuple[ir.Value | None, ir.Value | None]
 
 
-def remove_checks(kernel: ir.Kernel) -> ir.Kernel:
-    prover = _Prover(kernel)
+def remove_checks(kernel: ir.Kernel, *, is_in_bounds: bool = False) -> ir.Kernel:
+    """`is_in_bounds`: no check of an index fails, so one that is not negative is proven."""
+    prover = _Prover(kernel, is_in_bounds)
     prover.visit(kernel.function.body.body)
     return _Applier(prover).kernel(kernel) if prover.accesses or prover.outcomes else kernel
 
 
 class _Prover:
-    def __init__(self, kernel: ir.Kernel) -> None:
-        self._ranges = ranges_of(kernel)
+    def __init__(self, kernel: ir.Kernel, is_in_bounds: bool) -> None:
+        self._ranges, self._is_in_bounds = ranges_of(kernel), is_in_bounds
         # On a GPU, a work-item that fails a check goes on to its group's next barrier.
         self._trusts_checks = ir.COLLECTIVES.isdisjoint(names_in(kernel.function))
         self._slack: dict[_Pair, list[int]] = {}
@@ -69,15 +70,18 @@ class _Prover:
     def _prove(self, op: ir.Op) -> ir.Access | None:
         """Its new attribute, if anything more is known."""
         at, access = ir.Address.of(op), op.access
-        if access.site is None:
+        if access.site is None and not self._is_in_bounds:
             return None
         axes = list(enumerate(zip(at.indices, at.extents, strict=True)))
         proven = frozenset(
             axis
             for axis, (index, extent) in axes
             if self._ranges.is_in_bounds(op, axis)
-            or (self._is_nonnegative(index) and self._is_below(index, extent))
-        )
+            or (
+                self._is_nonnegative(index)
+                and (self._is_in_bounds or self._is_below(index, extent))
+            )
+        ) | (access.proven if self._is_in_bounds else frozenset())
         for _, (index, extent) in axes if self._trusts_checks else ():
             self._learn(index, extent, 0)
         site = None if len(proven) == access.rank else access.site

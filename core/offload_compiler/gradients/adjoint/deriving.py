@@ -16,7 +16,8 @@ from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.frontend.frame import Translation
 from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.adjoint import Adjoint, Cells, adjoint_of
-from offload_compiler.gradients.adjoint.gather import gather, shifts_in
+from offload_compiler.gradients.adjoint.gather import gather
+from offload_compiler.gradients.adjoint.guards import speculate_on_guards
 from offload_compiler.gradients.adjoint.indices import Windows
 from offload_compiler.gradients.adjoint.jumps import with_jumps
 from offload_compiler.gradients.adjoint.layouts import Axes, use_own_layouts
@@ -26,12 +27,14 @@ from offload_compiler.gradients.adjoint.reverse import Problem
 from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.serial import serialise
 from offload_compiler.gradients.adjoint.shadows import Shadows
+from offload_compiler.gradients.adjoint.stencils import stencils_in
 from offload_compiler.gradients.adjoint.structure import structured
 from offload_compiler.gradients.adjoint.tangent import with_tangents
 from offload_compiler.gradients.adjoint.tree import operations, transfers, walk
 from offload_compiler.gradients.adjoint.writes import mark_writes, spell_out_atomics, unmark_writes
 from offload_compiler.gradients.derivations import Derivation, Part, Setting
 from offload_compiler.ir.types import F64, GLOBAL, I64
+from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.manager import observe
 from offload_compiler.passes.rewrite import Rewriter
@@ -81,7 +84,10 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         body, kernel = reversible.adjoint(part).body, reversible.parameters.kernel
         params = kernel.function.params
         if part.halo:
-            body = gather(body, shifts_in(body, params, len(part.halo)), part.halo, params)
+            stencils = stencils_in(body, params, grid.rank, params, has_rings=setting.has_rings)
+            assert stencils.halo == part.halo, "another translation has other stencils"
+            body = gather(body, stencils, params)
+        speculate_on_guards(body, program.library.is_chain)
         kernel = kernel.with_function(with_jumps(kernel.function.name, params, body))
         kernel = _silenced(reversible.parameters.finished(program.library.with_sites(kernel)))
     observe(mode, kernel := kernel._replace(grid=grid))
@@ -161,7 +167,7 @@ class Reversible:
     """A kernel as a tree, with all that has been found out about it."""
 
     def __init__(self, program: Program, setting: Setting, shadowed: Sequence[int]) -> None:
-        self.kernel = kernel = _marked(program.kernel, setting)
+        self.kernel = kernel = remove_checks(_marked(program.kernel, setting), is_in_bounds=True)
         self.parameters = ShadowParameters(kernel, shadowed, has_cells=True)
         self.leaves, params = leaf_parameters(kernel), kernel.function.params
         prune(body := structured(kernel.function), params)

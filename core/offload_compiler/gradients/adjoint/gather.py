@@ -6,16 +6,17 @@
 
 The launch grows by a *halo*, and each work-item computes the terms that its neighbours would have
 added to its element. Each term is still added once, whatever its address turns out to be, and the
-judge still decides what is atomic. The kernel must read nothing that it writes.
+judge still decides what is atomic. The kernel must read nothing that it writes. Along a ring
+there is no halo: the neighbours wrap round.
 """
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.gradients.adjoint.indices import as_sum, axes_of
+from offload_compiler.gradients.adjoint.indices import as_sum
 from offload_compiler.gradients.adjoint.pruning import prune
+from offload_compiler.gradients.adjoint.stencils import Shift, Stencils
 from offload_compiler.gradients.adjoint.structure import may_move
 from offload_compiler.gradients.adjoint.tree import (
     FALSE,
@@ -26,43 +27,11 @@ from offload_compiler.gradients.adjoint.tree import (
     Repeat,
     TreeBuilder,
     index,
+    is_same,
     key_of,
-    operations,
     zero,
 )
 from offload_compiler.ir.types import BOOL, I64
-
-Shift = tuple[int, ...]
-
-
-def _constants(update: ir.Op, rank: int) -> Shift | None:
-    """What it adds to each id, if it has them all among its indices."""
-    found: dict[int, int] = {}
-    for axis in axes_of(update):
-        terms, constant = as_sum(axis.place)
-        ids = [t.source.number for t in terms if t.source and t.source.name == "global_id"]
-        if len(ids) == 1:
-            found.setdefault(ids[0], constant)
-    return tuple(found[axis] for axis in range(rank)) if len(found) == rank else None
-
-
-def shifts_in(body: Body, arrays: Container[ir.Value], rank: int) -> dict[ir.Op, Shift]:
-    """Of the updates of those arrays that are stencils. Each counts from its array's least."""
-    by_array: defaultdict[ir.Value, dict[ir.Op, Shift | None]] = defaultdict(dict)
-    for op in operations(body.steps):
-        if op.name == "atomic" and op.args[0] in arrays:
-            by_array[op.args[0]][op] = _constants(op, rank)
-    shifts: dict[ir.Op, Shift] = {}
-    for updates in by_array.values():
-        known = {op: each for op, each in updates.items() if each is not None}
-        if len(known) == len(updates) and len(set(known.values())) > 1:
-            least = [*map(min, zip(*known.values(), strict=True))]
-            shifts |= {op: tuple(map(int.__sub__, each, least)) for op, each in known.items()}
-    return shifts
-
-
-def halo_of(shifts: Iterable[Shift]) -> Shift:
-    return tuple(map(max, zip(*shifts, strict=True)))
 
 
 class _Term(NamedTuple):
@@ -72,12 +41,11 @@ class _Term(NamedTuple):
     is_added: ir.Value
 
 
-def gather(body: Body, shifts: dict[ir.Op, Shift], halo: Shift, params: Sequence[ir.Value]) -> Body:
-    """An update with no shift is left where it is. A shift need not lie within the halo."""
-    shifts = {op: tuple(map(min, shift, halo)) for op, shift in shifts.items()}
-    shifter = _Shifter(shifts, halo, params)
+def gather(body: Body, stencils: Stencils, params: Sequence[ir.Value]) -> Body:
+    """An update with no shift is left where it is."""
+    shifter = _Shifter(stencils, params)
     builder = shifter.builder
-    for shift in sorted({*shifts.values(), shifter.unshifted}):
+    for shift in sorted({*stencils.shifts.values(), shifter.unshifted}):
         shifter.copy_for(shift, body)
     for term in shifter.terms.values():
         with builder.only_if(term.is_added):
@@ -92,10 +60,11 @@ def gather(body: Body, shifts: dict[ir.Op, Shift], halo: Shift, params: Sequence
 class _Shifter(Copier):
     """Arithmetic on ids and parameters goes ahead of all branches, where equal addresses meet."""
 
-    def __init__(self, shifts: dict[ir.Op, Shift], halo: Shift, params: Sequence[ir.Value]) -> None:
+    def __init__(self, stencils: Stencils, params: Sequence[ir.Value]) -> None:
         super().__init__(TreeBuilder())
-        self._shifts, self._halo, self._root = shifts, halo, self.builder.current
-        self._shift = self.unshifted = (0,) * len(halo)
+        self._shifts, self._offsets, self._halo, self._periods = stencils
+        self._root = self.builder.current
+        self._shift = self.unshifted = (0,) * len(self._halo)
         self._at_root = set(params)
         self._known: dict[object, ir.Value] = {}
         self._loops = 0
@@ -104,6 +73,8 @@ class _Shifter(Copier):
     def copy_for(self, shift: Shift, body: Body) -> None:
         self._shift, is_inside = shift, list[ir.Value]()
         for axis, (own, most) in enumerate(zip(shift, self._halo, strict=True)):
+            if axis in self._periods:
+                continue
             source, size = self._position("global_id", axis), self._position("global_size", axis)
             is_inside += [self._early("ge", [source, index(0)], BOOL)] * (own > 0)
             is_inside += [self._early("lt", [source, size], BOOL)] * (own < most)
@@ -136,13 +107,35 @@ class _Shifter(Copier):
         return total
 
     def _position(self, name: str, axis: int) -> ir.Value:
+        if name == "global_id" and axis in self._periods:
+            return self._on_ring(axis, -self._shift[axis])
         less = self._shift if name == "global_id" else self._halo
         return self._plus([self._early(name, (), I64, axis)], -less[axis])
+
+    def _on_ring(self, axis: int, distance: int) -> ir.Value:
+        moved = self._plus([self._early("global_id", (), I64, axis)], distance)
+        size = self._early("global_size", (), I64, axis)
+        return self._early("mod", [moved, size], I64) if distance else moved
+
+    def _wrapped(self, op: ir.Op) -> ir.Value | None:
+        """If it is the remainder of an id plus a constant by its ring's period."""
+        terms, constant = as_sum(op.args[0]) if op.name == "mod" else ((), 0)
+        source = terms[0].source if len(terms) == 1 else None
+        if source is None or source.name != "global_id":
+            return None
+        is_period = any(is_same(op.args[1], each) for each in self._periods.get(source.number, ()))
+        return (
+            self._on_ring(source.number, constant - self._shift[source.number])
+            if is_period
+            else None
+        )
 
     def op(self, op: ir.Op) -> None:
         args = self.all(op.args)
         if op.name in ("global_id", "global_size"):
             self.values[op.result] = self._position(op.name, op.number)
+        elif (wrapped := self._wrapped(op)) is not None:
+            self.values[op.result] = wrapped
         elif op.name == "assume":
             self.values[op.result] = args[0]
         elif op.name == "atomic" and self._is_early(args[:1]):
@@ -158,9 +151,11 @@ class _Shifter(Copier):
             value = self._early(op.name, args, op.result.type, info)
             self.values[op.result] = self._plus(*as_sum(value)) if value.type is I64 else value
 
-    def _update(self, op: ir.Op, args: Sequence[ir.Value]) -> None:
+    def _update(self, op: ir.Op, args: list[ir.Value]) -> None:
+        for axis in self._periods if op in self._offsets else ():
+            args[2 + (self._offsets[op][axis].place or 0)] = self._on_ring(axis, 0)
         if self._loops or not self._is_early(args[:-1]):
-            super().op(op)
+            self.builder.emit(op.name, args, [op.element], op.access)
         else:
             self._add((op.element, *map(key_of, args[:-1])), _Term(op, args[:-1], args[-1], TRUE))
 

@@ -1,5 +1,6 @@
 """Indices as a sum of values and a constant, and what that tells of the elements that they name."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,12 +8,15 @@ from typing import NamedTuple
 from offload_compiler import ir
 from offload_compiler.gradients.effects import Window
 
+_MOST_TERMS = 8
+
 
 class Sum(NamedTuple):
     terms: tuple[ir.Value, ...]
     constant: int
 
 
+@functools.lru_cache(1024)
 def as_sum(value: ir.Value) -> Sum:
     """An index that has wrapped round 64 bits is in no array, so that is of no account."""
     if isinstance(value, ir.Const):
@@ -22,7 +26,8 @@ def as_sum(value: ir.Value) -> Sum:
             return as_sum(inner)
         case ir.Op(name="add", args=[left, right]):
             first, second = as_sum(left), as_sum(right)
-            return Sum(first.terms + second.terms, first.constant + second.constant)
+            if len(first.terms) + len(second.terms) <= _MOST_TERMS:
+                return Sum(first.terms + second.terms, first.constant + second.constant)
         case ir.Op(name="sub", args=[left, ir.Const() as right]):
             first = as_sum(left)
             return Sum(first.terms, first.constant - int(right.value))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from offload_compiler import ir
-from offload_compiler.gradients.adjoint.tree import Body, Branch, Repeat, operations, results
+from offload_compiler.gradients.adjoint.tree import Body, Branch, Repeat, operations
 from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.rewrite import Rewriter
 
@@ -49,34 +49,36 @@ class _Writer(Rewriter):
         self.define(branch.results, done.results)
 
     def _repeat(self, loop: Repeat) -> None:
-        builder, start, inits = self.builder, self.value(loop.start), self.all(loop.inits)
+        builder, stop = self.builder, loop.stop and self.value(loop.stop)
+        for values in (loop.params, loop.results):
+            self.define(values, self.all(loop.inits))
+        moving = [n for n, param in enumerate(loop.params) if loop.body.yields[n] is not param]
+        *inits, start = self.all([*(loop.inits[place] for place in moving), loop.start])
+        has_barrier = any(op.name in ir.COLLECTIVES for op in operations([loop]))
         with builder.block() as done:
-            if loop.stop is None or any(op.name in ir.COLLECTIVES for op in operations([loop])):
-                with builder.loop([*inits, start]) as plain:  # no counted loop holds a barrier
-                    if loop.stop is not None:
-                        test = "ge" if loop.step > 0 else "le"
-                        is_done = builder.op(
-                            test, plain.params[-1], self.value(loop.stop), type=BOOL
-                        )
-                        builder.jump(done, plain.params, is_done)
-                    plain.nexts = self._round(loop, plain.params, done)
+            if stop is None or has_barrier:  # which no counted loop holds
+                with builder.loop([*inits, start]) as plain:
+                    if stop is not None:
+                        test, counter = "ge" if loop.step > 0 else "le", plain.params[-1]
+                        builder.jump(done, plain.params, builder.op(test, counter, stop, type=BOOL))
+                    plain.nexts = self._round(loop, moving, plain.params, done)
             else:
-                with builder.counted(start, self.value(loop.stop), loop.step, inits) as counted:
+                with builder.counted(start, stop, loop.step, inits) as counted:
                     state = [*counted.params, counted.counter]
                     builder.jump(done, state, counted.done)
-                    nexts = self._round(loop, state, done)
+                    nexts = self._round(loop, moving, state, done)
                     counted.nexts = nexts and nexts[:-1]
-        done.results = [ir.Value(result.type) for result in results(loop)]
-        self.define(results(loop), done.results)
+        done.results = [ir.Value(value.type) for value in (*inits, start)]
+        self.define([*(loop.results[place] for place in moving), loop.end], done.results)
 
     def _round(
-        self, loop: Repeat, state: Sequence[ir.Value], done: ir.Block
+        self, loop: Repeat, moving: Sequence[int], state: Sequence[ir.Value], done: ir.Block
     ) -> list[ir.Value] | None:
-        """`state`: the parameters, and then the counter."""
+        """`state`: the parameters at the `moving` places, and then the counter."""
         builder, counter = self.builder, state[-1]
-        self.define([*loop.params, loop.counter], state)
-        nexts = self.body(loop.body)
-        nexts.append(builder.op("add", counter, ir.Const(counter.type, loop.step)))
+        self.define([*(loop.params[place] for place in moving), loop.counter], state)
+        yields, step = self.body(loop.body), ir.Const(counter.type, loop.step)
+        nexts = [*(yields[place] for place in moving), builder.op("add", counter, step)]
         if loop.leaves is not None:
             builder.jump(done, nexts, self.value(loop.leaves))
         return nexts if builder.reachable else None

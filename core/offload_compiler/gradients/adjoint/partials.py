@@ -1,6 +1,5 @@
 """What the cotangent of an operation's result adds to those of its arguments."""
 
-import math
 from collections.abc import Callable, Iterator
 
 from offload_compiler import ir
@@ -32,7 +31,10 @@ class Pullback:
         self._g, self._zero, self._is_steep = cotangent, zero(cotangent.type), is_steep
 
     def shares(self, is_active: Callable[[ir.Value], bool]) -> Iterator[tuple[ir.Value, ir.Value]]:
-        for place, arg in enumerate(self._op.args):
+        args = self._op.args
+        if self._op.name == "mul" and args[0] is args[1]:
+            self._g, args = self._builder.op("add", self._g, self._g), args[:1]
+        for place, arg in enumerate(args):
             if arg.type.is_float and is_active(arg):
                 share = getattr(self, f"of_{self._op.name}")(place)
                 yield arg, self._builder.cast(share, cotangent_type(arg.type))
@@ -51,18 +53,13 @@ class Pullback:
         return self._builder.op(name, first, second, type=BOOL)
 
     def _scaled(self, factor: ir.Value, change: ir.Value | None = None) -> ir.Value:
-        """A smooth factor of zero outweighs a root's infinite slope, as in sqrt(x ** 4)."""
-        op, change = self._builder.op, change or self._g
-        share = self._library.chain(self._builder, factor, change)
-        if not self._is_steep or isinstance(factor, ir.Const):
-            return share
-        is_infinite = self._test("eq", op("abs", change), ir.Const(change.type, math.inf))
-        return self._where(
-            op("and", is_infinite, self._test("eq", factor, zero(factor.type))), False, share
-        )
+        change = change or self._g
+        return self._library.chain(self._builder, factor, change, past_a_root=self._is_steep)
 
-    def _over(self, numerator: float, value: ir.Value) -> ir.Value:
-        return self._builder.op("div", ir.Const(self._g.type, numerator), self._wide(value))
+    def _over(self, value: ir.Value, change: ir.Value) -> ir.Value:
+        """By its reciprocal, which the kernel often has, or can compute ahead of a loop."""
+        inverse = self._builder.op("div", ir.Const(self._g.type, 1.0), self._wide(value))
+        return self._library.chain(self._builder, inverse, change)
 
     def of_add(self, place: int) -> ir.Value:
         return self._g
@@ -82,15 +79,14 @@ class Pullback:
         return self._g if place == 2 else self.of_mul(place)
 
     def of_div(self, place: int) -> ir.Value:
-        share = self._library.chain(self._builder, self._over(1.0, self._arg(1)), self._g)
+        share = self._over(self._arg(1), self._g)
         if not place:
             return share
         return self._builder.op("neg", self._scaled(self._value(self._op.result), share))
 
     def of_sqrt(self, place: int) -> ir.Value:
-        return self._library.chain(
-            self._builder, self._over(0.5, self._value(self._op.result)), self._g
-        )
+        half = self._builder.op("mul", ir.Const(self._g.type, 0.5), self._g)
+        return self._over(self._value(self._op.result), half)
 
     def of_select(self, place: int) -> ir.Value:
         return self._where(self._arg(0), place == 1)

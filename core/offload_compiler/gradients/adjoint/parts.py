@@ -6,14 +6,15 @@ those read the outputs' shadows, so the last launch is the one that changes them
 
 import itertools
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from offload_compiler import ir
 from offload_compiler.gradients.adjoint.adjoint import Adjoint
-from offload_compiler.gradients.adjoint.gather import gather, halo_of, shifts_in
+from offload_compiler.gradients.adjoint.gather import gather
 from offload_compiler.gradients.adjoint.indices import as_sum
 from offload_compiler.gradients.adjoint.memory import WRITING
 from offload_compiler.gradients.adjoint.reverse import Problem
+from offload_compiler.gradients.adjoint.stencils import Shift, Stencils, stencils_in
 from offload_compiler.gradients.adjoint.tree import (
     Body,
     Branch,
@@ -25,7 +26,7 @@ from offload_compiler.gradients.adjoint.tree import (
     walk,
 )
 from offload_compiler.gradients.adjoint.writes import OWN
-from offload_compiler.gradients.derivations import Part
+from offload_compiler.gradients.derivations import Part, Setting
 
 _WORTH_OF_AN_ATOMIC = 40
 _WIDEST_HALO = 16
@@ -37,55 +38,48 @@ def parts_of(
     problem: Problem,
     whole: Adjoint,
     shadows: Mapping[int, ir.Value],
-    overlaps: Sequence[Sequence[int]],
+    setting: Setting,
     params: Sequence[ir.Value],
-) -> list[Part]:
-    """`shadows`: the pointers of the inputs' shadows, by their leaves."""
+) -> tuple[list[Part], Mapping[int, Sequence[ir.Value]]]:
+    """Also the periods that they rest on. `shadows`: the inputs' pointers, by their leaves."""
     if not _is_separable(problem, whole):
-        return [Part()]
-    groups = [[leaf for leaf in group if leaf in shadows] for group in overlaps]
-    turns = [
-        {group[n] for group in groups if group[n:]}
-        for n in range(1, max(map(len, groups), default=0))
-    ]
-    chosen = [(turn, ()) for turn in turns] if not _has_loops(whole.body) else []
-    left = {leaf: shadows[leaf] for leaf in shadows.keys() - set().union(*groups)}
-    parts = [
-        Part((*sorted(shadows.keys() - own),), False, halo)
-        for own, halo in [*chosen, *_stencils(problem, whole, left, params)]
-    ]
+        return [Part()], {}
+
+    def only(leaves: Iterable[int], halo: Shift = ()) -> Part:
+        return Part((*sorted(shadows.keys() - leaves),), is_last=False, halo=halo)
+
+    groups = [[leaf for leaf in group if leaf in shadows] for group in setting.overlaps]
+    has_loops = any(isinstance(step, Repeat) for step in walk(whole.body.steps))
+    turns = range(1, max(map(len, groups), default=0) * (not has_loops))
+    parts = [only(group[turn] for group in groups if group[turn:]) for turn in turns]
+    apart = {shadows[leaf] for leaf in shadows.keys() - set().union(*groups)}
+    stencils = stencils_in(whole.body, apart, problem.rank, params, has_rings=setting.has_rings)
+    if is_gathered := _repays_gathering(stencils, whole.body, problem, params):
+        bases = {op.args[0] for op in stencils.shifts}
+        parts.append(only((leaf for leaf in shadows if shadows[leaf] in bases), stencils.halo))
     done = {leaf for part in parts for leaf in shadows if leaf not in part.muted}
-    return [*parts, Part((*sorted(done),))]
+    return [*parts, Part((*sorted(done),))], stencils.periods if is_gathered else {}
 
 
-def _has_loops(body: Body) -> bool:
-    return any(isinstance(step, Repeat) for step in walk(body.steps))
+def _repays_gathering(
+    stencils: Stencils, body: Body, problem: Problem, params: Sequence[ir.Value]
+) -> bool:
+    if not stencils.shifts or max(stencils.halo) > _WIDEST_HALO:
+        return False
+    extra = _cost(gather(body, stencils, params), problem) - _cost(body, problem)
+    return extra <= _WORTH_OF_AN_ATOMIC * len(stencils.shifts)
 
 
-def _stencils(
-    problem: Problem, whole: Adjoint, shadows: Mapping[int, ir.Value], params: Sequence[ir.Value]
-) -> Iterator[tuple[set[int], tuple[int, ...]]]:
-    """Their leaves and the halo, if gathering repays computing the terms again."""
-    shifts = shifts_in(whole.body, set(shadows.values()), problem.rank)
-    if shifts and max(halo := halo_of(shifts.values())) <= _WIDEST_HALO:
-        extra = _cost(gather(whole.body, shifts, halo, params)) - _cost(whole.body)
-        if extra <= _WORTH_OF_AN_ATOMIC * len(shifts):
-            bases = {op.args[0] for op in shifts}
-            yield {leaf for leaf, shadow in shadows.items() if shadow in bases}, halo
-
-
-def _cost(body: Body) -> int:
+def _cost(body: Body, problem: Problem) -> int:
     """A loop is taken to have ten rounds."""
     total = 0
     for step in body.steps:
         if not isinstance(step, ir.Op):
-            total += sum(map(_cost, bodies(step))) * (10 if isinstance(step, Repeat) else 1)
-        elif step.name != "atomic" and any(result.type.is_float for result in step.results):
-            total += (
-                2
-                if step.name == "apply" and step.callee.name == "chain"
-                else ir.OPS[step.name].cost
+            total += sum(_cost(inner, problem) for inner in bodies(step)) * (
+                10 if isinstance(step, Repeat) else 1
             )
+        elif step.name != "atomic" and any(result.type.is_float for result in step.results):
+            total += 2 if problem.library.is_chain(step) else ir.OPS[step.name].cost
     return total
 
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from offload_compiler import ir, pipeline
-from offload_compiler.frontend.derivative_rules import LibraryRules
+from offload_compiler.frontend.derivative_rules import CHAINS, LibraryRules, emitting_into
 from offload_compiler.frontend.frame import Frame, Unit
 from offload_compiler.frontend.source import find_source
 from offload_compiler.gradients.adjoint.structure import structured
@@ -31,8 +31,8 @@ class Library:
         self.unit, self._kernel = unit, kernel
         unit.checked = False  # a rule may divide by zero
         function = tangents.chain
-        self.frame = Frame(unit, find_source(function.__code__, function.__globals__), function)
-        self.rules = LibraryRules(self.frame)
+        self._frame = Frame(unit, find_source(function.__code__, function.__globals__), function)
+        self.rules = LibraryRules(self._frame)
         self._wholes: dict[ir.Function, tuple[ir.Function, int]] = {}
         """For what an `apply` names: the library's function, and which of its results."""
         self._parts = functools.cache(self._parts_of)
@@ -75,7 +75,9 @@ class Library:
         with builder.inside(builder.current):
             return copier.body(body)[0]
 
-    def chain(self, builder: ir.Builder, factor: ir.Value, change: ir.Value) -> ir.Value:
+    def chain(
+        self, builder: ir.Builder, factor: ir.Value, change: ir.Value, *, past_a_root: bool = False
+    ) -> ir.Value:
         """Their product, which is zero with `change`, even if the factor is infinite."""
         factor = builder.cast(factor, change.type)
         if isinstance(factor, ir.Const) and factor.value == 1:
@@ -85,11 +87,17 @@ class Library:
         for value in (change, factor):
             if isinstance(value, ir.Const) and value.value == 0:
                 return value
-        return builder.op("apply", factor, change, info=self._chain(change.type))
+        return builder.op(
+            "apply", factor, change, info=self._chain(CHAINS[past_a_root], change.type)
+        )
 
-    def _chain_of(self, type: ir.Type) -> ir.Function:
-        builder = ir.Builder()
-        self.rules.chain(builder, ir.Value(type), ir.Value(type))
+    def is_chain(self, op: ir.Op) -> bool:
+        is_whole = op.name == "apply" and len(op.args) == 2
+        return is_whole and self.unit.library_calls[self._wholes[op.callee][0]][0] in CHAINS
+
+    def _chain_of(self, name: str, type: ir.Type) -> ir.Function:
+        with emitting_into(self._frame, builder := ir.Builder()):
+            self._frame.call_library(name, ir.Value(type), ir.Value(type))
         (call,) = ir.operations(builder.statements)
         return self._parts(call.callee)[0]
 

@@ -1,6 +1,7 @@
 """Finds out what the tape must know of a kernel. The answers are plain data, for the cache."""
 
-from collections.abc import Iterable, Sequence
+import bisect
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from offload_compiler import ir
@@ -80,6 +81,7 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
         tree.windows.by_leaf,
     )
     parts = [Part()] if activated else []
+    periods: Mapping[int, Sequence[ir.Value]] = {}
     if activated and not (setting.is_alone or has_groups(kernel)):
         problem, given = tree.problem(Part()), tree.parameters.given
         inputs = {
@@ -87,15 +89,25 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
             for n in shadowed
             if any(op.args[0] is leaves[n] for op in problem.inputs)
         }
-        parts = parts_of(
-            problem, whole, inputs, setting.overlaps, tree.parameters.kernel.function.params
+        parts, periods = parts_of(
+            problem, whole, inputs, setting, tree.parameters.kernel.function.params
         )
     return {
         "effects": effects.as_data(),
         "is_serial": setting.is_serial,
         "parts": parts,
+        "periods": [(axis, _origin(kernel, v)) for axis in periods for v in periods[axis]],
         "spoiled": [n for n in sorted(written) if memory[leaves[n]] in whole.replay.cached],
     }
+
+
+def _origin(kernel: ir.Kernel, value: ir.Value) -> int | tuple[int, int]:
+    """A constant; or a leaf, and one of its axes or else -1."""
+    if isinstance(value, ir.Const):
+        return int(value.value)
+    position, firsts = kernel.function.params.index(value), kernel.argument_positions()
+    leaf = bisect.bisect_right(firsts, position) - 1
+    return leaf, position - firsts[leaf] - 1
 
 
 def _shadowed(program: Program, setting: Setting, active: Sequence[int]) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ Differentiation replaces their calls. Each multiplies, since the front end would
 function that only returns its argument or a constant.
 """
 
+import math
 from typing import Any
 
 
@@ -20,3 +21,8 @@ def slope(x: Any) -> Any:
 def chain(factor: Any, tangent: Any) -> Any:
     """What does not change adds nothing, even to a root of zero, whose factor is infinite."""
     return tangent if tangent == 0 else factor * tangent
+
+
+def chain_past_a_root(factor: Any, change: Any) -> Any:
+    """A smooth factor of zero also outweighs a root's infinite slope, as in sqrt(x ** 4)."""
+    return factor if factor == 0 and abs(change) == math.inf else chain(factor, change)
