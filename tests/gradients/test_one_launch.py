@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import offload as ol
-from launch_gradients import check
+from launch_gradients import check, has_atomics
 
 N = 24
 ON_VECTORS, IN_GROUPS, IN_ORDER = [], [], []
@@ -300,6 +300,12 @@ def early_return_before_a_barrier(x, y, k, s):
 
 
 @case(IN_GROUPS)
+def extreme_of_groups(x, y, k, s):
+    most = ol.group_max(x[ol.global_id()] ** 2 * s)
+    ol.atomic_max(y, 0, most + 1)
+
+
+@case(IN_GROUPS)
 def shuffles(x, y, k, s):
     i = ol.global_id()
     y[i] = ol.shuffle(x[i] * s, ol.lane_id() ^ 1) * ol.shuffle(x[i], ol.lane_id() & ~1)
@@ -308,6 +314,21 @@ def shuffles(x, y, k, s):
 @pytest.mark.parametrize("kernel", IN_GROUPS)
 def test_a_kernel_in_groups(kernel, device):
     check(kernel.over(N, group=8, on=device), *vectors())
+
+
+@ol.kernel
+def extreme_in_shared_memory(x, y, k, s):
+    i, most = ol.global_id(), ol.shared(1, np.float64)
+    if ol.local_id() == 0:
+        most[0] = s
+    ol.barrier()
+    ol.atomic_max(most, 0, x[i] * s)
+    ol.barrier()
+    y[i] = math.exp(x[i] - most[0])
+
+
+def test_an_extreme_in_shared_memory_has_an_adjoint_alone(device):
+    check(extreme_in_shared_memory.over(N, group=8, on=device), *vectors(), has_tangent=False)
 
 
 @case(IN_ORDER)
@@ -390,10 +411,15 @@ def wrapping(old, u, new, c):
     new[i, j] += u[i - 1, j] * u[i, j - 2] * c[(i + 1) % u.shape[0], j] * c[i, j]
 
 
-@pytest.mark.parametrize(("kernel", "margin"), [(wave, 2), (guarded, 0), (wrapping, 0)])
-def test_stencils(kernel, margin, device):
+@pytest.mark.parametrize(
+    ("kernel", "margin", "is_gathered"),
+    [(wave, 2, True), (guarded, 0, True), (wrapping, 0, True), (wrapping, 1, False)],
+)
+def test_stencils(kernel, margin, is_gathered, device):
     fields = np.random.default_rng(2).normal(size=(4, 9, 37))
-    check(kernel.over((9 - margin, 37 - margin), on=device), fields, views=lambda u: [*u])
+    launcher = kernel.over((9 - margin, 37 - margin), on=device)
+    derivative = check(launcher, fields, views=lambda u: [*u])
+    assert has_atomics(derivative, [*fields]) != is_gathered
 
 
 @ol.kernel
@@ -416,4 +442,8 @@ def of_views(left, middle, right, out):
 
 def test_inputs_that_overlap(device):
     x, y, *_ = vectors()
-    check(of_views.over(N - 2, on=device), x, y, views=lambda x, y: (x[:-2], x[1:-1], x[2:], y))
+
+    def views(x, y):
+        return x[:-2], x[1:-1], x[2:], y
+
+    assert not has_atomics(check(of_views.over(N - 2, on=device), x, y, views=views), views(x, y))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from offload.launch.launcher import described
 from offload_compiler.gradients.kernels import LaunchDerivative, leaves_of
 
 STEP = 1e-6
@@ -45,7 +46,9 @@ def derivative_of(launcher, *args):
     return LaunchDerivative(launcher, args, {}, floats)
 
 
-def check(launcher, *roots, views=lambda *roots: roots, step=STEP, tolerance=1e-6):
+def check(
+    launcher, *roots, views=lambda *roots: roots, step=STEP, tolerance=1e-6, has_tangent=True
+):
     """`views` makes the arguments of the arrays and scalars in `roots`. Gives the derivative."""
     rng = np.random.default_rng(0)
     arrays = [n for n, root in enumerate(roots) if isinstance(root, np.ndarray)]
@@ -69,10 +72,12 @@ def check(launcher, *roots, views=lambda *roots: roots, step=STEP, tolerance=1e-
     effects = derivative.effects
     assert not effects.tainted, effects.tainted
 
+    assert bool(effects.tangent_tainted) != has_tangent, effects.tangent_tainted
     state, tangents = at(0), [_moved(along, along, 0) for along in directions]
     derivative.forward(flat(state), [flat(tangents)[n] for n in effects.shadowed])
     np.testing.assert_allclose(weighed(state), weighed(after(0)), rtol=tolerance, atol=tolerance)
-    np.testing.assert_allclose(weighed(tangents), expected, rtol=tolerance, atol=tolerance)
+    if has_tangent:
+        np.testing.assert_allclose(weighed(tangents), expected, rtol=tolerance, atol=tolerance)
 
     state, shadows = at(0), [_moved(weight, weight, 0) for weight in weights]
     leaves, given, cells = flat(state), flat(shadows), {}
@@ -90,6 +95,17 @@ def check(launcher, *roots, views=lambda *roots: roots, step=STEP, tolerance=1e-
     found = sum(_dot(shadows[n], directions[n]) for n in arrays)
     found += sum(cell.sum() * flat(directions)[n] for n, cell in cells.items())
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
-    for n in arrays:
+    for n in (n for n in arrays if not any(state[n] is leaves[k] for k in derivative.spoiled)):
         np.testing.assert_array_equal(state[n], roots[n])
     return derivative
+
+
+def has_atomics(derivative, arrays):
+    """Whether any launch of its adjoint has them, with the arrays as their own shadows."""
+    found = []
+
+    def look(launcher, args):
+        found.append(described(launcher, args, {}).found.executable.uses_atomics)
+
+    derivative.backward(arrays, [arrays[n] for n in derivative.effects.shadowed], look)
+    return any(found)

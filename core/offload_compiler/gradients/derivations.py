@@ -36,7 +36,7 @@ class Part(NamedTuple):
 
 
 class Derivation(NamedTuple):
-    mode: Literal["primal", "adjoint", "tangent"]
+    mode: Literal["primal", "extremes", "adjoint", "tangent"]
     setting: Setting
     shadowed: tuple[int, ...] = ()
     part: Part = Part()

@@ -68,6 +68,7 @@ class LaunchDerivative:
         self._judge: Judge | None = None
         self._shapes: list[tuple[int, tuple[int, ...]]] = []
         self._parts: list[Part] = []
+        self._has_extremes = False
         self.spoiled: list[int] = []
         self._origin = _origin_of(launch)
         if self._origin is None:
@@ -118,7 +119,7 @@ class LaunchDerivative:
         self._parts = [
             Part((*muted,), is_last, (*halo,)) for muted, is_last, halo in answer["parts"]
         ]
-        self.spoiled = answer["spoiled"]
+        self.spoiled, self._has_extremes = answer["spoiled"], answer["has_extremes"]
 
     def holds(self, leaves: Leaves, *, overlap_alike: bool = False) -> bool:
         """Whether it serves another launch of the same launcher, with the same signature.
@@ -153,6 +154,8 @@ class LaunchDerivative:
         needed may be any array of its shape. A scalar's shadow is a vector of float64, to whose sum
         its cotangent is added. A shadow has its array's strides.
         """
+        if self._has_extremes:
+            launch(self._extremes, leaves)
         args = (*leaves, *self._extents, *shadows)
         for launcher in self._adjoints:
             launch(launcher, args)
@@ -162,6 +165,8 @@ class LaunchDerivative:
         if not self.effects.activated:
             launch(self._original if self._is_flat else self._loud_primal, leaves)
             return
+        if self._has_extremes:
+            launch(self._extremes, leaves)
         pairs = zip(self.effects.shadowed, tangents, strict=True)
         typed = [_typed_as(leaves[leaf], tangent) for leaf, tangent in pairs]
         launch(self._tangent, (*leaves, *self._extents, *typed))
@@ -188,6 +193,10 @@ class LaunchDerivative:
     @functools.cached_property
     def _loud_primal(self) -> Launcher:
         return self._over(Derivation("tangent", self._plain_setting))
+
+    @functools.cached_property
+    def _extremes(self) -> Launcher:
+        return self._over(Derivation("extremes", self._setting, self.effects.shadowed))
 
     @functools.cached_property
     def _tangent(self) -> Launcher:

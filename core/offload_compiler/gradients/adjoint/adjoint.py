@@ -24,7 +24,7 @@ from offload_compiler.gradients.adjoint.tree import (
     walk,
 )
 from offload_compiler.gradients.adjoint.writes import UPDATE
-from offload_compiler.ir.types import F64, I64
+from offload_compiler.ir.types import F64, I64, SHARED
 
 Cells = tuple[ir.Value, ir.Value]
 """The pointer and the length of an array of float64, whose sum is a scalar's cotangent."""
@@ -42,6 +42,10 @@ def adjoint_of(
 ) -> Adjoint:
     """What it reads decides which writes are replayed, and these may read more."""
     dependences, needed = Dependences(problem.body, memory), set(problem.shadows.loads)
+    needed.update(op for op in problem.extremes if op.args[0].type is SHARED)
+    needed.update(
+        op for op in dependences.of(needed) if isinstance(op, ir.Op) and op.name == "load"
+    )
     while True:
         reversal = Reversal(problem, replay := Replay(problem.body, memory, needed))
         for scalar, cotangent in reversal.of_parameters.items():

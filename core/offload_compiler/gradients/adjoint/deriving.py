@@ -6,7 +6,7 @@ The derivative then goes through the same passes, as any kernel does.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from offload.backend.target import GridKind
@@ -16,6 +16,7 @@ from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.frontend.frame import Translation
 from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.adjoint import Adjoint, Cells, adjoint_of
+from offload_compiler.gradients.adjoint.extremes import extremes_in
 from offload_compiler.gradients.adjoint.gather import gather
 from offload_compiler.gradients.adjoint.guards import speculate_on_guards
 from offload_compiler.gradients.adjoint.indices import Windows
@@ -81,7 +82,8 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         kernel = shadows.finished(with_tangents(shadows.kernel, shadows.given, program.library))
     else:
         reversible = Reversible(program, setting, shadowed)
-        body, kernel = reversible.adjoint(part).body, reversible.parameters.kernel
+        body = reversible.adjoint(part, finds_extremes=mode == "extremes").body
+        kernel = reversible.kernel if mode == "extremes" else reversible.parameters.kernel
         params = kernel.function.params
         if part.halo:
             stencils = stencils_in(body, params, grid.rank, params, has_rings=setting.has_rings)
@@ -182,6 +184,7 @@ class Reversible:
         passed.update(arg for op in ops for arg in op.args[op.name in WRITING :])
         self.direct = {*params} - passed - {array for group in groups for array in group}
         """The arguments that are reached in no other way."""
+        self.extremes = extremes_in(body, self.memory, self.activity)
         self.windows = Windows(kernel, self._accesses, self.direct)
 
     def _inputs(self) -> list[ir.Op]:
@@ -193,14 +196,12 @@ class Reversible:
 
     def problem(self, part: Part) -> Problem:
         muted = {self.leaves[leaf] for leaf in part.muted}
-        inputs: Mapping[ir.Op, bool] = {op: op.args[0] not in muted for op in self._inputs()}
-        rank = self.kernel.grid.rank
-        return Problem(
-            self.body, self.activity, self._shadows, self._library, rank, inputs, part.is_last
-        )
+        inputs = {op: op.args[0] not in muted for op in self._inputs()}
+        given = self.body, self.activity, self._shadows, self._library, self.kernel.grid.rank
+        return Problem(*given, inputs, part.is_last, self.extremes)
 
-    def adjoint(self, part: Part) -> Adjoint:
-        cells = self.parameters.cells if part.is_last else {}
-        return adjoint_of(
-            self.problem(part), self.memory, self.parameters.kernel.function.params, cells
-        )
+    def adjoint(self, part: Part, *, finds_extremes: bool = False) -> Adjoint:
+        cells = self.parameters.cells if part.is_last and not finds_extremes else {}
+        problem = self.problem(part)._replace(finds_extremes=finds_extremes)
+        params = (self.kernel if finds_extremes else self.parameters.kernel).function.params
+        return adjoint_of(problem, self.memory, params, cells)

@@ -1,7 +1,7 @@
 """The operations that have no derivative, and the arrays that their results reach."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from offload_compiler import ir
 from offload_compiler.analysis.reachability import reachable
@@ -37,22 +37,27 @@ def is_ordered(op: ir.Op) -> bool:
     return op.access.hint == ORDERED or op.access.atomic not in ("", "add")
 
 
-def obstacles_in(body: Body, memory: Memory, activity: Activity) -> dict[ir.Value, Obstacle]:
-    """For each class of memory whose derivative is not known, the first reason."""
+def obstacles_in(
+    body: Body, memory: Memory, activity: Activity, extremes: Container[ir.Op]
+) -> dict[ir.Value, Obstacle]:
+    """For each class of memory whose derivative is not known, the first reason.
+
+    `extremes`: the contended updates that have a derivative, though they are no sums.
+    """
     found: dict[ir.Value, Obstacle] = {}
-    for values, reason in _sources(body, memory, activity.varied):
+    for values, reason in _sources(body, memory, activity.varied, extremes):
         found = dict.fromkeys(activity.following(values) & memory.arguments, reason) | found
     return found
 
 
 def _sources(
-    body: Body, memory: Memory, varied: set[ir.Value]
+    body: Body, memory: Memory, varied: set[ir.Value], extremes: Container[ir.Op]
 ) -> Iterator[tuple[list[ir.Value], Obstacle]]:
     used, bits = used_in(body), _Bits(body, memory)
     for op in operations(body.steps):
         if op.name in ("load", "locate") or varied.isdisjoint(map(memory.__getitem__, op.args)):
             continue
-        if is_ordered(op):
+        if is_ordered(op) and op not in extremes:
             problem = "work-items of groups update an element here in a way that is not a sum"
             yield (
                 [op.args[0]],

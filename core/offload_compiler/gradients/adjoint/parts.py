@@ -86,7 +86,7 @@ def _cost(body: Body, problem: Problem) -> int:
 def _is_separable(problem: Problem, whole: Adjoint) -> bool:
     """Whether no cotangent depends on a change that the adjoint makes to an argument's shadow."""
     replay, memory = whole.replay, whole.replay.memory
-    if any(memory.is_outside(op.args[0]) for op in replay.writes):
+    if problem.extremes or any(memory.is_outside(op.args[0]) for op in replay.writes):
         return False
     paths = dict(_paths(problem.body, {}))
     accesses: defaultdict[ir.Value, list[ir.Op]] = defaultdict(list)
@@ -99,7 +99,13 @@ def _is_separable(problem: Problem, whole: Adjoint) -> bool:
             [op for op in ops if op.name != "load"],
             [op for op in ops if op.name == "load"],
         )
-        if any(memory.position[w] < memory.reach(load).stop for w in writes for load in loads):
+        early = (
+            (w, load)
+            for w in writes
+            for load in loads
+            if memory.position[w] < memory.reach(load).stop
+        )
+        if not all(_exclude(paths[write], paths[load]) for write, load in early):
             return False
         stores = [op for op in writes if op.name == "store"]
         if not all(op.access.hint == OWN and _moves_each_round(op, paths[op]) for op in stores):

@@ -9,12 +9,13 @@ One that does keeps the values that cannot be computed again.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.checkpoints import Checkpoints, Sites
+from offload_compiler.gradients.adjoint.extremes import has_won
 from offload_compiler.gradients.adjoint.memory import WRITING, Memory
 from offload_compiler.gradients.adjoint.partials import Pullback, cotangent_type, has_rule
 from offload_compiler.gradients.adjoint.pruning import Dependences
@@ -36,7 +37,7 @@ from offload_compiler.gradients.adjoint.tree import (
     zero,
 )
 from offload_compiler.gradients.adjoint.writes import OWN, UPDATE
-from offload_compiler.ir.types import BOOL
+from offload_compiler.ir.types import BOOL, SHARED
 
 
 class Problem(NamedTuple):
@@ -50,6 +51,9 @@ class Problem(NamedTuple):
     """The loads of elements that the kernel never writes, and whether their shadows are updated."""
     takes: bool
     """Whether it changes the shadows of the arguments' elements that the kernel writes."""
+    extremes: Collection[ir.Op]
+    finds_extremes: bool = False
+    """Whether it only makes those updates of the arguments, and changes no shadow."""
 
 
 class _Element(ir.Value):
@@ -180,9 +184,22 @@ class Reversal:
         scope.done -= 1
         if not (op.element.is_float and op.args[0] in self._active):
             return
+        if self._problem.finds_extremes:
+            if op in self._problem.extremes and op.args[0].type is not SHARED:
+                builder.emit(op.name, [*map(scope.value, op.args)], [op.element], op.access)
+            return
         address, nothing = self._in_shadow(scope, op), zero(op.element)
-        if op.name == "store" and op.access.hint != OWN:  # one of those that store here takes it
-            exchange = access._replace(atomic="exchange")
+        exchange = access._replace(atomic="exchange")
+        if op in self._problem.extremes:
+            *place, value = map(scope.value, op.args)
+            is_winner, winning, losing = has_won(builder, place, value, op), Body(), Body()
+            with builder.inside(winning):
+                winning.yields = [
+                    *builder.emit("atomic", [*address, nothing], [op.element], exchange)
+                ]
+            losing.yields = [nothing]
+            (taken,) = builder.branch(is_winner, winning, losing)
+        elif op.name == "store" and op.access.hint != OWN:  # one of those that store here takes it
             (taken,) = builder.emit("atomic", [*address, nothing], [op.element], exchange)
         else:
             (taken,) = builder.emit("load", address, [op.element], access)

@@ -28,6 +28,7 @@ from offload_compiler.gradients.adjoint.tree import operations
 from offload_compiler.gradients.adjoint.writes import facts_of_writes
 from offload_compiler.gradients.derivations import Part, Setting
 from offload_compiler.gradients.effects import Effects, Obstacle
+from offload_compiler.ir.types import SHARED
 
 
 def contention(program: Program) -> dict[str, Any]:
@@ -37,30 +38,30 @@ def contention(program: Program) -> dict[str, Any]:
 def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str, Any]:
     shadowed = _shadowed(program, setting, active)
     kernel, tree = program.kernel, Reversible(program, setting, shadowed)
+    whole = tree.adjoint(Part())
+    if whole.replay.cached & tree.memory.arguments:  # a launch ahead would leave those changed
+        tree.extremes = {op for op in tree.extremes if op.args[0].type is SHARED}
     ordered = (op for op in operations(tree.body.steps) if is_ordered(op))
-    if any(op.args[0] in tree.activity for op in ordered) and not has_groups(kernel):
+    if any(
+        op.args[0] in tree.activity and op not in tree.extremes for op in ordered
+    ) and not has_groups(kernel):
         setting = setting._replace(contended=(), is_alone=True, is_serial=True)
-        tree = Reversible(program, setting, shadowed)
-    leaves, memory, whole = leaf_parameters(kernel), tree.memory, tree.adjoint(Part())
+        whole = (tree := Reversible(program, setting, shadowed)).adjoint(Part())
+    leaves, memory = leaf_parameters(kernel), tree.memory
+    found_ahead = {op for op in tree.extremes if op.args[0].type is not SHARED}
     ops = list(ir.operations([kernel.function.body]))
     written = _reached(kernel, (op for op in ops if op.name in WRITING))
     read = _reached(kernel, (op for op in ops if op.name in ("load", "atomic")))
     activated = written.intersection(shadowed)
-    reasons = obstacles_in(tree.body, memory, tree.activity)
-    for op in ops:
-        if op.name == "bitcast" and op.args[0].type.is_pointer and activated:
-            reason = obstacle(
-                op, "this hands an array to compiled code", "wrap the launch in ol.custom_vjp"
-            )
-            reasons = dict.fromkeys(memory.arguments, reason) | reasons
-    tangent_tainted = {
-        n: reasons[memory[leaves[n]]] for n in written if memory[leaves[n]] in reasons
-    }
-    tainted = tangent_tainted
+    tainted, tangent_tainted = (
+        _tainted(tree, written, known) for known in (tree.extremes, found_ahead)
+    )
     if (ticket := _ticket(whole)) is not None:
         tainted = dict.fromkeys(activated, ticket) | tainted
     touched = {
-        memory.of(op) for op in (*whole.reads, *whole.replay.writes) if op.name in ir.ACCESSES
+        memory.of(op)
+        for op in (*whole.reads, *whole.replay.writes, *found_ahead)
+        if op.name in ir.ACCESSES
     }
     needed = frozenset(n for n in read | written if memory[leaves[n]] in touched)
     used = used_values(kernel.function)
@@ -92,13 +93,27 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
         parts, periods = parts_of(
             problem, whole, inputs, setting, tree.parameters.kernel.function.params
         )
+    changed = whole.replay.cached | {memory.of(op) for op in found_ahead}
     return {
         "effects": effects.as_data(),
         "is_serial": setting.is_serial,
         "parts": parts,
         "periods": [(axis, _origin(kernel, v)) for axis in periods for v in periods[axis]],
-        "spoiled": [n for n in sorted(written) if memory[leaves[n]] in whole.replay.cached],
+        "spoiled": [n for n in sorted(written) if memory[leaves[n]] in changed],
+        "has_extremes": bool(found_ahead),
     }
+
+
+def _tainted(tree: Reversible, written: Iterable[int], extremes: set[ir.Op]) -> dict[int, Obstacle]:
+    reasons = obstacles_in(tree.body, tree.memory, tree.activity, extremes)
+    for op in ir.operations([tree.kernel.function.body]):
+        if op.name == "bitcast" and op.args[0].type.is_pointer and tree.activity.varied:
+            reason = obstacle(
+                op, "this hands an array to compiled code", "wrap the launch in ol.custom_vjp"
+            )
+            reasons = dict.fromkeys(tree.memory.arguments, reason) | reasons
+    places = {leaf: tree.memory[tree.leaves[leaf]] for leaf in written}
+    return {leaf: reasons[place] for leaf, place in places.items() if place in reasons}
 
 
 def _origin(kernel: ir.Kernel, value: ir.Value) -> int | tuple[int, int]:

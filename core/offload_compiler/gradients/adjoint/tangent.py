@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from offload_compiler import ir
 from offload_compiler.analysis.activity import active_values
+from offload_compiler.gradients.adjoint.extremes import has_won, is_extreme
 from offload_compiler.gradients.adjoint.partials import has_rule, is_first_extreme
 from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.tree import zero
@@ -43,6 +44,13 @@ class _Tangents(Differentiator):
         self._tangents.update((result, zero(result.type)) for result in op.results)
         if op.name == "atomic" and op.element.is_float and op.access.atomic == "add":
             self._access_shadow(op)
+        elif is_extreme(op) and op.args[0] in self._active:
+            builder, (*address, value) = self.builder, self.all(op.args)
+            with builder.block() as done:
+                builder.jump(done, when=builder.op("not", has_won(builder, address, value, op)))
+                args = [self._tangent(op.args[0]), *address[1:], self._tangent(op.args[-1])]
+                builder.emit("store", args, [], op.access._replace(atomic="", hint=""))
+                builder.jump(done)
 
     def _result_tangent(self, op: ir.Op) -> ir.Value:
         if op.name not in ("group_min", "group_max"):

@@ -11,7 +11,7 @@ depends on the launch, so a Judge decides it, from a footprint in which every wr
 from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any
 
-from offload.races.footprint import ATOMIC, READ, SUM, Footprint
+from offload.races.footprint import ATOMIC, EXTREME, READ, SUM, Footprint
 from offload.races.footprint import UPDATE as UPDATES
 from offload.races.survey import summarise
 from offload_compiler import ir
@@ -109,6 +109,22 @@ class _Marker(UpdateRewriter):
         super().__init__(kernel, ())
         self._sums, self._hints = {update.store: update for update in sums}, hints
 
+    def _extreme_of(self, store: ir.Op) -> tuple[str, ir.Value] | None:
+        """Its operator and its operand, if it is contended and one atomic does it."""
+        if self._hints.get(store) != ORDERED or not store.element.is_float:
+            return None
+        function = self._kernel.function
+        (update,) = (update for update in updates_in(function) if update.store is store)
+        is_alone = (
+            update.load in loads_only_for_updates(function) and update.old is update.load.result
+        )
+        is_plain = update.is_straight and not (update.hazards or update.may_move)
+        return (
+            self._as_one_atomic(update)
+            if update.family == EXTREME and is_alone and is_plain
+            else None
+        )
+
     def op(self, op: ir.Op) -> None:
         builder, hint = self.builder, self._hints.get(op, "")
         if (update := self._sums.get(op)) is not None:
@@ -116,6 +132,8 @@ class _Marker(UpdateRewriter):
             term = self._replay(update, nothing)[op.args[-1]]
             access = op.access._replace(atomic="add", hint=hint)
             builder.emit("atomic", [*self.all(op.args[:-1]), term], [op.element], access)
+        elif (extreme := self._extreme_of(op)) is not None:
+            self._atomic(op, *extreme)
         elif op.name == "store":
             self.annotated(op, op.access._replace(hint=hint))
         else:
