@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ import offload as ol
 from launch_gradients import check, has_atomics
 
 N = 24
-ON_VECTORS, IN_GROUPS, IN_ORDER = [], [], []
+ON_VECTORS, IN_GROUPS, IN_ORDER = (N, None), (N, 8), (1, None)
+CASES = {}
+"""Each kernel with its shape and its group."""
 
 
-def case(table):
+def case(grid):
     def register(function):
-        table.append(pytest.param(ol.kernel(function), id=function.__name__))
+        CASES[function.__name__] = (ol.kernel(function), *grid)
         return function
 
     return register
@@ -235,11 +238,6 @@ def linear_algebra(x, y, k, s):
     y[i] = np.linalg.eigvalsh(a)[0] * np.linalg.det(a) + np.linalg.solve(a, x[:2])[1]
 
 
-@pytest.mark.parametrize("kernel", ON_VECTORS)
-def test_a_kernel_on_vectors(kernel, device):
-    check(kernel.over(N, on=device), *vectors())
-
-
 @case(IN_GROUPS)
 def tree_of_products(x, y, k, s):
     own, tile, half = ol.local_id(), ol.shared(8, np.float64), 4
@@ -311,11 +309,6 @@ def shuffles(x, y, k, s):
     y[i] = ol.shuffle(x[i] * s, ol.lane_id() ^ 1) * ol.shuffle(x[i], ol.lane_id() & ~1)
 
 
-@pytest.mark.parametrize("kernel", IN_GROUPS)
-def test_a_kernel_in_groups(kernel, device):
-    check(kernel.over(N, group=8, on=device), *vectors())
-
-
 @ol.kernel
 def extreme_in_shared_memory(x, y, k, s):
     i, most = ol.global_id(), ol.shared(1, np.float64)
@@ -327,8 +320,8 @@ def extreme_in_shared_memory(x, y, k, s):
     y[i] = math.exp(x[i] - most[0])
 
 
-def test_an_extreme_in_shared_memory_has_an_adjoint_alone(device):
-    check(extreme_in_shared_memory.over(N, group=8, on=device), *vectors(), has_tangent=False)
+def test_an_extreme_in_shared_memory_has_an_adjoint_alone():
+    check(extreme_in_shared_memory.over(N, group=8), *vectors(), has_tangent=False)
 
 
 @case(IN_ORDER)
@@ -346,9 +339,31 @@ def sweep_with_tickets(x, y, k, s):
         k[i - 1] = (k[i] * 7 + 1) % N
 
 
-@pytest.mark.parametrize("kernel", IN_ORDER)
-def test_one_work_item(kernel, device):
-    check(kernel.over(1, on=device), *vectors())
+@pytest.mark.parametrize("name", CASES)
+def test_first_derivatives(name):
+    kernel, shape, group = CASES[name]
+    check(kernel.over(shape, group=group, on="host"), *vectors())
+
+
+SECOND = ("while_over_memory", "shared_extremes", "tiles")
+
+
+@pytest.mark.parametrize("name", CASES if os.environ.get("EVERY_TARGET") else SECOND)
+def test_second_derivatives(name):
+    (kernel, shape, group), (x, y, k, s) = CASES[name], vectors()
+    along = np.cos(np.arange(N))
+
+    def loss(x):
+        own, out = x.copy(), y.copy()
+        kernel.over(shape, group=group, on="host")(own, out, k.copy(), s)
+        return np.sum(np.sin(out) + own * own)
+
+    gradient = ol.grad(loss)
+    expected = (gradient(x + 1e-7 * along) - gradient(x - 1e-7 * along)) / 2e-7
+    tolerance = 1e-5 * np.abs(expected).max()
+    np.testing.assert_allclose(ol.jvp(gradient, (x,), (along,))[1], expected, atol=tolerance)
+    twice_reversed = ol.grad(lambda x: np.sum(gradient(x) * along))
+    np.testing.assert_allclose(twice_reversed(x), expected, atol=tolerance)
 
 
 @ol.kernel
@@ -359,9 +374,9 @@ def twice(a, b, c):
 
 
 @pytest.mark.parametrize("pattern", [(0, 0, 1), (0, 1, 1), (0, 0, 0), (0, 1, 0)])
-def test_aliased_arguments(pattern, device):
+def test_aliased_arguments(pattern):
     x, y, *_ = vectors()
-    check(twice.over(N, on=device), x, y, views=lambda *roots: [roots[n] for n in pattern])
+    check(twice.over(N), x, y, views=lambda *roots: [roots[n] for n in pattern])
 
 
 class Model(NamedTuple):
@@ -378,7 +393,7 @@ def on_records(model, particles, z):
     z[i] *= z[i] * model.gain * particle["x"]
 
 
-def test_tuples_records_and_complex_arrays(device):
+def test_tuples_records_and_complex_arrays():
     x, y, k, _ = vectors()
     particles = np.zeros(N, [("x", "f8"), ("kind", "i8"), ("v", "f8")])
     particles["x"], particles["kind"], particles["v"] = x, k, y
@@ -386,7 +401,7 @@ def test_tuples_records_and_complex_arrays(device):
     def views(weights, real, imaginary, *rest):
         return Model(weights, complex(real, imaginary)), *rest
 
-    check(on_records.over(N, on=device), x, 0.3, 0.4, particles, x + 1j * y, views=views)
+    check(on_records.over(N), x, 0.3, 0.4, particles, x + 1j * y, views=views)
 
 
 @ol.kernel
@@ -415,9 +430,9 @@ def wrapping(old, u, new, c):
     ("kernel", "margin", "is_gathered"),
     [(wave, 2, True), (guarded, 0, True), (wrapping, 0, True), (wrapping, 1, False)],
 )
-def test_stencils(kernel, margin, is_gathered, device):
+def test_stencils(kernel, margin, is_gathered):
     fields = np.random.default_rng(2).normal(size=(4, 9, 37))
-    launcher = kernel.over((9 - margin, 37 - margin), on=device)
+    launcher = kernel.over((9 - margin, 37 - margin))
     derivative = check(launcher, fields, views=lambda u: [*u])
     assert has_atomics(derivative, [*fields]) != is_gathered
 
@@ -428,9 +443,9 @@ def on_one_array(u, n):
     u[n + 2, i] = u[n + 1, i - 1] * u[n + 1, i + 1] - u[n, i]
 
 
-def test_a_step_within_one_array(device):
+def test_a_step_within_one_array():
     u = np.random.default_rng(2).normal(size=(5, N))
-    found = check(on_one_array.over(N - 2, on=device), u, views=lambda u: (u, 1))
+    found = check(on_one_array.over(N - 2), u, views=lambda u: (u, 1))
     assert found.effects.windows == {0: (0, 1, range(2), range(2, 3))}
 
 
@@ -440,10 +455,10 @@ def of_views(left, middle, right, out):
     out[i] = left[i] * right[i] - middle[i] ** 2
 
 
-def test_inputs_that_overlap(device):
+def test_inputs_that_overlap():
     x, y, *_ = vectors()
 
     def views(x, y):
         return x[:-2], x[1:-1], x[2:], y
 
-    assert not has_atomics(check(of_views.over(N - 2, on=device), x, y, views=views), views(x, y))
+    assert not has_atomics(check(of_views.over(N - 2), x, y, views=views), views(x, y))

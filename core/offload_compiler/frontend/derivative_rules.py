@@ -14,7 +14,7 @@ from offload_compiler.passes.differentiate import Call, total
 from offload_compiler.stdlib.math.derivatives import RULES
 
 CHAINS = ("chain", "chain_past_a_root")
-_CONSTANT = ("frozen", "slope")
+_CONSTANT = ("frozen", "slope", "forward_only")
 _LEVEL_OFF = ("exp", "exp2", "expm1", "power", "tanh", "atan", "atan2", "erf", "erfc", "logaddexp")
 """They can be finite at an infinite argument, whose tangent may be anything."""
 
@@ -65,7 +65,7 @@ class LibraryRules:
         pairs = [(v, None) if isinstance(v, ir.Const) else next(passed) for v in originals]
         args, tangents = [arg for arg, _ in pairs], [tangent for _, tangent in pairs]
         zeros = [builder.const(result.type, 0) for result in call.results]
-        if name == "frozen" or not any(tangents):
+        if name in ("frozen", "forward_only") or not any(tangents):
             return zeros if name == "slope" else call.results, zeros
         with emitting_into(self._frame, builder):
             if name == "slope":

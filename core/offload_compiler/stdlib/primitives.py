@@ -102,7 +102,7 @@ def is_same_key(first: Any, second: Any) -> bool:
     raise NotImplementedError
 
 
-# For code that is being differentiated. `math/tangents.py` has the last three's bodies.
+# For code that is being differentiated. `math/tangents.py` has the last four's bodies.
 
 
 @_primitive
@@ -120,6 +120,12 @@ def frozen(x: Any) -> Any:
 @_primitive
 def slope(x: Any) -> Any:
     """Its innermost derivative, frozen."""
+    raise NotImplementedError
+
+
+@_primitive
+def forward_only(x: Any) -> Any:
+    """Zero, with no tangent. A cotangent other than zero becomes nan on its way back to `x`."""
     raise NotImplementedError
 
 

@@ -3,7 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from offload_compiler import ir
-from offload_compiler.gradients.adjoint.tree import Body, Repeat, Step, bodies, transfers, walk
+from offload_compiler.gradients.adjoint.tree import (
+    Body,
+    Construct,
+    Repeat,
+    Step,
+    bodies,
+    transfers,
+    walk,
+)
 from offload_compiler.ir.types import SHARED
 
 WRITING = ("store", "atomic")
@@ -29,7 +37,9 @@ class Memory:
         self.position: dict[Step, int] = {}
         self._reach: dict[Step, range] = {}
         self.last_inside: dict[Step, int] = {}
-        self._number(body.steps, [])
+        self.path: dict[Step, dict[Construct, Body]] = {}
+        """The constructs around each step, with their bodies that hold it."""
+        self._number(body.steps, {})
 
     def __getitem__(self, value: ir.Value) -> ir.Value:
         """A value that is no pointer stands for itself."""
@@ -52,16 +62,31 @@ class Memory:
         it, and what lies past the start may follow it."""
         return self._reach[op]
 
+    def may_precede(self, first: ir.Op, second: ir.Op) -> bool:
+        is_earlier = self.position[first] < self._reach[second].stop
+        return is_earlier and not self.are_exclusive(first, second)
+
+    def are_exclusive(self, first: ir.Op, second: ir.Op) -> bool:
+        """Whether a work-item gets to only one of them."""
+        for construct, body in self.path[first].items():
+            if isinstance(construct, Repeat) or construct not in self.path[second]:
+                return False
+            if self.path[second][construct] is not body:
+                return True
+        return False
+
     def _unite(self, *values: ir.Value) -> None:
         pointers = [self[v] for v in values if v.type.is_pointer and not isinstance(v, ir.Const)]
         self._leaders.update((other, pointers[0]) for other in pointers if other is not pointers[0])
 
-    def _number(self, steps: Sequence[Step], around: list[Repeat]) -> None:
+    def _number(self, steps: Sequence[Step], path: dict[Construct, Body]) -> None:
+        is_in_a_loop = any(isinstance(construct, Repeat) for construct in path)
         for step in steps:
             first = self.position[step] = len(self.position)
-            self._reach[step] = range(first, first + 1)
-            for body in bodies(step):
-                self._number(body.steps, [*around, step] if isinstance(step, Repeat) else around)
+            self._reach[step], self.path[step] = range(first, first + 1), path
+            if not isinstance(step, ir.Op):
+                for body in bodies(step):
+                    self._number(body.steps, {**path, step: body})
             self.last_inside[step] = len(self.position) - 1
-            if isinstance(step, Repeat) and not around:
+            if isinstance(step, Repeat) and not is_in_a_loop:
                 self._reach.update(dict.fromkeys(walk([step]), range(first, len(self.position))))

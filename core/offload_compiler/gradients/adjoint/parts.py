@@ -6,19 +6,17 @@ those read the outputs' shadows, so the last launch is the one that changes them
 
 import itertools
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from offload_compiler import ir
 from offload_compiler.gradients.adjoint.adjoint import Adjoint
 from offload_compiler.gradients.adjoint.gather import gather
 from offload_compiler.gradients.adjoint.indices import as_sum
-from offload_compiler.gradients.adjoint.memory import WRITING
+from offload_compiler.gradients.adjoint.memory import WRITING, Memory
 from offload_compiler.gradients.adjoint.reverse import Problem
 from offload_compiler.gradients.adjoint.stencils import Shift, Stencils, stencils_in
 from offload_compiler.gradients.adjoint.tree import (
     Body,
-    Branch,
-    Construct,
     Repeat,
     bodies,
     is_same,
@@ -30,8 +28,6 @@ from offload_compiler.gradients.derivations import Part, Setting
 
 _WORTH_OF_AN_ATOMIC = 40
 _WIDEST_HALO = 16
-_Path = Mapping[Construct, Body]
-"""The constructs around a step, each with its body that holds the step."""
 
 
 def parts_of(
@@ -88,56 +84,31 @@ def _is_separable(problem: Problem, whole: Adjoint) -> bool:
     replay, memory = whole.replay, whole.replay.memory
     if problem.extremes or any(memory.is_outside(op.args[0]) for op in replay.writes):
         return False
-    paths = dict(_paths(problem.body, {}))
     accesses: defaultdict[ir.Value, list[ir.Op]] = defaultdict(list)
     for op in operations(problem.body.steps):
         is_output = op.name in ("load", *WRITING) and op not in problem.inputs
         if is_output and op.args[0] in problem.activity and memory.of(op) in memory.arguments:
             accesses[memory.of(op)].append(op)
-    for ops in accesses.values():
-        writes, loads = (
-            [op for op in ops if op.name != "load"],
-            [op for op in ops if op.name == "load"],
-        )
-        early = (
-            (w, load)
-            for w in writes
-            for load in loads
-            if memory.position[w] < memory.reach(load).stop
-        )
-        if not all(_exclude(paths[write], paths[load]) for write, load in early):
-            return False
-        stores = [op for op in writes if op.name == "store"]
-        if not all(op.access.hint == OWN and _moves_each_round(op, paths[op]) for op in stores):
-            return False
-        pairs = (pair for pair in itertools.combinations(writes, 2) if {*pair} & {*stores})
-        if not all(_are_apart(a, b) or _exclude(paths[a], paths[b]) for a, b in pairs):
-            return False
-    return True
+    return all(_are_independent(ops, memory) for ops in accesses.values())
 
 
-def _paths(body: Body, around: _Path) -> Iterator[tuple[ir.Op, _Path]]:
-    for step in body.steps:
-        if isinstance(step, ir.Op):
-            yield step, around
-            continue
-        for inner in bodies(step):
-            yield from _paths(inner, {**around, step: inner})
+def _are_independent(ops: Sequence[ir.Op], memory: Memory) -> bool:
+    """Whether nothing reads or overwrites what one of them has written."""
+    writes, stores = (
+        [op for op in ops if op.name != "load"],
+        {op for op in ops if op.name == "store"},
+    )
+    if any(memory.may_precede(w, op) for w in writes for op in ops if op.name == "load"):
+        return False
+    pairs = (pair for pair in itertools.combinations(writes, 2) if not stores.isdisjoint(pair))
+    return all(op.access.hint == OWN and _moves_each_round(op, memory) for op in stores) and all(
+        _are_apart(*pair) or memory.are_exclusive(*pair) for pair in pairs
+    )
 
 
-def _moves_each_round(store: ir.Op, path: _Path) -> bool:
-    places: Container[object] = [as_sum(place).terms for place in ir.Address.of(store).indices]
-    return all((loop.counter,) in places for loop in path if isinstance(loop, Repeat))
-
-
-def _exclude(first: _Path, second: _Path) -> bool:
-    """Whether a work-item gets to only one of them."""
-    for construct, body in first.items():
-        if not isinstance(construct, Branch) or construct not in second:
-            return False
-        if second[construct] is not body:
-            return True
-    return False
+def _moves_each_round(store: ir.Op, memory: Memory) -> bool:
+    places = [as_sum(ir.Address.of(store).indices[axis]).terms for axis in store.access.proven]
+    return all((loop.counter,) in places for loop in memory.path[store] if isinstance(loop, Repeat))
 
 
 def _are_apart(first: ir.Op, second: ir.Op) -> bool:

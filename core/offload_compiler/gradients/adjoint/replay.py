@@ -5,6 +5,7 @@ again what was read there. That fails where work-items contend for an element. S
 *cached*: it is left as it is, and what was loaded from it is kept.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Container
 
 from offload_compiler import ir
@@ -30,20 +31,24 @@ class Replay:
     def __init__(self, body: Body, memory: Memory, needed: Collection[ir.Op]) -> None:
         """`needed`: the loads whose values count."""
         self.memory, position = memory, memory.position
-        first: dict[ir.Value, int] = {}
-        last: dict[ir.Value, int] = {}
+        loads: defaultdict[ir.Value, list[ir.Op]] = defaultdict(list)
         for load in needed:
-            place, reach = memory.of(load), memory.reach(load)
-            first[place] = min(first.get(place, reach.start), reach.start)
-            last[place] = max(last.get(place, reach.stop), reach.stop)
+            loads[memory.of(load)].append(load)
         writes = [op for op in operations(body.steps) if op.name in WRITING]
-        self.writes = {op for op in writes if position[op] < last.get(memory.of(op), 0)}
+        self.writes = {
+            op
+            for op in writes
+            if any(memory.may_precede(op, load) for load in loads[memory.of(op)])
+        }
         self.cached = {memory.of(op) for op in self.writes if op.access.hint != OWN}
         self.undone = {
             op
             for op in self.writes
             if (place := memory.of(op)) not in self.cached
-            and (place in memory.arguments or first[place] < position[op])
+            and (
+                place in memory.arguments
+                or any(memory.may_precede(load, op) for load in loads[place])
+            )
         }
         self._last_write = {memory.of(op): position[op] for op in writes if op in self.writes}
         self._outside = {memory.of(op) for op in self.writes if memory.is_outside(op.args[0])}

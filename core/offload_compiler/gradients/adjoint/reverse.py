@@ -25,6 +25,7 @@ from offload_compiler.gradients.adjoint.scopes import Scope, SplitScope
 from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.shadows import Shadows
 from offload_compiler.gradients.adjoint.tree import (
+    TRUE,
     Body,
     Branch,
     Construct,
@@ -37,7 +38,7 @@ from offload_compiler.gradients.adjoint.tree import (
     zero,
 )
 from offload_compiler.gradients.adjoint.writes import OWN, UPDATE
-from offload_compiler.ir.types import BOOL, SHARED
+from offload_compiler.ir.types import BOOL, I64, SHARED, U64
 
 
 class Problem(NamedTuple):
@@ -229,6 +230,8 @@ class Reversal:
         builder, start = self.builder, scope.value(loop.start)
         stop = scope.value(loop.end if loop.leaves or loop.stop is None else loop.stop)
         rounds, counter = builder.rounds(start, stop, loop.step), ir.Value(start.type)
+        if any(op.name in ("shuffle", "ballot") for op in operations([loop])):
+            self._check_in_step(loop, rounds)
         back = Repeat(builder.op("sub", rounds, index(1)), index(-1), -1)
         carried = {
             param: back.carry(cotangent or zero(cotangent_type(param.type)))
@@ -312,8 +315,19 @@ class Reversal:
         written = {memory.of(op) for op in accesses if op.name in WRITING}
         return all(op.name == "atomic" for op in accesses if memory.of(op) in written)
 
+    def _check_in_step(self, loop: Repeat, rounds: ir.Value) -> None:
+        """Lanes that count down from different numbers would exchange other rounds' values."""
+        builder = self.builder
+        (present,) = builder.emit("ballot", [TRUE], [U64])
+        first = builder.cast(builder.op("trailing_zeros", present), I64)
+        (theirs,) = builder.emit("shuffle", [rounds, first], [I64])
+        problem = "the gradient of the loop around this line needs as many rounds in every lane"
+        cure = ", since they exchange values; run the greatest number, and guard the work"
+        site = self._problem.library.site("ValueError", _line_in(loop), problem + cure)
+        builder.check(builder.op("ne", rounds, theirs, type=BOOL), site)
+
     def _sites(self, loop: Construct) -> Sites:
-        where = next((op.where for op in operations([loop]) if op.where), ("<unknown>", 0))
+        where = _line_in(loop)
         site, start = self._problem.library.site, "the gradient of the loop around this line "
         cure = "; launch a kernel for each of its rounds, or for a few of them"
         size = ("int64", False, "", ",")
@@ -321,6 +335,10 @@ class Reversal:
             site("MemoryError", where, start + "has no memory left for ", size, " bytes" + cure),
             site("OverflowError", where, start + "cannot follow so many rounds" + cure),
         )
+
+
+def _line_in(loop: Construct) -> ir.Where:
+    return next((op.where for op in operations([loop]) if op.where), ("<unknown>", 0))
 
 
 def _kept_from_arm(scope: Scope, branch: Branch, arm: Body, value: ir.Value) -> ir.Value:

@@ -52,7 +52,12 @@ class Library:
         return _Unsealer(self._wholes).kernel(kernel)
 
     def is_constant(self, part: ir.Function) -> bool:
-        return part in self._wholes and self.rules.is_constant(self._wholes[part][0])
+        if part not in self._wholes or self._name_of(part) == "forward_only":
+            return False
+        return self.rules.is_constant(self._wholes[part][0])
+
+    def _name_of(self, part: ir.Function) -> str:
+        return self.unit.library_calls[self._wholes[part][0]][0]
 
     def site(self, kind: str, where: ir.Where, *parts: Any) -> int:
         """The number of a new one."""
@@ -70,6 +75,8 @@ class Library:
         self, builder: TreeBuilder, part: ir.Function, args: Sequence[ir.Value], by: int
     ) -> ir.Value:
         """The derivative of an `apply` by one of its arguments."""
+        if self._name_of(part) == "forward_only":
+            return ir.Const(args[by].type, math.nan)
         params, body = self._partial(part, by)
         copier = Copier(builder, dict(zip(params, args, strict=True)).__getitem__)
         with builder.inside(builder.current):
@@ -93,7 +100,7 @@ class Library:
 
     def is_chain(self, op: ir.Op) -> bool:
         is_whole = op.name == "apply" and len(op.args) == 2
-        return is_whole and self.unit.library_calls[self._wholes[op.callee][0]][0] in CHAINS
+        return is_whole and self._name_of(op.callee) in CHAINS
 
     def _chain_of(self, name: str, type: ir.Type) -> ir.Function:
         with emitting_into(self._frame, builder := ir.Builder()):

@@ -23,6 +23,7 @@ from offload_compiler.gradients.adjoint.tree import (
     Repeat,
     TreeBuilder,
     index,
+    is_same,
     key_of,
     results,
     zero,
@@ -52,6 +53,36 @@ class _OpenLoop(NamedTuple):
     places: dict[ir.Block, list[int]]
 
 
+def _joined(statements: Sequence[ir.Statement]) -> list[ir.Statement]:
+    """Jumps in a row that do the same become one, so that `a and b` is one branch."""
+    builder = ir.Builder()
+    last: ir.Jump | None = None
+    for statement in statements:
+        if isinstance(statement, ir.Jump) and statement.when is not None:
+            if last and last.when and _do_the_same(last, statement):
+                builder.statements.remove(last)
+                either = builder.op("or", last.when, statement.when, type=BOOL)
+                statement = ir.Jump(last.target, last.args, either)
+            last = statement
+        elif not (isinstance(statement, ir.Op) and may_move(statement)):
+            last = None
+        builder.statements.append(statement)
+    return builder.statements
+
+
+def _exit_of(construct: _Target) -> list[ir.Statement]:
+    return [construct.exit] if isinstance(construct, ir.For) else []
+
+
+def _round_of(construct: _Target) -> list[ir.Statement]:
+    done = _exit_of(construct)
+    return [statement for statement in construct.body if statement not in done]
+
+
+def _do_the_same(first: ir.Jump, second: ir.Jump) -> bool:
+    return first.target is second.target and all(map(is_same, first.args, second.args))
+
+
 def structured(function: ir.Function) -> Body:
     """It reads the function's parameters, and yields its results."""
     return _Structurer(function).body
@@ -68,8 +99,9 @@ class _Structurer:
         self._codes: dict[_Target, int] = {}
         self._continuations: dict[ir.Block, _Path] = {}
         self._arrivals, self._escaped = Counter[ir.Block](), set[ir.Block]()
+        self._bodies: dict[_Target, list[ir.Statement]] = {}
         self._survey([function.body], [])
-        outcome = self._sequence(function.body.body, lambda: None)
+        outcome = self._sequence(self._bodies[function.body], lambda: None)
         blank = [zero(result.type) for result in function.body.results]
         self.body.yields = outcome.args[function.body] if outcome else [*blank]
 
@@ -80,7 +112,8 @@ class _Structurer:
                 self._escaped.update(each for each in left if isinstance(each, ir.Block))
                 self._arrivals[statement.target] += 1 + any(isinstance(e, ir.Loop) for e in left)
             elif not isinstance(statement, ir.Op):
-                self._survey(statement.body, [*around, statement])
+                body = self._bodies[statement] = _joined(_round_of(statement))
+                self._survey([*_exit_of(statement), *body], [*around, statement])
 
     def _all(self, values: Sequence[ir.Value]) -> list[ir.Value]:
         return [v if isinstance(v, ir.Const) else self._values[v] for v in values]
@@ -109,9 +142,9 @@ class _Structurer:
                 return self._loop(statement)
             elif statement in self._escaped and self._arrivals[statement] == 1:
                 self._continuations[statement] = rest
-                return self._sequence(statement.body, lambda: None)
+                return self._sequence(self._bodies[statement], lambda: None)
             else:
-                outcome = self._sequence(statement.body, lambda: None)
+                outcome = self._sequence(self._bodies[statement], lambda: None)
                 if outcome is None or statement not in outcome.args:
                     return outcome
                 self._define(statement.results, outcome.args.pop(statement))
@@ -194,10 +227,11 @@ class _Structurer:
     def _loop(self, loop: ir.Loop) -> _Outcome | None:
         if isinstance(loop, ir.For):
             start, stop = self._all([loop.start, loop.stop])
-            node, statements = Repeat(start, stop, loop.step), [*loop.header[:-1], *loop.round]
+            node = Repeat(start, stop, loop.step)
         else:
-            node, statements = Repeat(index(0), None, 1), loop.body
-        places, extra = _places_of_exits(loop, statements)
+            node = Repeat(index(0), None, 1)
+        statements = self._bodies[loop]
+        places, extra = _places_of_exits(loop)
         blanks = [*map(zero, extra), index(0)]
         params = [*map(node.carry, [*self._all(loop.inits), *blanks])]
 
@@ -261,13 +295,13 @@ def may_move(op: ir.Op) -> bool:
 
 
 def _places_of_exits(
-    loop: ir.Loop, statements: Sequence[ir.Statement]
+    loop: ir.Loop,
 ) -> tuple[dict[ir.Block, list[int]], list[ir.Type]]:
     """Which parameter takes each result of a block that the round leaves, and the new ones' types.
 
     A variable keeps its own, so that a sum is seen to be one.
     """
-    inside = set(ir.walk(statements))
+    inside = set(ir.walk(_round_of(loop)))
     leaving = [s for s in ir.walk(loop.body) if isinstance(s, ir.Jump) and s.target not in inside]
     own = {
         value: place

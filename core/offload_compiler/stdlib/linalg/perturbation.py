@@ -5,7 +5,8 @@ value, and has all of its derivatives. Perturbation theory adds the effect of th
 order as is being taken, in steps that are smooth.
 
 Equal values have no order and no vectors of their own. They take those that the innermost
-derivative gives them, so that they follow the side on which the argument grows.
+derivative gives them, so that they follow the side on which the argument grows. Reverse mode knows
+no such side, so there a gradient through their vectors is nan.
 """
 
 from typing import Any
@@ -20,7 +21,7 @@ from offload_compiler.stdlib.linalg.basics import (
     unknown_if_moving,
 )
 from offload_compiler.stdlib.linalg.jacobi import diagonalise
-from offload_compiler.stdlib.primitives import derivative_order, slope
+from offload_compiler.stdlib.primitives import derivative_order, forward_only, slope
 
 
 def _noise(values: Any) -> Any:
@@ -41,6 +42,14 @@ def _breaking_ties(rates: Any, groups: Any) -> Any:
     values, turns, _ = diagonalise(np.where(groups[:, None] == groups, rates, 0))
     order = np.argsort(values)
     return turns[:, order[np.argsort(groups[order])]]
+
+
+def doubt_ties(vectors: Any, values: Any, change: Any, kind: Any) -> None:
+    groups, moved = _ties(values, kind), np.sum(change)
+    for k in range(len(values)):
+        is_tied = groups[k] != k or (k + 1 < len(values) and groups[k + 1] == k)
+        for row in range(len(vectors) if is_tied else 0):
+            vectors[row, k] += forward_only(vectors[row, k] + moved)
 
 
 def _subspaces(values: Any, change: Any, groups: Any) -> Any:

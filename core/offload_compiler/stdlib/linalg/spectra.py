@@ -48,6 +48,7 @@ def eigh(given: Any, is_upper: bool, kind: Any) -> Any:
     values, vectors = unordered[order], turns[:, order]
     if derivative_order():
         values, vectors = perturbation.eigenpairs(values, vectors, change_of(a), kind)
+        perturbation.doubt_ties(vectors, still(values), change_of(a), kind)
     for k in range(len(a) if np.iscomplexobj(a) else 0):  # LAPACK's begin with a real number
         if (first := vectors[0, k]) != 0:
             vectors[:, k] *= first.conjugate() / abs(first)
@@ -84,6 +85,9 @@ def singular_values(a: Any, kind: Any) -> Any:
 def svd(a: Any, full_matrices: Any, kind: Any) -> Any:
     width = max(a.shape) if full_matrices else min(a.shape)
     left, values, right = _of_upright(upright(a), width, kind)
+    if derivative_order():
+        perturbation.doubt_ties(left, still(values), change_of(a), kind)
+        perturbation.doubt_ties(right, still(values), change_of(a), kind)
     if len(a) >= a.shape[1]:
         return SVDResult(left, values, adjoint(right))
     return SVDResult(right, values, adjoint(left))

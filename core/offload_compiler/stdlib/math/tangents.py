@@ -18,6 +18,11 @@ def slope(x: Any) -> Any:
     return x * 0
 
 
+def forward_only(x: Any) -> Any:
+    """Zero, for a result whose derivative depends on the direction in which the argument moves."""
+    return x * 0
+
+
 def chain(factor: Any, tangent: Any) -> Any:
     """What does not change adds nothing, even to a root of zero, whose factor is infinite."""
     return tangent if tangent == 0 else factor * tangent
