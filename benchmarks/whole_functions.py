@@ -8,12 +8,14 @@ The peer is the best of the plain function (where it works on whole arrays), `nj
 """
 
 import copy
+import functools
 import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
 
 import numba
@@ -201,7 +203,8 @@ def compare_threads():
         for threads in ("1", "2") if computes else ():
             os.environ["OFFLOAD_THREADS"] = threads
             with ol.init():
-                times.append(measure(ol.jit(function), args, time.perf_counter, 60)[2])
+                call = functools.partial(ol.jit(function), *args)  # these change no argument
+                times.append(min(timeit.repeat(call, number=1, repeat=500)))
         if times:
             print(f"{name}: two threads are {times[0] / times[1]:.2f} times as fast as one")
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from offload.errors import CompileError, KernelError, LaunchError
-from offload.launch.launcher import Launcher, route_of
+from offload.launch.launcher import route_of
 from offload.races.independence import Dependent
 from offload_compiler.jit.inputs import Run, Values
 from offload_compiler.jit.results import KEPT
@@ -37,7 +37,7 @@ class Writer:
         self.names[name := f"c{len(self.names)}"] = value
         return name
 
-    def calling(self, launcher: Launcher) -> str:
+    def calling(self, launcher: Any) -> str:
         self.refer(launcher)  # which keeps its route in use
         return f"{self.refer(route_of(launcher))}.call"
 

@@ -13,6 +13,7 @@ from offload_compiler.frontend.list_types import List
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
+    Composite,
     Maybe,
     Refusal,
     Static,
@@ -54,7 +55,8 @@ def _identified(frame: Frame, value: AnyValue, number: ir.Value, /) -> AnyValue:
     op = frame.builder.op
     if isinstance(value, Struct | Maybe):
         inner = integer(WITHIN_AN_INPUT) if constant_integer(number, "") > 0 else number
-        return replace(value, items=tuple(_identified(frame, v, inner) for v in value.items))
+        holder: Composite = value
+        return replace(holder, items=tuple(_identified(frame, v, inner) for v in value.items))
     if not isinstance(value, View):
         return value
     if (own := value.identity) is not None:

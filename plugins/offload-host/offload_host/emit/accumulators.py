@@ -23,12 +23,14 @@ _MOST = 4
 
 def _element_of(op: ir.Op, kernel: ir.Kernel, array: ir.ArrayParameter) -> int | None:
     """Its index, if that is a constant and the array is a line of such elements."""
-    at, (axes, *more) = ir.Address.of(op), array.axes(kernel.function.params) or [()]
-    if more or op.element.size != array.itemsize or list(at.extents) != list(axes[:1]):
+    if array.rank != 1 or op.element.size != array.itemsize:
+        return None
+    at, ((extent, stride),) = ir.Address.of(op), array.axes(kernel.function.params)
+    if list(at.extents) != [extent]:
         return None
     match at.offset, *at.indices:
         case ir.Const(value=0), ir.Const(value=number) if number >= 0:
-            is_own_stride = at.strides[0] is axes[1] or _is_constant(at.strides[0], array.itemsize)
+            is_own_stride = at.strides[0] is stride or _is_constant(at.strides[0], array.itemsize)
             return int(number) if is_own_stride else None
     return None
 
