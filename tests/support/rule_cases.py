@@ -36,6 +36,11 @@ rng = np.random.default_rng
 def H(x):
     return x.conj().mT
 
+def records(x):
+    found = np.zeros(len(x), [("x", x.dtype), ("label", int), ("y", x.dtype)])
+    found["x"], found["y"] = x, np.cos(9 * x)
+    return found
+
 def added_velocities(x, y):
     return (x + y) / (1 + x * y)
 
@@ -115,7 +120,7 @@ ELEMENTS = [
     np.clip(m, 0.3, 0.7), np.clip(m, s - 0.2, n), np.clip(m, None, s), m.clip(min=s)
     np.select([m > 0.7, m > 0.4], [m, n * n], s), np.choose([0, 1, 1, 0, 2], [v, w, s])
     np.piecewise(v, [v < 0.3, v > 0.7], [np.sin, s, lambda x: x * x * t])
-    np.nan_to_num(m + HOLES, nan=0.5), np.unwrap(9 * v)
+    np.nan_to_num(m + HOLES, nan=0.5), np.unwrap(9 * v, period=2)
     np.multiply(m, n, out=n); np.sin(m, m); m, n
     np.divide(m, n * MASK, out=n, where=MASK); n
     np.add(v, w, dtype=complex), np.sqrt(v - 2, dtype=complex), np.multiply([s, t, 2], u)
@@ -157,6 +162,12 @@ VALUES = [
     (v + 1j * w).view(float), (m + 0j).view(float).view(complex)
     rng(1).normal(u, s, (2, 3)), rng(1).uniform(high=2 + s, size=2), rng(1).uniform(u, 2)
     rng(1).lognormal(s, t), rng(1).gamma(2.0, u), rng(1).permutation(m), s * rng(1).permutation(3)
+    rng(1).shuffle(m); np.random.seed(1); np.random.shuffle(v); m, v, np.random.normal(s)
+    complex(real=s, imag=t), complex(imag=t), complex(s, imag=t), np.complex128(s.real, t.real)
+    x = v.__array_namespace__(); y = x.asarray(v); x.clip(y, 0.3, 0.6) * x.full((5,), s)
+    x = records(v); np.repeat(x, 2)["x"], np.delete(x, 1)["y"], np.where(MASK[0, 0], x, x[::-1])["x"]
+    x = records(v.real); y = np.sort(x); x.sort(order="y"); x["x"], y["x"]
+    x = records(v); x[0] = (s, 1, t); x["x"] * x["y"], np.array([(s, 1, t)], x.dtype)["y"]
     np.random.RandomState(1).normal(scale=u), rng(1).choice(v, 7), s * rng(1).choice(5)
     """),
     *each("rng(1).?(u, s)", "gumbel laplace logistic"),
@@ -298,7 +309,7 @@ LINALG = [
     *lines(f"""
     la.solve(a + EYE, u), la.solve(d + EYE, u), la.solve(a + EYE, c), la.inv(d + EYE)
     la.tensorsolve((a + EYE).reshape(3, 3, 1), u), la.tensorinv((a + EYE).reshape(3, 1, 3))
-    la.det(d), la.slogdet(d), la.slogdet(a).logabsdet, s * la.matrix_rank(m)
+    la.svd(a, compute_uv=False, hermitian=True), la.det(d), la.slogdet(d), la.slogdet(a).logabsdet, s * la.matrix_rank(m)
     {_SPD}la.cholesky(x), la.cholesky(x, upper=True)
     la.eigvalsh(d), la.eigvalsh(a, "U"), la.eigh(a.real), la.eigvals(d), la.svd(a.real)
     x, y = la.eig(d); x, y * np.exp(x)[..., None, :] @ la.inv(y), abs(y)

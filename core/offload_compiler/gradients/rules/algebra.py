@@ -163,9 +163,13 @@ def of_product(g: Any, wanted: Wanted, result: Any, a: Any, b: Any, /) -> Any:
 
 
 def summed_at(places: Any, values: Any, count: int) -> Any:
-    """`count` sums, to which each value adds at its place. Both have one axis."""
-    if type(values) is np.ndarray and values.dtype == np.float64:
+    """`count` sums, to which each value adds at its place."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == 1:
         return np.bincount(places, values, count).astype(np.float64, copy=False)
-    sums = zeros(count, values)
-    np.add.at(sums, places, values)
+    sums = zeros((count, *values.shape[1:]), values)
+    for name in values.dtype.names or ():
+        if values.dtype[name].base.kind in "fcV":
+            sums[name] = summed_at(places, values[name], count)
+    if not values.dtype.names:
+        np.add.at(sums, places, values)
     return sums

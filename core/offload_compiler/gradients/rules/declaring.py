@@ -59,6 +59,9 @@ class Parameters:
         self.operands = names[skipped : code.co_posonlyargcount]
         self._most = sys.maxsize if code.co_flags & inspect.CO_VARARGS else count - skipped
         self._options = frozenset(names[code.co_posonlyargcount : count + code.co_kwonlyargcount])
+        self._usual = dict(
+            zip(names[count - 1 :: -1], (definition.__defaults__ or ())[::-1], strict=False)
+        )
         self._takes_any = bool(code.co_flags & inspect.CO_VARKEYWORDS)
 
     def fitted(self, function: Any, args: Args, kwargs: Keywords) -> tuple[Args, Keywords]:
@@ -66,7 +69,7 @@ class Parameters:
         if kwargs.keys() & self.operands:
             kwargs = dict(kwargs)
             while kwargs.keys() & self.operands[len(args) :]:
-                args = (*args, kwargs.pop(self.operands[len(args)], None))
+                args = (*args, kwargs.pop(name := self.operands[len(args)], self._usual.get(name)))
         unknown = [] if self._takes_any else sorted(kwargs.keys() - self._options)
         if unknown or len(args) > self._most:
             what = f"{unknown[0]}=" if unknown else f"{len(args)} positional arguments"

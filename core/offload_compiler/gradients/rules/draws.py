@@ -88,6 +88,12 @@ def _choice(generator: Any, a: Any, size: Any = None, replace: Any = True, p: An
     return as_array(a)[_chosen_numbers(generator, len(a), size, replace, p)]
 
 
+def _shuffle(generator: Any, x: Any) -> None:
+    if not isinstance(x, np.ndarray):
+        raise NoRule("shuffle() has a rule only for NumPy's arrays", "use permutation()")
+    x[...] = x[_shuffled_numbers(generator, len(x))]
+
+
 _DRAWS = {
     **{
         name: _draw(name, _shifted, loc=0.0, scale=1.0)
@@ -97,6 +103,7 @@ _DRAWS = {
     "gamma": _draw("gamma", _scaled_by_second, shape=None, scale=1.0),
     "lognormal": _draw("lognormal", _exponentiated, mean=0.0, sigma=1.0),
     "uniform": _draw("uniform", _between, low=0.0, high=1.0),
+    "shuffle": always_following(_shuffle, np.random.Generator.shuffle),
     "choice": always_following(_choice, np.random.Generator.choice),
     "permutation": always_following(_permutation, np.random.Generator.permutation),
 }

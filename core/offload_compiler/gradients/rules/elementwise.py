@@ -22,7 +22,7 @@ from offload_compiler.gradients.rules.algebra import (
     has_nan,
     is_complex,
     of_product,
-    shape_of,
+    passive,
     total,
 )
 from offload_compiler.gradients.rules.declaring import (
@@ -35,6 +35,7 @@ from offload_compiler.gradients.rules.declaring import (
     method,
     modelled,
     named,
+    plain,
     primitive,
 )
 from offload_compiler.gradients.rules.operands import holds_active, of_numbers, operands
@@ -406,15 +407,20 @@ def _choosing(functions: Iterable[Any], takes_second: Function) -> None:
     declare(functions, 2, vjp, jvp, [RESULT, 0])
 
 
+@plain
+def _zero(like: Any) -> Any:
+    return np.zeros((), like.dtype) if dtype_of(like).names else 0
+
+
 def _chosen(tangents: Any, result: Any, condition: Any, x: Any, y: Any) -> Any:
-    return np.where(condition, *[0 if tangent is None else tangent for tangent in tangents[1:]])
+    return np.where(condition, *[_zero(result) if t is None else t for t in tangents[1:]])
 
 
 def _of_where(g: Any, wanted: Wanted, result: Any, condition: Any, x: Any, y: Any) -> Any:
     return (
         None,
-        np.where(condition, g, 0) if wanted[1] else None,
-        np.where(condition, 0, g) if wanted[2] else None,
+        np.where(condition, g, _zero(g)) if wanted[1] else None,
+        np.where(condition, _zero(g), g) if wanted[2] else None,
     )
 
 
@@ -455,14 +461,15 @@ def _nan_to_num(x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = 
 
 
 @modelled(np.unwrap)
-def _unwrap(p: Any, /, discont: Any = None, axis: int = -1) -> Any:
+def _unwrap(p: Any, /, discont: Any = None, axis: int = -1, *, period: Any = None) -> Any:
+    passive(period, "period")
     return p
 
 
 def _on_the_complex_plane(function: Function, ufunc: Any) -> None:
     @modelled(function)
     def model(x: Any, /) -> Any:
-        return ufunc(x + 0j if shape_of(x) or not is_complex(x) else x)
+        return ufunc(x if is_complex(x) else x + 0j)
 
 
 for _name in ("sqrt", "log", "log2", "log10", "arcsin", "arccos", "arctanh"):

@@ -118,7 +118,8 @@ def _parts(g: Any, nested: Any) -> list[Any]:
         return [g]
     if type(nested) not in (list, tuple):
         return []
-    return [part for n, item in enumerate(nested) for part in _parts(g[n], item)]
+    keys = range(len(nested)) if g.shape else g.dtype.names
+    return [part for key, item in zip(keys, nested, strict=True) for part in _parts(g[key], item)]
 
 
 def _of_assembly(g: Any, wanted: Wanted, result: Any, *leaves: Any, form: _Form, dtype: Any) -> Any:

@@ -16,8 +16,10 @@ from offload_compiler.gradients.rules.declaring import (
 )
 
 
-def stable_order(a: Any, axis: Any) -> Any:
+def stable_order(a: Any, axis: Any, fields: Any = None) -> Any:
     """NumPy's other sort is several times faster, and as good if no elements are equal."""
+    if a.dtype.names:
+        return np.argsort(a, axis, order=fields, stable=True)
     if type(a) is np.ndarray:
         order = np.argsort(a, axis)
         ordered = np.moveaxis(np.take_along_axis(a, order, axis), axis or 0, 0)
@@ -26,8 +28,8 @@ def stable_order(a: Any, axis: Any) -> Any:
     return np.argsort(a, axis, stable=True)
 
 
-def _ranks(a: Any, axis: Any) -> Any:
-    order, axis = stable_order(a, axis), axis or 0
+def _ranks(a: Any, axis: Any, fields: Any) -> Any:
+    order, axis = stable_order(a, axis, fields), axis or 0
     if type(order) is not np.ndarray:
         return np.argsort(order, axis)
     ranks = np.empty_like(order)
@@ -38,8 +40,16 @@ def _ranks(a: Any, axis: Any) -> Any:
 constant(stable_order, _ranks, *named(np, "argpartition argsort lexsort searchsorted"))
 
 
-def _sorted_tangent(tangents: Any, result: Any, a: Any, axis: Any = -1, *_: Any, **__: Any) -> Any:
-    return np.take_along_axis(tangents[0], stable_order(a, axis), axis)
+def _sorted_tangent(
+    tangents: Any,
+    result: Any,
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    **_: Any,
+) -> Any:
+    return np.take_along_axis(tangents[0], stable_order(a, axis, order), axis)
 
 
 @primitive(np.sort, needs=[0], jvp=_sorted_tangent)
@@ -51,10 +61,11 @@ def _of_sort(
     /,
     axis: Any = -1,
     kind: Any = None,
+    order: Any = None,
     *,
     stable: Any = None,
 ) -> Any:
-    return (np.take_along_axis(g, _ranks(a, axis), axis).reshape(shape_of(a)),)
+    return (np.take_along_axis(g, _ranks(a, axis, order), axis).reshape(shape_of(a)),)
 
 
 @primitive(np.partition)
@@ -72,8 +83,11 @@ def _sort_complex(a: Any, /) -> Any:
 
 
 @procedure(method("sort"))
-def _sort_in_place(a: Any, /, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
-    a[...] = np.sort(a, axis, kind, stable=stable)
+def _sort_in_place(
+    a: Any, /, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> None:
+    fields = {} if order is None else {"order": order}
+    a[...] = np.sort(a, axis, kind, stable=stable, **fields)
 
 
 @procedure(method("partition"))

@@ -340,9 +340,13 @@ def _completed(vectors: Any, count: int) -> Any:
 
 
 @modelled(np.linalg.svd)
-def _svd(a: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def _svd(
+    a: Any, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    if hermitian and compute_uv:
+        raise NoRule("svd() has no gradient of its vectors with hermitian=", "use np.linalg.eigh")
     if not compute_uv:
-        return _svdvals(a)
+        return _svdvals(mirrored(a) if hermitian else a)
     left, values, right = _thin_svd(a, is_simple := _is_simple(a))
     if not is_simple:
         values = values + _svdvals(a)

@@ -21,6 +21,7 @@ from offload_compiler.gradients.rules.declaring import (
 from offload_compiler.gradients.rules.operands import (
     SCALARS,
     assembled,
+    holds_active,
     of_numbers,
     operand,
 )
@@ -51,7 +52,7 @@ def _copying(function: Function, name: str, position: int = 0) -> None:
         if len(args) == position and name in kwargs:
             kwargs = dict(kwargs)
             args = (*args, kwargs.pop(name))
-        if len(args) <= position:
+        if len(args) <= position or holds_active(level, args[position + 1 :]):
             raise NoRule(f"{name_of(function)} has no gradient so", "pass its values by position")
         if isinstance(value := args[position], list | tuple) and function in _TAKING_DTYPE_NEXT:
             value = assembled(level, site, value, kwargs.get("dtype", (*args[1:], None)[0]))
@@ -72,6 +73,12 @@ for _function in (
 _copying(np.full, "fill_value", 1)
 _copying(np.full_like, "fill_value", 1)
 _copying(Device.array, "data", 1)
+
+
+@modelled(np.complex64, np.complex128)
+def _of_parts(real: Any, imag: Any, /) -> Any:
+    return real + 1j * imag
+
 
 constant(
     *named(

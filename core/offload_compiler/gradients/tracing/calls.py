@@ -52,7 +52,7 @@ _PLAIN_BASES = (
 _FOLLOWED = (
     *("offload_compiler.gradients.", "offload_compiler.jit.numba_"),
     *("offload_compiler.jit.formulas", "offload_compiler.api.forms", "contextlib"),
-    "offload_compiler.stdlib.math.derivatives",
+    *("offload_compiler.stdlib.math.derivatives", "offload_compiler.algorithms.arrays.namespace"),
 )
 _OF_RECORDS = ("replace", "asdict", "astuple")
 _NO_SOURCE = (

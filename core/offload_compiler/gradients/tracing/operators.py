@@ -103,8 +103,12 @@ def _unary(function: Any, name: str) -> Callable[..., Any]:
     handler = find(function)
 
     def operate(site: Site, /, *args: Any, **kwargs: Any) -> Any:
-        if (level := current()) is None or not args:
+        if (level := current()) is None or not (args or kwargs):
             return function(*args, **kwargs)
+        if kwargs and are_plain((*args, *kwargs.values())):
+            return by_rule(site, function, handler, args, kwargs)
+        if not args:
+            return run_opaque(site, function, args, kwargs)
         if type(value := args[0]) in SCALARS and not any(map(level.is_active, args)):
             return function(*args, **kwargs)
         if has_own(value, f"__{name}__"):
