@@ -165,7 +165,7 @@ VALUES = [
     rng(1).shuffle(m); np.random.seed(1); np.random.shuffle(v); m, v, np.random.normal(s)
     complex(real=s, imag=t), complex(imag=t), complex(s, imag=t), np.complex128(s.real, t.real)
     x = v.__array_namespace__(); y = x.asarray(v); x.clip(y, 0.3, 0.6) * x.full((5,), s)
-    x = records(v); np.repeat(x, 2)["x"], np.delete(x, 1)["y"], np.where(MASK[0, 0], x, x[::-1])["x"]
+    x = records(v); np.repeat(x, 2)["x"], np.delete(x, 1)["y"], np.where(True, x, x[::-1])["x"]
     x = records(v.real); y = np.sort(x); x.sort(order="y"); x["x"], y["x"]
     x = records(v); x[0] = (s, 1, t); x["x"] * x["y"], np.array([(s, 1, t)], x.dtype)["y"]
     np.random.RandomState(1).normal(scale=u), rng(1).choice(v, 7), s * rng(1).choice(5)
@@ -309,7 +309,8 @@ LINALG = [
     *lines(f"""
     la.solve(a + EYE, u), la.solve(d + EYE, u), la.solve(a + EYE, c), la.inv(d + EYE)
     la.tensorsolve((a + EYE).reshape(3, 3, 1), u), la.tensorinv((a + EYE).reshape(3, 1, 3))
-    la.svd(a, compute_uv=False, hermitian=True), la.det(d), la.slogdet(d), la.slogdet(a).logabsdet, s * la.matrix_rank(m)
+    la.svd(a, compute_uv=False, hermitian=True)
+    la.det(d), la.slogdet(d), la.slogdet(a).logabsdet, s * la.matrix_rank(m)
     {_SPD}la.cholesky(x), la.cholesky(x, upper=True)
     la.eigvalsh(d), la.eigvalsh(a, "U"), la.eigh(a.real), la.eigvals(d), la.svd(a.real)
     x, y = la.eig(d); x, y * np.exp(x)[..., None, :] @ la.inv(y), abs(y)

@@ -47,12 +47,12 @@ from offload_compiler.gradients.rules.registry import (
 # Views need no rule, once a list or a number has become an array.
 
 
-def _viewing(function: Function, count: int | None) -> None:
+def _viewing(function: Function, count: int | None, viewed: tuple[type, ...] = ARRAYS) -> None:
     def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
         if not args or holds_active(level, (kwargs, args[len(args[:count]) :])):
             raise NoRule(f"{name_of(function)} has no gradient so", "pass its array by position")
         arrays = [
-            v if type(v) in ARRAYS else handler_of(np.asarray)(level, site, (v,), {})
+            v if type(v) in viewed else handler_of(np.asarray)(level, site, (v,), {})
             for v in operands(level, site, args[:count])
         ]
         if (leader := next((v for v in arrays if type(v) is Array), None)) is not None:
@@ -77,10 +77,11 @@ for _function in (
         matrix_transpose moveaxis rollaxis rot90 split squeeze swapaxes transpose vsplit""",
     ),
     *named(np.linalg, "diagonal matrix_transpose"),
-    *named(stride_tricks, "as_strided sliding_window_view"),
     method("transpose"),
 ):
     _viewing(_function, 1)
+for _function in (stride_tricks.as_strided, stride_tricks.sliding_window_view):
+    _viewing(_function, 1, (np.ndarray,))
 for _function in named(np, "atleast_1d atleast_2d atleast_3d broadcast_arrays"):
     _viewing(_function, None)
 
