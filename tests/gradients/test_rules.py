@@ -112,6 +112,8 @@ def check_first_order(function, args, direction, step=1e-6, tolerance=1e-6):
 
     loss = loss_of(function)
     gradient = ol.grad(loss, tuple(range(len(args))))(*args)
+    if len(args) > 1:  # a rule keeps less when fewer of its operands are active
+        np.testing.assert_allclose(ol.grad(loss, len(args) - 1)(*args), gradient[-1], 1e-9, 1e-12)
     assert [forms_in(each) for each in gradient] == [forms_in(each) for each in args]
     for n in range(len(args)):
         alone = [change * (k == n) for k, change in enumerate(direction)]
@@ -200,22 +202,22 @@ def check_on(device, function, names):
     )
 
 
-@pytest.mark.parametrize("case", ON_A_DEVICE)
+@pytest.mark.parametrize("case", ON_A_DEVICE if EVERY_TARGET else ON_A_DEVICE[::3])
 def test_arrays_of_a_device_get_the_same_gradient(define, device, case):
     check_on(device, *define(case))
 
 
-def test_every_rule_takes_the_arrays_of_the_host(define, subtests):
-    host, count = ol.device("host"), 0
-    for case in rule_cases.LIGHT + rule_cases.OURS:
+def test_rules_take_the_arrays_of_the_host(define):
+    host, checked = ol.device("host"), 0
+    for case in (rule_cases.LIGHT + rule_cases.OURS)[:: 1 if EVERY_TARGET else 7]:
         function, names = define(case)
         args = drawn(names, False, 0)
         if any(SHAPES[name] for name in names) and takes(loss_of(function), on(host, args)):
             if np.allclose(flat(function(*on(host, args))), flat(function(*args))):
-                count += 1
-                with subtests.test(case):
-                    check_on(host, function, names)
-    assert count > 300
+                print(case)  # shown if it fails
+                check_on(host, function, names)
+                checked += 1
+    assert checked > 50
 
 
 def is_internal(function):

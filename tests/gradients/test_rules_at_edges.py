@@ -150,9 +150,9 @@ def test_the_gradient_of_a_determinant_keeps_its_digits_at_any_scale():
     np.testing.assert_allclose(np.diag(ol.grad(la.det)(a)), [1e-20, 1, 1, 1e20], 1e-13)
 
 
-def exponential(a):
+def of_matrix(function, a):
     values, vectors = la.eigh(a)
-    return np.sum(WEIGHTS * (vectors * np.exp(values) @ vectors.T))
+    return vectors * function(values) @ vectors.T
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,9 @@ def exponential(a):
     [
         (lambda a: la.eigvalsh(a)[0], np.eye(4), "are equal"),
         (lambda a: la.eigh(a)[1][1, 0], np.eye(4), "are equal"),
-        (lambda a: exponential(a), np.eye(4), "are equal"),
+        (lambda a: np.sum(WEIGHTS * of_matrix(np.exp, a)), np.eye(4), "are equal"),
+        (lambda a: np.sum(of_matrix(np.log, a)), np.eye(4), "are equal"),
+        (lambda a: of_matrix(np.log, a)[0, 1], np.eye(4), "are equal"),
         (lambda a: la.norm(a, "nuc"), turned(0, 1, 2, 3), "are equal"),
         (lambda a: la.svd(a[:, :2])[0][0, 3], WEIGHTS, "full_matrices"),
         (lambda a: la.eigh(a + 1j * a.T)[1][2, 0].real, WEIGHTS, "phase"),

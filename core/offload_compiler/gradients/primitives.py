@@ -32,9 +32,11 @@ class Site(Protocol):
 class NoRule(Exception):
     """Raised by a rule that cannot do this call. The tape adds the user's line."""
 
-    def __init__(self, cause: str, cure: str) -> None:
+    def __init__(self, cause: str, cure: str, even_for_zero: bool = False) -> None:
         super().__init__(cause, cure)
         self.cause, self.cure = cause, cure
+        self.even_for_zero = even_for_zero
+        """Whether a cotangent of zero may hide a term, and so is refused too."""
 
 
 class Record:

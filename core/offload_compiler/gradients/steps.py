@@ -195,7 +195,7 @@ def _pulled(sweep: Sweep, rule: Rule, args: Any, kwargs: Any, site: Site) -> Any
         vjp = vjp if sweep.level is PLAIN else sweep.traced(vjp)
         return vjp(*args, **kwargs) if kwargs else vjp(*args)
     except NoRule as error:
-        if is_zero(sweep.level, args[0]):
+        if not error.even_for_zero and is_zero(sweep.level, args[0]):
             return ()
         raise site.error(error.cause, error.cure) from None
 

@@ -5,9 +5,11 @@ can differentiate them again.
 """
 
 from offload_compiler.gradients.rules import (
+    arithmetic,
+    choices,
     custom,
     draws,
-    elementwise,
+    elementary,
     fourier,
     gathers,
     indexing,
@@ -29,9 +31,11 @@ from offload_compiler.gradients.rules import (
 from offload_compiler.gradients.rules.registry import find
 
 __all__ = [
+    "arithmetic",
+    "choices",
     "custom",
     "draws",
-    "elementwise",
+    "elementary",
     "find",
     "fourier",
     "gathers",

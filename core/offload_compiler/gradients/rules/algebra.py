@@ -31,7 +31,7 @@ def shape_of(value: Any) -> tuple[int, ...]:
 
 @plain
 def dtype_of(value: Any) -> np.dtype[Any]:
-    return value.dtype if hasattr(value, "dtype") else np.dtype(type(value))  # type: ignore[no-any-return]
+    return value.dtype if hasattr(value, "dtype") else np.dtype(type(value))
 
 
 @plain

@@ -84,7 +84,7 @@ def _parameters_of(function: Function) -> list[str]:
     return list(inspect.signature(function).parameters)
 
 
-for _function, _names in {
+_MOVED: dict[Function, str] = {
     np.compress: "a",
     np.delete: "arr",
     np.diag: "v",
@@ -96,7 +96,8 @@ for _function, _names in {
     np.resize: "a",
     np.take_along_axis: "arr",
     np.tile: "A",
-}.items():
+}
+for _function, _names in _MOVED.items():
     moving(_function, *_names.split())
 
 

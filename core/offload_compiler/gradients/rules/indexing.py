@@ -95,7 +95,7 @@ class Flat:
         return int(self.base.size)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.copy())
+        yield from self.copy()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.array(self.base.flat, dtype, copy=copy)
@@ -185,7 +185,7 @@ def _at(level: Level, site: Caller, args: Args, kwargs: Keywords) -> None:
     if ufunc is np.subtract:
         ufunc, values = np.add, [handler_of(np.negative)(level, site, tuple(values), {})]
     if ufunc is np.add:
-        level.add_at(_with_items(target), key, *values, site)
+        level.add_at(_with_items(target), key, values[0], site)
     else:
         site.follow(_at_in_rounds, (ufunc, _with_items(target), key, *values), {})
 

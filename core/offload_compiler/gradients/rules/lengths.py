@@ -130,8 +130,8 @@ def _hypot_tangent(tangents: Any, result: Any, x: Any, y: Any) -> Any:
 _ABSOLUTE = (np.absolute, np.fabs, abs, operator.abs, math.fabs)
 for _function in _ABSOLUTE:
     _declare(_function, _of_absolute, _absolute_tangent)
-for _function in (np.hypot, math.hypot):
-    _declare(_function, _of_hypot, _hypot_tangent)
+_declare(np.hypot, _of_hypot, _hypot_tangent)
+_declare(math.hypot, _of_hypot, _hypot_tangent)
 
 
 @modelled(math.hypot)

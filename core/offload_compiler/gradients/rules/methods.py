@@ -7,7 +7,8 @@ import numpy as np
 
 from offload.runtime.array import Array
 from offload_compiler.gradients.rules import (
-    elementwise,
+    arithmetic,
+    choices,
     gathers,
     indexing,
     lengths,
@@ -25,7 +26,8 @@ from offload_compiler.gradients.rules.operands import ARRAYS, SCALARS
 from offload_compiler.gradients.rules.registry import METHODS, handler_of, register
 
 __all__ = [  # the rules that methods share
-    "elementwise",
+    "arithmetic",
+    "choices",
     "gathers",
     "indexing",
     "lengths",

@@ -11,14 +11,14 @@ from offload.runtime.state import Placed
 from offload_compiler.gradients.primitives import NoRule, Rule, Wanted
 from offload_compiler.gradients.rules.registry import Caller, Level
 
-SCALARS = (
+SCALARS: tuple[type, ...] = (
     float,
     complex,
     int,
     bool,
     *dict.fromkeys(np.dtype(c).type for c in "?bBhHiIlLqQefdgFDG"),
 )
-ARRAYS = (np.ndarray, np.memmap, np.recarray, Array)
+ARRAYS: tuple[type, ...] = (np.ndarray, np.memmap, np.recarray, Array)
 READY = frozenset([*SCALARS, Array, type(None)])
 """The types that need no second look."""
 

@@ -1,4 +1,4 @@
-"""Python's operators and builtins. Those with a ufunc's rule are in `elementwise.py`."""
+"""Python's operators and builtins. Those with a ufunc's rule are in `arithmetic.py`."""
 
 import math
 import operator
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.gradients.primitives import Rule, Wanted
-from offload_compiler.gradients.rules import elementwise, products
+from offload_compiler.gradients.rules import arithmetic, choices, products
 from offload_compiler.gradients.rules.algebra import dtype_of, total
 from offload_compiler.gradients.rules.declaring import (
     LINEAR,
@@ -28,7 +28,7 @@ from offload_compiler.gradients.rules.registry import (
     register,
 )
 
-__all__ = ["elementwise", "products"]  # whose rules the forms in place use
+__all__ = ["arithmetic", "choices", "products"]  # whose rules the forms in place use
 
 constant(*named(operator, "and_ eq floordiv ge gt invert le lshift lt ne or_ rshift xor"))
 all_plain([int, round, operator.not_])

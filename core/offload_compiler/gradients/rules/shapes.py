@@ -149,6 +149,22 @@ def _of_flat(g: Any, wanted: Wanted, result: Any, a: Any, /, order: Any) -> Any:
     return (np.reshape(g, shape_of(a), order=order),)
 
 
+def _surely_viewing(function: Function) -> None:
+    """The usual call, which costs no more than it does with no gradient."""
+
+    def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
+        is_dense = bool(args) and type(args[0]) is np.ndarray and args[0].flags.c_contiguous
+        if kwargs or not is_dense or str in map(type, args):
+            raise NoRule("it may copy", "")
+        return function(*args)
+
+    register(function, handle)
+
+
+for _function in (np.reshape, method("reshape"), np.ravel):
+    _surely_viewing(_function)
+
+
 @procedure(np.reshape)
 def _reshape(a: Any, /, shape: Any, order: str = "C", *, copy: Any = None) -> Any:
     return _reshaped(a, shape, _order_of(a, order), copy)

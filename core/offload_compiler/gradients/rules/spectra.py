@@ -22,7 +22,7 @@ from offload_compiler.gradients.rules.linalg import (
 
 _AT_TIES = (
     "these eigenvalues or singular values are equal, and the gradient cannot be told from them",
-    "use a function that treats equal values alike and needs no vectors, or part them a little",
+    "use the values without their vectors and treat equal ones alike, or part them a little",
 )
 _PHASE = (
     "the result depends on the phase of a complex eigenvector or singular vector",
@@ -65,7 +65,7 @@ def _check_alike(g: Any, values: Any) -> None:
 
 
 @plain
-def _check_vectors(turns: Any, used: Any, values: Any, by_values: Any) -> None:
+def _check_vectors(turns: Any, used: Any, vectors: Any, values: Any, by_values: Any) -> None:
     """`turns` is how the result changes as the vectors turn among themselves.
 
     Where values are equal, a function of their whole subspace is fine. One that also uses the
@@ -77,8 +77,14 @@ def _check_vectors(turns: Any, used: Any, values: Any, by_values: Any) -> None:
     is_tied = ties.sum(-1) > 1
     if np.any(diagonal(is_turned) & ~is_tied):
         raise NoRule(*_PHASE)
-    if np.any(is_turned) or (by_values is not None and np.any(is_tied & np.any(used, -2))):
+    if np.any(is_turned):
         raise NoRule(*_AT_TIES)
+    if by_values is not None:
+        # log(A) multiplies the vectors of the identity by zero, so that they seem unused.
+        is_same = np.sum(_gaps(np.asarray(values)) == 0, -1) > 1
+        may_hide = (np.asarray(by_values) != 0) | np.any(np.asarray(vectors) == 0, -2)
+        if np.any((is_tied & np.any(used, -2)) | (is_same & may_hide)):
+            raise NoRule(*_AT_TIES, even_for_zero=True)
 
 
 def _skew(matrices: Any) -> Any:
@@ -136,7 +142,7 @@ def _of_eigh(g: Any, wanted: Wanted, result: Any, a: Any, /, UPLO: str = "L") ->
     if by_vectors is None:
         return (found,)
     turns = _skew(adjoint(vectors) @ by_vectors)
-    _check_vectors(turns, by_vectors, values, by_values)
+    _check_vectors(turns, by_vectors, vectors, values, by_values)
     whole = vectors @ _over_gaps(turns, values) @ adjoint(vectors)
     return (total([found, folded(whole, _is_upper(UPLO))]),)
 
@@ -215,7 +221,7 @@ def _of_eig(g: Any, wanted: Wanted, result: Any, a: Any, /) -> Any:
     if by_vectors is not None:
         turns = adjoint(vectors) @ by_vectors
         turns = turns - adjoint(vectors) @ (vectors * real(diagonal(turns))[..., None, :])
-        _check_vectors(turns, by_vectors, values, True)
+        _check_vectors(turns, by_vectors, vectors, values, 0 if by_values is None else by_values)
         inner = total([inner, _over_gaps(turns, conj(values))])
     return (np.linalg.solve(adjoint(vectors), inner @ adjoint(vectors)),)
 
@@ -259,7 +265,7 @@ def _inverses(values: Any) -> Any:
 
 
 def _svd_tangent(tangents: Any, result: Any, a: Any, by_values: bool = True) -> Any:
-    (left, values, right), da = (*result[:2], adjoint(result[2])), tangents[0]
+    left, values, right, da = result[0], result[1], adjoint(result[2]), tangents[0]
     rates = adjoint(left) @ da @ right
     common, opposed = _over_gaps(rates - _skew(rates), values), _over_sums(_skew(rates), values)
     dleft = left @ (common + opposed) + (da @ right - left @ rates) * _inverses(values)
@@ -291,7 +297,7 @@ def _of_thin_svd(g: Any, wanted: Wanted, result: Any, a: Any, /, by_values: bool
             "the vectors of a singular value of zero have no gradient",
             "leave those columns out, or use np.linalg.pinv",
         )
-    _check_vectors(_skew(of_left + of_right), used, values, g[1])
+    _check_vectors(_skew(of_left + of_right), used, right, values, g[1])
     inner = _over_gaps(_skew(of_left + of_right), values)
     inner = inner + _over_sums(_skew(of_left - of_right), values)
     outer = left @ inner + (by_left - left @ of_left) * _inverses(values)
