@@ -98,6 +98,34 @@ def test_steps_run_together_and_give_pythons_bits(function, runs):
     assert max(runs) >= 7
 
 
+def test_a_step_of_many_launches_is_not_given_up_in_its_first_round(runs):
+    def shrinking(u, v):
+        for _ in range(3):
+            for rows in range(290, 300):
+                u[:rows] += v[:rows]
+
+    same(ol.jit(shrinking), shrinking)
+    assert runs == [20]
+
+
+def test_the_steps_of_one_of_numbas_functions_run_together(runs):
+    numba = pytest.importorskip("numba")
+
+    @numba.njit(parallel=True)
+    def stepping(u, v):
+        step = 0
+        while step < 9:
+            for i in numba.prange(1, len(u) - 1):
+                for j in range(u.shape[1]):
+                    v[i, j] = 0.5 * (u[i - 1, j] + u[i + 1, j])
+            u, v = v, u
+            step += 1
+        return step
+
+    same(ol.jit(stepping), stepping.py_func)
+    assert runs
+
+
 class Spy:
     def __init__(self, array):
         self.array = array

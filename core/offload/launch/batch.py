@@ -17,6 +17,8 @@ from offload.runtime.host_arrays import HostArray, Table, is_swapped
 _MOST_LAUNCHES, _MOST_FATES = 32, 64
 _LONGEST_SECONDS = 1.0
 """Of the launches one by one. Ctrl-C waits for a batch."""
+_FOR_A_FIRST = 1 / 8
+"""How much it counts that a launch runs alone because none like it has run yet."""
 
 _passed: weakref.WeakKeyDictionary[Executable, dict[Hashable, float]] = weakref.WeakKeyDictionary()
 """The fates that have turned out well, each with the seconds that its launch took."""
@@ -31,7 +33,7 @@ class Batch:
         self._arrays: list[HostArray] = []
         self._seconds = 0.0
         self._run_once: Callable[[], None] | None = None
-        self.lonely = 0
+        self.lonely = 0.0
         """How many launches in a row have had to run with no other."""
 
     def take(self, launcher: Launcher, args: Sequence[Any]) -> bool:
@@ -53,7 +55,7 @@ class Batch:
             if len(passed) >= _MOST_FATES:
                 passed.clear()
             passed[fate] = time.perf_counter() - start
-            self.lonely += 1
+            self.lonely += _FOR_A_FIRST
             return True
         if self._run_once or self._seconds + seconds > _LONGEST_SECONDS:
             self.run()
