@@ -109,7 +109,7 @@ def test_a_step_of_many_launches_is_not_given_up_in_its_first_round(runs):
 
 
 def test_the_steps_of_one_of_numbas_functions_run_together(runs):
-    numba = pytest.importorskip("numba")
+    import numba
 
     @numba.njit(parallel=True)
     def stepping(u, v):
