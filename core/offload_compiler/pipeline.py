@@ -277,8 +277,8 @@ def settle_marks(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def simplest_form(kernel: ir.Kernel, unit: Unit) -> ir.Kernel:
-    """Of a kernel with no marks: after all the passes that every target shares."""
-    lowered = run_passes((*_CONTROL, *LOWERINGS), kernel)
+    """What is differentiated: a kernel with no marks, after the passes that all targets share."""
+    lowered = run_passes(LOWERINGS, lower_recursion(catch_faults(kernel), keeps_floats_apart=True))
     return _with_groups_together(lowered, may_drop_out=unit.has_bare_return)
 
 

@@ -185,7 +185,7 @@ def lists_and_dicts(x, y, k, s):
 def _descend(x, n, v):
     if n < 2:
         return v * x[n]
-    return math.sin(_descend(x, n - 1, v * x[n % N])) * (_descend(x, n - 40, v) if n > 40 else v)
+    return _descend(x, n - 1, math.cos(v)) * (0.9 + 0.1 * v * x[n % N])
 
 
 @case(ON_VECTORS)
@@ -402,6 +402,20 @@ def test_tuples_records_and_complex_arrays():
         return Model(weights, complex(real, imaginary)), *rest
 
     check(on_records.over(N), x, 0.3, 0.4, particles, x + 1j * y, views=views)
+
+
+@ol.kernel
+def copying_records(particles, out):
+    i = ol.global_id()
+    own = particles[: i + 1].copy()
+    own[0] = particles[i]
+    kept = [own[j] for j in range(i + 1)]
+    out[i] = kept[i // 2]
+
+
+def test_whole_records_carry_their_derivatives():
+    particles = np.ones(4, [("x", "f8"), ("kind", "i4"), ("tag", "i4"), ("v", "f8", 2)])
+    check(copying_records.over(4), particles, particles.copy())
 
 
 @ol.kernel

@@ -22,7 +22,7 @@ from offload_compiler.analysis.split_updates import Sources, sources_in, split_u
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.ir.nodes import Allocation
 from offload_compiler.ir.ops import POINTER_BYTES
-from offload_compiler.ir.types import BOOL, GLOBAL, I64, SHARED
+from offload_compiler.ir.types import BOOL, F16, F32, F64, GLOBAL, I64, SHARED
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.lift_procedures import Call, Lifted, Path
@@ -36,11 +36,12 @@ _MOST_COPIED = 200_000
 """Operations. Each call may need a copy of its whole procedure."""
 
 
-def lower_recursion(kernel: ir.Kernel) -> ir.Kernel:
+def lower_recursion(kernel: ir.Kernel, *, keeps_floats_apart: bool = False) -> ir.Kernel:
+    """`keeps_floats_apart`: they are never copied as words, which a derivative could not follow."""
     if not uses(kernel.function, "procedure"):
         return kernel
     kernel = remove_dead_code(inline_calls(kernel))  # a copy of our own, for Lifted to change
-    return _Finder(kernel).kernel(kernel)
+    return _Finder(kernel, keeps_floats_apart).kernel(kernel)
 
 
 def _index(number: int) -> ir.Const:
@@ -48,9 +49,10 @@ def _index(number: int) -> ir.Const:
 
 
 class _Finder(Rewriter):
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, keeps_floats_apart: bool) -> None:
         super().__init__()
         self._kernel = kernel
+        self._apart = (F16, F32, F64, GLOBAL) if keeps_floats_apart else (GLOBAL,)
         has_many = not ir.POSITIONS.isdisjoint(names_in(kernel.function))
         self._sources = sources_in(kernel.function) if has_many else None
 
@@ -58,7 +60,7 @@ class _Finder(Rewriter):
         for before, start, rest in around_procedures(statements):
             super().statements(before)
             if start is not None and self.builder.reachable:
-                _Machine(self, self._kernel, Lifted(start, rest), self._sources).run()
+                _Machine(self, self._kernel, Lifted(start, rest), self._sources, self._apart).run()
 
 
 class _Union:
@@ -78,7 +80,7 @@ class _Union:
 
 
 class _Column(NamedTuple):
-    """Half of the stack: its numbers, or its pointers."""
+    """Part of the stack: its words, or the values of a type that is kept apart."""
 
     element: ir.Type
     size: int
@@ -88,7 +90,12 @@ class _Column(NamedTuple):
 
 class _Machine(Rewriter):
     def __init__(
-        self, outer: Rewriter, kernel: ir.Kernel, lifted: Lifted, sources: Sources | None
+        self,
+        outer: Rewriter,
+        kernel: ir.Kernel,
+        lifted: Lifted,
+        sources: Sources | None,
+        apart: Sequence[ir.Type],
     ) -> None:
         """`sources`: None if the kernel is written for one work-item."""
         super().__init__()
@@ -100,13 +107,15 @@ class _Machine(Rewriter):
         self._results = _Union(procedure.body.results for procedure in lifted.procedures)
         self._has_labels = len(self._calls) > 1
         """Whether a frame starts with the number of its call."""
-        counts = [Counter(value.type is GLOBAL for value in kept) for kept in self._kept.values()]
-        numbers, pointers = (max((c[key] for c in counts), default=0) for key in (False, True))
-        columns = (
-            _Column(I64, _WORD, numbers + self._has_labels),
-            _Column(GLOBAL, POINTER_BYTES, pointers),
-        )
-        self._columns = [column for column in columns if column.width]
+        self._apart = apart
+        counts = [Counter(map(self._element_for, kept)) for kept in self._kept.values()]
+        widths = {type: max((c[type] for c in counts), default=0) for type in (I64, *apart)}
+        widths[I64] += self._has_labels
+        self._columns = [
+            _Column(type, POINTER_BYTES if type is GLOBAL else _WORD, width)
+            for type, width in widths.items()
+            if width
+        ]
         self._stack: Sequence[ir.Value] = ()
         self._depth: ir.Value = _index(0)
         self._called = ir.Block()
@@ -226,10 +235,17 @@ class _Machine(Rewriter):
 
     def _places(self, call: ir.Op) -> list[tuple[ir.Value, int, int]]:
         """Each value that it keeps, with its column and its place in the frame."""
-        numbers = [value for value in self._kept[call] if value.type is not GLOBAL]
-        pointers = [value for value in self._kept[call] if value.type is GLOBAL]
-        places = [(value, 0, at) for at, value in enumerate(numbers, self._has_labels)]
-        return places + [(value, -1, at) for at, value in enumerate(pointers)]
+        return [
+            (value, number, at)
+            for number, (element, _, _) in enumerate(self._columns)
+            for at, value in enumerate(
+                (value for value in self._kept[call] if self._element_for(value) is element),
+                self._has_labels and element is I64,
+            )
+        ]
+
+    def _element_for(self, value: ir.Value) -> ir.Type:
+        return value.type if value.type in self._apart else I64
 
     def _access(
         self, name: str, column: int, place: int, element: ir.Type, *operands: ir.Value
