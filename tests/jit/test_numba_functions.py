@@ -352,3 +352,19 @@ def test_calls_of_numbas_functions_are_kept_on_disk(monkeypatch):
         make("python")(x)
     monkeypatch.delattr("offload_compiler.pipeline.analyse")
     assert make("numpy")(x) == math.inf
+
+
+def test_a_variable_may_hold_an_argument_or_its_small_copy():
+    def weighted(x, flags):
+        total = 0.0
+        for flag in flags:
+            own = x
+            if flag > 0:
+                own = x * 2.0
+                own[0] = 7
+            for k in range(len(own) - 1):
+                total += np.sqrt(own[0] + own[k])
+        return total
+
+    x, flags = np.arange(5.0), np.array([1, 0, 1, 1])
+    assert ol.jit(weighted)(x, flags) == pytest.approx(weighted(x, flags))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
+from offload_compiler.analysis.reachability import reachable
 
 _ANY_SLOT, _ALL_SLOTS, _AS_NUMBER = "any slot", "all slots", "as a number"
 
@@ -82,3 +83,13 @@ class _Origins:
             else:
                 for each in (_ALL_SLOTS,) if slot is None else (slot, _ANY_SLOT):
                     self._connect((origin, each), op.result)
+
+
+def nullable(function: ir.Function) -> set[ir.Value]:
+    """The pointers that on some path stand for no array."""
+    flows = [pair for each in ir.walk([function.body]) for pair in pointer_flows(each)]
+    receivers: dict[ir.Value, list[ir.Value]] = {}
+    for pointer, variable in flows:
+        receivers.setdefault(pointer, []).append(variable)
+    nulls = [pointer for pointer in receivers if isinstance(pointer, ir.Const)]
+    return set(reachable(nulls, lambda each: receivers.get(each, ())))

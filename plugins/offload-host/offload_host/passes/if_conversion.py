@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.overflow_checks import checks_overflow
+from offload_compiler.analysis.pointers import nullable
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.ir.types import BOOL, GLOBAL
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -27,8 +28,8 @@ _LOAD = 3
 def convert_ifs(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     if not any(ir.loops([kernel.function.body])):
         return kernel
-    converter = _Converter(kernel)
-    converted = converter.kernel(_TailSplicer().kernel(kernel))
+    converter = _Converter(spliced := _TailSplicer().kernel(kernel))
+    converted = converter.kernel(spliced)
     return remove_dead_code(converted) if converter.has_converted else kernel
 
 
@@ -64,6 +65,7 @@ class _Converter(Predicator):
         super().__init__()
         self._sound = set(kernel.function.params) if "arena" in names_in(kernel.function) else None
         """Where there is an arena, any other global pointer may be null."""
+        self._nullable = nullable(kernel.function)
         self.has_converted = False
         self._erratic: set[ir.Value] = set()
         self._inside: set[ir.Statement] = set()
@@ -141,6 +143,8 @@ class _Converter(Predicator):
         if op.name != "load":
             return (op.name in ir.PURE and op.name != "assume") or checks_overflow(op)
         at, access = ir.Address.of(op), op.access
+        if at.base in self._nullable:
+            return False
         if self._sound is not None and at.base.type is GLOBAL and at.base not in self._sound:
             return False
         is_bounded = access.site is not None or len(access.proven) == access.rank
