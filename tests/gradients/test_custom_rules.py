@@ -105,6 +105,14 @@ def test_a_function_with_a_rule_may_not_change_its_argument():
         ol.grad(lambda x: doubled(x).sum())(X.copy())
 
 
+def test_the_gradient_of_another_library_is_not_stopped_in_silence():
+    class Tensor:
+        def __dlpack__(self): ...
+
+    with pytest.raises(ol.GradientError, match="cannot stop the gradient of a Tensor"):
+        ol.stop_gradient([Tensor()])
+
+
 def test_only_functions_take_rules():
     with pytest.raises(ol.GradientError, match="takes functions, not 3"):
         ol.custom_vjp(3)

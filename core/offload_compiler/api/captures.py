@@ -30,7 +30,6 @@ from offload_compiler.api.classes import (
     is_plain_enum,
     is_value_class,
 )
-from offload_compiler.api.custom_rules import CustomVjp
 from offload_compiler.api.freezing import Unreadable, freeze
 from offload_compiler.api.generators import as_draw, is_generator
 from offload_compiler.api.helpers import Helper, body_for, inlining_of, own_bodies
@@ -163,7 +162,7 @@ class Captures:
             return self._describe(value.dispatcher)
         if isinstance(value, Helper):
             self._guard(value, "_bodies", bodies := own_bodies(value))
-            if isinstance(value, CustomVjp):
+            if value.rule is not None:
                 self._guard(value, "rule", value.rule)
                 number, is_new = self._number(value)  # its rule may call it
                 if not is_new:

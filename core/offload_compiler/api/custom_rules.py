@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from offload.errors import GradientError
 from offload_compiler.api.callables import mark_intrinsic
 from offload_compiler.api.helpers import Helper, remember_source
+from offload_compiler.api.pickling import is_sent_whole, reduce_wrapper
 
 T = TypeVar("T")
 Function = Callable[..., Any]
@@ -27,7 +28,6 @@ class CustomVjp(Helper):
         super().__init__(function if is_plain else forward, None)  # type: ignore[arg-type]
         self.__name__ = getattr(function, "__name__", type(function).__name__)
         self.function = function
-        self.rule: Function | None = None
 
     def vjp(self, rule: Function) -> Function:
         """A decorator for `rule(g, result, *args, **kwargs)`, which gives the args' cotangents."""
@@ -39,9 +39,9 @@ class CustomVjp(Helper):
 
     def __reduce__(self) -> Any:
         named = getattr(sys.modules.get(self.__module__), self.__name__, None)
-        if named is self and (self.__module__ != "__main__" or "cloudpickle" not in sys.modules):
+        if named is self and not is_sent_whole(self):
             return self.__name__
-        return custom_vjp, (self.function,), {"rule": self.rule}
+        return reduce_wrapper(custom_vjp, self.function, (self.function, self.rule))
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
         return self if owner is None else types.MethodType(self, owner)
@@ -80,7 +80,18 @@ def by_position(
 
 def stop_gradient(x: T) -> T:
     """A copy of `x` that counts as a constant. It takes tuples, lists and dicts too."""
-    return mapped(lambda leaf: leaf.copy() if hasattr(leaf, "strides") else leaf, x)  # type: ignore[no-any-return]
+    return mapped(_copied, x)  # type: ignore[no-any-return]
+
+
+def _copied(leaf: Any) -> Any:
+    if hasattr(leaf, "strides"):
+        return leaf.copy()
+    if hasattr(leaf, "__dlpack__"):
+        raise GradientError(
+            f"ol.stop_gradient() cannot stop the gradient of a {type(leaf).__name__}; use its own "
+            "library's way, such as .detach() or jax.lax.stop_gradient()"
+        )
+    return leaf
 
 
 mark_intrinsic(stop_gradient, "primitive.frozen")

@@ -19,6 +19,8 @@ class Helper:
 
     dispatcher: Any = None
     """The function of Numba's whose meaning it keeps."""
+    rule: Callable[..., Any] | None = None
+    """What `ol.custom_vjp` has given it in place of its derivative."""
 
     def __init__(self, function: types.FunctionType, inline: bool | None) -> None:
         self._function = function

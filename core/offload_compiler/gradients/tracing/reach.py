@@ -94,7 +94,10 @@ class Reach:
             return inner
         self._is_fixed &= isinstance(value, tuple | frozenset | types.BuiltinFunctionType)
         if isinstance(value, np.flatiter | np.nditer):  # the collector is not told of these
-            return [value.base] if isinstance(value, np.flatiter) else value.operands
+            try:
+                return [value.base] if isinstance(value, np.flatiter) else value.operands
+            except ValueError:  # it is closed
+                return ()
         return [value.obj] if type(value) is memoryview else gc.get_referents(value)
 
     def _of_array(self, array: Any) -> Iterable[Any]:
