@@ -11,7 +11,6 @@ import numpy as np
 
 from offload.runtime.array import Array
 from offload.runtime.host_arrays import is_plain_array
-from offload.runtime.layout import BASIC_INDICES, is_basic
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked, real_parts
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
@@ -23,6 +22,7 @@ from offload_compiler.gradients.levels import (
     Refusal,
     Traced,
     current,
+    is_viewing,
     like,
     make_current,
 )
@@ -242,15 +242,6 @@ def leaves_in(values: Iterable[Any]) -> Iterator[Any]:
             yield from leaves_in(value.values())
         else:
             yield value
-
-
-def is_viewing(key: Any) -> bool:
-    """Whether an index selects a view, or one element."""
-    if (kind := type(key)) in BASIC_INDICES or kind is str:
-        return True
-    if kind is list:
-        return bool(key) and all(type(name) is str for name in key)
-    return is_basic(key)
 
 
 def target_of(array: Any, key: Any) -> tuple[Any, Any]:

@@ -30,7 +30,7 @@ from offload_compiler.gradients.derivations import Derivation, Part, Setting, Wr
 from offload_compiler.gradients.derived import DerivedKernel, Origin
 from offload_compiler.gradients.effects import Effects, Obstacle
 
-__all__ = ["LaunchDerivative", "leaves_of"]
+__all__ = ["LaunchDerivative", "launch_plainly", "leaves_of"]
 
 Leaves = Sequence[Any]
 Launch = Callable[[Launcher, Leaves], object]
@@ -38,7 +38,7 @@ Launch = Callable[[Launcher, Leaves], object]
 _origins: weakref.WeakKeyDictionary[Executable, dict[object, Origin]] = weakref.WeakKeyDictionary()
 
 
-def _launch(launcher: Launcher, args: Leaves) -> None:
+def launch_plainly(launcher: Launcher, args: Leaves) -> None:
     launcher(*args)
 
 
@@ -139,7 +139,7 @@ class LaunchDerivative:
         judge = self._judge
         return judge is None or judge.decide(self._launch.grid, leaves).shared == self._contended
 
-    def run(self, leaves: Leaves, launch: Launch = _launch) -> None:
+    def run(self, leaves: Leaves, launch: Launch = launch_plainly) -> None:
         """The launch itself, once more. It prints nothing."""
         is_silent = not self._launch.found.executable.sends_messages
         if self._origin is None or (self._is_flat and is_silent and guards_hold(self._guards)):
@@ -147,7 +147,7 @@ class LaunchDerivative:
         else:
             launch(self._primal, leaves)
 
-    def backward(self, leaves: Leaves, shadows: Leaves, launch: Launch = _launch) -> None:
+    def backward(self, leaves: Leaves, shadows: Leaves, launch: Launch = launch_plainly) -> None:
         """Turn the cotangents of the arrays after the launch into those of the leaves before it.
 
         `leaves` are as they were before it, and stay so but for those in `spoiled`. One that is not
@@ -160,7 +160,7 @@ class LaunchDerivative:
         for launcher in self._adjoints:
             launch(launcher, args)
 
-    def forward(self, leaves: Leaves, tangents: Leaves, launch: Launch = _launch) -> None:
+    def forward(self, leaves: Leaves, tangents: Leaves, launch: Launch = launch_plainly) -> None:
         """Run the launch, and with it carry the tangents forward. That of a scalar is a number."""
         if not self.effects.activated:
             launch(self._original if self._is_flat else self._loud_primal, leaves)

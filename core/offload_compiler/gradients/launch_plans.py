@@ -57,6 +57,11 @@ class Plan:
         )
         self.spoiled = [n for n in self.arrays if n in derivative.spoiled]
         self.shadowed: tuple[int, ...] = effects.shadowed
+        self.seeded = [n for n in self.written if n in self.shadowed]
+        """Those whose cotangents it passes on."""
+        self.viewed = sorted({*self.needed, *self.spoiled})
+        self.idle = sorted({*self.arrays} - {*self.viewed, *self.shadowed})
+        """Those that the adjoint takes, and has no use for."""
         self.windows, self.tainted = effects.windows, effects.tainted
         self.replays: bool = effects.replays
         self.remote = next(filter(None, (places[n].form.remote for n in self.arrays)), None)
@@ -160,13 +165,8 @@ def planned(
             if plan.suits(leaves, places, _sharing(plan.arrays, places)):
                 return plan, leaves, places
 
-    plan = Plan(
-        launcher,
-        LaunchDerivative(launcher, tuple(args), dict(kwargs), active),
-        places,
-        active,
-        others,
-    )
+    derivative = LaunchDerivative(launcher, tuple(args), dict(kwargs), active)
+    plan = Plan(launcher, derivative, places, active, others)
     twins = [leaves[n] for n in plan.written if places[n].buffer.twin is not None]
     woken = [] if twins else plan.woken(places)
     for leaf in twins:
@@ -191,16 +191,17 @@ def _describe(
     others: list[Any],
 ) -> None:
     """Adds to the lists."""
+    numbers, ref_of = level.numbers, level.buffers.ref_if_tracked
     for value in values:
         kind, place = type(value), value
-        if kind in _SCALARS:
-            key += kind, id(value) in level.numbers
-        elif kind is np.ndarray or kind is Array:
-            if (place := level.buffers.ref_if_tracked(value)) is None:
+        if kind is np.ndarray or kind is Array:
+            if (place := ref_of(value)) is None:
                 key += value.dtype, value.shape
                 place = value
             else:
                 key += place.form, place.buffer.is_active
+        elif kind in _SCALARS:
+            key += kind, id(value) in numbers
         else:
             if isinstance(value, tuple) or field_names(kind) is not None:
                 key += kind, len(inside := contents(value))

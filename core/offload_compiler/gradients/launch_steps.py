@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import Ref
+from offload_compiler.gradients.kernels import launch_plainly
 from offload_compiler.gradients.launch_plans import WRITTEN, Plan
 from offload_compiler.gradients.levels import NO_KEYWORDS, PLAIN, Level, Refusal
 from offload_compiler.gradients.primitives import Site
@@ -29,12 +30,12 @@ class Launch(Step):
 
     def back(self, sweep: Sweep) -> None:
         plan, places, shadows = self.plan, self.places, sweep.shadows
-        for n in plan.written:
-            if n in plan.shadowed and shadows.has(places[n].buffer):
+        for n in plan.seeded:
+            if shadows.has(places[n].buffer):
                 break
         else:
             return
-        leaves, given, numbers = list(places), [], []
+        leaves, given, numbers, saved = list(places), [], [], []
         for n in plan.shadowed:
             if type(place := places[n]) is Ref:
                 leaves[n] = shadow = shadows.view(place)
@@ -44,13 +45,14 @@ class Launch(Step):
                 cells = (_CELLS_ON_A_DEVICE if plan.remote else 1,)
                 numbers.append((place, shadow := zeros(sweep.level, cells, _DOUBLE, plan.remote)))
             given.append(shadow)
-        saved = [_lent(sweep, plan.part(places, n, WRITTEN)) for n in plan.spoiled]
-        for n in plan.needed + plan.spoiled:
+        for n in plan.spoiled:  # the adjoint writes it, as the kernel did
+            ref = plan.part(places, n, WRITTEN)
+            saved.append(Undo(sweep.level, ref, sweep.values.to_write(ref)))
+        for n in plan.viewed:
             leaves[n] = sweep.values.view(places[n])
-        for n in plan.arrays:
-            if leaves[n] is places[n]:
-                leaves[n] = sweep.spare(places[n])
-        plan.derivative.backward(leaves, given, **launching(sweep.level, self.site))
+        for n in plan.idle:
+            leaves[n] = sweep.spare(places[n])
+        plan.derivative.backward(leaves, given, launching(sweep.level, self.site))
         plan.end()
         for undo in saved:
             undo.back(sweep)
@@ -67,7 +69,7 @@ class Launch(Step):
         for n in plan.arrays:
             is_used = n in plan.read or n in plan.written
             leaves[n] = values.view(places[n]) if is_used else sweep.spare(places[n])
-        plan.derivative.run(leaves, **launching(sweep.level, self.site))
+        plan.derivative.run(leaves, launching(sweep.level, self.site))
         plan.end()
 
     def needed(self) -> list[Ref]:
@@ -80,16 +82,11 @@ class Launch(Step):
         return self.plan.writes(self.places) if self.plan.replays else []
 
 
-def _lent(sweep: Sweep, ref: Ref) -> Undo:
-    """For an adjoint that writes the array, as the kernel did."""
-    return Undo(sweep.level, ref, sweep.values.to_write(ref))
-
-
-def launching(level: Level, site: Site) -> dict[str, Any]:
-    """The keyword by which a derivative's own launches go through a level."""
+def launching(level: Level, site: Site) -> Callable[[Any, Any], object]:
+    """What a derivative's own launches go through."""
     if level is PLAIN:
-        return {}
-    return {"launch": lambda launcher, args: level.launch(launcher, args, NO_KEYWORDS, site)}
+        return launch_plainly
+    return lambda launcher, args: level.launch(launcher, args, NO_KEYWORDS, site)
 
 
 def refusals_of(obstacles: Mapping[int, Any], site: Site, eager: bool) -> dict[int, Refusal]:

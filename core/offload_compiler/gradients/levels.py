@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from offload.errors import GradientError
+from offload.runtime.layout import BASIC_INDICES, is_basic
 from offload_compiler.gradients.primitives import Rule, Site
 
 NUMBERS = frozenset(
@@ -69,14 +70,17 @@ class Level:
         return result
 
     def write(self, array: Any, key: Any, value: Any, sign: int, site: Site) -> None:
+        """`array[key] = value`, or with a sign `+=` or `-=`. Repeated indices add up."""
         if sign == REPLACE:
             array[key] = value
-        elif key is not ...:
+        elif key is ...:
+            _add(array, value, sign)
+        elif not is_viewing(key):
             np.add.at(array, key, value)
-        elif sign > 0:
-            array += value
+        elif type(array) is np.ndarray and sign > 0:
+            array[key] += value
         else:
-            array -= value
+            array[key] = _add(array[key], value, sign)
 
     def launch(
         self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False
@@ -104,7 +108,15 @@ class Level:
         self.write(array, ..., value, sign, site)
 
     def add_at(self, array: Any, key: Any, value: Any, site: Site) -> None:
-        self.write(array, (...,) if key is ... else key, value, 1, site)
+        self.write(array, key, value, 1, site)
+
+
+def _add(target: Any, value: Any, sign: int) -> Any:
+    if sign > 0:
+        target += value
+    else:
+        target -= value
+    return target
 
 
 class Refusal:
@@ -115,6 +127,17 @@ class Refusal:
 
     def error(self) -> Exception:
         return self._site.error(self._cause, self._cure)
+
+
+def is_viewing(key: Any) -> bool:
+    """Whether an index selects a view, or one element."""
+    if (kind := type(key)) in BASIC_INDICES or kind is str:
+        return True
+    if kind is tuple and BASIC_INDICES.issuperset(map(type, key)):
+        return True
+    if kind is list:
+        return bool(key) and all(type(name) is str for name in key)
+    return is_basic(key)
 
 
 def like(sequence: Any, items: Iterable[Any]) -> Any:

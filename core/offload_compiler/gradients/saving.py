@@ -106,7 +106,8 @@ class Values:
         """Those whose stores are this sweep's own to write."""
 
     def view(self, ref: Ref) -> Any:
-        return self.stores[ref.buffer].view(ref)
+        store = self.stores[ref.buffer]
+        return store.array if ref is store.ref else store.view(ref)
 
     def of(self, place: Any) -> Any:
         """An operand, of the type that the program gave."""

@@ -75,6 +75,10 @@ class Log:
             self.stores[buffer] = Store.around(array, ref)
             self._checkpoints += min(buffer.size, self.limit)
 
+    def ignores(self, buffer: Buffer) -> bool:
+        """Whether nothing needs what it holds, now or in a replay."""
+        return not self.replays and buffer not in self._needs and buffer.twin is None
+
     def bear(self, ref: Ref) -> None:
         """A replay will make it."""
         self._born.add(ref.buffer)

@@ -241,7 +241,7 @@ class Tangents(Differentiating):
             refusals = dict.fromkeys(plan.activated, inherited) | refusals
         tangents = [self._tangent_of_leaf(leaves[n], places[n]) for n in plan.shadowed]
         try:
-            plan.derivative.forward(leaves, tangents, **launching(self.outer, site))
+            plan.derivative.forward(leaves, tangents, launching(self.outer, site))
             plan.end()
         except Exception:
             refusals = dict.fromkeys(plan.written, Refusal(site, *INTERRUPTED))

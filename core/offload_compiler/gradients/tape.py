@@ -208,7 +208,7 @@ class Tape(Differentiating):
             place = self._place(value, arrays, arrays)
             is_wanted = type(place) is Ref and place.buffer.is_active and bool(place.form.floats)
             is_spoilt = isinstance(value, SEQUENCES) and self._has_own_within(value)
-        if not (is_wanted or is_spoilt or self.buffers.find(array)):
+        if not (is_wanted or is_spoilt) and self._may_skip(array, sign):
             return self.outer.write(array, key, value, sign, site)
         target, index = target_of(array, key)
         if (ref := self.buffers.ref_if_tracked(target)) is None:
@@ -243,6 +243,15 @@ class Tape(Differentiating):
         if is_spoilt or (is_wanted and ref.form.overlaps):
             self.spoil(target, Refusal(site, *(AS_SETTING if is_spoilt else OVERLAPPING)))
         return None
+
+    def _may_skip(self, array: Any, sign: int) -> bool:
+        """Whether a write of passive values needs no record."""
+        if (buffer := self.buffers.find(array)) is None:
+            return True
+        if not self.log.ignores(buffer) or (buffer.is_active and sign == REPLACE):
+            return False
+        buffer.is_written = True
+        return True
 
     def _index(self, index: Any, arrays: _Arrays, is_needed: bool) -> Any:
         """Its place. Adds its arrays to `arrays`."""

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
-from offload_compiler.gradients.differentiating import target_of
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.rules import find
 from offload_compiler.gradients.tracing.calls import (
@@ -129,8 +128,7 @@ def assign_item(site: Site, value: Any, holder: Any, key: Any) -> None:
 def add_to_item(site: Site, holder: Any, key: Any, value: Any, name: str) -> None:
     """An element that is only added to need be neither read nor saved."""
     if (level := current()) is not None and _is_plain_store(holder, key, value):
-        view = target_of(holder, key)[0]
-        level.add_into(view, value, 1 if name == "iadd" else -1, site)
+        level.write(holder, key, value, 1 if name == "iadd" else -1, site)
     else:
         item_update(site, holder, key)(TOOLS[TOOL + name], value)
 
