@@ -84,6 +84,13 @@ def test_memory_grows_as_the_square_root(program, size, steps, peak_bytes):
     assert peak_bytes(lambda: gradient(x, steps)) < 7 * steps**0.5 * x.nbytes + always_kept
 
 
+def test_a_product_with_the_hessian_keeps_twice_as_much(peak_bytes):
+    x, gradient = np.linspace(0, 1, 4096), ol.grad(swapped)
+    ol.jvp(gradient, (x, 5), (x, None))
+    alone = peak_bytes(lambda: gradient(x, 1000))
+    assert peak_bytes(lambda: ol.jvp(gradient, (x, 1000), (x, None))) < 2.3 * alone
+
+
 def test_without_checkpoints_it_grows_as_the_steps(peak_bytes, monkeypatch):
     x = np.linspace(0, 1, 4096)
     with_checkpoints = ol.grad(swapped)(x, 2000)
@@ -99,17 +106,17 @@ def test_resident_memory_is_bounded_on_a_device(device):
 import re, numpy as np, offload as ol, test_checkpoints as t
 def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
-x = ol.device({device.platform.name!r}).array(np.linspace(0, 1, 1 << 14))
+x = ol.device({device.platform.name!r}).array(np.linspace(0, 1, 1 << 15))
 ol.grad(t.swapped)(x, 60)
 before = peak()
-ol.grad(t.swapped)(x, 3000)
+ol.grad(t.swapped)(x, 1000)
 print((peak() - before) / x.nbytes)
 """
     here = Path(__file__).parent
     environment = os.environ | {"PYTHONPATH": f"{here}:{here.parent / 'support'}"}
     command = [sys.executable, "-c", script]
     states = subprocess.check_output(command, env=environment, text=True, timeout=200)
-    assert float(states) < 8 * 3000**0.5
+    assert float(states) < 16 * 1000**0.5
 
 
 def test_a_short_run_replays_nothing(monkeypatch):

@@ -5,6 +5,7 @@ An entry goes when its object does, so a later block at the same address gets an
 
 from __future__ import annotations
 
+import functools
 import mmap
 import weakref
 from typing import Any
@@ -36,8 +37,9 @@ _Extent = tuple[object, int, int]
 class _Known(weakref.ref[Any]):
     """An object whose memory has a Buffer, for as long as it lives."""
 
-    __slots__ = ("buffer", "key", "origin", "ref", "views")
+    __slots__ = ("buffer", "is_owner", "key", "origin", "ref", "views")
     buffer: Buffer
+    is_owner: bool
     key: int
     origin: int
     """The address that offsets in the buffer count from."""
@@ -47,13 +49,18 @@ class _Known(weakref.ref[Any]):
     """The first few, which a time loop makes again and again."""
 
 
+def _forget(known: dict[int, _Known], entry: _Known) -> None:
+    known.pop(entry.key, None)
+    if entry.is_owner:  # a shadow refers to its buffer, and would wait for a collection
+        entry.buffer.shadow = None
+
+
 class Buffers:
     """One level's table."""
 
     def __init__(self, outer: Buffers | None) -> None:
-        known: dict[int, _Known] = {}
-        self.known = known
-        self._forget = lambda entry: known.pop(entry.key, None)
+        self.known: dict[int, _Known] = {}
+        self._forget = functools.partial(_forget, self.known)
         self._foreign: list[tuple[_Extent, Any, _Known]] = []
         """Other libraries' memory is held, since nothing tells when it is freed."""
         self._aliases: list[tuple[Any, Any]] = []
@@ -62,6 +69,8 @@ class Buffers:
             self._set_apart(array, alias)
 
     def close(self) -> None:
+        for buffer in self.alive():
+            buffer.shadow = None
         for table in (self.known, self._foreign, self._aliases, self.twins):
             table.clear()
 
@@ -133,7 +142,8 @@ class Buffers:
             return None
         form, address = form_of(dtype, array.shape, array.strides, None), address_of(array)
         ref = first_view(form.nbytes, address % ALIGNMENT, form)
-        self._enter(array, ref.buffer, address - ref.start).ref = ref
+        own = self._enter(array, ref.buffer, address - ref.start)
+        own.ref, own.is_owner = ref, True
         return ref
 
     def forget(self, array: Any) -> None:
@@ -212,10 +222,11 @@ class Buffers:
         if is_foreign:
             self._foreign.append((_extent(whole), whole, self._enter(whole, ref.buffer, origin)))
         elif owner is not array:
-            self._enter(owner, ref.buffer, origin)
+            self._enter(owner, ref.buffer, origin).is_owner = True
         if top is not array and top is not owner:
             self._enter(top, ref.buffer, origin)
-        self._enter(array, ref.buffer, origin).ref = ref
+        own = self._enter(array, ref.buffer, origin)
+        own.ref, own.is_owner = ref, array is owner and not is_foreign
         return ref
 
     def _within(self, entry: _Known, address: int, form: Form) -> Ref:
@@ -233,7 +244,7 @@ class Buffers:
     def _enter(self, holder: Any, buffer: Buffer, origin: int) -> _Known:
         entry = self.known[id(holder)] = _Known(holder, self._forget)
         entry.key, entry.buffer, entry.origin = id(holder), buffer, origin
-        entry.ref = entry.views = None
+        entry.ref, entry.views, entry.is_owner = None, None, False
         return entry
 
     def _overlapping(self, array: Any) -> _Known | None:

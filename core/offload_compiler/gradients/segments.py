@@ -46,6 +46,7 @@ class Log:
         self.weight, self.limit = 0, LEAST_KEPT
         """The bytes that the latest segment needs on the way back, and where it may end."""
         self._checkpoints = 0
+        self._inherited: set[Buffer] = set()
         self._born: set[Buffer] = set()
         self._weighed: set[Buffer] = set()
         self._saved: dict[Buffer, int] = {}
@@ -73,7 +74,8 @@ class Log:
         self._needs.add(ref)
         if buffer not in self.stores:
             self.stores[buffer] = Store.around(array, ref)
-            self._checkpoints += min(buffer.size, self.limit)
+            if buffer in self._inherited:  # no choice of segments spares any other
+                self._checkpoints += min(buffer.size, self.limit)
 
     def ignores(self, buffer: Buffer) -> bool:
         """Whether nothing needs what it holds, now or in a replay."""
@@ -156,8 +158,9 @@ class Log:
             self.begin_segment()
 
     def begin_segment(self) -> None:
+        self._inherited = self._buffers.alive()
         if self.replays:
-            temporaries = self._born - self._buffers.alive()
+            temporaries = self._born - self._inherited
             self._segments[-1] = Packed(self.steps, temporaries), self._segments[-1][1]
         self.steps, self.replays = [], True
         self._segments.append((self.steps, []))
@@ -171,7 +174,7 @@ class Log:
 
     def close(self) -> None:
         self._needs.clear()
-        self._born, self._weighed = set(), set()
+        self._inherited, self._born, self._weighed = set(), set(), set()
 
     def go_back(self, sweep: Sweep, is_last: bool) -> None:
         """The last time, it frees each record as it passes."""
