@@ -3,6 +3,7 @@
 import math
 
 from offload_compiler import ir
+from offload_compiler.analysis.uses import used_values
 
 REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
 
@@ -19,6 +20,15 @@ def may_combine(atomic: ir.Op, kernel: ir.Kernel) -> bool:
     return may_regroup(atomic, kernel) and (
         atomic.element.is_integer or atomic.access.atomic == "add"
     )
+
+
+def is_on_a_total(op: ir.Op, kernel: ir.Kernel) -> bool:
+    """Whether it is an atomic at a constant place, whose terms a vector's lanes can gather."""
+    if op.name != "atomic" or op.result in used_values(kernel.function):
+        return False
+    at = ir.Address.of(op)
+    is_fixed = all(isinstance(each, ir.Const) for each in (at.offset, *at.indices))
+    return is_fixed and at.base in kernel.function.params and may_regroup(op, kernel)
 
 
 def identity(kind: str, type: ir.Type) -> float:

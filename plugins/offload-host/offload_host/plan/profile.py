@@ -13,6 +13,7 @@ from offload_compiler.analysis.loops import trip_count
 from offload_compiler.analysis.ranges import Ranges, ranges_of
 from offload_compiler.analysis.uses import defined_in
 from offload_compiler.ir.types import I32, PRIVATE
+from offload_host.plan.atomics import is_on_a_total
 from offload_host.plan.lanes import Lanes, speculating
 from offload_host.plan.neighbours import MOST_INTERLEAVED, followers_in_rows
 
@@ -130,6 +131,8 @@ class _Survey:
                 return ("uniform", 0) if statement.when else None
             return ("exit" if statement in self._exits else "branch"), 0
         op = statement
+        if is_on_a_total(op, self._kernel):
+            return "compute", op.element.bits
         if op.name in ir.SERIAL:
             return "update", 0
         if op.name in ("load", "store"):
