@@ -145,7 +145,22 @@ def element_by_element(x):
     return x[-1]
 
 
+def repeated_indices_in_fortrans_order(x):
+    y, index = np.zeros(3), np.asfortranarray([[0, 1, 2], [1, 0, 0], [2, 2, 1]])
+    y[index] = np.asfortranarray((x[:9] ** 2).reshape(3, 3))
+    return np.sum(y * WEIGHTS[:3])
+
+
+def shape_assigned_later(x):
+    a = x * x
+    b = a * a
+    a.shape = (3, 4)
+    a[1] = 0
+    return np.sum(a * a) + np.sum(b)
+
+
 ON_THE_HOST = [
+    *(repeated_indices_in_fortrans_order, shape_assigned_later),
     *(windows, strided_by_hand, fields, foreign_buffer, through_dlpack, integer_buffer),
     *(host_array_and_its_view, addresses_reused, element_by_element),
 ]
@@ -257,3 +272,30 @@ def test_an_exception_leaves_nothing_behind():
     gc.collect()
     assert current() is None
     assert held[0]() is None
+
+
+def test_foreign_arrays_that_are_dropped_are_not_held():
+    alive = []
+
+    def f(x):
+        for _ in rounds(100):
+            given = np.from_dlpack(np.ones(12))
+            alive.append(weakref.ref(given))
+            x = x + given
+        assert sum(each() is not None for each in alive) < 40
+        return np.sum(x)
+
+    np.testing.assert_allclose(ol.grad(f)(X), 1)
+
+
+def test_a_write_from_a_captured_view_of_the_argument_is_alike_in_both_modes():
+    def through(x):
+        def f(a):
+            a[:2] = x[2:4]
+            return np.sum(a * a)
+
+        return f
+
+    first, second = X.copy(), X.copy()
+    tangent = ol.jvp(through(first), (first,), (WEIGHTS,))[1]
+    assert ol.grad(through(second))(second) @ WEIGHTS == pytest.approx(tangent)

@@ -32,6 +32,7 @@ from offload_compiler.gradients.buffers import (
 from offload_compiler.gradients.windows import address_of, window
 
 _Extent = tuple[object, int, int]
+_FEW_FOREIGN = 16
 
 
 class _Known(weakref.ref[Any]):
@@ -63,6 +64,7 @@ class Buffers:
         self._forget = functools.partial(_forget, self.known)
         self._foreign: list[tuple[_Extent, Any, _Known]] = []
         """Other libraries' memory is held, since nothing tells when it is freed."""
+        self._most_foreign = _FEW_FOREIGN
         self._aliases: list[tuple[Any, Any]] = []
         self.twins: dict[Buffer, list[Ref]] = {}
         for array, alias in outer._aliases if outer else ():
@@ -220,6 +222,8 @@ class Buffers:
             size = owner.bin[0] if type(owner) is Allocation else top.nbytes
             ref, origin = first_view(size, start, form), address - start
         if is_foreign:
+            if len(self._foreign) >= self._most_foreign:
+                self._let_go()
             self._foreign.append((_extent(whole), whole, self._enter(whole, ref.buffer, origin)))
         elif owner is not array:
             self._enter(owner, ref.buffer, origin).is_owner = True
@@ -228,6 +232,19 @@ class Buffers:
         own = self._enter(array, ref.buffer, origin)
         own.ref, own.is_owner = ref, array is owner and not is_foreign
         return ref
+
+    def _let_go(self) -> None:
+        """Of foreign memory that is passive, and that nothing else holds."""
+        self._foreign = [
+            (extent, whole if entry.buffer.is_active or entry.buffer.twin else None, entry)
+            for extent, whole, entry in self._foreign
+        ]
+        self._foreign = [
+            (extent, whole, entry)
+            for extent, _, entry in self._foreign
+            if (whole := entry()) is not None
+        ]
+        self._most_foreign = max(_FEW_FOREIGN, 2 * len(self._foreign))
 
     def _within(self, entry: _Known, address: int, form: Form) -> Ref:
         buffer, start = entry.buffer, address - entry.origin

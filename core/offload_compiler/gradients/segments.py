@@ -17,8 +17,9 @@ from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
 from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.saving import Needs, Undo
-from offload_compiler.gradients.steps import Call, Step, Sweep, Write, refs_in
+from offload_compiler.gradients.steps import Call, Step, Sweep, refs_in
 from offload_compiler.gradients.stores import EMPTY, Store, viewed_to_copy
+from offload_compiler.gradients.write_steps import Write
 
 LEAST_KEPT = 1 << 20
 """So many bytes are kept in any case."""

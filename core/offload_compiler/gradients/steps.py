@@ -5,20 +5,15 @@ An operand's *place* is its Ref, or else the value itself.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Form, Ref, first_view
 from offload_compiler.gradients.differentiating import target_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NOWHERE,
     PLAIN,
-    REPLACE,
     SEQUENCES,
     Level,
     Refusal,
@@ -221,79 +216,6 @@ class Element(Step):
             shadow[self.key] += g
         else:
             sweep.level.add_into(target_of(shadow, self.key)[0], g, 1, NOWHERE)
-
-
-class Write(Step):
-    """`target[key] = value`, or with a sign `+=` or `-=`. The key is `...`, or a fancy index."""
-
-    __slots__ = ("is_wanted", "key", "sign", "site", "target", "value")
-
-    def __init__(
-        self, target: Ref, key: Any, value: Any, sign: int, is_wanted: bool, site: Site
-    ) -> None:
-        self.target, self.key, self.value, self.sign = target, key, value, sign
-        self.is_wanted, self.site = is_wanted, site
-
-    def back(self, sweep: Sweep) -> None:
-        shadows, target = sweep.shadows, self.target
-        if not shadows.has(target.buffer) or (self.sign != REPLACE and not self.is_wanted):
-            return
-        if self.key is not ...:
-            g = self._gathered(sweep)
-        else:
-            g = shadows.clear(target) if self.sign == REPLACE else shadows.keep(target)
-        if self.is_wanted and g is not None:
-            g = sweep.level.apply(_NEGATIVE, (g,), NO_KEYWORDS, self.site) if self.sign < 0 else g
-            shadows.add(self.value, g)
-
-    def _gathered(self, sweep: Sweep) -> Any:
-        level = sweep.level
-        shadow, key, g = sweep.shadows.view(self.target), sweep.values.of(self.key), None
-        nothing = np.zeros((), shadow.dtype)
-        if self.is_wanted:
-            g = level.get_item(shadow, key, self.site)
-            if self.sign == REPLACE and np.ndim(g) and not _is_mask(key):
-                level.set_item(g, _overwritten(shadow, key, g.shape), nothing, self.site)
-        if self.sign == REPLACE:
-            level.set_item(shadow, key, nothing, self.site)
-        return g
-
-    def run(self, sweep: Sweep) -> None:
-        values = sweep.values
-        target = dressed(values.to_write(self.target), self.target.form)
-        sweep.level.write(target, values.of(self.key), values.of(self.value), self.sign, self.site)
-
-    def needed(self) -> Iterable[Ref]:
-        return refs_in((self.key,))
-
-    def inputs(self) -> Iterable[Ref]:
-        return refs_in((self.key, self.value, None if self.sign == REPLACE else self.target))
-
-    def written(self) -> Iterable[Ref]:
-        return (self.target,)
-
-
-def _is_mask(key: Any) -> bool:
-    return isinstance(key, np.ndarray | Array) and key.dtype.kind == "b"
-
-
-def _overwritten(array: Any, key: Any, shape: tuple[int, ...]) -> Any:
-    """Which of the values that are assigned to these elements give way to a later one."""
-    tickets: Any = np.arange(math.prod(shape)).reshape(shape)
-    last: Any
-    if isinstance(array, Array):
-        tickets, last = array.device.array(tickets), array.device.empty(array.shape, np.int64)
-    else:
-        last = np.empty(array.shape, np.int64)
-    last[key] = tickets
-    return last[key] != tickets
-
-
-def _negated_cotangent(g: Any, *rest: Any) -> Any:
-    return (-g,)
-
-
-_NEGATIVE = Rule(np.negative, _negated_cotangent, None, ())
 
 
 class Outcome(Step):

@@ -150,7 +150,8 @@ class Store:
     def around(cls, array: Any, ref: Ref) -> Store:
         """The program's own memory. It is only read."""
         if (device := ref.form.remote) is None or isinstance(array, Array):
-            return cls(array if device or type(array) is np.ndarray else _on_host(array), ref)
+            # A view of its own, since the program may assign to the shape of that one.
+            return cls(array if device else _on_host(array).view(), ref)
         owner, form = array, ref.form
         while not isinstance(owner, Allocation):
             owner = owner.base

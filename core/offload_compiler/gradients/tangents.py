@@ -15,6 +15,7 @@ from offload_compiler.gradients.differentiating import (
     OVERLAPPING,
     Differentiating,
     check_plain,
+    leaves_in,
     settings_of,
     target_of,
 )
@@ -210,8 +211,11 @@ class Tangents(Differentiating):
             return self.outer.write(array, key, value, sign, site)
         ref = self.to_write(target)
         buffer, refusal = ref.buffer, self.refusal_of(value)
-        is_wanted = is_wanted and bool(ref.form.floats)
-        index = snapshot(index)  # it may lie in the records that are written
+        is_wanted = self.is_own(value) and bool(ref.form.floats)  # it may have been a twin
+        if any(
+            is_tracked(part) and self.buffers.find(part) is buffer for part in leaves_in([index])
+        ):
+            index = snapshot(index)
         self.outer.write(array, key, value, sign, site)
         if sign == REPLACE and index is ... and ref.is_whole:
             buffer.taint = None

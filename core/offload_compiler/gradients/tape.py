@@ -45,9 +45,9 @@ from offload_compiler.gradients.steps import (
     Outcome,
     Sweep,
     Taint,
-    Write,
 )
 from offload_compiler.gradients.stores import as_number, copied, dressed, zeros
+from offload_compiler.gradients.write_steps import Write
 
 _CONTAINERS = (tuple, list, dict)
 _PLAIN_TYPES = NUMBERS | {np.ndarray, Array}
