@@ -124,6 +124,28 @@ def test_a_long_loop_runs_in_chunks(monkeypatch, steps):
     assert 10 <= steps["launch"] <= 12
 
 
+def set_scale(value):
+    global SCALE
+    SCALE = value
+
+
+def scaled(value):
+    return SCALE * value
+
+
+def test_a_repeated_prange_follows_its_bounds_and_what_its_helper_captures():
+    def loss(x):
+        y = x.copy()
+        for step in range(5):
+            set_scale(x[0] * 2 if step == 4 else 1.0)
+            count = 12 - step // 3
+            for i in ol.prange(count):
+                y[i] = scaled(y[i]) * x[i]
+        return y.sum()
+
+    assert ol.grad(loss)(X[:12]) == pytest.approx(by_differences(loss, X[:12]), rel=1e-6)
+
+
 def test_a_formula_is_one_launch(steps):
     def energy(u):
         return np.sum((u[2:] - 2 * u[1:-1] + u[:-2]) ** 2 * np.exp(u[1:-1]))

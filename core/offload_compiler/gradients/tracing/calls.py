@@ -87,12 +87,12 @@ def callee(site: Site, function: Any) -> Any:
     is_over = type(function) is types.MethodType and type(function.__self__) is Kernel
     if is_over or current() is None:
         return function
+    if isinstance(function, Launcher):
+        return functools.partial(launches.launch, site, function)
     if (known := _STAND_INS.get(id(function))) is not None:
         return function if known[1] is None else types.MethodType(known[1], site)
     if (made := here.scope.callees.get(id(function))) is not None:
         return made[1]
-    if isinstance(function, Launcher):
-        return functools.partial(launches.launch, site, function)
     if (handler := find(function)) is not None:
         return functools.partial(call_by_rule, site, function, handler)
     for kind in type(function).__mro__:

@@ -10,6 +10,8 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
 from offload.errors import CompileError
 from offload_compiler.gradients.tracing.rewriting import TOOL, Rewriter
 from offload_compiler.jit.outlines import Outline
@@ -20,7 +22,9 @@ from offload_compiler.jit.syntax import PREFIX
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-TOOLS: dict[str, Any] = {TOOL + each.__name__: each for each in (slice, globals, locals)}
+TOOLS: dict[str, Any] = {
+    TOOL + each.__name__: each for each in (slice, globals, locals, type, np.ndarray)
+}
 _SITE = f"{PREFIX}site"
 
 

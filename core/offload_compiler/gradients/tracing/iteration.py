@@ -163,7 +163,8 @@ class _Matched(Watch):
 
 @tool
 def matched(site: Site, subject: Any) -> Watch:
-    watch = _Matched(current() or PLAIN, site, _MATCHED, [subject])
+    level: Any = current() or PLAIN
+    watch = _Matched(level, site, _MATCHED, [subject])
     watch.subject = subject
     return watch
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
+from offload_compiler.frontend.expressions import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.rules import find
 from offload_compiler.gradients.tracing.calls import (
@@ -21,7 +22,7 @@ from offload_compiler.gradients.tracing.calls import (
 )
 from offload_compiler.gradients.tracing.following import TOOLS, tool
 from offload_compiler.gradients.tracing.opaque import run_opaque
-from offload_compiler.gradients.tracing.rewriting import OPERATORS, RELATIONS, SIGNS, TOOL
+from offload_compiler.gradients.tracing.rewriting import TOOL
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
 
@@ -176,12 +177,12 @@ def _register(name: str, function: Any, operate: Callable[..., Any]) -> None:
     TOOLS[TOOL + name] = stands_in_for(function)(operate)
 
 
-for _name in (*OPERATORS.values(), *RELATIONS.values()):
+for _name in (*BINARY_NAMES.values(), *COMPARISON_NAMES.values()):
     _register(_name, _function := getattr(operator, f"__{_name}__"), _binary(_function, _name))
-for _name in OPERATORS.values():
+for _name in BINARY_NAMES.values():
     _function = getattr(operator, f"__i{_name}__")
     _register(f"i{_name}", _function, _binary(_function, _name, in_place=True))
-for _name in (*SIGNS.values(), "abs"):
+for _name in (*UNARY_NAMES.values(), "abs"):
     _register(_name, _function := getattr(operator, _name), _unary(_function, _name))
 for _function in (abs, float, int, complex, round):
     stands_in_for(_function)(_unary(_function, _function.__name__))

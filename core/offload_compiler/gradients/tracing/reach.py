@@ -21,6 +21,7 @@ from offload_compiler.api.helpers import Helper, body_for, own_bodies
 from offload_compiler.api.kernel import Kernel, definition_of
 from offload_compiler.gradients import levels
 from offload_compiler.gradients.tracing.scopes import Scope, module_of
+from offload_compiler.jit.syntax import PREFIX
 
 NUMBERS = (float, complex, np.inexact)
 """Those that may be active."""
@@ -43,7 +44,8 @@ class Reach:
         self.arrays: list[Any] = []
         self.tokens: list[float] = []
         """Those of the marked objects and files."""
-        self._variables: list[tuple[Any, str, Any]] = []
+        self._cells: list[tuple[types.CellType, Any]] = []
+        self._globals: list[tuple[dict[str, Any], str, Any]] = []
         self._is_fixed = True
         self.add(roots)
 
@@ -69,8 +71,11 @@ class Reach:
 
     def holds(self) -> bool:
         """Whether the same roots would surely lead to the same values again."""
-        for holder, name, value in self._variables:
-            if (holder.get(name, _MISSING) if name else _contents(holder)) is not value:
+        for cell, value in self._cells:
+            if _contents(cell) is not value:
+                return False
+        for namespace, name, value in self._globals:
+            if namespace.get(name) is not value:
                 return False
         return self._is_fixed
 
@@ -115,8 +120,12 @@ class Reach:
     def _of_function(self, function: types.FunctionType) -> Iterator[Any]:
         yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         yield from vars(function).values()
-        for cell in function.__closure__ or ():
-            self._variables.append((cell, "", value := _contents(cell)))
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            value = _contents(cell)
+            if not name.startswith(PREFIX):  # nothing assigns a region's tools again
+                self._cells.append((cell, value))
             yield None if value is _MISSING else value
         if not self._scope.owns(module_of(function)):
             return
@@ -124,7 +133,7 @@ class Reach:
         for namespace in namespaces:
             for name in namespace.keys() & names:
                 if not isinstance(value := namespace[name], types.ModuleType):
-                    self._variables.append((namespace, name, value))
+                    self._globals.append((namespace, name, value))
                 is_own = isinstance(value, types.ModuleType) and self._scope.owns(value.__name__)
                 if is_own and not any(vars(value) is each for each in namespaces):
                     namespaces.append(vars(value))

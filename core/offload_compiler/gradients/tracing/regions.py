@@ -1,17 +1,21 @@
 """A region under a gradient. It is still one launch, whose results the tape can follow."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from offload.errors import CompileError, LaunchError
+from offload.races.independence import Dependent
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.gradients.buffers import is_host
-from offload_compiler.gradients.levels import current
+from offload_compiler.gradients.differentiating import Differentiating
+from offload_compiler.gradients.levels import NO_KEYWORDS, current
 from offload_compiler.gradients.tracing import outputs
 from offload_compiler.gradients.tracing.chunks import TooLate, is_chunk
 from offload_compiler.gradients.tracing.following import untraced
 from offload_compiler.gradients.tracing.in_order import InOrder
+from offload_compiler.gradients.tracing.launches import captured
 from offload_compiler.gradients.tracing.places import (
     Launching,
     Recording,
@@ -32,9 +36,37 @@ from offload_compiler.jit.regions import Region
 from offload_compiler.stdlib.recorded_results import put_real
 from offload_compiler.stdlib.results import HEADER, SLOT
 
+_DATA = frozenset([np.ndarray, bool, int, float, np.int64, np.float32, np.float64])
+
+
+class _Latest(NamedTuple):
+    """A launch of a prange that left nothing to take, as most in a time loop do."""
+
+    place: Recording
+    classes: tuple[type, ...]
+    ranges_of: Callable[..., Any]
+    ranges: Any
+    kernel: Kernel
+    launcher: Any
+    taken: list[Any]
+
+    def repeat(self, level: Differentiating, place: Place, values: Values) -> list[Any] | None:
+        """None if the general way must run it, or say why not."""
+        own, classes, ranges_of, ranges, kernel, launcher, taken = self
+        if place is not own or tuple(map(type, values)) != classes or ranges_of(*values) != ranges:
+            return None
+        if captured(level, kernel, ()):
+            return None
+        try:
+            level.launch(launcher, values, NO_KEYWORDS, own.site, True)
+        except (CompileError, LaunchError, Dependent):
+            return None
+        return taken.copy()
+
 
 class RecordedRegion(Region):
     takes_arrays = True
+    latest: "_Latest | None" = None
 
     def in_order(self, outputs: Names, options: Options) -> Any:
         return InOrder(self, outputs, options)
@@ -43,8 +75,10 @@ class RecordedRegion(Region):
         return _Parallel(self, nest, given, options)
 
     def run_any(self, place: Place, values: Values) -> list[Any] | None:
-        if current() is None:  # in a generator that has outlived its gradient
+        if (level := current()) is None:  # in a generator that has outlived its gradient
             return None
+        if self.latest and (taken := self.latest.repeat(level, place, values)) is not None:
+            return taken
         if (marks := here.scope.marks) and any(id(value) in marks for value in values):
             return None  # a copy of it would be clean
         try:
@@ -57,10 +91,11 @@ class RecordedRegion(Region):
 
 class _Parallel:
     def __init__(
-        self, region: Region, nest: Nest, given: Mapping[str, Any], options: Options
+        self, region: RecordedRegion, nest: Nest, given: Mapping[str, Any], options: Options
     ) -> None:
         self._outline = outline = region.outline
-        self._has_reals = bool(nest.last)
+        self._region, self._has_reals = region, bool(nest.last)
+        self._is_prange = outline.around.is_prange(outline.first)
         own = outputs.with_reals(outline, put_real) if self._has_reals else outline
         self._launch = launch = ParallelLaunch(own, nest, given, options)
         self.nest, self.failures, self.description = nest, launch.failures, launch.description
@@ -68,13 +103,14 @@ class _Parallel:
         self._slots = {name: slot for slot, name in enumerate(outline.outputs, start=1)}
 
     def __call__(self, place: Recording, values: Values, ranges: Any, shape: Any) -> list[Any]:
-        copies: list[Any] = []
+        copies, launched = list[Any](), list[tuple[Kernel, Any]]()
         device = device_for(place, values, is_in_order=False)
 
         def launch(kernel: Kernel, shape: Any, own: Any, given: Any, group: Any = None) -> None:
             check_captures(current(), kernel, given)
             copies.extend(each.copy() for each in own)  # the tape keeps them
-            record(place, kernel.over(shape, group=group, on=device), (*copies, *given))
+            launched.append((kernel, made := kernel.over(shape, group=group, on=device)))
+            record(place, made, (*copies, *given))
             for each, copy in zip(own, copies, strict=True):
                 each[...] = copy
 
@@ -84,6 +120,10 @@ class _Parallel:
             launcher.widest_float = np.float32 if "float64" in device.info["lacks"] else np.float64
         reals = [np.zeros(HEADER + SLOT * len(self._slots))] if self._has_reals else []
         taken = self._launch(launcher, (*values, *reals), ranges, shape)
+        classes = tuple(map(type, values))
+        if self._is_prange and launched and not copies and _DATA.issuperset(classes):
+            latest = _Latest(place, classes, self.ranges, ranges, *launched[0], taken.copy())
+            self._region.latest = latest
         if self._has_reals and not taken[0]:
             slots = [self._slots[name] for name in self.nest.last]
             outputs.tie_numbers(place.site, reals[0], taken, slots)

@@ -7,6 +7,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from offload_compiler.frontend.expressions import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
 from offload_compiler.jit import flow
 from offload_compiler.jit.statements import PLACE
 from offload_compiler.jit.syntax import (
@@ -16,6 +17,7 @@ from offload_compiler.jit.syntax import (
     clone,
     expression,
     find,
+    indices_of,
     literal,
     replaced,
     root_of,
@@ -27,30 +29,6 @@ TOOL = f"{PREFIX}traced_"
 """Starts the name of each tool."""
 MARK = f"{TOOL}truth"
 """Every rewritten function and generator refers to it."""
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.MatMult: "matmul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-}
-SIGNS: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
-RELATIONS: dict[type, str] = {
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-}
 _OF_THE_PROGRAM = tuple(PREFIX + name for name in ("fused", "region", "taken", "type", "locals"))
 """What a host program adds that needs no tracing."""
 _CALL_METHODS = (ast.MatchClass, ast.MatchSequence, ast.MatchMapping)
@@ -69,6 +47,15 @@ def _is_the_programs(node: ast.AST) -> bool:
     while isinstance(node, ast.Compare):
         node = node.left
     return (root_of(node) or "").startswith(_OF_THE_PROGRAM)
+
+
+def _is_constant_view(node: ast.Subscript) -> bool:
+    """As `u[1:-1, 0]` is. The tape need not hear of an array's views."""
+    slices = [each for each in indices_of(node) if isinstance(each, ast.Slice)]
+    bounds = [bound for each in slices for bound in (each.lower, each.upper, each.step) if bound]
+    numbers = [each for each in indices_of(node) if each not in slices] + bounds
+    are_integers = all(type(literal(each)) is int for each in numbers)
+    return bool(slices) and are_integers and isinstance(node.value, ast.Name)
 
 
 class Rewriter(ast.NodeTransformer):
@@ -141,7 +128,7 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        name = OPERATORS[type(node.op)]
+        name = BINARY_NAMES[type(node.op)]
         return self._tool(name, node, self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
@@ -149,7 +136,7 @@ class Rewriter(ast.NodeTransformer):
             return replaced(node, operand=self._test(node.operand))
         if literal(node) is not None:
             return node
-        return self._tool(SIGNS[type(node.op)], node, self.visit(node.operand))
+        return self._tool(UNARY_NAMES[type(node.op)], node, self.visit(node.operand))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         *earlier, result = map(self.visit, node.values)
@@ -172,7 +159,7 @@ class Rewriter(ast.NodeTransformer):
                 right, following = self._hold(right)
             if isinstance(relation, ast.In | ast.NotIn):
                 right = self._tool("container", node, right)
-            if (name := RELATIONS.get(type(relation))) is not None:
+            if (name := COMPARISON_NAMES.get(type(relation))) is not None:
                 links.append(self._tool(name, node, left, right))
             else:
                 links.append(replaced(node, left=left, ops=[relation], comparators=[right]))  # type: ignore[arg-type]
@@ -184,10 +171,15 @@ class Rewriter(ast.NodeTransformer):
             return node
         if getattr(node.value, "id", "") == f"{PREFIX}keys":
             return self._key(node.slice)
+        view = clone(node) if _is_constant_view(node) else None
         holder, key = self.visit(node.value), self._key(node.slice)
-        if isinstance(node.ctx, ast.Load):
-            return self._tool("item", node, holder, key)
-        return replaced(node, value=self._tool("items_of", node, holder), slice=key)
+        if not isinstance(node.ctx, ast.Load):
+            return replaced(node, value=self._tool("items_of", node, holder), slice=key)
+        item = self._tool("item", node, holder, key)
+        if view is None:
+            return item
+        text = f"VIEW if {TOOL}type(HOLDER) is {TOOL}ndarray else ITEM"
+        return expression(text, node, VIEW=view, HOLDER=clone(holder), ITEM=item)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         is_mangled_later = node.attr.startswith("__") and not node.attr.endswith("__")
@@ -278,7 +270,7 @@ class Rewriter(ast.NodeTransformer):
         return replaced(node, target=self.visit(node.target), value=self.visit(node.value))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
-        name, target = f"i{OPERATORS[type(node.op)]}", node.target
+        name, target = f"i{BINARY_NAMES[type(node.op)]}", node.target
         if isinstance(target, ast.Name):
             old = replaced(target, ctx=ast.Load())
             value = self._tool(name, node, old, self.visit(node.value))
