@@ -315,11 +315,9 @@ def _bracketed(joiner: Any, function: Function) -> None:
     @modelled(index)
     def model(key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
-        if any(isinstance(part, str | slice) for part in parts):
-            raise NoRule(
-                "np.r_ and np.c_ have no gradient with slices or text", "use np.concatenate"
-            )
-        return function(parts)
+        if any(isinstance(part, str) for part in parts):
+            raise NoRule("np.r_ and np.c_ have no gradient with text", "use np.concatenate")
+        return function([np.r_[part] if isinstance(part, slice) else part for part in parts])
 
     def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
         return handler_of(index)(level, site, args[1:], kwargs)

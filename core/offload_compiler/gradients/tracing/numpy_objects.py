@@ -1,6 +1,5 @@
-"""NumPy's objects that iterate, call back or take brackets."""
+"""NumPy's objects that iterate or call back."""
 
-import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,29 +42,3 @@ def _of_vectorized(site: Site, function: Any) -> Any:
         return run_opaque(site, function, args, kwargs)
 
     return call
-
-
-def _joined(as_columns: bool, *parts: Any) -> Any:
-    """Python's numbers count less towards the dtype than arrays of them would."""
-    arrays = [np.r_[part] if type(part) is slice else np.atleast_1d(part) for part in parts]
-    kinds = [
-        p if type(p) in (int, float, complex) else a for p, a in zip(parts, arrays, strict=True)
-    ]
-    whole = np.column_stack(arrays) if as_columns else np.concatenate(arrays)
-    return whole.astype(np.result_type(*kinds), copy=False)
-
-
-@way_for(types.MethodType)
-def _of_concatenator(site: Site, method: Any) -> Any:
-    owner = method.__self__
-    if not ((owner is np.r_ or owner is np.c_) and method.__name__ == "__getitem__"):
-        return None
-
-    def item(key: Any) -> Any:
-        parts = key if type(key) is tuple else (key,)
-        is_usual = str not in map(type, parts) and max(map(np.ndim, parts), default=3) < 3
-        if is_usual and site.reached(parts):
-            return site.follow(_joined, (owner is np.c_, *parts), {})
-        return run_opaque(site, method, (key,), {})
-
-    return item
