@@ -1,6 +1,8 @@
 """One launch's derivatives at zeros and infinities, in narrow types, and where there are none."""
 
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -194,3 +196,49 @@ def test_a_loop_of_millions_of_rounds():
     np.testing.assert_allclose(
         pulled(long_product, x, np.ones(8), rounds), rounds * x ** (rounds - 1), rtol=1e-7
     )
+
+
+@ol.kernel
+def relaxing(x, y, steps):
+    u, new = x.copy(), x.copy()
+    for _ in range(steps):
+        for i in range(1, len(u) - 1):
+            new[i] = u[i] + 1e-4 * (u[i - 1] * u[i + 1] - u[i] * u[i])
+            y[i] += 1e-4 * y[i - 1] * new[i]
+        u, new = new, u
+    y[0] = np.sum(u * u)
+
+
+@ol.kernel
+def integrating(x, y, steps):
+    u, step = x, 0
+    while step < steps:
+        u, step = u + 1e-4 * u[::-1] * (1 - u), step + 1
+        u[0] *= 0.9999
+    y[0] = np.sum(u * u)
+
+
+@pytest.mark.parametrize("kernel", [relaxing, integrating])
+def test_time_steps_in_one_kernel_keep_few_states(kernel, peak_resident_bytes):
+    x, steps = np.linspace(0.5, 1, 4000), 10_000
+    check(kernel.over(1), x[::20].copy(), x[::20].copy(), 2000, tolerance=1e-5)
+    grown = peak_resident_bytes(lambda: pulled(kernel, x, np.ones_like(x), steps, shape=1))
+    assert grown < steps * x.nbytes / 4
+
+
+@pytest.fixture
+def peak_resident_bytes():
+    """How far a call raises the process's peak above what it held at the start."""
+    if not (status := Path("/proc/self/status")).exists():
+        pytest.skip("only Linux tells that")
+
+    def kilobytes(name):
+        return int(re.search(rf"{name}:\s*(\d+)", status.read_text())[1])
+
+    def measure(function):
+        Path("/proc/self/clear_refs").write_text("5")
+        before = kilobytes("VmRSS")
+        function()
+        return 1024 * (kilobytes("VmHWM") - before)
+
+    return measure

@@ -12,6 +12,7 @@ import numpy as np
 
 import offload as ol
 from launch_gradients import check
+from offload_compiler.gradients.adjoint import segments
 
 ITEMS, ROW = 8, 5
 
@@ -111,10 +112,11 @@ class Writer:
 
     def kernel(self):
         self.block(1, [], is_together=self.kind == "groups")
+        size = self.pick(ROW, 100)  # in registers, or in storage
         return [
             "def kernel(x, y, rows, out, k, s):",
             "    i, m, slots = ol.global_id(), 1, np.zeros(3, np.int64)",
-            f"    u, v, w, own, other = x[i], s, 0.5, np.ones({ROW}), np.zeros({ROW})",
+            f"    u, v, w, own, other = x[i], s, 0.5, np.ones({size}), np.zeros({size})",
             "    a, b = rows[i] * s, np.cos(rows[i])",
             *["    tile = ol.shared(4, np.float64)"] * (self.kind == "groups"),
             *self.lines,
@@ -142,6 +144,7 @@ def check_seed(seed, on="host"):
 
 
 if __name__ == "__main__":
+    segments.LEAST_WORK = 1  # so that short loops too have several
     first, count = map(int, sys.argv[1:3])
     for seed in range(first, first + count):
         check_seed(seed, *sys.argv[3:])

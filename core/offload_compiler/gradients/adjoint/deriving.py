@@ -24,14 +24,17 @@ from offload_compiler.gradients.adjoint.jumps import with_jumps
 from offload_compiler.gradients.adjoint.layouts import Axes, use_own_layouts
 from offload_compiler.gradients.adjoint.memory import WRITING, Memory
 from offload_compiler.gradients.adjoint.pruning import prune
+from offload_compiler.gradients.adjoint.replay import Replay
 from offload_compiler.gradients.adjoint.reverse import Problem
 from offload_compiler.gradients.adjoint.sealing import Library
+from offload_compiler.gradients.adjoint.segments import Cutter, State
 from offload_compiler.gradients.adjoint.serial import serialise
 from offload_compiler.gradients.adjoint.shadows import Shadows
 from offload_compiler.gradients.adjoint.stencils import stencils_in
+from offload_compiler.gradients.adjoint.storage import name_storage_once
 from offload_compiler.gradients.adjoint.structure import structured
 from offload_compiler.gradients.adjoint.tangent import with_tangents
-from offload_compiler.gradients.adjoint.tree import operations, transfers, walk
+from offload_compiler.gradients.adjoint.tree import Repeat, operations, transfers, walk
 from offload_compiler.gradients.adjoint.writes import mark_writes, spell_out_atomics, unmark_writes
 from offload_compiler.gradients.derivations import Derivation, Part, Setting
 from offload_compiler.ir.types import F64, GLOBAL, I64
@@ -60,7 +63,7 @@ def translated(request: pipeline.Request, order: int, *, is_apart: bool) -> Prog
 
 def simplified(program: Program) -> Program:
     kernel = pipeline.simplest_form(program.kernel, program.library.unit)
-    return program._replace(kernel=kernel._replace(apart=""))
+    return program._replace(kernel=name_storage_once(kernel)._replace(apart=""))
 
 
 def lowered(program: Program, name: str) -> pipeline.Analysis:
@@ -82,7 +85,9 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         kernel = shadows.finished(with_tangents(shadows.kernel, shadows.given, program.library))
     else:
         reversible = Reversible(program, setting, shadowed)
-        body = reversible.adjoint(part, finds_extremes=mode == "extremes").body
+        body, replay, _ = reversible.adjoint(part, finds_extremes=mode == "extremes")
+        if mode == "adjoint" and not part.halo and reversible.cut_long_loops(replay):
+            body = reversible.adjoint(part).body
         kernel = reversible.kernel if mode == "extremes" else reversible.parameters.kernel
         params = kernel.function.params
         if part.halo:
@@ -175,7 +180,8 @@ class Reversible:
         prune(body := structured(kernel.function), params)
         memory = Memory(body, params, groups := aliases(kernel, setting))
         self.activity = Activity(body, memory, self.parameters.given, program.library)
-        self._shadows = Shadows(body, self.activity, self.parameters.given)
+        self._shadows = Shadows(self.activity, self.parameters.given)
+        self._shadows.add_to(body)
         self.body, self.memory = body, Memory(body, self.parameters.kernel.function.params, groups)
         self._library, self._has_long_windows = program.library, setting.has_long_windows
         self._accesses = [op for op in operations(body.steps) if op.name in ("load", *WRITING)]
@@ -184,6 +190,8 @@ class Reversible:
         passed.update(arg for op in ops for arg in op.args[op.name in WRITING :])
         self.direct = {*params} - passed - {array for group in groups for array in group}
         """The arguments that are reached in no other way."""
+        self._groups, self._is_alone = groups, setting.is_alone
+        self._segments: dict[Repeat, State] = {}
         self.extremes = extremes_in(body, self.memory, self.activity)
         self.windows = Windows(kernel, self._accesses, self.direct)
 
@@ -198,7 +206,17 @@ class Reversible:
         muted = {self.leaves[leaf] for leaf in part.muted}
         inputs = {op: op.args[0] not in muted for op in self._inputs()}
         given = self.body, self.activity, self._shadows, self._library, self.kernel.grid.rank
-        return Problem(*given, inputs, part.is_last, self.extremes)
+        return Problem(*given, inputs, part.is_last, self.extremes, self._segments)
+
+    def cut_long_loops(self, replay: Replay) -> bool:
+        """Whether there are any, for that replay."""
+        kernel, given = self.parameters.kernel, self.parameters.given
+        cutter = Cutter(self.body, replay, kernel, self._shadows, is_alone=self._is_alone)
+        if cutter.states:
+            self.memory = Memory(self.body, kernel.function.params, self._groups)
+            self.activity = Activity(self.body, self.memory, given, self._library)
+            self._segments = cutter.states
+        return bool(cutter.states)
 
     def adjoint(self, part: Part, *, finds_extremes: bool = False) -> Adjoint:
         cells = self.parameters.cells if part.is_last and not finds_extremes else {}

@@ -23,7 +23,9 @@ from offload_compiler.gradients.adjoint.records import Record, bind
 from offload_compiler.gradients.adjoint.replay import Forward, Replay
 from offload_compiler.gradients.adjoint.scopes import Scope, SplitScope
 from offload_compiler.gradients.adjoint.sealing import Library
+from offload_compiler.gradients.adjoint.segments import State
 from offload_compiler.gradients.adjoint.shadows import Shadows
+from offload_compiler.gradients.adjoint.snapshots import move, restore, save
 from offload_compiler.gradients.adjoint.tree import (
     TRUE,
     Body,
@@ -53,6 +55,7 @@ class Problem(NamedTuple):
     takes: bool
     """Whether it changes the shadows of the arguments' elements that the kernel writes."""
     extremes: Collection[ir.Op]
+    segments: Mapping[Repeat, State]
     finds_extremes: bool = False
     """Whether it only makes those updates of the arguments, and changes no shadow."""
 
@@ -243,6 +246,8 @@ class Reversal:
         with builder.inside(back.body):
             if record is None:
                 inner = self._joint(loop.body, scope, {loop.counter: counter, **state})
+            elif loop in self._problem.segments:
+                inner = self._segment(scope, loop, counter, record)
             else:
                 inner = split = self._split(loop.body, scope, record.keep)
                 split.known[loop.counter], split.round = counter, {loop.counter, *loop.params}
@@ -277,6 +282,20 @@ class Reversal:
         ]
         for value, share in zip([*inits, *inner.cotangents], found, strict=False):
             self._add(scope, value, share)
+
+    def _segment(self, scope: Scope, loop: Repeat, counter: ir.Value, record: Record) -> Scope:
+        """Run it again, from the state that the forward sweep has saved."""
+        builder, earlier, state = self.builder, scope.forward.value, self._problem.segments[loop]
+        with builder.ahead_of(scope.forward.loops[loop][0].body):
+            site = self._sites(loop).no_memory
+            copies = [save(builder, extent.at(earlier), site) for extent in state.written]
+        round = {loop.counter: counter} | {p: record.keep(earlier(p)) for p in loop.params}
+        for extent, copy in zip(state.written, copies, strict=True):
+            restore(builder, extent.at(lambda v: round.get(v) or scope.value(v)), record.keep(copy))
+        inner = self._joint(loop.body, scope, round)
+        for shadow in state.shadows:
+            move(builder, shadow.at(inner.value), record.keep(earlier(shadow.pointer)))
+        return inner
 
     def _in_reverse(
         self, scope: Scope, loop: Repeat, back: Repeat, rounds: ir.Value, state: dict[int, ir.Value]

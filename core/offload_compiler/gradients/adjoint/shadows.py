@@ -8,14 +8,14 @@
 Where a block holds a pointer, its shadow holds that pointer's shadow.
 """
 
-from collections.abc import Container, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Mapping
 
 from offload_compiler import ir
 from offload_compiler.gradients.adjoint.tree import (
     Body,
     Branch,
     Repeat,
-    Step,
     TreeBuilder,
     index,
     within_bounds,
@@ -27,59 +27,67 @@ from offload_compiler.ir.types import F16, F32, F64, I64, SHARED, U8
 _WORDS = {1: U8, 2: F16, 4: F32, 8: F64}
 
 
-class Shadows:
-    """It changes the tree that it is given."""
+class Companions(ABC):
+    """Some pointers get a second value, which follows them through branches and loops."""
 
-    def __init__(
-        self, body: Body, active: Container[ir.Value], given: Mapping[ir.Value, ir.Value]
-    ) -> None:
-        self._active, self._shadows, self._builder = active, dict(given), TreeBuilder()
+    def __init__(self, has_one: Callable[[ir.Value], bool]) -> None:
+        self.has_one, self.builder = has_one, TreeBuilder()
+        self.known: dict[ir.Value, ir.Value] = {}
+
+    @abstractmethod
+    def __getitem__(self, pointer: ir.Value) -> ir.Value: ...
+
+    @abstractmethod
+    def follow(self, op: ir.Op) -> None:
+        """Add what must come after it."""
+
+    def add_to(self, body: Body) -> None:
+        steps, body.steps[:] = list(body.steps), []
+        with self.builder.inside(body):
+            for step in steps:
+                self.builder.add(step)
+                if isinstance(step, ir.Op):
+                    self.follow(step)
+                elif isinstance(step, Branch):
+                    self._branch(step)
+                else:
+                    self._repeat(step)
+
+    def _branch(self, branch: Branch) -> None:
+        for arm in branch.arms:
+            self.add_to(arm)
+        rows = zip(branch.results, *(arm.yields for arm in branch.arms), strict=True)
+        for result, first, second in [row for row in rows if self.has_one(row[0])]:
+            self.known[result] = branch.add_result(self[first], self[second])
+
+    def _repeat(self, loop: Repeat) -> None:
+        places = [place for place, param in enumerate(loop.params) if self.has_one(param)]
+        for place in places:
+            self.known[loop.params[place]] = loop.carry(self[loop.inits[place]])
+            self.known[loop.results[place]] = loop.results[-1]
+        self.add_to(loop.body)
+        loop.body.yields += [self[loop.body.yields[place]] for place in places]
+
+
+class Shadows(Companions):
+    def __init__(self, active: Container[ir.Value], given: Mapping[ir.Value, ir.Value]) -> None:
+        super().__init__(lambda value: value.type.is_pointer and value in active)
+        self.known.update(given)
         self.makers: set[ir.Op] = set()
         """The operations that make a shadow, which `clear` must follow."""
         self.loads: set[ir.Op] = set()
         """Those that read the pointer to one."""
-        self._visit(body)
 
     def __getitem__(self, pointer: ir.Value) -> ir.Value:
-        return pointer if isinstance(pointer, ir.Const) else self._shadows[pointer]
+        return pointer if isinstance(pointer, ir.Const) else self.known[pointer]
 
-    def _has_one(self, value: ir.Value) -> bool:
-        return value.type.is_pointer and value in self._active
-
-    def _visit(self, body: Body) -> None:
-        steps, body.steps[:] = list(body.steps), []
-        with self._builder.inside(body):
-            for step in steps:
-                self._builder.add(step)
-                self._step(step)
-
-    def _step(self, step: Step) -> None:
-        if isinstance(step, ir.Op):
-            self._op(step)
-        elif isinstance(step, Branch):
-            for arm in step.arms:
-                self._visit(arm)
-            rows = zip(step.results, *(arm.yields for arm in step.arms), strict=True)
-            for result, first, second in [row for row in rows if self._has_one(row[0])]:
-                self._shadows[result] = step.add_result(self[first], self[second])
-        else:
-            self._repeat(step)
-
-    def _repeat(self, loop: Repeat) -> None:
-        places = [place for place, param in enumerate(loop.params) if self._has_one(param)]
-        for place in places:
-            self._shadows[loop.params[place]] = loop.carry(self[loop.inits[place]])
-            self._shadows[loop.results[place]] = loop.results[-1]
-        self._visit(loop.body)
-        loop.body.yields += [self[loop.body.yields[place]] for place in places]
-
-    def _op(self, op: ir.Op) -> None:
-        moved = op.args[-1:] if op.name == "store" else op.results
-        if not any(v.type.is_pointer for v in moved) or not any(
-            map(self._has_one, (*op.args, *op.results))
-        ):
+    def follow(self, op: ir.Op) -> None:
+        moves_one = any(
+            v.type.is_pointer for v in (op.args[-1:] if op.name == "store" else op.results)
+        )
+        if not (moves_one and any(map(self.has_one, (*op.args, *op.results)))):
             return
-        builder, info = self._builder, op.info
+        builder, info = self.builder, op.info
         args = [self[arg] if arg.type.is_pointer else arg for arg in op.args]
         if op.name == "storage":
             info = ir.Storage(op.storage.size, op.storage.unit)
@@ -88,8 +96,8 @@ class Shadows:
             args[0] = builder.op("and", builder.op("add", args[0], index(unit - 1)), index(-unit))
         builder.where = op.where
         made = builder.emit(op.name, args, [result.type for result in op.results], info)
-        self._shadows.update(zip(op.results, made, strict=True))
-        if op.name != "store" and op.name != "select":
+        self.known.update(zip(op.results, made, strict=True))
+        if op.name not in ("store", "select"):
             (self.loads if op.name == "load" else self.makers).add(builder.last)
 
 
