@@ -168,3 +168,34 @@ def test_derivative_goes_through_a_program_under_jit():
         return np.sum(y)
 
     assert ol.derivative(f)(2.0) == pytest.approx(12 * np.sum(X**3))
+
+
+def test_queued_steps_and_memory_that_the_host_can_view(on_backend):
+    script = """
+        from offload_compiler.gradients import segments
+
+        @ol.kernel
+        def square(u, new):
+            i = ol.global_id()
+            new[i] = u[i] * u[i]
+
+        def f(x, memory):
+            queue, u, new = device.queue(), x, device.zeros(8, memory=memory)
+            for _ in range(3):
+                square.over(8, on=queue)(u, new)
+                u, new = new, u
+            if memory != "device":
+                np.asarray(u)[:4] *= np.asarray(u)[4:]
+            return ol.sum(u)
+
+        x = np.linspace(0.8, 1.1, 8)
+        for replays in (False, True):
+            if replays:
+                segments.LEAST_KEPT, segments.Log.review = -1, segments.Log.begin_segment
+            for memory in ("device", "managed", "pinned"):
+                other = 0 if memory == "device" else np.r_[x[4:] ** 8 - 1, x[:4] ** 8]
+                gradient = ol.grad(f)(device.array(x, memory=memory), memory)
+                assert gradient.device is device
+                np.testing.assert_allclose(gradient.numpy(), 8 * x**7 * (1 + other))
+    """
+    on_backend("cuda", script)

@@ -54,7 +54,7 @@ class Launchable(ABC):
     def over(self, shape: Shape, *, group: Shape | None = None, on: Place = None) -> Launcher:
         """A launcher for `shape` work-items: on a Queue asynchronously, else synchronously."""
         # A queue keeps its own launchers, since remembering it here would keep it alive.
-        if has_queue := type(on) is Queue:
+        if is_queued := type(on) is Queue:
             table, key = launchers_of(on), (self, shape, group, type(shape))
         else:
             table, key = self._launchers, (on, shape, group, type(shape))  # type: ignore[assignment]
@@ -63,7 +63,7 @@ class Launchable(ABC):
                 return known  # type: ignore[no-any-return]
         except TypeError:  # a list is no key
             table, key = {}, (self, 0, 0, int)
-        if has_queue:
+        if is_queued:
             on, where = lease_of(on), placement_of(on)  # type: ignore[arg-type,assignment]
         else:
             check_place(on)
@@ -232,8 +232,9 @@ def arguments_of(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, An
     return launcher._route.kernel._split(args, kwargs)[0]
 
 
-def is_queued(launcher: Launcher) -> bool:
-    return launcher._route.timeline is not None
+def queue_of(launcher: Launcher) -> Place:
+    """None if its launches are synchronous."""
+    return None if launcher._route.timeline is None else launcher._on
 
 
 def finish_work_of(launcher: Launcher) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from offload.launch.arguments import Arguments
-from offload.launch.launcher import arguments_of, finish_work_of, is_queued
+from offload.launch.launcher import arguments_of, finish_work_of, queue_of
 from offload.launch.signature import contents, field_names
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
@@ -68,7 +68,9 @@ class Plan:
         self._sharings: set[Sharing] = set()
         self.covered = [n for n in self.arrays if n in effects.covered]
         is_on_device = all(places[n].form.remote for n in self.arrays)
-        self._is_awaited = is_queued(launcher) and not is_on_device
+        queue = queue_of(launcher)
+        self._is_awaited = queue is not None and not is_on_device
+        self.queue = queue if is_on_device else None
 
     def suits(self, leaves: list[Any], places: list[Any], sharing: Sharing) -> bool:
         for n in self.written:

@@ -72,6 +72,9 @@ class Launch(Step):
         plan.derivative.run(leaves, launching(sweep.level, self.site))
         plan.end()
 
+    def queue(self) -> Any:
+        return self.plan.queue
+
     def needed(self) -> list[Ref]:
         return self.plan.reads(self.places, self.plan.needed)
 

@@ -19,10 +19,10 @@ from offload_compiler.gradients.stores import Store, bare, copied, dressed
 class Undo:
     __slots__ = ("key", "old", "ref")
 
-    def __init__(self, level: Level, ref: Ref, array: Any, key: Any = ...) -> None:
+    def __init__(self, level: Level, ref: Ref, array: Any, key: Any = ..., on: Any = None) -> None:
         self.ref = ref
         if key is ...:
-            self.key, self.old = key, copied(level, array)
+            self.key, self.old = key, copied(level, array, on)
         else:
             self.key, self.old = snapshot(key), level.get_item(bare(array), key, NOWHERE)
 

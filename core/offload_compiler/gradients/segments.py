@@ -95,15 +95,15 @@ class Log:
             self.steps.append(Call(EMPTY, (False,) * len(made), made, NO_KEYWORDS, ref, NOWHERE))
             self._born.add(buffer)
 
-    def overwrite(self, ref: Ref, array: Any, key: Any = ...) -> None:
-        """Comes before the write."""
+    def overwrite(self, ref: Ref, array: Any, key: Any = ..., on: Any = None) -> None:
+        """Comes before the write, which is on that queue if there is one."""
         if not self.replays:
             if not self._needs.are_hit(ref, key):
                 return
             if key is ... and not ref.form.is_dense and _is_most_of_a_buffer(ref):
                 self._save_whole(ref.buffer)
             else:
-                self.steps.append(undo := Undo(self._level, ref, array, key))
+                self.steps.append(undo := Undo(self._level, ref, array, key, on))
                 self.weight += undo.old.nbytes
             return
         buffer = ref.buffer
@@ -219,7 +219,7 @@ def _replayed(steps: list[Step], sweep: Sweep) -> list[Any]:
         for ref in step.written():
             key = values.of(step.key) if type(step) is Write else ...
             if needs.are_hit(ref, key):
-                result.append(Undo(sweep.level, ref, values.view(ref), key))
+                result.append(Undo(sweep.level, ref, values.view(ref), key, step.queue()))
         step.run(sweep)
         for ref in step.needed_results():
             needs.add(ref)

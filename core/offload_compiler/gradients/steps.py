@@ -66,6 +66,10 @@ class Step(Record):
     def written(self) -> Iterable[Ref]:
         return ()
 
+    def queue(self) -> Any:
+        """The one that it runs on, if it does not wait for its end."""
+        return None
+
     def created(self) -> Iterable[Ref]:
         """The results that `run` makes."""
         return ()

@@ -98,12 +98,15 @@ def as_number(level: Level, value: Any, like: Any) -> Any:
     return fitted(level, value, None, type(like), None)
 
 
-def copied(level: Level, array: Any) -> Any:
-    """Dense, in C's order."""
+def copied(level: Level, array: Any, on: Any = None) -> Any:
+    """Dense, in C's order. One that is on a device may be made later, by the queue `on`."""
     if type(array) is not np.ndarray:
         array = bare(array)
-    if level is PLAIN:
+    if level is PLAIN and type(array) is np.ndarray:
         return array.copy()
+    if level is PLAIN:
+        (result := array.device.empty(array.shape, array.dtype)).copy_from(array, on)
+        return result
     return fitted(level, array, array.shape, array.dtype, remote_of(array))
 
 

@@ -281,7 +281,7 @@ class Tape(Differentiating):
         position = len(log.steps)
         for n in plan.written:
             places[n].buffer.is_written = True
-            log.overwrite(*plan.writing(places, leaves, n))
+            log.overwrite(*plan.writing(places, leaves, n), ..., plan.queue)
         try:
             self.outer.launch(launcher, args, kwargs, site, eager)
             plan.end()
