@@ -81,7 +81,6 @@ class Case(NamedTuple):
             takes_schedule = each in host.PASSES and each not in (
                 *host.BEFORE_PLANNING,
                 host.LEADER,
-                host.STORE_FORWARDING,
             )
             results = [each(kernel, self.schedule) if takes_schedule else each(kernel)]
         for result in results:

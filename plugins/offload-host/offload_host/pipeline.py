@@ -53,6 +53,7 @@ from offload_host.scheduling import choice
 _Passes = tuple[Pass[Schedule], ...]
 
 BEFORE_PLANNING: tuple[Pass[()], ...] = (
+    Pass("host.store-forwarding", forward_stores),
     Pass("host.inline-loops", inline_loops, is_required=True),
     Pass("host.arena", use_thread_arena, is_required=True),
     Pass("host.long-sums", split_long_sums, is_required=True),
@@ -60,8 +61,6 @@ BEFORE_PLANNING: tuple[Pass[()], ...] = (
     Pass("host.privatisation", privatise_accumulators),
     Pass("host.non-temporal", mark_non_temporal),
 )
-STORE_FORWARDING: Pass[()] = Pass("host.store-forwarding", forward_stores)
-"""Ahead of all, for launches that have been fused."""
 BEFORE_FISSION: _Passes = (
     Pass("host.axis-order", order_axes, is_required=True),
     Pass("host.lookahead", look_ahead),
@@ -122,7 +121,6 @@ class _Fission:
 
 
 PASSES = (
-    STORE_FORWARDING,
     *BEFORE_PLANNING,
     *BEFORE_FISSION,
     LEADER,

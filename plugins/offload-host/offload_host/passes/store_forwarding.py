@@ -5,7 +5,7 @@
     %3 = mul %2, 2.0                    store (%y + 0)[%i ...], %3
     store (%y + 0)[%i ...], %3
 
-It is for launches that have been fused: their arrays are disjoint, and they cannot fail.
+Only launches that have been fused are known to be disjoint so early, and those cannot fail.
 """
 
 from collections.abc import Sequence

@@ -11,7 +11,6 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_compiler.passes.simplify import simplify
 from offload_host.compile_kernels import compile_tunable
 from offload_host.options import Options
-from offload_host.pipeline import STORE_FORWARDING
 
 
 def fuse(kernels: Sequence[ir.Kernel], same: Mapping[int, int]) -> ir.Kernel:
@@ -39,8 +38,7 @@ def fuse(kernels: Sequence[ir.Kernel], same: Mapping[int, int]) -> ir.Kernel:
     function = ir.Function(kernels[0].function.name, params, body)
     is_aligned = all(kernel.aligned for kernel in kernels)
     fused = ir.Kernel(function, kernels[0].grid, kernels[0].math, (), known, is_aligned, arrays)
-    forwarded = STORE_FORWARDING(fused._replace(disjoint=True))._replace(disjoint=False)
-    return remove_dead_code(simplify(forwarded))
+    return remove_dead_code(simplify(fused._replace(disjoint=True)))
 
 
 class _Unchecked(Rewriter):
