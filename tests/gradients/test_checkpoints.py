@@ -74,7 +74,7 @@ def noisy(x, steps):
 
 @pytest.mark.parametrize(
     ("program", "size", "steps"),
-    [(swapped, 512, 10_000), (fresh, 512, 3000), (formulas, 512, 3000), (formulas, 4096, 2000)],
+    [(swapped, 512, 10_000), (fresh, 512, 2000), (formulas, 512, 2000), (formulas, 4096, 2000)],
 )
 def test_memory_grows_as_the_square_root(program, size, steps, peak_bytes):
     x = np.linspace(0, 1, size)

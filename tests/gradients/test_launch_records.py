@@ -56,6 +56,18 @@ def scaled(x, out):
     out[i] = SCALE * x[i] * x[i]
 
 
+@ol.kernel
+def reset(out):
+    out[ol.global_id()] = 0.5
+
+
+def overwritten_with_constants(x):
+    whole, part = x * x, x * x
+    reset.over(8)(whole)
+    reset.over(3)(part)
+    return np.sum(whole * part * x)
+
+
 def aliases_come_and_go(x):
     y, out = np.cos(x), np.zeros(8)
     for a, b in [(x, x), (x, y), (y, y), (out, x), (x, y)]:
@@ -113,6 +125,7 @@ def broadcast(x):
     "function",
     [
         *(aliases_come_and_go, argument_written, written_through_another_name),
+        overwritten_with_constants,
         *(keywords_and_defaults, complex_number, records, on_a_queue, broadcast),
     ],
 )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from offload.launch.launcher import described
-from offload_compiler.gradients.kernels import LaunchDerivative, leaves_of
+from offload.launch.launcher import arguments_of, described
+from offload_compiler.gradients.kernels import LaunchDerivative
 
 STEP = 1e-6
 
@@ -41,7 +41,7 @@ def _dot(first, second):
 
 
 def derivative_of(launcher, *args):
-    leaves = leaves_of(launcher, args, {})
+    leaves = arguments_of(launcher, args, {}).values
     floats = [n for n, v in enumerate(leaves) if _parts(np.asarray(v))]
     return LaunchDerivative(launcher, args, {}, floats)
 
@@ -62,7 +62,7 @@ def check(
         return moved
 
     def flat(values):
-        return leaves_of(launcher, tuple(views(*values)), {})
+        return arguments_of(launcher, tuple(views(*values)), {}).values
 
     def weighed(values):
         return sum(_dot(values[n], weights[n]) for n in arrays)

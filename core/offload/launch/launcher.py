@@ -288,11 +288,6 @@ def described(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any])
     return Described(route.kernel, route.grid, launcher._on, variant, arguments.values, found)
 
 
-def leaves_of(launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    """The scalars and the arrays among the arguments, as the kernel gets them."""
-    return launcher._route.kernel._split(args, kwargs)[0].values
-
-
 def _restore(kernel: Launchable, grid: Grid, on: Place) -> Launcher:
     return kernel.over(grid.shape, group=grid.group, on=on)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from offload.launch.launcher import Described, Launchable, Launcher, Route, described, leaves_of
+from offload.launch.launcher import Described, Launchable, Launcher, Route, described
 from offload.races.judge import Judge, own_their_memory
 from offload.races.placement import Footing
 from offload.runtime.array import Array
@@ -29,8 +29,6 @@ from offload_compiler.api.kernel import Kernel, definition_of
 from offload_compiler.gradients.derivations import Derivation, Part, Setting, Write
 from offload_compiler.gradients.derived import DerivedKernel, Origin
 from offload_compiler.gradients.effects import Effects, Obstacle
-
-__all__ = ["LaunchDerivative", "launch_plainly", "leaves_of"]
 
 Leaves = Sequence[Any]
 Launch = Callable[[Launcher, Leaves], object]

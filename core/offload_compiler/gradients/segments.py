@@ -17,7 +17,7 @@ from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
 from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.saving import Needs, Undo
-from offload_compiler.gradients.steps import Call, Step, Sweep, refs_in
+from offload_compiler.gradients.steps import Call, Step, Sweep
 from offload_compiler.gradients.stores import EMPTY, Store, viewed_to_copy
 from offload_compiler.gradients.write_steps import Write
 
@@ -192,9 +192,8 @@ class Log:
 
 def _is_most_of_a_buffer(ref: Ref) -> bool:
     """Then all of that is copied faster, and is put back with no copy."""
-    return len(ref.buffer.floats) == 1 and 4 * ref.form.nbytes > 3 * (
-        ref.buffer.high - ref.buffer.low
-    )
+    buffer = ref.buffer
+    return len(buffer.floats) == 1 and 4 * ref.form.nbytes > 3 * (buffer.high - buffer.low)
 
 
 def _bytes_touched(step: Any) -> int:
@@ -238,7 +237,7 @@ def _spent_results(steps: list[Step]) -> list[list[Buffer]]:
         made.difference_update(ref.buffer for ref in step.needed_results())
     spent = []
     for step in reversed(steps):
-        refs = refs_in((*step.inputs(), *step.written(), *step.created()))
+        refs = (*step.inputs(), *step.written(), *step.created())
         spent.append(last := [ref.buffer for ref in refs if ref.buffer in made])
         made.difference_update(last)
     return spent[::-1]

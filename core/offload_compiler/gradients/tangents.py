@@ -137,9 +137,8 @@ class Tangents(Differentiating):
         number = self.outer.element(array, key)
         if self.is_own(array):
             ref = self.buffers.ref(array)
-            self._set(
-                number, ref.buffer.taint or self.outer.get_item(self.shadow(ref), key, NOWHERE)
-            )
+            found = ref.buffer.taint or self.outer.get_item(self.shadow(ref), key, NOWHERE)
+            self._set(number, found)
         return number
 
     def _push(
@@ -212,9 +211,7 @@ class Tangents(Differentiating):
         ref = self.to_write(target)
         buffer, refusal = ref.buffer, self.refusal_of(value)
         is_wanted = self.is_own(value) and bool(ref.form.floats)  # it may have been a twin
-        if any(
-            is_tracked(part) and self.buffers.find(part) is buffer for part in leaves_in([index])
-        ):
+        if buffer in map(self.buffers.find, filter(is_tracked, leaves_in([index]))):
             index = snapshot(index)
         self.outer.write(array, key, value, sign, site)
         if sign == REPLACE and index is ... and ref.is_whole:
