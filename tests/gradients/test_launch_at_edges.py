@@ -59,18 +59,20 @@ def scaled(s, y, x):
 
 @ol.kernel
 def scaled_by_an_element(s, y, x):
-    y[ol.global_id()] = s[0] * x[ol.global_id()]
+    y[ol.global_id()] = s[-1] * x[ol.global_id()]
 
 
-def test_a_float32_parameter_of_many_work_items_is_summed_as_numpy_would():
-    x = np.full(1 << 22, 0.1, np.float32)
+def test_a_float32_parameter_of_many_work_items_is_summed_as_numpy_would(device):
+    x = np.full(1 << 20, 0.1, np.float32)
     ones, expected = np.ones_like(x), x.sum(dtype=float)
     args = (np.float32(2), ones.copy(), x)
-    LaunchDerivative(scaled.over(len(x)), args, {}, [0]).backward(
-        args, [cells := np.zeros(1), ones.copy()]
+    LaunchDerivative(scaled.over(len(x), on=device), args, {}, [0]).backward(
+        args, [cells := np.zeros(8), ones.copy()]
     )
     assert cells.sum() == pytest.approx(expected, rel=1e-9)
-    assert pulled(scaled_by_an_element, ones[:1], ones, x)[0] == pytest.approx(expected, rel=1e-6)
+    assert pulled(scaled_by_an_element, ones[:2], ones, x, on=device)[1] == pytest.approx(
+        expected, rel=1e-6
+    )
 
 
 @ol.kernel

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from offload.backend import Grid
@@ -63,7 +63,7 @@ class Code(NamedTuple):
 class Maker:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._unused: tuple[Hashable, Analysis] | None = None
+        self._unused: tuple[object, Analysis] | None = None
         """The analysis that found rows. It serves again if they turn out to be long."""
 
     def stages(self, use: Use) -> dict[str, str]:

@@ -40,3 +40,5 @@ class Derivation(NamedTuple):
     setting: Setting
     shadowed: tuple[int, ...] = ()
     part: Part = Part()
+    totalled: tuple[int, ...] = ()
+    """The arrays that come with totals in place of their shadows."""

@@ -29,6 +29,7 @@ from offload_compiler.api.kernel import Kernel, definition_of
 from offload_compiler.gradients.derivations import Derivation, Part, Setting, Write
 from offload_compiler.gradients.derived import DerivedKernel, Origin
 from offload_compiler.gradients.effects import Effects, Obstacle
+from offload_compiler.gradients.totals import add_totals, needs_totals, new_totals
 
 Leaves = Sequence[Any]
 Launch = Callable[[Launcher, Leaves], object]
@@ -66,7 +67,10 @@ class LaunchDerivative:
         self._judge: Judge | None = None
         self._shapes: list[tuple[int, tuple[int, ...]]] = []
         self._parts: list[Part] = []
-        self._has_extremes = False
+        self._has_extremes, self._work_items = False, math.prod(launch.grid.shape)
+        self._launchers: dict[tuple[int, ...], list[Launcher]] = {}
+        self._summed: list[int] = []
+        """The places among the shadows of those that may need totals."""
         self.spoiled: list[int] = []
         self._origin = _origin_of(launch)
         if self._origin is None:
@@ -117,6 +121,9 @@ class LaunchDerivative:
         self._parts = [
             Part((*muted,), is_last, (*halo,)) for muted, is_last, halo in answer["parts"]
         ]
+        kinds = "ef" if origin.variant.device.plugin.name == "host" else "efd"
+        inputs = (n for n in answer["inputs"] if leaves[n].dtype.char in kinds)
+        self._summed = [*map(effects.shadowed.index, inputs)] * (not setting.is_serial)
         self.spoiled, self._has_extremes = answer["spoiled"], answer["has_extremes"]
 
     def holds(self, leaves: Leaves, *, overlap_alike: bool = False) -> bool:
@@ -152,11 +159,20 @@ class LaunchDerivative:
         needed may be any array of its shape. A scalar's shadow is a vector of float64, to whose sum
         its cotangent is added. A shadow has its array's strides.
         """
+        if not self._parts:
+            return
         if self._has_extremes:
             launch(self._extremes, leaves)
-        args = (*leaves, *self._extents, *shadows)
-        for launcher in self._adjoints:
+        totalled = tuple(n for n in self._summed if needs_totals(shadows[n], self._work_items))
+        backend, given = self._launch.variant.device.plugin.name, list(shadows)
+        for number in totalled:
+            given[number] = new_totals(shadows[number], backend)
+        args = (*leaves, *self._extents, *given)
+        for launcher in self._adjoints(totalled):
             launch(launcher, args)
+        for number in totalled:
+            flat = shadows[number].reshape(-1)
+            launch(self._launcher(add_totals, len(flat), None), (flat, given[number]))
 
     def forward(self, leaves: Leaves, tangents: Leaves, launch: Launch = launch_plainly) -> None:
         """Run the launch, and with it carry the tangents forward. That of a scalar is a number."""
@@ -200,10 +216,14 @@ class LaunchDerivative:
     def _tangent(self) -> Launcher:
         return self._over(Derivation("tangent", self._setting, self.effects.shadowed))
 
-    @functools.cached_property
-    def _adjoints(self) -> list[Launcher]:
-        shadowed = self.effects.shadowed
-        return [self._over(Derivation("adjoint", self._setting, shadowed, p)) for p in self._parts]
+    def _adjoints(self, totalled: tuple[int, ...]) -> list[Launcher]:
+        """`totalled`: by their places among the shadows."""
+        if totalled not in self._launchers:
+            setting, shadowed = self._setting, self.effects.shadowed
+            leaves = tuple(shadowed[number] for number in totalled)
+            derivations = (Derivation("adjoint", setting, shadowed, p, leaves) for p in self._parts)
+            self._launchers[totalled] = [*map(self._over, derivations)]
+        return self._launchers[totalled]
 
     def _over(self, derivation: Derivation) -> Launcher:
         assert self._origin is not None

@@ -9,6 +9,7 @@ from offload_compiler.gradients.adjoint.memory import Memory
 from offload_compiler.gradients.adjoint.pruning import Dependences, prune
 from offload_compiler.gradients.adjoint.replay import Replay
 from offload_compiler.gradients.adjoint.reverse import Problem, Reversal
+from offload_compiler.gradients.adjoint.totals import own_copy
 from offload_compiler.gradients.adjoint.tree import (
     Body,
     Branch,
@@ -65,11 +66,8 @@ def adjoint_of(
 def _add_to(builder: TreeBuilder, cells: Cells, cotangent: ir.Value, problem: Problem) -> None:
     """The host's threads sum in copies of their own. A GPU's work-items spread over the cells."""
     pointer, count = cells
-    own: ir.Value = index(0)
-    if problem.library.unit.backend != "host":
-        for axis in range(problem.rank):
-            own = builder.op("add", own, builder.op("global_id", type=I64, info=axis))
-        own = builder.op("mod", own, count)
+    is_on_host = problem.library.unit.backend == "host"
+    own = own_copy(builder, problem.rank, index(1) if is_on_host else count)
     args = [*builder.at(pointer, index(0), own, count, F64.size), builder.cast(cotangent, F64)]
     builder.emit(
         "atomic", args, [F64], ir.Access(F64, 1, None, "add", proven=frozenset([0]), hint=UPDATE)

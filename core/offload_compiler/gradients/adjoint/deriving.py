@@ -34,9 +34,11 @@ from offload_compiler.gradients.adjoint.stencils import stencils_in
 from offload_compiler.gradients.adjoint.storage import name_storage_once
 from offload_compiler.gradients.adjoint.structure import structured
 from offload_compiler.gradients.adjoint.tangent import with_tangents
+from offload_compiler.gradients.adjoint.totals import update_totals
 from offload_compiler.gradients.adjoint.tree import Repeat, operations, transfers, walk
 from offload_compiler.gradients.adjoint.writes import mark_writes, spell_out_atomics, unmark_writes
 from offload_compiler.gradients.derivations import Derivation, Part, Setting
+from offload_compiler.gradients.totals import copies_on
 from offload_compiler.ir.types import F64, GLOBAL, I64
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -76,7 +78,7 @@ def lowered(program: Program, name: str) -> pipeline.Analysis:
 
 
 def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
-    mode, setting, shadowed, part = derivation
+    mode, setting, shadowed, part, totalled = derivation
     if mode == "primal":
         kernel = _silenced(_Silencer().kernel(program.kernel))
     elif mode == "tangent":
@@ -84,7 +86,7 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         shadows = ShadowParameters(marked, shadowed, has_cells=False)
         kernel = shadows.finished(with_tangents(shadows.kernel, shadows.given, program.library))
     else:
-        reversible = Reversible(program, setting, shadowed)
+        reversible = Reversible(program, setting, shadowed, totalled)
         body, replay, _ = reversible.adjoint(part, finds_extremes=mode == "extremes")
         if mode == "adjoint" and not part.halo and reversible.cut_long_loops(replay):
             body = reversible.adjoint(part).body
@@ -96,6 +98,9 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
             body = gather(body, stencils, params)
         speculate_on_guards(body, program.library.is_chain)
         kernel = kernel.with_function(with_jumps(kernel.function.name, params, body))
+        cells = reversible.parameters.cells
+        lengths = dict(cells[reversible.leaves[leaf]] for leaf in totalled)
+        kernel = update_totals(kernel, lengths, copies_on(program.request.backend))
         kernel = _silenced(reversible.parameters.finished(program.library.with_sites(kernel)))
     observe(mode, kernel := kernel._replace(grid=grid))
     return program._replace(kernel=kernel)
@@ -141,16 +146,23 @@ def aliases(kernel: ir.Kernel, setting: Setting) -> list[list[ir.Value]]:
 class ShadowParameters:
     """A kernel with further parameters, for the shadows of some of its leaves."""
 
-    def __init__(self, kernel: ir.Kernel, shadowed: Sequence[int], *, has_cells: bool) -> None:
+    def __init__(
+        self,
+        kernel: ir.Kernel,
+        shadowed: Sequence[int],
+        totalled: Sequence[int] = (),
+        *,
+        has_cells: bool,
+    ) -> None:
         """`has_cells`: a scalar's shadow is an array to sum into, and not a scalar."""
         params, positions = list(kernel.function.params), kernel.argument_positions()
         arrays, known = {array.position: array for array in kernel.arrays}, dict(kernel.known)
         self.given: dict[ir.Value, ir.Value] = {}
         self.cells: dict[ir.Value, Cells] = {}
         self._layouts: dict[ir.Value, Axes] = {}
-        for position in (positions[leaf] for leaf in shadowed):
-            at, own = len(params), params[position]
-            if (array := arrays.get(position)) is not None:
+        for leaf in shadowed:
+            at, own = len(params), params[position := positions[leaf]]
+            if (array := arrays.get(position)) is not None and leaf not in totalled:
                 axes = params[position + 1 : position + 1 + 2 * array.rank]
                 params += [ir.Value(GLOBAL), *(ir.Value(I64) for _ in axes)]
                 arrays[at] = array._replace(position=at)
@@ -173,9 +185,15 @@ class ShadowParameters:
 class Reversible:
     """A kernel as a tree, with all that has been found out about it."""
 
-    def __init__(self, program: Program, setting: Setting, shadowed: Sequence[int]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        setting: Setting,
+        shadowed: Sequence[int],
+        totalled: Sequence[int] = (),
+    ) -> None:
         self.kernel = kernel = remove_checks(_marked(program.kernel, setting), is_in_bounds=True)
-        self.parameters = ShadowParameters(kernel, shadowed, has_cells=True)
+        self.parameters = ShadowParameters(kernel, shadowed, totalled, has_cells=True)
         self.leaves, params = leaf_parameters(kernel), kernel.function.params
         prune(body := structured(kernel.function), params)
         memory = Memory(body, params, groups := aliases(kernel, setting))

@@ -67,7 +67,7 @@ class Windows:
                 sums = {op: _index_on(op, extent, stride) for op in by_array[base]}
                 found = {op: each for op, each in sums.items() if each is not None}
                 terms = {each.terms for each in found.values()}
-                if len(terms) == 1 and len(found) == len(sums) and _is_a_scalar(*terms, leaves):
+                if len(terms) == 1 and len(found) == len(sums) and _is_a_scalar(min(terms), leaves):
                     self.constants |= {op: each.constant for op, each in found.items()}
                     read = _span([s.constant for op, s in found.items() if op.name != "store"])
                     written = _span([s.constant for op, s in found.items() if op.name != "load"])

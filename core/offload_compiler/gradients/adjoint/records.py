@@ -107,7 +107,8 @@ class Record:
         with builder.ahead_of(back.body):
             if is_chained:
                 block = back.carry(kept_outside(self._write_chain(builder, table, site)))
-                rows, row = index(_ROUNDS_IN_A_BLOCK), _row_in_block(builder, back.counter)
+                rows: ir.Value = index(_ROUNDS_IN_A_BLOCK)
+                row = _row_in_block(builder, back.counter)
                 (earlier,) = builder.emit("load", [block, index(0)], [GLOBAL], self._link)
                 is_first = builder.op("eq", row, index(0), type=BOOL)
                 back.body.yields.append(builder.op("select", is_first, earlier, block))

@@ -381,8 +381,8 @@ def _needed_state(loop: Repeat, back: Body, state: Mapping[ir.Value, ir.Value]) 
     }
     made -= {memory[value] for value in free_values(back.steps)}
     writes = (op for op in operations(back.steps) if op.name in WRITING and not op.access.region)
-    roots = [*effects(back), *(op for op in writes if memory.of(op) not in made), *back.yields]
-    read = Dependences(back, memory).of(roots)
+    roots = [*effects(back), *(op for op in writes if memory.of(op) not in made)]
+    read = Dependences(back, memory).of([*roots, *back.yields])
     needed = {place for place, param in enumerate(loop.params) if state[param] in read}
     forward = Dependences(loop.body, Memory(loop.body, ()))
     while needed:

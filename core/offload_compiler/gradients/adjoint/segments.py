@@ -85,7 +85,9 @@ class Cutter:
     def _should_cut(self, loop: Repeat) -> bool:
         replay, memory = self._replay, self._memory
         ends = [end.value for end in (loop.start, loop.stop) if isinstance(end, ir.Const)]
-        if replay.is_pure(loop) or (ends[1:] and len(range(*ends, loop.step)) <= _FEW_ROUNDS):
+        if replay.is_pure(loop) or (
+            ends[1:] and len(range(ends[0], ends[1], loop.step)) <= _FEW_ROUNDS
+        ):
             return False
         ops, undone = list(operations([loop])), self._undone_in(loop)
         has_inner = any(isinstance(step, Repeat) for step in walk(loop.body.steps))

@@ -106,7 +106,8 @@ def clear(builder: TreeBuilder, pointer: ir.Value, rank: int) -> None:
     op = pointer.source
     assert op is not None
     if op.name == "storage":
-        unit, start = op.storage.unit, index(0)
+        unit = op.storage.unit
+        start: ir.Value = index(0)
         count: ir.Value = index(op.storage.size // unit)
     else:
         unit, start = op.allocation.unit, builder.op("mul", op.args[1], index(POINTER_BYTES))

@@ -39,7 +39,7 @@ def _offsets(update: ir.Op, rank: int, params: Container[ir.Value]) -> list[Offs
     axes = list(axes_of(update))
     for place, (index, period, _) in enumerate(axes, update.access.rank - len(axes)):
         if is_modular := index.source is not None and index.source.name == "mod":
-            index, period = index.source.args  # type: ignore[union-attr]
+            index, period = index.source.args
         terms, constant = as_sum(index)
         ids = [t.source.number for t in terms if t.source and t.source.name == "global_id"]
         is_known = isinstance(period, ir.Const) or period in params

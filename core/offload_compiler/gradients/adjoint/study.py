@@ -100,6 +100,9 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
         "parts": parts,
         "periods": [(axis, _origin(kernel, v)) for axis in periods for v in periods[axis]],
         "spoiled": [n for n in sorted(written) if memory[leaves[n]] in changed],
+        "inputs": [
+            n for n in shadowed if n not in written and leaves[n] in tree.direct and n in read
+        ],
         "has_extremes": bool(found_ahead),
     }
 
