@@ -10,9 +10,10 @@ CORE = ROOT / "core/offload"
 PACKAGES = [CORE, ROOT / "core/offload_compiler", *sorted(ROOT.glob("plugins/*/offload_*"))]
 # Public in all but spelling: NamedTuple's, and those of os, sys and ctypes.
 STANDARD = {"_replace", "_fields", "_asdict", "_field_defaults", "_exit", "_getframe"}
-STANDARD |= {"_handle", "_type_", "_current_frames"}
+STANDARD |= {"_make", "_handle", "_type_", "_current_frames"}
 # PyTorch has no public way for an operator's own rule for both modes to call the operator.
 STANDARD |= {"_C", "_AutoDispatchBelowAutograd"}
+STANDARD |= {"_are_functorch_transforms_active"}  # nor to tell that torch.func is at work
 
 
 def sources(folder):

@@ -35,12 +35,6 @@ def call(ufunc: Any, args: Sequence[Any], out: Any, on: Any) -> Any:
     return traced_call(ufunc, args, out, on)
 
 
-def call_function(function: Any, args: Any, kwargs: Any) -> Any:
-    from offload_compiler.gradients.torch_functions import traced_call
-
-    return traced_call(function, args, kwargs)
-
-
 def launcher(kernel: Any, shape: Any, group: Any, on: Any) -> Callable[..., None]:
     from offload_compiler.api.torch_operators import traced_launch
 

@@ -52,7 +52,9 @@ class Jitted(Helper, Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if dynamo.is_tracing():
-            return dynamo.call_function(self, args, kwargs)  # type: ignore[no-any-return]
+            from offload_compiler.gradients.torch_functions import traced_call
+
+            return traced_call(self, args, kwargs)  # type: ignore[no-any-return]
         return self._call(*args, **kwargs)  # type: ignore[no-any-return]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
