@@ -91,5 +91,5 @@ def nullable(function: ir.Function) -> set[ir.Value]:
     receivers: dict[ir.Value, list[ir.Value]] = {}
     for pointer, variable in flows:
         receivers.setdefault(pointer, []).append(variable)
-    nulls = [pointer for pointer in receivers if isinstance(pointer, ir.Const)]
+    nulls: list[ir.Value] = [pointer for pointer in receivers if isinstance(pointer, ir.Const)]
     return set(reachable(nulls, lambda each: receivers.get(each, ())))

@@ -176,7 +176,7 @@ def _cast(kind: Any, value: Any = 0) -> Any:
 
 
 def _stencil(function: Any = "constant", **options: Any) -> Any:
-    make = functools.partial(Stencil, **options)
+    make: Any = functools.partial(Stencil, **options)
     return make if isinstance(function, str) else make(function)
 
 
@@ -224,7 +224,7 @@ def types_of(values: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _type_of(value: Any) -> Any:
-    key: Hashable = type(value)
+    key: Any = type(value)
     if key is np.ndarray:
         key = value.dtype, value.ndim, value.flags.num
     elif not (key in (float, bool, complex) or (key is int and value.bit_length() < 64)):

@@ -88,13 +88,13 @@ class NumbasRegion(Region):
             return None
         given = [value for value in values if value is not UNBOUND]
         try:
-            key = types_of(given), *(value is UNBOUND for value in values)
+            key = (types := types_of(given)), *(value is UNBOUND for value in values)
         except (ValueError, TypeError):  # Numba has no type for one
             return None
         if key not in self._compiled:
             if len(self._compiled) >= _MOST_REMEMBERED:
                 self._compiled.clear()
-            self._compiled[key] = self._compile(values, key[0])
+            self._compiled[key] = self._compile(values, types)
         if (compiled := self._compiled[key]) is None or not all(map(_can_be_passed, given)):
             return None
         place.release()
