@@ -1,7 +1,9 @@
 """Under a gradient, loops are still compiled, and launches take every spelling."""
 
 import math
+import platform
 import types
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -261,6 +263,23 @@ def test_a_kernel_that_captures_an_active_value_is_refused():
 
     with pytest.raises(ol.GradientError, match="pass that value to the kernel as an argument"):
         ol.grad(loss)(2.0)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the image's host code is for x86-64")
+def test_a_kernel_of_an_image_is_refused_if_it_matters():
+    program = ol.load(Path(__file__).parents[1] / "images/data/multi.offload", on="host")
+    saxpy = program["saxpy"].over(len(X), group=8, on=program.device.queue())
+
+    def loss(x, is_stopped):
+        y = np.ones(len(x), np.float32)
+        before = (x * y).sum()
+        saxpy(np.int32(len(x)), np.float32(2), ol.stop_gradient(x) if is_stopped else x * 1, y)
+        return before + (x * y).sum()
+
+    x = X.astype(np.float32)
+    assert ol.grad(loss)(x, True) == pytest.approx(2 + 2 * x)
+    with pytest.raises(ol.GradientError, match="a kernel of an image"):
+        ol.grad(loss)(x, False)
 
 
 def relax(x, out):

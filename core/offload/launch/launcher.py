@@ -248,11 +248,9 @@ def kernel_of(launcher: Launcher) -> Launchable:
     return launcher._route.kernel
 
 
-def written_by(
-    launcher: Launcher, args: tuple[Any, ...], kwargs: Mapping[str, Any] = MappingProxyType({})
-) -> tuple[list[Any], list[Guard]]:
+def written_by(launcher: Launcher, args: tuple[Any, ...]) -> tuple[list[Any], list[Guard]]:
     """The arrays that such a launch may write, for as long as the guards hold. Nothing runs."""
-    route, (_, variant, arguments) = launcher._route, launcher._route.prepare(args, dict(kwargs))
+    route, (_, variant, arguments) = launcher._route, launcher._route.prepare(args, {})
     found = route.kernel._specialise(variant, arguments, route.grid)
     return [arguments.values[position] for position in found.executable.written], found.guards
 

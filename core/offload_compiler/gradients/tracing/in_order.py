@@ -36,6 +36,12 @@ from offload_compiler.stdlib.recorded_results import NOT_A_NUMBER, put_real, put
 from offload_compiler.stdlib.results import HEADER, SLOT
 
 
+def _written(launcher: Any, own: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+    """The user's arrays that a launch may write."""
+    found = written_by(launcher, (*own, *given))[0]
+    return [a for a in found if a.flags.writeable and not any(a is words for words in own)]
+
+
 class InOrder:
     def __init__(self, region: Region, names: Names, options: Options) -> None:
         self._outline, self._names, self._options = region.outline, names, options
@@ -67,7 +73,7 @@ class InOrder:
         def launch(kernel: Kernel, shape: Any, own: Sequence[Any], given: Sequence[Any]) -> None:
             check_captures(level, kernel, given)
             launcher: Any = kernel.over(shape, on=device_for(place, (), is_in_order=True))
-            with level.unseen(written_by(launcher, (*own, *given))[0][len(own) :]):
+            with level.unseen(_written(launcher, own, given)):
                 launcher(*own, *given)
 
         if next(arrays_in(values), None) is None:
@@ -137,12 +143,12 @@ class InOrder:
         def launch(kernel: Kernel, shape: Any, own: Sequence[Any], given: Sequence[Any]) -> None:
             check_captures(current(), kernel, given)
             launcher: Any = kernel.over(shape, on=device_for(place, (), is_in_order=True))
-            written = written_by(launcher, (*own, *given))[0][len(own) :]
-            before = [each.copy() for each in written if each.flags.writeable]
+            written = _written(launcher, own, given)
+            before = [each.copy() for each in written]
             try:
                 launcher(*own, *given)
             finally:
-                for each, copy in zip(written, before, strict=False):
+                for each, copy in zip(written, before, strict=True):
                     each[...] = copy
 
         try:

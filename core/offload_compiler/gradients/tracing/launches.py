@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from offload.launch.launcher import Launcher, kernel_of, written_by
+from offload.launch.launcher import Launcher, described, kernel_of
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
 from offload.runtime.byte_order import NativeCopies
 from offload.runtime.graph import Graph, capture_of
 from offload.runtime.layout import Layout
 from offload.runtime.staging import Staging
-from offload.runtime.state import state_of
+from offload.runtime.state import Placed, placement_of, state_of
 from offload.runtime.submit import capturing
 from offload.runtime.transfer import Region
-from offload_compiler.api.kernel import Kernel
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current, suspended
 from offload_compiler.gradients.tracing.opaque import Watch, holds_floats, is_writable
@@ -73,25 +72,20 @@ def launch(site: Site, launcher: Launcher, /, *args: Any, **kwargs: Any) -> None
     if capturing and (recording := here.scope.graphs.get(None)) is not None:
         recording.append((site, launcher, args, kwargs))
         return launcher(*args, **kwargs)
-    if not isinstance(kernel, Kernel):
-        why = _OF_AN_IMAGE
-    elif captured(level, kernel, (*args, *kwargs.values()) if kwargs else args):
-        why = (
-            f"{kernel.__name__} takes from around it a value that the gradient depends on",
-            "pass that value to the kernel as an argument",
-        )
-    else:
+    if not captured(level, kernel, (*args, *kwargs.values()) if kwargs else args):
         return level.launch(launcher, args, kwargs, site)  # type: ignore[no-any-return]
-    watch = Watch(level, site, why, [args, kwargs], kernel)
-    written = written_by(launcher, args, kwargs)[0]
-    return _run_unseen(level, watch, written, lambda: launcher(*args, **kwargs))
+    cause = f"{kernel.__name__} takes from around it a value that the gradient depends on"
+    why = cause, "pass that value to the kernel as an argument"
+    watch, plan = Watch(level, site, why, [args, kwargs], kernel), described(launcher, args, kwargs)
+    written = [plan.values[position] for position in plan.found.executable.written]
+    return _run_unseen(level, watch, written, lambda: launcher(*args, **kwargs), plan.on)
 
 
 def launch_foreign(site: Site, launcher: Any, /, *args: Any) -> None:
     """It may write any of its arrays."""
     watch = Watch(level := current(), site, _OF_AN_IMAGE, args)
     written = list(filter(is_writable, watch.reach.arrays))
-    _run_unseen(level, watch, written, lambda: launcher(*args))
+    _run_unseen(level, watch, written, lambda: launcher(*args), launcher.place)
 
 
 def launch_graph(site: Site, graph: Graph, /, on: Any = None) -> None:
@@ -106,12 +100,8 @@ def launch_graph(site: Site, graph: Graph, /, on: Any = None) -> None:
             raise site.error(*_OF_A_GRAPH)
         layout = Layout(_WORD, (allocation.bin[0] // _WORD.itemsize,), (_WORD.itemsize,))
         (written if is_written else read).append(Array(Region(state_of(queue), allocation, layout)))
-
-    def replay() -> None:
-        graph.launch(on)
-        (on or queue).synchronize()
-
-    _run_unseen(level, Watch(level, site, _OF_A_GRAPH, [read, written]), written, replay)
+    watch = Watch(level, site, _OF_A_GRAPH, [read, written])
+    _run_unseen(level, watch, written, lambda: graph.launch(on), on or queue)
 
 
 def _host_arrays_in(value: Any) -> Iterator[Any]:
@@ -122,10 +112,15 @@ def _host_arrays_in(value: Any) -> Iterator[Any]:
             yield from _host_arrays_in(part)
 
 
-def _run_unseen(level: Differentiating, watch: Watch, written: Sequence[Any], run: Any) -> None:
+def _run_unseen(
+    level: Differentiating, watch: Watch, written: Sequence[Any], run: Any, on: Any
+) -> None:
     try:
         with level.unseen(written), suspended():
             run()
+            if isinstance(on, Placed) and (timeline := placement_of(on).timeline) is not None:
+                timeline.run_deferred()
+                timeline.wait(timeline.submitted)
     finally:
         for array in filter(holds_floats, written if watch.sources else ()):
             watch.taint(array)
