@@ -30,6 +30,7 @@ from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
 from offload_compiler.frontend.ndarrays import memory_order
+from offload_compiler.frontend.operator_names import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -52,30 +53,6 @@ from offload_compiler.frontend.values import (
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.stdlib import sequences
 
-BINARY_NAMES: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.MatMult: "matmul",
-}
-UNARY_NAMES: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
-COMPARISON_NAMES: dict[type, str] = {
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-}
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Yield: ("yield", "write results to an array"),
     ast.YieldFrom: ("yield", "write results to an array"),

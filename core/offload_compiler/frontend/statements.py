@@ -12,20 +12,14 @@ from offload_compiler.frontend import dispatch, fitting, members, numba_rules, o
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.exceptions import Exceptions, fail
-from offload_compiler.frontend.expressions import (
-    BINARY_NAMES,
-    evaluate,
-    evaluate_for_items,
-    item_at,
-    keys,
-    test,
-)
+from offload_compiler.frontend.expressions import evaluate, evaluate_for_items, item_at, keys, test
 from offload_compiler.frontend.frame import Binding, Exit, Frame, LoopExits, Unreachable
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.kinds import closures
 from offload_compiler.frontend.liveness import assigned_in
 from offload_compiler.frontend.loops import has_item, settle, would_wrap
 from offload_compiler.frontend.merge import Merge, merging, only_if
+from offload_compiler.frontend.operator_names import BINARY_NAMES
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,

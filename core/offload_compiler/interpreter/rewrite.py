@@ -22,10 +22,11 @@ from offload_compiler.api.callables import builtin_name, is_numba_function
 from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import scopes
 from offload_compiler.frontend.distribute import ByClasses
-from offload_compiler.frontend.expressions import BINARY_NAMES, UNARY_NAMES, is_literal
+from offload_compiler.frontend.expressions import is_literal
 from offload_compiler.frontend.frame import Note, Translation
 from offload_compiler.frontend.kinds.closures import Closure, Recursion
 from offload_compiler.frontend.kinds.records import Reflected
+from offload_compiler.frontend.operator_names import BINARY_NAMES, UNARY_NAMES
 from offload_compiler.frontend.operators import LibraryCall
 from offload_compiler.frontend.values import (
     AnyValue,

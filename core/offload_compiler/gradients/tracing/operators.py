@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
-from offload_compiler.frontend.expressions import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
+from offload_compiler.frontend.operator_names import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.rules import find
 from offload_compiler.gradients.tracing.calls import (

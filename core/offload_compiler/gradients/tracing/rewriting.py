@@ -7,7 +7,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from offload_compiler.frontend.expressions import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
+from offload_compiler.frontend.operator_names import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
 from offload_compiler.jit import flow
 from offload_compiler.jit.statements import PLACE
 from offload_compiler.jit.syntax import (
