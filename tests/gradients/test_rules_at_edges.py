@@ -203,3 +203,14 @@ def test_a_bad_call_raises_what_it_does_without_a_gradient(f):
     with pytest.raises(plain.type) as caught:
         ol.vjp(f, V.copy())
     assert str(caught.value) == str(plain.value)
+
+
+@pytest.mark.parametrize("a", [np.eye(4), turned(1, 1, 2, 3)])
+@pytest.mark.parametrize("function", [np.exp, np.log])
+def test_equal_values_and_their_vectors_are_refused_from_two_calls_too(function, a):
+    def of_matrix(a):
+        vectors = la.eigh(a)[1]
+        return np.sum(WEIGHTS * ((vectors * function(la.eigvalsh(a))) @ vectors.T))
+
+    with pytest.raises(ol.GradientError, match="are equal"):
+        ol.grad(of_matrix)(a)

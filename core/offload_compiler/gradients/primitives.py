@@ -14,10 +14,14 @@ takes its items one by one. Arrays in keywords, tuples and lists are saved, and 
 """
 
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
 RESULT = -1
 """Stands for the result, among the positions that a rule needs."""
+
+NOTES: ContextVar[list[Any] | None] = ContextVar("notes", default=None)
+"""What rules leave for those that follow them in one backward sweep."""
 
 Wanted = tuple[bool, ...]
 """For each positional operand, whether it is active."""

@@ -33,7 +33,7 @@ from offload_compiler.gradients.levels import (
     current,
     like,
 )
-from offload_compiler.gradients.primitives import RESULT, Rule, Site
+from offload_compiler.gradients.primitives import NOTES, RESULT, Rule, Site
 from offload_compiler.gradients.saving import frozen
 from offload_compiler.gradients.segments import Log
 from offload_compiler.gradients.steps import (
@@ -90,6 +90,7 @@ class Tape(Differentiating):
         """From one for each output, or None, to one for each argument that was watched."""
         stores = dict(self.log.stores) if self._again else self.log.stores
         sweep = Sweep(current() or PLAIN, self.traced, stores)
+        earlier = NOTES.set([])
         try:
             with np.errstate(all="ignore"):
                 for place, cotangent in zip(self._outputs, cotangents, strict=True):
@@ -98,6 +99,7 @@ class Tape(Differentiating):
                 self.log.go_back(sweep, not self._again)
                 return [_gradient(sweep, place) for place in self._watched]
         finally:
+            NOTES.reset(earlier)
             stores.clear()
             if not self._again:
                 self.log = Log(PLAIN, self.buffers)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.gradients.primitives import RESULT, NoRule, Wanted
+from offload_compiler.gradients.primitives import NOTES, RESULT, NoRule, Wanted
 from offload_compiler.gradients.rules.algebra import adjoint, conj, is_complex, real, total
 from offload_compiler.gradients.rules.declaring import modelled, plain, primitive
 from offload_compiler.gradients.rules.linalg import (
@@ -24,6 +24,7 @@ _AT_TIES = (
     "these eigenvalues or singular values are equal, and the gradient cannot be told from them",
     "use the values without their vectors and treat equal ones alike, or part them a little",
 )
+_OTHER_PART = {"values": "vectors", "vectors": "values"}
 _PHASE = (
     "the result depends on the phase of a complex eigenvector or singular vector",
     "fix the phase yourself, for example by dividing by one element",
@@ -62,6 +63,21 @@ def _check_alike(g: Any, values: Any) -> None:
     slack = slack + np.abs(_gaps(values)) / (size + (size == 0)) / eps**0.75
     if np.any(_ties(values) & (np.abs(_gaps(g)) > slack)):
         raise NoRule(*_AT_TIES)
+    _note_use("values", values, (_ties(values).sum(-1) > 1) & (g != 0))
+
+
+def _note_use(part: str, values: Any, is_used: Any) -> None:
+    """Equal values and their vectors may come from two calls, and be no better for that."""
+    if (notes := NOTES.get()) is None or not np.any(is_used):
+        return
+    own = np.unique(np.abs(np.asarray(values)[is_used]))
+    noise = float(np.max(noise_in(values)))
+    for others in (others for other, others in notes if other == _OTHER_PART[part]):
+        if np.any(
+            np.searchsorted(others, own - noise) < np.searchsorted(others, own + noise, "right")
+        ):
+            raise NoRule(*_AT_TIES, even_for_zero=True)
+    notes.append((part, own))
 
 
 @plain
@@ -79,9 +95,10 @@ def _check_vectors(turns: Any, used: Any, vectors: Any, values: Any, by_values: 
         raise NoRule(*_PHASE)
     if np.any(is_turned):
         raise NoRule(*_AT_TIES)
+    # log(A) multiplies the vectors of the identity by zero, so that they seem unused.
+    is_same = np.sum(_gaps(np.asarray(values)) == 0, -1) > 1
+    _note_use("vectors", values, (is_tied & np.any(used, -2)) | is_same)
     if by_values is not None:
-        # log(A) multiplies the vectors of the identity by zero, so that they seem unused.
-        is_same = np.sum(_gaps(np.asarray(values)) == 0, -1) > 1
         may_hide = (np.asarray(by_values) != 0) | np.any(np.asarray(vectors) == 0, -2)
         if np.any((is_tied & np.any(used, -2)) | (is_same & may_hide)):
             raise NoRule(*_AT_TIES, even_for_zero=True)
