@@ -327,3 +327,14 @@ def test_the_data_stay_on_the_device(on_backend):
     up, down = map(float, on_backend("cuda", script).stdout.split())
     assert up < 1.5
     assert down < 2.5
+
+
+def test_broadcast_arrays_reach_a_region_with_no_warning():
+    def total(x):
+        rows, columns = np.broadcast_arrays(x[:, None], x)
+        found = 0.0
+        for i in ol.prange(len(x)):
+            found += rows[i, 1] * columns[i, 2]
+        return found
+
+    assert ol.grad(total)(np.ones(4)).tolist() == [1, 1, 5, 1]

@@ -20,6 +20,8 @@ _HARMLESS = frozenset(
     array_finalize array_priority copy deepcopy reduce reduce_ex getstate setstate
     """.split()  # noqa: SIM905
 )
+_WRITEABLE = 0x400
+"""NumPy's NPY_ARRAY_WRITEABLE."""
 
 
 class Table:
@@ -104,3 +106,8 @@ def in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def is_swapped(value: object) -> bool:
     return isinstance(value, np.ndarray) and in_native_order(value.dtype) is not value.dtype
+
+
+def is_writeable(array: HostArray) -> bool:
+    """To ask `flags.writeable` of what `np.broadcast_arrays` gives is to get a warning."""
+    return bool(array.flags.num & _WRITEABLE)

@@ -14,6 +14,7 @@ import torch
 
 from offload.discovery.adapters import module_for
 from offload.errors import LaunchError
+from offload.runtime.host_arrays import is_writeable
 from offload.runtime.platform import adopt
 from offload.runtime.queue import Queue
 from offload_compiler.api import forms
@@ -74,7 +75,7 @@ def _as_operand(name: str, value: Any) -> Any:
         return value
     if not isinstance(data, np.ndarray):
         return torch.from_dlpack(data)
-    is_shareable = data.flags.writeable and all(
+    is_shareable = is_writeable(data) and all(
         stride >= 0 and stride % data.itemsize == 0 for stride in data.strides
     )
     return torch.from_numpy(data if is_shareable else data.copy())

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from offload.runtime.array import Array
-from offload.runtime.host_arrays import is_plain_array
+from offload.runtime.host_arrays import is_plain_array, is_writeable
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked, real_parts
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
@@ -271,7 +271,7 @@ def check_plain(array: Any, site: Site) -> None:
 def _is_writable(array: Any) -> bool:
     if isinstance(array, Array):
         return 0 not in array.strides or array.size == 1
-    return bool(array.flags.writeable)
+    return is_writeable(array)
 
 
 def _bytes_of(array: Any) -> bytes:

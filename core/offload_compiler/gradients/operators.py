@@ -17,6 +17,7 @@ import numpy as np
 import offload as ol
 from offload.errors import LaunchError
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import is_writeable
 from offload_compiler.api import forms
 
 _DATA = (np.ndarray, Array, np.number, np.bool_, int, float, complex)
@@ -271,7 +272,7 @@ def _as_operand(value: Any) -> Any:
 
 def _snapshot(constant: Any) -> Any:
     """As it is now, for a later run."""
-    if isinstance(constant, np.ndarray) and (constant.flags.writeable or constant.base is not None):
+    if isinstance(constant, np.ndarray) and (is_writeable(constant) or constant.base is not None):
         (constant := constant.copy(order="K")).flags.writeable = False
     return copy.deepcopy(constant) if isinstance(constant, _COPIED) else constant
 

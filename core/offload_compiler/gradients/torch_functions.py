@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import is_writeable
 from offload_compiler.api import forms
 from offload_compiler.api.framework_operands import as_array
 from offload_compiler.api.torch_operators import (
@@ -75,7 +76,7 @@ def _as_tensor(value: Any) -> Any:
     if isinstance(value, Array):
         return torch.from_dlpack(value)
     array = np.asarray(value)
-    is_shareable = array.flags.writeable and all(stride >= 0 for stride in array.strides)
+    is_shareable = is_writeable(array) and all(stride >= 0 for stride in array.strides)
     return torch.from_numpy(array if is_shareable else array.copy())
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offload.runtime.host_arrays import HostArray
+from offload.runtime.host_arrays import HostArray, is_writeable
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _WORDS = memoryview((ctypes.c_char * (sys.maxsize // _WORD * _WORD)).from_address(_WORD))
@@ -25,7 +25,7 @@ class _Window:
         self.base = base
         self.__array_interface__: dict[str, Any] = {
             "version": 3,
-            "data": (address_of(base) + low, not base.flags.writeable),
+            "data": (address_of(base) + low, not is_writeable(base)),
             "shape": (high - low,),
             "typestr": "|u1",
         }

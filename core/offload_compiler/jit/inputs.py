@@ -16,6 +16,7 @@ from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
 from offload.launch.signature import contents, field_names
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import is_writeable
 from offload_compiler.api.callables import is_constant
 from offload_compiler.api.numba_names import scalar_type
 from offload_compiler.jit import flow
@@ -332,7 +333,7 @@ def types_of(values: Values) -> Hashable:
 
 def _type_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.writeable
+        return value.dtype, value.ndim, is_writeable(value)
     if isinstance(value, int):
         return type(value), value.bit_length() < 64
     if type(value) is Array:

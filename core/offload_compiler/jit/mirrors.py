@@ -9,7 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from offload.runtime.array import Array
 from offload.runtime.elements import layout_of, with_layout
-from offload.runtime.host_arrays import HostArray
+from offload.runtime.host_arrays import HostArray, is_writeable
 from offload.runtime.layout import Layout
 from offload.runtime.queue import Queue
 from offload.runtime.transfer import address_of
@@ -137,11 +137,11 @@ class Mirrors:
         assert mirror.block is not None
         self.queue.synchronize()
         owners = mirror.living()
-        if len(owners) == 1 and owners[0].flags.forc and owners[0].flags.writeable:
+        if len(owners) == 1 and owners[0].flags.forc and is_writeable(owners[0]):
             mirror.block.copy_to(owners[0].ravel("K").view(_BYTE), self.queue.device)
         elif owners:
             whole = mirror.block.numpy()
-            for owner in (each for each in owners if each.flags.writeable):
+            for owner in (each for each in owners if is_writeable(each)):
                 offset = address_of(owner) - mirror.start
                 owner[...] = np.ndarray(owner.shape, owner.dtype, whole, offset, owner.strides)
         mirror.is_on_host = True

@@ -9,6 +9,7 @@ import numpy as np
 from offload.errors import CompileError, GradientError, KernelError
 from offload.launch.launcher import written_by
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import is_writeable
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current
@@ -39,7 +40,7 @@ from offload_compiler.stdlib.results import HEADER, SLOT
 def _written(launcher: Any, own: Sequence[Any], given: Sequence[Any]) -> list[Any]:
     """The user's arrays that a launch may write."""
     found = written_by(launcher, (*own, *given))[0]
-    return [a for a in found if a.flags.writeable and not any(a is words for words in own)]
+    return [a for a in found if is_writeable(a) and not any(a is words for words in own)]
 
 
 class InOrder:

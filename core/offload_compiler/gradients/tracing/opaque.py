@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
+from offload.runtime.host_arrays import is_writeable
 from offload_compiler.gradients import levels
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current, suspended
@@ -40,7 +41,7 @@ def _bytes_of(array: Any) -> bytes:
 
 
 def is_writable(array: Any) -> bool:
-    return type(array) is Array or bool(array.flags.writeable)
+    return type(array) is Array or is_writeable(array)
 
 
 def holds_floats(array: Any) -> bool:
