@@ -56,7 +56,7 @@ class Write(Step):
         level.set_item(shadow, key, nothing, self.site)
         if g is None or not np.ndim(g) or _is_mask(key):
             return g
-        tickets = np.arange(g.size).reshape(g.shape)
+        tickets: Any = np.arange(g.size).reshape(g.shape)
         tickets = shadow.device.array(tickets) if isinstance(shadow, Array) else tickets
         lost = _assigned(shadow, key, tickets) != tickets
         level.set_item(g, lost, nothing, self.site)
