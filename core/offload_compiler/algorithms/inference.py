@@ -114,7 +114,7 @@ def _translate(function: Any, signature: Any, values: list[Any], backend: str) -
 
 def _describe(value: Any) -> Result:
     from offload_compiler import ir
-    from offload_compiler.frontend import list_types, mixed, values
+    from offload_compiler.frontend import list_types, mixed, refusals, values
 
     if value is None:
         return Result(None, (), None, "nothing")
@@ -124,7 +124,7 @@ def _describe(value: Any) -> Result:
     if isinstance(value, values.Mixed):
         value = mixed.usual(value)
     if isinstance(value, ir.Value | values.Complex):
-        dtype, is_weak = values.dtype_of(value), values.leaves(value)[0].type.weak
+        dtype, is_weak = refusals.dtype_of(value), values.leaves(value)[0].type.weak
         return Result(dtype, (), None, description, type(dtype.type().item()) if is_weak else None)
     if isinstance(value, values.Struct) and values.is_sequence(value):
         return Result(None, (), tuple(map(_describe, value.items)), description, value.kind)

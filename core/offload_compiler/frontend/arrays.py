@@ -12,14 +12,15 @@ from offload.backend.target import alignment_of
 from offload.errors import did_you_mean
 from offload_compiler import ir
 from offload_compiler.frontend import allocation, classes, fitting, mixed, time_units
+from offload_compiler.frontend.constants import dense_view
 from offload_compiler.frontend.convert import to_complex
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.refusals import Refusal, constant_integer, scalar, unusable
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Key,
     Mixed,
-    Refusal,
     Slice,
     Static,
     Struct,
@@ -28,13 +29,9 @@ from offload_compiler.frontend.values import (
     View,
     as_tuple,
     boolean,
-    constant_integer,
-    dense_view,
     describe,
     integer,
     leaves,
-    scalar,
-    unusable,
 )
 from offload_compiler.ir import types
 from offload_compiler.ir.types import INT, U64

@@ -7,7 +7,8 @@ from offload_compiler.frontend.expressions import evaluate, item_at
 from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.kinds import closures, lists
 from offload_compiler.frontend.list_types import List, known_items
-from offload_compiler.frontend.values import AnyValue, Refusal, integer
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import AnyValue, integer
 from offload_compiler.stdlib import sequences
 
 

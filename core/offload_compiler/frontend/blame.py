@@ -3,12 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Refusal,
-    View,
-    describe,
-)
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import AnyValue, View, describe
 
 _CURE = "convert the arguments, or write it as a loop"
 

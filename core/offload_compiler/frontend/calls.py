@@ -11,14 +11,8 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import Keywords, kind_of
 from offload_compiler.frontend.list_types import snapshots
 from offload_compiler.frontend.merge import not_none
-from offload_compiler.frontend.values import (
-    NONE,
-    RANDOM_CURE,
-    AnyValue,
-    Refusal,
-    Static,
-    is_none,
-)
+from offload_compiler.frontend.refusals import RANDOM_CURE, Refusal
+from offload_compiler.frontend.values import NONE, AnyValue, Static, is_none
 from offload_compiler.stdlib import heaps, sequences
 
 register_sources("builtins", sequences)

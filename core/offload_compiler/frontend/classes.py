@@ -6,17 +6,10 @@ from typing import Any, NamedTuple
 
 from offload.errors import did_you_mean
 from offload_compiler.api.classes import Generated, fields_in
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Field,
-    Refusal,
-    Static,
-    Struct,
-    describe,
-    from_python,
-    is_sequence,
-)
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import AnyValue, Field, Static, Struct, describe, is_sequence
 
 Keywords = Mapping[str, AnyValue]
 

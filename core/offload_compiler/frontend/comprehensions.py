@@ -14,7 +14,8 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.iteration import iterate
 from offload_compiler.frontend.kinds import dicts, lists, sets
 from offload_compiler.frontend.merge import all_or_any, choose
-from offload_compiler.frontend.values import NONE, AnyValue, Iteration, Refusal, Static
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import NONE, AnyValue, Iteration, Static
 
 Until = Callable[[AnyValue], ir.Value] | None
 _Node = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

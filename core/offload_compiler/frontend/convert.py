@@ -7,13 +7,8 @@ from offload_compiler import ir
 from offload_compiler.frontend import overflow
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Complex,
-    Refusal,
-    boolean,
-    scalar,
-)
+from offload_compiler.frontend.refusals import Refusal, scalar
+from offload_compiler.frontend.values import AnyValue, Complex, boolean
 from offload_compiler.ir.types import F16, F32, INT, WEAK_BOOL
 
 

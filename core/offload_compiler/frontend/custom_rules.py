@@ -16,23 +16,22 @@ from offload_compiler import ir
 from offload_compiler.analysis.activity import active_values
 from offload_compiler.api.custom_rules import CustomVjp, by_position
 from offload_compiler.frontend import mixed
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.derivative_rules import LibraryRules
 from offload_compiler.frontend.derivatives import as_one_function
 from offload_compiler.frontend.frame import Frame
+from offload_compiler.frontend.refusals import Refusal, scalar
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Mixed,
-    Refusal,
     Static,
     Struct,
     as_tuple,
     describe,
-    from_python,
     is_none,
     leaves,
     rebuild,
-    scalar,
 )
 from offload_compiler.ir.types import plain
 from offload_compiler.passes.differentiate import total

@@ -9,7 +9,8 @@ from offload_compiler import ir
 from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import NONE, AnyValue, integer, leaves, rebuild, scalar
+from offload_compiler.frontend.refusals import scalar
+from offload_compiler.frontend.values import NONE, AnyValue, integer, leaves, rebuild
 from offload_compiler.passes.differentiate import Call, total
 from offload_compiler.stdlib.math.derivatives import RULES
 

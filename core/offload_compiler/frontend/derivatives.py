@@ -17,18 +17,16 @@ from offload_compiler.frontend.frame import Frame, Handler, Note, is_ours
 from offload_compiler.frontend.kinds import list_memory
 from offload_compiler.frontend.list_types import List, snapshots, types_in
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.refusals import Refusal, constant_integer, dtype_of
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Field,
     Mixed,
-    Refusal,
     Static,
     Struct,
     View,
-    constant_integer,
     describe,
-    dtype_of,
     integer,
     leaves,
     rebuild,

@@ -6,7 +6,8 @@ from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of, kinds_of
 from offload_compiler.frontend.merge import not_none
-from offload_compiler.frontend.values import AnyValue, Maybe, Refusal, describe, scalar, unusable
+from offload_compiler.frontend.refusals import Refusal, scalar, unusable
+from offload_compiler.frontend.values import AnyValue, Maybe, describe
 from offload_compiler.ir.types import WEAK_BOOL
 
 SYMBOLS = {"matmul": "@", **{name: entry.symbol for name, entry in operators.BINARY.items()}}

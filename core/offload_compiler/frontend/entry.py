@@ -12,6 +12,7 @@ from offload_compiler.analysis.ranges import LARGEST_AXIS
 from offload_compiler.api.extents import MoreWanted, Wanted
 from offload_compiler.api.layouts import Whole
 from offload_compiler.frontend import values
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.exceptions import resolve_clauses
 from offload_compiler.frontend.frame import Translation, Unit
 from offload_compiler.frontend.functions import translate
@@ -22,7 +23,6 @@ from offload_compiler.frontend.values import (
     Struct,
     Time,
     View,
-    from_python,
     integer,
     leaves,
     rebuild,

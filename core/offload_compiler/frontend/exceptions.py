@@ -26,16 +26,15 @@ from offload_compiler.frontend.frame import (
 from offload_compiler.frontend.liveness import Liveness
 from offload_compiler.frontend.merge import RESULT, Merge, merging, only_if
 from offload_compiler.frontend.messages import parts_of
+from offload_compiler.frontend.refusals import Refusal, scalar
 from offload_compiler.frontend.values import (
     AnyValue,
     MaybeBound,
-    Refusal,
     Static,
     Struct,
     as_tuple,
     boolean,
     integer,
-    scalar,
 )
 from offload_compiler.ir.types import I64, WEAK_BOOL
 

@@ -21,6 +21,7 @@ from offload_compiler.frontend import (
     overflow,
     scopes,
 )
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.kinds import closures, dicts, lists, sets
@@ -31,6 +32,7 @@ from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
 from offload_compiler.frontend.ndarrays import memory_order
 from offload_compiler.frontend.operator_names import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
+from offload_compiler.frontend.refusals import Refusal, unusable
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -39,16 +41,13 @@ from offload_compiler.frontend.values import (
     Key,
     Lookup,
     MaybeBound,
-    Refusal,
     Slice,
     Static,
     Struct,
     View,
     as_tuple,
-    from_python,
     is_none,
     shape_of,
-    unusable,
 )
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.stdlib import sequences

@@ -9,7 +9,8 @@ from offload_compiler import ir
 from offload_compiler.frontend import mixed, overflow
 from offload_compiler.frontend.convert import cast, require_fit, working_type
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.values import AnyValue, Fit, Mixed, integer, scalar
+from offload_compiler.frontend.refusals import scalar
+from offload_compiler.frontend.values import AnyValue, Fit, Mixed, integer
 from offload_compiler.ir.types import I32, I64, INT, U64, WEAK_BOOL
 
 

@@ -18,15 +18,10 @@ from offload_compiler.api.captures import Captures, Scope
 from offload_compiler.api.extents import LONGEST_NEEDED
 from offload_compiler.frontend.blame import Misuse, WrittenCall
 from offload_compiler.frontend.list_types import Change, ListType
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.source import Located, Source
 from offload_compiler.frontend.syntax import syntax_of
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Refusal,
-    as_tuple,
-    is_none,
-    leaves,
-)
+from offload_compiler.frontend.values import AnyValue, as_tuple, is_none, leaves
 
 MOST_REPORTED_VALUES = 32
 

@@ -32,6 +32,7 @@ from offload_compiler.frontend import (
     vocabulary,  # noqa: F401
 )
 from offload_compiler.frontend.builtins import ambient, mixed_calls
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.frame import Binding, Frame, Translation, Unit, Unreachable, is_ours
 from offload_compiler.frontend.kinds import closures, instances, list_memory
 from offload_compiler.frontend.kinds.closures import Closure, Nested
@@ -40,25 +41,22 @@ from offload_compiler.frontend.merge import RESULT, merging
 from offload_compiler.frontend.numba_calls import call_numba, call_stencil
 from offload_compiler.frontend.numba_ufuncs import call_generalised, call_vectorized
 from offload_compiler.frontend.recursion import Activation, Unsettled
+from offload_compiler.frontend.refusals import RANDOM_CURE, Refusal, unusable
 from offload_compiler.frontend.source import Source, find_source
 from offload_compiler.frontend.statements import Body
 from offload_compiler.frontend.values import (
     NONE,
-    RANDOM_CURE,
     AnyValue,
     Lookup,
     Parameter,
-    Refusal,
     Static,
     as_tuple,
     describe,
     extents_in,
-    from_python,
     is_fixed,
     leaves,
     rebuild,
     skeleton,
-    unusable,
 )
 
 Keywords = Mapping[str, AnyValue]

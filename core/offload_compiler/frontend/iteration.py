@@ -20,19 +20,17 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import ranges
 from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.loops import counted
+from offload_compiler.frontend.refusals import Refusal, constant_integer, unusable
 from offload_compiler.frontend.values import (
     AnyValue,
     Holds,
     Iteration,
-    Refusal,
     Static,
     as_tuple,
-    constant_integer,
     describe,
     integer,
     is_sequence,
     shape_of,
-    unusable,
 )
 
 _DEEPEST_NEST = 8

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeGuard
 
 from offload_compiler import ir
+from offload_compiler.frontend.refusals import scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -25,7 +26,6 @@ from offload_compiler.frontend.values import (
     generalised,
     is_fixed,
     leaves,
-    scalar,
     transform,
 )
 from offload_compiler.ir.types import GLOBAL, INT

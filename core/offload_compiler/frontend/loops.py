@@ -15,7 +15,8 @@ from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.list_types import is_outdated, now
 from offload_compiler.frontend.merge import Merge, merging
-from offload_compiler.frontend.values import NONE, AnyValue, Holds, Iteration, Refusal, integer
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import NONE, AnyValue, Holds, Iteration, integer
 from offload_compiler.ir.types import INT, U64, WEAK_BOOL
 
 MOST_UNROLLED = 4096

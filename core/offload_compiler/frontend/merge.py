@@ -18,6 +18,7 @@ from offload_compiler.frontend import mixed
 from offload_compiler.frontend.convert import adopt
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
 from offload_compiler.frontend.kinds.protocol import kinds_of
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Axisless,
@@ -25,7 +26,6 @@ from offload_compiler.frontend.values import (
     Maybe,
     MaybeBound,
     Mixed,
-    Refusal,
     Table,
     blank,
     boolean,

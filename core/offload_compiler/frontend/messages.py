@@ -5,15 +5,8 @@ from typing import Any
 from offload.launch.signature import field_names
 from offload_compiler import ir
 from offload_compiler.api.classes import as_generated, definitions, is_mutable_class
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Complex,
-    Refusal,
-    Static,
-    Struct,
-    describe,
-    unusable,
-)
+from offload_compiler.frontend.refusals import Refusal, unusable
+from offload_compiler.frontend.values import AnyValue, Complex, Static, Struct, describe
 
 
 class Text:

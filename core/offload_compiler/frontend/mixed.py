@@ -20,7 +20,9 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 
 from offload_compiler import ir
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.frame import Frame, is_ours
+from offload_compiler.frontend.refusals import dtype_of
 from offload_compiler.frontend.values import (
     AnyValue,
     Case,
@@ -31,8 +33,6 @@ from offload_compiler.frontend.values import (
     boolean,
     complex_class,
     composites,
-    dtype_of,
-    from_python,
     leaves,
     rebuild,
     transform,

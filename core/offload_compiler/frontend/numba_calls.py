@@ -20,23 +20,22 @@ from offload_compiler import ir
 from offload_compiler.api.callables import is_for_cuda
 from offload_compiler.api.numba_names import Stencil, declared_types, scalar_type
 from offload_compiler.frontend import arrays, numba_rules
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.convert import cast
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.numba_overloads import type_of
 from offload_compiler.frontend.numba_stencils import sweep_of
+from offload_compiler.frontend.refusals import Refusal, dtype_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
     Maybe,
-    Refusal,
     Struct,
     View,
     as_tuple,
     describe,
-    dtype_of,
-    from_python,
     shape_of,
 )
 from offload_compiler.ir import types

@@ -9,15 +9,14 @@ from offload.errors import describe as describe_error
 from offload_compiler import ir
 from offload_compiler.api.numba_names import is_overloaded, overloads_of
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.refusals import Refusal, dtype_of
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
-    Refusal,
     Static,
     Struct,
     View,
     describe,
-    dtype_of,
     shape_of,
 )
 

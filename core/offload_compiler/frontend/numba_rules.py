@@ -20,7 +20,8 @@ from offload_compiler.frontend.convert import cast, to_complex
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Complex, Refusal, View, dtype_of, leaves
+from offload_compiler.frontend.refusals import Refusal, dtype_of
+from offload_compiler.frontend.values import AnyValue, Complex, View, leaves
 from offload_compiler.ir.types import F32, F64, I64, INT, U64, plain
 
 _BITWISE = ("and", "or", "xor", "invert")

@@ -18,14 +18,13 @@ from offload_compiler.frontend.builtins import numpy_calls
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.members import python_class
 from offload_compiler.frontend.merge import present
+from offload_compiler.frontend.refusals import Refusal, dtype_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
-    Refusal,
     View,
     describe,
-    dtype_of,
     integer,
     leaves,
     shape_of,

@@ -11,7 +11,8 @@ from offload_compiler import ir
 from offload_compiler.frontend import overflow, python_errors
 from offload_compiler.frontend.convert import adopt, cast, working_type
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.values import AnyValue, Refusal, boolean, integer
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import AnyValue, boolean, integer
 from offload_compiler.ir import types
 from offload_compiler.ir.types import BOOL, F64, FLOAT, I64, INT, U64, WEAK_BOOL
 

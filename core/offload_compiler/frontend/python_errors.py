@@ -5,14 +5,8 @@ from typing import Any
 
 from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Complex,
-    Refusal,
-    Static,
-    boolean,
-    leaves,
-)
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import AnyValue, Complex, Static, boolean, leaves
 from offload_compiler.stdlib import python_errors
 
 _CLASSES = {"zero": ZeroDivisionError, "domain": ValueError, "overflow": OverflowError}

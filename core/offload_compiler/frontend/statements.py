@@ -20,6 +20,7 @@ from offload_compiler.frontend.liveness import assigned_in
 from offload_compiler.frontend.loops import has_item, settle, would_wrap
 from offload_compiler.frontend.merge import Merge, merging, only_if
 from offload_compiler.frontend.operator_names import BINARY_NAMES
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -27,7 +28,6 @@ from offload_compiler.frontend.values import (
     Iteration,
     Maybe,
     MaybeBound,
-    Refusal,
     Static,
     boolean,
     shape_of,

@@ -8,7 +8,8 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend.convert import cast
 from offload_compiler.frontend.frame import Frame
-from offload_compiler.frontend.values import AnyValue, Refusal, Time, scalar
+from offload_compiler.frontend.refusals import Refusal, scalar
+from offload_compiler.frontend.values import AnyValue, Time
 from offload_compiler.ir.types import BOOL, I64
 
 NAT = ir.Const(I64, I64.min)

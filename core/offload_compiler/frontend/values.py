@@ -3,30 +3,16 @@
 from __future__ import annotations
 
 import enum
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from offload.launch.signature import class_of, contents, field_names, own_operator
 from offload_compiler import ir
-from offload_compiler.api.classes import is_mutable_class, is_plain_enum
-from offload_compiler.api.freezing import Unreadable
+from offload_compiler.api.classes import is_mutable_class
 from offload_compiler.ir import types
-
-
-class Refusal(Exception):
-    """Becomes a CompileError at the innermost expression or statement that is being compiled."""
-
-    def __init__(self, problem: str, cure: str = "", about: AnyValue | None = None) -> None:
-        super().__init__(problem)
-        self.problem = problem
-        self.cure = cure
-        self.about = about
-        """A None that a loop may yet replace."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -368,7 +354,6 @@ Key = AnyValue | Slice
 
 
 NONE = Static(None)
-RANDOM_CURE = "use ol.random_uniform(seed, index) or ol.random_normal(seed, index)"
 
 _NEVER_CALLED = (
     *("__index__", "__float__", "__round__", "__floor__", "__ceil__", "__trunc__", "__divmod__"),
@@ -386,43 +371,6 @@ def boolean(value: object) -> ir.Const:
 
 def as_tuple(*items: AnyValue) -> Struct:
     return Struct(tuple, items)
-
-
-def from_python(item: Any) -> AnyValue:
-    """A captured object as a constant."""
-    if isinstance(item, np.generic) and (type_ := types.of_dtype(item.dtype)) is not None:
-        return ir.Const(type_, item.item())
-    if isinstance(item, np.datetime64 | np.timedelta64):
-        return Time(item.dtype, (ir.Const(types.I64, int(item.view(np.int64))),))
-    if isinstance(item, bool):
-        return boolean(item)
-    if isinstance(item, int | float):
-        if method := own_operator(item):
-            raise Refusal(f"a kernel cannot call {method}", "capture a plain int or float")
-        return integer(int(item)) if isinstance(item, int) else ir.Const(types.FLOAT, float(item))
-    if isinstance(item, complex | np.complex64):
-        return Complex(
-            None, (scalar(from_python(item.real), ""), scalar(from_python(item.imag), ""))
-        )
-    if isinstance(item, enum.Enum) and is_plain_enum(kind := type(item)):
-        return Member(kind, (integer(list(kind).index(item)),))
-    if type(item) is list:
-        return Struct(list, tuple(map(from_python, item)))
-    if type(item) is dict:
-        return Lookup(tuple(item), tuple(map(from_python, item.values())))
-    if type(item) is np.ndarray:
-        data = item.tobytes() or b"\0"
-        return dense_view(Table(types.CONSTANT, data, hash(data)), item.dtype, item.shape)
-    if isinstance(item, Unreadable):
-        return Static(item)
-    if isinstance(item, tuple) or field_names(type(item)) is not None:
-        return Struct(class_of(item), tuple(map(from_python, contents(item))))
-    return Static(item)
-
-
-def dense_view(base: ir.Value, dtype: np.dtype[Any], shape: Sequence[int]) -> View:
-    strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return View(dtype, base, integer(0), tuple(map(integer, shape)), tuple(map(integer, strides)))
 
 
 def complex_class(value: Complex) -> type:
@@ -534,70 +482,6 @@ def describe(value: AnyValue) -> str:
                 "a captured array" if isinstance(item, np.ndarray) else f"a {type(item).__name__}"
             )
     return value.type.name
-
-
-def unusable(value: AnyValue, problem: str) -> Refusal:
-    """A refusal, with the cure for the kind of value that it is about."""
-    cure = value.cure() if isinstance(value, Composite) else ""
-    if isinstance(value, View):
-        cure = "index the array, or reduce it, as with np.sum() or np.any()"
-    elif isinstance(value, Static):
-        if isinstance(value.item, Unreadable):
-            return Refusal(*value.item)
-        if isinstance(value.item, np.ndarray) or hasattr(value.item, "__dlpack__"):
-            return Refusal("a kernel captures only plain NumPy arrays", "pass it as an argument")
-        if type(value.item).__module__.startswith("numpy.random"):
-            cure = RANDOM_CURE
-        elif isinstance(value.item, list | set | frozenset | dict):
-            cure = "make it a tuple, a plain list or a plain dict, or pass an array as an argument"
-        elif isinstance(value.item, str):
-            cure = "text can only be printed; use an integer code"
-        elif value.item is None:
-            cure = "if it comes from a helper, return a value on every path"
-            return Refusal(problem, cure, about=value)
-    return Refusal(problem, cure)
-
-
-def scalar(value: AnyValue, what: str) -> ir.Value:
-    if isinstance(value, ir.Value):
-        return value
-    if isinstance(value, Mixed) and value.is_exact:
-        return scalar(value.narrow, what)
-    raise unusable(value, f"{what} must be a number, not {describe(value)}")
-
-
-def constant_integer(value: AnyValue, what: str) -> int:
-    if isinstance(value, ir.Const) and value.type.is_integer:
-        return int(value.exact)
-    raise Refusal(
-        f"{what} must be an integer that is known at compile time",
-        "use a literal or a captured constant",
-    )
-
-
-def dtype_of(number: AnyValue) -> np.dtype[Any]:
-    """For a Mixed, one that holds its value on every path."""
-    if isinstance(number, Mixed):
-        narrow = dtype_of(number.narrow)
-        wide = [case.kind for case in number.kind if case.fit is Fit.UNKNOWN]
-        return narrow if narrow == np.uint64 else np.result_type(narrow, *wide)
-    if isinstance(number, Complex):
-        return np.dtype(complex_class(number))
-    if isinstance(number, Time):
-        return number.kind
-    return scalar(number, "an element").type.dtype
-
-
-def as_dtype(value: AnyValue) -> np.dtype[Any]:
-    if isinstance(value, Static) and isinstance(value.item, type | np.dtype | str):
-        try:
-            dtype: np.dtype[Any] = np.dtype(value.item)
-        except TypeError:
-            pass
-        else:
-            if dtype.names or types.of_dtype(dtype) or dtype.char in "FDMm":
-                return dtype
-    raise Refusal(f"{describe(value)} is not a dtype of kernels", "use one such as ol.f32")
 
 
 Holds = Callable[[ir.Value], ir.Value | None]

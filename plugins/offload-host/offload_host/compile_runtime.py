@@ -12,8 +12,9 @@ from offload_compiler import ir
 from offload_compiler.api.captures import Captures
 from offload_compiler.api.native import EXPORTED
 from offload_compiler.frontend import arrays, functions
+from offload_compiler.frontend.constants import dense_view
 from offload_compiler.frontend.frame import Frame, Handler, Unit
-from offload_compiler.frontend.values import NONE, AnyValue, Static, View, dense_view, integer
+from offload_compiler.frontend.values import NONE, AnyValue, Static, View, integer
 from offload_compiler.ir import types
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.arithmetic import Arithmetic

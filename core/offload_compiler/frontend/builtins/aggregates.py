@@ -16,11 +16,11 @@ from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Unreachable
 from offload_compiler.frontend.list_types import is_list
 from offload_compiler.frontend.merge import all_or_any, choose, select, unify
+from offload_compiler.frontend.refusals import Refusal, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Mixed,
-    Refusal,
     Static,
     Struct,
     as_tuple,
@@ -28,7 +28,6 @@ from offload_compiler.frontend.values import (
     integer,
     leaves,
     rebuild,
-    scalar,
 )
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.stdlib import sequences

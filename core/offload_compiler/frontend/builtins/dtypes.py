@@ -14,16 +14,8 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.static import Facts
 from offload_compiler.frontend.merge import select
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Complex,
-    Number,
-    Static,
-    View,
-    as_dtype,
-    dtype_of,
-    leaves,
-)
+from offload_compiler.frontend.refusals import as_dtype, dtype_of
+from offload_compiler.frontend.values import AnyValue, Complex, Number, Static, View, leaves
 
 
 def _example(value: AnyValue) -> Any:

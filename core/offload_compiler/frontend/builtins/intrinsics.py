@@ -15,22 +15,18 @@ from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.ndarrays import creation
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.refusals import Refusal, as_dtype, constant_integer, scalar, unusable
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
-    Refusal,
     Static,
     Struct,
     View,
-    as_dtype,
-    constant_integer,
     describe,
     integer,
     is_none,
     leaves,
-    scalar,
-    unusable,
 )
 from offload_compiler.ir import types
 from offload_compiler.ir.types import INT

@@ -12,14 +12,8 @@ from offload_compiler.frontend.builtins.registry import register
 from offload_compiler.frontend.convert import adopt, cast, typed, working_type
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.operators import LibraryCall, call_library, numpy_types
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Refusal,
-    Struct,
-    as_tuple,
-    leaves,
-    scalar,
-)
+from offload_compiler.frontend.refusals import Refusal, scalar
+from offload_compiler.frontend.values import AnyValue, Struct, as_tuple, leaves
 from offload_compiler.ir import types
 from offload_compiler.ir.types import FLOAT, INT, WEAK_BOOL
 

@@ -13,7 +13,8 @@ from offload_compiler.frontend.distribute import Operation, distribute
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import not_none
 from offload_compiler.frontend.ndarrays import expressions as nd
-from offload_compiler.frontend.values import AnyValue, Maybe, Mixed, Refusal, Static, View, dtype_of
+from offload_compiler.frontend.refusals import Refusal, dtype_of
+from offload_compiler.frontend.values import AnyValue, Maybe, Mixed, Static, View
 
 _MODULES = {"builtins": builtins, "math": math, "cmath": cmath, "numpy": np, "operator": operator}
 _ON_NUMBERS = (

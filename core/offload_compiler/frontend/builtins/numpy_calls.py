@@ -22,20 +22,19 @@ from offload_compiler.frontend.ndarrays import (
     reductions,
 )
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.refusals import Refusal, dtype_of
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
     Number,
     Range,
-    Refusal,
     Static,
     Struct,
     Time,
     View,
     as_tuple,
     boolean,
-    dtype_of,
     is_none,
     is_sequence,
 )

@@ -25,12 +25,12 @@ from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.list_types import is_list
 from offload_compiler.frontend.members import get_attribute, python_class, unpack
 from offload_compiler.frontend.messages import parts_of
+from offload_compiler.frontend.refusals import Refusal, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Bounds,
     Complex,
-    Refusal,
     Static,
     Struct,
     Time,
@@ -40,7 +40,6 @@ from offload_compiler.frontend.values import (
     integer,
     is_none,
     leaves,
-    scalar,
 )
 from offload_compiler.ir import types
 

@@ -10,21 +10,19 @@ from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.list_types import List
+from offload_compiler.frontend.refusals import Refusal, constant_integer, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Composite,
     Maybe,
-    Refusal,
     Static,
     Struct,
     Table,
     View,
     composites,
-    constant_integer,
     describe,
     integer,
-    scalar,
 )
 from offload_compiler.ir import types
 from offload_compiler.stdlib.results import CLASSES, WITHIN_AN_INPUT

@@ -10,7 +10,8 @@ from offload_compiler.frontend.convert import cast, typed
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import choose
 from offload_compiler.frontend.operators import binary
-from offload_compiler.frontend.values import AnyValue, Refusal, integer, scalar
+from offload_compiler.frontend.refusals import Refusal, scalar
+from offload_compiler.frontend.values import AnyValue, integer
 from offload_compiler.ir.types import F64, FLOAT, I64, INT, WEAK_BOOL
 
 _MOST_DIGITS = 22

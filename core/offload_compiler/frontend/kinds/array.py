@@ -27,6 +27,7 @@ from offload_compiler.frontend.ndarrays import (
     ordering,
 )
 from offload_compiler.frontend.ndarrays import expressions as nd
+from offload_compiler.frontend.refusals import Refusal, dtype_of, unusable
 from offload_compiler.frontend.values import (
     AnyValue,
     Flat,
@@ -34,15 +35,12 @@ from offload_compiler.frontend.values import (
     Key,
     Mixed,
     Number,
-    Refusal,
     Static,
     View,
     as_tuple,
     describe,
-    dtype_of,
     integer,
     shape_of,
-    unusable,
 )
 from offload_compiler.ir.types import WEAK_BOOL
 from offload_compiler.stdlib import other_forms

@@ -15,10 +15,10 @@ from offload_compiler.frontend import scopes
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import Keywords, Kind
 from offload_compiler.frontend.merge import lifted_by_item
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Composite,
-    Refusal,
     Static,
     boolean,
     composites,

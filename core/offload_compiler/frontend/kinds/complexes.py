@@ -12,16 +12,15 @@ from offload_compiler.frontend.builtins.registry import BUILTINS, Takes, registe
 from offload_compiler.frontend.convert import cast, to_complex, truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.kinds import number
+from offload_compiler.frontend.refusals import Refusal, scalar
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
-    Refusal,
     as_tuple,
     boolean,
     complex_class,
     integer,
     leaves,
-    scalar,
 )
 from offload_compiler.ir import types
 from offload_compiler.ir.types import F32, F64, FLOAT

@@ -12,13 +12,13 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import lists, tables
 from offload_compiler.frontend.kinds.protocol import Keywords
 from offload_compiler.frontend.loops import counted
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Composite,
     Iteration,
     Key,
     Lookup,
-    Refusal,
     Static,
     as_tuple,
     composites,

@@ -2,9 +2,10 @@
 
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, members
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import Kind
-from offload_compiler.frontend.values import AnyValue, Member, boolean, from_python, is_none
+from offload_compiler.frontend.values import AnyValue, Member, boolean, is_none
 
 
 class Members(Kind[Member], of=[Member]):

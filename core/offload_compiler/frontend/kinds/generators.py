@@ -10,15 +10,8 @@ from offload_compiler import ir
 from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import Keywords, Kind
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Composite,
-    Refusal,
-    Static,
-    Struct,
-    View,
-    describe,
-)
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import AnyValue, Composite, Static, Struct, View, describe
 from offload_compiler.ir import types
 from offload_compiler.stdlib.draws.engines import NOT_DRAWN, Engine
 from offload_compiler.stdlib.draws.methods import METHODS

@@ -15,10 +15,10 @@ from offload_compiler.frontend.kinds import lists
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.list_types import List, known_items
 from offload_compiler.frontend.merge import is_same, lifted_by_item
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Field,
-    Refusal,
     Struct,
     describe,
     integer,

@@ -20,6 +20,7 @@ from offload_compiler.frontend.merge import choose
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays import sweeps
 from offload_compiler.frontend.ndarrays.indexing import checked_index
+from offload_compiler.frontend.refusals import Refusal, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -29,7 +30,6 @@ from offload_compiler.frontend.values import (
     Jagged,
     Key,
     Maybe,
-    Refusal,
     Slice,
     Static,
     Struct,
@@ -38,7 +38,6 @@ from offload_compiler.frontend.values import (
     boolean,
     integer,
     leaves,
-    scalar,
 )
 from offload_compiler.ir.types import INT, U64
 

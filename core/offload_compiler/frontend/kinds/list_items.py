@@ -9,13 +9,13 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.list_types import List, ListType
 from offload_compiler.frontend.merge import common_types, first_conflict, is_same, lifted
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Composite,
     Form,
     Parameter,
-    Refusal,
     Struct,
     composites,
     describe,

@@ -19,6 +19,7 @@ from offload_compiler.frontend.kinds.protocol import Keywords, Kind, kind_of
 from offload_compiler.frontend.list_types import List, ListType, is_list, known_items
 from offload_compiler.frontend.loops import SHORT, Fold, Generator, counted
 from offload_compiler.frontend.merge import common_types, lifted, not_none, present
+from offload_compiler.frontend.refusals import Refusal, as_dtype, dtype_of, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -26,21 +27,17 @@ from offload_compiler.frontend.values import (
     Form,
     Iteration,
     Key,
-    Refusal,
     Slice,
     Static,
     Struct,
-    as_dtype,
     as_tuple,
     boolean,
     composites,
-    dtype_of,
     generalised,
     integer,
     is_none,
     leaves,
     rebuild,
-    scalar,
     shape_of,
     transform,
 )

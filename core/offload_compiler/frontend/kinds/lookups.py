@@ -6,9 +6,11 @@ from typing import ClassVar
 
 from offload_compiler import ir
 from offload_compiler.frontend import members, mixed, operators
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.merge import lifted_by_item, select, unify
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -16,13 +18,11 @@ from offload_compiler.frontend.values import (
     Key,
     Lookup,
     Member,
-    Refusal,
     Static,
     Struct,
     as_tuple,
     boolean,
     describe,
-    from_python,
     integer,
 )
 from offload_compiler.ir.types import WEAK_BOOL

@@ -7,20 +7,18 @@ from typing import ClassVar, TypeVar
 from offload_compiler import ir
 from offload_compiler.frontend import dispatch, mixed
 from offload_compiler.frontend.builtins import intrinsics
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.convert import working_type
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.kinds.protocol import Keywords, Kind
 from offload_compiler.frontend.ndarrays import creation
+from offload_compiler.frontend.refusals import Refusal, as_dtype, dtype_of
 from offload_compiler.frontend.values import (
     AnyValue,
     Complex,
     Number,
-    Refusal,
     Static,
-    as_dtype,
     boolean,
-    dtype_of,
-    from_python,
     integer,
     leaves,
 )

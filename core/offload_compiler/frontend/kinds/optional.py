@@ -9,16 +9,8 @@ from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.merge import choose, lifted
-from offload_compiler.frontend.values import (
-    NONE,
-    AnyValue,
-    Maybe,
-    blank,
-    boolean,
-    is_none,
-    scalar,
-    unusable,
-)
+from offload_compiler.frontend.refusals import scalar, unusable
+from offload_compiler.frontend.values import NONE, AnyValue, Maybe, blank, boolean, is_none
 from offload_compiler.ir.types import WEAK_BOOL
 
 

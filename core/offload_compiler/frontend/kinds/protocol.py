@@ -12,15 +12,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from offload_compiler import ir
 from offload_compiler.frontend import signatures
 from offload_compiler.frontend.frame import Frame, Handler
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Iteration,
-    Key,
-    Refusal,
-    Struct,
-    describe,
-    unusable,
-)
+from offload_compiler.frontend.refusals import Refusal, unusable
+from offload_compiler.frontend.values import AnyValue, Iteration, Key, Struct, describe
 
 V = TypeVar("V", bound=AnyValue)
 Keywords = Mapping[str, AnyValue]

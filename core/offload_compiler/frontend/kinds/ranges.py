@@ -11,17 +11,8 @@ from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.loops import has_item, unrolled
 from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays.indexing import checked_index
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Iteration,
-    Key,
-    Range,
-    Refusal,
-    Slice,
-    integer,
-    leaves,
-    scalar,
-)
+from offload_compiler.frontend.refusals import Refusal, scalar
+from offload_compiler.frontend.values import AnyValue, Iteration, Key, Range, Slice, integer, leaves
 from offload_compiler.ir.types import INT, U64, WEAK_BOOL
 
 

@@ -10,11 +10,11 @@ from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import instances, tuples
 from offload_compiler.frontend.kinds.protocol import Keywords, Kind, kind_of
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Iteration,
     Key,
-    Refusal,
     Static,
     Struct,
     boolean,

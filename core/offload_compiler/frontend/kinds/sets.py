@@ -9,7 +9,8 @@ from offload_compiler.frontend.builtins.registry import builtin
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import tables
 from offload_compiler.frontend.kinds.protocol import Keywords
-from offload_compiler.frontend.values import NONE, AnyValue, Composite, Refusal
+from offload_compiler.frontend.refusals import Refusal
+from offload_compiler.frontend.values import NONE, AnyValue, Composite
 from offload_compiler.stdlib import hashing, sets
 
 _OPERATORS = {"or": "union", "and": "intersection", "sub": "difference"}

@@ -9,21 +9,21 @@ from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.classes import is_kernel_class
 from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import members
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import optional, records
 from offload_compiler.frontend.kinds.protocol import Keywords, Kind
 from offload_compiler.frontend.loops import Generator
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Key,
     Mixed,
-    Refusal,
     Slice,
     Static,
     as_tuple,
     boolean,
     describe,
-    from_python,
     integer,
     is_none,
     skeleton,

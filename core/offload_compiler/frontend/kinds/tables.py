@@ -11,15 +11,8 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import lists
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.merge import lifted_by_item
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Composite,
-    Form,
-    Static,
-    as_tuple,
-    leaves,
-    scalar,
-)
+from offload_compiler.frontend.refusals import scalar
+from offload_compiler.frontend.values import AnyValue, Composite, Form, Static, as_tuple, leaves
 from offload_compiler.ir.types import I32
 from offload_compiler.stdlib import hashing
 

@@ -10,21 +10,13 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import operators
 from offload_compiler.frontend.builtins.registry import register
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.kinds import number
+from offload_compiler.frontend.refusals import Refusal, dtype_of, scalar
 from offload_compiler.frontend.time_units import any_is_nat, convert, nat_if
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Number,
-    Refusal,
-    Static,
-    Time,
-    describe,
-    dtype_of,
-    from_python,
-    scalar,
-)
+from offload_compiler.frontend.values import AnyValue, Number, Static, Time, describe
 from offload_compiler.ir.types import BOOL, F64, I64, U64
 
 _ZERO = ir.Const(I64, 0)

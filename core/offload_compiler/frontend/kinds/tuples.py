@@ -9,6 +9,7 @@ import numpy as np
 
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, classes, dispatch, members
+from offload_compiler.frontend.constants import dense_view
 from offload_compiler.frontend.frame import Frame, Handler, Unreachable
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.list_types import List
@@ -20,17 +21,15 @@ from offload_compiler.frontend.merge import (
     select,
     unify,
 )
+from offload_compiler.frontend.refusals import Refusal, constant_integer
 from offload_compiler.frontend.values import (
     AnyValue,
     Iteration,
     Key,
-    Refusal,
     Slice,
     Struct,
     as_tuple,
     boolean,
-    constant_integer,
-    dense_view,
     describe,
     integer,
     is_none,

@@ -10,15 +10,8 @@ from offload_compiler.frontend import arrays
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.sweeps import SHORT_AXIS, Indices, for_each
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Refusal,
-    View,
-    describe,
-    dtype_of,
-    is_sequence,
-    shape_of,
-)
+from offload_compiler.frontend.refusals import Refusal, dtype_of
+from offload_compiler.frontend.values import AnyValue, View, describe, is_sequence, shape_of
 from offload_compiler.ir.types import CONSTANT
 
 

@@ -16,6 +16,7 @@ from offload_compiler.frontend.merge import present
 from offload_compiler.frontend.ndarrays import assignment, axes, shapes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.sweeps import Indices, generate
+from offload_compiler.frontend.refusals import as_dtype, dtype_of, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -24,14 +25,11 @@ from offload_compiler.frontend.values import (
     Number,
     Static,
     View,
-    as_dtype,
     as_tuple,
     boolean,
-    dtype_of,
     integer,
     is_none,
     is_sequence,
-    scalar,
     shape_of,
 )
 from offload_compiler.stdlib import spacing

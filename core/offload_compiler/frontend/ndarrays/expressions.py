@@ -15,24 +15,22 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.merge import choose, is_same, present
 from offload_compiler.frontend.ndarrays.sweeps import SHORT_AXIS, Indices, for_each, generate
+from offload_compiler.frontend.refusals import Refusal, dtype_of, unusable
 from offload_compiler.frontend.values import (
     AnyValue,
     Column,
     Iteration,
     Number,
     Range,
-    Refusal,
     Static,
     Struct,
     View,
     as_tuple,
     describe,
-    dtype_of,
     integer,
     is_sequence,
     leaves,
     shape_of,
-    unusable,
 )
 
 LONGEST_KNOWN = 1024

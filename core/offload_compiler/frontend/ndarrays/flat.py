@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from offload_compiler import ir
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays.indexing import checked_index
-from offload_compiler.frontend.values import Flat, Key, Refusal, integer, scalar, shape_of
+from offload_compiler.frontend.refusals import Refusal, scalar
+from offload_compiler.frontend.values import Flat, Key, integer, shape_of
 
 
 def size(flat: Flat) -> ir.Value:

@@ -19,11 +19,11 @@ from offload_compiler.frontend.ndarrays.sweeps import (
     for_each,
     generate,
 )
+from offload_compiler.frontend.refusals import Refusal
 from offload_compiler.frontend.values import (
     AnyValue,
     Key,
     Number,
-    Refusal,
     Slice,
     View,
     describe,

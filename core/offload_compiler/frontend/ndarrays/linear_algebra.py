@@ -14,6 +14,7 @@ import numpy as np
 from offload_compiler import ir
 from offload_compiler.frontend import arrays, dispatch
 from offload_compiler.frontend.blame import Misuse
+from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.ndarrays import axes, creation, products
@@ -21,6 +22,7 @@ from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.reductions import inexact
 from offload_compiler.frontend.ndarrays.stacks import for_each_in_stack
 from offload_compiler.frontend.ndarrays.summation import working
+from offload_compiler.frontend.refusals import scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -30,11 +32,9 @@ from offload_compiler.frontend.values import (
     View,
     as_tuple,
     boolean,
-    from_python,
     integer,
     is_none,
     leaves,
-    scalar,
     shape_of,
 )
 from offload_compiler.stdlib.linalg import (

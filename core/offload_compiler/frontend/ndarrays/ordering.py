@@ -11,16 +11,15 @@ from offload_compiler.frontend.frame import Frame, Handler
 from offload_compiler.frontend.ndarrays import axes
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.sweeps import Indices, for_each, generate
+from offload_compiler.frontend.refusals import as_dtype, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Static,
     View,
-    as_dtype,
     boolean,
     integer,
     is_none,
-    scalar,
     shape_of,
 )
 from offload_compiler.stdlib import other_forms, primitives, rearrangements

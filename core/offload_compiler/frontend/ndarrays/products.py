@@ -14,7 +14,8 @@ from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.flat import unravelled
 from offload_compiler.frontend.ndarrays.summation import accumulate, working
 from offload_compiler.frontend.ndarrays.sweeps import Indices, generate, over
-from offload_compiler.frontend.values import AnyValue, View, dtype_of, integer, shape_of
+from offload_compiler.frontend.refusals import dtype_of
+from offload_compiler.frontend.values import AnyValue, View, integer, shape_of
 
 _Factors = Callable[[ir.Value], Sequence[AnyValue]]
 

@@ -16,17 +16,16 @@ from offload_compiler.frontend.merge import select
 from offload_compiler.frontend.ndarrays import axes, sweeps
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays.summation import Elements, accumulate, working
+from offload_compiler.frontend.refusals import as_dtype, scalar
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
     Complex,
     Static,
     Struct,
-    as_dtype,
     as_tuple,
     integer,
     is_none,
-    scalar,
 )
 from offload_compiler.ir.types import BOOL, F64, I64, WEAK_BOOL
 

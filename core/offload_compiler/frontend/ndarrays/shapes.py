@@ -12,6 +12,7 @@ from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.ndarrays import flat
 from offload_compiler.frontend.ndarrays.axes import listed, one, rank_of, several
 from offload_compiler.frontend.ndarrays.sweeps import SHORT_AXIS, Indices, generate
+from offload_compiler.frontend.refusals import Refusal, dtype_of, unusable
 from offload_compiler.frontend.values import (
     NONE,
     AnyValue,
@@ -19,19 +20,16 @@ from offload_compiler.frontend.values import (
     Jagged,
     Number,
     Parameter,
-    Refusal,
     Slice,
     Static,
     View,
     as_tuple,
     boolean,
     describe,
-    dtype_of,
     integer,
     is_none,
     leaves,
     shape_of,
-    unusable,
 )
 from offload_compiler.ir.types import F32
 

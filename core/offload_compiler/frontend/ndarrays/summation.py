@@ -14,15 +14,8 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays, dispatch, loops
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import choose
-from offload_compiler.frontend.values import (
-    AnyValue,
-    Struct,
-    as_tuple,
-    integer,
-    leaves,
-    rebuild,
-    scalar,
-)
+from offload_compiler.frontend.refusals import scalar
+from offload_compiler.frontend.values import AnyValue, Struct, as_tuple, integer, leaves, rebuild
 from offload_compiler.ir.reductions import add_with_error
 
 BLOCK = 32

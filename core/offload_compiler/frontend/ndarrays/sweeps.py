@@ -14,17 +14,8 @@ from offload_compiler import ir
 from offload_compiler.frontend import arrays
 from offload_compiler.frontend.frame import Frame, Unreachable
 from offload_compiler.frontend.merge import choose
-from offload_compiler.frontend.values import (
-    NONE,
-    AnyValue,
-    View,
-    boolean,
-    dtype_of,
-    integer,
-    leaves,
-    rebuild,
-    scalar,
-)
+from offload_compiler.frontend.refusals import dtype_of, scalar
+from offload_compiler.frontend.values import NONE, AnyValue, View, boolean, integer, leaves, rebuild
 from offload_compiler.ir.array_loops import ASSIGN, FILTER, MAP, REDUCE
 
 SHORT_AXIS = 16
