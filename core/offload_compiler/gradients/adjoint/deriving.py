@@ -179,7 +179,13 @@ class ShadowParameters:
         self.kernel = kernel._replace(function=function, known=known, arrays=[*arrays.values()])
 
     def finished(self, derived: ir.Kernel) -> ir.Kernel:
-        return use_own_layouts(unmark_writes(derived), self._layouts)
+        own = dict(zip(self.kernel.function.params, derived.function.params, strict=False))
+        layouts = {
+            own[shadow]: {own[theirs]: own[its] for theirs, its in axes.items()}
+            for shadow, axes in self._layouts.items()
+            if shadow in own
+        }
+        return use_own_layouts(unmark_writes(derived), layouts)
 
 
 class Reversible:
