@@ -13,11 +13,13 @@ SAMPLES = {
     "vulkan": ("gather_and_scatter",),
     "interpreter": ("in_place",),
 }
+CRASHES = [("vulkan", "shared_product")]
+"""Lavapipe crashes on one work-item's loop over looked-up elements, with no derivative too."""
 
 
 @pytest.mark.parametrize("backend", SAMPLES)
 def test_a_backend(backend, python, backend_environment):
-    is_interpreted = backend == "interpreter"
+    is_interpreted, is_whole = backend == "interpreter", bool(os.environ.get("EVERY_TARGET"))
     python(
         f"""
         sys.path[:0] = {FOLDERS!r}
@@ -25,7 +27,7 @@ def test_a_backend(backend, python, backend_environment):
         from launch_gradients import check
         on, chosen = {"host" if is_interpreted else backend!r}, {SAMPLES[backend]!r}
         for name, (kernel, shape, group) in cases.CASES.items():
-            if name in chosen or {bool(os.environ.get("EVERY_TARGET"))}:
+            if name in chosen or ({is_whole} and (on, name) not in {CRASHES}):
                 print(name, flush=True)
                 check(kernel.over(shape, group=group, on=on), *cases.vectors())
         """,
