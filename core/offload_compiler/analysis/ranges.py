@@ -12,7 +12,6 @@ Range = tuple[int, int]
 LARGEST_AXIS = 1 << 56
 _WIDENING_ROUNDS = 3
 _NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 @per_kernel
@@ -126,7 +125,7 @@ class Ranges:
         found = []
         for name, left, right in _conditions_to_go_on(loop):
             if right is param:
-                name, left, right = _MIRRORED[name], right, left
+                name, left, right = ir.MIRRORED[name], right, left
             if left is param and least >= 0 and name in ("lt", "le"):
                 last = self[right][1] - (name == "lt")
                 found.append(clip((low, max(low, last + greatest)), param.type))

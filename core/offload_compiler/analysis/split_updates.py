@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from offload_compiler import ir
 from offload_compiler.analysis.pointers import origins_of
 from offload_compiler.analysis.reachability import reachable
+from offload_compiler.analysis.uses import pure_operands
 from offload_compiler.ir.types import SHARED
 
 Sources = Mapping[ir.Value, Sequence[ir.Value]]
@@ -46,7 +47,7 @@ def split_update(
             for value in _history(store.args[0], sources)
         ):
             continue
-        for value in reachable([store.args[-1]], _operands)[1:]:
+        for value in reachable([store.args[-1]], pure_operands)[1:]:
             load = value.source
             is_old = (
                 load is not None and load.name == "load" and _are_same(load.args, store.args[:-1])
@@ -56,19 +57,15 @@ def split_update(
     return None
 
 
-def _operands(value: ir.Value) -> Sequence[ir.Value]:
-    return value.source.args if value.source and value.source.name in ir.PURE else ()
-
-
 def _history(value: ir.Value, sources: Sources) -> list[ir.Value]:
     """It, and all that it may have been made of."""
-    return reachable([value], lambda each: [*_operands(each), *sources.get(each, ())])
+    return reachable([value], lambda each: [*pure_operands(each), *sources.get(each, ())])
 
 
 def _is_kept(old: ir.Value, store: ir.Op, kept: Container[ir.Value]) -> bool:
     """It, or what has been made of it so far."""
-    steps = reachable([store.args[-1]], _operands)
-    return any(step in kept and old in reachable([step], _operands) for step in steps)
+    steps = reachable([store.args[-1]], pure_operands)
+    return any(step in kept and old in reachable([step], pure_operands) for step in steps)
 
 
 def _are_same(first: Sequence[ir.Value], second: Sequence[ir.Value]) -> bool:
@@ -98,7 +95,7 @@ def _is_in_its_own_row(access: ir.Op, sources: Sources) -> bool:
             elif given := op.args[1:] if op and op.name == "select" else sources.get(offset):
                 known[offset] = all(map(is_own, given))
             else:
-                known[offset] = any(map(is_own, _operands(offset)))
+                known[offset] = any(map(is_own, pure_operands(offset)))
         return known[offset]
 
     return is_own_place(access)

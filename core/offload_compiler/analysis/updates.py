@@ -15,7 +15,7 @@ from offload_compiler.analysis.numbering import Numbering, is_synchronising
 from offload_compiler.analysis.pointers import may_be_shared
 from offload_compiler.analysis.reachability import reachable
 from offload_compiler.analysis.recurrences import Recurrence, unconverted
-from offload_compiler.analysis.uses import users_of
+from offload_compiler.analysis.uses import pure_operands, users_of
 
 _COMPUTING = ir.PURE | {"check", "call"}
 _REPEATABLE = _COMPUTING | {"load", "notify", "locate"}
@@ -235,7 +235,7 @@ class _Finder:
     def _is_looked_up(self, index: ir.Value) -> bool:
         """Not if a loop steps through it, as through a work-item's own stretch."""
         sources = set[str]()
-        for value in reachable([index], _pure_operands):
+        for value in reachable([index], pure_operands):
             if value.source is not None and value.source.name in ir.PURE:
                 continue
             if value.source is not None or any(value in b.results for b in self._arrivals):
@@ -260,10 +260,6 @@ class _Finder:
                 found.append(passed)
                 values.update(ir.outputs(statement))
         return found
-
-
-def _pure_operands(value: ir.Value) -> Sequence[ir.Value]:
-    return value.source.args if value.source and value.source.name in ir.PURE else ()
 
 
 def _needed(

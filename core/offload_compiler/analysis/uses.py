@@ -1,9 +1,14 @@
 """Which values an effect depends on, and which statements read each value."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
+
+
+def pure_operands(value: ir.Value) -> Sequence[ir.Value]:
+    return value.source.args if value.source and value.source.name in ir.PURE else ()
 
 
 def is_removable(op: ir.Op) -> bool:

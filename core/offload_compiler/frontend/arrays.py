@@ -31,6 +31,7 @@ from offload_compiler.frontend.values import (
     boolean,
     describe,
     integer,
+    is_none,
     leaves,
 )
 from offload_compiler.ir import types
@@ -148,7 +149,7 @@ def type_of(dtype: np.dtype[Any]) -> ir.Type:
 
 def element_indices(frame: Frame, view: View, keys: Sequence[Key]) -> list[ir.Value] | None:
     """The indices, if the keys select one number."""
-    if any(map(_is_new_axis, keys)):
+    if any(map(is_none, keys)):
         return None
     if len(keys) > len(view.shape) and not _is_field(view, keys):
         raise Refusal(f"{len(keys)} indices are too many for {describe(view)}")
@@ -156,10 +157,6 @@ def element_indices(frame: Frame, view: View, keys: Sequence[Key]) -> list[ir.Va
     if view.dtype.names or not len(indices) == len(keys) == len(view.shape):
         return None
     return [as_index(frame, index) for index in indices]
-
-
-def _is_new_axis(key: Key) -> bool:
-    return isinstance(key, Static) and key.item is None
 
 
 def _is_field(view: View, keys: Sequence[Key]) -> bool:
@@ -173,14 +170,14 @@ def _is_field(view: View, keys: Sequence[Key]) -> bool:
 def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
     if _is_field(view, keys):
         return field(frame, view, _field_name(view, keys[0]))
-    for new in (position for position, key in enumerate(keys) if _is_new_axis(key)):
+    for new in (position for position, key in enumerate(keys) if is_none(key)):
         shape = (*view.shape[:new], integer(1), *view.shape[new:])
         view = replace(
             view, shape=shape, strides=(*view.strides[:new], integer(0), *view.strides[new:])
         )
     if len(keys) > len(view.shape):
         raise Refusal(f"{len(keys)} indices are too many for {describe(view)}")
-    keys = [Slice(None, None, None) if _is_new_axis(key) else key for key in keys]
+    keys = [Slice(None, None, None) if is_none(key) else key for key in keys]
     kept: list[tuple[ir.Value, ir.Value]] = []
     offset = view.offset
     for key, extent, stride in zip(keys, view.shape, view.strides, strict=False):

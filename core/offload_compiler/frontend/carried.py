@@ -25,7 +25,7 @@ from offload_compiler.frontend.values import (
     leaves,
     outline,
     rebuild,
-    skeleton,
+    rough_outline,
 )
 
 _DEEP = 5
@@ -137,7 +137,7 @@ class Carried:
             shape = derived_from(frame, rebuild(before, parts), [before, after])
             if is_guess:
                 guessed[name] = Binding(shape, new.origin)
-            elif old is None or _outline(shape) != _outline(old.value):
+            elif old is None or rough_outline(shape) != rough_outline(old.value):
                 is_adopted = all(_is_adopted(a.type, b.type, type) for a, b, type in triples)
                 (weakly if is_adopted else others)[name] = Binding(shape, new.origin)
         # A wider type, or a conflict, may come only of a number that is still weak.
@@ -162,7 +162,3 @@ class Carried:
 
 def _is_adopted(first: ir.Type, second: ir.Type, merged: ir.Type) -> bool:
     return first is second or (first.weak != second.weak and merged in (first, second))
-
-
-def _outline(shape: AnyValue) -> object:
-    return skeleton(shape), [(leaf.type, is_fixed(leaf)) for leaf in leaves(shape)]

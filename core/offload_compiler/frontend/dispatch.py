@@ -11,7 +11,6 @@ from offload_compiler.frontend.values import AnyValue, Maybe, describe
 from offload_compiler.ir.types import WEAK_BOOL
 
 SYMBOLS = {"matmul": "@", **{name: entry.symbol for name, entry in operators.BINARY.items()}}
-REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def unary(frame: Frame, name: str, value: AnyValue, *, is_literal: bool = False) -> AnyValue:

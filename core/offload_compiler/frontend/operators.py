@@ -51,7 +51,6 @@ COMPARISON_UFUNCS = {
     "eq": np.equal,
     "ne": np.not_equal,
 }
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _ON_BOOLS = {"add": "or", "mul": "and"}
 _LARGEST_LITERAL_BITS = 4096
 _LARGEST_UNROLLED_POWER = 64
@@ -250,7 +249,7 @@ def compare(frame: Frame, name: str, left: ir.Value, right: ir.Value) -> ir.Valu
     if not (left.type.is_float or right.type.is_float):
         return _compare_integers(frame, name, left, right, result)
     if (left.type, right.type) == (FLOAT, INT):
-        name, left, right = _MIRRORED[name], right, left
+        name, left, right = ir.MIRRORED[name], right, left
     if (left.type, right.type) == (INT, FLOAT) and _may_round(left, right):
         return _compare_exactly(frame, name, left, right)
     type = _operand_type(name, name, COMPARISON_UFUNCS[name], left, right)
@@ -283,7 +282,7 @@ def _compare_integers(
     """Exact for every pair of types, as in NumPy."""
     builder = frame.builder
     if isinstance(left, ir.Const) or (left.type is U64 and not isinstance(right, ir.Const)):
-        name, left, right = _MIRRORED[name], right, left
+        name, left, right = ir.MIRRORED[name], right, left
     if isinstance(right, ir.Const):
         if not left.type.min <= right.exact <= left.type.max:
             return _compare_with_distant(frame, name, left, right, result)

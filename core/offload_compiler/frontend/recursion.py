@@ -29,7 +29,7 @@ from offload_compiler.frontend.values import (
     is_fixed,
     leaves,
     rebuild,
-    skeleton,
+    rough_outline,
 )
 
 Arguments = Mapping[str, AnyValue]
@@ -115,7 +115,7 @@ class Activation:
         return _filled(sample, iter(results))
 
     def _outline(self) -> object:
-        return self.watched, [_outline(sample) for sample in self.samples.values()]
+        return self.watched, [rough_outline(sample) for sample in self.samples.values()]
 
     def _passed(self, frame: Frame, arguments: Arguments) -> list[ir.Value]:
         pairs = ((sample, arguments[name]) for name, sample in self.samples.items())
@@ -130,7 +130,7 @@ class Activation:
         # A call in another function cannot see this one's parameters.
         parts = (ir.Value(v.type) if isinstance(v, Parameter) else v for v in leaves(sample))
         sample = rebuild(sample, parts)
-        if old is None or _outline(sample) != _outline(old.value):
+        if old is None or rough_outline(sample) != rough_outline(old.value):
             self._result = Binding(sample, result.origin)
             raise Unsettled(self)
         args = _converted(frame, sample, result.value)
@@ -165,7 +165,3 @@ def _converted(frame: Frame, sample: AnyValue, value: AnyValue) -> Sequence[ir.V
 
 def _filled(sample: AnyValue, parts: Iterator[ir.Value]) -> AnyValue:
     return rebuild(sample, (leaf if is_fixed(leaf) else next(parts) for leaf in leaves(sample)))
-
-
-def _outline(sample: AnyValue) -> object:
-    return skeleton(sample), [(leaf.type, is_fixed(leaf)) for leaf in leaves(sample)]

@@ -454,6 +454,11 @@ def skeleton(value: AnyValue) -> object:
     return "scalar"
 
 
+def rough_outline(value: AnyValue) -> object:
+    """Its skeleton, with its leaves' types and which of them are fixed."""
+    return skeleton(value), [(leaf.type, is_fixed(leaf)) for leaf in leaves(value)]
+
+
 def outline(value: AnyValue) -> Hashable:
     """Its skeleton, with its leaves' types and which of them are fixed at what."""
     parts = (

@@ -22,7 +22,6 @@ from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 
 _NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 class _Count(NamedTuple):
@@ -53,7 +52,7 @@ def _match(loop: ir.Loop, ranges: Ranges) -> _Count | None:
             continue
         if tests_last and not all(arg in loop.nexts or invariant(arg) for arg in jump.args):
             continue
-        for name, tested, limit in (test, (_MIRRORED[test[0]], test[2], test[1])):
+        for name, tested, limit in (test, (ir.MIRRORED[test[0]], test[2], test[1])):
             candidates = loop.nexts if tests_last else loop.params
             if tested in candidates and tested.type.is_signed and invariant(limit):
                 position = candidates.index(tested)
@@ -122,7 +121,7 @@ def _arrives(count: _Count, name: str, start: tuple[int, int], limit: tuple[int,
     """Whether the counter runs towards the limit, and passes it without wrapping."""
     step, largest = abs(count.step), count.limit.type.max
     if count.step < 0:
-        name, start, limit = _MIRRORED[name], (-start[1], -start[0]), (-limit[1], -limit[0])
+        name, start, limit = ir.MIRRORED[name], (-start[1], -start[0]), (-limit[1], -limit[0])
         largest += 1
     if name == "ne":
         return step == 1 and start[1] + count.tests_last <= limit[0]

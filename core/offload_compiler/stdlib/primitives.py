@@ -11,12 +11,12 @@ Count = Annotated[Any, "count"]
 """For a parameter that takes integers. They arrive as Python's or as int64, and so do not wrap."""
 
 
-def _primitive(function: F) -> F:
+def primitive(function: F) -> F:
     mark_intrinsic(function, f"primitive.{function.__name__}")
     return function
 
 
-@_primitive
+@primitive
 def refuse(what: str, cure: str = "") -> NoReturn:
     """A CompileError at the user's call: "np.f() does not take `what` in a kernel".
 
@@ -25,37 +25,37 @@ def refuse(what: str, cure: str = "") -> NoReturn:
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def typed(a: Any, dtype: Any = None) -> Any:
     """As `np.asarray`, but a number stays a number: one of NumPy's."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def flat(a: Any) -> Any:
     """With one axis, and only for reading."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def last_diagonal(a: Any) -> Any:
     """A view that cannot be written, with the last two axes as one."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def normalised(axis: Any, ndim: int) -> int:
     """An axis, counted from the first."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def flag(value: Any, name: str) -> bool:
     """An argument that decides the form of the result, and so must be known at compile time."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def along(function: Callable[..., Any], a: Any, axis: Any, *more: Any) -> Any:
     """The numbers `function(part, *more)`, for each part of `a` that lies along these axes.
 
@@ -67,37 +67,37 @@ def along(function: Callable[..., Any], a: Any, axis: Any, *more: Any) -> Any:
 # For lists, sets and dicts. The interpreter runs the first two.
 
 
-@_primitive
+@primitive
 def item_at(items: Any, position: int) -> Any:
     """`items[position]`, which is known to be in range and not to count from the end."""
     return items[position]
 
 
-@_primitive
+@primitive
 def put_at(items: Any, position: int, item: Any) -> None:
     """The same, for `items[position] = item`."""
     items[position] = item
 
 
-@_primitive
+@primitive
 def refill(items: Any, length: int, item: Any) -> None:
     """`items[:] = [item] * length`, for a list of numbers."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def shorten(items: Any, length: int) -> None:
     """Drops a list's items from there on."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def hash_of(key: Any) -> Any:
     """A uint64, which is the same for equal keys of any types."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def is_same_key(first: Any, second: Any) -> bool:
     raise NotImplementedError
 
@@ -105,31 +105,31 @@ def is_same_key(first: Any, second: Any) -> bool:
 # For code that is being differentiated. `math/tangents.py` has the last four's bodies.
 
 
-@_primitive
+@primitive
 def derivative_order() -> int:
     """How many derivatives are being taken of the caller. It is a constant."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def frozen(x: Any) -> Any:
     """The same number or array, with no derivative."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def slope(x: Any) -> Any:
     """Its innermost derivative, frozen."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def forward_only(x: Any) -> Any:
     """Zero, with no tangent. A cotangent other than zero becomes nan on its way back to `x`."""
     raise NotImplementedError
 
 
-@_primitive
+@primitive
 def chain(factor: Any, tangent: Any) -> Any:
     """Their product, which is zero with the tangent."""
     raise NotImplementedError

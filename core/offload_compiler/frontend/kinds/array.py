@@ -163,7 +163,7 @@ class Operands(Kind[A]):
         return _operated(frame, lambda frame, a, b: dispatch.binary(frame, name, a, b), left, right)
 
     def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
-        if not _are_for_numpy(frame, name, dispatch.REFLECTED[name], left, right):
+        if not _are_for_numpy(frame, name, ir.MIRRORED[name], left, right):
             return None
         return _operated(frame, lambda at, a, b: dispatch.compare(at, name, a, b), left, right)
 

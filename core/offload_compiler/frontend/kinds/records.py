@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.api.classes import Generated
-from offload_compiler.frontend import classes, dispatch, members
+from offload_compiler.frontend import classes, members
 from offload_compiler.frontend.convert import cast, truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds import instances, tuples
@@ -190,7 +190,7 @@ class Records(tuples.Tuples, of=[Struct]):
     def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
         forward = functools.partial(_compare_by_class, frame, name, left, right, False)
         reflected = functools.partial(
-            _compare_by_class, frame, dispatch.REFLECTED[name], right, left, True
+            _compare_by_class, frame, ir.MIRRORED[name], right, left, True
         )
         first, second = (reflected, forward) if _is_subclass(right, left) else (forward, reflected)
         if (result := first() or second()) is not None:

@@ -3,58 +3,51 @@
 The bodies are for Python.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from offload_compiler.api import bits
-from offload_compiler.api.callables import mark_intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
+from offload_compiler.stdlib.primitives import primitive
 
 
-def _primitive(function: F) -> F:
-    mark_intrinsic(function, f"primitive.{function.__name__}")
-    return function
-
-
-@_primitive
+@primitive
 def sqrt(x: Any) -> Any:
     return np.sqrt(x)
 
 
-@_primitive
+@primitive
 def floor(x: Any) -> Any:
     return np.floor(x)
 
 
-@_primitive
+@primitive
 def ceil(x: Any) -> Any:
     return np.ceil(x)
 
 
-@_primitive
+@primitive
 def trunc(x: Any) -> Any:
     return np.trunc(x)
 
 
-@_primitive
+@primitive
 def rint(x: Any) -> Any:
     return np.rint(x)
 
 
-@_primitive
+@primitive
 def copysign(x: Any, y: Any) -> Any:
     return np.copysign(x, y)
 
 
-@_primitive
+@primitive
 def fma(x: Any, y: Any, z: Any) -> Any:
     return bits.fma(x, y, z)
 
 
-@_primitive
+@primitive
 def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
     """By Horner's rule with `fma`. The constant term comes first."""
     result = type(x)(coefficients[-1])
@@ -63,36 +56,36 @@ def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
     return result
 
 
-@_primitive
+@primitive
 def is_constant(x: Any) -> bool:
     return False
 
 
-@_primitive
+@primitive
 def exp2_estimate(x: Any) -> Any:
     return np.exp2(x)
 
 
-@_primitive
+@primitive
 def log2_estimate(x: Any) -> Any:
     return np.log2(x)
 
 
-@_primitive
+@primitive
 def sin_estimate(x: Any) -> Any:
     return np.sin(x)
 
 
-@_primitive
+@primitive
 def cos_estimate(x: Any) -> Any:
     return np.cos(x)
 
 
-@_primitive
+@primitive
 def sqrt_estimate(x: Any) -> Any:
     return np.sqrt(x)
 
 
-@_primitive
+@primitive
 def reciprocal_estimate(x: Any) -> Any:
     return 1 / x
