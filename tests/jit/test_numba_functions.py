@@ -368,3 +368,9 @@ def test_a_variable_may_hold_an_argument_or_its_small_copy():
 
     x, flags = np.arange(5.0), np.array([1, 0, 1, 1])
     assert ol.jit(weighted)(x, flags) == pytest.approx(weighted(x, flags))
+
+
+def test_a_whole_power_has_numbas_last_bit():
+    seventh = njit(lambda value: value**7)
+    values = np.linspace(1, 2, 50).tolist()
+    assert list(map(ol.jit(seventh), values)) == list(map(seventh, values))

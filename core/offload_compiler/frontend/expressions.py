@@ -301,6 +301,8 @@ def _binary(frame: Frame, node: ast.BinOp) -> AnyValue:
     left, right = evaluate(frame, node.left), evaluate(frame, node.right)
     name, literal = BINARY_NAMES[type(node.op)], isinstance(left, ir.Const) and is_literal(node)
     if frame.numba:
+        if name == "pow" and (power := numba_rules.whole_power(frame, left, right)) is not None:
+            return power
         left, right = numba_rules.operands(frame, name, left, right)
     with overflow.as_python_does(frame, left, right):
         return dispatch.binary(frame, name, left, right, is_literal=literal)

@@ -8,6 +8,7 @@ Each rule converts an operation's operands, after which NumPy's rules give Numba
 """
 
 import ast
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ from offload_compiler.ir.types import F32, F64, I64, INT, U64, plain
 _BITWISE = ("and", "or", "xor", "invert")
 _DIVISIONS = ("truediv", "floordiv", "mod")
 _AS_OPERATORS = {"builtins.divmod": "floordiv", "builtins.pow": "pow"}
+_LARGEST_WHOLE_POWER = 1 << 16
 _CURE = "convert the array with .astype(), or call its .py_func, which has NumPy's meaning"
 
 
@@ -93,6 +95,21 @@ def operands(frame: Frame, name: str, *given: AnyValue, is_stored: bool = False)
     is_unsigned = set(kinds[0] if name.endswith("shift") else kinds) == {"u"}
     wide = F64 if name == "truediv" else U64 if is_unsigned else I64
     return converted(frame, values, [wide.dtype] * len(values))
+
+
+def whole_power(frame: Frame, base: AnyValue, exponent: AnyValue) -> ir.Value | None:
+    """Of a float, by Numba's own order of products. None unless the exponent is a constant."""
+    if not (isinstance(base, ir.Value) and base.type in (F32, F64)) or frame.unit.interpreted:
+        return None
+    if not (isinstance(exponent, ir.Const) and exponent.type.is_integer):
+        return None
+    count, factors = int(exponent.value), list[ir.Value]()
+    if not 2 < count <= _LARGEST_WHOLE_POWER:
+        return None
+    for bit in range(count.bit_length()):
+        base = frame.builder.op("mul", base, base) if bit else base
+        factors += [base] * (count >> bit & 1)
+    return functools.reduce(functools.partial(frame.builder.op, "mul"), factors)
 
 
 def _may_be_fused(frame: Frame) -> bool:

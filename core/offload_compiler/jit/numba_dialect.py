@@ -21,6 +21,7 @@ from offload_compiler.api.numba_names import (
     overloads_of,
     scalar_type,
 )
+from offload_compiler.frontend.operator_names import BINARY_NAMES, UNARY_NAMES
 from offload_compiler.jit import numba_arithmetic as arithmetic
 from offload_compiler.jit.syntax import (
     FUNCTIONS,
@@ -34,22 +35,10 @@ from offload_compiler.jit.syntax import (
     with_children,
 )
 
-_OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.BitAnd: "and_",
-    ast.BitOr: "or_",
-    ast.BitXor: "xor",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Invert: "invert",
+_OPERATORS = {
+    kind: name + "_" * (name in ("and", "or"))
+    for kind, name in (BINARY_NAMES | UNARY_NAMES).items()
+    if kind is not ast.MatMult
 }
 _MOST_REMEMBERED = 256
 _known_types: dict[Hashable, Any] = {}
