@@ -10,11 +10,9 @@ SAMPLES = {
     "opencl": ("long_recurrence", "tiles"),
     "cuda": ("while_over_memory", "collectives"),
     "rocm": ("tree_of_products",),
-    "vulkan": ("gather_and_scatter",),
+    "vulkan": ("gather_and_scatter", "shared_product"),
     "interpreter": ("in_place",),
 }
-CRASHES = [("vulkan", "shared_product")]
-"""Lavapipe crashes on one work-item's loop over looked-up elements, with no derivative too."""
 
 
 @pytest.mark.parametrize("backend", SAMPLES)
@@ -27,7 +25,7 @@ def test_a_backend(backend, python, backend_environment):
         from launch_gradients import check
         on, chosen = {"host" if is_interpreted else backend!r}, {SAMPLES[backend]!r}
         for name, (kernel, shape, group) in cases.CASES.items():
-            if name in chosen or ({is_whole} and (on, name) not in {CRASHES}):
+            if name in chosen or {is_whole}:
                 print(name, flush=True)
                 check(kernel.over(shape, group=group, on=on), *cases.vectors())
         """,

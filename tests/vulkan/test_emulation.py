@@ -69,6 +69,19 @@ def test_a_number_that_is_narrowed_and_widened_again_is_rounded(on_vulkan):
     on_vulkan(script)
 
 
+def test_a_loop_that_has_ended_loads_nothing_more(on_vulkan):
+    script = """
+    @ol.kernel
+    def scale(y, k, x, n):
+        for i in range(n):
+            y[k[i]] *= x[i]
+
+    scale.over(1, on="vulkan")(y := np.ones(3), np.array([0, 1, 1, 2, 2**30]), np.arange(1.0, 6), 4)
+    assert y.tolist() == [1, 6, 4]
+    """
+    on_vulkan(script)
+
+
 def test_a_division_with_a_constant_zero_has_its_sign_or_is_nan(on_vulkan):
     script = """
     @ol.kernel

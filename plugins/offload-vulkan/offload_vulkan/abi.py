@@ -21,6 +21,9 @@ TWO, ALARM, COMMON_BYTES = LOCK_BYTES, LOCK_BYTES + WORD, LOCK_BYTES + 2 * WORD
 """After the locks in the common block: a 2 that no compiler knows, and the address of a word in
 the host's memory, which a kernel sets if one of its loops was cut short."""
 
+SPREADS_LOADS = 3
+"""The specialisation constant that is 1 where the lanes must not seem to share an address."""
+
 _RELIES_ON, _CONSTANTS = "offload relies on ", "offload constants "
 _LONGEST_STRING = 1 << 17
 

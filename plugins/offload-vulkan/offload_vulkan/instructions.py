@@ -62,6 +62,8 @@ class Interface:
             module.decorate(size, Decoration.SpecId, number)
         group = module.declare("SpecConstantComposite", module.vector(3), *sizes)
         module.decorate(group, Decoration.BuiltIn, BuiltIn.WorkgroupSize)
+        self.spreads_loads = module.declare("SpecConstant", module.type("uint32"), 0)
+        module.decorate(self.spreads_loads, Decoration.SpecId, abi.SPREADS_LOADS)
 
     def input(self, which: BuiltIn, type: int) -> int:
         if which not in self.built_in:
@@ -78,6 +80,8 @@ class Instructions:
         self.code: list[Instruction] = []
         self.ids: dict[int, int] = {}
         """By the number of each Value, and of each Array."""
+        self.is_repeated = False
+        """Whether what is being printed may be within a loop."""
 
     def put(self, op: str, *operands: int) -> None:
         self.code.append(Instruction(op, operands))
@@ -148,10 +152,25 @@ class Instructions:
             case "parameter":
                 return self._parameter(abi.FIRST_PARAMETER + int(attribute or 0))
             case "local_id" | "group_id":
-                vector = self.module.vector(3)
-                whole = self.make("Load", vector, self._interface.input(_POSITIONS[name], vector))
-                return self.make("CompositeExtract", type, whole, int(attribute or 0))
+                return self._position(name, int(attribute or 0))
         return self._among_lanes(name, type, args)
+
+    def _position(self, name: str, axis: int) -> int:
+        vector = self.module.vector(3)
+        whole = self.make("Load", vector, self._interface.input(_POSITIONS[name], vector))
+        return self.make("CompositeExtract", "uint32", whole, axis)
+
+    def _spread(self, address: int) -> int:
+        """Adds a zero that seems to differ among the lanes; or, on other drivers, a constant one.
+
+        Lavapipe loads from an address that they share even after all have left the loop.
+        """
+        odd = self.make(
+            "BitwiseAnd", "uint32", self._position("local_id", 0), self._interface.spreads_loads
+        )
+        wide = self.make("UConvert", "uint64", odd)
+        zero = self.make("BitwiseAnd", "uint64", wide, self.pushed(abi.COMMON))
+        return self.make("IAdd", "uint64", address, zero)
 
     def _hidden(self, value: int, other: int, *, type: str) -> int:
         """An operand of a division, but no constant: lavapipe takes 0 / x to be 0, even for nan."""
@@ -234,6 +253,7 @@ class Instructions:
         size = attribute if isinstance(attribute, int) else width_of(type) // 8
         stored, (place, *values) = type if size >= 4 else f"uint{8 * size}", args
         if array is None:
+            place = self._spread(place) if name == "load" and self.is_repeated else place
             pointer, how = self.at(place, stored), [_ALIGNED | _NON_PRIVATE, size]
         else:
             space = StorageClass.Workgroup if array.is_shared else StorageClass.Function

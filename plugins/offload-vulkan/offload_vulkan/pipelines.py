@@ -79,6 +79,7 @@ class Kernel:
         self.addresses = b""
         """For one of ours: the first two words that it is pushed."""
         self._pipelines: dict[tuple[int, ...], Owned] = {}
+        self._spreads_loads = shader is OURS and physical.is_software
         is_varying = shader is OURS and physical.features["subgroupSizeControl"]
         self._flags, limits = _ANY_SUBGROUP_SIZE * is_varying, physical.properties
         end = max(((each.offset or 0) + each.size for each in shader.pushed), default=0)
@@ -137,11 +138,15 @@ class Kernel:
                     f"{self.name} has groups of {own.default} along {'xyz'[axis]}, not {size}; "
                     "give over() that in its group, whose last axis is x"
                 )
+        if self._spreads_loads:
+            entries.append(
+                s.SpecializationMapEntry(constantID=abi.SPREADS_LOADS, offset=12, size=4)
+            )
         constants = s.SpecializationInfo(
             mapEntryCount=len(entries),
             pMapEntries=s.array_of(s.SpecializationMapEntry, entries),
-            dataSize=3 * ctypes.sizeof(c_uint32),
-            pData=struct.pack("3I", *group),
+            dataSize=4 * ctypes.sizeof(c_uint32),
+            pData=struct.pack("4I", *group, 1),
         )
         stage = s.PipelineShaderStageCreateInfo(
             flags=self._flags,

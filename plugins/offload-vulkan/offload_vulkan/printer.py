@@ -20,7 +20,8 @@ def print_module(given: lowered.Module, lacks: frozenset[str]) -> spirv.Module:
     interface, helpers = Interface(module), [module.new() for _ in given.helpers]
     watches_loops = lowered.LONG_LOOPS in lacks
     for helper, id in zip(given.helpers, helpers, strict=True):
-        _Function(module, interface, helpers).print(id, *helper, watches_loops)
+        (function := _Function(module, interface, helpers)).is_repeated = True
+        function.print(id, *helper, watches_loops)
     for kernel in given.kernels:
         function, id = _Function(module, interface, helpers), module.new()
         shared = function.add_arrays(kernel.arrays)
@@ -174,7 +175,9 @@ class _Function(Instructions):
                 if nexts is not None and not self._is_ended:
                     self._assign(variables, nexts)
 
+            outside, self.is_repeated = self.is_repeated, True
             self._loop(round, own.merge)
+            self.is_repeated = outside
             if self._watches_loops:
                 self._stop_if_cut_short()
         self._open.pop()
