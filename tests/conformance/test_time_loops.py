@@ -159,6 +159,8 @@ LOOKS = [
     "total += np.sum(u[5:9] * 2 + 1)",
     "total += peek()",
     "x = u[picks, :]; total += x[0, 7]",
+    "x = u[(7, 8), :]; total += x[0, 7]",
+    "x = u[picks[:], :]; total += x[0, 7]",
     "x = row * 2; total += x[7]",
     "x, y = returning(u, v); total += x",
     "x, y = u[7, 7:9]; total += x",

@@ -271,6 +271,78 @@ def test_rounds_that_the_data_may_bring_together_run_in_order(function):
     check(function, X, np.arange(50) % 3, how="in order")
 
 
+def reloaded(x, _, y, m):
+    for i in range(len(x)):
+        if x[i] > 0:
+            for _ in range(m):
+                x[i] -= 1
+            if x[i] <= 0:
+                y[i + 9] = y[i + 8] + 1
+
+
+def reloaded_by_another_name(x, twin, y, m):
+    for i in range(len(x)):
+        if x[i] > 0:
+            twin[i] = 0
+            if x[i] <= 0:
+                y[i + 9] = y[i + 8] + m
+
+
+def wrapped(x, _, y, m):
+    for i in range(len(x)):
+        if m > 0 and ol.i64(np.int64(i) << 60) < 0:
+            y[i + 9] = y[i + 8] + 1
+
+
+@pytest.mark.parametrize("function", [reloaded, reloaded_by_another_name, wrapped])
+def test_a_branch_that_only_seems_dead_counts_against_the_proof(function):
+    check(function, x := np.ones(50, int), x, np.zeros(60), 3, how="in order")
+
+
+def test_rounds_of_an_inner_loop_share_an_array_that_the_outer_one_makes():
+    def push(total, x):
+        total[0] += x
+        return total[0]
+
+    def running(a):
+        for i in range(len(a)):
+            total = np.zeros(1)
+            for j in range(a.shape[1]):
+                a[i, j] = push(total, a[i, j])
+
+    check(running, np.outer(X, X), how="parallel")
+
+
+def test_an_empty_middle_loop_leaves_the_outer_counter():
+    def filling(a):
+        i = -1
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                for k in range(a.shape[2]):
+                    a[i, j, k] = 1
+        return i
+
+    check(filling, np.zeros((9, 0, 9)))
+
+
+def to_the_greatest(out, counts, _):
+    for i in range(max(counts)):
+        out[i] = 1
+
+
+def to_a_variable_named_max(out, _, max):
+    for i in range(max):
+        out[i] = 1
+
+
+@pytest.mark.parametrize("function", [to_the_greatest, to_a_variable_named_max])
+def test_a_repeated_launch_follows_its_bounds(function):
+    jitted = ol.jit(function)
+    for count in (20, 20, 20, 20, 21):
+        jitted(out := np.zeros(50), np.array([1, count]), count)
+        assert out.sum() == count
+
+
 def test_racing_prange_is_refused_with_its_lines():
     @ol.jit
     def smooth(u):

@@ -13,7 +13,8 @@ after         the loop        a term         that term in the round that leaves 
 index         may it wrap     index, extent  the index, counted from the start
 wrap          bits, is signed a term         what such an integer holds of it
 float         ufunc, dtype    its operands   an operation on floats, or from them
-load          array, changes  offset         an element. `changes`: the kernel writes the array
+load          array, changes, offset         an element. `changes`: the kernel writes the array.
+              an epoch                       Stores may lie between two epochs
 group         a serial        a term         a group's sum, least or greatest of it
 mix           a serial        any terms      some function of those
 unknown       a serial                       anything, and not the same for two work-items

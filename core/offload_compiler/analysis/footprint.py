@@ -42,8 +42,9 @@ class _Arrival(NamedTuple):
     """The stamp, and then the block's results."""
 
 
-def footprint_of(kernel: ir.Kernel, with_folders: bool = True) -> Footprint:
-    tracer = _Tracer(kernel, with_folders)
+def footprint_of(kernel: ir.Kernel, with_folders: bool = True, is_wary: bool = False) -> Footprint:
+    """`is_wary`: any store may change any array, and what is compared may have wrapped."""
+    tracer = _Tracer(kernel, with_folders, is_wary)
     tracer.visit([kernel.function.body])
     parts = ("offset", "guard", "passed", "stamp", "value")
     fields = [{p: t for p in parts if (t := getattr(a, p)) is not None} for a in tracer.accesses]
@@ -64,12 +65,14 @@ def accessing_ops(kernel: ir.Kernel) -> dict[tuple[int, str], list[ir.Op]]:
 
 
 class _Tracer:
-    def __init__(self, kernel: ir.Kernel, with_folders: bool) -> None:
+    def __init__(self, kernel: ir.Kernel, with_folders: bool, is_wary: bool = False) -> None:
         self._kernel, self._with_folders, function = kernel, with_folders, kernel.function
         self.terms = terms = Terms()
         self.accesses: list[Access] = []
         self.sources: dict[tuple[int, str], list[ir.Op]] = {}
-        self._values, self._ranges = ValueTerms(kernel, terms), ranges_of(kernel)
+        self._values, self._ranges = ValueTerms(kernel, terms, is_wary), ranges_of(kernel)
+        self._is_wary, self._epoch = is_wary, 0
+        """Two loads of an element give the same only within one epoch."""
         self._loop_numbers = {loop: n for n, loop in enumerate(ir.loops([function.body]))}
         self.loops = [Loop(terms.false, False, None, ())] * len(self._loop_numbers)
         self._intervals = last_barriers(function, self._loop_numbers)
@@ -174,6 +177,7 @@ class _Tracer:
         self._outer = terms.both(terms.both(*outside[:2]), terms.make("reached", info=number))
         self._active = terms.true
         self._around.append(loop)
+        self._epoch += 1
         self.visit(loop.body)
         self._around.pop()
         nexts = [self._stamp, *(values[value] for value in loop.nexts or loop.params)]
@@ -234,6 +238,7 @@ class _Tracer:
 
     def _visit_op(self, op: ir.Op) -> None:
         terms, known = self.terms, self._values.known
+        self._epoch += op.name not in ir.PURE and op.name not in ("load", "locate", "check")
         if op.name in ir.PURE:
             self._values.define(op)
         elif op.name == "locate":
@@ -284,7 +289,8 @@ class _Tracer:
             if op.name == "load" and op.args[0].type is CONSTANT:
                 found = terms.mix([self._offset(op)])
             elif op.name == "load" and is_sure:
-                info = (arrays[0], arrays[0] in self._written)
+                changes = arrays[0] in self._written
+                info = (arrays[0], changes, self._epoch * (changes or self._is_wary))
                 found = terms.make("load", self._offset(op), info=info)
             else:
                 found = terms.unknown()
@@ -338,11 +344,10 @@ class _Tracer:
         """Of `a[k] = v if c else a[k]`: v, and c."""
         terms = self.terms
         name, _, args = terms.table[value]
-        if name == "select":
-            old = terms.make("load", self._offset(store), info=(array, True))
-            if old in args[1:]:
-                is_first = args[2] == old
-                return args[2 - is_first], args[0] if is_first else terms.negation(args[0])
+        for place in (2, 1) if name == "select" else ():
+            kind, info, offsets = terms.table[args[place]]
+            if kind == "load" and (info[0], *offsets) == (array, self._offset(store)):
+                return args[3 - place], args[0] if place == 2 else terms.negation(args[0])
         return value, terms.true
 
     def _owner(self, op: ir.Op, array: int) -> int | None:

@@ -6,6 +6,7 @@ from offload.races.footprint import EXCLUSIVE, READ, UPDATE, Footprint
 from offload.races.survey import summarise
 from offload_compiler import ir
 from offload_compiler.analysis.footprint import footprint_of
+from offload_compiler.analysis.procedures import uses
 from offload_compiler.ir.types import GLOBAL
 
 
@@ -15,7 +16,7 @@ def facts_of_rounds(kernel: ir.Kernel, own_arrays: int, *, needs_proof: bool) ->
     Where it needs proof, no two rounds may meet at an element that either changes, in any way.
     """
     own = {array.position for array in kernel.arrays[:own_arrays]}
-    footprint, accesses = footprint_of(kernel), []
+    footprint, accesses = footprint_of(kernel, is_wary=needs_proof), []
     for access in footprint.accesses:
         if access.array in own:
             accesses += [access] * (access.kind == UPDATE)
@@ -35,8 +36,10 @@ def facts_of_rounds(kernel: ir.Kernel, own_arrays: int, *, needs_proof: bool) ->
 
 def _obstacle(op: ir.Op) -> str:
     """What a footprint does not show."""
-    if op.name == "message":
+    if _reaches(op, "message"):
         return "it prints, or calls the host"
+    if _reaches(op, "external"):
+        return "it calls compiled code that may have a state"
     if op.name == "call" and any(arg.type is GLOBAL for arg in op.args):
         return "it passes an array to a function that is not inlined"
     is_pointer = op.name == "store" and op.args[-1].type is GLOBAL
@@ -48,3 +51,7 @@ def _obstacle(op: ir.Op) -> str:
     ):
         return "it keeps an array in a container"
     return ""
+
+
+def _reaches(op: ir.Op, name: str) -> bool:
+    return op.name == name or (op.name == "call" and uses(op.callee, name))

@@ -16,10 +16,11 @@ _UFUNCS |= {"eq": "equal", "ne": "not_equal"}
 
 
 class ValueTerms:
-    """A signed integer of 32 or 64 bits that is used as an index, or compared, is taken not to have
-    wrapped. A pointer is the number of its array."""
+    """A signed integer of 32 or 64 bits that is used as an index is taken not to have wrapped, and
+    so is one that is compared, unless `compares_exactly`. A pointer is the number of its array."""
 
-    def __init__(self, kernel: ir.Kernel, terms: Terms) -> None:
+    def __init__(self, kernel: ir.Kernel, terms: Terms, compares_exactly: bool) -> None:
+        self._compares_exactly = compares_exactly
         self._kernel, self._terms, self._ranges = kernel, terms, ranges_of(kernel)
         self.known: dict[ir.Value, int] = {}
         self._may_have_wrapped: dict[ir.Value, int] = {}
@@ -54,6 +55,7 @@ class ValueTerms:
         if source.is_float or type.is_float:
             return self._of_floats(op, args)
         if name in ir.COMPARISONS:
+            args = [*map(self._exact, op.args)] if self._compares_exactly else args
             left, right = args[::-1] if name in ("gt", "le") else args
             found = terms.make("eq" if name in ("eq", "ne") else "lt", left, right)
             return terms.negation(found) if name in ("ne", "le", "ge") else found

@@ -50,7 +50,7 @@ _TOOLS: dict[str, Any] = {
     f"{PREFIX}{tool.__name__}": tool
     for tool in (
         *(results.put, results.put_number, results.reduce_into, results.is_first_to_leave),
-        *(results.keep_integers, results.identified, chains.dot),
+        *(results.keep_integers, results.identified, results.require_number, chains.dot),
         *(results.add_within_group, intrinsics.local_id),
         *(intrinsics.global_id, intrinsics.global_size, int, range, Exception),
         *(ambient.converted_like, ambient.take_numbas_types),
@@ -199,6 +199,7 @@ def in_parallel(
             lines.append(f"{PREFIX}add_within_group({pair}, {name}, {combine}, {rules})")
         else:
             lines.append(f"{PREFIX}reduce_into({pair}, {name}, {combine}, {rules})")
+    lines += [f"{PREFIX}require_number({name})" for name in sorted(nest.numbers)]
     if nest.last:
         ends = (f"{PREFIX}global_id({k}) + 1 == {PREFIX}global_size({k})" for k in axes)
         puts = "; ".join(_put(outline, name, "put_number") for name in sorted(nest.last))

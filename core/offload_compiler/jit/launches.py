@@ -1,5 +1,6 @@
 """Launches a region's kernel, and gathers its results."""
 
+import ast
 import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from offload.errors import KernelError
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.jit import flow, kernels
+from offload_compiler.jit import kernels
 from offload_compiler.jit.inputs import Values
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.nests import Nest, bounds_of, counter_of
@@ -16,6 +17,7 @@ from offload_compiler.jit.outlines import Outline
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.results import KEPT, REDUCTIONS, Cells, Outbox
 from offload_compiler.jit.shortcuts import Shortcut, reading
+from offload_compiler.jit.syntax import find
 from offload_compiler.stdlib.results import GROUPS
 
 RAISED = -1
@@ -165,18 +167,21 @@ class ParallelLaunch:
         return [*launch, f"{launcher}(*cells[2], {shortcut.inputs})"], gather
 
     def _tests_of_ranges(self, shortcut: Shortcut, ranges: Sequence[range]) -> list[str]:
-        """That they are the same again: by the inputs in their bounds, if those are all."""
+        """That they are the same again: by the integers and the shapes, if those are all."""
         outline, tests = self._outline, []
         bounds = [bound for loop in self.nest.loops for bound in bounds_of(loop) if bound]
         given = dict(zip(outline.inputs, enumerate(shortcut.values), strict=True))
-        for name in sorted(flow.reads(*bounds) - outline.constants.keys() - {"len", "min", "max"}):
-            number, value = given.get(name, (0, None))
-            if type(value) is not int and not (type(value) is np.ndarray and value.ndim):
+        calls = find(ast.Call, bounds)
+        measured = [n.value for n in find(ast.Attribute, bounds) if n.attr in ("shape", "size")]
+        measured += [a for call in calls if outline.around.callee(call) is len for a in call.args]
+        for node in find(ast.Name, bounds):
+            number, value = given.get(node.id, (0, None))
+            if type(value) is int:
+                tests.append(f"v{number} == {shortcut.refer(value)}")
+            elif type(value) is np.ndarray and node in measured:
+                tests.append(f"v{number}.shape == {shortcut.refer(value.shape)}")
+            elif not (node.id in outline.constants or any(node is call.func for call in calls)):
                 return [
                     f"{shortcut.refer(self.ranges)}({shortcut.inputs}) == {shortcut.refer(ranges)}"
                 ]
-            if type(value) is int:
-                tests.append(f"v{number} == {shortcut.refer(value)}")
-            else:
-                tests.append(f"v{number}.shape == {shortcut.refer(np.shape(value))}")
         return tests

@@ -44,7 +44,7 @@ _EXTREMES = {
     "numpy.minimum": "minimum",
 }
 _GROWING = ("append", "extend", "insert", "add", "update", "pop", "setdefault")
-_OF_SIZES = ("builtins.len", "builtins.int", "builtins.min", "builtins.max", "builtins.abs")
+_OF_SIZES = ("builtins.len", "builtins.int", "builtins.abs")
 
 
 class InOrder(Exception):
@@ -65,6 +65,8 @@ class Nest(NamedTuple):
     """Whether the user vouches for all its rounds, so that they need no proof."""
     may_reorder: bool
     """Whether floats may be summed in any order."""
+    numbers: Names = flow.NO_NAMES
+    """Each work-item sets these anew, so none may be an array in which rounds leave something."""
 
 
 def counter_of(loop: ast.For) -> str:
@@ -81,10 +83,17 @@ def is_of_sizes(around: Surroundings, node: ast.expr) -> bool:
     """Whether it is arithmetic on variables and extents, which may be evaluated twice."""
     return not any(
         (isinstance(each, ast.Subscript) and not is_extent(each))
-        or (isinstance(each, ast.Call) and around.builtin(each) not in _OF_SIZES)
+        or (isinstance(each, ast.Call) and not _reads_no_element(around, each))
         or isinstance(each, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom)
         for each in walk([node])
     )
+
+
+def _reads_no_element(around: Surroundings, call: ast.Call) -> bool:
+    if (name := around.builtin(call)) not in ("builtins.min", "builtins.max"):
+        return name in _OF_SIZES
+    is_spelt_out = len(call.args) > 1 or all(getattr(a, "attr", "") == "shape" for a in call.args)
+    return is_spelt_out and not call.keywords and not find(ast.Starred, call.args)
 
 
 def as_counted(around: Surroundings, loop: Any, arrays: Container[str]) -> Any:
@@ -174,7 +183,17 @@ def _nest(
     for loop, is_promised in zip(loops, promises, strict=True):
         if not is_promised:
             _check_arrays(around, loop, in_place, has_result=bool(reductions))
-    return Nest(loops, body, reductions, last, all(promises) and not ahead, any(promises))
+    numbers = flow.assigns(*(node for node in ahead if not _takes_view(node, in_place, counters)))
+    return Nest(loops, body, reductions, last, all(promises) and not ahead, any(promises), numbers)
+
+
+def _takes_view(node: ast.stmt, arrays: Container[str], counters: Names) -> bool:
+    """Whether it is like `row = a[i - 1, 1:]`."""
+    match node:
+        case ast.Assign(value=ast.Subscript(value=ast.Name(id=name)) as part) if name in arrays:
+            picks = [index for index in indices_of(part) if not isinstance(index, ast.Slice)]
+            return flow.reads(*picks) <= counters and not find(ast.List | ast.Tuple, picks)
+    return False
 
 
 def _reduction(around: Surroundings, body: list[ast.stmt], name: str, may_reorder: bool) -> str:

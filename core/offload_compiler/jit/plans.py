@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offload.races.judge import own_their_memory
 from offload.races.placement import Footing
 from offload.runtime.host_arrays import HostArray
 from offload_compiler.api.kernel import Kernel
@@ -81,14 +82,14 @@ def _unless_apart(arrays: Sequence[str]) -> list[str]:
     """Arrays that have other owners are apart, and only the rest get a closer look."""
     lines = [
         "if (owner := target.base) is None: owner = target",
-        "is_owned = type(owner) is ndarray and owner.base is None",
+        "is_owned = type(owner) is ndarray and owner.flags.owndata",
     ] * bool(arrays)
     for name in arrays:
         is_apart = "is_owned and other is not owner and type(other) is ndarray"
         lines += [
             f"if (other := {name}.base) is None: other = {name}",
-            f"if not ({is_apart} and other.base is None) and overlapping([{name}], [0], target):",
-            "    return None",
+            f"if not ({is_apart} and other.flags.owndata):",
+            f"    if overlapping([{name}], [0], target): return None",
         ]
     return lines
 
@@ -98,11 +99,9 @@ def overlapping_among(
 ) -> list[int]:
     """Those that share memory with the target, other than element for element."""
     owner, found = target if target.base is None else target.base, []
-    has_own = type(owner) is _ndarray and owner.base is None
     for position in arrays:
         array = operands[position]
-        other = array if array.base is None else array.base
-        is_apart = has_own and other is not owner and type(other) is _ndarray and other.base is None
+        is_apart = own_their_memory((owner, array if array.base is None else array.base))
         if is_apart or array is target or not np.may_share_memory(array, target):
             continue
         is_small = array.size < target.size  # then a copy costs less than a closer look

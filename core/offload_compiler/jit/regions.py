@@ -164,7 +164,8 @@ class _Form:
                 continue
             shape = tuple(map(len, ranges))
             is_few = shape[-1] < _FEWEST_ROUNDS
-            if (is_few and shape[1:]) or (is_wide and (is_few or place.is_for_libraries(widths))):  # type: ignore[arg-type]
+            is_thin = shape[1:] and (is_few or 0 in shape[1:])  # outer rounds still set variables
+            if is_thin or (is_wide and (is_few or place.is_for_libraries(widths))):  # type: ignore[arg-type]
                 is_general = False
                 continue
             try:

@@ -277,8 +277,19 @@ def _are_names(nodes: Sequence[ast.expr]) -> bool:
 
 
 def _is_cut(node: ast.Subscript) -> bool:
-    """Whether it is a view of an array, provided that its indices are numbers."""
-    return any(
-        isinstance(index, ast.Slice) or getattr(index, "value", None) is ...
-        for index in indices_of(node)
-    )
+    """Whether it is a view of an array, provided that the variables in its indices are numbers."""
+    indices = indices_of(node)
+    picks = [i for i in indices if not (isinstance(i, ast.Slice) or getattr(i, "value", 0) is ...)]
+    return len(picks) < len(indices) and all(map(_is_one_index, picks))
+
+
+def _is_one_index(node: ast.expr) -> bool:
+    """Several, as in `a[(0, -1), :]`, make a copy. So does a truth."""
+    match node:
+        case ast.BinOp():
+            return _is_one_index(node.left) and _is_one_index(node.right)
+        case ast.UnaryOp(op=ast.USub()):
+            return _is_one_index(node.operand)
+        case ast.Constant():
+            return node.value is None or type(node.value) is int
+    return isinstance(node, ast.Name) or is_extent(node)

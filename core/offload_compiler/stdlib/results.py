@@ -112,6 +112,10 @@ def put_number(words: Any, at: int, value: Any) -> None:
         words[at], words[at + 1] = own, np.int64(value) if code == UINT64 else int(value)
 
 
+def require_number(value: Any) -> None:
+    require(class_code(value) < NONE, "the rounds of the inner loop share what is not a number")
+
+
 def own_code(value: Any) -> int:
     if isinstance(value, np.generic):
         return sum(tuple(k * isinstance(value, CLASSES[k]) for k in _NUMPYS))
