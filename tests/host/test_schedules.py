@@ -8,6 +8,7 @@ import pytest
 
 import offload as ol
 import other_schedules
+from offload_host import cpu
 from offload_host.scheduling import choice
 from offload_host.scheduling.candidates import candidates
 from offload_host.tuning.trials import next_round
@@ -127,6 +128,32 @@ def test_a_long_sum_runs_in_vectors_and_stays_accurate(length):
         assert "round_lane<16>" in kernel.inspect(a, x, out).ir
         kernel.over(2)(a, x, out)
     assert out == pytest.approx(math.fsum(a[0].tolist()), rel=4e-7)
+
+
+def test_rounds_that_ignore_their_counter_all_count(monkeypatch):
+    @ol.kernel
+    def counted(steps, bins, totals):
+        i, total = ol.global_id(), 0
+        for _ in range(64):
+            k = 0
+            for _ in range(steps[i] & 3):
+                k = (3 * k + 1) & 7
+            bins[k] += 1
+        for _ in range(64):
+            if steps[i] > 0:
+                total += int(steps[i] & 3)
+        totals[i] = total
+
+    def schedules_for(kernel, options):  # with no masks, nothing reads the lanes' numbers
+        return [choice.schedule_for(kernel, cpu.LEVELS[options.cpu.arch][-1], (), lanes=1)]
+
+    monkeypatch.setattr(choice, "schedules_for", schedules_for)
+    steps, bins, totals = np.arange(300) % 3, np.zeros(8), np.zeros(300, int)
+    with ol.init():
+        assert "each_round" in counted.inspect(steps, bins, totals).ir
+        counted.over(300)(steps, bins, totals)
+    assert bins.tolist() == [6400, 6400, 0, 0, 6400, 0, 0, 0]
+    assert (totals == 64 * steps).all()
 
 
 def test_a_rows_last_vector_does_not_repeat_what_is_done_in_place():

@@ -63,7 +63,8 @@ class Access(NamedTuple):
     """Those for which that holds even in the lanes of a vector that are off."""
     hint: str = ""
     """`prefetch`; `non_temporal`, to pass the caches; `privatised`, to go to a copy if there is
-    one; `copied`, where there is; or `rare`, in a loop that seldom runs."""
+    one; `copied`, where there is; `rare`, in a loop that seldom runs; or `each_round`, for an
+    atomic in a vector of a loop's rounds."""
     overflow: int | None = None
     """For an atomic sum of integers on the host: the Site that reports it if it overflows."""
     region: int = 0

@@ -215,9 +215,9 @@ _ROWS: dict[str, Definition] = {
     "defer": _Row("... ->", _E.SERIAL, scope=_S.KERNEL),
     "resume": _Row("-> any", _E.READ, _U.VARIES, _S.KERNEL, int),
     "are_few": _Row("-> bool", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL),
-    # Where a vector holds so many rounds of one work-item's loop: each lane's number. And whether
-    # a condition holds in any active lane; a jump on that takes the idle lanes along.
-    "round_lane": _Row("-> index", _E.PURE, _U.VARIES, _S.KERNEL, int),
+    # Starts a vector of so many rounds of one work-item's loop, and gives each lane's number. And
+    # whether a condition holds in any active lane; a jump on that takes the idle lanes along.
+    "round_lane": _Row("-> index", _E.CONTROL, _U.VARIES, _S.KERNEL, int),
     "in_any_round": _Row("bool -> bool", _E.EXCHANGE, _U.UNIFORM, _S.KERNEL),
     # Of the line at so many bytes from the pointer, which need not exist.
     "prefetch": _Row("pointer index ->", _E.CONTROL, scope=_S.KERNEL),

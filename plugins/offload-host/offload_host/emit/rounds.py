@@ -12,6 +12,7 @@ from offload_host.emit.vector import VectorLowering
 from offload_host.emit.vectors import Vectors
 from offload_host.emit.work_item import Position, WorkItemLowering
 from offload_host.plan.lanes import lanes_of
+from offload_host.plan.rounds import EACH_ROUND
 
 
 def scalar_lowering(
@@ -19,6 +20,12 @@ def scalar_lowering(
 ) -> WorkItemLowering:
     kind = _RoundsLowering if "round_lane" in names_in(kernel.function) else WorkItemLowering
     return kind(frame, kernel, position, restart)
+
+
+def _is_for_each_lane(op: ir.Op) -> bool:
+    """Even where its arguments are the same in all."""
+    is_update = op.name == "atomic" and op.access.hint == EACH_ROUND
+    return is_update or op.name in ("across", "in_any_round")
 
 
 class _RoundsLowering(WorkItemLowering):
@@ -34,7 +41,7 @@ class _RoundsLowering(WorkItemLowering):
         if op.name == "round_lane":
             self._vector = VectorLowering(Vectors(self._once, op.number, None, ""))
             self.values[op.result] = index(0)
-        elif op.name in ("across", "in_any_round") or not all(map(self._lanes.is_uniform, op.args)):
+        elif _is_for_each_lane(op) or not all(map(self._lanes.is_uniform, op.args)):
             self._vector.op(op)
         else:
             super().op(op)

@@ -23,7 +23,7 @@ from offload_compiler.passes.rewrite import Rewriter
 from offload_host.passes.narrow import narrow_vectors
 from offload_host.passes.round_addresses import RoundAddresses
 from offload_host.plan.atomics import identity
-from offload_host.plan.rounds import VectorLoop, vector_loops
+from offload_host.plan.rounds import EACH_ROUND, VectorLoop, vector_loops
 from offload_host.plan.variant import WIDEST, Schedule
 
 
@@ -123,7 +123,7 @@ class _Vectors(Rewriter):
     def run(self, first: ir.Value, carried: Sequence[ir.Value]) -> list[ir.Value]:
         """Gives the first round that has not run, and what is carried into it."""
         b, kinds = self.builder, [each.operator for each in self._plan.sums]
-        self._lane = b.op("round_lane", type=I64, info=self.width)
+        (self._lane,) = b.emit("round_lane", [], [I64], self.width)
         types = [*map(self.type, self._loop.params)]
         parts: Sequence[ir.Value] = [*map(b.const, types, map(identity, kinds, types))]
         with b.block() as ended:
@@ -216,7 +216,7 @@ class _Vectors(Rewriter):
                 self._give_up_if(self._addresses.is_outside(op, indices[axis], extents[axis]))
         base = b.cast(base, GLOBAL) if base.type is PRIVATE else base  # the lanes share it
         axes = frozenset(range(op.access.rank))
-        hint = op.access.hint if name == "atomic" else ""
+        hint = EACH_ROUND if name == "atomic" else ""
         access = op.access._replace(site=None, proven=axes, proven_if_idle=frozenset(), hint=hint)
         args = [base, offset, *indices, *extents, *self.all(at.strides), *operands]
         return b.emit(name, args, [result.type for result in op.results], access)

@@ -17,6 +17,9 @@ from offload_host.plan.accumulations import Accumulation, accumulation
 from offload_host.plan.dependences import Pair, dependences
 from offload_host.plan.profile import bits_in_a_lane
 
+EACH_ROUND = "each_round"
+"""The hint of an atomic in a vector. Every lane must do it, even if all would do the same."""
+
 _ACCESSES = frozenset({"load", "load_if", "store", "atomic", "locate"})
 _TESTS = frozenset({"check", "require"})
 _ALLOWED = (ir.PURE - ir.SUBGROUP_OPS) | _ACCESSES | _TESTS | {"poll"}
