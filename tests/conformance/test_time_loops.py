@@ -161,6 +161,7 @@ LOOKS = [
     "x = u[picks, :]; total += x[0, 7]",
     "x = u[(7, 8), :]; total += x[0, 7]",
     "x = u[picks[:], :]; total += x[0, 7]",
+    "on = t >= 0; x = u[on, :]; total += x[0, 7, 7]",
     "x = row * 2; total += x[7]",
     "x, y = returning(u, v); total += x",
     "x, y = u[7, 7:9]; total += x",

@@ -1,5 +1,6 @@
 """Array statements are fused into sweeps, and still give what NumPy does."""
 
+import ctypes
 import tracemalloc
 
 import numpy as np
@@ -150,3 +151,28 @@ def test_products_agree():
     args = 1.5, M, M.reshape(20, 30, 1, 40)
     for pair in zip(ol.jit(products)(*args), products(*args), strict=True):
         np.testing.assert_allclose(*pair, rtol=1e-13, strict=True)
+
+
+def unowned(array):
+    """As f2py gives a module's array: it has no base, and its memory is not its own."""
+    word = ctypes.c_void_p
+    opened = ctypes.PYFUNCTYPE(ctypes.POINTER(word), ctypes.py_object, word)
+    table = opened(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        np._core._multiarray_umath._ARRAY_API, None
+    )
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, *[word] * 8)(
+        table[93]
+    )  # PyArray_New
+    shape, flags = array.ctypes.shape, array.flags.num & ~4
+    return new(np.ndarray, 1, shape, array.dtype.num, None, array.ctypes.data, 0, flags, None)
+
+
+def test_arrays_that_have_no_base_may_still_overlap():
+    def shift(target, source):
+        target[1:] = source[:-1] * 0.5 + 1
+
+    jitted, ours, theirs = ol.jit(shift), M.flatten(), M.flatten()
+    for _ in range(3):
+        jitted(unowned(ours), unowned(ours))
+        shift(theirs, theirs)
+    np.testing.assert_array_equal(ours, theirs)

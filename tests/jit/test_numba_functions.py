@@ -1,5 +1,6 @@
 """`ol.jit(f)` gives what Numba's `f` does."""
 
+import ctypes
 import math
 import pickle
 
@@ -374,3 +375,15 @@ def test_a_whole_power_has_numbas_last_bit():
     seventh = njit(lambda value: value**7)
     values = np.linspace(1, 2, 50).tolist()
     assert list(map(ol.jit(seventh), values)) == list(map(seventh, values))
+
+
+def test_a_plain_loop_that_calls_foreign_code_runs_in_order():
+    rand = ctypes.CFUNCTYPE(ctypes.c_int)(("rand", ctypes.CDLL(None)))
+    draw = numba.njit(lambda: rand())
+
+    @ol.jit
+    def filling(out):
+        for i in range(len(out)):
+            out[i] = draw()
+
+    assert "may have a state" in filling.inspect(np.zeros(50))

@@ -60,10 +60,20 @@ class Deferral(Place):
     def release(self) -> None:
         self._batch.run()
 
-    def admit(self, viewed: Sequence[Any], indexed: Sequence[Any], numbers: Sequence[Any]) -> None:
-        """Ahead of code that takes views of some values, elements of others, and adds the rest."""
+    def admit(
+        self,
+        viewed: Sequence[Any],
+        indexed: Sequence[Any],
+        numbers: Sequence[Any],
+        picks: Sequence[Any] = (),
+    ) -> None:
+        """Ahead of code that takes views of some values, elements of others, and adds the rest.
+
+        `picks` are the indices of those views. A bool among them would make a copy.
+        """
         is_harmless = (
             _NUMBERS.issuperset(map(type, numbers))
+            and {bool, np.bool_}.isdisjoint(map(type, picks))
             and all(map(_is_plain, viewed))
             and all(_is_small(each) and not self._batch.may_touch(each) for each in indexed)
         )

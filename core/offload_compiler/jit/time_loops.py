@@ -3,7 +3,7 @@
     for t in range(steps):                     later = deferral_for(place, u) or ...
         taken = region.run(place, (u, v))      for t in range(steps):
         u, v = v, u                                taken = later.run(region, (u, v))
-        print(u.sum())                             later.admit((u, v), (), ())
+        print(u.sum())                             later.admit((u, v), (), (), ())
                                                    u, v = v, u
                                                    later.release()
                                                    print(u.sum())
@@ -101,6 +101,7 @@ class _Uses:
         self.viewed: set[str] = set()
         self.indexed: set[str] = set()
         self.numbers: set[str] = set()
+        self.picks: set[str] = set()
 
     def value(self, node: ast.expr) -> bool:
         """For one that is only passed on, and so may be a view."""
@@ -110,6 +111,7 @@ class _Uses:
             case ast.Tuple():
                 return all(map(self.value, node.elts))
             case ast.Subscript(value=ast.Name() as holder) if _is_cut(node):
+                self.picks |= flow.reads(*_picks_of(node))
                 return self._note(self.viewed, holder) and self.number(node.slice)
         return self.number(node)
 
@@ -209,7 +211,7 @@ class _Guard:
         return replaced(node, body=self.block(node.body), orelse=self.block(node.orelse))
 
     def _ask(self, uses: _Uses, at: ast.stmt, is_understood: bool) -> list[ast.stmt]:
-        kinds = uses.viewed, uses.indexed, uses.numbers
+        kinds = uses.viewed, uses.indexed, uses.numbers, uses.picks
         if not is_understood:
             return statements(f"if {_LATER}.waiting: {_LATER}.release()", at)
         listed = ", ".join(f"({''.join(f'{name}, ' for name in sorted(kind))})" for kind in kinds)
@@ -278,9 +280,16 @@ def _are_names(nodes: Sequence[ast.expr]) -> bool:
 
 def _is_cut(node: ast.Subscript) -> bool:
     """Whether it is a view of an array, provided that the variables in its indices are numbers."""
-    indices = indices_of(node)
-    picks = [i for i in indices if not (isinstance(i, ast.Slice) or getattr(i, "value", 0) is ...)]
-    return len(picks) < len(indices) and all(map(_is_one_index, picks))
+    picks = _picks_of(node)
+    return len(picks) < len(indices_of(node)) and all(map(_is_one_index, picks))
+
+
+def _picks_of(node: ast.Subscript) -> list[ast.expr]:
+    return [
+        index
+        for index in indices_of(node)
+        if not (isinstance(index, ast.Slice) or getattr(index, "value", None) is ...)
+    ]
 
 
 def _is_one_index(node: ast.expr) -> bool:
