@@ -225,7 +225,7 @@ class Pullback(_Derivative):
         restricted, inputs = self._restricted(operands)
         values, pull = ol.vjp(restricted, *inputs)
         self._check(values, operands)
-        return pull(operands[self.fixed :])  # type: ignore[no-any-return]
+        return pull(operands[self.fixed :])
 
 
 class Pushforward(_Derivative):
