@@ -111,3 +111,17 @@ def test_recursion_may_exchange_its_own_rows_and_arrays():
     for i in range(4):
         step(*wanted, i)
     assert (found == wanted).all()
+
+
+def test_an_update_behind_two_looks_at_a_changed_element_is_not_lost():
+    @ol.kernel
+    def drain(x, emptied, steps):
+        i = ol.global_id(0)
+        if x[i] > 0:
+            for _ in range(steps):
+                x[i] -= 1
+            if x[i] <= 0:
+                emptied[0] += 1
+
+    drain.over(1000, on="host")(np.ones(1000, int), emptied := np.zeros(1, int), 3)
+    assert emptied[0] == 1000
