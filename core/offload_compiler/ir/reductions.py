@@ -6,7 +6,8 @@ from offload_compiler.ir.builder import Builder
 from offload_compiler.ir.nodes import Const, For, Op, Value, inputs, walk
 from offload_compiler.ir.ops import JOINS
 
-_COMMUTING = frozenset({"add", "min", "max", "and", "or", "xor"})
+REDUCTIONS = frozenset({"add", "min", "max", "and", "or", "xor"})
+"""The operators whose terms may come in any order."""
 
 
 def reduction_operator(loop: For, param: Value) -> str | None:
@@ -29,7 +30,7 @@ def reduction_operator(loop: For, param: Value) -> str | None:
             return None
         link = op.result
     is_only_carried = last not in readers and loop.nexts.count(last) == 1
-    if is_only_carried and len(operators) == 1 and operators <= _COMMUTING:
+    if is_only_carried and len(operators) == 1 and operators <= REDUCTIONS:
         return operators.pop()
     return None
 

@@ -2,6 +2,7 @@
 
 from offload_compiler import ir
 from offload_compiler.analysis.uses import used_values
+from offload_compiler.ir.reductions import REDUCTIONS
 from offload_compiler.ir.types import SHARED
 from offload_compiler.llvm.builder import constant
 from offload_host.emit import accumulators
@@ -9,7 +10,7 @@ from offload_host.emit.addresses import Addresses
 from offload_host.emit.lane_loop import lane_by_lane
 from offload_host.emit.rows import interleave, pieces
 from offload_host.emit.vectors import Vectors
-from offload_host.plan.atomics import REDUCTIONS, may_combine
+from offload_host.plan.atomics import may_combine
 
 _LANES_AT_ONCE = 8
 """Their addresses are loaded first, since a load may wait for the address of an earlier store."""

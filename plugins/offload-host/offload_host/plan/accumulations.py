@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.ir.reductions import REDUCTIONS
 from offload_compiler.ir.types import F16
-
-_COMMUTING = frozenset({"add", "min", "max", "and", "or", "xor"})
 
 
 class Accumulation(NamedTuple):
@@ -46,7 +45,7 @@ def accumulation(kernel: ir.Kernel, loop: ir.For, param: ir.Value) -> Accumulati
         return None
     steps = {op for link in links for op in readers[link] if not _chooses_a_link(op, links)}
     operators = {_operator(op, links, kernel.math) for op in steps}
-    if len(operators) != 1 or not operators <= _COMMUTING:
+    if len(operators) != 1 or not operators <= REDUCTIONS:
         return None
     is_nested = any(not links.isdisjoint(inner.params) for inner in ir.loops(loop.body))
     if operators != {"add"} or not param.type.is_integer or is_nested:

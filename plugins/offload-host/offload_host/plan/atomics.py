@@ -4,8 +4,7 @@ import math
 
 from offload_compiler import ir
 from offload_compiler.analysis.uses import used_values
-
-REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
+from offload_compiler.ir.reductions import REDUCTIONS
 
 
 def may_regroup(atomic: ir.Op, kernel: ir.Kernel) -> bool:

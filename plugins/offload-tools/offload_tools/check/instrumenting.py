@@ -15,12 +15,12 @@ from offload_compiler.analysis.pointers import origins_of
 from offload_compiler.analysis.uses import names_in, used_values
 from offload_compiler.arena.routines import Code, Variable, Word
 from offload_compiler.ir import types
+from offload_compiler.ir.reductions import REDUCTIONS
 from offload_compiler.ir.types import I64, SHARED
 from offload_compiler.passes.atomic_updates import UpdateRewriter, chosen_updates
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.rewrite import annotate
-from offload_host.plan.atomics import REDUCTIONS
 from offload_tools.check import layout
 from offload_tools.check.own_arrays import HOISTED
 from offload_tools.check.unset import Read, Source, UnsetReads, bits_of, offset_of
