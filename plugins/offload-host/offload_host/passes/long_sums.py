@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.uses import users_of
 from offload_compiler.ir.reductions import add_with_error
 from offload_compiler.ir.types import I64, PRIVATE
 from offload_compiler.passes.dead_code import remove_dead_code
@@ -40,21 +41,24 @@ def split_long_sums(kernel: ir.Kernel) -> ir.Kernel:
     if kernel.math != "default" or not any(op.info == ir.JOINS for op in operations):
         return kernel
     counted = (loop for loop in ir.loops([kernel.function.body]) if isinstance(loop, ir.For))
-    chosen = {loop: sums for loop in counted if (sums := _sums_in(loop)) and _suits(kernel, loop)}
+    found = {loop: _sums_in(kernel.function, loop) for loop in counted}
+    chosen = {loop: sums for loop, sums in found.items() if sums and _suits(kernel, loop)}
     if not chosen:
         return kernel
     split = remove_dead_code(_Splitter(chosen).kernel(kernel))
     return remove_dead_code(flatten_branches(split))  # what chose whether to join is now empty
 
 
-def _sums_in(loop: ir.For) -> list[_Sum]:
-    """Those to which every round adds one term."""
+def _sums_in(function: ir.Function, loop: ir.For) -> list[_Sum]:
+    """Those to which every round adds one term. Under a mask, something else reads the block."""
     found = []
     for op in ir.operations(loop.round):
         if op.name == "add" and op.info == ir.JOINS and op.args[0] in loop.params:
             match op.args[1].source:
                 case ir.Op(name="add", args=[block, _]) as step if block in loop.params:
-                    found += [_Sum(op.args[0], block, step.result)] * (step in loop.round)
+                    is_always = users_of(function)[block] <= {step, loop.exit}
+                    if is_always and step in loop.round:
+                        found.append(_Sum(op.args[0], block, step.result))
     return found
 
 
