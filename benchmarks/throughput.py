@@ -24,6 +24,8 @@ SETTLE_SECONDS = 0.02
 """Lets the last contestant's threads stop spinning."""
 LONGEST_TURN_SECONDS = 0.25
 WARM_UP_SECONDS = 0.3
+TUNING_SECONDS = 2
+"""Of launches of each of our variants, in which timing settles its schedule."""
 
 _THREAD_VARIABLES = (
     "OFFLOAD_THREADS NUMBA_NUM_THREADS OMP_NUM_THREADS HL_NUM_THREADS POCL_CPU_MAX_CU_COUNT"
@@ -73,14 +75,22 @@ def _compete(connection, tool, name, workload):
             if not workload.is_right(output):
                 raise ValueError(f"{label} gave a wrong result for {name}")
     _forget_freed_memory()
-    end = time.perf_counter() + WARM_UP_SECONDS
-    while runs and time.perf_counter() < end:
-        for run in runs.values():
+    for run in runs.values():
+        end = time.perf_counter() + (TUNING_SECONDS if tool == "offload" else WARM_UP_SECONDS)
+        while time.perf_counter() < end:
             run()
+        if tool == "offload" and not _is_right_again(run, output, workload):
+            raise ValueError(f"{tool} gave a wrong result for {name} once it was tuned")
     connection.send(module.version())
     while connection.recv():
         connection.send({label: best_of_turn(run) for label, run in runs.items()})
     connection.send(memory("VmHWM") - before)
+
+
+def _is_right_again(run, output, workload):
+    output[...] = np.int8(-1)
+    run()
+    return workload.is_right(output)
 
 
 def _forget_freed_memory():
