@@ -60,6 +60,7 @@ SUITE = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", "--pyargs
 LONGEST_MODULES = (
     "test_algorithms or test_derivatives or test_linear_algebra or test_math or test_ndarrays"
     " or test_numpy_functions or test_exceptions or test_recursion or test_nesting or test_arena"
+    " or test_containers or test_classes"
 )
 """Of the suite. On the host, the README's test command leaves these to `tox -e conformance`."""
 
