@@ -338,3 +338,16 @@ def test_broadcast_arrays_reach_a_region_with_no_warning():
         return found
 
     assert ol.grad(total)(np.ones(4)).tolist() == [1, 1, 5, 1]
+
+
+def test_a_list_of_some_numbers_in_each_round(device):
+    @ol.jit(on=device)
+    def total(x):
+        found = np.zeros(len(x))
+        for i in ol.prange(len(x)):
+            found[i] = math.sin(sum([v for v in x[:4] if v > x[i] - 0.05]))
+        return found.sum()
+
+    x = np.random.default_rng(0).random(300)
+    sums = [(chosen := x[:4] > limit - 0.05) * np.cos(x[:4] @ chosen) for limit in x]
+    np.testing.assert_allclose(ol.grad(total)(x), np.pad(np.sum(sums, 0), (0, 296)))

@@ -30,6 +30,8 @@ class Dialect(Traits, ABC):
     """With `has_device_atomics`: the metadata that is wrong on any but the device's own memory."""
     points_with_offsets = False
     """Whether a kernel takes each pointer as a buffer and an offset into it."""
+    types_pointers = False
+    """Whether LLVM guesses what each pointer is to, and fails on a choice between two guesses."""
     names_shared_by_kernel = False
     """Whether the name of a shared variable must start with its kernel's, and a dot."""
     largest_static_shared: int | None = None

@@ -85,6 +85,12 @@ class FunctionLowering(ScalarLowering):
             self.values[op.result] = self.b.convert("inttoptr", address, self.type_of(op.result))
         elif op.name == "bitcast" and op.args[0].type.is_pointer:
             self.values[op.result] = self.b.convert("ptrtoint", self.operand(op.args[0]), llvm.I64)
+        elif op.name == "select" and self._chooses_an_address(op):
+            condition, *arms = map(self.operand, op.args)
+            address = self.b.select(
+                condition, *(self.b.convert("ptrtoint", a, llvm.I64) for a in arms)
+            )
+            self.values[op.result] = self.b.convert("inttoptr", address, self.type_of(op.result))
         elif op.info == ir.NO_WRAP:
             left, right = map(self.operand, op.args)
             self.values[op.result] = self.b.binary(op.name, left, right, "nuw nsw")
@@ -102,6 +108,10 @@ class FunctionLowering(ScalarLowering):
             self.values[op.result] = result
         else:
             super().op(op)
+
+    def _chooses_an_address(self, select: ir.Op) -> bool:
+        is_in_arena = any(arm.source and arm.source.name == "bitcast" for arm in select.args[1:])
+        return self.dialect.types_pointers and select.result.type is types.GLOBAL and is_in_arena
 
     def _in_float_hardware(self, op: ir.Op) -> Operand | None:
         b, dialect, type = self.b, self.dialect, op.result.type

@@ -20,7 +20,7 @@ class SpirvDialect(Dialect):
     constant_space = 2
     keeps_calls = has_halves = adds_floats_atomically = False
     fuses = False  # it is for a whole kernel or not at all, and the math library must stay exact
-    points_with_offsets = True
+    points_with_offsets = types_pointers = True
     names_shared_by_kernel = True  # or PoCL gives all groups the same one
     ends_with_barrier = True  # or PoCL sends a whole group down the first work-item's last branch
 
