@@ -39,18 +39,18 @@ def freeze(value: Any, watch: Watch, depth: int = 0) -> Any:
     items = tuple(value) if is_container else contents(value)
     frozen = [freeze(item, watch, depth + 1) for item in items]
     if is_container:
-        watch(lambda: _are_same(value, items))
+        watch(lambda: are_same(value, items))
         return frozen
-    return value if _are_same(frozen, items) else _with_contents(value, frozen)
+    return value if are_same(frozen, items) else _with_contents(value, frozen)
 
 
-def _are_same(now: Any, before: tuple[Any, ...]) -> bool:
+def are_same(now: Any, before: Any) -> bool:
     return len(now) == len(before) and all(map(operator.is_, now, before))
 
 
 def _freeze_dict(value: dict[Any, Any], watch: Watch, depth: int) -> Any:
     keys, items = tuple(value), tuple(value.values())
-    watch(lambda: _are_same(value, keys) and _are_same(value.values(), items))
+    watch(lambda: are_same(value, keys) and are_same(value.values(), items))
     return {key: freeze(item, watch, depth + 1) for key, item in zip(keys, items, strict=True)}
 
 

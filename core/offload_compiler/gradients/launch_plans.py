@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from offload.launch.launcher import arguments_of, finish_work_of, queue_of
 from offload.launch.signature import contents, field_names
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
+from offload_compiler.api.freezing import are_same
 from offload_compiler.gradients.buffers import Buffer, Ref, form_of, is_tracked
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.kernels import LaunchDerivative
@@ -157,7 +157,7 @@ def planned(
             return plan, leaves, places
 
     arguments = arguments_of(launcher, tuple(args), dict(kwargs))
-    is_direct = not kwargs and _are_same(leaves, arguments.values)
+    is_direct = not kwargs and are_same(leaves, arguments.values)
     if not is_direct:
         leaves = _with_active_parts(level, arguments, site)
         places = [level.buffers.ref(leaf) if is_tracked(leaf) else leaf for leaf in leaves]
@@ -224,10 +224,6 @@ def _sharing(positions: list[int], places: list[Any]) -> Sharing:
         if (first := firsts.setdefault(buffer.twin or buffer, n)) != n:
             found += n, first, places[n].start - places[first].start
     return tuple(found)
-
-
-def _are_same(first: list[Any], second: list[Any]) -> bool:
-    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 def _with_active_parts(level: Differentiating, arguments: Arguments, site: Site) -> list[Any]:

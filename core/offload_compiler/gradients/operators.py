@@ -101,13 +101,12 @@ class Call(Operator):
     def returned(self, results: Sequence[Any]) -> Any:
         return forms.restore(self.expect().form, iter(results), self.expect().constants)
 
-    def expect(self, known: Sequence[Any] = ()) -> Outcome:
-        """From an earlier call, or else from a trial on made-up data in place of each None."""
+    def expect(self) -> Outcome:
+        """From an earlier call, or else from a trial on made-up data."""
         constants = self._constants
         self.outcome = self.outcome or _outcomes.get(self._function, {}).get(self._key)
         if self.outcome is None:
-            pairs = zip(known or [None] * len(self.operands), self.operands, strict=True)
-            examples = [_example(spec) if value is None else value for value, spec in pairs]
+            examples = [*map(_example, self.operands)]
             try:
                 with np.errstate(all="ignore"):
                     self._learn(examples, [*map(_snapshot, constants)])
