@@ -10,6 +10,7 @@ import numpy as np
 from offload.backend import Grid
 from offload.backend.in_process import KernelContext
 from offload.launch.launcher import Launcher, checked_launch
+from offload.remembering import remember
 from offload.runtime import timing
 from offload.runtime.executable import Executable
 from offload.runtime.host_arrays import HostArray, Table, is_swapped
@@ -52,9 +53,7 @@ class Batch:
             self.run()
             start = time.perf_counter()
             launcher(*args)
-            if len(passed) >= _MOST_FATES:
-                passed.clear()
-            passed[fate] = time.perf_counter() - start
+            remember(passed, fate, time.perf_counter() - start, _MOST_FATES)
             self.lonely += _FOR_A_FIRST
             return True
         if self._run_once or self._seconds + seconds > _LONGEST_SECONDS:

@@ -8,7 +8,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
 from offload.launch.signature import Signature
 from offload.launch.variant import Call, Specialisation, Variant
+from offload.remembering import remember
 from offload.runtime import grids
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
@@ -30,8 +31,6 @@ from offload.runtime.queue import Lease, Queue, launchers_of, lease_of
 from offload.runtime.selection import device as find_device
 from offload.runtime.state import Placed, Placement, placement_of
 from offload.runtime.submit import announce_write
-
-T = TypeVar("T")
 
 _MOST_KEPT = 64
 _FIXED = (int, type(None), tuple, np.integer)
@@ -69,10 +68,8 @@ class Launchable(ABC):
             check_place(on)
             where = placement_of(on) if isinstance(on, Placed) else on  # type: ignore[assignment]
         launcher = Launcher(Route(self, grids.make_grid(shape, group), where), on)
-        if len(table) >= _MOST_KEPT:
-            table.clear()
         if isinstance(shape, _FIXED) and isinstance(group, _FIXED):
-            table[key] = launcher
+            remember(table, key, launcher, _MOST_KEPT)
         return launcher
 
     @abstractmethod
@@ -145,7 +142,9 @@ class Route:
             try:
                 from offload.fastpath.binding import FastPath
 
-                fast_path = fast_path or _keep(kernel._fast_paths, self.kind, FastPath())
+                fast_path = fast_path or remember(
+                    kernel._fast_paths, self.kind, FastPath(), _MOST_KEPT
+                )
                 fast_path.learn(call, kernel._stored)
             except Exception as error:  # the launch has run, and the next can run the same way
                 trace.log("%s has no fast path: %r", kernel.__name__, error)
@@ -304,10 +303,3 @@ def _check_written(arguments: Arguments, executable: Executable, on: Placement) 
 
 def _aligns_by_copy(array: HostArray) -> bool:
     return is_swapped(array) and array.dtype.names is None
-
-
-def _keep(table: dict[Any, Any], key: object, value: T) -> T:
-    if len(table) >= _MOST_KEPT:
-        table.clear()
-    table[key] = value
-    return value

@@ -17,6 +17,7 @@ from offload.backend import Grid
 from offload.forks import cached_property
 from offload.launch.arguments import Arguments
 from offload.races.placement import Footing, relative_starts
+from offload.remembering import remember
 from offload.runtime.executable import Executable
 
 if TYPE_CHECKING:
@@ -111,13 +112,13 @@ class Judge:
         family: tuple[Hashable, ...] = (grid.group, *twins.items(), None, *signs.values())
         if (general := self._families.get(family)) is None:
             general = self._survey.of_family(len(grid.shape), grid.group, twins, signs)
-            _remember(self._families, family, general)
+            remember(self._families, family, general, _MOST_REMEMBERED)
         if irregular:  # each such overlap is a family of its own
             pairs = dict.fromkeys([*general.open, *self._survey.irregular_pairs(irregular)])
             general = general._replace(open=list(pairs))
             family = (*family, *relative_starts(placed), *(array.strides for array in placed))
         if (efforts := self._efforts.get(family)) is None:
-            _remember(self._efforts, family, efforts := Counter())
+            efforts = remember(self._efforts, family, Counter(), _MOST_REMEMBERED)
         general = self._survey.worth_trying(
             general, efforts, is_large=math.prod(grid.shape) >= LARGE
         )
@@ -145,9 +146,8 @@ class Judge:
             return general
         sizes = [None if self.is_scalar(at) else word for at, word in enumerate(words)]
         if (found := self._sizes.get(key := self._key(general, grid, sizes, deciding))) is None:
-            _remember(
-                self._sizes, key, found := self._survey.of_sizes(general, grid, sizes, efforts)
-            )
+            found = self._survey.of_sizes(general, grid, sizes, efforts)
+            remember(self._sizes, key, found, _MOST_REMEMBERED)
         return found
 
     def _of_launch(
@@ -160,12 +160,8 @@ class Judge:
         if known := self._verdicts.get(keys[True]) or self._verdicts.get(keys[False]):
             return known
         shared, _, race, is_proved = self._survey.of_launch(general, grid, words, efforts)
-        _remember(
-            self._verdicts,
-            keys[is_proved],
-            verdict := Verdict(shared, False, race, deciding[is_proved]),
-        )
-        return verdict
+        verdict = Verdict(shared, False, race, deciding[is_proved])
+        return remember(self._verdicts, keys[is_proved], verdict, _MOST_REMEMBERED)
 
     def _overlaps(self, placed: Sequence[Footing]) -> tuple[dict[int, int], list[tuple[int, int]]]:
         """The arrays that are given twice, and the pairs that overlap in any other way."""
@@ -208,9 +204,3 @@ def own_their_memory(arrays: Sequence[Any]) -> bool:
         if type(array) is not np.ndarray or array.base is not None or not array.flags.owndata:
             return False
     return len(set(map(id, arrays))) == len(arrays)
-
-
-def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
-    if len(table) >= _MOST_REMEMBERED:
-        table.clear()
-    table[key] = value

@@ -10,6 +10,7 @@ from offload.backend import Grid
 from offload.errors import CompileError
 from offload.launch.arguments import Arguments
 from offload.launch.variant import Specialisation, Variant
+from offload.remembering import remember
 from offload_compiler.api.captures import guards_hold
 from offload_compiler.api.definition import Definition, is_judged
 from offload_compiler.api.extents import (
@@ -21,7 +22,6 @@ from offload_compiler.api.making import Code, FirstLaunch, Maker, Use
 
 T = TypeVar("T")
 
-_MOST_REMEMBERED = 256
 _CHANGES_BEFORE_WARNING = 5
 
 
@@ -49,7 +49,7 @@ class Specialiser:
         if (sizes := self._sizes.get(variant)) is None:
             # The library's own kernels meet every layout.
             sizes = Sizes(variant.device, follows_strides=is_judged(self._definition.function))
-            _remember(self._sizes, variant, sizes)
+            remember(self._sizes, variant, sizes)
         while True:
             wanted, rows, generality = sizes.wanted, sizes.rows, sizes.generality
             bounds, is_exact = sizes.bounds_for(values)
@@ -87,10 +87,10 @@ class Specialiser:
                 code = self._maker.interpret(use, captures)
             else:
                 code = self._maker.obtain(use, captures, key, launch)
-            _remember(self._by_key, own_key, code)
+            remember(self._by_key, own_key, code)
         executable, judge = code
         found = Specialisation(executable, captures.guards, captures.named, use.bounds, judge)
-        _remember(self._by_variant, slot, found)
+        remember(self._by_variant, slot, found)
         return found
 
     def _note_change(self, before: dict[str, str], after: dict[str, str]) -> None:
@@ -103,9 +103,3 @@ class Specialiser:
                 RuntimeWarning,
                 stacklevel=8,
             )
-
-
-def _remember(table: dict[Any, Any], key: object, value: object) -> None:
-    if len(table) >= _MOST_REMEMBERED:
-        table.clear()
-    table[key] = value

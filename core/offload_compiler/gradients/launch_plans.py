@@ -10,6 +10,7 @@ import numpy as np
 from offload.launch.arguments import Arguments
 from offload.launch.launcher import arguments_of, finish_work_of, queue_of
 from offload.launch.signature import contents, field_names
+from offload.remembering import remember
 from offload.runtime import session as sessions
 from offload.runtime.array import Array
 from offload_compiler.api.freezing import are_same
@@ -178,9 +179,7 @@ def planned(
     if twins or woken:
         return planned(level, launcher, args, kwargs, site)
     if not arguments.adapted and not any(hasattr(other, "dtype") for other in others):
-        if len(_plans) >= _MOST_KEYS:
-            _plans.clear()
-        _plans[known] = [plan, *_plans.get(known, ())][:_PLANS_PER_KEY]
+        remember(_plans, known, [plan, *_plans.get(known, ())][:_PLANS_PER_KEY], _MOST_KEYS)
     return plan, leaves, places
 
 

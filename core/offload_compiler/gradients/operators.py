@@ -16,6 +16,7 @@ import numpy as np
 
 import offload as ol
 from offload.errors import LaunchError
+from offload.remembering import remember
 from offload.runtime.array import Array
 from offload.runtime.host_arrays import is_writeable
 from offload_compiler.api import forms
@@ -134,9 +135,8 @@ class Call(Operator):
         values, form, others = taken_apart(result)
         self.outcome = Outcome(tuple(map(spec_of, values)), form, tuple(others))
         if all(isinstance(other, _PLAIN) for other in others):
-            if len(known := _outcomes.setdefault(self._function, {})) >= _MOST_OUTCOMES:
-                known.clear()
-            known[self._key] = self.outcome
+            known = _outcomes.setdefault(self._function, {})
+            remember(known, self._key, self.outcome, _MOST_OUTCOMES)
         return values, form, others
 
     def _learn(self, operands: Sequence[Any], constants: Sequence[Any]) -> list[Any]:

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from offload.remembering import remember
 from offload_compiler.api.callables import is_constant
 from offload_compiler.api.captures import Captures, guards_hold
 from offload_compiler.api.classes import is_kernel_class
@@ -39,7 +40,6 @@ _TOOLS = {
     )
 }
 _THREADS, _THREAD = f"{PREFIX}threads", f"{PREFIX}thread"
-_MOST_REMEMBERED = 64
 
 
 class _Needs(NamedTuple):
@@ -70,10 +70,9 @@ def with_ambient(
     def run(place: Any, values: Values) -> list[Any] | None:
         key = tuple([values[at] for at in functions])
         if (found := known.get(key)) is None or not guards_hold(found[0].captures.guards):
-            if len(known) >= _MOST_REMEMBERED:
-                known.clear()
             needs = needs_of(outline, values)
-            found = known[key] = needs, _provided(outline, needs, given, values, region_of, report)
+            provided = _provided(outline, needs, given, values, region_of, report)
+            found = remember(known, key, (needs, provided))
         return found[1](place, values)
 
     return run

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offload.remembering import remember
 from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.numba_names import (
     Stencil,
@@ -40,7 +41,6 @@ _OPERATORS = {
     for kind, name in (BINARY_NAMES | UNARY_NAMES).items()
     if kind is not ast.MatMult
 }
-_MOST_REMEMBERED = 256
 _known_types: dict[Hashable, Any] = {}
 
 
@@ -219,9 +219,7 @@ def _type_of(value: Any) -> Any:
     elif not (key in (float, bool, complex) or (key is int and value.bit_length() < 64)):
         return sys.modules["numba"].typeof(value)
     if (found := _known_types.get(key)) is None:
-        if len(_known_types) >= _MOST_REMEMBERED:
-            _known_types.clear()
-        found = _known_types[key] = sys.modules["numba"].typeof(value)
+        found = remember(_known_types, key, sys.modules["numba"].typeof(value))
     return found
 
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from offload.backend.quiet import ignoring
 from offload.errors import CompileError
+from offload.remembering import remember
 from offload_compiler.api.callables import is_for_cpu
 from offload_compiler.api.captures import Captures
 from offload_compiler.api.helpers import Helper
@@ -45,7 +46,6 @@ from offload_compiler.jit.widths import magnitude, widths_of
 
 _MOST_COPIED_ITEMS = 256
 """Of a typed container. A kernel works on a copy, which may cost far more than its loop does."""
-_MOST_REMEMBERED = 256
 
 
 class NumbasRegion(Region):
@@ -92,9 +92,7 @@ class NumbasRegion(Region):
         except (ValueError, TypeError):  # Numba has no type for one
             return None
         if key not in self._compiled:
-            if len(self._compiled) >= _MOST_REMEMBERED:
-                self._compiled.clear()
-            self._compiled[key] = self._compile(values, types)
+            remember(self._compiled, key, self._compile(values, types))
         if (compiled := self._compiled[key]) is None or not all(map(_can_be_passed, given)):
             return None
         place.release()
@@ -116,12 +114,11 @@ class NumbasRegion(Region):
         if not self._loops:
             return any(isinstance(value, np.ndarray) for value in values)
         if (key := (place.keeps_arrays, *map(magnitude, values))) not in self._wide:
-            if len(self._wide) >= _MOST_REMEMBERED:
-                self._wide.clear()
             given = dict(zip(outline.inputs, values, strict=True))
             body, own = [*outline.prologue, *outline.body], [outline.first]
             widths = widths_of(outline.around, body, given, [] if outline.body[1:] else own)
-            self._wide[key] = place.is_wide(widths) or (place.keeps_arrays and widths.prange > 0)
+            is_wide = place.is_wide(widths) or (place.keeps_arrays and widths.prange > 0)
+            return remember(self._wide, key, is_wide)
         return self._wide[key]
 
     def _compile(self, values: Values, types: Values) -> Any:

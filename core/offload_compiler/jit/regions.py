@@ -9,6 +9,7 @@ import numpy as np
 
 from offload.errors import CompileError, KernelError, LaunchError, RaceError
 from offload.races.independence import Dependent
+from offload.remembering import remember
 from offload.runtime.array import Array
 from offload_compiler.jit import flow, kernels
 from offload_compiler.jit.ambient import with_ambient
@@ -37,7 +38,6 @@ from offload_compiler.jit.widths import Widths, magnitude, spans_among, widths_o
 from offload_compiler.stdlib import results
 from offload_compiler.stdlib.draws.engines import NOT_DRAWN
 
-_MOST_REMEMBERED = 256
 _FEWEST_ROUNDS = 8
 """Fewer do not fill a vector, and share large steps among threads worse than those steps do."""
 
@@ -82,7 +82,7 @@ class Region:
             run = with_arrays(self.run_any)
         else:  # the classes do not tell these from others
             return with_arrays(self.run_any)
-        _remember(self._forms, tuple(map(type, values)), run)
+        remember(self._forms, tuple(map(type, values)), run)
         return run
 
     def adapted_to(self, outline: Outline) -> Run:
@@ -177,7 +177,7 @@ class _Form:
                 if isinstance(error, Dependent) and error.rests_on_overlap:
                     is_general = False
                 else:
-                    _remember(launch.failures, types_of(values), why)
+                    remember(launch.failures, types_of(values), why)
             except KernelError as error:
                 return self._after_parallel_fault(launch, error, place, values)
             else:
@@ -248,7 +248,7 @@ class _Form:
             outline, given = self._outline, dict(zip(self._outline.inputs, values, strict=True))
             body = [*outline.prologue, *outline.body]
             own = [] if outline.body[1:] else [outline.first]
-            _remember(known, key, widths := widths_of(outline.around, body, given, own))
+            remember(known, key, widths := widths_of(outline.around, body, given, own))
             if not widths.has_steps:
                 self._widths = None
         return widths
@@ -260,7 +260,7 @@ class _Form:
         )
         is_owed &= not (isinstance(error, LaunchError) and "read-only" in str(error))
         if not (is_owed and self._options.is_strict):
-            _remember(self._refusals, types_of(values), problem := _first_line(error))
+            remember(self._refusals, types_of(values), problem := _first_line(error))
             return self._leave_to_python(problem)
         what = "a prange" if self._is_prange else "a loop over single elements"
         filename, line = self._outline.around.filename, self._outline.first.lineno
@@ -287,9 +287,3 @@ def is_array(value: Any) -> bool:
 def _first_line(error: Exception) -> str:
     text, filename = str(error).partition("\n")[0], getattr(error, "filename", None)
     return text.replace(f"{filename}:", "line ", 1)
-
-
-def _remember(table: dict[Any, Any], key: Hashable, value: Any) -> None:
-    if len(table) >= _MOST_REMEMBERED:
-        table.clear()
-    table[key] = value

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload.launch.launcher import Launcher, described, kernel_of
+from offload.remembering import remember
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
 from offload.runtime.byte_order import NativeCopies
@@ -42,9 +43,7 @@ def captured(level: Differentiating, kernel: Any, args: Sequence[Any]) -> list[A
     are_data = _HOLD_NO_FUNCTION.issuperset(map(type, args))
     for holder in (kernel,) if are_data else (kernel, *_functions_in(args)):
         if (reach := scope.captures.get(id(holder))) is None or not reach.holds():
-            if len(scope.captures) >= _MOST_REMEMBERED:
-                scope.captures.clear()
-            reach = scope.captures[id(holder)] = Reach(scope, [holder])
+            reach = remember(scope.captures, id(holder), Reach(scope, [holder]), _MOST_REMEMBERED)
             if not reach.sources(level):
                 reach.numbers.clear()  # only a new number can be active
         if reach.arrays or reach.numbers:
