@@ -116,7 +116,7 @@ def test_images_and_streams_need_no_compiler(is_version_1, image, python, tmp_pa
 
 @pytest.mark.parametrize(
     "source",
-    ["fastpath/native_prologue.py", "runtime/prologue.py", "backend/gpu_abi.py"],
+    ["fastpath/native/prologue.py", "runtime/prologue.py", "backend/gpu_abi.py"],
 )
 def test_the_key_follows_each_source_of_the_code(source, monkeypatch):
     before, read = library._key.__wrapped__(), Path.read_bytes

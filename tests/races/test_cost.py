@@ -74,6 +74,21 @@ def test_a_verdict_rests_only_on_the_scalars_that_decide(verdicts):
         launch(x, 7, 1)
 
 
+def test_a_verdict_rests_on_the_size_of_an_array_that_is_never_read(verdicts):
+    @ol.kernel
+    def rows(out, like, start):
+        for j in range(4):
+            out[start + ol.global_id() * len(like) + j] = ol.global_id()
+
+    for start in range(1, 20):
+        if start == 10:
+            verdicts.clear()
+        rows.over(8)(np.zeros(64), np.zeros(4), start)
+    assert not verdicts
+    with pytest.raises(ol.LaunchError, match="has a race"):
+        rows.over(8)(np.zeros(64), np.zeros(2), 1)
+
+
 def test_a_count_of_steps_needs_one_proof(verdicts):
     @ol.kernel
     def sweep(u, step):

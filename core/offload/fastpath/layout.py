@@ -64,11 +64,13 @@ ACCESSED = words("position", "rank", "itemsize", "is_written")
 """An array that the kernel accesses. Its position is among the arguments' words."""
 INPUT = words("position", "sign_bit", "decides")
 """A word that may decide whether a launch races. Only an integer argument has a sign bit. The
-last is set once a verdict has rested on its value."""
+last is set for a size, and for a scalar once a verdict has rested on its value."""
 ADMITTED = 1024
 """The hashes of so many launches that were found to suit a plan's code are kept."""
 HISTORY = words("nanoseconds", "scale")
 """Of the last queued launch on the host. Its scale adds up its units, extents and integers."""
+LARGEST_SCALE = 1 << 48
+"""Of each of those."""
 
 CHECK = words(
     *("kind", "type", "position", "default", "field"),

@@ -29,6 +29,7 @@ MODULE = "offload.fastpath.native"
 _LAUNCHES_WORTH_COMPILING_FOR = 50
 _SOURCES = (
     ("offload", "fastpath/*.py"),
+    ("offload", "fastpath/native/*.py"),
     ("offload", "backend/*.py"),
     ("offload", "runtime/*.py"),
 )

@@ -132,7 +132,9 @@ class Plan:
             for at, rank, is_written in judge.arrays
         ]
         words = (at for at in judge.words if at not in self._itemsizes)
-        inputs = np.array([(at, self._sign_bits.get(at, 0), 0) for at in words], layout.INPUT)
+        # Any verdict may rest on sizes, even those of an array whose elements are never touched.
+        rows = [(at, self._sign_bits.get(at, 0), not judge.is_scalar(at)) for at in words]
+        inputs = np.array(rows, layout.INPUT)
         admit = functools.partial(_admit, judge, call.found.executable, call.describe, inputs)
         return {
             "arrays": self._table(arrays),

@@ -99,8 +99,9 @@ class _Lowering(ScalarLowering):
 
 
 def compile_part(part: str, level: cpu.Level) -> bytes:
-    source_module = importlib.import_module(part)
-    exported = {n: f for n, f in EXPORTED.items() if f.__module__ == source_module.__name__}
+    """`part`: a module, or a package that imports all of its own."""
+    importlib.import_module(part)
+    exported = {n: f for n, f in EXPORTED.items() if f"{f.__module__}.".startswith(f"{part}.")}
     no_library: dict[str, Any] = {}
     unit = Unit(Captures(), _GRID, "host", no_library.__getitem__, functions.call)
     unit.checked = False

@@ -1,4 +1,4 @@
-"""`offload.runtime.prologue`, in the kernel language."""
+"""`offload.runtime.prologue`, as native code runs it."""
 
 from typing import Any
 

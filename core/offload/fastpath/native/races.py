@@ -1,4 +1,4 @@
-"""Whether a launch is like one that `offload.races` has admitted. In the kernel language.
+"""Whether a launch is like one that `offload.races` has admitted.
 
 A launch has two hashes. The first is of what a general verdict rests on: which arrays are one and
 the same, and the integers' signs. The second adds sizes, overlaps and the scalars that decide.
@@ -10,10 +10,9 @@ import numpy as np
 
 from offload.fastpath import layout
 from offload.fastpath.layout import ACCESSED, ADMITTED, INPUT, MOST_WORDS, WORD
+from offload.fastpath.native.objects import BODY, ITEMS
 from offload_compiler.api.native import at, c_call, words_at
 
-_BODY = object.__basicsize__
-_ITEMS = tuple.__basicsize__
 _MULTIPLIER = 0x9E3779B97F4A7C15 - (1 << 64)
 _NEIGHBOURS = 4
 """A hash may lie in any of so many places."""
@@ -61,11 +60,11 @@ def _keep(plan: Any, hashed: Any) -> None:
 
 
 def _extent(grid: int, axis: int) -> Any:
-    return c_call("PyLong_AsLongLong", words_at(words_at(grid + _ITEMS)[0] + _ITEMS)[axis])
+    return c_call("PyLong_AsLongLong", words_at(words_at(grid + ITEMS)[0] + ITEMS)[axis])
 
 
 def _rank(grid: int) -> Any:
-    return words_at(words_at(grid + _ITEMS)[0] + _BODY)[0]
+    return words_at(words_at(grid + ITEMS)[0] + BODY)[0]
 
 
 def _size_class(plan: Any, grid: int) -> Any:
