@@ -19,7 +19,7 @@ from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.kernels import LaunchDerivative
 from offload_compiler.gradients.levels import NO_KEYWORDS, NUMBERS
 from offload_compiler.gradients.primitives import Rule, Site
-from offload_compiler.gradients.stores import Store, as_number
+from offload_compiler.gradients.stores import as_number
 
 Sharing = tuple[int, ...]
 """Which arrays lie in the memory of an earlier one, and how far from it."""
@@ -52,6 +52,7 @@ class Plan:
         self.derivative, effects = derivative, derivative.effects
         self.active = active
         self.arrays = [n for n, place in enumerate(places) if type(place) is Ref]
+        self.scalars = [n for n, place in enumerate(places) if type(place) is not Ref]
         self.read, self.written, self.needed, self.activated = (
             [n for n in self.arrays if n in positions]
             for positions in (effects.read, effects.written, effects.needed, effects.activated)
@@ -61,16 +62,21 @@ class Plan:
         self.seeded = [n for n in self.written if n in self.shadowed]
         """Those whose cotangents it passes on."""
         self.viewed = sorted({*self.needed, *self.spoiled})
+        self.unused = sorted({*self.arrays} - {*self.read, *self.written})
+        self.only_read = sorted({*self.read} - {*self.written})
         self.idle = sorted({*self.arrays} - {*self.viewed, *self.shadowed})
         """Those that the adjoint takes, and has no use for."""
         self.windows, self.tainted = effects.windows, effects.tainted
         self.replays: bool = effects.replays
+        self.repeats = False
+        """Whether another launch on the same arrays may take it, and touches the same rows."""
         self.remote = next(filter(None, (places[n].form.remote for n in self.arrays)), None)
         self._sharings: set[Sharing] = set()
         self.covered = [n for n in self.arrays if n in effects.covered]
         is_on_device = all(places[n].form.remote for n in self.arrays)
         queue = queue_of(launcher)
-        self._is_awaited = queue is not None and not is_on_device
+        self.is_awaited = queue is not None and not is_on_device
+        """The host is to see what a queued launch did, wherever it can read the memory itself."""
         self.queue = queue if is_on_device else None
 
     def suits(self, leaves: list[Any], places: list[Any], sharing: Sharing) -> bool:
@@ -94,13 +100,16 @@ class Plan:
             and any(m != n and places[m].meets(places[n]) for m in self.arrays)
         ]
 
-    def end(self) -> None:
-        """The host is to see what a queued launch did, wherever it can read the memory itself."""
-        if self._is_awaited:
-            finish_work_of(self._launcher)
+    def wait(self) -> None:
+        finish_work_of(self._launcher)
 
-    def part(self, places: Any, position: int, is_written: bool) -> Ref:
-        """The rows of an array that a launch may read, or write."""
+    def parts(self, places: Any, positions: list[int], is_written: bool) -> list[Ref]:
+        """The rows of those arrays that a launch may read, or write."""
+        if not self.windows:
+            return [places[n] for n in positions]
+        return [self._part(places, n, is_written) for n in positions]
+
+    def _part(self, places: Any, position: int, is_written: bool) -> Ref:
         ref: Ref = places[position]
         window = self.windows.get(position)
         if window is None or not (rows := window.written if is_written else window.read):
@@ -110,50 +119,47 @@ class Plan:
         first, last = base + rows[0], base + rows[-1]
         if last < 0:
             first, last = first + form.shape[axis], last + form.shape[axis]
-        if first < 0 or first >= form.shape[axis]:
-            return ref
         length = min(last + 1, form.shape[axis]) - first
+        if first < 0 or not 0 < length < form.shape[axis]:
+            return ref
         shape = (*form.shape[:axis], length, *form.shape[axis + 1 :])
         start = ref.start + first * form.strides[axis]
         return Ref(ref.buffer, start, form_of(form.dtype, shape, form.strides, form.device))
-
-    def reading(self, places: Any, leaves: Any, position: int) -> tuple[Ref, Any]:
-        if position in self.windows:
-            return self._narrowed(places, leaves, position, READ)
-        return places[position], leaves[position]
-
-    def writing(self, places: Any, leaves: Any, position: int) -> tuple[Ref, Any]:
-        if position in self.windows:
-            return self._narrowed(places, leaves, position, WRITTEN)
-        return places[position], leaves[position]
-
-    def _narrowed(
-        self, places: Any, leaves: Any, position: int, is_written: bool
-    ) -> tuple[Ref, Any]:
-        ref = self.part(places, position, is_written)
-        return ref, Store.around(leaves[position], places[position]).view(ref)
-
-    def reads(self, places: Any, positions: list[int]) -> list[Ref]:
-        return [self.part(places, n, READ) for n in positions]
-
-    def writes(self, places: Any) -> list[Ref]:
-        return [self.part(places, n, WRITTEN) for n in self.written]
 
 
 _plans: dict[tuple[Any, ...], list[Plan]] = {}
 """For each key, the latest few."""
 
 
-def planned(
-    level: Differentiating, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site
-) -> tuple[Plan, Any, list[Any]]:
-    """The plan, the launch's leaves, and their places. It joins the twins that are written."""
-    key: list[Any] = [launcher, sessions.active(), *kwargs]
+Description = tuple[tuple[Any, ...], list[Any], list[Any], list[Any]]
+"""A key that only launches on the same arrays share; the leaves; their places; all else."""
+
+
+def description(
+    level: Differentiating, launcher: Any, args: Any, kwargs: Mapping[str, Any]
+) -> Description:
+    key: list[Any] = [launcher, sessions.active()]
+    if kwargs:
+        key, args = [*key, *kwargs], (*args, *kwargs.values())
     leaves: list[Any] = []
     places: list[Any] = []
     others: list[Any] = []
-    _describe(level, (*args, *kwargs.values()) if kwargs else args, key, leaves, places, others)
-    for plan in _plans.get(known := tuple(key), ()):
+    _describe(level, args, key, leaves, places, others)
+    return tuple(key), leaves, places, others
+
+
+def planned(
+    level: Differentiating,
+    launcher: Any,
+    args: Any,
+    kwargs: Mapping[str, Any],
+    site: Site,
+    described: Description | None = None,
+) -> tuple[Plan, Any, list[Any]]:
+    """The plan, the launch's leaves, and their places. It joins the twins that are written."""
+    key, leaves, places, others = described or description(level, launcher, args, kwargs)
+    known: Any = tuple([part.form if type(part) is Ref else part for part in key])
+    for plan in _plans.get(known, ()):
         if plan.suits(leaves, places, _sharing(plan.arrays, places)):
             return plan, leaves, places
 
@@ -180,6 +186,7 @@ def planned(
         return planned(level, launcher, args, kwargs, site)
     if not arguments.adapted and not any(hasattr(other, "dtype") for other in others):
         remember(_plans, known, [plan, *_plans.get(known, ())][:_PLANS_PER_KEY], _MOST_KEYS)
+        plan.repeats = is_direct and all(window.leaf is None for window in plan.windows.values())
     return plan, leaves, places
 
 
@@ -200,7 +207,7 @@ def _describe(
                 key += value.dtype, value.shape
                 place = value
             else:
-                key += place.form, place.buffer.is_active
+                key += place, place.buffer.is_active
         elif kind in _SCALARS:
             key += kind, id(value) in numbers
         else:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import Ref
 from offload_compiler.gradients.kernels import launch_plainly
-from offload_compiler.gradients.launch_plans import WRITTEN, Plan
+from offload_compiler.gradients.launch_plans import READ, WRITTEN, Plan
 from offload_compiler.gradients.levels import NO_KEYWORDS, PLAIN, Level, Refusal
 from offload_compiler.gradients.primitives import Site
 from offload_compiler.gradients.saving import Undo
@@ -23,10 +23,35 @@ _DOUBLE = np.dtype(np.float64)
 
 
 class Launch(Step):
-    __slots__ = ("places", "plan", "site")
+    """`needs`, `reads` and `writes` are the parts of the plan's needed, read and written arrays."""
 
-    def __init__(self, plan: Plan, places: tuple[Any, ...], site: Site) -> None:
+    __slots__ = ("needs", "places", "plan", "reads", "site", "writes")
+
+    def __init__(self, plan: Plan, places: Sequence[Any], site: Site) -> None:
         self.plan, self.places, self.site = plan, places, site
+        self.needs = plan.parts(places, plan.needed, READ)
+        self.reads = plan.parts(places, plan.read, READ)
+        self.writes = plan.parts(places, plan.written, WRITTEN)
+
+    def again(self, places: Sequence[Any], site: Site) -> Launch:
+        """On the same arrays. With the same numbers too, it takes no more memory."""
+        for n in self.plan.scalars:
+            if places[n] is not self.places[n]:
+                break
+        else:
+            if site is self.site:
+                return self
+        other = object.__new__(Launch)
+        other.plan, other.places, other.site = self.plan, places, site
+        other.needs, other.reads, other.writes = self.needs, self.reads, self.writes
+        return other
+
+    def fields(self) -> Sequence[Any]:
+        return self.plan, self.site, *self.places
+
+    @classmethod
+    def of_fields(cls, fields: list[Any]) -> Self:
+        return cls(fields[0], fields[2:], fields[1])
 
     def back(self, sweep: Sweep) -> None:
         plan, places, shadows = self.plan, self.places, sweep.shadows
@@ -45,44 +70,45 @@ class Launch(Step):
                 cells = (_CELLS_ON_A_DEVICE if plan.remote else 1,)
                 numbers.append((place, shadow := zeros(sweep.level, cells, _DOUBLE, plan.remote)))
             given.append(shadow)
-        for n in plan.spoiled:  # the adjoint writes it, as the kernel did
-            ref = plan.part(places, n, WRITTEN)
-            saved.append(Undo(sweep.level, ref, sweep.values.to_write(ref)))
+        if plan.spoiled:  # the adjoint writes those, as the kernel did
+            for ref in plan.parts(places, plan.spoiled, WRITTEN):
+                saved.append(Undo(sweep.level, ref, sweep.values.to_write(ref)))
         for n in plan.viewed:
             leaves[n] = sweep.values.view(places[n])
         for n in plan.idle:
             leaves[n] = sweep.spare(places[n])
         plan.derivative.backward(leaves, given, launching(sweep.level, self.site))
-        plan.end()
+        if plan.is_awaited:
+            plan.wait()
         for undo in saved:
             undo.back(sweep)
         for number, shadow in numbers:
-            shadows.add(number, shadow)
+            shadows.add(number, shadow if plan.remote else sweep.level.element(shadow, 0))
 
     def run(self, sweep: Sweep) -> None:
         plan, places, values = self.plan, self.places, sweep.values
-        if not plan.replays:
-            return
         leaves = list(places)
-        for n in plan.written:
-            values.to_write(places[n])
-        for n in plan.arrays:
-            is_used = n in plan.read or n in plan.written
-            leaves[n] = values.view(places[n]) if is_used else sweep.spare(places[n])
+        for n in plan.written:  # first, since that may move a buffer
+            leaves[n] = values.to_write(places[n])
+        for n in plan.only_read:
+            leaves[n] = values.view(places[n])
+        for n in plan.unused:
+            leaves[n] = sweep.spare(places[n])
         plan.derivative.run(leaves, launching(sweep.level, self.site))
-        plan.end()
+        if plan.is_awaited:
+            plan.wait()
 
     def queue(self) -> Any:
         return self.plan.queue
 
-    def needed(self) -> list[Ref]:
-        return self.plan.reads(self.places, self.plan.needed)
+    def needed(self) -> Sequence[Ref]:
+        return self.needs
 
-    def inputs(self) -> list[Ref]:
-        return self.plan.reads(self.places, self.plan.read) if self.plan.replays else []
+    def inputs(self) -> Sequence[Ref]:
+        return self.reads if self.plan.replays else ()
 
-    def written(self) -> list[Ref]:
-        return self.plan.writes(self.places) if self.plan.replays else []
+    def written(self) -> Sequence[Ref]:
+        return self.writes if self.plan.replays else ()
 
 
 def launching(level: Level, site: Site) -> Callable[[Any, Any], object]:

@@ -86,7 +86,10 @@ class Level:
         self, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site, eager: bool = False
     ) -> None:
         """With `eager`, a kernel that has no derivative is refused before it runs."""
-        launcher(*args, **kwargs)
+        if kwargs:
+            launcher(*args, **kwargs)
+        else:
+            launcher(*args)
 
     def mark(self, value: Any, refusal: Refusal, sources: list[Any]) -> None:
         """Taints a new number, or an array."""

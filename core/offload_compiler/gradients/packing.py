@@ -1,7 +1,8 @@
 """A finished segment's records, in a few bytes each.
 
 Time steps differ only in their numbers and their temporaries. So those count from the latest, all
-else goes by its position in a table, and zlib finds the repeats.
+else goes by its position in a table, and zlib finds the repeats. A place or a record that comes
+again, and has no temporary in it, goes into the table too.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ class Packed:
         self._codes, self._table = zlib.compress(array.array("q", writer.codes), 1), writer.table
 
     def steps(self) -> list[Step]:
-        steps: list[Step] = _Reader(zlib.decompress(self._codes), self._table).get()
+        steps: list[Step] = _Reader(zlib.decompress(self._codes), self._table).get(1)[0]
         return steps
 
 
@@ -38,24 +39,33 @@ class _Writer:
         self.table: list[Any] = []
         self._positions: dict[int, int] = {}
         self._temporaries, self._ages = temporaries, dict[Buffer, int]()
+        self._met = 0
+        """How often a temporary has come."""
+        self._lasting: set[int] = set()
 
     def put(self, values: Iterable[Any]) -> None:
         codes, positions, ages = self.codes, self._positions, self._ages
         for value in values:
             if (position := positions.get(id(value))) is not None:
                 codes.append(position)
-            elif (kind := type(value)) is Ref:
-                codes += _REF, value.start
-                self.put((value.buffer, value.form))
-            elif kind is Buffer and value in ages:
-                codes += _OLD_BUFFER, len(ages) - ages[value]
-            elif kind is Buffer and value in self._temporaries:
-                ages[value] = len(ages)
-                codes += _NEW_BUFFER, value.size, value.low, value.high
-                self.put((value.remote, value.floats))
-            elif isinstance(value, Record):
-                codes.append(_RECORD)
-                self.put([kind, *[getattr(value, name) for name in kind.__slots__]])
+            elif (kind := type(value)) is Buffer and value in self._temporaries:
+                self._met += 1
+                if value in ages:
+                    codes += _OLD_BUFFER, len(ages) - ages[value]
+                else:
+                    ages[value] = len(ages)
+                    codes += _NEW_BUFFER, value.size, value.low, value.high
+                    self.put((value.remote, value.floats))
+            elif (kind is Ref or isinstance(value, Record)) and id(value) not in self._lasting:
+                met = self._met
+                if kind is Ref:
+                    codes += _REF, value.start
+                    self.put((value.buffer, value.form))
+                else:
+                    codes += _RECORD, len(fields := value.fields())
+                    self.put((kind, *fields))
+                if met == self._met:
+                    self._lasting.add(id(value))
             elif isinstance(value, SEQUENCES) and not _FLAGS.issuperset(map(type, value)):
                 codes += _SEQUENCE, len(value)
                 self.put((kind, *value))
@@ -74,24 +84,24 @@ class _Reader:
         self._table, self._unseen = table, iter(table)
         self._buffers: list[Buffer] = []
 
-    def get(self) -> Any:
-        if (found := self._code()) >= 0:
-            return self._table[found]
-        code, get = self._code, self.get
+    def get(self, count: int) -> list[Any]:
+        code, table, values = self._code, self._table, list[Any]()
+        for _ in range(count):
+            found = code()
+            values.append(table[found] if found >= 0 else self._made(found))
+        return values
+
+    def _made(self, found: int) -> Any:
+        code = self._code
         if found == _REF:
-            start = code()
-            return Ref(get(), start, get())
+            start, (buffer, form) = code(), self.get(2)
+            return Ref(buffer, start, form)
         if found == _OLD_BUFFER:
             return self._buffers[-code()]
-        if found == _RECORD:
-            record = object.__new__(kind := get())
-            for name in kind.__slots__:
-                setattr(record, name, get())
-            return record
-        if found == _SEQUENCE:
-            count, kind = code(), get()
-            return sequence_of(kind, [get() for _ in range(count)])
+        if found in (_RECORD, _SEQUENCE):
+            kind, *parts = self.get(1 + code())
+            return kind.of_fields(parts) if found == _RECORD else sequence_of(kind, parts)
         if found == _NEW_BUFFER:
-            self._buffers.append(Buffer(code(), code(), code(), get(), get()))
+            self._buffers.append(Buffer(code(), code(), code(), *self.get(2)))
             return self._buffers[-1]
-        return dict(get()) if found == _DICT else next(self._unseen)
+        return dict(*self.get(1)) if found == _DICT else next(self._unseen)

@@ -13,9 +13,9 @@ Only positional operands that are numbers or arrays have derivatives, so a funct
 takes its items one by one. Arrays in keywords, tuples and lists are saved, and must be passive.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 RESULT = -1
 """Stands for the result, among the positions that a rule needs."""
@@ -47,6 +47,16 @@ class Record:
     """All of it is in its slots, so a long run can pack it with the steps that hold it."""
 
     __slots__: tuple[str, ...] = ()
+
+    def fields(self) -> Sequence[Any]:
+        return [getattr(self, name) for name in self.__slots__]
+
+    @classmethod
+    def of_fields(cls, fields: list[Any]) -> Self:
+        record = object.__new__(cls)
+        for name, field in zip(cls.__slots__, fields, strict=True):
+            setattr(record, name, field)
+        return record
 
 
 class Scattered(NamedTuple):

@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import heapq
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 from offload_compiler.gradients.buffers import Buffer, Ref, span_of
+from offload_compiler.gradients.launch_steps import Launch
 from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
 from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
@@ -53,30 +55,40 @@ class Log:
         self._saved: dict[Buffer, int] = {}
         self._covered: dict[Buffer, tuple[int, int]] = {}
         """The spans that the latest segment has saved in one piece."""
+        self._loose = 0
+        """The bytes of the finished segments' records that were not worth packing."""
+        self.launches: dict[Any, Launch] = {}
+        """The latest segment's that may come again, by their descriptions."""
 
-    def need(self, ref: Ref, array: Any) -> None:
-        """The way back reads it as it is now."""
+    def need(self, ref: Ref, array: Any, part: Ref | None = None) -> None:
+        """The way back reads it as it is now, or that part of it."""
         buffer = ref.buffer
         if self.replays:
             if buffer not in self._weighed:
                 self._weighed.add(buffer)
                 self.weight += buffer.size if buffer in self._born else 0
-            self.need_to_replay(ref, array)
+            self.need_to_replay(ref, array, part)
             return
-        self._needs.add(ref)
+        self._needs.add(part or ref)
         if buffer not in self.stores:
             self.stores[buffer] = Store.around(array, ref)
             self.weight += buffer.size
 
-    def need_to_replay(self, ref: Ref, array: Any) -> None:
-        buffer = ref.buffer
-        if buffer in self._born or (buffer in self._covered and self._is_covered(ref)):
+    def need_to_replay(self, ref: Ref, array: Any, part: Ref | None = None) -> None:
+        buffer, part = ref.buffer, part or ref
+        if buffer in self._born or (buffer in self._covered and self._is_covered(part)):
             return
-        self._needs.add(ref)
+        self._needs.add(part)
         if buffer not in self.stores:
             self.stores[buffer] = Store.around(array, ref)
             if buffer in self._inherited:  # no choice of segments spares any other
                 self._checkpoints += min(buffer.size, self.limit)
+
+    def need_again(self, refs: Iterable[Ref]) -> None:
+        """A replay starts from what they held when the segment began, and that is kept already."""
+        if not self.replays:
+            for ref in refs:
+                self._needs.add(ref)
 
     def ignores(self, buffer: Buffer) -> bool:
         """Whether nothing needs what it holds, now or in a replay."""
@@ -100,7 +112,7 @@ class Log:
         if not self.replays:
             if not self._needs.are_hit(ref, key):
                 return
-            if key is ... and not ref.form.is_dense and _is_most_of_a_buffer(ref):
+            if key is ... and _is_most_of_a_buffer(ref):
                 self._save_whole(ref.buffer)
             else:
                 self.steps.append(undo := Undo(self._level, ref, array, key, on))
@@ -147,7 +159,7 @@ class Log:
 
     def review(self) -> None:
         """Between two steps, once the weight is past the limit: ends the segment if it is time."""
-        widest = max(map(_bytes_touched, self.steps[-32:]), default=0)
+        widest = max(map(_bytes_touched, {*self.steps[-32:]}), default=0)
         if self.replays:
             allowed = max(self._checkpoints, 4 * widest)
         else:
@@ -160,9 +172,13 @@ class Log:
 
     def begin_segment(self) -> None:
         self._inherited = self._buffers.alive()
-        if self.replays:
+        loose = self._loose + _RECORD_BYTES * len({*self.steps}) + 8 * len(self.steps)
+        if self.replays and 4 * loose > self._checkpoints:
             temporaries = self._born - self._inherited
             self._segments[-1] = Packed(self.steps, temporaries), self._segments[-1][1]
+        elif self.replays:
+            self._loose = loose
+        self.launches.clear()
         self.steps, self.replays = [], True
         self._segments.append((self.steps, []))
         self.weight, self.limit = 0, max(self._checkpoints, _LEAST_SEGMENT)
@@ -175,6 +191,7 @@ class Log:
 
     def close(self) -> None:
         self._needs.clear()
+        self.launches.clear()
         self._inherited, self._born, self._weighed = set(), set(), set()
 
     def go_back(self, sweep: Sweep, is_last: bool) -> None:
@@ -192,8 +209,10 @@ class Log:
 
 def _is_most_of_a_buffer(ref: Ref) -> bool:
     """Then all of that is copied faster, and is put back with no copy."""
-    buffer = ref.buffer
-    return len(buffer.floats) == 1 and 4 * ref.form.nbytes > 3 * (buffer.high - buffer.low)
+    buffer, form = ref.buffer, ref.form
+    size = buffer.high - buffer.low
+    is_most = 3 * size < 4 * form.nbytes < 4 * size
+    return is_most and len(buffer.floats) == 1 and not (size | buffer.low) % form.dtype.itemsize
 
 
 def _bytes_touched(step: Any) -> int:
@@ -211,13 +230,18 @@ def _unwind(steps: list[Any], sweep: Sweep) -> None:
 def _replayed(steps: list[Step], sweep: Sweep) -> list[Any]:
     """Runs them again. Gives them with an Undo for each write that the way back must undo."""
     values, needs, result = sweep.values, Needs(), list[Any]()
-    for step, spent in zip(steps, _spent_results(steps), strict=True):
+    for step, spent in zip(steps, _liveness(steps), strict=True):
         for ref in step.needed():
             needs.add(ref)
         result.append(step)
+        if spent is None:
+            continue
         for ref in step.written():
             key = values.of(step.key) if type(step) is Write else ...
             if needs.are_hit(ref, key):
+                if key is ... and _is_most_of_a_buffer(ref):
+                    needs.pop(ref.buffer, None)
+                    ref = span_of(ref.buffer, ref.buffer.low, ref.buffer.high)
                 result.append(Undo(sweep.level, ref, values.view(ref), key, step.queue()))
         step.run(sweep)
         for ref in step.needed_results():
@@ -227,17 +251,32 @@ def _replayed(steps: list[Step], sweep: Sweep) -> list[Any]:
     return result
 
 
-def _spent_results(steps: list[Step]) -> list[list[Buffer]]:
-    """For each step, the results that no later one reads, forwards or backwards."""
-    made = {ref.buffer for step in steps for ref in step.created()}
-    if not made:
-        return [[]] * len(steps)
-    for step in steps:
-        made.difference_update(ref.buffer for ref in step.needed())
-        made.difference_update(ref.buffer for ref in step.needed_results())
-    spent = []
+def _liveness(steps: list[Step]) -> list[list[Buffer] | None]:
+    """For each step, the results that nothing reads after it, forwards or backwards.
+
+    None for a step that need not run, since the way back depends on nothing that it writes.
+    """
+    passing = {ref.buffer for step in steps for ref in step.created()}
+    for step in steps if passing else ():
+        for ref in (*step.needed(), *step.needed_results()):
+            passing.discard(ref.buffer)
+    live: set[Buffer] = set()
+    found: list[list[Buffer] | None] = []
     for step in reversed(steps):
-        refs = (*step.inputs(), *step.written(), *step.created())
-        spent.append(last := [ref.buffer for ref in refs if ref.buffer in made])
-        made.difference_update(last)
-    return spent[::-1]
+        for ref in step.needed_results():
+            live.add(ref.buffer)
+        spent: list[Buffer] | None = None
+        for ref in (outputs := (*step.written(), *step.created())):
+            if ref.buffer in live:
+                spent = []
+                break
+        if spent is not None:
+            for ref in (inputs := step.inputs()):
+                live.add(ref.buffer)
+            if passing:
+                spent = [ref.buffer for ref in (*inputs, *outputs) if ref.buffer in passing]
+                passing.difference_update(spent)
+        for ref in step.needed():
+            live.add(ref.buffer)
+        found.append(spent)
+    return found[::-1]

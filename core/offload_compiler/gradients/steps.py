@@ -5,7 +5,7 @@ An operand's *place* is its Ref, or else the value itself.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Form, Ref, first_view
@@ -75,12 +75,14 @@ class Step(Record):
         return ()
 
 
-def refs_in(places: Iterable[Any]) -> Iterator[Ref]:
+def refs_in(places: Iterable[Any]) -> list[Ref]:
+    refs = []
     for place in places:
         if type(place) is Ref:
-            yield place
+            refs.append(place)
         elif type(place) is Nested:
-            yield from place.refs
+            refs += place.refs
+    return refs
 
 
 class Call(Step):
@@ -132,8 +134,6 @@ class Call(Step):
         sweep.shadows.add_each(self.places, wanted, cotangents)
 
     def run(self, sweep: Sweep) -> None:
-        if not self.created():
-            return
         values = sweep.values
         args = [values.of(place) for place in self.places]
         result = sweep.level.apply(self.rule, args, values.of(self.kwargs), self.site)
@@ -148,7 +148,7 @@ class Call(Step):
         if True not in self.wanted:
             return ()
         needed = self.rule.needed(self.wanted)[1]
-        kept = (p for n, p in enumerate(self.places) if n in needed or type(p) is Nested)
+        kept = [p for n, p in enumerate(self.places) if n in needed or type(p) is Nested]
         return refs_in((*kept, self.kwargs))
 
     def needed_results(self) -> Iterable[Ref]:

@@ -243,7 +243,8 @@ class Tangents(Differentiating):
         tangents = [self._tangent_of_leaf(leaves[n], places[n]) for n in plan.shadowed]
         try:
             plan.derivative.forward(leaves, tangents, launching(self.outer, site))
-            plan.end()
+            if plan.is_awaited:
+                plan.wait()
         except Exception:
             refusals = dict.fromkeys(plan.written, Refusal(site, *INTERRUPTED))
             raise

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from offload.errors import GradientError
+from offload.remembering import remember
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
 from offload_compiler.gradients.differentiating import (
@@ -20,7 +21,7 @@ from offload_compiler.gradients.differentiating import (
     settings_of,
     target_of,
 )
-from offload_compiler.gradients.launch_plans import Plan, planned
+from offload_compiler.gradients.launch_plans import description, planned
 from offload_compiler.gradients.launch_steps import Launch, refusals_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
@@ -46,7 +47,7 @@ from offload_compiler.gradients.steps import (
     Sweep,
     Taint,
 )
-from offload_compiler.gradients.stores import as_number, copied, dressed, zeros
+from offload_compiler.gradients.stores import Store, as_number, copied, dressed, zeros
 from offload_compiler.gradients.write_steps import Write
 
 _CONTAINERS = (tuple, list, dict)
@@ -268,42 +269,57 @@ class Tape(Differentiating):
         log = self.log
         if log.weight > log.limit:
             log.review()
-        plan, leaves, places = planned(self, launcher, args, kwargs, site)
-        refusals = refusals_of(plan.tainted, site, eager) if plan.tainted else {}
-        for n in plan.needed:
-            log.need(*plan.reading(places, leaves, n))
-        if log.replays and plan.replays:
-            for n in plan.read:
-                log.need_to_replay(*plan.reading(places, leaves, n))
-            for n in plan.covered:
-                log.cover(places[n])
-        for n in plan.activated:
-            if not places[n].buffer.is_active:
-                self.activate(places[n].buffer)
+        key, leaves, places, _ = described = description(self, launcher, args, kwargs)
+        step, refusals = log.launches.get(key), None
+        if step is not None and (plan := step.plan).derivative.holds(leaves, overlap_alike=True):
+            step = step.again(places, site)
+            log.need_again(step.needs)
+        else:
+            plan, leaves, places = planned(self, launcher, args, kwargs, site, described)
+            refusals = refusals_of(plan.tainted, site, eager) if plan.tainted else None
+            self._prepare(step := Launch(plan, places, site), leaves)
+            if plan.repeats and not refusals:
+                remember(log.launches, key, step)
         position = len(log.steps)
-        for n in plan.written:
-            places[n].buffer.is_written = True
-            log.overwrite(*plan.writing(places, leaves, n), ..., plan.queue)
+        for n, ref in zip(plan.written, step.writes, strict=False):
+            array = leaves[n] if ref is places[n] else _narrowed(leaves[n], places[n], ref)
+            log.overwrite(ref, array, ..., plan.queue)
         try:
             self.outer.launch(launcher, args, kwargs, site, eager)
-            plan.end()
+            if plan.is_awaited:
+                plan.wait()
         except GradientError:  # an outer level's, before anything ran
             raise
         except Exception:
-            self._keep_outcome(plan, places, leaves)
+            self._keep_outcome(step, leaves)
             for n in plan.written if plan.active else ():
                 self.spoil(leaves[n], Refusal(site, *INTERRUPTED))
             raise
         if plan.active or log.replays:
-            log.steps.insert(position, Launch(plan, tuple(places), site))
+            log.steps.insert(position, step)
         if not plan.replays:
-            self._keep_outcome(plan, places, leaves)
-        for n in refusals:
-            self.spoil(leaves[n], refusals[n])
+            self._keep_outcome(step, leaves)
+        for n, refusal in refusals.items() if refusals else ():
+            self.spoil(leaves[n], refusal)
 
-    def _keep_outcome(self, plan: Plan, places: list[Any], leaves: list[Any]) -> None:
-        for n in plan.written if self.log.replays else ():
-            ref, array = plan.writing(places, leaves, n)
+    def _prepare(self, step: Launch, leaves: list[Any]) -> None:
+        """What a segment does once for all launches on the same arrays."""
+        log, plan, places = self.log, step.plan, step.places
+        for n, ref in zip(plan.needed, step.needs, strict=True):
+            log.need(places[n], leaves[n], ref)
+        if log.replays and plan.replays:
+            for n, ref in zip(plan.read, step.reads, strict=True):
+                log.need_to_replay(places[n], leaves[n], ref)
+            for n in plan.covered:
+                log.cover(places[n])
+        for n in plan.activated:
+            self.activate(places[n].buffer)
+        for n in plan.written:
+            places[n].buffer.is_written = True
+
+    def _keep_outcome(self, step: Launch, leaves: list[Any]) -> None:
+        for n, ref in zip(step.plan.written, step.writes, strict=True) if self.log.replays else ():
+            array = _narrowed(leaves[n], step.places[n], ref)
             self.log.steps.append(Outcome(ref, copied(self.outer, array)))
 
     def activate(self, buffer: Buffer, position: int | None = None) -> None:
@@ -328,6 +344,10 @@ class Tape(Differentiating):
             if alias.buffer.is_active:
                 self.activate(main)
                 log.steps.append(Join(Ref(main, alias.start, alias.form), alias))
+
+
+def _narrowed(array: Any, place: Ref, part: Ref) -> Any:
+    return array if part is place else Store.around(array, place).view(part)
 
 
 def _gradient(sweep: Sweep, place: Any) -> Any:
