@@ -65,7 +65,8 @@ class _Element(ir.Value):
 
     def __init__(self, load: ir.Op) -> None:
         super().__init__(load.element)
-        self.load = load
+        self.load, self.proven = load, load.access.proven
+        """The axes on which none of its loads may count from the end."""
 
 
 class Reversal:
@@ -152,14 +153,16 @@ class Reversal:
     def _load(self, scope: Scope, op: ir.Op, cotangent: ir.Value) -> None:
         if op not in self._problem.inputs:
             if self._may_change(op):
-                self._update(scope, op, cotangent)
+                self._update(scope, op, cotangent, op.access.proven)
         elif self._problem.inputs[op]:
             key = op.element, *map(key_of, op.args)
-            self._add(scope, self._elements.setdefault(key, _Element(op)), cotangent)
+            element = self._elements.setdefault(key, _Element(op))
+            element.proven &= op.access.proven
+            self._add(scope, element, cotangent)
 
-    def _update(self, scope: Scope, load: ir.Op, cotangent: ir.Value) -> None:
-        args = [*self._in_shadow(scope, load), self.builder.cast(cotangent, load.element)]
-        access = load.access._replace(atomic="add", hint=UPDATE, ordered=False)
+    def _update(self, scope: Scope, load: ir.Op, share: ir.Value, proven: frozenset[int]) -> None:
+        args = [*self._in_shadow(scope, load), self.builder.cast(share, load.element)]
+        access = load.access._replace(atomic="add", hint=UPDATE, ordered=False, proven=proven)
         self.builder.emit("atomic", args, [load.element], access)
 
     def _settle_elements(self, scope: Scope) -> None:
@@ -175,10 +178,10 @@ class Reversal:
             if any(map(scope.varies_in_loop, load.args)):
                 builder.where, total = load.where, scope.cotangents.pop(element)
                 if (load.element, *map(key_of, load.args)) in direct:
-                    self._update(scope, load, total)
+                    self._update(scope, load, total, element.proven)
                 else:  # if nothing has read it, it may not exist
                     with builder.only_if(builder.op("ne", total, zero(total.type), type=BOOL)):
-                        self._update(scope, load, total)
+                        self._update(scope, load, total, element.proven)
 
     def _write(self, scope: Scope, op: ir.Op) -> None:
         builder, access = self.builder, op.access._replace(atomic="", hint="", ordered=False)
