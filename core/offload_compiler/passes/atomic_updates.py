@@ -152,7 +152,7 @@ class UpdateRewriter(Rewriter):
                 return self._extreme(test, old, other)
             if op.name in ("min", "max") and (op.args[0] is old or element.is_integer):
                 return op.name, self.value(other)
-            if op.name in ("add", "sub") and element.is_float:
+            if element.is_float and (op.name == "add" or (op.name == "sub" and op.args[0] is old)):
                 term = self.value(other)
                 return "add", term if op.name == "add" else self.builder.op("neg", term)
         if element.is_float and self._is_a_total(update):

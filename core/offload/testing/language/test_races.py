@@ -146,11 +146,13 @@ def test_an_update_that_decides_the_result_alone_is_one_like_the_others():
 
 
 def test_any_function_of_an_element_that_is_looked_up_is_applied_each_time():
-    def body(i, k, states, lengths):
+    def body(i, k, states, lengths, flips):
+        flips[k[i]] = 0.5 - flips[k[i]]
         states[k[i]] = (states[k[i]] * 5 + 1) % 1009
         lengths[k[i]] = round(math.hypot(lengths[k[i]], 0)) + 1
 
-    agrees_with_python(body, COUNT, KEYS, np.zeros(3, np.int32), np.zeros(3, np.float32))
+    arrays = np.zeros(3, np.int32), np.zeros(3, np.float32), np.zeros(3, np.float32)
+    agrees_with_python(body, COUNT, KEYS, *arrays)
 
 
 def test_bits_truths_records_and_long_rows_lose_nothing():
