@@ -125,6 +125,10 @@ KERNEL_ERRORS: dict[str, type[KernelError]] = {
 } | {"Exception": KernelError}
 
 
+class KernelGradientError(KernelError, GradientError):
+    """Only a derivative's own code raises it."""
+
+
 def located_error(filename: str, line: int, excerpt: str, problem: str, cure: str) -> CompileError:
     error = CompileError(f"{filename}:{line}: {problem}\n{excerpt}\n{cure}".rstrip())
     error.filename, error.lineno = filename, line

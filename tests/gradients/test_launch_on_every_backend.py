@@ -7,7 +7,7 @@ import pytest
 
 FOLDERS = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "support")]
 SAMPLES = {
-    "opencl": ("long_recurrence", "tiles"),
+    "opencl": ("long_recurrence", "tiles", "stores_at_indices_from_data"),
     "cuda": ("while_over_memory", "collectives"),
     "rocm": ("tree_of_products",),
     "vulkan": ("gather_and_scatter", "shared_product"),

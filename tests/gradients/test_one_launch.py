@@ -128,8 +128,22 @@ def gather_and_scatter(x, y, k, s):
 
 
 @case(ON_VECTORS)
+def one_index_with_either_sign(x, y, k, s):
+    j = k[ol.global_id()] - N // 2
+    if j < 0:
+        y[ol.global_id()] = math.sin(x[j])
+    else:
+        y[ol.global_id()] += 2 * x[j]
+
+
+@case(ON_VECTORS)
 def one_value_stored_by_many(x, y, k, s):
     y[ol.global_id() // 4] = x[0] * s
+
+
+@case(ON_VECTORS)
+def stores_at_indices_from_data(x, y, k, s):
+    y[k[ol.global_id()]] = x[k[ol.global_id()]] * s
 
 
 @case(ON_VECTORS)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload.backend import Fault
-from offload.errors import KERNEL_ERRORS, KernelError, describe
+from offload.errors import KERNEL_ERRORS, KernelError, KernelGradientError, describe
 
 
 class Site(NamedTuple):
@@ -39,7 +39,8 @@ def _format(value: object, conversion: str, spec: str) -> str:
 
 
 def kernel_error(kind: str, filename: str, line: int, excerpt: str, problem: str) -> KernelError:
-    error = KERNEL_ERRORS.get(kind, KernelError)(f"{filename}:{line}: {problem}\n{excerpt}")
+    known = KERNEL_ERRORS | {"GradientError": KernelGradientError}
+    error = known.get(kind, KernelError)(f"{filename}:{line}: {problem}\n{excerpt}")
     error.filename, error.lineno = filename, line
     return error
 

@@ -6,6 +6,15 @@ Write = tuple[str, int, int]
 """A file, a line and an array. Another translation of the kernel has the same ones."""
 
 
+class Watched(NamedTuple):
+    """Memory in which work-items may store different values in one element."""
+
+    leaf: int | None
+    """None for shared memory."""
+    size: int
+    """How many of a leaf's bytes have one tag, or else how many tags a group has."""
+
+
 class Setting(NamedTuple):
     """What is known of the launches."""
 
@@ -22,6 +31,8 @@ class Setting(NamedTuple):
     """Whether two indices of a window are never one, through counting from the end."""
     has_rings: bool = True
     """Whether the indices that wrap round an axis do so at the grid's extent."""
+    watched: tuple[Watched, ...] = ()
+    """An adjoint and a tangent kernel take a table of tags for each, after the shadows."""
 
 
 class Part(NamedTuple):

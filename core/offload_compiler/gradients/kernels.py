@@ -26,9 +26,10 @@ from offload.runtime.state import placement_of
 from offload_compiler.api.captures import guards_hold
 from offload_compiler.api.extents import constants_in
 from offload_compiler.api.kernel import Kernel, definition_of
-from offload_compiler.gradients.derivations import Derivation, Part, Setting, Write
+from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched, Write
 from offload_compiler.gradients.derived import DerivedKernel, Origin
 from offload_compiler.gradients.effects import Effects, Obstacle
+from offload_compiler.gradients.tags import new_tags
 from offload_compiler.gradients.totals import add_totals, needs_totals, new_totals
 
 Leaves = Sequence[Any]
@@ -72,6 +73,8 @@ class LaunchDerivative:
         self._summed: list[int] = []
         """The places among the shadows of those that may need totals."""
         self.spoiled: list[int] = []
+        self.is_serial = False
+        """Whether its derivatives give the work-items an order, and so `run_in_order` must too."""
         self._origin = _origin_of(launch)
         if self._origin is None:
             self.effects = _without_source(launch, self._arrays, bool(active))
@@ -114,6 +117,8 @@ class LaunchDerivative:
             self._constants += [((*at,), size) for size, at in periods if not isinstance(at, int)]
         if answer["is_serial"]:
             setting = setting._replace(contended=(), is_alone=True, is_serial=True)
+            self.is_serial, self._plain_setting = True, setting
+        setting = setting._replace(watched=(*(Watched(*each) for each in answer["watched"]),))
         effects, self._setting = Effects.from_data(answer["effects"]), setting
         self._shapes = [(n, leaves[n].shape) for n in {*effects.covered, *effects.windows}]
         covered = frozenset(n for n in effects.covered if leaves[n].shape == shape)
@@ -147,10 +152,16 @@ class LaunchDerivative:
     def run(self, leaves: Leaves, launch: Launch = launch_plainly) -> None:
         """The launch itself, once more. It prints nothing."""
         is_silent = not self._launch.found.executable.sends_messages
-        if self._origin is None or (self._is_flat and is_silent and guards_hold(self._guards)):
+        if self.is_serial:
+            launch(self._primal, (*leaves, *self._extents))
+        elif self._origin is None or (self._is_flat and is_silent and guards_hold(self._guards)):
             launch(self._original, leaves)
         else:
             launch(self._primal, leaves)
+
+    def run_in_order(self, leaves: Leaves, launch: Launch = launch_plainly) -> None:
+        """In place of the launch itself."""
+        launch(self._loud_primal, (*leaves, *self._extents))
 
     def backward(self, leaves: Leaves, shadows: Leaves, launch: Launch = launch_plainly) -> None:
         """Turn the cotangents of the arrays after the launch into those of the leaves before it.
@@ -167,7 +178,7 @@ class LaunchDerivative:
         backend, given = self._launch.variant.device.plugin.name, list(shadows)
         for number in totalled:
             given[number] = new_totals(shadows[number], backend)
-        args = (*leaves, *self._extents, *given)
+        args = (*leaves, *self._extents, *given, *self._tags(shadows))
         for launcher in self._adjoints(totalled):
             launch(launcher, args)
         for number in totalled:
@@ -183,11 +194,21 @@ class LaunchDerivative:
             launch(self._extremes, leaves)
         pairs = zip(self.effects.shadowed, tangents, strict=True)
         typed = [_typed_as(leaves[leaf], tangent) for leaf, tangent in pairs]
-        launch(self._tangent, (*leaves, *self._extents, *typed))
+        launch(self._tangent, (*leaves, *self._extents, *typed, *self._tags(typed)))
+
+    def _tags(self, shadows: Leaves) -> list[Any]:
+        if not self._setting.watched:
+            return []
+        by_leaf = dict(zip(self.effects.shadowed, shadows, strict=True))
+        device = self._launch.variant.device
+        remote = None if device.plugin.name == "host" else device.public
+        return [
+            new_tags(each, by_leaf, self._launch.grid, remote) for each in self._setting.watched
+        ]
 
     @functools.cached_property
     def _extents(self) -> tuple[int, ...]:
-        return self._launch.grid.shape if self._origin and self._setting.is_serial else ()
+        return self._launch.grid.shape if self.is_serial else ()
 
     def _launcher(self, kernel: Launchable, shape: Shape, group: Shape | None) -> Launcher:
         """On the host a launch ends before the call does, since its arrays are NumPy's views."""

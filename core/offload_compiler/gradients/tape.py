@@ -22,7 +22,7 @@ from offload_compiler.gradients.differentiating import (
     target_of,
 )
 from offload_compiler.gradients.launch_plans import description, planned
-from offload_compiler.gradients.launch_steps import Launch, refusals_of
+from offload_compiler.gradients.launch_steps import Launch, launching, refusals_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NUMBERS,
@@ -285,7 +285,10 @@ class Tape(Differentiating):
             array = leaves[n] if ref is places[n] else _narrowed(leaves[n], places[n], ref)
             log.overwrite(ref, array, ..., plan.queue)
         try:
-            self.outer.launch(launcher, args, kwargs, site, eager)
+            if plan.derivative.is_serial:
+                plan.derivative.run_in_order(leaves, launching(self.outer, site))
+            else:
+                self.outer.launch(launcher, args, kwargs, site, eager)
             if plan.is_awaited:
                 plan.wait()
         except GradientError:  # an outer level's, before anything ran

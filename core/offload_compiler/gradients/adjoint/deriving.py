@@ -16,7 +16,8 @@ from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.frontend.frame import Translation
 from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.adjoint import Adjoint, Cells, adjoint_of
-from offload_compiler.gradients.adjoint.extremes import extremes_in
+from offload_compiler.gradients.adjoint.collisions import Table, refuse_collisions
+from offload_compiler.gradients.adjoint.extremes import extremes_in, round_alike
 from offload_compiler.gradients.adjoint.gather import gather
 from offload_compiler.gradients.adjoint.guards import speculate_on_guards
 from offload_compiler.gradients.adjoint.indices import Windows
@@ -37,9 +38,9 @@ from offload_compiler.gradients.adjoint.tangent import with_tangents
 from offload_compiler.gradients.adjoint.totals import update_totals
 from offload_compiler.gradients.adjoint.tree import Repeat, operations, transfers, walk
 from offload_compiler.gradients.adjoint.writes import mark_writes, spell_out_atomics, unmark_writes
-from offload_compiler.gradients.derivations import Derivation, Part, Setting
+from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched
 from offload_compiler.gradients.totals import copies_on
-from offload_compiler.ir.types import F64, GLOBAL, I64
+from offload_compiler.ir.types import F64, GLOBAL, I64, U64
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.manager import observe
@@ -80,11 +81,13 @@ def lowered(program: Program, name: str) -> pipeline.Analysis:
 def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
     mode, setting, shadowed, part, totalled = derivation
     if mode == "primal":
-        kernel = _silenced(_Silencer().kernel(program.kernel))
+        kernel = serialise(program.kernel) if setting.is_serial else program.kernel
+        kernel = _silenced(_Silencer().kernel(kernel))
     elif mode == "tangent":
         marked = _marked(program.kernel, setting, keeps_own_sums=True)
         shadows = ShadowParameters(marked, shadowed, has_cells=False)
-        kernel = shadows.finished(with_tangents(shadows.kernel, shadows.given, program.library))
+        kernel = shadows.watching(shadows.kernel, setting.watched, program.library, "store")
+        kernel = shadows.finished(with_tangents(kernel, shadows.given, program.library))
     else:
         reversible = Reversible(program, setting, shadowed, totalled)
         body, replay, _ = reversible.adjoint(part, finds_extremes=mode == "extremes")
@@ -101,6 +104,10 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         cells = reversible.parameters.cells
         lengths = dict(cells[reversible.leaves[leaf]] for leaf in totalled)
         kernel = update_totals(kernel, lengths, copies_on(program.request.backend))
+        if mode == "adjoint":
+            kernel = reversible.parameters.watching(
+                kernel, setting.watched, program.library, "atomic"
+            )
         kernel = _silenced(reversible.parameters.finished(program.library.with_sites(kernel)))
     observe(mode, kernel := kernel._replace(grid=grid))
     return program._replace(kernel=kernel)
@@ -132,7 +139,7 @@ def _marked(kernel: ir.Kernel, setting: Setting, *, keeps_own_sums: bool = False
     leaves = leaf_parameters(kernel)
     overlapping = {leaves[leaf] for group in setting.overlaps for leaf in group}
     marked = mark_writes(kernel, setting.contended, overlapping, keeps_own_sums=keeps_own_sums)
-    return remove_dead_code(marked)
+    return remove_dead_code(round_alike(marked))
 
 
 def aliases(kernel: ir.Kernel, setting: Setting) -> list[list[ir.Value]]:
@@ -177,6 +184,24 @@ class ShadowParameters:
             self.given[own] = params[at]
         function = ir.Function(kernel.function.name, params, kernel.function.body)
         self.kernel = kernel._replace(function=function, known=known, arrays=[*arrays.values()])
+
+    def watching(
+        self, derived: ir.Kernel, watched: Sequence[Watched], library: Library, name: str
+    ) -> ir.Kernel:
+        """With a table for each. `name`: a "store" is to a leaf, and an "atomic" to its shadow."""
+        function, leaves = derived.function, leaf_parameters(derived)
+        params, arrays, tables = [*function.params], [*derived.arrays], {}
+        for leaf, size in watched:
+            arrays.append(ir.ArrayParameter(len(params), 1, U64.size))
+            params += ir.Value(GLOBAL), ir.Value(I64), ir.Value(I64)
+            own = None if leaf is None else leaves[leaf]
+            tables[self.given[own] if own and name == "atomic" else own] = Table(
+                params[-3], params[-2], size
+            )
+        whole = derived._replace(
+            function=ir.Function(function.name, params, function.body), arrays=arrays
+        )
+        return library.with_sites(refuse_collisions(whole, tables, library.site, name=name))
 
     def finished(self, derived: ir.Kernel) -> ir.Kernel:
         own = dict(zip(self.kernel.function.params, derived.function.params, strict=False))

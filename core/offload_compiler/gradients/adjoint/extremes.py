@@ -11,6 +11,7 @@ from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.memory import WRITING, Memory
 from offload_compiler.gradients.adjoint.tree import Body, operations, used_in
 from offload_compiler.ir.types import BOOL, SHARED
+from offload_compiler.passes.rewrite import Rewriter
 
 
 def is_extreme(op: ir.Op) -> bool:
@@ -32,6 +33,21 @@ def extremes_in(body: Body, memory: Memory, activity: Activity) -> set[ir.Op]:
             others = [op for op in others if op.name != "load" and memory.position[op] >= first]
         found.update(() if others else own)
     return found
+
+
+def round_alike(kernel: ir.Kernel) -> ir.Kernel:
+    """A winner is known by its value, which every kernel made of this one must compute alike."""
+
+    class Unfuser(Rewriter):
+        def op(self, op: ir.Op) -> None:
+            if op.info == ir.FUSED:
+                self.values[op.result] = self.builder.op(op.name, *self.all(op.args))
+            else:
+                super().op(op)
+
+    if not any(map(is_extreme, ir.operations([kernel.function.body]))):
+        return kernel
+    return Unfuser().kernel(kernel)._replace(math="strict")
 
 
 def has_won(builder: ir.Builder, address: list[ir.Value], value: ir.Value, op: ir.Op) -> ir.Value:

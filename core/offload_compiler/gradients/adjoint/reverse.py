@@ -39,7 +39,7 @@ from offload_compiler.gradients.adjoint.tree import (
     operations,
     zero,
 )
-from offload_compiler.gradients.adjoint.writes import OWN, UPDATE
+from offload_compiler.gradients.adjoint.writes import CONTENDED, OWN, UPDATE
 from offload_compiler.ir.types import BOOL, I64, SHARED, U64
 
 
@@ -206,6 +206,9 @@ class Reversal:
                 ]
             losing.yields = [nothing]
             (taken,) = builder.branch(is_winner, winning, losing)
+        elif op.access.hint == CONTENDED:  # `collisions.py` looks at the value, and puts in a zero
+            args, watched = [*address, scope.value(op.args[-1])], exchange._replace(hint=CONTENDED)
+            (taken,) = builder.emit("atomic", args, [op.element], watched)
         elif op.name == "store" and op.access.hint != OWN:  # one of those that store here takes it
             (taken,) = builder.emit("atomic", [*address, nothing], [op.element], exchange)
         else:

@@ -7,8 +7,10 @@ from typing import Any
 from offload_compiler import ir
 from offload_compiler.analysis.activity import active_values
 from offload_compiler.analysis.pointers import origins_of
+from offload_compiler.analysis.updates import updates_in
 from offload_compiler.analysis.uses import used_values
 from offload_compiler.gradients.adjoint.adjoint import Adjoint
+from offload_compiler.gradients.adjoint.collisions import contended_stores, places_in_shared_memory
 from offload_compiler.gradients.adjoint.deriving import (
     Program,
     Reversible,
@@ -25,8 +27,8 @@ from offload_compiler.gradients.adjoint.obstacles import (
 from offload_compiler.gradients.adjoint.parts import parts_of
 from offload_compiler.gradients.adjoint.serial import has_groups
 from offload_compiler.gradients.adjoint.tree import operations
-from offload_compiler.gradients.adjoint.writes import facts_of_writes
-from offload_compiler.gradients.derivations import Part, Setting
+from offload_compiler.gradients.adjoint.writes import CONTENDED, ORDERED, facts_of_writes
+from offload_compiler.gradients.derivations import Part, Setting, Watched
 from offload_compiler.gradients.effects import Effects, Obstacle
 from offload_compiler.ir.types import SHARED
 
@@ -78,7 +80,7 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
         shadowed,
         tainted,
         tangent_tainted,
-        not has_tickets,
+        not (has_tickets or _leaves_values_to_chance(tree, setting)),
         tree.windows.by_leaf,
     )
     parts = [Part()] if activated else []
@@ -104,7 +106,31 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
             n for n in shadowed if n not in written and leaves[n] in tree.direct and n in read
         ],
         "has_extremes": bool(found_ahead),
+        "watched": _watched(tree, shadowed) if activated else [],
     }
+
+
+def _watched(tree: Reversible, shadowed: Sequence[int]) -> list[Watched]:
+    stores = contended_stores(tree.kernel)
+    sizes = {
+        n: [op.element.size for op in stores if op.args[0] is tree.leaves[n]] for n in shadowed
+    }
+    _, count = places_in_shared_memory(stores)
+    in_arguments = [Watched(n, min(each)) for n, each in sizes.items() if each]
+    return in_arguments + [Watched(None, count)] * bool(count)
+
+
+def _leaves_values_to_chance(tree: Reversible, setting: Setting) -> bool:
+    """Whether work-items may change an element in an order that counts, and nothing would tell."""
+    if setting.is_alone:
+        return False
+    in_any_order = {u.store for u in updates_in(tree.kernel.function) if u.family is not None}
+    watched = {op for op in contended_stores(tree.kernel) if op.args[0] in tree.activity}
+    return any(
+        op.access.hint in (ORDERED, CONTENDED) or op.access.atomic in ("exchange", "cas")
+        for op in ir.operations([tree.kernel.function.body])
+        if op.name in WRITING and op not in in_any_order and op not in watched
+    )
 
 
 def _tainted(tree: Reversible, written: Iterable[int], extremes: set[ir.Op]) -> dict[int, Obstacle]:

@@ -16,15 +16,17 @@ from offload.races.footprint import UPDATE as UPDATES
 from offload.races.survey import summarise
 from offload_compiler import ir
 from offload_compiler.analysis.footprint import accessing_ops, footprint_of
-from offload_compiler.analysis.pointers import may_be_shared
+from offload_compiler.analysis.pointers import may_be_shared, origins_of
 from offload_compiler.analysis.updates import Update, loads_only_for_updates, updates_in
 from offload_compiler.analysis.uses import names_in
+from offload_compiler.gradients.adjoint.tree import is_same
 from offload_compiler.gradients.derivations import Write
 from offload_compiler.passes.atomic_updates import UpdateRewriter
 from offload_compiler.passes.rewrite import Rewriter
 
-OWN, UPDATE, ORDERED = _HINTS = "own", "update", "ordered"
-"""Of a write that is not contended, of a sum that may be, and of any other contended update."""
+OWN, UPDATE, ORDERED, CONTENDED = _HINTS = "own", "update", "ordered", "contended"
+"""Of a write that is not contended; of a sum that may be; of any other contended update; and of a
+plain store whose work-items may collide. One that always stores the same value has no hint."""
 
 _LINEAR = ("add", "sub", "fma", "cast", "select")
 
@@ -79,10 +81,34 @@ def mark_writes(
     order = list(ir.operations([function.body]))
     others = {u.load for u in updates if not _is_a_sum(u, function, order, overlapping)}
     hints = {op: OWN for op in order if op.name == "store" and op not in shared}
+    stores = {op for op in shared if op.name == "store"} - {u.store for u in updates}
+    hints |= _hints_of_contended(stores, function, overlapping)
     hints |= {u.store: ORDERED for u in updates if u.load in others and u.store in shared}
     hints |= {u.store: UPDATE for u in updates if u.load not in others and u.store in shared}
     moved = {u.load for u in updates if u.store in shared or not keeps_own_sums} - others
     return _Marker(kernel, [u for u in updates if u.load in moved], hints).kernel(kernel)
+
+
+def _hints_of_contended(
+    stores: Collection[ir.Op], function: ir.Function, overlapping: Container[ir.Value]
+) -> dict[ir.Op, str]:
+    """Collisions are found only where one pointer leads to the memory. Others need an order."""
+    origins, hints = origins_of(function), {}
+    for op in stores:
+        own = origins(base := op.args[0])
+        rivals = [
+            other
+            for other in stores
+            if not own.isdisjoint(theirs := origins(other.args[0]))
+            or all(any(each in overlapping for each in some) for some in (own, theirs))
+        ]
+        value = op.args[-1]
+        is_fixed = isinstance(value, ir.Const) or value in function.params
+        if not (is_fixed and all(is_same(value, other.args[-1]) for other in rivals)):
+            is_named = base in function.params or (base.source and base.source.name == "storage")
+            is_single = is_named and all(other.args[0] is base for other in rivals)
+            hints[op] = CONTENDED if is_single else ORDERED
+    return hints
 
 
 def _is_a_sum(
@@ -114,7 +140,8 @@ class _Marker(UpdateRewriter):
         if self._hints.get(store) != ORDERED or not store.element.is_float:
             return None
         function = self._kernel.function
-        (update,) = (update for update in updates_in(function) if update.store is store)
+        if (update := next((u for u in updates_in(function) if u.store is store), None)) is None:
+            return None
         is_alone = (
             update.load in loads_only_for_updates(function) and update.old is update.load.result
         )
