@@ -8,6 +8,7 @@ the passes that reason about checks can relate it to `k`. Loaded indices are tre
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from offload.backend.target import SMALL
 from offload_compiler import ir
@@ -35,16 +36,19 @@ def assume_small_indices(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
             chosen.add(op)
     if not chosen:
         return kernel
-    reals = {
-        op.args[0]
-        for op in chosen
-        if op.name == "cast" and all(user in chosen for user in _conversions(users[op.args[0]]))
-    }
-    return remove_checks(prove_arithmetic(_Assumer(chosen, reals, schedule).kernel(kernel)))
+    for real in {op.args[0] for op in chosen if op.name == "cast"}:
+        if chosen.issuperset(_conversions(users[real])):
+            chosen.update(op for op in _tests_of_fit(users[real]) if op in early)
+    return remove_checks(prove_arithmetic(_Assumer(chosen, schedule).kernel(kernel)))
 
 
 def _conversions(users: set[ir.Statement]) -> list[ir.Op]:
     return [s for s in users if isinstance(s, ir.Op) and s.name == "cast" and s.result.type is I64]
+
+
+def _tests_of_fit(users: set[ir.Statement]) -> list[ir.Op]:
+    tests = (s for s in users if isinstance(s, ir.Op) and s.name == "lies_outside")
+    return [op for op in tests if op.bounds == (I64.min, I64.max)]
 
 
 def _sources_of_indices(kernel: ir.Kernel) -> set[ir.Value]:
@@ -69,28 +73,37 @@ def _sources_of_indices(kernel: ir.Kernel) -> set[ir.Value]:
 
 
 class _Assumer(Rewriter):
-    def __init__(self, chosen: set[ir.Op], reals: set[ir.Value], schedule: Schedule) -> None:
+    def __init__(self, chosen: set[ir.Op], schedule: Schedule) -> None:
         super().__init__()
-        self._reals = reals
         self._chosen, self._width = chosen, I32 if schedule.lanes > 1 else I64
+        self._small: frozenset[ir.Value] = frozenset()
+        """The floats that have been required to be small on every path to here."""
+
+    def statements(self, statements: Sequence[ir.Statement]) -> None:
+        outer = self._small
+        super().statements(statements)
+        self._small = outer
 
     def op(self, op: ir.Op) -> None:
-        if op.name == "lies_outside" and op.args[0] in self._reals and op.bounds.high == I64.max:
-            self.values[op.result] = ir.Const(BOOL, False)  # the `require` that follows covers it
-            return
         if op not in self._chosen:
             super().op(op)
             return
         builder = self.builder
-        if op.name == "cast":
-            real = self.value(op.args[0])
-            sides = builder.op("abs", real), builder.const(real.type, SMALL)
-            whole = builder.op("truncate", real, type=self._width)
-        else:
+        if op.name == "load":
             super().op(op)
             whole = self.values[op.result]
             shifted = builder.op("add", whole, ir.Const(whole.type, SMALL))
-            sides = builder.cast(shifted, U64), ir.Const(U64, 2 * SMALL)
-        builder.emit("require", [builder.op("lt", *sides, type=BOOL)])
+            self._require_below(builder.cast(shifted, U64), ir.Const(U64, 2 * SMALL))
+        else:
+            if (real := self.value(op.args[0])) not in self._small:
+                self._require_below(builder.op("abs", real), builder.const(real.type, SMALL))
+                self._small |= {real}
+            if op.name == "lies_outside":
+                self.values[op.result] = ir.Const(BOOL, False)
+                return
+            whole = builder.op("truncate", real, type=self._width)
         small = builder.op("assume", whole, info=ir.Bounds(-SMALL, SMALL))
         self.values[op.result] = builder.cast(small, op.result.type)
+
+    def _require_below(self, value: ir.Value, limit: ir.Value) -> None:
+        self.builder.emit("require", [self.builder.op("lt", value, limit, type=BOOL)])
