@@ -221,7 +221,11 @@ def _shift(frame: Frame, instruction: str, value: ir.Value, count: ir.Value) -> 
         frame.fail_if(is_negative, "ValueError", "negative shift count: ", count)
     is_too_far = builder.op("or", is_negative, builder.op("gt", count, last))
     if instruction == "shr" and type.is_signed:
-        return builder.op("shr", value, builder.op("select", is_too_far, last, count))
+        shifted = builder.op("shr", value, builder.op("select", is_too_far, last, count))
+        if not type.weak:
+            return shifted
+        # Bit 63 of a Python int need not be its sign: it may be a masked hash, or have overflowed.
+        return builder.op("shr", shifted, builder.cast(is_too_far, type))
     return builder.op("select", is_too_far, zero, builder.op(instruction, value, count))
 
 

@@ -188,7 +188,8 @@ def under_a_mask(frame: Frame, name: str, left: ir.Value, right: ir.Value) -> ir
         for site, failed, reported in marks:
             failed = op("and", failed, keeps_high_bits)
             result = op("unwrapped", result, failed, *reported, type=INT, info=site)
-    return result
+    # Even the lowest bit of a remainder may depend on those that were lost.
+    return whole(frame, result) if marks and name == "mod" else result
 
 
 class _Mark(NamedTuple):

@@ -298,7 +298,9 @@ def xorshift(n):
 
 def of_an_unsigned_hash(n):
     h = int(np.uint64(n) * np.uint64(0x9E3779B97F4A7C15))
-    return h % 1000 + h % -7 + 7 + (h >= 2**63) + (h > int(n)) + int(h / 2**60) + (h // 3 >> 50)
+    shifted_out = (h >> 64) + (h >> int(n) % 8 + 60) + (2**64).bit_length() + (2**70).bit_count()
+    compared = (h >= 2**63) + (h > int(n))
+    return h % 1000 + h % -7 + 7 + compared + int(h / 2**60) + (h // 3 >> 50) + shifted_out
 
 
 @pytest.mark.parametrize(
@@ -333,6 +335,8 @@ def kept_too_wide(n):
         lambda n: (int(n) * 2**62 * 4 >> 40) & 0xFFFFFFFF,
         lambda n: int(n) * 2**62 * 4 & -int(n),
         lambda n: int(n) * 2**62 * 4 % (int(n) + 4),
+        lambda n: int(n) * 2**62 * 4 % (int(n) + 4) & 255,
+        lambda n: (int(n) * 2**62 * 2 >> 65) & 1,
         lambda n: int(n) * 2**62 * 4 > 2**64,
         lambda n: int(n) + 2**64,
         lambda n: int(n) | 2**70,

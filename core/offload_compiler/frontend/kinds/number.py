@@ -1,6 +1,5 @@
 """Real numbers: Python's and NumPy's. `operators` has their arithmetic."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeVar
 
@@ -39,7 +38,15 @@ def _item(frame: Frame, value: ir.Value) -> AnyValue:
     return frame.builder.cast(value, ir.types.WEAK.get(value.type.kind, ir.types.INT))
 
 
+def _bit_count(frame: Frame, value: ir.Value) -> AnyValue:
+    if isinstance(value, ir.Const) and value.type is INT:
+        return integer(value.exact.bit_count())
+    return intrinsics.count_bits_of_magnitude(frame, value, name="popcount")
+
+
 def _bit_length(frame: Frame, value: ir.Value) -> AnyValue:
+    if isinstance(value, ir.Const) and value.type is INT:
+        return integer(value.exact.bit_length())
     zeros = intrinsics.count_bits_of_magnitude(frame, value, name="leading_zeros")
     return frame.builder.op("sub", integer(value.type.bits), zeros)
 
@@ -68,7 +75,7 @@ class Reals(AnyNumber[ir.Value], of=[ir.Value]):
         "astype": astype,
         "conjugate": lambda frame, number: number,
         "item": _item,
-        "bit_count": functools.partial(intrinsics.count_bits_of_magnitude, name="popcount"),
+        "bit_count": _bit_count,
         "bit_length": _bit_length,
     }
 
