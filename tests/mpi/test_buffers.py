@@ -64,6 +64,25 @@ EVERY_CALL = """
     comm.Allgatherv(device.array([rank + 1.0]), [into[:, 0], ([1, 1], [0, 2])])
     assert into.numpy()[:, 0].tolist() == [1, 7, 2, 7]
 
+    # Fortran's order travels as C's too, unless the call could mean that of the memory.
+    columns, into = np.asfortranarray(of(rank)), device.zeros((4, 6))
+    comm.Sendrecv([columns, MPI.DOUBLE], other, recvbuf=into, source=other)
+    comm.Sendrecv(into, other, recvbuf=(back := np.zeros((6, 4)).T), source=other)
+    assert (into.numpy() == of(other)).all() and (back == of(rank)).all()
+    assert ".T" in fails(ol.LaunchError, lambda: comm.Allgather(columns, np.empty(48)))
+    assert ".T" in fails(ol.LaunchError, lambda: comm.Send([columns, 4], other))
+
+    # Datatypes pick two edges of one array, while the program changes what lies between.
+    edges = [MPI.DOUBLE.Create_subarray((4, 6), (4, 1), (0, n)).Commit() for n in (0, 5)]
+    into, expected = device.array(of(rank)), of(other)
+    requests = [comm.Irecv([into, 1, edge], other, tag) for tag, edge in enumerate(edges)]
+    into[:, 1:5] = expected[:, 1:5] = -1
+    for tag, edge in enumerate(edges):
+        comm.Send([device.array(of(rank)), 1, edge], other, tag)
+    MPI.Request.Waitall(requests)
+    assert (into.numpy() == expected).all()
+    assert "has 32" in fails(ol.LaunchError, lambda: comm.Recv([into[:, 0], 1, edges[0]], other))
+
     # A send follows the queued writes, and a receive the queued reads.
     import time
     for view in VIEWS[1:3]:

@@ -19,6 +19,7 @@ class Use(enum.Enum):
     READ = "is sent"
     WRITE = "is received, every element of it"
     UPDATE = "may be sent, and any part of it received"
+    PATCH = "has a part of it received, while the program goes on using the rest"
 
 
 class Staged:
@@ -34,15 +35,21 @@ class Staged:
             self.memory = np.asarray(self._copy)
         if use is not Use.WRITE:
             _assign(self._copy, array)
+        self._before = self.memory.copy() if use is Use.PATCH else None
 
     def keep_from(self, received: int) -> None:
         """A message of so many bytes leaves the rest of the array as it is."""
         if received < self.memory.nbytes:
-            _assign(before := np.empty_like(self.memory), self._array)
-            ours, theirs = (each.reshape(-1).view(np.uint8) for each in (self.memory, before))
-            ours[received:] = theirs[received:]
+            _bytes_of(self.memory)[received:] = self._current_bytes()[received:]
+
+    def _current_bytes(self) -> HostArray:
+        _assign(current := np.empty_like(self.memory), self._array)
+        return _bytes_of(current)
 
     def deliver(self) -> None:
+        if self._before is not None:
+            ours = _bytes_of(self.memory)
+            np.copyto(ours, self._current_bytes(), where=ours == _bytes_of(self._before))
         if self.use is not Use.READ:
             _assign(self._array, self._copy)
 
@@ -73,7 +80,7 @@ def as_buffer(array: Array | HostArray, use: Use, reaches: frozenset[int], *, wa
     """
     if isinstance(array, np.ndarray):
         _check_writable(array, use, not array.flags.writeable)
-        return array if array.flags.forc else Staged(array, use)
+        return array if array.flags.c_contiguous else Staged(array, use)
     region = region_of(array)
     if any(timeline.own_capture() for timeline in list(region.device.session.timelines)):
         raise LaunchError("a graph cannot hold a call of MPI; call it between two graphs")
@@ -97,6 +104,10 @@ def _check_writable(array: Array | HostArray, use: Use, is_read_only: bool) -> N
 
 def _is_being_read(region: Region) -> bool:
     return any(ticket > line.completed for line, ticket in list(region.allocation.reads.items()))
+
+
+def _bytes_of(dense: HostArray) -> HostArray:
+    return dense.reshape(-1).view(np.uint8)
 
 
 def _assign(destination: Array | HostArray, source: Array | HostArray) -> None:

@@ -24,6 +24,8 @@ _MODULE = "mpi4py.MPI"
 _BUFFERS = ("buf", "sendbuf", "recvbuf")
 _FILLING = ("allreduce", "allgather", "alltoall", "scan", "scatter", "reduce_scatter_block")
 """These set all of every rank's `recvbuf`."""
+_DIVIDING = ("gather", "scatter", "alltoall")
+"""Those with one of these in their name divide a buffer among the ranks."""
 _QUERIES = {
     "MPIX_Query_cuda_support": dlpack.CUDA,
     "MPIX_Query_hip_support": dlpack.ROCM,
@@ -134,13 +136,45 @@ class _Call:
                     f"{self._name} cannot take an Array, since starting its request would not wait "
                     "for the array's queue; use a call that starts at once, such as Isend"
                 )
+            is_plain = all(isinstance(r, _mpi().Datatype) and r.is_predefined for r in rest)
+            if isinstance(array, np.ndarray) and array.flags.fnc:
+                self._check_order(is_plain=is_plain)
             if isinstance(array, Array | np.ndarray) and not self._name.endswith("_init"):
-                use = self._use_of(name, comm, given, is_plain=not rest)
+                use = self._use_of(name, comm, given, is_plain=is_plain)
+                if use is Use.UPDATE and not (is_plain or self._waits):
+                    use = Use.PATCH
                 if isinstance(buffer := self._buffer_for(array, name, use, given), Staged):
+                    self._check_within(buffer.memory, rest)
                     copies.append((buffer, buffer.memory.view()))
                     buffer = copies[-1][1]
                 given[name] = [buffer, *rest] if rest else buffer
         return copies
+
+    def _check_order(self, *, is_plain: bool) -> None:
+        """Of a NumPy array in Fortran's order, which mpi4py by itself takes as it lies."""
+        if not is_plain or any(word in self._operation for word in (*_DIVIDING, "_init")):
+            raise LaunchError(
+                f"{self._name} cannot tell in which order you mean the elements of an array that "
+                "has Fortran's; pass its .T for that of its memory, or a copy in C's order"
+            )
+
+    def _check_within(self, copy: HostArray, rest: list[Any]) -> None:
+        """A datatype may lead from a view to its neighbours in memory, which a copy lacks."""
+        *numbers, datatype = rest or [None]
+        if len(numbers) == 1 and isinstance(numbers[0], list | tuple):
+            numbers = list(numbers[0])
+        is_by_rank = self._operation.endswith(("gatherv", "scatterv", "alltoallv", "alltoallw"))
+        if is_by_rank or not (numbers and numbers[0] and isinstance(datatype, _mpi().Datatype)):
+            return
+        count, skipped = numbers[0], (numbers[1:] and numbers[1]) or 0
+        first = skipped * datatype.extent + datatype.true_lb
+        end = first + (count - 1) * datatype.extent + datatype.true_extent
+        if first < 0 or end > copy.nbytes:
+            raise LaunchError(
+                f"{self._name} would reach bytes {first:,} to {end:,} of an array that has "
+                f"{copy.nbytes:,}, and goes through a copy; pass a view of just the elements that "
+                "you mean, with no count or datatype"
+            )
 
     def _start_reduction(self, comm: Any, given: dict[str, Any], copies: list[Staged]) -> Any:
         """Its request holds no buffer, so a thread waits for it, and completes one of ours."""
