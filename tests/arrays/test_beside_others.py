@@ -121,6 +121,22 @@ def test_an_array_is_a_key_by_identity_and_an_element_is_none(device):
         assert a[0] in {0, 1}
 
 
+def test_an_element_rounds_and_repeats_as_numpys_scalar_does(device):
+    a = device.array([2.675, 1.0])
+    assert round(a[0], 2) == round(np.float64(2.675), 2) != round(2.675, 2)
+    count = (a > 0).sum()
+    assert ([0] * count, count * (1,)) == ([0, 0], (1, 1))
+    assert ([1, 2] * a[1]).tolist() == [1, 2]
+
+
+def test_bytes_are_never_in_another_order_than_was_asked_for(device):
+    a = device.array(given := np.arange(6.0).reshape(2, 3))
+    assert a.T.tobytes("K") == given.T.tobytes("K")
+    for convert in (a.view, a.astype):
+        with pytest.raises(ol.LaunchError, match="byte order"):
+            convert(np.dtype(float).newbyteorder())
+
+
 def test_records_and_times(device):
     given = np.array([(1, [2.0, 3.0]), (4, [5.0, 6.0])], [("n", "i1"), ("v", "f8", 2)])
     records = device.array(given)

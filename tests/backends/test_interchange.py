@@ -98,3 +98,24 @@ def test_pyopencls_arrays_and_queues_go_in_and_out(python, backend_environment):
         assert "device.handle" in fails(ol.LaunchError, lambda: double.over(3)(stranger))
     """
     python(script, **backend_environment("opencl"))
+
+
+def test_a_driver_is_given_no_copy_between_two_libraries_views_that_overlap(on_backend):
+    script = """
+        from offload.backend.gpu_driver import GpuStream
+
+        array, copy = device.array(np.arange(8.0)), GpuStream.copy
+
+        class Tensor:
+            __cuda_array_interface__ = array[:-1].__cuda_array_interface__
+
+        def apart(stream, *sides):
+            first, second = (side.memory.handle + side.offset for side in sides[:2])
+            assert abs(first - second) >= sides[2]
+            return copy(stream, *sides)
+
+        GpuStream.copy = apart
+        array[1:].copy_from(Tensor())
+        assert array.tolist() == [0, *range(7)]
+    """
+    on_backend("cuda", script)

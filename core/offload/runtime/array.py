@@ -237,8 +237,8 @@ def _copy_at_once(destination: Array, source: Array, on: object) -> bool:
 def _takes_kernels(device: DeviceState, *sides: Any) -> bool:
     """Whether the driver's own copy or fill would not do, on a device that we compile for."""
     regions = [side for side in sides if isinstance(side, Region)]
-    is_one_block = len({id(region.allocation.memory) for region in regions}) < len(regions)
-    is_hard = is_one_block or not all(region.layout.is_dense for region in regions)
+    may_overlap = len(regions) == 2 and regions[0].may_overlap(regions[1])
+    is_hard = may_overlap or not all(region.layout.is_dense for region in regions)
     return is_hard and not device.context.shares_host_memory and bool(device.plugin.manifest.builds)
 
 

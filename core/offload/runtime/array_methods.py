@@ -207,7 +207,7 @@ class Methods(Operators):
     def view(self, dtype: Any = None) -> Self:
         """The same bytes as elements of another dtype."""
         layout = layout_of(self)
-        return with_layout(self, layout if dtype is None else layout.retyped(as_dtype(dtype)))
+        return with_layout(self, layout if dtype is None else layout.retyped(_as_asked(dtype)))
 
     @property
     def real(self) -> Self:
@@ -250,7 +250,7 @@ class Methods(Operators):
     def astype(
         self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True
     ) -> Self:
-        dtype = as_dtype(dtype)
+        dtype = _as_asked(dtype)
         if copy and (view := at_hand(self)) is not None:
             return fresh(self, view.astype(dtype, order, casting))  # type: ignore[call-overload]
         if not np.can_cast(self.dtype, dtype, casting):
@@ -309,7 +309,8 @@ class Methods(Operators):
         return self._read().tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
-        return self.transpose(self._axes_in(order))._read().tobytes()
+        axes = self._axes_in("C" if order in (None, "K") else order)
+        return self.transpose(axes)._read().tobytes()
 
     def __bool__(self) -> bool:
         return bool(self._read_one())
@@ -331,7 +332,7 @@ class Methods(Operators):
     def __round__(self, ndigits: int | None = None) -> Any:
         if self.shape:
             raise TypeError("round() takes an Array with no axes; use .round()")
-        return round(self.item(), ndigits)
+        return round(self._read()[()], ndigits)
 
     def __format__(self, spec: str) -> str:
         return format(self._read_one(), spec) if spec else str(self)
@@ -368,6 +369,16 @@ class Methods(Operators):
         before = (slice(None),) * axis
         ends = self[(*before, slice(count + 1))], self[(*before, slice(-count, None))]
         return np.concatenate([end._edges(count, axis + 1) for end in ends], axis)
+
+
+def _as_asked(value: Any) -> np.dtype[Any]:
+    """For a call whose purpose may be the very bytes."""
+    if (dtype := as_dtype(value)) != np.dtype(value):
+        raise LaunchError(
+            f"an Array has the machine's byte order, and {np.dtype(value)} has the other; "
+            "do this to its .numpy()"
+        )
+    return dtype
 
 
 def _are_names(key: Any) -> bool:

@@ -33,6 +33,15 @@ def _declines(other: Any) -> bool:
     return bool(getattr(other, "__array_priority__", 0) > 0)
 
 
+def _multiply(first: Any, second: Any, **options: Any) -> Any:
+    """`[0] * mask.sum()` repeats the list, since NumPy's sum is a scalar."""
+    for items, count in ((first, second), (second, first)):
+        is_count = type(items) in (list, tuple) and not count.shape and count.dtype.kind in "iu"
+        if is_count and not options:
+            return items * int(count)
+    return np.multiply(first, second, **options)
+
+
 def _unary(ufunc: np.ufunc) -> Unary:
     def method(self: Elements) -> Any:
         view = at_hand(self)
@@ -72,7 +81,7 @@ def _in_place(plain: Binary, ufunc: Function) -> Binary:
     return method
 
 
-def _arithmetic(name: str, ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
+def _arithmetic(name: str, ufunc: Function) -> tuple[Binary, Binary, Binary]:
     plain, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
     return _binary(plain, ufunc), _reflected(plain, ufunc), _in_place(in_place, ufunc)
 
@@ -96,7 +105,7 @@ class Operators(Elements):
 
     __add__, __radd__, __iadd__ = _arithmetic("add", np.add)
     __sub__, __rsub__, __isub__ = _arithmetic("sub", np.subtract)
-    __mul__, __rmul__, __imul__ = _arithmetic("mul", np.multiply)
+    __mul__, __rmul__, __imul__ = _arithmetic("mul", _multiply)
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv", np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv", np.floor_divide)
     __mod__, __rmod__, __imod__ = _arithmetic("mod", np.remainder)

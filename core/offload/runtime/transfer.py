@@ -41,6 +41,16 @@ class Region(NamedTuple):
         address = self.allocation.memory.host_address + offset  # type: ignore[operator]
         return np.ndarray(shape, dtype, _ALL_MEMORY, address - 1, strides)
 
+    def may_overlap(self, other: "Region") -> bool:
+        """Another library's view of a block has a Memory of its own, so then addresses tell."""
+        ours, theirs = self.allocation.memory, other.allocation.memory
+        if ours is theirs:
+            return True
+        if self.device is not other.device or not self.device.context.has_addresses:
+            return bool(ours.handle is theirs.handle)
+        (first, end), (start, stop) = self.layout.span(), other.layout.span()
+        return bool(first - stop < theirs.handle - ours.handle < end - start)
+
     def unowned(self) -> "Region":
         """For a command, which must not keep its block from being reused."""
         if isinstance(self.allocation, Loan):
@@ -137,7 +147,7 @@ class Copy(NamedTuple):
             self.is_direct
             and isinstance(destination, Region)
             and isinstance(source, Region)
-            and source.allocation.memory is not destination.allocation.memory
+            and not source.may_overlap(destination)
             and stream.copy(destination.pointer, source.pointer, source.layout.nbytes)
         )
 
