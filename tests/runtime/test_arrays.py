@@ -138,6 +138,15 @@ def test_a_large_block_wastes_at_most_an_eighth_and_trim_returns_it(size):
     assert context.used == 0
 
 
+def test_the_host_caches_little_more_than_was_ever_in_use():
+    host = ol.device("host")
+    allocator = state_of(host).use().allocator
+    for mebibytes in range(1, 200):
+        host.empty(mebibytes << 20, np.uint8)
+    assert allocator._held <= (2 * 208 + 256) << 20  # a block of each size would be 2,400 MiB
+    host.trim()
+
+
 def test_the_cache_is_emptied_before_memory_runs_out():
     device = ol.device("alpha")
     capacity = device.info["memory_bytes"]

@@ -134,6 +134,28 @@ def test_a_dropped_queue_finishes_its_work_and_its_thread(device):
     assert not threads[0].is_alive()
 
 
+def test_a_dropped_queue_is_forgotten_once_its_error_has_been_seen(device):
+    queue = device.queue()
+    queue.call(lambda: 1 / 0)
+    event, timeline = queue.record(), weakref.ref(queue._timeline)
+    worker = timeline()._worker
+    del queue
+    worker.join(30)
+    with pytest.raises(ZeroDivisionError):
+        event.synchronize()
+    del event
+    gc.collect()
+    assert timeline() is None
+
+
+def test_a_host_function_that_would_never_be_awaited_is_refused(device):
+    async def step():
+        pass
+
+    with pytest.raises(ol.LaunchError, match="await the queue"):
+        device.queue().call(step)
+
+
 def test_a_launch_on_a_queue_takes_its_scalars_at_once():
     queue, x = ol.device().queue(), np.zeros(100)
     gate = blocked(queue)

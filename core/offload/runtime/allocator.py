@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from offload.backend import AsynchronousStream, Context, Memory
+from offload.backend import AsynchronousStream, Context, DeviceDescription, Memory
 from offload.errors import OutOfMemoryError
 from offload.runtime.exports import Exports
 from offload.runtime.timeline import Timeline
@@ -28,6 +28,9 @@ LARGE = 1 << 16
 CACHED_SHARE = 0.8
 """Blocks are kept only while all that we hold stays within this share of the device's memory."""
 
+_OVER_PEAK, _SPARE_BYTES = 2, 1 << 28
+"""A CPU's memory is the whole program's, and running out of it ends the process. So there, all that
+we hold also stays within so many times the most that was ever in use, and so many bytes."""
 T = TypeVar("T")
 Bin = tuple[int, str]
 Uses = dict[Timeline, int]
@@ -159,15 +162,15 @@ def _pending(uses: Uses) -> Uses:
 
 
 class Allocator:
-    def __init__(self, context: Context, capacity: int, device: str) -> None:
+    def __init__(self, context: Context, facts: DeviceDescription, device: str) -> None:
         self._context = context
-        self._capacity = capacity
+        self._capacity, self._is_on_cpu = facts.memory_bytes, facts.kind == "cpu"
         self._device = device
         self._lock = threading.RLock()  # the garbage collector may free a block at any moment
         self._idle: defaultdict[Bin, list[Memory]] = defaultdict(list)
         self._busy: defaultdict[Bin, list[_Block]] = defaultdict(list)
         self._blocks: dict[int, tuple[Memory, int]] = {}
-        self._held = 0
+        self._held = self._most_in_use = 0
         self._exported: dict[int, Exports] = {}
         """By the id of each block that has been exported."""
         self._returned: defaultdict[Bin, list[_Block]] = defaultdict(list)
@@ -336,13 +339,21 @@ class Allocator:
 
     @traced("allocate")
     def _allocate_block(self, size: int, kind: str) -> Memory:
-        if self._held + size > CACHED_SHARE * self._capacity:
+        if self._held + size > self._most_to_hold(size):
             self.trim()
         memory = self._context.allocate(size, kind)
         with self._lock:
             self._blocks[id(memory)] = memory, size
             self._held += size
         return memory
+
+    def _most_to_hold(self, wanted: int) -> float:
+        if not self._is_on_cpu or self._held + wanted <= _SPARE_BYTES:
+            return CACHED_SHARE * self._capacity
+        bins = [*self._idle.items(), *self._busy.items()]
+        cached = sum(size * len(blocks) for (size, _), blocks in bins)
+        self._most_in_use = max(self._most_in_use, self._held - cached + wanted)
+        return min(CACHED_SHARE * self._capacity, _OVER_PEAK * self._most_in_use + _SPARE_BYTES)
 
     def _release(self, memory: Memory) -> None:
         with self._lock:

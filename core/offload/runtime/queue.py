@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import operator
 import time
 import weakref
@@ -116,6 +117,8 @@ class Queue(Lease):
         """Run `fn()` in order, on a thread of offload's. Its exception comes at the next wait."""
         if not callable(fn):
             raise LaunchError(f"call() takes a function with no arguments, not {fn!r}")
+        if inspect.iscoroutinefunction(fn):
+            raise LaunchError(f"call() cannot await {fn!r}; await the queue, and then that")
         self._submit(lambda _: fn(), on_host=True)
 
     def _submit(self, task: Task, *, on_host: bool = False) -> int:

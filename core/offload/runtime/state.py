@@ -99,7 +99,7 @@ class DeviceState:
         if self._failure is None:
             try:
                 context = self.driver.open(self._index)
-                allocator = Allocator(context, self.description.memory_bytes, self.term)
+                allocator = Allocator(context, self.description, self.term)
                 self.session.on_close(self.plugin.name, lambda: self._close(context, allocator))
                 _in_use.add(self)
                 self.description = context.describe(self.description)

@@ -435,6 +435,7 @@ class Timeline:
             self.failures = [(at, f) for at, f in self.failures if at > ticket]
             for failure in due:
                 failure.reported = True
+            self._leave_if_over()
         if due:
             if len(due) > 1:
                 due[0].error.add_note(
@@ -451,5 +452,9 @@ class Timeline:
                     self.stream.close()
                 except Exception as error:
                     self._note_failure(self.submitted, error)
-            if not self.failures:
-                self._members.discard(self)
+            self._leave_if_over()
+
+    def _leave_if_over(self) -> None:
+        """The session keeps a closed queue only to warn of the failures that nobody has seen."""
+        if self._inert and all(failure.reported for _, failure in self.failures):
+            self._members.discard(self)
