@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import offload as ol
@@ -166,3 +167,17 @@ def test_intels_gpu_compiler_takes_a_choice_among_constants(tmp_path):
     (member,) = ol.Image.read(ol.build(ol.kernel(chosen), "spirv64")).members
     (tmp_path / "chosen.spirv").write_bytes(member.data)
     compile_for_intel(tmp_path / "chosen.spirv", "tgllp")
+
+
+def test_spirv_loads_atomically_what_another_group_may_have_changed(tmp_path):
+    """A CPU's caches are coherent, so no driver here would show a plain load in its place."""
+
+    def totals(lengths: ol.Array1D[ol.i64], largest: ol.Array1D[ol.f32]):
+        ol.atomic_max(largest, 0, np.ones(lengths[ol.global_id()], np.float32).cumsum()[-1])
+
+    (member,) = ol.Image.read(ol.build(ol.kernel(totals), "spirv64")).members
+    (path := tmp_path / "totals.spirv").write_bytes(member.data)
+    loads = re.findall(r"OpAtomicLoad (\S+) \S+ (\S+)", run_tool("spirv-dis", path))
+    assert set(loads) == {("%uint", "%uint_1"), ("%ulong", "%uint_1")}  # 1 is the device's scope
+    run_tool("spirv-val", path)
+    compile_for_intel(path, "skl")

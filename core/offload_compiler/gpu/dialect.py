@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.gpu.traits import Traits
-from offload_compiler.llvm.builder import Builder, Module, Operand
+from offload_compiler.llvm.builder import Builder, Module, Operand, Type
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3
 ROUGHLY = "afn arcp contract"
@@ -54,6 +54,10 @@ class Dialect(Traits, ABC):
     def fence(self, b: Builder) -> None:
         """Orders the work-item's accesses, as the whole device sees them."""
         b.fence("seq_cst", self.device_scope)
+
+    def load_atomically(self, b: Builder, type: Type, pointer: Operand) -> Operand:
+        """Relaxed, at the builder's scope. A plain load might give what a cache has kept."""
+        return b.load(type, pointer, "monotonic")
 
     @abstractmethod
     def lane_id(self, b: Builder) -> Operand: ...

@@ -148,7 +148,7 @@ class FunctionLowering(ScalarLowering):
         b.aligned = self.kernel.aligned or op.access.hint == ALIGNED
         b.scope = self.dialect.group_scope if is_shared else self.dialect.device_scope
         if op.access.hint == RELAXED:
-            return b.load(register_type(op.element), self.element(op), _RELAXED)
+            return self.dialect.load_atomically(b, register_type(op.element), self.element(op))
         return super().access(op, values)
 
     def atomic(self, op: ir.Op, pointer: Operand, values: Sequence[Operand]) -> Operand:

@@ -4,13 +4,15 @@ import re
 from collections.abc import Sequence
 
 from offload_compiler.gpu import Emitted
-from offload_compiler.gpu.dialect import Dialect
+from offload_compiler.gpu.dialect import GLOBAL_SPACE, SHARED_SPACE, Dialect
 from offload_compiler.gpu.source import Source
 from offload_compiler.llvm.builder import I32, I64, VOID, Builder, Module, Operand, Type, constant
 from offload_compiler.llvm.codegen import Effort, Machine, Parsed
 
 _MACHINE = Machine("spirv64-unknown-unknown", "", "")
 _LOCAL_AND_GLOBAL = 3
+_SCOPES = {"device": constant(I32, 1), "workgroup": constant(I32, 2)}
+_RELAXED, _SEQUENTIAL_ON_ALL_MEMORY = constant(I32, 0), constant(I32, 0x310)
 _TRUNCATION = re.compile(r"^\s*%([\w.]+) = (trunc .* to (i\d+))$", re.MULTILINE)
 _ON_CONSTANTS = re.compile(r"^\s*%([\w.]+) = ([a-z ]+ i32) (-?\d+), (-?\d+)$", re.MULTILINE)
 
@@ -41,8 +43,15 @@ class SpirvDialect(Dialect):
 
     def fence(self, b: Builder) -> None:
         """LLVM's own fence names no memory here, and OpenCL's `mem_fence` only the group."""
-        device, sequential_on_all_memory = constant(I32, 1), constant(I32, 0x310)
-        _builtin(b, "__spirv_MemoryBarrier", "ii", VOID, device, sequential_on_all_memory)
+        scope = _SCOPES[self.device_scope]
+        _builtin(b, "__spirv_MemoryBarrier", "ii", VOID, scope, _SEQUENTIAL_ON_ALL_MEMORY)
+
+    def load_atomically(self, b: Builder, type: Type, pointer: Operand) -> Operand:
+        """The back end prints LLVM's own as a plain load."""
+        space = GLOBAL_SPACE if b.scope == self.device_scope else SHARED_SPACE
+        signature = f"PU3AS{space}{'m' if type.bits == 64 else 'j'}ii"
+        args = pointer, _SCOPES[b.scope], _RELAXED
+        return _builtin(b, "__spirv_AtomicLoad", signature, type, *args)
 
     def lane_id(self, b: Builder) -> Operand:
         return _builtin(b, "get_sub_group_local_id", "v", I32)
