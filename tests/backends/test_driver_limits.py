@@ -1,4 +1,4 @@
-"""What NVIDIA's driver asks of a program beyond a right kernel."""
+"""What the vendors' drivers ask of a program beyond a right kernel."""
 
 
 def test_long_parameter_lists_get_a_newer_ptx_or_a_refusal(on_backend):
@@ -64,3 +64,73 @@ def test_a_graph_loads_its_modules_before_the_capture(on_backend):
         assert (x.numpy() == 2).all() and driver.calls["cuModuleLoadDataEx"] == 2
     """
     on_backend("cuda", script)
+
+
+def test_hip_is_never_asked_about_an_event_whose_stream_is_gone(on_backend):
+    script = """
+        @ol.kernel
+        def double(x):
+            x[ol.global_id()] *= 2
+
+        x, context = device.array(np.ones(4)), device._state.context
+        with ol.profile() as profile:
+            for _ in range(3):
+                with device.queue() as queue:
+                    double.over(4, on=queue)(x)
+                del queue
+        assert profile.as_dict()["kernels"][0]["launches"] == 3
+        assert driver.live()["stream"] == 1
+
+        theirs = context.create_stream()
+        for _ in range(2):  # the second time, a spare event was last recorded on a dead stream
+            with device.queue() as queue:
+                view = x.__dlpack__(stream=theirs.handle)
+                queue.record()
+            del queue
+            consumer = context.consumer_stream(theirs.handle)
+            consumer.synchronize(consumer.record())
+    """
+    on_backend("rocm", script)
+
+
+def test_a_wait_for_one_gpu_does_not_break_a_capture_on_another(on_backend):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        first, second = (each._state.use().context for each in ol.devices("rocm"))
+        theirs, capturing = second.create_stream(), first.begin_capture()
+        waiting = ThreadPoolExecutor().submit(second.consumer_stream(theirs.handle).finish)
+        wait([waiting], timeout=0.1)
+        capturing.end_capture()
+        waiting.result()
+    """
+    on_backend("rocm", script)
+
+
+def test_each_partition_of_a_card_is_a_gpu(on_backend):
+    script = """
+        assert len([*ol.devices("gpu")]) == len([*ol.devices("rocm")]) == 2
+    """
+    on_backend("rocm", script, STANDIN_PARTITIONS="1", OFFLOAD_PLATFORMS="rocm")
+
+
+def test_a_kernel_that_a_watchdog_stops_is_not_blamed_for_an_index(on_backend):
+    script = """
+        from offload_cuda.api import Result, error_for
+
+        error = error_for(Result.CUDA_ERROR_LAUNCH_TIMEOUT)
+        assert error.is_sticky and "split the launch" in str(error) and "index" not in str(error)
+    """
+    on_backend("cuda", script)
+
+
+def test_work_that_opencl_has_given_up_is_not_taken_for_done(on_backend):
+    script = """
+        import pyopencl as cl
+
+        stream, marker = device._state.use().stream, cl.UserEvent(device.handle)
+        assert not stream.done(marker)
+        marker.set_status(cl.status_code.OUT_OF_RESOURCES)
+        assert "time limit" in fails(ol.BackendError, lambda: stream.done(marker))
+    """
+    on_backend("opencl", script)

@@ -51,11 +51,13 @@ def fill_unit(address: int, pattern: bytes, count: int) -> tuple[int, int, int] 
 class Marker:
     """An event that goes back to a pool when it is dropped. The context destroys the pool."""
 
-    __slots__ = ("_give_back", "event")
+    __slots__ = ("_give_back", "event", "stream")
 
     def __init__(self, event: Any, give_back: Callable[[Any], None]) -> None:
         self.event = event
         self._give_back = give_back
+        self.stream: object = None
+        """Keeps the stream that recorded it, which HIP reads when it is asked about the event."""
 
     def __del__(self) -> None:
         self._give_back(self.event)

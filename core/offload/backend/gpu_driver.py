@@ -84,7 +84,7 @@ class Api(NamedTuple):
 
 
 class Owned:
-    """A module or a graph, which is destroyed when this is dropped."""
+    """A module, a graph or a stream, which is destroyed when this is dropped."""
 
     def __init__(self, handle: Any, member: Member | None) -> None:
         self.handle, self.member = handle, member
@@ -97,6 +97,8 @@ class Kernel(NamedTuple):
 
 class GpuContext(Context):
     copies_between_devices = has_addresses = True
+    capturing = threading.RLock()
+    """Held during a capture, which a wait for a whole context would break: on HIP, for any."""
 
     def __init__(self, api: Api, dlpack_device: tuple[int, int], has_managed: bool) -> None:
         self.api, self.dlpack_device, self.index = api, dlpack_device, dlpack_device[1]
@@ -107,9 +109,7 @@ class GpuContext(Context):
         self._owned: dict[object, tuple[Function, Any, object]] = {}
         self._is_closed = False
         self._process = os.getpid()
-        self.capturing = threading.RLock()
-        """Held during a capture, which a wait for the whole context would break."""
-        self._default = GpuStream(self, _DEFAULT_STREAMS[dlpack_device[0]], owner=self)
+        self.default_stream = GpuStream(self, _DEFAULT_STREAMS[dlpack_device[0]])
         self._arrivals: GpuStream | None = None
         """Other libraries make it wait for their work on the arrays that they hand over."""
 
@@ -201,7 +201,8 @@ class GpuContext(Context):
         return int(self.call(self.api.occupancy, kernel.function, group_size, shared_bytes))
 
     def create_stream(self) -> "GpuStream":
-        return GpuStream(self, int(self.call(self.api.create_stream)))
+        handle = int(self.call(self.api.create_stream))
+        return GpuStream(self, handle, self.own(self.api.destroy_stream, handle))
 
     def begin_capture(self) -> "GpuStream":
         stream = self.create_stream()
@@ -215,7 +216,7 @@ class GpuContext(Context):
 
     def borrow_stream(self, stream: Any) -> "GpuStream | None":
         handle = addresses.stream_address(stream)
-        return None if handle is None else GpuStream(self, handle, owner=[stream])
+        return None if handle is None else GpuStream(self, handle, stream)
 
     def borrow(self, array: Any) -> Borrowed:
         arrivals = self._arrivals = self._arrivals or self.create_stream()
@@ -229,12 +230,12 @@ class GpuContext(Context):
             handle = addresses.stream_address(array)
         else:
             handle = getattr(array, "__cuda_array_interface__", {}).get("stream")
-        return GpuStream(self, int(handle), owner=[array]) if handle else self._default
+        return GpuStream(self, int(handle), array) if handle else self.default_stream
 
     def consumer_stream(self, stream: int | None) -> "GpuStream":
-        if not stream or stream == self._default.handle:
-            return self._default
-        return _ConsumerStream(self, stream, owner=self)
+        if not stream or stream == self.default_stream.handle:
+            return self.default_stream
+        return _ConsumerStream(self, stream)
 
     def lend(self, array: Borrowed) -> int:
         return address_of(array.pointer)
@@ -246,8 +247,6 @@ class GpuContext(Context):
                 steps.callback(self._destroy, key)
             for event in self._events:
                 steps.callback(self.free, self.api.destroy_event, event)
-            if self._arrivals is not None:
-                steps.callback(self._arrivals.close)
 
 
 class GpuStream(AsynchronousStream):
@@ -255,7 +254,7 @@ class GpuStream(AsynchronousStream):
     has_direct_launch = True
 
     def __init__(self, context: GpuContext, handle: int, owner: object = None) -> None:
-        """A stream with an `owner` is another library's."""
+        """The driver's stream lasts for as long as its `owner` does."""
         self.handle, self._owner = handle, owner
         self.context, self._api, self._call = context, context.api, context.call
 
@@ -327,6 +326,7 @@ class GpuStream(AsynchronousStream):
 
     def record(self) -> Marker:
         marker = self.context.new_marker()
+        marker.stream = self._owner
         self._queue(self._api.record_event, marker.event)
         return marker
 
@@ -346,8 +346,7 @@ class GpuStream(AsynchronousStream):
         return float(self._call(self._api.milliseconds, first.event, second.event)) / 1e3
 
     def close(self) -> None:
-        if self._owner is None:
-            self.context.free(self._api.destroy_stream, self.handle)
+        self._owner = None
 
 
 class _ConsumerStream(GpuStream):
@@ -359,7 +358,7 @@ class _ConsumerStream(GpuStream):
 
     def record(self) -> Marker:
         self.finish()
-        return self.context.new_marker()  # an event that is not pending counts as reached
+        return self.context.default_stream.record()
 
     def wait(self, marker: Marker) -> None:
         self.synchronize(marker)

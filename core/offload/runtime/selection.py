@@ -242,5 +242,13 @@ class Search:
 
 
 def _same_card(found: DeviceState, others: list[DeviceState]) -> bool:
+    """Under another driver. What one driver lists apart are parts of a card, such as its tiles."""
+
+    def driver(device: DeviceState) -> object:
+        return device.plugin, device.description.details.get("driver")
+
     identity = found.description.identity
-    return identity is not None and any(o.description.identity == identity for o in others)
+    return identity is not None and any(
+        other.description.identity == identity and driver(other) != driver(found)
+        for other in others
+    )

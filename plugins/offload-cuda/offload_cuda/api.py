@@ -15,8 +15,14 @@ LIBRARY = "nvcuda.dll" if system.IS_WINDOWS else "libcuda.so.1"
 
 Result = cu.CUresult
 
-# After one of these, every call in the process fails the same way.
-_STICKY = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
+_BAD_KERNEL = ". Look for a bad index in a foreign kernel or one with checked=False"
+_STICKY = dict.fromkeys((226, 700, 710, 714, 715, 716, 717, 718, 719), _BAD_KERNEL) | {
+    214: "",
+    702: ". A GPU that draws a screen stops any kernel after some seconds, so split the launch",
+    721: "",
+    810: "",
+}
+"""After one of these, every call in the process fails the same way. Each has its advice."""
 
 
 def check(returned: tuple[Any, ...]) -> Any:
@@ -38,10 +44,8 @@ def error_for(code: Any) -> Exception:
     if code == Result.CUDA_ERROR_OUT_OF_MEMORY:
         return MemoryError(message)
     if int(code) in _STICKY:
-        message += (
-            "; the CUDA context is lost, and only a new process can use the GPU again. Look for a "
-            "bad index in a foreign kernel or one with checked=False"
-        )
+        message += "; the CUDA context is lost, and only a new process can use the GPU again"
+        message += _STICKY[int(code)]
     error = DriverError(message)
     error.code, error.is_sticky = code, int(code) in _STICKY
     return error

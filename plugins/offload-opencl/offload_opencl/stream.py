@@ -136,7 +136,12 @@ class OpenCLStream(AsynchronousStream):
             cl.enqueue_barrier(self.handle, wait_for=[marker])
 
     def done(self, marker: Any) -> bool:
-        return bool(marker.command_execution_status <= cl.command_execution_status.COMPLETE)
+        if (status := marker.command_execution_status) < cl.command_execution_status.COMPLETE:
+            raise BackendError(
+                f"OpenCL has given up queued work, with the status {status}: a kernel may have run "
+                "past the system's time limit, or used a bad address"
+            )
+        return bool(status == cl.command_execution_status.COMPLETE)
 
     def synchronize(self, marker: Any) -> None:
         with translated():

@@ -110,6 +110,11 @@ class PhysicalDevice:
         return bool(self.properties["deviceType"] == _CPU)
 
     @property
+    def largest_buffer(self) -> int:
+        most: int = self.properties["maxMemoryAllocationSize"]
+        return min(most, self.properties["maxBufferSize"] or most)
+
+    @property
     def identity(self) -> str:
         p = self.properties
         if self._has_bus:
@@ -144,7 +149,7 @@ class PhysicalDevice:
                 "driver_version": p["driverInfo"].decode(errors="replace"),
                 "api_version": f"{version >> 22}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
                 "subgroup_size": p["subgroupSize"],
-                "max_allocation_bytes": p["maxMemoryAllocationSize"],
+                "max_allocation_bytes": self.largest_buffer,
             },
             max_group_shape=tuple(p["maxComputeWorkGroupSize"])[::-1],
             max_group_counts=tuple(p["maxComputeWorkGroupCount"])[::-1],

@@ -34,7 +34,7 @@ class Buffer(NamedTuple):
 
 class Buffers:
     def __init__(self, device: Device, physical: PhysicalDevice) -> None:
-        self._device, self._largest = device, physical.properties["maxMemoryAllocationSize"]
+        self._device, self._largest = device, physical.largest_buffer
         listed = physical.memory.memoryTypes[: physical.memory.memoryTypeCount]
         self._types = {kind: _choices(listed, *flags) for kind, flags in _NEEDS_AND_WISHES.items()}
         self.kinds = frozenset(kind for kind, choices in self._types.items() if choices)

@@ -74,7 +74,7 @@ PhysicalDeviceVulkan12Properties = _sparse(
     shaderRoundingModeRTEFloat64=(588, U32),
 )
 PhysicalDeviceVulkan13Properties = _sparse(
-    "PhysicalDeviceVulkan13Properties", 54, 216, maxSubgroupSize=(20, U32)
+    "PhysicalDeviceVulkan13Properties", 54, 216, maxSubgroupSize=(20, U32), maxBufferSize=(208, U64)
 )
 PhysicalDevicePCIBusInfoPropertiesEXT = _structure(
     "PhysicalDevicePCIBusInfoPropertiesEXT", 1000212000, pciDomain=U32, pciBus=U32, pciDevice=U32,

@@ -9,7 +9,7 @@ from standins import amdgpu, model
 from standins.model import Model, Stream, put, require
 
 C = model.constants("hip")
-LIMITS = (2**31 - 1, 65536, 65536, 1024, 1024, 1024)
+LIMITS = (2**31 - 1, 65535, 65535, 1024, 1024, 1024)
 NAMES = {value: name.encode() for name, value in vars(C).items() if name.startswith("hipError")}
 ARCH_NAME_OFFSET = 1160  # a test reads it back through AMD's own binding
 
@@ -61,7 +61,8 @@ class Hip(Model):
         put(out, b"Stand-in " + self.architectures[device].encode(), ctypes.c_char * size)
 
     def hipDeviceGetPCIBusId(self, out, size, device):
-        put(out, b"0000:c%d:00.0" % device, ctypes.c_char * size)
+        place = (0, device) if os.environ.get("STANDIN_PARTITIONS") else (device, 0)
+        put(out, b"0000:c%d:00.%d" % place, ctypes.c_char * size)
 
     def hipDeviceTotalMem(self, out, device):
         put(out, model.CAPACITY)
@@ -139,6 +140,7 @@ class Hip(Model):
         self.drain(self.stream(stream))
 
     def hipDeviceSynchronize(self):
+        self.check_no_capture()  # on any device
         self.drain_all()
 
     def hipStreamWaitEvent(self, stream, event, flags):
@@ -171,10 +173,18 @@ class Hip(Model):
     def hipEventRecord(self, event, stream):
         self.record(event, stream)
 
+    def check_its_stream(self, event):
+        """ROCm 6 reads the stream on which the event was last recorded, even if that is freed."""
+        if record := self.get(event, "event", here=False).record:
+            streams = [value for _, _, value in self.objects.values()] + self.default_streams
+            require(record.stream in streams, model.INVALID_HANDLE)
+
     def hipEventQuery(self, event):
+        self.check_its_stream(event)
         self.query(event)
 
     def hipEventSynchronize(self, event):
+        self.check_its_stream(event)
         self.reach(event)
 
     def hipEventElapsedTime(self, out, first, second):
