@@ -73,7 +73,11 @@ def warn_once(platform: PlatformState) -> None:
 
 def not_installed(term: Term) -> str:
     if term.is_kind:
-        return f"no installed backend offers a {term.name}"
+        extras = ", ".join(known.name for known in hints.KNOWN_BACKENDS)
+        return (
+            f"no installed backend offers a {term.name}; install one of the extras {extras}, as "
+            'with pip install ".[cuda]" in a clone of offload'
+        )
     known = hints.BY_NAME.get(term.name)
     return "not installed" + (f": {known.advice}" if known else "")
 
