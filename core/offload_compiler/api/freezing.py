@@ -41,7 +41,7 @@ def freeze(value: Any, watch: Watch, depth: int = 0) -> Any:
     if is_container:
         watch(lambda: are_same(value, items))
         return frozen
-    return value if are_same(frozen, items) else _with_contents(value, frozen)
+    return value if are_same(frozen, items) else with_contents(value, frozen)
 
 
 def are_same(now: Any, before: Any) -> bool:
@@ -65,7 +65,7 @@ def _freeze_array(array: Any, watch: Watch) -> Any:
     return table.frozen()
 
 
-def _with_contents(value: Any, items: list[Any]) -> Any:
+def with_contents(value: Any, items: list[Any]) -> Any:
     if isinstance(value, tuple):
         changed = tuple.__new__(type(value), items)
         getattr(changed, "__dict__", {}).update(getattr(value, "__dict__", {}))

@@ -12,12 +12,15 @@ A prange that asks for its thread's id becomes one round for each thread, with a
 
 import ast
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from offload.remembering import remember
-from offload_compiler.api.callables import is_constant
+from offload_compiler.api.callables import builtin_name, is_constant
 from offload_compiler.api.captures import Captures, guards_hold
 from offload_compiler.api.classes import is_kernel_class
 from offload_compiler.api.generators import is_generator
@@ -28,6 +31,8 @@ from offload_compiler.jit.loops import prange
 from offload_compiler.jit.nests import counter_of
 from offload_compiler.jit.outlines import Outline, Preamble
 from offload_compiler.jit.report import PYTHON, Report
+from offload_compiler.jit.snapshots import Snapshot
+from offload_compiler.jit.surroundings import UNKNOWN
 from offload_compiler.jit.syntax import PREFIX, find, jumps_in, replaced, statements, walk
 from offload_compiler.stdlib import ambient
 from offload_compiler.stdlib.draws import engines
@@ -48,7 +53,7 @@ class _Needs(NamedTuple):
     counts_threads: bool
     asks_its_thread: bool
     calls_a_prange: bool
-    captures: Captures
+    snapshot: Snapshot
 
 
 def with_ambient(
@@ -63,24 +68,33 @@ def with_ambient(
     if not (given or functions or _may_need(outline)):
         return None
     first = needs_of(outline, values)
-    if not (given or functions or first.generators or first.counts_threads):
+    is_needed = first.generators or first.counts_threads or first.snapshot.is_at_risk
+    if not (given or functions or is_needed):
         return None
     known: dict[Values, tuple[_Needs, Run]] = {}
 
     def run(place: Any, values: Values) -> list[Any] | None:
         key = tuple([values[at] for at in functions])
-        if (found := known.get(key)) is None or not guards_hold(found[0].captures.guards):
+        if (found := known.get(key)) is None or not guards_hold(found[0].snapshot.guards):
             needs = needs_of(outline, values)
             provided = _provided(outline, needs, given, values, region_of, report)
             found = remember(known, key, (needs, provided))
-        return found[1](place, values)
+        return found[0].snapshot.run(found[1], place, values)
 
     return run
 
 
 def _may_need(outline: Outline) -> bool:
-    calls = (node for node in walk([*outline.prologue, *outline.body]) if type(node) is ast.Call)
-    return any("andom" in name or not name for name in map(outline.around.builtin, calls))
+    around, body = outline.around, [*outline.prologue, *outline.body]
+    calls = (node for node in walk(body) if type(node) is ast.Call)
+    captured = map(around.look_up, flow.reads(*body) - {*outline.inputs} - around.locals)
+    has_helpers = any("andom" in name or not name for name in map(around.builtin, calls))
+    return has_helpers or not all(map(_holds_nothing, captured))
+
+
+def _holds_nothing(value: Any) -> bool:
+    is_known = value is UNKNOWN or value is np or value is math
+    return is_known or np.isscalar(value) or builtin_name(value) is not None
 
 
 def needs_of(outline: Outline, values: Values) -> _Needs:
@@ -98,7 +112,9 @@ def needs_of(outline: Outline, values: Values) -> _Needs:
         for chain, value in captures.scope(function).values.items()
     )
     counts = asks or thread_count in captures.functions
-    return _Needs([*captures.generators.values()], counts, asks, calls_a_prange, captures)
+    return _Needs(
+        [*captures.generators.values()], counts, asks, calls_a_prange, Snapshot(captures.guards)
+    )
 
 
 def _provided(

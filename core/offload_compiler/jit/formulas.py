@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offload_compiler.jit import flow
+from offload_compiler.jit.purity import is_pure
 from offload_compiler.jit.surroundings import Surroundings
-from offload_compiler.jit.syntax import PREFIX, expression, literal, replaced, walk
+from offload_compiler.jit.syntax import PREFIX, expression, literal, replaced
 
 UFUNCS: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -39,9 +40,6 @@ UFUNCS: dict[type, np.ufunc] = {
     ast.NotEq: np.not_equal,
 }
 LEAF, CONSTANT, MASKED = "leaf", "constant", "masked"
-_CHANGE_NOTHING = ("builtins.len", "builtins.float", "builtins.int", "builtins.abs", "math.")
-_CHANGE_AN_ARGUMENT = ("copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis")
-_READING_METHODS = ("sum", "mean", "min", "max", "std", "reshape", "ravel", "copy", "astype", "dot")
 
 
 class Node(NamedTuple):
@@ -64,30 +62,6 @@ def as_column(first: Any, second: Any = None) -> Any:
 
 def as_row(value: Any) -> Any:
     return value if hasattr(value, "reshape") else np.asarray(value)
-
-
-def is_pure(around: Surroundings, *nodes: ast.AST) -> bool:
-    """Whether evaluating them changes no array and no variable."""
-    for node in walk(nodes):
-        if isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom | ast.Dict):
-            return False
-        if isinstance(node, ast.List) and not node.elts:  # each one is another
-            return False
-        if isinstance(node, ast.Call) and not _only_reads(around, node):
-            return False
-    return True
-
-
-def _only_reads(around: Surroundings, call: ast.Call) -> bool:
-    callee, name = around.callee(call), around.builtin(call)
-    if any(keyword.arg in ("out", None) for keyword in call.keywords):
-        return False
-    if isinstance(callee, np.ufunc):
-        return len(call.args) == callee.nin
-    if name.startswith("numpy.") and "random" not in name:
-        return name.rpartition(".")[2] not in _CHANGE_AN_ARGUMENT and len(call.args) < 4
-    method = getattr(call.func, "attr", "")
-    return name.startswith(_CHANGE_NOTHING) or method in (*_READING_METHODS, "outer")
 
 
 def parts_of(around: Surroundings, node: ast.AST) -> tuple[Any, list[ast.expr]] | None:

@@ -45,7 +45,8 @@ class Jitted(Helper, Generic[P, R]):
         self._function, self._inline, self._bodies = function, None, ()
         self._on, self._options = on, options
         self._call: Callable[..., Any] = self._call_anywhere
-        self._session: object = None
+        self._entered: object = None
+        """The session and the surroundings that `_call` is for."""
         functools.update_wrapper(self, function)
         self.dispatcher, self.__no_type_check__ = dispatcher, True
         remember_source(function)
@@ -103,8 +104,9 @@ class Jitted(Helper, Generic[P, R]):
     def _call_anywhere(self, /, *args: Any, **kwargs: Any) -> Any:
         if (session := sessions.current()).settings.interpret:
             return (self.dispatcher or self._function)(*args, **kwargs)
-        if session is not self._session:
-            self._call, self._session = self._entry(session), session
+        self._programs.renew()
+        if (entered := (session, self._programs.around)) != self._entered:
+            self._call, self._entered = self._entry(session), entered
         self.__class__ = Jitted if "torch" in sys.modules else _Direct
         if (take_over := framework_of((*args, *kwargs.values()))) is not None:
             return take_over(self, args, kwargs)
@@ -116,6 +118,7 @@ class Jitted(Helper, Generic[P, R]):
             return self._call_anywhere
         around, own = self._programs.around, self._programs.around.definition.args
         tests = [f"{PREFIX}type({name}) not in {PREFIX}plain" for name in around.parameters]
+        tests += [f"{PREFIX}is_outdated()"] * bool(around.aliases)
         given = [each.arg for each in (*own.posonlyargs, *own.args)]
         given += [f"*{own.vararg.arg}"] if own.vararg else []
         given += [f"{each.arg}={each.arg}" for each in own.kwonlyargs]
@@ -123,7 +126,8 @@ class Jitted(Helper, Generic[P, R]):
         text = f"if {' or '.join([f'{PREFIX}session.closed', *tests])}: "
         text += f"return {PREFIX}elsewhere({', '.join(given)})"
         added = {"type": type, "plain": PLAIN_CLASSES, "session": session}
-        added = {PREFIX + k: v for k, v in (added | {"elsewhere": self._call_anywhere}).items()}
+        tools = {"elsewhere": self._call_anywhere, "is_outdated": around.is_outdated}
+        added = {PREFIX + k: v for k, v in (added | tools).items()}
         ahead = statements(text, around.definition)
         return self._programs.for_one_place(place, ahead, added) or self._call_anywhere
 

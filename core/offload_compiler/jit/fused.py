@@ -15,14 +15,14 @@ from offload_compiler.jit import sweeps
 from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED, Formula, name_of
 from offload_compiler.jit.numba_arithmetic import agrees_with_numpy
 from offload_compiler.jit.places import Place, broadcast_size
-from offload_compiler.jit.plans import Plan, Repeat, overlapping_among, written_out
+from offload_compiler.jit.plans import Plan, Repeat, kind_of, overlapping_among, written_out
 from offload_compiler.jit.report import PARALLEL, PYTHON, Report
 from offload_compiler.jit.sweeps import Shape, Step
 from offload_compiler.jit.syntax import PREFIX, clone, literal, replaced, statements
 
 _WEAK = (int, float, complex)
 _NUMBERS = (*_WEAK, np.number, np.bool_)
-_BASIC = frozenset([slice, int, type(None), type(...), np.int64, np.int32, np.intp])
+_BASIC = frozenset([slice, int, type(None), type(...), np.int64])
 _MOST_PLANS, _REPEATS_WORTH_SAVING = 64, 4
 _WORTH_A_PLAN = 1 << 18
 """So many operations on elements repay a plan that serves once."""
@@ -130,7 +130,7 @@ class Fused:
         if plan is None or not (target is None or target.flags.writeable):
             return None
         operands = list(leaves if plan.operands is None else plan.operands(*leaves))
-        if plan.operands is not None and tuple(map(type, operands)) != plan.classes:
+        if plan.operands is not None and tuple(map(kind_of, operands)) != plan.kinds:
             return None  # as a power of integers may be
         for position, allowed in plan.ranges:
             if operands[position] not in allowed:
@@ -222,6 +222,8 @@ class Fused:
         at_mask, stored = None if mask is None else kept.index(mask), formula.kinds[-1]
         if at_mask is not None and formula.kinds[at_mask] != np.dtype(bool):
             return None
+        if (may_fail := sweeps.may_fail(steps, formula.kinds)) and mask is not None:
+            return None  # it would, for elements that the mask leaves out
         arrays = [n for n, value in enumerate(operands) if type(value) is _ndarray]
         order = self._order_of(values, shapes) if target is None else [*range(len(shape))]
         new = (
@@ -240,14 +242,14 @@ class Fused:
         changes = zip([*arrays, len(operands)], layout.orders, layout.shapes, strict=True)
         return Plan(
             split,
-            tuple(map(type, operands)),
+            tuple(map(kind_of, operands)),
             [(places.index(at), allowed) for at, allowed in formula.ranges.items()],
             arrays,
             [change for change in changes if change[1:] != (None, None)],
             sweeps.sweep(name, tuple(steps), layout.axes, target.dtype, at_mask, self._math),
             sweeps.grid_of(layout.extents),
             (new[0], stored, None if order == sorted(order) else new[2]),
-            sweeps.may_fail(steps, formula.kinds),
+            may_fail,
         )
 
     def _shapes(self, leaves: Sequence[Any], target: HostArray | None) -> list[Shape] | None:
@@ -370,10 +372,15 @@ class Fused:
                 self._report.note_lines(*lines, PARALLEL, "one sweep over the arrays")
 
 
+def _is_basic(index: Any) -> bool:
+    is_integer = isinstance(index, int | np.integer) and type(index) is not bool
+    return is_integer or type(index) in _BASIC
+
+
 def basic_view(array: HostArray, key: Any) -> HostArray | None:
     """If the key selects a view. One element gets an axis."""
     parts = key if type(key) is tuple else (key,)
-    if not _BASIC.issuperset(map(type, parts)):
+    if not (_BASIC.issuperset(map(type, parts)) or all(map(_is_basic, parts))):
         return None
     view = array[key]
     return view if type(view) is _ndarray and view.ndim else array[(*parts, None)]

@@ -5,6 +5,7 @@ Each gives another outline, whose inputs are one step plainer, and the code arou
 
 import ast
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Callable, Hashable, Sequence
@@ -15,11 +16,13 @@ import numpy as np
 from offload.errors import LaunchError
 from offload.launch.arguments import Arguments
 from offload.launch.signature import contents, field_names
+from offload.remembering import remember
 from offload.runtime.array import Array
 from offload.runtime.host_arrays import is_writeable
 from offload_compiler.api.callables import is_constant
 from offload_compiler.api.numba_names import scalar_type
 from offload_compiler.jit import flow
+from offload_compiler.jit.loans import Loan, of_contents
 from offload_compiler.jit.methods import with_methods
 from offload_compiler.jit.numba_dialect import is_typed_container
 from offload_compiler.jit.outlines import Outline
@@ -55,7 +58,7 @@ def adapted(outline: Outline, values: Values, region_of: Callable[[Outline], Run
         if _is_taken(value) or name in flow.assigns(*outline.body):
             continue
         if (other := with_methods(outline, name, value)) is not None:
-            return region_of(other)
+            return _by_methods(outline, position, value, *other, region_of)
         if (members := _members_used(outline, name, value)) is not None:
             return _unpacking(outline, position, members, region_of)
         if is_typed_container(value):
@@ -97,6 +100,29 @@ def _without(outline: Outline, position: int, region_of: Callable[[Outline], Run
     return lambda place, values: run(place, _others(values, position))
 
 
+def _by_methods(
+    outline: Outline,
+    position: int,
+    first: Any,
+    nested: Outline,
+    names: frozenset[str],
+    region_of: Callable[[Outline], Run],
+) -> Run:
+    """Another instance may hide a method, and the class may get a new one."""
+    methods_of = operator.attrgetter(*names)
+    methods, run, others = methods_of(type(first)), region_of(nested), dict[Hashable, Run]()
+
+    def checked(place: Any, values: Values) -> list[Any] | None:
+        holder = values[position]
+        found, hidden = methods_of(type(holder)), getattr(holder, "__dict__", {}).keys() & names
+        if found == methods and not hidden:
+            return run(place, values)
+        key = found, frozenset(hidden)
+        return (others.get(key) or remember(others, key, region_of(outline)))(place, values)
+
+    return checked
+
+
 def _uses(outline: Outline, name: str) -> list[tuple[ast.AST, ast.Name]]:
     """Each mention, after the node that holds it."""
     return [
@@ -125,19 +151,22 @@ def _members_used(outline: Outline, name: str, value: Any) -> dict[ast.AST, str]
 
 def _is_data(holder: Any, node: ast.Attribute) -> bool:
     """Whether reading it once, and writing it at the end, runs none of the class's code."""
-    kind: Any = type(holder)
+    exists = inspect.getattr_static(holder, node.attr, UNBOUND) is not UNBOUND
     is_stored = not isinstance(node.ctx, ast.Load)
+    return exists and is_plain_attribute(type(holder), node.attr, is_stored=is_stored)
+
+
+def is_plain_attribute(kind: Any, name: str, *, is_stored: bool) -> bool:
     if is_stored and kind.__setattr__ not in (
         object.__setattr__,
         types.SimpleNamespace.__setattr__,
     ):
         return False
-    of_class = inspect.getattr_static(kind, node.attr, None)
+    of_class = inspect.getattr_static(kind, name, None)
     is_field = isinstance(of_class, types.MemberDescriptorType) or (
-        not is_stored and node.attr in getattr(kind, "_fields", ())
+        not is_stored and name in getattr(kind, "_fields", ())
     )
-    exists = inspect.getattr_static(holder, node.attr, UNBOUND) is not UNBOUND
-    return exists and (is_field or not hasattr(of_class, "__get__"))
+    return is_field or not hasattr(of_class, "__get__")
 
 
 def _unpacking(
@@ -169,17 +198,16 @@ def _unpacking(
             eager=outline.eager | new,
         )
     )
-    first = 1 + len(outline.outputs)
+    first, loan = 1 + len(outline.outputs), Loan(frozenset(names), frozenset(stored))
+    loan = of_contents(is_changed=bool(stored)) if is_dict else loan
 
     def unpacked(place: Any, values: Values) -> list[Any] | None:
         holder, others = values[position], _others(values, position)
-        if any(holder is other for other in others):  # a store would be seen under both names
-            return None
         try:
             members = [read(holder, member) for member in names]
         except (AttributeError, KeyError):
             return None
-        if (taken := run(place, (*others, *members))) is not None and stored:
+        if (taken := loan.run(holder, run, place, (*others, *members))) is not None and stored:
             for member, value in zip(stored, taken[first:], strict=False):
                 if value is not KEPT:
                     write(holder, member, value)
@@ -202,6 +230,25 @@ def _is_read_only(holder: ast.AST, mention: ast.Name, outline: Outline) -> bool:
     )
 
 
+def _serves_as_tuple(outline: Outline, uses: Sequence[tuple[ast.AST, ast.Name]]) -> bool:
+    """Not as an index or beside another list, nor where a slice of it may be kept."""
+    nodes = list(walk([*outline.prologue, *outline.body]))
+    consumed = {node.iter for node in nodes if isinstance(node, ast.For | ast.comprehension)}
+    consumed |= {each for node in nodes if outline.around.builtin(node) for each in node.args}
+    for holder, mention in uses:
+        if isinstance(holder, ast.Subscript):
+            if holder.slice is mention or (
+                type(holder.slice) is ast.Slice and holder not in consumed
+            ):
+                return False
+        elif isinstance(holder, ast.Compare):
+            if any(isinstance(op, ast.Eq | ast.NotEq) for op in holder.ops):
+                return False
+        elif outline.around.callee(holder) in (isinstance, type):
+            return False
+    return True
+
+
 def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run]) -> Run:
     """The kernel works on a copy of its own, which then replaces the contents."""
     name, runs = outline.inputs[position], dict[Hashable, Run]()
@@ -210,6 +257,7 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
     only_appends = all(getattr(node, "attr", "") == "append" and node in calls for node, _ in uses)
     is_changed = not all(_is_read_only(*use, outline) for use in uses)
     first, as_tuple = 1 + len(outline.outputs), region_of(outline)
+    loan, may_be_tuple = of_contents(is_changed=is_changed), _serves_as_tuple(outline, uses)
 
     def is_by_item(use: tuple[Any, ast.Name]) -> bool:
         holder, mention = use
@@ -239,15 +287,17 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
 
     def copied(place: Any, values: Values) -> list[Any] | None:
         container, others = values[position], _others(values, position)
-        if is_changed and (outline.is_in_try or any(container is other for other in others)):
+        if is_changed and outline.is_in_try:
             return None
         parts = [container, container.values()] if type(container) is dict else [container]
         parts = [] if only_appends or not container else parts
         classes = [set(map(type, part)) for part in parts]
         if not all(len(each) == 1 and each <= _NUMBERS for each in classes):
-            if is_changed or type(container) is not list or len(container) > _MOST_ITEMS_AS_TUPLE:
+            is_short = type(container) is list and len(container) <= _MOST_ITEMS_AS_TUPLE
+            if is_changed or not (is_short and may_be_tuple):
                 return None
-            return as_tuple(place, (*others[:position], tuple(container), *others[position:]))
+            given = (*others[:position], tuple(container), *others[position:])
+            return loan.run(container, as_tuple, place, given)
         kinds = tuple(each.pop() for each in classes)
         try:
             columns = [place.column(*each) for each in zip(parts, kinds, strict=True)]
@@ -255,7 +305,7 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
             return None
         if kinds not in runs:
             runs[kinds] = region_for(type(container), kinds)
-        taken = runs[kinds](place, (*others, *columns))
+        taken = loan.run(container, runs[kinds], place, (*others, *columns))
         if taken is not None and is_changed and (new := taken.pop(first)) is not KEPT:
             if not only_appends:
                 container.clear()
@@ -284,14 +334,13 @@ def _untyping(outline: Outline, position: int, region_of: Callable[[Outline], Ru
     """One of Numba's typed containers goes in as Python's, with items of its types."""
     run, uses = region_of(outline), _uses(outline, outline.inputs[position])
     is_changed = not all(_is_read_only(*use, outline) for use in uses)
+    loan = of_contents(is_changed=is_changed)
 
     def items_of(items: Any, kind: Any) -> list[Any]:
         return list(items if (number := scalar_type(kind)) is None else map(number, items))
 
     def untyped(place: Any, values: Values) -> list[Any] | None:
         typed = values[position]
-        if is_changed and any(typed is other for other in _others(values, position)):
-            return None
         kind = sys.modules["numba"].typeof(typed) if len(typed) else None
         own: Any = items_of(typed, getattr(kind, "dtype", None)) if kind else []
         if hasattr(typed, "keys"):
@@ -299,7 +348,7 @@ def _untyping(outline: Outline, position: int, region_of: Callable[[Outline], Ru
             own = dict(
                 zip(keys, items_of(typed.values(), kind.value_type) if kind else [], strict=True)
             )
-        taken = run(place, (*values[:position], own, *values[position + 1 :]))
+        taken = loan.run(typed, run, place, (*values[:position], own, *values[position + 1 :]))
         if taken is not None and is_changed:
             if kind:
                 typed.clear()

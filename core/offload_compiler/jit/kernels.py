@@ -55,7 +55,7 @@ _TOOLS: dict[str, Any] = {
         *(intrinsics.global_id, intrinsics.global_size, int, range, Exception),
         *(ambient.converted_like, ambient.take_numbas_types),
     )
-} | {f"{PREFIX}{kind}": reduction.combine for kind, reduction in REDUCTIONS.items()}
+} | {f"{PREFIX}{kind}": each.in_cells or each.combine for kind, each in REDUCTIONS.items()}
 
 
 class Options(NamedTuple):

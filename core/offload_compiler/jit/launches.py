@@ -140,7 +140,8 @@ class ParallelLaunch:
 
     def _new_cells(self, place: Place) -> tuple[Outbox | None, list[Cells], list[Any]]:
         outbox = Outbox(len(self._outline.outputs)) if self._has_results else None
-        cells = [Cells(REDUCTIONS[k], place.widest_float) for k in self.nest.reductions.values()]
+        kinds, wraps = self.nest.reductions.values(), self._options.overflow == "wrap"
+        cells = [Cells(REDUCTIONS[kind], place.widest_float, wraps=wraps) for kind in kinds]
         own = [outbox.front] if outbox else []
         return outbox, cells, own + [a for each in cells for a in (each.integers, each.floats)]
 

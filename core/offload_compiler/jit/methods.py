@@ -17,8 +17,8 @@ from offload_compiler.jit.surroundings import Surroundings, plain_function
 from offload_compiler.jit.syntax import DOT, clone, expression, find, replaced, walk
 
 
-def with_methods(outline: Outline, root: str, holder: Any) -> Outline | None:
-    """None if it uses none that can be nested."""
+def with_methods(outline: Outline, root: str, holder: Any) -> tuple[Outline, frozenset[str]] | None:
+    """And their names. None if it uses none that can be nested."""
     nested: dict[str, ast.stmt] = {}
     spellings: dict[str, str] = {}
     defined = flow.assigns(*outline.prologue)
@@ -48,7 +48,9 @@ def with_methods(outline: Outline, root: str, holder: Any) -> Outline | None:
     if not spellings or any(_is_member(n, root) and is_assigned(n) for n in walk(outline.body)):
         return None
     prologue = clone([*outline.prologue, *nested.values()], change)
-    return outline._replace(prologue=prologue, body=clone(outline.body, change))
+    return outline._replace(prologue=prologue, body=clone(outline.body, change)), frozenset(
+        spellings
+    )
 
 
 def _is_member(node: ast.AST, root: str) -> bool:

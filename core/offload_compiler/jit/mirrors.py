@@ -16,6 +16,7 @@ from offload.runtime.transfer import address_of
 from offload_compiler.jit.results import memory_at
 
 _ALIGNMENT = 16
+_MOST_VIEWS = 32
 _BYTE = np.dtype(np.uint8)
 
 
@@ -35,6 +36,12 @@ class Mirror:
         """The value of every element, if nothing has changed them since they were made."""
         self.is_known_outside = False
         """Whether a library may have kept it."""
+        self.is_whole = not owners[1:] and _is_dense(owners[0])
+        """Whether all that a launch may write there is an element of its owner."""
+        self.written: dict[object, HostArray] = {}
+        """Else the views that launches have written, since it last came down."""
+        self.kept: Sequence[HostArray] = ()
+        """Until then too, the owners whose memory is another object's, and so may outlive them."""
 
     def view(self, array: HostArray) -> Array:
         assert self.block is not None
@@ -43,6 +50,16 @@ class Mirror:
 
     def living(self) -> list[HostArray]:
         return [owner for reference in self.owners if (owner := reference()) is not None]
+
+
+def _is_dense(array: HostArray) -> bool:
+    return array.flags.forc and is_writeable(array)
+
+
+def _root_of(array: HostArray) -> HostArray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 def bytes_of(arrays: Sequence[Array]) -> Array:
@@ -107,9 +124,7 @@ class Mirrors:
         for argument in self._arguments:
             if (bounds := byte_bounds(argument))[0] <= start and end <= bounds[1]:
                 return argument
-        while isinstance(array.base, np.ndarray):
-            array = array.base
-        return array
+        return _root_of(array)
 
     def adopt(self, shadow: HostArray, block: Array) -> Mirror:
         """`shadow` is new, and is to stand for what the device has."""
@@ -131,20 +146,20 @@ class Mirrors:
         mirror.is_on_device = True
 
     def to_host(self, mirror: Mirror) -> None:
-        """Only the owners' own elements: another thread may own the bytes between."""
+        """Only what is its owners' or was written: another thread may own the bytes between."""
         if mirror.is_on_host:
             return
         assert mirror.block is not None
         self.queue.synchronize()
         owners = mirror.living()
-        if len(owners) == 1 and owners[0].flags.forc and is_writeable(owners[0]):
+        if owners and mirror.is_whole:
             mirror.block.copy_to(owners[0].ravel("K").view(_BYTE), self.queue.device)
         elif owners:
             whole = mirror.block.numpy()
-            for owner in (each for each in owners if is_writeable(each)):
-                offset = address_of(owner) - mirror.start
-                owner[...] = np.ndarray(owner.shape, owner.dtype, whole, offset, owner.strides)
-        mirror.is_on_host = True
+            for part in filter(is_writeable, [*owners, *mirror.written.values()]):
+                offset = address_of(part) - mirror.start
+                part[...] = np.ndarray(part.shape, part.dtype, whole, offset, part.strides)
+        mirror.is_on_host, mirror.written, mirror.kept = True, {}, ()
 
     def read_on_host(self, mirrors: Iterable[Mirror]) -> None:
         for mirror in list(mirrors):
@@ -155,5 +170,12 @@ class Mirrors:
             self.to_host(mirror)
             mirror.is_on_device, mirror.is_unset, mirror.filling = False, False, None
 
-    def wrote_on_device(self, mirror: Mirror) -> None:
+    def wrote_on_device(self, mirror: Mirror, array: HostArray) -> None:
+        if mirror.is_on_host:
+            mirror.kept = [each for each in mirror.living() if not _root_of(each).flags.owndata]
         mirror.is_on_host, mirror.is_unset, mirror.filling = False, False, None
+        if not (mirror.is_whole or any(array is owner for owner in mirror.living())):
+            place = address_of(array), array.dtype, array.shape, array.strides
+            mirror.written[place] = memory_at(*place)
+            if len(mirror.written) > _MOST_VIEWS:
+                self.to_host(mirror)

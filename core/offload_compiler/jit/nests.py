@@ -38,8 +38,8 @@ _OPERATORS: dict[type, str] = {
 _EXTREMES = {
     "builtins.max": "max",
     "builtins.min": "min",
-    "numpy.fmax": "max",
-    "numpy.fmin": "min",
+    "numpy.fmax": "fmax",
+    "numpy.fmin": "fmin",
     "numpy.maximum": "maximum",
     "numpy.minimum": "minimum",
 }

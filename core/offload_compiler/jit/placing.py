@@ -14,6 +14,7 @@ from offload_compiler.api.helpers import Helper
 from offload_compiler.api.numba_names import Stencil, as_stencil
 from offload_compiler.frontend.numba_stencils import closure_of, sweep_of
 from offload_compiler.jit import time_loops
+from offload_compiler.jit.closures import Same, template_of, with_cells_of
 from offload_compiler.jit.deferral import Deferral
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.numba_arithmetic import for_python
@@ -86,8 +87,16 @@ class Programs:
         made = program.make(PLACE, [], self._added)
         return made if self._declared is None else with_signatures(self._declared, made)
 
+    def renew(self) -> None:
+        """Starts again, if a variable now names another builtin."""
+        if (around := self.around).aliases and around.is_outdated():
+            self.around = Surroundings(around.function, around.dialect)
+            for name in ("_plain", "_for_host", "_deferring", "_on_host", "_on_device"):
+                vars(self).pop(name, None)
+
     def at(self, place: Place) -> Any:
         """It takes the place, and then the function's own arguments."""
+        self.renew()
         if self._by_numba is not None:
             return self._by_numba
         if type(place) is Deferral:
@@ -104,6 +113,7 @@ class Programs:
 
     def call(self, on: Where, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.suspends:
+            self.renew()
             return self._on_host(host_for(on) or host_for("host"), *args, **kwargs)
         result = call_at(on, lambda place, a, k: self.at(place)(place, *a, **k), args, kwargs)
         return result if self.around.dialect is None else for_python(result)
@@ -178,9 +188,8 @@ def _of_helper(function: Any, options: Options, place: Place) -> Any:
     if cells is None:
         programs = _programs_of(code, function, options)
         return None if programs is None else programs.at(place)
-    own = dict(zip(code.co_freevars, cells, strict=True))
     try:
-        held = {name: cell.cell_contents for name, cell in own.items()}
+        held = {n: cell.cell_contents for n, cell in zip(code.co_freevars, cells, strict=True)}
     except ValueError:  # one is not set yet
         return None
     fixed = tuple((n, v) for n, v in held.items() if callable(v) or isinstance(v, types.ModuleType))
@@ -188,37 +197,14 @@ def _of_helper(function: Any, options: Options, place: Place) -> Any:
         return None
     if (programs := _programs_of_closure(code, Same(function.__globals__), fixed, options)) is None:
         return None
-    shared = programs.at(place)
-    pairs = zip(shared.__code__.co_freevars, shared.__closure__ or (), strict=True)
-    closure = tuple(own.get(name, cell) for name, cell in pairs)
-    bound = types.FunctionType(
-        shared.__code__, shared.__globals__, None, function.__defaults__, closure
-    )
-    bound.__kwdefaults__ = function.__kwdefaults__
-    return bound
-
-
-class Same:
-    """A key that stands for one object."""
-
-    def __init__(self, item: Any) -> None:
-        self.item = item
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and other.item is self.item
-
-    def __hash__(self) -> int:
-        return id(self.item)
+    return with_cells_of(function, programs.at(place))
 
 
 @functools.lru_cache(256)
 def _programs_of_closure(
     code: types.CodeType, namespace: Same, fixed: tuple[tuple[str, Any], ...], options: Options
 ) -> Programs | None:
-    known = dict(fixed)
-    cells = (types.CellType(known[n]) if n in known else types.CellType() for n in code.co_freevars)
-    template = types.FunctionType(code, namespace.item, None, None, tuple(cells))
-    return _programs_of(code, template, options)
+    return _programs_of(code, template_of(code, namespace, dict(fixed)), options)
 
 
 @functools.lru_cache(256)

@@ -26,7 +26,8 @@ class Plan(NamedTuple):
 
     operands: Callable[..., tuple[Any, ...]] | None
     """From the leaves to the kernel's, if they differ: what is small is computed ahead."""
-    classes: tuple[type, ...]
+    kinds: tuple[Any, ...]
+    """Of the kernel's operands, by `kind_of`."""
     ranges: Sequence[tuple[int, range]]
     arrays: Sequence[int]
     reshaped: Sequence[tuple[int, Shape | None, Shape | None]]
@@ -35,6 +36,10 @@ class Plan(NamedTuple):
     new: tuple[Shape, np.dtype[Any], Shape | None]
     """The result's shape in the order of its memory, its dtype, and how to transpose that."""
     may_fail: bool
+
+
+def kind_of(operand: Any) -> Any:
+    return (_ndarray, operand.dtype) if type(operand) is _ndarray else type(operand)
 
 
 def written_out(
@@ -56,10 +61,12 @@ def written_out(
     lines += [f"{names[at]} = {names[at]}.copy('K')" for at in copied]
     apart = {names[at] for at, leaf in enumerate(leaves) if at in copied or leaf is target}
     if plan.operands is not None:
-        given, names = ", ".join(names), [f"w{number}" for number in range(len(plan.classes))]
+        given, names = ", ".join(names), [f"w{number}" for number in range(len(plan.kinds))]
         lines.append(f"[{', '.join(names)}] = {writer.refer(plan.operands)}({given})")
-        for name, kind in zip(names, plan.classes, strict=True):
-            lines.append(f"if type({name}) is not {writer.refer(kind)}: return None")
+        for name, kind in zip(names, plan.kinds, strict=True):
+            is_array = type(kind) is tuple
+            found = f"{writer.refer(kind_of)}({name}) !=" if is_array else f"type({name}) is not"
+            lines.append(f"if {found} {writer.refer(kind)}: return None")
     lines += [
         f"if {names[at]} not in {writer.refer(each)}: return None" for at, each in plan.ranges
     ]

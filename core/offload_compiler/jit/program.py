@@ -57,6 +57,7 @@ from offload_compiler.jit.syntax import (
 TAKEN = f"{PREFIX}taken"
 _LONGEST_RUN = 32
 _CONTAINERS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+_LAZY = ("builtins.iter", "builtins.enumerate", "builtins.zip", "itertools.")
 _LOOKS_AT_VARIABLES = (locals, vars, eval, exec)
 
 
@@ -73,7 +74,7 @@ class Program:
         self._nested, self._liveness = nested_functions(around), Liveness()
         self._tries = 0
         source = clone(around.body, self._with_bounds_apart)
-        closures = find((*FUNCTIONS, ast.ClassDef), source) + _kept_generators(source)
+        closures = find((*FUNCTIONS, ast.ClassDef), source) + _kept_generators(around, source)
         self._cells = flow.reads(*closures) & around.locals
         callees = [around.callee(call) for call in find(ast.Call, source)]
         looks = any(callee is each for callee in callees for each in _LOOKS_AT_VARIABLES)
@@ -171,9 +172,11 @@ class Program:
     def _forward(self, body: Sequence[ast.stmt], start: int) -> list[ast.stmt] | None:
         """No region may start between a formula and the later one that takes it in."""
         first, liveness = body[start], self._liveness
-        if flow.assigns(first) & (self._always | liveness.raised[first]):
-            return None
-        run = list(itertools.takewhile(self._starts_no_span, body[start : start + _LONGEST_RUN]))
+        run, seen = list[ast.stmt](), self._always | liveness.raised[first]
+        for node in itertools.takewhile(self._starts_no_span, body[start : start + _LONGEST_RUN]):
+            run.append(node)
+            if flow.assigns(node) & seen:  # so an error must not be put off past it
+                break
         return self._python.forward(run, [liveness.after[n] for n in run]) if run else None
 
     def _starts_no_span(self, node: ast.stmt) -> bool:
@@ -318,9 +321,10 @@ def _is_fixed(value: Any) -> bool:
     return isinstance(value, int | float | complex | np.generic) or is_constant(value)
 
 
-def _kept_generators(body: Sequence[ast.stmt]) -> list[ast.AST]:
+def _kept_generators(around: Surroundings, body: Sequence[ast.stmt]) -> list[ast.AST]:
     """Those that may read their variables later."""
-    consumed = {call.args[0] for call in find(ast.Call, body) if call.args}
+    calls = (call for call in find(ast.Call, body) if not around.builtin(call).startswith(_LAZY))
+    consumed = {call.args[0] for call in calls if call.args}
     return [node for node in find(ast.GeneratorExp, body) if node not in consumed]
 
 

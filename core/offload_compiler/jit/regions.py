@@ -27,7 +27,8 @@ from offload_compiler.jit.nests import InOrder, Nest, as_counted, nests_of
 from offload_compiler.jit.outlines import Outline, makes_container
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.report import COMPILED, PARALLEL, PYTHON, Report
-from offload_compiler.jit.shadows import arrays_in, with_arrays
+from offload_compiler.jit.residency import arrays_among
+from offload_compiler.jit.shadows import with_arrays
 from offload_compiler.jit.shortcuts import Shortcut
 from offload_compiler.jit.surroundings import UNKNOWN
 from offload_compiler.jit.syntax import (
@@ -72,7 +73,7 @@ class Region:
         return ParallelLaunch(self.outline, nest, given, options)
 
     def _form(self, values: Values) -> Run:
-        if self.takes_arrays or next(arrays_in(values), None) is None:
+        if self.takes_arrays or not arrays_among(values, Array):
             run = (
                 adapted(self.outline, values, self.adapted_to)
                 or with_ambient(self.outline, values, self.adapted_to, self.report)
@@ -181,8 +182,6 @@ class _Form:
             except KernelError as error:
                 return self._after_parallel_fault(launch, error, place, values)
             else:
-                if self._outline.shared:  # a helper's snapshot reads the host's memory
-                    place.release()
                 if self._report is not None:
                     self._report.note(
                         self._outline, PARALLEL, launch.description, launch.nest.loops

@@ -5,7 +5,6 @@ it comes down when Python, or a loop that runs in order, is about to touch it.
 """
 
 import contextlib
-import dataclasses
 import operator
 import types
 import weakref
@@ -25,6 +24,7 @@ from offload.runtime.selection import device as find_device
 from offload.runtime.staging import is_aligned
 from offload.runtime.transfer import address_of
 from offload_compiler.api.captures import guards_hold
+from offload_compiler.api.freezing import are_same, with_contents
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit.fused import basic_view
 from offload_compiler.jit.inputs import types_of
@@ -60,19 +60,29 @@ def arrays_within(value: Any, depth: int = 0) -> Iterator[HostArray]:
         raise Opaque
 
 
-def with_arrays_changed(value: Any, change: Callable[[Any], Any]) -> Any:
+def with_arrays_changed(
+    value: Any, change: Callable[[Any], Any], kind: Any = (np.ndarray, Array)
+) -> Any:
     """Within tuples and records, as kernels take them."""
-    if isinstance(value, np.ndarray | Array):
+    if isinstance(value, kind):
         return change(value)
-    if not (isinstance(value, tuple) or (names := field_names(type(value))) is not None):
+    if not (isinstance(value, tuple) or field_names(type(value)) is not None):
         return value
     before = contents(value)
-    items = [with_arrays_changed(item, change) for item in before]
-    if all(map(operator.is_, items, before)):
-        return value
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), items)
-    return dataclasses.replace(value, **dict(zip(names, items, strict=True)))  # type: ignore[arg-type]
+    items = [with_arrays_changed(item, change, kind) for item in before]
+    return value if are_same(items, before) else with_contents(value, items)
+
+
+def arrays_among(values: Sequence[Any], kind: Any = np.ndarray) -> list[Any]:
+    """Those that a kernel would take."""
+    found: list[Any] = []
+
+    def note(array: Any) -> Any:
+        found.append(array)
+        return array
+
+    with_arrays_changed(tuple(values), note, kind)
+    return found
 
 
 class Residency(Place):
@@ -92,6 +102,8 @@ class Residency(Place):
         return widths.arrays >= 16 * _WORTH_A_TRIP or super().is_for_libraries(widths)
 
     def may_sweep(self, operands: Sequence[Any], steps: int) -> bool:
+        if not all(each.flags.aligned for each in operands if type(each) is np.ndarray):
+            return False
         size = broadcast_size(operands)
         return size >= _WORTH_A_TRIP or (size > 0 and any(map(self.is_resident, operands)))
 
@@ -100,18 +112,17 @@ class Residency(Place):
         found = self.mirrors.touching(value) if type(value) is np.ndarray else ()
         return any(not each.is_on_host if is_alone else each.is_on_device for each in found)
 
-    def _mirrors_in(self, value: Any) -> list[Mirror]:
-        try:
-            return [each for a in arrays_within(value) for each in self.mirrors.touching(a)]
-        except Opaque:
-            return self.mirrors.all
-
     def seen(self, values: Any) -> Any:
-        self.mirrors.read_on_host(self._mirrors_in(values))
-        return values
+        return self._ask(self.mirrors.read_on_host, values)
 
     def changed(self, value: Any) -> Any:
-        self.mirrors.write_on_host(self._mirrors_in(value))
+        return self._ask(self.mirrors.write_on_host, value)
+
+    def _ask(self, bring_down: Callable[[list[Mirror]], None], value: Any) -> Any:
+        try:
+            bring_down([each for a in arrays_within(value) for each in self.mirrors.touching(a)])
+        except Opaque:  # even its operators may write arrays of its own
+            self.mirrors.write_on_host(self.mirrors.all)
         return value
 
     def release(self) -> None:
@@ -121,7 +132,7 @@ class Residency(Place):
     def at(self, holder: Any) -> Any:
         if type(holder) is np.ndarray:
             return _Items(self, holder)
-        return holder if type(holder) in (tuple, list, dict) else self.changed(holder)
+        return holder if type(holder) in (tuple, dict) else _OthersItems(self, holder)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> HostArray:
         return self.made(np.empty(shape, dtype), None)  # type: ignore[no-any-return]
@@ -148,7 +159,7 @@ class Residency(Place):
 
     def _placed(self, values: Sequence[Any]) -> tuple[Any, ...]:
         """First each gets its mirror, since a later one may join two earlier ones."""
-        for array in _arrays_among(values):
+        for array in arrays_among(values):
             if array.size:
                 self.mirrors.of(array)
         return with_arrays_changed(tuple(values), self.on_device)  # type: ignore[no-any-return]
@@ -173,7 +184,7 @@ class Residency(Place):
         return shadow
 
     def run_in_order(self, kernel: Kernel, own: Sequence[Any], values: Sequence[Any]) -> None:
-        launcher, arrays = kernel.over(1, on=self._host), _arrays_among(values)
+        launcher, arrays = kernel.over(1, on=self._host), arrays_among(values)
         written = _written_by(kernel, launcher, own, values)
         self.queue.synchronize()
         self.seen(arrays)
@@ -188,16 +199,16 @@ class Residency(Place):
         values: Sequence[Any],
         group: tuple[int, ...] | None = None,
     ) -> None:
-        placed, arrays = self._placed(values), _arrays_among(values)
+        placed, arrays = self._placed(values), arrays_among(values)
         # Results, and whatever has stayed with the host, are needed as soon as it returns.
-        waits = bool(own or _arrays_among(placed))
+        waits = bool(own or arrays_among(placed))
         launcher = kernel.over(shape, group=group, on=self.device if waits else self.queue)
         written = [arrays[n] for n in _written_by(kernel, launcher, own, placed)]
         if not all(array.flags.writeable for array in written):
             raise LaunchError(f"{kernel.__name__} writes an array that is read-only; pass a copy")
         if waits:
             self.queue.synchronize()
-        changed = [each for array in written for each in self.mirrors.touching(array)]
+        changed = [(each, array) for array in written for each in self.mirrors.touching(array)]
         is_refused = False
         try:
             launcher(*own, *placed)
@@ -205,30 +216,17 @@ class Residency(Place):
             is_refused = True
             raise
         finally:
-            for mirror in () if is_refused else changed:
+            for mirror, array in () if is_refused else changed:
                 if mirror.is_on_device:
-                    self.mirrors.wrote_on_device(mirror)
-
-
-def _arrays_among(values: Sequence[Any]) -> list[HostArray]:
-    found: list[HostArray] = []
-
-    def note(array: Any) -> Any:
-        found.extend([array] * isinstance(array, np.ndarray))
-        return array
-
-    with_arrays_changed(tuple(values), note)
-    return found
+                    self.mirrors.wrote_on_device(mirror, array)
 
 
 def _written_by(kernel: Kernel, launcher: Any, own: Sequence[Any], values: Sequence[Any]) -> Any:
     """The positions, among the arrays in `values`, of those that the launch may write."""
     known, key = _written.setdefault(kernel, {}), types_of(tuple(values))
     if key not in known or not guards_hold(known[key][1]):
-        arrays: list[Any] = []
-        with_arrays_changed(tuple(values), lambda array: arrays.append(array) or array)  # type: ignore[func-returns-value]
         # Each needs an identity of its own, though one be given twice.
-        apart = iter(views := [array[...] for array in arrays])
+        apart = iter(views := [a[...] for a in arrays_among(values, (np.ndarray, Array))])
         given = with_arrays_changed(tuple(values), lambda _: next(apart))
         written, guards = written_by(launcher, (*own, *given))
         known[key] = [n for n, view in enumerate(views) if any(view is w for w in written)], guards
@@ -272,7 +270,31 @@ class _Items:
         place.queue.synchronize()
         target[...] = source if type(source) is Array else place.seen(source)
         if type(target) is Array:
-            place.mirrors.wrote_on_device(place.mirrors.of(view))
+            place.mirrors.wrote_on_device(place.mirrors.of(view), view)
 
     def __delitem__(self, key: Any) -> None:
         del self._array[key]  # type: ignore[attr-defined]  # NumPy says that it cannot
+
+
+class _OthersItems:
+    """The key may launch, after the holder has been evaluated. So each access asks for itself."""
+
+    def __init__(self, place: Residency, holder: Any) -> None:
+        self._place, self._holder = place, holder
+
+    def _asked(self, key: Any, value: Any = None) -> Any:
+        if type(self._holder) is not list:
+            self._place.changed(self._holder)
+        elif type(key) is not slice or type(value) is not np.ndarray:  # items are only passed on
+            value = None
+        self._place.seen((key, value))
+        return self._holder
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._asked(key)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._asked(key, value)[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._asked(key)[key]

@@ -2,6 +2,7 @@
 
 import ast
 import ctypes
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -230,6 +231,8 @@ class Reduction(NamedTuple):
     """What a work-item starts from. None for the variable's own value."""
     first_integer: int
     first_float: float
+    in_cells: Callable[[Any, Any], Any] | None = None
+    """What serves for `combine` in a cell, which never holds a nan."""
 
 
 _LEAST, _GREATEST = -(1 << 63), (1 << 63) - 1
@@ -241,16 +244,22 @@ REDUCTIONS = {
     "and": Reduction(operator.and_, None, -1, 0.0),
     "max": Reduction(max, None, _LEAST, -math.inf),
     "min": Reduction(min, None, _GREATEST, math.inf),
+    "fmax": Reduction(np.fmax, None, _LEAST, -math.inf, max),
+    "fmin": Reduction(np.fmin, None, _GREATEST, math.inf, min),
     "maximum": Reduction(np.maximum, None, _LEAST, -math.inf),
     "minimum": Reduction(np.minimum, None, _GREATEST, math.inf),
 }
 
 
+def _wrapped(kind: Any, value: int) -> Any:
+    return np.int64(value).astype(kind)
+
+
 class Cells:
     """Where the work-items of one launch at a time reduce a variable."""
 
-    def __init__(self, reduction: Reduction, float_type: type) -> None:
-        self._combine = reduction.combine
+    def __init__(self, reduction: Reduction, float_type: type, *, wraps: bool) -> None:
+        self._combine, self._wraps = reduction.combine, wraps
         self.integers = np.full(FLOAT, reduction.first_integer, np.int64)
         self.floats: HostArray = np.full(2 * (NONE - FLOAT), reduction.first_float, float_type)
         self._blanks = self.integers.tobytes(), self.floats.tobytes()
@@ -266,9 +275,11 @@ class Cells:
         floats, integers, (first_integer, first_float) = self.floats, self.integers, self._first
         if integers.tobytes() != self._blanks[0]:
             for code in np.flatnonzero(integers != first_integer).tolist():
-                self._usual = integers.data, code, first_integer, CLASSES[code]
+                if issubclass(kind := CLASSES[code], np.integer) and self._wraps:
+                    kind = functools.partial(_wrapped, kind)
+                self._usual = integers.data, code, first_integer, kind
                 value, integers[code] = int(integers[code]), first_integer
-                before = self._combine(before, CLASSES[code](value))
+                before = self._combine(before, kind(value))
         if floats.tobytes() != self._blanks[1]:
             bits = f"i{floats.itemsize}"
             at = int(np.argmax(floats.view(bits) != np.frombuffer(self._blanks[1], bits))) & ~1

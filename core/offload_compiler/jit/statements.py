@@ -16,7 +16,6 @@ from offload_compiler.jit.formulas import (
     as_broadcast,
     as_column,
     as_row,
-    is_pure,
     name_of,
     parts_of,
     uses_as_leaf,
@@ -24,6 +23,7 @@ from offload_compiler.jit.formulas import (
 from offload_compiler.jit.fused import HOLDER, KEY, Fused
 from offload_compiler.jit.histograms import histogram
 from offload_compiler.jit.kernels import Options
+from offload_compiler.jit.purity import is_pure
 from offload_compiler.jit.report import Report
 from offload_compiler.jit.surroundings import UNKNOWN, Surroundings, plain_function
 from offload_compiler.jit.syntax import (

@@ -7,6 +7,8 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from offload_compiler.api.bytecode import nested_code
 from offload_compiler.api.callables import builtin_name, dispatcher_of, is_numba_function
 from offload_compiler.api.helpers import Helper, body_for
@@ -21,6 +23,7 @@ from offload_compiler.jit.syntax import (
     parameters_of,
     replaced,
     statements,
+    walk,
     with_children,
 )
 
@@ -41,6 +44,12 @@ class Surroundings:
         self.declared = flow.declared_in(self.body)
         self.locals = (flow.assigns(*self.body) | set(self.parameters)) - self.declared
         self._cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        callees = (node.func for node in walk(self.body) if isinstance(node, ast.Call))
+        self.aliases = [(n, value) for n in callees if _is_alias(n, value := self.resolve(n))]
+        """The callees like `f` after `f = np.sin`. What is made of it rests on their values."""
+
+    def is_outdated(self) -> bool:
+        return any(self.resolve(node) is not value for node, value in self.aliases)
 
     def look_up(self, name: str) -> Any:
         """What a name that is not local holds now."""
@@ -54,6 +63,8 @@ class Surroundings:
     def resolve(self, node: ast.AST) -> Any:
         """What `f` or `module.f` is."""
         if (chain := chain_of(node)) is None or chain[0] in self.locals:
+            return UNKNOWN
+        if chain[0] in self.declared:  # the function itself may change it
             return UNKNOWN
         value = self.look_up(chain[0])
         for attribute in chain[1:]:
@@ -125,6 +136,15 @@ class Surroundings:
             return constant
         nested = (c for c in self.function.__code__.co_consts if isinstance(c, types.CodeType))
         return next((code for code in nested if _outline(code) == _outline(constant)), constant)
+
+
+def _is_alias(node: ast.expr, value: Any) -> bool:
+    """Whether it spells a builtin by a name that is not that one's own."""
+    if (chain := chain_of(node)) is None or value is UNKNOWN:
+        return False
+    own = getattr(value, "__name__", None)
+    is_own = chain[-1] in (own, "prange") or vars(np).get(chain[-1]) is value
+    return not is_own and (own == "prange" or builtin_name(value) is not None)
 
 
 def _outline(code: types.CodeType) -> object:

@@ -5,6 +5,8 @@ compute from an array that only the device has, the device computes.
 """
 
 import ast
+import contextlib
+import functools
 import inspect
 import sys
 import types
@@ -14,6 +16,8 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.api.callables import builtin_name
+from offload_compiler.jit.inputs import is_plain_attribute
+from offload_compiler.jit.purity import only_reads
 from offload_compiler.jit.residency import Opaque, Residency, arrays_within
 from offload_compiler.jit.statements import PLACE, Statements
 from offload_compiler.jit.syntax import (
@@ -52,7 +56,6 @@ _ONLY_READ = frozenset(
 )
 _DICT_VIEWS = (KeysView, ValuesView, ItemsView)
 _ITERATORS: tuple[Any, ...] = (enumerate, zip, list, tuple)
-_CHANGE_AN_ARGUMENT = _functions("copyto put putmask place fill_diagonal put_along_axis nditer")
 _METHODS_IN_PLACE = ("sort", "put", "partition", "resize", "clip", "take")
 """Or with other parameters than the function of their name."""
 
@@ -69,49 +72,47 @@ def call(place: Residency, in_place: Any, function: Any, /, *args: Any, **kwargs
         function, np.ufunc | type | type(np.sum) | types.FunctionType | types.BuiltinFunctionType
     ):
         is_numpys = (builtin_name(function) or "").startswith("numpy.")
-        if function in _READ_NO_ELEMENT:
+        if function in _READ_NO_ELEMENT and not (is_numpys and _is_sequence(*args[:1])):
             return function(*args, **kwargs)
         if function in _ITERATORS:
-            lazily: Any = (a if isinstance(a, int) else items(place, a) for a in args)
+            lazily: Any = (a if isinstance(a, int | np.integer) else items(place, a) for a in args)
             return function(*lazily, **kwargs)
         if function in _ONLY_READ:
             place.queue.synchronize()
             return function(*place.seen(args), **place.seen(kwargs))
-        if is_numpys and function not in _CHANGE_AN_ARGUMENT and "out" not in kwargs:
+        if is_numpys:
             return _call_numpy(place, function, args, kwargs)
     _before_unknown(place, function, (args, kwargs))
     return function(*args, **kwargs)
 
 
+def _is_sequence(value: Any = None) -> bool:
+    return isinstance(value, list | tuple)
+
+
 def _call_numpy(place: Residency, function: Any, args: Any, kwargs: Any) -> Any:
     first = args[0] if args else None
+    if not only_reads(function, len(args), kwargs):
+        if isinstance(function, type):  # an iterator writes later
+            _before_unknown(place, function, (args, kwargs))
+        return function(*place.changed(args), **place.changed(kwargs))
     if function in _FILLINGS:
         return place.made(function(*args, **kwargs), _FILLINGS[function])
     is_dense = type(first) is np.ndarray and first.flags.c_contiguous and not kwargs
     if function in _VIEWS_OF_DENSE and is_dense and len(args) == 1 + (function is np.reshape):
         return function(*args)
-    if len(args) > (function.nin if isinstance(function, np.ufunc) else _position_of_out(function)):
-        return function(*place.changed(args), **place.seen(kwargs))
-    if function in _HAVE_KERNELS or isinstance(function, np.ufunc):
-        given = [*(first if isinstance(first, list | tuple) else ()), *args]
+    if function is np.reshape and type(first) is np.ndarray and "copy" not in kwargs:
+        with contextlib.suppress(ValueError):
+            return function(*args, **kwargs, copy=False)
+    may_be_view = "copy" in kwargs or (function is np.ravel and bool(args[1:] or kwargs))
+    if (function in _HAVE_KERNELS or isinstance(function, np.ufunc)) and not may_be_view:
+        given = [*(first if _is_sequence(first) else ()), *args]
         arrays = [each for each in given if type(each) is np.ndarray]
         is_there = any(place.is_resident(a, is_alone=function is not np.copy) for a in arrays)
         are_plain = all(a.dtype.kind in "biufc" and a.size and a.ndim for a in arrays)
         if is_there and are_plain and not any(isinstance(v, np.ndarray) for v in kwargs.values()):
             return place.apply(function, *args, **kwargs)
     return function(*place.seen(args), **place.seen(kwargs))
-
-
-def _position_of_out(function: Any) -> int:
-    if function not in _positions:
-        try:
-            _positions[function] = list(inspect.signature(function).parameters).index("out")
-        except ValueError:  # it has none, or no signature
-            _positions[function] = 2 if function is np.dot else sys.maxsize
-    return _positions[function]
-
-
-_positions: dict[Any, int] = {}
 
 
 def _call_method(place: Residency, array: Any, name: str, args: Any, kwargs: Any) -> Any:
@@ -162,9 +163,47 @@ def attribute(place: Residency, holder: Any, name: str) -> Any:
         is_harmless = name in (*FACTS_OF_ARRAYS, "T", "real", "imag", "flags", "base")
         if not (is_harmless or callable(getattr(np.ndarray, name, None))):
             place.changed(holder)
-    elif isinstance(inspect.getattr_static(type(holder), name, None), property):
+    elif _is_computed(holder, name):
         place.changed(holder)
     return getattr(holder, name)
+
+
+def _is_computed(holder: Any, name: str) -> bool:
+    if isinstance(member := inspect.getattr_static(type(holder), name, None), property):
+        return True
+    is_asked_for = member is None and hasattr(type(holder), "__getattr__")
+    is_lazy = is_asked_for or isinstance(member, functools.cached_property)
+    return is_lazy and name not in getattr(holder, "__dict__", ())
+
+
+class Assigned:
+    """Stands for an object whose attribute is assigned. A setter may read the value."""
+
+    def __init__(self, place: Residency, holder: Any) -> None:
+        vars(self).update(place=place, holder=holder)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        place, holder = vars(self).values()
+        if not is_plain_attribute(type(holder), name, is_stored=True):
+            place.changed((holder, value))
+        setattr(holder, name, value)
+
+
+class Managed:
+    """Stands for a context manager, whose methods may touch any array."""
+
+    def __init__(self, place: Residency, manager: Any) -> None:
+        self._manager, self._stack = manager, contextlib.ExitStack()
+        self._ask = place.queue.synchronize if type(manager) is np.errstate else place.release
+
+    def __enter__(self) -> Any:
+        self._ask()
+        value = self._stack.enter_context(self._manager)
+        self._stack.callback(self._ask)
+        return value
+
+    def __exit__(self, *error: Any) -> Any:
+        return self._stack.__exit__(*error)
 
 
 def items(place: Residency, iterable: Any, depth: int = 0) -> Any:
@@ -214,7 +253,7 @@ def product(place: Residency, left: Any, right: Any) -> Any:
 class WatchedStatements(Statements):
     tools: Mapping[str, Any] = dict(Statements.tools) | {
         f"{PREFIX}{tool.__name__}": tool
-        for tool in (call, attribute, items, unpacked, released, product)
+        for tool in (call, attribute, items, unpacked, released, product, Assigned, Managed)
     }
     always_fuses = True
 
@@ -235,6 +274,9 @@ class WatchedStatements(Statements):
                 copy.test = self._with("seen", copy.test)
             case ast.For():
                 copy.iter = self._iterated(copy.iter, node.target)
+            case ast.With():
+                for item in copy.items:
+                    item.context_expr = self._with("Managed", item.context_expr)
             case ast.Match():
                 copy.subject = self._with("seen", copy.subject)
             case ast.Assign() if depth := max(map(_depth_of, copy.targets)):
@@ -264,8 +306,8 @@ class WatchedStatements(Statements):
             case ast.Attribute(ctx=ast.Load()) if self.around.resolve(node.value) is not np:
                 text = f"{PREFIX}attribute({PLACE}, X, {node.attr!r})"
                 return expression(text, node, X=copy.value)
-            case ast.Attribute(attr="real" | "imag" | "flat", ctx=ast.Store()):
-                copy.value = self._with("changed", copy.value)
+            case ast.Attribute(ctx=ast.Store()):
+                copy.value = self._with("Assigned", copy.value)
             case ast.BinOp():
                 return expression(
                     f"{PREFIX}product({PLACE}, A, B)", node, A=copy.left, B=copy.right

@@ -14,8 +14,8 @@ import numpy as np
 
 from offload.errors import CompileError
 from offload_compiler.gradients.tracing.rewriting import TOOL, Rewriter
+from offload_compiler.jit.closures import Same, template_of, with_cells_of
 from offload_compiler.jit.outlines import Outline
-from offload_compiler.jit.placing import Same
 from offload_compiler.jit.program import definition_with
 from offload_compiler.jit.surroundings import Surroundings
 from offload_compiler.jit.syntax import PREFIX
@@ -53,28 +53,6 @@ class Traced(Surroundings):
 def untraced(outline: Outline) -> Outline:
     """For what only computes its extents."""
     return outline._replace(around=Surroundings(outline.around.function, outline.around.dialect))
-
-
-def template_of(code: types.CodeType, namespace: Same, known: Mapping[str, Any]) -> Any:
-    """A function of that code, whose other cells are empty."""
-    cells = (types.CellType(known[n]) if n in known else types.CellType() for n in code.co_freevars)
-    return types.FunctionType(code, namespace.item, None, None, tuple(cells))
-
-
-def with_cells_of(function: types.FunctionType, shared: types.FunctionType) -> types.FunctionType:
-    """What was made from a template, for one function."""
-    closure = shared.__closure__
-    if function.__closure__ and closure:
-        cells, names = list(closure), shared.__code__.co_freevars
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__, strict=True):
-            if name in names:
-                cells[names.index(name)] = cell
-        closure = tuple(cells)
-    own = types.FunctionType(
-        shared.__code__, function.__globals__, None, function.__defaults__, closure
-    )
-    own.__kwdefaults__ = function.__kwdefaults__
-    return own
 
 
 def followed(function: types.FunctionType) -> types.FunctionType | None:

@@ -7,11 +7,11 @@ from typing import Any
 
 from offload.errors import CompileError
 from offload.runtime import session as sessions
-from offload_compiler.gradients.tracing.following import Traced, template_of, with_cells_of
+from offload_compiler.gradients.tracing.following import Traced
 from offload_compiler.gradients.tracing.regions import RecordedRegion
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.jit.closures import Same, template_of, with_cells_of
 from offload_compiler.jit.kernels import Options
-from offload_compiler.jit.placing import Same
 from offload_compiler.jit.program import Program, definition_with
 from offload_compiler.jit.regions import Region
 from offload_compiler.jit.statements import Statements
@@ -46,8 +46,11 @@ def program_of(function: types.FunctionType, options: Options) -> types.Function
             pass
     is_compiled = not sessions.current().settings.interpret
     namespace = Same(function.__globals__)
-    shared = _program(function.__code__, namespace, (*lasting,), options, is_compiled)
-    return shared and with_cells_of(function, shared)
+    key = function.__code__, namespace, (*lasting,), options, is_compiled
+    if (found := _program(*key)) and found[0].aliases and found[0].is_outdated():
+        _program.cache_clear()
+        found = _program(*key)
+    return found and with_cells_of(function, found[1])
 
 
 def _lasts(value: Any) -> bool:
@@ -64,7 +67,7 @@ def _program(
     lasting: tuple[tuple[str, Same], ...],
     options: Options,
     is_compiled: bool,
-) -> types.FunctionType | None:
+) -> tuple[Traced, types.FunctionType] | None:
     function = template_of(code, namespace, {name: same.item for name, same in lasting})
     named = getattr(found := namespace.item.get(code.co_name), "py_func", found)
     if getattr(named, "__code__", None) is code:  # so that it is seen to call itself
@@ -74,9 +77,9 @@ def _program(
     except CompileError:
         return None
     if not is_compiled:
-        return around.make(definition_with(around, around.body, None), {})
+        return around, around.make(definition_with(around, around.body, None), {})
     program = Program(around, options, None, _Statements)
     for name, value in program.added.items():
         if isinstance(value, Region):
             program.added[name] = RecordedRegion(value.outline, options, None)
-    return program.make(None, [], {})
+    return around, program.make(None, [], {})
