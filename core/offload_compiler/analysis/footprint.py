@@ -19,11 +19,16 @@ from offload.races.footprint import (
 )
 from offload_compiler import ir
 from offload_compiler.analysis.barriers import last_barriers
+from offload_compiler.analysis.merged_reads import MergedReads, Place
 from offload_compiler.analysis.pointers import origins_of
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.recurrences import absorbing_value
 from offload_compiler.analysis.terms import Terms
-from offload_compiler.analysis.updates import loads_only_for_updates, updates_in
+from offload_compiler.analysis.updates import (
+    escapes_from_updates,
+    loads_only_for_updates,
+    updates_in,
+)
 from offload_compiler.analysis.uses import defined_in, used_values
 from offload_compiler.analysis.value_terms import ValueTerms
 from offload_compiler.ir.types import CONSTANT, GLOBAL, SHARED
@@ -46,6 +51,7 @@ def footprint_of(kernel: ir.Kernel, with_folders: bool = True, is_wary: bool = F
     """`is_wary`: any store may change any array, and what is compared may have wrapped."""
     tracer = _Tracer(kernel, with_folders, is_wary)
     tracer.visit([kernel.function.body])
+    tracer.narrow_merged_reads()
     parts = ("offset", "guard", "passed", "stamp", "value")
     fields = [{p: t for p in parts if (t := getattr(a, p)) is not None} for a in tracer.accesses]
     roots = (term for each in fields for term in each.values())
@@ -61,7 +67,10 @@ def accessing_ops(kernel: ir.Kernel) -> dict[tuple[int, str], list[ir.Op]]:
     """Those of its footprint's accesses, in their order, for each array and kind."""
     tracer = _Tracer(kernel, with_folders=True)
     tracer.visit([kernel.function.body])
-    return tracer.sources
+    found: dict[tuple[int, str], list[ir.Op]] = {}
+    for op, access in zip(tracer.recorded, tracer.accesses, strict=True):
+        found.setdefault((access.array, access.kind), []).append(op)
+    return found
 
 
 class _Tracer:
@@ -69,7 +78,8 @@ class _Tracer:
         self._kernel, self._with_folders, function = kernel, with_folders, kernel.function
         self.terms = terms = Terms()
         self.accesses: list[Access] = []
-        self.sources: dict[tuple[int, str], list[ir.Op]] = {}
+        self.recorded: list[ir.Op] = []
+        """The operation of each."""
         self._values, self._ranges = ValueTerms(kernel, terms, is_wary), ranges_of(kernel)
         self._is_wary, self._epoch = is_wary, 0
         """Two loads of an element give the same only within one epoch."""
@@ -85,6 +95,7 @@ class _Tracer:
         self._owners: dict[Hashable, int] = {}
         self._arrivals: dict[ir.Block, list[_Arrival]] = {}
         self._around: list[ir.Loop] = []
+        self._places: dict[ir.Statement, Place] = {}
         self._outer = self._passed = terms.true
         """What holds at the start of this round; and of the checks so far."""
         self._active = terms.true
@@ -114,7 +125,9 @@ class _Tracer:
 
     def visit(self, statements: Sequence[ir.Statement]) -> None:
         terms = self.terms
+        around = tuple(self._around)
         for statement in statements:
+            self._places[statement] = Place(around, self._active)
             if isinstance(statement, ir.Op):
                 self._visit_op(statement)
             elif isinstance(statement, ir.Jump):
@@ -128,6 +141,15 @@ class _Tracer:
                 self._visit_block(statement)
             else:
                 self._visit_loop(statement)
+
+    def narrow_merged_reads(self) -> None:
+        escapes = escapes_from_updates(self._kernel.function)
+        loops = dict(zip(self._loop_numbers, self.loops, strict=True))
+        reads = MergedReads(self.terms, self._values, self._places, loops)
+        for number, (op, access) in enumerate(zip(self.recorded, self.accesses, strict=True)):
+            if op in escapes:
+                guard = self.terms.both(access.guard, reads.condition(op, escapes[op]))
+                self.accesses[number] = access._replace(guard=guard)
 
     def _visit_block(self, block: ir.Block) -> None:
         terms, before, count = self.terms, self._active, self._count_arrivals()
@@ -317,7 +339,7 @@ class _Tracer:
             first, last = span[0], span[-1]
         filename, line = op.where or ("<unknown>", 0)
         text = linecache.getline(filename, line).strip()
-        self.sources.setdefault((array, kind), []).append(op)
+        self.recorded.append(op)
         self.accesses.append(
             Access(
                 kind,

@@ -26,6 +26,9 @@ class Terms:
         """None unless it is a constant."""
         return self.table[term].info if self.table[term].name == "const" else None
 
+    def has_data(self, term: int) -> bool:
+        return self._has_data[term]
+
     def make(self, name: str, *args: int, info: Any = None) -> int:
         key = (name, repr(info), *args)
         if (found := self._numbers.get(key)) is not None:

@@ -88,28 +88,41 @@ def _without_exchanges(updates: Sequence[Update]) -> list[Update]:
     ]
 
 
+class Escapes(NamedTuple):
+    """Where the value of an update's load serves something else."""
+
+    values: set[ir.Value]
+    """It, and what has been computed from it."""
+    readers: set[ir.Statement]
+
+
 @per_function
-def loads_only_for_updates(function: ir.Function) -> set[ir.Op]:
-    """Those whose value reaches nothing but the updates that start from them, in any order."""
+def escapes_from_updates(function: ir.Function) -> dict[ir.Op, Escapes]:
+    """For each load that starts updates which may come in any order."""
     owned: dict[ir.Op, set[ir.Statement]] = {}
     for update in updates_in(function):
         owned.setdefault(update.load, set()).update((update.store, *ir.walk(update.steps)))
     ordered = {update.load for update in updates_in(function) if update.family is None}
-    return {load for load in owned.keys() - ordered if _stays_within(load, owned[load], function)}
+    return {op: _escapes(op, own, function) for op, own in owned.items() if op not in ordered}
 
 
-def _stays_within(load: ir.Op, statements: set[ir.Statement], function: ir.Function) -> bool:
-    blocks = (step for step in statements if isinstance(step, ir.Block))
-    pending = [load.result, *(value for block in blocks for value in block.results)]
-    seen: set[ir.Statement] = set()
-    while pending:
-        for user in users_of(function)[pending.pop()] - seen:
-            seen.add(user)
-            if isinstance(user, ir.Op) and user.name in ir.PURE:
-                pending.append(user.result)
-            elif user not in statements:
-                return False
-    return True
+@per_function
+def loads_only_for_updates(function: ir.Function) -> set[ir.Op]:
+    """Those whose value reaches nothing but the updates that start from them, in any order."""
+    return {load for load, found in escapes_from_updates(function).items() if not found.readers}
+
+
+def _escapes(load: ir.Op, statements: set[ir.Statement], function: ir.Function) -> Escapes:
+    def is_pure(user: ir.Statement) -> bool:
+        return isinstance(user, ir.Op) and user.name in ir.PURE
+
+    def computed_from(value: ir.Value) -> list[ir.Value]:
+        return [made for user in users[value] if is_pure(user) for made in ir.outputs(user)]
+
+    users, blocks = users_of(function), (step for step in statements if isinstance(step, ir.Block))
+    values = reachable([load.result, *(v for b in blocks for v in b.results)], computed_from)
+    readers = {user for value in values for user in users[value] if not is_pure(user)}
+    return Escapes(set(values), readers - statements)
 
 
 class _Finder:
@@ -229,7 +242,7 @@ class _Finder:
         return (
             any(store.args[-1] in ir.outputs(step) for step in steps)
             and any(map(self._is_looked_up, ir.Address.of(store).indices))
-            and _stays_within(held.load, {store, *ir.walk(steps)}, self._function)
+            and not _escapes(held.load, {store, *ir.walk(steps)}, self._function).readers
         )
 
     def _is_looked_up(self, index: ir.Value) -> bool:
