@@ -251,6 +251,12 @@ def tickets(i, x, out):
     out[0] += 1
 
 
+def last_reads_the_total(i, x, out):
+    out[0] += 1
+    if i == len(x) - 1:
+        x[i] = out[0]
+
+
 def compound(i, x, out):
     out[0] += out[0] * x[i]
 
@@ -284,6 +290,7 @@ def scratch(i, x, out):
         last_one_wins,
         reset_and_add,
         tickets,
+        last_reads_the_total,
         compound,
         add_and_double,
         reverse,
@@ -362,8 +369,25 @@ def by_contents(i, x, out):
         out[0] = math.sqrt(i)
 
 
+def first_reads_its_own(i, x, out):
+    out[k := min(i, 1)] += 1
+    seen = x[i]
+    if i == 0:
+        seen += out[k]
+    x[i] = seen
+
+
 @pytest.mark.parametrize(
-    "body", [same_values, red_and_black, swap_ends, fill_edges, butterflies, by_contents]
+    "body",
+    [
+        same_values,
+        red_and_black,
+        swap_ends,
+        fill_edges,
+        butterflies,
+        by_contents,
+        first_reads_its_own,
+    ],
 )
 def test_a_kernel_with_no_race_is_not_refused(body):
     agrees_with_python(body, COUNT, VALUES.copy(), np.ones(4, np.float32))
