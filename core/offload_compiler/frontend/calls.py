@@ -10,9 +10,10 @@ from offload_compiler.frontend.builtins.registry import BUILTINS, Builtin, Takes
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.kinds.protocol import Keywords, kind_of
 from offload_compiler.frontend.list_types import snapshots
+from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import not_none
 from offload_compiler.frontend.refusals import RANDOM_CURE, Refusal
-from offload_compiler.frontend.values import NONE, AnyValue, Static, is_none
+from offload_compiler.frontend.values import NONE, AnyValue, Static, as_tuple, is_none
 from offload_compiler.stdlib import heaps, sequences
 
 register_sources("builtins", sequences)
@@ -89,5 +90,14 @@ def call_value(
 def call_method(
     frame: Frame, receiver: AnyValue, name: str, args: Sequence[AnyValue], kwargs: Keywords
 ) -> AnyValue:
-    args, kind = [aggregates.kept(frame, arg) for arg in args], kind_of(receiver)
+    kind = kind_of(receiver)
+    match args:
+        case [Static(item=Generator() as items)] if not kwargs:
+            # For `extend` and `update`. The generator may read what they have added so far.
+            def add(state: AnyValue, item: AnyValue) -> AnyValue:
+                kind.call_method(frame, receiver, name, [as_tuple(item)], {})
+                return state
+
+            return items.fold(NONE, add)
+    args = [aggregates.kept(frame, arg) for arg in args]
     return kind.call_method(frame, receiver, name, args, kwargs)

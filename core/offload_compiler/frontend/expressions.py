@@ -30,7 +30,7 @@ from offload_compiler.frontend.list_types import List, as_it_stands, known_items
 from offload_compiler.frontend.loops import Generator
 from offload_compiler.frontend.merge import all_or_any, choose, present
 from offload_compiler.frontend.messages import Text, parts_of
-from offload_compiler.frontend.ndarrays import memory_order
+from offload_compiler.frontend.ndarrays import indexing, memory_order
 from offload_compiler.frontend.operator_names import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
 from offload_compiler.frontend.refusals import Refusal, unusable
 from offload_compiler.frontend.values import (
@@ -189,9 +189,7 @@ def keys(frame: Frame, node: ast.expr, holder: AnyValue) -> Sequence[Key]:
         Slice(*(None if is_none(b) else b for b in key.items)) if isinstance(key, Bounds) else key
         for key in found
     ]
-    if gap is not None:
-        found[gap:gap] = [Slice(None, None, None)] * (rank - sum(not is_none(k) for k in found))
-    return found
+    return found if gap is None else indexing.with_an_ellipsis(found, gap, rank)
 
 
 class Item(NamedTuple):
@@ -396,6 +394,16 @@ def arguments(frame: Frame, node: ast.Call) -> tuple[list[AnyValue], dict[str, A
     return args, kwargs
 
 
+def _is_made_ahead(call: ast.Call) -> bool:
+    """Whether its first argument is a list that a later one could see, or spoil, being made."""
+    later = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+    return any(isinstance(first, ast.ListComp) for first in call.args[:1]) and any(
+        isinstance(node, ast.Call | ast.NamedExpr | ast.Subscript)
+        for argument in later
+        for node in ast.walk(argument)
+    )
+
+
 def _call(frame: Frame, node: ast.Call) -> AnyValue:
     callee = node.func
     with frame.at(callee):
@@ -403,7 +411,8 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
     if is_method and isinstance(callee, ast.Attribute):
         receiver = present(frame, evaluate(frame, callee.value))
         if callee.attr in ("extend", "update") and not isinstance(receiver, Struct | Static):
-            frame.consumed.update(node.args)
+            # A list is whole before the receiver changes, whereas a generator sees each change.
+            frame.consumed.update(arg for arg in node.args if not isinstance(arg, ast.ListComp))
         args, kwargs = arguments(frame, node)
         result = calls.call_method(frame, receiver, callee.attr, args, kwargs)
         if not isinstance(receiver, View):
@@ -415,7 +424,7 @@ def _call(frame: Frame, node: ast.Call) -> AnyValue:
         return Static(ITERATORS[name](frame, node))
     if axisless.may_write(name):
         frame.kept_as_arrays.update(node.args, (keyword.value for keyword in node.keywords))
-    if name in _CONSUMERS:
+    if name in _CONSUMERS and not _is_made_ahead(node):
         frame.consumed.update(node.args[:1])
     args, kwargs = arguments(frame, node)
     if not (name and isinstance(function, Static)):

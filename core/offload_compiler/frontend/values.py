@@ -449,8 +449,10 @@ def skeleton(value: AnyValue) -> object:
         case MaybeBound():
             return "maybe", skeleton(value.value)
         case Static():
-            is_value = isinstance(value.item, str | np.dtype)
-            return "static", type(value.item), value.item if is_value else id(value.item)
+            # A key holds on to what the compiler has made, or a later object could get its id.
+            kind = type(value.item)
+            is_key = issubclass(kind, str | np.dtype) or kind.__eq__ is object.__eq__
+            return "static", kind, value.item if is_key and kind.__hash__ else id(value.item)
     return "scalar"
 
 

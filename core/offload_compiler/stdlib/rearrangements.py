@@ -72,6 +72,8 @@ def take(a: Any, indices: Count, axis: Any = None, *, mode: Any = "raise") -> An
         refuse("that mode=", 'use "raise", "wrap" or "clip"')
     if a.ndim == 1:
         return a[places]
+    if places.ndim == 0:
+        return np.moveaxis(a, axis, 0)[places].copy()
     taken, new = np.moveaxis(a, axis, 0)[places], range(places.ndim)
     return np.moveaxis(taken, tuple(new), tuple(axis + k for k in new))
 

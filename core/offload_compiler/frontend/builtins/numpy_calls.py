@@ -117,6 +117,9 @@ def _dispatch(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyword
         return _call_composed(frame, name, args, kwargs)
     if name in ("numpy.real", "numpy.imag") and args and isinstance(args[0], View):
         return get_attribute(frame, args[0], name.removeprefix("numpy."))
+    match args, signatures.function_named(name):
+        case [View(dtype=dtype)], kind if kind is dtype.type:  # np.float64(x) makes no copy
+            return args[0]
     if name in _SEVERAL_RESULTS:
         return as_tuple(*(_on_each(frame, name, args, kwargs, part) for part in (0, 1)))
     return _on_each(frame, name, args, kwargs)

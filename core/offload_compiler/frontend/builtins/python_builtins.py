@@ -187,8 +187,9 @@ def _logical(frame: Frame, *values: AnyValue, name: str) -> AnyValue:
 
 
 def _operator(frame: Frame, *values: AnyValue, name: str, is_numpy: bool) -> AnyValue:
-    if len(values) != (1 if name in operators.UNARY else 2):
-        raise Refusal("wrong number of arguments")
+    if len(values) != (count := 1 if name in operators.UNARY else 2):
+        cure = "for a modulus, square and multiply in a loop" if name == "pow" else ""
+        raise Refusal(f"this takes {count} argument(s) in a kernel, not {len(values)}", cure)
     operands: Sequence[AnyValue] = values
     if is_numpy and not any(isinstance(value, Complex | Time) for value in values):
         operands = typed(frame, values, "a NumPy function")

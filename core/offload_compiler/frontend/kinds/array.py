@@ -124,6 +124,10 @@ def _are_for_numpy(
     return not any(classes.special(frame, side, f"__{method}__") for side, method in pairs)
 
 
+def _is_real(value: AnyValue) -> bool:
+    return isinstance(value, View) and value.dtype.kind in "biuf"
+
+
 def _operated(frame: Frame, function: Callable[..., AnyValue], *operands: AnyValue) -> AnyValue:
     return memory_order.of_operator(frame, nd.apply(frame, function, *operands), operands)
 
@@ -146,6 +150,8 @@ class Operands(Kind[A]):
         if name in ("reshape", "transpose") and len(args) > 1:
             args = [as_tuple(*args)]
         function = "conjugate" if name == "conj" else name
+        if function == "conjugate" and not (args or kwargs) and _is_real(value):
+            return value  # where NumPy's function gives a copy
         if not (hasattr(np.ndarray, name) and f"numpy.{function}" in BUILTINS):
             raise Refusal(f"an array's {name}() cannot be called in a kernel", "write it as a loop")
         return frame.call(getattr(np, function), value, *args, **kwargs)

@@ -39,7 +39,7 @@ def _item(frame: Frame, value: ir.Value) -> AnyValue:
 
 
 def _bit_count(frame: Frame, value: ir.Value) -> AnyValue:
-    if isinstance(value, ir.Const) and value.type is INT:
+    if isinstance(value, ir.Const) and value.type is INT:  # which may pass 64 bits
         return integer(value.exact.bit_count())
     return intrinsics.count_bits_of_magnitude(frame, value, name="popcount")
 

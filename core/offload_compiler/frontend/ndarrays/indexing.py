@@ -1,12 +1,13 @@
 """Indexing by masks and by arrays of indices."""
 
 from collections.abc import Sequence
-from typing import TypeGuard
+from dataclasses import replace
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays
+from offload_compiler.frontend import arrays, members
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.merge import only_if
@@ -24,70 +25,98 @@ from offload_compiler.frontend.values import (
     AnyValue,
     Key,
     Number,
+    Range,
     Slice,
     View,
     describe,
     integer,
     is_none,
     is_sequence,
-    shape_of,
 )
 from offload_compiler.stdlib import selections
 
+_WHOLE = Slice(None, None, None)
+
+
+class _Selection(NamedTuple):
+    """What an index with arrays in it takes."""
+
+    array: View
+    """What its other keys leave, with the arrays' axes first."""
+    keys: Sequence[View]
+    """One mask for all of those axes, or else indices for each."""
+    place: int
+    """How many of the other axes stand ahead of the keys' own in the result."""
+
+    @property
+    def mask(self) -> View | None:
+        return self.keys[0] if self.keys[0].dtype.kind == "b" else None
+
 
 def _is_array_key(key: Key) -> TypeGuard[AnyValue]:
-    return not isinstance(key, Slice) and (nd.is_array(key) or is_sequence(key))
+    if isinstance(key, Slice):
+        return False
+    return nd.is_array(key) or is_sequence(key) or isinstance(key, Range)
 
 
-def _with_an_array_key(frame: Frame, array: View, keys: Sequence[Key]) -> tuple[View, View] | None:
-    """If a key is an array: what the other keys select, whose first axis is that key's; and it."""
-    found = [key for key in keys if _is_array_key(key)]
-    if not (found and shape_of(array)):
-        return None
-    if len(keys) > 1:
-        place = next(n for n, key in enumerate(keys) if key is found[0])
-        is_first = all(isinstance(key, ir.Value) for key in keys[:place])
-        if found[1:] or not is_first or any(map(is_none, keys)):
-            raise Refusal(
-                "arrays and integers must stand ahead of the slices in an index",
-                "index twice, as in a.T[k].T, or write a loop",
-            )
-        others = [*keys[:place], Slice(None, None, None), *keys[place + 1 :]]
-        array = arrays.subview(frame, array, others)
-    key = nd.as_array(frame, found[0])
-    if nd.dtype(key).kind == "b" and len(shape_of(key)) == 1 < len(shape_of(array)):
-        nd.require_equal(frame, shape_of(array)[0], *shape_of(key))
-        key = nd.as_array(frame, frame.call_unnoted(np.flatnonzero, key))
-    return array, key
+def _picks(key: Key) -> bool:
+    """Beside an array, NumPy takes an integer as one too. Their axes lead if they stand apart."""
+    return not (isinstance(key, Slice) or is_none(key))
 
 
-def _with_array_keys(
-    frame: Frame, array: View, keys: Sequence[Key]
-) -> tuple[View, list[AnyValue]] | None:
-    """If several of the first keys are arrays: what the slices behind them select, and those."""
-    first = [key for key in keys if not isinstance(key, Slice)]
-    slices = keys[len(first) :]
-    is_plain = all(isinstance(key, Slice) for key in slices) and not any(map(is_none, first))
-    if sum(map(_is_array_key, first)) < 2 or not is_plain:
-        return None
-    if len(keys) > len(shape_of(array)):
-        raise Refusal(f"{len(keys)} indices are too many for {describe(array)}")
-    if slices:
-        whole = [Slice(None, None, None)] * len(first)
-        array = arrays.subview(frame, array, [*whole, *slices])
-    for axis, key in enumerate(first):
-        first[axis] = key = nd.operand(frame, key)
-        if isinstance(key, View) and len(shape_of(key)) == 1 and nd.dtype(key).kind == "b":
-            nd.require_equal(frame, shape_of(array)[axis], *shape_of(key))
-            first[axis] = frame.call_unnoted(np.flatnonzero, key)
-    return array, first
+def _axes_taken_by(key: Key) -> int:
+    if isinstance(key, View) and key.dtype.kind == "b":
+        return len(key.shape)
+    return int(not is_none(key))
 
 
-def _check_mask(frame: Frame, array: View, mask: View) -> None:
-    if len(shape_of(mask)) != len(shape_of(array)):
-        raise Refusal("a mask needs one axis, or as many as its array, in a kernel")
-    for pair in zip(shape_of(array), shape_of(mask), strict=True):
-        nd.require_equal(frame, *pair)
+def with_an_ellipsis(keys: Sequence[Key], gap: int, rank: int) -> list[Key]:
+    """With slices at that place, for the axes that the keys leave."""
+    count = rank - sum(map(_axes_taken_by, keys))
+    is_between = 1 < gap < len(keys) and _picks(keys[gap - 1]) and _picks(keys[gap])
+    if not count and is_between and not _picks(keys[0]) and any(map(_is_array_key, keys)):
+        raise Refusal("this ... stands for no axis, and yet would move one", "leave it out")
+    return [*keys[:gap], *[_WHOLE] * count, *keys[gap:]]
+
+
+def _selection(frame: Frame, array: View, keys: Sequence[Key]) -> _Selection:
+    keys = [nd.as_array(frame, key) if _is_array_key(key) else key for key in keys]
+    if (count := sum(map(_axes_taken_by, keys))) > len(array.shape):
+        raise Refusal(f"{count} indices are too many for {describe(array)}")
+    plain: list[Key] = []
+    axes: list[int] = []
+    for key in keys:
+        if isinstance(key, View):
+            start = sum(isinstance(each, Slice) or is_none(each) for each in plain)
+            axes += range(start, start + _axes_taken_by(key))
+        plain += [_WHOLE] * _axes_taken_by(key) if isinstance(key, View) else [key]
+    rest = arrays.subview(frame, array, plain)
+    rest = _turned(rest, [*axes, *(n for n in range(len(rest.shape)) if n not in axes)])
+    picking = [n for n, key in enumerate(keys) if _picks(key)]
+    place = picking[0] if picking[-1] - picking[0] < len(picking) else 0
+    given = [key for key in keys if isinstance(key, View)]
+    return _Selection(rest, _resolved(frame, rest.shape, given), place)
+
+
+def _resolved(frame: Frame, shape: Indices, keys: Sequence[View]) -> list[View]:
+    """With indices for each mask that is not the only key, on all the axes."""
+    found: list[View] = []
+    for key in keys:
+        if key.dtype.kind != "b":
+            found.append(key)
+            continue
+        for pair in zip(shape[len(found) :], key.shape, strict=False):
+            nd.require_equal(frame, *pair)
+        if len(key.shape) == len(shape):
+            return [key]
+        lines = members.unpack(frame, frame.call_unnoted(np.nonzero, key))
+        found += [nd.as_array(frame, line) for line in lines]
+    return found
+
+
+def _turned(array: View, order: Sequence[int]) -> View:
+    shape, strides = (tuple(each[n] for n in order) for each in (array.shape, array.strides))
+    return replace(array, shape=shape, strides=strides)
 
 
 def checked_index(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
@@ -100,82 +129,75 @@ def checked_index(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
     return wrapped
 
 
-def _shape_at(frame: Frame, array: AnyValue, keys: Sequence[AnyValue]) -> list[ir.Value]:
-    return [*nd.broadcast(frame, *map(shape_of, keys)), *shape_of(array)[len(keys) :]]
+def _shape_of(frame: Frame, selection: _Selection) -> tuple[list[ir.Value], list[int]]:
+    """With the keys' own axes first; and the order that those axes have in the result."""
+    array, keys, place = selection
+    own = nd.broadcast(frame, *(key.shape for key in keys))
+    others = range(len(own), len(own) + len(array.shape) - len(keys))
+    return [*own, *array.shape[len(keys) :]], [*others[:place], *range(len(own)), *others[place:]]
 
 
-def _place(frame: Frame, at: Indices, array: AnyValue, keys: Sequence[AnyValue]) -> Indices:
-    """In the array, of an element of what keys on its first axes select."""
-    rank, pairs = max(len(shape_of(key)) for key in keys), zip(keys, shape_of(array), strict=False)
+def _source(frame: Frame, selection: _Selection, at: Indices) -> Indices:
+    """In the array, of an element of the selection. The keys' own axes come first in `at`."""
+    array, keys, _ = selection
+    rank, pairs = max(len(key.shape) for key in keys), zip(keys, array.shape, strict=False)
     first = [checked_index(frame, nd.element(frame, key, at[:rank]), n) for key, n in pairs]
     return [*first, *at[rank:]]
 
 
-def _gather(frame: Frame, array: View, keys: Sequence[AnyValue]) -> AnyValue:
+def _gather(frame: Frame, selection: _Selection) -> View:
+    """As in NumPy, the keys' own axes are the outermost in memory."""
+
     def element(at: Indices) -> AnyValue:
-        return nd.element(frame, array, _place(frame, at, array, keys))
+        return nd.element(frame, selection.array, _source(frame, selection, at))
 
-    return nd.marked_like(generate(frame, _shape_at(frame, array, keys), element), array, *keys)
+    shape, order = _shape_of(frame, selection)
+    return _turned(generate(frame, shape, element), order)
 
 
-def _selected(frame: Frame, array: View, mask: View) -> AnyValue:
+def _selected(frame: Frame, array: View, mask: View) -> View:
     def candidate(at: Indices) -> Candidate:
         return truth(frame, nd.element(frame, mask, at)), lambda: nd.element(frame, array, at)
 
-    _check_mask(frame, array, mask)
-    return nd.marked_like(filtered(frame, array.shape, candidate, array.dtype), array, mask)
-
-
-def _taken_along(frame: Frame, array: View, keys: Sequence[Key], axis: int) -> AnyValue:
-    """For slices, and one line of indices that is not the first key."""
-    with frame.unnoted():
-        turned, first = frame.call(np.swapaxes, array, integer(0), integer(axis)), [*keys]
-        first[0], first[axis] = keys[axis], keys[0]
-        taken = get_item(frame, nd.as_array(frame, turned), first)
-        return frame.call(np.swapaxes, taken, integer(0), integer(axis))
+    return filtered(frame, array.shape, candidate, array.dtype)
 
 
 def get_item(frame: Frame, array: View, keys: Sequence[Key]) -> AnyValue:
-    shape = shape_of(array)
-    if points := _with_array_keys(frame, array, keys):
-        return _gather(frame, nd.as_array(frame, points[0]), points[1])
+    if not (array.shape and any(map(_is_array_key, keys))):
+        return arrays.get_item(frame, array, keys)
     if nd.holds_records(array) and len(keys) == 1 and _is_array_key(keys[0]):
         return frame.call_unnoted(selections.records_at, array, nd.as_array(frame, keys[0]))
-    match [(axis, key) for axis, key in enumerate(keys) if not isinstance(key, Slice)]:
-        case [(axis, key)] if 0 < axis < len(shape) and _is_array_key(key):
-            if len(shape_of(key := nd.as_array(frame, key))) == 1:
-                return _taken_along(frame, array, [*keys[:axis], key, *keys[axis + 1 :]], axis)
-    if pair := _with_an_array_key(frame, array, keys):
-        array, key = nd.as_array(frame, pair[0]), pair[1]
-        return (
-            _selected(frame, array, key) if key.dtype.kind == "b" else _gather(frame, array, [key])
-        )
-    return arrays.get_item(frame, array, keys)
+    selection = _selection(frame, nd.as_array(frame, array), keys)
+    mask = selection.mask
+    found = _selected(frame, selection.array, mask) if mask else _gather(frame, selection)
+    return nd.marked_like(found, array, *selection.keys)
 
 
 def set_item(frame: Frame, view: View, keys: Sequence[Key], value: AnyValue) -> None:
-    if points := _with_array_keys(frame, view, keys):
-        _scatter(frame, *points, value)
-    elif pair := _with_an_array_key(frame, view, keys):
-        target, key = pair
-        if key.dtype.kind == "b":
-            _set_selected(frame, target, key, value)
+    if view.shape and any(map(_is_array_key, keys)):
+        selection = _selection(frame, view, keys)
+        if selection.mask:
+            _set_selected(frame, selection.array, selection.mask, value)
         else:
-            _scatter(frame, target, [key], value)
+            _scatter(frame, selection, value)
     elif arrays.element_indices(frame, view, keys) is not None:
         arrays.set_item(frame, view, keys, value)
     else:
         assignment.assign(frame, arrays.subview(frame, view, keys), value)
 
 
-def _scatter(frame: Frame, view: View, keys: Sequence[AnyValue], value: AnyValue) -> None:
+def _scatter(frame: Frame, selection: _Selection, value: AnyValue) -> None:
     """NumPy reads the indices and the value before it writes."""
-    value, shape = nd.operand(frame, value), _shape_at(frame, view, keys)
-    shape = [*assignment.fitted(frame, shape, value, f"a selection with {len(shape)} axes")]
-    value, *keys = (assignment.apart_from(frame, view, each) for each in (value, *keys))
+    view, value = selection.array, nd.operand(frame, value)
+    shape, order = _shape_of(frame, selection)
+    target = f"a selection with {len(shape)} axes"
+    shape = [*assignment.fitted(frame, [shape[n] for n in order], value, target)]
+    value, *keys = (assignment.apart_from(frame, view, each) for each in (value, *selection.keys))
+    selection = selection._replace(keys=[nd.as_array(frame, key) for key in keys])
 
     def put(at: Indices) -> None:
-        place, number = _place(frame, at, view, keys), nd.element(frame, value, at)
+        place = _source(frame, selection, [at[order.index(n)] for n in range(len(at))])
+        number = nd.element(frame, value, at)
         with frame.unchecked():
             arrays.set_item(frame, view, place, number)
 
@@ -183,7 +205,6 @@ def _scatter(frame: Frame, view: View, keys: Sequence[AnyValue], value: AnyValue
 
 
 def _set_selected(frame: Frame, view: View, mask: View, value: AnyValue) -> None:
-    _check_mask(frame, view, mask)
     if not isinstance(value, Number):
         frame.call_unnoted(selections.put_selected, view, mask, value)
         return
