@@ -122,9 +122,9 @@ def _choice(value: AnyValue, name: str, *allowed: object) -> Any:
     return known
 
 
-def _solve_in_place(frame: Frame, a: View, b: View) -> View:
+def _solve_in_place(frame: Frame, a: View, b: View, method: Any = elimination.solve) -> View:
     sides = b if b.shape[1:] else arrays.subview(frame, b, [_WHOLE, Static(None)])
-    is_singular = _run(frame, elimination.solve, a, sides, is_exact=True)
+    is_singular = _run(frame, method, a, sides, is_exact=True)
     frame.fail_if(truth(frame, is_singular), np.linalg.LinAlgError, "the matrix is singular")
     return b
 
@@ -148,6 +148,8 @@ def _solve(frame: Frame, a: AnyValue, b: AnyValue) -> AnyValue:
 def _inv(frame: Frame, a: AnyValue) -> AnyValue:
     def work(matrix: View, _: Static) -> AnyValue:
         identity = creation.eye(frame, matrix.shape[0], dtype=Static(matrix.dtype))
+        if nd.known_sizes(matrix.shape) == [2, 2] and not frame.unit.derivative_order:
+            return _solve_in_place(frame, matrix, identity, elimination.invert_two_by_two)
         return _solve_in_place(frame, matrix, identity)
 
     return _for_each_matrix(frame, a, work, is_square=True)

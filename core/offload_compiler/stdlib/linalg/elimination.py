@@ -59,6 +59,20 @@ def solve(a: Any, b: Any) -> Any:
     return is_singular
 
 
+def invert_two_by_two(a: Any, b: Any) -> Any:
+    """As `solve`, for the identity. Cramer's rule is as accurate at this size, and divides once."""
+    along, across = a[0, 0] * a[1, 1], a[0, 1] * a[1, 0]
+    determinant, limits = along - across, np.finfo(a.dtype)
+    # Only the elimination can tell a singular matrix, or take one whose products leave the range.
+    least = (size(along) + size(across)) * (16 * limits.eps) + limits.tiny / limits.eps
+    if not least < size(determinant) < limits.max * limits.eps:
+        return solve(a, b)
+    inverse = 1 / determinant
+    b[0, 0], b[0, 1] = a[1, 1] * inverse, (0 - a[0, 1]) * inverse
+    b[1, 0], b[1, 1] = (0 - a[1, 0]) * inverse, a[0, 0] * inverse
+    return False
+
+
 def _triangulate_smoothly(a: Any) -> Any:
     """The product of the diagonal then has the determinant's derivatives, whatever the rank.
 
