@@ -17,6 +17,8 @@ _MACHINE_ATTRIBUTES = re.compile(r'"(?:target|tune)-(?:cpu|features)"="[^"]*"')
 _LIBRARY_INTRINSIC = re.compile(r"llvm\.(a?(sin|cos|tan)\w*|exp\d*|log\d*|powi?)\.")
 _GPUS = ("nvptx", "amdgcn", "spirv")
 _OLDEST_LLVM_FOR_GPUS, _ITS_LLVMLITE = 22, "0.48"
+_MANY_BLOCKS = 300
+"""In a function with fewer, CodeGenPrepare starts again at each change, in quadratic time."""
 _LLVM = binding.llvm_version_info[0]
 _INSTALLED = f"llvmlite {llvmlite.__version__} has LLVM {_LLVM}"
 
@@ -46,6 +48,7 @@ def _new_target_machine(machine: Machine, level: int) -> Any:
     if _is_native(machine):
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
+        set_option(f"-cgpp-huge-func={_MANY_BLOCKS}")
     else:
         _initialise_all_targets()
     return binding.Target.from_triple(machine.triple).create_target_machine(
