@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
 from offload_compiler.analysis.reachability import reachable
+from offload_compiler.analysis.uses import names_in
 
 _ANY_SLOT, _ALL_SLOTS, _AS_NUMBER = "any slot", "all slots", "as a number"
 
@@ -85,7 +86,16 @@ class _Origins:
                     self._connect((origin, each), op.result)
 
 
-def nullable(function: ir.Function) -> set[ir.Value]:
+def may_be_null(function: ir.Function, pointer: ir.Value) -> bool:
+    """Whatever its extents say. Where there is an arena, any but an argument may be."""
+    is_global = pointer.type is ir.types.GLOBAL
+    if is_global and "arena" in names_in(function) and pointer not in function.params:
+        return True
+    return pointer in _nullable(function)
+
+
+@per_function
+def _nullable(function: ir.Function) -> set[ir.Value]:
     """The pointers that on some path stand for no array."""
     flows = [pair for each in ir.walk([function.body]) for pair in pointer_flows(each)]
     receivers: dict[ir.Value, list[ir.Value]] = {}

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.pointers import may_be_null
 from offload_compiler.analysis.ranges import ranges_of
 from offload_compiler.analysis.uses import defined_in
 from offload_compiler.ir.types import BOOL, I64, PRIVATE, U64
@@ -36,7 +37,9 @@ def searches(kernel: ir.Kernel) -> list[ir.For]:
         is_safe = all(max(map(abs, ranges[n])) < FAR_FROM_WRAPPING for n in (loop.start, loop.stop))
         if is_safe and loop.nexts is not None and loop.counter.type.bits == 64:
             test = _Test(ir.Builder(), loop, lambda value: value, loop.counter)
-            found += [loop] * (not isinstance(test.is_busy, ir.Const) and bool(test.loads))
+            are_sound = not any(may_be_null(kernel.function, op.args[0]) for op in test.loads)
+            if test.loads and are_sound and not isinstance(test.is_busy, ir.Const):
+                found.append(loop)
     return found
 
 

@@ -13,9 +13,8 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.overflow_checks import checks_overflow
-from offload_compiler.analysis.pointers import nullable
-from offload_compiler.analysis.uses import names_in
-from offload_compiler.ir.types import BOOL, GLOBAL
+from offload_compiler.analysis.pointers import may_be_null
+from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.flatten import Arrivals, Predicator
 from offload_compiler.passes.rewrite import Rewriter
@@ -63,9 +62,7 @@ def _follows_data(loop: ir.Loop) -> set[ir.Value]:
 class _Converter(Predicator):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
-        self._sound = set(kernel.function.params) if "arena" in names_in(kernel.function) else None
-        """Where there is an arena, any other global pointer may be null."""
-        self._nullable = nullable(kernel.function)
+        self._function = kernel.function
         self.has_converted = False
         self._erratic: set[ir.Value] = set()
         self._inside: set[ir.Statement] = set()
@@ -143,9 +140,7 @@ class _Converter(Predicator):
         if op.name != "load":
             return (op.name in ir.PURE and op.name != "assume") or checks_overflow(op)
         at, access = ir.Address.of(op), op.access
-        if at.base in self._nullable:
-            return False
-        if self._sound is not None and at.base.type is GLOBAL and at.base not in self._sound:
+        if may_be_null(self._function, at.base):
             return False
         is_bounded = access.site is not None or len(access.proven) == access.rank
         array = (at.base, at.offset, *at.extents, *at.strides)

@@ -50,7 +50,7 @@ class _Finder:
     def __init__(self, kernel: ir.Kernel, lanes: Lanes) -> None:
         self._kernel, self._ranges, self._lanes = kernel, ranges_of(kernel), lanes
         self.groups: list[list[Member]] = []
-        self._checks = 0
+        self._checks = self._jumps = 0
 
     def visit(self, statements: Sequence[ir.Statement]) -> None:
         growing: dict[Hashable, list[Member]] = {}
@@ -68,6 +68,7 @@ class _Finder:
                     self.groups.append(growing.setdefault(key, []))
                 growing[key].append(Member(statement, position, self._checks))
             self._checks += self._may_stop(statement)
+            self._jumps += isinstance(statement, ir.Jump)
             if isinstance(statement, ir.Block | ir.Loop):
                 self.visit(statement.body)
 
@@ -84,14 +85,16 @@ class _Finder:
             return None, 0
         offset, position = split_constant(at.offset, self._ranges)
         key = [op.name, op.element, access.atomic, at.base, offset]
-        for axis, (index, stride) in enumerate(zip(at.indices, at.strides, strict=True)):
+        for axis, (index, extent, stride) in enumerate(zip(*at[2:5], strict=True)):
             rest, constant = split_constant(index, self._ranges)
             is_usual = self._ranges.is_in_bounds(op, axis)
             if rest is not None:
                 is_usual = op in lanes.may_restart if op.name == "load" else is_usual
                 is_usual &= axis == access.rank - 1
             if is_usual and isinstance(stride, ir.Const):
-                key.append(("near", rest))
+                # A test of the row's length may be all that proves a constant index.
+                may_be_tested = rest is None and not isinstance(extent, ir.Const)
+                key.append(("near", rest, may_be_tested and self._jumps))
                 position += constant * stride.value
             else:
                 key.append(_key(index))
