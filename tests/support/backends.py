@@ -18,7 +18,7 @@ def environment_for(name, folder):
     own = {"OFFLOAD_CACHE": str(folder / "cache"), "OFFLOAD_DUMP": str(folder / "dump")}
     if name == "host":
         return own
-    if name in ("vulkan", "old vulkan"):
+    if name in ("vulkan", "old vulkan", "amd vulkan"):
         return own | _vulkan(name, folder)
     drivers = {
         "opencl": Path(sys.prefix, "lib/libintelocl.so"),
@@ -30,7 +30,7 @@ def environment_for(name, folder):
 
 
 def _vulkan(name, folder):
-    """Lavapipe, under Khronos's validation layer. That complains on standard output."""
+    """One of Mesa's drivers, under Khronos's validation layer. That complains on stdout."""
     tools = TOOLS / "vulkan"
     driver = tools / "lib" if name == "vulkan" else TOOLS / "old-lavapipe/usr/lib/x86_64-linux-gnu"
     if not (tools.exists() and driver.exists()):
@@ -42,7 +42,8 @@ def _vulkan(name, folder):
     layer = json.loads((tools / "share/vulkan/explicit_layer.d" / LAYER).read_text())
     layer["layer"]["library_path"] = str(tools / "lib" / layer["layer"]["library_path"])
     (libraries / LAYER).write_text(json.dumps(layer))
-    icd = {"library_path": str(driver / "libvulkan_lvp.so"), "api_version": "1.3.0"}
+    library = "libvulkan_radeon.so" if name == "amd vulkan" else "libvulkan_lvp.so"
+    icd = {"library_path": str(driver / library), "api_version": "1.3.0"}
     (folder / "icd.json").write_text(json.dumps({"file_format_version": "1.0.0", "ICD": icd}))
     return {
         "LD_LIBRARY_PATH": str(libraries),
@@ -52,6 +53,7 @@ def _vulkan(name, folder):
         "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG",
         "XDG_CACHE_HOME": str(folder / "mesa"),
         "LP_NUM_THREADS": "2",
+        "RADV_FORCE_FAMILY": "navi21",
     }
 
 

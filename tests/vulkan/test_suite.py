@@ -13,6 +13,7 @@ from tools import run_tool
 ON_VULKAN = ("--offload-device=vulkan", "--offload-small", "--capture=sys")
 OF_THE_DEVICE = "runtime or test_cooperation or test_launches or test_messages or test_storage"
 EVERYTHING = ",".join(FEATURES)
+AMDS_COMPILER = Path(differential.__file__).with_name("amd_vulkan.py")
 
 
 @pytest.fixture
@@ -26,6 +27,10 @@ def validated(command, backend_environment, tmp_path):
         assert modules
         for path in modules:
             run_tool("spirv-val", "--target-env", "vulkan1.2", path)
+        sample = sorted(modules)[::3]
+        for_amd = command(AMDS_COMPILER, *sample, **backend_environment("amd vulkan")).stdout
+        assert "Validation" not in for_amd
+        assert int(for_amd) > 0
         return output
 
     return run
