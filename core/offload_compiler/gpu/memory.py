@@ -51,8 +51,7 @@ def _unaliased(kernel: ir.Kernel, arrays: list[ir.ArrayParameter], prologue: Pro
         for op in operations
     )
     found = {array.position for array in arrays} - (written if synchronises else set())
-    is_ordered = any(op.name in ir.ACCESSES and op.access.ordered for op in operations)
-    if not found or is_ordered or len(pairs) > _MOST_PAIRS or not prologue.may_assume(_APART):
+    if not found or len(pairs) > _MOST_PAIRS or not prologue.may_assume(_APART):
         return set()
     for pair in pairs:
         (start, end), (other_start, other_end) = (_span(array, prologue) for array in pair)

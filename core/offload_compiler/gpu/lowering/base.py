@@ -116,7 +116,7 @@ class Place:
         self._access = plain if access is None else access._replace(element=type, atomic="")
 
     def load(self, *, is_atomic: bool = False) -> Expression:
-        access = self._access._replace(hint=RELAXED, ordered=False) if is_atomic else self._access
+        access = self._access._replace(hint=RELAXED) if is_atomic else self._access
         return self._writer.emit("load", self.type, *self._address, info=access)
 
     def store(self, value: Expression | float) -> None:

@@ -32,7 +32,7 @@ def _is_movable(statement: ir.Statement) -> bool:
 
 
 def _can_be_passed(op: ir.Op) -> bool:
-    return op.name in ir.PURE or (op.name == "load" and not op.access.ordered)
+    return op.name in ir.PURE or op.name == "load"
 
 
 def _reordered(statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:

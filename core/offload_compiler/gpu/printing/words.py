@@ -108,8 +108,7 @@ class Words(Lowering[PrinterTraits]):
         for start in range(0, element.size, size):
             place, shift = self._word(base, offset + start, size, unit)
             if op.name == "load":
-                is_atomic = op.access.hint == RELAXED or op.access.ordered
-                found = (place.load(is_atomic=is_atomic) >> shift).to(piece)
+                found = (place.load(is_atomic=op.access.hint == RELAXED) >> shift).to(piece)
                 whole |= found.to(whole.type) << 8 * start
                 continue
             part = (values[0].bits >> 8 * start).to(piece).to(place.type) << shift
