@@ -64,6 +64,8 @@ class Form:
         self.is_dense = layout.is_dense
         self.floats = real_parts(dtype)
         self.overlaps = not self.is_dense and _may_overlap(layout)
+        self.is_simple = not (self.remote or self.overlaps or dtype.names)
+        """Whether NumPy can add to its elements as they are."""
 
     @functools.cached_property
     def stand_in(self) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,14 @@ class Plan:
         """Those that the adjoint takes, and has no use for."""
         self.windows, self.tainted = effects.windows, effects.tainted
         self.replays: bool = effects.replays
-        self.repeats = False
-        """Whether another launch on the same arrays may take it, and touches the same rows."""
+        self.is_flat = False
+        """Whether it is remembered, for arguments that are its leaves."""
+        self.repeats = all(window.leaf is None for window in self.windows.values())
+        """Whether launches on the same arrays touch the same rows."""
+        self.refs_among = operator.itemgetter(*self.arrays) if self.arrays else len
+        self._session, self._count = sessions.active(), len(places)
+        self._forms = [(n, places[n].form, places[n].buffer.is_active) for n in self.arrays]
+        self._kinds = [(n, type(places[n]), n in active) for n in self.scalars]
         self.remote = next(filter(None, (places[n].form.remote for n in self.arrays)), None)
         self._sharings: set[Sharing] = set()
         self.covered = [n for n in self.arrays if n in effects.covered]
@@ -79,11 +86,28 @@ class Plan:
         """The host is to see what a queued launch did, wherever it can read the memory itself."""
         self.queue = queue if is_on_device else None
 
-    def suits(self, leaves: list[Any], places: list[Any], sharing: Sharing) -> bool:
+    def places_of(self, level: Differentiating, args: Sequence[Any]) -> list[Any] | None:
+        """None unless the arguments agree with its own in their forms and their activity."""
+        if len(args) != self._count or self._session is not sessions.active():
+            return None
+        places, ref_of = [*args], level.buffers.ref_if_tracked
+        for n, form, is_active in self._forms:
+            array = args[n]
+            if type(array) is not np.ndarray and type(array) is not Array:
+                return None
+            places[n] = ref = ref_of(array)
+            if ref is None or ref.form is not form or ref.buffer.is_active is not is_active:
+                return None
+        for n, kind, is_active in self._kinds:
+            if type(args[n]) is not kind or (id(args[n]) in level.numbers) is not is_active:
+                return None
+        return places
+
+    def suits(self, leaves: Sequence[Any], places: list[Any]) -> bool:
         for n in self.written:
             if places[n].buffer.twin is not None:
                 return False
-        if sharing in self._sharings:
+        if (sharing := _sharing(self.arrays, places)) in self._sharings:
             return self.derivative.holds(leaves, overlap_alike=True)
         if not self.derivative.holds(leaves) or self.woken(places):
             return False
@@ -129,38 +153,36 @@ class Plan:
 
 _plans: dict[tuple[Any, ...], list[Plan]] = {}
 """For each key, the latest few."""
+_latest: dict[Any, list[Plan]] = {}
+"""For each launcher, the flat ones that were last found by their keys."""
 
 
-Description = tuple[tuple[Any, ...], list[Any], list[Any], list[Any]]
-"""A key that only launches on the same arrays share; the leaves; their places; all else."""
+def foreseen(level: Differentiating, launcher: Any, args: Any) -> tuple[Any, Any]:
+    """A plan that may suit, and the places; or two Nones. It is far quicker than a key."""
+    for plan in _latest.get(launcher, ()):
+        if (places := plan.places_of(level, args)) is not None:
+            return plan, places
+    return None, None
 
 
-def description(
-    level: Differentiating, launcher: Any, args: Any, kwargs: Mapping[str, Any]
-) -> Description:
-    key: list[Any] = [launcher, sessions.active()]
-    if kwargs:
-        key, args = [*key, *kwargs], (*args, *kwargs.values())
-    leaves: list[Any] = []
-    places: list[Any] = []
-    others: list[Any] = []
-    _describe(level, args, key, leaves, places, others)
-    return tuple(key), leaves, places, others
+def _foresee(launcher: Any, plan: Plan) -> None:
+    if plan.is_flat:
+        others = [each for each in _latest.get(launcher, ()) if each is not plan]
+        remember(_latest, launcher, [plan, *others][:_PLANS_PER_KEY], _MOST_KEYS)
 
 
 def planned(
-    level: Differentiating,
-    launcher: Any,
-    args: Any,
-    kwargs: Mapping[str, Any],
-    site: Site,
-    described: Description | None = None,
+    level: Differentiating, launcher: Any, args: Any, kwargs: Mapping[str, Any], site: Site
 ) -> tuple[Plan, Any, list[Any]]:
     """The plan, the launch's leaves, and their places. It joins the twins that are written."""
-    key, leaves, places, others = described or description(level, launcher, args, kwargs)
-    known: Any = tuple([part.form if type(part) is Ref else part for part in key])
-    for plan in _plans.get(known, ()):
-        if plan.suits(leaves, places, _sharing(plan.arrays, places)):
+    key: list[Any] = [launcher, sessions.active(), *kwargs]
+    leaves: list[Any] = []
+    places: list[Any] = []
+    others: list[Any] = []
+    _describe(level, (*args, *kwargs.values()) if kwargs else args, key, leaves, places, others)
+    for plan in _plans.get(known := tuple(key), ()):
+        if plan.suits(leaves, places):
+            _foresee(launcher, plan)
             return plan, leaves, places
 
     arguments = arguments_of(launcher, tuple(args), dict(kwargs))
@@ -171,7 +193,7 @@ def planned(
     active = frozenset(n for n, leaf in enumerate(leaves) if level.is_own(leaf))
     if not is_direct:
         for plan in _plans.get(known := (known, active), ()):
-            if plan.suits(leaves, places, _sharing(plan.arrays, places)):
+            if plan.suits(leaves, places):
                 return plan, leaves, places
 
     derivative = LaunchDerivative(launcher, tuple(args), dict(kwargs), active)
@@ -186,7 +208,9 @@ def planned(
         return planned(level, launcher, args, kwargs, site)
     if not arguments.adapted and not any(hasattr(other, "dtype") for other in others):
         remember(_plans, known, [plan, *_plans.get(known, ())][:_PLANS_PER_KEY], _MOST_KEYS)
-        plan.repeats = is_direct and all(window.leaf is None for window in plan.windows.values())
+        are_data = all(type(place) is Ref or type(place) in _SCALARS for place in places)
+        plan.is_flat = is_direct and are_data and are_same(args, leaves) and not plan.tainted
+        _foresee(launcher, plan)
     return plan, leaves, places
 
 
@@ -207,7 +231,7 @@ def _describe(
                 key += value.dtype, value.shape
                 place = value
             else:
-                key += place, place.buffer.is_active
+                key += place.form, place.buffer.is_active
         elif kind in _SCALARS:
             key += kind, id(value) in numbers
         else:

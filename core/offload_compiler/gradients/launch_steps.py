@@ -27,13 +27,13 @@ class Launch(Step):
 
     __slots__ = ("needs", "places", "plan", "reads", "site", "writes")
 
-    def __init__(self, plan: Plan, places: Sequence[Any], site: Site) -> None:
+    def __init__(self, plan: Plan, places: list[Any], site: Site) -> None:
         self.plan, self.places, self.site = plan, places, site
         self.needs = plan.parts(places, plan.needed, READ)
         self.reads = plan.parts(places, plan.read, READ)
         self.writes = plan.parts(places, plan.written, WRITTEN)
 
-    def again(self, places: Sequence[Any], site: Site) -> Launch:
+    def again(self, places: list[Any], site: Site) -> Launch:
         """On the same arrays. With the same numbers too, it takes no more memory."""
         for n in self.plan.scalars:
             if places[n] is not self.places[n]:
@@ -60,7 +60,7 @@ class Launch(Step):
                 break
         else:
             return
-        leaves, given, numbers, saved = list(places), [], [], []
+        leaves, given, numbers, saved = [*places], [], [], []
         for n in plan.shadowed:
             if type(place := places[n]) is Ref:
                 leaves[n] = shadow = shadows.view(place)
@@ -87,7 +87,7 @@ class Launch(Step):
 
     def run(self, sweep: Sweep) -> None:
         plan, places, values = self.plan, self.places, sweep.values
-        leaves = list(places)
+        leaves = [*places]
         for n in plan.written:  # first, since that may move a buffer
             leaves[n] = values.to_write(places[n])
         for n in plan.only_read:

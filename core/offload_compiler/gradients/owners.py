@@ -46,8 +46,8 @@ class _Known(weakref.ref[Any]):
     """The address that offsets in the buffer count from."""
     ref: Ref | None
     """Its own, if it is an array."""
-    views: dict[tuple[Any, ...], Ref] | None
-    """The first few, which a time loop makes again and again."""
+    views: dict[tuple[Any, ...], tuple[Form, dict[int, Ref]]] | None
+    """By their layouts and addresses the first few, which a time loop makes again and again."""
 
 
 def _forget(known: dict[int, _Known], entry: _Known) -> None:
@@ -127,13 +127,19 @@ class Buffers:
             return ref
         if type(array) is not np.ndarray or (base := self.known.get(id(array.base))) is None:
             return self.ref(array) if array.size and not array.dtype.hasobject else None
-        if base.views is None:
-            base.views = {}
-        key = (address_of(array), array.shape, array.strides, array.dtype)
-        if (ref := base.views.get(key)) is None and array.size and not array.dtype.hasobject:
-            ref = self._within(base, key[0], form_of(key[3], key[1], key[2], None))
-            if len(base.views) < MOST_VIEWS:
-                base.views[key] = ref
+        if (views := base.views) is None:
+            views = base.views = {}
+        address, layout = address_of(array), (array.dtype, array.shape, array.strides)
+        if (alike := views.get(layout)) is None:
+            if not array.size or array.dtype.hasobject:
+                return None
+            ref = self._within(base, address, form_of(*layout, None))
+            if len(views) < MOST_VIEWS:
+                views[layout] = ref.form, {address: ref}
+        elif (ref := alike[1].get(address)) is None:
+            ref = self._within(base, address, alike[0])
+            if len(alike[1]) < MOST_VIEWS:
+                alike[1][address] = ref
         return ref
 
     def ref_if_new(self, array: HostArray) -> Ref | None:

@@ -85,7 +85,7 @@ class _Reader:
         self._buffers: list[Buffer] = []
 
     def get(self, count: int) -> list[Any]:
-        code, table, values = self._code, self._table, list[Any]()
+        code, table, values = self._code, self._table, []
         for _ in range(count):
             found = code()
             values.append(table[found] if found >= 0 else self._made(found))

@@ -10,14 +10,16 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Iterable
 from typing import Any
 
+from offload.remembering import remember
 from offload_compiler.gradients.buffers import Buffer, Ref, span_of
+from offload_compiler.gradients.launch_plans import Plan
 from offload_compiler.gradients.launch_steps import Launch
 from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
 from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
+from offload_compiler.gradients.primitives import Site
 from offload_compiler.gradients.saving import Needs, Undo
 from offload_compiler.gradients.steps import Call, Step, Sweep
 from offload_compiler.gradients.stores import EMPTY, Store, viewed_to_copy
@@ -57,8 +59,8 @@ class Log:
         """The spans that the latest segment has saved in one piece."""
         self._loose = 0
         """The bytes of the finished segments' records that were not worth packing."""
-        self.launches: dict[Any, Launch] = {}
-        """The latest segment's that may come again, by their descriptions."""
+        self._launches: dict[tuple[Plan, Any], Launch] = {}
+        """Those of the latest segment that may come again, by their plans and their arrays."""
 
     def need(self, ref: Ref, array: Any, part: Ref | None = None) -> None:
         """The way back reads it as it is now, or that part of it."""
@@ -84,11 +86,20 @@ class Log:
             if buffer in self._inherited:  # no choice of segments spares any other
                 self._checkpoints += min(buffer.size, self.limit)
 
-    def need_again(self, refs: Iterable[Ref]) -> None:
-        """A replay starts from what they held when the segment began, and that is kept already."""
-        if not self.replays:
-            for ref in refs:
-                self._needs.add(ref)
+    def expect(self, step: Launch) -> None:
+        if (plan := step.plan).is_flat and plan.repeats:
+            remember(self._launches, (plan, plan.refs_among(step.places)), step)
+
+    def repeated(self, plan: Plan, places: list[Any], args: Any, site: Site) -> Launch | None:
+        """The record of a launch that has come before, with all that it needs noted again."""
+        step = self._launches.get((plan, plan.refs_among(places)))
+        if step is None or not plan.derivative.holds(args, overlap_alike=True):
+            return None
+        if not self.replays:  # a replay starts from what is kept already
+            for ref in step.needs:
+                if ref.buffer.is_written:
+                    self._needs.add(ref)
+        return step.again(places, site)
 
     def ignores(self, buffer: Buffer) -> bool:
         """Whether nothing needs what it holds, now or in a replay."""
@@ -109,21 +120,24 @@ class Log:
 
     def overwrite(self, ref: Ref, array: Any, key: Any = ..., on: Any = None) -> None:
         """Comes before the write, which is on that queue if there is one."""
+        buffer, form = ref.buffer, ref.form
         if not self.replays:
-            if not self._needs.are_hit(ref, key):
+            if key is ... and form.is_dense and form.nbytes == buffer.high - buffer.low:
+                if self._needs.pop(buffer, None) is None:
+                    return
+            elif not self._needs.are_hit(ref, key):
                 return
-            if key is ... and _is_most_of_a_buffer(ref):
-                self._save_whole(ref.buffer)
-            else:
-                self.steps.append(undo := Undo(self._level, ref, array, key, on))
-                self.weight += undo.old.nbytes
+            elif key is ... and _is_most_of_a_buffer(ref):
+                self._save_whole(buffer)
+                return
+            self.steps.append(undo := Undo(self._level, ref, array, key, on))
+            self.weight += undo.old.nbytes
             return
-        buffer = ref.buffer
         if buffer in self._weighed:
-            self.weight += ref.form.nbytes
+            self.weight += form.nbytes
         if buffer in self._born or self._is_covered(ref) or not self._needs.are_hit(ref, key):
             return
-        size = self._saved.get(buffer, 0) + _RECORD_BYTES + (key is ...) * ref.form.nbytes
+        size = self._saved.get(buffer, 0) + _RECORD_BYTES + (key is ...) * form.nbytes
         if 2 * size < buffer.high - buffer.low:
             undo = self._checkpoint(ref, array, key)
             self._saved[buffer] = size + (key is not ...) * undo.old.nbytes
@@ -178,7 +192,7 @@ class Log:
             self._segments[-1] = Packed(self.steps, temporaries), self._segments[-1][1]
         elif self.replays:
             self._loose = loose
-        self.launches.clear()
+        self._launches.clear()
         self.steps, self.replays = [], True
         self._segments.append((self.steps, []))
         self.weight, self.limit = 0, max(self._checkpoints, _LEAST_SEGMENT)
@@ -191,7 +205,7 @@ class Log:
 
     def close(self) -> None:
         self._needs.clear()
-        self.launches.clear()
+        self._launches.clear()
         self._inherited, self._born, self._weighed = set(), set(), set()
 
     def go_back(self, sweep: Sweep, is_last: bool) -> None:
@@ -211,8 +225,9 @@ def _is_most_of_a_buffer(ref: Ref) -> bool:
     """Then all of that is copied faster, and is put back with no copy."""
     buffer, form = ref.buffer, ref.form
     size = buffer.high - buffer.low
-    is_most = 3 * size < 4 * form.nbytes < 4 * size
-    return is_most and len(buffer.floats) == 1 and not (size | buffer.low) % form.dtype.itemsize
+    if not form.nbytes < size < form.nbytes * 4 // 3:
+        return False
+    return len(buffer.floats) == 1 and not (size | buffer.low) % form.dtype.itemsize
 
 
 def _bytes_touched(step: Any) -> int:

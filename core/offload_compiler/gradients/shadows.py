@@ -10,7 +10,7 @@ from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Form, Ref, form_of, real_parts
 from offload_compiler.gradients.differentiating import target_of
-from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, PLAIN, Level, is_viewing
+from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, PLAIN, REPLACE, Level, is_viewing
 from offload_compiler.gradients.primitives import Scattered, Wanted
 from offload_compiler.gradients.stores import (
     ADD,
@@ -80,6 +80,25 @@ class Shadows:
             g = copied(self._level, view)
             self._level.set_item(view, ..., np.zeros((), form.dtype), NOWHERE)
         return g
+
+    def pass_on(self, target: Ref, source: Any, sign: int) -> bool:
+        """The way back of a write from one open shadow to another, with no copy. Or else False."""
+        if type(source) is not Ref or self._level is not PLAIN or source.buffer is target.buffer:
+            return False
+        given, taking = self.stores.get(target.buffer), self.stores.get(source.buffer)
+        form, other = target.form, source.form
+        if given is None or taking is None or form.shape != other.shape:
+            return False
+        if form.dtype is not other.dtype or not (form.is_simple and other.is_simple):
+            return False
+        g, total = given.view(target), taking.view(source)
+        if sign < 0:
+            total -= g
+        else:
+            total += g
+        if sign == REPLACE:
+            g.fill(0)
+        return True
 
     def add(self, place: Any, cotangent: Any) -> None:
         """It may be kept, and must not change afterwards."""

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from offload.errors import GradientError
-from offload.remembering import remember
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
 from offload_compiler.gradients.differentiating import (
@@ -21,7 +20,7 @@ from offload_compiler.gradients.differentiating import (
     settings_of,
     target_of,
 )
-from offload_compiler.gradients.launch_plans import description, planned
+from offload_compiler.gradients.launch_plans import foreseen, planned
 from offload_compiler.gradients.launch_steps import Launch, launching, refusals_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
@@ -205,8 +204,11 @@ class Tape(Differentiating):
 
     def write(self, array: Any, key: Any, value: Any, sign: int, site: Site) -> None:
         arrays: _Arrays = []
-        if type(value) in NUMBERS:
-            place, is_wanted, is_spoilt = value, id(value) in self.numbers, False
+        is_spoilt = False
+        if (kind := type(value)) in NUMBERS:
+            place, is_wanted = value, id(value) in self.numbers
+        elif kind is np.ndarray and (place := self.buffers.ref_if_tracked(value)) is not None:
+            arrays, is_wanted = [(place, value)], place.buffer.is_active and bool(place.form.floats)
         else:
             place = self._place(value, arrays, arrays)
             is_wanted = type(place) is Ref and place.buffer.is_active and bool(place.form.floats)
@@ -226,18 +228,19 @@ class Tape(Differentiating):
             is_wanted = self.is_own(value)
         buffer, is_wanted = ref.buffer, is_wanted and bool(ref.form.floats)
         is_undone = is_wanted or buffer.is_active
-        if is_undone and not _PLAIN_TYPES.issuperset((type(array), type(value))):
+        if is_undone and not (type(array) in _PLAIN_TYPES and kind in _PLAIN_TYPES):
             check_plain(array, site)
             check_plain(value, site)
         where = index if index is ... else self._index(index, arrays, is_undone)
         if log.replays:
             for each, held in arrays if sign == REPLACE else (*arrays, (ref, target)):
                 log.need_to_replay(each, held)
-            if sign == REPLACE and index is ...:
+            if sign == REPLACE and index is ... and not buffer.is_written:
                 log.cover(ref)
         # The step comes first, so that on the way back it finds an index that it overwrote.
         position, buffer.is_written = len(log.steps), True
-        log.overwrite(ref, target, index)
+        if buffer in log.stores or log.replays:
+            log.overwrite(ref, target, index)
         self.outer.write(array, key, value, sign, site)
         if is_undone or log.replays:
             log.steps.insert(position, Write(ref, where, place, sign, is_wanted, site))
@@ -269,19 +272,15 @@ class Tape(Differentiating):
         log = self.log
         if log.weight > log.limit:
             log.review()
-        key, leaves, places, _ = described = description(self, launcher, args, kwargs)
-        step, refusals = log.launches.get(key), None
-        if step is not None and (plan := step.plan).derivative.holds(leaves, overlap_alike=True):
-            step = step.again(places, site)
-            log.need_again(step.needs)
-        else:
-            plan, leaves, places = planned(self, launcher, args, kwargs, site, described)
-            refusals = refusals_of(plan.tainted, site, eager) if plan.tainted else None
+        plan, places = (None, None) if kwargs else foreseen(self, launcher, args)
+        leaves = args
+        if plan is None or (step := log.repeated(plan, places, args, site)) is None:
+            if plan is None or not plan.suits(args, places):
+                plan, leaves, places = planned(self, launcher, args, kwargs, site)
+                refusals = refusals_of(plan.tainted, site, eager) if plan.tainted else {}
             self._prepare(step := Launch(plan, places, site), leaves)
-            if plan.repeats and not refusals:
-                remember(log.launches, key, step)
         position = len(log.steps)
-        for n, ref in zip(plan.written, step.writes, strict=False):
+        for n, ref in zip(plan.written, step.writes):  # noqa: B905 (a keyword is slow)
             array = leaves[n] if ref is places[n] else _narrowed(leaves[n], places[n], ref)
             log.overwrite(ref, array, ..., plan.queue)
         try:
@@ -302,8 +301,9 @@ class Tape(Differentiating):
             log.steps.insert(position, step)
         if not plan.replays:
             self._keep_outcome(step, leaves)
-        for n, refusal in refusals.items() if refusals else ():
-            self.spoil(leaves[n], refusal)
+        if plan.tainted:
+            for n, refusal in refusals.items():
+                self.spoil(leaves[n], refusal)
 
     def _prepare(self, step: Launch, leaves: list[Any]) -> None:
         """What a segment does once for all launches on the same arrays."""
@@ -316,9 +316,11 @@ class Tape(Differentiating):
             for n in plan.covered:
                 log.cover(places[n])
         for n in plan.activated:
-            self.activate(places[n].buffer)
+            if not places[n].buffer.is_active:
+                self.activate(places[n].buffer)
         for n in plan.written:
             places[n].buffer.is_written = True
+        log.expect(step)
 
     def _keep_outcome(self, step: Launch, leaves: list[Any]) -> None:
         for n, ref in zip(step.plan.written, step.writes, strict=True) if self.log.replays else ():

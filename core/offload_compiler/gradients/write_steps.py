@@ -37,6 +37,8 @@ class Write(Step):
         shadows, target = sweep.shadows, self.target
         if not shadows.has(target.buffer) or (self.sign != REPLACE and not self.is_wanted):
             return
+        if self.key is ... and self.is_wanted and shadows.pass_on(target, self.value, self.sign):
+            return
         if self.key is not ...:
             g = self._gathered(sweep)
         else:
