@@ -10,7 +10,14 @@ from offload.runtime.array import Array
 from offload.runtime.device import Device
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Form, Ref, form_of, real_parts
 from offload_compiler.gradients.differentiating import target_of
-from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, PLAIN, REPLACE, Level, is_viewing
+from offload_compiler.gradients.levels import (
+    NO_KEYWORDS,
+    NOWHERE,
+    PLAIN,
+    REPLACE,
+    Level,
+    is_viewing,
+)
 from offload_compiler.gradients.primitives import Scattered, Wanted
 from offload_compiler.gradients.stores import (
     ADD,

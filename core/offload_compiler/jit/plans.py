@@ -11,10 +11,9 @@ import numpy as np
 from offload.races.judge import own_their_memory
 from offload.races.placement import Footing
 from offload.runtime.host_arrays import HostArray
-from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.shortcuts import Writer
-from offload_compiler.jit.sweeps import Shape
+from offload_compiler.jit.sweeps import Shape, Sweep
 
 Repeat = Callable[[Place, Sequence[Any], Any], Any]
 """Takes the leaves and the target, and gives the result. None if they are unlike the last."""
@@ -31,8 +30,7 @@ class Plan(NamedTuple):
     ranges: Sequence[tuple[int, range]]
     arrays: Sequence[int]
     reshaped: Sequence[tuple[int, Shape | None, Shape | None]]
-    kernel: Kernel
-    grid: Shape
+    sweep: Sweep
     new: tuple[Shape, np.dtype[Any], Shape | None]
     """The result's shape in the order of its memory, its dtype, and how to transpose that."""
     may_fail: bool
@@ -58,7 +56,7 @@ def written_out(
             tests += [f"{name}.{fact} == {writer.refer(getattr(value, fact))}" for fact in facts]
     tests += ["target.flags.writeable"] * (target is not None)
     lines = [f"[{', '.join(names)}] = leaves", f"if not ({' and '.join(tests)}): return None"]
-    lines += [f"{names[at]} = {names[at]}.copy('K')" for at in copied]
+    lines += [f"{names[at]} = place.copy({names[at]})" for at in copied]
     apart = {names[at] for at, leaf in enumerate(leaves) if at in copied or leaf is target}
     if plan.operands is not None:
         given, names = ", ".join(names), [f"w{number}" for number in range(len(plan.kinds))]
@@ -80,9 +78,12 @@ def written_out(
     for at, order, merged in plan.reshaped:
         names[at] += f".transpose({order})" * (order is not None)
         names[at] += f".reshape({merged})" * (merged is not None)
-    launcher = writer.calling(plan.kernel.over(plan.grid, on=place.device))
-    lines += [f"{launcher}({', '.join(names)})", "return target"]
-    return writer.function("place, leaves, target", lines)
+    if place.records:
+        lines.append(f"place.run_sweep({writer.refer(plan.sweep)}, [{', '.join(names)}])")
+    else:
+        launcher = writer.calling(plan.sweep.kernel.over(plan.sweep.grid, on=place.device))
+        lines.append(f"{launcher}({', '.join(names)})")
+    return writer.function("place, leaves, target", [*lines, "return target"])
 
 
 def _unless_apart(arrays: Sequence[str]) -> list[str]:

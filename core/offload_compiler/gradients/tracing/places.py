@@ -17,9 +17,11 @@ from offload_compiler.gradients.tracing.following import tool
 from offload_compiler.gradients.tracing.launches import captured
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.stencils import as_stencil
 from offload_compiler.jit.inputs import Values
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.shadows import PLAIN_CLASSES, arrays_in
+from offload_compiler.jit.sweeps import Sweep
 from offload_compiler.jit.widths import Widths
 
 _WIDE_STEP = 2048
@@ -29,7 +31,7 @@ _WIDE_STEP = 2048
 class Recording(Place):
     """For one site. Its launches are those of formulas; a region's take another way."""
 
-    takes_shortcuts = False
+    takes_shortcuts, records = False, True
 
     def __init__(self, device: Device, site: Site) -> None:
         super().__init__(device)
@@ -43,6 +45,10 @@ class Recording(Place):
     ) -> None:
         launcher = kernel.over(shape, on="host")  # a formula's arrays are NumPy's
         (current() or PLAIN).launch(launcher, (*own, *values), {}, self.site)
+
+    def run_sweep(self, sweep: Sweep, operands: Sequence[Any]) -> None:
+        kernel, operands = as_stencil(sweep, operands)
+        self.run_in_parallel(kernel, sweep.grid, (), operands)
 
     def column(self, numbers: Collection[Any], kind: type) -> HostArray:
         if any(map((current() or PLAIN).is_active, numbers)):
