@@ -59,13 +59,18 @@ class LaunchDerivative:
         launch = described(launcher, args, kwargs)
         leaves, found = launch.values, launch.found
         self._launch = launch._replace(values=[])
-        self._guards = [guard for guard in found.guards if not _is_our_own(guard.holder)]
+        # Plain tuples unpack several times as fast.
+        self._guards: list[Any] = [
+            (*each,) for each in found.guards if not _is_our_own(each.holder)
+        ]
         self._written = found.executable.written
         self._arrays = [number for number, leaf in enumerate(leaves) if _is_array(leaf)]
         self._constants = [*constants_in(found.bounds).items()]
         self._is_flat = not kwargs and [*map(id, args)] == [*map(id, leaves)]
         self._overlaps = _overlaps(leaves, self._arrays)
         self._judge: Judge | None = None
+        self._is_general = False
+        """Whether the judge would say the same of all launches whose arrays overlap alike."""
         self._shapes: list[tuple[int, tuple[int, ...]]] = []
         self._parts: list[Part] = []
         self._has_extremes, self._work_items = False, math.prod(launch.grid.shape)
@@ -98,7 +103,10 @@ class LaunchDerivative:
             facts = ask("contention")
             self._writes: list[Write] = [(*write,) for write in facts["writes"]]
             judge = Judge(origin.definition.function.__name__, facts)
-            self._contended = judge.decide(self._launch.grid, leaves).shared
+            verdict = judge.decide(self._launch.grid, leaves)
+            self._contended = verdict.shared
+            has_integers = any(isinstance(leaf, int | np.integer | np.bool_) for leaf in leaves)
+            self._is_general = verdict.is_general and not has_integers
             self._judge = None if facts["is_settled"] and is_apart else judge
             setting = setting._replace(
                 contended=(*(self._writes[n] for n in sorted(self._contended)),)
@@ -147,7 +155,13 @@ class LaunchDerivative:
         if not overlap_alike and self._overlaps != _overlaps(leaves, self._arrays):
             return False
         judge = self._judge
-        return judge is None or judge.decide(self._launch.grid, leaves).shared == self._contended
+        if judge is None or (overlap_alike and self._is_general):
+            return True
+        return judge.decide(self._launch.grid, leaves).shared == self._contended
+
+    def captures_hold(self) -> bool:
+        """All that `holds` asks of the very same leaves."""
+        return guards_hold(self._guards)
 
     def run(self, leaves: Leaves, launch: Launch = launch_plainly) -> None:
         """The launch itself, once more. It prints nothing."""
@@ -174,6 +188,11 @@ class LaunchDerivative:
             return
         if self._has_extremes:
             launch(self._extremes, leaves)
+        if not (self._summed or self._setting.watched):
+            args = (*leaves, *self._extents, *shadows)
+            for launcher in self._adjoints(()):
+                launch(launcher, args)
+            return
         totalled = tuple(n for n in self._summed if needs_totals(shadows[n], self._work_items))
         backend, given = self._launch.variant.device.plugin.name, list(shadows)
         for number in totalled:

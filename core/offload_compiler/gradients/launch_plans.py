@@ -27,6 +27,7 @@ Sharing = tuple[int, ...]
 
 _MOST_KEYS, _PLANS_PER_KEY, _MOST_SHARINGS = 256, 4, 64
 _SCALARS = NUMBERS | {int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")}
+_ARRAYS = frozenset([np.ndarray, Array])
 READ, WRITTEN = False, True
 
 
@@ -92,10 +93,9 @@ class Plan:
             return None
         places, ref_of = [*args], level.buffers.ref_if_tracked
         for n, form, is_active in self._forms:
-            array = args[n]
-            if type(array) is not np.ndarray and type(array) is not Array:
+            if type(args[n]) not in _ARRAYS:
                 return None
-            places[n] = ref = ref_of(array)
+            places[n] = ref = ref_of(args[n])
             if ref is None or ref.form is not form or ref.buffer.is_active is not is_active:
                 return None
         for n, kind, is_active in self._kinds:
@@ -226,7 +226,7 @@ def _describe(
     numbers, ref_of = level.numbers, level.buffers.ref_if_tracked
     for value in values:
         kind, place = type(value), value
-        if kind is np.ndarray or kind is Array:
+        if kind in _ARRAYS:
             if (place := ref_of(value)) is None:
                 key += value.dtype, value.shape
                 place = value

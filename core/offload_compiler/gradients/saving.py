@@ -6,12 +6,15 @@ back: into a copy of the buffer, since the program's own memory stays as the pro
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import sys
 from typing import Any
 
 import numpy as np
 
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
-from offload_compiler.gradients.levels import NOWHERE, SEQUENCES, Level, like
+from offload_compiler.gradients.levels import NOWHERE, PLAIN, SEQUENCES, Level, like
 from offload_compiler.gradients.primitives import Record
 from offload_compiler.gradients.stores import Store, bare, copied, dressed
 
@@ -21,13 +24,32 @@ class Undo:
 
     def __init__(self, level: Level, ref: Ref, array: Any, key: Any = ..., on: Any = None) -> None:
         self.ref = ref
-        if key is ...:
-            self.key, self.old = key, copied(level, array, on)
-        else:
+        if key is not ...:
             self.key, self.old = snapshot(key), level.get_item(bare(array), key, NOWHERE)
+        elif level is PLAIN and type(array) is np.ndarray:
+            self.key, self.old = key, array.copy()
+        else:
+            self.key, self.old = key, copied(level, array, on)
 
     def back(self, sweep: Any) -> None:
-        sweep.values.restore(self)
+        ref, values = self.ref, sweep.values
+        if self.key is ... and ref.is_whole:
+            values.stores[ref.buffer] = Store(self.old, ref)
+            values.private.discard(ref.buffer)
+        else:
+            sweep.level.set_item(values.to_write(ref), self.key, self.old, NOWHERE)
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """So that the next gradient's copies find pages that are mapped, which is ten times as fast.
+
+    glibc keeps twice as much free memory as the largest block that was freed, up to 32 MB.
+    """
+    if sys.platform == "linux":
+        library = ctypes.CDLL(None)
+        library.malloc.restype = ctypes.c_void_p
+        library.free(ctypes.c_void_p(library.malloc(ctypes.c_size_t(31 << 20))))
 
 
 def snapshot(key: Any) -> Any:
@@ -126,15 +148,8 @@ class Values:
             else:
                 self.stores[buffer] = store.copy(self._level)
             self.private.add(buffer)
-        return self.stores[buffer].view(ref)
-
-    def restore(self, undo: Undo) -> None:
-        ref = undo.ref
-        if undo.key is ... and ref.is_whole:
-            self.stores[ref.buffer] = Store(undo.old, ref)
-            self.private.discard(ref.buffer)
-        else:
-            self._level.set_item(self.to_write(ref), undo.key, undo.old, NOWHERE)
+        store = self.stores[buffer]
+        return store.array if ref is store.ref else store.view(ref)
 
     def create(self, ref: Ref, array: Any) -> None:
         """Takes a result that was computed again."""

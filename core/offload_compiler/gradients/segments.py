@@ -20,7 +20,7 @@ from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
 from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.primitives import Site
-from offload_compiler.gradients.saving import Needs, Undo
+from offload_compiler.gradients.saving import Needs, Undo, keep_freed_memory
 from offload_compiler.gradients.steps import Call, Step, Sweep
 from offload_compiler.gradients.stores import EMPTY, Store, viewed_to_copy
 from offload_compiler.gradients.write_steps import Write
@@ -92,14 +92,20 @@ class Log:
 
     def repeated(self, plan: Plan, places: list[Any], args: Any, site: Site) -> Launch | None:
         """The record of a launch that has come before, with all that it needs noted again."""
-        step = self._launches.get((plan, plan.refs_among(places)))
-        if step is None or not plan.derivative.holds(args, overlap_alike=True):
+        if (first := self._launches.get((plan, plan.refs_among(places)))) is None:
+            return None
+        step, derivative = first.again(places, site), plan.derivative
+        if not (
+            derivative.captures_hold()
+            if step is first
+            else derivative.holds(args, overlap_alike=True)
+        ):
             return None
         if not self.replays:  # a replay starts from what is kept already
             for ref in step.needs:
                 if ref.buffer.is_written:
                     self._needs.add(ref)
-        return step.again(places, site)
+        return step
 
     def ignores(self, buffer: Buffer) -> bool:
         """Whether nothing needs what it holds, now or in a replay."""
@@ -135,7 +141,9 @@ class Log:
             return
         if buffer in self._weighed:
             self.weight += form.nbytes
-        if buffer in self._born or self._is_covered(ref) or not self._needs.are_hit(ref, key):
+        if buffer not in self._needs or buffer in self._born or self._is_covered(ref):
+            return
+        if not self._needs.are_hit(ref, key):
             return
         size = self._saved.get(buffer, 0) + _RECORD_BYTES + (key is ...) * form.nbytes
         if 2 * size < buffer.high - buffer.low:
@@ -173,6 +181,7 @@ class Log:
 
     def review(self) -> None:
         """Between two steps, once the weight is past the limit: ends the segment if it is time."""
+        keep_freed_memory()
         widest = max(map(_bytes_touched, {*self.steps[-32:]}), default=0)
         if self.replays:
             allowed = max(self._checkpoints, 4 * widest)
@@ -214,10 +223,10 @@ class Log:
         while segments:
             steps, checkpoint = segments.pop()
             for undo in reversed(checkpoint):
-                sweep.values.restore(undo)
+                undo.back(sweep)
             _unwind(_replayed(steps if isinstance(steps, list) else steps.steps(), sweep), sweep)
             for undo in reversed(checkpoint):  # earlier segments need what the replay overwrote
-                sweep.values.restore(undo)
+                undo.back(sweep)
         _unwind(self._first if is_last else list(self._first), sweep)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from offload.runtime.array import Array
-from offload_compiler.gradients.levels import current
+from offload_compiler.gradients.levels import REPLACE, current
 from offload_compiler.gradients.rules import find
 from offload_compiler.gradients.tracing.calls import (
     SCALARS,
@@ -100,7 +100,7 @@ def set_item(site: Site, holder: Any, key: Any, value: Any, /) -> None:
     if type(holder) is dict or (level := current()) is None:
         holder[key] = value
     elif _is_plain_store(holder, key, value):
-        level.set_item(holder, key, value, site)
+        level.write(holder, key, value, REPLACE, site)
     elif type(holder) is list:
         holder[key] = callee(site, list)(value) if type(key) is slice else value
     elif _is_indexable(holder := as_plain(holder) if isinstance(holder, np.ndarray) else holder):

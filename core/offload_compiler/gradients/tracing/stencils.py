@@ -36,13 +36,14 @@ _stencils: dict[tuple[Any, ...], _Stencil] = {}
 
 def as_stencil(sweep: Sweep, operands: Sequence[Any]) -> tuple[Kernel, Sequence[Any]]:
     """The kernel to launch, and its arguments. The last operand is the target."""
-    firsts: dict[int, int] = {}
+    firsts: dict[int, tuple[int, int]] = {}
     key: list[Any] = [sweep]
     for n, array in enumerate(operands):
         if type(array) is np.ndarray:
-            owner = array if array.base is None else array.base
-            if (first := firsts.setdefault(id(owner), n)) != n:
-                key += n, first, address_of(array) - address_of(operands[first])
+            owner, address = array.base, address_of(array)
+            first, start = firsts.setdefault(id(array if owner is None else owner), (n, address))
+            if first != n:
+                key += n, first, address - start
     if len(key) == 1 or 1 in sweep.grid:  # one element is read with no index
         return sweep.kernel, operands
     if (stencil := _stencils.get(known := tuple(key))) is None:
