@@ -154,13 +154,15 @@ class Plan:
 _plans: dict[tuple[Any, ...], list[Plan]] = {}
 """For each key, the latest few."""
 _latest: dict[Any, list[Plan]] = {}
-"""For each launcher, the flat ones that were last found by their keys."""
+"""For each launcher, the flat ones that served last."""
 
 
 def foreseen(level: Differentiating, launcher: Any, args: Any) -> tuple[Any, Any]:
     """A plan that may suit, and the places; or two Nones. It is far quicker than a key."""
-    for plan in _latest.get(launcher, ()):
+    for plan in (plans := _latest.get(launcher, ())):
         if (places := plan.places_of(level, args)) is not None:
+            if plan is not plans[0]:
+                _foresee(launcher, plan)
             return plan, places
     return None, None
 

@@ -14,7 +14,7 @@ from offload_compiler.gradients.launch_plans import READ, WRITTEN, Plan
 from offload_compiler.gradients.levels import NO_KEYWORDS, PLAIN, Level, Refusal
 from offload_compiler.gradients.primitives import Site
 from offload_compiler.gradients.saving import Undo
-from offload_compiler.gradients.steps import Step, Sweep
+from offload_compiler.gradients.steps import Accesses, Step, Sweep
 from offload_compiler.gradients.stores import zeros
 
 _CELLS_ON_A_DEVICE = 256
@@ -23,15 +23,13 @@ _DOUBLE = np.dtype(np.float64)
 
 
 class Launch(Step):
-    """`needs`, `reads` and `writes` are the parts of the plan's needed, read and written arrays."""
-
-    __slots__ = ("needs", "places", "plan", "reads", "site", "writes")
+    __slots__ = ("parts", "places", "plan", "site")
 
     def __init__(self, plan: Plan, places: list[Any], site: Site) -> None:
         self.plan, self.places, self.site = plan, places, site
-        self.needs = plan.parts(places, plan.needed, READ)
-        self.reads = plan.parts(places, plan.read, READ)
-        self.writes = plan.parts(places, plan.written, WRITTEN)
+        needed, read = plan.parts(places, plan.needed, READ), plan.parts(places, plan.read, READ)
+        written = plan.parts(places, plan.written, WRITTEN)
+        self.parts = Accesses(needed, read, written, (), (), plan.replays)
 
     def again(self, places: list[Any], site: Site) -> Launch:
         """On the same arrays. With the same numbers too, it takes no more memory."""
@@ -42,8 +40,7 @@ class Launch(Step):
             if site is self.site:
                 return self
         other = object.__new__(Launch)
-        other.plan, other.places, other.site = self.plan, places, site
-        other.needs, other.reads, other.writes = self.needs, self.reads, self.writes
+        other.plan, other.places, other.site, other.parts = self.plan, places, site, self.parts
         return other
 
     def fields(self) -> Sequence[Any]:
@@ -101,14 +98,8 @@ class Launch(Step):
     def queue(self) -> Any:
         return self.plan.queue
 
-    def needed(self) -> Sequence[Ref]:
-        return self.needs
-
-    def inputs(self) -> Sequence[Ref]:
-        return self.reads if self.plan.replays else ()
-
-    def written(self) -> Sequence[Ref]:
-        return self.writes if self.plan.replays else ()
+    def accesses(self) -> Accesses:
+        return self.parts
 
 
 def launching(level: Level, site: Site) -> Callable[[Any, Any], object]:

@@ -9,7 +9,7 @@ steps take about sqrt(2n) checkpoints and a last segment of that length.
 from __future__ import annotations
 
 import heapq
-import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from offload.remembering import remember
@@ -21,7 +21,7 @@ from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.primitives import Site
 from offload_compiler.gradients.saving import Needs, Undo, keep_freed_memory
-from offload_compiler.gradients.steps import Call, Step, Sweep
+from offload_compiler.gradients.steps import Accesses, Call, Step, Sweep
 from offload_compiler.gradients.stores import EMPTY, Store, viewed_to_copy
 from offload_compiler.gradients.write_steps import Write
 
@@ -102,7 +102,7 @@ class Log:
         ):
             return None
         if not self.replays:  # a replay starts from what is kept already
-            for ref in step.needs:
+            for ref in step.parts.needed:
                 if ref.buffer.is_written:
                     self._needs.add(ref)
         return step
@@ -242,7 +242,8 @@ def _is_most_of_a_buffer(ref: Ref) -> bool:
 def _bytes_touched(step: Any) -> int:
     if type(step) is Undo:
         return 0
-    refs = itertools.chain(step.inputs(), step.needed(), step.written(), step.created())
+    own = step.accesses()
+    refs = (*own.inputs, *own.needed, *own.written, *own.created)
     return sum({(ref.buffer, ref.start): ref.form.nbytes for ref in refs}.values())
 
 
@@ -254,53 +255,52 @@ def _unwind(steps: list[Any], sweep: Sweep) -> None:
 def _replayed(steps: list[Step], sweep: Sweep) -> list[Any]:
     """Runs them again. Gives them with an Undo for each write that the way back must undo."""
     values, needs, result = sweep.values, Needs(), list[Any]()
-    for step, spent in zip(steps, _liveness(steps), strict=True):
-        for ref in step.needed():
+    accesses = [step.accesses() for step in steps]
+    for step, own, spent in zip(steps, accesses, _liveness(accesses), strict=True):
+        for ref in own.needed:
             needs.add(ref)
         result.append(step)
         if spent is None:
             continue
-        for ref in step.written():
+        for ref in own.written:
             key = values.of(step.key) if type(step) is Write else ...
-            if needs.are_hit(ref, key):
+            if ref.buffer in needs and needs.are_hit(ref, key):
                 if key is ... and _is_most_of_a_buffer(ref):
                     needs.pop(ref.buffer, None)
                     ref = span_of(ref.buffer, ref.buffer.low, ref.buffer.high)
                 result.append(Undo(sweep.level, ref, values.view(ref), key, step.queue()))
         step.run(sweep)
-        for ref in step.needed_results():
+        for ref in own.needed_results:
             needs.add(ref)
         for buffer in spent:
             values.drop(buffer)
     return result
 
 
-def _liveness(steps: list[Step]) -> list[list[Buffer] | None]:
+def _liveness(steps: list[Accesses]) -> list[Sequence[Buffer] | None]:
     """For each step, the results that nothing reads after it, forwards or backwards.
 
     None for a step that need not run, since the way back depends on nothing that it writes.
     """
-    passing = {ref.buffer for step in steps for ref in step.created()}
-    for step in steps if passing else ():
-        for ref in (*step.needed(), *step.needed_results()):
-            passing.discard(ref.buffer)
+    if passing := {ref.buffer for step in steps for ref in step.created}:
+        passing -= {ref.buffer for step in steps for ref in (*step.needed, *step.needed_results)}
     live: set[Buffer] = set()
-    found: list[list[Buffer] | None] = []
+    found: list[Sequence[Buffer] | None] = []
     for step in reversed(steps):
-        for ref in step.needed_results():
+        for ref in step.needed_results:
             live.add(ref.buffer)
-        spent: list[Buffer] | None = None
-        for ref in (outputs := (*step.written(), *step.created())):
-            if ref.buffer in live:
-                spent = []
-                break
+        spent: Sequence[Buffer] | None = None
+        outputs = step.written or step.created
+        for ref in outputs:
+            if ref.buffer in live and step.runs:
+                spent = ()
         if spent is not None:
-            for ref in (inputs := step.inputs()):
+            for ref in step.inputs:
                 live.add(ref.buffer)
             if passing:
-                spent = [ref.buffer for ref in (*inputs, *outputs) if ref.buffer in passing]
+                spent = [ref.buffer for ref in (*step.inputs, *outputs) if ref.buffer in passing]
                 passing.difference_update(spent)
-        for ref in step.needed():
+        for ref in step.needed:
             live.add(ref.buffer)
         found.append(spent)
     return found[::-1]

@@ -5,7 +5,7 @@ An operand's *place* is its Ref, or else the value itself.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Form, Ref, first_view
@@ -43,6 +43,31 @@ class Sweep:
         return spare
 
 
+class Accesses:
+    """The arrays that a step touches."""
+
+    __slots__ = ("created", "inputs", "needed", "needed_results", "runs", "written")
+
+    def __init__(
+        self,
+        needed: Sequence[Ref] = (),
+        inputs: Sequence[Ref] = (),
+        written: Sequence[Ref] = (),
+        created: Sequence[Ref] = (),
+        needed_results: Sequence[Ref] = (),
+        runs: bool = True,
+    ) -> None:
+        self.needed, self.needed_results = needed, needed_results
+        """What `back` reads: as it was before the step, and of its results."""
+        self.inputs, self.written, self.created = inputs, written, created
+        """What `run` reads, changes and makes."""
+        self.runs = runs
+        """False where other steps stand for it in a replay."""
+
+
+_NO_ACCESSES = Accesses()
+
+
 class Step(Record):
     __slots__ = ()
 
@@ -52,27 +77,12 @@ class Step(Record):
     def run(self, sweep: Sweep) -> None:
         """Does again what it did to arrays."""
 
-    def needed(self) -> Iterable[Ref]:
-        """What `back` reads, as it was before the step."""
-        return ()
-
-    def needed_results(self) -> Iterable[Ref]:
-        return ()
-
-    def inputs(self) -> Iterable[Ref]:
-        """What `run` reads."""
-        return ()
-
-    def written(self) -> Iterable[Ref]:
-        return ()
+    def accesses(self) -> Accesses:
+        return _NO_ACCESSES
 
     def queue(self) -> Any:
         """The one that it runs on, if it does not wait for its end."""
         return None
-
-    def created(self) -> Iterable[Ref]:
-        """The results that `run` makes."""
-        return ()
 
 
 def refs_in(places: Iterable[Any]) -> list[Ref]:
@@ -128,7 +138,7 @@ class Call(Step):
         keywords = values.of(self.kwargs)
         cotangents = _pulled(sweep, rule, (g, wanted, result, *args), keywords, self.site)
         if needed and values.private:  # a rule may return what it was given, and that may change
-            refs = (*self.needed(), *self.needed_results())
+            refs = (*(own := self.accesses()).needed, *own.needed_results)
             given = [values.view(ref) for ref in refs if ref.buffer in values.private]
             cotangents = [_apart(sweep.level, each, given) for each in cotangents]
         sweep.shadows.add_each(self.places, wanted, cotangents)
@@ -144,23 +154,17 @@ class Call(Step):
             if type(place) is Ref:
                 values.create(place, item)
 
-    def needed(self) -> Iterable[Ref]:
+    def accesses(self) -> Accesses:
+        results, positions = self._results(), self.rule.needed(self.wanted)[1]
+        created = results if self.rule.replays else ()
+        inputs = refs_in((*self.places, self.kwargs)) if created else ()
         if True not in self.wanted:
-            return ()
-        needed = self.rule.needed(self.wanted)[1]
-        kept = [p for n, p in enumerate(self.places) if n in needed or type(p) is Nested]
-        return refs_in((*kept, self.kwargs))
+            return Accesses((), inputs, (), created)
+        kept = [p for n, p in enumerate(self.places) if n in positions or type(p) is Nested]
+        needed = refs_in((*kept, self.kwargs))
+        return Accesses(needed, inputs, (), created, results if RESULT in positions else ())
 
-    def needed_results(self) -> Iterable[Ref]:
-        return self._results() if RESULT in self.rule.needed(self.wanted)[1] else ()
-
-    def inputs(self) -> Iterable[Ref]:
-        return refs_in((*self.places, self.kwargs)) if self.created() else ()
-
-    def created(self) -> Iterable[Ref]:
-        return self._results() if self.rule.replays else ()
-
-    def _results(self) -> Iterable[Ref]:
+    def _results(self) -> Sequence[Ref]:
         result = self.result
         if type(result) is Ref:
             return (result,)
@@ -233,8 +237,8 @@ class Outcome(Step):
     def run(self, sweep: Sweep) -> None:
         sweep.level.set_item(sweep.values.to_write(self.target), ..., self.kept, NOWHERE)
 
-    def written(self) -> Iterable[Ref]:
-        return (self.target,)
+    def accesses(self) -> Accesses:
+        return Accesses(written=(self.target,))
 
 
 class Activation(Step):

@@ -280,7 +280,7 @@ class Tape(Differentiating):
                 refusals = refusals_of(plan.tainted, site, eager) if plan.tainted else {}
             self._prepare(step := Launch(plan, places, site), leaves)
         position = len(log.steps)
-        for n, ref in zip(plan.written, step.writes):  # noqa: B905 (a keyword is slow)
+        for n, ref in zip(plan.written, step.parts.written):  # noqa: B905 (a keyword is slow)
             array = leaves[n] if ref is places[n] else _narrowed(leaves[n], places[n], ref)
             log.overwrite(ref, array, ..., plan.queue)
         try:
@@ -308,10 +308,10 @@ class Tape(Differentiating):
     def _prepare(self, step: Launch, leaves: list[Any]) -> None:
         """What a segment does once for all launches on the same arrays."""
         log, plan, places = self.log, step.plan, step.places
-        for n, ref in zip(plan.needed, step.needs, strict=True):
+        for n, ref in zip(plan.needed, step.parts.needed, strict=True):
             log.need(places[n], leaves[n], ref)
         if log.replays and plan.replays:
-            for n, ref in zip(plan.read, step.reads, strict=True):
+            for n, ref in zip(plan.read, step.parts.inputs, strict=True):
                 log.need_to_replay(places[n], leaves[n], ref)
             for n in plan.covered:
                 log.cover(places[n])
@@ -323,7 +323,9 @@ class Tape(Differentiating):
         log.expect(step)
 
     def _keep_outcome(self, step: Launch, leaves: list[Any]) -> None:
-        for n, ref in zip(step.plan.written, step.writes, strict=True) if self.log.replays else ():
+        for n, ref in (
+            zip(step.plan.written, step.parts.written, strict=True) if self.log.replays else ()
+        ):
             array = _narrowed(leaves[n], step.places[n], ref)
             self.log.steps.append(Outcome(ref, copied(self.outer, array)))
 

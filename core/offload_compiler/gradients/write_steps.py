@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import Ref
-from offload_compiler.gradients.levels import (
-    NO_KEYWORDS,
-    REPLACE,
-)
-from offload_compiler.gradients.primitives import (
-    Rule,
-    Scattered,
-    Site,
-)
-from offload_compiler.gradients.steps import Step, Sweep, refs_in
+from offload_compiler.gradients.levels import NO_KEYWORDS, REPLACE
+from offload_compiler.gradients.primitives import Rule, Scattered, Site
+from offload_compiler.gradients.steps import Accesses, Step, Sweep, refs_in
 from offload_compiler.gradients.stores import dressed
 
 
@@ -77,14 +69,9 @@ class Write(Step):
         target = dressed(values.to_write(self.target), self.target.form)
         sweep.level.write(target, values.of(self.key), values.of(self.value), self.sign, self.site)
 
-    def needed(self) -> Iterable[Ref]:
-        return refs_in((self.key,))
-
-    def inputs(self) -> Iterable[Ref]:
-        return refs_in((self.key, self.value, None if self.sign == REPLACE else self.target))
-
-    def written(self) -> Iterable[Ref]:
-        return (self.target,)
+    def accesses(self) -> Accesses:
+        inputs = refs_in((self.key, self.value, None if self.sign == REPLACE else self.target))
+        return Accesses(() if self.key is ... else refs_in((self.key,)), inputs, (self.target,))
 
 
 def _is_mask(key: Any) -> bool:
