@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import offload as ol
+from offload.errors import RaceError
 from offload_compiler.gradients import launch_steps, segments, tape
 from offload_compiler.gradients.kernels import LaunchDerivative
 from slopes import check, rounds
@@ -169,3 +170,40 @@ for _ in range(4):
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """)
     assert int(subprocess.check_output([sys.executable, script], timeout=100)) < 1000
+
+
+def square_ahead(a, distance):
+    for i in range(4096):
+        a[i + distance] = 0.5 * a[i] * a[i] + 0.3
+
+
+def test_a_loop_whose_rounds_come_to_depend_on_each_other():
+    def f(x):
+        a = np.tile(x, 1024)
+        for n in rounds(4):
+            square_ahead(a, 4096 if n < 3 else 3)
+        return np.sum(a * a)
+
+    check(f, X, second_order=False)
+
+
+@ol.kernel
+def copy_ahead(a, distance):
+    i = ol.global_id()
+    a[i + distance] = a[i]
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_a_later_launch_that_races_is_refused_and_spoils_nothing(mode):
+    def f(x):
+        a = x * x
+        for _ in rounds(2):
+            copy_ahead.over(4)(a, 4)
+        try:
+            copy_ahead.over(4)(a, 1)
+        except RaceError:
+            return np.sum(a)
+        return 0.0
+
+    slope = ol.grad(f)(X).sum() if mode == "reverse" else ol.jvp(f, (X,), (np.ones(8),))[1]
+    assert slope == pytest.approx(4 * X[:4].sum())

@@ -159,6 +159,11 @@ class LaunchDerivative:
             return True
         return judge.decide(self._launch.grid, leaves).shared == self._contended
 
+    def may_race(self, leaves: Leaves) -> bool:
+        """Whether the launch itself may be refused, which the launch of its tangent would not."""
+        judge = self._launch.found.judge
+        return judge is not None and judge.decide(self._launch.grid, leaves).race is not None
+
     def captures_hold(self) -> bool:
         """All that `holds` asks of the very same leaves."""
         return guards_hold(self._guards)

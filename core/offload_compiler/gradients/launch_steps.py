@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from offload.errors import CompileError, KernelError, LaunchError
+from offload.races.independence import Dependent
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import Ref
 from offload_compiler.gradients.kernels import launch_plainly
@@ -107,6 +109,12 @@ def launching(level: Level, site: Site) -> Callable[[Any, Any], object]:
     if level is PLAIN:
         return launch_plainly
     return lambda launcher, args: level.launch(launcher, args, NO_KEYWORDS, site)
+
+
+def has_run(error: Exception) -> bool:
+    """Whether a launch that raised it may have written. If not, a region can run another way."""
+    is_refusal = isinstance(error, CompileError | LaunchError | Dependent)
+    return isinstance(error, KernelError) or not is_refusal
 
 
 def refusals_of(obstacles: Mapping[int, Any], site: Site, eager: bool) -> dict[int, Refusal]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from offload.launch.launcher import described
 from offload_compiler.gradients.buffers import Buffer, Ref, is_tracked, real_parts
 from offload_compiler.gradients.differentiating import (
     AS_SETTING,
@@ -20,7 +21,7 @@ from offload_compiler.gradients.differentiating import (
     target_of,
 )
 from offload_compiler.gradients.launch_plans import planned
-from offload_compiler.gradients.launch_steps import launching, refusals_of
+from offload_compiler.gradients.launch_steps import has_run, launching, refusals_of
 from offload_compiler.gradients.levels import (
     NOWHERE,
     NUMBERS,
@@ -236,6 +237,8 @@ class Tangents(Differentiating):
             places[n].buffer.is_written = True
         if not plan.active:
             return self.outer.launch(launcher, args, kwargs, site, eager)
+        if plan.derivative.may_race(leaves):
+            described(launcher, tuple(args), dict(kwargs))  # which says why
         refusals = refusals_of(plan.derivative.effects.tangent_tainted, site, eager)
         read = [leaves[n] for n in plan.active if n in plan.read or n not in plan.arrays]
         if inherited := next(filter(None, map(self.refusal_of, read)), None):
@@ -245,8 +248,9 @@ class Tangents(Differentiating):
             plan.derivative.forward(leaves, tangents, launching(self.outer, site))
             if plan.is_awaited:
                 plan.wait()
-        except Exception:
-            refusals = dict.fromkeys(plan.written, Refusal(site, *INTERRUPTED))
+        except Exception as error:
+            spoilt = plan.written if has_run(error) else ()
+            refusals = dict.fromkeys(spoilt, Refusal(site, *INTERRUPTED))
             raise
         finally:
             for n in plan.activated:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from offload.errors import GradientError
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
 from offload_compiler.gradients.differentiating import (
@@ -21,7 +20,7 @@ from offload_compiler.gradients.differentiating import (
     target_of,
 )
 from offload_compiler.gradients.launch_plans import foreseen, planned
-from offload_compiler.gradients.launch_steps import Launch, launching, refusals_of
+from offload_compiler.gradients.launch_steps import Launch, has_run, launching, refusals_of
 from offload_compiler.gradients.levels import (
     NO_KEYWORDS,
     NUMBERS,
@@ -290,11 +289,9 @@ class Tape(Differentiating):
                 self.outer.launch(launcher, args, kwargs, site, eager)
             if plan.is_awaited:
                 plan.wait()
-        except GradientError:  # an outer level's, before anything ran
-            raise
-        except Exception:
+        except Exception as error:
             self._keep_outcome(step, leaves)
-            for n in plan.written if plan.active else ():
+            for n in plan.written if plan.active and has_run(error) else ():
                 self.spoil(leaves[n], Refusal(site, *INTERRUPTED))
             raise
         if plan.active or log.replays:
