@@ -260,6 +260,11 @@ def with_out(function: Any, handler: Handler, casts: bool = False) -> Handler:
     def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
         if len(args) > 1 and len(args) > len(names := _names_before_out(function)) > 0:
             args, kwargs = _out_by_name(function, len(names), args, kwargs)
+        if kwargs and _drops_imaginary_parts(args, kwargs.get("dtype")):
+            raise NoRule(
+                f"{name_of(function)} has no gradient with a real dtype= for complex numbers",
+                "take their real parts first",
+            )
         if not kwargs or not ("out" in kwargs or (is_ufunc and "where" in kwargs)):
             return handler(level, site, args, kwargs)
         kwargs = dict(kwargs)
@@ -280,6 +285,10 @@ def with_out(function: Any, handler: Handler, casts: bool = False) -> Handler:
         return tuple(given) if isinstance(result, tuple) else given[0]
 
     return handle
+
+
+def _drops_imaginary_parts(args: Args, dtype: Any) -> bool:
+    return dtype is not None and np.dtype(dtype).kind == "f" and any(map(np.iscomplexobj, args))
 
 
 @functools.cache

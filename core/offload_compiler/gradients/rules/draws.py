@@ -1,5 +1,6 @@
 """Random draws, as functions of their location and scale at the same state of the generator."""
 
+import random
 from typing import Any
 
 import numpy as np
@@ -108,3 +109,9 @@ _DRAWS = {
     "permutation": always_following(_permutation, np.random.Generator.permutation),
 }
 METHODS[np.random.Generator] = METHODS[np.random.RandomState] = _DRAWS
+
+# Python's own source for these scales a standard draw, and can be followed as it stands.
+METHODS[random.Random] = {
+    name: always_following(method := getattr(random.Random, name), method)
+    for name in ("expovariate", "gauss", "lognormvariate", "normalvariate", "uniform")
+}

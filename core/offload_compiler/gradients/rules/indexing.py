@@ -183,7 +183,9 @@ def _at(level: Level, site: Caller, args: Args, kwargs: Keywords) -> None:
     ufunc, target, key, *values = args
     values = [operand(level, site, value) for value in values]
     if ufunc is np.subtract:
-        ufunc, values = np.add, [handler_of(np.negative)(level, site, tuple(values), {})]
+        wide = {"dtype": np.result_type(target.dtype, dtype_of(values[0]))}  # it may be unsigned
+        options = wide if hasattr(values[0], "dtype") else {}
+        ufunc, values = np.add, [handler_of(np.negative)(level, site, tuple(values), options)]
     if ufunc is np.add:
         level.add_at(_with_items(target), key, values[0], site)
     else:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 from offload_compiler.gradients.primitives import NoRule, Wanted
-from offload_compiler.gradients.rules.algebra import along, as_array, axes_of, conj
+from offload_compiler.gradients.rules.algebra import along, as_array, axes_of, conj, dtype_of
 from offload_compiler.gradients.rules.declaring import (
     composite,
     crosswise,
@@ -14,6 +14,11 @@ from offload_compiler.gradients.rules.declaring import (
     named,
     primitive,
 )
+
+
+def _inexact(values: Any) -> Any:
+    """As NumPy converts them. The differences and powers of integers might wrap."""
+    return values if dtype_of(values).kind in "fc" else as_array(values).astype(float)
 
 
 @composite(np.diff)
@@ -38,10 +43,11 @@ def _ediff1d(ary: Any, /, to_end: Any = None, to_begin: Any = None) -> Any:
 
 @modelled(np.gradient)
 def _gradient(f: Any, /, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    axes = axes_of(f, axis)
+    f, axes = _inexact(f), axes_of(f, axis)
     spacings = varargs * len(axes) if len(varargs) == 1 else varargs or (1.0,) * len(axes)
     found = []
     for n, spacing in zip(axes, spacings, strict=True):
+        spacing = _inexact(as_array(spacing))
         rises, is_even = np.diff(np.moveaxis(f, n, -1)), not np.ndim(spacing)
         steps = np.broadcast_to(spacing, rises.shape[-1:]) if is_even else np.diff(spacing)
         slopes = rises / (spacing if is_even else steps)
@@ -68,6 +74,7 @@ def _interp(
     x: Any, xp: Any, fp: Any, /, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
     """At a knot, the slope is that on its right; at the last, that on its left."""
+    x, xp, fp = _inexact(x), _inexact(xp), _inexact(fp)
     if period is not None:
         period, left, right = abs(period), None, None
         x, order = x % period, np.argsort(xp % period)
@@ -138,7 +145,7 @@ def _vander(x: Any, /, N: Any = None, increasing: bool = False) -> Any:
 @modelled(np.polyfit)
 def _polyfit(x: Any, y: Any, /, deg: int, *, w: Any = None) -> Any:
     weights = np.ones(len(x)) if w is None else as_array(w)
-    terms = np.vander(x, int(deg) + 1) * weights[:, None]
+    terms = np.vander(_inexact(x), int(deg) + 1) * weights[:, None]
     scale = np.linalg.norm(terms, axis=0)
     return (np.linalg.lstsq(terms / scale, (y.T * weights).T)[0].T / scale).T
 

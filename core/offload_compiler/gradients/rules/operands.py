@@ -23,7 +23,7 @@ READY = frozenset([*SCALARS, Array, type(None)])
 """The types that need no second look."""
 
 _NUMBERS = (float, complex, int, np.generic)
-_INERT = (type(None), type(...), str, slice, range, type, np.dtype, np.ufunc, enum.Enum, Placed)
+_INERT = (type(None), type(...), str, range, type, np.dtype, np.ufunc, enum.Enum, Placed)
 
 
 class _Slot:
@@ -45,6 +45,8 @@ def flattened(value: Any, leaves: list[Any]) -> Any:
     """Its form, with its floats and arrays moved to `leaves`."""
     if type(value) is int or isinstance(value, _INERT):
         return value
+    if type(value) is slice:
+        return slice(*flattened((value.start, value.stop, value.step), leaves))
     if is_leaf(value):
         leaves.append(value)
         return _Slot
@@ -61,6 +63,8 @@ def rebuilt(form: Any, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     if type(form) in (list, tuple):
         return type(form)([rebuilt(item, leaves) for item in form])
+    if type(form) is slice:
+        return slice(*rebuilt((form.start, form.stop, form.step), leaves))
     if type(form) is dict:
         return {key: rebuilt(item, leaves) for key, item in form.items()}
     return form
@@ -96,8 +100,9 @@ def assembled(level: Level, site: Caller, nested: Any, dtype: Any = None) -> Any
 
 
 def of_numbers(result: Any) -> Any:
-    """A cast to text or to objects would lose the gradient in silence."""
-    if type(result) is np.ndarray and result.dtype.kind in "OSUT":
+    """A cast to text, to bytes or to objects would lose the gradient in silence."""
+    is_numpys = type(result) is np.ndarray or isinstance(result, np.flexible)
+    if is_numpys and result.dtype.kind in "OSUTV" and result.dtype.names is None:
         raise NoRule(f"gradients do not pass through {result.dtype}", "keep them as floats")
     return result
 

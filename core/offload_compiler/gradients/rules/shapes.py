@@ -12,6 +12,7 @@ from offload_compiler.gradients.rules.algebra import (
     along,
     as_array,
     beside,
+    is_complex,
     shape_of,
     zeros,
 )
@@ -108,7 +109,20 @@ def _unit(array: Any) -> frozenset[Any]:
     return frozenset([np.finfo(dtype).dtype if dtype.kind == "c" else dtype])
 
 
+def _resize(level: Level, site: Caller, args: Args, kwargs: Keywords) -> None:
+    array, *shape = args
+    keeps_size = not shape or np.prod(shape) == array.size
+    if not keeps_size and (kwargs.get("refcheck", True) or level.follows(array)):
+        raise site.error(
+            "under a gradient, an array cannot change its size in place",
+            "make a new one, with np.pad(), np.resize() or a slice",
+        )
+    array.resize(*shape, **kwargs)
+    level.forget(array)
+
+
 register(method("view"), _view)
+register(method("resize"), _resize)
 
 
 @plain
@@ -199,6 +213,9 @@ def _joining(function: Function, vjp: Function) -> None:
     rule = Rule(run, vjp, jvp, ())
 
     def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
+        if not args and "arrays" in kwargs:
+            kwargs = dict(kwargs)
+            args = (kwargs.pop("arrays"),)
         if len(args) not in (1, 2) or not isinstance(args[0], (list, tuple, *ARRAYS)):
             raise NoRule(f"{name_of(function)} has no gradient so", "give it a list, by position")
         arrays = args[0] if isinstance(args[0], list | tuple) else site.follow(_rows, args[:1], {})
@@ -288,7 +305,7 @@ def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str =
 
 @primitive(np.roll, needs=(), jvp=LINEAR)
 def _of_roll(g: Any, wanted: Wanted, result: Any, a: Any, /, shift: Any, axis: Any = None) -> Any:
-    return (np.roll(g, np.negative(shift).tolist(), axis),)
+    return (np.roll(g, np.negative(np.asarray(shift, np.intp)).tolist(), axis),)
 
 
 @primitive(np.flip, needs=(), jvp=LINEAR)
@@ -306,8 +323,16 @@ def _of_triu(g: Any, wanted: Wanted, result: Any, m: Any, /, k: int = 0) -> Any:
     return (np.triu(g, k),)
 
 
+def _range_of(part: slice) -> Any:
+    """An imaginary step is a count of samples."""
+    start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
+    if is_complex(step):
+        return np.linspace(start, part.stop, int(abs(step)))
+    return np.arange(start, part.stop, step)
+
+
 def _bracketed(joiner: Any, function: Function) -> None:
-    """As `np.r_[a, b]`."""
+    """As `np.r_[a, b]` and `np.mgrid[a:b, c:d]`."""
 
     def index(key: Any) -> Any:
         return joiner[key]
@@ -317,7 +342,8 @@ def _bracketed(joiner: Any, function: Function) -> None:
         parts = key if isinstance(key, tuple) else (key,)
         if any(isinstance(part, str) for part in parts):
             raise NoRule("np.r_ and np.c_ have no gradient with text", "use np.concatenate")
-        return function([np.r_[part] if isinstance(part, slice) else part for part in parts])
+        found = function([_range_of(part) if isinstance(part, slice) else part for part in parts])
+        return found[0] if joiner in (np.mgrid, np.ogrid) and parts is not key else found
 
     def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
         return handler_of(index)(level, site, args[1:], kwargs)
@@ -327,3 +353,5 @@ def _bracketed(joiner: Any, function: Function) -> None:
 
 _bracketed(np.r_, lambda parts: np.concatenate([np.atleast_1d(part) for part in parts]))
 _bracketed(np.c_, np.column_stack)
+_bracketed(np.mgrid, lambda lines: np.stack(np.meshgrid(*lines, indexing="ij")))
+_bracketed(np.ogrid, lambda lines: np.meshgrid(*lines, indexing="ij", sparse=True))

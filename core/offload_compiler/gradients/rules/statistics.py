@@ -12,6 +12,7 @@ from offload_compiler.gradients.rules.algebra import (
     as_rows,
     axes_of,
     conj,
+    dtype_of,
     passive,
     real,
     shape_of,
@@ -212,14 +213,17 @@ def _of_bincount(
     return None, g[x]
 
 
-def _edges(a: Any, bins: Any, span: Any) -> Any:
+def _edges(a: Any, bins: Any, span: Any, is_rounded: bool = True) -> Any:
+    """With `is_rounded` they have the samples' type, which decides for a sample on an edge."""
     if np.ndim(bins):
         return as_array(bins)
     if isinstance(bins, str):
         raise NoRule(f"bins={bins!r} has no gradient", "give their number or their edges")
     low, high = (np.min(a), np.max(a)) if span is None else span
-    margin = 0.5 * (low == high)
-    return np.linspace(low - margin, high + margin, bins + 1)
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    dtype = np.result_type(low, high, dtype_of(a), 1.0) if is_rounded else None
+    return np.linspace(low, high, bins + 1, dtype=dtype)
 
 
 def _bins_of(samples: Any, edges: Any) -> Any:
@@ -264,5 +268,5 @@ def _histogram2d(
 ) -> Any:
     each = bins if hasattr(bins, "__len__") and len(bins) == 2 else (bins, bins)
     spans = (None, None) if range is None else range
-    edges = [_edges(x, each[0], spans[0]), _edges(y, each[1], spans[1])]
+    edges = [_edges(x, each[0], spans[0], False), _edges(y, each[1], spans[1], False)]
     return _counts([x, y], edges, density, weights), *edges

@@ -49,9 +49,11 @@ def _copying(function: Function, name: str, position: int = 0) -> None:
     rule = Rule(function, vjp, jvp, ())
 
     def handle(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
-        if len(args) == position and name in kwargs:
+        if name in kwargs:
             kwargs = dict(kwargs)
-            args = (*args, kwargs.pop(name))
+            if position and not args and "shape" in kwargs:
+                args = (kwargs.pop("shape"),)
+            args = (*args, kwargs.pop(name)) if len(args) == position else ()
         if len(args) <= position or holds_active(level, args[position + 1 :]):
             raise NoRule(f"{name_of(function)} has no gradient so", "pass its values by position")
         if isinstance(value := args[position], list | tuple) and function in _TAKING_DTYPE_NEXT:

@@ -38,16 +38,17 @@ from offload_compiler.jit.loops import prange
 
 _ALL, _REST = range(1 << 16), range(1, 1 << 16)
 _TAKE_ITERABLES = frozenset(["extend", "extendleft", "__iadd__", "__init__"])
+_COMBINE_SETS = ("difference", "intersection", "union", "update")
 _LOOK_UP = frozenset(["get", "pop", "setdefault", "__getitem__"])
 _COMPUTE = frozenset(["__repr__", "__str__", "__format__", "__reduce__", "__reduce_ex__"])
 
 _function: Any
 leave_alone(
     *(range, prange, slice, issubclass, type, id, callable, super, object),
-    *(globals, locals, vars, dir, delattr, operator.is_, operator.is_not, operator.index),
+    *(globals, locals, vars, dir, operator.is_, operator.is_not, operator.index),
     *(functools.partial, operator.itemgetter, operator.attrgetter, operator.methodcaller),
     *(property, staticmethod, classmethod, types.SimpleNamespace, itertools.repeat),
-    *(object.__new__, list.__new__, dict.__new__, collections.defaultdict, breakpoint),
+    *(object.__new__, list.__new__, dict.__new__, breakpoint),
 )
 
 
@@ -199,6 +200,11 @@ for _function in (dict, collections.OrderedDict):
     stands_in_for(_function)(functools.partial(_with_pairs, _function))
 
 
+@stands_in_for(collections.defaultdict)
+def _defaultdict(site: Site, factory: Any = None, /, *args: Any, **kwargs: Any) -> Any:
+    return _with_pairs(functools.partial(collections.defaultdict, factory), site, *args, **kwargs)
+
+
 @stands_in_for(copy.copy)
 def _copy(site: Site, value: Any, /) -> Any:
     if isinstance(value, ARRAYS):
@@ -264,28 +270,39 @@ def _of_builtin_method(site: Site, method: Any) -> Any:
         raise site.error("integers cannot carry this number's gradient", "use ol.stop_gradient")
     if name == "__setattr__":
         return functools.partial(members.set_plain_attribute, site, owner)
+    if name == "__delattr__":
+        return functools.partial(members.delete_plain_attribute, site, owner)
     if name == "__getattribute__":
         return functools.partial(members.plain_attribute, site, owner)
     return method if name == "__init__" and method.__objclass__ is object else None
 
 
 def _of_container(site: Site, method: Any, owner: Any, name: str) -> Any:
-    if name in ("__setattr__", "__getattribute__"):
+    if name in ("__setattr__", "__delattr__", "__getattribute__"):
         return None
+    if isinstance(owner, collections.defaultdict) and name == "__init__":
+        return lambda factory=None, /, *args, **kwargs: method(
+            factory, _with_pairs(dict, site, *args, **kwargs)
+        )
     if isinstance(owner, dict) and name in ("update", "__init__"):
         return functools.partial(_with_pairs, method, site)
     if isinstance(owner, dict) and name in _LOOK_UP:
         return functools.partial(_look_up, site, method, owner)
     if name == "sort":
         return lambda *, key=None, reverse=False: method(key=_key(site, key), reverse=reverse)
-    if name in _TAKE_ITERABLES or name == "update":
-        return functools.partial(_iterating(method, [0]), site)
+    if isinstance(owner, list) and name == "__setitem__":
+        return lambda key, v: method(key, iterable(site, v) if type(key) is slice else v)
+    is_of_sets = isinstance(owner, set | frozenset) and name.endswith(_COMBINE_SETS)
+    if name in _TAKE_ITERABLES or is_of_sets:
+        return functools.partial(_iterating(method, _ALL), site)
     return method
 
 
 def _look_up(site: Site, method: Any, owner: Any, key: Any, /, *default: Any) -> Any:
     if key in owner:
-        return members.looked_up(site, key, method(key, *default))
+        is_newest = members.is_newest(owner, key)
+        found = method(key, *default)
+        return found if is_newest else members.looked_up(site, key, found)
     if method.__name__ == "__getitem__":
         if has_own(owner, "__missing__"):
             return special(site, owner, "__missing__")(key)  # type: ignore[misc]

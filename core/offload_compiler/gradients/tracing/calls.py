@@ -28,7 +28,7 @@ from offload_compiler.gradients.tracing.devices import as_resident
 from offload_compiler.gradients.tracing.following import followed, tool
 from offload_compiler.gradients.tracing.opaque import run_opaque
 from offload_compiler.gradients.tracing.programs import program_of
-from offload_compiler.gradients.tracing.reach import INERT
+from offload_compiler.gradients.tracing.reach import INERT, is_numpys_text
 from offload_compiler.gradients.tracing.rewriting import MARK
 from offload_compiler.gradients.tracing.scopes import here, module_of
 from offload_compiler.gradients.tracing.sites import Site
@@ -54,7 +54,7 @@ _FOLLOWED = (
     *("offload_compiler.jit.formulas", "offload_compiler.api.forms", "contextlib"),
     *("offload_compiler.stdlib.math.derivatives", "offload_compiler.algorithms.arrays.namespace"),
 )
-_OF_RECORDS = ("replace", "asdict", "astuple")
+_OF_RECORDS = {"dataclasses": ("replace", "asdict", "astuple"), "collections": ("make",)}
 _NO_SOURCE = (
     "the gradient would go through {}(), whose source cannot be found",
     "define it in a file, or give it a rule with ol.custom_vjp",
@@ -113,7 +113,12 @@ def opaque(site: Site, function: Any, why: tuple[str, str] | None = None) -> Cal
 def is_traceable(function: Any) -> bool:
     if type(function) is not types.FunctionType:
         return isinstance(function, Helper)
-    return here.scope.owns(module := module_of(function)) or module.startswith(_FOLLOWED)
+    return here.scope.owns(module_of(function)) or _is_followed(function)
+
+
+def _is_followed(function: types.FunctionType) -> bool:
+    module, name = module_of(function), function.__name__.lstrip("_")
+    return module.startswith(_FOLLOWED) or name.startswith(_OF_RECORDS.get(module, ()))
 
 
 @way_for(types.FunctionType)
@@ -122,14 +127,11 @@ def _of_function(site: Site, function: Any) -> Any:
         return function
     scope, module = here.scope, module_of(function)
     is_numpys_own = module.startswith("numpy.") and function.__name__.startswith("_")
-    is_of_records = module == "dataclasses" and function.__name__.lstrip("_").startswith(
-        _OF_RECORDS
-    )
     if module == "functools" and hasattr(function, "dispatch"):
         return lambda *args, **kwargs: callee(site, function.dispatch(type(args[0])))(
             *args, **kwargs
         )
-    if module.startswith(_FOLLOWED) or is_numpys_own or is_of_records:
+    if is_numpys_own or _is_followed(function):
         made = followed(function)
         return made and types.MethodType(made, site)
     if not scope.owns(module):
@@ -172,17 +174,22 @@ def are_plain(values: Any) -> bool:
         if (kind := type(value)) in _ALWAYS_PLAIN:
             continue
         if kind is np.ndarray:
-            if value.dtype.hasobject:
+            if value.dtype.kind not in "fcib" and (value.dtype.hasobject or _is_marked(value)):
                 return False
         elif isinstance(value, tuple | list):
             if not are_plain(value):
                 return False
         elif isinstance(value, str | bytes | float | complex):
-            if id(value) in here.scope.marks:
+            if _is_marked(value):
                 return False
         elif not isinstance(value, _PLAIN_BASES):
             return False
     return True
+
+
+def _is_marked(value: Any) -> bool:
+    scope = here.scope
+    return id(value) in scope.marks or (scope.text is not None and is_numpys_text(value))
 
 
 def as_plain(value: Any) -> Any:

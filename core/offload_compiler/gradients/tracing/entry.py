@@ -14,6 +14,7 @@ from offload_compiler.gradients.tracing import (  # noqa: F401
     classes,
     iteration,
     members,
+    memos,
     numpy_objects,
     operators,
     placing,
@@ -49,6 +50,7 @@ def run(site: Site, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
     package = (module_of(inner) if is_function else type(inner).__module__).partition(".")[0]
     if package not in (*sys.stdlib_module_names, "offload", "offload_compiler", "numpy", "numba"):
         scope.packages.add(package)
+    scope.roots = scope.roots or (function, args, kwargs)
     array = next(arrays_in((*args, *kwargs.values())), None)
     device = array.device if array is not None else scope.device or find_device()
     if array is None and not is_host(device) and not isinstance(inner, Jitted):

@@ -24,19 +24,25 @@ from offload_compiler.gradients.tracing.calls import (
     special,
     stands_in_for,
 )
+from offload_compiler.gradients.tracing.changes import assigned_by_containers
 from offload_compiler.gradients.tracing.devices import as_resident
 from offload_compiler.gradients.tracing.following import TOOLS, tool
+from offload_compiler.gradients.tracing.memos import assigned
 from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
 from offload_compiler.gradients.tracing.places import Items
 from offload_compiler.gradients.tracing.reach import behind_proxy
 from offload_compiler.gradients.tracing.rewriting import TOOL
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.variables import expose, from_library, to_library
 from offload_compiler.jit.syntax import FACTS_OF_ARRAYS
 
 _GET_ITEM, _SET_ITEM, _GET, _SET = map(find, (operator.getitem, operator.setitem, getattr, setattr))
 _BASIC = frozenset([slice, int, type(None), type(...)])
 _NUMERIC = SCALARS | {np.ndarray, Array, np.void}
+_RECORDS = (np.recarray, np.record)
+_NUMERIC_OR_RECORDS = _NUMERIC.union(_RECORDS)
+_POINTER = type(np.empty(0).ctypes)
 _REALS = frozenset([int, float, np.float32, np.float64])
 _COMPUTED = frozenset(["real", "imag", "T", "mT", "flat"])
 _RAW = frozenset(["data", "ctypes", "__array_interface__", "__cuda_array_interface__", "handle"])
@@ -48,6 +54,10 @@ _ONLY_BIND = (
 _BY_VALUE = (
     "the gradient would go through a value that was looked up by an active number",
     "compute it each time, or pass the key through ol.stop_gradient",
+)
+_BY_A_CONTAINER = (
+    "the gradient would go through an attribute that __hash__(), __eq__() or __lt__() may assign",
+    "assign it in __init__, or compute it each time",
 )
 _MISSING: Any = object()
 
@@ -74,10 +84,13 @@ def item(site: Site, holder: Any, key: Any, /) -> Any:
     if _is_indexable(holder := as_plain(holder) if isinstance(holder, np.ndarray) else holder):
         if are_plain((key,)):
             return by_rule(site, operator.getitem, _GET_ITEM, (holder, key), {})
-    elif kind is np.ndarray or kind is range or isinstance(holder, type):
+    elif kind is np.ndarray or kind is range:
         return holder[key]
+    elif isinstance(holder, type) and not has_own(holder, "__getitem__"):
+        return holder[key]  # type: ignore[index]
     elif kind is dict:
-        return looked_up(site, key, holder[key])
+        found = holder[key]
+        return found if is_newest(holder, key) else looked_up(site, key, found)
     elif (method := special(site, holder, "__getitem__")) is not None:
         return method(key)
     return run_opaque(site, operator.getitem, (holder, key), {})
@@ -89,16 +102,29 @@ def _is_basic(key: Any) -> bool:
 
 def looked_up(site: Site, key: Any, found: Any) -> Any:
     """A memo may hold what was computed from an equal number, in another call."""
-    if type(key) is int or (type(key) is str and not here.scope.marks):
+    if type(key) in (int, str) and id(key) not in here.scope.marks:
         return found
-    watch = Watch(current(), site, _BY_VALUE, [key])
+    watch = Watch(current(), site, _BY_VALUE, _compared_by_value(key))
     return watch.disowned(found) if watch.sources else found
+
+
+def is_newest(holder: dict[Any, Any], key: Any) -> bool:
+    """Whether this very object is the key of the last item that was added."""
+    return next(reversed(dict.keys(holder))) is key
+
+
+def _compared_by_value(key: Any) -> list[Any]:
+    if isinstance(key, tuple | frozenset):
+        return [part for each in key for part in _compared_by_value(each)]
+    return [] if type(key).__eq__ is object.__eq__ else [key]
 
 
 @stands_in_for(operator.setitem)
 def set_item(site: Site, holder: Any, key: Any, value: Any, /) -> None:
-    if type(holder) is dict or (level := current()) is None:
+    if (level := current()) is None:
         holder[key] = value
+    elif type(holder) is dict:
+        holder[key] = assigned(site, value)
     elif _is_plain_store(holder, key, value):
         level.write(holder, key, value, REPLACE, site)
     elif type(holder) is list:
@@ -169,11 +195,17 @@ def _member_of(kind: type, name: str) -> Any:
 @tool
 def attribute(site: Site, holder: Any, name: str) -> Any:
     kind = type(holder)
-    if kind is types.ModuleType or current() is None:
+    if kind is types.ModuleType and not here.scope.libraries:
         return getattr(holder, name)
+    if current() is None:
+        return getattr(holder, name)
+    if kind is types.ModuleType:
+        return from_library(site, holder, name, getattr(holder, name))
     if kind in _NUMERIC:
         if name in _COMPUTED and _is_indexable(holder):
             return by_rule(site, getattr, _GET, (holder, name), {})
+        if name == "__array_interface__":
+            expose(site, holder)
         if name in _RAW:
             return run_opaque(site, getattr, (holder, name), {})
         return getattr(holder, name)
@@ -182,17 +214,45 @@ def attribute(site: Site, holder: Any, name: str) -> Any:
     if kind in weakref.ProxyTypes and (target := behind_proxy(holder)) is not None:
         return attribute(site, target, name)
     if isinstance(holder, type):
-        return getattr(holder, name)
-    if _runs_no_python(kind, name):
+        return _of_a_class(site, holder, name)
+    if kind in _RECORDS and name in (holder.dtype.names or ()):
+        return by_rule(site, getattr, _GET, (holder, name), {})
+    is_unseen = here.scope.owns(str(kind.__module__)) and name in assigned_by_containers(kind)
+    if _runs_no_python(kind, name) and not (is_unseen or here.scope.library_behind(holder)):
         plain.add((kind, name))
     try:
         if has_own(holder, "__getattribute__"):
             return special(site, holder, "__getattribute__")(name)  # type: ignore[misc]
-        return plain_attribute(site, holder, name)
+        if type(_member_of(kind, "__getattribute__")) is types.FunctionType:
+            return _by_a_librarys_method(site, holder, name)
+        value = plain_attribute(site, holder, name)
+        return _unless_unseen(site, holder, value) if is_unseen else value
     except AttributeError:
         if (fallback := special(site, holder, "__getattr__")) is None:
             raise
     return fallback(name)
+
+
+def _of_a_class(site: Site, kind: type, name: str) -> Any:
+    member = _member_of(type(kind), name)
+    if isinstance(member, property) and is_traceable(member.fget):
+        return callee(site, member.fget)(kind)
+    if has_own(member := _member_of(kind, name), "__get__"):
+        return special(site, member, "__get__")(None, kind)  # type: ignore[misc]
+    return getattr(kind, name)
+
+
+def _by_a_librarys_method(site: Site, holder: Any, name: str) -> Any:
+    if (member := _member_of(type(holder), name)) is _MISSING:
+        return run_opaque(site, getattr, (holder, name), {}, _of_a_property(type(holder), name))
+    return getattr(holder, name) if callable(member) else plain_attribute(site, holder, name)
+
+
+def _unless_unseen(site: Site, holder: Any, value: Any) -> Any:
+    if site.reached([value]):
+        return value
+    watch = Watch(current(), site, _BY_A_CONTAINER, [], holder)
+    return watch.disowned(value) if watch.sources else value
 
 
 def _runs_no_python(kind: type, name: str) -> bool:
@@ -215,7 +275,11 @@ def plain_attribute(site: Site, holder: Any, name: str, /) -> Any:
     member, read = _member_of(kind, name), _member_of(kind, "__getattribute__")
     read = read if type(read) is types.WrapperDescriptorType else object.__getattribute__
     if type(member) in _ONLY_BIND or not hasattr(type(member), "__get__"):
-        return read(holder, name)
+        value = read(holder, name)
+        is_native = member is _MISSING or type(member) is types.MemberDescriptorType
+        if is_native and here.scope.library_behind(holder) and not _is_in_dict(holder, name):
+            return from_library(site, holder, name, value)
+        return value
     if isinstance(member, property) and is_traceable(member.fget):
         return callee(site, member.fget)(holder)
     if not hasattr(type(member), "__set__") and name in (own := getattr(holder, "__dict__", {})):
@@ -227,7 +291,15 @@ def plain_attribute(site: Site, holder: Any, name: str, /) -> Any:
         return special(site, member, "__get__")(holder, kind)  # type: ignore[misc]
     if callable(member) or name in FACTS_OF_ARRAYS or name in ("__dict__", "__class__"):
         return read(holder, name)
-    return run_opaque(site, getattr, (holder, name), {}, _of_a_property(kind, name))
+    if kind is _POINTER and name == "data":
+        expose(site, holder)
+    value = run_opaque(site, getattr, (holder, name), {}, _of_a_property(kind, name))
+    return from_library(site, holder, name, value)
+
+
+def _is_in_dict(holder: Any, name: str) -> bool:
+    """One of f2py's objects has a dict, but that holds only views of its variables."""
+    return type(holder).__name__ != "fortran" and name in getattr(holder, "__dict__", ())
 
 
 def _of_a_property(kind: type, name: str) -> tuple[str, str]:
@@ -252,21 +324,30 @@ def _hasattr(site: Site, holder: Any, name: str, /) -> bool:
 
 @stands_in_for(setattr)
 def set_attribute(site: Site, holder: Any, name: str, value: Any, /) -> None:
-    if current() is None or isinstance(holder, type | types.ModuleType):
+    if current() is None:
+        return setattr(holder, name, value)
+    assigned(site, value)
+    if isinstance(holder, type | types.ModuleType):
         setattr(holder, name, value)
-    elif type(holder) in _NUMERIC and are_plain((holder, value)):
+        if type(holder) is types.ModuleType:
+            to_library(site, holder, name, value)
+    elif type(holder) in _NUMERIC_OR_RECORDS and are_plain((as_plain(holder), value)):
         by_rule(site, setattr, _SET, (holder, name, value), {})
     elif isinstance(holder, np.ndarray | np.void | Array):
         run_opaque(site, setattr, (holder, name, value), {})
     else:
         special(site, holder, "__setattr__")(name, value)  # type: ignore[misc]
+    return None
 
 
 def set_plain_attribute(site: Site, holder: Any, name: str, value: Any, /) -> None:
     """As `object.__setattr__`."""
     member, store = _member_of(type(holder), name), _member_of(type(holder), "__setattr__")
     store = store if type(store) is types.WrapperDescriptorType else object.__setattr__
-    if type(member) in _ONLY_BIND or not hasattr(type(member), "__set__"):
+    is_native = store is not object.__setattr__ or type(member) is types.MemberDescriptorType
+    if is_native and here.scope.library_behind(holder):
+        run_opaque(site, store.__get__(holder), (name, value), {})
+    elif type(member) in _ONLY_BIND or not hasattr(type(member), "__set__"):
         store(holder, name, value)
     elif isinstance(member, property) and is_traceable(member.fset):
         callee(site, member.fset)(holder, value)
@@ -274,6 +355,23 @@ def set_plain_attribute(site: Site, holder: Any, name: str, value: Any, /) -> No
         special(site, member, "__set__")(holder, value)  # type: ignore[misc]
     else:
         run_opaque(site, store.__get__(holder), (name, value), {})
+
+
+@stands_in_for(delattr)
+def _delete_attribute(site: Site, holder: Any, name: str, /) -> None:
+    if current() is None or isinstance(holder, type):
+        delattr(holder, name)
+    else:
+        special(site, holder, "__delattr__")(name)  # type: ignore[misc]
+
+
+def delete_plain_attribute(site: Site, holder: Any, name: str, /) -> None:
+    """As `object.__delattr__`."""
+    member, delete = _member_of(type(holder), name), _member_of(type(holder), "__delattr__")
+    if isinstance(member, property) and is_traceable(member.fdel):
+        callee(site, member.fdel)(holder)
+    else:
+        (delete if type(delete) is types.WrapperDescriptorType else object.__delattr__)(holder, name)
 
 
 class _Attributes:
@@ -285,7 +383,7 @@ class _Attributes:
         set_attribute(*self._of, name, value)  # type: ignore[attr-defined]
 
     def __delattr__(self, name: str) -> None:
-        delattr(self._of[1], name)  # type: ignore[attr-defined]
+        _delete_attribute(*self._of, name)  # type: ignore[attr-defined]
 
 
 @tool

@@ -2,9 +2,12 @@
 
 import io
 import math
+import mmap
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+import time
+from array import ArrayType
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +17,15 @@ from offload.runtime.host_arrays import is_writeable
 from offload_compiler.gradients import levels
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current, suspended
+from offload_compiler.gradients.tracing.libraries import FOREIGN, PROCESSES
 from offload_compiler.gradients.tracing.reach import (
     ARRAYS,
     CONTAINERS,
     INERT,
     NUMBERS,
     Reach,
+    is_numpys_text,
+    name_of_file,
     owner_of,
     path_of,
 )
@@ -31,7 +37,9 @@ _CONSTANTS = {id(getattr(m, name)) for m in (math, np) for name in ("pi", "e", "
 _WRITE_NO_ARRAY = frozenset(["builtins", "math", "cmath", "logging", "warnings", "matplotlib"])
 _RETURN_NOTHING = _WRITE_NO_ARRAY | {"numpy", "pickle", "json", "queue", "offload"}
 """They may return None, and yet write no array in a way that its bytes do not show."""
-_FOREIGN = frozenset(["ctypes", "cffi_backend", "mpi4py"])
+_FILL_ANY_ARRAY = frozenset([FOREIGN, "mpi4py"])
+_FILE_CLOCKS_LAG_NS = 10_000_000
+_BUFFERS = (io.IOBase, bytearray, memoryview, mmap.mmap, ArrayType)
 _CONCURRENT = frozenset(["threading", "thread", "concurrent", "multiprocessing"])
 _WAITS = frozenset(["join", "result", "wait", "get", "shutdown", "sleep", "__exit__", "__next__"])
 
@@ -58,6 +66,7 @@ class Watch:
         why: tuple[str, str],
         given: Sequence[Any],
         behind: Any = None,
+        libraries: Collection[str] = (),
     ) -> None:
         self._level, self._site, self._why, self._scope = level, site, why, here.scope
         self._roots = [*given, behind]
@@ -65,6 +74,11 @@ class Watch:
         self._given = {*self.reach.seen}
         self._given_arrays = self.reach.arrays[:]
         self.reach.add([behind])
+        self._libraries, self._start = libraries, time.time_ns() - _FILE_CLOCKS_LAG_NS
+        for name in libraries:
+            self.reach.add_library(name)
+        if PROCESSES in libraries:
+            self.reach.tokens += self._scope.files.values()
         self.sources = self.reach.sources(level)
         self._before: list[tuple[Any, bytes]] = []
 
@@ -77,6 +91,24 @@ class Watch:
 
     def mark(self, holder: Any) -> None:
         self._scope.marks[id(holder)] = holder, self.taint(0.0, fresh=True)
+
+    def tell_libraries(self) -> None:
+        for name in self._libraries if self.sources else ():
+            library = self._scope.libraries[name]
+            library.token = self.taint(0.0, fresh=True)
+            library.told_at = library.told_at or self._start
+            for array in filter(is_writable, library.arrays):
+                if not self._level.is_active(array):  # though it may have the same bytes
+                    self.taint(array)
+
+    def taint_passive(self, reach: Reach) -> None:
+        """All in it that has no derivative yet."""
+        for value in (*reach.numbers, *filter(holds_floats, reach.arrays)):
+            if not (id(value) in _CONSTANTS or self._level.is_active(value)):
+                self.taint(value)
+        for value in reach.seen.values():
+            if _may_hide_values(value):
+                self.mark(value)
 
     def result(self, value: Any) -> Any:
         """What the code gave. It may as well have left things in what it reached."""
@@ -101,6 +133,7 @@ class Watch:
         for array, before in self._before:
             if _bytes_of(array) != before:
                 self.taint(array)
+        self.tell_libraries()
         self._taint_new(Reach(self._scope, self._roots), self.reach.seen, self.reach.arrays)
 
     def _renewed(self, value: Any) -> Any:
@@ -129,8 +162,12 @@ class Watch:
         for key, value in after.seen.items():
             is_text = isinstance(value, str | bytes | bytearray) and len(value) > 1
             is_number = isinstance(value, numbers.Number) and not isinstance(value, INERT)
-            if key not in known and (is_text or (is_number and type(value) not in levels.NUMBERS)):
+            if key in known:
+                continue
+            if is_text or (is_number and type(value) not in levels.NUMBERS):
                 self.mark(value)
+            if is_numpys_text(value):
+                self._scope.text = self.taint(0.0, fresh=True)
 
 
 def _is_borrowed(array: Any) -> bool:
@@ -169,7 +206,12 @@ def run_opaque(
     receiver = _receiver_of(function)
     given, package = [receiver, *args, *kwargs.values()], _package_of(function, receiver)
     why = why or (f"the gradient would go through {_name_of(function)}, which has no rule", _CURE)
-    watch, changed = Watch(level, site, why, given, function), []
+    if libraries := _libraries_of(function, receiver, args):
+        # Its object may hand out what it has kept from an earlier call.
+        watch = Watch(level, site, why, given[1:], [function, receiver], libraries)
+    else:
+        watch = Watch(level, site, why, given, function)
+    changed: list[Any] = []
     only_reads = package in _WRITE_NO_ARRAY and isinstance(receiver, (type, str, *INERT))
     only_reads &= not any(function is each for each in (eval, exec, setattr))
     writable = [] if only_reads else list(filter(is_writable, watch.reach.arrays))
@@ -188,6 +230,8 @@ def run_opaque(
             watch.taint(array)
         if here.scope.pending and getattr(function, "__name__", None) in _WAITS:
             _settle_pending()
+    if type(result) is np.memmap and result.filename and is_writable(result):
+        here.scope.files.setdefault(path_of(os.fspath(result.filename)), result)
     if not watch.sources:
         return result
     if package in _CONCURRENT:
@@ -195,10 +239,27 @@ def run_opaque(
     outputs = [value for key, value in kwargs.items() if key.startswith("out")]
     if any(value is True for key, value in kwargs.items() if key.startswith("overwrite")):
         outputs.append(result)
+    if not _FILL_ANY_ARRAY.isdisjoint(libraries):
+        outputs = watch.reach.arrays[:]
     _taint_what_was_filled(level, watch, package, given, result, outputs)
     if result is None or type(result) is int:
         _mark_what_was_told(watch, package, given)
+    elif any(each is result for each in given) and _may_hide_values(result):
+        watch.mark(result)
+    if function is hash:
+        watch.mark(result)
     return watch.result(result)
+
+
+def _libraries_of(function: Any, receiver: Any, args: Sequence[Any]) -> set[str]:
+    """An operator or a builtin is done by the library of its operands."""
+    is_generic = getattr(function, "__module__", None) in ("_operator", "builtins")
+    involved = (function, receiver, *(args if is_generic else ()))
+    return set(filter(None, map(here.scope.library_behind, involved)))
+
+
+def _may_hide_values(value: Any) -> bool:
+    return not isinstance(value, (type, str, bytes, *INERT, *NUMBERS, *ARRAYS, *CONTAINERS))
 
 
 def _taint_what_was_filled(
@@ -210,9 +271,7 @@ def _taint_what_was_filled(
     outputs: list[Any],
 ) -> None:
     """What a call is meant to write, though at this point it may have left the same bytes."""
-    if package in _FOREIGN:
-        outputs = watch.reach.arrays
-    elif result is None and package not in _RETURN_NOTHING:
+    if result is None and package not in _RETURN_NOTHING:
         outputs += [each for each in given if not level.is_active(each)]
     elif not level.is_active(result) or sum(each is result for each in given) > 1:
         outputs += [each for each in given if each is result]
@@ -225,16 +284,16 @@ def _mark_what_was_told(watch: Watch, package: str, given: Sequence[Any]) -> Non
     """A call that gives nothing may have left its values in its object, or in a file."""
     for position, value in enumerate(given):
         is_holder = not position and not isinstance(value, (type, *INERT, *NUMBERS, *ARRAYS))
-        if isinstance(value, io.IOBase) or (is_holder and package not in _CONCURRENT | {"numpy"}):
-            watch.mark(value)
+        if isinstance(value, _BUFFERS) or (is_holder and package not in _CONCURRENT | {"numpy"}):
+            watch.mark(value.obj if type(value) is memoryview else value)
         is_named = package != "builtins" or isinstance(value, io.IOBase)
-        if is_named and (path := path_of(value)) and _may_exist(value, path):
-            here.scope.files[path] = watch.taint(0.0, fresh=True)
+        if is_named and (name := name_of_file(value)) and _may_exist(name):
+            here.scope.files[path_of(name)] = watch.taint(0.0, fresh=True)
 
 
-def _may_exist(value: Any, path: str) -> bool:
-    names: list[Any] = [getattr(value, "name", value) if isinstance(value, io.IOBase) else value]
-    return any(map(os.path.isfile, [*names, *(path + end for end in (".npy", ".npz", ".mat"))]))
+def _may_exist(name: str) -> bool:
+    endings = (".npy", ".npz", ".mat")
+    return any(map(os.path.isfile, [name, *(path_of(name) + each for each in endings)]))
 
 
 def _prepare_for_other_threads(level: Differentiating, site: Site, writable: Sequence[Any]) -> None:

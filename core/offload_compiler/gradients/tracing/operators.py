@@ -21,20 +21,21 @@ from offload_compiler.gradients.tracing.calls import (
     stands_in_for,
 )
 from offload_compiler.gradients.tracing.following import TOOLS, tool
+from offload_compiler.gradients.tracing.memos import note_test
 from offload_compiler.gradients.tracing.opaque import run_opaque
 from offload_compiler.gradients.tracing.rewriting import TOOL
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.ir.ops import MIRRORED
 
 _NUMERIC = SCALARS | {np.ndarray, Array}
 _SEQUENCES = (tuple, list, dict, set, frozenset, collections.deque, range)
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def _binary(function: Any, name: str, *, in_place: bool = False) -> Callable[..., Any]:
     handler = find(function)
-    is_relation = name in _MIRRORED
-    reflected = f"__{_MIRRORED[name]}__" if is_relation else f"__r{name}__"
+    is_relation = name in MIRRORED
+    reflected = f"__{MIRRORED[name]}__" if is_relation else f"__r{name}__"
     own = [f"__i{name}__"] * in_place + [f"__{name}__"]
 
     def operate(site: Site, left: Any, right: Any, /) -> Any:
@@ -58,6 +59,9 @@ def _binary(function: Any, name: str, *, in_place: bool = False) -> Callable[...
         if is_extended and type(right) not in _NUMERIC:
             site.callee(left.extend)(right)
             return left
+        if in_place and name == "or" and isinstance(left, dict) and not isinstance(right, dict):
+            site.callee(left.update)(right)
+            return left
         operands = as_plain(left), as_plain(right)
         if any(isinstance(each, np.ndarray | np.inexact | Array | float) for each in operands):
             if in_place and type(left) not in _NUMERIC:
@@ -71,6 +75,16 @@ def _binary(function: Any, name: str, *, in_place: bool = False) -> Callable[...
         return run_opaque(site, function, (left, right), {})
 
     return operate
+
+
+def _testing(operate: Callable[..., Any], *, when_equal: bool) -> Callable[..., Any]:
+    def test(site: Site, left: Any, right: Any, /) -> Any:
+        result = operate(site, left, right)
+        if result is not (not when_equal):
+            note_test(site, left, right, result, when_equal)
+        return result
+
+    return test
 
 
 def _by_methods(site: Site, function: Any, steps: list[tuple[Any, str, Any]]) -> Any:
@@ -110,9 +124,9 @@ def _unary(function: Any, name: str) -> Callable[..., Any]:
             return by_rule(site, function, handler, args, kwargs)
         if not args:
             return run_opaque(site, function, args, kwargs)
-        if type(value := args[0]) in SCALARS and not any(map(level.is_active, args)):
+        if SCALARS.issuperset(map(type, args)) and not any(map(level.is_active, args)):
             return function(*args, **kwargs)
-        if has_own(value, f"__{name}__"):
+        if has_own(value := args[0], f"__{name}__"):
             return special(site, value, f"__{name}__")(*args[1:], **kwargs)  # type: ignore[misc]
         if are_plain(args) and not isinstance(value, str | bytes):
             return by_rule(site, function, handler, args, kwargs)
@@ -179,6 +193,10 @@ def _register(name: str, function: Any, operate: Callable[..., Any]) -> None:
 
 for _name in (*BINARY_NAMES.values(), *COMPARISON_NAMES.values()):
     _register(_name, _function := getattr(operator, f"__{_name}__"), _binary(_function, _name))
+for _function in (operator.eq, operator.ne):
+    _name = _function.__name__
+    _register(_name, _function, _testing(TOOLS[TOOL + _name], when_equal=_name == "eq"))
+TOOLS[f"{TOOL}difference"] = _testing(TOOLS[f"{TOOL}sub"], when_equal=False)
 for _name in BINARY_NAMES.values():
     _function = getattr(operator, f"__i{_name}__")
     _register(f"i{_name}", _function, _binary(_function, _name, in_place=True))

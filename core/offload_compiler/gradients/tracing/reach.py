@@ -1,10 +1,13 @@
 """All that code which is not traced can get at, from the values that it is given."""
 
+import contextlib
+import ctypes
 import enum
 import functools
 import gc
 import logging
 import os
+import stat
 import types
 import weakref
 from collections.abc import Iterable, Iterator
@@ -32,7 +35,8 @@ INERT = (
     *(np.datetime64, enum.Enum, logging.Logger, types.ModuleType, types.CodeType),
     *(types.FrameType, types.TracebackType, type(np.sum), type(NotImplemented)),
 )
-_COMMONEST = frozenset([int, bool, type(None), slice])
+_COMMONEST = frozenset([int, bool, type(None)])
+_C_FLOATS = (ctypes.c_float, ctypes.c_double)
 _MISSING = object()
 
 
@@ -42,18 +46,20 @@ class Reach:
         self.seen: dict[int, Any] = {}
         self.numbers: list[Any] = []
         self.arrays: list[Any] = []
-        self.tokens: list[float] = []
-        """Those of the marked objects and files."""
+        self.tokens: list[Any] = []
+        """Those of the marked objects, of files and of libraries."""
+        self._libraries: set[str | None] = {None}
         self._cells: list[tuple[types.CellType, Any]] = []
         self._globals: list[tuple[dict[str, Any], str, Any]] = []
         self._is_fixed = True
         self.add(roots)
 
     def add(self, roots: Iterable[Any]) -> None:
-        pending, seen, marks, files = list(roots), self.seen, self._scope.marks, self._scope.files
+        scope = self._scope
+        pending, seen, marks = list(roots), self.seen, scope.marks
         while pending:
             value = pending.pop()
-            if type(value) in _COMMONEST or id(value) in seen:
+            if (type(value) in _COMMONEST and id(value) not in marks) or id(value) in seen:
                 continue
             seen[id(value)] = value
             if type(value) in levels.NUMBERS:
@@ -61,9 +67,26 @@ class Reach:
                 continue
             if id(value) in marks:
                 self.tokens.append(marks[id(value)][1])
-            if files and (path := path_of(value)) in files:
-                self.tokens.append(files[path])
+            if scope.text is not None and is_numpys_text(value):
+                self.tokens.append(scope.text)
+            if (scope.files or scope.libraries) and (name := name_of_file(value)) is not None:
+                self._add_file(name)
+            if scope.libraries:
+                self.add_library(scope.library_behind(value))
             pending += self._leads_of(value)
+
+    def add_library(self, name: str | None) -> None:
+        if name not in self._libraries and (library := self._scope.libraries.get(name or "")):
+            self._libraries.add(name)
+            self.tokens.append(library.token)
+            self.add(library.arrays)
+
+    def _add_file(self, name: str) -> None:
+        self.tokens.append(self._scope.files.get(path_of(name)))
+        if told := [each for each in self._scope.libraries.values() if each.token is not None]:
+            with contextlib.suppress(OSError, ValueError):
+                if stat.S_ISREG((status := os.stat(name)).st_mode):
+                    self.tokens += [e.token for e in told if e.told_at <= status.st_mtime_ns]
 
     def sources(self, level: levels.Level) -> list[Any]:
         """Those of its values that are active."""
@@ -72,7 +95,7 @@ class Reach:
     def holds(self) -> bool:
         """Whether the same roots would surely lead to the same values again."""
         for cell, value in self._cells:
-            if _contents(cell) is not value:
+            if contents_of(cell) is not value:
                 return False
         for namespace, name, value in self._globals:
             if namespace.get(name) is not value:
@@ -89,6 +112,10 @@ class Reach:
             return ()
         if isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
             return gc.get_referents(value)
+        if type(value) is slice:
+            return value.start, value.stop, value.step
+        if isinstance(value, ctypes.Array) and value._type_ in _C_FLOATS:
+            return [np.frombuffer(value, value._type_)]  # type: ignore[call-overload]
         if isinstance(value, (str, bytes, *INERT)):
             return ()
         if type(value) is types.FunctionType:
@@ -123,13 +150,13 @@ class Reach:
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):
-            value = _contents(cell)
+            value = contents_of(cell)
             if not name.startswith(PREFIX):  # nothing assigns a region's tools again
                 self._cells.append((cell, value))
             yield None if value is _MISSING else value
         if not self._scope.owns(module_of(function)):
             return
-        names, namespaces = _names_in(function.__code__), [function.__globals__]
+        names, namespaces = names_in(function.__code__), [function.__globals__]
         for namespace in namespaces:
             for name in namespace.keys() & names:
                 if not isinstance(value := namespace[name], types.ModuleType):
@@ -164,7 +191,7 @@ def behind_proxy(proxy: Any) -> Any:
         return None
 
 
-def _contents(cell: types.CellType) -> Any:
+def contents_of(cell: types.CellType) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
@@ -172,16 +199,25 @@ def _contents(cell: types.CellType) -> Any:
 
 
 @functools.lru_cache(1024)
-def _names_in(code: types.CodeType) -> frozenset[str]:
+def names_in(code: types.CodeType) -> frozenset[str]:
     return frozenset(name for each in nested_code(code) for name in each.co_names)
 
 
-def path_of(value: Any) -> str | None:
-    """Of what may name a file, without the suffix that a library may add."""
+def is_numpys_text(value: Any) -> bool:
+    """Or its raw bytes. Views and elements of them are new objects, which no mark would follow."""
+    is_numpys = isinstance(value, np.ndarray | np.flexible)
+    return is_numpys and value.dtype.kind in "SUTV" and value.dtype.names is None
+
+
+def name_of_file(value: Any) -> str | None:
+    """Of what may be a file, or name one."""
     name = getattr(value, "name", None) if hasattr(type(value), "fileno") else value
-    if not isinstance(name, str | os.PathLike):
-        return None
-    return os.path.splitext(os.path.abspath(os.fsdecode(name)))[0]
+    return os.fsdecode(name) if isinstance(name, str | os.PathLike) else None
+
+
+def path_of(name: str) -> str:
+    """Without the suffix that a library may add."""
+    return os.path.splitext(os.path.abspath(name))[0]
 
 
 def owner_of(array: Any) -> object:

@@ -4,7 +4,7 @@ a, b = f(x[0] * 2)          a, b = unpacked(site, callee(site, f)(mul(site, item
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 from offload_compiler.frontend.operator_names import BINARY_NAMES, COMPARISON_NAMES, UNARY_NAMES
@@ -66,8 +66,11 @@ class Rewriter(ast.NodeTransformer):
         self._held = 0
         self._may_hold = True
         """Whether `:=` is allowed here."""
+        self._declared: Set[str] = frozenset()
+        self._compared: set[ast.AST] = set()
 
     def rewritten(self, definition: ast.FunctionDef) -> ast.FunctionDef:
+        self._declared = flow.declared_in(definition.body)
         body = [*statements(MARK, definition), *self._block(clone(definition.body))]
         return replaced(definition, body=body)
 
@@ -129,6 +132,8 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         name = BINARY_NAMES[type(node.op)]
+        if name == "sub" and node in self._compared:  # as in `norm(x - last) < tolerance`
+            name = "difference"
         return self._tool(name, node, self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
@@ -152,6 +157,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if _is_the_programs(node) or (node.ops[1:] and not self._may_hold):
             return self.generic_visit(node)
+        self._compared.update(find(ast.BinOp, [node]))
         left, links = self.visit(node.left), []
         for number, relation in enumerate(node.ops, start=1):
             right = following = self.visit(node.comparators[number - 1])
@@ -255,6 +261,8 @@ class Rewriter(ast.NodeTransformer):
             case [ast.Subscript() as target]:
                 parts = self.visit(node.value), self.visit(target.value), self._key(target.slice)
                 return statements("X", node, X=self._tool("assign_item", node, *parts))
+            case [ast.Name(name)] if name in self._declared:
+                return replaced(node, value=self._tool("assigned", node, self.visit(node.value)))
         if is_spelled_out or not any(patterns):
             return self.generic_visit(node)
         if not node.targets[1:]:

@@ -1,5 +1,6 @@
 """What a thread's tracing knows besides the tape, while its outermost gradient is taken."""
 
+import collections
 import contextlib
 import functools
 import sys
@@ -10,6 +11,8 @@ from typing import Any
 
 from offload.runtime.device import Device
 from offload_compiler.gradients.levels import current
+from offload_compiler.gradients.tracing import libraries
+from offload_compiler.gradients.tracing.libraries import Library
 from offload_compiler.jit.kernels import Options
 
 _DEFAULTS = Options("default", True, "default", is_strict=False)
@@ -27,8 +30,17 @@ class Scope:
         self.marks: dict[int, tuple[Any, float]] = {}
         """By its id, an object that was made from active values, such as text or a spline. With it
         goes a tainted number, its token, which stands for what it holds."""
-        self.files: dict[str | None, float] = {}
-        """The tokens of the files that active values were written to."""
+        self.text: float | None = None
+        """The token of all arrays of text, once one was made from active values."""
+        self.files: dict[str | None, Any] = {}
+        """The tokens of the files that active values were written to, or the arrays that map them."""
+        self.libraries: dict[str, Library] = collections.defaultdict(Library)
+        self.roots: tuple[Any, ...] = ()
+        """The function and its arguments."""
+        self.assigned: set[int] = set()
+        """The ids of what it has put in attributes, dicts and globals."""
+        self.kept: Any = None
+        """The Reach of what it keeps from earlier calls, once that was needed."""
         self.pending: list[Any] = []
         """The watches of calls that other threads are still working on."""
         self.callees: dict[Any, Any] = {}
@@ -48,6 +60,15 @@ class Scope:
     def owns(self, module: str) -> bool:
         return module.partition(".")[0] in self.packages or not _is_a_library(module)
 
+    def library_behind(self, value: Any) -> str | None:
+        """None if Python sees all that it keeps."""
+        name = libraries.library_behind(value)
+        if name in self.packages:
+            kinds = (value if isinstance(value, type) else type(value)).__mro__
+            modules = [getattr(each, "__module__", None) for each in (value, *kinds)]
+            return name if any(libraries.is_compiled(str(each)) for each in modules) else None
+        return name
+
 
 @functools.lru_cache(1024)
 def _is_a_library(module: str) -> bool:
@@ -57,8 +78,7 @@ def _is_a_library(module: str) -> bool:
     is_standard = package in sys.stdlib_module_names and (
         path == "None" or path.startswith((sys.base_prefix, sys.base_exec_prefix))
     )
-    is_installed = "-packages" in path + str(getattr(sys.modules.get(module), "__file__", ""))
-    return is_ours or is_standard or is_installed
+    return is_ours or is_standard or libraries.is_installed(module)
 
 
 def module_of(function: types.FunctionType) -> str:

@@ -1,0 +1,103 @@
+"""The libraries that may keep a value where Python cannot see it, such as in a C variable.
+
+Once one has been *told* an active value, all that later comes out of it is tainted.
+"""
+
+import functools
+import importlib.machinery
+import sys
+import types
+import weakref
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.gradients.windows import address_of
+
+FOREIGN = "ctypes"
+"""A function pointer does not say which library it is from, so all are taken for one."""
+PROCESSES = "subprocess"
+_GROUPS = {
+    **dict.fromkeys(["ctypes", "cffi", "cffi_backend"], FOREIGN),
+    **dict.fromkeys(["subprocess", "os", "posix", "shutil"], PROCESSES),
+    **{name: name for name in ("dbm", "shelve", "socket", "sqlite3")},
+}
+_KEEP_NOTHING = frozenset(
+    """jax jaxlib matplotlib mpmath numba numpy offload pandas pytest rich scipy sympy
+    tqdm""".split()  # noqa: SIM905
+)
+"""Outside the objects that they are given and return."""
+
+
+class Library:
+    """What one gradient knows of it."""
+
+    def __init__(self) -> None:
+        self.token: float | None = None
+        """A tainted number that stands for what it was told."""
+        self.told_at = 0
+        """In nanoseconds. It may have written any file that has changed since."""
+        self._lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._borrowed: dict[tuple[int, int], Any] = {}
+
+    def share(self, array: Any) -> None:
+        """It may read and write this memory at any call."""
+        while isinstance(array.base, np.ndarray) and array.base.dtype == array.dtype:
+            array = array.base
+        if array.flags.owndata:
+            self._lent[id(array)] = array
+        else:  # the memory may outlive this view
+            self._borrowed[address_of(array), array.nbytes] = array
+
+    @property
+    def arrays(self) -> list[Any]:
+        return [*self._lent.values(), *self._borrowed.values()]
+
+
+def library_behind(value: Any) -> str | None:
+    """Of a module, a class, a function or an object. It may be one that counts as the user's."""
+    kind = type(value)
+    if kind is types.ModuleType:
+        return _of_module(getattr(value, "__name__", ""))
+    if isinstance(value, type):
+        return _of_class(value)
+    if callable(value) and ("__name__" in vars(kind) or kind.__module__ == "nanobind"):
+        return _of_module(str(getattr(value, "__module__", None)))
+    return _of_class(kind)
+
+
+@functools.lru_cache(1024)
+def _of_class(kind: type) -> str | None:
+    if kind.__name__ == "fortran":  # all of f2py's functions, modules and common blocks
+        return "f2py"
+    return next(filter(None, (_of_module(str(each.__module__)) for each in kind.__mro__)), None)
+
+
+@functools.lru_cache(1024)
+def _of_module(module: str) -> str | None:
+    package = module.partition(".")[0]
+    name = package.lstrip("_")
+    if name in _GROUPS:
+        return _GROUPS[name]
+    if module.startswith("numba.experimental"):
+        return "jitclass"
+    if name.partition("_")[0] in _KEEP_NOTHING or {package, name} & sys.stdlib_module_names:
+        return None
+    return package if is_installed(module) or is_compiled(module) else None
+
+
+def is_installed(module: str) -> bool:
+    return any("-packages" in path for path in _paths_to(module))
+
+
+@functools.lru_cache(1024)
+def is_compiled(module: str) -> bool:
+    suffixes = tuple(importlib.machinery.EXTENSION_SUFFIXES)
+    return any(path.endswith(suffixes) for path in _paths_to(module))
+
+
+def _paths_to(module: str) -> list[str]:
+    """Its file, and those of the packages around it."""
+    parts = module.split(".")
+    around = (sys.modules.get(".".join(parts[: n + 1])) for n in range(len(parts)))
+    return [str(getattr(each, "__file__", None)) for each in around]

@@ -1,0 +1,133 @@
+"""A program that finds an active value equal to one from an earlier call may skip its work.
+
+What it then uses has no gradient. So all that it keeps between calls is tainted.
+"""
+
+import inspect
+import math
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from offload_compiler.gradients.levels import current
+from offload_compiler.gradients.rules import find
+from offload_compiler.gradients.tracing.calls import call_by_rule, stands_in_for
+from offload_compiler.gradients.tracing.changes import changes_of
+from offload_compiler.gradients.tracing.following import tool
+from offload_compiler.gradients.tracing.opaque import Watch
+from offload_compiler.gradients.tracing.reach import ARRAYS, NUMBERS, Reach, contents_of, names_in
+from offload_compiler.gradients.tracing.scopes import Scope, here, module_of
+from offload_compiler.gradients.tracing.sites import Site
+
+_OF_A_MEMO = (
+    "this finds a value from an earlier call, and what was kept with it has no gradient",
+    "compute it anew under a gradient, or compare ol.stop_gradient() of the value",
+)
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_PASSIVE = (int, str, bytes, type(None))
+
+
+def note_test(site: Site, left: Any, right: Any, result: Any, when_equal: bool) -> None:
+    """`result` is that of a test of the two, or their difference. It may be an array."""
+    scope, level = here.scope, current()
+    if level is None or (isinstance(left, _PASSIVE) and not scope.marks):
+        return
+    if not isinstance(result, (bool, np.bool_, *NUMBERS, *ARRAYS)):
+        return
+    for kept, new in ((left, right), (right, left)):
+        if kept is None or (type(kept) is int and not scope.marks) or level.is_active(kept):
+            continue
+        if isinstance(new, (*NUMBERS, *ARRAYS)) and not level.is_active(new):
+            continue
+        if isinstance(new, ARRAYS) and new.size > 1 and isinstance(kept, NUMBERS):
+            continue
+        are_equal = np.all(result) if when_equal else not np.any(result)
+        if are_equal and site.reached([new]) and id(kept) in _kept(scope).seen:
+            _taint_what_is_kept(site, new, kept)
+
+
+def _taint_what_is_kept(site: Site, new: Any, kept: Any) -> None:
+    if not site.reached([kept]):
+        scope = here.scope
+        Watch(current(), site, _OF_A_MEMO, [new]).taint_passive(_kept(scope))
+        scope.kept = Reach(scope)
+        scope.captures.clear()
+
+
+def _kept(scope: Scope) -> Reach:
+    """What the program changes as it runs, and has not yet assigned in this call."""
+    if scope.kept is None:
+        found = _changing(scope, [*Reach(scope, scope.roots).seen.values()])
+        scope.kept = Reach(scope, [each for each in found if id(each) not in scope.assigned])
+    return scope.kept  # type: ignore[no-any-return]
+
+
+def _changing(scope: Scope, values: list[Any]) -> Iterator[Any]:
+    functions = [
+        each
+        for each in values
+        if type(each) is types.FunctionType
+        and scope.owns(module_of(each))
+        and each.__name__ not in _CONSTRUCTORS
+    ]
+    called = {name for each in functions for name in names_in(each.__code__)}
+    called |= {each.__name__ for each in values if type(each) is types.MethodType}
+    methods = {id(m) for each in values if isinstance(each, type) for m in vars(each).values()}
+    members = set[str]()
+    for function in functions:
+        name = function.__name__
+        if id(function) not in methods or name in called or name.startswith("__"):
+            members |= (changes := changes_of(function)).members
+            yield from _variables(function, changes.variables)
+    for holder in values:
+        yield from _members(scope, holder, members)
+
+
+def _variables(function: types.FunctionType, names: frozenset[str]) -> Iterator[Any]:
+    code = function.__code__
+    cells = zip(code.co_freevars, map(contents_of, function.__closure__ or ()), strict=True)
+    parameters = code.co_varnames[: code.co_argcount]
+    defaults = zip(parameters[::-1], (function.__defaults__ or ())[::-1], strict=False)
+    own = dict([*cells, *defaults, *(function.__kwdefaults__ or {}).items()])
+    for name in names:
+        if name in own or name in code.co_names:
+            yield own.get(name, function.__globals__.get(name))
+
+
+def _members(scope: Scope, holder: Any, names: set[str]) -> Iterator[Any]:
+    if isinstance(holder, dict):
+        yield from (dict.get(holder, name) for name in names)
+    elif isinstance(holder, types.FunctionType | types.SimpleNamespace) or scope.owns(
+        _module_of(holder)
+    ):
+        for name in names:
+            member = inspect.getattr_static(holder, name, None)
+            is_slot = type(member) is types.MemberDescriptorType and not isinstance(holder, type)
+            yield getattr(holder, name, None) if is_slot else member
+
+
+def _module_of(value: Any) -> str:
+    if type(value) is types.ModuleType:
+        return value.__name__
+    return str((value if isinstance(value, type) else type(value)).__module__)
+
+
+@tool
+def assigned(site: Site, value: Any) -> Any:
+    here.scope.assigned.add(id(value))
+    return value
+
+
+def _testing(function: Any) -> None:
+    @stands_in_for(function)
+    def stand_in(site: Site, /, *args: Any, **kwargs: Any) -> Any:
+        result = call_by_rule(site, function, find(function), *args, **kwargs)
+        if len(args) > 1:
+            note_test(site, args[0], args[1], result, when_equal=True)
+        return result
+
+
+for _function in (np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose):
+    _testing(_function)
