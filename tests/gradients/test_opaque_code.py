@@ -233,6 +233,14 @@ class Circle:
     def area(self):
         return self.radius**2
 
+    def __float__(self):
+        return float(self.area)
+
+
+@refused
+def an_object_that_converts_itself(x):
+    return complex(1.0, Circle(x[0])).imag  # here
+
 
 @refused
 def a_property_in_a_pattern(x):

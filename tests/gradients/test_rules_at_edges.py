@@ -214,3 +214,44 @@ def test_equal_values_and_their_vectors_are_refused_from_two_calls_too(function,
 
     with pytest.raises(ol.GradientError, match="are equal"):
         ol.grad(of_matrix)(a)
+
+
+BYTES = np.array([9, 4, 2, 1], np.uint8)
+ON_EDGES = np.array([0.1, 0.2, 0.3, 0.7], np.float32)
+
+
+def subtracted_at(x):
+    np.subtract.at(y := x.copy(), [0, 0, 1, 3], BYTES)
+    return y @ x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.interp(x, BYTES[::-1] - 1, BYTES).sum(),
+        lambda x: np.interp(x, [-2, 0, 1, 3], [True, False, True, False]).sum(),
+        lambda x: np.gradient(BYTES, x[0]) @ V + np.gradient(x, BYTES) @ V,
+        lambda x: np.polyfit(np.arange(1, 5) * 10**7, x, 3)[-1],
+        lambda x: np.histogram(ON_EDGES, 10, (0, 1), weights=x)[0] @ np.arange(10),
+        subtracted_at,
+    ],
+)
+def test_constants_of_narrow_types_count_as_numpy_counts_them(f):
+    value, gradient = ol.value_and_grad(f)(V)
+    assert value == f(V)
+    assert gradient == pytest.approx(by_differences(f, V), rel=1e-5)
+
+
+def test_a_cast_that_drops_imaginary_parts_is_refused():
+    warns = pytest.warns(np.exceptions.ComplexWarning)
+    with warns, pytest.raises(ol.GradientError, match="real dtype="):
+        ol.grad(lambda x: np.prod(x * (1 + 1j), dtype=float))(V)
+
+
+def test_a_resize_in_place_is_refused_with_its_cure():
+    def grown(x):
+        (y := x * 2).resize(6)
+        return y.sum()
+
+    with pytest.raises(ol.GradientError, match=r"(?s)change its size.*resize\(6\).*np\.pad"):
+        ol.grad(grown)(V)

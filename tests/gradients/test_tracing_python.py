@@ -342,6 +342,66 @@ def complex_numbers(x):
     return z.real * z.imag + abs(z.conjugate() ** 2)
 
 
+class Row(list):
+    pass
+
+
+@case
+def containers_that_take_an_array_apart(x):
+    row, pairs = Row([0] * 4), {}
+    row[:] = x
+    pairs |= list(x.reshape(2, 2))
+    filled = collections.defaultdict(float, x.reshape(2, 2))
+    total = sum({1.0}.union(x)) + sum(pairs.values()) * sum(filled.values())
+    return row[2] * total + Pair._make(x[1:3]).a
+
+
+@case
+def objects_as_keys(x):
+    ends = [Vector(*x[:2]), Vector(*x[2:])]
+    lengths = {end: end.x * end.y for end in ends} | {tuple(ends): x[0] ** 3, None: 0}
+    return lengths[ends[0]] * lengths.get(ends[1]) + lengths[ends[0], ends[1]]
+
+
+class OfTheClass:
+    def __get__(self, instance, kind):
+        return kind.rate**2
+
+
+class Scales(type):
+    @property
+    def cube(cls):
+        return cls.rate**3
+
+    def __getitem__(cls, power):
+        return cls.rate**power
+
+
+class Scaled(metaclass=Scales):
+    square = OfTheClass()
+
+    def _triple(self):
+        self.rate *= 3
+
+    tripled = property(fdel=_triple)
+
+
+@case
+def what_a_class_computes(x):
+    Scaled.rate, scaled = x[0], Scaled()
+    del scaled.tripled
+    return Scaled.square + Scaled.cube * Scaled[4] + scaled.rate
+
+
+@case
+def fields_as_attributes(x):
+    table = np.zeros(4, [("mass", float), ("speed", float)]).view(np.recarray)
+    table.mass = x
+    table.speed[:] = x * x
+    table[2].mass = x[0] * x[1]
+    return table.mass @ table.speed + table[1].speed
+
+
 @pytest.fixture
 def mode(monkeypatch):
     """So that no loop is a region."""

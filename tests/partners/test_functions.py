@@ -135,6 +135,26 @@ def test_a_tensor_with_no_gradient_is_changed_in_place():
         loss.backward()
 
 
+@ol.jit
+def first(x):
+    return x[0]
+
+
+def test_a_tensor_is_copied_only_while_a_backward_pass_may_need_it(monkeypatch):
+    x, weight, clone, copies = torch.ones(3), torch.ones(3, requires_grad=True), torch.clone, []
+    first(x), double(x)
+    monkeypatch.setattr(torch.Tensor, "clone", lambda t: copies.append(t.shape) or clone(t))
+    first(x), double(x)
+    assert not copies
+    for saved in (lambda: x, lambda: x[:]):
+        loss = (saved() * weight).sum()
+        first(x)
+        loss.backward(retain_graph=True)
+        double(x)
+        with pytest.raises(RuntimeError, match="modified by an inplace"):
+            loss.backward()
+
+
 def test_an_operator_may_not_change_its_argument():
     for array in (jnp.ones(3), torch.ones(3, requires_grad=True)):
         with pytest.raises(ol.LaunchError, match=r"changes an argument.*\.copy\(\)"):

@@ -22,6 +22,7 @@ SHAPES = {
 }
 PREAMBLE = """
 import cmath, math, operator
+from random import Random
 import numpy as np
 import offload as ol
 from numpy import fft, linalg as la
@@ -161,6 +162,8 @@ VALUES = [
     x = ol.device("host").zeros(5, v.dtype); x.fill(v[0]); np.asarray(x)
     (v + 1j * w).view(float), (m + 0j).view(float).view(complex)
     rng(1).normal(u, s, (2, 3)), rng(1).uniform(high=2 + s, size=2), rng(1).uniform(u, 2)
+    x = Random(1); x.gauss(s, t), x.gauss(0, s), x.uniform(s, t), x.expovariate(s)
+    Random(1).normalvariate(s, t), Random(1).lognormvariate(s, t)
     rng(1).lognormal(s, t), rng(1).gamma(2.0, u), rng(1).permutation(m), s * rng(1).permutation(3)
     rng(1).shuffle(m); np.random.seed(1); np.random.shuffle(v); m, v, np.random.normal(s)
     complex(real=s, imag=t), complex(imag=t), complex(s, imag=t), np.complex128(s.real, t.real)
@@ -197,6 +200,9 @@ SHAPING = [
     c.swapaxes(0, 1), c[:1].squeeze(), m.diagonal(1), m.real, m.imag, m.conj()
     np.concatenate([m, u], None), np.concatenate(c, -1), np.stack([m, n], axis=-1)
     np.r_[u, s, 2], np.c_[u, m], np.r_[v]
+    np.r_[s:t:3j, s : s + 2.5], np.mgrid[0:s:3j], np.mgrid[s:t:2j, : 0.25 + t / 9 : 0.2]
+    np.ogrid[s:t:3j, :2], np.roll(u, np.uint8(1)), np.stack(arrays=[u, u])
+    x = m.copy(); x.resize(4, 3); x[1], np.full(shape=2, fill_value=s)
     np.append(m, s), np.append(m, n, 0), np.block([[a, m], [u, s, t, s, 1]])
     np.concatenate([v[:2], w[:3]], out=v); v
     np.roll(m, 5), np.roll(c, (1, -1), (0, 2)), np.flip(m, 1), np.triu(c, 1), np.diag(u, -1)

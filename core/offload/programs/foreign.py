@@ -44,6 +44,7 @@ class ForeignKernel:
         variables: Loan,
         elsewhere: Callable[[DeviceState], ForeignKernel],
         residence: Residence,
+        program: Any,
     ) -> None:
         self.name = name
         self.parameters = parameters
@@ -53,6 +54,7 @@ class ForeignKernel:
         self._variables = variables
         self._elsewhere = elsewhere
         self._residence = residence
+        self._program = program
         residence.on_end(self._let_go)
 
     def _let_go(self) -> None:
@@ -139,6 +141,10 @@ class ForeignKernel:
     def __repr__(self) -> str:
         listed = "..." if self.parameters is None else ", ".join(map(str, self.parameters))
         return f"<Kernel {printable(self.name)}({listed}) on {self._device.term}>"
+
+
+def program_of(kernel: ForeignKernel) -> Any:
+    return kernel._program
 
 
 class ForeignLauncher(NamedTuple):

@@ -195,7 +195,7 @@ class Program:
         elsewhere = functools.partial(self._kernel_on, symbol)
         parameters = unit.member.parameters[symbol]
         return ForeignKernel(
-            symbol, parameters, self._device, handle, unit.globals, elsewhere, self._residence
+            symbol, parameters, self._device, handle, unit.globals, elsewhere, self._residence, self
         )
 
     def _kernel_on(self, symbol: str, device: DeviceState) -> Any:

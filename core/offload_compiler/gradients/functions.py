@@ -60,9 +60,10 @@ def _record(
 def _check_result(site: Site, function: Any, result: Any) -> None:
     for leaf in leaves_of(result):
         if not has_floats(leaf) and site.reached([leaf]):
-            raise GradientError(
+            raise site.error(
                 f"{_name_of(function)}() returns a {type(leaf).__name__} that depends on its "
-                "arguments; return numbers and arrays, or tuples, lists, dicts or dataclasses"
+                "arguments",
+                "return numbers and arrays, or tuples, lists, dicts or dataclasses",
             )
 
 

@@ -43,7 +43,9 @@ class Outcome(NamedTuple):
     constants: tuple[Any, ...]
 
 
-_outcomes: weakref.WeakKeyDictionary[Any, dict[Hashable, Outcome]] = weakref.WeakKeyDictionary()
+_outcomes: weakref.WeakKeyDictionary[Any, dict[Hashable, Outcome | None]]
+_outcomes = weakref.WeakKeyDictionary()
+"""None for a call that changed its arguments, and so is no operator."""
 _MOST_OUTCOMES = 64
 
 
@@ -135,9 +137,20 @@ class Call(Operator):
         values, form, others = taken_apart(result)
         self.outcome = Outcome(tuple(map(spec_of, values)), form, tuple(others))
         if all(isinstance(other, _PLAIN) for other in others):
-            known = _outcomes.setdefault(self._function, {})
-            remember(known, self._key, self.outcome, _MOST_OUTCOMES)
+            self._remember(self.outcome)
         return values, form, others
+
+    def note_change(self) -> None:
+        self._remember(None)
+
+    def _remember(self, outcome: Outcome | None) -> None:
+        remember(_outcomes.setdefault(self._function, {}), self._key, outcome, _MOST_OUTCOMES)
+
+    @property
+    def is_pure(self) -> bool | None:
+        """Whether such a call was seen to leave its arguments alone. None if none was seen."""
+        known = _outcomes.get(self._function, {})
+        return known[self._key] is not None if self._key in known else None
 
     def _learn(self, operands: Sequence[Any], constants: Sequence[Any]) -> list[Any]:
         values, _, others = self.note(self._call([*map(_as_operand, operands)], constants))
@@ -279,7 +292,7 @@ def _snapshot(constant: Any) -> Any:
 def _outline(constant: Any) -> Hashable:
     if isinstance(constant, np.ndarray | Array):
         return constant.shape, constant.dtype
-    return constant if isinstance(constant, (*_PLAIN, float)) else id(constant)
+    return type(constant), constant if isinstance(constant, (*_PLAIN, float)) else id(constant)
 
 
 def _example(spec: Spec) -> Any:

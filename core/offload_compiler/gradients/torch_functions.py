@@ -58,18 +58,36 @@ def _in_place(
     operator: Call, function: Any, form: forms.Form, tensors: list[Any], constants: list[Any]
 ) -> Any:
     """With no gradient to record, it gets the tensors' own memory, and may change that."""
+    is_pure, watched, unwatched = operator.is_pure, list[Any](), list[Any]()
+    for tensor in (each for each in tensors if not each.is_inference()):
+        if is_pure is None or _may_be_saved(tensor):
+            watched.append((tensor, tensor.detach().clone()))
+        else:
+            unwatched.append(tensor)
     arrays = [as_array(function.__name__, tensor.detach()) for tensor in tensors]
-    watched = [(tensor, tensor.detach().clone()) for tensor in tensors if not tensor.is_inference()]
     try:
         result = call_with(function, form, arrays, constants)
     finally:
-        changed = [now for now, old in watched if not torch.allclose(now, old, 0, 0, True)]
-        torch.autograd.graph.increment_version(changed)
+        changed = [now for now, old in watched if not _are_equal(now, old)]
+        torch.autograd.graph.increment_version(changed + unwatched)
+    if changed:
+        operator.note_change()
     own = {id(array): tensor for array, tensor in zip(arrays, tensors, strict=True)}
-    values, result_form, others = taken_apart(result) if changed else operator.note(result)
+    is_operator = not changed and is_pure is not False
+    values, result_form, others = operator.note(result) if is_operator else taken_apart(result)
     device = _device_of(tensors)
     converted = (own[id(v)] if id(v) in own else _as_tensor(v).to(device) for v in values)
     return forms.restore(result_form, converted, others)
+
+
+def _may_be_saved(tensor: Any) -> bool:
+    """For a backward pass, which a new version would refuse. That holds it, or its storage."""
+    storage = tensor.untyped_storage()
+    return bool(tensor._use_count() > 1 or torch._C._storage_Use_Count(storage._cdata) > 2)
+
+
+def _are_equal(now: Any, old: Any) -> bool:
+    return bool(torch.equal(now, old) or torch.allclose(now, old, 0, 0, equal_nan=True))
 
 
 def _as_tensor(value: Any) -> Any:

@@ -61,7 +61,8 @@ def _get_attribute(level: Level, site: Caller, args: Args, kwargs: Keywords) -> 
     if name == "flat" and type(owner) is np.ndarray and owner.dtype.kind in "fc":
         return Flat(owner)
     if isinstance(owner, np.record) and name in (owner.dtype.names or ()):
-        return level.get_item(owner, name, site)
+        field = np.asarray(owner)[name]
+        return field if field.ndim else level.get_item(field, (), site)
     return getattr(*args)
 
 
@@ -72,7 +73,7 @@ def _set_attribute(level: Level, site: Caller, args: Args, kwargs: Keywords) -> 
     elif type(owner) is np.ndarray and name == "flat":
         site.follow(Flat.__setitem__, (Flat(owner), slice(None), value), {})
     elif isinstance(owner, np.recarray | np.record) and name in (owner.dtype.names or ()):
-        _set_item(level, site, (owner, name, value), {})
+        _set_item(level, site, (np.asarray(owner)[name], ..., value), {})
     elif name == "dtype" and level.is_active(owner):
         raise site.error("this reads the bits of values that have a gradient", "use .astype()")
     else:

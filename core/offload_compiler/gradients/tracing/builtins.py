@@ -300,9 +300,7 @@ def _of_container(site: Site, method: Any, owner: Any, name: str) -> Any:
 
 def _look_up(site: Site, method: Any, owner: Any, key: Any, /, *default: Any) -> Any:
     if key in owner:
-        is_newest = members.is_newest(owner, key)
-        found = method(key, *default)
-        return found if is_newest else members.looked_up(site, key, found)
+        return members.looked_up(site, owner, key, lambda key: method(key, *default))
     if method.__name__ == "__getitem__":
         if has_own(owner, "__missing__"):
             return special(site, owner, "__missing__")(key)  # type: ignore[misc]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload.launch.launcher import Launcher, described, kernel_of
+from offload.programs.foreign import program_of
 from offload.remembering import remember
 from offload.runtime.allocator import Loan
 from offload.runtime.array import Array
@@ -81,10 +82,18 @@ def launch(site: Site, launcher: Launcher, /, *args: Any, **kwargs: Any) -> None
 
 
 def launch_foreign(site: Site, launcher: Any, /, *args: Any) -> None:
-    """It may write any of its arrays."""
-    watch = Watch(level := current(), site, _OF_AN_IMAGE, args)
+    """It may read and write any of its arrays, and of its program's variables."""
+    program, libraries = program_of(launcher.kernel), here.scope.libraries
+    if (name := f"image {id(program)}") not in libraries:
+        libraries[name].variables = [
+            program.variable(variable, _WORD, size // _WORD.itemsize)
+            for variable, size in program.variables.items()
+            if size and not size % _WORD.itemsize
+        ]
+    watch = Watch(level := current(), site, _OF_AN_IMAGE, args, libraries=[name])
     written = list(filter(is_writable, watch.reach.arrays))
     _run_unseen(level, watch, written, lambda: launcher(*args), launcher.place)
+    watch.tell_libraries()
 
 
 def launch_graph(site: Site, graph: Graph, /, on: Any = None) -> None:

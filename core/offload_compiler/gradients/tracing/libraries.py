@@ -37,6 +37,8 @@ class Library:
         """A tainted number that stands for what it was told."""
         self.told_at = 0
         """In nanoseconds. It may have written any file that has changed since."""
+        self.variables: list[Any] = []
+        """Those of an image, which lists them."""
         self._lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._borrowed: dict[tuple[int, int], Any] = {}
 
@@ -51,7 +53,7 @@ class Library:
 
     @property
     def arrays(self) -> list[Any]:
-        return [*self._lent.values(), *self._borrowed.values()]
+        return [*self.variables, *self._lent.values(), *self._borrowed.values()]
 
 
 def library_behind(value: Any) -> str | None:

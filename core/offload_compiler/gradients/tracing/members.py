@@ -89,8 +89,7 @@ def item(site: Site, holder: Any, key: Any, /) -> Any:
     elif isinstance(holder, type) and not has_own(holder, "__getitem__"):
         return holder[key]  # type: ignore[index]
     elif kind is dict:
-        found = holder[key]
-        return found if is_newest(holder, key) else looked_up(site, key, found)
+        return looked_up(site, holder, key, holder.__getitem__)
     elif (method := special(site, holder, "__getitem__")) is not None:
         return method(key)
     return run_opaque(site, operator.getitem, (holder, key), {})
@@ -100,17 +99,16 @@ def _is_basic(key: Any) -> bool:
     return type(key) in _BASIC or (type(key) is tuple and _BASIC.issuperset(map(type, key)))
 
 
-def looked_up(site: Site, key: Any, found: Any) -> Any:
+def looked_up(site: Site, holder: dict[Any, Any], key: Any, read: Callable[[Any], Any]) -> Any:
     """A memo may hold what was computed from an equal number, in another call."""
     if type(key) in (int, str) and id(key) not in here.scope.marks:
+        return read(key)
+    is_just_added = next(reversed(dict.keys(holder)), None) is key
+    found = read(key)
+    if is_just_added:
         return found
     watch = Watch(current(), site, _BY_VALUE, _compared_by_value(key))
     return watch.disowned(found) if watch.sources else found
-
-
-def is_newest(holder: dict[Any, Any], key: Any) -> bool:
-    """Whether this very object is the key of the last item that was added."""
-    return next(reversed(dict.keys(holder))) is key
 
 
 def _compared_by_value(key: Any) -> list[Any]:
@@ -371,7 +369,9 @@ def delete_plain_attribute(site: Site, holder: Any, name: str, /) -> None:
     if isinstance(member, property) and is_traceable(member.fdel):
         callee(site, member.fdel)(holder)
     else:
-        (delete if type(delete) is types.WrapperDescriptorType else object.__delattr__)(holder, name)
+        (delete if type(delete) is types.WrapperDescriptorType else object.__delattr__)(
+            holder, name
+        )
 
 
 class _Attributes:

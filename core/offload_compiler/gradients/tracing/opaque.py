@@ -151,7 +151,8 @@ class Watch:
         return value
 
     def _taint_new(self, after: Reach, known: Any, arrays: Sequence[Any]) -> None:
-        is_active, owners = self._level.is_active, {id(owner_of(each)) for each in arrays}
+        is_active = self._level.is_active
+        owners = {id(owner_of(each)) for each in filter(holds_floats, arrays)}
         for number in after.numbers:
             if not (id(number) in known or id(number) in _CONSTANTS or is_active(number)):
                 self.taint(number)

@@ -15,7 +15,7 @@ from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.program import Program, definition_with
 from offload_compiler.jit.regions import Region
 from offload_compiler.jit.statements import Statements
-from offload_compiler.jit.syntax import PREFIX, SCOPES, with_children
+from offload_compiler.jit.syntax import PREFIX, SCOPES, find, literal, with_children
 
 
 class _WithSites(Traced):
@@ -29,10 +29,22 @@ class _WithSites(Traced):
 
 
 class _Statements(Statements):
-    """Calls and products are left to the tools."""
+    """Calls, products and some tests are left to the tools."""
+
+    def expression(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Compare) and _may_find_a_memo(node) and not self._own:
+            return node
+        return super().expression(node)
 
     def other(self, node: ast.expr) -> ast.expr:
         return node if isinstance(node, SCOPES) else with_children(node, self.part)
+
+
+def _may_find_a_memo(test: ast.Compare) -> bool:
+    """Then the tools must see its operands, which a formula would hide."""
+    if isinstance(test.ops[0], ast.Eq | ast.NotEq) and literal(test.comparators[0]) is None:
+        return True
+    return any(type(each.op) is ast.Sub for each in find(ast.BinOp, [test]))
 
 
 def program_of(function: types.FunctionType, options: Options) -> types.FunctionType | None:

@@ -33,7 +33,7 @@ class Scope:
         self.text: float | None = None
         """The token of all arrays of text, once one was made from active values."""
         self.files: dict[str | None, Any] = {}
-        """The tokens of the files that active values were written to, or the arrays that map them."""
+        """For a file that active values were written to, its token or the array that maps it."""
         self.libraries: dict[str, Library] = collections.defaultdict(Library)
         self.roots: tuple[Any, ...] = ()
         """The function and its arguments."""

@@ -27,12 +27,12 @@ def from_library(site: Site, holder: Any, name: str, value: Any) -> Any:
         return value
     if (library := scope.library_behind(holder)) is None:
         return value
-    known = scope.libraries[library]
     if is_array and not value.flags.owndata:
-        known.share(value)
-    if known.token is None or level.is_active(value):
+        scope.libraries[library].share(value)
+    if library not in scope.libraries or level.is_active(value):
         return value
-    return _watch(site, f"a library's variable {name}", None, library).taint(value, fresh=True)
+    watch = _watch(site, f"a library's variable {name}", None, library)
+    return value if scope.libraries[library].token is None else watch.taint(value, fresh=True)
 
 
 def to_library(site: Site, holder: Any, name: str, value: Any) -> None:
