@@ -296,7 +296,7 @@ def a_memo_by_number(x):
 @refused
 def a_memo_in_a_list(x):
     for point, value in HISTORY:
-        if (point == x).all():  # here
+        if (point == x).all():
             return value
     HISTORY.append((x.copy(), x @ x))
     return HISTORY[-1][1]

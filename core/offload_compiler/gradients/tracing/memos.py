@@ -18,6 +18,7 @@ from offload_compiler.gradients.tracing.changes import changes_of
 from offload_compiler.gradients.tracing.following import tool
 from offload_compiler.gradients.tracing.opaque import Watch
 from offload_compiler.gradients.tracing.reach import ARRAYS, NUMBERS, Reach, contents_of, names_in
+from offload_compiler.gradients.tracing.rewriting import TESTS_OF_EQUALITY
 from offload_compiler.gradients.tracing.scopes import Scope, here, module_of
 from offload_compiler.gradients.tracing.sites import Site
 
@@ -43,14 +44,30 @@ def note_test(site: Site, left: Any, right: Any, result: Any, when_equal: bool) 
             continue
         if isinstance(new, ARRAYS) and new.size > 1 and isinstance(kept, NUMBERS):
             continue
-        are_equal = np.all(result) if when_equal else not np.any(result)
-        if are_equal and site.reached([new]) and id(kept) in _kept(scope).seen:
-            _taint_what_is_kept(site, new, kept)
+        if np.all(result) if when_equal else not np.any(result):
+            _found_equal(site, new, kept)
 
 
-def _taint_what_is_kept(site: Site, new: Any, kept: Any) -> None:
-    if not site.reached([kept]):
-        scope = here.scope
+@tool
+def tested_unseen(site: Site, values: Any) -> None:
+    """They are the inputs of a compiled loop, which may compare any two of them."""
+    reach, is_active = Reach(here.scope, values), current().is_active
+    numbers = {each: each for each in reach.numbers if each and is_active(each)}
+    for kept in reach.numbers:
+        if kept in numbers and not is_active(kept):
+            _found_equal(site, numbers[kept], kept)
+    arrays = [each for each in reach.arrays if type(each) is np.ndarray and each.size]
+    for new in filter(is_active, arrays):
+        for kept in arrays:
+            if (kept.shape, kept.dtype) != (new.shape, new.dtype) or is_active(kept):
+                continue
+            if kept.flat[middle := new.size // 2] == new.flat[middle] and np.array_equal(kept, new):
+                _found_equal(site, new, kept)
+
+
+def _found_equal(site: Site, new: Any, kept: Any) -> None:
+    scope = here.scope
+    if site.reached([new]) and id(kept) in _kept(scope).seen and not site.reached([kept]):
         Watch(current(), site, _OF_A_MEMO, [new]).taint_passive(_kept(scope))
         scope.kept = Reach(scope)
         scope.captures.clear()
@@ -129,5 +146,5 @@ def _testing(function: Any) -> None:
         return result
 
 
-for _function in (np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose):
+for _function in (*(getattr(np, name) for name in TESTS_OF_EQUALITY), math.isclose):
     _testing(_function)

@@ -9,13 +9,14 @@ from offload.errors import CompileError
 from offload.runtime import session as sessions
 from offload_compiler.gradients.tracing.following import Traced
 from offload_compiler.gradients.tracing.regions import RecordedRegion
+from offload_compiler.gradients.tracing.rewriting import tests_equality
 from offload_compiler.gradients.tracing.sites import Site
 from offload_compiler.jit.closures import Same, template_of, with_cells_of
 from offload_compiler.jit.kernels import Options
 from offload_compiler.jit.program import Program, definition_with
 from offload_compiler.jit.regions import Region
 from offload_compiler.jit.statements import Statements
-from offload_compiler.jit.syntax import PREFIX, SCOPES, find, literal, with_children
+from offload_compiler.jit.syntax import PREFIX, SCOPES, with_children
 
 
 class _WithSites(Traced):
@@ -32,19 +33,12 @@ class _Statements(Statements):
     """Calls, products and some tests are left to the tools."""
 
     def expression(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, ast.Compare) and _may_find_a_memo(node) and not self._own:
+        if tests_equality(node) and not self._own:  # a formula would hide its operands
             return node
         return super().expression(node)
 
     def other(self, node: ast.expr) -> ast.expr:
         return node if isinstance(node, SCOPES) else with_children(node, self.part)
-
-
-def _may_find_a_memo(test: ast.Compare) -> bool:
-    """Then the tools must see its operands, which a formula would hide."""
-    if isinstance(test.ops[0], ast.Eq | ast.NotEq) and literal(test.comparators[0]) is None:
-        return True
-    return any(type(each.op) is ast.Sub for each in find(ast.BinOp, [test]))
 
 
 def program_of(function: types.FunctionType, options: Options) -> types.FunctionType | None:

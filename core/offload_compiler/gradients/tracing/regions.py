@@ -1,5 +1,6 @@
 """A region under a gradient. It is still one launch, whose results the tape can follow."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import NO_KEYWORDS, current
 from offload_compiler.gradients.tracing import outputs
 from offload_compiler.gradients.tracing.chunks import TooLate, is_chunk
-from offload_compiler.gradients.tracing.following import untraced
+from offload_compiler.gradients.tracing.following import TOOLS, untraced
 from offload_compiler.gradients.tracing.in_order import InOrder
 from offload_compiler.gradients.tracing.launches import captured
 from offload_compiler.gradients.tracing.places import (
@@ -24,6 +25,7 @@ from offload_compiler.gradients.tracing.places import (
     record,
 )
 from offload_compiler.gradients.tracing.reach import NUMBERS
+from offload_compiler.gradients.tracing.rewriting import TOOL, tests_equality
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.jit import kernels
 from offload_compiler.jit.flow import Names
@@ -33,6 +35,7 @@ from offload_compiler.jit.launches import ParallelLaunch
 from offload_compiler.jit.nests import Nest
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.regions import Region
+from offload_compiler.jit.syntax import walk
 from offload_compiler.stdlib.recorded_results import put_real
 from offload_compiler.stdlib.results import HEADER, SLOT
 
@@ -68,6 +71,10 @@ class RecordedRegion(Region):
     takes_arrays = True
     latest: "_Latest | None" = None
 
+    @functools.cached_property
+    def _may_find_a_memo(self) -> bool:
+        return any(map(tests_equality, walk(self.outline.body)))
+
     def in_order(self, outputs: Names, options: Options) -> Any:
         return InOrder(self, outputs, options)
 
@@ -81,6 +88,8 @@ class RecordedRegion(Region):
             return taken
         if (marks := here.scope.marks) and any(id(value) in marks for value in values):
             return None  # a copy of it would be clean
+        if self._may_find_a_memo:
+            TOOLS[f"{TOOL}tested_unseen"](place.site, values)  # type: ignore[attr-defined]
         try:
             return super().run_any(place, values)
         except TooLate as refusal:

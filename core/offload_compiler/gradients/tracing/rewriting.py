@@ -31,6 +31,7 @@ MARK = f"{TOOL}truth"
 """Every rewritten function and generator refers to it."""
 _OF_THE_PROGRAM = tuple(PREFIX + name for name in ("fused", "region", "taken", "type", "locals"))
 """What a host program adds that needs no tracing."""
+TESTS_OF_EQUALITY = ("allclose", "array_equal", "array_equiv", "isclose")
 _CALL_METHODS = (ast.MatchClass, ast.MatchSequence, ast.MatchMapping)
 
 Pattern = tuple[Any, ...]
@@ -56,6 +57,18 @@ def _is_constant_view(node: ast.Subscript) -> bool:
     numbers = [each for each in indices_of(node) if each not in slices] + bounds
     are_integers = all(type(literal(each)) is int for each in numbers)
     return bool(slices) and are_integers and isinstance(node.value, ast.Name)
+
+
+def tests_equality(node: ast.AST) -> bool:
+    """Of two variables, as a memo would: also by a function, or by the size of their difference."""
+    match node:
+        case ast.Call(ast.Attribute(attr=name)):
+            return name in TESTS_OF_EQUALITY
+        case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[right]):
+            if literal(right) is None:
+                return True
+    differences = find(ast.BinOp, [node]) if isinstance(node, ast.Compare) else ()
+    return any(type(each.op) is ast.Sub and literal(each.right) is None for each in differences)
 
 
 class Rewriter(ast.NodeTransformer):
