@@ -289,7 +289,7 @@ def _snapshot(constant: Any) -> Any:
     return copy.deepcopy(constant) if isinstance(constant, _COPIED) else constant
 
 
-def _outline(constant: Any) -> Hashable:
+def _outline(constant: Any) -> tuple[Any, ...]:
     if isinstance(constant, np.ndarray | Array):
         return constant.shape, constant.dtype
     return type(constant), constant if isinstance(constant, (*_PLAIN, float)) else id(constant)

@@ -28,6 +28,7 @@ from offload_compiler.gradients.tracing.calls import (
     stands_in_for,
     way_for,
 )
+from offload_compiler.gradients.tracing.items import item, looked_up
 from offload_compiler.gradients.tracing.iteration import each_unpacked, is_traced, iterable, mapping
 from offload_compiler.gradients.tracing.opaque import run_opaque
 from offload_compiler.gradients.tracing.operators import truth
@@ -137,7 +138,7 @@ def _reversed(site: Site, value: Any, /) -> Any:
         return special(site, value, "__reversed__")()  # type: ignore[misc]
     if isinstance(value, (*CONTAINERS, range, collections.deque)) or is_traced(value):
         return reversed(value)
-    read = functools.partial(members.item, site, value)
+    read = functools.partial(item, site, value)
     return map(read, reversed(range(_len(site, value))))
 
 
@@ -235,7 +236,7 @@ def _of_getter(site: Site, getter: Any) -> Any:
         return functools.reduce(functools.partial(members.attribute, site), path.split("."), holder)
 
     is_of_items = isinstance(getter, operator.itemgetter)
-    read: Any = functools.partial(members.item, site) if is_of_items else attribute
+    read: Any = functools.partial(item, site) if is_of_items else attribute
     first, *others = keys = getter.__reduce__()[1]
     return lambda holder: tuple(read(holder, k) for k in keys) if others else read(holder, first)
 
@@ -300,7 +301,7 @@ def _of_container(site: Site, method: Any, owner: Any, name: str) -> Any:
 
 def _look_up(site: Site, method: Any, owner: Any, key: Any, /, *default: Any) -> Any:
     if key in owner:
-        return members.looked_up(site, owner, key, lambda key: method(key, *default))
+        return looked_up(site, owner, key, lambda key: method(key, *default))
     if method.__name__ == "__getitem__":
         if has_own(owner, "__missing__"):
             return special(site, owner, "__missing__")(key)  # type: ignore[misc]

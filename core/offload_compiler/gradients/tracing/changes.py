@@ -6,9 +6,8 @@ import types
 from typing import Any, NamedTuple
 
 from offload.errors import CompileError
-from offload_compiler.gradients.tracing.following import template_of
 from offload_compiler.gradients.tracing.reach import names_in
-from offload_compiler.jit.placing import Same
+from offload_compiler.jit.closures import Same, template_of
 from offload_compiler.jit.surroundings import Surroundings
 from offload_compiler.jit.syntax import walk
 

@@ -12,6 +12,7 @@ from offload_compiler.gradients.buffers import is_host
 from offload_compiler.gradients.tracing import (  # noqa: F401
     builtins,
     classes,
+    items,
     iteration,
     members,
     memos,

@@ -19,7 +19,8 @@ from offload_compiler.gradients.tracing.calls import (
     stands_in_for,
 )
 from offload_compiler.gradients.tracing.following import tool
-from offload_compiler.gradients.tracing.members import attribute, item
+from offload_compiler.gradients.tracing.items import item
+from offload_compiler.gradients.tracing.members import attribute
 from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
 from offload_compiler.gradients.tracing.rewriting import MARK, Pattern
 from offload_compiler.gradients.tracing.scopes import here

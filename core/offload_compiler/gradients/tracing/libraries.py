@@ -58,7 +58,7 @@ class Library:
 
 def library_behind(value: Any) -> str | None:
     """Of a module, a class, a function or an object. It may be one that counts as the user's."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is types.ModuleType:
         return _of_module(getattr(value, "__name__", ""))
     if isinstance(value, type):
