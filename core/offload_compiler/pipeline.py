@@ -14,6 +14,7 @@ from offload.launch.variant import Extent
 from offload.races.survey import summarise
 from offload.runtime import timing
 from offload_compiler import ir
+from offload_compiler.analysis.aliased_updates import gains_from_apart_arguments
 from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.footprint import footprint_of
 from offload_compiler.analysis.interrupted_updates import (
@@ -292,11 +293,13 @@ def lower(request: Request, translated: Translated, *, is_derived: bool = False)
     kernel = run_passes(_TO_LOOPS, offer)
     interruptions = {} if is_derived else interruptions_in(kernel.function)
     kernel = run_passes(_TO_MEMORY, request.mark(kernel) if request.mark else kernel)
-    if kernel.apart == "assumed":
-        with_calls = with_calls._replace(apart="assumed")
     written = [array_of_pointer[at] for at in written_parameters(kernel.function)]
     uses_atomics = "atomic" in names_in(kernel.function)
     kernel = _with_groups_together(kernel, may_drop_out=unit.has_bare_return)
+    if kernel.apart == "offered" and gains_from_apart_arguments(kernel.function):
+        kernel = kernel._replace(apart="assumed")
+    if kernel.apart == "assumed":
+        with_calls = with_calls._replace(apart="assumed")
     refuse_plain_stores(kernel, interruptions)
     return Analysis(
         kernel,

@@ -14,18 +14,24 @@ from collections import ChainMap
 from collections.abc import Container, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.aliased_updates import writes_between
 from offload_compiler.analysis.divergence import across_group
 from offload_compiler.analysis.updates import Update, loads_only_for_updates, updates_in
 from offload_compiler.ir import types
+from offload_compiler.ir.expression import Expression
 from offload_compiler.passes.dead_code import remove_dead_code
+from offload_compiler.passes.promote import promote_arrays
 from offload_compiler.passes.rewrite import Rewriter
 
 _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1}
 
 
 def make_updates_atomic(kernel: ir.Kernel, shared: Container[int] | None = None) -> ir.Kernel:
-    chosen = chosen_updates(kernel, shared)
-    return remove_dead_code(UpdateRewriter(kernel, chosen).kernel(kernel)) if chosen else kernel
+    if not (chosen := chosen_updates(kernel, shared)):
+        return kernel
+    if between := writes_between(kernel.function, chosen, are_apart=kernel.apart == "assumed"):
+        return promote_arrays(_AliasWatcher(kernel, chosen, between).kernel(kernel))
+    return remove_dead_code(UpdateRewriter(kernel, chosen).kernel(kernel))
 
 
 def chosen_updates(kernel: ir.Kernel, shared: Container[int] | None) -> list[Update]:
@@ -71,16 +77,17 @@ class UpdateRewriter(Rewriter):
 
     def _update(self, update: Update) -> None:
         builder, store = self.builder, update.store
-        if not (update.hazards or update.may_move):
+        is_plain = self._is_overwritten(update)
+        if isinstance(is_plain, ir.Const) and not (update.hazards or update.may_move):
             old = self._atomically(update)
             if update.load in self._own and update.is_straight and builder.reachable:
                 self.values.update(self._replay(update, old, checks=False))
             return
         # If this work-item has stored there since the load, Python overwrites that.
         here = self._locate(store, store.access.site)
-        is_plain: ir.Value = ir.Const(types.BOOL, False)
         if update.may_move:
-            is_plain = builder.op("ne", here, self._locate(update.load, None), type=types.BOOL)
+            has_moved = builder.op("ne", here, self._locate(update.load, None), type=types.BOOL)
+            is_plain = builder.op("or", is_plain, has_moved)
         for other in update.hazards:
             is_plain = builder.op("or", is_plain, self._is_equal(here, self._locate(other, None)))
         with builder.block() as done:
@@ -91,6 +98,10 @@ class UpdateRewriter(Rewriter):
                 builder.jump(done)
             self._atomically(update)
             builder.jump(done)
+
+    def _is_overwritten(self, update: Update) -> ir.Value:
+        """Whether the work-item has written its element through another pointer since the load."""
+        return ir.Const(types.BOOL, False)
 
     def _is_equal(self, first: ir.Value, second: ir.Value) -> ir.Value:
         if first.type.is_float:
@@ -185,6 +196,45 @@ class UpdateRewriter(Rewriter):
             return None
         is_least = test.name.startswith("l") == (test.args[0] is other)
         return "min" if is_least else "max", self.value(other)
+
+
+class _AliasWatcher(UpdateRewriter):
+    """Compares the address of each such write with the load's, and keeps the answer in a flag."""
+
+    _FLAG = ir.Access(types.BOOL, 0, None)
+
+    def __init__(
+        self, kernel: ir.Kernel, updates: Sequence[Update], between: dict[ir.Op, list[ir.Op]]
+    ) -> None:
+        super().__init__(kernel, updates)
+        self.dropped -= between.keys()
+        self._between = between
+        self._flags: dict[ir.Op, list[ir.Value]] = {}
+        self._addresses: dict[ir.Op, Expression] = {}
+
+    def op(self, op: ir.Op) -> None:
+        builder = self.builder
+        if op in self._between:
+            flag = builder.op("storage", type=types.PRIVATE, info=ir.Storage(1, 1))
+            self._flags[op], self._addresses[op] = [flag, ir.Const(types.I64, 0)], self._address(op)
+            builder.emit("store", [*self._flags[op], ir.Const(types.BOOL, False)], (), self._FLAG)
+        for load in (load for load, writes in self._between.items() if op in writes):
+            distance = self._address(op) - self._addresses[load]
+            overlaps = (distance > -op.element.size) & (distance < load.element.size)
+            is_set = builder.op("or", self._flag(load), overlaps.value)
+            builder.emit("store", [*self._flags[load], is_set], (), self._FLAG)
+        super().op(op)
+
+    def _address(self, op: ir.Op) -> Expression:
+        base = self.builder.cast(self.value(op.args[0]), types.I64)
+        return Expression(self.builder, self.builder.op("add", base, self._locate(op, None)))
+
+    def _flag(self, load: ir.Op) -> ir.Value:
+        return self.builder.emit("load", self._flags[load], [types.BOOL], self._FLAG)[0]
+
+    def _is_overwritten(self, update: Update) -> ir.Value:
+        is_watched = update.load in self._between
+        return self._flag(update.load) if is_watched else super()._is_overwritten(update)
 
 
 def _unset(builder: ir.Builder) -> ir.Value:

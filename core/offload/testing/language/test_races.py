@@ -182,6 +182,20 @@ def test_an_update_may_read_its_index_again_and_follow_packed_records():
     agrees_with_python(body, COUNT, records, np.zeros(3, "i4"), np.zeros(COUNT, "i4"))
 
 
+def test_an_update_overwrites_what_its_work_item_wrote_through_another_argument():
+    def body(i, keys, first, second):
+        old = first[keys[i]]
+        if i % 3:
+            second[keys[i] ^ i % 2] += 10
+        first[keys[i]] = old + 1
+
+    keys, found, expected = 2 * np.arange(COUNT), *np.zeros((2, 2 * COUNT), np.int32)
+    for i in range(COUNT):
+        body(i, keys, expected, expected)
+    ol.kernel(run).over(COUNT)(body, keys, found, found)
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_shared_memory_loses_no_update():
     @ol.kernel
     def histogram(keys, counts):
