@@ -3,11 +3,13 @@
     out[x] = a[x - 1] + b[row, x + 1]       require 1 <= x < min(len(out), len(a) + 1, ...)
                                             the same, with no check
 
-The guard's bounds are the same all along a row, so LLVM computes them once for it.
+The guard's bounds are the same all along a row, so LLVM computes them once for it. It also keeps
+clear of the row's ends by as much as decides tests such as `x > 0` and `x < len(a) - 2`.
 """
 
 import functools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.analysis.divergence import linear_stride
@@ -24,6 +26,7 @@ from offload_host.plan.variant import Schedule
 _LEAST_CHECKS, _STEEPEST = 2, 16
 _VECTORS_WORTH_IT = 4
 """In a row of a group."""
+_WIDEST_EDGE = 8
 
 _Index = tuple[ir.Op, int]
 """An access and one of its axes."""
@@ -39,6 +42,14 @@ def widen_guards(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
     return remove_dead_code(simplify(widener.kernel(kernel)))
 
 
+class _Edge(NamedTuple):
+    """A comparison that has one outcome from a position on, or below an extent plus a constant."""
+
+    extent: ir.Value | None
+    distance: int
+    outcome: bool
+
+
 class _Widener(Rewriter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
@@ -47,6 +58,38 @@ class _Widener(Rewriter):
         self._slope = functools.cache(self._find_slope)
         self._at_zero = functools.cache(self._compute_at_zero)
         self.indices = dict.fromkeys(self._find(kernel.function.body.body, set()))
+        self._edges = dict(self._find_edges()) if kernel.grid.group is None else {}
+
+    def _find_edges(self) -> Iterator[tuple[ir.Op, _Edge]]:
+        axes = ((ir.Address.of(access), axis) for access, axis in self.indices)
+        extents = {at.extents[axis] for at, axis in axes if self._is_position(at.indices[axis])}
+        for op, side in self._lanes.guesses.items():
+            if op.name not in ir.COMPARISONS or not self._is_position(op.args[side]):
+                continue
+            name = ir.MIRRORED[op.name] if side else op.name
+            (_, own), (extent, other) = (
+                split_constant(op.args[n], self._ranges) for n in (side, 1 - side)
+            )
+            if extent is None:
+                edge = _Edge(
+                    None, other - own + (name not in ("lt", "ge")), name in ("gt", "ge", "ne")
+                )
+            elif extent in extents or self._is_along(extent, "global_size"):
+                edge = _Edge(
+                    extent, other - own + (name in ("le", "gt")), name in ("lt", "le", "ne")
+                )
+            else:
+                continue
+            if abs(edge.distance) <= _WIDEST_EDGE:
+                yield op, edge
+
+    def _is_along(self, value: ir.Value | None, name: str) -> bool:
+        op = value and value.source
+        return op is not None and op.name == name and op.info == self._axis
+
+    def _is_position(self, index: ir.Value) -> bool:
+        """Plus a constant."""
+        return self._is_along(split_constant(index, self._ranges)[0], "global_id")
 
     def _find(self, statements: Sequence[ir.Statement], guards: set[ir.Block]) -> Iterator[_Index]:
         """Past a test that only differs at the edges, such as `x < n`, but no other of indices."""
@@ -123,6 +166,8 @@ class _Widener(Rewriter):
             self.annotated(
                 op, op.access._replace(proven=op.access.proven | axes, proven_if_idle=axes)
             )
+        elif op in self._edges:
+            self.values[op.result] = ir.Const(op.result.type, self._edges[op].outcome)
         elif op.name != "require_below":  # the new guard keeps the vector within the launch too
             super().op(op)
         if op.name == "speculate":
@@ -138,6 +183,13 @@ class _Widener(Rewriter):
         for (_, extent), indices in alike.items():
             for constant in sorted({min(indices), max(indices)}):
                 yield indices[constant], extent
+
+    def _margins(self) -> dict[ir.Value | None, int]:
+        """The widest at the row's start, and at each extent."""
+        found: dict[ir.Value | None, int] = {}
+        for extent, distance, _ in self._edges.values():
+            found[extent] = (min if extent else max)(found.get(extent, distance), distance)
+        return found
 
     def _require_bounds(self) -> None:
         op, zero = self.builder.op, ir.Const(I64, 0)
@@ -161,6 +213,11 @@ class _Widener(Rewriter):
             else:
                 unsigned = (self.builder.cast(value, U64) for value in (first, extent))
                 is_within = op("and", is_within, op("lt", *unsigned, type=BOOL))
+        for end, distance in self._margins().items():
+            if end is None:
+                low = op("max", low, ir.Const(I64, distance))
+            else:
+                high = op("min", high, op("add", self._at_zero(end), ir.Const(I64, distance)))
         high = op("select", is_within, high, zero)  # last, so that the rest serves all rows
         position = op("sub", op("global_id", type=I64, info=self._axis), low)
         self.builder.emit("require_below", [position, op("max", op("sub", high, low), zero)])
