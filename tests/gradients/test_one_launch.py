@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import offload as ol
-from launch_gradients import check, has_atomics
+from launch_gradients import atomics_in, check
+from offload.launch.launcher import described
 
 N = 24
 ON_VECTORS, IN_GROUPS, IN_ORDER = (N, None), (N, 8), (1, None)
@@ -464,15 +465,35 @@ def wrapping(old, u, new, c):
     new[i, j] += u[i - 1, j] * u[i, j - 2] * c[(i + 1) % u.shape[0], j] * c[i, j]
 
 
+@ol.kernel
+def clamped(old, u, new, c):
+    (i, j), (n, m) = (ol.global_id(0), ol.global_id(1)), u.shape
+    around = u[min(i + 1, n - 1), max(j - 2, 0)] * u[abs(i - 1), j + 1 if j + 1 < m else 0]
+    new[i, j] = around + u[0, j] * c[i, j]
+
+
+@ol.kernel
+def upwind(old, u, new, c):
+    i, j = ol.global_id(0) + 1, ol.global_id(1) + 1
+    new[i, j] = c[i, j] * (u[i, j] - u[i, j - 1 if c[i, j] > 0 else j + 1])
+
+
 @pytest.mark.parametrize(
-    ("kernel", "margin", "is_gathered"),
-    [(wave, 2, True), (guarded, 0, True), (wrapping, 0, True), (wrapping, 1, False)],
+    ("kernel", "margin", "atomics"),
+    [
+        (wave, 2, [False, False]),
+        (guarded, 0, [False, False]),
+        (wrapping, 0, [False, False]),
+        (upwind, 2, [False, False]),
+        (wrapping, 1, [False, False]),
+        (clamped, 0, [False, True]),
+    ],
 )
-def test_stencils(kernel, margin, is_gathered):
+def test_stencils_are_gathered(kernel, margin, atomics):
     fields = np.random.default_rng(2).normal(size=(4, 9, 37))
     launcher = kernel.over((9 - margin, 37 - margin))
     derivative = check(launcher, fields, views=lambda u: [*u])
-    assert has_atomics(derivative, [*fields]) != is_gathered
+    assert atomics_in(derivative, [*fields]) == atomics
 
 
 @ol.kernel
@@ -499,4 +520,47 @@ def test_inputs_that_overlap():
     def views(x, y):
         return x[:-2], x[1:-1], x[2:], y
 
-    assert not has_atomics(check(of_views.over(N - 2), x, y, views=views), views(x, y))
+    assert atomics_in(check(of_views.over(N - 2), x, y, views=views), views(x, y)) == [False] * 2
+
+
+@pytest.mark.parametrize("are_one", [True, False])
+def test_overlapping_arguments_of_a_function_keep_their_own_gradients(are_one, device):
+    def loss(u, v):
+        u, v = (u, u) if are_one else (u, v)
+        of_views.over(298, on=device)(u[:-2], u[1:-1], v[2:], out := device.zeros(298, float))
+        return out.sum()
+
+    x, by_u, by_v = np.linspace(1, 2, 300), np.zeros(300), np.zeros(300)
+    by_u[:-2] += x[2:]
+    by_u[1:-1] -= 2 * x[1:-1]
+    (by_u if are_one else by_v)[2:] += x[:-2]
+    found = ol.grad(loss, (0, 1))(*[device.array(x)] * 2)
+    np.testing.assert_allclose([each.numpy() for each in found], [by_u, by_v], atol=1e-14)
+
+
+@ol.kernel
+def of_planes(up, left, out):
+    i, j = ol.global_id(0), ol.global_id(1)
+    out[i, j] = up[i, j] * left[i, j]
+
+
+@pytest.mark.parametrize(("lacking", "halo"), [(0, 1), (1, 0)])
+def test_views_are_gathered_only_if_the_corners_of_their_hull_exist(lacking, halo):
+    def views(flat, out):
+        up, left = (np.ndarray((3, 9), float, flat, 8 * (n - lacking), (80, 8)) for n in (1, 10))
+        return up, left, out
+
+    roots, grids = (np.linspace(1, 2, 40 - lacking), np.zeros((3, 9))), []
+    derivative, args = check(of_planes.over((3, 9)), *roots, views=views), views(*roots)
+    derivative.backward(args, args, lambda *launch: grids.append(described(*launch, {}).grid.shape))
+    assert grids == [(3 + halo, 9 + halo), (3, 9)]
+
+
+@ol.kernel
+def of_a_reshaped_array(u, y):
+    y[ol.global_id()] = u.reshape(u.shape[1], u.shape[0])[ol.global_id(), 0] ** 2
+
+
+def test_a_column_of_another_shape_is_no_window():
+    found = check(of_a_reshaped_array.over(6), np.arange(24.0).reshape(4, 6), np.zeros(6))
+    assert 0 not in found.effects.windows

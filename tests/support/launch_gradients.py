@@ -100,12 +100,12 @@ def check(
     return derivative
 
 
-def has_atomics(derivative, arrays):
-    """Whether any launch of its adjoint has them, with the arrays as their own shadows."""
+def atomics_in(derivative, arrays):
+    """Whether each launch of its adjoint has them, with the arrays as their own shadows."""
     found = []
 
     def look(launcher, args):
         found.append(described(launcher, args, {}).found.executable.uses_atomics)
 
     derivative.backward(arrays, [arrays[n] for n in derivative.effects.shadowed], look)
-    return any(found)
+    return found

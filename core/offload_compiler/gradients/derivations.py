@@ -1,9 +1,12 @@
 """Plain values that say which derivative of a kernel is wanted. They are parts of caches' keys."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 Write = tuple[str, int, int]
 """A file, a line and an array. Another translation of the kernel has the same ones."""
+Hull = tuple[tuple[int, tuple[int, ...]], ...]
+"""Leaves that are views of one array, each with the index there of its first element."""
 
 
 class Watched(NamedTuple):
@@ -44,6 +47,20 @@ class Part(NamedTuple):
     """The others only read the outputs' shadows, and only add to the inputs'."""
     halo: tuple[int, ...] = ()
     """If it gathers: how many more work-items it has along each axis."""
+    gathered: tuple[int, ...] = ()
+    """The inputs of which another has made the updates at ids plus constants, but not the rest."""
+    has_rings: bool = False
+    """Whether the gathering wraps round an axis."""
+    hulls: tuple[Hull, ...] = ()
+    """It takes an array for each after the shadows, and updates that in place of its views'."""
+
+    @classmethod
+    def from_data(cls, data: Sequence[Any]) -> "Part":
+        return cls(*map(_as_tuples, data))
+
+
+def _as_tuples(data: Any) -> Any:
+    return tuple(map(_as_tuples, data)) if isinstance(data, list | tuple) else data
 
 
 class Derivation(NamedTuple):

@@ -29,6 +29,7 @@ from offload_compiler.api.kernel import Kernel, definition_of
 from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched, Write
 from offload_compiler.gradients.derived import DerivedKernel, Origin
 from offload_compiler.gradients.effects import Effects, Obstacle
+from offload_compiler.gradients.hulls import Outline
 from offload_compiler.gradients.tags import new_tags
 from offload_compiler.gradients.totals import add_totals, needs_totals, new_totals
 
@@ -73,8 +74,10 @@ class LaunchDerivative:
         """Whether the judge would say the same of all launches whose arrays overlap alike."""
         self._shapes: list[tuple[int, tuple[int, ...]]] = []
         self._parts: list[Part] = []
+        self._hulls: list[tuple[Outline, list[int]]] = []
+        """Those that `_joint_parts` take, each with the places of its views' shadows."""
         self._has_extremes, self._work_items = False, math.prod(launch.grid.shape)
-        self._launchers: dict[tuple[int, ...], list[Launcher]] = {}
+        self._launchers: dict[tuple[tuple[int, ...], bool], list[Launcher]] = {}
         self._summed: list[int] = []
         """The places among the shadows of those that may need totals."""
         self.spoiled: list[int] = []
@@ -112,15 +115,19 @@ class LaunchDerivative:
                 contended=(*(self._writes[n] for n in sorted(self._contended)),)
             )
         self._plain_setting = setting
-        answer = ask("study", setting, active)
+        self._outlines = self._outlines_of(leaves)
+        hulls = [outline.hull for outline in self._outlines]
+        answer = ask("study", setting, active, hulls)
         windows = Effects.from_data(answer["effects"]).windows.items()
         if any(leaves[n].shape[w.axis] < len(_hull(w.read, w.written)) for n, w in windows):
-            answer = ask("study", setting := setting._replace(has_long_windows=False), active)
+            answer = ask(
+                "study", setting := setting._replace(has_long_windows=False), active, hulls
+            )
         periods = [(shape[axis], at) for axis, at in answer["periods"]]
         if any(
             size != (at if isinstance(at, int) else _extent(leaves, *at)) for size, at in periods
         ):
-            answer = ask("study", setting := setting._replace(has_rings=False), active)
+            answer = ask("study", setting := setting._replace(has_rings=False), active, hulls)
         else:
             self._constants += [((*at,), size) for size, at in periods if not isinstance(at, int)]
         if answer["is_serial"]:
@@ -131,13 +138,24 @@ class LaunchDerivative:
         self._shapes = [(n, leaves[n].shape) for n in {*effects.covered, *effects.windows}]
         covered = frozenset(n for n in effects.covered if leaves[n].shape == shape)
         self.effects = effects._replace(covered=covered)
-        self._parts = [
-            Part((*muted,), is_last, (*halo,)) for muted, is_last, halo in answer["parts"]
+        self._parts, *joint = ([*map(Part.from_data, parts)] for parts in answer["parts"])
+        self._joint_parts = joint[0] if joint else []
+        used = self._joint_parts[0].hulls if joint else ()
+        self._hulls = [
+            (outline, [effects.shadowed.index(leaf) for leaf, _ in outline.hull])
+            for outline in self._outlines
+            if outline.hull in used
         ]
         kinds = "ef" if origin.variant.device.plugin.name == "host" else "efd"
         inputs = (n for n in answer["inputs"] if leaves[n].dtype.char in kinds)
         self._summed = [*map(effects.shadowed.index, inputs)] * (not setting.is_serial)
         self.spoiled, self._has_extremes = answer["spoiled"], answer["has_extremes"]
+
+    def _outlines_of(self, leaves: Leaves) -> list[Outline]:
+        """Only a view that is about as large as the grid is a stencil's."""
+        groups = (group for group in self._overlaps if self._written.isdisjoint(group))
+        found = (Outline.of(leaves, group, self._work_items // 2 + 1) for group in groups)
+        return [outline for outline in found if outline is not None]
 
     def holds(self, leaves: Leaves, *, overlap_alike: bool = False) -> bool:
         """Whether it serves another launch of the same launcher, with the same signature.
@@ -153,6 +171,8 @@ class LaunchDerivative:
             if leaves[leaf].shape != shape:
                 return False
         if not overlap_alike and self._overlaps != _overlaps(leaves, self._arrays):
+            return False
+        if self._hulls and not overlap_alike and self._outlines != self._outlines_of(leaves):
             return False
         judge = self._judge
         if judge is None or (overlap_alike and self._is_general):
@@ -202,8 +222,9 @@ class LaunchDerivative:
         backend, given = self._launch.variant.device.plugin.name, list(shadows)
         for number in totalled:
             given[number] = new_totals(shadows[number], backend)
-        args = (*leaves, *self._extents, *given, *self._tags(shadows))
-        for launcher in self._adjoints(totalled):
+        hulls = self._hulls and self._hulls_of(shadows)
+        args = (*leaves, *self._extents, *given, *hulls, *self._tags(shadows))
+        for launcher in self._adjoints(totalled, bool(hulls)):
             launch(launcher, args)
         for number in totalled:
             flat = shadows[number].reshape(-1)
@@ -219,6 +240,11 @@ class LaunchDerivative:
         pairs = zip(self.effects.shadowed, tangents, strict=True)
         typed = [_typed_as(leaves[leaf], tangent) for leaf, tangent in pairs]
         launch(self._tangent, (*leaves, *self._extents, *typed, *self._tags(typed)))
+
+    def _hulls_of(self, shadows: Leaves) -> list[Any]:
+        """All of them, or none."""
+        found = [each.around([shadows[n] for n in places]) for each, places in self._hulls]
+        return [] if any(hull is None for hull in found) else found
 
     def _tags(self, shadows: Leaves) -> list[Any]:
         if not self._setting.watched:
@@ -261,14 +287,15 @@ class LaunchDerivative:
     def _tangent(self) -> Launcher:
         return self._over(Derivation("tangent", self._setting, self.effects.shadowed))
 
-    def _adjoints(self, totalled: tuple[int, ...]) -> list[Launcher]:
+    def _adjoints(self, totalled: tuple[int, ...], has_hulls: bool) -> list[Launcher]:
         """`totalled`: by their places among the shadows."""
-        if totalled not in self._launchers:
+        if (key := (totalled, has_hulls)) not in self._launchers:
             setting, shadowed = self._setting, self.effects.shadowed
             leaves = tuple(shadowed[number] for number in totalled)
-            derivations = (Derivation("adjoint", setting, shadowed, p, leaves) for p in self._parts)
-            self._launchers[totalled] = [*map(self._over, derivations)]
-        return self._launchers[totalled]
+            parts = self._joint_parts if has_hulls else self._parts
+            derivations = (Derivation("adjoint", setting, shadowed, p, leaves) for p in parts)
+            self._launchers[key] = [*map(self._over, derivations)]
+        return self._launchers[key]
 
     def _over(self, derivation: Derivation) -> Launcher:
         assert self._origin is not None

@@ -18,12 +18,13 @@ from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.adjoint import Adjoint, Cells, adjoint_of
 from offload_compiler.gradients.adjoint.collisions import Table, refuse_collisions
 from offload_compiler.gradients.adjoint.extremes import extremes_in, round_alike
-from offload_compiler.gradients.adjoint.gather import gather
 from offload_compiler.gradients.adjoint.guards import speculate_on_guards
+from offload_compiler.gradients.adjoint.hulls import join_views
 from offload_compiler.gradients.adjoint.indices import Windows
 from offload_compiler.gradients.adjoint.jumps import with_jumps
 from offload_compiler.gradients.adjoint.layouts import Axes, use_own_layouts
 from offload_compiler.gradients.adjoint.memory import WRITING, Memory
+from offload_compiler.gradients.adjoint.parts import cut_to_part
 from offload_compiler.gradients.adjoint.pruning import prune
 from offload_compiler.gradients.adjoint.replay import Replay
 from offload_compiler.gradients.adjoint.reverse import Problem
@@ -31,7 +32,6 @@ from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.segments import Cutter, State
 from offload_compiler.gradients.adjoint.serial import serialise
 from offload_compiler.gradients.adjoint.shadows import Shadows
-from offload_compiler.gradients.adjoint.stencils import stencils_in
 from offload_compiler.gradients.adjoint.storage import name_storage_once
 from offload_compiler.gradients.adjoint.structure import structured
 from offload_compiler.gradients.adjoint.tangent import with_tangents
@@ -91,14 +91,13 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
     else:
         reversible = Reversible(program, setting, shadowed, totalled)
         body, replay, _ = reversible.adjoint(part, finds_extremes=mode == "extremes")
-        if mode == "adjoint" and not part.halo and reversible.cut_long_loops(replay):
+        is_whole = not (part.halo or part.gathered)
+        if mode == "adjoint" and is_whole and reversible.cut_long_loops(replay):
             body = reversible.adjoint(part).body
         kernel = reversible.kernel if mode == "extremes" else reversible.parameters.kernel
+        kernel, pointers = join_views(body, kernel, reversible.shadows_of_inputs(), part.hulls)
         params = kernel.function.params
-        if part.halo:
-            stencils = stencils_in(body, params, grid.rank, params, has_rings=setting.has_rings)
-            assert stencils.halo == part.halo, "another translation has other stencils"
-            body = gather(body, stencils, params)
+        body = cut_to_part(body, part, pointers, grid.rank, params, setting)
         speculate_on_guards(body, program.library.is_chain)
         kernel = kernel.with_function(with_jumps(kernel.function.name, params, body))
         cells = reversible.parameters.cells
@@ -250,6 +249,13 @@ class Reversible:
         written = {(op.args[0], constants.get(op)) for op in self._accesses if op.name != "load"}
         loads = (op for op in self._accesses if op.name == "load" and op.args[0] in self.direct)
         return [op for op in loads if (op.args[0], constants.get(op)) not in written]
+
+    def shadows_of_inputs(self) -> dict[int, ir.Value]:
+        """By their leaves."""
+        given, loaded = self.parameters.given, {op.args[0] for op in self._inputs()}
+        return {
+            n: given[own] for n, own in enumerate(self.leaves) if own in loaded and own in given
+        }
 
     def problem(self, part: Part) -> Problem:
         muted = {self.leaves[leaf] for leaf in part.muted}

@@ -42,10 +42,10 @@ class _Term(NamedTuple):
 
 
 def gather(body: Body, stencils: Stencils, params: Sequence[ir.Value]) -> Body:
-    """An update with no shift is left where it is."""
+    """The strays are left out."""
     shifter = _Shifter(stencils, params)
     builder = shifter.builder
-    for shift in sorted({*stencils.shifts.values(), shifter.unshifted}):
+    for shift in sorted({*stencils.shifts.values()}):
         shifter.copy_for(shift, body)
     for term in shifter.terms.values():
         with builder.only_if(term.is_added):
@@ -64,7 +64,7 @@ class _Shifter(Copier):
         super().__init__(TreeBuilder())
         self._shifts, self._offsets, self._halo, self._periods = stencils
         self._root = self.builder.current
-        self._shift = self.unshifted = (0,) * len(self._halo)
+        self._shift = (0,) * len(self._halo)
         self._at_root = set(params)
         self._known: dict[object, ir.Value] = {}
         self._loops = 0
@@ -139,7 +139,7 @@ class _Shifter(Copier):
         elif op.name == "assume":
             self.values[op.result] = args[0]
         elif op.name == "atomic" and self._is_early(args[:1]):
-            if self._shifts.get(op, self.unshifted) == self._shift:
+            if self._shifts.get(op) == self._shift:
                 self._update(op, args)
         elif not (may_move(op) and self._is_early(args)):
             super().op(op)

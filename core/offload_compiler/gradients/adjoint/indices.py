@@ -34,6 +34,11 @@ def as_sum(value: ir.Value) -> Sum:
     return Sum((value,), 0)
 
 
+def ids_in(terms: Iterable[ir.Value]) -> list[int]:
+    """The axes of those that are a work-item's ids."""
+    return [term.source.number for term in terms if term.source and term.source.name == "global_id"]
+
+
 class Axis(NamedTuple):
     place: ir.Value
     extent: ir.Value
@@ -63,8 +68,8 @@ class Windows:
         self.constants: dict[ir.Op, int] = {}
         for array in kernel.arrays:
             base = params[array.position]
-            for axis, (extent, stride) in enumerate(array.axes(params) if base in direct else ()):
-                sums = {op: _index_on(op, extent, stride) for op in by_array[base]}
+            for axis in range(array.rank * (base in direct)):
+                sums = {op: _index_on(op, array.axes(params)[: axis + 1]) for op in by_array[base]}
                 found = {op: each for op, each in sums.items() if each is not None}
                 terms = {each.terms for each in found.values()}
                 if len(terms) == 1 and len(found) == len(sums) and _is_a_scalar(min(terms), leaves):
@@ -80,18 +85,27 @@ def _is_a_scalar(terms: Sequence[ir.Value], leaves: dict[ir.Value, int]) -> bool
     return len(terms) <= 1 and all(term in leaves for term in terms)
 
 
-def _index_on(access: ir.Op, extent: ir.Value, stride: ir.Value) -> Sum | None:
-    """A view whose axis has this very extent has all of it, but perhaps backwards."""
+def _index_on(access: ir.Op, axes: Sequence[tuple[ir.Value, ir.Value]]) -> Sum | None:
+    """On the last of these, which are an array's first, each with its extent and its stride.
+
+    A stride that has become a constant does not tell its axis, but the axes up to it do.
+    """
+    used, (extent, stride) = [*axes_of(access)], axes[-1]
+    is_in_order = [own.extent for own in used[: len(axes)]] == [each for each, _ in axes]
     found = [
-        as_sum(axis.place)
-        for axis in axes_of(access)
-        if axis.extent is extent
-        and (axis.stride is stride or (isinstance(axis.stride, ir.Const) and axis.stride.value > 0))
+        as_sum(own.place)
+        for number, own in enumerate(used, 1)
+        if own.extent is extent
+        and (own.stride is stride or (is_in_order and number == len(axes) and _is_forwards(own)))
     ]
     is_whole = all(t.source and t.source.name == "locate" for t in as_sum(access.args[1]).terms)
     return (
         found[0] if len(found) == 1 and is_whole and not as_sum(access.args[1]).constant else None
     )
+
+
+def _is_forwards(axis: Axis) -> bool:
+    return isinstance(axis.stride, ir.Const) and axis.stride.value > 0
 
 
 def _span(constants: Sequence[int]) -> range:

@@ -1,7 +1,8 @@
 """Splits an adjoint into launches whose updates need no atomics.
 
-The shadows of stencils' inputs are gathered in one. Inputs that overlap get a launch each. All of
-those read the outputs' shadows, so the last launch is the one that changes them.
+The shadows of stencils' inputs are gathered in one. Inputs that overlap get a launch each, unless
+they have a hull. All of those read the outputs' shadows, so the last launch changes them. It also
+makes the stencils' stray updates, which may be atomic.
 """
 
 import itertools
@@ -10,9 +11,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from offload_compiler import ir
 from offload_compiler.gradients.adjoint.adjoint import Adjoint
+from offload_compiler.gradients.adjoint.edges import split_at_edges
 from offload_compiler.gradients.adjoint.gather import gather
 from offload_compiler.gradients.adjoint.indices import as_sum
 from offload_compiler.gradients.adjoint.memory import WRITING, Memory
+from offload_compiler.gradients.adjoint.pruning import prune
 from offload_compiler.gradients.adjoint.reverse import Problem
 from offload_compiler.gradients.adjoint.stencils import Shift, Stencils, stencils_in
 from offload_compiler.gradients.adjoint.tree import (
@@ -24,37 +27,73 @@ from offload_compiler.gradients.adjoint.tree import (
     walk,
 )
 from offload_compiler.gradients.adjoint.writes import OWN
-from offload_compiler.gradients.derivations import Part, Setting
+from offload_compiler.gradients.derivations import Hull, Part, Setting
 
-_WORTH_OF_AN_ATOMIC = 40
+_WORTH_OF_AN_ATOMIC = 80
 _WIDEST_HALO = 16
 
 
+Periods = Mapping[int, Sequence[ir.Value]]
+
+
 def parts_of(
+    body: Body,
     problem: Problem,
-    whole: Adjoint,
     shadows: Mapping[int, ir.Value],
     setting: Setting,
     params: Sequence[ir.Value],
-) -> tuple[list[Part], Mapping[int, Sequence[ir.Value]]]:
-    """Also the periods that they rest on. `shadows`: the inputs' pointers, by their leaves."""
-    if not _is_separable(problem, whole):
-        return [Part()], {}
+    hulls: tuple[Hull, ...] = (),
+) -> tuple[list[Part], Periods]:
+    """Also the periods that they rest on. `shadows`: the inputs' pointers, by their leaves.
+
+    `body` is that of a separable adjoint, and is changed.
+    """
 
     def only(leaves: Iterable[int], halo: Shift = ()) -> Part:
-        return Part((*sorted(shadows.keys() - leaves),), is_last=False, halo=halo)
+        return Part((*sorted(shadows.keys() - leaves),), False, halo, hulls=hulls)
 
-    groups = [[leaf for leaf in group if leaf in shadows] for group in setting.overlaps]
-    has_loops = any(isinstance(step, Repeat) for step in walk(whole.body.steps))
+    joined = {leaf for hull in hulls for leaf, _ in hull}
+    groups = [[n for n in group if n in shadows.keys() - joined] for group in setting.overlaps]
+    has_loops = any(isinstance(step, Repeat) for step in walk(body.steps))
     turns = range(1, max(map(len, groups), default=0) * (not has_loops))
     parts = [only(group[turn] for group in groups if group[turn:]) for turn in turns]
     apart = {shadows[leaf] for leaf in shadows.keys() - set().union(*groups)}
-    stencils = stencils_in(whole.body, apart, problem.rank, params, has_rings=setting.has_rings)
-    if is_gathered := _repays_gathering(stencils, whole.body, problem, params):
+    split_at_edges(body, apart, has_rings=setting.has_rings)
+    stencils = stencils_in(body, apart, problem.rank, params, has_rings=setting.has_rings)
+    bases, strays = set[ir.Value](), set[ir.Value]()
+    if is_gathered := _repays_gathering(stencils, body, problem, params):
         bases = {op.args[0] for op in stencils.shifts}
+        updates = (op for op in operations(body.steps) if op.name == "atomic")
+        strays = {op.args[0] for op in updates if op not in stencils.shifts} & bases
         parts.append(only((leaf for leaf in shadows if shadows[leaf] in bases), stencils.halo))
     done = {leaf for part in parts for leaf in shadows if leaf not in part.muted}
-    return [*parts, Part((*sorted(done),))], stencils.periods if is_gathered else {}
+    gathered = {leaf for leaf in shadows if shadows[leaf] in bases and strays}
+    last = Part((*sorted(done - gathered),), gathered=(*sorted(gathered),), hulls=hulls)
+    periods = stencils.periods if is_gathered else {}
+    return [part._replace(has_rings=bool(periods)) for part in (*parts, last)], periods
+
+
+def cut_to_part(
+    body: Body,
+    part: Part,
+    shadows: Mapping[int, ir.Value],
+    rank: int,
+    params: Sequence[ir.Value],
+    setting: Setting,
+) -> Body:
+    """Of a stencil's updates, it keeps those that the part makes."""
+    if not (part.halo or part.gathered):
+        return body
+    arrays = params if part.halo else [shadows[leaf] for leaf in part.gathered]
+    split_at_edges(body, arrays, has_rings=setting.has_rings)
+    stencils = stencils_in(body, arrays, rank, params, has_rings=part.has_rings)
+    if part.halo:
+        assert stencils.halo == part.halo, "another translation has other stencils"
+        return gather(body, stencils, params)
+    for each in (body, *(inner for step in walk(body.steps) for inner in bodies(step))):
+        each.steps[:] = [step for step in each.steps if step not in stencils.shifts]
+    prune(body, params)
+    return body
 
 
 def _repays_gathering(
@@ -79,7 +118,7 @@ def _cost(body: Body, problem: Problem) -> int:
     return total
 
 
-def _is_separable(problem: Problem, whole: Adjoint) -> bool:
+def is_separable(problem: Problem, whole: Adjoint) -> bool:
     """Whether no cotangent depends on a change that the adjoint makes to an argument's shadow."""
     replay, memory = whole.replay, whole.replay.memory
     if problem.extremes or any(memory.is_outside(op.args[0]) for op in replay.writes):
@@ -102,7 +141,7 @@ def _are_independent(ops: Sequence[ir.Op], memory: Memory) -> bool:
         return False
     pairs = (pair for pair in itertools.combinations(writes, 2) if not stores.isdisjoint(pair))
     return all(op.access.hint == OWN and _moves_each_round(op, memory) for op in stores) and all(
-        _are_apart(*pair) or memory.are_exclusive(*pair) for pair in pairs
+        _are_apart(*pair, memory) or memory.are_exclusive(*pair) for pair in pairs
     )
 
 
@@ -111,7 +150,7 @@ def _moves_each_round(store: ir.Op, memory: Memory) -> bool:
     return all((loop.counter,) in places for loop in memory.path[store] if isinstance(loop, Repeat))
 
 
-def _are_apart(first: ir.Op, second: ir.Op) -> bool:
+def _are_apart(first: ir.Op, second: ir.Op, memory: Memory) -> bool:
     """Two fields of one element, or two columns of one array."""
     one, other = ir.Address.of(first), ir.Address.of(second)
     (terms, start), (same, further) = as_sum(one.offset), as_sum(other.offset)
@@ -120,7 +159,10 @@ def _are_apart(first: ir.Op, second: ir.Op) -> bool:
     if not all(map(is_same, one.strides, other.strides)):
         return False
     if start != further:
-        is_clear = abs(start - further) >= max(first.element.size, second.element.size)
+        distance, step = abs(start - further), one.strides[-1] if one.strides else None
+        is_clear = distance >= max(first.element.size, second.element.size)
+        if any(isinstance(around, Repeat) for around in memory.path[first]):  # nor a later round's
+            is_clear &= isinstance(step, ir.Const) and distance < abs(step.value)
         return is_clear and all(map(is_same, one.indices, other.indices))
     return any(
         isinstance(a, ir.Const) and isinstance(b, ir.Const) and 0 <= a.value != b.value >= 0

@@ -1,6 +1,7 @@
 """Finds the arrays that are updated at a work-item's ids plus constants, and at more than one.
 
 An axis is a *ring* if indices wrap round along it, as `(i + 1) % n` does, or `i - 1` from 0.
+An array's other updates, as at its edges, are *strays*.
 """
 
 from collections import defaultdict
@@ -8,7 +9,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
-from offload_compiler.gradients.adjoint.indices import as_sum, axes_of
+from offload_compiler.gradients.adjoint.indices import as_sum, axes_of, ids_in
 from offload_compiler.gradients.adjoint.tree import Body, operations
 
 Shift = tuple[int, ...]
@@ -41,7 +42,7 @@ def _offsets(update: ir.Op, rank: int, params: Container[ir.Value]) -> list[Offs
         if is_modular := index.source is not None and index.source.name == "mod":
             index, period = index.source.args
         terms, constant = as_sum(index)
-        ids = [t.source.number for t in terms if t.source and t.source.name == "global_id"]
+        ids = ids_in(terms)
         is_known = isinstance(period, ir.Const) or period in params
         may_wrap = place >= 0 and len(terms) == 1 and is_known
         if len(ids) == 1 and (may_wrap or not is_modular):
@@ -64,10 +65,13 @@ def stencils_in(
             by_array[op.args[0]][op] = _offsets(op, rank, params)
     chosen: list[dict[ir.Op, list[Offset]]] = []
     for updates in by_array.values():
-        known = {op: own for op, own in updates.items() if own is not None}
+        known = {
+            op: own
+            for op, own in updates.items()
+            if own is not None and (has_rings or not any(offset.wraps for offset in own))
+        }
         kinds = {tuple(offset.constant for offset in own) for own in known.values()}
-        wraps = any(offset.wraps for own in known.values() for offset in own)
-        if len(known) == len(updates) and len(kinds) > 1 and (has_rings or not wraps):
+        if len(kinds) > 1:
             chosen.append(known)
     offsets: dict[ir.Op, Sequence[Offset]] = {
         op: own for each in chosen for op, own in each.items()

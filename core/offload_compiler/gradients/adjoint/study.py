@@ -1,7 +1,7 @@
 """Finds out what the tape must know of a kernel. The answers are plain data, for the cache."""
 
 import bisect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from offload_compiler import ir
@@ -17,6 +17,7 @@ from offload_compiler.gradients.adjoint.deriving import (
     aliases,
     leaf_parameters,
 )
+from offload_compiler.gradients.adjoint.hulls import join_views, may_join
 from offload_compiler.gradients.adjoint.memory import WRITING
 from offload_compiler.gradients.adjoint.obstacles import (
     is_ordered,
@@ -24,11 +25,11 @@ from offload_compiler.gradients.adjoint.obstacles import (
     obstacles_in,
     of_a_ticket,
 )
-from offload_compiler.gradients.adjoint.parts import parts_of
+from offload_compiler.gradients.adjoint.parts import Periods, is_separable, parts_of
 from offload_compiler.gradients.adjoint.serial import has_groups
 from offload_compiler.gradients.adjoint.tree import operations
 from offload_compiler.gradients.adjoint.writes import CONTENDED, ORDERED, facts_of_writes
-from offload_compiler.gradients.derivations import Part, Setting, Watched
+from offload_compiler.gradients.derivations import Hull, Part, Setting, Watched
 from offload_compiler.gradients.effects import Effects, Obstacle
 from offload_compiler.ir.types import SHARED
 
@@ -37,7 +38,9 @@ def contention(program: Program) -> dict[str, Any]:
     return facts_of_writes(program.kernel)
 
 
-def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str, Any]:
+def study(
+    program: Program, setting: Setting, active: Sequence[int], hulls: Sequence[Hull]
+) -> dict[str, Any]:
     shadowed = _shadowed(program, setting, active)
     kernel, tree = program.kernel, Reversible(program, setting, shadowed)
     whole = tree.adjoint(Part())
@@ -83,24 +86,16 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
         not (has_tickets or _leaves_values_to_chance(tree, setting)),
         tree.windows.by_leaf,
     )
-    parts = [Part()] if activated else []
-    periods: Mapping[int, Sequence[ir.Value]] = {}
+    plans: list[tuple[list[Part], Periods]] = [([Part()] if activated else [], {})]
     if activated and not (setting.is_alone or has_groups(kernel)):
-        problem, given = tree.problem(Part()), tree.parameters.given
-        inputs = {
-            n: given[leaves[n]]
-            for n in shadowed
-            if any(op.args[0] is leaves[n] for op in problem.inputs)
-        }
-        parts, periods = parts_of(
-            problem, whole, inputs, setting, tree.parameters.kernel.function.params
-        )
+        plans = _splits(tree, whole, setting, hulls) or plans
+    periods = [(axis, v) for _, each in plans for axis, values in each.items() for v in values]
     changed = whole.replay.cached | {memory.of(op) for op in found_ahead}
     return {
         "effects": effects.as_data(),
         "is_serial": setting.is_serial,
-        "parts": parts,
-        "periods": [(axis, _origin(kernel, v)) for axis in periods for v in periods[axis]],
+        "parts": [parts for parts, _ in plans],
+        "periods": [(axis, _origin(kernel, v)) for axis, v in periods],
         "spoiled": [n for n in sorted(written) if memory[leaves[n]] in changed],
         "inputs": [
             n for n in shadowed if n not in written and leaves[n] in tree.direct and n in read
@@ -108,6 +103,28 @@ def study(program: Program, setting: Setting, active: Sequence[int]) -> dict[str
         "has_extremes": bool(found_ahead),
         "watched": _watched(tree, shadowed) if activated else [],
     }
+
+
+def _splits(
+    tree: Reversible, whole: Adjoint, setting: Setting, hulls: Sequence[Hull]
+) -> list[tuple[list[Part], Periods]]:
+    """The parts with no hulls, and then those with, if that gathers some."""
+    problem, kernel, shadows = (
+        tree.problem(Part()),
+        tree.parameters.kernel,
+        tree.shadows_of_inputs(),
+    )
+    if not is_separable(problem, whole):
+        return []
+    joinable = tuple(hull for hull in hulls if may_join(whole.body, kernel, shadows, hull))
+    found = [parts_of(whole.body, problem, shadows, setting, kernel.function.params)]
+    if joinable:
+        kernel, shadows = join_views(body := tree.adjoint(Part()).body, kernel, shadows, joinable)
+        joint = parts_of(body, problem, shadows, setting, kernel.function.params, joinable)
+        pointers = {shadows[hull[0][0]] for hull in joinable}
+        gathered = (shadows[n] for p in joint[0] if p.halo for n in shadows.keys() - p.muted)
+        found += [joint] * pointers.issubset(gathered)
+    return found
 
 
 def _watched(tree: Reversible, shadowed: Sequence[int]) -> list[Watched]:
