@@ -213,9 +213,9 @@ class LaunchDerivative:
             return
         if self._has_extremes:
             launch(self._extremes, leaves)
-        if not (self._summed or self._setting.watched):
+        if not (self._summed or self._hulls or self._setting.watched):
             args = (*leaves, *self._extents, *shadows)
-            for launcher in self._adjoints(()):
+            for launcher in self._adjoints((), has_hulls=False):
                 launch(launcher, args)
             return
         totalled = tuple(n for n in self._summed if needs_totals(shadows[n], self._work_items))
@@ -224,7 +224,7 @@ class LaunchDerivative:
             given[number] = new_totals(shadows[number], backend)
         hulls = self._hulls and self._hulls_of(shadows)
         args = (*leaves, *self._extents, *given, *hulls, *self._tags(shadows))
-        for launcher in self._adjoints(totalled, bool(hulls)):
+        for launcher in self._adjoints(totalled, has_hulls=bool(hulls)):
             launch(launcher, args)
         for number in totalled:
             flat = shadows[number].reshape(-1)
@@ -287,7 +287,7 @@ class LaunchDerivative:
     def _tangent(self) -> Launcher:
         return self._over(Derivation("tangent", self._setting, self.effects.shadowed))
 
-    def _adjoints(self, totalled: tuple[int, ...], has_hulls: bool) -> list[Launcher]:
+    def _adjoints(self, totalled: tuple[int, ...], *, has_hulls: bool) -> list[Launcher]:
         """`totalled`: by their places among the shadows."""
         if (key := (totalled, has_hulls)) not in self._launchers:
             setting, shadowed = self._setting, self.effects.shadowed
