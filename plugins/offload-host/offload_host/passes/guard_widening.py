@@ -26,7 +26,8 @@ from offload_host.plan.variant import Schedule
 _LEAST_CHECKS, _STEEPEST = 2, 16
 _VECTORS_WORTH_IT = 4
 """In a row of a group."""
-_WIDEST_EDGE = 8
+_WIDEST_EDGE, _LEAST_EDGES = 8, 3
+"""One test for each end costs less than a narrower range would."""
 
 _Index = tuple[ir.Op, int]
 """An access and one of its axes."""
@@ -58,7 +59,8 @@ class _Widener(Rewriter):
         self._slope = functools.cache(self._find_slope)
         self._at_zero = functools.cache(self._compute_at_zero)
         self.indices = dict.fromkeys(self._find(kernel.function.body.body, set()))
-        self._edges = dict(self._find_edges()) if kernel.grid.group is None else {}
+        edges = dict(self._find_edges()) if kernel.grid.group is None else {}
+        self._edges = edges if len(edges) >= _LEAST_EDGES else {}
 
     def _find_edges(self) -> Iterator[tuple[ir.Op, _Edge]]:
         axes = ((ir.Address.of(access), axis) for access, axis in self.indices)
