@@ -98,6 +98,23 @@ def test_stores_through_a_variable_are_put_in_order():
 
 
 @ol.kernel
+def relaxing(d, k):
+    i, j = ol.global_id(0), ol.global_id(1)
+    d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+
+
+def test_an_element_that_keeps_its_value_may_be_read_meanwhile():
+    def lengths(d):  # of Floyd and Warshall's paths, which grow in proportion to their edges
+        for k in range(40):
+            relaxing.over(d.shape)(d, k)
+        return np.sum(d)
+
+    edges = np.random.default_rng(0).random((500, 500))
+    value, gradient = ol.value_and_grad(lengths)(edges.copy())
+    assert value == pytest.approx(np.sum(gradient * edges), rel=1e-12)
+
+
+@ol.kernel
 def claiming(owners, keys):
     owners[keys[ol.global_id()]] = ol.global_id()
 

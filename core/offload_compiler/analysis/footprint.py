@@ -47,11 +47,17 @@ class _Arrival(NamedTuple):
     """The stamp, and then the block's results."""
 
 
-def footprint_of(kernel: ir.Kernel, with_folders: bool = True, is_wary: bool = False) -> Footprint:
-    """`is_wary`: any store may change any array, and what is compared may have wrapped."""
-    tracer = _Tracer(kernel, with_folders, is_wary)
+def footprint_of(
+    kernel: ir.Kernel, with_folders: bool = True, is_wary: bool = False, is_literal: bool = False
+) -> Footprint:
+    """`is_wary`: any store may change any array, and what is compared may have wrapped.
+
+    `is_literal`: a read counts even if its value is dropped, and a store if it changes nothing.
+    """
+    tracer = _Tracer(kernel, with_folders, is_wary, is_literal)
     tracer.visit([kernel.function.body])
-    tracer.narrow_merged_reads()
+    if not is_literal:
+        tracer.narrow_merged_reads()
     parts = ("offset", "guard", "passed", "stamp", "value")
     fields = [{p: t for p in parts if (t := getattr(a, p)) is not None} for a in tracer.accesses]
     roots = (term for each in fields for term in each.values())
@@ -74,7 +80,10 @@ def accessing_ops(kernel: ir.Kernel) -> dict[tuple[int, str], list[ir.Op]]:
 
 
 class _Tracer:
-    def __init__(self, kernel: ir.Kernel, with_folders: bool, is_wary: bool = False) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, with_folders: bool, is_wary: bool = False, is_literal: bool = False
+    ) -> None:
+        self._is_literal = is_literal
         self._kernel, self._with_folders, function = kernel, with_folders, kernel.function
         self.terms = terms = Terms()
         self.accesses: list[Access] = []
@@ -330,7 +339,7 @@ class _Tracer:
             op.name
         ]
         value = self._values[op.args[-1]] if kind == WRITE or family in (EXTREME, BITS) else None
-        if value is not None and kind == WRITE:
+        if value is not None and kind == WRITE and not self._is_literal:
             value, changes = self._change(op, array, value)
             condition = terms.both(condition, changes)
         first = last = self._operations[op]

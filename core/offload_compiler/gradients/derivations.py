@@ -26,6 +26,8 @@ class Setting(NamedTuple):
     is_apart: bool = True
     """Whether no written leaf is among those."""
     contended: tuple[Write, ...] = ()
+    exposed: tuple[Write, ...] = ()
+    """Those, and the writes of elements that another work-item may read meanwhile."""
     is_alone: bool = False
     """Whether there is one work-item."""
     is_serial: bool = False

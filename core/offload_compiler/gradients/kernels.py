@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from offload.launch.launcher import Described, Launchable, Launcher, Route, described
-from offload.races.judge import Judge, own_their_memory
+from offload.races.judge import own_their_memory
 from offload.races.placement import Footing
 from offload.runtime.array import Array
 from offload.runtime.executable import Executable
@@ -26,10 +26,11 @@ from offload.runtime.state import placement_of
 from offload_compiler.api.captures import guards_hold
 from offload_compiler.api.extents import constants_in
 from offload_compiler.api.kernel import Kernel, definition_of
-from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched, Write
+from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched
 from offload_compiler.gradients.derived import DerivedKernel, Origin
 from offload_compiler.gradients.effects import Effects, Obstacle
 from offload_compiler.gradients.hulls import Outline
+from offload_compiler.gradients.shared_writes import SharedWrites
 from offload_compiler.gradients.tags import new_tags
 from offload_compiler.gradients.totals import add_totals, needs_totals, new_totals
 
@@ -69,9 +70,7 @@ class LaunchDerivative:
         self._constants = [*constants_in(found.bounds).items()]
         self._is_flat = not kwargs and [*map(id, args)] == [*map(id, leaves)]
         self._overlaps = _overlaps(leaves, self._arrays)
-        self._judge: Judge | None = None
-        self._is_general = False
-        """Whether the judge would say the same of all launches whose arrays overlap alike."""
+        self._doubted: list[SharedWrites] = []
         self._shapes: list[tuple[int, tuple[int, ...]]] = []
         self._parts: list[Part] = []
         self._hulls: list[tuple[Outline, list[int]]] = []
@@ -103,23 +102,18 @@ class LaunchDerivative:
             return origin.remembered((name, is_apart, *given), work)
 
         if not setting.is_alone:
-            facts = ask("contention")
-            self._writes: list[Write] = [(*write,) for write in facts["writes"]]
-            judge = Judge(origin.definition.function.__name__, facts)
-            verdict = judge.decide(self._launch.grid, leaves)
-            self._contended = verdict.shared
-            has_integers = any(isinstance(leaf, int | np.integer | np.bool_) for leaf in leaves)
-            self._is_general = verdict.is_general and not has_integers
-            self._judge = None if facts["is_settled"] and is_apart else judge
-            setting = setting._replace(
-                contended=(*(self._writes[n] for n in sorted(self._contended)),)
-            )
+            name, grid = origin.definition.function.__name__, self._launch.grid
+            found = [
+                SharedWrites(name, f, grid, leaves, is_apart) for f in ask("contention", is_apart)
+            ]
+            self._doubted = [each for each in found if not each.is_settled]
+            setting = setting._replace(contended=found[0].writes, exposed=found[-1].writes)
         self._plain_setting = setting
         self._outlines = self._outlines_of(leaves)
         hulls = [outline.hull for outline in self._outlines]
         answer = ask("study", setting, active, hulls)
         windows = Effects.from_data(answer["effects"]).windows.items()
-        if any(leaves[n].shape[w.axis] < len(_hull(w.read, w.written)) for n, w in windows):
+        if any(leaves[n].shape[w.axis] < len(_reach(w.read, w.written)) for n, w in windows):
             answer = ask(
                 "study", setting := setting._replace(has_long_windows=False), active, hulls
             )
@@ -131,7 +125,7 @@ class LaunchDerivative:
         else:
             self._constants += [((*at,), size) for size, at in periods if not isinstance(at, int)]
         if answer["is_serial"]:
-            setting = setting._replace(contended=(), is_alone=True, is_serial=True)
+            setting = setting._replace(contended=(), exposed=(), is_alone=True, is_serial=True)
             self.is_serial, self._plain_setting = True, setting
         setting = setting._replace(watched=(*(Watched(*each) for each in answer["watched"]),))
         effects, self._setting = Effects.from_data(answer["effects"]), setting
@@ -174,10 +168,10 @@ class LaunchDerivative:
             return False
         if self._hulls and not overlap_alike and self._outlines != self._outlines_of(leaves):
             return False
-        judge = self._judge
-        if judge is None or (overlap_alike and self._is_general):
-            return True
-        return judge.decide(self._launch.grid, leaves).shared == self._contended
+        for each in self._doubted:
+            if not ((overlap_alike and each.is_general) or each.are_those_of(leaves)):
+                return False
+        return True
 
     def may_race(self, leaves: Leaves) -> bool:
         """Whether the launch itself may be refused, which the launch of its tangent would not."""
@@ -323,7 +317,7 @@ def _extent(leaves: Leaves, leaf: int, axis: int) -> Any:
     return value if axis < 0 else (*value.shape, *value.strides)[axis]
 
 
-def _hull(first: range, second: range) -> range:
+def _reach(first: range, second: range) -> range:
     ends = [end for each in (first, second) if each for end in (each.start, each.stop)]
     return range(min(ends), max(ends))
 

@@ -283,7 +283,7 @@ class Tape(Differentiating):
             array = leaves[n] if ref is places[n] else _narrowed(leaves[n], places[n], ref)
             log.overwrite(ref, array, ..., plan.queue)
         try:
-            if plan.derivative.is_serial:
+            if plan.derivative.is_serial and not plan.derivative.may_race(leaves):
                 plan.derivative.run_in_order(leaves, launching(self.outer, site))
             else:
                 self.outer.launch(launcher, args, kwargs, site, eager)

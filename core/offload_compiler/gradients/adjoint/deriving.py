@@ -137,7 +137,7 @@ def _marked(kernel: ir.Kernel, setting: Setting, *, keeps_own_sums: bool = False
     )
     leaves = leaf_parameters(kernel)
     overlapping = {leaves[leaf] for group in setting.overlaps for leaf in group}
-    marked = mark_writes(kernel, setting.contended, overlapping, keeps_own_sums=keeps_own_sums)
+    marked = mark_writes(kernel, setting, overlapping, keeps_own_sums=keeps_own_sums)
     return remove_dead_code(round_alike(marked))
 
 

@@ -23,7 +23,7 @@ from offload_compiler.gradients.adjoint.tree import (
     results,
     walk,
 )
-from offload_compiler.gradients.adjoint.writes import OWN
+from offload_compiler.gradients.adjoint.writes import EXPOSED, OWN
 from offload_compiler.ir.types import SHARED
 
 
@@ -40,7 +40,7 @@ class Replay:
             for op in writes
             if any(memory.may_precede(op, load) for load in loads[memory.of(op)])
         }
-        self.cached = {memory.of(op) for op in self.writes if op.access.hint != OWN}
+        self.cached = {memory.of(op) for op in self.writes if op.access.hint not in (OWN, EXPOSED)}
         self.undone = {
             op
             for op in self.writes

@@ -34,8 +34,8 @@ from offload_compiler.gradients.effects import Effects, Obstacle
 from offload_compiler.ir.types import SHARED
 
 
-def contention(program: Program) -> dict[str, Any]:
-    return facts_of_writes(program.kernel)
+def contention(program: Program, is_apart: bool) -> list[dict[str, Any]]:
+    return facts_of_writes(program.kernel, is_apart=is_apart)
 
 
 def study(
@@ -50,7 +50,7 @@ def study(
     if any(
         op.args[0] in tree.activity and op not in tree.extremes for op in ordered
     ) and not has_groups(kernel):
-        setting = setting._replace(contended=(), is_alone=True, is_serial=True)
+        setting = setting._replace(contended=(), exposed=(), is_alone=True, is_serial=True)
         whole = (tree := Reversible(program, setting, shadowed)).adjoint(Part())
     leaves, memory = leaf_parameters(kernel), tree.memory
     found_ahead = {op for op in tree.extremes if op.args[0].type is not SHARED}

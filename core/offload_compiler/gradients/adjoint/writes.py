@@ -6,6 +6,7 @@
 
 A write is *contended* if another work-item may write its element between the same barriers. That
 depends on the launch, so a Judge decides it, from a footprint in which every write is an update.
+One is *exposed* if another may read the element meanwhile, which is no race where the value stays.
 """
 
 from collections.abc import Collection, Container, Mapping, Sequence
@@ -20,13 +21,15 @@ from offload_compiler.analysis.pointers import may_be_shared, origins_of
 from offload_compiler.analysis.updates import Update, loads_only_for_updates, updates_in
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.gradients.adjoint.tree import is_same
-from offload_compiler.gradients.derivations import Write
+from offload_compiler.gradients.derivations import Setting, Write
 from offload_compiler.passes.atomic_updates import UpdateRewriter
 from offload_compiler.passes.rewrite import Rewriter
 
-OWN, UPDATE, ORDERED, CONTENDED = _HINTS = "own", "update", "ordered", "contended"
-"""Of a write that is not contended; of a sum that may be; of any other contended update; and of a
-plain store whose work-items may collide. One that always stores the same value has no hint."""
+_HINTS = "own", "exposed", "update", "ordered", "contended"
+OWN, EXPOSED, UPDATE, ORDERED, CONTENDED = _HINTS
+"""Of a write that is not contended; of such a store that is exposed; of a sum that may be
+contended; of any other contended update; and of a plain store whose work-items may collide. One
+that always stores the same value has no hint."""
 
 _LINEAR = ("add", "sub", "fma", "cast", "select")
 
@@ -35,16 +38,19 @@ def _name(op: ir.Op, array: int) -> Write:
     return (*(op.where or ("", 0)), array)
 
 
-def _contended_in(kernel: ir.Kernel, contended: Collection[Write]) -> set[ir.Op]:
-    found = accessing_ops(kernel).items() if contended else ()
+def _named(kernel: ir.Kernel, names: Collection[Write]) -> set[ir.Op]:
+    found = accessing_ops(kernel).items() if names else ()
     writes = ((op, array) for (array, kind), ops in found if kind != READ for op in ops)
-    return {op for op, array in writes if _name(op, array) in contended}
+    return {op for op, array in writes if _name(op, array) in names}
 
 
-def facts_of_writes(kernel: ir.Kernel) -> dict[str, Any]:
-    """For a Judge, whose updates are the numbers of the `writes`."""
+def facts_of_writes(kernel: ir.Kernel, *, is_apart: bool) -> list[dict[str, Any]]:
+    """For a Judge of the contended ones, and for one of the exposed if those may be more.
+
+    Their updates are the numbers of the `writes`.
+    """
     footprint, ops = (
-        footprint_of(kernel),
+        footprint_of(kernel, is_literal=True),
         {at: iter(each) for at, each in accessing_ops(kernel).items()},
     )
     names: dict[Write, int] = {}
@@ -53,7 +59,15 @@ def facts_of_writes(kernel: ir.Kernel) -> dict[str, Any]:
         name = _name(next(ops[access.array, access.kind]), access.array)
         number = names.setdefault(name, len(names))
         accesses.append(access._replace(kind=UPDATES, update=number, operator=SUM, absorbing=None))
-    return _facts(kernel, footprint, accesses) | {"writes": list(names)}
+    loaded = {(read.array, read.offset) for read in footprint.accesses if read.kind == READ}
+    rewritten = {write.array for write in accesses if (write.array, write.offset) in loaded}
+    reads = [
+        read._replace(kind=ATOMIC, operator=SUM)
+        for read in footprint.accesses
+        if read.kind == READ and (read.array in rewritten or not is_apart)
+    ]
+    wanted = [accesses, *[accesses + reads] * bool(reads)]
+    return [_facts(kernel, footprint, each) | {"writes": list(names)} for each in wanted]
 
 
 def facts_of_updates(kernel: ir.Kernel) -> dict[str, Any]:
@@ -70,17 +84,19 @@ def _facts(kernel: ir.Kernel, footprint: Footprint, accesses: Sequence[Any]) -> 
 
 def mark_writes(
     kernel: ir.Kernel,
-    contended: Collection[Write],
+    setting: Setting,
     overlapping: Container[ir.Value],
     *,
     keeps_own_sums: bool = False,
 ) -> ir.Kernel:
     """`overlapping`: the arguments that may share memory with another."""
-    shared = _contended_in(kernel, contended)
+    shared, exposed = (_named(kernel, each) for each in (setting.contended, setting.exposed))
     function, updates = kernel.function, updates_in(kernel.function)
     order = list(ir.operations([function.body]))
     others = {u.load for u in updates if not _is_a_sum(u, function, order, overlapping)}
-    hints = {op: OWN for op in order if op.name == "store" and op not in shared}
+    own = {op for op in order if op.name == "store"} - shared
+    sums = {u.store for u in updates if u.load not in others}
+    hints = {op: EXPOSED if op in exposed and op not in sums else OWN for op in own}
     stores = {op for op in shared if op.name == "store"} - {u.store for u in updates}
     hints |= _hints_of_contended(stores, function, overlapping)
     hints |= {u.store: ORDERED for u in updates if u.load in others and u.store in shared}
@@ -171,7 +187,7 @@ def spell_out_atomics(kernel: ir.Kernel, contended: Collection[Write]) -> ir.Ker
     """One that is not contended becomes a load and a store."""
     if "atomic" not in names_in(kernel.function):
         return kernel
-    return _Speller(_contended_in(kernel, contended)).kernel(kernel)
+    return _Speller(_named(kernel, contended)).kernel(kernel)
 
 
 class _Speller(Rewriter):
