@@ -234,3 +234,26 @@ def test_threads_have_tapes_of_their_own():
         for thread in threads:
             step(thread)
     assert found == {2: 12, 3: 32}
+
+
+class Settings(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+def test_a_dict_whose_items_are_its_attributes_has_their_gradient():
+    gradient = ol.grad(lambda p: p.rate**2 * p["mass"])(Settings(rate=3.0, mass=2.0))
+    assert (gradient.rate, gradient["mass"]) == (12, 9)
+
+
+def test_an_object_that_was_made_from_the_fields_is_refused():
+    @dataclasses.dataclass
+    class Well:
+        depth: float
+
+        def __post_init__(self):
+            self.potential = functools.partial(np.multiply, self.depth)
+
+    with pytest.raises(ol.GradientError, match=r"Well\.potential is no field"):
+        ol.grad(lambda well: well.potential(2.0))(Well(1.0))

@@ -11,11 +11,15 @@ import struct
 import subprocess
 import sys
 import sysconfig
+import threading
 import types
 from array import array
 
 import numpy as np
+import numpy.f2py
 import pytest
+import scipy.integrate
+import scipy.sparse
 
 import offload as ol
 from central_differences import by_differences
@@ -27,6 +31,7 @@ REFUSED, SOUND = [], []
 SOURCE = r"""
 #include <Python.h>
 #include <structmember.h>
+#include <fortranobject.h>
 
 double rate, field[4];
 void set_rate(double value) { rate = value; }
@@ -47,8 +52,17 @@ static PyMemberDef members[] = {{"mass", T_DOUBLE, offsetof(Body, mass)}, {0}};
 static PyType_Slot slots[] = {{Py_tp_members, members}, {0}};
 static PyType_Spec body = {"hidden.Body", sizeof(Body), 0, Py_TPFLAGS_DEFAULT, slots};
 
+static FortranDataDef variables[] = {
+    {.name = "rate", .rank = 0, .type = NPY_DOUBLE, .data = (char *)&rate},
+    {.name = "field", .rank = 1, .dims = {{4}}, .type = NPY_DOUBLE, .data = (char *)field},
+    {0},
+};
+static void nothing(void) {}
+
 PyObject *PyInit_hidden(void) {
     PyObject *module = PyModule_Create(&definition);
+    import_array();
+    PyModule_AddObject(module, "common", PyFortranObject_New(variables, nothing));
     PyModule_AddObject(module, "Body", PyType_FromSpec(&body));
     return module;
 }
@@ -76,9 +90,11 @@ def sound(function):
 def _libraries(tmp_path_factory):
     global c, hidden, image
     folder = tmp_path_factory.mktemp("libraries")
-    for name, source in (("hidden", SOURCE), ("image", IMAGE)):
-        flags = "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "-xc", "-"
-        run_tool("gcc", *flags, "-o", folder / f"{name}.so", input=source)
+    headers = (sysconfig.get_path("include"), np.get_include(), np.f2py.get_include())
+    of_f2py = [*(f"-I{each}" for each in headers), f"{headers[-1]}/fortranobject.c"]
+    for name, source, more in (("hidden", SOURCE, of_f2py), ("image", IMAGE, [])):
+        flags = "-shared", "-fPIC", "-o", folder / f"{name}.so"
+        run_tool("gcc", *flags, *more, "-xc", "-", input=source)
     spec = importlib.util.spec_from_file_location("hidden", folder / "hidden.so")
     hidden = sys.modules["hidden"] = importlib.util.module_from_spec(spec)
     c, image = ctypes.CDLL(folder / "hidden.so"), ol.load(folder / "image.so", on="host")
@@ -137,6 +153,54 @@ def a_setter_and_a_getter(x):
 def a_member_of_a_c_struct(x):
     (body := hidden.Body()).mass = x[0]
     return body.mass  # here
+
+
+@refused
+def a_common_block(x):
+    hidden.common.rate = x[0]
+    return float(hidden.common.rate)  # here
+
+
+@refused
+def a_variable_of_the_environment(x):
+    os.environ["RATE"] = repr(float(x[0]))
+    rate = os.getenv("RATE")
+    del os.environ["RATE"]
+    return float(rate)  # here
+
+
+WORK = np.zeros(4)
+
+
+@refused
+def a_callback_that_writes_what_was_there(x):
+    def integrand(t):
+        WORK[:] = x * x
+        return t
+
+    scipy.integrate.quad(integrand, 0, 1)  # here
+    return WORK.sum()
+
+
+@refused
+def a_thread_that_writes_what_was_there(x):
+    thread = threading.Thread(target=lambda out: np.multiply(x, x, out=out), args=[WORK])
+    thread.start()  # here
+    thread.join()
+    return WORK.sum()
+
+
+@refused
+def an_item_that_keeps_its_bytes(x):
+    matrix = scipy.sparse.csr_array(np.diag(X))
+    matrix[0, 0] = x[0]  # here
+    return matrix.data.sum()
+
+
+@refused
+def a_view_that_keeps_its_bytes(x):
+    memoryview(out := X.copy())[0] = x[0]  # here
+    return out.sum()
 
 
 @refused
@@ -349,6 +413,20 @@ def what_came_out_before(x):
     return x @ x * scale
 
 
+@sound
+def a_common_block_of_constants(x):
+    hidden.common.field = T
+    return hidden.common.field @ x**2
+
+
+@sound
+def a_checkpoint_beside_an_input(x):
+    np.save("input.npy", T)
+    np.save("checkpoint.npy", x)
+    os.makedirs(f"run{x[0]:.0f}", exist_ok=True)
+    return np.load(os.path.abspath("input.npy")) @ x * float(os.getenv("NO_SUCH_SCALE", "2.5"))
+
+
 @ol.custom_vjp
 def _decay(rate):
     c.set_rate(rate)
@@ -415,7 +493,8 @@ def a_check_of_conservation(x):
 
 
 @pytest.mark.parametrize("function", SOUND, ids=lambda function: function.__name__)
-def test_an_ordinary_program_is_not(function):
+def test_an_ordinary_program_is_not(function, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     expected = by_differences(function, X)
     NEIGHBOURS.at = None
     function(X.copy())

@@ -217,6 +217,7 @@ def test_equal_values_and_their_vectors_are_refused_from_two_calls_too(function,
 
 
 BYTES = np.array([9, 4, 2, 1], np.uint8)
+TRUTHS = np.ones((70, 70), bool)
 ON_EDGES = np.array([0.1, 0.2, 0.3, 0.7], np.float32)
 
 
@@ -233,6 +234,8 @@ def subtracted_at(x):
         lambda x: np.gradient(BYTES, x[0]) @ V + np.gradient(x, BYTES) @ V,
         lambda x: np.polyfit(np.arange(1, 5) * 10**7, x, 3)[-1],
         lambda x: np.histogram(ON_EDGES, 10, (0, 1), weights=x)[0] @ np.arange(10),
+        lambda x: np.bincount(np.array([True, False]), x[:2]) @ V[:2],
+        lambda x: np.einsum("ij,jk,ikl->", TRUTHS, TRUTHS, x * np.ones((70, 70, 4))) / 1e5,
         subtracted_at,
     ],
 )

@@ -155,6 +155,24 @@ def test_a_tensor_is_copied_only_while_a_backward_pass_may_need_it(monkeypatch):
             loss.backward()
 
 
+def read_by_torch(x):
+    tensor = torch.from_numpy(array := np.zeros(3))
+    array[:] = x
+    return tensor.sum().item()
+
+
+def written_by_torch(x):
+    array = (tensor := torch.ones(3, dtype=torch.float64)).numpy()
+    tensor *= torch.tensor(x)
+    return array.sum()
+
+
+@pytest.mark.parametrize("function", [read_by_torch, written_by_torch])
+def test_a_gradient_through_memory_that_a_tensor_shares_is_refused(function):
+    with pytest.raises(ol.GradientError):
+        ol.grad(function)(np.ones(3))
+
+
 def test_an_operator_may_not_change_its_argument():
     for array in (jnp.ones(3), torch.ones(3, requires_grad=True)):
         with pytest.raises(ol.LaunchError, match=r"changes an argument.*\.copy\(\)"):

@@ -15,6 +15,8 @@ from offload.errors import GradientError
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import real_parts
 from offload_compiler.gradients.levels import NUMBERS
+from offload_compiler.gradients.tracing.reach import Reach
+from offload_compiler.gradients.tracing.scopes import Scope
 
 _MUTABLE = (list, dict, collections.deque)
 
@@ -61,6 +63,8 @@ def _like(value: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), parts.values())
     made = copy.copy(value)
+    if getattr(value, "__dict__", None) is value:  # a dict whose items are its attributes
+        made.__dict__ = made
     for name in _beyond(value, parts):
         if isinstance(getattr(type(value), name, None), functools.cached_property):
             del vars(made)[name]
@@ -68,9 +72,11 @@ def _like(value: Any, parts: dict[Any, Any]) -> Any:
 
 
 def _beyond(value: Any, parts: dict[Any, Any]) -> list[str]:
-    """A dataclass's attributes that are no fields."""
-    is_record = dataclasses.is_dataclass(value)
-    return [name for name in getattr(value, "__dict__", ()) if is_record and name not in parts]
+    """Its attributes that are none of its parts."""
+    own = vars(value) if type(value).__dictoffset__ else ()
+    if isinstance(value, _MUTABLE) and own is not value:
+        return list(own)
+    return [name for name in own if name not in parts]
 
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
@@ -124,9 +130,7 @@ class Loan:
             return made
         parts = {key: self.lend(watch, part) for key, part in parts.items()}
         made = _like(value, parts)
-        if derived := [
-            n for n in _beyond(made, parts) if any(map(has_floats, leaves_of(vars(made)[n])))
-        ]:
+        if derived := [n for n in _beyond(made, parts) if _leads_to_floats(vars(made)[n])]:
             raise GradientError(
                 f"{type(value).__name__}.{derived[0]} is no field, and may have been computed from "
                 "those; make it a field, or a property"
@@ -140,9 +144,15 @@ class Loan:
         for value, made, before in self._lent:
             if isinstance(value, tuple) or (now := parts_of(made)) is None:
                 continue
-            now |= {name: vars(made)[name] for name in _beyond(made, now)}
+            for name in _beyond(made, now):
+                vars(value)[name] = vars(made)[name]
             if not _are_same([*now.items()], [*before.items()]):
                 _fill(value, {key: originals.get(id(part), part) for key, part in now.items()})
+
+
+def _leads_to_floats(value: Any) -> bool:
+    reach = Reach(Scope(), [value])
+    return any(map(has_floats, (*reach.numbers, *reach.arrays)))
 
 
 def _are_same(first: Sequence[tuple[Any, Any]], second: Sequence[tuple[Any, Any]]) -> bool:

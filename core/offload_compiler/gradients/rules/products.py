@@ -12,6 +12,7 @@ from offload_compiler.gradients.rules.algebra import (
     adjoint,
     as_array,
     axes_of,
+    cast,
     conj,
     dtype_of,
     shape_of,
@@ -199,6 +200,8 @@ def _spelled_out(subscripts: str, ranks: list[int]) -> tuple[list[str], str, str
 def _of_einsum(g: Any, wanted: Wanted, result: Any, subscripts: str, *arrays: Any, **_: Any) -> Any:
     terms, output, spare = _spelled_out(subscripts, [len(shape_of(each)) for each in arrays])
     found: list[Any] = [None]
+    # Two of these may be multiplied first, and would wrap.
+    arrays = tuple([a if dtype_of(a).kind in "fc" else cast(a, dtype_of(g)) for a in arrays])
     for k, term in enumerate(terms):
         if not wanted[k + 1]:
             found.append(None)

@@ -202,15 +202,20 @@ def _corrcoef(x: Any, y: Any = None, /, rowvar: bool = True) -> Any:
     return covariances / widths[:, None] / widths
 
 
+def _as_indices(x: Any) -> Any:
+    """Booleans would be a mask."""
+    return x.astype(np.intp) if x.dtype.kind == "b" else x
+
+
 def _counted_tangent(tangents: Any, result: Any, x: Any, *_: Any, **__: Any) -> Any:
-    return summed_at(x, tangents[1], len(result))
+    return summed_at(_as_indices(x), tangents[1], len(result))
 
 
 @primitive(np.bincount, needs=[0], jvp=_counted_tangent)
 def _of_bincount(
     g: Any, wanted: Wanted, result: Any, x: Any, weights: Any = None, /, minlength: int = 0
 ) -> Any:
-    return None, g[x]
+    return None, g[_as_indices(x)]
 
 
 def _edges(a: Any, bins: Any, span: Any, is_rounded: bool = True) -> Any:

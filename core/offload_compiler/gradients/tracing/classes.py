@@ -7,9 +7,9 @@ from typing import Any
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.tracing import members
 from offload_compiler.gradients.tracing.calls import callee, is_traceable, way_for
-from offload_compiler.gradients.tracing.opaque import Watch
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.watches import Watch
 
 _OF_A_FACTORY = (
     "the gradient would go through a field's default_factory",

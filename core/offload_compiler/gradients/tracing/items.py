@@ -22,11 +22,12 @@ from offload_compiler.gradients.tracing.calls import (
 from offload_compiler.gradients.tracing.devices import as_resident
 from offload_compiler.gradients.tracing.following import TOOLS, tool
 from offload_compiler.gradients.tracing.memos import assigned
-from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
+from offload_compiler.gradients.tracing.opaque import run_opaque
 from offload_compiler.gradients.tracing.places import Items
 from offload_compiler.gradients.tracing.rewriting import TOOL
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.watches import Watch
 
 _GET_ITEM, _SET_ITEM = find(operator.getitem), find(operator.setitem)
 _BASIC = frozenset([slice, int, type(None), type(...)])

@@ -21,10 +21,11 @@ from offload_compiler.gradients.tracing.calls import (
 from offload_compiler.gradients.tracing.following import tool
 from offload_compiler.gradients.tracing.items import item
 from offload_compiler.gradients.tracing.members import attribute
-from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
+from offload_compiler.gradients.tracing.opaque import run_opaque
 from offload_compiler.gradients.tracing.rewriting import MARK, Pattern
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.watches import Watch
 
 _HAND_OUT_THEIR_ITEMS = (tuple, list, dict, set, frozenset, range, collections.deque, Array)
 _OF_ITERATORS = ("builtins", "itertools", "collections", "_collections")

@@ -20,10 +20,10 @@ from offload.runtime.submit import capturing
 from offload.runtime.transfer import Region
 from offload_compiler.gradients.differentiating import Differentiating
 from offload_compiler.gradients.levels import current, suspended
-from offload_compiler.gradients.tracing.opaque import Watch, holds_floats, is_writable
 from offload_compiler.gradients.tracing.reach import Reach
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.watches import Watch, holds_floats, is_writable
 
 _HOLD_NO_FUNCTION = frozenset([np.ndarray, Array, int, float, bool, np.float64, np.float32])
 _MOST_REMEMBERED = 256

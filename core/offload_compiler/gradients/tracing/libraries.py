@@ -5,6 +5,7 @@ Once one has been *told* an active value, all that later comes out of it is tain
 
 import functools
 import importlib.machinery
+import os
 import sys
 import types
 import weakref
@@ -12,16 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from offload_compiler.gradients.windows import address_of
-
 FOREIGN = "ctypes"
 """A function pointer does not say which library it is from, so all are taken for one."""
+FORTRAN = "fortran"
+"""Nor do f2py's functions, modules and common blocks, whose class has this name."""
 PROCESSES = "subprocess"
+ENVIRONMENT = "environ"
 _GROUPS = {
     **dict.fromkeys(["ctypes", "cffi", "cffi_backend"], FOREIGN),
-    **dict.fromkeys(["subprocess", "os", "posix", "shutil"], PROCESSES),
+    **dict.fromkeys(["subprocess", "shutil"], PROCESSES),
     **{name: name for name in ("dbm", "shelve", "socket", "sqlite3")},
 }
+_OF_THE_SYSTEM = {"system": PROCESSES, "popen": PROCESSES, "getenv": ENVIRONMENT}
 _KEEP_NOTHING = frozenset(
     """jax jaxlib matplotlib mpmath numba numpy offload pandas pytest rich scipy sympy
     tqdm""".split()  # noqa: SIM905
@@ -39,21 +42,17 @@ class Library:
         """In nanoseconds. It may have written any file that has changed since."""
         self.variables: list[Any] = []
         """Those of an image, which lists them."""
-        self._lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._borrowed: dict[tuple[int, int], Any] = {}
+        self._shared: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def share(self, array: Any) -> None:
-        """It may read and write this memory at any call."""
+        """It may read and write this memory at any call. The tape keeps an active view alive."""
         while isinstance(array.base, np.ndarray) and array.base.dtype == array.dtype:
             array = array.base
-        if array.flags.owndata:
-            self._lent[id(array)] = array
-        else:  # the memory may outlive this view
-            self._borrowed[address_of(array), array.nbytes] = array
+        self._shared[id(array)] = array
 
     @property
     def arrays(self) -> list[Any]:
-        return [*self.variables, *self._lent.values(), *self._borrowed.values()]
+        return [*self.variables, *self._shared.values()]
 
 
 def library_behind(value: Any) -> str | None:
@@ -64,14 +63,18 @@ def library_behind(value: Any) -> str | None:
     if isinstance(value, type):
         return _of_class(value)
     if callable(value) and ("__name__" in vars(kind) or kind.__module__ == "nanobind"):
-        return _of_module(str(getattr(value, "__module__", None)))
+        if (module := str(getattr(value, "__module__", None))) in ("os", os.name):
+            return _OF_THE_SYSTEM.get(value.__name__)
+        return _of_module(module)
     return _of_class(kind)
 
 
 @functools.lru_cache(1024)
 def _of_class(kind: type) -> str | None:
-    if kind.__name__ == "fortran":  # all of f2py's functions, modules and common blocks
-        return "f2py"
+    if kind.__name__ == FORTRAN:
+        return FORTRAN
+    if kind is type(os.environ):
+        return ENVIRONMENT
     return next(filter(None, (_of_module(str(each.__module__)) for each in kind.__mro__)), None)
 
 
@@ -86,6 +89,15 @@ def _of_module(module: str) -> str | None:
     if name.partition("_")[0] in _KEEP_NOTHING or {package, name} & sys.stdlib_module_names:
         return None
     return package if is_installed(module) or is_compiled(module) else None
+
+
+def lender_of(array: Any) -> Any:
+    """What owns its memory, if NumPy does not. That is the array itself, if it does not say."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    if array.base is None:
+        return None if array.flags.owndata else array
+    return array.base.obj if type(array.base) is memoryview else array.base
 
 
 def is_installed(module: str) -> bool:

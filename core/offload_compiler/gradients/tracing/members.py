@@ -25,12 +25,14 @@ from offload_compiler.gradients.tracing.calls import (
 from offload_compiler.gradients.tracing.changes import assigned_by_containers
 from offload_compiler.gradients.tracing.following import tool
 from offload_compiler.gradients.tracing.items import NUMERIC, is_indexable
+from offload_compiler.gradients.tracing.libraries import FORTRAN
 from offload_compiler.gradients.tracing.memos import assigned
-from offload_compiler.gradients.tracing.opaque import Watch, run_opaque
+from offload_compiler.gradients.tracing.opaque import run_opaque
 from offload_compiler.gradients.tracing.reach import behind_proxy
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
 from offload_compiler.gradients.tracing.variables import expose, from_library, to_library
+from offload_compiler.gradients.tracing.watches import Watch
 from offload_compiler.jit.syntax import FACTS_OF_ARRAYS
 
 _GET, _SET = find(getattr), find(setattr)
@@ -129,7 +131,7 @@ def _runs_no_python(kind: type, name: str) -> bool:
 
 
 def plain_attribute(site: Site, holder: Any, name: str, /) -> Any:
-    """As `object.__getattribute__`."""
+    """As `object.__getattribute__`, which one of f2py's objects does not go by."""
     kind = type(holder)
     if kind is super:
         bases = holder.__self_class__.__mro__
@@ -140,6 +142,7 @@ def plain_attribute(site: Site, holder: Any, name: str, /) -> Any:
         return callee(site, member.fget)(holder.__self__)
     member, read = _member_of(kind, name), _member_of(kind, "__getattribute__")
     read = read if type(read) is types.WrapperDescriptorType else object.__getattribute__
+    read = getattr if kind.__name__ == FORTRAN else read
     if type(member) in _ONLY_BIND or not hasattr(type(member), "__get__"):
         value = read(holder, name)
         is_native = member is _MISSING or type(member) is types.MemberDescriptorType
@@ -165,7 +168,7 @@ def plain_attribute(site: Site, holder: Any, name: str, /) -> Any:
 
 def _is_in_dict(holder: Any, name: str) -> bool:
     """One of f2py's objects has a dict, but that holds only views of its variables."""
-    return type(holder).__name__ != "fortran" and name in getattr(holder, "__dict__", ())
+    return type(holder).__name__ != FORTRAN and name in getattr(holder, "__dict__", ())
 
 
 def _of_a_property(kind: type, name: str) -> tuple[str, str]:
@@ -211,7 +214,9 @@ def set_plain_attribute(site: Site, holder: Any, name: str, value: Any, /) -> No
     member, store = _member_of(type(holder), name), _member_of(type(holder), "__setattr__")
     store = store if type(store) is types.WrapperDescriptorType else object.__setattr__
     is_native = store is not object.__setattr__ or type(member) is types.MemberDescriptorType
-    if is_native and here.scope.library_behind(holder):
+    if type(holder).__name__ == FORTRAN:
+        run_opaque(site, setattr, (holder, name, value), {})
+    elif is_native and here.scope.library_behind(holder):
         run_opaque(site, store.__get__(holder), (name, value), {})
     elif type(member) in _ONLY_BIND or not hasattr(type(member), "__set__"):
         store(holder, name, value)

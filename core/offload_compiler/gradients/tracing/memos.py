@@ -3,10 +3,7 @@
 What it then uses has no gradient. So all that it keeps between calls is tainted.
 """
 
-import inspect
 import math
-import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,19 +11,18 @@ import numpy as np
 from offload_compiler.gradients.levels import current
 from offload_compiler.gradients.rules import find
 from offload_compiler.gradients.tracing.calls import call_by_rule, stands_in_for
-from offload_compiler.gradients.tracing.changes import changes_of
+from offload_compiler.gradients.tracing.changes import changed_by_any
 from offload_compiler.gradients.tracing.following import tool
-from offload_compiler.gradients.tracing.opaque import Watch
-from offload_compiler.gradients.tracing.reach import ARRAYS, NUMBERS, Reach, contents_of, names_in
+from offload_compiler.gradients.tracing.reach import ARRAYS, NUMBERS, Reach
 from offload_compiler.gradients.tracing.rewriting import TESTS_OF_EQUALITY
-from offload_compiler.gradients.tracing.scopes import Scope, here, module_of
+from offload_compiler.gradients.tracing.scopes import Scope, here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.watches import Watch
 
 _OF_A_MEMO = (
     "this finds a value from an earlier call, and what was kept with it has no gradient",
     "compute it anew under a gradient, or compare ol.stop_gradient() of the value",
 )
-_CONSTRUCTORS = ("__init__", "__post_init__")
 _PASSIVE = (int, str, bytes, type(None))
 
 
@@ -76,59 +72,9 @@ def _found_equal(site: Site, new: Any, kept: Any) -> None:
 def _kept(scope: Scope) -> Reach:
     """What the program changes as it runs, and has not yet assigned in this call."""
     if scope.kept is None:
-        found = _changing(scope, [*Reach(scope, scope.roots).seen.values()])
+        found = changed_by_any(scope, Reach(scope, scope.roots))
         scope.kept = Reach(scope, [each for each in found if id(each) not in scope.assigned])
     return scope.kept  # type: ignore[no-any-return]
-
-
-def _changing(scope: Scope, values: list[Any]) -> Iterator[Any]:
-    functions = [
-        each
-        for each in values
-        if type(each) is types.FunctionType
-        and scope.owns(module_of(each))
-        and each.__name__ not in _CONSTRUCTORS
-    ]
-    called = {name for each in functions for name in names_in(each.__code__)}
-    called |= {each.__name__ for each in values if type(each) is types.MethodType}
-    methods = {id(m) for each in values if isinstance(each, type) for m in vars(each).values()}
-    members = set[str]()
-    for function in functions:
-        name = function.__name__
-        if id(function) not in methods or name in called or name.startswith("__"):
-            members |= (changes := changes_of(function)).members
-            yield from _variables(function, changes.variables)
-    for holder in values:
-        yield from _members(scope, holder, members)
-
-
-def _variables(function: types.FunctionType, names: frozenset[str]) -> Iterator[Any]:
-    code = function.__code__
-    cells = zip(code.co_freevars, map(contents_of, function.__closure__ or ()), strict=True)
-    parameters = code.co_varnames[: code.co_argcount]
-    defaults = zip(parameters[::-1], (function.__defaults__ or ())[::-1], strict=False)
-    own = dict([*cells, *defaults, *(function.__kwdefaults__ or {}).items()])
-    for name in names:
-        if name in own or name in code.co_names:
-            yield own.get(name, function.__globals__.get(name))
-
-
-def _members(scope: Scope, holder: Any, names: set[str]) -> Iterator[Any]:
-    if isinstance(holder, dict):
-        yield from (dict.get(holder, name) for name in names)
-    elif isinstance(holder, types.FunctionType | types.SimpleNamespace) or scope.owns(
-        _module_of(holder)
-    ):
-        for name in names:
-            member = inspect.getattr_static(holder, name, None)
-            is_slot = type(member) is types.MemberDescriptorType and not isinstance(holder, type)
-            yield getattr(holder, name, None) if is_slot else member
-
-
-def _module_of(value: Any) -> str:
-    if type(value) is types.ModuleType:
-        return value.__name__
-    return str((value if isinstance(value, type) else type(value)).__module__)
 
 
 @tool

@@ -80,7 +80,7 @@ def _binary(function: Any, name: str, *, in_place: bool = False) -> Callable[...
 def _testing(operate: Callable[..., Any], *, when_equal: bool) -> Callable[..., Any]:
     def test(site: Site, left: Any, right: Any, /) -> Any:
         result = operate(site, left, right)
-        if result is not (not when_equal):
+        if type(result) not in SCALARS or bool(result) is when_equal:
             note_test(site, left, right, result, when_equal)
         return result
 
@@ -193,10 +193,8 @@ def _register(name: str, function: Any, operate: Callable[..., Any]) -> None:
 
 for _name in (*BINARY_NAMES.values(), *COMPARISON_NAMES.values()):
     _register(_name, _function := getattr(operator, f"__{_name}__"), _binary(_function, _name))
-for _function in (operator.eq, operator.ne):
-    _name = _function.__name__
-    _register(_name, _function, _testing(TOOLS[TOOL + _name], when_equal=_name == "eq"))
-TOOLS[f"{TOOL}difference"] = _testing(TOOLS[f"{TOOL}sub"], when_equal=False)
+for _name in ("eq", "ne", "sub"):
+    TOOLS[f"{TOOL}test_{_name}"] = _testing(TOOLS[TOOL + _name], when_equal=_name == "eq")
 for _name in BINARY_NAMES.values():
     _function = getattr(operator, f"__i{_name}__")
     _register(f"i{_name}", _function, _binary(_function, _name, in_place=True))

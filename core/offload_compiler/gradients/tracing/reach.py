@@ -5,6 +5,7 @@ import ctypes
 import enum
 import functools
 import gc
+import io
 import logging
 import os
 import stat
@@ -211,7 +212,7 @@ def is_numpys_text(value: Any) -> bool:
 
 def name_of_file(value: Any) -> str | None:
     """Of what may be a file, or name one."""
-    name = getattr(value, "name", None) if hasattr(type(value), "fileno") else value
+    name = getattr(value, "name", None) if isinstance(value, io.IOBase) else value
     return os.fsdecode(name) if isinstance(name, str | os.PathLike) else None
 
 

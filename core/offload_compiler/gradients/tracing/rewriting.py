@@ -59,6 +59,12 @@ def _is_constant_view(node: ast.Subscript) -> bool:
     return bool(slices) and are_integers and isinstance(node.value, ast.Name)
 
 
+def _as_test(name: str, left: ast.expr, right: ast.expr) -> str:
+    """The tool for an operator, where that may find a variable equal to what a memo keeps."""
+    is_constant = any(isinstance(e, ast.Constant) or literal(e) is not None for e in (left, right))
+    return f"test_{name}" if name in ("eq", "ne", "sub") and not is_constant else name
+
+
 def tests_equality(node: ast.AST) -> bool:
     """Of two variables, as a memo would: also by a function, or by the size of their difference."""
     match node:
@@ -145,8 +151,8 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         name = BINARY_NAMES[type(node.op)]
-        if name == "sub" and node in self._compared:  # as in `norm(x - last) < tolerance`
-            name = "difference"
+        if node in self._compared:  # as in `norm(x - last) < tolerance`
+            name = _as_test(name, node.left, node.right)
         return self._tool(name, node, self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
@@ -179,7 +185,7 @@ class Rewriter(ast.NodeTransformer):
             if isinstance(relation, ast.In | ast.NotIn):
                 right = self._tool("container", node, right)
             if (name := COMPARISON_NAMES.get(type(relation))) is not None:
-                links.append(self._tool(name, node, left, right))
+                links.append(self._tool(_as_test(name, left, right), node, left, right))
             else:
                 links.append(replaced(node, left=left, ops=[relation], comparators=[right]))  # type: ignore[arg-type]
             left = following

@@ -6,8 +6,10 @@ import functools
 import sys
 import threading
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from offload.runtime.device import Device
 from offload_compiler.gradients.levels import current
@@ -35,6 +37,8 @@ class Scope:
         self.files: dict[str | None, Any] = {}
         """For a file that active values were written to, its token or the array that maps it."""
         self.libraries: dict[str, Library] = collections.defaultdict(Library)
+        self.knows_views = False
+        """Whether the libraries have those views of their memory that were made beforehand."""
         self.roots: tuple[Any, ...] = ()
         """The function and its arguments."""
         self.assigned: set[int] = set()
@@ -59,6 +63,14 @@ class Scope:
 
     def owns(self, module: str) -> bool:
         return module.partition(".")[0] in self.packages or not _is_a_library(module)
+
+    def share_views(self, arrays: Iterable[Any]) -> None:
+        """Each with the library whose memory it is, if any. Only f2py does not say so."""
+        for array in arrays:
+            if type(array) is np.ndarray and (lender := libraries.lender_of(array)) is not None:
+                is_unknown = isinstance(lender, np.ndarray)
+                if name := libraries.FORTRAN if is_unknown else self.library_behind(lender):
+                    self.libraries[name].share(array)
 
     def library_behind(self, value: Any) -> str | None:
         """None if Python sees all that it keeps."""

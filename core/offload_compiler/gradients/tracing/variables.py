@@ -6,10 +6,10 @@ import numpy as np
 
 from offload_compiler.gradients import levels
 from offload_compiler.gradients.tracing.libraries import FOREIGN
-from offload_compiler.gradients.tracing.opaque import Watch, holds_floats
 from offload_compiler.gradients.tracing.reach import Reach
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
+from offload_compiler.gradients.tracing.watches import Watch, holds_floats
 
 _CURE = "give a function that uses the library a rule with ol.custom_vjp"
 
