@@ -59,7 +59,7 @@ def facts_of_writes(kernel: ir.Kernel, *, is_apart: bool) -> list[dict[str, Any]
         name = _name(next(ops[access.array, access.kind]), access.array)
         number = names.setdefault(name, len(names))
         accesses.append(access._replace(kind=UPDATES, update=number, operator=SUM, absorbing=None))
-    loaded = {(read.array, read.offset) for read in footprint.accesses if read.kind == READ}
+    loaded = {(a.array, a.offset) for a in footprint.accesses if a.kind in (READ, UPDATES)}
     rewritten = {write.array for write in accesses if (write.array, write.offset) in loaded}
     reads = [
         read._replace(kind=ATOMIC, operator=SUM)
