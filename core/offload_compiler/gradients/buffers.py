@@ -119,6 +119,15 @@ class Ref:
         """Whether it is dense, and every other view of its buffer lies within it."""
         return self.form.is_dense and self.form.nbytes == self.buffer.high - self.buffer.low
 
+    @property
+    def is_most(self) -> bool:
+        """Of its buffer's span. Then all of that is copied faster, and is put back with no copy."""
+        buffer, size = self.buffer, self.buffer.high - self.buffer.low
+        if not self.form.nbytes < size < self.form.nbytes * 4 // 3 or len(buffer.floats) != 1:
+            return False
+        [unit] = buffer.floats
+        return not (size | buffer.low) % unit.itemsize
+
     def meets(self, other: Ref) -> bool:
         """Whether their spans do."""
         return (

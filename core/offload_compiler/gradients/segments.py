@@ -9,7 +9,6 @@ steps take about sqrt(2n) checkpoints and a last segment of that length.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
 from typing import Any
 
 from offload.remembering import remember
@@ -20,10 +19,10 @@ from offload_compiler.gradients.levels import NO_KEYWORDS, NOWHERE, Level
 from offload_compiler.gradients.owners import Buffers
 from offload_compiler.gradients.packing import Packed
 from offload_compiler.gradients.primitives import Site
+from offload_compiler.gradients.replays import replayed
 from offload_compiler.gradients.saving import Needs, Undo, keep_freed_memory
-from offload_compiler.gradients.steps import Accesses, Call, Step, Sweep
+from offload_compiler.gradients.steps import Call, Step, Sweep
 from offload_compiler.gradients.stores import EMPTY, Store, viewed_to_copy
-from offload_compiler.gradients.write_steps import Write
 
 LEAST_KEPT = 1 << 20
 """So many bytes are kept in any case."""
@@ -95,11 +94,10 @@ class Log:
         if (first := self._launches.get((plan, plan.refs_among(places)))) is None:
             return None
         step, derivative = first.again(places, site), plan.derivative
-        if not (
-            derivative.captures_hold()
-            if step is first
-            else derivative.holds(args, overlap_alike=True)
-        ):
+        if step is first:
+            if not derivative.captures_hold():
+                return None
+        elif not derivative.holds(args, overlap_alike=True):
             return None
         if not self.replays:  # a replay starts from what is kept already
             for ref in step.parts.needed:
@@ -133,7 +131,7 @@ class Log:
                     return
             elif not self._needs.are_hit(ref, key):
                 return
-            elif key is ... and _is_most_of_a_buffer(ref):
+            elif key is ... and ref.is_most:
                 self._save_whole(buffer)
                 return
             self.steps.append(undo := Undo(self._level, ref, array, key, on))
@@ -194,6 +192,7 @@ class Log:
             self.begin_segment()
 
     def begin_segment(self) -> None:
+        """Packing takes time, so a few records stay loose: a quarter of the checkpoints' bytes."""
         self._inherited = self._buffers.alive()
         loose = self._loose + _RECORD_BYTES * len({*self.steps}) + 8 * len(self.steps)
         if self.replays and 4 * loose > self._checkpoints:
@@ -224,19 +223,10 @@ class Log:
             steps, checkpoint = segments.pop()
             for undo in reversed(checkpoint):
                 undo.back(sweep)
-            _unwind(_replayed(steps if isinstance(steps, list) else steps.steps(), sweep), sweep)
+            _unwind(replayed(steps if isinstance(steps, list) else steps.steps(), sweep), sweep)
             for undo in reversed(checkpoint):  # earlier segments need what the replay overwrote
                 undo.back(sweep)
         _unwind(self._first if is_last else list(self._first), sweep)
-
-
-def _is_most_of_a_buffer(ref: Ref) -> bool:
-    """Then all of that is copied faster, and is put back with no copy."""
-    buffer, form = ref.buffer, ref.form
-    size = buffer.high - buffer.low
-    if not form.nbytes < size < form.nbytes * 4 // 3:
-        return False
-    return len(buffer.floats) == 1 and not (size | buffer.low) % form.dtype.itemsize
 
 
 def _bytes_touched(step: Any) -> int:
@@ -250,57 +240,3 @@ def _bytes_touched(step: Any) -> int:
 def _unwind(steps: list[Any], sweep: Sweep) -> None:
     while steps:
         steps.pop().back(sweep)
-
-
-def _replayed(steps: list[Step], sweep: Sweep) -> list[Any]:
-    """Runs them again. Gives them with an Undo for each write that the way back must undo."""
-    values, needs, result = sweep.values, Needs(), list[Any]()
-    accesses = [step.accesses() for step in steps]
-    for step, own, spent in zip(steps, accesses, _liveness(accesses), strict=True):
-        for ref in own.needed:
-            needs.add(ref)
-        result.append(step)
-        if spent is None:
-            continue
-        for ref in own.written:
-            key = values.of(step.key) if type(step) is Write else ...
-            if ref.buffer in needs and needs.are_hit(ref, key):
-                if key is ... and _is_most_of_a_buffer(ref):
-                    needs.pop(ref.buffer, None)
-                    ref = span_of(ref.buffer, ref.buffer.low, ref.buffer.high)
-                result.append(Undo(sweep.level, ref, values.view(ref), key, step.queue()))
-        step.run(sweep)
-        for ref in own.needed_results:
-            needs.add(ref)
-        for buffer in spent:
-            values.drop(buffer)
-    return result
-
-
-def _liveness(steps: list[Accesses]) -> list[Sequence[Buffer] | None]:
-    """For each step, the results that nothing reads after it, forwards or backwards.
-
-    None for a step that need not run, since the way back depends on nothing that it writes.
-    """
-    if passing := {ref.buffer for step in steps for ref in step.created}:
-        passing -= {ref.buffer for step in steps for ref in (*step.needed, *step.needed_results)}
-    live: set[Buffer] = set()
-    found: list[Sequence[Buffer] | None] = []
-    for step in reversed(steps):
-        for ref in step.needed_results:
-            live.add(ref.buffer)
-        spent: Sequence[Buffer] | None = None
-        outputs = step.written or step.created
-        for ref in outputs:
-            if ref.buffer in live and step.runs:
-                spent = ()
-        if spent is not None:
-            for ref in step.inputs:
-                live.add(ref.buffer)
-            if passing:
-                spent = [ref.buffer for ref in (*step.inputs, *outputs) if ref.buffer in passing]
-                passing.difference_update(spent)
-        for ref in step.needed:
-            live.add(ref.buffer)
-        found.append(spent)
-    return found[::-1]

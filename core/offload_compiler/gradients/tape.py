@@ -320,9 +320,9 @@ class Tape(Differentiating):
         log.expect(step)
 
     def _keep_outcome(self, step: Launch, leaves: list[Any]) -> None:
-        for n, ref in (
-            zip(step.plan.written, step.parts.written, strict=True) if self.log.replays else ()
-        ):
+        if not self.log.replays:
+            return
+        for n, ref in zip(step.plan.written, step.parts.written, strict=True):
             array = _narrowed(leaves[n], step.places[n], ref)
             self.log.steps.append(Outcome(ref, copied(self.outer, array)))
 

@@ -9,15 +9,15 @@ import numpy as np
 from offload.runtime.host_arrays import HostArray, is_writeable
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
-_WORDS = memoryview((ctypes.c_char * (sys.maxsize // _WORD * _WORD)).from_address(_WORD))
-_WORDS = _WORDS.cast("B").cast("P")
-_DATA = object.__basicsize__ // _WORD - 1
+_DATA = object.__basicsize__
 """In NumPy's C interface, `data` is the first field after the object's header."""
+_WORDS = memoryview((ctypes.c_char * (sys.maxsize // _WORD * _WORD)).from_address(_DATA))
+_WORDS = _WORDS.cast("B").cast("P")
 
 
 def address_of(array: HostArray) -> int:
     """At a twentieth of the cost of `__array_interface__`."""
-    return _WORDS[id(array) // _WORD + _DATA]
+    return _WORDS[id(array) // _WORD]
 
 
 class _Window:

@@ -40,8 +40,8 @@ _OF_A_GRAPH = (
 
 def captured(level: Differentiating, kernel: Any, args: Sequence[Any]) -> list[Any]:
     """The active values that a kernel, or a function among its arguments, takes as constants."""
-    scope, found = here.scope, list[Any]()
-    are_data = _HOLD_NO_FUNCTION.issuperset(map(type, args))
+    scope, found = here.scope, []
+    are_data = not args or _HOLD_NO_FUNCTION.issuperset(map(type, args))
     for holder in (kernel,) if are_data else (kernel, *_functions_in(args)):
         if (reach := scope.captures.get(id(holder))) is None or not reach.holds():
             reach = remember(scope.captures, id(holder), Reach(scope, [holder]), _MOST_REMEMBERED)
