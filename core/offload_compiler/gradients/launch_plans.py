@@ -157,14 +157,14 @@ _latest: dict[Any, list[Plan]] = {}
 """For each launcher, the flat ones that served last."""
 
 
-def foreseen(level: Differentiating, launcher: Any, args: Any) -> tuple[Any, Any]:
-    """A plan that may suit, and the places; or two Nones. It is far quicker than a key."""
-    for plan in (plans := _latest.get(launcher, ())):
+def foreseen(level: Differentiating, launcher: Any, args: Any) -> tuple[Plan | None, list[Any]]:
+    """A plan that may suit, and the places. It is far quicker than a key."""
+    for plan in (plans := _latest.get(launcher, [])):
         if (places := plan.places_of(level, args)) is not None:
             if plan is not plans[0]:
                 _foresee(launcher, plan)
             return plan, places
-    return None, None
+    return None, []
 
 
 def _foresee(launcher: Any, plan: Plan) -> None:

@@ -271,7 +271,7 @@ class Tape(Differentiating):
         log = self.log
         if log.weight > log.limit:
             log.review()
-        plan, places = (None, None) if kwargs else foreseen(self, launcher, args)
+        plan, places = (None, []) if kwargs else foreseen(self, launcher, args)
         leaves = args
         if plan is None or (step := log.repeated(plan, places, args, site)) is None:
             if plan is None or not plan.suits(args, places):

@@ -149,7 +149,7 @@ class Fused:
         for position, order, merged in plan.reshaped:
             view = operands[position] if order is None else operands[position].transpose(order)
             operands[position] = view if merged is None else view.reshape(merged)
-        place.run_sweep(plan.sweep, operands)
+        place.run_in_parallel(plan.kernel, plan.grid, (), operands)
         if (type(place) is Place or place.records) and (originals or not is_apart):
             self._runs += 1
             if self._runs > 1 and not self._runs & self._runs - 1:  # ever more seldom
@@ -240,14 +240,14 @@ class Fused:
         name = f"{self._formula.around.function.__name__}:{self._statement.lineno}"
         name = name if nodes[1:] else "assignment"  # so that all lines share one
         changes = zip([*arrays, len(operands)], layout.orders, layout.shapes, strict=True)
-        recipe = name, tuple(steps), layout.axes, target.dtype, at_mask, self._math
         return Plan(
             split,
             tuple(map(kind_of, operands)),
             [(places.index(at), allowed) for at, allowed in formula.ranges.items()],
             arrays,
             [change for change in changes if change[1:] != (None, None)],
-            sweeps.Sweep(functools.partial(sweeps.sweep, *recipe), layout.extents),
+            sweeps.sweep(name, tuple(steps), layout.axes, target.dtype, at_mask, self._math),
+            sweeps.grid_of(layout.extents),
             (new[0], stored, None if order == sorted(order) else new[2]),
             may_fail,
         )

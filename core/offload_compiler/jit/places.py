@@ -10,7 +10,6 @@ import numpy as np
 from offload.runtime.device import Device
 from offload.runtime.host_arrays import HostArray
 from offload_compiler.api.kernel import Kernel
-from offload_compiler.jit.sweeps import Sweep
 from offload_compiler.jit.widths import Widths
 
 _WIDE_PRANGE, _WIDE_LOOP, _WIDE_ARRAYS, _WIDE_PRODUCT = 2048, 16384, 16384, 32768
@@ -32,7 +31,7 @@ class Place:
     takes_shortcuts = True
     """Whether a region may launch its kernel there without asking it."""
     records = False
-    """Whether it only notes what it runs, for a gradient."""
+    """Whether it notes what it runs, for a gradient."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -71,9 +70,6 @@ class Place:
         self, kernel: Kernel, shape: tuple[int, ...], own: Sequence[Any], values: Sequence[Any]
     ) -> None:
         kernel.over(shape, on=self.device)(*own, *values)
-
-    def run_sweep(self, sweep: Sweep, operands: Sequence[Any]) -> None:
-        self.run_in_parallel(sweep.kernel, sweep.grid, (), operands)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> HostArray:
         return np.empty(shape, dtype)

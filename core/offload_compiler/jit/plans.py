@@ -11,9 +11,10 @@ import numpy as np
 from offload.races.judge import own_their_memory
 from offload.races.placement import Footing
 from offload.runtime.host_arrays import HostArray
+from offload_compiler.api.kernel import Kernel
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.shortcuts import Writer
-from offload_compiler.jit.sweeps import Shape, Sweep
+from offload_compiler.jit.sweeps import Shape
 
 Repeat = Callable[[Place, Sequence[Any], Any], Any]
 """Takes the leaves and the target, and gives the result. None if they are unlike the last."""
@@ -30,7 +31,8 @@ class Plan(NamedTuple):
     ranges: Sequence[tuple[int, range]]
     arrays: Sequence[int]
     reshaped: Sequence[tuple[int, Shape | None, Shape | None]]
-    sweep: Sweep
+    kernel: Kernel
+    grid: Shape
     new: tuple[Shape, np.dtype[Any], Shape | None]
     """The result's shape in the order of its memory, its dtype, and how to transpose that."""
     may_fail: bool
@@ -79,9 +81,10 @@ def written_out(
         names[at] += f".transpose({order})" * (order is not None)
         names[at] += f".reshape({merged})" * (merged is not None)
     if place.records:
-        lines.append(f"place.run_sweep({writer.refer(plan.sweep)}, [{', '.join(names)}])")
+        launch = f"{writer.refer(plan.kernel)}, {plan.grid}, (), [{', '.join(names)}]"
+        lines.append(f"place.run_in_parallel({launch})")
     else:
-        launcher = writer.calling(plan.sweep.kernel.over(plan.sweep.grid, on=place.device))
+        launcher = writer.calling(plan.kernel.over(plan.grid, on=place.device))
         lines.append(f"{launcher}({', '.join(names)})")
     return writer.function("place, leaves, target", [*lines, "return target"])
 

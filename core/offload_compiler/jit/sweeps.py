@@ -4,7 +4,7 @@ import ast
 import functools
 import math
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +24,6 @@ from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED
 from offload_compiler.jit.syntax import PREFIX
 
 Shape = tuple[int, ...]
-Shifts = tuple[tuple[int, int, Shape], ...]
-"""Leaves that are read in a larger array: each with the leaf that stands for that, and where."""
 
 _MOST_LAUNCH_AXES, _SHORTEST_ROW = 3, 8
 _POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
@@ -162,7 +160,7 @@ def lay_out(arrays: Sequence[HostArray]) -> Layout:
     return layout
 
 
-def _grid_of(extents: Shape) -> Shape:
+def grid_of(extents: Shape) -> Shape:
     """The first axis of the launch stands for all that it has no room for."""
     folded = max(len(extents) - _MOST_LAUNCH_AXES, 0) + 1
     return math.prod(extents[:folded]), *extents[folded:]
@@ -176,12 +174,8 @@ def sweep(
     stored: np.dtype[Any],
     mask: int | None,
     math_mode: str,
-    shifts: Shifts = (),
 ) -> Kernel:
-    """It takes the leaves, and then the target. `axes` are those of the arrays among them.
-
-    Of the leaves that lie in one larger array, it takes only that, in the place of the first.
-    """
+    """It takes the leaves, and then the target. `axes` are those of the arrays among them."""
     formula, rank, own = typed(steps), max(len(axes[-1]), 1), iter(axes)
     assert formula is not None
     folded = max(rank - _MOST_LAUNCH_AXES, 0)
@@ -189,16 +183,14 @@ def sweep(
     for axis in range(folded, 0, -1):
         lines.append(f"i{axis - 1}, i{axis} = divmod(i{axis}, target.shape[{axis}])")
 
-    def at(along: Shape, shift: Shape = ()) -> str:
-        return ", ".join(f"i{n} + {shift[n]}" if shift else f"i{n}" for n in along) or "0"
+    def at(along: Shape) -> str:
+        return ", ".join(f"i{axis}" for axis in along) or "0"
 
     leaves = [number for number, step in enumerate(steps) if step.operation is LEAF]
-    moved = {leaves[leaf]: (leaves[first], shift) for leaf, first, shift in shifts}
     for number in leaves:
-        array, shift = moved.get(number, (number, ()))
-        index = f"[{at(next(own), shift)}]" if steps[number].operands else ""
-        lines.append(f"v{number} = a{array}{index}")
-    leaves = [number for number in leaves if number not in moved or moved[number][0] == number]
+        lines.append(
+            f"v{number} = a{number}" + (f"[{at(next(own))}]" if steps[number].operands else "")
+        )
     store = f"target[{at(next(own))}] = {PREFIX}convert(v{len(steps) - 1})"
     lines += [*formula.lines, store if mask is None else f"if v{mask}: {store}"]
     head = f"def sweep({''.join(f'a{number}, ' for number in leaves)}target):"
@@ -207,13 +199,6 @@ def sweep(
     function = _compiled([head, *(f"    {line}" for line in lines)], tools)
     function.__name__ = name
     return kernel(function, math=math_mode, checked=False)
-
-
-class Sweep:
-    """A formula's launch, for operands of certain layouts."""
-
-    def __init__(self, kernel_for: Callable[[Shifts], Kernel], extents: Shape) -> None:
-        self.kernel_for, self.kernel, self.grid = kernel_for, kernel_for(()), _grid_of(extents)
 
 
 def _compiled(lines: list[str], tools: dict[str, Any]) -> types.FunctionType:

@@ -12,16 +12,14 @@ from offload.runtime.host_arrays import HostArray
 from offload.runtime.selection import device as find_device
 from offload_compiler.api.kernel import Kernel
 from offload_compiler.gradients.differentiating import Differentiating
-from offload_compiler.gradients.levels import PLAIN, current
+from offload_compiler.gradients.levels import NO_KEYWORDS, PLAIN, current
 from offload_compiler.gradients.tracing.following import tool
 from offload_compiler.gradients.tracing.launches import captured
 from offload_compiler.gradients.tracing.scopes import here
 from offload_compiler.gradients.tracing.sites import Site
-from offload_compiler.gradients.tracing.stencils import as_stencil
 from offload_compiler.jit.inputs import Values
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.shadows import PLAIN_CLASSES, arrays_in
-from offload_compiler.jit.sweeps import Sweep
 from offload_compiler.jit.widths import Widths
 
 _WIDE_STEP = 2048
@@ -44,11 +42,7 @@ class Recording(Place):
         self, kernel: Kernel, shape: tuple[int, ...], own: Sequence[Any], values: Sequence[Any]
     ) -> None:
         launcher = kernel.over(shape, on="host")  # a formula's arrays are NumPy's
-        (current() or PLAIN).launch(launcher, (*own, *values), {}, self.site)
-
-    def run_sweep(self, sweep: Sweep, operands: Sequence[Any]) -> None:
-        kernel, operands = as_stencil(sweep, operands)
-        self.run_in_parallel(kernel, sweep.grid, (), operands)
+        (current() or PLAIN).launch(launcher, (*own, *values), NO_KEYWORDS, self.site)
 
     def column(self, numbers: Collection[Any], kind: type) -> HostArray:
         if any(map((current() or PLAIN).is_active, numbers)):
