@@ -196,7 +196,13 @@ class LaunchDerivative:
         """In place of the launch itself."""
         launch(self._loud_primal, (*leaves, *self._extents))
 
-    def backward(self, leaves: Leaves, shadows: Leaves, launch: Launch = launch_plainly) -> None:
+    def backward(
+        self,
+        leaves: Leaves,
+        shadows: Leaves,
+        launch: Launch = launch_plainly,
+        hulls: Leaves | None = None,
+    ) -> None:
         """Turn the cotangents of the arrays after the launch into those of the leaves before it.
 
         `leaves` are as they were before it, and stay so but for those in `spoiled`. One that is not
@@ -207,16 +213,16 @@ class LaunchDerivative:
             return
         if self._has_extremes:
             launch(self._extremes, leaves)
-        if not (self._summed or self._hulls or self._setting.watched):
-            args = (*leaves, *self._extents, *shadows)
-            for launcher in self._adjoints((), has_hulls=False):
+        hulls = self.hulls_of(shadows) if hulls is None else hulls
+        if not (self._summed or self._setting.watched):
+            args = (*leaves, *self._extents, *shadows, *hulls)
+            for launcher in self._adjoints((), has_hulls=bool(hulls)):
                 launch(launcher, args)
             return
         totalled = tuple(n for n in self._summed if needs_totals(shadows[n], self._work_items))
         backend, given = self._launch.variant.device.plugin.name, list(shadows)
         for number in totalled:
             given[number] = new_totals(shadows[number], backend)
-        hulls = self._hulls and self._hulls_of(shadows)
         args = (*leaves, *self._extents, *given, *hulls, *self._tags(shadows))
         for launcher in self._adjoints(totalled, has_hulls=bool(hulls)):
             launch(launcher, args)
@@ -235,8 +241,10 @@ class LaunchDerivative:
         typed = [_typed_as(leaves[leaf], tangent) for leaf, tangent in pairs]
         launch(self._tangent, (*leaves, *self._extents, *typed, *self._tags(typed)))
 
-    def _hulls_of(self, shadows: Leaves) -> list[Any]:
-        """All of them, or none."""
+    def hulls_of(self, shadows: Leaves) -> list[Any]:
+        """All of them, or none. A caller that has the same shadows again may keep them."""
+        if not self._hulls:
+            return []
         found = [each.around([shadows[n] for n in places]) for each, places in self._hulls]
         return [] if any(hull is None for hull in found) else found
 

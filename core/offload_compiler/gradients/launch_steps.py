@@ -9,6 +9,7 @@ import numpy as np
 
 from offload.errors import CompileError, KernelError, LaunchError
 from offload.races.independence import Dependent
+from offload.remembering import remember
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import Ref
 from offload_compiler.gradients.kernels import launch_plainly
@@ -22,6 +23,9 @@ from offload_compiler.gradients.stores import zeros
 _CELLS_ON_A_DEVICE = 256
 """A number's cotangent is added up in so many cells, so that few work-items meet in one."""
 _DOUBLE = np.dtype(np.float64)
+_MOST_BOUND = 64
+_Bound = tuple[list[Any], list[Any], list[Any], list[tuple[Any, Any]]]
+"""An adjoint's leaves but for its values; its shadows; their hulls; its numbers and their cells."""
 
 
 class Launch(Step):
@@ -53,13 +57,35 @@ class Launch(Step):
         return cls(fields[0], fields[2:], fields[1])
 
     def back(self, sweep: Sweep) -> None:
+        plan, places, values = self.plan, self.places, sweep.values
+        if (bound := sweep.shadows.bound.get(self.parts) or self._bind(sweep)) is None:
+            return
+        fixed, shadows, hulls, numbers = bound
+        leaves, saved = [*fixed], []
+        if plan.spoiled:  # the adjoint writes those, as the kernel did
+            for ref in plan.parts(places, plan.spoiled, WRITTEN):
+                saved.append(Undo(sweep.level, ref, values.to_write(ref)))
+        for n in plan.viewed:
+            leaves[n] = values.view(places[n])
+        for n in plan.scalars:
+            leaves[n] = places[n]
+        plan.derivative.backward(leaves, shadows, launching(sweep.level, self.site), hulls)
+        if plan.is_awaited:
+            plan.wait()
+        for undo in saved:
+            undo.back(sweep)
+        for number, cells in numbers:
+            sweep.shadows.add(number, cells if plan.remote else sweep.level.element(cells, 0))
+
+    def _bind(self, sweep: Sweep) -> _Bound | None:
+        """None if it has no cotangent to pass on."""
         plan, places, shadows = self.plan, self.places, sweep.shadows
         for n in plan.seeded:
             if shadows.has(places[n].buffer):
                 break
         else:
-            return
-        leaves, given, numbers, saved = [*places], [], [], []
+            return None
+        leaves, given, numbers = [*places], [], []
         for n in plan.shadowed:
             if type(place := places[n]) is Ref:
                 leaves[n] = shadow = shadows.view(place)
@@ -69,20 +95,10 @@ class Launch(Step):
                 cells = (_CELLS_ON_A_DEVICE if plan.remote else 1,)
                 numbers.append((place, shadow := zeros(sweep.level, cells, _DOUBLE, plan.remote)))
             given.append(shadow)
-        if plan.spoiled:  # the adjoint writes those, as the kernel did
-            for ref in plan.parts(places, plan.spoiled, WRITTEN):
-                saved.append(Undo(sweep.level, ref, sweep.values.to_write(ref)))
-        for n in plan.viewed:
-            leaves[n] = sweep.values.view(places[n])
         for n in plan.idle:
             leaves[n] = sweep.spare(places[n])
-        plan.derivative.backward(leaves, given, launching(sweep.level, self.site))
-        if plan.is_awaited:
-            plan.wait()
-        for undo in saved:
-            undo.back(sweep)
-        for number, shadow in numbers:
-            shadows.add(number, shadow if plan.remote else sweep.level.element(shadow, 0))
+        bound = leaves, given, plan.derivative.hulls_of(given), numbers
+        return bound if numbers else remember(shadows.bound, self.parts, bound, _MOST_BOUND)
 
     def run(self, sweep: Sweep) -> None:
         plan, places, values = self.plan, self.places, sweep.values

@@ -40,12 +40,15 @@ class Shadows:
         self.stores: dict[Buffer, Store] = {}
         self._lent: dict[Buffer, tuple[Ref, Any]] = {}
         """Where all that came so far is for one view, it is kept as it came, and never written."""
+        self.bound: dict[object, Any] = {}
+        """What repeated steps have made of views of these stores."""
 
     def has(self, buffer: Buffer) -> bool:
         return buffer in self.stores or buffer in self._lent
 
     def drop(self, buffer: Buffer) -> None:
-        self.stores.pop(buffer, None)
+        if self.stores.pop(buffer, None) is not None:
+            self.bound.clear()
         self._lent.pop(buffer, None)
 
     def view(self, ref: Ref) -> Any:
