@@ -2,6 +2,7 @@
 
 import math
 import signal
+import sys
 import tracemalloc
 
 import numpy as np
@@ -242,6 +243,35 @@ def test_ctrl_c_finds_the_steps_so_far_done(runs, monkeypatch):
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert batch._MOST_LAUNCHES in runs
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer's signal")
+def test_ctrl_c_stops_a_launch_that_its_data_keep_from_ending(python):
+    script = """
+        import signal
+        import numpy as np
+        from offload_compiler.jit import deferral
+        from offload_host import skewing
+
+        deferral.LARGE_BYTES, skewing.is_large = 1000, lambda *_: True
+
+        @ol.jit
+        def halving(u, v, steps):
+            for _ in range(steps):
+                for i in ol.prange(len(u)):
+                    x = u[i]
+                    while x > 1:
+                        x *= 0.5
+                    v[i] = x
+                u *= 1e100
+
+        halving(np.ones(5000), np.ones(5000), 2)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 10)  # ends the process, if Ctrl-C does not
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        fails(KeyboardInterrupt, lambda: halving(np.ones(5000), np.ones(5000), 9))
+    """
+    python(script)
 
 
 def test_waiting_launches_keep_no_heap_of_temporaries(runs):

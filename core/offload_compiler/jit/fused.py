@@ -11,6 +11,7 @@ import numpy as np
 from offload.races.placement import Footing
 from offload.runtime.host_arrays import HostArray
 from offload_compiler.algorithms import views
+from offload_compiler.algorithms.elementwise.expressions import WEAK
 from offload_compiler.jit import sweeps
 from offload_compiler.jit.formulas import CONSTANT, LEAF, MASKED, Formula, name_of
 from offload_compiler.jit.numba_arithmetic import agrees_with_numpy
@@ -20,8 +21,7 @@ from offload_compiler.jit.report import PARALLEL, PYTHON, Report
 from offload_compiler.jit.sweeps import Shape, Step
 from offload_compiler.jit.syntax import PREFIX, clone, literal, replaced, statements
 
-_WEAK = (int, float, complex)
-_NUMBERS = (*_WEAK, np.number, np.bool_)
+_NUMBERS = (*WEAK, np.number, np.bool_)
 _BASIC = frozenset([slice, int, type(None), type(...), np.int64])
 _MOST_PLANS, _REPEATS_WORTH_SAVING = 64, 4
 _WORTH_A_PLAN = 1 << 18
@@ -206,7 +206,7 @@ class Fused:
                 steps.append(Step(LEAF, (0,), value.dtype))
             elif isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64):
                 steps.append(
-                    Step(LEAF, (), type(value) if type(value) in _WEAK else np.result_type(value))
+                    Step(LEAF, (), type(value) if type(value) in WEAK else np.result_type(value))
                 )
             else:
                 return None

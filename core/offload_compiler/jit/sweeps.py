@@ -11,6 +11,7 @@ import numpy as np
 
 from offload.runtime.host_arrays import HostArray
 from offload_compiler.algorithms.elementwise.expressions import (
+    POWERS,
     Kind,
     converter,
     element_function,
@@ -26,7 +27,6 @@ from offload_compiler.jit.syntax import PREFIX
 Shape = tuple[int, ...]
 
 _MOST_LAUNCH_AXES, _SHORTEST_ROW = 3, 8
-_POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
 
 class Step(NamedTuple):
@@ -101,7 +101,7 @@ def may_fail(steps: Sequence[Step], kinds: Sequence[Kind]) -> bool:
 
 def _as_power(exponent: Step, dtype: np.dtype[Any]) -> np.ufunc | None:
     value = ast.literal_eval(exponent.detail) if exponent.operation is CONSTANT else None
-    return _POWERS.get(value) if dtype.kind in "fc" or value == 2 else None  # type: ignore[arg-type]
+    return POWERS.get(value) if dtype.kind in "fc" or value == 2 else None
 
 
 def _has_kernel(operation: Any, dtypes: Sequence[np.dtype[Any]], loop: Any) -> bool:

@@ -22,6 +22,8 @@ from offload_compiler.algorithms.arrays.registry import (
 )
 from offload_compiler.algorithms.elementwise import loops
 from offload_compiler.algorithms.elementwise.expressions import (
+    POWERS,
+    WEAK,
     Element,
     converter,
     element_function,
@@ -30,10 +32,8 @@ from offload_compiler.algorithms.elementwise.expressions import (
 )
 from offload_compiler.algorithms.operands import Job
 
-_WEAK = (int, float, complex)
-_SCALARS = (*_WEAK, np.generic)
+_SCALARS = (*WEAK, np.generic)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_POWERS: dict[Any, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
 
 def map_into(job: Job, function: Element, out: Array, operands: Sequence[Any]) -> Any:
@@ -52,7 +52,7 @@ def check_writable(array: Array) -> None:
 
 
 def _operand(job: Job, value: Any) -> Any:
-    if type(value) in _WEAK:
+    if type(value) in WEAK:
         return value
     if isinstance(value, _SCALARS):
         return np.asarray(value)[()]
@@ -62,7 +62,7 @@ def _operand(job: Job, value: Any) -> Any:
 
 
 def _kinds(operands: Sequence[Any]) -> tuple[Any, ...]:
-    kinds = tuple([type(each) if type(each) in _WEAK else each.dtype for each in operands])
+    kinds = tuple([type(each) if type(each) in WEAK else each.dtype for each in operands])
     need_numbers(*map(np.dtype, kinds))
     return kinds
 
@@ -129,15 +129,15 @@ def _ufunc(
     if not has_element_function(ufunc, loop):
         raise NoKernel
     exponent = operands[1] if ufunc is np.power and isinstance(operands[1], _SCALARS) else None
-    if exponent in _POWERS and (loop[0].kind == "f" or exponent == 2):
-        return _apply(job, _POWERS[exponent], operands[:1], loop[1:], out)
+    if exponent in POWERS and (loop[0].kind == "f" or exponent == 2):
+        return _apply(job, POWERS[exponent], operands[:1], loop[1:], out)
     return _apply(job, ufunc, operands, loop, out)
 
 
 def _compare_beyond_range(ufunc: Any, operands: Sequence[Any]) -> Any:
     """A Python int that an array's type cannot hold compares alike with all its elements."""
     for number, array in (operands, operands[::-1]):
-        are_integers = type(number) is int and type(array) not in _WEAK and array.dtype.kind in "iu"
+        are_integers = type(number) is int and type(array) not in WEAK and array.dtype.kind in "iu"
         if are_integers and not np.iinfo(array.dtype).min <= number <= np.iinfo(array.dtype).max:
             return ufunc(*(array.dtype.type(0) if each is array else each for each in operands))
     return None
@@ -213,7 +213,7 @@ def _round(job: Job, a: Any, decimals: int = 0) -> Any:
 def _isclose(
     job: Job, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Any:
-    a, b = (x if type(x) in _WEAK else numbers(job, x) for x in (a, b))
+    a, b = (x if type(x) in WEAK else numbers(job, x) for x in (a, b))
     b = b.astype(np.result_type(b, 1.0), copy=False) if isinstance(b, Array) else b * 1.0
     is_close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return is_close | np.isnan(a) & np.isnan(b) if equal_nan else is_close
@@ -289,7 +289,7 @@ def assign_where(job: Job, target: Array, mask: Any, value: Any) -> Any:
 @implements(np.copyto)
 def _copyto(job: Job, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     check_out(dst, dst.shape, job)
-    if type(src) in _WEAK:
+    if type(src) in WEAK:
         np.copyto(element := np.empty((), dst.dtype), src, casting)
         src = element[()]
     elif not np.can_cast((src := resident(job, src)).dtype, dst.dtype, casting):

@@ -15,6 +15,10 @@ DType = np.dtype[Any]
 Kind = Any
 """A dtype, or the class of a Python int, float or complex."""
 
+WEAK = (int, float, complex)
+"""Numbers of exactly these classes take the type of the array beside them."""
+POWERS: dict[Any, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+
 
 def _ufuncs(names: str) -> frozenset[np.ufunc]:
     return frozenset(getattr(np, name) for name in names.split())
