@@ -205,6 +205,30 @@ def narrow_integers_wrap(jit):
 
 
 @on_host
+def terms_alone_leave_a_narrow_type(jit):
+    def run(x, left):
+        for i in range(len(x)):
+            left -= x[i]
+        return left
+
+    return jit(run)(np.ones(100, "u4"), 1000), jit(run)(np.full(100, 2, "i1"), np.int8(100))
+
+
+@on_host
+def members_are_deleted(jit):
+    def run(thing, items):
+        for i in range(3):
+            if i == 2:
+                del thing.a
+        for _ in range(3):
+            del items["a"]
+            items["a"] = 2
+        return vars(thing), items
+
+    return jit(run)(Thing(a=1), {"a": 1, "b": 2})
+
+
+@on_host
 def list_is_shuffled(jit):
     def run(items):
         for _ in range(3):
@@ -429,6 +453,43 @@ def operators_and_managers_touch_their_own_arrays(jit):
         return x, a.log
 
     return jit(run)(Operator(), ramp(300))
+
+
+@on_host
+def function_argument_reads_the_loops_variable(jit):
+    t = 0.0
+
+    def run(f):
+        nonlocal t
+        total = 0.0
+        for _ in range(4):
+            t += 1
+            total += f()
+        return total
+
+    jitted = jit(run)
+    return [jitted(f) for f in [lambda: 1.0] * 4 + [lambda: t]]
+
+
+@on_host
+def error_is_suppressed(jit):
+    def run(x, k, out, log):
+        with contextlib.suppress(IndexError):
+            for i in range(len(k)):
+                out[i] += x[k[i]]
+        with contextlib.suppress(IndexError):
+            for i in range(len(k)):
+                log.append(x[k[i]])
+        return out, log
+
+    k = np.arange(200_000) % 7
+    k[3] = N
+    return jit(run)(ramp(), k, np.zeros(len(k)), [])
+
+
+@on_host
+def truths_are_squared(jit):
+    return jit(lambda b: b**2 + b)(ramp() > 3)
 
 
 def described(value):

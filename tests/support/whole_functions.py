@@ -6,6 +6,7 @@ exception's class and line. With `--in-tiles` each is a time loop, whose arrays 
 """
 
 import argparse
+import inspect
 import itertools
 import linecache
 import random
@@ -33,6 +34,10 @@ def mixed(x, y):
 
 def either(x, y, is_first):
     return x if is_first else y[:]
+
+
+def peeked():
+    return the_box.x
 
 
 def smoothed(x):
@@ -106,6 +111,9 @@ class Writer:
             [f"box.u, {x} = {x}, box.u"],
             [f"log.append(repr({x}[:2].tolist()))"],
             [f"{x}.sort()"],
+            [f"w = {x} * 2", f"z = np.round({y}, 0, {x})", f"{y} = (w + z) % 7"],
+            [f"{x} = np.r_[1, ({y}[1:] * 2 + 1) % 5]"],
+            [f"{x} = np.transpose([({x} + {y}) % 3, {y}])[:, 0]"],
         )
 
     def promised(self):
@@ -136,6 +144,7 @@ class Writer:
             [f"if {y}[i] > 2:", f"    {x}[i // 2] += {x}[i] % 3"],
             [f"s = {value}"],
             [f"box.x = {value}"],
+            [f"box.x = {value}", f"{x}[i] = {self.pick('peeked()', 'box.itself.x')}"],
             [f"count += int({x}[i] > 2)"],
             [f"t = max(t, {x}[i])"],
             [f"level = {self.pick('i', 'k[i]', 'level + 1', '0')} if {x}[i] > 4 else {y}[i] / 2"],
@@ -216,17 +225,19 @@ def arguments(seed, in_tiles=False):
             (pool[:n], pool[1 : n + 1]),
             (pool[:n],) * 2,
             (pool[: 2 * n : 2], pool[1 : 2 * n : 2]),
+            (pool[::3], pool[1 : 2 * n : 2]),
         ]
     )
     m = generator.integers(0, 10, (n // 3, 6)).astype(float, order=pick("CCF"))
     box = Box()
-    box.x, box.u = np.float64(2), np.ones(n)
+    box.x, box.u, box.itself = np.float64(2), np.ones(n), box
     return a, b, m, generator.integers(0, n, n), n, np.float64(2), box
 
 
 def outcome(function, seed, filename, in_tiles=False):
     """All that a caller can see, as plain values."""
     given, raised = arguments(seed, in_tiles), None
+    inspect.unwrap(function).__globals__["the_box"] = given[-1]
     try:
         result = function(*given)
     except Exception as error:

@@ -137,6 +137,8 @@ def _members_used(outline: Outline, name: str, value: Any) -> dict[ast.AST, str]
     """If it is only ever `name.member`, or for a dict `name["member"]`."""
     found: dict[ast.AST, str] = {}
     for holder, mention in _uses(outline, name):
+        if isinstance(getattr(holder, "ctx", None), ast.Del):
+            return None
         if isinstance(holder, ast.Attribute) and _is_data(value, holder):
             found[holder] = holder.attr
         elif type(value) is dict and isinstance(holder, ast.Subscript) and holder.value is mention:

@@ -113,11 +113,13 @@ class Mirrors:
         if found and found[0].start <= start and end <= found[0].end:
             return found[0]
         owners = [self._owner(array, start, end)]
-        for other in self.touching(owners[0]):  # they become one, so as to overlap there too
+        others = self.touching(owners[0])
+        for other in others:  # they become one, so as to overlap there too
             self.to_host(other)
             owners += other.living()
             self.all.remove(other)
-        return self._add(owners)
+        (mirror := self._add(owners)).is_known_outside = any(m.is_known_outside for m in others)
+        return mirror
 
     def _owner(self, array: HostArray, start: int, end: int) -> HostArray:
         """An argument may be a small part of an array, whose rest is no business of this call."""

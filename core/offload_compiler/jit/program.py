@@ -9,6 +9,7 @@ for i in range(n):             taken = region.run(place, (n, x))
 
 import ast
 import builtins
+import contextlib
 import copy
 import itertools
 import types
@@ -213,7 +214,8 @@ class Program:
             return statements("pass", node)
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return [node]
-        is_try = isinstance(node, ast.Try | ast.TryStar)
+        managers = [self.around.callee(each.context_expr) for each in getattr(node, "items", ())]
+        is_try = isinstance(node, ast.Try | ast.TryStar) or contextlib.suppress in managers
         self._tries += is_try
         rewritten = self._python.statement(node)
         self._tries -= is_try

@@ -2,7 +2,6 @@
 
 import ast
 import ctypes
-import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -235,6 +234,7 @@ class Reduction(NamedTuple):
     """What serves for `combine` in a cell, which never holds a nan."""
 
 
+_NARROW = (np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32)
 _LEAST, _GREATEST = -(1 << 63), (1 << 63) - 1
 REDUCTIONS = {
     "sum": Reduction(operator.add, 0, 0, -0.0),
@@ -249,10 +249,6 @@ REDUCTIONS = {
     "maximum": Reduction(np.maximum, None, _LEAST, -math.inf),
     "minimum": Reduction(np.minimum, None, _GREATEST, math.inf),
 }
-
-
-def _wrapped(kind: Any, value: int) -> Any:
-    return np.int64(value).astype(kind)
 
 
 class Cells:
@@ -275,11 +271,12 @@ class Cells:
         floats, integers, (first_integer, first_float) = self.floats, self.integers, self._first
         if integers.tobytes() != self._blanks[0]:
             for code in np.flatnonzero(integers != first_integer).tolist():
-                if issubclass(kind := CLASSES[code], np.integer) and self._wraps:
-                    kind = functools.partial(_wrapped, kind)
-                self._usual = integers.data, code, first_integer, kind
                 value, integers[code] = int(integers[code]), first_integer
-                before = self._combine(before, kind(value))
+                if (kind := CLASSES[code]) in _NARROW:
+                    before = self._with_narrow(before, kind, value)
+                else:
+                    self._usual = integers.data, code, first_integer, kind
+                    before = self._combine(before, kind(value))
         if floats.tobytes() != self._blanks[1]:
             bits = f"i{floats.itemsize}"
             at = int(np.argmax(floats.view(bits) != np.frombuffer(self._blanks[1], bits))) & ~1
@@ -289,3 +286,15 @@ class Cells:
             floats.fill(first_float)
             before = self._combine(before, CLASSES[code](value))
         return before
+
+    def _with_narrow(self, before: Any, kind: Any, value: int) -> Any:
+        """The terms alone may leave the type's range, as unsigned ones do that are subtracted."""
+        with np.errstate(over="ignore"):
+            result = self._combine(before, np.int64(value).astype(kind))
+        is_checked = issubclass(kind, np.signedinteger) and not self._wraps
+        if is_checked and result != (exact := self._combine(np.array(before).item(), value)):
+            raise OverflowError(
+                f"a reduction comes to {exact}, which {kind.__name__} cannot hold; start it from "
+                'np.int64(0), or give ol.jit overflow="wrap"'
+            )
+        return result

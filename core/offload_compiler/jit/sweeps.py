@@ -66,6 +66,8 @@ def typed(steps: tuple[Step, ...]) -> Typed | None:
             loop = loop_of(operation, tuple(kinds[each] for each in operands))
         except TypeError:
             return None
+        if operation is np.power and np.dtype(kinds[operands[0]]).kind == "b":
+            return None  # the operator's type is not always the ufunc's
         if operation is np.power and (power := _as_power(steps[operands[1]], loop[0])):
             operation, operands, loop = power, operands[:1], loop[1:]
         if not _has_kernel(operation, (*(np.dtype(kinds[n]) for n in operands), *loop), loop):
