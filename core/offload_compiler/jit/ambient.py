@@ -21,7 +21,7 @@ import numpy as np
 
 from offload.remembering import remember
 from offload_compiler.api.callables import builtin_name, is_constant
-from offload_compiler.api.captures import Captures, guards_hold
+from offload_compiler.api.captures import Captures
 from offload_compiler.api.classes import is_kernel_class
 from offload_compiler.api.generators import is_generator
 from offload_compiler.api.numba_names import thread_count, thread_id
@@ -74,10 +74,13 @@ def with_ambient(
     known: dict[Values, tuple[_Needs, Run]] = {}
 
     def run(place: Any, values: Values) -> list[Any] | None:
-        key = tuple([values[at] for at in functions])
-        if (found := known.get(key)) is None or not guards_hold(found[0].snapshot.guards):
+        key = tuple([values[at] for at in functions]) if functions else ()
+        if (found := known.get(key)) is None or not found[0].snapshot.holds():
             needs = needs_of(outline, values)
-            provided = _provided(outline, needs, given, values, region_of, report)
+            if found is not None and found[0]._replace(snapshot=needs.snapshot) == needs:
+                provided = found[1]
+            else:
+                provided = _provided(outline, needs, given, values, region_of, report)
             found = remember(known, key, (needs, provided))
         return found[0].snapshot.run(found[1], place, values)
 

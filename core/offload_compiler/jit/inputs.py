@@ -114,10 +114,10 @@ def _by_methods(
 
     def checked(place: Any, values: Values) -> list[Any] | None:
         holder = values[position]
-        found, hidden = methods_of(type(holder)), getattr(holder, "__dict__", {}).keys() & names
-        if found == methods and not hidden:
+        found, own = methods_of(type(holder)), getattr(holder, "__dict__", ())
+        if found == methods and names.isdisjoint(own):
             return run(place, values)
-        key = found, frozenset(hidden)
+        key = found, names.intersection(own)
         return (others.get(key) or remember(others, key, region_of(outline)))(place, values)
 
     return checked

@@ -4,13 +4,14 @@ A helper's globals and cells are read when the kernel is launched. But the regio
 same array, container or object under another name.
 """
 
+import functools
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from offload.backend.target import Guard
+from offload.backend.target import MISSING, Guard
 from offload.launch.signature import contents, field_names
 from offload.runtime.host_arrays import HostArray, Table
 from offload_compiler.api.classes import Reading
@@ -20,19 +21,20 @@ from offload_compiler.jit import loans
 from offload_compiler.jit.inputs import Run, Values
 from offload_compiler.jit.places import Place
 from offload_compiler.jit.residency import with_arrays_changed
+from offload_compiler.jit.shortcuts import Writer
+from offload_compiler.stdlib.results import CLASSES, NONE
 
 _NEVER_LENT = (types.FunctionType, types.CellType, type, Reading, Helper)
-_NUMBERS = frozenset([bool, int, float, complex])
+_NUMBERS = frozenset(CLASSES[1:NONE])
 
 
 class Snapshot:
     def __init__(self, guards: Sequence[Guard]) -> None:
-        self.guards = [guard for guard in guards if not isinstance(guard.holder, Table)]
-        """While they hold, it is of the same objects."""
+        self._guards = [guard for guard in guards if not isinstance(guard.holder, Table)]
         self._tables: list[HostArray] = []
         self._parts: set[tuple[int, str]] = set()
         """The id of each object, with a name that a Loan may have."""
-        for holder, key, expected, is_item in self.guards:
+        for holder, key, expected, is_item in self._guards:
             if not (is_item or isinstance(holder, _NEVER_LENT)):
                 self._parts.add((id(holder), key))
             self._note(expected)
@@ -50,21 +52,39 @@ class Snapshot:
             for item in contents(value):
                 self._note(item)
 
+    @functools.cached_property
+    def holds(self) -> Callable[[], bool]:
+        """Whether it is still of the same objects. Each call of the region asks."""
+        writer, tests = Writer({"MISSING": MISSING}), ["True"]
+        for holder, key, expected, is_item in self._guards:
+            read = "{}.get({!r}, MISSING)" if is_item else "getattr({}, {!r})"
+            tests.append(f"{read.format(writer.refer(holder), key)} is {writer.refer(expected)}")
+        lines = [f"try: return {' and '.join(tests)}", "except Exception: return False"]
+        return writer.function("", lines)
+
     @property
     def is_at_risk(self) -> bool:
         changes = any(loan.changed for _, loan in loans.current.loans)
         return bool(self._tables or (self._parts and changes))
 
     def run(self, run: Run, place: Place, values: Values) -> list[Any] | None:
-        """A table goes in read-only, so a kernel that would write it is refused."""
         for holder, loan in loans.current.loans if self._parts else ():
             if any((id(holder), name) in self._parts for name in loan.changed):
                 return None
         if not self._tables:
             return run(place, values)
         place.seen(self._tables)
-        if all(map(self._is_surely_apart, values)):
-            return run(place, values)
+        owners = self._owners
+        for value in values:
+            if type(value) is np.ndarray:
+                if (owner := _owner_of(value)) is None or owner in owners or None in owners:
+                    return self._run_protected(run, place, values)
+            elif type(value) not in _NUMBERS:
+                return self._run_protected(run, place, values)
+        return run(place, values)
+
+    def _run_protected(self, run: Run, place: Place, values: Values) -> list[Any] | None:
+        """A table goes in read-only, so a kernel that would write it is refused."""
         originals: dict[int, HostArray] = {}
 
         def protected(array: Any) -> Any:
@@ -78,12 +98,6 @@ class Snapshot:
         if taken is None or given is values:
             return taken
         return [*with_arrays_changed(tuple(taken), lambda a: originals.get(id(a), a))]
-
-    def _is_surely_apart(self, value: Any) -> bool:
-        if type(value) is not np.ndarray:
-            return type(value) in _NUMBERS
-        owner = _owner_of(value)
-        return not (owner is None or owner in self._owners or None in self._owners)
 
 
 def _owner_of(array: HostArray) -> int | None:
