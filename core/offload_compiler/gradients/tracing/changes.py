@@ -96,7 +96,7 @@ def changed_by_any(scope: Scope, reach: Reach) -> list[Any]:
     """What its functions may assign or change. A method counts only if something names it."""
     values, functions = reach.seen.values(), _functions_in(scope, reach)
     called = {name for each in functions for name in names_in(each.__code__)}
-    called |= {each.__name__ for each in values if type(each) is types.MethodType}
+    called |= {getattr(each, "__name__", "") for each in values if type(each) is types.MethodType}
     methods = {id(m) for each in values if isinstance(each, type) for m in vars(each).values()}
     running = [
         each

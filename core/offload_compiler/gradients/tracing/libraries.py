@@ -86,7 +86,8 @@ def _of_module(module: str) -> str | None:
         return _GROUPS[name]
     if module.startswith("numba.experimental"):
         return "jitclass"
-    if name.partition("_")[0] in _KEEP_NOTHING or {package, name} & sys.stdlib_module_names:
+    is_standard = package in sys.stdlib_module_names or name in sys.stdlib_module_names
+    if is_standard or name in _KEEP_NOTHING or name.startswith("offload_"):
         return None
     return package if is_installed(module) or is_compiled(module) else None
 

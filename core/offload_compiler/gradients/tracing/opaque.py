@@ -66,7 +66,7 @@ def _name_of(function: Any) -> str:
 def _libraries_of(function: Any, receiver: Any, args: Sequence[Any]) -> set[str]:
     """An operator or a builtin is done by the library of its operands."""
     is_generic = getattr(function, "__module__", None) in ("_operator", "builtins")
-    involved = (function, receiver, *(args if is_generic else ()))
+    involved = (function, receiver, *(args if is_generic and function is not print else ()))
     return set(filter(None, map(here.scope.library_behind, involved)))
 
 
