@@ -64,6 +64,18 @@ EVERY_CALL = """
     comm.Allgatherv(device.array([rank + 1.0]), [into[:, 0], ([1, 1], [0, 2])])
     assert into.numpy()[:, 0].tolist() == [1, 7, 2, 7]
 
+    # mpi4py's requests of some collectives hold no buffer.
+    into = device.zeros((4, 2))
+    comm.Iallgatherv(device.array([rank + 1.0]), [into[:, 0], ([1, 1], [0, 2])]).Wait()
+    assert into.numpy()[:, 0].tolist() == [1, 0, 2, 0]
+    import weakref
+    sent = weakref.ref(temporary := np.ones(1))
+    request = comm.Iallreduce(temporary, total := np.zeros(1))
+    del temporary
+    assert sent() is not None
+    MPI.Request.Waitall([request])
+    assert total == 2 and not request
+
     # Fortran's order travels as C's too, unless the call could mean that of the memory.
     columns, into = np.asfortranarray(of(rank)), device.zeros((4, 6))
     comm.Sendrecv([columns, MPI.DOUBLE], other, recvbuf=into, source=other)

@@ -82,6 +82,12 @@ def _subclass(base: type, reaches: frozenset[int]) -> type:
     return type(base.__name__, (base,), methods)
 
 
+@functools.cache
+def _holding_request() -> type:
+    """One that takes attributes."""
+    return type("Request", (_mpi().Request,), {"__module__": __name__})
+
+
 def _deriving(method: Callable[..., Any], reaches: frozenset[int]) -> Callable[..., Any]:
     return lambda *args, **kwargs: _wrapped(method(*args, **kwargs), reaches)
 
@@ -95,8 +101,9 @@ class _Call:
         self._name, self._method, self._parameters = name, method, parameters
         self._waits = not name.startswith("I")
         self._operation = name.removeprefix("I").lower()
+        self._is_collective = "dest" not in parameters and "source" not in parameters
         # Not every MPI that sends from a GPU's memory can do each collective there.
-        self._reaches = reaches if "dest" in parameters or "source" in parameters else frozenset()
+        self._reaches = frozenset() if self._is_collective else reaches
 
     def as_method(self) -> Callable[..., Any]:
         def method(comm: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -109,8 +116,8 @@ class _Call:
 
     def _run(self, comm: Any, given: dict[str, Any]) -> Any:
         copies = self._put_buffers(comm, given)
-        if copies and not self._waits and "op" in self._parameters:
-            return self._start_reduction(comm, given, [staged for staged, _ in copies])
+        if self._is_collective and not self._waits:
+            return self._start_collective(comm, given, [staged for staged, _ in copies])
         arriving = [(staged, buffer) for staged, buffer in copies if staged.use is not Use.READ]
         if arriving and "status" in self._parameters and given.get("status") is None:
             given["status"] = _mpi().Status()
@@ -176,8 +183,12 @@ class _Call:
                 "you mean, with no count or datatype"
             )
 
-    def _start_reduction(self, comm: Any, given: dict[str, Any], copies: list[Staged]) -> Any:
-        """Its request holds no buffer, so a thread waits for it, and completes one of ours."""
+    def _start_collective(self, comm: Any, given: dict[str, Any], copies: list[Staged]) -> Any:
+        """Its request may hold no buffer. For copies a thread waits, and completes one of ours."""
+        if not copies:
+            request = _holding_request()(self._method(comm, **given))
+            request.buffers = given
+            return request
         if _mpi().Query_thread() < _mpi().THREAD_MULTIPLE:
             raise LaunchError(
                 f"{self._name} of an array that must be copied needs MPI.THREAD_MULTIPLE; leave "
@@ -191,6 +202,7 @@ class _Call:
                 for staged in copies:
                     staged.deliver_or_spoil()
             finally:
+                given.clear()
                 completed.Complete()
 
         completed = _mpi().Grequest(ours)  # the caller may free its own
