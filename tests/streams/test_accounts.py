@@ -204,6 +204,19 @@ def test_merged_ends_and_their_queues_are_not_kept(executor, monkeypatch):
     assert max(most) < 30
 
 
+def test_what_an_end_has_queued_is_waited_for(executor):
+    class Late(Echo):
+        def __init__(self, queue):
+            super().__init__(queue)
+            self.queue = queue
+
+        def end(self):
+            self.queue.call(lambda: 1 / 0)
+
+    with pytest.raises(ZeroDivisionError):
+        ol.streams.run(Late, range(2), streams=1, executor=executor)
+
+
 def test_a_failed_merge_loses_no_end():
     with pytest.raises(TypeError, match="merge_ends returned None") as caught:
         ol.streams.run(Echo, range(30), "serial", 3, merge_ends=lambda a, b: None)

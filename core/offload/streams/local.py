@@ -146,7 +146,10 @@ class LocalStreams:
                 continue
             stream.instance = None
             try:
-                tally.add_end(result_of(end()))
+                value = result_of(end())
+                if not stream.is_lost:  # what it has queued may yet fill in its value, or fail
+                    stream.queue.synchronize()
+                tally.add_end(value)
             except BaseException as error:
                 if stream.is_lost and isinstance(error, Exception):
                     lost, term = tally.report.lost_devices, stream.queue.device.info["filter"]
