@@ -194,3 +194,7 @@ def test_the_fast_path_and_a_built_kernel_take_an_array_as_a_scalar(fast_path, t
             launch(x, value + 1)
             assert x[1] == value + 1
     assert launch._route.plan is not None
+    with (queue := host.queue()).capture():
+        ol.load(tmp_path / "built.fat")["set_to"].over(2, on=queue)(x, values[0])
+        with pytest.raises(ol.LaunchError, match="built kernel's scalars"):
+            values += 1

@@ -81,7 +81,8 @@ class Arguments:
             return self._add(name, np.asarray(value), annotation)
         elif (array := value if type(value) is np.ndarray else adopt(value)) is not None:
             if self._reads_axisless and not array.shape and not array.dtype.names:
-                return self._add(name, np.asarray(array)[()], annotation)
+                read = array if isinstance(array, np.ndarray) else array.numpy()
+                return self._add(name, read[()], annotation)
             parameter, value = self._array(name, array), array
         elif annotation is not None:
             raise self.refuse(name, f"must be {annotation}, not {type(value).__name__}")

@@ -52,8 +52,7 @@ class Prover(Judge):
         if math.prod(grid.shape) <= 1 or (self._facts["is_settled"] and not (twins or irregular)):
             return self._usual
         words = self._words_of(values, placed)
-        scalars = (at for at in self.words if self.is_scalar(at) and type(words[at]) is int)
-        signs = {at: (words[at] > 0) - (words[at] < 0) for at in scalars}
+        signs = self._signs(words)
         if (found := self._families.get(family := (*twins.items(), None, *signs.values()))) is None:
             found = self._families[family] = self._survey.of_family(
                 len(grid.shape), None, twins, signs

@@ -350,7 +350,7 @@ class Allocator:
     def _most_to_hold(self, wanted: int) -> float:
         if not self._is_on_cpu or self._held + wanted <= _SPARE_BYTES:
             return CACHED_SHARE * self._capacity
-        bins = [*self._idle.items(), *self._busy.items()]
+        bins: list[tuple[Bin, list[Any]]] = [*self._idle.items(), *self._busy.items()]
         cached = sum(size * len(blocks) for (size, _), blocks in bins)
         self._most_in_use = max(self._most_in_use, self._held - cached + wanted)
         return min(CACHED_SHARE * self._capacity, _OVER_PEAK * self._most_in_use + _SPARE_BYTES)

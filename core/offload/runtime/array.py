@@ -16,7 +16,14 @@ from offload.runtime.array_methods import Methods
 from offload.runtime.elements import REGION, host_view, layout_of, region_of, summary
 from offload.runtime.host_arrays import HostArray, check_meaning, in_native_order
 from offload.runtime.state import DeviceState, Placed, Placement, placement_of
-from offload.runtime.submit import Use, announce_write, recording_queue, submit
+from offload.runtime.submit import (
+    Use,
+    announce_write,
+    capturing,
+    note_host_read,
+    recording_queue,
+    submit,
+)
 from offload.runtime.transfer import Copy, Fill, Prefetch, Region
 from offload.trace import traced
 
@@ -43,6 +50,8 @@ class Array(Methods):
     def numpy(self) -> HostArray:
         """A copy on the host, made after the pending writes on every queue."""
         region = region_of(self)
+        if capturing:
+            note_host_read(region.allocation)
         if region.device.use().context.shares_host_memory:
             region.allocation.await_access(False)
             return region.brief_view().copy()

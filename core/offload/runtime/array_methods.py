@@ -332,7 +332,8 @@ class Methods(Operators):
     def __round__(self, ndigits: int | None = None) -> Any:
         if self.shape:
             raise TypeError("round() takes an Array with no axes; use .round()")
-        return round(self._read()[()], ndigits)
+        number: Any = self._read()[()]
+        return round(number, ndigits)
 
     def __format__(self, spec: str) -> str:
         return format(self._read_one(), spec) if spec else str(self)

@@ -38,6 +38,7 @@ class Capture:
     def __init__(self) -> None:
         self.steps: list[_Step] = []
         self.uses: dict[Allocation, bool] = {}
+        self.read_by_host: set[Allocation] = set()
         self.written: dict[int, object] = {}
         self.tables: dict[Table, str] = {}
         """The arrays that were read while it was recorded, each with the name of its reader."""
@@ -48,6 +49,12 @@ class Capture:
         return self._thread == threading.get_ident() and self._key in _begun.get()
 
     def add(self, task: Task, uses: Sequence[Use], on_host: bool) -> None:
+        if any(write and allocation in self.read_by_host for allocation, write in uses):
+            raise LaunchError(
+                "this graph writes an array that the host has read in its `with` block, so each "
+                "replay would use the first value; compute with the Array itself, or read it "
+                "before the block. The host also reads a built kernel's scalars"
+            )
         self.steps.append(_Step(task, on_host))
         for allocation, write in uses:
             self.uses[allocation] = write or self.uses.get(allocation, False)
@@ -59,6 +66,7 @@ class Capture:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self.is_whole = error_type is None
+        self.read_by_host.clear()
         _begun.set(tuple(key for key in _begun.get() if key is not self._key))
         for allocation in self.uses:
             for notes in (allocation.reads, allocation.writes):

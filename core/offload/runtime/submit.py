@@ -29,6 +29,13 @@ def recording_queue(device: DeviceState) -> Any:
     return None
 
 
+def note_host_read(allocation: Allocation) -> None:
+    """The caller's captures may not write it from now on: a replay would not read it again."""
+    for queue in capturing[:]:
+        if (timeline := placement_of(queue).timeline) and (capture := timeline.own_capture()):
+            capture.read_by_host.add(allocation)
+
+
 def submit(
     on: Placement, task: Task, uses: Sequence[Use], on_host: bool = False, seconds: float = math.inf
 ) -> None:

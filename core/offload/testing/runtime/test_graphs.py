@@ -117,3 +117,11 @@ def test_a_graph_takes_no_other_coroutines_work(device):
 
     asyncio.run(both())
     assert theirs.numpy().tolist() == [5, 5]
+
+
+def test_a_graph_may_not_write_what_the_host_has_read_while_recording_it(device):
+    queue, time, copy = device.queue(), device.zeros((), "i4"), device.zeros(2, "i4")
+    with queue.capture():
+        copy.fill(int(time))
+        with pytest.raises(ol.LaunchError, match="first value"):
+            time.fill(1)
