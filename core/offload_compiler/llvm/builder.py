@@ -174,7 +174,11 @@ class Builder:
         self._qualifiers = dict.fromkeys(noalias, "noalias")
         self._attributes = attributes
         self._allocas: list[str] = []
-        self._lines: list[str] = []
+        self.lines: list[str] = []
+        self.types = {param.text: param.type for param in self.params}
+        """Of each value that has a name."""
+        self.variables: dict[str, Type] = {}
+        """What each holds, by its address."""
         self._numbers = itertools.count()
         self.is_open = True
         """Whether the current basic block still lacks its terminator."""
@@ -186,29 +190,31 @@ class Builder:
             for number, param in enumerate(self.params)
         )
         header = f"{self._start}({listed}) nounwind {' '.join(self._attributes)} {{"
-        return "\n".join([header, *self._allocas, *self._lines, "}"])
+        return "\n".join([header, *self._allocas, *self.lines, "}"])
 
     def add_parameter(self, type: Type, qualifiers: str = "") -> Operand:
         self._qualifiers[len(self.params)] = qualifiers
         self.params.append(Operand(type, f"%arg{len(self.params)}"))
+        self.types[self.params[-1].text] = type
         return self.params[-1]
 
     def uses(self, type: Type) -> bool:
-        return any(f" {type} " in f"{line} " for line in self._lines)
+        return any(f" {type} " in f"{line} " for line in self.lines)
 
     def annotate(self, metadata: str) -> None:
         """Attach metadata to the last instruction."""
-        self._lines[-1] += f", {metadata}"
+        self.lines[-1] += f", {metadata}"
 
-    def sibling(self, name: str, params: Sequence[Type]) -> Builder:
+    def sibling(self, name: str, params: Sequence[Type], result: Type = VOID) -> Builder:
         """A private function for the same CPU, which stays out of line."""
         return Builder(
-            self.module, name, VOID, params, [*self._attributes, "noinline"], (), "internal"
+            self.module, name, result, params, [*self._attributes, "noinline"], (), "internal"
         )
 
     def _value(self, type: Type, text: str) -> Operand:
         name = f"%v{next(self._numbers)}"
-        self._lines.append(f"{name} = {text}")
+        self.lines.append(f"{name} = {text}")
+        self.types[name] = type
         return Operand(type, name)
 
     # Arithmetic
@@ -295,12 +301,15 @@ class Builder:
         return self._alloca(f"[{size // unit} x i{8 * unit}], align {alignment}")
 
     def variable(self, type: Type) -> Variable:
-        return Variable(type, self._alloca(str(type)))
+        address = self._alloca(str(type))
+        self.variables[address.text] = type
+        return Variable(type, address)
 
     def _alloca(self, what: str) -> Operand:
         name = f"%v{next(self._numbers)}"
         space = self.module.stack_space
         self._allocas.append(f"{name} = alloca {what}" + f", addrspace({space})" * bool(space))
+        self.types[name] = pointer(space)
         return Operand(pointer(space), name)
 
     def get(self, variable: Variable) -> Operand:
@@ -308,7 +317,7 @@ class Builder:
 
     def set(self, variable: Variable, value: Operand | float) -> None:
         value = value if isinstance(value, Operand) else constant(variable.type, value)
-        self._lines.append(f"store {value}, {variable.address}")
+        self.lines.append(f"store {value}, {variable.address}")
 
     def offset(
         self, pointer: Operand, index: Operand | int, scale: int = 1, flags: str = ""
@@ -330,7 +339,7 @@ class Builder:
 
     def store(self, value: Operand, pointer: Operand) -> None:
         alignment = self._alignment(value.type)
-        self._lines.append(f"store {value}, {pointer}, align {alignment}{self._alias_tag}")
+        self.lines.append(f"store {value}, {pointer}, align {alignment}{self._alias_tag}")
 
     @contextmanager
     def accessing(self, region: str | None) -> Iterator[None]:
@@ -351,14 +360,14 @@ class Builder:
     def store_non_temporal(self, vector: Operand, pointer: Operand) -> None:
         """The pointer must be aligned to the vector's size."""
         size = vector.type.bits * vector.type.lanes // 8
-        self._lines.append(f"store {vector}, {pointer}, align {size}, !nontemporal !{{i32 1}}")
+        self.lines.append(f"store {vector}, {pointer}, align {size}, !nontemporal !{{i32 1}}")
 
     def reload(self, type: Type, pointer: Operand) -> Operand:
         """A load that LLVM does not replace by what was stored."""
         return self._value(type, f"load volatile {type}, {pointer}, align 1")
 
     def fence(self, ordering: str, scope: str) -> None:
-        self._lines.append(f'fence syncscope("{scope}") {ordering}')
+        self.lines.append(f'fence syncscope("{scope}") {ordering}')
 
     def _alignment(self, type: Type) -> int:
         return max(type.bits // 8, 1) if self.aligned else 1
@@ -420,7 +429,7 @@ class Builder:
         text = f"call {flags} {result} {name}({', '.join(map(str, args))})"
         if result != VOID:
             return self._value(result, text)
-        self._lines.append(text)
+        self.lines.append(text)
         return Operand(VOID, "")
 
     def intrinsic(self, name: str, *args: Operand, flags: str = "") -> Operand:
@@ -433,7 +442,7 @@ class Builder:
     def start(self, label: str) -> None:
         """Begin a basic block. An unfinished one falls into it."""
         self.branch(label)
-        self._lines.append(f"{label}:")
+        self.lines.append(f"{label}:")
         self.is_open = True
 
     def branch(self, label: str) -> None:
@@ -463,7 +472,7 @@ class Builder:
 
     def _terminate(self, text: str) -> None:
         if self.is_open:
-            self._lines.append(text)
+            self.lines.append(text)
             self.is_open = False
 
     @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from offload_compiler.llvm import builder as llvm
 from offload_compiler.llvm.codegen import Effort, Optimised
+from offload_compiler.llvm.outlining import outline_stretches
 from offload_compiler.llvm.scalar import index
 from offload_host import abi, cpu
 from offload_host.emit import finish
@@ -30,6 +31,7 @@ def _add_kernel(
     for variant in variants:
         frame = Frame(module, f"{symbol}.{variant.name}", variant)
         emit_variant(frame, variant)
+        outline_stretches(frame.b)
         start = abi.VARIANTS.index(variant.name) * abi.VARIANT.itemsize
         facts = {
             "entry": llvm.Operand(llvm.POINTER, f'@"{frame.b.name}"'),
