@@ -25,6 +25,10 @@ def generated():
     return ak.zip(fields | {"name": ["event"] * COUNT}, depth_limit=1)
 
 
+def greatest_at(row):
+    return np.argmax(row)
+
+
 def compare(work, events):
     @ol.kernel
     def run(events, out):
@@ -121,6 +125,7 @@ def test_missing_values(masked, mode):
         np.max,
         lambda row: np.sort(row)[0],
         lambda row: np.argmax(2 * row),
+        lambda row: 3 * greatest_at(row) + greatest_at(np.array(row)),
     ],
 )
 def test_nan_counts_as_it_does_for_awkward(work):

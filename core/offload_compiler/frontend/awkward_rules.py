@@ -38,16 +38,17 @@ def marked(value: AnyValue, is_awkward: bool = True) -> AnyValue:
     return value
 
 
-def _is_awkward(value: AnyValue) -> bool:
+def marks_in(value: AnyValue) -> tuple[bool, ...]:
+    """For each of its arrays. A dtype with the mark equals one without."""
     if isinstance(value, Struct):
-        return any(map(_is_awkward, value.items))
-    return nd.is_awkward(value)
+        return tuple(mark for item in value.items for mark in marks_in(item))
+    return (nd.is_awkward(value),) if nd.is_array(value) else ()
 
 
 def call(
     frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keywords, dispatch: Dispatch
 ) -> AnyValue:
-    if not any(map(_is_awkward, args)):
+    if not any(mark for arg in args for mark in marks_in(arg)):
         return dispatch(frame, name, args, kwargs)
     plain, first = [marked(arg, False) for arg in args], args[0]
     if isinstance(first, View) and first.dtype.kind == "f":

@@ -21,6 +21,7 @@ from offload_compiler.api.derivative import Derivative
 from offload_compiler.api.helpers import Helper, backends_with_a_body, body_for, inlining_of
 from offload_compiler.api.numba_names import as_stencil
 from offload_compiler.frontend import (
+    awkward_rules,
     axisless,
     classes,
     comprehensions,
@@ -249,6 +250,7 @@ def _call_bound(
         unit.derivative_order,
         unit.blamed and unit.blamed[1],
         tuple(map(skeleton, bound.values())),
+        tuple(map(awkward_rules.marks_in, bound.values())),
         versions_in(*bound.values()),
         tuple(getattr(part, "argument", None) for part in parts),
         tuple((p.type, repr(p.exact)) if isinstance(p, ir.Const) else p.type for p in parts),

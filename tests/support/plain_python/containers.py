@@ -81,7 +81,10 @@ class Containers:
         key, at = f"{number} % 4", f"{number} % len({text})"
         forms = {
             "array": [[f"{text}[{at}] += 3"], [f"{text}[:] = {text}[::-1] % 50 * 2"]],
-            "set": [[f"{text}.add({key})"], [f"{text}.discard({key})"]],
+            "set": [
+                *([f"{text}.add({key})"], [f"{text}.discard({key})"]),
+                [f"{text}.update(len({text}) % 7 for _ in range({key}))"],
+            ],
             "list": [
                 *([f"{text}.append({item})"], [f"add_to({text}, {item})"], [f"{text}.reverse()"]),
                 *([f"{text}.insert({at}, {item})"], [f"{text}[{at}] = {item}"]),

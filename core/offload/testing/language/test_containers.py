@@ -89,7 +89,9 @@ def loops_see_changes(n):
     for a, b in itertools.combinations(queue, 2):
         total += a * b
         queue[-1] = 0
-    return total
+    kept = [0]
+    kept.extend(k % 3 for k in range(n) if k % 3 not in kept)
+    return total + digest(kept) + sum([len(kept) for _ in range(n)], kept.pop())
 
 
 def tuples_and_arrays(n):

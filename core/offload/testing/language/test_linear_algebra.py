@@ -24,6 +24,11 @@ def test_a_determinant_stays_in_range_on_the_way():
     assert_numpys(lambda a: linalg.det(a), np.array([np.diag(each) for each in diagonals]))
 
 
+def test_a_two_by_two_inverse_at_any_scale():
+    matrices = [np.array([[1.0, 2], [3, 5]]) * scale for scale in (1, 1e200, 1e-200, 1e-160)]
+    assert_numpys(lambda a: linalg.inv(a), np.array(matrices), rtol=1e-14)
+
+
 def test_a_float32_system_keeps_its_digits():
     hilbert = 1 / (np.arange(4)[:, None] + np.arange(4) + np.array([1, 2, 3])[:, None, None])
     assert_numpys(lambda a: linalg.solve(a, a[0] * a[1]), hilbert.astype(np.float32))

@@ -695,6 +695,10 @@ def test_several_arrays_as_indices():
         out[i, 2] = sum(a[1, p, q] * (p - q) for p, q in zip(*np.where(a[0] > 0), strict=True))
         a[2][rows, columns] += rows
         a[np.array([True, False, True]), columns[:2], :2] = a[0, 0, 1:]
+        a[a[0] > 0, 1] = a[a[0] > 0, 2]  # a mask takes as many axes as it has
+        row = a[0].take(1, axis=0)
+        a[0][:, [1, 2]] = 7
+        a[1, 0] = row
 
     picks = np.random.default_rng(0).integers(3, size=(COUNT, 2, 3))
     compare(work, drawn(COUNT, 3, 3, 3), picks, np.zeros((COUNT, 3, 3)))
