@@ -394,6 +394,18 @@ def what_a_class_computes(x):
 
 
 @case
+def the_body_of_a_class(x):
+    z = complex(x[0], x[1])
+
+    class Constants:
+        a, b, c, d = x
+        e = z.imag
+        e *= a
+
+    return Constants.c * Constants.e * x[3].flat[0]
+
+
+@case
 def fields_as_attributes(x):
     table = np.zeros(4, [("mass", float), ("speed", float)]).view(np.recarray)
     table.mass = x

@@ -58,6 +58,8 @@ def _get_attribute(level: Level, site: Caller, args: Args, kwargs: Keywords) -> 
         return handler_of(getattr(np, name))(level, site, (owner,), {})
     if name == "T" and isinstance(owner, np.number):
         return owner
+    if name == "flat" and isinstance(owner, np.inexact):
+        return Flat(handler_of(np.asarray)(level, site, (owner,), {}))
     if name == "flat" and type(owner) is np.ndarray and owner.dtype.kind in "fc":
         return Flat(owner)
     if isinstance(owner, np.record) and name in (owner.dtype.names or ()):

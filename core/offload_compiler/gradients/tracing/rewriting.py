@@ -11,8 +11,6 @@ from offload_compiler.frontend.operator_names import BINARY_NAMES, COMPARISON_NA
 from offload_compiler.jit import flow
 from offload_compiler.jit.statements import PLACE
 from offload_compiler.jit.syntax import (
-    COMPREHENSIONS,
-    FUNCTIONS,
     PREFIX,
     clone,
     expression,
@@ -351,11 +349,7 @@ class Rewriter(ast.NodeTransformer):
     visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = _definition
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        computes = any(
-            isinstance(each, (ast.BinOp, ast.UnaryOp, ast.Call, ast.Subscript, *COMPREHENSIONS))
-            for each in walk(node.body, FUNCTIONS)
-        )
-        node.body = self._without_holding(self._block, node.body) if computes else node.body
+        node.body = self._without_holding(self._block, node.body)
         return self._decorated(node)
 
     def _decorated(self, node: Any) -> ast.AST:
