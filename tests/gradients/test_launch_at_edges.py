@@ -9,6 +9,7 @@ import pytest
 
 import offload as ol
 from launch_gradients import check, derivative_of
+from offload_compiler.gradients.derivations import ZEROS
 from offload_compiler.gradients.kernels import LaunchDerivative
 
 
@@ -18,7 +19,11 @@ def pulled(kernel, x, cotangent, *others, **options):
     launcher = kernel.over(options.pop("shape", len(cotangent)), **options)
     derivative = LaunchDerivative(launcher, args, {}, [0])
     assert not derivative.effects.tainted
-    derivative.backward(args, [shadow := np.zeros_like(x), cotangent.copy()])
+    earlier = ZEROS.set("lenient")  # the zeros in `cotangent` are masks
+    try:
+        derivative.backward(args, [shadow := np.zeros_like(x), cotangent.copy()])
+    finally:
+        ZEROS.reset(earlier)
     return shadow
 
 

@@ -280,3 +280,17 @@ OPERATORS = {
     "Gt": "gt",
     "GtE": "ge",
 }
+
+
+@pytest.mark.parametrize("case", rule_cases.LIGHT[:: 1 if EVERY_TARGET else 4])
+def test_no_rule_takes_a_computed_zero_for_a_mask(define, case):
+    function, names = define(case)
+    args, loss = drawn(names, False, 0), loss_of(function)
+
+    def along(distance):
+        return loss(*moved(args, (distance, args)))
+
+    level, slope = ol.value_and_grad(along)(0.0)
+    if abs(slope) > 1e-9:
+        with pytest.raises(ol.GradientError, match="zero times infinity"):
+            ol.grad(lambda zero: (along(zero**0.5) - level) ** 2)(0.0)

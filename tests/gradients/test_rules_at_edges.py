@@ -45,7 +45,7 @@ def distances(x):
         (lambda x: (x**0 + x**0.0 + x**1.0 + x**2.0).sum(), [0], [1]),
         (lambda x: (0.0**x).sum(), [2], [0]),
         (lambda x: np.sqrt(np.array([x[0], 0.0])).sum(), [4], [0.25]),
-        (lambda x: (x * np.sqrt(x)).sum(), [0, 4], [0, 3]),
+        (lambda x: (x**1.5).sum(), [0, 4], [0, 3]),
         (lambda x: math.sqrt(x[0]), [0], [np.inf]),
         (lambda x: np.where(x > 0, x * np.log(x), 0).sum(), [-1, 0, 1], [0, 0, 1]),
         (lambda x: np.where(x != 0, np.sin(x) / x, 1).sum() + np.sinc(x).sum(), [0], [0]),

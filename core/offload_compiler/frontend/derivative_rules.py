@@ -11,10 +11,12 @@ from offload_compiler.frontend.frame import Frame
 from offload_compiler.frontend.ndarrays import expressions as nd
 from offload_compiler.frontend.refusals import scalar
 from offload_compiler.frontend.values import NONE, AnyValue, integer, leaves, rebuild
+from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.differentiate import Call, total
 from offload_compiler.stdlib.math.derivatives import RULES
+from offload_compiler.stdlib.math.singularities import SINGULARITIES, WITH_POLES
 
-CHAINS = ("chain", "chain_past_a_root")
+CHAINS = ("chain", "absorbing")
 _CONSTANT = ("frozen", "slope", "forward_only")
 _LEVEL_OFF = ("exp", "exp2", "expm1", "power", "tanh", "atan", "atan2", "erf", "erfc", "logaddexp")
 """They can be finite at an infinite argument, whose tangent may be anything."""
@@ -43,11 +45,35 @@ class LibraryRules:
         name = self._calls.get(callee, ("",))[0]
         return bool(callee.body.results) and (name in RULES or name in (*_CONSTANT, *CHAINS))
 
+    def name_of(self, callee: ir.Function) -> str:
+        return self._calls[callee][0]
+
     def is_constant(self, callee: ir.Function) -> bool:
-        return self._calls[callee][0] in _CONSTANT
+        return self.name_of(callee) in _CONSTANT
+
+    def is_chain(self, callee: ir.Function) -> bool:
+        return self.name_of(callee) in CHAINS
+
+    def has_poles(self, callee: ir.Function) -> bool:
+        return self.name_of(callee) in WITH_POLES
+
+    def has_singularities(self, callee: ir.Function) -> bool:
+        name = self.name_of(callee)
+        return name.startswith("hypot") or name in SINGULARITIES
+
+    def is_singular(
+        self, builder: ir.Builder, callee: ir.Function, args: Values, results: Values
+    ) -> ir.Value:
+        if (test := SINGULARITIES.get(self.name_of(callee))) is None:
+            return ir.Const(BOOL, False)
+        passed = iter(args)
+        args = [v if isinstance(v, ir.Const) else next(passed) for v in self._calls[callee][1]]
+        with emitting_into(self._frame, builder):
+            found = self._frame.call(test, *self._all_results(callee, args, results), *args)
+            return builder.cast(scalar(found, ""), BOOL)
 
     def is_steep(self, callee: ir.Function) -> bool:
-        return self._calls[callee][0].removeprefix("complex_") in _STEEP
+        return self.name_of(callee).removeprefix("complex_") in _STEEP
 
     def chain(self, builder: ir.Builder, factor: ir.Value, tangent: ir.Value) -> ir.Value:
         if isinstance(tangent, ir.Const) and tangent.value == 0:
@@ -72,17 +98,20 @@ class LibraryRules:
             if name == "slope":
                 return [self._library("frozen", tangents[0] or zeros[0])], zeros
             if name in CHAINS:
-                return call.results, [self._of_chain(args, tangents)]
-            own = [*callee.params, *callee.body.results]
-            ours, given = (
-                dict(zip(own, [*call.args, *call.results], strict=True)),
-                self._given(callee),
-            )
-            by_result = self._by_rule(name, [ours.get(v, v) for v in given], args, tangents)
+                of_product = self._of_chain if name == "chain" else self._of_absorbing
+                return call.results, [of_product(args, tangents)]
+            results = self._all_results(callee, args, call.results)
+            by_result, given = self._by_rule(name, results, args, tangents), self._given(callee)
             found = [by_result[given.index(result)] for result in callee.body.results]
             if name.startswith("hypot") and self._frame.unit.derivative_order > 1:
                 return self._from_a_corner(call.results[0], found[0], args, tangents)
             return call.results, found
+
+    def _all_results(self, callee: ir.Function, args: Values, results: Values) -> Values:
+        pairs = zip(args, self._calls[callee][1], strict=True)
+        passed = [arg for arg, original in pairs if not isinstance(original, ir.Const)]
+        ours = dict(zip([*callee.params, *callee.body.results], [*passed, *results], strict=True))
+        return [ours.get(value, value) for value in self._given(callee)]
 
     def _given(self, callee: ir.Function) -> list[ir.Value]:
         """All that it gives. It lacks a result for each constant or argument among those."""
@@ -102,6 +131,19 @@ class LibraryRules:
         (factor, tangent), (of_factor, of_tangent) = args, tangents
         factors = [of_factor or factor, factor]
         return self._sum_of_chains(factors, [of_factor and tangent, of_tangent], factor.type)
+
+    def _of_absorbing(self, args: Values, tangents: Tangents) -> ir.Value:
+        """A zero outweighs the other's tangent if its own is finite."""
+        builder, type, terms = self._frame.builder, args[0].type, []
+        for other, own, tangent in zip(args, tangents, tangents[::-1], strict=True):
+            if tangent is not None:
+                size = builder.op("abs", own or ir.Const(type, 0.0))
+                is_finite = builder.op("lt", size, ir.Const(type, math.inf), type=BOOL)
+                either = self._library("absorbing", other, tangent)
+                terms.append(
+                    builder.op("select", is_finite, either, self.chain(builder, other, tangent))
+                )
+        return total(builder, terms, type)
 
     def _by_rule(self, name: str, results: Values, args: Values, tangents: Tangents) -> Values:
         builder, count = self._frame.builder, len(args)

@@ -160,7 +160,8 @@ def _differentiated(frame: Frame, callee: Derivative, point: ir.Value, body: Han
     flat, result, free = as_one_function(frame, callee.__name__, [variable], in_floats)
     if frame.unit.interpreted:
         _check_interpretable(flat)
-    found = differentiate(flat, flat.params[0], LibraryRules(frame))
+    is_nested = frame.unit.derivative_order > 1
+    found = differentiate(flat, flat.params[0], LibraryRules(frame), is_nested=is_nested)
     results = frame.builder.emit("call", [point, *free], [r.type for r in flat.body.results], found)
     tangents = iter(results)
     return rebuild(result, (next(tangents) if _is_computed(v) else v for v in leaves(result)))

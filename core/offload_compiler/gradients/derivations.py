@@ -1,7 +1,22 @@
 """Plain values that say which derivative of a kernel is wanted. They are parts of caches' keys."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
+
+Zeros = Literal["strict", "nested", "probing", "lenient", "forward"]
+"""What a backward sweep makes of a cotangent of zero at a root or a pole.
+
+It may be a mask's, as in where(x > 0, sqrt(x), 0), or have been computed, as in sqrt(x) ** 2.
+
+strict   gives nan. Any slope of zero further back outweighs that, since then the argument does not
+         move, as a body's distance from itself does not. So a gradient with no nan is right.
+nested   is as strict, but only a constant's zero outweighs: sqrt(x ** 4) has a second derivative.
+probing  starts from nan, which only masks clear, and refuses each such point that it reaches.
+lenient  gives zero, which is right once a probing sweep has passed.
+forward  is for a tangent that goes through a transposed rule. No slope of zero outweighs it.
+"""
+ZEROS: ContextVar[Zeros] = ContextVar("zeros", default="strict")
 
 Write = tuple[str, int, int]
 """A file, a line and an array. Another translation of the kernel has the same ones."""
@@ -72,3 +87,4 @@ class Derivation(NamedTuple):
     part: Part = Part()
     totalled: tuple[int, ...] = ()
     """The arrays that come with totals in place of their shadows."""
+    zeros: Zeros = "strict"

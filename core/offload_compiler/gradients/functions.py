@@ -102,7 +102,10 @@ class Gradient:
         forms_before = [forms.mapped(lambda leaf: leaf, given[key]) for key in keys]
         with scopes.entered():
             value, tape = _record(self._function, given, keys, again=False)
-            gradients = _in_the_form_of(forms_before, tape.pull([self._seed(value)]))
+            try:
+                gradients = _in_the_form_of(forms_before, tape.pull([self._seed(value)]))
+            finally:
+                tape.release()
         gradient = gradients if isinstance(self._wrt, tuple) else gradients[0]
         return (value, gradient) if self._with_value else gradient
 
@@ -191,10 +194,11 @@ class Pullback:
     def __init__(self, tape: Tape, args: Sequence[Any], result: Any) -> None:
         self._tape, self._args, self._result = tape, args, forms.mapped(_form_of, result)
 
-    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
-        pairs = forms.paired(self._result, cotangent, "the cotangent")
+    def __call__(self, cotangent: Any, *, zeros_are_masks: bool = True) -> tuple[Any, ...]:
+        given = [each for _, each in forms.paired(self._result, cotangent, "the cotangent")]
         with scopes.entered():
-            return _in_the_form_of(self._args, self._tape.pull([each for _, each in pairs]))
+            pulled = self._tape.pull(given, zeros_are_masks=zeros_are_masks)
+            return _in_the_form_of(self._args, pulled)
 
 
 def _form_of(leaf: Any) -> Any:

@@ -26,7 +26,7 @@ from offload.runtime.state import placement_of
 from offload_compiler.api.captures import guards_hold
 from offload_compiler.api.extents import constants_in
 from offload_compiler.api.kernel import Kernel, definition_of
-from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched
+from offload_compiler.gradients.derivations import ZEROS, Derivation, Part, Setting, Watched, Zeros
 from offload_compiler.gradients.derived import DerivedKernel, Origin
 from offload_compiler.gradients.effects import Effects, Obstacle
 from offload_compiler.gradients.hulls import Outline
@@ -76,7 +76,7 @@ class LaunchDerivative:
         self._hulls: list[tuple[Outline, list[int]]] = []
         """Those that `_joint_parts` take, each with the places of its views' shadows."""
         self._has_extremes, self._work_items = False, math.prod(launch.grid.shape)
-        self._launchers: dict[tuple[tuple[int, ...], bool], list[Launcher]] = {}
+        self._launchers: dict[tuple[tuple[int, ...], bool, Zeros], list[Launcher]] = {}
         self._summed: list[int] = []
         """The places among the shadows of those that may need totals."""
         self.spoiled: list[int] = []
@@ -239,7 +239,8 @@ class LaunchDerivative:
             launch(self._extremes, leaves)
         pairs = zip(self.effects.shadowed, tangents, strict=True)
         typed = [_typed_as(leaves[leaf], tangent) for leaf, tangent in pairs]
-        launch(self._tangent, (*leaves, *self._extents, *typed, *self._tags(typed)))
+        tangent = self._tangent if launch is launch_plainly else self._nested_tangent
+        launch(tangent, (*leaves, *self._extents, *typed, *self._tags(typed)))
 
     def hulls_of(self, shadows: Leaves) -> list[Any]:
         """All of them, or none. A caller that has the same shadows again may keep them."""
@@ -289,14 +290,21 @@ class LaunchDerivative:
     def _tangent(self) -> Launcher:
         return self._over(Derivation("tangent", self._setting, self.effects.shadowed))
 
+    @functools.cached_property
+    def _nested_tangent(self) -> Launcher:
+        return self._over(
+            Derivation("tangent", self._setting, self.effects.shadowed, zeros="nested")
+        )
+
     def _adjoints(self, totalled: tuple[int, ...], *, has_hulls: bool) -> list[Launcher]:
         """`totalled`: by their places among the shadows."""
-        if (key := (totalled, has_hulls)) not in self._launchers:
+        if (key := (totalled, has_hulls, zeros := ZEROS.get())) not in self._launchers:
             setting, shadowed = self._setting, self.effects.shadowed
             leaves = tuple(shadowed[number] for number in totalled)
-            parts = self._joint_parts if has_hulls else self._parts
-            derivations = (Derivation("adjoint", setting, shadowed, p, leaves) for p in parts)
-            self._launchers[key] = [*map(self._over, derivations)]
+            self._launchers[key] = [
+                self._over(Derivation("adjoint", setting, shadowed, part, leaves, zeros))
+                for part in (self._joint_parts if has_hulls else self._parts)
+            ]
         return self._launchers[key]
 
     def _over(self, derivation: Derivation) -> Launcher:

@@ -237,7 +237,7 @@ class Pullback(_Derivative):
         restricted, inputs = self._restricted(operands)
         values, pull = ol.vjp(restricted, *inputs)
         self._check(values, operands)
-        return pull(operands[self.fixed :])
+        return pull(operands[self.fixed :], zeros_are_masks=False)  # type: ignore[call-arg]
 
 
 class Pushforward(_Derivative):

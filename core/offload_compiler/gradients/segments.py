@@ -216,17 +216,14 @@ class Log:
         self._launches.clear()
         self._inherited, self._born, self._weighed = set(), set(), set()
 
-    def go_back(self, sweep: Sweep, is_last: bool) -> None:
-        """The last time, it frees each record as it passes."""
-        segments = self._segments if is_last else list(self._segments)
-        while segments:
-            steps, checkpoint = segments.pop()
+    def go_back(self, sweep: Sweep) -> None:
+        for steps, checkpoint in reversed(self._segments):
             for undo in reversed(checkpoint):
                 undo.back(sweep)
             _unwind(replayed(steps if isinstance(steps, list) else steps.steps(), sweep), sweep)
             for undo in reversed(checkpoint):  # earlier segments need what the replay overwrote
                 undo.back(sweep)
-        _unwind(self._first if is_last else list(self._first), sweep)
+        _unwind(list(self._first), sweep)
 
 
 def _bytes_touched(step: Any) -> int:

@@ -238,3 +238,19 @@ def is_zero(level: Level, g: Any) -> bool:
         return False
     parts = _float_fields(g, g) if isinstance(g, np.ndarray | Array) else [(g, g)]
     return not any(np.any(part != 0) for part, _ in parts)
+
+
+def holds_nan(g: Any) -> bool:
+    if not isinstance(g, ARRAYS):
+        return bool(g != g)
+    return any(np.isnan(part).any() for part, _ in _float_fields(g, g))
+
+
+def nan_like(g: Any, *, keeps_zeros: bool = False) -> Any:
+    """A cotangent that no slope of zero clears."""
+    found: Any = g.copy() if isinstance(g, ARRAYS) else np.array(g)
+    found = found if real_parts(found.dtype) else found.astype(float)
+    for part, _ in _float_fields(found, found):
+        nan = complex(np.nan, np.nan) if part.dtype.kind == "c" else np.nan
+        part[...] = np.where(part == 0, 0, nan) if keeps_zeros else nan
+    return found if isinstance(g, ARRAYS) else found[()]

@@ -172,7 +172,7 @@ class Tangents(Differentiating):
                 if cotangent is not None and tangent is not None
             ]
             tape.finish([cotangent for cotangent, _ in used])
-        pulled = iter(tape.pull([tangent for _, tangent in used]))
+        pulled = iter(tape.go_back([tangent for _, tangent in used], "forward"))
         found = [None if seed is None else next(pulled) for seed in seeds]
         return like(result, found) if is_several else found[0]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
+from offload_compiler.gradients.derivations import ZEROS, Zeros
 from offload_compiler.gradients.differentiating import (
     AS_SETTING,
     INERT,
@@ -31,10 +32,12 @@ from offload_compiler.gradients.levels import (
     Traced,
     current,
     like,
+    suspended,
 )
 from offload_compiler.gradients.primitives import NOTES, RESULT, Rule, Site
 from offload_compiler.gradients.saving import frozen
 from offload_compiler.gradients.segments import Log
+from offload_compiler.gradients.shadows import holds_nan, nan_like
 from offload_compiler.gradients.steps import (
     Activation,
     Arithmetic,
@@ -59,13 +62,14 @@ class Tape(Differentiating):
         self.log = Log(self.outer, self.buffers)
         self._watched: list[Any] = []
         self._outputs: list[Any] = []
-        self._again = False
+        self._is_finite = True
+        """Whether each number among the outputs is. If not, nor need the gradient be."""
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
         self.log.close()
-        if error[0] is not None:  # its traceback may hold this tape for long
-            self.log = Log(PLAIN, self.buffers)
+        if error[0] is not None:
+            self.release()
 
     def watch(self, value: Any) -> Any:
         """What to give the function in place of an argument whose gradient is wanted."""
@@ -81,27 +85,42 @@ class Tape(Differentiating):
             None if not self.is_own(x) else x if type(x) in NUMBERS else self.buffers.ref(x)
             for x in outputs
         ]
-        self._again = again
+        self._is_finite = all(np.ndim(x) or np.isfinite(x) for x in outputs if self.is_own(x))
         if again:
             self.log.detach()
 
-    def pull(self, cotangents: Sequence[Any]) -> list[Any]:
-        """From one for each output, or None, to one for each argument that was watched."""
-        stores = dict(self.log.stores) if self._again else self.log.stores
-        sweep = Sweep(current() or PLAIN, self.traced, stores)
-        earlier = NOTES.set([])
+    def pull(self, cotangents: Sequence[Any], *, zeros_are_masks: bool = True) -> list[Any]:
+        """From one for each output, or None, to one for each argument that was watched.
+
+        `zeros_are_masks`: a zero among them leaves that output out, and has not been computed.
+        """
+        is_alone = current() is None and self._is_finite
+        gradients = self.go_back(cotangents, "strict" if is_alone else "nested")
+        if not (self._is_finite and any(map(holds_nan, gradients))):
+            return gradients
+        with suspended():
+            probes = [_probe(g, zeros_are_masks) for g in cotangents]
+            self.go_back(probes, "probing")
+        return self.go_back(cotangents, "lenient")
+
+    def go_back(self, cotangents: Sequence[Any], zeros: Zeros) -> list[Any]:
+        sweep = Sweep(current() or PLAIN, self.traced, stores := dict(self.log.stores))
+        earlier, outer_zeros = NOTES.set([]), ZEROS.set(zeros)
         try:
             with np.errstate(all="ignore"):
                 for place, cotangent in zip(self._outputs, cotangents, strict=True):
                     if place is not None and cotangent is not None:
                         sweep.shadows.add(place, cotangent)
-                self.log.go_back(sweep, not self._again)
+                self.log.go_back(sweep)
                 return [_gradient(sweep, place) for place in self._watched]
         finally:
             NOTES.reset(earlier)
+            ZEROS.reset(outer_zeros)
             stores.clear()
-            if not self._again:
-                self.log = Log(PLAIN, self.buffers)
+
+    def release(self) -> None:
+        """A traceback may hold this tape for long."""
+        self.log = Log(PLAIN, self.buffers)
 
     def apply(self, rule: Rule, args: Any, kwargs: Mapping[str, Any], site: Site) -> Any:
         numbers, flags, are_numbers, may_hide = self.numbers, [], not kwargs, bool(kwargs)
@@ -352,6 +371,10 @@ class Tape(Differentiating):
 
 def _narrowed(array: Any, place: Ref, part: Ref) -> Any:
     return array if part is place else Store.around(array, place).view(part)
+
+
+def _probe(cotangent: Any, zeros_are_masks: bool) -> Any:
+    return None if cotangent is None else nan_like(cotangent, keeps_zeros=zeros_are_masks)
 
 
 def _gradient(sweep: Sweep, place: Any) -> Any:

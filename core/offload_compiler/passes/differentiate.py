@@ -17,6 +17,7 @@ from offload_compiler import ir
 from offload_compiler.analysis.activity import active_values
 from offload_compiler.ir.types import CONSTANT
 from offload_compiler.passes.rewrite import ShadowRewriter
+from offload_compiler.passes.singular_tangents import Singularities, SingularTangents
 
 
 class Call(NamedTuple):
@@ -27,11 +28,8 @@ class Call(NamedTuple):
     """Of the arguments. None for one that is constant."""
 
 
-class Rules(Protocol):
+class Rules(Singularities, Protocol):
     """For the functions that are not differentiated as they are written."""
-
-    def is_constant(self, callee: ir.Function) -> bool:
-        """Whether its result has no tangent."""
 
     def is_steep(self, callee: ir.Function) -> bool:
         """Whether its derivative may be infinite where its result is finite, as a root's is."""
@@ -41,13 +39,13 @@ class Rules(Protocol):
     ) -> tuple[Sequence[ir.Value], Sequence[ir.Value]]:
         """What stands for the call's results from here on, and their tangents."""
 
-    def chain(self, builder: ir.Builder, factor: ir.Value, tangent: ir.Value) -> ir.Value:
-        """Their product, which is zero with the tangent, even if the factor is infinite."""
-
 
 LINEAR = frozenset({"add", "sub", "neg", "cast", "select", "shuffle", "group_sum", "group_scan"})
 """The tangent is the same operation on the tangents."""
 STEPS = frozenset({"floor", "ceil", "trunc", "rint"})
+_ARITHMETIC = frozenset(
+    "add sub neg cast select mul fma div sqrt copysign min max abs call".split()  # noqa: SIM905
+)
 
 _REASONS = {
     "bitcast": "reads the bits of",
@@ -65,7 +63,9 @@ class NotDifferentiable(Exception):
         self.cure = cure
 
 
-def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Function:
+def differentiate(
+    function: ir.Function, by: ir.Value, rules: Rules, *, is_nested: bool = False
+) -> ir.Function:
     """The result takes the same parameters, and gives the tangent of each float and pointer.
 
     The only calls left in `function` must be those that `rules` knows.
@@ -83,7 +83,8 @@ def differentiate(function: ir.Function, by: ir.Value, rules: Rules) -> ir.Funct
             "such an array in place of one of its own",
             "make the array inside the function, and copy into it",
         )
-    return Differentiator(function, active, rules).derivative(function, by)
+    singular = SingularTangents(function, active, rules, is_whole=True, is_nested=is_nested)
+    return Differentiator(function, active, rules, singular).derivative(function, by)
 
 
 def _following_roots(function: ir.Function, active: set[ir.Value], rules: Rules) -> set[ir.Value]:
@@ -98,8 +99,11 @@ def _following_roots(function: ir.Function, active: set[ir.Value], rules: Rules)
 
 
 class Differentiator(ShadowRewriter):
-    def __init__(self, function: ir.Function, active: set[ir.Value], rules: Rules) -> None:
+    def __init__(
+        self, function: ir.Function, active: set[ir.Value], rules: Rules, singular: SingularTangents
+    ) -> None:
         super().__init__()
+        self._singular = singular
         self._active = active
         self._steep = _following_roots(function, active, rules)
         self._rules = rules
@@ -150,6 +154,11 @@ class Differentiator(ShadowRewriter):
             self._call(op)
         elif op.results and op.result in self._active:
             self._tangents[op.result] = self._result_tangent(op)
+        if op.name in _ARITHMETIC:
+            for result in (r for r in op.results if r in self._active and r.type.is_float):
+                self._tangents[result] = self._singular.corrected(
+                    self.builder, op, result, self.value, self._tangent
+                )
 
     def _access_shadow(self, op: ir.Op) -> None:
         old = ir.Address.of(op)

@@ -38,7 +38,7 @@ from offload_compiler.gradients.adjoint.tangent import with_tangents
 from offload_compiler.gradients.adjoint.totals import update_totals
 from offload_compiler.gradients.adjoint.tree import Repeat, operations, transfers, walk
 from offload_compiler.gradients.adjoint.writes import mark_writes, spell_out_atomics, unmark_writes
-from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched
+from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched, Zeros
 from offload_compiler.gradients.totals import copies_on
 from offload_compiler.ir.types import F64, GLOBAL, I64, U64
 from offload_compiler.passes.checks import remove_checks
@@ -79,7 +79,7 @@ def lowered(program: Program, name: str) -> pipeline.Analysis:
 
 
 def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
-    mode, setting, shadowed, part, totalled = derivation
+    mode, setting, shadowed, part, totalled, zeros = derivation
     if mode == "primal":
         kernel = serialise(program.kernel) if setting.is_serial else program.kernel
         kernel = _silenced(_Silencer().kernel(kernel))
@@ -87,9 +87,11 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         marked = _marked(program.kernel, setting, keeps_own_sums=True)
         shadows = ShadowParameters(marked, shadowed, has_cells=False)
         kernel = shadows.watching(shadows.kernel, setting.watched, program.library, "store")
-        kernel = shadows.finished(with_tangents(kernel, shadows.given, program.library))
+        kernel = shadows.finished(
+            with_tangents(kernel, shadows.given, program.library, is_nested=zeros == "nested")
+        )
     else:
-        reversible = Reversible(program, setting, shadowed, totalled)
+        reversible = Reversible(program, setting, shadowed, totalled, zeros)
         body, replay, _ = reversible.adjoint(part, finds_extremes=mode == "extremes")
         is_whole = not (part.halo or part.gathered)
         if mode == "adjoint" and is_whole and reversible.cut_long_loops(replay):
@@ -221,7 +223,9 @@ class Reversible:
         setting: Setting,
         shadowed: Sequence[int],
         totalled: Sequence[int] = (),
+        zeros: Zeros = "strict",
     ) -> None:
+        self._zeros = zeros
         self.kernel = kernel = remove_checks(_marked(program.kernel, setting), is_in_bounds=True)
         self.parameters = ShadowParameters(kernel, shadowed, totalled, has_cells=True)
         self.leaves, params = leaf_parameters(kernel), kernel.function.params
@@ -275,6 +279,6 @@ class Reversible:
 
     def adjoint(self, part: Part, *, finds_extremes: bool = False) -> Adjoint:
         cells = self.parameters.cells if part.is_last and not finds_extremes else {}
-        problem = self.problem(part)._replace(finds_extremes=finds_extremes)
+        problem = self.problem(part)._replace(finds_extremes=finds_extremes, zeros=self._zeros)
         params = (self.kernel if finds_extremes else self.parameters.kernel).function.params
         return adjoint_of(problem, self.memory, params, cells)

@@ -1,11 +1,16 @@
 """What the cotangent of an operation's result adds to those of its arguments."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from offload_compiler import ir
 from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.tree import TRUE, TreeBuilder, index, zero
+from offload_compiler.gradients.derivations import Zeros
 from offload_compiler.ir.types import BOOL, F16, F32, I32, I64, U64
+from offload_compiler.stdlib.math.singularities import CURE, PROBLEM
+
+_LOGARITHMS = {"log": 1.0, "log2": 1 / math.log(2), "log10": 1 / math.log(10)}
 
 
 def cotangent_type(type: ir.Type) -> ir.Type:
@@ -23,19 +28,20 @@ class Pullback:
         op: ir.Op,
         cotangent: ir.Value,
         value: Callable[[ir.Value], ir.Value],
-        *,
-        is_steep: bool,
+        is_active: Callable[[ir.Value], bool],
+        zeros: Zeros,
     ) -> None:
-        """`is_steep`: the cotangent may have come through the infinite slope of a root."""
         self._builder, self._library, self._op, self._value = builder, library, op, value
-        self._g, self._zero, self._is_steep = cotangent, zero(cotangent.type), is_steep
+        self._g, self._zero = cotangent, zero(cotangent.type)
+        self._is_active, self._zeros = is_active, zeros
+        self._absorbs = zeros in ("strict", "lenient")
 
-    def shares(self, is_active: Callable[[ir.Value], bool]) -> Iterator[tuple[ir.Value, ir.Value]]:
+    def shares(self) -> Iterator[tuple[ir.Value, ir.Value]]:
         args = self._op.args
         if self._op.name == "mul" and args[0] is args[1]:
             self._g, args = self._builder.op("add", self._g, self._g), args[:1]
         for place, arg in enumerate(args):
-            if arg.type.is_float and is_active(arg):
+            if arg.type.is_float and self._is_active(arg):
                 share = getattr(self, f"of_{self._op.name}")(place)
                 yield arg, self._builder.cast(share, cotangent_type(arg.type))
 
@@ -52,14 +58,33 @@ class Pullback:
     def _test(self, name: str, first: ir.Value, second: ir.Value) -> ir.Value:
         return self._builder.op(name, first, second, type=BOOL)
 
-    def _scaled(self, factor: ir.Value, change: ir.Value | None = None) -> ir.Value:
-        change = change or self._g
-        return self._library.chain(self._builder, factor, change, past_a_root=self._is_steep)
+    def _is_zero(self, value: ir.Value) -> ir.Value:
+        return self._test("eq", value, zero(value.type))
 
-    def _over(self, value: ir.Value, change: ir.Value) -> ir.Value:
-        """By its reciprocal, which the kernel often has, or can compute ahead of a loop."""
-        inverse = self._builder.op("div", ir.Const(self._g.type, 1.0), self._wide(value))
-        return self._library.chain(self._builder, inverse, change)
+    def _is_finite(self, value: ir.Value) -> ir.Value:
+        return self._test("lt", self._builder.op("abs", value), ir.Const(value.type, math.inf))
+
+    def _scaled(self, factor: ir.Value, change: ir.Value | None = None) -> ir.Value:
+        return self._library.chain(self._builder, factor, change or self._g, absorbs=self._absorbs)
+
+    def _reciprocal(self, value: ir.Value) -> ir.Value:
+        """The kernel often has it, or can compute it ahead of a loop."""
+        return self._builder.op("div", ir.Const(self._g.type, 1.0), self._wide(value))
+
+    def _past_singularity(
+        self, is_singular: ir.Value, plain: ir.Value, share: ir.Value
+    ) -> ir.Value:
+        """`plain` has no regard for zeros, and so is nan where the cotangent is zero."""
+        if self._zeros == "probing":
+            self._refuse(is_singular)
+        is_doubted = self._zeros not in ("probing", "lenient")
+        return self._builder.op("select", is_singular, plain, share) if is_doubted else share
+
+    def _refuse(self, is_singular: ir.Value) -> None:
+        where = self._op.where or ("<unknown>", 0)
+        is_reached = self._builder.op("and", is_singular, self._test("ne", self._g, self._zero))
+        site = self._library.site("GradientError", where, f"{PROBLEM}; {CURE}")
+        self._builder.check(is_reached, site)
 
     def of_add(self, place: int) -> ir.Value:
         return self._g
@@ -73,20 +98,28 @@ class Pullback:
         return self.of_neg(place) if place else self._g
 
     def of_mul(self, place: int) -> ir.Value:
-        return self._scaled(self._arg(1 - place))
+        is_mask = self._zeros != "forward" and not self._is_active(self._op.args[1 - place])
+        factor, absorbs = self._arg(1 - place), self._absorbs or is_mask
+        return self._library.chain(self._builder, factor, self._g, absorbs=absorbs)
 
     def of_fma(self, place: int) -> ir.Value:
         return self._g if place == 2 else self.of_mul(place)
 
     def of_div(self, place: int) -> ir.Value:
-        share = self._over(self._arg(1), self._g)
+        op, inverse = self._builder.op, self._reciprocal(self._arg(1))
+        share = self._scaled(inverse)
         if not place:
             return share
-        return self._builder.op("neg", self._scaled(self._value(self._op.result), share))
+        result = self._wide(self._value(self._op.result))
+        is_pole = op("and", self._is_zero(self._arg(1)), self._test("eq", result, result))
+        plain = op("mul", result, op("mul", inverse, self._g))
+        return op("neg", self._past_singularity(is_pole, plain, self._scaled(result, share)))
 
     def of_sqrt(self, place: int) -> ir.Value:
-        half = self._builder.op("mul", ir.Const(self._g.type, 0.5), self._g)
-        return self._over(self._value(self._op.result), half)
+        op, root = self._builder.op, self._value(self._op.result)
+        inverse, half = self._reciprocal(root), op("mul", ir.Const(self._g.type, 0.5), self._g)
+        plain = op("mul", inverse, half)
+        return self._past_singularity(self._is_zero(root), plain, self._scaled(inverse, half))
 
     def of_select(self, place: int) -> ir.Value:
         return self._where(self._arg(0), place == 1)
@@ -109,8 +142,36 @@ class Pullback:
         return op("mul", op("mul", *signs), self._g)
 
     def of_apply(self, place: int) -> ir.Value:
+        op, name = self._builder.op, self._library.name_of(self._op.callee)
+        if name in _LOGARITHMS:
+            return self._of_logarithm(_LOGARITHMS[name])
         args = [*map(self._value, self._op.args)]
-        return self._scaled(self._library.partial(self._builder, self._op.callee, args, place))
+        slope, is_singular = self._library.partial(self._builder, self._op.callee, args, place)
+        share = self._scaled(slope)
+        if name.startswith("hypot"):
+            return self._of_length(self._wide(args[place]), share)
+        if name == "cbrt" and self._zeros == "strict":  # a zero slope further back: cbrt(x ** 3)
+            self._refuse(is_singular)
+        is_singular = op("and", is_singular, op("not", self._is_finite(slope)))
+        return self._past_singularity(is_singular, op("mul", self._wide(slope), self._g), share)
+
+    def _of_logarithm(self, scale: float) -> ir.Value:
+        """It divides, so that x * log(x) has a gradient in a Gaussian's far tails."""
+        op, x = self._builder.op, self._wide(self._arg(0))
+        plain = op("div", self._scaled(ir.Const(x.type, scale)), x)
+        share = self._where(self._is_zero(self._g), False, plain)
+        return self._past_singularity(self._is_zero(x), plain, share)
+
+    def _of_length(self, side: ir.Value, share: ir.Value) -> ir.Value:
+        """At its corner, a second derivative is nan unless the side and the cotangent stay zero."""
+        if self._library.unit.derivative_order < 2:
+            return share
+        moved = self._builder.op("add", side, self._g)
+        unknown = self._library.chain(
+            self._builder, ir.Const(side.type, math.nan), moved, absorbs=False
+        )
+        is_corner = self._is_zero(self._value(self._op.result))
+        return self._builder.op("select", is_corner, unknown, share)
 
     def _of_group(self, name: str, value: ir.Value) -> ir.Value:
         return self._builder.emit(name, [value], [value.type], self._op.info)[0]

@@ -40,6 +40,7 @@ from offload_compiler.gradients.adjoint.tree import (
     zero,
 )
 from offload_compiler.gradients.adjoint.writes import CONTENDED, OWN, UPDATE
+from offload_compiler.gradients.derivations import Zeros
 from offload_compiler.ir.types import BOOL, I64, SHARED, U64
 
 
@@ -58,6 +59,7 @@ class Problem(NamedTuple):
     segments: Mapping[Repeat, State]
     finds_extremes: bool = False
     """Whether it only makes those updates of the arguments, and changes no shadow."""
+    zeros: Zeros = "strict"
 
 
 class _Element(ir.Value):
@@ -75,8 +77,8 @@ class Reversal:
         self.builder = TreeBuilder()
         self.originals: dict[ir.Op, ir.Op] = {}
         self._elements: dict[object, _Element] = {}
-        roots = [op for op in operations(problem.body.steps) if problem.library.is_steep(op)]
-        self._steep = self._active.leading_to(arg for op in roots for arg in op.args)
+        is_nested = any(map(problem.library.is_a_tangent, operations(problem.body.steps)))
+        self._zeros: Zeros = "nested" if is_nested and problem.zeros == "strict" else problem.zeros
         scope = self._joint(problem.body, None, {})
         self._sweep(scope, ())
         self.of_parameters = scope.cotangents
@@ -137,9 +139,11 @@ class Reversal:
         elif op.name == "load":
             self._load(scope, op, cotangent)
         elif has_rule(op):
-            library, is_steep = self._problem.library, op.result in self._steep
-            rule = Pullback(self.builder, library, op, cotangent, scope.value, is_steep=is_steep)
-            for arg, share in rule.shares(self._active.__contains__):
+            problem, is_active = self._problem, self._active.__contains__
+            rule = Pullback(
+                self.builder, problem.library, op, cotangent, scope.value, is_active, self._zeros
+            )
+            for arg, share in rule.shares():
                 self._add(scope, arg, share)
 
     def _in_shadow(self, scope: Scope, op: ir.Op) -> list[ir.Value]:

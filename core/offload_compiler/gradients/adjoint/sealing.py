@@ -16,8 +16,8 @@ from offload_compiler.frontend.derivative_rules import CHAINS, LibraryRules, emi
 from offload_compiler.frontend.frame import Frame, Unit
 from offload_compiler.frontend.source import find_source
 from offload_compiler.gradients.adjoint.structure import structured
-from offload_compiler.gradients.adjoint.tree import Body, Copier, TreeBuilder
-from offload_compiler.ir.types import plain
+from offload_compiler.gradients.adjoint.tree import TRUE, Body, Copier, TreeBuilder
+from offload_compiler.ir.types import BOOL, plain
 from offload_compiler.passes.differentiate import Call
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.rewrite import Rewriter
@@ -52,12 +52,12 @@ class Library:
         return _Unsealer(self._wholes).kernel(kernel)
 
     def is_constant(self, part: ir.Function) -> bool:
-        if part not in self._wholes or self._name_of(part) == "forward_only":
+        if part not in self._wholes or self.name_of(part) == "forward_only":
             return False
         return self.rules.is_constant(self._wholes[part][0])
 
-    def _name_of(self, part: ir.Function) -> str:
-        return self.unit.library_calls[self._wholes[part][0]][0]
+    def name_of(self, part: ir.Function) -> str:
+        return self.rules.name_of(self._wholes[part][0])
 
     def site(self, kind: str, where: ir.Where, *parts: Any) -> int:
         """The number of a new one."""
@@ -66,41 +66,38 @@ class Library:
             ir.Site(kind, *where, excerpt, parts), len(self.unit.sites)
         )
 
-    def is_steep(self, op: ir.Op) -> bool:
-        """Whether its slope may be infinite where its result is finite."""
-        is_steep = op.name == "apply" and self.rules.is_steep(self._wholes[op.callee][0])
-        return is_steep or op.name == "sqrt"
-
     def partial(
         self, builder: TreeBuilder, part: ir.Function, args: Sequence[ir.Value], by: int
-    ) -> ir.Value:
-        """The derivative of an `apply` by one of its arguments."""
-        if self._name_of(part) == "forward_only":
-            return ir.Const(args[by].type, math.nan)
+    ) -> Sequence[ir.Value]:
+        """The derivative of an `apply` by one of its arguments, and whether it is singular."""
+        if self.name_of(part) == "forward_only":
+            return ir.Const(args[by].type, math.nan), TRUE
         params, body = self._partial(part, by)
         copier = Copier(builder, dict(zip(params, args, strict=True)).__getitem__)
         with builder.inside(builder.current):
-            return copier.body(body)[0]
+            return copier.body(body)
 
     def chain(
-        self, builder: ir.Builder, factor: ir.Value, change: ir.Value, *, past_a_root: bool = False
+        self, builder: ir.Builder, factor: ir.Value, change: ir.Value, *, absorbs: bool
     ) -> ir.Value:
-        """Their product, which is zero with `change`, even if the factor is infinite."""
+        """Their product, which is zero with `change`, and if it `absorbs` with the factor too."""
         factor = builder.cast(factor, change.type)
         if isinstance(factor, ir.Const) and factor.value == 1:
             return change
         if isinstance(factor, ir.Const) and factor.value and math.isfinite(factor.value):
             return builder.op("mul", factor, change)
-        for value in (change, factor):
+        for value in (change, factor)[: 1 + absorbs]:
             if isinstance(value, ir.Const) and value.value == 0:
                 return value
-        return builder.op(
-            "apply", factor, change, info=self._chain(CHAINS[past_a_root], change.type)
-        )
+        return builder.op("apply", factor, change, info=self._chain(CHAINS[absorbs], change.type))
 
     def is_chain(self, op: ir.Op) -> bool:
         is_whole = op.name == "apply" and len(op.args) == 2
-        return is_whole and self._name_of(op.callee) in CHAINS
+        return is_whole and self.name_of(op.callee) in CHAINS
+
+    def is_a_tangent(self, op: ir.Op) -> bool:
+        """Whether it is a product that forward mode has made."""
+        return self.is_chain(op) and self.name_of(op.callee) == "chain"
 
     def _chain_of(self, name: str, type: ir.Type) -> ir.Function:
         with emitting_into(self._frame, builder := ir.Builder()):
@@ -129,8 +126,11 @@ class Library:
         with builder.block() as body:
             types = [plain(result.type) for result in callee.body.results]
             call = Call(callee, params, builder.emit("call", params, types, callee), moved)
-            builder.jump(body, [slope := self.rules.apply(builder, call)[1][number]])
-        self.unit.derivative_order, body.results = order, [ir.Value(slope.type)]
+            slope = self.rules.apply(builder, call)[1][number]
+            builder.jump(
+                body, [slope, self.rules.is_singular(builder, callee, params, call.results)]
+            )
+        self.unit.derivative_order, body.results = order, [ir.Value(slope.type), ir.Value(BOOL)]
         kernel = self._kernel._replace(function=ir.Function(callee.name, params, body))
         function = self.seal(kernel).function
         return function.params, structured(function)

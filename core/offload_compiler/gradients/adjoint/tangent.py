@@ -13,15 +13,20 @@ from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.tree import zero
 from offload_compiler.passes.differentiate import Differentiator
 from offload_compiler.passes.rewrite import Rewriter
+from offload_compiler.passes.singular_tangents import SingularTangents
 
 
 def with_tangents(
-    kernel: ir.Kernel, tangents: Mapping[ir.Value, ir.Value], library: Library
+    kernel: ir.Kernel, tangents: Mapping[ir.Value, ir.Value], library: Library, *, is_nested: bool
 ) -> ir.Kernel:
     """`tangents`: some of its parameters, by others."""
     calling = library.unseal(kernel)
     active = active_values(calling.function, tangents, library.rules.is_constant)
-    return library.seal(_Tangents(calling.function, active, library, tangents).kernel(calling))
+    singular = SingularTangents(
+        calling.function, active, library.rules, is_whole=False, is_nested=is_nested
+    )
+    rewriter = _Tangents(calling.function, active, library, singular, tangents)
+    return library.seal(rewriter.kernel(calling))
 
 
 class _Tangents(Differentiator):
@@ -30,9 +35,10 @@ class _Tangents(Differentiator):
         function: ir.Function,
         active: set[ir.Value],
         library: Library,
+        singular: SingularTangents,
         given: Mapping[ir.Value, ir.Value],
     ) -> None:
-        super().__init__(function, active, library.rules)
+        super().__init__(function, active, library.rules, singular)
         self._tangents.update(given)
 
     def op(self, op: ir.Op) -> None:

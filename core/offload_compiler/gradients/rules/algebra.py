@@ -1,6 +1,5 @@
 """What rules are written with. All of it works on numbers, NumPy's arrays and `Array`s."""
 
-import cmath
 import math
 from typing import Any
 
@@ -8,14 +7,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from offload.runtime.array import Array
-from offload_compiler.gradients.primitives import NoRule, Wanted
-from offload_compiler.gradients.rules.declaring import crosswise, plain, primitive
+from offload_compiler.gradients.primitives import NoRule
+from offload_compiler.gradients.rules.declaring import plain
 from offload_compiler.gradients.rules.operands import holds_active
 from offload_compiler.gradients.rules.registry import register
 
 Axes = tuple[int, ...]
-
-_REAL = (float, int, np.floating)
 
 
 @plain
@@ -132,34 +129,6 @@ def passive(value: Any, what: str) -> Any:
     if is_active(value):
         raise NoRule(f"there is no gradient by {what}", "pass it through ol.stop_gradient")
     return value
-
-
-def has_nan(values: Any) -> bool:
-    if type(values) is np.ndarray:
-        flat = values.ravel("K")
-        return bool(np.isnan(np.vdot(flat, flat)))  # in one pass, and with no new array
-    return cmath.isnan(values.sum() if isinstance(values, Array) else values)
-
-
-def chain(a: Any, b: Any) -> Any:
-    """The product, in which a zero outweighs inf and nan.
-
-    So what `np.where` did not choose adds nothing, nor does a root of what does not change.
-    """
-    product = a * b
-    if (isinstance(b, _REAL) and b and math.isfinite(b)) or not has_nan(product):
-        return product
-    return np.where((a == 0) | (b == 0), 0, product)
-
-
-def chained_tangent(tangents: Any, result: Any, a: Any, b: Any) -> Any:
-    da, db = tangents
-    return total([None if da is None else chain(da, b), None if db is None else chain(db, a)])
-
-
-@primitive(chain, needs=crosswise, jvp=chained_tangent)
-def of_product(g: Any, wanted: Wanted, result: Any, a: Any, b: Any, /) -> Any:
-    return chain(g, conj(b)) if wanted[0] else None, chain(g, conj(a)) if wanted[1] else None
 
 
 def summed_at(places: Any, values: Any, count: int) -> Any:

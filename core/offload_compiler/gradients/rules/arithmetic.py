@@ -9,15 +9,20 @@ import numpy as np
 
 from offload_compiler.api.bits import fma
 from offload_compiler.gradients.primitives import RESULT, Wanted
-from offload_compiler.gradients.rules.algebra import (
-    cast,
+from offload_compiler.gradients.rules.algebra import cast, conj, dtype_of, real, total
+from offload_compiler.gradients.rules.chain_rule import (
+    absorbing,
     chain,
-    chained_tangent,
-    conj,
-    dtype_of,
     has_nan,
+    holds_anywhere,
+    nan_where,
     of_product,
-    total,
+    past_singularity,
+    product_tangent,
+    pushed,
+    tangent_past_singularity,
+    term_of_product,
+    zeros_are,
 )
 from offload_compiler.gradients.rules.declaring import (
     crosswise,
@@ -47,7 +52,7 @@ declare(
     lambda tangents, result, a, b: _difference(*tangents),
     (),
 )
-declare([np.multiply, operator.mul], 2, of_product, chained_tangent, crosswise)
+declare([np.multiply, operator.mul], 2, of_product, product_tangent, crosswise)
 
 
 def _scaling(functions: Iterable[Any], scaled: Callable[[Any], Any]) -> None:
@@ -67,23 +72,29 @@ _scaling([np.deg2rad, *everywhere("radians")], lambda g: g * (math.pi / 180))
 _scaling([np.rad2deg, *everywhere("degrees")], lambda g: g * (180 / math.pi))
 
 
-def over(g: Any, divisor: Any) -> Any:
-    """As `chain`. The reciprocal of a subnormal divisor would overflow."""
-    quotient = g / divisor
-    if not has_nan(quotient):
-        return quotient
-    return np.where((g == 0) | np.isinf(divisor), 0, quotient)
+def over(change: Any, divisor: Any) -> Any:
+    """As `carried`. The reciprocal of a subnormal divisor would overflow."""
+    quotient = change / divisor
+    return np.where(change == 0, 0, quotient) if has_nan(quotient) else quotient
 
 
 def _of_quotient(g: Any, wanted: Wanted, result: Any, a: Any, b: Any) -> Any:
     share = over(g, conj(cast(b, dtype_of(result))))
-    return share, -chain(share, conj(result)) if wanted[1] else None
+    if has_nan(share) and zeros_are("strict", "lenient"):
+        share = np.where(np.isinf(b), 0, share)
+    if not wanted[1]:
+        return share, None
+    return share, past_singularity((b == 0) & np.isinf(result), g, -chain(share, conj(result)))
 
 
 def _quotient_tangent(tangents: Any, result: Any, a: Any, b: Any) -> Any:
-    da, db = tangents
-    rise = _difference(da, None if db is None else chain(db, result))
-    return over(rise, cast(b, dtype_of(result)))
+    (da, db), divisor = tangents, cast(b, dtype_of(result))
+    rise = _difference(da, None if db is None else term_of_product(db, result, da))
+    found = over(rise, divisor)
+    if db is None:
+        return found
+    found = tangent_past_singularity(b == 0, b, db != 0, found)
+    return nan_where(np.isinf(b) & (db != db), found)
 
 
 declare(
@@ -100,29 +111,36 @@ def _by_base(result: Any, x: Any, p: Any) -> Any:
     if type(p) is int:  # only so is it known to be constant in every level
         return 0 if p == 0 else 2 * x if p == 2 else p * x ** (p - 1)
     p = cast(p, dtype_of(result))
-    return chain(x ** (p - 1), p)
+    return absorbing(x ** (p - 1), p)
 
 
 def _by_exponent(result: Any, x: Any) -> Any:
     x = cast(x, dtype_of(result))
-    return chain(result, np.log(x + (x == 0)))
+    return absorbing(result, np.log(x + (x == 0)))
+
+
+def _is_singular_power(x: Any, p: Any) -> Any:
+    is_steep = (real(p) < 1) & (p != 0)
+    return False if is_steep is False else is_steep & (x == 0)
 
 
 def _of_power(g: Any, wanted: Wanted, result: Any, x: Any, p: Any) -> Any:
-    return (
-        chain(g, conj(_by_base(result, x, p))) if wanted[0] else None,
-        chain(g, conj(_by_exponent(result, x))) if wanted[1] else None,
-    )
+    of_exponent = chain(g, conj(_by_exponent(result, x))) if wanted[1] else None
+    if not wanted[0]:
+        return None, of_exponent
+    of_base = chain(g, conj(_by_base(result, x, p)))
+    return past_singularity(_is_singular_power(x, p), g, of_base), of_exponent
 
 
 def _power_tangent(tangents: Any, result: Any, x: Any, p: Any) -> Any:
     dx, dp = tangents
-    return total(
-        [
-            None if dx is None else chain(dx, _by_base(result, x, p)),
-            None if dp is None else chain(dp, _by_exponent(result, x)),
-        ]
-    )
+    of_exponent = None if dp is None else pushed(dp, _by_exponent(result, x), p, result)
+    if dx is None:
+        return of_exponent
+    of_base = pushed(dx, _by_base(result, x, p), x, result)
+    if holds_anywhere(is_singular := _is_singular_power(x, p)):
+        of_base = tangent_past_singularity(is_singular, x, (real(p) < 0) & (dx != 0), of_base)
+    return total([of_base, of_exponent])
 
 
 declare(
@@ -133,7 +151,7 @@ declare(
     lambda wanted: [0] + [1] * wanted[0] + [RESULT] * wanted[1],
 )
 by_partials([np.square], lambda y, x: 2 * x)
-by_partials([np.reciprocal], lambda y, x: -y * y)
+by_partials([np.reciprocal], lambda y, x: -y * y, is_singular=lambda y, x: x == 0)
 by_partials(
     [np.remainder, np.fmod, operator.mod, math.fmod, math.remainder],
     lambda y, x, divisor: 1,

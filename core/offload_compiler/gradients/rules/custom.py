@@ -9,6 +9,7 @@ from offload_compiler.api.custom_rules import CustomVjp, by_position, mapped, st
 from offload_compiler.gradients.levels import suspended
 from offload_compiler.gradients.primitives import NoRule, Rule, Wanted
 from offload_compiler.gradients.rules.algebra import shape_of
+from offload_compiler.gradients.rules.chain_rule import zeros_are
 from offload_compiler.gradients.rules.declaring import plain
 from offload_compiler.gradients.rules.operands import is_leaf
 from offload_compiler.gradients.rules.registry import (
@@ -20,6 +21,7 @@ from offload_compiler.gradients.rules.registry import (
     Level,
     register,
 )
+from offload_compiler.gradients.shadows import holds_nan, nan_like
 
 
 def _stop_gradient(level: Level, site: Caller, args: Args, kwargs: Keywords) -> Any:
@@ -90,6 +92,12 @@ def _run(*leaves: Any, use: _Use) -> Any:
 def _vjp(g: Any, wanted: Wanted, result: Any, *leaves: Any, use: _Use) -> Any:
     if use.rule is None:
         raise NoRule(f"{use.name}() has no rule yet", f"write one under @{use.name}.vjp")
+    if zeros_are("probing"):  # a user's rule may not take nans
+        is_reached = any(each is not None and holds_nan(each) for each in g)
+        return [
+            nan_like(x) if is_reached and is_wanted else None
+            for x, is_wanted in zip(leaves, wanted, strict=True)
+        ]
     args, kwargs = _filled(use.given.form, leaves)
     given = [_zero_like(y) if each is None else np.copy(each)[()] for each, y in zip(g, result)]  # noqa: B905
     form = use.returned.form

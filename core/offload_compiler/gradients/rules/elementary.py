@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler.algorithms.elementwise.ufunc import elementwise
-from offload_compiler.gradients.primitives import NoRule
+from offload_compiler.gradients.primitives import RESULT, NoRule, Wanted
 from offload_compiler.gradients.rules.algebra import (
     cast,
     conj,
@@ -15,18 +15,48 @@ from offload_compiler.gradients.rules.algebra import (
     is_complex,
 )
 from offload_compiler.gradients.rules.arithmetic import over
+from offload_compiler.gradients.rules.chain_rule import (
+    carried,
+    chain,
+    past_singularity,
+    refuse_where,
+    tangent_past_singularity,
+    zeros_are,
+)
 from offload_compiler.gradients.rules.declaring import (
     Function,
     modelled,
 )
 from offload_compiler.gradients.rules.elementwise import by_partials, declare, everywhere
 from offload_compiler.stdlib.math.derivatives import RULES
+from offload_compiler.stdlib.math.singularities import OF_A_COMPLEX_NUMBER, SINGULARITIES
 
-for _name in "sqrt cbrt exp exp2 expm1 log1p sin cos tan atan sinh cosh".split():  # noqa: SIM905
+for _name in "exp exp2 expm1 sin cos tan sinh cosh erf erfc gamma lgamma".split():  # noqa: SIM905
     by_partials(everywhere(_name), RULES[_name])
-for _name in ("atanh", "erf", "erfc", "gamma", "lgamma"):
-    by_partials(everywhere(_name), RULES[_name])
+for _name in ("atan", "atanh", "log1p"):
+    _test = OF_A_COMPLEX_NUMBER.get(_name) or SINGULARITIES[_name]
+    by_partials(everywhere(_name), RULES[_name], is_singular=_test)
+by_partials(everywhere("sqrt"), RULES["sqrt"], is_singular=lambda y, x: y == 0)
 by_partials(everywhere("tanh"), lambda y, x: (1 / np.cosh(x)) ** 2)
+
+
+def _of_cube_root(g: Any, wanted: Wanted, result: Any, x: Any) -> Any:
+    """A slope of zero further back does not outweigh it, as cbrt(x ** 3) shows."""
+    if zeros_are("strict"):
+        refuse_where((result == 0) & (g != 0))
+    return (past_singularity(result == 0, g, chain(g, _cube_root_slope(result))),)
+
+
+def _cube_root_tangent(tangents: Any, result: Any, x: Any) -> Any:
+    found = carried(tangents[0], _cube_root_slope(result))
+    return tangent_past_singularity(result == 0, x, tangents[0] == 0, found)
+
+
+def _cube_root_slope(result: Any) -> Any:
+    return RULES["cbrt"](cast(result, dtype_of(result)), None)[0]
+
+
+declare(everywhere("cbrt"), 1, _of_cube_root, _cube_root_tangent, [RESULT])
 
 
 def _logarithm(name: str, base: float) -> None:
@@ -36,13 +66,13 @@ def _logarithm(name: str, base: float) -> None:
         quotient = over(change, cast(x, dtype_of(result)))
         return quotient if base == math.e else quotient / math.log(base)
 
-    declare(
-        everywhere(name),
-        1,
-        lambda g, wanted, result, x: (rate(g, conj(x), result),),
-        lambda tangents, result, x: rate(tangents[0], x, result),
-        [0],
-    )
+    def vjp(g: Any, wanted: Wanted, result: Any, x: Any) -> Any:
+        return (past_singularity(x == 0, g, rate(g, conj(x), result)),)
+
+    def jvp(tangents: Any, result: Any, x: Any) -> Any:
+        return tangent_past_singularity(x == 0, x, tangents[0] != 0, rate(tangents[0], x, result))
+
+    declare(everywhere(name), 1, vjp, jvp, [0])
 
 
 _logarithm("log", math.e)
@@ -53,7 +83,11 @@ _logarithm("log10", 10)
 def _inverse(name: str, slope: Function) -> None:
     """On a branch cut, only the result tells the side."""
     of_real = RULES[name]
-    by_partials(everywhere(name), lambda y, x: 1 / slope(y) if is_complex(y) else of_real(y, x))
+    by_partials(
+        everywhere(name),
+        lambda y, x: 1 / slope(y) if is_complex(y) else of_real(y, x),
+        is_singular=OF_A_COMPLEX_NUMBER[name],
+    )
 
 
 _inverse("asin", np.cos)
@@ -71,6 +105,7 @@ by_partials(
     [np.arctan2, math.atan2],
     lambda y, rise, run: RULES["atan2"](None, rise, run)[0],
     lambda y, rise, run: RULES["atan2"](None, rise, run)[1],
+    is_singular=SINGULARITIES["atan2"],
 )
 by_partials(
     [np.logaddexp],

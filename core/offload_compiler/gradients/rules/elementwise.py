@@ -12,10 +12,16 @@ import numpy as np
 from offload_compiler.gradients.primitives import RESULT, NoRule, Rule, Wanted
 from offload_compiler.gradients.rules.algebra import (
     cast,
-    chain,
     conj,
     dtype_of,
     total,
+)
+from offload_compiler.gradients.rules.chain_rule import (
+    chain,
+    holds_anywhere,
+    past_singularity,
+    pushed,
+    tangent_past_singularity,
 )
 from offload_compiler.gradients.rules.declaring import (
     Function,
@@ -73,9 +79,15 @@ def _read_by(partial: Function) -> frozenset[int]:
     return frozenset(n for n, name in enumerate(names, RESULT) if name in mentioned)
 
 
-def by_partials(functions: Iterable[Any], *partials: Function | None) -> None:
-    """Each partial takes the result and the operands, all of the result's type. None is zero."""
+def by_partials(
+    functions: Iterable[Any], *partials: Function | None, is_singular: Function | None = None
+) -> None:
+    """Each partial takes the result and the operands, all of the result's type. None is zero.
+
+    `is_singular` takes the same, and tells the roots and the poles.
+    """
     reads = [frozenset() if partial is None else _read_by(partial) for partial in partials]
+    also_read = frozenset() if is_singular is None else _read_by(is_singular)
 
     def factor(n: int, result: Any, args: Args) -> Any:
         dtype, partial = dtype_of(result), partials[n]
@@ -83,20 +95,32 @@ def by_partials(functions: Iterable[Any], *partials: Function | None) -> None:
         found = partial(*values)  # type: ignore[misc]
         return found[0] if type(found) is tuple else found
 
+    def share(n: int, g: Any, result: Any, args: Args) -> Any:
+        found = chain(g, conj(factor(n, result, args)))
+        return past_singularity(is_singular(result, *args), g, found) if is_singular else found
+
     def vjp(g: Any, wanted: Wanted, result: Any, *args: Any) -> Any:
         return tuple(
             [
-                chain(g, conj(factor(n, result, args))) if is_wanted and partials[n] else None
+                share(n, g, result, args) if is_wanted and partials[n] else None
                 for n, is_wanted in enumerate(wanted)
             ]
         )
 
+    def term(n: int, tangent: Any, result: Any, args: Args) -> Any:
+        found = pushed(tangent, factor(n, result, args), args[n], result)
+        if is_singular is None:
+            return found
+        if not holds_anywhere(at := is_singular(result, *args)):
+            return found
+        return tangent_past_singularity(at, args[n], np.isinf(result) & (tangent != 0), found)
+
     def jvp(tangents: Any, result: Any, *args: Any) -> Any:
         moving = [n for n, t in enumerate(tangents) if t is not None and partials[n]]
-        return total([chain(tangents[n], factor(n, result, args)) for n in moving])
+        return total([term(n, tangents[n], result, args) for n in moving])
 
     def needs(wanted: Wanted) -> list[int]:
-        return [k for n, is_wanted in enumerate(wanted) if is_wanted for k in reads[n]]
+        return [k for n, is_wanted in enumerate(wanted) if is_wanted for k in reads[n] | also_read]
 
     declare(functions, len(partials), vjp, jvp, needs)
 

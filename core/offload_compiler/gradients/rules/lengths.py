@@ -14,7 +14,6 @@ from offload_compiler.gradients.primitives import NoRule, Rule, Wanted
 from offload_compiler.gradients.rules.algebra import (
     as_reduced,
     axes_of,
-    chain,
     conj,
     count_along,
     is_complex,
@@ -23,6 +22,7 @@ from offload_compiler.gradients.rules.algebra import (
     total,
     unreduced,
 )
+from offload_compiler.gradients.rules.chain_rule import absorbing, carried, chain, nan_where
 from offload_compiler.gradients.rules.declaring import (
     Function,
     Parameters,
@@ -46,14 +46,15 @@ def _divided(values: Any, length: Any) -> Any:
 def _radial(g: Any, side: Any, length: Any) -> Any:
     divisor = length + (length == 0)
     if np.size(side) > np.size(length):  # a root of a sum of squares is not subnormal
-        return chain(side, g / divisor)
-    return chain(_divided(side, divisor), g)
+        return chain(g / divisor, side)
+    return chain(g, _divided(side, divisor))
 
 
 def _no_second_derivative() -> NoRule:
     return NoRule(
         "a length of zero has no second derivative",
         "write its square as a sum of squares, such as z.real**2 + z.imag**2",
+        even_for_zero=True,
     )
 
 
@@ -61,18 +62,19 @@ def _radial_tangent(tangents: Any, result: Any, g: Any, side: Any, length: Any) 
     dg, dside, dlength = [0 if tangent is None else tangent for tangent in tangents]
     is_corner = length == 0
     divisor = length + is_corner
-    smooth = _divided(chain(side, dg) + chain(dside, g) - chain(result, dlength), divisor)
+    smooth = _divided(carried(dg, side) + absorbing(dside, g) - absorbing(dlength, result), divisor)
     if not np.any(is_corner):
         return smooth
     if np.any(is_corner & (dside != 0) & ((g != 0) | (dlength == 0))):
         raise _no_second_derivative()
-    return np.where(is_corner, dg * dside / (dlength + (dlength == 0)), smooth)
+    found = np.where(is_corner, dg * dside / (dlength + (dlength == 0)), smooth)
+    return nan_where(is_corner & (g != 0), found)  # its sides may move more slowly, as x * x does
 
 
 @primitive(_radial, jvp=_radial_tangent)
 def _of_radial(h: Any, wanted: Wanted, result: Any, g: Any, side: Any, length: Any, /) -> Any:
     is_corner = length == 0
-    if (wanted[1] or wanted[2]) and np.any(is_corner & (h != 0)):
+    if (wanted[1] or wanted[2]) and np.any(is_corner & ((h != 0) | (g != 0))):
         raise _no_second_derivative()
     share = h / (length + is_corner)
     return (
@@ -83,7 +85,7 @@ def _of_radial(h: Any, wanted: Wanted, result: Any, g: Any, side: Any, length: A
 
 
 def _rate(tangent: Any, side: Any, length: Any) -> Any:
-    return None if tangent is None else real(chain(tangent, conj(_radial(1, side, length))))
+    return None if tangent is None else real(carried(tangent, conj(_radial(1, side, length))))
 
 
 def _declare(function: Function, vjp: Function, jvp: Function, needs: Any = None) -> None:
@@ -246,4 +248,4 @@ def _of_var(
     keepdims: bool = False,
 ) -> Any:
     deviations, freedom = _deviations(a, axis, ddof)
-    return (chain(deviations, unreduced(g, a, axis) * (2 / freedom if freedom else math.nan)),)
+    return (chain(unreduced(g, a, axis) * (2 / freedom if freedom else math.nan), deviations),)

@@ -24,7 +24,7 @@ _MODULES = {
     "error_function": "erf erfc",
     "special": "gamma lgamma sinc logaddexp",
     "parts": "frexp ldexp modf gcd isclose round_to_decimals round_quotient power_of_ten",
-    "tangents": "frozen slope forward_only chain chain_past_a_root",
+    "tangents": "frozen slope forward_only chain absorbing",
 }
 _APPROXIMATED = ("erf", "log")
 _ESTIMATED = ("sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "erf", "power")

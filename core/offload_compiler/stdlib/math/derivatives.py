@@ -145,13 +145,13 @@ def _far_tanh(decay: Any) -> Any:
 # A function of a complex number takes its two parts, and gives two.
 
 
-def _joined(x: Any, y: Any) -> Any:
+def joined(x: Any, y: Any) -> Any:
     return pick(x, np.complex64, np.complex128)(x, y)
 
 
 def _holomorphic(derivative: Callable[[Any, Any], Any]) -> Any:
     def rule(u: Any, v: Any, x: Any, y: Any) -> Any:
-        factor = derivative(_joined(u, v), _joined(x, y))
+        factor = derivative(joined(u, v), joined(x, y))
         return factor.real, -factor.imag, factor.imag, factor.real
 
     return rule
@@ -159,26 +159,26 @@ def _holomorphic(derivative: Callable[[Any, Any], Any]) -> Any:
 
 def _of_complex_tanh(x: Any, y: Any) -> Any:
     if abs(x) < 1:
-        return 1 / cmath.cosh(_joined(x, y)) ** 2
-    return _far_tanh(cmath.exp(_joined(x, y) * math.copysign(2, -x)))
+        return 1 / cmath.cosh(joined(x, y)) ** 2
+    return _far_tanh(cmath.exp(joined(x, y) * math.copysign(2, -x)))
 
 
 def _of_complex_asin(x: Any, y: Any) -> Any:
     """On a branch cut, the sign of a zero tells the side."""
     if abs(x) + abs(y) < 0.5:
-        return 1 / cmath.sqrt(1 - _joined(x, y) ** 2)
-    return 1 / (cmath.sqrt(_joined(1 - x, -y)) * cmath.sqrt(_joined(1 + x, y)))
+        return 1 / cmath.sqrt(1 - joined(x, y) ** 2)
+    return 1 / (cmath.sqrt(joined(1 - x, -y)) * cmath.sqrt(joined(1 + x, y)))
 
 
 def _of_complex_acosh(x: Any, y: Any) -> Any:
-    return 1 / (cmath.sqrt(_joined(x - 1, y)) * cmath.sqrt(_joined(x + 1, y)))
+    return 1 / (cmath.sqrt(joined(x - 1, y)) * cmath.sqrt(joined(x + 1, y)))
 
 
 @_rule()
 def complex_power(u: Any, v: Any, x: Any, y: Any, p: Any, q: Any) -> Any:
-    base, exponent, zero = _joined(x, y), _joined(p, q), _joined(type(x)(0), 0)
-    a = zero if base == 0 and exponent == 0 else exponent * base ** _joined(p - 1, q)
-    b = zero if base == 0 else _joined(u, v) * cmath.log(base)
+    base, exponent, zero = joined(x, y), joined(p, q), joined(type(x)(0), 0)
+    a = zero if base == 0 and exponent == 0 else exponent * base ** joined(p - 1, q)
+    b = zero if base == 0 else joined(u, v) * cmath.log(base)
     return a.real, -a.imag, b.real, -b.imag, a.imag, a.real, b.imag, b.real
 
 
@@ -195,7 +195,7 @@ RULES.update(
     complex_tanh=_holomorphic(lambda w, z: _of_complex_tanh(z.real, z.imag)),
     complex_asin=_holomorphic(lambda w, z: _of_complex_asin(z.real, z.imag)),
     complex_acos=_holomorphic(lambda w, z: -_of_complex_asin(z.real, z.imag)),
-    complex_atan=_holomorphic(lambda w, z: 1 / _one_less_square(_joined(-z.imag, z.real))),
+    complex_atan=_holomorphic(lambda w, z: 1 / _one_less_square(joined(-z.imag, z.real))),
     complex_asinh=_holomorphic(lambda w, z: _of_complex_asin(-z.imag, z.real)),
     complex_acosh=_holomorphic(lambda w, z: _of_complex_acosh(z.real, z.imag)),
     complex_atanh=_holomorphic(lambda w, z: 1 / _one_less_square(z)),

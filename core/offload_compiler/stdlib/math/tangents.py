@@ -4,7 +4,6 @@ Differentiation replaces their calls. Each multiplies, since the front end would
 function that only returns its argument or a constant.
 """
 
-import math
 from typing import Any
 
 
@@ -28,6 +27,6 @@ def chain(factor: Any, tangent: Any) -> Any:
     return tangent if tangent == 0 else factor * tangent
 
 
-def chain_past_a_root(factor: Any, change: Any) -> Any:
-    """A smooth factor of zero also outweighs a root's infinite slope, as in sqrt(x ** 4)."""
-    return factor if factor == 0 and abs(change) == math.inf else chain(factor, change)
+def absorbing(factor: Any, change: Any) -> Any:
+    """A factor of zero also outweighs what a root has made of a cotangent, as in sqrt(x ** 4)."""
+    return type(change)(0) if (factor == 0) | (change == 0) else factor * change
