@@ -148,7 +148,8 @@ class LibraryRules:
     def _by_rule(self, name: str, results: Values, args: Values, tangents: Tangents) -> Values:
         builder, count = self._frame.builder, len(args)
         factors = leaves(self._frame.call(RULES[name], *results, *args))
-        if name in _LEVEL_OFF:
+        is_a_slope = name.startswith("exp") and isinstance(tangents[0], ir.Const)
+        if name in _LEVEL_OFF and not is_a_slope:
             return [self._levelled(results[0], args, factors, tangents)]
         return [
             self._sum_of_chains(factors[n * count : (n + 1) * count], tangents, result.type)

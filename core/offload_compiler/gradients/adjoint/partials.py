@@ -75,10 +75,14 @@ class Pullback:
         self, is_singular: ir.Value, plain: ir.Value, share: ir.Value
     ) -> ir.Value:
         """`plain` has no regard for zeros, and so is nan where the cotangent is zero."""
+        is_doubted = self._is_doubted(is_singular)
+        return self._builder.op("select", is_singular, plain, share) if is_doubted else share
+
+    def _is_doubted(self, is_singular: ir.Value) -> bool:
+        """Whether a cotangent of zero gives nan there. A probing sweep refuses the point."""
         if self._zeros == "probing":
             self._refuse(is_singular)
-        is_doubted = self._zeros not in ("probing", "lenient")
-        return self._builder.op("select", is_singular, plain, share) if is_doubted else share
+        return self._zeros not in ("probing", "lenient")
 
     def _refuse(self, is_singular: ir.Value) -> None:
         where = self._op.where or ("<unknown>", 0)
@@ -159,8 +163,10 @@ class Pullback:
         """It divides, so that x * log(x) has a gradient in a Gaussian's far tails."""
         op, x = self._builder.op, self._wide(self._arg(0))
         plain = op("div", self._scaled(ir.Const(x.type, scale)), x)
-        share = self._where(self._is_zero(self._g), False, plain)
-        return self._past_singularity(self._is_zero(x), plain, share)
+        adds_nothing = self._is_zero(self._g)
+        if self._is_doubted(is_pole := self._is_zero(x)):
+            adds_nothing = op("and", adds_nothing, op("not", is_pole))
+        return self._where(adds_nothing, False, plain)
 
     def _of_length(self, side: ir.Value, share: ir.Value) -> ir.Value:
         """At its corner, a second derivative is nan unless the side and the cotangent stay zero."""
