@@ -213,3 +213,14 @@ def test_a_trace_takes_its_shapes_from_an_earlier_call_and_checks_them():
 @pytest.mark.parametrize("seed", [2, 5])
 def test_a_random_program_has_the_gradient_that_jax_finds(seed):
     assert random_gradients.check(seed, with_jax=True)
+
+
+@ol.jit
+def roots(x):
+    return np.sqrt(x)
+
+
+def test_a_zero_that_the_framework_has_computed_does_not_hide_a_root():
+    x = torch.zeros(2, dtype=torch.float64, requires_grad=True)
+    with pytest.raises(ol.GradientError, match="zero times infinity"):
+        (roots(x) ** 2).sum().backward()
