@@ -36,12 +36,8 @@ def active_values(
 
 
 def _flows(statement: ir.Statement) -> Iterator[tuple[ir.Value, ir.Value]]:
-    if isinstance(statement, ir.Jump):
-        yield from zip(statement.args, statement.target.results, strict=True)
-    elif isinstance(statement, ir.Loop):
-        yield from zip(statement.inits, statement.params, strict=True)
-        yield from zip(statement.nexts or (), statement.params, strict=False)
-    elif isinstance(statement, ir.Op):
+    yield from ir.transfers(statement)
+    if isinstance(statement, ir.Op):
         yield from ((arg, result) for arg in statement.args for result in statement.results)
         if statement.name in ir.ACCESSES and statement.name in ir.WRITES:
             address = ir.Address.of(statement)

@@ -61,6 +61,11 @@ class Divergence:
     def ends_together(self, loop: ir.For) -> bool:
         return self.is_uniform(loop.start) and self.is_uniform(loop.stop)
 
+    def loses_lanes(self, statement: ir.Statement) -> bool:
+        """Whether some may jump out of it, and leave others behind."""
+        inside = set(ir.walk([statement]))
+        return any(jump in inside and jump.target not in inside for jump in self.partial)
+
     def _visit(self, statements: Sequence[ir.Statement]) -> None:
         for statement in statements:
             if isinstance(statement, ir.Op):

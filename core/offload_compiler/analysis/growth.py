@@ -64,7 +64,7 @@ class Growth(Ranges):
             for source, target in ir.transfers(statement):
                 self._origins[target].append(source)
         self._results = {
-            (op.name, *map(_identity, op.args)): op.result
+            (op.name, *map(ir.key_of, op.args)): op.result
             for op in ir.operations([kernel.function.body])
             if op.name in ("add", "sub", "mul") and op.result.type.is_integer
         }
@@ -133,7 +133,7 @@ class Growth(Ranges):
         if (known := safe_bounds(test)) is not None:
             self._limit(test.args[known[0]], known[1])
         result = self._results.get(
-            (test.name.removesuffix("_overflows"), *map(_identity, test.args))
+            (test.name.removesuffix("_overflows"), *map(ir.key_of, test.args))
         )
         if result is not None:
             self._limit(result, _true_range(test, self.__getitem__))
@@ -204,10 +204,6 @@ class Growth(Ranges):
             return found if found.gain else Reach(fresh=self[value])
 
         return of(value)
-
-
-def _identity(value: ir.Value) -> ir.Value | int:
-    return int(value.value) if isinstance(value, ir.Const) else value
 
 
 def _common(first: Range, second: Range) -> Range:

@@ -57,8 +57,10 @@ class MergedReads:
             place, uses = self._places[reader], any_of(ir.inputs(reader)[: 1 if is_check else None])
             if isinstance(reader, ir.Loop) and reader in around:
                 return terms.both(self._loops[reader].goes_on, uses)
-            if inner := place.around[len(around) :] or [reader] * isinstance(reader, ir.Loop):
+            if inner := place.around[len(around) :]:
                 return self._places[inner[0]].active
+            if isinstance(reader, ir.Loop):
+                return place.active
             if isinstance(reader, ir.Jump) and reader.when and reader.when not in escapes.values:
                 uses = terms.both(self._values[reader.when], uses)
             return terms.both(place.active, uses)

@@ -18,11 +18,17 @@ from offload_compiler.analysis.uses import names_in
 
 def uses(function: ir.Function, name: str) -> bool:
     """Whether it, or anything that it calls, has such an operation."""
+    return any(name in names_in(each) for each in call_graph(function))
 
-    def callees(caller: ir.Function) -> list[ir.Function]:
-        return [op.callee for op in ir.operations([caller.body]) if op.name == "call"]
 
-    return any(name in names_in(each) for each in reachable([function], callees))
+def callees_of(function: ir.Function) -> list[ir.Function]:
+    """One for each call."""
+    return [op.callee for op in ir.operations([function.body]) if op.name == "call"]
+
+
+def call_graph(function: ir.Function) -> list[ir.Function]:
+    """It, and then all that it calls, however indirectly."""
+    return reachable([function], callees_of)
 
 
 def around_procedures(

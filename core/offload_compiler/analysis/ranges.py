@@ -11,7 +11,6 @@ Range = tuple[int, int]
 
 LARGEST_AXIS = 1 << 56
 _WIDENING_ROUNDS = 3
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 
 @per_kernel
@@ -222,8 +221,8 @@ def comparisons_implied(
 ) -> Iterator[tuple[str, ir.Value, ir.Value]]:
     """The orderings of integers that follow from a condition's being true, or false."""
     for source, is_true in tests_implied(condition, holds=holds):
-        if source.name in _NEGATED:
-            yield source.name if is_true else _NEGATED[source.name], source.args[0], source.args[1]
+        if (name := source.name) in ir.ORDERINGS:
+            yield name if is_true else ir.NEGATED[name], source.args[0], source.args[1]
 
 
 def tests_implied(condition: ir.Value, *, holds: bool) -> Iterator[tuple[ir.Op, bool]]:

@@ -13,7 +13,6 @@ _FAMILIES |= {"mul": PRODUCT, "div": PRODUCT, "neg": PRODUCT, "floordiv": _QUOTI
 _FAMILIES |= dict.fromkeys(("and", "or", "xor", "not", "shl", "shr"), BITS) | {"mod": _REMAINDER}
 _PLACES_OF_OLD = dict.fromkeys(("sub", "div", "shl", "shr", "floordiv", "mod"), 0) | {"fma": 2}
 _CONVERSIONS = ("cast", "truncate", "assume", "trunc")
-_ORDERINGS = ("lt", "le", "gt", "ge")
 
 
 class Recurrence:
@@ -90,7 +89,7 @@ class Recurrence:
     def rivals(self) -> Iterator[ir.Value]:
         """What `old` is found to be below or above."""
         for op in self._statements:
-            if isinstance(op, ir.Op) and op.name in _ORDERINGS:
+            if isinstance(op, ir.Op) and op.name in ir.ORDERINGS:
                 first, second = map(unconverted, op.args)
                 if self._old in (first, second):
                     yield second if first is self._old else first
@@ -102,7 +101,7 @@ def absorbing_value(old: ir.Value, new: ir.Value) -> int | None:
     if op is None or type.is_float or old not in map(unconverted, op.args):
         return None
     name, least, greatest = op.name, *((0, 1) if type.is_bool else (type.min, type.max))
-    if name == "select" and (test := op.args[0].source) and test.name in _ORDERINGS:
+    if name == "select" and (test := op.args[0].source) and test.name in ir.ORDERINGS:
         is_kept_if_less = test.name.startswith("l") == (unconverted(test.args[0]) is old)
         name = "min" if is_kept_if_less == (unconverted(op.args[1]) is old) else "max"
     return {"and": 0, "or": -1 if least else greatest, "min": least, "max": greatest}.get(name)

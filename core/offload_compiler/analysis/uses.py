@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
+from offload_compiler.analysis.reachability import reachable
 
 
 def pure_operands(value: ir.Value) -> Sequence[ir.Value]:
@@ -26,19 +27,12 @@ def used_values(function: ir.Function) -> set[ir.Value]:
             (needs[statement.result] if is_removable(statement) else pending).extend(statement.args)
         elif isinstance(statement, ir.Jump):
             pending += [statement.when] if statement.when else []
-            for result, arg in zip(statement.target.results, statement.args, strict=True):
-                needs[result].append(arg)
-        elif isinstance(statement, ir.Loop):
-            pending += [statement.start, statement.stop] if isinstance(statement, ir.For) else []
-            for sources in (statement.inits, statement.nexts or ()):
-                for param, source in zip(statement.params, sources, strict=False):
-                    needs[param].append(source)
-    used: set[ir.Value] = set()
-    while pending:
-        if (value := pending.pop()) not in used:
-            used.add(value)
-            pending += needs.get(value, ())
-    return used
+        elif isinstance(statement, ir.For):
+            pending += [statement.start, statement.stop]
+        if not isinstance(statement, ir.Op):
+            for source, variable in ir.transfers(statement):
+                needs[variable].append(source)
+    return set(reachable(pending, lambda value: needs.get(value, ())))
 
 
 @per_function

@@ -344,6 +344,11 @@ class Kernel(NamedTuple):
         return self if function is self.function else self._replace(function=function)
 
 
+def key_of(value: Value) -> Hashable:
+    """Equal for two constants of one number, and else only for the same value."""
+    return value.value if isinstance(value, Const) else value
+
+
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
     pending = [iter(statements)]
     while pending:

@@ -236,6 +236,9 @@ PURE = ops_where(lambda row: row.effect is Effect.PURE)
 COMPARISONS = ops_where(lambda row: row.signature == "N N -> bool")
 MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 """The comparison that gives the same result with its operands swapped."""
+NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+"""The one that gives the other result, of integers."""
+ORDERINGS = COMPARISONS - {"eq", "ne"}
 OVERFLOW_TESTS = ops_where(lambda row: row.signature in ("I I -> bool", "N -> bool"))
 ACCESSES = ops_where(lambda row: row.info is Access)
 POSITIONS = ops_where(lambda row: row.uniformity is Uniformity.POSITION)

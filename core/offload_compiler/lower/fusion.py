@@ -115,4 +115,4 @@ class Fuser(Rewriter):
 
 
 def _key(producer: Producer, indices: Sequence[ir.Value]) -> Hashable:
-    return producer, *(k.value if isinstance(k, ir.Const) else k for k in indices)
+    return producer, *map(ir.key_of, indices)

@@ -21,8 +21,6 @@ from offload_compiler.analysis.uses import defined_in
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.rewrite import Rewriter
 
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-
 
 class _Count(NamedTuple):
     position: int
@@ -104,7 +102,7 @@ def _to_go_on(jump: ir.Jump) -> tuple[str, ir.Value, ir.Value] | None:
         op, holds = op.args[0].source, not holds
     if op is None or op.name not in ir.COMPARISONS:
         return None
-    return op.name if holds else _NEGATED[op.name], op.args[0], op.args[1]
+    return op.name if holds else ir.NEGATED[op.name], op.args[0], op.args[1]
 
 
 def _step(param: ir.Value, following: ir.Value) -> int:

@@ -18,7 +18,6 @@ from offload_compiler.analysis.ranges import comparisons_implied, ranges_of, tes
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.passes.rewrite import Rewriter
 
-_ORDERINGS = ("lt", "le", "gt", "ge")
 _Pair = tuple[ir.Value | None, ir.Value | None]
 
 
@@ -48,7 +47,7 @@ class _Prover:
             if isinstance(statement, ir.Op):
                 if statement.name in ir.ACCESSES and (new := self._prove(statement)):
                     self.accesses[statement] = new
-                elif statement.name in _ORDERINGS:
+                elif statement.name in ir.ORDERINGS:
                     self._decide(statement)
             elif isinstance(statement, ir.Jump):
                 if statement.when is not None:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from offload_compiler import ir
+from offload_compiler.analysis.procedures import callees_of
 from offload_compiler.passes.rewrite import Rewriter
 
 _FEWEST_COPIES = 3
@@ -26,9 +27,7 @@ def share_specialisations(function: ir.Function) -> ir.Function:
 
     def visit(caller: ir.Function) -> int:
         if caller not in heights:
-            operations = list(ir.operations([caller.body]))
-            callees = [op.callee for op in operations if op.name == "call"]
-            heights[caller] = 1 + max(map(visit, callees), default=0)
+            heights[caller] = 1 + max(map(visit, callees_of(caller)), default=0)
             levels[heights[caller]].append(caller)
         return heights[caller]
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from offload.errors import CompileError
 from offload_compiler import ir
 from offload_compiler.analysis.cache import per_function
+from offload_compiler.analysis.procedures import call_graph, callees_of
 from offload_compiler.ir.types import CONSTANT, plain
 from offload_compiler.passes.return_faults import return_faults
 from offload_compiler.passes.rewrite import Rewriter
@@ -33,7 +34,7 @@ def inline_calls(kernel: ir.Kernel, policy: Policy | None = None) -> ir.Kernel:
 
 
 def _limit(function: ir.Function) -> int:
-    return max(_LARGEST, 4 * sum(len(_own_operations(f)) for f in _call_graph(function)))
+    return max(_LARGEST, 4 * sum(len(_own_operations(f)) for f in call_graph(function)))
 
 
 @per_function
@@ -47,7 +48,7 @@ def default_policy(function: ir.Function) -> Policy:
     if (fitting := _fitting_policy(function)) is not None:
         return fitting
     policy, limit = _KeepLarge(_SIZES_KEPT[-1]), _limit(function)
-    size, callees = policy.size(function), _call_graph(function)[1:]
+    size, callees = policy.size(function), call_graph(function)[1:]
     culprit = min((f for f in callees if policy.size(f) > limit), key=policy.size, default=function)
     raise CompileError(
         f"{function.name} grows to {size:,} operations when the calls in {culprit.name}() are "
@@ -58,7 +59,7 @@ def default_policy(function: ir.Function) -> Policy:
 
 def refuse_many_copies(function: ir.Function) -> None:
     """For a kernel that another compiler can take, which keeps its calls."""
-    once = sum(len(_own_operations(each)) for each in _call_graph(function))
+    once = sum(len(_own_operations(each)) for each in call_graph(function))
     if (size := _KeepLarge(math.inf).size(function)) > max(_SLOW, 3 * once):
         raise CompileError(
             f"inlining its calls makes {size:,} operations of {once:,}, which is slow to compile"
@@ -67,16 +68,6 @@ def refuse_many_copies(function: ir.Function) -> None:
 
 def _own_operations(function: ir.Function) -> list[ir.Op]:
     return list(ir.operations([function.body]))
-
-
-def _call_graph(function: ir.Function) -> list[ir.Function]:
-    found, seen = [function], {function}
-    for caller in found:
-        for op in ir.operations([caller.body]):
-            if op.name == "call" and op.callee not in seen:
-                seen.add(op.callee)
-                found.append(op.callee)
-    return found
 
 
 class _KeepLarge:
@@ -93,7 +84,7 @@ class _KeepLarge:
         return is_wanted and bool(callee.body.results) and _only_computes(callee)
 
     def _measure(self, function: ir.Function) -> int:
-        callees = [op.callee for op in _own_operations(function) if op.name == "call"]
+        callees = callees_of(function)
         inlined = sum(self.size(callee) for callee in callees if not self._keeps(callee))
         return len(_own_operations(function)) + inlined
 

@@ -20,6 +20,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.analysis.pointers import pointer_flows
 from offload_compiler.analysis.reachability import reachable
 from offload_compiler.ir.types import I64, PRIVATE, SHARED
 from offload_compiler.passes.rewrite import Rewriter
@@ -54,15 +55,7 @@ def _is_local(value: ir.Value) -> bool:
 def _flows(function: ir.Function) -> Iterator[tuple[ir.Value, ir.Value]]:
     """Each variable that holds an array, with each value that is assigned to it."""
     for statement in ir.walk([function.body]):
-        pairs: list[tuple[ir.Value, ir.Value]] = []
-        if isinstance(statement, ir.Jump):
-            pairs += zip(statement.target.results, statement.args, strict=True)
-        elif isinstance(statement, ir.Loop):
-            pairs += zip(statement.params, statement.inits, strict=True)
-            pairs += zip(statement.params, statement.nexts or (), strict=False)
-        elif isinstance(statement, ir.Op) and statement.name == "select":
-            pairs += [(statement.result, arm) for arm in statement.args[1:]]
-        yield from (pair for pair in pairs if _is_local(pair[0]))
+        yield from (pair[::-1] for pair in pointer_flows(statement) if _is_local(pair[1]))
 
 
 def _allocations(

@@ -73,7 +73,7 @@ class ControlFlow:
         if block in v.lanes.gathering:
             for result in block.results:
                 b.set(self._slots[result], 0)
-        if loses_lanes := self._loses_lanes(block):
+        if loses_lanes := v.lanes.loses_lanes(block):
             self._arrived[block] = v.masks.variable()
             b.set(self._arrived[block], 0)
         self.statements(block.body)
@@ -108,7 +108,7 @@ class ControlFlow:
 
     def _loop(self, loop: ir.Loop) -> None:
         v, b, head = self._vectors, self._b, self._b.label()
-        remaining = v.masks.variable() if self._loses_lanes(loop) else None
+        remaining = v.masks.variable() if v.lanes.loses_lanes(loop) else None
         self._declare(loop.params)
         self._assign(loop.params, loop.inits)
         if isinstance(loop, ir.For):
@@ -183,12 +183,6 @@ class ControlFlow:
         v = self._vectors
         nearest = v.lanes.waiting_at[at][-1]
         self._b.branch_if(self._b.invert(v.any(v.active())), self._ends[nearest])
-
-    def _loses_lanes(self, construct: ir.Block | ir.Loop) -> bool:
-        inside = set(ir.walk([construct]))
-        return any(
-            jump in inside and jump.target not in inside for jump in self._vectors.lanes.partial
-        )
 
 
 def _alternatives(condition: ir.Value, *, holds: bool) -> Iterator[tuple[ir.Value, bool]]:

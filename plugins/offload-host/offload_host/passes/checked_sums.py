@@ -42,4 +42,4 @@ def fold_checks_into_sums(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _named(values: Sequence[ir.Value]) -> set[object]:
-    return {value.value if isinstance(value, ir.Const) else value for value in values}
+    return set(map(ir.key_of, values))

@@ -86,7 +86,7 @@ class _Widener(Rewriter):
                 yield op, edge
 
     def _is_along(self, value: ir.Value | None, name: str) -> bool:
-        op = value and value.source
+        op = None if value is None else value.source
         return op is not None and op.name == name and op.info == self._axis
 
     def _is_position(self, index: ir.Value) -> bool:

@@ -26,8 +26,7 @@ def mark_prefetches(kernel: ir.Kernel, schedule: Schedule) -> ir.Kernel:
                 and not lanes.waiting_at[op]
             ):
                 others = (*at.indices[:axis], *at.indices[axis + 1 :])
-                row = (i.value if isinstance(i, ir.Const) else i for i in others)
-                firsts.setdefault((at.base, *row), op)
+                firsts.setdefault((at.base, *map(ir.key_of, others)), op)
     if len(firsts) > _MOST_ROWS or schedule.in_tiles:
         return kernel
     return annotate(kernel, {op: op.access._replace(hint="prefetch") for op in firsts.values()})

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from offload.backend.target import SMALL
 from offload_compiler import ir
 from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.reachability import reachable
 from offload_compiler.analysis.uses import users_of
 from offload_compiler.ir.types import BOOL, F32, F64, I32, I64, U64, plain
 from offload_compiler.passes.checks import remove_checks
@@ -64,12 +65,7 @@ def _sources_of_indices(kernel: ir.Kernel) -> set[ir.Value]:
             pending += [index for index, extent in pairs if ranges.fits(extent, I32)]
         elif isinstance(statement, ir.Op) and statement.name in _KEEP_MAGNITUDE:
             origins[statement.result] += [arg for arg in statement.args if arg.type.is_integer]
-    found: set[ir.Value] = set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += origins[value]
-    return found
+    return set(reachable(pending, origins.__getitem__))
 
 
 class _Assumer(Rewriter):

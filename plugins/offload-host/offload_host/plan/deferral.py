@@ -9,7 +9,7 @@ from offload_compiler.analysis.axes import ROUNDS_PER_LOOP
 from offload_compiler.analysis.cache import per_kernel
 from offload_compiler.analysis.uses import names_in
 from offload_compiler.ir.types import PRIVATE
-from offload_host.plan.lanes import Lanes, speculating
+from offload_host.plan.lanes import speculating
 from offload_host.plan.variant import Schedule
 
 _LEAST_COST = 24
@@ -49,7 +49,7 @@ def uneven_loop(kernel: ir.Kernel) -> Point | None:
     lanes, found = speculating(kernel), []
     for path in _paths(kernel):
         statements, at = path[-1]
-        if isinstance(loop := statements[at], ir.Loop) and _loses_lanes(loop, lanes):
+        if isinstance(loop := statements[at], ir.Loop) and lanes.loses_lanes(loop):
             found += [(path, loop)] * any(op.where for op in ir.operations(loop.body))
     found.sort(key=lambda pair: -_cost([pair[1]]))
     return next(filter(None, (_point(kernel, *pair) for pair in found)), None)
@@ -61,7 +61,7 @@ def costly_branch(kernel: ir.Kernel) -> Point | None:
     lanes, found = speculating(kernel), []
     for path in _paths(kernel):
         statements, at = path[-1]
-        if at and _loses_lanes(statements[at - 1], lanes):
+        if at and lanes.loses_lanes(statements[at - 1]):
             found.append((_cost(statements[at:]), path))
     least = max(_NEAR_ENOUGH * max((cost for cost, _ in found), default=0), _LEAST_COST)
     points = (_point(kernel, path, None) for cost, path in reversed(found) if cost >= least)
@@ -83,11 +83,6 @@ def _paths(kernel: ir.Kernel) -> Iterator[Path]:
 def _may_wait(op: ir.Op) -> bool:
     """For another work-item, which would never come if it had been deferred."""
     return op.name in ir.ACCESSES and (op.access.ordered or op.access.atomic in ("cas", "exchange"))
-
-
-def _loses_lanes(statement: ir.Statement, lanes: Lanes) -> bool:
-    inside = set(ir.walk([statement]))
-    return any(jump in inside and jump.target not in inside for jump in lanes.partial)
 
 
 def _cost(statements: Sequence[ir.Statement]) -> int:

@@ -51,7 +51,7 @@ def _place(op: ir.Op) -> Sequence[ir.Value]:
 
 
 def _keys(values: Sequence[ir.Value]) -> tuple[object, ...]:
-    return tuple(value.value if isinstance(value, ir.Const) else value for value in values)
+    return tuple(map(ir.key_of, values))
 
 
 def _are_apart(kernel: ir.Kernel, first: ir.Op, second: ir.Op) -> bool:

@@ -42,10 +42,6 @@ def _runs(group: Sequence[Member]) -> Iterator[list[Member]]:
             yield [member for member in group if member.position in positions]
 
 
-def _key(value: ir.Value | None) -> Hashable:
-    return value.value if isinstance(value, ir.Const) else value
-
-
 class _Finder:
     def __init__(self, kernel: ir.Kernel, lanes: Lanes) -> None:
         self._kernel, self._ranges, self._lanes = kernel, ranges_of(kernel), lanes
@@ -97,8 +93,8 @@ class _Finder:
                 key.append(("near", rest, may_be_tested and self._jumps))
                 position += constant * stride.value
             else:
-                key.append(_key(index))
-        return (*key, *map(_key, at.extents), *map(_key, at.strides)), position
+                key.append(ir.key_of(index))
+        return (*key, *map(ir.key_of, at.extents), *map(ir.key_of, at.strides)), position
 
     def _may_stop(self, statement: ir.Statement) -> bool:
         if isinstance(statement, ir.Op) and statement.name in ir.ACCESSES:

@@ -6,6 +6,8 @@ from offload_compiler import ir
 from offload_compiler.analysis.divergence import VARYING, Divergence, Stride
 from offload_compiler.analysis.loops import is_rare, most_rounds, split_constant
 from offload_compiler.analysis.ranges import ranges_of
+from offload_compiler.analysis.reachability import reachable
+from offload_compiler.analysis.uses import pure_operands
 from offload_host.plan.variant import Variant
 from offload_host.tuning.recipe import Margin, Safety
 
@@ -97,9 +99,4 @@ def _margins(kernel: ir.Kernel, op: ir.Op) -> Iterator[Margin | None]:
 
 
 def _made_from(roots: Iterable[ir.Value]) -> set[ir.Value]:
-    found, pending = set[ir.Value](), list(roots)
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += value.source.args if value.source and value.source.name in ir.PURE else ()
-    return found
+    return set(reachable(roots, pure_operands))
