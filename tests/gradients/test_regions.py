@@ -351,3 +351,16 @@ def test_a_list_of_some_numbers_in_each_round(device):
     x = np.random.default_rng(0).random(300)
     sums = [(chosen := x[:4] > limit - 0.05) * np.cos(x[:4] @ chosen) for limit in x]
     np.testing.assert_allclose(ol.grad(total)(x), np.pad(np.sum(sums, 0), (0, 296)))
+
+
+activation = np.sin
+
+
+def test_variable_names_another_ufunc_later(monkeypatch):
+    def loss(x):
+        return (activation(x * 2) + 1).sum()
+
+    x = np.linspace(0, 1, 20_000)
+    np.testing.assert_allclose(ol.grad(loss)(x), 2 * np.cos(2 * x))
+    monkeypatch.setitem(globals(), "activation", np.exp)
+    np.testing.assert_allclose(ol.grad(loss)(x), 2 * np.exp(2 * x))

@@ -72,7 +72,7 @@ def call(place: Residency, in_place: Any, function: Any, /, *args: Any, **kwargs
         function, np.ufunc | type | type(np.sum) | types.FunctionType | types.BuiltinFunctionType
     ):
         is_numpys = (builtin_name(function) or "").startswith("numpy.")
-        if function in _READ_NO_ELEMENT and not (is_numpys and _is_sequence(*args[:1])):
+        if function in _READ_NO_ELEMENT and not (is_numpys and args and _is_sequence(args[0])):
             return function(*args, **kwargs)
         if function in _ITERATORS:
             lazily: Any = (a if isinstance(a, int | np.integer) else items(place, a) for a in args)
@@ -86,7 +86,7 @@ def call(place: Residency, in_place: Any, function: Any, /, *args: Any, **kwargs
     return function(*args, **kwargs)
 
 
-def _is_sequence(value: Any = None) -> bool:
+def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple)
 
 
@@ -106,7 +106,7 @@ def _call_numpy(place: Residency, function: Any, args: Any, kwargs: Any) -> Any:
             return function(*args, **kwargs, copy=False)
     may_be_view = "copy" in kwargs or (function is np.ravel and bool(args[1:] or kwargs))
     if (function in _HAVE_KERNELS or isinstance(function, np.ufunc)) and not may_be_view:
-        given = [*(first if _is_sequence(first) else ()), *args]
+        given = [*(args[0] if _is_sequence(first) else ()), *args]
         arrays = [each for each in given if type(each) is np.ndarray]
         is_there = any(place.is_resident(a, is_alone=function is not np.copy) for a in arrays)
         are_plain = all(a.dtype.kind in "biufc" and a.size and a.ndim for a in arrays)
