@@ -194,6 +194,11 @@ def subview(frame: Frame, view: View, keys: Sequence[Key]) -> View:
     return replace(view, offset=offset, shape=shape, strides=strides)
 
 
+def permuted(view: View, order: Sequence[int]) -> View:
+    shape, strides = (tuple(each[n] for n in order) for each in (view.shape, view.strides))
+    return replace(view, shape=shape, strides=strides)
+
+
 def resolve_slice(frame: Frame, key: Slice, extent: ir.Value) -> tuple[ir.Value, ...]:
     """The start, the length and the step, clamped as Python clamps them."""
     op, zero, one = frame.builder.op, integer(0), integer(1)

@@ -29,12 +29,13 @@ from offload_compiler.frontend.messages import parts_of
 from offload_compiler.frontend.refusals import Refusal, scalar
 from offload_compiler.frontend.values import (
     AnyValue,
-    MaybeBound,
     Static,
     Struct,
     as_tuple,
     boolean,
+    bound_value,
     integer,
+    unbound,
 )
 from offload_compiler.ir.types import I64, WEAK_BOOL
 
@@ -176,10 +177,7 @@ class Exceptions:
                 problem = f"the exception {node.id!r} can only be raised again in a kernel"
                 raise frame.error(node, problem, "tell exceptions apart by their classes")
         if (old := frame.variables.get(handler.name or "")) is not None:
-            kept = old.value.value if isinstance(old.value, MaybeBound) else old.value
-            frame.variables[str(handler.name)] = old._replace(
-                value=MaybeBound(boolean(False), kept)
-            )
+            frame.variables[str(handler.name)] = old._replace(value=unbound(old.value))
 
     def _classes(self, handler: ast.ExceptHandler) -> tuple[type, ...]:
         frame, written = self._frame, handler.type
@@ -232,9 +230,7 @@ class Exceptions:
         self._handled = handled
         frame.prepare_to_catch()
         frame.builder.emit("reraise", [scalar(fault.value, "")])
-        value = result and (
-            result.value.value if isinstance(result.value, MaybeBound) else result.value
-        )
+        value = result and bound_value(result.value)
         for detour in (each for each in detours if each.is_taken):
             is_it = frame.builder.op("eq", scalar(way.value, ""), integer(detour.number))
             if value is not None or detour.to is not returns:

@@ -29,6 +29,7 @@ from offload_compiler.frontend.values import (
     Table,
     blank,
     boolean,
+    bound_value,
     describe,
     extents_in,
     leaves,
@@ -128,7 +129,7 @@ def first_conflict(values: Sequence[AnyValue]) -> tuple[int, int]:
 
 
 def conflict(frame: Frame, name: str, bindings: Sequence[Binding]) -> Exception:
-    values = [_bound_value(binding.value) for binding in bindings]
+    values = [bound_value(binding.value) for binding in bindings]
     values = lifted(frame, values)
     earlier, later = sorted(first_conflict(values), key=lambda at: bindings[at].origin.lineno)
     line, origin = bindings[earlier].origin.lineno, bindings[later].origin
@@ -174,15 +175,11 @@ def is_same(first: ir.Value, second: ir.Value) -> bool:
     return first is second
 
 
-def _bound_value(value: AnyValue) -> AnyValue:
-    return value.value if isinstance(value, MaybeBound) else value
-
-
 def align(frame: Frame, bindings: Sequence[Binding | None]) -> list[AnyValue]:
     """A variable's value on each path. If any path may lack it, all carry a flag that tells."""
     values = [binding and binding.value for binding in bindings]
     present = [value for value in values if value is not None]
-    inner = lifted(frame, [_bound_value(value) for value in present])
+    inner = lifted(frame, [bound_value(value) for value in present])
     if len(present) == len(values) and not any(isinstance(v, MaybeBound) for v in values):
         return inner
     unbound, fresh = MaybeBound(boolean(False), blank(inner[0])), iter(inner)

@@ -27,10 +27,10 @@ from offload_compiler.frontend.values import (
     Axisless,
     Iteration,
     Maybe,
-    MaybeBound,
     Static,
     boolean,
     shape_of,
+    unbound,
 )
 
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
@@ -125,8 +125,7 @@ class Body:
         for target in node.targets:
             if isinstance(target, ast.Name):
                 if (old := frame.variables.get(target.id)) is not None:
-                    kept = old.value.value if isinstance(old.value, MaybeBound) else old.value
-                    frame.variables[target.id] = Binding(MaybeBound(boolean(False), kept), target)
+                    frame.variables[target.id] = Binding(unbound(old.value), target)
             elif isinstance(target, ast.Subscript):
                 holder = evaluate_for_items(frame, target.value)
                 members.delete_item(frame, holder, keys(frame, target.slice, holder))

@@ -287,9 +287,19 @@ def generalised(value: AnyValue) -> AnyValue:
     return rebuild(value, (v if keeps and is_fixed(v) else ir.Value(v.type) for v in leaves(value)))
 
 
+def bound_value(value: AnyValue) -> AnyValue:
+    """What a variable holds on the paths that have assigned it."""
+    return value.value if isinstance(value, MaybeBound) else value
+
+
+def unbound(like: AnyValue) -> MaybeBound:
+    """A variable that has been deleted."""
+    return MaybeBound(boolean(False), bound_value(like))
+
+
 def extents_in(value: AnyValue) -> list[ir.Value]:
     """Of all the arrays in it."""
-    value = value.value if isinstance(value, MaybeBound) else value
+    value = bound_value(value)
     parts = [value, *(item for part in composites(value) for item in part.items)]
     return [extent for part in parts for extent in shape_of(part)]
 
@@ -450,9 +460,9 @@ def skeleton(value: AnyValue) -> object:
             return "maybe", skeleton(value.value)
         case Static():
             # A key holds on to what the compiler has made, or a later object could get its id.
-            kind = type(value.item)
-            is_key = issubclass(kind, str | np.dtype) or kind.__eq__ is object.__eq__
-            return "static", kind, value.item if is_key and kind.__hash__ else id(value.item)
+            kind: Any = type(value.item)
+            is_key = issubclass(kind, str | np.dtype) or kind.__hash__ is object.__hash__
+            return "static", kind, value.item if is_key else id(value.item)
     return "scalar"
 
 

@@ -65,7 +65,8 @@ def _at(holder: Any, key: Any) -> Any:
     except IndexError:
         if isinstance(holder, np.flatiter):
             raise
-        shown = np.array(key).tolist() if np.ndim(key) == 0 else tuple(np.array(key).tolist())
+        parts = [np.array(part).tolist() for part in (key if isinstance(key, tuple) else [key])]
+        shown = tuple(parts) if isinstance(key, tuple) else parts[0]
         raise IndexError(f"index {shown} is out of bounds for shape {holder.shape}") from None
 
 

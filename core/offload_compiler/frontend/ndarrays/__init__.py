@@ -1,1 +1,1 @@
-"""NumPy's arrays as values in a kernel, with no heap."""
+"""NumPy's arrays as values in a kernel."""

@@ -1,7 +1,6 @@
 """Indexing by masks and by arrays of indices."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -91,7 +90,7 @@ def _selection(frame: Frame, array: View, keys: Sequence[Key]) -> _Selection:
             axes += range(start, start + _axes_taken_by(key))
         plain += [_WHOLE] * _axes_taken_by(key) if isinstance(key, View) else [key]
     rest = arrays.subview(frame, array, plain)
-    rest = _turned(rest, [*axes, *(n for n in range(len(rest.shape)) if n not in axes)])
+    rest = arrays.permuted(rest, [*axes, *(n for n in range(len(rest.shape)) if n not in axes)])
     picking = [n for n, key in enumerate(keys) if _picks(key)]
     place = picking[0] if picking[-1] - picking[0] < len(picking) else 0
     given = [key for key in keys if isinstance(key, View)]
@@ -112,11 +111,6 @@ def _resolved(frame: Frame, shape: Indices, keys: Sequence[View]) -> list[View]:
         lines = members.unpack(frame, frame.call_unnoted(np.nonzero, key))
         found += [nd.as_array(frame, line) for line in lines]
     return found
-
-
-def _turned(array: View, order: Sequence[int]) -> View:
-    shape, strides = (tuple(each[n] for n in order) for each in (array.shape, array.strides))
-    return replace(array, shape=shape, strides=strides)
 
 
 def checked_index(frame: Frame, key: AnyValue, extent: ir.Value) -> ir.Value:
@@ -152,7 +146,7 @@ def _gather(frame: Frame, selection: _Selection) -> View:
         return nd.element(frame, selection.array, _source(frame, selection, at))
 
     shape, order = _shape_of(frame, selection)
-    return _turned(generate(frame, shape, element), order)
+    return arrays.permuted(generate(frame, shape, element), order)
 
 
 def _selected(frame: Frame, array: View, mask: View) -> View:

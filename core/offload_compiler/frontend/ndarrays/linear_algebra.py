@@ -162,13 +162,9 @@ def _determinant(frame: Frame, a: AnyValue, *, function: Any) -> AnyValue:
     return _for_each_matrix(frame, a, work, is_square=True)
 
 
-def _transposed(matrix: View) -> View:
-    return replace(matrix, shape=matrix.shape[::-1], strides=matrix.strides[::-1])
-
-
 def _cholesky(frame: Frame, a: AnyValue, /, *, upper: AnyValue = _FALSE) -> AnyValue:
     def work(matrix: View, _: Static) -> AnyValue:
-        lower = _transposed(matrix) if _choice(upper, "upper", False, True) else matrix
+        lower = arrays.permuted(matrix, [1, 0]) if _choice(upper, "upper", False, True) else matrix
         has_failed = _run(frame, elimination.cholesky, lower, is_exact=True)
         frame.fail_if(
             truth(frame, has_failed), np.linalg.LinAlgError, "the matrix is not positive definite"

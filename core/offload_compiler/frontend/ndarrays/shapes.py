@@ -199,7 +199,10 @@ def _transpose(frame: Frame, a: AnyValue, axes: AnyValue = NONE) -> AnyValue:
     if isinstance(a, Number):
         return a
     rank = len((view := _view(frame, a)).shape)
-    return _permuted(view, [*range(rank)][::-1] if is_none(axes) else several(frame, axes, rank))
+    order = [*range(rank)][::-1] if is_none(axes) else several(frame, axes, rank)
+    if len(order) != rank:
+        raise Misuse(f"the axes {tuple(order)} do not name each of {rank} once")
+    return arrays.permuted(view, order)
 
 
 def _diagonal(frame: Frame, a: AnyValue) -> AnyValue:
@@ -218,7 +221,7 @@ def _swapaxes(frame: Frame, a: AnyValue, axis1: AnyValue, axis2: AnyValue) -> An
     order = list(range(rank := len(view.shape)))
     first, second = one(frame, axis1, rank), one(frame, axis2, rank)
     order[first], order[second] = second, first
-    return _permuted(view, order)
+    return arrays.permuted(view, order)
 
 
 def _moveaxis(frame: Frame, a: AnyValue, source: AnyValue, destination: AnyValue) -> AnyValue:
@@ -229,14 +232,7 @@ def _moveaxis(frame: Frame, a: AnyValue, source: AnyValue, destination: AnyValue
     order = [axis for axis in range(len(view.shape)) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
-    return _permuted(view, order)
-
-
-def _permuted(view: View, order: list[int]) -> View:
-    if len(order) != len(view.shape):
-        raise Misuse(f"the axes {tuple(order)} do not name each of {len(view.shape)} once")
-    shape, strides = (tuple(each[n] for n in order) for each in (view.shape, view.strides))
-    return replace(view, shape=shape, strides=strides)
+    return arrays.permuted(view, order)
 
 
 def _expand_dims(frame: Frame, a: AnyValue, axis: AnyValue) -> AnyValue:
