@@ -35,7 +35,12 @@ def test_it_lists_every_function_and_no_other():
 
 def test_its_syntax_compiles_and_runs(capsys):
     table = dict(rows())
-    kinds = ("operators", "indices and slices", "displays", "attributes and properties")
+    kinds = (
+        "operators",
+        "indices and slices",
+        "literals and comprehensions",
+        "attributes and properties",
+    )
     lines = [
         *(line for word in table["statements"] for line in STATEMENTS[word].split("\n")),
         *(f"for _ in {name}({LOOPS.get(name, 'x')}): pass" for name in table["for over"]),
