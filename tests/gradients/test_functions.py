@@ -255,5 +255,7 @@ def test_an_object_that_was_made_from_the_fields_is_refused():
         def __post_init__(self):
             self.potential = functools.partial(np.multiply, self.depth)
 
-    with pytest.raises(ol.GradientError, match=r"Well\.potential is no field"):
+    with pytest.raises(ol.GradientError, match=r"Well\.potential is no field") as error:
         ol.grad(lambda well: well.potential(2.0))(Well(1.0))
+    assert error.value.filename == __file__
+    assert "(Well(1.0))" in str(error.value)

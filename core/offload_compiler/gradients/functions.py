@@ -100,7 +100,7 @@ class Gradient:
         for position, key in zip(self._positions, keys, strict=True):
             given[key] = self._checked(position, given[key])
         forms_before = [forms.mapped(lambda leaf: leaf, given[key]) for key in keys]
-        with scopes.entered():
+        with entry.differentiating():
             value, tape = _record(self._function, given, keys, again=False)
             try:
                 gradients = _in_the_form_of(forms_before, tape.pull([self._seed(value)]))
@@ -196,7 +196,7 @@ class Pullback:
 
     def __call__(self, cotangent: Any, *, zeros_are_masks: bool = True) -> tuple[Any, ...]:
         given = [each for _, each in forms.paired(self._result, cotangent, "the cotangent")]
-        with scopes.entered():
+        with entry.differentiating():
             pulled = self._tape.pull(given, zeros_are_masks=zeros_are_masks)
             return _in_the_form_of(self._args, pulled)
 
@@ -212,7 +212,7 @@ def vjp(f: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any], tupl
     """What `f(*args)` returns, and the function from its cotangent to a tuple of the arguments'."""
     _check_callable(f, "vjp")
     forms_before = [forms.mapped(_form_of, each) for each in args]
-    with scopes.entered():
+    with entry.differentiating():
         result, tape = _record(f, dict(enumerate(args)), range(len(args)), again=True)
     return result, Pullback(tape, forms_before, result)
 
@@ -231,7 +231,7 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     def watch(leaf: Any) -> Any:
         return leaf if (tangent := next(given)[1]) is None else level.watch(leaf, tangent)
 
-    with scopes.entered(), Tangents(entry.tracer(site)) as level:
+    with entry.differentiating(), Tangents(entry.tracer(site)) as level:
         args = [loan.lend(watch, each) for each in primals]
         try:
             result = entry.run(site, f, args, {})

@@ -239,12 +239,11 @@ def _delete_attribute(site: Site, holder: Any, name: str, /) -> None:
 def delete_plain_attribute(site: Site, holder: Any, name: str, /) -> None:
     """As `object.__delattr__`."""
     member, delete = _member_of(type(holder), name), _member_of(type(holder), "__delattr__")
+    delete = delete if type(delete) is types.WrapperDescriptorType else object.__delattr__
     if isinstance(member, property) and is_traceable(member.fdel):
         callee(site, member.fdel)(holder)
     else:
-        (delete if type(delete) is types.WrapperDescriptorType else object.__delattr__)(
-            holder, name
-        )
+        delete(holder, name)
 
 
 class _Attributes:
