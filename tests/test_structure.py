@@ -14,6 +14,7 @@ STANDARD |= {"_make", "_handle", "_type_", "_current_frames"}
 # PyTorch has no public way for an operator's own rule for both modes to call the operator.
 STANDARD |= {"_C", "_AutoDispatchBelowAutograd"}
 STANDARD |= {"_are_functorch_transforms_active"}  # nor to tell that torch.func is at work
+STANDARD |= {"_use_count", "_storage_Use_Count", "_cdata"}  # nor what else holds a tensor
 
 
 def sources(folder):
