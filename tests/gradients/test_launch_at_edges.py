@@ -43,6 +43,19 @@ def test_a_zero_cotangent_outweighs_an_infinite_slope():
 
 
 @ol.kernel
+def of_neighbours(x, y):
+    i = ol.global_id()
+    y[i] = x[i] * x[i + 1] * x[i + 2] * x[i + 3]
+
+
+def test_it_does_so_in_a_stencil_too():
+    x, cotangent = np.full(43, 2.0), np.ones(40)
+    x[20], cotangent[17:21] = np.inf, 0
+    expected = 8 * np.convolve(cotangent, np.ones(4))
+    np.testing.assert_array_equal(pulled(of_neighbours, x, cotangent), expected)
+
+
+@ol.kernel
 def cubed(x, y):
     v = x[ol.global_id()]
     y[ol.global_id()] = v * v * math.sin(v) / (v + 1)

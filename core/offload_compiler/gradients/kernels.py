@@ -142,6 +142,7 @@ class LaunchDerivative:
         ]
         kinds = "ef" if origin.variant.device.plugin.name == "host" else "efd"
         inputs = (n for n in answer["inputs"] if leaves[n].dtype.char in kinds)
+        inputs = (n for n in inputs if needs_totals(leaves[n], self._work_items))
         self._summed = [*map(effects.shadowed.index, inputs)] * (not setting.is_serial)
         self.spoiled, self._has_extremes = answer["spoiled"], answer["has_extremes"]
 

@@ -18,7 +18,6 @@ from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.adjoint import Adjoint, Cells, adjoint_of
 from offload_compiler.gradients.adjoint.collisions import Table, refuse_collisions
 from offload_compiler.gradients.adjoint.extremes import extremes_in, round_alike
-from offload_compiler.gradients.adjoint.guards import speculate_on_guards
 from offload_compiler.gradients.adjoint.hulls import join_views
 from offload_compiler.gradients.adjoint.indices import Windows
 from offload_compiler.gradients.adjoint.jumps import with_jumps
@@ -99,8 +98,7 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         kernel = reversible.kernel if mode == "extremes" else reversible.parameters.kernel
         kernel, pointers = join_views(body, kernel, reversible.shadows_of_inputs(), part.hulls)
         params = kernel.function.params
-        body = cut_to_part(body, part, pointers, grid.rank, params, setting)
-        speculate_on_guards(body, program.library.is_chain)
+        body = cut_to_part(body, part, pointers, grid.rank, params, setting, program.library)
         kernel = kernel.with_function(with_jumps(kernel.function.name, params, body))
         cells = reversible.parameters.cells
         lengths = dict(cells[reversible.leaves[leaf]] for leaf in totalled)

@@ -14,8 +14,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
+from offload_compiler.gradients.adjoint.guards import IsGuarded, has_a_nan, speculate_on_guards
 from offload_compiler.gradients.adjoint.indices import as_sum
 from offload_compiler.gradients.adjoint.pruning import prune
+from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.stencils import Shift, Stencils
 from offload_compiler.gradients.adjoint.structure import may_move
 from offload_compiler.gradients.adjoint.tree import (
@@ -25,13 +27,19 @@ from offload_compiler.gradients.adjoint.tree import (
     Branch,
     Copier,
     Repeat,
+    Step,
     TreeBuilder,
     index,
     is_same,
     key_of,
+    operations,
+    walk,
     zero,
 )
 from offload_compiler.ir.types import BOOL, I64
+
+_LEAST_SAVING = 2
+"""In guards, less one for each sum that must be tested."""
 
 
 class _Term(NamedTuple):
@@ -44,17 +52,37 @@ class _Term(NamedTuple):
 def gather(body: Body, stencils: Stencils, params: Sequence[ir.Value]) -> Body:
     """The strays are left out."""
     shifter = _Shifter(stencils, params)
-    builder = shifter.builder
-    for shift in sorted({*stencils.shifts.values()}):
-        shifter.copy_for(shift, body)
-    for term in shifter.terms.values():
-        with builder.only_if(term.is_added):
-            builder.where = term.update.where
-            builder.emit(
-                "atomic", [*term.address, term.amount], [term.amount.type], term.update.info
-            )
-    prune(builder.current, params)
-    return builder.current
+    return shifter.adding(shifter.terms_of(body).values())
+
+
+def gather_speculating(
+    body: Body, stencils: Stencils, params: Sequence[ir.Value], library: Library
+) -> Body:
+    """As in `guards.py`, but with one test for the terms of all the neighbours where it can be."""
+
+    def is_guarded(op: ir.Op) -> bool:
+        return library.is_chain(op) and not library.is_a_tangent(op)
+
+    guarded = gather(body, stencils, params)
+    shifter, careful, plain = _Shifter(stencils, params), Body(), Body()
+    builder, terms = shifter.builder, shifter.terms_of(body, is_guarded)
+    has_effects = any(not _only_reads(step) for step in walk(builder.current.steps))
+    saving = sum(map(is_guarded, operations(guarded.steps))) - len(terms)
+    if has_effects or saving < _LEAST_SAVING or library.unit.derivative_order > 1:
+        speculate_on_guards(guarded, library.is_chain)
+        return guarded
+    with builder.inside(careful):
+        again = shifter.terms_of(body)
+    careful.yields, plain.yields = ([each[key].amount for key in terms] for each in (again, terms))
+    amounts = builder.branch(has_a_nan(builder, plain.yields), careful, plain)
+    pairs = zip(terms.values(), amounts, strict=True)
+    return shifter.adding(term._replace(amount=amount) for term, amount in pairs)
+
+
+def _only_reads(step: Step) -> bool:
+    if not isinstance(step, ir.Op):
+        return isinstance(step, Branch)
+    return step.name in ("load", "locate") or (step.name in ir.PURE and step.name != "storage")
 
 
 class _Shifter(Copier):
@@ -65,12 +93,29 @@ class _Shifter(Copier):
         self._shifts, self._offsets, self._halo, self._periods = stencils
         self._root = self.builder.current
         self._shift = (0,) * len(self._halo)
-        self._at_root = set(params)
+        self._params, self._at_root = params, set(params)
         self._known: dict[object, ir.Value] = {}
         self._loops = 0
-        self.terms: dict[object, _Term] = {}
+        self._is_guarded: IsGuarded | None = None
+        self._terms: dict[object, _Term] = {}
 
-    def copy_for(self, shift: Shift, body: Body) -> None:
+    def terms_of(self, body: Body, is_guarded: IsGuarded | None = None) -> dict[object, _Term]:
+        """By their addresses. The guarded products become plain ones."""
+        self._terms, self._is_guarded = {}, is_guarded
+        for shift in sorted({*self._shifts.values()}):
+            self._copy_for(shift, body)
+        return self._terms
+
+    def adding(self, terms: Iterable[_Term]) -> Body:
+        builder = self.builder
+        for update, address, amount, is_added in terms:
+            with builder.only_if(is_added):
+                builder.where = update.where
+                builder.emit("atomic", [*address, amount], [amount.type], update.info)
+        prune(self._root, self._params)
+        return self._root
+
+    def _copy_for(self, shift: Shift, body: Body) -> None:
         self._shift, is_inside = shift, list[ir.Value]()
         for axis, (own, most) in enumerate(zip(shift, self._halo, strict=True)):
             if axis in self._periods:
@@ -136,6 +181,8 @@ class _Shifter(Copier):
             self.values[op.result] = self._position(op.name, op.number)
         elif (wrapped := self._wrapped(op)) is not None:
             self.values[op.result] = wrapped
+        elif self._is_guarded is not None and self._is_guarded(op):
+            self.values[op.result] = self.builder.op("mul", *args)
         elif op.name == "assume":
             self.values[op.result] = args[0]
         elif op.name == "atomic" and self._is_early(args[:1]):
@@ -165,7 +212,7 @@ class _Shifter(Copier):
         return self.builder.op(name, *args, type=BOOL)
 
     def _add(self, key: object, term: _Term) -> None:
-        if (earlier := self.terms.get(key)) is not None:
+        if (earlier := self._terms.get(key)) is not None:
             access = term.update.access
             update = ir.Op(
                 "atomic",
@@ -178,7 +225,7 @@ class _Shifter(Copier):
             term = _Term(
                 update, term.address, amount, self._logic("or", earlier.is_added, term.is_added)
             )
-        self.terms[key] = term
+        self._terms[key] = term
 
     def repeat(self, loop: Repeat) -> Repeat:
         self._loops += 1
@@ -191,13 +238,13 @@ class _Shifter(Copier):
 
     def _arms(self, condition: ir.Value, arms: Sequence[Body]) -> list[ir.Value]:
         """Each term of an arm is handed out, with whether it was added."""
-        outer, copies, found = self.terms, (Body(), Body()), list[dict[object, _Term]]()
+        outer, copies, found = self._terms, (Body(), Body()), list[dict[object, _Term]]()
         for arm, copy in zip(arms, copies, strict=True):
-            self.terms = {}
+            self._terms = {}
             with self.builder.inside(copy):
                 copy.yields = self.body(arm)
-            found.append(self.terms)
-        self.terms, both, count = outer, found[0] | found[1], len(arms[0].yields)
+            found.append(self._terms)
+        self._terms, both, count = outer, found[0] | found[1], len(arms[0].yields)
         flags = {key: [own[key].is_added if key in own else FALSE for own in found] for key in both}
         for side, (copy, own) in enumerate(zip(copies, found, strict=True)):
             for key, like in both.items():

@@ -89,12 +89,17 @@ def _both_ways(
             quick.values[op.result] = builder.op(
                 name, *quick.all(op.args), type=op.result.type, info=info
             )
-        total, *others = quick.all(tested)
-        builder.exact = True
-        for value in others:
-            total = builder.op("add", total, builder.cast(value, total.type))
         careful.yields, plain.yields = slow.all(outputs), quick.all(outputs)
-        builder.add(branch := Branch(builder.op("ne", total, total, type=BOOL), careful, plain))
+        builder.add(branch := Branch(has_a_nan(builder, quick.all(tested)), careful, plain))
     for value in outputs:
         value.source = None
     branch.results = outputs
+
+
+def has_a_nan(builder: ir.Builder, values: Sequence[ir.Value]) -> ir.Value:
+    """It may also hold for infinities."""
+    total, *others = values
+    builder.exact = True
+    for value in others:
+        total = builder.op("add", total, builder.cast(value, total.type))
+    return builder.op("ne", total, total, type=BOOL)

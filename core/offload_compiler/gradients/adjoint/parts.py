@@ -12,11 +12,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from offload_compiler import ir
 from offload_compiler.gradients.adjoint.adjoint import Adjoint
 from offload_compiler.gradients.adjoint.edges import split_at_edges
-from offload_compiler.gradients.adjoint.gather import gather
+from offload_compiler.gradients.adjoint.gather import gather, gather_speculating
+from offload_compiler.gradients.adjoint.guards import speculate_on_guards
 from offload_compiler.gradients.adjoint.indices import as_sum
 from offload_compiler.gradients.adjoint.memory import WRITING, Memory
 from offload_compiler.gradients.adjoint.pruning import prune
 from offload_compiler.gradients.adjoint.reverse import Problem
+from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.stencils import Shift, Stencils, stencils_in
 from offload_compiler.gradients.adjoint.tree import (
     Body,
@@ -80,19 +82,20 @@ def cut_to_part(
     rank: int,
     params: Sequence[ir.Value],
     setting: Setting,
+    library: Library,
 ) -> Body:
-    """Of a stencil's updates, it keeps those that the part makes."""
-    if not (part.halo or part.gathered):
-        return body
+    """Of a stencil's updates, it keeps those that the part makes. It speculates on the guards."""
     arrays = params if part.halo else [shadows[leaf] for leaf in part.gathered]
     split_at_edges(body, arrays, has_rings=setting.has_rings)
     stencils = stencils_in(body, arrays, rank, params, has_rings=part.has_rings)
     if part.halo:
         assert stencils.halo == part.halo, "another translation has other stencils"
-        return gather(body, stencils, params)
-    for each in (body, *(inner for step in walk(body.steps) for inner in bodies(step))):
-        each.steps[:] = [step for step in each.steps if step not in stencils.shifts]
-    prune(body, params)
+        return gather_speculating(body, stencils, params, library)
+    if stencils.shifts:
+        for each in (body, *(inner for step in walk(body.steps) for inner in bodies(step))):
+            each.steps[:] = [step for step in each.steps if step not in stencils.shifts]
+        prune(body, params)
+    speculate_on_guards(body, library.is_chain)
     return body
 
 
