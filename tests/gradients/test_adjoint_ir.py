@@ -126,6 +126,11 @@ def difference(x, y):
     y[ol.global_id()] = x[ol.global_id() + 1] - x[ol.global_id()]
 
 
+def products(x, y):
+    i = ol.global_id()
+    y[i] = x[i] * x[i + 1] * (1 + x[i])
+
+
 @pytest.mark.parametrize(
     ("function", "shape", "expected"),
     [
@@ -133,6 +138,7 @@ def difference(x, y):
         (recurrence, 8, {"allocate": 0, "storage": 1}),
         (linear_sweeps, 1, {"allocate": 0, "For": 2}),
         (difference, 8, {"launches": 2, "atomic": 0, "store": 2}),
+        (products, 8, {"launches": 2, "ne": 1}),
     ],
 )
 def test_an_adjoint_keeps_no_more_than_it_must(function, shape, expected):

@@ -9,14 +9,16 @@ for each element. Stores that a barrier of their group orders do not collide. An
 at the elements that have a cotangent, so one that takes all the unwanted values does no harm.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from offload_compiler import ir
 from offload_compiler.analysis.uses import names_in
+from offload_compiler.gradients.adjoint.sealing import Library
 from offload_compiler.gradients.adjoint.tree import index, within_bounds, zero
 from offload_compiler.gradients.adjoint.writes import CONTENDED
-from offload_compiler.ir.types import BOOL, I64, PRIVATE, SHARED, U64, unsigned
+from offload_compiler.gradients.derivations import Watched
+from offload_compiler.ir.types import BOOL, GLOBAL, I64, PRIVATE, SHARED, U64, unsigned
 from offload_compiler.passes.rewrite import Rewriter
 
 _PROBLEM = (
@@ -26,7 +28,7 @@ _PROBLEM = (
 _SCRAMBLER = ir.Const(U64, 0x9E3779B97F4A7C15)
 
 
-class Table(NamedTuple):
+class _Table(NamedTuple):
     """Of tags. That of shared memory has a part for each group."""
 
     pointer: ir.Value
@@ -68,14 +70,25 @@ def places_in_shared_memory(stores: Sequence[ir.Op]) -> tuple[dict[ir.Storage, i
 
 def refuse_collisions(
     kernel: ir.Kernel,
-    tables: Mapping[ir.Value | None, Table],
-    site: Callable[[str, ir.Where, str], int],
-    *,
-    name: str,
+    watched: Sequence[Watched],
+    library: Library,
+    shadows: Mapping[ir.Value, ir.Value] | None = None,
 ) -> ir.Kernel:
-    """`tables`: by the pointers that they watch; None for shared memory. `name`: of the writes."""
-    stores = [op for op in contended_stores(kernel) if op.name == name]
-    return _Watcher(kernel, stores, tables, site).kernel(kernel) if stores else kernel
+    """It gets a parameter for each table. `shadows`: by their arrays, if it is an adjoint."""
+    function, positions = kernel.function, kernel.argument_positions()
+    params, arrays = [*function.params], [*kernel.arrays]
+    tables: dict[ir.Value | None, _Table] = {}
+    for leaf, size in watched:
+        arrays.append(ir.ArrayParameter(len(params), 1, U64.size))
+        params += ir.Value(GLOBAL), ir.Value(I64), ir.Value(I64)
+        own = None if leaf is None else params[positions[leaf]]
+        tables[shadows[own] if shadows and own else own] = _Table(params[-3], params[-2], size)
+    function = ir.Function(function.name, params, function.body)
+    kernel = kernel._replace(function=function, arrays=arrays)
+    name = "store" if shadows is None else "atomic"
+    if stores := [op for op in contended_stores(kernel) if op.name == name]:
+        kernel = _Watcher(kernel, stores, tables, library).kernel(kernel)
+    return library.with_sites(kernel)
 
 
 class _Watcher(Rewriter):
@@ -83,11 +96,13 @@ class _Watcher(Rewriter):
         self,
         kernel: ir.Kernel,
         stores: Sequence[ir.Op],
-        tables: Mapping[ir.Value | None, Table],
-        site: Callable[[str, ir.Where, str], int],
+        tables: Mapping[ir.Value | None, _Table],
+        library: Library,
     ) -> None:
+        """`tables`: by the pointers that they watch; None for shared memory."""
         super().__init__()
-        self._kernel, self._stores, self._tables, self._site = kernel, {*stores}, tables, site
+        self._kernel, self._stores, self._tables = kernel, {*stores}, tables
+        self._library = library
         self._firsts, self._tags_of_a_group = places_in_shared_memory(stores)
         self._has_barriers = not ir.COLLECTIVES.isdisjoint(names_in(kernel.function))
         self._counter: list[ir.Value] = []
@@ -114,9 +129,7 @@ class _Watcher(Rewriter):
             return
         builder, (*address, value) = self.builder, self.all(op.args)
         access, nothing = op.access._replace(atomic="", hint=""), zero(op.element)
-        if (
-            table := self._tables.get(None if op.args[0].type is SHARED else op.args[0])
-        ) is not None:
+        if table := self._tables.get(None if op.args[0].type is SHARED else op.args[0]):
             own = noted = self._tag(value)
             if op.name == "atomic":  # whoever has taken the cotangent has left a tag
                 (cotangent,) = builder.emit("load", address, [op.element], access)
@@ -124,12 +137,12 @@ class _Watcher(Rewriter):
                 noted = builder.op("select", is_zero, zero(U64), own)
             args, most = [*self._address(op, table), noted], within_bounds(U64)
             (old,) = builder.emit("atomic", args, [U64], most._replace(atomic="max"))
-            site = self._site("GradientError", op.where or ("<unknown>", 0), _PROBLEM)
+            site = self._library.site("GradientError", op.where or ("<unknown>", 0), _PROBLEM)
             builder.check(self._collide(own, old), site)
         args, types = [*address, nothing if op.results else value], [r.type for r in op.results]
         self.define(op.results, builder.emit(op.name, args, types, op.access._replace(hint="")))
 
-    def _address(self, store: ir.Op, table: Table) -> list[ir.Value]:
+    def _address(self, store: ir.Op, table: _Table) -> list[ir.Value]:
         op, base = self.builder.op, store.args[0]
         access = store.access._replace(element=None, atomic="", hint="")
         (offset,) = self.builder.emit("locate", self.all(store.args[:-1]), [I64], access)

@@ -16,7 +16,7 @@ from offload_compiler.analysis.writes import written_parameters
 from offload_compiler.frontend.frame import Translation
 from offload_compiler.gradients.adjoint.activity import Activity
 from offload_compiler.gradients.adjoint.adjoint import Adjoint, Cells, adjoint_of
-from offload_compiler.gradients.adjoint.collisions import Table, refuse_collisions
+from offload_compiler.gradients.adjoint.collisions import refuse_collisions
 from offload_compiler.gradients.adjoint.extremes import extremes_in, round_alike
 from offload_compiler.gradients.adjoint.hulls import join_views
 from offload_compiler.gradients.adjoint.indices import Windows
@@ -37,9 +37,9 @@ from offload_compiler.gradients.adjoint.tangent import with_tangents
 from offload_compiler.gradients.adjoint.totals import update_totals
 from offload_compiler.gradients.adjoint.tree import Repeat, operations, transfers, walk
 from offload_compiler.gradients.adjoint.writes import mark_writes, spell_out_atomics, unmark_writes
-from offload_compiler.gradients.derivations import Derivation, Part, Setting, Watched, Zeros
+from offload_compiler.gradients.derivations import Derivation, Part, Setting, Zeros
 from offload_compiler.gradients.totals import copies_on
-from offload_compiler.ir.types import F64, GLOBAL, I64, U64
+from offload_compiler.ir.types import F64, GLOBAL, I64
 from offload_compiler.passes.checks import remove_checks
 from offload_compiler.passes.dead_code import remove_dead_code
 from offload_compiler.passes.manager import observe
@@ -85,7 +85,7 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
     elif mode == "tangent":
         marked = _marked(program.kernel, setting, keeps_own_sums=True)
         shadows = ShadowParameters(marked, shadowed, has_cells=False)
-        kernel = shadows.watching(shadows.kernel, setting.watched, program.library, "store")
+        kernel = refuse_collisions(shadows.kernel, setting.watched, program.library)
         kernel = shadows.finished(
             with_tangents(kernel, shadows.given, program.library, is_nested=zeros == "nested")
         )
@@ -104,9 +104,8 @@ def derive(program: Program, derivation: Derivation, grid: GridKind) -> Program:
         lengths = dict(cells[reversible.leaves[leaf]] for leaf in totalled)
         kernel = update_totals(kernel, lengths, copies_on(program.request.backend))
         if mode == "adjoint":
-            kernel = reversible.parameters.watching(
-                kernel, setting.watched, program.library, "atomic"
-            )
+            given = reversible.parameters.given
+            kernel = refuse_collisions(kernel, setting.watched, program.library, given)
         kernel = _silenced(reversible.parameters.finished(program.library.with_sites(kernel)))
     observe(mode, kernel := kernel._replace(grid=grid))
     return program._replace(kernel=kernel)
@@ -183,24 +182,6 @@ class ShadowParameters:
             self.given[own] = params[at]
         function = ir.Function(kernel.function.name, params, kernel.function.body)
         self.kernel = kernel._replace(function=function, known=known, arrays=[*arrays.values()])
-
-    def watching(
-        self, derived: ir.Kernel, watched: Sequence[Watched], library: Library, name: str
-    ) -> ir.Kernel:
-        """With a table for each. `name`: a "store" is to a leaf, and an "atomic" to its shadow."""
-        function, leaves = derived.function, leaf_parameters(derived)
-        params, arrays, tables = [*function.params], [*derived.arrays], {}
-        for leaf, size in watched:
-            arrays.append(ir.ArrayParameter(len(params), 1, U64.size))
-            params += ir.Value(GLOBAL), ir.Value(I64), ir.Value(I64)
-            own = None if leaf is None else leaves[leaf]
-            tables[self.given[own] if own and name == "atomic" else own] = Table(
-                params[-3], params[-2], size
-            )
-        whole = derived._replace(
-            function=ir.Function(function.name, params, function.body), arrays=arrays
-        )
-        return library.with_sites(refuse_collisions(whole, tables, library.site, name=name))
 
     def finished(self, derived: ir.Kernel) -> ir.Kernel:
         own = dict(zip(self.kernel.function.params, derived.function.params, strict=False))
