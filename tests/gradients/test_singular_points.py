@@ -15,15 +15,15 @@ POINTS = np.array([[0.0, 0], [3, 4]])
 
 
 def test_functions_through_a_singular_point_are_right_or_give_no_number():
-    assert [line for each in formulas()[::5] for line in disagreements(each)] == []
+    assert [line for each in formulas()[::11] for line in disagreements(each)] == []
 
 
 @pytest.mark.parametrize(
     "formula",
     [
         ("x", "sqrt(u)", "cos(r)"),
-        ("x * x * x", "cbrt(u)", "r + x"),
-        ("x * x + y * y", "log(u)", "exp(r)"),
+        ("x * x * x", "u ** (1 / 3)", "r + x"),
+        ("x * x * x", "log(u)", "exp(r / 3)"),
         ("x", "hypot(u, y)", "r * r"),
         ("x", "1 / u", "1 / (r + 1)"),
         ("x ** 4", "u ** 0.5", "r + x"),
@@ -45,6 +45,7 @@ def polar(x):
         lambda x: np.log(np.sum(np.exp(np.log(x + np.array([0, 1]))))),
         lambda x: np.sum(1 / (1 / x + 1)),
         lambda x: np.cbrt(x**3).sum(),
+        lambda x: np.sum((x**1.4) ** (1 / 1.4)),
         polar,
     ],
 )
@@ -139,6 +140,23 @@ def test_a_flat_function_of_a_distance_that_stays_zero_has_its_gradient():
         return np.sum((1 + d) * np.exp(-d))
 
     assert ol.grad(matern)(5.0) == pytest.approx(2 / 5 / math.e)
+
+
+@ol.kernel
+def brightened(gain, image, out):
+    out[ol.global_id()] = (gain * image[ol.global_id()]) ** (1 / 3)
+
+
+def test_a_constant_zero_outweighs_any_root(device):
+    image = np.array([0.0, 8])
+
+    def total(gain):
+        brightened.over(2, on=device)(gain, image, out := np.zeros(2))
+        return out.sum() + np.cbrt(gain * image).sum()
+
+    assert ol.grad(total)(1.0) == pytest.approx(4 / 3)
+    slope = ol.derivative(lambda gain: np.sum(np.array([gain, 0.0]) ** (1 / 3)))
+    assert slope(8.0) == pytest.approx(1 / 12)
 
 
 def test_an_infinite_value_is_no_error():

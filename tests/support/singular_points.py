@@ -17,18 +17,12 @@ import numpy as np
 import offload as ol
 
 INNER = [
-    "x",
-    "x * x + y * y",
-    "x * x * x",
-    "x - sin(x)",
-    "x * y + x",
-    "1 - cos(x)",
-    "x - x",
-    "x ** 4",
+    *("x", "x * x + y * y", "x * x * x", "x - sin(x)", "x * y + x", "1 - cos(x)", "x - x"),
+    *("x ** 4", "x ** 1.5"),
 ]
 SINGULAR = [
-    *("sqrt(u)", "u ** 0.5", "u ** 1.5", "cbrt(u)", "arccos(1 - u)", "hypot(u, y)"),
-    *("1 / u", "u ** -1.0", "log(u)", "arctanh(1 - u)"),
+    *("sqrt(u)", "u ** 0.5", "u ** 1.5", "cbrt(u)", "u ** (1 / 3)", "u ** (2 / 3)"),
+    *("arccos(1 - u)", "hypot(u, y)", "1 / u", "u ** -1.0", "log(u)", "arctanh(1 - u)"),
 ]
 OUTER = [
     *("r * r", "r ** 2", "cos(r)", "exp(r) + exp(-r)", "x * r", "r * r * r + y", "r + x"),
@@ -36,6 +30,7 @@ OUTER = [
         "1 / (1 + r * r)",
         "1 / (r + 1)",
         "exp(r)",
+        "exp(r / 3)",
         "exp(-r * r) + x",
         "arctan(r) * y",
         "hypot(r, 1)",

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from offload_compiler import ir
@@ -14,7 +14,7 @@ from offload_compiler.frontend.values import NONE, AnyValue, integer, leaves, re
 from offload_compiler.ir.types import BOOL
 from offload_compiler.passes.differentiate import Call, total
 from offload_compiler.stdlib.math.derivatives import RULES
-from offload_compiler.stdlib.math.singularities import SINGULARITIES, WITH_POLES
+from offload_compiler.stdlib.math.singularities import HIGH_ROOTS, SINGULARITIES, WITH_POLES
 
 CHAINS = ("chain", "absorbing")
 _CONSTANT = ("frozen", "slope", "forward_only")
@@ -61,10 +61,30 @@ class LibraryRules:
         name = self.name_of(callee)
         return name.startswith("hypot") or name in SINGULARITIES
 
+    def has_high_roots(self, callee: ir.Function) -> bool:
+        name, (*_, last) = self._calls[callee]
+        is_tame = name == "power" and isinstance(last, ir.Const) and not 0 < last.value < 1
+        return name in HIGH_ROOTS and not is_tame
+
     def is_singular(
         self, builder: ir.Builder, callee: ir.Function, args: Values, results: Values
     ) -> ir.Value:
-        if (test := SINGULARITIES.get(self.name_of(callee))) is None:
+        return self._passes(SINGULARITIES, builder, callee, args, results)
+
+    def is_high_root(
+        self, builder: ir.Builder, callee: ir.Function, args: Values, results: Values
+    ) -> ir.Value:
+        return self._passes(HIGH_ROOTS, builder, callee, args, results)
+
+    def _passes(
+        self,
+        tests: Mapping[str, object],
+        builder: ir.Builder,
+        callee: ir.Function,
+        args: Values,
+        results: Values,
+    ) -> ir.Value:
+        if (test := tests.get(self.name_of(callee))) is None:
             return ir.Const(BOOL, False)
         passed = iter(args)
         args = [v if isinstance(v, ir.Const) else next(passed) for v in self._calls[callee][1]]

@@ -11,6 +11,7 @@ It may be a mask's, as in where(x > 0, sqrt(x), 0), or have been computed, as in
 
 strict   gives nan. Any slope of zero further back outweighs that, since then the argument does not
          move, as a body's distance from itself does not. So a gradient with no nan is right.
+         It gives up at one of the `HIGH_ROOTS`, for which that does not hold.
 nested   is as strict, but only a constant's zero outweighs: sqrt(x ** 4) has a second derivative.
 probing  starts from nan, which only masks clear, and refuses each such point that it reaches.
 lenient  gives zero, which is right once a probing sweep has passed.

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from offload.errors import GradientError
 from offload.runtime.array import Array
 from offload_compiler.gradients.buffers import ARRAYS, Buffer, Ref, is_tracked
 from offload_compiler.gradients.derivations import ZEROS, Zeros
@@ -94,14 +96,22 @@ class Tape(Differentiating):
 
         `zeros_are_masks`: a zero among them leaves that output out, and has not been computed.
         """
-        is_alone = current() is None and self._is_finite
-        gradients = self.go_back(cotangents, "strict" if is_alone else "nested")
-        if not (self._is_finite and any(map(holds_nan, gradients))):
+        attempt = None
+        if current() is None and self._is_finite:
+            with contextlib.suppress(GradientError):  # it gave up, or the cause will come again
+                attempt = self._attempt(cotangents, "strict")
+        gradients, has_nan = attempt or self._attempt(cotangents, "nested")
+        if not (self._is_finite and has_nan):
             return gradients
         with suspended():
             probes = [_probe(g, zeros_are_masks) for g in cotangents]
             self.go_back(probes, "probing")
         return self.go_back(cotangents, "lenient")
+
+    def _attempt(self, cotangents: Sequence[Any], zeros: Zeros) -> tuple[list[Any], bool]:
+        """Looking for nans also waits for the launches, and so raises what they have."""
+        gradients = self.go_back(cotangents, zeros)
+        return gradients, any([*map(holds_nan, gradients)])
 
     def go_back(self, cotangents: Sequence[Any], zeros: Zeros) -> list[Any]:
         sweep = Sweep(current() or PLAIN, self.traced, stores := dict(self.log.stores))

@@ -4,9 +4,9 @@
     %2 = div 1, %1                      %t2 = nan if %1 is the infinity of a pole, and %t1 != 0
 
 A function that levels off gives zero at an infinity, which is right only after an overflow.
-A cube root of zero gives zero for a tangent of zero, which is right only if nothing moves: for
-cbrt(x ** 3) it is not. Under another derivative that goes for every root, as in sqrt(x ** 4).
-So ahead of one, a tangent that moves and yet is zero is -0.
+A cube root or a logarithm of zero gives zero for a tangent of zero, which is right only if nothing
+moves: for cbrt(x ** 3) it is not. Under another derivative that goes for every root, as in
+sqrt(x ** 4). So ahead of one, a tangent that moves and yet is zero is -0.
 """
 
 import functools
@@ -44,6 +44,17 @@ class Singularities(Protocol):
         results: Sequence[ir.Value],
     ) -> ir.Value:
         """Whether that call is at a root or a pole."""
+
+    def has_high_roots(self, callee: ir.Function) -> bool:
+        """Singular points at which a tangent of zero may hide a slope."""
+
+    def is_high_root(
+        self,
+        builder: ir.Builder,
+        callee: ir.Function,
+        args: Sequence[ir.Value],
+        results: Sequence[ir.Value],
+    ) -> ir.Value: ...
 
     def chain(self, builder: ir.Builder, factor: ir.Value, tangent: ir.Value) -> ir.Value:
         """Their product, which is zero with the tangent, even if the factor is infinite."""
@@ -86,19 +97,21 @@ class SingularTangents:
 
     def _may_hide(self, op: ir.Op) -> bool:
         """Whether a tangent of zero at its singular point proves nothing."""
-        name = self._rules.name_of(op.callee) if op.name == "call" else op.name
-        is_singular = name in ("div", "sqrt") or (
-            op.name == "call" and self._rules.has_singularities(op.callee)
-        )
-        return (name == "cbrt" or (self._is_nested and is_singular)) and bool(self._varying(op))
+        if not self._varying(op):
+            return False
+        if self._is_nested:
+            return op.name != "call" or self._rules.has_singularities(op.callee)
+        if op.name != "call" or not self._rules.has_high_roots(op.callee):
+            return False
+        # A logarithm's infinity hides nothing, unless a later step makes it finite.
+        return self._follows_poles or not self._rules.name_of(op.callee).startswith("log")
 
     def _is_singular(self, step: "_Step", op: ir.Op) -> ir.Value:
         if op.name != "call":
             return step.is_zero(step.value(op.args[-1]))
         if self._rules.name_of(op.callee).startswith("hypot"):
             return step.is_zero(step.value(op.result))
-        args, results = ([*map(step.value, each)] for each in (op.args, op.results))
-        return self._rules.is_singular(step.builder, op.callee, args, results)
+        return self._rules.is_singular(step.builder, op.callee, *step.of_call(op))
 
     def corrected(
         self,
@@ -135,7 +148,11 @@ class SingularTangents:
         return found
 
     def _unless_hidden(self, step: "_Step", op: ir.Op, found: ir.Value) -> ir.Value:
-        builder, is_singular = step.builder, self._is_singular(step, op)
+        builder = step.builder
+        if self._is_nested:
+            is_singular = self._is_singular(step, op)
+        else:
+            is_singular = self._rules.is_high_root(builder, op.callee, *step.of_call(op))
         for arg in self._varying(op):
             is_hidden = step.all(is_singular, step.is_zero(step.tangent(arg)))
             if self._is_whole:
@@ -169,6 +186,9 @@ class _Step:
         tangent: Callable[[ir.Value], ir.Value],
     ) -> None:
         self.builder, self.value, self.tangent = builder, value, tangent
+
+    def of_call(self, op: ir.Op) -> tuple[list[ir.Value], list[ir.Value]]:
+        return [*map(self.value, op.args)], [*map(self.value, op.results)]
 
     def is_zero(self, x: ir.Value) -> ir.Value:
         return self.builder.op("eq", x, _like(x, 0.0), type=BOOL)

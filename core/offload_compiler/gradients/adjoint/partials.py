@@ -81,14 +81,18 @@ class Pullback:
     def _is_doubted(self, is_singular: ir.Value) -> bool:
         """Whether a cotangent of zero gives nan there. A probing sweep refuses the point."""
         if self._zeros == "probing":
-            self._refuse(is_singular)
+            is_reached = self._test("ne", self._g, self._zero)
+            self._refuse(self._builder.op("and", is_singular, is_reached))
         return self._zeros not in ("probing", "lenient")
 
-    def _refuse(self, is_singular: ir.Value) -> None:
+    def _give_up_if_strict(self, is_high_root: ir.Value) -> None:
+        if self._zeros == "strict":
+            self._refuse(is_high_root)
+
+    def _refuse(self, condition: ir.Value) -> None:
         where = self._op.where or ("<unknown>", 0)
-        is_reached = self._builder.op("and", is_singular, self._test("ne", self._g, self._zero))
         site = self._library.site("GradientError", where, f"{PROBLEM}; {CURE}")
-        self._builder.check(is_reached, site)
+        self._builder.check(condition, site)
 
     def of_add(self, place: int) -> ir.Value:
         return self._g
@@ -150,12 +154,13 @@ class Pullback:
         if name in _LOGARITHMS:
             return self._of_logarithm(_LOGARITHMS[name])
         args = [*map(self._value, self._op.args)]
-        slope, is_singular = self._library.partial(self._builder, self._op.callee, args, place)
+        slope, is_singular, is_high_root = self._library.partial(
+            self._builder, self._op.callee, args, place
+        )
         share = self._scaled(slope)
         if name.startswith("hypot"):
             return self._of_length(self._wide(args[place]), share)
-        if name == "cbrt" and self._zeros == "strict":  # a zero slope further back: cbrt(x ** 3)
-            self._refuse(is_singular)
+        self._give_up_if_strict(is_high_root)
         is_singular = op("and", is_singular, op("not", self._is_finite(slope)))
         return self._past_singularity(is_singular, op("mul", self._wide(slope), self._g), share)
 
@@ -164,7 +169,8 @@ class Pullback:
         op, x = self._builder.op, self._wide(self._arg(0))
         plain = op("div", self._scaled(ir.Const(x.type, scale)), x)
         adds_nothing = self._is_zero(self._g)
-        if self._is_doubted(is_pole := self._is_zero(x)):
+        self._give_up_if_strict(is_pole := self._is_zero(x))
+        if self._is_doubted(is_pole):
             adds_nothing = op("and", adds_nothing, op("not", is_pole))
         return self._where(adds_nothing, False, plain)
 

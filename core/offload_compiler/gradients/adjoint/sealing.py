@@ -16,8 +16,8 @@ from offload_compiler.frontend.derivative_rules import CHAINS, LibraryRules, emi
 from offload_compiler.frontend.frame import Frame, Unit
 from offload_compiler.frontend.source import find_source
 from offload_compiler.gradients.adjoint.structure import structured
-from offload_compiler.gradients.adjoint.tree import TRUE, Body, Copier, TreeBuilder
-from offload_compiler.ir.types import BOOL, plain
+from offload_compiler.gradients.adjoint.tree import FALSE, TRUE, Body, Copier, TreeBuilder
+from offload_compiler.ir.types import plain
 from offload_compiler.passes.differentiate import Call
 from offload_compiler.passes.inline import inline_calls
 from offload_compiler.passes.rewrite import Rewriter
@@ -69,9 +69,12 @@ class Library:
     def partial(
         self, builder: TreeBuilder, part: ir.Function, args: Sequence[ir.Value], by: int
     ) -> Sequence[ir.Value]:
-        """The derivative of an `apply` by one of its arguments, and whether it is singular."""
+        """The derivative of an `apply` by one of its arguments, and whether it is singular.
+
+        The last value tells whether that is at one of the `HIGH_ROOTS`.
+        """
         if self.name_of(part) == "forward_only":
-            return ir.Const(args[by].type, math.nan), TRUE
+            return ir.Const(args[by].type, math.nan), TRUE, FALSE
         params, body = self._partial(part, by)
         copier = Copier(builder, dict(zip(params, args, strict=True)).__getitem__)
         with builder.inside(builder.current):
@@ -127,10 +130,10 @@ class Library:
             types = [plain(result.type) for result in callee.body.results]
             call = Call(callee, params, builder.emit("call", params, types, callee), moved)
             slope = self.rules.apply(builder, call)[1][number]
-            builder.jump(
-                body, [slope, self.rules.is_singular(builder, callee, params, call.results)]
-            )
-        self.unit.derivative_order, body.results = order, [ir.Value(slope.type), ir.Value(BOOL)]
+            tests = (self.rules.is_singular, self.rules.is_high_root)
+            given = [slope, *(test(builder, callee, params, call.results) for test in tests)]
+            builder.jump(body, given)
+        self.unit.derivative_order, body.results = order, [ir.Value(each.type) for each in given]
         kernel = self._kernel._replace(function=ir.Function(callee.name, params, body))
         function = self.seal(kernel).function
         return function.params, structured(function)

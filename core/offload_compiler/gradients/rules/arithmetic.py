@@ -13,6 +13,7 @@ from offload_compiler.gradients.rules.algebra import cast, conj, dtype_of, real,
 from offload_compiler.gradients.rules.chain_rule import (
     absorbing,
     chain,
+    give_up_if_strict,
     has_nan,
     holds_anywhere,
     nan_where,
@@ -32,6 +33,7 @@ from offload_compiler.gradients.rules.declaring import (
 )
 from offload_compiler.gradients.rules.elementwise import by_partials, declare, everywhere
 from offload_compiler.stdlib.math.derivatives import RULES
+from offload_compiler.stdlib.math.singularities import HIGH_ROOTS
 
 
 def _difference(da: Any, db: Any) -> Any:
@@ -124,12 +126,18 @@ def _is_singular_power(x: Any, p: Any) -> Any:
     return False if is_steep is False else is_steep & (x == 0)
 
 
+def _is_high_root(x: Any, p: Any) -> Any:
+    return HIGH_ROOTS["power"](None, x, real(p))
+
+
 def _of_power(g: Any, wanted: Wanted, result: Any, x: Any, p: Any) -> Any:
     of_exponent = chain(g, conj(_by_exponent(result, x))) if wanted[1] else None
     if not wanted[0]:
         return None, of_exponent
     of_base = chain(g, conj(_by_base(result, x, p)))
-    return past_singularity(_is_singular_power(x, p), g, of_base), of_exponent
+    if holds_anywhere(is_singular := _is_singular_power(x, p)):
+        give_up_if_strict(_is_high_root(x, p))
+    return past_singularity(is_singular, g, of_base), of_exponent
 
 
 def _power_tangent(tangents: Any, result: Any, x: Any, p: Any) -> Any:
@@ -139,7 +147,8 @@ def _power_tangent(tangents: Any, result: Any, x: Any, p: Any) -> Any:
         return of_exponent
     of_base = pushed(dx, _by_base(result, x, p), x, result)
     if holds_anywhere(is_singular := _is_singular_power(x, p)):
-        of_base = tangent_past_singularity(is_singular, x, (real(p) < 0) & (dx != 0), of_base)
+        is_unknown = ((real(p) < 0) & (dx != 0)) | (_is_high_root(x, p) & (dx == 0))
+        of_base = tangent_past_singularity(is_singular, x, is_unknown, of_base)
     return total([of_base, of_exponent])
 
 

@@ -73,9 +73,14 @@ def _of_spoilt(g: Any, wanted: Wanted, result: Any, values: Any, condition: Any,
     return (nan_where(condition & (g != 0), g),)
 
 
-def refuse_where(condition: Any) -> None:
+def _refuse_where(condition: Any) -> None:
     if holds_anywhere(condition):
-        raise NoRule(PROBLEM, CURE)
+        raise NoRule(PROBLEM, CURE, even_for_zero=True)
+
+
+def give_up_if_strict(is_high_root: Any) -> None:
+    if zeros_are("strict"):
+        _refuse_where(is_high_root)
 
 
 def past_singularity(is_singular: Any, g: Any, share: Any) -> Any:
@@ -83,7 +88,7 @@ def past_singularity(is_singular: Any, g: Any, share: Any) -> Any:
     if not holds_anywhere(is_singular) or zeros_are("lenient"):
         return share
     if zeros_are("probing"):
-        refuse_where(is_singular & (g != 0))
+        _refuse_where(is_singular & (g != 0))
         return share
     return nan_where(is_singular & (g == 0), share)
 

@@ -18,10 +18,9 @@ from offload_compiler.gradients.rules.arithmetic import over
 from offload_compiler.gradients.rules.chain_rule import (
     carried,
     chain,
+    give_up_if_strict,
     past_singularity,
-    refuse_where,
     tangent_past_singularity,
-    zeros_are,
 )
 from offload_compiler.gradients.rules.declaring import (
     Function,
@@ -33,18 +32,15 @@ from offload_compiler.stdlib.math.singularities import OF_A_COMPLEX_NUMBER, SING
 
 for _name in "exp exp2 expm1 sin cos tan sinh cosh erf erfc gamma lgamma".split():  # noqa: SIM905
     by_partials(everywhere(_name), RULES[_name])
-for _name in ("atan", "atanh", "log1p"):
-    _test = OF_A_COMPLEX_NUMBER.get(_name) or SINGULARITIES[_name]
-    by_partials(everywhere(_name), RULES[_name], is_singular=_test)
+for _name in ("atan", "atanh"):
+    by_partials(everywhere(_name), RULES[_name], is_singular=OF_A_COMPLEX_NUMBER[_name])
 by_partials(everywhere("sqrt"), RULES["sqrt"], is_singular=lambda y, x: y == 0)
 by_partials(everywhere("tanh"), lambda y, x: (1 / np.cosh(x)) ** 2)
 
 
 def _of_cube_root(g: Any, wanted: Wanted, result: Any, x: Any) -> Any:
-    """A slope of zero further back does not outweigh it, as cbrt(x ** 3) shows."""
-    if zeros_are("strict"):
-        refuse_where((result == 0) & (g != 0))
-    return (past_singularity(result == 0, g, chain(g, _cube_root_slope(result))),)
+    give_up_if_strict(is_zero := result == 0)
+    return (past_singularity(is_zero, g, chain(g, _cube_root_slope(result))),)
 
 
 def _cube_root_tangent(tangents: Any, result: Any, x: Any) -> Any:
@@ -59,23 +55,25 @@ def _cube_root_slope(result: Any) -> Any:
 declare(everywhere("cbrt"), 1, _of_cube_root, _cube_root_tangent, [RESULT])
 
 
-def _logarithm(name: str, base: float) -> None:
+def _logarithm(name: str, base: float, pole: int = 0) -> None:
     """It divides, so that x * log(x) has a gradient in a Gaussian's far tails."""
 
     def rate(change: Any, x: Any, result: Any) -> Any:
-        quotient = over(change, cast(x, dtype_of(result)))
+        quotient = over(change, cast(x - pole if pole else x, dtype_of(result)))
         return quotient if base == math.e else quotient / math.log(base)
 
     def vjp(g: Any, wanted: Wanted, result: Any, x: Any) -> Any:
-        return (past_singularity(x == 0, g, rate(g, conj(x), result)),)
+        give_up_if_strict(is_pole := x == pole)
+        return (past_singularity(is_pole, g, rate(g, conj(x), result)),)
 
     def jvp(tangents: Any, result: Any, x: Any) -> Any:
-        return tangent_past_singularity(x == 0, x, tangents[0] != 0, rate(tangents[0], x, result))
+        return tangent_past_singularity(x == pole, x, True, rate(tangents[0], x, result))
 
     declare(everywhere(name), 1, vjp, jvp, [0])
 
 
 _logarithm("log", math.e)
+_logarithm("log1p", math.e, -1)
 _logarithm("log2", 2)
 _logarithm("log10", 10)
 
