@@ -118,6 +118,18 @@ def a_variable_of_c(x):
 
 
 @refused
+def a_buffer_that_numpy_has_filled(x):
+    np.frombuffer(numbers := array("d", [0.0] * 4))[:] = x
+    return numbers[0]  # here
+
+
+@refused
+def bytes_that_numpy_has_filled(x):
+    np.frombuffer(raw := bytearray(32))[:] = x
+    return struct.unpack("4d", raw)[0]  # here
+
+
+@refused
 def an_address(x):
     return c.first_of(x.ctypes.data)  # here
 

@@ -102,6 +102,9 @@ class Differentiating(Level, ABC):
     def follows(self, array: Any) -> bool:
         return self.buffers.find(array) is not None or self.outer.follows(array)
 
+    def has_viewed(self, lender: object) -> bool:
+        return self.buffers.has_viewed(lender) or self.outer.has_viewed(lender)
+
     def forget(self, array: Any) -> None:
         self.buffers.forget(array)
         self.outer.forget(array)

@@ -61,6 +61,10 @@ class Level:
         """Whether any level must hear of a write to it."""
         return False
 
+    def has_viewed(self, lender: object) -> bool:
+        """Whether any level has met a NumPy array in the memory of a bytearray or the like."""
+        return False
+
     def apply(self, rule: Rule, args: Any, kwargs: Mapping[str, Any], site: Site) -> Any:
         result = rule.run(*args, **kwargs) if kwargs else rule.run(*args)
         if type(result) in NUMBERS:

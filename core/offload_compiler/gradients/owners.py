@@ -79,6 +79,10 @@ class Buffers:
     def alive(self) -> set[Buffer]:
         return {entry.buffer for entry in list(self.known.values())}
 
+    def has_viewed(self, lender: object) -> bool:
+        bases = (getattr(whole, "base", None) for _, whole, _ in self._foreign)
+        return any(lender is (base.obj if type(base) is memoryview else base) for base in bases)
+
     def find(self, array: Any) -> Buffer | None:
         """None for memory that this level has not met."""
         entry = self.known.get(id(array))

@@ -7,10 +7,12 @@ import functools
 import gc
 import io
 import logging
+import mmap
 import os
 import stat
 import types
 import weakref
+from array import ArrayType
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -117,6 +119,9 @@ class Reach:
             return value.start, value.stop, value.step
         if isinstance(value, ctypes.Array) and value._type_ in _C_FLOATS:
             return [np.frombuffer(value, value._type_)]  # type: ignore[call-overload]
+        if isinstance(value, ArrayType | bytearray | mmap.mmap):
+            self._is_fixed = False
+            return _views_of_followed_memory(value)
         if isinstance(value, (str, bytes, *INERT)):
             return ()
         if type(value) is types.FunctionType:
@@ -166,6 +171,16 @@ class Reach:
                 if is_own and not any(vars(value) is each for each in namespaces):
                     namespaces.append(vars(value))
                 yield value
+
+
+def _views_of_followed_memory(buffer: Any) -> list[Any]:
+    """NumPy may have written to it. If not, no view is left to keep it from growing."""
+    if (level := levels.current()) is None or not level.has_viewed(buffer):
+        return []
+    size = memoryview(buffer).nbytes
+    code = getattr(buffer, "typecode", "")
+    dtype = np.dtype(code if code in ("f", "d") else "f" if size % 8 else "d")
+    return [np.frombuffer(buffer, dtype, size // dtype.itemsize)]
 
 
 def _within_ours(value: Any) -> list[Any] | None:
