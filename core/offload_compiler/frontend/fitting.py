@@ -43,6 +43,8 @@ def stored_as_narrow(frame: Frame, number: Mixed) -> ir.Value:
 
 def converted(frame: Frame, value: ir.Value, type: ir.Type) -> ir.Value:
     """As `int(value)` or `np.uint8(value)` does."""
+    if type is value.type is INT:  # a constant keeps the bits that 64 cannot hold
+        return value
     if not (frame.checks_numbers and type.is_integer):
         return cast(frame, value, type)
     if type is I64 and value.type is INT:

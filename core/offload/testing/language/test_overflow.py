@@ -339,6 +339,8 @@ def kept_too_wide(n):
         lambda n: (int(n) * 2**62 * 2 >> 65) & 1,
         lambda n: int(n) * 2**62 * 4 > 2**64,
         lambda n: int(n) + 2**64,
+        lambda n: int(n) + (math.trunc(2**64 - 1) >> 60) + (math.floor(2**70) >> 68),
+        lambda n: math.gcd(2**64 - 1, int(n)) + (round(2**64 - 1, -2) > 0),
         lambda n: int(n) | 2**70,
         lambda n: (-int(n) & (2**64 - 1)) + 1,
         lambda n: int(np.uint64(n) << 62) - 1,

@@ -132,7 +132,7 @@ def _gcd(frame: Frame, *integers: AnyValue, is_numpy: bool) -> AnyValue:
         magnitude = (
             value
             if loop or not value.type.is_signed
-            else frame.builder.op("abs", cast(frame, value, INT))
+            else frame.builder.op("abs", cast(frame, overflow.at_run_time(frame, value), INT))
         )
         operand = adopt(frame, magnitude, type) if loop else cast(frame, magnitude, type)
         result = scalar(frame.call_library("gcd", operand, result), "")

@@ -54,6 +54,7 @@ def round_exactly(frame: Frame, number: ir.Value, ndigits: AnyValue) -> AnyValue
 def _to_tens(frame: Frame, number: ir.Value, digits: ir.Value) -> ir.Value:
     _require_within(frame, digits, _DIGITS_OF_INTS)
     scale = cast(frame, _scale_for(frame, digits), I64)
+    number = overflow.at_run_time(frame, number)
     count = frame.call_library("round_quotient", cast(frame, number, I64), scale)
     with overflow.as_python_does(frame):
         return binary(frame, "mul", cast(frame, scalar(count, ""), INT), cast(frame, scale, INT))
