@@ -69,7 +69,7 @@ class Launchable(ABC):
             where = placement_of(on) if isinstance(on, Placed) else on  # type: ignore[assignment]
         launcher = Launcher(Route(self, grids.make_grid(shape, group), where), on)
         if isinstance(shape, _FIXED) and isinstance(group, _FIXED):
-            remember(table, key, launcher, _MOST_KEPT)  # type: ignore[arg-type]
+            remember(table, key, launcher, _MOST_KEPT)
         return launcher
 
     @abstractmethod
