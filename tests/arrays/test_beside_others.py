@@ -107,11 +107,31 @@ def test_numpys_array_is_updated_in_place_by_an_array(device):
     assert total.tolist() == [2, 3]
 
 
-def test_a_broadcast_view_is_read_only(device):
-    wide = np.broadcast_to(device.zeros(2), (3, 2))
-    for write in (lambda: wide.__iadd__(1), lambda: wide.__setitem__([0], 1)):
+@pytest.mark.parametrize(
+    "view_of",
+    [
+        lambda m: np.broadcast_to(m[0], (3, 2)),
+        lambda m: np.broadcast_to(m[0], (3, 2))[1],
+        lambda m: np.broadcast_to(m, m.shape).T,
+        lambda m: m.diagonal()[::-1],
+        np.diag,
+    ],
+)
+def test_broadcasts_and_diagonals_are_read_only(device, view_of):
+    view = view_of(whole := device.zeros((2, 2)))
+    for write in (
+        lambda: view.__iadd__(1),
+        lambda: view.__setitem__([0], 1),
+        lambda: view.__setitem__(0, 1),
+        lambda: view.fill(1),
+        lambda: view.copy_from(np.ones(view.shape)),
+        lambda: np.put(view, 0, 1),
+    ):
         with pytest.raises(ValueError, match="read-only"):
             write()
+    assert not whole.numpy().any()
+    whole[...] = 2
+    assert (view.numpy() == 2).all()
 
 
 def test_an_array_is_a_key_by_identity_and_an_element_is_none(device):

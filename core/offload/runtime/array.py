@@ -13,7 +13,14 @@ from offload.discovery import adapters
 from offload.errors import LaunchError
 from offload.runtime.allocator import Loan
 from offload.runtime.array_methods import Methods
-from offload.runtime.elements import REGION, host_view, layout_of, region_of, summary
+from offload.runtime.elements import (
+    REGION,
+    check_unlocked,
+    host_view,
+    layout_of,
+    region_of,
+    summary,
+)
 from offload.runtime.host_arrays import HostArray, check_meaning, in_native_order
 from offload.runtime.state import DeviceState, Placed, Placement, placement_of
 from offload.runtime.submit import (
@@ -62,6 +69,7 @@ class Array(Methods):
     @traced("Array.fill")
     def fill(self, value: object, on: Queue | Device | None = None) -> None:
         """Set every element: asynchronously if `on` is a queue."""
+        check_unlocked(self)
         place = self._place(on := on or self._default_place())
         if isinstance(value, Array) and not value.shape and on is recording_queue(self._state):
             self[...] = value  # read at each replay
@@ -196,6 +204,8 @@ class Array(Methods):
         return Placement(self._region.device) if on is None else placement_of(on)
 
     def _copy(self, destination: Any, source: Any, on: Placed) -> None:
+        if isinstance(destination, Array):
+            check_unlocked(destination)
         device, timeline = place = self._place(on)
         sides = [
             region_of(s, timeline) if isinstance(s, Array) else s for s in (destination, source)

@@ -10,6 +10,7 @@ from offload.errors import LaunchError, ViewError
 from offload.runtime.array_operators import Operators
 from offload.runtime.elements import (
     at_hand,
+    check_writable,
     fresh,
     host_view,
     is_same_view,
@@ -125,8 +126,7 @@ class Methods(Operators):
 
     def _assign(self, value: Any) -> None:
         """The drivers' own fills and copies need no compiler. A graph does better with kernels."""
-        if layout_of(self).repeats:
-            raise LaunchError("assignment destination is read-only, since it is broadcast")
+        check_writable(self)
         suits_driver = recording_queue(self._state) is None or not has_kernels(self)
         is_array = type(value) in (np.ndarray, type(self))
         if suits_driver and isinstance(value, _SCALARS):

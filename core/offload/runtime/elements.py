@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from offload.backend import Memory
+from offload.errors import LaunchError
 from offload.runtime.allocator import Allocation
-from offload.runtime.host_arrays import HostArray
+from offload.runtime.host_arrays import HostArray, is_writeable
 from offload.runtime.layout import Layout
 from offload.runtime.submit import capturing, recording_queue
 from offload.runtime.timeline import Timeline
@@ -53,6 +54,8 @@ class Elements:
     __slots__ = ("__dict__", "__weakref__", "_allocation", "_state", "_view")
 
     _region = _RegionOfView()
+    _is_locked = False
+    """Whether NumPy would make this view read-only. A `_view` has a flag of its own for that."""
 
     def __init__(self, region: Region) -> None:
         self._region = region
@@ -121,14 +124,35 @@ def is_read_only(array: Elements) -> bool:
     return array._region.allocation.memory.read_only
 
 
+def is_locked(array: Elements) -> bool:
+    return array._is_locked if array._view is None else not is_writeable(array._view)
+
+
+def check_unlocked(array: Elements) -> None:
+    if is_locked(array):
+        raise LaunchError(
+            "the destination is read-only, as a broadcast or a diagonal is; write to a copy"
+        )
+
+
+def check_writable(array: Elements) -> None:
+    """Another library's array may be broadcast too."""
+    check_unlocked(array)
+    if layout_of(array).repeats:
+        raise LaunchError("the destination is read-only, since it is broadcast; write to a copy")
+
+
 def is_same_view(array: Elements, other: object) -> bool:
     return isinstance(other, Elements) and array._region == other._region
 
 
-def with_layout(array: E, layout: Layout) -> E:
-    """Another view of its memory."""
+def with_layout(array: E, layout: Layout, *, locks: bool | None = None) -> E:
+    """Another view of its memory. By default it is locked if this one is."""
     array._state.check(array)
-    return type(array)(Region(array._state, array._region.allocation, layout))
+    other = type(array)(Region(array._state, array._region.allocation, layout))
+    if is_locked(array) if locks is None else locks:
+        other._is_locked = True
+    return other
 
 
 def host_view(array: Elements) -> HostArray | None:
@@ -142,7 +166,8 @@ def host_view(array: Elements) -> HostArray | None:
             ticket > timeline.completed for timeline, ticket in earlier.items()
         ):
             return None
-        if (view := region_of(array).host_view()) is not None and layout_of(array).repeats:
+        view = region_of(array).host_view()
+        if view is not None and (array._is_locked or layout_of(array).repeats):
             view.flags.writeable = False
         array._view = view
     return array._view
@@ -197,7 +222,8 @@ def view_by(array: E, change: Callable[[Any], Any]) -> Any:
         if view is not None:
             return sharing(array, part)
         start = address_of(part) - origin if part.size else offset
-        return with_layout(array, Layout(dtype, part.shape, part.strides, start))
+        found = Layout(dtype, part.shape, part.strides, start)
+        return with_layout(array, found, locks=is_locked(array) or not is_writeable(part))
 
     return as_ours(change(model if view is None else view))
 

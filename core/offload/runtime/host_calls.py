@@ -16,12 +16,13 @@ from offload.runtime.elements import (
     Elements,
     at_hand,
     fresh,
+    is_locked,
     layout_of,
     region_of,
     summary,
     with_layout,
 )
-from offload.runtime.host_arrays import HostArray, check_meaning
+from offload.runtime.host_arrays import HostArray, check_meaning, is_writeable
 from offload.runtime.layout import Layout
 from offload.runtime.state import state_of
 from offload.runtime.submit import recording_queue
@@ -169,9 +170,9 @@ def _stand_ins(arrays: list[Any]) -> tuple[dict[int, HostArray], list[tuple[Any,
             view = views[id(array)] = np.ndarray(shape, dtype, block, offset - first, strides)
             view[...] = array.numpy()
     for members in blocks.values():
-        mirrored += [(array, views[id(array)].copy()) for array in members]
+        mirrored += [(array, views[id(array)].copy()) for array in members if not is_locked(array)]
     for array in arrays:
-        if isinstance(array, Elements) and layout_of(array).repeats:
+        if isinstance(array, Elements) and (is_locked(array) or layout_of(array).repeats):
             views[id(array)].flags.writeable = False
     return views, mirrored
 
@@ -198,7 +199,8 @@ def _returned(
         for array, view in given:
             if isinstance(array, Elements) and np.may_share_memory(result, view):
                 start = layout_of(array).offset + address_of(result) - address_of(view)
-                return with_layout(array, Layout(dtype, result.shape, result.strides, start))
+                layout = Layout(dtype, result.shape, result.strides, start)
+                return with_layout(array, layout, locks=not is_writeable(result))
     if is_own and dtype.isnative and is_on_host:
         return fresh(like, result)
     return like.device.array(result)

@@ -67,7 +67,7 @@ class Outline(NamedTuple):
         low, high = layout.span()
         if others or isinstance(allocation, Loan) or low < 0 or high > allocation.bin[0]:
             return None
-        return with_layout(shadows[0], layout)
+        return with_layout(shadows[0], layout, locks=False)
 
 
 def _steps(distance: int, strides: Sequence[int]) -> tuple[list[int], int]:

@@ -190,7 +190,8 @@ class Store:
         form = ref.form
         if form.remote is not None:
             offset = layout_of(self.array).offset + ref.start - self.start
-            return with_layout(self.array, Layout(form.dtype, form.shape, form.strides, offset))
+            layout = Layout(form.dtype, form.shape, form.strides, offset)
+            return with_layout(self.array, layout, locks=False)
         if self._bytes is None:
             self._open(ref.buffer)
         return np.ndarray(form.shape, form.dtype, self._bytes, ref.start - self._low, form.strides)

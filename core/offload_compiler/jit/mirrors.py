@@ -65,7 +65,8 @@ def _root_of(array: HostArray) -> HostArray:
 def bytes_of(arrays: Sequence[Array]) -> Array:
     """All that these views of one allocation reach."""
     starts, ends = zip(*(layout_of(array).span() for array in arrays), strict=True)
-    return with_layout(arrays[0], Layout(_BYTE, (max(ends) - min(starts),), (1,), min(starts)))
+    layout = Layout(_BYTE, (max(ends) - min(starts),), (1,), min(starts))
+    return with_layout(arrays[0], layout, locks=False)
 
 
 class Mirrors:

@@ -11,7 +11,15 @@ from numpy.lib.array_utils import byte_bounds
 from offload.launch.signature import contents, field_names
 from offload.runtime.array import Array
 from offload.runtime.device import Device
-from offload.runtime.elements import fresh, host_view, layout_of, region_of, sharing, with_layout
+from offload.runtime.elements import (
+    fresh,
+    host_view,
+    is_locked,
+    layout_of,
+    region_of,
+    sharing,
+    with_layout,
+)
 from offload.runtime.host_arrays import HostArray
 from offload.runtime.layout import Layout
 from offload.runtime.places import Place as Where
@@ -145,7 +153,7 @@ class _Shadows:
             for array in members:
                 dtype, shape, strides, offset = layout = layout_of(array)
                 self._pair(array, view := np.ndarray(shape, dtype, whole, offset - start, strides))
-                view.flags.writeable = not layout.repeats
+                view.flags.writeable = not (layout.repeats or is_locked(array))
 
     def _pair(self, array: Array, shadow: HostArray) -> None:
         self._pairs |= {id(array): (array, shadow), id(shadow): (shadow, array)}

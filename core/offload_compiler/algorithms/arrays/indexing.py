@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from offload.errors import LaunchError, ViewError
 from offload.runtime.array import Array, layout_of
-from offload.runtime.elements import with_layout
+from offload.runtime.elements import check_writable, with_layout
 from offload.runtime.layout import Layout, is_basic
 from offload.runtime.platform import adopt
 from offload_compiler.algorithms import select, strided, views
@@ -25,7 +25,6 @@ from offload_compiler.algorithms.arrays.ufuncs import (
     assign,
     assign_where,
     assigned,
-    check_writable,
     fitted,
     map_into,
 )

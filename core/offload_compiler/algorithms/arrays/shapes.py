@@ -60,7 +60,7 @@ def _unstack(job: Job, x: Any, /, *, axis: int = 0) -> Any:
 def _broadcast_arrays(job: Job, *args: Any) -> Any:
     arrays = [resident(job, each) for each in args]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    return tuple(np.broadcast_to(array, shape) for array in arrays)
+    return tuple(each if each.shape == shape else np.broadcast_to(each, shape) for each in arrays)
 
 
 def _register_at_least(function: Any) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from offload.errors import LaunchError
-from offload.runtime.array import Array, layout_of
+from offload.runtime.array import Array
+from offload.runtime.elements import check_writable
 from offload.runtime.host_arrays import check_meaning
 from offload.runtime.platform import adopt
 from offload_compiler.algorithms import strided, views
@@ -44,11 +45,6 @@ def map_into(job: Job, function: Element, out: Array, operands: Sequence[Any]) -
         with job.on_a_queue(inputs, out):
             loops.launch(job, function, "default", out.shape, [*inputs, out], cores, 0, False)
     return out
-
-
-def check_writable(array: Array) -> None:
-    if layout_of(array).repeats:
-        raise LaunchError("the destination is read-only, since it is broadcast; write to a copy")
 
 
 def _operand(job: Job, value: Any) -> Any:
