@@ -27,6 +27,20 @@ print(out)
 """
 
 
+def test_a_set_of_constants_is_the_same_in_any_order():
+    def is_listed(n):
+        return n in {0, 8, 16}
+
+    code = is_listed.__code__
+    listed = next(c for c in code.co_consts if isinstance(c, frozenset))
+    other = frozenset(list(listed)[::-1])  # as a .pyc may have it
+    assert repr(other) != repr(listed)
+    is_listed.__code__ = code.replace(
+        co_consts=tuple(other if c is listed else c for c in code.co_consts)
+    )
+    assert each(is_listed, [8, 9]).tolist() == [True, False]
+
+
 def test_python_dash_c(command):
     assert command("-c", PROGRAM).stdout == "[5 7 9]\n"
 

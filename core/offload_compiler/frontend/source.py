@@ -232,6 +232,13 @@ def _pytest_configurations() -> list[object]:
     return [*(hook.config for hook in sys.meta_path if isinstance(hook, kind)), None]
 
 
+def _spelt(constant: object) -> object:
+    """A set that was read from a .pyc may have another order than one that is compiled anew."""
+    return sorted(map(repr, constant)) if isinstance(constant, frozenset) else repr(constant)
+
+
 def _outline(code: types.CodeType) -> object:
-    constants = [_outline(c) if isinstance(c, types.CodeType) else repr(c) for c in code.co_consts]
+    constants = [
+        _outline(c) if isinstance(c, types.CodeType) else _spelt(c) for c in code.co_consts
+    ]
     return code.co_name, code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
