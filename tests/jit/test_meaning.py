@@ -665,3 +665,24 @@ def test_recursion_is_native_wherever_its_slices_are_short():
 def test_read_only_array_gets_numpys_error():
     with pytest.raises(ValueError, match="destination is read-only"):
         ol.jit(shift)(X, np.broadcast_to(1.0, 50))
+
+
+def test_a_list_that_grows_keeps_its_own_items():
+    def grow(items, x):
+        for i in range(len(x)):
+            x[i] += len(items) + items[0]
+            items.append(i + 2)
+
+    check(grow, [True, False], X, how="in order")
+
+
+def test_a_guard_that_fails_leaves_its_captures_bound():
+    def last_even(x):
+        even = -1
+        for i in range(len(x)):
+            match i % 2, i:
+                case 0, even if even > 100:
+                    x[i] = 0
+        return even
+
+    check(last_even, X, how="in order")

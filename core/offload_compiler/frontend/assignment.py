@@ -2,7 +2,7 @@
 
 import ast
 
-from offload_compiler.frontend import fitting, members, numba_rules, overflow
+from offload_compiler.frontend import axisless, fitting, members, numba_rules, overflow
 from offload_compiler.frontend.expressions import evaluate, item_at
 from offload_compiler.frontend.frame import Binding, Frame
 from offload_compiler.frontend.kinds import closures, lists
@@ -18,6 +18,7 @@ def store(frame: Frame, target: ast.expr, value: AnyValue) -> None:
             frame.prepare_to_catch()
         if isinstance(target, ast.Name):
             value = numba_rules.assigned(frame, target.id, value) if frame.numba else value
+            value = axisless.as_variable(frame, target.id, value)
             value = overflow.assigned(frame, target.id, value)
             frame.variables[target.id] = Binding(closures.on_store(frame, value), target)
         elif isinstance(target, ast.Subscript):

@@ -10,6 +10,7 @@ from offload_compiler import ir
 from offload_compiler.api.callables import builtin_name
 from offload_compiler.api.freezing import Unreadable
 from offload_compiler.frontend import (
+    arrays,
     axisless,
     calls,
     classes,
@@ -24,7 +25,7 @@ from offload_compiler.frontend import (
 from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.convert import truth
 from offload_compiler.frontend.frame import Binding, Frame, Unreachable
-from offload_compiler.frontend.kinds import closures, dicts, lists, sets
+from offload_compiler.frontend.kinds import closures, dicts, lists, sets, tables
 from offload_compiler.frontend.kinds.protocol import kind_of
 from offload_compiler.frontend.list_types import List, as_it_stands, known_items
 from offload_compiler.frontend.loops import Generator
@@ -212,11 +213,14 @@ def item_at(frame: Frame, node: ast.Subscript) -> Item:
                 members.set_item(frame, holder, place, value)
 
         def load() -> AnyValue:
+            is_kept = node in frame.kept_as_arrays and axisless.has_ellipsis(node)
+            if is_kept and not frame.numba and indexing.takes_one_element(holder, place):
+                return arrays.subview(frame, holder, place)
             got = members.get_item(frame, holder, place)
             if not isinstance(holder, View):
                 return got
-            arrays = [key for key in place if isinstance(key, View)]
-            return memory_order.of_operator(frame, got, [holder, *arrays])
+            indices = [key for key in place if isinstance(key, View)]
+            return memory_order.of_operator(frame, got, [holder, *indices])
 
         return Item(load, store, lambda got: kind_of(holder).is_part_of(holder, got))
     if any(isinstance(part, ast.Slice) for part in getattr(node.slice, "elts", [node.slice])):
@@ -344,9 +348,9 @@ def _compare(frame: Frame, node: ast.Compare) -> AnyValue:
         operator, operand = node.ops[position], node.comparators[position]
         is_last = position == len(node.ops) - 1
         if is_last and isinstance(operand, ast.Set) and isinstance(operator, ast.In | ast.NotIn):
-            right: AnyValue = as_tuple(*sequence(frame, operand.elts))  # which needs no memory
-        else:
-            right = evaluate(frame, operand)
+            is_in = tables.is_among(frame, left, sequence(frame, operand.elts))
+            return is_in if isinstance(operator, ast.In) else frame.builder.op("not", is_in)
+        right = evaluate(frame, operand)
         result = _compare_pair(frame, operator, left, right)
         if is_last:
             return result

@@ -7,6 +7,7 @@ match hit:                      @1 = hit
 
 import ast
 import copy
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ _Capture = tuple[str, ast.expr]
 def without_match(body: list[ast.stmt]) -> list[ast.stmt]:
     if not any(isinstance(node, ast.Match) for statement in body for node in ast.walk(statement)):
         return body
-    module: ast.Module = _Lowering().visit(ast.Module(copy.deepcopy(body), []))
+    module: ast.Module = _Lowering(body).visit(ast.Module(copy.deepcopy(body), []))
     return ast.fix_missing_locations(module).body
 
 
@@ -37,25 +38,54 @@ def _joined(joint: ast.boolop, tests: Sequence[ast.expr]) -> ast.expr:
     )
 
 
+def _mentions(*nodes: ast.AST) -> Counter[str]:
+    return Counter(n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name))
+
+
+def _load(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def _bindings(captures: Sequence[_Capture]) -> list[ast.stmt]:
+    return [ast.Assign([ast.Name(n, ast.Store())], _unshared(value)) for n, value in captures]
+
+
 class _Lowering(ast.NodeTransformer):
+    """The interpreter's notes go by node, so none may stand in two places."""
+
+    def __init__(self, body: list[ast.stmt]) -> None:
+        self._mentions = _mentions(*body)
+
     def visit_Match(self, node: ast.Match) -> list[ast.stmt]:
-        self.generic_visit(node)
-        name = f"@{node.lineno}"
-        rest: list[ast.stmt] = []
-        for case in reversed(node.cases):
+        name, outside = f"@{node.lineno}", self._mentions.copy()
+        patterns = []
+        for case in node.cases:
             captures: list[_Capture] = []
-            tests = list(_tests(case.pattern, ast.Name(name, ast.Load()), captures))
+            patterns.append((case, list(_tests(case.pattern, _load(name), captures)), captures))
+            within = _mentions(case)
+            outside.subtract({n: within[n] for n, _ in captures})
+        self.generic_visit(node)
+        rest: list[ast.stmt] = []
+        for case, tests, captures in reversed(patterns):
+            ahead: list[ast.stmt] = []
+            if case.guard is not None and any(outside[n] > 0 for n, _ in captures):
+                # A guard that fails leaves the captures bound, and other code may read these.
+                flag = f"@{case.pattern.lineno}.matches"
+                ahead = _bindings([(flag, _call(bool, _joined(ast.And(), tests)))])
+                held = [(f"{flag}.{n}", value) for n, value in captures]
+                ahead.append(ast.If(_load(flag), _bindings(held), []))
+                tests, captures = [_load(flag)], [(n, _load(f"{flag}.{n}")) for n, _ in captures]
+                rest = [ast.If(_load(flag), _bindings(captures), []), *rest]
+                ast.copy_location(rest[0], case.pattern)
             if case.guard is not None:
                 parameters = ast.arguments(
                     [], [ast.arg(n) for n, _ in captures], None, [], [], None, []
                 )
                 guard = ast.Lambda(parameters, case.guard)
                 tests.append(ast.Call(guard, [value for _, value in captures], []))
-            bindings = [ast.Assign([ast.Name(n, ast.Store())], value) for n, value in captures]
-            # The interpreter's notes go by node, so none may stand in two places.
             test = _unshared(_joined(ast.And(), tests))
-            branch = ast.If(test, [*map(_unshared, bindings), *case.body], rest)
-            rest = [ast.copy_location(branch, case.pattern)]
+            branch = ast.If(test, [*_bindings(captures), *case.body], rest)
+            rest = [ast.copy_location(each, case.pattern) for each in (*ahead, branch)]
         subject = ast.Assign([ast.Name(name, ast.Store())], node.subject)
         return [ast.copy_location(subject, node), *rest]
 

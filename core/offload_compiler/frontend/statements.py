@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from offload_compiler import ir
-from offload_compiler.frontend import dispatch, fitting, members, numba_rules, overflow
+from offload_compiler.frontend import axisless, dispatch, fitting, members, numba_rules, overflow
 from offload_compiler.frontend.assignment import store
 from offload_compiler.frontend.carried import Carried
 from offload_compiler.frontend.exceptions import Exceptions, fail
@@ -81,6 +81,8 @@ class Body:
         is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
         if is_unpacked and not isinstance(node.value, ast.ListComp):
             self._frame.consumed.add(node.value)
+        if len(node.targets) == 1:
+            axisless.keep_views(self._frame, node.targets[0], node.value)
         value = evaluate(self._frame, node.value)
         for target in node.targets:
             store(self._frame, target, value)

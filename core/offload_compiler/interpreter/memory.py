@@ -30,6 +30,8 @@ def element(value: Any, dtype: np.dtype[Any], *, is_checked: bool = False) -> An
     each = functools.partial(
         element, is_checked=is_checked and not isinstance(value, np.ndarray | np.void)
     )
+    if isinstance(value, np.ndarray) and not value.shape:
+        return each(value[()], dtype)
     is_many = isinstance(value, tuple | list | np.ndarray | np.void)
     if dtype.names and not (isinstance(value, np.ndarray) and value.shape):
         items = value if is_many else [value] * len(dtype.names)

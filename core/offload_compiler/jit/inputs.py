@@ -256,7 +256,14 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
     name, runs = outline.inputs[position], dict[Hashable, Run]()
     uses = _uses(outline, name)
     calls = {call.func for call in find(ast.Call, outline.body)}
-    only_appends = all(getattr(node, "attr", "") == "append" and node in calls for node, _ in uses)
+    rest = [use for use in uses if getattr(use[0], "attr", "") != "append" or use[0] not in calls]
+    only_appends = not rest
+    only_grows = all(
+        outline.around.callee(node) in (len, sum, any, all, sorted)
+        if isinstance(node, ast.Call)
+        else _is_read_only(node, mention, outline)
+        for node, mention in rest
+    )
     is_changed = not all(_is_read_only(*use, outline) for use in uses)
     first, as_tuple = 1 + len(outline.outputs), region_of(outline)
     loan, may_be_tuple = of_contents(is_changed=is_changed), _serves_as_tuple(outline, uses)
@@ -309,9 +316,11 @@ def _copying(outline: Outline, position: int, region_of: Callable[[Outline], Run
             runs[kinds] = region_for(type(container), kinds)
         taken = loan.run(container, runs[kinds], place, (*others, *columns))
         if taken is not None and is_changed and (new := taken.pop(first)) is not KEPT:
-            if not only_appends:
+            if only_grows:  # its own items keep their class, whatever they met in the copy
+                container.extend(new if only_appends else new[len(container) :])
+            else:
                 container.clear()
-            (container.extend if type(container) is list else container.update)(new)
+                (container.extend if type(container) is list else container.update)(new)
             if not only_appends:
                 taken[1:] = [_with_original(each, new, container) for each in taken[1:]]
         return taken

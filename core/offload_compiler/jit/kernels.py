@@ -110,7 +110,10 @@ def in_order(outline: Outline, outputs: Names, options: Options) -> Kernel:
         if isinstance(node, ast.Match):
             match = copy(node)
             for case in match.cases:
-                case.body[:0] = after_assigning(node, flow.assigns(case.pattern))
+                case.body[:0] = after_assigning(node, captures := flow.assigns(case.pattern))
+                for name in sorted(captures & (unsure | eager)) if case.guard else ():
+                    note = _put(outline, name, "put_number")  # even if the guard fails
+                    case.guard = expression(f"({note}, X)[1]", case.guard, X=case.guard)
             return match
         return clone(node) if isinstance(node, SCOPES) else None
 

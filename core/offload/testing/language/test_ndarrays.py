@@ -798,3 +798,40 @@ def test_none_that_a_later_line_of_the_loop_replaces():
                 last, has_one = value, True
 
     compare(work, drawn(COUNT, 6))
+
+
+def test_what_numpy_does_not_copy_is_shared():
+    def work(i, x, m):
+        row = x[i]
+        row.conj()[0] += 1
+        np.float64(row)[1] += 2
+        np.linalg.matrix_power(m[i], 1)[0, 1] = 3
+        first, last = row[0, ...], row[..., 3]
+        row[0] = 4
+        last[()] += first
+        row[..., 2] += last
+        if (other := row[..., 1]) > 2:
+            row[1] = -other
+
+    compare(work, drawn(COUNT, 4), drawn(COUNT, 2, 2))
+
+
+def test_a_view_of_one_element_is_not_updated_as_a_number():
+    @ol.kernel
+    def run(x):
+        element = x[0, ...]
+        element += 1
+
+    with pytest.raises(ol.CompileError, match=r"element\[\(\)\] \+="):
+        run.over(1)(np.zeros(2))
+
+
+def test_an_arrays_powers_are_numpys_roots_and_squares():
+    def work(i, x, out):
+        out[i, 0], out[i, 1] = x[i] ** 0.5, np.power(x[i], 0.5)
+        out[i, 2] = ((x[i] > 0) ** 2) * 100 * 2
+        x[i] **= 0.5
+        out[i, 3] = np.signbit(x[i]) & (x[i] == 0)
+
+    with np.errstate(invalid="ignore"):
+        compare(work, np.tile([-np.inf, -0.0, 4], (COUNT, 1)), np.zeros((COUNT, 4, 3)))

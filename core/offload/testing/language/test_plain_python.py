@@ -16,6 +16,7 @@ TABLE = np.arange(12).reshape(3, 4) ** 2
 LARGE = np.zeros(10**5)
 STEPS = [(-1, 0), (0, 2), (3, 1)]
 MASSES = {11: 0.5, 13: 105.0, 211: 139.5}
+CUTS = {0.1: 16, 0.5: 32}
 SETTINGS = {"cut": 3, "weights": [2, 4, 8]}
 
 
@@ -119,6 +120,24 @@ def matching(n):
     return -1
 
 
+def failed_guards(n):
+    low, high = -1, -1
+    match n % 3, n:
+        case 0, low if low > 3:
+            return 100 + low
+        case (1, high) | (high, 5) if high > low + 2:
+            return 200 + high
+        case _, 4:
+            return 300
+    return 10 * low + high
+
+
+def narrow_keys(n):
+    key = np.float32((n + 1) / 10)
+    found = [key in {0.1, 0.5}, key not in {0.2}, (key, 1) in {(0.3, 1)}, (n + 1) / 10 in {key}]
+    return sum(int(each) << k for k, each in enumerate(found)) + CUTS.get(key, 64)
+
+
 def nested_loops(n):
     total = 0
     for a, b in itertools.combinations(range(n), 2):
@@ -143,7 +162,7 @@ def parts_of_numbers(n):
     "function",
     [
         *(types_merge, captures, enums, lists, swapped_lists, comprehensions),
-        *(nested_functions, matching, nested_loops, parts_of_numbers),
+        *(nested_functions, matching, failed_guards, narrow_keys, nested_loops, parts_of_numbers),
     ],
 )
 def test_it_computes_what_python_does(function):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offload_compiler import ir
-from offload_compiler.frontend import arrays, awkward_rules, signatures
+from offload_compiler.frontend import arrays, awkward_rules, dispatch, signatures
 from offload_compiler.frontend.blame import Misuse, spelling
 from offload_compiler.frontend.builtins import dtypes
 from offload_compiler.frontend.builtins.registry import BUILTINS, Takes, builtin, register_sources
@@ -120,6 +120,8 @@ def _dispatch(frame: Frame, name: str, args: Sequence[AnyValue], kwargs: Keyword
     match args, signatures.function_named(name):
         case [View(dtype=dtype)], kind if kind is dtype.type:  # np.float64(x) makes no copy
             return args[0]
+        case [View(), ir.Const(value=0.5) as half], np.power if half.type.weak and not kwargs:
+            return dispatch.binary(frame, "pow", args[0], half)
     if name in _SEVERAL_RESULTS:
         return as_tuple(*(_on_each(frame, name, args, kwargs, part) for part in (0, 1)))
     return _on_each(frame, name, args, kwargs)

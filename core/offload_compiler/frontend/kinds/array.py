@@ -42,7 +42,7 @@ from offload_compiler.frontend.values import (
     integer,
     shape_of,
 )
-from offload_compiler.ir.types import WEAK_BOOL
+from offload_compiler.ir.types import BOOL, FLOAT, I8, INT, WEAK_BOOL
 from offload_compiler.stdlib import other_forms
 
 A = TypeVar("A", bound=AnyValue)
@@ -132,6 +132,17 @@ def _operated(frame: Frame, function: Callable[..., AnyValue], *operands: AnyVal
     return memory_order.of_operator(frame, nd.apply(frame, function, *operands), operands)
 
 
+def _on_elements(frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue:
+    """An array's power is not quite a number's: NumPy takes `sqrt` for 0.5, and `square` for 2."""
+    is_numpys_power = name == "pow" and not frame.numba
+    if is_numpys_power and isinstance(left, ir.Value) and isinstance(right, ir.Const):
+        if right.type is FLOAT and right.value == 0.5 and left.type.is_float:
+            return frame.call_unnoted(np.sqrt, left)
+        if right.type is INT and right.value == 2 and left.type is BOOL:
+            return frame.builder.cast(left, I8)
+    return dispatch.binary(frame, name, left, right)
+
+
 class Operands(Kind[A]):
     """What NumPy's operators and methods take."""
 
@@ -166,7 +177,7 @@ class Operands(Kind[A]):
             return None
         if name == "matmul":
             return frame.call(np.matmul, left, right)
-        return _operated(frame, lambda frame, a, b: dispatch.binary(frame, name, a, b), left, right)
+        return _operated(frame, lambda frame, a, b: _on_elements(frame, name, a, b), left, right)
 
     def compare(self, frame: Frame, name: str, left: AnyValue, right: AnyValue) -> AnyValue | None:
         if not _are_for_numpy(frame, name, ir.MIRRORED[name], left, right):
@@ -239,7 +250,7 @@ class Arrays(Operands[View], of=[View]):
         if name == "matmul" or not _are_for_numpy(frame, name, f"r{name}", left, right):
             return store_result(frame, left, dispatch.binary(frame, name, left, right))
         right = mixed.beside(frame, right, [left.dtype]) if isinstance(right, Mixed) else right
-        assignment.update(frame, left, right, functools.partial(dispatch.binary, frame, name))
+        assignment.update(frame, left, right, functools.partial(_on_elements, frame, name))
         return left
 
     def lifted(self, frame: Frame, values: Sequence[AnyValue]) -> Sequence[AnyValue] | None:

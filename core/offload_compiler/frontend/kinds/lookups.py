@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from offload_compiler import ir
-from offload_compiler.frontend import members, mixed, operators
+from offload_compiler.frontend import members, mixed
 from offload_compiler.frontend.constants import from_python
 from offload_compiler.frontend.frame import Frame, Handler
+from offload_compiler.frontend.kinds import tables
 from offload_compiler.frontend.kinds.protocol import Kind
 from offload_compiler.frontend.merge import lifted_by_item, select, unify
 from offload_compiler.frontend.refusals import Refusal
@@ -25,12 +26,11 @@ from offload_compiler.frontend.values import (
     describe,
     integer,
 )
-from offload_compiler.ir.types import WEAK_BOOL
 
 
 def _is_key(frame: Frame, given: AnyValue, key: AnyValue) -> ir.Value:
     if isinstance(given := mixed.plain(frame, given), ir.Value) and isinstance(key, ir.Value):
-        return frame.builder.cast(operators.compare(frame, "eq", given, key), WEAK_BOOL)
+        return tables.is_same_key(frame, given, key)
     if isinstance(given, Member) and isinstance(key, Member) and given.kind is key.kind:
         return _is_key(frame, given.items[0], key.items[0])
     if isinstance(given, Struct) and isinstance(key, Struct) and given.kind is key.kind is tuple:

@@ -69,6 +69,11 @@ def _axes_taken_by(key: Key) -> int:
     return int(not is_none(key))
 
 
+def takes_one_element(holder: AnyValue, keys: Sequence[Key]) -> TypeGuard[View]:
+    are_integers = all(_picks(key) and not _is_array_key(key) for key in keys)
+    return isinstance(holder, View) and len(keys) == len(holder.shape) and are_integers
+
+
 def with_an_ellipsis(keys: Sequence[Key], gap: int, rank: int) -> list[Key]:
     """With slices at that place, for the axes that the keys leave."""
     count = rank - sum(map(_axes_taken_by, keys))

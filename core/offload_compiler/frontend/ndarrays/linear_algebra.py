@@ -180,6 +180,9 @@ def _matrix_power(frame: Frame, a: AnyValue, n: AnyValue) -> AnyValue:
         return _run(frame, elimination.matrix_power, copy, exponent)
 
     exponent = arrays.as_index(frame, n, "the exponent")
+    if isinstance(exponent, ir.Const) and exponent.value == 1 and not frame.numba:
+        _side(frame, replace(stack := _matrices(frame, a), shape=stack.shape[-2:]))
+        return stack  # itself, as in NumPy
     if isinstance(exponent, ir.Const) and exponent.value < 0:
         a, exponent = _inv(frame, a), integer(-exponent.value)
     return for_each_in_stack(frame, one, [_matrices(frame, a)], [2])
