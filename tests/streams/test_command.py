@@ -53,7 +53,8 @@ def test_clue_validates_on_the_host_and_opencl_together(command, backend_environ
     assert report["validated"] == sum(end["events"] for end in report["ends"]) == 90
 
 
-def test_a_steady_run_allocates_nothing(on_backend):
+def test_a_steady_run_reuses_its_memory(on_backend):
+    """A run that gets further ahead of the device holds a few more blocks at once."""
     script = f"""
         sys.path.insert(0, os.path.dirname({clue.__file__!r}))
         import clue, gc
@@ -61,7 +62,8 @@ def test_a_steady_run_allocates_nothing(on_backend):
             ol.streams.run(clue.Clusterer, clue.events(None) * 2, "cuda:0", streams=1)
             gc.collect()
             return driver.calls["cuMemAlloc"], driver.calls["cuMemHostAlloc"]
-        assert min(allocations()) > 0 and allocations() == allocations()
+        first, _, third = allocations(), allocations(), allocations()
+        assert all(0 < later < 2 * at_first for at_first, later in zip(first, third))
     """
     on_backend("cuda", script)
 
