@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offload.races.placement import Footing
 from offload_host.kernel import HostKernel
 from offload_host.skewing import Sweep, Touched
 
@@ -46,19 +45,19 @@ def chains_of(links: tuple[Link | None, ...]) -> dict[int, Chain]:
 def _longest(links: Sequence[Link | None]) -> Chain:
     taken, same, words = list[Link](), list[tuple[int, int]](), 0
     uses: set[Touched] = set()
-    firsts: dict[Footing, int] = {}
+    firsts: dict[object, int] = {}
     for link in links:
         if link is None or not _may_follow(taken, link):
             break
         arrays = link.sweep.arrays
-        footings = {array.footing for array in arrays}
-        if (taken and footings.isdisjoint(firsts)) or len(footings | {*firsts}) > _MOST_ARRAYS:
+        identities = {*map(_identity, arrays)}
+        if (taken and identities.isdisjoint(firsts)) or len(identities | {*firsts}) > _MOST_ARRAYS:
             break
         if not all(_go_together(a, b) for a in arrays for b in {*uses, *arrays}):
             break
         for array in arrays:
             position = words + array.reach.position
-            if (first := firsts.setdefault(array.footing, position)) != position:
+            if (first := firsts.setdefault(_identity(array), position)) != position:
                 same.append((position, first))
         taken.append(link)
         uses, words = {*uses, *arrays}, words + link.words
@@ -72,10 +71,14 @@ def _may_follow(earlier: Sequence[Link], link: Link) -> bool:
     return is_alike and sum(e.kernel.operations for e in (*earlier, link)) <= _MOST_OPERATIONS
 
 
+def _identity(array: Touched) -> object:
+    return array.address, array.shape, array.strides, array.reach.itemsize
+
+
 def _go_together(a: Touched, b: Touched) -> bool:
     """Whether any element that both touch, and one writes, is one work-item's in both."""
-    (start, end), (low, high) = a.footing.span(), b.footing.span()
+    (start, end), (low, high) = a.span(), b.span()
     if not (start < high and low < end and (a.reach.is_written or b.reach.is_written)):
         return True
-    is_same = a.footing == b.footing and a.reach.own == b.reach.own
-    return is_same and bool(a.reach.own) and a.footing.has_elements_apart()
+    is_same = _identity(a) == _identity(b) and a.reach.own == b.reach.own
+    return is_same and bool(a.reach.own) and a.has_own_elements

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from offload.backend import Fault, Grid, Pointer
 from offload.backend.loader import Library
 from offload.errors import OutOfMemoryError
-from offload.races.placement import Footing
 from offload_host import abi
 from offload_host.description import Code, describe
 from offload_host.meter import HostMeter
@@ -145,7 +144,7 @@ def _sweep(recipe: Recipe | None, row_axis: int, extents: tuple[int, ...], *give
         shape, strides = tuple(sizes[: reach.rank]), tuple(sizes[reach.rank :])
         if 0 not in shape:
             known = reach if is_own else reach._replace(axis=-1, own=())
-            arrays.append(Touched(known, Footing(None, address, shape, strides, reach.itemsize)))
+            arrays.append(Touched(known, address, shape, strides))
     return Sweep(extents[row_axis], len(extents) == 1, tuple(arrays))
 
 

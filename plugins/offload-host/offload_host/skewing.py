@@ -10,7 +10,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from offload.races.placement import Footing
 from offload_host.tuning.recipe import Reach
 
 STEP = 64
@@ -34,17 +33,30 @@ class Touched(NamedTuple):
     """An array of one launch."""
 
     reach: Reach
-    footing: Footing
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def span(self, without: int = -1) -> tuple[int, int]:
+        """The address of its first byte and of the one after its last, leaving an axis out."""
+        axes = enumerate(zip(self.shape, self.strides, strict=True))
+        moves = [(extent - 1) * stride for axis, (extent, stride) in axes if axis != without]
+        low, high = (sum(side(move, 0) for move in moves) for side in (min, max))
+        return self.address + low, self.address + high + self.reach.itemsize
 
     @property
-    def pitch(self) -> int:
-        """The bytes from each row to the next."""
-        return self.footing.strides[self.reach.axis]
+    def has_own_elements(self) -> bool:
+        size = self.reach.itemsize
+        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent > 1 and stride < size:
+                return False
+            size += (extent - 1) * stride
+        return True
 
     @property
     def row_bytes(self) -> int:
-        axis, shape = self.reach.axis, self.footing.shape
-        return 0 if axis < 0 else self.reach.itemsize * math.prod(shape) // shape[axis]
+        axis = self.reach.axis
+        return 0 if axis < 0 else self.reach.itemsize * math.prod(self.shape) // self.shape[axis]
 
 
 class Sweep(NamedTuple):
@@ -79,7 +91,7 @@ class _Stage:
     def __init__(self, sweep: Sweep, stretch: int) -> None:
         self.sweep, self.stretch = sweep, stretch
         self.rows = -(-sweep.extent // stretch)
-        self.spans = [array.footing.span() for array in sweep.arrays]
+        self.spans = [array.span() for array in sweep.arrays]
 
     def ids(self, array: Touched) -> tuple[int, int]:
         """The least and the greatest index that row 0 may give the array's axis."""
@@ -127,7 +139,7 @@ def is_large(sweep: Sweep, threads: int) -> bool:
 def _row_length(sweeps: Sequence[Sweep]) -> int:
     """In elements. A flat launch most likely runs over all the rows of another's arrays."""
     arrays = (array for sweep in sweeps if not sweep.is_flat for array in sweep.arrays)
-    pitches = (a.pitch // a.reach.itemsize for a in arrays if a.reach.axis >= 0)
+    pitches = (a.strides[a.reach.axis] // a.reach.itemsize for a in arrays if a.reach.axis >= 0)
     return next((pitch for pitch in pitches if pitch > 0), STEP)
 
 
@@ -166,12 +178,15 @@ def _lag(first: _Stage, second: _Stage) -> float:
 def _lag_of_arrays(first: _Stage, a: Touched, second: _Stage, b: Touched) -> float:
     if a.reach.axis < 0 or b.reach.axis < 0:
         return math.inf
-    is_same = (a.footing, a.reach.axis) == (b.footing, b.reach.axis)
-    if is_same and first.stretch == second.stretch and a.footing.has_elements_apart():
+    is_same = a[1:] == b[1:] and (a.reach.itemsize, a.reach.axis) == (
+        b.reach.itemsize,
+        b.reach.axis,
+    )
+    if is_same and first.stretch == second.stretch and a.has_own_elements:
         pitch, (start, end), (low, high) = first.stretch, first.ids(a), second.ids(b)
     else:
-        pitch = a.pitch * first.stretch
-        if pitch <= 0 or pitch != b.pitch * second.stretch:
+        pitch = a.strides[a.reach.axis] * first.stretch
+        if pitch <= 0 or pitch != b.strides[b.reach.axis] * second.stretch:
             return math.inf
         (start, end), (low, high) = _bytes_of_first_row(first, a), _bytes_of_first_row(second, b)
     return max(high - start, end - low) // pitch
@@ -179,6 +194,6 @@ def _lag_of_arrays(first: _Stage, a: Touched, second: _Stage, b: Touched) -> flo
 
 def _bytes_of_first_row(stage: _Stage, array: Touched) -> tuple[int, int]:
     """The least and the greatest address."""
-    (least, greatest), axis, shape = stage.ids(array), array.reach.axis, array.footing.shape
-    start, end = array.footing._replace(shape=(*shape[:axis], 1, *shape[axis + 1 :])).span()
-    return start + least * array.pitch, end - 1 + greatest * array.pitch
+    (least, greatest), axis = stage.ids(array), array.reach.axis
+    start, end = array.span(axis)
+    return start + least * array.strides[axis], end - 1 + greatest * array.strides[axis]
