@@ -9,7 +9,7 @@ from typing import Any
 
 from offload_compiler.stdlib.math.derivatives import joined
 
-PROBLEM = "the gradient is zero times infinity at a root or a pole here, and cannot be told"
+PROBLEM = "the gradient is zero times infinity at this root or pole, which has no one value"
 CURE = (
     "keep the argument off that point, as sqrt(x + 1e-300) does, or write the formula without it, "
     "such as x ** 1.5 for x * sqrt(x)"
