@@ -15,7 +15,7 @@ POINTS = np.array([[0.0, 0], [3, 4]])
 
 
 def test_functions_through_a_singular_point_are_right_or_give_no_number():
-    assert [line for each in formulas()[::11] for line in disagreements(each)] == []
+    assert [line for each in formulas()[::13] for line in disagreements(each)] == []
 
 
 @pytest.mark.parametrize(
@@ -46,6 +46,7 @@ def polar(x):
         lambda x: np.sum(1 / (1 / x + 1)),
         lambda x: np.cbrt(x**3).sum(),
         lambda x: np.sum((x**1.4) ** (1 / 1.4)),
+        lambda x: np.sum(1 / np.cbrt(1 / x**3)),
         polar,
     ],
 )

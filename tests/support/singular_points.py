@@ -23,6 +23,7 @@ INNER = [
 SINGULAR = [
     *("sqrt(u)", "u ** 0.5", "u ** 1.5", "cbrt(u)", "u ** (1 / 3)", "u ** (2 / 3)"),
     *("arccos(1 - u)", "hypot(u, y)", "1 / u", "u ** -1.0", "log(u)", "arctanh(1 - u)"),
+    *("cbrt(1 / u)", "u ** (-1 / 3)", "(1 / u) ** (1 / 3)", "-log(1 / u)"),
 ]
 OUTER = [
     *("r * r", "r ** 2", "cos(r)", "exp(r) + exp(-r)", "x * r", "r * r * r + y", "r + x"),

@@ -63,7 +63,7 @@ class LibraryRules:
 
     def has_high_roots(self, callee: ir.Function) -> bool:
         name, (*_, last) = self._calls[callee]
-        is_tame = name == "power" and isinstance(last, ir.Const) and not 0 < last.value < 1
+        is_tame = name == "power" and isinstance(last, ir.Const) and not 0 < abs(last.value) < 1
         return name in HIGH_ROOTS and not is_tame
 
     def is_singular(

@@ -169,7 +169,8 @@ class Pullback:
         op, x = self._builder.op, self._wide(self._arg(0))
         plain = op("div", self._scaled(ir.Const(x.type, scale)), x)
         adds_nothing = self._is_zero(self._g)
-        self._give_up_if_strict(is_pole := self._is_zero(x))
+        is_pole, is_infinite = self._is_zero(x), self._test("eq", x, ir.Const(x.type, math.inf))
+        self._give_up_if_strict(op("or", is_pole, is_infinite))
         if self._is_doubted(is_pole):
             adds_nothing = op("and", adds_nothing, op("not", is_pole))
         return self._where(adds_nothing, False, plain)

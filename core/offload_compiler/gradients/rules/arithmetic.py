@@ -127,7 +127,7 @@ def _is_singular_power(x: Any, p: Any) -> Any:
 
 
 def _is_high_root(x: Any, p: Any) -> Any:
-    return HIGH_ROOTS["power"](None, x, real(p))
+    return False if type(p) is int else HIGH_ROOTS["power"](None, x, real(p))
 
 
 def _of_power(g: Any, wanted: Wanted, result: Any, x: Any, p: Any) -> Any:
@@ -135,9 +135,8 @@ def _of_power(g: Any, wanted: Wanted, result: Any, x: Any, p: Any) -> Any:
     if not wanted[0]:
         return None, of_exponent
     of_base = chain(g, conj(_by_base(result, x, p)))
-    if holds_anywhere(is_singular := _is_singular_power(x, p)):
-        give_up_if_strict(_is_high_root(x, p))
-    return past_singularity(is_singular, g, of_base), of_exponent
+    give_up_if_strict(_is_high_root(x, p))
+    return past_singularity(_is_singular_power(x, p), g, of_base), of_exponent
 
 
 def _power_tangent(tangents: Any, result: Any, x: Any, p: Any) -> Any:
@@ -146,7 +145,7 @@ def _power_tangent(tangents: Any, result: Any, x: Any, p: Any) -> Any:
     if dx is None:
         return of_exponent
     of_base = pushed(dx, _by_base(result, x, p), x, result)
-    if holds_anywhere(is_singular := _is_singular_power(x, p)):
+    if holds_anywhere(is_singular := _is_singular_power(x, p) | _is_high_root(x, p)):
         is_unknown = ((real(p) < 0) & (dx != 0)) | (_is_high_root(x, p) & (dx == 0))
         of_base = tangent_past_singularity(is_singular, x, is_unknown, of_base)
     return total([of_base, of_exponent])

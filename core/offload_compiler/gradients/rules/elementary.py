@@ -28,7 +28,11 @@ from offload_compiler.gradients.rules.declaring import (
 )
 from offload_compiler.gradients.rules.elementwise import by_partials, declare, everywhere
 from offload_compiler.stdlib.math.derivatives import RULES
-from offload_compiler.stdlib.math.singularities import OF_A_COMPLEX_NUMBER, SINGULARITIES
+from offload_compiler.stdlib.math.singularities import (
+    OF_A_COMPLEX_NUMBER,
+    SINGULARITIES,
+    is_at_an_end,
+)
 
 for _name in "exp exp2 expm1 sin cos tan sinh cosh erf erfc gamma lgamma".split():  # noqa: SIM905
     by_partials(everywhere(_name), RULES[_name])
@@ -39,13 +43,13 @@ by_partials(everywhere("tanh"), lambda y, x: (1 / np.cosh(x)) ** 2)
 
 
 def _of_cube_root(g: Any, wanted: Wanted, result: Any, x: Any) -> Any:
-    give_up_if_strict(is_zero := result == 0)
-    return (past_singularity(is_zero, g, chain(g, _cube_root_slope(result))),)
+    give_up_if_strict(is_at_an_end(result))
+    return (past_singularity(result == 0, g, chain(g, _cube_root_slope(result))),)
 
 
 def _cube_root_tangent(tangents: Any, result: Any, x: Any) -> Any:
     found = carried(tangents[0], _cube_root_slope(result))
-    return tangent_past_singularity(result == 0, x, tangents[0] == 0, found)
+    return tangent_past_singularity(is_at_an_end(result), x, tangents[0] == 0, found)
 
 
 def _cube_root_slope(result: Any) -> Any:
@@ -63,11 +67,13 @@ def _logarithm(name: str, base: float, pole: int = 0) -> None:
         return quotient if base == math.e else quotient / math.log(base)
 
     def vjp(g: Any, wanted: Wanted, result: Any, x: Any) -> Any:
-        give_up_if_strict(is_pole := x == pole)
-        return (past_singularity(is_pole, g, rate(g, conj(x), result)),)
+        give_up_if_strict(is_at_an_end(x - pole if pole else x))
+        return (past_singularity(x == pole, g, rate(g, conj(x), result)),)
 
     def jvp(tangents: Any, result: Any, x: Any) -> Any:
-        return tangent_past_singularity(x == pole, x, True, rate(tangents[0], x, result))
+        return tangent_past_singularity(
+            is_at_an_end(x - pole), x, True, rate(tangents[0], x, result)
+        )
 
     declare(everywhere(name), 1, vjp, jvp, [0])
 

@@ -58,9 +58,18 @@ SINGULARITIES: dict[str, Callable[..., Any]] = {
     # A rule of the user's own comes as such a factor.
     "chain": lambda y, factor, tangent: not abs(factor) < math.inf,
 }
+
+
+def is_at_an_end(x: Any) -> Any:
+    """A pole's infinity stands for a zero, as in cbrt(1 / x)."""
+    return (x == 0) | (abs(x) == math.inf)
+
+
 HIGH_ROOTS: dict[str, Callable[..., Any]] = {
-    **{name: SINGULARITIES[name] for name in ("cbrt", "log", "log2", "log10", "log1p", "log_of_2")},
-    "power": lambda y, x, p: (x == 0) & (p > 0) & (p < 1) & (p != 0.5),
+    **dict.fromkeys(["cbrt", "log", "log2", "log10"], lambda y, x: is_at_an_end(x)),
+    "log1p": lambda y, x: is_at_an_end(1 + x),
+    "log_of_2": lambda y, x, base: is_at_an_end(x),
+    "power": lambda y, x, p: is_at_an_end(x) & (abs(p) < 1) & (p != 0) & (abs(p) != 0.5),
 }
 """A square root of what has a slope of zero is at worst a corner. These may have any slope there,
 as cbrt(x ** 3) and exp(log(x ** 3) / 3) show, so only an argument that is constant adds nothing."""
