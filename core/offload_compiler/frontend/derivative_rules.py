@@ -86,10 +86,10 @@ class LibraryRules:
     ) -> ir.Value:
         if (test := tests.get(self.name_of(callee))) is None:
             return ir.Const(BOOL, False)
-        passed = iter(args)
+        results, passed = self._all_results(callee, args, results), iter(args)
         args = [v if isinstance(v, ir.Const) else next(passed) for v in self._calls[callee][1]]
         with emitting_into(self._frame, builder):
-            found = self._frame.call(test, *self._all_results(callee, args, results), *args)
+            found = self._frame.call(test, *results, *args)
             return builder.cast(scalar(found, ""), BOOL)
 
     def is_steep(self, callee: ir.Function) -> bool:
@@ -120,7 +120,7 @@ class LibraryRules:
             if name in CHAINS:
                 of_product = self._of_chain if name == "chain" else self._of_absorbing
                 return call.results, [of_product(args, tangents)]
-            results = self._all_results(callee, args, call.results)
+            results = self._all_results(callee, call.args, call.results)
             by_result, given = self._by_rule(name, results, args, tangents), self._given(callee)
             found = [by_result[given.index(result)] for result in callee.body.results]
             if name.startswith("hypot") and self._frame.unit.derivative_order > 1:
@@ -128,9 +128,7 @@ class LibraryRules:
             return call.results, found
 
     def _all_results(self, callee: ir.Function, args: Values, results: Values) -> Values:
-        pairs = zip(args, self._calls[callee][1], strict=True)
-        passed = [arg for arg, original in pairs if not isinstance(original, ir.Const)]
-        ours = dict(zip([*callee.params, *callee.body.results], [*passed, *results], strict=True))
+        ours = dict(zip([*callee.params, *callee.body.results], [*args, *results], strict=True))
         return [ours.get(value, value) for value in self._given(callee)]
 
     def _given(self, callee: ir.Function) -> list[ir.Value]:

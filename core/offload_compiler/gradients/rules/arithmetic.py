@@ -33,7 +33,7 @@ from offload_compiler.gradients.rules.declaring import (
 )
 from offload_compiler.gradients.rules.elementwise import by_partials, declare, everywhere
 from offload_compiler.stdlib.math.derivatives import RULES
-from offload_compiler.stdlib.math.singularities import HIGH_ROOTS
+from offload_compiler.stdlib.math.singularities import is_at_an_end, takes_a_high_root
 
 
 def _difference(da: Any, db: Any) -> Any:
@@ -127,7 +127,9 @@ def _is_singular_power(x: Any, p: Any) -> Any:
 
 
 def _is_high_root(x: Any, p: Any) -> Any:
-    return False if type(p) is int else HIGH_ROOTS["power"](None, x, real(p))
+    """Most exponents spare it a look at the base."""
+    is_high = takes_a_high_root(real(p))
+    return is_high & is_at_an_end(x) if holds_anywhere(is_high) else False
 
 
 def _of_power(g: Any, wanted: Wanted, result: Any, x: Any, p: Any) -> Any:
@@ -145,8 +147,9 @@ def _power_tangent(tangents: Any, result: Any, x: Any, p: Any) -> Any:
     if dx is None:
         return of_exponent
     of_base = pushed(dx, _by_base(result, x, p), x, result)
-    if holds_anywhere(is_singular := _is_singular_power(x, p) | _is_high_root(x, p)):
-        is_unknown = ((real(p) < 0) & (dx != 0)) | (_is_high_root(x, p) & (dx == 0))
+    is_high_root = _is_high_root(x, p)
+    if holds_anywhere(is_singular := _is_singular_power(x, p) | is_high_root):
+        is_unknown = ((real(p) < 0) & (dx != 0)) | (is_high_root & (dx == 0))
         of_base = tangent_past_singularity(is_singular, x, is_unknown, of_base)
     return total([of_base, of_exponent])
 

@@ -65,16 +65,19 @@ def is_at_an_end(x: Any) -> Any:
     return (x == 0) | (abs(x) == math.inf)
 
 
+def takes_a_high_root(exponent: Any) -> Any:
+    return (abs(exponent) < 1) & (exponent != 0) & (abs(exponent) != 0.5)
+
+
 HIGH_ROOTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["cbrt", "log", "log2", "log10"], lambda y, x: is_at_an_end(x)),
     "log1p": lambda y, x: is_at_an_end(1 + x),
     "log_of_2": lambda y, x, base: is_at_an_end(x),
-    "power": lambda y, x, p: is_at_an_end(x) & (abs(p) < 1) & (p != 0) & (abs(p) != 0.5),
+    "power": lambda y, x, p: is_at_an_end(x) & takes_a_high_root(p),
 }
 """A square root of what has a slope of zero is at worst a corner. These may have any slope there,
 as cbrt(x ** 3) and exp(log(x ** 3) / 3) show, so only an argument that is constant adds nothing."""
 WITH_POLES = frozenset(
-    name
-    for name in SINGULARITIES
-    if name.removeprefix("complex_").startswith(("log", "atanh", "gamma", "lgamma", "power"))
-) | {"complex_atan"}
+    ["log", "log2", "log10", "log1p", "log_of_2", "atanh", "gamma", "lgamma", "power"]
+    + [f"complex_{name}" for name in ("log", "log10", "atan", "atanh", "power")]
+)
