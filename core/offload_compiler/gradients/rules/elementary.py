@@ -62,17 +62,20 @@ declare(everywhere("cbrt"), 1, _of_cube_root, _cube_root_tangent, [RESULT])
 def _logarithm(name: str, base: float, pole: int = 0) -> None:
     """It divides, so that x * log(x) has a gradient in a Gaussian's far tails."""
 
+    def from_pole(x: Any) -> Any:
+        return x - pole if pole else x
+
     def rate(change: Any, x: Any, result: Any) -> Any:
-        quotient = over(change, cast(x - pole if pole else x, dtype_of(result)))
+        quotient = over(change, cast(from_pole(x), dtype_of(result)))
         return quotient if base == math.e else quotient / math.log(base)
 
     def vjp(g: Any, wanted: Wanted, result: Any, x: Any) -> Any:
-        give_up_if_strict(is_at_an_end(x - pole if pole else x))
+        give_up_if_strict(is_at_an_end(from_pole(x)))
         return (past_singularity(x == pole, g, rate(g, conj(x), result)),)
 
     def jvp(tangents: Any, result: Any, x: Any) -> Any:
         return tangent_past_singularity(
-            is_at_an_end(x - pole), x, True, rate(tangents[0], x, result)
+            is_at_an_end(from_pole(x)), x, True, rate(tangents[0], x, result)
         )
 
     declare(everywhere(name), 1, vjp, jvp, [0])
